@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Verbs, as the layers above see them. Nothing here names an RDMA type, so the
+ * simulator can stand in for the fabric.
+ *
+ * A connection has several data queue pairs, called lanes. The verbs of a lane
+ * take effect in the order posted, except that a WRITE or an atomic may pass an
+ * earlier READ or atomic unless it is fenced. A completed WRITE is sure to be
+ * visible to other lanes only after a flush: a READ or atomic behind it.
+ */
+#ifndef _YONDER_VERB_H
+#define _YONDER_VERB_H
+
+#include <linux/list.h>
+#include <linux/types.h>
+#include <linux/wait.h>
+
+/**
+ * struct yonder_link - the public face of one connection
+ * @id: never zero, never repeated by its server; what a held lock word holds
+ * @valid_until: ktime_get_boottime_ns() before which the server will not give
+ *	away what this connection holds: a lease term from the sending of the
+ *	last heartbeat that it answered. Zero once the connection has failed.
+ *	The one field that changes, so use READ_ONCE().
+ * @nr_lanes: data queue pairs
+ * @lock_rkey: the lock table, addressed from zero
+ * @lock_groups: its size, in groups of words; the same for every client
+ * @redo_rkey: this connection's redo slots
+ * @redo_addr: lane 0's slot; the others follow, YONDER_REDO_SLOT apart
+ * @can_call: the server has threads that answer YONDER_VERB_CALL
+ */
+struct yonder_link {
+	u64 id;
+	u64 valid_until;
+	u32 nr_lanes;
+	u32 lock_rkey;
+	u32 lock_groups;
+	u32 redo_rkey;
+	u64 redo_addr;
+	bool can_call;
+};
+
+/*
+ * Memory that verbs can use on any device: virtually contiguous, page aligned
+ * and zeroed at first. A verb that stays within one page is one work request.
+ */
+struct yonder_arena {
+	void *base;
+	size_t size;
+};
+
+struct yonder_arena *yonder_arena_create(size_t size);
+void yonder_arena_destroy(struct yonder_arena *arena);
+
+enum yonder_verb_op {
+	YONDER_VERB_READ,
+	YONDER_VERB_WRITE,
+	YONDER_VERB_CAS,	/* @buf gets the 8 bytes that were there */
+	YONDER_VERB_ADD,	/* likewise; adds @swap */
+	YONDER_VERB_CALL,	/* sends @buf to the server's threads */
+};
+
+/* The most that a call sends, and the most that it gets back. */
+#define YONDER_CALL_MAX		16384
+
+struct yonder_verb {
+	struct yonder_verb *next;
+	void *buf;		/* in the chain's arena */
+	u64 raddr;
+	u32 rkey;
+	u32 len;
+	union {
+		struct {
+			u64 compare;
+			u64 swap;
+		};
+		struct {
+			void *reply;
+			u32 reply_len;	/* in: room; out: bytes, zero if refused */
+		};
+	};
+	u8 op;
+	bool fence;
+};
+
+/* One thread's view of the chains that it has in flight. */
+struct yonder_waiter {
+	wait_queue_head_t wq;		/* its lock guards the rest */
+	struct list_head posted;
+	struct list_head done;
+	bool kicked;
+};
+
+/**
+ * struct yonder_chain - verbs that go to one lane behind one doorbell
+ * @link: the connection, which the caller keeps alive until the chain ends
+ * @lane: which of its lanes
+ * @arena: holds the verbs' buffers
+ * @first: the verbs, any number of them
+ * @status: zero; -ENOTCONN if nothing was sent; or -ECOMM if the connection
+ *	failed with any part of the chain in flight
+ * @waiter: who collects it
+ * @waiter_node: on the waiter's lists
+ *
+ * No verb of another chain comes between two of this one. Every chain ends,
+ * within the connection's time-out at worst, and the device has then let go of
+ * its buffers.
+ */
+struct yonder_chain {
+	struct yonder_link *link;
+	u32 lane;
+	struct yonder_arena *arena;
+	struct yonder_verb *first;
+	int status;
+	struct yonder_waiter *waiter;
+	struct list_head waiter_node;
+};
+
+/* Never sleeps; a full send queue only delays the chain. */
+void yonder_chain_post(struct yonder_chain *chain);
+
+/* The lane that suits this CPU. */
+u32 yonder_link_lane(const struct yonder_link *link);
+
+/* Whether a completed WRITE on @lane may still be hidden from other lanes. */
+bool yonder_lane_unflushed(struct yonder_link *link, u32 lane);
+
+/* End the connection, so that the server fences it. Safe in any context. */
+void yonder_link_fail(struct yonder_link *link, const char *why);
+
+void yonder_waiter_init(struct yonder_waiter *waiter);
+
+/* Tell the waiter's thread that it has work. Safe in any context. */
+void yonder_waiter_kick(struct yonder_waiter *waiter);
+
+/**
+ * yonder_wait() - poll, then sleep, for a round trip
+ * @waiter: whose chains to wait for
+ * @until: a ktime_get_boottime_ns() at which to give up, or U64_MAX
+ * @done: gets the chains that have ended, by their @waiter_node
+ *
+ * Returns when the last chain in flight has ended or, with none in flight, on a
+ * kick. So that one silent server does not hold up work on the others, it also
+ * returns if an ended chain or a kick has been kept waiting for long. The
+ * caller may free the waiter once it has collected all its chains.
+ *
+ * Return: zero, or -EINTR on a fatal signal.
+ */
+int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done);
+
+#endif /* _YONDER_VERB_H */

@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * One bounded cache for all indexes of a host. It knows nothing of trees: an
+ * entry is bytes under a name, at a level. Lower levels leave first.
+ *
+ * Everything but creation, destruction and resizing is called under
+ * rcu_read_lock() and never sleeps. Lookups take no lock. Callers serialise the
+ * stores, hides and drops of any one name at YONDER_CACHE_BUCKET or _LEAF.
+ */
+#ifndef _YONDER_CACHE_H
+#define _YONDER_CACHE_H
+
+#include <linux/types.h>
+
+struct yonder_cache;
+
+/* Inner nodes are at YONDER_CACHE_BUCKET plus their level in the tree. */
+enum {
+	YONDER_CACHE_LEAF,	/* whole, for scans */
+	YONDER_CACHE_BUCKET,
+};
+
+/* @what is well mixed, and alone picks the place in the table. */
+struct yonder_name {
+	u64 owner;
+	u64 what;
+};
+
+struct yonder_cache *yonder_cache_create(size_t limit);
+void yonder_cache_destroy(struct yonder_cache *cache);
+int yonder_cache_resize(struct yonder_cache *cache, size_t limit);
+size_t yonder_cache_bytes(struct yonder_cache *cache);
+
+/* Evict about @bytes, for the shrinker. Returns how many went. */
+size_t yonder_cache_shrink(struct yonder_cache *cache, size_t bytes);
+
+/* Evict all entries of an owner that nobody uses any more. May sleep. */
+void yonder_cache_purge(struct yonder_cache *cache, u64 owner);
+
+/*
+ * Inner nodes are used in place: 8-byte aligned, and unchanged until
+ * rcu_read_unlock(). @stamp gets what they were stored with.
+ */
+const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_name name, u64 *stamp);
+
+/* Buckets and leaves are copied out. Returns the length, or zero on a miss. */
+u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_name name, void *buf, u32 size);
+
+/* Count a miss, and say whether the entry has now earned a place. */
+bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32 level, u32 len);
+
+/*
+ * Add or replace an entry, if room can be made. If not, no older entry of that
+ * name remains. An inner node never replaces one with a later @stamp.
+ */
+void yonder_cache_store(struct yonder_cache *cache, struct yonder_name name, u32 level,
+			const void *data, u32 len, u64 stamp);
+
+/*
+ * Make a bucket miss until it is stored again, which then keeps its standing
+ * and as a rule allocates nothing. Returns whether it was there.
+ */
+bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_name name);
+
+void yonder_cache_drop(struct yonder_cache *cache, struct yonder_name name);
+
+#endif /* _YONDER_CACHE_H */

@@ -1,0 +1,285 @@
+/* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
+/*
+ * The ioctl interface of /dev/yonder.
+ *
+ * A fresh descriptor can manage servers and objects. YONDER_IOC_OPEN binds it
+ * to one object for the rest of its life, after which any number of threads
+ * may submit batches on it:
+ *
+ *	struct yonder_open open = { .name = "users", .kind = YONDER_KIND_INDEX };
+ *	struct yonder_op op = {
+ *		.opcode = YONDER_OP_GET,
+ *		.key = (uintptr_t)"ada", .key_len = 3,
+ *		.value = (uintptr_t)buf, .value_len = sizeof(buf),
+ *	};
+ *	struct yonder_submit submit = { .ops = (uintptr_t)&op, .nr = 1 };
+ *
+ *	ioctl(fd, YONDER_IOC_OPEN, &open);
+ *	ioctl(fd, YONDER_IOC_SUBMIT, &submit);
+ *
+ * Structures have one layout for 32-bit and 64-bit programs. Addresses are
+ * __u64, strings end in NUL, and reserved fields and unknown flags must be
+ * zero (EINVAL).
+ */
+#ifndef _UAPI_LINUX_YONDER_H
+#define _UAPI_LINUX_YONDER_H
+
+#include <linux/ioctl.h>
+#include <linux/types.h>
+
+#define YONDER_ABI_VERSION	1
+
+#define YONDER_KEY_MAX		512
+#define YONDER_VALUE_MAX	(1 << 20)
+#define YONDER_BATCH_MAX	4096
+#define YONDER_NAME_MAX		63
+#define YONDER_SERVERS_MAX	64
+#define YONDER_DEFAULT_PORT	9663
+
+/* Room for "192.0.2.7:9663" or "[2001:db8::7]:9663". */
+#define YONDER_ADDR_SIZE	64
+#define YONDER_WHY_SIZE		192
+
+/**
+ * enum yonder_opcode - what an operation on an index does
+ * @YONDER_OP_GET: Copy the value of @key to @value; @result_len is its length.
+ *	ENOENT if absent. ERANGE if it is longer than @value_len, and then
+ *	@result_len is the size needed.
+ * @YONDER_OP_PUT: Store @value under @key.
+ * @YONDER_OP_INSERT: The same if @key is absent, else EEXIST.
+ * @YONDER_OP_REPLACE: The same if @key is present, else ENOENT.
+ * @YONDER_OP_CAS: The same if @key now holds exactly @aux. ENOENT if it is
+ *	absent, ESTALE if it holds anything else.
+ * @YONDER_OP_DELETE: Remove @key. ENOENT if absent.
+ * @YONDER_OP_SCAN: Fill @value with a struct yonder_record for each key from
+ *	@key (inclusive) to @aux (exclusive), at most @limit of them. A bound of
+ *	length zero, or a @limit of zero, is none. @count records take
+ *	@result_len bytes. ERANGE if not even the first fits, and then
+ *	@result_len is the size that it needs.
+ *
+ *	YONDER_RESULT_MORE says that the scan stopped before the end of the
+ *	range. To resume, pass the last key returned as @key, with
+ *	YONDER_OP_AFTER; or, going in reverse, as @aux.
+ * @YONDER_OP_COUNT: Set @count to the number of keys that such a scan would
+ *	return, given all the room it wants.
+ */
+enum yonder_opcode {
+	YONDER_OP_GET = 1,
+	YONDER_OP_PUT,
+	YONDER_OP_INSERT,
+	YONDER_OP_REPLACE,
+	YONDER_OP_CAS,
+	YONDER_OP_DELETE,
+	YONDER_OP_SCAN,
+	YONDER_OP_COUNT,
+};
+
+/* Run once the operation before this one has succeeded; else ECANCELED. */
+#define YONDER_OP_LINKED	(1 << 0)
+/* Scans: go from the upper bound down. */
+#define YONDER_OP_REVERSE	(1 << 1)
+/* Scans and counts: the lower bound is exclusive. */
+#define YONDER_OP_AFTER		(1 << 2)
+/* Scans: leave the values out, so that each value_len is zero. */
+#define YONDER_OP_KEYS_ONLY	(1 << 3)
+
+#define YONDER_RESULT_MORE	(1 << 0)
+
+/**
+ * struct yonder_op - one operation of a batch
+ * @opcode: an enum yonder_opcode, which says what the other fields mean
+ * @flags: YONDER_OP_* flags
+ * @reserved: zero
+ * @key_len: 1 to YONDER_KEY_MAX
+ * @value_len: length of a value to store, or size of a buffer to fill
+ * @aux_len: length of @aux
+ * @key: address of the key
+ * @value: address of the value or buffer
+ * @aux: address of the expected value, or of the upper bound
+ * @limit: most records to scan or count
+ * @status: out: zero or a negative error number
+ * @result_len: out: bytes stored at @value, or needed there
+ * @count: out: records scanned or counted
+ * @result_flags: out: YONDER_RESULT_* flags
+ * @reserved2: zero
+ *
+ * Besides those of its opcode, any operation can end with:
+ *
+ * EINVAL	unknown opcode or flag, or an empty key
+ * E2BIG	a key or value past its limit
+ * EFAULT	a bad address
+ * EBADF	a write on a read-only descriptor
+ * ENOSPC	the pool is full
+ * ETIMEDOUT	a server, lock or lease stayed out of reach for io_timeout
+ * EIO		the data was on a server that has lost it
+ * EIDRM	the index has been dropped
+ * EUCLEAN	remote memory is corrupt
+ * ECOMM	outcome unknown: the connection broke with the write in flight
+ *
+ * A write that ends with any error but ECOMM has changed nothing.
+ */
+struct yonder_op {
+	__u8	opcode;
+	__u8	flags;
+	__u16	reserved;
+	__u32	key_len;
+	__u32	value_len;
+	__u32	aux_len;
+	__u64	key;
+	__u64	value;
+	__u64	aux;
+	__u64	limit;
+	__s32	status;
+	__u32	result_len;
+	__u64	count;
+	__u32	result_flags;
+	__u32	reserved2;
+};
+
+/* What a scan returns: this header, the key, the value, zeros up to 8 bytes. */
+struct yonder_record {
+	__u32	key_len;
+	__u32	value_len;
+};
+
+#define YONDER_RECORD_SIZE(key_len, value_len) \
+	((sizeof(struct yonder_record) + (key_len) + (value_len) + 7) & ~(size_t)7)
+
+/**
+ * struct yonder_submit - a batch
+ * @ops: address of an array of struct yonder_op
+ * @nr: its length, at most YONDER_BATCH_MAX (else E2BIG)
+ * @flags: zero
+ *
+ * The operations advance together. Those on one key apply in order; others,
+ * and scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
+ *
+ * The ioctl returns zero once each operation has its status. It fails with
+ * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor
+ * that is not bound to an index. Only a fatal signal interrupts it, and the
+ * module then finishes the operations that it had begun.
+ */
+struct yonder_submit {
+	__u64	ops;
+	__u32	nr;
+	__u32	flags;
+};
+
+enum yonder_kind {
+	YONDER_KIND_INDEX = 1,
+	YONDER_KIND_REGION,
+};
+
+#define YONDER_OPEN_WRITE	(1 << 0)
+/*
+ * Let this descriptor hold puts back. They count as acknowledged, and are sure
+ * to be visible to other descriptors, only once YONDER_IOC_SYNC has succeeded.
+ */
+#define YONDER_OPEN_WRITE_BACK	(1 << 1)
+
+/*
+ * Each management request ends in @why, where a failure leaves a sentence that
+ * names its cause, or an empty string if the error number says it all.
+ */
+struct yonder_open {
+	char	name[YONDER_NAME_MAX + 1];
+	__u32	kind;			/* enum yonder_kind */
+	__u32	flags;			/* YONDER_OPEN_* */
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+enum yonder_lease_policy {
+	YONDER_LEASES_AUTO,		/* hosts get what their use allows */
+	YONDER_LEASES_MANUAL,		/* shared, but for ranges asked for */
+	YONDER_LEASES_OFF,		/* always shared */
+};
+
+enum yonder_lease_mode {
+	YONDER_LEASE_NONE,
+	YONDER_LEASE_SHARED,
+	YONDER_LEASE_READ,
+	YONDER_LEASE_EXCLUSIVE,
+};
+
+/* Take the keys from @from up to @to for this host, or with NONE give them up. */
+struct yonder_lease {
+	__u64	from;
+	__u64	to;
+	__u32	from_len;		/* zero: no lower bound */
+	__u32	to_len;			/* zero: no upper bound */
+	__u32	mode;			/* enum yonder_lease_mode */
+	__u32	reserved;
+	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * What the batches of this host have cost on one index. New counters are added
+ * at the end.
+ */
+enum yonder_counter {
+	YONDER_STAT_GETS,
+	YONDER_STAT_PUTS,		/* with inserts, replaces and swaps */
+	YONDER_STAT_DELETES,
+	YONDER_STAT_SCANS,		/* with counts */
+	YONDER_STAT_ROUND_TRIPS,
+	YONDER_STAT_VERBS,
+	YONDER_STAT_BYTES_READ,
+	YONDER_STAT_BYTES_WRITTEN,
+	YONDER_STAT_RETRIES,		/* stale routes and torn reads */
+	YONDER_STAT_LOCK_WAITS,		/* behind another operation of this host */
+	YONDER_STAT_LOCK_RETRIES,	/* behind another host */
+	YONDER_STAT_HANDOVERS,
+	YONDER_STAT_COMBINED,		/* writes that rode on another's WRITE */
+	YONDER_STAT_INNER_HITS,
+	YONDER_STAT_INNER_MISSES,
+	YONDER_STAT_LEAF_HITS,
+	YONDER_STAT_LEAF_MISSES,
+	YONDER_STAT_SPLITS,
+	YONDER_STAT_MERGES,
+	YONDER_STAT_RECALLS,
+	YONDER_STAT_OFFLOADED,
+	YONDER_STAT_NR
+};
+
+#define YONDER_STAT_SLOTS	64
+
+struct yonder_stats {
+	__u64	counter[YONDER_STAT_SLOTS];
+};
+
+#define YONDER_CHECK_REPAIR	(1 << 0)
+
+/*
+ * Verify the bound index, holding all other users of it off meanwhile. The
+ * ioctl succeeds if the check ran; @errors says what it found, and @why
+ * describes the first. allocated = node + value + leaked bytes.
+ */
+struct yonder_check {
+	__u32	flags;			/* YONDER_CHECK_* */
+	__u32	height;			/* out, like all that follows */
+	__u64	errors;
+	__u64	records;
+	__u64	leaves;
+	__u64	inner_nodes;
+	__u64	unfinished;		/* splits and merges: harmless */
+	__u64	allocated_bytes;
+	__u64	node_bytes;
+	__u64	value_bytes;
+	__u64	leaked_bytes;
+	__u64	reclaimed_bytes;
+	__u64	reserved[4];
+	char	why[YONDER_WHY_SIZE];
+};
+
+#define YONDER_IOC_MAGIC	0xDC
+
+/* On a bound descriptor. */
+#define YONDER_IOC_OPEN		_IOWR(YONDER_IOC_MAGIC, 0x20, struct yonder_open)
+#define YONDER_IOC_SUBMIT	_IOW(YONDER_IOC_MAGIC, 0x21, struct yonder_submit)
+#define YONDER_IOC_SYNC		_IO(YONDER_IOC_MAGIC, 0x22)
+#define YONDER_IOC_LEASE	_IOWR(YONDER_IOC_MAGIC, 0x23, struct yonder_lease)
+#define YONDER_IOC_STATS	_IOR(YONDER_IOC_MAGIC, 0x24, struct yonder_stats)
+#define YONDER_IOC_CHECK	_IOWR(YONDER_IOC_MAGIC, 0x25, struct yonder_check)
+
+#endif /* _UAPI_LINUX_YONDER_H */
