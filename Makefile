@@ -1,0 +1,81 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# `make help` lists the targets. scripts/rules.mk says how to add a program.
+
+ifeq ($(MAKELEVEL),0)
+MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-builtin-rules --no-print-directory
+.DELETE_ON_ERROR:
+.DEFAULT_GOAL := all
+
+YONDER_VERSION := $(file <VERSION)
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+LIBDIR ?= $(PREFIX)/lib
+INCLUDEDIR ?= $(PREFIX)/include
+
+include scripts/rules.mk
+include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests/*/build.mk)
+$(define-rules)
+
+.PHONY: all module userspace selftests install install-module install-userspace uninstall \
+	deps demo shell test test-debug soak bench lint clean help
+
+all: module userspace	## build the module for KVER (default: the running kernel) and userspace
+
+module:			## build build/kernel/RELEASE/yonder.ko
+	+@scripts/module.sh build "$(KVER)"
+
+userspace: $(products)	## build the server, the library and the command line
+
+selftests: $(addprefix build/,$(native-tests) $(guest-tests) $(test-tools))	## build the tests
+
+install: install-module install-userspace	## build and install [KVER= DESTDIR= PREFIX=]
+
+install-module: module
+	@DESTDIR="$(DESTDIR)" scripts/module.sh install "$(KVER)"
+
+install-userspace: userspace
+	$(foreach entry,$(installs),$(call install-entry,$(subst :, ,$(entry)))$(newline))
+	$(refresh-libraries)
+
+uninstall:		## remove what install installed
+	@DESTDIR="$(DESTDIR)" scripts/module.sh uninstall "$(KVER)"
+	$(Q)rm -f $(foreach entry,$(installs),$(call installed-path,$(subst :, ,$(entry))))
+	$(refresh-libraries)
+
+deps:			## install the Debian packages that are missing
+	@scripts/deps.sh
+
+demo: deps		## load a word list into an index on two servers, in a guest
+	+@scripts/run.sh -k "$(KVER)" scripts/demo.sh
+
+shell: deps		## get a prompt in a guest with two servers and the module loaded
+	+@scripts/run.sh -k "$(KVER)"
+
+run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/test.sh
+
+test: deps		## run the tests, on Linux 6.1 and 6.12 [T=name[:case] KVER=]
+	+@$(run-tests) -k "$(KVER)" $(T)
+
+test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T=]
+	+@$(run-tests) -k debug $(T)
+
+soak: deps		## run the long forms of the tests [T= KVER=]
+	+@$(run-tests) -k "$(KVER)" -l $(T)
+
+bench: deps		## run the benchmarks, each beside its baseline [T= KVER=]
+	+@scripts/bench.sh -k "$(KVER)" $(T)
+
+lint: deps		## run checkpatch, clang-tidy, sparse, W=1 and shellcheck [FILES=]
+	+@scripts/lint.sh $(FILES)
+
+clean:			## remove build/ (the cache of kernels stays)
+	rm -rf build
+
+help:			## list these targets
+	@sed -n 's/^\([a-z-]*\):.*\t## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
+	@echo
+	@echo "KVER is an installed kernel's release, or 6.1, 6.12 or debug for a guest kernel."
+	@echo "V=1 shows the commands."

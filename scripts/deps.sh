@@ -1,0 +1,47 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Installs those of the Debian 12 packages below that are missing.
+
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+
+packages=(
+	# Building
+	gcc libc6-dev make pkg-config
+	libibverbs-dev librdmacm-dev libnuma-dev
+	libcsv-dev libjson-c-dev libkeyutils-dev libsodium-dev libxxhash-dev
+	# Guest kernels
+	bc bison flex kmod libelf-dev libssl-dev xz-utils zstd
+	# Guests
+	busybox-static cpio qemu-system-x86 vde-switch
+	ibverbs-providers ibverbs-utils iproute2 procps
+	# Tests and benchmarks
+	liblmdb-dev lmdb-utils liburing-dev perftest wamerican
+	# Lint
+	clang-tidy perl shellcheck sparse
+)
+
+as_root()
+{
+	if ((EUID == 0)); then
+		"$@"
+	else
+		sudo "$@"
+	fi
+}
+
+command -v apt-get >/dev/null || die "this needs Debian 12's apt-get to install: ${packages[*]}"
+
+mapfile -t missing < <(printf '%s\n' "${packages[@]}" | grep -vxFf <(
+	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
+
+if ((${#missing[@]})); then
+	say "Installing ${missing[*]}"
+	as_root apt-get -qq update
+	as_root env DEBIAN_FRONTEND=noninteractive \
+		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
+elif [[ ! -e $YONDER_CACHE/tools/.done ]] && ! apt-cache show linux-source-6.12 &>/dev/null; then
+	# Container images come without package lists, and the kernels are found in those.
+	as_root apt-get -qq update
+fi

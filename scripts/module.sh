@@ -1,0 +1,90 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# module.sh build|install|uninstall|path KVER
+# module.sh check KVER [OBJECT...]     with sparse and W=1, in build/lint/
+#
+# KVER is 6.1, 6.12 or debug for a guest kernel, the release of a kernel whose
+# headers are installed (or in $KDIR), or empty for the running one.
+
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+
+# Sets release, headers and options.
+find_kernel()
+{
+	local dir
+
+	case $1 in
+	6.1 | 6.12 | debug)
+		dir=$("$YONDER_ROOT/scripts/kernel.sh" "$1")
+		;;
+	*)
+		release=${1:-$(uname -r)}
+		headers=${KDIR:-/lib/modules/$release/build}
+		options=()
+		[[ ! -d $headers ]] || return 0
+		dir=$(grep -slxF "$release" "$YONDER_CACHE"/linux-*/release | head -n 1) || return 0
+		dir=${dir%/*}
+		;;
+	esac
+	release=$(<"$dir/release")
+	headers=$dir/build
+	# BTF would need pahole, and guests have no use for it.
+	options=(CONFIG_DEBUG_INFO_BTF_MODULES=)
+}
+
+# kbuild DIR ARG...: kbuild writes beside its sources, so give it links to them.
+kbuild()
+{
+	local dir=$1
+
+	shift
+	[[ -d $headers ]] || die "Linux $release has no headers in $headers." \
+		"Install them (linux-headers-$release), or build for a guest: make KVER=6.12"
+	mkdir -p "$dir"
+	find "$dir" -xtype l -delete
+	cp -rsf "$YONDER_ROOT"/{Kbuild,VERSION,kernel,uapi} "$dir"
+	[[ ${MAKEFLAGS-} == *-j* ]] || options+=(-j"$(nproc)")
+	# Have messages name the sources, not the links.
+	make --no-print-directory -C "$headers" M="$dir" "${options[@]}" "$@" 2>&1 |
+		sed -u "s|$dir/||g"
+}
+
+refresh_modules()
+{
+	[[ -n ${DESTDIR-} ]] || depmod "$release"
+}
+
+find_kernel "${2-}"
+built=$YONDER_ROOT/build/kernel/$release/yonder.ko
+installed=${DESTDIR-}/lib/modules/$release/updates/yonder.ko
+
+case ${1-} in
+build)
+	kbuild "${built%/*}" modules
+	;;
+check)
+	shift 2
+	kbuild "$YONDER_ROOT/build/lint/$release" -s -k W=1 C=1 KCFLAGS=-Werror \
+		CF=-Wsparse-error "${@:-modules}"
+	;;
+path)
+	echo "$built"
+	;;
+install)
+	printf '  %-7s %s\n' INSTALL "$installed"
+	install -D -m 644 "$built" "$installed"
+	refresh_modules
+	;;
+uninstall)
+	if [[ -e $installed ]]; then
+		rm "$installed"
+		refresh_modules
+	fi
+	;;
+*)
+	die "usage: module.sh build|check|install|uninstall|path KVER"
+	;;
+esac
