@@ -272,10 +272,218 @@ struct yonder_check {
 	char	why[YONDER_WHY_SIZE];
 };
 
+#define YONDER_FEATURE_INDEX	(1 << 0)
+#define YONDER_FEATURE_LEASES	(1 << 1)
+
+struct yonder_version {
+	__u32	abi;			/* YONDER_ABI_VERSION */
+	__u32	protocol;		/* the newest that the module speaks to servers */
+	__u64	features;		/* YONDER_FEATURE_* */
+	char	release[32];
+	__u64	reserved[2];
+};
+
+/*
+ * Add or remove a server; both need CAP_SYS_ADMIN. Adding does not wait for the
+ * connection. EINVAL for a malformed address, EEXIST or ENOENT if it is or is
+ * not listed, E2BIG past YONDER_SERVERS_MAX.
+ */
+struct yonder_server_change {
+	char	addr[YONDER_ADDR_SIZE];	/* the port may be left out */
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+enum yonder_server_status {
+	YONDER_STATUS_CONNECTING,	/* no attempt has ended yet */
+	YONDER_STATUS_UP,
+	YONDER_STATUS_DOWN,		/* and being retried */
+};
+
+/* The lock table is in the NIC's device memory, not in host memory. */
+#define YONDER_SERVER_DEVICE_LOCKS	(1 << 0)
+
+/* All but @addr, @status and @error is as last heard, or zero. */
+struct yonder_server_info {
+	char	addr[YONDER_ADDR_SIZE];
+	__u64	id;			/* changes if the server comes back empty */
+	__u64	capacity;		/* bytes */
+	__u64	free;			/* bytes in no segment */
+	__u32	status;			/* enum yonder_server_status */
+	__u32	flags;			/* YONDER_SERVER_* */
+	__u32	lock_words;
+	__u32	reserved;
+	__u64	reserved2[4];
+	char	error[YONDER_WHY_SIZE];	/* why it last went, or stays, down */
+};
+
+/* An array for the module to fill. If @total exceeds @room, the rest is left out. */
+struct yonder_array {
+	__u64	entries;		/* address */
+	__u32	room;			/* in entries */
+	__u32	total;			/* out */
+};
+
+/* Some server did not answer, so objects may be missing. @why names it. */
+#define YONDER_LIST_PARTIAL	(1 << 0)
+
+/*
+ * YONDER_IOC_SERVER_LIST gives struct yonder_server_info, in the order added.
+ * YONDER_IOC_LIST gives struct yonder_object_info, by name.
+ */
+struct yonder_list {
+	struct yonder_array array;
+	__u32	kind;			/* of objects; zero for all, and for servers */
+	__u32	result_flags;		/* out: YONDER_LIST_* */
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/* Use @mode, and not 0666. The umask applies either way. */
+#define YONDER_CREATE_MODE	(1 << 0)
+
+/**
+ * struct yonder_create - a new object, owned by the caller
+ * @name: of A-Z a-z 0-9 . _ -, and not starting with . or - (else EINVAL)
+ * @kind: an enum yonder_kind
+ * @flags: YONDER_CREATE_* flags
+ * @lease_policy: for an index, an enum yonder_lease_policy
+ * @mode: permission bits, as of a file
+ * @size: of a region, in bytes; zero for an index
+ * @on: the address of the one server that is to hold it, or empty for any
+ * @apart_from: a region that it must share no server with, or empty
+ * @reserved: zero
+ * @why: out
+ *
+ * EEXIST if the name is taken, EHOSTDOWN if any listed server is down, ENXIO if
+ * none is listed or @on is not, and ENOSPC if the pool is full.
+ */
+struct yonder_create {
+	char	name[YONDER_NAME_MAX + 1];
+	__u32	kind;
+	__u32	flags;
+	__u32	lease_policy;
+	__u32	mode;
+	__u64	size;
+	char	on[YONDER_ADDR_SIZE];
+	char	apart_from[YONDER_NAME_MAX + 1];
+	__u64	reserved[4];
+	char	why[YONDER_WHY_SIZE];
+};
+
+enum yonder_health {
+	YONDER_HEALTH_OK,
+	YONDER_HEALTH_UNREACHABLE,	/* a server that holds some of it is down */
+	YONDER_HEALTH_DAMAGED,		/* a server has lost some of its segments */
+	YONDER_HEALTH_LOST,		/* its home has lost it: it can only be dropped */
+};
+
+/* The object stays on its home. */
+#define YONDER_OBJECT_PINNED	(1 << 0)
+
+struct yonder_object_info {
+	char	name[YONDER_NAME_MAX + 1];
+	char	home[YONDER_ADDR_SIZE];	/* empty if no listed server is the home */
+	__u64	id;
+	__u32	kind;			/* enum yonder_kind */
+	__u32	health;			/* enum yonder_health */
+	__u32	flags;			/* YONDER_OBJECT_* */
+	__u32	lease_policy;		/* enum yonder_lease_policy */
+	__u32	uid;
+	__u32	gid;
+	__u32	mode;
+	__u32	segments;
+	__u64	segment_bytes;		/* taken from the servers */
+	__u64	remote_bytes;		/* of those, in use */
+	__u64	size;			/* of a region */
+	__u64	reserved[4];
+};
+
+/* What one server holds of an object. */
+struct yonder_share {
+	char	addr[YONDER_ADDR_SIZE];	/* empty if this host does not list it */
+	__u64	server_id;
+	__u64	segment_bytes;
+	__u64	remote_bytes;		/* zero unless @health is OK */
+	__u32	segments;
+	__u32	health;			/* OK, UNREACHABLE or LOST */
+};
+
+#define YONDER_HOLDER_SELF	(1 << 0)	/* this host */
+#define YONDER_HOLDER_EXPLICIT	(1 << 1)	/* it asked with YONDER_IOC_LEASE */
+
+/* One host's lease on one range. A bound of length zero is none. */
+struct yonder_holder {
+	char	host[YONDER_ADDR_SIZE];
+	__u64	connection;		/* its id at the home */
+	__u32	mode;			/* enum yonder_lease_mode */
+	__u32	flags;			/* YONDER_HOLDER_* */
+	__u32	from_len;
+	__u32	to_len;
+	__u8	from[YONDER_KEY_MAX];
+	__u8	to[YONDER_KEY_MAX];
+};
+
+/*
+ * Describe an object, which takes no permission; but leases name keys, so only
+ * those who may read it get any. ENOENT if every server denies the name, and
+ * EHOSTDOWN if one that may have it is down; the same goes for all requests
+ * that name an object. Of the wrong @kind, it gives EMEDIUMTYPE.
+ */
+struct yonder_info {
+	char	name[YONDER_NAME_MAX + 1];
+	__u32	kind;			/* zero for any */
+	__u32	reserved;
+	struct yonder_array shares;	/* of struct yonder_share */
+	struct yonder_array holders;	/* of struct yonder_holder */
+	struct yonder_object_info object;	/* out */
+	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * Destroy an object, damaged and lost ones too. For its owner, or with
+ * CAP_FOWNER. Those who have an index open get EIDRM from then on.
+ */
+struct yonder_drop {
+	char	name[YONDER_NAME_MAX + 1];
+	__u32	kind;			/* zero for any */
+	__u32	flags;			/* zero */
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+#define YONDER_ATTR_MODE	(1 << 0)
+#define YONDER_ATTR_UID		(1 << 1)
+#define YONDER_ATTR_GID		(1 << 2)
+
+/* chmod and chown, by the rules of files. Open descriptors keep their rights. */
+struct yonder_setattr {
+	char	name[YONDER_NAME_MAX + 1];
+	__u32	valid;			/* YONDER_ATTR_*: which to set */
+	__u32	mode;			/* at most 0777 */
+	__u32	uid;
+	__u32	gid;
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
 #define YONDER_IOC_MAGIC	0xDC
 
-/* On a bound descriptor. */
+/* On any descriptor. */
+#define YONDER_IOC_VERSION	_IOR(YONDER_IOC_MAGIC, 0x00, struct yonder_version)
+#define YONDER_IOC_SERVER_ADD	_IOWR(YONDER_IOC_MAGIC, 0x01, struct yonder_server_change)
+#define YONDER_IOC_SERVER_REMOVE _IOWR(YONDER_IOC_MAGIC, 0x02, struct yonder_server_change)
+#define YONDER_IOC_SERVER_LIST	_IOWR(YONDER_IOC_MAGIC, 0x03, struct yonder_list)
+#define YONDER_IOC_CREATE	_IOWR(YONDER_IOC_MAGIC, 0x10, struct yonder_create)
+#define YONDER_IOC_LIST		_IOWR(YONDER_IOC_MAGIC, 0x11, struct yonder_list)
+#define YONDER_IOC_INFO		_IOWR(YONDER_IOC_MAGIC, 0x12, struct yonder_info)
+#define YONDER_IOC_DROP		_IOWR(YONDER_IOC_MAGIC, 0x13, struct yonder_drop)
+#define YONDER_IOC_SETATTR	_IOWR(YONDER_IOC_MAGIC, 0x14, struct yonder_setattr)
+
+/* Binds the descriptor: EBUSY if it is bound already, EACCES as for a file. */
 #define YONDER_IOC_OPEN		_IOWR(YONDER_IOC_MAGIC, 0x20, struct yonder_open)
+
+/* On a bound descriptor; else EBADFD. */
 #define YONDER_IOC_SUBMIT	_IOW(YONDER_IOC_MAGIC, 0x21, struct yonder_submit)
 #define YONDER_IOC_SYNC		_IO(YONDER_IOC_MAGIC, 0x22)
 #define YONDER_IOC_LEASE	_IOWR(YONDER_IOC_MAGIC, 0x23, struct yonder_lease)

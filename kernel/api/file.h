@@ -1,0 +1,46 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Descriptors of /dev/yonder, and the indexes that they are bound to. */
+#ifndef _YONDER_FILE_H
+#define _YONDER_FILE_H
+
+#include <linux/kobject.h>
+#include <linux/mutex.h>
+#include <linux/percpu.h>
+#include <linux/types.h>
+
+struct yonder_object;
+struct yonder_submitter;
+struct yonder_tree;
+
+/**
+ * struct yonder_index - an index that is open on this host
+ * @tree: shared by all its descriptors
+ * @object: owns the index, and keeps it for a while after the last of them
+ * @counters: YONDER_STAT_NR of them
+ * @kobj: its directory in sysfs
+ */
+struct yonder_index {
+	struct yonder_tree *tree;
+	struct yonder_object *object;
+	u64 __percpu *counters;
+	struct kobject kobj;
+};
+
+/**
+ * struct yonder_file - a descriptor
+ * @index: NULL until it is bound; published last, and then none of these changes
+ * @flags: YONDER_OPEN_* flags
+ * @submitter: runs its batches
+ * @bind_lock: lets one YONDER_IOC_OPEN win
+ */
+struct yonder_file {
+	struct yonder_index *index;
+	u32 flags;
+	struct yonder_submitter *submitter;
+	struct mutex bind_lock;
+};
+
+int yonder_device_register(void);
+void yonder_device_unregister(void);
+
+#endif /* _YONDER_FILE_H */
