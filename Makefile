@@ -19,8 +19,8 @@ include scripts/rules.mk
 include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests/*/build.mk)
 $(define-rules)
 
-.PHONY: all module userspace selftests install install-module install-userspace uninstall \
-	deps demo shell test test-debug soak bench lint clean help
+.PHONY: all module userspace selftests test-tools install install-module install-userspace \
+	uninstall deps demo shell test test-debug soak bench lint clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
@@ -29,7 +29,9 @@ module:			## build build/kernel/RELEASE/yonder.ko
 
 userspace: $(products)	## build the server, the library and the command line
 
-selftests: $(addprefix build/,$(native-tests) $(guest-tests) $(test-tools))	## build the tests
+selftests: test-tools $(addprefix build/,$(native-tests) $(guest-tests))	## build the tests
+
+test-tools: $(addprefix build/,$(test-tools))
 
 install: install-module install-userspace	## build and install [KVER= DESTDIR= PREFIX=]
 

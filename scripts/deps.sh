@@ -14,7 +14,7 @@ packages=(
 	# Guest kernels
 	bc bison flex kmod libelf-dev libssl-dev xz-utils zstd
 	# Guests
-	busybox-static cpio qemu-system-x86 vde-switch
+	busybox-static cpio qemu-system-x86
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
 	liblmdb-dev lmdb-utils liburing-dev perftest wamerican

@@ -1,0 +1,35 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# suite.sh COMMAND...: for scripts/test.sh. Runs the guest tests in one boot of
+# $KVER, each on a new pool, and reports in the form that scripts/tally.sh reads.
+
+set -uo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../guest.sh"
+
+LIMIT=300
+
+run_test()
+{
+	local status=0
+
+	guest_run guest pool_start &&
+		guest_run -t $LIMIT guest "$1 2>&1" || status=$?
+	if guest_is_up guest && ! guest_run guest pool_stop; then
+		guest_fail "the pool did not stop cleanly"
+		guest_check guest
+		guest_kill guest
+		return 1
+	fi
+	guest_check guest || { guest_kill guest; return 1; }
+	return $status
+}
+
+for command; do
+	guest_is_up guest || guest_boot --cpus 2 --limit $((LIMIT * ($# + 1))) guest
+	name=${command%% *}
+	printf '\n@begin %s\n' "$KVER/$(basename "$name" .sh)"
+	run_test "$command"
+	printf '\n@end %d\n' $?
+done
