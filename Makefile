@@ -51,7 +51,8 @@ deps:			## install the Debian packages that are missing
 	@scripts/deps.sh
 
 demo: deps		## load a word list into an index on two servers, in a guest
-	+@scripts/run.sh -k "$(KVER)" scripts/demo.sh
+	+@$(MAKE) all KVER=$(or $(KVER),6.12)
+	@scripts/run.sh -n -k "$(KVER)" -t 900 "scripts/demo.sh 2>&1"
 
 shell: deps		## get a prompt in a guest with two servers and the module loaded
 	+@scripts/run.sh -k "$(KVER)"

@@ -262,11 +262,11 @@ guest_abandon()
 # guest_run [-t SECONDS] NAME COMMAND...
 guest_run()
 {
-	local limit=() job
+	local options=() job
 
-	[[ $1 != -t ]] || { limit=(-t "$2") && shift 2; }
+	[[ $1 != -t ]] || { options=(-t "$2") && shift 2; }
 	job=$(guest_spawn "$@") || return
-	guest_wait "${limit[@]}" "$job"
+	guest_wait "${options[@]}" "$job"
 }
 
 # guest_signal SIGNAL JOB: signals all of the job's processes.

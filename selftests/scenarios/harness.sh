@@ -49,7 +49,7 @@ test_background_job()
 	job=$(guest_spawn a sleep 1000)
 	guest_signal TERM "$job"
 	guest_wait "$job" || status=$?
-	assert_eq $status 143
+	assert_eq "$status" 143
 }
 
 test_rdma_between_guests()

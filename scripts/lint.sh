@@ -1,0 +1,119 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# lint.sh [FILE|DIRECTORY...]: checks those, or the whole tree. Any finding fails it.
+
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/common.sh"
+
+# A macro that walks a list, or names a field, cannot avoid these.
+CHECKPATCH_IGNORES=MACRO_ARG_REUSE,MACRO_ARG_PRECEDENCE
+# Advice to use what only the kernel has, and the names in libc and libraries.
+USERSPACE_IGNORES=PREFER_KERNEL_TYPES,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,BIT_MACRO
+USERSPACE_IGNORES+=,STRCPY,STRNCPY,SSCANF_TO_KSTRTO,CAMELCASE,VOLATILE
+# The shim defines the very things that checkpatch wants used.
+SHIM_IGNORES=NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
+
+# clang 14 cannot parse the per-CPU code of a 6.12 that was configured for gcc.
+TIDY_KERNEL=6.1
+
+# Each line of standard input is a command and its arguments, quoted as for a shell.
+run_in_parallel()
+{
+	# shellcheck disable=SC2016 # the inner shell expands these
+	xargs -r -d '\n' -n 1 -P "$(nproc)" bash -c \
+		'output=$(eval "$0" 2>&1) || { grep -v " generated\.$" <<<"$output"; exit 1; }'
+}
+
+lint_checkpatch()
+{
+	local tools file ignores
+
+	tools=$(scripts/kernel.sh tools) || return
+	for file in "${c_files[@]}"; do
+		ignores=$CHECKPATCH_IGNORES
+		[[ $file == kernel/* ]] || ignores+=,$USERSPACE_IGNORES
+		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
+		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
+			"--ignore $ignores --file $file"
+	done | run_in_parallel
+}
+
+lint_sparse()
+{
+	local kernel objects=("${kernel_sources[@]/%.c/.o}") status=0
+
+	((${#objects[@]})) || return 0
+	for kernel in 6.1 6.12; do
+		scripts/module.sh check $kernel "${objects[@]}" || status=1
+	done
+	return $status
+}
+
+# What the preprocessor needs, out of the command that kbuild recorded.
+kernel_tidy_commands()
+{
+	local kernel objects source flags
+
+	kernel=$(scripts/kernel.sh $TIDY_KERNEL) || return
+	objects=$PWD/build/lint/$(<"$kernel/release")
+	for source in "${kernel_sources[@]}"; do
+		flags=$(head -n 1 "$objects/${source%/*}/.$(basename "$source" .c).o.cmd" |
+			grep -oE -- ' (-[ID]|-include |-std=)[^ ]+' | tr -d '\n') || continue
+		echo "cd ${kernel@Q}/build && clang-tidy --quiet --config-file=${PWD@Q}/.clang-tidy" \
+			"${PWD@Q}/$source -- -nostdinc -fshort-wchar -w ${flags//"$objects"/"$PWD"}"
+	done
+}
+
+# Each source once, with the flags of the first program that has it.
+userspace_tidy_commands()
+{
+	local source flags all
+
+	all=$(make -s print-flags) || return
+	for source in "${c_files[@]}"; do
+		[[ $source == *.c && $source != kernel/* ]] || continue
+		if flags=$(grep -m 1 "^$source " <<<"$all"); then
+			echo "clang-tidy --quiet $source -- ${flags#* } -Wno-unknown-warning-option"
+		else
+			echo "echo $source: no build.mk compiles it; false"
+		fi
+	done
+}
+
+lint_clang-tidy()
+{
+	{ kernel_tidy_commands && userspace_tidy_commands; } | run_in_parallel
+}
+
+lint_shellcheck()
+{
+	local file
+
+	for file in "${shell_files[@]}"; do
+		echo "shellcheck --format=gcc $file"
+	done | run_in_parallel
+}
+
+paths=$(realpath -e --relative-to="$YONDER_ROOT" "${@:-$YONDER_ROOT}")
+mapfile -t paths <<<"$paths"
+cd "$YONDER_ROOT"
+
+c_files=() kernel_sources=() shell_files=()
+while read -r file; do
+	case $file in
+	kernel/*.c) c_files+=("$file") && kernel_sources+=("$file") ;;
+	*.[ch]) c_files+=("$file") ;;
+	*.sh) shell_files+=("$file") ;;
+	*) ! grep -qIE '^(#!/bin/(ba)?sh|# shellcheck shell=)' "$file" || shell_files+=("$file") ;;
+	esac
+done < <(find "${paths[@]}" \( -path ./build -o -path ./.git \) -prune -o -type f ! -name '*.md' -print |
+	sed 's|^\./||' | sort)
+
+failed=()
+for check in shellcheck checkpatch sparse clang-tidy; do
+	printf '  %-7s %s\n' LINT $check
+	"lint_$check" || failed+=("$check")
+done
+((${#failed[@]} == 0)) || die "findings from: ${failed[*]}"
