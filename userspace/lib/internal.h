@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef _LIBYONDER_INTERNAL_H
+#define _LIBYONDER_INTERNAL_H
+
+#include "yonder.h"
+
+#define YONDER_DEVICE	"/dev/yonder"
+
+/* Each of these sets yonder_error() and returns @err, a negative error number. */
+int yonder_fail(int err, const char *format, ...) __attribute__((format(printf, 2, 3)));
+int yonder_fail_errno(int err);
+
+/* Returns a descriptor that is bound to nothing. */
+int yonder_device_open(void);
+
+/* An ioctl. @why is the sentence in @arg, or NULL if it has none. */
+int yonder_request(int fd, unsigned long command, void *arg, const char *why);
+
+/* Submits @op alone, and returns its status. */
+int yonder_run(int fd, struct yonder_op *op);
+
+/* Copies @name into a request's field, if it fits. The module checks the rest. */
+int yonder_set_name(char field[YONDER_NAME_MAX + 1], const char *name);
+
+/* A struct yonder_range, with its prefix folded into its bounds. */
+struct yonder_bounds {
+	unsigned char from[YONDER_KEY_MAX];
+	unsigned char to[YONDER_KEY_MAX];
+	size_t from_len;
+	size_t to_len;
+	uint64_t limit;
+	unsigned int flags;
+};
+
+int yonder_bounds_init(struct yonder_bounds *bounds, const struct yonder_range *range);
+
+#endif /* _LIBYONDER_INTERNAL_H */

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * libyonder: ordered indexes in other hosts' memory.
+ *
+ * An open index is a file descriptor, which any number of threads may share.
+ * A call that fails returns a negative error number, and leaves a sentence for
+ * yonder_error(). <linux/yonder.h> has the limits, the flags, and what each
+ * operation and error means.
+ */
+#ifndef _LIBYONDER_H
+#define _LIBYONDER_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+#include <sys/types.h>
+#include <linux/yonder.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Why this thread's last failed call failed. Valid until its next call. */
+const char *yonder_error(void);
+
+/* The library's version, such as "1.2.3". */
+const char *yonder_version(void);
+
+/* @flags are YONDER_OPEN_*, or zero to read only. Returns the descriptor. */
+int yonder_open(const char *name, unsigned int flags);
+
+/* Waits until the writes that @fd holds back are stored; fails if any was lost. */
+int yonder_sync(int fd);
+
+/* Closes @fd whatever happens, and returns what yonder_sync() would have. */
+int yonder_close(int fd);
+
+/*
+ * One operation at a time.
+ *
+ * yonder_get() sets @value_len, unless that is NULL, to the value's length: on
+ * success, and also on -ERANGE, which says that @size is less than that.
+ */
+int yonder_get(int fd, const void *key, size_t key_len, void *buf, size_t size, size_t *value_len);
+int yonder_put(int fd, const void *key, size_t key_len, const void *value, size_t value_len);
+int yonder_insert(int fd, const void *key, size_t key_len, const void *value, size_t value_len);
+int yonder_replace(int fd, const void *key, size_t key_len, const void *value, size_t value_len);
+int yonder_cas(int fd, const void *key, size_t key_len, const void *expected, size_t expected_len,
+	       const void *value, size_t value_len);
+int yonder_delete(int fd, const void *key, size_t key_len);
+
+/*
+ * Batches: prepare an array of operations, add any flags, and submit it.
+ *
+ * yonder_submit() takes any number, and returns zero once each has its status.
+ * If it fails, those that it did not get to have the status -ECANCELED.
+ */
+int yonder_submit(int fd, struct yonder_op *ops, size_t nr);
+
+/* Returns the status of @op and, if that is an error, sets yonder_error(). */
+int yonder_op_status(const struct yonder_op *op);
+
+/* A length that does not fit the ABI's 32 bits must stay too long. */
+static inline uint32_t yonder_clamp_len(size_t len)
+{
+	return len < UINT32_MAX ? (uint32_t)len : UINT32_MAX;
+}
+
+static inline void yonder_prep(struct yonder_op *op, enum yonder_opcode opcode,
+			       const void *key, size_t key_len, const void *value, size_t value_len,
+			       const void *aux, size_t aux_len)
+{
+	memset(op, 0, sizeof(*op));
+	op->opcode = (uint8_t)opcode;
+	op->key = (uintptr_t)key;
+	op->key_len = yonder_clamp_len(key_len);
+	op->value = (uintptr_t)value;
+	op->value_len = yonder_clamp_len(value_len);
+	op->aux = (uintptr_t)aux;
+	op->aux_len = yonder_clamp_len(aux_len);
+}
+
+static inline void yonder_prep_get(struct yonder_op *op, const void *key, size_t key_len,
+				   void *buf, size_t size)
+{
+	yonder_prep(op, YONDER_OP_GET, key, key_len, NULL, size, NULL, 0);
+	op->value = (uintptr_t)buf;
+}
+
+static inline void yonder_prep_put(struct yonder_op *op, const void *key, size_t key_len,
+				   const void *value, size_t value_len)
+{
+	yonder_prep(op, YONDER_OP_PUT, key, key_len, value, value_len, NULL, 0);
+}
+
+static inline void yonder_prep_insert(struct yonder_op *op, const void *key, size_t key_len,
+				      const void *value, size_t value_len)
+{
+	yonder_prep(op, YONDER_OP_INSERT, key, key_len, value, value_len, NULL, 0);
+}
+
+static inline void yonder_prep_replace(struct yonder_op *op, const void *key, size_t key_len,
+				       const void *value, size_t value_len)
+{
+	yonder_prep(op, YONDER_OP_REPLACE, key, key_len, value, value_len, NULL, 0);
+}
+
+static inline void yonder_prep_cas(struct yonder_op *op, const void *key, size_t key_len,
+				   const void *expected, size_t expected_len,
+				   const void *value, size_t value_len)
+{
+	yonder_prep(op, YONDER_OP_CAS, key, key_len, value, value_len, expected, expected_len);
+}
+
+static inline void yonder_prep_delete(struct yonder_op *op, const void *key, size_t key_len)
+{
+	yonder_prep(op, YONDER_OP_DELETE, key, key_len, NULL, 0, NULL, 0);
+}
+
+static inline void yonder_prep_scan(struct yonder_op *op, const void *from, size_t from_len,
+				    const void *to, size_t to_len, void *buf, size_t size,
+				    uint64_t limit)
+{
+	yonder_prep(op, YONDER_OP_SCAN, from, from_len, NULL, size, to, to_len);
+	op->value = (uintptr_t)buf;
+	op->limit = limit;
+}
+
+static inline void yonder_prep_count(struct yonder_op *op, const void *from, size_t from_len,
+				     const void *to, size_t to_len)
+{
+	yonder_prep(op, YONDER_OP_COUNT, from, from_len, NULL, 0, to, to_len);
+}
+
+/* A key and its value, in a buffer that something else owns. */
+struct yonder_item {
+	const void *key;
+	const void *value;
+	size_t key_len;
+	size_t value_len;
+};
+
+/* Points @item at the record of a scan's buffer at @at, and returns the next. */
+static inline const void *yonder_record_read(const void *at, struct yonder_item *item)
+{
+	const char *bytes = (const char *)at;
+	struct yonder_record record;
+
+	memcpy(&record, at, sizeof(record));
+	item->key = bytes + sizeof(record);
+	item->key_len = record.key_len;
+	item->value = bytes + sizeof(record) + record.key_len;
+	item->value_len = record.value_len;
+	return bytes + YONDER_RECORD_SIZE(record.key_len, record.value_len);
+}
+
+/*
+ * The keys from @from (inclusive) to @to (exclusive) that begin with @prefix.
+ * Whatever is left zero does not restrict, and a NULL range is the whole index.
+ */
+struct yonder_range {
+	const void *from;
+	const void *to;
+	const void *prefix;
+	size_t from_len;
+	size_t to_len;
+	size_t prefix_len;
+	uint64_t limit;		/* most records */
+	unsigned int flags;	/* YONDER_OP_REVERSE, _AFTER and _KEYS_ONLY */
+};
+
+int yonder_count(int fd, const struct yonder_range *range, uint64_t *count);
+
+/*
+ * An iterator copies its range, holds nothing in the kernel, and is for one
+ * thread at a time.
+ *
+ * yonder_iter_next() returns 1 with an item that is valid until the next call,
+ * or 0 at the end. After an error, another call resumes where it left off.
+ */
+struct yonder_iter;
+
+int yonder_iter_open(int fd, const struct yonder_range *range, struct yonder_iter **iter);
+int yonder_iter_next(struct yonder_iter *iter, struct yonder_item *item);
+void yonder_iter_close(struct yonder_iter *iter);
+
+/* Integers as eight bytes of key, which sort as the numbers do. */
+static inline void yonder_key_from_u64(void *key, uint64_t n)
+{
+	unsigned char *bytes = (unsigned char *)key;
+	int i;
+
+	for (i = 7; i >= 0; i--, n >>= 8)
+		bytes[i] = (unsigned char)n;
+}
+
+static inline uint64_t yonder_key_to_u64(const void *key)
+{
+	const unsigned char *bytes = (const unsigned char *)key;
+	uint64_t n = 0;
+	int i;
+
+	for (i = 0; i < 8; i++)
+		n = n << 8 | bytes[i];
+	return n;
+}
+
+static inline void yonder_key_from_s64(void *key, int64_t n)
+{
+	yonder_key_from_u64(key, (uint64_t)n ^ UINT64_C(1) << 63);
+}
+
+static inline int64_t yonder_key_to_s64(const void *key)
+{
+	return (int64_t)(yonder_key_to_u64(key) ^ UINT64_C(1) << 63);
+}
+
+/*
+ * Takes a lease on the bounds and prefix of @range for this host, or with
+ * YONDER_LEASE_NONE gives it up. It outlives @fd.
+ */
+int yonder_set_lease(int fd, const struct yonder_range *range, enum yonder_lease_mode mode);
+
+/* What this host's operations on the index have cost. */
+int yonder_get_stats(int fd, struct yonder_stats *stats);
+
+/* A name such as "round_trips", or NULL past the last counter. */
+const char *yonder_counter_name(unsigned int counter);
+
+/* @flags are YONDER_CHECK_*. Succeeds if the check ran: see @report->errors. */
+int yonder_index_check(int fd, unsigned int flags, struct yonder_check *report);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* _LIBYONDER_H */
