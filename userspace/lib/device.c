@@ -8,7 +8,7 @@
 
 #include "internal.h"
 
-const char *yonder_version(void)
+const char *yonder_library_version(void)
 {
 	return YONDER_VERSION;
 }

@@ -10,6 +10,7 @@
 #ifndef _LIBYONDER_H
 #define _LIBYONDER_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -24,7 +25,8 @@ extern "C" {
 const char *yonder_error(void);
 
 /* The library's version, such as "1.2.3". */
-const char *yonder_version(void);
+const char *yonder_library_version(void);
+int yonder_module_version(struct yonder_version *version);
 
 /* @flags are YONDER_OPEN_*, or zero to read only. Returns the descriptor. */
 int yonder_open(const char *name, unsigned int flags);
@@ -229,6 +231,33 @@ const char *yonder_counter_name(unsigned int counter);
 
 /* @flags are YONDER_CHECK_*. Succeeds if the check ran: see @report->errors. */
 int yonder_index_check(int fd, unsigned int flags, struct yonder_check *report);
+
+/*
+ * The pool. None of these takes a descriptor. @kind is an enum yonder_kind, or
+ * zero for any. Those that list return how many entries they give, and an array
+ * that they allocate is the caller's to free().
+ */
+int yonder_server_add(const char *addr);
+int yonder_server_remove(const char *addr);
+int yonder_server_list(struct yonder_server_info **servers);
+
+/* @on is the one server that is to hold the index, or NULL for any. */
+int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
+int yonder_object_drop(const char *name, unsigned int kind);
+
+/*
+ * While a server is down the list may lack objects. That sets @partial, and
+ * yonder_error() names the server; or, if @partial is NULL, fails with EHOSTDOWN.
+ */
+int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, bool *partial);
+
+int yonder_object_stat(const char *name, unsigned int kind, struct yonder_object_info *info);
+int yonder_object_shares(const char *name, struct yonder_share **shares);
+int yonder_object_holders(const char *name, struct yonder_holder **holders);
+
+/* As for files: an id of -1 stays as it is. */
+int yonder_object_chmod(const char *name, mode_t mode);
+int yonder_object_chown(const char *name, uid_t uid, gid_t gid);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: MIT
+/* Managing servers and objects. */
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "internal.h"
+
+/* Room for the first try at a list, and slack for what appears before the next. */
+#define LIST_SLACK	16
+
+static int manage(unsigned long command, void *arg, const char *why)
+{
+	int fd = yonder_device_open();
+	int err;
+
+	if (fd < 0)
+		return fd;
+	err = yonder_request(fd, command, arg, why);
+	close(fd);
+	return err;
+}
+
+/* Repeats a request until @array, which is part of @arg, has room for it all. */
+static int fetch(unsigned long command, void *arg, const char *why, struct yonder_array *array,
+		 size_t entry_size, void **result)
+{
+	void *entries = NULL;
+	int err;
+
+	do {
+		free(entries);
+		array->room = array->total + LIST_SLACK;
+		array->total = 0;
+		entries = calloc(array->room, entry_size);
+		if (!entries)
+			return yonder_fail_errno(-ENOMEM);
+		array->entries = (uintptr_t)entries;
+		err = manage(command, arg, why);
+	} while (!err && array->total > array->room);
+
+	if (err) {
+		free(entries);
+		return err;
+	}
+	*result = entries;
+	return (int)array->total;
+}
+
+static int set_addr(char field[YONDER_ADDR_SIZE], const char *addr)
+{
+	size_t len = strlen(addr);
+
+	if (len >= YONDER_ADDR_SIZE)
+		return yonder_fail(-EINVAL, "an address of %zu characters is past the limit of %d",
+				   len, YONDER_ADDR_SIZE - 1);
+	memcpy(field, addr, len + 1);
+	return 0;
+}
+
+int yonder_module_version(struct yonder_version *version)
+{
+	return manage(YONDER_IOC_VERSION, version, NULL);
+}
+
+static int change_server(unsigned long command, const char *addr)
+{
+	struct yonder_server_change req = {};
+
+	return set_addr(req.addr, addr) ?: manage(command, &req, req.why);
+}
+
+int yonder_server_add(const char *addr)
+{
+	return change_server(YONDER_IOC_SERVER_ADD, addr);
+}
+
+int yonder_server_remove(const char *addr)
+{
+	return change_server(YONDER_IOC_SERVER_REMOVE, addr);
+}
+
+int yonder_server_list(struct yonder_server_info **servers)
+{
+	struct yonder_list req = {};
+
+	return fetch(YONDER_IOC_SERVER_LIST, &req, req.why, &req.array, sizeof(**servers),
+		     (void **)servers);
+}
+
+int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy)
+{
+	struct yonder_create req = { .kind = YONDER_KIND_INDEX, .lease_policy = policy };
+
+	return yonder_set_name(req.name, name) ?: set_addr(req.on, on ?: "") ?:
+	       manage(YONDER_IOC_CREATE, &req, req.why);
+}
+
+int yonder_object_drop(const char *name, unsigned int kind)
+{
+	struct yonder_drop req = { .kind = kind };
+
+	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_DROP, &req, req.why);
+}
+
+int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, bool *partial)
+{
+	struct yonder_list req = { .kind = kind };
+	void *entries = NULL;
+	int nr, err = 0;
+
+	nr = fetch(YONDER_IOC_LIST, &req, req.why, &req.array, sizeof(**objects), &entries);
+	if (nr < 0)
+		return nr;
+	if (req.result_flags & YONDER_LIST_PARTIAL)
+		err = yonder_fail(-EHOSTDOWN, "%.*s", YONDER_WHY_SIZE, req.why);
+	if (partial) {
+		*partial = err;
+	} else if (err) {
+		free(entries);
+		return err;
+	}
+	*objects = entries;
+	return nr;
+}
+
+int yonder_object_stat(const char *name, unsigned int kind, struct yonder_object_info *info)
+{
+	struct yonder_info req = { .kind = kind };
+	int err;
+
+	err = yonder_set_name(req.name, name) ?: manage(YONDER_IOC_INFO, &req, req.why);
+	if (!err)
+		*info = req.object;
+	return err;
+}
+
+int yonder_object_shares(const char *name, struct yonder_share **shares)
+{
+	struct yonder_info req = {};
+
+	return yonder_set_name(req.name, name) ?:
+	       fetch(YONDER_IOC_INFO, &req, req.why, &req.shares, sizeof(**shares),
+		     (void **)shares);
+}
+
+int yonder_object_holders(const char *name, struct yonder_holder **holders)
+{
+	struct yonder_info req = {};
+
+	return yonder_set_name(req.name, name) ?:
+	       fetch(YONDER_IOC_INFO, &req, req.why, &req.holders, sizeof(**holders),
+		     (void **)holders);
+}
+
+int yonder_object_chmod(const char *name, mode_t mode)
+{
+	struct yonder_setattr req = { .valid = YONDER_ATTR_MODE, .mode = mode };
+
+	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_SETATTR, &req, req.why);
+}
+
+int yonder_object_chown(const char *name, uid_t uid, gid_t gid)
+{
+	struct yonder_setattr req = {};
+
+	if (uid != (uid_t)-1) {
+		req.valid |= YONDER_ATTR_UID;
+		req.uid = uid;
+	}
+	if (gid != (gid_t)-1) {
+		req.valid |= YONDER_ATTR_GID;
+		req.gid = gid;
+	}
+	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_SETATTR, &req, req.why);
+}
