@@ -33,16 +33,18 @@ shift $((OPTIND - 1))
 
 boot()
 {
-	guest_boot --cpus "$cpus" --memory "$memory" --limit $((limit + 120)) "$@" guest
-	[[ -n $bare ]] || guest_run guest pool_start
+	guest_boot --cpus "$cpus" --memory "$memory" --limit $((limit + 120)) "$@" solo
+	[[ -n $bare ]] || guest_run solo pool_start
 }
 
 # In the guest, on the serial port that QEMU joins to this terminal.
 prompt()
 {
 	export TERM=$1
-	stty -F /dev/ttyS1 rows "$2" cols "$3" 115200
-	setsid -wc bash --rcfile scripts/guest/bashrc -i <>/dev/ttyS1 >&0 2>&0 || true
+	{
+		stty rows "$2" cols "$3" 115200
+		setsid -wc bash --rcfile scripts/guest/bashrc -i || true
+	} <>/dev/ttyS1 >&0 2>&0
 }
 
 interact()
@@ -52,7 +54,7 @@ interact()
 	modes=$(stty -g </dev/tty) || die "a prompt needs a terminal; give a command instead"
 	read -r rows columns < <(stty size </dev/tty)
 	boot --terminal
-	guest_run -t "$limit" guest prompt "${TERM:-vt100}" "$rows" "$columns" || status=$?
+	guest_run -t "$limit" solo prompt "${TERM:-vt100}" "$rows" "$columns" || status=$?
 	stty "$modes" </dev/tty
 	return $status
 }
@@ -62,7 +64,7 @@ interact()
 if (($#)); then
 	limit=${limit:-300}
 	boot
-	guest_run -t "$limit" guest "$@"
+	guest_run -t "$limit" solo "$@"
 else
 	limit=${limit:-14400}
 	interact

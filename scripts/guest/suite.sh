@@ -14,20 +14,20 @@ run_test()
 {
 	local status=0
 
-	guest_run guest pool_start &&
-		guest_run -t $LIMIT guest "$1 2>&1" || status=$?
-	if guest_is_up guest && ! guest_run guest pool_stop; then
+	guest_run solo pool_start &&
+		guest_run -t $LIMIT solo "$1 2>&1" || status=$?
+	if guest_is_up solo && ! guest_run solo pool_stop; then
 		guest_fail "the pool did not stop cleanly"
-		guest_check guest
-		guest_kill guest
+		guest_check solo
+		guest_kill solo
 		return 1
 	fi
-	guest_check guest || { guest_kill guest; return 1; }
+	guest_check solo || { guest_kill solo; return 1; }
 	return $status
 }
 
 for command; do
-	guest_is_up guest || guest_boot --cpus 2 --limit $((LIMIT * ($# + 1))) guest
+	guest_is_up solo || guest_boot --cpus 2 --limit $((LIMIT * ($# + 1))) solo
 	name=${command%% *}
 	printf '\n@begin %s\n' "$KVER/$(basename "$name" .sh)"
 	run_test "$command"
