@@ -14,15 +14,18 @@ static inline u64 yonder_deadline_ms(unsigned int ms)
 }
 
 /* A time-out that does not end before @deadline; zero once that has passed. */
-static inline long yonder_jiffies_until(u64 deadline)
+static inline long yonder_jiffies_between(u64 now, u64 deadline)
 {
-	u64 now = ktime_get_boottime_ns();
-
 	if (deadline == U64_MAX)
 		return MAX_SCHEDULE_TIMEOUT;
 	if (deadline <= now)
 		return 0;
-	return min_t(u64, nsecs_to_jiffies64(deadline - now) + 2, MAX_JIFFY_OFFSET);
+	return min_t(u64, div_u64(deadline - now, TICK_NSEC) + 2, MAX_JIFFY_OFFSET);
+}
+
+static inline long yonder_jiffies_until(u64 deadline)
+{
+	return yonder_jiffies_between(ktime_get_boottime_ns(), deadline);
 }
 
 /* The result of a wait_*_killable_timeout() as zero, -ETIMEDOUT or -EINTR. */

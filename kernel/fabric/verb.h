@@ -15,6 +15,8 @@
 #include <linux/types.h>
 #include <linux/wait.h>
 
+struct scatterlist;
+
 /**
  * struct yonder_link - the public face of one connection
  * @id: never zero, never repeated by its server; what a held lock word holds
@@ -42,7 +44,11 @@ struct yonder_link {
 
 /*
  * Memory that verbs can use on any device: virtually contiguous, page aligned
- * and zeroed at first. A verb that stays within one page is one work request.
+ * and zeroed at first. A verb of up to a page is one work request. From posting
+ * to the end of the chain, a buffer belongs to the device.
+ *
+ * Creating and destroying one sleeps and takes a global lock, so keep them.
+ * Creating returns NULL when memory is short.
  */
 struct yonder_arena {
 	void *base;
@@ -63,6 +69,10 @@ enum yonder_verb_op {
 /* The most that a call sends, and the most that it gets back. */
 #define YONDER_CALL_MAX		16384
 
+/*
+ * A READ or WRITE with no @buf uses the pages of @sg instead, which the fabric
+ * maps for the time of the chain. Their lengths add up to @len.
+ */
 struct yonder_verb {
 	struct yonder_verb *next;
 	void *buf;		/* in the chain's arena */
@@ -78,6 +88,10 @@ struct yonder_verb {
 			void *reply;
 			u32 reply_len;	/* in: room; out: bytes, zero if refused */
 		};
+		struct {
+			struct scatterlist *sg;
+			u32 nents;
+		};
 	};
 	u8 op;
 	bool fence;
@@ -86,21 +100,26 @@ struct yonder_verb {
 /* One thread's view of the chains that it has in flight. */
 struct yonder_waiter {
 	wait_queue_head_t wq;		/* its lock guards the rest */
-	struct list_head posted;
+	struct list_head posted;	/* to be polled for, newest first */
+	struct list_head armed;		/* to end by interrupt */
+	struct list_head overdue;	/* the same, and no longer waited for */
 	struct list_head done;
 	bool kicked;
 };
 
 /**
  * struct yonder_chain - verbs that go to one lane behind one doorbell
- * @link: the connection, which the caller keeps alive until the chain ends
+ * @link: the connection, which the caller keeps alive until it has the chain back
  * @lane: which of its lanes
  * @arena: holds the verbs' buffers
  * @first: the verbs, any number of them
  * @status: zero; -ENOTCONN if nothing was sent; or -ECOMM if the connection
- *	failed with any part of the chain in flight
- * @waiter: who collects it
+ *	failed with any part of the chain in flight. Also -ENOMEM, with nothing
+ *	sent, if a scatterlist could not be mapped.
+ * @waiter: who collects it, or NULL
  * @waiter_node: on the waiter's lists
+ * @end: Without a waiter, called when the chain has ended, with bottom halves
+ *	off and perhaps before yonder_chain_post() returns. It may post.
  *
  * No verb of another chain comes between two of this one. Every chain ends,
  * within the connection's time-out at worst, and the device has then let go of
@@ -114,9 +133,19 @@ struct yonder_chain {
 	int status;
 	struct yonder_waiter *waiter;
 	struct list_head waiter_node;
+	void (*end)(struct yonder_chain *chain);
+
+	/* private: set up by posting */
+	struct list_head lane_node;
+	u64 posted_at;
+	u32 awaited;
+	u32 flags;
 };
 
-/* Never sleeps; a full send queue only delays the chain. */
+/*
+ * Never sleeps or allocates; a full send queue only delays the chain. Not for
+ * use with interrupts off.
+ */
 void yonder_chain_post(struct yonder_chain *chain);
 
 /* The lane that suits this CPU. */
