@@ -34,9 +34,13 @@ struct yonder_conn_info {
 	u32 version;
 	u32 mtu;
 	u32 nr_lanes;
-	u32 lease_ms;
+	u32 beat_ms;
+	u32 term_ms;
+	u32 fence_ms;
+	u32 threads;
 	bool device_locks;	/* the lock table is in the NIC's memory */
 	bool authenticated;
+	bool same_host;		/* the server's address is one of this host's */
 	char device[64];	/* the local RDMA device */
 };
 
@@ -44,30 +48,34 @@ struct yonder_conn_info {
  * struct yonder_message - something that the server sent
  * @op: what kind of notice it is, or what kind of request it answers
  * @status: of a reply: zero or a negative error number
- * @seq: its place among all the messages that the connection has received
- * @body: what follows the header; nothing in it has been checked
+ * @body: what follows the header, aligned to 8; nothing in it has been checked
  * @len: its length
+ * @ack_flags: out, for a notice: zero or YONDER_WIRE_UNCLEAN
  */
 struct yonder_message {
 	u32 op;
 	int status;
-	u64 seq;
 	const void *body;
 	u32 len;
+	u32 ack_flags;
 };
 
 /**
  * struct yonder_conn_ops - how a connection reports to its owner
- * @notice: The server sent something unasked.
+ * @claim: The server has named itself, and has not yet fenced this host's older
+ *	connection. Return an error, having failed the link, to stop there.
+ * @notice: The server asks for something. It is acked when this returns, with
+ *	the result: zero or a negative error number.
  * @late_reply: The answer to a request whose sender had stopped waiting.
  * @failed: The connection has failed. Called once, in any context.
  *
- * The first two are called one at a time and in the order of arrival, under
- * memalloc_noio_save(). They may sleep and make requests: neither replies nor
- * heartbeats wait for them.
+ * Each notice and late reply has a work item of its own, which runs under
+ * memalloc_noio_save(). It may sleep and make requests: nothing waits behind
+ * it. The server orders the notices of an object by sending one at a time.
  */
 struct yonder_conn_ops {
-	void (*notice)(void *owner, struct yonder_conn *conn, const struct yonder_message *msg);
+	int (*claim)(void *owner, struct yonder_conn *conn, u64 server_id);
+	int (*notice)(void *owner, struct yonder_conn *conn, struct yonder_message *msg);
 	void (*late_reply)(void *owner, struct yonder_conn *conn,
 			   const struct yonder_message *msg);
 	void (*failed)(void *owner);
@@ -75,16 +83,16 @@ struct yonder_conn_ops {
 
 /**
  * struct yonder_rpc - a request on the control queue pair, and its reply
- * @op: from wire.h
+ * @op: an enum yonder_wire_op
  * @request: the body to send, in any kind of memory
  * @request_len: its length
- * @reply: room for the body of the reply
- * @reply_min: a successful reply that is shorter breaks the protocol
+ * @reply: room for the body of a successful reply
+ * @reply_min: one that is shorter breaks the protocol
  * @reply_len: in: the room, to which a longer body is cut; out: bytes stored
+ * @why: NULL, or YONDER_WHY_SIZE bytes for the server's sentence on an error
  * @deadline: a ktime_get_boottime_ns() at which to give up
  * @unkillable: wait on even after a fatal signal
- * @answered: out: the result is the server's own, and @reply is filled in
- * @seq: out: as in struct yonder_message, to order the reply among notices
+ * @answered: out: the result is the server's own
  */
 struct yonder_rpc {
 	u32 op;
@@ -93,10 +101,10 @@ struct yonder_rpc {
 	void *reply;
 	u32 reply_min;
 	u32 reply_len;
+	char *why;
 	u64 deadline;
 	bool unkillable;
 	bool answered;
-	u64 seq;
 };
 
 /**
@@ -108,18 +116,15 @@ struct yonder_rpc {
  * connection: the reply then goes to late_reply().
  *
  * Return: zero or the server's error; -ENOTCONN if nothing was sent; -ECOMM if
- * the connection failed before the reply; -ETIMEDOUT; or -EINTR.
+ * the connection failed before the reply; -ETIMEDOUT; -EINTR; or -EMSGSIZE.
  */
 int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc);
 
 /* The same without waiting for the reply, which goes to late_reply(). Sleeps for room. */
 int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline);
 
-/*
- * Wait until the callbacks have returned for all that arrived before @seq. Not
- * from a callback. Zero, -ENOTCONN, -ETIMEDOUT or -EINTR.
- */
-int yonder_conn_wait_notices(struct yonder_conn *conn, u64 seq, u64 deadline);
+/* What this host calls itself to every server: random, for each load of the module. */
+u64 yonder_client_id(void);
 
 struct yonder_conn *yonder_conn_get(struct yonder_conn *conn);
 void yonder_conn_put(struct yonder_conn *conn);
@@ -134,14 +139,12 @@ bool yonder_conn_failed(const struct yonder_conn *conn);
 /**
  * struct yonder_conn_params - what to connect to
  * @addr: the server
- * @replaces: the id of the last connection to it, to be fenced first; or zero
  * @traffic: where to count; must last until yonder_conn_close() returns
  * @ops: the callbacks
  * @owner: their first argument
  */
 struct yonder_conn_params {
 	const struct sockaddr_storage *addr;
-	u64 replaces;
 	struct yonder_traffic __percpu *traffic;
 	const struct yonder_conn_ops *ops;
 	void *owner;
@@ -154,12 +157,12 @@ int yonder_conn_open(struct yonder_conn *conn);
 
 /*
  * Fail the connection if it has not yet, end its chains and requests, and give
- * back all that it had of the device, without any help from the server. No
- * callback starts afterwards, but one may still be running.
+ * back all that it had of the device, without any help from the server. A
+ * notice or late reply may still be running afterwards.
  */
 void yonder_conn_close(struct yonder_conn *conn);
 
-/* After closing: wait for that last callback. */
+/* After closing: wait for those. It must come before the last reference goes. */
 void yonder_conn_sync(struct yonder_conn *conn);
 
 /* After closing: a sentence that says why the connection failed. */

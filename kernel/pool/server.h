@@ -8,7 +8,7 @@
 
 #include <linux/kref.h>
 #include <linux/spinlock.h>
-#include <linux/workqueue.h>
+#include <linux/wait.h>
 #include <linux/yonder.h>
 
 #include "fabric/conn.h"
@@ -38,9 +38,9 @@ struct yonder_server {
 	struct kref ref;
 	struct sockaddr_storage addr;
 	struct yonder_traffic __percpu *traffic;
-	struct delayed_work work;
-	unsigned int backoff_ms;
-	u64 last_conn_id;
+	struct task_struct *thread;
+	wait_queue_head_t wq;
+	u64 claimed_id;			/* under the list's lock */
 
 	spinlock_t lock;		/* guards the rest */
 	enum yonder_server_phase phase;
@@ -66,15 +66,15 @@ struct yonder_server {
  * @late_reply: likewise
  *
  * All may sleep, and any may be NULL. @up and @down run in the server's own
- * work item, under memalloc_noio_save(), so one server holds up no other.
+ * thread, under memalloc_noio_save(), so one server holds up no other.
  */
 struct yonder_server_ops {
 	int (*added)(struct yonder_server *server);
 	int (*up)(struct yonder_server *server, struct yonder_conn *conn, u64 old_id);
 	void (*down)(struct yonder_server *server, struct yonder_conn *conn);
 	void (*removed)(struct yonder_server *server);
-	void (*notice)(struct yonder_server *server, struct yonder_conn *conn,
-		       const struct yonder_message *msg);
+	int (*notice)(struct yonder_server *server, struct yonder_conn *conn,
+		      struct yonder_message *msg);
 	void (*late_reply)(struct yonder_server *server, struct yonder_conn *conn,
 			   const struct yonder_message *msg);
 };
