@@ -3,9 +3,10 @@
  * One bounded cache for all indexes of a host. It knows nothing of trees: an
  * entry is bytes under a name, at a level. Lower levels leave first.
  *
- * Everything but creation, destruction and resizing is called under
- * rcu_read_lock() and never sleeps. Lookups take no lock. Callers serialise the
- * stores, hides and drops of any one name at YONDER_CACHE_BUCKET or _LEAF.
+ * Everything from yonder_cache_shrink() down, except purging, is called in task
+ * context under rcu_read_lock() and never sleeps. Lookups take no lock, and one
+ * that races with a change to its chain may miss. Callers serialise the stores,
+ * hides and drops of any one name at YONDER_CACHE_BUCKET or _LEAF.
  */
 #ifndef _YONDER_CACHE_H
 #define _YONDER_CACHE_H
@@ -26,6 +27,7 @@ struct yonder_name {
 	u64 what;
 };
 
+/* NULL if out of memory. A limit of a few KiB or less caches nothing. */
 struct yonder_cache *yonder_cache_create(size_t limit);
 void yonder_cache_destroy(struct yonder_cache *cache);
 int yonder_cache_resize(struct yonder_cache *cache, size_t limit);
@@ -43,7 +45,10 @@ void yonder_cache_purge(struct yonder_cache *cache, u64 owner);
  */
 const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_name name, u64 *stamp);
 
-/* Buckets and leaves are copied out. Returns the length, or zero on a miss. */
+/*
+ * Buckets and leaves are copied out. Returns the length, or zero on a miss,
+ * which may leave anything in @buf.
+ */
 u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_name name, void *buf, u32 size);
 
 /* Count a miss, and say whether the entry has now earned a place. */

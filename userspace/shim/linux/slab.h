@@ -6,6 +6,7 @@
 #include <linux/cache.h>
 #include <linux/log2.h>
 #include <linux/overflow.h>
+#include <linux/spinlock.h>
 #include <linux/string.h>
 #include <stdlib.h>
 
@@ -63,5 +64,78 @@ static inline size_t kmalloc_size_roundup(size_t size)
 #define kvmalloc_array			kmalloc_array
 #define kvcalloc			kcalloc
 #define kvfree				kfree
+
+#define SLAB_TYPESAFE_BY_RCU	0U
+
+/*
+ * Every cache is type-safe: freed objects are reused as they are, and go back
+ * to malloc() only with the cache. The free pointer lies before the object.
+ */
+struct kmem_cache {
+	size_t size;
+	void (*construct)(void *object);
+	struct shim_slab_cpu {
+		spinlock_t lock;	/* guards @free */
+		void **free;
+	} ____cacheline_aligned cpus[SHIM_CPUS];
+};
+
+static inline struct kmem_cache *kmem_cache_create(const char *name, unsigned int size,
+						   unsigned int align, unsigned int flags,
+						   void (*construct)(void *object))
+{
+	struct kmem_cache *cache = kzalloc(sizeof(*cache), GFP_KERNEL);
+
+	if (cache) {
+		cache->size = size;
+		cache->construct = construct;
+	}
+	return cache;
+}
+
+static inline void **shim_slab_pop(struct shim_slab_cpu *cpu)
+{
+	void **block;
+
+	spin_lock(&cpu->lock);
+	block = cpu->free;
+	if (block)
+		cpu->free = *block;
+	spin_unlock(&cpu->lock);
+	return block;
+}
+
+static inline void *kmem_cache_alloc(struct kmem_cache *cache, gfp_t gfp)
+{
+	void **block = shim_slab_pop(&cache->cpus[shim_cpu()]);
+
+	if (!block) {
+		block = kmalloc(sizeof(*block) + cache->size, gfp);
+		if (!block)
+			return NULL;
+		if (cache->construct)
+			cache->construct(block + 1);
+	}
+	return block + 1;
+}
+
+static inline void kmem_cache_free(struct kmem_cache *cache, void *object)
+{
+	struct shim_slab_cpu *cpu = &cache->cpus[shim_cpu()];
+	void **block = (void **)object - 1;
+
+	spin_lock(&cpu->lock);
+	*block = cpu->free;
+	cpu->free = block;
+	spin_unlock(&cpu->lock);
+}
+
+static inline void kmem_cache_destroy(struct kmem_cache *cache)
+{
+	for (unsigned int cpu = 0; cache && cpu < SHIM_CPUS; cpu++)
+		while (cache->cpus[cpu].free)
+			kfree(shim_slab_pop(&cache->cpus[cpu]));
+	kfree(cache);
+}
 
 #endif /* _SHIM_LINUX_SLAB_H */
