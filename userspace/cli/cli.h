@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The groups of commands, and what they share. */
+#ifndef YONDER_CLI_H
+#define YONDER_CLI_H
+
+#include <yonder.h>
+
+#include "command.h"
+#include "output.h"
+
+extern const struct command server_commands[];
+extern const struct command key_commands[];
+extern const struct command object_commands[];
+extern const struct command index_commands[];
+extern const struct command record_commands[];
+extern const struct command load_commands[];
+extern const struct command bench_commands[];
+
+/* Passes on what a library call returned, or exits with the library's reason. */
+static inline int must(int result)
+{
+	if (result < 0)
+		die(EXIT_TROUBLE, "%s", yonder_error());
+	return result;
+}
+
+/* An enum's name, from an array that a newer module may have outgrown. */
+#define NAME_OF(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : "unknown")
+
+/* server.c: ADDR[:PORT] with a host name made numeric. */
+struct phrase server_resolve(const char *addr);
+
+/* object.c: what indexes and regions have in common. */
+#define OPTION_YES { "yes", NULL, "do not ask, even on a terminal" }
+
+json_object *object_describe(const struct yonder_object_info *info);
+json_object *object_describe_shares(const char *name);
+int object_list(const struct args *args, enum yonder_kind kind, const struct column *columns);
+int object_drop(const struct args *args, enum yonder_kind kind);
+
+/* record.c: keys on the command line. */
+#define OPTION_HEX	{ "hex", NULL, "keys and values are in hex, both given and printed" }
+#define OPTION_FROM	{ "from", "KEY", "start at this key" }
+#define OPTION_TO	{ "to", "KEY", "end just before this key" }
+#define OPTION_PREFIX	{ "prefix", "KEY", "only keys that start with this" }
+
+struct yonder_range range_from_args(const struct args *args);
+
+#endif

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "feed.h"
+#include "progress.h"
+
+/* A batch goes out once it has this much, and the record that got it there may be the largest. */
+#define BATCH_BYTES	(1 << 20)
+#define ARENA_SIZE	(BATCH_BYTES + YONDER_KEY_MAX + YONDER_VALUE_MAX)
+
+struct run {
+	struct feed *feed;
+	const char *name;
+	int fd;
+	uint64_t size;		/* zero if not known */
+	struct progress progress;
+
+	size_t nr, used;
+	struct record records[FEED_BATCH];
+	char arena[ARENA_SIZE];
+};
+
+static _Noreturn void stop(struct run *run, uint64_t line, const char *why)
+{
+	const struct feed *feed = run->feed;
+
+	progress_end(&run->progress);
+	if (line)
+		complain("%s: line %" PRIu64 ": %s", run->name, line, why);
+	else
+		complain("%s: %s", run->name, why);
+	if (feed->done)
+		complain("%" PRIu64 " %s", feed->count, feed->done);
+	exit(EXIT_TROUBLE);
+}
+
+static void flush(struct run *run, bool acting)
+{
+	const struct record *failed = NULL;
+
+	if (acting && run->nr)
+		failed = run->feed->act(run->feed, run->records, run->nr);
+	if (failed)
+		stop(run, failed->line, yonder_error());
+	run->nr = 0;
+	run->used = 0;
+}
+
+static void keep(struct run *run, struct bytes *bytes)
+{
+	bytes->data = memcpy(run->arena + run->used, bytes->data, bytes->len);
+	run->used += bytes->len;
+}
+
+static void pass(struct run *run, bool acting)
+{
+	struct reader *reader = need(reader_open(run->fd, &run->feed->options));
+	const char *doing = run->feed->doing;
+	struct record record;
+	uint64_t count = 0;
+
+	progress_begin(&run->progress, acting || !doing ? doing : "checking", run->size);
+	while (reader_next(reader, &record)) {
+		keep(run, &record.key);
+		keep(run, &record.value);
+		run->records[run->nr++] = record;
+		count++;
+		if (run->nr == FEED_BATCH || run->used >= BATCH_BYTES) {
+			flush(run, acting);
+			progress_show(&run->progress, reader_bytes_read(reader), count);
+		}
+	}
+	flush(run, acting);
+	if (reader_error(reader))
+		stop(run, 0, reader_error(reader));
+
+	progress_end(&run->progress);
+	if (acting && reader_warning(reader))
+		complain("warning: %s: %s", run->name, reader_warning(reader));
+	reader_close(reader);
+}
+
+void feed_run(struct feed *feed)
+{
+	bool is_stdin = !feed->path || !strcmp(feed->path, "-");
+	struct run *run = allocate(1, sizeof(*run));
+	struct stat status;
+	off_t start;
+
+	run->feed = feed;
+	run->name = is_stdin ? "standard input" : feed->path;
+	run->fd = is_stdin ? STDIN_FILENO : open(feed->path, O_RDONLY | O_CLOEXEC);
+	if (run->fd < 0 || fstat(run->fd, &status))
+		die(EXIT_TROUBLE, "cannot open %s: %s", run->name, strerror(errno));
+	if (isatty(run->fd))
+		complain("reading from the terminal; end with Ctrl-D");
+
+	start = S_ISREG(status.st_mode) ? lseek(run->fd, 0, SEEK_CUR) : -1;
+	if (start >= 0 && status.st_size > start)
+		run->size = status.st_size - start;
+	if (start >= 0 && feed->check_first) {
+		pass(run, false);
+		if (lseek(run->fd, start, SEEK_SET) < 0)
+			stop(run, 0, strerror(errno));
+	}
+	pass(run, true);
+	free(run);
+}

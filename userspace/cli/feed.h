@@ -1,0 +1,31 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Feeding the records of a file to an index, a batch at a time. */
+#ifndef YONDER_CLI_FEED_H
+#define YONDER_CLI_FEED_H
+
+#include "cli.h"
+#include "input/reader.h"
+
+#define FEED_BATCH 1024
+
+struct feed {
+	const char *path;	/* NULL or "-" for standard input */
+	struct read_options options;
+	bool check_first;	/* read a seekable file through before acting on any of it */
+	const char *doing;	/* for the progress bar; NULL for none */
+	const char *done;	/* what became of those counted: "records went in" */
+
+	/*
+	 * Acts on up to FEED_BATCH records, and counts them in @count. Returns
+	 * NULL, or the first that failed, with the reason in yonder_error().
+	 */
+	const struct record *(*act)(struct feed *feed, const struct record *records, size_t nr);
+	const struct args *args;
+	int index;
+	uint64_t count;
+};
+
+/* On any error, exits with a message that says how far it got. */
+void feed_run(struct feed *feed);
+
+#endif

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* yonder load and yonder dump */
+#include <inttypes.h>
+
+#include "feed.h"
+
+#define LMDB_KEY_MAX 511
+
+static const struct record *put_records(struct feed *feed, const struct record *records, size_t nr)
+{
+	static struct yonder_op ops[FEED_BATCH];
+	const struct record *failed = NULL;
+	int err;
+
+	/* A batch applies the writes to one key in order, so the last of them wins. */
+	for (size_t i = 0; i < nr; i++)
+		yonder_prep_put(&ops[i], records[i].key.data, records[i].key.len,
+				records[i].value.data, records[i].value.len);
+	err = yonder_submit(feed->index, ops, nr);
+	for (size_t i = 0; i < nr; i++) {
+		feed->count += !ops[i].status;
+		if (!failed && (err ? ops[i].status : yonder_op_status(&ops[i])))
+			failed = &records[i];
+	}
+	return failed ?: err ? records : NULL;
+}
+
+static char parse_delimiter(const struct args *args)
+{
+	const char *text = arg_string(args, "delimiter");
+
+	if (!text)
+		return 0;
+	if (!strcmp(text, "tab") || !strcmp(text, "\\t"))
+		return '\t';
+	if (strlen(text) != 1 || strchr("\"\r\n", *text))
+		usage_error(args, "--delimiter takes one character, such as ';', or 'tab'");
+	return *text;
+}
+
+static struct read_options parse_read_options(const struct args *args)
+{
+	struct read_options options = {
+		.header = arg_flag(args, "header"),
+		.keys_only = arg_flag(args, "keys-only"),
+		.delimiter = parse_delimiter(args),
+		.skip = arg_number(args, "skip", 0, UINT32_MAX, 0),
+		.encoding = arg_string(args, "encoding"),
+		.key_column = arg_string(args, "key-column"),
+		.value_column = arg_string(args, "value-column"),
+	};
+
+	options.format = arg_choice(args, "format", options.delimiter ? READ_CSV : READ_TSV);
+	if (options.delimiter && options.format != READ_CSV)
+		usage_error(args, "--delimiter goes only with --format csv");
+	if (options.format == READ_MDB &&
+	    (options.header || options.key_column || options.value_column))
+		usage_error(args, "an LMDB dump has no header row and no columns to choose");
+	if (options.keys_only && options.value_column)
+		usage_error(args, "--keys-only and --value-column contradict each other");
+	return options;
+}
+
+static int load(const struct args *args)
+{
+	struct feed feed = {
+		.path = args->operand[1],
+		.options = parse_read_options(args),
+		.check_first = true,
+		.doing = "loading",
+		.done = "records went in",
+		.act = put_records,
+	};
+
+	feed.index = must(yonder_open(args->operand[0], YONDER_OPEN_WRITE));
+	feed_run(&feed);
+	must(yonder_close(feed.index));
+	printf("loaded %" PRIu64 " record%s\n", feed.count, feed.count == 1 ? "" : "s");
+	return EXIT_DONE;
+}
+
+static void print_dump_line(const void *data, size_t len)
+{
+	putchar_unlocked(' ');
+	output_hex((struct bytes){ data, len });
+	putchar_unlocked('\n');
+}
+
+/* mdb_load never grows its map, but the file is sparse, so too much costs nothing. */
+static uint64_t lmdb_map_size(const char *name)
+{
+	struct yonder_object_info info;
+
+	must(yonder_object_stat(name, YONDER_KIND_INDEX, &info));
+	return ((info.remote_bytes >> 20) * 16 + 256) << 20;
+}
+
+static int dump(const struct args *args)
+{
+	int fd = must(yonder_open(args->operand[0], 0));
+	uint64_t map_size = lmdb_map_size(args->operand[0]);
+	struct yonder_iter *iter;
+	struct yonder_item item;
+	bool too_long = false;
+
+	must(yonder_iter_open(fd, NULL, &iter));
+	printf("VERSION=3\nformat=bytevalue\ntype=btree\nmapsize=%" PRIu64 "\nHEADER=END\n", map_size);
+	while (must(yonder_iter_next(iter, &item))) {
+		print_dump_line(item.key, item.key_len);
+		print_dump_line(item.value, item.value_len);
+		too_long |= item.key_len > LMDB_KEY_MAX;
+	}
+	puts("DATA=END");
+	yonder_iter_close(iter);
+	if (too_long)
+		complain("warning: a key has %d bytes, which 'yonder load' takes but mdb_load does not",
+			 YONDER_KEY_MAX);
+	return EXIT_DONE;
+}
+
+const struct command load_commands[] = {
+	{
+		.name = "load",
+		.operands = "INDEX [FILE]",
+		.summary = "put the records of a file, or of standard input, in an index",
+		.example = "users users.csv --format csv --key-column email --value-column name",
+		.options = OPTIONS({ "format", "tsv|csv|mdb", "key, tab, value (default); CSV; or mdb_dump's" },
+				   { "header", NULL, "the first row names the columns" },
+				   { "keys-only", NULL, "take only keys, and give them empty values" },
+				   { "key-column", "COLUMN", "its name, or its number from 1" },
+				   { "value-column", "COLUMN", "likewise" },
+				   { "delimiter", "CHAR", "of a CSV file; by default found out" },
+				   { "skip", "N", "pass over N lines first, such as a title" },
+				   { "encoding", "NAME", "convert from this to UTF-8; 'bytes' converts nothing" }),
+		.run = load,
+	}, {
+		.name = "dump",
+		.operands = "INDEX",
+		.summary = "print every record without loss, in the format of LMDB's mdb_dump",
+		.example = "users >users.dump",
+		.run = dump,
+	},
+	{}
+};

@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* yonder status, and yonder server */
+#include <netdb.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "clock.h"
+
+#define POLL_US		20000
+#define WAIT_MAX	1e6
+
+static bool is_listed(const char *host)
+{
+	struct yonder_server_info *servers;
+	int nr = must(yonder_server_list(&servers));
+	bool listed = false;
+
+	for (int i = 0; i < nr; i++)
+		listed |= bytes_start_with(bytes_of(servers[i].addr), host) &&
+			  servers[i].addr[strlen(host)] == ':';
+	free(servers);
+	return listed;
+}
+
+static struct phrase numeric_host(const struct addrinfo *info)
+{
+	char digits[YONDER_ADDR_SIZE] = "";
+	struct phrase host;
+
+	getnameinfo(info->ai_addr, info->ai_addrlen, digits, sizeof(digits), NULL, 0, NI_NUMERICHOST);
+	snprintf(host.text, sizeof(host.text), info->ai_family == AF_INET6 ? "[%s]" : "%s", digits);
+	return host;
+}
+
+struct phrase server_resolve(const char *addr)
+{
+	const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+	const char *port = strchrnul(addr, ':');
+	struct addrinfo *infos;
+	struct phrase result;
+	char *host;
+	int err;
+
+	/* The module reads, and finds fault with, all that is not a name. */
+	if (*addr == '[' || addr + strspn(addr, "0123456789.") == port ||
+	    (*port && strchr(port + 1, ':'))) {
+		snprintf(result.text, sizeof(result.text), "%s", addr);
+		return result;
+	}
+
+	host = need(strndup(addr, port - addr));
+	err = getaddrinfo(host, NULL, &hints, &infos);
+	if (err)
+		die(EXIT_TROUBLE, "cannot find the address of '%s': %s", host, gai_strerror(err));
+
+	/* Of a host's several addresses, the one in the pool is the one meant. */
+	result = numeric_host(infos);
+	for (const struct addrinfo *info = infos->ai_next; info; info = info->ai_next)
+		if (is_listed(numeric_host(info).text))
+			result = numeric_host(info);
+	strncat(result.text, port, sizeof(result.text) - strlen(result.text) - 1);
+	freeaddrinfo(infos);
+	free(host);
+	return result;
+}
+
+static json_object *describe_server(const struct yonder_server_info *server)
+{
+	static const char *const states[] = {
+		[YONDER_STATUS_CONNECTING] = "connecting",
+		[YONDER_STATUS_UP] = "up",
+		[YONDER_STATUS_DOWN] = "down",
+	};
+	json_object *object = json_new();
+
+	json_add_text(object, "address", server->addr);
+	json_add_text(object, "state", NAME_OF(states, server->status));
+	if (server->id) {
+		json_add_text(object, "id", text_id(server->id).text);
+		json_add_count(object, "capacity_bytes", server->capacity);
+		json_add_count(object, "used_bytes", server->capacity - server->free);
+		json_add_count(object, "free_bytes", server->free);
+		json_add_text(object, "locks",
+			      server->flags & YONDER_SERVER_DEVICE_LOCKS ? "device" : "host");
+		json_add_count(object, "lock_words", server->lock_words);
+	}
+	if (server->status != YONDER_STATUS_UP && *server->error)
+		json_add_text(object, "error", server->error);
+	return object;
+}
+
+static json_object *describe_servers(const struct yonder_server_info *servers, int nr)
+{
+	json_object *array = json_new_array();
+
+	for (int i = 0; i < nr; i++)
+		json_append(array, describe_server(&servers[i]));
+	return array;
+}
+
+static void print_servers(json_object *array)
+{
+	output_table(array, COLUMNS({ "SERVER", "address" }, { "STATE", "state" },
+				    { "SIZE", "capacity_bytes" }, { "USED", "used_bytes" },
+				    { "FREE", "free_bytes" }, { "LOCK MEMORY", "locks" }));
+}
+
+static int count_up(const struct yonder_server_info *servers, int nr)
+{
+	int up = 0;
+
+	for (int i = 0; i < nr; i++)
+		up += servers[i].status == YONDER_STATUS_UP;
+	return up;
+}
+
+static int wait_for_servers(struct yonder_server_info **servers, double seconds)
+{
+	uint64_t deadline = now_ns() + (uint64_t)(seconds * NS_PER_SEC);
+
+	for (;;) {
+		int nr = must(yonder_server_list(servers));
+
+		if ((nr && count_up(*servers, nr) == nr) || now_ns() >= deadline)
+			return nr;
+		free(*servers);
+		usleep(POLL_US);
+	}
+}
+
+static int status(const struct args *args)
+{
+	struct yonder_server_info *servers;
+	int nr = wait_for_servers(&servers, arg_real(args, "wait", WAIT_MAX, 0));
+	json_object *report = json_new(), *array = describe_servers(servers, nr);
+	bool ok = nr && count_up(servers, nr) == nr;
+	struct yonder_version version;
+
+	must(yonder_module_version(&version));
+	json_add_bool(report, "ok", ok);
+	json_add_text(report, "module_version", version.release);
+	json_add_count(report, "servers_up", count_up(servers, nr));
+	json_add(report, "servers", array);
+	if (arg_flag(args, "json"))
+		output_json(report);
+	else
+		print_servers(array);
+
+	if (!nr)
+		complain("the pool has no servers; add one with 'yonder server add ADDR'");
+	for (int i = 0; i < nr; i++)
+		if (servers[i].status != YONDER_STATUS_UP)
+			complain("%s is not up: %s", servers[i].addr,
+				 *servers[i].error ? servers[i].error : "no answer yet");
+	json_object_put(report);
+	free(servers);
+	return ok ? EXIT_DONE : EXIT_TROUBLE;
+}
+
+static int server_list(const struct args *args)
+{
+	struct yonder_server_info *servers;
+	int nr = must(yonder_server_list(&servers));
+	json_object *array = describe_servers(servers, nr);
+
+	if (arg_flag(args, "json"))
+		output_json(array);
+	else
+		print_servers(array);
+	json_object_put(array);
+	free(servers);
+	return EXIT_DONE;
+}
+
+static int server_add(const struct args *args)
+{
+	must(yonder_server_add(server_resolve(args->operand[0]).text));
+	return EXIT_DONE;
+}
+
+static int server_remove(const struct args *args)
+{
+	must(yonder_server_remove(server_resolve(args->operand[0]).text));
+	return EXIT_DONE;
+}
+
+const struct command server_commands[] = {
+	{
+		.name = "status",
+		.operands = "",
+		.summary = "show the servers, and succeed only if all are up",
+		.example = "--wait 10",
+		.options = OPTIONS({ "wait", "SECONDS", "give them this long to come up" }, OPTION_JSON),
+		.run = status,
+	}, {
+		.name = "server list",
+		.operands = "",
+		.summary = "list the servers that this host knows",
+		.example = "--json",
+		.options = OPTIONS(OPTION_JSON),
+		.run = server_list,
+	}, {
+		.name = "server add",
+		.operands = "ADDR[:PORT]",
+		.summary = "add a server; it is connected in the background",
+		.example = "192.0.2.7:9663",
+		.run = server_add,
+	}, {
+		.name = "server remove",
+		.operands = "ADDR[:PORT]",
+		.summary = "make this host forget a server, whose data stays there",
+		.example = "192.0.2.7:9663",
+		.run = server_remove,
+	},
+	{}
+};
