@@ -1,0 +1,73 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <asm/byteorder.h>
+#include <linux/kernel.h>
+#include <linux/string.h>
+#include <linux/xxhash.h>
+#include <yonder/redo.h>
+
+#include "fence.h"
+
+static bool redo_is_whole(const struct yonder_redo *redo, const void *image)
+{
+	u64 seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
+	u32 len = le32_to_cpu(redo->len);
+
+	return len <= YONDER_REDO_MAX && le64_to_cpu(redo->sum) == (xxh64(image, len, seed) | 1);
+}
+
+static void replay_slot(struct fence *fence, struct yonder_redo *redo)
+{
+	const void *image = (void *)redo + YONDER_REDO_IMAGE;
+	u32 len = le32_to_cpu(redo->len);
+	void *target;
+
+	if (!redo_is_whole(redo, image))
+		return;
+
+	target = fence->ops->locate(fence, le64_to_cpu(redo->object), le32_to_cpu(redo->segment),
+				    le32_to_cpu(redo->offset), len);
+	if (target) {
+		memcpy(target, image, len);
+		fence->replays++;
+	}
+	/* The image is out before the record is retired, or the NIC frees a lock. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	redo->sum = 0;
+}
+
+/* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
+static bool may_hold(const struct fence *fence, u64 word)
+{
+	return word == fence->connection || word == __builtin_bswap64(fence->connection);
+}
+
+int fence_free_locks(struct fence *fence)
+{
+	u64 words[FENCE_READ_WORDS];
+
+	for (u32 first = 0; first < fence->lock_words; first += FENCE_READ_WORDS) {
+		u32 count = min_t(u32, fence->lock_words - first, FENCE_READ_WORDS);
+		int ret = fence->ops->read_locks(fence, first, count, words);
+
+		if (ret)
+			return ret;
+		for (u32 i = 0; i < count; i++) {
+			if (!may_hold(fence, words[i]))
+				continue;
+			ret = fence->ops->free_lock(fence, first + i);
+			if (ret < 0)
+				return ret;
+			fence->locks_freed += ret;
+		}
+	}
+	return 0;
+}
+
+int fence_connection(struct fence *fence)
+{
+	fence->ops->disconnect(fence);
+	for (u32 lane = 0; lane < fence->lanes; lane++)
+		replay_slot(fence, fence->slots + (size_t)lane * YONDER_REDO_SLOT);
+	return fence_free_locks(fence);
+}
