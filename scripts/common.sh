@@ -23,7 +23,7 @@ die()
 # wait_until SECONDS COMMAND...: poll until COMMAND succeeds, or fail.
 wait_until()
 {
-	local deadline=$((SECONDS + $1))
+	local deadline=$((SECONDS + $1 * ${YONDER_SLOWDOWN:-1}))
 
 	shift
 	until "$@"; do

@@ -13,6 +13,8 @@
 
 GUEST_MAX=4
 KVER=${KVER:-6.12}
+export YONDER_SLOWDOWN=1
+[[ $KVER != debug ]] || YONDER_SLOWDOWN=10
 SCRATCH=$(mktemp -d /tmp/yonder.XXXXXX)
 GUEST_STATE=$SCRATCH/.guests
 mkdir "$GUEST_STATE"
@@ -31,9 +33,8 @@ guest_fail()
 # Time limits stretch on the debug kernel, and for the long forms of tests.
 guest_seconds()
 {
-	local seconds=$1
+	local seconds=$(($1 * YONDER_SLOWDOWN))
 
-	[[ $KVER != debug ]] || seconds=$((seconds * 5))
 	[[ -z ${YONDER_SOAK-} ]] || seconds=$((seconds * 20))
 	echo "$seconds"
 }
@@ -160,9 +161,9 @@ guest_boot()
 		guest_launch "$name"
 	done
 	for name in "${names[@]}"; do
-		wait_until "$limit" guest_is_ready_or_down "$name" || true
+		wait_until 300 guest_is_ready_or_down "$name" || true
 		guest_is_up "$name" && continue
-		tail -n 40 "$GUEST_STATE/$name"/{qemu.log,console} >&2
+		cat "$GUEST_STATE/$name/qemu.log" >&2
 		guest_fail "guest $name did not boot" || exit
 	done
 }
@@ -256,7 +257,7 @@ guest_abandon()
 			tail -n 12 /proc/\$pid/task/*/{comm,stack} || true
 		done | head -n 100 | sed 's/^/# /' >&2
 		kill -KILL -- -$(<"$1/pid")")
-	guest_follow "$job" 10 3<"$job/out" 4<"$job/err" || true
+	guest_follow "$job" $((10 * YONDER_SLOWDOWN)) 3<"$job/out" 4<"$job/err" || true
 }
 
 # guest_run [-t SECONDS] NAME COMMAND...
@@ -302,7 +303,7 @@ guest_poweroff()
 
 	: >"$dir/dismissed"
 	guest_spawn "$1" busybox poweroff -f >/dev/null
-	wait_until "$(guest_seconds 60)" qemu_is_down "$dir" || true
+	wait_until 60 qemu_is_down "$dir" || true
 	grep -q 'reboot: Power down' "$dir/console" || guest_fail "guest $1 did not power off"
 }
 

@@ -107,7 +107,7 @@ module_load()
 	local status
 
 	module_insert "servers=${1:-$YONDER_SERVERS}" "${@:2}" || return
-	status=$(yonder status --wait 30) || { say "$status"; return 1; }
+	status=$(yonder status --wait $((30 * YONDER_SLOWDOWN))) || { say "$status"; return 1; }
 }
 
 module_unload()

@@ -8,9 +8,10 @@ QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none)
 BOOT_MODULES=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay
 	crc32_generic rdma_rxe rdma_ucm sch_netem)
 
+# QEMU's ACPI code for PCI interrupts takes the debug kernel minutes to interpret.
 # The stall detectors allow two minutes, so that a guest may be frozen for less.
 KERNEL_ARGS=(console=ttyS0 loglevel=5 mitigations=off tsc=reliable no_timer_check
-	cryptomgr.notests panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1
+	pci=noacpi cryptomgr.notests panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1
 	watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120 sysctl.kernel.hung_task_panic=1)
 
 # Soft-RoCE's packet buffers are left out: checking them would halve its speed.
@@ -147,7 +148,7 @@ qemu_saved_machine()
 		qemu_backends "$dir" null hubport,hubid=0
 		mkfifo "$dir/monitor.in"
 		: >"$dir/monitor.out"
-		qemu_start "$dir" 300 "${machine[@]}" "${backends[@]}" -monitor "pipe:$dir/monitor" </dev/null
+		qemu_start "$dir" 600 "${machine[@]}" "${backends[@]}" -monitor "pipe:$dir/monitor" </dev/null
 		wait_until 300 qemu_waits_or_is_down "$dir"
 		printf '%s\n' 'migrate_set_parameter max-bandwidth 100G' \
 			"migrate \"exec:cat >$dir/image\"" 'info migrate' quit 1<>"$dir/monitor.in"
