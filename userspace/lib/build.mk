@@ -31,3 +31,5 @@ installs += build/lib/libyonder.so:$(LIBDIR):link
 installs += build/lib/yonder.pc:$(LIBDIR)/pkgconfig:644
 installs += userspace/lib/yonder.h:$(INCLUDEDIR):644
 installs += uapi/linux/yonder.h:$(INCLUDEDIR)/linux:644
+installs += docs/man/libyonder.3:$(PREFIX)/share/man/man3:644
+installs += docs/man/yonder.4:$(PREFIX)/share/man/man4:644

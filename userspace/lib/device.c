@@ -26,7 +26,7 @@ int yonder_device_open(void)
 	case ENODEV:
 		/* Not ENOENT, which callers take for a missing index or key. */
 		if (!access("/sys/module/yonder", F_OK))
-			return yonder_fail(-ENODEV, "the yonder module is loaded, but %s is missing",
+			return yonder_fail(-ENODEV, "the module is loaded, but %s is missing",
 					   YONDER_DEVICE);
 		return yonder_fail(-ENODEV,
 				   "the yonder module is not loaded; run 'modprobe yonder servers=ADDR'");
@@ -52,7 +52,8 @@ int yonder_set_name(char field[YONDER_NAME_MAX + 1], const char *name)
 	size_t len = strlen(name);
 
 	if (len > YONDER_NAME_MAX)
-		return yonder_fail(-ENAMETOOLONG, "a name of %zu characters is past the limit of %d",
+		return yonder_fail(-ENAMETOOLONG,
+				   "a name of %zu characters is past the limit of %d",
 				   len, YONDER_NAME_MAX);
 	memcpy(field, name, len + 1);
 	return 0;

@@ -45,7 +45,7 @@ static const char *describe(int err)
 	case ENOSPC:
 		return "the pool is full; delete something, or add a server";
 	case ETIMEDOUT:
-		return "a server, lock or lease was out of reach for io_timeout; run 'yonder status'";
+		return "a server, lock or lease stayed out of reach for io_timeout";
 	case EIO:
 		return "the data was on a server that has lost it";
 	case EIDRM:

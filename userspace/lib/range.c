@@ -94,7 +94,7 @@ int yonder_bounds_init(struct yonder_bounds *bounds, const struct yonder_range *
 
 int yonder_count(int fd, const struct yonder_range *range, uint64_t *count)
 {
-	struct yonder_bounds bounds;
+	struct yonder_bounds bounds = {};
 	struct yonder_op op;
 	int err;
 
