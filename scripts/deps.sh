@@ -17,7 +17,7 @@ packages=(
 	busybox-static cpio qemu-system-x86
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
-	liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
+	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
 	# Lint
 	clang-tidy perl shellcheck sparse
 )

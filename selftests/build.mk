@@ -25,3 +25,29 @@ endef
 
 $(foreach source,$(wildcard selftests/*.c selftests/native/*.c selftests/tools/*.c), \
 	$(eval $(call one-file-program,$(basename $(source)))))
+
+selftests/lmdb-libs += -llmdb
+
+ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
+guest-tests += selftests/uapi32
+selftests/uapi32-srcs := selftests/uapi.c
+selftests/uapi32-cflags := -m32
+endif
+
+# The examples are built as their readers would build them, on the shared library.
+SHARED_LIBYONDER := build/lib/libyonder.so -Wl,-rpath,'$$ORIGIN/../lib'
+
+test-tools += examples/secondary_index examples/born
+examples/secondary_index-srcs := examples/secondary_index.c
+examples/secondary_index-cflags := $(LIBYONDER_CFLAGS)
+examples/secondary_index-libs := $(SHARED_LIBYONDER)
+examples/born-srcs := build/docs/born.c
+examples/born-cflags := $(LIBYONDER_CFLAGS)
+examples/born-libs := $(SHARED_LIBYONDER)
+
+build/docs/born.c: docs/programming.md
+	@mkdir -p $(@D)
+	$(Q)sed -n '/^```c$$/,/^```$$/{/^```/!p}' $< >$@
+
+# A scenario runs some of its cases.
+test-tools: build/selftests/ops

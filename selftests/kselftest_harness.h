@@ -8,6 +8,9 @@
 
 #include_next <kselftest_harness.h>
 
+/* A fixture's functions are not static. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+
 #define SOAK_STRETCH 20
 
 static inline void stretch_time_limits(void)

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <glob.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "must.h"
+#include "probe.h"
+
+#define CACHE_MB	"/sys/module/yonder/parameters/cache_mb"
+#define CACHE_BYTES	"/sys/class/misc/yonder/cache_bytes"
+#define RDMA_PORTS	"/sys/class/infiniband/*/ports/*/"
+
+/* The RDMA core serves a hardware counter from a copy for up to 10 ms. */
+#define COUNTER_LIFESPAN_US	20000
+
+struct meter meter_start(int fd)
+{
+	struct meter meter = { .fd = fd };
+
+	must(yonder_get_stats(fd, &meter.start));
+	return meter;
+}
+
+uint64_t meter_read(const struct meter *meter, enum yonder_counter counter)
+{
+	struct yonder_stats stats;
+
+	must(yonder_get_stats(meter->fd, &stats));
+	return stats.counter[counter] - meter->start.counter[counter];
+}
+
+struct yonder_check index_check(int fd)
+{
+	struct yonder_check report;
+
+	must(yonder_index_check(fd, 0, &report));
+	if (report.errors)
+		die("the check found %llu errors: %s", report.errors, report.why);
+	if (report.leaked_bytes || report.allocated_bytes != report.node_bytes + report.value_bytes)
+		die("of %llu bytes allocated, nodes have %llu, values %llu, and %llu leaked",
+		    report.allocated_bytes, report.node_bytes, report.value_bytes,
+		    report.leaked_bytes);
+	return report;
+}
+
+struct yonder_object_info index_stat(const char *name)
+{
+	struct yonder_object_info info;
+
+	must(yonder_object_stat(name, YONDER_KIND_INDEX, &info));
+	return info;
+}
+
+enum yonder_lease_mode index_lease(const char *name)
+{
+	enum yonder_lease_mode mode = YONDER_LEASE_NONE;
+	struct yonder_holder *holders;
+	int i, nr = must(yonder_object_holders(name, &holders));
+
+	for (i = 0; i < nr; i++)
+		if ((holders[i].flags & YONDER_HOLDER_SELF) && holders[i].mode > mode)
+			mode = holders[i].mode;
+	free(holders);
+	return mode;
+}
+
+static uint64_t read_number(const char *path)
+{
+	FILE *file = fopen(path, "r");
+	uint64_t n;
+
+	if (!file || fscanf(file, "%" SCNu64, &n) != 1)
+		die("cannot read a number from %s: %m", path);
+	fclose(file);
+	return n;
+}
+
+uint64_t packets_sent(void)
+{
+	uint64_t sum = 0;
+	glob_t found;
+	size_t i;
+
+	/* Soft-RoCE has only the first. */
+	if (glob(RDMA_PORTS "hw_counters/sent_pkts", 0, NULL, &found) &&
+	    glob(RDMA_PORTS "counters/port_xmit_packets", 0, NULL, &found))
+		die("no RDMA device counts its packets");
+	usleep(COUNTER_LIFESPAN_US);
+	for (i = 0; i < found.gl_pathc; i++)
+		sum += read_number(found.gl_pathv[i]);
+	globfree(&found);
+	return sum;
+}
+
+uint64_t cache_mb(void)
+{
+	return read_number(CACHE_MB);
+}
+
+void cache_mb_set(uint64_t mb)
+{
+	FILE *file = fopen(CACHE_MB, "w");
+
+	if (!file || fprintf(file, "%" PRIu64 "\n", mb) < 0 || fclose(file))
+		die("cannot write %" PRIu64 " to %s: %m", mb, CACHE_MB);
+}
+
+uint64_t cache_bytes(void)
+{
+	return read_number(CACHE_BYTES);
+}

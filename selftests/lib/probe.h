@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Looking at an index, and at the module, from outside. All of these die on failure. */
+#ifndef _SELFTESTS_PROBE_H
+#define _SELFTESTS_PROBE_H
+
+#include <yonder.h>
+
+/* What has been counted on an index since meter_start(). */
+struct meter {
+	int fd;
+	struct yonder_stats start;
+};
+
+struct meter meter_start(int fd);
+uint64_t meter_read(const struct meter *meter, enum yonder_counter counter);
+
+/* Dies unless the index is valid and has leaked nothing. */
+struct yonder_check index_check(int fd);
+
+struct yonder_object_info index_stat(const char *name);
+
+/* The strongest lease that this host has on any part of the index. */
+enum yonder_lease_mode index_lease(const char *name);
+
+/* Packets that this host's RDMA devices have sent. */
+uint64_t packets_sent(void);
+
+uint64_t cache_mb(void);
+void cache_mb_set(uint64_t mb);
+uint64_t cache_bytes(void);
+
+#endif /* _SELFTESTS_PROBE_H */

@@ -1,0 +1,34 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# A pool that is too small: puts fail with ENOSPC, nothing is lost, deletes
+# still work, and then puts work again.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../../scripts/guest.sh"
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+# overflow LEASES KEY_LEN VALUE_LEN FEWEST: at least FEWEST records fit first.
+overflow()
+{
+	local fitted
+
+	fitted=$(guest_run host "yonder index create t --leases $1; workload t overflow $2 $3")
+	guest_run host 'workload t check >/dev/null; yonder index drop t'
+	assert_le "$4" "$fitted"
+}
+
+test_values_fill_it()
+{
+	overflow off 8 16384 200
+}
+
+test_nodes_fill_it()
+{
+	overflow auto 512 8 2000
+}
+
+guest_boot --cpus 2 host
+guest_run host 'YONDER_SERVER_SIZE=4M pool_start'
+tap_main "$@"
