@@ -105,6 +105,9 @@ struct yonder_rpc {
 	u64 deadline;
 	bool unkillable;
 	bool answered;
+
+	/* private: */
+	int status;
 };
 
 /**

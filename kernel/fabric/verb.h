@@ -45,7 +45,8 @@ struct yonder_link {
 /*
  * Memory that verbs can use on any device: virtually contiguous, page aligned
  * and zeroed at first. A verb of up to a page is one work request. From posting
- * to the end of the chain, a buffer belongs to the device.
+ * to the end of the chain, a buffer belongs to the device; where DMA is not
+ * coherent, so do the cache lines that it touches.
  *
  * Creating and destroying one sleeps and takes a global lock, so keep them.
  * Creating returns NULL when memory is short.
@@ -71,7 +72,8 @@ enum yonder_verb_op {
 
 /*
  * A READ or WRITE with no @buf uses the pages of @sg instead, which the fabric
- * maps for the time of the chain. Their lengths add up to @len.
+ * maps for the time of the chain. Their lengths add up to @len. That of an
+ * atomic is 8.
  */
 struct yonder_verb {
 	struct yonder_verb *next;

@@ -131,7 +131,7 @@ struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadlin
  * Read it, look, and then wait for it to move: zero, -ETIMEDOUT or -EINTR.
  */
 unsigned long yonder_servers_epoch(void);
-int yonder_servers_wait(unsigned long epoch, u64 deadline);
+int yonder_servers_wait(unsigned long seen, u64 deadline);
 
 void yonder_server_report(struct yonder_server *server, struct yonder_server_report *report);
 

@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* From verbs to work requests: their DMA addresses, their layout, the doorbell. */
+
+#include <linux/scatterlist.h>
+
+#include "fabric/arena.h"
+#include "fabric/lane.h"
+#include "trace.h"
+
+static enum dma_data_direction direction(const struct yonder_verb *verb)
+{
+	return verb->op == YONDER_VERB_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+}
+
+static bool device_writes(const struct yonder_verb *verb)
+{
+	return verb->op != YONDER_VERB_WRITE && verb->op != YONDER_VERB_CALL;
+}
+
+static void unmap_verbs(struct yonder_conn *conn, struct yonder_chain *chain,
+			const struct yonder_verb *end)
+{
+	struct yonder_verb *verb;
+
+	for (verb = chain->first; verb != end; verb = verb->next) {
+		if (!verb->buf)
+			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction(verb));
+		else if (device_writes(verb) && yonder_arena_needs_sync(chain->arena, conn->slot))
+			yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
+	}
+}
+
+void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain)
+{
+	unmap_verbs(conn, chain, NULL);
+}
+
+static bool in_arena(const struct yonder_arena *arena, const struct yonder_verb *verb)
+{
+	return arena && verb->len <= arena->size &&
+	       (size_t)(verb->buf - arena->base) <= arena->size - verb->len;
+}
+
+static int map_verb(struct yonder_conn *conn, struct yonder_chain *chain, struct yonder_verb *verb)
+{
+	if (!verb->buf) {
+		if (!ib_dma_map_sg(conn->pd->device, verb->sg, verb->nents, direction(verb)))
+			return -ENOMEM;
+		chain->flags |= YONDER_CHAIN_MAPPED;
+		return 0;
+	}
+	/* A device would follow a stray address without complaint. */
+	if (WARN_ON_ONCE(!in_arena(chain->arena, verb)))
+		return -EINVAL;
+	if (unlikely(yonder_arena_needs_sync(chain->arena, conn->slot))) {
+		yonder_arena_sync_for_device(chain->arena, conn->slot, verb->buf, verb->len);
+		chain->flags |= YONDER_CHAIN_MAPPED;
+	}
+	return 0;
+}
+
+/* Hand the buffers to the device, and count them. */
+int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain)
+{
+	struct yonder_traffic *traffic = this_cpu_ptr(conn->traffic);
+	struct yonder_verb *verb;
+	int err;
+
+	for (verb = chain->first; verb; verb = verb->next) {
+		err = map_verb(conn, chain, verb);
+		if (unlikely(err)) {
+			unmap_verbs(conn, chain, verb);
+			chain->flags &= ~YONDER_CHAIN_MAPPED;
+			return err;
+		}
+		trace_yonder_verb(chain, verb);
+		if (verb->op == YONDER_VERB_CALL)
+			continue;
+		traffic->verbs++;
+		if (verb->op == YONDER_VERB_READ)
+			traffic->bytes_read += verb->len;
+		else if (verb->op == YONDER_VERB_WRITE)
+			traffic->bytes_written += verb->len;
+	}
+	traffic->chains++;
+	return 0;
+}
+
+/* Add to @wr as much of the lane's current verb as it has entries for, and move on. */
+static void gather(struct yonder_lane *lane, struct yonder_arena *arena, struct ib_send_wr *wr)
+{
+	const struct yonder_verb *verb = lane->verb;
+
+	if (!verb->buf && !lane->offset)
+		lane->sg = verb->sg;
+
+	while (lane->offset < verb->len && wr->num_sge < lane->max_sge) {
+		struct ib_sge *sge = &wr->sg_list[wr->num_sge++];
+
+		sge->lkey = lane->lkey;
+		sge->length = verb->len - lane->offset;
+		if (verb->buf) {
+			sge->addr = yonder_arena_dma(arena, lane->qp.conn->slot,
+						     verb->buf + lane->offset, &sge->length);
+		} else {
+			sge->addr = sg_dma_address(lane->sg);
+			sge->length = min(sge->length, sg_dma_len(lane->sg));
+			lane->sg = sg_next(lane->sg);
+		}
+		lane->offset += sge->length;
+	}
+}
+
+/* The CPU puts the bytes in the send queue, which saves the device a fetch. */
+static void put_inline(struct yonder_lane *lane, struct ib_send_wr *wr)
+{
+	wr->sg_list[wr->num_sge++] = (struct ib_sge){
+		.addr = (uintptr_t)lane->verb->buf,
+		.length = lane->verb->len,
+		.lkey = lane->lkey,
+	};
+	wr->send_flags |= IB_SEND_INLINE;
+	lane->offset = lane->verb->len;
+}
+
+static void build_transfer(struct yonder_lane *lane, struct yonder_chain *chain,
+			   struct ib_rdma_wr *rdma)
+{
+	const struct yonder_verb *verb = lane->verb;
+	bool write = verb->op == YONDER_VERB_WRITE;
+
+	rdma->wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
+	rdma->remote_addr = verb->raddr + lane->offset;
+	rdma->rkey = verb->rkey;
+	if (write && verb->buf && verb->len && verb->len <= lane->max_inline)
+		put_inline(lane, &rdma->wr);
+	else
+		gather(lane, chain->arena, &rdma->wr);
+}
+
+static void build_atomic(struct yonder_lane *lane, struct yonder_chain *chain,
+			 struct ib_atomic_wr *atomic)
+{
+	const struct yonder_verb *verb = lane->verb;
+	bool cas = verb->op == YONDER_VERB_CAS;
+
+	*atomic = (struct ib_atomic_wr){
+		.wr = atomic->wr,
+		.remote_addr = verb->raddr,
+		.compare_add = cas ? verb->compare : verb->swap,
+		.swap = cas ? verb->swap : 0,
+		.rkey = verb->rkey,
+	};
+	atomic->wr.opcode = cas ? IB_WR_ATOMIC_CMP_AND_SWP : IB_WR_ATOMIC_FETCH_AND_ADD;
+	gather(lane, chain->arena, &atomic->wr);
+}
+
+/* A message cannot be split, so one in too many pieces is refused too. */
+static bool build_call(struct yonder_lane *lane, struct yonder_chain *chain,
+		       struct ib_send_wr *wr, u64 now)
+{
+	struct yonder_verb *verb = lane->verb;
+
+	wr->opcode = IB_WR_SEND;
+	wr->num_sge = 1;
+	gather(lane, chain->arena, wr);
+	if (lane->offset == verb->len && yonder_call_begin(lane, chain, verb, wr->sg_list, now))
+		return true;
+	verb->reply_len = 0;
+	lane->offset = verb->len;
+	return false;
+}
+
+/* Whether the next piece of the lane's current verb has made a work request. */
+static bool build_wr(struct yonder_lane *lane, struct yonder_chain *chain, union yonder_wr *wr,
+		     struct yonder_burst *burst, u64 now)
+{
+	switch (lane->verb->op) {
+	case YONDER_VERB_READ:
+		build_transfer(lane, chain, &wr->rdma);
+		burst->effect = YONDER_EFFECT_FLUSHED;
+		return true;
+	case YONDER_VERB_WRITE:
+		build_transfer(lane, chain, &wr->rdma);
+		burst->effect = YONDER_EFFECT_UNFLUSHED;
+		return true;
+	case YONDER_VERB_CAS:
+	case YONDER_VERB_ADD:
+		build_atomic(lane, chain, &wr->atomic);
+		burst->effect = YONDER_EFFECT_FLUSHED;
+		return true;
+	default:
+		return build_call(lane, chain, &wr->send, now);
+	}
+}
+
+static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u64 now)
+{
+	struct yonder_lane_space *space = lane->space;
+	u32 most = min_t(u32, lane->room, YONDER_BURST_MAX);
+	u32 sges = 0;
+
+	while (lane->verb && burst->count < most && sges <= YONDER_BURST_MAX) {
+		union yonder_wr *wr = &space->wrs[burst->count];
+
+		wr->send = (struct ib_send_wr){
+			.next = &wr[1].send,
+			.sg_list = &space->sges[sges],
+			.send_flags = lane->verb->fence && !lane->offset ? IB_SEND_FENCE : 0,
+		};
+		if (build_wr(lane, burst->chain, wr, burst, now)) {
+			burst->count++;
+			sges += wr->send.num_sge;
+		}
+		if (lane->offset == lane->verb->len) {
+			lane->verb = lane->verb->next;
+			lane->offset = 0;
+		}
+	}
+}
+
+bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now)
+{
+	struct yonder_lane_space *space = lane->space;
+	struct yonder_burst *burst = &space->bursts[lane->bursts_posted % YONDER_LANE_DEPTH];
+	struct ib_send_wr *last;
+	int err;
+
+	lockdep_assert_held(&lane->lock);
+
+	if (!lane->verb)
+		lane->verb = chain->first;
+	*burst = (struct yonder_burst){ .chain = chain };
+	build_burst(lane, burst, now);
+	if (!burst->count)
+		return true;
+
+	last = &space->wrs[burst->count - 1].send;
+	last->next = NULL;
+	last->send_flags |= IB_SEND_SIGNALED;
+	lane->bursts_posted++;
+	lane->room -= burst->count;
+	chain->awaited++;
+	chain->flags |= YONDER_CHAIN_SENT;
+
+	err = ib_post_send(lane->qp.ib, &space->wrs[0].send, NULL);
+	if (unlikely(err))
+		return yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
+	return !lane->verb;
+}

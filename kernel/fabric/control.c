@@ -1,0 +1,555 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Nothing is posted, and no buffer touched, unless the connection is seen to be
+ * alive under the lock. Stopping takes that lock after the failure, and from
+ * then on has the queue pair to itself.
+ */
+
+#include <linux/ctype.h>
+#include <linux/sched/mm.h>
+
+#include "fabric/arena.h"
+#include "fabric/deadline.h"
+#include "fabric/lane.h"
+#include "trace.h"
+
+#define HEADER_SIZE	sizeof(struct yonder_wire_header)
+#define SHORTS		64
+#define SENDS		(YONDER_WIRE_REQUESTS + SHORTS)
+
+/* Error numbers from here up are the kernel's own, and must not reach a caller. */
+#define STATUS_LIMIT	ERESTARTSYS
+
+/* No message crosses a page, so each is contiguous for the device. */
+struct buffers {
+	u8 receives[YONDER_WIRE_SLOTS][YONDER_WIRE_MSG_MAX];
+	u8 requests[YONDER_WIRE_REQUESTS][YONDER_WIRE_MSG_MAX];
+	struct yonder_wire_header shorts[SHORTS];
+};
+
+static_assert(PAGE_SIZE % YONDER_WIRE_MSG_MAX == 0);
+
+static struct buffers *buffers(struct yonder_conn *conn)
+{
+	return conn->control.arena->base;
+}
+
+static void *receive_buffer(struct yonder_receive *receive)
+{
+	struct yonder_conn *conn = receive->conn;
+
+	return buffers(conn)->receives[receive - conn->control.receives];
+}
+
+static struct ib_sge give_to_device(struct yonder_conn *conn, void *buf, u32 len)
+{
+	struct ib_sge sge = { .length = len, .lkey = conn->pd->local_dma_lkey };
+
+	lockdep_assert_held(&conn->control.lock);
+	sge.addr = yonder_arena_dma(conn->control.arena, conn->slot, buf, &len);
+	yonder_arena_sync_for_device(conn->control.arena, conn->slot, buf, len);
+	return sge;
+}
+
+static void post_receive(struct yonder_receive *receive)
+{
+	struct yonder_conn *conn = receive->conn;
+	struct ib_sge sge = give_to_device(conn, receive_buffer(receive), YONDER_WIRE_MSG_MAX);
+	struct ib_recv_wr wr = { .wr_cqe = &receive->cqe, .sg_list = &sge, .num_sge = 1 };
+	int err = ib_post_recv(conn->control.qp.ib, &wr, NULL);
+
+	if (err)
+		yonder_conn_fail_to(conn, "post a receive", err);
+}
+
+static void post_send(struct yonder_conn *conn, struct ib_cqe *cqe,
+		      struct yonder_wire_header *header, u32 body_len)
+{
+	struct ib_sge sge = give_to_device(conn, header, HEADER_SIZE + body_len);
+	struct ib_send_wr wr = {
+		.wr_cqe = cqe,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IB_WR_SEND,
+		.send_flags = IB_SEND_SIGNALED,
+	};
+	int err;
+
+	trace_yonder_control(conn->link.id, header->type, header->op, le16_to_cpu(header->status),
+			     body_len);
+	err = ib_post_send(conn->control.qp.ib, &wr, NULL);
+	if (err)
+		yonder_conn_fail_to(conn, "send a message", err);
+}
+
+static void send_short(struct yonder_conn *conn, const struct yonder_wire_header *header)
+{
+	struct yonder_control *control = &conn->control;
+	struct yonder_wire_header *buf;
+
+	if (control->shorts_posted - control->shorts_done == SHORTS) {
+		yonder_conn_breach(conn, "it answers messages that it has not acknowledged");
+		return;
+	}
+	buf = &buffers(conn)->shorts[control->shorts_posted++ % SHORTS];
+	*buf = *header;
+	post_send(conn, &control->short_cqe, buf, 0);
+}
+
+/* Takes the lock if, and only if, the connection is alive. */
+static bool lock_alive(struct yonder_conn *conn)
+{
+	spin_lock_bh(&conn->control.lock);
+	if (!yonder_conn_failed(conn)) {
+		__release(&conn->control.lock);
+		return true;
+	}
+	spin_unlock_bh(&conn->control.lock);
+	return false;
+}
+
+static void unlock_alive(struct yonder_conn *conn)
+{
+	__acquire(&conn->control.lock);
+	spin_unlock_bh(&conn->control.lock);
+}
+
+static bool lock_completed(struct yonder_conn *conn, const struct ib_wc *wc)
+{
+	if (wc->status != IB_WC_SUCCESS)
+		return yonder_conn_fail_wc(conn, wc);
+	return lock_alive(conn);
+}
+
+static void short_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct yonder_conn *conn = cq->cq_context;
+
+	if (!lock_completed(conn, wc))
+		return;
+	conn->control.shorts_done++;
+	unlock_alive(conn);
+}
+
+static void request_sent(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct yonder_request *request = container_of(wc->wr_cqe, struct yonder_request, cqe);
+	struct yonder_conn *conn = cq->cq_context;
+
+	if (!lock_completed(conn, wc))
+		return;
+	request->sending = false;
+	if (!request->unanswered)
+		wake_up_all(&conn->wq);
+	unlock_alive(conn);
+}
+
+static struct yonder_request *request_of(struct yonder_conn *conn, u64 tag)
+{
+	return &conn->control.requests[do_div(tag, YONDER_WIRE_REQUESTS)];
+}
+
+static int status_of(const struct yonder_wire_header *header)
+{
+	u16 status = le16_to_cpu(header->status);
+
+	return status < STATUS_LIMIT ? -status : -EPROTO;
+}
+
+/* The sentence goes on to a log or a terminal. */
+static void copy_why(char *why, const char *body, u32 len)
+{
+	u32 i;
+
+	len = strnlen(body, min(len, YONDER_WHY_SIZE - 1U));
+	for (i = 0; i < len; i++)
+		why[i] = isascii(body[i]) && isprint(body[i]) ? body[i] : '?';
+	why[len] = '\0';
+}
+
+static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
+{
+	const void *body = receive_buffer(receive) + HEADER_SIZE;
+
+	rpc->status = status_of(&receive->header);
+	if (!rpc->status && receive->len < rpc->reply_min) {
+		yonder_conn_breach(receive->conn, "a reply is too short");
+		return;
+	}
+	rpc->reply_len = rpc->status ? 0 : min(rpc->reply_len, receive->len);
+	if (rpc->reply_len)
+		memcpy(rpc->reply, body, rpc->reply_len);
+	if (rpc->status && rpc->why)
+		copy_why(rpc->why, body, receive->len);
+	WRITE_ONCE(rpc->answered, true);
+}
+
+static void take_reply(struct yonder_receive *receive)
+{
+	struct yonder_conn *conn = receive->conn;
+	u64 tag = le64_to_cpu(receive->header.tag);
+	struct yonder_request *request = request_of(conn, tag);
+
+	if (!request->unanswered || request->tag != tag || request->op != receive->header.op) {
+		yonder_conn_breach(conn, "a reply matches no request");
+		return;
+	}
+	request->unanswered = false;
+	if (!request->rpc) {
+		request->answering = true;
+		queue_work(yonder_fabric_wq, &receive->work);
+		return;
+	}
+	answer(request->rpc, receive);
+	request->rpc = NULL;
+	post_receive(receive);
+	wake_up_all(&conn->wq);
+}
+
+static void take_notice(struct yonder_receive *receive)
+{
+	if (++receive->conn->control.notices > YONDER_WIRE_NOTICES)
+		yonder_conn_breach(receive->conn, "too many notices");
+	else
+		queue_work(yonder_fabric_wq, &receive->work);
+}
+
+static void take_echo(struct yonder_receive *receive)
+{
+	struct yonder_conn *conn = receive->conn;
+	struct yonder_control *control = &conn->control;
+
+	if (control->echoes == control->beats ||
+	    le64_to_cpu(receive->header.tag) != control->echoes) {
+		yonder_conn_breach(conn, "an echo matches no heartbeat");
+		return;
+	}
+	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
+	post_receive(receive);
+}
+
+static void take_message(struct yonder_receive *receive, u32 len)
+{
+	struct yonder_wire_header *header = &receive->header;
+	struct yonder_conn *conn = receive->conn;
+
+	if (len < HEADER_SIZE || len > YONDER_WIRE_MSG_MAX) {
+		yonder_conn_breach(conn, "a message has no header");
+		return;
+	}
+	yonder_arena_sync_for_cpu(conn->control.arena, conn->slot, receive_buffer(receive), len);
+	memcpy(header, receive_buffer(receive), HEADER_SIZE);
+	receive->len = len - HEADER_SIZE;
+	trace_yonder_control(conn->link.id, header->type, header->op, le16_to_cpu(header->status),
+			     receive->len);
+
+	if (header->type == YONDER_WIRE_REPLY)
+		take_reply(receive);
+	else if (header->type == YONDER_WIRE_NOTICE)
+		take_notice(receive);
+	else if (header->type == YONDER_WIRE_ECHO)
+		take_echo(receive);
+	else
+		yonder_conn_breach(conn, "a message is of no known type");
+}
+
+static void received(struct ib_cq *cq, struct ib_wc *wc)
+{
+	struct yonder_conn *conn = cq->cq_context;
+
+	if (!lock_completed(conn, wc))
+		return;
+	if (wc->opcode == IB_WC_RECV)
+		take_message(container_of(wc->wr_cqe, struct yonder_receive, cqe), wc->byte_len);
+	else
+		yonder_conn_breach(conn, "a message is not a SEND");
+	unlock_alive(conn);
+}
+
+static void deliver_notice(struct yonder_receive *receive, struct yonder_message *msg)
+{
+	struct yonder_wire_header ack = receive->header;
+	struct yonder_conn *conn = receive->conn;
+	int err = conn->ops->notice(conn->owner, conn, msg);
+
+	ack.type = YONDER_WIRE_ACK;
+	ack.status = cpu_to_le16(-err);
+	ack.flags = cpu_to_le32(msg->ack_flags);
+	if (!lock_alive(conn))
+		return;
+	conn->control.notices--;
+	post_receive(receive);
+	send_short(conn, &ack);
+	unlock_alive(conn);
+}
+
+static void deliver_late_reply(struct yonder_receive *receive, struct yonder_message *msg)
+{
+	struct yonder_conn *conn = receive->conn;
+
+	msg->status = status_of(&receive->header);
+	conn->ops->late_reply(conn->owner, conn, msg);
+	if (!lock_alive(conn))
+		return;
+	request_of(conn, le64_to_cpu(receive->header.tag))->answering = false;
+	post_receive(receive);
+	wake_up_all(&conn->wq);
+	unlock_alive(conn);
+}
+
+static void deliver(struct work_struct *work)
+{
+	struct yonder_receive *receive = container_of(work, struct yonder_receive, work);
+	struct yonder_conn *conn = receive->conn;
+	struct yonder_message msg = {
+		.op = receive->header.op,
+		.body = receive_buffer(receive) + HEADER_SIZE,
+		.len = receive->len,
+	};
+	unsigned int noio;
+
+	/* Opening has a deadline. Until it is over, the sender could be anybody. */
+	wait_event_idle(conn->wq, yonder_conn_ready(conn) || yonder_conn_failed(conn));
+	if (yonder_conn_failed(conn))
+		return;
+
+	noio = memalloc_noio_save();
+	if (receive->header.type == YONDER_WIRE_NOTICE)
+		deliver_notice(receive, &msg);
+	else
+		deliver_late_reply(receive, &msg);
+	memalloc_noio_restore(noio);
+}
+
+static struct yonder_request *free_request(struct yonder_control *control)
+{
+	struct yonder_request *request;
+
+	for (request = control->requests; request < control->requests + YONDER_WIRE_REQUESTS;
+	     request++)
+		if (!request->sending && !request->unanswered && !request->answering)
+			return request;
+	return NULL;
+}
+
+static void send_request(struct yonder_conn *conn, struct yonder_request *request,
+			 const struct yonder_rpc *rpc)
+{
+	unsigned int nr = request - conn->control.requests;
+	void *buf = buffers(conn)->requests[nr];
+	struct yonder_wire_header *header = buf;
+
+	request->tag = conn->control.next_tag++ * YONDER_WIRE_REQUESTS + nr;
+	request->op = rpc->op;
+	request->sending = true;
+	request->unanswered = true;
+
+	*header = (struct yonder_wire_header){
+		.type = YONDER_WIRE_REQUEST,
+		.op = rpc->op,
+		.tag = cpu_to_le64(request->tag),
+	};
+	if (rpc->request_len)
+		memcpy(buf + HEADER_SIZE, rpc->request, rpc->request_len);
+	this_cpu_inc(conn->traffic->requests);
+	post_send(conn, &request->cqe, header, rpc->request_len);
+}
+
+/* Whether to stop waiting for room. *@sent stays NULL if the connection has failed. */
+static bool try_send(struct yonder_conn *conn, struct yonder_rpc *rpc, bool awaited,
+		     struct yonder_request **sent)
+{
+	if (!lock_alive(conn))
+		return true;
+	*sent = free_request(&conn->control);
+	if (*sent) {
+		(*sent)->rpc = awaited ? rpc : NULL;
+		send_request(conn, *sent, rpc);
+	}
+	unlock_alive(conn);
+	return *sent;
+}
+
+static int rpc_sleep(const struct yonder_rpc *rpc, struct wait_queue_entry *wait)
+{
+	long timeout = yonder_jiffies_until(rpc->deadline);
+
+	if (!rpc->unkillable && fatal_signal_pending(current))
+		return -EINTR;
+	if (!timeout)
+		return -ETIMEDOUT;
+	wait_woken(wait, rpc->unkillable ? TASK_IDLE : TASK_KILLABLE, timeout);
+	return 0;
+}
+
+static int await_reply(struct yonder_conn *conn, struct yonder_request *request,
+		       struct yonder_rpc *rpc, struct wait_queue_entry *wait)
+{
+	int err = 0;
+
+	while (!err && !READ_ONCE(rpc->answered))
+		err = yonder_conn_failed(conn) ? -ECOMM : rpc_sleep(rpc, wait);
+
+	spin_lock_bh(&conn->control.lock);
+	if (rpc->answered)
+		err = rpc->status;
+	else
+		request->rpc = NULL;
+	spin_unlock_bh(&conn->control.lock);
+	return err;
+}
+
+static int do_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc, bool awaited)
+{
+	DEFINE_WAIT_FUNC(wait, woken_wake_function);
+	struct yonder_request *request = NULL;
+	int err = 0;
+
+	rpc->answered = false;
+	if (rpc->request_len > YONDER_WIRE_BODY_MAX)
+		return -EMSGSIZE;
+
+	add_wait_queue(&conn->wq, &wait);
+	while (!err && !try_send(conn, rpc, awaited, &request))
+		err = rpc_sleep(rpc, &wait);
+	if (!request)
+		err = err ?: -ENOTCONN;
+	else if (awaited)
+		err = await_reply(conn, request, rpc, &wait);
+	remove_wait_queue(&conn->wq, &wait);
+	return err;
+}
+
+int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc)
+{
+	return do_rpc(conn, rpc, true);
+}
+
+int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline)
+{
+	struct yonder_rpc rpc = {
+		.op = op,
+		.request = request,
+		.request_len = len,
+		.deadline = deadline,
+	};
+
+	return do_rpc(conn, &rpc, false);
+}
+
+static void send_beat(struct yonder_conn *conn, u64 now)
+{
+	struct yonder_control *control = &conn->control;
+	struct yonder_wire_header beat = {
+		.type = YONDER_WIRE_BEAT,
+		.tag = cpu_to_le64(control->beats),
+	};
+
+	if (control->beats - control->echoes == YONDER_WIRE_BEATS)
+		return;
+	control->beat_sent_at[control->beats++ % YONDER_WIRE_BEATS] = now;
+	send_short(conn, &beat);
+}
+
+static void heartbeat(struct timer_list *timer)
+{
+	struct yonder_conn *conn = container_of(timer, struct yonder_conn, control.timer);
+	u64 now = ktime_get_boottime_ns();
+	unsigned int i;
+
+	if (!yonder_conn_check(conn, now) || !lock_alive(conn))
+		return;
+	send_beat(conn, now);
+	mod_timer(timer, jiffies + msecs_to_jiffies(conn->info.beat_ms));
+	unlock_alive(conn);
+
+	if (yonder_conn_ready(conn))
+		for (i = 0; i < conn->link.nr_lanes; i++)
+			yonder_lane_watch(&conn->lanes[i]);
+}
+
+void yonder_control_start_beats(struct yonder_conn *conn)
+{
+	mod_timer(&conn->control.timer, jiffies);
+}
+
+void yonder_control_init(struct yonder_conn *conn)
+{
+	struct yonder_control *control = &conn->control;
+	unsigned int i;
+
+	spin_lock_init(&control->lock);
+	timer_setup(&control->timer, heartbeat, 0);
+	control->short_cqe.done = short_sent;
+	for (i = 0; i < YONDER_WIRE_REQUESTS; i++)
+		control->requests[i].cqe.done = request_sent;
+	for (i = 0; i < YONDER_WIRE_SLOTS; i++) {
+		control->receives[i].cqe.done = received;
+		control->receives[i].conn = conn;
+		INIT_WORK(&control->receives[i].work, deliver);
+	}
+}
+
+bool yonder_control_connect(struct yonder_conn *conn)
+{
+	struct yonder_control *control = &conn->control;
+	struct yonder_wire_connect request = {};
+	struct ib_qp_init_attr attr = {
+		.cap.max_send_wr = SENDS,
+		.cap.max_recv_wr = YONDER_WIRE_SLOTS,
+		.cap.max_send_sge = 1,
+		.cap.max_recv_sge = 1,
+	};
+	struct ib_cq *cq;
+
+	cq = ib_alloc_cq_any(conn->pd->device, conn, SENDS + YONDER_WIRE_SLOTS, IB_POLL_SOFTIRQ);
+	if (IS_ERR(cq))
+		return yonder_conn_fail_to(conn, "create a completion queue", PTR_ERR(cq));
+	control->cq = cq;
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	return yonder_qp_create(&control->qp, &attr) &&
+	       yonder_qp_connect(&control->qp, &request, 0);
+}
+
+bool yonder_control_start(struct yonder_conn *conn)
+{
+	struct yonder_control *control = &conn->control;
+	unsigned int i;
+
+	control->arena = yonder_arena_create(sizeof(struct buffers));
+	if (!control->arena)
+		return yonder_conn_fail_to(conn, "allocate message buffers", -ENOMEM);
+	if (!lock_alive(conn))
+		return false;
+	for (i = 0; i < YONDER_WIRE_SLOTS; i++)
+		post_receive(&control->receives[i]);
+	unlock_alive(conn);
+	return true;
+}
+
+void yonder_control_stop(struct yonder_conn *conn)
+{
+	struct yonder_control *control = &conn->control;
+
+	/* Wait for the last one who saw the connection alive. */
+	spin_lock_bh(&control->lock);
+	spin_unlock_bh(&control->lock);
+
+	del_timer_sync(&control->timer);
+	yonder_qp_destroy(&control->qp);
+	if (control->cq)
+		ib_free_cq(control->cq);
+	control->cq = NULL;
+}
+
+void yonder_control_free(struct yonder_conn *conn)
+{
+	struct yonder_control *control = &conn->control;
+	unsigned int i;
+
+	for (i = 0; i < YONDER_WIRE_SLOTS; i++)
+		cancel_work_sync(&control->receives[i].work);
+	yonder_arena_destroy(control->arena);
+	control->arena = NULL;
+}

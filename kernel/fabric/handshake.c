@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* HELLO and AUTH: each side proves that it has the pool key, which neither sends. */
+
+#include <crypto/algapi.h>
+#include <crypto/hash.h>
+#include <keys/user-type.h>
+#include <linux/key.h>
+#include <linux/keyctl.h>
+#include <linux/random.h>
+#include <linux/utsname.h>
+
+#include "fabric/deadline.h"
+#include "fabric/private.h"
+
+#define KEY_NAME	"yonder:pool"
+
+/* More lanes than this cost a NIC's cache more than they save in locking. */
+#define LANES_MAX	8
+
+/* A server's timings must be ones that a host can keep, and can wait out. */
+#define BEAT_MS_MIN	10
+#define FENCE_MS_MAX	(10 * 60 * MSEC_PER_SEC)
+
+struct handshake {
+	struct yonder_conn *conn;
+	struct crypto_shash *hmac;	/* NULL if this host has no key */
+	u64 deadline;
+	struct yonder_wire_hello hello;
+	struct yonder_wire_challenge challenge;
+};
+
+/* The caller is a kernel thread, so the user keyring is root's. */
+static struct key *find_key(void)
+{
+#ifdef CONFIG_KEYS
+	key_ref_t keyring, key;
+
+	keyring = lookup_user_key(KEY_SPEC_USER_KEYRING, 0, KEY_NEED_SEARCH);
+	if (IS_ERR(keyring))
+		return ERR_CAST(keyring);
+	key = keyring_search(keyring, &key_type_logon, KEY_NAME, false);
+	key_ref_put(keyring);
+	if (!IS_ERR(key))
+		return key_ref_to_ptr(key);
+	if (PTR_ERR(key) != -EAGAIN && PTR_ERR(key) != -ENOKEY)
+		return ERR_CAST(key);
+#endif
+	return NULL;
+}
+
+static int set_key(struct crypto_shash *hmac, struct key *key)
+{
+	const struct user_key_payload *payload;
+	int err = -EKEYREJECTED;
+
+	down_read(&key->sem);
+	payload = user_key_payload_locked(key);
+	if (payload && payload->datalen == YONDER_WIRE_KEY_SIZE)
+		err = crypto_shash_setkey(hmac, payload->data, payload->datalen);
+	up_read(&key->sem);
+	return err;
+}
+
+static bool load_key(struct handshake *hs)
+{
+	struct key *key = find_key();
+	struct crypto_shash *hmac;
+	int err;
+
+	if (!key)
+		return true;
+	if (IS_ERR(key))
+		return yonder_conn_fail_to(hs->conn, "read the pool key", PTR_ERR(key));
+
+	hmac = crypto_alloc_shash("hmac(sha256)", 0, 0);
+	err = PTR_ERR_OR_ZERO(hmac);
+	if (!err) {
+		hs->hmac = hmac;
+		err = set_key(hmac, key);
+	}
+	key_put(key);
+	if (err == -EKEYREJECTED)
+		return yonder_conn_fail(hs->conn,
+					"the pool key is not of %u bytes; run 'yonder key load'",
+					YONDER_WIRE_KEY_SIZE);
+	return !err || yonder_conn_fail_to(hs->conn, "set up HMAC-SHA256", err);
+}
+
+static bool prove(struct handshake *hs, const char *label, u8 *proof)
+{
+	SHASH_DESC_ON_STACK(desc, hs->hmac);
+	int err;
+
+	desc->tfm = hs->hmac;
+	err = crypto_shash_init(desc) ?:
+	      crypto_shash_update(desc, label, strlen(label)) ?:
+	      crypto_shash_update(desc, (u8 *)&hs->hello, sizeof(hs->hello)) ?:
+	      crypto_shash_finup(desc, (u8 *)&hs->challenge, sizeof(hs->challenge), proof);
+	shash_desc_zero(desc);
+	return !err || yonder_conn_fail_to(hs->conn, "compute HMAC-SHA256", err);
+}
+
+static bool exchange(struct handshake *hs, u32 op, const void *request, u32 request_len,
+		     void *reply, u32 reply_len)
+{
+	char why[YONDER_WHY_SIZE] = "";
+	struct yonder_rpc rpc = {
+		.op = op,
+		.request = request,
+		.request_len = request_len,
+		.reply = reply,
+		.reply_min = reply_len,
+		.reply_len = reply_len,
+		.why = why,
+		.deadline = hs->deadline,
+		.unkillable = true,
+	};
+	int err = yonder_rpc(hs->conn, &rpc);
+
+	if (!err)
+		return true;
+	if (!rpc.answered)
+		return yonder_conn_fail(hs->conn, "the server does not answer the handshake");
+	if (err == -EACCES)
+		return yonder_conn_fail(hs->conn, "wrong key: the server has another pool key");
+	return yonder_conn_fail(hs->conn, "the server refused the handshake: %s (%pe)", why,
+				ERR_PTR(err));
+}
+
+static bool say_hello(struct handshake *hs)
+{
+	struct yonder_wire_hello *hello = &hs->hello;
+	struct yonder_conn *conn = hs->conn;
+	bool open_to_all;
+
+	hello->client = cpu_to_le64(yonder_client_id());
+	hello->lanes = cpu_to_le32(min_t(u32, num_online_cpus(), LANES_MAX));
+	get_random_bytes(hello->nonce, sizeof(hello->nonce));
+	strscpy(hello->host, init_utsname()->nodename, sizeof(hello->host));
+	if (!exchange(hs, YONDER_REQ_HELLO, hello, sizeof(*hello), &hs->challenge,
+		      sizeof(hs->challenge)))
+		return false;
+
+	open_to_all = le32_to_cpu(hs->challenge.flags) & YONDER_WIRE_NO_AUTH;
+	if (open_to_all && hs->hmac)
+		return yonder_conn_fail(conn,
+					"this host has a pool key, and the server runs with --no-auth");
+	if (!open_to_all && !hs->hmac)
+		return yonder_conn_fail(conn, "the server wants a key; run 'yonder key load'");
+
+	conn->info.server_id = le64_to_cpu(hs->challenge.server);
+	conn->info.features = le64_to_cpu(hs->challenge.features & hello->features);
+	if (!conn->info.server_id)
+		return yonder_conn_breach(conn, "its id is zero");
+	return !conn->ops->claim(conn->owner, conn, conn->info.server_id);
+}
+
+static bool authenticate(struct handshake *hs, struct yonder_wire_welcome *welcome)
+{
+	u8 expected[YONDER_WIRE_PROOF_SIZE];
+	struct yonder_wire_auth auth = {};
+
+	if (hs->hmac && !prove(hs, YONDER_WIRE_CLIENT_LABEL, auth.proof))
+		return false;
+	if (!exchange(hs, YONDER_REQ_AUTH, &auth, sizeof(auth), welcome, sizeof(*welcome)))
+		return false;
+	if (!hs->hmac)
+		return true;
+	if (!prove(hs, YONDER_WIRE_SERVER_LABEL, expected))
+		return false;
+	hs->conn->info.authenticated = !crypto_memneq(expected, welcome->proof, sizeof(expected));
+	memzero_explicit(expected, sizeof(expected));
+	return hs->conn->info.authenticated ||
+	       yonder_conn_fail(hs->conn, "wrong key: the server cannot prove the pool key");
+}
+
+static bool take_welcome(struct handshake *hs, const struct yonder_wire_welcome *welcome)
+{
+	struct yonder_conn_info *info = &hs->conn->info;
+	struct yonder_link *link = &hs->conn->link;
+
+	info->nr_lanes = le32_to_cpu(welcome->lanes);
+	info->beat_ms = le32_to_cpu(welcome->beat_ms);
+	info->term_ms = le32_to_cpu(welcome->term_ms);
+	info->fence_ms = le32_to_cpu(welcome->fence_ms);
+	info->threads = le32_to_cpu(welcome->threads);
+	info->device_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_DEVICE_LOCKS;
+
+	link->id = le64_to_cpu(welcome->connection);
+	link->lock_rkey = le32_to_cpu(welcome->lock_rkey);
+	link->lock_groups = le32_to_cpu(welcome->lock_groups);
+	link->redo_rkey = le32_to_cpu(welcome->redo_rkey);
+	link->redo_addr = le64_to_cpu(welcome->redo_addr);
+	link->can_call = info->threads;
+
+	if (!link->id || !link->lock_groups)
+		return yonder_conn_breach(hs->conn, "it gives no connection id or no lock table");
+	if (!info->nr_lanes || info->nr_lanes > le32_to_cpu(hs->hello.lanes))
+		return yonder_conn_breach(hs->conn, "it grants no lane, or too many");
+	if (info->beat_ms < BEAT_MS_MIN || info->term_ms <= info->beat_ms ||
+	    info->fence_ms < info->term_ms || info->fence_ms > FENCE_MS_MAX)
+		return yonder_conn_breach(hs->conn, "its time-outs make no sense");
+	return true;
+}
+
+bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welcome)
+{
+	struct handshake hs = {
+		.conn = conn,
+		.deadline = yonder_deadline_ms(YONDER_WIRE_HANDSHAKE_MS),
+	};
+	bool ok = load_key(&hs) && say_hello(&hs);
+	u64 sent_at = ktime_get_boottime_ns();
+
+	ok = ok && authenticate(&hs, welcome) && take_welcome(&hs, welcome);
+	if (ok)
+		yonder_conn_renew(conn, sent_at);
+	if (hs.hmac)
+		crypto_free_shash(hs.hmac);
+	return ok;
+}

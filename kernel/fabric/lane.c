@@ -1,0 +1,396 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/slab.h>
+
+#include "fabric/lane.h"
+#include "trace.h"
+
+/* A bucket. Beyond that the CPU's copy costs more than the device's fetch. */
+#define INLINE_WANTED		256
+
+/* One stall must not keep the average up for long. */
+#define ROUND_TRIP_NS_MAX	(10 * NSEC_PER_MSEC)
+
+/* One hold of a lane's lock, with the chains whose callbacks are due after it. */
+struct visit {
+	struct yonder_lane *lane;
+	struct list_head ended;
+	u64 now;
+};
+
+static void enter(struct visit *visit, struct yonder_lane *lane)
+	__acquires(&visit->lane->lock)
+{
+	visit->lane = lane;
+	visit->now = 0;
+	INIT_LIST_HEAD(&visit->ended);
+	spin_lock_bh(&visit->lane->lock);
+}
+
+/* The lane may be gone as soon as its lock is dropped. */
+static void leave(struct visit *visit)
+	__releases(&visit->lane->lock)
+{
+	struct yonder_chain *chain, *next;
+
+	spin_unlock(&visit->lane->lock);
+	list_for_each_entry_safe(chain, next, &visit->ended, lane_node)
+		chain->end(chain);
+	local_bh_enable();
+}
+
+/* Most polls find nothing, and need no clock. */
+static u64 now(struct visit *visit)
+{
+	if (!visit->now)
+		visit->now = ktime_get_boottime_ns();
+	return visit->now;
+}
+
+static void note_round_trip(struct yonder_lane *lane, u64 ns)
+{
+	u32 sample = min_t(u64, ns, ROUND_TRIP_NS_MAX);
+
+	WRITE_ONCE(lane->round_trip_ns, lane->round_trip_ns - lane->round_trip_ns / 8 + sample / 8);
+}
+
+static void end_chain(struct visit *visit, struct yonder_chain *chain, int status)
+{
+	struct yonder_lane *lane = visit->lane;
+
+	if (chain->flags & YONDER_CHAIN_MAPPED)
+		yonder_chain_unmap(lane->qp.conn, chain);
+	if (chain->flags & YONDER_CHAIN_LISTENING)
+		lane->listeners--;
+	chain->flags |= YONDER_CHAIN_ENDED;
+	chain->status = status;
+	trace_yonder_chain_end(chain, now(visit));
+
+	if (!chain->waiter) {
+		list_move_tail(&chain->lane_node, &visit->ended);
+		return;
+	}
+	if (chain->flags & YONDER_CHAIN_SENT)
+		note_round_trip(lane, now(visit) - chain->posted_at);
+	list_del(&chain->lane_node);
+	yonder_waiter_deliver(chain);
+}
+
+/* A chain awaits its turn in the backlog, each of its bursts, and each answer. */
+static void arrive(struct visit *visit, struct yonder_chain *chain)
+{
+	if (!--chain->awaited)
+		end_chain(visit, chain, 0);
+}
+
+static void drain_backlog(struct visit *visit)
+{
+	struct yonder_lane *lane = visit->lane;
+
+	while (lane->room && !list_empty(&lane->backlog) &&
+	       yonder_conn_check(lane->qp.conn, now(visit))) {
+		struct yonder_chain *chain;
+
+		chain = list_first_entry(&lane->backlog, struct yonder_chain, lane_node);
+		if (yonder_burst_post(lane, chain, now(visit))) {
+			list_move_tail(&chain->lane_node, &lane->flying);
+			arrive(visit, chain);
+		}
+	}
+}
+
+static struct yonder_chain *burst_done(struct yonder_lane *lane)
+{
+	struct yonder_burst *burst = &lane->space->bursts[lane->bursts_done++ % YONDER_LANE_DEPTH];
+
+	lane->room += burst->count;
+	if (burst->effect != YONDER_EFFECT_NONE)
+		WRITE_ONCE(lane->unflushed, burst->effect == YONDER_EFFECT_UNFLUSHED);
+	return burst->chain;
+}
+
+/* After an error no completion is believed: closing ends what is left. */
+static void complete_one(struct visit *visit, const struct ib_wc *wc)
+{
+	struct yonder_lane *lane = visit->lane;
+	struct yonder_chain *chain = NULL;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS))
+		yonder_conn_fail_wc(lane->qp.conn, wc);
+	else if (wc->opcode & IB_WC_RECV)
+		chain = yonder_call_answered(lane, wc);
+	else
+		chain = burst_done(lane);
+
+	if (likely(chain))
+		arrive(visit, chain);
+	else
+		lane->open = false;
+}
+
+static void reap(struct visit *visit)
+{
+	struct yonder_lane *lane = visit->lane;
+	int i, count = YONDER_POLL_BATCH;
+
+	while (lane->open && count == YONDER_POLL_BATCH) {
+		count = ib_poll_cq(lane->cq, YONDER_POLL_BATCH, lane->space->wcs);
+		if (count <= 0)
+			break;
+		lane->progress_at = now(visit);
+		for (i = 0; i < count && lane->open; i++)
+			complete_one(visit, &lane->space->wcs[i]);
+	}
+	drain_backlog(visit);
+}
+
+/* Ask for an interrupt. What came before the asking gives none, and is fetched. */
+static void arm(struct yonder_lane *lane)
+{
+	if (lane->open &&
+	    ib_req_notify_cq(lane->cq, IB_CQ_NEXT_COMP | IB_CQ_REPORT_MISSED_EVENTS) > 0)
+		irq_poll_sched(&lane->irq_poll);
+}
+
+static void listen(struct yonder_lane *lane, struct yonder_chain *chain)
+{
+	if (chain->flags & (YONDER_CHAIN_ENDED | YONDER_CHAIN_LISTENING))
+		return;
+	chain->flags |= YONDER_CHAIN_LISTENING;
+	if (!lane->listeners++)
+		arm(lane);
+}
+
+static void cq_interrupt(struct ib_cq *cq, void *context)
+{
+	struct yonder_lane *lane = context;
+
+	irq_poll_sched(&lane->irq_poll);
+}
+
+static void cq_event(struct ib_event *event, void *context)
+{
+	struct yonder_lane *lane = context;
+
+	yonder_conn_fail(lane->qp.conn, "a completion queue failed: %s",
+			 ib_event_msg(event->event));
+}
+
+/* The depth of the send queue bounds the work, so there is no need of the budget. */
+static int cq_softirq(struct irq_poll *irq_poll, int budget)
+{
+	struct yonder_lane *lane = container_of(irq_poll, struct yonder_lane, irq_poll);
+	struct visit visit;
+
+	enter(&visit, lane);
+	reap(&visit);
+	irq_poll_complete(irq_poll);
+	if (lane->listeners)
+		arm(lane);
+	leave(&visit);
+	return 0;
+}
+
+static int admit(struct visit *visit, struct yonder_chain *chain)
+{
+	struct yonder_lane *lane = visit->lane;
+	int err;
+
+	if (!yonder_conn_check(lane->qp.conn, now(visit)))
+		return -ENOTCONN;
+	err = yonder_chain_map(lane->qp.conn, chain);
+	if (unlikely(err))
+		return err;
+
+	if (list_empty(&lane->backlog) && list_empty(&lane->flying))
+		lane->progress_at = now(visit);
+	list_add_tail(&chain->lane_node, &lane->backlog);
+	if (!chain->waiter)
+		listen(lane, chain);
+	drain_backlog(visit);
+	return 0;
+}
+
+void yonder_chain_post(struct yonder_chain *chain)
+{
+	struct visit visit;
+	int err;
+
+	enter(&visit, yonder_chain_lane(chain));
+	INIT_LIST_HEAD(&chain->lane_node);
+	chain->posted_at = now(&visit);
+	chain->awaited = 1;
+	chain->flags = 0;
+	if (chain->waiter)
+		yonder_waiter_add(chain);
+	err = admit(&visit, chain);
+	if (unlikely(err))
+		end_chain(&visit, chain, err);
+	leave(&visit);
+}
+
+bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain)
+{
+	struct visit visit;
+	bool ended;
+
+	enter(&visit, lane);
+	reap(&visit);
+	ended = chain->flags & YONDER_CHAIN_ENDED;
+	leave(&visit);
+	return ended;
+}
+
+void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
+{
+	spin_lock_bh(&lane->lock);
+	listen(lane, chain);
+	spin_unlock_bh(&lane->lock);
+}
+
+void yonder_lane_watch(struct yonder_lane *lane)
+{
+	struct yonder_conn *conn = lane->qp.conn;
+	u64 term = (u64)conn->info.term_ms * NSEC_PER_MSEC;
+	struct visit visit;
+	u64 long_ago;
+
+	enter(&visit, lane);
+	reap(&visit);
+	long_ago = now(&visit) - min(term, now(&visit));
+	if (lane->bursts_done != lane->bursts_posted && lane->progress_at < long_ago)
+		yonder_conn_fail(conn, "no verb has completed for %u ms", conn->info.term_ms);
+	else if (lane->open && yonder_calls_older(lane, long_ago))
+		yonder_conn_fail(conn, "a call went unanswered for %u ms", conn->info.term_ms);
+	leave(&visit);
+}
+
+u32 yonder_link_lane(const struct yonder_link *link)
+{
+	return raw_smp_processor_id() % link->nr_lanes;
+}
+
+bool yonder_lane_unflushed(struct yonder_link *link, u32 lane)
+{
+	return READ_ONCE(yonder_link_conn(link)->lanes[lane].unflushed);
+}
+
+void yonder_lane_init(struct yonder_lane *lane)
+{
+	spin_lock_init(&lane->lock);
+	INIT_LIST_HEAD(&lane->backlog);
+	INIT_LIST_HEAD(&lane->flying);
+	irq_poll_init(&lane->irq_poll, YONDER_LANE_DEPTH, cq_softirq);
+}
+
+static bool create_queues(struct yonder_lane *lane, unsigned int nr)
+{
+	struct yonder_conn *conn = lane->qp.conn;
+	struct ib_device *device = conn->pd->device;
+	const struct ib_device_attr *limits = &device->attrs;
+	struct ib_cq_init_attr cq_attr = { .comp_vector = nr % max(device->num_comp_vectors, 1) };
+	struct ib_qp_init_attr attr = {};
+	struct ib_cq *cq;
+
+	/* A provider may keep part of a send queue for itself, hence the half. */
+	lane->room = min3(YONDER_LANE_DEPTH, limits->max_qp_wr / 2,
+			  limits->max_cqe - YONDER_WIRE_CALLS);
+	lane->max_sge = min3(YONDER_SGE_MAX, limits->max_send_sge, limits->max_sge_rd);
+	lane->lkey = conn->pd->local_dma_lkey;
+	if (lane->max_sge < 2)
+		return yonder_conn_fail(conn, "RDMA device %s cannot gather two buffers in a verb",
+					conn->info.device);
+
+	/* ib_alloc_cq() would keep the queue either always armed or never. */
+	cq_attr.cqe = lane->room + YONDER_WIRE_CALLS;
+	cq = ib_create_cq(device, cq_interrupt, cq_event, lane, &cq_attr);
+	if (IS_ERR(cq))
+		return yonder_conn_fail_to(conn, "create a completion queue", PTR_ERR(cq));
+	lane->cq = cq;
+
+	attr.send_cq = cq;
+	attr.recv_cq = cq;
+	attr.cap.max_send_wr = lane->room;
+	attr.cap.max_send_sge = lane->max_sge;
+	attr.cap.max_inline_data = INLINE_WANTED;
+	attr.cap.max_recv_wr = YONDER_WIRE_CALLS;
+	attr.cap.max_recv_sge = 1;
+	if (!yonder_qp_create(&lane->qp, &attr))
+		return false;
+	lane->max_inline = attr.cap.max_inline_data;
+	return true;
+}
+
+/* From the control queue pair's address, so as to get its device. */
+static bool resolve(struct yonder_lane *lane, struct yonder_conn *conn)
+{
+	struct sockaddr_storage source = conn->control.qp.cm->route.addr.src_addr;
+
+	if (source.ss_family == AF_INET)
+		((struct sockaddr_in *)&source)->sin_port = 0;
+	else
+		((struct sockaddr_in6 *)&source)->sin6_port = 0;
+	if (!yonder_qp_resolve(&lane->qp, conn, (struct sockaddr *)&source))
+		return false;
+	return lane->qp.cm->device == conn->pd->device ||
+	       yonder_conn_fail(conn, "the route has moved to another RDMA device");
+}
+
+bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token)
+{
+	u8 reads = min_t(int, conn->pd->device->attrs.max_qp_init_rd_atom, U8_MAX - 1);
+	struct yonder_lane *lane = &conn->lanes[nr];
+	struct yonder_wire_connect request = {
+		.connection = cpu_to_le64(conn->link.id),
+		.lane = cpu_to_le32(nr),
+	};
+
+	lane->space = kvmalloc(sizeof(*lane->space), GFP_KERNEL);
+	if (!lane->space)
+		return yonder_conn_fail_to(conn, "allocate a lane", -ENOMEM);
+	if (!resolve(lane, conn) || !create_queues(lane, nr))
+		return false;
+	if (conn->link.can_call)
+		yonder_calls_open(lane);
+	lane->open = true;
+
+	memcpy(request.token, token, sizeof(request.token));
+	return yonder_qp_connect(&lane->qp, &request, reads);
+}
+
+static void end_all(struct visit *visit, struct list_head *chains)
+{
+	struct yonder_chain *chain, *next;
+
+	list_for_each_entry_safe(chain, next, chains, lane_node)
+		end_chain(visit, chain, chain->flags & YONDER_CHAIN_SENT ? -ECOMM : -ENOTCONN);
+}
+
+/* The connection has failed, so nothing is admitted or posted any more. */
+void yonder_lane_close(struct yonder_lane *lane)
+{
+	struct visit visit;
+
+	if (!lane->space)
+		return;
+
+	/* What has completed has a known outcome. */
+	enter(&visit, lane);
+	reap(&visit);
+	lane->open = false;
+	leave(&visit);
+
+	yonder_qp_destroy(&lane->qp);
+	irq_poll_disable(&lane->irq_poll);
+	if (lane->cq)
+		ib_destroy_cq(lane->cq);
+
+	enter(&visit, lane);
+	end_all(&visit, &lane->flying);
+	end_all(&visit, &lane->backlog);
+	leave(&visit);
+
+	yonder_calls_close(lane);
+	kvfree(lane->space);
+	lane->space = NULL;
+}

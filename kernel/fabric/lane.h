@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A lane is one data queue pair with a completion queue of its own.
+ *
+ * Chains wait in the backlog and leave it in order, in bursts: as many work
+ * requests as fit the send queue, behind one doorbell, the last one signalled.
+ * Most chains are one burst. Whoever finds a completion ends its chain, and
+ * lets more of the backlog in: a polling waiter, the interrupt, or the
+ * heartbeat. Everything happens under the lane's lock.
+ */
+#ifndef _YONDER_LANE_H
+#define _YONDER_LANE_H
+
+#include <linux/irq_poll.h>
+
+#include "fabric/private.h"
+
+#define YONDER_LANE_DEPTH	512
+#define YONDER_BURST_MAX	(YONDER_LANE_DEPTH / 2)
+#define YONDER_SGE_MAX		16
+#define YONDER_POLL_BATCH	8
+
+union yonder_wr {
+	struct ib_send_wr send;
+	struct ib_rdma_wr rdma;
+	struct ib_atomic_wr atomic;
+};
+
+/* What a burst's completion means for yonder_lane_unflushed(). */
+enum yonder_effect {
+	YONDER_EFFECT_NONE,
+	YONDER_EFFECT_FLUSHED,
+	YONDER_EFFECT_UNFLUSHED,
+};
+
+struct yonder_burst {
+	struct yonder_chain *chain;
+	u32 count;
+	enum yonder_effect effect;
+};
+
+/* Too large to keep once the queue pair has gone. */
+struct yonder_lane_space {
+	union yonder_wr wrs[YONDER_BURST_MAX];
+	struct ib_sge sges[YONDER_BURST_MAX + YONDER_SGE_MAX];
+	struct ib_wc wcs[YONDER_POLL_BATCH];
+	struct yonder_burst bursts[YONDER_LANE_DEPTH];
+};
+
+/* Each has a place for one call under way, and a buffer for the answer to any. */
+struct yonder_call {
+	struct yonder_chain *chain;
+	struct yonder_verb *verb;
+	u64 sent_at;
+	void *buf;
+	dma_addr_t dma;
+};
+
+/**
+ * struct yonder_lane - a data queue pair
+ * @lock: guards all that changes
+ * @open: the queues may be used
+ * @unflushed: see yonder_lane_unflushed(); read without the lock
+ * @room: free places in the send queue
+ * @listeners: chains that nobody polls for
+ * @round_trip_ns: a moving average; read without the lock
+ * @progress_at: when the lane last moved, if it has work
+ * @backlog: chains of which something is yet to be posted
+ * @flying: the others that have not ended
+ * @verb: the next of the backlog's first chain, or NULL before its start
+ * @offset: how much of @verb has been posted
+ * @sg: where that is, if it has a scatterlist
+ * @bursts_posted: with @bursts_done, the ends of the ring in @space
+ * @bursts_done: see @bursts_posted
+ * @lkey: for all local memory
+ * @max_sge: of a work request
+ * @max_inline: of a WRITE
+ * @space: scratch for posting and polling, and the bursts in flight
+ * @cq: for both directions
+ * @qp: the queue pair
+ * @irq_poll: takes the interrupt on to softirq
+ * @nr_calls: how many of @calls are set up
+ * @calls: see struct yonder_call
+ */
+struct yonder_lane {
+	spinlock_t lock;		/* taken with bottom halves off */
+	bool open;
+	bool unflushed;
+	u32 room;
+	u32 listeners;
+	u32 round_trip_ns;
+	u64 progress_at;
+	struct list_head backlog;
+	struct list_head flying;
+	struct yonder_verb *verb;
+	u32 offset;
+	struct scatterlist *sg;
+	u32 bursts_posted;
+	u32 bursts_done;
+
+	u32 lkey;
+	u32 max_sge;
+	u32 max_inline;
+	struct yonder_lane_space *space;
+	struct ib_cq *cq;
+	struct yonder_qp qp;
+	struct irq_poll irq_poll;
+	u32 nr_calls;
+	struct yonder_call calls[YONDER_WIRE_CALLS];
+} ____cacheline_aligned_in_smp;
+
+/* In a chain's flags. */
+#define YONDER_CHAIN_SENT	BIT(0)	/* some of it has reached the device */
+#define YONDER_CHAIN_MAPPED	BIT(1)	/* its buffers need unmapping or syncing */
+#define YONDER_CHAIN_LISTENING	BIT(2)
+#define YONDER_CHAIN_ENDED	BIT(3)
+
+static inline struct yonder_lane *yonder_chain_lane(const struct yonder_chain *chain)
+{
+	return &container_of(chain->link, struct yonder_conn, link)->lanes[chain->lane];
+}
+
+/* lane.c */
+void yonder_lane_init(struct yonder_lane *lane);
+bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token);
+void yonder_lane_close(struct yonder_lane *lane);
+
+/* Take what has completed. Returns whether @chain has ended. */
+bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain);
+
+/* Have @chain end with no more polling. */
+void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain);
+
+/* Fail the connection if the lane is stuck. */
+void yonder_lane_watch(struct yonder_lane *lane);
+
+/* burst.c: from verbs to work requests */
+int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain);
+void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain);
+
+/* Post what fits of @chain, the first in the backlog. Returns whether that was the last. */
+bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now);
+
+/* call.c */
+void yonder_calls_open(struct yonder_lane *lane);
+void yonder_calls_close(struct yonder_lane *lane);
+
+/* Take a place for @verb and point @header at what goes before it; or refuse. */
+bool yonder_call_begin(struct yonder_lane *lane, struct yonder_chain *chain,
+		       struct yonder_verb *verb, struct ib_sge *header, u64 now);
+
+/* The chain that an answer was for, or NULL if the connection has failed over it. */
+struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct ib_wc *wc);
+bool yonder_calls_older(const struct yonder_lane *lane, u64 time);
+
+/* wait.c; both with interrupts on */
+void yonder_waiter_add(struct yonder_chain *chain);
+void yonder_waiter_deliver(struct yonder_chain *chain);
+
+#endif /* _YONDER_LANE_H */

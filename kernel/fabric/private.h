@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The inside of a connection, for the fabric's own files. */
+#ifndef _YONDER_PRIVATE_H
+#define _YONDER_PRIVATE_H
+
+#include <linux/kref.h>
+#include <linux/mutex.h>
+#include <linux/workqueue.h>
+
+#include "fabric/conn.h"
+#include "fabric/control.h"
+
+struct yonder_lane;
+
+/**
+ * struct yonder_conn - a connection
+ * @link: its public face
+ * @lanes: @link.nr_lanes of them; their memory lasts as long as this does
+ * @traffic: the server's counters
+ * @slot: of the device, in the arenas; negative until attached
+ * @failed: set once, under @fail_lock
+ * @ready: the server has proved itself and all lanes are up
+ * @info: what the handshake established
+ * @addr: the server
+ * @ops: the owner's callbacks
+ * @owner: their first argument
+ * @ref: keeps the memory
+ * @wq: for whatever is awaited during the connection's life, and for its end
+ * @setup_lock: keeps the teardown out until opening has given up
+ * @teardown: starts at the failure, so that chains end whatever the owner is doing
+ * @pd: the protection domain
+ * @control: the control queue pair
+ * @fail_lock: guards @why, and changes of @link.valid_until
+ * @why: the first cause of failure
+ */
+struct yonder_conn {
+	struct yonder_link link;
+	struct yonder_lane *lanes;
+	struct yonder_traffic __percpu *traffic;
+	int slot;
+	bool failed;
+	bool ready;
+	struct yonder_conn_info info;
+	struct sockaddr_storage addr;
+	const struct yonder_conn_ops *ops;
+	void *owner;
+
+	struct kref ref;
+	wait_queue_head_t wq;
+	struct mutex setup_lock;	/* held while opening or tearing down */
+	struct work_struct teardown;
+	struct ib_pd *pd;
+	struct yonder_control control;
+	spinlock_t fail_lock;		/* taken in any context */
+	char why[YONDER_WHY_SIZE];
+};
+
+extern struct workqueue_struct *yonder_fabric_wq;
+
+/* Safe in any context. They return false, for their callers to pass on. */
+__printf(2, 3) bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...);
+bool yonder_conn_fail_to(struct yonder_conn *conn, const char *action, int err);
+bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc);
+bool yonder_conn_breach(struct yonder_conn *conn, const char *what);
+
+static inline bool yonder_conn_ready(struct yonder_conn *conn)
+{
+	/* Pairs with yonder_conn_open(). */
+	return smp_load_acquire(&conn->ready);
+}
+
+/* The server has answered something that was sent at @sent_at. */
+void yonder_conn_renew(struct yonder_conn *conn, u64 sent_at);
+
+/* Whether the connection may be used at @now. Fails it if its term has run out. */
+static inline bool yonder_conn_check(struct yonder_conn *conn, u64 now)
+{
+	return likely(now < READ_ONCE(conn->link.valid_until)) ||
+	       yonder_conn_fail(conn, "no heartbeat was answered for %u ms", conn->info.term_ms);
+}
+
+/* Exchange HELLO and AUTH, and check the welcome. */
+bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welcome);
+
+#endif /* _YONDER_PRIVATE_H */

@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Waiting for chains. A completion queue is armed only while somebody sleeps on
+ * it, so a round trip that ends within the polling time takes no interrupt.
+ */
+
+#include <linux/hrtimer.h>
+#include <linux/moduleparam.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/stat.h>
+
+#include "fabric/deadline.h"
+#include "fabric/lane.h"
+
+#define POLL_US_MAX	10000
+
+/* How long work that is ready waits for the other chains of its round. */
+#define PATIENCE_NS	(20 * NSEC_PER_MSEC)
+
+static unsigned int poll_us = 200;
+
+static int poll_us_set(const char *value, const struct kernel_param *param)
+{
+	return param_set_uint_minmax(value, param, 0, POLL_US_MAX);
+}
+
+static const struct kernel_param_ops poll_us_ops = {
+	.set = poll_us_set,
+	.get = param_get_uint,
+};
+
+module_param_cb(poll_us, &poll_us_ops, &poll_us, 0644);
+MODULE_PARM_DESC(poll_us, "Most microseconds to poll for a round trip before sleeping (0 to 10000)");
+
+void yonder_waiter_init(struct yonder_waiter *waiter)
+{
+	init_waitqueue_head(&waiter->wq);
+	INIT_LIST_HEAD(&waiter->posted);
+	INIT_LIST_HEAD(&waiter->armed);
+	INIT_LIST_HEAD(&waiter->overdue);
+	INIT_LIST_HEAD(&waiter->done);
+	waiter->kicked = false;
+}
+
+static bool round_is_over(const struct yonder_waiter *waiter)
+{
+	return list_empty(&waiter->posted) && list_empty(&waiter->armed) &&
+	       (!list_empty(&waiter->done) || waiter->kicked);
+}
+
+void yonder_waiter_kick(struct yonder_waiter *waiter)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&waiter->wq.lock, flags);
+	waiter->kicked = true;
+	if (round_is_over(waiter))
+		wake_up_locked(&waiter->wq);
+	spin_unlock_irqrestore(&waiter->wq.lock, flags);
+}
+
+void yonder_waiter_add(struct yonder_chain *chain)
+{
+	struct yonder_waiter *waiter = chain->waiter;
+
+	spin_lock_irq(&waiter->wq.lock);
+	list_add(&chain->waiter_node, &waiter->posted);
+	/* Posted by another thread: the sleeper has to see to its queue. */
+	if (waitqueue_active(&waiter->wq))
+		wake_up_locked(&waiter->wq);
+	spin_unlock_irq(&waiter->wq.lock);
+}
+
+void yonder_waiter_deliver(struct yonder_chain *chain)
+{
+	struct yonder_waiter *waiter = chain->waiter;
+
+	spin_lock_irq(&waiter->wq.lock);
+	list_move_tail(&chain->waiter_node, &waiter->done);
+	/* The lock orders this against going to sleep. */
+	if (waitqueue_active(&waiter->wq) && round_is_over(waiter))
+		wake_up_locked(&waiter->wq);
+	spin_unlock_irq(&waiter->wq.lock);
+}
+
+/* Only the waiter's thread collects chains, so the one returned stays valid. */
+static struct yonder_chain *newest_posted(struct yonder_waiter *waiter)
+{
+	struct yonder_chain *chain;
+
+	spin_lock_irq(&waiter->wq.lock);
+	chain = list_first_entry_or_null(&waiter->posted, struct yonder_chain, waiter_node);
+	spin_unlock_irq(&waiter->wq.lock);
+	return chain;
+}
+
+/*
+ * Polling is for a CPU that has nothing else to do. The task that it would hold
+ * up may be the very one that moves the packets, as with a software device.
+ */
+static bool cpu_is_spare(void)
+{
+	return !need_resched() && single_task_running();
+}
+
+static void poll_chains(struct yonder_waiter *waiter, u64 until)
+{
+	u64 most = (u64)READ_ONCE(poll_us) * NSEC_PER_USEC;
+	struct yonder_chain *chain;
+
+	while ((chain = newest_posted(waiter))) {
+		struct yonder_lane *lane = yonder_chain_lane(chain);
+		u64 patience = min(2 * (u64)READ_ONCE(lane->round_trip_ns), most);
+		u64 stop = min(chain->posted_at + patience, until);
+
+		while (!yonder_lane_poll(lane, chain)) {
+			if (!cpu_is_spare() || ktime_get_boottime_ns() >= stop)
+				return;
+			cpu_relax();
+		}
+	}
+}
+
+/* Drops and retakes the lock. */
+static void arm_chains(struct yonder_waiter *waiter)
+	__must_hold(&waiter->wq.lock)
+{
+	while (!list_empty(&waiter->posted)) {
+		struct yonder_chain *chain;
+
+		chain = list_first_entry(&waiter->posted, struct yonder_chain, waiter_node);
+		list_move(&chain->waiter_node, &waiter->armed);
+		spin_unlock_irq(&waiter->wq.lock);
+		yonder_lane_listen(yonder_chain_lane(chain), chain);
+		spin_lock_irq(&waiter->wq.lock);
+	}
+}
+
+/* Drops and retakes the lock. A caller's short pause is kept to; a long one may run over. */
+static void doze(struct yonder_waiter *waiter, u64 until, u64 now)
+	__must_hold(&waiter->wq.lock)
+{
+	DECLARE_WAITQUEUE(entry, current);
+
+	__add_wait_queue(&waiter->wq, &entry);
+	set_current_state(TASK_KILLABLE);
+	spin_unlock_irq(&waiter->wq.lock);
+
+	if (until - now < PATIENCE_NS / 2) {
+		ktime_t pause = ns_to_ktime(until - now);
+
+		schedule_hrtimeout_range(&pause, (until - now) / 8, HRTIMER_MODE_REL);
+	} else {
+		schedule_timeout(yonder_jiffies_between(now, until));
+	}
+
+	spin_lock_irq(&waiter->wq.lock);
+	__remove_wait_queue(&waiter->wq, &entry);
+}
+
+static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
+	__must_hold(&waiter->wq.lock)
+{
+	u64 overdue_at = 0;
+
+	for (;;) {
+		u64 now;
+
+		arm_chains(waiter);
+		if (round_is_over(waiter))
+			return 0;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+
+		now = ktime_get_boottime_ns();
+		if (now >= until)
+			return 0;
+		if (list_empty(&waiter->armed)) {
+			doze(waiter, until, now);
+			continue;
+		}
+		if (!overdue_at)
+			overdue_at = now + PATIENCE_NS;
+		if (now < overdue_at)
+			doze(waiter, min(until, overdue_at), now);
+		else
+			list_splice_init(&waiter->armed, &waiter->overdue);
+	}
+}
+
+int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
+{
+	int err;
+
+	might_sleep();
+	poll_chains(waiter, until);
+
+	spin_lock_irq(&waiter->wq.lock);
+	err = sleep_for_chains(waiter, until);
+	list_splice_tail_init(&waiter->done, done);
+	waiter->kicked = false;
+	spin_unlock_irq(&waiter->wq.lock);
+	return err;
+}
