@@ -161,7 +161,7 @@ guest_boot()
 		guest_launch "$name"
 	done
 	for name in "${names[@]}"; do
-		wait_until 300 guest_is_ready_or_down "$name" || true
+		wait_until $BOOT_SECONDS guest_is_ready_or_down "$name" || true
 		guest_is_up "$name" && continue
 		cat "$GUEST_STATE/$name/qemu.log" >&2
 		guest_fail "guest $name did not boot" || exit

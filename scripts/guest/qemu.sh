@@ -5,13 +5,13 @@
 
 QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none)
 
+BOOT_SECONDS=120
 BOOT_MODULES=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay
 	crc32_generic rdma_rxe rdma_ucm sch_netem)
 
-# QEMU's ACPI code for PCI interrupts takes the debug kernel minutes to interpret.
 # The stall detectors allow two minutes, so that a guest may be frozen for less.
 KERNEL_ARGS=(console=ttyS0 loglevel=5 mitigations=off tsc=reliable no_timer_check
-	pci=noacpi cryptomgr.notests panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1
+	cryptomgr.notests panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1
 	watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120 sysctl.kernel.hung_task_panic=1)
 
 # Soft-RoCE's packet buffers are left out: checking them would halve its speed.
@@ -51,7 +51,8 @@ qemu_machine()
 
 	initramfs=$(qemu_initramfs "$1") || die "cannot make the initramfs"
 	if [[ $KVER == debug ]]; then
-		args+=(kmemleak=on)
+		# It would take minutes to interpret QEMU's ACPI code for PCI interrupts.
+		args+=(acpi=noirq)
 	elif [[ -z ${YONDER_BENCH-} ]]; then
 		args+=("${CHECKING_ARGS[@]}")
 	fi
@@ -148,11 +149,12 @@ qemu_saved_machine()
 		qemu_backends "$dir" null hubport,hubid=0
 		mkfifo "$dir/monitor.in"
 		: >"$dir/monitor.out"
-		qemu_start "$dir" 600 "${machine[@]}" "${backends[@]}" -monitor "pipe:$dir/monitor" </dev/null
-		wait_until 300 qemu_waits_or_is_down "$dir"
+		qemu_start "$dir" $((2 * BOOT_SECONDS * YONDER_SLOWDOWN)) \
+			"${machine[@]}" "${backends[@]}" -monitor "pipe:$dir/monitor" </dev/null
+		wait_until $BOOT_SECONDS qemu_waits_or_is_down "$dir" || qemu_kill "$dir"
 		printf '%s\n' 'migrate_set_parameter max-bandwidth 100G' \
 			"migrate \"exec:cat >$dir/image\"" 'info migrate' quit 1<>"$dir/monitor.in"
-		wait_until 300 qemu_is_down "$dir"
+		wait_until 60 qemu_is_down "$dir"
 		if ! grep -q 'status: completed' "$dir/monitor.out"; then
 			tail -n 40 "$dir"/{qemu.log,console} >&2
 			return 1
