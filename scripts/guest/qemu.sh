@@ -52,7 +52,7 @@ qemu_machine()
 	initramfs=$(qemu_initramfs "$1") || die "cannot make the initramfs"
 	if [[ $KVER == debug ]]; then
 		# It would take minutes to interpret QEMU's ACPI code for PCI interrupts.
-		args+=(acpi=noirq)
+		args+=(pci=noacpi kmemleak=on)
 	elif [[ -z ${YONDER_BENCH-} ]]; then
 		args+=("${CHECKING_ARGS[@]}")
 	fi
