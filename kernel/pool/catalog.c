@@ -1,0 +1,404 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/ctype.h>
+#include <linux/log2.h>
+#include <linux/random.h>
+
+#include "fabric/deadline.h"
+#include "pool/catalog.h"
+#include "pool/part.h"
+#include "pool/place.h"
+#include "pool/space.h"
+
+#define UNRESERVE_MS	2000
+
+int yonder_name_check(const char *name, char *why)
+{
+	size_t i, len = strnlen(name, YONDER_NAME_MAX + 1);
+
+	if (len > YONDER_NAME_MAX)
+		return yonder_why(why, -ENAMETOOLONG, "a name has at most %d characters",
+				  YONDER_NAME_MAX);
+	if (!len || name[0] == '.' || name[0] == '-')
+		return yonder_why(why, -EINVAL, "a name cannot be empty, or start with '.' or '-'");
+	for (i = 0; i < len; i++)
+		if (!(isascii(name[i]) && isalnum(name[i])) && !strchr("._-", name[i]))
+			return yonder_why(why, -EINVAL,
+					  "a name has only the characters A-Z a-z 0-9 . _ -");
+	return 0;
+}
+
+const char *yonder_kind_name(u32 kind)
+{
+	return kind == YONDER_KIND_INDEX ? "index" : kind == YONDER_KIND_REGION ? "region" : "object";
+}
+
+static void decode_attributes(struct yonder_descriptor *desc, const struct yonder_wire_object *wire)
+{
+	struct yonder_object_info *info = &desc->info;
+
+	info->health = YONDER_HEALTH_OK;
+	info->flags = le32_to_cpu(wire->placement) & YONDER_WIRE_PINNED ? YONDER_OBJECT_PINNED : 0;
+	info->lease_policy = le32_to_cpu(wire->policy);
+	info->uid = le32_to_cpu(wire->uid);
+	info->gid = le32_to_cpu(wire->gid);
+	info->mode = le32_to_cpu(wire->mode) & 0777;
+	info->size = le64_to_cpu(wire->size);
+	desc->node_size = le32_to_cpu(wire->node_size);
+	memcpy(desc->super, wire->super, sizeof(desc->super));
+}
+
+int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder_peer *peer,
+			     const struct yonder_wire_object *wire, char *why)
+{
+	struct yonder_object_info *info = &desc->info;
+
+	memset(desc, 0, sizeof(*desc));
+	if (!wire->id || !wire->home.id || yonder_name_check(wire->name, NULL))
+		goto malformed;
+	strscpy(info->name, wire->name, sizeof(info->name));
+	info->id = le64_to_cpu(wire->id);
+	info->kind = le32_to_cpu(wire->kind);
+	info->health = YONDER_HEALTH_LOST;
+	desc->home = wire->home;
+	if (le64_to_cpu(wire->home.id) != peer->id)
+		return 0;
+
+	strscpy(info->home, peer->server->name, sizeof(info->home));
+	decode_attributes(desc, wire);
+	if (info->kind != YONDER_KIND_INDEX ||
+	    (is_power_of_2(desc->node_size) && desc->node_size <= YONDER_WIRE_SEGMENT_ALIGN &&
+	     info->lease_policy <= YONDER_LEASES_OFF))
+		return 0;
+malformed:
+	return yonder_why(why, -EUCLEAN, "server %s sent a malformed description of an object",
+			  peer->server->name);
+}
+
+void yonder_descriptor_orphan(struct yonder_descriptor *desc)
+{
+	struct yonder_wire_name key = { .object = cpu_to_le64(desc->info.id) };
+	struct yonder_wire_object found;
+	struct yonder_peer home;
+	int err;
+
+	/* Ask again: calling an object lost lets anyone drop it. */
+	err = yonder_peer_find(&desc->home, &home) ?:
+	      yonder_peer_lookup(&home, &key, &found, yonder_io_deadline(), NULL);
+	if (!err)
+		err = yonder_descriptor_decode(desc, &home, &found, NULL);
+	if (err && err != -EIO && err != -ENOENT)
+		desc->info.health = YONDER_HEALTH_UNREACHABLE;
+	if (home.server)
+		strscpy(desc->info.home, home.server->name, sizeof(desc->info.home));
+	yonder_peer_put(&home);
+}
+
+int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
+{
+	const struct yonder_object_info *info = &desc->info;
+
+	if (info->health == YONDER_HEALTH_OK)
+		return 0;
+	if (info->health == YONDER_HEALTH_LOST)
+		return yonder_why(why, -EIO, "'%s' is lost with its home, %s; it can only be dropped",
+				  info->name, info->home);
+	if (!info->home[0])
+		return yonder_why(why, -EHOSTDOWN, "the home of '%s' is not a listed server",
+				  info->name);
+	return yonder_why(why, -EHOSTDOWN, "the home of '%s', server %s, is down", info->name,
+			  info->home);
+}
+
+/* The home of the object that is open here under @name, or zero. */
+static u64 likely_home(const char *name)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+	u64 id = 0;
+
+	yonder_for_each_object(object, cookie)
+		if (!strcmp(object->desc.info.name, name))
+			id = le64_to_cpu(object->desc.home.id);
+	return id;
+}
+
+static int find_among(struct yonder_roll *roll, const char *name, struct yonder_descriptor *desc,
+		      u64 deadline, char *why)
+{
+	u64 first = likely_home(name);
+	struct yonder_wire_name key = {};
+	struct yonder_wire_object found;
+	int err, result = -ENOENT;
+	struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, roll)
+		if (peer->id == first)
+			swap(*peer, roll->peers[0]);
+
+	strscpy(key.name, name, sizeof(key.name));
+	yonder_for_each_peer(peer, roll) {
+		/* The first failure is the one to report. */
+		err = yonder_peer_lookup(peer, &key, &found, deadline,
+					 result == -ENOENT ? why : NULL);
+		if (!err)
+			return yonder_descriptor_decode(desc, peer, &found, why);
+		if (err == -EINTR)
+			return err;
+		if (result == -ENOENT)
+			result = err;
+	}
+	return result;
+}
+
+int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	struct yonder_roll *roll;
+	int err;
+
+	err = yonder_name_check(name, why);
+	if (err)
+		return err;
+	roll = yonder_roll_call(deadline, why);
+	if (IS_ERR(roll))
+		return PTR_ERR(roll);
+	err = find_among(roll, name, desc, deadline, why);
+	yonder_roll_put(roll);
+	if (err == -ENOENT)
+		return yonder_why(why, err, "there is no %s named '%s'", yonder_kind_name(kind),
+				  name);
+	if (err)
+		return err;
+
+	why[0] = '\0';
+	if (desc->info.health != YONDER_HEALTH_OK)
+		yonder_descriptor_orphan(desc);
+	if (kind && desc->info.kind != kind)
+		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, yonder_kind_name(kind));
+	return 0;
+}
+
+int yonder_catalog_ask_home(const struct yonder_descriptor *desc, struct yonder_rpc *rpc,
+			    char *why)
+{
+	struct yonder_peer home;
+	int err = yonder_catalog_need_home(desc, why);
+
+	if (err)
+		return err;
+	if (yonder_peer_find(&desc->home, &home))
+		err = yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
+	else
+		err = yonder_ask(&home, rpc, why);
+	yonder_peer_put(&home);
+	return err;
+}
+
+int yonder_catalog_setattr(const struct yonder_descriptor *desc, u32 uid, u32 gid, u32 mode,
+			   char *why)
+{
+	struct yonder_wire_setattr attr = {
+		.object = cpu_to_le64(desc->info.id),
+		.uid = cpu_to_le32(uid),
+		.gid = cpu_to_le32(gid),
+		.mode = cpu_to_le32(mode),
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SETATTR, &attr, yonder_io_deadline());
+
+	return yonder_catalog_ask_home(desc, &rpc, why);
+}
+
+int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
+{
+	struct yonder_wire_id id = { .id = cpu_to_le64(desc->info.id) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DROP, &id, yonder_io_deadline());
+	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_peer *peer;
+	int err = 0;
+
+	if (!roll)
+		return -ENOMEM;
+	if (desc->info.health == YONDER_HEALTH_OK)
+		err = yonder_catalog_ask_home(desc, &rpc, why);
+	if (err && err != -ENOENT)
+		goto put_roll;
+
+	/* A server that is down keeps its share, which then shows as a lost object. */
+	rpc.op = YONDER_REQ_PURGE;
+	rpc.unkillable = true;
+	rpc.deadline = yonder_io_deadline();
+	yonder_for_each_peer(peer, roll)
+		yonder_ask(peer, &rpc, NULL);
+	yonder_space_freed();
+	why[0] = '\0';
+	err = 0;
+put_roll:
+	yonder_roll_put(roll);
+	return err;
+}
+
+/**
+ * struct creation - an object on its way into the catalog
+ * @desc: what it is to be
+ * @key: its id and name
+ * @roll: the servers, all of them up
+ * @home: one of them
+ * @deadline: for the whole
+ * @why: for the cause of a failure
+ */
+struct creation {
+	struct yonder_descriptor *desc;
+	struct yonder_wire_name key;
+	struct yonder_roll *roll;
+	struct yonder_peer *home;
+	u64 deadline;
+	char *why;
+};
+
+static int ask_all(struct creation *new, u32 op)
+{
+	struct yonder_rpc rpc = YONDER_RPC(op, &new->key, new->deadline);
+	struct yonder_peer *peer;
+	int err;
+
+	yonder_for_each_peer(peer, new->roll) {
+		err = yonder_ask(peer, &rpc, new->why);
+		if (err == -EEXIST)
+			return yonder_why(new->why, err, "'%s' already exists", new->key.name);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static void unreserve(struct creation *new)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNRESERVE, &new->key, 0);
+	struct yonder_peer *peer;
+
+	rpc.unkillable = true;
+	yonder_for_each_peer(peer, new->roll) {
+		rpc.deadline = yonder_deadline_ms(UNRESERVE_MS);
+		yonder_rpc(peer->conn, &rpc);
+	}
+}
+
+static int choose_home(struct creation *new, const char *on)
+{
+	struct yonder_server *server;
+	struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, new->roll)
+		if (!peer->conn)
+			return yonder_peer_blame(peer, new->why);
+
+	if (!on[0]) {
+		new->home = yonder_place_choose(new->roll, 0, 0, 0, new->deadline);
+		return new->home ? 0 : yonder_why(new->why, -EHOSTDOWN, "no server answers");
+	}
+
+	server = yonder_server_find(on, new->why);
+	if (IS_ERR(server))
+		return PTR_ERR(server) == -ENOENT ? -ENXIO : PTR_ERR(server);
+	yonder_for_each_peer(peer, new->roll)
+		if (peer->server == server)
+			new->home = peer;
+	yonder_server_put(server);
+	new->desc->info.flags |= YONDER_OBJECT_PINNED;
+	return new->home ? 0 : yonder_why(new->why, -ENXIO, "%s is not a listed server", on);
+}
+
+static int announce(struct creation *new)
+{
+	struct yonder_descriptor *desc = new->desc;
+	struct yonder_wire_object object = {
+		.id = new->key.object,
+		.kind = cpu_to_le32(desc->info.kind),
+		.uid = cpu_to_le32(desc->info.uid),
+		.gid = cpu_to_le32(desc->info.gid),
+		.mode = cpu_to_le32(desc->info.mode),
+		.policy = cpu_to_le32(desc->info.lease_policy),
+		.node_size = cpu_to_le32(desc->node_size),
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_CREATE, &object, new->deadline);
+
+	if (desc->info.flags & YONDER_OBJECT_PINNED)
+		object.placement = cpu_to_le32(YONDER_WIRE_PINNED);
+	strscpy(object.name, desc->info.name, sizeof(object.name));
+	strscpy(desc->info.home, new->home->server->name, sizeof(desc->info.home));
+	yonder_peer_name(new->home, &desc->home);
+	object.home = desc->home;
+	return yonder_ask(new->home, &rpc, new->why);
+}
+
+static int fill(struct creation *new, struct yonder_object *object,
+		int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+{
+	int err = format(object, new->desc) ?: yonder_space_return(object, new->deadline);
+	const char *home = new->home->server->name;
+
+	if (!err)
+		err = yonder_object_shut_killable(object, new->deadline);
+	if (!err) {
+		err = yonder_parts_flush(object) ? 0 : -ECOMM;
+		yonder_object_reopen(object);
+	}
+	if (err == -ENOSPC)
+		return yonder_why(new->why, err, "%s is full",
+				  new->desc->info.flags & YONDER_OBJECT_PINNED ? home : "the pool");
+	if (err && yonder_conn_failed(new->home->conn))
+		return yonder_why(new->why, -EHOSTDOWN, "the connection to server %s broke", home);
+	return err;
+}
+
+static int commit(struct creation *new, struct yonder_object *object)
+{
+	struct yonder_wire_commit commit = { .object = new->key.object };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_COMMIT, &commit, new->deadline);
+	int err = ask_all(new, YONDER_REQ_RECHECK);
+
+	if (err)
+		return err;
+	memcpy(commit.super, new->desc->super, sizeof(commit.super));
+	rpc.unkillable = true;
+	err = yonder_ask(new->home, &rpc, new->why);
+	if (!err && object->stash.doubt.serial)
+		yonder_place_settle(new->home->conn, &object->stash.doubt);
+	return err;
+}
+
+int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
+			  int (*format)(struct yonder_object *object,
+					struct yonder_descriptor *desc),
+			  char *why)
+{
+	struct creation new = { .desc = desc, .deadline = yonder_io_deadline(), .why = why };
+	struct yonder_object *object;
+	int err;
+
+	desc->info.id = get_random_u64() ?: 1;
+	new.key.object = cpu_to_le64(desc->info.id);
+	strscpy(new.key.name, desc->info.name, sizeof(new.key.name));
+	new.roll = yonder_roll_call(new.deadline, why);
+	if (IS_ERR(new.roll))
+		return PTR_ERR(new.roll);
+	err = choose_home(&new, on);
+	if (err)
+		goto put_roll;
+
+	err = ask_all(&new, YONDER_REQ_RESERVE) ?: announce(&new);
+	if (err)
+		goto unreserve;
+	object = yonder_object_form(desc, new.home->conn);
+	err = PTR_ERR_OR_ZERO(object);
+	if (err)
+		goto unreserve;
+	err = fill(&new, object, format) ?: commit(&new, object);
+	yonder_object_formed(object);
+unreserve:
+	unreserve(&new);
+put_roll:
+	yonder_roll_put(new.roll);
+	return err;
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "fabric/deadline.h"
+#include "pool/home.h"
+#include "pool/part.h"
+#include "pool/segment.h"
+#include "pool/space.h"
+
+/* A server announces a connection just before it hands it out. */
+#define PUBLISH_MS	100
+/* The home takes back what a host leaves behind, so closing need not insist. */
+#define CLOSE_MS	3000
+
+static void set_link(struct yonder_object *object, struct yonder_link *link)
+{
+	lockdep_assert_held(&object->lock);
+
+	spin_lock(&object->link_lock);
+	WRITE_ONCE(object->link, link);
+	spin_unlock(&object->link_lock);
+}
+
+struct yonder_conn *yonder_home_conn(struct yonder_object *object)
+{
+	struct yonder_conn *conn = NULL;
+
+	spin_lock(&object->link_lock);
+	if (yonder_link_valid(object->link))
+		conn = yonder_conn_get(yonder_link_conn(object->link));
+	spin_unlock(&object->link_lock);
+	return conn;
+}
+
+struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
+{
+	struct yonder_conn *conn;
+	int err;
+
+	while (!(conn = yonder_home_conn(object))) {
+		err = yonder_object_nap(object, deadline);
+		if (err)
+			return ERR_PTR(err);
+	}
+	return conn;
+}
+
+int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
+{
+	struct yonder_conn *conn;
+	int err;
+
+	for (;;) {
+		conn = yonder_home_wait(object, rpc->deadline);
+		if (IS_ERR(conn))
+			return PTR_ERR(conn);
+		err = yonder_request(conn, rpc);
+		yonder_conn_put(conn);
+		if (err == -ENOENT)
+			return -EIDRM;
+		/* EBADF: the open has ended, and the reason is on its way. */
+		if (!yonder_disconnected(err) && err != -EBADF)
+			return err;
+		err = yonder_object_nap(object, rpc->deadline);
+		if (err)
+			return err;
+	}
+}
+
+int yonder_home_explain(struct yonder_object *object, int err, char *why)
+{
+	const struct yonder_object_info *info = &object->desc.info;
+
+	if (!why || why[0])
+		return err;
+	switch (err) {
+	case -EIDRM:
+		return yonder_why(why, err, "'%s' has been dropped", info->name);
+	case -EIO:
+		return yonder_why(why, err, "a server has lost data of '%s'", info->name);
+	case -ETIMEDOUT:
+		return yonder_why(why, err,
+				  "'%s', with its home at %s, stayed out of reach or busy",
+				  info->name, info->home);
+	default:
+		return err;
+	}
+}
+
+bool yonder_home_yield(struct yonder_object *object)
+{
+	static const struct yonder_range all_keys;
+	bool clean = yonder_parts_flush(object);
+	int err;
+
+	clear_bit(YONDER_OBJECT_STICKY, &object->flags);
+	if (object->type) {
+		err = object->type->ops->set_lease(object->user, &all_keys, YONDER_LEASE_NONE);
+		if (err) {
+			/* It would go on using leases that it no longer has. */
+			WRITE_ONCE(object->error, err);
+			set_link(object, NULL);
+		}
+	}
+	return clean;
+}
+
+static void reset_user(struct yonder_object *object)
+{
+	if (object->type)
+		object->type->ops->reset(object->user);
+}
+
+/* What a host knows of an object is kept current by notices, which now stop. */
+static bool end_open(struct yonder_object *object)
+{
+	bool clean = yonder_home_yield(object);
+
+	set_link(object, NULL);
+	yonder_segments_clear(object);
+	clear_bit(YONDER_OBJECT_QUIESCED, &object->flags);
+	return clean;
+}
+
+bool yonder_home_end(struct yonder_object *object, int err)
+{
+	struct yonder_part *part;
+	bool clean;
+
+	if (!object->error)
+		WRITE_ONCE(object->error, err);
+	clean = end_open(object);
+	list_for_each_entry(part, &object->parts, node)
+		yonder_part_detach(object, part);
+	reset_user(object);
+	return clean;
+}
+
+void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn)
+{
+	struct yonder_part *part;
+
+	/* @conn has failed, so nobody can attach it after this. */
+	mutex_lock(&object->lock);
+	part = yonder_part_using(object, conn);
+	mutex_unlock(&object->lock);
+	if (!part)
+		return;
+
+	yonder_object_shut(object);
+	yonder_part_detach(object, part);
+	if (part == object->home && test_bit(YONDER_OBJECT_FORMING, &object->flags)) {
+		yonder_home_end(object, -EIO);
+	} else {
+		if (part == object->home)
+			end_open(object);
+		reset_user(object);
+	}
+	yonder_object_reopen(object);
+}
+
+int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn)
+{
+	int err;
+
+	yonder_object_shut(object);
+	err = yonder_part_attach(object->home, conn);
+	if (!err)
+		set_link(object, yonder_conn_link(conn));
+	yonder_object_reopen(object);
+	return err;
+}
+
+static int open_on(struct yonder_object *object, struct yonder_conn *conn)
+{
+	struct yonder_wire_open open = {
+		.object = yonder_object_wire_id(object),
+		.cookie = cpu_to_le64(object->cookie),
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, yonder_io_deadline());
+	struct yonder_wire_object reply;
+	int err;
+
+	/* Attach first, since a notice can overtake the reply. */
+	yonder_object_shut(object);
+	err = object->error ?: yonder_part_attach(object->home, conn);
+	if (!err && yonder_parts_flush(object))
+		open.flags = cpu_to_le32(YONDER_WIRE_OPEN_CLEAN);
+	yonder_object_reopen(object);
+	if (err)
+		return err;
+
+	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
+	err = yonder_rpc(conn, &rpc);
+	if (err == -EAGAIN)
+		yonder_pause(U64_MAX);
+	if (err && err != -ENOENT)
+		return err;
+
+	yonder_object_shut(object);
+	if (err) {
+		yonder_home_end(object, -EIDRM);
+	} else if (object->home->conn == conn && !object->error) {
+		yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
+		set_link(object, yonder_conn_link(conn));
+	}
+	yonder_object_reopen(object);
+	return err;
+}
+
+int yonder_home_open(struct yonder_object *object)
+{
+	struct yonder_peer home;
+	struct yonder_conn *conn;
+	int err;
+
+	if (READ_ONCE(object->link) || READ_ONCE(object->error) ||
+	    test_bit(YONDER_OBJECT_FORMING, &object->flags))
+		return 0;
+
+	err = yonder_peer_find(&object->desc.home, &home);
+	if (!err) {
+		err = open_on(object, home.conn);
+	} else if (err == -EHOSTDOWN && !home.conn) {
+		conn = yonder_server_wait(home.server, yonder_deadline_ms(PUBLISH_MS));
+		if (!IS_ERR(conn)) {
+			yonder_conn_put(conn);
+			err = -EAGAIN;
+		}
+	} else if (err == -EIO) {
+		pr_warn("yonder: '%s' is lost: its home, %s, has come back empty\n",
+			object->desc.info.name, home.server->name);
+		yonder_object_shut(object);
+		yonder_home_end(object, err);
+		yonder_object_reopen(object);
+	}
+	yonder_peer_put(&home);
+	return err;
+}
+
+void yonder_home_close(struct yonder_object *object)
+{
+	struct yonder_wire_close close = { .object = yonder_object_wire_id(object) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_CLOSE, &close, 0);
+	struct yonder_conn *conn = NULL;
+
+	/* The mutex keeps a refill from slipping in before the end. */
+	mutex_lock(&object->stash.mutex);
+	yonder_space_return_locked(object, yonder_deadline_ms(CLOSE_MS));
+	yonder_object_shut(object);
+	if (object->home->conn && !test_bit(YONDER_OBJECT_FORMING, &object->flags))
+		conn = yonder_conn_get(object->home->conn);
+	if (!yonder_home_end(object, -ESHUTDOWN))
+		close.flags = cpu_to_le32(YONDER_WIRE_UNCLEAN);
+	yonder_object_reopen(object);
+	mutex_unlock(&object->stash.mutex);
+
+	if (conn) {
+		rpc.deadline = yonder_deadline_ms(CLOSE_MS);
+		yonder_rpc(conn, &rpc);
+		yonder_conn_put(conn);
+	}
+}

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "pool/home.h"
+#include "pool/lease.h"
+#include "pool/notice.h"
+#include "pool/part.h"
+#include "pool/segment.h"
+#include "pool/space.h"
+
+static int relay(const struct yonder_message *msg)
+{
+	const struct yonder_wire_relay *relay = msg->body;
+	struct yonder_rpc rpc = { .deadline = yonder_io_deadline() };
+	struct yonder_peer peer;
+	int err;
+
+	if (msg->len < sizeof(*relay))
+		return -EPROTO;
+	rpc.op = le32_to_cpu(relay->op);
+	rpc.request = relay->body;
+	rpc.request_len = msg->len - sizeof(*relay);
+
+	err = yonder_peer_find(&relay->to, &peer);
+	if (err) {
+		err = err == -EIO ? -ENXIO : -EHOSTDOWN;
+	} else {
+		err = yonder_rpc(peer.conn, &rpc);
+		if (err && !rpc.answered)
+			err = -EHOSTDOWN;
+	}
+	yonder_peer_put(&peer);
+	return err;
+}
+
+static int change_lease(struct yonder_object *object, const struct yonder_message *msg,
+			bool *clean)
+{
+	size_t head = sizeof(struct yonder_wire_notice);
+	struct yonder_range range;
+	u32 mode;
+
+	if (yonder_range_decode(msg->body + head, msg->len - head, &range, &mode) < 0)
+		return -EPROTO;
+	*clean = yonder_parts_flush(object);
+	return object->type ? object->type->ops->set_lease(object->user, &range, mode) : 0;
+}
+
+/* With the object shut. */
+static int apply(struct yonder_object *object, const struct yonder_message *msg, bool *clean)
+{
+	const struct yonder_wire_notice *notice = msg->body;
+
+	yonder_stash_set_epoch(&object->stash, le64_to_cpu(notice->epoch));
+	switch (msg->op) {
+	case YONDER_NOTICE_LEASE:
+		return change_lease(object, msg, clean);
+	case YONDER_NOTICE_FORGET:
+		yonder_segment_forget(object, le32_to_cpu(notice->nr),
+				      le64_to_cpu(notice->version));
+		return 0;
+	case YONDER_NOTICE_QUIESCE:
+		set_bit(YONDER_OBJECT_QUIESCED, &object->flags);
+		*clean = yonder_home_yield(object);
+		return 0;
+	case YONDER_NOTICE_RESUME:
+		clear_bit(YONDER_OBJECT_QUIESCED, &object->flags);
+		return 0;
+	case YONDER_NOTICE_DROPPED:
+		*clean = yonder_home_end(object, -EIDRM);
+		return 0;
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
+		  struct yonder_message *msg)
+{
+	const struct yonder_wire_notice *notice = msg->body;
+	struct yonder_object *object;
+	bool clean = true, current_open;
+	int err = 0;
+
+	if (msg->op == YONDER_NOTICE_RELAY)
+		return relay(msg);
+	if (msg->len < sizeof(*notice))
+		return -EPROTO;
+	/* Each open of a descriptor looks up the owner and mode afresh. */
+	if (msg->op == YONDER_NOTICE_CHANGED)
+		return 0;
+	object = yonder_object_by_cookie(le64_to_cpu(notice->cookie));
+	if (!object)
+		return 0;
+
+	yonder_object_shut(object);
+	current_open = object->home->conn == conn &&
+		       notice->object == yonder_object_wire_id(object);
+	if (current_open)
+		err = apply(object, msg, &clean);
+	else
+		clean = yonder_parts_flush(object);
+	/* What could not be given up must not be used: end it with the connection. */
+	if (err)
+		yonder_link_fail(yonder_conn_link(conn), "could not do what the server asked");
+	yonder_object_reopen(object);
+
+	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
+		yonder_space_quiesce(object);
+	if (current_open && msg->op == YONDER_NOTICE_DROPPED)
+		yonder_object_expire(object);
+	yonder_object_put(object);
+	msg->ack_flags = clean ? 0 : YONDER_WIRE_UNCLEAN;
+	return err;
+}

@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Asking servers. Wherever a function takes @why, that is NULL or
+ * YONDER_WHY_SIZE bytes in which a failure leaves a sentence.
+ */
+#ifndef _YONDER_PEER_H
+#define _YONDER_PEER_H
+
+#include <yonder/wire.h>
+
+#include "pool/server.h"
+
+/* References to a server, and to its connection or NULL. @id may be zero. */
+struct yonder_peer {
+	struct yonder_server *server;
+	struct yonder_conn *conn;
+	u64 id;
+};
+
+/* The listed servers at one instant, in the order of their ids. */
+struct yonder_roll {
+	unsigned int nr;
+	struct yonder_peer peers[YONDER_SERVERS_MAX];
+};
+
+#define yonder_for_each_peer(peer, roll) \
+	for (peer = (roll)->peers; peer < (roll)->peers + (roll)->nr; peer++)
+
+/* Gives @err back. */
+__printf(3, 4) int yonder_why(char *why, int err, const char *fmt, ...);
+
+/* Whether a request failed for the connection's sake alone. */
+static inline bool yonder_disconnected(int err)
+{
+	return err == -ENOTCONN || err == -ECOMM;
+}
+
+/* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
+int yonder_pause(u64 deadline);
+
+/* yonder_rpc(), repeated for as long as the server answers EAGAIN. */
+int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
+
+/* An initialiser for a request with the structure *@body. */
+#define YONDER_RPC(opcode, body, until) {					\
+	.op = (opcode), .request = (body), .request_len = sizeof(*(body)),	\
+	.deadline = (until),							\
+}
+
+/* Expect a reply of exactly @len bytes. */
+static inline void yonder_rpc_expect(struct yonder_rpc *rpc, void *reply, u32 len)
+{
+	rpc->reply = reply;
+	rpc->reply_min = len;
+	rpc->reply_len = len;
+}
+
+/* Give @rpc a buffer for a reply of any length. The caller frees it. */
+void *yonder_rpc_page(struct yonder_rpc *rpc);
+
+/* Like yonder_request(); but a server that is or goes down gives -EHOSTDOWN. */
+int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why);
+
+int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
+		       u64 deadline);
+
+/* -ENOENT unless @peer is the home of @key, or holds segments of it. */
+int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
+		       struct yonder_wire_object *found, u64 deadline, char *why);
+
+/* Say why @peer is not connected. Returns -EHOSTDOWN. */
+int yonder_peer_blame(const struct yonder_peer *peer, char *why);
+
+void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server *name);
+
+/**
+ * yonder_peer_find() - reach a server that another has named
+ * @name: its id, and the address under which it was recorded
+ * @peer: to be put, whatever the result; @peer->server may be NULL
+ *
+ * Return: zero; -EHOSTDOWN if it is down; -EIO if another server now answers at
+ * its address, so that what it held is lost; or -ENXIO if it is not listed.
+ */
+int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
+void yonder_peer_put(struct yonder_peer *peer);
+
+/* NULL if out of memory. */
+struct yonder_roll *yonder_roll_take(void);
+/* The same after first attempts to connect have ended; or an ERR_PTR(). */
+struct yonder_roll *yonder_roll_call(u64 deadline, char *why);
+void yonder_roll_put(struct yonder_roll *roll);
+
+#endif /* _YONDER_PEER_H */

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Choosing servers for an object's memory, and adding segments there. */
+#ifndef _YONDER_PLACE_H
+#define _YONDER_PLACE_H
+
+#include "pool/object.h"
+
+/* Whether @peer is up, and may hold more of @object. */
+bool yonder_place_allows(struct yonder_object *object, const struct yonder_peer *peer);
+
+/*
+ * The server with at least @size free that holds least of object @id for its
+ * free memory, or NULL. @skip has a bit for each place in @roll to pass over.
+ */
+struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 id, u32 size,
+					u64 deadline);
+
+/*
+ * Add a segment of at least @size on @peer. It is committed at @home but still
+ * in doubt at @peer, where the caller settles it by sending @verdict.
+ */
+int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
+			 const struct yonder_peer *peer, enum yonder_space space, u32 size,
+			 struct yonder_wire_verdict *verdict);
+int yonder_place_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict);
+
+#endif /* _YONDER_PLACE_H */

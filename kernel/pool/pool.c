@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "pool/home.h"
+#include "pool/lease.h"
+#include "pool/notice.h"
+#include "pool/part.h"
+#include "pool/pool.h"
+
+#define TICK	(HZ / 2)
+
+unsigned int yonder_io_timeout __read_mostly = 30;
+
+u64 yonder_io_deadline(void)
+{
+	return ktime_get_boottime_ns() + (u64)READ_ONCE(yonder_io_timeout) * NSEC_PER_SEC;
+}
+
+static void reopen_if_needed(struct yonder_object *object)
+{
+	if (!READ_ONCE(object->link) && !READ_ONCE(object->error))
+		yonder_object_queue(object, &object->home_work);
+}
+
+static void tick(struct work_struct *work)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	yonder_for_each_object(object, cookie) {
+		yonder_lease_report(object);
+		reopen_if_needed(object);
+		if (yonder_stash_age(&object->stash) && READ_ONCE(object->link))
+			yonder_object_queue(object, &object->stash.work);
+		yonder_object_expire(object);
+	}
+	queue_delayed_work(system_unbound_wq, to_delayed_work(work), TICK);
+}
+
+static DECLARE_DELAYED_WORK(tick_work, tick);
+
+static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64 old_id)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	yonder_for_each_object(object, cookie)
+		reopen_if_needed(object);
+	return 0;
+}
+
+static void server_down(struct yonder_server *server, struct yonder_conn *conn)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	yonder_for_each_object(object, cookie)
+		yonder_home_conn_down(object, conn);
+}
+
+static struct yonder_server_ops server_ops __ro_after_init = {
+	.up = server_up,
+	.down = server_down,
+	.notice = yonder_notice,
+};
+
+int yonder_pool_init(int (*added)(struct yonder_server *server),
+		     void (*removed)(struct yonder_server *server))
+{
+	int err;
+
+	server_ops.added = added;
+	server_ops.removed = removed;
+
+	err = yonder_fabric_init();
+	if (err)
+		return err;
+	err = yonder_parts_init();
+	if (err)
+		goto exit_fabric;
+	err = yonder_objects_init();
+	if (err)
+		goto exit_parts;
+	err = yonder_servers_init(&server_ops);
+	if (err)
+		goto exit_objects;
+	queue_delayed_work(system_unbound_wq, &tick_work, TICK);
+	return 0;
+
+exit_objects:
+	yonder_objects_exit();
+exit_parts:
+	yonder_parts_exit();
+exit_fabric:
+	yonder_fabric_exit();
+	return err;
+}
+
+void yonder_pool_exit(void)
+{
+	cancel_delayed_work_sync(&tick_work);
+	yonder_objects_close();
+	yonder_servers_exit();
+	yonder_objects_exit();
+	yonder_parts_exit();
+	yonder_fabric_exit();
+}

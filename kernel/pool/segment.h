@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * This host's copy of an object's table of segments. It is filled on demand, a
+ * page at a time: the home says where a segment is, and that server gives its key.
+ */
+#ifndef _YONDER_SEGMENT_H
+#define _YONDER_SEGMENT_H
+
+#include "pool/object.h"
+
+/* Call @visit for each segment in the table of object @id at @home. */
+int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
+		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
+		      void *arg);
+
+/*
+ * These two make one attempt, and fail with -EAGAIN where waiting for a
+ * connection could help. Otherwise they fail like yonder_object_reach().
+ */
+
+/* Where segment @nr is. The answer lasts as long as the object. */
+int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
+			  const struct yonder_wire_server **server);
+int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 deadline);
+
+/* Reach every segment. -EAGAIN if the table changed, or the home went, meanwhile. */
+int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);
+
+/* Whether @extent is whole units of a known segment of its space. */
+bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
+			  const struct yonder_extent *extent);
+
+/* With the object shut. */
+void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
+void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part);
+void yonder_segments_clear(struct yonder_object *object);
+
+#endif /* _YONDER_SEGMENT_H */
