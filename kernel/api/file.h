@@ -3,12 +3,12 @@
 #ifndef _YONDER_FILE_H
 #define _YONDER_FILE_H
 
-#include <linux/kobject.h>
 #include <linux/mutex.h>
 #include <linux/percpu.h>
 #include <linux/types.h>
 
 struct yonder_object;
+struct yonder_stats_dir;
 struct yonder_submitter;
 struct yonder_tree;
 
@@ -17,13 +17,13 @@ struct yonder_tree;
  * @tree: shared by all its descriptors
  * @object: owns the index, and keeps it for a while after the last of them
  * @counters: YONDER_STAT_NR of them
- * @kobj: its directory in sysfs
+ * @dir: where they are shown
  */
 struct yonder_index {
 	struct yonder_tree *tree;
 	struct yonder_object *object;
 	u64 __percpu *counters;
-	struct kobject kobj;
+	struct yonder_stats_dir *dir;
 };
 
 /**

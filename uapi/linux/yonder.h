@@ -415,7 +415,7 @@ struct yonder_share {
 /* One host's lease on one range. A bound of length zero is none. */
 struct yonder_holder {
 	char	host[YONDER_ADDR_SIZE];
-	__u64	connection;		/* its id at the home */
+	__u64	connection;		/* tells hosts of one name apart */
 	__u32	mode;			/* enum yonder_lease_mode */
 	__u32	flags;			/* YONDER_HOLDER_* */
 	__u32	from_len;

@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/fs.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "api/batch.h"
+#include "api/index.h"
+#include "api/manage.h"
+#include "api/perm.h"
+#include "api/stats.h"
+#include "index/tree.h"
+#include "pool/catalog.h"
+#include "pool/home.h"
+#include "pool/lease.h"
+
+static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
+
+static struct yonder_index *bound_index(struct yonder_file *file)
+{
+	/* Pairs with bind_index(). */
+	return smp_load_acquire(&file->index);
+}
+
+static int bind_index(struct yonder_file *file, struct yonder_open *open)
+{
+	int mask = open->flags & YONDER_OPEN_WRITE ? MAY_READ | MAY_WRITE : MAY_READ;
+	struct yonder_descriptor desc;
+	struct yonder_index *index;
+	int err;
+
+	if (file->index)
+		return yonder_why(open->why, -EBUSY, "the descriptor is bound already");
+	err = yonder_catalog_find(open->name, open->kind, &desc, open->why) ?:
+	      yonder_catalog_need_home(&desc, open->why) ?:
+	      yonder_perm_access(&desc.info, mask, open->why);
+	if (err)
+		return err;
+
+	index = yonder_index_open(&desc, open->why);
+	if (IS_ERR(index))
+		return PTR_ERR(index);
+	file->submitter = yonder_submitter_create(index, open->flags);
+	if (!file->submitter) {
+		yonder_index_close(index);
+		return -ENOMEM;
+	}
+	file->flags = open->flags;
+	/* Pairs with bound_index(). */
+	smp_store_release(&file->index, index);
+	return 0;
+}
+
+static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
+{
+	int err;
+
+	if (open->flags & ~(YONDER_OPEN_WRITE | YONDER_OPEN_WRITE_BACK) ||
+	    !yonder_is_zero(open->reserved))
+		return -EINVAL;
+	if (open->flags == YONDER_OPEN_WRITE_BACK)
+		return yonder_why(open->why, -EINVAL, "write-back needs a writable descriptor");
+	if (open->kind == YONDER_KIND_REGION)
+		return yonder_why(open->why, -EOPNOTSUPP, "this module has no regions");
+	if (open->kind != YONDER_KIND_INDEX)
+		return yonder_why(open->why, -EINVAL, "%u is no kind of object", open->kind);
+
+	if (mutex_lock_killable(&file->bind_lock))
+		return -EINTR;
+	err = bind_index(file, open);
+	mutex_unlock(&file->bind_lock);
+	return err;
+}
+
+static bool range_empty(const struct yonder_range *range)
+{
+	int order = memcmp(range->from, range->to, min(range->from_len, range->to_len));
+
+	return range->to_len && (order > 0 || (!order && range->from_len >= range->to_len));
+}
+
+static int ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
+{
+	struct yonder_range range = { .from_len = lease->from_len, .to_len = lease->to_len };
+	u8 *keys;
+	int err;
+
+	if (lease->reserved || lease->mode > YONDER_LEASE_EXCLUSIVE)
+		return -EINVAL;
+	if (range.from_len > YONDER_KEY_MAX || range.to_len > YONDER_KEY_MAX)
+		return yonder_why(lease->why, -E2BIG, "a key has at most %d bytes", YONDER_KEY_MAX);
+	if (lease->mode != YONDER_LEASE_NONE && lease->mode != YONDER_LEASE_READ &&
+	    !(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(lease->why, -EBADF, "that lease needs a writable descriptor");
+
+	keys = kmalloc(2 * YONDER_KEY_MAX, GFP_KERNEL);
+	if (!keys)
+		return -ENOMEM;
+	range.from = keys;
+	range.to = keys + YONDER_KEY_MAX;
+	if (copy_from_user(keys, u64_to_user_ptr(lease->from), range.from_len) ||
+	    copy_from_user(keys + YONDER_KEY_MAX, u64_to_user_ptr(lease->to), range.to_len))
+		err = -EFAULT;
+	else if (range_empty(&range))
+		err = yonder_why(lease->why, -EINVAL, "the range ends where it starts, or before");
+	else
+		err = yonder_lease_set(file->index->object, &range, lease->mode, lease->why);
+	kfree(keys);
+	return err;
+}
+
+static int ioctl_stats(struct yonder_file *file, struct yonder_stats *stats)
+{
+	unsigned int i;
+
+	for (i = 0; i < YONDER_STAT_NR; i++)
+		stats->counter[i] = yonder_stats_read(file->index, i);
+	return 0;
+}
+
+static int ioctl_check(struct yonder_file *file, struct yonder_check *check)
+{
+	u32 flags = check->flags;
+
+	if (flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
+		return -EINVAL;
+	if (flags & YONDER_CHECK_REPAIR && !(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(check->why, -EBADF, "a repair needs a writable descriptor");
+	*check = (struct yonder_check) { .flags = flags };
+	return yonder_home_explain(file->index->object, yonder_tree_check(file->index->tree, check),
+				   check->why);
+}
+
+static int file_sync(struct yonder_file *file)
+{
+	return bound_index(file) ? yonder_submitter_sync(file->submitter) : -EBADFD;
+}
+
+static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
+{
+	switch (cmd) {
+	case YONDER_IOC_VERSION:
+		return yonder_manage_version(arg);
+	case YONDER_IOC_SERVER_ADD:
+	case YONDER_IOC_SERVER_REMOVE:
+		return yonder_manage_server(arg, cmd == YONDER_IOC_SERVER_ADD);
+	case YONDER_IOC_SERVER_LIST:
+		return yonder_manage_list_servers(arg);
+	case YONDER_IOC_CREATE:
+		return yonder_manage_create(arg);
+	case YONDER_IOC_LIST:
+		return yonder_manage_list(arg);
+	case YONDER_IOC_INFO:
+		return yonder_manage_info(arg);
+	case YONDER_IOC_DROP:
+		return yonder_manage_drop(arg);
+	case YONDER_IOC_SETATTR:
+		return yonder_manage_setattr(arg);
+	case YONDER_IOC_OPEN:
+		return ioctl_open(file, arg);
+	case YONDER_IOC_LEASE:
+		return bound_index(file) ? ioctl_lease(file, arg) : -EBADFD;
+	case YONDER_IOC_STATS:
+		return bound_index(file) ? ioctl_stats(file, arg) : -EBADFD;
+	case YONDER_IOC_CHECK:
+		return bound_index(file) ? ioctl_check(file, arg) : -EBADFD;
+	default:
+		return -ENOTTY;
+	}
+}
+
+/* Every argument that goes both ways ends in its @why, and comes back even on failure. */
+static int ioctl_with_copy(struct yonder_file *file, unsigned int cmd, void __user *user)
+{
+	bool both_ways = _IOC_DIR(cmd) & _IOC_WRITE;
+	size_t size = _IOC_SIZE(cmd);
+	char *arg;
+	int err;
+
+	if (_IOC_TYPE(cmd) != YONDER_IOC_MAGIC || (both_ways && size < YONDER_WHY_SIZE))
+		return -ENOTTY;
+	arg = kzalloc(size, GFP_KERNEL_ACCOUNT);
+	if (!arg)
+		return -ENOMEM;
+
+	if (both_ways && copy_from_user(arg, user, size - YONDER_WHY_SIZE)) {
+		err = -EFAULT;
+	} else {
+		err = dispatch(file, cmd, arg);
+		if (err != -ENOTTY && (!err || both_ways) && copy_to_user(user, arg, size))
+			err = -EFAULT;
+	}
+	kfree(arg);
+	return err;
+}
+
+static long yonder_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
+{
+	struct yonder_file *file = filp->private_data;
+	void __user *user = (void __user *)arg;
+
+	if (likely(cmd == YONDER_IOC_SUBMIT))
+		return bound_index(file) ? yonder_submit(file->submitter, user) : -EBADFD;
+	if (cmd == YONDER_IOC_SYNC)
+		return file_sync(file);
+	return ioctl_with_copy(file, cmd, user);
+}
+
+static int yonder_fsync(struct file *filp, loff_t start, loff_t end, int datasync)
+{
+	return file_sync(filp->private_data);
+}
+
+static int yonder_open(struct inode *inode, struct file *filp)
+{
+	struct yonder_file *file = kzalloc(sizeof(*file), GFP_KERNEL_ACCOUNT);
+
+	if (!file)
+		return -ENOMEM;
+	mutex_init(&file->bind_lock);
+	filp->private_data = file;
+	return 0;
+}
+
+static int yonder_release(struct inode *inode, struct file *filp)
+{
+	struct yonder_file *file = filp->private_data;
+
+	if (file->index) {
+		yonder_submitter_destroy(file->submitter);
+		yonder_index_close(file->index);
+	}
+	mutex_destroy(&file->bind_lock);
+	kfree(file);
+	return 0;
+}
+
+static const struct file_operations yonder_fops = {
+	.owner = THIS_MODULE,
+	.open = yonder_open,
+	.release = yonder_release,
+	.unlocked_ioctl = yonder_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.fsync = yonder_fsync,
+};
+
+static struct miscdevice yonder_device = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = "yonder",
+	.fops = &yonder_fops,
+	.mode = 0660,
+};
+
+int yonder_device_register(void)
+{
+	return misc_register(&yonder_device);
+}
+
+void yonder_device_unregister(void)
+{
+	misc_deregister(&yonder_device);
+}

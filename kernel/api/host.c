@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/sizes.h>
+#include <linux/workqueue.h>
+
+#include "api/host.h"
+#include "compat.h"
+
+struct yonder_host yonder_this_host __read_mostly = { .features = YONDER_USE_ALL };
+
+static unsigned int cache_mb = 64;
+static struct shrinker *shrinker;
+
+/* Parameters can be written before the cache exists, and after it has gone. */
+static int set_cache_mb(const char *text, const struct kernel_param *param)
+{
+	unsigned long most = totalram_pages() / (SZ_1M / PAGE_SIZE);
+	unsigned int mb;
+	int err;
+
+	err = kstrtouint(text, 0, &mb);
+	if (err)
+		return err;
+	if (mb > most) {
+		pr_err("yonder: cache_mb=%u is more than this host's %lu MiB\n", mb, most);
+		return -EINVAL;
+	}
+	if (yonder_this_host.cache)
+		err = yonder_cache_resize(yonder_this_host.cache, (size_t)mb * SZ_1M);
+	if (!err)
+		cache_mb = mb;
+	return err;
+}
+
+module_param_call(cache_mb, set_cache_mb, param_get_uint, &cache_mb, 0644);
+MODULE_PARM_DESC(cache_mb, "Most memory for the cache of all indexes, in MiB (default 64)");
+
+static int set_feature(const char *text, const struct kernel_param *param)
+{
+	unsigned int features = yonder_this_host.features, bit = (uintptr_t)param->arg;
+	bool on;
+
+	if (kstrtobool(text, &on))
+		return -EINVAL;
+	WRITE_ONCE(yonder_this_host.features, on ? features | bit : features & ~bit);
+	return 0;
+}
+
+static int get_feature(char *buf, const struct kernel_param *param)
+{
+	return sysfs_emit(buf, "%c\n",
+			  yonder_this_host.features & (uintptr_t)param->arg ? 'Y' : 'N');
+}
+
+module_param_call(handover, set_feature, get_feature, (void *)YONDER_USE_HANDOVER, 0644);
+MODULE_PARM_DESC(handover, "Hand a held lock on to local waiters (default Y)");
+module_param_call(combining, set_feature, get_feature, (void *)YONDER_USE_COMBINING, 0644);
+MODULE_PARM_DESC(combining, "Combine writes to one bucket (default Y)");
+module_param_call(bucket_reads, set_feature, get_feature, (void *)YONDER_USE_BUCKET_READS, 0644);
+MODULE_PARM_DESC(bucket_reads, "Read one bucket, not the whole leaf (default Y)");
+module_param_call(leaf_cache, set_feature, get_feature, (void *)YONDER_USE_LEAF_CACHE, 0644);
+MODULE_PARM_DESC(leaf_cache, "Cache leaf data under a lease (default Y)");
+
+static unsigned long count_pages(struct shrinker *unused, struct shrink_control *control)
+{
+	return yonder_cache_bytes(yonder_this_host.cache) / PAGE_SIZE ?: SHRINK_EMPTY;
+}
+
+static unsigned long shrink_pages(struct shrinker *unused, struct shrink_control *control)
+{
+	size_t freed;
+
+	rcu_read_lock();
+	freed = yonder_cache_shrink(yonder_this_host.cache, control->nr_to_scan * PAGE_SIZE);
+	rcu_read_unlock();
+	return DIV_ROUND_UP(freed, PAGE_SIZE) ?: SHRINK_STOP;
+}
+
+static void watch_locks(struct work_struct *work)
+{
+	yonder_locks_watch(yonder_this_host.locks);
+	queue_delayed_work(system_unbound_wq, to_delayed_work(work), round_jiffies_relative(HZ));
+}
+
+static DECLARE_DELAYED_WORK(watch_work, watch_locks);
+
+static int cache_init(void)
+{
+	kernel_param_lock(THIS_MODULE);
+	yonder_this_host.cache = yonder_cache_create((size_t)cache_mb * SZ_1M);
+	kernel_param_unlock(THIS_MODULE);
+	return yonder_this_host.cache ? 0 : -ENOMEM;
+}
+
+static void cache_exit(void)
+{
+	kernel_param_lock(THIS_MODULE);
+	yonder_cache_destroy(yonder_this_host.cache);
+	yonder_this_host.cache = NULL;
+	kernel_param_unlock(THIS_MODULE);
+}
+
+int yonder_host_init(void)
+{
+	if (cache_init())
+		return -ENOMEM;
+	yonder_this_host.locks = yonder_locks_create();
+	if (!yonder_this_host.locks)
+		goto exit_cache;
+	shrinker = yonder_shrinker_create("yonder", count_pages, shrink_pages);
+	if (!shrinker)
+		goto destroy_locks;
+	queue_delayed_work(system_unbound_wq, &watch_work, HZ);
+	return 0;
+
+destroy_locks:
+	yonder_locks_destroy(yonder_this_host.locks);
+exit_cache:
+	cache_exit();
+	return -ENOMEM;
+}
+
+void yonder_host_exit(void)
+{
+	cancel_delayed_work_sync(&watch_work);
+	yonder_shrinker_destroy(shrinker);
+	yonder_locks_destroy(yonder_this_host.locks);
+	cache_exit();
+}

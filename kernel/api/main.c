@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/module.h>
+
+#include "api/file.h"
+#include "api/host.h"
+#include "api/stats.h"
+#include "pool/pool.h"
+
+#define IO_TIMEOUT_MAX	86400
+
+static int set_io_timeout(const char *text, const struct kernel_param *param)
+{
+	int err = param_set_uint_minmax(text, param, 1, IO_TIMEOUT_MAX);
+
+	if (err)
+		pr_err("yonder: io_timeout must be from 1 to %d seconds\n", IO_TIMEOUT_MAX);
+	return err;
+}
+
+module_param_call(io_timeout, set_io_timeout, param_get_uint, &yonder_io_timeout, 0644);
+MODULE_PARM_DESC(io_timeout, "Seconds to wait for a server, lock or lease (default 30)");
+
+static int __init yonder_init(void)
+{
+	int err;
+
+	err = yonder_host_init();
+	if (err)
+		return err;
+	err = yonder_stats_init();
+	if (err)
+		goto exit_host;
+	err = yonder_pool_init(yonder_stats_add_server, yonder_stats_remove_server);
+	if (err)
+		goto exit_stats;
+	err = yonder_device_register();
+	if (err)
+		goto exit_pool;
+	return 0;
+
+exit_pool:
+	yonder_pool_exit();
+exit_stats:
+	yonder_stats_exit();
+exit_host:
+	yonder_host_exit();
+	return err;
+}
+
+/* Each descriptor pins the module, so by now no object has a user. */
+static void __exit yonder_exit(void)
+{
+	yonder_device_unregister();
+	yonder_pool_exit();
+	yonder_stats_exit();
+	yonder_host_exit();
+}
+
+module_init(yonder_init);
+module_exit(yonder_exit);
+MODULE_DESCRIPTION("Other hosts' memory, over RDMA");
+MODULE_LICENSE("GPL");
+MODULE_VERSION(YONDER_VERSION);

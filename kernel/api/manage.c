@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/capability.h>
+#include <linux/fs.h>
+#include <linux/uaccess.h>
+#include <yonder/redo.h>
+
+#include "api/index.h"
+#include "api/manage.h"
+#include "api/perm.h"
+#include "fabric/deadline.h"
+#include "pool/catalog.h"
+#include "pool/survey.h"
+
+/* A listing of servers is wanted most when one of them hangs. */
+#define STATUS_MS	1000
+
+static int check_address(const char *addr, char *why)
+{
+	if (memchr(addr, 0, YONDER_ADDR_SIZE))
+		return 0;
+	return yonder_why(why, -EINVAL, "an address has at most %d characters",
+			  YONDER_ADDR_SIZE - 1);
+}
+
+static int append(struct yonder_array *array, const void *entry, size_t size)
+{
+	u64 at = array->entries + (u64)array->total * size;
+
+	if (array->total++ >= array->room)
+		return 0;
+	return copy_to_user(u64_to_user_ptr(at), entry, size) ? -EFAULT : 0;
+}
+
+int yonder_manage_version(struct yonder_version *version)
+{
+	version->abi = YONDER_ABI_VERSION;
+	version->protocol = YONDER_WIRE_VERSION;
+	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES;
+	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
+	return 0;
+}
+
+int yonder_manage_server(struct yonder_server_change *change, bool add)
+{
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(change->why, -EPERM, "changing servers needs CAP_SYS_ADMIN");
+	if (!yonder_is_zero(change->reserved) || check_address(change->addr, change->why))
+		return -EINVAL;
+	return add ? yonder_server_add(change->addr, change->why) :
+		     yonder_server_remove(change->addr, change->why);
+}
+
+static void describe_server(struct yonder_server *server, struct yonder_server_info *info)
+{
+	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
+	struct yonder_server_report report;
+	struct yonder_wire_status status;
+
+	memset(info, 0, sizeof(*info));
+	if (peer.conn) {
+		if (!yonder_peer_status(&peer, &status, yonder_deadline_ms(STATUS_MS))) {
+			info->capacity = le64_to_cpu(status.size);
+			info->free = le64_to_cpu(status.free);
+		}
+		info->status = YONDER_STATUS_UP;
+		info->lock_words = yonder_conn_link(peer.conn)->lock_groups *
+				   YONDER_LOCK_GROUP_WORDS;
+		if (yonder_conn_info(peer.conn)->device_locks)
+			info->flags |= YONDER_SERVER_DEVICE_LOCKS;
+		yonder_conn_put(peer.conn);
+	}
+
+	yonder_server_report(server, &report);
+	if (!report.up || !peer.conn)
+		info->status = report.why[0] ? YONDER_STATUS_DOWN : YONDER_STATUS_CONNECTING;
+	info->id = READ_ONCE(server->id);
+	strscpy_pad(info->addr, server->name, sizeof(info->addr));
+	strscpy_pad(info->error, report.why, sizeof(info->error));
+}
+
+int yonder_manage_list_servers(struct yonder_list *list)
+{
+	struct yonder_server_info info;
+	struct yonder_server *server;
+	unsigned int slot;
+	int err = 0;
+
+	if (list->kind || !yonder_is_zero(list->reserved))
+		return -EINVAL;
+	list->array.total = 0;
+	list->result_flags = 0;
+	for (slot = 0; !err && (server = yonder_server_next(&slot)); slot++) {
+		describe_server(server, &info);
+		yonder_server_put(server);
+		err = append(&list->array, &info, sizeof(info));
+	}
+	return err;
+}
+
+int yonder_manage_create(struct yonder_create *create)
+{
+	struct yonder_descriptor desc = { .info.lease_policy = create->lease_policy };
+	int err;
+
+	if (create->flags & ~YONDER_CREATE_MODE || !yonder_is_zero(create->reserved))
+		return -EINVAL;
+	err = yonder_name_check(create->name, create->why) ?:
+	      check_address(create->on, create->why);
+	if (err)
+		return err;
+	if (create->kind == YONDER_KIND_REGION)
+		return yonder_why(create->why, -EOPNOTSUPP, "this module has no regions");
+	if (create->kind != YONDER_KIND_INDEX)
+		return yonder_why(create->why, -EINVAL, "%u is no kind of object", create->kind);
+	if (create->size || create->apart_from[0])
+		return yonder_why(create->why, -EINVAL, "only regions have a size, or keep apart");
+	if (create->lease_policy > YONDER_LEASES_OFF)
+		return yonder_why(create->why, -EINVAL, "%u is no lease policy",
+				  create->lease_policy);
+	if (create->mode & ~0777)
+		return yonder_why(create->why, -EINVAL, "a mode is at most 0777");
+
+	strscpy(desc.info.name, create->name, sizeof(desc.info.name));
+	yonder_perm_init(&desc.info, create->flags & YONDER_CREATE_MODE ? create->mode : 0666);
+	return yonder_index_create(&desc, create->on, create->why);
+}
+
+static int emit_object(const void *entry, void *array)
+{
+	struct yonder_object_info info = *(const struct yonder_object_info *)entry;
+
+	yonder_perm_show(&info);
+	return append(array, &info, sizeof(info));
+}
+
+int yonder_manage_list(struct yonder_list *list)
+{
+	bool partial = false;
+	int err;
+
+	if (list->kind > YONDER_KIND_REGION || !yonder_is_zero(list->reserved))
+		return -EINVAL;
+	list->array.total = 0;
+	err = yonder_survey_objects(list->kind, emit_object, &list->array, &partial, list->why);
+	list->result_flags = partial ? YONDER_LIST_PARTIAL : 0;
+	return err;
+}
+
+static int emit_share(const void *share, void *array)
+{
+	return append(array, share, sizeof(struct yonder_share));
+}
+
+static int emit_holder(const void *holder, void *array)
+{
+	return append(array, holder, sizeof(struct yonder_holder));
+}
+
+int yonder_manage_info(struct yonder_info *info)
+{
+	struct yonder_descriptor desc;
+	int err;
+
+	if (info->kind > YONDER_KIND_REGION || info->reserved)
+		return -EINVAL;
+	info->shares.total = 0;
+	info->holders.total = 0;
+	err = yonder_catalog_find(info->name, info->kind, &desc, info->why);
+	if (err)
+		return err;
+
+	if (desc.info.kind == YONDER_KIND_INDEX && desc.info.health == YONDER_HEALTH_OK &&
+	    !yonder_perm_access(&desc.info, MAY_READ, NULL))
+		err = yonder_survey_holders(&desc, emit_holder, &info->holders, info->why);
+	if (!err)
+		err = yonder_survey_shares(&desc, emit_share, &info->shares, info->why);
+	info->object = desc.info;
+	yonder_perm_show(&info->object);
+	return err;
+}
+
+int yonder_manage_drop(struct yonder_drop *drop)
+{
+	struct yonder_descriptor desc;
+
+	if (drop->kind > YONDER_KIND_REGION || drop->flags || !yonder_is_zero(drop->reserved))
+		return -EINVAL;
+	return yonder_catalog_find(drop->name, drop->kind, &desc, drop->why) ?:
+	       yonder_perm_drop(&desc.info, drop->why) ?:
+	       yonder_catalog_drop(&desc, drop->why);
+}
+
+static u32 if_valid(const struct yonder_setattr *attr, u32 which, u32 value)
+{
+	return attr->valid & which ? value : YONDER_WIRE_UNCHANGED;
+}
+
+int yonder_manage_setattr(struct yonder_setattr *attr)
+{
+	struct yonder_setattr mapped = *attr;
+	struct yonder_descriptor desc;
+	int err;
+
+	if (attr->valid & ~(YONDER_ATTR_MODE | YONDER_ATTR_UID | YONDER_ATTR_GID) ||
+	    !yonder_is_zero(attr->reserved))
+		return -EINVAL;
+	if (attr->valid & YONDER_ATTR_MODE && attr->mode & ~0777)
+		return yonder_why(attr->why, -EINVAL, "a mode is at most 0777");
+
+	err = yonder_catalog_find(attr->name, 0, &desc, attr->why) ?:
+	      yonder_catalog_need_home(&desc, attr->why);
+	if (err)
+		return err;
+	err = yonder_perm_setattr(&desc.info, &mapped);
+	if (err)
+		return yonder_why(attr->why, err, "%s", mapped.why);
+	return yonder_catalog_setattr(&desc, if_valid(attr, YONDER_ATTR_UID, mapped.uid),
+				      if_valid(attr, YONDER_ATTR_GID, mapped.gid),
+				      if_valid(attr, YONDER_ATTR_MODE, mapped.mode), attr->why);
+}

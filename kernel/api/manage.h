@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The ioctls that manage servers and objects. Each works on a copy of its argument. */
+#ifndef _YONDER_MANAGE_H
+#define _YONDER_MANAGE_H
+
+#include <linux/string.h>
+#include <linux/yonder.h>
+
+#define yonder_is_zero(field)	(!memchr_inv(&(field), 0, sizeof(field)))
+
+int yonder_manage_version(struct yonder_version *version);
+int yonder_manage_server(struct yonder_server_change *change, bool add);
+int yonder_manage_list_servers(struct yonder_list *list);
+int yonder_manage_create(struct yonder_create *create);
+int yonder_manage_list(struct yonder_list *list);
+int yonder_manage_info(struct yonder_info *info);
+int yonder_manage_drop(struct yonder_drop *drop);
+int yonder_manage_setattr(struct yonder_setattr *attr);
+
+#endif /* _YONDER_MANAGE_H */

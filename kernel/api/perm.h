@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Who may do what to an object, by the rules of files. The pool records the ids
+ * of the initial user namespace, as an NFS server does.
+ */
+#ifndef _YONDER_PERM_H
+#define _YONDER_PERM_H
+
+#include <linux/yonder.h>
+
+/* Give a new object to the caller, with @mode less the umask. */
+void yonder_perm_init(struct yonder_object_info *info, u32 mode);
+
+/* @mask is of MAY_READ and MAY_WRITE. These leave a sentence in @why, unless NULL. */
+int yonder_perm_access(const struct yonder_object_info *info, int mask, char *why);
+int yonder_perm_drop(const struct yonder_object_info *info, char *why);
+/* Also turns the ids in @attr from the caller's into the pool's. */
+int yonder_perm_setattr(const struct yonder_object_info *info, struct yonder_setattr *attr);
+
+/* Turn the ids in @info from the pool's into the caller's. */
+void yonder_perm_show(struct yonder_object_info *info);
+
+#endif /* _YONDER_PERM_H */

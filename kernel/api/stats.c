@@ -1,0 +1,337 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Servers and indexes are both shown as a group of named values. None of these
+ * needs a request, so reading them neither waits for a server nor wakes one.
+ */
+
+#include <linux/kobject.h>
+#include <linux/proc_fs.h>
+#include <linux/seq_file.h>
+#include <linux/slab.h>
+
+#include "api/file.h"
+#include "api/host.h"
+#include "api/stats.h"
+#include "pool/object.h"
+
+#define VALUE_SIZE	24
+#define LABEL_WIDTH	14
+#define COLUMN_WIDTH	16
+
+/**
+ * struct stats_group - things of one kind
+ * @name: of its table, and of its directory in sysfs
+ * @attrs: name the values
+ * @count: how many each member has
+ * @format: write a member's value into VALUE_SIZE bytes
+ * @members: struct yonder_stats_dir, under the lock
+ * @kobj: its directory
+ */
+struct stats_group {
+	const char *name;
+	const struct attribute *attrs;
+	unsigned int count;
+	void (*format)(void *member, unsigned int value, char *buf);
+	struct list_head members;
+	struct kobject *kobj;
+};
+
+struct yonder_stats_dir {
+	struct kobject kobj;
+	struct list_head node;
+	struct stats_group *group;
+	void *member;
+};
+
+static DEFINE_MUTEX(stats_lock);
+static struct kobject *sysfs_root;
+static struct proc_dir_entry *proc_root;
+
+#define VALUE(label)	{ .name = label, .mode = 0444 }
+
+enum { INDEX_STASH_BYTES = YONDER_STAT_NR, INDEX_DESCRIPTORS, INDEX_VALUES };
+
+static const struct attribute index_attrs[INDEX_VALUES] = {
+	[YONDER_STAT_GETS]		= VALUE("gets"),
+	[YONDER_STAT_PUTS]		= VALUE("puts"),
+	[YONDER_STAT_DELETES]		= VALUE("deletes"),
+	[YONDER_STAT_SCANS]		= VALUE("scans"),
+	[YONDER_STAT_ROUND_TRIPS]	= VALUE("round_trips"),
+	[YONDER_STAT_VERBS]		= VALUE("verbs"),
+	[YONDER_STAT_BYTES_READ]	= VALUE("bytes_read"),
+	[YONDER_STAT_BYTES_WRITTEN]	= VALUE("bytes_written"),
+	[YONDER_STAT_RETRIES]		= VALUE("retries"),
+	[YONDER_STAT_LOCK_WAITS]	= VALUE("lock_waits"),
+	[YONDER_STAT_LOCK_RETRIES]	= VALUE("lock_retries"),
+	[YONDER_STAT_HANDOVERS]		= VALUE("handovers"),
+	[YONDER_STAT_COMBINED]		= VALUE("combined"),
+	[YONDER_STAT_INNER_HITS]	= VALUE("inner_hits"),
+	[YONDER_STAT_INNER_MISSES]	= VALUE("inner_misses"),
+	[YONDER_STAT_LEAF_HITS]		= VALUE("leaf_hits"),
+	[YONDER_STAT_LEAF_MISSES]	= VALUE("leaf_misses"),
+	[YONDER_STAT_SPLITS]		= VALUE("splits"),
+	[YONDER_STAT_MERGES]		= VALUE("merges"),
+	[YONDER_STAT_RECALLS]		= VALUE("recalls"),
+	[YONDER_STAT_OFFLOADED]		= VALUE("offloaded"),
+	[INDEX_STASH_BYTES]		= VALUE("stash_bytes"),
+	[INDEX_DESCRIPTORS]		= VALUE("descriptors"),
+};
+
+u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
+{
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(index->counters, cpu)[counter]);
+	return sum;
+}
+
+static void format_index(void *member, unsigned int value, char *buf)
+{
+	struct yonder_index *index = member;
+	u64 number;
+
+	if (value == INDEX_STASH_BYTES)
+		number = yonder_stash_bytes(&index->object->stash);
+	else if (value == INDEX_DESCRIPTORS)
+		number = READ_ONCE(index->object->users);
+	else
+		number = yonder_stats_read(index, value);
+	snprintf(buf, VALUE_SIZE, "%llu", number);
+}
+
+enum {
+	SERVER_STATE,
+	SERVER_ID,
+	SERVER_LOCKS,
+	SERVER_LANES,
+	SERVER_RECONNECTS,
+	SERVER_ROUND_TRIPS,
+	SERVER_VERBS,
+	SERVER_BYTES_READ,
+	SERVER_BYTES_WRITTEN,
+	SERVER_CALLS,
+	SERVER_REQUESTS,
+	SERVER_VALUES
+};
+
+static const struct attribute server_attrs[SERVER_VALUES] = {
+	[SERVER_STATE]		= VALUE("state"),
+	[SERVER_ID]		= VALUE("id"),
+	[SERVER_LOCKS]		= VALUE("locks"),
+	[SERVER_LANES]		= VALUE("lanes"),
+	[SERVER_RECONNECTS]	= VALUE("reconnects"),
+	[SERVER_ROUND_TRIPS]	= VALUE("round_trips"),
+	[SERVER_VERBS]		= VALUE("verbs"),
+	[SERVER_BYTES_READ]	= VALUE("bytes_read"),
+	[SERVER_BYTES_WRITTEN]	= VALUE("bytes_written"),
+	[SERVER_CALLS]		= VALUE("calls"),
+	[SERVER_REQUESTS]	= VALUE("requests"),
+};
+
+static u64 server_number(const struct yonder_server_report *report, unsigned int value)
+{
+	const u64 numbers[SERVER_VALUES] = {
+		[SERVER_LANES]		= report->up ? report->info.nr_lanes : 0,
+		[SERVER_RECONNECTS]	= report->reconnects,
+		[SERVER_ROUND_TRIPS]	= report->traffic.chains,
+		[SERVER_VERBS]		= report->traffic.verbs,
+		[SERVER_BYTES_READ]	= report->traffic.bytes_read,
+		[SERVER_BYTES_WRITTEN]	= report->traffic.bytes_written,
+		[SERVER_CALLS]		= report->traffic.calls,
+		[SERVER_REQUESTS]	= report->traffic.requests,
+	};
+
+	return numbers[value];
+}
+
+static void format_server(void *member, unsigned int value, char *buf)
+{
+	struct yonder_server *server = member;
+	struct yonder_server_report report;
+
+	yonder_server_report(server, &report);
+	if (value == SERVER_STATE)
+		strscpy(buf, report.up ? "up" : report.why[0] ? "down" : "connecting", VALUE_SIZE);
+	else if (value == SERVER_ID)
+		snprintf(buf, VALUE_SIZE, "%016llx", READ_ONCE(server->id));
+	else if (value == SERVER_LOCKS)
+		strscpy(buf, !report.up ? "-" : report.info.device_locks ? "device" : "host",
+			VALUE_SIZE);
+	else
+		snprintf(buf, VALUE_SIZE, "%llu", server_number(&report, value));
+}
+
+static struct stats_group indexes = {
+	.name = "indexes",
+	.attrs = index_attrs,
+	.count = INDEX_VALUES,
+	.format = format_index,
+	.members = LIST_HEAD_INIT(indexes.members),
+};
+
+static struct stats_group servers = {
+	.name = "servers",
+	.attrs = server_attrs,
+	.count = SERVER_VALUES,
+	.format = format_server,
+	.members = LIST_HEAD_INIT(servers.members),
+};
+
+static ssize_t dir_show(struct kobject *kobj, struct attribute *attr, char *buf)
+{
+	struct yonder_stats_dir *dir = container_of(kobj, struct yonder_stats_dir, kobj);
+	char value[VALUE_SIZE];
+
+	dir->group->format(dir->member, attr - dir->group->attrs, value);
+	return sysfs_emit(buf, "%s\n", value);
+}
+
+static void dir_release(struct kobject *kobj)
+{
+	kfree(container_of(kobj, struct yonder_stats_dir, kobj));
+}
+
+static const struct sysfs_ops dir_ops = { .show = dir_show };
+static const struct kobj_type dir_type = { .release = dir_release, .sysfs_ops = &dir_ops };
+
+/* Waits for readers. */
+static void dir_hide(struct yonder_stats_dir *dir)
+{
+	lockdep_assert_held(&stats_lock);
+
+	if (!list_empty(&dir->node))
+		kobject_del(&dir->kobj);
+	list_del_init(&dir->node);
+}
+
+static void dir_remove(struct yonder_stats_dir *dir)
+{
+	mutex_lock(&stats_lock);
+	dir_hide(dir);
+	mutex_unlock(&stats_lock);
+	kobject_put(&dir->kobj);
+}
+
+static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *name, void *member)
+{
+	struct yonder_stats_dir *old, *next, *dir = kzalloc(sizeof(*dir), GFP_KERNEL);
+	unsigned int i;
+	int err;
+
+	if (!dir)
+		return ERR_PTR(-ENOMEM);
+	INIT_LIST_HEAD(&dir->node);
+	dir->group = group;
+	dir->member = member;
+
+	/* An index that was dropped can still be open when its name is used again. */
+	mutex_lock(&stats_lock);
+	list_for_each_entry_safe(old, next, &group->members, node)
+		if (!strcmp(kobject_name(&old->kobj), name))
+			dir_hide(old);
+	err = kobject_init_and_add(&dir->kobj, &dir_type, group->kobj, "%s", name);
+	if (!err)
+		list_add_tail(&dir->node, &group->members);
+	for (i = 0; i < group->count && !err; i++)
+		err = sysfs_create_file(&dir->kobj, &group->attrs[i]);
+	mutex_unlock(&stats_lock);
+	if (!err)
+		return dir;
+	dir_remove(dir);
+	return ERR_PTR(err);
+}
+
+int yonder_stats_add_index(struct yonder_index *index)
+{
+	index->dir = dir_add(&indexes, index->object->desc.info.name, index);
+	return PTR_ERR_OR_ZERO(index->dir);
+}
+
+void yonder_stats_remove_index(struct yonder_index *index)
+{
+	dir_remove(index->dir);
+}
+
+int yonder_stats_add_server(struct yonder_server *server)
+{
+	server->pool = dir_add(&servers, server->name, server);
+	return PTR_ERR_OR_ZERO(server->pool);
+}
+
+void yonder_stats_remove_server(struct yonder_server *server)
+{
+	dir_remove(server->pool);
+}
+
+/* A column for each member: there are more values than a line has room for. */
+static void show_row(struct seq_file *seq, struct stats_group *group, int row)
+{
+	struct yonder_stats_dir *dir;
+	char value[VALUE_SIZE];
+	const char *name;
+
+	seq_printf(seq, "%-*s", LABEL_WIDTH, row < 0 ? "name" : group->attrs[row].name);
+	list_for_each_entry(dir, &group->members, node) {
+		name = kobject_name(&dir->kobj);
+		if (row >= 0)
+			group->format(dir->member, row, value);
+		seq_printf(seq, "  %*s", max_t(int, strlen(name), COLUMN_WIDTH),
+			   row < 0 ? name : value);
+	}
+	seq_putc(seq, '\n');
+}
+
+static int show_table(struct seq_file *seq, void *unused)
+{
+	struct stats_group *group = seq->private;
+	int row;
+
+	if (mutex_lock_killable(&stats_lock))
+		return -EINTR;
+	for (row = -1; row < (int)group->count && !list_empty(&group->members); row++)
+		show_row(seq, group, row);
+	mutex_unlock(&stats_lock);
+	return 0;
+}
+
+static int show_cache(struct seq_file *seq, void *unused)
+{
+	seq_printf(seq, "%-*s  %*zu\n", LABEL_WIDTH, "cache_bytes", COLUMN_WIDTH,
+		   yonder_cache_bytes(yonder_this_host.cache));
+	return 0;
+}
+
+static ssize_t cache_bytes_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
+{
+	return sysfs_emit(buf, "%zu\n", yonder_cache_bytes(yonder_this_host.cache));
+}
+
+static struct kobj_attribute cache_bytes_attr = __ATTR_RO(cache_bytes);
+
+static bool group_init(struct stats_group *group)
+{
+	group->kobj = kobject_create_and_add(group->name, sysfs_root);
+	return group->kobj && proc_create_single_data(group->name, 0444, proc_root, show_table, group);
+}
+
+int yonder_stats_init(void)
+{
+	sysfs_root = kobject_create_and_add("yonder", kernel_kobj);
+	proc_root = proc_mkdir("yonder", NULL);
+	if (sysfs_root && proc_root && group_init(&servers) && group_init(&indexes) &&
+	    !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
+	    proc_create_single("cache", 0444, proc_root, show_cache))
+		return 0;
+	yonder_stats_exit();
+	return -ENOMEM;
+}
+
+void yonder_stats_exit(void)
+{
+	proc_remove(proc_root);
+	kobject_put(indexes.kobj);
+	kobject_put(servers.kobj);
+	kobject_put(sysfs_root);
+}
