@@ -1,0 +1,19 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+history-srcs := $(wildcard selftests/sim/history/*.c)
+
+native-tests += $(if $(wildcard kernel/index/node.c),selftests/sim/sim)
+selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c) $(history-srcs) \
+	$(wildcard kernel/index/*.c) $(addprefix userspace/server/core/,extent.c fence.c lease.c)
+selftests/sim/sim-cflags := $(SHIM_CFLAGS) -Iuserspace/server $(SANITIZE_CFLAGS)
+selftests/sim/sim-libs := -lxxhash
+
+test-tools += selftests/sim/check-history
+selftests/sim/check-history-srcs := selftests/sim/tools/check-history.c $(history-srcs)
+selftests/sim/check-history-cflags := $(SHIM_CFLAGS) -Iselftests/sim
+selftests/sim/check-history-libs := -lxxhash
+
+native-tests += selftests/sim/history-test
+selftests/sim/history-test-srcs := selftests/sim/tools/history-test.c $(history-srcs)
+selftests/sim/history-test-cflags := $(SHIM_CFLAGS) -Iselftests/sim
+selftests/sim/history-test-libs := -lxxhash

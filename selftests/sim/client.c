@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A thread of a program, with what the ioctl does for it: batches go in, history comes out. */
+#include <errno.h>
+#include <linux/minmax.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pool.h"
+#include "workload.h"
+
+#define READ_ALL_BYTES	16384
+
+struct client {
+	struct host *host;
+	struct yonder_batch *batch;
+	u32 slots;
+	size_t heap;
+	struct workload_client work;
+};
+
+static struct workload *workload;
+static struct history *history;
+static u32 ops_run;
+
+/* A history's client number names the host and the thread, in decimal. */
+#define CLIENTS_PER_HOST 10
+
+void clients_start(struct workload *new_workload, struct history *new_history)
+{
+	workload = new_workload;
+	history = new_history;
+	ops_run = 0;
+}
+
+bool clients_finished(void)
+{
+	return ops_run >= config.ops;
+}
+
+void clients_settle(struct host *host)
+{
+	for (u32 i = 0; i < history->nr_batches; i++) {
+		struct history_batch *batch = &history->batches[i];
+
+		if (batch->client / CLIENTS_PER_HOST == host->nr)
+			batch->settled = min(batch->settled, now);
+	}
+}
+
+static struct yonder_req req_of(const struct yonder_op *op)
+{
+	return (struct yonder_req){
+		.opcode = op->opcode,
+		.flags = op->flags,
+		.key_len = op->key_len,
+		.value_len = op->value_len,
+		.aux_len = op->aux_len,
+		.limit = op->limit,
+	};
+}
+
+/* The batch is no larger than it has to be, so that a heap overrun shows. */
+static void make_room(struct client *client)
+{
+	size_t heap = 0;
+
+	for (u32 i = 0; i < client->work.nr_ops; i++) {
+		struct yonder_req req = req_of(&client->work.ops[i]);
+
+		heap += yonder_req_room(client->host->tree, &req);
+	}
+	if (client->work.nr_ops <= client->slots && heap <= client->heap) {
+		yonder_batch_reset(client->batch);
+		return;
+	}
+	if (client->batch)
+		yonder_batch_destroy(client->batch);
+	client->slots = max(client->slots, client->work.nr_ops);
+	client->heap = max(client->heap, heap);
+	client->batch = yonder_batch_create(client->host->tree, client->slots, client->heap);
+	if (!client->batch)
+		fail("cannot create a batch");
+}
+
+static struct yonder_req *copy_in(struct client *client, const struct yonder_op *op)
+{
+	struct yonder_req wanted = req_of(op), *req = yonder_batch_add(client->batch, &wanted);
+
+	if (!req)
+		fail("a batch is full before it has used the room that it asked for");
+	if (op->key_len)
+		memcpy(req->key, op_buffer(op->key), op->key_len);
+	if (op->aux_len)
+		memcpy(req->aux, op_buffer(op->aux), op->aux_len);
+	if (op->value_len && history_stores(op->opcode))
+		memcpy(req->value, op_buffer(op->value), op->value_len);
+	return req;
+}
+
+static void copy_out(struct yonder_op *op, const struct yonder_req *req)
+{
+	bool fills = op->opcode == YONDER_OP_GET || op->opcode == YONDER_OP_SCAN;
+
+	op->status = req->status;
+	op->result_len = req->result_len;
+	op->count = req->count;
+	op->result_flags = req->more ? YONDER_RESULT_MORE : 0;
+	if (!fills || (op->status && op->status != -ERANGE))
+		return;
+	if ((op->result_len > op->value_len) != (op->status == -ERANGE))
+		fail("status %d with %u bytes for a buffer of %u", op->status, op->result_len,
+		     op->value_len);
+	if (!op->status && op->result_len)
+		memcpy(op_buffer(op->value), req->value, op->result_len);
+}
+
+/* The checker sees to the answers. This asks whether an error had a cause. */
+static bool is_excused(const struct host *host, const struct yonder_op *op, bool link_failed)
+{
+	switch (op->status) {
+	case 0:
+	case -ENOENT:
+	case -EEXIST:
+	case -ESTALE:
+	case -ERANGE:
+	case -ECANCELED:
+		return true;
+	case -ECOMM:
+		tally.unknown_outcomes++;
+		return link_failed && (history_stores(op->opcode) || op->opcode == YONDER_OP_DELETE);
+	case -ETIMEDOUT:
+		tally.timeouts++;
+		return timeouts_are_excused();
+	case -ENOSPC:
+		tally.pool_full++;
+		return host->ran_out && history_stores(op->opcode);
+	default:
+		return false;
+	}
+}
+
+static void record(struct client *client, u64 called, bool link_failed)
+{
+	struct workload_client *work = &client->work;
+	bool dead = client->host->dead;
+
+	if (!history_add(history, work->id, called, dead ? HISTORY_NEVER : ++now, work->ops,
+			 work->nr_ops))
+		fail("a scan's buffer is malformed");
+	for (u32 i = 0; i < work->nr_ops && !dead; i++) {
+		bool excused = is_excused(client->host, &work->ops[i], link_failed);
+
+		if (tracing || !excused) {
+			trace_prefix();
+			printf("ends #%u: ", i);
+			history_print_op(history, &history->ops[history->nr_ops - work->nr_ops + i],
+					 stdout);
+		}
+		if (!excused)
+			fail("nothing excuses status %s", strerrorname_np(-work->ops[i].status));
+	}
+}
+
+static void trace_batch(const struct workload_client *work)
+{
+	struct history asked = {};
+
+	history_add(&asked, work->id, now, HISTORY_NEVER, work->ops, work->nr_ops);
+	for (u32 i = 0; i < asked.nr_ops; i++) {
+		asked.ops[i].status = -EINPROGRESS;
+		trace_prefix();
+		printf("begins #%u: ", i);
+		history_print_op(&asked, &asked.ops[i], stdout);
+	}
+	history_free(&asked);
+}
+
+static void add_counters(u64 *counters)
+{
+	tally.splits += counters[YONDER_STAT_SPLITS];
+	tally.merges += counters[YONDER_STAT_MERGES];
+	tally.handovers += counters[YONDER_STAT_HANDOVERS];
+	tally.combined += counters[YONDER_STAT_COMBINED];
+	tally.leaf_hits += counters[YONDER_STAT_LEAF_HITS];
+	tally.retries += counters[YONDER_STAT_RETRIES];
+	tally.lock_retries += counters[YONDER_STAT_LOCK_RETRIES];
+	memset(counters, 0, YONDER_STAT_NR * sizeof(*counters));
+}
+
+static void submit(struct client *client)
+{
+	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
+	struct workload_client *work = &client->work;
+	u32 links_lost = client->host->links_lost;
+	u64 called;
+	int error;
+
+	make_room(client);
+	for (u32 i = 0; i < work->nr_ops; i++)
+		reqs[i] = copy_in(client, &work->ops[i]);
+	if (tracing)
+		trace_batch(work);
+	called = ++now;
+	current->killable = true;
+	error = yonder_batch_run(client->batch);
+	current->killable = false;
+	if (error == -EINTR) {
+		fiber_sleep(any_delay());
+		error = yonder_batch_run(client->batch);
+	}
+	if (error || current->atomic || current->rcu_depth)
+		fail("a batch ended with %d, or with a lock held", error);
+	for (u32 i = 0; i < work->nr_ops; i++)
+		copy_out(&work->ops[i], reqs[i]);
+	record(client, called, client->host->links_failed != links_lost);
+	add_counters(yonder_batch_counters(client->batch));
+	tally.operations += work->nr_ops;
+	world_progress();
+}
+
+static struct client *client_create(struct host *host)
+{
+	struct client *client = must_alloc(1, sizeof(*client));
+
+	client->host = host;
+	client->work.id = host->nr * CLIENTS_PER_HOST + host->threads_started++;
+	client->work.part = host->part;
+	return client;
+}
+
+static void client_destroy(struct client *client)
+{
+	if (client->batch)
+		yonder_batch_destroy(client->batch);
+	free(client);
+}
+
+void client_main(void *arg)
+{
+	struct host *host = arg;
+	struct client *client = client_create(host);
+	u32 nap_odds = one_of(0, 30, 5);
+
+	snprintf(current->name, sizeof(current->name), "h%u/%u", host->nr,
+		 client->work.id % CLIENTS_PER_HOST);
+	while (!clients_finished() && !host->dead) {
+		workload_next(workload, &client->work);
+		ops_run += client->work.nr_ops;
+		submit(client);
+		host_do_chore(host, workload);
+		fault_point(AT_CPU, host, NULL);
+		fiber_sleep(one_in(nap_odds) ? spread(NSEC_PER_USEC, 2 * NSEC_PER_MSEC) : any_delay());
+	}
+	client_destroy(client);
+	host->threads--;
+	fibers_wake(&host->changed);
+}
+
+u64 client_read_all(struct host *host)
+{
+	struct client *client = client_create(host);
+	struct workload_client *work = &client->work;
+	u64 records = 0;
+
+	work->nr_ops = 1;
+	work->ops[0] = (struct yonder_op){
+		.opcode = YONDER_OP_SCAN,
+		.flags = one_of(0, YONDER_OP_REVERSE),
+		.value = (uintptr_t)work->bytes,
+		.value_len = READ_ALL_BYTES,
+	};
+	do {
+		submit(client);
+		if (work->ops[0].status)
+			fail("the last scan failed with %d", work->ops[0].status);
+		records += work->ops[0].count;
+	} while (workload_resume(work));
+	client_destroy(client);
+	return records;
+}

@@ -1,0 +1,407 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A queue pair that takes every liberty which the verbs rules give it. Each
+ * step moves one packet of a WRITE, one piece of a READ, or one atomic, and
+ * other lanes run in between. Local buffers are touched only then, as by DMA.
+ */
+#include <errno.h>
+#include <linux/minmax.h>
+#include <linux/unaligned.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "server.h"
+
+#define PIECES_MAX	4
+
+struct memory {
+	u8 *bytes;		/* NULL once revoked */
+	u32 size;
+	u32 server;
+	char name[16];
+};
+
+struct work {
+	struct list_head node;
+	struct post *post;
+	struct yonder_verb verb;
+	bool orphan;		/* still in the network, with a buffer of its own */
+	u32 sent;
+	u32 pieces_left;	/* a bit for each */
+	u32 cuts[PIECES_MAX + 1];
+};
+
+struct post {
+	struct list_head node;
+	struct yonder_chain *chain;	/* NULL once it has failed */
+	u32 works_left;
+	u8 last_op;
+	struct work works[];
+};
+
+struct landing {
+	struct list_head node;
+	u32 rkey;
+	u32 offset;
+	u32 len;
+	u8 bytes[];
+};
+
+static struct memory *memories;
+static u32 nr_memories;
+
+u32 memory_register(u32 server, void *bytes, u32 size, const char *name_format, ...)
+{
+	struct memory *memory = array_push(memories, nr_memories);
+	va_list args;
+
+	*memory = (struct memory){ bytes, size, server };
+	va_start(args, name_format);
+	vsnprintf(memory->name, sizeof(memory->name), name_format, args);
+	va_end(args);
+	return nr_memories;
+}
+
+void memory_revoke(u32 rkey)
+{
+	memories[rkey - 1].bytes = NULL;
+}
+
+void memory_forget_all(void)
+{
+	free(memories);
+	memories = NULL;
+	nr_memories = 0;
+}
+
+#define trace_lane(lane, format, ...)							\
+	trace("h%u>s%u.%u #%llx " format, (lane)->link->host->nr, (lane)->link->server,	\
+	      (lane)->nr, (lane)->link->id, ##__VA_ARGS__)
+
+static u64 lane_delay(const struct lane *lane)
+{
+	return any_delay() * lane->slowness;
+}
+
+static void land_first(struct lane *lane)
+{
+	struct landing *landing = list_first_entry(&lane->hidden, struct landing, node);
+	struct memory *memory = &memories[landing->rkey - 1];
+
+	trace_lane(lane, "lands %s+%#x %u", memory->name, landing->offset, landing->len);
+	if (memory->bytes)
+		memcpy(memory->bytes + landing->offset, landing->bytes, landing->len);
+	list_del(&landing->node);
+	free(landing);
+}
+
+static void flush(struct lane *lane)
+{
+	while (!list_empty(&lane->hidden))
+		land_first(lane);
+	event_cancel(&lane->land);
+}
+
+static void land_later(struct lane *lane)
+{
+	if (!list_empty(&lane->hidden) && !event_pending(&lane->land))
+		event_set(&lane->land, now + spread(200, 400 * NSEC_PER_USEC));
+}
+
+static void land(struct event *event)
+{
+	struct lane *lane = container_of(event, struct lane, land);
+
+	land_first(lane);
+	land_later(lane);
+}
+
+static void hide(struct lane *lane, const struct work *work, u32 from, u32 to)
+{
+	struct landing *landing = must_alloc(1, sizeof(*landing) + to - from);
+
+	*landing = (struct landing){ {}, work->verb.rkey, work->verb.raddr + from, to - from };
+	memcpy(landing->bytes, work->verb.buf + from, to - from);
+	list_add_tail(&landing->node, &lane->hidden);
+	land_later(lane);
+}
+
+/* A packet that has arrived lands whole in the end, but not in an instant, nor in order. */
+static bool step_write(struct lane *lane, struct work *work, struct memory *memory)
+{
+	u32 from = work->sent, to = min(work->verb.len, from + config.packet);
+	bool hidden = !list_empty(&lane->hidden) || one_in(config.hide_odds);
+
+	trace_lane(lane, "WRITE %s+%#llx %u: bytes %u to %u%s", memory->name, work->verb.raddr,
+		   work->verb.len, from, to, hidden ? ", hidden" : "");
+	tally.hidden_writes += hidden;
+	if (!hidden) {
+		memcpy(memory->bytes + work->verb.raddr + from, work->verb.buf + from, to - from);
+	} else if (one_in(config.tear_odds)) {
+		u32 cut = between(from, to);
+		bool backwards = one_in(2);
+
+		hide(lane, work, backwards ? cut : from, backwards ? to : cut);
+		hide(lane, work, backwards ? from : cut, backwards ? cut : to);
+	} else {
+		hide(lane, work, from, to);
+	}
+	work->sent = to;
+	return to == work->verb.len;
+}
+
+static void tear(struct work *work)
+{
+	u32 pieces = one_in(config.tear_odds) ? between(2, PIECES_MAX) : 1;
+
+	tally.torn_reads += pieces > 1;
+	for (u32 i = 1; i < pieces; i++)
+		work->cuts[i] = between(work->cuts[i - 1], work->verb.len);
+	work->cuts[pieces] = work->verb.len;
+	work->pieces_left = (1 << pieces) - 1;
+}
+
+static bool step_read(struct lane *lane, struct work *work, struct memory *memory)
+{
+	u32 piece, from, to;
+
+	if (!work->pieces_left)
+		tear(work);
+	for (piece = below(PIECES_MAX); !(work->pieces_left & 1 << piece);)
+		piece = (piece + 1) % PIECES_MAX;
+	from = work->cuts[piece];
+	to = work->cuts[piece + 1];
+	trace_lane(lane, "READ %s+%#llx %u: bytes %u to %u", memory->name, work->verb.raddr,
+		   work->verb.len, from, to);
+	memcpy(work->verb.buf + from, memory->bytes + work->verb.raddr + from, to - from);
+	work->pieces_left &= ~(1 << piece);
+	return !work->pieces_left;
+}
+
+static bool step_atomic(struct lane *lane, struct work *work, struct memory *memory)
+{
+	struct yonder_verb *verb = &work->verb;
+	u64 *word = (u64 *)(memory->bytes + verb->raddr), found = *word;
+
+	if (verb->op == YONDER_VERB_ADD)
+		*word += verb->swap;
+	else if (found == verb->compare)
+		*word = verb->swap;
+	trace_lane(lane, "%s %s[%llu] %llx -> %llx: found %llx",
+		   verb->op == YONDER_VERB_ADD ? "ADD" : "CAS", memory->name, verb->raddr / 8,
+		   verb->compare, verb->swap, found);
+	memcpy(verb->buf, &found, sizeof(found));
+	return true;
+}
+
+/* A WRITE or an atomic may pass READs and atomics, unless it or one between is fenced. */
+static struct work *pick_work(struct lane *lane)
+{
+	struct work *first = list_first_entry(&lane->works, struct work, node), *work = first;
+
+	if (!one_in(config.pass_odds))
+		return first;
+	while (work->verb.op != YONDER_VERB_WRITE && !list_is_last(&work->node, &lane->works)) {
+		work = list_next_entry(work, node);
+		if (work->verb.fence)
+			break;
+		if (work->verb.op != YONDER_VERB_READ && !one_in(3)) {
+			tally.passed_verbs++;
+			return work;
+		}
+	}
+	return first;
+}
+
+static void work_end(struct work *work)
+{
+	struct post *post = work->post;
+
+	list_del(&work->node);
+	if (work->orphan)
+		free(work->verb.buf);
+	if (!--post->works_left && !post->chain)
+		free(post);
+}
+
+static struct post *finished_post(struct lane *lane)
+{
+	struct post *post = list_first_entry_or_null(&lane->posts, struct post, node);
+
+	return post && !post->works_left ? post : NULL;
+}
+
+static void keep_going(struct lane *lane)
+{
+	if (!list_empty(&lane->works) && !event_pending(&lane->step) && !lane->link->severed)
+		event_set(&lane->step, now + lane_delay(lane));
+	if (finished_post(lane) && !event_pending(&lane->complete))
+		event_set(&lane->complete, now + lane_delay(lane));
+}
+
+static bool stalled(struct lane *lane, struct event *event)
+{
+	u64 until = max(lane->link->stalled_until, lane->link->host->cut_until[lane->link->server]);
+
+	if (until > now)
+		event_set(event, until);
+	return until > now;
+}
+
+static void step(struct event *event)
+{
+	struct lane *lane = container_of(event, struct lane, step);
+	const struct link *home = lane->link->host->links[HOME];
+	struct memory *memory;
+	struct work *work;
+	bool ended, partial;
+
+	if (list_empty(&lane->works) || stalled(lane, event))
+		return;
+	work = pick_work(lane);
+	memory = &memories[work->verb.rkey - 1];
+	if (!memory->bytes) {
+		if (!work->orphan && home && home->session)
+			fail("h%u used %s after it was revoked", lane->link->host->nr, memory->name);
+		link_sever(lane->link);
+		return;
+	}
+	if (work->verb.op == YONDER_VERB_WRITE) {
+		ended = step_write(lane, work, memory);
+	} else {
+		flush(lane);
+		ended = work->verb.op == YONDER_VERB_READ ? step_read(lane, work, memory) :
+							    step_atomic(lane, work, memory);
+	}
+	partial = work->sent && !ended;
+	if (ended)
+		work_end(work);
+	keep_going(lane);
+	fault_point(partial ? AT_PACKET : AT_VERB, lane->link->host, lane->link);
+}
+
+static void post_succeed(struct lane *lane, struct post *post)
+{
+	lane->unflushed = post->last_op == YONDER_VERB_WRITE;
+	list_del(&post->node);
+	chain_end(post->chain, 0);
+	free(post);
+}
+
+static void complete(struct event *event)
+{
+	struct lane *lane = container_of(event, struct lane, complete);
+
+	if (!finished_post(lane) || stalled(lane, event))
+		return;
+	post_succeed(lane, finished_post(lane));
+	keep_going(lane);
+}
+
+static void check_verb(const struct yonder_chain *chain, const struct yonder_verb *verb)
+{
+	const struct memory *memory;
+	size_t offset = verb->buf - chain->arena->base;
+
+	if (offset > chain->arena->size || verb->len > chain->arena->size - offset)
+		fail("a verb's buffer is not in its arena");
+	if (verb->op > YONDER_VERB_ADD || verb->rkey - 1 >= nr_memories)
+		fail("a verb has opcode %u and key %u", verb->op, verb->rkey);
+	memory = &memories[verb->rkey - 1];
+	if (memory->server != link_of(chain->link)->server)
+		fail("a verb for %s went to the wrong server", memory->name);
+	if (verb->raddr > memory->size || verb->len > memory->size - verb->raddr)
+		fail("%u bytes at %#llx are not within %s", verb->len, verb->raddr, memory->name);
+	if (verb->op >= YONDER_VERB_CAS && (verb->len != 8 || verb->raddr % 8 || offset % 8))
+		fail("an atomic is not on 8 aligned bytes");
+}
+
+void lane_post(struct lane *lane, struct yonder_chain *chain)
+{
+	const struct yonder_verb *verb;
+	struct post *post;
+	u32 count = 0;
+
+	for (verb = chain->first; verb; verb = verb->next)
+		count++;
+	post = must_alloc(1, sizeof(*post) + count * sizeof(struct work));
+	post->chain = chain;
+	for (verb = chain->first; verb; verb = verb->next) {
+		struct work *work = &post->works[post->works_left++];
+
+		check_verb(chain, verb);
+		work->post = post;
+		work->verb = *verb;
+		post->last_op = verb->op;
+		list_add_tail(&work->node, &lane->works);
+	}
+	tally.verbs += count;
+	trace_lane(lane, "posts %u", count);
+	list_add_tail(&post->node, &lane->posts);
+	keep_going(lane);
+}
+
+static void make_orphan(struct work *work, bool last)
+{
+	u32 len = work->verb.len;
+
+	work->verb.buf = memcpy(must_alloc(len, 1), work->verb.buf, len);
+	work->orphan = true;
+	if (last && work->verb.op == YONDER_VERB_WRITE)
+		work->verb.len = min_t(u32, len, work->sent + config.packet * between(1, 3));
+	tally.cut_writes += work->verb.len < len;
+}
+
+/* The client gives up. Packets that it has sent may yet arrive, until the server severs. */
+void lane_fail(struct lane *lane)
+{
+	u32 in_network = lane->link->severed || one_in(3) ? 0 : spread(1, 32);
+	struct work *work, *next_work;
+	struct post *post, *next_post;
+
+	while (finished_post(lane) && one_in(2))
+		post_succeed(lane, finished_post(lane));
+	list_for_each_entry_safe(work, next_work, &lane->works, node) {
+		if (in_network) {
+			make_orphan(work, !--in_network);
+		} else {
+			tally.cut_writes += !!work->sent;
+			work_end(work);
+		}
+	}
+	list_for_each_entry_safe(post, next_post, &lane->posts, node) {
+		list_del(&post->node);
+		chain_end(post->chain, -ECOMM);
+		post->chain = NULL;
+		if (!post->works_left)
+			free(post);
+	}
+	event_cancel(&lane->complete);
+}
+
+/* The server destroys the queue pair. What it has acknowledged is in memory afterwards. */
+void lane_sever(struct lane *lane)
+{
+	struct work *work, *next;
+
+	flush(lane);
+	event_cancel(&lane->step);
+	list_for_each_entry_safe(work, next, &lane->works, node)
+		if (work->orphan)
+			work_end(work);
+}
+
+void lane_init(struct lane *lane, struct link *link, u32 nr)
+{
+	*lane = (struct lane){
+		.link = link,
+		.nr = nr,
+		.slowness = one_in(5) ? between(2, 12) : 1,
+		.step.run = step,
+		.land.run = land,
+		.complete.run = complete,
+	};
+	INIT_LIST_HEAD(&lane->posts);
+	INIT_LIST_HEAD(&lane->works);
+	INIT_LIST_HEAD(&lane->hidden);
+}
