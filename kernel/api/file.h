@@ -37,7 +37,7 @@ struct yonder_file {
 	struct yonder_index *index;
 	u32 flags;
 	struct yonder_submitter *submitter;
-	struct mutex bind_lock;
+	struct mutex bind_lock;		/* held while binding */
 };
 
 int yonder_device_register(void);

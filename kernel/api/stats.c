@@ -313,7 +313,8 @@ static struct kobj_attribute cache_bytes_attr = __ATTR_RO(cache_bytes);
 static bool group_init(struct stats_group *group)
 {
 	group->kobj = kobject_create_and_add(group->name, sysfs_root);
-	return group->kobj && proc_create_single_data(group->name, 0444, proc_root, show_table, group);
+	return group->kobj &&
+	       proc_create_single_data(group->name, 0444, proc_root, show_table, group);
 }
 
 int yonder_stats_init(void)

@@ -362,8 +362,12 @@ static void end_all(struct visit *visit, struct list_head *chains)
 {
 	struct yonder_chain *chain, *next;
 
-	list_for_each_entry_safe(chain, next, chains, lane_node)
+	list_for_each_entry_safe(chain, next, chains, lane_node) {
+		/* What was cut off in flight can land until the server has fenced it. */
+		if (chain->flags & YONDER_CHAIN_SENT)
+			WRITE_ONCE(visit->lane->unflushed, true);
 		end_chain(visit, chain, chain->flags & YONDER_CHAIN_SENT ? -ECOMM : -ENOTCONN);
+	}
 }
 
 /* The connection has failed, so nothing is admitted or posted any more. */

@@ -59,7 +59,8 @@ struct yonder_range {
 /**
  * struct yonder_object_ops - how the pool tells an object's user of changes
  * @set_lease: The home has put this host's lease on @range at @mode, an enum
- *	yonder_lease_mode. All earlier WRITEs have been flushed.
+ *	yonder_lease_mode. All earlier WRITEs have been flushed. Giving up all
+ *	keys does not fail.
  * @reset: A connection under the object has ended, or data was lost: forget
  *	cached data. If it was the home's, @set_lease has dropped all leases.
  *

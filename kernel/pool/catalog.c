@@ -30,7 +30,9 @@ int yonder_name_check(const char *name, char *why)
 
 const char *yonder_kind_name(u32 kind)
 {
-	return kind == YONDER_KIND_INDEX ? "index" : kind == YONDER_KIND_REGION ? "region" : "object";
+	if (kind == YONDER_KIND_INDEX)
+		return "index";
+	return kind == YONDER_KIND_REGION ? "region" : "object";
 }
 
 static void decode_attributes(struct yonder_descriptor *desc, const struct yonder_wire_object *wire)
@@ -101,7 +103,8 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
 	if (info->health == YONDER_HEALTH_OK)
 		return 0;
 	if (info->health == YONDER_HEALTH_LOST)
-		return yonder_why(why, -EIO, "'%s' is lost with its home, %s; it can only be dropped",
+		return yonder_why(why, -EIO,
+				  "'%s' is lost with its home, %s; it can only be dropped",
 				  info->name, info->home);
 	if (!info->home[0])
 		return yonder_why(why, -EHOSTDOWN, "the home of '%s' is not a listed server",

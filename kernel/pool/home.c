@@ -90,17 +90,11 @@ bool yonder_home_yield(struct yonder_object *object)
 {
 	static const struct yonder_range all_keys;
 	bool clean = yonder_parts_flush(object);
-	int err;
 
 	clear_bit(YONDER_OBJECT_STICKY, &object->flags);
-	if (object->type) {
-		err = object->type->ops->set_lease(object->user, &all_keys, YONDER_LEASE_NONE);
-		if (err) {
-			/* It would go on using leases that it no longer has. */
-			WRITE_ONCE(object->error, err);
-			set_link(object, NULL);
-		}
-	}
+	if (object->type)
+		WARN_ON_ONCE(object->type->ops->set_lease(object->user, &all_keys,
+							  YONDER_LEASE_NONE));
 	return clean;
 }
 

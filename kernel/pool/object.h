@@ -114,8 +114,8 @@ struct yonder_object {
 	unsigned long idle_since;
 	struct work_struct home_work;
 
-	spinlock_t link_lock;
-	struct mutex lock;
+	spinlock_t link_lock;		/* inside @lock */
+	struct mutex lock;		/* inside the stash's mutex */
 	struct list_head parts;
 	unsigned int nr_parts;
 	struct yonder_part *home;
@@ -142,11 +142,6 @@ struct yonder_link *yonder_object_try_enter(struct yonder_object *object);
 static inline __le64 yonder_object_wire_id(const struct yonder_object *object)
 {
 	return cpu_to_le64(object->desc.info.id);
-}
-
-static inline bool yonder_link_valid(const struct yonder_link *link)
-{
-	return link && ktime_get_boottime_ns() < READ_ONCE(link->valid_until);
 }
 
 /* An object that @conn has created and not committed; and the end of it. */

@@ -137,9 +137,12 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 	}
 
 	peer_init(peer, server);
-	if (peer->id && peer->id != id)
-		return -EIO;
-	return peer->conn && !yonder_conn_failed(peer->conn) ? 0 : -EHOSTDOWN;
+	if (!peer->conn)
+		return -EHOSTDOWN;
+	if (peer->id == id)
+		return 0;
+	/* Unless it has answered lately, the id that this host knows may be the older. */
+	return yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
 }
 
 void yonder_peer_put(struct yonder_peer *peer)

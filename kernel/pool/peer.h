@@ -6,6 +6,7 @@
 #ifndef _YONDER_PEER_H
 #define _YONDER_PEER_H
 
+#include <linux/timekeeping.h>
 #include <yonder/wire.h>
 
 #include "pool/server.h"
@@ -28,6 +29,11 @@ struct yonder_roll {
 
 /* Gives @err back. */
 __printf(3, 4) int yonder_why(char *why, int err, const char *fmt, ...);
+
+static inline bool yonder_link_valid(const struct yonder_link *link)
+{
+	return link && ktime_get_boottime_ns() < READ_ONCE(link->valid_until);
+}
 
 /* Whether a request failed for the connection's sake alone. */
 static inline bool yonder_disconnected(int err)

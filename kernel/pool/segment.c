@@ -9,9 +9,9 @@
 static_assert(YONDER_SEGMENTS_MAX == YONDER_WIRE_SEGMENTS_MAX);
 static_assert(YONDER_SEGMENT_SIZE_MAX == YONDER_WIRE_SEGMENT_MAX);
 static_assert(YONDER_VALUE_UNIT == YONDER_WIRE_VALUE_UNIT);
-static_assert((int)YONDER_SPACE_NODES == YONDER_WIRE_NODES &&
-	      (int)YONDER_SPACE_VALUES == YONDER_WIRE_VALUES &&
-	      (int)YONDER_SPACE_BYTES == YONDER_WIRE_BYTES);
+static_assert((int)YONDER_SPACE_NODES - YONDER_WIRE_NODES == 0);
+static_assert((int)YONDER_SPACE_VALUES - YONDER_WIRE_VALUES == 0);
+static_assert((int)YONDER_SPACE_BYTES - YONDER_WIRE_BYTES == 0);
 
 /* Added at any time, but changed or removed only with the object shut. */
 struct known_segment {

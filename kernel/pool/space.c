@@ -279,7 +279,8 @@ static bool refill_settled(struct refill *refill, int err)
 {
 	if (!err || err == -ENOMEM || err == -EUCLEAN)
 		return true;
-	refill->troubled |= err != -ENOSPC;
+	refill->troubled |= yonder_disconnected(err) || err == -EAGAIN || err == -ESTALE ||
+			    err == -ETIMEDOUT;
 	return false;
 }
 

@@ -18,7 +18,7 @@
 #define SLACK_BYTES	SZ_128K
 #define IDLE_TICKS	2
 
-static_assert(YONDER_SHELVES <= BITS_PER_TYPE(u64));
+static_assert(BITS_PER_TYPE(u64) >= YONDER_SHELVES);
 
 void yonder_stash_init(struct yonder_stash *stash, u32 node_size)
 {

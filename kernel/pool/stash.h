@@ -85,7 +85,7 @@ struct yonder_stash {
 
 	wait_queue_head_t filled;
 	struct work_struct work;
-	struct mutex mutex;
+	struct mutex mutex;		/* never taken inside the gate */
 	unsigned int turn;
 	struct yonder_wire_verdict doubt;
 };

@@ -37,7 +37,8 @@ static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 		survey->nr++;
 		share->server_id = le64_to_cpu(segment->server.id);
 		err = yonder_peer_find(&segment->server, &peer);
-		share->health = !err || err == -EIO ? YONDER_HEALTH_LOST : YONDER_HEALTH_UNREACHABLE;
+		share->health = !err || err == -EIO ? YONDER_HEALTH_LOST :
+						      YONDER_HEALTH_UNREACHABLE;
 		if (peer.server)
 			strscpy(share->addr, peer.server->name, sizeof(share->addr));
 		yonder_peer_put(&peer);

@@ -10,7 +10,7 @@
 #include "probe.h"
 
 #define CACHE_MB	"/sys/module/yonder/parameters/cache_mb"
-#define CACHE_BYTES	"/sys/class/misc/yonder/cache_bytes"
+#define CACHE_BYTES	"/sys/kernel/yonder/cache_bytes"
 #define RDMA_PORTS	"/sys/class/infiniband/*/ports/*/"
 
 /* The RDMA core serves a hardware counter from a copy for up to 10 ms. */

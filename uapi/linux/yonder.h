@@ -286,7 +286,7 @@ struct yonder_version {
 /*
  * Add or remove a server; both need CAP_SYS_ADMIN. Adding does not wait for the
  * connection. EINVAL for a malformed address, EEXIST or ENOENT if it is or is
- * not listed, E2BIG past YONDER_SERVERS_MAX.
+ * not listed, ENOSPC past YONDER_SERVERS_MAX.
  */
 struct yonder_server_change {
 	char	addr[YONDER_ADDR_SIZE];	/* the port may be left out */
