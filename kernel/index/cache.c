@@ -223,19 +223,16 @@ static bool make_room(struct yonder_cache *cache, struct cache_table *table,
 {
 	for (u32 tries = 0; !yonder_heap_charge(cache, store->cost); tries++) {
 		struct cache_entry *victim;
-		struct yonder_name name;
 
 		victim = yonder_policy_victim(table, store->name, store->level, store->len,
 					      store->heat);
 		if (!victim || tries == EVICTIONS_MAX)
 			return false;
-		/* An inner node frees nothing yet: evicting on would empty the cache. */
+		/* With the reserve used up, evicting on would only empty the cache. */
 		if (level_is_inner(READ_ONCE(victim->level)) &&
 		    yonder_heap_room_is_due(cache, store->cost))
 			return yonder_heap_charge(cache, store->cost);
-		name.owner = READ_ONCE(victim->name.owner);
-		name.what = READ_ONCE(victim->name.what);
-		yonder_cache_drop(cache, name);
+		yonder_cache_drop(cache, entry_name(victim));
 	}
 	return true;
 }
@@ -522,7 +519,7 @@ int yonder_cache_resize(struct yonder_cache *cache, size_t limit)
 			}
 		}
 		/* Both tables are there for a while, and must fit under the higher limit. */
-		enforce(cache, min_t(long, limit, max_t(long, limit, cache->limit) - bytes));
+		enforce(cache, min(limit + old_bytes, max_t(size_t, limit, cache->limit)) - bytes);
 		table_replace(cache, table);
 	}
 	enforce(cache, limit);

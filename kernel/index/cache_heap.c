@@ -8,6 +8,8 @@
 
 #include "index/cache_table.h"
 
+#define RESERVE_SHARE	64
+
 /* A type-safe slab keeps its free pointer behind the object. */
 #define SLAB_OVERHEAD	sizeof(void *)
 
@@ -91,9 +93,20 @@ static void return_credit(struct yonder_cache *cache, struct cache_cpu *cpu)
 	atomic_long_sub(atomic_long_xchg(&cpu->credit, 0), &cache->used);
 }
 
+/*
+ * A reserve is kept for retired inner nodes. Without it their room would come
+ * too late for the node that evicted them, and go to whichever missed next.
+ */
+static long ceiling(struct yonder_cache *cache)
+{
+	long limit = READ_ONCE(cache->limit), reserve = limit / RESERVE_SHARE;
+
+	return limit - reserve + min(atomic_long_read(&cache->retired), reserve);
+}
+
 static long shared_room(struct yonder_cache *cache)
 {
-	return READ_ONCE(cache->limit) - atomic_long_read(&cache->used);
+	return ceiling(cache) - atomic_long_read(&cache->used);
 }
 
 /* By how much a lowered limit is overdrawn. */
@@ -126,7 +139,10 @@ bool yonder_heap_has_room(struct yonder_cache *cache, u32 cost)
 /* Whether there will be room once the retired inner nodes are free. */
 bool yonder_heap_room_is_due(struct yonder_cache *cache, u32 cost)
 {
-	return shared_room(cache) + atomic_long_read(&cache->retired) >= (long)cost;
+	long live = atomic_long_read(&cache->used) - atomic_long_read(&cache->retired);
+	long limit = READ_ONCE(cache->limit);
+
+	return live + cost <= limit - limit / RESERVE_SHARE;
 }
 
 static bool charge_shared(struct yonder_cache *cache, long bytes)
@@ -134,7 +150,7 @@ static bool charge_shared(struct yonder_cache *cache, long bytes)
 	long used = atomic_long_read(&cache->used);
 
 	do {
-		if (used + bytes > READ_ONCE(cache->limit))
+		if (used + bytes > ceiling(cache))
 			return false;
 	} while (!atomic_long_try_cmpxchg(&cache->used, &used, used + bytes));
 	return true;

@@ -10,15 +10,18 @@
  * joins a small FIFO, and is the victim if it reaches the far end unused. A
  * newcomer's name picks the FIFO, and it gets in if it is worth more than that
  * victim. Inner nodes do not cool. They rank above all leaf data, by level,
- * until they have lost all their heat.
+ * until they have lost all their heat, and then below it.
  */
+#include <linux/prefetch.h>
 #include <linux/random.h>
+#include <linux/sizes.h>
 
 #include "index/cache_table.h"
 
 /* The hand ages AGE_CHAINS chains for every AGE_MISSES misses. */
 #define AGE_MISSES	256
-#define AGE_CHAINS	12
+#define AGE_CHAINS	20
+#define NEARLY_FULL	SZ_16K
 
 /* A sample that holds only inner nodes grows, in search of something lower. */
 #define SAMPLE_MIN	6
@@ -35,9 +38,9 @@
 static u32 worth(u32 level, u32 len, u32 heat)
 {
 	if (level == YONDER_CACHE_LEAF)
-		return heat * LEAF_WEIGHT;
+		return 1 + heat * LEAF_WEIGHT;
 	if (level == YONDER_CACHE_BUCKET)
-		return heat * (8192 / clamp_t(u32, len + sizeof(struct cache_entry), 128, 512));
+		return 1 + heat * (8192 / clamp_t(u32, len + sizeof(struct cache_entry), 128, 512));
 	return heat ? (level - YONDER_CACHE_BUCKET) * LEVEL_WORTH + heat : 0;
 }
 
@@ -84,7 +87,7 @@ static u8 ghost_count(struct cache_table *table, struct yonder_name name)
 	return heat;
 }
 
-/* The heat that a new entry starts with, which it takes from its ghost. */
+/* The heat that a new entry starts with. The ghost stays, as the store may fail. */
 u8 yonder_policy_recall(struct cache_table *table, struct yonder_name name)
 {
 	u16 *ways = ghost_ways(table, name), tag = ghost_tag(name);
@@ -92,10 +95,8 @@ u8 yonder_policy_recall(struct cache_table *table, struct yonder_name name)
 	for (u32 way = 0; way < GHOST_WAYS; way++) {
 		u16 ghost = READ_ONCE(ways[way]);
 
-		if ((ghost & ~HEAT_MASK) == tag) {
-			WRITE_ONCE(ways[way], 0);
+		if ((ghost & ~HEAT_MASK) == tag)
 			return max(ghost & HEAT_MASK, HEAT_STEP);
-		}
 	}
 	return HEAT_STEP;
 }
@@ -105,15 +106,19 @@ static u16 halve_heat(u16 word)
 	return (word & ~HEAT_MASK) | (word & HEAT_MASK) / 2;
 }
 
-static void age_chain(struct cache_table *table, u32 index)
+/* Samples seldom meet an inner node, so a full cache sheds the dead ones here. */
+static void age_chain(struct yonder_cache *cache, struct cache_table *table, u32 index)
 {
 	u16 *ways = table->ghosts[index].way;
 	struct cache_entry *entry;
 
 	for (u32 way = 0; way < GHOST_WAYS; way++)
 		WRITE_ONCE(ways[way], halve_heat(READ_ONCE(ways[way])));
-	chain_for_each(entry, &table->chains[index])
+	chain_for_each(entry, &table->chains[index]) {
 		WRITE_ONCE(entry->heat, halve_heat(READ_ONCE(entry->heat)));
+		if (!yonder_policy_worth(entry) && !yonder_heap_has_room(cache, NEARLY_FULL))
+			yonder_cache_drop(cache, entry_name(entry));
+	}
 }
 
 static void age(struct yonder_cache *cache, struct cache_table *table)
@@ -124,7 +129,7 @@ static void age(struct yonder_cache *cache, struct cache_table *table)
 		return;
 	hand = atomic_add_return(AGE_CHAINS, &cache->age_hand);
 	for (u32 i = 0; i < AGE_CHAINS; i++)
-		age_chain(table, (hand + i) % table->nr_chains);
+		age_chain(cache, table, (hand + i) % table->nr_chains);
 }
 
 /* The least worthy of at least @want entries, from at most @chains chains. */
@@ -132,6 +137,10 @@ static struct cache_entry *sample(struct cache_table *table, u32 want, u32 chain
 {
 	u32 index = table_index(table, get_random_u32()), seen = 0, lowest = U32_MAX;
 	struct cache_entry *entry, *least = NULL;
+
+	/* Cold entries are cold in the CPU's caches too, so fetch them side by side. */
+	for (u32 i = index; i < min(index + SAMPLE_MIN, table->nr_chains); i++)
+		prefetch(link_follow(&table->chains[i]));
 
 	for (chains = min(chains, table->nr_chains); chains; chains--) {
 		chain_for_each(entry, &table->chains[index]) {

@@ -109,6 +109,12 @@ static inline struct cache_inner *entry_inner(struct cache_entry *entry)
 	return (struct cache_inner *)entry->data;
 }
 
+/* Without the chain's lock it may be torn, and then names nothing. */
+static inline struct yonder_name entry_name(const struct cache_entry *entry)
+{
+	return (struct yonder_name){ READ_ONCE(entry->name.owner), READ_ONCE(entry->name.what) };
+}
+
 static inline u32 name_hash(struct yonder_name name)
 {
 	return lower_32_bits(name.what);
