@@ -614,8 +614,8 @@ struct yonder_wire_activity {
  * The client acks each when it has done what it says. All but RELAY start with a
  * struct yonder_wire_notice, and an open has only one of those outstanding, so
  * they need no ordering. One can arrive right behind the reply to OPEN. A client
- * that acks one with an error, or not within YONDER_WIRE_ACK_MS, is fenced; one
- * for an open that has been closed just gets its ack.
+ * that acks one of those with an error, or any not within YONDER_WIRE_ACK_MS, is
+ * fenced. A notice for an open that has been closed just gets its ack.
  */
 #define YONDER_WIRE_ACK_MS	20000
 
@@ -652,7 +652,8 @@ struct yonder_wire_notice {
  * may wait for this client's acks of other notices, so it must not hold them up.
  *
  * This is how a home has a dead holder fenced on the object's other servers,
- * and how those ask the home about a segment that is empty or in doubt.
+ * and how those ask the home about a segment that is empty or in doubt. They
+ * free memory on success and on ENOENT, so a client must never make those up.
  */
 struct yonder_wire_relay {
 	struct yonder_wire_server to;

@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
+# All of the server that runs without an RDMA device. It reads sizes as the CLI does.
+SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
+	userspace/server/log.c userspace/cli/text.c
+
 programs += bin/yonderd
-bin/yonderd-srcs := $(wildcard userspace/server/*.c)
+bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
+	userspace/server/main.c userspace/server/options.c
 bin/yonderd-cflags := $(SHIM_CFLAGS)
 bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma
 

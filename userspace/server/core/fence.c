@@ -36,12 +36,6 @@ static void replay_slot(struct fence *fence, struct yonder_redo *redo)
 	redo->sum = 0;
 }
 
-/* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
-static bool may_hold(const struct fence *fence, u64 word)
-{
-	return word == fence->connection || word == __builtin_bswap64(fence->connection);
-}
-
 int fence_free_locks(struct fence *fence)
 {
 	u64 words[FENCE_READ_WORDS];
@@ -53,7 +47,7 @@ int fence_free_locks(struct fence *fence)
 		if (ret)
 			return ret;
 		for (u32 i = 0; i < count; i++) {
-			if (!may_hold(fence, words[i]))
+			if (!fence_word_names(words[i], fence->connection))
 				continue;
 			ret = fence->ops->free_lock(fence, first + i);
 			if (ret < 0)

@@ -51,6 +51,12 @@ struct fence {
 	u32 locks_freed;
 };
 
+/* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
+static inline bool fence_word_names(u64 word, u64 connection)
+{
+	return word == connection || word == __builtin_bswap64(connection);
+}
+
 /*
  * An error means that some locks may still be held. The connection is harmless
  * by then, and its slots can go; call fence_free_locks() until it succeeds.

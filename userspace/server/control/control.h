@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the control plane share. */
+#ifndef _YONDERD_CONTROL_H
+#define _YONDERD_CONTROL_H
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <asm/byteorder.h>
+#include <linux/kernel.h>
+#include <linux/ktime.h>
+#include <linux/limits.h>
+
+#include "../core/lease.h"
+#include "../log.h"
+#include "server.h"
+
+/* What this server has of an object: its descriptor, some segments, or both. */
+struct object {
+	struct server *server;
+	u64 id;
+	struct home *home;
+	struct idmap segments;		/* by number, and then by serial */
+	u64 epoch;
+};
+
+struct home {
+	struct object *object;
+	struct yonder_store_object *record;	/* moves when the table grows */
+	struct session *creator;		/* until it commits */
+	struct lease_table leases;
+	struct list_head openers;
+	struct list_head stirred;
+	u64 due;
+	u32 forgetting;				/* FORGET notices not acked */
+	bool dropping;
+	bool fence_unsent;			/* for lack of memory */
+};
+
+struct opener {
+	struct home *home;
+	struct session *session;
+	struct list_head home_node;
+	struct list_head session_node;
+	struct lease_holder *holder;
+	u64 cookie;
+	u32 forgetting;
+	bool notified;				/* it has a notice to ack */
+	bool change_queued;
+};
+
+struct segment {
+	struct object *object;
+	struct yonder_store_segment *record;
+	void *memory;
+	u32 size;
+	u32 unit;				/* zero in a region */
+	u32 filled;
+	struct window window;
+	struct extent_map map;
+
+	u64 doubter;				/* ask if this connection ends */
+	struct list_head doubt;
+	u64 ask_at;
+	u32 asked;
+};
+
+/**
+ * struct request - one attempt at a request
+ * @server: where it came
+ * @session: from whom
+ * @body: at least as long as its op requires
+ * @len: its length
+ * @reply: YONDER_WIRE_BODY_MAX bytes, for reply_add()
+ * @reply_len: how many are in use
+ * @home: of the object that it names, if its op needs one
+ * @opener: likewise
+ * @again: it has been tried before
+ * @late: it has waited as long as it may
+ *
+ * A handler that returns -EAGAIN is called again until it is late, and one that
+ * returns -EINPROGRESS until it returns something else.
+ */
+struct request {
+	struct server *server;
+	struct session *session;
+	const void *body;
+	u32 len;
+	void *reply;
+	u32 reply_len;
+	struct home *home;
+	struct opener *opener;
+	bool again;
+	bool late;
+};
+
+static inline void server_wake_at(struct server *server, u64 when)
+{
+	server->due = min(server->due, when);
+}
+
+static inline u64 le64_add(__le64 *field, u64 addend)
+{
+	*field = cpu_to_le64(le64_to_cpu(*field) + addend);
+	return le64_to_cpu(*field);
+}
+
+#define wire_string_ok(field)	memchr(field, 0, sizeof(field))
+
+/* session.c */
+void session_send(struct session *session, struct yonder_wire_header header, const void *body,
+		  u32 len);
+void session_fence(struct session *session, const char *why);
+void session_fence_client(struct session *asker, u64 client, const char *why);
+void session_tend(struct session *session);
+int serve_fence(struct request *req);
+
+/* server.c */
+int serve_status(struct request *req);
+
+/* handshake.c */
+int serve_hello(struct request *req);
+int serve_auth(struct request *req);
+
+/* request.c */
+void request_receive(struct session *session, const struct yonder_wire_header *header, u32 len);
+void requests_retry(struct server *server);
+void requests_cancel(struct session *session);
+
+/* Zeroed room at the end of the reply, or NULL if it is full. */
+void *reply_add(struct request *req, size_t len);
+__printf(2, 3) void reply_explain(struct request *req, const char *format, ...);
+
+/* Explains, and is -@err. */
+#define refuse(req, err, ...)	(reply_explain(req, __VA_ARGS__), -(err))
+
+/* notice.c */
+struct relay {
+	struct yonder_wire_server to;
+	enum yonder_wire_op op;
+	u64 object;
+	union {
+		struct yonder_wire_id id;
+		struct yonder_wire_verdict verdict;
+	};
+	/* @status is -ENOTCONN if the session ended first. */
+	void (*done)(struct session *session, const struct relay *relay, int status);
+};
+
+/* Without memory, these two fail the session. */
+void notice_queue(struct opener *opener, enum yonder_wire_notice_op op, u32 nr, const void *extra,
+		  u32 len);
+bool notice_relay(struct session *session, const struct relay *relay);
+void notice_acked(struct session *session, const struct yonder_wire_header *ack);
+u64 notices_deadline(const struct session *session);
+void notices_forget_opener(struct opener *opener);
+void notices_cancel(struct session *session);
+
+/* catalog.c */
+bool name_is_valid(const char name[YONDER_WIRE_NAME_SIZE]);
+struct object *object_get(struct server *server, u64 id);
+void object_prune(struct object *object);
+void object_destroy(struct object *object);
+void object_describe(const struct object *object, struct yonder_wire_object *out);
+void reservations_cancel(struct session *session);
+int serve_lookup(struct request *req);
+int serve_list(struct request *req);
+int serve_reserve(struct request *req);
+int serve_recheck(struct request *req);
+int serve_unreserve(struct request *req);
+int serve_create(struct request *req);
+int serve_commit(struct request *req);
+int serve_setattr(struct request *req);
+int serve_drop(struct request *req);
+int serve_purge(struct request *req);
+
+/* home.c */
+static inline struct yonder_wire_object *descriptor(const struct home *home)
+{
+	return &home->record->object;
+}
+
+static inline bool is_region(const struct home *home)
+{
+	return le32_to_cpu(descriptor(home)->kind) == YONDER_KIND_REGION;
+}
+
+struct home *home_find(struct server *server, u64 id);
+int home_create(struct object *object, const struct yonder_wire_object *wanted);
+void home_destroy(struct home *home);
+void home_stir(struct home *home);
+void home_announce(struct home *home, enum yonder_wire_notice_op op, u32 nr);
+void homes_run(struct server *server);
+void homes_welcome(struct session *session);
+void homes_lose(struct session *session);
+struct opener *opener_find(struct home *home, const struct session *session);
+void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean);
+int serve_open(struct request *req);
+int serve_close(struct request *req);
+
+/* leasing.c */
+#define LEASE_RANGE_WIRE_MAX	(sizeof(struct yonder_wire_range) + 2 * YONDER_KEY_MAX)
+
+u32 range_to_wire(void *out, const struct lease_range *range, enum yonder_lease_mode mode);
+int serve_openers(struct request *req);
+int serve_want(struct request *req);
+int serve_lease(struct request *req);
+int serve_leases(struct request *req);
+int serve_activity(struct request *req);
+int serve_seize(struct request *req);
+int serve_repair(struct request *req);
+int serve_release(struct request *req);
+
+/* table.c */
+const struct yonder_wire_server *table_next_server(const struct home *home, u64 after);
+int table_retire(struct home *home, const struct yonder_wire_verdict *verdict);
+void table_forgotten(struct home *home, u32 notices);
+void table_abandon(struct home *home, u64 connection);
+int serve_table(struct request *req);
+int serve_segment_begin(struct request *req);
+int serve_segment_commit(struct request *req);
+int serve_segment_retire(struct request *req);
+int serve_resize(struct request *req);
+
+/* segment.c */
+static inline enum yonder_store_segment_state segment_state(const struct segment *segment)
+{
+	return le32_to_cpu(segment->record->state);
+}
+
+static inline void segment_set_state(struct segment *segment, enum yonder_store_segment_state state)
+{
+	segment->record->state = cpu_to_le32(state);
+}
+
+static inline bool segment_size_ok(u32 size)
+{
+	return size && size <= YONDER_WIRE_SEGMENT_MAX && !(size % YONDER_WIRE_SEGMENT_ALIGN);
+}
+
+bool node_size_ok(u32 size);
+struct segment *segment_find(const struct object *object, u32 nr);
+struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict);
+u64 segment_allocated(const struct segment *segment);
+void segment_keep(struct segment *segment);
+void segment_destroy(struct segment *segment);
+int serve_segment_create(struct request *req);
+int serve_segment_settle(struct request *req);
+int serve_keys(struct request *req);
+
+/* space.c */
+int serve_alloc(struct request *req);
+int serve_free(struct request *req);
+int serve_bitmap(struct request *req);
+
+/* sweep.c */
+void sweep_if_empty(struct segment *segment);
+bool sweep_hurry(struct server *server);
+void sweep_after(struct session *session);
+void sweep_run(struct server *server);
+
+#endif /* _YONDERD_CONTROL_H */

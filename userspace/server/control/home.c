@@ -1,0 +1,366 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* An object's home: who has it open, and its lease table's link to them. */
+
+#include "control.h"
+
+#define QUIET_BEATS	3
+#define IDLE_BEATS	60
+
+struct home *home_find(struct server *server, u64 id)
+{
+	struct object *object = idmap_find(&server->objects, id);
+
+	return object ? object->home : NULL;
+}
+
+/* Have the lease table run before the server next sleeps. */
+void home_stir(struct home *home)
+{
+	if (list_empty(&home->stirred))
+		list_add_tail(&home->stirred, &home->object->server->stirred);
+}
+
+static void notify_holder(struct lease_holder *holder, enum yonder_wire_notice_op op,
+			  const struct lease_range *range, enum yonder_lease_mode mode)
+{
+	u8 extra[LEASE_RANGE_WIRE_MAX] __aligned(8);
+
+	notice_queue(holder->owner, op, 0, extra, range ? range_to_wire(extra, range, mode) : 0);
+}
+
+static void fence_relayed(struct session *session, const struct relay *relay, int status);
+
+/* Ask for the fence on the next server above @after. Zero if none is left. */
+static int fence_next(struct home *home, struct session *via, __le64 client, u64 after)
+{
+	const struct yonder_wire_server *next = table_next_server(home, after);
+	struct relay relay = {
+		.op = YONDER_REQ_FENCE,
+		.object = home->object->id,
+		.id.id = client,
+		.done = fence_relayed,
+	};
+
+	if (!next)
+		return 0;
+	relay.to = *next;
+	return notice_relay(via, &relay) ? 1 : -ENOMEM;
+}
+
+static void fence_relayed(struct session *session, const struct relay *relay, int status)
+{
+	struct home *home = home_find(session->server, relay->object);
+
+	if (!home)
+		return;
+	/* A server that has lost its memory has lost the connection with it. */
+	if (!status || status == -ENXIO)
+		status = fence_next(home, session, relay->id.id, le64_to_cpu(relay->to.id));
+	if (status > 0)
+		return;
+	lease_fenced(&home->leases, !status, session->server->now);
+	home_stir(home);
+}
+
+static bool fence_everywhere(struct lease_table *table, struct lease_holder *via, u64 client)
+{
+	struct opener *opener = via->owner;
+	int ret = fence_next(opener->home, opener->session, cpu_to_le64(client), 0);
+
+	opener->home->fence_unsent = ret < 0;
+	return !ret;
+}
+
+static const struct lease_ops lease_ops = {
+	.notify = notify_holder,
+	.fence = fence_everywhere,
+};
+
+int home_create(struct object *object, const struct yonder_wire_object *wanted)
+{
+	struct server *server = object->server;
+	const struct lease_times times = {
+		.quiet = QUIET_BEATS * server->beat,
+		.idle = IDLE_BEATS * server->beat,
+		.retry = server->beat / 2,
+	};
+	struct home *home = calloc(1, sizeof(*home));
+
+	if (!home)
+		return -ENOMEM;
+	home->record = store_block_new(server->store, YONDER_STORE_OBJECT, sizeof(*home->record));
+	if (!home->record) {
+		free(home);
+		return -ENOSPC;
+	}
+	memcpy(descriptor(home), wanted, offsetof(struct yonder_wire_object, super));
+
+	home->object = object;
+	home->due = U64_MAX;
+	INIT_LIST_HEAD(&home->openers);
+	INIT_LIST_HEAD(&home->stirred);
+	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(wanted->policy));
+	object->home = home;
+	return 0;
+}
+
+struct opener *opener_find(struct home *home, const struct session *session)
+{
+	struct opener *opener;
+
+	list_for_each_entry(opener, &home->openers, home_node)
+		if (opener->session == session)
+			return opener;
+	return NULL;
+}
+
+static struct opener *opener_new(struct home *home, struct session *session, bool clean)
+{
+	struct opener *opener = calloc(1, sizeof(*opener));
+
+	if (!opener)
+		return NULL;
+	opener->holder = lease_join(&home->leases, opener, session->client, session->hello.host,
+				    clean);
+	if (!opener->holder) {
+		free(opener);
+		return NULL;
+	}
+	opener->home = home;
+	opener->session = session;
+	list_add_tail(&opener->home_node, &home->openers);
+	list_add_tail(&opener->session_node, &session->openers);
+	return opener;
+}
+
+/* Unless it is @clean, it leaves a ghost that may use its leases until @expires. */
+static void opener_end(struct opener *opener, bool clean, u64 expires)
+{
+	struct home *home = opener->home;
+
+	if (clean)
+		lease_leave(&home->leases, opener->holder);
+	else
+		lease_lost(&home->leases, opener->holder, expires);
+	notices_forget_opener(opener);
+	table_forgotten(home, opener->forgetting);
+	list_del(&opener->home_node);
+	list_del(&opener->session_node);
+	free(opener);
+	home_stir(home);
+}
+
+void home_destroy(struct home *home)
+{
+	struct opener *opener, *ahead;
+
+	list_for_each_entry_safe(opener, ahead, &home->openers, home_node)
+		opener_end(opener, true, 0);
+	list_del(&home->stirred);
+	lease_table_destroy(&home->leases);
+	store_block_free(home->object->server->store, &home->record->block);
+	home->object->home = NULL;
+	free(home);
+}
+
+void home_announce(struct home *home, enum yonder_wire_notice_op op, u32 nr)
+{
+	struct opener *opener;
+
+	list_for_each_entry(opener, &home->openers, home_node) {
+		opener->forgetting += op == YONDER_NOTICE_FORGET;
+		home->forgetting += op == YONDER_NOTICE_FORGET;
+		notice_queue(opener, op, nr, NULL, 0);
+	}
+}
+
+void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean)
+{
+	struct home *home = opener->home;
+
+	switch (op) {
+	case YONDER_NOTICE_LEASE:
+	case YONDER_NOTICE_QUIESCE:
+	case YONDER_NOTICE_RESUME:
+		if (lease_acked(&home->leases, opener->holder, unclean))
+			session_fail(opener->session, "the server ran out of memory");
+		home_stir(home);
+		break;
+	case YONDER_NOTICE_FORGET:
+		opener->forgetting--;
+		table_forgotten(home, 1);
+		break;
+	case YONDER_NOTICE_DROPPED:
+		opener_end(opener, true, 0);
+		break;
+	default:
+		break;
+	}
+}
+
+static void run_leases(struct home *home)
+{
+	struct server *server = home->object->server;
+
+	home->due = lease_run(&home->leases, server->now);
+	if (home->fence_unsent) {
+		home->fence_unsent = false;
+		lease_fenced(&home->leases, false, server->now);
+		home->due = server->now;
+	}
+	server->homes_due = min(server->homes_due, home->due);
+}
+
+static void stir_due_homes(struct server *server)
+{
+	struct object *object;
+
+	server->homes_due = U64_MAX;
+	idmap_for_each(object, &server->objects) {
+		if (object->home && object->home->due <= server->now)
+			home_stir(object->home);
+		else if (object->home)
+			server->homes_due = min(server->homes_due, object->home->due);
+	}
+}
+
+void homes_run(struct server *server)
+{
+	struct home *home, *ahead;
+
+	if (server->now >= server->homes_due)
+		stir_due_homes(server);
+
+	list_for_each_entry_safe(home, ahead, &server->stirred, stirred) {
+		list_del_init(&home->stirred);
+		if (home->dropping && lease_deserted(&home->leases, server->now)) {
+			object_destroy(home->object);
+			/* Somebody may be waiting for that. */
+			server_wake_at(server, server->now);
+		} else {
+			run_leases(home);
+		}
+	}
+	server_wake_at(server, server->homes_due);
+}
+
+/* Its old leases are over, but leave it a moment to open again and say that it is clean. */
+void homes_welcome(struct session *session)
+{
+	struct server *server = session->server;
+	struct object *object;
+
+	idmap_for_each(object, &server->objects) {
+		if (!object->home || list_empty(&object->home->leases.holders))
+			continue;
+		lease_returned(&object->home->leases, session->client, server->now + server->beat);
+		home_stir(object->home);
+	}
+}
+
+void homes_lose(struct session *session)
+{
+	struct server *server = session->server;
+	/* With a margin, for a clock that runs slow. */
+	u64 expires = session->last_beat + server->term + server->term / 32;
+	struct opener *opener, *ahead;
+	struct object *object;
+
+	list_for_each_entry_safe(opener, ahead, &session->openers, session_node)
+		opener_end(opener, false, expires);
+	idmap_for_each(object, &server->objects)
+		if (object->home)
+			table_abandon(object->home, session->id);
+}
+
+static void take_turn(struct home *home, u64 client, u32 mode)
+{
+	struct yonder_store_object *record = home->record;
+
+	if (mode != le32_to_cpu(record->turn_mode) ||
+	    (mode == YONDER_LEASE_EXCLUSIVE && client != le64_to_cpu(record->turn_client)))
+		le64_add(&record->object.turn, 1);
+	record->turn_mode = cpu_to_le32(mode);
+	record->turn_client = cpu_to_le64(client);
+}
+
+static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
+{
+	static const char *const purposes[] = {
+		[YONDER_LEASE_SHARED] = "shared writing",
+		[YONDER_LEASE_READ] = "reading",
+		[YONDER_LEASE_EXCLUSIVE] = "writing",
+	};
+	struct home *home = opener->home;
+	struct lease_holder *other;
+	int err = lease_admit(&home->leases, opener->holder, mode, &other);
+
+	if (!err) {
+		take_turn(home, opener->session->client, mode);
+		return 0;
+	}
+	reply_explain(req, "'%s' is open for %s on %s%s", descriptor(home)->name,
+		      purposes[other->cells[0].held], other->host,
+		      err == -EAGAIN ? ", which has gone and is not fenced yet" : "");
+	/* While there is still an opener to carry the fence. */
+	run_leases(home);
+	return err;
+}
+
+static int check_open(struct request *req, const struct yonder_wire_open *open)
+{
+	const struct yonder_wire_object *object = descriptor(req->home);
+	u32 mode = le32_to_cpu(open->mode);
+
+	if (is_region(req->home) ? !mode || mode > YONDER_LEASE_EXCLUSIVE : mode)
+		return refuse(req, EINVAL, "'%s' cannot be opened in mode %u", object->name, mode);
+	if (req->home->dropping)
+		return refuse(req, ENOENT, "'%s' has been dropped", object->name);
+	if (req->home->leases.seizer && req->home->leases.seizer->owner != req->opener)
+		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
+	if (open->turn && open->turn != object->turn)
+		return refuse(req, ESTALE, "another host has had '%s' since this one lost it",
+			      object->name);
+	return 0;
+}
+
+int serve_open(struct request *req)
+{
+	const struct yonder_wire_open *open = req->body;
+	bool clean = le32_to_cpu(open->flags) & YONDER_WIRE_OPEN_CLEAN;
+	struct opener *opener = req->opener;
+	struct home *home = req->home;
+	int err = check_open(req, open);
+
+	if (err)
+		return err;
+	/* A host that opens an index twice has forgotten the first time, and its leases. */
+	if (opener && !is_region(home)) {
+		opener_end(opener, clean, 0);
+		opener = NULL;
+	}
+	opener = opener ?: opener_new(home, req->session, clean);
+	if (!opener)
+		return refuse(req, ENOMEM, "the server is out of memory");
+
+	home_stir(home);
+	if (is_region(home))
+		err = admit_to_region(req, opener, le32_to_cpu(open->mode));
+	if (err) {
+		if (!req->opener)
+			opener_end(opener, true, 0);
+		return err;
+	}
+	opener->cookie = le64_to_cpu(open->cookie);
+	object_describe(home->object, reply_add(req, sizeof(struct yonder_wire_object)));
+	return 0;
+}
+
+int serve_close(struct request *req)
+{
+	const struct yonder_wire_close *close = req->body;
+
+	if (req->opener)
+		opener_end(req->opener, !(le32_to_cpu(close->flags) & YONDER_WIRE_UNCLEAN), 0);
+	return 0;
+}

@@ -1,0 +1,297 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The segments that lie on this server. */
+
+#include <sys/mman.h>
+#include <linux/sizes.h>
+
+#include "control.h"
+
+#define SERIAL_BITS	47
+
+/* Faulted in at a time, so that a large segment holds up no heartbeat. */
+#define FILL_STEP	(8 * SZ_1M)
+
+static u64 segment_id(u32 nr, u64 serial)
+{
+	return (u64)nr << SERIAL_BITS | serial;
+}
+
+static u64 label_id(const struct yonder_wire_label *label)
+{
+	return segment_id(le32_to_cpu(label->nr), le64_to_cpu(label->serial));
+}
+
+static bool numbers_ok(__le32 nr, __le64 serial)
+{
+	return le32_to_cpu(nr) < YONDER_WIRE_SEGMENTS_MAX && serial &&
+	       !(le64_to_cpu(serial) >> SERIAL_BITS);
+}
+
+bool node_size_ok(u32 size)
+{
+	return is_power_of_2(size) && size >= 64 && size <= YONDER_WIRE_SEGMENT_ALIGN;
+}
+
+/* The home gives a number out again only when it is done with it, so the latest counts. */
+struct segment *segment_find(const struct object *object, u32 nr)
+{
+	struct segment *segment;
+	u32 rank;
+
+	if (nr >= YONDER_WIRE_SEGMENTS_MAX)
+		return NULL;
+	rank = idmap_rank(&object->segments, segment_id(nr + 1, 0));
+	segment = rank ? object->segments.slots[rank - 1].item : NULL;
+	if (!segment || le32_to_cpu(segment->record->label.nr) != nr ||
+	    segment_state(segment) == YONDER_SEGMENT_FILLING)
+		return NULL;
+	return segment;
+}
+
+static struct segment *find_exactly(struct server *server, __le64 id, __le32 nr, __le64 serial)
+{
+	struct object *object = idmap_find(&server->objects, le64_to_cpu(id));
+
+	if (!object || !numbers_ok(nr, serial))
+		return NULL;
+	return idmap_find(&object->segments, segment_id(le32_to_cpu(nr), le64_to_cpu(serial)));
+}
+
+struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict)
+{
+	return find_exactly(server, verdict->object, verdict->nr, verdict->serial);
+}
+
+u64 segment_allocated(const struct segment *segment)
+{
+	return segment->unit ? (u64)segment->map.used * segment->unit : segment->size;
+}
+
+void segment_keep(struct segment *segment)
+{
+	if (segment_state(segment) == YONDER_SEGMENT_SEALED)
+		return;
+	segment_set_state(segment, YONDER_SEGMENT_KEPT);
+	list_del_init(&segment->doubt);
+	sweep_if_empty(segment);
+}
+
+/* The caller prunes the object. */
+void segment_destroy(struct segment *segment)
+{
+	struct server *server = segment->object->server;
+	struct yonder_store_segment *record = segment->record;
+
+	if (segment_state(segment) != YONDER_SEGMENT_FILLING)
+		server->ops->revoke(server, &segment->window);
+	idmap_remove(&segment->object->segments, label_id(&record->label));
+	store_data_free(server->store, le64_to_cpu(record->offset), segment->size);
+	store_block_free(server->store, &record->block);
+	list_del(&segment->doubt);
+	free(segment);
+}
+
+static u32 label_unit(const struct yonder_wire_label *label)
+{
+	if (le32_to_cpu(label->space) == YONDER_WIRE_NODES)
+		return le32_to_cpu(label->node_size);
+	return le32_to_cpu(label->space) == YONDER_WIRE_VALUES ? YONDER_WIRE_VALUE_UNIT : 0;
+}
+
+static u32 least_size(const struct yonder_wire_label *label)
+{
+	return ALIGN(max(le32_to_cpu(label->min_size), 1U), YONDER_WIRE_SEGMENT_ALIGN);
+}
+
+static const char *label_fault(const struct yonder_wire_label *label)
+{
+	u32 size = le32_to_cpu(label->size), space = le32_to_cpu(label->space);
+
+	if (!label->object || !numbers_ok(label->nr, label->serial))
+		return "its numbers are out of range";
+	if (!name_is_valid(label->name) || !label->home.id || !wire_string_ok(label->home.addr))
+		return "it names no object or no home";
+	if (!segment_size_ok(size) || le32_to_cpu(label->min_size) > size)
+		return "its size is not supported";
+	if (space > YONDER_WIRE_BYTES)
+		return "its space is unknown";
+	if (space == YONDER_WIRE_NODES && (!node_size_ok(label_unit(label)) ||
+					   size / label_unit(label) > YONDER_WIRE_SEGMENT_NODES))
+		return "its nodes are too many, or of the wrong size";
+	return NULL;
+}
+
+static int segment_init(struct segment *segment, struct object *object,
+			const struct yonder_wire_label *label)
+{
+	struct store *store = object->server->store;
+	struct yonder_store_segment *record;
+	u32 unit = label_unit(label), size, units;
+	u64 offset;
+
+	size = store_data_alloc(store, least_size(label), le32_to_cpu(label->size), &offset);
+	if (!size)
+		return -ENOSPC;
+	units = unit ? size / unit : 0;
+	record = store_block_new(store, YONDER_STORE_SEGMENT,
+				 sizeof(*record) + extent_map_bytes(units));
+	if (!record)
+		goto free_data;
+	if (!idmap_add(&object->segments, label_id(label), segment))
+		goto free_record;
+
+	record->label = *label;
+	record->label.size = cpu_to_le32(size);
+	record->offset = cpu_to_le64(offset);
+	*segment = (struct segment){
+		.object = object,
+		.record = record,
+		.memory = store->data + offset,
+		.size = size,
+		.unit = unit,
+	};
+	extent_map_init(&segment->map, record->bitmap, units);
+	INIT_LIST_HEAD(&segment->doubt);
+	return 0;
+
+free_record:
+	store_block_free(store, &record->block);
+free_data:
+	store_data_free(store, offset, size);
+	return -ENOMEM;
+}
+
+static int segment_new(struct request *req, struct segment **out)
+{
+	const struct yonder_wire_label *label = req->body;
+	struct segment *segment = malloc(sizeof(*segment));
+	struct server *server = req->server;
+	struct object *object = object_get(server, le64_to_cpu(label->object));
+	int err = segment && object ? segment_init(segment, object, label) : -ENOMEM;
+
+	if (!err) {
+		segment->doubter = req->session->id;
+		*out = segment;
+		return 0;
+	}
+	free(segment);
+	if (object)
+		object_prune(object);
+	if (err != -ENOSPC)
+		return refuse(req, ENOMEM, "the server has no memory for another label");
+	if (!req->late && sweep_hurry(server))
+		return -EINPROGRESS;
+	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
+		      text_size(store_free_bytes(server->store)).text,
+		      text_size(least_size(label)).text);
+}
+
+static void describe_key(const struct segment *segment, struct yonder_wire_key *key)
+{
+	const struct yonder_wire_label *label = &segment->record->label;
+
+	*key = (struct yonder_wire_key){
+		.serial = label->serial,
+		.nr = label->nr,
+		.size = label->size,
+		.rkey = cpu_to_le32(segment->window.rkey),
+		.space = label->space,
+	};
+}
+
+static int fill(struct request *req, struct segment *segment)
+{
+	struct object *object = segment->object;
+	struct server *server = req->server;
+	int err;
+
+	if (segment->size - segment->filled > FILL_STEP) {
+		/* If this fails, so will registering, which reports it. */
+		madvise(segment->memory + segment->filled, FILL_STEP, MADV_POPULATE_WRITE);
+		segment->filled += FILL_STEP;
+		server_wake_at(server, server->now);
+		return -EINPROGRESS;
+	}
+
+	err = server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	if (err) {
+		log_limited("cannot register %s: %s", text_size(segment->size).text,
+			    strerror(-err));
+		segment_destroy(segment);
+		object_prune(object);
+		return refuse(req, ENOSPC, "the server cannot register memory: %s", strerror(-err));
+	}
+	segment_set_state(segment, YONDER_SEGMENT_NEW);
+	describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
+	return 0;
+}
+
+int serve_segment_create(struct request *req)
+{
+	const struct yonder_wire_label *label = req->body;
+	const char *fault = label_fault(label);
+	struct server *server = req->server;
+	struct segment *segment;
+	int err;
+
+	if (fault)
+		return refuse(req, EINVAL, "cannot create the segment: %s", fault);
+	if (le64_to_cpu(label->home.id) == server->id &&
+	    !home_find(server, le64_to_cpu(label->object)))
+		return refuse(req, ENOENT, "'%s' has been dropped", label->name);
+
+	segment = find_exactly(server, label->object, label->nr, label->serial);
+	if (!segment) {
+		err = segment_new(req, &segment);
+		if (err)
+			return err;
+	} else if (segment_state(segment) != YONDER_SEGMENT_FILLING) {
+		return refuse(req, EEXIST, "the segment exists");
+	}
+	return fill(req, segment);
+}
+
+int serve_segment_settle(struct request *req)
+{
+	const struct yonder_wire_verdict *verdict = req->body;
+	struct segment *segment = segment_judged(req->server, verdict);
+	u32 fate = le32_to_cpu(verdict->fate);
+	struct object *object;
+
+	if (fate > YONDER_WIRE_DOUBT)
+		return refuse(req, EINVAL, "there is no fate %u", fate);
+	if (!segment && fate == YONDER_WIRE_DESTROY)
+		return 0;
+	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING)
+		return refuse(req, ENOENT, "there is no such segment");
+
+	object = segment->object;
+	segment->doubter = fate == YONDER_WIRE_DOUBT ? req->session->id : 0;
+	if (fate == YONDER_WIRE_KEEP)
+		segment_keep(segment);
+	else if (fate == YONDER_WIRE_DESTROY)
+		segment_destroy(segment);
+	object_prune(object);
+	return 0;
+}
+
+int serve_keys(struct request *req)
+{
+	const struct yonder_wire_page *page = req->body;
+	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
+	u32 first = le32_to_cpu(page->first);
+	struct yonder_wire_key *key;
+	struct segment *segment;
+
+	if (!object || first >= YONDER_WIRE_SEGMENTS_MAX)
+		return 0;
+	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
+		if (segment != segment_find(object, le32_to_cpu(segment->record->label.nr)))
+			continue;
+		key = reply_add(req, sizeof(*key));
+		if (!key)
+			break;
+		describe_key(segment, key);
+	}
+	return 0;
+}

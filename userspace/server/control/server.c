@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <stdio.h>
+
+#include "control.h"
+
+void server_init(struct server *server, const struct server_ops *ops,
+		 const struct server_config *config, struct store *store)
+{
+	u64 beat = (u64)(config->fence_ms / 5) * NSEC_PER_MSEC;
+
+	*server = (struct server){
+		.ops = ops,
+		.config = config,
+		.store = store,
+		.id = store_server_id(store),
+		.due = U64_MAX,
+		.beat = beat,
+		.term = 4 * beat,
+		.timeout = 5 * beat,
+		.homes_due = U64_MAX,
+	};
+	INIT_LIST_HEAD(&server->sessions);
+	INIT_LIST_HEAD(&server->waiting);
+	INIT_LIST_HEAD(&server->reservations);
+	INIT_LIST_HEAD(&server->stirred);
+	INIT_LIST_HEAD(&server->doubts);
+}
+
+static void release_session(struct session *session)
+{
+	list_del(&session->node);
+	session->server->ops->release(session);
+}
+
+void server_exit(struct server *server)
+{
+	struct session *session, *ahead;
+	struct object *object;
+
+	list_for_each_entry(session, &server->sessions, node)
+		session_fence(session, "the server is stopping");
+	list_for_each_entry_safe(session, ahead, &server->sessions, node)
+		release_session(session);
+	idmap_for_each_reverse(object, &server->objects)
+		object_destroy(object);
+}
+
+/* If this host stood still, so did its NIC: the silence was not the clients' doing. */
+static void forgive_stall(struct server *server)
+{
+	struct session *session;
+
+	if (server->now < server->due || server->now - server->due < server->beat)
+		return;
+	list_for_each_entry(session, &server->sessions, node)
+		session->deadline = max(session->deadline, server->now + 2 * server->beat);
+}
+
+u64 server_run(struct server *server)
+{
+	struct session *session, *ahead;
+
+	server->now = server->ops->clock(server);
+	forgive_stall(server);
+	server->due = U64_MAX;
+
+	list_for_each_entry(session, &server->sessions, node)
+		session_tend(session);
+	/* Before the leases move on, so that a request sees the grant that it waited for. */
+	requests_retry(server);
+	sweep_run(server);
+	homes_run(server);
+
+	list_for_each_entry_safe(session, ahead, &server->sessions, node)
+		if (session->state == SESSION_DONE)
+			release_session(session);
+	return server->due;
+}
+
+bool server_has_room(const struct server *server)
+{
+	u32 sessions = 0, strangers = 0;
+	struct session *session;
+
+	list_for_each_entry(session, &server->sessions, node) {
+		sessions++;
+		strangers += session->state < SESSION_READY;
+	}
+	return sessions < SERVER_SESSIONS_MAX && strangers < SERVER_STRANGERS_MAX;
+}
+
+int serve_status(struct request *req)
+{
+	struct yonder_wire_status *status = reply_add(req, sizeof(*status));
+	u32 connections = 0, homes = 0, segments = 0;
+	struct server *server = req->server;
+	struct session *session;
+	struct segment *segment;
+	struct object *object;
+	u64 allocated = 0;
+
+	list_for_each_entry(session, &server->sessions, node)
+		connections += session->state == SESSION_READY;
+	idmap_for_each(object, &server->objects) {
+		homes += object->home && !object->home->creator;
+		segments += object->segments.count;
+		idmap_for_each(segment, &object->segments)
+			allocated += segment_allocated(segment);
+	}
+
+	*status = (struct yonder_wire_status){
+		.size = cpu_to_le64(server->store->size),
+		.free = cpu_to_le64(store_free_bytes(server->store)),
+		.allocated = cpu_to_le64(allocated),
+		.fences = cpu_to_le64(server->fences),
+		.replays = cpu_to_le64(server->replays),
+		.locks_freed = cpu_to_le64(server->locks_freed),
+		.connections = cpu_to_le32(connections),
+		.objects = cpu_to_le32(homes),
+		.segments = cpu_to_le32(segments),
+		.flags = cpu_to_le32(server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0),
+	};
+	snprintf(status->store, sizeof(status->store), "%s", server->store->kind->name);
+	memcpy(status->host, server->config->host, sizeof(status->host));
+	return 0;
+}

@@ -1,0 +1,149 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The control plane, as its transport sees it. It runs in one thread and makes
+ * no verbs: messages come in through session_receive(), and all else goes out
+ * through struct server_ops. So tests and fuzzers can stand in for the network.
+ */
+#ifndef _YONDERD_SERVER_H
+#define _YONDERD_SERVER_H
+
+#include <linux/list.h>
+#include <yonder/wire.h>
+
+#include "../core/fence.h"
+#include "../store/store.h"
+#include "idmap.h"
+
+#define SERVER_KEYS_MAX		2
+#define SERVER_SESSIONS_MAX	1024
+#define SERVER_STRANGERS_MAX	64	/* sessions that have not proved the key */
+
+struct server;
+struct session;
+
+/* Memory that lanes can reach. @addr is zero if the memory starts a page. */
+struct window {
+	void *handle;
+	u64 addr;
+	u32 rkey;
+};
+
+/**
+ * struct server_ops - the transport
+ * @clock: nanoseconds, never going back
+ * @expose: Open a window on memory of the store.
+ * @revoke: Close it. No verb touches that memory afterwards.
+ * @read_locks: as in struct fence_ops
+ * @free_lock: likewise
+ * @send: Queue a copy of a message, or fail the session.
+ * @drain: Hand over all that the session has received so far.
+ * @disconnect: as in struct fence_ops
+ * @release: Free a session that has been disconnected. Only from server_run().
+ */
+struct server_ops {
+	u64 (*clock)(struct server *server);
+	int (*expose)(struct server *server, void *memory, size_t len, struct window *window);
+	void (*revoke)(struct server *server, struct window *window);
+	int (*read_locks)(struct server *server, u32 first, u32 count, u64 *words);
+	int (*free_lock)(struct server *server, u32 word, u64 connection);
+	void (*send)(struct session *session, const void *message, u32 len);
+	void (*drain)(struct session *session);
+	void (*disconnect)(struct session *session);
+	void (*release)(struct session *session);
+};
+
+struct server_config {
+	u8 keys[SERVER_KEYS_MAX][YONDER_WIRE_KEY_SIZE];
+	u32 nr_keys;			/* zero lets anyone in */
+	u32 fence_ms;
+	u32 lock_rkey;
+	u32 lock_groups;
+	bool device_locks;
+	char host[YONDER_WIRE_HOST_SIZE];
+};
+
+struct server {
+	const struct server_ops *ops;
+	const struct server_config *config;
+	struct store *store;
+	u64 id;
+
+	u64 now;
+	u64 due;			/* when server_run() is next needed */
+	u64 beat;
+	u64 term;
+	u64 timeout;
+
+	struct list_head sessions;
+	struct list_head waiting;	/* requests, oldest first */
+	struct list_head reservations;
+	struct idmap objects;
+	struct list_head stirred;	/* homes whose leases have changed */
+	u64 homes_due;
+	struct list_head doubts;	/* segments to ask their home about */
+	bool asking;
+
+	u64 fences;
+	u64 replays;
+	u64 locks_freed;
+};
+
+enum session_state {
+	SESSION_NEW,
+	SESSION_CHALLENGED,
+	SESSION_READY,
+	SESSION_FENCED,			/* but it may still hold locks */
+	SESSION_DONE,
+};
+
+/* One connection. The transport allocates it. */
+struct session {
+	struct server *server;
+	struct list_head node;
+	enum session_state state;
+	const char *failure;		/* why it is about to be fenced */
+	u64 deadline;
+	u64 last_beat;
+	char peer[YONDER_ADDR_SIZE];
+
+	u64 id;
+	u64 client;
+	struct yonder_wire_hello hello;
+	struct yonder_wire_challenge challenge;
+	u8 tokens[YONDER_WIRE_LANES_MAX][YONDER_WIRE_TOKEN_SIZE];
+	u32 unused_tokens;		/* a bit for each lane */
+	struct yonder_store_redo *redo;
+	struct window redo_window;
+	struct fence fence;
+
+	u32 waits;
+	struct list_head openers;
+	struct list_head notices;	/* not sent yet */
+	struct list_head unacked;	/* oldest first */
+	u64 last_tag;
+};
+
+void server_init(struct server *server, const struct server_ops *ops,
+		 const struct server_config *config, struct store *store);
+
+/* Fences every session. */
+void server_exit(struct server *server);
+
+/* Call after each batch of events, and by the time that it returns (U64_MAX: never). */
+u64 server_run(struct server *server);
+
+bool server_has_room(const struct server *server);
+
+void session_start(struct server *server, struct session *session, const char *peer);
+
+/* @message is aligned to 8 bytes. Nothing in it is trusted. */
+void session_receive(struct session *session, const void *message, u32 len);
+
+/* Have the session fenced by the next server_run(). @why must last. */
+void session_fail(struct session *session, const char *why);
+
+/* Use up a lane's token. Returns the session that the lane joins, or NULL. */
+struct session *session_admit_lane(struct server *server,
+				   const struct yonder_wire_connect *connect);
+
+#endif /* _YONDERD_SERVER_H */

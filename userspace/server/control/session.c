@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a connection: its messages, its heartbeats and its end. */
+
+#include <stdio.h>
+
+#include "control.h"
+
+static struct session *fence_session(struct fence *fence)
+{
+	return container_of(fence, struct session, fence);
+}
+
+static void fence_disconnect(struct fence *fence)
+{
+	struct session *session = fence_session(fence);
+
+	session->server->ops->disconnect(session);
+}
+
+static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
+{
+	struct object *object = idmap_find(&fence_session(fence)->server->objects, id);
+	struct segment *segment = object ? segment_find(object, nr) : NULL;
+
+	if (!segment || (u64)offset + len > segment->size)
+		return NULL;
+	return segment->memory + offset;
+}
+
+static int fence_read_locks(struct fence *fence, u32 first, u32 count, u64 *words)
+{
+	struct server *server = fence_session(fence)->server;
+
+	return server->ops->read_locks(server, first, count, words);
+}
+
+static int fence_free_lock(struct fence *fence, u32 word)
+{
+	struct server *server = fence_session(fence)->server;
+
+	return server->ops->free_lock(server, word, fence->connection);
+}
+
+static const struct fence_ops fence_ops = {
+	.disconnect = fence_disconnect,
+	.locate = fence_locate,
+	.read_locks = fence_read_locks,
+	.free_lock = fence_free_lock,
+};
+
+void session_start(struct server *server, struct session *session, const char *peer)
+{
+	*session = (struct session){
+		.server = server,
+		.deadline = server->ops->clock(server) + YONDER_WIRE_HANDSHAKE_MS * NSEC_PER_MSEC,
+		.fence.ops = &fence_ops,
+	};
+	snprintf(session->peer, sizeof(session->peer), "%s", peer);
+	INIT_LIST_HEAD(&session->openers);
+	INIT_LIST_HEAD(&session->notices);
+	INIT_LIST_HEAD(&session->unacked);
+	list_add_tail(&session->node, &server->sessions);
+}
+
+void session_fail(struct session *session, const char *why)
+{
+	session->failure = session->failure ?: why;
+	server_wake_at(session->server, session->server->now);
+}
+
+void session_send(struct session *session, struct yonder_wire_header header, const void *body,
+		  u32 len)
+{
+	u8 message[YONDER_WIRE_MSG_MAX] __aligned(8);
+
+	if (session->failure)
+		return;
+	memcpy(message, &header, sizeof(header));
+	if (len)
+		memcpy(message + sizeof(header), body, len);
+	session->server->ops->send(session, message, sizeof(header) + len);
+}
+
+static void echo(struct session *session, struct yonder_wire_header header)
+{
+	session->last_beat = session->server->now;
+	session->deadline = session->last_beat + session->server->timeout;
+	header.type = YONDER_WIRE_ECHO;
+	session_send(session, header, NULL, 0);
+}
+
+void session_receive(struct session *session, const void *message, u32 len)
+{
+	const struct yonder_wire_header *header = message;
+	bool bare = len == sizeof(*header) && session->state == SESSION_READY;
+
+	if (session->failure)
+		return;
+	session->server->now = session->server->ops->clock(session->server);
+
+	if (len < sizeof(*header) || len > YONDER_WIRE_MSG_MAX)
+		session_fail(session, "it sent a message of the wrong size");
+	else if (header->type == YONDER_WIRE_REQUEST)
+		request_receive(session, header, len - sizeof(*header));
+	else if (header->type == YONDER_WIRE_BEAT && bare)
+		echo(session, *header);
+	else if (header->type == YONDER_WIRE_ACK && bare)
+		notice_acked(session, header);
+	else
+		session_fail(session, "it sent a message of the wrong type");
+}
+
+static void note_unlock(struct session *session, int err)
+{
+	struct server *server = session->server;
+	struct fence *fence = &session->fence;
+
+	if (err) {
+		log_limited("cannot free the locks of connection %llu yet: %s", session->id,
+			    strerror(-err));
+		session->deadline = server->now + server->beat;
+		server_wake_at(server, session->deadline);
+		return;
+	}
+	if (fence->replays || fence->locks_freed)
+		log_line("connection %llu: finished %u writes and freed %u locks", session->id,
+			 fence->replays, fence->locks_freed);
+	server->locks_freed += fence->locks_freed;
+	session->state = SESSION_DONE;
+}
+
+void session_fence(struct session *session, const char *why)
+{
+	struct server *server = session->server;
+	bool was_ready = session->state == SESSION_READY;
+
+	if (session->state >= SESSION_FENCED)
+		return;
+	session_fail(session, why);
+	session->state = SESSION_FENCED;
+
+	if (was_ready)
+		log_line("connection %llu from %s (%s) ended: %s", session->id,
+			 session->hello.host, session->peer, session->failure);
+	else
+		log_limited("turned away %s: %s", session->peer, session->failure);
+
+	note_unlock(session, fence_connection(&session->fence));
+	if (!was_ready)
+		return;
+	server->fences++;
+	server->replays += session->fence.replays;
+	server->ops->revoke(server, &session->redo_window);
+	store_block_free(server->store, &session->redo->block);
+
+	requests_cancel(session);
+	homes_lose(session);
+	notices_cancel(session);
+	reservations_cancel(session);
+	sweep_after(session);
+}
+
+void session_fence_client(struct session *asker, u64 client, const char *why)
+{
+	struct session *session;
+
+	list_for_each_entry(session, &asker->server->sessions, node)
+		if (session != asker && session->client == client)
+			session_fence(session, why);
+}
+
+int serve_fence(struct request *req)
+{
+	const struct yonder_wire_id *client = req->body;
+
+	if (!client->id)
+		return refuse(req, EINVAL, "no client has the id zero");
+	session_fence_client(req->session, le64_to_cpu(client->id),
+			     "the home of one of its objects has given it up");
+	return 0;
+}
+
+static const char *overdue(const struct session *session)
+{
+	u64 now = session->server->now;
+
+	if (now >= notices_deadline(session))
+		return "it did not answer a recall";
+	if (now < session->deadline)
+		return NULL;
+	return session->state == SESSION_READY ? "its heartbeats stopped" :
+						 "it did not finish the handshake";
+}
+
+void session_tend(struct session *session)
+{
+	struct server *server = session->server;
+
+	if (session->state == SESSION_FENCED && server->now >= session->deadline)
+		note_unlock(session, fence_free_locks(&session->fence));
+
+	if (session->state < SESSION_FENCED) {
+		/* It may be this process that is late. */
+		if (overdue(session))
+			server->ops->drain(session);
+		if (session->failure || overdue(session))
+			session_fence(session, overdue(session));
+	}
+	if (session->state != SESSION_DONE)
+		server_wake_at(server, min(session->deadline, notices_deadline(session)));
+}

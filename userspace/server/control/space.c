@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Allocating nodes and values inside the segments of an index. */
+
+#include "control.h"
+
+static int check_epoch(struct request *req, struct object *object, __le64 epoch)
+{
+	if (le64_to_cpu(epoch) < object->epoch)
+		return refuse(req, ESTALE, "the index has been repaired since");
+	object->epoch = le64_to_cpu(epoch);
+	return 0;
+}
+
+static bool may_serve(const struct segment *segment, const struct yonder_wire_alloc *alloc)
+{
+	const struct yonder_wire_label *label = &segment->record->label;
+	enum yonder_store_segment_state state = segment_state(segment);
+
+	if (label->space != alloc->space || !segment->unit)
+		return false;
+	if (alloc->serial && alloc->serial != label->serial)
+		return false;
+	return state == YONDER_SEGMENT_KEPT || (state == YONDER_SEGMENT_NEW && alloc->serial);
+}
+
+/* Returns how many pieces it added to the reply. */
+static u32 alloc_from(struct request *req, struct segment *segment, u32 len, u32 count)
+{
+	struct yonder_wire_extent *extent;
+	u32 total = 0, pieces, start;
+
+	while (req->reply_len + sizeof(*extent) <= YONDER_WIRE_BODY_MAX) {
+		pieces = extent_alloc(&segment->map, len / segment->unit, count - total, &start);
+		if (!pieces)
+			break;
+		extent = reply_add(req, sizeof(*extent));
+		extent->nr = segment->record->label.nr;
+		extent->offset = cpu_to_le32(start * segment->unit);
+		extent->len = cpu_to_le32(pieces * len);
+		segment->record->epoch = cpu_to_le64(segment->object->epoch);
+		total += pieces;
+	}
+	return total;
+}
+
+int serve_alloc(struct request *req)
+{
+	const struct yonder_wire_alloc *alloc = req->body;
+	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(alloc->object));
+	u32 len = le32_to_cpu(alloc->len), count = le32_to_cpu(alloc->count);
+	struct segment *segment;
+	int err;
+
+	if (!len || !count || le32_to_cpu(alloc->space) >= YONDER_WIRE_BYTES)
+		return refuse(req, EINVAL, "an allocation needs a length, a count and a space");
+	if (!object)
+		return refuse(req, ENOSPC, "the object has no segment here");
+	err = check_epoch(req, object, alloc->epoch);
+	if (err)
+		return err;
+
+	idmap_for_each(segment, &object->segments) {
+		if (!may_serve(segment, alloc))
+			continue;
+		if (len % segment->unit == 0)
+			count -= alloc_from(req, segment, len, count);
+		else if (!req->reply_len)
+			return refuse(req, EINVAL, "%u bytes are not whole units of %u", len,
+				      segment->unit);
+		if (!count)
+			break;
+	}
+	return req->reply_len ? 0 : refuse(req, ENOSPC, "the object's segments here are full");
+}
+
+/* Free an extent, or take it again, by @change. Returns its segment, or NULL. */
+static struct segment *apply(struct object *object, const struct yonder_wire_extent *extent,
+			     bool (*change)(struct extent_map *map, u32 start, u32 len))
+{
+	struct segment *segment = segment_find(object, le32_to_cpu(extent->nr));
+	u32 offset = le32_to_cpu(extent->offset), len = le32_to_cpu(extent->len);
+
+	if (!segment || !segment->unit || offset % segment->unit || len % segment->unit ||
+	    !change(&segment->map, offset / segment->unit, len / segment->unit))
+		return NULL;
+	segment->record->epoch = cpu_to_le64(object->epoch);
+	return segment;
+}
+
+int serve_free(struct request *req)
+{
+	const struct yonder_wire_free *batch = req->body;
+	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(batch->object));
+	const struct yonder_wire_extent *extents = batch->extents, *bad;
+	u32 count = (req->len - sizeof(*batch)) / sizeof(*extents), done = 0;
+	int err;
+
+	if ((req->len - sizeof(*batch)) % sizeof(*extents))
+		return refuse(req, EINVAL, "the list ends in the middle of an extent");
+	if (!object)
+		return refuse(req, EUCLEAN, "the object has no segment here");
+	err = check_epoch(req, object, batch->epoch);
+	if (err)
+		return err;
+
+	while (done < count && apply(object, &extents[done], extent_free))
+		done++;
+	if (done == count) {
+		for (u32 i = 0; i < count; i++)
+			sweep_if_empty(segment_find(object, le32_to_cpu(extents[i].nr)));
+		return 0;
+	}
+
+	bad = &extents[done];
+	while (done--)
+		apply(object, &extents[done], extent_claim);
+	reply_explain(req, "%u bytes at %u in segment %u of object %016llx are not allocated",
+		      le32_to_cpu(bad->len), le32_to_cpu(bad->offset), le32_to_cpu(bad->nr),
+		      object->id);
+	log_limited("%s cannot free: %s", req->session->hello.host, (char *)req->reply);
+	return -EUCLEAN;
+}
+
+int serve_bitmap(struct request *req)
+{
+	const struct yonder_wire_bitmap *page = req->body;
+	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
+	struct segment *segment = object ? segment_find(object, le32_to_cpu(page->nr)) : NULL;
+	size_t offset = le32_to_cpu(page->offset), len;
+
+	if (!segment)
+		return refuse(req, ENOENT, "there is no such segment");
+	if (offset % sizeof(__le64))
+		return refuse(req, EINVAL, "a bitmap is read in whole words");
+
+	len = extent_map_bytes(segment->map.units);
+	if (offset >= len)
+		return 0;
+	len = min(len - offset, YONDER_WIRE_BODY_MAX);
+	memcpy(reply_add(req, len), (u8 *)segment->map.bits + offset, len);
+	return 0;
+}

@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The home's table of an object's segments, wherever they are. */
+
+#include <linux/sizes.h>
+
+#include "control.h"
+
+/* Small, so that a small index spreads over servers. Later ones add a quarter. */
+#define FIRST_SEGMENT	SZ_256K
+#define GROWTH		4
+
+#define for_each_entry(entry, home) \
+	for (entry = (home)->record->table; entry < (home)->record->table + table_size(home); entry++)
+
+static u32 table_size(const struct home *home)
+{
+	size_t room = store_block_size(&home->record->block) - sizeof(*home->record);
+
+	return min_t(size_t, room / sizeof(*home->record->table), YONDER_WIRE_SEGMENTS_MAX);
+}
+
+static bool entry_is(const struct yonder_store_entry *entry, enum yonder_store_entry_state state)
+{
+	return le32_to_cpu(entry->state) == state;
+}
+
+static bool begun_by(const struct yonder_store_entry *entry, u64 connection)
+{
+	return entry_is(entry, YONDER_ENTRY_BEGUN) && le64_to_cpu(entry->connection) == connection;
+}
+
+static void set_state(struct home *home, struct yonder_store_entry *entry,
+		      enum yonder_store_entry_state state)
+{
+	struct yonder_wire_object *object = descriptor(home);
+	s64 change = (state == YONDER_ENTRY_COMMITTED) - entry_is(entry, YONDER_ENTRY_COMMITTED);
+
+	object->segments = cpu_to_le32(le32_to_cpu(object->segments) + change);
+	le64_add(&object->segment_bytes, change * le32_to_cpu(entry->segment.size));
+	if (change < 0)
+		le64_add(&home->record->table_version, 1);
+	entry->state = cpu_to_le32(state);
+}
+
+static struct yonder_store_entry *find_entry(struct home *home, __le32 nr, __le64 serial)
+{
+	struct yonder_store_entry *entry;
+
+	if (le32_to_cpu(nr) >= table_size(home))
+		return NULL;
+	entry = &home->record->table[le32_to_cpu(nr)];
+	if (entry_is(entry, YONDER_ENTRY_FREE) || entry->segment.serial != serial)
+		return NULL;
+	return entry;
+}
+
+static bool grow_table(struct home *home)
+{
+	struct store *store = home->object->server->store;
+	struct yonder_store_object *old = home->record, *record;
+	size_t size = store_block_size(&old->block);
+
+	if (table_size(home) == YONDER_WIRE_SEGMENTS_MAX)
+		return false;
+	record = store_block_new(store, YONDER_STORE_OBJECT, 2 * size);
+	if (!record)
+		return false;
+	memcpy(&record->block + 1, &old->block + 1, size - sizeof(old->block));
+	home->record = record;
+	store_block_free(store, &old->block);
+	return true;
+}
+
+static struct yonder_store_entry *free_entry(struct home *home)
+{
+	struct yonder_store_entry *entry;
+	u32 size = table_size(home);
+
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_FREE))
+			return entry;
+	return grow_table(home) ? &home->record->table[size] : NULL;
+}
+
+/* The other server with the lowest id above @after. */
+const struct yonder_wire_server *table_next_server(const struct home *home, u64 after)
+{
+	const struct yonder_wire_server *next = NULL;
+	const struct yonder_store_entry *entry;
+
+	for_each_entry(entry, home) {
+		u64 id = le64_to_cpu(entry->segment.server.id);
+
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) && id > after &&
+		    id != home->object->server->id && (!next || id < le64_to_cpu(next->id)))
+			next = &entry->segment.server;
+	}
+	return next;
+}
+
+int serve_table(struct request *req)
+{
+	struct yonder_wire_table *table = reply_add(req, sizeof(*table));
+	const struct yonder_wire_page *page = req->body;
+	struct home *home = req->home;
+	struct yonder_wire_segment *out;
+
+	table->version = home->record->table_version;
+	for (u32 nr = le32_to_cpu(page->first); nr < table_size(home); nr++) {
+		if (!entry_is(&home->record->table[nr], YONDER_ENTRY_COMMITTED))
+			continue;
+		out = reply_add(req, sizeof(*out));
+		if (!out)
+			break;
+		*out = home->record->table[nr].segment;
+	}
+	return 0;
+}
+
+static u32 largest_segment(const struct home *home, __le32 space)
+{
+	u64 nodes = (u64)YONDER_WIRE_SEGMENT_NODES * le32_to_cpu(descriptor(home)->node_size);
+
+	if (le32_to_cpu(space) != YONDER_WIRE_NODES)
+		return YONDER_WIRE_SEGMENT_MAX;
+	return min_t(u64, nodes, YONDER_WIRE_SEGMENT_MAX);
+}
+
+static u32 suitable_size(const struct home *home, const struct yonder_wire_segment *wanted)
+{
+	const struct yonder_store_entry *entry;
+	u64 bytes = 0;
+
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) && entry->segment.space == wanted->space)
+			bytes += le32_to_cpu(entry->segment.size);
+
+	bytes = max_t(u64, bytes / GROWTH, max_t(u32, le32_to_cpu(wanted->size), FIRST_SEGMENT));
+	return min_t(u64, ALIGN(bytes, YONDER_WIRE_SEGMENT_ALIGN),
+		     largest_segment(home, wanted->space));
+}
+
+static const char *segment_fault(const struct home *home, const struct yonder_wire_segment *wanted)
+{
+	u32 space = le32_to_cpu(wanted->space), size = le32_to_cpu(wanted->size);
+
+	if (!wanted->server.id || !wire_string_ok(wanted->server.addr))
+		return "it names no server";
+	if (space > YONDER_WIRE_BYTES || (space == YONDER_WIRE_BYTES) != is_region(home))
+		return "its space does not suit the object";
+	if (size > largest_segment(home, wanted->space))
+		return "it is too large";
+	if (!is_region(home))
+		return NULL;
+	if (!segment_size_ok(size))
+		return "its size is not aligned";
+	if (le16_to_cpu(wanted->width) > YONDER_SERVERS_MAX ||
+	    le16_to_cpu(wanted->column) >= le16_to_cpu(wanted->width))
+		return "its column is not in its band";
+	return NULL;
+}
+
+int serve_segment_begin(struct request *req)
+{
+	const struct yonder_wire_segment *wanted = req->body;
+	const char *fault = segment_fault(req->home, wanted);
+	struct home *home = req->home;
+	struct yonder_store_entry *entry;
+
+	if (fault)
+		return refuse(req, EINVAL, "cannot add the segment: %s", fault);
+	entry = free_entry(home);
+	if (!entry)
+		return refuse(req, ENOSPC, "'%s' has no room for more than %u segments",
+			      descriptor(home)->name, table_size(home));
+
+	entry->segment = *wanted;
+	entry->segment.nr = cpu_to_le32(entry - home->record->table);
+	entry->segment.serial = cpu_to_le64(le64_add(&home->record->last_serial, 1));
+	if (!is_region(home))
+		entry->segment.size = cpu_to_le32(suitable_size(home, wanted));
+	entry->connection = cpu_to_le64(req->session->id);
+	set_state(home, entry, YONDER_ENTRY_BEGUN);
+	memcpy(reply_add(req, sizeof(entry->segment)), &entry->segment, sizeof(entry->segment));
+	return 0;
+}
+
+int serve_segment_commit(struct request *req)
+{
+	const struct yonder_wire_segment *made = req->body;
+	struct yonder_store_entry *entry = find_entry(req->home, made->nr, made->serial);
+	u32 size = le32_to_cpu(made->size);
+
+	if (!entry || !begun_by(entry, req->session->id))
+		return refuse(req, ESTALE, "the segment has been given up");
+	if (is_region(req->home) || !segment_size_ok(size) ||
+	    size > le32_to_cpu(entry->segment.size))
+		return refuse(req, EINVAL, "that is not the index segment that was begun");
+
+	entry->segment.size = made->size;
+	set_state(req->home, entry, YONDER_ENTRY_COMMITTED);
+	return 0;
+}
+
+void table_abandon(struct home *home, u64 connection)
+{
+	struct yonder_store_entry *entry;
+
+	for_each_entry(entry, home)
+		if (begun_by(entry, connection))
+			set_state(home, entry, YONDER_ENTRY_FREE);
+}
+
+/* So many FORGET notices have been acked, or have lost their opener. */
+void table_forgotten(struct home *home, u32 notices)
+{
+	struct yonder_store_entry *entry;
+
+	home->forgetting -= notices;
+	if (home->forgetting)
+		return;
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_RETIRING))
+			set_state(home, entry, YONDER_ENTRY_FREE);
+}
+
+/* As YONDER_REQ_SEGMENT_RETIRE. */
+int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
+{
+	struct yonder_store_entry *entry = find_entry(home, verdict->nr, verdict->serial);
+
+	if (!entry)
+		return 0;
+	if (entry_is(entry, YONDER_ENTRY_BEGUN)) {
+		set_state(home, entry, YONDER_ENTRY_FREE);
+		return 0;
+	}
+	/* A seizer cannot drain, and an object that is not committed may yet go. */
+	if (entry_is(entry, YONDER_ENTRY_RETIRING) || home->leases.seizer || home->creator)
+		return -EAGAIN;
+	if (le32_to_cpu(verdict->fate) != YONDER_WIRE_DESTROY || is_region(home))
+		return -EBUSY;
+
+	set_state(home, entry, YONDER_ENTRY_RETIRING);
+	home_announce(home, YONDER_NOTICE_FORGET, le32_to_cpu(verdict->nr));
+	table_forgotten(home, 0);
+	return home->forgetting ? -EAGAIN : 0;
+}
+
+int serve_segment_retire(struct request *req)
+{
+	const struct yonder_wire_verdict *verdict = req->body;
+	struct home *home = home_find(req->server, le64_to_cpu(verdict->object));
+	int err;
+
+	if (!home)
+		return refuse(req, ENOENT, "this server is not the home of such an object");
+	err = table_retire(home, verdict);
+	/* The creator would be waiting for itself. */
+	if (err == -EAGAIN && home->creator == req->session &&
+	    le32_to_cpu(verdict->fate) == YONDER_WIRE_DOUBT)
+		err = -EBUSY;
+	return err ? refuse(req, -err, "'%s' has the segment", descriptor(home)->name) : 0;
+}
+
+static u64 band_end(const struct yonder_wire_segment *segment)
+{
+	return le64_to_cpu(segment->start) +
+	       (u64)le32_to_cpu(segment->size) * le16_to_cpu(segment->width);
+}
+
+/* A segment of the band that @connection has begun at @start, if that band is whole. */
+static const struct yonder_wire_segment *whole_band(struct home *home, u64 connection, u64 start)
+{
+	const struct yonder_wire_segment *first = NULL;
+	struct yonder_store_entry *entry;
+	u64 columns = 0;
+
+	for_each_entry(entry, home) {
+		const struct yonder_wire_segment *segment = &entry->segment;
+
+		if (!begun_by(entry, connection) || le64_to_cpu(segment->start) != start)
+			continue;
+		first = first ?: segment;
+		if (segment->width != first->width || segment->size != first->size)
+			return NULL;
+		columns |= 1ULL << le16_to_cpu(segment->column);
+	}
+	return first && hweight64(columns) == le16_to_cpu(first->width) ? first : NULL;
+}
+
+static int grow_region(struct request *req, u64 size)
+{
+	const struct yonder_wire_segment *band;
+	u64 connection = req->session->id, end = 0;
+	struct yonder_store_entry *entry;
+	struct home *home = req->home;
+	u32 begun = 0;
+
+	for_each_entry(entry, home) {
+		begun += begun_by(entry, connection);
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED))
+			end = max(end, band_end(&entry->segment));
+	}
+	while ((band = whole_band(home, connection, end))) {
+		begun -= le16_to_cpu(band->width);
+		end = band_end(band);
+	}
+	if (begun || end < size)
+		return refuse(req, EINVAL, "the new segments make no whole bands up to %llu", size);
+
+	for_each_entry(entry, home)
+		if (begun_by(entry, connection))
+			set_state(home, entry, YONDER_ENTRY_COMMITTED);
+	return 0;
+}
+
+static int shrink_region(struct request *req, u64 size)
+{
+	struct yonder_store_entry *entry;
+	struct home *home = req->home;
+	struct opener *opener;
+
+	list_for_each_entry(opener, &home->openers, home_node)
+		if (opener != req->opener)
+			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
+				      opener->session->hello.host);
+
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
+		    le64_to_cpu(entry->segment.start) >= size)
+			set_state(home, entry, YONDER_ENTRY_FREE);
+	return 0;
+}
+
+int serve_resize(struct request *req)
+{
+	struct yonder_wire_object *object = descriptor(req->home);
+	const struct yonder_wire_resize *resize = req->body;
+	u64 size = le64_to_cpu(resize->size);
+	int err;
+
+	if (!is_region(req->home))
+		return refuse(req, EINVAL, "'%s' is not a region", object->name);
+	if (resize->old_size != object->size)
+		return refuse(req, ESTALE, "another host has resized '%s'", object->name);
+
+	err = size < le64_to_cpu(object->size) ? shrink_region(req, size) : grow_region(req, size);
+	if (err)
+		return err;
+	object->size = resize->size;
+	home_announce(req->home, YONDER_NOTICE_CHANGED, 0);
+	return 0;
+}

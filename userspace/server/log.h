@@ -1,0 +1,17 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#ifndef _YONDERD_LOG_H
+#define _YONDERD_LOG_H
+
+#include <linux/compiler.h>
+
+#include "../cli/text.h"
+
+__printf(1, 2) void log_line(const char *format, ...);
+
+/* For what a stranger can cause: a few lines in ten seconds. */
+__printf(1, 2) void log_limited(const char *format, ...);
+
+/* Logs, and is -@err. */
+#define log_error(err, ...)	({ int logged = (err); log_line(__VA_ARGS__); -logged; })
+
+#endif /* _YONDERD_LOG_H */

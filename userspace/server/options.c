@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <limits.h>
+#include <netdb.h>
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "log.h"
+#include "options.h"
+
+#define SIZE_LEAST	(1ULL << 20)
+#define SIZE_MOST	(1ULL << 46)
+
+#define die(status, ...)	(log_line(__VA_ARGS__), exit(status))
+
+static const char usage[] =
+	"usage: yonderd --listen ADDR[:PORT] --size SIZE (--key-file FILE | --no-auth) [OPTION...]\n"
+	"\n"
+	"Lend this host's memory to a Yonder pool.\n"
+	"\n"
+	"  --listen ADDR[:PORT]  IPv4 or [IPv6] address of an RDMA device; the port is 9663\n"
+	"  --size SIZE           how much to lend, such as 512M or 1.5G\n"
+	"  --key-file FILE       the pool's key, from 'yonder key new'; twice while changing it\n"
+	"  --no-auth             let in any host that can reach the address\n"
+	"  --store heap          where the memory comes from\n"
+	"  --locks PLACE         keep the lock table in 'device' or 'host' memory (auto)\n"
+	"  --numa NODE           take the memory from this node (the device's)\n"
+	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
+	"                        and leases keep in step\n"
+	"  --help, --version\n";
+
+static long parse_number(const char *what, const char *text, long least, long most)
+{
+	char *end;
+	long number = strtol(text, &end, 10);
+
+	if (!isdigit((unsigned char)*text) || *end || number < least || number > most)
+		die(EXIT_USAGE, "%s must be a number from %ld to %ld, not '%s'", what, least, most,
+		    text);
+	return number;
+}
+
+static void parse_listen(struct options *options, const char *text)
+{
+	bool bracketed = *text == '[';
+	struct addrinfo *found, hints = {
+		.ai_flags = AI_NUMERICHOST,
+		.ai_family = bracketed ? AF_INET6 : AF_INET,
+	};
+	size_t len = strcspn(text + bracketed, bracketed ? "]" : ":");
+	const char *rest = text + bracketed + len;
+	char host[YONDER_ADDR_SIZE], port[8];
+	bool valid = len < sizeof(host) && (!bracketed || *rest++ == ']');
+
+	snprintf(host, sizeof(host), "%.*s", (int)len, text + bracketed);
+	if (valid && (!*rest || (*rest == ':' && !strchr(rest + 1, ':')))) {
+		snprintf(port, sizeof(port), "%ld",
+			 *rest ? parse_number("the port", rest + 1, 1, 65535) : YONDER_DEFAULT_PORT);
+		if (!getaddrinfo(host, port, &hints, &found)) {
+			memcpy(&options->addr, found->ai_addr, found->ai_addrlen);
+			freeaddrinfo(found);
+			return;
+		}
+	}
+	die(EXIT_USAGE, "--listen takes an address such as 192.0.2.7, 192.0.2.7:9663 or [2001:db8::7], not '%s'",
+	    text);
+}
+
+static void parse_size(struct options *options, const char *text)
+{
+	uint64_t size;
+
+	if (!text_parse_size(text, &size))
+		die(EXIT_USAGE, "--size takes a size such as 512M or 1.5G, not '%s'", text);
+	if (size < SIZE_LEAST || size > SIZE_MOST)
+		die(EXIT_USAGE, "--size must be from 1M to 64T, not '%s'", text);
+	options->size = size;
+}
+
+static void parse_locks(struct options *options, const char *text)
+{
+	static const char *const places[] = {
+		[LOCKS_AUTO] = "auto", [LOCKS_DEVICE] = "device", [LOCKS_HOST] = "host",
+	};
+
+	for (options->locks = 0; options->locks < ARRAY_SIZE(places); options->locks++)
+		if (!strcmp(text, places[options->locks]))
+			return;
+	die(EXIT_USAGE, "--locks takes auto, device or host, not '%s'", text);
+}
+
+static void read_key(struct server_config *config, const char *path)
+{
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[256];
+	ssize_t len = fd < 0 ? -1 : read(fd, text, sizeof(text));
+	struct stat info;
+	size_t decoded;
+
+	if (len < 0 || fstat(fd, &info))
+		die(EXIT_TROUBLE, "cannot read the key in %s: %m", path);
+	close(fd);
+	if (config->nr_keys == SERVER_KEYS_MAX)
+		die(EXIT_USAGE, "--key-file can be given at most %d times", SERVER_KEYS_MAX);
+	if (sodium_hex2bin(config->keys[config->nr_keys++], YONDER_WIRE_KEY_SIZE, text, len,
+			   " \t\r\n", &decoded, NULL) || decoded != YONDER_WIRE_KEY_SIZE)
+		die(EXIT_TROUBLE, "%s holds no pool key, which is %d hexadecimal digits; make one with 'yonder key new'",
+		    path, 2 * YONDER_WIRE_KEY_SIZE);
+	sodium_memzero(text, sizeof(text));
+	if (S_ISREG(info.st_mode) && (info.st_mode & S_IROTH))
+		log_line("every user of this host can read the key in %s; run 'chmod o-r' on it",
+			 path);
+}
+
+static void take_option(struct options *options, int option, const char *word)
+{
+	switch (option) {
+	case 'l':
+		parse_listen(options, optarg);
+		break;
+	case 's':
+		parse_size(options, optarg);
+		break;
+	case 'k':
+		read_key(&options->config, optarg);
+		break;
+	case 'n':
+		options->no_auth = true;
+		break;
+	case 'S':
+		options->store = store_kind_find(optarg);
+		if (!options->store)
+			die(EXIT_USAGE, "--store takes heap, not '%s'", optarg);
+		break;
+	case 'L':
+		parse_locks(options, optarg);
+		break;
+	case 'N':
+		options->numa = parse_number("--numa", optarg, 0, SHRT_MAX);
+		break;
+	case 'F':
+		options->config.fence_ms = parse_number("--fence-ms", optarg, 100, 600000);
+		break;
+	case 'h':
+		fputs(usage, stdout);
+		exit(EXIT_SUCCESS);
+	case 'V':
+		printf("yonderd %s (protocol %d)\n", YONDER_VERSION, YONDER_WIRE_VERSION);
+		exit(EXIT_SUCCESS);
+	case ':':
+		die(EXIT_USAGE, "%s needs a value; see 'yonderd --help'", word);
+	default:
+		die(EXIT_USAGE, "unknown option '%s'; see 'yonderd --help'", word);
+	}
+}
+
+void options_parse(struct options *options, int argc, char **argv)
+{
+	static const struct option known[] = {
+		{ "listen", required_argument, NULL, 'l' },
+		{ "size", required_argument, NULL, 's' },
+		{ "key-file", required_argument, NULL, 'k' },
+		{ "no-auth", no_argument, NULL, 'n' },
+		{ "store", required_argument, NULL, 'S' },
+		{ "locks", required_argument, NULL, 'L' },
+		{ "numa", required_argument, NULL, 'N' },
+		{ "fence-ms", required_argument, NULL, 'F' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{}
+	};
+
+	*options = (struct options){ .store = &heap_store, .numa = -1, .config.fence_ms = 5000 };
+	for (;;) {
+		const char *word = argv[optind];
+		int option = getopt_long(argc, argv, "+:h", known, NULL);
+
+		if (option < 0)
+			break;
+		take_option(options, option, word);
+	}
+
+	if (optind < argc)
+		die(EXIT_USAGE, "unexpected argument '%s'; see 'yonderd --help'", argv[optind]);
+	if (!options->addr.ss_family || !options->size)
+		die(EXIT_USAGE, "%s is required; see 'yonderd --help'",
+		    options->addr.ss_family ? "--size" : "--listen");
+	if (options->no_auth && options->config.nr_keys)
+		die(EXIT_USAGE, "--key-file and --no-auth contradict each other");
+	if (!options->no_auth && !options->config.nr_keys)
+		die(EXIT_USAGE, "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
+}

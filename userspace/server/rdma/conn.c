@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include "../log.h"
+#include "conn.h"
+
+#define SLOTS		YONDER_WIRE_SLOTS
+#define SEND_ID		SLOTS	/* receives go by their slot */
+#define CQ_SIZE		(2 * SLOTS)
+
+struct conn_buffers {
+	u8 receive[SLOTS][YONDER_WIRE_MSG_MAX];
+	u8 send[SLOTS][YONDER_WIRE_MSG_MAX];
+};
+
+struct backlog {
+	struct list_head node;
+	u32 len;
+	u8 message[];
+};
+
+static struct conn *to_conn(struct session *session)
+{
+	return container_of(session, struct conn, session);
+}
+
+static int post_receive(struct conn *conn, struct ibv_qp *qp, u32 slot)
+{
+	struct ibv_sge sge = {
+		.addr = (uintptr_t)conn->buffers->receive[slot],
+		.length = YONDER_WIRE_MSG_MAX,
+		.lkey = conn->mr->lkey,
+	};
+	struct ibv_recv_wr wr = { .wr_id = slot, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	return ibv_post_recv(qp, &wr, &bad);
+}
+
+static void post_send(struct conn *conn, const void *message, u32 len)
+{
+	u8 *buffer = conn->buffers->send[conn->sent++ % SLOTS];
+	struct ibv_sge sge = { .addr = (uintptr_t)buffer, .length = len, .lkey = conn->mr->lkey };
+	struct ibv_send_wr *bad, wr = {
+		.wr_id = SEND_ID,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = IBV_SEND_SIGNALED,
+	};
+
+	memcpy(buffer, message, len);
+	if (ibv_post_send(conn->control->qp, &wr, &bad))
+		session_fail(&conn->session, "a message could not be sent");
+}
+
+/* A client can answer a message before its send has completed here, hence the backlog. */
+void conn_send(struct session *session, const void *message, u32 len)
+{
+	struct conn *conn = to_conn(session);
+	struct backlog *late;
+
+	if (conn->sent - conn->completed < SLOTS) {
+		post_send(conn, message, len);
+		return;
+	}
+	late = conn->backlog_len < SLOTS ? malloc(sizeof(*late) + len) : NULL;
+	if (!late) {
+		session_fail(session, "it does not take the messages sent to it");
+		return;
+	}
+	late->len = len;
+	memcpy(late->message, message, len);
+	list_add_tail(&late->node, &conn->backlog);
+	conn->backlog_len++;
+}
+
+static void sent(struct conn *conn)
+{
+	struct backlog *late = list_first_entry_or_null(&conn->backlog, struct backlog, node);
+
+	conn->completed++;
+	if (!late)
+		return;
+	post_send(conn, late->message, late->len);
+	list_del(&late->node);
+	conn->backlog_len--;
+	free(late);
+}
+
+static void received(struct conn *conn, u32 slot, u32 len)
+{
+	u8 message[YONDER_WIRE_MSG_MAX] __aligned(8);
+
+	memcpy(message, conn->buffers->receive[slot], len);
+	if (post_receive(conn, conn->control->qp, slot))
+		session_fail(&conn->session, "a receive could not be posted");
+	session_receive(&conn->session, message, len);
+}
+
+/* Takes one queue's worth, so that a flood on one connection starves no other. */
+void conn_drain(struct session *session)
+{
+	struct conn *conn = to_conn(session);
+	struct ibv_wc wcs[CQ_SIZE];
+	int count;
+
+	count = ibv_req_notify_cq(conn->cq, 0) ? -1 : ibv_poll_cq(conn->cq, CQ_SIZE, wcs);
+	if (count < 0)
+		session_fail(session, "its completion queue failed");
+
+	for (struct ibv_wc *wc = wcs; wc < wcs + count && !session->failure; wc++) {
+		if (wc->status == IBV_WC_WR_FLUSH_ERR)
+			session_fail(session, "its queue pair was shut down");
+		else if (wc->status != IBV_WC_SUCCESS)
+			session_fail(session, ibv_wc_status_str(wc->status));
+		else if (wc->wr_id == SEND_ID)
+			sent(conn);
+		else
+			received(conn, wc->wr_id, wc->byte_len);
+	}
+}
+
+static int create_qp(struct conn *conn, struct rdma_cm_id *id, struct ibv_pd *pd, u32 depth)
+{
+	struct ibv_qp_init_attr attr = {
+		.qp_context = conn,
+		.send_cq = conn->cq,
+		.recv_cq = conn->cq,
+		.cap = {
+			.max_send_wr = depth,
+			.max_recv_wr = depth,
+			.max_send_sge = 1,
+			.max_recv_sge = 1,
+		},
+		.qp_type = IBV_QPT_RC,
+	};
+
+	return rdma_create_qp(id, pd, &attr);
+}
+
+static void free_queues(struct conn *conn)
+{
+	if (conn->cq)
+		ibv_destroy_cq(conn->cq);
+	if (conn->mr)
+		ibv_dereg_mr(conn->mr);
+	if (conn->buffers != MAP_FAILED)
+		munmap(conn->buffers, sizeof(*conn->buffers));
+}
+
+struct conn *conn_create(const struct nic *nic, struct ibv_comp_channel *channel,
+			 struct rdma_cm_id *id)
+{
+	struct conn *conn = calloc(1, sizeof(*conn));
+
+	if (!conn)
+		return NULL;
+	INIT_LIST_HEAD(&conn->backlog);
+	conn->buffers = mmap(NULL, sizeof(*conn->buffers), PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (conn->buffers == MAP_FAILED)
+		goto free_queues;
+	conn->mr = ibv_reg_mr(nic->control_pd, conn->buffers, sizeof(*conn->buffers),
+			      IBV_ACCESS_LOCAL_WRITE);
+	conn->cq = ibv_create_cq(nic->context, CQ_SIZE, conn, channel, 0);
+	if (!conn->mr || !conn->cq || ibv_req_notify_cq(conn->cq, 0) ||
+	    create_qp(conn, id, nic->control_pd, SLOTS))
+		goto free_queues;
+	for (u32 slot = 0; slot < SLOTS; slot++)
+		if (post_receive(conn, id->qp, slot))
+			goto destroy_qp;
+
+	conn->control = id;
+	id->context = conn;
+	return conn;
+
+destroy_qp:
+	rdma_destroy_qp(id);
+free_queues:
+	free_queues(conn);
+	free(conn);
+	return NULL;
+}
+
+int conn_add_lane(struct conn *conn, const struct nic *nic, u32 lane, struct rdma_cm_id *id)
+{
+	if (create_qp(conn, id, nic->store_pd, 1))
+		return -ENOMEM;
+	conn->lanes[lane] = id;
+	id->context = conn;
+	return 0;
+}
+
+/* Events of the identifier that have not been read yet go with it. */
+static void hang_up(struct rdma_cm_id *id)
+{
+	rdma_disconnect(id);
+	/* All that follows counts on the queue pair being gone. */
+	if (ibv_destroy_qp(id->qp)) {
+		log_line("cannot destroy a queue pair, and so cannot fence its client");
+		abort();
+	}
+	id->qp = NULL;
+	rdma_destroy_id(id);
+}
+
+void conn_disconnect(struct session *session)
+{
+	struct conn *conn = to_conn(session);
+
+	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++)
+		if (conn->lanes[lane])
+			hang_up(conn->lanes[lane]);
+	hang_up(conn->control);
+	free_queues(conn);
+}
+
+void conn_release(struct session *session)
+{
+	struct conn *conn = to_conn(session);
+	struct backlog *late, *ahead;
+
+	list_for_each_entry_safe(late, ahead, &conn->backlog, node)
+		free(late);
+	free(conn);
+}

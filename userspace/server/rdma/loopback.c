@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The CPU is not atomic with the NIC, and cannot see device memory, so it asks the NIC. */
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <linux/string.h>
+
+#include "../core/fence.h"
+#include "../log.h"
+#include "nic.h"
+
+#define WORDS_BYTES	(FENCE_READ_WORDS * sizeof(u64))
+
+/* Heartbeats wait meanwhile, so this is well under a lease term. */
+#define TIMEOUT_MS	1500
+
+static int gid_merit(const struct nic *nic, const struct ibv_gid_entry *entry)
+{
+	bool link_local = entry->gid.raw[0] == 0xfe && entry->gid.raw[1] == 0x80;
+
+	return 1 + 4 * !memcmp(&entry->gid, &nic->gid, sizeof(nic->gid)) + 2 * !link_local +
+	       (entry->gid_type == IBV_GID_TYPE_ROCE_V2);
+}
+
+/* The address of the port itself. */
+static int find_path(const struct nic *nic, struct ibv_qp_attr *attr)
+{
+	struct ibv_gid_entry entry;
+	struct ibv_port_attr port;
+	int best = 0, err;
+
+	err = ibv_query_port(nic->context, nic->port, &port);
+	if (err)
+		return -err;
+	attr->path_mtu = port.active_mtu;
+	attr->ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = nic->port };
+	if (port.link_layer != IBV_LINK_LAYER_ETHERNET && !(port.flags & IBV_QPF_GRH_REQUIRED))
+		return 0;
+
+	for (int i = 0; i < port.gid_tbl_len && i <= UINT8_MAX; i++) {
+		if (ibv_query_gid_ex(nic->context, nic->port, i, &entry, 0) ||
+		    gid_merit(nic, &entry) <= best)
+			continue;
+		best = gid_merit(nic, &entry);
+		attr->ah_attr.is_global = 1;
+		attr->ah_attr.grh = (struct ibv_global_route){
+			.dgid = entry.gid,
+			.sgid_index = i,
+			.hop_limit = 1,
+		};
+	}
+	return best ? 0 : -EADDRNOTAVAIL;
+}
+
+static int connect_to_self(const struct nic *nic, struct ibv_qp *qp)
+{
+	static const struct {
+		enum ibv_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+			       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
+			       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
+	};
+	u32 psn = arc4random() >> 8;
+	struct ibv_qp_attr attr = {
+		.port_num = nic->port,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
+		.dest_qp_num = qp->qp_num,
+		.rq_psn = psn,
+		.sq_psn = psn,
+		.max_dest_rd_atomic = 1,
+		.max_rd_atomic = 1,
+		.timeout = 16,
+		.retry_cnt = 6,
+	};
+	int err = find_path(nic, &attr);
+
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && !err; i++) {
+		attr.qp_state = steps[i].state;
+		err = -ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+	}
+	return err;
+}
+
+static void stop(struct loopback *loop)
+{
+	if (loop->qp)
+		ibv_destroy_qp(loop->qp);
+	if (loop->cq)
+		ibv_destroy_cq(loop->cq);
+	loop->qp = NULL;
+	loop->cq = NULL;
+}
+
+static int start(struct loopback *loop)
+{
+	struct ibv_qp_init_attr attr = {
+		.cap = { .max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = 1,
+	};
+
+	loop->cq = ibv_create_cq(loop->nic->context, 2, NULL, loop->channel, 0);
+	if (!loop->cq)
+		return -ENOMEM;
+	attr.send_cq = loop->cq;
+	attr.recv_cq = loop->cq;
+	loop->qp = ibv_create_qp(loop->nic->store_pd, &attr);
+	return loop->qp ? connect_to_self(loop->nic, loop->qp) : -ENOMEM;
+}
+
+static int complete(struct loopback *loop, struct ibv_send_wr *wr)
+{
+	struct pollfd event = { .fd = loop->channel->fd, .events = POLLIN };
+	struct ibv_send_wr *bad;
+	struct ibv_cq *cq;
+	struct ibv_wc wc;
+	void *context;
+
+	if (ibv_req_notify_cq(loop->cq, 0) || ibv_post_send(loop->qp, wr, &bad))
+		return -EIO;
+	if (poll(&event, 1, TIMEOUT_MS) != 1 || ibv_get_cq_event(loop->channel, &cq, &context))
+		return -ETIMEDOUT;
+	ibv_ack_cq_events(cq, 1);
+	return ibv_poll_cq(cq, 1, &wc) == 1 && wc.status == IBV_WC_SUCCESS ? 0 : -EIO;
+}
+
+/* Run one verb, which puts @len bytes in loop->words. */
+static int run(struct loopback *loop, struct ibv_send_wr *wr, u32 len)
+{
+	struct ibv_sge sge = { (uintptr_t)loop->words, len, loop->mr->lkey };
+	int err = loop->qp ? 0 : start(loop);
+
+	wr->sg_list = &sge;
+	wr->num_sge = 1;
+	err = err ?: complete(loop, wr);
+	wr->sg_list = NULL;
+	if (err)
+		stop(loop);
+	return err;
+}
+
+int loopback_read(struct loopback *loop, u32 first, u32 count, u64 *words)
+{
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_RDMA_READ,
+		.wr.rdma = { .remote_addr = first * sizeof(u64), .rkey = loop->rkey },
+	};
+	int err = run(loop, &wr, count * sizeof(u64));
+
+	if (!err)
+		memcpy(words, loop->words, count * sizeof(u64));
+	return err;
+}
+
+int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)
+{
+	struct ibv_send_wr wr = {
+		.opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
+		.wr.atomic = {
+			.remote_addr = word * sizeof(u64),
+			.rkey = loop->rkey,
+			.compare_add = holder,
+		},
+	};
+	int err = run(loop, &wr, sizeof(u64));
+
+	return err ?: fence_word_names(loop->words[0], holder);
+}
+
+int loopback_open(struct loopback *loop, const struct nic *nic, u32 rkey)
+{
+	int err = -ENOMEM;
+	u64 word;
+
+	*loop = (struct loopback){ .nic = nic, .rkey = rkey };
+	loop->channel = ibv_create_comp_channel(nic->context);
+	loop->words = aligned_alloc(sizeof(u64), WORDS_BYTES);
+	if (loop->channel && loop->words)
+		loop->mr = ibv_reg_mr(nic->store_pd, loop->words, WORDS_BYTES,
+				      IBV_ACCESS_LOCAL_WRITE);
+	/* Find out now, not when a client has died holding a lock. */
+	if (loop->mr)
+		err = loopback_read(loop, 0, 1, &word) ?: loopback_free_lock(loop, 0, 1);
+	if (err >= 0)
+		return 0;
+
+	loopback_close(loop);
+	return log_error(-err, "cannot reach the lock table through %s: %s; is its port up?",
+			 nic_name(nic), strerror(-err));
+}
+
+void loopback_close(struct loopback *loop)
+{
+	stop(loop);
+	if (loop->mr)
+		ibv_dereg_mr(loop->mr);
+	if (loop->channel)
+		ibv_destroy_comp_channel(loop->channel);
+	free(loop->words);
+}
