@@ -131,6 +131,8 @@ static bool is_excused(const struct host *host, const struct yonder_op *op, bool
 	case -ETIMEDOUT:
 		tally.timeouts++;
 		return timeouts_are_excused();
+	case -EINTR:
+		return config.signal_odds && history_is_range(op->opcode);
 	case -ENOSPC:
 		tally.pool_full++;
 		return host->ran_out && history_stores(op->opcode);
