@@ -104,6 +104,9 @@ static inline void list_splice_init(struct list_head *nodes, struct list_head *a
 #define list_for_each_entry_reverse(pos, list, member)				\
 	for (pos = list_last_entry(list, typeof(*pos), member);			\
 	     shim_list_at(pos, member) != (list); pos = shim_list_step(pos, member, prev))
+#define list_for_each_entry_continue(pos, list, member)				\
+	for (pos = shim_list_step(pos, member, next);				\
+	     shim_list_at(pos, member) != (list); pos = shim_list_step(pos, member, next))
 #define list_for_each_entry_safe(pos, ahead, list, member)			\
 	for (pos = list_first_entry(list, typeof(*pos), member);		\
 	     ahead = shim_list_step(pos, member, next), shim_list_at(pos, member) != (list); \

@@ -3,6 +3,8 @@
 #define _SHIM_LINUX_SPINLOCK_H
 
 #include <linux/atomic.h>
+#include <linux/bitops.h>
+#include <linux/cache.h>
 #include <linux/lockdep.h>
 #include <linux/preempt.h>
 
