@@ -1,0 +1,217 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Every way of not getting a connection is explained. One guest is client, server
+# and impostor.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../../scripts/guest.sh"
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+# The functions up to the cases run in the guest.
+
+fresh()
+{
+	pool_stop
+	dmesg --clear
+}
+
+logged()
+{
+	dmesg | grep -qF -- "$1"
+}
+
+log_says()
+{
+	wait_until 20 logged "$1" || { dmesg | tail -n 20; fail "the log lacks: $1"; }
+}
+
+status_has()
+{
+	[[ $(yonder status 2>&1) == *"$1"* ]]
+}
+
+status_says()
+{
+	wait_until 20 status_has "$1" || { yonder status; fail "the status lacks: $1"; }
+}
+
+# list_refused LIST MESSAGE
+list_refused()
+{
+	! module_insert "servers=$1" 2>/dev/null || fail "loaded with servers=$1"
+	log_says "$2"
+}
+
+bad_lists()
+{
+	fresh
+	list_refused 192.0.2.1,lender "item 2: bad server address 'lender'"
+	list_refused 192.0.2.1, "item 2: bad server address '': it is empty"
+	list_refused 192.0.2.1,192.0.2.1:9663 "item 2: server 192.0.2.1:9663 is already listed"
+	list_refused "$(seq -s , -f 198.51.100.%g 65)" \
+		"item 65: cannot add 198.51.100.65:9663: a pool has at most 64 servers"
+}
+
+bad_addresses()
+{
+	local address
+
+	fresh
+	module_insert
+	for address in 192.0.2 192.0.2.256 192.0..1 192.0.2. 192.0.2.1.5 2001:db8::1 \
+		'[2001:db8::1' '[2001:db8::1]9663' '[192.0.2.1]' '[]'; do
+		assert_fails 3 "must be an IPv4 address" yonder server add "$address"
+	done
+	for address in 192.0.2.1:{,0,65536,4294976959,-1,0x10,80x}; do
+		assert_fails 3 "from 1 to 65535" yonder server add "$address"
+	done
+	for address in 0.0.0.0 224.0.0.1 '[::]' '[ff02::1]'; do
+		assert_fails 3 "not the address of one host" yonder server add "$address"
+	done
+	yonder server add '[2001:DB8:0::7]:65535'
+	assert_fails 3 "already listed" yonder server add '[2001:db8::7]:65535'
+	assert_fails 3 "not listed" yonder server remove '[2001:db8::7]'
+}
+
+longest_list()
+{
+	fresh
+	module_insert "servers=$(seq -s , -f '[2001:db8:1111:2222:3333:4444:5555:%g]:65535' 1000 1063)"
+	assert_eq "$(yonder server list | grep -c 2001:db8)" 64
+	assert_fails 3 "at most 64 servers" yonder server add 192.0.2.1
+}
+
+late_server()
+{
+	fresh
+	module_insert "servers=[$GUEST_ADDR6]"
+	status_says "nothing listens on that port"
+	server_start 9663 64M --listen "[$GUEST_ADDR6]"
+	yonder status --wait 30
+	assert_eq "$(dmesg | grep -c 'nothing listens')" 1
+
+	server_stop
+	server_start 9663 64M --listen "[$GUEST_ADDR6]"
+	log_says "has come back empty"
+	yonder status --wait 30
+}
+
+unreachable()
+{
+	fresh
+	module_insert servers=192.0.2.99,198.51.100.1
+	status_says "192.0.2.99:9663 is not up: unreachable: its host does not answer"
+	status_says "198.51.100.1:9663 is not up: unreachable: this host has no route"
+}
+
+twice_listed()
+{
+	fresh
+	server_start 9663 64M --listen 0.0.0.0
+	ip address add 192.0.2.101/24 dev eth0
+	module_load "$GUEST_ADDR"
+	yonder server add 192.0.2.101
+	status_says "the same server as $GUEST_ADDR:9663"
+	! logged "lost $GUEST_ADDR" || fail "the twin had the first connection fenced"
+	yonder server remove "$GUEST_ADDR"
+	yonder status --wait 30
+	fresh
+	ip address del 192.0.2.101/24 dev eth0
+}
+
+# Each act is played once, so look in the log: a retry gets no answer.
+impostors()
+{
+	local port=7000 why
+
+	fresh
+	impostor "$GUEST_ADDR" $port >/run/impostor.out 2>&1 &
+	wait_until 20 grep -q ready /run/impostor.out
+	module_insert "servers=$(seq -s , -f "$GUEST_ADDR:%g" $port $((port + 9)))"
+	while read -r why; do
+		log_says "cannot reach $GUEST_ADDR:$((port++)): $why"
+	done <<-END
+		what listens there is not a yonderd
+		what listens there is not a yonderd
+		no common protocol version: it has 7 to 9, this host 1
+		the server broke the protocol: a message has no header
+		the server broke the protocol: a message is of no known type
+		the server broke the protocol: a reply matches no request
+		the server broke the protocol: a reply is too short
+		the server refused the handshake: ?xxx
+		the server broke the protocol: it grants no lane, or too many
+		the server broke the protocol: its time-outs make no sense
+	END
+	kill $!
+}
+
+small_mtu()
+{
+	fresh
+	server_start 9663 64M
+	ip link set eth0 mtu 1000
+	module_insert "servers=$GUEST_ADDR"
+	status_says "MTU through rxe0 is 512, below 1024"
+	ip link set eth0 mtu 1500
+	yonder status --wait 30
+}
+
+no_device()
+{
+	fresh
+	rdma link delete rxe0
+	module_insert "servers=$GUEST_ADDR"
+	status_says "no RDMA device on eth0"
+	rdma link add rxe0 type rxe netdev eth0
+	server_start 9663 64M
+	yonder status --wait 30
+}
+
+keys()
+{
+	fresh
+	yonder key new /run/right.key
+	yonder key new /run/wrong.key
+	server_start 9663 64M --key-file /run/right.key
+	module_insert "servers=$GUEST_ADDR"
+	status_says "the server wants a key"
+	yonder key load /run/wrong.key
+	status_says "wrong key: the server has another"
+	yonder key load /run/right.key
+	yonder status --wait 30
+
+	server_start 9664 64M
+	yonder server add "$GUEST_ADDR:9664"
+	status_says "the server runs with --no-auth"
+}
+
+false_proof()
+{
+	fresh
+	yonder key new /run/false_proof.key
+	yonder key load /run/false_proof.key
+	impostor "$GUEST_ADDR" 7100 >/run/impostor.out 2>&1 &
+	wait_until 20 grep -q ready /run/impostor.out
+	module_insert "servers=$GUEST_ADDR:7110"
+	log_says "wrong key: the server cannot prove the pool key"
+	kill $!
+}
+
+test_a_bad_list_fails_the_load() { guest_run solo bad_lists; }
+test_bad_addresses() { guest_run solo bad_addresses; }
+test_64_servers_and_no_more() { guest_run solo longest_list; }
+test_a_server_starts_late_and_restarts() { guest_run solo late_server; }
+test_unreachable() { guest_run solo unreachable; }
+test_one_server_under_two_addresses() { guest_run solo twice_listed; }
+test_no_rdma_device() { guest_run solo no_device; }
+test_impostors() { guest_run solo impostors; }
+test_small_mtu() { guest_run solo small_mtu; }
+
+# These come last, as the key stays loaded.
+test_keys() { guest_run solo keys; }
+test_a_false_proof() { guest_run solo false_proof; }
+
+guest_boot solo
+tap_main "$@"

@@ -1,0 +1,103 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Connecting and loading over and over leaves nothing behind, in the kernel or
+# in the server. One guest is both.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../../scripts/guest.sh"
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+connects=10 loads=3
+[[ -z ${YONDER_SOAK-} ]] || connects=1000 loads=100
+
+# The functions up to the cases run in the guest.
+
+# What the module has from kmalloc. Once it is unloaded, its callers have no names.
+slab_objects()
+{
+	cat /sys/kernel/debug/slab/kmalloc-*/alloc_traces |
+		awk '/ age=/ && (/\[yonder\]/ || $2 ~ /^0x/) { sum += $1 } END { print sum + 0 }'
+}
+
+slab_is_tracked()
+{
+	yonder server add 198.51.100.1
+	assert_le 1 "$(slab_objects)"
+	yonder server remove 198.51.100.1
+}
+
+holdings()
+{
+	local files=("/proc/$(server_pid)/fd/"*)
+
+	# The debug kernel has kmemleak instead of SLUB's tracking.
+	[[ $KVER == debug ]] || echo "slab $(slab_objects)"
+	echo "vmalloc $(grep -cE '\[yonder\]|^\S+ +[0-9]+ 0x' /proc/vmallocinfo)"
+	echo "descriptors ${#files[@]}"
+	rdma resource show
+}
+
+holds()
+{
+	[[ $(holdings) == "$1" ]]
+}
+
+no_connections()
+{
+	(($(rdma resource show cm_id | grep -cv LISTEN) == 0))
+}
+
+server_kb()
+{
+	awk '/^VmData:/ { print $2 }' "/proc/$(server_pid)/status"
+}
+
+connect_once()
+{
+	yonder server add "$GUEST_ADDR"
+	yonder status --wait 30 >/dev/null
+	yonder server remove "$GUEST_ADDR"
+}
+
+load_once()
+{
+	module_load "$GUEST_ADDR"
+	yonder put cycles key value
+	module_unload
+}
+
+# no_growth COUNT FUNCTION, after a first call that warms the allocators up
+no_growth()
+{
+	local before kb i
+
+	$2
+	wait_until 20 no_connections
+	before=$(holdings) kb=$(server_kb)
+	for ((i = 0; i < $1; i++)); do
+		$2
+	done
+	wait_until 20 holds "$before" || assert_eq "$(holdings)" "$before"
+	# A connection can begin before the last has been freed, so the heap may hold two.
+	assert_le "$(server_kb)" $((kb + 1024))
+}
+
+test_connect_and_disconnect()
+{
+	guest_run solo 'module_unload; module_insert'
+	[[ $KVER == debug ]] || guest_run solo slab_is_tracked
+	guest_run solo no_growth $connects connect_once
+}
+
+test_insmod_and_rmmod()
+{
+	guest_run solo "module_unload; module_load $(guest_addr solo)
+		yonder index create cycles; module_unload"
+	guest_run solo no_growth $loads load_once
+}
+
+guest_boot solo
+guest_run solo server_start 9663 64M
+tap_main "$@"

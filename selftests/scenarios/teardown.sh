@@ -1,0 +1,115 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Letting go of a server needs nothing from it. A client, with verbs in flight,
+# and a lender in another guest that is frozen or dead.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../../scripts/guest.sh"
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+# In the client.
+packets_sent()
+{
+	cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
+}
+
+sent_more_than()
+{
+	(($(packets_sent) > $1))
+}
+
+status_has()
+{
+	[[ $(yonder status 2>&1) =~ $1 ]]
+}
+
+connect()
+{
+	guest_thaw lender
+	guest_run client "module_unload; module_load $(guest_addr lender) io_timeout=2"
+}
+
+# Sets job to a load that goes on until it fails, and waits until it is under way.
+start_writing()
+{
+	local before
+
+	guest_run client yonder index create "$1" --leases off
+	before=$(guest_run client packets_sent)
+	job=$(guest_spawn client "seq -f '%.0f	v' 100000000 | yonder load $1 2>/dev/null")
+	guest_run client wait_until 30 sent_more_than $((before + 1000))
+}
+
+writer_has_failed()
+{
+	local status=0
+
+	guest_wait -t 30 "$job" || status=$?
+	assert_eq $status 3
+}
+
+nothing_is_left()
+{
+	assert_eq "$(guest_run client 'rdma resource show qp; rdma resource show cm_id' |
+		grep -v 'type GSI')" ""
+}
+
+test_remove_a_frozen_server()
+{
+	connect
+	start_writing removed
+	guest_freeze lender
+	guest_run -t 20 client yonder server remove "$(guest_addr lender)"
+	writer_has_failed
+	nothing_is_left
+}
+
+test_heartbeats_notice_a_frozen_server()
+{
+	connect
+	start_writing frozen
+	guest_freeze lender
+	writer_has_failed
+	guest_run client wait_until 20 status_has 'no heartbeat|no verb has completed|unreachable'
+	guest_thaw lender
+	guest_run client 'yonder status --wait 30 && yonder index check frozen'
+}
+
+test_rmmod_with_a_frozen_server()
+{
+	connect
+	guest_run client 'yonder index create unloaded && yonder put unloaded k v'
+	guest_freeze lender
+	guest_run -t 20 client module_unload
+	nothing_is_left
+
+	guest_run client module_insert "servers=$(guest_addr lender)"
+	guest_run -t 20 client module_unload
+	nothing_is_left
+}
+
+test_remove_the_device()
+{
+	connect
+	start_writing unplugged
+	guest_freeze lender
+	guest_run -t 20 client rdma link delete rxe0
+	writer_has_failed
+	guest_thaw lender
+	guest_run client 'rdma link add rxe0 type rxe netdev eth0
+		yonder status --wait 30 && yonder index check unplugged'
+}
+
+test_power_off_with_a_dead_server()
+{
+	connect
+	start_writing last
+	guest_kill lender
+	guest_poweroff client
+}
+
+guest_boot lender client
+guest_run lender server_start
+tap_main "$@"
