@@ -14,6 +14,9 @@ USERSPACE_IGNORES=PREFER_KERNEL_TYPES,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALL
 USERSPACE_IGNORES+=,STRCPY,STRNCPY,SSCANF_TO_KSTRTO,CAMELCASE,VOLATILE
 # The shim defines the very things that checkpatch wants used.
 SHIM_IGNORES=MEMORY_BARRIER,DATA_RACE,NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
+# The one file that tests versions, and the layout that all tracepoints have.
+COMPAT_IGNORES=LINUX_VERSION_CODE,CONSTANT_COMPARISON,MACRO_ARG_UNUSED
+TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
 
 # clang 14 cannot parse the per-CPU code of a 6.12 that was configured for gcc.
 TIDY_KERNEL=6.1
@@ -35,6 +38,8 @@ lint_checkpatch()
 		ignores=$CHECKPATCH_IGNORES
 		[[ $file == kernel/* ]] || ignores+=,$USERSPACE_IGNORES
 		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
+		[[ $file != kernel/compat.h ]] || ignores+=,$COMPAT_IGNORES
+		[[ $file != kernel/trace.h ]] || ignores+=,$TRACE_IGNORES
 		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
 			"--ignore $ignores --file $file"
 	done | run_in_parallel
