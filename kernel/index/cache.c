@@ -321,6 +321,9 @@ void yonder_cache_store(struct yonder_cache *cache, struct yonder_name name, u32
 	/* Making room locks other chains, so this one cannot stay locked. */
 	if (!place.entry)
 		store.heat = yonder_policy_recall(table, name);
+	/* Inner nodes need not ask for admission, and may be all that a host caches. */
+	if (!place.entry && level_is_inner(level))
+		yonder_policy_age(cache, table);
 	spare = install(table, &store, entry_create(cache, table, &store));
 	if (spare)
 		yonder_heap_free(cache, spare);

@@ -121,7 +121,7 @@ static void age_chain(struct yonder_cache *cache, struct cache_table *table, u32
 	}
 }
 
-static void age(struct yonder_cache *cache, struct cache_table *table)
+void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table)
 {
 	u32 hand;
 
@@ -250,7 +250,7 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32
 	heat = ghost_count(table, name);
 	if (level == YONDER_CACHE_LEAF && heat == HEAT_STEP)
 		return yonder_heap_has_room(cache, cost);
-	age(cache, table);
+	yonder_policy_age(cache, table);
 	if (yonder_heap_has_room(cache, cost))
 		return true;
 

@@ -162,6 +162,7 @@ u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry);
 
 /* cache_policy.c */
 u32 yonder_policy_worth(const struct cache_entry *entry);
+void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table);
 u32 yonder_policy_shrink_bar(struct cache_table *table);
 u8 yonder_policy_recall(struct cache_table *table, struct yonder_name name);
 struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_name name,

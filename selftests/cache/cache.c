@@ -294,6 +294,19 @@ TEST_F(mib, unused_entries_make_way)
 	EXPECT_GT(count_cached(self->cache, &fresh), fresh.count * 3 / 4);
 }
 
+TEST_F(mib, inner_nodes_age_without_any_admission)
+{
+	struct set dead = { 1, INNER + 1, 200, 3000 };
+
+	use_set(self->cache, &dead, 20);
+	for (u32 nr = 0; nr < 400000; nr++) {
+		store(self->cache, name_of(2, nr), INNER, zeros, dead.len, 0);
+		if (nr % 10000 == 0)
+			rcu_barrier();
+	}
+	EXPECT_LT(count_cached(self->cache, &dead), dead.count / 10);
+}
+
 TEST_F(mib, keeps_the_top_when_inner_nodes_do_not_fit)
 {
 	struct set top = { 1, INNER + 1, 3000, 20 }, hot = { 2, INNER, 3000, 100 };
