@@ -213,6 +213,7 @@ static void world_main(void *unused)
 	while (world.working)
 		fiber_wait(&world.changed, NEVER);
 	faults_stop();
+	config.signal_odds = 0;
 	config.io_timeout = patient_timeout();
 	while (!all_is_calm())
 		fiber_sleep(config.term / 4);
