@@ -107,6 +107,7 @@ struct yonder_waiter {
 	struct list_head overdue;	/* the same, and no longer waited for */
 	struct list_head done;
 	bool kicked;
+	bool interrupted;		/* the thread has been told of its signal */
 };
 
 /**
@@ -175,7 +176,8 @@ void yonder_waiter_kick(struct yonder_waiter *waiter);
  * returns if an ended chain or a kick has been kept waiting for long. The
  * caller may free the waiter once it has collected all its chains.
  *
- * Return: zero, or -EINTR on a fatal signal.
+ * Return: zero, or -EINTR on a fatal signal. A thread that then calls again with
+ * chains in flight means to see them out, and sleeps on regardless.
  */
 int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done);
 

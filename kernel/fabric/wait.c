@@ -40,6 +40,7 @@ void yonder_waiter_init(struct yonder_waiter *waiter)
 	INIT_LIST_HEAD(&waiter->overdue);
 	INIT_LIST_HEAD(&waiter->done);
 	waiter->kicked = false;
+	waiter->interrupted = false;
 }
 
 static bool round_is_over(const struct yonder_waiter *waiter)
@@ -143,7 +144,7 @@ static void doze(struct yonder_waiter *waiter, u64 until, u64 now)
 	DECLARE_WAITQUEUE(entry, current);
 
 	__add_wait_queue(&waiter->wq, &entry);
-	set_current_state(TASK_KILLABLE);
+	set_current_state(waiter->interrupted ? TASK_UNINTERRUPTIBLE : TASK_KILLABLE);
 	spin_unlock_irq(&waiter->wq.lock);
 
 	if (until - now < PATIENCE_NS / 2) {
@@ -158,6 +159,15 @@ static void doze(struct yonder_waiter *waiter, u64 until, u64 now)
 	__remove_wait_queue(&waiter->wq, &entry);
 }
 
+static bool must_interrupt(struct yonder_waiter *waiter)
+{
+	bool told = waiter->interrupted;
+
+	waiter->interrupted = fatal_signal_pending(current);
+	return waiter->interrupted &&
+	       (!told || (list_empty(&waiter->armed) && list_empty(&waiter->overdue)));
+}
+
 static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
 	__must_hold(&waiter->wq.lock)
 {
@@ -169,7 +179,7 @@ static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
 		arm_chains(waiter);
 		if (round_is_over(waiter))
 			return 0;
-		if (fatal_signal_pending(current))
+		if (must_interrupt(waiter))
 			return -EINTR;
 
 		now = ktime_get_boottime_ns();
