@@ -55,8 +55,7 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check);
 
 /*
  * A struct yonder_op, checked and in kernel memory. Keys are at most an eighth
- * of a node. Small results may come back in another buffer than was reserved,
- * so read @value afresh.
+ * of a node, and lengths that the opcode does not use are zero.
  */
 struct yonder_req {
 	u8 opcode;
@@ -93,6 +92,9 @@ void yonder_batch_reset(struct yonder_batch *batch);
  * the first.
  */
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req);
+
+/* Before the run: a ktime_get_boottime_ns() to use in place of io_timeout. */
+void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
 
 /*
  * Run until every request has its status. Returns zero, or -EINTR on a fatal

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Turning the verbs of all tasks in a round into one chain for each lane. */
+#include <linux/hash.h>
+
+#include "index/task.h"
+
+int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
+		  struct yonder_target *target)
+{
+	const struct yonder_segment *segment = yonder_object_segment(tree->object, extent->segment);
+	u64 address = (u64)extent->segment << 32 | extent->offset;
+
+	if (!segment)
+		return -ENOENT;
+	if (!segment->link)
+		return -ENOTCONN;
+	if (segment->space != extent->space || (u64)extent->offset + extent->len > segment->size)
+		return -EUCLEAN;
+
+	target->link = segment->link;
+	target->rkey = segment->rkey;
+	target->segment = extent->segment;
+	target->offset = extent->offset;
+	target->group = (u64)hash_64(address ^ tree->id, 32) * segment->link->lock_groups >> 32;
+	return 0;
+}
+
+int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target)
+{
+	struct yonder_extent extent = {
+		.segment = yonder_ptr_segment(ptr),
+		.offset = yonder_ptr_offset(&tree->fmt, ptr),
+		.len = tree->fmt.node_size,
+		.space = YONDER_SPACE_NODES,
+	};
+
+	return yonder_locate(tree, &extent, target);
+}
+
+u32 yonder_read_lane(const struct yonder_target *target)
+{
+	u32 lane = yonder_write_lane(target);
+
+	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
+}
+
+static void io_emit(struct yonder_task *task, struct yonder_io *io,
+		    const struct yonder_target *target, u32 lane)
+{
+	struct yonder_batch *batch = task->batch;
+	struct yonder_io *head;
+
+	io->task = task;
+	io->segment = target->segment;
+	task->inflight++;
+	batch->counters[YONDER_STAT_VERBS]++;
+
+	for (head = batch->open; head; head = head->next_chain) {
+		if (head->chain.link == target->link && head->chain.lane == lane) {
+			head->last->next = &io->verb;
+			head->last = &io->verb;
+			return;
+		}
+	}
+
+	io->chain = (struct yonder_chain){
+		.link = target->link,
+		.lane = lane,
+		.arena = batch->arena,
+		.first = &io->verb,
+		.waiter = &batch->waiter,
+	};
+	io->last = &io->verb;
+	io->next_chain = batch->open;
+	batch->open = io;
+}
+
+void yonder_emit_read(struct yonder_task *task, struct yonder_io *io,
+		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
+{
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_READ,
+		.buf = buf,
+		.raddr = target->offset + offset,
+		.rkey = target->rkey,
+		.len = len,
+	};
+	task->batch->counters[YONDER_STAT_BYTES_READ] += len;
+	io_emit(task, io, target, lane);
+}
+
+static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
+		       u32 rkey, u64 raddr, void *buf, u32 len)
+{
+	struct yonder_io *io = yonder_io(task);
+
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_WRITE,
+		.buf = buf,
+		.raddr = raddr,
+		.rkey = rkey,
+		.len = len,
+	};
+	task->batch->counters[YONDER_STAT_BYTES_WRITTEN] += len;
+	io_emit(task, io, target, lane);
+}
+
+void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap)
+{
+	const struct yonder_target *target = &task->target;
+	struct yonder_io *io = yonder_io(task);
+
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_CAS,
+		.buf = &task->words->found[word],
+		.raddr = ((u64)target->group * YONDER_LOCK_GROUP_WORDS + word) * sizeof(u64),
+		.rkey = target->link->lock_rkey,
+		.len = sizeof(u64),
+		.compare = compare,
+		.swap = swap,
+	};
+	io_emit(task, io, target, yonder_write_lane(target));
+}
+
+void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane)
+{
+	yonder_emit_read(task, yonder_io(task), target, lane, 0, &task->words->flushed, sizeof(u64));
+}
+
+void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
+		       u32 len)
+{
+	u32 lane = yonder_link_lane(target->link);
+
+	emit_write(task, target, lane, target->rkey, target->offset, buf, len);
+	yonder_emit_flush(task, target, lane);
+}
+
+void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
+{
+	const struct yonder_target *target = &task->target;
+	struct yonder_redo *redo = &task->words->redo;
+	struct yonder_link *link = target->link;
+	u32 lane = yonder_write_lane(target);
+	u64 slot = link->redo_addr + (u64)lane * YONDER_REDO_SLOT;
+	u64 seed;
+
+	offset += target->offset;
+	if (len <= yonder_bucket_max(yonder_fmt(task))) {
+		emit_write(task, target, lane, target->rkey, offset, buf, len);
+		return;
+	}
+
+	*redo = (struct yonder_redo){
+		.object = cpu_to_le64(yonder_tree_of(task)->id),
+		.segment = cpu_to_le32(target->segment),
+		.offset = cpu_to_le32(offset),
+		.len = cpu_to_le32(len),
+	};
+	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
+	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
+
+	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
+	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
+	emit_write(task, target, lane, target->rkey, offset, buf, len);
+	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero, sizeof(redo->sum));
+}
+
+void yonder_await(struct yonder_task *task, yonder_step step)
+{
+	task->nr_ios = 0;
+	task->error = 0;
+	task->careful = false;
+	if (task->inflight)
+		task->step = step;
+	else
+		yonder_next(task, step);
+}
+
+void yonder_await_outcome(struct yonder_task *task, yonder_step step)
+{
+	yonder_await(task, step);
+	task->careful = true;
+}
+
+void yonder_io_post(struct yonder_batch *batch)
+{
+	struct yonder_io *head;
+
+	if (!batch->open)
+		return;
+
+	batch->counters[YONDER_STAT_ROUND_TRIPS]++;
+	for (head = batch->open; head; head = head->next_chain) {
+		batch->chains++;
+		yonder_chain_post(&head->chain);
+	}
+	batch->open = NULL;
+}
+
+static void io_done(struct yonder_io *io, int status)
+{
+	struct yonder_task *task = io->task;
+
+	if (unlikely(status) && task->error != -ECOMM) {
+		task->error = status;
+		task->need = (struct yonder_need){ .kind = YONDER_NEED_LINK, .what = io->segment };
+	}
+	if (!--task->inflight)
+		list_move_tail(&task->node, &task->batch->ready);
+}
+
+void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
+{
+	struct yonder_chain *chain;
+	struct yonder_verb *verb;
+
+	list_for_each_entry(chain, chains, waiter_node) {
+		for (verb = chain->first; verb; verb = verb->next)
+			io_done(container_of(verb, struct yonder_io, verb), chain->status);
+		batch->chains--;
+	}
+}

@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Every kind of write to one key: [CAS, READ], then [WRITE, CAS]. A lease saves
+ * both CASes, and a cached bucket the READ.
+ *
+ * Whoever holds the bucket takes a turn for all who wait for it, of any batch,
+ * and for the requests behind them on their keys. They share one WRITE, and
+ * whatever becomes of it.
+ */
+#include "index/task.h"
+
+/* What a turn has done to its bucket. */
+struct turn {
+	const struct yonder_layout *layout;
+	struct yonder_bucket *bucket;
+	u32 changes;
+	u32 deletes;
+};
+
+static bool put_is_far(const struct yonder_task *task)
+{
+	return task->req.opcode != YONDER_OP_GET &&
+	       yonder_value_is_far(yonder_fmt(task), task->req.key_len, task->req.value_len);
+}
+
+struct yonder_rec yonder_put_rec(const struct yonder_task *task, u32 prefix_len)
+{
+	const struct yonder_req *req = &task->req;
+	bool far = put_is_far(task);
+
+	return (struct yonder_rec){
+		.suffix = req->key + prefix_len,
+		.suffix_len = req->key_len - prefix_len,
+		.value = far ? (const u8 *)&task->stored : req->value,
+		.value_len = far ? sizeof(task->stored) : req->value_len,
+		.far = far,
+	};
+}
+
+/* Zero if the write should go ahead, or its status; -EAGAIN if that takes a far value. */
+static int put_precondition(struct yonder_task *task, const struct yonder_rec *old)
+{
+	const struct yonder_req *req = &task->req;
+
+	if (req->opcode == YONDER_OP_PUT)
+		return 0;
+	if (req->opcode == YONDER_OP_INSERT)
+		return old ? -EEXIST : 0;
+	if (!old)
+		return -ENOENT;
+	if (req->opcode != YONDER_OP_CAS)
+		return 0;
+
+	if (yonder_rec_value_len(old) != req->aux_len)
+		return -ESTALE;
+	if (!old->far)
+		return memcmp(old->value, req->aux, req->aux_len) ? -ESTALE : 0;
+	return task->seen.ptr && !memcmp(old->value, &task->seen, sizeof(task->seen)) ? 0 : -EAGAIN;
+}
+
+static enum yonder_outcome put_apply(struct turn *turn, struct yonder_task *task)
+{
+	struct yonder_rec rec = yonder_put_rec(task, turn->layout->prefix_len), found;
+	struct yonder_far_value garbage = {};
+	const struct yonder_rec *old = NULL;
+
+	if (yonder_bucket_find(turn->bucket, yonder_rec_suffix(&rec), &found)) {
+		old = &found;
+		if (old->far)
+			garbage = *yonder_rec_far(old);
+	}
+
+	if (task->req.opcode == YONDER_OP_GET) {
+		if (old && old->far)
+			return YONDER_UNSEEN;
+		yonder_get_answer(task, old);
+		return YONDER_DECIDED;
+	}
+
+	task->verdict = put_precondition(task, old);
+	if (task->verdict == -EAGAIN) {
+		task->wanted = garbage;
+		return YONDER_UNSEEN;
+	}
+	if (task->verdict)
+		return YONDER_DECIDED;
+
+	if (task->req.opcode == YONDER_OP_DELETE) {
+		yonder_bucket_remove(turn->bucket, old);
+		turn->deletes++;
+	} else if (!yonder_bucket_set(turn->layout, turn->bucket, old, &rec)) {
+		return YONDER_NO_ROOM;
+	}
+	task->garbage = garbage;
+	turn->changes++;
+	return YONDER_DECIDED;
+}
+
+static void put_apply_all(struct turn *turn, struct yonder_task *task, bool combine)
+{
+	task->outcome = put_apply(turn, task);
+	if (task->outcome != YONDER_DECIDED || !combine)
+		return;
+
+	while ((task = yonder_task_foldable(task)) && !put_is_far(task) &&
+	       put_apply(turn, task) == YONDER_DECIDED)
+		task->folded = true;
+}
+
+static void put_compared(struct yonder_task *task)
+{
+	if (!yonder_value_intact(task, &task->seen, task->work))
+		yonder_value_missed(task, -EUCLEAN);
+	else if (memcmp(task->work, task->req.aux, task->req.aux_len))
+		yonder_task_finish(task, -ESTALE);
+	else
+		yonder_put_begin(task);
+}
+
+/* Equal checksums prove nothing: read the value, and swap if it is still there. */
+static void put_compare(struct yonder_task *task)
+{
+	int err;
+
+	task->seen = task->wanted;
+	err = yonder_value_read(task, yonder_io(task), &task->seen, task->work);
+	if (err) {
+		task->nr_ios = 0;
+		yonder_value_missed(task, err);
+	} else {
+		yonder_await(task, put_compared);
+	}
+}
+
+/* Take back what the turn decided. With @unknown it may have happened all the same. */
+static void put_undo(struct yonder_task *task, bool unknown)
+{
+	struct yonder_task *same;
+
+	task->garbage.ptr = 0;
+	for (same = task->next_same; same && same->folded; same = same->next_same) {
+		same->garbage.ptr = 0;
+		same->req.result_len = 0;
+		same->verdict = -ECOMM;
+		same->folded = unknown;
+	}
+
+	if (unknown) {
+		/* Better leaked than freed under a bucket that names it. */
+		task->stored.ptr = 0;
+		yonder_task_finish(task, -ECOMM);
+	} else {
+		yonder_task_lost(task);
+	}
+}
+
+static void put_settle(struct yonder_task *task)
+{
+	if (unlikely(task->error)) {
+		put_undo(task, task->error == -ECOMM && task->outcome == YONDER_DECIDED);
+	} else if (task->outcome == YONDER_NO_ROOM) {
+		yonder_split_leaf(task);
+	} else if (task->outcome == YONDER_UNSEEN) {
+		put_compare(task);
+	} else {
+		if (!task->verdict)
+			task->stored.ptr = 0;
+		yonder_value_free(task, &task->garbage);
+		yonder_task_finish(task, task->verdict);
+	}
+}
+
+static struct yonder_bucket *put_bucket(struct yonder_task *task)
+{
+	return yonder_leaf_bucket(&task->walk.layout, task->page, task->bucket);
+}
+
+static void put_end_turn(struct yonder_task *task)
+{
+	struct yonder_task *other;
+
+	yonder_lock_leave(task);
+	list_for_each_entry(other, &task->turn, lock.node) {
+		other->error = task->error;
+		other->need = task->need;
+		other->careful = true;
+	}
+	yonder_task_dismiss(task, put_settle);
+	put_settle(task);
+}
+
+static void put_written(struct yonder_task *task)
+{
+	if (task->walk.epoch)
+		yonder_keep_locked_bucket(task, task->error ? NULL : put_bucket(task));
+	put_end_turn(task);
+}
+
+/* What was decided without a write stands, whatever became of the unlock. */
+static void put_unchanged(struct yonder_task *task)
+{
+	task->error = 0;
+	put_end_turn(task);
+}
+
+/*
+ * A delete reads its whole leaf, and so knows when that has become thin. Deletes
+ * that ride along, or that all read the leaf at once, go by their own bucket.
+ */
+static bool put_left_thin(struct yonder_task *task, const struct turn *turn)
+{
+	bool whole = task->req.opcode == YONDER_OP_DELETE;
+	u32 used = le16_to_cpu(turn->bucket->used);
+
+	if (whole && yonder_leaf_thin(yonder_fmt(task), yonder_leaf_used(turn->layout, task->page)))
+		return true;
+	if (turn->deletes > 2)
+		return used <= turn->layout->bucket_size / 4;
+	return !used && (turn->deletes > 1 || !whole);
+}
+
+static void put_turn(struct yonder_task *task)
+{
+	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
+	bool combine = yonder_uses(task, YONDER_USE_COMBINING);
+	struct yonder_task *other;
+
+	if (combine)
+		yonder_lock_gather(task);
+	put_apply_all(&turn, task, combine);
+	list_for_each_entry(other, &task->turn, lock.node)
+		put_apply_all(&turn, other, combine);
+
+	if (turn.deletes && put_left_thin(task, &turn))
+		task->untidy = BIT(0);
+
+	if (turn.changes) {
+		task->batch->counters[YONDER_STAT_COMBINED] += turn.changes - 1;
+		yonder_bucket_seal(turn.layout, task->bucket, turn.bucket);
+		yonder_hide_bucket(task);
+		yonder_emit_write(task, yonder_layout_offset(turn.layout, task->bucket), turn.bucket,
+				  yonder_bucket_len(turn.bucket));
+	}
+	yonder_lock_release(task);
+	yonder_await_outcome(task, turn.changes ? put_written : put_unchanged);
+}
+
+static void put_all_stale(struct yonder_task *task)
+{
+	yonder_task_dismiss(task, yonder_walk_stale);
+	yonder_walk_stale(task);
+}
+
+static void put_read(struct yonder_task *task)
+{
+	if (likely(yonder_bucket_valid(yonder_fmt(task), &task->walk.layout, task->bucket,
+				       put_bucket(task)))) {
+		put_turn(task);
+		return;
+	}
+	/* Under the lock nothing is torn. All who came by this route came wrong. */
+	yonder_lock_gather(task);
+	yonder_unlock(task, put_all_stale);
+}
+
+static void put_granted(struct yonder_task *task)
+{
+	const struct yonder_layout *layout = &task->walk.layout;
+
+	if (task->req.opcode == YONDER_OP_DELETE || !yonder_uses(task, YONDER_USE_BUCKET_READS))
+		yonder_lock_fetch(task, task->page, 0, yonder_fmt(task)->node_size, put_read);
+	else if (task->walk.exclusive && yonder_kept_bucket(task, put_bucket(task)))
+		put_turn(task);
+	else
+		yonder_lock_fetch(task, put_bucket(task), yonder_layout_offset(layout, task->bucket),
+				  layout->bucket_size, put_read);
+}
+
+static void put_queue(struct yonder_task *task)
+{
+	task->bucket = yonder_layout_bucket(&task->walk.layout, task->hash);
+	yonder_lock_queue(task, YONDER_LOCK_BUCKET, BIT(task->bucket % YONDER_LOCK_GROUP_WORDS),
+			  !task->walk.exclusive, put_granted);
+}
+
+static void put_found(struct yonder_task *task)
+{
+	if (!yonder_walk_target(task))
+		return;
+	if (put_is_far(task) && !task->stored.ptr)
+		yonder_value_store(task, put_queue);
+	else
+		put_queue(task);
+}
+
+void yonder_put_begin(struct yonder_task *task)
+{
+	yonder_walk(task, (struct yonder_place){ yonder_req_key(&task->req) }, 0, YONDER_WALK_WRITE,
+		    put_found);
+}
