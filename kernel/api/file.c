@@ -42,7 +42,7 @@ static int bind_index(struct yonder_file *file, struct yonder_open *open)
 	index = yonder_index_open(&desc, open->why);
 	if (IS_ERR(index))
 		return PTR_ERR(index);
-	file->submitter = yonder_submitter_create(index, open->flags);
+	file->submitter = yonder_submitter_create(index, open->flags, file->filp);
 	if (!file->submitter) {
 		yonder_index_close(index);
 		return -ENOMEM;
@@ -213,12 +213,18 @@ static int yonder_fsync(struct file *filp, loff_t start, loff_t end, int datasyn
 	return file_sync(filp->private_data);
 }
 
+static int yonder_flush(struct file *filp, fl_owner_t id)
+{
+	return bound_index(filp->private_data) ? file_sync(filp->private_data) : 0;
+}
+
 static int yonder_open(struct inode *inode, struct file *filp)
 {
 	struct yonder_file *file = kzalloc(sizeof(*file), GFP_KERNEL_ACCOUNT);
 
 	if (!file)
 		return -ENOMEM;
+	file->filp = filp;
 	mutex_init(&file->bind_lock);
 	filp->private_data = file;
 	return 0;
@@ -240,6 +246,7 @@ static int yonder_release(struct inode *inode, struct file *filp)
 static const struct file_operations yonder_fops = {
 	.owner = THIS_MODULE,
 	.open = yonder_open,
+	.flush = yonder_flush,
 	.release = yonder_release,
 	.unlocked_ioctl = yonder_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,

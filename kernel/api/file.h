@@ -31,12 +31,14 @@ struct yonder_index {
  * @index: NULL until it is bound; published last, and then none of these changes
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
+ * @filp: the open file
  * @bind_lock: lets one YONDER_IOC_OPEN win
  */
 struct yonder_file {
 	struct yonder_index *index;
 	u32 flags;
 	struct yonder_submitter *submitter;
+	struct file *filp;
 	struct mutex bind_lock;		/* held while binding */
 };
 

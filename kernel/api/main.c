@@ -2,6 +2,7 @@
 
 #include <linux/module.h>
 
+#include "api/batch.h"
 #include "api/file.h"
 #include "api/host.h"
 #include "api/stats.h"
@@ -34,11 +35,16 @@ static int __init yonder_init(void)
 	err = yonder_pool_init(yonder_stats_add_server, yonder_stats_remove_server);
 	if (err)
 		goto exit_stats;
-	err = yonder_device_register();
+	err = yonder_submit_init();
 	if (err)
 		goto exit_pool;
+	err = yonder_device_register();
+	if (err)
+		goto exit_submit;
 	return 0;
 
+exit_submit:
+	yonder_submit_exit();
 exit_pool:
 	yonder_pool_exit();
 exit_stats:
@@ -52,6 +58,7 @@ exit_host:
 static void __exit yonder_exit(void)
 {
 	yonder_device_unregister();
+	yonder_submit_exit();
 	yonder_pool_exit();
 	yonder_stats_exit();
 	yonder_host_exit();

@@ -51,15 +51,6 @@ size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *
 	       piece_room(value_room(req)) + piece_room(work_room(&tree->fmt, req));
 }
 
-static enum yonder_counter req_counter(const struct yonder_req *req)
-{
-	if (req->opcode == YONDER_OP_GET)
-		return YONDER_STAT_GETS;
-	if (req->opcode == YONDER_OP_DELETE)
-		return YONDER_STAT_DELETES;
-	return yonder_req_scans(req) ? YONDER_STAT_SCANS : YONDER_STAT_PUTS;
-}
-
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req)
 {
 	struct yonder_task *task = &batch->tasks[batch->nr];
@@ -85,10 +76,6 @@ struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yon
 	if (work)
 		task->work = heap_take(batch, work, DMA_ALIGN);
 
-	if (!req->status) {
-		batch->writes |= yonder_req_writes(req);
-		batch->counters[req_counter(req)]++;
-	}
 	batch->nr++;
 	return &task->req;
 }

@@ -19,7 +19,7 @@ static bool ends_later(struct yonder_key high, struct yonder_key other)
 	return other.len && bounds_open(other, high);
 }
 
-const struct yonder_held *yonder_lease_find(const struct yonder_leases *leases,
+const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
 					    struct yonder_place place, bool write)
 {
 	u32 first = 0, end = leases->nr;
@@ -40,14 +40,14 @@ const struct yonder_held *yonder_lease_find(const struct yonder_leases *leases,
 	return NULL;
 }
 
-bool yonder_lease_covers(const struct yonder_held *held, const struct yonder_fences *fences)
+bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);
 
 	return yonder_key_cmp(range.low, fences->low) <= 0 && !ends_later(fences->high, range.high);
 }
 
-bool yonder_lease_meets(const struct yonder_held *held, const struct yonder_fences *fences)
+bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);
 
@@ -78,26 +78,26 @@ static u64 lease_heritage(const struct yonder_leases *leases, const struct yonde
 {
 	const struct yonder_held *held;
 
-	held = yonder_lease_find(leases, (struct yonder_place){ range->low }, false);
-	if (held && held->mode != YONDER_LEASE_SHARED && yonder_lease_covers(held, range))
+	held = yonder_leases_find(leases, (struct yonder_place){ range->low }, false);
+	if (held && held->mode != YONDER_LEASE_SHARED && yonder_held_covers(held, range))
 		return held->epoch;
 	return 0;
 }
 
-int yonder_lease_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode)
+int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode)
 {
 	struct yonder_leases next = {};
 	u32 i;
 
 	if (range->low.len > YONDER_KEY_MAX || range->high.len > YONDER_KEY_MAX ||
 	    !bounds_open(range->low, range->high) || mode > YONDER_LEASE_EXCLUSIVE) {
-		yonder_lease_clear(leases);
+		yonder_leases_clear(leases);
 		return -EPROTO;
 	}
 	if (leases->nr < LEASES_MAX)
 		next.held = kvmalloc_array(leases->nr + 2, sizeof(*next.held), GFP_KERNEL);
 	if (!next.held) {
-		yonder_lease_clear(leases);
+		yonder_leases_clear(leases);
 		return mode == YONDER_LEASE_NONE ? 0 : -ENOMEM;
 	}
 
@@ -127,7 +127,7 @@ int yonder_lease_set(struct yonder_leases *leases, const struct yonder_fences *r
 	return 0;
 }
 
-void yonder_lease_clear(struct yonder_leases *leases)
+void yonder_leases_clear(struct yonder_leases *leases)
 {
 	kvfree(leases->held);
 	leases->held = NULL;

@@ -49,15 +49,15 @@ static inline struct yonder_fences yonder_held_range(const struct yonder_held *h
 }
 
 /* The lease that lets this host read, or write, at @place; or NULL. */
-const struct yonder_held *yonder_lease_find(const struct yonder_leases *leases,
+const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
 					    struct yonder_place place, bool write);
 
 /* Whether all keys between @fences lie in the lease, and whether any does. */
-bool yonder_lease_covers(const struct yonder_held *held, const struct yonder_fences *fences);
-bool yonder_lease_meets(const struct yonder_held *held, const struct yonder_fences *fences);
+bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences);
+bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences);
 
 /* On failure all leases are forgotten, which is safe: they are asked for again. */
-int yonder_lease_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode);
-void yonder_lease_clear(struct yonder_leases *leases);
+int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode);
+void yonder_leases_clear(struct yonder_leases *leases);
 
 #endif /* _YONDER_LEASE_H */

@@ -185,7 +185,7 @@ static void thaw_locked(struct yonder_task *task)
 	/* As after a split: the leaf may lie wholly in another host's lease. */
 	self = yonder_ptr_next_gen(self) & ~YONDER_PTR_CONTESTED;
 	if (!task->page->level &&
-	    !yonder_lease_find(&yonder_tree_of(task)->leases, frozen_place(task), true))
+	    !yonder_leases_find(&yonder_tree_of(task)->leases, frozen_place(task), true))
 		self |= YONDER_PTR_CONTESTED;
 	yonder_node_restamp(yonder_fmt(task), task->page, self, 0);
 	yonder_rewrite(task, task->page, thawed);
@@ -425,7 +425,7 @@ static u64 tidy_sibling(const struct yonder_walk *walk, u32 i)
 	if (i >= yonder_inner_count(walk->parent))
 		return 0;
 	fences = yonder_inner_fences(walk->parent, i);
-	if (!walk->goal && !yonder_lease_meets(walk->lease, &fences))
+	if (!walk->goal && !yonder_held_meets(walk->lease, &fences))
 		return 0;
 	return yonder_inner_child(walk->parent, i);
 }

@@ -32,6 +32,15 @@ static void start_in_order(struct yonder_batch *batch, struct yonder_task *task,
 	batch->by_key[i] = task - batch->tasks + 1;
 }
 
+static enum yonder_counter req_counter(const struct yonder_req *req)
+{
+	if (req->opcode == YONDER_OP_GET)
+		return YONDER_STAT_GETS;
+	if (req->opcode == YONDER_OP_DELETE)
+		return YONDER_STAT_DELETES;
+	return yonder_req_scans(req) ? YONDER_STAT_SCANS : YONDER_STAT_PUTS;
+}
+
 static void batch_start(struct yonder_batch *batch)
 {
 	u32 mask = roundup_pow_of_two(2 * batch->nr) - 1, i;
@@ -47,9 +56,13 @@ static void batch_start(struct yonder_batch *batch)
 		task->folded = false;
 		task->seen.ptr = 0;
 		task->suspect = 0;
+		if (likely(!task->req.status)) {
+			batch->writes |= yonder_req_writes(&task->req);
+			batch->counters[req_counter(&task->req)]++;
+		}
 
-		if (unlikely(task->req.status)) {
-			/* It has failed already, and holds nothing up. */
+		if (unlikely(task->req.status || task->req.settled)) {
+			/* It is over already, and holds nothing up. */
 		} else if (yonder_req_scans(&task->req)) {
 			yonder_scan_init(task);
 		} else {
@@ -241,7 +254,7 @@ static void batch_abort(struct yonder_batch *batch, int err)
 	for (i = 0; i < batch->nr; i++) {
 		struct yonder_task *task = &batch->tasks[i];
 
-		if (!task->done && !task->req.status)
+		if (!task->done && !task->req.status && !task->req.settled)
 			task->req.status = err;
 		task->noting = YONDER_NOTE_NONE;
 		task->untidy = 0;
@@ -264,6 +277,11 @@ static int batch_enter(struct yonder_batch *batch)
 		err = yonder_object_enter(object, batch->deadline, &batch->home);
 	if (err)
 		return err;
+
+	if (unlikely(batch->resets) && batch->resets != batch->tree->resets) {
+		yonder_object_leave(object);
+		return -EIO;
+	}
 
 	batch->inside = true;
 	yonder_object_touch(object, batch->writes);

@@ -427,7 +427,7 @@ static bool scan_visit(struct yonder_task *task, u32 slot, const struct yonder_f
 	struct yonder_visit *visit = &scan->visits[scan->nr];
 	struct yonder_node *leaf = visit_leaf(task, scan->nr);
 
-	if (!ptr || !yonder_lease_meets(walk->lease, fences) ||
+	if (!ptr || !yonder_held_meets(walk->lease, fences) ||
 	    yonder_locate_node(yonder_tree_of(task), ptr, &visit->target))
 		return false;
 

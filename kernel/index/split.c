@@ -185,7 +185,7 @@ static bool split_halve(struct yonder_task *task, struct yonder_items *items, u3
 	 * What is left of the leaf may lie wholly in another host's lease. That
 	 * host must go on locking it, or our redo record could undo its writes.
 	 */
-	if (!yonder_lease_meets(task->walk.lease, &left.fences))
+	if (!yonder_held_meets(task->walk.lease, &left.fences))
 		left.self |= YONDER_PTR_CONTESTED;
 
 	yonder_leaf_build(fmt, task->spare, &right, upper);

@@ -116,7 +116,7 @@ void yonder_task_start(struct yonder_task *task)
 {
 	struct yonder_req *req = &task->req;
 
-	if (unlikely(req->status)) {
+	if (unlikely(req->status || req->settled)) {
 		yonder_task_finish(task, req->status);
 	} else if (task->folded) {
 		yonder_value_free(task, &task->garbage);

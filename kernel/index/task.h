@@ -41,6 +41,7 @@ typedef void (*yonder_step)(struct yonder_task *task);
  * @object: its memory
  * @id: the object's id
  * @owner: its name in the cache
+ * @resets: one more than the connections that have ended under it
  * @root: never changes
  * @fmt: from its super block
  * @leases: what this host may do where
@@ -52,6 +53,7 @@ struct yonder_tree {
 	struct yonder_object *object;
 	u64 id;
 	u64 owner;
+	u64 resets;
 	u64 root;
 	struct yonder_format fmt;
 	struct yonder_leases leases;
@@ -307,6 +309,7 @@ struct yonder_batch {
 	u64 now;
 	u64 ticket;			/* this round's, or zero */
 	u64 deadline;
+	u64 resets;			/* if set, fail once the tree's differ */
 	u64 last_noted;
 	struct yonder_link *home;
 

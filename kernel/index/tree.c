@@ -39,6 +39,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 	tree->object = object;
 	tree->id = object_id;
 	tree->owner = get_random_u64();
+	tree->resets = 1;
 	tree->root = le64_to_cpu(super->root);
 	tree->fmt = fmt;
 	tree->leaf_records = fmt.node_size / RECORD_FOOTPRINT;
@@ -48,8 +49,13 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 void yonder_tree_destroy(struct yonder_tree *tree)
 {
 	yonder_cache_purge(tree->host->cache, tree->owner);
-	yonder_lease_clear(&tree->leases);
+	yonder_leases_clear(&tree->leases);
 	kfree(tree);
+}
+
+u32 yonder_tree_key_max(const struct yonder_tree *tree)
+{
+	return yonder_key_max(&tree->fmt);
 }
 
 static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode)
@@ -59,7 +65,7 @@ static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode
 	};
 	struct yonder_tree *tree = user;
 
-	return yonder_lease_set(&tree->leases, &fences, mode);
+	return yonder_leases_set(&tree->leases, &fences, mode);
 }
 
 static void tree_reset(void *user)
@@ -68,6 +74,7 @@ static void tree_reset(void *user)
 
 	yonder_cache_purge(tree->host->cache, tree->owner);
 	tree->owner = get_random_u64();
+	WRITE_ONCE(tree->resets, tree->resets + 1);
 }
 
 const struct yonder_object_ops yonder_tree_ops = {

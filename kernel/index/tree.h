@@ -48,6 +48,8 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 				       u64 object_id, const struct yonder_index_super *super);
 void yonder_tree_destroy(struct yonder_tree *tree);
 
+u32 yonder_tree_key_max(const struct yonder_tree *tree);
+
 extern const struct yonder_object_ops yonder_tree_ops;
 
 /* Seizes the object. Fails only if the check could not run. */
@@ -61,6 +63,7 @@ struct yonder_req {
 	u8 opcode;
 	u8 flags;
 	bool more;
+	bool settled;		/* by the write-back buffer */
 	int status;
 	u32 key_len;
 	u32 value_len;

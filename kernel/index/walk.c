@@ -28,7 +28,7 @@ u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yond
 	const struct yonder_held *lease = walk->lease;
 
 	if (lease->mode == YONDER_LEASE_SHARED || ptr & YONDER_PTR_CONTESTED ||
-	    ((lease->from.len || lease->to.len) && !yonder_lease_covers(lease, fences)))
+	    ((lease->from.len || lease->to.len) && !yonder_held_covers(lease, fences)))
 		return 0;
 	return lease->epoch;
 }
@@ -80,7 +80,7 @@ static bool walk_find_lease(struct yonder_task *task)
 {
 	struct yonder_walk *walk = &task->walk;
 
-	walk->lease = yonder_lease_find(&yonder_tree_of(task)->leases, walk->place,
+	walk->lease = yonder_leases_find(&yonder_tree_of(task)->leases, walk->place,
 					walk->flags & YONDER_WALK_WRITE);
 	if (likely(walk->lease && task->batch->valid))
 		return true;

@@ -1,0 +1,449 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A user's batch goes through the engine a window at a time: copied in whole,
+ * run, and copied out. So no task touches user memory, and none holds a lock
+ * across a page fault.
+ */
+#include <linux/file.h>
+#include <linux/fs.h>
+#include <linux/log2.h>
+#include <linux/pagemap.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+#include <linux/workqueue.h>
+
+#include "api/batch.h"
+#include "api/file.h"
+#include "index/stage.h"
+#include "index/tree.h"
+
+#define HEAP_MIN	SZ_16K
+#define HEAP_MAX	SZ_16M
+
+/* Windows that a descriptor keeps for its threads. */
+#define IDLE_MAX	64
+
+/* The longest that a put is held back. */
+#define WRITE_BACK_AGE	HZ
+
+/* Once a window has waited out io_timeout, the others of its batch get this. */
+#define GRACE		NSEC_PER_SEC
+
+struct yonder_submitter {
+	struct yonder_index *index;
+	struct file *filp;
+	struct yonder_stage *stage;
+	struct delayed_work age;
+	bool writable;
+	spinlock_t lock;		/* guards what follows */
+	u32 nr_idle;
+	struct list_head idle;
+};
+
+/* One thread's memory for running batches. It grows to fit, and is used again. */
+struct window {
+	struct list_head node;
+	struct yonder_submitter *submitter;
+	struct yonder_batch *batch;
+	u32 slots;
+	size_t heap;
+	u32 nr;
+	bool cancelled;			/* the operation before this window failed */
+	bool late;			/* one before it timed out */
+	struct work_struct finish;
+	struct yonder_req *reqs[YONDER_BATCH_SLOTS_MAX];
+	struct yonder_op ops[YONDER_BATCH_SLOTS_MAX];
+};
+
+static struct workqueue_struct *leftovers;
+
+static bool op_scans(const struct yonder_op *op)
+{
+	return op->opcode == YONDER_OP_SCAN || op->opcode == YONDER_OP_COUNT;
+}
+
+static bool op_fetches(const struct yonder_op *op)
+{
+	return op->opcode == YONDER_OP_GET || op->opcode == YONDER_OP_SCAN;
+}
+
+static u32 op_flags(const struct yonder_op *op)
+{
+	if (op->opcode == YONDER_OP_SCAN)
+		return YONDER_OP_LINKED | YONDER_OP_AFTER | YONDER_OP_REVERSE | YONDER_OP_KEYS_ONLY;
+	return op->opcode == YONDER_OP_COUNT ? YONDER_OP_LINKED | YONDER_OP_AFTER : YONDER_OP_LINKED;
+}
+
+static int op_check(const struct yonder_submitter *submitter, const struct yonder_op *op,
+		    const struct yonder_req *req)
+{
+	u32 key_max = yonder_tree_key_max(submitter->index->tree);
+
+	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_COUNT ||
+	    op->flags & ~op_flags(op) || op->reserved || op->reserved2)
+		return -EINVAL;
+	if (req->key_len > key_max)
+		return -E2BIG;
+	if (op_scans(op))
+		return req->aux_len > key_max ? -E2BIG : 0;
+	if (!req->key_len)
+		return -EINVAL;
+	if (op->opcode == YONDER_OP_GET)
+		return 0;
+	if (req->value_len > YONDER_VALUE_MAX || req->aux_len > YONDER_VALUE_MAX)
+		return -E2BIG;
+	return submitter->writable ? 0 : -EBADF;
+}
+
+static void op_to_req(const struct yonder_submitter *submitter, const struct yonder_op *op,
+		      struct yonder_req *req)
+{
+	bool valued = op->opcode != YONDER_OP_DELETE && op->opcode != YONDER_OP_COUNT;
+	int err;
+
+	req->opcode = op->opcode;
+	req->flags = op->flags;
+	req->status = 0;
+	req->key_len = op->key_len;
+	req->value_len = valued ? op->value_len : 0;
+	req->aux_len = op->opcode == YONDER_OP_CAS || op_scans(op) ? op->aux_len : 0;
+	req->limit = op->limit;
+
+	err = op_check(submitter, op, req);
+	if (unlikely(err))
+		*req = (struct yonder_req){ .opcode = YONDER_OP_GET, .status = err };
+}
+
+static bool copy_in(void *to, u64 from, u32 len)
+{
+	return !len || !copy_from_user(to, u64_to_user_ptr(from), len);
+}
+
+static bool op_copy_in(const struct yonder_op *op, struct yonder_req *req)
+{
+	return copy_in(req->key, op->key, req->key_len) &&
+	       copy_in(req->aux, op->aux, req->aux_len) &&
+	       (op_fetches(op) || copy_in(req->value, op->value, req->value_len));
+}
+
+static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
+{
+	op->status = req->status;
+	if (!op->status && op_fetches(op) &&
+	    copy_to_user(u64_to_user_ptr(op->value), req->value, req->result_len))
+		op->status = -EFAULT;
+
+	op->result_len = !op->status || op->status == -ERANGE ? req->result_len : 0;
+	op->count = op->status ? 0 : req->count;
+	op->result_flags = !op->status && req->more ? YONDER_RESULT_MORE : 0;
+}
+
+/* Add as many of @nr operations as fit. */
+static void window_fill(struct window *window, u32 nr)
+{
+	struct yonder_req shape, *req;
+	u32 i;
+
+	yonder_batch_reset(window->batch);
+	for (i = 0; i < nr; i++) {
+		const struct yonder_op *op = &window->ops[i];
+
+		op_to_req(window->submitter, op, &shape);
+		req = yonder_batch_add(window->batch, &shape);
+		if (!req)
+			break;
+		window->reqs[i] = req;
+		if (unlikely(req->status))
+			continue;
+
+		if (!i && window->cancelled && op->flags & YONDER_OP_LINKED)
+			req->status = -ECANCELED;
+		else if (!op_copy_in(op, req))
+			req->status = -EFAULT;
+		/* What hangs on a result must not run if that cannot be delivered. */
+		else if (i + 1 < nr && unlikely(op[1].flags & YONDER_OP_LINKED) && op_fetches(op) &&
+			 fault_in_safe_writeable(u64_to_user_ptr(op->value), req->value_len))
+			req->status = -EFAULT;
+	}
+	window->nr = i;
+}
+
+/* Whether the window is now larger than it was, for @nr operations. */
+static bool window_grow(struct window *window, u32 nr)
+{
+	struct yonder_tree *tree = window->submitter->index->tree;
+	u32 slots = max_t(u32, window->slots, roundup_pow_of_two(nr)), i;
+	struct yonder_batch *batch;
+	struct yonder_req shape;
+	size_t heap = 0;
+
+	for (i = 0; i < nr; i++) {
+		op_to_req(window->submitter, &window->ops[i], &shape);
+		heap += yonder_req_room(tree, &shape);
+	}
+	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, window->heap), HEAP_MIN, HEAP_MAX));
+	if (slots == window->slots && heap == window->heap)
+		return false;
+
+	batch = yonder_batch_create(tree, slots, heap);
+	if (!batch)
+		return false;
+	yonder_batch_destroy(window->batch);
+	window->batch = batch;
+	window->slots = slots;
+	window->heap = heap;
+	return true;
+}
+
+static void window_finish(struct work_struct *work);
+
+static struct window *window_get(struct yonder_submitter *submitter)
+{
+	struct window *window;
+
+	spin_lock(&submitter->lock);
+	window = list_first_entry_or_null(&submitter->idle, struct window, node);
+	if (window) {
+		list_del(&window->node);
+		submitter->nr_idle--;
+	}
+	spin_unlock(&submitter->lock);
+	if (window)
+		return window;
+
+	window = kvzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
+	if (window) {
+		window->submitter = submitter;
+		INIT_WORK(&window->finish, window_finish);
+	}
+	return window;
+}
+
+static void window_free(struct window *window)
+{
+	yonder_batch_destroy(window->batch);
+	kvfree(window);
+}
+
+static void window_put(struct window *window)
+{
+	struct yonder_submitter *submitter = window->submitter;
+	bool keep;
+
+	spin_lock(&submitter->lock);
+	keep = submitter->nr_idle < IDLE_MAX;
+	if (keep) {
+		list_add(&window->node, &submitter->idle);
+		submitter->nr_idle++;
+	}
+	spin_unlock(&submitter->lock);
+	if (!keep)
+		window_free(window);
+}
+
+static void account(void *arg, u64 *counters)
+{
+	struct yonder_index *index = arg;
+	u64 *mine = get_cpu_ptr(index->counters);
+	u32 i;
+
+	for (i = 0; i < YONDER_STAT_NR; i++) {
+		mine[i] += counters[i];
+		counters[i] = 0;
+	}
+	put_cpu_ptr(index->counters);
+}
+
+/* Have the puts held back written out within @delay. */
+static void age_arm(struct yonder_submitter *submitter, unsigned long delay)
+{
+	if (delay && delayed_work_pending(&submitter->age))
+		return;
+	get_file(submitter->filp);
+	if (mod_delayed_work(leftovers, &submitter->age, delay))
+		fput(submitter->filp);
+}
+
+static void age_work(struct work_struct *work)
+{
+	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
+
+	yonder_stage_flush(submitter->stage);
+	fput(submitter->filp);
+}
+
+/* A killed caller's tasks may hold locks, or be all that others wait for. */
+static void window_finish(struct work_struct *work)
+{
+	struct window *window = container_of(work, struct window, finish);
+	struct file *filp = window->submitter->filp;
+
+	yonder_batch_run(window->batch);
+	account(window->submitter->index, yonder_batch_counters(window->batch));
+	window_put(window);
+	fput(filp);
+}
+
+/* On -EINTR the window is no longer the caller's. */
+static int window_run(struct window *window)
+{
+	struct yonder_submitter *submitter = window->submitter;
+	int err;
+
+	if (unlikely(window->late))
+		yonder_batch_set_deadline(window->batch, ktime_get_boottime_ns() + GRACE);
+
+	if (submitter->stage) {
+		err = yonder_stage_run(submitter->stage, window->batch);
+		age_arm(submitter, err ? 0 : WRITE_BACK_AGE);
+	} else {
+		err = yonder_batch_run(window->batch);
+	}
+
+	if (likely(!err)) {
+		account(submitter->index, yonder_batch_counters(window->batch));
+		return 0;
+	}
+	get_file(submitter->filp);
+	queue_work(leftovers, &window->finish);
+	return err;
+}
+
+/* Find out before anything is done that its status could not be told. */
+static bool ops_writable(struct yonder_op __user *ops, u32 nr)
+{
+	u32 i;
+
+	for (i = 0; i < nr; i += PAGE_SIZE / sizeof(*ops))
+		if (put_user(-ECANCELED, &ops[i].status))
+			return false;
+	return !put_user(0, &ops[nr - 1].result_flags);
+}
+
+static int window_take(struct window *window, struct yonder_op __user *ops, u32 nr)
+{
+	nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
+	if (copy_from_user(window->ops, ops, nr * sizeof(*ops)))
+		return -EFAULT;
+
+	window->nr = 0;
+	if (likely(nr <= window->slots))
+		window_fill(window, nr);
+	if (unlikely(window->nr < nr) && (window_grow(window, nr) || window->batch))
+		window_fill(window, nr);
+	return window->nr ? 0 : -ENOMEM;
+}
+
+static int window_give(struct window *window, struct yonder_op __user *ops)
+{
+	u32 i;
+
+	for (i = 0; i < window->nr; i++) {
+		op_copy_out(&window->ops[i], window->reqs[i]);
+		window->late |= window->ops[i].status == -ETIMEDOUT;
+	}
+	window->cancelled = window->ops[i - 1].status;
+	return copy_to_user(ops, window->ops, window->nr * sizeof(*ops)) ? -EFAULT : 0;
+}
+
+long yonder_submit(struct yonder_submitter *submitter, struct yonder_submit __user *user)
+{
+	struct yonder_op __user *ops;
+	struct yonder_submit submit;
+	struct window *window;
+	int err = 0;
+
+	if (copy_from_user(&submit, user, sizeof(submit)))
+		return -EFAULT;
+	if (submit.flags)
+		return -EINVAL;
+	if (submit.nr > YONDER_BATCH_MAX)
+		return -E2BIG;
+	if (!submit.nr)
+		return 0;
+	ops = u64_to_user_ptr(submit.ops);
+	if (!ops_writable(ops, submit.nr))
+		return -EFAULT;
+
+	window = window_get(submitter);
+	if (!window)
+		return -ENOMEM;
+	window->cancelled = false;
+	window->late = false;
+
+	while (submit.nr && !err) {
+		err = fatal_signal_pending(current) ? -EINTR : window_take(window, ops, submit.nr);
+		if (err)
+			break;
+		if (window_run(window))
+			return -EINTR;
+		err = window_give(window, ops);
+		ops += window->nr;
+		submit.nr -= window->nr;
+	}
+	window_put(window);
+	return err;
+}
+
+int yonder_submitter_sync(struct yonder_submitter *submitter)
+{
+	int err;
+
+	if (!submitter->stage)
+		return 0;
+
+	/* Puts that come after this arm the timer again. */
+	if (cancel_delayed_work(&submitter->age))
+		fput(submitter->filp);
+	err = yonder_stage_sync(submitter->stage);
+	if (err == -EINTR)
+		age_arm(submitter, 0);
+	return err;
+}
+
+struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32 open_flags,
+						 struct file *filp)
+{
+	struct yonder_submitter *submitter = kzalloc(sizeof(*submitter), GFP_KERNEL_ACCOUNT);
+
+	if (!submitter)
+		return NULL;
+
+	submitter->index = index;
+	submitter->filp = filp;
+	submitter->writable = open_flags & YONDER_OPEN_WRITE;
+	INIT_DELAYED_WORK(&submitter->age, age_work);
+	spin_lock_init(&submitter->lock);
+	INIT_LIST_HEAD(&submitter->idle);
+
+	if (open_flags & YONDER_OPEN_WRITE_BACK) {
+		submitter->stage = yonder_stage_create(index->tree, YONDER_STAGE_BYTES, account, index);
+		if (!submitter->stage) {
+			kfree(submitter);
+			return NULL;
+		}
+	}
+	return submitter;
+}
+
+void yonder_submitter_destroy(struct yonder_submitter *submitter)
+{
+	struct window *window, *next;
+
+	list_for_each_entry_safe(window, next, &submitter->idle, node)
+		window_free(window);
+	yonder_stage_destroy(submitter->stage);
+	kfree(submitter);
+}
+
+int __init yonder_submit_init(void)
+{
+	leftovers = alloc_workqueue("yonder_submit", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	return leftovers ? 0 : -ENOMEM;
+}
+
+void yonder_submit_exit(void)
+{
+	destroy_workqueue(leftovers);
+}

@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Write-back: one handle's puts, held in a buffer of its own and written out in
+ * bulk as ordinary puts. Only that handle's gets look in the buffer, so nobody
+ * else sees a write that can still be lost, and no recall waits for one.
+ *
+ * A batch with anything but plain gets and small puts empties the buffer first,
+ * and then goes to the tree whole. If a connection under the index ends, what
+ * the buffer holds is dropped: a host that was fenced must not write it late.
+ */
+#ifndef _YONDER_STAGE_H
+#define _YONDER_STAGE_H
+
+#include "index/tree.h"
+
+/* The bound on one handle's dirty bytes. */
+#define YONDER_STAGE_BYTES	(256 * 1024)
+
+struct yonder_stage;
+
+/* @account is given the counters of each write-out, to read and clear. */
+struct yonder_stage *yonder_stage_create(struct yonder_tree *tree, u32 bytes,
+					 void (*account)(void *arg, u64 *counters), void *arg);
+void yonder_stage_destroy(struct yonder_stage *stage);
+
+/*
+ * These sleep, and any thread may call them. After -EINTR another task must call
+ * yonder_stage_flush(), and yonder_batch_run() on the batch if there was one.
+ */
+int yonder_stage_run(struct yonder_stage *stage, struct yonder_batch *batch);
+int yonder_stage_flush(struct yonder_stage *stage);
+
+/* Flush, and report the first failure since the last sync; -EIO for a drop. */
+int yonder_stage_sync(struct yonder_stage *stage);
+
+#endif /* _YONDER_STAGE_H */
