@@ -174,10 +174,10 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 	struct yonder_wire_object reply;
 	int err;
 
-	/* Attach first, since a notice can overtake the reply. */
+	/* Attach first, since a notice can overtake the reply. Each open starts afresh. */
 	yonder_object_shut(object);
 	err = object->error ?: yonder_part_attach(object->home, conn);
-	if (!err && yonder_parts_flush(object))
+	if (!err && end_open(object))
 		open.flags = cpu_to_le32(YONDER_WIRE_OPEN_CLEAN);
 	yonder_object_reopen(object);
 	if (err)

@@ -39,11 +39,17 @@ void yonder_object_put(struct yonder_object *object)
 	kref_put(&object->ref, object_free);
 }
 
+/* For a caller that has another reference. */
+static void object_put_spare(struct yonder_object *object)
+{
+	refcount_dec(&object->ref.refcount);
+}
+
 void yonder_object_queue(struct yonder_object *object, struct work_struct *work)
 {
 	kref_get(&object->ref);
 	if (!queue_work(object_wq, work))
-		yonder_object_put(object);
+		object_put_spare(object);
 }
 
 static struct yonder_object *object_find(unsigned long *cookie, unsigned long last)
@@ -206,7 +212,7 @@ static void object_dismantle(struct yonder_object *object)
 
 	if (xa_erase(&objects, object->cookie)) {
 		wake_up_all(&object_gone);
-		yonder_object_put(object);
+		object_put_spare(object);
 	}
 }
 

@@ -63,7 +63,7 @@ static void segment_abandon(struct yonder_conn *home, struct yonder_conn *conn,
 	int err;
 
 	verdict->fate = cpu_to_le32(YONDER_WIRE_DOUBT);
-	err = yonder_request(home, &rpc);
+	err = yonder_rpc(home, &rpc);
 	if (!committing || !err || err == -ENOENT)
 		verdict->fate = cpu_to_le32(YONDER_WIRE_DESTROY);
 	else if (err == -EBUSY)
@@ -91,7 +91,7 @@ static int segment_create(struct yonder_object *object, struct yonder_conn *conn
 
 	strscpy(label.name, object->desc.info.name, sizeof(label.name));
 	yonder_rpc_expect(&rpc, &key, sizeof(key));
-	err = yonder_request(conn, &rpc);
+	err = yonder_rpc(conn, &rpc);
 	if (!err)
 		segment->size = key.size;
 	return err;

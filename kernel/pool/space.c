@@ -333,7 +333,8 @@ static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer,
 	return err;
 }
 
-static int refill_grow(struct refill *refill)
+/* With @insist, ask also servers that look full: they may have empty segments to end. */
+static int refill_grow(struct refill *refill, bool insist)
 {
 	u32 size = ALIGN(refill->shelf->len, YONDER_WIRE_SEGMENT_ALIGN);
 	struct yonder_object *object = refill->object;
@@ -349,7 +350,7 @@ static int refill_grow(struct refill *refill)
 	yonder_for_each_peer(peer, roll)
 		if (!yonder_place_allows(object, peer))
 			skip |= BIT_ULL(peer - roll->peers);
-	while ((peer = yonder_place_choose(roll, skip, object->desc.info.id, size,
+	while ((peer = yonder_place_choose(roll, skip, object->desc.info.id, insist ? 0 : size,
 					   yonder_io_deadline()))) {
 		err = refill_grow_on(refill, peer, size);
 		if (refill_settled(refill, err))
@@ -365,7 +366,7 @@ static int refill_anywhere(struct refill *refill, bool urgent)
 	int err = refill_existing(refill);
 
 	if (err == -ENOSPC)
-		err = refill_grow(refill);
+		err = refill_grow(refill, false);
 	if (err != -ENOSPC || !urgent)
 		return err;
 	if (READ_ONCE(refill->shelf->count))
@@ -375,6 +376,8 @@ static int refill_anywhere(struct refill *refill, bool urgent)
 	yonder_space_return_locked(object, yonder_io_deadline());
 	refill->shelf->dry = 0;
 	err = refill_existing(refill);
+	if (err == -ENOSPC)
+		err = refill_grow(refill, true);
 	if (err == -ENOSPC && (refill->troubled || yonder_conn_failed(refill->home)))
 		return -EAGAIN;
 	if (err == -ENOSPC) {
