@@ -18,6 +18,7 @@ packages=(
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
+	jq keyutils libhiredis-dev python3 redis-tools
 	# Lint
 	clang-tidy perl shellcheck sparse
 )

@@ -30,7 +30,8 @@ static size_t edit_distance(const char *a, size_t a_len, const char *b, size_t b
 			cost[i][j] = i + j;
 			if (!i || !j)
 				continue;
-			cost[i][j] = cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]);
+			cost[i][j] =
+				cost[i - 1][j - 1] + (tolower((unsigned char)a[i - 1]) != b[j - 1]);
 			cost[i][j] = MIN(cost[i][j], MIN(cost[i - 1][j], cost[i][j - 1]) + 1);
 			if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
 				cost[i][j] = MIN(cost[i][j], cost[i - 2][j - 2] + 1);
@@ -206,7 +207,8 @@ uint64_t arg_number(const struct args *args, const char *name, uint64_t least, u
 	uint64_t number = fallback;
 
 	if (text && (!parse_count(text, &number) || number < least || number > most))
-		usage_error(args, "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+		usage_error(args,
+			    "--%s takes a whole number from %" PRIu64 " to %" PRIu64 ", not '%s'",
 			    name, least, most, text);
 	return number;
 }
@@ -217,8 +219,8 @@ uint64_t arg_size(const struct args *args, const char *name, uint64_t most, uint
 	uint64_t size = fallback;
 
 	if (text && (!text_parse_size(text, &size) || size > most))
-		usage_error(args, "--%s takes a size, such as 512 or 4K, of at most %s, not '%s'", name,
-			    text_size(most).text, text);
+		usage_error(args, "--%s takes a size, such as 512 or 4K, of at most %s, not '%s'",
+			    name, text_size(most).text, text);
 	return size;
 }
 

@@ -9,9 +9,22 @@
 
 #define NAME_SIZE 64
 
-#define for_each_command(command, tables)					\
-	for (const struct command *const *table = (tables); *table; table++)	\
-		for (const struct command *command = *table; command->name; command++)
+#define for_each_command(command, tables) \
+	for (const struct command *command = *(tables); command; command = next(tables, command))
+
+static const struct command *next(const struct command *const *tables,
+				  const struct command *command)
+{
+	const struct command *last;
+
+	if (command[1].name)
+		return command + 1;
+	do {
+		for (last = *tables++; last[1].name;)
+			last++;
+	} while (last != command);
+	return *tables;
+}
 
 static bool in_group(const struct command *command, const char *group)
 {
@@ -45,9 +58,9 @@ static void print_overview(FILE *out, const char *about, const struct command *c
 
 	fprintf(out, "usage: %s COMMAND [ARGUMENT...]\n\n%s\n\n", program, about);
 	list_commands(out, tables, NULL);
-	fprintf(out, "\n'%s COMMAND --help' gives its options and an example; '%s --version', the version.\n",
-		program, program);
-	fputs("Exit status: 0 done, 1 key not found or check failed, 2 wrong usage, 3 other failure.\n",
+	fprintf(out, "\n'%s COMMAND --help' gives its options and an example.\n", program);
+	fprintf(out, "'%s --version' gives the version.\n", program);
+	fputs("Exit status: 0 done, 1 key not found or check failed, 2 wrong usage, 3 other.\n",
 	      out);
 }
 

@@ -17,9 +17,10 @@ static int index_create(const struct args *args)
 static int index_list(const struct args *args)
 {
 	return object_list(args, YONDER_KIND_INDEX,
-			   COLUMNS({ "NAME", "name" }, { "USED", "remote_bytes" }, { "MODE", "mode" },
-				   { "UID", "uid" }, { "GID", "gid" }, { "LEASES", "lease_policy" },
-				   { "HOME", "home" }, { "HEALTH", "health" }));
+			   COLUMNS({ "NAME", "name" }, { "USED", "remote_bytes" },
+				   { "MODE", "mode" }, { "UID", "uid" }, { "GID", "gid" },
+				   { "LEASES", "lease_policy" }, { "HOME", "home" },
+				   { "HEALTH", "health" }));
 }
 
 static json_object *describe_holder(const struct yonder_holder *holder)
@@ -78,14 +79,16 @@ static int index_info(const struct args *args)
 	if (arg_flag(args, "json")) {
 		output_json(report);
 	} else {
-		output_fields(report, COLUMNS({ "name", "name" }, { "health", "health" },
-					      { "home", "home" }, { "uid", "uid" }, { "gid", "gid" },
-					      { "mode", "mode" }, { "leases", "lease_policy" },
-					      { "in use", "remote_bytes" },
-					      { "reserved", "segment_bytes" }));
-		print_section(servers, COLUMNS({ "SERVER", "address" }, { "SEGMENTS", "segments" },
-					       { "RESERVED", "segment_bytes" },
-					       { "IN USE", "remote_bytes" }, { "HEALTH", "health" }));
+		output_fields(report,
+			      COLUMNS({ "name", "name" }, { "health", "health" },
+				      { "home", "home" }, { "uid", "uid" }, { "gid", "gid" },
+				      { "mode", "mode" }, { "leases", "lease_policy" },
+				      { "in use", "remote_bytes" },
+				      { "reserved", "segment_bytes" }));
+		print_section(servers,
+			      COLUMNS({ "SERVER", "address" }, { "SEGMENTS", "segments" },
+				      { "RESERVED", "segment_bytes" }, { "IN USE", "remote_bytes" },
+				      { "HEALTH", "health" }));
 		print_section(leases, COLUMNS({ "HOLDER", "host" }, { "LEASE", "mode" },
 					      { "KEYS", "range" }));
 	}
@@ -114,6 +117,21 @@ static json_object *describe_check(const struct yonder_check *check)
 	return report;
 }
 
+static const struct column check_fields[] = {
+	{ "records", "records" },
+	{ "height", "height" },
+	{ "leaves", "leaves" },
+	{ "inner nodes", "inner_nodes" },
+	{ "unfinished changes", "unfinished" },
+	{ "allocated", "allocated_bytes" },
+	{ "  to nodes", "node_bytes" },
+	{ "  to values", "value_bytes" },
+	{ "  leaked", "leaked_bytes" },
+	{ "reclaimed", "reclaimed_bytes" },
+	{ "errors", "errors" },
+	{}
+};
+
 static int index_check(const struct args *args)
 {
 	bool repair = arg_flag(args, "repair");
@@ -127,14 +145,7 @@ static int index_check(const struct args *args)
 	if (arg_flag(args, "json"))
 		output_json(report);
 	else
-		output_fields(report, COLUMNS({ "records", "records" }, { "height", "height" },
-					      { "leaves", "leaves" }, { "inner nodes", "inner_nodes" },
-					      { "unfinished changes", "unfinished" },
-					      { "allocated", "allocated_bytes" },
-					      { "  to nodes", "node_bytes" },
-					      { "  to values", "value_bytes" },
-					      { "  leaked", "leaked_bytes" },
-					      { "reclaimed", "reclaimed_bytes" }, { "errors", "errors" }));
+		output_fields(report, check_fields);
 	json_object_put(report);
 
 	if (check.errors)
@@ -179,7 +190,7 @@ const struct command index_commands[] = {
 		.example = "users",
 		.options = OPTIONS({ "on", "ADDR", "keep all of it on this server" },
 				   { "leases", "auto|manual|off",
-				     "hosts cache what their use allows (default), what they ask for, or no records" }),
+				     "granted as use allows (default), on request, or never" }),
 		.run = index_create,
 	}, {
 		.name = "index list",

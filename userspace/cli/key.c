@@ -57,9 +57,10 @@ static void read_key(const char *path, char key[POOL_KEY_SIZE])
 	while (digits.len && isspace((unsigned char)digits.data[0]))
 		digits = (struct bytes){ digits.data + 1, digits.len - 1 };
 	if (!feof(file) || digits.len != (size_t)2 * POOL_KEY_SIZE || !hex_decode(key, digits))
-		die(EXIT_TROUBLE, "%s is no pool key, which is %d hex digits; 'yonder key new' makes one",
-		    path, 2 * POOL_KEY_SIZE);
-	if (S_ISREG(status.st_mode) && status.st_mode & S_IROTH)
+		die(EXIT_TROUBLE,
+		    "%s is no pool key, which is %d hex digits; 'yonder key new' makes one", path,
+		    2 * POOL_KEY_SIZE);
+	if (S_ISREG(status.st_mode) && status.st_mode & 0004)
 		complain("warning: every user can read %s; run 'chmod 600' on it", path);
 	fclose(file);
 }
@@ -72,7 +73,8 @@ static int key_load(const struct args *args)
 	if (getuid())
 		die(EXIT_TROUBLE, "only root can load the pool key; use sudo");
 	read_key(args->operand[0], key);
-	if (syscall(SYS_add_key, "logon", POOL_KEY_NAME, key, sizeof(key), KEY_SPEC_USER_KEYRING) < 0)
+	if (syscall(SYS_add_key, "logon", POOL_KEY_NAME, key, sizeof(key), KEY_SPEC_USER_KEYRING) <
+	    0)
 		die(EXIT_TROUBLE, "cannot add the key to root's keyring: %s", strerror(errno));
 	return EXIT_DONE;
 }

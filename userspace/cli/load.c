@@ -104,7 +104,8 @@ static int dump(const struct args *args)
 	bool too_long = false;
 
 	must(yonder_iter_open(fd, NULL, &iter));
-	printf("VERSION=3\nformat=bytevalue\ntype=btree\nmapsize=%" PRIu64 "\nHEADER=END\n", map_size);
+	printf("VERSION=3\nformat=bytevalue\ntype=btree\nmapsize=%" PRIu64 "\nHEADER=END\n",
+	       map_size);
 	while (must(yonder_iter_next(iter, &item))) {
 		print_dump_line(item.key, item.key_len);
 		print_dump_line(item.value, item.value_len);
@@ -113,7 +114,7 @@ static int dump(const struct args *args)
 	puts("DATA=END");
 	yonder_iter_close(iter);
 	if (too_long)
-		complain("warning: a key has %d bytes, which 'yonder load' takes but mdb_load does not",
+		complain("warning: a key has %d bytes, which is one too many for mdb_load",
 			 YONDER_KEY_MAX);
 	return EXIT_DONE;
 }
@@ -124,14 +125,14 @@ const struct command load_commands[] = {
 		.operands = "INDEX [FILE]",
 		.summary = "put the records of a file, or of standard input, in an index",
 		.example = "users users.csv --format csv --key-column email --value-column name",
-		.options = OPTIONS({ "format", "tsv|csv|mdb", "key, tab, value (default); CSV; or mdb_dump's" },
+		.options = OPTIONS({ "format", "tsv|csv|mdb", "tsv by default; mdb is mdb_dump's" },
 				   { "header", NULL, "the first row names the columns" },
-				   { "keys-only", NULL, "take only keys, and give them empty values" },
+				   { "keys-only", NULL, "give each key an empty value" },
 				   { "key-column", "COLUMN", "its name, or its number from 1" },
 				   { "value-column", "COLUMN", "likewise" },
-				   { "delimiter", "CHAR", "of a CSV file; by default found out" },
-				   { "skip", "N", "pass over N lines first, such as a title" },
-				   { "encoding", "NAME", "convert from this to UTF-8; 'bytes' converts nothing" }),
+				   { "delimiter", "CHAR", "of a CSV file; else found out" },
+				   { "skip", "N", "pass over N lines, such as a title" },
+				   { "encoding", "NAME", "convert from this, or 'bytes' not to" }),
 		.run = load,
 	}, {
 		.name = "dump",

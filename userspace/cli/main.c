@@ -8,6 +8,7 @@ static const struct command *const groups[] = {
 	object_commands,
 	record_commands,
 	load_commands,
+	bench_commands,
 	NULL
 };
 

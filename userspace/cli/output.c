@@ -175,7 +175,8 @@ static struct phrase cell(json_object *object, const char *member)
 
 	if (value && is_size(member))
 		return text_size(json_object_get_uint64(value));
-	snprintf(phrase.text, sizeof(phrase.text), "%s", value ? json_object_get_string(value) : "-");
+	snprintf(phrase.text, sizeof(phrase.text), "%s",
+		 value ? json_object_get_string(value) : "-");
 	return phrase;
 }
 

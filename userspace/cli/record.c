@@ -157,10 +157,10 @@ static const struct record *get_keys(struct feed *feed, const struct record *rec
 			err = yonder_get(feed->index, key.data, key.len, value_buffer,
 					 YONDER_VALUE_MAX, &value.len);
 		}
-		if (err == -ENOENT)
-			note_missing(feed->args, key);
-		else if (err)
+		if (err && err != -ENOENT)
 			return &records[i];
+		if (err)
+			note_missing(feed->args, key);
 		else
 			list_record(style, key, value);
 	}
@@ -277,7 +277,8 @@ static int scan(const struct args *args)
 
 	/* To the library, zero and an empty bound mean no limit. Here they mean what they say. */
 	range.limit = arg_number(args, "limit", 0, INT64_MAX, 0);
-	nothing = (arg_flag(args, "limit") && !range.limit) || (arg_flag(args, "to") && !range.to_len);
+	nothing = (arg_flag(args, "limit") && !range.limit) ||
+		  (arg_flag(args, "to") && !range.to_len);
 	fd = must(yonder_open(args->operand[0], 0));
 
 	if (arg_flag(args, "count")) {

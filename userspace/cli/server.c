@@ -28,7 +28,8 @@ static struct phrase numeric_host(const struct addrinfo *info)
 	char digits[YONDER_ADDR_SIZE] = "";
 	struct phrase host;
 
-	getnameinfo(info->ai_addr, info->ai_addrlen, digits, sizeof(digits), NULL, 0, NI_NUMERICHOST);
+	getnameinfo(info->ai_addr, info->ai_addrlen, digits, sizeof(digits), NULL, 0,
+		    NI_NUMERICHOST);
 	snprintf(host.text, sizeof(host.text), info->ai_family == AF_INET6 ? "[%s]" : "%s", digits);
 	return host;
 }
@@ -191,7 +192,8 @@ const struct command server_commands[] = {
 		.operands = "",
 		.summary = "show the servers, and succeed only if all are up",
 		.example = "--wait 10",
-		.options = OPTIONS({ "wait", "SECONDS", "give them this long to come up" }, OPTION_JSON),
+		.options = OPTIONS({ "wait", "SECONDS", "give them this long to come up" },
+				   OPTION_JSON),
 		.run = status,
 	}, {
 		.name = "server list",

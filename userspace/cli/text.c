@@ -172,19 +172,19 @@ bool text_parse_size(const char *text, uint64_t *size)
 {
 	static const char units[] = "KMGT";
 	const char *rest = text + strspn(text, "0123456789."), *unit;
-	long double number;
+	double number;
 	char *end;
 
-	number = strtold(text, &end);
+	number = strtod(text, &end);
 	if (end == text || end != rest)
 		return false;
 	unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
 	if (unit) {
-		number *= 1ULL << 10 * (unit - units + 1);
+		number *= (double)(1ULL << 10 * (unit - units + 1));
 		rest += strcasecmp(rest + 1, "iB") ? 1 : 2;
 	}
-	if ((*rest && strcasecmp(rest, "B") != 0) || number >= 0x1p63L)
+	if ((*rest && strcasecmp(rest, "B") != 0) || number >= 0x1p63)
 		return false;
 	*size = (uint64_t)number;
-	return unit || *size == number;
+	return unit || (double)*size == number;
 }

@@ -7,6 +7,7 @@ struct tally {
 	char delimiter;
 	size_t rows;		/* that hold it */
 	size_t per_row;		/* in the first of those */
+	size_t unpadded;	/* times that no space follows it */
 	bool uneven;
 };
 
@@ -20,7 +21,10 @@ static struct tally count_delimiter(struct bytes sample, char delimiter, char ne
 	for (size_t i = 0; i < sample.len + (sample.len < SOURCE_CHUNK || !tally.rows); i++) {
 		if (i < sample.len && (quoted || sample.data[i] != newline)) {
 			quoted ^= sample.data[i] == '"';
-			count += !quoted && sample.data[i] == delimiter;
+			if (quoted || sample.data[i] != delimiter)
+				continue;
+			count++;
+			tally.unpadded += i + 1 == sample.len || sample.data[i + 1] != ' ';
 		} else if (count) {
 			if (!tally.rows++)
 				tally.per_row = count;
@@ -61,10 +65,18 @@ static bool guess_delimiter(struct source *source, struct bytes sample, char *de
 	return true;
 }
 
+/* Excel for the Mac ends rows in CR, but the lines inside a field in LF. */
+static bool rows_end_in_cr(struct bytes sample)
+{
+	return count_delimiter(sample, '\r', 0).rows && !count_delimiter(sample, '\n', 0).rows;
+}
+
 static bool choose_delimiter(struct reader *reader, char *delimiter)
 {
 	struct bytes sample = source_peek(&reader->source), line;
 
+	if (rows_end_in_cr(sample))
+		reader->source.newline = '\r';
 	*delimiter = reader->options.delimiter;
 
 	/* Excel's own way to name it. */
@@ -77,10 +89,28 @@ static bool choose_delimiter(struct reader *reader, char *delimiter)
 	return *delimiter || guess_delimiter(&reader->source, sample, delimiter);
 }
 
-/* Spaces belong to their field. */
-static int is_padding(unsigned char c)
+static int is_nothing(unsigned char c)
 {
 	return 0;
+}
+
+static int is_space(unsigned char c)
+{
+	return c == ' ';
+}
+
+/* Spaces belong to their field, unless the file has one after every delimiter. */
+static bool is_padded(struct reader *reader, char delimiter)
+{
+	struct source *source = &reader->source;
+	struct tally tally = count_delimiter(source_peek(source), delimiter, source->newline);
+
+	if (reader->options.delimiter || tally.rows < 2 || tally.unpadded)
+		return false;
+	source_warn(source, source->line + 1,
+		    "each '%c' has a space after it, so spaces around fields were cut; --delimiter '%c' keeps them",
+		    delimiter, delimiter);
+	return true;
 }
 
 static int is_row_end(unsigned char c)
@@ -97,7 +127,7 @@ static bool start(struct reader *reader)
 		return false;
 	csv_init(&csv->parser, CSV_STRICT);
 	csv_set_delim(&csv->parser, delimiter);
-	csv_set_space_func(&csv->parser, is_padding);
+	csv_set_space_func(&csv->parser, is_padded(reader, delimiter) ? is_space : is_nothing);
 	csv_set_term_func(&csv->parser, is_row_end);
 	csv_set_blk_size(&csv->parser, SOURCE_CHUNK);
 	csv->delimiter = delimiter;
@@ -110,7 +140,8 @@ static void add_field(void *data, size_t len, void *context)
 	char *copy = reader->scratch + reader->csv.used;
 
 	if (reader->row.nr == COLUMNS_MAX) {
-		source_error(&reader->source, reader->row.line, "more than %d columns", COLUMNS_MAX);
+		source_error(&reader->source, reader->row.line, "more than %d columns",
+			     COLUMNS_MAX);
 		return;
 	}
 	if (len)
@@ -123,7 +154,8 @@ static bool feed(struct reader *reader, struct bytes text)
 {
 	struct source *source = &reader->source;
 
-	if (csv_parse(&reader->csv.parser, text.data, text.len, add_field, NULL, reader) == text.len)
+	if (csv_parse(&reader->csv.parser, text.data, text.len, add_field, NULL, reader) ==
+	    text.len)
 		return !*source->error;
 	if (csv_error(&reader->csv.parser) != CSV_EPARSE)
 		return source_fail(source, source->line, "out of memory");

@@ -30,7 +30,8 @@ struct table_state {
 	uint64_t records;
 	uint64_t odd_header;	/* line of a header that had no name for the values */
 	uint64_t first_line;
-	bool first_is_wordy;	/* the first record's value holds no digit */
+	bool first_is_wordy;	/* the first record's value could be a column's name */
+	bool first_is_bare;	/* it is empty */
 };
 
 struct mdb_state {

@@ -33,9 +33,10 @@ static bool read_header(struct reader *reader)
 					   "this database has several values for a key, and an index keeps one");
 		if (bytes_are(line, "format=print"))
 			reader->mdb.printable = true;
-		else if (!bytes_contain(line, '=') ||
-			 (bytes_start_with(line, "format=") && !bytes_are(line, "format=bytevalue")))
-			return source_fail(source, source->line, "%s is no header that mdb_dump writes",
+		else if (!bytes_contain(line, '=') || (bytes_start_with(line, "format=") &&
+						       !bytes_are(line, "format=bytevalue")))
+			return source_fail(source, source->line,
+					   "%s is no header that mdb_dump writes",
 					   text_excerpt(line).text);
 	}
 	return false;
@@ -50,7 +51,8 @@ static bool unescape(char *out, struct bytes text, size_t *len)
 			continue;
 		if (i + 1 < text.len && text.data[i + 1] == '\\')
 			i++;
-		else if (i + 2 < text.len && hex_decode(out + *len, (struct bytes){ text.data + i + 1, 2 }))
+		else if (i + 2 < text.len &&
+			 hex_decode(out + *len, (struct bytes){ text.data + i + 1, 2 }))
 			i += 2;
 		else
 			return false;

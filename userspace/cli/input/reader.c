@@ -44,7 +44,8 @@ bool check_key_length(struct source *source, uint64_t line, size_t len)
 
 static bool check_record(struct reader *reader, const struct record *record)
 {
-	bool is_text = reader->options.format != READ_MDB && reader->options.format != READ_HEX_KEYS;
+	bool is_text =
+		reader->options.format != READ_MDB && reader->options.format != READ_HEX_KEYS;
 	struct source *source = &reader->source;
 
 	if (record->value.len > YONDER_VALUE_MAX)

@@ -44,7 +44,8 @@ static size_t filled_width(const struct row *row)
 static bool next_row(struct reader *reader)
 {
 	do {
-		if (!(reader->options.format == READ_CSV ? csv_next_row(reader) : tsv_next_row(reader)))
+		if (!(reader->options.format == READ_CSV ? csv_next_row(reader) :
+							   tsv_next_row(reader)))
 			return false;
 	} while (!filled_width(&reader->row));
 	return true;
@@ -72,7 +73,8 @@ static bool find_column(struct reader *reader, const char *choice, size_t *colum
 	if (is_number(choice)) {
 		*column = strtoul(choice, NULL, 10) - 1;
 		return *column < COLUMNS_MAX ||
-		       source_fail(&reader->source, 0, "columns are numbered from 1 to %d", COLUMNS_MAX);
+		       source_fail(&reader->source, 0, "columns are numbered from 1 to %d",
+				   COLUMNS_MAX);
 	}
 	for (size_t i = 0; i < row->nr; i++) {
 		if (is_named(row->field[i], choice)) {
@@ -87,7 +89,8 @@ static bool find_column(struct reader *reader, const char *choice, size_t *colum
 	if (!matches)
 		return source_fail(&reader->source, row->line,
 				   "no column is called %s; if this line is a title, pass over it with --skip %llu",
-				   text_excerpt(bytes_of(choice)).text, (unsigned long long)row->line);
+				   text_excerpt(bytes_of(choice)).text,
+				   (unsigned long long)row->line);
 	reader->options.header = true;
 	return true;
 }
@@ -134,7 +137,8 @@ static bool explain_short_row(struct reader *reader)
 		return source_fail(source, line, "only %zu columns, too few for those chosen",
 				   reader->row.nr);
 	if (!first)
-		return source_fail(source, line, "%s in %s, so it has no value", lack, excerpt.text);
+		return source_fail(source, line, "%s in %s, so it has no value", lack,
+				   excerpt.text);
 	if (bytes_are(text, "VERSION=3"))
 		return source_fail(source, line, "this is an LMDB dump; use --format mdb");
 
@@ -143,12 +147,14 @@ static bool explain_short_row(struct reader *reader)
 	if (bytes_contain(ahead, delimiter))
 		return source_fail(source, line,
 				   "%s in %s, which looks like a title; pass over it with --skip %llu%s",
-				   lack, excerpt.text, line, reader->options.header ? "" : " or --header");
+				   lack, excerpt.text, line,
+				   reader->options.header ? "" : " or --header");
 	if (tsv)
-		return source_fail(source, line, "no tab in %s, which looks like CSV; use --format csv",
+		return source_fail(source, line,
+				   "no tab in %s, which looks like CSV; use --format csv",
 				   excerpt.text);
-	return source_fail(source, line, "%s in %s; use --keys-only for a list of keys, or %s", lack,
-			   excerpt.text,
+	return source_fail(source, line, "%s in %s; use --keys-only for a list of keys, or %s",
+			   lack, excerpt.text,
 			   delimiter == '\t' ? "--format csv for CSV" : "name the --delimiter");
 }
 
@@ -171,12 +177,18 @@ static bool check_width(struct reader *reader)
 	return true;
 }
 
-static bool has_digit(struct bytes text)
+static bool is_wordy(struct bytes text)
 {
 	for (size_t i = 0; i < text.len; i++)
-		if (isdigit((unsigned char)text.data[i]))
-			return true;
-	return false;
+		if (!isalpha((unsigned char)text.data[i]) &&
+		    !bytes_contain(bytes_of(" _-()"), text.data[i]))
+			return false;
+	return text.len;
+}
+
+static bool is_quoted(struct bytes text)
+{
+	return text.len > 1 && text.data[0] == '"' && text.data[text.len - 1] == '"';
 }
 
 /* Does the first record, seen from @record, look like the names of columns? */
@@ -186,7 +198,8 @@ static bool first_looks_like_names(struct table_state *table, const struct recor
 		return table->first_is_wordy && record->value.len &&
 		       isdigit((unsigned char)record->value.data[0]);
 	table->first_line = record->line;
-	table->first_is_wordy = record->value.len && !has_digit(record->value);
+	table->first_is_wordy = is_wordy(record->value);
+	table->first_is_bare = !record->value.len;
 	return is_named(record->value, "value") &&
 	       (is_named(record->key, "key") || is_named(record->key, "name") ||
 		is_named(record->key, "id"));
@@ -209,6 +222,13 @@ static bool check_header(struct reader *reader, const struct record *record)
 	else if (names && !reader->options.header)
 		source_warn(&reader->source, table->first_line,
 			    "taken as a record, though it looks like a header; --header leaves it out");
+	else if (table->first_is_bare && record->value.len && !reader->options.header)
+		source_warn(&reader->source, table->first_line,
+			    "taken as a record with an empty value; if it is a title, add --skip %llu",
+			    (unsigned long long)table->first_line);
+	else if (reader->options.format == READ_TSV && is_quoted(record->key))
+		source_warn(&reader->source, record->line,
+			    "the quotes were taken as part of the key; --format csv removes them");
 	return true;
 }
 

@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The file readers of `yonder load`, and the escaping of what it prints. */
+#include <iconv.h>
+#include <kselftest_harness.h>
+#include <linux/yonder.h>
+#include <sys/mman.h>
+
+#include "input/reader.h"
+
+#define BYTES(literal)	{ literal, sizeof(literal) - 1 }
+#define BOM		"\xef\xbb\xbf"
+#define MDB		"VERSION=3\nformat=bytevalue\ntype=btree\nHEADER=END\n"
+#define MDB_PRINT	"VERSION=3\nformat=print\nHEADER=END\n"
+
+struct sample {
+	struct bytes file;
+	/* Each record as "key=value;", escaped; then any "!error" or "?warning". */
+	const char *expected;
+	struct read_options options;
+};
+
+static char *read_all(struct bytes file, const struct read_options *options)
+{
+	int fd = memfd_create("sample", 0);
+	struct reader *reader;
+	struct record record;
+	size_t len;
+	char *text;
+	FILE *out = open_memstream(&text, &len);
+
+	if (pwrite(fd, file.data, file.len, 0) != file.len)
+		abort();
+	reader = reader_open(fd, options);
+	while (reader_next(reader, &record)) {
+		text_write_escaped(out, record.key, "");
+		fputc('=', out);
+		text_write_escaped(out, record.value, "");
+		fputc(';', out);
+	}
+	if (reader_error(reader))
+		fprintf(out, "!%s", reader_error(reader));
+	else if (reader_warning(reader))
+		fprintf(out, "?%s", reader_warning(reader));
+	reader_close(reader);
+	close(fd);
+	fclose(out);
+	return text;
+}
+
+/* A message must start as expected, and hold what follows a '*'. */
+static bool is_expected(const char *got, const char *expected)
+{
+	const char *star = strchrnul(expected, '*');
+
+	if (!strpbrk(expected, "!?"))
+		return !strcmp(got, expected);
+	return !strncmp(got, expected, star - expected) && (!*star || strstr(got, star + 1));
+}
+
+static bool reads_as(struct bytes file, const struct read_options *options, const char *expected)
+{
+	char *got = read_all(file, options);
+	bool same = is_expected(got, expected);
+
+	if (!same)
+		printf("# %s gave %.300s, not %.300s\n", text_excerpt(file).text, got, expected);
+	free(got);
+	return same;
+}
+
+static size_t count_misread(const struct sample *samples, size_t nr, enum read_format format)
+{
+	size_t misread = 0;
+
+	for (size_t i = 0; i < nr; i++) {
+		struct read_options options = samples[i].options;
+
+		options.format = format;
+		misread += !reads_as(samples[i].file, &options, samples[i].expected);
+	}
+	return misread;
+}
+
+TEST(tsv)
+{
+	static const struct sample samples[] = {
+		{ BYTES(""), "" },
+		{ BYTES(BOM), "" },
+		{ BYTES("a\t1\nb\t2\n"), "a=1;b=2;" },
+		{ BYTES("a\t1\r\nb\t2\r\n"), "a=1;b=2;" },
+		{ BYTES("a\t1\rb\t2\r"), "a=1;b=2;" },
+		{ BYTES("a\t1\r\r\nb\t2"), "a=1;b=2;" },
+		{ BYTES("\n\na\t1\n\x20\n\t\n\r\nb\t2\n\n\x1a"), "a=1;b=2;" },
+		{ BYTES(BOM "a\t1\n" BOM "b\t2\n"), "a=1;b=2;" },
+		{ BYTES("a\\t\t\"1\"\t\\n\x20\n b\t\n"), "a\\t=\"1\"\\t\\n ; b=;" },
+		{ BYTES("a\0b\t1\r2\n"), "a\\x00b=1\\r2;" },
+		{ BYTES("k\tv\na\t1\n"), "a=1;", { .header = true } },
+		{ BYTES("a\nb c\t2\n"), "a=;b c=;", { .keys_only = true } },
+		{ BYTES("x\tk\tv\n0\ta\t1\n"), "a=1;", { .key_column = "K", .value_column = "3" } },
+		{ BYTES("caf\xe9\t1\n"), "caf\\xe9=1;?line 1: *--encoding" },
+		{ BYTES("caf\xe9\t1\n"), "caf\xc3\xa9=1;", { .encoding = "windows-1252" } },
+		{ BYTES("\xff\xfe\t1\n"), "\\xff\\xfe=1;", { .encoding = "bytes" } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
+}
+
+TEST(tsv_in_doubt)
+{
+	static const struct sample samples[] = {
+		{ BYTES("a,1\nb,2\n"), "!line 1: *--format csv" },
+		{ BYTES("\na;1\nb;2\n"), "!line 2: *--format csv" },
+		{ BYTES("k,v\na,1\n"), "!line 2: *--format csv", { .header = true } },
+		{ BYTES("a\nb\n"), "!line 1: *--keys-only" },
+		{ BYTES(MDB "DATA=END\n"), "!line 1: *--format mdb" },
+		{ BYTES("Prices, 2024\n\na\t1\n"), "!line 1: *--skip 1" },
+		{ BYTES("Prices\na\t1\n"), "a=1;", { .skip = 1 } },
+		{ BYTES("Prices\na\t1\n"), "a=1;?line 1: *--skip 1", { .header = true } },
+		{ BYTES("Prices\nk\tv\na\t1\n"), "k=v;!line 1: *--skip 1", { .header = true } },
+		{ BYTES("Prices\nk\tv\na\t1\n"), "a=1;", { .header = true, .skip = 1 } },
+		{ BYTES("word\tcount\na\t1\n"), "word=count;a=1;?line 1: *--header" },
+		{ BYTES("a\t1\n\n\033[2J\n"), "a=1;!line 3: no tab in '\\x1b[2J'" },
+		{ BYTES("Prices\t\na\t1\n"), "Prices=;a=1;?line 1: *--skip 1" },
+		{ BYTES("\"a\"\t1\n"), "\"a\"=1;?line 1: *--format csv" },
+		{ BYTES("a\t1\n\t2\n"), "a=1;!line 2: the key is empty" },
+		{ BYTES("\x1f\x8b\x08\0"), "!this file is compressed" },
+		{ BYTES("PK\3\4"), "!this file is a spreadsheet" },
+		{ BYTES("\xff\xfek\0\t\0v\0\n\0\0\xdc\n\0"), "k=v;!line 2: not valid UTF-16LE" },
+		{ BYTES("\xff\xfek\0\t\0v"), "!line 1: not valid UTF-16LE" },
+		{ BYTES("a\t1\n"), "!no encoding is called 'runic'", { .encoding = "runic" } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
+}
+
+TEST(csv)
+{
+	static const struct sample samples[] = {
+		{ BYTES("a,1\nb, 2 "), "a=1;b= 2 ;" },
+		{ BYTES("a;1,5\nb;2\n"), "a=1,5;b=2;" },
+		{ BYTES("\"a;x\",1\n\"b;y\",2\n"), "a;x=1;b;y=2;" },
+		{ BYTES("a\t1\nb\t2,5\n"), "a=1;b=2,5;" },
+		{ BYTES("sep=;\r\na;1,5\r\n"), "a=1,5;" },
+		{ BYTES("a;1,5\n"), "a=1,5;", { .delimiter = ';' } },
+		{ BYTES("a,1,,\n,,,\n\nb,,,\n"), "a=1;b=;" },
+		{ BYTES("a,\"x\n\n\"\"y\"\"\"\nb,2\n"), "a=x\\n\\n\"y\";b=2;" },
+		{ BYTES(BOM "a,\"x\r\ny\"\r\nb,\"z\r\n\""), "a=x\\ny;b=z\\n;" },
+		{ BYTES("a,\"x\ny\"\rb,2\r"), "a=x\\ny;b=2;" },
+		{ BYTES("a, 1\nb, \"2, 3\"\n"), "a=1;b=2, 3;?line 1: *--delimiter" },
+		{ BYTES("a, 1\nb, 2\n"), "a= 1;b= 2;", { .delimiter = ',' } },
+		{ BYTES("a,\"x\r\ny\"\n"), "a=x\\r\\ny;" },
+		{ BYTES("v,x,k\n1,2,a\n"), "a=1;", { .key_column = "k", .value_column = "v" } },
+		{ BYTES("1,a\n"), "a=1;", { .key_column = "2" } },
+		{ BYTES("1,a\n"), "a=1;", { .value_column = "1" } },
+		{ BYTES("1,a,2\n"), "a=;", { .key_column = "2", .keys_only = true } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
+}
+
+TEST(csv_in_doubt)
+{
+	static const struct sample samples[] = {
+		{ BYTES("a;1,5\nb;2,5\n"), "!line 1: *--delimiter" },
+		{ BYTES("a,1,x\n"), "!line 1: 3 columns*--value-column" },
+		{ BYTES("a,\"x\ny\"\nb,2,5\n"), "a=x\\ny;!line 3: 3 columns*quote" },
+		{ BYTES("Prices\na,1\n"), "!line 1: *--skip 1" },
+		{ BYTES("Prices,\nkey,value\n"), "!line 1: *--skip 1", { .header = true } },
+		{ BYTES("Prices\nk,v\n"), "!line 1: *--skip 1", { .key_column = "k" } },
+		{ BYTES("k,k\n"), "!line 1: 2 columns are called", { .key_column = "k" } },
+		{ BYTES("a,1\n"), "!line 1: only 2 columns", { .value_column = "3" } },
+		{ BYTES("a,1\n"), "!columns are numbered from 1", { .value_column = "0" } },
+		{ BYTES("a,1\nb\n"), "a=1;!line 2: only one column" },
+		{ BYTES("a,1\nb,\"2\nc,3\n"), "a=1;!line 2: a quote opens here and never" },
+		{ BYTES("a,\"1\nb,\"2\"\n"), "!line 1: a quote opens here*line 2" },
+		{ BYTES("a,5\" disk\n"), "!line 1: a quote in the middle" },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
+}
+
+TEST(mdb)
+{
+	static const struct sample samples[] = {
+		{ BYTES(MDB "DATA=END\n"), "" },
+		{ BYTES(MDB " 000a\n fF\n 61\n\x20\nDATA=END"), "\\x00\\n=\\xff;a=;" },
+		{ BYTES(MDB_PRINT " a\\\\b\n \\00 \\0a\nDATA=END\n"), "a\\b=\\x00 \\n;" },
+		{ BYTES(""), "!the dump ends" },
+		{ BYTES("a\t1\n"), "!line 1: *--format" },
+		{ BYTES("VERSION=3\ndupsort=1\n"), "!line 2: *several values" },
+		{ BYTES(MDB " 61\n 62\n"), "a=b;!line 6: *cut short" },
+		{ BYTES(MDB " 61\n 62"), "!line 6: *cut short" },
+		{ BYTES(MDB " 61\nDATA=END\n"), "!line 6: *a value should be" },
+		{ BYTES(MDB " 61\n 6g\n"), "!line 6: *hex digits" },
+		{ BYTES(MDB_PRINT " a\\\n b\n"), "!line 4: a backslash" },
+		{ BYTES(MDB "DATA=END\n" MDB), "!line 6: *mdb_dump -s" },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_MDB), 0);
+}
+
+TEST(keys)
+{
+	static const struct sample plain = { BYTES(BOM "a\tb\r\n\nc"), "a\\tb=;c=;" };
+	static const struct sample hex = { BYTES("00ff\n6\n"), "\\x00\\xff=;!line 2: *hex digits" };
+
+	EXPECT_EQ(count_misread(&plain, 1, READ_KEYS), 0);
+	EXPECT_EQ(count_misread(&hex, 1, READ_HEX_KEYS), 0);
+}
+
+static struct bytes convert(const char *encoding, struct bytes text)
+{
+	iconv_t converter = iconv_open(encoding, "UTF-8");
+	size_t size = 4 * text.len + 4, room = size;
+	char *data = malloc(size), *out = data;
+
+	iconv(converter, (char **)&text.data, &text.len, &out, &room);
+	iconv_close(converter);
+	return (struct bytes){ data, size - room };
+}
+
+/* Long enough that pairs of surrogates, and CR LF, straddle the chunks that are read. */
+TEST(wide_encodings)
+{
+	static const char *const encodings[] = { "UTF-16LE", "UTF-16BE", "UTF-32LE", "UTF-32BE" };
+	const struct read_options options = { READ_TSV };
+	char *text, *expected;
+	size_t len;
+	FILE *out = open_memstream(&text, &len);
+
+	fputs(BOM, out);
+	for (int i = 0; i < 30000; i++)
+		fprintf(out, "\xc3\xa9%d\t\xf0\x9f\x8c\x8d\xe4\xb8\x8b\r\n", i);
+	fclose(out);
+	expected = read_all(bytes_of(text), &options);
+	EXPECT_NE(strstr(expected, ";\303\25129999=\xf0\x9f\x8c\x8d\xe4\xb8\x8b;"), NULL);
+
+	for (size_t i = 0; i < ARRAY_SIZE(encodings); i++) {
+		struct bytes file = convert(encodings[i], bytes_of(text));
+
+		EXPECT_TRUE(reads_as(file, &options, expected));
+		if (strstr(encodings[i], "16"))
+			EXPECT_TRUE(reads_as((struct bytes){ file.data + 2, file.len - 2 },
+					     &options, expected));
+		free((void *)file.data);
+	}
+	free(expected);
+	free(text);
+}
+
+static bool sizes_give(enum read_format format, size_t key_len, size_t value_len, const char *error)
+{
+	const struct read_options options = { format };
+	size_t len = key_len + 1 + value_len;
+	char *file = memset(malloc(len), '7', len), *got;
+	bool expected;
+
+	file[key_len] = format == READ_CSV ? ',' : '\t';
+	got = read_all((struct bytes){ file, len }, &options);
+	expected = error ? is_expected(got, error) : *got != '!' && strlen(got) == len + 1;
+	free(got);
+	free(file);
+	return expected;
+}
+
+TEST(limits)
+{
+	for (enum read_format format = READ_TSV; format <= READ_CSV; format++) {
+		EXPECT_TRUE(sizes_give(format, YONDER_KEY_MAX, YONDER_VALUE_MAX, NULL));
+		EXPECT_TRUE(sizes_give(format, YONDER_KEY_MAX + 1, 1, "!line 1: *limit is 512"));
+		EXPECT_TRUE(sizes_give(format, 1, YONDER_VALUE_MAX + 1, "!line 1: *1 MiB"));
+		EXPECT_TRUE(sizes_give(format, 1, 9 << 20, "!line 1: longer than 4 MiB"));
+	}
+}
+
+static bool escapes_to(struct bytes bytes, const char *expected)
+{
+	return !strcmp(text_excerpt(bytes).text, expected);
+}
+
+TEST(escaping)
+{
+	EXPECT_TRUE(escapes_to(bytes_of("\xc3\xa9\xf0\x9f\x8c\x8d"), "'\xc3\xa9\xf0\x9f\x8c\x8d'"));
+	EXPECT_TRUE(escapes_to(bytes_of("\033]0;\a\x7f"), "'\\x1b]0;\\x07\\x7f'"));
+	EXPECT_TRUE(escapes_to(bytes_of("\x9b\xc2\x9b"), "'\\x9b\\xc2\\x9b'"));
+	EXPECT_TRUE(escapes_to(bytes_of("\xc0\x9b\xed\xa0\x80"), "'\\xc0\\x9b\\xed\\xa0\\x80'"));
+	EXPECT_TRUE(text_suits_json(bytes_of("\033\"\xc3\xa9")));
+	EXPECT_FALSE(text_suits_json(bytes_of("\xc2\x9b")));
+	EXPECT_FALSE(text_suits_json(bytes_of("\xc3")));
+}
+
+static int64_t size_of(const char *text)
+{
+	uint64_t size;
+
+	return text_parse_size(text, &size) ? (int64_t)size : -1;
+}
+
+TEST(sizes)
+{
+	EXPECT_EQ(size_of("4096"), 4096);
+	EXPECT_EQ(size_of("64M"), 64 << 20);
+	EXPECT_EQ(size_of("64mb"), 64 << 20);
+	EXPECT_EQ(size_of("64MiB"), 64 << 20);
+	EXPECT_EQ(size_of("1.5G"), 3 << 29);
+	EXPECT_EQ(size_of("1.5"), -1);
+	EXPECT_EQ(size_of("-1"), -1);
+	EXPECT_EQ(size_of("1e3"), -1);
+	EXPECT_EQ(size_of("M"), -1);
+	EXPECT_EQ(size_of("99999999T"), -1);
+	EXPECT_TRUE(!strcmp(text_size(1023).text, "1023 B"));
+	EXPECT_TRUE(!strcmp(text_size((1 << 20) - 1).text, "1.0 MiB"));
+	EXPECT_TRUE(!strcmp(text_size(UINT64_MAX).text, "16.0 EiB"));
+}
+
+TEST_HARNESS_MAIN
