@@ -17,8 +17,7 @@ struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 
 
 /*
  * Add a segment of at least @size on @peer. It is committed at @home but still
- * in doubt at @peer, where the caller settles it by sending @verdict. This
- * waits for no other host, and so may give -EAGAIN.
+ * in doubt at @peer, where the caller settles it by sending @verdict.
  */
 int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
 			 const struct yonder_peer *peer, enum yonder_space space, u32 size,
