@@ -40,6 +40,16 @@ const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
 	return NULL;
 }
 
+const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases)
+{
+	u32 i;
+
+	for (i = 0; i < leases->nr; i++)
+		if (leases->held[i].mode != YONDER_LEASE_READ)
+			return &leases->held[i];
+	return NULL;
+}
+
 bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);

@@ -52,6 +52,9 @@ static inline struct yonder_fences yonder_held_range(const struct yonder_held *h
 const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
 					    struct yonder_place place, bool write);
 
+/* Some lease that lets this host write, anywhere; or NULL. */
+const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases);
+
 /* Whether all keys between @fences lie in the lease, and whether any does. */
 bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences);
 bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences);

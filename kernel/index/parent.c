@@ -217,5 +217,5 @@ void yonder_note_post(struct yonder_task *task)
 
 	task->noting = YONDER_NOTE_POSTING;
 	task->resume = yonder_note_post;
-	yonder_walk(task, place, task->note.level, YONDER_WALK_CHORE, post_found);
+	yonder_walk(task, place, task->note.level, YONDER_WALK_WRITE | YONDER_WALK_CHORE, post_found);
 }

@@ -255,7 +255,7 @@ static void batch_abort(struct yonder_batch *batch, int err)
 		struct yonder_task *task = &batch->tasks[i];
 
 		if (!task->done && !task->req.status && !task->req.settled)
-			task->req.status = err;
+			task->req.status = yonder_task_cancelled(task) ? -ECANCELED : err;
 		task->noting = YONDER_NOTE_NONE;
 		task->untidy = 0;
 	}

@@ -121,7 +121,7 @@ void yonder_task_start(struct yonder_task *task)
 	} else if (task->folded) {
 		yonder_value_free(task, &task->garbage);
 		yonder_task_finish(task, task->verdict);
-	} else if (unlikely(req->flags & YONDER_OP_LINKED) && task[-1].req.status) {
+	} else if (yonder_task_cancelled(task)) {
 		yonder_task_finish(task, -ECANCELED);
 	} else {
 		yonder_task_begin(task);

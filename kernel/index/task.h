@@ -121,7 +121,7 @@ enum yonder_verdict {
  * @since: a ticket
  * @suspect: a node that a sibling has named once, and that was dead
  * @epoch: the lease's, if the leaf may be cached; else zero
- * @lease: the one at @place, on the way to a leaf
+ * @lease: the one at @place, on the way to a leaf; else any that allows writing
  * @layout: the leaf's
  */
 struct yonder_walk {
@@ -429,6 +429,12 @@ bool yonder_task_retry(struct yonder_task *task);
 void yonder_task_dismiss(struct yonder_task *task, yonder_step step);
 
 u64 yonder_ticket(struct yonder_task *task);
+
+/* Whether it is linked to a request that has failed. */
+static inline bool yonder_task_cancelled(const struct yonder_task *task)
+{
+	return unlikely(task->req.flags & YONDER_OP_LINKED) && task[-1].req.status;
+}
 
 /* The next request on the key, if this task may do it too. */
 static inline struct yonder_task *yonder_task_foldable(const struct yonder_task *task)

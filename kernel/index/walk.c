@@ -78,10 +78,15 @@ static void walk_fetch(struct yonder_task *task)
 
 static bool walk_find_lease(struct yonder_task *task)
 {
+	const struct yonder_leases *leases = &yonder_tree_of(task)->leases;
 	struct yonder_walk *walk = &task->walk;
 
-	walk->lease = yonder_leases_find(&yonder_tree_of(task)->leases, walk->place,
-					walk->flags & YONDER_WALK_WRITE);
+	/*
+	 * An inner node is written under any lease that allows writing. The home
+	 * takes it that a host without one is harmless, and does not fence it.
+	 */
+	walk->lease = walk->goal ? yonder_leases_any_write(leases) :
+		      yonder_leases_find(leases, walk->place, walk->flags & YONDER_WALK_WRITE);
 	if (likely(walk->lease && task->batch->valid))
 		return true;
 
@@ -94,7 +99,7 @@ static void walk_from_root(struct yonder_task *task)
 	struct yonder_walk *walk = &task->walk;
 	const struct yonder_node *root;
 
-	if (!walk->goal && !walk_find_lease(task))
+	if (!walk_find_lease(task))
 		return;
 
 	walk->ptr = yonder_tree_of(task)->root;
@@ -381,7 +386,8 @@ static void walk_note(struct yonder_task *task, const struct yonder_node *node)
 	struct yonder_batch *batch = task->batch;
 
 	task->walk.strayed = false;
-	if (task->walk.flags & YONDER_WALK_CHORE || batch->last_noted == yonder_node_self(node))
+	if (task->walk.flags & YONDER_WALK_CHORE || task->walk.lease->mode == YONDER_LEASE_READ ||
+	    batch->last_noted == yonder_node_self(node))
 		return;
 	batch->last_noted = yonder_node_self(node);
 	yonder_note(task, node, task->walk.place, YONDER_NOTE_INSERT | YONDER_NOTE_PURGE);

@@ -25,6 +25,8 @@ static inline void mutex_lock(struct mutex *lock)
 		cpu_relax();
 }
 
+#define mutex_lock_killable(lock)	(mutex_lock(lock), 0)
+
 static inline void mutex_unlock(struct mutex *lock)
 {
 	WARN_ON_ONCE(!xchg(&lock->held, false));
