@@ -2,7 +2,7 @@
 
 history-srcs := $(wildcard selftests/sim/history/*.c)
 
-native-tests += $(if $(wildcard kernel/index/node.c),selftests/sim/sim)
+native-tests += selftests/sim/sim
 selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c) $(history-srcs) \
 	$(wildcard kernel/index/*.c) $(addprefix userspace/server/core/,extent.c fence.c lease.c)
 selftests/sim/sim-cflags := $(SHIM_CFLAGS) -Iuserspace/server $(SANITIZE_CFLAGS)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "index/stage.h"
 #include "pool.h"
 #include "workload.h"
 
@@ -13,6 +14,7 @@
 struct client {
 	struct host *host;
 	struct yonder_batch *batch;
+	struct yonder_stage *stage;	/* if it writes back */
 	u32 slots;
 	size_t heap;
 	struct workload_client work;
@@ -69,12 +71,9 @@ static void make_room(struct client *client)
 
 		heap += yonder_req_room(client->host->tree, &req);
 	}
-	if (client->work.nr_ops <= client->slots && heap <= client->heap) {
-		yonder_batch_reset(client->batch);
+	if (client->work.nr_ops <= client->slots && heap <= client->heap)
 		return;
-	}
-	if (client->batch)
-		yonder_batch_destroy(client->batch);
+	yonder_batch_destroy(client->batch);
 	client->slots = max(client->slots, client->work.nr_ops);
 	client->heap = max(client->heap, heap);
 	client->batch = yonder_batch_create(client->host->tree, client->slots, client->heap);
@@ -127,7 +126,8 @@ static bool is_excused(const struct host *host, const struct yonder_op *op, bool
 		return true;
 	case -ECOMM:
 		tally.unknown_outcomes++;
-		return link_failed && (history_stores(op->opcode) || op->opcode == YONDER_OP_DELETE);
+		/* A get shares the fate of the write that it was combined with. */
+		return link_failed && !history_is_range(op->opcode);
 	case -ETIMEDOUT:
 		tally.timeouts++;
 		return timeouts_are_excused();
@@ -177,7 +177,7 @@ static void trace_batch(const struct workload_client *work)
 	history_free(&asked);
 }
 
-static void add_counters(u64 *counters)
+static void add_counters(void *unused, u64 *counters)
 {
 	tally.splits += counters[YONDER_STAT_SPLITS];
 	tally.merges += counters[YONDER_STAT_MERGES];
@@ -189,33 +189,112 @@ static void add_counters(u64 *counters)
 	memset(counters, 0, YONDER_STAT_NR * sizeof(*counters));
 }
 
-static void submit(struct client *client)
+/* After a fatal signal, a worker that takes none finishes the job. */
+static int run_killably(int (*run)(struct client *client), struct client *client)
 {
-	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
-	struct workload_client *work = &client->work;
-	u32 links_lost = client->host->links_lost;
-	u64 called;
 	int error;
 
+	current->killable = true;
+	error = run(client);
+	current->killable = false;
+	if (error != -EINTR)
+		return error;
+	fiber_sleep(any_delay());
+	return run(client);
+}
+
+static int run_batch(struct client *client)
+{
+	return yonder_batch_run(client->batch);
+}
+
+static int run_sync(struct client *client)
+{
+	return yonder_stage_sync(client->stage);
+}
+
+static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
+{
+	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
+	int error;
+
+	yonder_batch_reset(client->batch);
+	for (u32 i = 0; i < nr; i++)
+		reqs[i] = copy_in(client, &ops[i]);
+	error = client->stage ? yonder_stage_run(client->stage, client->batch) :
+				run_killably(run_batch, client);
+	if (error || current->atomic || current->rcu_depth)
+		fail("a batch ended with %d, or with a lock held", error);
+	for (u32 i = 0; i < nr; i++)
+		copy_out(&ops[i], reqs[i]);
+	add_counters(NULL, yonder_batch_counters(client->batch));
+}
+
+/* Whether a write-back handle may hold this operation back, or answer it from what it holds. */
+static bool is_plain(const struct workload_client *work, u32 i)
+{
+	return work->ops[i].opcode <= YONDER_OP_PUT && !work->ops[i].flags &&
+	       (i + 1 == work->nr_ops || !(work->ops[i + 1].flags & YONDER_OP_LINKED));
+}
+
+/*
+ * To the history, all from one sync to the next is one batch: each key's
+ * operations take effect in order, at some time before the sync returns.
+ */
+static int run_write_back(struct client *client)
+{
+	struct workload_client *work = &client->work;
+	u32 first = 0;
+
+	work->ops[0].flags &= ~YONDER_OP_LINKED;
+	for (u32 end = 1; end <= work->nr_ops; end++) {
+		if (end < work->nr_ops &&
+		    (work->ops[end].flags & YONDER_OP_LINKED ||
+		     (is_plain(work, end) == is_plain(work, end - 1) && !one_in(3))))
+			continue;
+		run_ops(client, &work->ops[first], end - first);
+		fault_point(AT_CPU, client->host, NULL);
+		fiber_sleep(any_delay());
+		first = end;
+	}
+	tally.syncs++;
+	return run_killably(run_sync, client);
+}
+
+/* A sync has failed: any put that was held may be lost, though the handle's gets saw it. */
+static void doubt_held_puts(struct client *client, int error, bool link_failed)
+{
+	struct history_op *ops = &history->ops[history->nr_ops - client->work.nr_ops];
+	struct yonder_op put = { .opcode = YONDER_OP_PUT, .status = error == -EIO ? -ECOMM : error };
+
+	trace("sync: %d", error);
+	if (!client->host->dead && !is_excused(client->host, &put, link_failed))
+		fail("nothing excuses a sync that gives %s", strerrorname_np(-error));
+	tally.failed_syncs++;
+	for (u32 i = 0; i < client->work.nr_ops; i++)
+		if (is_plain(&client->work, i))
+			ops[i].status = -ECOMM;
+}
+
+static void submit(struct client *client)
+{
+	struct workload_client *work = &client->work;
+	struct host *host = client->host;
+	u32 links_lost = host->links_lost;
+	int sync_error = 0;
+	u64 called;
+
 	make_room(client);
-	for (u32 i = 0; i < work->nr_ops; i++)
-		reqs[i] = copy_in(client, &work->ops[i]);
 	if (tracing)
 		trace_batch(work);
 	called = ++now;
-	current->killable = true;
-	error = yonder_batch_run(client->batch);
-	current->killable = false;
-	if (error == -EINTR) {
-		fiber_sleep(any_delay());
-		error = yonder_batch_run(client->batch);
-	}
-	if (error || current->atomic || current->rcu_depth)
-		fail("a batch ended with %d, or with a lock held", error);
-	for (u32 i = 0; i < work->nr_ops; i++)
-		copy_out(&work->ops[i], reqs[i]);
-	record(client, called, client->host->links_failed != links_lost);
-	add_counters(yonder_batch_counters(client->batch));
+	if (client->stage)
+		sync_error = run_write_back(client);
+	else
+		run_ops(client, work->ops, work->nr_ops);
+	record(client, called, host->links_failed != links_lost);
+	if (sync_error)
+		doubt_held_puts(client, sync_error, host->links_failed != links_lost);
 	tally.operations += work->nr_ops;
 	world_progress();
 }
@@ -232,8 +311,8 @@ static struct client *client_create(struct host *host)
 
 static void client_destroy(struct client *client)
 {
-	if (client->batch)
-		yonder_batch_destroy(client->batch);
+	yonder_stage_destroy(client->stage);
+	yonder_batch_destroy(client->batch);
 	free(client);
 }
 
@@ -245,6 +324,8 @@ void client_main(void *arg)
 
 	snprintf(current->name, sizeof(current->name), "h%u/%u", host->nr,
 		 client->work.id % CLIENTS_PER_HOST);
+	if (one_in(8))
+		client->stage = yonder_stage_create(host->tree, one_of(128, 512), add_counters, NULL);
 	while (!clients_finished() && !host->dead) {
 		workload_next(workload, &client->work);
 		ops_run += client->work.nr_ops;

@@ -59,7 +59,8 @@ extern struct config config;
 	X(leaf_hits) X(retries) X(lock_retries) X(torn_reads) X(passed_verbs)	\
 	X(hidden_writes) X(cut_writes) X(kills) X(freezes) X(cuts) X(breaks)	\
 	X(fences) X(replays) X(locks_freed) X(unknown_outcomes) X(timeouts)	\
-	X(pool_full) X(recalls) X(segments_freed) X(tall_trees) X(leaks_repaired)
+	X(pool_full) X(recalls) X(segments_freed) X(tall_trees) X(leaks_repaired)	\
+	X(syncs) X(failed_syncs)
 
 struct tally {
 #define TALLY_FIELD(name) u64 name;
