@@ -89,13 +89,13 @@ late_server()
 	module_insert "servers=[$GUEST_ADDR6]"
 	status_says "nothing listens on that port"
 	server_start 9663 64M --listen "[$GUEST_ADDR6]"
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 	assert_eq "$(dmesg | grep -c 'nothing listens')" 1
 
 	server_stop
 	server_start 9663 64M --listen "[$GUEST_ADDR6]"
 	log_says "has come back empty"
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 }
 
 unreachable()
@@ -116,7 +116,7 @@ twice_listed()
 	status_says "the same server as $GUEST_ADDR:9663"
 	! logged "lost $GUEST_ADDR" || fail "the twin had the first connection fenced"
 	yonder server remove "$GUEST_ADDR"
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 	fresh
 	ip address del 192.0.2.101/24 dev eth0
 }
@@ -155,7 +155,7 @@ small_mtu()
 	module_insert "servers=$GUEST_ADDR"
 	status_says "MTU through rxe0 is 512, below 1024"
 	ip link set eth0 mtu 1500
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 }
 
 no_device()
@@ -166,7 +166,7 @@ no_device()
 	status_says "no RDMA device on eth0"
 	rdma link add rxe0 type rxe netdev eth0
 	server_start 9663 64M
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 }
 
 keys()
@@ -180,7 +180,7 @@ keys()
 	yonder key load /run/wrong.key
 	status_says "wrong key: the server has another"
 	yonder key load /run/right.key
-	yonder status --wait 30
+	yonder status --wait 30 >/dev/null
 
 	server_start 9664 64M
 	yonder server add "$GUEST_ADDR:9664"

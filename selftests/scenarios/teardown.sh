@@ -74,7 +74,7 @@ test_heartbeats_notice_a_frozen_server()
 	writer_has_failed
 	guest_run client wait_until 20 status_has 'no heartbeat|no verb has completed|unreachable'
 	guest_thaw lender
-	guest_run client 'yonder status --wait 30 && yonder index check frozen'
+	guest_run client 'yonder status --wait 30 >/dev/null && yonder index check frozen >/dev/null'
 }
 
 test_rmmod_with_a_frozen_server()
@@ -99,7 +99,7 @@ test_remove_the_device()
 	writer_has_failed
 	guest_thaw lender
 	guest_run client 'rdma link add rxe0 type rxe netdev eth0
-		yonder status --wait 30 && yonder index check unplugged'
+		yonder status --wait 30 >/dev/null && yonder index check unplugged >/dev/null'
 }
 
 test_power_off_with_a_dead_server()
