@@ -147,7 +147,7 @@ struct yonder_record {
 
 /**
  * struct yonder_submit - a batch
- * @ops: address of an array of struct yonder_op
+ * @ops: address of an array of struct yonder_op or, on a region, struct yonder_io
  * @nr: its length, at most YONDER_BATCH_MAX (else E2BIG)
  * @flags: zero
  *
@@ -156,13 +156,135 @@ struct yonder_record {
  *
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor
- * that is not bound to an index. Only a fatal signal interrupts it, and the
- * module then finishes the operations that it had begun.
+ * that is not bound. Only a fatal signal interrupts it, and the module then
+ * finishes the operations that it had begun.
+ *
+ * To run a batch in the background, give io_uring an IORING_OP_URING_CMD with
+ * YONDER_IOC_SUBMIT as its cmd_op and this structure as its cmd. The result is
+ * the ioctl's. Until then, all that the batch points to must stay in place.
  */
 struct yonder_submit {
 	__u64	ops;
 	__u32	nr;
 	__u32	flags;
+};
+
+/**
+ * enum yonder_io_opcode - what an operation on a region does
+ * @YONDER_IO_READ: Copy @len bytes at @offset to @addr.
+ * @YONDER_IO_WRITE: Copy them the other way.
+ * @YONDER_IO_CAS: If the 64-bit word at @offset is @compare, make it @operand.
+ *	Either way the status is zero, and @addr gets what the word was.
+ * @YONDER_IO_ADD: Add @operand to that word; @addr gets what it was.
+ */
+enum yonder_io_opcode {
+	YONDER_IO_READ = 1,
+	YONDER_IO_WRITE,
+	YONDER_IO_CAS,
+	YONDER_IO_ADD,
+};
+
+/*
+ * Start this operation, and those after it, once all before it have succeeded.
+ * If one has failed, they end with ECANCELED.
+ */
+#define YONDER_IO_BARRIER	(1 << 0)
+
+#define YONDER_IO_LEN_MAX	(1 << 30)
+
+/**
+ * struct yonder_io - one operation of a batch on a region
+ * @opcode: an enum yonder_io_opcode
+ * @flags: YONDER_IO_* flags
+ * @reserved: zero
+ * @len: at most YONDER_IO_LEN_MAX; 8 for an atomic
+ * @offset: in the region; for an atomic, a multiple of 8
+ * @addr: of @len bytes within one registered buffer; aligned like @offset
+ * @compare: for YONDER_IO_CAS
+ * @operand: for either atomic
+ * @status: out: zero or a negative error number
+ * @reserved2: zero
+ *
+ * The operations of a batch have no order but for YONDER_IO_BARRIER. What one
+ * has written is visible to every host when it ends. It can end with:
+ *
+ * EINVAL	unknown opcode or flag, or a misaligned atomic
+ * E2BIG	@len is past its limit
+ * ERANGE	it reaches past the end of the region
+ * EFAULT	@addr is in no buffer that this process has registered
+ * EBADF	a write or an atomic on a read-only descriptor
+ * EPERM	the same on a range that is immutable
+ * ETIMEDOUT	a server stayed out of reach for io_timeout
+ * EIO		the bytes were on a server that has lost them
+ * ESTALE	this host was cut off, and another has had the region since
+ * ECOMM	outcome unknown: the connection broke with an atomic, or a write in
+ *		shared-write mode, in flight
+ *
+ * After any of the last four, part of a write may have been done.
+ */
+struct yonder_io {
+	__u8	opcode;
+	__u8	flags;
+	__u16	reserved;
+	__u32	len;
+	__u64	offset;
+	__u64	addr;
+	__u64	compare;
+	__u64	operand;
+	__s32	status;
+	__u32	reserved2;
+};
+
+#define YONDER_BUFFERS_MAX	1024
+
+/*
+ * Memory that batches on this descriptor use with no copy. It stays pinned, and
+ * counts against RLIMIT_MEMLOCK (ENOMEM), until it is unregistered by its @addr
+ * or the descriptor is closed. It must be writable, and anonymous, tmpfs or
+ * hugetlbfs memory (EFAULT), and overlap no other buffer (EEXIST).
+ */
+struct yonder_buffer {
+	__u64	addr;
+	__u64	len;
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/**
+ * enum yonder_advice - how this host will use a range of a region
+ * @YONDER_ADVICE_NORMAL: Forget earlier advice.
+ * @YONDER_ADVICE_IMMUTABLE: Nobody writes it. A refresh keeps its cached pages,
+ *	and writes from this host fail with EPERM or SIGBUS.
+ * @YONDER_ADVICE_READ_ONCE: Read ahead, and drop pages once they have been read.
+ * @YONDER_ADVICE_SEQUENTIAL: Read far ahead from the first access.
+ * @YONDER_ADVICE_RANDOM: Fetch only the pages asked for.
+ * @YONDER_ADVICE_WILL_NEED: Start fetching it now. Earlier advice stays.
+ * @YONDER_ADVICE_OVERWRITE: Its contents are not wanted: the first write to each
+ *	page that is not cached fetches nothing, and zeroes the rest of that page.
+ */
+enum yonder_advice {
+	YONDER_ADVICE_NORMAL,
+	YONDER_ADVICE_IMMUTABLE,
+	YONDER_ADVICE_READ_ONCE,
+	YONDER_ADVICE_SEQUENTIAL,
+	YONDER_ADVICE_RANDOM,
+	YONDER_ADVICE_WILL_NEED,
+	YONDER_ADVICE_OVERWRITE,
+};
+
+/*
+ * A range of a region, to advise on, flush or refresh. ERANGE if it reaches past
+ * the end. Advice lasts until the last descriptor on this host is closed.
+ * IMMUTABLE and OVERWRITE cover only the pages that lie wholly in the range, and
+ * the rest all that it touches. Those two bind other descriptors, so giving or
+ * replacing them takes a writable one (EBADF), unless no descriptor is.
+ */
+struct yonder_span {
+	__u64	offset;
+	__u64	len;			/* zero: to the end */
+	__u32	advice;			/* enum yonder_advice; else zero */
+	__u32	reserved;
+	char	why[YONDER_WHY_SIZE];
 };
 
 enum yonder_kind {
@@ -176,6 +298,12 @@ enum yonder_kind {
  * to be visible to other descriptors, only once YONDER_IOC_SYNC has succeeded.
  */
 #define YONDER_OPEN_WRITE_BACK	(1 << 1)
+/*
+ * A region is open on one host that writes or on many that read; EBUSY names a
+ * host that is in the way. With this flag it is open on any number that all give
+ * the flag, and they flush and refresh their caches themselves.
+ */
+#define YONDER_OPEN_SHARED	(1 << 2)
 
 /*
  * Each management request ends in @why, where a failure leaves a sentence that
@@ -242,6 +370,27 @@ enum yonder_counter {
 	YONDER_STAT_NR
 };
 
+/* The same for a region, since this host opened it. */
+enum yonder_region_counter {
+	YONDER_REGION_STAT_SIZE,	/* now, in bytes */
+	YONDER_REGION_STAT_READS,	/* transfers, each within one stripe */
+	YONDER_REGION_STAT_WRITES,
+	YONDER_REGION_STAT_ATOMICS,
+	YONDER_REGION_STAT_BYTES_READ,
+	YONDER_REGION_STAT_BYTES_WRITTEN,
+	YONDER_REGION_STAT_DOORBELLS,
+	YONDER_REGION_STAT_FLUSHES,
+	YONDER_REGION_STAT_RETRIES,	/* transfers cut off by a broken connection */
+	YONDER_REGION_STAT_ERRORS,	/* transfers that failed */
+	YONDER_REGION_STAT_PAGES_READ,	/* into the page cache */
+	YONDER_REGION_STAT_PAGES_WRITTEN,
+	YONDER_REGION_STAT_PAGES_SPARED,	/* a fetch, by YONDER_ADVICE_OVERWRITE */
+	YONDER_REGION_STAT_PAGES_KEPT,	/* by a refresh, as immutable */
+	YONDER_REGION_STAT_PAGES_DROPPED,	/* after being read once */
+	YONDER_REGION_STAT_PAGES_CACHED,	/* now */
+	YONDER_REGION_STAT_NR
+};
+
 #define YONDER_STAT_SLOTS	64
 
 struct yonder_stats {
@@ -274,6 +423,8 @@ struct yonder_check {
 
 #define YONDER_FEATURE_INDEX	(1 << 0)
 #define YONDER_FEATURE_LEASES	(1 << 1)
+#define YONDER_FEATURE_REGIONS	(1 << 2)
+#define YONDER_FEATURE_URING	(1 << 3)
 
 struct yonder_version {
 	__u32	abi;			/* YONDER_ABI_VERSION */
@@ -341,6 +492,10 @@ struct yonder_list {
 
 /* Use @mode, and not 0666. The umask applies either way. */
 #define YONDER_CREATE_MODE	(1 << 0)
+/* Keep the region on one server, which is not on this host. */
+#define YONDER_CREATE_SWAP	(1 << 1)
+
+#define YONDER_REGION_SIZE_MAX	(1ULL << 45)
 
 /**
  * struct yonder_create - a new object, owned by the caller
@@ -380,6 +535,8 @@ enum yonder_health {
 
 /* The object stays on its home. */
 #define YONDER_OBJECT_PINNED	(1 << 0)
+/* It was created with YONDER_CREATE_SWAP. */
+#define YONDER_OBJECT_SWAP	(1 << 1)
 
 struct yonder_object_info {
 	char	name[YONDER_NAME_MAX + 1];
@@ -442,12 +599,25 @@ struct yonder_info {
 
 /*
  * Destroy an object, damaged and lost ones too. For its owner, or with
- * CAP_FOWNER. Those who have an index open get EIDRM from then on.
+ * CAP_FOWNER. Those who have an index open get EIDRM from then on; a region that
+ * is open gives EBUSY.
  */
 struct yonder_drop {
 	char	name[YONDER_NAME_MAX + 1];
 	__u32	kind;			/* zero for any */
 	__u32	flags;			/* zero */
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * Change the size of a region, which takes permission to write it. What it gains
+ * is reserved (ENOSPC) and reads as zeros. It can grow while in use, but shrinks
+ * only if it is open nowhere (EBUSY).
+ */
+struct yonder_resize {
+	char	name[YONDER_NAME_MAX + 1];
+	__u64	size;
 	__u64	reserved[2];
 	char	why[YONDER_WHY_SIZE];
 };
@@ -479,6 +649,7 @@ struct yonder_setattr {
 #define YONDER_IOC_INFO		_IOWR(YONDER_IOC_MAGIC, 0x12, struct yonder_info)
 #define YONDER_IOC_DROP		_IOWR(YONDER_IOC_MAGIC, 0x13, struct yonder_drop)
 #define YONDER_IOC_SETATTR	_IOWR(YONDER_IOC_MAGIC, 0x14, struct yonder_setattr)
+#define YONDER_IOC_RESIZE	_IOWR(YONDER_IOC_MAGIC, 0x15, struct yonder_resize)
 
 /* Binds the descriptor: EBUSY if it is bound already, EACCES as for a file. */
 #define YONDER_IOC_OPEN		_IOWR(YONDER_IOC_MAGIC, 0x20, struct yonder_open)
@@ -489,5 +660,16 @@ struct yonder_setattr {
 #define YONDER_IOC_LEASE	_IOWR(YONDER_IOC_MAGIC, 0x23, struct yonder_lease)
 #define YONDER_IOC_STATS	_IOR(YONDER_IOC_MAGIC, 0x24, struct yonder_stats)
 #define YONDER_IOC_CHECK	_IOWR(YONDER_IOC_MAGIC, 0x25, struct yonder_check)
+
+/*
+ * On one bound to a region, which also has read, write, lseek, fsync and mmap.
+ * FLUSH is fsync for a range. REFRESH flushes too, and then forgets what this
+ * host has cached of the range.
+ */
+#define YONDER_IOC_ADVISE	_IOWR(YONDER_IOC_MAGIC, 0x26, struct yonder_span)
+#define YONDER_IOC_FLUSH	_IOWR(YONDER_IOC_MAGIC, 0x27, struct yonder_span)
+#define YONDER_IOC_REFRESH	_IOWR(YONDER_IOC_MAGIC, 0x28, struct yonder_span)
+#define YONDER_IOC_REGISTER	_IOWR(YONDER_IOC_MAGIC, 0x29, struct yonder_buffer)
+#define YONDER_IOC_UNREGISTER	_IOWR(YONDER_IOC_MAGIC, 0x2a, struct yonder_buffer)
 
 #endif /* _UAPI_LINUX_YONDER_H */

@@ -47,6 +47,25 @@ int yonder_request(int fd, unsigned long command, void *arg, const char *why)
 	return yonder_fail_errno(-errno);
 }
 
+int yonder_bind(const char *name, enum yonder_kind kind, unsigned int flags)
+{
+	struct yonder_open req = { .kind = kind, .flags = flags };
+	int fd, err;
+
+	err = yonder_set_name(req.name, name);
+	if (err)
+		return err;
+	fd = yonder_device_open();
+	if (fd < 0)
+		return fd;
+	err = yonder_request(fd, YONDER_IOC_OPEN, &req, req.why);
+	if (err) {
+		close(fd);
+		return err;
+	}
+	return fd;
+}
+
 int yonder_set_name(char field[YONDER_NAME_MAX + 1], const char *name)
 {
 	size_t len = strlen(name);

@@ -37,7 +37,7 @@ static const char *describe(int err)
 {
 	switch (-err) {
 	case EBADFD:
-		return "the descriptor is not bound to an index";
+		return "the descriptor is not bound to an object of that kind";
 	case ENOTTY:
 		return "the descriptor is not Yonder's, or the module is older than the library";
 	case EFAULT:
@@ -50,6 +50,8 @@ static const char *describe(int err)
 		return "the data was on a server that has lost it";
 	case EIDRM:
 		return "the index has been dropped";
+	case ESTALE:
+		return "this host was cut off, and another has had the region since; open it again";
 	case EUCLEAN:
 		return "remote memory is corrupt; run 'yonder index check'";
 	case ECOMM:

@@ -8,21 +8,7 @@
 
 int yonder_open(const char *name, unsigned int flags)
 {
-	struct yonder_open req = { .kind = YONDER_KIND_INDEX, .flags = flags };
-	int fd, err;
-
-	err = yonder_set_name(req.name, name);
-	if (err)
-		return err;
-	fd = yonder_device_open();
-	if (fd < 0)
-		return fd;
-	err = yonder_request(fd, YONDER_IOC_OPEN, &req, req.why);
-	if (err) {
-		close(fd);
-		return err;
-	}
-	return fd;
+	return yonder_bind(name, YONDER_KIND_INDEX, flags);
 }
 
 int yonder_sync(int fd)

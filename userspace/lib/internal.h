@@ -13,6 +13,9 @@ int yonder_fail_errno(int err);
 /* Returns a descriptor that is bound to nothing. */
 int yonder_device_open(void);
 
+/* Returns one that is bound to the object @name. */
+int yonder_bind(const char *name, enum yonder_kind kind, unsigned int flags);
+
 /* An ioctl. @why is the sentence in @arg, or NULL if it has none. */
 int yonder_request(int fd, unsigned long command, void *arg, const char *why);
 

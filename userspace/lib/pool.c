@@ -97,6 +97,23 @@ int yonder_index_create(const char *name, const char *on, enum yonder_lease_poli
 	       manage(YONDER_IOC_CREATE, &req, req.why);
 }
 
+int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
+			 unsigned int flags)
+{
+	struct yonder_create req = { .kind = YONDER_KIND_REGION, .flags = flags, .size = size };
+
+	return yonder_set_name(req.name, name) ?: set_addr(req.on, on ?: "") ?:
+	       yonder_set_name(req.apart_from, apart_from ?: "") ?:
+	       manage(YONDER_IOC_CREATE, &req, req.why);
+}
+
+int yonder_region_resize(const char *name, uint64_t size)
+{
+	struct yonder_resize req = { .size = size };
+
+	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_RESIZE, &req, req.why);
+}
+
 int yonder_object_drop(const char *name, unsigned int kind)
 {
 	struct yonder_drop req = { .kind = kind };

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libyonder: ordered indexes in other hosts' memory.
+ * libyonder: ordered indexes and regions of bytes in other hosts' memory.
  *
- * An open index is a file descriptor, which any number of threads may share.
+ * An open object is a file descriptor, which any number of threads may share.
  * A call that fails returns a negative error number, and leaves a sentence for
  * yonder_error(). <linux/yonder.h> has the limits, the flags, and what each
  * operation and error means.
@@ -233,6 +233,76 @@ const char *yonder_counter_name(unsigned int counter);
 int yonder_index_check(int fd, unsigned int flags, struct yonder_check *report);
 
 /*
+ * Regions. The descriptor has pread(), pwrite(), lseek(), fsync() and mmap(), and
+ * yonder_sync(), yonder_close() and yonder_get_stats() work on it too.
+ *
+ * @flags are YONDER_OPEN_WRITE and YONDER_OPEN_SHARED. A @len of zero runs to the
+ * end of the region.
+ */
+int yonder_region_open(const char *name, unsigned int flags);
+int yonder_region_size(int fd, uint64_t *size);
+int yonder_region_advise(int fd, uint64_t offset, uint64_t len, enum yonder_advice advice);
+int yonder_region_flush(int fd, uint64_t offset, uint64_t len);
+int yonder_region_refresh(int fd, uint64_t offset, uint64_t len);
+
+/* A name such as "bytes_read", or NULL past the last enum yonder_region_counter. */
+const char *yonder_region_counter_name(unsigned int counter);
+
+/* Batches on a region move bytes straight to and from registered buffers. */
+int yonder_buffer_register(int fd, void *buf, size_t len);
+int yonder_buffer_unregister(int fd, void *buf);
+
+/* Like yonder_submit() and yonder_op_status(). */
+int yonder_region_submit(int fd, struct yonder_io *ios, size_t nr);
+int yonder_io_status(const struct yonder_io *io);
+
+static inline void yonder_prep_io(struct yonder_io *io, enum yonder_io_opcode opcode,
+				  uintptr_t addr, size_t len, uint64_t offset)
+{
+	memset(io, 0, sizeof(*io));
+	io->opcode = (uint8_t)opcode;
+	io->addr = addr;
+	io->len = yonder_clamp_len(len);
+	io->offset = offset;
+}
+
+static inline void yonder_prep_read(struct yonder_io *io, void *buf, size_t len, uint64_t offset)
+{
+	yonder_prep_io(io, YONDER_IO_READ, (uintptr_t)buf, len, offset);
+}
+
+static inline void yonder_prep_write(struct yonder_io *io, const void *buf, size_t len,
+				     uint64_t offset)
+{
+	yonder_prep_io(io, YONDER_IO_WRITE, (uintptr_t)buf, len, offset);
+}
+
+/* @old, in a registered buffer, gets what the word at @offset was. */
+static inline void yonder_prep_compare_swap(struct yonder_io *io, uint64_t *old, uint64_t offset,
+					    uint64_t expected, uint64_t value)
+{
+	yonder_prep_io(io, YONDER_IO_CAS, (uintptr_t)old, sizeof(*old), offset);
+	io->compare = expected;
+	io->operand = value;
+}
+
+static inline void yonder_prep_fetch_add(struct yonder_io *io, uint64_t *old, uint64_t offset,
+					 uint64_t addend)
+{
+	yonder_prep_io(io, YONDER_IO_ADD, (uintptr_t)old, sizeof(*old), offset);
+	io->operand = addend;
+}
+
+/*
+ * Makes @sqe run a batch in the background: up to YONDER_BATCH_MAX of struct
+ * yonder_op on an index, or of struct yonder_io on a region. Set its user_data
+ * afterwards. The completion's result is what submitting would have returned.
+ */
+struct io_uring_sqe;
+
+void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, void *ops, unsigned int nr);
+
+/*
  * The pool. None of these takes a descriptor. @kind is an enum yonder_kind, or
  * zero for any. Those that list return how many entries they give, and an array
  * that they allocate is the caller's to free().
@@ -243,6 +313,12 @@ int yonder_server_list(struct yonder_server_info **servers);
 
 /* @on is the one server that is to hold the index, or NULL for any. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
+
+/* @flags is YONDER_CREATE_SWAP or zero. @apart_from is a region to share no server with, or NULL. */
+int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
+			 unsigned int flags);
+int yonder_region_resize(const char *name, uint64_t size);
+
 int yonder_object_drop(const char *name, unsigned int kind);
 
 /*
