@@ -44,11 +44,11 @@ u32 yonder_read_lane(const struct yonder_target *target)
 	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
 }
 
-static void io_emit(struct yonder_task *task, struct yonder_io *io,
+static void io_emit(struct yonder_task *task, struct yonder_wr *io,
 		    const struct yonder_target *target, u32 lane)
 {
 	struct yonder_batch *batch = task->batch;
-	struct yonder_io *head;
+	struct yonder_wr *head;
 
 	io->task = task;
 	io->segment = target->segment;
@@ -75,7 +75,7 @@ static void io_emit(struct yonder_task *task, struct yonder_io *io,
 	batch->open = io;
 }
 
-void yonder_emit_read(struct yonder_task *task, struct yonder_io *io,
+void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
 {
 	io->verb = (struct yonder_verb){
@@ -92,7 +92,7 @@ void yonder_emit_read(struct yonder_task *task, struct yonder_io *io,
 static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
 		       u32 rkey, u64 raddr, void *buf, u32 len)
 {
-	struct yonder_io *io = yonder_io(task);
+	struct yonder_wr *io = yonder_io(task);
 
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_WRITE,
@@ -108,7 +108,7 @@ static void emit_write(struct yonder_task *task, const struct yonder_target *tar
 void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap)
 {
 	const struct yonder_target *target = &task->target;
-	struct yonder_io *io = yonder_io(task);
+	struct yonder_wr *io = yonder_io(task);
 
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_CAS,
@@ -185,7 +185,7 @@ void yonder_await_outcome(struct yonder_task *task, yonder_step step)
 
 void yonder_io_post(struct yonder_batch *batch)
 {
-	struct yonder_io *head;
+	struct yonder_wr *head;
 
 	if (!batch->open)
 		return;
@@ -198,7 +198,7 @@ void yonder_io_post(struct yonder_batch *batch)
 	batch->open = NULL;
 }
 
-static void io_done(struct yonder_io *io, int status)
+static void io_done(struct yonder_wr *io, int status)
 {
 	struct yonder_task *task = io->task;
 
@@ -217,7 +217,7 @@ void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
 
 	list_for_each_entry(chain, chains, waiter_node) {
 		for (verb = chain->first; verb; verb = verb->next)
-			io_done(container_of(verb, struct yonder_io, verb), chain->status);
+			io_done(container_of(verb, struct yonder_wr, verb), chain->status);
 		batch->chains--;
 	}
 }

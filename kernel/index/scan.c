@@ -57,7 +57,7 @@ struct yonder_scan {
 	u32 last;
 	struct yonder_visit visits[VISITS_MAX];
 	struct yonder_far_value values[VALUES_MAX];
-	struct yonder_io ios[VALUES_MAX];
+	struct yonder_wr ios[VALUES_MAX];
 	u8 leaves[] __aligned(128);
 };
 

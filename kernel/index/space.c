@@ -110,7 +110,7 @@ void yonder_value_store(struct yonder_task *task, yonder_step then)
 	yonder_await(task, then);
 }
 
-int yonder_value_read(struct yonder_task *task, struct yonder_io *io,
+int yonder_value_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_far_value *far, void *buf)
 {
 	struct yonder_extent extent = far_extent(far);

@@ -71,12 +71,12 @@ struct yonder_target {
 };
 
 /* A verb of a task. The first one for a lane in a round lends it its chain. */
-struct yonder_io {
+struct yonder_wr {
 	struct yonder_verb verb;
 	struct yonder_task *task;
 	u32 segment;
 	struct yonder_verb *last;
-	struct yonder_io *next_chain;
+	struct yonder_wr *next_chain;
 	struct yonder_chain chain;
 };
 
@@ -285,7 +285,7 @@ struct yonder_task {
 	u32 seq;			/* of the lock queue, before a lock-free read */
 	u8 tidy_level;
 	bool cached;
-	struct yonder_io ios[YONDER_TASK_IOS];
+	struct yonder_wr ios[YONDER_TASK_IOS];
 
 	struct yonder_keybuf low;	/* the low fence that walk.ptr should have */
 	struct yonder_keybuf detour;
@@ -319,7 +319,7 @@ struct yonder_batch {
 	struct list_head parked;
 	struct list_head untidy;	/* merges go one at a time */
 	struct yonder_task *tidier;
-	struct yonder_io *open;		/* this round's chains */
+	struct yonder_wr *open;		/* this round's chains */
 
 	struct yonder_arena *arena;
 	u8 *heap;
@@ -460,7 +460,7 @@ static inline struct yonder_need yonder_need_for(int err, u64 ptr)
 	};
 }
 
-static inline struct yonder_io *yonder_io(struct yonder_task *task)
+static inline struct yonder_wr *yonder_io(struct yonder_task *task)
 {
 	return &task->ios[task->nr_ios++];
 }
@@ -473,7 +473,7 @@ static inline u32 yonder_write_lane(const struct yonder_target *target)
 
 u32 yonder_read_lane(const struct yonder_target *target);
 
-void yonder_emit_read(struct yonder_task *task, struct yonder_io *io,
+void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len);
 void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap);
 void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane);
@@ -506,7 +506,7 @@ void yonder_space_release(struct yonder_task *task);
 /* Write the request's value, as task->stored. */
 void yonder_value_store(struct yonder_task *task, yonder_step then);
 void yonder_value_free(struct yonder_task *task, struct yonder_far_value *far);
-int yonder_value_read(struct yonder_task *task, struct yonder_io *io,
+int yonder_value_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_far_value *far, void *buf);
 bool yonder_value_intact(struct yonder_task *task, const struct yonder_far_value *far,
 			 const void *buf);
