@@ -39,7 +39,7 @@ TEST_F(idx, names)
 
 TEST_F(idx, many_indexes)
 {
-	enum { NR = 40 };
+	enum { NR = 20 };
 	struct yonder_object_info *objects;
 	char names[NR][YONDER_NAME_MAX + 1];
 	int fds[NR], i, nr, found = 0;

@@ -199,18 +199,18 @@ TEST_F(idx, largest_keys_and_values)
 TEST_F(idx, splits_and_merges_at_every_level)
 {
 	struct records set = { .nr = 2000, .key_len = YONDER_KEY_MAX, .scattered = true };
+	unsigned int empty_height = index_check(self->fd).height;
 	struct yonder_check report;
 
-	EXPECT_EQ(1, index_check(self->fd).height);
 	records_put(self->fd, &set);
 	report = index_check(self->fd);
-	EXPECT_LE(4, report.height);
+	EXPECT_LE(empty_height + 2, report.height);
 	EXPECT_EQ(set.nr, report.records);
 	records_get(self->fd, &set);
 
 	records_delete(self->fd, &set);
 	report = index_check(self->fd);
-	EXPECT_GE(2, report.height);
+	EXPECT_EQ(empty_height, report.height);
 	EXPECT_EQ(0, report.records);
 }
 

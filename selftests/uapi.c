@@ -168,7 +168,7 @@ TEST_F(raw, malformed_requests)
 	EXPECT_EQ(-EINVAL, request(self->unbound, YONDER_IOC_OPEN, &req));
 	req = self->open;
 	memset(req.name, 'x', sizeof(req.name));
-	EXPECT_EQ(-EINVAL, request(self->unbound, YONDER_IOC_OPEN, &req));
+	EXPECT_EQ(-ENAMETOOLONG, request(self->unbound, YONDER_IOC_OPEN, &req));
 
 	EXPECT_EQ(-EFAULT, request(self->unbound, YONDER_IOC_OPEN, NULL));
 	EXPECT_EQ(-EFAULT, request(self->fd, YONDER_IOC_SUBMIT, NULL));
