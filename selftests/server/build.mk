@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+server-test-cflags := $(SHIM_CFLAGS) -Iuserspace
+server-test-libs := build/selftests/libtest.a $(LIBYONDER) -lxxhash -lsodium
+
+archives += selftests/server/libmock.a
+selftests/server/libmock.a-srcs := $(filter-out %/log.c,$(SERVER_CONTROL_SRCS)) \
+	selftests/server/client.c selftests/server/mock.c
+selftests/server/libmock.a-cflags := $(server-test-cflags) $(SANITIZE_CFLAGS) -O1
+
+define server-native-test
+native-tests += selftests/server/$1
+selftests/server/$1-srcs := selftests/server/$1.c
+selftests/server/$1-cflags := $(server-test-cflags) $(SANITIZE_CFLAGS) -O0
+selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
+endef
+
+$(foreach name,extent sessions catalog segments grants,$(eval $(call server-native-test,$(name))))
+
+guest-tests += selftests/server/verbs
+selftests/server/verbs-srcs := $(addprefix selftests/server/,verbs.c link.c client.c)
+selftests/server/verbs-cflags := $(server-test-cflags)
+selftests/server/verbs-libs := $(server-test-libs) -lrdmacm -libverbs
+
+test-tools += selftests/server/fake_dm.so
+selftests/server/fake_dm.so-srcs := selftests/server/fake_dm.c
+selftests/server/fake_dm.so-cflags := -shared -fPIC
+selftests/server/fake_dm.so-libs := -libverbs

@@ -1,0 +1,432 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <sanitizer/lsan_interface.h>
+#include <sodium.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <linux/ktime.h>
+
+#include "mock.h"
+#include "server/log.h"
+
+#define TICK_MS	10
+#define BEAT_MS	1000
+
+struct mock_session {
+	struct session session;
+	struct mock_link *link;
+};
+
+struct mock_server servers[SERVERS];
+struct host hosts[HOSTS];
+u64 clock_ms;
+
+#define for_each_host(pos)	for (struct host *pos = hosts; pos < hosts + HOSTS; pos++)
+
+/* The servers' log is shown only on request. */
+void log_line(const char *format, ...)
+{
+	va_list args;
+
+	if (!getenv("YONDER_VERBOSE"))
+		return;
+	va_start(args, format);
+	printf("# %llu: ", clock_ms);
+	vprintf(format, args);
+	putchar('\n');
+	va_end(args);
+}
+
+void log_limited(const char *format, ...) __attribute__((alias("log_line")));
+
+static struct mock_server *to_mock(struct server *server)
+{
+	return container_of(server, struct mock_server, server);
+}
+
+static struct mock_link *link_of(struct session *session)
+{
+	return container_of(session, struct mock_session, session)->link;
+}
+
+static u64 mock_clock(struct server *server)
+{
+	return clock_ms * NSEC_PER_MSEC;
+}
+
+static int mock_expose(struct server *server, void *memory, size_t len, struct window *window)
+{
+	void **windows = to_mock(server)->windows;
+
+	for (u32 rkey = 1; rkey < WINDOWS; rkey++) {
+		if (!windows[rkey]) {
+			windows[rkey] = memory;
+			window->rkey = rkey;
+			return 0;
+		}
+	}
+	return -ENOMEM;
+}
+
+static void mock_revoke(struct server *server, struct window *window)
+{
+	require(to_mock(server)->windows[window->rkey]);
+	to_mock(server)->windows[window->rkey] = NULL;
+}
+
+static int mock_read_locks(struct server *server, u32 first, u32 count, u64 *words)
+{
+	require(first + count <= ARRAY_SIZE(to_mock(server)->locks));
+	memcpy(words, to_mock(server)->locks + first, count * sizeof(*words));
+	return to_mock(server)->locks_fail ? -EIO : 0;
+}
+
+static int mock_free_lock(struct server *server, u32 word, u64 connection)
+{
+	struct mock_server *mock = to_mock(server);
+
+	if (mock->on_unlock)
+		mock->on_unlock();
+	return __sync_bool_compare_and_swap(&mock->locks[word], connection, 0);
+}
+
+static void mock_send(struct session *session, const void *message, u32 len)
+{
+	if (link_of(session)->session == session)
+		client_deliver(&link_of(session)->client, message, len);
+}
+
+static void beat(struct mock_link *link)
+{
+	client_send(&link->client, (struct yonder_wire_header){ .type = YONDER_WIRE_BEAT }, NULL,
+		    0);
+}
+
+static void mock_drain(struct session *session)
+{
+	if (link_of(session)->beat_queued)
+		beat(link_of(session));
+	link_of(session)->beat_queued = false;
+}
+
+static void mock_disconnect(struct session *session)
+{
+	if (link_of(session)->session == session)
+		link_of(session)->session = NULL;
+}
+
+static void mock_release(struct session *session)
+{
+	free(container_of(session, struct mock_session, session));
+}
+
+static const struct server_ops mock_ops = {
+	.clock = mock_clock,
+	.expose = mock_expose,
+	.revoke = mock_revoke,
+	.read_locks = mock_read_locks,
+	.free_lock = mock_free_lock,
+	.send = mock_send,
+	.drain = mock_drain,
+	.disconnect = mock_disconnect,
+	.release = mock_release,
+};
+
+/* As in the real loop, a server runs only after an event, or when it asked to. */
+static bool run_servers(void)
+{
+	bool ran = false;
+
+	for (struct mock_server *mock = servers; mock < servers + SERVERS; mock++) {
+		for (u32 spins = 0; mock->due <= mock_clock(NULL); spins++) {
+			require(spins < 1000);
+			mock->due = server_run(&mock->server);
+			ran = true;
+		}
+	}
+	return ran;
+}
+
+static void link_send(struct client *client, const void *message, u32 len)
+{
+	struct session *session = container_of(client, struct mock_link, client)->session;
+	void *exact;
+
+	if (!session)
+		return;
+	/* So that reading past its end is caught. */
+	exact = memcpy(must_alloc(len), message, len);
+	to_mock(session->server)->due = 0;
+	session_receive(session, exact, len);
+	free(exact);
+}
+
+static bool link_pump(struct client *client)
+{
+	run_servers();
+	return false;
+}
+
+struct client *mock_dial(struct mock_link *link, u32 server)
+{
+	struct mock_session *mock = must_alloc(sizeof(*mock));
+
+	*link = (struct mock_link){
+		.client = { .send = link_send, .pump = link_pump },
+		.session = &mock->session,
+	};
+	snprintf(link->client.server.addr, sizeof(link->client.server.addr), "%u", server);
+	mock->link = link;
+	session_start(&servers[server].server, &mock->session, "mock");
+	servers[server].due = 0;
+	return &link->client;
+}
+
+static void forget_relays(struct host *host, struct client *client)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(host->relays); i++)
+		if (host->relays[i].from == client)
+			host->relays[i].from = NULL;
+}
+
+void host_connect(struct host *host, u32 server)
+{
+	forget_relays(host, &host->links[server].client);
+	if (!server) {
+		memset(host->modes, 0, sizeof(host->modes));
+		host->valid_until = clock_ms + TERM_MS;
+	}
+	host->frozen = false;
+	require(!client_greet(mock_dial(&host->links[server], server), host - hosts + 1, NULL));
+}
+
+void host_hang_up(struct host *host, u32 server)
+{
+	if (!host->links[server].session)
+		return;
+	session_fail(host->links[server].session, "it hung up");
+	servers[server].due = 0;
+	run_servers();
+}
+
+void host_die(struct host *host)
+{
+	host->frozen = true;
+	for (u32 server = 0; server < SERVERS; server++)
+		host_hang_up(host, server);
+}
+
+void host_open(struct host *host, u64 id, u32 flags)
+{
+	require(!call(host->home, OPEN, open, .object = LE64(id), .flags = LE32(flags)));
+	host->object = id;
+	memset(host->modes, 0, sizeof(host->modes));
+}
+
+static void ack(struct client *client, struct yonder_wire_header notice, int status, bool unclean)
+{
+	notice.type = YONDER_WIRE_ACK;
+	notice.status = cpu_to_le16(-status);
+	notice.flags = LE32(unclean ? YONDER_WIRE_UNCLEAN : 0);
+	client_send(client, notice, NULL, 0);
+}
+
+static void start_relay(struct host *host, struct client *from, const struct message *notice)
+{
+	const struct yonder_wire_relay *relay = (const void *)notice->body;
+	struct client *to = relay->to.addr[0] == '0' ? host->home : host->other;
+	typeof(&host->relays[0]) slot = host->relays;
+
+	if (to->server.id != relay->to.id) {
+		ack(from, notice->header, -ENXIO, false);
+		return;
+	}
+	while (slot->from)
+		slot++;
+	slot->from = from;
+	slot->to = to;
+	slot->notice = notice->header;
+	slot->tag = client_post(to, le32_to_cpu(relay->op), relay->body,
+				notice->len - sizeof(*relay));
+}
+
+static void finish_relays(struct host *host)
+{
+	struct message reply;
+
+	for (size_t i = 0; i < ARRAY_SIZE(host->relays); i++) {
+		typeof(&host->relays[0]) slot = &host->relays[i];
+
+		if (!slot->from)
+			continue;
+		if (client_take(slot->to, YONDER_WIRE_REPLY, slot->tag, &reply))
+			ack(slot->from, slot->notice, -le16_to_cpu(reply.header.status), false);
+		else if (!container_of(slot->to, struct mock_link, client)->session)
+			ack(slot->from, slot->notice, -EHOSTDOWN, false);
+		else
+			continue;
+		slot->from = NULL;
+	}
+}
+
+static void set_lease(struct host *host, const struct yonder_wire_range *range)
+{
+	const u8 *keys = (const u8 *)(range + 1);
+	u32 from_len = le16_to_cpu(range->from_len), mode = le32_to_cpu(range->mode);
+	u32 first = from_len ? keys[0] - 'a' : 0, end = range->to_len ? keys[from_len] - 'a' : LETTERS;
+	bool recall = false;
+
+	for (u32 key = first; key < end && key < LETTERS; key++) {
+		recall |= host->modes[key] && mode != YONDER_LEASE_EXCLUSIVE;
+		host->modes[key] = mode;
+	}
+	host->recalls += recall;
+}
+
+static void obey(struct host *host, struct client *from, const struct message *notice)
+{
+	const struct yonder_wire_notice *head = (const void *)notice->body;
+	u8 op = notice->header.op;
+
+	host->notices[op]++;
+	if (op == YONDER_NOTICE_RELAY) {
+		start_relay(host, from, notice);
+		return;
+	}
+	host->epoch = le64_to_cpu(head->epoch);
+	if (op == YONDER_NOTICE_LEASE)
+		set_lease(host, (const void *)(head + 1));
+	else if (op == YONDER_NOTICE_QUIESCE || op == YONDER_NOTICE_DROPPED)
+		memset(host->modes, 0, sizeof(host->modes));
+	ack(from, notice->header, 0, host->unclean);
+}
+
+static void check_leases(void)
+{
+	for_each_host(a) {
+		for (struct host *b = hosts; b < a; b++) {
+			if (clock_ms >= a->valid_until || clock_ms >= b->valid_until)
+				continue;
+			for (u32 key = 0; key < LETTERS; key++) {
+				u8 x = a->modes[key], y = b->modes[key];
+
+				if (x && y && (x != y || x == YONDER_LEASE_EXCLUSIVE))
+					die("hosts %td and %td hold '%c' as %u and %u", a - hosts,
+					    b - hosts, 'a' + key, x, y);
+			}
+		}
+	}
+}
+
+static void run_host(struct host *host)
+{
+	struct message notice;
+
+	for (struct mock_link *link = host->links; link < host->links + SERVERS; link++) {
+		while (!host->deaf && client_take(&link->client, YONDER_WIRE_NOTICE, 0, &notice)) {
+			obey(host, &link->client, &notice);
+			check_leases();
+		}
+	}
+	finish_relays(host);
+}
+
+static void beat_host(struct host *host)
+{
+	struct message reply;
+	u64 tag;
+
+	for (u32 server = 0; server < SERVERS; server++)
+		beat(&host->links[server]);
+	if (!host_is_fenced(host, 0))
+		host->valid_until = clock_ms + TERM_MS;
+	if (!host->activity)
+		return;
+	tag = post(host->home, ACTIVITY, activity, LE64(host->object), LE32(host->activity));
+	client_take(host->home, YONDER_WIRE_REPLY, tag, &reply);
+}
+
+static void settle(void)
+{
+	do {
+		for_each_host(host)
+			if (!host->frozen)
+				run_host(host);
+	} while (run_servers());
+}
+
+void mock_wait(u32 ms)
+{
+	settle();
+	for (u32 waited = 0; waited < ms; waited += TICK_MS) {
+		clock_ms += TICK_MS;
+		for_each_host(host)
+			if (!host->frozen && clock_ms % BEAT_MS == 0)
+				beat_host(host);
+		settle();
+	}
+}
+
+int mock_await(struct client *client, u64 tag, u32 ms)
+{
+	u64 deadline = clock_ms + ms;
+	int err;
+
+	mock_wait(0);
+	while ((err = client_result(client, tag)) == UNANSWERED && clock_ms < deadline)
+		mock_wait(TICK_MS);
+	return err;
+}
+
+static void start_server(struct mock_server *mock)
+{
+	*mock = (struct mock_server){ .config = { .fence_ms = FENCE_MS, .lock_groups = LOCK_GROUPS } };
+	require(!store_open(&mock->store, &heap_store, STORE_SIZE));
+	server_init(&mock->server, &mock_ops, &mock->config, &mock->store);
+	mock->due = ~0ULL;
+}
+
+static void stop_server(struct mock_server *mock)
+{
+	mock->on_unlock = NULL;
+	server_exit(&mock->server);
+	require(!mock->store.block_map.used && !mock->store.data_map.used);
+	for (u32 rkey = 0; rkey < WINDOWS; rkey++)
+		require(!mock->windows[rkey]);
+	store_close(&mock->store);
+}
+
+void mock_restart(u32 server)
+{
+	stop_server(&servers[server]);
+	start_server(&servers[server]);
+	for_each_host(host)
+		if (!host->frozen)
+			host_connect(host, server);
+}
+
+void mock_start(void)
+{
+	require(sodium_init() >= 0);
+	clock_ms = BEAT_MS;
+	for (u32 server = 0; server < SERVERS; server++)
+		start_server(&servers[server]);
+	for_each_host(host) {
+		*host = (struct host){
+			.home = &host->links[0].client,
+			.other = &host->links[1].client,
+		};
+		for (u32 server = 0; server < SERVERS; server++)
+			host_connect(host, server);
+	}
+}
+
+void mock_stop(void)
+{
+	for (u32 server = 0; server < SERVERS; server++)
+		stop_server(&servers[server]);
+	memset(servers, 0, sizeof(servers));
+	/* The harness ends a test with _exit(), which checks nothing. */
+	require(!__lsan_do_recoverable_leak_check());
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Two real control planes, with hosts around them, on a mock network and clock. */
+#ifndef _SELFTESTS_SERVER_MOCK_H
+#define _SELFTESTS_SERVER_MOCK_H
+
+#include "client.h"
+#include "server/control/server.h"
+
+#define SERVERS		2
+#define HOSTS		4
+#define STORE_SIZE	(32 * SZ_1M)
+#define LOCK_GROUPS	2048
+#define WINDOWS		512
+#define TERM_MS		4000
+#define FENCE_MS	5000
+
+#define LE64(n)		cpu_to_le64(n)
+#define LE32(n)		cpu_to_le32(n)
+
+struct mock_server {
+	struct server server;
+	struct server_config config;
+	struct store store;
+	u64 due;
+	u64 locks[LOCK_GROUPS * YONDER_LOCK_GROUP_WORDS];
+	bool locks_fail;
+	void (*on_unlock)(void);
+	void *windows[WINDOWS];		/* by rkey */
+};
+
+struct mock_link {
+	struct client client;
+	struct session *session;	/* NULL once the server has hung up */
+	bool beat_queued;		/* received, but seen only by draining */
+};
+
+/* Leases are followed for the keys 'a' to 'z'. */
+#define LETTERS		26
+
+/* Unless told otherwise, it sends heartbeats, acks notices and relays requests. */
+struct host {
+	struct mock_link links[SERVERS];
+	struct client *home;		/* the link to server 0 */
+	struct client *other;
+	bool frozen;
+	bool deaf;			/* to notices */
+	bool unclean;
+	u32 activity;			/* reported for @object at each heartbeat */
+	u64 object;
+
+	u8 modes[LETTERS];
+	u64 valid_until;
+	u32 notices[YONDER_NOTICE_RELAY + 1];
+	u32 recalls;
+	u64 epoch;
+
+	struct {
+		struct client *from, *to;
+		struct yonder_wire_header notice;
+		u64 tag;
+	} relays[YONDER_WIRE_NOTICES];
+};
+
+extern struct mock_server servers[SERVERS];
+extern struct host hosts[HOSTS];
+extern u64 clock_ms;
+
+/* All hosts start connected. Stopping dies if the servers leak anything. */
+void mock_start(void);
+void mock_stop(void);
+
+/* Replace a server with an empty one, and connect to it. */
+void mock_restart(u32 server);
+
+/* Let time pass. Dies if two hosts ever hold valid leases that conflict. */
+void mock_wait(u32 ms);
+
+/* Wait for the reply, for up to @ms. */
+int mock_await(struct client *client, u64 tag, u32 ms);
+
+/* The transport alone, with no handshake. */
+struct client *mock_dial(struct mock_link *link, u32 server);
+
+void host_connect(struct host *host, u32 server);
+void host_hang_up(struct host *host, u32 server);
+void host_die(struct host *host);
+
+static inline bool host_is_fenced(const struct host *host, u32 server)
+{
+	return !host->links[server].session;
+}
+
+/* Open index @id, at server 0. */
+void host_open(struct host *host, u64 id, u32 flags);
+
+#endif /* _SELFTESTS_SERVER_MOCK_H */
