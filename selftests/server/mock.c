@@ -420,6 +420,7 @@ void mock_start(void)
 		for (u32 server = 0; server < SERVERS; server++)
 			host_connect(host, server);
 	}
+	settle();
 }
 
 void mock_stop(void)

@@ -235,8 +235,9 @@ int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 		set_state(home, entry, YONDER_ENTRY_FREE);
 		return 0;
 	}
-	/* A seizer cannot drain, and an object that is not committed may yet go. */
-	if (entry_is(entry, YONDER_ENTRY_RETIRING) || home->leases.seizer || home->creator)
+	/* A seizer cannot drain. An object half made or half dropped may yet go. */
+	if (entry_is(entry, YONDER_ENTRY_RETIRING) || home->leases.seizer || home->creator ||
+	    home->dropping)
 		return -EAGAIN;
 	if (le32_to_cpu(verdict->fate) != YONDER_WIRE_DESTROY || is_region(home))
 		return -EBUSY;

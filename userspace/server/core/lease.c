@@ -254,8 +254,8 @@ static bool await_ghosts(struct lease_table *table)
 
 /*
  * The ghost's own host is best: being connected to a server proves that its old
- * connection there is fenced, and so its new one is spared. Of the others, the
- * one that last failed has been moved to the back.
+ * connection there is fenced, and so its new one is spared. After a failure all
+ * take turns, as the one that failed has been moved to the back.
  */
 static struct lease_holder *pick_fencer(struct lease_table *table, struct lease_holder *ghost)
 {
@@ -264,7 +264,7 @@ static struct lease_holder *pick_fencer(struct lease_table *table, struct lease_
 	for_each_holder(holder, table) {
 		if (is_ghost(holder))
 			continue;
-		if (holder->client == ghost->client)
+		if (holder->client == ghost->client && !(ghost->in_the_way && ghost->fence_failed))
 			return holder;
 		first = first ?: holder;
 	}
@@ -326,6 +326,7 @@ void lease_fenced(struct lease_table *table, bool done, u64 now)
 	via = pick_fencer(table, ghost);
 	if (via)
 		list_move_tail(&via->node, &table->holders);
+	ghost->fence_failed = true;
 }
 
 bool lease_deserted(const struct lease_table *table, u64 now)

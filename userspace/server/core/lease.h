@@ -57,6 +57,7 @@ struct lease_holder {
 
 	u64 expires;		/* ghost: when its own clock will have stopped it */
 	bool in_the_way;	/* ghost: worth fencing */
+	bool fence_failed;	/* ghost */
 
 	struct lease_cell cells[LEASE_SPANS_MAX];
 };
