@@ -205,4 +205,22 @@ test_unloading_does_not_wait_for_a_frozen_server()
 	yonder index drop frozen
 }
 
+if [[ -n ${YONDER_SOAK-} ]]; then
+	test_an_idle_index_closes_unless_it_has_a_lease_by_request()
+	{
+		yonder index create leased
+		yonder index lease leased --from m
+		yonder index create idle
+		yonder put idle k v
+		SECONDS=0
+		wait_until 90 test ! -e $STATS/indexes/idle
+		assert_le 60 $SECONDS
+		assert_eq "$(info idle '.leases | length')" 0
+		assert_eq "$(info leased '.leases[] | select(.explicit) | .mode')" exclusive
+		assert_eq "$(yonder get idle k)" v
+		yonder index drop idle
+		yonder index drop leased
+	}
+fi
+
 tap_main "$@"

@@ -265,6 +265,7 @@ static int ask_all(struct creation *new, u32 op)
 	struct yonder_peer *peer;
 	int err;
 
+	rpc.unkillable = true;
 	yonder_for_each_peer(peer, new->roll) {
 		err = yonder_ask(peer, &rpc, new->why);
 		if (err == -EEXIST)

@@ -161,6 +161,7 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 	object->seizure = conn;
+	rpc.unkillable = true;
 	err = yonder_request(conn, &rpc);
 	if (yonder_disconnected(err) || err == -ENOENT || err == -EBADF)
 		err = -EAGAIN;

@@ -17,6 +17,8 @@ static int relay(const struct yonder_message *msg)
 	if (msg->len < sizeof(*relay))
 		return -EPROTO;
 	rpc.op = le32_to_cpu(relay->op);
+	if (rpc.op != YONDER_REQ_FENCE && rpc.op != YONDER_REQ_SEGMENT_RETIRE)
+		return -EOPNOTSUPP;
 	rpc.request = relay->body;
 	rpc.request_len = msg->len - sizeof(*relay);
 

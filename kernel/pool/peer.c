@@ -32,11 +32,16 @@ int yonder_pause(u64 deadline)
 
 int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc)
 {
+	u32 patience_ms = YONDER_WIRE_WAIT_MS + yonder_conn_info(conn)->fence_ms;
+	u64 deadline = rpc->deadline;
 	u32 room = rpc->reply_len;
 	int err;
 
 	for (;;) {
+		if (rpc->unkillable)
+			rpc->deadline = max(deadline, yonder_deadline_ms(patience_ms));
 		err = yonder_rpc(conn, rpc);
+		rpc->deadline = deadline;
 		if (err)
 			rpc->reply_len = room;
 		if (err != -EAGAIN)

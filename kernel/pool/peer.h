@@ -44,7 +44,11 @@ static inline bool yonder_disconnected(int err)
 /* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
 int yonder_pause(u64 deadline);
 
-/* yonder_rpc(), repeated for as long as the server answers EAGAIN. */
+/*
+ * yonder_rpc(), repeated for as long as the server answers EAGAIN. An unkillable
+ * request gives up only between attempts: one left waiting at the server could
+ * take effect after the request that was meant to undo it.
+ */
 int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
 
 /* An initialiser for a request with the structure *@body. */

@@ -58,6 +58,7 @@ static int batch_send(struct free_batch *batch, struct yonder_conn *conn, u64 de
 		.request = batch->request,
 		.request_len = struct_size(batch->request, extents, batch->count),
 		.deadline = deadline,
+		.unkillable = true,	/* a FREE cannot be sent again, so do send it */
 	};
 	int err = yonder_rpc(conn, &rpc);
 
