@@ -3,6 +3,7 @@
 #ifndef _YONDER_COMPAT_H
 #define _YONDER_COMPAT_H
 
+#include <linux/atomic.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
 #include <linux/tracepoint.h>
