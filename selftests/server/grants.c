@@ -290,9 +290,9 @@ TEST_F(pool, an_unclean_ack_needs_a_fence)
 	want(A, 'a', WRITING);
 	host_hang_up(A, 1);
 	A->unclean = true;
-	EXPECT_EQ(-EAGAIN, want_within(B, 'a', WRITING, 0));
-	A->unclean = false;
+	/* A is asked first, and cannot reach that server. */
 	EXPECT_EQ(0, want_within(B, 'a', WRITING, 2000));
+	EXPECT_EQ(1, A->notices[YONDER_NOTICE_RELAY]);
 	EXPECT_EQ(1, B->notices[YONDER_NOTICE_RELAY] + C->notices[YONDER_NOTICE_RELAY] +
 		     hosts[3].notices[YONDER_NOTICE_RELAY]);
 }
