@@ -2,6 +2,8 @@
 
 yonder-layers := fabric pool index region api
 yonder-sources := $(foreach layer,$(yonder-layers),$(sort $(wildcard $(src)/kernel/$(layer)/*.c)))
+# The server's half of offload lives beside the node code, but is no part of the module.
+yonder-sources := $(filter-out %/index/serve.c,$(yonder-sources))
 
 obj-m := yonder.o
 yonder-y := $(yonder-sources:$(src)/%.c=%.o)

@@ -63,6 +63,30 @@ MODULE_PARM_DESC(bucket_reads, "Read one bucket, not the whole leaf (default Y)"
 module_param_call(leaf_cache, set_feature, get_feature, (void *)YONDER_USE_LEAF_CACHE, 0644);
 MODULE_PARM_DESC(leaf_cache, "Cache leaf data under a lease (default Y)");
 
+static const char *const offload_names[] = {
+	[YONDER_OFFLOAD_AUTO] = "auto",
+	[YONDER_OFFLOAD_NEVER] = "never",
+	[YONDER_OFFLOAD_ALWAYS] = "always",
+};
+
+static int set_offload(const char *text, const struct kernel_param *param)
+{
+	int policy = sysfs_match_string(offload_names, text);
+
+	if (policy < 0)
+		return policy;
+	WRITE_ONCE(yonder_this_host.offload, policy);
+	return 0;
+}
+
+static int get_offload(char *buf, const struct kernel_param *param)
+{
+	return sysfs_emit(buf, "%s\n", offload_names[yonder_this_host.offload]);
+}
+
+module_param_call(offload, set_offload, get_offload, NULL, 0644);
+MODULE_PARM_DESC(offload, "Hand misses to servers' threads: auto (default), never or always");
+
 static unsigned long count_pages(struct shrinker *unused, struct shrink_control *control)
 {
 	return yonder_cache_bytes(yonder_this_host.cache) / PAGE_SIZE ?: SHRINK_EMPTY;

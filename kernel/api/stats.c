@@ -49,7 +49,14 @@ static struct proc_dir_entry *proc_root;
 
 #define VALUE(label)	{ .name = label, .mode = 0444 }
 
-enum { INDEX_STASH_BYTES = YONDER_STAT_NR, INDEX_DESCRIPTORS, INDEX_VALUES };
+enum {
+	INDEX_OFFLOAD_PERCENT = YONDER_STAT_NR,
+	INDEX_BY_VERBS_NS,
+	INDEX_BY_CALL_NS,
+	INDEX_STASH_BYTES,
+	INDEX_DESCRIPTORS,
+	INDEX_VALUES
+};
 
 static const struct attribute index_attrs[INDEX_VALUES] = {
 	[YONDER_STAT_GETS]		= VALUE("gets"),
@@ -73,6 +80,10 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[YONDER_STAT_MERGES]		= VALUE("merges"),
 	[YONDER_STAT_RECALLS]		= VALUE("recalls"),
 	[YONDER_STAT_OFFLOADED]		= VALUE("offloaded"),
+	[YONDER_STAT_OFFLOADABLE]	= VALUE("offloadable"),
+	[INDEX_OFFLOAD_PERCENT]		= VALUE("offload_pct"),
+	[INDEX_BY_VERBS_NS]		= VALUE("by_verbs_ns"),
+	[INDEX_BY_CALL_NS]		= VALUE("by_call_ns"),
 	[INDEX_STASH_BYTES]		= VALUE("stash_bytes"),
 	[INDEX_DESCRIPTORS]		= VALUE("descriptors"),
 };
@@ -90,9 +101,18 @@ u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
 static void format_index(void *member, unsigned int value, char *buf)
 {
 	struct yonder_index *index = member;
+	u32 verbs_ns, call_ns;
 	u64 number;
 
-	if (value == INDEX_STASH_BYTES)
+	yonder_tree_estimates(index->tree, &verbs_ns, &call_ns);
+	if (value == INDEX_OFFLOAD_PERCENT)
+		number = div64_u64(100 * yonder_stats_read(index, YONDER_STAT_OFFLOADED),
+				   yonder_stats_read(index, YONDER_STAT_OFFLOADABLE) ?: 1);
+	else if (value == INDEX_BY_VERBS_NS)
+		number = verbs_ns;
+	else if (value == INDEX_BY_CALL_NS)
+		number = call_ns;
+	else if (value == INDEX_STASH_BYTES)
 		number = yonder_stash_bytes(&index->object->stash);
 	else if (value == INDEX_DESCRIPTORS)
 		number = READ_ONCE(index->object->users);

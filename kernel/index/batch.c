@@ -101,11 +101,13 @@ u64 *yonder_batch_counters(struct yonder_batch *batch)
 	return batch->counters;
 }
 
-/* The arena holds two nodes for each task, then their words, then the heap. */
+/* The arena holds two nodes for each task, the calls, the words and the heap. */
 struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
 {
 	size_t node_size = tree->fmt.node_size;
-	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words));
+	size_t call_size = 2 * (size_t)yonder_call_size(&tree->fmt);
+	u32 calls = min_t(u32, slots, YONDER_ERRANDS_MAX);
+	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words)) + calls * call_size;
 	struct yonder_words *words;
 	struct yonder_batch *batch;
 	u8 *base;
@@ -122,7 +124,7 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	}
 
 	base = batch->arena->base;
-	words = (struct yonder_words *)(base + node_size * 2 * slots);
+	words = (struct yonder_words *)(base + node_size * 2 * slots + calls * call_size);
 	batch->tree = tree;
 	batch->slots = slots;
 	batch->heap = base + fixed;
@@ -132,10 +134,17 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	INIT_LIST_HEAD(&batch->delayed);
 	INIT_LIST_HEAD(&batch->parked);
 	INIT_LIST_HEAD(&batch->untidy);
+	INIT_LIST_HEAD(&batch->offers);
+	INIT_LIST_HEAD(&batch->declined);
 	INIT_LIST_HEAD(&batch->woken);
 	spin_lock_init(&batch->wake_lock);
 	yonder_waiter_init(&batch->waiter);
 
+	batch->nr_calls = calls;
+	for (i = 0; i < calls; i++) {
+		batch->calls[i].request = base + node_size * 2 * slots + i * call_size;
+		INIT_LIST_HEAD(&batch->calls[i].offers);
+	}
 	for (i = 0; i < slots; i++) {
 		struct yonder_task *task = &batch->tasks[i];
 

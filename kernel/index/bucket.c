@@ -48,14 +48,13 @@ static bool rec_valid(const struct yonder_format *fmt, const struct yonder_layou
 	       rec->far == yonder_value_is_far(fmt, key_len, value_len);
 }
 
-bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
-			 u32 nr, const struct yonder_bucket *bucket)
+bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 const struct yonder_bucket *bucket)
 {
 	const u8 *pos = bucket->records, *end;
 	struct yonder_rec rec;
 
-	if (yonder_bucket_len(bucket) > layout->bucket_size ||
-	    le64_to_cpu(bucket->sum) != bucket_sum(layout, nr, bucket))
+	if (yonder_bucket_len(bucket) > layout->bucket_size)
 		return false;
 
 	for (end = yonder_bucket_end(bucket); pos < end; ) {
@@ -66,6 +65,13 @@ bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_la
 			return false;
 	}
 	return true;
+}
+
+bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 u32 nr, const struct yonder_bucket *bucket)
+{
+	return yonder_bucket_sound(fmt, layout, bucket) &&
+	       le64_to_cpu(bucket->sum) == bucket_sum(layout, nr, bucket);
 }
 
 void yonder_bucket_seal(const struct yonder_layout *layout, u32 nr, struct yonder_bucket *bucket)
@@ -109,11 +115,18 @@ u8 *yonder_bucket_grow(struct yonder_bucket *bucket, u32 suffix_len, u32 value_l
 	return pos;
 }
 
+void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *rec)
+{
+	u8 *pos = yonder_bucket_grow(bucket, rec->suffix_len, rec->value_len, rec->far);
+
+	memcpy(pos, rec->suffix, rec->suffix_len);
+	memcpy(pos + rec->suffix_len, rec->value, rec->value_len);
+}
+
 bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket *bucket,
 		       const struct yonder_rec *old, const struct yonder_rec *rec)
 {
 	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;
-	u8 *pos;
 
 	if (yonder_bucket_len(bucket) - freed + yonder_rec_size(rec->suffix_len, rec->value_len) >
 	    layout->bucket_size)
@@ -121,8 +134,6 @@ bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket 
 
 	if (old)
 		yonder_bucket_remove(bucket, old);
-	pos = yonder_bucket_grow(bucket, rec->suffix_len, rec->value_len, rec->far);
-	memcpy(pos, rec->suffix, rec->suffix_len);
-	memcpy(pos + rec->suffix_len, rec->value, rec->value_len);
+	yonder_bucket_add(bucket, rec);
 	return true;
 }

@@ -66,14 +66,17 @@ static void get_far(struct yonder_task *task, const struct yonder_far_value *far
 	}
 }
 
+static struct yonder_key get_suffix(const struct yonder_task *task)
+{
+	return yonder_key_skip(yonder_req_key(&task->req), task->walk.layout.prefix_len);
+}
+
 /* Gets of the same key that follow directly take the same answer. */
 static void get_from(struct yonder_task *task, const struct yonder_bucket *bucket)
 {
-	struct yonder_key suffix = yonder_key_skip(yonder_req_key(&task->req),
-						   task->walk.layout.prefix_len);
 	struct yonder_task *same;
 	struct yonder_rec rec;
-	bool found = yonder_bucket_find(bucket, suffix, &rec);
+	bool found = yonder_bucket_find(bucket, get_suffix(task), &rec);
 
 	if (found && rec.far) {
 		get_far(task, yonder_rec_far(&rec));
@@ -88,16 +91,38 @@ static void get_from(struct yonder_task *task, const struct yonder_bucket *bucke
 
 static void get_bucket_read(struct yonder_task *task);
 
-static void get_read_bucket(struct yonder_task *task)
+/* The cache has its say first: only a bucket that it wants is sent whole. */
+static void get_read_bucket(struct yonder_task *task, bool offer)
 {
 	const struct yonder_layout *layout = &task->walk.layout;
+	void *bucket = yonder_leaf_bucket(layout, task->page, task->bucket);
+	u32 offset = yonder_layout_offset(layout, task->bucket), typical = layout->bucket_size / 2;
+	struct yonder_wr *io = yonder_io(task);
+	u32 lane;
 
-	if (task->walk.epoch)
+	task->admitted = task->walk.epoch && yonder_wants_bucket(task, typical);
+	if (task->admitted)
 		task->seq = yonder_lock_seq(task, &task->target);
-	yonder_emit_read(task, yonder_io(task), &task->target, yonder_read_lane(&task->target),
-			 yonder_layout_offset(layout, task->bucket),
-			 yonder_leaf_bucket(layout, task->page, task->bucket), layout->bucket_size);
+	lane = yonder_read_lane(&task->target);
+
+	if (offer) {
+		yonder_prepare_read(io, &task->target, offset, bucket, layout->bucket_size);
+		yonder_ask_init(&task->offer, task->admitted ? YONDER_ASK_BUCKET : YONDER_ASK_GET,
+				layout, task->bucket, task->admitted ? typical : typical / 2);
+		task->offer.key = get_suffix(task);
+		yonder_emit_offer(task, io, &task->offer, &task->target, lane);
+	} else {
+		task->offer.called = false;
+		yonder_emit_read(task, io, &task->target, lane, offset, bucket, layout->bucket_size);
+	}
 	yonder_await(task, get_bucket_read);
+}
+
+static bool get_bucket_good(struct yonder_task *task, const struct yonder_bucket *bucket)
+{
+	if (task->offer.called && !task->admitted)
+		return yonder_answer_sound(yonder_fmt(task), &task->offer, 0, &task->walk.layout, bucket);
+	return yonder_bucket_valid(yonder_fmt(task), &task->walk.layout, task->bucket, bucket);
 }
 
 static void get_bucket_read(struct yonder_task *task)
@@ -106,15 +131,15 @@ static void get_bucket_read(struct yonder_task *task)
 	const struct yonder_bucket *bucket = yonder_leaf_bucket(&walk->layout, task->page,
 								task->bucket);
 
-	if (likely(yonder_bucket_valid(yonder_fmt(task), &walk->layout, task->bucket, bucket))) {
-		if (walk->epoch)
+	if (likely(get_bucket_good(task, bucket))) {
+		if (task->admitted)
 			yonder_keep_read_bucket(task, bucket);
 		get_from(task, bucket);
 	} else if (walk->tries++ || walk->fresh) {
 		yonder_walk_stale(task);
 	} else if (yonder_task_retry(task)) {
 		/* Torn by a writer, more likely than not. */
-		get_read_bucket(task);
+		get_read_bucket(task, false);
 	}
 }
 
@@ -131,7 +156,7 @@ static void get_found(struct yonder_task *task)
 	else if (!yonder_walk_target(task))
 		return;
 	else if (likely(yonder_uses(task, YONDER_USE_BUCKET_READS)))
-		get_read_bucket(task);
+		get_read_bucket(task, yonder_may_offer(task, &task->target));
 	else
 		yonder_walk_look(task);
 }

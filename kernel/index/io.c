@@ -44,19 +44,19 @@ u32 yonder_read_lane(const struct yonder_target *target)
 	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
 }
 
-static void io_emit(struct yonder_task *task, struct yonder_wr *io,
-		    const struct yonder_target *target, u32 lane)
+void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yonder_link *link,
+		     u32 lane)
 {
-	struct yonder_batch *batch = task->batch;
 	struct yonder_wr *head;
 
-	io->task = task;
-	io->segment = target->segment;
-	task->inflight++;
 	batch->counters[YONDER_STAT_VERBS]++;
+	if (io->verb.op == YONDER_VERB_READ)
+		batch->counters[YONDER_STAT_BYTES_READ] += io->verb.len;
+	else if (io->verb.op != YONDER_VERB_CAS)
+		batch->counters[YONDER_STAT_BYTES_WRITTEN] += io->verb.len;
 
 	for (head = batch->open; head; head = head->next_chain) {
-		if (head->chain.link == target->link && head->chain.lane == lane) {
+		if (head->chain.link == link && head->chain.lane == lane) {
 			head->last->next = &io->verb;
 			head->last = &io->verb;
 			return;
@@ -64,7 +64,7 @@ static void io_emit(struct yonder_task *task, struct yonder_wr *io,
 	}
 
 	io->chain = (struct yonder_chain){
-		.link = target->link,
+		.link = link,
 		.lane = lane,
 		.arena = batch->arena,
 		.first = &io->verb,
@@ -75,8 +75,17 @@ static void io_emit(struct yonder_task *task, struct yonder_wr *io,
 	batch->open = io;
 }
 
-void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
-		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
+static void io_emit(struct yonder_task *task, struct yonder_wr *io,
+		    const struct yonder_target *target, u32 lane)
+{
+	io->task = task;
+	io->segment = target->segment;
+	task->inflight++;
+	yonder_io_queue(task->batch, io, target->link, lane);
+}
+
+void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *target, u32 offset,
+			 void *buf, u32 len)
 {
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_READ,
@@ -85,7 +94,12 @@ void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 		.rkey = target->rkey,
 		.len = len,
 	};
-	task->batch->counters[YONDER_STAT_BYTES_READ] += len;
+}
+
+void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
+		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
+{
+	yonder_prepare_read(io, target, offset, buf, len);
 	io_emit(task, io, target, lane);
 }
 
@@ -101,7 +115,6 @@ static void emit_write(struct yonder_task *task, const struct yonder_target *tar
 		.rkey = rkey,
 		.len = len,
 	};
-	task->batch->counters[YONDER_STAT_BYTES_WRITTEN] += len;
 	io_emit(task, io, target, lane);
 }
 
@@ -198,7 +211,7 @@ void yonder_io_post(struct yonder_batch *batch)
 	batch->open = NULL;
 }
 
-static void io_done(struct yonder_wr *io, int status)
+void yonder_io_done(struct yonder_wr *io, int status)
 {
 	struct yonder_task *task = io->task;
 
@@ -216,8 +229,14 @@ void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
 	struct yonder_verb *verb;
 
 	list_for_each_entry(chain, chains, waiter_node) {
-		for (verb = chain->first; verb; verb = verb->next)
-			io_done(container_of(verb, struct yonder_wr, verb), chain->status);
+		for (verb = chain->first; verb; verb = verb->next) {
+			struct yonder_wr *io = container_of(verb, struct yonder_wr, verb);
+
+			if (verb->op == YONDER_VERB_CALL)
+				yonder_offload_collect(batch, io, chain->status);
+			else
+				yonder_io_done(io, chain->status);
+		}
 		batch->chains--;
 	}
 }

@@ -72,11 +72,6 @@ static void keep_store(void *arg)
 	yonder_cache_store(keep->cache, keep->name, keep->level, keep->data, keep->len, 0);
 }
 
-static bool keep_admit(const struct keep *keep)
-{
-	return yonder_cache_admit(keep->cache, keep->name, keep->level, keep->len);
-}
-
 static struct keep keep_bucket(struct yonder_task *task, const struct yonder_bucket *bucket)
 {
 	return (struct keep){
@@ -94,11 +89,18 @@ bool yonder_kept_bucket(struct yonder_task *task, struct yonder_bucket *bucket)
 	       kept(task, bucket_name(task, task->bucket), bucket, task->walk.layout.bucket_size);
 }
 
+bool yonder_wants_bucket(struct yonder_task *task, u32 len)
+{
+	return may_keep(task, task->walk.epoch) &&
+	       yonder_cache_admit(yonder_cache_of(task), bucket_name(task, task->bucket),
+				  YONDER_CACHE_BUCKET, len);
+}
+
 void yonder_keep_read_bucket(struct yonder_task *task, const struct yonder_bucket *bucket)
 {
 	struct keep keep = keep_bucket(task, bucket);
 
-	if (may_keep(task, task->walk.epoch) && keep_admit(&keep))
+	if (may_keep(task, task->walk.epoch))
 		yonder_lock_if_quiet(task, &task->target, task->seq, keep_store, &keep);
 }
 
@@ -109,7 +111,7 @@ void yonder_hide_bucket(struct yonder_task *task)
 
 	if (!walk->epoch)
 		return;
-	task->cached = yonder_cache_hide(cache, bucket_name(task, task->bucket));
+	task->hidden = yonder_cache_hide(cache, bucket_name(task, task->bucket));
 	yonder_cache_drop(cache, leaf_name(task, walk->layout.seed, walk->epoch));
 }
 
@@ -120,9 +122,9 @@ void yonder_keep_locked_bucket(struct yonder_task *task, const struct yonder_buc
 
 	if (bucket && may_keep(task, task->walk.epoch)) {
 		keep = keep_bucket(task, bucket);
-		if (task->cached || keep_admit(&keep))
+		if (task->hidden || task->admitted)
 			keep_store(&keep);
-	} else if (task->cached) {
+	} else if (task->hidden) {
 		yonder_cache_drop(yonder_cache_of(task), bucket_name(task, task->bucket));
 	}
 }
@@ -148,6 +150,14 @@ bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit
 		    yonder_fmt(task)->node_size);
 }
 
+bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit)
+{
+	return may_keep(task, visit->epoch) &&
+	       yonder_cache_admit(yonder_cache_of(task),
+				  leaf_name(task, visit->layout.seed, visit->epoch),
+				  YONDER_CACHE_LEAF, yonder_fmt(task)->node_size);
+}
+
 void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit, const void *leaf)
 {
 	struct keep keep = {
@@ -158,6 +168,6 @@ void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit
 		.len = yonder_fmt(task)->node_size,
 	};
 
-	if (may_keep(task, visit->epoch) && keep_admit(&keep))
+	if (may_keep(task, visit->epoch))
 		yonder_lock_if_quiet(task, &visit->target, visit->seq, keep_store, &keep);
 }

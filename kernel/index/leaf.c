@@ -10,6 +10,15 @@
 
 #define BUCKETS_MAX		16
 
+bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
+		    struct yonder_layout *layout)
+{
+	if (!yonder_node_valid(fmt, leaf) || leaf->level)
+		return false;
+	yonder_layout_of(layout, fmt, leaf);
+	return layout->seed == seed;
+}
+
 bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
 		       const struct yonder_node *leaf)
 {
@@ -65,6 +74,23 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_layout 
 		}
 	}
 	return true;
+}
+
+void yonder_items_filter(struct yonder_items *items, const struct yonder_bounds *bounds)
+{
+	u32 kept = 0, i;
+
+	if (!bounds->has_from && !bounds->has_to)
+		return;
+
+	for (i = 0; i < items->nr; i++) {
+		struct yonder_key key = yonder_rec_suffix(&items->item[i].rec);
+
+		if ((!bounds->has_from || yonder_key_cmp(key, bounds->from) >= bounds->after) &&
+		    (!bounds->has_to || yonder_key_cmp(key, bounds->to) < 0))
+			items->item[kept++] = items->item[i];
+	}
+	items->nr = kept;
 }
 
 /* The first six bytes of the suffix, as the top of a number. */

@@ -234,6 +234,11 @@ void yonder_lock_node(struct yonder_task *task, u8 want, yonder_step then)
 	yonder_lock_queue(task, YONDER_LOCK_NODE, want, true, lock_node_granted);
 }
 
+bool yonder_lock_contended(struct yonder_task *task)
+{
+	return READ_ONCE(task->lock.node.next) != &task->lock.slot->queue;
+}
+
 static bool lock_joins(const struct yonder_task *task, const struct yonder_task *other)
 {
 	if (other->lock.granted || other->lock.use == YONDER_LOCK_NODE ||

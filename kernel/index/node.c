@@ -2,6 +2,16 @@
 /* The header that leaves and inner nodes share. */
 #include "index/node.h"
 
+bool yonder_format_init(struct yonder_format *fmt, u32 node_shift, u64 seed)
+{
+	if (node_shift < YONDER_NODE_SHIFT_MIN || node_shift > YONDER_NODE_SHIFT_MAX)
+		return false;
+	fmt->seed = seed;
+	fmt->node_shift = node_shift;
+	fmt->node_size = 1U << node_shift;
+	return true;
+}
+
 static u64 node_sum(const struct yonder_format *fmt, const struct yonder_node *node)
 {
 	return xxh64((const u8 *)node + sizeof(node->sum),

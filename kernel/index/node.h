@@ -23,6 +23,8 @@ struct yonder_format {
 	u32 node_size;
 };
 
+bool yonder_format_init(struct yonder_format *fmt, u32 node_shift, u64 seed);
+
 /* Borrowed bytes. As a fence or a bound, an empty key is none. */
 struct yonder_key {
 	const u8 *data;
@@ -379,6 +381,9 @@ void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format
 void yonder_layout_of(struct yonder_layout *layout, const struct yonder_format *fmt,
 		      const struct yonder_node *leaf);
 
+/* Well formed; and for valid, matching its checksum too. */
+bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 const struct yonder_bucket *bucket);
 bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
 			 u32 nr, const struct yonder_bucket *bucket);
 void yonder_bucket_seal(const struct yonder_layout *layout, u32 nr, struct yonder_bucket *bucket);
@@ -388,6 +393,8 @@ void yonder_bucket_remove(struct yonder_bucket *bucket, const struct yonder_rec 
 
 /* Append a record, for the caller to fill in its key's suffix and its value there. */
 u8 *yonder_bucket_grow(struct yonder_bucket *bucket, u32 suffix_len, u32 value_len, bool far);
+
+void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *rec);
 
 /* Put @rec in the place of @old, if any. False if there is no room. */
 bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket *bucket,
@@ -426,6 +433,10 @@ static inline struct yonder_item *yonder_items_at(struct yonder_items *items, u3
 	return &items->item[items->order[i] & 0xffff];
 }
 
+/* Whether these bytes have the valid header of the leaf with @seed; and its layout. */
+bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
+		    struct yonder_layout *layout);
+
 /* Every bucket of a leaf whose header is valid. */
 bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
 		       const struct yonder_node *leaf);
@@ -438,6 +449,18 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_layout 
 			 const struct yonder_node *leaf);
 struct yonder_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
 				     const u8 *prefix, u32 prefix_len);
+
+/* What a scan wants of one leaf. The bounds come without its prefix. */
+struct yonder_bounds {
+	struct yonder_key from;
+	struct yonder_key to;
+	bool has_from;
+	bool has_to;
+	bool after;
+};
+
+/* Drop the items out of bounds. Their order is undefined until they are sorted. */
+void yonder_items_filter(struct yonder_items *items, const struct yonder_bounds *bounds);
 
 /* Sort items that all have one prefix. */
 void yonder_items_sort(struct yonder_items *items);

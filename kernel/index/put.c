@@ -263,17 +263,99 @@ static void put_read(struct yonder_task *task)
 	yonder_unlock(task, put_all_stale);
 }
 
+/* The server has answered with the record as it was, so the verdict follows as ever. */
+static bool put_answered(struct yonder_task *task)
+{
+	const struct yonder_answer *answer = &task->offer.answer;
+	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
+
+	if (!yonder_answer_sound(yonder_fmt(task), &task->offer, 0, turn.layout, turn.bucket) ||
+	    put_apply(&turn, task) != YONDER_DECIDED ||
+	    turn.changes != (answer->result == YONDER_ANSWER_WRITTEN))
+		return false;
+	if (turn.deletes && yonder_leaf_thin(yonder_fmt(task), le16_to_cpu(answer->count)))
+		task->untidy = BIT(0);
+	return true;
+}
+
+/* A write that went in a call is never tried again, unless the server declined it. */
+static void put_offered(struct yonder_task *task)
+{
+	yonder_keep_locked_bucket(task, NULL);
+	if (!task->offer.called) {
+		if (task->error)
+			yonder_task_lost(task);
+		else
+			put_read(task);
+		return;
+	}
+
+	if (!task->error && !put_answered(task)) {
+		yonder_link_fail(task->target.link, "an answer to a write makes no sense");
+		task->error = -ECOMM;
+	}
+	task->outcome = YONDER_DECIDED;
+	put_end_turn(task);
+}
+
+static void put_offer(struct yonder_task *task, void *buf, u32 offset, u32 len)
+{
+	static const u8 conditions[YONDER_OP_DELETE + 1] = {
+		[YONDER_OP_INSERT] = YONDER_ASK_IF_ABSENT,
+		[YONDER_OP_REPLACE] = YONDER_ASK_IF_PRESENT,
+		[YONDER_OP_CAS] = YONDER_ASK_IF_EQUAL,
+	};
+	const struct yonder_layout *layout = &task->walk.layout;
+	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
+	const struct yonder_req *req = &task->req;
+	struct yonder_offer *offer = &task->offer;
+	struct yonder_wr *io = yonder_io(task);
+
+	yonder_prepare_read(io, &task->target, offset, buf, len);
+	yonder_ask_init(offer, req->opcode == YONDER_OP_DELETE ? YONDER_ASK_DELETE : YONDER_ASK_SET,
+			layout, task->bucket,
+			sizeof(struct yonder_bucket) + yonder_rec_size(rec.suffix_len, rec.value_len));
+	offer->ask.flags = conditions[req->opcode] | (rec.far ? YONDER_ASK_FAR : 0);
+	offer->ask.value_len = rec.value_len;
+	offer->key = yonder_rec_suffix(&rec);
+	offer->aux = (struct yonder_key){ req->aux, req->aux_len };
+	offer->value = rec.value;
+	offer->into = put_bucket(task);
+	offer->room = layout->bucket_size;
+
+	yonder_hide_bucket(task);
+	yonder_emit_offer(task, io, offer, &task->target, yonder_write_lane(&task->target));
+	yonder_await_outcome(task, put_offered);
+}
+
+/* Not if others could share a WRITE, nor if the server cannot see what to compare. */
+static bool put_may_offer(struct yonder_task *task)
+{
+	return task->walk.exclusive && yonder_may_offer(task, &task->target) && !task->next_same &&
+	       !yonder_value_is_far(yonder_fmt(task), task->req.key_len, task->req.aux_len) &&
+	       !yonder_lock_contended(task);
+}
+
 static void put_granted(struct yonder_task *task)
 {
 	const struct yonder_layout *layout = &task->walk.layout;
+	bool whole = task->req.opcode == YONDER_OP_DELETE ||
+		     !yonder_uses(task, YONDER_USE_BUCKET_READS);
+	u32 offset = whole ? 0 : yonder_layout_offset(layout, task->bucket);
+	u32 len = whole ? yonder_fmt(task)->node_size : layout->bucket_size;
+	void *buf = (u8 *)task->page + offset;
 
-	if (task->req.opcode == YONDER_OP_DELETE || !yonder_uses(task, YONDER_USE_BUCKET_READS))
-		yonder_lock_fetch(task, task->page, 0, yonder_fmt(task)->node_size, put_read);
-	else if (task->walk.exclusive && yonder_kept_bucket(task, put_bucket(task)))
+	if (!whole && task->walk.exclusive && yonder_kept_bucket(task, buf)) {
+		task->admitted = true;
 		put_turn(task);
+		return;
+	}
+
+	task->admitted = yonder_wants_bucket(task, layout->bucket_size / 2);
+	if (!task->admitted && put_may_offer(task))
+		put_offer(task, buf, offset, len);
 	else
-		yonder_lock_fetch(task, put_bucket(task), yonder_layout_offset(layout, task->bucket),
-				  layout->bucket_size, put_read);
+		yonder_lock_fetch(task, buf, offset, len, put_read);
 }
 
 static void put_queue(struct yonder_task *task)

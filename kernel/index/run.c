@@ -129,6 +129,7 @@ static void batch_round(struct yonder_batch *batch)
 	batch->now = ktime_get_boottime_ns();
 	batch->valid = batch->now < READ_ONCE(batch->home->valid_until);
 	batch->ticket = 0;
+	yonder_offload_judge(batch);
 	list_for_each_entry_safe(task, next, &batch->delayed, node)
 		if (task->wake_at <= batch->now)
 			list_move_tail(&task->node, &batch->ready);
@@ -141,6 +142,7 @@ static void batch_round(struct yonder_batch *batch)
 
 	list_for_each_entry_safe(task, next, &batch->fetching, node)
 		list_del_init(&task->node);
+	yonder_offload_post(batch);
 	yonder_io_post(batch);
 }
 

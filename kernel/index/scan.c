@@ -10,7 +10,7 @@
  * Far values are read once their records are in the output. If one has been
  * freed by then, the scan goes back to its key.
  */
-#include <linux/align.h>
+#include <linux/limits.h>
 
 #include "index/task.h"
 
@@ -157,29 +157,24 @@ static bool scan_passes(const struct yonder_task *task, const struct yonder_fenc
 	return leaf->high.len && (!range.high.len || yonder_key_cmp(leaf->high, range.high) < 0);
 }
 
-/* Drop the items outside the range. A bound within the fences has their prefix. */
-static void scan_filter(struct yonder_task *task, struct yonder_items *items,
-			const struct yonder_fences *leaf, u32 prefix_len)
+/* A bound within the fences has their prefix. */
+static struct yonder_bounds scan_bounds(const struct yonder_task *task,
+					const struct yonder_fences *leaf, u32 prefix_len)
 {
+	const struct yonder_scan *scan = task->work;
 	struct yonder_fences range = scan_range(task);
-	struct yonder_scan *scan = task->work;
-	bool low = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after;
-	bool high = range.high.len && (!leaf->high.len || yonder_key_cmp(range.high, leaf->high) < 0);
-	u32 kept = 0, i;
+	struct yonder_bounds bounds = {
+		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
+		.has_to = range.high.len &&
+			  (!leaf->high.len || yonder_key_cmp(range.high, leaf->high) < 0),
+		.after = scan->after,
+	};
 
-	if (!low && !high)
-		return;
-
-	for (i = 0; i < items->nr; i++) {
-		struct yonder_key key = yonder_rec_suffix(&items->item[i].rec);
-
-		if (low && yonder_key_cmp(key, yonder_key_skip(range.low, prefix_len)) < scan->after)
-			continue;
-		if (high && yonder_key_cmp(key, yonder_key_skip(range.high, prefix_len)) >= 0)
-			continue;
-		items->item[kept++] = items->item[i];
-	}
-	items->nr = kept;
+	if (bounds.has_from)
+		bounds.from = yonder_key_skip(range.low, prefix_len);
+	if (bounds.has_to)
+		bounds.to = yonder_key_skip(range.high, prefix_len);
+	return bounds;
 }
 
 static bool scan_output(struct yonder_task *task, const struct yonder_item *item)
@@ -220,11 +215,12 @@ static bool scan_output(struct yonder_task *task, const struct yonder_item *item
 	return true;
 }
 
-/* Returns how many of the items were taken. */
-static u32 scan_take(struct yonder_task *task, struct yonder_items *items)
+/* Take of @nr records, which a scan has in the batch's items. Returns how many. */
+static u32 scan_take(struct yonder_task *task, u32 nr)
 {
+	struct yonder_items *items = &task->batch->items;
 	struct yonder_req *req = &task->req;
-	u32 nr = items->nr, i;
+	u32 i;
 
 	if (req->limit)
 		nr = min_t(u64, nr, req->limit - req->count);
@@ -234,9 +230,12 @@ static u32 scan_take(struct yonder_task *task, struct yonder_items *items)
 	}
 
 	yonder_items_sort(items);
-	for (i = 0; i < nr; i++)
-		if (!scan_output(task, yonder_items_at(items, is_reverse(task) ? items->nr - 1 - i : i)))
+	for (i = 0; i < nr; i++) {
+		u32 at = is_reverse(task) ? items->nr - 1 - i : i;
+
+		if (!scan_output(task, yonder_items_at(items, at)))
 			break;
+	}
 	return i;
 }
 
@@ -249,24 +248,15 @@ static void scan_learn(struct yonder_tree *tree, u32 records)
 		WRITE_ONCE(tree->leaf_records, (known * 3 + records + 3) / 4);
 }
 
-/* Use a verified leaf that covers the cursor. */
-static void scan_leaf(struct yonder_task *task, const struct yonder_layout *layout,
-		      const struct yonder_node *leaf)
+/* Take the @nr records in bounds of a leaf that covers the cursor, and move past it. */
+static void scan_advance(struct yonder_task *task, const struct yonder_node *leaf, u32 nr)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_items *items = &task->batch->items;
 	struct yonder_scan *scan = task->work;
 	struct yonder_req *req = &task->req;
 	bool passes = scan_passes(task, &fences);
-	u32 taken;
 
-	items->nr = 0;
-	yonder_items_gather(items, layout, leaf);
-	scan_learn(yonder_tree_of(task), items->nr);
-	scan_filter(task, items, &fences, layout->prefix_len);
-	taken = scan_take(task, items);
-
-	req->more = passes || taken < items->nr;
+	req->more = scan_take(task, nr) < nr || passes;
 	scan->stopped = !passes || scan->full || (req->limit && req->count == req->limit);
 	if (is_reverse(task)) {
 		yonder_keybuf_set(&scan->cursor, fences.low);
@@ -274,6 +264,20 @@ static void scan_leaf(struct yonder_task *task, const struct yonder_layout *layo
 		yonder_keybuf_set(&scan->cursor, fences.high);
 		scan->after = false;
 	}
+}
+
+static void scan_leaf(struct yonder_task *task, const struct yonder_layout *layout,
+		      const struct yonder_node *leaf)
+{
+	struct yonder_fences fences = yonder_node_fences(leaf);
+	struct yonder_bounds bounds = scan_bounds(task, &fences, layout->prefix_len);
+	struct yonder_items *items = &task->batch->items;
+
+	items->nr = 0;
+	yonder_items_gather(items, layout, leaf);
+	scan_learn(yonder_tree_of(task), items->nr);
+	yonder_items_filter(items, &bounds);
+	scan_advance(task, leaf, items->nr);
 }
 
 static void scan_values(struct yonder_task *task);
@@ -364,16 +368,47 @@ static struct yonder_node *visit_leaf(struct yonder_task *task, u32 i)
 	return (struct yonder_node *)(scan->leaves + (size_t)i * yonder_fmt(task)->node_size);
 }
 
-static bool visit_valid(struct yonder_task *task, const struct yonder_visit *visit,
-			const struct yonder_node *leaf)
+/* An answer is the leaf's header and then, for a scan, one bucket. */
+static bool visit_answered(struct yonder_task *task, const struct yonder_visit *visit,
+			   const struct yonder_node *leaf, struct yonder_layout *layout)
+{
+	struct yonder_items *items = &task->batch->items;
+
+	if (task->req.opcode == YONDER_OP_COUNT) {
+		scan_advance(task, leaf, le16_to_cpu(visit->offer.answer.count));
+		return true;
+	}
+
+	layout->nr_buckets = 1;
+	layout->start = le16_to_cpu(leaf->len);
+	layout->bucket_size = yonder_fmt(task)->node_size - layout->start;
+	if (!yonder_answer_sound(yonder_fmt(task), &visit->offer, layout->start, layout,
+				 yonder_leaf_bucket(layout, leaf, 0)))
+		return false;
+	items->nr = 0;
+	yonder_items_gather(items, layout, leaf);
+	scan_advance(task, leaf, items->nr);
+	return true;
+}
+
+static bool visit_use(struct yonder_task *task, const struct yonder_visit *visit,
+		      const struct yonder_node *leaf)
 {
 	const struct yonder_format *fmt = yonder_fmt(task);
 	struct yonder_layout layout;
 
-	if (!yonder_node_valid(fmt, leaf) || leaf->level)
-		return false;
-	yonder_layout_of(&layout, fmt, leaf);
-	return layout.seed == visit->layout.seed && yonder_leaf_valid(fmt, &visit->layout, leaf);
+	if (!visit->cached) {
+		if (!yonder_leaf_is(fmt, leaf, visit->layout.seed, &layout))
+			return false;
+		if (visit->offer.called)
+			return visit_answered(task, visit, leaf, &layout);
+		if (!yonder_leaf_valid(fmt, &layout, leaf))
+			return false;
+		if (visit->wanted)
+			yonder_keep_leaf(task, visit, leaf);
+	}
+	scan_leaf(task, &visit->layout, leaf);
+	return true;
 }
 
 static void scan_leaves_read(struct yonder_task *task)
@@ -381,17 +416,9 @@ static void scan_leaves_read(struct yonder_task *task)
 	struct yonder_scan *scan = task->work;
 	u32 i;
 
-	for (i = 0; i < scan->nr && !scan->stopped; i++) {
-		const struct yonder_visit *visit = &scan->visits[i];
-		const struct yonder_node *leaf = visit_leaf(task, i);
-
-		if (!visit->cached) {
-			if (!visit_valid(task, visit, leaf))
-				break;
-			yonder_keep_leaf(task, visit, leaf);
-		}
-		scan_leaf(task, &visit->layout, leaf);
-	}
+	for (i = 0; i < scan->nr && !scan->stopped; i++)
+		if (!visit_use(task, &scan->visits[i], visit_leaf(task, i)))
+			break;
 
 	if (i)
 		scan_values(task);
@@ -418,6 +445,47 @@ static u32 scan_read_ahead(struct yonder_task *task)
 	return min(most, 1 + (scan->rounds ? 3 * records : records + per_leaf / 2) / per_leaf);
 }
 
+/* One record more than the limit allows tells whether the leaf has more. */
+static void visit_ask(struct yonder_task *task, struct yonder_visit *visit,
+		      const struct yonder_fences *fences)
+{
+	struct yonder_bounds bounds = scan_bounds(task, fences, visit->layout.prefix_len);
+	u32 per_leaf = max(READ_ONCE(yonder_tree_of(task)->leaf_records), 1U);
+	const struct yonder_req *req = &task->req;
+	bool count = req->opcode == YONDER_OP_COUNT;
+	u32 limit = req->limit ? min_t(u64, req->limit - req->count, U16_MAX - 1) + 1 : U16_MAX;
+	u32 records = count ? 0 : yonder_fmt(task)->node_size / 2 * min(limit, per_leaf) / per_leaf;
+	struct yonder_offer *offer = &visit->offer;
+
+	yonder_ask_init(offer, count ? YONDER_ASK_COUNT : YONDER_ASK_SCAN, &visit->layout, 0,
+			yonder_header_size(fences) + sizeof(struct yonder_bucket) + records);
+	offer->ask.limit = cpu_to_le16(limit);
+	offer->ask.flags = (bounds.has_from ? YONDER_ASK_FROM : 0) |
+			   (bounds.has_to ? YONDER_ASK_TO : 0) |
+			   (bounds.after ? YONDER_ASK_AFTER : 0) |
+			   (is_reverse(task) ? YONDER_ASK_REVERSE : 0);
+	offer->key = bounds.from;
+	offer->aux = bounds.to;
+}
+
+static void visit_read(struct yonder_task *task, struct yonder_visit *visit,
+		       const struct yonder_fences *fences, struct yonder_wr *io, void *leaf)
+{
+	const struct yonder_target *target = &visit->target;
+	u32 size = yonder_fmt(task)->node_size;
+
+	visit->wanted = yonder_wants_leaf(task, visit);
+	visit->seq = yonder_lock_seq(task, target);
+	if (visit->wanted || task->walk.fresh || !yonder_may_offer(task, target)) {
+		visit->offer.called = false;
+		yonder_emit_read(task, io, target, yonder_read_lane(target), 0, leaf, size);
+	} else {
+		yonder_prepare_read(io, target, 0, leaf, size);
+		visit_ask(task, visit, fences);
+		yonder_emit_offer(task, io, &visit->offer, target, yonder_read_lane(target));
+	}
+}
+
 /* Read the parent's child @slot, unless it is cached or takes more than verbs to get. */
 static bool scan_visit(struct yonder_task *task, u32 slot, const struct yonder_fences *fences)
 {
@@ -434,11 +502,8 @@ static bool scan_visit(struct yonder_task *task, u32 slot, const struct yonder_f
 	yonder_layout_init(&visit->layout, yonder_fmt(task), ptr, fences);
 	visit->epoch = yonder_walk_epoch(walk, ptr, fences);
 	visit->cached = yonder_kept_leaf(task, visit, leaf);
-	if (!visit->cached) {
-		visit->seq = yonder_lock_seq(task, &visit->target);
-		yonder_emit_read(task, &scan->ios[scan->nr], &visit->target,
-				 yonder_read_lane(&visit->target), 0, leaf, yonder_fmt(task)->node_size);
-	}
+	if (!visit->cached)
+		visit_read(task, visit, fences, &scan->ios[scan->nr], leaf);
 	scan->nr++;
 	return true;
 }

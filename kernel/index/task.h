@@ -23,10 +23,12 @@
 #include <linux/err.h>
 #include <linux/list.h>
 #include <linux/spinlock.h>
+#include <yonder/call.h>
 #include <yonder/redo.h>
 
 #include "index/lease.h"
 #include "index/node.h"
+#include "index/pace.h"
 #include "index/tree.h"
 
 struct yonder_lock_slot;
@@ -46,6 +48,7 @@ typedef void (*yonder_step)(struct yonder_task *task);
  * @fmt: from its super block
  * @leases: what this host may do where
  * @leaf_records: how many records scans have lately found in a leaf
+ * @pace: whether to offload
  * @tickets: orders reads of inner nodes against the troubles that they may cure
  */
 struct yonder_tree {
@@ -58,6 +61,7 @@ struct yonder_tree {
 	struct yonder_format fmt;
 	struct yonder_leases leases;
 	u32 leaf_records;
+	struct yonder_pace pace ____cacheline_aligned;
 	atomic64_t tickets ____cacheline_aligned;
 };
 
@@ -79,6 +83,56 @@ struct yonder_wr {
 	struct yonder_wr *next_chain;
 	struct yonder_chain chain;
 };
+
+/**
+ * struct yonder_offer - an ask that may take the place of a READ
+ * @node: on the batch's offers or declined, or on an errand
+ * @io: the READ
+ * @link: where either goes
+ * @lane: likewise
+ * @into: where an answer goes, if not to the start of the READ's buffer
+ * @room: the size of @into
+ * @expected: about how long the answer will be
+ * @key: what follows the ask, until the end of the round
+ * @aux: likewise
+ * @value: likewise
+ * @ask: the ask
+ * @answer: once @io is done, if @called
+ * @called: it went as an ask
+ */
+struct yonder_offer {
+	struct list_head node;
+	struct yonder_wr *io;
+	struct yonder_link *link;
+	u32 lane;
+	void *into;
+	u32 room;
+	u32 expected;
+	struct yonder_key key;
+	struct yonder_key aux;
+	const u8 *value;
+	struct yonder_ask ask;
+	struct yonder_answer answer;
+	bool called;
+};
+
+/* One call, and the offers in it. Its reply follows its request in the arena. */
+struct yonder_errand {
+	struct list_head offers;
+	struct yonder_link *link;
+	u32 lane;
+	u32 expected;
+	bool filling;
+	u8 *request;
+	struct yonder_wr io;
+};
+
+#define YONDER_ERRANDS_MAX	8
+
+static inline u32 yonder_call_size(const struct yonder_format *fmt)
+{
+	return fmt->node_size * (YONDER_CALL_MAX / YONDER_NODE_MAX);
+}
 
 /* Enough to rewrite a node and free a whole lock group. */
 #define YONDER_TASK_IOS		(4 + YONDER_LOCK_GROUP_WORDS)
@@ -284,7 +338,9 @@ struct yonder_task {
 	u32 bucket;
 	u32 seq;			/* of the lock queue, before a lock-free read */
 	u8 tidy_level;
-	bool cached;
+	bool hidden;			/* its bucket, in the cache */
+	bool admitted;			/* its bucket, to the cache */
+	struct yonder_offer offer;
 	struct yonder_wr ios[YONDER_TASK_IOS];
 
 	struct yonder_keybuf low;	/* the low fence that walk.ptr should have */
@@ -320,6 +376,14 @@ struct yonder_batch {
 	struct list_head untidy;	/* merges go one at a time */
 	struct yonder_task *tidier;
 	struct yonder_wr *open;		/* this round's chains */
+
+	struct list_head offers;	/* of this round */
+	struct list_head declined;
+	u32 nr_offers;
+	u32 nr_declined;
+	u32 nr_calls;
+	struct yonder_choice choice;
+	struct yonder_errand calls[YONDER_ERRANDS_MAX];
 
 	struct yonder_arena *arena;
 	u8 *heap;
@@ -473,6 +537,9 @@ static inline u32 yonder_write_lane(const struct yonder_target *target)
 
 u32 yonder_read_lane(const struct yonder_target *target);
 
+/* Describe a READ in @io, without emitting it. */
+void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *target, u32 offset,
+			 void *buf, u32 len);
 void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len);
 void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap);
@@ -491,8 +558,35 @@ void yonder_await(struct yonder_task *task, yonder_step step);
 /* Go on at @step either way. */
 void yonder_await_outcome(struct yonder_task *task, yonder_step step);
 
+void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yonder_link *link,
+		     u32 lane);
+void yonder_io_done(struct yonder_wr *io, int status);
 void yonder_io_post(struct yonder_batch *batch);
 void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains);
+
+/* offload.c */
+
+bool yonder_may_offer(const struct yonder_task *task, const struct yonder_target *target);
+void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
+		     const struct yonder_layout *layout, u32 bucket, u32 expected);
+
+/* Emit the READ prepared in @io, or @offer in its place. */
+void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
+		       const struct yonder_target *target, u32 lane);
+
+/* Whether the bucket at the end of an answer, after @skip bytes, can be used. */
+static inline bool yonder_answer_sound(const struct yonder_format *fmt,
+				       const struct yonder_offer *offer, u32 skip,
+				       const struct yonder_layout *layout,
+				       const struct yonder_bucket *bucket)
+{
+	return le16_to_cpu(offer->answer.len) == skip + yonder_bucket_len(bucket) &&
+	       yonder_bucket_sound(fmt, layout, bucket);
+}
+
+void yonder_offload_post(struct yonder_batch *batch);
+void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, int status);
+void yonder_offload_judge(struct yonder_batch *batch);
 
 /* space.c: nodes and far values, from birth to being freed */
 
@@ -533,6 +627,9 @@ void yonder_lock_fetch(struct yonder_task *task, void *buf, u32 offset, u32 len,
 
 /* Both, for the whole node into the task's page. */
 void yonder_lock_node(struct yonder_task *task, u8 want, yonder_step then);
+
+/* Whether any task of this host may be waiting behind this one. */
+bool yonder_lock_contended(struct yonder_task *task);
 
 /* Move waiters to the holder's turn: those for its bucket, or for any of its leaf. */
 void yonder_lock_gather(struct yonder_task *task);
@@ -584,6 +681,7 @@ void yonder_forget_inner(struct yonder_task *task, u64 ptr);
 
 /* These are about bucket task->bucket of the walk's leaf. */
 bool yonder_kept_bucket(struct yonder_task *task, struct yonder_bucket *bucket);
+bool yonder_wants_bucket(struct yonder_task *task, u32 len);
 void yonder_keep_read_bucket(struct yonder_task *task, const struct yonder_bucket *bucket);
 void yonder_hide_bucket(struct yonder_task *task);
 void yonder_keep_locked_bucket(struct yonder_task *task, const struct yonder_bucket *bucket);
@@ -596,9 +694,12 @@ struct yonder_visit {
 	u64 epoch;
 	u32 seq;
 	bool cached;
+	bool wanted;			/* by the cache */
+	struct yonder_offer offer;
 };
 
 bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit, void *leaf);
+bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit);
 void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit, const void *leaf);
 
 /* get.c, put.c, scan.c */

@@ -9,16 +9,6 @@
 /* Bytes that a short record takes in a leaf, room to spare included. */
 #define RECORD_FOOTPRINT	42
 
-static bool format_init(struct yonder_format *fmt, u32 node_shift, u64 seed)
-{
-	if (node_shift < YONDER_NODE_SHIFT_MIN || node_shift > YONDER_NODE_SHIFT_MAX)
-		return false;
-	fmt->seed = seed;
-	fmt->node_shift = node_shift;
-	fmt->node_size = 1U << node_shift;
-	return true;
-}
-
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
 				       u64 object_id, const struct yonder_index_super *super)
 {
@@ -27,7 +17,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 
 	if (le32_to_cpu(super->format) != YONDER_INDEX_FORMAT)
 		return ERR_PTR(-EPROTONOSUPPORT);
-	if (!format_init(&fmt, le32_to_cpu(super->node_shift), le64_to_cpu(super->seed)) ||
+	if (!yonder_format_init(&fmt, le32_to_cpu(super->node_shift), le64_to_cpu(super->seed)) ||
 	    !super->root)
 		return ERR_PTR(-EUCLEAN);
 
@@ -163,7 +153,7 @@ int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shi
 	u64 leaf, root = 0;
 	int err;
 
-	if (!format_init(&fmt, node_shift, get_random_u64() ^ object_id))
+	if (!yonder_format_init(&fmt, node_shift, get_random_u64() ^ object_id))
 		return -EINVAL;
 	arena = yonder_arena_create(fmt.node_size + sizeof(u64));
 	if (!arena)

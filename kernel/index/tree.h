@@ -26,11 +26,18 @@ enum yonder_feature {
 	YONDER_USE_ALL		= (1 << 4) - 1,
 };
 
+enum yonder_offload_policy {
+	YONDER_OFFLOAD_AUTO,
+	YONDER_OFFLOAD_NEVER,
+	YONDER_OFFLOAD_ALWAYS,
+};
+
 /* What all indexes of a host share. */
 struct yonder_host {
 	struct yonder_cache *cache;
 	struct yonder_locks *locks;
 	unsigned int features;
+	unsigned int offload;
 };
 
 struct yonder_locks *yonder_locks_create(void);
@@ -49,6 +56,9 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);
+
+/* What one piece of the latest work that could be offloaded is thought to take. */
+void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns);
 
 extern const struct yonder_object_ops yonder_tree_ops;
 

@@ -366,7 +366,8 @@ enum yonder_counter {
 	YONDER_STAT_SPLITS,
 	YONDER_STAT_MERGES,
 	YONDER_STAT_RECALLS,
-	YONDER_STAT_OFFLOADED,
+	YONDER_STAT_OFFLOADED,		/* reads of leaves that a server did instead */
+	YONDER_STAT_OFFLOADABLE,	/* and those that one could have */
 	YONDER_STAT_NR
 };
 
