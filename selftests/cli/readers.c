@@ -273,6 +273,34 @@ TEST(limits)
 	}
 }
 
+/* The sanitizers watch. Whatever comes out must be fit for a terminal. */
+TEST(jumbles)
+{
+	static const struct bytes pieces[] = {
+		BYTES("a"), BYTES("61"), BYTES(" "), BYTES("\t"), BYTES(","), BYTES(";"),
+		BYTES("\""), BYTES("\\"), BYTES("\n"), BYTES("\r"), BYTES("\0"), BYTES("\033"),
+		BYTES(BOM), BYTES("\xff\xfe"), BYTES("sep=;"), BYTES("DATA=END"), BYTES(MDB),
+		BYTES(MDB_PRINT),
+	};
+	unsigned int seed = 1;
+
+	for (int round = 0; round < 500; round++) {
+		struct read_options options = { rand_r(&seed) % (READ_HEX_KEYS + 1) };
+		char file[32 * sizeof(MDB)], *end = file, *got;
+
+		options.header = rand_r(&seed) % 4 == 0;
+		options.key_column = rand_r(&seed) % 4 ? NULL : "2";
+		for (int left = rand_r(&seed) % 32; left; left--) {
+			const struct bytes *piece = &pieces[rand_r(&seed) % ARRAY_SIZE(pieces)];
+
+			end = mempcpy(end, piece->data, piece->len);
+		}
+		got = read_all((struct bytes){ file, end - file }, &options);
+		ASSERT_TRUE(text_suits_json(bytes_of(got)) && !strpbrk(got, "\033\r\n"));
+		free(got);
+	}
+}
+
 static bool escapes_to(struct bytes bytes, const char *expected)
 {
 	return !strcmp(text_excerpt(bytes).text, expected);

@@ -46,6 +46,7 @@ test_wrong_usage()
 	assert_fails 2 'KEY is missing' yonder get t
 	assert_fails 2 'VALUE is missing' yonder put t k
 	assert_fails 2 "'words' is one word too many" yonder put t k two words
+	assert_fails 2 'VALUE is missing' yonder put t -h
 	assert_fails 2 'not both' yonder del t k --keys -
 	assert_fails 2 '--limit needs N' yonder scan t --limit
 	assert_fails 2 "whole number.*'-1'" yonder scan t --limit -1

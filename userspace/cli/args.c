@@ -152,7 +152,8 @@ bool args_parse(struct args *args, char **words)
 
 	args->operand = words;
 	for (char **word = words; *word; word++) {
-		if (!only_operands && is_help_option(*word))
+		/* Past the first word, -h may well be a key or a value. */
+		if (!only_operands && is_help_option(*word) && (word == words || (*word)[1] == '-'))
 			return false;
 		if (only_operands || strncmp(*word, "--", 2) != 0)
 			args->operand[args->nr_operands++] = *word;
