@@ -17,3 +17,9 @@ native-tests += selftests/sim/history-test
 selftests/sim/history-test-srcs := selftests/sim/tools/history-test.c $(history-srcs)
 selftests/sim/history-test-cflags := $(SHIM_CFLAGS) -Iselftests/sim
 selftests/sim/history-test-libs := -lxxhash
+
+test-tools += selftests/sim/record-history
+selftests/sim/record-history-srcs := selftests/sim/tools/record-history.c \
+	selftests/sim/workload.c $(history-srcs)
+selftests/sim/record-history-cflags := $(SHIM_CFLAGS) $(LIBYONDER_CFLAGS) -Iselftests/sim
+selftests/sim/record-history-libs := $(LIBYONDER) -lxxhash

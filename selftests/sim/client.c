@@ -9,8 +9,6 @@
 #include "pool.h"
 #include "workload.h"
 
-#define READ_ALL_BYTES	16384
-
 struct client {
 	struct host *host;
 	struct yonder_batch *batch;
@@ -117,13 +115,6 @@ static void copy_out(struct yonder_op *op, const struct yonder_req *req)
 static bool is_excused(const struct host *host, const struct yonder_op *op, bool link_failed)
 {
 	switch (op->status) {
-	case 0:
-	case -ENOENT:
-	case -EEXIST:
-	case -ESTALE:
-	case -ERANGE:
-	case -ECANCELED:
-		return true;
 	case -ECOMM:
 		tally.unknown_outcomes++;
 		/* A get shares the fate of the write that it was combined with. */
@@ -137,7 +128,7 @@ static bool is_excused(const struct host *host, const struct yonder_op *op, bool
 		tally.pool_full++;
 		return host->ran_out && history_stores(op->opcode);
 	default:
-		return false;
+		return history_is_answer(op->status);
 	}
 }
 
@@ -345,13 +336,7 @@ u64 client_read_all(struct host *host)
 	struct workload_client *work = &client->work;
 	u64 records = 0;
 
-	work->nr_ops = 1;
-	work->ops[0] = (struct yonder_op){
-		.opcode = YONDER_OP_SCAN,
-		.flags = one_of(0, YONDER_OP_REVERSE),
-		.value = (uintptr_t)work->bytes,
-		.value_len = READ_ALL_BYTES,
-	};
+	workload_scan_all(work);
 	do {
 		submit(client);
 		if (work->ops[0].status)

@@ -5,11 +5,6 @@
 
 #include "host.h"
 
-/* Callbacks wait for a moment at which no fiber at all is reading. */
-static struct rcu_head *rcu_callbacks;
-static LIST_HEAD(rcu_waiters);
-static u32 rcu_readers;
-
 uint64_t shim_clock_ns(void)
 {
 	return ++now;
@@ -86,23 +81,26 @@ void shim_rcu_lock(void)
 {
 	preemption_point();
 	current->rcu_depth++;
-	rcu_readers++;
+	current_host()->rcu_readers++;
 }
 
+/* Callbacks wait for a moment at which no thread of their host is reading. */
 void shim_rcu_unlock(void)
 {
+	struct host *host = current_host();
+
 	if (!current->rcu_depth--)
 		fail("rcu_read_unlock() without the lock");
-	if (!--rcu_readers) {
+	if (!--host->rcu_readers) {
 		current->atomic++;
-		while (rcu_callbacks) {
-			struct rcu_head *head = rcu_callbacks;
+		while (host->rcu_callbacks) {
+			struct rcu_head *head = host->rcu_callbacks;
 
-			rcu_callbacks = head->next;
+			host->rcu_callbacks = head->next;
 			head->func(head);
 		}
 		current->atomic--;
-		fibers_wake(&rcu_waiters);
+		fibers_wake(&host->rcu_waiters);
 	}
 	preemption_point();
 }
@@ -114,15 +112,15 @@ bool shim_rcu_held(void)
 
 void shim_rcu_call(struct rcu_head *head, void (*func)(struct rcu_head *head))
 {
-	*head = (struct rcu_head){ rcu_callbacks, func };
-	rcu_callbacks = head;
+	*head = (struct rcu_head){ current_host()->rcu_callbacks, func };
+	current_host()->rcu_callbacks = head;
 }
 
 void shim_rcu_synchronize(void)
 {
 	shim_might_sleep();
-	if (rcu_readers)
-		fiber_wait(&rcu_waiters, NEVER);
+	if (current_host()->rcu_readers)
+		fiber_wait(&current_host()->rcu_waiters, NEVER);
 }
 
 void shim_rcu_barrier(void)

@@ -28,6 +28,10 @@ struct host {
 	struct link *links[SERVERS_MAX];
 	struct list_head changed;	/* a wait queue, for all of the above and the object */
 
+	u32 rcu_readers;
+	struct rcu_head *rcu_callbacks;
+	struct list_head rcu_waiters;
+
 	struct yonder_host index;
 	struct yonder_object *object;
 	struct yonder_tree *tree;

@@ -317,6 +317,17 @@ static bool resume_scan(struct workload_client *client, struct yonder_op scan)
 	return true;
 }
 
+void workload_scan_all(struct workload_client *client)
+{
+	client->nr_ops = 1;
+	client->ops[0] = (struct yonder_op){
+		.opcode = YONDER_OP_SCAN,
+		.flags = one_of(0, YONDER_OP_REVERSE),
+		.value = (uintptr_t)client->bytes,
+		.value_len = 2 * SCAN_MAX,
+	};
+}
+
 static enum phase next_phase(enum phase phase)
 {
 	if (one_in(3))

@@ -35,6 +35,9 @@ bool workload_resume(struct workload_client *client);
 /* The same, and then fill it up. */
 void workload_next(struct workload *workload, struct workload_client *client);
 
+/* A batch of one scan, to be resumed until it has covered the whole index. */
+void workload_scan_all(struct workload_client *client);
+
 /* Two bounds in order, often around @part. Either may be empty. */
 void workload_range(struct workload *workload, u32 part, struct history_key *from,
 		    struct history_key *to);

@@ -152,6 +152,7 @@ static struct host *host_boot(u32 part)
 	host->nr = world.nr_hosts++;
 	host->part = part;
 	INIT_LIST_HEAD(&host->changed);
+	INIT_LIST_HEAD(&host->rcu_waiters);
 	host->object = object_create(host);
 	list_add_tail(&host->node, &world.hosts);
 	world.working++;

@@ -6,6 +6,7 @@
 #ifndef _HISTORY_H
 #define _HISTORY_H
 
+#include <errno.h>
 #include <linux/limits.h>
 #include <linux/types.h>
 #include <linux/yonder.h>
@@ -90,6 +91,13 @@ bool history_check(const struct history *history, FILE *report);
 static inline bool history_is_range(u8 opcode)
 {
 	return opcode == YONDER_OP_SCAN || opcode == YONDER_OP_COUNT;
+}
+
+/* Whether a status tells of the index's contents, and not of trouble. */
+static inline bool history_is_answer(int status)
+{
+	return !status || status == -ENOENT || status == -EEXIST || status == -ESTALE ||
+	       status == -ERANGE || status == -ECANCELED;
 }
 
 static inline bool history_stores(u8 opcode)

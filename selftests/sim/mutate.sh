@@ -1,0 +1,101 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# mutate.sh [NAME...]: shows that the simulator can fail. It removes each
+# safeguard in turn from a scratch copy, and runs up to $SEEDS seeds until one fails.
+
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+SIM=build/selftests/sim/sim
+INDEX=kernel/index
+SERVER=userspace/server/core
+wanted=" $* " number=0 result=0
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# Why a mutant failed its seed, in a line.
+verdict()
+{
+	local seed why
+
+	seed=$(sed -n 's/^# seed \([0-9]*\) failed.*/\1/p' "$1")
+	why=$(grep -m1 -oE '(FAILED|runtime error|ERROR): .{1,90}' "$1")
+	echo "seed $seed, ${why#*: }"
+}
+
+# catch FILE SED_SCRIPT: prints what became of the mutant.
+catch()
+{
+	sed "$2" "$1" >"$scratch/$1"
+	if cmp -s "$1" "$scratch/$1"; then
+		echo "the edit no longer applies to $1"
+	elif ! make -s -C "$scratch" $SIM >"$scratch/log" 2>&1; then
+		echo "it does not build: $(grep -m1 error "$scratch/log")"
+	elif "$scratch/$SIM" 1 "${SEEDS:-20000}" >"$scratch/log" 2>&1; then
+		echo "no seed catches it"
+	else
+		verdict "$scratch/log"
+		return 0
+	fi
+	return 1
+}
+
+# mutant NAME FILE SED_SCRIPT
+mutant()
+{
+	local outcome
+
+	[[ $wanted == "  " || $wanted == *" $1 "* ]] || return 0
+	outcome=$(catch "$2" "$3") || { printf 'not '; result=1; }
+	echo "ok $((++number)) $1: $outcome"
+	cp "$2" "$scratch/$2"
+}
+
+make -s $SIM >&2
+mkdir -p "$scratch/build/obj/selftests/sim"
+cp -a Makefile VERSION kernel scripts selftests uapi userspace "$scratch"
+cp -a build/linux-tools "$scratch/build"
+cp -a build/obj/selftests/sim/sim "$scratch/build/obj/selftests/sim"
+
+# Reading without a lock
+mutant bucket-checksum $INDEX/bucket.c 's/yonder_bucket_len(bucket) - sizeof(bucket->sum),/0,/'
+mutant node-checksum $INDEX/node.c 's/le16_to_cpu(node->len) - sizeof(node->sum),/0,/'
+mutant value-checksum $INDEX/node.h 's/return xxh64(value, len, fmt->seed ^ ptr);/return 1;/'
+mutant fence-seed $INDEX/bucket.c 's/^\tlayout->prefix_len = /\tlayout->seed = fmt->seed ^ ptr;\n&/'
+mutant frozen-seed $INDEX/bucket.c 's/layout->seed = ~layout->seed;/;/'
+mutant generation $INDEX/space.c '/yonder_ptr_make/s/get_random_u32()/1/'
+mutant thaw-generation $INDEX/node.h 's/(ptr >> YONDER_PTR_GEN_SHIFT) + 1)/ptr >> YONDER_PTR_GEN_SHIFT)/'
+
+# Writing
+mutant flush-before-pointer $INDEX/io.c '/^\tyonder_emit_flush(task, target, lane);/d'
+mutant flush-on-handover $INDEX/lock.c 's/else if (task->nr_ios)/else if (0)/'
+mutant unflushed-lane $INDEX/io.c 's/return yonder_lane_unflushed([^)]*)/return 0/'
+mutant bucket-lock $INDEX/put.c 's/!task->walk.exclusive, put_granted/false, put_granted/'
+mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
+
+# Crashes
+mutant redo $INDEX/io.c 's/if (len <= yonder_bucket_max(yonder_fmt(task)))/if (1)/'
+mutant redo-checksum $SERVER/fence.c 's/== (xxh64(image, len, seed) | 1)/!= 0/'
+mutant retiring-redo $INDEX/io.c '/emit_write(.*words->zero/d'
+mutant fencing-before-unlock $SERVER/fence.c \
+	's/^\tfence->ops->disconnect(fence);/\tfence_free_locks(fence);\n&/'
+mutant replay-before-unlock $SERVER/fence.c \
+	's/^\tfence->ops->disconnect(fence);/&\n\tfence_free_locks(fence);/'
+
+# Leases and the cache
+mutant lease-expiry-at-home $SERVER/lease.c 's/if (now < ghost->expires)/if (0)/'
+mutant lease-expiry-at-holder $INDEX/run.c 's/batch->valid = .*/batch->valid = true;/'
+mutant fencing-everywhere $SERVER/lease.c 's/if (!may_write(table, ghost))/if (1)/'
+mutant lease-epoch $INDEX/keep.c 's/seed ^ epoch/seed/'
+mutant edge-leaves $INDEX/walk.c 's/!yonder_held_covers(lease, fences)/0/'
+mutant lease-for-inner-nodes $INDEX/walk.c 's/if (!walk_find_lease(task))/if (!walk->goal \&\& !walk_find_lease(task))/'
+mutant hiding-while-writing $INDEX/put.c '/^\t\tyonder_hide_bucket(task);/d'
+mutant caching-only-when-quiet $INDEX/lock.c 's/if (slot->seq == seq && list_empty(&slot->queue))/if (1)/'
+mutant forgetting-on-rewrite $INDEX/split.c 's/^\t\tyonder_forget_leaf(task);/;/'
+mutant contested-leaves $INDEX/walk.c 's/ || ptr & YONDER_PTR_CONTESTED//'
+
+echo "1..$number"
+((number)) || result=1
+exit $result
