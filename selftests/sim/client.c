@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "index/stage.h"
+#include "index/task.h"
 #include "pool.h"
 #include "workload.h"
 
@@ -15,6 +16,8 @@ struct client {
 	struct yonder_stage *stage;	/* if it writes back */
 	u32 slots;
 	size_t heap;
+	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
+	u64 ended[WORKLOAD_OPS_MAX];
 	struct workload_client work;
 };
 
@@ -141,13 +144,14 @@ static void record(struct client *client, u64 called, bool link_failed)
 			 work->nr_ops))
 		fail("a scan's buffer is malformed");
 	for (u32 i = 0; i < work->nr_ops && !dead; i++) {
+		struct history_op *op = &history->ops[history->nr_ops - work->nr_ops + i];
 		bool excused = is_excused(client->host, &work->ops[i], link_failed);
 
+		op->ended = client->ended[i];
 		if (tracing || !excused) {
 			trace_prefix();
 			printf("ends #%u: ", i);
-			history_print_op(history, &history->ops[history->nr_ops - work->nr_ops + i],
-					 stdout);
+			history_print_op(history, op, stdout);
 		}
 		if (!excused)
 			fail("nothing excuses status %s", strerrorname_np(-work->ops[i].status));
@@ -194,9 +198,28 @@ static int run_killably(int (*run)(struct client *client), struct client *client
 	return run(client);
 }
 
+/*
+ * Any request might have been the last of its batch. So each is held to the time
+ * at which the engine was done with it, which leaves a fault less room to hide.
+ */
+static void note_ends(void *arg)
+{
+	struct client *client = arg;
+
+	for (u32 i = 0; i < client->work.nr_ops && client->batch->started; i++)
+		if (!client->ended[i] && container_of(client->reqs[i], struct yonder_task, req)->done)
+			client->ended[i] = ++now;
+}
+
 static int run_batch(struct client *client)
 {
-	return yonder_batch_run(client->batch);
+	int error;
+
+	current->before_sleep = note_ends;
+	current->arg = client;
+	error = yonder_batch_run(client->batch);
+	current->before_sleep = NULL;
+	return error;
 }
 
 static int run_sync(struct client *client)
@@ -206,7 +229,7 @@ static int run_sync(struct client *client)
 
 static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 {
-	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
+	struct yonder_req **reqs = client->reqs;
 	int error;
 
 	yonder_batch_reset(client->batch);
@@ -278,6 +301,7 @@ static void submit(struct client *client)
 	make_room(client);
 	if (tracing)
 		trace_batch(work);
+	memset(client->ended, 0, sizeof(client->ended));
 	called = ++now;
 	if (client->stage)
 		sync_error = run_write_back(client);

@@ -189,6 +189,8 @@ static void sleep_until(u64 at)
 
 	if (current->atomic)
 		fail("sleeping under a spinlock");
+	if (current->before_sleep)
+		current->before_sleep(current->arg);
 	event_set(&task->resume, at);
 	switch_to(&task->context, &scheduler, NULL);
 }
@@ -218,6 +220,6 @@ void fibers_wake(struct list_head *queue)
 		struct task *task = list_first_entry(queue, struct task, waiting);
 
 		list_del_init(&task->waiting);
-		event_set(&task->resume, now + short_delay());
+		event_set(&task->resume, now + any_delay());
 	}
 }

@@ -39,6 +39,8 @@ struct fiber {
 	u32 atomic;			/* spinlocks held */
 	u32 rcu_depth;
 	bool killable;
+	void (*before_sleep)(void *arg);
+	void *arg;			/* for that */
 };
 
 /* NULL in an event. */

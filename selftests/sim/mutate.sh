@@ -66,7 +66,10 @@ mutant value-checksum $INDEX/node.h 's/return xxh64(value, len, fmt->seed ^ ptr)
 mutant fence-seed $INDEX/bucket.c 's/^\tlayout->prefix_len = /\tlayout->seed = fmt->seed ^ ptr;\n&/'
 mutant frozen-seed $INDEX/bucket.c 's/layout->seed = ~layout->seed;/;/'
 mutant generation $INDEX/space.c '/yonder_ptr_make/s/get_random_u32()/1/'
-mutant thaw-generation $INDEX/node.h 's/(ptr >> YONDER_PTR_GEN_SHIFT) + 1)/ptr >> YONDER_PTR_GEN_SHIFT)/'
+mutant thaw-generation $INDEX/merge.c 's/^\tif (named == yonder_ptr_next_gen(self)) {/\
+	if (named == yonder_ptr_next_gen(self) \&\& absorb_into_page(task)) {\
+		yonder_rewrite(task, task->page, absorbed);\
+	} else &/'
 
 # Writing
 mutant flush-before-pointer $INDEX/io.c '/^\tyonder_emit_flush(task, target, lane);/d'

@@ -177,7 +177,7 @@ static bool add_op_step(struct checker *checker, const struct history_op *op, st
 	const struct history_batch *batch = &checker->history->batches[op->batch];
 	bool linked = op->flags & YONDER_OP_LINKED && op != &checker->history->ops[batch->first_op];
 
-	*step = (struct step){ op, batch->called, batch->returned, op->key };
+	*step = (struct step){ op, batch->called, op->ended ?: batch->returned, op->key };
 	if (batch->returned != HISTORY_NEVER &&
 	    (op->status == -ECANCELED) != (linked && op[-1].status))
 		return reject(checker, op, "cancelled for no reason, or run after a failure");

@@ -37,6 +37,7 @@ struct history_op {
 	u32 end;		/* a scan's upper bound */
 	u64 value;		/* written or read */
 	u64 expected;
+	u64 ended;		/* if not zero: known, before its batch returned */
 	u64 limit;
 	u64 count;
 	u32 first_record;	/* a scan has @count of them */

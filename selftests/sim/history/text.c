@@ -51,6 +51,8 @@ void history_print_op(const struct history *history, const struct history_op *op
 		fprintf(file, " value=%llx", op->value);
 	if (op->expected)
 		fprintf(file, " expected=%llx", op->expected);
+	if (op->ended)
+		fprintf(file, " ended=%llu", op->ended);
 	for (u32 bit = 0; bit < ARRAY_SIZE(flag_names); bit++)
 		if (op->flags & 1 << bit)
 			fprintf(file, " %s", flag_names[bit]);
@@ -161,6 +163,8 @@ static void parse_field(struct reader *reader, struct history_op *op, char *text
 		op->limit = parse_number(reader, text, 10);
 	else if (!strcmp(name, "count"))
 		op->count = parse_number(reader, text, 10);
+	else if (!strcmp(name, "ended"))
+		op->ended = parse_number(reader, text, 10);
 	else if (!strcmp(name, "value"))
 		op->value = parse_number(reader, text, 16);
 	else if (!strcmp(name, "expected"))
