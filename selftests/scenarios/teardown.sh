@@ -53,7 +53,7 @@ writer_has_failed()
 nothing_is_left()
 {
 	assert_eq "$(guest_run client 'rdma resource show qp; rdma resource show cm_id' |
-		grep -v 'type GSI')" ""
+		sed '/type GSI/d')" ""
 }
 
 test_remove_a_frozen_server()
