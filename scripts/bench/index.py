@@ -55,7 +55,8 @@ def listens(port: int) -> bool:
 @contextmanager
 def background(*command: object, program: str | None = None) -> Iterator[None]:
     words = [str(word) for word in command]
-    with subprocess.Popen(words, executable=program, stdout=subprocess.DEVNULL) as process:
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(words, executable=program, stdout=quiet, stderr=quiet) as process:
         try:
             yield
         finally:
@@ -231,7 +232,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
             "lmdb": partial(stores.lmdb, cached),
             "no store": partial(stores.null, cached),
         },
-        [Target("cached", over=["lmdb"], least=1)],
+        [Target("cached", over=["lmdb"], least=1), Target("cached", "verbs_per_op", most=0.01)],
     )
 
 
