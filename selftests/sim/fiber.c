@@ -10,7 +10,7 @@
 
 #include "sim.h"
 
-#define FIBERS_MAX	160
+#define FIBERS_MAX	400
 #define STACK_SIZE	(256 * 1024)
 #define GUARD_SIZE	65536
 

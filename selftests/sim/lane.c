@@ -25,6 +25,8 @@ struct work {
 	struct list_head node;
 	struct post *post;
 	struct yonder_verb verb;
+	struct yonder_verb *posted;
+	struct call *call;
 	bool orphan;		/* still in the network, with a buffer of its own */
 	u32 sent;
 	u32 pieces_left;	/* a bit for each */
@@ -35,7 +37,9 @@ struct post {
 	struct list_head node;
 	struct yonder_chain *chain;	/* NULL once it has failed */
 	u32 works_left;
-	u8 last_op;
+	u32 calls_left;			/* of those, at the server */
+	u64 last_write;
+	u64 last_flush;
 	struct work works[];
 };
 
@@ -194,14 +198,19 @@ static bool step_atomic(struct lane *lane, struct work *work, struct memory *mem
 	return true;
 }
 
-/* A WRITE or an atomic may pass READs and atomics, unless it or one between is fenced. */
+static bool fetches(const struct yonder_verb *verb)
+{
+	return verb->op != YONDER_VERB_WRITE && verb->op != YONDER_VERB_CALL;
+}
+
+/* Anything but a READ may pass READs and atomics, unless it or one between is fenced. */
 static struct work *pick_work(struct lane *lane)
 {
 	struct work *first = list_first_entry(&lane->works, struct work, node), *work = first;
 
 	if (!one_in(config.pass_odds))
 		return first;
-	while (work->verb.op != YONDER_VERB_WRITE && !list_is_last(&work->node, &lane->works)) {
+	while (fetches(&work->verb) && !list_is_last(&work->node, &lane->works)) {
 		work = list_next_entry(work, node);
 		if (work->verb.fence)
 			break;
@@ -224,11 +233,18 @@ static void work_end(struct work *work)
 		free(post);
 }
 
+/* Chains end in order, but for those that only wait for answers. */
 static struct post *finished_post(struct lane *lane)
 {
-	struct post *post = list_first_entry_or_null(&lane->posts, struct post, node);
+	struct post *post;
 
-	return post && !post->works_left ? post : NULL;
+	list_for_each_entry(post, &lane->posts, node) {
+		if (!post->works_left)
+			return post;
+		if (post->works_left > post->calls_left)
+			break;
+	}
+	return NULL;
 }
 
 static void keep_going(struct lane *lane)
@@ -248,23 +264,53 @@ static bool stalled(struct lane *lane, struct event *event)
 	return until > now;
 }
 
-static void step(struct event *event)
+static void step_call(struct lane *lane, struct work *work)
 {
-	struct lane *lane = container_of(event, struct lane, step);
-	const struct link *home = lane->link->host->links[HOME];
-	struct memory *memory;
-	struct work *work;
-	bool ended, partial;
+	struct call *call = must_alloc(1, sizeof(*call) + work->verb.len);
 
-	if (list_empty(&lane->works) || stalled(lane, event))
+	trace_lane(lane, "CALL %u", work->verb.len);
+	flush(lane);
+	*call = (struct call){ lane, NULL, work->verb.reply_len, work->verb.len };
+	memcpy(call->request, work->verb.buf, call->len);
+	if (work->orphan) {
+		work_end(work);
+	} else {
+		call->work = work;
+		work->call = call;
+		work->post->calls_left++;
+		list_move_tail(&work->node, &lane->calls);
+	}
+	server_call(call);
+}
+
+void lane_answer(struct call *call, const void *reply, u32 len)
+{
+	struct work *work = call->work;
+
+	if (!work)
 		return;
-	work = pick_work(lane);
-	memory = &memories[work->verb.rkey - 1];
+	work->call = NULL;
+	if (call->lane->link->severed)
+		return;
+	memcpy(work->verb.reply, reply, len);
+	work->posted->reply_len = len;
+	work->post->calls_left--;
+	work_end(work);
+	keep_going(call->lane);
+}
+
+/* Returns whether a WRITE is now half done. */
+static bool step_memory(struct lane *lane, struct work *work)
+{
+	const struct link *home = lane->link->host->links[HOME];
+	struct memory *memory = &memories[work->verb.rkey - 1];
+	bool ended;
+
 	if (!memory->bytes) {
 		if (!work->orphan && home && home->session)
 			fail("h%u used %s after it was revoked", lane->link->host->nr, memory->name);
 		link_sever(lane->link);
-		return;
+		return false;
 	}
 	if (work->verb.op == YONDER_VERB_WRITE) {
 		ended = step_write(lane, work, memory);
@@ -273,16 +319,33 @@ static void step(struct event *event)
 		ended = work->verb.op == YONDER_VERB_READ ? step_read(lane, work, memory) :
 							    step_atomic(lane, work, memory);
 	}
-	partial = work->sent && !ended;
-	if (ended)
-		work_end(work);
+	if (!ended)
+		return work->sent;
+	work_end(work);
+	return false;
+}
+
+static void step(struct event *event)
+{
+	struct lane *lane = container_of(event, struct lane, step);
+	bool partial = false;
+	struct work *work;
+
+	if (list_empty(&lane->works) || stalled(lane, event))
+		return;
+	work = pick_work(lane);
+	if (work->verb.op == YONDER_VERB_CALL)
+		step_call(lane, work);
+	else
+		partial = step_memory(lane, work);
 	keep_going(lane);
 	fault_point(partial ? AT_PACKET : AT_VERB, lane->link->host, lane->link);
 }
 
 static void post_succeed(struct lane *lane, struct post *post)
 {
-	lane->unflushed = post->last_op == YONDER_VERB_WRITE;
+	lane->written = max(lane->written, post->last_write);
+	lane->flushed = max(lane->flushed, post->last_flush);
 	list_del(&post->node);
 	chain_end(post->chain, 0);
 	free(post);
@@ -305,6 +368,11 @@ static void check_verb(const struct yonder_chain *chain, const struct yonder_ver
 
 	if (offset > chain->arena->size || verb->len > chain->arena->size - offset)
 		fail("a verb's buffer is not in its arena");
+	if (verb->op == YONDER_VERB_CALL) {
+		if (!chain->link->can_call || max(verb->len, verb->reply_len) > YONDER_CALL_MAX)
+			fail("a call is too long, or its server takes none");
+		return;
+	}
 	if (verb->op > YONDER_VERB_ADD || verb->rkey - 1 >= nr_memories)
 		fail("a verb has opcode %u and key %u", verb->op, verb->rkey);
 	memory = &memories[verb->rkey - 1];
@@ -318,7 +386,7 @@ static void check_verb(const struct yonder_chain *chain, const struct yonder_ver
 
 void lane_post(struct lane *lane, struct yonder_chain *chain)
 {
-	const struct yonder_verb *verb;
+	struct yonder_verb *verb;
 	struct post *post;
 	u32 count = 0;
 
@@ -332,7 +400,11 @@ void lane_post(struct lane *lane, struct yonder_chain *chain)
 		check_verb(chain, verb);
 		work->post = post;
 		work->verb = *verb;
-		post->last_op = verb->op;
+		work->posted = verb;
+		if (verb->op == YONDER_VERB_WRITE)
+			post->last_write = ++lane->verbs;
+		else if (fetches(verb))
+			post->last_flush = ++lane->verbs;
 		list_add_tail(&work->node, &lane->works);
 	}
 	tally.verbs += count;
@@ -369,6 +441,11 @@ void lane_fail(struct lane *lane)
 			work_end(work);
 		}
 	}
+	list_for_each_entry_safe(work, next_work, &lane->calls, node) {
+		if (work->call)
+			work->call->work = NULL;
+		work_end(work);
+	}
 	list_for_each_entry_safe(post, next_post, &lane->posts, node) {
 		list_del(&post->node);
 		chain_end(post->chain, -ECOMM);
@@ -403,5 +480,6 @@ void lane_init(struct lane *lane, struct link *link, u32 nr)
 	};
 	INIT_LIST_HEAD(&lane->posts);
 	INIT_LIST_HEAD(&lane->works);
+	INIT_LIST_HEAD(&lane->calls);
 	INIT_LIST_HEAD(&lane->hidden);
 }

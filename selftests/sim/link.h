@@ -11,9 +11,12 @@ struct lane {
 	struct link *link;
 	u32 nr;
 	u32 slowness;
-	bool unflushed;			/* as the client knows it */
+	u64 verbs;			/* posted so far; which numbers them */
+	u64 written;			/* the last WRITE known to have completed */
+	u64 flushed;			/* the last READ or atomic */
 	struct list_head posts;		/* chains that have not ended */
 	struct list_head works;		/* verbs that have not run to their end */
+	struct list_head calls;		/* those that await their answers */
 	struct list_head hidden;	/* bytes written that nobody can see yet */
 	struct event step;
 	struct event land;
@@ -36,8 +39,18 @@ struct link {
 	struct event beat;
 	struct event hang_up;		/* tells the other end */
 	struct lane lanes[LANES_MAX];
+	u32 calls;			/* that the server has taken and not finished */
 	u8 *redo;
 	struct session *session;	/* the server's */
+};
+
+/* A call that has reached its server. */
+struct call {
+	struct lane *lane;
+	struct work *work;		/* NULL once the client has given up */
+	u32 room;
+	u32 len;
+	u8 request[];
 };
 
 static inline struct link *link_of(const struct yonder_link *face)
@@ -65,6 +78,7 @@ bool link_carry(struct link *link, u64 deadline);
 /* lane.c */
 void lane_init(struct lane *lane, struct link *link, u32 nr);
 void lane_post(struct lane *lane, struct yonder_chain *chain);
+void lane_answer(struct call *call, const void *reply, u32 len);
 void lane_fail(struct lane *lane);
 void lane_sever(struct lane *lane);
 

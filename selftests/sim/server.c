@@ -42,6 +42,7 @@ void servers_destroy(void)
 {
 	home_destroy();
 	links_destroy();
+	server_threads_destroy();
 	segments_destroy();
 	for (u32 i = 0; i < config.servers; i++)
 		free(servers[i].locks);
@@ -65,6 +66,7 @@ struct link *server_accept(struct host *host, u32 server)
 	link->face.redo_rkey = memory_register(server, link->redo, redo_bytes, "redo");
 	link->face.lock_rkey = servers[server].lock_rkey;
 	link->face.lock_groups = config.lock_groups;
+	link->face.can_call = !one_in(8);
 	return link;
 }
 
@@ -76,6 +78,7 @@ static struct link *link_in(struct fence *fence)
 static void disconnect(struct fence *fence)
 {
 	link_sever(link_in(fence));
+	server_await_calls(link_in(fence));
 	fiber_sleep(any_delay());
 }
 

@@ -34,6 +34,11 @@ void server_drop(struct link *link, const char *why);
 void server_fence(struct link *link, const char *why);
 void servers_assert_unlocked(void);
 
+/* call.c */
+void server_call(struct call *call);
+void server_await_calls(struct link *link);
+void server_threads_destroy(void);
+
 /* segment.c */
 extern struct segment segments[SEGMENTS_MAX];
 

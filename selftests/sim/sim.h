@@ -47,6 +47,7 @@ struct config {
 	u32 no_memory_odds;
 	u32 chore_odds;
 	u32 lease_odds;
+	u32 refuse_odds;
 	u64 term;		/* of a lease */
 	u64 io_timeout;		/* once there has been a fault */
 };
@@ -60,7 +61,7 @@ extern struct config config;
 	X(hidden_writes) X(cut_writes) X(kills) X(freezes) X(cuts) X(breaks)	\
 	X(fences) X(replays) X(locks_freed) X(unknown_outcomes) X(timeouts)	\
 	X(pool_full) X(recalls) X(segments_freed) X(tall_trees) X(leaks_repaired)	\
-	X(syncs) X(failed_syncs)
+	X(syncs) X(failed_syncs) X(calls) X(offloaded_writes)
 
 struct tally {
 #define TALLY_FIELD(name) u64 name;

@@ -63,7 +63,7 @@ u32 yonder_link_lane(const struct yonder_link *link)
 
 bool yonder_lane_unflushed(struct yonder_link *link, u32 lane)
 {
-	return link_of(link)->lanes[lane].unflushed;
+	return link_of(link)->lanes[lane].written > link_of(link)->lanes[lane].flushed;
 }
 
 void yonder_link_fail(struct yonder_link *link, const char *why)

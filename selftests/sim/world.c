@@ -38,6 +38,7 @@ static void draw_faults(void)
 	config.tear_odds = one_of(0, 8, 2);
 	config.pass_odds = one_of(0, 4, 1);
 	config.hide_odds = one_of(0, 8, 2, 1);
+	config.refuse_odds = one_of(0, 0, 4);
 	config.signal_odds = one_of(0, 0, 50);
 	config.no_memory_odds = one_of(0, 0, 0, 10);
 }
@@ -117,6 +118,8 @@ static void host_main(void *arg)
 	host->index.cache = yonder_cache_create(draw_cache_size());
 	host->index.locks = yonder_locks_create();
 	host->index.features = config.features;
+	host->index.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
+				     YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
 	if (!host->index.cache || !host->index.locks)
 		fail("cannot create a host");
 	if (first) {
