@@ -24,5 +24,10 @@ selftests/server/verbs-libs := $(server-test-libs) -lrdmacm -libverbs
 
 test-tools += selftests/server/fake_dm.so
 selftests/server/fake_dm.so-srcs := selftests/server/fake_dm.c
-selftests/server/fake_dm.so-cflags := -shared -fPIC
-selftests/server/fake_dm.so-libs := -libverbs
+selftests/server/fake_dm.so-cflags := -fPIC
+selftests/server/fake_dm.so-libs := -shared -libverbs
+
+test-tools += selftests/server/calls
+selftests/server/calls-srcs := selftests/server/calls.c
+selftests/server/calls-cflags := $(LIBYONDER_CFLAGS)
+selftests/server/calls-libs := build/selftests/libtest.a $(LIBYONDER)

@@ -68,7 +68,7 @@ static int copy_to(struct ibv_dm *dm, uint64_t offset, const void *from, size_t 
 static int copy_from(void *to, struct ibv_dm *dm, uint64_t offset, size_t len)
 {
 	insist(false, "the CPU is not atomic with the NIC, so it must not read locks");
-	return EINVAL;
+	return 0;
 }
 
 static struct ibv_dm *alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr)
@@ -122,7 +122,8 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 /* Those calls are inline, and go through the context. This is where one is first seen. */
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-	typeof(&ibv_open_device) real_open = dlsym(RTLD_NEXT, "ibv_open_device");
+	struct ibv_context *(*real_open)(struct ibv_device *device) =
+		dlsym(RTLD_NEXT, "ibv_open_device");
 	struct ibv_context *context = real_open(device);
 	struct verbs_context *verbs = context ? verbs_get_ctx(context) : NULL;
 

@@ -43,6 +43,7 @@ static inline int alloc(struct client *client, u32 space, u32 len, u32 count, u6
 
 static inline u64 lent_bytes(u32 server)
 {
+	mock_wait(0);
 	return STORE_SIZE - store_free_bytes(&servers[server].store);
 }
 

@@ -110,6 +110,11 @@ static void mock_drain(struct session *session)
 	link_of(session)->beat_queued = false;
 }
 
+static bool mock_end_calls(struct session *session)
+{
+	return !link_of(session)->in_call;
+}
+
 static void mock_disconnect(struct session *session)
 {
 	if (link_of(session)->session == session)
@@ -129,6 +134,7 @@ static const struct server_ops mock_ops = {
 	.free_lock = mock_free_lock,
 	.send = mock_send,
 	.drain = mock_drain,
+	.end_calls = mock_end_calls,
 	.disconnect = mock_disconnect,
 	.release = mock_release,
 };
@@ -236,7 +242,7 @@ static void start_relay(struct host *host, struct client *from, const struct mes
 {
 	const struct yonder_wire_relay *relay = (const void *)notice->body;
 	struct client *to = relay->to.addr[0] == '0' ? host->home : host->other;
-	typeof(&host->relays[0]) slot = host->relays;
+	struct errand *slot = host->relays;
 
 	if (to->server.id != relay->to.id) {
 		ack(from, notice->header, -ENXIO, false);
@@ -256,7 +262,7 @@ static void finish_relays(struct host *host)
 	struct message reply;
 
 	for (size_t i = 0; i < ARRAY_SIZE(host->relays); i++) {
-		typeof(&host->relays[0]) slot = &host->relays[i];
+		struct errand *slot = &host->relays[i];
 
 		if (!slot->from)
 			continue;
@@ -274,7 +280,8 @@ static void set_lease(struct host *host, const struct yonder_wire_range *range)
 {
 	const u8 *keys = (const u8 *)(range + 1);
 	u32 from_len = le16_to_cpu(range->from_len), mode = le32_to_cpu(range->mode);
-	u32 first = from_len ? keys[0] - 'a' : 0, end = range->to_len ? keys[from_len] - 'a' : LETTERS;
+	u32 first = from_len ? keys[0] - 'a' : 0;
+	u32 end = range->to_len ? keys[from_len] - 'a' : LETTERS;
 	bool recall = false;
 
 	for (u32 key = first; key < end && key < LETTERS; key++) {
@@ -381,9 +388,11 @@ int mock_await(struct client *client, u64 tag, u32 ms)
 
 static void start_server(struct mock_server *mock)
 {
-	*mock = (struct mock_server){ .config = { .fence_ms = FENCE_MS, .lock_groups = LOCK_GROUPS } };
+	*mock = (struct mock_server){
+		.config = { .fence_ms = FENCE_MS, .threads = 2, .lock_groups = LOCK_GROUPS },
+	};
 	require(!store_open(&mock->store, &heap_store, STORE_SIZE));
-	server_init(&mock->server, &mock_ops, &mock->config, &mock->store);
+	require(!server_init(&mock->server, &mock_ops, &mock->config, &mock->store));
 	mock->due = ~0ULL;
 }
 

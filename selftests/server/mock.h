@@ -31,7 +31,14 @@ struct mock_server {
 struct mock_link {
 	struct client client;
 	struct session *session;	/* NULL once the server has hung up */
+	bool in_call;			/* a worker is answering it */
 	bool beat_queued;		/* received, but seen only by draining */
+};
+
+struct errand {
+	struct client *from, *to;
+	struct yonder_wire_header notice;
+	u64 tag;
 };
 
 /* Leases are followed for the keys 'a' to 'z'. */
@@ -54,11 +61,7 @@ struct host {
 	u32 recalls;
 	u64 epoch;
 
-	struct {
-		struct client *from, *to;
-		struct yonder_wire_header notice;
-		u64 tag;
-	} relays[YONDER_WIRE_NOTICES];
+	struct errand relays[YONDER_WIRE_NOTICES];
 };
 
 extern struct mock_server servers[SERVERS];

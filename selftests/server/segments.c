@@ -115,13 +115,14 @@ TEST_F(pool, segments_grow_until_the_store_is_full)
 				.home = A->home->server));
 }
 
-TEST_F(pool, the_table_takes_every_number)
+TEST_F(pool, the_table_grows_and_reuses_numbers)
 {
 	struct yonder_wire_segment wanted = SEGMENT(VALUES, .server = A->other->server);
 
 	make_index(YONDER_LEASES_AUTO);
 	for (u32 nr = 0; nr < 2000; nr++) {
-		ASSERT_EQ(0, client_call(A->home, YONDER_REQ_SEGMENT_BEGIN, &wanted, sizeof(wanted)));
+		ASSERT_EQ(0, client_call(A->home, YONDER_REQ_SEGMENT_BEGIN, &wanted,
+					 sizeof(wanted)));
 		ASSERT_EQ(nr, le32_to_cpu(reply_of(A->home, segment)->nr));
 	}
 	host_die(A);
@@ -224,6 +225,55 @@ TEST_F(pool, a_segment_that_was_given_up_cannot_be_committed)
 	EXPECT_EQ(0, lent_bytes(1));
 	EXPECT_EQ(-ESTALE, client_call(A->home, YONDER_REQ_SEGMENT_COMMIT, &made.segment,
 				       sizeof(made.segment)));
+}
+
+#define SPOT(object, nr, offset)	(&(struct yonder_spot){ object, nr, offset, 8 })
+
+TEST_F(pool, a_worker_reaches_only_node_segments)
+{
+	struct views *views = &servers[0].server.views;
+	struct viewer *viewer = &views->viewers[1];
+	u8 buf[8] = "written";
+
+	make_index(YONDER_LEASES_AUTO);
+	add_segment(A->home, A->home, SEGMENT(NODES), SETTLED);
+	add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED);
+	mock_wait(0);
+
+	view_enter(views, viewer);
+	EXPECT_TRUE(view_serve_ops.write(viewer, SPOT(ID, 0, SZ_256K - 8), buf));
+	EXPECT_STREQ("written", servers[0].store.data + SZ_256K - 8);
+	EXPECT_EQ(0, viewer->redo->sum);
+	EXPECT_FALSE(view_serve_ops.read(viewer, SPOT(ID, 0, SZ_256K - 7), buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, SPOT(ID, 0, ~3U), buf));
+	EXPECT_FALSE(view_serve_ops.write(viewer, SPOT(ID, 1, 0), buf));
+	EXPECT_FALSE(view_serve_ops.write(viewer, SPOT(ID + 1, 0, 0), buf));
+	view_leave(viewer);
+}
+
+TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
+{
+	struct views *views = &servers[0].server.views;
+	struct viewer *stalled = &views->viewers[0], *other = &views->viewers[1];
+	struct yonder_spot spot = { ID, 0, 0, 8 };
+	u8 buf[8] = "late";
+
+	make_index(YONDER_LEASES_AUTO);
+	add_segment(A->home, A->home, SEGMENT(NODES), SETTLED);
+	mock_wait(0);
+	view_enter(views, stalled);
+	ASSERT_EQ(0, call(A->home, DROP, id, OBJECT));
+	mock_wait(1000);
+	EXPECT_EQ(SZ_256K, lent_bytes(0));
+
+	view_enter(views, other);
+	EXPECT_FALSE(view_serve_ops.read(other, &spot, buf));
+	EXPECT_TRUE(view_serve_ops.write(stalled, &spot, buf));
+	view_leave(stalled);
+	mock_wait(10);
+	EXPECT_EQ(0, lent_bytes(0));
+	EXPECT_EQ(NULL, memchr_inv(servers[0].store.data, 0, SZ_256K));
+	view_leave(other);
 }
 
 TEST_HARNESS_MAIN

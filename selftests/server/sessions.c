@@ -33,7 +33,7 @@ TEST_F(pool, a_stranger_can_do_nothing)
 	EXPECT_EQ(UNANSWERED, call(&stranger.client, AUTH, auth));
 	EXPECT_EQ(NULL, stranger.session);
 
-	for (u8 op = YONDER_REQ_AUTH; op <= YONDER_REQ_PURGE; op++) {
+	for (int op = YONDER_REQ_AUTH; op <= YONDER_REQ_PURGE; op++) {
 		EXPECT_EQ(UNANSWERED, client_call(mock_dial(&stranger, 0), op, NULL, 0));
 		EXPECT_EQ(NULL, stranger.session);
 	}
@@ -166,6 +166,24 @@ TEST_F(pool, a_reconnect_fences_the_old_connection)
 	EXPECT_NE(NULL, stranger.session);
 }
 
+TEST_F(pool, fencing_awaits_a_call_and_nothing_else_does)
+{
+	u64 fence;
+
+	start_writing();
+	A->links[0].in_call = true;
+	EXPECT_EQ(UNANSWERED, client_greet(mock_dial(&stranger, 0), A->home->id, NULL));
+	fence = post(B->home, FENCE, id, LE64(A->home->id));
+	EXPECT_EQ(-EAGAIN, mock_await(B->home, fence, 2000));
+	mock_wait(FENCE_MS);
+	EXPECT_FALSE(only_b_holds_a_lock());
+	EXPECT_FALSE(host_is_fenced(B, 0));
+
+	A->links[0].in_call = false;
+	EXPECT_EQ(0, mock_await(&stranger.client, stranger.client.last_tag, 10));
+	EXPECT_TRUE(only_b_holds_a_lock());
+}
+
 TEST_F(pool, only_whole_records_are_replayed)
 {
 	for (int fault = 0; fault < 5; fault++) {
@@ -237,7 +255,7 @@ TEST_F(pool, malformed_requests_do_no_harm)
 		u32 len = lengths[random() % ARRAY_SIZE(lengths)];
 		u8 op = random() % 3 * 32 + random() % 20;
 
-		if (call(A->home, LOOKUP, name, .object = OBJECT)) {
+		if (call(A->home, LOOKUP, name, OBJECT)) {
 			make_index(YONDER_LEASES_AUTO);
 			add_segment(A->home, A->home, SEGMENT(YONDER_WIRE_VALUES), SETTLED);
 			host_open(A, ID, 0);

@@ -87,7 +87,7 @@ struct yonder_store_object {
 	struct yonder_store_entry table[];
 };
 
-/* One connection's slots, as <yonder/redo.h> has them. */
+/* One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads'. */
 struct yonder_store_redo {
 	struct yonder_store_block block;
 	__le64	connection;

@@ -131,7 +131,7 @@ enum yonder_wire_op {
 	YONDER_REQ_HELLO = 1,		/* hello -> challenge */
 	YONDER_REQ_AUTH,		/* auth -> welcome */
 	YONDER_REQ_STATUS,		/* nothing -> status */
-	YONDER_REQ_FENCE,		/* id, of a client */
+	YONDER_REQ_FENCE,		/* id, of a client; waits */
 	YONDER_REQ_LOOKUP,		/* name -> object */
 	YONDER_REQ_LIST,		/* id -> object[] */
 	YONDER_REQ_RESERVE,		/* name; waits */

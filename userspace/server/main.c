@@ -39,7 +39,8 @@ static int check_memlock(u64 size)
 	setrlimit(RLIMIT_MEMLOCK, &limit);
 	if (limit.rlim_cur >= size + MEMLOCK_EXTRA || may_lock_freely())
 		return 0;
-	return log_error(EPERM, "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
+	return log_error(EPERM,
+			 "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
 			 text_size(size).text, text_size(limit.rlim_cur).text,
 			 (size + MEMLOCK_EXTRA) / SZ_1K);
 }

@@ -29,6 +29,7 @@ static const char usage[] =
 	"  --key-file FILE       the pool's key, from 'yonder key new'; twice while changing it\n"
 	"  --no-auth             let in any host that can reach the address\n"
 	"  --store heap          where the memory comes from\n"
+	"  --threads N           threads that search and update leaves for clients (0)\n"
 	"  --locks PLACE         keep the lock table in 'device' or 'host' memory (auto)\n"
 	"  --numa NODE           take the memory from this node (the device's)\n"
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
@@ -60,15 +61,17 @@ static void parse_listen(struct options *options, const char *text)
 
 	snprintf(host, sizeof(host), "%.*s", (int)len, text + bracketed);
 	if (valid && (!*rest || (*rest == ':' && !strchr(rest + 1, ':')))) {
-		snprintf(port, sizeof(port), "%ld",
-			 *rest ? parse_number("the port", rest + 1, 1, 65535) : YONDER_DEFAULT_PORT);
+		long nr = *rest ? parse_number("a port", rest + 1, 1, 65535) : YONDER_DEFAULT_PORT;
+
+		snprintf(port, sizeof(port), "%ld", nr);
 		if (!getaddrinfo(host, port, &hints, &found)) {
 			memcpy(&options->addr, found->ai_addr, found->ai_addrlen);
 			freeaddrinfo(found);
 			return;
 		}
 	}
-	die(EXIT_USAGE, "--listen takes an address such as 192.0.2.7, 192.0.2.7:9663 or [2001:db8::7], not '%s'",
+	die(EXIT_USAGE,
+	    "--listen takes an address such as 192.0.2.7, 192.0.2.7:9663 or [2001:db8::7], not '%s'",
 	    text);
 }
 
@@ -110,10 +113,11 @@ static void read_key(struct server_config *config, const char *path)
 		die(EXIT_USAGE, "--key-file can be given at most %d times", SERVER_KEYS_MAX);
 	if (sodium_hex2bin(config->keys[config->nr_keys++], YONDER_WIRE_KEY_SIZE, text, len,
 			   " \t\r\n", &decoded, NULL) || decoded != YONDER_WIRE_KEY_SIZE)
-		die(EXIT_TROUBLE, "%s holds no pool key, which is %d hexadecimal digits; make one with 'yonder key new'",
+		die(EXIT_TROUBLE,
+		    "%s holds no pool key, which is %d hexadecimal digits; make one with 'yonder key new'",
 		    path, 2 * YONDER_WIRE_KEY_SIZE);
 	sodium_memzero(text, sizeof(text));
-	if (S_ISREG(info.st_mode) && (info.st_mode & S_IROTH))
+	if (S_ISREG(info.st_mode) && (info.st_mode & 0004))
 		log_line("every user of this host can read the key in %s; run 'chmod o-r' on it",
 			 path);
 }
@@ -137,6 +141,9 @@ static void take_option(struct options *options, int option, const char *word)
 		options->store = store_kind_find(optarg);
 		if (!options->store)
 			die(EXIT_USAGE, "--store takes heap, not '%s'", optarg);
+		break;
+	case 'T':
+		options->config.threads = parse_number("--threads", optarg, 0, VIEWERS_MAX);
 		break;
 	case 'L':
 		parse_locks(options, optarg);
@@ -168,6 +175,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "key-file", required_argument, NULL, 'k' },
 		{ "no-auth", no_argument, NULL, 'n' },
 		{ "store", required_argument, NULL, 'S' },
+		{ "threads", required_argument, NULL, 'T' },
 		{ "locks", required_argument, NULL, 'L' },
 		{ "numa", required_argument, NULL, 'N' },
 		{ "fence-ms", required_argument, NULL, 'F' },
@@ -194,5 +202,6 @@ void options_parse(struct options *options, int argc, char **argv)
 	if (options->no_auth && options->config.nr_keys)
 		die(EXIT_USAGE, "--key-file and --no-auth contradict each other");
 	if (!options->no_auth && !options->config.nr_keys)
-		die(EXIT_USAGE, "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
+		die(EXIT_USAGE,
+		    "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
 }

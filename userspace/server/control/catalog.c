@@ -126,7 +126,8 @@ void object_describe(const struct object *object, struct yonder_wire_object *out
 
 static int refuse_name(struct request *req)
 {
-	return refuse(req, EINVAL, "a name is 1 to %d of A-Z a-z 0-9 . _ -, and starts with no . or -",
+	return refuse(req, EINVAL,
+		      "a name is 1 to %d of A-Z a-z 0-9 . _ -, and starts with no . or -",
 		      YONDER_NAME_MAX);
 }
 

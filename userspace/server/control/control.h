@@ -63,6 +63,9 @@ struct segment {
 	struct list_head doubt;
 	u64 ask_at;
 	u32 asked;
+
+	struct list_head grave;			/* destroyed, but perhaps still viewed */
+	u64 last_viewed;
 };
 
 /**
@@ -111,7 +114,7 @@ static inline u64 le64_add(__le64 *field, u64 addend)
 void session_send(struct session *session, struct yonder_wire_header header, const void *body,
 		  u32 len);
 void session_fence(struct session *session, const char *why);
-void session_fence_client(struct session *asker, u64 client, const char *why);
+bool session_fence_client(struct session *asker, u64 client, const char *why);
 void session_tend(struct session *session);
 int serve_fence(struct request *req);
 
@@ -244,6 +247,7 @@ struct segment *segment_judged(struct server *server, const struct yonder_wire_v
 u64 segment_allocated(const struct segment *segment);
 void segment_keep(struct segment *segment);
 void segment_destroy(struct segment *segment);
+void segment_free(struct server *server, struct segment *segment);
 int serve_segment_create(struct request *req);
 int serve_segment_settle(struct request *req);
 int serve_keys(struct request *req);
@@ -258,5 +262,14 @@ void sweep_if_empty(struct segment *segment);
 bool sweep_hurry(struct server *server);
 void sweep_after(struct session *session);
 void sweep_run(struct server *server);
+
+/* view.c */
+int views_init(struct server *server, u32 viewers);
+void views_exit(struct server *server);
+void views_run(struct server *server);
+void view_add(struct segment *segment);
+
+/* If a worker might be in the segment, take it over, to free it when none can be. */
+bool view_bury(struct segment *segment);
 
 #endif /* _YONDERD_CONTROL_H */

@@ -95,6 +95,7 @@ static void fill_welcome(struct session *session, struct yonder_wire_welcome *we
 	welcome->fence_ms = cpu_to_le32(server->timeout / NSEC_PER_MSEC);
 	welcome->flags = cpu_to_le32(server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0);
 	welcome->lanes = cpu_to_le32(lanes);
+	welcome->threads = cpu_to_le32(server->config->threads);
 	welcome->lock_rkey = cpu_to_le32(server->config->lock_rkey);
 	welcome->lock_groups = cpu_to_le32(server->config->lock_groups);
 	welcome->redo_rkey = cpu_to_le32(session->redo_window.rkey);
@@ -109,14 +110,15 @@ int serve_auth(struct request *req)
 	u32 lanes = min_t(u32, le32_to_cpu(session->hello.lanes), YONDER_WIRE_LANES_MAX);
 	int err;
 
-	/* One guess for each challenge. The connection stays, to carry the refusal. */
-	session->state = SESSION_NEW;
 	if (!check_proof(session, auth->proof, welcome->proof)) {
+		/* One guess for each challenge. The connection stays, to carry the refusal. */
+		session->state = SESSION_NEW;
 		log_limited("%s does not have the pool's key", session->peer);
 		return refuse(req, EACCES, "the server has a different pool key");
 	}
 
-	session_fence_client(session, le64_to_cpu(session->hello.client), "it has reconnected");
+	if (!session_fence_client(session, le64_to_cpu(session->hello.client), "it reconnected"))
+		return -EINPROGRESS;
 	err = make_redo_slots(req, lanes);
 	if (err)
 		return err;

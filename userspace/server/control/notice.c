@@ -118,7 +118,6 @@ static void notice_end(struct session *session, struct notice *notice, int statu
 		notice->opener->notified = false;
 		opener_acked(notice->opener, notice->op, unclean);
 	}
-	free(notice);
 }
 
 void notice_acked(struct session *session, const struct yonder_wire_header *ack)
@@ -131,6 +130,7 @@ void notice_acked(struct session *session, const struct yonder_wire_header *ack)
 		notice_end(session, notice, -le16_to_cpu(ack->status),
 			   le32_to_cpu(ack->flags) & YONDER_WIRE_UNCLEAN);
 		send_notices(session);
+		free(notice);
 		return;
 	}
 	session_fail(session, "it acked a notice that was never sent");
@@ -163,6 +163,8 @@ void notices_cancel(struct session *session)
 	struct notice *notice, *ahead;
 
 	list_splice_tail_init(&session->notices, &session->unacked);
-	list_for_each_entry_safe(notice, ahead, &session->unacked, node)
+	list_for_each_entry_safe(notice, ahead, &session->unacked, node) {
 		notice_end(session, notice, -ENOTCONN, false);
+		free(notice);
+	}
 }

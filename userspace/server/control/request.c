@@ -169,7 +169,8 @@ void request_receive(struct session *session, const struct yonder_wire_header *h
 	struct server *server = session->server;
 	struct waiter *waiter;
 
-	if (session->state != state_for(header->op)) {
+	if (session->state != state_for(header->op) ||
+	    (session->state != SESSION_READY && session->waits)) {
 		session_fail(session, "it broke the order of the handshake");
 		return;
 	}
@@ -206,7 +207,8 @@ void requests_retry(struct server *server)
 	struct waiter *waiter, *ahead;
 
 	list_for_each_entry_safe(waiter, ahead, &server->waiting, node)
-		if (attempt(waiter->session, &waiter->header, waiter->len, true,
+		if (!waiter->session->failure &&
+		    attempt(waiter->session, &waiter->header, waiter->len, true,
 			    server->now >= waiter->late_at))
 			waiter_free(waiter);
 }

@@ -76,6 +76,12 @@ void segment_keep(struct segment *segment)
 	sweep_if_empty(segment);
 }
 
+void segment_free(struct server *server, struct segment *segment)
+{
+	store_data_free(server->store, segment->memory - server->store->data, segment->size);
+	free(segment);
+}
+
 /* The caller prunes the object. */
 void segment_destroy(struct segment *segment)
 {
@@ -85,10 +91,10 @@ void segment_destroy(struct segment *segment)
 	if (segment_state(segment) != YONDER_SEGMENT_FILLING)
 		server->ops->revoke(server, &segment->window);
 	idmap_remove(&segment->object->segments, label_id(&record->label));
-	store_data_free(server->store, le64_to_cpu(record->offset), segment->size);
-	store_block_free(server->store, &record->block);
 	list_del(&segment->doubt);
-	free(segment);
+	if (!view_bury(segment))
+		segment_free(server, segment);
+	store_block_free(server->store, &record->block);
 }
 
 static u32 label_unit(const struct yonder_wire_label *label)
@@ -222,6 +228,7 @@ static int fill(struct request *req, struct segment *segment)
 		return refuse(req, ENOSPC, "the server cannot register memory: %s", strerror(-err));
 	}
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
+	view_add(segment);
 	describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
 	return 0;
 }

@@ -4,8 +4,8 @@
 
 #include "control.h"
 
-void server_init(struct server *server, const struct server_ops *ops,
-		 const struct server_config *config, struct store *store)
+int server_init(struct server *server, const struct server_ops *ops,
+		const struct server_config *config, struct store *store)
 {
 	u64 beat = (u64)(config->fence_ms / 5) * NSEC_PER_MSEC;
 
@@ -25,6 +25,7 @@ void server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->reservations);
 	INIT_LIST_HEAD(&server->stirred);
 	INIT_LIST_HEAD(&server->doubts);
+	return views_init(server, config->threads);
 }
 
 static void release_session(struct session *session)
@@ -44,6 +45,7 @@ void server_exit(struct server *server)
 		release_session(session);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
+	views_exit(server);
 }
 
 /* If this host stood still, so did its NIC: the silence was not the clients' doing. */
@@ -71,6 +73,7 @@ u64 server_run(struct server *server)
 	requests_retry(server);
 	sweep_run(server);
 	homes_run(server);
+	views_run(server);
 
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		if (session->state == SESSION_DONE)

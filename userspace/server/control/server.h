@@ -13,6 +13,7 @@
 #include "../core/fence.h"
 #include "../store/store.h"
 #include "idmap.h"
+#include "view.h"
 
 #define SERVER_KEYS_MAX		2
 #define SERVER_SESSIONS_MAX	1024
@@ -37,6 +38,7 @@ struct window {
  * @free_lock: likewise
  * @send: Queue a copy of a message, or fail the session.
  * @drain: Hand over all that the session has received so far.
+ * @end_calls: Begin no more of its calls. False while one may be under way.
  * @disconnect: as in struct fence_ops
  * @release: Free a session that has been disconnected. Only from server_run().
  */
@@ -48,6 +50,7 @@ struct server_ops {
 	int (*free_lock)(struct server *server, u32 word, u64 connection);
 	void (*send)(struct session *session, const void *message, u32 len);
 	void (*drain)(struct session *session);
+	bool (*end_calls)(struct session *session);
 	void (*disconnect)(struct session *session);
 	void (*release)(struct session *session);
 };
@@ -56,6 +59,7 @@ struct server_config {
 	u8 keys[SERVER_KEYS_MAX][YONDER_WIRE_KEY_SIZE];
 	u32 nr_keys;			/* zero lets anyone in */
 	u32 fence_ms;
+	u32 threads;
 	u32 lock_rkey;
 	u32 lock_groups;
 	bool device_locks;
@@ -86,6 +90,7 @@ struct server {
 	u64 fences;
 	u64 replays;
 	u64 locks_freed;
+	struct views views;
 };
 
 enum session_state {
@@ -123,10 +128,11 @@ struct session {
 	u64 last_tag;
 };
 
-void server_init(struct server *server, const struct server_ops *ops,
-		 const struct server_config *config, struct store *store);
+/* Logs why it fails. */
+int server_init(struct server *server, const struct server_ops *ops,
+		const struct server_config *config, struct store *store);
 
-/* Fences every session. */
+/* Fences every session. The workers must have stopped. */
 void server_exit(struct server *server);
 
 /* Call after each batch of events, and by the time that it returns (U64_MAX: never). */

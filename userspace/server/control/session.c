@@ -5,6 +5,9 @@
 
 #include "control.h"
 
+/* How often to look whether a worker has finished a call. */
+#define CALL_WAIT_NS	NSEC_PER_MSEC
+
 static struct session *fence_session(struct fence *fence)
 {
 	return container_of(fence, struct session, fence);
@@ -64,7 +67,9 @@ void session_start(struct server *server, struct session *session, const char *p
 
 void session_fail(struct session *session, const char *why)
 {
-	session->failure = session->failure ?: why;
+	if (session->failure)
+		return;
+	session->failure = why;
 	server_wake_at(session->server, session->server->now);
 }
 
@@ -129,6 +134,7 @@ static void note_unlock(struct session *session, int err)
 	session->state = SESSION_DONE;
 }
 
+/* While a worker is in one of its calls, this only fails the session: call again. */
 void session_fence(struct session *session, const char *why)
 {
 	struct server *server = session->server;
@@ -136,7 +142,11 @@ void session_fence(struct session *session, const char *why)
 
 	if (session->state >= SESSION_FENCED)
 		return;
-	session_fail(session, why);
+	session->failure = session->failure ?: why;
+	if (!server->ops->end_calls(session)) {
+		session->deadline = server->now + CALL_WAIT_NS;
+		return;
+	}
 	session->state = SESSION_FENCED;
 
 	if (was_ready)
@@ -146,6 +156,7 @@ void session_fence(struct session *session, const char *why)
 		log_limited("turned away %s: %s", session->peer, session->failure);
 
 	note_unlock(session, fence_connection(&session->fence));
+	requests_cancel(session);
 	if (!was_ready)
 		return;
 	server->fences++;
@@ -153,31 +164,36 @@ void session_fence(struct session *session, const char *why)
 	server->ops->revoke(server, &session->redo_window);
 	store_block_free(server->store, &session->redo->block);
 
-	requests_cancel(session);
 	homes_lose(session);
 	notices_cancel(session);
 	reservations_cancel(session);
 	sweep_after(session);
 }
 
-void session_fence_client(struct session *asker, u64 client, const char *why)
+/* Have the client's other connections fenced. Returns whether that is done. */
+bool session_fence_client(struct session *asker, u64 client, const char *why)
 {
 	struct session *session;
+	bool done = true;
 
-	list_for_each_entry(session, &asker->server->sessions, node)
-		if (session != asker && session->client == client)
-			session_fence(session, why);
+	list_for_each_entry(session, &asker->server->sessions, node) {
+		if (session == asker || session->client != client ||
+		    session->state != SESSION_READY)
+			continue;
+		session_fail(session, why);
+		done = false;
+	}
+	return done;
 }
 
 int serve_fence(struct request *req)
 {
 	const struct yonder_wire_id *client = req->body;
 
-	if (!client->id)
-		return refuse(req, EINVAL, "no client has the id zero");
-	session_fence_client(req->session, le64_to_cpu(client->id),
-			     "the home of one of its objects has given it up");
-	return 0;
+	if (session_fence_client(req->session, le64_to_cpu(client->id),
+				 "the home of one of its objects has given it up"))
+		return 0;
+	return refuse(req, EAGAIN, "that client's last calls have not ended");
 }
 
 static const char *overdue(const struct session *session)
@@ -207,5 +223,7 @@ void session_tend(struct session *session)
 			session_fence(session, overdue(session));
 	}
 	if (session->state != SESSION_DONE)
-		server_wake_at(server, min(session->deadline, notices_deadline(session)));
+		server_wake_at(server, session->deadline);
+	if (!session->failure)
+		server_wake_at(server, notices_deadline(session));
 }

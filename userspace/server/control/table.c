@@ -9,8 +9,8 @@
 #define FIRST_SEGMENT	SZ_256K
 #define GROWTH		4
 
-#define for_each_entry(entry, home) \
-	for (entry = (home)->record->table; entry < (home)->record->table + table_size(home); entry++)
+#define for_each_entry(pos, home) \
+	for (pos = (home)->record->table; pos < (home)->record->table + table_size(home); pos++)
 
 static u32 table_size(const struct home *home)
 {
@@ -132,7 +132,8 @@ static u32 suitable_size(const struct home *home, const struct yonder_wire_segme
 	u64 bytes = 0;
 
 	for_each_entry(entry, home)
-		if (entry_is(entry, YONDER_ENTRY_COMMITTED) && entry->segment.space == wanted->space)
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
+		    entry->segment.space == wanted->space)
 			bytes += le32_to_cpu(entry->segment.size);
 
 	bytes = max_t(u64, bytes / GROWTH, max_t(u32, le32_to_cpu(wanted->size), FIRST_SEGMENT));
@@ -146,7 +147,7 @@ static const char *segment_fault(const struct home *home, const struct yonder_wi
 
 	if (!wanted->server.id || !wire_string_ok(wanted->server.addr))
 		return "it names no server";
-	if (space > YONDER_WIRE_BYTES || (space == YONDER_WIRE_BYTES) != is_region(home))
+	if (is_region(home) ? space != YONDER_WIRE_BYTES : space >= YONDER_WIRE_BYTES)
 		return "its space does not suit the object";
 	if (size > largest_segment(home, wanted->space))
 		return "it is too large";

@@ -4,16 +4,20 @@
 #include <linux/kernel.h>
 #include <linux/string.h>
 #include <linux/xxhash.h>
-#include <yonder/redo.h>
 
 #include "fence.h"
 
-static bool redo_is_whole(const struct yonder_redo *redo, const void *image)
+u64 redo_sum(const struct yonder_redo *redo)
 {
 	u64 seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
-	u32 len = le32_to_cpu(redo->len);
 
-	return len <= YONDER_REDO_MAX && le64_to_cpu(redo->sum) == (xxh64(image, len, seed) | 1);
+	return xxh64((const void *)redo + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
+}
+
+static bool redo_is_whole(const struct yonder_redo *redo)
+{
+	return le32_to_cpu(redo->len) <= YONDER_REDO_MAX &&
+	       le64_to_cpu(redo->sum) == redo_sum(redo);
 }
 
 static void replay_slot(struct fence *fence, struct yonder_redo *redo)
@@ -22,7 +26,7 @@ static void replay_slot(struct fence *fence, struct yonder_redo *redo)
 	u32 len = le32_to_cpu(redo->len);
 	void *target;
 
-	if (!redo_is_whole(redo, image))
+	if (!redo_is_whole(redo))
 		return;
 
 	target = fence->ops->locate(fence, le64_to_cpu(redo->object), le32_to_cpu(redo->segment),

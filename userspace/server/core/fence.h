@@ -7,6 +7,7 @@
 #define _YONDERD_FENCE_H
 
 #include <linux/types.h>
+#include <yonder/redo.h>
 
 /* The most lock words that one read_locks() is asked for. */
 #define FENCE_READ_WORDS	8192
@@ -15,8 +16,8 @@ struct fence;
 
 /**
  * struct fence_ops - what fencing needs of the server
- * @disconnect: Destroy the queue pairs and await the calls. Nothing that the
- *	client sent takes effect afterwards.
+ * @disconnect: Destroy the queue pairs, whose calls have ended. Nothing that
+ *	the client sent takes effect afterwards.
  * @locate: The memory of those bytes of a segment, or NULL if it has none such.
  * @read_locks: Copy @count words of the lock table, as they lie in memory.
  * @free_lock: Swap a word to zero if it holds the connection's id, through the
@@ -50,6 +51,9 @@ struct fence {
 	u32 replays;
 	u32 locks_freed;
 };
+
+/* What a whole record in this slot has for its sum. */
+u64 redo_sum(const struct yonder_redo *redo);
 
 /* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
 static inline bool fence_word_names(u64 word, u64 connection)

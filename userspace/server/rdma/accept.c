@@ -95,7 +95,7 @@ static enum yonder_wire_refusal take_lane(struct transport *transport, struct ca
 
 	if (!session)
 		return YONDER_WIRE_REFUSED_TOKEN;
-	if (conn_add_lane(container_of(session, struct conn, session), nic,
+	if (conn_add_lane(container_of(session, struct conn, session), &transport->workers,
 			  le32_to_cpu(caller->connect.lane), caller->id))
 		return YONDER_WIRE_REFUSED_BUSY;
 	admit(caller, session, min_t(int, caller->reads, nic->attr.orig_attr.max_qp_rd_atom));

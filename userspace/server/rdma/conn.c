@@ -17,7 +17,6 @@ struct conn_buffers {
 };
 
 struct backlog {
-	struct list_head node;
 	u32 len;
 	u8 message[];
 };
@@ -62,31 +61,30 @@ void conn_send(struct session *session, const void *message, u32 len)
 	struct conn *conn = to_conn(session);
 	struct backlog *late;
 
-	if (conn->sent - conn->completed < SLOTS) {
+	if (conn->queued - conn->completed < SLOTS) {
+		conn->queued++;
 		post_send(conn, message, len);
 		return;
 	}
-	late = conn->backlog_len < SLOTS ? malloc(sizeof(*late) + len) : NULL;
+	late = conn->queued - conn->sent < SLOTS ? malloc(sizeof(*late) + len) : NULL;
 	if (!late) {
 		session_fail(session, "it does not take the messages sent to it");
 		return;
 	}
 	late->len = len;
 	memcpy(late->message, message, len);
-	list_add_tail(&late->node, &conn->backlog);
-	conn->backlog_len++;
+	conn->backlog[conn->queued++ % SLOTS] = late;
 }
 
 static void sent(struct conn *conn)
 {
-	struct backlog *late = list_first_entry_or_null(&conn->backlog, struct backlog, node);
+	struct backlog *late;
 
 	conn->completed++;
-	if (!late)
+	if (conn->sent == conn->queued)
 		return;
+	late = conn->backlog[conn->sent % SLOTS];
 	post_send(conn, late->message, late->len);
-	list_del(&late->node);
-	conn->backlog_len--;
 	free(late);
 }
 
@@ -123,15 +121,16 @@ void conn_drain(struct session *session)
 	}
 }
 
-static int create_qp(struct conn *conn, struct rdma_cm_id *id, struct ibv_pd *pd, u32 depth)
+static int create_qp(struct conn *conn, struct rdma_cm_id *id, struct ibv_pd *pd,
+		     struct ibv_cq *cq, u32 sends, u32 receives)
 {
 	struct ibv_qp_init_attr attr = {
 		.qp_context = conn,
-		.send_cq = conn->cq,
-		.recv_cq = conn->cq,
+		.send_cq = cq,
+		.recv_cq = cq,
 		.cap = {
-			.max_send_wr = depth,
-			.max_recv_wr = depth,
+			.max_send_wr = sends,
+			.max_recv_wr = receives,
 			.max_send_sge = 1,
 			.max_recv_sge = 1,
 		},
@@ -158,7 +157,6 @@ struct conn *conn_create(const struct nic *nic, struct ibv_comp_channel *channel
 
 	if (!conn)
 		return NULL;
-	INIT_LIST_HEAD(&conn->backlog);
 	conn->buffers = mmap(NULL, sizeof(*conn->buffers), PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (conn->buffers == MAP_FAILED)
@@ -167,7 +165,7 @@ struct conn *conn_create(const struct nic *nic, struct ibv_comp_channel *channel
 			      IBV_ACCESS_LOCAL_WRITE);
 	conn->cq = ibv_create_cq(nic->context, CQ_SIZE, conn, channel, 0);
 	if (!conn->mr || !conn->cq || ibv_req_notify_cq(conn->cq, 0) ||
-	    create_qp(conn, id, nic->control_pd, SLOTS))
+	    create_qp(conn, id, nic->control_pd, conn->cq, SLOTS, SLOTS))
 		goto free_queues;
 	for (u32 slot = 0; slot < SLOTS; slot++)
 		if (post_receive(conn, id->qp, slot))
@@ -185,13 +183,36 @@ free_queues:
 	return NULL;
 }
 
-int conn_add_lane(struct conn *conn, const struct nic *nic, u32 lane, struct rdma_cm_id *id)
+int conn_add_lane(struct conn *conn, struct workers *workers, u32 lane, struct rdma_cm_id *id)
 {
-	if (create_qp(conn, id, nic->store_pd, 1))
+	struct call_lane *calls = workers->count ? call_lane_create(workers) : NULL;
+	struct ibv_pd *pd = workers->nic->store_pd;
+
+	if (!calls) {
+		if (workers->count || create_qp(conn, id, pd, conn->cq, 1, 1))
+			return -ENOMEM;
+	} else if (create_qp(conn, id, pd, call_lane_cq(calls), CALL_SEND_DEPTH,
+			     YONDER_WIRE_CALLS)) {
+		call_lane_release(calls);
 		return -ENOMEM;
+	} else if (call_lane_open(calls, id->qp)) {
+		session_fail(&conn->session, "a receive could not be posted");
+	}
+	conn->calls[lane] = calls;
 	conn->lanes[lane] = id;
 	id->context = conn;
 	return 0;
+}
+
+bool conn_end_calls(struct session *session)
+{
+	struct conn *conn = to_conn(session);
+	bool ended = true;
+
+	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++)
+		if (conn->calls[lane])
+			ended &= call_lane_close(conn->calls[lane]);
+	return ended;
 }
 
 /* Events of the identifier that have not been read yet go with it. */
@@ -211,9 +232,12 @@ void conn_disconnect(struct session *session)
 {
 	struct conn *conn = to_conn(session);
 
-	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++)
+	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++) {
 		if (conn->lanes[lane])
 			hang_up(conn->lanes[lane]);
+		if (conn->calls[lane])
+			call_lane_release(conn->calls[lane]);
+	}
 	hang_up(conn->control);
 	free_queues(conn);
 }
@@ -221,9 +245,8 @@ void conn_disconnect(struct session *session)
 void conn_release(struct session *session)
 {
 	struct conn *conn = to_conn(session);
-	struct backlog *late, *ahead;
 
-	list_for_each_entry_safe(late, ahead, &conn->backlog, node)
-		free(late);
+	while (conn->sent < conn->queued)
+		free(conn->backlog[conn->sent++ % SLOTS]);
 	free(conn);
 }

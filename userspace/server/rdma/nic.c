@@ -22,7 +22,8 @@ int nic_open(struct nic *nic, struct ibv_context *context, u8 port, const union 
 	if (err)
 		return log_error(err, "cannot query %s: %s", nic_name(nic), strerror(err));
 	if (nic->attr.orig_attr.atomic_cap == IBV_ATOMIC_NONE)
-		return log_error(EOPNOTSUPP, "cannot serve through %s: locks need RDMA atomics, which it lacks",
+		return log_error(EOPNOTSUPP,
+				 "cannot serve through %s: locks need RDMA atomics, which it lacks",
 				 nic_name(nic));
 
 	nic->control_pd = ibv_alloc_pd(context);

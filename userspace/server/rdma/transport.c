@@ -69,6 +69,7 @@ static const struct server_ops server_ops = {
 	.free_lock = free_lock,
 	.send = conn_send,
 	.drain = conn_drain,
+	.end_calls = conn_end_calls,
 	.disconnect = conn_disconnect,
 	.release = conn_release,
 };
@@ -101,7 +102,8 @@ static void device_event(struct transport *transport)
 		conn = event.element.qp->qp_context;
 		break;
 	case IBV_EVENT_CQ_ERR:
-		conn = event.element.cq->cq_context;
+		if (event.element.cq->channel == transport->completions)
+			conn = event.element.cq->cq_context;
 		break;
 	case IBV_EVENT_DEVICE_FATAL:
 		transport->broken = true;
@@ -148,8 +150,7 @@ static void event_loop(struct transport *transport, int stop_fd)
 	}
 }
 
-int transport_serve(struct transport *transport, const struct server_config *config,
-		    struct store *store, int stop_fd)
+static int start_listening(struct transport *transport, const struct server_config *config)
 {
 	char addr[YONDER_ADDR_SIZE];
 
@@ -159,13 +160,28 @@ int transport_serve(struct transport *transport, const struct server_config *con
 	log_line("listening on %s through %s, with %u lock groups in %s memory", addr,
 		 nic_name(&transport->nic), config->lock_groups,
 		 config->device_locks ? "device" : "host");
-
-	server_init(&transport->server, &server_ops, config, store);
-	event_loop(transport, stop_fd);
-	if (transport->broken)
-		return log_error(ENODEV, "%s has failed or been removed", nic_name(&transport->nic));
-	server_exit(&transport->server);
 	return 0;
+}
+
+int transport_serve(struct transport *transport, const struct server_config *config,
+		    struct store *store, int stop_fd)
+{
+	int err = server_init(&transport->server, &server_ops, config, store);
+
+	if (err)
+		return err;
+	err = workers_start(&transport->workers, &transport->nic, &transport->server.views) ?:
+	      start_listening(transport, config);
+	if (!err)
+		event_loop(transport, stop_fd);
+
+	workers_stop(&transport->workers);
+	if (transport->broken)
+		return log_error(ENODEV, "%s has failed or been removed",
+				 nic_name(&transport->nic));
+	server_exit(&transport->server);
+	workers_free(&transport->workers);
+	return err;
 }
 
 static int bind_listener(struct transport *transport, struct sockaddr *addr)
@@ -178,7 +194,8 @@ static int bind_listener(struct transport *transport, struct sockaddr *addr)
 	if (errno == EADDRINUSE)
 		return log_error(errno, "cannot listen on %s: the port is in use", text);
 	if (errno == ENODEV || errno == EADDRNOTAVAIL)
-		return log_error(errno, "cannot listen on %s: no RDMA device of this host has that address; see 'rdma link'",
+		return log_error(errno,
+				 "cannot listen on %s: no RDMA device of this host has that address; see 'rdma link'",
 				 text);
 	return log_error(errno, "cannot listen on %s: %m", text);
 }
@@ -199,7 +216,8 @@ static int open_nic(struct transport *transport)
 	if (devices)
 		rdma_free_devices(devices);
 	if (!only)
-		return log_error(ENODEV, "this host has %d RDMA devices: give --listen the address of one",
+		return log_error(ENODEV,
+				 "this host has %d RDMA devices: give --listen the address of one",
 				 count);
 	return nic_open(&transport->nic, only, 1, &(union ibv_gid){});
 }

@@ -6,7 +6,7 @@
 #include <rdma/rdma_cma.h>
 
 #include "../control/server.h"
-#include "nic.h"
+#include "worker.h"
 
 struct transport {
 	struct server server;
@@ -16,6 +16,7 @@ struct transport {
 	struct nic nic;
 	struct locks locks;
 	struct loopback loopback;
+	struct workers workers;
 	bool broken;
 };
 

@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <linux/ktime.h>
+
+#include "../log.h"
+#include "worker.h"
+
+#define CALLS		YONDER_WIRE_CALLS
+#define SIGNAL_EVERY	(CALL_SEND_DEPTH / 4)
+
+/* A wake-up costs more than a call, and a busy client's next is this close. */
+#define POLL_NS		(50 * NSEC_PER_USEC)
+
+/* With more calls waiting than this, verbs serve the rest sooner. */
+#define QUEUE_MAX	64
+
+enum {
+	LANE_OPEN	= 1 << 0,
+	LANE_ENTERED	= 1 << 1,
+	LANE_RELEASED	= 1 << 2,
+};
+
+struct call {
+	struct yonder_wire_call header;
+	u8 body[YONDER_WIRE_CALL_MAX];
+} __aligned(64);
+
+struct call_buffers {
+	struct call calls[CALLS];
+	struct call answers[CALLS];
+};
+
+struct call_lane {
+	u32 state;
+	bool armed;
+	struct worker *worker;
+	struct call_lane *next_arrival;
+	struct list_head node;
+	struct ibv_qp *qp;
+	struct ibv_cq *cq;
+	struct ibv_mr *mr;
+	struct call_buffers *buffers;
+	u32 answered;
+};
+
+static void lane_free(struct call_lane *lane)
+{
+	if (lane->cq)
+		ibv_destroy_cq(lane->cq);
+	if (lane->mr)
+		ibv_dereg_mr(lane->mr);
+	if (lane->buffers != MAP_FAILED)
+		munmap(lane->buffers, sizeof(*lane->buffers));
+	free(lane);
+}
+
+static int post_receive(struct call_lane *lane, u32 slot)
+{
+	struct ibv_sge sge = {
+		.addr = (uintptr_t)&lane->buffers->calls[slot],
+		.length = sizeof(struct yonder_wire_call) + YONDER_WIRE_CALL_MAX,
+		.lkey = lane->mr->lkey,
+	};
+	struct ibv_recv_wr wr = { .wr_id = slot, .sg_list = &sge, .num_sge = 1 }, *bad;
+
+	return ibv_post_recv(lane->qp, &wr, &bad);
+}
+
+/* Answers go in order, so a client that makes a call has had the one whose buffer it reuses. */
+static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool refuse)
+{
+	struct call *call = &lane->buffers->calls[wc->wr_id];
+	struct call *reply = &lane->buffers->answers[lane->answered++ % CALLS];
+	struct ibv_sge sge = { (uintptr_t)reply, sizeof(reply->header), lane->mr->lkey };
+	struct ibv_send_wr *bad, wr = {
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IBV_WR_SEND,
+		.send_flags = lane->answered % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED,
+	};
+	struct worker *worker = lane->worker;
+
+	if (wc->opcode != IBV_WC_RECV || wc->byte_len < sizeof(call->header))
+		return -EPROTO;
+	reply->header = call->header;
+	if (!refuse) {
+		view_enter(worker->views, worker->viewer);
+		sge.length += yonder_serve(worker->servant, call->body,
+					   wc->byte_len - sizeof(call->header), reply->body,
+					   sizeof(reply->body));
+		view_leave(worker->viewer);
+	}
+	return post_receive(lane, wc->wr_id) ?: ibv_post_send(lane->qp, &wr, &bad);
+}
+
+/* Returns how many calls it took. With @arm, the next completion wakes the thread. */
+static u32 serve_lane(struct call_lane *lane, u32 taken, bool arm)
+{
+	u32 state = LANE_OPEN, calls = 0;
+	struct ibv_wc wcs[CALLS + CALL_SEND_DEPTH / SIGNAL_EVERY];
+	bool broken;
+	int count;
+
+	if (!__atomic_compare_exchange_n(&lane->state, &state, LANE_OPEN | LANE_ENTERED, false,
+					 __ATOMIC_ACQUIRE, __ATOMIC_RELAXED))
+		return 0;
+	if (arm && !lane->armed)
+		lane->armed = !ibv_req_notify_cq(lane->cq, 0);
+
+	count = ibv_poll_cq(lane->cq, ARRAY_SIZE(wcs), wcs);
+	broken = count < 0;
+	for (int i = 0; i < count && !broken; i++) {
+		if (wcs[i].status != IBV_WC_SUCCESS)
+			broken = true;
+		else if (wcs[i].opcode != IBV_WC_SEND)
+			broken = answer(lane, &wcs[i], taken + calls++ >= QUEUE_MAX);
+	}
+	/* The client of a broken lane gets no answer, and ends the connection. */
+	__atomic_fetch_and(&lane->state, broken ? ~(LANE_OPEN | LANE_ENTERED) : ~LANE_ENTERED,
+			   __ATOMIC_RELEASE);
+	return calls;
+}
+
+static void adopt_lanes(struct worker *worker)
+{
+	struct call_lane *lane;
+
+	if (!READ_ONCE(worker->arrivals))
+		return;
+	for (lane = __atomic_exchange_n(&worker->arrivals, NULL, __ATOMIC_ACQUIRE); lane;
+	     lane = lane->next_arrival)
+		list_add_tail(&lane->node, &worker->lanes);
+}
+
+static bool serve_lanes(struct worker *worker, bool arm)
+{
+	struct call_lane *lane, *ahead, *last_served = NULL;
+	u32 taken = 0;
+
+	adopt_lanes(worker);
+	list_for_each_entry_safe(lane, ahead, &worker->lanes, node) {
+		if (__atomic_load_n(&lane->state, __ATOMIC_ACQUIRE) & LANE_RELEASED) {
+			list_del(&lane->node);
+			lane_free(lane);
+			continue;
+		}
+		if (taken < QUEUE_MAX)
+			last_served = lane;
+		taken += serve_lane(lane, taken, arm);
+	}
+	/* Those that were refused go first next time. */
+	if (taken > QUEUE_MAX && last_served)
+		list_move(&worker->lanes, &last_served->node);
+	return taken;
+}
+
+static void sleep_for_work(struct worker *worker)
+{
+	struct pollfd fds[] = { { worker->channel->fd, POLLIN }, { worker->wake_fd, POLLIN } };
+	struct ibv_cq *cq;
+	eventfd_t wakes;
+	void *lane;
+
+	if (poll(fds, ARRAY_SIZE(fds), -1) <= 0)
+		return;
+	if (fds[0].revents && !ibv_get_cq_event(worker->channel, &cq, &lane)) {
+		ibv_ack_cq_events(cq, 1);
+		((struct call_lane *)lane)->armed = false;
+	}
+	if (fds[1].revents)
+		eventfd_read(worker->wake_fd, &wakes);
+}
+
+static void *work(void *arg)
+{
+	struct worker *worker = arg;
+	u64 poll_until = 0;
+
+	while (!READ_ONCE(worker->stopping)) {
+		if (serve_lanes(worker, false))
+			poll_until = ktime_get_ns() + POLL_NS;
+		else if (ktime_get_ns() < poll_until)
+			sched_yield();
+		else if (!serve_lanes(worker, true))
+			sleep_for_work(worker);
+	}
+	return NULL;
+}
+
+struct call_lane *call_lane_create(struct workers *workers)
+{
+	struct worker *worker = &workers->threads[workers->turn++ % workers->count];
+	struct call_lane *lane = calloc(1, sizeof(*lane));
+	const struct nic *nic = workers->nic;
+
+	if (!lane)
+		return NULL;
+	lane->worker = worker;
+	lane->buffers = mmap(NULL, sizeof(*lane->buffers), PROT_READ | PROT_WRITE,
+			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (lane->buffers != MAP_FAILED)
+		lane->mr = ibv_reg_mr(nic->store_pd, lane->buffers, sizeof(*lane->buffers),
+				      IBV_ACCESS_LOCAL_WRITE);
+	/* When a queue pair fails, even its unsignalled sends complete. */
+	lane->cq = ibv_create_cq(nic->context, CALLS + CALL_SEND_DEPTH, lane, worker->channel, 0);
+	if (!lane->mr || !lane->cq) {
+		lane_free(lane);
+		return NULL;
+	}
+
+	lane->next_arrival = READ_ONCE(worker->arrivals);
+	while (!__atomic_compare_exchange_n(&worker->arrivals, &lane->next_arrival, lane, true,
+					    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
+		;
+	return lane;
+}
+
+struct ibv_cq *call_lane_cq(const struct call_lane *lane)
+{
+	return lane->cq;
+}
+
+/* The worker may free a released lane at once. */
+static void announce(struct call_lane *lane, u32 state)
+{
+	int wake_fd = lane->worker->wake_fd;
+
+	__atomic_store_n(&lane->state, state, __ATOMIC_RELEASE);
+	eventfd_write(wake_fd, 1);
+}
+
+int call_lane_open(struct call_lane *lane, struct ibv_qp *qp)
+{
+	lane->qp = qp;
+	for (u32 slot = 0; slot < CALLS; slot++)
+		if (post_receive(lane, slot))
+			return -ENOMEM;
+	announce(lane, LANE_OPEN);
+	return 0;
+}
+
+bool call_lane_close(struct call_lane *lane)
+{
+	return !(__atomic_fetch_and(&lane->state, ~LANE_OPEN, __ATOMIC_ACQ_REL) & LANE_ENTERED);
+}
+
+void call_lane_release(struct call_lane *lane)
+{
+	announce(lane, LANE_RELEASED);
+}
+
+static void worker_free(struct worker *worker)
+{
+	serve_lanes(worker, false);
+	yonder_servant_destroy(worker->servant);
+	if (worker->channel)
+		ibv_destroy_comp_channel(worker->channel);
+	if (worker->wake_fd >= 0)
+		close(worker->wake_fd);
+}
+
+static int worker_start(struct worker *worker, const struct nic *nic, struct views *views,
+			struct viewer *viewer)
+{
+	int err;
+
+	*worker = (struct worker){
+		.views = views,
+		.viewer = viewer,
+		.servant = yonder_servant_create(&view_serve_ops, viewer),
+		.channel = ibv_create_comp_channel(nic->context),
+		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+	};
+	INIT_LIST_HEAD(&worker->lanes);
+	if (worker->servant && worker->channel && worker->wake_fd >= 0 &&
+	    !fcntl(worker->channel->fd, F_SETFL, O_NONBLOCK))
+		err = pthread_create(&worker->thread, NULL, work, worker);
+	else
+		err = errno ?: ENOMEM;
+	if (err) {
+		worker_free(worker);
+		return log_error(err, "cannot start a thread: %s; lower --threads", strerror(err));
+	}
+	pthread_setname_np(worker->thread, "yonderd-call");
+	return 0;
+}
+
+int workers_start(struct workers *workers, const struct nic *nic, struct views *views)
+{
+	workers->nic = nic;
+	for (workers->count = 0; workers->count < views->nr_viewers; workers->count++) {
+		int err = worker_start(&workers->threads[workers->count], nic, views,
+				       &views->viewers[workers->count]);
+
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+void workers_stop(struct workers *workers)
+{
+	for (u32 i = 0; i < workers->count; i++) {
+		WRITE_ONCE(workers->threads[i].stopping, true);
+		eventfd_write(workers->threads[i].wake_fd, 1);
+		pthread_join(workers->threads[i].thread, NULL);
+	}
+}
+
+void workers_free(struct workers *workers)
+{
+	for (u32 i = 0; i < workers->count; i++)
+		worker_free(&workers->threads[i]);
+}

@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The threads that answer calls. Each lane belongs to one of them, which takes
+ * calls straight off the lane's completion queue and answers on the spot.
+ *
+ * A worker may be starved of CPU at any instruction, so it shares no lock with
+ * the control thread. The control thread owns a lane's queue pair, and destroys
+ * it only while the worker is outside the lane. The worker frees the rest.
+ */
+#ifndef _YONDERD_WORKER_H
+#define _YONDERD_WORKER_H
+
+#include <pthread.h>
+
+#include "../control/view.h"
+#include "nic.h"
+
+/* Only one send in so many is signalled, so the send queue is longer than the calls. */
+#define CALL_SEND_DEPTH	64
+
+struct call_lane;
+
+struct worker {
+	pthread_t thread;
+	struct views *views;
+	struct viewer *viewer;
+	struct yonder_servant *servant;
+	struct ibv_comp_channel *channel;
+	int wake_fd;
+	bool stopping;
+	struct call_lane *arrivals;	/* a stack, from the control thread */
+	struct list_head lanes;
+};
+
+struct workers {
+	const struct nic *nic;
+	u32 count;
+	u32 turn;
+	struct worker threads[VIEWERS_MAX];
+};
+
+/* One for each viewer. Logs why it fails. */
+int workers_start(struct workers *workers, const struct nic *nic, struct views *views);
+
+/* Wait for the threads to end. Their lanes can then be closed at once. */
+void workers_stop(struct workers *workers);
+
+/* Once all lanes have been released. */
+void workers_free(struct workers *workers);
+
+/* The queue pair must use the lane's completion queue for both directions. */
+struct call_lane *call_lane_create(struct workers *workers);
+struct ibv_cq *call_lane_cq(const struct call_lane *lane);
+int call_lane_open(struct call_lane *lane, struct ibv_qp *qp);
+
+/* Begin no more calls. False, for now, if the worker is still inside. */
+bool call_lane_close(struct call_lane *lane);
+
+/* After closing it, and destroying its queue pair. */
+void call_lane_release(struct call_lane *lane);
+
+#endif /* _YONDERD_WORKER_H */
