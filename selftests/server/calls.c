@@ -109,12 +109,11 @@ TEST_F(idx, always_agrees_with_never)
 
 	for (int opcode = YONDER_OP_GET; opcode <= YONDER_OP_COUNT; opcode++) {
 		bool reads = opcode == YONDER_OP_GET || opcode >= YONDER_OP_SCAN;
-
 		/* A server's thread takes no lock, so it writes only for a lone writer. */
-		if (reads || variant->policy == YONDER_LEASES_AUTO)
-			EXPECT_GT(offloaded[opcode], BATCH) TH_LOG("opcode %d", opcode);
-		else
-			EXPECT_EQ(0, offloaded[opcode]) TH_LOG("opcode %d", opcode);
+		bool expected = reads || variant->policy == YONDER_LEASES_AUTO;
+
+		EXPECT_TRUE(expected ? offloaded[opcode] > BATCH : !offloaded[opcode])
+			TH_LOG("opcode %d: %lu offloaded", opcode, offloaded[opcode]);
 	}
 	EXPECT_EQ(index_check(twin).records, index_check(self->fd).records);
 	must(yonder_close(twin));
