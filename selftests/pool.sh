@@ -68,8 +68,8 @@ test_an_index_stays_warm_and_gives_back_its_stash()
 {
 	yonder index create warm
 	fill warm
-	assert_eq "$(<$STATS/indexes/warm/puts)" 1500
-	assert_eq "$(<$STATS/indexes/warm/descriptors)" 0
+	assert_eq "$(<"$STATS/indexes/warm/puts")" 1500
+	assert_eq "$(<"$STATS/indexes/warm/descriptors")" 0
 	assert_eq "$(info warm '.leases[] | "\(.mode) \(.this_host)"')" "exclusive true"
 	assert_eq "$(info warm '.servers | length')" 2
 	yonder put warm another "$VALUE"
@@ -79,7 +79,7 @@ test_an_index_stays_warm_and_gives_back_its_stash()
 	assert_match "$(</proc/yonder/indexes)" 'puts +1501'
 
 	yonder index drop warm
-	wait_until 5 test ! -e $STATS/indexes/warm
+	wait_until 5 test ! -e "$STATS/indexes/warm"
 	pool_is_empty
 }
 
@@ -109,7 +109,7 @@ test_an_open_index_survives_a_reconnect()
 	done
 	assert_eq "$(yonder scan steady --count)" 1502
 	# The counters would have started again if it had been closed.
-	assert_eq "$(<$STATS/indexes/steady/puts)" 1502
+	assert_eq "$(<"$STATS/indexes/steady/puts")" 1502
 	assert_eq "$(yonder index check steady --json | jq .leaked_bytes)" 0
 	yonder index drop steady
 }
@@ -185,10 +185,10 @@ test_permissions_are_those_of_files()
 
 test_parameters_refuse_nonsense()
 {
-	assert_fails 1 Invalid tee $PARAMETERS/io_timeout <<<0
-	assert_fails 1 Invalid tee $PARAMETERS/cache_mb <<<4000000000
-	assert_fails 1 Invalid tee $PARAMETERS/handover <<<maybe
-	assert_eq "$(cat $PARAMETERS/{io_timeout,cache_mb,handover} | xargs)" "30 64 Y"
+	assert_fails 1 Invalid tee "$PARAMETERS/io_timeout" <<<0
+	assert_fails 1 Invalid tee "$PARAMETERS/cache_mb" <<<4000000000
+	assert_fails 1 Invalid tee "$PARAMETERS/handover" <<<maybe
+	assert_eq "$(cat "$PARAMETERS"/{io_timeout,cache_mb,handover} | xargs)" "30 64 Y"
 }
 
 test_unloading_does_not_wait_for_a_frozen_server()
@@ -213,8 +213,8 @@ if [[ -n ${YONDER_SOAK-} ]]; then
 		yonder index create idle
 		yonder put idle k v
 		SECONDS=0
-		wait_until 90 test ! -e $STATS/indexes/idle
-		assert_le 60 $SECONDS
+		wait_until 90 test ! -e "$STATS/indexes/idle"
+		assert_le 60 "$SECONDS"
 		assert_eq "$(info idle '.leases | length')" 0
 		assert_eq "$(info leased '.leases[] | select(.explicit) | .mode')" exclusive
 		assert_eq "$(yonder get idle k)" v

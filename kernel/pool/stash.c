@@ -18,7 +18,7 @@
 #define SLACK_BYTES	SZ_128K
 #define IDLE_TICKS	2
 
-static_assert(BITS_PER_TYPE(u64) >= YONDER_SHELVES);
+static_assert(BITS_PER_LONG_LONG >= YONDER_SHELVES);
 
 void yonder_stash_init(struct yonder_stash *stash, u32 node_size)
 {
