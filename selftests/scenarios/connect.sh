@@ -127,9 +127,9 @@ impostors()
 	local port=7000 why
 
 	fresh
-	impostor "$GUEST_ADDR" $port >/run/impostor.out 2>&1 &
+	impostor "$GUEST_ADDR" "$port" >/run/impostor.out 2>&1 &
 	wait_until 20 grep -q ready /run/impostor.out
-	module_insert "servers=$(seq -s , -f "$GUEST_ADDR:%g" $port $((port + 9)))"
+	module_insert "servers=$(seq -s , -f "$GUEST_ADDR:%g" "$port" $((port + 9)))"
 	while read -r why; do
 		log_says "cannot reach $GUEST_ADDR:$((port++)): $why"
 	done <<-END

@@ -88,14 +88,14 @@ test_connect_and_disconnect()
 {
 	guest_run solo 'module_unload; module_insert'
 	[[ $KVER == debug ]] || guest_run solo slab_is_tracked
-	guest_run solo no_growth $connects connect_once
+	guest_run solo no_growth "$connects" connect_once
 }
 
 test_insmod_and_rmmod()
 {
 	guest_run solo "module_unload; module_load $(guest_addr solo)
 		yonder index create cycles; module_unload"
-	guest_run solo no_growth $loads load_once
+	guest_run solo no_growth "$loads" load_once
 }
 
 guest_boot solo

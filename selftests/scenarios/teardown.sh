@@ -47,7 +47,7 @@ writer_has_failed()
 	local status=0
 
 	guest_wait -t 30 "$job" || status=$?
-	assert_eq $status 3
+	assert_eq "$status" 3
 }
 
 nothing_is_left()
