@@ -75,12 +75,13 @@ TEST_F(idx, puts_to_one_bucket_are_one_write)
 	EXPECT_EQ(1, meter_read(&meter, YONDER_STAT_VERBS));
 	EXPECT_EQ(63, counter_read(self->fd, "k"));
 
-	/* These are all in one leaf, which has at most 16 buckets. */
+	/* These are all in one leaf, and none of its buckets is written twice. */
 	records_get(self->fd, &leaf);
 	leaf.version++;
 	meter = meter_start(self->fd);
 	records_put(self->fd, &leaf);
-	EXPECT_GE(16, meter_read(&meter, YONDER_STAT_VERBS));
+	EXPECT_GT(leaf.nr, meter_read(&meter, YONDER_STAT_VERBS));
+	EXPECT_GE(4096, meter_read(&meter, YONDER_STAT_BYTES_WRITTEN));
 	records_get(self->fd, &leaf);
 }
 
