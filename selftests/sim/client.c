@@ -321,6 +321,7 @@ static struct client *client_create(struct host *host)
 	client->host = host;
 	client->work.id = host->nr * CLIENTS_PER_HOST + host->threads_started++;
 	client->work.part = host->part;
+	client->work.reader = host->part < config.readers;
 	return client;
 }
 

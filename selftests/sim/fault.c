@@ -71,7 +71,7 @@ static void freeze_host(struct host *host)
 
 static void cut_off(struct host *host, u32 server)
 {
-	bool from_all = one_in(3);
+	bool from_all = one_in(3), congested = one_in(2);
 	u64 until = outage_end();
 
 	tally.cuts++;
@@ -79,6 +79,9 @@ static void cut_off(struct host *host, u32 server)
 		if (from_all || i == server) {
 			trace("FAULT: h%u is cut off from s%u until %llu", host->nr, i, until);
 			host->cut_until[i] = max(host->cut_until[i], until);
+		} else if (congested && host->links[i]) {
+			trace("FAULT: h%u's verbs to s%u wait as long", host->nr, i);
+			host->links[i]->stalled_until = until;
 		}
 	}
 }
@@ -102,7 +105,7 @@ void fault_point(enum fault_site site, struct host *host, struct link *link)
 		return;
 	faults_left--;
 	struck = true;
-	switch (below(6)) {
+	switch (below(7)) {
 	case 0:
 		kill_host(host);
 		break;
@@ -112,6 +115,11 @@ void fault_point(enum fault_site site, struct host *host, struct link *link)
 		break;
 	case 3:
 		cut_off(host, link->server);
+		break;
+	case 4:
+		/* The client goes on believing in its leases. */
+		cut_off(host, link->server);
+		server_drop(link, "FAULT: an error at the server");
 		break;
 	default:
 		break_link(link);

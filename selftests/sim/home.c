@@ -41,11 +41,22 @@ static const u8 *keep_bound(u8 *room, const u8 *key, u32 len)
 	return len ? memcpy(room, key, len) : NULL;
 }
 
+static bool loses_cache(const struct lease_holder *holder)
+{
+	for (u32 i = 0; i < leases.spans; i++)
+		if (holder->cells[i].held >= YONDER_LEASE_READ &&
+		    holder->cells[i].next != holder->cells[i].held)
+			return true;
+	return false;
+}
+
 static void notify(struct lease_holder *holder, enum yonder_wire_notice_op op,
 		   const struct lease_range *range, enum yonder_lease_mode mode)
 {
 	struct session *session = holder->owner;
 
+	if (loses_cache(holder))
+		fault_point(AT_RECALL, session->link->host, session->link);
 	session->notice = op;
 	session->mode = mode;
 	session->range = !range ? (struct yonder_range){} : (struct yonder_range){

@@ -299,18 +299,29 @@ void lane_answer(struct call *call, const void *reply, u32 len)
 	keep_going(call->lane);
 }
 
-/* Returns whether a WRITE is now half done. */
-static bool step_memory(struct lane *lane, struct work *work)
+static enum fault_site site_after(const struct lane *lane, const struct work *work)
+{
+	const struct yonder_node *node = work->verb.buf;
+
+	if (work->verb.op != YONDER_VERB_WRITE || work->verb.len != 1 << config.node_shift ||
+	    work->orphan || work->verb.rkey == lane->link->face.redo_rkey)
+		return AT_VERB;
+	return node->flags == YONDER_NODE_FROZEN || le64_to_cpu(node->self) & YONDER_PTR_CONTESTED ?
+	       AT_RARE_REWRITE : AT_VERB;
+}
+
+static enum fault_site step_memory(struct lane *lane, struct work *work)
 {
 	const struct link *home = lane->link->host->links[HOME];
 	struct memory *memory = &memories[work->verb.rkey - 1];
+	enum fault_site site;
 	bool ended;
 
 	if (!memory->bytes) {
 		if (!work->orphan && home && home->session)
 			fail("h%u used %s after it was revoked", lane->link->host->nr, memory->name);
 		link_sever(lane->link);
-		return false;
+		return AT_VERB;
 	}
 	if (work->verb.op == YONDER_VERB_WRITE) {
 		ended = step_write(lane, work, memory);
@@ -320,15 +331,16 @@ static bool step_memory(struct lane *lane, struct work *work)
 							    step_atomic(lane, work, memory);
 	}
 	if (!ended)
-		return work->sent;
+		return work->sent ? AT_PACKET : AT_VERB;
+	site = site_after(lane, work);
 	work_end(work);
-	return false;
+	return site;
 }
 
 static void step(struct event *event)
 {
 	struct lane *lane = container_of(event, struct lane, step);
-	bool partial = false;
+	enum fault_site site = AT_VERB;
 	struct work *work;
 
 	if (list_empty(&lane->works) || stalled(lane, event))
@@ -337,9 +349,9 @@ static void step(struct event *event)
 	if (work->verb.op == YONDER_VERB_CALL)
 		step_call(lane, work);
 	else
-		partial = step_memory(lane, work);
+		site = step_memory(lane, work);
 	keep_going(lane);
-	fault_point(partial ? AT_PACKET : AT_VERB, lane->link->host, lane->link);
+	fault_point(site, lane->link->host, lane->link);
 }
 
 static void post_succeed(struct lane *lane, struct post *post)

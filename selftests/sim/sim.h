@@ -17,12 +17,15 @@ enum fault_site {
 	AT_CPU,
 	AT_VERB,
 	AT_PACKET,		/* between two of one WRITE */
+	AT_RARE_REWRITE,	/* a frozen or contested node is written, its redo not retired */
+	AT_RECALL,		/* the home is about to take back a lease that caches */
 	FAULT_SITES
 };
 
 /* Drawn from the seed. Odds are one in so many; zero is never. */
 struct config {
 	u32 hosts;
+	u32 readers;		/* hosts that write nothing */
 	u32 threads;		/* on each */
 	u32 servers;
 	u32 lanes;

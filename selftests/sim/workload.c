@@ -229,11 +229,11 @@ static void make_scan(struct workload *workload, struct workload_client *client,
 	op->value = reserve(client, op->value_len);
 }
 
-static u8 pick_opcode(const struct workload *workload)
+static u8 pick_opcode(const struct workload *workload, bool reader)
 {
 	if (one_in(workload->scan_odds))
 		return one_in(4) ? YONDER_OP_COUNT : YONDER_OP_SCAN;
-	if (workload->phase == READ || one_in(2))
+	if (reader || workload->phase == READ || one_in(2))
 		return YONDER_OP_GET;
 	if (workload->phase == SHRINK && !one_in(8))
 		return one_of(YONDER_OP_REPLACE, YONDER_OP_CAS, YONDER_OP_DELETE);
@@ -265,7 +265,7 @@ static bool add_op(struct workload *workload, struct workload_client *client, u3
 {
 	struct yonder_op op = { .flags = one_in(workload->link_odds) ? YONDER_OP_LINKED : 0 };
 
-	if (workload->phase <= SHRINK && !one_in(workload->mix_odds)) {
+	if (workload->phase <= SHRINK && !client->reader && !one_in(workload->mix_odds)) {
 		op.opcode = workload->phase == SHRINK ? YONDER_OP_DELETE :
 			    one_of(YONDER_OP_PUT, YONDER_OP_PUT, YONDER_OP_INSERT);
 		op.flags = 0;
@@ -273,7 +273,7 @@ static bool add_op(struct workload *workload, struct workload_client *client, u3
 		workload->left--;
 		*at = workload->cursor;
 	} else {
-		op.opcode = pick_opcode(workload);
+		op.opcode = pick_opcode(workload, client->reader);
 		workload->left -= workload->phase > SHRINK;
 		if (!client->nr_ops || !one_in(workload->chain_odds))
 			*at = pick_key(workload, client);

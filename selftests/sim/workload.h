@@ -17,6 +17,7 @@ struct workload;
 struct workload_client {
 	u32 id;
 	u32 part;		/* of the keys, which it prefers */
+	bool reader;
 	u32 nr_ops;
 	u32 nr_bytes;
 	struct yonder_op ops[WORKLOAD_OPS_MAX];

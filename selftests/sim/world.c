@@ -31,6 +31,8 @@ static void draw_faults(void)
 	config.fault_odds[AT_CPU] = one_of(0, 30, 200);
 	config.fault_odds[AT_VERB] = one_of(0, config.ops / 2, 2 * config.ops);
 	config.fault_odds[AT_PACKET] = one_of(0, 30, 100, 300);
+	config.fault_odds[AT_RARE_REWRITE] = one_of(0, 8, 1);
+	config.fault_odds[AT_RECALL] = one_of(0, 8, 2);
 	config.term = one_in(100) ? 3 * NSEC_PER_SEC : spread(200 * NSEC_PER_USEC, 3 * NSEC_PER_MSEC);
 	config.io_timeout = one_in(4) ? spread(config.term / 2, 3 * config.term) : patient_timeout();
 	config.preempt_odds = one_of(0, 100, 20, 5);
@@ -49,6 +51,7 @@ static void draw_config(void)
 
 	config = (struct config){};
 	config.hosts = one_of(1, 2, 2, 2, 3, 3, 4);
+	config.readers = one_in(4) ? below(config.hosts) : 0;
 	config.threads = between(1, 3);
 	config.servers = between(1, SERVERS_MAX);
 	config.lanes = between(1, LANES_MAX);
@@ -56,7 +59,8 @@ static void draw_config(void)
 	config.node_shift = one_in(8) ? between(10, 12) : 9;
 	node_size = 1 << config.node_shift;
 	config.packet = node_size / 4;
-	config.policy = one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL, YONDER_LEASES_OFF);
+	config.policy = one_in(4) ? YONDER_LEASES_OFF :
+			one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL);
 	config.features = one_in(4) ? below(YONDER_USE_ALL + 1) : YONDER_USE_ALL;
 	config.ops = one_in(12) ? between(1000, 3000) : between(150, 700);
 	config.keys = config.ops / 2;
