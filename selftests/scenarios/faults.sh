@@ -13,8 +13,7 @@ set -euo pipefail
 
 TOOLS=$YONDER_ROOT/build/selftests/sim
 
-# Its keys are long, so that nodes split and merge all the time; and it has some of everything.
-SEED=2739
+SEED=1
 BATCHES=10
 [[ -z ${YONDER_SOAK-} ]] || BATCHES=500
 
@@ -142,9 +141,9 @@ test_packet_loss()
 	local guest
 
 	begin lossy auto
-	for guest in a b lender; do link_loss $guest 1; done
+	for guest in a b lender; do link_loss "$guest" 1; done
 	record a b
-	for guest in a b lender; do link_loss $guest 0; done
+	for guest in a b lender; do link_loss "$guest" 0; done
 	stop a
 	stop b
 	judge_and_check

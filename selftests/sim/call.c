@@ -43,7 +43,10 @@ static bool copy_spot(struct thread *thread, const struct yonder_spot *spot, u8 
 			return false;
 		trace("%s seg%u+%#x %u: bytes %u to %u", from ? "writes" : "reads", spot->segment,
 		      spot->offset, spot->len, at, at + len);
-		memcpy((from ? bytes : to) + at, (from ?: bytes) + at, len);
+		if (to)
+			memcpy(to + at, bytes + at, len);
+		else if (from)
+			memcpy(bytes + at, from + at, len);
 	}
 	return true;
 }

@@ -107,7 +107,7 @@ static void copy_out(struct yonder_op *op, const struct yonder_req *req)
 	op->result_flags = req->more ? YONDER_RESULT_MORE : 0;
 	if (!fills || (op->status && op->status != -ERANGE))
 		return;
-	if ((op->result_len > op->value_len) != (op->status == -ERANGE))
+	if (op->status != (op->result_len > op->value_len ? -ERANGE : 0))
 		fail("status %d with %u bytes for a buffer of %u", op->status, op->result_len,
 		     op->value_len);
 	if (!op->status && op->result_len)
@@ -206,9 +206,12 @@ static void note_ends(void *arg)
 {
 	struct client *client = arg;
 
-	for (u32 i = 0; i < client->work.nr_ops && client->batch->started; i++)
-		if (!client->ended[i] && container_of(client->reqs[i], struct yonder_task, req)->done)
+	for (u32 i = 0; i < client->work.nr_ops && client->batch->started; i++) {
+		struct yonder_task *task = container_of(client->reqs[i], struct yonder_task, req);
+
+		if (task->done && !client->ended[i])
 			client->ended[i] = ++now;
+	}
 }
 
 static int run_batch(struct client *client)
@@ -279,7 +282,7 @@ static int run_write_back(struct client *client)
 static void doubt_held_puts(struct client *client, int error, bool link_failed)
 {
 	struct history_op *ops = &history->ops[history->nr_ops - client->work.nr_ops];
-	struct yonder_op put = { .opcode = YONDER_OP_PUT, .status = error == -EIO ? -ECOMM : error };
+	struct yonder_op put = { YONDER_OP_PUT, .status = error == -EIO ? -ECOMM : error };
 
 	trace("sync: %d", error);
 	if (!client->host->dead && !is_excused(client->host, &put, link_failed))
@@ -332,6 +335,15 @@ static void client_destroy(struct client *client)
 	free(client);
 }
 
+static void rest(struct client *client)
+{
+	struct host *host = client->host;
+
+	if (!client->work.reader && host->rest_until < now && one_in(3))
+		host->rest_until = now + between(2 * config.term, 6 * config.term);
+	fiber_sleep(max(host->rest_until, now) - now + spread(config.term / 32, config.term / 2));
+}
+
 void client_main(void *arg)
 {
 	struct host *host = arg;
@@ -341,14 +353,17 @@ void client_main(void *arg)
 	snprintf(current->name, sizeof(current->name), "h%u/%u", host->nr,
 		 client->work.id % CLIENTS_PER_HOST);
 	if (one_in(8))
-		client->stage = yonder_stage_create(host->tree, one_of(128, 512), add_counters, NULL);
+		client->stage = yonder_stage_create(host->tree, one_of(128, 512), add_counters,
+						    NULL);
 	while (!clients_finished() && !host->dead) {
 		workload_next(workload, &client->work);
 		ops_run += client->work.nr_ops;
 		submit(client);
 		host_do_chore(host, workload);
 		fault_point(AT_CPU, host, NULL);
-		fiber_sleep(one_in(nap_odds) ? spread(NSEC_PER_USEC, 2 * NSEC_PER_MSEC) : any_delay());
+		if (config.rests)
+			rest(client);
+		fiber_sleep(one_in(nap_odds) ? spread(1000, 2 * NSEC_PER_MSEC) : any_delay());
 	}
 	client_destroy(client);
 	host->threads--;

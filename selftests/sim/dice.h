@@ -17,7 +17,7 @@ static inline u64 dice(void)
 
 static inline u64 below(u64 limit)
 {
-	return (unsigned __int128)dice() * limit >> 64;
+	return (__uint128_t)dice() * limit >> 64;
 }
 
 static inline u64 between(u64 least, u64 most)
@@ -39,7 +39,10 @@ static inline u64 spread(u64 least, u64 most)
 	return between(low, 2 * low < most ? 2 * low : most);
 }
 
-#define one_of(...) \
-	((const u64[]){ __VA_ARGS__ }[below(sizeof((const u64[]){ __VA_ARGS__ }) / sizeof(u64))])
+#define one_of(...) ({					\
+	const u64 choices[] = { __VA_ARGS__ };		\
+							\
+	choices[below(ARRAY_SIZE(choices))];		\
+})
 
 #endif /* _SIM_DICE_H */

@@ -38,7 +38,8 @@ static u64 outage_end(void)
 {
 	u64 term = config.term;
 
-	return now + one_of(spread(term / 64, term), between(term / 2, 2 * term), 3 * term, 4 * term);
+	return now + one_of(spread(term / 64, term), between(term / 2, 2 * term), 3 * term,
+			    4 * term);
 }
 
 static void kill_host(struct host *host)

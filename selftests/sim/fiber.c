@@ -74,15 +74,15 @@ bool event_run_next(void)
  * swapcontext() makes two system calls, and AddressSanitizer takes longjmp()
  * for an unwinding. The compiler's own pair does neither.
  */
-#define unsanitized __attribute__((no_sanitize("address", "undefined"))) noinline
-
-static unsanitized void jump(struct context *to)
+__attribute__((no_sanitize("address", "undefined")))
+static noinline void jump(struct context *to)
 {
 	__builtin_longjmp(to->registers, 1);
 }
 
 /* Goes through @first, if given, to a stack that has not run yet. */
-static unsanitized void switch_to(struct context *from, struct context *to, ucontext_t *first)
+__attribute__((no_sanitize("address", "undefined")))
+static noinline void switch_to(struct context *from, struct context *to, ucontext_t *first)
 {
 	static void (*volatile opaque_jump)(struct context *to) = jump;
 	void *fake_stack;

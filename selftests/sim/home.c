@@ -112,8 +112,9 @@ static const struct lease_ops lease_ops = { notify, fence_everywhere };
 
 void home_create(void)
 {
-	struct lease_times times = { .quiet = spread(config.term / 4, 8 * config.term) };
+	struct lease_times times;
 
+	times.quiet = spread(config.term / 4, config.rests ? config.term : 8 * config.term);
 	times.idle = times.quiet * spread(2, 60);
 	times.retry = config.term / 4;
 	lease_table_init(&leases, &lease_ops, &times, config.policy);
@@ -129,8 +130,10 @@ static void session_destroy(struct session *session)
 
 void home_destroy(void)
 {
-	while (!list_empty(&sessions))
-		session_destroy(list_first_entry(&sessions, struct session, node));
+	struct session *session, *next;
+
+	list_for_each_entry_safe(session, next, &sessions, node)
+		session_destroy(session);
 	event_cancel(&timer);
 	lease_table_destroy(&leases);
 }

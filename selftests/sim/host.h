@@ -19,6 +19,7 @@ struct host {
 	bool dead;
 	bool ran_out;		/* of remote memory */
 	u64 frozen_until;
+	u64 rest_until;
 	u64 cut_until[SERVERS_MAX];
 	u32 links_failed;
 	u32 links_lost;		/* of those, how many the pool has let go of */
@@ -62,7 +63,7 @@ struct workload;
 struct history;
 
 void clients_start(struct workload *workload, struct history *history);
-void client_main(void *host);
+void client_main(void *arg);
 bool clients_finished(void);
 
 /* Read the whole index, so that the history shows any write that was lost. Counts records. */

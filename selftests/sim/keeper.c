@@ -72,15 +72,18 @@ static void set_lease(struct yonder_object *object, const struct yonder_range *r
 	static const char *const names[] = { "none", "shared", "read", "exclusive" };
 
 	if (tracing) {
+		struct history_key from = { (u8 *)range->from, range->from_len };
+		struct history_key to = { (u8 *)range->to, range->to_len };
+
 		trace_prefix();
 		printf("lease: %s, from ", names[mode]);
-		history_print_key(&(struct history_key){ (u8 *)range->from, range->from_len }, stdout);
+		history_print_key(&from, stdout);
 		fputs(" to ", stdout);
-		history_print_key(&(struct history_key){ (u8 *)range->to, range->to_len }, stdout);
+		history_print_key(&to, stdout);
 		putchar('\n');
 	}
 	if (yonder_tree_ops.set_lease(object->host->tree, range, mode))
-		fail("set_lease() failed");
+		fail("the tree cannot take a lease");
 }
 
 static void helper_start(struct yonder_object *object, void (*main)(void *arg), void *arg,

@@ -87,9 +87,8 @@ static u64 lane_delay(const struct lane *lane)
 	return any_delay() * lane->slowness;
 }
 
-static void land_first(struct lane *lane)
+static void land_one(struct lane *lane, struct landing *landing)
 {
-	struct landing *landing = list_first_entry(&lane->hidden, struct landing, node);
 	struct memory *memory = &memories[landing->rkey - 1];
 
 	trace_lane(lane, "lands %s+%#x %u", memory->name, landing->offset, landing->len);
@@ -101,8 +100,10 @@ static void land_first(struct lane *lane)
 
 static void flush(struct lane *lane)
 {
-	while (!list_empty(&lane->hidden))
-		land_first(lane);
+	struct landing *landing, *next;
+
+	list_for_each_entry_safe(landing, next, &lane->hidden, node)
+		land_one(lane, landing);
 	event_cancel(&lane->land);
 }
 
@@ -116,7 +117,7 @@ static void land(struct event *event)
 {
 	struct lane *lane = container_of(event, struct lane, land);
 
-	land_first(lane);
+	land_one(lane, list_first_entry(&lane->hidden, struct landing, node));
 	land_later(lane);
 }
 
@@ -239,6 +240,7 @@ static struct post *finished_post(struct lane *lane)
 	struct post *post;
 
 	list_for_each_entry(post, &lane->posts, node) {
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a freed post has left the list */
 		if (!post->works_left)
 			return post;
 		if (post->works_left > post->calls_left)
@@ -319,7 +321,7 @@ static enum fault_site step_memory(struct lane *lane, struct work *work)
 
 	if (!memory->bytes) {
 		if (!work->orphan && home && home->session)
-			fail("h%u used %s after it was revoked", lane->link->host->nr, memory->name);
+			fail("h%u used %s, which is revoked", lane->link->host->nr, memory->name);
 		link_sever(lane->link);
 		return AT_VERB;
 	}

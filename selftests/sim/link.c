@@ -136,14 +136,19 @@ struct link *link_latest(u32 host, u32 server)
 	return NULL;
 }
 
+static bool is_sound(const struct link *link)
+{
+	return !link->dropped && !link->severed && link_open_at(link) == now &&
+	       now <= link->heard + config.term / 2;
+}
+
 /* Whether none is about to end, or is still being fenced. */
 bool links_are_calm(void)
 {
 	struct link *link;
 
 	list_for_each_entry(link, &links, node)
-		if (link->failed ? !link->fenced : link->dropped || link_open_at(link) > now ||
-						   now > link->heard + config.term / 2)
+		if (link->failed ? !link->fenced : !is_sound(link))
 			return false;
 	return true;
 }

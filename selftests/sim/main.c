@@ -34,10 +34,6 @@ bool tracing;
 static const char *history_path;
 static struct progress *progress;
 
-/* The sanitizer's interface. */
-const char *__asan_default_options(void);
-size_t __sanitizer_get_current_allocated_bytes(void);
-
 const char *__asan_default_options(void)
 {
 	return "quarantine_size_mb=32:malloc_context_size=6:allocator_release_to_os_interval_ms=-1";
@@ -113,22 +109,38 @@ static u64 run_seeds(u64 first, u64 count, u64 failures_max)
 			break;
 		if (WIFSIGNALED(status))
 			printf("FAILED: %s\n", strsignal(WTERMSIG(status)));
-		printf("# seed %llu failed; `sim -t %llu` traces it\n", progress->seed, progress->seed);
+		printf("# seed %llu failed; `sim -t` traces it\n", progress->seed);
 		progress->seed++;
 		failures++;
 	}
 	return failures;
 }
 
+#define ROW(name) { #name, progress->tally.name }
+
 /* Returns whether all of it has happened. */
 static bool print_tally(void)
 {
+	const struct {
+		const char *name;
+		u64 count;
+	} rows[] = {
+		ROW(operations), ROW(verbs), ROW(splits), ROW(merges),
+		ROW(handovers), ROW(combined), ROW(leaf_hits), ROW(retries),
+		ROW(lock_retries), ROW(torn_reads), ROW(passed_verbs), ROW(hidden_writes),
+		ROW(cut_writes), ROW(kills), ROW(freezes), ROW(cuts),
+		ROW(breaks), ROW(fences), ROW(replays), ROW(locks_freed),
+		ROW(unknown_outcomes), ROW(timeouts), ROW(pool_full), ROW(recalls),
+		ROW(segments_freed), ROW(tall_trees), ROW(leaks_repaired), ROW(syncs),
+		ROW(failed_syncs), ROW(calls), ROW(offloaded_writes),
+	};
 	bool reached = true;
 
-#define PRINT_TALLY(name)						\
-	printf("# %-18s %llu\n", #name, progress->tally.name);		\
-	reached &= progress->tally.name > 0;
-	FOR_EACH_TALLY(PRINT_TALLY)
+	BUILD_BUG_ON(ARRAY_SIZE(rows) != sizeof(struct tally) / sizeof(u64));
+	for (u32 i = 0; i < ARRAY_SIZE(rows); i++) {
+		printf("# %-18s %llu\n", rows[i].name, rows[i].count);
+		reached &= rows[i].count > 0;
+	}
 	return reached;
 }
 
@@ -145,7 +157,7 @@ static int run_test(void)
 	return !passed || !reached;
 }
 
-static void __noreturn usage(void)
+static void __noreturn refuse_arguments(void)
 {
 	errx(2, "usage: sim [-t] [-k] [-o HISTORY] [SEED [COUNT]]\n"
 		"  -t  trace every verb\n"
@@ -159,7 +171,7 @@ static u64 parse_number(const char *text)
 	u64 number = strtoull(text, &end, 10);
 
 	if (*text < '0' || *text > '9' || *end)
-		usage();
+		refuse_arguments();
 	return number;
 }
 
@@ -177,7 +189,7 @@ int main(int argc, char **argv)
 		else if (option == 'o')
 			history_path = optarg;
 		else
-			usage();
+			refuse_arguments();
 	}
 	setvbuf(stdout, line, _IOLBF, sizeof(line));
 	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE,
@@ -187,7 +199,7 @@ int main(int argc, char **argv)
 	if (argc == 1)
 		return run_test();
 	if (optind == argc || optind + 2 < argc)
-		usage();
+		refuse_arguments();
 	first = parse_number(argv[optind]);
 	count = optind + 1 < argc ? parse_number(argv[optind + 1]) : 1;
 	failures = run_seeds(first, count, failures_max);

@@ -53,7 +53,7 @@ void servers_assert_unlocked(void)
 	for (u32 i = 0; i < config.servers; i++)
 		for (u32 word = 0; word < lock_words(); word++)
 			if (servers[i].locks[word])
-				fail("#%llx still holds lock %u of s%u", servers[i].locks[word], word, i);
+				fail("lock %u of s%u is still held", word, i);
 }
 
 /* Ids repeat from server to server, as they may. */

@@ -51,6 +51,7 @@ struct config {
 	u32 chore_odds;
 	u32 lease_odds;
 	u32 refuse_odds;
+	bool rests;		/* writers pause for long enough that readers cache */
 	u64 term;		/* of a lease */
 	u64 io_timeout;		/* once there has been a fault */
 };
@@ -58,17 +59,38 @@ struct config {
 extern struct config config;
 
 /* What all seeds so far have been through, to show that the runs reach it. */
-#define FOR_EACH_TALLY(X)							\
-	X(operations) X(verbs) X(splits) X(merges) X(handovers) X(combined)	\
-	X(leaf_hits) X(retries) X(lock_retries) X(torn_reads) X(passed_verbs)	\
-	X(hidden_writes) X(cut_writes) X(kills) X(freezes) X(cuts) X(breaks)	\
-	X(fences) X(replays) X(locks_freed) X(unknown_outcomes) X(timeouts)	\
-	X(pool_full) X(recalls) X(segments_freed) X(tall_trees) X(leaks_repaired)	\
-	X(syncs) X(failed_syncs) X(calls) X(offloaded_writes)
-
 struct tally {
-#define TALLY_FIELD(name) u64 name;
-	FOR_EACH_TALLY(TALLY_FIELD)
+	u64 operations;
+	u64 verbs;
+	u64 splits;
+	u64 merges;
+	u64 handovers;
+	u64 combined;
+	u64 leaf_hits;
+	u64 retries;
+	u64 lock_retries;
+	u64 torn_reads;
+	u64 passed_verbs;
+	u64 hidden_writes;
+	u64 cut_writes;
+	u64 kills;
+	u64 freezes;
+	u64 cuts;
+	u64 breaks;
+	u64 fences;
+	u64 replays;
+	u64 locks_freed;
+	u64 unknown_outcomes;
+	u64 timeouts;
+	u64 pool_full;
+	u64 recalls;
+	u64 segments_freed;
+	u64 tall_trees;
+	u64 leaks_repaired;
+	u64 syncs;
+	u64 failed_syncs;
+	u64 calls;
+	u64 offloaded_writes;
 };
 
 extern struct tally tally;
@@ -104,6 +126,10 @@ static inline bool signal_arrives(void)
 {
 	return current->killable && one_in(config.signal_odds);
 }
+
+/* AddressSanitizer's, which its headers leave out. */
+const char *__asan_default_options(void);
+size_t __sanitizer_get_current_allocated_bytes(void);
 
 /* Runs one seed, and returns only if it passes. */
 void world_run(u64 seed, const char *history_path);

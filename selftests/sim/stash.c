@@ -24,7 +24,7 @@ static void unstash(struct yonder_object *object, u32 at)
 static void stash(struct yonder_object *object, const struct yonder_extent *extent)
 {
 	if (object->stashed == STASH_MAX)
-		fail("the stash is full");
+		fail("a host hoards free space");
 	for (u32 i = 0; i < object->stashed; i++)
 		if (object->stash[i].segment == extent->segment &&
 		    object->stash[i].offset == extent->offset && object->epoch == repair_epoch)
@@ -128,11 +128,11 @@ int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u
 	struct yonder_extent wanted = { .len = len, .space = space };
 	int error;
 
-	if (!len || len != (space == YONDER_SPACE_NODES ? space_unit(space) : yonder_space_round(len)))
+	if (space == YONDER_SPACE_NODES ? len != space_unit(space) : len != yonder_space_round(len))
 		fail("space %u has no pieces of %u bytes", space, len);
+	count = min(count, 32U) + below(config.stash + 1);
 	while (!(error = object_ask_home(object, deadline))) {
-		error = object->quiesced ? -EAGAIN :
-					   stock(object, wanted, min(count, 32U) + below(config.stash + 1));
+		error = object->quiesced ? -EAGAIN : stock(object, wanted, count);
 		if (error != -EAGAIN)
 			break;
 		error = object_wait(object, now < deadline ? now + config.term / 4 : deadline);

@@ -29,7 +29,6 @@ struct workload {
 	struct history_key *keys;
 	struct stamp *written;	/* lately, to each key */
 	u32 nr_keys;
-	u32 key_max;
 	u32 parts;
 	u32 stamps;
 
@@ -58,23 +57,23 @@ static int compare_keys(const void *a, const void *b)
  * Each key starts as the one before does. So some are prefixes of others, and
  * where that goes on for long the separators are long and the tree is tall.
  */
-static void make_keys(struct workload *workload, u32 nr)
+static void make_keys(struct workload *workload, u32 nr, u32 longest, u32 fresh_odds)
 {
 	static const u8 awkward[] = { 0x00, 0xff, 0x80, 0x01 };
-	u32 longest = min_t(u32, one_of(3, 8, 24, 512, 512), workload->key_max);
-	u32 shortest = one_of(1, longest / 2, longest), fresh_odds = one_of(2, 6, 20, 0);
+	u32 shortest = one_of(1, longest / 2, longest);
 	bool binary = one_in(3);
 	u8 key[YONDER_KEY_MAX];
 	u32 len = 0;
 
 	workload->keys = must_alloc(nr, sizeof(*workload->keys));
 	for (u32 i = 0; i < nr; i++) {
-		u32 kept = one_in(fresh_odds) ? below(min(len, 3U)) : len - min_t(u32, len, below(4));
+		u32 few = min_t(u32, len, below(4)), kept = one_in(fresh_odds) ? few : len - few;
 
 		len = between(shortest, longest);
 		for (; kept < len; kept++)
-			key[kept] = !binary ? 'a' + below(26) : one_in(2) ? awkward[below(4)] : dice();
-		workload->keys[i] = (struct history_key){ memcpy(must_alloc(len, 1), key, len), len };
+			key[kept] = binary ? one_of(awkward[below(4)], dice()) : 'a' + below(26);
+		workload->keys[i] = (struct history_key){ must_alloc(len, 1), len };
+		memcpy(workload->keys[i].bytes, key, len);
 	}
 	qsort(workload->keys, nr, sizeof(*workload->keys), compare_keys);
 	for (u32 i = 0; i < nr; i++) {
@@ -83,6 +82,7 @@ static void make_keys(struct workload *workload, u32 nr)
 		else
 			workload->keys[workload->nr_keys++] = workload->keys[i];
 	}
+	workload->written = must_alloc(workload->nr_keys, sizeof(*workload->written));
 }
 
 static bool coprime(u32 a, u32 b)
@@ -112,10 +112,9 @@ struct workload *workload_create(u32 node_size, u32 scale, u32 parts)
 {
 	struct workload *workload = must_alloc(1, sizeof(*workload));
 
-	workload->key_max = node_size / 8;
 	workload->parts = parts;
-	make_keys(workload, one_in(4) ? spread(2, 24) : between(scale / 8, scale));
-	workload->written = must_alloc(workload->nr_keys, sizeof(*workload->written));
+	make_keys(workload, one_in(4) ? spread(2, 24) : between(scale / 8, scale),
+		  one_of(3, 8, 24, node_size / 8, node_size / 8), one_of(2, 6, 20, 0));
 	workload->batch_max = min_t(u32, one_of(1, 4, 8, 16, 64), 3 * workload->nr_keys);
 	workload->value_max = one_of(100, 300, 300, 1500, VALUE_MAX);
 	workload->far_odds = one_of(0, 0, 20, 4, 1);
@@ -123,6 +122,24 @@ struct workload *workload_create(u32 node_size, u32 scale, u32 parts)
 	workload->chain_odds = one_of(0, 10, 3);
 	workload->scan_odds = one_of(0, 30, 10, 4);
 	workload->stray_odds = one_of(0, 0, 8, 100);
+	start_phase(workload, GROW);
+	return workload;
+}
+
+struct workload *workload_create_mixed(u32 nr_keys)
+{
+	struct workload *workload = must_alloc(1, sizeof(*workload));
+
+	*workload = (struct workload){
+		.parts = 1,
+		.batch_max = WORKLOAD_OPS_MAX,
+		.value_max = VALUE_MAX,
+		.far_odds = 8,
+		.link_odds = 10,
+		.chain_odds = 10,
+		.scan_odds = 30,
+	};
+	make_keys(workload, nr_keys, YONDER_KEY_MAX, 2);
 	start_phase(workload, GROW);
 	return workload;
 }
@@ -244,7 +261,8 @@ static u8 pick_opcode(const struct workload *workload, bool reader)
 static u32 pick_key(const struct workload *workload, const struct workload_client *client)
 {
 	u32 nr = workload->nr_keys, share = nr / workload->parts;
-	u32 at = (workload->cursor + 16 * nr + below(2 * workload->radius + 1) - workload->radius) % nr;
+	u32 left = workload->cursor + nr - workload->radius % nr;
+	u32 at = (left + below(2 * workload->radius + 1)) % nr;
 
 	if (workload->stray_odds && share && !one_in(workload->stray_odds))
 		return client->part * share + at % share;
@@ -286,7 +304,9 @@ static bool add_op(struct workload *workload, struct workload_client *client, u3
 	} else if (history_is_range(op.opcode)) {
 		make_scan(workload, client, &op, *at);
 	} else if (op.opcode == YONDER_OP_GET) {
-		op.value_len = one_in(16) ? below(32) : workload->far_odds ? workload->value_max : 24;
+		op.value_len = workload->far_odds ? workload->value_max : 24;
+		if (one_in(16))
+			op.value_len = below(32);
 		op.value = reserve(client, op.value_len);
 	}
 	client->ops[client->nr_ops++] = op;

@@ -27,6 +27,9 @@ struct workload_client {
 
 /* Has up to about @scale keys, in @parts parts. */
 struct workload *workload_create(u32 node_size, u32 scale, u32 parts);
+
+/* Some of everything, with keys long enough that full-size nodes keep splitting. */
+struct workload *workload_create_mixed(u32 nr_keys);
 void workload_destroy(struct workload *workload);
 void workload_describe(const struct workload *workload, FILE *file);
 

@@ -33,8 +33,10 @@ static void draw_faults(void)
 	config.fault_odds[AT_PACKET] = one_of(0, 30, 100, 300);
 	config.fault_odds[AT_RARE_REWRITE] = one_of(0, 8, 1);
 	config.fault_odds[AT_RECALL] = one_of(0, 8, 2);
-	config.term = one_in(100) ? 3 * NSEC_PER_SEC : spread(200 * NSEC_PER_USEC, 3 * NSEC_PER_MSEC);
-	config.io_timeout = one_in(4) ? spread(config.term / 2, 3 * config.term) : patient_timeout();
+	config.term = one_in(100) ? 3 * NSEC_PER_SEC :
+				    spread(200 * NSEC_PER_USEC, 3 * NSEC_PER_MSEC);
+	config.io_timeout = one_in(4) ? spread(config.term / 2, 3 * config.term) :
+					patient_timeout();
 	config.preempt_odds = one_of(0, 100, 20, 5);
 	config.slow_odds = one_of(0, 300, 40, 10);
 	config.tear_odds = one_of(0, 8, 2);
@@ -43,6 +45,21 @@ static void draw_faults(void)
 	config.refuse_odds = one_of(0, 0, 4);
 	config.signal_odds = one_of(0, 0, 50);
 	config.no_memory_odds = one_of(0, 0, 0, 10);
+}
+
+/* Left to chance, a lease is seldom recalled from a host that could go on without verbs. */
+static void favour_warm_caches(void)
+{
+	config.rests = true;
+	config.hosts = between(2, 3);
+	config.readers = 1;
+	config.keys = one_of(16, 64);
+	config.policy = YONDER_LEASES_AUTO;
+	config.features = YONDER_USE_ALL;
+	config.faults = 8;
+	config.fault_odds[AT_CPU] = 0;
+	config.fault_odds[AT_VERB] = 0;
+	config.fault_odds[AT_RECALL] = 2;
 }
 
 static void draw_config(void)
@@ -70,6 +87,8 @@ static void draw_config(void)
 	config.chore_odds = one_of(0, 40, 8);
 	config.lease_odds = one_of(30, 8, 3);
 	draw_faults();
+	if (one_in(6))
+		favour_warm_caches();
 }
 
 static void describe(void)
@@ -104,7 +123,7 @@ static void run_threads(struct host *host)
 	}
 }
 
-static void format(struct host *host)
+static void create_index(struct host *host)
 {
 	int error = yonder_tree_format(host->object, OBJECT_ID, config.node_shift, &world.super);
 
@@ -128,7 +147,7 @@ static void host_main(void *arg)
 		fail("cannot create a host");
 	if (first) {
 		object_connect(host->object);
-		format(host);
+		create_index(host);
 	}
 	host->tree = yonder_tree_create(&host->index, host->object, OBJECT_ID, &world.super);
 	if (IS_ERR(host->tree))
@@ -193,20 +212,35 @@ static bool all_is_calm(void)
 	return links_are_calm();
 }
 
+static void await_calm(void)
+{
+	while (!all_is_calm())
+		fiber_sleep(config.term / 4);
+}
+
+/* The home may yet have a connection fenced, for an earlier fault, and so spoil a check. */
+static void check_in_calm(struct host *host, u32 flags, struct yonder_check *check)
+{
+	for (u32 tries = 0; host_check(host, flags, check); tries++) {
+		if (tries == config.faults)
+			fail("the last check could not run");
+		await_calm();
+	}
+}
+
 static void check_finally(struct host *host)
 {
 	u64 records = client_read_all(host);
 	struct yonder_check check;
 
-	if (host_check(host, 0, &check))
-		fail("the last check could not run");
+	check_in_calm(host, 0, &check);
 	if (check.records != records)
 		fail("the check counts %llu records, and a scan %llu", check.records, records);
 	tally.tall_trees += check.height > 2;
 	if (!check.leaked_bytes)
 		return;
-	if (host_check(host, YONDER_CHECK_REPAIR, &check) || host_check(host, 0, &check))
-		fail("the repair could not run");
+	check_in_calm(host, YONDER_CHECK_REPAIR, &check);
+	check_in_calm(host, 0, &check);
 	if (check.leaked_bytes || check.records != records)
 		fail("a repair left %llu records and %llu leaked bytes", check.records,
 		     check.leaked_bytes);
@@ -223,8 +257,7 @@ static void world_main(void *unused)
 	faults_stop();
 	config.signal_odds = 0;
 	config.io_timeout = patient_timeout();
-	while (!all_is_calm())
-		fiber_sleep(config.term / 4);
+	await_calm();
 	host = pick_survivor();
 	host_adopt(host, current);
 	check_finally(host);

@@ -60,7 +60,8 @@ static bool add_records(struct history *history, const struct yonder_op *scan)
 		if (at + sizeof(*record) > scan->result_len)
 			return false;
 		at += YONDER_RECORD_SIZE(record->key_len, record->value_len);
-		if (at > scan->result_len || (scan->flags & YONDER_OP_KEYS_ONLY && record->value_len))
+		if (at > scan->result_len ||
+		    (scan->flags & YONDER_OP_KEYS_ONLY && record->value_len))
 			return false;
 		for (end = key + record->key_len + record->value_len; end < buffer + at; end++)
 			if (*end)

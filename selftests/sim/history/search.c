@@ -123,7 +123,8 @@ static struct move next_move(struct search *search, const struct move *tried)
 			continue;
 		if (!step->writes)
 			return (struct move){ search->at, step, MOVE_READ };
-		if (strands_reader(search, step) || (step->optional && step->leaves == search->at.state))
+		if (strands_reader(search, step) ||
+		    (step->optional && step->leaves == search->at.state))
 			continue;
 		kind = write_kind(step);
 		if (!kind)

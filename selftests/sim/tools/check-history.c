@@ -25,6 +25,6 @@ int main(int argc, char **argv)
 		return 1;
 	for (u32 i = 0; i < history.nr_ops; i++)
 		unknown += history.ops[i].status == -ECOMM;
-	printf("%u operations, %u of unknown outcome: all promises kept\n", history.nr_ops, unknown);
+	printf("%u operations, %u outcomes unknown: promises kept\n", history.nr_ops, unknown);
 	return 0;
 }

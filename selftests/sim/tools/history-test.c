@@ -67,7 +67,8 @@ TEST(unknown_outcomes)
 	EXPECT_STREQ("", verdict(PUT_A_B BATCH(3, 4, "delete a ECOMM\n")
 				 BATCH(5, 6, "get a ok value=1\n") BATCH(7, 8, "get a ENOENT\n")));
 	EXPECT_STREQ(STUCK_A, verdict(PUT_A_B "batch 1 3 4 4\ndelete a ECOMM\nend\n"
-				      BATCH(5, 6, "get a ok value=1\n") BATCH(7, 8, "get a ENOENT\n")));
+				      BATCH(5, 6, "get a ok value=1\n")
+				      BATCH(7, 8, "get a ENOENT\n")));
 	EXPECT_STREQ(STUCK_A, verdict(PUT_A_B BATCH(3, 4, "delete a ETIMEDOUT\n")
 				      BATCH(7, 8, "get a ENOENT\n")));
 }
@@ -84,7 +85,8 @@ TEST(scans)
 	EXPECT_STREQ(DISORDER, SCAN("count=2", "record b 2\nrecord a 1\n"));
 	EXPECT_STREQ(DISORDER, SCAN("count=2", "record a 1\nrecord a 1\n"));
 	EXPECT_STREQ(DISORDER, SCAN("to=b count=2", "record a 1\nrecord b 2\n"));
-	EXPECT_STREQ("a scan went past its limit:", SCAN("limit=1 count=2", "record a 1\nrecord b 2\n"));
+	EXPECT_STREQ("a scan went past its limit:",
+		     SCAN("limit=1 count=2", "record a 1\nrecord b 2\n"));
 }
 
 #define COUNT(count) verdict(PUT_A_B BATCH(3, 6, "delete a ok\n") \
@@ -101,9 +103,11 @@ TEST(counts)
 TEST(logs_of_clients_that_die)
 {
 	EXPECT_STREQ("", verdict(PUT_A_B "batch 1 3 -1 -1\ndelete a ECOMM\ndel"));
-	EXPECT_STREQ("", verdict(PUT_A_B BATCH(3, -1, "delete a ECOMM\n") BATCH(5, 6, "get a ENOENT\n")));
+	EXPECT_STREQ("", verdict(PUT_A_B BATCH(3, -1, "delete a ECOMM\n")
+				 BATCH(5, 6, "get a ENOENT\n")));
 	EXPECT_STREQ(STUCK_A, verdict(PUT_A_B BATCH(3, -1, "delete a ECOMM\n")
-				      BATCH(3, 4, "delete a ETIMEDOUT\n") BATCH(5, 6, "get a ENOENT\n")));
+				      BATCH(3, 4, "delete a ETIMEDOUT\n")
+				      BATCH(5, 6, "get a ENOENT\n")));
 	EXPECT_STREQ("malformed", verdict(BATCH(1, 2, "fetch a ok\n")));
 	EXPECT_STREQ("malformed", verdict(BATCH(1, 2, "scan % ok count=1\n")));
 }
@@ -161,15 +165,16 @@ static void make_history(struct history *history)
 	u64 value = 0;
 
 	for (u32 i = 0; i < 7; i++) {
-		struct history_op op = { .opcode = between(YONDER_OP_GET, YONDER_OP_DELETE), .key = key };
+		struct history_op op = { .opcode = between(YONDER_OP_GET, YONDER_OP_DELETE) };
 		u64 called = 10 + 2 * i - below(10), returned = called + below(10), lost = value;
 		bool unknown = op.opcode != YONDER_OP_GET && one_in(4);
 
 		/* The checker orders an unknown outcome within its batch only if it was seen. */
 		if (!i || unknown || history->ops[i - 1].status == -ECOMM || !one_in(3))
 			*array_push(history->batches, history->nr_batches) = (struct history_batch){
-				0, i, 0, called, returned, one_of(HISTORY_NEVER, returned + below(4)),
+				0, i, 0, called, returned, one_of(HISTORY_NEVER, returned + i % 4),
 			};
+		op.key = key;
 		op.batch = history->nr_batches - 1;
 		op.value = op.opcode == YONDER_OP_GET ? value : between(1, values);
 		op.expected = one_of(value ?: 1, between(1, values));

@@ -18,12 +18,11 @@
 #include <time.h>
 #include <unistd.h>
 #include <yonder.h>
-#include <yonder/node.h>
 
 #include "dice.h"
 #include "workload.h"
 
-#define KEYS	1000
+#define KEYS	300
 
 static struct workload_client client;
 static int index_fd, clock_fd;
@@ -122,7 +121,7 @@ int main(int argc, char **argv)
 		err(3, "%s", argv[5]);
 	setvbuf(log_file, buffer, _IOFBF, sizeof(buffer));
 
-	workload = workload_create(YONDER_NODE_MAX, KEYS, 1);
+	workload = workload_create_mixed(KEYS);
 	dice_state += mix64(client.id);
 	while (!READ_ONCE(stopping)) {
 		workload_next(workload, &client);
