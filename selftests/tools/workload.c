@@ -159,8 +159,8 @@ static struct records fill(struct records set)
 	if (!strstr(yonder_error(), "full"))
 		die("a full pool gives '%s'", yonder_error());
 
-	/* Take out what the last batch placed beyond the first refusal. */
-	batch = records_slice(&one, 1, batch.nr);
+	/* An overwrite needs room too, so the last batch may have placed this one and more. */
+	batch = records_slice(&one, 0, batch.nr);
 	records_try(fd, &batch, YONDER_OP_DELETE, -ENOENT);
 	set.nr = one.first;
 	return set;
