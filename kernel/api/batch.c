@@ -72,7 +72,7 @@ static u32 op_flags(const struct yonder_op *op)
 {
 	if (op->opcode == YONDER_OP_SCAN)
 		return YONDER_OP_LINKED | YONDER_OP_AFTER | YONDER_OP_REVERSE | YONDER_OP_KEYS_ONLY;
-	return op->opcode == YONDER_OP_COUNT ? YONDER_OP_LINKED | YONDER_OP_AFTER : YONDER_OP_LINKED;
+	return YONDER_OP_LINKED | (op->opcode == YONDER_OP_COUNT ? YONDER_OP_AFTER : 0);
 }
 
 static int op_check(const struct yonder_submitter *submitter, const struct yonder_op *op,
@@ -418,7 +418,8 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 	INIT_LIST_HEAD(&submitter->idle);
 
 	if (open_flags & YONDER_OPEN_WRITE_BACK) {
-		submitter->stage = yonder_stage_create(index->tree, YONDER_STAGE_BYTES, account, index);
+		submitter->stage = yonder_stage_create(index->tree, YONDER_STAGE_BYTES,
+						       account, index);
 		if (!submitter->stage) {
 			kfree(submitter);
 			return NULL;

@@ -6,7 +6,8 @@ static u64 bucket_sum(const struct yonder_layout *layout, u32 nr,
 		      const struct yonder_bucket *bucket)
 {
 	return xxh64((const u8 *)bucket + sizeof(bucket->sum),
-		     yonder_bucket_len(bucket) - sizeof(bucket->sum), yonder_layout_seed(layout, nr));
+		     yonder_bucket_len(bucket) - sizeof(bucket->sum),
+		     yonder_layout_seed(layout, nr));
 }
 
 void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format *fmt, u64 ptr,

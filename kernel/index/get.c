@@ -113,16 +113,19 @@ static void get_read_bucket(struct yonder_task *task, bool offer)
 		yonder_emit_offer(task, io, &task->offer, &task->target, lane);
 	} else {
 		task->offer.called = false;
-		yonder_emit_read(task, io, &task->target, lane, offset, bucket, layout->bucket_size);
+		yonder_emit_read(task, io, &task->target, lane, offset, bucket,
+				 layout->bucket_size);
 	}
 	yonder_await(task, get_bucket_read);
 }
 
 static bool get_bucket_good(struct yonder_task *task, const struct yonder_bucket *bucket)
 {
+	const struct yonder_layout *layout = &task->walk.layout;
+
 	if (task->offer.called && !task->admitted)
-		return yonder_answer_sound(yonder_fmt(task), &task->offer, 0, &task->walk.layout, bucket);
-	return yonder_bucket_valid(yonder_fmt(task), &task->walk.layout, task->bucket, bucket);
+		return yonder_answer_sound(yonder_fmt(task), &task->offer, 0, layout, bucket);
+	return yonder_bucket_valid(yonder_fmt(task), layout, task->bucket, bucket);
 }
 
 static void get_bucket_read(struct yonder_task *task)

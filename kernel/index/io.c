@@ -137,7 +137,8 @@ void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap)
 
 void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane)
 {
-	yonder_emit_read(task, yonder_io(task), target, lane, 0, &task->words->flushed, sizeof(u64));
+	yonder_emit_read(task, yonder_io(task), target, lane, 0, &task->words->flushed,
+			 sizeof(task->words->flushed));
 }
 
 void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
@@ -176,7 +177,8 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
 	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
 	emit_write(task, target, lane, target->rkey, offset, buf, len);
-	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero, sizeof(redo->sum));
+	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero,
+		   sizeof(redo->sum));
 }
 
 void yonder_await(struct yonder_task *task, yonder_step step)

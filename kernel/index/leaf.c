@@ -160,10 +160,10 @@ void yonder_items_hash(struct yonder_items *items, const struct yonder_format *f
 
 	for (i = 0; i < items->nr; i++) {
 		struct yonder_item *item = &items->item[i];
+		struct yonder_key key = { items->key, item_key_len(item) };
 
 		yonder_item_key(item, 0, items->key);
-		item->hash = yonder_key_hash(fmt, (struct yonder_key){ items->key,
-								       item_key_len(item) });
+		item->hash = yonder_key_hash(fmt, key);
 	}
 }
 

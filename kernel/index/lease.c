@@ -20,7 +20,7 @@ static bool ends_later(struct yonder_key high, struct yonder_key other)
 }
 
 const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
-					    struct yonder_place place, bool write)
+					     struct yonder_place place, bool write)
 {
 	u32 first = 0, end = leases->nr;
 
@@ -126,10 +126,10 @@ int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *
 		const struct yonder_held *held = &leases->held[i];
 		struct yonder_fences old = yonder_held_range(held);
 
+		if (yonder_key_cmp(old.low, range->high) < 0)
+			old.low = range->high;
 		if (ends_later(old.high, range->high))
-			lease_append(&next,
-				     yonder_key_cmp(old.low, range->high) < 0 ? range->high : old.low,
-				     old.high, held->mode, held->epoch);
+			lease_append(&next, old.low, old.high, held->mode, held->epoch);
 	}
 
 	kvfree(leases->held);

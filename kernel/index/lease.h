@@ -45,12 +45,14 @@ struct yonder_leases {
 
 static inline struct yonder_fences yonder_held_range(const struct yonder_held *held)
 {
-	return (struct yonder_fences){ yonder_keybuf_get(&held->from), yonder_keybuf_get(&held->to) };
+	return (struct yonder_fences){
+		yonder_keybuf_get(&held->from), yonder_keybuf_get(&held->to)
+	};
 }
 
 /* The lease that lets this host read, or write, at @place; or NULL. */
 const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
-					    struct yonder_place place, bool write);
+					     struct yonder_place place, bool write);
 
 /* Some lease that lets this host write, anywhere; or NULL. */
 const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases);

@@ -352,7 +352,8 @@ static void freeze(struct yonder_task *task, struct yonder_key low)
 static bool tidy_is(struct yonder_task *task, const struct yonder_node *node, u64 ptr)
 {
 	return yonder_node_valid(yonder_fmt(task), node) && node->level == task->tidy_level &&
-	       yonder_ptr_same(yonder_node_self(node), ptr) && buckets_valid(yonder_fmt(task), node);
+	       yonder_ptr_same(yonder_node_self(node), ptr) &&
+	       buckets_valid(yonder_fmt(task), node);
 }
 
 static bool tidy_worth_it(struct yonder_task *task)
@@ -412,8 +413,8 @@ static void tidy_read_pair(struct yonder_task *task)
 		}
 	}
 	for (i = 0; i < 2; i++)
-		yonder_emit_read(task, yonder_io(task), &targets[i], yonder_read_lane(&targets[i]), 0,
-				 bufs[i], yonder_fmt(task)->node_size);
+		yonder_emit_read(task, yonder_io(task), &targets[i], yonder_read_lane(&targets[i]),
+				 0, bufs[i], yonder_fmt(task)->node_size);
 	yonder_await(task, tidy_compare);
 }
 

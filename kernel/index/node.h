@@ -108,7 +108,9 @@ static inline u32 yonder_ptr_segment(u64 ptr)
 
 static inline u32 yonder_ptr_offset(const struct yonder_format *fmt, u64 ptr)
 {
-	return ((ptr >> YONDER_PTR_NODE_SHIFT) & (BIT(YONDER_PTR_NODE_BITS) - 1)) << fmt->node_shift;
+	u32 node = (ptr >> YONDER_PTR_NODE_SHIFT) & (BIT(YONDER_PTR_NODE_BITS) - 1);
+
+	return node << fmt->node_shift;
 }
 
 static inline u64 yonder_ptr_identity(u64 ptr)

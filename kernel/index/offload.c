@@ -237,7 +237,8 @@ void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, in
 void yonder_offload_judge(struct yonder_batch *batch)
 {
 	if (batch->choice.estimate && !batch->chains) {
-		yonder_pace_judge(&batch->tree->pace, &batch->choice, batch->nr_declined, batch->now);
+		yonder_pace_judge(&batch->tree->pace, &batch->choice, batch->nr_declined,
+				  batch->now);
 		batch->choice.estimate = NULL;
 	}
 }

@@ -148,7 +148,7 @@ static void post_split(struct yonder_task *task, const struct edit *edit)
 	struct yonder_header left = yonder_node_header(task->page), right = left;
 	bool root = left.self == yonder_tree_of(task)->root;
 	const struct yonder_format *fmt = yonder_fmt(task);
-	u32 cut = inner_split_point(edit);
+	u32 cut = inner_split_point(edit), rest = edit->nr - cut;
 
 	if (!yonder_node_alloc(task, 0) || (root && !yonder_node_alloc(task, 1))) {
 		/* One may be all that the pool has left, so ask for no more. */
@@ -163,12 +163,12 @@ static void post_split(struct yonder_task *task, const struct edit *edit)
 	left.fences.high = right.fences.low;
 	if (left.level == YONDER_LEVEL_MAX ||
 	    yonder_inner_size(&left.fences, edit->children, cut) > fmt->node_size ||
-	    yonder_inner_size(&right.fences, edit->children + cut, edit->nr - cut) > fmt->node_size) {
+	    yonder_inner_size(&right.fences, edit->children + cut, rest) > fmt->node_size) {
 		yonder_unlock(task, posted);
 		return;
 	}
 
-	yonder_inner_build(fmt, task->spare, &right, edit->children + cut, edit->nr - cut);
+	yonder_inner_build(fmt, task->spare, &right, edit->children + cut, rest);
 	yonder_inner_build(fmt, scratch, &left, edit->children, cut);
 	memcpy(task->page, scratch, fmt->node_size);
 	if (root)
@@ -217,5 +217,6 @@ void yonder_note_post(struct yonder_task *task)
 
 	task->noting = YONDER_NOTE_POSTING;
 	task->resume = yonder_note_post;
-	yonder_walk(task, place, task->note.level, YONDER_WALK_WRITE | YONDER_WALK_CHORE, post_found);
+	yonder_walk(task, place, task->note.level, YONDER_WALK_WRITE | YONDER_WALK_CHORE,
+		    post_found);
 }

@@ -238,8 +238,8 @@ static void put_turn(struct yonder_task *task)
 		task->batch->counters[YONDER_STAT_COMBINED] += turn.changes - 1;
 		yonder_bucket_seal(turn.layout, task->bucket, turn.bucket);
 		yonder_hide_bucket(task);
-		yonder_emit_write(task, yonder_layout_offset(turn.layout, task->bucket), turn.bucket,
-				  yonder_bucket_len(turn.bucket));
+		yonder_emit_write(task, yonder_layout_offset(turn.layout, task->bucket),
+				  turn.bucket, yonder_bucket_len(turn.bucket));
 	}
 	yonder_lock_release(task);
 	yonder_await_outcome(task, turn.changes ? put_written : put_unchanged);
@@ -267,11 +267,12 @@ static void put_read(struct yonder_task *task)
 static bool put_answered(struct yonder_task *task)
 {
 	const struct yonder_answer *answer = &task->offer.answer;
+	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
 
 	if (!yonder_answer_sound(yonder_fmt(task), &task->offer, 0, turn.layout, turn.bucket) ||
 	    put_apply(&turn, task) != YONDER_DECIDED ||
-	    turn.changes != (answer->result == YONDER_ANSWER_WRITTEN))
+	    turn.changes != written)
 		return false;
 	if (turn.deletes && yonder_leaf_thin(yonder_fmt(task), le16_to_cpu(answer->count)))
 		task->untidy = BIT(0);
@@ -307,14 +308,14 @@ static void put_offer(struct yonder_task *task, void *buf, u32 offset, u32 len)
 	};
 	const struct yonder_layout *layout = &task->walk.layout;
 	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
+	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len);
 	const struct yonder_req *req = &task->req;
 	struct yonder_offer *offer = &task->offer;
 	struct yonder_wr *io = yonder_io(task);
 
 	yonder_prepare_read(io, &task->target, offset, buf, len);
 	yonder_ask_init(offer, req->opcode == YONDER_OP_DELETE ? YONDER_ASK_DELETE : YONDER_ASK_SET,
-			layout, task->bucket,
-			sizeof(struct yonder_bucket) + yonder_rec_size(rec.suffix_len, rec.value_len));
+			layout, task->bucket, sizeof(struct yonder_bucket) + size);
 	offer->ask.flags = conditions[req->opcode] | (rec.far ? YONDER_ASK_FAR : 0);
 	offer->ask.value_len = rec.value_len;
 	offer->key = yonder_rec_suffix(&rec);

@@ -537,12 +537,14 @@ static void scan_found(struct yonder_task *task)
 
 void yonder_scan_begin(struct yonder_task *task)
 {
+	struct yonder_place cursor = { .before = is_reverse(task) };
 	struct yonder_scan *scan = task->work;
 	struct yonder_fences range;
 
 	if (scan->pending)
 		scan_rewind(task);
 	range = scan_range(task);
+	cursor.key = yonder_keybuf_get(&scan->cursor);
 
 	if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
 		yonder_task_finish(task, 0);
@@ -551,6 +553,5 @@ void yonder_scan_begin(struct yonder_task *task)
 	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(task)->object))
 		yonder_stall(task, (struct yonder_need){ YONDER_NEED_GATE });
 	else
-		yonder_walk(task, (struct yonder_place){ yonder_keybuf_get(&scan->cursor),
-							 is_reverse(task) }, 0, 0, scan_found);
+		yonder_walk(task, cursor, 0, 0, scan_found);
 }

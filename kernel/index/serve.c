@@ -110,8 +110,8 @@ static bool write_allowed(const struct job *job, const struct yonder_rec *old)
 		return job->ask->kind == YONDER_ASK_SET &&
 		       !(flags & (YONDER_ASK_IF_PRESENT | YONDER_ASK_IF_EQUAL));
 	if (flags & YONDER_ASK_IF_EQUAL)
-		return !old->far &&
-		       yonder_key_equal((struct yonder_key){ old->value, old->value_len }, job->aux);
+		return !old->far && old->value_len == job->aux.len &&
+		       !memcmp(old->value, job->aux.data, job->aux.len);
 	return !(flags & YONDER_ASK_IF_ABSENT);
 }
 
@@ -152,8 +152,8 @@ static u8 serve_key(struct yonder_servant *servant, struct job *job)
 	if (!bucket)
 		return YONDER_ANSWER_DECLINED;
 	if (job->ask->kind == YONDER_ASK_BUCKET)
-		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ? YONDER_ANSWER_READ :
-									      YONDER_ANSWER_DECLINED;
+		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ?
+		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 
 	old = yonder_bucket_find(bucket, job->key, &rec) ? &rec : NULL;
 	answer = answer_bucket(job);

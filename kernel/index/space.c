@@ -26,7 +26,8 @@ bool yonder_node_alloc(struct yonder_task *task, u32 nr)
 		return true;
 	if (!yonder_space_take(tree->object, &extent))
 		return false;
-	task->born[nr] = yonder_ptr_make(&tree->fmt, extent.segment, extent.offset, get_random_u32());
+	task->born[nr] = yonder_ptr_make(&tree->fmt, extent.segment, extent.offset,
+					 get_random_u32());
 	return true;
 }
 
@@ -90,7 +91,9 @@ void yonder_value_store(struct yonder_task *task, yonder_step then)
 	u64 ptr;
 
 	if (!yonder_space_take(tree->object, &extent)) {
-		yonder_stall(task, (struct yonder_need){ YONDER_NEED_SPACE, extent.space, extent.len });
+		yonder_stall(task, (struct yonder_need){
+			YONDER_NEED_SPACE, extent.space, extent.len
+		});
 		return;
 	}
 

@@ -86,7 +86,8 @@ static bool split_reserve(struct yonder_task *task, struct yonder_items *items)
 	struct yonder_item *item = NULL;
 
 	for (i = 0; i < items->nr && !item; i++)
-		if (yonder_key_equal(yonder_rec_suffix(&items->item[i].rec), yonder_rec_suffix(&rec)))
+		if (yonder_key_equal(yonder_rec_suffix(&items->item[i].rec),
+				     yonder_rec_suffix(&rec)))
 			item = &items->item[i];
 
 	bucket = yonder_leaf_bucket(layout, task->page, yonder_layout_bucket(layout, task->hash));
@@ -115,7 +116,8 @@ static bool split_reshape(struct yonder_task *task, struct yonder_run all, u32 s
 	const struct yonder_format *fmt = yonder_fmt(task);
 	u32 percent = size * 100 / fmt->node_size;
 
-	if (percent >= RESALT_BELOW || !yonder_leaf_plan(fmt, &header, all, percent >= RESIZE_BELOW))
+	if (percent >= RESALT_BELOW ||
+	    !yonder_leaf_plan(fmt, &header, all, percent >= RESIZE_BELOW))
 		return false;
 
 	yonder_leaf_build(fmt, task->spare, &header, all);
@@ -149,7 +151,8 @@ static struct yonder_key split_separator(struct yonder_items *items, u32 cut)
 {
 	const struct yonder_item *before = yonder_items_at(items, cut - 1);
 	const struct yonder_item *after = yonder_items_at(items, cut);
-	u32 common = yonder_key_common(yonder_rec_suffix(&before->rec), yonder_rec_suffix(&after->rec));
+	u32 common = yonder_key_common(yonder_rec_suffix(&before->rec),
+				       yonder_rec_suffix(&after->rec));
 
 	yonder_item_key(after, 0, items->key);
 	return (struct yonder_key){
@@ -178,7 +181,8 @@ static bool split_halve(struct yonder_task *task, struct yonder_items *items, u3
 	right.fences.low = cut.key;
 	left.right = right.self;
 	left.fences.high = cut.key;
-	if (!yonder_leaf_plan(fmt, &left, lower, false) || !yonder_leaf_plan(fmt, &right, upper, false))
+	if (!yonder_leaf_plan(fmt, &left, lower, false) ||
+	    !yonder_leaf_plan(fmt, &right, upper, false))
 		return false;
 
 	/*

@@ -90,7 +90,9 @@ static bool walk_find_lease(struct yonder_task *task)
 	if (likely(walk->lease && task->batch->valid))
 		return true;
 
-	yonder_stall(task, (struct yonder_need){ walk->lease ? YONDER_NEED_GATE : YONDER_NEED_LEASE });
+	yonder_stall(task, (struct yonder_need){
+		walk->lease ? YONDER_NEED_GATE : YONDER_NEED_LEASE
+	});
 	return false;
 }
 
@@ -238,7 +240,8 @@ static bool walk_expected(struct yonder_task *task, const struct yonder_node *no
 		       !fences.low.len && !fences.high.len;
 
 	/* A node that is due to be thawed is named by the generation it will get. */
-	if (node->flags & YONDER_NODE_FROZEN && yonder_ptr_same(yonder_ptr_next_gen(self), walk->ptr))
+	if (node->flags & YONDER_NODE_FROZEN &&
+	    yonder_ptr_same(yonder_ptr_next_gen(self), walk->ptr))
 		self = walk->ptr;
 	return yonder_ptr_same(self, walk->ptr) && node->level == walk->level &&
 	       yonder_key_equal(fences.low, yonder_keybuf_get(&task->low));
@@ -470,8 +473,10 @@ static void walk_visit(struct yonder_task *task, const struct yonder_node *node)
 		if (unlikely(walk->detouring)) {
 			walk->detouring = node->level > walk->detour_level;
 			walk->strayed = walk->level != ROOT;
-			if (walk->detouring)
-				place = (struct yonder_place){ yonder_keybuf_get(&task->detour), true };
+			if (walk->detouring) {
+				place.key = yonder_keybuf_get(&task->detour);
+				place.before = true;
+			}
 		}
 
 		side = yonder_place_side(place, &fences);
