@@ -46,7 +46,7 @@ record()
 # Each batch is logged twice.
 batches()
 {
-	echo $(($(grep -c '^end$' "$dir/$1") / 2))
+	echo $(($(grep -c '^end$' "$dir/$1" || true) / 2))
 }
 
 has_run()
