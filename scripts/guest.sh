@@ -277,8 +277,10 @@ guest_signal()
 		guest_run "$(<"${2%/*}/name")" kill "-$1" -- "-$(<"$2/pid")"
 }
 
+# Its link goes down too, or the hub would block on its full socket and stop all traffic.
 guest_freeze()
 {
+	link_cut "$1"
 	: >"$GUEST_STATE/$1/frozen"
 	kill -STOP "$(<"$GUEST_STATE/$1/pid")"
 }
@@ -287,6 +289,7 @@ guest_thaw()
 {
 	kill -CONT "$(<"$GUEST_STATE/$1/pid")"
 	rm -f "$GUEST_STATE/$1/frozen"
+	link_restore "$1"
 }
 
 # A power cut. guest_boot brings the name back, at the same address.

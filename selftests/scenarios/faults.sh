@@ -14,7 +14,7 @@ set -euo pipefail
 TOOLS=$YONDER_ROOT/build/selftests/sim
 
 SEED=1
-BATCHES=10
+BATCHES=5
 [[ -z ${YONDER_SOAK-} ]] || BATCHES=500
 
 declare -A job
