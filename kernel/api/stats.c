@@ -93,6 +93,8 @@ u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
 	u64 sum = 0;
 	int cpu;
 
+	if (counter == YONDER_STAT_RECALLS)
+		return yonder_tree_recalls(index->tree);
 	for_each_possible_cpu(cpu)
 		sum += READ_ONCE(per_cpu_ptr(index->counters, cpu)[counter]);
 	return sum;

@@ -64,6 +64,21 @@ bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fence
 	return bounds_open(range.low, fences->high) && bounds_open(fences->low, range.high);
 }
 
+bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,
+			    u32 mode)
+{
+	u32 i;
+
+	for (i = 0; i < leases->nr; i++) {
+		const struct yonder_held *held = &leases->held[i];
+
+		if (held->mode > max_t(u32, mode, YONDER_LEASE_SHARED) &&
+		    yonder_held_meets(held, range))
+			return true;
+	}
+	return false;
+}
+
 /* Neighbours of one mode join, so that the leaf between them is no edge. */
 static void lease_append(struct yonder_leases *leases, struct yonder_key from, struct yonder_key to,
 			 u32 mode, u64 epoch)

@@ -61,6 +61,10 @@ const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *le
 bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences);
 bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences);
 
+/* Whether putting @range at @mode takes away something that this host could do alone. */
+bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,
+			    u32 mode);
+
 /* On failure all leases are forgotten, which is safe: they are asked for again. */
 int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode);
 void yonder_leases_clear(struct yonder_leases *leases);

@@ -44,6 +44,7 @@ typedef void (*yonder_step)(struct yonder_task *task);
  * @id: the object's id
  * @owner: its name in the cache
  * @resets: one more than the connections that have ended under it
+ * @recalls: how often a read or exclusive lease has been lowered
  * @root: never changes
  * @fmt: from its super block
  * @leases: what this host may do where
@@ -57,6 +58,7 @@ struct yonder_tree {
 	u64 id;
 	u64 owner;
 	u64 resets;
+	u64 recalls;
 	u64 root;
 	struct yonder_format fmt;
 	struct yonder_leases leases;

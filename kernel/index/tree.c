@@ -48,6 +48,11 @@ u32 yonder_tree_key_max(const struct yonder_tree *tree)
 	return yonder_key_max(&tree->fmt);
 }
 
+u64 yonder_tree_recalls(const struct yonder_tree *tree)
+{
+	return READ_ONCE(tree->recalls);
+}
+
 static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode)
 {
 	struct yonder_fences fences = {
@@ -55,6 +60,8 @@ static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode
 	};
 	struct yonder_tree *tree = user;
 
+	if (yonder_leases_recalled(&tree->leases, &fences, mode))
+		WRITE_ONCE(tree->recalls, tree->recalls + 1);
 	return yonder_leases_set(&tree->leases, &fences, mode);
 }
 

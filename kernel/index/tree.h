@@ -56,6 +56,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);
+u64 yonder_tree_recalls(const struct yonder_tree *tree);
 
 /* What one piece of the latest work that could be offloaded is thought to take. */
 void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns);
