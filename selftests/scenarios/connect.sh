@@ -50,8 +50,8 @@ bad_lists()
 	list_refused 192.0.2.1,lender "item 2: bad server address 'lender'"
 	list_refused 192.0.2.1, "item 2: bad server address '': it is empty"
 	list_refused 192.0.2.1,192.0.2.1:9663 "item 2: server 192.0.2.1:9663 is already listed"
-	list_refused "$(seq -s , -f 198.51.100.%g 65)" \
-		"item 65: cannot add 198.51.100.65:9663: a pool has at most 64 servers"
+	list_refused "$(seq -s , -f 192.0.2.1:%g 65)" \
+		"item 65: cannot add 192.0.2.1:65: a pool has at most 64 servers"
 }
 
 bad_addresses()
@@ -101,9 +101,10 @@ late_server()
 unreachable()
 {
 	fresh
-	module_insert servers=192.0.2.99,198.51.100.1
+	ip route replace throw 192.0.2.98
+	module_insert servers=192.0.2.99,192.0.2.98
 	status_says "192.0.2.99:9663 is not up: unreachable: its host does not answer"
-	status_says "198.51.100.1:9663 is not up: unreachable: this host has no route"
+	status_says "192.0.2.98:9663 is not up: unreachable: this host has no route"
 }
 
 twice_listed()

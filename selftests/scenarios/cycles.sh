@@ -23,9 +23,9 @@ slab_objects()
 
 slab_is_tracked()
 {
-	yonder server add 198.51.100.1
+	yonder server add "$GUEST_ADDR:1"
 	assert_le 1 "$(slab_objects)"
-	yonder server remove 198.51.100.1
+	yonder server remove "$GUEST_ADDR:1"
 }
 
 holdings()
@@ -98,6 +98,7 @@ test_insmod_and_rmmod()
 	guest_run solo no_growth "$loads" load_once
 }
 
+[[ $KVER == debug ]] || GUEST_KERNEL_ARGS+=' slub_debug=FZPU,kmalloc-*'
 guest_boot solo
 guest_run solo server_start 9663 64M
 tap_main "$@"
