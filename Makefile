@@ -71,7 +71,7 @@ soak: deps		## run the long forms of the tests [T= KVER=]
 bench: deps		## run the benchmarks, each beside its baseline [T= KVER=]
 	+@scripts/bench.sh -k "$(KVER)" $(T)
 
-lint: deps		## run checkpatch, clang-tidy, sparse, W=1 and shellcheck [FILES=]
+lint: deps		## run checkpatch, clang-tidy, sparse, W=1, shellcheck, ruff and mypy [FILES=]
 	+@scripts/lint.sh $(FILES)
 
 clean:			## remove build/ (the cache of kernels stays)

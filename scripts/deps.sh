@@ -20,7 +20,7 @@ packages=(
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
 	jq keyutils libhiredis-dev python3 redis-tools
 	# Lint
-	clang-tidy perl shellcheck sparse
+	clang-tidy mypy python3-venv perl shellcheck sparse
 )
 
 as_root()

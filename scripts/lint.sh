@@ -101,15 +101,27 @@ lint_shellcheck()
 	done | run_in_parallel
 }
 
+lint_ruff()
+{
+	((${#python_files[@]} == 0)) || scripts/ruff.sh check -q --no-cache "${python_files[@]}"
+}
+
+lint_mypy()
+{
+	((${#python_files[@]} == 0)) ||
+		/usr/bin/mypy --strict --no-error-summary --cache-dir build/lint/mypy "${python_files[@]}"
+}
+
 paths=$(realpath -e --relative-to="$YONDER_ROOT" "${@:-$YONDER_ROOT}")
 mapfile -t paths <<<"$paths"
 cd "$YONDER_ROOT"
 
-c_files=() kernel_sources=() shell_files=()
+c_files=() kernel_sources=() shell_files=() python_files=()
 while read -r file; do
 	case $file in
 	kernel/*.c) c_files+=("$file") && kernel_sources+=("$file") ;;
 	*.[ch]) c_files+=("$file") ;;
+	*.py) python_files+=("$file") ;;
 	*.sh) shell_files+=("$file") ;;
 	*) ! grep -qIE '^(#!/bin/(ba)?sh|# shellcheck shell=)' "$file" || shell_files+=("$file") ;;
 	esac
@@ -117,7 +129,7 @@ done < <(find "${paths[@]}" \( -path ./build -o -path ./.git \) -prune -o -type 
 	sed 's|^\./||' | sort)
 
 failed=()
-for check in shellcheck checkpatch sparse clang-tidy; do
+for check in shellcheck ruff mypy checkpatch sparse clang-tidy; do
 	printf '  %-7s %s\n' LINT $check
 	"lint_$check" || failed+=("$check")
 done
