@@ -43,7 +43,8 @@ static void prepare(struct batch *batch, unsigned int i, enum yonder_opcode opco
 		yonder_prep_get(op, keys, 8, batch->buffers[i], ROOM);
 	} else if (opcode == YONDER_OP_SCAN) {
 		yonder_prep_scan(op, keys, 8, keys + 1, 8, batch->buffers[i], ROOM, dice % 40);
-		op->flags = dice >> 32 & (YONDER_OP_REVERSE | YONDER_OP_AFTER | YONDER_OP_KEYS_ONLY);
+		op->flags = dice >> 32;
+		op->flags &= YONDER_OP_REVERSE | YONDER_OP_AFTER | YONDER_OP_KEYS_ONLY;
 	} else if (opcode == YONDER_OP_COUNT) {
 		yonder_prep_count(op, keys, 8, keys + 1, 8);
 	} else if (opcode == YONDER_OP_DELETE) {

@@ -180,15 +180,15 @@ int loopback_open(struct loopback *loop, const struct nic *nic, u32 rkey)
 	*loop = (struct loopback){ .nic = nic, .rkey = rkey };
 	loop->channel = ibv_create_comp_channel(nic->context);
 	loop->words = aligned_alloc(sizeof(u64), WORDS_BYTES);
-	if (loop->channel && loop->words)
-		loop->mr = ibv_reg_mr(nic->store_pd, loop->words, WORDS_BYTES,
-				      IBV_ACCESS_LOCAL_WRITE);
+	if (!loop->channel || !loop->words)
+		goto close;
+	loop->mr = ibv_reg_mr(nic->store_pd, loop->words, WORDS_BYTES, IBV_ACCESS_LOCAL_WRITE);
 	/* Find out now, not when a client has died holding a lock. */
 	if (loop->mr)
 		err = loopback_read(loop, 0, 1, &word) ?: loopback_free_lock(loop, 0, 1);
 	if (err >= 0)
 		return 0;
-
+close:
 	loopback_close(loop);
 	return log_error(-err, "cannot reach the lock table through %s: %s; is its port up?",
 			 nic_name(nic), strerror(-err));
