@@ -91,7 +91,6 @@ bool yonder_home_yield(struct yonder_object *object)
 	static const struct yonder_range all_keys;
 	bool clean = yonder_parts_flush(object);
 
-	clear_bit(YONDER_OBJECT_STICKY, &object->flags);
 	if (object->type)
 		WARN_ON_ONCE(object->type->ops->set_lease(object->user, &all_keys,
 							  YONDER_LEASE_NONE));
@@ -112,6 +111,8 @@ static bool end_open(struct yonder_object *object)
 	set_link(object, NULL);
 	yonder_segments_clear(object);
 	clear_bit(YONDER_OBJECT_QUIESCED, &object->flags);
+	/* Not on a QUIESCE: the home gives such a lease back after the seizure. */
+	clear_bit(YONDER_OBJECT_STICKY, &object->flags);
 	return clean;
 }
 
