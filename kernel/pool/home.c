@@ -10,6 +10,19 @@
 #define PUBLISH_MS	100
 /* The home takes back what a host leaves behind, so closing need not insist. */
 #define CLOSE_MS	3000
+#define UNCLEAN_BITS	1024
+
+/*
+ * Objects that were closed with WRITEs that could yet land, by a hash of the id.
+ * A later open knows nothing of those WRITEs, and must not vouch for them. A bit
+ * that is set needlessly costs only a fence.
+ */
+static DECLARE_BITMAP(closed_unclean, UNCLEAN_BITS);
+
+static unsigned int unclean_bit(const struct yonder_object *object)
+{
+	return object->desc.info.id % UNCLEAN_BITS;
+}
 
 static void set_link(struct yonder_object *object, struct yonder_link *link)
 {
@@ -178,7 +191,7 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 	/* Attach first, since a notice can overtake the reply. Each open starts afresh. */
 	yonder_object_shut(object);
 	err = object->error ?: yonder_part_attach(object->home, conn);
-	if (!err && end_open(object))
+	if (!err && end_open(object) && !test_bit(unclean_bit(object), closed_unclean))
 		open.flags = cpu_to_le32(YONDER_WIRE_OPEN_CLEAN);
 	yonder_object_reopen(object);
 	if (err)
@@ -244,8 +257,10 @@ void yonder_home_close(struct yonder_object *object)
 	yonder_object_shut(object);
 	if (object->home->conn && !test_bit(YONDER_OBJECT_FORMING, &object->flags))
 		conn = yonder_conn_get(object->home->conn);
-	if (!yonder_home_end(object, -ESHUTDOWN))
+	if (!yonder_home_end(object, -ESHUTDOWN)) {
 		close.flags = cpu_to_le32(YONDER_WIRE_UNCLEAN);
+		set_bit(unclean_bit(object), closed_unclean);
+	}
 	yonder_object_reopen(object);
 	mutex_unlock(&object->stash.mutex);
 
