@@ -153,6 +153,9 @@ static int status_of(const struct yonder_wire_header *header)
 {
 	u16 status = le16_to_cpu(header->status);
 
+	/* Callers take these as facts about this host: a signal, or what was sent. */
+	if (status == EINTR || status == ENOTCONN || status == ECOMM)
+		return -EPROTO;
 	return status < STATUS_LIMIT ? -status : -EPROTO;
 }
 
