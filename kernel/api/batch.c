@@ -386,7 +386,7 @@ long yonder_submit(struct yonder_submitter *submitter, struct yonder_submit __us
 	return err;
 }
 
-int yonder_submitter_sync(struct yonder_submitter *submitter)
+static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yonder_stage *stage))
 {
 	int err;
 
@@ -396,10 +396,20 @@ int yonder_submitter_sync(struct yonder_submitter *submitter)
 	/* Puts that come after this arm the timer again. */
 	if (cancel_delayed_work(&submitter->age))
 		fput(submitter->filp);
-	err = yonder_stage_sync(submitter->stage);
+	err = flush(submitter->stage);
 	if (err == -EINTR)
 		age_arm(submitter, 0);
 	return err;
+}
+
+int yonder_submitter_sync(struct yonder_submitter *submitter)
+{
+	return write_out(submitter, yonder_stage_sync);
+}
+
+int yonder_submitter_flush(struct yonder_submitter *submitter)
+{
+	return write_out(submitter, yonder_stage_flush);
 }
 
 struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32 open_flags,

@@ -215,7 +215,9 @@ static int yonder_fsync(struct file *filp, loff_t start, loff_t end, int datasyn
 
 static int yonder_flush(struct file *filp, fl_owner_t id)
 {
-	return bound_index(filp->private_data) ? file_sync(filp->private_data) : 0;
+	struct yonder_file *file = filp->private_data;
+
+	return bound_index(file) ? yonder_submitter_flush(file->submitter) : 0;
 }
 
 static int yonder_open(struct inode *inode, struct file *filp)

@@ -240,16 +240,17 @@ int yonder_stage_run(struct yonder_stage *stage, struct yonder_batch *batch)
 	return err;
 }
 
-static int stage_flush(struct yonder_stage *stage, bool report)
+static int stage_flush(struct yonder_stage *stage, bool forget)
 {
 	int err;
 
 	if (mutex_lock_killable(&stage->lock))
 		return -EINTR;
 	err = stage_write_out(stage);
-	if (!err && report) {
+	if (!err) {
 		err = stage->error;
-		stage->error = 0;
+		if (forget)
+			stage->error = 0;
 	}
 	mutex_unlock(&stage->lock);
 	return err;

@@ -28,9 +28,11 @@ void yonder_stage_destroy(struct yonder_stage *stage);
  * yonder_stage_flush(), and yonder_batch_run() on the batch if there was one.
  */
 int yonder_stage_run(struct yonder_stage *stage, struct yonder_batch *batch);
+
+/* Write out, and report the first failure since the last sync; -EIO for a drop. */
 int yonder_stage_flush(struct yonder_stage *stage);
 
-/* Flush, and report the first failure since the last sync; -EIO for a drop. */
+/* The same, and forget that failure. */
 int yonder_stage_sync(struct yonder_stage *stage);
 
 #endif /* _YONDER_STAGE_H */
