@@ -96,6 +96,8 @@ TEST_F(idx, sync_reports_what_was_lost)
 
 		must(yonder_put(fd, "k", 1, "v", 1));
 		must(yonder_object_drop(self->name, 0));
+		/* As a child does on exec: that must not use the report up. */
+		close(dup(fd));
 		lost = yonder_close(fd);
 		must(yonder_index_create(self->name, NULL, variant->policy));
 	}
