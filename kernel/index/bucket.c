@@ -59,10 +59,13 @@ bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_la
 		return false;
 
 	for (end = yonder_bucket_end(bucket); pos < end; ) {
-		if (end - pos < (*pos & 0x80 ? 3 : 2))
+		bool wide = *pos & 0x80;
+
+		if (end - pos < 2 + wide)
 			return false;
 		pos = yonder_rec_decode(pos, &rec);
-		if (pos > end || !rec_valid(fmt, layout, &rec))
+		/* Edits work out a record's size from its lengths, so those have one spelling. */
+		if (pos > end || (wide && rec.suffix_len < 0x80) || !rec_valid(fmt, layout, &rec))
 			return false;
 	}
 	return true;

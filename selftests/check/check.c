@@ -345,6 +345,23 @@ TEST_F(built, bad_bucket)
 	expect_error(_metadata, "bucket 14 fails its checksum");
 }
 
+/* Removing such a record would leave its first byte behind. */
+TEST(short_length_in_two_bytes)
+{
+	static const u8 narrow[] = { 1, 1, 'k', 'v' }, wide[] = { 0x80, 1, 1, 'k', 'v' };
+	struct yonder_layout layout = { .bucket_size = YONDER_BUCKET_UNIT };
+	u8 bytes[YONDER_BUCKET_UNIT];
+	struct yonder_bucket *bucket = (struct yonder_bucket *)bytes;
+
+	bucket->used = cpu_to_le16(sizeof(narrow));
+	memcpy(bucket->records, narrow, sizeof(narrow));
+	EXPECT_TRUE(yonder_bucket_sound(fmt, &layout, bucket));
+
+	bucket->used = cpu_to_le16(sizeof(wide));
+	memcpy(bucket->records, wide, sizeof(wide));
+	EXPECT_FALSE(yonder_bucket_sound(fmt, &layout, bucket));
+}
+
 TEST_F(built, key_below_the_fences)
 {
 	add_record(5, 5 * SPAN - 1, 0, NULL);
