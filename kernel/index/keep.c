@@ -57,12 +57,13 @@ static bool may_keep(struct yonder_task *task, u64 epoch)
 	return epoch && task->batch->valid && yonder_uses(task, YONDER_USE_LEAF_CACHE);
 }
 
-static bool kept(struct yonder_task *task, struct yonder_name name, void *buf, u32 size)
+/* Returns the length, or zero on a miss. */
+static u32 kept(struct yonder_task *task, struct yonder_name name, void *buf, u32 size)
 {
-	bool hit = yonder_cache_read(yonder_cache_of(task), name, buf, size);
+	u32 len = yonder_cache_read(yonder_cache_of(task), name, buf, size);
 
-	yonder_count(task, hit ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
-	return hit;
+	yonder_count(task, len ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
+	return len;
 }
 
 static void keep_store(void *arg)
@@ -145,9 +146,10 @@ void yonder_forget_leaf(struct yonder_task *task)
 
 bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit, void *leaf)
 {
+	u32 size = yonder_fmt(task)->node_size;
+
 	return may_keep(task, visit->epoch) &&
-	       kept(task, leaf_name(task, visit->layout.seed, visit->epoch), leaf,
-		    yonder_fmt(task)->node_size);
+	       kept(task, leaf_name(task, visit->layout.seed, visit->epoch), leaf, size) == size;
 }
 
 bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit)

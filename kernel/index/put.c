@@ -51,7 +51,9 @@ static int put_precondition(struct yonder_task *task, const struct yonder_rec *o
 	if (req->opcode != YONDER_OP_CAS)
 		return 0;
 
-	if (yonder_rec_value_len(old) != req->aux_len)
+	/* The task has room to read a value only if its own lengths make that one far. */
+	if (yonder_rec_value_len(old) != req->aux_len ||
+	    old->far != yonder_value_is_far(yonder_fmt(task), req->key_len, req->aux_len))
 		return -ESTALE;
 	if (!old->far)
 		return memcmp(old->value, req->aux, req->aux_len) ? -ESTALE : 0;

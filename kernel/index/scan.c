@@ -83,6 +83,13 @@ static struct yonder_key req_upper(const struct yonder_req *req)
 	return (struct yonder_key){ req->aux, req->aux_len };
 }
 
+static struct yonder_place scan_place(const struct yonder_task *task)
+{
+	const struct yonder_scan *scan = task->work;
+
+	return (struct yonder_place){ yonder_keybuf_get(&scan->cursor), is_reverse(task) };
+}
+
 /* The part of the range that is left. */
 static struct yonder_fences scan_range(const struct yonder_task *task)
 {
@@ -391,15 +398,24 @@ static bool visit_answered(struct yonder_task *task, const struct yonder_visit *
 	return true;
 }
 
+static bool leaf_covers_cursor(const struct yonder_task *task, const struct yonder_node *leaf)
+{
+	struct yonder_fences fences = yonder_node_fences(leaf);
+
+	return !yonder_place_side(scan_place(task), &fences);
+}
+
+/* Seeds can be made to collide, so bounds and progress rest on the leaf's own header. */
 static bool visit_use(struct yonder_task *task, const struct yonder_visit *visit,
 		      const struct yonder_node *leaf)
 {
 	const struct yonder_format *fmt = yonder_fmt(task);
 	struct yonder_layout layout;
 
+	if (!yonder_leaf_is(fmt, leaf, visit->layout.seed, &layout) ||
+	    !leaf_covers_cursor(task, leaf))
+		return false;
 	if (!visit->cached) {
-		if (!yonder_leaf_is(fmt, leaf, visit->layout.seed, &layout))
-			return false;
 		if (visit->offer.called)
 			return visit_answered(task, visit, leaf, &layout);
 		if (!yonder_leaf_valid(fmt, &layout, leaf))
@@ -407,7 +423,7 @@ static bool visit_use(struct yonder_task *task, const struct yonder_visit *visit
 		if (visit->wanted)
 			yonder_keep_leaf(task, visit, leaf);
 	}
-	scan_leaf(task, &visit->layout, leaf);
+	scan_leaf(task, &layout, leaf);
 	return true;
 }
 
@@ -537,14 +553,12 @@ static void scan_found(struct yonder_task *task)
 
 void yonder_scan_begin(struct yonder_task *task)
 {
-	struct yonder_place cursor = { .before = is_reverse(task) };
 	struct yonder_scan *scan = task->work;
 	struct yonder_fences range;
 
 	if (scan->pending)
 		scan_rewind(task);
 	range = scan_range(task);
-	cursor.key = yonder_keybuf_get(&scan->cursor);
 
 	if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
 		yonder_task_finish(task, 0);
@@ -553,5 +567,5 @@ void yonder_scan_begin(struct yonder_task *task)
 	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(task)->object))
 		yonder_stall(task, (struct yonder_need){ YONDER_NEED_GATE });
 	else
-		yonder_walk(task, cursor, 0, 0, scan_found);
+		yonder_walk(task, scan_place(task), 0, 0, scan_found);
 }
