@@ -9,6 +9,7 @@
 #include <linux/log2.h>
 #include <linux/rcupdate.h>
 #include <linux/sched.h>
+#include <linux/sched/signal.h>
 
 #include "index/task.h"
 
@@ -162,14 +163,16 @@ static int batch_advance(struct yonder_batch *batch)
 		LIST_HEAD(ended);
 		int err;
 
+		/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
+		cond_resched();
 		batch_round(batch);
 		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed))
 			return 0;
 
 		err = yonder_wait(&batch->waiter, batch_next_alarm(batch), &ended);
 		yonder_io_collect(batch, &ended);
-		if (err)
-			return err;
+		if (err || fatal_signal_pending(current))
+			return -EINTR;
 	}
 }
 
