@@ -113,7 +113,7 @@ static void put_compared(struct yonder_task *task)
 {
 	if (!yonder_value_intact(task, &task->seen, task->work))
 		yonder_value_missed(task, -EUCLEAN);
-	else if (memcmp(task->work, task->req.aux, task->req.aux_len))
+	else if (memcmp(task->work, task->req.aux, task->req.aux_len) != 0)
 		yonder_task_finish(task, -ESTALE);
 	else
 		yonder_put_begin(task);
