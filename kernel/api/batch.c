@@ -14,6 +14,7 @@
 #include <linux/workqueue.h>
 
 #include "api/batch.h"
+#include "api/copy.h"
 #include "api/file.h"
 #include "index/stage.h"
 #include "index/tree.h"
@@ -115,23 +116,18 @@ static void op_to_req(const struct yonder_submitter *submitter, const struct yon
 		*req = (struct yonder_req){ .opcode = YONDER_OP_GET, .status = err };
 }
 
-static bool copy_in(void *to, u64 from, u32 len)
-{
-	return !len || !copy_from_user(to, u64_to_user_ptr(from), len);
-}
-
 static bool op_copy_in(const struct yonder_op *op, struct yonder_req *req)
 {
-	return copy_in(req->key, op->key, req->key_len) &&
-	       copy_in(req->aux, op->aux, req->aux_len) &&
-	       (op_fetches(op) || copy_in(req->value, op->value, req->value_len));
+	return yonder_copy_in(req->key, op->key, req->key_len) &&
+	       yonder_copy_in(req->aux, op->aux, req->aux_len) &&
+	       (op_fetches(op) || yonder_copy_in(req->value, op->value, req->value_len));
 }
 
 static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 {
 	op->status = req->status;
 	if (!op->status && op_fetches(op) &&
-	    copy_to_user(u64_to_user_ptr(op->value), req->value, req->result_len))
+	    !yonder_copy_out(op->value, req->value, req->result_len))
 		op->status = -EFAULT;
 
 	op->result_len = !op->status || op->status == -ERANGE ? req->result_len : 0;
@@ -258,10 +254,14 @@ static void account(void *arg, u64 *counters)
 /* Have the puts held back written out within @delay. */
 static void age_arm(struct yonder_submitter *submitter, unsigned long delay)
 {
-	if (delay && delayed_work_pending(&submitter->age))
+	struct delayed_work *age = &submitter->age;
+
+	if (delay && delayed_work_pending(age))
 		return;
 	get_file(submitter->filp);
-	if (mod_delayed_work(leftovers, &submitter->age, delay))
+	/* Only a shorter delay replaces one that is running. */
+	if (delay ? !queue_delayed_work(leftovers, age, delay) :
+		    mod_delayed_work(leftovers, age, 0))
 		fput(submitter->filp);
 }
 
