@@ -13,8 +13,8 @@ results=$YONDER_ROOT/build/bench
 
 start_pool()
 {
-	server_start 9663 384M
-	server_start 9664 384M
+	server_start 9663 384M --threads 1
+	server_start 9664 384M --threads 1
 	module_load
 }
 
