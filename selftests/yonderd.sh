@@ -1,0 +1,92 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Starting yonderd: what it refuses and why, and how it runs.
+
+# shellcheck source=scripts/guest/pool.sh
+. "$(dirname "$0")/../scripts/guest/pool.sh"
+# shellcheck source=selftests/lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+SPARE=(--listen "$GUEST_ADDR:9700" --size 8M)
+
+# refuses STATUS REGEX ARG...: the arguments override good ones.
+refuses()
+{
+	assert_fails "$1" "$2" timeout 20 yonderd "${SPARE[@]}" --no-auth "${@:3}"
+}
+
+test_wrong_usage()
+{
+	assert_fails 2 'key-file FILE .* or --no-auth' yonderd "${SPARE[@]}"
+	assert_fails 2 'size is required' yonderd --listen "$GUEST_ADDR" --no-auth
+	refuses 2 "takes an address .* not '2001:db8::1'" --listen 2001:db8::1
+	refuses 2 "port must be .* not '65536'" --listen "$GUEST_ADDR:65536"
+	refuses 2 "takes a size .* not '8X'" --size 8X
+	refuses 2 'from 1M' --size 1023K
+	refuses 2 'from 0 to 64' --threads 65
+	refuses 2 "unknown option '--sise'" --sise 1G
+}
+
+test_bad_key_files()
+{
+	refuses 3 'cannot read .* No such file' --key-file /tmp/absent.key
+	printf '%063d\n' 0 >/tmp/short.key
+	refuses 3 'holds no pool key' --key-file /tmp/short.key
+	printf '%066d\n' 0 >/tmp/long.key
+	refuses 3 'holds no pool key' --key-file /tmp/long.key
+}
+
+test_what_the_host_cannot_give()
+{
+	refuses 3 'port is in use' --listen "$GUEST_ADDR:9663"
+	refuses 3 'no RDMA device .* has that address' --listen 192.0.2.99
+	refuses 3 'cannot lend .* this host has' --size 1T
+	refuses 3 'no memory on NUMA node 9' --numa 9
+}
+
+# as_user MEMLOCK_BYTES: becomes a yonderd without privileges.
+as_user()
+{
+	exec prlimit --memlock="$1" setpriv --reuid 65534 --regid 65534 --clear-groups \
+		/tmp/yonderd "${SPARE[@]}" --no-auth --threads 1 --numa 0
+}
+
+wakeups()
+{
+	awk '/^voluntary_ctxt/ { sum += $2 } END { print sum }' /proc/"$1"/task/*/status
+}
+
+stays_asleep()
+{
+	local before
+
+	before=$(wakeups "$1")
+	sleep 1
+	(($(wakeups "$1") == before)) && [[ $(ps -Lo state= -p "$1" | sort -u) == S ]]
+}
+
+test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
+{
+	local pid
+
+	install -m 755 build/bin/yonderd /tmp/yonderd
+	chmod a+rw /dev/infiniband/*
+	assert_fails 3 "may lock only .* 'ulimit -l' to 12288" as_user $((8 << 20))
+
+	as_user $((12 << 20)) 2>/tmp/yonderd.log &
+	pid=$!
+	wait_until 30 grep -q listening /tmp/yonderd.log
+	yonder server add "$GUEST_ADDR:9700"
+	yonder status --wait 30 >/dev/null
+	yonder index create on-spare --on "$GUEST_ADDR:9700"
+	yonder put on-spare k v
+	assert_eq "$(yonder get on-spare k)" v
+	yonder index drop on-spare
+	yonder server remove "$GUEST_ADDR:9700"
+
+	wait_until 30 stays_asleep "$pid"
+	kill "$pid"
+	wait "$pid"
+}
+
+tap_main "$@"
