@@ -21,6 +21,40 @@
 #define yonder_assign_str(field, source)	__assign_str(field)
 #endif
 
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
+#define yonder_idmap				user_namespace
+#define yonder_wb_page				page
+#define yonder_wb_folio(unit)			page_folio(unit)
+#define yonder_vm_flags_clear(vma, flags)	((vma)->vm_flags &= ~(flags))
+#else
+#define yonder_idmap				mnt_idmap
+#define yonder_wb_page				folio
+#define yonder_wb_folio(unit)			(unit)
+#define yonder_vm_flags_clear(vma, flags)	vm_flags_clear(vma, flags)
+#endif
+
+/* Large folios are used only where their size can be capped. */
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
+#define yonder_mapping_allow_order(mapping, order)	do { } while (0)
+#define yonder_fgp_size(bytes)				0
+#else
+#define yonder_mapping_allow_order(mapping, order) \
+	mapping_set_folio_order_range(mapping, 0, order)
+#define yonder_fgp_size(bytes)				fgf_set_order(bytes)
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#define YONDER_URING_HEADER		"linux/io_uring.h"
+#else
+#define YONDER_URING_HEADER		"linux/io_uring/cmd.h"
+#endif
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
+#define yonder_uring_payload(command)	((command)->cmd)
+#else
+#define yonder_uring_payload(command)	io_uring_sqe_cmd((command)->sqe)
+#endif
+
 typedef unsigned long (*yonder_shrink_fn)(struct shrinker *shrinker, struct shrink_control *sc);
 
 /* Registered, or NULL. */

@@ -27,6 +27,7 @@ $(foreach source,$(wildcard selftests/*.c selftests/native/*.c selftests/tools/*
 	$(eval $(call one-file-program,$(basename $(source)))))
 
 selftests/lmdb-libs += -llmdb
+selftests/region_batches-libs += -luring
 selftests/tools/impostor-libs += -lrdmacm -libverbs -pthread
 
 ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)

@@ -9,6 +9,7 @@
 
 /* An ioctl's number holds the size of its argument, but not of what that points to. */
 _Static_assert(sizeof(struct yonder_op) == 72, "the ABI has changed");
+_Static_assert(sizeof(struct yonder_io) == 48, "the ABI has changed");
 _Static_assert(sizeof(struct yonder_record) == 8, "the ABI has changed");
 
 static int request(int fd, unsigned long command, void *arg)

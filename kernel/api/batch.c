@@ -347,22 +347,12 @@ static int window_give(struct window *window, struct yonder_op __user *ops)
 	return copy_to_user(ops, window->ops, window->nr * sizeof(*ops)) ? -EFAULT : 0;
 }
 
-long yonder_submit(struct yonder_submitter *submitter, struct yonder_submit __user *user)
+int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
 {
-	struct yonder_op __user *ops;
-	struct yonder_submit submit;
+	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
 	struct window *window;
 	int err = 0;
 
-	if (copy_from_user(&submit, user, sizeof(submit)))
-		return -EFAULT;
-	if (submit.flags)
-		return -EINVAL;
-	if (submit.nr > YONDER_BATCH_MAX)
-		return -E2BIG;
-	if (!submit.nr)
-		return 0;
-	ops = u64_to_user_ptr(submit.ops);
 	if (!ops_writable(ops, submit.nr))
 		return -EFAULT;
 

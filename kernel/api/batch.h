@@ -18,7 +18,8 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 						 struct file *filp);
 void yonder_submitter_destroy(struct yonder_submitter *submitter);
 
-long yonder_submit(struct yonder_submitter *submitter, struct yonder_submit __user *user);
+/* @submit has from one to YONDER_BATCH_MAX operations. */
+int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit);
 
 /* Write out the puts held back. Reports, once, any that have been lost. */
 int yonder_submitter_sync(struct yonder_submitter *submitter);

@@ -1,20 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
+#include YONDER_URING_HEADER
+
 #include "api/batch.h"
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
+#include "api/region.h"
 #include "api/stats.h"
 #include "index/tree.h"
 #include "pool/catalog.h"
 #include "pool/home.h"
 #include "pool/lease.h"
+#include "region/file.h"
 
 static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
 
@@ -24,22 +30,17 @@ static struct yonder_index *bound_index(struct yonder_file *file)
 	return smp_load_acquire(&file->index);
 }
 
-static int bind_index(struct yonder_file *file, struct yonder_open *open)
+static struct file *bound_region(struct yonder_file *file)
 {
-	int mask = open->flags & YONDER_OPEN_WRITE ? MAY_READ | MAY_WRITE : MAY_READ;
-	struct yonder_descriptor desc;
-	struct yonder_index *index;
-	int err;
+	/* Pairs with bind_region(). */
+	return smp_load_acquire(&file->region);
+}
 
-	if (file->index)
-		return yonder_why(open->why, -EBUSY, "the descriptor is bound already");
-	err = yonder_catalog_find(open->name, open->kind, &desc, open->why) ?:
-	      yonder_catalog_need_home(&desc, open->why) ?:
-	      yonder_perm_access(&desc.info, mask, open->why);
-	if (err)
-		return err;
+static int bind_index(struct yonder_file *file, const struct yonder_descriptor *desc,
+		      struct yonder_open *open)
+{
+	struct yonder_index *index = yonder_index_open(desc, open->why);
 
-	index = yonder_index_open(&desc, open->why);
 	if (IS_ERR(index))
 		return PTR_ERR(index);
 	file->submitter = yonder_submitter_create(index, open->flags, file->filp);
@@ -53,23 +54,46 @@ static int bind_index(struct yonder_file *file, struct yonder_open *open)
 	return 0;
 }
 
+static int bind_region(struct yonder_file *file, const struct yonder_descriptor *desc,
+		       struct yonder_open *open)
+{
+	struct file *region = yonder_region_file_open(desc, open->flags, open->why);
+
+	if (IS_ERR(region))
+		return PTR_ERR(region);
+	/* Pairs with bound_region(). */
+	smp_store_release(&file->region, region);
+	return 0;
+}
+
+static int bind(struct yonder_file *file, struct yonder_open *open)
+{
+	int mask = open->flags & YONDER_OPEN_WRITE ? MAY_READ | MAY_WRITE : MAY_READ;
+	struct yonder_descriptor desc;
+
+	if (file->index || file->region)
+		return yonder_why(open->why, -EBUSY, "the descriptor is bound already");
+	return yonder_catalog_find(open->name, open->kind, &desc, open->why) ?:
+	       yonder_catalog_need_home(&desc, open->why) ?:
+	       yonder_perm_access(&desc.info, mask, open->why) ?:
+	       (open->kind == YONDER_KIND_INDEX ? bind_index : bind_region)(file, &desc, open);
+}
+
 static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
 {
+	u32 option = open->kind == YONDER_KIND_REGION ? YONDER_OPEN_SHARED : YONDER_OPEN_WRITE_BACK;
 	int err;
 
-	if (open->flags & ~(YONDER_OPEN_WRITE | YONDER_OPEN_WRITE_BACK) ||
-	    !yonder_is_zero(open->reserved))
+	if (open->flags & ~(YONDER_OPEN_WRITE | option) || !yonder_is_zero(open->reserved))
 		return -EINVAL;
 	if (open->flags == YONDER_OPEN_WRITE_BACK)
 		return yonder_why(open->why, -EINVAL, "write-back needs a writable descriptor");
-	if (open->kind == YONDER_KIND_REGION)
-		return yonder_why(open->why, -EOPNOTSUPP, "this module has no regions");
-	if (open->kind != YONDER_KIND_INDEX)
+	if (open->kind != YONDER_KIND_INDEX && open->kind != YONDER_KIND_REGION)
 		return yonder_why(open->why, -EINVAL, "%u is no kind of object", open->kind);
 
 	if (mutex_lock_killable(&file->bind_lock))
 		return -EINTR;
-	err = bind_index(file, open);
+	err = bind(file, open);
 	mutex_unlock(&file->bind_lock);
 	return err;
 }
@@ -135,6 +159,8 @@ static int ioctl_check(struct yonder_file *file, struct yonder_check *check)
 
 static int file_sync(struct yonder_file *file)
 {
+	if (bound_region(file))
+		return yonder_region_sync(file->region, 0, U64_MAX);
 	return bound_index(file) ? yonder_submitter_sync(file->submitter) : -EBADFD;
 }
 
@@ -158,14 +184,24 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_manage_drop(arg);
 	case YONDER_IOC_SETATTR:
 		return yonder_manage_setattr(arg);
+	case YONDER_IOC_RESIZE:
+		return yonder_api_region_resize(arg);
 	case YONDER_IOC_OPEN:
 		return ioctl_open(file, arg);
 	case YONDER_IOC_LEASE:
 		return bound_index(file) ? ioctl_lease(file, arg) : -EBADFD;
-	case YONDER_IOC_STATS:
-		return bound_index(file) ? ioctl_stats(file, arg) : -EBADFD;
 	case YONDER_IOC_CHECK:
 		return bound_index(file) ? ioctl_check(file, arg) : -EBADFD;
+	case YONDER_IOC_STATS:
+		if (bound_index(file))
+			return ioctl_stats(file, arg);
+		fallthrough;
+	case YONDER_IOC_ADVISE:
+	case YONDER_IOC_FLUSH:
+	case YONDER_IOC_REFRESH:
+	case YONDER_IOC_REGISTER:
+	case YONDER_IOC_UNREGISTER:
+		return yonder_api_region_ioctl(bound_region(file), cmd, arg);
 	default:
 		return -ENOTTY;
 	}
@@ -196,16 +232,95 @@ static int ioctl_with_copy(struct yonder_file *file, unsigned int cmd, void __us
 	return err;
 }
 
+static int submit_batch(struct yonder_file *file, const struct yonder_submit *submit,
+			struct io_uring_cmd *cmd)
+{
+	struct yonder_index *index = bound_index(file);
+
+	if (!index && !bound_region(file))
+		return -EBADFD;
+	if (submit->flags)
+		return -EINVAL;
+	if (submit->nr > YONDER_BATCH_MAX)
+		return -E2BIG;
+	if (!submit->nr)
+		return 0;
+	return index ? yonder_submit(file->submitter, *submit) :
+		       yonder_api_region_submit(file->region, submit, cmd);
+}
+
+/*
+ * A region's batch is all verbs, and ends by interrupt. An index's needs a thread
+ * to step it between round trips, and io_uring has those: refusing to run one
+ * without blocking hands it to a worker that shares the caller's memory.
+ */
+static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
+{
+	struct yonder_file *file = cmd->file->private_data;
+	struct yonder_submit submit;
+
+	if (cmd->cmd_op != YONDER_IOC_SUBMIT)
+		return -ENOTTY;
+	if (issue_flags & IO_URING_F_NONBLOCK && !bound_region(file))
+		return -EAGAIN;
+	memcpy(&submit, yonder_uring_payload(cmd), sizeof(submit));
+	barrier(); /* The program can still change the original. */
+	return submit_batch(file, &submit, cmd);
+}
+
 static long yonder_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 {
 	struct yonder_file *file = filp->private_data;
 	void __user *user = (void __user *)arg;
+	struct yonder_submit submit;
 
 	if (likely(cmd == YONDER_IOC_SUBMIT))
-		return bound_index(file) ? yonder_submit(file->submitter, user) : -EBADFD;
+		return copy_from_user(&submit, user, sizeof(submit)) ? -EFAULT :
+		       submit_batch(file, &submit, NULL);
 	if (cmd == YONDER_IOC_SYNC)
 		return file_sync(file);
 	return ioctl_with_copy(file, cmd, user);
+}
+
+static ssize_t yonder_read_iter(struct kiocb *iocb, struct iov_iter *to)
+{
+	struct file *region = bound_region(iocb->ki_filp->private_data);
+
+	return region ? yonder_region_read(region, &iocb->ki_pos, to) : -EBADFD;
+}
+
+static ssize_t yonder_write_iter(struct kiocb *iocb, struct iov_iter *from)
+{
+	struct file *region = bound_region(iocb->ki_filp->private_data);
+	ssize_t done = region ? yonder_region_write(region, &iocb->ki_pos, from) : -EBADFD;
+
+	if (done > 0 && iocb->ki_flags & IOCB_DSYNC)
+		return yonder_region_sync(region, iocb->ki_pos - done, iocb->ki_pos) ?: done;
+	return done;
+}
+
+static loff_t yonder_llseek(struct file *filp, loff_t offset, int whence)
+{
+	struct file *region = bound_region(filp->private_data);
+
+	if (!region)
+		return -ESPIPE;
+	return fixed_size_llseek(filp, offset, whence,
+				 yonder_region_size(yonder_file_region(region)));
+}
+
+static int yonder_mmap(struct file *filp, struct vm_area_struct *vma)
+{
+	struct file *region = bound_region(filp->private_data);
+
+	return region ? yonder_region_mmap(region, vma) : -ENODEV;
+}
+
+static int yonder_fadvise(struct file *filp, loff_t offset, loff_t len, int advice)
+{
+	struct file *region = bound_region(filp->private_data);
+
+	return region ? vfs_fadvise(region, offset, len, advice) : -ESPIPE;
 }
 
 static int yonder_fsync(struct file *filp, loff_t start, loff_t end, int datasync)
@@ -240,6 +355,8 @@ static int yonder_release(struct inode *inode, struct file *filp)
 		yonder_submitter_destroy(file->submitter);
 		yonder_index_close(file->index);
 	}
+	if (file->region)
+		fput(file->region);
 	mutex_destroy(&file->bind_lock);
 	kfree(file);
 	return 0;
@@ -252,6 +369,12 @@ static const struct file_operations yonder_fops = {
 	.release = yonder_release,
 	.unlocked_ioctl = yonder_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,
+	.uring_cmd = yonder_uring_cmd,
+	.read_iter = yonder_read_iter,
+	.write_iter = yonder_write_iter,
+	.llseek = yonder_llseek,
+	.mmap = yonder_mmap,
+	.fadvise = yonder_fadvise,
 	.fsync = yonder_fsync,
 };
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Descriptors of /dev/yonder, and the indexes that they are bound to. */
+/* Descriptors of /dev/yonder, and the objects that they are bound to. */
 #ifndef _YONDER_FILE_H
 #define _YONDER_FILE_H
 
@@ -29,6 +29,7 @@ struct yonder_index {
 /**
  * struct yonder_file - a descriptor
  * @index: NULL until it is bound; published last, and then none of these changes
+ * @region: the same, if it is bound to a region: a file of region/file.h
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
  * @filp: the open file
@@ -36,6 +37,7 @@ struct yonder_index {
  */
 struct yonder_file {
 	struct yonder_index *index;
+	struct file *region;
 	u32 flags;
 	struct yonder_submitter *submitter;
 	struct file *filp;

@@ -7,6 +7,7 @@
 #include "api/host.h"
 #include "api/stats.h"
 #include "pool/pool.h"
+#include "region/region.h"
 
 #define IO_TIMEOUT_MAX	86400
 
@@ -35,9 +36,12 @@ static int __init yonder_init(void)
 	err = yonder_pool_init(yonder_stats_add_server, yonder_stats_remove_server);
 	if (err)
 		goto exit_stats;
-	err = yonder_submit_init();
+	err = yonder_regions_init(&yonder_stats_regions);
 	if (err)
 		goto exit_pool;
+	err = yonder_submit_init();
+	if (err)
+		goto exit_regions;
 	err = yonder_device_register();
 	if (err)
 		goto exit_submit;
@@ -45,6 +49,8 @@ static int __init yonder_init(void)
 
 exit_submit:
 	yonder_submit_exit();
+exit_regions:
+	yonder_regions_exit();
 exit_pool:
 	yonder_pool_exit();
 exit_stats:
@@ -59,6 +65,7 @@ static void __exit yonder_exit(void)
 {
 	yonder_device_unregister();
 	yonder_submit_exit();
+	yonder_regions_exit();
 	yonder_pool_exit();
 	yonder_stats_exit();
 	yonder_host_exit();

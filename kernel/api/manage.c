@@ -8,6 +8,7 @@
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
+#include "api/region.h"
 #include "fabric/deadline.h"
 #include "pool/catalog.h"
 #include "pool/survey.h"
@@ -36,7 +37,8 @@ int yonder_manage_version(struct yonder_version *version)
 {
 	version->abi = YONDER_ABI_VERSION;
 	version->protocol = YONDER_WIRE_VERSION;
-	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES;
+	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES |
+			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING;
 	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
 	return 0;
 }
@@ -103,18 +105,15 @@ int yonder_manage_create(struct yonder_create *create)
 	struct yonder_descriptor desc = { .info.lease_policy = create->lease_policy };
 	int err;
 
-	if (create->flags & ~YONDER_CREATE_MODE || !yonder_is_zero(create->reserved))
+	if (create->flags & ~(YONDER_CREATE_MODE | YONDER_CREATE_SWAP) ||
+	    !yonder_is_zero(create->reserved))
 		return -EINVAL;
 	err = yonder_name_check(create->name, create->why) ?:
 	      check_address(create->on, create->why);
 	if (err)
 		return err;
-	if (create->kind == YONDER_KIND_REGION)
-		return yonder_why(create->why, -EOPNOTSUPP, "this module has no regions");
-	if (create->kind != YONDER_KIND_INDEX)
+	if (create->kind != YONDER_KIND_INDEX && create->kind != YONDER_KIND_REGION)
 		return yonder_why(create->why, -EINVAL, "%u is no kind of object", create->kind);
-	if (create->size || create->apart_from[0])
-		return yonder_why(create->why, -EINVAL, "only regions have a size, or keep apart");
 	if (create->lease_policy > YONDER_LEASES_OFF)
 		return yonder_why(create->why, -EINVAL, "%u is no lease policy",
 				  create->lease_policy);
@@ -123,6 +122,11 @@ int yonder_manage_create(struct yonder_create *create)
 
 	strscpy(desc.info.name, create->name, sizeof(desc.info.name));
 	yonder_perm_init(&desc.info, create->flags & YONDER_CREATE_MODE ? create->mode : 0666);
+	if (create->kind == YONDER_KIND_REGION)
+		return yonder_api_region_create(&desc, create);
+	if (create->size || create->apart_from[0] || create->flags & YONDER_CREATE_SWAP)
+		return yonder_why(create->why, -EINVAL,
+				  "only regions have a size, keep apart, or are for swap");
 	return yonder_index_create(&desc, create->on, create->why);
 }
 

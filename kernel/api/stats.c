@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Servers and indexes are both shown as a group of named values. None of these
- * needs a request, so reading them neither waits for a server nor wakes one.
+ * Servers, indexes and regions are each shown as a group of named values. None of
+ * these needs a request, so reading them neither waits for a server nor wakes one.
  */
 
 #include <linux/kobject.h>
@@ -13,6 +13,7 @@
 #include "api/host.h"
 #include "api/stats.h"
 #include "pool/object.h"
+#include "region/region.h"
 
 #define VALUE_SIZE	24
 #define LABEL_WIDTH	14
@@ -185,6 +186,38 @@ static void format_server(void *member, unsigned int value, char *buf)
 		snprintf(buf, VALUE_SIZE, "%llu", server_number(&report, value));
 }
 
+static const struct attribute region_attrs[YONDER_REGION_STAT_NR] = {
+	[YONDER_REGION_STAT_SIZE]		= VALUE("size"),
+	[YONDER_REGION_STAT_READS]		= VALUE("reads"),
+	[YONDER_REGION_STAT_WRITES]		= VALUE("writes"),
+	[YONDER_REGION_STAT_ATOMICS]		= VALUE("atomics"),
+	[YONDER_REGION_STAT_BYTES_READ]		= VALUE("bytes_read"),
+	[YONDER_REGION_STAT_BYTES_WRITTEN]	= VALUE("bytes_written"),
+	[YONDER_REGION_STAT_DOORBELLS]		= VALUE("doorbells"),
+	[YONDER_REGION_STAT_FLUSHES]		= VALUE("flushes"),
+	[YONDER_REGION_STAT_RETRIES]		= VALUE("retries"),
+	[YONDER_REGION_STAT_ERRORS]		= VALUE("errors"),
+	[YONDER_REGION_STAT_PAGES_READ]		= VALUE("pages_read"),
+	[YONDER_REGION_STAT_PAGES_WRITTEN]	= VALUE("pages_written"),
+	[YONDER_REGION_STAT_PAGES_SPARED]	= VALUE("pages_spared"),
+	[YONDER_REGION_STAT_PAGES_KEPT]		= VALUE("pages_kept"),
+	[YONDER_REGION_STAT_PAGES_DROPPED]	= VALUE("pages_dropped"),
+	[YONDER_REGION_STAT_PAGES_CACHED]	= VALUE("pages_cached"),
+};
+
+static void format_region(void *member, unsigned int value, char *buf)
+{
+	snprintf(buf, VALUE_SIZE, "%llu", yonder_region_counter(member, value));
+}
+
+static struct stats_group regions = {
+	.name = "regions",
+	.attrs = region_attrs,
+	.count = YONDER_REGION_STAT_NR,
+	.format = format_region,
+	.members = LIST_HEAD_INIT(regions.members),
+};
+
 static struct stats_group indexes = {
 	.name = "indexes",
 	.attrs = index_attrs,
@@ -276,6 +309,21 @@ void yonder_stats_remove_index(struct yonder_index *index)
 	dir_remove(index->dir);
 }
 
+static void *add_region(struct yonder_region *region, const char *name)
+{
+	return dir_add(&regions, name, region);
+}
+
+static void remove_region(void *dir)
+{
+	dir_remove(dir);
+}
+
+const struct yonder_region_watcher yonder_stats_regions = {
+	.added = add_region,
+	.removed = remove_region,
+};
+
 int yonder_stats_add_server(struct yonder_server *server)
 {
 	server->pool = dir_add(&servers, server->name, server);
@@ -344,7 +392,7 @@ int yonder_stats_init(void)
 	sysfs_root = kobject_create_and_add("yonder", kernel_kobj);
 	proc_root = proc_mkdir("yonder", NULL);
 	if (sysfs_root && proc_root && group_init(&servers) && group_init(&indexes) &&
-	    !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
+	    group_init(&regions) && !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
 	    proc_create_single("cache", 0444, proc_root, show_cache))
 		return 0;
 	yonder_stats_exit();
@@ -354,6 +402,7 @@ int yonder_stats_init(void)
 void yonder_stats_exit(void)
 {
 	proc_remove(proc_root);
+	kobject_put(regions.kobj);
 	kobject_put(indexes.kobj);
 	kobject_put(servers.kobj);
 	kobject_put(sysfs_root);

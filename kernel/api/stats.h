@@ -15,6 +15,8 @@ void yonder_stats_remove_index(struct yonder_index *index);
 int yonder_stats_add_server(struct yonder_server *server);
 void yonder_stats_remove_server(struct yonder_server *server);
 
+extern const struct yonder_region_watcher yonder_stats_regions;
+
 int yonder_stats_init(void);
 void yonder_stats_exit(void);
 

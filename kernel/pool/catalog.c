@@ -5,6 +5,7 @@
 #include <linux/random.h>
 
 #include "fabric/deadline.h"
+#include "pool/band.h"
 #include "pool/catalog.h"
 #include "pool/part.h"
 #include "pool/place.h"
@@ -41,12 +42,16 @@ static void decode_attributes(struct yonder_descriptor *desc, const struct yonde
 
 	info->health = YONDER_HEALTH_OK;
 	info->flags = le32_to_cpu(wire->placement) & YONDER_WIRE_PINNED ? YONDER_OBJECT_PINNED : 0;
+	if (le32_to_cpu(wire->placement) & YONDER_WIRE_SWAP)
+		info->flags |= YONDER_OBJECT_SWAP;
 	info->lease_policy = le32_to_cpu(wire->policy);
 	info->uid = le32_to_cpu(wire->uid);
 	info->gid = le32_to_cpu(wire->gid);
 	info->mode = le32_to_cpu(wire->mode) & 0777;
 	info->size = le64_to_cpu(wire->size);
 	desc->node_size = le32_to_cpu(wire->node_size);
+	desc->stripe = le32_to_cpu(wire->stripe);
+	desc->apart_from = le64_to_cpu(wire->apart_from);
 	memcpy(desc->super, wire->super, sizeof(desc->super));
 }
 
@@ -68,6 +73,8 @@ int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder
 
 	strscpy(info->home, peer->server->name, sizeof(info->home));
 	decode_attributes(desc, wire);
+	if (info->kind == YONDER_KIND_REGION && !is_power_of_2(desc->stripe))
+		goto malformed;
 	if (info->kind != YONDER_KIND_INDEX ||
 	    (is_power_of_2(desc->node_size) && desc->node_size <= YONDER_WIRE_SEGMENT_ALIGN &&
 	     info->lease_policy <= YONDER_LEASES_OFF))
@@ -288,17 +295,50 @@ static void unreserve(struct creation *new)
 	}
 }
 
+/* Add to @barred the servers that a region must keep off, unless that leaves none of the rest. */
+static int bar_servers(struct creation *new, u64 *barred)
+{
+	u64 all = GENMASK_ULL(new->roll->nr - 1, 0), apart = 0;
+	const char *which = *barred ? "that server" : "every server";
+	struct yonder_peer *peer;
+	int err = 0;
+
+	if (new->desc->info.flags & YONDER_OBJECT_SWAP) {
+		yonder_for_each_peer(peer, new->roll)
+			if (yonder_conn_info(peer->conn)->same_host)
+				*barred |= BIT_ULL(peer - new->roll->peers);
+		if (!(all & ~*barred))
+			return yonder_why(new->why, -ENXIO,
+					  "swap needs a server on another host, and %s is on this one",
+					  which);
+		which = *barred ? "each server that could hold it" : which;
+	}
+	if (new->desc->apart_from)
+		err = yonder_bands_barred(new->desc, new->roll, &apart, new->why);
+	*barred |= apart;
+	if (err || all & ~*barred)
+		return err;
+	return yonder_why(new->why, -ENXIO,
+			  "'%s' cannot keep apart: the other region is on %s; create both with --on",
+			  new->key.name, which);
+}
+
 static int choose_home(struct creation *new, const char *on)
 {
 	struct yonder_server *server;
 	struct yonder_peer *peer;
+	u64 barred = 0;
+	int err;
 
 	yonder_for_each_peer(peer, new->roll)
 		if (!peer->conn)
 			return yonder_peer_blame(peer, new->why);
 
 	if (!on[0]) {
-		new->home = yonder_place_choose(new->roll, 0, 0, 0, new->deadline);
+		err = bar_servers(new, &barred);
+		if (err)
+			return err;
+		new->home = yonder_place_choose(new->roll, barred, 0, 0, new->deadline);
 		return new->home ? 0 : yonder_why(new->why, -EHOSTDOWN, "no server answers");
 	}
 
@@ -310,7 +350,10 @@ static int choose_home(struct creation *new, const char *on)
 			new->home = peer;
 	yonder_server_put(server);
 	new->desc->info.flags |= YONDER_OBJECT_PINNED;
-	return new->home ? 0 : yonder_why(new->why, -ENXIO, "%s is not a listed server", on);
+	if (!new->home)
+		return yonder_why(new->why, -ENXIO, "%s is not a listed server", on);
+	barred = ~BIT_ULL(new->home - new->roll->peers);
+	return bar_servers(new, &barred);
 }
 
 static int announce(struct creation *new)
@@ -324,11 +367,15 @@ static int announce(struct creation *new)
 		.mode = cpu_to_le32(desc->info.mode),
 		.policy = cpu_to_le32(desc->info.lease_policy),
 		.node_size = cpu_to_le32(desc->node_size),
+		.stripe = cpu_to_le32(desc->stripe),
+		.apart_from = cpu_to_le64(desc->apart_from),
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_CREATE, &object, new->deadline);
 
 	if (desc->info.flags & YONDER_OBJECT_PINNED)
 		object.placement = cpu_to_le32(YONDER_WIRE_PINNED);
+	if (desc->info.flags & YONDER_OBJECT_SWAP)
+		object.placement |= cpu_to_le32(YONDER_WIRE_SWAP);
 	strscpy(object.name, desc->info.name, sizeof(object.name));
 	strscpy(desc->info.home, new->home->server->name, sizeof(desc->info.home));
 	yonder_peer_name(new->home, &desc->home);
@@ -356,7 +403,7 @@ static int fill(struct creation *new, struct yonder_object *object,
 	return err;
 }
 
-static int commit(struct creation *new, struct yonder_object *object)
+static int commit(struct creation *new)
 {
 	struct yonder_wire_commit commit = { .object = new->key.object };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_COMMIT, &commit, new->deadline);
@@ -366,10 +413,31 @@ static int commit(struct creation *new, struct yonder_object *object)
 		return err;
 	memcpy(commit.super, new->desc->super, sizeof(commit.super));
 	rpc.unkillable = true;
-	err = yonder_ask(new->home, &rpc, new->why);
+	return yonder_ask(new->home, &rpc, new->why);
+}
+
+static int form_index(struct creation *new,
+		      int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+{
+	struct yonder_object *object = yonder_object_form(new->desc, new->home->conn);
+	int err;
+
+	if (IS_ERR(object))
+		return PTR_ERR(object);
+	err = fill(new, object, format) ?: commit(new);
 	if (!err && object->stash.doubt.serial)
 		yonder_place_settle(new->home->conn, &object->stash.doubt);
+	yonder_object_formed(object);
 	return err;
+}
+
+/* Reserving much memory takes long, so the clock starts again. */
+static int commit_region(void *arg)
+{
+	struct creation *new = arg;
+
+	new->deadline = yonder_io_deadline();
+	return commit(new);
 }
 
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
@@ -378,7 +446,6 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 			  char *why)
 {
 	struct creation new = { .desc = desc, .deadline = yonder_io_deadline(), .why = why };
-	struct yonder_object *object;
 	int err;
 
 	desc->info.id = get_random_u64() ?: 1;
@@ -392,15 +459,11 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 		goto put_roll;
 
 	err = ask_all(&new, YONDER_REQ_RESERVE) ?: announce(&new);
-	if (err)
-		goto unreserve;
-	object = yonder_object_form(desc, new.home->conn);
-	err = PTR_ERR_OR_ZERO(object);
-	if (err)
-		goto unreserve;
-	err = fill(&new, object, format) ?: commit(&new, object);
-	yonder_object_formed(object);
-unreserve:
+	if (!err && format)
+		err = form_index(&new, format);
+	else if (!err)
+		err = yonder_bands_grow(desc, new.roll, NULL, desc->info.size, commit_region,
+					&new, why);
 	unreserve(&new);
 put_roll:
 	yonder_roll_put(new.roll);

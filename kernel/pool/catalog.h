@@ -34,7 +34,8 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why);
 /*
  * Create what @desc describes: its name, kind, lease policy, owner, mode and
  * node size. @on is the address of the one server to hold it, or empty. @format
- * gives it its first contents, and fills in the descriptor's @super.
+ * gives an index its first contents, and fills in the descriptor's @super. A
+ * region has none, but a size, a stripe and perhaps rules of placement.
  */
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 			  int (*format)(struct yonder_object *object,

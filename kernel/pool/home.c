@@ -79,6 +79,37 @@ int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 	}
 }
 
+static struct yonder_wire_open open_request(struct yonder_object *object, u32 mode)
+{
+	return (struct yonder_wire_open) {
+		.object = yonder_object_wire_id(object),
+		.cookie = cpu_to_le64(object->cookie),
+		.turn = cpu_to_le64(READ_ONCE(object->turn)),
+		.mode = cpu_to_le32(mode),
+	};
+}
+
+/* A change whose answer is lost has moved the turn on, which ends the open: that is safe. */
+int yonder_home_set_mode(struct yonder_object *object, u32 mode, u64 deadline, char *why)
+{
+	struct yonder_wire_open open = open_request(object, mode);
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, deadline);
+	struct yonder_wire_object reply;
+	int err;
+
+	rpc.why = why;
+	rpc.unkillable = true;
+	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
+	err = yonder_home_call(object, &rpc);
+	if (err)
+		return err;
+	mutex_lock(&object->lock);
+	WRITE_ONCE(object->mode, mode);
+	WRITE_ONCE(object->turn, le64_to_cpu(reply.turn));
+	mutex_unlock(&object->lock);
+	return 0;
+}
+
 int yonder_home_explain(struct yonder_object *object, int err, char *why)
 {
 	const struct yonder_object_info *info = &object->desc.info;
@@ -88,6 +119,9 @@ int yonder_home_explain(struct yonder_object *object, int err, char *why)
 	switch (err) {
 	case -EIDRM:
 		return yonder_why(why, err, "'%s' has been dropped", info->name);
+	case -EBUSY:
+	case -ESTALE:
+		return yonder_why(why, err, "%s", object->refusal);
 	case -EIO:
 		return yonder_why(why, err, "a server has lost data of '%s'", info->name);
 	case -ETIMEDOUT:
@@ -108,6 +142,12 @@ bool yonder_home_yield(struct yonder_object *object)
 		WARN_ON_ONCE(object->type->ops->set_lease(object->user, &all_keys,
 							  YONDER_LEASE_NONE));
 	return clean;
+}
+
+void yonder_home_changed(struct yonder_object *object)
+{
+	if (object->type && object->type->changed)
+		object->type->changed(object);
 }
 
 static void reset_user(struct yonder_object *object)
@@ -180,10 +220,7 @@ int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn)
 
 static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 {
-	struct yonder_wire_open open = {
-		.object = yonder_object_wire_id(object),
-		.cookie = cpu_to_le64(object->cookie),
-	};
+	struct yonder_wire_open open = open_request(object, READ_ONCE(object->mode));
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, yonder_io_deadline());
 	struct yonder_wire_object reply;
 	int err;
@@ -198,18 +235,26 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 		return err;
 
 	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
+	rpc.why = object->refusal;
 	err = yonder_rpc(conn, &rpc);
 	if (err == -EAGAIN)
 		yonder_pause(U64_MAX);
-	if (err && err != -ENOENT)
+	if (err && err != -ENOENT && err != -EBUSY && err != -ESTALE)
 		return err;
+	if (err && open.turn && err != -ENOENT) {
+		pr_warn("yonder: %s; it must be closed and opened again\n", object->refusal);
+		err = -ESTALE;
+	}
 
 	yonder_object_shut(object);
 	if (err) {
-		yonder_home_end(object, -EIDRM);
+		yonder_home_end(object, err == -ENOENT ? -EIDRM : err);
 	} else if (object->home->conn == conn && !object->error) {
 		yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
+		WRITE_ONCE(object->turn, le64_to_cpu(reply.turn));
 		set_link(object, yonder_conn_link(conn));
+		if (open.turn)
+			yonder_home_changed(object);
 	}
 	yonder_object_reopen(object);
 	return err;

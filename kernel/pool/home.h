@@ -13,6 +13,9 @@ struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
 /* Make a request that is safe to repeat, riding out reconnects. */
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc);
 
+/* Have a region in another mode. -EBUSY names a host that is in the way. */
+int yonder_home_set_mode(struct yonder_object *object, u32 mode, u64 deadline, char *why);
+
 /* Put one of the errors of access.h into words, unless @why has some. */
 int yonder_home_explain(struct yonder_object *object, int err, char *why);
 
@@ -25,6 +28,9 @@ int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn);
 
 /* Let go of @conn, which has failed, and of all that was obtained under it. */
 void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn);
+
+/* Under the object's mutex: tell its user that its size may have changed. */
+void yonder_home_changed(struct yonder_object *object);
 
 /* With the object shut. */
 

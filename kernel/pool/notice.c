@@ -75,6 +75,16 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 	}
 }
 
+/* Only a region's size matters: each open of a descriptor looks up the owner and mode afresh. */
+static void note_change(struct yonder_object *object)
+{
+	if (object->desc.info.kind != YONDER_KIND_REGION)
+		return;
+	mutex_lock(&object->lock);
+	yonder_home_changed(object);
+	mutex_unlock(&object->lock);
+}
+
 int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 		  struct yonder_message *msg)
 {
@@ -87,12 +97,14 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 		return relay(msg);
 	if (msg->len < sizeof(*notice))
 		return -EPROTO;
-	/* Each open of a descriptor looks up the owner and mode afresh. */
-	if (msg->op == YONDER_NOTICE_CHANGED)
-		return 0;
 	object = yonder_object_by_cookie(le64_to_cpu(notice->cookie));
 	if (!object)
 		return 0;
+	if (msg->op == YONDER_NOTICE_CHANGED) {
+		note_change(object);
+		yonder_object_put(object);
+		return 0;
+	}
 
 	yonder_object_shut(object);
 	current_open = object->home->conn == conn &&

@@ -237,6 +237,7 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	if (!object)
 		return NULL;
 	object->desc = *desc;
+	object->mode = desc->open_mode;
 	object->cookie = atomic_long_inc_return(&last_cookie);
 	object->users = 1;
 	kref_init(&object->ref);
@@ -349,14 +350,35 @@ static void object_retire(struct yonder_object *object)
 		yonder_object_queue(object, &object->home_work);
 }
 
+struct yonder_object *yonder_object_join(u64 id)
+{
+	struct yonder_object *object = yonder_object_by_id(id);
+	bool used;
+
+	if (!object)
+		return NULL;
+	xa_lock(&objects);
+	used = object->users;
+	object->users += used;
+	xa_unlock(&objects);
+	yonder_object_put(object);
+	return used ? object : NULL;
+}
+
 void yonder_object_close(struct yonder_object *object)
 {
+	unsigned long cookie = object->cookie;
+	bool last_of_region;
+
 	xa_lock(&objects);
 	object->users--;
 	object->idle_since = jiffies;
-	if (READ_ONCE(object->error))
+	last_of_region = !object->users && READ_ONCE(object->mode);
+	if (last_of_region || READ_ONCE(object->error))
 		object_retire(object);
 	xa_unlock(&objects);
+	if (last_of_region)
+		wait_event_killable(object_gone, !xa_load(&objects, cookie));
 }
 
 void yonder_object_expire(struct yonder_object *object)

@@ -4,7 +4,8 @@
  *
  * A host opens an object at its home once, however many use it, and keeps it
  * open for a while after the last of them so that the next finds its leases and
- * its cache. Users hold it open; a reference keeps only its memory.
+ * its cache. A region is closed at once, as it keeps other hosts out. Users hold
+ * it open; a reference keeps only its memory.
  *
  * What those inside the gate rely on changes between yonder_object_shut() and
  * yonder_object_reopen(). The order of waiting is: the stash's mutex, the gate,
@@ -28,6 +29,9 @@ struct yonder_descriptor {
 	struct yonder_object_info info;
 	struct yonder_wire_server home;
 	u32 node_size;
+	u32 stripe;			/* of a region, like the next two */
+	u32 open_mode;			/* for yonder_object_open() to begin with */
+	u64 apart_from;
 	u8 super[YONDER_WIRE_SUPER_SIZE] __aligned(8);
 };
 
@@ -36,11 +40,13 @@ struct yonder_descriptor {
  * @ops: how its user hears of changes
  * @attach: Set up the object's @owner and @user, before it is opened.
  * @detach: Undo that. It has no users, and @ops will not be called again.
+ * @changed: NULL, or called under the object's mutex when its size may have changed.
  */
 struct yonder_object_type {
 	const struct yonder_object_ops *ops;
 	int (*attach)(struct yonder_object *object, const struct yonder_descriptor *desc);
 	void (*detach)(struct yonder_object *object);
+	void (*changed)(struct yonder_object *object);
 };
 
 /**
@@ -90,6 +96,9 @@ enum yonder_object_flag {
  * @nr_parts: how many
  * @home: the first of them
  * @table_version: of the home's table of segments, when it last took one away
+ * @mode: in which a region is open at its home; zero for an index
+ * @turn: with which to open it again; both change under @lock
+ * @refusal: the home's sentence, if @error is its refusal to open
  * @seizure: the home's connection under which this host has seized it
  * @repairing: the seizure has raised the epoch
  * @flush_chains: so that giving up a lease needs no memory
@@ -120,6 +129,9 @@ struct yonder_object {
 	unsigned int nr_parts;
 	struct yonder_part *home;
 	u64 table_version;
+	u32 mode;
+	u64 turn;
+	char refusal[YONDER_WHY_SIZE];
 	struct yonder_conn *seizure;
 	bool repairing;
 	struct yonder_chain flush_chains[YONDER_WIRE_LANES_MAX];
@@ -132,6 +144,9 @@ struct yonder_object {
 struct yonder_object *yonder_object_open(const struct yonder_descriptor *desc,
 					 const struct yonder_object_type *type, u64 deadline,
 					 char *why);
+/* Become a user of object @id if it has one already; else NULL. */
+struct yonder_object *yonder_object_join(u64 id);
+/* The last user of a region waits until the home has been told. */
 void yonder_object_close(struct yonder_object *object);
 
 /* Like yonder_object_enter(), but NULL if that would wait or fail. Any context. */

@@ -55,14 +55,15 @@ int yonder_place_settle(struct yonder_conn *conn, const struct yonder_wire_verdi
 }
 
 /* The home alone knows whether a commit that failed took effect. */
-static void segment_abandon(struct yonder_conn *home, struct yonder_conn *conn,
-			    struct yonder_wire_verdict *verdict, bool committing)
+void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
+			  struct yonder_wire_verdict *verdict, bool committing)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_RETIRE, verdict,
 					   yonder_io_deadline());
 	int err;
 
 	verdict->fate = cpu_to_le32(YONDER_WIRE_DOUBT);
+	rpc.unkillable = true;
 	err = yonder_rpc(home, &rpc);
 	if (!committing || !err || err == -ENOENT)
 		verdict->fate = cpu_to_le32(YONDER_WIRE_DESTROY);
@@ -72,7 +73,7 @@ static void segment_abandon(struct yonder_conn *home, struct yonder_conn *conn,
 }
 
 /* Brings @segment's size down to what the server could give. */
-static int segment_create(struct yonder_object *object, struct yonder_conn *conn,
+static int segment_create(const struct yonder_descriptor *desc, struct yonder_conn *conn,
 			  struct yonder_wire_segment *segment, u32 min_size)
 {
 	struct yonder_wire_label label = {
@@ -82,14 +83,15 @@ static int segment_create(struct yonder_object *object, struct yonder_conn *conn
 		.size = segment->size,
 		.min_size = cpu_to_le32(min_size),
 		.space = segment->space,
-		.node_size = cpu_to_le32(object->desc.node_size),
-		.home = object->desc.home,
+		.node_size = cpu_to_le32(desc->node_size),
+		.home = desc->home,
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_CREATE, &label, yonder_io_deadline());
 	struct yonder_wire_key key;
 	int err;
 
-	strscpy(label.name, object->desc.info.name, sizeof(label.name));
+	strscpy(label.name, desc->info.name, sizeof(label.name));
+	rpc.unkillable = true;
 	yonder_rpc_expect(&rpc, &key, sizeof(key));
 	err = yonder_rpc(conn, &rpc);
 	if (!err)
@@ -97,42 +99,54 @@ static int segment_create(struct yonder_object *object, struct yonder_conn *conn
 	return err;
 }
 
+int yonder_place_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
+		       const struct yonder_peer *peer, struct yonder_wire_segment *segment,
+		       struct yonder_wire_verdict *verdict)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_BEGIN, segment, yonder_io_deadline());
+	u32 min_size = le32_to_cpu(segment->size);
+	struct yonder_wire_segment begun;
+	int err;
+
+	segment->object = cpu_to_le64(desc->info.id);
+	yonder_peer_name(peer, &segment->server);
+	rpc.unkillable = true;
+	yonder_rpc_expect(&rpc, &begun, sizeof(begun));
+	err = yonder_request(home, &rpc);
+	if (err)
+		return err;
+	segment->serial = begun.serial;
+	segment->nr = begun.nr;
+	segment->size = begun.size;
+	*verdict = (struct yonder_wire_verdict) {
+		.object = segment->object,
+		.serial = segment->serial,
+		.nr = segment->nr,
+		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
+	};
+
+	err = segment_create(desc, peer->conn, segment, min_size);
+	if (err)
+		yonder_place_abandon(home, peer->conn, verdict, false);
+	return err;
+}
+
 int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
 			 const struct yonder_peer *peer, enum yonder_space space, u32 size,
 			 struct yonder_wire_verdict *verdict)
 {
-	struct yonder_wire_segment begun, segment = {
-		.object = yonder_object_wire_id(object),
+	struct yonder_wire_segment segment = {
 		.size = cpu_to_le32(size),
 		.space = cpu_to_le32(space),
 	};
-	struct yonder_rpc begin = YONDER_RPC(YONDER_REQ_SEGMENT_BEGIN, &segment,
-					     yonder_io_deadline());
-	struct yonder_rpc commit = YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment, begin.deadline);
-	int err;
+	struct yonder_rpc commit = YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment,
+					      yonder_io_deadline());
+	int err = yonder_place_begin(&object->desc, home, peer, &segment, verdict);
 
-	yonder_peer_name(peer, &segment.server);
-	yonder_rpc_expect(&begin, &begun, sizeof(begun));
-	err = yonder_request(home, &begin);
 	if (err)
 		return err;
-	segment.serial = begun.serial;
-	segment.nr = begun.nr;
-	segment.size = begun.size;
-	*verdict = (struct yonder_wire_verdict) {
-		.object = segment.object,
-		.serial = segment.serial,
-		.nr = segment.nr,
-		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
-	};
-
-	err = segment_create(object, peer->conn, &segment, size);
-	if (err) {
-		segment_abandon(home, peer->conn, verdict, false);
-		return err;
-	}
 	err = yonder_request(home, &commit);
 	if (err)
-		segment_abandon(home, peer->conn, verdict, true);
+		yonder_place_abandon(home, peer->conn, verdict, true);
 	return err;
 }

@@ -24,4 +24,14 @@ int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
 			 struct yonder_wire_verdict *verdict);
 int yonder_place_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict);
 
+/*
+ * The first half of that, for @segment with its size, its space and its place in
+ * a band. Unless this fails, the caller commits the segment or abandons it.
+ */
+int yonder_place_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
+		       const struct yonder_peer *peer, struct yonder_wire_segment *segment,
+		       struct yonder_wire_verdict *verdict);
+void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
+			  struct yonder_wire_verdict *verdict, bool committing);
+
 #endif /* _YONDER_PLACE_H */

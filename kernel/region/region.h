@@ -31,6 +31,7 @@ static inline u32 yonder_stripe_left(u64 offset)
  * @flags: YONDER_OPEN_WRITE and YONDER_OPEN_SHARED
  * @uncached: It goes round the page cache, as a disk does. A writer of that kind
  *	admits no other writer on this host.
+ * @alone: it admits no other handle at all
  * @grown: NULL, or called when the region has grown, by any host's doing. It may
  *	sleep and wait for transfers, but not open or close a handle. It can come
  *	before yonder_region_open() returns, and not after yonder_region_close().
@@ -39,6 +40,7 @@ static inline u32 yonder_stripe_left(u64 offset)
 struct yonder_handle {
 	u32 flags;
 	bool uncached;
+	bool alone;
 	void (*grown)(struct yonder_handle *handle, u64 size);
 	struct yonder_region *region;
 
@@ -49,7 +51,7 @@ struct yonder_handle {
 /*
  * Open what yonder_catalog_find() has found; permissions are the caller's
  * business. -EBUSY comes with a sentence in @why that names the holder, and
- * -EDEADLK refuses a swap region on the host of its server.
+ * -EDEADLK refuses a swap region as a disk on the host of its server.
  */
 int yonder_region_open(struct yonder_handle *handle, const struct yonder_descriptor *desc,
 		       char *why);
@@ -58,6 +60,12 @@ void yonder_region_close(struct yonder_handle *handle);
 
 /* In bytes. It never falls while a handle is open. Any context. */
 u64 yonder_region_size(const struct yonder_region *region);
+
+/* @counter is an enum yonder_region_counter. */
+u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter);
+
+/* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
+int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, char *why);
 
 enum yonder_transfer_op {
 	YONDER_TRANSFER_READ = YONDER_VERB_READ,
@@ -139,5 +147,15 @@ void yonder_unplug(struct yonder_plug *plug);
  * with -EINTR.
  */
 int yonder_region_flush(struct yonder_region *region, u64 deadline);
+
+/* Hears of each region that this host opens. @removed gets what @added returned. */
+struct yonder_region_watcher {
+	void *(*added)(struct yonder_region *region, const char *name);
+	void (*removed)(void *shown);
+};
+
+/* After the pool has started, and before it stops. */
+int yonder_regions_init(const struct yonder_region_watcher *watcher);
+void yonder_regions_exit(void);
 
 #endif /* _YONDER_REGION_H */

@@ -10,27 +10,9 @@
 #ifndef _SELFTESTS_FIXTURE_H
 #define _SELFTESTS_FIXTURE_H
 
-#include <kselftest_harness.h>
-#include <sys/random.h>
-#include <yonder.h>
-
-#include "must.h"
+#include "harness.h"
 #include "probe.h"
 #include "records.h"
-
-/* Room for an emulated guest on a busy machine. */
-#undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT	120
-
-static inline bool error_says(const char *words)
-{
-	if (strstr(yonder_error(), words))
-		return true;
-	fprintf(stderr, "# '%s' is not in '%s'\n", words, yonder_error());
-	return false;
-}
-
-#define EXPECT_ERROR(words)	EXPECT_TRUE(error_says(words))
 
 FIXTURE(idx) {
 	char name[32];
@@ -45,10 +27,7 @@ FIXTURE_VARIANT(idx) {
 
 FIXTURE_SETUP(idx)
 {
-	unsigned long long id;
-
-	ASSERT_EQ(sizeof(id), getrandom(&id, sizeof(id), 0));
-	snprintf(self->name, sizeof(self->name), "selftest-%016llx", id);
+	random_name(self->name, sizeof(self->name));
 	must(yonder_index_create(self->name, NULL, variant->policy));
 	self->fd = must(yonder_open(self->name, YONDER_OPEN_WRITE | variant->open_flags));
 	self->cache_mb = cache_mb();

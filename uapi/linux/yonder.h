@@ -276,8 +276,8 @@ enum yonder_advice {
  * A range of a region, to advise on, flush or refresh. ERANGE if it reaches past
  * the end. Advice lasts until the last descriptor on this host is closed.
  * IMMUTABLE and OVERWRITE cover only the pages that lie wholly in the range, and
- * the rest all that it touches. Those two bind other descriptors, so giving or
- * replacing them takes a writable one (EBADF), unless no descriptor is.
+ * the rest all that it touches. OVERWRITE takes a writable descriptor (EBADF),
+ * and so does IMMUTABLE while this host is the region's one writer.
  */
 struct yonder_span {
 	__u64	offset;

@@ -314,7 +314,7 @@ int yonder_server_list(struct yonder_server_info **servers);
 /* @on is the one server that is to hold the index, or NULL for any. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
 
-/* @flags is YONDER_CREATE_SWAP or zero. @apart_from is a region to share no server with, or NULL. */
+/* @flags is YONDER_CREATE_SWAP or zero. @apart_from, a region to keep off, may be NULL. */
 int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
 			 unsigned int flags);
 int yonder_region_resize(const char *name, uint64_t size);

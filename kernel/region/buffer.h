@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* A program's memory, pinned so that the NIC can use it. */
+#ifndef _YONDER_REGION_BUFFER_H
+#define _YONDER_REGION_BUFFER_H
+
+#include <linux/maple_tree.h>
+
+struct scatterlist;
+struct yonder_pinned;
+
+/* The buffers of one descriptor, by address. */
+struct yonder_buffers {
+	struct maple_tree tree;
+	atomic_t nr;
+};
+
+void yonder_buffers_init(struct yonder_buffers *buffers);
+void yonder_buffers_destroy(struct yonder_buffers *buffers);
+
+int yonder_buffer_add(struct yonder_buffers *buffers, u64 addr, u64 len, char *why);
+/* Batches that are using it keep it pinned until they end. */
+int yonder_buffer_remove(struct yonder_buffers *buffers, u64 addr, char *why);
+
+/* A reference to the caller's own buffer that holds all @len bytes at @addr, or NULL. */
+struct yonder_pinned *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr, u32 len);
+/* May sleep. */
+void yonder_buffer_put(struct yonder_pinned *buffer);
+
+/* Describe those bytes in @sg, which has room for each page. Returns the entries used. */
+u32 yonder_buffer_describe(const struct yonder_pinned *buffer, u64 addr, u32 len,
+			   struct scatterlist *sg);
+
+#endif /* _YONDER_REGION_BUFFER_H */

@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of this layer share. */
+#ifndef _YONDER_REGION_PRIVATE_H
+#define _YONDER_REGION_PRIVATE_H
+
+#include <linux/maple_tree.h>
+#include <linux/workqueue.h>
+
+#include "pool/band.h"
+#include "region/region.h"
+
+#define YONDER_CLAIM_SLOTS	256
+
+/**
+ * struct yonder_region - a region that is open on this host
+ * @object: owns it
+ * @layout: changes only with the object shut, and under @lock
+ * @size: at most that of @layout
+ * @counters: YONDER_REGION_STAT_NR of them
+ * @shared: it is open in shared-write mode
+ * @lapses: how often a connection under it has ended
+ * @lapses_checked: as of when all its segments were last found
+ * @lock: guards @handles, and changes of mode and size
+ * @handles: struct yonder_handle
+ * @learn_work: asks the home for the size
+ * @lapse_work: takes cached pages out of the mappings
+ * @shown: for the one who is told of new regions
+ * @stall_lock: guards @stalled
+ * @stalled: transfers that wait for the gate or a connection
+ * @stall_work: tries them again
+ * @inode: has its page cache
+ * @advice: ranges of page numbers, each with an enum yonder_advice as its value
+ * @timed_out: when a page last could not be fetched in time, or zero
+ * @failed_writes: counts failures of write-back
+ * @claims: see cache.h
+ * @claim_waiters: tasks that wait for one to end
+ * @claim_wq: where they do, and where new claims wait for them
+ */
+struct yonder_region {
+	struct yonder_object *object;
+	struct yonder_layout *layout;
+	atomic64_t size;
+	u64 __percpu *counters;
+	bool shared;
+	unsigned int lapses;
+	unsigned int lapses_checked;
+
+	struct mutex lock;		/* outside the gate */
+	struct list_head handles;
+	struct work_struct learn_work;
+	struct work_struct lapse_work;
+	void *shown;
+
+	spinlock_t stall_lock;		/* taken with bottom halves off */
+	struct list_head stalled;
+	struct delayed_work stall_work;
+
+	struct inode *inode;
+	struct maple_tree advice;
+	u64 timed_out;
+	atomic_t failed_writes;
+	atomic_t claims[YONDER_CLAIM_SLOTS];
+	atomic_t claim_waiters;
+	wait_queue_head_t claim_wq;
+};
+
+/* For work that may wait on servers. */
+extern struct workqueue_struct *yonder_region_wq;
+
+static inline void yonder_region_count(struct yonder_region *region,
+				       enum yonder_region_counter counter, u64 n)
+{
+	this_cpu_add(region->counters[counter], n);
+}
+
+/* Whether this host is sure that it has had the region all along. Any context. */
+bool yonder_region_held(struct yonder_region *region);
+/* The same, waiting out a reconnect. Fails like yonder_object_enter(), or with -ESTALE. */
+int yonder_region_wait_held(struct yonder_region *region, u64 deadline);
+
+static inline bool yonder_region_read_only(const struct yonder_region *region)
+{
+	return READ_ONCE(region->object->mode) == YONDER_LEASE_READ;
+}
+
+/* Have this host's handles, if it has any, see the size that the home has now. */
+void yonder_region_update(u64 id);
+/* For a handle that is alone, after it has taken segments away. */
+void yonder_region_forget(struct yonder_region *region);
+
+/* Get the keys to all segments. Unless it is to @insist, skips those out of reach. */
+int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline);
+
+void yonder_stalled_init(struct yonder_region *region);
+
+int yonder_transfers_init(void);
+void yonder_transfers_exit(void);
+
+#endif /* _YONDER_REGION_PRIVATE_H */

@@ -1,0 +1,371 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A region's life on this host: its handles, its mode at the home, its size. */
+
+#include <linux/fs.h>
+#include <linux/slab.h>
+
+#include "pool/home.h"
+#include "pool/segment.h"
+#include "region/cache.h"
+
+struct workqueue_struct *yonder_region_wq;
+static const struct yonder_region_watcher *watcher;
+
+u64 yonder_region_size(const struct yonder_region *region)
+{
+	return atomic64_read(&region->size);
+}
+
+u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter)
+{
+	u64 sum = 0;
+	int cpu;
+
+	if (counter == YONDER_REGION_STAT_SIZE)
+		return yonder_region_size(region);
+	if (counter == YONDER_REGION_STAT_PAGES_CACHED)
+		return READ_ONCE(region->inode->i_mapping->nrpages);
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(region->counters, cpu)[counter]);
+	return sum;
+}
+
+bool yonder_region_held(struct yonder_region *region)
+{
+	if (!yonder_object_try_enter(region->object))
+		return false;
+	yonder_object_leave(region->object);
+	return true;
+}
+
+int yonder_region_wait_held(struct yonder_region *region, u64 deadline)
+{
+	struct yonder_link *home;
+	int err = yonder_object_enter(region->object, deadline, &home);
+
+	if (!err)
+		yonder_object_leave(region->object);
+	return err;
+}
+
+static void set_layout(struct yonder_region *region, struct yonder_layout *layout)
+{
+	u64 size = layout ? layout->size : 0;
+
+	lockdep_assert_held(&region->lock);
+
+	yonder_object_shut(region->object);
+	swap(region->layout, layout);
+	if (!size)
+		yonder_segments_clear(region->object);
+	yonder_object_reopen(region->object);
+	kvfree(layout);
+	atomic64_set(&region->size, size);
+	i_size_write(region->inode, size);
+}
+
+static int learn_size(struct yonder_region *region, u64 deadline, char *why)
+{
+	struct yonder_layout *layout = yonder_layout_fetch(&region->object->desc, deadline, why);
+	struct yonder_handle *handle;
+
+	if (IS_ERR(layout))
+		return PTR_ERR(layout);
+	if (layout->size <= yonder_region_size(region)) {
+		kvfree(layout);
+		return 0;
+	}
+	set_layout(region, layout);
+	yonder_region_reach(region, false, deadline);
+	list_for_each_entry(handle, &region->handles, node)
+		if (handle->grown)
+			handle->grown(handle, layout->size);
+	return 0;
+}
+
+/* If the home is out of reach, the next open there brings this round again. */
+static void learn_work(struct work_struct *work)
+{
+	struct yonder_region *region = container_of(work, struct yonder_region, learn_work);
+
+	mutex_lock(&region->lock);
+	if (!list_empty(&region->handles))
+		learn_size(region, yonder_io_deadline(), NULL);
+	mutex_unlock(&region->lock);
+}
+
+void yonder_region_update(u64 id)
+{
+	struct yonder_object *object = yonder_object_join(id);
+	struct yonder_region *region;
+
+	if (!object)
+		return;
+	region = object->owner;
+	learn_work(&region->learn_work);
+	yonder_object_close(object);
+}
+
+void yonder_region_forget(struct yonder_region *region)
+{
+	mutex_lock(&region->lock);
+	set_layout(region, NULL);
+	mutex_unlock(&region->lock);
+}
+
+static void lapse_work(struct work_struct *work)
+{
+	yonder_cache_lapse(container_of(work, struct yonder_region, lapse_work));
+}
+
+static int region_set_lease(void *user, const struct yonder_range *range, u32 mode)
+{
+	return 0;
+}
+
+/* Unmapping can wait for memory, and so for the very reconnect that this precedes. */
+static void region_reset(void *user)
+{
+	struct yonder_region *region = user;
+
+	WRITE_ONCE(region->lapses, region->lapses + 1);
+	queue_work(yonder_region_wq, &region->lapse_work);
+}
+
+static void region_changed(struct yonder_object *object)
+{
+	struct yonder_region *region = object->owner;
+
+	queue_work(yonder_region_wq, &region->learn_work);
+}
+
+static int region_attach(struct yonder_object *object, const struct yonder_descriptor *desc)
+{
+	struct yonder_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
+	int err = -ENOMEM;
+
+	if (!region)
+		return err;
+	region->object = object;
+	region->shared = desc->open_mode == YONDER_LEASE_SHARED;
+	mutex_init(&region->lock);
+	INIT_LIST_HEAD(&region->handles);
+	INIT_WORK(&region->learn_work, learn_work);
+	INIT_WORK(&region->lapse_work, lapse_work);
+	yonder_stalled_init(region);
+	region->counters = __alloc_percpu_gfp(YONDER_REGION_STAT_NR * sizeof(u64), sizeof(u64),
+					      GFP_KERNEL_ACCOUNT);
+	if (!region->counters)
+		goto free_region;
+	err = yonder_cache_attach(region);
+	if (err)
+		goto free_counters;
+	region->shown = watcher->added(region, desc->info.name);
+	err = PTR_ERR_OR_ZERO(region->shown);
+	if (err)
+		goto detach_cache;
+	object->owner = region;
+	object->user = region;
+	return 0;
+
+detach_cache:
+	yonder_cache_detach(region);
+free_counters:
+	free_percpu(region->counters);
+free_region:
+	kfree(region);
+	return err;
+}
+
+static void region_detach(struct yonder_object *object)
+{
+	struct yonder_region *region = object->owner;
+
+	watcher->removed(region->shown);
+	cancel_work_sync(&region->learn_work);
+	cancel_work_sync(&region->lapse_work);
+	cancel_delayed_work_sync(&region->stall_work);
+	yonder_cache_detach(region);
+	kvfree(region->layout);
+	free_percpu(region->counters);
+	mutex_destroy(&region->lock);
+	kfree(region);
+}
+
+static const struct yonder_object_ops region_ops = {
+	.set_lease = region_set_lease,
+	.reset = region_reset,
+};
+
+static const struct yonder_object_type region_type = {
+	.ops = &region_ops,
+	.attach = region_attach,
+	.detach = region_detach,
+	.changed = region_changed,
+};
+
+static bool handle_writes(const struct yonder_handle *handle)
+{
+	return handle->flags & YONDER_OPEN_WRITE;
+}
+
+static u32 handle_mode(const struct yonder_handle *handle)
+{
+	if (handle->flags & YONDER_OPEN_SHARED)
+		return YONDER_LEASE_SHARED;
+	return handle_writes(handle) ? YONDER_LEASE_EXCLUSIVE : YONDER_LEASE_READ;
+}
+
+static struct yonder_handle *any_writer(struct yonder_region *region)
+{
+	struct yonder_handle *handle;
+
+	list_for_each_entry(handle, &region->handles, node)
+		if (handle_writes(handle))
+			return handle;
+	return NULL;
+}
+
+/* The home keeps hosts apart; this does the same for the handles of one. */
+static int check_company(struct yonder_region *region, const struct yonder_handle *handle,
+			 char *why)
+{
+	struct yonder_handle *first, *writer = any_writer(region);
+	const struct yonder_descriptor *desc = &region->object->desc;
+	const char *cause = NULL;
+
+	first = list_first_entry_or_null(&region->handles, struct yonder_handle, node);
+	if (first && first->alone)
+		cause = "being resized";
+	else if (first && handle->alone)
+		cause = "in use";
+	else if (region->shared != (handle_mode(handle) == YONDER_LEASE_SHARED))
+		cause = region->shared ? "open for shared writing" : "open without shared writing";
+	else if (writer && handle_writes(handle) && (writer->uncached || handle->uncached))
+		cause = writer->uncached ? "attached as a disk" : "open for writing";
+	if (!cause)
+		return 0;
+	return yonder_why(why, -EBUSY, "'%s' is %s on this host", desc->info.name, cause);
+}
+
+static int admit(struct yonder_region *region, struct yonder_handle *handle, u64 deadline,
+		 char *why)
+{
+	struct yonder_object *object = region->object;
+	struct yonder_handle *writer = any_writer(region);
+	int err = check_company(region, handle, why) ?: learn_size(region, deadline, why);
+
+	/* These writers go round this host's cache, and an open must see what they have synced. */
+	if (!err && (region->shared || (writer && writer->uncached)))
+		err = yonder_cache_refresh(region, 0, yonder_region_size(region));
+	if (!err && handle_writes(handle) && yonder_region_read_only(region))
+		err = yonder_home_set_mode(object, YONDER_LEASE_EXCLUSIVE, deadline, why);
+	if (err)
+		return yonder_home_explain(object, err, why);
+	handle->region = region;
+	list_add_tail(&handle->node, &region->handles);
+	return 0;
+}
+
+/* Swapping to a server on the same host would free no memory, and can deadlock. */
+static int check_swap(const struct yonder_descriptor *desc, char *why)
+{
+	struct yonder_peer home;
+	bool local;
+
+	local = !yonder_peer_find(&desc->home, &home) && yonder_conn_info(home.conn)->same_host;
+	yonder_peer_put(&home);
+	return local ? yonder_why(why, -EDEADLK, "'%s' is for swap, and its server is on this host",
+				  desc->info.name) : 0;
+}
+
+int yonder_region_open(struct yonder_handle *handle, const struct yonder_descriptor *desc,
+		       char *why)
+{
+	struct yonder_descriptor wanted = *desc;
+	u64 deadline = yonder_io_deadline();
+	struct yonder_object *object;
+	struct yonder_region *region;
+	int err;
+
+	if (desc->stripe != YONDER_STRIPE)
+		return yonder_why(why, -EPROTONOSUPPORT,
+				  "'%s' has stripes of %u bytes, and this module knows only %u",
+				  desc->info.name, desc->stripe, YONDER_STRIPE);
+	if (desc->info.flags & YONDER_OBJECT_SWAP && handle->uncached && !handle->alone &&
+	    check_swap(desc, why))
+		return -EDEADLK;
+
+	wanted.open_mode = handle_mode(handle);
+	object = yonder_object_open(&wanted, &region_type, deadline, why);
+	if (IS_ERR(object))
+		return PTR_ERR(object);
+	region = object->owner;
+	err = mutex_lock_killable(&region->lock);
+	if (!err) {
+		err = admit(region, handle, deadline, why);
+		mutex_unlock(&region->lock);
+	}
+	if (err)
+		yonder_object_close(object);
+	return err;
+}
+
+/* Other hosts may read from now on, so what cannot be written now never is. */
+static void end_writing(struct yonder_region *region, bool uncached)
+{
+	if (uncached || yonder_cache_write_back(region, 0, U64_MAX))
+		yonder_cache_discard(region);
+	if (!list_empty(&region->handles) && !region->shared &&
+	    !yonder_region_flush(region, yonder_io_deadline()))
+		yonder_home_set_mode(region->object, YONDER_LEASE_READ, yonder_io_deadline(), NULL);
+}
+
+void yonder_region_close(struct yonder_handle *handle)
+{
+	struct yonder_region *region = handle->region;
+	struct yonder_object *object = region->object;
+
+	mutex_lock(&region->lock);
+	list_del(&handle->node);
+	if (handle_writes(handle) && !any_writer(region))
+		end_writing(region, handle->uncached);
+	if (list_empty(&region->handles)) {
+		yonder_cache_discard(region);
+		mtree_destroy(&region->advice);
+	}
+	mutex_unlock(&region->lock);
+	yonder_object_close(object);
+}
+
+int __init yonder_regions_init(const struct yonder_region_watcher *tell)
+{
+	int err;
+
+	watcher = tell;
+	yonder_region_wq = alloc_workqueue("yonder_region", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (!yonder_region_wq)
+		return -ENOMEM;
+	err = yonder_transfers_init();
+	if (err)
+		goto destroy_wq;
+	err = yonder_cache_mount();
+	if (err)
+		goto exit_transfers;
+	return 0;
+
+exit_transfers:
+	yonder_transfers_exit();
+destroy_wq:
+	destroy_workqueue(yonder_region_wq);
+	return err;
+}
+
+void yonder_regions_exit(void)
+{
+	/* A task that was killed while it closed one has not waited for it to go. */
+	yonder_objects_close();
+	destroy_workqueue(yonder_region_wq);
+	yonder_cache_unmount();
+	yonder_transfers_exit();
+}

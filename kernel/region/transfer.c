@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* From transfers to chains, and back; and waiting out broken connections. */
+
+#include <linux/sched/mm.h>
+
+#include "fabric/deadline.h"
+#include "pool/part.h"
+#include "pool/segment.h"
+#include "region/private.h"
+
+#define RETRY_MS	10
+/* One silent server must not keep the transfers to the others waiting. */
+#define REACH_MS	1000
+#define ABSENT_SLOTS	16
+
+/* A stripe of zeros, and then a place for what flushes read. */
+static struct yonder_arena *blank;
+static struct workqueue_struct *stall_wq;
+
+static bool transfer_writes(const struct yonder_transfer *transfer)
+{
+	return transfer->op == YONDER_TRANSFER_WRITE || transfer->op == YONDER_TRANSFER_ZERO;
+}
+
+static void transfer_end(struct yonder_transfer *transfer, int status)
+{
+	if (unlikely(status))
+		yonder_region_count(transfer->region, YONDER_REGION_STAT_ERRORS, 1);
+	transfer->end(transfer, status);
+}
+
+/* Once the lock is dropped, the transfer may have ended and the region gone. */
+static void stall(struct yonder_transfer *transfer, unsigned long delay)
+{
+	struct yonder_region *region = transfer->region;
+
+	spin_lock_bh(&region->stall_lock);
+	list_add_tail(&transfer->node, &region->stalled);
+	queue_delayed_work(stall_wq, &region->stall_work, delay);
+	spin_unlock_bh(&region->stall_lock);
+}
+
+/* A server fences the old connection before it admits a new one, so a repeat lands last. */
+static void land(struct yonder_transfer *transfer, int status)
+{
+	bool repeatable = transfer->op == YONDER_TRANSFER_READ ||
+			  (transfer_writes(transfer) && !transfer->once);
+
+	yonder_object_leave(transfer->region->object);
+	if (likely(!status) || (status == -ECOMM && !repeatable)) {
+		transfer_end(transfer, status);
+		return;
+	}
+	yonder_region_count(transfer->region, YONDER_REGION_STAT_RETRIES, 1);
+	stall(transfer, 1);
+}
+
+static void chain_end(struct yonder_chain *chain)
+{
+	struct yonder_transfer *leader = container_of(chain, struct yonder_transfer, chain);
+	struct yonder_transfer *rider, *next;
+	int status = chain->status;
+	LIST_HEAD(riders);
+
+	list_splice(&leader->riders, &riders);
+	land(leader, status);
+	list_for_each_entry_safe(rider, next, &riders, node)
+		land(rider, status);
+}
+
+static void post(struct yonder_transfer *leader)
+{
+	struct yonder_link *link = leader->chain.link;
+	bool flush = leader->flush && transfer_writes(leader);
+	struct yonder_verb *last = &leader->verb;
+	struct yonder_transfer *rider;
+
+	list_for_each_entry(rider, &leader->riders, node) {
+		last->next = &rider->verb;
+		last = last->next;
+		flush = transfer_writes(rider) && (flush || rider->flush);
+	}
+	if (flush) {
+		leader->flush_verb = (struct yonder_verb) {
+			.op = YONDER_VERB_READ,
+			.buf = blank->base + YONDER_STRIPE,
+			.len = sizeof(u64),
+			.raddr = link->redo_addr,
+			.rkey = link->redo_rkey,
+		};
+		last->next = &leader->flush_verb;
+	}
+	yonder_region_count(leader->region, YONDER_REGION_STAT_DOORBELLS, 1);
+	yonder_chain_post(&leader->chain);
+}
+
+void yonder_unplug(struct yonder_plug *plug)
+{
+	struct yonder_transfer *leader, *next;
+
+	list_for_each_entry_safe(leader, next, &plug->leaders, node)
+		post(leader);
+	yonder_plug_init(plug);
+}
+
+static void board(struct yonder_transfer *transfer, struct yonder_link *link, u32 lane,
+		  struct yonder_plug *plug)
+{
+	struct yonder_transfer *leader;
+
+	if (plug) {
+		list_for_each_entry(leader, &plug->leaders, node) {
+			if (leader->chain.link == link && leader->chain.lane == lane) {
+				list_add_tail(&transfer->node, &leader->riders);
+				return;
+			}
+		}
+	}
+
+	INIT_LIST_HEAD(&transfer->riders);
+	transfer->chain = (struct yonder_chain) {
+		.link = link,
+		.lane = lane,
+		.arena = blank,
+		.first = &transfer->verb,
+		.end = chain_end,
+	};
+	if (plug)
+		list_add_tail(&transfer->node, &plug->leaders);
+	else
+		post(transfer);
+}
+
+static void make_verb(struct yonder_transfer *transfer, u32 rkey, u32 within)
+{
+	struct yonder_region *region = transfer->region;
+	struct yonder_verb *verb = &transfer->verb;
+
+	*verb = (struct yonder_verb) {
+		.op = transfer_writes(transfer) ? YONDER_VERB_WRITE : transfer->op,
+		.raddr = within,
+		.rkey = rkey,
+		.len = transfer->len,
+	};
+	if (transfer->op == YONDER_TRANSFER_ZERO) {
+		verb->buf = blank->base;
+	} else {
+		verb->sg = transfer->sg;
+		verb->nents = transfer->nents;
+	}
+
+	if (verb->op == YONDER_VERB_READ) {
+		yonder_region_count(region, YONDER_REGION_STAT_READS, 1);
+		yonder_region_count(region, YONDER_REGION_STAT_BYTES_READ, verb->len);
+	} else if (verb->op == YONDER_VERB_WRITE) {
+		yonder_region_count(region, YONDER_REGION_STAT_WRITES, 1);
+		yonder_region_count(region, YONDER_REGION_STAT_BYTES_WRITTEN, verb->len);
+	} else {
+		verb->compare = transfer->compare;
+		verb->swap = transfer->swap;
+		yonder_region_count(region, YONDER_REGION_STAT_ATOMICS, 1);
+	}
+}
+
+/* -EAGAIN if the gate will not open; -ENOLINK if segment *@nr has to be reached first. */
+static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u32 *nr)
+{
+	struct yonder_region *region = transfer->region;
+	const struct yonder_segment *segment;
+	u32 within;
+
+	if (unlikely(!yonder_object_try_enter(region->object)))
+		return -EAGAIN;
+	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, transfer->offset,
+					     &within)->nr);
+	segment = yonder_object_segment(region->object, *nr);
+	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until))) {
+		yonder_object_leave(region->object);
+		return -ENOLINK;
+	}
+	make_verb(transfer, segment->rkey, within);
+	board(transfer, segment->link, within / YONDER_STRIPE % segment->link->nr_lanes, plug);
+	return 0;
+}
+
+void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer *transfer,
+			    struct yonder_plug *plug)
+{
+	u64 size = yonder_region_size(region);
+	u32 nr;
+
+	transfer->region = region;
+	if (unlikely(transfer->offset >= size || transfer->len > size - transfer->offset ||
+		     transfer->len > yonder_stripe_left(transfer->offset)))
+		transfer_end(transfer, -ERANGE);
+	else if (unlikely(launch(transfer, plug, &nr)))
+		stall(transfer, 0);
+}
+
+/* -EAGAIN if it has to wait on. @absent remembers segments that this pass has tried. */
+static int relaunch(struct yonder_transfer *transfer, u32 *absent)
+{
+	struct yonder_object *object = transfer->region->object;
+	int err = READ_ONCE(object->error);
+	u32 nr;
+
+	if (err)
+		return err;
+	if (ktime_get_boottime_ns() >= transfer->deadline)
+		return -ETIMEDOUT;
+	err = launch(transfer, NULL, &nr);
+	if (err != -ENOLINK)
+		return err;
+	if (absent[nr % ABSENT_SLOTS] == nr + 1)
+		return -EAGAIN;
+
+	err = yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
+	if (err == -EIO || err == -ENOENT || err == -EUCLEAN)
+		return -EIO;
+	if (!err && !launch(transfer, NULL, &nr))
+		return 0;
+	absent[nr % ABSENT_SLOTS] = nr + 1;
+	return -EAGAIN;
+}
+
+static void stall_work(struct work_struct *work)
+{
+	struct yonder_region *region = container_of(work, struct yonder_region, stall_work.work);
+	unsigned int noio = memalloc_noio_save();
+	struct yonder_transfer *transfer, *next;
+	u32 absent[ABSENT_SLOTS] = {};
+	LIST_HEAD(stalled);
+	int err;
+
+	spin_lock_bh(&region->stall_lock);
+	list_splice_init(&region->stalled, &stalled);
+	spin_unlock_bh(&region->stall_lock);
+
+	list_for_each_entry_safe(transfer, next, &stalled, node) {
+		list_del(&transfer->node);
+		err = relaunch(transfer, absent);
+		if (err == -EAGAIN)
+			stall(transfer, msecs_to_jiffies(RETRY_MS));
+		else if (err)
+			transfer_end(transfer, err);
+		cond_resched();
+	}
+	memalloc_noio_restore(noio);
+}
+
+void yonder_stalled_init(struct yonder_region *region)
+{
+	spin_lock_init(&region->stall_lock);
+	INIT_LIST_HEAD(&region->stalled);
+	INIT_DELAYED_WORK(&region->stall_work, stall_work);
+}
+
+int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline)
+{
+	struct yonder_object *object = region->object;
+	struct yonder_link *home;
+	u32 i, count, nr;
+	int err;
+
+	for (i = 0; ; i++) {
+		err = yonder_object_enter(object, deadline, &home);
+		if (err)
+			return err;
+		count = region->layout ? region->layout->nr : 0;
+		nr = i < count ? le32_to_cpu(region->layout->segments[i].nr) : 0;
+		yonder_object_leave(object);
+		if (i >= count)
+			return 0;
+
+		if (insist)
+			err = yonder_object_reach(object, nr, deadline);
+		else
+			yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
+		if (err)
+			return err == -ENOENT ? -EIO : err;
+	}
+}
+
+static int flush_lanes(struct yonder_object *object, u64 deadline)
+{
+	bool clean;
+	int err = 0;
+
+	while (!err) {
+		if (mutex_lock_killable(&object->lock))
+			return -EINTR;
+		clean = yonder_parts_flush(object);
+		mutex_unlock(&object->lock);
+		if (clean)
+			break;
+		err = yonder_object_nap(object, deadline);
+	}
+	return err;
+}
+
+int yonder_region_flush(struct yonder_region *region, u64 deadline)
+{
+	unsigned int lapses;
+	int err;
+
+	yonder_region_count(region, YONDER_REGION_STAT_FLUSHES, 1);
+	err = flush_lanes(region->object, deadline) ?: yonder_region_wait_held(region, deadline);
+	lapses = READ_ONCE(region->lapses);
+	if (err || lapses == READ_ONCE(region->lapses_checked))
+		return err;
+
+	/* A server that took the writes may have come back without them. */
+	err = yonder_region_reach(region, true, deadline);
+	if (!err)
+		WRITE_ONCE(region->lapses_checked, lapses);
+	return err;
+}
+
+int __init yonder_transfers_init(void)
+{
+	blank = yonder_arena_create(YONDER_STRIPE + PAGE_SIZE);
+	if (!blank)
+		return -ENOMEM;
+	stall_wq = alloc_workqueue("yonder_stalled", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	if (stall_wq)
+		return 0;
+	yonder_arena_destroy(blank);
+	return -ENOMEM;
+}
+
+void yonder_transfers_exit(void)
+{
+	destroy_workqueue(stall_wq);
+	yonder_arena_destroy(blank);
+}

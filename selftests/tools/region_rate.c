@@ -1,0 +1,96 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * region_rate NAME read|write|map SECONDS: passes over a region again and again,
+ * and prints the MiB a second. Each cache line holds its own offset, so a write
+ * comes first; what is read is checked.
+ */
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <yonder.h>
+
+#include "../lib/must.h"
+
+#define LINE	64
+#define MIB	(1UL << 20)
+#define BATCH	16
+
+static uint64_t size;
+static char *buf;
+
+static void check(const char *bytes)
+{
+	for (uint64_t at = 0; at < size; at += LINE)
+		if (*(const uint64_t *)(bytes + at) != at)
+			die("wrong bytes at %llu", (unsigned long long)at);
+}
+
+static void *map(int fd, int prot, int flags)
+{
+	void *bytes = mmap(NULL, size, prot, flags, fd, 0);
+
+	if (bytes == MAP_FAILED)
+		die("mmap: %m");
+	return bytes;
+}
+
+/* Each of these returns the seconds that count. */
+
+static double map_pass(int fd)
+{
+	double start, seconds;
+	char *bytes;
+
+	must(yonder_region_refresh(fd, 0, 0));
+	start = now();
+	bytes = map(fd, PROT_READ, MAP_SHARED);
+	check(bytes);
+	seconds = now() - start;
+	munmap(bytes, size);
+	return seconds;
+}
+
+static double batch_pass(int fd, enum yonder_io_opcode opcode)
+{
+	struct yonder_io ios[BATCH];
+	double start = now();
+
+	for (uint64_t at = 0; at < size;) {
+		size_t nr;
+
+		for (nr = 0; nr < BATCH && at < size; at += MIB)
+			yonder_prep_io(&ios[nr++], opcode, (uintptr_t)buf + at, MIB, at);
+		must(yonder_region_submit(fd, ios, nr));
+		while (nr--)
+			must(yonder_io_status(&ios[nr]));
+	}
+	return now() - start;
+}
+
+int main(int argc, char **argv)
+{
+	unsigned long passes = 0;
+	double seconds = 0;
+	bool writing;
+	int fd;
+
+	if (argc != 4)
+		die("usage: region_rate NAME read|write|map SECONDS");
+	writing = strcmp(argv[2], "write") == 0;
+	fd = must(yonder_region_open(argv[1], writing ? YONDER_OPEN_WRITE : 0));
+	must(yonder_region_size(fd, &size));
+	if (strcmp(argv[2], "map") != 0) {
+		buf = map(-1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
+		must(yonder_buffer_register(fd, buf, size));
+	}
+	for (uint64_t at = 0; writing && at < size; at += LINE)
+		*(uint64_t *)(buf + at) = at;
+
+	for (; seconds < strtod(argv[3], NULL); passes++)
+		seconds += buf ? batch_pass(fd, writing ? YONDER_IO_WRITE : YONDER_IO_READ) :
+				 map_pass(fd);
+	if (buf)
+		check(buf);
+	printf("%.2f\n", (double)size / MIB * passes / seconds);
+	return 0;
+}
