@@ -71,8 +71,8 @@ enum yonder_verb_op {
 #define YONDER_CALL_MAX		16384
 
 /*
- * A READ or WRITE with no @buf uses the pages of @sg instead, which the fabric
- * maps for the time of the chain. Their lengths add up to @len. That of an
+ * Any verb but a call may have no @buf and use the pages of @sg instead, which the
+ * fabric maps for the time of the chain. Their lengths add up to @len. That of an
  * atomic is 8.
  */
 struct yonder_verb {
@@ -90,11 +90,9 @@ struct yonder_verb {
 			void *reply;
 			u32 reply_len;	/* in: room; out: bytes, zero if refused */
 		};
-		struct {
-			struct scatterlist *sg;
-			u32 nents;
-		};
 	};
+	struct scatterlist *sg;
+	u32 nents;
 	u8 op;
 	bool fence;
 };
