@@ -12,6 +12,12 @@ set -euo pipefail
 connects=10 loads=3
 [[ -z ${YONDER_SOAK-} ]] || connects=1000 loads=100
 
+# SLUB's tracking makes a guest several times slower, and the debug kernel has kmemleak.
+if [[ -n ${YONDER_SOAK-} && $KVER != debug ]]; then
+	export YONDER_TRACK_SLAB=1
+	GUEST_KERNEL_ARGS+=' slub_debug=U,kmalloc-*'
+fi
+
 # The functions up to the cases run in the guest.
 
 # What the module has from kmalloc. Once it is unloaded, its callers have no names.
@@ -32,8 +38,7 @@ holdings()
 {
 	local files=("/proc/$(server_pid)/fd/"*)
 
-	# The debug kernel has kmemleak instead of SLUB's tracking.
-	[[ $KVER == debug ]] || echo "slab $(slab_objects)"
+	[[ -z ${YONDER_TRACK_SLAB-} ]] || echo "slab $(slab_objects)"
 	echo "vmalloc $(grep -cE '\[yonder\]|^\S+ +[0-9]+ 0x' /proc/vmallocinfo)"
 	echo "descriptors ${#files[@]}"
 	rdma resource show
@@ -87,7 +92,7 @@ no_growth()
 test_connect_and_disconnect()
 {
 	guest_run solo 'module_unload; module_insert'
-	[[ $KVER == debug ]] || guest_run solo slab_is_tracked
+	[[ -z ${YONDER_TRACK_SLAB-} ]] || guest_run solo slab_is_tracked
 	guest_run solo no_growth "$connects" connect_once
 }
 
@@ -98,7 +103,6 @@ test_insmod_and_rmmod()
 	guest_run solo no_growth "$loads" load_once
 }
 
-[[ $KVER == debug ]] || GUEST_KERNEL_ARGS+=' slub_debug=FZPU,kmalloc-*'
 guest_boot solo
 guest_run solo server_start 9663 64M
 tap_main "$@"
