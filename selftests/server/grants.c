@@ -291,10 +291,32 @@ TEST_F(pool, an_unclean_ack_needs_a_fence)
 	host_hang_up(A, 1);
 	A->unclean = true;
 	/* A is asked first, and cannot reach that server. */
+	EXPECT_EQ(-EAGAIN, want_within(B, 'a', WRITING, 2000));
 	EXPECT_EQ(0, want_within(B, 'a', WRITING, 2000));
-	EXPECT_EQ(1, A->notices[YONDER_NOTICE_RELAY]);
-	EXPECT_EQ(1, B->notices[YONDER_NOTICE_RELAY] + C->notices[YONDER_NOTICE_RELAY] +
-		     hosts[3].notices[YONDER_NOTICE_RELAY]);
+	EXPECT_EQ(1, B->notices[YONDER_NOTICE_RELAY]);
+}
+
+TEST_F(pool, a_host_that_is_reconnecting_keeps_its_new_connection)
+{
+	open_index(YONDER_LEASES_AUTO);
+	want(A, 'a', WRITING);
+	host_hang_up(A, 1);
+	A->unclean = true;
+	EXPECT_EQ(-EAGAIN, want_within(B, 'a', WRITING, 0));
+	host_connect(A, 1);
+	EXPECT_EQ(0, want_within(B, 'a', WRITING, 0));
+	EXPECT_FALSE(host_is_fenced(A, 1));
+}
+
+TEST_F(pool, a_hosts_own_requests_do_not_undo_each_other)
+{
+	open_index(YONDER_LEASES_MANUAL);
+	ASSERT_EQ(0, take(B, "", "m", EXCLUSIVE));
+	host_die(B);
+	post(A->home, LEASE, lease, OBJECT, { .mode = LE32(READ) });
+	EXPECT_EQ(-EAGAIN, want_within(A, 'a', WRITING, 0));
+	EXPECT_EQ(1, A->notices[YONDER_NOTICE_LEASE]);
+	EXPECT_EQ(0, want_within(A, 'a', WRITING, FENCE_MS));
 }
 
 TEST_F(pool, a_holder_that_does_not_answer_is_fenced)

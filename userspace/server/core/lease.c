@@ -254,21 +254,22 @@ static bool await_ghosts(struct lease_table *table)
 
 /*
  * The ghost's own host is best: being connected to a server proves that its old
- * connection there is fenced, and so its new one is spared. After a failure all
- * take turns, as the one that failed has been moved to the back.
+ * connection there is fenced, and so its new one is spared. The others take
+ * turns, as the one that failed has been moved to the back.
  */
 static struct lease_holder *pick_fencer(struct lease_table *table, struct lease_holder *ghost)
 {
-	struct lease_holder *holder, *first = NULL;
+	struct lease_holder *holder, *own = NULL, *other = NULL;
 
 	for_each_holder(holder, table) {
 		if (is_ghost(holder))
 			continue;
-		if (holder->client == ghost->client && !(ghost->in_the_way && ghost->fence_failed))
-			return holder;
-		first = first ?: holder;
+		if (holder->client == ghost->client)
+			own = holder;
+		else if (ghost->in_the_way)
+			other = other ?: holder;
 	}
-	return ghost->in_the_way ? first : NULL;
+	return ghost->others_turn ? other ?: own : own ?: other;
 }
 
 /* Returns when the ghost next needs attention, or zero if it can go. */
@@ -322,11 +323,19 @@ void lease_fenced(struct lease_table *table, bool done, u64 now)
 		lease_leave(table, ghost);
 		return;
 	}
-	table->fence_at = now + table->times.retry;
 	via = pick_fencer(table, ghost);
 	if (via)
 		list_move_tail(&via->node, &table->holders);
-	ghost->fence_failed = true;
+
+	/*
+	 * Another host's fence would also end a connection that the ghost's host has
+	 * just made again, which leaves the next ghost. So give that host time, and
+	 * then step in only right after it has failed once more.
+	 */
+	ghost->spared_until = ghost->spared_until ?: now + table->times.quiet;
+	ghost->others_turn = via && via->client == ghost->client && now >= ghost->spared_until &&
+			     ghost->in_the_way && !ghost->others_turn;
+	table->fence_at = ghost->others_turn ? now : now + table->times.retry;
 }
 
 bool lease_deserted(const struct lease_table *table, u64 now)
@@ -493,12 +502,20 @@ static u8 next_mode(struct lease_table *table, const struct lease_holder *holder
 		    u8 claim)
 {
 	u8 held = holder->cells[span].held, due = due_mode(table, holder, span, claim);
+	struct lease_holder *obstacle;
 
-	if (due == held || held == YONDER_LEASE_EXCLUSIVE ||
-	    !find_obstacle(table, holder, span, due))
+	if (due == held || held == YONDER_LEASE_EXCLUSIVE)
+		return due;
+	obstacle = find_obstacle(table, holder, span, due);
+	if (!obstacle)
 		return due;
 	/* Between shared and read, all must let go before any can take hold. */
-	return due == YONDER_LEASE_EXCLUSIVE ? held : YONDER_LEASE_NONE;
+	if (due != YONDER_LEASE_EXCLUSIVE)
+		return YONDER_LEASE_NONE;
+	/* A ghost takes a while to go. Meanwhile it may be possible to share with it. */
+	if (!held && is_ghost(obstacle) && !find_obstacle(table, holder, span, YONDER_LEASE_SHARED))
+		return YONDER_LEASE_SHARED;
+	return held;
 }
 
 static void notify(struct lease_table *table, struct lease_holder *holder,
@@ -574,13 +591,19 @@ void lease_touch(struct lease_table *table, struct lease_holder *holder, bool wr
 		holder->writing_until = holder->busy_until;
 }
 
-static bool claim_is_fresh(const struct lease_table *table, const struct lease_holder *asker,
-			   u32 span, u64 now)
+static bool claiming(const struct lease_holder *holder, u32 span, u64 now)
+{
+	return holder->cells[span].claim && now < holder->claiming_until;
+}
+
+/* Two requests that undid each other each time they were repeated would never end. */
+static bool others_claiming(const struct lease_table *table, const struct lease_holder *asker,
+			    u32 span, u64 now)
 {
 	struct lease_holder *holder;
 
 	for_each_holder(holder, table)
-		if (holder != asker && holder->cells[span].claim && now < holder->claiming_until)
+		if (holder != asker && claiming(holder, span, now))
 			return true;
 	return false;
 }
@@ -619,7 +642,7 @@ int lease_want(struct lease_table *table, struct lease_holder *holder, const u8 
 		return -EAGAIN;
 
 	if (claim == YONDER_LEASE_EXCLUSIVE || (claim && !mode_allows(claim, write))) {
-		if (claim_is_fresh(table, holder, span, now))
+		if (claiming(holder, span, now) || others_claiming(table, holder, span, now))
 			return -EAGAIN;
 		break_claims(table, span);
 	}
@@ -636,10 +659,13 @@ static int claim_spans(struct lease_table *table, struct lease_holder *holder, u
 	struct lease_holder *other;
 	bool granted = true;
 
-	for (u32 i = first; i < end; i++)
-		if (modes_conflict(mode, claim_on(table, i)) &&
-		    claim_is_fresh(table, holder, i, now))
+	for (u32 i = first; i < end; i++) {
+		u8 claim = claim_on(table, i);
+
+		if ((mode != claim && claiming(holder, i, now)) ||
+		    (modes_conflict(mode, claim) && others_claiming(table, holder, i, now)))
 			return -EAGAIN;
+	}
 
 	for (u32 i = first; i < end; i++) {
 		for_each_holder(other, table)

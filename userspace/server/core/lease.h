@@ -57,7 +57,8 @@ struct lease_holder {
 
 	u64 expires;		/* ghost: when its own clock will have stopped it */
 	bool in_the_way;	/* ghost: worth fencing */
-	bool fence_failed;	/* ghost */
+	bool others_turn;	/* ghost: its own host could not fence it */
+	u64 spared_until;	/* ghost: only its own host may try */
 
 	struct lease_cell cells[LEASE_SPANS_MAX];
 };
