@@ -280,7 +280,7 @@ TEST_F(pool, a_host_that_returns_is_spared)
 		mock_wait(0);
 		want(B, 'a', WRITING);
 		EXPECT_FALSE(host_is_fenced(A, 1));
-		EXPECT_EQ(1, A->notices[YONDER_NOTICE_RELAY]);
+		EXPECT_EQ(1, A->fences);
 	}
 }
 
@@ -293,7 +293,7 @@ TEST_F(pool, an_unclean_ack_needs_a_fence)
 	/* A is asked first, and cannot reach that server. */
 	EXPECT_EQ(-EAGAIN, want_within(B, 'a', WRITING, 2000));
 	EXPECT_EQ(0, want_within(B, 'a', WRITING, 2000));
-	EXPECT_EQ(1, B->notices[YONDER_NOTICE_RELAY]);
+	EXPECT_EQ(1, B->fences);
 }
 
 TEST_F(pool, a_host_that_is_reconnecting_keeps_its_new_connection)
@@ -384,7 +384,7 @@ TEST_F(pool, random_use_stays_safe_and_live)
 		mock_wait(random() % 8 ? 0 : random() % 4000);
 	}
 	EXPECT_GT(A->recalls, 500);
-	EXPECT_GT(A->notices[YONDER_NOTICE_RELAY], 20);
+	EXPECT_GT(A->fences, 20);
 }
 
 TEST_HARNESS_MAIN

@@ -248,6 +248,7 @@ static void start_relay(struct host *host, struct client *from, const struct mes
 		ack(from, notice->header, -ENXIO, false);
 		return;
 	}
+	host->fences += le32_to_cpu(relay->op) == YONDER_REQ_FENCE;
 	while (slot->from)
 		slot++;
 	slot->from = from;

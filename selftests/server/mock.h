@@ -59,6 +59,7 @@ struct host {
 	u64 valid_until;
 	u32 notices[YONDER_NOTICE_RELAY + 1];
 	u32 recalls;
+	u32 fences;			/* that it has relayed */
 	u64 epoch;
 
 	struct errand relays[YONDER_WIRE_NOTICES];
