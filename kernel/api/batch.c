@@ -440,7 +440,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 
 int __init yonder_submit_init(void)
 {
-	leftovers = alloc_workqueue("yonder_submit", WQ_UNBOUND, WQ_MAX_ACTIVE);
+	/* A killed caller's batch is inside a gate, which a swap disk's reconnect waits for. */
+	leftovers = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
 	return leftovers ? 0 : -ENOMEM;
 }
 

@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -147,14 +148,20 @@ static int ioctl_stats(struct yonder_file *file, struct yonder_stats *stats)
 static int ioctl_check(struct yonder_file *file, struct yonder_check *check)
 {
 	u32 flags = check->flags;
+	unsigned int noio;
+	int err;
 
 	if (flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
 		return -EINVAL;
 	if (flags & YONDER_CHECK_REPAIR && !(file->flags & YONDER_OPEN_WRITE))
 		return yonder_why(check->why, -EBADF, "a repair needs a writable descriptor");
 	*check = (struct yonder_check) { .flags = flags };
-	return yonder_home_explain(file->index->object, yonder_tree_check(file->index->tree, check),
-				   check->why);
+
+	/* It allocates inside the gate, which a swap disk's reconnect has to shut. */
+	noio = memalloc_noio_save();
+	err = yonder_tree_check(file->index->tree, check);
+	memalloc_noio_restore(noio);
+	return yonder_home_explain(file->index->object, err, check->why);
 }
 
 static int file_sync(struct yonder_file *file)

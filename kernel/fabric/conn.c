@@ -14,7 +14,8 @@
 #include "fabric/arena.h"
 #include "fabric/lane.h"
 
-struct workqueue_struct *yonder_fabric_wq;
+struct workqueue_struct *yonder_delivery_wq;
+static struct workqueue_struct *teardown_wq;
 static u64 client_id;
 
 bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...)
@@ -32,7 +33,7 @@ bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...)
 
 		/* All under the lock, which closing takes before any of these can go. */
 		wake_up_all(&conn->wq);
-		queue_work(yonder_fabric_wq, &conn->teardown);
+		queue_work(teardown_wq, &conn->teardown);
 		conn->ops->failed(conn->owner);
 	}
 	spin_unlock_irqrestore(&conn->fail_lock, flags);
@@ -284,11 +285,22 @@ int yonder_fabric_init(void)
 	client_id = get_random_u64() | 1;
 
 	/* Not WQ_MEM_RECLAIM: the RDMA core flushes queues that are not. */
-	yonder_fabric_wq = alloc_workqueue("yonder_fabric", WQ_UNBOUND | WQ_HIGHPRI, WQ_MAX_ACTIVE);
-	return yonder_fabric_wq ? 0 : -ENOMEM;
+	teardown_wq = alloc_workqueue("yonder_teardown", WQ_UNBOUND | WQ_HIGHPRI, WQ_MAX_ACTIVE);
+	if (!teardown_wq)
+		return -ENOMEM;
+
+	/* Reopening a swap region can wait for a notice, such as a fence to pass on. */
+	yonder_delivery_wq = alloc_workqueue("yonder_delivery",
+					     WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM,
+					     WQ_MAX_ACTIVE);
+	if (yonder_delivery_wq)
+		return 0;
+	destroy_workqueue(teardown_wq);
+	return -ENOMEM;
 }
 
 void yonder_fabric_exit(void)
 {
-	destroy_workqueue(yonder_fabric_wq);
+	destroy_workqueue(yonder_delivery_wq);
+	destroy_workqueue(teardown_wq);
 }

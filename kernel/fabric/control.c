@@ -200,7 +200,7 @@ static void take_reply(struct yonder_receive *receive)
 	request->unanswered = false;
 	if (!request->rpc) {
 		request->answering = true;
-		queue_work(yonder_fabric_wq, &receive->work);
+		queue_work(yonder_delivery_wq, &receive->work);
 		return;
 	}
 	answer(request->rpc, receive);
@@ -214,7 +214,7 @@ static void take_notice(struct yonder_receive *receive)
 	if (++receive->conn->control.notices > YONDER_WIRE_NOTICES)
 		yonder_conn_breach(receive->conn, "too many notices");
 	else
-		queue_work(yonder_fabric_wq, &receive->work);
+		queue_work(yonder_delivery_wq, &receive->work);
 }
 
 static void take_echo(struct yonder_receive *receive)

@@ -55,7 +55,7 @@ struct yonder_conn {
 	char why[YONDER_WHY_SIZE];
 };
 
-extern struct workqueue_struct *yonder_fabric_wq;
+extern struct workqueue_struct *yonder_delivery_wq;
 
 /* Safe in any context. They return false, for their callers to pass on. */
 __printf(2, 3) bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...);
