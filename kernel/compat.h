@@ -4,6 +4,7 @@
 #define _YONDER_COMPAT_H
 
 #include <linux/atomic.h>
+#include <linux/blk-mq.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
 #include <linux/tracepoint.h>
@@ -90,6 +91,64 @@ static inline void yonder_shrinker_destroy(struct shrinker *shrinker)
 	kfree(shrinker);
 #else
 	shrinker_free(shrinker);
+#endif
+}
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 5, 0)
+#define yonder_blk_opened		struct block_device
+#define yonder_blk_mode			fmode_t
+#define yonder_opened_disk(opened)	((opened)->bd_disk)
+#else
+#define yonder_blk_opened		struct gendisk
+#define yonder_blk_mode			blk_mode_t
+#define yonder_opened_disk(opened)	(opened)
+#endif
+
+/* struct rq_list reached 6.12 in a stable release, and replaced these macros. */
+#ifdef rq_list_pop
+#define yonder_rq_list_t		typeof(struct request *)
+#else
+#define yonder_rq_list_t		struct rq_list
+#endif
+
+/* Take a request that was passed to ->queue_rqs(). */
+static inline struct request *yonder_rq_list_pop(yonder_rq_list_t *list)
+{
+	struct request *rq = rq_list_pop(list);
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+	if (rq)
+		rq->mq_hctx->tags->rqs[rq->tag] = rq;
+#endif
+	return rq;
+}
+
+/* A disk that does not rotate, and has a write cache and FUA; or an ERR_PTR(). */
+static inline struct gendisk *yonder_alloc_cached_disk(struct blk_mq_tag_set *tags,
+						       struct queue_limits *limits, void *data)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
+	struct gendisk *disk = blk_mq_alloc_disk(tags, data);
+	struct request_queue *q;
+
+	if (IS_ERR(disk))
+		return disk;
+	q = disk->queue;
+	blk_queue_logical_block_size(q, limits->logical_block_size);
+	blk_queue_physical_block_size(q, limits->physical_block_size);
+	blk_queue_chunk_sectors(q, limits->chunk_sectors);
+	blk_queue_max_hw_sectors(q, limits->max_hw_sectors);
+	blk_queue_max_segments(q, limits->max_segments);
+	blk_queue_max_segment_size(q, limits->max_segment_size);
+	q->limits.discard_granularity = limits->discard_granularity;
+	blk_queue_max_discard_sectors(q, limits->max_hw_discard_sectors);
+	blk_queue_max_write_zeroes_sectors(q, limits->max_write_zeroes_sectors);
+	blk_queue_write_cache(q, true, true);
+	blk_queue_flag_set(QUEUE_FLAG_NONROT, q);
+	return disk;
+#else
+	limits->features |= BLK_FEAT_WRITE_CACHE | BLK_FEAT_FUA;
+	return blk_mq_alloc_disk(tags, limits, data);
 #endif
 }
 

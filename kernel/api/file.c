@@ -193,6 +193,12 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_manage_setattr(arg);
 	case YONDER_IOC_RESIZE:
 		return yonder_api_region_resize(arg);
+	case YONDER_IOC_DISK_ATTACH:
+		return yonder_manage_attach(arg);
+	case YONDER_IOC_DISK_DETACH:
+		return yonder_manage_detach(arg);
+	case YONDER_IOC_DISK_LIST:
+		return yonder_manage_list_disks(arg);
 	case YONDER_IOC_OPEN:
 		return ioctl_open(file, arg);
 	case YONDER_IOC_LEASE:

@@ -7,6 +7,7 @@
 #include "api/host.h"
 #include "api/stats.h"
 #include "pool/pool.h"
+#include "region/disk.h"
 #include "region/region.h"
 
 #define IO_TIMEOUT_MAX	86400
@@ -42,11 +43,16 @@ static int __init yonder_init(void)
 	err = yonder_submit_init();
 	if (err)
 		goto exit_regions;
-	err = yonder_device_register();
+	err = yonder_disks_init();
 	if (err)
 		goto exit_submit;
+	err = yonder_device_register();
+	if (err)
+		goto exit_disks;
 	return 0;
 
+exit_disks:
+	yonder_disks_exit();
 exit_submit:
 	yonder_submit_exit();
 exit_regions:
@@ -60,10 +66,11 @@ exit_host:
 	return err;
 }
 
-/* Each descriptor pins the module, so by now no object has a user. */
+/* Each descriptor pins the module, so by now only idle disks use an object. */
 static void __exit yonder_exit(void)
 {
 	yonder_device_unregister();
+	yonder_disks_exit();
 	yonder_submit_exit();
 	yonder_regions_exit();
 	yonder_pool_exit();

@@ -11,7 +11,9 @@
 #include "api/region.h"
 #include "fabric/deadline.h"
 #include "pool/catalog.h"
+#include "pool/pool.h"
 #include "pool/survey.h"
+#include "region/disk.h"
 
 /* A listing of servers is wanted most when one of them hangs. */
 #define STATUS_MS	1000
@@ -38,7 +40,7 @@ int yonder_manage_version(struct yonder_version *version)
 	version->abi = YONDER_ABI_VERSION;
 	version->protocol = YONDER_WIRE_VERSION;
 	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES |
-			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING;
+			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING | YONDER_FEATURE_DISKS;
 	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
 	return 0;
 }
@@ -222,4 +224,57 @@ int yonder_manage_setattr(struct yonder_setattr *attr)
 	return yonder_catalog_setattr(&desc, if_valid(attr, YONDER_ATTR_UID, mapped.uid),
 				      if_valid(attr, YONDER_ATTR_GID, mapped.gid),
 				      if_valid(attr, YONDER_ATTR_MODE, mapped.mode), attr->why);
+}
+
+static int check_attach(struct yonder_attach *attach)
+{
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(attach->why, -EPERM,
+				  "attaching and detaching disks needs CAP_SYS_ADMIN");
+	if (attach->flags & ~YONDER_DISK_READ_ONLY || !yonder_is_zero(attach->reserved))
+		return -EINVAL;
+	if (attach->timeout > YONDER_DISK_TIMEOUT_MAX)
+		return yonder_why(attach->why, -EINVAL, "a time-out is at most %d seconds",
+				  YONDER_DISK_TIMEOUT_MAX);
+	return yonder_name_check(attach->region, attach->why);
+}
+
+int yonder_manage_attach(struct yonder_attach *attach)
+{
+	bool read_only = attach->flags & YONDER_DISK_READ_ONLY;
+	struct yonder_descriptor desc;
+	int err, number;
+
+	err = check_attach(attach) ?:
+	      yonder_catalog_find(attach->region, YONDER_KIND_REGION, &desc, attach->why) ?:
+	      yonder_catalog_need_home(&desc, attach->why) ?:
+	      yonder_perm_access(&desc.info, MAY_READ | (read_only ? 0 : MAY_WRITE), attach->why);
+	if (err)
+		return err;
+	number = yonder_disk_attach(&desc, read_only,
+				    attach->timeout ?: READ_ONCE(yonder_io_timeout), attach->why);
+	if (number < 0)
+		return number;
+	attach->number = number;
+	return 0;
+}
+
+int yonder_manage_detach(struct yonder_attach *attach)
+{
+	return check_attach(attach) ?: yonder_disk_detach(attach->region, attach->why);
+}
+
+int yonder_manage_list_disks(struct yonder_list *list)
+{
+	struct yonder_disk_info info;
+	int err = 0;
+	u32 from;
+
+	if (list->kind || !yonder_is_zero(list->reserved))
+		return -EINVAL;
+	list->array.total = 0;
+	list->result_flags = 0;
+	for (from = 0; !err && yonder_disk_next(from, &info); from = info.number + 1)
+		err = append(&list->array, &info, sizeof(info));
+	return err;
 }

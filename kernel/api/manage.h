@@ -16,5 +16,8 @@ int yonder_manage_list(struct yonder_list *list);
 int yonder_manage_info(struct yonder_info *info);
 int yonder_manage_drop(struct yonder_drop *drop);
 int yonder_manage_setattr(struct yonder_setattr *attr);
+int yonder_manage_attach(struct yonder_attach *attach);
+int yonder_manage_detach(struct yonder_attach *attach);
+int yonder_manage_list_disks(struct yonder_list *list);
 
 #endif /* _YONDER_MANAGE_H */

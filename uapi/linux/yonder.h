@@ -426,6 +426,7 @@ struct yonder_check {
 #define YONDER_FEATURE_LEASES	(1 << 1)
 #define YONDER_FEATURE_REGIONS	(1 << 2)
 #define YONDER_FEATURE_URING	(1 << 3)
+#define YONDER_FEATURE_DISKS	(1 << 4)
 
 struct yonder_version {
 	__u32	abi;			/* YONDER_ABI_VERSION */
@@ -482,10 +483,11 @@ struct yonder_array {
 /*
  * YONDER_IOC_SERVER_LIST gives struct yonder_server_info, in the order added.
  * YONDER_IOC_LIST gives struct yonder_object_info, by name.
+ * YONDER_IOC_DISK_LIST gives struct yonder_disk_info, by number.
  */
 struct yonder_list {
 	struct yonder_array array;
-	__u32	kind;			/* of objects; zero for all, and for servers */
+	__u32	kind;			/* of objects; zero for all, and in other lists */
 	__u32	result_flags;		/* out: YONDER_LIST_* */
 	__u64	reserved[2];
 	char	why[YONDER_WHY_SIZE];
@@ -638,6 +640,36 @@ struct yonder_setattr {
 	char	why[YONDER_WHY_SIZE];
 };
 
+#define YONDER_DISK_READ_ONLY	(1 << 0)
+
+#define YONDER_DISK_TIMEOUT_MAX	86400
+
+/*
+ * Make a region the block device /dev/yonderN, or remove that device; both need
+ * CAP_SYS_ADMIN. Attaching opens the region, and fails as YONDER_IOC_OPEN does, or
+ * with EEXIST if it is attached already. Detaching takes only @region: ENXIO if
+ * that is not attached, and EBUSY while the disk or a partition of it is open.
+ */
+struct yonder_attach {
+	char	region[YONDER_NAME_MAX + 1];
+	__u32	flags;			/* YONDER_DISK_* */
+	__u32	timeout;		/* of a request, in seconds; zero for io_timeout */
+	__u32	number;			/* out: N */
+	__u32	reserved[5];
+	char	why[YONDER_WHY_SIZE];
+};
+
+struct yonder_disk_info {
+	char	region[YONDER_NAME_MAX + 1];
+	__u64	id;			/* the region's */
+	__u64	size;			/* bytes, in whole sectors */
+	__u32	number;
+	__u32	flags;			/* YONDER_DISK_* */
+	__u32	timeout;
+	__u32	openers;
+	__u64	reserved[4];
+};
+
 #define YONDER_IOC_MAGIC	0xDC
 
 /* On any descriptor. */
@@ -651,6 +683,9 @@ struct yonder_setattr {
 #define YONDER_IOC_DROP		_IOWR(YONDER_IOC_MAGIC, 0x13, struct yonder_drop)
 #define YONDER_IOC_SETATTR	_IOWR(YONDER_IOC_MAGIC, 0x14, struct yonder_setattr)
 #define YONDER_IOC_RESIZE	_IOWR(YONDER_IOC_MAGIC, 0x15, struct yonder_resize)
+#define YONDER_IOC_DISK_ATTACH	_IOWR(YONDER_IOC_MAGIC, 0x30, struct yonder_attach)
+#define YONDER_IOC_DISK_DETACH	_IOWR(YONDER_IOC_MAGIC, 0x31, struct yonder_attach)
+#define YONDER_IOC_DISK_LIST	_IOWR(YONDER_IOC_MAGIC, 0x32, struct yonder_list)
 
 /* Binds the descriptor: EBUSY if it is bound already, EACCES as for a file. */
 #define YONDER_IOC_OPEN		_IOWR(YONDER_IOC_MAGIC, 0x20, struct yonder_open)

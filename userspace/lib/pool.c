@@ -192,3 +192,27 @@ int yonder_object_chown(const char *name, uid_t uid, gid_t gid)
 	}
 	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_SETATTR, &req, req.why);
 }
+
+int yonder_disk_attach(const char *region, unsigned int flags, unsigned int timeout)
+{
+	struct yonder_attach req = { .flags = flags, .timeout = timeout };
+	int err;
+
+	err = yonder_set_name(req.region, region) ?: manage(YONDER_IOC_DISK_ATTACH, &req, req.why);
+	return err ?: (int)req.number;
+}
+
+int yonder_disk_detach(const char *region)
+{
+	struct yonder_attach req = {};
+
+	return yonder_set_name(req.region, region) ?: manage(YONDER_IOC_DISK_DETACH, &req, req.why);
+}
+
+int yonder_disk_list(struct yonder_disk_info **disks)
+{
+	struct yonder_list req = {};
+
+	return fetch(YONDER_IOC_DISK_LIST, &req, req.why, &req.array, sizeof(**disks),
+		     (void **)disks);
+}

@@ -335,6 +335,14 @@ int yonder_object_holders(const char *name, struct yonder_holder **holders);
 int yonder_object_chmod(const char *name, mode_t mode);
 int yonder_object_chown(const char *name, uid_t uid, gid_t gid);
 
+/*
+ * Regions as block devices. Attaching returns the N of /dev/yonderN. @flags is
+ * YONDER_DISK_READ_ONLY or zero, and @timeout in seconds, or zero for io_timeout.
+ */
+int yonder_disk_attach(const char *region, unsigned int flags, unsigned int timeout);
+int yonder_disk_detach(const char *region);
+int yonder_disk_list(struct yonder_disk_info **disks);
+
 #ifdef __cplusplus
 }
 #endif

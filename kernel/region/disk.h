@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Regions as block devices. A disk pins the module only while it is open, so
+ * unloading detaches those that are left.
+ */
+#ifndef _YONDER_DISK_H
+#define _YONDER_DISK_H
+
+#include <linux/yonder.h>
+
+struct yonder_descriptor;
+
+/* Permissions are the caller's business. Returns the N of /dev/yonderN. */
+int yonder_disk_attach(const struct yonder_descriptor *desc, bool read_only, u32 timeout,
+		       char *why);
+int yonder_disk_detach(const char *region, char *why);
+
+/* Describe the first disk whose number is at least @from, if there is one. */
+bool yonder_disk_next(u32 from, struct yonder_disk_info *info);
+
+int yonder_disks_init(void);
+void yonder_disks_exit(void);
+
+#endif /* _YONDER_DISK_H */

@@ -1,0 +1,33 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What a disk's requests need of it. */
+#ifndef _YONDER_DISK_QUEUE_H
+#define _YONDER_DISK_QUEUE_H
+
+#include <linux/blk-mq.h>
+
+#include "region/region.h"
+
+/**
+ * struct yonder_queue - turns block requests into transfers
+ * @handle: on the region, open for as long as requests can come
+ * @timeout: seconds that a request waits for a server; can change at any time
+ * @last_error: the last that was logged
+ * @gendisk: the device
+ * @tags: each with all the memory that a request needs
+ */
+struct yonder_queue {
+	struct yonder_handle handle;
+	u32 timeout;
+	int last_error;
+	struct gendisk *gendisk;
+	struct blk_mq_tag_set tags;
+};
+
+/* Sets up @gendisk and @tags. Naming and adding the device is left to the caller. */
+int yonder_queue_init(struct yonder_queue *queue);
+void yonder_queue_destroy(struct yonder_queue *queue);
+
+int yonder_queues_init(void);
+void yonder_queues_exit(void);
+
+#endif /* _YONDER_DISK_QUEUE_H */
