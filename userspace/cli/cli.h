@@ -14,6 +14,8 @@ extern const struct command object_commands[];
 extern const struct command index_commands[];
 extern const struct command record_commands[];
 extern const struct command load_commands[];
+extern const struct command region_commands[];
+extern const struct command disk_commands[];
 extern const struct command bench_commands[];
 
 /* Passes on what a library call returned, or exits with the library's reason. */

@@ -8,6 +8,8 @@ static const struct command *const groups[] = {
 	object_commands,
 	record_commands,
 	load_commands,
+	region_commands,
+	disk_commands,
 	bench_commands,
 	NULL
 };

@@ -34,10 +34,12 @@ json_object *object_describe(const struct yonder_object_info *info)
 	json_add_count(object, "uid", info->uid);
 	json_add_count(object, "gid", info->gid);
 	json_add_text(object, "mode", mode);
-	if (info->kind == YONDER_KIND_INDEX)
+	if (info->kind == YONDER_KIND_INDEX) {
 		json_add_text(object, "lease_policy", NAME_OF(policies, info->lease_policy));
-	else
+	} else {
 		json_add_count(object, "size_bytes", info->size);
+		json_add_bool(object, "swap", info->flags & YONDER_OBJECT_SWAP);
+	}
 	json_add_count(object, "segments", info->segments);
 	json_add_count(object, "segment_bytes", info->segment_bytes);
 	json_add_count(object, "remote_bytes", info->remote_bytes);
