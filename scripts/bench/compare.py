@@ -47,6 +47,8 @@ class Target:
         )
 
     def title(self) -> str:
+        if len(self.over) > 1:
+            return f"{self.arm} / best of {', '.join(self.over)}"
         if self.over:
             return f"{self.arm} / {self.over[0]}"
         return f"{self.arm}: {self.figure.replace('_', ' ')}"

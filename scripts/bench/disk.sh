@@ -1,0 +1,68 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# disk.sh [CASES]: a disk beside NVMe over RDMA and nbd, all in one guest.
+# docs/benchmarks.md explains QUICK, ROUNDS and CPUS, and the peers' settings.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../guest.sh"
+
+LIMIT=1800
+SIZE_MB=64
+
+# Each of these runs in the guest, makes a disk of that many MiB, and prints its path.
+
+start_yonder()
+{
+	server_start
+	module_load "$GUEST_ADDR"
+	yonder region create bench "$1M"
+	yonder disk attach bench
+}
+
+start_nvme()
+{
+	local target=/sys/kernel/config/nvmet subsystem port setting
+
+	modprobe brd rd_nr=1 rd_size=$(($1 * 1024))
+	modprobe nvme-rdma register_always=N
+	modprobe nvmet-rdma
+	mount -t configfs config /sys/kernel/config
+	subsystem=$target/subsystems/bench port=$target/ports/1
+	mkdir "$subsystem" "$subsystem/namespaces/1" "$port"
+	echo 1 >"$subsystem/attr_allow_any_host"
+	echo -n /dev/ram0 >"$subsystem/namespaces/1/device_path"
+	echo 1 >"$subsystem/namespaces/1/enable"
+	for setting in addr_trtype=rdma addr_adrfam=ipv4 "addr_traddr=$GUEST_ADDR" \
+		addr_trsvcid=4420 param_inline_data_size=4096; do
+		echo "${setting#*=}" >"$port/${setting%=*}"
+	done
+	ln -s "$subsystem" "$port/subsystems/"
+	echo "transport=rdma,traddr=$GUEST_ADDR,trsvcid=4420,nqn=bench" >/dev/nvme-fabrics
+	wait_until 30 test -b /dev/nvme0n1
+	echo /dev/nvme0n1
+}
+
+start_nbd()
+{
+	modprobe nbd nbds_max=1
+	nbdkit --ipaddr "$GUEST_ADDR" memory "$1M" allocator=malloc
+	nbd-client "$GUEST_ADDR" /dev/nbd0 -name bench -connections "$(nproc)" -block-size 4096 >/dev/null
+	echo /dev/nbd0
+}
+
+guest_boot --cpus "${CPUS:-2}" --limit $((LIMIT + 120)) guest
+yonder=$(guest_run guest start_yonder $SIZE_MB)
+nvme=$(guest_run guest start_nvme $SIZE_MB)
+nbd=$(guest_run guest start_nbd $SIZE_MB)
+
+status=0
+guest_run -t $LIMIT guest python3 -B scripts/bench/disk.py --cases "${1:-*}" \
+	--output "$SCRATCH/disk.json" ${QUICK:+--quick} ${ROUNDS:+--rounds "$ROUNDS"} \
+	"$yonder" "$nvme" "$nbd" || status=$?
+if [[ -e $SCRATCH/disk.json ]]; then
+	install -D -m 644 "$SCRATCH/disk.json" "$YONDER_ROOT/build/bench/disk.json"
+	say "Every figure is in build/bench/disk.json."
+fi
+exit $status
