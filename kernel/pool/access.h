@@ -15,6 +15,7 @@
 #ifndef _YONDER_ACCESS_H
 #define _YONDER_ACCESS_H
 
+#include <linux/sizes.h>
 #include <linux/types.h>
 
 #include "fabric/verb.h"
@@ -22,7 +23,7 @@
 struct yonder_object;
 
 #define YONDER_SEGMENTS_MAX	65536
-#define YONDER_SEGMENT_SIZE_MAX	(1U << 30)
+#define YONDER_SEGMENT_SIZE_MAX	SZ_1G
 
 /* A segment holds one kind of thing for all its life. */
 enum yonder_space {

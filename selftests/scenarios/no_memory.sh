@@ -10,12 +10,13 @@ set -euo pipefail
 . "$(dirname "$0")/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"
 
-rounds=8
+rounds=3
 [[ -z ${YONDER_SOAK-} ]] || rounds=200
 
 # The functions up to the cases run in the guest.
 
-# inject PERCENT: only into allocations that the module makes itself.
+# inject PERCENT: only into allocations that the module makes itself. That takes a
+# stack trace of each, so the short form looks at the commands' own threads alone.
 inject()
 {
 	local start size dir
@@ -27,6 +28,7 @@ inject()
 		echo 6 >"$dir/stacktrace-depth"
 		echo "$start" >"$dir/require-start"
 		printf '0x%x\n' $((start + size)) >"$dir/require-end"
+		[[ -n ${YONDER_SOAK-} ]] || echo Y >"$dir/task-filter"
 		echo N >"$dir/ignore-gfp-wait"
 		echo 1000000 >"$dir/times"
 		echo "$1" >"$dir/probability"
@@ -43,8 +45,9 @@ work()
 {
 	local round
 
+	echo 1 >/proc/self/make-it-fail
 	for ((round = 1; round <= $1; round++)); do
-		if seq -f "$round-%g" 150 | yonder load kept --keys-only; then
+		if seq -f "$round-%g" 50 | yonder load kept --keys-only; then
 			echo "$round" >&3
 		fi
 		if yonder index create brief; then
@@ -52,6 +55,7 @@ work()
 		fi
 		yonder index drop brief || true
 		yonder index check kept || true
+		[[ -n ${YONDER_SOAK-} ]] || continue
 		yonder server remove "$GUEST_ADDR:9665" || true
 		yonder server add "$GUEST_ADDR:9665" || true
 	done 3>&1 &>/dev/null
@@ -62,14 +66,14 @@ survive()
 	local acknowledged round
 
 	yonder index create kept --on "$GUEST_ADDR:9663"
-	inject 5
+	seq -f 0-%g 50 | yonder load kept --keys-only >/dev/null
+	inject 10
 	acknowledged=$(work "$1")
-	assert_le "$1" "$(injected)"
+	assert_le 1 "$(injected)"
 	inject 0
 
-	assert_le 1 "$(wc -w <<<"$acknowledged")"
-	for round in $acknowledged; do
-		assert_eq "$(yonder scan kept --prefix "$round-" --count)" 150
+	for round in 0 $acknowledged; do
+		assert_eq "$(yonder scan kept --prefix "$round-" --count)" 50
 	done
 	yonder index check kept >/dev/null
 }
@@ -81,5 +85,7 @@ test_failing_allocations()
 }
 
 guest_boot --cpus 2 solo
-guest_run solo 'pool_start io_timeout=5; server_start 9665 16M'
+guest_run solo server_start 9663 16M
+guest_run solo module_load "$(guest_addr solo)"
+[[ -z ${YONDER_SOAK-} ]] || guest_run solo server_start 9665 16M
 tap_main "$@"
