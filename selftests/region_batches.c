@@ -134,7 +134,7 @@ TEST_F(region, refuses_bad_operations)
 	int fd = region_open_cold(self->name, PAGE);
 	int reader = must(yonder_region_open(self->name, 0));
 	char *buf = registered(fd, PAGE), *other = registered(reader, PAGE);
-	struct yonder_submit submit = { .nr = YONDER_BATCH_MAX + 1 };
+	struct yonder_submit submit = { .nr = YONDER_BATCH_MAX + 1, .flags = YONDER_SUBMIT_REGION };
 	struct yonder_io ios[3];
 	int pid;
 
@@ -156,6 +156,7 @@ TEST_F(region, refuses_bad_operations)
 	submit.nr = 1;
 	EXPECT_EQ(-1, ioctl(fd, YONDER_IOC_SUBMIT, &submit));
 	EXPECT_EQ(EFAULT, errno);
+	EXPECT_EQ(-EBADFD, yonder_put(fd, "key", 3, "", 0));
 
 	yonder_prep_read(&ios[0], buf, 1, REGION_SIZE);
 	yonder_prep_read(&ios[1], buf, 1, 0);
@@ -208,12 +209,12 @@ TEST_F(region, pins_only_what_it_may)
 	must_join(pid);
 }
 
-static void ring_add(struct io_uring *ring, int fd, void *ops, unsigned int nr)
+static void ring_add(struct io_uring *ring, int fd, struct yonder_io *ios, unsigned int nr)
 {
 	struct io_uring_sqe *sqe = io_uring_get_sqe(ring);
 
-	yonder_prep_uring(sqe, fd, ops, nr);
-	io_uring_sqe_set_data(sqe, ops);
+	yonder_prep_region_uring(sqe, fd, ios, nr);
+	io_uring_sqe_set_data(sqe, ios);
 }
 
 static int ring_reap(struct io_uring *ring, void **ops)
@@ -279,10 +280,13 @@ TEST_F(region, uring_runs_index_batches)
 	fd = must(yonder_open(self->other, YONDER_OPEN_WRITE));
 	must(io_uring_queue_init(IN_FLIGHT, &ring, 0));
 	for (size_t i = 0; i < IN_FLIGHT; i++) {
+		struct io_uring_sqe *sqe = io_uring_get_sqe(&ring);
+
 		keys[i] = i + 1;
 		yonder_prep_put(&ops[i][0], &keys[i], 8, &keys[i], 8);
 		yonder_prep_get(&ops[i][1], &keys[i], 8, &values[i], 8);
-		ring_add(&ring, fd, ops[i], 2);
+		yonder_prep_uring(sqe, fd, ops[i], 2);
+		io_uring_sqe_set_data(sqe, ops[i]);
 	}
 	ASSERT_EQ(IN_FLIGHT, io_uring_submit(&ring));
 	for (size_t i = 0; i < IN_FLIGHT; i++) {
@@ -292,9 +296,10 @@ TEST_F(region, uring_runs_index_batches)
 	}
 	EXPECT_EQ(0, memcmp(keys, values, sizeof(keys)));
 
-	ring_add(&ring, fd, ops, YONDER_BATCH_MAX + 1);
+	ring_add(&ring, fd, NULL, 1);
 	io_uring_submit(&ring);
-	EXPECT_EQ(-E2BIG, ring_reap(&ring, (void **)&done));
+	EXPECT_EQ(-EBADFD, ring_reap(&ring, (void **)&done));
+	EXPECT_EQ(-EBADFD, yonder_region_size(fd, keys));
 }
 
 TEST_HARNESS_MAIN

@@ -248,11 +248,11 @@ static int ioctl_with_copy(struct yonder_file *file, unsigned int cmd, void __us
 static int submit_batch(struct yonder_file *file, const struct yonder_submit *submit,
 			struct io_uring_cmd *cmd)
 {
-	struct yonder_index *index = bound_index(file);
+	bool index = !(submit->flags & YONDER_SUBMIT_REGION);
 
-	if (!index && !bound_region(file))
+	if (index ? !bound_index(file) : !bound_region(file))
 		return -EBADFD;
-	if (submit->flags)
+	if (submit->flags & ~YONDER_SUBMIT_REGION)
 		return -EINVAL;
 	if (submit->nr > YONDER_BATCH_MAX)
 		return -E2BIG;

@@ -39,7 +39,7 @@ def versus(region: str, how: str, program: str, least: float) -> Case:
         f"{program} -q {pairs}": partial(perftest, program, pairs)
         for pairs in sorted({1, os.cpu_count() or 1})
     }
-    arms = {"yonder": partial(yonder, region, how), **peers}
+    arms: dict[str, Arm] = {"yonder": partial(yonder, region, how), **peers}
     return Case(how, arms, [Target("yonder", over=list(peers), least=least)])
 
 

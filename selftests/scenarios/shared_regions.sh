@@ -92,6 +92,11 @@ test_mapping_larger_than_its_cgroup()
 	guest_run b 'yonder region drop big'
 }
 
+take_over()
+{
+	[[ -z $(region_steps taken writer write:0:1M:3) ]]
+}
+
 # One cut serves two writers on a: only the second has its region taken meanwhile.
 test_cut_off_writers()
 {
@@ -107,7 +112,7 @@ test_cut_off_writers()
 	link_cut a
 	touch "$SCRATCH/kept.2"
 	guest_run a wait_until 60 servers_are down
-	guest_run b 'wait_until 60 eval "[[ -z \$(region_steps taken writer write:0:1M:3) ]]"'
+	guest_run b wait_until 60 take_over
 	link_restore a
 	ends_with "$patient"
 	touch "$SCRATCH/taken.2"

@@ -145,19 +145,22 @@ struct yonder_record {
 #define YONDER_RECORD_SIZE(key_len, value_len) \
 	((sizeof(struct yonder_record) + (key_len) + (value_len) + 7) & ~(size_t)7)
 
+/* The operations are struct yonder_io, for a region. */
+#define YONDER_SUBMIT_REGION	(1U << 31)
+
 /**
  * struct yonder_submit - a batch
- * @ops: address of an array of struct yonder_op or, on a region, struct yonder_io
+ * @ops: address of an array of struct yonder_op, unless @flags says otherwise
  * @nr: its length, at most YONDER_BATCH_MAX (else E2BIG)
- * @flags: zero
+ * @flags: zero or YONDER_SUBMIT_REGION
  *
  * The operations advance together. Those on one key apply in order; others,
  * and scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
  *
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor
- * that is not bound. Only a fatal signal interrupts it, and the module then
- * finishes the operations that it had begun.
+ * that is not bound to an object of their kind. Only a fatal signal interrupts
+ * it, and the module then finishes the operations that it had begun.
  *
  * To run a batch in the background, give io_uring an IORING_OP_URING_CMD with
  * YONDER_IOC_SUBMIT as its cmd_op and this structure as its cmd. The result is

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <linux/io_uring.h>
+#include <unistd.h>
 
 #include "internal.h"
 
@@ -14,8 +15,12 @@ int yonder_region_open(const char *name, unsigned int flags)
 int yonder_region_size(int fd, uint64_t *size)
 {
 	struct yonder_stats stats;
-	int err = yonder_get_stats(fd, &stats);
+	int err;
 
+	/* An index has counters too, but no position. Seeking to the end would move that. */
+	if (lseek(fd, 0, SEEK_CUR) < 0)
+		return yonder_fail_errno(errno == ESPIPE ? -EBADFD : -errno);
+	err = yonder_get_stats(fd, &stats);
 	if (!err)
 		*size = stats.counter[YONDER_REGION_STAT_SIZE];
 	return err;
@@ -91,7 +96,10 @@ int yonder_region_submit(int fd, struct yonder_io *ios, size_t nr)
 		ios[at].status = -ECANCELED;
 
 	for (at = 0; at < nr; at = end) {
-		struct yonder_submit req = { .ops = (uintptr_t)&ios[at] };
+		struct yonder_submit req = {
+			.ops = (uintptr_t)&ios[at],
+			.flags = YONDER_SUBMIT_REGION,
+		};
 
 		/* The module cannot know that a barrier waits on an earlier ioctl's failure. */
 		for (end = at; end < nr && end - at < YONDER_BATCH_MAX; end++)
@@ -135,13 +143,24 @@ int yonder_io_status(const struct yonder_io *io)
 	}
 }
 
-void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, void *ops, unsigned int nr)
+static void prep_command(struct io_uring_sqe *sqe, int fd, void *ops, uint32_t nr, uint32_t flags)
 {
-	struct yonder_submit req = { .ops = (uintptr_t)ops, .nr = nr };
+	struct yonder_submit req = { .ops = (uintptr_t)ops, .nr = nr, .flags = flags };
 
 	memset(sqe, 0, sizeof(*sqe));
 	sqe->opcode = IORING_OP_URING_CMD;
 	sqe->fd = fd;
 	sqe->cmd_op = YONDER_IOC_SUBMIT;
 	memcpy((char *)sqe + offsetof(struct io_uring_sqe, cmd), &req, sizeof(req));
+}
+
+void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, struct yonder_op *ops, unsigned int nr)
+{
+	prep_command(sqe, fd, ops, nr, 0);
+}
+
+void yonder_prep_region_uring(struct io_uring_sqe *sqe, int fd, struct yonder_io *ios,
+			      unsigned int nr)
+{
+	prep_command(sqe, fd, ios, nr, YONDER_SUBMIT_REGION);
 }

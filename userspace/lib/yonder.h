@@ -294,13 +294,14 @@ static inline void yonder_prep_fetch_add(struct yonder_io *io, uint64_t *old, ui
 }
 
 /*
- * Makes @sqe run a batch in the background: up to YONDER_BATCH_MAX of struct
- * yonder_op on an index, or of struct yonder_io on a region. Set its user_data
- * afterwards. The completion's result is what submitting would have returned.
+ * Make @sqe run a batch of up to YONDER_BATCH_MAX in the background. Set its
+ * user_data afterwards. The completion's result is what submitting would return.
  */
 struct io_uring_sqe;
 
-void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, void *ops, unsigned int nr);
+void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, struct yonder_op *ops, unsigned int nr);
+void yonder_prep_region_uring(struct io_uring_sqe *sqe, int fd, struct yonder_io *ios,
+			      unsigned int nr);
 
 /*
  * The pool. None of these takes a descriptor. @kind is an enum yonder_kind, or
