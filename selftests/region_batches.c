@@ -104,6 +104,15 @@ TEST_F(region, batches_agree_with_the_cache)
 	EXPECT_TRUE(pattern_is(map + 200, 200, PAGE, 1));
 }
 
+/* Count in the second word until the first has reached @goal. */
+static void count_until(uint64_t *words, uint64_t goal)
+{
+	for (uint64_t stores = 0; __atomic_load_n(&words[0], __ATOMIC_RELAXED) != goal; stores++)
+		if (__atomic_fetch_add(&words[1], 1, __ATOMIC_RELAXED) != stores)
+			die("a store was lost");
+	_exit(0);
+}
+
 TEST_F(region, stores_and_atomics_share_a_page)
 {
 	int fd = must(yonder_region_open(self->name, YONDER_OPEN_WRITE));
@@ -112,12 +121,8 @@ TEST_F(region, stores_and_atomics_share_a_page)
 	struct yonder_io io;
 	int pid = fork();
 
-	for (uint64_t stores = 0; !pid; stores++) {
-		if (__atomic_fetch_add(&words[1], 1, __ATOMIC_RELAXED) != stores)
-			die("a store was lost");
-		if (__atomic_load_n(&words[0], __ATOMIC_RELAXED) == rounds)
-			_exit(0);
-	}
+	if (!pid)
+		count_until(words, rounds);
 	while (!__atomic_load_n(&words[1], __ATOMIC_RELAXED))
 		usleep(1000);
 	for (uint64_t i = 0; i < rounds; i++) {

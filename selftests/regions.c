@@ -216,6 +216,14 @@ TEST_F(region, maps_shared_and_private)
 	EXPECT_TRUE(region_holds(fd, 2 * MIB, PAGE, 4));
 }
 
+static void fault_for_ever(int fd, unsigned char *map)
+{
+	for (size_t at = 0; ; at = (at + 37 * PAGE) % MIB) {
+		__atomic_fetch_add(map + at, 0, __ATOMIC_RELAXED);
+		region_chill(fd);
+	}
+}
+
 TEST_F(region, survives_kills_in_faults)
 {
 	int fd = region_open_cold(self->name, MIB);
@@ -225,10 +233,8 @@ TEST_F(region, survives_kills_in_faults)
 		uint64_t before = COUNTED(fd, READS);
 		int pid = fork();
 
-		for (size_t at = 0; !pid; at = (at + 37 * PAGE) % MIB) {
-			__atomic_fetch_add(map + at, 0, __ATOMIC_RELAXED);
-			region_chill(fd);
-		}
+		if (!pid)
+			fault_for_ever(fd, map);
 		while (COUNTED(fd, READS) <= before + round % 4)
 			sched_yield();
 		kill(pid, SIGKILL);

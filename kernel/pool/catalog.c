@@ -298,11 +298,13 @@ static void unreserve(struct creation *new)
 /* Add to @barred the servers that a region must keep off, unless that leaves none of the rest. */
 static int bar_servers(struct creation *new, u64 *barred)
 {
-	u64 all = GENMASK_ULL(new->roll->nr - 1, 0), apart = 0;
 	const char *which = *barred ? "that server" : "every server";
 	struct yonder_peer *peer;
+	u64 all = 0, apart = 0;
 	int err = 0;
 
+	yonder_for_each_peer(peer, new->roll)
+		all |= BIT_ULL(peer - new->roll->peers);
 	if (new->desc->info.flags & YONDER_OBJECT_SWAP) {
 		yonder_for_each_peer(peer, new->roll)
 			if (yonder_conn_info(peer->conn)->same_host)

@@ -94,7 +94,7 @@ int yonder_home_set_mode(struct yonder_object *object, u32 mode, u64 deadline, c
 {
 	struct yonder_wire_open open = open_request(object, mode);
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, deadline);
-	struct yonder_wire_object reply;
+	struct yonder_wire_object reply = {};
 	int err;
 
 	rpc.why = why;

@@ -155,7 +155,7 @@ struct yonder_region_watcher {
 };
 
 /* After the pool has started, and before it stops. */
-int yonder_regions_init(const struct yonder_region_watcher *watcher);
+int yonder_regions_init(const struct yonder_region_watcher *tell);
 void yonder_regions_exit(void);
 
 #endif /* _YONDER_REGION_H */
