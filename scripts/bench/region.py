@@ -15,7 +15,7 @@ from index import PERFTEST_PORT, background, listens, wait_for
 
 STRIPE = 256 * 1024
 SECONDS = 2
-PEER_STRIPES = 1024
+PEER_STRIPES = 512
 
 
 def yonder(region: str, how: str, turn: int) -> Figures:

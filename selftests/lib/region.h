@@ -33,10 +33,15 @@ FIXTURE_SETUP(region)
 FIXTURE_TEARDOWN_PARENT(region)
 {
 	int err = yonder_object_drop(self->other, 0);
+	double start = now();
 
 	if (err != -ENOENT)
 		must(err);
-	must(yonder_object_drop(self->name, 0));
+	/* A ring that had batches in flight lets go of its files a moment after its process. */
+	do
+		err = yonder_object_drop(self->name, 0);
+	while (err == -EBUSY && keep_polling(start));
+	must(err);
 }
 
 static inline void region_put(int fd, uint64_t offset, size_t len, unsigned int seed)
