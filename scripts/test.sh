@@ -51,13 +51,13 @@ choose()
 }
 
 # A scenario can narrow its kernels with a line such as "# kernels: 6.12".
-# Choosing a kernel overrides that, except for those that need the debug kernel.
+# Choosing a kernel, or the long forms, overrides that, except for those that need the debug kernel.
 runs_on()
 {
 	local kernels
 
 	kernels=$(sed -n 's/^# kernels: //p' "${2%% *}")
-	[[ (-n $chosen_kernel && $kernels != debug) || " ${kernels:-$KERNELS} " == *" $1 "* ]]
+	[[ (-n $chosen_kernel${YONDER_SOAK-} && $kernels != debug) || " ${kernels:-$KERNELS} " == *" $1 "* ]]
 }
 
 build()

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 #
 # Every way of not getting a connection is explained. One guest is client, server
 # and impostor.

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.1
 #
 # Connecting and loading over and over leaves nothing behind, in the kernel or
 # in the server. One guest is both.

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 #
 # A pool that is too small: puts fail with ENOSPC, nothing is lost, deletes
 # still work, and then puts work again.

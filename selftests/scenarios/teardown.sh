@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 #
 # Letting go of a server needs nothing from it. A client, with verbs in flight,
 # and a lender in another guest that is frozen or dead.
