@@ -255,7 +255,7 @@ static void absorb_locked(struct yonder_task *task)
 	named = ptr ? le64_to_cpu(*ptr) : 0;
 	if (named == yonder_ptr_next_gen(self)) {
 		yonder_unlock(task, thaw);
-	} else if (named != self) {
+	} else if (!ptr || named != self) {
 		yonder_unlock(task, merge_over);
 	} else if (!buckets_valid(yonder_fmt(task), task->spare)) {
 		yonder_task_corrupt(task, self, "a frozen leaf fails its checksum");
