@@ -76,18 +76,27 @@ struct yonder_object *yonder_object_by_cookie(u64 cookie)
 	return index == cookie ? object_find(&index, index) : NULL;
 }
 
-struct yonder_object *yonder_object_by_id(u64 id)
+static struct yonder_object *object_with_id(u64 id)
 {
 	struct yonder_object *object;
 	unsigned long cookie;
 
+	lockdep_assert_held(&objects.xa_lock);
+
+	xa_for_each(&objects, cookie, object)
+		if (object->desc.info.id == id && !READ_ONCE(object->error))
+			return object;
+	return NULL;
+}
+
+struct yonder_object *yonder_object_by_id(u64 id)
+{
+	struct yonder_object *object;
+
 	xa_lock(&objects);
-	xa_for_each(&objects, cookie, object) {
-		if (object->desc.info.id == id && !READ_ONCE(object->error)) {
-			kref_get(&object->ref);
-			break;
-		}
-	}
+	object = object_with_id(id);
+	if (object)
+		kref_get(&object->ref);
 	xa_unlock(&objects);
 	return object;
 }
@@ -352,17 +361,16 @@ static void object_retire(struct yonder_object *object)
 
 struct yonder_object *yonder_object_join(u64 id)
 {
-	struct yonder_object *object = yonder_object_by_id(id);
-	bool used;
+	struct yonder_object *object;
 
-	if (!object)
-		return NULL;
 	xa_lock(&objects);
-	used = object->users;
-	object->users += used;
+	object = object_with_id(id);
+	if (object && object->users)
+		object->users++;
+	else
+		object = NULL;
 	xa_unlock(&objects);
-	yonder_object_put(object);
-	return used ? object : NULL;
+	return object;
 }
 
 void yonder_object_close(struct yonder_object *object)
