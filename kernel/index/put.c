@@ -207,15 +207,20 @@ static void put_unchanged(struct yonder_task *task)
 
 /*
  * A delete reads its whole leaf, and so knows when that has become thin. Deletes
- * that ride along, or that all read the leaf at once, go by their own bucket.
+ * that ride along, or that all read the leaf at once, go by their own bucket. The
+ * last leaf is thin from birth, to take ascending keys, so it has to be empty.
  */
 static bool put_left_thin(struct yonder_task *task, const struct turn *turn)
 {
 	bool whole = task->req.opcode == YONDER_OP_DELETE;
 	u32 used = le16_to_cpu(turn->bucket->used);
 
-	if (whole && yonder_leaf_thin(yonder_fmt(task), yonder_leaf_used(turn->layout, task->page)))
-		return true;
+	if (whole) {
+		u32 all = yonder_leaf_used(turn->layout, task->page);
+
+		if (!all || (task->page->right && yonder_leaf_thin(yonder_fmt(task), all)))
+			return true;
+	}
 	if (turn->deletes > 2)
 		return used <= turn->layout->bucket_size / 4;
 	return !used && (turn->deletes > 1 || !whole);
