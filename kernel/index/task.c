@@ -67,7 +67,6 @@ static void task_end(struct yonder_task *task)
 {
 	struct yonder_batch *batch = task->batch;
 
-	task_let_go(task);
 	if (unlikely(batch->tidier == task))
 		yonder_merge_yield(task);
 	batch->unfinished--;
@@ -132,14 +131,17 @@ void yonder_task_continue(struct yonder_task *task)
 {
 	if (unlikely(task->noting == YONDER_NOTE_PENDING)) {
 		yonder_next(task, yonder_note_post);
-	} else if (unlikely(!task->done)) {
-		task_let_go(task);
-		yonder_next(task, yonder_task_begin);
-	} else if (unlikely(task->untidy)) {
-		yonder_next(task, yonder_merge_tidy);
-	} else {
-		task_end(task);
+		return;
 	}
+
+	/* Even a task that goes on may see the batch leave the gate, waiting for its turn. */
+	task_let_go(task);
+	if (unlikely(!task->done))
+		yonder_next(task, yonder_task_begin);
+	else if (unlikely(task->untidy))
+		yonder_next(task, yonder_merge_tidy);
+	else
+		task_end(task);
 }
 
 void yonder_task_finish(struct yonder_task *task, int status)

@@ -66,6 +66,7 @@ static bool alloc_in(struct segment *segment, struct yonder_extent *extent)
 		return false;
 	extent->segment = segment - segments;
 	extent->offset = start * unit;
+	trace("allocates seg%u+%#x %u", extent->segment, extent->offset, extent->len);
 	return true;
 }
 
@@ -89,6 +90,7 @@ void segment_free(const struct yonder_extent *extent)
 	    !extent_free(&segment->map, extent->offset / unit, extent->len / unit))
 		fail("seg%u+%#x %u is freed, but is not allocated", extent->segment, extent->offset,
 		     extent->len);
+	trace("frees seg%u+%#x %u", extent->segment, extent->offset, extent->len);
 	if (segment->map.used || one_in(4))
 		return;
 	segment->retiring = true;
