@@ -4,6 +4,7 @@
  * for that round trip, and steps again. When all that are left have parked, it
  * leaves the gate, sleeps for what they need, and comes back.
  */
+#include <linux/bug.h>
 #include <linux/ktime.h>
 #include <linux/limits.h>
 #include <linux/log2.h>
@@ -293,6 +294,17 @@ static int batch_enter(struct yonder_batch *batch)
 	return 0;
 }
 
+/* A repair may run while the batch is outside, and would take what a task holds for a leak. */
+static void batch_leave(struct yonder_batch *batch)
+{
+	u32 i;
+
+	for (i = 0; batch->unfinished && i < batch->nr; i++)
+		WARN_ON_ONCE(yonder_task_holds_space(&batch->tasks[i]));
+	batch->inside = false;
+	yonder_object_leave(batch->tree->object);
+}
+
 int yonder_batch_run(struct yonder_batch *batch)
 {
 	int err;
@@ -314,8 +326,7 @@ int yonder_batch_run(struct yonder_batch *batch)
 			batch_abort(batch, err);
 			break;
 		}
-		batch->inside = false;
-		yonder_object_leave(batch->tree->object);
+		batch_leave(batch);
 	}
 	return 0;
 }

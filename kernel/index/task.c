@@ -53,7 +53,7 @@ static void task_let_go(struct yonder_task *task)
 {
 	if (unlikely(!list_empty(&task->turn)))
 		yonder_task_dismiss(task, yonder_task_begin);
-	if (unlikely(task->stored.ptr || task->born[0] || task->born[1]))
+	if (unlikely(yonder_task_holds_space(task)))
 		yonder_space_release(task);
 }
 

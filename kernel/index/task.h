@@ -596,6 +596,11 @@ bool yonder_node_alloc(struct yonder_task *task, u32 nr);
 void yonder_node_free(struct yonder_task *task, u64 ptr);
 void yonder_stall_for_nodes(struct yonder_task *task);
 
+static inline bool yonder_task_holds_space(const struct yonder_task *task)
+{
+	return task->stored.ptr || task->born[0] || task->born[1];
+}
+
 /* Give back whatever the task took and has not linked into the tree. */
 void yonder_space_release(struct yonder_task *task);
 
