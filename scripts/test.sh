@@ -50,12 +50,13 @@ choose()
 	done
 }
 
-# A scenario can narrow its kernels with a line such as "# kernels: 6.12".
+# A script can narrow its kernels with a line such as "# kernels: 6.12".
 # Choosing a kernel, or the long forms, overrides that, except for those that need the debug kernel.
 runs_on()
 {
 	local kernels
 
+	[[ ${2%% *} == *.sh ]] || return 0
 	kernels=$(sed -n 's/^# kernels: //p' "${2%% *}")
 	[[ (-n $chosen_kernel${YONDER_SOAK-} && $kernels != debug) || " ${kernels:-$KERNELS} " == *" $1 "* ]]
 }
@@ -91,7 +92,7 @@ run_program()
 
 run_all()
 {
-	local command start
+	local command start suite
 
 	set +e
 	unset MAKEFLAGS MAKELEVEL MFLAGS
@@ -104,10 +105,14 @@ run_all()
 		for command in "${scenarios[@]}"; do
 			! runs_on "$KVER" "$command" || run_program "$KVER" "$command"
 		done
-		((${#guest[@]})) || continue
+		suite=()
+		for command in "${guest[@]}"; do
+			! runs_on "$KVER" "$command" || suite+=("$command")
+		done
+		((${#suite[@]})) || continue
 		start=$SECONDS
 		printf '\n@exit 0\n'
-		scripts/guest/suite.sh "${guest[@]}" </dev/null
+		scripts/guest/suite.sh "${suite[@]}" </dev/null
 		printf '\n@exit %d %s\n' $? "$KVER/guest"
 		echo "# the guest tests on $KVER took $((SECONDS - start)) s"
 	done

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 # yonder region, on two servers of 256 MiB in this guest.
 
 # shellcheck source=scripts/guest/pool.sh

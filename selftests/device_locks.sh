@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 # The module on servers whose lock tables are in (fake) device memory, so small
 # that all nodes share one group of words, or three.
 

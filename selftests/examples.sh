@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 # The example programs print what they should.
 
 # shellcheck source=selftests/lib/tap.sh

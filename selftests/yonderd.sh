@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
 # Starting yonderd: what it refuses and why, and how it runs.
 
 # shellcheck source=scripts/guest/pool.sh
