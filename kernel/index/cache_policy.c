@@ -253,6 +253,9 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32
 	yonder_policy_age(cache, table);
 	if (yonder_heap_has_room(cache, cost))
 		return true;
+	/* Most misses are first ones. Letting those in would only churn a full cache. */
+	if (heat == HEAT_STEP && level == YONDER_CACHE_BUCKET)
+		return false;
 
 	fifo = fifo_of(table, name);
 	victim = next_victim(table, fifo);
@@ -261,8 +264,6 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32
 	if (outranks(level, len, heat, victim))
 		return true;
 
-	/* Most misses are first ones, and not worth a new sample. */
-	if (heat > HEAT_STEP)
-		fifo_turn(table, fifo);
+	fifo_turn(table, fifo);
 	return false;
 }
