@@ -106,10 +106,16 @@ lint_ruff()
 	((${#python_files[@]} == 0)) || scripts/ruff.sh check -q --no-cache "${python_files[@]}"
 }
 
+# Tests need no annotations.
 lint_mypy()
 {
-	((${#python_files[@]} == 0)) ||
-		/usr/bin/mypy --strict --no-error-summary --cache-dir build/lint/mypy "${python_files[@]}"
+	local file sources=()
+
+	for file in "${python_files[@]}"; do
+		[[ $file == selftests/* ]] || sources+=("$file")
+	done
+	((${#sources[@]} == 0)) ||
+		/usr/bin/mypy --strict --no-error-summary --cache-dir build/lint/mypy "${sources[@]}"
 }
 
 paths=$(realpath -e --relative-to="$YONDER_ROOT" "${@:-$YONDER_ROOT}")
