@@ -10,8 +10,8 @@
 
 set -euo pipefail
 shopt -s inherit_errexit
-# shellcheck source=scripts/common.sh
-. "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/cache.sh
+. "$(dirname "$0")/cache.sh"
 
 DEBUG_CONFIG=$YONDER_ROOT/scripts/debug.config
 SOURCE=linux-source-6.12
@@ -21,21 +21,6 @@ depends()
 {
 	LC_ALL=C apt-cache depends "$1" | awk '$1 == "Depends:" { print $2 }' |
 		grep -E "$2" || die "apt does not know $1; run 'apt-get update'"
-}
-
-# unpack DIR PACKAGE...
-unpack()
-{
-	local dir=$1 debs deb log
-
-	shift
-	debs=$(mktemp -d "$dir/debs.XXXXXX")
-	log=$(cd "$debs" && apt-get -q download "$@" 2>&1) ||
-		die "cannot download $*; run 'apt-get update'"$'\n'"$log"
-	for deb in "$debs"/*.deb; do
-		dpkg-deb -x "$deb" "$dir"
-	done
-	rm -r "$debs"
 }
 
 # Unpacking the kernel here saves each emulated boot from doing it.
@@ -119,25 +104,6 @@ make_debug()
 	cp .config "$dir/build"
 	cp vmlinux "$dir"
 	echo "$release" >"$dir/release"
-}
-
-# cached LOCK NAME MAKER [ARG]: print NAME's directory, once MAKER has filled it.
-cached()
-{
-	local lock=$YONDER_CACHE/$1.lock dir=$YONDER_CACHE/$2
-
-	if [[ ! -e $dir/.done ]]; then
-		mkdir -p "$YONDER_CACHE"
-		exec 9>"$lock"
-		flock -n 9 || { say "  WAIT    for another process to make $dir"; flock 9; }
-	fi
-	if [[ ! -e $dir/.done ]]; then
-		rm -rf "$dir"
-		mkdir -p "$dir"
-		"$3" "$dir" "${@:4}" >&2
-		touch "$dir/.done"
-	fi
-	echo "$dir"
 }
 
 # A calling make's variables and job server mean nothing to the kernel's.

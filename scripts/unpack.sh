@@ -1,0 +1,12 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# unpack.sh PACKAGE...: prints a directory of the cache with those Debian packages
+# unpacked in it. For the programs of packages that would start a service if installed.
+
+set -euo pipefail
+shopt -s inherit_errexit
+# shellcheck source=scripts/cache.sh
+. "$(dirname "$0")/cache.sh"
+
+cached "$1" "$1" unpack "$@"
