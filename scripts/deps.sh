@@ -18,7 +18,7 @@ packages=(
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
-	jq keyutils libhiredis-dev python3 redis-tools
+	groff-base jq keyutils libhiredis-dev python3 redis-tools
 	e2fsprogs fdisk fio mdadm nbd-client nbdkit
 	# Lint
 	clang-tidy mypy python3-venv perl shellcheck sparse
