@@ -16,6 +16,7 @@
 #include "api/batch.h"
 #include "api/copy.h"
 #include "api/file.h"
+#include "api/op.h"
 #include "index/stage.h"
 #include "index/tree.h"
 
@@ -59,74 +60,25 @@ struct window {
 
 static struct workqueue_struct *leftovers;
 
-static bool op_scans(const struct yonder_op *op)
-{
-	return op->opcode == YONDER_OP_SCAN || op->opcode == YONDER_OP_COUNT;
-}
-
-static bool op_fetches(const struct yonder_op *op)
-{
-	return op->opcode == YONDER_OP_GET || op->opcode == YONDER_OP_SCAN;
-}
-
-static u32 op_flags(const struct yonder_op *op)
-{
-	if (op->opcode == YONDER_OP_SCAN)
-		return YONDER_OP_LINKED | YONDER_OP_AFTER | YONDER_OP_REVERSE | YONDER_OP_KEYS_ONLY;
-	return YONDER_OP_LINKED | (op->opcode == YONDER_OP_COUNT ? YONDER_OP_AFTER : 0);
-}
-
-static int op_check(const struct yonder_submitter *submitter, const struct yonder_op *op,
-		    const struct yonder_req *req)
-{
-	u32 key_max = yonder_tree_key_max(submitter->index->tree);
-
-	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_COUNT ||
-	    op->flags & ~op_flags(op) || op->reserved || op->reserved2)
-		return -EINVAL;
-	if (req->key_len > key_max)
-		return -E2BIG;
-	if (op_scans(op))
-		return req->aux_len > key_max ? -E2BIG : 0;
-	if (!req->key_len)
-		return -EINVAL;
-	if (op->opcode == YONDER_OP_GET)
-		return 0;
-	if (req->value_len > YONDER_VALUE_MAX || req->aux_len > YONDER_VALUE_MAX)
-		return -E2BIG;
-	return submitter->writable ? 0 : -EBADF;
-}
-
-static void op_to_req(const struct yonder_submitter *submitter, const struct yonder_op *op,
+static void op_to_req(const struct window *window, const struct yonder_op *op,
 		      struct yonder_req *req)
 {
-	bool valued = op->opcode != YONDER_OP_DELETE && op->opcode != YONDER_OP_COUNT;
-	int err;
+	const struct yonder_submitter *submitter = window->submitter;
 
-	req->opcode = op->opcode;
-	req->flags = op->flags;
-	req->status = 0;
-	req->key_len = op->key_len;
-	req->value_len = valued ? op->value_len : 0;
-	req->aux_len = op->opcode == YONDER_OP_CAS || op_scans(op) ? op->aux_len : 0;
-	req->limit = op->limit;
-
-	err = op_check(submitter, op, req);
-	if (unlikely(err))
-		*req = (struct yonder_req){ .opcode = YONDER_OP_GET, .status = err };
+	yonder_op_to_req(op, req, yonder_tree_key_max(submitter->index->tree), submitter->writable);
 }
 
 static bool op_copy_in(const struct yonder_op *op, struct yonder_req *req)
 {
 	return yonder_copy_in(req->key, op->key, req->key_len) &&
 	       yonder_copy_in(req->aux, op->aux, req->aux_len) &&
-	       (op_fetches(op) || yonder_copy_in(req->value, op->value, req->value_len));
+	       (yonder_op_fetches(op) || yonder_copy_in(req->value, op->value, req->value_len));
 }
 
 static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 {
 	op->status = req->status;
-	if (!op->status && op_fetches(op) &&
+	if (!op->status && yonder_op_fetches(op) &&
 	    !yonder_copy_out(op->value, req->value, req->result_len))
 		op->status = -EFAULT;
 
@@ -145,7 +97,7 @@ static void window_fill(struct window *window, u32 nr)
 	for (i = 0; i < nr; i++) {
 		const struct yonder_op *op = &window->ops[i];
 
-		op_to_req(window->submitter, op, &shape);
+		op_to_req(window, op, &shape);
 		req = yonder_batch_add(window->batch, &shape);
 		if (!req)
 			break;
@@ -158,7 +110,8 @@ static void window_fill(struct window *window, u32 nr)
 		else if (!op_copy_in(op, req))
 			req->status = -EFAULT;
 		/* What hangs on a result must not run if that cannot be delivered. */
-		else if (i + 1 < nr && unlikely(op[1].flags & YONDER_OP_LINKED) && op_fetches(op) &&
+		else if (i + 1 < nr && unlikely(op[1].flags & YONDER_OP_LINKED) &&
+			 yonder_op_fetches(op) &&
 			 fault_in_safe_writeable(u64_to_user_ptr(op->value), req->value_len))
 			req->status = -EFAULT;
 	}
@@ -175,7 +128,7 @@ static bool window_grow(struct window *window, u32 nr)
 	size_t heap = 0;
 
 	for (i = 0; i < nr; i++) {
-		op_to_req(window->submitter, &window->ops[i], &shape);
+		op_to_req(window, &window->ops[i], &shape);
 		heap += yonder_req_room(tree, &shape);
 	}
 	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, window->heap), HEAP_MIN, HEAP_MAX));

@@ -5,20 +5,17 @@
  * then on has the queue pair to itself.
  */
 
-#include <linux/ctype.h>
 #include <linux/sched/mm.h>
 
 #include "fabric/arena.h"
 #include "fabric/deadline.h"
+#include "fabric/decode.h"
 #include "fabric/lane.h"
 #include "trace.h"
 
 #define HEADER_SIZE	sizeof(struct yonder_wire_header)
 #define SHORTS		64
 #define SENDS		(YONDER_WIRE_REQUESTS + SHORTS)
-
-/* Error numbers from here up are the kernel's own, and must not reach a caller. */
-#define STATUS_LIMIT	ERESTARTSYS
 
 /* No message crosses a page, so each is contiguous for the device. */
 struct buffers {
@@ -149,32 +146,11 @@ static struct yonder_request *request_of(struct yonder_conn *conn, u64 tag)
 	return &conn->control.requests[do_div(tag, YONDER_WIRE_REQUESTS)];
 }
 
-static int status_of(const struct yonder_wire_header *header)
-{
-	u16 status = le16_to_cpu(header->status);
-
-	/* Callers take these as facts about this host: a signal, or what was sent. */
-	if (status == EINTR || status == ENOTCONN || status == ECOMM)
-		return -EPROTO;
-	return status < STATUS_LIMIT ? -status : -EPROTO;
-}
-
-/* The sentence goes on to a log or a terminal. */
-static void copy_why(char *why, const char *body, u32 len)
-{
-	u32 i;
-
-	len = strnlen(body, min(len, YONDER_WHY_SIZE - 1U));
-	for (i = 0; i < len; i++)
-		why[i] = isascii(body[i]) && isprint(body[i]) ? body[i] : '?';
-	why[len] = '\0';
-}
-
 static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
 {
 	const void *body = receive_buffer(receive) + HEADER_SIZE;
 
-	rpc->status = status_of(&receive->header);
+	rpc->status = yonder_status_decode(&receive->header);
 	if (!rpc->status && receive->len < rpc->reply_min) {
 		yonder_conn_breach(receive->conn, "a reply is too short");
 		return;
@@ -183,7 +159,7 @@ static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
 	if (rpc->reply_len)
 		memcpy(rpc->reply, body, rpc->reply_len);
 	if (rpc->status && rpc->why)
-		copy_why(rpc->why, body, receive->len);
+		yonder_why_decode(rpc->why, body, receive->len);
 	WRITE_ONCE(rpc->answered, true);
 }
 
@@ -290,7 +266,7 @@ static void deliver_late_reply(struct yonder_receive *receive, struct yonder_mes
 {
 	struct yonder_conn *conn = receive->conn;
 
-	msg->status = status_of(&receive->header);
+	msg->status = yonder_status_decode(&receive->header);
 	conn->ops->late_reply(conn->owner, conn, msg);
 	if (!lock_alive(conn))
 		return;

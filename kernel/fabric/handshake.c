@@ -10,16 +10,13 @@
 #include <linux/utsname.h>
 
 #include "fabric/deadline.h"
+#include "fabric/decode.h"
 #include "fabric/private.h"
 
 #define KEY_NAME	"yonder:pool"
 
 /* More lanes than this cost a NIC's cache more than they save in locking. */
 #define LANES_MAX	8
-
-/* A server's timings must be ones that a host can keep, and can wait out. */
-#define BEAT_MS_MIN	10
-#define FENCE_MS_MAX	(10 * 60 * MSEC_PER_SEC)
 
 struct handshake {
 	struct yonder_conn *conn;
@@ -176,31 +173,11 @@ static bool authenticate(struct handshake *hs, struct yonder_wire_welcome *welco
 
 static bool take_welcome(struct handshake *hs, const struct yonder_wire_welcome *welcome)
 {
-	struct yonder_conn_info *info = &hs->conn->info;
-	struct yonder_link *link = &hs->conn->link;
+	struct yonder_conn *conn = hs->conn;
+	const char *fault = yonder_welcome_decode(&conn->info, &conn->link, welcome,
+						  le32_to_cpu(hs->hello.lanes));
 
-	info->nr_lanes = le32_to_cpu(welcome->lanes);
-	info->beat_ms = le32_to_cpu(welcome->beat_ms);
-	info->term_ms = le32_to_cpu(welcome->term_ms);
-	info->fence_ms = le32_to_cpu(welcome->fence_ms);
-	info->threads = le32_to_cpu(welcome->threads);
-	info->device_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_DEVICE_LOCKS;
-
-	link->id = le64_to_cpu(welcome->connection);
-	link->lock_rkey = le32_to_cpu(welcome->lock_rkey);
-	link->lock_groups = le32_to_cpu(welcome->lock_groups);
-	link->redo_rkey = le32_to_cpu(welcome->redo_rkey);
-	link->redo_addr = le64_to_cpu(welcome->redo_addr);
-	link->can_call = info->threads;
-
-	if (!link->id || !link->lock_groups)
-		return yonder_conn_breach(hs->conn, "it gives no connection id or no lock table");
-	if (!info->nr_lanes || info->nr_lanes > le32_to_cpu(hs->hello.lanes))
-		return yonder_conn_breach(hs->conn, "it grants no lane, or too many");
-	if (info->beat_ms < BEAT_MS_MIN || info->term_ms <= info->beat_ms ||
-	    info->fence_ms < info->term_ms || info->fence_ms > FENCE_MS_MAX)
-		return yonder_conn_breach(hs->conn, "its time-outs make no sense");
-	return true;
+	return !fault || yonder_conn_breach(conn, fault);
 }
 
 bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welcome)

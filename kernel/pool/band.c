@@ -3,7 +3,6 @@
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-#include <linux/sort.h>
 #include <linux/string_helpers.h>
 
 #include "pool/band.h"
@@ -29,38 +28,6 @@ static int collect(const struct yonder_wire_segment *segment, void *arg)
 	return 0;
 }
 
-static int compare_segments(const void *a, const void *b)
-{
-	const struct yonder_wire_segment *x = a, *y = b;
-
-	if (x->start != y->start)
-		return le64_to_cpu(x->start) < le64_to_cpu(y->start) ? -1 : 1;
-	return le16_to_cpu(x->column) - le16_to_cpu(y->column);
-}
-
-/* Sorts the segments, and sets the capacity. */
-static bool layout_sound(struct yonder_layout *layout, u32 stripe)
-{
-	const struct yonder_wire_segment *band = NULL, *segment;
-	u32 i, column = 0;
-
-	sort(layout->segments, layout->nr, sizeof(*band), compare_segments, NULL);
-	for (i = 0; i < layout->nr; i++) {
-		segment = &layout->segments[i];
-		if (!column)
-			band = segment;
-		if (le64_to_cpu(segment->start) != layout->capacity ||
-		    le16_to_cpu(segment->column) != column || segment->width != band->width ||
-		    segment->size != band->size || !IS_ALIGNED(le32_to_cpu(band->size), stripe))
-			return false;
-		if (++column == le16_to_cpu(band->width)) {
-			layout->capacity = yonder_band_end(band);
-			column = 0;
-		}
-	}
-	return !column && layout->size && layout->size <= layout->capacity;
-}
-
 /* -EAGAIN if the region was resized meanwhile. */
 static int layout_try_fetch(const struct yonder_descriptor *desc, const struct yonder_peer *home,
 			    struct collector *into, u64 deadline, char *why)
@@ -82,7 +49,7 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 		return yonder_peer_blame(home, why);
 	if (err || into->layout->nr < into->room)
 		return err ?: -EAGAIN;
-	if (!layout_sound(into->layout, desc->stripe))
+	if (!yonder_layout_sound(into->layout, desc->stripe))
 		return yonder_why(why, -EUCLEAN, "the description of '%s' is corrupt",
 				  desc->info.name);
 	return 0;
@@ -108,27 +75,6 @@ struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, 
 	}
 	yonder_peer_put(&home);
 	return err ? ERR_PTR(err) : into.layout;
-}
-
-const struct yonder_wire_segment *yonder_layout_find(const struct yonder_layout *layout,
-						     u32 stripe, u64 offset, u32 *within)
-{
-	const struct yonder_wire_segment *last;
-	u32 low = 0, high = layout->nr, width, nth;
-
-	while (high - low > 1) {
-		u32 middle = (low + high) / 2;
-
-		if (le64_to_cpu(layout->segments[middle].start) <= offset)
-			low = middle;
-		else
-			high = middle;
-	}
-	last = &layout->segments[low];
-	width = le16_to_cpu(last->width);
-	nth = (offset - le64_to_cpu(last->start)) >> __ffs(stripe);
-	*within = nth / width * stripe + (offset & (stripe - 1));
-	return last - (width - 1) + nth % width;
 }
 
 static int bar_holders(const struct yonder_roll *roll, u64 id, u64 *barred)

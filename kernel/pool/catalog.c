@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/ctype.h>
-#include <linux/log2.h>
 #include <linux/random.h>
 
 #include "fabric/deadline.h"
@@ -15,18 +13,13 @@
 
 int yonder_name_check(const char *name, char *why)
 {
-	size_t i, len = strnlen(name, YONDER_NAME_MAX + 1);
+	const char *fault;
 
-	if (len > YONDER_NAME_MAX)
+	if (strnlen(name, YONDER_NAME_MAX + 1) > YONDER_NAME_MAX)
 		return yonder_why(why, -ENAMETOOLONG, "a name has at most %d characters",
 				  YONDER_NAME_MAX);
-	if (!len || name[0] == '.' || name[0] == '-')
-		return yonder_why(why, -EINVAL, "a name cannot be empty, or start with '.' or '-'");
-	for (i = 0; i < len; i++)
-		if (!(isascii(name[i]) && isalnum(name[i])) && !strchr("._-", name[i]))
-			return yonder_why(why, -EINVAL,
-					  "a name has only the characters A-Z a-z 0-9 . _ -");
-	return 0;
+	fault = yonder_name_fault(name);
+	return fault ? yonder_why(why, -EINVAL, "%s", fault) : 0;
 }
 
 const char *yonder_kind_name(u32 kind)
@@ -36,52 +29,16 @@ const char *yonder_kind_name(u32 kind)
 	return kind == YONDER_KIND_REGION ? "region" : "object";
 }
 
-static void decode_attributes(struct yonder_descriptor *desc, const struct yonder_wire_object *wire)
-{
-	struct yonder_object_info *info = &desc->info;
-
-	info->health = YONDER_HEALTH_OK;
-	info->flags = le32_to_cpu(wire->placement) & YONDER_WIRE_PINNED ? YONDER_OBJECT_PINNED : 0;
-	if (le32_to_cpu(wire->placement) & YONDER_WIRE_SWAP)
-		info->flags |= YONDER_OBJECT_SWAP;
-	info->lease_policy = le32_to_cpu(wire->policy);
-	info->uid = le32_to_cpu(wire->uid);
-	info->gid = le32_to_cpu(wire->gid);
-	info->mode = le32_to_cpu(wire->mode) & 0777;
-	info->size = le64_to_cpu(wire->size);
-	desc->node_size = le32_to_cpu(wire->node_size);
-	desc->stripe = le32_to_cpu(wire->stripe);
-	desc->apart_from = le64_to_cpu(wire->apart_from);
-	memcpy(desc->super, wire->super, sizeof(desc->super));
-}
-
 int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder_peer *peer,
 			     const struct yonder_wire_object *wire, char *why)
 {
-	struct yonder_object_info *info = &desc->info;
-
-	memset(desc, 0, sizeof(*desc));
-	if (!wire->id || !wire->home.id || yonder_name_check(wire->name, NULL))
-		goto malformed;
-	strscpy(info->name, wire->name, sizeof(info->name));
-	info->id = le64_to_cpu(wire->id);
-	info->kind = le32_to_cpu(wire->kind);
-	info->health = YONDER_HEALTH_LOST;
-	desc->home = wire->home;
-	if (le64_to_cpu(wire->home.id) != peer->id)
-		return 0;
-
-	strscpy(info->home, peer->server->name, sizeof(info->home));
-	decode_attributes(desc, wire);
-	if (info->kind == YONDER_KIND_REGION && !is_power_of_2(desc->stripe))
-		goto malformed;
-	if (info->kind != YONDER_KIND_INDEX ||
-	    (is_power_of_2(desc->node_size) && desc->node_size <= YONDER_WIRE_SEGMENT_ALIGN &&
-	     info->lease_policy <= YONDER_LEASES_OFF))
-		return 0;
-malformed:
-	return yonder_why(why, -EUCLEAN, "server %s sent a malformed description of an object",
-			  peer->server->name);
+	if (!yonder_object_decode(desc, wire, peer->id))
+		return yonder_why(why, -EUCLEAN,
+				  "server %s sent a malformed description of an object",
+				  peer->server->name);
+	if (desc->info.health == YONDER_HEALTH_OK)
+		strscpy(desc->info.home, peer->server->name, sizeof(desc->info.home));
+	return 0;
 }
 
 void yonder_descriptor_orphan(struct yonder_descriptor *desc)

@@ -10,25 +10,6 @@
 /* A report that finds no room in this time is dropped: another soon follows. */
 #define REPORT_MS	20
 
-int yonder_range_decode(const struct yonder_wire_range *wire, size_t len,
-			struct yonder_range *range, u32 *mode)
-{
-	size_t used;
-
-	if (len < sizeof(*wire))
-		return -EPROTO;
-	range->from_len = le16_to_cpu(wire->from_len);
-	range->to_len = le16_to_cpu(wire->to_len);
-	*mode = le32_to_cpu(wire->mode);
-	used = sizeof(*wire) + range->from_len + range->to_len;
-	if (range->from_len > YONDER_KEY_MAX || range->to_len > YONDER_KEY_MAX || used > len ||
-	    *mode > YONDER_LEASE_EXCLUSIVE)
-		return -EPROTO;
-	range->from = (const u8 *)wire + sizeof(*wire);
-	range->to = range->from + range->from_len;
-	return used;
-}
-
 int yonder_object_want_lease(struct yonder_object *object, const u8 *key, u32 key_len,
 			     bool before, bool write, u64 deadline)
 {

@@ -12,8 +12,4 @@ int yonder_lease_set(struct yonder_object *object, const struct yonder_range *ra
 /* Tell the home whether the object has been read or written since the last call. */
 void yonder_lease_report(struct yonder_object *object);
 
-/* Read a range and its keys from @len bytes. Returns the bytes used, or -EPROTO. */
-int yonder_range_decode(const struct yonder_wire_range *wire, size_t len,
-			struct yonder_range *range, u32 *mode);
-
 #endif /* _YONDER_LEASE_H */

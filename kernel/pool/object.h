@@ -20,20 +20,10 @@
 #include <linux/xarray.h>
 
 #include "pool/access.h"
+#include "pool/decode.h"
 #include "pool/gate.h"
 #include "pool/peer.h"
 #include "pool/stash.h"
-
-/* An object as the catalog describes it. If its home is silent, in part. */
-struct yonder_descriptor {
-	struct yonder_object_info info;
-	struct yonder_wire_server home;
-	u32 node_size;
-	u32 stripe;			/* of a region, like the next two */
-	u32 open_mode;			/* for yonder_object_open() to begin with */
-	u64 apart_from;
-	u8 super[YONDER_WIRE_SUPER_SIZE] __aligned(8);
-};
 
 /**
  * struct yonder_object_type - what makes an object an index, or a region

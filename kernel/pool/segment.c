@@ -36,23 +36,13 @@ bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segm
 	       extent->len && (u64)extent->offset + extent->len <= segment->size;
 }
 
-static bool entry_valid(const struct yonder_wire_segment *entry, u32 first)
-{
-	u32 nr = le32_to_cpu(entry->nr), size = le32_to_cpu(entry->size);
-
-	return nr >= first && nr < YONDER_SEGMENTS_MAX && size && size <= YONDER_SEGMENT_SIZE_MAX &&
-	       IS_ALIGNED(size, YONDER_WIRE_SEGMENT_ALIGN) && entry->server.id &&
-	       le32_to_cpu(entry->space) <= YONDER_WIRE_BYTES;
-}
-
 /* Returns the number of entries in *@table, which the caller frees in any case. */
 static int table_fetch(struct yonder_conn *conn, u64 id, u32 first, u64 deadline,
 		       struct yonder_wire_table **table)
 {
 	struct yonder_wire_page page = { .object = cpu_to_le64(id), .first = cpu_to_le32(first) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_TABLE, &page, deadline);
-	struct yonder_wire_segment *entries;
-	int err, count, i;
+	int err;
 
 	*table = yonder_rpc_page(&rpc);
 	if (!*table)
@@ -61,15 +51,7 @@ static int table_fetch(struct yonder_conn *conn, u64 id, u32 first, u64 deadline
 	err = yonder_request(conn, &rpc);
 	if (err)
 		return err == -ENOENT ? -EIDRM : err;
-
-	entries = (*table)->segments;
-	count = (rpc.reply_len - sizeof(**table)) / sizeof(*entries);
-	for (i = 0; i < count; i++) {
-		if (!entry_valid(&entries[i], first))
-			return -EUCLEAN;
-		first = le32_to_cpu(entries[i].nr) + 1;
-	}
-	return count;
+	return yonder_table_decode(*table, rpc.reply_len, first);
 }
 
 int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/ctype.h>
 #include <linux/list_sort.h>
 #include <linux/slab.h>
 
 #include "pool/catalog.h"
-#include "pool/lease.h"
 #include "pool/segment.h"
 #include "pool/space.h"
 #include "pool/survey.h"
@@ -168,35 +166,6 @@ int yonder_survey_shares(struct yonder_descriptor *desc,
 	return err;
 }
 
-/* Returns the bytes that the entry takes, or -EPROTO. */
-static int decode_holder(struct yonder_holder *holder, const struct yonder_wire_holding *wire,
-			 size_t len)
-{
-	size_t i, head = offsetof(struct yonder_wire_holding, range);
-	struct yonder_range range;
-	int used;
-
-	memset(holder, 0, sizeof(*holder));
-	used = len < head ? -EPROTO : yonder_range_decode((const void *)wire + head, len - head,
-							  &range, &holder->mode);
-	if (used < 0)
-		return used;
-
-	for (i = 0; i < sizeof(holder->host) - 1 && wire->holder.host[i]; i++)
-		holder->host[i] = isascii(wire->holder.host[i]) && isgraph(wire->holder.host[i]) ?
-				  wire->holder.host[i] : '?';
-	holder->connection = le64_to_cpu(wire->holder.client);
-	if (holder->connection == yonder_client_id())
-		holder->flags |= YONDER_HOLDER_SELF;
-	if (le32_to_cpu(wire->holder.flags) & YONDER_WIRE_STICKY)
-		holder->flags |= YONDER_HOLDER_EXPLICIT;
-	holder->from_len = range.from_len;
-	holder->to_len = range.to_len;
-	memcpy(holder->from, range.from, range.from_len);
-	memcpy(holder->to, range.to, range.to_len);
-	return ALIGN(head + used, 8);
-}
-
 int yonder_survey_holders(const struct yonder_descriptor *desc,
 			  int (*emit)(const void *holder, void *arg), void *arg, char *why)
 {
@@ -212,7 +181,8 @@ int yonder_survey_holders(const struct yonder_descriptor *desc,
 		rpc.reply_len = YONDER_WIRE_BODY_MAX;
 		err = yonder_catalog_ask_home(desc, &rpc, why);
 		for (at = 0; !err && at < rpc.reply_len; at += used, count++) {
-			used = decode_holder(holder, reply + at, rpc.reply_len - at);
+			used = yonder_holder_decode(holder, reply + at, rpc.reply_len - at,
+						    yonder_client_id());
 			err = used < 0 ? used : emit(holder, arg);
 		}
 	}

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Checking what a server says of itself and of its failures. These are pure
+ * functions, so they also compile in userspace, where they are fuzzed.
+ */
+#ifndef _YONDER_FABRIC_DECODE_H
+#define _YONDER_FABRIC_DECODE_H
+
+#include <yonder/wire.h>
+
+#include "fabric/conn.h"
+
+/* Zero, or a negative error number that is safe to pass on. */
+int yonder_status_decode(const struct yonder_wire_header *header);
+
+/* Fill the YONDER_WHY_SIZE bytes at @why with a sentence fit for a log or a terminal. */
+void yonder_why_decode(char *why, const char *body, u32 len);
+
+/* The answer to a request for @lanes. Returns what is wrong with it, or NULL. */
+const char *yonder_welcome_decode(struct yonder_conn_info *info, struct yonder_link *link,
+				  const struct yonder_wire_welcome *welcome, u32 lanes);
+
+#endif /* _YONDER_FABRIC_DECODE_H */
