@@ -8,12 +8,14 @@
 #   native-tests   prints TAP; run on the build machine
 #   guest-tests    prints TAP; run in a guest with two servers and the module
 #   test-tools     used by tests; on a guest's PATH if in selftests/tools/
+#   fuzzers        built and run by `make fuzz` alone
 #
 # and describes each with
 #
 #   NAME-srcs      sources, from the top of the tree
 #   NAME-cflags    flags for compiling and linking
 #   NAME-libs      -l flags, and archives under build/ (which get built first)
+#   NAME-cc        the compiler, if not $(CC)
 #
 # Every NAME has objects of its own, so two can share a source and differ in
 # flags. `installs += FILE:DIRECTORY:MODE` has a file installed.
@@ -44,10 +46,11 @@ endef
 
 is-selftest = $(filter selftests/%,$1)
 objects = $(patsubst %.c,build/obj/$1/%.o,$($1-srcs))
+cc = $(or $($1-cc),$(CC))
 cflags = $(strip $(BASE_CFLAGS) $(if $(is-selftest),$(SELFTEST_CFLAGS)) $(CPPFLAGS) $(CFLAGS) \
 	$($1-cflags))
 
-executables = $(programs) $(native-tests) $(guest-tests) $(test-tools)
+executables = $(programs) $(native-tests) $(guest-tests) $(test-tools) $(fuzzers)
 products += $(foreach name,$(programs),$(if $($(name)-srcs),build/$(name)))
 
 .PHONY: FORCE
@@ -61,13 +64,13 @@ endif
 endef
 
 define object-rules
-$(call stamp,build/obj/$1/compile-flags,$$(CC) $$(call cflags,$1))
+$(call stamp,build/obj/$1/compile-flags,$$(call cc,$1) $$(call cflags,$1))
 $(call stamp,build/obj/$1/link-flags,link $$(LDFLAGS) $$($1-srcs) $$($1-libs))
 
 build/obj/$1/%.o: %.c build/obj/$1/compile-flags | $(if $(is-selftest),$(KSELFTEST)/kselftest.h)
 	$$(call show,CC,$$<)
 	@mkdir -p $$(@D)
-	$$(Q)$$(CC) $$(call cflags,$1) -MMD -MP -c -o $$@ $$<
+	$$(Q)$$(call cc,$1) $$(call cflags,$1) -MMD -MP -c -o $$@ $$<
 
 -include $(patsubst %.o,%.d,$(objects))
 endef
@@ -76,7 +79,7 @@ define executable-rule
 build/$1: $(objects) $(filter build/%,$($1-libs)) build/obj/$1/link-flags
 	$$(call show,LD,$$@)
 	@mkdir -p $$(@D)
-	$$(Q)$$(CC) $$(call cflags,$1) $$(LDFLAGS) -o $$@ $(objects) $$($1-libs)
+	$$(Q)$$(call cc,$1) $$(call cflags,$1) $$(LDFLAGS) -o $$@ $(objects) $$($1-libs)
 endef
 
 define archive-rule

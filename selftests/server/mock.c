@@ -433,11 +433,16 @@ void mock_start(void)
 	settle();
 }
 
-void mock_stop(void)
+void mock_stop_quickly(void)
 {
 	for (u32 server = 0; server < SERVERS; server++)
 		stop_server(&servers[server]);
 	memset(servers, 0, sizeof(servers));
+}
+
+void mock_stop(void)
+{
+	mock_stop_quickly();
 	/* The harness ends a test with _exit(), which checks nothing. */
 	require(!__lsan_do_recoverable_leak_check());
 }

@@ -73,6 +73,9 @@ extern u64 clock_ms;
 void mock_start(void);
 void mock_stop(void);
 
+/* The same, but leaks from the heap are left for the caller to look for. */
+void mock_stop_quickly(void);
+
 /* Replace a server with an empty one, and connect to it. */
 void mock_restart(u32 server);
 
