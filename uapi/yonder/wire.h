@@ -138,7 +138,7 @@ enum yonder_wire_op {
 	YONDER_REQ_RECHECK,		/* name */
 	YONDER_REQ_UNRESERVE,		/* name */
 
-	/* To an object's home. ENOENT if it has no such object. */
+	/* To an object's home. ENOENT if it has no such object, EREMOTE if that moves. */
 	YONDER_REQ_CREATE = 32,		/* object */
 	YONDER_REQ_COMMIT,		/* commit */
 	YONDER_REQ_DROP,		/* id; waits */
@@ -167,6 +167,24 @@ enum yonder_wire_op {
 	YONDER_REQ_FREE,		/* free */
 	YONDER_REQ_BITMAP,		/* bitmap -> bytes */
 	YONDER_REQ_PURGE,		/* id */
+
+	/* For moving things between servers. */
+	YONDER_REQ_DRAIN = 80,		/* drain */
+	YONDER_REQ_LEND,		/* id, the new size */
+	YONDER_REQ_MOVE_BEGIN,		/* segment -> move; waits */
+	YONDER_REQ_MOVE_RECALL,		/* verdict; waits */
+	YONDER_REQ_MOVE_COMMIT,		/* verdict */
+	YONDER_REQ_MOVE_CANCEL,		/* id */
+	YONDER_REQ_SEGMENT_FREEZE,	/* verdict -> key; waits */
+	YONDER_REQ_SEGMENT_MARK,	/* piece */
+	YONDER_REQ_HOME_FITS,		/* fit */
+	YONDER_REQ_HOME_LEAVE,		/* handover -> piece; waits */
+	YONDER_REQ_HOME_READ,		/* piece -> piece */
+	YONDER_REQ_HOME_WRITE,		/* piece; waits */
+	YONDER_REQ_HOME_RETIRE,		/* verdict */
+	YONDER_REQ_HOME_SETTLE,		/* verdict */
+	YONDER_REQ_HANDOVER,		/* nothing -> handover */
+	YONDER_REQ_RELABEL,		/* handover */
 };
 
 /*
@@ -248,6 +266,9 @@ struct yonder_wire_welcome {
 	__u8	tokens[YONDER_WIRE_LANES_MAX][YONDER_WIRE_TOKEN_SIZE];
 };
 
+#define YONDER_WIRE_CLOSED		(1U << 1)	/* it takes nothing new */
+#define YONDER_WIRE_DRAINING		(1U << 2)	/* a client is moving things off it */
+
 struct yonder_wire_status {
 	__le64	size;			/* bytes lent */
 	__le64	free;			/* of those, in no segment */
@@ -258,7 +279,7 @@ struct yonder_wire_status {
 	__le32	connections;
 	__le32	objects;		/* that have their home here */
 	__le32	segments;
-	__le32	flags;			/* as in the welcome */
+	__le32	flags;			/* as in the welcome, and the two above */
 	char	store[16];		/* its kind */
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
@@ -427,10 +448,13 @@ struct yonder_wire_segment {
 
 /*
  * The committed segments numbered @first and up, in order. A page is out of date
- * if a FORGET with a higher @version has been seen.
+ * if a FORGET or a RECALL with a higher @version has been seen. Unless @paused is
+ * zero, segment @paused - 1 is being moved, and must not be used yet.
  */
 struct yonder_wire_table {
 	__le64	version;
+	__le32	paused;
+	__le32	reserved;
 	struct yonder_wire_segment segments[];
 };
 
@@ -486,6 +510,7 @@ enum yonder_wire_fate {
 	YONDER_WIRE_KEEP,
 	YONDER_WIRE_DESTROY,
 	YONDER_WIRE_DOUBT,		/* ask the home if this connection ends */
+	YONDER_WIRE_ASK,		/* ask it now */
 };
 
 struct yonder_wire_verdict {
@@ -545,6 +570,96 @@ struct yonder_wire_bitmap {
 	__le64	object;
 	__le32	nr;
 	__le32	offset;
+};
+
+/*
+ * Moving
+ * ======
+ *
+ * A client, the mover, does the copying. The object's home decides: a move has
+ * happened once that has taken MOVE_COMMIT, and never will once it has taken
+ * MOVE_CANCEL or lost the mover. The other servers are in doubt until the mover
+ * tells them, and ask the home if they lose it first. An object has one move at a
+ * time, and is not seized, shrunk or dropped during it.
+ *
+ * To move a segment, which keeps its number and gets a new serial:
+ *
+ * 1. MOVE_BEGIN at the home, with its number, its serial and the new server.
+ *    ESTALE if it has gone. SEGMENT_CREATE the copy, with the label returned.
+ * 2. MOVE_RECALL at the home, with the new serial. It succeeds once each opener
+ *    has forgotten the segment, or has been waited out.
+ * 3. SEGMENT_FREEZE the original. Its key is revoked and its redo records are
+ *    applied, and the reply is a new key. Until the home has been asked about it,
+ *    nothing is allocated from it, and KEYS and FREE give EAGAIN.
+ * 4. Copy the bytes and flush them; copy the BITMAP by SEGMENT_MARK.
+ * 5. MOVE_COMMIT. Settle the copy with KEEP and the original with DESTROY. After
+ *    any failure, MOVE_CANCEL, and settle both with ASK.
+ */
+struct yonder_wire_move {
+	struct yonder_wire_label label;
+	__le64	epoch;
+};
+
+/* Bytes from @offset of a segment's bitmap, or of the @total in a home's image. */
+struct yonder_wire_piece {
+	__le64	object;
+	__le64	serial;
+	__le64	epoch;			/* bitmap, like the next */
+	__le32	nr;
+	__le32	total;
+	__le32	offset;
+	__le32	reserved;
+	__u8	bytes[];
+};
+
+#define YONDER_WIRE_PIECE_MAX	(YONDER_WIRE_BODY_MAX - sizeof(struct yonder_wire_piece))
+
+/*
+ * To move a home:
+ *
+ * 1. HOME_LEAVE, with the new home. It succeeds once each opener has acked a
+ *    REOPEN, and gives the move's serial. Meanwhile other requests get EREMOTE.
+ * 2. HOME_READ its image, which only servers understand, and HOME_WRITE each
+ *    piece to the new home as it is.
+ * 3. MOVE_COMMIT at the old home. From then on, until the object is purged, it
+ *    answers EREMOTE: the client then looks the object up on every server.
+ * 4. HOME_SETTLE the new home with KEEP or, after a failure and MOVE_CANCEL, with
+ *    ASK. It asks by HOME_RETIRE, which gives EBUSY if the move has happened and
+ *    otherwise cancels it.
+ * 5. RELABEL the object's segments on every server, on the old home last. Until
+ *    then HANDOVER there names the move, so that any mover can finish it. With
+ *    none to name, it gives ENOENT.
+ */
+struct yonder_wire_handover {
+	__le64	object;
+	__le64	serial;
+	struct yonder_wire_server home;
+};
+
+/* EDEADLK if the object is for swap, and the server is on its creator's or its writer's host. */
+struct yonder_wire_fit {
+	__le64	object;
+	char	addr[YONDER_ADDR_SIZE];
+	char	host[YONDER_WIRE_HOST_SIZE];
+};
+
+/*
+ * A server has one mover at a time (EBUSY), and is closed while it has one. After
+ * YONDER_WIRE_DRAIN_FINISH it stays closed, until it restarts or takes a LEND.
+ * That step gives EBUSY while it holds anything but @lost bytes of objects that
+ * have no home. LEND gives EBUSY if the server's segments would not fit.
+ */
+enum yonder_wire_drain_step {
+	YONDER_WIRE_DRAIN_BEGIN,
+	YONDER_WIRE_DRAIN_FINISH,
+	YONDER_WIRE_DRAIN_END,		/* unfinished, for the reason in @why if any */
+};
+
+struct yonder_wire_drain {
+	__le64	lost;
+	__le32	step;
+	__le32	reserved;
+	char	why[YONDER_WHY_SIZE];
 };
 
 /*
@@ -611,11 +726,12 @@ struct yonder_wire_activity {
  * Notices
  * =======
  *
- * The client acks each when it has done what it says. All but RELAY start with a
- * struct yonder_wire_notice, and an open has only one of those outstanding, so
- * they need no ordering. One can arrive right behind the reply to OPEN. A client
- * that acks one of those with an error, or any not within YONDER_WIRE_ACK_MS, is
- * fenced. A notice for an open that has been closed just gets its ack.
+ * The client acks each when it has done what it says. All but RELAY and EVACUATE
+ * start with a struct yonder_wire_notice, and an open has only one of those
+ * outstanding, so they need no ordering. One can arrive right behind the reply to
+ * OPEN. A client that acks one of those with an error, or any not within
+ * YONDER_WIRE_ACK_MS, is fenced. A notice for an open that has been closed just
+ * gets its ack.
  */
 #define YONDER_WIRE_ACK_MS	20000
 
@@ -634,6 +750,12 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_DROPPED,
 	/* A struct yonder_wire_relay. */
 	YONDER_NOTICE_RELAY,
+	/* Like FORGET; but flush too, and let ALLOC and FREE requests end. */
+	YONDER_NOTICE_RECALL,
+	/* Drain, flush, drop all leases, and open it again. The ack closes the open. */
+	YONDER_NOTICE_REOPEN,
+	/* The server is stopping: ack, and then drain it. Has no body. */
+	YONDER_NOTICE_EVACUATE,
 };
 
 struct yonder_wire_notice {
