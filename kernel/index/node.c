@@ -29,7 +29,7 @@ bool yonder_node_valid(const struct yonder_format *fmt, const struct yonder_node
 		return false;
 
 	if (node->level > YONDER_LEVEL_MAX || node->flags & ~YONDER_NODE_FROZEN ||
-	    !fences.high.len != !node->right ||
+	    !fences.high.len != !node->right || yonder_node_right(node) & YONDER_PTR_SHAPE ||
 	    le16_to_cpu(node->prefix_len) != yonder_key_common(fences.low, fences.high))
 		return false;
 	if (fences.high.len && yonder_key_cmp(fences.low, fences.high) >= 0)
