@@ -20,6 +20,8 @@ packages=(
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
 	groff-base jq keyutils libhiredis-dev python3 redis-tools
 	e2fsprogs fdisk fio mdadm nbd-client nbdkit
+	# Fuzzers
+	clang-14 libclang-rt-14-dev llvm-14
 	# Lint
 	clang-tidy mypy python3-venv perl shellcheck sparse
 )

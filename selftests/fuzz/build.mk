@@ -1,0 +1,69 @@
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# Each target, NAME.c, is built twice: by clang as the fuzzer build/fuzz/NAME,
+# and as the test fuzz-NAME, which replays corpus/NAME/. A target belongs to a
+# group, which has
+#
+#   fuzz-GROUP-srcs      sources that no other native test compiles
+#   fuzz-GROUP-borrowed  sources whose objects the replay takes from the
+#   fuzz-GROUP-lender    native test of this name
+#   fuzz-GROUP-cflags, fuzz-GROUP-libs
+
+FUZZ_CC ?= clang-14
+# The kernel allows a null pointer plus zero, and so does gcc's sanitizer.
+FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=fuzzer \
+	-Wno-gnu-variable-sized-type-not-at-end
+
+fuzz-module-srcs := $(addprefix selftests/fuzz/lib/,hooks.c pool.c index.c scribble.c) \
+	kernel/fabric/decode.c kernel/pool/decode.c kernel/pool/layout.c
+fuzz-module-borrowed := $(wildcard kernel/index/*.c)
+fuzz-module-lender := selftests/sim/sim
+fuzz-module-cflags := $(SHIM_CFLAGS)
+fuzz-module-libs := -lxxhash
+
+fuzz-server-borrowed = $(selftests/server/libmock.a-srcs)
+fuzz-server-lender := selftests/server/libmock.a
+fuzz-server-cflags = $(server-test-cflags)
+fuzz-server-libs = $(server-test-libs)
+
+fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/cli/text.c
+fuzz-input-lender := selftests/cli/readers
+fuzz-input-cflags := -Iuserspace/cli
+fuzz-input-libs := -lcsv
+
+# The server's variables are set later, so these are expanded only when used.
+define fuzz-group
+archives += selftests/fuzz/lib$1.a selftests/fuzz/lib$1-clang.a
+selftests/fuzz/lib$1.a-srcs = $$(fuzz-$1-srcs) selftests/fuzz/lib/replay.c
+selftests/fuzz/lib$1.a-cflags = $$(fuzz-$1-cflags) $(SANITIZE_CFLAGS) -O0
+selftests/fuzz/lib$1-clang.a-cc = $(FUZZ_CC)
+selftests/fuzz/lib$1-clang.a-srcs = $$(fuzz-$1-srcs) $$(fuzz-$1-borrowed) selftests/fuzz/lib/entry.c
+selftests/fuzz/lib$1-clang.a-cflags = $$(fuzz-$1-cflags) $(FUZZ_CFLAGS)
+endef
+
+# fuzz-target NAME,GROUP
+define fuzz-target
+native-tests += selftests/fuzz/fuzz-$1
+selftests/fuzz/fuzz-$1-srcs = selftests/fuzz/$1.c
+selftests/fuzz/fuzz-$1-cflags = $$(selftests/fuzz/lib$2.a-cflags)
+selftests/fuzz/fuzz-$1-libs = $$(fuzz-$2-borrowed:%.c=build/obj/$(fuzz-$2-lender)/%.o) \
+	build/selftests/fuzz/lib$2.a $$(fuzz-$2-libs)
+
+fuzzers += fuzz/$1
+fuzz/$1-cc = $(FUZZ_CC)
+fuzz/$1-srcs = selftests/fuzz/$1.c
+fuzz/$1-cflags = -Iselftests $$(selftests/fuzz/lib$2-clang.a-cflags)
+fuzz/$1-libs = build/selftests/fuzz/lib$2-clang.a $$(fuzz-$2-libs)
+endef
+
+$(foreach group,module server input,$(eval $(call fuzz-group,$(group))))
+$(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),module)))
+$(foreach name,requests,$(eval $(call fuzz-target,$(name),server)))
+$(foreach name,loaders,$(eval $(call fuzz-target,$(name),input)))
+
+chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)))
+
+.PHONY: fuzz
+fuzz: deps		## run each fuzzer for ten minutes [T= FUZZ_SECONDS=]
+	+@$(MAKE) -s $(chosen-fuzzers)
+	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),600) $(chosen-fuzzers)

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Calls to a server's threads: asks that fit real leaves, with any of their bytes changed. */
+#include "lib/index.h"
+#include "lib/scribble.h"
+
+#define RECORDS		100
+#define ASKS_MAX	8
+#define PAYLOAD_MAX	(3 * 256)
+
+static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
+{
+	u32 nr = take_below(in, pool.used[NODES] / fmt->node_size), len;
+	const struct yonder_node *leaf = (void *)(pool.memory[NODES] + (size_t)nr * fmt->node_size);
+	struct yonder_layout layout = { .nr_buckets = 1 };
+	struct yonder_offer offer;
+	u8 key[KEY_SIZE];
+
+	if (yonder_node_valid(fmt, leaf))
+		yonder_layout_of(&layout, fmt, leaf);
+	yonder_ask_init(&offer, YONDER_ASK_GET, &layout, take_below(in, layout.nr_buckets), 0);
+	offer.ask.kind = take_below(in, 8);
+	offer.ask.flags = take(in, 1);
+	offer.ask.limit = cpu_to_le16(take_edgy(in));
+	offer.ask.value_len = take_edgy(in);
+	offer.ask.aux_len = cpu_to_le16((u8)take_edgy(in));
+	len = KEY_SIZE - min_t(u32, layout.prefix_len, KEY_SIZE);
+	offer.ask.key_len = cpu_to_le16(len);
+	index_key(key, take_below(in, 2 * RECORDS));
+
+	pos = mempcpy(pos, &offer.ask, sizeof(offer.ask));
+	pos = mempcpy(pos, key + KEY_SIZE - len, len);
+	len = le16_to_cpu(offer.ask.aux_len) + offer.ask.value_len;
+	return (u8 *)memset(pos, 'v', len) + len;
+}
+
+static u32 draw_call(struct input *in, const struct yonder_format *fmt, u8 *call)
+{
+	u32 count = take_below(in, ASKS_MAX + 1), len;
+	struct yonder_call_header header = {
+		.object = cpu_to_le64(OBJECT_ID),
+		.seed = cpu_to_le64(fmt->seed),
+		.count = cpu_to_le16(count),
+		.room = cpu_to_le16(YONDER_CALL_MAX),
+		.format = YONDER_INDEX_FORMAT,
+		.node_shift = fmt->node_shift,
+	};
+	u8 *pos = mempcpy(call, &header, sizeof(header));
+
+	while (count--)
+		pos = add_ask(in, fmt, pos);
+	len = pos - call;
+	for (u32 edits = take_below(in, 4); edits; edits--) {
+		u32 at = take_below(in, len);
+
+		call[at] = take(in, 1);
+	}
+	return take_below(in, 8) == 7 ? take_below(in, len) : len;
+}
+
+static void check_reply(const struct yonder_call_header *header, const u8 *reply, u32 len)
+{
+	u32 at = 0;
+
+	for (u32 left = le16_to_cpu(header->count); left; left--) {
+		const struct yonder_answer *answer = (const void *)(reply + at);
+
+		expect(at + sizeof(*answer) <= len && answer->result <= YONDER_ANSWER_WRITTEN);
+		at += sizeof(*answer) + le16_to_cpu(answer->len);
+	}
+	expect(at == len && len <= le16_to_cpu(header->room));
+}
+
+void fuzz(struct input *in)
+{
+	u8 drawn[sizeof(struct yonder_call_header) +
+		 ASKS_MAX * (sizeof(struct yonder_ask) + PAYLOAD_MAX)];
+	static struct yonder_servant *servant;
+	const struct yonder_format *fmt;
+	void *call, *reply;
+	u32 len, room;
+
+	servant = servant ?: yonder_servant_create(&pool_serve_ops, NULL);
+	index_open(YONDER_NODE_SHIFT_MIN + 1, RECORDS);
+	fmt = &pool.tree->fmt;
+	for (u32 left = take_below(in, 3); left; left--)
+		scribble(fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, in);
+
+	len = draw_call(in, fmt, drawn);
+	call = take_exactly(&(struct input){ drawn, len }, len);
+	room = YONDER_CALL_MAX >> take_below(in, 14);
+	reply = malloc(room);
+	len = yonder_serve(servant, call, len, reply, room);
+	expect(len <= room);
+	if (len)
+		check_reply(call, reply, len);
+	free(reply);
+	free(call);
+	index_close();
+}
+
+const unsigned int fuzz_rounds = 2000;

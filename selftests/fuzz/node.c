@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The decoders of nodes and records. A node is built from the input, damaged and
+ * resealed; whatever then passes as valid must be safe to use, and to rebuild.
+ */
+#include "lib/scribble.h"
+
+static struct yonder_child children[YONDER_CHILDREN_MAX];
+static struct yonder_items items;
+
+static struct yonder_key take_key(struct input *in, const struct yonder_format *fmt)
+{
+	static const u8 zeros[YONDER_KEY_MAX];
+	u32 choice = take(in, 1);
+	struct yonder_key key = { in->data, min_t(size_t, choice % 8, in->size) };
+
+	if (choice >= 240)
+		return (struct yonder_key){ zeros, yonder_key_max(fmt) - choice % 4 };
+	take(in, key.len);
+	return key;
+}
+
+static void build_leaf(struct input *in, const struct yonder_format *fmt, struct yonder_node *leaf)
+{
+	static const u8 value[YONDER_VALUE_FAR];
+	struct yonder_layout layout;
+
+	yonder_layout_of(&layout, fmt, leaf);
+	for (u32 left = take(in, 1); left && in->size; left--) {
+		struct yonder_key key = take_key(in, fmt);
+		struct yonder_rec rec = { key.data, value, key.len, take_below(in, 32) };
+		u32 nr = take_below(in, layout.nr_buckets);
+
+		yonder_bucket_set(&layout, yonder_leaf_bucket(&layout, leaf, nr), NULL, &rec);
+	}
+}
+
+static void build(struct input *in, const struct yonder_format *fmt, struct yonder_node *node)
+{
+	struct yonder_header header = { .self = yonder_ptr_make(fmt, 0, 0, 1) | take(in, 1) };
+	u32 nr = 1;
+
+	header.level = take_below(in, 2);
+	header.fences.low = take_key(in, fmt);
+	header.fences.high = take_key(in, fmt);
+	header.right = header.fences.high.len ? header.self : 0;
+	if (!header.level) {
+		yonder_node_init(fmt, node, &header);
+		build_leaf(in, fmt, node);
+		return;
+	}
+
+	children[0] = (struct yonder_child){ header.fences.low, 1 };
+	for (u32 left = take_below(in, 32); left; left--) {
+		children[nr].key = take_key(in, fmt);
+		children[nr].ptr = take_below(in, 4);
+		nr += yonder_key_cmp(children[nr - 1].key, children[nr].key) < 0 &&
+		      yonder_inner_size(&header.fences, children, nr + 1) <= fmt->node_size;
+	}
+	yonder_inner_build(fmt, node, &header, children, nr);
+}
+
+static void use_inner(const struct yonder_format *fmt, const struct yonder_node *node,
+		      struct yonder_node *copy)
+{
+	struct yonder_header header = yonder_node_header(node);
+	u32 nr = yonder_inner_unpack(node, children, 0);
+
+	for (u32 i = 0; i < yonder_inner_count(node); i++) {
+		struct yonder_place place = { yonder_inner_key(node, i) };
+
+		expect(yonder_inner_search(node, place) == i);
+		place.before = true;
+		expect(!i || yonder_inner_search(node, place) == i - 1);
+	}
+	expect(yonder_inner_size(&header.fences, children, nr) <= fmt->node_size);
+	yonder_inner_build(fmt, copy, &header, children, nr);
+	expect(yonder_node_valid(fmt, copy));
+}
+
+static void empty_bucket(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 struct yonder_bucket *bucket)
+{
+	struct yonder_rec first, found;
+
+	while (bucket->used) {
+		yonder_rec_decode(bucket->records, &first);
+		expect(yonder_bucket_find(bucket, yonder_rec_suffix(&first), &found));
+		yonder_bucket_remove(bucket, &found);
+		expect(yonder_bucket_sound(fmt, layout, bucket));
+	}
+}
+
+static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
+		     struct yonder_node *copy)
+{
+	struct yonder_header header = yonder_node_header(leaf);
+	struct yonder_layout layout, rebuilt;
+	struct yonder_run all = { &items };
+
+	yonder_layout_of(&layout, fmt, leaf);
+	yonder_leaf_used(&layout, leaf);
+	items.nr = 0;
+	if (!yonder_leaf_valid(fmt, &layout, leaf) || !yonder_items_gather(&items, &layout, leaf))
+		return;
+
+	yonder_items_hash(&items, fmt);
+	yonder_items_sort(&items);
+	for (u32 i = 1; i < items.nr; i++)
+		expect(yonder_key_cmp(yonder_rec_suffix(&yonder_items_at(&items, i - 1)->rec),
+				      yonder_rec_suffix(&yonder_items_at(&items, i)->rec)) <= 0);
+
+	all.end = items.nr;
+	expect(yonder_leaf_plan(fmt, &header, all, false));
+	yonder_leaf_build(fmt, copy, &header, all);
+	yonder_layout_of(&rebuilt, fmt, copy);
+	expect(yonder_node_valid(fmt, copy) && yonder_leaf_valid(fmt, &rebuilt, copy));
+	expect(yonder_leaf_used(&rebuilt, copy) == yonder_leaf_used(&layout, leaf));
+
+	for (u32 i = 0; i < layout.nr_buckets; i++)
+		empty_bucket(fmt, &layout, yonder_leaf_bucket(&layout, leaf, i));
+}
+
+void fuzz(struct input *in)
+{
+	struct yonder_node *node, *copy;
+	u32 choice = take(in, 1);
+	struct yonder_format fmt;
+
+	yonder_format_init(&fmt, YONDER_NODE_SHIFT_MIN + choice % 4, 1);
+	node = take_exactly(&(struct input){ in->data }, fmt.node_size);
+	copy = malloc(fmt.node_size);
+	if (choice >= 224)
+		take_bytes(in, node, fmt.node_size);
+	else
+		build(in, &fmt, node);
+	reseal(&fmt, node);
+	for (u32 left = choice / 4 % 4; left && in->size; left--)
+		scribble(&fmt, node, 1, in);
+
+	if (yonder_node_valid(&fmt, node)) {
+		if (node->level)
+			use_inner(&fmt, node, copy);
+		else
+			use_leaf(&fmt, node, copy);
+	}
+	free(copy);
+	free(node);
+}
+
+const unsigned int fuzz_rounds = 5000;

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The whole index over remote memory that is scribbled on, between batches and
+ * during them, and over a server whose answers to calls are garbled.
+ */
+#include "lib/index.h"
+#include "lib/scribble.h"
+
+/* Enough for three levels of the smallest nodes. */
+#define RECORDS		256
+#define STEPS_MAX	32
+#define BUFFER_SIZE	2048
+
+static struct input *input;
+static u32 fuse;		/* verbs until the meddling */
+static u32 spoiled_key;
+
+static void spoil_node(void)
+{
+	const struct yonder_format *fmt = &pool.tree->fmt;
+	struct yonder_node *node;
+
+	node = scribble(fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, input);
+	if (yonder_node_valid(fmt, node))
+		spoiled_key = index_key_at(node);
+}
+
+static void meddle(struct yonder_verb *verb)
+{
+	if (fuse--)
+		return;
+	pool.meddle = NULL;
+	if (verb->op != YONDER_VERB_CALL || !verb->reply_len) {
+		spoil_node();
+		return;
+	}
+	for (u32 edits = take_below(input, 4); edits; edits--) {
+		u32 at = take_below(input, verb->reply_len);
+
+		((u8 *)verb->reply)[at] = take(input, 1);
+	}
+	if (!take_below(input, 4))
+		verb->reply_len = take_below(input, yonder_call_size(&pool.tree->fmt));
+}
+
+static struct yonder_req draw_shape(u32 opcode)
+{
+	struct yonder_req req = { .opcode = opcode, .key_len = KEY_SIZE };
+	u32 choice = take(input, 1);
+
+	if (yonder_req_scans(&req)) {
+		req.flags = choice & (opcode == YONDER_OP_COUNT ? YONDER_OP_AFTER :
+				      YONDER_OP_AFTER | YONDER_OP_REVERSE | YONDER_OP_KEYS_ONLY);
+		req.key_len = choice & 1 ? KEY_SIZE : 0;
+		req.aux_len = choice & 16 ? KEY_SIZE : 0;
+		req.limit = (u64)(choice / 32) * 5;
+	}
+	if (opcode == YONDER_OP_GET || opcode == YONDER_OP_SCAN)
+		req.value_len = BUFFER_SIZE;
+	else if (opcode != YONDER_OP_DELETE && opcode != YONDER_OP_COUNT)
+		req.value_len = choice % 32;
+	if (opcode == YONDER_OP_CAS)
+		req.aux_len = choice & 32 ? 100 : choice / 64;
+	return req;
+}
+
+/* Batches of one kind on neighbouring keys, which soon split or merge a leaf. */
+static void run_batches(u32 opcode)
+{
+	u32 nr = 1 + take_below(input, OPS_MAX), key = take_below(input, 2 * RECORDS);
+	u32 choice = take(input, 1), stride = choice % 4;
+	struct yonder_req shapes[OPS_MAX];
+	struct yonder_batch *batch;
+
+	if (choice < 192)
+		key = max(spoiled_key + key % 64, 16U) - 16;
+	shapes[0] = draw_shape(opcode);
+	if (yonder_req_scans(shapes))
+		nr = 1;
+	for (u32 i = 1; i < nr; i++)
+		shapes[i] = shapes[0];
+	batch = index_batch(shapes, nr);
+
+	for (u32 repeats = nr > 1 ? 1 + choice / 4 % 8 : 1; repeats; repeats--) {
+		yonder_batch_reset(batch);
+		for (u32 i = 0; i < nr; i++, key += stride) {
+			struct yonder_req *req = yonder_batch_add(batch, &shapes[i]);
+
+			memset(req->value, 'v', req->value_len);
+			memset(req->aux, 'v', req->aux_len);
+			if (req->key_len)
+				index_key(req->key, key);
+			if (req->aux_len == KEY_SIZE)
+				index_key(req->aux, key + 100);
+		}
+		index_run(batch);
+	}
+	yonder_batch_destroy(batch);
+}
+
+void fuzz(struct input *in)
+{
+	input = in;
+	spoiled_key = 0;
+	index_open(YONDER_NODE_SHIFT_MIN, RECORDS);
+	for (u32 steps = 0; in->size && steps < STEPS_MAX; steps++) {
+		u32 choice = take_below(in, 18);
+
+		if (choice >= YONDER_OP_GET && choice <= YONDER_OP_COUNT) {
+			run_batches(choice);
+		} else if (choice == 9) {
+			index_vary(in);
+		} else if (choice == 10) {
+			yonder_tree_ops.reset(pool.tree);
+		} else if (choice == 11) {
+			fuse = take_below(in, 64);
+			pool.meddle = meddle;
+		} else if (choice == 12) {
+			struct yonder_check check = { .flags = take(in, 1) & YONDER_CHECK_REPAIR };
+
+			expect(!yonder_tree_check(pool.tree, &check));
+		} else {
+			spoil_node();
+		}
+	}
+	index_close();
+}
+
+const unsigned int fuzz_rounds = 500;
