@@ -12,6 +12,7 @@
 #include <yonder/redo.h>
 
 #include "../log.h"
+#include "../service.h"
 #include "conn.h"
 #include "transport.h"
 
@@ -160,6 +161,7 @@ static int start_listening(struct transport *transport, const struct server_conf
 	log_line("listening on %s through %s, with %u lock groups in %s memory", addr,
 		 nic_name(&transport->nic), config->lock_groups,
 		 config->device_locks ? "device" : "host");
+	service_ready();
 	return 0;
 }
 
