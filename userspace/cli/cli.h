@@ -32,6 +32,13 @@ static inline int must(int result)
 /* server.c: ADDR[:PORT] with a host name made numeric. */
 struct phrase server_resolve(const char *addr);
 
+/* disk.c */
+struct phrase disk_path(unsigned int number);
+int disk_detach_region(const char *region);
+
+/* setup.c */
+int disk_setup(const struct args *args);
+
 /* object.c: what indexes and regions have in common. */
 #define OPTION_YES { "yes", NULL, "do not ask, even on a terminal" }
 

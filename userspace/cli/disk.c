@@ -10,7 +10,7 @@
 #define DETACH_TRIES	20
 #define DETACH_PAUSE_US	50000
 
-static struct phrase device_path(unsigned int number)
+struct phrase disk_path(unsigned int number)
 {
 	struct phrase path;
 
@@ -23,7 +23,7 @@ static int disk_attach(const struct args *args)
 	unsigned int timeout = arg_number(args, "timeout", 1, YONDER_DISK_TIMEOUT_MAX, 0);
 	unsigned int flags = arg_flag(args, "read-only") ? YONDER_DISK_READ_ONLY : 0;
 
-	puts(device_path(must(yonder_disk_attach(args->operand[0], flags, timeout))).text);
+	puts(disk_path(must(yonder_disk_attach(args->operand[0], flags, timeout))).text);
 	return EXIT_DONE;
 }
 
@@ -35,7 +35,7 @@ static char *region_of(const char *path)
 	int nr = must(yonder_disk_list(&disks));
 
 	for (int i = 0; i < nr && device && !region; i++)
-		if (!strcmp(device, device_path(disks[i].number).text))
+		if (!strcmp(device, disk_path(disks[i].number).text))
 			region = need(strdup(disks[i].region));
 	if (!region)
 		die(EXIT_TROUBLE, "%s is not an attached disk; 'yonder disk list' shows them",
@@ -45,14 +45,21 @@ static char *region_of(const char *path)
 	return region;
 }
 
-static int disk_detach(const struct args *args)
+int disk_detach_region(const char *region)
 {
-	const char *operand = args->operand[0];
-	char *region = strchr(operand, '/') ? region_of(operand) : need(strdup(operand));
 	int err, tries = DETACH_TRIES;
 
 	while ((err = yonder_disk_detach(region)) == -EBUSY && --tries)
 		usleep(DETACH_PAUSE_US);
+	return err;
+}
+
+static int disk_detach(const struct args *args)
+{
+	const char *operand = args->operand[0];
+	char *region = strchr(operand, '/') ? region_of(operand) : need(strdup(operand));
+	int err = disk_detach_region(region);
+
 	free(region);
 	must(err);
 	return EXIT_DONE;
@@ -62,7 +69,7 @@ static json_object *describe_disk(const struct yonder_disk_info *info)
 {
 	json_object *disk = json_new();
 
-	json_add_text(disk, "device", device_path(info->number).text);
+	json_add_text(disk, "device", disk_path(info->number).text);
 	json_add_text(disk, "region", info->region);
 	json_add_text(disk, "id", text_id(info->id).text);
 	json_add_count(disk, "size_bytes", info->size);
@@ -101,6 +108,19 @@ const struct command disk_commands[] = {
 				     "how long to wait for a server (default: io_timeout)" },
 				   { "read-only", NULL, "which other hosts can do at once" }),
 		.run = disk_attach,
+	}, {
+		.name = "disk setup",
+		.operands = "REGION",
+		.summary = "wait for a region, create and format it if need be, and attach it",
+		.example = "scratch --size 8G --format ext4",
+		.options = OPTIONS({ "size", "SIZE", "create it, if no server has it" },
+				   { "format", "TYPE", "mkswap or mkfs.TYPE, if it is all zeros" },
+				   { "wait", "SECONDS", "how long to keep trying (default: 300)" },
+				   { "on", "ADDR", "as for 'region create'" },
+				   { "apart-from", "REGION", "as for 'region create'" },
+				   { "timeout", "SECONDS", "as for 'disk attach'" },
+				   { "read-only", NULL, "as for 'disk attach'" }),
+		.run = disk_setup,
 	}, {
 		.name = "disk detach",
 		.operands = "REGION",
