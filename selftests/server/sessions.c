@@ -25,6 +25,20 @@ TEST_F(pool, either_key_gets_in)
 	EXPECT_EQ(-EACCES, client_greet(mock_dial(&stranger, 0), 9, NULL));
 }
 
+TEST_F(pool, a_later_client_gets_the_common_features)
+{
+	const __le64 unknown = LE64(0xffff000000000000);
+	struct client *later = mock_dial(&stranger, 0);
+
+	ASSERT_EQ(0, call(later, HELLO, hello, .client = LE64(9), .features = unknown,
+			  .lanes = LE32(1)));
+	EXPECT_EQ(0, reply_of(later, challenge)->features);
+	later->server.id = reply_of(later, challenge)->server;
+	ASSERT_EQ(0, call(later, AUTH, auth));
+	EXPECT_EQ(-EOPNOTSUPP, client_call(later, 200, NULL, 0));
+	make_object(later, ID, "index", YONDER_KIND_INDEX, 0);
+}
+
 TEST_F(pool, a_stranger_can_do_nothing)
 {
 	require_keys();
