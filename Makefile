@@ -20,7 +20,7 @@ include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests
 $(define-rules)
 
 .PHONY: all module userspace selftests test-tools install install-module install-userspace \
-	uninstall deps demo shell test test-debug soak bench lint clean help
+	uninstall dist deb test-pool deps demo shell test test-debug soak bench lint clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
@@ -40,12 +40,26 @@ install-module: module
 
 install-userspace: userspace
 	$(foreach entry,$(installs),$(call install-entry,$(subst :, ,$(entry)))$(newline))
+	@DESTDIR="$(DESTDIR)" scripts/configure-host.sh install $(configs)
 	$(refresh-libraries)
+
+own-directories = $(addsuffix /yonder,$(PYTHONDIR) $(INCLUDEDIR) $(SYSCONFDIR)) \
+	$(addprefix $(PREFIX)/share/doc/,yonder/examples yonder)
 
 uninstall:		## remove what install installed
 	@DESTDIR="$(DESTDIR)" scripts/module.sh uninstall "$(KVER)"
 	$(Q)rm -f $(foreach entry,$(installs),$(call installed-path,$(subst :, ,$(entry))))
+	@DESTDIR="$(DESTDIR)" scripts/configure-host.sh uninstall $(configs)
+	$(Q)rm -rf "$(DESTDIR)$(PYTHONDIR)/yonder/__pycache__"
+	$(Q)rmdir $(own-directories:%="$(DESTDIR)%") 2>/dev/null || true
 	$(refresh-libraries)
+
+dist:			## write the release tarball, build/yonder-VERSION.tar.gz
+	@mkdir -p build && scripts/dist.sh >build/yonder-$(YONDER_VERSION).tar.gz
+
+deb:			## build the Debian packages in build/deb/
+	@scripts/deps.sh build
+	@scripts/deb.sh build/deb
 
 deps:			## install the Debian packages that are missing
 	@scripts/deps.sh
@@ -57,6 +71,9 @@ demo: deps		## load a word list into an index on two servers, in a guest
 shell: deps		## get a prompt in a guest with two servers and the module loaded
 	+@scripts/run.sh -k "$(KVER)"
 
+# These keep to objects of their own, and leave the servers and the module as they find them.
+pool-tests := uapi ops objects refusals races leases write_back lmdb region_batches
+
 run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/test.sh
 
 test: deps		## run the tests, on Linux 6.1 and 6.12 [T=name[:case] KVER=]
@@ -64,6 +81,9 @@ test: deps		## run the tests, on Linux 6.1 and 6.12 [T=name[:case] KVER=]
 
 test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T=]
 	+@$(run-tests) -k debug $(T)
+
+test-pool: $(addprefix build/selftests/,$(or $(T),$(pool-tests)))	## as root, test this host's real pool [T=]
+	@scripts/test-pool.sh $(or $(T),$(pool-tests))
 
 soak: deps		## run the long forms of the tests [T= KVER=]
 	+@$(run-tests) -k "$(KVER)" -l $(T)

@@ -1,25 +1,31 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# Installs those of the Debian 12 packages below that are missing.
+#
+# deps.sh [build]: installs those of the Debian 12 packages below that are
+# missing. With `build`, only what `make install` and `make deb` need.
 
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
 
 packages=(
-	# Building
-	gcc libc6-dev make pkg-config
+	build-essential kmod pkg-config
 	libibverbs-dev librdmacm-dev libnuma-dev
 	libcsv-dev libjson-c-dev libkeyutils-dev libsodium-dev libxxhash-dev
+	debhelper dh-dkms dh-python python3
+)
+
+[[ ${1-} == build ]] || packages+=(
 	# Guest kernels
-	bc bison flex kmod libelf-dev libssl-dev xz-utils zstd
+	bc bison flex libelf-dev libssl-dev xz-utils zstd
 	# Guests
 	busybox-static cpio qemu-system-x86
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
-	groff-base jq keyutils libhiredis-dev python3 redis-tools
+	groff-base jq keyutils libhiredis-dev redis-tools
 	e2fsprogs fdisk fio mdadm nbd-client nbdkit
+	lintian systemd udev
 	# Fuzzers
 	clang-14 libclang-rt-14-dev llvm-14
 	# Lint
@@ -45,7 +51,7 @@ if ((${#missing[@]})); then
 	as_root apt-get -qq update
 	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
-elif [[ ! -e $YONDER_CACHE/tools/.done ]] && ! apt-cache show linux-source-6.12 &>/dev/null; then
+elif [[ $# == 0 && ! -e $YONDER_CACHE/tools/.done ]] && ! apt-cache show linux-source-6.12 &>/dev/null; then
 	# Container images come without package lists, and the kernels are found in those.
 	as_root apt-get -qq update
 fi

@@ -299,15 +299,21 @@ guest_kill()
 	qemu_kill "$GUEST_STATE/$1"
 }
 
-# Through the kernel's shutdown path, which must finish.
+# guest_poweroff NAME [COMMAND]: through the kernel's shutdown path, which must finish.
 guest_poweroff()
 {
 	local dir=$GUEST_STATE/$1
 
 	: >"$dir/dismissed"
-	guest_spawn "$1" busybox poweroff -f >/dev/null
+	guest_spawn "$1" "${2:-busybox poweroff -f}" >/dev/null
 	wait_until 60 qemu_is_down "$dir" || true
 	grep -q 'reboot: Power down' "$dir/console" || guest_fail "guest $1 did not power off"
+}
+
+# Hands process 1 to systemd, which boots from the guest's files as they are now.
+guest_start_systemd()
+{
+	echo systemd 1<>"$GUEST_STATE/$1/control.in"
 }
 
 # The hub drops the guest's frames, both ways. The guest keeps its carrier.
