@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <linux/ktime.h>
 
 #include "mock.h"
@@ -21,6 +22,7 @@ struct mock_session {
 struct mock_server servers[SERVERS];
 struct host hosts[HOSTS];
 u64 clock_ms;
+struct store_config mock_stores[SERVERS];
 
 #define for_each_host(pos)	for (struct host *pos = hosts; pos < hosts + HOSTS; pos++)
 
@@ -387,30 +389,51 @@ int mock_await(struct client *client, u64 tag, u32 ms)
 	return err;
 }
 
-static void start_server(struct mock_server *mock)
+int mock_server_start(u32 server)
 {
+	const struct store_config heap = { .kind = &heap_store, .size = STORE_SIZE };
+	struct mock_server *mock = &servers[server];
+	int err;
+
 	*mock = (struct mock_server){
 		.config = { .fence_ms = FENCE_MS, .threads = 2, .lock_groups = LOCK_GROUPS },
 	};
-	require(!store_open(&mock->store, &heap_store, STORE_SIZE));
-	require(!server_init(&mock->server, &mock_ops, &mock->config, &mock->store));
-	mock->due = ~0ULL;
+	err = store_open(&mock->store, mock_stores[server].kind ? &mock_stores[server] : &heap);
+	if (err)
+		return err;
+	err = server_init(&mock->server, &mock_ops, &mock->config, &mock->store);
+	if (err)
+		store_close(&mock->store);
+	return err;
 }
 
-static void stop_server(struct mock_server *mock)
+void mock_server_stop(u32 server)
 {
+	struct mock_server *mock = &servers[server];
+
 	mock->on_unlock = NULL;
 	server_exit(&mock->server);
-	require(!mock->store.block_map.used && !mock->store.data_map.used);
+	if (!store_lasts(&mock->store))
+		require(!mock->store.block_map.used && !mock->store.data_map.used);
 	for (u32 rkey = 0; rkey < WINDOWS; rkey++)
 		require(!mock->windows[rkey]);
+	require(!store_save(&mock->store));
 	store_close(&mock->store);
+}
+
+void mock_kill(u32 server)
+{
+	struct store *store = &servers[server].store;
+
+	store->live = false;
+	require(mmap(store->base, store->span, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, store->fd, 0) != MAP_FAILED);
 }
 
 void mock_restart(u32 server)
 {
-	stop_server(&servers[server]);
-	start_server(&servers[server]);
+	mock_server_stop(server);
+	require(!mock_server_start(server));
 	for_each_host(host)
 		if (!host->frozen)
 			host_connect(host, server);
@@ -421,7 +444,7 @@ void mock_start(void)
 	require(sodium_init() >= 0);
 	clock_ms = BEAT_MS;
 	for (u32 server = 0; server < SERVERS; server++)
-		start_server(&servers[server]);
+		require(!mock_server_start(server));
 	for_each_host(host) {
 		*host = (struct host){
 			.home = &host->links[0].client,
@@ -436,7 +459,7 @@ void mock_start(void)
 void mock_stop_quickly(void)
 {
 	for (u32 server = 0; server < SERVERS; server++)
-		stop_server(&servers[server]);
+		mock_server_stop(server);
 	memset(servers, 0, sizeof(servers));
 }
 

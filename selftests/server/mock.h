@@ -69,6 +69,9 @@ extern struct mock_server servers[SERVERS];
 extern struct host hosts[HOSTS];
 extern u64 clock_ms;
 
+/* What each server opens when it starts: a heap, unless a test has set a kind. */
+extern struct store_config mock_stores[SERVERS];
+
 /* All hosts start connected. Stopping dies if the servers leak anything. */
 void mock_start(void);
 void mock_stop(void);
@@ -76,8 +79,15 @@ void mock_stop(void);
 /* The same, but leaks from the heap are left for the caller to look for. */
 void mock_stop_quickly(void);
 
-/* Replace a server with an empty one, and connect to it. */
+/* Stop a server, start another on what is left of its store, and connect to that. */
 void mock_restart(u32 server);
+
+/* Its shm store stays as it is at this moment, whatever the server goes on to do. */
+void mock_kill(u32 server);
+
+/* One server alone, with no hosts. */
+int mock_server_start(u32 server);
+void mock_server_stop(u32 server);
 
 /* Let time pass. Dies if two hosts ever hold valid leases that conflict. */
 void mock_wait(u32 ms);

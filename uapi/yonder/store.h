@@ -3,8 +3,13 @@
  * How a server lays out its store: a super block, a zone of blocks that describe
  * things, and a zone of segments. Clients reach only segments and redo slots.
  *
- * Free pages of both zones are zeros. So the blocks can be found by walking
- * their zone, and everything else from the blocks.
+ * What describes things is made of records. A record starts with @sum: xxh64 of
+ * the rest of it, seeded with the server's id plus the record's offset in the
+ * store. It changes only through the journal, so it is whole wherever the server
+ * is killed.
+ *
+ * Free pages of the block zone are zeros, so the blocks can be found by walking
+ * it, and everything else from the blocks.
  */
 #ifndef _UAPI_YONDER_STORE_H
 #define _UAPI_YONDER_STORE_H
@@ -13,10 +18,41 @@
 #include <yonder/wire.h>
 
 #define YONDER_STORE_MAGIC	0x54535245444e4f59ULL	/* "YONDERST" */
+#define YONDER_STORE_UNFINISHED	0x2e2e5245444e4f59ULL	/* "YONDER..": holds nothing yet */
 #define YONDER_STORE_VERSION	1
 #define YONDER_STORE_PAGE	4096
+#define YONDER_STORE_RECORD_MAX	1024
 
-/* @sum is xxh64, seeded with zero, of the fields from @version to @data_size. */
+#define YONDER_STORE_RUNNING	(1U << 0)	/* no clean stop since it was last served */
+
+/* The record in the super block. */
+struct yonder_store_state {
+	__le64	sum;
+	__le64	size;			/* how much of the data zone may be lent */
+	__le64	configured;		/* --size, at the last start */
+	__le64	reach;			/* no segment has ever ended above this */
+	__le64	last_connection;
+	__le64	boot;			/* a hash of the host's boot id */
+	__le32	flags;
+	__le32	blocks;			/* how many there are */
+	__le32	top;			/* pages; the zone is unused from here on */
+	__le32	loose;			/* pages of a block that is coming or going, */
+	__le32	loose_pages;		/* which are free whatever they hold */
+	__le32	reserved;
+	char	host[YONDER_WIRE_HOST_SIZE];
+};
+
+/* Unless @offset is zero, the record there is to become @image. */
+struct yonder_store_journal {
+	__le64	offset;
+	__le64	len;
+	__u8	image[YONDER_STORE_RECORD_MAX];
+};
+
+/*
+ * @sum is xxh64, seeded with zero, of the fields from @version to @data_size,
+ * which never change. Every version keeps @magic and @version where they are.
+ */
 struct yonder_store_super {
 	__le64	magic;
 	__le64	sum;
@@ -27,37 +63,44 @@ struct yonder_store_super {
 	__le64	blocks_size;
 	__le64	data_offset;
 	__le64	data_size;
-	__le64	size;			/* how much of the data zone may be lent */
-	__le64	last_connection;
+	struct yonder_store_state state;
+	struct yonder_store_journal journal;
 };
 
 enum yonder_store_type {
 	YONDER_STORE_SEGMENT = 1,
 	YONDER_STORE_OBJECT,
 	YONDER_STORE_REDO,
+	YONDER_STORE_VISITOR,
 };
 
-/* @sum is xxh64 of the other two fields, seeded with the server's id plus the block's offset. */
+/* A block starts with a record of @len bytes, and that with this. */
 struct yonder_store_block {
 	__le64	sum;
-	__le32	type;
+	__le16	type;
+	__le16	len;
 	__le32	pages;
 };
 
 enum yonder_store_segment_state {
-	YONDER_SEGMENT_FILLING,		/* its pages are being faulted in */
+	YONDER_SEGMENT_FILLING,		/* or being wiped: it holds nothing */
 	YONDER_SEGMENT_NEW,		/* the home may not have it */
 	YONDER_SEGMENT_KEPT,
 	YONDER_SEGMENT_SEALED,		/* empty, and on its way back */
 };
 
+/*
+ * @bitmap_sum is the sum, over the words of @bitmap that are not zero, of xxh64
+ * of the word seeded with its index. It holds unless @changing is set.
+ */
 struct yonder_store_segment {
 	struct yonder_store_block block;
 	struct yonder_wire_label label;
 	__le64	offset;			/* in the data zone */
-	__le64	epoch;			/* the highest seen when it was last used */
+	__le64	epoch;			/* the highest that this server has seen */
+	__le64	bitmap_sum;
+	__le32	changing;
 	__le32	state;
-	__le32	reserved;
 	__le64	bitmap[];		/* as YONDER_REQ_BITMAP serves it */
 };
 
@@ -68,23 +111,40 @@ enum yonder_store_entry_state {
 	YONDER_ENTRY_RETIRING,		/* until every opener has forgotten it */
 };
 
+/* A record, even while it is free. */
 struct yonder_store_entry {
+	__le64	sum;
 	struct yonder_wire_segment segment;
 	__le64	connection;		/* that began it */
 	__le32	state;
 	__le32	reserved;
 };
 
-/* The descriptor, at an object's home. The table fills the rest of the block. */
+/*
+ * The descriptor, at an object's home. The table fills the rest of the block. Of
+ * two blocks for one object, the larger counts. The descriptor's totals are not
+ * kept here.
+ */
 struct yonder_store_object {
 	struct yonder_store_block block;
 	struct yonder_wire_object object;
 	__le64	last_serial;
 	__le64	table_version;
+	__le64	bands_below;		/* region: bands that start higher are no part of it */
 	__le64	turn_client;		/* the region's last opener, and its mode */
 	__le32	turn_mode;
-	__le32	committed;
+	__le32	committed;		/* zero again once it is being destroyed */
 	struct yonder_store_entry table[];
+};
+
+/* A host that has opened an object at this home, and may still be using it. */
+struct yonder_store_visitor {
+	struct yonder_store_block block;
+	__le64	object;
+	__le64	client;
+	__le32	term_ms;		/* of its leases */
+	__le32	reserved;
+	char	host[YONDER_WIRE_HOST_SIZE];
 };
 
 /* One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads'. */
@@ -95,5 +155,11 @@ struct yonder_store_redo {
 	__le32	reserved[9];
 	__u8	slots[];
 };
+
+/*
+ * An image file holds the super block's page, the block zone up to @top, the data
+ * of each segment in the order of their blocks, and then a __le64: xxh64, seeded
+ * with the server's id, of all that but the first page.
+ */
 
 #endif /* _UAPI_YONDER_STORE_H */

@@ -7,7 +7,7 @@ SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
 	userspace/server/main.c userspace/server/options.c userspace/shim/native.c \
-	userspace/server/service.c \
+	userspace/server/service.c userspace/server/shield.c \
 	$(addprefix kernel/index/,serve.c node.c bucket.c leaf.c inner.c)
 bin/yonderd-cflags := $(SHIM_CFLAGS)
 bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma

@@ -3,47 +3,19 @@
 
 #include <errno.h>
 #include <numa.h>
+#include <poll.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-#include <linux/capability.h>
-#include <linux/sizes.h>
 
 #include "log.h"
 #include "options.h"
 #include "rdma/transport.h"
+#include "shield.h"
 
-/* For the lock table and the buffers of a few connections. */
-#define MEMLOCK_EXTRA	(4 * SZ_1M)
-
-static bool may_lock_freely(void)
-{
-	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-	struct __user_cap_data_struct caps[_LINUX_CAPABILITY_U32S_3] = {};
-
-	return !syscall(SYS_capget, &header, caps) &&
-	       (caps[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK));
-}
-
-/* Registering memory locks it. Better to stop now than when the pool is half full. */
-static int check_memlock(u64 size)
-{
-	struct rlimit limit = {};
-
-	getrlimit(RLIMIT_MEMLOCK, &limit);
-	limit.rlim_cur = limit.rlim_max;
-	setrlimit(RLIMIT_MEMLOCK, &limit);
-	if (limit.rlim_cur >= size + MEMLOCK_EXTRA || may_lock_freely())
-		return 0;
-	return log_error(EPERM,
-			 "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
-			 text_size(size).text, text_size(limit.rlim_cur).text,
-			 (size + MEMLOCK_EXTRA) / SZ_1K);
-}
+#define SAVE_RETRY_MS	5000
 
 /* A node that was asked for binds; the NIC's is only preferred. */
 static int place_store(struct store *store, int wanted, const struct nic *nic)
@@ -68,12 +40,31 @@ static int open_stop_signals(void)
 
 	/* Losing the reader of the log is no reason to lose the pool's data. */
 	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
-	fd = signalfd(-1, &signals, SFD_CLOEXEC);
+	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	return fd < 0 ? log_error(errno, "cannot wait for signals: %m") : fd;
+}
+
+/* This process has the only copy, so it does not give up unless it is told to. */
+static int save(struct store *store, int stop_fd)
+{
+	struct pollfd stop = { stop_fd, POLLIN };
+	struct signalfd_siginfo earlier;
+	int err;
+
+	while ((err = store_save(store))) {
+		while (read(stop_fd, &earlier, sizeof(earlier)) > 0)
+			;
+		log_line("trying again in %d s; another SIGTERM gives the data up",
+			 SAVE_RETRY_MS / 1000);
+		if (poll(&stop, 1, SAVE_RETRY_MS) > 0)
+			break;
+	}
+	return err;
 }
 
 static int serve(struct options *options, struct store *store)
@@ -91,7 +82,7 @@ static int serve(struct options *options, struct store *store)
 	      transport_serve(&transport, &options->config, store, stop_fd);
 	if (!transport.broken)
 		transport_close(&transport);
-	return err;
+	return save(store, stop_fd) ?: err;
 }
 
 int main(int argc, char **argv)
@@ -107,9 +98,10 @@ int main(int argc, char **argv)
 	options_parse(&options, argc, argv);
 	gethostname(options.config.host, sizeof(options.config.host) - 1);
 
-	if (store_open(&store, options.store, options.size))
+	shield_raise();
+	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
-	err = check_memlock(store.size) ?: serve(&options, &store);
+	err = shield_check_memlock(store.size) ?: serve(&options, &store);
 	store_close(&store);
 	return err ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

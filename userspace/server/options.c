@@ -28,7 +28,9 @@ static const char usage[] =
 	"  --size SIZE           how much to lend, such as 512M or 1.5G\n"
 	"  --key-file FILE       the pool's key, from 'yonder key new'; twice while changing it\n"
 	"  --no-auth             let in any host that can reach the address\n"
-	"  --store heap          where the memory comes from\n"
+	"  --store KIND          where the memory comes from: heap (the default), huge,\n"
+	"                        shm:NAME, dax:DEVICE or file:PATH\n"
+	"  --serve-stale         serve a store even if it may lack acknowledged writes\n"
 	"  --threads N           threads that search and update leaves for clients (0)\n"
 	"  --locks PLACE         keep the lock table in 'device' or 'host' memory (auto)\n"
 	"  --numa NODE           take the memory from this node (the device's)\n"
@@ -83,7 +85,7 @@ static void parse_size(struct options *options, const char *text)
 		die(EXIT_USAGE, "--size takes a size such as 512M or 1.5G, not '%s'", text);
 	if (size < SIZE_LEAST || size > SIZE_MOST)
 		die(EXIT_USAGE, "--size must be from 1M to 64T, not '%s'", text);
-	options->size = size;
+	options->store.size = size;
 }
 
 static void parse_locks(struct options *options, const char *text)
@@ -138,9 +140,13 @@ static void take_option(struct options *options, int option, const char *word)
 		options->no_auth = true;
 		break;
 	case 'S':
-		options->store = store_kind_find(optarg);
-		if (!options->store)
-			die(EXIT_USAGE, "--store takes heap, not '%s'", optarg);
+		if (!store_parse(&options->store, optarg))
+			die(EXIT_USAGE,
+			    "--store takes heap, huge, shm:NAME, dax:DEVICE or file:PATH, not '%s'",
+			    optarg);
+		break;
+	case 'O':
+		options->store.serve_stale = true;
 		break;
 	case 'T':
 		options->config.threads = parse_number("--threads", optarg, 0, VIEWERS_MAX);
@@ -175,6 +181,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "key-file", required_argument, NULL, 'k' },
 		{ "no-auth", no_argument, NULL, 'n' },
 		{ "store", required_argument, NULL, 'S' },
+		{ "serve-stale", no_argument, NULL, 'O' },
 		{ "threads", required_argument, NULL, 'T' },
 		{ "locks", required_argument, NULL, 'L' },
 		{ "numa", required_argument, NULL, 'N' },
@@ -184,7 +191,11 @@ void options_parse(struct options *options, int argc, char **argv)
 		{}
 	};
 
-	*options = (struct options){ .store = &heap_store, .numa = -1, .config.fence_ms = 5000 };
+	*options = (struct options){
+		.store.kind = &heap_store,
+		.numa = -1,
+		.config.fence_ms = 5000,
+	};
 	for (;;) {
 		const char *word = argv[optind];
 		int option = getopt_long(argc, argv, "+:h", known, NULL);
@@ -196,7 +207,7 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	if (optind < argc)
 		die(EXIT_USAGE, "unexpected argument '%s'; see 'yonderd --help'", argv[optind]);
-	if (!options->addr.ss_family || !options->size)
+	if (!options->addr.ss_family || !options->store.size)
 		die(EXIT_USAGE, "%s is required; see 'yonderd --help'",
 		    options->addr.ss_family ? "--size" : "--listen");
 	if (options->no_auth && options->config.nr_keys)

@@ -12,8 +12,7 @@
 
 struct options {
 	struct sockaddr_storage addr;
-	u64 size;
-	const struct store_kind *store;
+	struct store_config store;
 	enum locks_place locks;
 	int numa;			/* negative: the NIC's node */
 	bool no_auth;

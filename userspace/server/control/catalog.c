@@ -51,6 +51,9 @@ void object_destroy(struct object *object)
 {
 	struct segment *segment;
 
+	/* From here on, a restart finishes the job. */
+	if (object->home)
+		home_set(object->home, committed, 0);
 	idmap_for_each_reverse(segment, &object->segments)
 		segment_destroy(segment);
 	if (object->home)
@@ -103,6 +106,7 @@ void object_describe(const struct object *object, struct yonder_wire_object *out
 
 	if (object->home) {
 		*out = *descriptor(object->home);
+		table_add_up(object->home, out);
 		list_for_each_entry(opener, &object->home->openers, home_node)
 			openers++;
 	} else {
@@ -252,7 +256,7 @@ int serve_unreserve(struct request *req)
 	return 0;
 }
 
-static const char *descriptor_fault(const struct yonder_wire_object *wanted, u64 server)
+const char *descriptor_fault(const struct yonder_wire_object *wanted, u64 server)
 {
 	u32 kind = le32_to_cpu(wanted->kind);
 
@@ -296,12 +300,14 @@ int serve_create(struct request *req)
 int serve_commit(struct request *req)
 {
 	const struct yonder_wire_commit *commit = req->body;
+	struct yonder_store_object record = *req->home->record;
 	struct home *home = req->home;
 
 	if (!home->creator)
 		return refuse(req, EEXIST, "'%s' is committed already", descriptor(home)->name);
-	memcpy(descriptor(home)->super, commit->super, sizeof(commit->super));
-	home->record->committed = cpu_to_le32(1);
+	memcpy(record.object.super, commit->super, sizeof(commit->super));
+	record.committed = cpu_to_le32(1);
+	home_write(home, &record);
 	home->creator = NULL;
 	return 0;
 }
@@ -314,15 +320,16 @@ static void change(__le32 *field, __le32 value)
 
 int serve_setattr(struct request *req)
 {
-	struct yonder_wire_object *object = descriptor(req->home);
+	struct yonder_store_object record = *req->home->record;
 	const struct yonder_wire_setattr *attr = req->body;
 	u32 mode = le32_to_cpu(attr->mode);
 
 	if (mode != YONDER_WIRE_UNCHANGED && (mode & ~ALLPERMS))
 		return refuse(req, EINVAL, "mode %o has unknown bits", mode);
-	change(&object->uid, attr->uid);
-	change(&object->gid, attr->gid);
-	change(&object->mode, attr->mode);
+	change(&record.object.uid, attr->uid);
+	change(&record.object.gid, attr->gid);
+	change(&record.object.mode, attr->mode);
+	home_write(req->home, &record);
 	home_announce(req->home, YONDER_NOTICE_CHANGED, 0);
 	return 0;
 }

@@ -26,10 +26,11 @@ struct object {
 
 struct home {
 	struct object *object;
-	struct yonder_store_object *record;	/* moves when the table grows */
+	const struct yonder_store_object *record; /* moves when the table grows */
 	struct session *creator;		/* until it commits */
 	struct lease_table leases;
 	struct list_head openers;
+	struct list_head visitors;
 	struct list_head stirred;
 	u64 due;
 	u32 forgetting;				/* FORGET notices not acked */
@@ -51,7 +52,7 @@ struct opener {
 
 struct segment {
 	struct object *object;
-	struct yonder_store_segment *record;
+	const struct yonder_store_segment *record;
 	void *memory;
 	u32 size;
 	u32 unit;				/* zero in a region */
@@ -108,6 +109,12 @@ static inline u64 le64_add(__le64 *field, u64 addend)
 	return le64_to_cpu(*field);
 }
 
+/* With a margin, for a clock that runs slow. */
+static inline u64 lease_expiry(u64 renewed, u64 term)
+{
+	return renewed + term + term / 32;
+}
+
 #define wire_string_ok(field)	memchr(field, 0, sizeof(field))
 
 /* session.c */
@@ -120,6 +127,9 @@ int serve_fence(struct request *req);
 
 /* server.c */
 int serve_status(struct request *req);
+
+/* restore.c */
+int server_restore(struct server *server);
 
 /* handshake.c */
 int serve_hello(struct request *req);
@@ -161,6 +171,7 @@ void notices_cancel(struct session *session);
 
 /* catalog.c */
 bool name_is_valid(const char name[YONDER_WIRE_NAME_SIZE]);
+const char *descriptor_fault(const struct yonder_wire_object *wanted, u64 server);
 struct object *object_get(struct server *server, u64 id);
 void object_prune(struct object *object);
 void object_destroy(struct object *object);
@@ -178,7 +189,15 @@ int serve_drop(struct request *req);
 int serve_purge(struct request *req);
 
 /* home.c */
-static inline struct yonder_wire_object *descriptor(const struct home *home)
+#define home_set(home, field, value) \
+	store_set((home)->object->server->store, (home)->record, field, value)
+
+static inline void home_write(struct home *home, const struct yonder_store_object *copy)
+{
+	store_write(home->object->server->store, home->record, copy);
+}
+
+static inline const struct yonder_wire_object *descriptor(const struct home *home)
 {
 	return &home->record->object;
 }
@@ -189,6 +208,7 @@ static inline bool is_region(const struct home *home)
 }
 
 struct home *home_find(struct server *server, u64 id);
+int home_adopt(struct object *object, const struct yonder_store_object *record);
 int home_create(struct object *object, const struct yonder_wire_object *wanted);
 void home_destroy(struct home *home);
 void home_stir(struct home *home);
@@ -200,6 +220,13 @@ struct opener *opener_find(struct home *home, const struct session *session);
 void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean);
 int serve_open(struct request *req);
 int serve_close(struct request *req);
+
+/* visitor.c */
+bool visitor_note(struct home *home, u64 client, const char *host);
+void visitors_prune(struct home *home);
+int visitor_restore(struct home *home, const struct yonder_store_visitor *record);
+bool home_add_ghost(struct home *home, u64 client, const char *host, enum yonder_lease_mode mode,
+		    u64 expires);
 
 /* leasing.c */
 #define LEASE_RANGE_WIRE_MAX	(sizeof(struct yonder_wire_range) + 2 * YONDER_KEY_MAX)
@@ -215,6 +242,12 @@ int serve_repair(struct request *req);
 int serve_release(struct request *req);
 
 /* table.c */
+const struct yonder_store_object *table_new(struct store *store,
+					    const struct yonder_store_object *from, u32 entries,
+					    size_t size);
+bool table_is_sound(const struct store *store, const struct yonder_store_object *record);
+void table_resume(struct home *home);
+void table_add_up(const struct home *home, struct yonder_wire_object *out);
 const struct yonder_wire_server *table_next_server(const struct home *home, u64 after);
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict);
 void table_forgotten(struct home *home, u32 notices);
@@ -226,6 +259,9 @@ int serve_segment_retire(struct request *req);
 int serve_resize(struct request *req);
 
 /* segment.c */
+#define segment_set(segment, field, value) \
+	store_set((segment)->object->server->store, (segment)->record, field, value)
+
 static inline enum yonder_store_segment_state segment_state(const struct segment *segment)
 {
 	return le32_to_cpu(segment->record->state);
@@ -233,7 +269,7 @@ static inline enum yonder_store_segment_state segment_state(const struct segment
 
 static inline void segment_set_state(struct segment *segment, enum yonder_store_segment_state state)
 {
-	segment->record->state = cpu_to_le32(state);
+	segment_set(segment, state, cpu_to_le32(state));
 }
 
 static inline bool segment_size_ok(u32 size)
@@ -244,27 +280,33 @@ static inline bool segment_size_ok(u32 size)
 bool node_size_ok(u32 size);
 struct segment *segment_find(const struct object *object, u32 nr);
 struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict);
+void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len);
 u64 segment_allocated(const struct segment *segment);
 void segment_keep(struct segment *segment);
 void segment_destroy(struct segment *segment);
+void segment_erase(struct store *store, const struct yonder_store_segment *record);
+int segment_restore(struct server *server, const struct yonder_store_segment *record);
 void segment_free(struct server *server, struct segment *segment);
 int serve_segment_create(struct request *req);
 int serve_segment_settle(struct request *req);
 int serve_keys(struct request *req);
 
 /* space.c */
+void segment_bitmap_changed(struct segment *segment);
 int serve_alloc(struct request *req);
 int serve_free(struct request *req);
 int serve_bitmap(struct request *req);
 
 /* sweep.c */
+void sweep_doubt(struct segment *segment);
 void sweep_if_empty(struct segment *segment);
 bool sweep_hurry(struct server *server);
 void sweep_after(struct session *session);
 void sweep_run(struct server *server);
 
 /* view.c */
-int views_init(struct server *server, u32 viewers);
+void views_init(struct views *views);
+int views_start(struct server *server, u32 viewers);
 void views_exit(struct server *server);
 void views_run(struct server *server);
 void view_add(struct segment *segment);

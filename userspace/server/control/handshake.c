@@ -62,19 +62,21 @@ static int make_redo_slots(struct request *req, u32 lanes)
 	struct yonder_store_redo *redo;
 	int err;
 
-	redo = store_block_new(server->store, YONDER_STORE_REDO, sizeof(*redo) + size);
+	redo = store_block_new(server->store, YONDER_STORE_REDO, sizeof(*redo),
+			       sizeof(*redo) + size);
 	if (!redo)
 		return refuse(req, ENOMEM, "the server has no room for another connection");
+	redo->connection = cpu_to_le64(store_next_connection(server->store));
+	redo->lanes = cpu_to_le32(lanes);
+	store_block_keep(server->store, &redo->block);
 	err = server->ops->expose(server, redo->slots, size, &session->redo_window);
 	if (err) {
 		store_block_free(server->store, &redo->block);
 		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
 	}
 
-	session->id = store_next_connection(server->store);
+	session->id = le64_to_cpu(redo->connection);
 	session->redo = redo;
-	redo->connection = cpu_to_le64(session->id);
-	redo->lanes = cpu_to_le32(lanes);
 	session->fence.connection = session->id;
 	session->fence.slots = redo->slots;
 	session->fence.lanes = lanes;

@@ -76,7 +76,8 @@ static const struct lease_ops lease_ops = {
 	.fence = fence_everywhere,
 };
 
-int home_create(struct object *object, const struct yonder_wire_object *wanted)
+/* Make this the home of the object, whose descriptor is in the store. */
+int home_adopt(struct object *object, const struct yonder_store_object *record)
 {
 	struct server *server = object->server;
 	const struct lease_times times = {
@@ -88,20 +89,32 @@ int home_create(struct object *object, const struct yonder_wire_object *wanted)
 
 	if (!home)
 		return -ENOMEM;
-	home->record = store_block_new(server->store, YONDER_STORE_OBJECT, sizeof(*home->record));
-	if (!home->record) {
-		free(home);
-		return -ENOSPC;
-	}
-	memcpy(descriptor(home), wanted, offsetof(struct yonder_wire_object, super));
-
+	home->record = record;
 	home->object = object;
 	home->due = U64_MAX;
 	INIT_LIST_HEAD(&home->openers);
+	INIT_LIST_HEAD(&home->visitors);
 	INIT_LIST_HEAD(&home->stirred);
-	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(wanted->policy));
+	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(record->object.policy));
 	object->home = home;
 	return 0;
+}
+
+int home_create(struct object *object, const struct yonder_wire_object *wanted)
+{
+	struct store *store = object->server->store;
+	const struct yonder_store_object *record;
+	struct yonder_store_object head = {};
+	int err;
+
+	memcpy(&head.object, wanted, offsetof(struct yonder_wire_object, super));
+	record = table_new(store, &head, 0, sizeof(head));
+	if (!record)
+		return -ENOSPC;
+	err = home_adopt(object, record);
+	if (err)
+		store_block_free(store, &record->block);
+	return err;
 }
 
 struct opener *opener_find(struct home *home, const struct session *session)
@@ -120,8 +133,9 @@ static struct opener *opener_new(struct home *home, struct session *session, boo
 
 	if (!opener)
 		return NULL;
-	opener->holder = lease_join(&home->leases, opener, session->client, session->hello.host,
-				    clean);
+	if (visitor_note(home, session->client, session->hello.host))
+		opener->holder = lease_join(&home->leases, opener, session->client,
+					    session->hello.host, clean);
 	if (!opener->holder) {
 		free(opener);
 		return NULL;
@@ -158,6 +172,7 @@ void home_destroy(struct home *home)
 		opener_end(opener, true, 0);
 	list_del(&home->stirred);
 	lease_table_destroy(&home->leases);
+	visitors_prune(home);
 	store_block_free(home->object->server->store, &home->record->block);
 	home->object->home = NULL;
 	free(home);
@@ -209,6 +224,7 @@ static void run_leases(struct home *home)
 		home->due = server->now;
 	}
 	server->homes_due = min(server->homes_due, home->due);
+	visitors_prune(home);
 }
 
 static void stir_due_homes(struct server *server)
@@ -261,8 +277,7 @@ void homes_welcome(struct session *session)
 void homes_lose(struct session *session)
 {
 	struct server *server = session->server;
-	/* With a margin, for a clock that runs slow. */
-	u64 expires = session->last_beat + server->term + server->term / 32;
+	u64 expires = lease_expiry(session->last_beat, server->term);
 	struct opener *opener, *ahead;
 	struct object *object;
 
@@ -275,13 +290,14 @@ void homes_lose(struct session *session)
 
 static void take_turn(struct home *home, u64 client, u32 mode)
 {
-	struct yonder_store_object *record = home->record;
+	struct yonder_store_object record = *home->record;
 
-	if (mode != le32_to_cpu(record->turn_mode) ||
-	    (mode == YONDER_LEASE_EXCLUSIVE && client != le64_to_cpu(record->turn_client)))
-		le64_add(&record->object.turn, 1);
-	record->turn_mode = cpu_to_le32(mode);
-	record->turn_client = cpu_to_le64(client);
+	if (mode != le32_to_cpu(record.turn_mode) ||
+	    (mode == YONDER_LEASE_EXCLUSIVE && client != le64_to_cpu(record.turn_client)))
+		le64_add(&record.object.turn, 1);
+	record.turn_mode = cpu_to_le32(mode);
+	record.turn_client = cpu_to_le64(client);
+	home_write(home, &record);
 }
 
 static int admit_to_region(struct request *req, struct opener *opener, u32 mode)

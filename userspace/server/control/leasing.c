@@ -173,12 +173,12 @@ int serve_seize(struct request *req)
 
 int serve_repair(struct request *req)
 {
-	struct yonder_wire_object *object = descriptor(req->home);
+	const struct yonder_wire_object *object = descriptor(req->home);
 	struct yonder_wire_id *epoch;
 
 	if (req->home->leases.seizer != req->opener->holder)
 		return refuse(req, ESTALE, "this host has not seized '%s'", object->name);
-	le64_add(&object->epoch, 1);
+	home_set(req->home, object.epoch, cpu_to_le64(le64_to_cpu(object->epoch) + 1));
 	epoch = reply_add(req, sizeof(*epoch));
 	epoch->id = object->epoch;
 	return 0;

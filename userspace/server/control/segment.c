@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The segments that lie on this server. */
 
-#include <sys/mman.h>
 #include <linux/sizes.h>
 
 #include "control.h"
@@ -62,6 +61,16 @@ struct segment *segment_judged(struct server *server, const struct yonder_wire_v
 	return find_exactly(server, verdict->object, verdict->nr, verdict->serial);
 }
 
+void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len)
+{
+	struct object *object = idmap_find(&server->objects, id);
+	struct segment *segment = object ? segment_find(object, nr) : NULL;
+
+	if (!segment || (u64)offset + len > segment->size)
+		return NULL;
+	return segment->memory + offset;
+}
+
 u64 segment_allocated(const struct segment *segment)
 {
 	return segment->unit ? (u64)segment->map.used * segment->unit : segment->size;
@@ -76,9 +85,16 @@ void segment_keep(struct segment *segment)
 	sweep_if_empty(segment);
 }
 
+/* The label goes last, so that no restart takes what it held for zeros. */
+void segment_erase(struct store *store, const struct yonder_store_segment *record)
+{
+	store_data_free(store, le64_to_cpu(record->offset), le32_to_cpu(record->label.size));
+	store_block_free(store, &record->block);
+}
+
 void segment_free(struct server *server, struct segment *segment)
 {
-	store_data_free(server->store, segment->memory - server->store->data, segment->size);
+	segment_erase(server->store, segment->record);
 	free(segment);
 }
 
@@ -86,15 +102,14 @@ void segment_free(struct server *server, struct segment *segment)
 void segment_destroy(struct segment *segment)
 {
 	struct server *server = segment->object->server;
-	struct yonder_store_segment *record = segment->record;
 
 	if (segment_state(segment) != YONDER_SEGMENT_FILLING)
 		server->ops->revoke(server, &segment->window);
-	idmap_remove(&segment->object->segments, label_id(&record->label));
+	segment_set_state(segment, YONDER_SEGMENT_FILLING);
+	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
 	if (!view_bury(segment))
 		segment_free(server, segment);
-	store_block_free(server->store, &record->block);
 }
 
 static u32 label_unit(const struct yonder_wire_label *label)
@@ -127,44 +142,102 @@ static const char *label_fault(const struct yonder_wire_label *label)
 	return NULL;
 }
 
+static size_t record_size(const struct yonder_wire_label *label, u32 size)
+{
+	u32 unit = label_unit(label);
+
+	return sizeof(struct yonder_store_segment) + extent_map_bytes(unit ? size / unit : 0);
+}
+
+static bool segment_adopt(struct segment *segment, struct object *object,
+			  const struct yonder_store_segment *record)
+{
+	*segment = (struct segment){
+		.object = object,
+		.record = record,
+		.memory = object->server->store->data + le64_to_cpu(record->offset),
+		.size = le32_to_cpu(record->label.size),
+		.unit = label_unit(&record->label),
+	};
+	extent_map_init(&segment->map, (__le64 *)record->bitmap,
+			segment->unit ? segment->size / segment->unit : 0);
+	INIT_LIST_HEAD(&segment->doubt);
+	return idmap_add(&object->segments, label_id(&record->label), segment);
+}
+
 static int segment_init(struct segment *segment, struct object *object,
 			const struct yonder_wire_label *label)
 {
 	struct store *store = object->server->store;
 	struct yonder_store_segment *record;
-	u32 unit = label_unit(label), size, units;
 	u64 offset;
+	u32 size;
 
 	size = store_data_alloc(store, least_size(label), le32_to_cpu(label->size), &offset);
 	if (!size)
 		return -ENOSPC;
-	units = unit ? size / unit : 0;
-	record = store_block_new(store, YONDER_STORE_SEGMENT,
-				 sizeof(*record) + extent_map_bytes(units));
-	if (!record)
-		goto free_data;
-	if (!idmap_add(&object->segments, label_id(label), segment))
-		goto free_record;
-
+	record = store_block_new(store, YONDER_STORE_SEGMENT, sizeof(*record),
+				 record_size(label, size));
+	if (!record) {
+		store_data_free(store, offset, size);
+		return -ENOMEM;
+	}
 	record->label = *label;
 	record->label.size = cpu_to_le32(size);
 	record->offset = cpu_to_le64(offset);
-	*segment = (struct segment){
-		.object = object,
-		.record = record,
-		.memory = store->data + offset,
-		.size = size,
-		.unit = unit,
-	};
-	extent_map_init(&segment->map, record->bitmap, units);
-	INIT_LIST_HEAD(&segment->doubt);
+	record->epoch = cpu_to_le64(object->epoch);
+	store_block_keep(store, &record->block);
+
+	if (segment_adopt(segment, object, record))
+		return 0;
+	segment_erase(store, record);
+	return -ENOMEM;
+}
+
+static bool bitmap_is_sound(const struct segment *segment)
+{
+	const struct extent_map *map = &segment->map;
+
+	if (map->units % 64 && le64_to_cpu(map->bits[map->units / 64]) >> (map->units % 64))
+		return false;
+	return segment->record->changing || le64_to_cpu(segment->record->bitmap_sum) == map->sum;
+}
+
+/* Take up a segment that the store holds, unless it is one that holds nothing. */
+int segment_restore(struct server *server, const struct yonder_store_segment *record)
+{
+	const struct yonder_wire_label *label = &record->label;
+	struct segment *segment;
+	struct object *object;
+	int err = -ENOMEM;
+
+	if (label_fault(label) || le32_to_cpu(record->state) > YONDER_SEGMENT_SEALED ||
+	    record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block))
+		return -EUCLEAN;
+	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING)
+		return 0;
+	if (find_exactly(server, label->object, label->nr, label->serial))
+		return -EUCLEAN;
+
+	object = object_get(server, le64_to_cpu(label->object));
+	if (!object)
+		return -ENOMEM;
+	segment = malloc(sizeof(*segment));
+	if (!segment || !segment_adopt(segment, object, record))
+		goto free_segment;
+	err = !bitmap_is_sound(segment) ? -EUCLEAN :
+	      server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	if (err)
+		goto remove;
+	object->epoch = max(object->epoch, le64_to_cpu(record->epoch));
 	return 0;
 
-free_record:
-	store_block_free(store, &record->block);
-free_data:
-	store_data_free(store, offset, size);
-	return -ENOMEM;
+remove:
+	idmap_remove(&object->segments, label_id(label));
+free_segment:
+	free(segment);
+	object_prune(object);
+	return err;
 }
 
 static int segment_new(struct request *req, struct segment **out)
@@ -209,17 +282,16 @@ static int fill(struct request *req, struct segment *segment)
 {
 	struct object *object = segment->object;
 	struct server *server = req->server;
-	int err;
+	u32 step = min_t(u32, segment->size - segment->filled, FILL_STEP);
+	int err = store_data_fill(server->store, segment->memory + segment->filled, step);
 
-	if (segment->size - segment->filled > FILL_STEP) {
-		/* If this fails, so will registering, which reports it. */
-		madvise(segment->memory + segment->filled, FILL_STEP, MADV_POPULATE_WRITE);
-		segment->filled += FILL_STEP;
+	segment->filled += step;
+	if (!err && segment->filled < segment->size) {
 		server_wake_at(server, server->now);
 		return -EINPROGRESS;
 	}
 
-	err = server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	err = err ?: server->ops->expose(server, segment->memory, segment->size, &segment->window);
 	if (err) {
 		log_limited("cannot register %s: %s", text_size(segment->size).text,
 			    strerror(-err));

@@ -8,6 +8,7 @@ int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store)
 {
 	u64 beat = (u64)(config->fence_ms / 5) * NSEC_PER_MSEC;
+	int err;
 
 	*server = (struct server){
 		.ops = ops,
@@ -25,7 +26,13 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->reservations);
 	INIT_LIST_HEAD(&server->stirred);
 	INIT_LIST_HEAD(&server->doubts);
-	return views_init(server, config->threads);
+	views_init(&server->views);
+
+	server->now = ops->clock(server);
+	err = server_restore(server) ?: views_start(server, config->threads);
+	if (err)
+		server_exit(server);
+	return err;
 }
 
 static void release_session(struct session *session)
@@ -43,6 +50,8 @@ void server_exit(struct server *server)
 		session_fence(session, "the server is stopping");
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		release_session(session);
+	if (store_lasts(server->store))
+		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
 	views_exit(server);

@@ -128,11 +128,11 @@ struct session {
 	u64 last_tag;
 };
 
-/* Logs why it fails. */
+/* Takes up what the store holds. Logs why it fails. */
 int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store);
 
-/* Fences every session. The workers must have stopped. */
+/* Fences every session, and leaves a store that lasts as it then is. Stop the workers first. */
 void server_exit(struct server *server);
 
 /* Call after each batch of events, and by the time that it returns (U64_MAX: never). */

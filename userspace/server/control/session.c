@@ -22,12 +22,7 @@ static void fence_disconnect(struct fence *fence)
 
 static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
 {
-	struct object *object = idmap_find(&fence_session(fence)->server->objects, id);
-	struct segment *segment = object ? segment_find(object, nr) : NULL;
-
-	if (!segment || (u64)offset + len > segment->size)
-		return NULL;
-	return segment->memory + offset;
+	return segment_locate(fence_session(fence)->server, id, nr, offset, len);
 }
 
 static int fence_read_locks(struct fence *fence, u32 first, u32 count, u64 *words)

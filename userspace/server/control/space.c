@@ -3,11 +3,30 @@
 
 #include "control.h"
 
+/* A bitmap has no journal. Half of a change to it only leaks, but fails its checksum. */
+static struct extent_map *change_bitmap(struct segment *segment)
+{
+	segment_set(segment, changing, cpu_to_le32(1));
+	return &segment->map;
+}
+
+void segment_bitmap_changed(struct segment *segment)
+{
+	segment_set(segment, bitmap_sum, cpu_to_le64(segment->map.sum));
+	segment_set(segment, changing, 0);
+}
+
 static int check_epoch(struct request *req, struct object *object, __le64 epoch)
 {
+	struct segment *segment;
+
 	if (le64_to_cpu(epoch) < object->epoch)
 		return refuse(req, ESTALE, "the index has been repaired since");
+	if (le64_to_cpu(epoch) == object->epoch)
+		return 0;
 	object->epoch = le64_to_cpu(epoch);
+	idmap_for_each(segment, &object->segments)
+		segment_set(segment, epoch, epoch);
 	return 0;
 }
 
@@ -29,17 +48,20 @@ static u32 alloc_from(struct request *req, struct segment *segment, u32 len, u32
 	struct yonder_wire_extent *extent;
 	u32 total = 0, pieces, start;
 
+	if (segment->map.used == segment->map.units)
+		return 0;
 	while (req->reply_len + sizeof(*extent) <= YONDER_WIRE_BODY_MAX) {
-		pieces = extent_alloc(&segment->map, len / segment->unit, count - total, &start);
+		pieces = extent_alloc(change_bitmap(segment), len / segment->unit, count - total,
+				      &start);
 		if (!pieces)
 			break;
 		extent = reply_add(req, sizeof(*extent));
 		extent->nr = segment->record->label.nr;
 		extent->offset = cpu_to_le32(start * segment->unit);
 		extent->len = cpu_to_le32(pieces * len);
-		segment->record->epoch = cpu_to_le64(segment->object->epoch);
 		total += pieces;
 	}
+	segment_bitmap_changed(segment);
 	return total;
 }
 
@@ -73,18 +95,15 @@ int serve_alloc(struct request *req)
 	return req->reply_len ? 0 : refuse(req, ENOSPC, "the object's segments here are full");
 }
 
-/* Free an extent, or take it again, by @change. Returns its segment, or NULL. */
-static struct segment *apply(struct object *object, const struct yonder_wire_extent *extent,
-			     bool (*change)(struct extent_map *map, u32 start, u32 len))
+/* Free an extent, or take it again, by @change. */
+static bool apply(struct object *object, const struct yonder_wire_extent *extent,
+		  bool (*change)(struct extent_map *map, u32 start, u32 len))
 {
 	struct segment *segment = segment_find(object, le32_to_cpu(extent->nr));
 	u32 offset = le32_to_cpu(extent->offset), len = le32_to_cpu(extent->len);
 
-	if (!segment || !segment->unit || offset % segment->unit || len % segment->unit ||
-	    !change(&segment->map, offset / segment->unit, len / segment->unit))
-		return NULL;
-	segment->record->epoch = cpu_to_le64(object->epoch);
-	return segment;
+	return segment && segment->unit && !(offset % segment->unit) && !(len % segment->unit) &&
+	       change(change_bitmap(segment), offset / segment->unit, len / segment->unit);
 }
 
 int serve_free(struct request *req)
@@ -105,15 +124,20 @@ int serve_free(struct request *req)
 
 	while (done < count && apply(object, &extents[done], extent_free))
 		done++;
-	if (done == count) {
-		for (u32 i = 0; i < count; i++)
-			sweep_if_empty(segment_find(object, le32_to_cpu(extents[i].nr)));
-		return 0;
-	}
-
-	bad = &extents[done];
-	while (done--)
+	bad = done < count ? &extents[done] : NULL;
+	while (bad && done--)
 		apply(object, &extents[done], extent_claim);
+
+	for (u32 i = 0; i < count; i++) {
+		struct segment *segment = segment_find(object, le32_to_cpu(extents[i].nr));
+
+		if (segment)
+			segment_bitmap_changed(segment);
+		if (!bad)
+			sweep_if_empty(segment);
+	}
+	if (!bad)
+		return 0;
 	reply_explain(req, "%u bytes at %u in segment %u of object %016llx are not allocated",
 		      le32_to_cpu(bad->len), le32_to_cpu(bad->offset), le32_to_cpu(bad->nr),
 		      object->id);

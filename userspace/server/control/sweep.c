@@ -27,6 +27,14 @@ static bool is_empty(const struct segment *segment)
 	return segment->unit && !segment->map.used && segment_state(segment) >= YONDER_SEGMENT_KEPT;
 }
 
+/* Ask its home whether it is still needed. */
+void sweep_doubt(struct segment *segment)
+{
+	segment->doubter = 0;
+	segment->asked = 0;
+	ask_in(segment, is_empty(segment) ? LINGER_NS : 0);
+}
+
 void sweep_if_empty(struct segment *segment)
 {
 	if (is_empty(segment)) {
@@ -62,9 +70,7 @@ static void sweep_object(struct object *object, u64 connection)
 		} else if (segment_state(segment) == YONDER_SEGMENT_FILLING) {
 			segment_destroy(segment);
 		} else {
-			segment->doubter = 0;
-			segment->asked = 0;
-			ask_in(segment, 0);
+			sweep_doubt(segment);
 		}
 	}
 	/* It may have died halfway through dropping the object. One segment will tell. */

@@ -12,11 +12,16 @@
 #define for_each_entry(pos, home) \
 	for (pos = (home)->record->table; pos < (home)->record->table + table_size(home); pos++)
 
+static u32 room_in(const struct yonder_store_object *record)
+{
+	size_t room = store_block_size(&record->block) - sizeof(*record);
+
+	return min_t(size_t, room / sizeof(*record->table), YONDER_WIRE_SEGMENTS_MAX);
+}
+
 static u32 table_size(const struct home *home)
 {
-	size_t room = store_block_size(&home->record->block) - sizeof(*home->record);
-
-	return min_t(size_t, room / sizeof(*home->record->table), YONDER_WIRE_SEGMENTS_MAX);
+	return room_in(home->record);
 }
 
 static bool entry_is(const struct yonder_store_entry *entry, enum yonder_store_entry_state state)
@@ -29,22 +34,35 @@ static bool begun_by(const struct yonder_store_entry *entry, u64 connection)
 	return entry_is(entry, YONDER_ENTRY_BEGUN) && le64_to_cpu(entry->connection) == connection;
 }
 
-static void set_state(struct home *home, struct yonder_store_entry *entry,
+static void set_state(struct home *home, const struct yonder_store_entry *entry,
 		      enum yonder_store_entry_state state)
 {
-	struct yonder_wire_object *object = descriptor(home);
-	s64 change = (state == YONDER_ENTRY_COMMITTED) - entry_is(entry, YONDER_ENTRY_COMMITTED);
+	u64 version = le64_to_cpu(home->record->table_version);
 
-	object->segments = cpu_to_le32(le32_to_cpu(object->segments) + change);
-	le64_add(&object->segment_bytes, change * le32_to_cpu(entry->segment.size));
-	if (change < 0)
-		le64_add(&home->record->table_version, 1);
-	entry->state = cpu_to_le32(state);
+	if (entry_is(entry, YONDER_ENTRY_COMMITTED))
+		home_set(home, table_version, cpu_to_le64(version + 1));
+	store_set(home->object->server->store, entry, state, cpu_to_le32(state));
 }
 
-static struct yonder_store_entry *find_entry(struct home *home, __le32 nr, __le64 serial)
+void table_add_up(const struct home *home, struct yonder_wire_object *out)
 {
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
+	u32 segments = 0;
+	u64 bytes = 0;
+
+	for_each_entry(entry, home) {
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED)) {
+			segments++;
+			bytes += le32_to_cpu(entry->segment.size);
+		}
+	}
+	out->segments = cpu_to_le32(segments);
+	out->segment_bytes = cpu_to_le64(bytes);
+}
+
+static const struct yonder_store_entry *find_entry(struct home *home, __le32 nr, __le64 serial)
+{
+	const struct yonder_store_entry *entry;
 
 	if (le32_to_cpu(nr) >= table_size(home))
 		return NULL;
@@ -54,26 +72,42 @@ static struct yonder_store_entry *find_entry(struct home *home, __le32 nr, __le6
 	return entry;
 }
 
+/* A block of @size or more, with the descriptor and the first @entries of @from; or NULL. */
+const struct yonder_store_object *table_new(struct store *store,
+					    const struct yonder_store_object *from, u32 entries,
+					    size_t size)
+{
+	struct yonder_store_object *record;
+
+	record = store_block_new(store, YONDER_STORE_OBJECT, sizeof(*record), size);
+	if (!record)
+		return NULL;
+	memcpy(&record->block + 1, &from->block + 1,
+	       sizeof(*from) - sizeof(from->block) + entries * sizeof(*from->table));
+	for (u32 nr = 0; nr < room_in(record); nr++)
+		store_seal(store, &record->table[nr], sizeof(*record->table));
+	store_block_keep(store, &record->block);
+	return record;
+}
+
 static bool grow_table(struct home *home)
 {
+	const struct yonder_store_object *old = home->record, *record;
 	struct store *store = home->object->server->store;
-	struct yonder_store_object *old = home->record, *record;
-	size_t size = store_block_size(&old->block);
 
 	if (table_size(home) == YONDER_WIRE_SEGMENTS_MAX)
 		return false;
-	record = store_block_new(store, YONDER_STORE_OBJECT, 2 * size);
+	record = table_new(store, old, table_size(home), 2 * store_block_size(&old->block));
 	if (!record)
 		return false;
-	memcpy(&record->block + 1, &old->block + 1, size - sizeof(old->block));
 	home->record = record;
 	store_block_free(store, &old->block);
 	return true;
 }
 
-static struct yonder_store_entry *free_entry(struct home *home)
+static const struct yonder_store_entry *free_entry(struct home *home)
 {
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
 	u32 size = table_size(home);
 
 	for_each_entry(entry, home)
@@ -117,9 +151,9 @@ int serve_table(struct request *req)
 	return 0;
 }
 
-static u32 largest_segment(const struct home *home, __le32 space)
+static u32 largest_segment(const struct yonder_wire_object *object, __le32 space)
 {
-	u64 nodes = (u64)YONDER_WIRE_SEGMENT_NODES * le32_to_cpu(descriptor(home)->node_size);
+	u64 nodes = (u64)YONDER_WIRE_SEGMENT_NODES * le32_to_cpu(object->node_size);
 
 	if (le32_to_cpu(space) != YONDER_WIRE_NODES)
 		return YONDER_WIRE_SEGMENT_MAX;
@@ -138,20 +172,22 @@ static u32 suitable_size(const struct home *home, const struct yonder_wire_segme
 
 	bytes = max_t(u64, bytes / GROWTH, max_t(u32, le32_to_cpu(wanted->size), FIRST_SEGMENT));
 	return min_t(u64, ALIGN(bytes, YONDER_WIRE_SEGMENT_ALIGN),
-		     largest_segment(home, wanted->space));
+		     largest_segment(descriptor(home), wanted->space));
 }
 
-static const char *segment_fault(const struct home *home, const struct yonder_wire_segment *wanted)
+static const char *segment_fault(const struct yonder_wire_object *object,
+				 const struct yonder_wire_segment *wanted)
 {
 	u32 space = le32_to_cpu(wanted->space), size = le32_to_cpu(wanted->size);
+	bool region = le32_to_cpu(object->kind) == YONDER_KIND_REGION;
 
 	if (!wanted->server.id || !wire_string_ok(wanted->server.addr))
 		return "it names no server";
-	if (is_region(home) ? space != YONDER_WIRE_BYTES : space >= YONDER_WIRE_BYTES)
+	if (region ? space != YONDER_WIRE_BYTES : space >= YONDER_WIRE_BYTES)
 		return "its space does not suit the object";
-	if (size > largest_segment(home, wanted->space))
+	if (size > largest_segment(object, wanted->space))
 		return "it is too large";
-	if (!is_region(home))
+	if (!region)
 		return NULL;
 	if (!segment_size_ok(size))
 		return "its size is not aligned";
@@ -161,12 +197,55 @@ static const char *segment_fault(const struct home *home, const struct yonder_wi
 	return NULL;
 }
 
+bool table_is_sound(const struct store *store, const struct yonder_store_object *record)
+{
+	for (u32 nr = 0; nr < room_in(record); nr++) {
+		const struct yonder_store_entry *entry = &record->table[nr];
+
+		if (!store_record_ok(store, entry, sizeof(*entry)) ||
+		    le32_to_cpu(entry->state) > YONDER_ENTRY_RETIRING)
+			return false;
+		if (!entry_is(entry, YONDER_ENTRY_FREE) &&
+		    (le32_to_cpu(entry->segment.nr) != nr ||
+		     segment_fault(&record->object, &entry->segment)))
+			return false;
+	}
+	return true;
+}
+
+static void drop_outer_bands(struct home *home)
+{
+	const struct yonder_store_entry *entry;
+
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
+		    le64_to_cpu(entry->segment.start) >= le64_to_cpu(home->record->bands_below))
+			set_state(home, entry, YONDER_ENTRY_FREE);
+}
+
+/* After a restart, no connection is left to commit a segment or to forget one. */
+void table_resume(struct home *home)
+{
+	const struct yonder_store_entry *entry;
+
+	for_each_entry(entry, home)
+		if (!entry_is(entry, YONDER_ENTRY_COMMITTED))
+			set_state(home, entry, YONDER_ENTRY_FREE);
+	if (is_region(home))
+		drop_outer_bands(home);
+}
+
 int serve_segment_begin(struct request *req)
 {
 	const struct yonder_wire_segment *wanted = req->body;
-	const char *fault = segment_fault(req->home, wanted);
+	const char *fault = segment_fault(descriptor(req->home), wanted);
+	const struct yonder_store_entry *entry;
 	struct home *home = req->home;
-	struct yonder_store_entry *entry;
+	struct yonder_store_entry begun = {
+		.segment = *wanted,
+		.connection = cpu_to_le64(req->session->id),
+		.state = cpu_to_le32(YONDER_ENTRY_BEGUN),
+	};
 
 	if (fault)
 		return refuse(req, EINVAL, "cannot add the segment: %s", fault);
@@ -175,13 +254,12 @@ int serve_segment_begin(struct request *req)
 		return refuse(req, ENOSPC, "'%s' has no room for more than %u segments",
 			      descriptor(home)->name, table_size(home));
 
-	entry->segment = *wanted;
-	entry->segment.nr = cpu_to_le32(entry - home->record->table);
-	entry->segment.serial = cpu_to_le64(le64_add(&home->record->last_serial, 1));
+	begun.segment.nr = cpu_to_le32(entry - home->record->table);
+	begun.segment.serial = cpu_to_le64(le64_to_cpu(home->record->last_serial) + 1);
 	if (!is_region(home))
-		entry->segment.size = cpu_to_le32(suitable_size(home, wanted));
-	entry->connection = cpu_to_le64(req->session->id);
-	set_state(home, entry, YONDER_ENTRY_BEGUN);
+		begun.segment.size = cpu_to_le32(suitable_size(home, wanted));
+	home_set(home, last_serial, begun.segment.serial);
+	store_write(req->server->store, entry, &begun);
 	memcpy(reply_add(req, sizeof(entry->segment)), &entry->segment, sizeof(entry->segment));
 	return 0;
 }
@@ -189,7 +267,7 @@ int serve_segment_begin(struct request *req)
 int serve_segment_commit(struct request *req)
 {
 	const struct yonder_wire_segment *made = req->body;
-	struct yonder_store_entry *entry = find_entry(req->home, made->nr, made->serial);
+	const struct yonder_store_entry *entry = find_entry(req->home, made->nr, made->serial);
 	u32 size = le32_to_cpu(made->size);
 
 	if (!entry || !begun_by(entry, req->session->id))
@@ -198,14 +276,14 @@ int serve_segment_commit(struct request *req)
 	    size > le32_to_cpu(entry->segment.size))
 		return refuse(req, EINVAL, "that is not the index segment that was begun");
 
-	entry->segment.size = made->size;
+	store_set(req->server->store, entry, segment.size, made->size);
 	set_state(req->home, entry, YONDER_ENTRY_COMMITTED);
 	return 0;
 }
 
 void table_abandon(struct home *home, u64 connection)
 {
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
 
 	for_each_entry(entry, home)
 		if (begun_by(entry, connection))
@@ -215,7 +293,7 @@ void table_abandon(struct home *home, u64 connection)
 /* So many FORGET notices have been acked, or have lost their opener. */
 void table_forgotten(struct home *home, u32 notices)
 {
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
 
 	home->forgetting -= notices;
 	if (home->forgetting)
@@ -228,7 +306,7 @@ void table_forgotten(struct home *home, u32 notices)
 /* As YONDER_REQ_SEGMENT_RETIRE. */
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 {
-	struct yonder_store_entry *entry = find_entry(home, verdict->nr, verdict->serial);
+	const struct yonder_store_entry *entry = find_entry(home, verdict->nr, verdict->serial);
 
 	if (!entry)
 		return 0;
@@ -275,7 +353,7 @@ static u64 band_end(const struct yonder_wire_segment *segment)
 static const struct yonder_wire_segment *whole_band(struct home *home, u64 connection, u64 start)
 {
 	const struct yonder_wire_segment *first = NULL;
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
 	u64 columns = 0;
 
 	for_each_entry(entry, home) {
@@ -291,11 +369,21 @@ static const struct yonder_wire_segment *whole_band(struct home *home, u64 conne
 	return first && hweight64(columns) == le16_to_cpu(first->width) ? first : NULL;
 }
 
+/* The one step that a restart goes by. */
+static void commit_size(struct home *home, u64 size, u64 bands_below)
+{
+	struct yonder_store_object record = *home->record;
+
+	record.object.size = cpu_to_le64(size);
+	record.bands_below = cpu_to_le64(bands_below);
+	home_write(home, &record);
+}
+
 static int grow_region(struct request *req, u64 size)
 {
 	const struct yonder_wire_segment *band;
 	u64 connection = req->session->id, end = 0;
-	struct yonder_store_entry *entry;
+	const struct yonder_store_entry *entry;
 	struct home *home = req->home;
 	u32 begun = 0;
 
@@ -314,12 +402,12 @@ static int grow_region(struct request *req, u64 size)
 	for_each_entry(entry, home)
 		if (begun_by(entry, connection))
 			set_state(home, entry, YONDER_ENTRY_COMMITTED);
+	commit_size(home, size, end);
 	return 0;
 }
 
 static int shrink_region(struct request *req, u64 size)
 {
-	struct yonder_store_entry *entry;
 	struct home *home = req->home;
 	struct opener *opener;
 
@@ -328,16 +416,14 @@ static int shrink_region(struct request *req, u64 size)
 			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
 				      opener->session->hello.host);
 
-	for_each_entry(entry, home)
-		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
-		    le64_to_cpu(entry->segment.start) >= size)
-			set_state(home, entry, YONDER_ENTRY_FREE);
+	commit_size(home, size, size);
+	drop_outer_bands(home);
 	return 0;
 }
 
 int serve_resize(struct request *req)
 {
-	struct yonder_wire_object *object = descriptor(req->home);
+	const struct yonder_wire_object *object = descriptor(req->home);
 	const struct yonder_wire_resize *resize = req->body;
 	u64 size = le64_to_cpu(resize->size);
 	int err;
@@ -350,7 +436,6 @@ int serve_resize(struct request *req)
 	err = size < le64_to_cpu(object->size) ? shrink_region(req, size) : grow_region(req, size);
 	if (err)
 		return err;
-	object->size = resize->size;
 	home_announce(req->home, YONDER_NOTICE_CHANGED, 0);
 	return 0;
 }

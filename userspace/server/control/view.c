@@ -194,22 +194,28 @@ void views_run(struct server *server)
 		server_wake_at(server, server->now + REAP_NS);
 }
 
-int views_init(struct server *server, u32 viewers)
+void views_init(struct views *views)
 {
-	struct views *views = &server->views;
-
 	views->generation = 1;
 	INIT_LIST_HEAD(&views->old_views);
 	INIT_LIST_HEAD(&views->dead_segments);
+}
+
+int views_start(struct server *server, u32 viewers)
+{
+	struct views *views = &server->views;
+
 	if (!viewers)
 		return 0;
 
-	views->redo = store_block_new(server->store, YONDER_STORE_REDO,
+	views->redo = store_block_new(server->store, YONDER_STORE_REDO, sizeof(*views->redo),
 				      sizeof(*views->redo) + (size_t)viewers * YONDER_REDO_SLOT);
 	if (!views->redo)
 		return log_error(ENOSPC, "the store has no room for the threads' redo slots");
 	views->redo->lanes = cpu_to_le32(viewers);
+	store_block_keep(server->store, &views->redo->block);
 	views->nr_viewers = viewers;
+	views->stale = true;
 	for (size_t i = 0; i < viewers; i++)
 		views->viewers[i].redo = (void *)views->redo->slots + i * YONDER_REDO_SLOT;
 	return 0;

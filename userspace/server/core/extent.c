@@ -2,6 +2,7 @@
 
 #include <asm/byteorder.h>
 #include <linux/kernel.h>
+#include <linux/xxhash.h>
 
 #include "extent.h"
 
@@ -18,12 +19,19 @@ static u32 find_unit(const struct extent_map *map, u64 from, u32 end, bool used)
 	return end;
 }
 
+static u64 word_sum(const struct extent_map *map, size_t word)
+{
+	return map->bits[word] ? xxh64(&map->bits[word], sizeof(*map->bits), word) : 0;
+}
+
 static void flip_run(struct extent_map *map, u32 start, u32 len)
 {
 	while (len) {
 		u32 bits = min(len, 64 - start % 64);
 
+		map->sum -= word_sum(map, start / 64);
 		map->bits[start / 64] ^= cpu_to_le64(~0ULL >> (64 - bits) << (start % 64));
+		map->sum += word_sum(map, start / 64);
 		start += bits;
 		len -= bits;
 	}
@@ -38,8 +46,10 @@ static bool run_is(const struct extent_map *map, u32 start, u32 len, bool used)
 void extent_map_init(struct extent_map *map, __le64 *bits, u32 units)
 {
 	*map = (struct extent_map){ .bits = bits, .units = units };
-	for (size_t i = 0; i < extent_map_bytes(units) / sizeof(*bits); i++)
+	for (size_t i = 0; i < extent_map_bytes(units) / sizeof(*bits); i++) {
 		map->used += hweight64(le64_to_cpu(bits[i]));
+		map->sum += word_sum(map, i);
+	}
 }
 
 u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
@@ -81,9 +91,14 @@ bool extent_free(struct extent_map *map, u32 start, u32 len)
 	return true;
 }
 
+bool extent_is_free(const struct extent_map *map, u32 start, u32 len)
+{
+	return run_is(map, start, len, false);
+}
+
 bool extent_claim(struct extent_map *map, u32 start, u32 len)
 {
-	if (!run_is(map, start, len, false))
+	if (!extent_is_free(map, start, len))
 		return false;
 
 	flip_run(map, start, len);

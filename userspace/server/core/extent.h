@@ -21,6 +21,7 @@ struct extent_map {
 	__le64 *bits;
 	u32 units;
 	u32 used;
+	u64 sum;		/* of the bitmap, as <yonder/store.h> has it */
 	struct extent_hint hints[EXTENT_HINTS];
 };
 
@@ -37,6 +38,8 @@ u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start);
 
 /* False, and nothing changes, unless the whole run is allocated. */
 bool extent_free(struct extent_map *map, u32 start, u32 len);
+
+bool extent_is_free(const struct extent_map *map, u32 start, u32 len);
 
 /* Take this very run. False, and nothing changes, unless all of it is free. */
 bool extent_claim(struct extent_map *map, u32 start, u32 len);

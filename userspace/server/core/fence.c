@@ -40,6 +40,12 @@ static void replay_slot(struct fence *fence, struct yonder_redo *redo)
 	redo->sum = 0;
 }
 
+void fence_replay(struct fence *fence)
+{
+	for (u32 lane = 0; lane < fence->lanes; lane++)
+		replay_slot(fence, fence->slots + (size_t)lane * YONDER_REDO_SLOT);
+}
+
 int fence_free_locks(struct fence *fence)
 {
 	u64 words[FENCE_READ_WORDS];
@@ -65,7 +71,6 @@ int fence_free_locks(struct fence *fence)
 int fence_connection(struct fence *fence)
 {
 	fence->ops->disconnect(fence);
-	for (u32 lane = 0; lane < fence->lanes; lane++)
-		replay_slot(fence, fence->slots + (size_t)lane * YONDER_REDO_SLOT);
+	fence_replay(fence);
 	return fence_free_locks(fence);
 }

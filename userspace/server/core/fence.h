@@ -68,4 +68,7 @@ static inline bool fence_word_names(u64 word, u64 connection)
 int fence_connection(struct fence *fence);
 int fence_free_locks(struct fence *fence);
 
+/* The middle step alone, which needs only @locate. */
+void fence_replay(struct fence *fence);
+
 #endif /* _YONDERD_FENCE_H */

@@ -207,6 +207,29 @@ void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expi
 		holder->cells[i].claim = YONDER_LEASE_NONE;
 }
 
+bool lease_haunt(struct lease_table *table, u64 client, const char *host,
+		 enum yonder_lease_mode mode, u64 expires)
+{
+	struct lease_holder *ghost = add_holder(table, client, host);
+
+	if (!ghost)
+		return false;
+	ghost->expires = expires;
+	for (u32 i = 0; i < table->spans; i++)
+		ghost->cells[i] = (struct lease_cell){ .held = mode, .next = mode };
+	return true;
+}
+
+bool lease_knows(const struct lease_table *table, u64 client)
+{
+	struct lease_holder *holder;
+
+	for_each_holder(holder, table)
+		if (holder->client == client)
+			return true;
+	return false;
+}
+
 void lease_returned(struct lease_table *table, u64 client, u64 expires)
 {
 	struct lease_holder *holder;
@@ -749,7 +772,7 @@ void lease_table_destroy(struct lease_table *table)
 	struct lease_holder *holder, *ahead;
 
 	list_for_each_entry_safe(holder, ahead, &table->holders, node)
-		free(holder);
+		lease_leave(table, holder);
 	for (u32 i = 0; i + 1 < table->spans; i++)
 		free(table->cuts[i]);
 	free(table->cuts);

@@ -125,6 +125,13 @@ void lease_leave(struct lease_table *table, struct lease_holder *holder);
 /* It has gone some other way, and may use its leases until @expires. */
 void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expires);
 
+/* Add a ghost that has all the keys in @mode. False without memory. */
+bool lease_haunt(struct lease_table *table, u64 client, const char *host,
+		 enum yonder_lease_mode mode, u64 expires);
+
+/* @client is a holder, or a ghost. */
+bool lease_knows(const struct lease_table *table, u64 client);
+
 /* @client is back, so its ghosts expire by @expires. */
 void lease_returned(struct lease_table *table, u64 client, u64 expires);
 

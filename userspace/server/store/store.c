@@ -1,93 +1,287 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The life of a store, and its data zone. */
 
-#include <errno.h>
-#include <sodium.h>
+#include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
-#include <asm/byteorder.h>
-#include <linux/kernel.h>
-#include <linux/sizes.h>
-#include <linux/xxhash.h>
 
-#include "../log.h"
-#include "store.h"
+#include "private.h"
 
-#define DATA_UNIT	YONDER_WIRE_SEGMENT_ALIGN
+#define ZONE_ALIGN	(2 * SZ_1M)
 
-static const struct store_kind *const kinds[] = { &heap_store };
+static const struct store_kind *const kinds[] = {
+	&heap_store, &huge_store, &shm_store, &dax_store, &file_store,
+};
 
-const struct store_kind *store_kind_find(const char *name)
+bool store_parse(struct store_config *config, const char *text)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-		if (!strcmp(kinds[i]->name, name))
-			return kinds[i];
-	return NULL;
+	struct bytes name = { text, strcspn(text, ":") };
+	const char *rest = text + name.len;
+
+	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+		if (!bytes_are(name, kinds[i]->name))
+			continue;
+		config->kind = kinds[i];
+		config->argument = *rest ? rest + 1 : NULL;
+		return kinds[i]->argument ? *rest && rest[1] : !*rest;
+	}
+	return false;
 }
 
-static void format(struct store *store, u64 blocks_size, u64 data_size)
+/* It is a process that dies, and all its stores land: program order is enough. */
+void store_barrier(void)
 {
-	struct yonder_store_super *super = store->base;
-	size_t summed = offsetofend(struct yonder_store_super, data_size) -
-			offsetof(struct yonder_store_super, version);
+	barrier();
+}
 
-	*super = (struct yonder_store_super){
-		.magic = cpu_to_le64(YONDER_STORE_MAGIC),
-		.version = cpu_to_le32(YONDER_STORE_VERSION),
-		.blocks_offset = cpu_to_le64(DATA_UNIT),
-		.blocks_size = cpu_to_le64(blocks_size),
-		.data_offset = cpu_to_le64(DATA_UNIT + blocks_size),
-		.data_size = cpu_to_le64(data_size),
-		.size = cpu_to_le64(store->size),
-	};
-	while (!super->server)
-		randombytes_buf(&super->server, sizeof(super->server));
-	super->sum = cpu_to_le64(xxh64(&super->version, summed, 0));
+int store_damaged(const struct store *store, const char *what)
+{
+	return log_error(EUCLEAN, "%s is damaged, and is left as it is: %s", store->path, what);
+}
 
-	store->super = super;
-	store->blocks = store->base + DATA_UNIT;
-	store->data = store->blocks + blocks_size;
+int store_explain(struct phrase *why, int err, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(why->text, sizeof(why->text), format, args);
+	va_end(args);
+	return -err;
+}
+
+/* Where there is no page to be had, this fails and a plain store would kill the server. */
+int store_populate(void *memory, size_t len)
+{
+	size_t skew = (uintptr_t)memory % sysconf(_SC_PAGESIZE);
+
+	/* EINVAL: the kernel cannot tell in advance. */
+	if (!madvise(memory - skew, len + skew, MADV_POPULATE_WRITE) || errno == EINVAL)
+		return 0;
+	return -ENOMEM;
 }
 
 static bool zone_map_init(struct extent_map *map, u32 units)
 {
-	__le64 *bits = calloc(1, extent_map_bytes(units));
+	__le64 *bits = calloc(1, extent_map_bytes(units) ?: 1);
 
 	if (bits)
 		extent_map_init(map, bits, units);
 	return bits;
 }
 
-int store_open(struct store *store, const struct store_kind *kind, u64 size)
+static int map_span(struct store *store, const struct yonder_store_super *super)
 {
-	/* A label for each of the smallest segments, and room for tables and redo slots. */
-	u64 blocks_size = ALIGN(size / (DATA_UNIT / YONDER_STORE_PAGE) + 64 * SZ_1M, DATA_UNIT);
-	/* Addresses to spare, so that what is free is seldom too scattered to lend. */
-	u64 data_size = 2 * ALIGN_DOWN(size, DATA_UNIT);
+	store->data_offset = le64_to_cpu(super->data_offset);
+	store->span = store->data_offset + le64_to_cpu(super->data_size);
+	return store->kind->map(store);
+}
+
+static int map_zones(struct store *store, struct yonder_store_super *super)
+{
 	int err;
+
+	if (store->fresh)
+		super_plan(store, max(store->size, host_memory()), super);
+	err = map_span(store, super);
+	if (err && store->fresh) {
+		/* Addresses are rationed here, so leave none to grow into. */
+		super_plan(store, store->size, super);
+		err = map_span(store, super);
+	}
+	if (err) {
+		store->base = NULL;
+		return log_error(-err, "cannot map %s: %s", store->path, strerror(-err));
+	}
+	/* Segments are pinned while they are registered. A lock would keep them after that. */
+	munlock(store->base, store->span);
+	madvise(store->base, store->span, MADV_DONTDUMP);
+
+	store->super = store->base;
+	store->state = &store->super->state;
+	store->blocks = store->base + le64_to_cpu(super->blocks_offset);
+	store->data = store->base + store->data_offset;
+	if (!zone_map_init(&store->block_map, (store->data - store->blocks) / YONDER_STORE_PAGE) ||
+	    !zone_map_init(&store->data_map, le64_to_cpu(super->data_size) / DATA_UNIT))
+		return log_error(ENOMEM, "no memory for the store's bitmaps");
+	return 0;
+}
+
+/* Returns how far into the data zone it may then reach, or an error. */
+static s64 provide(struct store *store, u64 size, u64 reach, struct phrase *why)
+{
+	u64 zone = store->span - store->data_offset;
+	int err;
+
+	reach = max(reach, min(2 * size, zone));
+	err = store->kind->provide(store, size, reach, why);
+	if (!err && size > zone)
+		err = store_explain(why, ENOSPC,
+				    "cannot lend %s: the store was laid out for at most %s",
+				    text_size(size).text, text_size(zone).text);
+	return err ?: (s64)reach;
+}
+
+static int format(struct store *store, const struct yonder_store_super *plan)
+{
+	struct phrase why;
+	s64 reach = provide(store, store->size, 0, &why);
+
+	if (reach < 0)
+		return log_error(-reach, "%s; lower --size", why.text);
+	super_format(store, plan, reach);
+	store->data_map.units = reach / DATA_UNIT;
+	return 0;
+}
+
+/* The super block and the block zone are in place. */
+int store_check(struct store *store)
+{
+	int err = journal_replay(store) ?: state_check(store);
+
+	if (err)
+		return err;
+	store->data_map.units = le64_to_cpu(store->state->reach) / DATA_UNIT;
+	return blocks_load(store);
+}
+
+static int load(struct store *store, const struct yonder_store_super *super)
+{
+	int err;
+
+	if (store->kind->load)
+		return store->kind->load(store, super);
+	if (store->length < store->data_offset)
+		return store_damaged(store, "it has been cut short");
+	err = store_check(store);
+	if (!err && store->length < store->data_offset + le64_to_cpu(store->state->reach))
+		return store_damaged(store, "it has been cut short");
+	return err;
+}
+
+int store_open(struct store *store, const struct store_config *config)
+{
+	const struct store_kind *kind = config->kind;
+	struct yonder_store_super super = {};
+	int err = 0;
 
 	*store = (struct store){
 		.kind = kind,
-		.size = ALIGN_DOWN(size, DATA_UNIT),
-		.span = DATA_UNIT + blocks_size + data_size,
+		.config = *config,
+		.fd = -1,
+		.last_fd = -1,
+		.align = ZONE_ALIGN,
+		.fresh = !kind->argument,
+		.size = ALIGN_DOWN(config->size, DATA_UNIT),
 	};
-	err = kind->map(store);
+	snprintf(store->path, sizeof(store->path), "%s", config->argument ?: "the store");
+
+	if (kind->open)
+		err = kind->open(store, &super);
+	if (!err && !store->fresh)
+		err = super_check(store, &super);
+	err = err ?: map_zones(store, &super);
+	err = err ?: store->fresh ? format(store, &super) : load(store, &super);
+	if (err)
+		store_close(store);
+	return err;
+}
+
+static void set_size(struct store *store, u64 size, u64 reach)
+{
+	struct yonder_store_state state = *store->state;
+
+	state.size = cpu_to_le64(size);
+	state.reach = cpu_to_le64(reach);
+	state.configured = cpu_to_le64(ALIGN_DOWN(store->config.size, DATA_UNIT));
+	store_write(store, store->state, &state);
+	store->size = size;
+	store->data_map.units = reach / DATA_UNIT;
+}
+
+/* Whatever has been lent before still can be. */
+static s64 provide_more(struct store *store, u64 size, struct phrase *why)
+{
+	u64 reach = le64_to_cpu(store->state->reach);
+
+	return size > le64_to_cpu(store->state->size) ? provide(store, size, reach, why) :
+							(s64)reach;
+}
+
+int store_resize(struct store *store, u64 size, struct phrase *why)
+{
+	s64 reach;
+
+	size = ALIGN_DOWN(size, DATA_UNIT);
+	reach = provide_more(store, size, why);
+	if (reach < 0)
+		return reach;
+	set_size(store, size, reach);
+	return 0;
+}
+
+static void mark_running(struct store *store)
+{
+	struct yonder_store_state state = *store->state;
+
+	state.flags |= cpu_to_le32(YONDER_STORE_RUNNING);
+	state.boot = cpu_to_le64(host_boot());
+	memset(state.host, 0, sizeof(state.host));
+	gethostname(state.host, sizeof(state.host) - 1);
+	store_write(store, store->state, &state);
+}
+
+int store_begin(struct store *store)
+{
+	struct phrase why;
+	s64 reach;
+	int err;
+
+	/* A resize stands until --size is changed. */
+	if (store->size == le64_to_cpu(store->state->configured))
+		store->size = le64_to_cpu(store->state->size);
+	err = store->fd < 0 ? 0 : store_lock_last(store);
 	if (err)
 		return err;
+	reach = provide_more(store, store->size, &why);
+	if (reach < 0)
+		return log_error(-reach, "%s; lower --size", why.text);
 
-	if (!zone_map_init(&store->block_map, blocks_size / YONDER_STORE_PAGE) ||
-	    !zone_map_init(&store->data_map, data_size / DATA_UNIT)) {
-		store_close(store);
-		return log_error(ENOMEM, "no memory for the store's bitmaps");
-	}
-	format(store, blocks_size, data_size);
-	return 0;
+	store->live = true;
+	journal_clear(store);
+	blocks_begin(store);
+	set_size(store, store->size, reach);
+	mark_running(store);
+	err = store->kind->begin ? store->kind->begin(store) : 0;
+	store->live = !err;
+	store->served = !err;
+	return err;
+}
+
+void store_end(struct store *store)
+{
+	store_set(store, store->state, flags,
+		  store->state->flags & ~cpu_to_le32(YONDER_STORE_RUNNING));
+	store->live = false;
+}
+
+int store_save(struct store *store)
+{
+	store_end(store);
+	return store->served && store->kind->save ? store->kind->save(store) : 0;
 }
 
 void store_close(struct store *store)
 {
+	journal_undo(store);
 	free(store->block_map.bits);
 	free(store->data_map.bits);
-	store->kind->unmap(store);
+	if (store->base)
+		munmap(store->base, store->span);
+	if (store->kind->close)
+		store->kind->close(store);
+	if (store->last_fd >= 0)
+		close(store->last_fd);
+	if (store->fd >= 0)
+		close(store->fd);
 }
 
 u64 store_server_id(const struct store *store)
@@ -97,46 +291,20 @@ u64 store_server_id(const struct store *store)
 
 u64 store_next_connection(struct store *store)
 {
-	u64 id = le64_to_cpu(store->super->last_connection) + 1;
+	u64 id = le64_to_cpu(store->state->last_connection) + 1;
 
-	store->super->last_connection = cpu_to_le64(id);
+	store_set(store, store->state, last_connection, cpu_to_le64(id));
 	return id;
+}
+
+u64 store_used_bytes(const struct store *store)
+{
+	return (u64)store->data_map.used * DATA_UNIT;
 }
 
 u64 store_free_bytes(const struct store *store)
 {
-	return store->size - (u64)store->data_map.used * DATA_UNIT;
-}
-
-void *store_block_new(struct store *store, enum yonder_store_type type, size_t size)
-{
-	u32 pages = DIV_ROUND_UP(size, YONDER_STORE_PAGE), first;
-	struct yonder_store_block *block;
-
-	if (!extent_alloc(&store->block_map, pages, 1, &first))
-		return NULL;
-
-	block = store->blocks + (size_t)first * YONDER_STORE_PAGE;
-	block->type = cpu_to_le32(type);
-	block->pages = cpu_to_le32(pages);
-	block->sum = cpu_to_le64(xxh64(&block->type, sizeof(*block) - sizeof(block->sum),
-				       store_server_id(store) + ((void *)block - store->base)));
-	return block;
-}
-
-size_t store_block_size(const struct yonder_store_block *block)
-{
-	return (size_t)le32_to_cpu(block->pages) * YONDER_STORE_PAGE;
-}
-
-void store_block_free(struct store *store, struct yonder_store_block *block)
-{
-	extent_free(&store->block_map, ((void *)block - store->blocks) / YONDER_STORE_PAGE,
-		    le32_to_cpu(block->pages));
-	/* The header goes last, so that a walk never takes the body for blocks. */
-	memset(block + 1, 0, store_block_size(block) - sizeof(*block));
-	barrier();
-	memset(block, 0, sizeof(*block));
+	return store->size - min(store_used_bytes(store), store->size);
 }
 
 u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset)
@@ -155,8 +323,22 @@ u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset)
 	return units * DATA_UNIT;
 }
 
+bool store_data_claim(struct store *store, u64 offset, u32 size)
+{
+	return !((offset | size) % DATA_UNIT) && offset / DATA_UNIT < store->data_map.units &&
+	       extent_claim(&store->data_map, offset / DATA_UNIT, size / DATA_UNIT);
+}
+
+int store_data_fill(struct store *store, void *memory, size_t len)
+{
+	return store->kind->fill ? store->kind->fill(store, memory, len) :
+				   store_populate(memory, len);
+}
+
 void store_data_free(struct store *store, u64 offset, u32 size)
 {
-	store->kind->wipe(store->data + offset, size);
+	if (!store->live)
+		return;
 	extent_free(&store->data_map, offset / DATA_UNIT, size / DATA_UNIT);
+	store->kind->wipe(store, offset, size);
 }

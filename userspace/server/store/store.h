@@ -1,10 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The memory that a server lends, laid out as <yonder/store.h> says. */
+/*
+ * The memory that a server lends, laid out as <yonder/store.h> says.
+ *
+ * A store that held something is only read until store_begin(), so that one that
+ * is refused stays as it was. After store_end() it ignores all changes, so that
+ * the server can take its own structures down and leave what they describe.
+ */
 #ifndef _YONDERD_STORE_H
 #define _YONDERD_STORE_H
 
+#include <limits.h>
+#include <stddef.h>
 #include <yonder/store.h>
 
+#include "../../cli/text.h"
 #include "../core/extent.h"
 
 struct store;
@@ -12,49 +21,155 @@ struct store;
 /**
  * struct store_kind - where a store's memory comes from
  * @name: as in --store
- * @map: Set @base to @span bytes of zeros, or log why not.
- * @unmap: Undo that.
- * @wipe: Zero whole segments, giving their pages back if the kind can.
+ * @argument: what follows it there, if anything does. Such a store outlasts its
+ *	server.
+ * @open: Find and lock it. Set @fresh, or copy its super block to @super.
+ * @map: Set @base to @span bytes. Fails quietly.
+ * @load: Bring in its contents, if mapping did not.
+ * @provide: Make ready to lend @size, from the first @reach bytes of the data
+ *	zone, or say why not.
+ * @fill: Have zeroed pages behind part of a segment.
+ * @wipe: Zero free units of the data zone, giving their pages back if it can.
+ * @begin: It is about to be served.
+ * @save: It has been served, and is at rest.
+ * @close: Undo what @open did, beyond opening @fd.
+ *
+ * Only @map, @provide and @wipe are required. Those that do not say otherwise
+ * log why they fail.
  */
 struct store_kind {
 	const char *name;
+	const char *argument;
+	int (*open)(struct store *store, struct yonder_store_super *super);
 	int (*map)(struct store *store);
-	void (*unmap)(struct store *store);
-	void (*wipe)(void *memory, size_t len);
+	int (*load)(struct store *store, const struct yonder_store_super *super);
+	int (*provide)(struct store *store, u64 size, u64 reach, struct phrase *why);
+	int (*fill)(struct store *store, void *memory, size_t len);
+	void (*wipe)(struct store *store, u64 offset, size_t len);
+	int (*begin)(struct store *store);
+	int (*save)(struct store *store);
+	void (*close)(struct store *store);
 };
 
-extern const struct store_kind heap_store;
+extern const struct store_kind heap_store, huge_store, shm_store, dax_store, file_store;
+
+struct store_config {
+	const struct store_kind *kind;
+	const char *argument;
+	u64 size;
+	bool serve_stale;
+};
 
 struct store {
 	const struct store_kind *kind;
-	void *base;
+	struct store_config config;
+	char path[PATH_MAX];
+	int fd;
+	int last_fd;			/* see lock.c */
+	u64 length;			/* of the file or device */
+	u64 fixed_span;			/* zero if unused addresses cost nothing */
+	u64 align;			/* of the data zone */
+
+	bool fresh;			/* it held nothing */
+	bool stale;			/* it may lack writes that were acknowledged */
+	bool live;
+	bool served;
+
+	void *base;			/* byte 0 of the file or device, if that is mapped */
 	size_t span;
+	u64 data_offset;
 	u64 size;
 	struct yonder_store_super *super;
+	const struct yonder_store_state *state;
 	void *blocks;
 	void *data;
 	struct extent_map block_map;
 	struct extent_map data_map;
+	struct yonder_store_journal undo;
 };
 
-/* NULL if there is no such kind. */
-const struct store_kind *store_kind_find(const char *name);
+/* store.c */
 
-/* Logs why it fails. */
-int store_open(struct store *store, const struct store_kind *kind, u64 size);
+/* Fill in @config's kind and argument from the value of --store. */
+bool store_parse(struct store_config *config, const char *text);
+
+/* These three log why they fail. After a failure, store_save() may be tried again. */
+int store_open(struct store *store, const struct store_config *config);
+int store_begin(struct store *store);
+int store_save(struct store *store);
+void store_end(struct store *store);
 void store_close(struct store *store);
+
+static inline bool store_lasts(const struct store *store)
+{
+	return store->kind->argument;
+}
 
 u64 store_server_id(const struct store *store);
 u64 store_next_connection(struct store *store);
+u64 store_used_bytes(const struct store *store);
 u64 store_free_bytes(const struct store *store);
 
-/* Zeros behind a struct yonder_store_block, @size bytes or more in all; or NULL. */
-void *store_block_new(struct store *store, enum yonder_store_type type, size_t size);
-size_t store_block_size(const struct yonder_store_block *block);
-void store_block_free(struct store *store, struct yonder_store_block *block);
+/* Lend @size from now on, which may be less than is in use. */
+int store_resize(struct store *store, u64 size, struct phrase *why);
 
-/* From @least to @most bytes of zeros, at *@offset in the data zone. Returns how many, or zero. */
+/*
+ * From @least to @most bytes at *@offset in the data zone. Returns how many, or
+ * zero. They are zeros once filled. Name them in a block before filling them, and
+ * until they have been freed.
+ */
 u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset);
+int store_data_fill(struct store *store, void *memory, size_t len);
 void store_data_free(struct store *store, u64 offset, u32 size);
+
+/* On loading: false unless all of that lies in the zone, and is free. */
+bool store_data_claim(struct store *store, u64 offset, u32 size);
+
+/* Logs that the store is refused, and is -EUCLEAN. */
+int store_damaged(const struct store *store, const char *what);
+
+/* What the store holds before this is there before anything after it. */
+void store_barrier(void);
+
+/* record.c */
+
+bool store_record_ok(const struct store *store, const void *record, size_t len);
+
+/* For a record in a block that is not kept yet. */
+void store_seal(const struct store *store, void *record, size_t len);
+
+void store_patch(struct store *store, const void *record, size_t len, size_t at,
+		 const void *bytes, size_t count);
+
+/* Change a whole record, or one field of it: all or nothing. */
+#define store_write(store, record, copy) \
+	store_patch(store, record, sizeof(*(record)), 0, 1 ? (copy) : (record), sizeof(*(record)))
+#define store_set(store, record, field, value)						\
+	do {										\
+		typeof((record)->field) set_to = (value);				\
+											\
+		store_patch(store, record, sizeof(*(record)),				\
+			    offsetof(typeof(*(record)), field), &set_to, sizeof(set_to)); \
+	} while (0)
+
+/* block.c */
+
+/*
+ * Zeros behind a struct yonder_store_block, @size bytes or more in all, of which
+ * @len are its record; or NULL. Fill it in and keep it before making or freeing
+ * another. From then on it survives the server, and its records are read-only.
+ */
+void *store_block_new(struct store *store, enum yonder_store_type type, size_t len, size_t size);
+void store_block_keep(struct store *store, struct yonder_store_block *block);
+void store_block_free(struct store *store, const struct yonder_store_block *block);
+size_t store_block_size(const struct yonder_store_block *block);
+
+/* The first block of @type, or of any if that is zero, after @prev or from the start; or NULL. */
+const void *store_block_next(const struct store *store, const void *prev, u32 type);
+
+/* The body may free blocks, @pos among them. */
+#define store_for_each_block(pos, store, type) \
+	for (pos = store_block_next(store, NULL, type); pos; \
+	     pos = store_block_next(store, pos, type))
 
 #endif /* _YONDERD_STORE_H */

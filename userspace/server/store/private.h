@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the files of the store share. */
+#ifndef _YONDERD_STORE_PRIVATE_H
+#define _YONDERD_STORE_PRIVATE_H
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <asm/byteorder.h>
+#include <linux/kernel.h>
+#include <linux/sizes.h>
+#include <linux/xxhash.h>
+
+#include "../log.h"
+#include "store.h"
+
+#define DATA_UNIT	YONDER_WIRE_SEGMENT_ALIGN
+
+/* super.c */
+u64 host_memory(void);
+u64 host_boot(void);
+void super_plan(const struct store *store, u64 most, struct yonder_store_super *super);
+void super_format(struct store *store, const struct yonder_store_super *plan, u64 reach);
+bool super_is_unfinished(const struct yonder_store_super *super);
+int super_check(const struct store *store, const struct yonder_store_super *super);
+int state_check(struct store *store);
+
+/* record.c */
+int journal_replay(struct store *store);
+void journal_undo(struct store *store);
+void journal_clear(struct store *store);
+
+/* block.c */
+int blocks_load(struct store *store);
+void blocks_begin(struct store *store);
+
+/* store.c */
+/* Says why, and returns -@err. */
+__printf(3, 4) int store_explain(struct phrase *why, int err, const char *format, ...);
+int store_check(struct store *store);
+int store_populate(void *memory, size_t len);
+
+/* lock.c */
+int store_lock(struct store *store, int flags);
+int store_lock_last(struct store *store);
+int store_open_file(struct store *store, struct yonder_store_super *super);
+
+/* heap.c */
+int heap_map(struct store *store);
+int heap_provide(struct store *store, u64 size, u64 reach, struct phrase *why);
+void heap_wipe(struct store *store, u64 offset, size_t len);
+
+/* shm.c */
+int shared_map(struct store *store);
+
+#endif /* _YONDERD_STORE_PRIVATE_H */

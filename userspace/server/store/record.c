@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Records: checksummed, and changed all or nothing through the journal. */
+
+#include "private.h"
+
+static __le64 sum_at(const struct store *store, u64 offset, const void *image, size_t len)
+{
+	return cpu_to_le64(xxh64(image + sizeof(__le64), len - sizeof(__le64),
+				 store_server_id(store) + offset));
+}
+
+bool store_record_ok(const struct store *store, const void *record, size_t len)
+{
+	return *(const __le64 *)record == sum_at(store, record - store->base, record, len);
+}
+
+void store_seal(const struct store *store, void *record, size_t len)
+{
+	*(__le64 *)record = sum_at(store, record - store->base, record, len);
+}
+
+void journal_clear(struct store *store)
+{
+	store_barrier();
+	WRITE_ONCE(store->super->journal.offset, 0);
+	store_barrier();
+	store->undo.offset = 0;
+}
+
+void store_patch(struct store *store, const void *record, size_t len, size_t at,
+		 const void *bytes, size_t count)
+{
+	struct yonder_store_journal *journal = &store->super->journal;
+	u64 offset = record - store->base;
+
+	if (!store->live || !memcmp(record + at, bytes, count))
+		return;
+
+	memcpy(journal->image, record, len);
+	memcpy(journal->image + at, bytes, count);
+	*(__le64 *)journal->image = sum_at(store, offset, journal->image, len);
+	journal->len = cpu_to_le64(len);
+	store_barrier();
+	WRITE_ONCE(journal->offset, cpu_to_le64(offset));
+	store_barrier();
+	memcpy(store->base + offset, journal->image, len);
+	journal_clear(store);
+}
+
+static bool holds_records(const struct store *store, u64 offset, u64 len)
+{
+	u64 first = store->blocks - store->base;
+
+	if (offset == offsetof(struct yonder_store_super, state))
+		return len == sizeof(*store->state);
+	return len >= sizeof(__le64) && len <= YONDER_STORE_RECORD_MAX && offset >= first &&
+	       offset <= store->data_offset - len;
+}
+
+/* The one write to a store that may yet be refused, which journal_undo() then takes back. */
+int journal_replay(struct store *store)
+{
+	const struct yonder_store_journal *journal = &store->super->journal;
+	u64 offset = le64_to_cpu(journal->offset), len = le64_to_cpu(journal->len);
+
+	if (!offset)
+		return 0;
+	if (!holds_records(store, offset, len) ||
+	    *(const __le64 *)journal->image != sum_at(store, offset, journal->image, len))
+		return store_damaged(store, "its journal fails its checksum");
+
+	store->undo = *journal;
+	memcpy(store->undo.image, store->base + offset, len);
+	memcpy(store->base + offset, journal->image, len);
+	return 0;
+}
+
+void journal_undo(struct store *store)
+{
+	if (store->undo.offset)
+		memcpy(store->base + le64_to_cpu(store->undo.offset), store->undo.image,
+		       le64_to_cpu(store->undo.len));
+}
