@@ -82,7 +82,8 @@ test: deps		## run the tests, on Linux 6.1 and 6.12 [T=name[:case] KVER=]
 test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T=]
 	+@$(run-tests) -k debug $(T)
 
-test-pool: $(addprefix build/selftests/,$(or $(T),$(pool-tests)))	## as root, test this host's real pool [T=]
+test-pool:		## as root, test this host's real pool [T=]
+	+@$(MAKE) $(addprefix build/selftests/,$(or $(T),$(pool-tests)))
 	@scripts/test-pool.sh $(or $(T),$(pool-tests))
 
 soak: deps		## run the long forms of the tests [T= KVER=]
