@@ -116,9 +116,9 @@ static int ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
 		return -EINVAL;
 	if (range.from_len > YONDER_KEY_MAX || range.to_len > YONDER_KEY_MAX)
 		return yonder_why(lease->why, -E2BIG, "a key has at most %d bytes", YONDER_KEY_MAX);
-	if (lease->mode != YONDER_LEASE_NONE && lease->mode != YONDER_LEASE_READ &&
-	    !(file->flags & YONDER_OPEN_WRITE))
-		return yonder_why(lease->why, -EBADF, "that lease needs a writable descriptor");
+	if (!(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(lease->why, -EBADF,
+				  "changing leases needs a writable descriptor");
 
 	keys = kmalloc(2 * YONDER_KEY_MAX, GFP_KERNEL);
 	if (!keys)
@@ -153,8 +153,9 @@ static int ioctl_check(struct yonder_file *file, struct yonder_check *check)
 
 	if (flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
 		return -EINVAL;
-	if (flags & YONDER_CHECK_REPAIR && !(file->flags & YONDER_OPEN_WRITE))
-		return yonder_why(check->why, -EBADF, "a repair needs a writable descriptor");
+	if (!(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(check->why, -EBADF,
+				  "a check holds all others off, so it needs a writable descriptor");
 	*check = (struct yonder_check) { .flags = flags };
 
 	/* It allocates inside the gate, which a swap disk's reconnect has to shut. */

@@ -136,7 +136,7 @@ static int index_check(const struct args *args)
 {
 	bool repair = arg_flag(args, "repair");
 	const char *name = args->operand[0];
-	int fd = must(yonder_open(name, repair ? YONDER_OPEN_WRITE : 0));
+	int fd = must(yonder_open(name, YONDER_OPEN_WRITE));
 	struct yonder_check check;
 	json_object *report;
 
@@ -163,12 +163,9 @@ static int index_drop(const struct args *args)
 static int set_lease(const struct args *args, enum yonder_lease_mode mode)
 {
 	struct yonder_range range = range_from_args(args);
-	int fd = yonder_open(args->operand[0], mode == YONDER_LEASE_READ ? 0 : YONDER_OPEN_WRITE);
+	int fd = must(yonder_open(args->operand[0], YONDER_OPEN_WRITE));
 
-	/* Whoever may only read may still have a read lease to give up. */
-	if (fd < 0 && mode == YONDER_LEASE_NONE)
-		fd = yonder_open(args->operand[0], 0);
-	must(yonder_set_lease(must(fd), &range, mode));
+	must(yonder_set_lease(fd, &range, mode));
 	return EXIT_DONE;
 }
 
