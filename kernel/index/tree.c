@@ -21,7 +21,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 	    !super->root)
 		return ERR_PTR(-EUCLEAN);
 
-	tree = kzalloc(sizeof(*tree), GFP_KERNEL);
+	tree = kzalloc(sizeof(*tree), GFP_KERNEL_ACCOUNT);
 	if (!tree)
 		return ERR_PTR(-ENOMEM);
 

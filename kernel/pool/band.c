@@ -39,7 +39,8 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 	if (err)
 		return err;
 	into->room = min_t(u32, le32_to_cpu(found.segments), YONDER_SEGMENTS_MAX);
-	into->layout = kvzalloc(struct_size(into->layout, segments, into->room), GFP_KERNEL);
+	into->layout = kvzalloc(struct_size(into->layout, segments, into->room),
+				GFP_KERNEL_ACCOUNT);
 	if (!into->layout)
 		return -ENOMEM;
 	into->layout->size = le64_to_cpu(found.size);
