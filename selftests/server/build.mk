@@ -15,7 +15,7 @@ selftests/server/$1-cflags := $(server-test-cflags) $(SANITIZE_CFLAGS) -O0
 selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
 endef
 
-$(foreach name,extent sessions catalog segments grants,$(eval $(call server-native-test,$(name))))
+$(foreach name,extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
 
 guest-tests += selftests/server/verbs
 selftests/server/verbs-srcs := $(addprefix selftests/server/,verbs.c link.c client.c)

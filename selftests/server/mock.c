@@ -59,11 +59,14 @@ static u64 mock_clock(struct server *server)
 
 static int mock_expose(struct server *server, void *memory, size_t len, struct window *window)
 {
-	void **windows = to_mock(server)->windows;
+	struct mock_server *mock = to_mock(server);
 
-	for (u32 rkey = 1; rkey < WINDOWS; rkey++) {
-		if (!windows[rkey]) {
-			windows[rkey] = memory;
+	/* As on a device, a key that has been revoked does not come straight back. */
+	for (u32 tries = 1; tries < WINDOWS; tries++) {
+		u32 rkey = mock->last_rkey++ % (WINDOWS - 1) + 1;
+
+		if (!mock->windows[rkey]) {
+			mock->windows[rkey] = memory;
 			window->rkey = rkey;
 			return 0;
 		}
@@ -304,10 +307,15 @@ static void obey(struct host *host, struct client *from, const struct message *n
 		start_relay(host, from, notice);
 		return;
 	}
+	if (op == YONDER_NOTICE_EVACUATE) {
+		ack(from, notice->header, 0, false);
+		return;
+	}
 	host->epoch = le64_to_cpu(head->epoch);
 	if (op == YONDER_NOTICE_LEASE)
 		set_lease(host, (const void *)(head + 1));
-	else if (op == YONDER_NOTICE_QUIESCE || op == YONDER_NOTICE_DROPPED)
+	else if (op == YONDER_NOTICE_QUIESCE || op == YONDER_NOTICE_DROPPED ||
+		 op == YONDER_NOTICE_REOPEN)
 		memset(host->modes, 0, sizeof(host->modes));
 	ack(from, notice->header, 0, host->unclean);
 }

@@ -26,6 +26,7 @@ struct mock_server {
 	bool locks_fail;
 	void (*on_unlock)(void);
 	void *windows[WINDOWS];		/* by rkey */
+	u32 last_rkey;
 };
 
 struct mock_link {
@@ -57,7 +58,7 @@ struct host {
 
 	u8 modes[LETTERS];
 	u64 valid_until;
-	u32 notices[YONDER_NOTICE_RELAY + 1];
+	u32 notices[YONDER_NOTICE_EVACUATE + 1];
 	u32 recalls;
 	u32 fences;			/* that it has relayed */
 	u64 epoch;

@@ -72,6 +72,7 @@ enum yonder_store_type {
 	YONDER_STORE_OBJECT,
 	YONDER_STORE_REDO,
 	YONDER_STORE_VISITOR,
+	YONDER_STORE_HANDOVER,
 };
 
 /* A block starts with a record of @len bytes, and that with this. */
@@ -101,6 +102,8 @@ struct yonder_store_segment {
 	__le64	bitmap_sum;
 	__le32	changing;
 	__le32	state;
+	__le32	frozen;			/* it is being moved, or has been: ask the home */
+	__le32	reserved;
 	__le64	bitmap[];		/* as YONDER_REQ_BITMAP serves it */
 };
 
@@ -120,6 +123,12 @@ struct yonder_store_entry {
 	__le32	reserved;
 };
 
+/* A host, by xxh64 of its name and of its address without the port. */
+struct yonder_store_user {
+	__le64	host;
+	__le64	addr;
+};
+
 /*
  * The descriptor, at an object's home. The table fills the rest of the block. Of
  * two blocks for one object, the larger counts. The descriptor's totals are not
@@ -131,6 +140,8 @@ struct yonder_store_object {
 	__le64	last_serial;
 	__le64	table_version;
 	__le64	bands_below;		/* region: bands that start higher are no part of it */
+	struct yonder_store_user creator;	/* of a region for swap */
+	struct yonder_store_user writer;	/* likewise: the last */
 	__le64	turn_client;		/* the region's last opener, and its mode */
 	__le32	turn_mode;
 	__le32	committed;		/* zero again once it is being destroyed */
@@ -145,6 +156,45 @@ struct yonder_store_visitor {
 	__le32	term_ms;		/* of its leases */
 	__le32	reserved;
 	char	host[YONDER_WIRE_HOST_SIZE];
+};
+
+/* A host that may be using a moved object in @mode, for @left_ms more. */
+struct yonder_store_ghost {
+	__le64	client;
+	__le32	mode;
+	__le32	left_ms;
+	char	host[YONDER_WIRE_HOST_SIZE];
+};
+
+/* A home, as it travels: this, its struct yonder_store_object with the table, and the ghosts. */
+struct yonder_store_image {
+	__le32	version;		/* YONDER_STORE_VERSION */
+	__le32	entries;
+	__le32	ghosts;
+	__le32	reserved;
+	struct yonder_wire_server from;
+};
+
+enum yonder_store_handover_state {
+	YONDER_HANDOVER_ARRIVING,	/* from @peer, which may yet keep it */
+	YONDER_HANDOVER_LEFT,		/* for @peer, and not all its servers know */
+	YONDER_HANDOVER_PAST,
+};
+
+/*
+ * A home that is on its way here, or is here no more. The image of one that is
+ * arriving follows, and @image_sum is xxh64 of that. Of two blocks for one object,
+ * the higher @serial counts.
+ */
+struct yonder_store_handover {
+	struct yonder_store_block block;
+	__le64	object;
+	__le64	serial;
+	__le64	image_sum;
+	__le32	len;
+	__le32	state;
+	struct yonder_wire_server peer;
+	char	name[YONDER_WIRE_NAME_SIZE];
 };
 
 /* One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads'. */

@@ -99,6 +99,7 @@ int main(int argc, char **argv)
 	gethostname(options.config.host, sizeof(options.config.host) - 1);
 
 	shield_raise();
+	options.config.lockable = shield_lockable();
 	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
 	err = shield_check_memlock(store.size) ?: serve(&options, &store);

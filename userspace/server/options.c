@@ -36,6 +36,7 @@ static const char usage[] =
 	"  --numa NODE           take the memory from this node (the device's)\n"
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
 	"                        and leases keep in step\n"
+	"  --drain-on-stop       on SIGTERM, first have a client move all to other servers\n"
 	"  --help, --version\n";
 
 static long parse_number(const char *what, const char *text, long least, long most)
@@ -160,6 +161,9 @@ static void take_option(struct options *options, int option, const char *word)
 	case 'F':
 		options->config.fence_ms = parse_number("--fence-ms", optarg, 100, 600000);
 		break;
+	case 'D':
+		options->config.drain_on_stop = true;
+		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);
@@ -186,6 +190,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "locks", required_argument, NULL, 'L' },
 		{ "numa", required_argument, NULL, 'N' },
 		{ "fence-ms", required_argument, NULL, 'F' },
+		{ "drain-on-stop", no_argument, NULL, 'D' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{}

@@ -50,6 +50,13 @@ int shield_check_memlock(u64 size)
 			 (size + MEMLOCK_EXTRA) / SZ_1K);
 }
 
+u64 shield_lockable(void)
+{
+	rlim_t limit = memlock_limit();
+
+	return limit == RLIM_INFINITY || limit <= MEMLOCK_EXTRA ? 0 : limit - MEMLOCK_EXTRA;
+}
+
 static void lock_memory(void)
 {
 	/* Under a limit, MCL_FUTURE would count the store's spare addresses, and refuse them. */

@@ -10,4 +10,7 @@ void shield_raise(void);
 /* Fails, and says why, unless this user may register @size for RDMA. */
 int shield_check_memlock(u64 size);
 
+/* The most that this process could lend, or zero if there is no limit. */
+u64 shield_lockable(void);
+
 #endif /* _YONDERD_SHIELD_H */

@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "control.h"
+#include "move.h"
 
 struct reservation {
 	struct list_head node;
@@ -139,6 +139,7 @@ int serve_lookup(struct request *req)
 {
 	const struct yonder_wire_name *name = req->body;
 	struct object *object;
+	int err;
 
 	if (name->object)
 		object = idmap_find(&req->server->objects, le64_to_cpu(name->object));
@@ -147,7 +148,12 @@ int serve_lookup(struct request *req)
 	else
 		return refuse_name(req);
 
-	if (!object || !object_is_visible(object, req->session))
+	if (object && !object_is_visible(object, req->session))
+		object = NULL;
+	err = object && object->home ? 0 : handover_lookup(req, name, object);
+	if (err)
+		return err;
+	if (!object)
 		return refuse(req, ENOENT, "there is no such object");
 	object_describe(object, reply_add(req, sizeof(struct yonder_wire_object)));
 	return 0;
@@ -178,6 +184,11 @@ static struct reservation *find_reservation(struct server *server, const char *n
 		if (!strncmp(reservation->name.name, name, YONDER_WIRE_NAME_SIZE))
 			return reservation;
 	return NULL;
+}
+
+bool name_is_reserved(struct server *server, const char *name)
+{
+	return find_reservation(server, name);
 }
 
 static struct reservation *own_reservation(struct request *req, __le64 object, const char *name)
@@ -222,9 +233,9 @@ int serve_reserve(struct request *req)
 		return 0;
 
 	object = find_by_name(req->session, name->name);
-	if (find_reservation(req->server, name->name) ||
+	if (find_reservation(req->server, name->name) || handover_awaits(req->server, name->name) ||
 	    (object && object->home && object->home->dropping))
-		return refuse(req, EAGAIN, "'%s' is being created or dropped", name->name);
+		return refuse(req, EAGAIN, "'%s' is being created, moved or dropped", name->name);
 	if (object)
 		return refuse(req, EEXIST, "'%s' exists", name->name);
 
@@ -283,8 +294,11 @@ int serve_create(struct request *req)
 		return refuse(req, ESTALE, "the name is not reserved");
 	if (fault)
 		return refuse(req, EINVAL, "cannot create '%s': %s", wanted->name, fault);
-	if (idmap_find(&req->server->objects, le64_to_cpu(wanted->id)))
+	if (idmap_find(&req->server->objects, le64_to_cpu(wanted->id)) ||
+	    idmap_find(&req->server->handovers, le64_to_cpu(wanted->id)))
 		return refuse(req, EEXIST, "an object has that id");
+	if (server_is_closed(req->server))
+		return refuse_closed(req);
 
 	object = object_get(req->server, le64_to_cpu(wanted->id));
 	if (!object)
@@ -294,6 +308,7 @@ int serve_create(struct request *req)
 		return refuse(req, ENOSPC, "the server has no room for another object");
 	}
 	object->home->creator = req->session;
+	home_note_user(object->home, req->session, true);
 	return 0;
 }
 
@@ -340,10 +355,15 @@ int serve_drop(struct request *req)
 	struct home *home = home_find(req->server, le64_to_cpu(id->id));
 	struct opener *opener;
 
+	if (!home && idmap_find(&req->server->handovers, le64_to_cpu(id->id)))
+		return handover_refuse(req, le64_to_cpu(id->id));
 	if (!home && req->again)
 		return 0;
 	if (!home || !object_is_visible(home->object, req->session))
 		return refuse(req, ENOENT, "there is no such object");
+
+	if (home->move.mover)
+		return refuse(req, EAGAIN, "'%s' is being moved", descriptor(home)->name);
 
 	opener = list_first_entry_or_null(&home->openers, struct opener, home_node);
 	if (opener && is_region(home))
@@ -372,5 +392,6 @@ int serve_purge(struct request *req)
 		return refuse(req, EBUSY, "this is the home of '%s'", object_name(object));
 	if (object)
 		object_destroy(object);
+	handover_purge(req->server, le64_to_cpu(id->id));
 	return 0;
 }

@@ -24,16 +24,30 @@ struct object {
 	u64 epoch;
 };
 
+/* Of one segment, or of the home itself. */
+struct move {
+	struct session *mover;			/* NULL if there is none */
+	struct yonder_wire_server to;
+	__le64 serial;
+	__le32 nr;
+	bool of_home;
+	bool paused;				/* the segment is out of use */
+	bool recalled;				/* and every host knows */
+	struct yonder_store_image *image;
+	u32 len;
+};
+
 struct home {
 	struct object *object;
 	const struct yonder_store_object *record; /* moves when the table grows */
 	struct session *creator;		/* until it commits */
 	struct lease_table leases;
+	struct move move;
 	struct list_head openers;
 	struct list_head visitors;
 	struct list_head stirred;
 	u64 due;
-	u32 forgetting;				/* FORGET notices not acked */
+	u32 forgetting;				/* FORGET and RECALL notices not acked */
 	bool dropping;
 	bool fence_unsent;			/* for lack of memory */
 };
@@ -48,6 +62,7 @@ struct opener {
 	u32 forgetting;
 	bool notified;				/* it has a notice to ack */
 	bool change_queued;
+	bool evicted;				/* it is being told to REOPEN */
 };
 
 struct segment {
@@ -64,6 +79,10 @@ struct segment {
 	struct list_head doubt;
 	u64 ask_at;
 	u32 asked;
+
+	u64 freezer;				/* the connection that is copying it */
+	bool revoked;				/* it is frozen, and has no new key yet */
+	bool may_thaw;				/* the home was asked with no freezer about */
 
 	struct list_head grave;			/* destroyed, but perhaps still viewed */
 	u64 last_viewed;
@@ -160,10 +179,11 @@ struct relay {
 	void (*done)(struct session *session, const struct relay *relay, int status);
 };
 
-/* Without memory, these two fail the session. */
+/* Without memory, these three fail the session. */
 void notice_queue(struct opener *opener, enum yonder_wire_notice_op op, u32 nr, const void *extra,
 		  u32 len);
 bool notice_relay(struct session *session, const struct relay *relay);
+void notice_evacuate(struct session *session);
 void notice_acked(struct session *session, const struct yonder_wire_header *ack);
 u64 notices_deadline(const struct session *session);
 void notices_forget_opener(struct opener *opener);
@@ -176,6 +196,7 @@ struct object *object_get(struct server *server, u64 id);
 void object_prune(struct object *object);
 void object_destroy(struct object *object);
 void object_describe(const struct object *object, struct yonder_wire_object *out);
+bool name_is_reserved(struct server *server, const char *name);
 void reservations_cancel(struct session *session);
 int serve_lookup(struct request *req);
 int serve_list(struct request *req);
@@ -249,6 +270,11 @@ bool table_is_sound(const struct store *store, const struct yonder_store_object 
 void table_resume(struct home *home);
 void table_add_up(const struct home *home, struct yonder_wire_object *out);
 const struct yonder_wire_server *table_next_server(const struct home *home, u64 after);
+const struct yonder_wire_segment *table_committed(const struct home *home, __le32 nr);
+void table_relocate(struct home *home, __le32 nr, __le64 serial,
+		    const struct yonder_wire_server *to);
+u32 table_length(const struct home *home);
+bool table_is_settled(const struct home *home);
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict);
 void table_forgotten(struct home *home, u32 notices);
 void table_abandon(struct home *home, u64 connection);
@@ -282,6 +308,7 @@ struct segment *segment_find(const struct object *object, u32 nr);
 struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict);
 void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len);
 u64 segment_allocated(const struct segment *segment);
+void segment_describe_key(const struct segment *segment, struct yonder_wire_key *key);
 void segment_keep(struct segment *segment);
 void segment_destroy(struct segment *segment);
 void segment_erase(struct store *store, const struct yonder_store_segment *record);
@@ -296,11 +323,13 @@ void segment_bitmap_changed(struct segment *segment);
 int serve_alloc(struct request *req);
 int serve_free(struct request *req);
 int serve_bitmap(struct request *req);
+int serve_segment_mark(struct request *req);
 
 /* sweep.c */
 void sweep_doubt(struct segment *segment);
 void sweep_if_empty(struct segment *segment);
 bool sweep_hurry(struct server *server);
+struct session *sweep_messenger(struct server *server);
 void sweep_after(struct session *session);
 void sweep_run(struct server *server);
 
@@ -310,6 +339,10 @@ int views_start(struct server *server, u32 viewers);
 void views_exit(struct server *server);
 void views_run(struct server *server);
 void view_add(struct segment *segment);
+
+/* Keep workers out of a segment that has been frozen, and see whether the last has gone. */
+void view_remove(struct segment *segment);
+bool view_is_left(const struct segment *segment);
 
 /* If a worker might be in the segment, take it over, to free it when none can be. */
 bool view_bury(struct segment *segment);

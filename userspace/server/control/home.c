@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* An object's home: who has it open, and its lease table's link to them. */
 
-#include "control.h"
+#include "move.h"
 
 #define QUIET_BEATS	3
 #define IDLE_BEATS	60
@@ -170,6 +170,7 @@ void home_destroy(struct home *home)
 
 	list_for_each_entry_safe(opener, ahead, &home->openers, home_node)
 		opener_end(opener, true, 0);
+	move_end(home);
 	list_del(&home->stirred);
 	lease_table_destroy(&home->leases);
 	visitors_prune(home);
@@ -180,17 +181,19 @@ void home_destroy(struct home *home)
 
 void home_announce(struct home *home, enum yonder_wire_notice_op op, u32 nr)
 {
+	bool forgets = op == YONDER_NOTICE_FORGET || op == YONDER_NOTICE_RECALL;
 	struct opener *opener;
 
 	list_for_each_entry(opener, &home->openers, home_node) {
-		opener->forgetting += op == YONDER_NOTICE_FORGET;
-		home->forgetting += op == YONDER_NOTICE_FORGET;
+		opener->forgetting += forgets;
+		home->forgetting += forgets;
 		notice_queue(opener, op, nr, NULL, 0);
 	}
 }
 
 void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean)
 {
+	struct server *server = opener->session->server;
 	struct home *home = opener->home;
 
 	switch (op) {
@@ -202,11 +205,17 @@ void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unc
 		home_stir(home);
 		break;
 	case YONDER_NOTICE_FORGET:
+	case YONDER_NOTICE_RECALL:
 		opener->forgetting--;
 		table_forgotten(home, 1);
 		break;
 	case YONDER_NOTICE_DROPPED:
 		opener_end(opener, true, 0);
+		break;
+	case YONDER_NOTICE_REOPEN:
+		/* A region's ghost keeps the place of a host that is on its way back. */
+		opener_end(opener, !unclean && !is_region(home),
+			   is_region(home) ? server->now + server->term : 0);
 		break;
 	default:
 		break;
@@ -283,9 +292,12 @@ void homes_lose(struct session *session)
 
 	list_for_each_entry_safe(opener, ahead, &session->openers, session_node)
 		opener_end(opener, false, expires);
-	idmap_for_each(object, &server->objects)
+	idmap_for_each(object, &server->objects) {
 		if (object->home)
 			table_abandon(object->home, session->id);
+		if (object->home && object->home->move.mover == session)
+			move_end(object->home);
+	}
 }
 
 static void take_turn(struct home *home, u64 client, u32 mode)
@@ -313,6 +325,8 @@ static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
 
 	if (!err) {
 		take_turn(home, opener->session->client, mode);
+		if (mode == YONDER_LEASE_EXCLUSIVE)
+			home_note_user(home, opener->session, false);
 		return 0;
 	}
 	reply_explain(req, "'%s' is open for %s on %s%s", descriptor(home)->name,
@@ -332,6 +346,8 @@ static int check_open(struct request *req, const struct yonder_wire_open *open)
 		return refuse(req, EINVAL, "'%s' cannot be opened in mode %u", object->name, mode);
 	if (req->home->dropping)
 		return refuse(req, ENOENT, "'%s' has been dropped", object->name);
+	if (req->opener && req->opener->evicted)
+		return refuse(req, EREMOTE, "the last open of '%s' has yet to end", object->name);
 	if (req->home->leases.seizer && req->home->leases.seizer->owner != req->opener)
 		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
 	if (open->turn && open->turn != object->turn)

@@ -166,7 +166,7 @@ int serve_leases(struct request *req)
 int serve_seize(struct request *req)
 {
 	/* The seizer could not ack a notice that needs it to drain. */
-	if (req->home->dropping)
+	if (req->home->dropping || req->home->move.mover)
 		return explain(req, -EAGAIN);
 	return explain(req, lease_seize(&req->home->leases, req->opener->holder));
 }

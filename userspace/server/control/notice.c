@@ -9,7 +9,7 @@
 struct notice {
 	struct list_head node;
 	enum yonder_wire_notice_op op;
-	struct opener *opener;		/* NULL for a relay, or once it has closed */
+	struct opener *opener;		/* NULL for an errand, or once it has closed */
 	struct relay relay;
 	u64 tag;
 	u64 deadline;
@@ -17,15 +17,19 @@ struct notice {
 	u8 body[] __aligned(8);
 };
 
+static bool is_errand(const struct notice *notice)
+{
+	return notice->op == YONDER_NOTICE_RELAY || notice->op == YONDER_NOTICE_EVACUATE;
+}
+
 static bool may_send(const struct session *session, const struct notice *notice)
 {
-	bool relay = notice->op == YONDER_NOTICE_RELAY;
 	const struct notice *other;
 	u32 alike = 0;
 
 	list_for_each_entry(other, &session->unacked, node)
-		alike += (other->op == YONDER_NOTICE_RELAY) == relay;
-	if (relay)
+		alike += is_errand(other) == is_errand(notice);
+	if (is_errand(notice))
 		return alike < RELAYS_MAX;
 	return alike < YONDER_WIRE_NOTICES - RELAYS_MAX && !notice->opener->notified;
 }
@@ -105,6 +109,12 @@ bool notice_relay(struct session *session, const struct relay *relay)
 	memcpy(notice->body + sizeof(head), &relay->verdict, len);
 	send_notices(session);
 	return true;
+}
+
+void notice_evacuate(struct session *session)
+{
+	if (notice_new(session, YONDER_NOTICE_EVACUATE, 0))
+		send_notices(session);
 }
 
 static void notice_end(struct session *session, struct notice *notice, int status, bool unclean)

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "control.h"
+#include "move.h"
 
 /* For what no event announces. */
 #define RETRY_NS	(10 * NSEC_PER_MSEC)
@@ -16,6 +16,7 @@ enum {
 	LONGER	= BIT(0),	/* the handler checks what follows the fixed part */
 	HOME	= BIT(1),	/* it starts with the id of an object whose home this is */
 	INDEX	= BIT(2),	/* which is an index that the sender has open */
+	LEAVING	= BIT(3),	/* and which may be on its way to another server */
 };
 
 struct handler {
@@ -43,7 +44,7 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_SETATTR]		= { serve_setattr, BODY(setattr), HOME },
 	[YONDER_REQ_RESIZE]		= { serve_resize, BODY(resize), HOME },
 	[YONDER_REQ_OPEN]		= { serve_open, BODY(open), HOME },
-	[YONDER_REQ_CLOSE]		= { serve_close, BODY(close), HOME },
+	[YONDER_REQ_CLOSE]		= { serve_close, BODY(close), HOME | LEAVING },
 	[YONDER_REQ_OPENERS]		= { serve_openers, BODY(page), HOME },
 	[YONDER_REQ_TABLE]		= { serve_table, BODY(page), HOME },
 	[YONDER_REQ_SEGMENT_BEGIN]	= { serve_segment_begin, BODY(segment), HOME },
@@ -64,6 +65,23 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_FREE]		= { serve_free, BODY(free), LONGER },
 	[YONDER_REQ_BITMAP]		= { serve_bitmap, BODY(bitmap) },
 	[YONDER_REQ_PURGE]		= { serve_purge, BODY(id) },
+
+	[YONDER_REQ_DRAIN]		= { serve_drain, BODY(drain) },
+	[YONDER_REQ_LEND]		= { serve_lend, BODY(id) },
+	[YONDER_REQ_MOVE_BEGIN]		= { serve_move_begin, BODY(segment), HOME },
+	[YONDER_REQ_MOVE_RECALL]	= { serve_move_recall, BODY(verdict), HOME },
+	[YONDER_REQ_MOVE_COMMIT]	= { serve_move_commit, BODY(verdict), HOME | LEAVING },
+	[YONDER_REQ_MOVE_CANCEL]	= { serve_move_cancel, BODY(id), HOME | LEAVING },
+	[YONDER_REQ_SEGMENT_FREEZE]	= { serve_segment_freeze, BODY(verdict) },
+	[YONDER_REQ_SEGMENT_MARK]	= { serve_segment_mark, BODY(piece), LONGER },
+	[YONDER_REQ_HOME_FITS]		= { serve_home_fits, BODY(fit), HOME },
+	[YONDER_REQ_HOME_LEAVE]		= { serve_home_leave, BODY(handover), HOME | LEAVING },
+	[YONDER_REQ_HOME_READ]		= { serve_home_read, BODY(piece), HOME | LEAVING },
+	[YONDER_REQ_HOME_WRITE]		= { serve_home_write, BODY(piece), LONGER },
+	[YONDER_REQ_HOME_RETIRE]	= { serve_home_retire, BODY(verdict) },
+	[YONDER_REQ_HOME_SETTLE]	= { serve_home_settle, BODY(verdict) },
+	[YONDER_REQ_HANDOVER]		= { serve_handover },
+	[YONDER_REQ_RELABEL]		= { serve_relabel, BODY(handover) },
 };
 
 struct waiter {
@@ -108,7 +126,9 @@ static int find_subject(struct request *req, u32 flags)
 	struct home *home = home_find(req->server, le64_to_cpu(object->id));
 
 	if (!home || (home->creator && home->creator != req->session))
-		return refuse(req, ENOENT, "this server is not the home of such an object");
+		return handover_refuse(req, le64_to_cpu(object->id));
+	if (home_is_leaving(home) && !(flags & LEAVING))
+		return refuse(req, EREMOTE, "the home of '%s' is moving", descriptor(home)->name);
 	req->home = home;
 	req->opener = opener_find(home, req->session);
 	if (!(flags & INDEX))

@@ -5,7 +5,7 @@
  * and that can itself be cut short anywhere.
  */
 
-#include "control.h"
+#include "move.h"
 
 /* Beyond any number that the run which a stale store has missed can have given out. */
 #define STALE_LEAP	(1 << 24)
@@ -54,6 +54,11 @@ static int read_visitor(struct server *server, const void *block)
 	return visitor_restore(home, record);
 }
 
+static int read_handover(struct server *server, const void *block)
+{
+	return handover_restore(server, block);
+}
+
 /* In the order in which they are read. */
 static const struct reader {
 	enum yonder_store_type type;
@@ -67,6 +72,8 @@ static const struct reader {
 	  "a segment's label or bitmap is wrong" },
 	{ YONDER_STORE_VISITOR, sizeof(struct yonder_store_visitor), read_visitor,
 	  "a note of an object's user is wrong" },
+	{ YONDER_STORE_HANDOVER, sizeof(struct yonder_store_handover), read_handover,
+	  "a note of a moved home is wrong" },
 	{ YONDER_STORE_REDO, sizeof(struct yonder_store_redo), read_redo,
 	  "a block of redo slots is wrong" },
 };
@@ -179,6 +186,9 @@ int server_restore(struct server *server)
 		return err;
 	finish_writes(server);
 	free_leftovers(server);
+	err = handovers_resume(server);
+	if (err)
+		return err;
 	idmap_for_each_reverse(object, &server->objects)
 		resume_object(object);
 

@@ -3,7 +3,7 @@
 
 #include <linux/sizes.h>
 
-#include "control.h"
+#include "move.h"
 
 #define SERIAL_BITS	47
 
@@ -81,6 +81,8 @@ void segment_keep(struct segment *segment)
 	if (segment_state(segment) == YONDER_SEGMENT_SEALED)
 		return;
 	segment_set_state(segment, YONDER_SEGMENT_KEPT);
+	if (segment_is_frozen(segment))
+		return;
 	list_del_init(&segment->doubt);
 	sweep_if_empty(segment);
 }
@@ -103,7 +105,7 @@ void segment_destroy(struct segment *segment)
 {
 	struct server *server = segment->object->server;
 
-	if (segment_state(segment) != YONDER_SEGMENT_FILLING)
+	if (segment_state(segment) != YONDER_SEGMENT_FILLING && !segment->revoked)
 		server->ops->revoke(server, &segment->window);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
@@ -265,7 +267,7 @@ static int segment_new(struct request *req, struct segment **out)
 		      text_size(least_size(label)).text);
 }
 
-static void describe_key(const struct segment *segment, struct yonder_wire_key *key)
+void segment_describe_key(const struct segment *segment, struct yonder_wire_key *key)
 {
 	const struct yonder_wire_label *label = &segment->record->label;
 
@@ -301,8 +303,18 @@ static int fill(struct request *req, struct segment *segment)
 	}
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
 	view_add(segment);
-	describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
+	segment_describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
 	return 0;
+}
+
+/* What can grow nowhere else may, until the drain gets to its home. */
+static bool may_grow(struct server *server, const struct yonder_wire_label *label)
+{
+	struct home *home = home_find(server, le64_to_cpu(label->object));
+
+	return !server_is_closed(server) ||
+	       (home && (home->creator ||
+			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
 }
 
 int serve_segment_create(struct request *req)
@@ -321,6 +333,8 @@ int serve_segment_create(struct request *req)
 
 	segment = find_exactly(server, label->object, label->nr, label->serial);
 	if (!segment) {
+		if (!may_grow(server, label))
+			return refuse_closed(req);
 		err = segment_new(req, &segment);
 		if (err)
 			return err;
@@ -337,7 +351,7 @@ int serve_segment_settle(struct request *req)
 	u32 fate = le32_to_cpu(verdict->fate);
 	struct object *object;
 
-	if (fate > YONDER_WIRE_DOUBT)
+	if (fate > YONDER_WIRE_ASK)
 		return refuse(req, EINVAL, "there is no fate %u", fate);
 	if (!segment && fate == YONDER_WIRE_DESTROY)
 		return 0;
@@ -346,8 +360,12 @@ int serve_segment_settle(struct request *req)
 
 	object = segment->object;
 	segment->doubter = fate == YONDER_WIRE_DOUBT ? req->session->id : 0;
+	if (fate == YONDER_WIRE_ASK && segment->freezer == req->session->id)
+		segment->freezer = 0;
 	if (fate == YONDER_WIRE_KEEP)
 		segment_keep(segment);
+	else if (fate == YONDER_WIRE_ASK)
+		sweep_doubt(segment);
 	else if (fate == YONDER_WIRE_DESTROY)
 		segment_destroy(segment);
 	object_prune(object);
@@ -367,10 +385,14 @@ int serve_keys(struct request *req)
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
 		if (segment != segment_find(object, le32_to_cpu(segment->record->label.nr)))
 			continue;
+		if (segment_is_frozen(segment) && segment->record->label.nr == page->first)
+			return refuse(req, EAGAIN, "the segment is being moved");
+		if (segment_is_frozen(segment))
+			continue;
 		key = reply_add(req, sizeof(*key));
 		if (!key)
 			break;
-		describe_key(segment, key);
+		segment_describe_key(segment, key);
 	}
 	return 0;
 }

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "control.h"
+#include "move.h"
 
 int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store)
@@ -54,6 +54,7 @@ void server_exit(struct server *server)
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
+	handovers_exit(server);
 	views_exit(server);
 }
 
@@ -81,6 +82,8 @@ u64 server_run(struct server *server)
 	/* Before the leases move on, so that a request sees the grant that it waited for. */
 	requests_retry(server);
 	sweep_run(server);
+	handovers_run(server);
+	drain_run(server);
 	homes_run(server);
 	views_run(server);
 
@@ -135,5 +138,9 @@ int serve_status(struct request *req)
 	};
 	snprintf(status->store, sizeof(status->store), "%s", server->store->kind->name);
 	memcpy(status->host, server->config->host, sizeof(status->host));
+	if (server_is_closed(server))
+		status->flags |= cpu_to_le32(YONDER_WIRE_CLOSED);
+	if (server->drain.mover)
+		status->flags |= cpu_to_le32(YONDER_WIRE_DRAINING);
 	return 0;
 }

@@ -20,6 +20,7 @@
 #define SERVER_STRANGERS_MAX	64	/* sessions that have not proved the key */
 
 struct server;
+struct arrival;
 struct session;
 
 /* Memory that lanes can reach. @addr is zero if the memory starts a page. */
@@ -63,7 +64,17 @@ struct server_config {
 	u32 lock_rkey;
 	u32 lock_groups;
 	bool device_locks;
+	bool drain_on_stop;
+	u64 lockable;			/* the most that it could lend; zero for no limit */
 	char host[YONDER_WIRE_HOST_SIZE];
+};
+
+struct drain {
+	struct session *mover;
+	bool finished;
+	bool stopping;			/* it asks clients to be its mover */
+	u64 ask_at;
+	u64 give_up_at;
 };
 
 struct server {
@@ -86,6 +97,8 @@ struct server {
 	u64 homes_due;
 	struct list_head doubts;	/* segments to ask their home about */
 	bool asking;
+	struct idmap handovers;		/* by object */
+	struct drain drain;
 
 	u64 fences;
 	u64 replays;
@@ -126,6 +139,7 @@ struct session {
 	struct list_head notices;	/* not sent yet */
 	struct list_head unacked;	/* oldest first */
 	u64 last_tag;
+	struct arrival *arrival;	/* of a home that it is moving here */
 };
 
 /* Takes up what the store holds. Logs why it fails. */
@@ -137,6 +151,10 @@ void server_exit(struct server *server);
 
 /* Call after each batch of events, and by the time that it returns (U64_MAX: never). */
 u64 server_run(struct server *server);
+
+/* Have a client drain the server. After each server_run(), see whether that is over. */
+void server_begin_stopping(struct server *server);
+bool server_may_stop(struct server *server);
 
 bool server_has_room(const struct server *server);
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "control.h"
+#include "move.h"
 
 /* How often to look whether a worker has finished a call. */
 #define CALL_WAIT_NS	NSEC_PER_MSEC
@@ -18,6 +18,7 @@ static void fence_disconnect(struct fence *fence)
 	struct session *session = fence_session(fence);
 
 	session->server->ops->disconnect(session);
+	redo_discard_stale(session);
 }
 
 static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
@@ -163,6 +164,8 @@ void session_fence(struct session *session, const char *why)
 	notices_cancel(session);
 	reservations_cancel(session);
 	sweep_after(session);
+	handovers_lose(session);
+	drain_lose(session);
 }
 
 /* Have the client's other connections fenced. Returns whether that is done. */

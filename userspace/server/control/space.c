@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Allocating nodes and values inside the segments of an index. */
 
-#include "control.h"
+#include "move.h"
 
 /* A bitmap has no journal. Half of a change to it only leaks, but fails its checksum. */
 static struct extent_map *change_bitmap(struct segment *segment)
@@ -35,7 +35,7 @@ static bool may_serve(const struct segment *segment, const struct yonder_wire_al
 	const struct yonder_wire_label *label = &segment->record->label;
 	enum yonder_store_segment_state state = segment_state(segment);
 
-	if (label->space != alloc->space || !segment->unit)
+	if (label->space != alloc->space || !segment->unit || segment_is_frozen(segment))
 		return false;
 	if (alloc->serial && alloc->serial != label->serial)
 		return false;
@@ -106,6 +106,18 @@ static bool apply(struct object *object, const struct yonder_wire_extent *extent
 	       change(change_bitmap(segment), offset / segment->unit, len / segment->unit);
 }
 
+static bool names_frozen(const struct object *object, const struct yonder_wire_extent *extents,
+			 u32 count)
+{
+	for (u32 i = 0; i < count; i++) {
+		struct segment *segment = segment_find(object, le32_to_cpu(extents[i].nr));
+
+		if (segment && segment_is_frozen(segment))
+			return true;
+	}
+	return false;
+}
+
 int serve_free(struct request *req)
 {
 	const struct yonder_wire_free *batch = req->body;
@@ -118,6 +130,8 @@ int serve_free(struct request *req)
 		return refuse(req, EINVAL, "the list ends in the middle of an extent");
 	if (!object)
 		return refuse(req, EUCLEAN, "the object has no segment here");
+	if (names_frozen(object, extents, count))
+		return refuse(req, EAGAIN, "a segment is being moved");
 	err = check_epoch(req, object, batch->epoch);
 	if (err)
 		return err;
@@ -163,4 +177,46 @@ int serve_bitmap(struct request *req)
 	len = min(len - offset, YONDER_WIRE_BODY_MAX);
 	memcpy(reply_add(req, len), (u8 *)segment->map.bits + offset, len);
 	return 0;
+}
+
+/* Take the units that @word marks, of the 64 from @first. */
+static bool claim_word(struct extent_map *map, u32 first, u64 word)
+{
+	while (word) {
+		u32 start = __builtin_ctzll(word);
+		u64 rest = word & (word + BIT_ULL(start));
+
+		if (!extent_claim(map, first + start, hweight64(word ^ rest)))
+			return false;
+		word = rest;
+	}
+	return true;
+}
+
+int serve_segment_mark(struct request *req)
+{
+	const struct yonder_wire_piece *piece = req->body;
+	struct yonder_wire_verdict which = { piece->object, piece->serial, piece->nr };
+	struct segment *segment = segment_judged(req->server, &which);
+	u32 offset = le32_to_cpu(piece->offset), len = req->len - sizeof(*piece);
+	const __le64 *words = (const void *)piece->bytes;
+	struct extent_map *map;
+	bool sound = true;
+	int err;
+
+	if (!segment || segment_state(segment) != YONDER_SEGMENT_NEW ||
+	    segment->doubter != req->session->id)
+		return refuse(req, ESTALE, "the copy has been given up");
+	if ((offset | len) % sizeof(*words) ||
+	    (u64)offset + len > extent_map_bytes(segment->map.units))
+		return refuse(req, EINVAL, "those are not whole words of the bitmap");
+	err = check_epoch(req, segment->object, piece->epoch);
+	if (err)
+		return err;
+
+	map = change_bitmap(segment);
+	for (u32 i = 0; sound && i < len / sizeof(*words); i++)
+		sound = claim_word(map, offset * 8 + i * 64, le64_to_cpu(words[i]));
+	segment_bitmap_changed(segment);
+	return sound ? 0 : refuse(req, EINVAL, "a unit is marked twice, or lies past the end");
 }

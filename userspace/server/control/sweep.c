@@ -5,7 +5,7 @@
  * through any client, about one segment at a time. With no answer, it keeps them.
  */
 
-#include "control.h"
+#include "move.h"
 
 /* How long a segment stays empty before it goes, in case it is wanted again. */
 #define LINGER_NS	(2 * NSEC_PER_SEC)
@@ -24,7 +24,8 @@ static void ask_in(struct segment *segment, u64 delay)
 
 static bool is_empty(const struct segment *segment)
 {
-	return segment->unit && !segment->map.used && segment_state(segment) >= YONDER_SEGMENT_KEPT;
+	return segment->unit && !segment->map.used && !segment_is_frozen(segment) &&
+	       segment_state(segment) >= YONDER_SEGMENT_KEPT;
 }
 
 /* Ask its home whether it is still needed. */
@@ -64,7 +65,10 @@ static void sweep_object(struct object *object, u64 connection)
 	struct segment *segment, *witness = NULL;
 
 	idmap_for_each_reverse(segment, &object->segments) {
-		if (segment->doubter != connection) {
+		if (segment->freezer == connection) {
+			segment->freezer = 0;
+			sweep_doubt(segment);
+		} else if (segment->doubter != connection) {
 			if (!segment->doubter && list_empty(&segment->doubt))
 				witness = segment;
 		} else if (segment_state(segment) == YONDER_SEGMENT_FILLING) {
@@ -87,6 +91,14 @@ void sweep_after(struct session *session)
 		sweep_object(object, session->id);
 }
 
+/* An answer to a question from before the freeze says nothing of how the move ended. */
+static bool may_keep(struct segment *segment)
+{
+	if (segment_is_frozen(segment) && !segment->freezer)
+		return segment->may_thaw && segment_thaw(segment);
+	return segment_state(segment) != YONDER_SEGMENT_SEALED;
+}
+
 static void obey(struct segment *segment, int status)
 {
 	struct object *object = segment->object;
@@ -97,12 +109,13 @@ static void obey(struct segment *segment, int status)
 	} else if (status == -ENOENT && !object->home) {
 		log_line("freeing what is left of '%s'", segment->record->label.name);
 		object_destroy(object);
-	} else if (status == -EBUSY && segment_state(segment) != YONDER_SEGMENT_SEALED) {
+	} else if (status == -EBUSY && may_keep(segment)) {
 		segment->asked = 0;
 		segment_keep(segment);
 	} else {
 		/* EAGAIN comes from a home that is at work on it. */
-		segment->asked = min(segment->asked + 1, status == -EAGAIN ? 5U : BACKOFF_STEPS);
+		segment->asked = min(segment->asked + 1,
+				     status == -EAGAIN || status == -EBUSY ? 5U : BACKOFF_STEPS);
 		ask_in(segment, BACKOFF_NS << segment->asked);
 	}
 }
@@ -117,7 +130,7 @@ static void answered(struct session *session, const struct relay *relay, int sta
 }
 
 /* Each in turn, as not every client need know the home. */
-static struct session *next_messenger(struct server *server)
+struct session *sweep_messenger(struct server *server)
 {
 	struct session *session;
 
@@ -140,12 +153,13 @@ static void ask(struct server *server, struct segment *segment)
 		.done = answered,
 	};
 	struct home *home = segment->object->home;
-	struct session *messenger = home || server->asking ? NULL : next_messenger(server);
+	struct session *messenger = home || server->asking ? NULL : sweep_messenger(server);
 
 	/* The last answer, or a new connection, will wake the server. */
 	if (!home && !messenger)
 		return;
 
+	segment->may_thaw = segment_is_frozen(segment) && !segment->freezer;
 	if (is_empty(segment))
 		segment_set_state(segment, YONDER_SEGMENT_SEALED);
 	relay.verdict.fate = cpu_to_le32(is_empty(segment) ? YONDER_WIRE_DESTROY :

@@ -3,7 +3,7 @@
 
 #include <linux/sizes.h>
 
-#include "control.h"
+#include "move.h"
 
 /* Small, so that a small index spreads over servers. Later ones add a quarter. */
 #define FIRST_SEGMENT	SZ_256K
@@ -132,6 +132,50 @@ const struct yonder_wire_server *table_next_server(const struct home *home, u64 
 	return next;
 }
 
+/* NULL unless there is a committed segment @nr. */
+const struct yonder_wire_segment *table_committed(const struct home *home, __le32 nr)
+{
+	const struct yonder_store_entry *entry;
+
+	if (le32_to_cpu(nr) >= table_size(home))
+		return NULL;
+	entry = &home->record->table[le32_to_cpu(nr)];
+	return entry_is(entry, YONDER_ENTRY_COMMITTED) ? &entry->segment : NULL;
+}
+
+/* The commit point of a segment's move. */
+void table_relocate(struct home *home, __le32 nr, __le64 serial,
+		    const struct yonder_wire_server *to)
+{
+	const struct yonder_store_entry *entry = &home->record->table[le32_to_cpu(nr)];
+	struct yonder_store_entry moved = *entry;
+
+	moved.segment.serial = serial;
+	moved.segment.server = *to;
+	store_write(home->object->server->store, entry, &moved);
+}
+
+/* How many entries there are, up to the last that is in use. */
+u32 table_length(const struct home *home)
+{
+	u32 length = table_size(home);
+
+	while (length && entry_is(&home->record->table[length - 1], YONDER_ENTRY_FREE))
+		length--;
+	return length;
+}
+
+/* No segment is coming or going. */
+bool table_is_settled(const struct home *home)
+{
+	const struct yonder_store_entry *entry;
+
+	for_each_entry(entry, home)
+		if (entry_is(entry, YONDER_ENTRY_BEGUN) || entry_is(entry, YONDER_ENTRY_RETIRING))
+			return false;
+	return true;
+}
+
 int serve_table(struct request *req)
 {
 	struct yonder_wire_table *table = reply_add(req, sizeof(*table));
@@ -140,6 +184,8 @@ int serve_table(struct request *req)
 	struct yonder_wire_segment *out;
 
 	table->version = home->record->table_version;
+	if (home->move.paused)
+		table->paused = cpu_to_le32(le32_to_cpu(home->move.nr) + 1);
 	for (u32 nr = le32_to_cpu(page->first); nr < table_size(home); nr++) {
 		if (!entry_is(&home->record->table[nr], YONDER_ENTRY_COMMITTED))
 			continue;
@@ -307,7 +353,11 @@ void table_forgotten(struct home *home, u32 notices)
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 {
 	const struct yonder_store_entry *entry = find_entry(home, verdict->nr, verdict->serial);
+	bool destroy = le32_to_cpu(verdict->fate) == YONDER_WIRE_DESTROY;
+	int err = move_judge(home, verdict);
 
+	if (err <= 0)
+		return err;
 	if (!entry)
 		return 0;
 	if (entry_is(entry, YONDER_ENTRY_BEGUN)) {
@@ -315,10 +365,10 @@ int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 		return 0;
 	}
 	/* A seizer cannot drain. An object half made or half dropped may yet go. */
-	if (entry_is(entry, YONDER_ENTRY_RETIRING) || home->leases.seizer || home->creator ||
-	    home->dropping)
+	if (entry_is(entry, YONDER_ENTRY_RETIRING) || (home->leases.seizer && destroy) ||
+	    home->creator || home->dropping)
 		return -EAGAIN;
-	if (le32_to_cpu(verdict->fate) != YONDER_WIRE_DESTROY || is_region(home))
+	if (!destroy || is_region(home))
 		return -EBUSY;
 
 	set_state(home, entry, YONDER_ENTRY_RETIRING);
@@ -334,7 +384,7 @@ int serve_segment_retire(struct request *req)
 	int err;
 
 	if (!home)
-		return refuse(req, ENOENT, "this server is not the home of such an object");
+		return handover_refuse(req, le64_to_cpu(verdict->object));
 	err = table_retire(home, verdict);
 	/* The creator would be waiting for itself. */
 	if (err == -EAGAIN && home->creator == req->session &&
@@ -411,6 +461,8 @@ static int shrink_region(struct request *req, u64 size)
 	struct home *home = req->home;
 	struct opener *opener;
 
+	if (home->move.mover)
+		return refuse(req, EAGAIN, "'%s' is being moved", descriptor(home)->name);
 	list_for_each_entry(opener, &home->openers, home_node)
 		if (opener != req->opener)
 			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,

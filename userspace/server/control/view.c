@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "control.h"
+#include "move.h"
 
 #define REAP_NS	(10 * NSEC_PER_MSEC)
 
@@ -101,15 +101,39 @@ void view_add(struct segment *segment)
 	segment->object->server->views.stale |= is_viewed(segment);
 }
 
+/* The first generation that a worker may still be in. */
+static u64 oldest_viewed(const struct views *views)
+{
+	u64 oldest = views->generation;
+
+	for (u32 i = 0; i < views->nr_viewers; i++)
+		oldest = min(oldest, __atomic_load_n(&views->viewers[i].generation,
+						     __ATOMIC_SEQ_CST) ?: U64_MAX);
+	return oldest;
+}
+
+void view_remove(struct segment *segment)
+{
+	struct views *views = &segment->object->server->views;
+
+	segment->last_viewed = views->generation;
+	views->stale |= is_viewed(segment);
+}
+
+bool view_is_left(const struct segment *segment)
+{
+	return !is_viewed(segment) ||
+	       segment->last_viewed < oldest_viewed(&segment->object->server->views);
+}
+
 bool view_bury(struct segment *segment)
 {
 	struct views *views = &segment->object->server->views;
 
 	if (!is_viewed(segment))
 		return false;
-	segment->last_viewed = views->generation;
+	view_remove(segment);
 	list_add_tail(&segment->grave, &views->dead_segments);
-	views->stale = true;
 	return true;
 }
 
@@ -131,7 +155,8 @@ static struct view *build_view(struct server *server)
 		idmap_for_each(segment, &object->segments) {
 			u32 nr = le32_to_cpu(segment->record->label.nr);
 
-			if (is_viewed(segment) && segment == segment_find(object, nr))
+			if (is_viewed(segment) && !segment_is_frozen(segment) &&
+			    segment == segment_find(object, nr))
 				view->entries[view->count++] = (struct view_entry){
 					object->id, nr, segment->size, segment->memory,
 				};
@@ -156,12 +181,8 @@ static void reap(struct server *server)
 {
 	struct views *views = &server->views;
 	struct segment *segment, *next_segment;
-	u64 oldest = views->generation;
+	u64 oldest = oldest_viewed(views);
 	struct view *view, *next_view;
-
-	for (u32 i = 0; i < views->nr_viewers; i++)
-		oldest = min(oldest, __atomic_load_n(&views->viewers[i].generation,
-						     __ATOMIC_SEQ_CST) ?: U64_MAX);
 
 	list_for_each_entry_safe(view, next_view, &views->old_views, node) {
 		if (view->generation < oldest) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
 #include <linux/kernel.h>
@@ -124,6 +125,18 @@ static int timeout_ms(u64 due, u64 now)
 	return due <= now ? 0 : min_t(u64, DIV_ROUND_UP(due - now, NSEC_PER_MSEC), INT_MAX);
 }
 
+/* Whether the signal only starts a drain. */
+static bool stops_slowly(struct server *server, int stop_fd)
+{
+	struct signalfd_siginfo signal;
+
+	if (!server->config->drain_on_stop || server->drain.stopping ||
+	    read(stop_fd, &signal, sizeof(signal)) < 0)
+		return false;
+	server_begin_stopping(server);
+	return true;
+}
+
 static void event_loop(struct transport *transport, int stop_fd)
 {
 	static void (*const handlers[])(struct transport *transport) = {
@@ -140,14 +153,18 @@ static void event_loop(struct transport *transport, int stop_fd)
 	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
 		fcntl(fds[i].fd, F_SETFL, fcntl(fds[i].fd, F_GETFL) | O_NONBLOCK);
 
-	while (!transport->broken && !fds[ARRAY_SIZE(handlers)].revents) {
+	while (!transport->broken) {
 		u64 due = server_run(&transport->server);
 
+		if (server_may_stop(&transport->server))
+			break;
 		if (poll(fds, ARRAY_SIZE(fds), timeout_ms(due, read_clock(NULL))) <= 0)
 			continue;
 		for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
 			if (fds[i].revents && !transport->broken)
 				handlers[i](transport);
+		if (fds[ARRAY_SIZE(handlers)].revents && !stops_slowly(&transport->server, stop_fd))
+			break;
 	}
 }
 
@@ -176,6 +193,8 @@ int transport_serve(struct transport *transport, const struct server_config *con
 	      start_listening(transport, config);
 	if (!err)
 		event_loop(transport, stop_fd);
+	if (transport->server.drain.stopping && !server_may_stop(&transport->server))
+		err = log_error(EINTR, "stopping before the drain has ended");
 
 	workers_stop(&transport->workers);
 	if (transport->broken)

@@ -1,0 +1,646 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Moving segments and homes, with each party failing at each step. Host C is the mover. */
+
+#include <sys/mman.h>
+#include <linux/string.h>
+
+#include "fixture.h"
+
+#define NODES		YONDER_WIRE_NODES
+#define TAKEN		3		/* nodes */
+#define BYTE		0x5a
+#define CALM_MS		12000
+
+#define at(server)	(&C->links[server].client)
+#define settled(client, op, ...)	mock_await(client, post(client, op, __VA_ARGS__), 2000)
+
+static struct message scratch __aligned(8);
+
+static u8 *window(u32 server, __le32 rkey)
+{
+	return servers[server].windows[le32_to_cpu(rkey)];
+}
+
+static int judge(struct client *client, u8 op, struct yonder_wire_verdict verdict, u32 fate)
+{
+	verdict.fate = LE32(fate);
+	return mock_await(client, client_post(client, op, &verdict, sizeof(verdict)), 2000);
+}
+
+static struct yonder_wire_table *table_at(u32 home)
+{
+	require(!call(at(home), TABLE, page, OBJECT));
+	return reply_of(at(home), table);
+}
+
+/* An index with its home on server 0, and one segment in use on @holder. */
+static struct made make_used_index(u32 holder)
+{
+	struct made made;
+
+	make_index(YONDER_LEASES_AUTO);
+	made = add_segment(A->home, &A->links[holder].client, SEGMENT(NODES), SETTLED);
+	require(!alloc(at(holder), NODES, NODE_SIZE, TAKEN, 0));
+	memset(window(holder, made.key.rkey), BYTE, SZ_256K);
+	return made;
+}
+
+/* That segment is on @holder alone, whole and usable. */
+static void require_intact(u32 home, u32 holder)
+{
+	struct yonder_wire_table *table = table_at(home);
+	struct yonder_wire_segment entry = table->segments[0];
+	struct yonder_wire_key *key = reply_of(at(holder), key);
+
+	require(!table->paused && entry.server.id == at(holder)->server.id);
+	require(lent_bytes(holder) == SZ_256K && !lent_bytes(!holder));
+	require(!call(at(holder), KEYS, page, OBJECT) && key->serial == entry.serial);
+	require(!memchr_inv(window(holder, key->rkey), BYTE, SZ_256K));
+	require(!alloc(at(holder), NODES, NODE_SIZE, 1, 0));
+	require(le32_to_cpu(reply_of(at(holder), extent)->offset) == TAKEN * NODE_SIZE);
+}
+
+struct trip {
+	u32 from, to, done;
+	struct yonder_wire_move move;
+	struct yonder_wire_verdict original, copy;
+	__le32 source, target;
+};
+
+enum { BEGIN, CREATE, RECALL, FREEZE, COPY, COMMIT, KEEP, DESTROY, SEGMENT_STEPS };
+
+static int copy_segment(struct trip *trip)
+{
+	struct yonder_wire_piece *piece = (void *)scratch.body;
+	struct client *from = at(trip->from);
+	int err = call(from, BITMAP, bitmap, OBJECT);
+
+	if (err || host_is_fenced(C, trip->to))
+		return err ?: -ECOMM;
+	memcpy(window(trip->to, trip->target), window(trip->from, trip->source), SZ_256K);
+	*piece = (struct yonder_wire_piece){ OBJECT, trip->copy.serial, trip->move.epoch };
+	memcpy(piece->bytes, from->reply.body, from->reply.len);
+	return client_call(at(trip->to), YONDER_REQ_SEGMENT_MARK, piece,
+			   sizeof(*piece) + from->reply.len);
+}
+
+static int segment_step(struct trip *trip)
+{
+	struct client *from = at(trip->from), *to = at(trip->to);
+	int err;
+
+	switch (trip->done) {
+	case BEGIN:
+		trip->original = (struct yonder_wire_verdict){
+			OBJECT, table_at(0)->segments[0].serial
+		};
+		err = settled(C->home, MOVE_BEGIN, segment, OBJECT, trip->original.serial,
+			      .server = to->server);
+		trip->move = *reply_of(C->home, move);
+		trip->copy = (struct yonder_wire_verdict){ OBJECT, trip->move.label.serial };
+		return err;
+	case CREATE:
+		err = client_call(to, YONDER_REQ_SEGMENT_CREATE, &trip->move.label,
+				  sizeof(trip->move.label));
+		trip->target = reply_of(to, key)->rkey;
+		return err;
+	case RECALL:
+		return judge(C->home, YONDER_REQ_MOVE_RECALL, trip->copy, 0);
+	case FREEZE:
+		err = judge(from, YONDER_REQ_SEGMENT_FREEZE, trip->original, 0);
+		trip->source = reply_of(from, key)->rkey;
+		return err;
+	case COPY:
+		return copy_segment(trip);
+	case COMMIT:
+		return judge(C->home, YONDER_REQ_MOVE_COMMIT, trip->copy, 0);
+	case KEEP:
+		return judge(to, YONDER_REQ_SEGMENT_SETTLE, trip->copy, YONDER_WIRE_KEEP);
+	default:
+		return judge(from, YONDER_REQ_SEGMENT_SETTLE, trip->original, YONDER_WIRE_DESTROY);
+	}
+}
+
+enum { LEAVE, CARRY, DEPART, ADOPT, RELABEL, HOME_STEPS };
+
+static int carry_image(struct trip *trip)
+{
+	struct client *from = at(trip->from);
+	u32 offset = 0, total;
+	int err;
+
+	do {
+		err = call(from, HOME_READ, piece, OBJECT, trip->copy.serial,
+			   .offset = LE32(offset));
+		scratch = from->reply;
+		total = le32_to_cpu(reply_of(from, piece)->total);
+		offset += scratch.len - sizeof(struct yonder_wire_piece);
+		err = err ?: mock_await(at(trip->to),
+					client_post(at(trip->to), YONDER_REQ_HOME_WRITE,
+						    scratch.body, scratch.len), 2000);
+	} while (!err && offset < total);
+	return err;
+}
+
+static int home_step(struct trip *trip)
+{
+	struct client *from = at(trip->from), *to = at(trip->to);
+	int err;
+
+	switch (trip->done) {
+	case LEAVE:
+		err = settled(from, HOME_LEAVE, handover, OBJECT, 0, to->server);
+		trip->copy = (struct yonder_wire_verdict){ OBJECT, reply_of(from, piece)->serial };
+		return err;
+	case CARRY:
+		return carry_image(trip);
+	case DEPART:
+		return judge(from, YONDER_REQ_MOVE_COMMIT, trip->copy, 0);
+	case ADOPT:
+		return judge(to, YONDER_REQ_HOME_SETTLE, trip->copy, YONDER_WIRE_KEEP);
+	default:
+		return call(to, RELABEL, handover, OBJECT, trip->copy.serial, to->server) ?:
+		       call(from, RELABEL, handover, OBJECT, trip->copy.serial, to->server);
+	}
+}
+
+/* Go on to just before step @until. A connection that has ended answers nothing. */
+static int travel(struct trip *trip, int (*step)(struct trip *trip), u32 until)
+{
+	int err = 0;
+
+	while (trip->done < until && !(err = step(trip)))
+		trip->done++;
+	return err;
+}
+
+#define TRIP(source)	((struct trip){ .from = (source), .to = !(source) })
+
+static void give_up(struct trip *trip, bool of_home)
+{
+	call(at(of_home ? trip->from : 0), MOVE_CANCEL, id, OBJECT);
+	if (of_home) {
+		judge(at(trip->to), YONDER_REQ_HOME_SETTLE, trip->copy, YONDER_WIRE_ASK);
+		return;
+	}
+	judge(at(trip->to), YONDER_REQ_SEGMENT_SETTLE, trip->copy, YONDER_WIRE_ASK);
+	judge(at(trip->from), YONDER_REQ_SEGMENT_SETTLE, trip->original, YONDER_WIRE_ASK);
+}
+
+static void reconnect_mover(void)
+{
+	for (u32 server = 0; server < SERVERS; server++)
+		if (host_is_fenced(C, server))
+			host_connect(C, server);
+}
+
+enum fault { GIVES_UP, DIES, FREEZES, LOSES_0, LOSES_1, KILLS_0, KILLS_1, FAULTS };
+
+static char shm_names[SERVERS][32];
+
+static void start_on_shm(void)
+{
+	for (u32 server = 0; server < SERVERS; server++) {
+		snprintf(shm_names[server], sizeof(*shm_names), "moves-%d-%u", getpid(), server);
+		mock_stores[server] = (struct store_config){
+			.kind = &shm_store, .argument = shm_names[server], .size = STORE_SIZE,
+		};
+	}
+	mock_start();
+}
+
+static void stop_on_shm(void)
+{
+	char paths[SERVERS][PATH_MAX];
+
+	for (u32 server = 0; server < SERVERS; server++)
+		strcpy(paths[server], servers[server].store.path);
+	mock_stop_quickly();
+	for (u32 server = 0; server < SERVERS; server++)
+		require(!unlink(paths[server]));
+}
+
+/* A mover that lives goes on as far as it can, and then gives up. */
+static void suffer(enum fault fault, struct trip *trip, bool of_home)
+{
+	u32 last = of_home ? HOME_STEPS : SEGMENT_STEPS;
+
+	if (fault == DIES)
+		host_die(C);
+	C->frozen |= fault == FREEZES;
+	if (fault == KILLS_0 || fault == KILLS_1) {
+		mock_kill(fault - KILLS_0);
+		mock_restart(fault - KILLS_0);
+		host_hang_up(C, fault - KILLS_0);
+	} else if (fault == LOSES_0 || fault == LOSES_1) {
+		host_hang_up(C, fault - LOSES_0);
+	}
+	if (fault == GIVES_UP ||
+	    (!C->frozen && travel(trip, of_home ? home_step : segment_step, last)))
+		give_up(trip, of_home);
+	mock_wait(CALM_MS);
+	reconnect_mover();
+}
+
+TEST(a_segment_is_in_one_place_whatever_fails)
+{
+	for (u32 from = 0; from < SERVERS; from++) {
+		for (enum fault fault = 0; fault < FAULTS; fault++) {
+			for (u32 until = BEGIN + 1; until <= SEGMENT_STEPS; until++) {
+				struct trip trip = TRIP(from);
+
+				start_on_shm();
+				make_used_index(from);
+				host_open(B, ID, 0);
+				ASSERT_EQ(0, travel(&trip, segment_step, until));
+				suffer(fault, &trip, false);
+				require_intact(0, trip.done > COMMIT ? trip.to : from);
+				stop_on_shm();
+			}
+		}
+	}
+}
+
+static bool is_home(u32 server)
+{
+	return !call(at(server), LOOKUP, name, OBJECT) &&
+	       reply_of(at(server), object)->home.id == at(server)->server.id;
+}
+
+TEST(a_home_is_in_one_place_whatever_fails)
+{
+	for (u32 holder = 0; holder < SERVERS; holder++) {
+		for (enum fault fault = 0; fault < FAULTS; fault++) {
+			for (u32 until = LEAVE + 1; until <= HOME_STEPS; until++) {
+				struct trip trip = TRIP(0);
+				u32 home;
+
+				start_on_shm();
+				make_used_index(holder);
+				host_open(B, ID, 0);
+				ASSERT_EQ(0, travel(&trip, home_step, until));
+				suffer(fault, &trip, true);
+				home = trip.done > DEPART;
+				EXPECT_TRUE(is_home(home) && !is_home(!home));
+				require_intact(home, holder);
+
+				/* The next mover hears what is left to do, and can go on. */
+				EXPECT_EQ(home && trip.done < HOME_STEPS ? 0 : -ENOENT,
+					  client_call(at(0), YONDER_REQ_HANDOVER, NULL, 0));
+				trip = TRIP(home);
+				EXPECT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+				EXPECT_TRUE(is_home(!home));
+				stop_on_shm();
+			}
+		}
+	}
+}
+
+TEST_F(pool, a_recall_waits_for_the_deaf_and_the_dead)
+{
+	struct trip trip = TRIP(1);
+
+	make_used_index(1);
+	host_open(A, ID, 0);
+	host_open(B, ID, 0);
+	ASSERT_EQ(0, travel(&trip, segment_step, RECALL));
+	EXPECT_EQ(0, table_at(0)->paused);
+
+	B->deaf = true;
+	EXPECT_EQ(-EAGAIN, segment_step(&trip));
+	EXPECT_EQ(1, A->notices[YONDER_NOTICE_RECALL]);
+	EXPECT_EQ(1, le32_to_cpu(table_at(0)->paused));
+	EXPECT_EQ(-EINVAL, judge(C->home, YONDER_REQ_MOVE_COMMIT, trip.copy, 0));
+	host_die(B);
+	EXPECT_EQ(-EAGAIN, segment_step(&trip));
+	mock_wait(TERM_MS);
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	require_intact(0, 0);
+}
+
+TEST_F(pool, nothing_changes_a_frozen_segment)
+{
+	struct made made = make_used_index(1);
+	struct trip trip = TRIP(1);
+	struct {
+		__le64 object, epoch;
+		struct yonder_wire_extent extent;
+	} __packed batch = { OBJECT, 0, { 0, 0, LE32(NODE_SIZE) } };
+
+	host_open(A, ID, 0);
+	ASSERT_EQ(0, travel(&trip, segment_step, COPY));
+	EXPECT_EQ(NULL, window(1, made.key.rkey));
+	EXPECT_EQ(-ENOSPC, alloc(A->other, NODES, NODE_SIZE, 1, 0));
+	EXPECT_EQ(-EAGAIN, settled(A->other, KEYS, page, OBJECT));
+	EXPECT_EQ(-EAGAIN, mock_await(A->other, client_post(A->other, YONDER_REQ_FREE, &batch,
+							    sizeof(batch)), 2000));
+	EXPECT_EQ(-EAGAIN, settled(A->home, SEIZE, id, OBJECT));
+	EXPECT_EQ(-EAGAIN, settled(B->home, DROP, id, OBJECT));
+	EXPECT_EQ(0, judge(B->other, YONDER_REQ_SEGMENT_SETTLE, trip.original, YONDER_WIRE_KEEP));
+	EXPECT_EQ(0, judge(B->other, YONDER_REQ_SEGMENT_SETTLE, trip.original, YONDER_WIRE_ASK));
+	EXPECT_EQ(-ENOSPC, alloc(A->other, NODES, NODE_SIZE, 1, 0));
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	require_intact(0, 0);
+}
+
+TEST_F(pool, an_answer_from_before_the_move_thaws_nothing)
+{
+	struct made made = make_used_index(1);
+	struct yonder_wire_header ack;
+	struct trip trip = TRIP(1);
+	struct host *messenger = hosts;
+
+	for (struct host *host = hosts; host < hosts + HOSTS; host++)
+		host->deaf = true;
+	ASSERT_EQ(0, call(A->other, SEGMENT_SETTLE, verdict, OBJECT, made.key.serial, 0,
+			  LE32(YONDER_WIRE_ASK)));
+	mock_wait(0);
+	while (!client_take(messenger->other, YONDER_WIRE_NOTICE, 0, &scratch))
+		ASSERT_LT(++messenger, hosts + HOSTS);
+	ack = scratch.header;
+
+	ASSERT_EQ(0, travel(&trip, segment_step, KEEP));
+	host_hang_up(C, 1);
+	ack.type = YONDER_WIRE_ACK;
+	ack.status = cpu_to_le16(EBUSY);
+	client_send(messenger->other, ack, NULL, 0);
+	EXPECT_EQ(-ENOSPC, alloc(B->other, NODES, NODE_SIZE, 1, 0));
+}
+
+static struct yonder_redo *redo_of(struct host *host, u32 server)
+{
+	return (void *)host->links[server].session->redo->slots;
+}
+
+static void write_keyed_redo(struct yonder_redo *redo, __le32 rkey, u8 byte)
+{
+	write_redo(redo, ID, 0, NODE_SIZE, NODE_SIZE, byte);
+	redo->rkey = rkey;
+	redo->sum = LE64(redo_sum(redo));
+}
+
+TEST_F(pool, a_torn_node_is_mended_before_it_is_copied)
+{
+	struct made made = make_used_index(1);
+	struct trip trip = TRIP(1);
+
+	write_keyed_redo(redo_of(B, 1), made.key.rkey, BYTE);
+	memset(window(1, made.key.rkey) + NODE_SIZE + 1024, 0, 1024);
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	EXPECT_TRUE(host_is_fenced(B, 1));
+	EXPECT_FALSE(host_is_fenced(A, 1));
+	require_intact(0, 0);
+}
+
+TEST_F(pool, a_late_redo_record_spares_a_segment_that_came_back)
+{
+	struct made made = make_used_index(1);
+	struct trip away = TRIP(1), back = TRIP(0);
+
+	ASSERT_EQ(0, travel(&away, segment_step, SEGMENT_STEPS));
+	ASSERT_EQ(0, travel(&back, segment_step, SEGMENT_STEPS));
+	write_keyed_redo(redo_of(B, 1), made.key.rkey, 0);
+	host_hang_up(B, 1);
+	require_intact(0, 1);
+}
+
+TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
+{
+	struct views *views = &servers[1].server.views;
+	struct yonder_spot spot = { ID, 0, 0, 8 };
+	struct viewer *viewer = views->viewers;
+	struct trip trip = TRIP(1);
+	u8 buf[8];
+
+	make_used_index(1);
+	mock_wait(0);
+	view_enter(views, viewer);
+	EXPECT_EQ(-EAGAIN, travel(&trip, segment_step, COPY));
+	EXPECT_EQ(FREEZE, trip.done);
+	view_leave(viewer);
+	ASSERT_EQ(0, travel(&trip, segment_step, COPY));
+	view_enter(views, viewer);
+	EXPECT_FALSE(view_serve_ops.read(viewer, &spot, buf));
+	view_leave(viewer);
+
+	give_up(&trip, false);
+	mock_wait(1000);
+	view_enter(views, viewer);
+	EXPECT_TRUE(view_serve_ops.read(viewer, &spot, buf));
+	view_leave(viewer);
+}
+
+static int open_region(struct client *client, __le64 turn)
+{
+	return settled(client, OPEN, open, OBJECT, 0, turn, LE32(YONDER_LEASE_EXCLUSIVE),
+		       LE32(YONDER_WIRE_OPEN_CLEAN));
+}
+
+TEST_F(pool, a_writer_keeps_its_region_when_the_home_moves)
+{
+	struct trip trip = TRIP(0);
+	__le64 turn;
+
+	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
+	ASSERT_EQ(0, open_region(A->home, 0));
+	turn = reply_of(A->home, object)->turn;
+	A->deaf = true;
+	EXPECT_EQ(-EAGAIN, home_step(&trip));
+	A->deaf = false;
+	ASSERT_EQ(0, travel(&trip, home_step, DEPART));
+	EXPECT_EQ(1, A->notices[YONDER_NOTICE_REOPEN]);
+	EXPECT_EQ(-EREMOTE, open_region(A->home, turn));
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+
+	EXPECT_EQ(-EREMOTE, open_region(A->home, turn));
+	EXPECT_EQ(-EREMOTE, call(B->home, DROP, id, OBJECT));
+	EXPECT_EQ(-EAGAIN, open_region(B->other, 0));
+	EXPECT_EQ(0, open_region(A->other, turn));
+	EXPECT_EQ(-EBUSY, open_region(B->other, 0));
+}
+
+TEST_F(pool, a_dead_lease_holder_is_waited_out_at_the_new_home)
+{
+	struct trip trip = TRIP(0);
+
+	make_used_index(0);
+	host_open(A, ID, 0);
+	ASSERT_EQ(0, settled(A->home, WANT, want, OBJECT, LE32(YONDER_WIRE_WRITING)));
+	host_hang_up(A, 0);
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+	host_connect(A, 0);
+
+	ASSERT_EQ(0, call(B->other, OPEN, open, OBJECT));
+	EXPECT_EQ(-EAGAIN, settled(B->other, WANT, want, OBJECT, LE32(YONDER_WIRE_READING)));
+	mock_wait(TERM_MS);
+	EXPECT_EQ(0, settled(B->other, WANT, want, OBJECT, LE32(YONDER_WIRE_READING)));
+	EXPECT_TRUE(host_is_fenced(A, 0));
+}
+
+TEST_F(pool, a_large_table_arrives_whole)
+{
+	struct trip trip = TRIP(0);
+
+	make_index(YONDER_LEASES_AUTO);
+	for (u32 i = 0; i < 200; i++) {
+		struct made made = add_segment(A->home, A->other, SEGMENT(NODES), BEGUN);
+
+		if (!i)
+			EXPECT_EQ(-EAGAIN, home_step(&trip));
+		made.segment.size = LE32(SZ_64K);
+		ASSERT_EQ(0, client_call(A->home, YONDER_REQ_SEGMENT_COMMIT, &made.segment,
+					 sizeof(made.segment)));
+	}
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+	ASSERT_TRUE(is_home(1));
+	EXPECT_EQ(200, le32_to_cpu(reply_of(C->other, object)->segments));
+}
+
+TEST_F(pool, a_name_is_never_free_while_its_home_moves)
+{
+	struct trip trip = TRIP(0);
+
+	make_index(YONDER_LEASES_AUTO);
+	ASSERT_EQ(0, call(B->other, RESERVE, name, LE64(99), "index"));
+	EXPECT_EQ(-EAGAIN, travel(&trip, home_step, DEPART));
+	EXPECT_EQ(-EEXIST, call(B->home, RESERVE, name, LE64(99), "index"));
+	ASSERT_EQ(0, call(B->other, UNRESERVE, name, LE64(99), "index"));
+
+	ASSERT_EQ(0, travel(&trip, home_step, ADOPT));
+	EXPECT_EQ(-EREMOTE, call(B->home, LOOKUP, name, 0, "index"));
+	EXPECT_EQ(-EAGAIN, settled(B->other, LOOKUP, name, 0, "index"));
+	EXPECT_EQ(-EAGAIN, settled(B->other, RESERVE, name, LE64(99), "index"));
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+	EXPECT_EQ(-EEXIST, call(B->other, RESERVE, name, LE64(99), "index"));
+
+	ASSERT_EQ(0, call(B->other, DROP, id, OBJECT));
+	ASSERT_EQ(0, call(B->home, PURGE, id, OBJECT));
+	EXPECT_EQ(-ENOENT, call(B->home, LOOKUP, name, 0, "index"));
+}
+
+TEST_F(pool, a_stale_or_damaged_image_is_refused)
+{
+	struct yonder_wire_piece *piece = (void *)scratch.body;
+	struct yonder_store_image *image = (void *)piece->bytes;
+	struct trip trip = TRIP(0);
+
+	make_used_index(0);
+	ASSERT_EQ(0, travel(&trip, home_step, ADOPT));
+#define WRITE(len)	client_call(B->other, YONDER_REQ_HOME_WRITE, piece, len)
+	EXPECT_EQ(-ESTALE, WRITE(scratch.len));
+	piece->serial = LE64(1000);
+	image->version++;
+	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
+	image->version--;
+	image->entries = LE32(~0U);
+	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
+	piece->total = LE32(4);
+	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
+	EXPECT_EQ(-EINVAL, WRITE(sizeof(*piece) + 4));
+	piece->offset = LE32(8);
+	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+	require_intact(1, 0);
+}
+
+TEST_F(pool, swap_stays_off_the_hosts_that_use_it)
+{
+	ASSERT_EQ(0, call(A->home, RESERVE, name, OBJECT, "swap"));
+	ASSERT_EQ(0, call(A->home, CREATE, object, OBJECT, "swap", A->home->server,
+			  LE32(YONDER_KIND_REGION), .placement = LE32(YONDER_WIRE_SWAP)));
+	ASSERT_EQ(0, call(A->home, COMMIT, commit, OBJECT));
+	EXPECT_EQ(-EDEADLK, call(C->home, HOME_FITS, fit, OBJECT, "192.0.2.9:1", "host1"));
+	EXPECT_EQ(-EDEADLK, call(C->home, HOME_FITS, fit, OBJECT, "mock:9663", "renamed"));
+	EXPECT_EQ(0, call(C->home, HOME_FITS, fit, OBJECT, "192.0.2.9:1", "host2"));
+	ASSERT_EQ(0, open_region(B->home, 0));
+	EXPECT_EQ(-EDEADLK, call(C->home, HOME_FITS, fit, OBJECT, "192.0.2.9:1", "host2"));
+
+	/* A name that the lender has too tells nothing. */
+	strcpy(servers[0].config.host, "host2");
+	EXPECT_EQ(0, call(C->home, HOME_FITS, fit, OBJECT, "192.0.2.9:1", "host2"));
+}
+
+static int drain(struct client *client, u32 step)
+{
+	return call(client, DRAIN, drain, 0, LE32(step));
+}
+
+static bool is_closed(u32 server)
+{
+	return le32_to_cpu(client_status(&A->links[server].client).flags) & YONDER_WIRE_CLOSED;
+}
+
+TEST_F(pool, a_server_is_closed_while_it_is_drained_and_after)
+{
+	struct trip trip = TRIP(1);
+
+	make_used_index(1);
+	ASSERT_EQ(0, drain(B->other, YONDER_WIRE_DRAIN_BEGIN));
+	EXPECT_EQ(-EBUSY, drain(C->other, YONDER_WIRE_DRAIN_BEGIN));
+	EXPECT_EQ(-ENOSPC, call(A->other, SEGMENT_CREATE, label, OBJECT, LE64(99), LE32(99),
+				LE32(SZ_64K), .space = LE32(YONDER_WIRE_VALUES), .name = "index",
+				.home = A->home->server));
+	host_die(B);
+	EXPECT_FALSE(is_closed(1));
+
+	ASSERT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_BEGIN));
+	EXPECT_EQ(-EBUSY, drain(C->other, YONDER_WIRE_DRAIN_FINISH));
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	EXPECT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_FINISH));
+	host_die(C);
+	EXPECT_TRUE(is_closed(1));
+	EXPECT_EQ(0, call(A->other, LEND, id, LE64(STORE_SIZE)));
+	EXPECT_FALSE(is_closed(1));
+}
+
+TEST_F(pool, a_server_lends_more_or_less_but_never_less_than_it_holds)
+{
+	make_index(YONDER_LEASES_AUTO);
+	add_segment(A->home, A->other, SEGMENT(NODES, .size = LE32(2 * SZ_1M)), SETTLED);
+	ASSERT_EQ(0, alloc(A->other, NODES, NODE_SIZE, 1, 0));
+	EXPECT_EQ(-EBUSY, call(C->other, LEND, id, LE64(SZ_1M)));
+	EXPECT_EQ(-EINVAL, call(C->other, LEND, id, LE64(~0ULL)));
+	EXPECT_EQ(0, call(C->other, LEND, id, LE64(2 * SZ_1M)));
+	EXPECT_EQ(0, client_status(C->other).free);
+	EXPECT_EQ(0, call(C->other, LEND, id, LE64(5 * STORE_SIZE)));
+	EXPECT_EQ(5 * STORE_SIZE - 2 * SZ_1M, le64_to_cpu(client_status(C->other).free));
+	servers[1].config.lockable = STORE_SIZE;
+	EXPECT_EQ(-EPERM, call(C->other, LEND, id, LE64(6 * STORE_SIZE)));
+}
+
+TEST_F(pool, a_stopping_server_asks_each_host_until_one_drains_it)
+{
+	struct server *server = &servers[1].server;
+	struct trip trip = TRIP(1);
+
+	make_used_index(1);
+	server_begin_stopping(server);
+	servers[1].due = 0;
+	mock_wait(60000);
+	for (struct host *host = hosts; host < hosts + HOSTS; host++)
+		EXPECT_LT(0, host->notices[YONDER_NOTICE_EVACUATE]);
+	EXPECT_FALSE(server_may_stop(server));
+	EXPECT_EQ(-ESHUTDOWN, call(C->other, LEND, id, LE64(STORE_SIZE)));
+
+	ASSERT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_BEGIN));
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	ASSERT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_FINISH));
+	EXPECT_FALSE(server_may_stop(server));
+	ASSERT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_END));
+	EXPECT_TRUE(server_may_stop(server));
+}
+
+TEST(a_server_whose_store_lasts_stops_without_a_mover)
+{
+	start_on_shm();
+	make_used_index(1);
+	server_begin_stopping(&servers[1].server);
+	servers[1].due = 0;
+	mock_wait(29000);
+	EXPECT_FALSE(server_may_stop(&servers[1].server));
+	mock_wait(1000);
+	EXPECT_TRUE(server_may_stop(&servers[1].server));
+	stop_on_shm();
+}
+
+TEST_HARNESS_MAIN

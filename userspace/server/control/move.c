@@ -1,0 +1,264 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The home's part in a move, of one of its segments or of itself. Nothing of it
+ * is stored until the commit, so a restart cancels it.
+ */
+
+#include <linux/xxhash.h>
+
+#include "move.h"
+
+void move_end(struct home *home)
+{
+	free(home->move.image);
+	home->move = (struct move){};
+}
+
+int move_judge(struct home *home, const struct yonder_wire_verdict *verdict)
+{
+	const struct move *move = &home->move;
+
+	if (!move->mover || (!move->of_home && move->nr != verdict->nr))
+		return 1;
+	if (move->of_home || move->serial != verdict->serial)
+		return -EAGAIN;
+	/* The server of the copy has lost the mover. */
+	move_end(home);
+	return 0;
+}
+
+static int begin(struct request *req, const struct yonder_wire_server *to)
+{
+	struct home *home = req->home;
+
+	if (!to->id || !wire_string_ok(to->addr))
+		return refuse(req, EINVAL, "the move names no server");
+	if (home->move.mover || home->leases.seizer || home->creator || home->dropping)
+		return refuse(req, EAGAIN, "'%s' is being moved, checked, made or dropped",
+			      descriptor(home)->name);
+
+	home_set(home, last_serial, cpu_to_le64(le64_to_cpu(home->record->last_serial) + 1));
+	home->move = (struct move){
+		.mover = req->session,
+		.serial = home->record->last_serial,
+		.to = *to,
+	};
+	return 0;
+}
+
+int serve_move_begin(struct request *req)
+{
+	const struct yonder_wire_segment *wanted = req->body, *segment;
+	const struct yonder_wire_object *object = descriptor(req->home);
+	struct yonder_wire_move *reply;
+	struct home *home = req->home;
+	int err;
+
+	segment = table_committed(home, wanted->nr);
+	if (!segment || segment->serial != wanted->serial)
+		return refuse(req, ESTALE, "'%s' no longer has that segment", object->name);
+	if (segment->server.id == wanted->server.id)
+		return refuse(req, EINVAL, "the segment is on that server already");
+	err = begin(req, &wanted->server);
+	if (err)
+		return err;
+
+	home->move.nr = segment->nr;
+	reply = reply_add(req, sizeof(*reply));
+	reply->epoch = object->epoch;
+	reply->label = (struct yonder_wire_label){
+		.object = object->id,
+		.serial = home->move.serial,
+		.nr = segment->nr,
+		.size = segment->size,
+		.min_size = segment->size,
+		.space = segment->space,
+		.node_size = object->node_size,
+		.home = object->home,
+	};
+	memcpy(reply->label.name, object->name, sizeof(object->name));
+	return 0;
+}
+
+static int check_mover(struct request *req, __le64 serial)
+{
+	const struct move *move = &req->home->move;
+
+	if (move->mover == req->session && move->serial == serial)
+		return 0;
+	return refuse(req, ESTALE, "the move of '%s' has been given up",
+		      descriptor(req->home)->name);
+}
+
+/* A host that maps the store uses no key, so only its own clock can stop it. */
+static bool is_recalled(const struct home *home)
+{
+	struct lease_holder *holder;
+
+	list_for_each_entry(holder, &home->leases.holders, node)
+		if (!holder->owner && home->object->server->now < holder->expires)
+			return false;
+	return home->move.paused && !home->forgetting;
+}
+
+int serve_move_recall(struct request *req)
+{
+	const struct yonder_wire_verdict *verdict = req->body;
+	int err = check_mover(req, verdict->serial);
+	struct home *home = req->home;
+
+	if (err)
+		return err;
+	if (!home->move.paused) {
+		home->move.paused = true;
+		home_set(home, table_version,
+			 cpu_to_le64(le64_to_cpu(home->record->table_version) + 1));
+		home_announce(home, YONDER_NOTICE_RECALL, le32_to_cpu(home->move.nr));
+	}
+	home->move.recalled = is_recalled(home);
+	if (home->move.recalled)
+		return 0;
+	return refuse(req, EAGAIN, "a host has not let go of '%s' yet", descriptor(home)->name);
+}
+
+int serve_move_commit(struct request *req)
+{
+	const struct yonder_wire_verdict *verdict = req->body;
+	int err = check_mover(req, verdict->serial);
+	struct home *home = req->home;
+	struct move *move = &home->move;
+
+	if (err)
+		return err;
+	if (!move->recalled)
+		return refuse(req, EINVAL, "hosts may still be using what is to move");
+	if (move->of_home)
+		return handover_depart(home) ? refuse(req, ENOMEM, "the store is full") : 0;
+	table_relocate(home, move->nr, move->serial, &move->to);
+	move_end(home);
+	return 0;
+}
+
+int serve_move_cancel(struct request *req)
+{
+	if (req->home->move.mover == req->session)
+		move_end(req->home);
+	return 0;
+}
+
+static int begin_leaving(struct request *req, const struct yonder_wire_server *to)
+{
+	struct home *home = req->home;
+	struct opener *opener;
+	int err;
+
+	if (le64_to_cpu(to->id) == req->server->id)
+		return refuse(req, EINVAL, "the home is on that server already");
+	if (!table_is_settled(home))
+		return refuse(req, EAGAIN, "'%s' is growing or shrinking", descriptor(home)->name);
+	err = begin(req, to);
+	if (err)
+		return err;
+
+	home->move.of_home = true;
+	list_for_each_entry(opener, &home->openers, home_node) {
+		if (!opener->evicted)
+			notice_queue(opener, YONDER_NOTICE_REOPEN, 0, NULL, 0);
+		opener->evicted = true;
+	}
+	return 0;
+}
+
+int serve_home_leave(struct request *req)
+{
+	const struct yonder_wire_handover *handover = req->body;
+	struct yonder_wire_piece *reply;
+	struct home *home = req->home;
+	struct move *move = &home->move;
+	int err;
+
+	if (move->mover != req->session || !move->of_home || move->to.id != handover->home.id) {
+		err = begin_leaving(req, &handover->home);
+		if (err)
+			return err;
+	}
+	/* Their leases rest on heartbeats that the new home would not hear. */
+	if (!list_empty(&home->openers))
+		return refuse(req, EAGAIN, "a host has not let go of '%s' yet",
+			      descriptor(home)->name);
+
+	move->image = move->image ?: image_pack(home, &move->to, &move->len);
+	if (!move->image)
+		return refuse(req, ENOMEM, "the server is out of memory");
+	move->recalled = true;
+	reply = reply_add(req, sizeof(*reply));
+	reply->object = handover->object;
+	reply->serial = move->serial;
+	reply->total = cpu_to_le32(move->len);
+	return 0;
+}
+
+int serve_home_read(struct request *req)
+{
+	const struct yonder_wire_piece *at = req->body;
+	const struct move *move = &req->home->move;
+	u32 offset = le32_to_cpu(at->offset), len;
+	int err = check_mover(req, at->serial);
+	struct yonder_wire_piece *reply;
+
+	if (err)
+		return err;
+	if (!move->image || offset >= move->len)
+		return refuse(req, EINVAL, "the image has no byte %u", offset);
+	len = min_t(u32, move->len - offset, YONDER_WIRE_PIECE_MAX);
+	reply = reply_add(req, sizeof(*reply) + len);
+	reply->object = at->object;
+	reply->serial = at->serial;
+	reply->total = cpu_to_le32(move->len);
+	reply->offset = at->offset;
+	memcpy(reply->bytes, (u8 *)move->image + offset, len);
+	return 0;
+}
+
+static struct yonder_store_user user_at(const char *host, const char *addr)
+{
+	const char *port = strrchr(addr, ':');
+
+	return (struct yonder_store_user){
+		.host = cpu_to_le64(xxh64(host, strlen(host), 0)),
+		.addr = cpu_to_le64(xxh64(addr, port ? port - addr : strlen(addr), 0)),
+	};
+}
+
+void home_note_user(struct home *home, const struct session *session, bool creator)
+{
+	struct yonder_store_object record = *home->record;
+
+	if (!(le32_to_cpu(record.object.placement) & YONDER_WIRE_SWAP))
+		return;
+	*(creator ? &record.creator : &record.writer) = user_at(session->hello.host, session->peer);
+	home_write(home, &record);
+}
+
+/* A name finds a host that has several addresses, unless it is one that many hosts have. */
+static bool same_host(const struct server *server, const struct yonder_store_user *user,
+		      const struct yonder_store_user *other)
+{
+	return user->addr == other->addr ||
+	       (user->host == other->host && user->host != user_at(server->config->host, "").host);
+}
+
+int serve_home_fits(struct request *req)
+{
+	const struct yonder_store_object *record = req->home->record;
+	const struct yonder_wire_fit *fit = req->body;
+	struct yonder_store_user there;
+
+	if (!wire_string_ok(fit->addr) || !wire_string_ok(fit->host))
+		return refuse(req, EINVAL, "the address or the host's name has no end");
+	there = user_at(fit->host, fit->addr);
+	if (same_host(req->server, &record->creator, &there) ||
+	    same_host(req->server, &record->writer, &there))
+		return refuse(req, EDEADLK, "that host swaps to '%s'", record->object.name);
+	return 0;
+}

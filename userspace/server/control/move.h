@@ -1,0 +1,80 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What the control plane has for moving segments and homes: see <yonder/wire.h>. */
+#ifndef _YONDERD_MOVE_H
+#define _YONDERD_MOVE_H
+
+#include "control.h"
+
+/* move.c: the home's part */
+static inline bool home_is_leaving(const struct home *home)
+{
+	return home->move.mover && home->move.of_home;
+}
+
+void move_end(struct home *home);
+/* What a move has to say to a SEGMENT_RETIRE: one if nothing. */
+int move_judge(struct home *home, const struct yonder_wire_verdict *verdict);
+void home_note_user(struct home *home, const struct session *session, bool creator);
+int serve_move_begin(struct request *req);
+int serve_move_recall(struct request *req);
+int serve_move_commit(struct request *req);
+int serve_move_cancel(struct request *req);
+int serve_home_fits(struct request *req);
+int serve_home_leave(struct request *req);
+int serve_home_read(struct request *req);
+
+/* image.c: a home, packed for the journey */
+struct yonder_store_image *image_pack(const struct home *home, const struct yonder_wire_server *to,
+				      u32 *len);
+bool image_is_sound(const struct server *server, const struct yonder_store_image *image, u32 len);
+int image_unpack(struct server *server, const struct yonder_store_image *image);
+
+static inline const struct yonder_store_object *image_record(const struct yonder_store_image *image)
+{
+	return (const void *)(image + 1);
+}
+
+/* handover.c: homes that are arriving, or have left */
+int handover_depart(struct home *home);
+/* Refuse a request that needs the home of object @id, which is not here. */
+int handover_refuse(struct request *req, u64 id);
+/* The same for a LOOKUP, if a handover says more than the segments that are here. */
+int handover_lookup(struct request *req, const struct yonder_wire_name *name, bool found);
+bool handover_awaits(struct server *server, const char *name);
+bool handovers_pending(struct server *server);
+void handover_purge(struct server *server, u64 id);
+int handover_restore(struct server *server, const struct yonder_store_handover *record);
+int handovers_resume(struct server *server);
+void handovers_lose(struct session *session);
+void handovers_run(struct server *server);
+void handovers_exit(struct server *server);
+int serve_home_write(struct request *req);
+int serve_home_retire(struct request *req);
+int serve_home_settle(struct request *req);
+int serve_handover(struct request *req);
+int serve_relabel(struct request *req);
+
+/* freeze.c: the part of the server that a segment leaves */
+static inline bool segment_is_frozen(const struct segment *segment)
+{
+	return segment->record->frozen;
+}
+
+/* False if it cannot be yet. */
+bool segment_thaw(struct segment *segment);
+void redo_discard_stale(struct session *session);
+int serve_segment_freeze(struct request *req);
+
+/* drain.c */
+static inline bool server_is_closed(const struct server *server)
+{
+	return server->drain.mover || server->drain.finished || server->drain.stopping;
+}
+
+int refuse_closed(struct request *req);
+void drain_lose(struct session *session);
+void drain_run(struct server *server);
+int serve_drain(struct request *req);
+int serve_lend(struct request *req);
+
+#endif /* _YONDERD_MOVE_H */
