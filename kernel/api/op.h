@@ -27,13 +27,15 @@ static inline u32 yonder_op_flags(const struct yonder_op *op)
 static inline int yonder_op_check(const struct yonder_op *op, const struct yonder_req *req,
 				  u32 key_max, bool writable)
 {
-	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_COUNT ||
+	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_LOAD ||
 	    op->flags & ~yonder_op_flags(op) || op->reserved || op->reserved2)
 		return -EINVAL;
 	if (req->key_len > key_max)
 		return -E2BIG;
 	if (yonder_op_scans(op))
 		return req->aux_len > key_max ? -E2BIG : 0;
+	if (unlikely(op->opcode == YONDER_OP_LOAD))
+		return req->value_len > YONDER_LOAD_MAX ? -E2BIG : writable ? 0 : -EBADF;
 	if (!req->key_len)
 		return -EINVAL;
 	if (op->opcode == YONDER_OP_GET)
@@ -53,7 +55,7 @@ static inline void yonder_op_to_req(const struct yonder_op *op, struct yonder_re
 	req->opcode = op->opcode;
 	req->flags = op->flags;
 	req->status = 0;
-	req->key_len = op->key_len;
+	req->key_len = op->opcode == YONDER_OP_LOAD ? 0 : op->key_len;
 	req->value_len = valued ? op->value_len : 0;
 	req->aux_len = op->opcode == YONDER_OP_CAS || yonder_op_scans(op) ? op->aux_len : 0;
 	req->limit = op->limit;

@@ -32,6 +32,8 @@ static void *heap_take(struct yonder_batch *batch, size_t len, size_t align)
 
 static u32 value_room(const struct yonder_req *req)
 {
+	if (unlikely(req->opcode == YONDER_OP_LOAD))
+		return req->value_len;
 	return min_t(u32, req->value_len,
 		     req->opcode == YONDER_OP_SCAN ? SCAN_OUTPUT_MAX : YONDER_VALUE_MAX);
 }
@@ -40,6 +42,8 @@ static size_t work_room(const struct yonder_format *fmt, const struct yonder_req
 {
 	if (yonder_req_scans(req))
 		return yonder_scan_room(fmt, req);
+	if (unlikely(req->opcode == YONDER_OP_LOAD))
+		return yonder_load_room(fmt, req);
 	if (req->opcode == YONDER_OP_CAS && yonder_value_is_far(fmt, req->key_len, req->aux_len))
 		return req->aux_len;
 	return 0;

@@ -103,11 +103,8 @@ void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 	io_emit(task, io, target, lane);
 }
 
-static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
-		       u32 rkey, u64 raddr, void *buf, u32 len)
+static void prepare_write(struct yonder_wr *io, u32 rkey, u64 raddr, void *buf, u32 len)
 {
-	struct yonder_wr *io = yonder_io(task);
-
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_WRITE,
 		.buf = buf,
@@ -115,6 +112,21 @@ static void emit_write(struct yonder_task *task, const struct yonder_target *tar
 		.rkey = rkey,
 		.len = len,
 	};
+}
+
+static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
+		       u32 rkey, u64 raddr, void *buf, u32 len)
+{
+	struct yonder_wr *io = yonder_io(task);
+
+	prepare_write(io, rkey, raddr, buf, len);
+	io_emit(task, io, target, lane);
+}
+
+void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
+		       const struct yonder_target *target, u32 lane, void *buf, u32 len)
+{
+	prepare_write(io, target->rkey, target->offset, buf, len);
 	io_emit(task, io, target, lane);
 }
 
@@ -146,7 +158,7 @@ void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *tar
 {
 	u32 lane = yonder_link_lane(target->link);
 
-	emit_write(task, target, lane, target->rkey, target->offset, buf, len);
+	yonder_emit_fresh(task, yonder_io(task), target, lane, buf, len);
 	yonder_emit_flush(task, target, lane);
 }
 

@@ -184,23 +184,33 @@ u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences)
 	return size;
 }
 
-static bool shape_fits(const struct yonder_format *fmt, struct yonder_header *header,
-		       struct yonder_run run, u64 shape)
+/* Where the run must end to fit the leaf @ptr. */
+static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fences *fences,
+		       struct yonder_run run, u64 ptr)
 {
-	u64 ptr = yonder_ptr_identity(header->self) | shape;
 	struct yonder_layout layout;
 	u32 used[BUCKETS_MAX] = {};
 	u32 i;
 
-	yonder_layout_init(&layout, fmt, ptr, &header->fences);
+	yonder_layout_init(&layout, fmt, ptr, fences);
 	for (i = run.first; i < run.end; i++) {
 		const struct yonder_item *item = yonder_items_at(run.items, i);
 		u32 *sum = &used[yonder_layout_bucket(&layout, item->hash)];
 
 		*sum += item_size(item, layout.prefix_len);
 		if (sizeof(struct yonder_bucket) + *sum > layout.bucket_size)
-			return false;
+			break;
 	}
+	return i;
+}
+
+static bool shape_fits(const struct yonder_format *fmt, struct yonder_header *header,
+		       struct yonder_run run, u64 shape)
+{
+	u64 ptr = yonder_ptr_identity(header->self) | shape;
+
+	if (shape_holds(fmt, &header->fences, run, ptr) < run.end)
+		return false;
 	header->self = ptr;
 	return true;
 }
@@ -214,6 +224,11 @@ static bool size_fits(const struct yonder_format *fmt, struct yonder_header *hea
 		if (shape_fits(fmt, header, run, salt << YONDER_PTR_SALT_SHIFT | units))
 			return true;
 	return false;
+}
+
+static u32 largest_size(const struct yonder_format *fmt)
+{
+	return min_t(u32, yonder_bucket_max(fmt) / YONDER_BUCKET_UNIT, YONDER_PTR_BUCKET);
 }
 
 /* The bucket size that suits a run, in units; zero for the whole leaf. */
@@ -236,8 +251,7 @@ static u32 best_size(const struct yonder_format *fmt, const struct yonder_fences
 bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
 		      struct yonder_run run, bool strict)
 {
-	u32 most = min_t(u32, yonder_bucket_max(fmt) / YONDER_BUCKET_UNIT, YONDER_PTR_BUCKET);
-	u32 units;
+	u32 most = largest_size(fmt), units;
 
 	for (units = best_size(fmt, &header->fences, run, most); units && units <= most;
 	     units += DIV_ROUND_UP(units, 4)) {
@@ -247,6 +261,24 @@ bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *hea
 			return false;
 	}
 	return shape_fits(fmt, header, run, 0);
+}
+
+u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
+		      struct yonder_run run, u32 least)
+{
+	const struct yonder_fences *fences = &header->fences;
+	u32 prefix_len = yonder_key_common(fences->low, fences->high), size = 0, end;
+	u64 units = best_size(fmt, fences, run, largest_size(fmt)), salt;
+
+	for (end = run.first; end < run.end; end++) {
+		size += item_size(yonder_items_at(run.items, end), prefix_len);
+		if (size > least)
+			break;
+	}
+	for (salt = 0; salt < YONDER_PTR_SALTS && end < run.end; salt++)
+		end = max(end, shape_holds(fmt, fences, run,
+					   salt << YONDER_PTR_SALT_SHIFT | units));
+	return end;
 }
 
 void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,

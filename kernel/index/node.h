@@ -481,6 +481,10 @@ u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences);
  */
 bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
 		      struct yonder_run run, bool strict);
+
+/* Where a run must end to fit buckets of the size that suits it; or after @least bytes. */
+u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
+		      struct yonder_run run, u32 least);
 void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,
 		       const struct yonder_header *header, struct yonder_run run);
 

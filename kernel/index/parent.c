@@ -26,6 +26,7 @@ void yonder_note(struct yonder_task *task, const struct yonder_node *node,
 	note->right = yonder_node_right(node);
 	note->level = node->level + 1;
 	note->flags = flags;
+	note->nr_more = 0;
 	note->before = place.before;
 	yonder_keybuf_set(&note->key, place.key);
 	yonder_keybuf_set(&note->low, fences.low);
@@ -81,6 +82,7 @@ static void edit_set(struct edit *edit, struct yonder_key key, u64 ptr, bool sha
 static void edit_apply(struct edit *edit)
 {
 	const struct yonder_note *note = edit->note;
+	u32 i;
 
 	if (note->flags & YONDER_NOTE_PURGE)
 		edit_purge(edit);
@@ -88,6 +90,8 @@ static void edit_apply(struct edit *edit)
 	if (note->right)
 		edit_set(edit, yonder_keybuf_get(&note->high), note->right,
 			 note->right & YONDER_PTR_SHAPE);
+	for (i = 0; i < note->nr_more; i++)
+		edit_set(edit, note->more[i].key, note->more[i].ptr, true);
 }
 
 static void posted(struct yonder_task *task)

@@ -50,6 +50,7 @@ static void batch_start(struct yonder_batch *batch)
 	memset(batch->by_key, 0, (mask + 1) * sizeof(*batch->by_key));
 	for (i = 0; i < batch->nr; i++) {
 		struct yonder_task *task = &batch->tasks[i];
+		bool loads = task->req.opcode == YONDER_OP_LOAD;
 
 		task->next_same = NULL;
 		task->blockers = !!(task->req.flags & YONDER_OP_LINKED);
@@ -60,13 +61,16 @@ static void batch_start(struct yonder_batch *batch)
 		task->suspect = 0;
 		if (likely(!task->req.status)) {
 			batch->writes |= yonder_req_writes(&task->req);
-			batch->counters[req_counter(&task->req)]++;
+			/* A load counts the records that it stores. */
+			batch->counters[req_counter(&task->req)] += !loads;
 		}
 
 		if (unlikely(task->req.status || task->req.settled)) {
 			/* It is over already, and holds nothing up. */
 		} else if (yonder_req_scans(&task->req)) {
 			yonder_scan_init(task);
+		} else if (unlikely(loads)) {
+			task->req.status = yonder_load_check(task);
 		} else {
 			task->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(&task->req));
 			start_in_order(batch, task, mask);

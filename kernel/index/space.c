@@ -79,36 +79,55 @@ void yonder_space_release(struct yonder_task *task)
 	}
 }
 
-void yonder_value_store(struct yonder_task *task, yonder_step then)
+bool yonder_value_alloc(struct yonder_task *task, struct yonder_far_value *far, const void *value,
+			u32 len)
 {
-	struct yonder_tree *tree = yonder_tree_of(task);
-	struct yonder_req *req = &task->req;
 	struct yonder_extent extent = {
-		.len = yonder_space_round(req->value_len),
+		.len = yonder_space_round(len),
 		.space = YONDER_SPACE_VALUES,
 	};
-	struct yonder_target target;
+	struct yonder_tree *tree = yonder_tree_of(task);
 	u64 ptr;
 
-	if (!yonder_space_take(tree->object, &extent)) {
-		yonder_stall(task, (struct yonder_need){
-			YONDER_NEED_SPACE, extent.space, extent.len
-		});
-		return;
-	}
+	if (!yonder_space_take(tree->object, &extent))
+		return false;
 
 	/* The nonce tells apart two lives of one address with equal contents. */
 	ptr = (u64)extent.segment << YONDER_PTR_SEGMENT_SHIFT |
 	      (u64)(extent.offset / YONDER_VALUE_UNIT) << YONDER_PTR_VALUE_SHIFT |
 	      (get_random_u32() & (BIT(YONDER_PTR_VALUE_SHIFT) - 1)) | 1;
-	if (yonder_locate(tree, &extent, &target)) {
-		yonder_task_corrupt(task, ptr, "free space outside its segment");
+	far->ptr = cpu_to_le64(ptr);
+	far->sum = cpu_to_le64(yonder_far_sum(&tree->fmt, ptr, value, len));
+	far->len = cpu_to_le32(len);
+	return true;
+}
+
+int yonder_value_locate(struct yonder_task *task, const struct yonder_far_value *far,
+			struct yonder_target *target)
+{
+	struct yonder_extent extent = far_extent(far);
+
+	return yonder_locate(yonder_tree_of(task), &extent, target);
+}
+
+void yonder_value_store(struct yonder_task *task, yonder_step then)
+{
+	struct yonder_req *req = &task->req;
+	struct yonder_far_value far;
+	struct yonder_target target;
+
+	if (!yonder_value_alloc(task, &far, req->value, req->value_len)) {
+		yonder_stall(task, (struct yonder_need){
+			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_space_round(req->value_len)
+		});
+		return;
+	}
+	if (yonder_value_locate(task, &far, &target)) {
+		yonder_task_corrupt(task, le64_to_cpu(far.ptr), "free space outside its segment");
 		return;
 	}
 
-	task->stored.ptr = cpu_to_le64(ptr);
-	task->stored.sum = cpu_to_le64(yonder_far_sum(&tree->fmt, ptr, req->value, req->value_len));
-	task->stored.len = cpu_to_le32(req->value_len);
+	task->stored = far;
 	yonder_emit_birth(task, &target, req->value, req->value_len);
 	yonder_await(task, then);
 }
@@ -116,11 +135,10 @@ void yonder_value_store(struct yonder_task *task, yonder_step then)
 int yonder_value_read(struct yonder_task *task, struct yonder_wr *io,
 		      const struct yonder_far_value *far, void *buf)
 {
-	struct yonder_extent extent = far_extent(far);
 	struct yonder_target target;
 	int err;
 
-	err = yonder_locate(yonder_tree_of(task), &extent, &target);
+	err = yonder_value_locate(task, far, &target);
 	if (!err)
 		yonder_emit_read(task, io, &target, yonder_link_lane(target.link), 0, buf,
 				 le32_to_cpu(far->len));

@@ -160,20 +160,30 @@ static struct yonder_key split_separator(struct yonder_items *items, u32 cut)
 	};
 }
 
-static bool split_halve(struct yonder_task *task, struct yonder_items *items, u32 size)
+bool yonder_split_plan_left(struct yonder_task *task, struct yonder_header *left,
+			    struct yonder_run run)
+{
+	if (!yonder_leaf_plan(yonder_fmt(task), left, run, false))
+		return false;
+
+	/*
+	 * What is left of the leaf may lie wholly in another host's lease. That
+	 * host must go on locking it, or our redo record could undo its writes.
+	 */
+	if (!yonder_held_meets(task->walk.lease, &left->fences))
+		left->self |= YONDER_PTR_CONTESTED;
+	return true;
+}
+
+bool yonder_split_at(struct yonder_task *task, struct yonder_items *items, u32 at,
+		     struct yonder_key key)
 {
 	struct yonder_node *scratch = (struct yonder_node *)task->batch->scratch;
 	struct yonder_header left = yonder_node_header(task->page), right = left;
 	const struct yonder_format *fmt = yonder_fmt(task);
-	struct yonder_run lower = { items }, upper = { items, 0, items->nr };
-	struct yonder_place cut = {};
+	struct yonder_run lower = { items, 0, at }, upper = { items, at, items->nr };
+	struct yonder_place cut = { key };
 
-	if (items->nr < 2)
-		return false;
-	yonder_items_sort(items);
-	lower.end = split_point(task, items, size);
-	upper.first = lower.end;
-	cut.key = split_separator(items, lower.end);
 	if (yonder_key_cmp(cut.key, left.fences.low) <= 0 || yonder_place_side(cut, &left.fences))
 		return false;
 
@@ -181,21 +191,25 @@ static bool split_halve(struct yonder_task *task, struct yonder_items *items, u3
 	right.fences.low = cut.key;
 	left.right = right.self;
 	left.fences.high = cut.key;
-	if (!yonder_leaf_plan(fmt, &left, lower, false) ||
+	if (!yonder_split_plan_left(task, &left, lower) ||
 	    !yonder_leaf_plan(fmt, &right, upper, false))
 		return false;
-
-	/*
-	 * What is left of the leaf may lie wholly in another host's lease. That
-	 * host must go on locking it, or our redo record could undo its writes.
-	 */
-	if (!yonder_held_meets(task->walk.lease, &left.fences))
-		left.self |= YONDER_PTR_CONTESTED;
 
 	yonder_leaf_build(fmt, task->spare, &right, upper);
 	yonder_leaf_build(fmt, scratch, &left, lower);
 	memcpy(task->page, scratch, fmt->node_size);
 	return true;
+}
+
+static bool split_halve(struct yonder_task *task, struct yonder_items *items, u32 size)
+{
+	u32 at;
+
+	if (items->nr < 2)
+		return false;
+	yonder_items_sort(items);
+	at = split_point(task, items, size);
+	return yonder_split_at(task, items, at, split_separator(items, at));
 }
 
 static void split_locked(struct yonder_task *task)

@@ -107,6 +107,8 @@ void yonder_task_begin(struct yonder_task *task)
 		yonder_get_begin(task);
 	else if (yonder_req_scans(&task->req))
 		yonder_scan_begin(task);
+	else if (unlikely(task->req.opcode == YONDER_OP_LOAD))
+		yonder_load_begin(task);
 	else
 		yonder_put_begin(task);
 }

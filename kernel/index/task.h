@@ -274,6 +274,8 @@ struct yonder_need {
 struct yonder_note {
 	u64 self;
 	u64 right;
+	const struct yonder_child *more;	/* further nodes, right of it */
+	u32 nr_more;
 	u8 level;
 	u8 flags;
 	bool before;
@@ -329,7 +331,7 @@ struct yonder_task {
 	struct yonder_node *image;	/* whichever is being written */
 	struct yonder_far_value wanted;	/* the next to compare */
 	struct yonder_words *words;
-	void *work;			/* a scan's state, or room for a compared value */
+	void *work;			/* a scan's or load's state, or a value to compare */
 	struct yonder_target target;
 	struct yonder_lock lock;
 	yonder_step then;		/* of a helper that takes several steps */
@@ -547,7 +549,9 @@ void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
 void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap);
 void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane);
 
-/* Write and flush memory that nothing points to yet. */
+/* Write memory that nothing points to yet. A birth flushes it too. */
+void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
+		       const struct yonder_target *target, u32 lane, void *buf, u32 len);
 void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
 		       u32 len);
 
@@ -603,6 +607,12 @@ static inline bool yonder_task_holds_space(const struct yonder_task *task)
 
 /* Give back whatever the task took and has not linked into the tree. */
 void yonder_space_release(struct yonder_task *task);
+
+/* Take space for a value from the stash, if it has any, and describe that in @far. */
+bool yonder_value_alloc(struct yonder_task *task, struct yonder_far_value *far, const void *value,
+			u32 len);
+int yonder_value_locate(struct yonder_task *task, const struct yonder_far_value *far,
+			struct yonder_target *target);
 
 /* Write the request's value, as task->stored. */
 void yonder_value_store(struct yonder_task *task, yonder_step then);
@@ -709,13 +719,16 @@ bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit
 bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit);
 void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit, const void *leaf);
 
-/* get.c, put.c, scan.c */
+/* get.c, put.c, scan.c, load.c */
 
 void yonder_get_begin(struct yonder_task *task);
 void yonder_put_begin(struct yonder_task *task);
 void yonder_scan_begin(struct yonder_task *task);
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req);
 void yonder_scan_init(struct yonder_task *task);
+void yonder_load_begin(struct yonder_task *task);
+size_t yonder_load_room(const struct yonder_format *fmt, const struct yonder_req *req);
+int yonder_load_check(const struct yonder_task *task);
 
 /* Set task->verdict, and the value, of a get that found @rec: inline, or NULL. */
 void yonder_get_answer(struct yonder_task *task, const struct yonder_rec *rec);
@@ -733,6 +746,12 @@ bool yonder_publish(struct yonder_task *task, struct yonder_node *image);
 
 /* Make room for the request's record in the walk's leaf. */
 void yonder_split_leaf(struct yonder_task *task);
+
+/* Build in task->page and task->spare the halves of a leaf, from sorted item @at and @key on. */
+bool yonder_split_at(struct yonder_task *task, struct yonder_items *items, u32 at,
+		     struct yonder_key key);
+bool yonder_split_plan_left(struct yonder_task *task, struct yonder_header *left,
+			    struct yonder_run run);
 
 /* Publish task->spare, then rewrite the target from task->page, and tell the parent. */
 void yonder_split_commit(struct yonder_task *task);

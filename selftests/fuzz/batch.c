@@ -29,10 +29,14 @@ static struct yonder_op draw_op(struct input *in)
 /* What the engine relies on. */
 static void check_accepted(const struct yonder_req *req, bool writable)
 {
-	expect(req->opcode >= YONDER_OP_GET && req->opcode <= YONDER_OP_COUNT);
+	expect(req->opcode >= YONDER_OP_GET && req->opcode <= YONDER_OP_LOAD);
 	expect(req->key_len <= YONDER_KEY_MAX);
 	if (yonder_req_scans(req)) {
 		expect(req->aux_len <= YONDER_KEY_MAX);
+		return;
+	}
+	if (req->opcode == YONDER_OP_LOAD) {
+		expect(writable && req->value_len <= YONDER_LOAD_MAX && !req->key_len);
 		return;
 	}
 	expect(req->key_len && !(req->flags & ~YONDER_OP_LINKED));

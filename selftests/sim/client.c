@@ -13,6 +13,7 @@
 struct client {
 	struct host *host;
 	struct yonder_batch *batch;
+	struct yonder_batch *loader;	/* during a load */
 	struct yonder_stage *stage;	/* if it writes back */
 	u32 slots;
 	size_t heap;
@@ -317,6 +318,64 @@ static void submit(struct client *client)
 	world_progress();
 }
 
+static void pack_record(u8 *to, const struct yonder_op *put)
+{
+	struct yonder_record record = { put->key_len, put->value_len };
+
+	to = mempcpy(to, &record, sizeof(record));
+	to = mempcpy(to, op_buffer(put->key), put->key_len);
+	memcpy(to, op_buffer(put->value), put->value_len);
+}
+
+static int run_load(struct client *client)
+{
+	return yonder_batch_run(client->loader);
+}
+
+/* To the history, a load is the puts that it stored or, if it failed, may have. */
+static void submit_load(struct client *client)
+{
+	struct yonder_req shape = { .opcode = YONDER_OP_LOAD }, *req;
+	struct workload_client *work = &client->work;
+	struct host *host = client->host;
+	u32 links_lost = host->links_lost, used = 0;
+	u64 called = ++now;
+
+	workload_ascend(workload, work);
+	for (u32 i = 0; i < work->nr_ops; i++)
+		shape.value_len += YONDER_RECORD_SIZE(work->ops[i].key_len, work->ops[i].value_len);
+	client->loader = yonder_batch_create(host->tree, 1, yonder_req_room(host->tree, &shape));
+	req = client->loader ? yonder_batch_add(client->loader, &shape) : NULL;
+	if (!req)
+		fail("cannot create a batch for a load");
+	for (u32 i = 0; i < work->nr_ops; i++) {
+		pack_record(req->value + used, &work->ops[i]);
+		used += YONDER_RECORD_SIZE(work->ops[i].key_len, work->ops[i].value_len);
+	}
+
+	trace("loads %u records", work->nr_ops);
+	if (run_killably(run_load, client) || current->atomic || current->rcu_depth)
+		fail("a load did not end, or ended with a lock held");
+	if (!req->status)
+		work->nr_ops = req->count;
+	for (u32 i = 0; i < work->nr_ops; i++) {
+		work->ops[i].status = req->status;
+		tally.loaded_far_values += !req->status &&
+			yonder_value_is_far(&host->tree->fmt, work->ops[i].key_len,
+					    work->ops[i].value_len);
+	}
+	tally.loads += !!req->count;
+	tally.loaded_records += req->count;
+	tally.unknown_loads += req->status == -ECOMM;
+
+	memset(client->ended, 0, sizeof(client->ended));
+	if (work->nr_ops)
+		record(client, called, host->links_failed != links_lost);
+	add_counters(NULL, yonder_batch_counters(client->loader));
+	yonder_batch_destroy(client->loader);
+	world_progress();
+}
+
 static struct client *client_create(struct host *host)
 {
 	struct client *client = must_alloc(1, sizeof(*client));
@@ -356,6 +415,10 @@ void client_main(void *arg)
 		client->stage = yonder_stage_create(host->tree, one_of(128, 512), add_counters,
 						    NULL);
 	while (!clients_finished() && !host->dead) {
+		/* Loads need gaps, and at first there are many. */
+		if (!client->work.reader && config.load_odds &&
+		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds))
+			submit_load(client);
 		workload_next(workload, &client->work);
 		ops_run += client->work.nr_ops;
 		submit(client);

@@ -49,6 +49,7 @@ struct config {
 	u32 signal_odds;
 	u32 no_memory_odds;
 	u32 chore_odds;
+	u32 load_odds;
 	u32 lease_odds;
 	u32 refuse_odds;
 	bool rests;		/* writers pause for long enough that readers cache */
@@ -91,6 +92,10 @@ struct tally {
 	u64 failed_syncs;
 	u64 calls;
 	u64 offloaded_writes;
+	u64 loads;
+	u64 loaded_records;
+	u64 loaded_far_values;
+	u64 unknown_loads;
 };
 
 extern struct tally tally;

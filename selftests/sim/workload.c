@@ -378,3 +378,20 @@ void workload_next(struct workload *workload, struct workload_client *client)
 			break;
 	}
 }
+
+void workload_ascend(struct workload *workload, struct workload_client *client)
+{
+	u32 at = one_in(2) ? pick_key(workload, client) : below(workload->nr_keys);
+	u32 size = one_of(between(1, WORKLOAD_OPS_MAX), WORKLOAD_OPS_MAX);
+
+	client->nr_ops = 0;
+	client->nr_bytes = 0;
+	size = min(size, workload->nr_keys - at);
+	for (; client->nr_ops < size && client->nr_bytes + OP_BYTES_MAX <= WORKLOAD_BYTES; at++) {
+		struct yonder_op *op = &client->ops[client->nr_ops++];
+
+		*op = (struct yonder_op){ YONDER_OP_PUT };
+		set_key(op, workload->keys[at]);
+		make_store(workload, client, op, at);
+	}
+}

@@ -39,6 +39,9 @@ bool workload_resume(struct workload_client *client);
 /* The same, and then fill it up. */
 void workload_next(struct workload *workload, struct workload_client *client);
 
+/* A batch of puts whose keys ascend, for a load. */
+void workload_ascend(struct workload *workload, struct workload_client *client);
+
 /* A batch of one scan, to be resumed until it has covered the whole index. */
 void workload_scan_all(struct workload_client *client);
 

@@ -86,6 +86,7 @@ static void draw_config(void)
 	config.stash = one_of(0, 2, 8);
 	config.chore_odds = one_of(0, 40, 8);
 	config.lease_odds = one_of(30, 8, 3);
+	config.load_odds = one_of(0, 0, 20, 3);
 	draw_faults();
 	if (one_in(6))
 		favour_warm_caches();

@@ -32,6 +32,7 @@
 #define YONDER_KEY_MAX		512
 #define YONDER_VALUE_MAX	(1 << 20)
 #define YONDER_BATCH_MAX	4096
+#define YONDER_LOAD_MAX		(2 << 20)
 #define YONDER_NAME_MAX		63
 #define YONDER_SERVERS_MAX	64
 #define YONDER_DEFAULT_PORT	9663
@@ -62,6 +63,12 @@
  *	YONDER_OP_AFTER; or, going in reverse, as @aux.
  * @YONDER_OP_COUNT: Set @count to the number of keys that such a scan would
  *	return, given all the room it wants.
+ * @YONDER_OP_LOAD: Store new records as whole leaves, all at one instant. @value
+ *	holds up to YONDER_LOAD_MAX bytes of them, laid out as by a scan, with keys
+ *	that ascend (else EINVAL). @key is unused. It takes the first @count, which
+ *	are @result_len bytes. That is none unless the index has no keys among
+ *	enough of them to fill half a leaf: put some, and then try again. After
+ *	ECOMM, any number from the first on may have been stored.
  */
 enum yonder_opcode {
 	YONDER_OP_GET = 1,
@@ -72,6 +79,7 @@ enum yonder_opcode {
 	YONDER_OP_DELETE,
 	YONDER_OP_SCAN,
 	YONDER_OP_COUNT,
+	YONDER_OP_LOAD,
 };
 
 /* Run once the operation before this one has succeeded; else ECANCELED. */
@@ -99,7 +107,7 @@ enum yonder_opcode {
  * @limit: most records to scan or count
  * @status: out: zero or a negative error number
  * @result_len: out: bytes stored at @value, or needed there
- * @count: out: records scanned or counted
+ * @count: out: records scanned, counted or loaded
  * @result_flags: out: YONDER_RESULT_* flags
  * @reserved2: zero
  *
@@ -154,8 +162,8 @@ struct yonder_record {
  * @nr: its length, at most YONDER_BATCH_MAX (else E2BIG)
  * @flags: zero or YONDER_SUBMIT_REGION
  *
- * The operations advance together. Those on one key apply in order; others,
- * and scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
+ * The operations advance together. Those on one key apply in order; others, and
+ * scans and loads, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
  *
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor
