@@ -23,6 +23,7 @@ PARAMETERS = Path("/sys/module/yonder/parameters")
 OFFLOAD = PARAMETERS / "offload"
 INDEX = "bench"
 LMDB_FILE = "/dev/shm/bench.mdb"
+LOAD_FILE = Path("/dev/shm/bench.tsv")
 REDIS_PORT = 6379
 PERFTEST_PORT = 18515
 
@@ -63,6 +64,16 @@ def background(*command: object, program: str | None = None) -> Iterator[None]:
             process.kill()
 
 
+@contextmanager
+def scratch_index() -> Iterator[str]:
+    (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
+    run("yonder", "index", "create", "scratch", "--leases", "off")
+    try:
+        yield "scratch"
+    finally:
+        run("yonder", "index", "drop", "scratch", "--yes")
+
+
 def set_offload(choice: str) -> None:
     if OFFLOAD.exists():
         OFFLOAD.write_text(choice)
@@ -100,6 +111,7 @@ class Stores:
         self.address = os.environ["GUEST_ADDR"]
         self.loaded: dict[tuple[object, ...], Figures] = {}
         self.redis_is_up = False
+        self.file_is_written = False
         self.seeds: dict[tuple[str, int], int] = {}
 
     def load(self, *command: object) -> Figures:
@@ -122,7 +134,26 @@ class Stores:
     def load_index(self) -> Figures:
         (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
         set_offload("never")
-        return self.load("yonder", "bench", "ycsb", "--index", INDEX)
+        return self.load("yonder", "bench", "ycsb", "--index", INDEX, "--load", "sorted")
+
+    def load_library(self, order: str, records: int, turn: int) -> Figures:
+        with scratch_index() as index:
+            return ycsb(
+                *("yonder", "bench", "ycsb", "--index", index, "--mode", "shared"),
+                *("--phase", "load", "--load", order, "--records", records),
+            )
+
+    def load_file(self, turn: int) -> Figures:
+        # An odd multiplier scatters the keys, and repeats none.
+        lines = (f"{n * 0x9E3779B1 % 2**32:08x}\t{n:08x}\n" for n in range(self.records))
+        if not self.file_is_written:
+            LOAD_FILE.write_text("".join(lines))
+            self.stack.callback(LOAD_FILE.unlink)
+            self.file_is_written = True
+        with scratch_index() as index:
+            start = time.monotonic()
+            run("yonder", "load", index, LOAD_FILE)
+            return {RATE: self.records / (time.monotonic() - start)}
 
     def yonder(self, options: str, mode: str, cache_mb: int = 1, offload: str = "never") -> Arm:
         def arm(turn: int) -> Figures:
@@ -135,14 +166,12 @@ class Stores:
         return arm
 
     def memory(self, key_size: int, value_size: int, turn: int) -> Figures:
-        if (key_size, value_size) == (8, 8):
-            figures = self.load_index()
-        else:
-            figures = ycsb(
-                *("yonder", "bench", "ycsb", "--workload", "c", "--ops", 1000),
-                *("--records", self.records // 10),
-                *("--key-size", key_size, "--value-size", value_size),
-            )
+        (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
+        figures = ycsb(
+            *("yonder", "bench", "ycsb", "--workload", "c", "--ops", 1000, "--load", "random"),
+            *("--records", self.records // (1 if (key_size, value_size) == (8, 8) else 10)),
+            *("--key-size", key_size, "--value-size", value_size),
+        )
         size = figures["remote_bytes_per_record"]
         return {"bytes_a_record": size, "times_raw_size": size / (key_size + value_size)}
 
@@ -189,6 +218,22 @@ def memory_cases(stores: Stores) -> Iterator[Case]:
             target = Target("yonder", "bytes_a_record", most=48)
         arms: dict[str, Arm] = {"yonder": partial(stores.memory, key, value)}
         yield Case(f"memory-{key}+{value}", arms, [target], timed=False)
+
+
+def load_cases(stores: Stores) -> Iterator[Case]:
+    yield Case(
+        "load",
+        {
+            "library": partial(stores.load_library, "sorted", stores.records),
+            "yonder load": stores.load_file,
+            "puts": partial(stores.load_library, "random", stores.records // 20),
+        },
+        [
+            Target("library", over=["puts"], least=10),
+            Target("yonder load", over=["puts"], least=10),
+            Target("library", "remote_bytes_per_record", most=28),
+        ],
+    )
 
 
 def count_cases(stores: Stores) -> Iterator[Case]:
@@ -298,7 +343,7 @@ def main() -> int:
 
     with ExitStack() as stack:
         stores = Stores(setting["records"], setting["seconds"], stack)
-        groups = memory_cases, count_cases, read_cases, offload_cases, redis_cases
+        groups = memory_cases, load_cases, count_cases, read_cases, offload_cases, redis_cases
         every = [case for group in groups for case in group(stores)]
         patterns = args.cases.split(",")
         cases = [case for case in every if any(fnmatch(case.name, p) for p in patterns)]

@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-native-tests += selftests/cli/readers selftests/cli/ycsb
+native-tests += selftests/cli/readers selftests/cli/sort selftests/cli/ycsb
 
 selftests/cli/readers-srcs := selftests/cli/readers.c $(wildcard userspace/cli/input/*.c) \
 	userspace/cli/text.c
 selftests/cli/readers-cflags := -Iuserspace/cli $(SANITIZE_CFLAGS)
 selftests/cli/readers-libs := -lcsv
+
+selftests/cli/sort-srcs := selftests/cli/sort.c userspace/cli/sort.c
+selftests/cli/sort-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLAGS)
 
 selftests/cli/ycsb-srcs := selftests/cli/ycsb.c \
 	$(addprefix userspace/cli/,ycsb/driver.c ycsb/histogram.c ycsb/stream.c ycsb/zipf.c) \

@@ -37,7 +37,8 @@ start_writing()
 {
 	local before
 
-	guest_run client yonder index create "$1" --leases off
+	# Into an empty index, nothing would be written until the input had ended.
+	guest_run client "yonder index create $1 --leases off && yonder put $1 first v"
 	before=$(guest_run client packets_sent)
 	job=$(guest_spawn client "seq -f '%.0f	v' 100000000 | yonder load $1 2>/dev/null")
 	guest_run client wait_until 30 sent_more_than $((before + 1000))

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "bench_load.h"
 #include "cli.h"
 #include "clock.h"
 #include "ycsb/plan.h"
@@ -30,7 +31,7 @@ static struct {
 	int fd;
 	int barrier_fd;
 	double barrier_seconds;
-	bool temporary, leased;
+	bool temporary, leased, sorted;
 } bench;
 
 /* Held-back writes belong to a descriptor, so in that mode the threads share one. */
@@ -196,10 +197,18 @@ static void parse(const struct args *args)
 {
 	plan_parse(args, &bench.plan);
 	bench.mode = arg_choice(args, "mode", MODE_LEASED);
+	bench.sorted = arg_choice(args, "load", 0);
 	bench.barrier_seconds = arg_real(args, "wait", 1e6, 3600);
 	parse_host(args, &bench.plan.workload);
 	if (!arg_flag(args, "index") && (bench.plan.phase != PHASE_BOTH || arg_flag(args, "host")))
 		usage_error(args, "--phase and --host need an --index that stays");
+}
+
+static bool load(struct driver *driver, struct result *result)
+{
+	if (bench.sorted)
+		return bench_load_sorted(&bench.plan.workload, bench.fd, result);
+	return driver_load(driver, result);
 }
 
 /* Runs a phase once every host is ready for it, and gives what it alone cost. */
@@ -256,7 +265,7 @@ static int bench_ycsb(const struct args *args)
 	driver = driver_start(plan, &store);
 
 	if (plan->phase != PHASE_RUN) {
-		measure(driver_load, driver, &result, &cost);
+		measure(load, driver, &result, &cost);
 		barrier();
 		loaded_bytes = remote_bytes();
 	}
@@ -350,6 +359,7 @@ const struct command bench_commands[] = {
 		.summary = "run a YCSB workload, check each answer, and show speed and cost",
 		.example = "--workload b --records 1M --duration 10 --threads 4",
 		.options = PLAN_OPTIONS({ "mode", "shared|leased|write-back", "(leased)" },
+					{ "load", "random|sorted", "puts, or whole leaves (random)" },
 					{ "index", "NAME", "to use and keep (a temporary one)" },
 					{ "host", "I/N", "be host I of N, which start together" },
 					{ "wait", "SECONDS", "for the other hosts (3600)" },

@@ -8,9 +8,10 @@
 
 #include "feed.h"
 #include "progress.h"
+#include "sort.h"
 
 /* A batch goes out once it has this much, and the record that got it there may be the largest. */
-#define BATCH_BYTES	(1 << 20)
+#define BATCH_BYTES	(4 << 20)
 #define ARENA_SIZE	(BATCH_BYTES + YONDER_KEY_MAX + YONDER_VALUE_MAX)
 
 struct run {
@@ -21,7 +22,7 @@ struct run {
 	struct progress progress;
 
 	size_t nr, used;
-	struct record records[FEED_BATCH];
+	struct record records[FEED_SORTED_BATCH];
 	char arena[ARENA_SIZE];
 };
 
@@ -57,32 +58,72 @@ static void keep(struct run *run, struct bytes *bytes)
 	run->used += bytes->len;
 }
 
-static void pass(struct run *run, bool acting)
+/* Returns whether that completed a batch. */
+static bool add(struct run *run, struct record record, bool acting)
 {
-	struct reader *reader = need(reader_open(run->fd, &run->feed->options));
-	const char *doing = run->feed->doing;
-	struct record record;
-	uint64_t count = 0;
-
-	progress_begin(&run->progress, acting || !doing ? doing : "checking", run->size);
-	while (reader_next(reader, &record)) {
-		keep(run, &record.key);
-		keep(run, &record.value);
-		run->records[run->nr++] = record;
-		count++;
-		if (run->nr == FEED_BATCH || run->used >= BATCH_BYTES) {
-			flush(run, acting);
-			progress_show(&run->progress, reader_bytes_read(reader), count);
-		}
-	}
+	keep(run, &record.key);
+	keep(run, &record.value);
+	run->records[run->nr++] = record;
+	if (run->nr < (run->feed->sort ? FEED_SORTED_BATCH : FEED_BATCH) && run->used < BATCH_BYTES)
+		return false;
 	flush(run, acting);
+	return true;
+}
+
+static void end_reading(struct run *run, struct reader *reader, bool acting)
+{
 	if (reader_error(reader))
 		stop(run, 0, reader_error(reader));
-
 	progress_end(&run->progress);
 	if (acting && reader_warning(reader))
 		complain("warning: %s: %s", run->name, reader_warning(reader));
 	reader_close(reader);
+}
+
+static void pass(struct run *run, bool acting)
+{
+	struct reader *reader = need(reader_open(run->fd, &run->feed->options));
+	const char *doing = run->feed->doing;
+	struct record record = {};
+
+	progress_begin(&run->progress, acting || !doing ? doing : "checking", run->size);
+	for (uint64_t count = 1; reader_next(reader, &record); count++)
+		if (add(run, record, acting))
+			progress_show(&run->progress, reader_bytes_read(reader), count);
+	flush(run, acting);
+	end_reading(run, reader, acting);
+}
+
+static void act_in_order(struct run *run, struct sorter *sorter, uint64_t total)
+{
+	struct record record;
+
+	progress_end(&run->progress);
+	progress_begin(&run->progress, run->feed->doing, total);
+	while (sorter_next(sorter, &record))
+		if (add(run, record, true))
+			progress_show(&run->progress, run->feed->count, run->feed->count);
+	flush(run, true);
+	if (sorter_error(sorter))
+		stop(run, 0, sorter_error(sorter));
+}
+
+/* With @checking, a bad line spoils the records before it too. */
+static void pass_sorted(struct run *run, bool checking)
+{
+	struct reader *reader = need(reader_open(run->fd, &run->feed->options));
+	struct sorter *sorter = need(sorter_open(SORT_MEMORY));
+	struct record record;
+	uint64_t count = 0;
+
+	progress_begin(&run->progress, "sorting", run->size);
+	while (reader_next(reader, &record) && sorter_add(sorter, &record))
+		if (!(++count % FEED_BATCH))
+			progress_show(&run->progress, reader_bytes_read(reader), count);
+	if (!checking || !reader_error(reader))
+		act_in_order(run, sorter, count);
+	sorter_close(sorter);
+	end_reading(run, reader, true);
 }
 
 void feed_run(struct feed *feed)
@@ -103,11 +144,14 @@ void feed_run(struct feed *feed)
 	start = S_ISREG(status.st_mode) ? lseek(run->fd, 0, SEEK_CUR) : -1;
 	if (start >= 0 && status.st_size > start)
 		run->size = status.st_size - start;
-	if (start >= 0 && feed->check_first) {
+	if (start >= 0 && feed->check_first && !feed->sort) {
 		pass(run, false);
 		if (lseek(run->fd, start, SEEK_SET) < 0)
 			stop(run, 0, strerror(errno));
 	}
-	pass(run, true);
+	if (feed->sort)
+		pass_sorted(run, start >= 0 && feed->check_first);
+	else
+		pass(run, true);
 	free(run);
 }

@@ -6,18 +6,20 @@
 #include "cli.h"
 #include "input/reader.h"
 
-#define FEED_BATCH 1024
+#define FEED_BATCH		1024
+#define FEED_SORTED_BATCH	65536
 
 struct feed {
 	const char *path;	/* NULL or "-" for standard input */
 	struct read_options options;
 	bool check_first;	/* read a seekable file through before acting on any of it */
+	bool sort;		/* read any input through; act in key order, on each key's last */
 	const char *doing;	/* for the progress bar; NULL for none */
 	const char *done;	/* what became of those counted: "records went in" */
 
 	/*
-	 * Acts on up to FEED_BATCH records, and counts them in @count. Returns
-	 * NULL, or the first that failed, with the reason in yonder_error().
+	 * Acts on up to FEED_BATCH records, or FEED_SORTED_BATCH, and counts them in
+	 * @count. Returns NULL, or the first that failed, with the reason in yonder_error().
 	 */
 	const struct record *(*act)(struct feed *feed, const struct record *records, size_t nr);
 	const struct args *args;

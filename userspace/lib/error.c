@@ -76,6 +76,9 @@ static int fail_too_big(const struct yonder_op *op)
 	if (op->key_len > YONDER_KEY_MAX)
 		return yonder_fail(-E2BIG, "a key of %u bytes is past the limit of %d",
 				   op->key_len, YONDER_KEY_MAX);
+	if (op->opcode == YONDER_OP_LOAD)
+		return yonder_fail(-E2BIG, "a load has at most %d bytes, a key %d and a value %d",
+				   YONDER_LOAD_MAX, YONDER_KEY_MAX, YONDER_VALUE_MAX);
 	if (op->opcode == YONDER_OP_SCAN || op->opcode == YONDER_OP_COUNT)
 		return yonder_fail(-E2BIG, "a bound of %u bytes is past the limit of %d",
 				   op->aux_len, YONDER_KEY_MAX);
@@ -86,8 +89,10 @@ static int fail_too_big(const struct yonder_op *op)
 
 static int fail_invalid(const struct yonder_op *op)
 {
-	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_COUNT)
+	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_LOAD)
 		return yonder_fail(-EINVAL, "opcode %u is unknown", op->opcode);
+	if (op->opcode == YONDER_OP_LOAD && !(op->flags & ~YONDER_OP_LINKED))
+		return fail_fixed(-EINVAL, "a load takes whole records, with keys that ascend");
 	if (op->opcode < YONDER_OP_SCAN && !op->key_len)
 		return yonder_fail(-EINVAL, "the key is empty; a key has 1 to %d bytes",
 				   YONDER_KEY_MAX);

@@ -59,6 +59,15 @@ int yonder_delete(int fd, const void *key, size_t key_len);
  */
 int yonder_submit(int fd, struct yonder_op *ops, size_t nr);
 
+/*
+ * Like yonder_submit(), for puts with no flags. Where many of their keys ascend
+ * and the index has none among them, as in an empty one, they are written as full
+ * leaves, at a fraction of the cost. Pass tens of thousands at a time.
+ *
+ * Returns zero if all were stored. Else it stops, and returns the first error.
+ */
+int yonder_load(int fd, struct yonder_op *puts, size_t nr);
+
 /* Returns the status of @op and, if that is an error, sets yonder_error(). */
 int yonder_op_status(const struct yonder_op *op);
 

@@ -32,6 +32,7 @@ struct record {
 	struct bytes key;
 	struct bytes value;
 	uint64_t line;
+	uint64_t repeats;	/* earlier records with this key that sorting has dropped */
 };
 
 struct reader;

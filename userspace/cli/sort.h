@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Sorting any number of records by key, in bounded memory. What does not fit goes
+ * to an unnamed file in $TMPDIR, or else /var/tmp. Nothing here prints or exits.
+ */
+#ifndef YONDER_CLI_SORT_H
+#define YONDER_CLI_SORT_H
+
+#include "input/reader.h"
+
+/* The C library's sort may borrow up to half as much again. */
+#define SORT_MEMORY (32 << 20)
+
+struct sorter;
+
+/* @memory must hold the largest record. NULL if memory is short. */
+struct sorter *sorter_open(size_t memory);
+void sorter_close(struct sorter *sorter);
+
+/* These two return false from the first error on. */
+bool sorter_add(struct sorter *sorter, const struct record *record);
+
+/*
+ * Ends the adding. Of the records with one key it gives the last, which is valid
+ * until the next call, and says in @repeats how many came before that.
+ */
+bool sorter_next(struct sorter *sorter, struct record *record);
+
+/* Names a cause and a remedy, or is NULL. */
+const char *sorter_error(const struct sorter *sorter);
+
+#endif
