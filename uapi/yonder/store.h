@@ -18,7 +18,7 @@
 #include <yonder/wire.h>
 
 #define YONDER_STORE_MAGIC	0x54535245444e4f59ULL	/* "YONDERST" */
-#define YONDER_STORE_UNFINISHED	0x2e2e5245444e4f59ULL	/* "YONDER..": holds nothing yet */
+#define YONDER_STORE_UNFINISHED	0xff005245444e4f59ULL	/* while it is being laid out */
 #define YONDER_STORE_VERSION	1
 #define YONDER_STORE_PAGE	4096
 #define YONDER_STORE_RECORD_MAX	1024

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <numa.h>
+#include <numaif.h>
 #include <poll.h>
 #include <signal.h>
 #include <sodium.h>
@@ -24,8 +25,12 @@ static int place_store(struct store *store, int wanted, const struct nic *nic)
 	bool numa = numa_available() >= 0;
 
 	if (numa && node >= 0 && numa_bitmask_isbitset(numa_all_nodes_ptr, node)) {
-		numa_set_bind_policy(wanted >= 0);
-		numa_tonode_memory(store->base, store->span, node);
+		struct bitmask *nodes = numa_bitmask_setbit(numa_allocate_nodemask(), node);
+
+		/* An image has been loaded by now. A device stays where it is, and may refuse. */
+		mbind(store->base, store->span, wanted >= 0 ? MPOL_BIND : MPOL_PREFERRED,
+		      nodes->maskp, nodes->size + 1, store->kind->load ? MPOL_MF_MOVE : 0);
+		numa_free_nodemask(nodes);
 		return 0;
 	}
 	if (wanted < 0 || (!wanted && !numa))
@@ -44,6 +49,9 @@ static int open_stop_signals(void)
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
+	/* A terminal that closes must not cost a store its image. Under nohup, carry on. */
+	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
+		sigaddset(&signals, SIGHUP);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
 	fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
 	return fd < 0 ? log_error(errno, "cannot wait for signals: %m") : fd;

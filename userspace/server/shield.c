@@ -57,11 +57,20 @@ u64 shield_lockable(void)
 	return limit == RLIM_INFINITY || limit <= MEMLOCK_EXTRA ? 0 : limit - MEMLOCK_EXTRA;
 }
 
+/* A locked stack could not grow once the limit is used up. */
+static noinline void grow_stack(void)
+{
+	char room[SZ_256K];
+
+	explicit_bzero(room, sizeof(room));
+}
+
 static void lock_memory(void)
 {
 	/* Under a limit, MCL_FUTURE would count the store's spare addresses, and refuse them. */
 	bool unlimited = memlock_limit() == RLIM_INFINITY;
 
+	grow_stack();
 	if (mlockall(MCL_CURRENT) || !unlimited || mlockall(MCL_FUTURE | MCL_ONFAULT))
 		log_line("this server can be paged out, unless 'ulimit -l' is unlimited");
 }

@@ -51,6 +51,8 @@ static int read_visitor(struct server *server, const void *block)
 
 	if (!home || !record->client || !wire_string_ok(record->host))
 		return -EUCLEAN;
+	/* Its term to come back in starts now: registering the segments may have taken one. */
+	server->now = server->ops->clock(server);
 	return visitor_restore(home, record);
 }
 

@@ -209,12 +209,6 @@ static int file_save(struct store *store)
 	return 0;
 }
 
-static void file_close(struct store *store)
-{
-	if (store->fresh && !store->served)
-		unlink(store->path);
-}
-
 const struct store_kind file_store = {
 	.name = "file",
 	.argument = "PATH",
@@ -225,5 +219,4 @@ const struct store_kind file_store = {
 	.wipe = heap_wipe,
 	.begin = file_begin,
 	.save = file_save,
-	.close = file_close,
 };

@@ -81,7 +81,8 @@ int store_open_file(struct store *store, struct yonder_store_super *super)
 	struct stat info;
 	int err;
 
-	if (!stat(store->path, &info) && !S_ISREG(info.st_mode))
+	store->created = stat(store->path, &info);
+	if (!store->created && !S_ISREG(info.st_mode))
 		return log_error(EINVAL, "%s is not a regular file", store->path);
 	err = store_lock(store, O_CREAT | O_NOFOLLOW);
 	if (err)
@@ -89,6 +90,6 @@ int store_open_file(struct store *store, struct yonder_store_super *super)
 	if (fstat(store->fd, &info) || pread(store->fd, super, sizeof(*super), 0) < 0)
 		return log_error(errno, "cannot read %s: %m", store->path);
 	store->length = info.st_size;
-	store->fresh = !info.st_size || super_is_unfinished(super);
+	store->fresh = !info.st_size;
 	return 0;
 }

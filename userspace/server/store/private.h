@@ -25,6 +25,7 @@ void super_plan(const struct store *store, u64 most, struct yonder_store_super *
 void super_format(struct store *store, const struct yonder_store_super *plan, u64 reach);
 bool super_is_unfinished(const struct yonder_store_super *super);
 int super_check(const struct store *store, const struct yonder_store_super *super);
+int state_check_stale(struct store *store, const struct yonder_store_state *state);
 int state_check(struct store *store);
 
 /* record.c */

@@ -3,6 +3,8 @@
 
 #include "private.h"
 
+#define STATE_OFFSET	offsetof(struct yonder_store_super, state)
+
 static __le64 sum_at(const struct store *store, u64 offset, const void *image, size_t len)
 {
 	return cpu_to_le64(xxh64(image + sizeof(__le64), len - sizeof(__le64),
@@ -51,7 +53,7 @@ static bool holds_records(const struct store *store, u64 offset, u64 len)
 {
 	u64 first = store->blocks - store->base;
 
-	if (offset == offsetof(struct yonder_store_super, state))
+	if (offset == STATE_OFFSET)
 		return len == sizeof(*store->state);
 	return len >= sizeof(__le64) && len <= YONDER_STORE_RECORD_MAX && offset >= first &&
 	       offset <= store->data_offset - len;
@@ -62,12 +64,18 @@ int journal_replay(struct store *store)
 {
 	const struct yonder_store_journal *journal = &store->super->journal;
 	u64 offset = le64_to_cpu(journal->offset), len = le64_to_cpu(journal->len);
+	int err;
 
 	if (!offset)
 		return 0;
 	if (!holds_records(store, offset, len) ||
 	    *(const __le64 *)journal->image != sum_at(store, offset, journal->image, len))
 		return store_damaged(store, "its journal fails its checksum");
+	/* It could be the journal of a server that is at work, on another host. */
+	err = state_check_stale(store, offset == STATE_OFFSET ? (const void *)journal->image :
+								store->state);
+	if (err)
+		return err;
 
 	store->undo = *journal;
 	memcpy(store->undo.image, store->base + offset, len);

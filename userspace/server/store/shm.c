@@ -22,11 +22,10 @@ static int shm_store_open(struct store *store, struct yonder_store_super *super)
 	if (err)
 		return err;
 	/* Anyone can make a file there, and would then see all that the pool puts in it. */
-	if (fstat(store->fd, &info) || info.st_uid != geteuid()) {
-		store->fresh = false;
+	if (fstat(store->fd, &info) || info.st_uid != geteuid())
 		return log_error(EPERM, "%s belongs to another user; run yonderd as that user",
 				 store->path);
-	}
+	store->fresh |= super_is_unfinished(super);
 	if (store->fresh && (ftruncate(store->fd, 0) ||
 			     pwrite(store->fd, &unfinished, sizeof(unfinished), 0) < 0))
 		return log_error(errno, "cannot write to %s: %m", store->path);
@@ -65,12 +64,6 @@ static void shm_wipe(struct store *store, u64 offset, size_t len)
 		memset(store->data + offset, 0, len);
 }
 
-static void shm_close(struct store *store)
-{
-	if (store->fresh && !store->served)
-		unlink(store->path);
-}
-
 const struct store_kind shm_store = {
 	.name = "shm",
 	.argument = "NAME",
@@ -78,5 +71,4 @@ const struct store_kind shm_store = {
 	.map = shared_map,
 	.provide = shm_provide,
 	.wipe = shm_wipe,
-	.close = shm_close,
 };

@@ -61,11 +61,9 @@ int store_populate(void *memory, size_t len)
 
 static bool zone_map_init(struct extent_map *map, u32 units)
 {
-	__le64 *bits = calloc(1, extent_map_bytes(units) ?: 1);
-
-	if (bits)
-		extent_map_init(map, bits, units);
-	return bits;
+	*map = (struct extent_map){ .units = units };
+	map->bits = calloc(1, extent_map_bytes(units) ?: 1);
+	return map->bits;
 }
 
 static int map_span(struct store *store, const struct yonder_store_super *super)
@@ -238,7 +236,8 @@ int store_begin(struct store *store)
 	/* A resize stands until --size is changed. */
 	if (store->size == le64_to_cpu(store->state->configured))
 		store->size = le64_to_cpu(store->state->size);
-	err = store->fd < 0 ? 0 : store_lock_last(store);
+	/* Another host may have started on the same device meanwhile. */
+	err = store->fd < 0 ? 0 : store_lock_last(store) ?: state_check_stale(store, store->state);
 	if (err)
 		return err;
 	reach = provide_more(store, store->size, &why);
@@ -276,8 +275,8 @@ void store_close(struct store *store)
 	free(store->data_map.bits);
 	if (store->base)
 		munmap(store->base, store->span);
-	if (store->kind->close)
-		store->kind->close(store);
+	if (store->created && store->fresh && !store->served)
+		unlink(store->path);
 	if (store->last_fd >= 0)
 		close(store->last_fd);
 	if (store->fd >= 0)

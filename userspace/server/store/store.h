@@ -32,7 +32,6 @@ struct store;
  * @wipe: Zero free units of the data zone, giving their pages back if it can.
  * @begin: It is about to be served.
  * @save: It has been served, and is at rest.
- * @close: Undo what @open did, beyond opening @fd.
  *
  * Only @map, @provide and @wipe are required. Those that do not say otherwise
  * log why they fail.
@@ -48,7 +47,6 @@ struct store_kind {
 	void (*wipe)(struct store *store, u64 offset, size_t len);
 	int (*begin)(struct store *store);
 	int (*save)(struct store *store);
-	void (*close)(struct store *store);
 };
 
 extern const struct store_kind heap_store, huge_store, shm_store, dax_store, file_store;
@@ -70,6 +68,7 @@ struct store {
 	u64 fixed_span;			/* zero if unused addresses cost nothing */
 	u64 align;			/* of the data zone */
 
+	bool created;			/* there was no file at @path */
 	bool fresh;			/* it held nothing */
 	bool stale;			/* it may lack writes that were acknowledged */
 	bool live;

@@ -108,9 +108,9 @@ int super_check(const struct store *store, const struct yonder_store_super *supe
 	return 0;
 }
 
-static int check_stale(struct store *store)
+int state_check_stale(struct store *store, const struct yonder_store_state *state)
 {
-	const struct yonder_store_state *state = store->state;
+	struct bytes host = { state->host, strnlen(state->host, sizeof(state->host)) };
 
 	/* Only memory that the server wrote in place, and that kept its power, misses nothing. */
 	store->stale = (le32_to_cpu(state->flags) & YONDER_STORE_RUNNING) &&
@@ -123,7 +123,7 @@ static int check_stale(struct store *store)
 				 store->path);
 	return log_error(ESTALE,
 			 "%s is in use on %s, or may lack writes because that host went down; if no server has it, give --serve-stale",
-			 store->path, text_excerpt(bytes_of(state->host)).text);
+			 store->path, text_excerpt(host).text);
 }
 
 int state_check(struct store *store)
@@ -136,8 +136,7 @@ int state_check(struct store *store)
 		return store_damaged(store, "its super block fails its checksum");
 	if (reach > le64_to_cpu(store->super->data_size) || size > reach ||
 	    (size | reach) % DATA_UNIT || top > store->block_map.units ||
-	    (u64)le32_to_cpu(state->loose) + le32_to_cpu(state->loose_pages) > top ||
-	    !memchr(state->host, 0, sizeof(state->host)))
+	    (u64)le32_to_cpu(state->loose) + le32_to_cpu(state->loose_pages) > top)
 		return store_damaged(store, "its super block makes no sense");
-	return check_stale(store);
+	return state_check_stale(store, state);
 }
