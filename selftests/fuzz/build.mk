@@ -58,7 +58,7 @@ endef
 
 $(foreach group,module server input,$(eval $(call fuzz-group,$(group))))
 $(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),module)))
-$(foreach name,requests,$(eval $(call fuzz-target,$(name),server)))
+$(foreach name,requests labels,$(eval $(call fuzz-target,$(name),server)))
 $(foreach name,loaders,$(eval $(call fuzz-target,$(name),input)))
 
 chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)))

@@ -5,7 +5,7 @@ server-test-libs := build/selftests/libtest.a $(LIBYONDER) -lxxhash -lsodium
 
 archives += selftests/server/libmock.a
 selftests/server/libmock.a-srcs := $(filter-out %/log.c,$(SERVER_CONTROL_SRCS)) \
-	selftests/server/client.c selftests/server/mock.c
+	selftests/server/client.c selftests/server/mock.c selftests/server/lasting.c
 selftests/server/libmock.a-cflags := $(server-test-cflags) $(SANITIZE_CFLAGS) -O1
 
 define server-native-test
@@ -16,6 +16,8 @@ selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
 endef
 
 $(foreach name,extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
+$(foreach name,restarts crashes,$(eval $(call server-native-test,$(name))))
+selftests/server/crashes-libs += -Wl,--wrap=store_barrier
 
 guest-tests += selftests/server/verbs
 selftests/server/verbs-srcs := $(addprefix selftests/server/,verbs.c link.c client.c)
