@@ -298,6 +298,61 @@ struct yonder_span {
 	char	why[YONDER_WHY_SIZE];
 };
 
+#define YONDER_RUN_ARGS_SIZE	512
+#define YONDER_RUN_REPORT_SIZE	1024
+
+/**
+ * struct yonder_run_task - a task, to run on the servers of a region
+ * @task: "fill", "checksum", or one that the servers' operator has added
+ * @offset: of the range to run it on
+ * @len: zero: to the end
+ * @args_len: bytes in @args
+ * @reserved: zero
+ * @args: the task's arguments, each with its NUL
+ * @report: out: what it has found
+ * @why: out
+ *
+ * The task sees all that this host has written, and every host sees what the task
+ * writes as it does a batch's. Besides the last four errors of struct yonder_io:
+ *
+ * ENOENT	a server has no such task
+ * ENOEXEC	it cannot be loaded, or the servers have different versions of it
+ * EINVAL	it refuses the arguments
+ * ERANGE	the range reaches past the end of the region
+ * EBADF	it writes, and the descriptor is read-only
+ * EPERM	it writes, and the range is immutable
+ * EREMOTEIO	it failed, or crashed
+ * ETIME	it hung, and was killed
+ *
+ * The first six are found before anything is written, unless the task
+ * is replaced meanwhile. Only a fatal signal interrupts a run.
+ */
+struct yonder_run_task {
+	char	task[YONDER_NAME_MAX + 1];
+	__u64	offset;
+	__u64	len;
+	__u32	args_len;
+	__u32	reserved[5];
+	char	args[YONDER_RUN_ARGS_SIZE];
+	char	report[YONDER_RUN_REPORT_SIZE];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * Copy a range of the region that descriptor @source is bound to, to the same place
+ * in this one. It is a task, and fails like one. Bytes whose two places are on
+ * different servers go through this host.
+ */
+struct yonder_copy_range {
+	__s32	source;
+	__u32	reserved;
+	__u64	offset;
+	__u64	len;			/* zero: to the end of the source */
+	__u64	ferried;		/* out: bytes that went through this host */
+	__u64	reserved2[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
 enum yonder_kind {
 	YONDER_KIND_INDEX = 1,
 	YONDER_KIND_REGION,
@@ -438,6 +493,7 @@ struct yonder_check {
 #define YONDER_FEATURE_REGIONS	(1 << 2)
 #define YONDER_FEATURE_URING	(1 << 3)
 #define YONDER_FEATURE_DISKS	(1 << 4)
+#define YONDER_FEATURE_TASKS	(1 << 8)
 
 struct yonder_version {
 	__u32	abi;			/* YONDER_ABI_VERSION */
@@ -718,5 +774,7 @@ struct yonder_disk_info {
 #define YONDER_IOC_REFRESH	_IOWR(YONDER_IOC_MAGIC, 0x28, struct yonder_span)
 #define YONDER_IOC_REGISTER	_IOWR(YONDER_IOC_MAGIC, 0x29, struct yonder_buffer)
 #define YONDER_IOC_UNREGISTER	_IOWR(YONDER_IOC_MAGIC, 0x2a, struct yonder_buffer)
+#define YONDER_IOC_COPY		_IOWR(YONDER_IOC_MAGIC, 0x2e, struct yonder_copy_range)
+#define YONDER_IOC_RUN		_IOWR(YONDER_IOC_MAGIC, 0x2f, struct yonder_run_task)
 
 #endif /* _UAPI_LINUX_YONDER_H */

@@ -185,6 +185,9 @@ enum yonder_wire_op {
 	YONDER_REQ_HOME_SETTLE,		/* verdict */
 	YONDER_REQ_HANDOVER,		/* nothing -> handover */
 	YONDER_REQ_RELABEL,		/* handover */
+
+	/* See <yonder/run.h>. */
+	YONDER_REQ_TASK = 96,		/* task -> outcome */
 };
 
 /*

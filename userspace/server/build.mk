@@ -2,7 +2,7 @@
 
 # All of the server that runs without an RDMA device. It reads sizes as the CLI does.
 SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
-	userspace/server/log.c userspace/cli/text.c
+	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
@@ -13,3 +13,5 @@ bin/yonderd-cflags := $(SHIM_CFLAGS)
 bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma
 
 installs += build/bin/yonderd:$(BINDIR):755
+installs += uapi/yonder/task.h:$(INCLUDEDIR)/yonder:644
+installs += examples/filtered_sum.c:$(PREFIX)/share/doc/yonder/examples:644

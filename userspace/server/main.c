@@ -15,6 +15,7 @@
 #include "options.h"
 #include "rdma/transport.h"
 #include "shield.h"
+#include "task/runner.h"
 
 #define SAVE_RETRY_MS	5000
 
@@ -99,6 +100,8 @@ int main(int argc, char **argv)
 	static struct store store;
 	int err;
 
+	if (argc == 3 && !strcmp(argv[1], RUNNER_OPTION))
+		return runner_main(argv[2]);
 	if (sodium_init() < 0) {
 		log_line("cannot start libsodium");
 		return EXIT_TROUBLE;

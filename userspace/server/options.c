@@ -32,6 +32,8 @@ static const char usage[] =
 	"                        shm:NAME, dax:DEVICE or file:PATH\n"
 	"  --serve-stale         serve a store even if it may lack acknowledged writes\n"
 	"  --threads N           threads that search and update leaves for clients (0)\n"
+	"  --task-dir DIR        let clients run the tasks DIR/NAME.so on their regions\n"
+	"  --task-ms N           kill a task that takes longer for one piece (10000)\n"
 	"  --locks PLACE         keep the lock table in 'device' or 'host' memory (auto)\n"
 	"  --numa NODE           take the memory from this node (the device's)\n"
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
@@ -125,6 +127,21 @@ static void read_key(struct server_config *config, const char *path)
 			 path);
 }
 
+static void parse_task_dir(struct server_config *config, const char *path)
+{
+	static char absolute[PATH_MAX];
+	struct stat info;
+
+	if (!realpath(path, absolute) || stat(absolute, &info))
+		die(EXIT_TROUBLE, "cannot use %s for --task-dir: %m", path);
+	if (!S_ISDIR(info.st_mode))
+		die(EXIT_TROUBLE, "cannot use %s for --task-dir: it is no directory", path);
+	if (info.st_mode & 0002)
+		log_line("every user of this host can add a task to %s; run 'chmod o-w' on it",
+			 path);
+	config->task_dir = absolute;
+}
+
 static void take_option(struct options *options, int option, const char *word)
 {
 	switch (option) {
@@ -151,6 +168,12 @@ static void take_option(struct options *options, int option, const char *word)
 		break;
 	case 'T':
 		options->config.threads = parse_number("--threads", optarg, 0, VIEWERS_MAX);
+		break;
+	case 't':
+		parse_task_dir(&options->config, optarg);
+		break;
+	case 'm':
+		options->config.task_ms = parse_number("--task-ms", optarg, 100, TASK_MS_MAX);
 		break;
 	case 'L':
 		parse_locks(options, optarg);
@@ -187,6 +210,8 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "store", required_argument, NULL, 'S' },
 		{ "serve-stale", no_argument, NULL, 'O' },
 		{ "threads", required_argument, NULL, 'T' },
+		{ "task-dir", required_argument, NULL, 't' },
+		{ "task-ms", required_argument, NULL, 'm' },
 		{ "locks", required_argument, NULL, 'L' },
 		{ "numa", required_argument, NULL, 'N' },
 		{ "fence-ms", required_argument, NULL, 'F' },
@@ -200,6 +225,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		.store.kind = &heap_store,
 		.numa = -1,
 		.config.fence_ms = 5000,
+		.config.task_ms = TASK_MS_DEFAULT,
 	};
 	for (;;) {
 		const char *word = argv[optind];

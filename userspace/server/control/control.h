@@ -333,6 +333,15 @@ struct session *sweep_messenger(struct server *server);
 void sweep_after(struct session *session);
 void sweep_run(struct server *server);
 
+/* run.c */
+int runs_init(struct server *server);
+void runs_tend(struct server *server);
+int serve_task(struct request *req);
+
+/* Halt the session's tasks, or those in the segment. On return they are out of the store. */
+void runs_cancel(struct session *session);
+void runs_forsake(struct segment *segment);
+
 /* view.c */
 void views_init(struct views *views);
 int views_start(struct server *server, u32 viewers);

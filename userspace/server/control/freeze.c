@@ -83,6 +83,7 @@ static void freeze(struct segment *segment, u64 connection)
 	segment_set(segment, frozen, cpu_to_le32(1));
 	segment->freezer = connection;
 	segment->may_thaw = false;
+	runs_forsake(segment);
 	if (!segment->revoked)
 		server->ops->revoke(server, &segment->window);
 	segment->revoked = true;

@@ -82,6 +82,8 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_HOME_SETTLE]	= { serve_home_settle, BODY(verdict) },
 	[YONDER_REQ_HANDOVER]		= { serve_handover },
 	[YONDER_REQ_RELABEL]		= { serve_relabel, BODY(handover) },
+
+	[YONDER_REQ_TASK]		= { serve_task, BODY(task) },
 };
 
 struct waiter {

@@ -105,6 +105,7 @@ void segment_destroy(struct segment *segment)
 {
 	struct server *server = segment->object->server;
 
+	runs_forsake(segment);
 	if (segment_state(segment) != YONDER_SEGMENT_FILLING && !segment->revoked)
 		server->ops->revoke(server, &segment->window);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);

@@ -29,7 +29,7 @@ int server_init(struct server *server, const struct server_ops *ops,
 	views_init(&server->views);
 
 	server->now = ops->clock(server);
-	err = server_restore(server) ?: views_start(server, config->threads);
+	err = runs_init(server) ?: server_restore(server) ?: views_start(server, config->threads);
 	if (err)
 		server_exit(server);
 	return err;
@@ -50,6 +50,7 @@ void server_exit(struct server *server)
 		session_fence(session, "the server is stopping");
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		release_session(session);
+	runs_exit(&server->runs);
 	if (store_lasts(server->store))
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
@@ -86,6 +87,7 @@ u64 server_run(struct server *server)
 	drain_run(server);
 	homes_run(server);
 	views_run(server);
+	runs_tend(server);
 
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		if (session->state == SESSION_DONE)

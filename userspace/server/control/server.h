@@ -13,6 +13,7 @@
 #include "../core/fence.h"
 #include "../store/store.h"
 #include "idmap.h"
+#include "run.h"
 #include "view.h"
 
 #define SERVER_KEYS_MAX		2
@@ -61,6 +62,8 @@ struct server_config {
 	u32 nr_keys;			/* zero lets anyone in */
 	u32 fence_ms;
 	u32 threads;
+	const char *task_dir;		/* or NULL */
+	u32 task_ms;
 	u32 lock_rkey;
 	u32 lock_groups;
 	bool device_locks;
@@ -104,6 +107,7 @@ struct server {
 	u64 replays;
 	u64 locks_freed;
 	struct views views;
+	struct runs runs;
 };
 
 enum session_state {

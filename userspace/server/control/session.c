@@ -144,6 +144,7 @@ void session_fence(struct session *session, const char *why)
 		return;
 	}
 	session->state = SESSION_FENCED;
+	runs_cancel(session);
 
 	if (was_ready)
 		log_line("connection %llu from %s (%s) ended: %s", session->id,

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <time.h>
 #include <unistd.h>
@@ -118,6 +119,14 @@ static void device_event(struct transport *transport)
 	ibv_ack_async_event(&event);
 }
 
+/* The next server_run() finds out which. */
+static void job_event(struct transport *transport)
+{
+	eventfd_t count;
+
+	eventfd_read(transport->server.runs.config.wake_fd, &count);
+}
+
 static int timeout_ms(u64 due, u64 now)
 {
 	if (due == U64_MAX)
@@ -140,12 +149,13 @@ static bool stops_slowly(struct server *server, int stop_fd)
 static void event_loop(struct transport *transport, int stop_fd)
 {
 	static void (*const handlers[])(struct transport *transport) = {
-		accept_event, device_event, completion_event,
+		accept_event, device_event, completion_event, job_event,
 	};
 	struct pollfd fds[] = {
 		{ transport->events->fd, POLLIN },
 		{ transport->nic.context->async_fd, POLLIN },
 		{ transport->completions->fd, POLLIN },
+		{ transport->server.runs.config.wake_fd, POLLIN },
 		{ stop_fd, POLLIN },
 	};
 
@@ -197,9 +207,11 @@ int transport_serve(struct transport *transport, const struct server_config *con
 		err = log_error(EINTR, "stopping before the drain has ended");
 
 	workers_stop(&transport->workers);
-	if (transport->broken)
+	if (transport->broken) {
+		runs_exit(&transport->server.runs);
 		return log_error(ENODEV, "%s has failed or been removed",
 				 nic_name(&transport->nic));
+	}
 	server_exit(&transport->server);
 	workers_free(&transport->workers);
 	return err;

@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+#include <asm/byteorder.h>
+#include <linux/kernel.h>
+#include <linux/sizes.h>
+
+#include "job.h"
+#include "runner.h"
+
+/* The server locks its memory, stacks too. */
+#define STACK_SIZE	SZ_256K
+
+/**
+ * struct job - see job.h
+ * @config: the server's
+ * @thread: does the work
+ * @wakeup: posted for each request, and on halting
+ * @store_lock: held while the thread is in the store
+ * @halted: it must not go there again
+ * @hurried: it is to begin no further piece of this request
+ * @answered: all from @order on is the control thread's to read
+ * @ended: the thread is returning
+ * @request: unchanged until it is answered, like @pieces
+ * @pieces: one for each of the request's
+ * @task: has code if it is built in
+ * @runner: used if it is not
+ * @order: the last call of the task
+ * @started: the task has, and has given the next two
+ * @edition: see struct yonder_wire_outcome
+ * @flags: YONDER_WIRE_TASK_* flags
+ * @done: how many pieces are
+ */
+struct job {
+	const struct job_config *config;
+	pthread_t thread;
+	sem_t wakeup;
+	pthread_mutex_t store_lock;	/* never held across a wait */
+	atomic_bool halted;
+	atomic_bool hurried;
+	atomic_bool answered;
+	atomic_bool ended;
+
+	struct yonder_wire_task request;
+	struct job_piece pieces[YONDER_WIRE_SPANS];
+	struct task task;
+	struct runner runner;
+
+	struct order order;
+	bool started;
+	u64 edition;
+	u32 flags;
+	u32 done;
+};
+
+static int obey(struct job *job, enum order_op op, void *data)
+{
+	job->order.op = op;
+	if (job->task.code)
+		task_obey(&job->task, &job->order, data);
+	else
+		runner_obey(&job->runner, &job->order);
+	return job->order.status;
+}
+
+static int spawn(struct job *job)
+{
+	const char *dir = job->config->dir, *name = job->request.name;
+	char path[PATH_MAX + YONDER_WIRE_NAME_SIZE + sizeof("/.so")];
+
+	if (!dir)
+		return order_fail(&job->order, ENOENT,
+				  "it is not fill, copy or checksum, and the server has no --task-dir");
+	snprintf(path, sizeof(path), "%s/%s.so", dir, name);
+	if (access(path, F_OK) && errno == ENOENT)
+		return order_fail(&job->order, ENOENT,
+				  "it is not fill, copy or checksum, and there is no %s", path);
+	return runner_spawn(&job->runner, job->config->program, path, &job->order);
+}
+
+static int start(struct job *job)
+{
+	const struct yonder_wire_task *request = &job->request;
+	u32 args_len = le32_to_cpu(request->args_len);
+	struct order *order = &job->order;
+	char *args = stpcpy(order->text, request->name) + 1;
+	int err;
+
+	memcpy(args, request->args, args_len);
+	order->len = args + args_len - order->text;
+	err = (job->task.code ? 0 : spawn(job)) ?: obey(job, ORDER_START, NULL);
+	job->started = true;
+	job->edition = order->edition;
+	job->flags = order->flags;
+	return err;
+}
+
+/* Takes the lock unless it fails. */
+static int enter_store(struct job *job)
+{
+	pthread_mutex_lock(&job->store_lock);
+	if (!job->halted)
+		return 0;
+	pthread_mutex_unlock(&job->store_lock);
+	return order_fail(&job->order, ECANCELED, "it was halted");
+}
+
+static int copy_piece(struct job *job, void *to, const void *from, u32 len)
+{
+	int err = enter_store(job);
+
+	if (err)
+		return err;
+	memmove(to, from, len);
+	pthread_mutex_unlock(&job->store_lock);
+	return 0;
+}
+
+static int map_in_place(struct job *job, const struct job_piece *piece)
+{
+	int err = enter_store(job);
+
+	if (err)
+		return err;
+	if (piece->source)
+		memmove(piece->memory, piece->source, job->order.len);
+	err = obey(job, ORDER_MAP, piece->memory);
+	pthread_mutex_unlock(&job->store_lock);
+	return err;
+}
+
+static int map_apart(struct job *job, const struct job_piece *piece)
+{
+	void *copy = runner_piece(&job->runner, job->order.offset);
+	u32 len = job->order.len;
+	int err = copy_piece(job, copy, piece->memory, len) ?: obey(job, ORDER_MAP, NULL);
+
+	if (err || !(job->flags & YONDER_WIRE_TASK_WRITES))
+		return err;
+	return copy_piece(job, piece->memory, copy, len);
+}
+
+static void serve(struct job *job)
+{
+	const struct yonder_wire_task *request = &job->request;
+	u32 flags = le32_to_cpu(request->flags), count = le32_to_cpu(request->count);
+	struct order *order = &job->order;
+
+	job->done = 0;
+	if (!job->started && start(job))
+		return;
+	if (request->edition && le64_to_cpu(request->edition) != job->edition) {
+		order_fail(order, ENOEXEC, "it has been replaced during the run");
+		return;
+	}
+	if (count && job->flags & ~flags & YONDER_WIRE_TASK_WRITES) {
+		order_fail(order, EBADF, "it writes, and the region is open read-only");
+		return;
+	}
+
+	memcpy(order->result, request->result, sizeof(order->result));
+	if (flags & YONDER_WIRE_TASK_COMBINE) {
+		memcpy(order->other, request->other, sizeof(order->other));
+		obey(job, ORDER_COMBINE, NULL);
+	}
+	while (job->done < count && !(job->done && job->hurried)) {
+		order->offset = le64_to_cpu(request->pieces[job->done].offset);
+		order->len = le32_to_cpu(request->pieces[job->done].len);
+		if ((job->task.code ? map_in_place : map_apart)(job, &job->pieces[job->done]))
+			return;
+		job->done++;
+	}
+}
+
+static void *work(void *arg)
+{
+	struct job *job = arg;
+
+	while (!TEMP_FAILURE_RETRY(sem_wait(&job->wakeup)) && !job->halted) {
+		serve(job);
+		job->answered = true;
+		eventfd_write(job->config->wake_fd, 1);
+	}
+	runner_kill(&job->runner);
+	job->ended = true;
+	eventfd_write(job->config->wake_fd, 1);
+	return NULL;
+}
+
+static int start_thread(struct job *job)
+{
+	pthread_attr_t attr;
+	int err;
+
+	pthread_attr_init(&attr);
+	pthread_attr_setstacksize(&attr, STACK_SIZE);
+	err = pthread_create(&job->thread, &attr, work, job);
+	pthread_attr_destroy(&attr);
+	if (!err)
+		pthread_setname_np(job->thread, "yonderd-job");
+	return -err;
+}
+
+static void job_free(struct job *job)
+{
+	if (job->task.code)
+		task_end(&job->task);
+	else
+		runner_destroy(&job->runner);
+	pthread_mutex_destroy(&job->store_lock);
+	sem_destroy(&job->wakeup);
+	free(job);
+}
+
+struct job *job_create(const struct job_config *config, const struct yonder_wire_task *request)
+{
+	struct job *job = calloc(1, sizeof(*job));
+	int err;
+
+	if (!job)
+		return NULL;
+	job->config = config;
+	job->request = *request;
+	job->task.code = builtin_find(request->name);
+	err = job->task.code ? 0 : runner_init(&job->runner);
+	if (err) {
+		free(job);
+		goto fail;
+	}
+	sem_init(&job->wakeup, 0, 0);
+	pthread_mutex_init(&job->store_lock, NULL);
+	err = start_thread(job);
+	if (!err)
+		return job;
+	job_free(job);
+fail:
+	errno = -err;
+	return NULL;
+}
+
+bool job_suits(const struct job *job, const struct yonder_wire_task *request)
+{
+	return !strcmp(job->request.name, request->name) &&
+	       job->request.args_len == request->args_len &&
+	       !memcmp(job->request.args, request->args, le32_to_cpu(request->args_len));
+}
+
+void job_submit(struct job *job, const struct yonder_wire_task *request,
+		const struct job_piece *pieces)
+{
+	job->request = *request;
+	memcpy(job->pieces, pieces, le32_to_cpu(request->count) * sizeof(*pieces));
+	job->hurried = false;
+	job->answered = false;
+	sem_post(&job->wakeup);
+}
+
+void job_hurry(struct job *job)
+{
+	job->hurried = true;
+}
+
+int job_answer(struct job *job, struct yonder_wire_outcome *outcome)
+{
+	const struct order *order = &job->order;
+
+	if (!job->answered)
+		return -EINPROGRESS;
+	*outcome = (struct yonder_wire_outcome){
+		.edition = cpu_to_le64(job->edition),
+		.flags = cpu_to_le32(job->flags),
+		.done = cpu_to_le32(job->done),
+	};
+	memcpy(outcome->result, order->result, sizeof(outcome->result));
+	memcpy(outcome->report, order->text, strnlen(order->text, sizeof(outcome->report) - 1));
+	return order->status;
+}
+
+bool job_uses(const struct job *job, const void *memory, size_t len)
+{
+	for (u32 i = 0; i < le32_to_cpu(job->request.count); i++)
+		if ((uintptr_t)job->pieces[i].memory - (uintptr_t)memory < len ||
+		    (uintptr_t)job->pieces[i].source - (uintptr_t)memory < len)
+			return true;
+	return false;
+}
+
+void job_halt(struct job *job)
+{
+	job->halted = true;
+	/* Wait for the last one who saw it running. */
+	pthread_mutex_lock(&job->store_lock);
+	pthread_mutex_unlock(&job->store_lock);
+	if (!job->task.code)
+		runner_interrupt(&job->runner);
+	sem_post(&job->wakeup);
+}
+
+bool job_ended(const struct job *job)
+{
+	return job->ended;
+}
+
+void job_destroy(struct job *job)
+{
+	pthread_join(job->thread, NULL);
+	job_free(job);
+}

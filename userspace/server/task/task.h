@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Calling a task's functions, in whatever process has its code. */
+#ifndef _YONDERD_TASK_H
+#define _YONDERD_TASK_H
+
+#include <linux/compiler.h>
+#include <linux/types.h>
+#include <yonder/run.h>
+#include <yonder/task.h>
+
+enum order_op {
+	ORDER_START,
+	ORDER_MAP,
+	ORDER_COMBINE,
+};
+
+/**
+ * struct order - a call of a task, and then its answer
+ * @op: an enum order_op
+ * @len: of the piece, or of the arguments
+ * @offset: of the piece
+ * @status: out: zero or a negative error number
+ * @flags: out, from starting: YONDER_WIRE_TASK_* flags
+ * @edition: likewise
+ * @result: so far
+ * @other: to combine it with
+ * @text: in, for starting: the name and then the arguments, each with its NUL;
+ *	out: the report, or the cause of a failure
+ */
+struct order {
+	u32 op;
+	u32 len;
+	u64 offset;
+	int status;
+	u32 flags;
+	u64 edition;
+	u8 result[YONDER_TASK_RESULT_MAX] __aligned(16);
+	u8 other[YONDER_TASK_RESULT_MAX] __aligned(16);
+	char text[YONDER_TASK_TEXT_SIZE];
+};
+
+/* Zeros but for @code, until its first order, which is to start. */
+struct task {
+	const struct yonder_task *code;
+	struct yonder_task_run run;
+	char *words;
+};
+
+/* @data is the piece, if there is one. */
+void task_obey(struct task *task, struct order *order, void *data);
+void task_end(struct task *task);
+
+/* Gives the status, which is -@err. */
+__printf(3, 4) int order_fail(struct order *order, int err, const char *format, ...);
+
+/* NULL if it is not built in. */
+const struct yonder_task *builtin_find(const char *name);
+
+#endif /* _YONDERD_TASK_H */
