@@ -22,6 +22,7 @@
 #include "pool/home.h"
 #include "pool/lease.h"
 #include "region/file.h"
+#include "region/run.h"
 
 static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
 
@@ -165,6 +166,22 @@ static int ioctl_check(struct yonder_file *file, struct yonder_check *check)
 	return yonder_home_explain(file->index->object, err, check->why);
 }
 
+static int ioctl_copy(struct yonder_file *file, struct yonder_copy_range *copy)
+{
+	struct file *source;
+	int err = -EBADFD;
+
+	if (copy->reserved || !yonder_is_zero(copy->reserved2))
+		return -EINVAL;
+	source = fget(copy->source);
+	if (!source)
+		return -EBADF;
+	if (source->f_op == file->filp->f_op && bound_region(source->private_data))
+		err = yonder_region_copy(file->region, bound_region(source->private_data), copy);
+	fput(source);
+	return err;
+}
+
 static int file_sync(struct yonder_file *file)
 {
 	if (bound_region(file))
@@ -206,6 +223,8 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return bound_index(file) ? ioctl_lease(file, arg) : -EBADFD;
 	case YONDER_IOC_CHECK:
 		return bound_index(file) ? ioctl_check(file, arg) : -EBADFD;
+	case YONDER_IOC_COPY:
+		return bound_region(file) ? ioctl_copy(file, arg) : -EBADFD;
 	case YONDER_IOC_STATS:
 		if (bound_index(file))
 			return ioctl_stats(file, arg);
@@ -215,6 +234,7 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 	case YONDER_IOC_REFRESH:
 	case YONDER_IOC_REGISTER:
 	case YONDER_IOC_UNREGISTER:
+	case YONDER_IOC_RUN:
 		return yonder_api_region_ioctl(bound_region(file), cmd, arg);
 	default:
 		return -ENOTTY;

@@ -9,6 +9,7 @@
 #include "pool/pool.h"
 #include "region/disk.h"
 #include "region/region.h"
+#include "region/run.h"
 
 #define IO_TIMEOUT_MAX	86400
 
@@ -40,9 +41,12 @@ static int __init yonder_init(void)
 	err = yonder_regions_init(&yonder_stats_regions);
 	if (err)
 		goto exit_pool;
-	err = yonder_submit_init();
+	err = yonder_runs_init();
 	if (err)
 		goto exit_regions;
+	err = yonder_submit_init();
+	if (err)
+		goto exit_runs;
 	err = yonder_disks_init();
 	if (err)
 		goto exit_submit;
@@ -55,6 +59,8 @@ exit_disks:
 	yonder_disks_exit();
 exit_submit:
 	yonder_submit_exit();
+exit_runs:
+	yonder_runs_exit();
 exit_regions:
 	yonder_regions_exit();
 exit_pool:
@@ -72,6 +78,7 @@ static void __exit yonder_exit(void)
 	yonder_device_unregister();
 	yonder_disks_exit();
 	yonder_submit_exit();
+	yonder_runs_exit();
 	yonder_regions_exit();
 	yonder_pool_exit();
 	yonder_stats_exit();

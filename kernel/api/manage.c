@@ -40,7 +40,8 @@ int yonder_manage_version(struct yonder_version *version)
 	version->abi = YONDER_ABI_VERSION;
 	version->protocol = YONDER_WIRE_VERSION;
 	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES |
-			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING | YONDER_FEATURE_DISKS;
+			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING | YONDER_FEATURE_DISKS |
+			    YONDER_FEATURE_TASKS;
 	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
 	return 0;
 }

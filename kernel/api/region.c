@@ -9,6 +9,7 @@
 #include "pool/catalog.h"
 #include "region/direct.h"
 #include "region/file.h"
+#include "region/run.h"
 
 static_assert(YONDER_REGION_STAT_NR <= YONDER_STAT_SLOTS);
 
@@ -88,6 +89,14 @@ static int ioctl_buffer(struct file *region, bool add, struct yonder_buffer *buf
 		     yonder_buffer_remove(buffers, buffer->addr, buffer->why);
 }
 
+static int ioctl_run(struct file *region, struct yonder_run_task *run)
+{
+	if (!yonder_is_zero(run->reserved) || !memchr(run->task, 0, sizeof(run->task)) ||
+	    run->args_len > sizeof(run->args) || (run->args_len && run->args[run->args_len - 1]))
+		return -EINVAL;
+	return yonder_region_run(region, run);
+}
+
 static int ioctl_stats(struct file *region, struct yonder_stats *stats)
 {
 	unsigned int i;
@@ -103,6 +112,8 @@ int yonder_api_region_ioctl(struct file *region, unsigned int cmd, void *arg)
 		return -EBADFD;
 	if (cmd == YONDER_IOC_STATS)
 		return ioctl_stats(region, arg);
+	if (cmd == YONDER_IOC_RUN)
+		return ioctl_run(region, arg);
 	if (cmd == YONDER_IOC_REGISTER || cmd == YONDER_IOC_UNREGISTER)
 		return ioctl_buffer(region, cmd == YONDER_IOC_REGISTER, arg);
 	return ioctl_span(region, cmd, arg);

@@ -234,6 +234,16 @@ static void free_conn(struct kref *ref)
 	kfree(conn);
 }
 
+void yonder_link_doubt(struct yonder_link *link)
+{
+	struct yonder_lane *lane = yonder_link_conn(link)->lanes;
+
+	spin_lock_bh(&lane->lock);
+	lane->open = false;
+	WRITE_ONCE(lane->unflushed, true);
+	spin_unlock_bh(&lane->lock);
+}
+
 struct yonder_conn *yonder_conn_get(struct yonder_conn *conn)
 {
 	kref_get(&conn->ref);

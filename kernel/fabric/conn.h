@@ -137,6 +137,9 @@ struct yonder_conn *yonder_link_conn(struct yonder_link *link);
 const struct yonder_conn_info *yonder_conn_info(const struct yonder_conn *conn);
 bool yonder_conn_failed(const struct yonder_conn *conn);
 
+/* @link has failed with a request that writes unanswered. Count that as an unflushed WRITE. */
+void yonder_link_doubt(struct yonder_link *link);
+
 /* The rest is for the owner, which is the list of servers. */
 
 /**

@@ -15,6 +15,7 @@
 #define TO_THE_END	UINT64_MAX
 
 #define OPTION_OFFSET	{ "offset", "N", "start this many bytes in" }
+#define OPTION_LENGTH	{ "length", "N", "this many bytes (default: to the end)" }
 
 /* An open region, and a place in it. */
 struct cursor {
@@ -196,6 +197,48 @@ static int region_write(const struct args *args)
 	return EXIT_DONE;
 }
 
+static int copy_to(const struct args *args, const struct cursor *at, uint64_t len)
+{
+	if (args->nr_operands != 3)
+		usage_error(args, "copy takes one argument: the region to overwrite");
+	return yonder_region_copy(at->fd,
+				  must(yonder_region_open(args->operand[2], YONDER_OPEN_WRITE)),
+				  at->offset, len, NULL);
+}
+
+static int run_task(const struct args *args, const struct cursor *at, uint64_t len, char *report)
+{
+	return yonder_region_run(at->fd, at->offset, len, args->operand[1],
+				 (const char *const *)&args->operand[2], report);
+}
+
+static int region_run(const struct args *args)
+{
+	uint64_t len = arg_size(args, "length", YONDER_REGION_SIZE_MAX, 0);
+	char report[YONDER_RUN_REPORT_SIZE] = "";
+	struct cursor at;
+	int err;
+
+	if (!len && arg_flag(args, "length"))
+		usage_error(args, "--length is above zero");
+	at = open_cursor(args, 0);
+	err = strcmp(args->operand[1], "copy") ? run_task(args, &at, len, report) :
+						 copy_to(args, &at, len);
+	/* Only its servers know whether a task writes, and a writer keeps other hosts out. */
+	if (err == -EBADF) {
+		at = open_cursor(args, YONDER_OPEN_WRITE);
+		err = run_task(args, &at, len, report);
+	}
+	if (err == -EINVAL)
+		die(EXIT_USAGE, "%s", yonder_error());
+	must(err);
+
+	output_bytes(bytes_of(report), "\t\n");
+	if (*report && report[strlen(report) - 1] != '\n')
+		putchar('\n');
+	return EXIT_DONE;
+}
+
 const struct command region_commands[] = {
 	{
 		.name = "region create",
@@ -238,8 +281,7 @@ const struct command region_commands[] = {
 		.operands = "NAME",
 		.summary = "copy a region to standard output",
 		.example = "scratch --offset 4K --length 512 | xxd",
-		.options = OPTIONS(OPTION_OFFSET,
-				   { "length", "N", "this many bytes (default: to the end)" }),
+		.options = OPTIONS(OPTION_OFFSET, OPTION_LENGTH),
 		.run = region_read,
 	}, {
 		.name = "region write",
@@ -248,6 +290,13 @@ const struct command region_commands[] = {
 		.example = "scratch --offset 1M <image",
 		.options = OPTIONS(OPTION_OFFSET),
 		.run = region_write,
+	}, {
+		.name = "region run",
+		.operands = "NAME TASK [ARG...]",
+		.summary = "run checksum, fill BYTE, copy TARGET or another task on its servers",
+		.example = "scratch checksum",
+		.options = OPTIONS(OPTION_OFFSET, OPTION_LENGTH),
+		.run = region_run,
 	},
 	{}
 };

@@ -257,6 +257,16 @@ int yonder_region_refresh(int fd, uint64_t offset, uint64_t len);
 /* A name such as "bytes_read", or NULL past the last enum yonder_region_counter. */
 const char *yonder_region_counter_name(unsigned int counter);
 
+/*
+ * Run @task on the servers that hold the range. @args is NULL, or ends in NULL.
+ * @report is NULL, or YONDER_RUN_REPORT_SIZE bytes for a string.
+ */
+int yonder_region_run(int fd, uint64_t offset, uint64_t len, const char *task,
+		      const char *const *args, char *report);
+
+/* Copy a range to the same place in @to. @ferried, or NULL, gets how much came by this host. */
+int yonder_region_copy(int from, int to, uint64_t offset, uint64_t len, uint64_t *ferried);
+
 /* Batches on a region move bytes straight to and from registered buffers. */
 int yonder_buffer_register(int fd, void *buf, size_t len);
 int yonder_buffer_unregister(int fd, void *buf);

@@ -15,6 +15,7 @@ CREATE_SWAP = 2
 GET, PUT, INSERT, REPLACE, CAS, DELETE = range(1, 7)
 REVERSE, KEYS_ONLY = 2, 8
 STAT_SLOTS = 64
+REPORT_SIZE = 1024
 
 
 class Op(ctypes.Structure):
@@ -100,6 +101,10 @@ region_resize = _declare("region_resize", c_char_p, c_uint64)
 region_advise = _declare("region_advise", c_int, c_uint64, c_uint64, c_int)
 region_flush = _declare("region_flush", c_int, c_uint64, c_uint64)
 region_refresh = _declare("region_refresh", c_int, c_uint64, c_uint64)
+region_run = _declare(
+    "region_run", c_int, c_uint64, c_uint64, c_char_p, POINTER(c_char_p), c_char_p
+)
+region_copy = _declare("region_copy", c_int, c_int, c_uint64, c_uint64, POINTER(c_uint64))
 
 
 def check(result: int, *answers: int) -> int:

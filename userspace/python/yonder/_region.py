@@ -78,6 +78,21 @@ class Region(Object):
         """Flush the range, and forget what this host has cached of it."""
         check(_lib.region_refresh(self.fileno(), to_u64(offset), to_u64(length)))
 
+    def run(self, task: str, *arguments: object, offset: int = 0, length: int = 0) -> str:
+        """Run a task on the region's servers, with str() of each argument. Return its report."""
+        words = (ctypes.c_char_p * (len(arguments) + 1))(*map(to_string, map(str, arguments)))
+        report = ctypes.create_string_buffer(_lib.REPORT_SIZE)
+        span = to_u64(offset), to_u64(length)
+        check(_lib.region_run(self.fileno(), *span, to_string(task), words, report))
+        return report.value.decode(errors="replace")
+
+    def copy_to(self, target: "Region", offset: int = 0, length: int = 0) -> int:
+        """Have the servers copy a range. Return how many bytes had to come by this host."""
+        ferried = ctypes.c_uint64()
+        span = to_u64(offset), to_u64(length)
+        check(_lib.region_copy(self.fileno(), target.fileno(), *span, ferried))
+        return ferried.value
+
     def stats(self) -> dict[str, int]:
         """This host's transfers and pages, since it opened the region."""
         return self._counters(_lib.region_counter_name)
