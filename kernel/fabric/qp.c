@@ -2,7 +2,6 @@
 
 #include <linux/netdevice.h>
 #include <rdma/ib_cm.h>
-#include <yonder/redo.h>
 
 #include "fabric/private.h"
 
@@ -44,8 +43,8 @@ static void fail_refused(struct yonder_conn *conn, u16 refusal)
 {
 	switch (refusal) {
 	case YONDER_WIRE_REFUSED_MTU:
-		yonder_conn_fail(conn, "the server's RDMA MTU is below %u; raise its link's MTU",
-				 YONDER_PACKET_MIN);
+		yonder_conn_fail(conn, "MTU mismatch: the server's is below this host's %u",
+				 conn->info.mtu);
 		break;
 	case YONDER_WIRE_REFUSED_BUSY:
 		yonder_conn_fail(conn, "the server has no room for another connection");

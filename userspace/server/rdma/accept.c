@@ -15,7 +15,7 @@
 /* A client that posts no receives runs into its deadline instead. */
 #define RNR_RETRY_FOR_EVER	7
 
-static_assert(YONDER_PACKET_MIN == 1024, "take_call() checks for this MTU");
+static_assert(YONDER_PACKET_MIN == 1024, "mtu_suits() checks for this MTU");
 
 struct caller {
 	struct rdma_cm_id *id;
@@ -49,7 +49,7 @@ static void reject(const struct caller *caller, enum yonder_wire_refusal refusal
 {
 	static const char *const reasons[] = {
 		[YONDER_WIRE_REFUSED_VERSION] = "it speaks no version of the protocol that we do",
-		[YONDER_WIRE_REFUSED_MTU] = "its path MTU is below 1024",
+		[YONDER_WIRE_REFUSED_MTU] = "its path MTU is below 1024, or above ours",
 		[YONDER_WIRE_REFUSED_BUSY] = "out of connections, or of memory to lock",
 		[YONDER_WIRE_REFUSED_TOKEN] = "its token is not valid",
 		[YONDER_WIRE_REFUSED_DEVICE] = "it came through another RDMA device",
@@ -102,10 +102,23 @@ static enum yonder_wire_refusal take_lane(struct transport *transport, struct ca
 	return YONDER_WIRE_ACCEPTED;
 }
 
+/* On RoCE the caller alone picks the MTU. One too large connects, and then loses packets. */
+static bool mtu_suits(struct rdma_cm_id *id)
+{
+	const struct rdma_route *route = &id->route;
+	struct ibv_port_attr port;
+
+	if (!route->num_paths)
+		return true;
+	if (route->path_rec->mtu < IBV_MTU_1024)
+		return false;
+	return ibv_query_port(id->verbs, id->port_num, &port) ||
+	       route->path_rec->mtu <= port.active_mtu;
+}
+
 static enum yonder_wire_refusal take_call(struct transport *transport, struct caller *caller)
 {
 	const struct yonder_wire_connect *connect = &caller->connect;
-	const struct rdma_route *route = &caller->id->route;
 
 	if (le32_to_cpu(connect->magic) != YONDER_WIRE_MAGIC ||
 	    le16_to_cpu(connect->version_min) > YONDER_WIRE_VERSION ||
@@ -113,7 +126,7 @@ static enum yonder_wire_refusal take_call(struct transport *transport, struct ca
 		return YONDER_WIRE_REFUSED_VERSION;
 	if (caller->id->verbs != transport->nic.context)
 		return YONDER_WIRE_REFUSED_DEVICE;
-	if (route->num_paths && route->path_rec->mtu < IBV_MTU_1024)
+	if (!mtu_suits(caller->id))
 		return YONDER_WIRE_REFUSED_MTU;
 	return connect->connection ? take_lane(transport, caller) : take_control(transport, caller);
 }
