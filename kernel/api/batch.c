@@ -17,8 +17,11 @@
 #include "api/copy.h"
 #include "api/file.h"
 #include "api/op.h"
+#include "fabric/latency.h"
 #include "index/stage.h"
 #include "index/tree.h"
+#include "pool/object.h"
+#include "trace.h"
 
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M
@@ -300,6 +303,16 @@ static int window_give(struct window *window, struct yonder_op __user *ops)
 	return copy_to_user(ops, window->ops, window->nr * sizeof(*ops)) ? -EFAULT : 0;
 }
 
+static void window_note(struct window *window, u64 ns)
+{
+	struct yonder_index *index = window->submitter->index;
+	u32 i;
+
+	yonder_latency_add(index->latency, ns, window->nr);
+	for (i = 0; trace_yonder_op_enabled() && i < window->nr; i++)
+		trace_yonder_op(index->object->desc.info.name, &window->ops[i], ns);
+}
+
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
 {
 	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
@@ -316,12 +329,15 @@ int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submi
 	window->late = false;
 
 	while (submit.nr && !err) {
+		u64 start = ktime_get_ns();
+
 		err = fatal_signal_pending(current) ? -EINTR : window_take(window, ops, submit.nr);
 		if (err)
 			break;
 		if (window_run(window))
 			return -EINTR;
 		err = window_give(window, ops);
+		window_note(window, ktime_get_ns() - start);
 		ops += window->nr;
 		submit.nr -= window->nr;
 	}

@@ -7,6 +7,7 @@
 #include <linux/percpu.h>
 #include <linux/types.h>
 
+struct yonder_latency;
 struct yonder_object;
 struct yonder_stats_dir;
 struct yonder_submitter;
@@ -17,12 +18,14 @@ struct yonder_tree;
  * @tree: shared by all its descriptors
  * @object: owns the index, and keeps it for a while after the last of them
  * @counters: YONDER_STAT_NR of them
+ * @latency: of its operations, each of which takes as long as its window
  * @dir: where they are shown
  */
 struct yonder_index {
 	struct yonder_tree *tree;
 	struct yonder_object *object;
 	u64 __percpu *counters;
+	struct yonder_latency __percpu *latency;
 	struct yonder_stats_dir *dir;
 };
 

@@ -5,6 +5,7 @@
 #include "api/host.h"
 #include "api/index.h"
 #include "api/stats.h"
+#include "fabric/latency.h"
 #include "pool/catalog.h"
 
 #define NODE_SHIFT	12
@@ -39,8 +40,9 @@ static int index_attach(struct yonder_object *object, const struct yonder_descri
 	index->object = object;
 	index->counters = __alloc_percpu_gfp(YONDER_STAT_NR * sizeof(u64), sizeof(u64),
 					     GFP_KERNEL_ACCOUNT);
-	if (!index->counters)
-		goto free_index;
+	index->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
+	if (!index->counters || !index->latency)
+		goto free_counters;
 	index->tree = yonder_tree_create(&yonder_this_host, object, desc->info.id, super_of(desc));
 	err = PTR_ERR_OR_ZERO(index->tree);
 	if (err)
@@ -55,8 +57,8 @@ static int index_attach(struct yonder_object *object, const struct yonder_descri
 destroy_tree:
 	yonder_tree_destroy(index->tree);
 free_counters:
+	free_percpu(index->latency);
 	free_percpu(index->counters);
-free_index:
 	kfree(index);
 	return err;
 }
@@ -67,6 +69,7 @@ static void index_detach(struct yonder_object *object)
 
 	yonder_stats_remove_index(index);
 	yonder_tree_destroy(index->tree);
+	free_percpu(index->latency);
 	free_percpu(index->counters);
 	kfree(index);
 }

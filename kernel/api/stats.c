@@ -12,6 +12,7 @@
 #include "api/file.h"
 #include "api/host.h"
 #include "api/stats.h"
+#include "fabric/latency.h"
 #include "pool/object.h"
 #include "region/region.h"
 
@@ -42,6 +43,7 @@ struct yonder_stats_dir {
 	struct list_head node;
 	struct stats_group *group;
 	void *member;
+	struct yonder_latency __percpu *latency;
 };
 
 static DEFINE_MUTEX(stats_lock);
@@ -129,6 +131,7 @@ enum {
 	SERVER_ID,
 	SERVER_LOCKS,
 	SERVER_LANES,
+	SERVER_THREADS,
 	SERVER_RECONNECTS,
 	SERVER_ROUND_TRIPS,
 	SERVER_VERBS,
@@ -144,6 +147,7 @@ static const struct attribute server_attrs[SERVER_VALUES] = {
 	[SERVER_ID]		= VALUE("id"),
 	[SERVER_LOCKS]		= VALUE("locks"),
 	[SERVER_LANES]		= VALUE("lanes"),
+	[SERVER_THREADS]	= VALUE("threads"),
 	[SERVER_RECONNECTS]	= VALUE("reconnects"),
 	[SERVER_ROUND_TRIPS]	= VALUE("round_trips"),
 	[SERVER_VERBS]		= VALUE("verbs"),
@@ -157,6 +161,7 @@ static u64 server_number(const struct yonder_server_report *report, unsigned int
 {
 	const u64 numbers[SERVER_VALUES] = {
 		[SERVER_LANES]		= report->up ? report->info.nr_lanes : 0,
+		[SERVER_THREADS]	= report->up ? report->info.threads : 0,
 		[SERVER_RECONNECTS]	= report->reconnects,
 		[SERVER_ROUND_TRIPS]	= report->traffic.chains,
 		[SERVER_VERBS]		= report->traffic.verbs,
@@ -269,7 +274,8 @@ static void dir_remove(struct yonder_stats_dir *dir)
 	kobject_put(&dir->kobj);
 }
 
-static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *name, void *member)
+static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *name, void *member,
+					struct yonder_latency __percpu *latency)
 {
 	struct yonder_stats_dir *old, *next, *dir = kzalloc(sizeof(*dir), GFP_KERNEL);
 	unsigned int i;
@@ -280,6 +286,7 @@ static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *n
 	INIT_LIST_HEAD(&dir->node);
 	dir->group = group;
 	dir->member = member;
+	dir->latency = latency;
 
 	/* An index that was dropped can still be open when its name is used again. */
 	mutex_lock(&stats_lock);
@@ -300,7 +307,7 @@ static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *n
 
 int yonder_stats_add_index(struct yonder_index *index)
 {
-	index->dir = dir_add(&indexes, index->object->desc.info.name, index);
+	index->dir = dir_add(&indexes, index->object->desc.info.name, index, index->latency);
 	return PTR_ERR_OR_ZERO(index->dir);
 }
 
@@ -311,7 +318,7 @@ void yonder_stats_remove_index(struct yonder_index *index)
 
 static void *add_region(struct yonder_region *region, const char *name)
 {
-	return dir_add(&regions, name, region);
+	return dir_add(&regions, name, region, yonder_region_latency(region));
 }
 
 static void remove_region(void *dir)
@@ -326,7 +333,7 @@ const struct yonder_region_watcher yonder_stats_regions = {
 
 int yonder_stats_add_server(struct yonder_server *server)
 {
-	server->pool = dir_add(&servers, server->name, server);
+	server->pool = dir_add(&servers, server->name, server, server->latency);
 	return PTR_ERR_OR_ZERO(server->pool);
 }
 
@@ -366,6 +373,42 @@ static int show_table(struct seq_file *seq, void *unused)
 	return 0;
 }
 
+static void show_histogram(struct seq_file *seq, struct yonder_stats_dir *dir)
+{
+	unsigned int bucket;
+	u64 sum = 0;
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(per_cpu_ptr(dir->latency, cpu)->total_ns);
+	seq_printf(seq, "%s %s %llu", dir->group->name, kobject_name(&dir->kobj), sum);
+
+	for (bucket = 0; bucket < YONDER_LATENCY_BUCKETS; bucket++) {
+		sum = 0;
+		for_each_possible_cpu(cpu)
+			sum += READ_ONCE(per_cpu_ptr(dir->latency, cpu)->count[bucket]);
+		if (sum)
+			seq_printf(seq, " %llu:%llu", yonder_latency_bound(bucket), sum);
+	}
+	seq_putc(seq, '\n');
+}
+
+static int show_latency(struct seq_file *seq, void *unused)
+{
+	struct stats_group *const groups[] = { &servers, &indexes, &regions };
+	struct yonder_stats_dir *dir;
+	unsigned int i;
+
+	if (mutex_lock_killable(&stats_lock))
+		return -EINTR;
+	seq_puts(seq, "group name total_ns below_ns:count...\n");
+	for (i = 0; i < ARRAY_SIZE(groups); i++)
+		list_for_each_entry(dir, &groups[i]->members, node)
+			show_histogram(seq, dir);
+	mutex_unlock(&stats_lock);
+	return 0;
+}
+
 static int show_cache(struct seq_file *seq, void *unused)
 {
 	seq_printf(seq, "%-*s  %*zu\n", LABEL_WIDTH, "cache_bytes", COLUMN_WIDTH,
@@ -393,7 +436,8 @@ int yonder_stats_init(void)
 	proc_root = proc_mkdir("yonder", NULL);
 	if (sysfs_root && proc_root && group_init(&servers) && group_init(&indexes) &&
 	    group_init(&regions) && !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
-	    proc_create_single("cache", 0444, proc_root, show_cache))
+	    proc_create_single("cache", 0444, proc_root, show_cache) &&
+	    proc_create_single("latency", 0444, proc_root, show_latency))
 		return 0;
 	yonder_stats_exit();
 	return -ENOMEM;

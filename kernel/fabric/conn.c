@@ -214,6 +214,7 @@ struct yonder_conn *yonder_conn_create(const struct yonder_conn_params *params)
 		return NULL;
 	conn->addr = *params->addr;
 	conn->traffic = params->traffic;
+	conn->latency = params->latency;
 	conn->ops = params->ops;
 	conn->owner = params->owner;
 	conn->slot = -1;

@@ -16,6 +16,7 @@
 #include "fabric/verb.h"
 
 struct yonder_conn;
+struct yonder_latency;
 
 /* Counted per CPU, across all the connections to one server. */
 struct yonder_traffic {
@@ -146,12 +147,14 @@ void yonder_link_doubt(struct yonder_link *link);
  * struct yonder_conn_params - what to connect to
  * @addr: the server
  * @traffic: where to count; must last until yonder_conn_close() returns
+ * @latency: likewise, for round trips
  * @ops: the callbacks
  * @owner: their first argument
  */
 struct yonder_conn_params {
 	const struct sockaddr_storage *addr;
 	struct yonder_traffic __percpu *traffic;
+	struct yonder_latency __percpu *latency;
 	const struct yonder_conn_ops *ops;
 	void *owner;
 };

@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "fabric/lane.h"
+#include "fabric/latency.h"
 #include "trace.h"
 
 /* A bucket. Beyond that the CPU's copy costs more than the device's fetch. */
@@ -65,6 +66,8 @@ static void end_chain(struct visit *visit, struct yonder_chain *chain, int statu
 	chain->flags |= YONDER_CHAIN_ENDED;
 	chain->status = status;
 	trace_yonder_chain_end(chain, now(visit));
+	if (likely(!status))
+		yonder_latency_add(lane->qp.conn->latency, now(visit) - chain->posted_at, 1);
 
 	if (!chain->waiter) {
 		list_move_tail(&chain->lane_node, &visit->ended);

@@ -17,6 +17,7 @@ struct yonder_lane;
  * @link: its public face
  * @lanes: @link.nr_lanes of them; their memory lasts as long as this does
  * @traffic: the server's counters
+ * @latency: and its round trips
  * @slot: of the device, in the arenas; negative until attached
  * @failed: set once, under @fail_lock
  * @ready: the server has proved itself and all lanes are up
@@ -37,6 +38,7 @@ struct yonder_conn {
 	struct yonder_link link;
 	struct yonder_lane *lanes;
 	struct yonder_traffic __percpu *traffic;
+	struct yonder_latency __percpu *latency;
 	int slot;
 	bool failed;
 	bool ready;

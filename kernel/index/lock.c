@@ -17,6 +17,7 @@
 #include <linux/slab.h>
 
 #include "index/task.h"
+#include "trace.h"
 
 #define SLOT_BITS	10
 
@@ -122,8 +123,10 @@ void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 wa
 	blocked = lock_blocked(task);
 	lock->granted = !blocked;
 	list_add_tail(&lock->node, &slot->queue);
-	if (blocked)
+	if (blocked) {
+		trace_yonder_lock_wait(task->target.link, task->target.group, want, 0);
 		yonder_sleep(task, granted);
+	}
 	spin_unlock(&slot->lock);
 
 	if (blocked)
@@ -139,6 +142,9 @@ static void lock_free_words(struct yonder_task *task, unsigned long words)
 	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
 		yonder_emit_cas(task, word, task->target.link->id, 0);
 	task->lock.held &= ~words;
+	if (words)
+		trace_yonder_lock_free(task->target.link, task->target.group, words,
+				       task->lock.held);
 }
 
 static void lock_tried(struct yonder_task *task);
@@ -195,6 +201,7 @@ static void lock_tried(struct yonder_task *task)
 	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
 		if (!task->words->found[word])
 			lock->held |= BIT(word);
+	trace_yonder_lock_try(task->target.link, task->target.group, words, lock->held);
 
 	missing = lock->want & ~lock->held;
 	if (!missing) {
@@ -326,6 +333,8 @@ void yonder_lock_leave(struct yonder_task *task)
 				next->handovers = lock->handovers + 1;
 				next->since = task->batch->now;
 				yonder_count(task, YONDER_STAT_HANDOVERS);
+				trace_yonder_lock_handover(task->target.link, task->target.group,
+							   next->want, next->held);
 			}
 			yonder_wake(task, other);
 		}

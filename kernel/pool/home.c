@@ -5,6 +5,7 @@
 #include "pool/part.h"
 #include "pool/segment.h"
 #include "pool/space.h"
+#include "trace.h"
 
 /* A server announces a connection just before it hands it out. */
 #define PUBLISH_MS	100
@@ -138,6 +139,7 @@ bool yonder_home_yield(struct yonder_object *object)
 	static const struct yonder_range all_keys;
 	bool clean = yonder_parts_flush(object);
 
+	trace_yonder_lease(object->desc.info.name, YONDER_LEASE_NONE, "", 0, "", 0);
 	if (object->type)
 		WARN_ON_ONCE(object->type->ops->set_lease(object->user, &all_keys,
 							  YONDER_LEASE_NONE));

@@ -6,6 +6,7 @@
 #include "pool/part.h"
 #include "pool/segment.h"
 #include "pool/space.h"
+#include "trace.h"
 
 static int relay(const struct yonder_message *msg)
 {
@@ -43,6 +44,8 @@ static int change_lease(struct yonder_object *object, const struct yonder_messag
 
 	if (yonder_range_decode(msg->body + head, msg->len - head, &range, &mode) < 0)
 		return -EPROTO;
+	trace_yonder_lease(object->desc.info.name, mode, range.from, range.from_len, range.to,
+			   range.to_len);
 	*clean = yonder_parts_flush(object);
 	return object->type ? object->type->ops->set_lease(object->user, &range, mode) : 0;
 }

@@ -17,6 +17,7 @@
 #include <linux/slab.h>
 
 #include "fabric/deadline.h"
+#include "fabric/latency.h"
 #include "pool/address.h"
 #include "pool/server.h"
 #include "trace.h"
@@ -209,6 +210,7 @@ static int server_thread(void *data)
 	const struct yonder_conn_params params = {
 		.addr = &server->addr,
 		.traffic = server->traffic,
+		.latency = server->latency,
 		.ops = &conn_ops,
 		.owner = server,
 	};
@@ -240,6 +242,7 @@ static void free_server(struct kref *ref)
 {
 	struct yonder_server *server = container_of(ref, struct yonder_server, ref);
 
+	free_percpu(server->latency);
 	free_percpu(server->traffic);
 	kfree(server);
 }
@@ -263,8 +266,9 @@ static struct yonder_server *alloc_server(const struct yonder_address *address, 
 	if (!server)
 		return NULL;
 	server->traffic = alloc_percpu(struct yonder_traffic);
-	if (!server->traffic) {
-		kfree(server);
+	server->latency = alloc_percpu(struct yonder_latency);
+	if (!server->traffic || !server->latency) {
+		free_server(&server->ref);
 		return NULL;
 	}
 	strscpy(server->name, address->name, sizeof(server->name));

@@ -27,12 +27,14 @@ enum yonder_server_phase {
  * @slot: below YONDER_SERVERS_MAX, and unique among the listed servers
  * @id: what it called itself when last connected, or zero; use READ_ONCE()
  * @pool: for the owner of the callbacks
+ * @latency: of its round trips, over all its connections
  */
 struct yonder_server {
 	char name[YONDER_ADDR_SIZE];
 	unsigned int slot;
 	u64 id;
 	void *pool;
+	struct yonder_latency __percpu *latency;
 
 	/* private: */
 	struct kref ref;

@@ -17,6 +17,7 @@
  * @layout: changes only with the object shut, and under @lock
  * @size: at most that of @layout
  * @counters: YONDER_REGION_STAT_NR of them
+ * @latency: of its transfers, from the doorbell on
  * @shared: it is open in shared-write mode
  * @lapses: how often a connection under it has ended
  * @lapses_checked: as of when all its segments were last found
@@ -41,6 +42,7 @@ struct yonder_region {
 	struct yonder_layout *layout;
 	atomic64_t size;
 	u64 __percpu *counters;
+	struct yonder_latency __percpu *latency;
 	bool shared;
 	unsigned int lapses;
 	unsigned int lapses_checked;

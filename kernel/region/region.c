@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <linux/slab.h>
 
+#include "fabric/latency.h"
 #include "pool/home.h"
 #include "pool/segment.h"
 #include "region/cache.h"
@@ -28,6 +29,11 @@ u64 yonder_region_counter(const struct yonder_region *region, unsigned int count
 	for_each_possible_cpu(cpu)
 		sum += READ_ONCE(per_cpu_ptr(region->counters, cpu)[counter]);
 	return sum;
+}
+
+struct yonder_latency __percpu *yonder_region_latency(const struct yonder_region *region)
+{
+	return region->latency;
 }
 
 bool yonder_region_held(struct yonder_region *region)
@@ -155,8 +161,9 @@ static int region_attach(struct yonder_object *object, const struct yonder_descr
 	yonder_stalled_init(region);
 	region->counters = __alloc_percpu_gfp(YONDER_REGION_STAT_NR * sizeof(u64), sizeof(u64),
 					      GFP_KERNEL_ACCOUNT);
-	if (!region->counters)
-		goto free_region;
+	region->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
+	if (!region->counters || !region->latency)
+		goto free_counters;
 	err = yonder_cache_attach(region);
 	if (err)
 		goto free_counters;
@@ -171,8 +178,8 @@ static int region_attach(struct yonder_object *object, const struct yonder_descr
 detach_cache:
 	yonder_cache_detach(region);
 free_counters:
+	free_percpu(region->latency);
 	free_percpu(region->counters);
-free_region:
 	kfree(region);
 	return err;
 }
@@ -187,6 +194,7 @@ static void region_detach(struct yonder_object *object)
 	cancel_delayed_work_sync(&region->stall_work);
 	yonder_cache_detach(region);
 	kvfree(region->layout);
+	free_percpu(region->latency);
 	free_percpu(region->counters);
 	mutex_destroy(&region->lock);
 	kfree(region);

@@ -16,6 +16,7 @@
 #include "fabric/verb.h"
 
 struct yonder_descriptor;
+struct yonder_latency;
 struct yonder_region;
 
 /* The bytes of one aligned stripe are adjacent on one server, and use one lane. */
@@ -63,6 +64,7 @@ u64 yonder_region_size(const struct yonder_region *region);
 
 /* @counter is an enum yonder_region_counter. */
 u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter);
+struct yonder_latency __percpu *yonder_region_latency(const struct yonder_region *region);
 
 /* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
 int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, char *why);

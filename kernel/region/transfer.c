@@ -4,9 +4,11 @@
 #include <linux/sched/mm.h>
 
 #include "fabric/deadline.h"
+#include "fabric/latency.h"
 #include "pool/part.h"
 #include "pool/segment.h"
 #include "region/private.h"
+#include "trace.h"
 
 #define RETRY_MS	10
 /* One silent server must not keep the transfers to the others waiting. */
@@ -22,8 +24,15 @@ static bool transfer_writes(const struct yonder_transfer *transfer)
 	return transfer->op == YONDER_TRANSFER_WRITE || transfer->op == YONDER_TRANSFER_ZERO;
 }
 
+static u8 transfer_verb(const struct yonder_transfer *transfer)
+{
+	return transfer_writes(transfer) ? YONDER_VERB_WRITE : transfer->op;
+}
+
 static void transfer_end(struct yonder_transfer *transfer, int status)
 {
+	trace_yonder_transfer(transfer->region->object->desc.info.name, transfer_verb(transfer),
+			      transfer->offset, transfer->len, status);
 	if (unlikely(status))
 		yonder_region_count(transfer->region, YONDER_REGION_STAT_ERRORS, 1);
 	transfer->end(transfer, status);
@@ -41,11 +50,13 @@ static void stall(struct yonder_transfer *transfer, unsigned long delay)
 }
 
 /* A server fences the old connection before it admits a new one, so a repeat lands last. */
-static void land(struct yonder_transfer *transfer, int status)
+static void land(struct yonder_transfer *transfer, int status, u64 ns)
 {
 	bool repeatable = transfer->op == YONDER_TRANSFER_READ ||
 			  (transfer_writes(transfer) && !transfer->once);
 
+	if (likely(!status))
+		yonder_latency_add(transfer->region->latency, ns, 1);
 	yonder_object_leave(transfer->region->object);
 	if (likely(!status) || (status == -ECOMM && !repeatable)) {
 		transfer_end(transfer, status);
@@ -59,13 +70,14 @@ static void chain_end(struct yonder_chain *chain)
 {
 	struct yonder_transfer *leader = container_of(chain, struct yonder_transfer, chain);
 	struct yonder_transfer *rider, *next;
+	u64 ns = yonder_chain_age(chain);
 	int status = chain->status;
 	LIST_HEAD(riders);
 
 	list_splice(&leader->riders, &riders);
-	land(leader, status);
+	land(leader, status, ns);
 	list_for_each_entry_safe(rider, next, &riders, node)
-		land(rider, status);
+		land(rider, status, ns);
 }
 
 static void post(struct yonder_transfer *leader)
@@ -137,7 +149,7 @@ static void make_verb(struct yonder_transfer *transfer, u32 rkey, u32 within)
 	struct yonder_verb *verb = &transfer->verb;
 
 	*verb = (struct yonder_verb) {
-		.op = transfer_writes(transfer) ? YONDER_VERB_WRITE : transfer->op,
+		.op = transfer_verb(transfer),
 		.raddr = within,
 		.rkey = rkey,
 		.len = transfer->len,
