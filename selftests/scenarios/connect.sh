@@ -38,6 +38,16 @@ status_says()
 	wait_until 20 status_has "$1" || { yonder status; fail "the status lacks: $1"; }
 }
 
+# doctor_mends REGEX: doctor finds such a fault, and the command that it prints mends it.
+doctor_mends()
+{
+	local findings
+
+	! findings=$(yonder doctor) || fail "doctor finds no fault: $findings"
+	assert_match "$findings" "FAULT +[^"$'\n'"]*$1"
+	eval "$(grep -m 1 -A 1 ^FAULT <<<"$findings" | tail -n 1)"
+}
+
 # list_refused LIST MESSAGE
 list_refused()
 {
@@ -106,6 +116,7 @@ unreachable()
 	module_insert servers=192.0.2.99,192.0.2.98
 	status_says "192.0.2.99:9663 is not up: unreachable: its host does not answer"
 	status_says "192.0.2.98:9663 is not up: unreachable: this host has no route"
+	assert_fails 1 "does not answer. +ping -c 3 192.0.2.99.*no route to it. +ip route" yonder doctor
 }
 
 twice_listed()
@@ -149,6 +160,15 @@ impostors()
 	kill $!
 }
 
+no_module_and_little_memlock()
+{
+	fresh
+	assert_fails 1 'FAULT +the module is not loaded.*modprobe yonder' yonder doctor
+	ulimit -l 64
+	assert_fails 1 'FAULT +the memlock limit is 64.0 KiB.*prlimit' \
+		setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock yonder doctor --lend 1M
+}
+
 small_mtu()
 {
 	fresh
@@ -156,7 +176,7 @@ small_mtu()
 	ip link set eth0 mtu 1000
 	module_insert "servers=$GUEST_ADDR"
 	status_says "MTU through rxe0 is 512, below 1024"
-	ip link set eth0 mtu 1500
+	doctor_mends 'eth0 has an MTU of 1000'
 	yonder status --wait 30 >/dev/null
 }
 
@@ -166,9 +186,10 @@ no_device()
 	rdma link delete rxe0
 	module_insert "servers=$GUEST_ADDR"
 	status_says "no RDMA device on eth0"
-	rdma link add rxe0 type rxe netdev eth0
+	doctor_mends 'no RDMA device'
 	server_start 9663 64M
 	yonder status --wait 30 >/dev/null
+	assert_match "$(yonder doctor)" "ok +rxe0 is up on eth0.*ok +$GUEST_ADDR:9663 is up"
 }
 
 keys()
@@ -181,7 +202,8 @@ keys()
 	status_says "the server wants a key"
 	yonder key load /run/wrong.key
 	status_says "wrong key: the server has another"
-	yonder key load /run/right.key
+	install -D -m 600 /run/right.key /etc/yonder/pool.key
+	doctor_mends 'wrong key'
 	yonder status --wait 30 >/dev/null
 
 	server_start 9664 64M
@@ -209,6 +231,7 @@ test_unreachable() { guest_run solo unreachable; }
 test_one_server_under_two_addresses() { guest_run solo twice_listed; }
 test_no_rdma_device() { guest_run solo no_device; }
 test_impostors() { guest_run solo impostors; }
+test_no_module_and_little_memlock() { guest_run solo no_module_and_little_memlock; }
 test_small_mtu() { guest_run solo small_mtu; }
 
 # These come last, as the key stays loaded.

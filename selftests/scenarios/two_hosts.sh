@@ -133,6 +133,18 @@ test_conflicts_settle_into_shared_mode()
 	assert_prints a 'workload q steps' $((${counts//$'\n'/+}))
 }
 
+# Its small packets would get through, so it would seem to be up.
+test_a_host_with_a_larger_mtu_is_refused()
+{
+	local findings mend
+
+	guest_run b "module_unload && ip link set eth0 mtu 4200 && module_insert servers=$(guest_addr a)"
+	! findings=$(guest_run b yonder doctor) || fail "doctor finds no fault: $findings"
+	assert_match "$findings" "MTU mismatch: the server's is below this host's 4096"
+	mend=$(grep -m 1 'ip link set' <<<"$findings")
+	guest_run b "$mend"$'\n''yonder status --wait 30 >/dev/null'
+}
+
 guest_boot --mtu 1500 a b
 servers=$(guest_addr a),$(guest_addr b)
 together server_start server_start

@@ -17,6 +17,9 @@ extern const struct command load_commands[];
 extern const struct command region_commands[];
 extern const struct command disk_commands[];
 extern const struct command bench_commands[];
+extern const struct command top_commands[];
+extern const struct command metrics_commands[];
+extern const struct command doctor_commands[];
 
 /* Passes on what a library call returned, or exits with the library's reason. */
 static inline int must(int result)

@@ -11,6 +11,9 @@ static const struct command *const groups[] = {
 	region_commands,
 	disk_commands,
 	bench_commands,
+	top_commands,
+	metrics_commands,
+	doctor_commands,
 	NULL
 };
 

@@ -1,0 +1,263 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# doctor, top and metrics on made-up hosts; selftests/watch/pretend.c describes them.
+
+set -euo pipefail
+# shellcheck source=scripts/common.sh
+. "$(dirname "$0")/../../scripts/common.sh"
+# shellcheck source=selftests/lib/tap.sh
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+export LC_ALL=C
+PATH=$YONDER_ROOT/build/selftests/watch:$PATH
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+PORT=sys/class/infiniband/rxe0/ports/1
+UP=1 DOWN=2 CONNECTING=0
+
+# write FILE LINE...
+write()
+{
+	mkdir -p "$(dirname "$1")"
+	printf '%s\n' "${@:2}" >"$1"
+}
+
+healthy_host()
+{
+	cd "$(mktemp -d -p "$scratch")"
+	write module "1 $(<"$YONDER_ROOT/VERSION")"
+	write servers "192.0.2.1:9663 $UP 1073741824 805306368"
+	write sys/module/yonder/parameters/cache_mb 64
+	write sys/kernel/yonder/cache_bytes 16777216
+	write "$PORT/state" '4: ACTIVE'
+	write "$PORT/gid_attrs/ndevs/0" eth1
+	write sys/class/net/eth1/mtu 4200
+	write proc/net/route $'Iface\tDestination' $'docker0\t000011AC' $'eth0\t00000000'
+}
+
+# faults TEXT COMMAND [OPTION...]: there is one fault, and the first line below it starts so.
+faults()
+{
+	local output status=0
+
+	output=$(pretend doctor "${@:3}") || status=$?
+	assert_eq "$status $(grep -c ^FAULT <<<"$output")" '1 1'
+	assert_match "$(grep ^FAULT <<<"$output")" "$1"
+	assert_match "$(grep -A 1 ^FAULT <<<"$output" | sed '1d; s/^ *//')" "^$2"
+	sed -n 's/^         //p' <<<"$output" | bash -n
+}
+
+test_doctor_on_a_healthy_host()
+{
+	healthy_host
+	assert_eq "$(pretend doctor | cut -d ' ' -f 1 | sort -u)" ok
+	assert_match "$(pretend doctor)" 'rxe0 is up on eth1, with an RDMA MTU of 4096'
+	assert_eq "$(pretend doctor --json | jq -c 'map(.check)')" '["module","rdma","server","memlock"]'
+}
+
+test_doctor_on_the_module()
+{
+	healthy_host
+	write module '2 9.0'
+	faults 'version mismatch.* 9\.0 \(ABI 2\)' 'modprobe -r yonder && modprobe yonder'
+	write module '1 9.0'
+	assert_match "$(pretend doctor)" 'note +version mismatch'
+	write module denied
+	faults reason 'usermod -aG yonder'
+	rm module
+	faults reason mknod
+	rm -r sys/module
+	faults 'not loaded, nor installed' 'dkms autoinstall'
+	write "lib/modules/$(uname -r)/modules.dep" 'updates/yonder.ko.xz: kernel/rdma_cm.ko'
+	faults 'not loaded$' 'modprobe yonder$'
+	pretend doctor --lend 1G >/dev/null
+}
+
+test_doctor_on_devices()
+{
+	healthy_host
+	write sys/class/net/eth1/mtu 1120
+	assert_match "$(pretend doctor)" 'RDMA MTU of 1024'
+	write sys/class/net/eth1/mtu 1119
+	faults 'eth1 has an MTU of 1119' 'ip link set dev eth1 mtu 1500'
+	write "$PORT/state" '1: DOWN'
+	faults 'rxe0 is down' 'ip link set dev eth1 up'
+	write no-atomics/rxe0
+	faults 'rxe0 has no atomics' 'modprobe rdma_rxe && rdma link add rxe1 type rxe netdev eth1'
+
+	# One that works is enough.
+	write sys/class/infiniband/mlx5_0/ports/2/state '4: ACTIVE'
+	assert_match "$(pretend doctor)" 'ok +mlx5_0 is up.note +rxe0 has no atomics'
+
+	rm -r sys/class/infiniband
+	write memlock 1099511627776
+	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$'
+}
+
+test_doctor_on_memlock()
+{
+	healthy_host
+	write memlock 8388608
+	assert_match "$(pretend doctor)" 'note +the memlock limit of 8.0 MiB.*prlimit'
+	faults 'too low to lend 5.0 MiB' 'sudo prlimit --pid \$\$ --memlock=unlimited' --lend 5M
+	assert_match "$(pretend doctor --lend 4M)" 'ok +the memlock limit is 8.0 MiB'
+}
+
+# The scenario "connect" has the module say these things itself.
+test_doctor_on_servers()
+{
+	local why command
+
+	healthy_host
+	while IFS='|' read -r why command; do
+		write servers "[2001:db8::7]:9663 $DOWN 0 0 $why"
+		faults "is not up: $why" "$command"
+	done <<-'END'
+		no RDMA device on ib0.7; run 'yonder doctor'|modprobe rdma_rxe .* rxe1 .* ib0.7$
+		no RDMA device on the interface that leads there|modprobe rdma_rxe .* eth0$
+		RDMA device efa0 has no atomics|modprobe rdma_rxe
+		MTU mismatch: the server's is below|ip link set dev .* get 2001:db8::7 .* mtu 1500
+		wrong key: the server has another pool key|yonder key load
+		this host has a pool key, and the server runs with --no-auth|yonderd .* --key-file
+		no common protocol version|sudo apt-get install --only-upgrade
+		the server has no room for another connection|sudo prlimit
+		nothing listens on that port|sudo systemctl start yonderd  # on 2001:db8::7;
+		what listens there is not a yonderd|yonder server remove
+		unreachable: this host has no route to it|ip route replace 2001:db8::7 dev eth0
+		unreachable: its host does not answer|ping -c 3 2001:db8::7
+	END
+	write servers "192.0.2.1:9663 $CONNECTING 0 0"
+	faults 'no answer yet' ping --wait 0
+	: >servers
+	faults 'lists no servers' 'yonder server add'
+}
+
+busy_host()
+{
+	healthy_host
+	write servers "192.0.2.1:9663 $UP 1073741824 805306368" "192.0.2.2:9663 $DOWN 0 0 gone"
+	write objects 'users 1 0 0 1048576' 'idle 1 0 0 4096' 'scratch 2 0 8388608 8388608' \
+		'torn 2 2 4096 4096'
+
+	write proc/yonder/servers 'name 192.0.2.1:9663 192.0.2.2:9663' 'state up down' \
+		'id 0000000000000012 00000000000000ab' 'verbs 1000 7' 'bytes_read 0 0'
+	write proc/yonder/indexes 'name users 007' 'gets 100 900' 'puts 0 0' 'verbs 50 0' \
+		'bytes_read 0 0' 'leaf_hits 100 0' 'leaf_misses 0 0' 'of_a_later_module 1 2'
+	: >proc/yonder/regions
+	write proc/yonder/latency 'group name total_ns below_ns:count...' \
+		'servers 192.0.2.1:9663 0' 'indexes users 5000000000 1024:50 1280:30 21474836480:20' \
+		'indexes 007 900000 1024:900' 'indexes just-opened 1 320:1'
+
+	cp -r proc/yonder later
+	write later/indexes 'name 007 users' 'gets 5 400' 'puts 0 100' 'verbs 0 250' \
+		'bytes_read 0 0' 'leaf_hits 0 325' 'leaf_misses 0 75'
+	write later/regions 'name scratch' 'size 8388608' 'reads 10' 'bytes_read 40960' \
+		"pages_cached $((4194304 / $(getconf PAGESIZE)))"
+	write later/latency 'indexes users 6000000000 1024:50 1280:130 81920:296 917504:4 21474836480:20' \
+		'indexes 007 10000 2048:5'
+}
+
+test_metrics()
+{
+	local line
+
+	busy_host
+	pretend metrics >first
+	rm -r proc/yonder objects
+	mv later proc/yonder
+	pretend metrics >second
+	for line in first second; do
+		"$("$YONDER_ROOT/scripts/unpack.sh" prometheus)/usr/bin/promtool" check metrics <"$line"
+	done
+
+	while read -r line; do
+		grep -qxF "$line" first || fail "no line '$line'"
+	done <<-'END'
+		yonder_cache_limit_bytes 67108864
+		yonder_objects_complete 1
+		yonder_server_up{server="192.0.2.2:9663"} 0
+		yonder_server_used_bytes{server="192.0.2.1:9663"} 268435456
+		# TYPE yonder_index_gets_total counter
+		yonder_index_gets_total{index="007"} 900
+		yonder_index_used_bytes{index="idle"} 4096
+		yonder_region_healthy{region="torn"} 0
+		yonder_index_operation_seconds_bucket{index="users",le="1.024e-06"} 50
+		yonder_index_operation_seconds_bucket{index="users",le="17.179869184"} 80
+		yonder_index_operation_seconds_bucket{index="users",le="+Inf"} 100
+		yonder_index_operation_seconds_sum{index="users"} 5.000000000
+		yonder_server_round_trip_seconds_count{server="192.0.2.1:9663"} 0
+	END
+	assert_eq "$(grep -c '{index="idle"}' first)" 3
+	grep -qx 'yonder_objects_complete 0' second
+	grep -qx 'yonder_region_reads_total{region="scratch"} 10' second
+}
+
+test_top_shows_what_happened_between_two_samples()
+{
+	local frame
+
+	busy_host
+	frame=$(pretend top --json --interval 0.2)
+	assert_eq "$(jq -c '.indexes | map(.name)' <<<"$frame")" '["users","007","idle"]'
+	assert_eq "$(jq -c '.indexes[0] | [.verbs_per_op, .leaf_hit_ratio, .p50_ns, .p99_ns]' <<<"$frame")" \
+		'[0.5,0.75,81920,81920]'
+	assert_eq "$(jq '.indexes[0].ops_per_sec * .seconds / 10 | round' <<<"$frame")" 40
+	# It was closed and opened again meanwhile.
+	assert_eq "$(jq -c '[(.indexes[1].ops_per_sec * .seconds | round), .indexes[1].p50_ns]' <<<"$frame")" \
+		'[5,2048]'
+}
+
+test_top_in_a_pipe()
+{
+	local text
+
+	busy_host
+	text=$(pretend top --interval 0.05)
+	assert_match "$text" '^1 of 2 servers up +pool ##\.{6} 256M/1.00G +cache ##\.{6} 16.0M/64.0M'
+	assert_match "$text" '192.0.2.2:9663 down'
+	assert_match "$text" 'users .* 0.50 81.9us 81.9us  1.00M    75% ######\.\.'
+	assert_match "$text" 'scratch .* 8.00M  4.00M ####\.{4}'
+	assert_match "$text" 'torn +not all there'
+	assert_eq "$(pretend top --interval 0.05 --count 3 | grep -c 'servers up')" 3
+	assert_fails 2 'at least 0.05' pretend top --interval 0
+	rm module
+	assert_fails 3 "library's reason" pretend top
+	assert_fails 3 "library's reason" pretend metrics
+}
+
+terminal()
+{
+	# A hang-up during the leak check at exit would leave that spinning.
+	ASAN_OPTIONS=detect_leaks=0 LC_ALL=C.UTF-8 tmux -u -f /dev/null -S "$scratch/tmux" "$@"
+}
+
+shows()
+{
+	[[ $(terminal capture-pane -p) =~ $1 ]]
+}
+
+comes_to_show()
+{
+	wait_until 20 shows "$1" || { terminal capture-pane -p; fail "the screen lacks /$1/"; }
+}
+
+test_top_on_a_terminal()
+{
+	busy_host
+	seq -f 'spare%g 1 0 0 0' 40 >>objects
+	trap 'terminal kill-server' EXIT
+	terminal new-session -d -x 80 -y 16 "stty -g >before; pretend top --interval 0.1; echo one \$?
+		touch quit
+		pretend top --interval 0.1; echo two \$?; stty -g | cmp - before && echo same; read -r _"
+	comes_to_show '^1 of 2 servers up +pool ██(·){6}.*and 40 more.*torn'
+	terminal resize-window -x 120 -y 60
+	comes_to_show 'LOAD.*spare40'
+	terminal send-keys q
+	wait_until 20 test -e quit
+	comes_to_show 'spare40'
+	rm module
+	comes_to_show "one 0.*library's reason.two 3.same"
+}
+
+tap_main "$@"

@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+test-tools += selftests/watch/pretend
+selftests/watch/pretend-srcs := selftests/watch/pretend.c \
+	$(filter-out %/machine.c,$(wildcard userspace/cli/watch/*.c)) \
+	$(addprefix userspace/cli/,args.c command.c output.c text.c)
+selftests/watch/pretend-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLAGS)
+selftests/watch/pretend-libs := -ljson-c -lm

@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * doctor, top and metrics on a host that is the current directory. Beside its
+ * sys/, proc/ and lib/, these files stand for what is not read from files:
+ *
+ *	module		"ABI RELEASE", or "denied"
+ *	servers		lines of "ADDR STATUS CAPACITY FREE ERROR..."
+ *	objects		lines of "NAME KIND HEALTH SIZE REMOTE_BYTES"
+ *	memlock		the limit, for a user other than root
+ *	no-atomics/	has the names of such devices
+ *	later/		takes the place of proc/yonder/ for the second sample
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+#include "cli.h"
+#include "watch/files.h"
+#include "watch/machine.h"
+
+#define ENTRIES_MAX 128
+
+const char *const machine_root = ".";
+
+bool machine_is_root(void)
+{
+	return !file_exists("/memlock");
+}
+
+uint64_t machine_memlock(void)
+{
+	return machine_is_root() ? UINT64_MAX : strtoull(file_line("/memlock").text, NULL, 10);
+}
+
+bool machine_lacks_atomics(const char *device)
+{
+	return file_exists("/no-atomics/%s", device);
+}
+
+const char *yonder_error(void)
+{
+	return "the library's reason";
+}
+
+int yonder_module_version(struct yonder_version *version)
+{
+	struct phrase line = file_line("/module");
+
+	if (sscanf(line.text, "%u %31s", &version->abi, version->release) == 2)
+		return 0;
+	return *line.text ? -EACCES : -ENODEV;
+}
+
+int yonder_server_list(struct yonder_server_info **servers)
+{
+	struct yonder_server_info *info;
+	static int calls;
+	char line[512];
+	FILE *file;
+	int nr = 0;
+
+	if (!file_exists("/module"))
+		return -ENODEV;
+	if (++calls == 2)
+		renameat2(AT_FDCWD, "later", AT_FDCWD, "proc/yonder", RENAME_EXCHANGE);
+	file = need(file_open("/servers"));
+	*servers = allocate(ENTRIES_MAX, sizeof(*info));
+	for (info = *servers; nr < ENTRIES_MAX && fgets(line, sizeof(line), file); info++)
+		nr += sscanf(line, "%63s %u %llu %llu %191[^\n]", info->addr, &info->status,
+			     &info->capacity, &info->free, info->error) >= 4;
+	fclose(file);
+	return nr;
+}
+
+int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, bool *partial)
+{
+	FILE *file = file_open("/objects");
+	struct yonder_object_info *info;
+	int nr = 0;
+
+	if (!file)
+		return -EHOSTDOWN;
+	*partial = false;
+	*objects = allocate(ENTRIES_MAX, sizeof(*info));
+	for (info = *objects; nr < ENTRIES_MAX; info++, nr++)
+		if (fscanf(file, "%63s %u %u %llu %llu", info->name, &info->kind, &info->health,
+			   &info->size, &info->remote_bytes) != 5)
+			break;
+	fclose(file);
+	return nr;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct command *const groups[] = {
+		doctor_commands, top_commands, metrics_commands, NULL
+	};
+
+	return command_dispatch("Watch a pretended host.", groups, argv);
+}

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* What doctor, top and metrics ask of this host. Tests link a pretence in its place. */
+#ifndef YONDER_CLI_MACHINE_H
+#define YONDER_CLI_MACHINE_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* What goes before "/sys", "/proc" and "/lib". */
+extern const char *const machine_root;
+
+bool machine_is_root(void);
+
+/* The most memory that a program started from here could lock; UINT64_MAX for any. */
+uint64_t machine_memlock(void);
+
+/* False also if the RDMA device cannot be asked. */
+bool machine_lacks_atomics(const char *device);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The pool as this host sees it at one instant:
+ *
+ *	{ "cache_bytes": N, "cache_limit_bytes": N,
+ *	  "servers": { ADDR: MEMBER, ... }, "indexes": { NAME: MEMBER, ... }, "regions": ... }
+ *
+ * A member has the rows of its table in /proc/yonder by their names, "total_ns",
+ * and "latency": { BOUND_NS: COUNT, ... } in ascending order. An object that this
+ * host does not have open has none of those.
+ */
+#ifndef YONDER_CLI_SAMPLE_H
+#define YONDER_CLI_SAMPLE_H
+
+#include <json-c/linkhash.h>
+#include <yonder.h>
+
+#include "../output.h"
+
+/* The pool's objects. Listing them makes the servers work, so a list may be used again. */
+struct census {
+	struct yonder_object_info *objects;
+	int nr;
+	bool complete;
+};
+
+void census_take(struct census *census);
+
+/* NULL, and a sentence in @why, if there is no module to ask. */
+json_object *sample_take(const struct census *census, struct phrase *why);
+
+/* Both take NULL, and give NULL or zero for what is absent. */
+static inline json_object *member_of(json_object *object, const char *name)
+{
+	return json_object_object_get(object, name);
+}
+
+static inline uint64_t count_of(json_object *object, const char *name)
+{
+	return json_object_get_uint64(member_of(object, name));
+}
+
+#endif
