@@ -147,7 +147,7 @@ static int load(struct store *store, const struct yonder_store_super *super)
 
 	if (store->kind->load)
 		return store->kind->load(store, super);
-	if (store->length < store->data_offset)
+	if (store->length < (store->fixed_span ? store->span : store->data_offset))
 		return store_damaged(store, "it has been cut short");
 	err = store_check(store);
 	if (!err && store->length < store->data_offset + le64_to_cpu(store->state->reach))
