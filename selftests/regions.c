@@ -259,7 +259,6 @@ TEST_F(region, read_only_cannot_write)
 	ASSERT_LE(0, memory);
 	EXPECT_EQ(-1, pwrite(memory, "x", 1, (uintptr_t)map));
 	EXPECT_EQ(-EBADF, yonder_region_advise(fd, 0, 0, YONDER_ADVICE_OVERWRITE));
-	EXPECT_EQ(-EBADF, yonder_region_advise(fd, 0, 0, YONDER_ADVICE_IMMUTABLE));
 	region_map(fd, PAGE, RW, MAP_PRIVATE)[0] = 0xff;
 	EXPECT_EQ(-EBUSY, yonder_region_open(self->name, YONDER_OPEN_SHARED));
 	EXPECT_ERROR("without shared writing on this host");
@@ -268,6 +267,39 @@ TEST_F(region, read_only_cannot_write)
 	region_chill(fd);
 	EXPECT_TRUE(pattern_is(map, 0, PAGE, 1));
 	EXPECT_EQ(0, COUNTED(fd, WRITES));
+}
+
+TEST_F(region, a_readers_advice_binds_nobody_else)
+{
+	for (unsigned int mode = 0; mode <= YONDER_OPEN_SHARED; mode += YONDER_OPEN_SHARED) {
+		int writer, reader = must(yonder_region_open(self->name, mode));
+
+		must(yonder_region_advise(reader, 0, 0, YONDER_ADVICE_IMMUTABLE));
+		writer = must(yonder_region_open(self->name, YONDER_OPEN_WRITE | mode));
+		ASSERT_EQ(1, pwrite(writer, "x", 1, 0));
+		region_chill(reader);
+		EXPECT_NE(0, COUNTED(reader, PAGES_CACHED));
+		region_chill(writer);
+		EXPECT_EQ(0, COUNTED(writer, PAGES_CACHED));
+
+		must(yonder_region_advise(writer, 0, 0, YONDER_ADVICE_IMMUTABLE));
+		must(yonder_region_advise(reader, 0, 0, YONDER_ADVICE_NORMAL));
+		EXPECT_EQ(-1, pwrite(writer, "x", 1, 0));
+		must(yonder_close(writer));
+		must(yonder_close(reader));
+	}
+}
+
+TEST_F(region, a_killed_writer_loses_nothing)
+{
+	int pid = fork();
+
+	if (!pid) {
+		region_put(must(yonder_region_open(self->name, YONDER_OPEN_WRITE)), 0, MIB, 1);
+		raise(SIGKILL);
+	}
+	waitpid(pid, NULL, 0);
+	EXPECT_TRUE(region_holds(must(yonder_region_open(self->name, 0)), 0, MIB, 1));
 }
 
 TEST_F(region, overwrite_fetches_nothing_once)

@@ -68,13 +68,13 @@ static void end_chain(struct visit *visit, struct yonder_chain *chain, int statu
 	trace_yonder_chain_end(chain, now(visit));
 	if (likely(!status))
 		yonder_latency_add(lane->qp.conn->latency, now(visit) - chain->posted_at, 1);
+	if (chain->flags & YONDER_CHAIN_SENT)
+		note_round_trip(lane, now(visit) - chain->posted_at);
 
 	if (!chain->waiter) {
 		list_move_tail(&chain->lane_node, &visit->ended);
 		return;
 	}
-	if (chain->flags & YONDER_CHAIN_SENT)
-		note_round_trip(lane, now(visit) - chain->posted_at);
 	list_del(&chain->lane_node);
 	yonder_waiter_deliver(chain);
 }
@@ -239,7 +239,7 @@ bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain
 
 	enter(&visit, lane);
 	reap(&visit);
-	ended = chain->flags & YONDER_CHAIN_ENDED;
+	ended = chain ? chain->flags & YONDER_CHAIN_ENDED : list_empty(&lane->flying);
 	leave(&visit);
 	return ended;
 }

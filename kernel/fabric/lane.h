@@ -125,7 +125,7 @@ void yonder_lane_init(struct yonder_lane *lane);
 bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token);
 void yonder_lane_close(struct yonder_lane *lane);
 
-/* Take what has completed. Returns whether @chain has ended. */
+/* Take what has completed. Returns whether @chain has ended; or with NULL, all have. */
 bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain);
 
 /* Have @chain end with no more polling. */

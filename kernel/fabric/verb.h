@@ -149,6 +149,12 @@ struct yonder_chain {
  */
 void yonder_chain_post(struct yonder_chain *chain);
 
+/*
+ * For a task that is about to sleep until chains with no waiter have ended: poll
+ * until lane @nr is idle, for no longer than yonder_wait() would.
+ */
+void yonder_link_poll(struct yonder_link *link, u32 nr);
+
 /* The lane that suits this CPU. */
 u32 yonder_link_lane(const struct yonder_link *link);
 

@@ -104,15 +104,28 @@ static bool cpu_is_spare(void)
 	return !need_resched() && single_task_running();
 }
 
+static u64 poll_time(const struct yonder_lane *lane)
+{
+	return min(2 * (u64)READ_ONCE(lane->round_trip_ns),
+		   (u64)READ_ONCE(poll_us) * NSEC_PER_USEC);
+}
+
+void yonder_link_poll(struct yonder_link *link, u32 nr)
+{
+	struct yonder_lane *lane = &yonder_link_conn(link)->lanes[nr];
+	u64 stop = ktime_get_boottime_ns() + poll_time(lane);
+
+	while (cpu_is_spare() && ktime_get_boottime_ns() < stop && !yonder_lane_poll(lane, NULL))
+		cpu_relax();
+}
+
 static void poll_chains(struct yonder_waiter *waiter, u64 until)
 {
-	u64 most = (u64)READ_ONCE(poll_us) * NSEC_PER_USEC;
 	struct yonder_chain *chain;
 
 	while ((chain = newest_posted(waiter))) {
 		struct yonder_lane *lane = yonder_chain_lane(chain);
-		u64 patience = min(2 * (u64)READ_ONCE(lane->round_trip_ns), most);
-		u64 stop = min(chain->posted_at + patience, until);
+		u64 stop = min(chain->posted_at + poll_time(lane), until);
 
 		while (!yonder_lane_poll(lane, chain)) {
 			if (!cpu_is_spare() || ktime_get_boottime_ns() >= stop)

@@ -6,15 +6,15 @@
 /* Write-back may be what frees memory, and a folio may be locked. */
 #define ADVICE_GFP	(GFP_NOFS | __GFP_ACCOUNT)
 
-enum yonder_advice yonder_advice_at(struct yonder_region *region, pgoff_t index, pgoff_t *first,
+enum yonder_advice yonder_advice_at(struct maple_tree *tree, pgoff_t index, pgoff_t *first,
 				    pgoff_t *last)
 {
-	MA_STATE(mas, &region->advice, index, index);
+	MA_STATE(mas, tree, index, index);
 	void *entry;
 
 	*first = 0;
 	*last = ULONG_MAX;
-	if (likely(mtree_empty(&region->advice)))
+	if (likely(mtree_empty(tree)))
 		return YONDER_ADVICE_NORMAL;
 
 	rcu_read_lock();
@@ -26,10 +26,10 @@ enum yonder_advice yonder_advice_at(struct yonder_region *region, pgoff_t index,
 }
 
 /* Steps *@index on, and gives the advice on the pages passed; none is above @last. */
-static enum yonder_advice next_extent(struct yonder_region *region, pgoff_t *index, pgoff_t last)
+static enum yonder_advice next_extent(struct maple_tree *tree, pgoff_t *index, pgoff_t last)
 {
 	pgoff_t from, to;
-	enum yonder_advice advice = yonder_advice_at(region, *index, &from, &to);
+	enum yonder_advice advice = yonder_advice_at(tree, *index, &from, &to);
 
 	*index = min(to, last) + 1;
 	return advice;
@@ -41,7 +41,7 @@ unsigned int yonder_advice_on(struct yonder_region *region, u64 start, u64 end)
 	unsigned int kinds = 0;
 
 	while (index <= last)
-		kinds |= BIT(next_extent(region, &index, last));
+		kinds |= BIT(next_extent(&region->advice, &index, last));
 	return kinds;
 }
 
@@ -52,13 +52,14 @@ int yonder_advice_spend(struct yonder_region *region, u64 start, u64 end)
 
 	while (index <= last && !err) {
 		from = index;
-		if (next_extent(region, &index, last) == YONDER_ADVICE_OVERWRITE)
+		if (next_extent(&region->advice, &index, last) == YONDER_ADVICE_OVERWRITE)
 			err = mtree_store_range(&region->advice, from, index - 1, NULL, ADVICE_GFP);
 	}
 	return err;
 }
 
-void yonder_advice_drop(struct yonder_region *region, pgoff_t first, pgoff_t last)
+void yonder_advice_drop(struct yonder_region *region, struct maple_tree *tree, pgoff_t first,
+			pgoff_t last)
 {
 	struct address_space *mapping = region->inode->i_mapping;
 	unsigned long before, after;
@@ -66,7 +67,7 @@ void yonder_advice_drop(struct yonder_region *region, pgoff_t first, pgoff_t las
 
 	while (index <= last) {
 		first = index;
-		if (next_extent(region, &index, last) != YONDER_ADVICE_READ_ONCE)
+		if (next_extent(tree, &index, last) != YONDER_ADVICE_READ_ONCE)
 			continue;
 		/* A dirty folio stays. The count is near enough if others use the cache too. */
 		before = READ_ONCE(mapping->nrpages);
@@ -76,14 +77,14 @@ void yonder_advice_drop(struct yonder_region *region, pgoff_t first, pgoff_t las
 	}
 }
 
-int yonder_cache_refresh(struct yonder_region *region, u64 start, u64 end)
+int yonder_cache_refresh(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end)
 {
 	pgoff_t index = start >> PAGE_SHIFT, last = (end - 1) >> PAGE_SHIFT, from;
 	int err = 0;
 
 	while (index <= last && !err) {
 		from = index;
-		if (next_extent(region, &index, last) == YONDER_ADVICE_IMMUTABLE)
+		if (next_extent(tree, &index, last) == YONDER_ADVICE_IMMUTABLE)
 			yonder_region_count(region, YONDER_REGION_STAT_PAGES_KEPT, index - from);
 		else
 			err = yonder_cache_evict(region, (u64)from << PAGE_SHIFT,
@@ -92,7 +93,8 @@ int yonder_cache_refresh(struct yonder_region *region, u64 start, u64 end)
 	return err;
 }
 
-int yonder_advice_give(struct yonder_region *region, u64 start, u64 end, enum yonder_advice advice)
+int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
+		       enum yonder_advice advice)
 {
 	bool binds = advice == YONDER_ADVICE_IMMUTABLE || advice == YONDER_ADVICE_OVERWRITE;
 	pgoff_t first = start >> PAGE_SHIFT, stop = DIV_ROUND_UP_ULL(end, PAGE_SIZE);
@@ -110,8 +112,10 @@ int yonder_advice_give(struct yonder_region *region, u64 start, u64 end, enum yo
 	if (first >= stop)
 		return 0;
 
-	err = mtree_store_range(&region->advice, first, stop - 1,
-				advice ? xa_mk_value(advice) : NULL, ADVICE_GFP);
+	err = mtree_store_range(tree, first, stop - 1, advice ? xa_mk_value(advice) : NULL,
+				ADVICE_GFP);
+	if (err || !binds || tree != &region->advice)
+		return err;
 	/* A store through a mapping is noticed only if the page is clean. */
-	return err ?: binds ? yonder_cache_write_back(region, start, end) : 0;
+	return yonder_cache_write_back(region, start, end);
 }

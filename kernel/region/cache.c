@@ -12,6 +12,7 @@
 #include "compat.h"
 #include "fabric/deadline.h"
 #include "region/cache.h"
+#include "region/file.h"
 
 #define GATHER_RUNS	32
 
@@ -188,7 +189,11 @@ static void gather_submit(struct gather *gather)
 	yonder_plug_init(&plug);
 	list_for_each_entry_safe(run, next, &gather->runs, node)
 		yonder_transfer_submit(gather->region, &run->transfer, &plug);
-	yonder_unplug(&plug);
+	/* A read this short is no guess: a task is about to wait for it. */
+	if (gather->op == YONDER_TRANSFER_READ && gather->run_bytes <= SZ_64K)
+		yonder_unplug_and_poll(&plug);
+	else
+		yonder_unplug(&plug);
 	gather_init(gather, gather->op);
 }
 
@@ -236,10 +241,14 @@ static int region_read_folio(struct file *file, struct folio *folio)
 /* The kernel's guesses have a file, and yonder_cache_fetch() has none. */
 static bool worth_reading(struct yonder_region *region, struct readahead_control *rac, u64 offset)
 {
-	unsigned int unwanted = BIT(YONDER_ADVICE_RANDOM) | BIT(YONDER_ADVICE_OVERWRITE);
+	enum yonder_advice advice = YONDER_ADVICE_NORMAL;
+	pgoff_t first, last;
 
-	return !yonder_claimed(region, offset) &&
-	       !(rac->file && yonder_advice_on(region, offset, offset + 1) & unwanted);
+	if (rac->file)
+		advice = yonder_advice_at(yonder_file_advice(rac->file), offset >> PAGE_SHIFT,
+					  &first, &last);
+	return advice != YONDER_ADVICE_RANDOM && advice != YONDER_ADVICE_OVERWRITE &&
+	       !yonder_claimed(region, offset);
 }
 
 static void region_readahead(struct readahead_control *rac)
@@ -323,6 +332,14 @@ static int wait_written(struct address_space *mapping, pgoff_t index, pgoff_t la
 		folio_put(folio);
 	}
 	return err;
+}
+
+pgoff_t yonder_cache_first_unwritten(struct address_space *mapping)
+{
+	pgoff_t index = 0;
+
+	return xa_find(&mapping->i_pages, &index, ULONG_MAX, PAGECACHE_TAG_WRITEBACK) ? index :
+										       ULONG_MAX;
 }
 
 int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end)

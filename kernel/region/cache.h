@@ -33,11 +33,14 @@ void yonder_cache_fetch(struct yonder_region *region, pgoff_t first, pgoff_t las
 /*
  * These take the bytes from @start up to @end, wait killably, and fail with -EIO
  * if a write-back fails meanwhile. Writing back flushes no lane. Evicting writes
- * back and forgets; refreshing does so to all that is not immutable.
+ * back and forgets; refreshing does so to all that @tree does not call immutable.
  */
 int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end);
 int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end);
-int yonder_cache_refresh(struct yonder_region *region, u64 start, u64 end);
+int yonder_cache_refresh(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end);
+
+/* The first page that is being written back, or ULONG_MAX. @mapping may have lost its region. */
+pgoff_t yonder_cache_first_unwritten(struct address_space *mapping);
 
 /* Forget everything, dirty or not. */
 void yonder_cache_discard(struct yonder_region *region);
@@ -57,19 +60,26 @@ int yonder_claim_wait(struct yonder_region *region, u64 offset);
 int yonder_cache_mount(void);
 void yonder_cache_unmount(void);
 
+/*
+ * Advice is kept in a @tree of ranges of page numbers. This host's writers share
+ * the region's. Each reader has its own, so that it can bind nobody else.
+ */
+
 /* The advice on page @index, which holds from *@first to *@last at least. Any context. */
-enum yonder_advice yonder_advice_at(struct yonder_region *region, pgoff_t index, pgoff_t *first,
+enum yonder_advice yonder_advice_at(struct maple_tree *tree, pgoff_t index, pgoff_t *first,
 				    pgoff_t *last);
 
-/* A bit for each kind of advice on the bytes from @start up to @end. */
+/* A bit for each kind of the writers' advice on the bytes from @start up to @end. */
 unsigned int yonder_advice_on(struct yonder_region *region, u64 start, u64 end);
 
 /* Those bytes are about to be written, so from now on the contents of their pages matter. */
 int yonder_advice_spend(struct yonder_region *region, u64 start, u64 end);
 
 /* Drop from the cache what is to be read once, of the pages from @first to @last. */
-void yonder_advice_drop(struct yonder_region *region, pgoff_t first, pgoff_t last);
+void yonder_advice_drop(struct yonder_region *region, struct maple_tree *tree, pgoff_t first,
+			pgoff_t last);
 
-int yonder_advice_give(struct yonder_region *region, u64 start, u64 end, enum yonder_advice advice);
+int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
+		       enum yonder_advice advice);
 
 #endif /* _YONDER_REGION_CACHE_H */

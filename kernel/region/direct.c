@@ -265,7 +265,10 @@ static void round_issue(struct yonder_direct *batch)
 	yonder_plug_init(&plug);
 	for (i = 0; i < nr; i++)
 		yonder_transfer_submit(batch->region, &batch->pieces[i].transfer, &plug);
-	yonder_unplug(&plug);
+	if (atomic_read(&batch->waited_for))
+		yonder_unplug_and_poll(&plug);
+	else
+		yonder_unplug(&plug);
 	round_put(batch);
 }
 

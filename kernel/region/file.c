@@ -12,6 +12,9 @@
 /* How far behind a fault pages that are to be read once may still be in use. */
 #define STILL_IN_USE	(YONDER_STRIPE / PAGE_SIZE)
 
+/* How long a task that is exiting waits for a write-back that has stopped moving. */
+#define EXIT_PATIENCE	(5 * HZ)
+
 /* Programs that know only files know only EIO. */
 static int file_error(int err)
 {
@@ -51,8 +54,9 @@ static void read_ahead(struct file *file, pgoff_t index, unsigned long nr,
 static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 {
 	struct yonder_region *region = yonder_file_region(iocb->ki_filp);
+	struct maple_tree *tree = yonder_file_advice(iocb->ki_filp);
 	pgoff_t index = iocb->ki_pos >> PAGE_SHIFT, first, last, stop;
-	enum yonder_advice advice = yonder_advice_at(region, index, &first, &last);
+	enum yonder_advice advice = yonder_advice_at(tree, index, &first, &last);
 	u64 end = min_t(u64, last, index + YONDER_READ_AHEAD_PAGES - 1) + 1;
 	size_t rest = iov_iter_count(to);
 	ssize_t done;
@@ -74,7 +78,7 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 		stop = round_down(stop, YONDER_FOLIO_PAGES);
 	first = round_down(index, YONDER_FOLIO_PAGES);
 	if (first < stop)
-		yonder_advice_drop(region, first, stop - 1);
+		yonder_advice_drop(region, tree, first, stop - 1);
 	return done;
 }
 
@@ -244,9 +248,9 @@ static vm_fault_t fault_result(int err)
 
 static enum yonder_advice fault_advice(struct vm_fault *vmf)
 {
-	struct yonder_region *region = yonder_file_region(vmf->vma->vm_file);
+	struct maple_tree *tree = yonder_file_advice(vmf->vma->vm_file);
 	pgoff_t first, last;
-	enum yonder_advice advice = yonder_advice_at(region, vmf->pgoff, &first, &last);
+	enum yonder_advice advice = yonder_advice_at(tree, vmf->pgoff, &first, &last);
 
 	if (advice == YONDER_ADVICE_NORMAL && vmf->vma->vm_flags & VM_RAND_READ)
 		return YONDER_ADVICE_RANDOM;
@@ -273,7 +277,8 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 		return fault_result(err);
 
 	if (advice == YONDER_ADVICE_READ_ONCE && index > STILL_IN_USE)
-		yonder_advice_drop(region, index - min(index, 4 * YONDER_READ_AHEAD_PAGES),
+		yonder_advice_drop(region, yonder_file_advice(file),
+				   index - min(index, 4 * YONDER_READ_AHEAD_PAGES),
 				   index - STILL_IN_USE);
 
 	if (advice == YONDER_ADVICE_OVERWRITE && vmf->flags & FAULT_FLAG_WRITE &&
@@ -330,8 +335,8 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 
 static void region_vma_close(struct vm_area_struct *vma)
 {
-	yonder_advice_drop(yonder_file_region(vma->vm_file), vma->vm_pgoff,
-			   vma->vm_pgoff + vma_pages(vma) - 1);
+	yonder_advice_drop(yonder_file_region(vma->vm_file), yonder_file_advice(vma->vm_file),
+			   vma->vm_pgoff, vma->vm_pgoff + vma_pages(vma) - 1);
 }
 
 static const struct vm_operations_struct region_vm_ops = {
@@ -372,20 +377,17 @@ int yonder_region_sync(struct file *file, u64 start, u64 end)
 int yonder_region_refresh(struct file *file, u64 start, u64 end)
 {
 	return yonder_region_sync(file, start, end) ?:
-	       file_error(yonder_cache_refresh(yonder_file_region(file), start, end));
+	       file_error(yonder_cache_refresh(yonder_file_region(file), yonder_file_advice(file),
+					       start, end));
 }
 
 int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,
 			 char *why)
 {
-	struct yonder_region *region = yonder_file_region(file);
-	bool binds = advice == YONDER_ADVICE_OVERWRITE ||
-		     (advice == YONDER_ADVICE_IMMUTABLE && !region->shared &&
-		      !yonder_region_read_only(region));
-
-	if (binds && !(file->f_mode & FMODE_WRITE))
+	if (advice == YONDER_ADVICE_OVERWRITE && !(file->f_mode & FMODE_WRITE))
 		return yonder_why(why, -EBADF, "that advice needs a writable descriptor");
-	return yonder_advice_give(region, start, end, advice);
+	return yonder_advice_give(yonder_file_region(file), yonder_file_advice(file), start, end,
+				  advice);
 }
 
 static int region_fsync(struct file *file, loff_t start, loff_t last, int datasync)
@@ -393,13 +395,43 @@ static int region_fsync(struct file *file, loff_t start, loff_t last, int datasy
 	return yonder_region_sync(file, start, (u64)last + 1);
 }
 
+static void free_open(struct kref *ref)
+{
+	kfree(container_of(ref, struct yonder_region_file, ref));
+}
+
+static void close_work(struct work_struct *work)
+{
+	struct yonder_region_file *open = container_of(work, struct yonder_region_file, close_work);
+
+	yonder_region_close(&open->handle);
+	complete(&open->closed);
+	kref_put(&open->ref, free_open);
+}
+
+/* No signal reaches a task that is exiting, so that one has to give up by itself. */
+static void wait_closed(struct yonder_region_file *open, struct address_space *mapping)
+{
+	long patience = current->flags & PF_EXITING ? EXIT_PATIENCE : MAX_SCHEDULE_TIMEOUT;
+	pgoff_t before;
+
+	do {
+		before = yonder_cache_first_unwritten(mapping);
+	} while (!wait_for_completion_killable_timeout(&open->closed, patience) &&
+		 yonder_cache_first_unwritten(mapping) != before);
+}
+
+/* A signal ends the wait, and never the last writer's write-back. */
 static int region_release(struct inode *inode, struct file *file)
 {
 	struct yonder_region_file *open = yonder_region_file(file);
 
 	yonder_buffers_destroy(&open->buffers);
-	yonder_region_close(&open->handle);
-	kfree(open);
+	mtree_destroy(&open->own_advice);
+	kref_get(&open->ref);
+	queue_work(yonder_region_wq, &open->close_work);
+	wait_closed(open, inode->i_mapping);
+	kref_put(&open->ref, free_open);
 	return 0;
 }
 
@@ -420,6 +452,10 @@ struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 f
 		return ERR_PTR(-ENOMEM);
 	open->handle.flags = flags;
 	yonder_buffers_init(&open->buffers);
+	mt_init_flags(&open->own_advice, MT_FLAGS_USE_RCU);
+	INIT_WORK(&open->close_work, close_work);
+	init_completion(&open->closed);
+	kref_init(&open->ref);
 	err = yonder_region_open(&open->handle, desc, why);
 	if (err)
 		goto free_open;
@@ -427,6 +463,7 @@ struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 f
 	err = PTR_ERR_OR_ZERO(file);
 	if (err)
 		goto close_handle;
+	open->advice = flags & YONDER_OPEN_WRITE ? &open->handle.region->advice : &open->own_advice;
 	file->private_data = open;
 	return file;
 

@@ -7,14 +7,32 @@
 #ifndef _YONDER_REGION_FILE_H
 #define _YONDER_REGION_FILE_H
 
+#include <linux/completion.h>
 #include <linux/fs.h>
+#include <linux/kref.h>
+#include <linux/workqueue.h>
 
 #include "region/buffer.h"
 #include "region/region.h"
 
+/**
+ * struct yonder_region_file - what is behind one such file
+ * @handle: on the region
+ * @buffers: registered for batches
+ * @advice: the region's if the file is writable, or else @own_advice
+ * @own_advice: see cache.h
+ * @close_work: closes the handle, which can wait for servers
+ * @closed: it has done so
+ * @ref: one for that work, and one for the task that may wait for it
+ */
 struct yonder_region_file {
 	struct yonder_handle handle;
 	struct yonder_buffers buffers;
+	struct maple_tree *advice;
+	struct maple_tree own_advice;
+	struct work_struct close_work;
+	struct completion closed;
+	struct kref ref;
 };
 
 static inline struct yonder_region_file *yonder_region_file(struct file *file)
@@ -25,6 +43,11 @@ static inline struct yonder_region_file *yonder_region_file(struct file *file)
 static inline struct yonder_region *yonder_file_region(struct file *file)
 {
 	return yonder_region_file(file)->handle.region;
+}
+
+static inline struct maple_tree *yonder_file_advice(struct file *file)
+{
+	return yonder_region_file(file)->advice;
 }
 
 /* @flags are those of a handle. May give an ERR_PTR(). */

@@ -30,7 +30,7 @@
  * @stalled: transfers that wait for the gate or a connection
  * @stall_work: tries them again
  * @inode: has its page cache
- * @advice: ranges of page numbers, each with an enum yonder_advice as its value
+ * @advice: the writers': ranges of page numbers, each with an enum yonder_advice
  * @timed_out: when a page last could not be fetched in time, or zero
  * @failed_writes: counts failures of write-back
  * @claims: see cache.h

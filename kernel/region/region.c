@@ -256,6 +256,12 @@ static int check_company(struct yonder_region *region, const struct yonder_handl
 	return yonder_why(why, -EBUSY, "'%s' is %s on this host", desc->info.name, cause);
 }
 
+static void stop_writing(struct yonder_region *region)
+{
+	if (!region->shared && !yonder_region_flush(region, yonder_io_deadline()))
+		yonder_home_set_mode(region->object, YONDER_LEASE_READ, yonder_io_deadline(), NULL);
+}
+
 static int admit(struct yonder_region *region, struct yonder_handle *handle, u64 deadline,
 		 char *why)
 {
@@ -265,11 +271,14 @@ static int admit(struct yonder_region *region, struct yonder_handle *handle, u64
 
 	/* These writers go round this host's cache, and an open must see what they have synced. */
 	if (!err && (region->shared || (writer && writer->uncached)))
-		err = yonder_cache_refresh(region, 0, yonder_region_size(region));
+		err = yonder_cache_refresh(region, &region->advice, 0, yonder_region_size(region));
 	if (!err && handle_writes(handle) && yonder_region_read_only(region))
 		err = yonder_home_set_mode(object, YONDER_LEASE_EXCLUSIVE, deadline, why);
 	if (err)
 		return yonder_home_explain(object, err, why);
+	/* It has come just as the last writer went, and must not keep other readers out. */
+	if (!handle_writes(handle) && !writer && !yonder_region_read_only(region))
+		stop_writing(region);
 	handle->region = region;
 	list_add_tail(&handle->node, &region->handles);
 	return 0;
@@ -324,9 +333,8 @@ static void end_writing(struct yonder_region *region, bool uncached)
 {
 	if (uncached || yonder_cache_write_back(region, 0, U64_MAX))
 		yonder_cache_discard(region);
-	if (!list_empty(&region->handles) && !region->shared &&
-	    !yonder_region_flush(region, yonder_io_deadline()))
-		yonder_home_set_mode(region->object, YONDER_LEASE_READ, yonder_io_deadline(), NULL);
+	if (!list_empty(&region->handles))
+		stop_writing(region);
 }
 
 void yonder_region_close(struct yonder_handle *handle)

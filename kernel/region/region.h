@@ -142,6 +142,8 @@ static inline void yonder_plug_init(struct yonder_plug *plug)
 void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer *transfer,
 			    struct yonder_plug *plug);
 void yonder_unplug(struct yonder_plug *plug);
+/* The same for a task that will then wait for them: it first polls, as poll_us allows. */
+void yonder_unplug_and_poll(struct yonder_plug *plug);
 
 /*
  * Make every host sure to see the writes that have ended, by a READ on each lane

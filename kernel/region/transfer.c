@@ -115,6 +115,23 @@ void yonder_unplug(struct yonder_plug *plug)
 	yonder_plug_init(plug);
 }
 
+/* Of several lanes, that which was posted last is likely to end last. */
+void yonder_unplug_and_poll(struct yonder_plug *plug)
+{
+	struct yonder_transfer *last;
+	struct yonder_conn *conn;
+	u32 lane;
+
+	if (list_empty(&plug->leaders))
+		return;
+	last = list_last_entry(&plug->leaders, struct yonder_transfer, node);
+	conn = yonder_conn_get(yonder_link_conn(last->chain.link));
+	lane = last->chain.lane;
+	yonder_unplug(plug);
+	yonder_link_poll(yonder_conn_link(conn), lane);
+	yonder_conn_put(conn);
+}
+
 static void board(struct yonder_transfer *transfer, struct yonder_link *link, u32 lane,
 		  struct yonder_plug *plug)
 {
