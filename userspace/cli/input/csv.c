@@ -7,7 +7,8 @@ struct tally {
 	char delimiter;
 	size_t rows;		/* that hold it */
 	size_t per_row;		/* in the first of those */
-	size_t unpadded;	/* times that no space follows it */
+	size_t padded;		/* times that a space follows it */
+	size_t unpadded;	/* and that neither a space nor a quote does */
 	bool uneven;
 };
 
@@ -24,7 +25,10 @@ static struct tally count_delimiter(struct bytes sample, char delimiter, char ne
 			if (quoted || sample.data[i] != delimiter)
 				continue;
 			count++;
-			tally.unpadded += i + 1 == sample.len || sample.data[i + 1] != ' ';
+			if (i + 1 < sample.len && sample.data[i + 1] == ' ')
+				tally.padded++;
+			else if (i + 1 == sample.len || sample.data[i + 1] != '"')
+				tally.unpadded++;
 		} else if (count) {
 			if (!tally.rows++)
 				tally.per_row = count;
@@ -99,16 +103,16 @@ static int is_space(unsigned char c)
 	return c == ' ';
 }
 
-/* Spaces belong to their field, unless the file has one after every delimiter. */
+/* Spaces belong to their field, unless every field that is not quoted starts with one. */
 static bool is_padded(struct reader *reader, char delimiter)
 {
 	struct source *source = &reader->source;
 	struct tally tally = count_delimiter(source_peek(source), delimiter, source->newline);
 
-	if (reader->options.delimiter || tally.rows < 2 || tally.unpadded)
+	if (reader->options.delimiter || tally.padded < 2 || tally.unpadded || tally.rows < 2)
 		return false;
 	source_warn(source, source->line + 1,
-		    "each '%c' has a space after it, so spaces around fields were cut; --delimiter '%c' keeps them",
+		    "a space follows each '%c', so spaces around fields were cut; --delimiter '%c' keeps them",
 		    delimiter, delimiter);
 	return true;
 }

@@ -137,8 +137,10 @@ static bool explain_short_row(struct reader *reader)
 		return source_fail(source, line, "only %zu columns, too few for those chosen",
 				   reader->row.nr);
 	if (!first)
-		return source_fail(source, line, "%s in %s, so it has no value", lack,
-				   excerpt.text);
+		return source_fail(source, line, "%s in %s, so it has no value%s", lack,
+				   excerpt.text,
+				   tsv && text.data[text.len - 1] == '"' ?
+				   "; if it ends a quoted field, use --format csv" : "");
 	if (bytes_are(text, "VERSION=3"))
 		return source_fail(source, line, "this is an LMDB dump; use --format mdb");
 
@@ -232,6 +234,21 @@ static bool check_header(struct reader *reader, const struct record *record)
 	return true;
 }
 
+/* Bytes that are kept as they are, but that whoever saved the file may not have meant. */
+static void check_spelling(struct reader *reader, const struct record *record)
+{
+	struct bytes key = record->key, value = record->value;
+
+	if (key.len && (key.data[0] == ' ' || key.data[key.len - 1] == ' '))
+		source_warn(&reader->source, record->line,
+			    "the space at one end of %s was taken as part of the key",
+			    text_excerpt(key).text);
+	else if (reader->options.format == READ_TSV && is_quoted(value) &&
+		 memmem(value.data + 1, value.len - 2, "\"\"", 2))
+		source_warn(&reader->source, record->line,
+			    "the quotes were taken as part of the value; --format csv removes them");
+}
+
 bool table_next(struct reader *reader, struct record *record)
 {
 	struct table_state *table = &reader->table;
@@ -241,5 +258,8 @@ bool table_next(struct reader *reader, struct record *record)
 	record->line = reader->row.line;
 	record->key = reader->row.field[table->key];
 	record->value = reader->options.keys_only ? bytes_of("") : reader->row.field[table->value];
-	return ++table->records > 2 || check_header(reader, record);
+	if (++table->records <= 2 && !check_header(reader, record))
+		return false;
+	check_spelling(reader, record);
+	return true;
 }
