@@ -166,7 +166,10 @@ TEST_F(idx, read_only_descriptor)
 	EXPECT_EQ(-EBADF, yonder_cas(fd, "k", 1, "v", 1, "w", 1));
 	EXPECT_EQ(-EBADF, yonder_delete(fd, "k", 1));
 	EXPECT_EQ(-EBADF, yonder_index_check(fd, YONDER_CHECK_REPAIR, &report));
-	EXPECT_EQ(-EBADF, yonder_set_lease(fd, NULL, YONDER_LEASE_EXCLUSIVE));
+	EXPECT_EQ(-EBADF, yonder_index_check(fd, 0, &report));
+	EXPECT_ERROR("writable");
+	for (int mode = YONDER_LEASE_NONE; mode <= YONDER_LEASE_EXCLUSIVE; mode++)
+		EXPECT_EQ(-EBADF, yonder_set_lease(fd, NULL, mode));
 	EXPECT_TRUE(holds(fd, "k", "v"));
 	EXPECT_EQ(1, records_count(fd));
 	EXPECT_EQ(0, yonder_close(fd));

@@ -252,7 +252,7 @@ static void absorb_locked(struct yonder_task *task)
 		return;
 
 	ptr = deciding_ptr(task);
-	named = ptr ? le64_to_cpu(*ptr) : 0;
+	named = ptr ? yonder_ptr_identity(le64_to_cpu(*ptr)) : 0;
 	if (named == yonder_ptr_next_gen(self)) {
 		yonder_unlock(task, thaw);
 	} else if (!ptr || named != self) {

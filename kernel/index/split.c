@@ -84,13 +84,15 @@ static bool split_reserve(struct yonder_task *task, struct yonder_items *items)
 	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len), i;
 	const struct yonder_bucket *bucket;
 	struct yonder_item *item = NULL;
+	struct yonder_rec old;
 
-	for (i = 0; i < items->nr && !item; i++)
-		if (yonder_key_equal(yonder_rec_suffix(&items->item[i].rec),
-				     yonder_rec_suffix(&rec)))
-			item = &items->item[i];
-
+	/* Look where the put will: a copy of its key in another bucket frees no room. */
 	bucket = yonder_leaf_bucket(layout, task->page, yonder_layout_bucket(layout, task->hash));
+	if (yonder_bucket_find(bucket, yonder_rec_suffix(&rec), &old))
+		for (i = 0; i < items->nr && !item; i++)
+			if (items->item[i].rec.suffix == old.suffix)
+				item = &items->item[i];
+
 	if (yonder_bucket_len(bucket) + size -
 	    (item ? yonder_rec_size(rec.suffix_len, item->room) : 0) <= layout->bucket_size)
 		return true;

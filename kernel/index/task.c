@@ -178,7 +178,7 @@ static void task_unclean(struct yonder_task *task)
 
 void yonder_task_corrupt(struct yonder_task *task, u64 ptr, const char *what)
 {
-	pr_err_ratelimited("index %016llx is corrupt at %016llx: %s; run 'yonder index check'\n",
+	pr_err_ratelimited("yonder: index %016llx is corrupt at %016llx: %s; run 'yonder index check'\n",
 			   (unsigned long long)yonder_tree_of(task)->id, (unsigned long long)ptr,
 			   what);
 	yonder_unlock(task, task_unclean);

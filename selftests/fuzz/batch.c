@@ -17,10 +17,12 @@ static struct yonder_op draw_op(struct input *in)
 		take_bytes(in, &op, sizeof(op));
 		return op;
 	}
-	op.opcode = choice % 10;
+	op.opcode = choice % (YONDER_OP_LOAD + 2);
 	op.flags = choice < 120 ? 0 : take_edgy(in);
 	op.key_len = take_edgy(in);
 	op.value_len = take_edgy(in);
+	if (op.opcode == YONDER_OP_LOAD && op.value_len < 32)
+		op.value_len *= 1024;
 	op.aux_len = take_edgy(in);
 	op.limit = take_edgy(in);
 	return op;
@@ -75,6 +77,8 @@ static void submit(struct input *in)
 		draw_bytes(in, req->key, req->key_len);
 		draw_bytes(in, req->aux, req->aux_len);
 		memset(req->value, 'k', req->value_len);
+		if (req->opcode == YONDER_OP_LOAD)
+			index_records(req, take(in, 2) % (4 * RECORDS), in);
 	}
 	index_run(batch);
 

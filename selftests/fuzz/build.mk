@@ -41,14 +41,18 @@ selftests/fuzz/lib$1-clang.a-srcs = $$(fuzz-$1-srcs) $$(fuzz-$1-borrowed) selfte
 selftests/fuzz/lib$1-clang.a-cflags = $$(fuzz-$1-cflags) $(FUZZ_CFLAGS)
 endef
 
+# fuzz-test NAME,GROUP,PREFIX
+define fuzz-test
+native-tests += selftests/fuzz/$3$1
+selftests/fuzz/$3$1-srcs = selftests/fuzz/$1.c
+selftests/fuzz/$3$1-cflags = $$(selftests/fuzz/lib$2.a-cflags)
+selftests/fuzz/$3$1-libs = $$(fuzz-$2-borrowed:%.c=build/obj/$(fuzz-$2-lender)/%.o) \
+	build/selftests/fuzz/lib$2.a $$(fuzz-$2-libs)
+endef
+
 # fuzz-target NAME,GROUP
 define fuzz-target
-native-tests += selftests/fuzz/fuzz-$1
-selftests/fuzz/fuzz-$1-srcs = selftests/fuzz/$1.c
-selftests/fuzz/fuzz-$1-cflags = $$(selftests/fuzz/lib$2.a-cflags)
-selftests/fuzz/fuzz-$1-libs = $$(fuzz-$2-borrowed:%.c=build/obj/$(fuzz-$2-lender)/%.o) \
-	build/selftests/fuzz/lib$2.a $$(fuzz-$2-libs)
-
+$(call fuzz-test,$1,$2,fuzz-)
 fuzzers += fuzz/$1
 fuzz/$1-cc = $(FUZZ_CC)
 fuzz/$1-srcs = selftests/fuzz/$1.c
@@ -60,6 +64,7 @@ $(foreach group,module server input,$(eval $(call fuzz-group,$(group))))
 $(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),module)))
 $(foreach name,requests labels,$(eval $(call fuzz-target,$(name),server)))
 $(foreach name,loaders,$(eval $(call fuzz-target,$(name),input)))
+$(foreach name,corruption extremes,$(eval $(call fuzz-test,$(name),module)))
 
 chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)))
 

@@ -83,7 +83,9 @@ void fuzz(struct input *in)
 	index_open(YONDER_NODE_SHIFT_MIN + 1, RECORDS);
 	fmt = &pool.tree->fmt;
 	for (u32 left = take_below(in, 3); left; left--)
-		scribble(fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, in);
+		scribble(&(struct scribbler){
+			fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, in
+		});
 
 	len = draw_call(in, fmt, drawn);
 	call = take_exactly(&(struct input){ drawn, len }, len);

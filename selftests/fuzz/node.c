@@ -136,7 +136,7 @@ void fuzz(struct input *in)
 		build(in, &fmt, node);
 	reseal(&fmt, node);
 	for (u32 left = choice / 4 % 4; left && in->size; left--)
-		scribble(&fmt, node, 1, in);
+		scribble(&(struct scribbler){ &fmt, (u8 *)node, 1, in });
 
 	if (yonder_node_valid(&fmt, node)) {
 		if (node->level)

@@ -6,23 +6,23 @@
 #include "lib/index.h"
 #include "lib/scribble.h"
 
-/* Enough for three levels of the smallest nodes. */
+/* Enough for four levels of the smallest nodes. */
 #define RECORDS		256
 #define STEPS_MAX	32
 #define BUFFER_SIZE	2048
 
 static struct input *input;
+static struct scribbler scribbler;
+static struct yonder_batch *batch;
 static u32 fuse;		/* verbs until the meddling */
 static u32 spoiled_key;
 
 static void spoil_node(void)
 {
-	const struct yonder_format *fmt = &pool.tree->fmt;
-	struct yonder_node *node;
-
-	node = scribble(fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, input);
-	if (yonder_node_valid(fmt, node))
-		spoiled_key = index_key_at(node);
+	scribbler.nr = pool.used[NODES] / scribbler.fmt->node_size;
+	scribble(&scribbler);
+	if (yonder_node_valid(scribbler.fmt, scribbler.last))
+		spoiled_key = index_key_at(scribbler.last);
 }
 
 static void meddle(struct yonder_verb *verb)
@@ -55,6 +55,8 @@ static struct yonder_req draw_shape(u32 opcode)
 		req.aux_len = choice & 16 ? KEY_SIZE : 0;
 		req.limit = (u64)(choice / 32) * 5;
 	}
+	if (opcode == YONDER_OP_LOAD)
+		return (struct yonder_req){ .opcode = opcode, .value_len = BUFFER_SIZE / 2 };
 	if (opcode == YONDER_OP_GET || opcode == YONDER_OP_SCAN)
 		req.value_len = BUFFER_SIZE;
 	else if (opcode != YONDER_OP_DELETE && opcode != YONDER_OP_COUNT)
@@ -69,22 +71,17 @@ static void run_batches(u32 opcode)
 {
 	u32 nr = 1 + take_below(input, OPS_MAX), key = take_below(input, 2 * RECORDS);
 	u32 choice = take(input, 1), stride = choice % 4;
-	struct yonder_req shapes[OPS_MAX];
-	struct yonder_batch *batch;
+	struct yonder_req shape = draw_shape(opcode);
 
 	if (choice < 192)
 		key = max(spoiled_key + key % 64, 16U) - 16;
-	shapes[0] = draw_shape(opcode);
-	if (yonder_req_scans(shapes))
+	if (shape.opcode >= YONDER_OP_SCAN)
 		nr = 1;
-	for (u32 i = 1; i < nr; i++)
-		shapes[i] = shapes[0];
-	batch = index_batch(shapes, nr);
 
 	for (u32 repeats = nr > 1 ? 1 + choice / 4 % 8 : 1; repeats; repeats--) {
 		yonder_batch_reset(batch);
 		for (u32 i = 0; i < nr; i++, key += stride) {
-			struct yonder_req *req = yonder_batch_add(batch, &shapes[i]);
+			struct yonder_req *req = yonder_batch_add(batch, &shape);
 
 			memset(req->value, 'v', req->value_len);
 			memset(req->aux, 'v', req->aux_len);
@@ -92,10 +89,11 @@ static void run_batches(u32 opcode)
 				index_key(req->key, key);
 			if (req->aux_len == KEY_SIZE)
 				index_key(req->aux, key + 100);
+			if (opcode == YONDER_OP_LOAD)
+				index_records(req, key, input);
 		}
 		index_run(batch);
 	}
-	yonder_batch_destroy(batch);
 }
 
 void fuzz(struct input *in)
@@ -103,19 +101,21 @@ void fuzz(struct input *in)
 	input = in;
 	spoiled_key = 0;
 	index_open(YONDER_NODE_SHIFT_MIN, RECORDS);
+	scribbler = (struct scribbler){ &pool.tree->fmt, pool.memory[NODES], .in = in };
+	batch = yonder_batch_create(pool.tree, OPS_MAX, SZ_64K);
 	for (u32 steps = 0; in->size && steps < STEPS_MAX; steps++) {
-		u32 choice = take_below(in, 18);
+		u32 choice = take_below(in, 20);
 
-		if (choice >= YONDER_OP_GET && choice <= YONDER_OP_COUNT) {
+		if (choice >= YONDER_OP_GET && choice <= YONDER_OP_LOAD) {
 			run_batches(choice);
-		} else if (choice == 9) {
-			index_vary(in);
 		} else if (choice == 10) {
-			yonder_tree_ops.reset(pool.tree);
+			index_vary(in);
 		} else if (choice == 11) {
+			yonder_tree_ops.reset(pool.tree);
+		} else if (choice == 12) {
 			fuse = take_below(in, 64);
 			pool.meddle = meddle;
-		} else if (choice == 12) {
+		} else if (choice == 13 && take(in, 1) < 64) {
 			struct yonder_check check = { .flags = take(in, 1) & YONDER_CHECK_REPAIR };
 
 			expect(!yonder_tree_check(pool.tree, &check));
@@ -123,6 +123,7 @@ void fuzz(struct input *in)
 			spoil_node();
 		}
 	}
+	yonder_batch_destroy(batch);
 	index_close();
 }
 

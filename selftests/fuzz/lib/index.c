@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/limits.h>
+
 #include "index.h"
 
 static struct yonder_index_super super;
@@ -18,6 +20,31 @@ u32 index_key_at(const struct yonder_node *node)
 
 	return (low.len ? (u8)(low.data[0] - 'a') * 128 : 0) +
 	       (low.len >= KEY_SIZE - 1 ? low.data[KEY_SIZE - 2] : 0);
+}
+
+void index_records(struct yonder_req *req, u32 nr, struct input *in)
+{
+	u32 key_len = take_edgy(in) % (yonder_tree_key_max(pool.tree) - KEY_SIZE + 1);
+	u32 value_len = take_edgy(in) % SZ_4K, choice = take(in, 1), len = 0, size;
+
+	key_len = KEY_SIZE + max(key_len, 2U);
+	size = YONDER_RECORD_SIZE(key_len, value_len);
+	for (u32 i = 0; len + size <= req->value_len && i <= U16_MAX; i++, len += size) {
+		struct yonder_record *record = memset(req->value + len, 'v', size);
+		u8 *key = (u8 *)(record + 1), *count = key + (choice & 1 ? KEY_SIZE : key_len - 2);
+
+		*record = (struct yonder_record){ key_len, value_len };
+		index_key(key, nr + (choice & 2 ? i / 16 : 0));
+		count[0] = i >> 8;
+		count[1] = i;
+	}
+	req->value_len = len;
+	if (len && choice >= 224) {
+		u32 at = take_below(in, len);
+
+		req->value[at] = take(in, 1);
+		req->value_len -= choice / 4 % 4;
+	}
 }
 
 struct yonder_batch *index_batch(const struct yonder_req *shapes, u32 nr)
@@ -64,7 +91,7 @@ void index_run(struct yonder_batch *batch)
 		if (req->status)
 			continue;
 		expect(req->result_len <= req->value_len);
-		expect(!req->limit || req->count <= req->limit);
+		expect(!yonder_req_scans(req) || !req->limit || req->count <= req->limit);
 		if (req->opcode == YONDER_OP_SCAN)
 			check_records(req);
 	}

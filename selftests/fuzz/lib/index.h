@@ -19,6 +19,9 @@ void index_key(u8 key[KEY_SIZE], u32 nr);
 /* The number of about the first key at or above the low fence of a valid node. */
 u32 index_key_at(const struct yonder_node *node);
 
+/* Fill a load's buffer with records that ascend from key @nr, perhaps with a byte changed. */
+void index_records(struct yonder_req *req, u32 nr, struct input *in);
+
 /* Draw the lease, the offload policy and the mechanisms in use. */
 void index_vary(struct input *in);
 

@@ -2,13 +2,6 @@
 
 #include "scribble.h"
 
-struct scribbler {
-	const struct yonder_format *fmt;
-	u8 *nodes;
-	u32 nr;
-	struct input *in;
-};
-
 void reseal(const struct yonder_format *fmt, struct yonder_node *node)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
@@ -28,15 +21,37 @@ void reseal(const struct yonder_format *fmt, struct yonder_node *node)
 	}
 }
 
-/* Inner nodes are few, and get half of the attention. */
+/* The entry of @node that names the last node spoiled, or else @fallback. */
+static u32 slot_of_last(const struct scribbler *s, const struct yonder_node *node, u32 fallback)
+{
+	if (!s->last || !node->level || !yonder_node_valid(s->fmt, node))
+		return fallback;
+	for (u32 i = 0; i < yonder_inner_count(node); i++)
+		if (yonder_ptr_same(yonder_inner_child(node, i), yonder_node_self(s->last)))
+			return i;
+	return fallback;
+}
+
+/* The index gets round most single faults, so the last victim's neighbours are favoured. */
+static bool suits(const struct scribbler *s, const struct yonder_node *node, u32 wish)
+{
+	if (wish < 2 || !s->last)
+		return wish % 2 || node->level;
+	if (wish == 2)
+		return yonder_ptr_same(yonder_node_right(node), yonder_node_self(s->last));
+	if (wish == 3)
+		return yonder_ptr_same(yonder_node_self(node), yonder_node_right(s->last));
+	return wish == 4 ? slot_of_last(s, node, ~0U) != ~0U : node == s->last;
+}
+
 static struct yonder_node *pick_node(const struct scribbler *s)
 {
-	u32 choice = take(s->in, 2);
+	u32 wish = take_below(s->in, 6), first = take_below(s->in, s->nr);
 	struct yonder_node *node = NULL;
 
-	for (u32 i = 0; i < s->nr; i++) {
-		node = (void *)(s->nodes + (size_t)((choice / 2 + i) % s->nr) * s->fmt->node_size);
-		if (choice % 2 || node->level)
+	for (u32 i = 0; i <= s->nr; i++) {
+		node = (void *)(s->nodes + (size_t)((first + i) % s->nr) * s->fmt->node_size);
+		if (suits(s, node, wish))
 			break;
 	}
 	return node;
@@ -109,6 +124,8 @@ static void change_child(const struct scribbler *s, struct yonder_node *node)
 	struct yonder_entry *entries = (struct yonder_entry *)yonder_inner_entries(node);
 	u32 slot = take(s->in, 1);
 
+	if (slot < 128)
+		slot = slot_of_last(s, node, slot);
 	if (node->level && yonder_node_valid(s->fmt, node))
 		entries[slot % yonder_inner_count(node)].child = cpu_to_le64(pick_ptr(s));
 }
@@ -130,18 +147,21 @@ static void change_record(const struct scribbler *s, struct yonder_node *node)
 	yonder_rec_decode(bucket->records, &rec);
 	if (choice % 4 == 0)
 		bucket->used = cpu_to_le16(take_edgy(s->in));
-	else if (choice % 4 > 1)
+	else if (choice % 4 == 1)
+		memmove(yonder_leaf_bucket(&layout, node, at % layout.nr_buckets), bucket,
+			layout.bucket_size);
+	else if (choice % 4 == 2)
 		bucket->records[at % le16_to_cpu(bucket->used)] = take(s->in, 1);
 	else
 		while (at-- && yonder_bucket_set(&layout, bucket, NULL, &rec))
 			;
 }
 
-struct yonder_node *scribble(const struct yonder_format *fmt, void *nodes, u32 nr,
-			     struct input *in)
+void scribble(struct scribbler *s)
 {
-	const struct scribbler s = { fmt, nodes, nr, in };
-	struct yonder_node *node = pick_node(&s);
+	const struct yonder_format *fmt = s->fmt;
+	struct input *in = s->in;
+	struct yonder_node *node = pick_node(s);
 	__le16 *lengths[] = {
 		&node->len, &node->low_len, &node->high_len, &node->count, &node->prefix_len,
 	};
@@ -150,10 +170,10 @@ struct yonder_node *scribble(const struct yonder_format *fmt, void *nodes, u32 n
 
 	switch (choice % 11) {
 	case 0:
-		node->right = cpu_to_le64(pick_ptr(&s));
+		node->right = cpu_to_le64(pick_ptr(s));
 		break;
 	case 1:
-		node->self = cpu_to_le64(pick_ptr(&s));
+		node->self = cpu_to_le64(pick_ptr(s));
 		break;
 	case 2:
 		node->level = take_edgy(in);
@@ -165,23 +185,23 @@ struct yonder_node *scribble(const struct yonder_format *fmt, void *nodes, u32 n
 		*lengths[choice / 11 % ARRAY_SIZE(lengths)] = cpu_to_le16(take_edgy(in));
 		break;
 	case 5:
-		memmove(node, pick_node(&s), fmt->node_size);
+		memmove(node, pick_node(s), fmt->node_size);
 		node->self = self;
 		break;
 	case 6:
-		move_fence(&s, node);
+		move_fence(s, node);
 		break;
 	case 7:
 	case 8:
-		change_child(&s, node);
+		change_child(s, node);
 		break;
 	case 9:
-		change_record(&s, node);
+		change_record(s, node);
 		break;
 	default:
 		take_bytes(in, (u8 *)node + take_below(in, fmt->node_size - 7), 1 + choice / 32);
 	}
 	if (choice < 224)
 		reseal(fmt, node);
-	return node;
+	s->last = node;
 }

@@ -9,8 +9,15 @@
 /* Make every checksum match, as far as the lengths say what it covers. */
 void reseal(const struct yonder_format *fmt, struct yonder_node *node);
 
-/* Spoil one of the @nr nodes at @nodes, and return it. Most often it is then resealed. */
-struct yonder_node *scribble(const struct yonder_format *fmt, void *nodes, u32 nr,
-			     struct input *in);
+struct scribbler {
+	const struct yonder_format *fmt;
+	u8 *nodes;
+	u32 nr;
+	struct input *in;
+	struct yonder_node *last;	/* that it spoiled, or NULL */
+};
+
+/* Spoil one of the @nr nodes. Most often it is then resealed. */
+void scribble(struct scribbler *s);
 
 #endif /* _SELFTESTS_FUZZ_SCRIBBLE_H */
