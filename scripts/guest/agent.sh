@@ -3,7 +3,8 @@
 #
 # Process 1 of a running guest. Each line from the host, on descriptor 3, names
 # a job: a directory in the scratch space with a `command`, beside which this
-# leaves `pid`, `out`, `err` and, last, `status`.
+# leaves `pid`, `out`, `err` and, last, `status`. The line "systemd" makes
+# that process 1, and a child goes on with the jobs.
 
 export HOME=/root LANG=C PATH=/usr/bin:/bin
 # shellcheck source=scripts/guest/pool.sh
@@ -30,6 +31,17 @@ run_job()
 	echo $? >"$1/status"
 }
 
+serve()
+{
+	while read -r job <&3; do
+		if [[ $job == systemd ]]; then
+			serve &
+			exec -c /lib/systemd/systemd 3<&-
+		fi
+		run_job "$job" 3<&- &
+	done
+}
+
 set -e
 cd "$YONDER_ROOT"
 ulimit -l unlimited
@@ -39,6 +51,4 @@ echo 7 >/proc/sys/kernel/printk
 : >"${1%/*}/ready"
 set +e
 
-while read -r job <&3; do
-	run_job "$job" 3<&- &
-done
+serve
