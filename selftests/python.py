@@ -140,6 +140,17 @@ def test_array_is_the_region():
         del array, seen
 
 
+def test_tasks():
+    with new(yonder.Region, 1 << 20) as region, new(yonder.Region, 1 << 20, name=NAME + "-2") as to:
+        zeros = to.run("checksum")
+        assert region.run("fill", 7, offset=1, length=2) == ""
+        assert region.copy_to(to) == 0
+        assert os.pread(to.fileno(), 4, 0) == b"\0\7\7\0"
+        assert to.run("checksum") == region.run("checksum") != zeros
+        with raises(FileNotFoundError, "task 'absent'"):
+            region.run("absent")
+
+
 def main(wanted):
     cases = wanted or [name[5:] for name in globals() if name.startswith("test_")]
     failed = False

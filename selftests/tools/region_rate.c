@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * region_rate NAME read|write|map SECONDS: passes over a region again and again,
- * and prints the MiB a second. Each cache line holds its own offset, so a write
- * comes first; what is read is checked.
+ * region_rate NAME read|write|map|checksum SECONDS: passes over a region again and
+ * again, and prints the MiB a second; for a checksum also a bound on the bytes
+ * sent, in percent of the region's. Each cache line holds its own offset, so a
+ * write comes first; what is read is checked.
  */
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <yonder.h>
 
+#include "../lib/checksum.h"
 #include "../lib/must.h"
+#include "../lib/probe.h"
 
 #define LINE	64
 #define MIB	(1UL << 20)
@@ -67,30 +70,52 @@ static double batch_pass(int fd, enum yonder_io_opcode opcode)
 	return now() - start;
 }
 
+static double checksum_pass(int fd, uint64_t expected)
+{
+	double start = now();
+
+	if (region_checksum(fd, 0, 0) != expected)
+		die("wrong checksum");
+	return now() - start;
+}
+
 int main(int argc, char **argv)
 {
+	uint64_t packets, expected = 0;
 	unsigned long passes = 0;
+	bool writing, summing;
 	double seconds = 0;
-	bool writing;
 	int fd;
 
 	if (argc != 4)
-		die("usage: region_rate NAME read|write|map SECONDS");
+		die("usage: region_rate NAME read|write|map|checksum SECONDS");
 	writing = strcmp(argv[2], "write") == 0;
+	summing = strcmp(argv[2], "checksum") == 0;
 	fd = must(yonder_region_open(argv[1], writing ? YONDER_OPEN_WRITE : 0));
 	must(yonder_region_size(fd, &size));
 	if (strcmp(argv[2], "map") != 0) {
 		buf = map(-1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
 		must(yonder_buffer_register(fd, buf, size));
 	}
-	for (uint64_t at = 0; writing && at < size; at += LINE)
+	for (uint64_t at = 0; (writing || summing) && at < size; at += LINE)
 		*(uint64_t *)(buf + at) = at;
+	if (summing)
+		expected = checksum_of(buf, 0, size);
 
-	for (; seconds < strtod(argv[3], NULL); passes++)
-		seconds += buf ? batch_pass(fd, writing ? YONDER_IO_WRITE : YONDER_IO_READ) :
-				 map_pass(fd);
+	packets = packets_sent();
+	for (; seconds < strtod(argv[3], NULL); passes++) {
+		if (summing)
+			seconds += checksum_pass(fd, expected);
+		else if (buf)
+			seconds += batch_pass(fd, writing ? YONDER_IO_WRITE : YONDER_IO_READ);
+		else
+			seconds += map_pass(fd);
+	}
+	packets = packets_sent() - packets;
 	if (buf)
 		check(buf);
 	printf("%.2f\n", (double)size / MIB * passes / seconds);
+	if (summing)
+		printf("%f\n", 100.0 * packets * PACKET_MAX / size / passes);
 	return 0;
 }
