@@ -207,7 +207,9 @@ test_killed_server()
 	stop b
 	assert_le 1 "$failed"
 	judge
-	guest_run b yonder index drop bereft
+	assert_match "$(guest_run b dmesg)" "'bereft' is lost"
+	# No other server had a part of it, so its name is free.
+	guest_run b 'yonder index create bereft && yonder index drop bereft'
 }
 
 test_powered_off_client()
