@@ -26,6 +26,7 @@ TEST_F(pool, an_object_appears_at_its_commit)
 	ASSERT_EQ(0, call(A->home, COMMIT, commit, OBJECT, "super"));
 	ASSERT_EQ(0, call(A->home, UNRESERVE, name, OBJECT, "index"));
 	EXPECT_EQ(-EEXIST, mock_await(B->home, rival, 0));
+	EXPECT_EQ(0, call(B->other, LOOKUP, name, OBJECT));
 	ASSERT_EQ(0, look_up(B->home));
 	EXPECT_STREQ("super", (char *)reply_of(B->home, object)->super);
 	EXPECT_EQ(SZ_256K, le64_to_cpu(reply_of(B->home, object)->segment_bytes));

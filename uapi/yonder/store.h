@@ -73,6 +73,7 @@ enum yonder_store_type {
 	YONDER_STORE_REDO,
 	YONDER_STORE_VISITOR,
 	YONDER_STORE_HANDOVER,
+	YONDER_STORE_MAPPER,
 };
 
 /* A block starts with a record of @len bytes, and that with this. */
@@ -93,6 +94,10 @@ enum yonder_store_segment_state {
 /*
  * @bitmap_sum is the sum, over the words of @bitmap that are not zero, of xxh64
  * of the word seeded with its index. It holds unless @changing is set.
+ *
+ * @readers and @writers have a bit for the slot of each mapper that may reach it.
+ * While any is set, its memory is neither wiped nor reused. Of two segments with
+ * one label, that of the later @turn counts.
  */
 struct yonder_store_segment {
 	struct yonder_store_block block;
@@ -100,6 +105,9 @@ struct yonder_store_segment {
 	__le64	offset;			/* in the data zone */
 	__le64	epoch;			/* the highest that this server has seen */
 	__le64	bitmap_sum;
+	__le64	readers;
+	__le64	writers;
+	__le64	turn;			/* region: the latest that this server has seen */
 	__le32	changing;
 	__le32	state;
 	__le32	frozen;			/* it is being moved, or has been: ask the home */
@@ -195,6 +203,21 @@ struct yonder_store_handover {
 	__le32	state;
 	struct yonder_wire_server peer;
 	char	name[YONDER_WIRE_NAME_SIZE];
+};
+
+#define YONDER_STORE_MAPPERS	64
+/* Where each slot has YONDER_WIRE_PROBE_SIZE bytes for its proofs, which no sum covers. */
+#define YONDER_STORE_PROBES	3072
+
+/* A connection, perhaps long ended, of a host that reaches the store by load and store. */
+struct yonder_store_mapper {
+	struct yonder_store_block block;
+	__le64	client;
+	__le64	connection;
+	__le32	slot;
+	__le32	reserved;
+	char	addr[YONDER_ADDR_SIZE];	/* with no port */
+	char	host[YONDER_WIRE_HOST_SIZE];
 };
 
 /* One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads'. */

@@ -162,7 +162,7 @@ enum yonder_wire_op {
 	/* To a server that holds, or is to hold, segments of the object. */
 	YONDER_REQ_SEGMENT_CREATE = 64,	/* label -> key */
 	YONDER_REQ_SEGMENT_SETTLE,	/* verdict */
-	YONDER_REQ_KEYS,		/* page -> key[] */
+	YONDER_REQ_KEYS,		/* page or keys -> key[]; waits */
 	YONDER_REQ_ALLOC,		/* alloc -> extent[] */
 	YONDER_REQ_FREE,		/* free */
 	YONDER_REQ_BITMAP,		/* bitmap -> bytes */
@@ -188,6 +188,14 @@ enum yonder_wire_op {
 
 	/* See <yonder/run.h>. */
 	YONDER_REQ_TASK = 96,		/* task -> outcome */
+
+	/* For load/store access. */
+	YONDER_REQ_PROBE = 112,		/* nothing -> probe */
+	YONDER_REQ_ATTACH,		/* probe */
+	YONDER_REQ_MAP,			/* map -> id, the offset in the store */
+	YONDER_REQ_UNMAP,		/* map */
+	YONDER_REQ_UNMAP_OLD,		/* nothing */
+	YONDER_REQ_WRITE_OFF,		/* host */
 };
 
 /*
@@ -279,6 +287,7 @@ struct yonder_wire_status {
 	__le64	fences;			/* connections ended */
 	__le64	replays;		/* redo records applied */
 	__le64	locks_freed;
+	__le64	held;			/* bytes: see struct yonder_wire_map */
 	__le32	connections;
 	__le32	objects;		/* that have their home here */
 	__le32	segments;
@@ -663,6 +672,54 @@ struct yonder_wire_drain {
 	__le32	step;
 	__le32	reserved;
 	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * Load/store access
+ * =================
+ *
+ * On each connection, a client proves that some memory of its own is the store.
+ * For a PROBE, the server puts a fresh @nonce at @offset. A client that finds it
+ * there replaces it with one of its own, and sends that in an ATTACH: EXDEV unless
+ * the server sees it. EOPNOTSUPP if the store is of a kind that nobody can share.
+ */
+#define YONDER_WIRE_PROBE_SIZE	16
+
+struct yonder_wire_probe {
+	__le64	offset;
+	__u8	nonce[YONDER_WIRE_PROBE_SIZE];
+};
+
+/*
+ * MAP a region's segment before touching it, and UNMAP it once nothing leads to it.
+ * Until then its memory is held back from reuse, even if the segment is destroyed
+ * (UNMAP then gives ENOENT) or the connection ends. UNMAP_OLD undoes the MAPs of
+ * the client's earlier connections. So does WRITE_OFF, for a host that is not
+ * connected, and so does a new client with the name and address of that host.
+ *
+ * Writers UNMAP before they become readers. ESTALE if the
+ * server has seen a later @turn.
+ */
+struct yonder_wire_map {
+	__le64	object;
+	__le64	serial;
+	__le64	turn;
+	__le32	nr;
+	__le32	flags;			/* YONDER_WIRE_WRITING */
+};
+
+struct yonder_wire_host {
+	char	host[YONDER_WIRE_HOST_SIZE];
+};
+
+/*
+ * How a host that has a region open asks for KEYS. The server first copies any
+ * segment that is still mapped for writing, from an earlier @turn, to memory that
+ * is not. ENOSPC if it has no room for that.
+ */
+struct yonder_wire_keys {
+	struct yonder_wire_page page;
+	__le64	turn;
 };
 
 /*

@@ -148,7 +148,8 @@ int serve_lookup(struct request *req)
 	else
 		return refuse_name(req);
 
-	if (object && !object_is_visible(object, req->session))
+	/* Whoever has the id has it from the home, which commits before the segments settle. */
+	if (object && object->home && !object_is_visible(object, req->session))
 		object = NULL;
 	err = object && object->home ? 0 : handover_lookup(req, name, object);
 	if (err)

@@ -72,6 +72,7 @@ struct segment {
 	u32 size;
 	u32 unit;				/* zero in a region */
 	u32 filled;
+	const struct yonder_store_segment *refuge;	/* see escape.c */
 	struct window window;
 	struct extent_map map;
 
@@ -298,6 +299,11 @@ static inline void segment_set_state(struct segment *segment, enum yonder_store_
 	segment_set(segment, state, cpu_to_le32(state));
 }
 
+static inline u64 segment_marks(const struct yonder_store_segment *record)
+{
+	return le64_to_cpu(record->readers | record->writers);
+}
+
 static inline bool segment_size_ok(u32 size)
 {
 	return size && size <= YONDER_WIRE_SEGMENT_MAX && !(size % YONDER_WIRE_SEGMENT_ALIGN);
@@ -317,6 +323,26 @@ void segment_free(struct server *server, struct segment *segment);
 int serve_segment_create(struct request *req);
 int serve_segment_settle(struct request *req);
 int serve_keys(struct request *req);
+
+/* mapper.c */
+bool mapper_is_connected(const struct server *server, u32 slot);
+int mapper_restore(struct server *server, const struct yonder_store_mapper *record);
+bool mappers_known(const struct server *server, const struct yonder_store_segment *record);
+void mappers_resume(struct server *server);
+void mappers_welcome(struct session *session);
+void mappers_lose(struct session *session);
+u64 mappers_held_bytes(const struct server *server);
+int serve_probe(struct request *req);
+int serve_attach(struct request *req);
+int serve_map(struct request *req);
+int serve_unmap(struct request *req);
+int serve_unmap_old(struct request *req);
+int serve_write_off(struct request *req);
+
+/* escape.c */
+bool segment_has_escaped(const struct store *store, const struct yonder_store_segment *record);
+void escape_cancel(struct segment *segment);
+int segments_begin_turn(struct request *req, struct object *object, u64 turn);
 
 /* space.c */
 void segment_bitmap_changed(struct segment *segment);

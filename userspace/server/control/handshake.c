@@ -135,6 +135,7 @@ int serve_auth(struct request *req)
 	session->deadline = session->last_beat + req->server->timeout;
 	fill_welcome(session, welcome, lanes);
 	homes_welcome(session);
+	mappers_welcome(session);
 	log_line("connection %llu from %s (%s)", session->id, session->hello.host, session->peer);
 	return 0;
 }

@@ -60,7 +60,7 @@ static const struct handler handlers[] = {
 
 	[YONDER_REQ_SEGMENT_CREATE]	= { serve_segment_create, BODY(label) },
 	[YONDER_REQ_SEGMENT_SETTLE]	= { serve_segment_settle, BODY(verdict) },
-	[YONDER_REQ_KEYS]		= { serve_keys, BODY(page) },
+	[YONDER_REQ_KEYS]		= { serve_keys, BODY(page), LONGER },
 	[YONDER_REQ_ALLOC]		= { serve_alloc, BODY(alloc) },
 	[YONDER_REQ_FREE]		= { serve_free, BODY(free), LONGER },
 	[YONDER_REQ_BITMAP]		= { serve_bitmap, BODY(bitmap) },
@@ -84,6 +84,13 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_RELABEL]		= { serve_relabel, BODY(handover) },
 
 	[YONDER_REQ_TASK]		= { serve_task, BODY(task) },
+
+	[YONDER_REQ_PROBE]		= { serve_probe },
+	[YONDER_REQ_ATTACH]		= { serve_attach, BODY(probe) },
+	[YONDER_REQ_MAP]		= { serve_map, BODY(map) },
+	[YONDER_REQ_UNMAP]		= { serve_unmap, BODY(map) },
+	[YONDER_REQ_UNMAP_OLD]		= { serve_unmap_old },
+	[YONDER_REQ_WRITE_OFF]		= { serve_write_off, BODY(host) },
 };
 
 struct waiter {

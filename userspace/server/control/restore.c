@@ -61,6 +61,11 @@ static int read_handover(struct server *server, const void *block)
 	return handover_restore(server, block);
 }
 
+static int read_mapper(struct server *server, const void *block)
+{
+	return mapper_restore(server, block);
+}
+
 /* In the order in which they are read. */
 static const struct reader {
 	enum yonder_store_type type;
@@ -70,6 +75,8 @@ static const struct reader {
 } readers[] = {
 	{ YONDER_STORE_OBJECT, sizeof(struct yonder_store_object), read_object,
 	  "an object's descriptor or table is wrong" },
+	{ YONDER_STORE_MAPPER, sizeof(struct yonder_store_mapper), read_mapper,
+	  "a note of a host that maps it is wrong" },
 	{ YONDER_STORE_SEGMENT, sizeof(struct yonder_store_segment), read_segment,
 	  "a segment's label or bitmap is wrong" },
 	{ YONDER_STORE_VISITOR, sizeof(struct yonder_store_visitor), read_visitor,
@@ -187,6 +194,7 @@ int server_restore(struct server *server)
 	if (err)
 		return err;
 	finish_writes(server);
+	mappers_resume(server);
 	free_leftovers(server);
 	err = handovers_resume(server);
 	if (err)

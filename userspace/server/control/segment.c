@@ -90,6 +90,9 @@ void segment_keep(struct segment *segment)
 /* The label goes last, so that no restart takes what it held for zeros. */
 void segment_erase(struct store *store, const struct yonder_store_segment *record)
 {
+	/* It is held back, and erased when its last mark goes. */
+	if (segment_marks(record))
+		return;
 	store_data_free(store, le64_to_cpu(record->offset), le32_to_cpu(record->label.size));
 	store_block_free(store, &record->block);
 }
@@ -111,6 +114,7 @@ void segment_destroy(struct segment *segment)
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
+	escape_cancel(segment);
 	if (!view_bury(segment))
 		segment_free(server, segment);
 }
@@ -215,9 +219,11 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 	int err = -ENOMEM;
 
 	if (label_fault(label) || le32_to_cpu(record->state) > YONDER_SEGMENT_SEALED ||
-	    record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block))
+	    record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block) ||
+	    !mappers_known(server, record))
 		return -EUCLEAN;
-	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING)
+	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING ||
+	    segment_has_escaped(server->store, record))
 		return 0;
 	if (find_exactly(server, label->object, label->nr, label->serial))
 		return -EUCLEAN;
@@ -375,14 +381,22 @@ int serve_segment_settle(struct request *req)
 
 int serve_keys(struct request *req)
 {
+	const struct yonder_wire_keys *keys = req->body;
 	const struct yonder_wire_page *page = req->body;
 	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
 	u32 first = le32_to_cpu(page->first);
 	struct yonder_wire_key *key;
 	struct segment *segment;
+	int err = 0;
 
+	if (req->len != sizeof(*page) && req->len != sizeof(*keys))
+		return refuse(req, EINVAL, "a request for keys cannot have %u bytes", req->len);
 	if (!object || first >= YONDER_WIRE_SEGMENTS_MAX)
 		return 0;
+	if (req->len == sizeof(*keys))
+		err = segments_begin_turn(req, object, le64_to_cpu(keys->turn));
+	if (err)
+		return err;
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
 		if (segment != segment_find(object, le32_to_cpu(segment->record->label.nr)))
 			continue;

@@ -133,6 +133,7 @@ int serve_status(struct request *req)
 		.fences = cpu_to_le64(server->fences),
 		.replays = cpu_to_le64(server->replays),
 		.locks_freed = cpu_to_le64(server->locks_freed),
+		.held = cpu_to_le64(mappers_held_bytes(server)),
 		.connections = cpu_to_le32(connections),
 		.objects = cpu_to_le32(homes),
 		.segments = cpu_to_le32(segments),

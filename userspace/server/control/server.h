@@ -102,6 +102,7 @@ struct server {
 	bool asking;
 	struct idmap handovers;		/* by object */
 	struct drain drain;
+	const struct yonder_store_mapper *mappers[YONDER_STORE_MAPPERS];
 
 	u64 fences;
 	u64 replays;
@@ -137,6 +138,7 @@ struct session {
 	struct yonder_store_redo *redo;
 	struct window redo_window;
 	struct fence fence;
+	bool attached;			/* it has proved that it reaches the store */
 
 	u32 waits;
 	struct list_head openers;

@@ -167,6 +167,7 @@ void session_fence(struct session *session, const char *why)
 	sweep_after(session);
 	handovers_lose(session);
 	drain_lose(session);
+	mappers_lose(session);
 }
 
 /* Have the client's other connections fenced. Returns whether that is done. */

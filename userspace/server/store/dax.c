@@ -87,6 +87,7 @@ static void dax_wipe(struct store *store, u64 offset, size_t len)
 const struct store_kind dax_store = {
 	.name = "dax",
 	.argument = "DEVICE",
+	.shared = true,
 	.open = dax_open,
 	.map = shared_map,
 	.provide = dax_provide,

@@ -67,6 +67,7 @@ static void shm_wipe(struct store *store, u64 offset, size_t len)
 const struct store_kind shm_store = {
 	.name = "shm",
 	.argument = "NAME",
+	.shared = true,
 	.open = shm_store_open,
 	.map = shared_map,
 	.provide = shm_provide,

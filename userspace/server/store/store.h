@@ -23,6 +23,7 @@ struct store;
  * @name: as in --store
  * @argument: what follows it there, if anything does. Such a store outlasts its
  *	server.
+ * @shared: clients can map it too
  * @open: Find and lock it. Set @fresh, or copy its super block to @super.
  * @map: Set @base to @span bytes. Fails quietly.
  * @load: Bring in its contents, if mapping did not.
@@ -39,6 +40,7 @@ struct store;
 struct store_kind {
 	const char *name;
 	const char *argument;
+	bool shared;
 	int (*open)(struct store *store, struct yonder_store_super *super);
 	int (*map)(struct store *store);
 	int (*load)(struct store *store, const struct yonder_store_super *super);
