@@ -27,11 +27,13 @@
 #define yonder_wb_page				page
 #define yonder_wb_folio(unit)			page_folio(unit)
 #define yonder_vm_flags_clear(vma, flags)	((vma)->vm_flags &= ~(flags))
+#define yonder_vm_flags_set(vma, flags)		((vma)->vm_flags |= (flags))
 #else
 #define yonder_idmap				mnt_idmap
 #define yonder_wb_page				folio
 #define yonder_wb_folio(unit)			(unit)
 #define yonder_vm_flags_clear(vma, flags)	vm_flags_clear(vma, flags)
+#define yonder_vm_flags_set(vma, flags)		vm_flags_set(vma, flags)
 #endif
 
 /* Large folios are used only where their size can be capped. */

@@ -197,6 +197,10 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 	case YONDER_IOC_SERVER_ADD:
 	case YONDER_IOC_SERVER_REMOVE:
 		return yonder_manage_server(arg, cmd == YONDER_IOC_SERVER_ADD);
+	case YONDER_IOC_SERVER_ATTACH:
+	case YONDER_IOC_SERVER_DETACH:
+	case YONDER_IOC_SERVER_RELEASE:
+		return yonder_manage_store(arg, cmd);
 	case YONDER_IOC_SERVER_LIST:
 		return yonder_manage_list_servers(arg);
 	case YONDER_IOC_CREATE:

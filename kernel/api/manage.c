@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/capability.h>
+#include <linux/file.h>
 #include <linux/fs.h>
 #include <linux/uaccess.h>
 #include <yonder/redo.h>
@@ -12,6 +13,7 @@
 #include "fabric/deadline.h"
 #include "pool/catalog.h"
 #include "pool/pool.h"
+#include "pool/store.h"
 #include "pool/survey.h"
 #include "region/disk.h"
 
@@ -41,7 +43,7 @@ int yonder_manage_version(struct yonder_version *version)
 	version->protocol = YONDER_WIRE_VERSION;
 	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES |
 			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING | YONDER_FEATURE_DISKS |
-			    YONDER_FEATURE_TASKS;
+			    YONDER_FEATURE_TASKS | YONDER_FEATURE_ATTACH;
 	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
 	return 0;
 }
@@ -56,6 +58,42 @@ int yonder_manage_server(struct yonder_server_change *change, bool add)
 		     yonder_server_remove(change->addr, change->why);
 }
 
+static int attach_store(struct yonder_server *server, int fd, char *why)
+{
+	struct file *file = fget(fd);
+	int err;
+
+	if (!file)
+		return -EBADF;
+	err = yonder_store_attach(server, file, why);
+	fput(file);
+	return err;
+}
+
+int yonder_manage_store(struct yonder_server_store *store, unsigned int cmd)
+{
+	struct yonder_server *server;
+	int err;
+
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(store->why, -EPERM, "load/store access needs CAP_SYS_ADMIN");
+	if (!yonder_is_zero(store->reserved) || !memchr(store->host, 0, sizeof(store->host)) ||
+	    check_address(store->addr, store->why))
+		return -EINVAL;
+	server = yonder_server_find(store->addr, store->why);
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+
+	if (cmd == YONDER_IOC_SERVER_ATTACH)
+		err = attach_store(server, store->fd, store->why);
+	else if (cmd == YONDER_IOC_SERVER_DETACH)
+		err = yonder_store_detach(server, store->why);
+	else
+		err = yonder_store_release(server, store->host, store->why);
+	yonder_server_put(server);
+	return err;
+}
+
 static void describe_server(struct yonder_server *server, struct yonder_server_info *info)
 {
 	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
@@ -67,6 +105,7 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 		if (!yonder_peer_status(&peer, &status, yonder_deadline_ms(STATUS_MS))) {
 			info->capacity = le64_to_cpu(status.size);
 			info->free = le64_to_cpu(status.free);
+			info->held = le64_to_cpu(status.held);
 		}
 		info->status = YONDER_STATUS_UP;
 		info->lock_words = yonder_conn_link(peer.conn)->lock_groups *
@@ -80,6 +119,8 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 	if (!report.up || !peer.conn)
 		info->status = report.why[0] ? YONDER_STATUS_DOWN : YONDER_STATUS_CONNECTING;
 	info->id = READ_ONCE(server->id);
+	if (yonder_store_attached(info->id))
+		info->flags |= YONDER_SERVER_ATTACHED;
 	strscpy_pad(info->addr, server->name, sizeof(info->addr));
 	strscpy_pad(info->error, report.why, sizeof(info->error));
 }

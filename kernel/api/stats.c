@@ -208,6 +208,8 @@ static const struct attribute region_attrs[YONDER_REGION_STAT_NR] = {
 	[YONDER_REGION_STAT_PAGES_KEPT]		= VALUE("pages_kept"),
 	[YONDER_REGION_STAT_PAGES_DROPPED]	= VALUE("pages_dropped"),
 	[YONDER_REGION_STAT_PAGES_CACHED]	= VALUE("pages_cached"),
+	[YONDER_REGION_STAT_BYTES_COPIED]	= VALUE("bytes_copied"),
+	[YONDER_REGION_STAT_PAGES_MAPPED]	= VALUE("pages_mapped"),
 };
 
 static void format_region(void *member, unsigned int value, char *buf)

@@ -120,6 +120,7 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 	if (err)
 		yonder_link_fail(yonder_conn_link(conn), "could not do what the server asked");
 	yonder_object_reopen(object);
+	yonder_windows_reap(object);
 
 	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
 		yonder_space_quiesce(object);

@@ -211,6 +211,7 @@ static void object_dismantle(struct yonder_object *object)
 	const struct yonder_object_type *type;
 
 	yonder_home_close(object);
+	yonder_windows_end(object);
 
 	mutex_lock(&object->lock);
 	type = object->type;
@@ -256,6 +257,7 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	mutex_init(&object->lock);
 	INIT_LIST_HEAD(&object->parts);
 	yonder_stash_init(&object->stash, desc->node_size);
+	yonder_windows_init(&object->windows);
 
 	mutex_lock(&object->lock);
 	object->home = yonder_part_get(object, &desc->home);

@@ -24,6 +24,7 @@
 #include "pool/gate.h"
 #include "pool/peer.h"
 #include "pool/stash.h"
+#include "pool/window.h"
 
 /**
  * struct yonder_object_type - what makes an object an index, or a region
@@ -94,6 +95,7 @@ enum yonder_object_flag {
  * @flush_chains: so that giving up a lease needs no memory
  * @flush_verbs: likewise
  * @stash: space that this host has taken and not used
+ * @windows: segments that it reaches by load and store
  */
 struct yonder_object {
 	struct yonder_gate gate;
@@ -128,6 +130,7 @@ struct yonder_object {
 	struct yonder_verb flush_verbs[YONDER_WIRE_LANES_MAX];
 
 	struct yonder_stash stash;
+	struct yonder_windows windows;
 };
 
 /* Become a user, and wait until it is open at its home. May give an ERR_PTR(). */

@@ -5,6 +5,7 @@
 #include "pool/notice.h"
 #include "pool/part.h"
 #include "pool/pool.h"
+#include "pool/store.h"
 
 #define TICK	(HZ / 2)
 
@@ -31,6 +32,7 @@ static void tick(struct work_struct *work)
 		reopen_if_needed(object);
 		if (yonder_stash_age(&object->stash) && READ_ONCE(object->link))
 			yonder_object_queue(object, &object->stash.work);
+		yonder_windows_tend(object);
 		yonder_object_expire(object);
 	}
 	queue_delayed_work(system_unbound_wq, to_delayed_work(work), TICK);
@@ -45,7 +47,7 @@ static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64
 
 	yonder_for_each_object(object, cookie)
 		reopen_if_needed(object);
-	return 0;
+	return yonder_stores_up(conn);
 }
 
 static void server_down(struct yonder_server *server, struct yonder_conn *conn)
@@ -57,9 +59,18 @@ static void server_down(struct yonder_server *server, struct yonder_conn *conn)
 		yonder_home_conn_down(object, conn);
 }
 
+static void (*tell_removed)(struct yonder_server *server) __ro_after_init;
+
+static void server_removed(struct yonder_server *server)
+{
+	yonder_stores_removed(server);
+	tell_removed(server);
+}
+
 static struct yonder_server_ops server_ops __ro_after_init = {
 	.up = server_up,
 	.down = server_down,
+	.removed = server_removed,
 	.notice = yonder_notice,
 };
 
@@ -69,7 +80,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	int err;
 
 	server_ops.added = added;
-	server_ops.removed = removed;
+	tell_removed = removed;
 
 	err = yonder_fabric_init();
 	if (err)
@@ -80,12 +91,17 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	err = yonder_objects_init();
 	if (err)
 		goto exit_parts;
-	err = yonder_servers_init(&server_ops);
+	err = yonder_stores_init();
 	if (err)
 		goto exit_objects;
+	err = yonder_servers_init(&server_ops);
+	if (err)
+		goto exit_stores;
 	queue_delayed_work(system_unbound_wq, &tick_work, TICK);
 	return 0;
 
+exit_stores:
+	yonder_stores_exit();
 exit_objects:
 	yonder_objects_exit();
 exit_parts:
@@ -100,6 +116,7 @@ void yonder_pool_exit(void)
 	cancel_delayed_work_sync(&tick_work);
 	yonder_objects_close();
 	yonder_servers_exit();
+	yonder_stores_exit();
 	yonder_objects_exit();
 	yonder_parts_exit();
 	yonder_fabric_exit();

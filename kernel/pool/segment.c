@@ -27,6 +27,18 @@ const struct yonder_segment *yonder_object_segment(struct yonder_object *object,
 	return known ? &known->segment : NULL;
 }
 
+struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial)
+{
+	struct known_segment *known = xa_load(&object->segments, nr);
+
+	lockdep_assert_held(&object->lock);
+
+	if (!known || !known->segment.link)
+		return NULL;
+	*serial = known->serial;
+	return known->part->conn;
+}
+
 bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
 			  const struct yonder_extent *extent)
 {
@@ -178,11 +190,12 @@ static void keys_install(struct yonder_object *object, struct yonder_part *part,
 static int keys_learn(struct yonder_object *object, struct yonder_part *part,
 		      struct yonder_conn *conn, u32 first, u64 deadline)
 {
-	struct yonder_wire_page page = {
-		.object = yonder_object_wire_id(object),
-		.first = cpu_to_le32(first),
+	struct yonder_wire_keys wanted = {
+		.page.object = yonder_object_wire_id(object),
+		.page.first = cpu_to_le32(first),
+		.turn = cpu_to_le64(READ_ONCE(object->turn)),
 	};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &page, deadline);
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, deadline);
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
 	int err;
 
@@ -267,6 +280,7 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 	lockdep_assert_held(&object->lock);
 
 	object->table_version = max(object->table_version, version);
+	yonder_window_close(object, nr);
 	kfree(xa_erase(&object->segments, nr));
 }
 
@@ -275,9 +289,12 @@ void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *pa
 	struct known_segment *known;
 	unsigned long nr;
 
-	xa_for_each(&object->segments, nr, known)
-		if (known->part == part)
+	xa_for_each(&object->segments, nr, known) {
+		if (known->part == part) {
 			known->segment.link = NULL;
+			yonder_window_close(object, nr);
+		}
+	}
 }
 
 void yonder_segments_clear(struct yonder_object *object)

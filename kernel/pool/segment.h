@@ -30,6 +30,9 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);
 bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
 			  const struct yonder_extent *extent);
 
+/* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
+struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
+
 /* With the object shut. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
 void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part);

@@ -2,6 +2,7 @@
 /* What programs have said about their use of a region's pages. */
 
 #include "region/cache.h"
+#include "region/near.h"
 
 /* Write-back may be what frees memory, and a folio may be locked. */
 #define ADVICE_GFP	(GFP_NOFS | __GFP_ACCOUNT)
@@ -116,6 +117,8 @@ int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u6
 				ADVICE_GFP);
 	if (err || !binds || tree != &region->advice)
 		return err;
-	/* A store through a mapping is noticed only if the page is clean. */
+	/* A store through a mapping is noticed only if the page is clean, or not mapped. */
+	if (yonder_region_partly_near(region))
+		unmap_mapping_pages(region->inode->i_mapping, first, stop - first, false);
 	return yonder_cache_write_back(region, start, end);
 }

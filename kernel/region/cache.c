@@ -13,6 +13,7 @@
 #include "fabric/deadline.h"
 #include "region/cache.h"
 #include "region/file.h"
+#include "region/near.h"
 
 #define GATHER_RUNS	32
 
@@ -248,7 +249,7 @@ static bool worth_reading(struct yonder_region *region, struct readahead_control
 		advice = yonder_advice_at(yonder_file_advice(rac->file), offset >> PAGE_SHIFT,
 					  &first, &last);
 	return advice != YONDER_ADVICE_RANDOM && advice != YONDER_ADVICE_OVERWRITE &&
-	       !yonder_claimed(region, offset);
+	       !yonder_claimed(region, offset) && yonder_far(region, offset);
 }
 
 static void region_readahead(struct readahead_control *rac)

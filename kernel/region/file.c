@@ -8,6 +8,7 @@
 #include "compat.h"
 #include "region/cache.h"
 #include "region/file.h"
+#include "region/near.h"
 
 /* How far behind a fault pages that are to be read once may still be in use. */
 #define STILL_IN_USE	(YONDER_STRIPE / PAGE_SIZE)
@@ -18,7 +19,8 @@
 /* Programs that know only files know only EIO. */
 static int file_error(int err)
 {
-	return !err || err == -EINTR || err == -ENOMEM || err == -EPERM ? err : -EIO;
+	return err >= 0 || err == -EINTR || err == -ENOMEM || err == -EPERM || err == -EFAULT ?
+	       err : -EIO;
 }
 
 static int wait_held(struct yonder_region *region)
@@ -61,6 +63,9 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 	size_t rest = iov_iter_count(to);
 	ssize_t done;
 
+	/* The next stripe may be near. */
+	if (yonder_region_partly_near(region))
+		size = min_t(u64, size, iocb->ki_pos + yonder_stripe_left(iocb->ki_pos));
 	iov_iter_truncate(to, min(end << PAGE_SHIFT, size) - iocb->ki_pos);
 	rest -= iov_iter_count(to);
 	stop = DIV_ROUND_UP_ULL(iocb->ki_pos + iov_iter_count(to), PAGE_SIZE);
@@ -72,7 +77,7 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 
 	/* A folio goes as a whole, so wait until the largest would have been read. */
 	stop = iocb->ki_pos >> PAGE_SHIFT;
-	if (iocb->ki_pos == size)
+	if (iocb->ki_pos == yonder_region_size(region))
 		stop++;
 	else if (stop <= last)
 		stop = round_down(stop, YONDER_FOLIO_PAGES);
@@ -92,13 +97,17 @@ ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to)
 	init_sync_kiocb(&iocb, file);
 	iocb.ki_pos = *pos;
 	while (iov_iter_count(to) && iocb.ki_pos < size) {
-		done = read_some(&iocb, to, size);
+		done = yonder_near_copy(region, iocb.ki_pos, to, false);
+		if (done == -EREMOTE)
+			done = read_some(&iocb, to, size);
+		else if (done > 0)
+			iocb.ki_pos += done;
 		if (done <= 0)
 			break;
 	}
 	total = iocb.ki_pos - *pos;
 	if (!total)
-		return done;
+		return file_error(done);
 
 	/* Only now is it known that no other host could have written meanwhile. */
 	done = wait_held(region);
@@ -177,11 +186,18 @@ static int fill_folio(struct file *file, struct folio *folio)
 	return err == AOP_TRUNCATED_PAGE ? 0 : err;
 }
 
-/* Write into one folio. Zero says to try again. */
+/* Write into one folio, or one stripe that is near. Zero says to try again. */
 static ssize_t write_some(struct file *file, loff_t pos, struct iov_iter *from)
 {
 	size_t most = YONDER_FOLIO_PAGES * PAGE_SIZE, len, offset, copied;
+	struct yonder_region *region = yonder_file_region(file);
+	ssize_t done = yonder_near_copy(region, pos, from, true);
 	struct folio *folio;
+
+	if (done > 0)
+		return yonder_advice_spend(region, pos, pos + done) ?: done;
+	if (done != -EREMOTE)
+		return file_error(done);
 
 	/* The source may be a mapping of this very folio, so fault with nothing locked. */
 	len = min_t(size_t, iov_iter_count(from), most - (pos & (most - 1)));
@@ -272,6 +288,9 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 
 	if ((u64)index << PAGE_SHIFT >= yonder_region_size(region))
 		return VM_FAULT_SIGBUS;
+	err = yonder_near_fault(region, vmf);
+	if (err != -EREMOTE)
+		return err ? fault_result(err) : VM_FAULT_NOPAGE;
 	err = wait_held(region);
 	if (err)
 		return fault_result(err);
@@ -333,6 +352,20 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 	return VM_FAULT_LOCKED;
 }
 
+static vm_fault_t region_pfn_mkwrite(struct vm_fault *vmf)
+{
+	struct yonder_region *region = yonder_file_region(vmf->vma->vm_file);
+	u64 offset = (u64)vmf->pgoff << PAGE_SHIFT;
+	int err = yonder_near_mkwrite(region, offset);
+
+	if (err == -EREMOTE)
+		return VM_FAULT_NOPAGE;
+	if (!err && yonder_advice_on(region, offset, offset + 1) & BIT(YONDER_ADVICE_IMMUTABLE))
+		err = -EPERM;
+	err = err ?: yonder_advice_spend(region, offset, offset + 1);
+	return err ? fault_result(err) : 0;
+}
+
 static void region_vma_close(struct vm_area_struct *vma)
 {
 	yonder_advice_drop(yonder_file_region(vma->vm_file), yonder_file_advice(vma->vm_file),
@@ -344,6 +377,7 @@ static const struct vm_operations_struct region_vm_ops = {
 	.fault = region_fault,
 	.map_pages = region_map_pages,
 	.page_mkwrite = region_page_mkwrite,
+	.pfn_mkwrite = region_pfn_mkwrite,
 };
 
 /* As with a file, a mapping may reach past the end, and gives SIGBUS there until it has grown. */
@@ -354,6 +388,9 @@ int yonder_region_mmap(struct file *file, struct vm_area_struct *vma)
 			return -EACCES;
 		yonder_vm_flags_clear(vma, VM_MAYWRITE);
 	}
+	/* Not VM_PFNMAP: other stripes may be far, and these may become so. */
+	if (yonder_region_partly_near(yonder_file_region(file)))
+		yonder_vm_flags_set(vma, VM_MIXEDMAP);
 	if (vma->vm_file != file)
 		vma_set_file(vma, file);
 	vma->vm_ops = &region_vm_ops;

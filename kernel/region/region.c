@@ -8,6 +8,7 @@
 #include "pool/home.h"
 #include "pool/segment.h"
 #include "region/cache.h"
+#include "region/near.h"
 
 struct workqueue_struct *yonder_region_wq;
 static const struct yonder_region_watcher *watcher;
@@ -74,6 +75,7 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 {
 	struct yonder_layout *layout = yonder_layout_fetch(&region->object->desc, deadline, why);
 	struct yonder_handle *handle;
+	int err;
 
 	if (IS_ERR(layout))
 		return PTR_ERR(layout);
@@ -81,12 +83,17 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 		kvfree(layout);
 		return 0;
 	}
+	yonder_near_expect(region, layout);
 	set_layout(region, layout);
-	yonder_region_reach(region, false, deadline);
+	err = yonder_region_reach(region, false, deadline);
 	list_for_each_entry(handle, &region->handles, node)
 		if (handle->grown)
 			handle->grown(handle, layout->size);
-	return 0;
+	if (err != -ENOSPC)
+		return 0;
+	return yonder_why(why, err,
+			  "a server has no room to move '%s' away from a silent host that has it mapped; see 'yonder server release'",
+			  region->object->desc.info.name);
 }
 
 /* If the home is out of reach, the next open there brings this round again. */
@@ -258,6 +265,7 @@ static int check_company(struct yonder_region *region, const struct yonder_handl
 
 static void stop_writing(struct yonder_region *region)
 {
+	yonder_windows_set_writable(region->object, false);
 	if (!region->shared && !yonder_region_flush(region, yonder_io_deadline()))
 		yonder_home_set_mode(region->object, YONDER_LEASE_READ, yonder_io_deadline(), NULL);
 }
@@ -276,6 +284,8 @@ static int admit(struct yonder_region *region, struct yonder_handle *handle, u64
 		err = yonder_home_set_mode(object, YONDER_LEASE_EXCLUSIVE, deadline, why);
 	if (err)
 		return yonder_home_explain(object, err, why);
+	if (handle_writes(handle))
+		yonder_windows_set_writable(object, true);
 	/* It has come just as the last writer went, and must not keep other readers out. */
 	if (!handle_writes(handle) && !writer && !yonder_region_read_only(region))
 		stop_writing(region);

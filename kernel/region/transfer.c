@@ -7,7 +7,7 @@
 #include "fabric/latency.h"
 #include "pool/part.h"
 #include "pool/segment.h"
-#include "region/private.h"
+#include "region/near.h"
 #include "trace.h"
 
 #define RETRY_MS	10
@@ -191,11 +191,21 @@ static void make_verb(struct yonder_transfer *transfer, u32 rkey, u32 within)
 	}
 }
 
+/* A copy that outlasts the lease may have missed the segment, like a verb that is cut off. */
+static void copy(struct yonder_transfer *transfer, struct yonder_window *window, u32 within)
+{
+	u64 start = ktime_get_boottime_ns();
+
+	yonder_near_transfer(window, within, transfer);
+	land(transfer, yonder_window_valid(window) ? 0 : -ECOMM, ktime_get_boottime_ns() - start);
+}
+
 /* -EAGAIN if the gate will not open; -ENOLINK if segment *@nr has to be reached first. */
 static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u32 *nr)
 {
 	struct yonder_region *region = transfer->region;
 	const struct yonder_segment *segment;
+	struct yonder_window *window = NULL;
 	u32 within;
 
 	if (unlikely(!yonder_object_try_enter(region->object)))
@@ -203,9 +213,17 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, transfer->offset,
 					     &within)->nr);
 	segment = yonder_object_segment(region->object, *nr);
-	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until))) {
+	/* The CPU's atomics are not atomic with the NIC's. */
+	if (transfer->op == YONDER_TRANSFER_READ || transfer_writes(transfer))
+		window = yonder_window_find(region->object, *nr);
+	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until) ||
+		     IS_ERR(window))) {
 		yonder_object_leave(region->object);
 		return -ENOLINK;
+	}
+	if (window) {
+		copy(transfer, window, within);
+		return 0;
 	}
 	make_verb(transfer, segment->rkey, within);
 	board(transfer, segment->link, within / YONDER_STRIPE % segment->link->nr_lanes, plug);
@@ -243,8 +261,8 @@ static int relaunch(struct yonder_transfer *transfer, u32 *absent)
 	if (absent[nr % ABSENT_SLOTS] == nr + 1)
 		return -EAGAIN;
 
-	err = yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
-	if (err == -EIO || err == -ENOENT || err == -EUCLEAN)
+	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS));
+	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
 		return -EIO;
 	if (!err && !launch(transfer, NULL, &nr))
 		return 0;
@@ -304,8 +322,8 @@ int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline)
 		if (insist)
 			err = yonder_object_reach(object, nr, deadline);
 		else
-			yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
-		if (err)
+			err = yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
+		if (insist ? err : err == -ENOSPC)
 			return err == -ENOENT ? -EIO : err;
 	}
 }
@@ -333,7 +351,8 @@ int yonder_region_flush(struct yonder_region *region, u64 deadline)
 	int err;
 
 	yonder_region_count(region, YONDER_REGION_STAT_FLUSHES, 1);
-	err = flush_lanes(region->object, deadline) ?: yonder_region_wait_held(region, deadline);
+	err = flush_lanes(region->object, deadline) ?: yonder_region_wait_held(region, deadline) ?:
+	      yonder_windows_verify(region->object, deadline);
 	lapses = READ_ONCE(region->lapses);
 	if (err || lapses == READ_ONCE(region->lapses_checked))
 		return err;

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "must.h"
@@ -78,21 +79,43 @@ static uint64_t read_number(const char *path)
 	return n;
 }
 
-uint64_t packets_sent(void)
+static uint64_t add_up(glob_t *found)
 {
 	uint64_t sum = 0;
+
+	for (size_t i = 0; i < found->gl_pathc; i++)
+		sum += read_number(found->gl_pathv[i]);
+	globfree(found);
+	return sum;
+}
+
+uint64_t packets_sent(void)
+{
 	glob_t found;
-	size_t i;
 
 	/* Soft-RoCE has only the first. */
 	if (glob(RDMA_PORTS "hw_counters/sent_pkts", 0, NULL, &found) &&
 	    glob(RDMA_PORTS "counters/port_xmit_packets", 0, NULL, &found))
 		die("no RDMA device counts its packets");
 	usleep(COUNTER_LIFESPAN_US);
-	for (i = 0; i < found.gl_pathc; i++)
-		sum += read_number(found.gl_pathv[i]);
-	globfree(&found);
-	return sum;
+	return add_up(&found);
+}
+
+uint64_t verbs_posted(void)
+{
+	glob_t found;
+
+	if (glob("/sys/kernel/yonder/servers/*/verbs", 0, NULL, &found))
+		die("the module lists no server");
+	return add_up(&found);
+}
+
+uint64_t faults_taken(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
 }
 
 uint64_t cache_mb(void)

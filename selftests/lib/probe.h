@@ -25,6 +25,12 @@ enum yonder_lease_mode index_lease(const char *name);
 /* Packets that this host's RDMA devices have sent. */
 uint64_t packets_sent(void);
 
+/* Verbs that the module has posted to the servers that it lists. */
+uint64_t verbs_posted(void);
+
+/* Page faults of this thread. */
+uint64_t faults_taken(void);
+
 uint64_t cache_mb(void);
 void cache_mb_set(uint64_t mb);
 uint64_t cache_bytes(void);

@@ -15,6 +15,7 @@
 
 #include "../lib/must.h"
 #include "../lib/pattern.h"
+#include "../lib/probe.h"
 
 #define MAP_SIZE	(1UL << 30)
 
@@ -60,6 +61,11 @@ static const char *step_sharer(struct args args)
 	return open_as(YONDER_OPEN_WRITE | YONDER_OPEN_SHARED);
 }
 
+static const char *step_close(struct args args)
+{
+	return munmap(map, MAP_SIZE) || close(fd) ? strerrorname_np(errno) : NULL;
+}
+
 static const char *step_write(struct args args)
 {
 	void *buf = must_alloc(args.len);
@@ -94,7 +100,28 @@ static const char *step_load(struct args args)
 	return pattern_is(map + args.at, args.at, args.len, args.seed) ? NULL : "wrong bytes";
 }
 
-/* The same for the first byte of each page, to get through much memory. */
+/* Load twice. The second time must cost nothing. */
+static const char *step_again(struct args args)
+{
+	uint64_t verbs = verbs_posted(), faults;
+	const char *error = step_load(args);
+
+	faults = faults_taken();
+	error = error ?: step_load(args);
+	if (!error && faults_taken() != faults)
+		error = "it took faults";
+	return error ?: verbs_posted() == verbs ? NULL : "it took verbs";
+}
+
+/* Store for as long as that works. */
+static const char *step_spin(struct args args)
+{
+	while (!step_store(args))
+		asm volatile("" ::: "memory");
+	return NULL;
+}
+
+/* Store and load the first byte of each page, to get through much memory. */
 static const char *step_dot(struct args args)
 {
 	for (unsigned long at = args.at; at < args.at + args.len; at += getpagesize())
@@ -142,6 +169,12 @@ static const char *step_add(struct args args)
 	return err ? strerrorname_np(-err) : NULL;
 }
 
+static const char *step_verbs(struct args args)
+{
+	printf("%llu\n", (unsigned long long)verbs_posted());
+	return NULL;
+}
+
 static const char *step_grown(struct args args)
 {
 	double start = now();
@@ -181,7 +214,7 @@ static const struct step {
 } steps[] = {
 	STEP(reader), STEP(writer), STEP(sharer), STEP(write), STEP(read), STEP(store), STEP(load),
 	STEP(dot), STEP(dotted), STEP(sync), STEP(flush), STEP(refresh), STEP(add), STEP(grown),
-	STEP(mark), STEP(await), {}
+	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs), {}
 };
 
 static unsigned long next_number(char **rest)

@@ -265,7 +265,7 @@ struct yonder_buffer {
  * enum yonder_advice - how this host will use a range of a region
  * @YONDER_ADVICE_NORMAL: Forget earlier advice.
  * @YONDER_ADVICE_IMMUTABLE: Nobody writes it. A refresh keeps its cached pages,
- *	and writes from this host fail with EPERM or SIGBUS.
+ *	and the writes that it binds fail with EPERM or SIGBUS.
  * @YONDER_ADVICE_READ_ONCE: Read ahead, and drop pages once they have been read.
  * @YONDER_ADVICE_SEQUENTIAL: Read far ahead from the first access.
  * @YONDER_ADVICE_RANDOM: Fetch only the pages asked for.
@@ -285,10 +285,10 @@ enum yonder_advice {
 
 /*
  * A range of a region, to advise on, flush or refresh. ERANGE if it reaches past
- * the end. Advice lasts until the last descriptor on this host is closed.
+ * the end. This host's writable descriptors share their advice, until the region
+ * is open here no more. That of a read-only descriptor is its own.
  * IMMUTABLE and OVERWRITE cover only the pages that lie wholly in the range, and
- * the rest all that it touches. OVERWRITE takes a writable descriptor (EBADF),
- * and so does IMMUTABLE while this host is the region's one writer.
+ * the rest all that it touches. OVERWRITE takes a writable descriptor (EBADF).
  */
 struct yonder_span {
 	__u64	offset;
@@ -455,6 +455,8 @@ enum yonder_region_counter {
 	YONDER_REGION_STAT_PAGES_KEPT,	/* by a refresh, as immutable */
 	YONDER_REGION_STAT_PAGES_DROPPED,	/* after being read once */
 	YONDER_REGION_STAT_PAGES_CACHED,	/* now */
+	YONDER_REGION_STAT_BYTES_COPIED,	/* to and from attached stores, with no verb */
+	YONDER_REGION_STAT_PAGES_MAPPED,	/* of attached stores, by faults */
 	YONDER_REGION_STAT_NR
 };
 
@@ -493,6 +495,7 @@ struct yonder_check {
 #define YONDER_FEATURE_REGIONS	(1 << 2)
 #define YONDER_FEATURE_URING	(1 << 3)
 #define YONDER_FEATURE_DISKS	(1 << 4)
+#define YONDER_FEATURE_ATTACH	(1 << 7)
 #define YONDER_FEATURE_TASKS	(1 << 8)
 
 struct yonder_version {
@@ -514,6 +517,29 @@ struct yonder_server_change {
 	char	why[YONDER_WHY_SIZE];
 };
 
+#define YONDER_HOST_SIZE	72
+
+/*
+ * Load/store access to a server's store. All three requests need CAP_SYS_ADMIN.
+ *
+ * ATTACH takes @fd, open for reading and writing on a device-dax or a file of
+ * shared memory (else EMEDIUMTYPE). It gives EXDEV unless that is the server's
+ * very store, EOPNOTSUPP if the server's kind of store cannot be shared, and EEXIST
+ * if it is attached already. It serves the regions that this host opens afterwards.
+ *
+ * DETACH has them go on by RDMA. ENXIO if the store is not attached.
+ *
+ * RELEASE tells the server that @host is switched off, so that it may reuse what
+ * that had mapped. EBUSY if @host is connected; ENOENT if it has nothing mapped.
+ */
+struct yonder_server_store {
+	char	addr[YONDER_ADDR_SIZE];
+	char	host[YONDER_HOST_SIZE];
+	__s32	fd;
+	__u32	reserved[3];
+	char	why[YONDER_WHY_SIZE];
+};
+
 enum yonder_server_status {
 	YONDER_STATUS_CONNECTING,	/* no attempt has ended yet */
 	YONDER_STATUS_UP,
@@ -522,6 +548,8 @@ enum yonder_server_status {
 
 /* The lock table is in the NIC's device memory, not in host memory. */
 #define YONDER_SERVER_DEVICE_LOCKS	(1 << 0)
+/* This host reaches its store by load and store. */
+#define YONDER_SERVER_ATTACHED		(1 << 4)
 
 /* All but @addr, @status and @error is as last heard, or zero. */
 struct yonder_server_info {
@@ -533,7 +561,8 @@ struct yonder_server_info {
 	__u32	flags;			/* YONDER_SERVER_* */
 	__u32	lock_words;
 	__u32	reserved;
-	__u64	reserved2[4];
+	__u64	held;			/* bytes kept from reuse, for hosts that had them mapped */
+	__u64	reserved2[3];
 	char	error[YONDER_WHY_SIZE];	/* why it last went, or stays, down */
 };
 
@@ -744,6 +773,9 @@ struct yonder_disk_info {
 #define YONDER_IOC_SERVER_ADD	_IOWR(YONDER_IOC_MAGIC, 0x01, struct yonder_server_change)
 #define YONDER_IOC_SERVER_REMOVE _IOWR(YONDER_IOC_MAGIC, 0x02, struct yonder_server_change)
 #define YONDER_IOC_SERVER_LIST	_IOWR(YONDER_IOC_MAGIC, 0x03, struct yonder_list)
+#define YONDER_IOC_SERVER_ATTACH _IOWR(YONDER_IOC_MAGIC, 0x08, struct yonder_server_store)
+#define YONDER_IOC_SERVER_DETACH _IOWR(YONDER_IOC_MAGIC, 0x09, struct yonder_server_store)
+#define YONDER_IOC_SERVER_RELEASE _IOWR(YONDER_IOC_MAGIC, 0x0a, struct yonder_server_store)
 #define YONDER_IOC_CREATE	_IOWR(YONDER_IOC_MAGIC, 0x10, struct yonder_create)
 #define YONDER_IOC_LIST		_IOWR(YONDER_IOC_MAGIC, 0x11, struct yonder_list)
 #define YONDER_IOC_INFO		_IOWR(YONDER_IOC_MAGIC, 0x12, struct yonder_info)

@@ -82,6 +82,9 @@ static json_object *describe_server(const struct yonder_server_info *server)
 		json_add_count(object, "capacity_bytes", server->capacity);
 		json_add_count(object, "used_bytes", server->capacity - server->free);
 		json_add_count(object, "free_bytes", server->free);
+		json_add_count(object, "held_bytes", server->held);
+		json_add_text(object, "access",
+			      server->flags & YONDER_SERVER_ATTACHED ? "load/store" : "rdma");
 		json_add_text(object, "locks",
 			      server->flags & YONDER_SERVER_DEVICE_LOCKS ? "device" : "host");
 		json_add_count(object, "lock_words", server->lock_words);
@@ -104,7 +107,8 @@ static void print_servers(json_object *array)
 {
 	output_table(array, COLUMNS({ "SERVER", "address" }, { "STATE", "state" },
 				    { "SIZE", "capacity_bytes" }, { "USED", "used_bytes" },
-				    { "FREE", "free_bytes" }, { "LOCK MEMORY", "locks" }));
+				    { "FREE", "free_bytes" }, { "LOCK MEMORY", "locks" },
+				    { "ACCESS", "access" }));
 }
 
 static int count_up(const struct yonder_server_info *servers, int nr)
@@ -186,6 +190,24 @@ static int server_remove(const struct args *args)
 	return EXIT_DONE;
 }
 
+static int server_attach(const struct args *args)
+{
+	must(yonder_server_attach(server_resolve(args->operand[0]).text, args->operand[1]));
+	return EXIT_DONE;
+}
+
+static int server_detach(const struct args *args)
+{
+	must(yonder_server_detach(server_resolve(args->operand[0]).text));
+	return EXIT_DONE;
+}
+
+static int server_release(const struct args *args)
+{
+	must(yonder_server_release(server_resolve(args->operand[0]).text, args->operand[1]));
+	return EXIT_DONE;
+}
+
 const struct command server_commands[] = {
 	{
 		.name = "status",
@@ -214,6 +236,24 @@ const struct command server_commands[] = {
 		.summary = "make this host forget a server, whose data stays there",
 		.example = "192.0.2.7:9663",
 		.run = server_remove,
+	}, {
+		.name = "server attach",
+		.operands = "ADDR[:PORT] PATH",
+		.summary = "reach a server's dax or shm store by load and store",
+		.example = "192.0.2.7 /dev/dax0.0",
+		.run = server_attach,
+	}, {
+		.name = "server detach",
+		.operands = "ADDR[:PORT]",
+		.summary = "go back to reaching a server's store by RDMA alone",
+		.example = "192.0.2.7",
+		.run = server_detach,
+	}, {
+		.name = "server release",
+		.operands = "ADDR[:PORT] HOST",
+		.summary = "let a server reuse what a host that is switched off had mapped",
+		.example = "192.0.2.7 node4",
+		.run = server_release,
 	},
 	{}
 };

@@ -2,6 +2,7 @@
 /* Managing servers and objects. */
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -79,6 +80,37 @@ int yonder_server_add(const char *addr)
 int yonder_server_remove(const char *addr)
 {
 	return change_server(YONDER_IOC_SERVER_REMOVE, addr);
+}
+
+int yonder_server_attach(const char *addr, const char *path)
+{
+	struct yonder_server_store req = { .fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY) };
+	int err;
+
+	if (req.fd < 0)
+		return yonder_fail(-errno, "cannot open %s: %s", path, strerror(errno));
+	err = set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_ATTACH, &req, req.why);
+	close(req.fd);
+	return err;
+}
+
+int yonder_server_detach(const char *addr)
+{
+	struct yonder_server_store req = {};
+
+	return set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_DETACH, &req, req.why);
+}
+
+int yonder_server_release(const char *addr, const char *host)
+{
+	struct yonder_server_store req = {};
+	size_t len = strlen(host);
+
+	if (len >= sizeof(req.host))
+		return yonder_fail(-EINVAL, "a host's name has at most %d characters",
+				   YONDER_HOST_SIZE - 1);
+	memcpy(req.host, host, len);
+	return set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_RELEASE, &req, req.why);
 }
 
 int yonder_server_list(struct yonder_server_info **servers)

@@ -67,6 +67,8 @@ const char *yonder_region_counter_name(unsigned int counter)
 		[YONDER_REGION_STAT_PAGES_KEPT]		= "pages_kept",
 		[YONDER_REGION_STAT_PAGES_DROPPED]	= "pages_dropped",
 		[YONDER_REGION_STAT_PAGES_CACHED]	= "pages_cached",
+		[YONDER_REGION_STAT_BYTES_COPIED]	= "bytes_copied",
+		[YONDER_REGION_STAT_PAGES_MAPPED]	= "pages_mapped",
 	};
 
 	return counter < YONDER_REGION_STAT_NR ? names[counter] : NULL;

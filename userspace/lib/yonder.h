@@ -331,6 +331,11 @@ int yonder_server_add(const char *addr);
 int yonder_server_remove(const char *addr);
 int yonder_server_list(struct yonder_server_info **servers);
 
+/* Load/store access, as struct yonder_server_store says. @path is the store, as seen here. */
+int yonder_server_attach(const char *addr, const char *path);
+int yonder_server_detach(const char *addr);
+int yonder_server_release(const char *addr, const char *host);
+
 /* @on is the one server that is to hold the index, or NULL for any. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
 

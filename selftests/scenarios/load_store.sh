@@ -1,0 +1,115 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
+#
+# Two guests share an NVDIMM. The lender serves it on port 9663, and heap memory
+# on 9664. Host a has it attached; the lender's own module uses RDMA alone.
+
+set -euo pipefail
+# shellcheck source=scripts/guest.sh
+. "$(dirname "$0")/../../scripts/guest.sh"
+. "$YONDER_ROOT/selftests/lib/tap.sh"
+
+# In a guest: make the NVDIMM /dev/dax0.0. The second guest finds what the first has written.
+dax_start()
+{
+	local dax=/sys/bus/nd/devices/dax0.0
+
+	modprobe -a nfit dax_pmem device_dax
+	wait_until 30 test -e $dax
+	echo 7d1c0a52-6a55-4d0e-9a43-0c6f6e646572 >$dax/uuid
+	echo ram >$dax/mode
+	echo namespace0.0 >$dax/namespace
+	echo dax0.0 >/sys/bus/nd/drivers/dax_pmem/bind
+	wait_until 30 test -e /dev/dax0.0
+}
+
+dax_server_start()
+{
+	server_start 9663 16M --store dax:/dev/dax0.0 --fence-ms 2500
+}
+
+# steps GUEST NAME STEP...: all of them must work.
+steps()
+{
+	assert_eq "$(guest_run "$1" region_steps "${@:2}" 2>&1 || echo failed)" ""
+}
+
+# ends_with JOB LINE...
+ends_with()
+{
+	assert_eq "$(guest_wait "$1" || echo failed)" "$(printf '%s\n' "${@:2}")"
+}
+
+marked()
+{
+	wait_until 60 test -e "$SCRATCH/$1"
+}
+
+dax_has()
+{
+	[[ $(guest_run lender yonder server list --json | jq ".[0].$1") == "$2" ]]
+}
+
+test_both_hosts_see_the_same_memory()
+{
+	local job
+
+	guest_run lender "yonder region create both 2M --on $dax"
+	job=$(guest_spawn a region_steps both sharer store:0:1M:1 mark:1 await:2 \
+		again:0:1M:2 write:1M:1M:3 mark:3 verbs)
+	steps lender both await:1 sharer read:0:1M:1 write:0:1M:2 sync mark:2 await:3 refresh \
+		read:1M:1M:3
+	ends_with "$job" 0
+	guest_run a yonder region drop both
+}
+
+# Host a stores without a pause, so it goes on for a moment when it is thawed.
+test_a_frozen_writer_overwrites_nothing()
+{
+	local writer idler
+
+	guest_run lender "yonder region create taken 1M --on $dax &&
+		yonder region create dropped 2M --on $dax"
+	idler=$(guest_spawn a region_steps dropped reader load:0:4K:0 mark:1 await:2 load:0:4K:0)
+	writer=$(guest_spawn a region_steps taken writer write:0:1M:1 store:0:8K:2 mark:1 \
+		spin:0:8K:2 sync)
+	marked dropped.1
+	marked taken.1
+	guest_freeze a
+	wait_until 60 guest_run lender 'yonder region drop dropped 2>/dev/null'
+	steps lender taken writer read:0:8K:2 read:8K:1016K:1 write:0:1M:3 sync
+	dax_has held_bytes $((3 << 20))
+	assert_fails 3 "only 12" guest_run lender "yonder region create rest 13M --on $dax"
+	guest_thaw a
+
+	touch "$SCRATCH/dropped.2"
+	ends_with "$writer" 'spin: SIGBUS' 'sync: EIO'
+	ends_with "$idler" 'load: SIGBUS'
+	wait_until 60 dax_has held_bytes 0
+	steps lender taken reader read:0:1M:3
+	steps a taken reader again:0:1M:3
+	guest_run a yonder region drop taken
+}
+
+test_a_dead_host_is_written_off()
+{
+	guest_run lender "yonder region create full 10M --on $dax"
+	guest_spawn a region_steps full writer store:0:4K:1 mark:1 await:2 >/dev/null
+	marked full.1
+	assert_fails 3 "a is connected" guest_run lender yonder server release "$dax" a
+	guest_kill a
+	wait_until 60 guest_run lender "region_steps full reader | grep -q 'no room to move'"
+	guest_run lender yonder server release "$dax" a
+	steps lender full reader read:0:4K:1
+	guest_run lender yonder region drop full
+	dax_has used_bytes 0
+}
+
+guest_boot lender a -- -machine nvdimm=on -m slots=1,maxmem=4G -device nvdimm,memdev=nvdimm \
+	-object "memory-backend-file,id=nvdimm,share=on,size=128M,mem-path=$SCRATCH/nvdimm"
+dax=$(guest_addr lender):9663
+heap=$(guest_addr lender):9664
+guest_run lender "dax_start; server_spawn 9664 32M; dax_server_start; module_load $dax,$heap"
+guest_run a "dax_start; module_load $dax,$heap; yonder server attach $dax /dev/dax0.0"
+tap_main "$@"

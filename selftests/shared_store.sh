@@ -1,0 +1,15 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# Runs selftests/tools/near.c on two servers, of which the second lends shared memory.
+
+set -euo pipefail
+# shellcheck source=scripts/guest/pool.sh
+. "$(dirname "$0")/../scripts/guest/pool.sh"
+
+export NEAR_SERVER=$GUEST_ADDR:9664 FAR_SERVER=$GUEST_ADDR:9663 NEAR_STORE=/dev/shm/near
+
+server_stop 9664
+server_start 9664 16M --store shm:near
+yonder status --wait $((30 * YONDER_SLOWDOWN)) >/dev/null
+trap 'rm $NEAR_STORE' EXIT
+near "$@"
