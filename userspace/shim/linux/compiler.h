@@ -11,7 +11,7 @@
 #define __acquires(lock)
 #define __releases(lock)
 #define __must_hold(lock)
-#define __counted_by(member)
+#define __counted_by(m)	/* spelled as in <linux/stddef.h>, which may come first */
 #define __packed		__attribute__((__packed__))
 #define __aligned(bytes)	__attribute__((__aligned__(bytes)))
 #define __printf(at, first)	__attribute__((__format__(printf, at, first)))
