@@ -8,12 +8,15 @@ a round, and the order of the arms is reversed from each round to the next.
 
 from __future__ import annotations
 
+import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +32,7 @@ class Failure(Exception):
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a figure of an arm, or on its ratio to the best of some others."""
+    """A figure of an arm, or its ratio to the best of some others. Bounds are optional."""
 
     arm: str
     figure: str = RATE
@@ -39,6 +42,8 @@ class Target:
 
     def value(self, figures: dict[str, Figures]) -> float:
         best = max((figures[arm][self.figure] for arm in self.over), default=1.0)
+        if not best:
+            raise Failure(f"{self.title()} would divide by zero")
         return figures[self.arm][self.figure] / best
 
     def is_met(self, value: float) -> bool:
@@ -47,14 +52,15 @@ class Target:
         )
 
     def title(self) -> str:
+        figure = "" if self.figure == RATE else f": {self.figure.replace('_', ' ')}"
         if len(self.over) > 1:
-            return f"{self.arm} / best of {', '.join(self.over)}"
-        if self.over:
-            return f"{self.arm} / {self.over[0]}"
-        return f"{self.arm}: {self.figure.replace('_', ' ')}"
+            return f"{self.arm} / best of {', '.join(self.over)}{figure}"
+        return " / ".join((self.arm, *self.over)) + figure
 
     def bound(self) -> str:
-        return f">= {self.least:g}" if self.least is not None else f"<= {self.most:g}"
+        if self.least is None:
+            return "" if self.most is None else f"<= {self.most:g}"
+        return f">= {self.least:g}" if self.most is None else f"{self.least:g}-{self.most:g}"
 
 
 @dataclass(frozen=True)
@@ -90,8 +96,10 @@ def run_round(case: Case, number: int) -> dict[str, Figures]:
 
 def judge(target: Target, rounds: Sequence[dict[str, Figures]]) -> dict[str, Any]:
     verdict: dict[str, Any] = {"target": target.title(), "bound": target.bound(), "met": None}
+    verdict |= vars(target)
     if rounds:
         verdict |= summarise([target.value(figures) for figures in rounds])
+    if rounds and target.bound():
         verdict["met"] = target.is_met(verdict["median"])
     return verdict
 
@@ -101,14 +109,27 @@ def run_case(case: Case, count: int) -> dict[str, Any]:
     rounds = []
     try:
         rounds = [run_round(case, number) for number in range(count if case.timed else 1)]
+        result["targets"] = [judge(target, rounds) for target in case.targets]
     except Failure as failure:
         result["error"] = str(failure)
+        result["targets"] = [judge(target, []) for target in case.targets]
     for arm, figures in (rounds[0] if rounds else {}).items():
         result["arms"][arm] = {
             name: summarise([each[arm][name] for each in rounds]) for name in figures
         }
-    result["targets"] = [judge(target, rounds) for target in case.targets]
     return result
+
+
+def outcome(verdict: dict[str, Any]) -> str:
+    """Empty for a figure that has no bound."""
+    if "median" not in verdict:
+        return "NOT RUN"
+    return {True: "met", False: "MISSED", None: ""}[verdict["met"]]
+
+
+def tally(results: Iterable[dict[str, Any]]) -> str:
+    words = [outcome(verdict) for result in results for verdict in result["targets"]]
+    return ", ".join(f"{words.count(word)} {word.lower()}" for word in ("met", "MISSED", "NOT RUN"))
 
 
 def number(value: float) -> str:
@@ -120,7 +141,7 @@ def row(title: str, summary: dict[str, Any], rest: str = "") -> str:
     spread = ""
     if len(summary.get("rounds", ())) > 1:
         spread = f"{number(summary['min'])} to {number(summary['max'])}"
-    return f"  {title:<36}{median:>10}  {spread:<24}{rest}".rstrip()
+    return f"  {title:<42}{median:>10}  {spread:<24}{rest}".rstrip()
 
 
 def print_result(result: dict[str, Any]) -> None:
@@ -131,20 +152,41 @@ def print_result(result: dict[str, Any]) -> None:
         if RATE in figures:
             print(row(f"{arm}: operations a second", figures[RATE]))
     for verdict in result["targets"]:
-        word = {True: "met", False: "MISSED", None: "NOT RUN"}[verdict["met"]]
-        print(row(verdict["target"], verdict, f"{verdict['bound']:<9}{word}"))
+        print(row(verdict["target"], verdict, f"{verdict['bound']:<10}{outcome(verdict)}"))
     sys.stdout.flush()
 
 
-def run_cases(cases: Sequence[Case], rounds: int, setting: dict[str, Any], output: Path) -> bool:
-    """Returns whether every case ran. A missed target is a result, not a failure."""
+def arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--cases", default="*", help="shell patterns, with commas between")
+    parser.add_argument("--output", type=Path, required=True)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--records", type=int)
+    parser.add_argument("--rounds", type=int)
+    return parser
+
+
+def choose(every: Sequence[Case], patterns: str) -> list[Case]:
+    cases = [case for case in every if any(fnmatch(case.name, p) for p in patterns.split(","))]
+    if not cases:
+        sys.exit(f"no case is '{patterns}'; there are {', '.join(case.name for case in every)}")
+    return cases
+
+
+def run_chosen(
+    every: Iterable[Case], args: argparse.Namespace, setting: dict[str, Any], rounds: int = 5
+) -> int:
+    """Returns an exit status. A missed target is a result, and a case that did not run fails."""
+    cases = choose(list(every), args.cases)
+    rounds = args.rounds or (1 if args.quick else rounds)
+    setting = {"kernel": os.uname().release, "cpus": os.cpu_count(), "rounds": rounds} | setting
+    print(", ".join(f"{name} {value}" for name, value in setting.items()))
+    print(f"{'':<44}{'median':>10}  {'spread':<24}target", flush=True)
+
     results = []
-    print(f"{'':<38}{'median':>10}  {'spread':<24}target", flush=True)
     for case in cases:
         results.append(run_case(case, rounds))
         print_result(results[-1])
-        output.write_text(json.dumps({"setting": setting, "cases": results}, indent=1) + "\n")
-
-    met = [verdict["met"] for result in results for verdict in result["targets"]]
-    print(f"\n{met.count(True)} met, {met.count(False)} missed, {met.count(None)} not run")
-    return None not in met
+        args.output.write_text(json.dumps({"setting": setting, "cases": results}, indent=1) + "\n")
+    print(f"\n{tally(results)}")
+    return int(any("error" in result for result in results))

@@ -3,16 +3,14 @@
 
 from __future__ import annotations
 
-import argparse
 import json
-import os
 import sys
 from collections.abc import Iterator
-from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from compare import RATE, Arm, Case, Figures, Target, run, run_cases
+from compare import RATE, Arm, Case, Figures, Target, arguments, run, run_chosen
+from swap import swap_to
 
 PEERS = ("nvme-rdma", "nbd")
 
@@ -29,6 +27,7 @@ def prepare(disk: Path) -> None:
     if (queue / "scheduler").exists():
         (queue / "scheduler").write_text("none")
         (queue / "wbt_lat_usec").write_text("0")
+    (queue / "rotational").write_text("0")
     fio(disk, "write", "--rw=write --bs=1M")
 
 
@@ -52,32 +51,25 @@ def random_cases(disks: dict[str, Path], millis: int) -> Iterator[Case]:
             yield Case(f"{direction}-{depth}", arms, [Target("yonder", over=PEERS, least=1.5)])
 
 
+def swap_cases(disks: dict[str, Path], megabytes: int, passes: int) -> Iterator[Case]:
+    for ahead in 1, 8:
+        arms: dict[str, Arm] = {
+            name: partial(swap_to, disk, ahead, megabytes, passes) for name, disk in disks.items()
+        }
+        yield Case(f"swap-{ahead}", arms, [Target("yonder", over=PEERS)])
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", default="*", help="shell patterns, with commas between")
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--rounds", type=int)
+    parser = arguments(__doc__)
     parser.add_argument("disks", type=Path, nargs=3, help="Yonder's, NVMe's and nbd's")
     args = parser.parse_args()
-    rounds = args.rounds or (1 if args.quick else 5)
-    millis = 1000 if args.quick else 2000
+    millis, swapped_mb, passes = (1000, 18, 1) if args.quick else (2000, 36, 2)
     disks = dict(zip(("yonder", *PEERS), args.disks, strict=True))
 
-    every = list(random_cases(disks, millis))
-    cases = [case for case in every if any(fnmatch(case.name, p) for p in args.cases.split(","))]
-    if not cases:
-        parser.error(f"the cases are {', '.join(case.name for case in every)}")
-    setting = {
-        "kernel": os.uname().release,
-        "cpus": os.cpu_count(),
-        "rounds": rounds,
-        "seconds": millis / 1000,
-    }
-    print(", ".join(f"{name} {value}" for name, value in setting.items()))
     for disk in disks.values():
         prepare(disk)
-    return 0 if run_cases(cases, rounds, setting, args.output) else 1
+    cases = *random_cases(disks, millis), *swap_cases(disks, swapped_mb, passes)
+    return run_chosen(cases, args, {"seconds": millis / 1000, "swapped_mb": swapped_mb})
 
 
 if __name__ == "__main__":

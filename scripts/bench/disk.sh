@@ -1,14 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# disk.sh [CASES]: a disk beside NVMe over RDMA and nbd, all in one guest.
-# docs/benchmarks.md explains QUICK, ROUNDS and CPUS, and the peers' settings.
+# disk.sh [CASES]: a disk, and swap on it, beside NVMe over RDMA and nbd, all in one guest.
+# docs/benchmarks.md explains the peers' settings.
 
 set -euo pipefail
-# shellcheck source=scripts/guest.sh
-. "$(dirname "$0")/../guest.sh"
+# shellcheck source=scripts/bench/common.sh
+. "$(dirname "$0")/common.sh"
 
-LIMIT=1800
 SIZE_MB=64
 
 # Each of these runs in the guest, makes a disk of that many MiB, and prints its path.
@@ -52,17 +51,8 @@ start_nbd()
 	echo /dev/nbd0
 }
 
-guest_boot --cpus "${CPUS:-2}" --limit $((LIMIT + 120)) guest
+bench_boot 1G
 yonder=$(guest_run guest start_yonder $SIZE_MB)
 nvme=$(guest_run guest start_nvme $SIZE_MB)
 nbd=$(guest_run guest start_nbd $SIZE_MB)
-
-status=0
-guest_run -t $LIMIT guest python3 -B scripts/bench/disk.py --cases "${1:-*}" \
-	--output "$SCRATCH/disk.json" ${QUICK:+--quick} ${ROUNDS:+--rounds "$ROUNDS"} \
-	"$yonder" "$nvme" "$nbd" || status=$?
-if [[ -e $SCRATCH/disk.json ]]; then
-	install -D -m 644 "$SCRATCH/disk.json" "$YONDER_ROOT/build/bench/disk.json"
-	say "Every figure is in build/bench/disk.json."
-fi
-exit $status
+bench_measure "${1-}" "$yonder" "$nvme" "$nbd"

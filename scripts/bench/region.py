@@ -3,15 +3,12 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
-from fnmatch import fnmatch
 from functools import partial
-from pathlib import Path
 
-from compare import RATE, Arm, Case, Failure, Figures, Target, run, run_cases
-from index import PERFTEST_PORT, background, listens, wait_for
+from compare import RATE, Arm, Case, Failure, Figures, Target, arguments, run, run_chosen
+from stores import PERFTEST_PORT, background, listens, wait_for
 
 STRIPE = 256 * 1024
 SECONDS = 2
@@ -44,11 +41,8 @@ def versus(region: str, how: str, program: str, least: float) -> Case:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__)
     parser.add_argument("region")
-    parser.add_argument("--cases", default="*", help="shell patterns, with commas between")
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
 
     every = (
@@ -56,13 +50,9 @@ def main() -> int:
         versus(args.region, "read", "ib_read_bw", 0.9),
         versus(args.region, "map", "ib_read_bw", 0.7),
     )
-    cases = [case for case in every if any(fnmatch(case.name, p) for p in args.cases.split(","))]
-    if not cases:
-        parser.error("the cases are write, read and map")
     run("region_rate", args.region, "write", 0.01)
-    setting = {"kernel": os.uname().release, "cpus": os.cpu_count(), "rounds": args.rounds}
     print("An operation is one MiB.")
-    return 0 if run_cases(cases, args.rounds, setting, args.output) else 1
+    return run_chosen(every, args, {"seconds": SECONDS})
 
 
 if __name__ == "__main__":

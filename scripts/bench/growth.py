@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Costs at two sizes, with the same share of cache. growth.sh runs this in a guest."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+
+from compare import Arm, Case, Figures, Target, arguments, run_chosen
+from stores import Stores, records_of
+
+FACTOR = 10
+
+
+def steady(name: str, figure: str, small: Arm, large: Arm) -> Case:
+    target = Target("large", figure, over=["small"], least=0.85, most=1.15)
+    return Case(name, {"small": small, "large": large}, [target], timed=False)
+
+
+def memory(stores: Stores, turn: int) -> Figures:
+    return {"bytes_a_record": stores.load_index()["remote_bytes_per_record"]}
+
+
+def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
+    yield steady("memory-loaded", "bytes_a_record", partial(memory, small), partial(memory, large))
+    ops = small.records // 10
+    for name, mode, options in (
+        ("reads-zipf", "leased", f"--workload c --ops {ops}"),
+        ("reads-uniform", "leased", f"--workload c --dist uniform --ops {ops}"),
+        ("updates-zipf", "leased", f"--workload a --ops {ops}"),
+        ("updates-shared", "shared", f"--workload a --dist uniform --ops {ops}"),
+        ("scans", "leased", f"--workload e --read-ratio 1 --ops {ops // 10}"),
+    ):
+        arms = small.yonder(options, mode, 1), large.yonder(options, mode, FACTOR)
+        yield steady(name, "verbs_per_op", *arms)
+    inserted = (partial(stores.memory, 8, 8) for stores in (small, large))
+    yield steady("memory-inserted", "bytes_a_record", *inserted)
+
+
+def main() -> int:
+    args = arguments(__doc__).parse_args()
+    records = records_of(args) // (FACTOR if args.quick else 1)
+    with ExitStack() as stack:
+        small, large = (Stores(size, 0, stack) for size in (records, FACTOR * records))
+        status = run_chosen(growth_cases(small, large), args, {"records": records}, rounds=1)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Adds benchmarks' results to the report.json beside them, and draws that report's charts.
+
+A case that has run again replaces its earlier self. Each keeps the setting that it ran with.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+from collections.abc import Iterator
+from datetime import date
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any
+
+from chart import Ratio, bars, grid
+from compare import RATE, tally
+
+Result = dict[str, Any]
+Report = dict[str, list[Result]]
+
+# A chart takes the cases that match its BENCHMARK:CASE, and that no chart above it has.
+CHARTS = (
+    ("redis", "Operations a second, over Redis's", "index:redis-*"),
+    ("switches", "Operations a second with each mechanism, over without", "index:switch-*"),
+    ("index", "The index's speed, over each case's peer's", "index:*"),
+    ("disk", "A disk's speed, over the better of NVMe over RDMA and nbd", "disk:*"),
+    ("region", "A region's bandwidth, over perftest's", "region:*"),
+)
+
+
+def add(report: Report, path: Path) -> None:
+    run = json.loads(path.read_text())
+    setting = run["setting"] | {"date": date.today().isoformat()}
+    cases = {result["case"]: result for result in report.get(path.stem, [])}
+    cases |= {result["case"]: result | {"setting": setting} for result in run["cases"]}
+    report[path.stem] = list(cases.values())
+
+
+def speeds(result: Result) -> list[Result]:
+    return [t for t in result["targets"] if t["figure"] == RATE and t["over"] and "median" in t]
+
+
+def note(results: list[Result]) -> str:
+    def values(name: str, form: str = "") -> str:
+        found = {each["setting"][name] for each in results if name in each["setting"]}
+        return " or ".join(format(value, form) for value in sorted(found))
+
+    facts = {"cpus": "CPUs", "records": "records", "raw_bytes": "raw bytes", "rounds": "round(s)"}
+    listed = ", ".join(f"{values(n, ',')} {unit}" for n, unit in facts.items() if values(n))
+    return f"Soft-RoCE in QEMU, not hardware. Linux {values('kernel')}, {listed}."
+
+
+def ratios(result: Result, prefix: str) -> Iterator[Ratio]:
+    for each in speeds(result):
+        label = result["case"].removeprefix(prefix)
+        if prefix == "redis-":
+            mix, batch = label.split("-")
+            label = f"{mix.upper() if len(mix) == 1 else mix}, batch {batch}"
+        if len(speeds(result)) > 1:
+            label += f", {each['arm']}"
+        yield Ratio(label, each["median"], each["min"], each["max"], each["least"])
+
+
+def matrix(results: list[Result]) -> str:
+    cells = []
+    for result in results:
+        letter, dist, batch, shape = result["case"].split("-")
+        for each in speeds(result):
+            order = sum(map(int, shape.split("+"))), int(batch), each["arm"]
+            column = f"{shape} bytes", f"batch {batch}", each["arm"]
+            cells.append((order, (f"{letter.upper()} {dist}", column), each["median"]))
+    title = "YCSB: operations a second, over Redis's"
+    return grid(title, note(results), {place: ratio for _, place, ratio in sorted(cells)})
+
+
+def draw(report: Report) -> Iterator[tuple[str, str]]:
+    left = {
+        f"{benchmark}:{result['case']}": result
+        for benchmark, results in report.items()
+        for result in results
+        if speeds(result)
+    }
+
+    def take(pattern: str) -> list[Result]:
+        return [left.pop(name) for name in list(left) if fnmatch(name, pattern)]
+
+    for name, title, pattern in CHARTS:
+        if results := take(pattern):
+            prefix = pattern.split(":")[1].rstrip("*")
+            rows = [ratio for result in results for ratio in ratios(result, prefix)]
+            yield name, bars(title, note(results), rows)
+    if results := take("ycsb:*"):
+        yield "ycsb", matrix(results)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+", metavar="BENCHMARK.json")
+    paths = parser.parse_args().results
+    output = paths[0].with_name("report.json")
+
+    report: Report = json.loads(output.read_text()) if output.exists() else {}
+    for path in paths:
+        if path != output:
+            add(report, path)
+    output.write_text(json.dumps(report, indent=1) + "\n")
+    for name, svg in draw(report):
+        output.with_name(f"{name}.svg").write_text(svg, encoding="utf-8")
+    results = [result for results in report.values() for result in results]
+    print(f"{output}, with its charts beside it, has {len(results)} cases: {tally(results)}.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,201 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""An index and its peers, as arms. For use in a guest that has a pool."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from compare import RATE, Arm, Failure, Figures, run
+
+PARAMETERS = Path("/sys/module/yonder/parameters")
+OFFLOAD = PARAMETERS / "offload"
+LMDB_FILE = "/dev/shm/bench.mdb"
+LOAD_FILE = Path("/dev/shm/bench.tsv")
+REDIS_PORTS = count(6379)
+PERFTEST_PORT = 18515
+
+# The cases that name cache_mb=1 mean it for this many records.
+FULL_RECORDS = 1_000_000
+AMPLE_CACHE_MB = 256
+KEPT = (RATE, "p50_us", "p99_us", "round_trips_per_op", "verbs_per_op", "bytes_per_op")
+
+
+def records_of(args: argparse.Namespace) -> int:
+    records: int = args.records or (FULL_RECORDS // 5 if args.quick else FULL_RECORDS)
+    return records
+
+
+def ycsb(*command: object) -> Figures:
+    report = json.loads(run(*command, "--json"))
+    figures = {name: report[name] for name in (*KEPT, "remote_bytes_per_record") if name in report}
+    if "counters" in report:
+        figures["share_offloaded"] = report["counters"]["offloaded"] / report["ops"]
+    return figures
+
+
+def wait_for(what: str, ready: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not ready():
+        if time.monotonic() > deadline:
+            raise Failure(f"{what} did not start")
+        time.sleep(0.05)
+
+
+def listens(port: int) -> bool:
+    return bool(run("ss", "-Hltn", f"sport = :{port}"))
+
+
+@contextmanager
+def background(*command: object, program: str | None = None) -> Iterator[None]:
+    words = [str(word) for word in command]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(words, executable=program, stdout=quiet, stderr=quiet) as process:
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+@contextmanager
+def scratch_index() -> Iterator[str]:
+    (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
+    run("yonder", "index", "create", "scratch", "--leases", "off")
+    try:
+        yield "scratch"
+    finally:
+        run("yonder", "index", "drop", "scratch", "--yes")
+
+
+def set_offload(choice: str) -> None:
+    if OFFLOAD.exists():
+        OFFLOAD.write_text(choice)
+
+
+class Stores:
+    """Makes the arms. Each store is started and loaded when an arm first needs it."""
+
+    def __init__(
+        self, records: int, seconds: float, stack: ExitStack, key_size: int = 8, value_size: int = 8
+    ) -> None:
+        self.records = records
+        self.key_size = key_size
+        self.value_size = value_size
+        self.shape = "--records", records, "--key-size", key_size, "--value-size", value_size
+        self.index = f"bench-{records}-{key_size}-{value_size}"
+        self.redis_port = next(REDIS_PORTS)
+        self.seconds = seconds
+        self.stack = stack
+        self.address = os.environ["GUEST_ADDR"]
+        self.loaded: dict[tuple[object, ...], Figures] = {}
+        self.redis_is_up = False
+        self.file_is_written = False
+        self.seeds: dict[tuple[str, int, int], int] = {}
+
+    def load(self, *command: object) -> Figures:
+        if command not in self.loaded:
+            self.loaded[command] = ycsb(*command, *self.shape, "--phase", "load")
+        return self.loaded[command]
+
+    def measure(self, store: Sequence[object], options: str, turn: int, stream: int = 0) -> Figures:
+        """Runs with the same options, turn and stream get the same requests, and no others do."""
+        seed = self.seeds.setdefault((options, turn, stream), len(self.seeds) + 1)
+        warmup = self.records // (200 if "--workload e" in options else 10)
+        length = [] if "--ops" in options else ["--duration", self.seconds]
+        return ycsb(
+            *store,
+            *options.split(),
+            *length,
+            *self.shape,
+            *("--phase", "run", "--warmup", warmup, "--seed", seed),
+        )
+
+    def load_index(self) -> Figures:
+        (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
+        set_offload("never")
+        return self.load("yonder", "bench", "ycsb", "--index", self.index, "--load", "sorted")
+
+    def load_library(self, order: str, records: int, turn: int) -> Figures:
+        with scratch_index() as index:
+            return ycsb(
+                *("yonder", "bench", "ycsb", "--index", index, "--mode", "shared"),
+                *("--phase", "load", "--load", order, "--records", records),
+            )
+
+    def load_file(self, turn: int) -> Figures:
+        # An odd multiplier scatters the keys, and repeats none.
+        lines = (f"{n * 0x9E3779B1 % 2**32:08x}\t{n:08x}\n" for n in range(self.records))
+        if not self.file_is_written:
+            LOAD_FILE.write_text("".join(lines))
+            self.stack.callback(LOAD_FILE.unlink)
+            self.file_is_written = True
+        with scratch_index() as index:
+            start = time.monotonic()
+            run("yonder", "load", index, LOAD_FILE)
+            return {RATE: self.records / (time.monotonic() - start)}
+
+    def yonder(
+        self, options: str, mode: str, cache_mb: int = 1, offload: str = "never", stream: int = 0
+    ) -> Arm:
+        def arm(turn: int) -> Figures:
+            self.load_index()
+            (PARAMETERS / "cache_mb").write_text(str(cache_mb))
+            set_offload(offload)
+            store = ("yonder", "bench", "ycsb", "--index", self.index, "--mode", mode)
+            return self.measure(store, options, turn, stream)
+
+        return arm
+
+    def memory(self, key_size: int, value_size: int, turn: int) -> Figures:
+        (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
+        figures = ycsb(
+            *("yonder", "bench", "ycsb", "--workload", "c", "--ops", 1000, "--load", "random"),
+            *("--records", self.records // (1 if (key_size, value_size) == (8, 8) else 10)),
+            *("--key-size", key_size, "--value-size", value_size),
+        )
+        size = figures["remote_bytes_per_record"]
+        return {"bytes_a_record": size, "times_raw_size": size / (key_size + value_size)}
+
+    def lmdb(self, options: str, turn: int) -> Figures:
+        store = ("ycsb-peer", "lmdb", LMDB_FILE)
+        self.load(*store)
+        return self.measure(store, options, turn)
+
+    def null(self, options: str, turn: int) -> Figures:
+        return self.measure(("ycsb-peer", "null"), options, turn)
+
+    def start_redis(self) -> None:
+        # Debian's redis-server package would also start a service. This is the same program.
+        program = shutil.which("redis-check-rdb")
+        settings = ("--save", "", "--appendonly", "no", "--protected-mode", "no")
+        place = ("--bind", self.address, "--port", self.redis_port)
+        self.stack.enter_context(background("redis-server", *settings, *place, program=program))
+        wait_for("Redis", partial(listens, self.redis_port))
+        self.redis_is_up = True
+
+    def redis(self, options: str, flags: Sequence[str], turn: int, stream: int = 0) -> Figures:
+        store = ("ycsb-peer", "redis", self.address, self.redis_port)
+        if not self.redis_is_up:
+            self.start_redis()
+        self.load(*store, "--workload", "e" if "--workload e" in options else "c")
+        return self.measure((*store, *flags), options, turn, stream)
+
+    def perftest(self, options: str, turn: int) -> Figures:
+        reads = 64 * round(self.seconds * 512)
+        command = ("ib_read_bw", *options.split(), "-n", reads, "-p", PERFTEST_PORT, "-F", "-N")
+        with background(*command):
+            wait_for("ib_read_bw", partial(listens, PERFTEST_PORT))
+            lines = run(*command, self.address).splitlines()
+        for words in map(str.split, lines):
+            if words[:2] == ["256", str(reads)]:
+                return {RATE: float(words[-1]) * 1e6}
+        raise Failure("ib_read_bw printed no message rate")

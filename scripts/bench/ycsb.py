@@ -1,0 +1,52 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""The whole YCSB matrix beside Redis. ycsb.sh runs this in a guest that has a pool."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import product
+
+from compare import Arm, Case, Target, arguments, run_chosen
+from stores import AMPLE_CACHE_MB, Stores, records_of
+
+SHAPES = (8, 8), (24, 100), (24, 1000)
+
+
+def matrix_case(stores: Stores, letter: str, dist: str, batch: int) -> Case:
+    options = f"--workload {letter} --dist {dist} --batch {batch}"
+    # Two arms on one store must not insert the same keys, or the second would only update.
+    second = int(letter in "de")
+    peers: dict[str, Arm] = {"redis": partial(stores.redis, options, ())}
+    if batch > 1 and letter != "e":
+        peers["redis, no MGET"] = partial(stores.redis, options, ("--pipeline",), stream=second)
+    arms = {
+        "shared": stores.yonder(options, "shared", AMPLE_CACHE_MB, "auto", stream=second),
+        "leased": stores.yonder(options, "leased", 1, "auto"),
+    }
+    name = f"{letter}-{dist}-{batch}-{stores.key_size}+{stores.value_size}"
+    return Case(name, arms | peers, [Target(mode, over=list(peers)) for mode in arms])
+
+
+def matrix(records: int, seconds: float, stack: ExitStack) -> Iterator[Case]:
+    for key, value in SHAPES:
+        # Each shape has the same raw size, so that the cache is the same share of it.
+        stores = Stores(records * sum(SHAPES[0]) // (key + value), seconds, stack, key, value)
+        # D and E come last, because they add records.
+        for letter, dist, batch in product("cbafde", ("zipf", "uniform"), (1, 64)):
+            yield matrix_case(stores, letter, dist, batch)
+
+
+def main() -> int:
+    args = arguments(__doc__).parse_args()
+    records, seconds = records_of(args), 0.5 if args.quick else 1
+    with ExitStack() as stack:
+        setting = {"raw_bytes": records * sum(SHAPES[0]), "seconds": seconds}
+        status = run_chosen(matrix(records, seconds, stack), args, setting, rounds=3)
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
