@@ -40,6 +40,18 @@ def versus(region: str, how: str, program: str, least: float) -> Case:
     return Case(how, arms, [Target("yonder", over=list(peers), least=least)])
 
 
+def task(region: str, turn: int) -> Figures:
+    rate, moved = map(float, run("region_rate", region, "checksum", SECONDS).split())
+    return {RATE: rate, "percent_moved": moved}
+
+
+def checksum(region: str) -> Case:
+    read = partial(yonder, region, "read")
+    arms: dict[str, Arm] = {"checksum": partial(task, region), "read": read}
+    faster = Target("checksum", over=["read"], least=3)
+    return Case("checksum", arms, [faster, Target("checksum", "percent_moved", most=1)])
+
+
 def main() -> int:
     parser = arguments(__doc__)
     parser.add_argument("region")
@@ -49,6 +61,7 @@ def main() -> int:
         versus(args.region, "write", "ib_write_bw", 0.9),
         versus(args.region, "read", "ib_read_bw", 0.9),
         versus(args.region, "map", "ib_read_bw", 0.7),
+        checksum(args.region),
     )
     run("region_rate", args.region, "write", 0.01)
     print("An operation is one MiB.")
