@@ -16,10 +16,10 @@ dax_start()
 	local dax=/sys/bus/nd/devices/dax0.0
 
 	modprobe -a nfit dax_pmem device_dax
-	wait_until 30 test -e $dax
-	echo 7d1c0a52-6a55-4d0e-9a43-0c6f6e646572 >$dax/uuid
-	echo ram >$dax/mode
-	echo namespace0.0 >$dax/namespace
+	wait_until 30 test -e "$dax"
+	echo 7d1c0a52-6a55-4d0e-9a43-0c6f6e646572 >"$dax/uuid"
+	echo ram >"$dax/mode"
+	echo namespace0.0 >"$dax/namespace"
 	echo dax0.0 >/sys/bus/nd/drivers/dax_pmem/bind
 	wait_until 30 test -e /dev/dax0.0
 }
@@ -90,6 +90,31 @@ test_a_frozen_writer_overwrites_nothing()
 	steps lender taken reader read:0:1M:3
 	steps a taken reader again:0:1M:3
 	guest_run a yonder region drop taken
+}
+
+# In a guest.
+second_dax_server()
+{
+	timeout 20 yonderd --listen "$GUEST_ADDR:9700" --size 16M --no-auth --store dax:dax0.0
+}
+
+test_the_server_is_killed_and_starts_again()
+{
+	local job
+
+	guest_run lender "yonder index create kept --on $dax && workload kept put 0 300 1 &&
+		yonder region create open 1M --on $dax"
+	job=$(guest_spawn lender region_steps open writer write:0:512K:1 sync mark:1 await:2 \
+		refresh:0:1M read:0:512K:1 write:512K:4K:2 sync)
+	marked open.1
+	assert_fails 3 "in use on 'lender'" guest_run a second_dax_server
+	guest_run lender 'server_kill 9663 && dax_server_start'
+
+	touch "$SCRATCH/open.2"
+	ends_with "$job"
+	steps a open reader load:0:512K:1 read:512K:4K:2
+	assert_eq "$(guest_run a 'workload kept get 0 300 1 && workload kept check')" 300
+	guest_run lender 'yonder index drop kept && yonder region drop open'
 }
 
 test_a_dead_host_is_written_off()
