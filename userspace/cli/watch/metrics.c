@@ -98,6 +98,8 @@ static const struct metric region_metrics[] = {
 	{ "pages_kept", "pages_kept_total", "Immutable pages that a refresh kept." },
 	{ "pages_dropped", "pages_dropped_total", "Pages dropped after being read once." },
 	{ "pages_cached", "pages_cached", "Pages in the page cache." },
+	{ "bytes_copied", "copied_bytes_total", "Bytes copied to and from attached stores." },
+	{ "pages_mapped", "pages_mapped_total", "Pages of attached stores that faults mapped." },
 	{}
 };
 
