@@ -31,6 +31,11 @@ servers_are()
 	[[ $(sort -u /sys/kernel/yonder/servers/*/state) == "$1" ]]
 }
 
+still_running()
+{
+	[[ $(pgrep -c -x -r D,R,S region_steps) == "$1" ]]
+}
+
 test_one_writer_or_many_readers()
 {
 	local reader writer
@@ -97,21 +102,26 @@ take_over()
 	[[ -z $(region_steps taken writer write:0:1M:3) ]]
 }
 
-# One cut serves two writers on a: only the second has its region taken meanwhile.
+# One cut serves three writers on a: one waits, one loses its region, one is killed as it closes.
 test_cut_off_writers()
 {
-	local patient fenced
+	local patient fenced closing
 
-	guest_run b 'yonder region create kept 1M && yonder region create taken 1M'
+	guest_run b 'yonder region create kept 1M && yonder region create taken 1M &&
+		yonder region create left 1M'
+	closing=$(guest_spawn a region_steps left writer write:0:64K:1 mark:1 await:2 close)
 	patient=$(guest_spawn a region_steps kept writer write:0:1M:1 mark:1 await:2 sync \
 		refresh read:0:1M:1)
 	fenced=$(guest_spawn a region_steps taken writer write:0:1M:1 sync store:0:1M:2 mark:1 \
 		await:2 sync load:0:1:2 store:0:1:2 read:0:1:2 write:0:1:2 add:0:1)
 	marked kept.1
 	marked taken.1
+	marked left.1
 	link_cut a
-	touch "$SCRATCH/kept.2"
+	touch "$SCRATCH/kept.2" "$SCRATCH/left.2"
 	guest_run a wait_until 60 servers_are down
+	guest_signal KILL "$closing"
+	guest_run a wait_until 15 still_running 2
 	guest_run b wait_until 60 take_over
 	link_restore a
 	ends_with "$patient"
@@ -119,7 +129,8 @@ test_cut_off_writers()
 	ends_with "$fenced" 'sync: EIO' 'load: SIGBUS' 'store: SIGBUS' 'read: EIO' 'write: EIO' \
 		'add: ESTALE'
 	steps a taken reader read:0:1M:3
-	guest_run a 'yonder region drop kept && yonder region drop taken'
+	steps a left reader read:0:64K:1
+	guest_run a 'yonder region drop kept && yonder region drop taken && yonder region drop left'
 }
 
 test_lost_server()
