@@ -54,21 +54,19 @@ static u64 check_errors(void)
 }
 
 /* The nodes on the way to KEY. */
-FIXTURE(path) {
-	struct yonder_node *root;
-	struct yonder_node *parent;
-	struct yonder_node *leaf;
-};
+static struct yonder_node *root, *parent, *leaf;
+
+FIXTURE(path) {};
 
 FIXTURE_SETUP(path)
 {
 	index_open(YONDER_NODE_SHIFT_MIN, RECORDS);
 	ASSERT_EQ(0, check_errors());
-	self->root = node_at(pool.tree->root);
-	ASSERT_LT(1, self->root->level);
-	for (self->parent = self->root; self->parent->level > 1;)
-		self->parent = node_at(le64_to_cpu(entry_for_key(self->parent)->child));
-	self->leaf = node_at(le64_to_cpu(entry_for_key(self->parent)->child));
+	root = node_at(pool.tree->root);
+	ASSERT_LT(1, root->level);
+	for (parent = root; parent->level > 1;)
+		parent = node_at(le64_to_cpu(entry_for_key(parent)->child));
+	leaf = node_at(le64_to_cpu(entry_for_key(parent)->child));
 }
 
 FIXTURE_TEARDOWN(path)
@@ -76,16 +74,16 @@ FIXTURE_TEARDOWN(path)
 	index_close();
 }
 
-static void seal_all(FIXTURE_DATA(path) *path)
+static void seal_all(void)
 {
-	reseal(FMT, path->root);
-	reseal(FMT, path->parent);
-	reseal(FMT, path->leaf);
+	reseal(FMT, root);
+	reseal(FMT, parent);
+	reseal(FMT, leaf);
 }
 
-static bool all_unclean(FIXTURE_DATA(path) *path)
+static bool all_unclean(void)
 {
-	seal_all(path);
+	seal_all();
 	return run(YONDER_OP_GET, KEY, FAR_LEN) == -EUCLEAN &&
 	       run(YONDER_OP_PUT, KEY, 1) == -EUCLEAN &&
 	       run(YONDER_OP_DELETE, KEY, 0) == -EUCLEAN &&
@@ -93,22 +91,22 @@ static bool all_unclean(FIXTURE_DATA(path) *path)
 }
 
 /* Only its left sibling then leads to the leaf. Returns that. */
-static struct yonder_node *orphan_leaf(FIXTURE_DATA(path) *path)
+static struct yonder_node *orphan_leaf(void)
 {
-	struct yonder_entry *entry = entry_for_key(path->parent);
+	struct yonder_entry *entry = entry_for_key(parent);
 
-	expect(entry != yonder_inner_entries(path->parent));
+	expect(entry != yonder_inner_entries(parent));
 	entry->child = 0;
 	return node_at(le64_to_cpu(entry[-1].child));
 }
 
-static bool right_is_unclean(FIXTURE_DATA(path) *path, u64 (*wrong)(struct yonder_node *left))
+static bool right_is_unclean(u64 (*wrong)(struct yonder_node *left))
 {
-	struct yonder_node *left = orphan_leaf(path);
+	struct yonder_node *left = orphan_leaf();
 
 	left->right = cpu_to_le64(wrong(left));
 	reseal(FMT, left);
-	return all_unclean(path);
+	return all_unclean();
 }
 
 static u64 itself(struct yonder_node *left)
@@ -133,98 +131,98 @@ static u64 among_values(struct yonder_node *left)
 
 TEST_F(path, a_wrong_entry_is_only_a_detour)
 {
-	entry_for_key(self->parent)->child = self->root->self;
-	seal_all(self);
+	entry_for_key(parent)->child = root->self;
+	seal_all();
 	EXPECT_EQ(0, run(YONDER_OP_GET, KEY, FAR_LEN));
 }
 
 TEST_F(path, a_leaf_is_its_own_sibling)
 {
-	EXPECT_TRUE(right_is_unclean(self, itself));
+	EXPECT_TRUE(right_is_unclean(itself));
 }
 
 TEST_F(path, a_sibling_lies_past_its_segment)
 {
-	EXPECT_TRUE(right_is_unclean(self, past_the_segment));
+	EXPECT_TRUE(right_is_unclean(past_the_segment));
 }
 
 TEST_F(path, a_sibling_lies_in_no_segment)
 {
-	EXPECT_TRUE(right_is_unclean(self, in_no_segment));
+	EXPECT_TRUE(right_is_unclean(in_no_segment));
 }
 
 TEST_F(path, a_sibling_lies_among_values)
 {
-	EXPECT_TRUE(right_is_unclean(self, among_values));
+	EXPECT_TRUE(right_is_unclean(among_values));
 }
 
 TEST_F(path, the_root_is_all_its_own_children)
 {
-	struct yonder_entry *entries = (struct yonder_entry *)yonder_inner_entries(self->root);
+	struct yonder_entry *entries = (struct yonder_entry *)yonder_inner_entries(root);
 
-	for (u32 i = 0; i < yonder_inner_count(self->root); i++)
-		entries[i].child = self->root->self;
-	EXPECT_TRUE(all_unclean(self));
+	for (u32 i = 0; i < yonder_inner_count(root); i++)
+		entries[i].child = root->self;
+	EXPECT_TRUE(all_unclean());
 }
 
 TEST_F(path, a_node_has_the_wrong_level)
 {
-	self->parent->level++;
-	EXPECT_TRUE(all_unclean(self));
+	parent->level++;
+	EXPECT_TRUE(all_unclean());
 }
 
 TEST_F(path, entries_run_past_the_node)
 {
-	self->parent->count = cpu_to_le16(1000);
-	EXPECT_TRUE(all_unclean(self));
+	parent->count = cpu_to_le16(1000);
+	EXPECT_TRUE(all_unclean());
 }
 
 TEST_F(path, a_separator_runs_past_the_node)
 {
-	entry_for_key(self->parent)->len = cpu_to_le16(0xffff);
-	EXPECT_TRUE(all_unclean(self));
+	entry_for_key(parent)->len = cpu_to_le16(0xffff);
+	EXPECT_TRUE(all_unclean());
 }
 
-static struct yonder_bucket *bucket_of(struct yonder_node *leaf, u32 nr,
-				       struct yonder_layout *layout)
+static struct yonder_bucket *bucket_of_key(struct yonder_layout *layout)
 {
 	u8 key[KEY_SIZE];
+	u64 hash;
 
-	index_key(key, nr);
+	index_key(key, KEY);
 	yonder_layout_of(layout, FMT, leaf);
-	return yonder_leaf_bucket(layout, leaf, yonder_layout_bucket(layout,
-				  yonder_key_hash(FMT, (struct yonder_key){ key, KEY_SIZE })));
+	hash = yonder_key_hash(FMT, (struct yonder_key){ key, KEY_SIZE });
+	return yonder_leaf_bucket(layout, leaf, yonder_layout_bucket(layout, hash));
 }
 
 static struct yonder_rec record_of_key(struct yonder_bucket *bucket, u32 prefix_len)
 {
 	struct yonder_rec rec;
 	u8 key[KEY_SIZE];
+	struct yonder_key suffix = { key + prefix_len, KEY_SIZE - prefix_len };
 
 	index_key(key, KEY);
-	expect(yonder_bucket_find(bucket, (struct yonder_key){ key + prefix_len,
-							       KEY_SIZE - prefix_len }, &rec));
+	expect(yonder_bucket_find(bucket, suffix, &rec));
 	return rec;
 }
 
 TEST_F(path, a_record_runs_past_its_bucket)
 {
 	struct yonder_layout layout;
-	struct yonder_bucket *bucket = bucket_of(self->leaf, KEY, &layout);
+	struct yonder_bucket *bucket = bucket_of_key(&layout);
 
 	bucket->used = cpu_to_le16(le16_to_cpu(bucket->used) - 1);
-	EXPECT_TRUE(all_unclean(self));
+	EXPECT_TRUE(all_unclean());
 }
 
 TEST_F(path, a_value_lies_past_its_segment)
 {
 	struct yonder_layout layout;
-	struct yonder_bucket *bucket = bucket_of(self->leaf, KEY, &layout);
+	struct yonder_bucket *bucket = bucket_of_key(&layout);
 	struct yonder_rec rec = record_of_key(bucket, layout.prefix_len);
 
 	ASSERT_TRUE(rec.far);
 	((struct yonder_far_value *)rec.value)->ptr |= cpu_to_le64(BIT_ULL(47));
-	seal_all(self);
+	seal_all();
 	EXPECT_EQ(-EUCLEAN, run(YONDER_OP_GET, KEY, FAR_LEN));
 	EXPECT_EQ(-EUCLEAN, run(YONDER_OP_SCAN, KEY, SZ_4K));
 }
@@ -233,20 +231,20 @@ TEST_F(path, a_value_lies_past_its_segment)
 TEST_F(path, a_record_is_in_the_wrong_bucket)
 {
 	struct yonder_layout layout;
-	struct yonder_bucket *home = bucket_of(self->leaf, KEY, &layout);
-	struct yonder_bucket *other = yonder_leaf_bucket(&layout, self->leaf, 0);
+	struct yonder_bucket *home = bucket_of_key(&layout);
+	struct yonder_bucket *other = yonder_leaf_bucket(&layout, leaf, 0);
 	struct yonder_rec rec = record_of_key(home, layout.prefix_len);
 	struct yonder_rec filler = { (const u8 *)"\xff", rec.value, 1 };
 
 	ASSERT_LT(1, layout.nr_buckets);
 	if (other == home)
-		other = yonder_leaf_bucket(&layout, self->leaf, 1);
+		other = yonder_leaf_bucket(&layout, leaf, 1);
 	other->used = 0;
 	yonder_bucket_add(other, &rec);
 	yonder_bucket_remove(home, &rec);
 	while (yonder_bucket_set(&layout, home, NULL, &filler))
 		;
-	seal_all(self);
+	seal_all();
 	EXPECT_NE(0, check_errors());
 	EXPECT_NE(-ETIMEDOUT, run(YONDER_OP_PUT, KEY, 1));
 }
@@ -254,15 +252,15 @@ TEST_F(path, a_record_is_in_the_wrong_bucket)
 /* Unless the merge sees that this entry names the frozen node, nobody ever finishes it. */
 TEST_F(path, an_entry_gives_an_inner_node_a_shape)
 {
-	struct yonder_header header = { .self = yonder_node_self(self->parent), .level = 1 };
-	struct yonder_child child = { .ptr = yonder_node_self(self->leaf) };
+	struct yonder_header header = { .self = yonder_node_self(parent), .level = 1 };
+	struct yonder_child child = { .ptr = yonder_node_self(leaf) };
 
-	yonder_inner_build(FMT, self->parent, &header, &child, 1);
-	self->parent->flags = YONDER_NODE_FROZEN;
+	yonder_inner_build(FMT, parent, &header, &child, 1);
+	parent->flags = YONDER_NODE_FROZEN;
 	child.ptr = header.self | 1;
 	header = (struct yonder_header){ .self = pool.tree->root, .level = 2 };
-	yonder_inner_build(FMT, self->root, &header, &child, 1);
-	EXPECT_TRUE(all_unclean(self));
+	yonder_inner_build(FMT, root, &header, &child, 1);
+	EXPECT_TRUE(all_unclean());
 }
 
 /* So that no pointer into an index of 16 TiB or more is taken for a wrong one. */

@@ -4,15 +4,21 @@
  * what the input tells them to, while a third keeps to the protocol. Stopping
  * the mock checks that the servers then give all their memory back.
  */
+#include <linux/minmax.h>
+#include <yonder/run.h>
+
 #include "lib/fuzz.h"
 #include "server/mock.h"
 
 #define ROGUES		2
 #define STEPS_MAX	48
 
-enum { INDEX = 1, UNCOMMITTED, UNKNOWN };
+enum { INDEX = 1, REGION, UNCOMMITTED, UNKNOWN };
 
 static u32 body_sizes[256];
+static u8 known_ops[256];
+static u32 nr_known_ops;
+static struct yonder_wire_key region_key;
 static struct message last_reply;
 static struct yonder_wire_header last_notice[ROGUES][SERVERS];
 
@@ -22,15 +28,31 @@ static void learn_sizes(void)
 	mock_start();
 	for (u32 op = YONDER_REQ_AUTH + 1; op < ARRAY_SIZE(body_sizes); op++) {
 		struct client *client = hosts[0].home;
-		const char *takes;
+		int err = client_call(client, op, NULL, 0);
+		const char *takes = err ? strstr(why(client), "takes ") : NULL;
 
-		takes = client_call(client, op, NULL, 0) ? strstr(why(client), "takes ") : NULL;
+		if (err != -EOPNOTSUPP)
+			known_ops[nr_known_ops++] = op;
 		body_sizes[op] = takes ? strtoul(takes + strlen("takes "), NULL, 10) : 0;
 	}
 	body_sizes[YONDER_REQ_HELLO] = sizeof(struct yonder_wire_hello);
 	body_sizes[YONDER_REQ_AUTH] = sizeof(struct yonder_wire_auth);
 	expect(body_sizes[YONDER_REQ_OPEN] == sizeof(struct yonder_wire_open));
 	mock_stop_quickly();
+}
+
+static void make_region(struct client *home)
+{
+	struct yonder_wire_segment band = {
+		.object = LE64(REGION),
+		.size = LE32(SZ_256K),
+		.space = LE32(YONDER_WIRE_BYTES),
+		.width = cpu_to_le16(1),
+	};
+
+	make_object(home, REGION, "b", YONDER_KIND_REGION, 0);
+	region_key = add_segment(home, home, band, CREATED).key;
+	expect(!call(home, RESIZE, resize, band.object, 0, LE64(SZ_256K)));
 }
 
 static void set_scene(void)
@@ -40,6 +62,7 @@ static void set_scene(void)
 
 	mock_start();
 	make_object(host->home, INDEX, "a", YONDER_KIND_INDEX, YONDER_LEASES_AUTO);
+	make_region(host->home);
 	begin_object(host->home, UNCOMMITTED, "c", YONDER_KIND_INDEX, YONDER_LEASES_MANUAL);
 	for (u32 i = 0; i <= ROGUES; i++)
 		host_open(&hosts[i], INDEX, 0);
@@ -67,18 +90,63 @@ static void edit_body(struct input *in, u8 *body, u32 len)
 /* The body is zeros or the last reply, about some object, with a few words changed. */
 static void send_request(struct input *in, struct client *client)
 {
-	u32 choice = take(in, 1), op = take_below(in, 96), len = body_sizes[op];
-	u8 body[YONDER_WIRE_BODY_MAX] __aligned(8) = {};
+	u32 choice = take(in, 1), pick = take(in, 1);
+	u32 op = pick < 224 ? known_ops[pick % nr_known_ops] : take(in, 1), len = body_sizes[op];
+	u8 body[YONDER_WIRE_BODY_MAX + sizeof(u64)] __aligned(8) = {};
 
 	if (choice & 1)
 		memcpy(body, last_reply.body, last_reply.len);
 	else
 		*(__le64 *)body = LE64(INDEX + choice / 2 % UNKNOWN);
 	if (choice & 8)
-		len += take_below(in, 64);
+		len = min_t(u32, len + take(in, 1), YONDER_WIRE_BODY_MAX);
 	for (u32 edits = choice / 16 % 8; edits; edits--)
 		edit_body(in, body, len);
 	client_post(client, op, body, len);
+}
+
+static void send_task(struct input *in, struct client *client)
+{
+	u8 body[sizeof(struct yonder_wire_task) + sizeof(u64)] __aligned(8) = {};
+	struct yonder_wire_task *task = (void *)body;
+
+	*task = (struct yonder_wire_task){
+		.object = LE64(REGION), .nr = region_key.nr, .rkey = region_key.rkey,
+		.name = "checksum", .count = LE32(take_below(in, 2)),
+	};
+	task->job = LE64(take_below(in, 4));
+	task->pieces[0].len = LE32(take_edgy(in));
+	task->pieces[0].within = LE32(take_edgy(in));
+	for (u32 edits = take_below(in, 4); edits; edits--)
+		edit_body(in, body, sizeof(*task));
+	client_post(client, YONDER_REQ_TASK, task, sizeof(*task));
+}
+
+/* Move a home to the other server, changing its image on the way. */
+static void carry_home(struct input *in, struct host *mover)
+{
+	u32 choice = take(in, 1);
+	struct yonder_wire_verdict move = { LE64(choice & 1 ? INDEX : REGION) };
+	u8 piece[YONDER_WIRE_BODY_MAX + sizeof(u64)] __aligned(8);
+	u32 len;
+
+	for (u32 i = 0; i <= ROGUES; i++)
+		call(hosts[i].home, CLOSE, close, move.object);
+	call(mover->home, DRAIN, drain, .step = LE32(YONDER_WIRE_DRAIN_BEGIN));
+	if (call(mover->home, HOME_LEAVE, handover, move.object, 0, mover->other->server))
+		return;
+	move.serial = reply_of(mover->home, piece)->serial;
+	if (call(mover->home, HOME_READ, piece, move.object, move.serial))
+		return;
+
+	len = mover->home->reply.len;
+	memcpy(piece, mover->home->reply.body, len);
+	for (u32 edits = choice / 2 % 4; edits; edits--)
+		edit_body(in, piece, len);
+	if (client_call(mover->other, YONDER_REQ_HOME_WRITE, piece, len) || choice & 8)
+		return;
+	client_call(mover->home, YONDER_REQ_MOVE_COMMIT, &move, sizeof(move));
+	client_call(mover->other, YONDER_REQ_HOME_SETTLE, &move, sizeof(move));
 }
 
 static void send_ack(struct input *in, struct client *client, struct yonder_wire_header notice)
@@ -139,6 +207,12 @@ static void step(struct input *in)
 	struct mock_link *link = &hosts[rogue].links[server];
 
 	switch (choice / 8) {
+	case 22:
+		send_task(in, &link->client);
+		break;
+	case 23:
+		carry_home(in, &hosts[rogue]);
+		break;
 	case 24:
 	case 25:
 		send_ack(in, &link->client, last_notice[rogue][server]);
