@@ -789,7 +789,7 @@ struct yonder_disk_info {
 /* Binds the descriptor: EBUSY if it is bound already, EACCES as for a file. */
 #define YONDER_IOC_OPEN		_IOWR(YONDER_IOC_MAGIC, 0x20, struct yonder_open)
 
-/* On a bound descriptor; else EBADFD. */
+/* On a bound descriptor; else EBADFD. LEASE and CHECK need a writable one (EBADF). */
 #define YONDER_IOC_SUBMIT	_IOW(YONDER_IOC_MAGIC, 0x21, struct yonder_submit)
 #define YONDER_IOC_SYNC		_IO(YONDER_IOC_MAGIC, 0x22)
 #define YONDER_IOC_LEASE	_IOWR(YONDER_IOC_MAGIC, 0x23, struct yonder_lease)
