@@ -95,7 +95,7 @@ make_debug()
 	if lost=$(grep ^CONFIG_ "$DEBUG_CONFIG" | grep -vxFf .config); then
 		die "these options did not take effect:"$'\n'"$lost"
 	fi
-	say "  BUILD   the debug kernel (once; about 20 CPU-minutes)"
+	say "  BUILD   the debug kernel (once; about 30 CPU-minutes)"
 	make -s -j"$(nproc)" vmlinux modules
 	release=$(make -s kernelrelease)
 	make -s INSTALL_MOD_PATH="$dir" modules_install
