@@ -114,7 +114,7 @@ static int answer_probe(struct yonder_memory *memory, struct yonder_wire_probe *
 		return err == -ERANGE ? -EXDEV : err;
 
 	spot = yonder_piece_address(&piece, offset_in_page(offset));
-	if (memcmp(spot, probe->nonce, sizeof(probe->nonce))) {
+	if (memcmp(spot, probe->nonce, sizeof(probe->nonce)) != 0) {
 		err = -EXDEV;
 	} else {
 		get_random_bytes(probe->nonce, sizeof(probe->nonce));

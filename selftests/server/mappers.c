@@ -149,7 +149,8 @@ TEST_F(shm, a_segment_escapes_a_silent_writer)
 
 	make_region(SIZE);
 	at = map(A, 1, WRITING);
-	STORE[at] = STORE[at + SIZE - 1] = 'x';
+	STORE[at] = 'x';
+	STORE[at + SIZE - 1] = 'x';
 	EXPECT_EQ(-EAGAIN, keys(B, 2));
 	host_die(A);
 	crash();

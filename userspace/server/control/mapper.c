@@ -11,9 +11,16 @@
 #include "control.h"
 #include "move.h"
 
-#define for_each_mapper(slot, server)						\
-	for (u32 slot = 0; slot < YONDER_STORE_MAPPERS; slot++)			\
-		if (!(server)->mappers[slot]) {} else
+static int next_mapper(const struct server *server, int slot)
+{
+	while (++slot < YONDER_STORE_MAPPERS)
+		if (server->mappers[slot])
+			return slot;
+	return -1;
+}
+
+#define for_each_mapper(slot, server) \
+	for (int slot = next_mapper(server, -1); slot >= 0; slot = next_mapper(server, slot))
 
 static const struct yonder_store_segment *next_marked(const struct store *store, u64 marks,
 						      const struct yonder_store_segment *record)
@@ -158,7 +165,7 @@ int serve_attach(struct request *req)
 
 	if (slot < 0)
 		return refuse(req, EINVAL, "there has been no probe");
-	if (memcmp(probe_spot(req->server, slot), probe->nonce, sizeof(probe->nonce)))
+	if (memcmp(probe_spot(req->server, slot), probe->nonce, sizeof(probe->nonce)) != 0)
 		return refuse(req, EXDEV, "what that host writes does not show in the store");
 	req->session->attached = true;
 	return 0;
