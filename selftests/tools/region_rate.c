@@ -4,6 +4,9 @@
  * again, and prints the MiB a second; for a checksum also a bound on the bytes
  * sent, in percent of the region's. Each cache line holds its own offset, so a
  * write comes first; what is read is checked.
+ *
+ * region_rate NAME passes N: passes over one mapping so many times, and prints the
+ * MiB a second, the verbs and the faults of the last.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,6 +82,26 @@ static double checksum_pass(int fd, uint64_t expected)
 	return now() - start;
 }
 
+static void report_passes(int fd, unsigned long passes)
+{
+	const char *bytes = map(fd, PROT_READ, MAP_SHARED);
+
+	while (passes--) {
+		uint64_t verbs = verbs_posted();
+		double start = now();
+		uint64_t faults = faults_taken();
+		double seconds;
+
+		check(bytes);
+		faults = faults_taken() - faults;
+		seconds = now() - start;
+		if (!passes)
+			printf("%.2f %llu %llu\n", (double)size / MIB / seconds,
+			       (unsigned long long)(verbs_posted() - verbs),
+			       (unsigned long long)faults);
+	}
+}
+
 int main(int argc, char **argv)
 {
 	uint64_t packets, expected = 0;
@@ -88,11 +111,15 @@ int main(int argc, char **argv)
 	int fd;
 
 	if (argc != 4)
-		die("usage: region_rate NAME read|write|map|checksum SECONDS");
+		die("usage: region_rate NAME read|write|map|checksum SECONDS, or NAME passes N");
 	writing = strcmp(argv[2], "write") == 0;
 	summing = strcmp(argv[2], "checksum") == 0;
 	fd = must(yonder_region_open(argv[1], writing ? YONDER_OPEN_WRITE : 0));
 	must(yonder_region_size(fd, &size));
+	if (strcmp(argv[2], "passes") == 0) {
+		report_passes(fd, strtoul(argv[3], NULL, 10));
+		return 0;
+	}
 	if (strcmp(argv[2], "map") != 0) {
 		buf = map(-1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS);
 		must(yonder_buffer_register(fd, buf, size));
