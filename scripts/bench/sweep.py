@@ -98,6 +98,7 @@ class Sweep:
         self.cluster = Cluster(args.ssh, args.host)
         self.first: str = args.host[0]
         self.yonder: str = shlex.quote(args.yonder)
+        self.last_met = 0
 
     def check(self) -> None:
         for host in self.cluster.hosts:
@@ -141,7 +142,9 @@ class Sweep:
             if value is not None:
                 words += [f"--{name.replace('_', '-')}", str(value)]
         # The hosts meet by counting there, up to a multiple of their number.
-        self.drop(f"{self.args.index}.sync")
+        if hosts not in (1, self.last_met):
+            self.drop(f"{self.args.index}.sync")
+            self.last_met = hosts
         commands = [[*words, "--host", f"{i + 1}/{hosts}"] for i in range(hosts)]
         return self.merge(self.cluster.together(commands))
 
@@ -152,14 +155,15 @@ class Sweep:
 
     def run(self, report: dict[str, Any]) -> None:
         args = self.args
+        self.configure("")
         if not args.no_load:
-            self.configure("")
             threads = max(args.threads, key=int)
             options = {"phase": "load", "mode": "leased", "threads": threads}
             report["load"] = self.bench(len(args.host), options)
             show("load", report["load"])
         for without in "", *args.without:
-            self.configure(without)
+            if without:
+                self.configure(without)
             for hosts, point in self.points():
                 # With a seed used before, inserts would find their keys there.
                 seed = args.seed + len(report["runs"])
