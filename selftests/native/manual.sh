@@ -73,6 +73,7 @@ test_every_option_of_the_server()
 		count=$((count + 1))
 	done < <(grep -rhoP '\{ "\K[a-z-]+(?=", \w+_argument)' userspace/server)
 	assert_le 11 "$count"
+	assert_match "$(yonderd --help)" 'Example:.  yonderd --listen'
 }
 
 test_completion_of_values()

@@ -39,7 +39,10 @@ static const char usage[] =
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
 	"                        and leases keep in step\n"
 	"  --drain-on-stop       on SIGTERM, first have a client move all to other servers\n"
-	"  --help, --version\n";
+	"  --help, --version\n"
+	"\n"
+	"Example:\n"
+	"  yonderd --listen 192.0.2.1 --size 64G --key-file /etc/yonder/pool.key\n";
 
 static long parse_number(const char *what, const char *text, long least, long most)
 {
