@@ -177,7 +177,8 @@ static void draw_row(const struct canvas *canvas, const struct panel *panel, int
 	for (const struct gauge *gauge = panel->gauges; gauge->title; gauge++) {
 		/* An object that has lost a part may still be at work. */
 		if (row && trouble(row) && !real_of(row, "ops_per_sec")) {
-			fprintf(canvas->out, " %s; run 'yonder doctor'", trouble(row));
+			fprintf(canvas->out, " %s; %s", trouble(row),
+				member_of(row, "state") ? "run 'yonder doctor'" : "see its info");
 			break;
 		}
 		used += 1 + gauge_width(gauge);
