@@ -24,6 +24,7 @@ packages=(
 	# Tests and benchmarks
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
 	groff-base jq keyutils libhiredis-dev redis-tools
+	openssh-client tmux
 	e2fsprogs fdisk fio mdadm nbd-client nbdkit
 	lintian systemd udev
 	# Fuzzers
