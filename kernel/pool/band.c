@@ -89,7 +89,7 @@ static int bar_holders(const struct yonder_roll *roll, u64 id, u64 *barred)
 		err = yonder_peer_lookup(peer, &key, &found, yonder_io_deadline(), NULL);
 		if (err == -EINTR)
 			return err;
-		if (err != -ENOENT)
+		if (err != -ENOENT && err != -EREMOTE)
 			*barred |= BIT_ULL(peer - roll->peers);
 	}
 	return 0;
@@ -200,7 +200,7 @@ static int survey_room(struct growth *growth)
 		err = yonder_peer_status(peer, &status, yonder_io_deadline());
 		if (err)
 			return err == -EINTR ? err : yonder_peer_blame(peer, growth->why);
-		growth->room[i] = round_down(le64_to_cpu(status.free), (u64)desc->stripe);
+		growth->room[i] = round_down(yonder_place_room(&status), (u64)desc->stripe);
 		growth->largest[i] = YONDER_SEGMENT_SIZE_MAX;
 		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
 	}

@@ -5,6 +5,7 @@
 #include "fabric/deadline.h"
 #include "pool/band.h"
 #include "pool/catalog.h"
+#include "pool/follow.h"
 #include "pool/part.h"
 #include "pool/place.h"
 #include "pool/space.h"
@@ -46,18 +47,24 @@ void yonder_descriptor_orphan(struct yonder_descriptor *desc)
 	struct yonder_wire_name key = { .object = cpu_to_le64(desc->info.id) };
 	struct yonder_wire_object found;
 	struct yonder_peer home;
-	int err;
+	int err, search;
 
 	/* Ask again: calling an object lost lets anyone drop it. */
 	err = yonder_peer_find(&desc->home, &home) ?:
 	      yonder_peer_lookup(&home, &key, &found, yonder_io_deadline(), NULL);
 	if (!err)
 		err = yonder_descriptor_decode(desc, &home, &found, NULL);
-	if (err && err != -EIO && err != -ENOENT)
-		desc->info.health = YONDER_HEALTH_UNREACHABLE;
 	if (home.server)
 		strscpy(desc->info.home, home.server->name, sizeof(desc->info.home));
 	yonder_peer_put(&home);
+	if (!err && desc->info.health == YONDER_HEALTH_OK)
+		return;
+
+	/* Labels are the last to hear that a home has moved. */
+	search = yonder_descriptor_search(&key, desc);
+	if (search && (search != -ENOENT || (err && err != -EIO && err != -ENOENT &&
+					     err != -EREMOTE)))
+		desc->info.health = YONDER_HEALTH_UNREACHABLE;
 }
 
 int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
@@ -98,6 +105,7 @@ static int find_among(struct yonder_roll *roll, const char *name, struct yonder_
 	struct yonder_wire_object found;
 	int err, result = -ENOENT;
 	struct yonder_peer *peer;
+	bool moved = false;
 
 	yonder_for_each_peer(peer, roll)
 		if (peer->id == first)
@@ -112,10 +120,13 @@ static int find_among(struct yonder_roll *roll, const char *name, struct yonder_
 			return yonder_descriptor_decode(desc, peer, &found, why);
 		if (err == -EINTR)
 			return err;
-		if (result == -ENOENT)
+		if (err == -EREMOTE)
+			moved = true;
+		else if (result == -ENOENT)
 			result = err;
 	}
-	return result;
+	/* Its new home may have been asked just too soon. */
+	return moved && !yonder_descriptor_search(&key, desc) ? 0 : result;
 }
 
 int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include "fabric/deadline.h"
+#include "pool/follow.h"
 #include "pool/home.h"
 #include "pool/part.h"
 #include "pool/segment.h"
@@ -71,8 +72,8 @@ int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 		yonder_conn_put(conn);
 		if (err == -ENOENT)
 			return -EIDRM;
-		/* EBADF: the open has ended, and the reason is on its way. */
-		if (!yonder_disconnected(err) && err != -EBADF)
+		/* The last two: the open has ended, and the reason is on its way. */
+		if (!yonder_disconnected(err) && err != -EBADF && err != -EREMOTE)
 			return err;
 		err = yonder_object_nap(object, rpc->deadline);
 		if (err)
@@ -185,6 +186,18 @@ bool yonder_home_end(struct yonder_object *object, int err)
 	return clean;
 }
 
+bool yonder_home_leave(struct yonder_object *object)
+{
+	bool clean = end_open(object);
+
+	yonder_parts_trim(object, NULL);
+	/* Mapped pages pass no gate. An index keeps what it has yet to write back. */
+	if (object->desc.info.kind == YONDER_KIND_REGION)
+		reset_user(object);
+	yonder_object_queue(object, &object->home_work);
+	return clean;
+}
+
 void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn)
 {
 	struct yonder_part *part;
@@ -262,10 +275,42 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 	return err;
 }
 
+/* @home has not had the object open, for the reason @err. Perhaps it is the home no more. */
+static int look_elsewhere(struct yonder_object *object, const struct yonder_peer *home, int err)
+{
+	const struct yonder_part *old = object->home;
+	int search = yonder_object_follow(object);
+
+	if (!search) {
+		if (object->home == old)
+			yonder_pause(U64_MAX);
+		return -EAGAIN;
+	}
+	if (search != -ENOENT || (err != -EIO && err != -EREMOTE))
+		return err;
+
+	pr_warn("yonder: '%s' is lost: its home, %s, %s\n", object->desc.info.name,
+		home->server->name,
+		err == -EIO ? "has come back empty" : "has moved to a server that has lost it");
+	yonder_object_shut(object);
+	yonder_home_end(object, -EIO);
+	yonder_object_reopen(object);
+	return -EIO;
+}
+
+/* Whether the server, which was down, has come up within a moment. */
+static bool comes_up(struct yonder_server *server)
+{
+	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(PUBLISH_MS));
+
+	if (!IS_ERR(conn))
+		yonder_conn_put(conn);
+	return !IS_ERR(conn);
+}
+
 int yonder_home_open(struct yonder_object *object)
 {
 	struct yonder_peer home;
-	struct yonder_conn *conn;
 	int err;
 
 	if (READ_ONCE(object->link) || READ_ONCE(object->error) ||
@@ -275,18 +320,14 @@ int yonder_home_open(struct yonder_object *object)
 	err = yonder_peer_find(&object->desc.home, &home);
 	if (!err) {
 		err = open_on(object, home.conn);
-	} else if (err == -EHOSTDOWN && !home.conn) {
-		conn = yonder_server_wait(home.server, yonder_deadline_ms(PUBLISH_MS));
-		if (!IS_ERR(conn)) {
-			yonder_conn_put(conn);
-			err = -EAGAIN;
-		}
-	} else if (err == -EIO) {
-		pr_warn("yonder: '%s' is lost: its home, %s, has come back empty\n",
-			object->desc.info.name, home.server->name);
-		yonder_object_shut(object);
-		yonder_home_end(object, err);
-		yonder_object_reopen(object);
+		if (!err)
+			yonder_object_review(object, &home);
+		else if (err == -EREMOTE)
+			err = look_elsewhere(object, &home, err);
+	} else if (err == -EHOSTDOWN && !home.conn && comes_up(home.server)) {
+		err = -EAGAIN;
+	} else {
+		err = look_elsewhere(object, &home, err);
 	}
 	yonder_peer_put(&home);
 	return err;

@@ -38,5 +38,7 @@ void yonder_home_changed(struct yonder_object *object);
 bool yonder_home_yield(struct yonder_object *object);
 /* The same, and fail all further use with @err. */
 bool yonder_home_end(struct yonder_object *object, int err);
+/* The same as yielding; then end the open, and start on another, wherever the home is. */
+bool yonder_home_leave(struct yonder_object *object);
 
 #endif /* _YONDER_HOME_H */

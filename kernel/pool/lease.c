@@ -144,7 +144,7 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 	object->seizure = conn;
 	rpc.unkillable = true;
 	err = yonder_request(conn, &rpc);
-	if (yonder_disconnected(err) || err == -ENOENT || err == -EBADF)
+	if (yonder_disconnected(err) || err == -ENOENT || err == -EBADF || err == -EREMOTE)
 		err = -EAGAIN;
 	if (!err)
 		err = yonder_segments_reach_all(object, deadline);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "pool/drain.h"
 #include "pool/home.h"
 #include "pool/lease.h"
 #include "pool/notice.h"
@@ -18,7 +19,8 @@ static int relay(const struct yonder_message *msg)
 	if (msg->len < sizeof(*relay))
 		return -EPROTO;
 	rpc.op = le32_to_cpu(relay->op);
-	if (rpc.op != YONDER_REQ_FENCE && rpc.op != YONDER_REQ_SEGMENT_RETIRE)
+	if (rpc.op != YONDER_REQ_FENCE && rpc.op != YONDER_REQ_SEGMENT_RETIRE &&
+	    rpc.op != YONDER_REQ_HOME_RETIRE)
 		return -EOPNOTSUPP;
 	rpc.request = relay->body;
 	rpc.request_len = msg->len - sizeof(*relay);
@@ -63,6 +65,15 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 		yonder_segment_forget(object, le32_to_cpu(notice->nr),
 				      le64_to_cpu(notice->version));
 		return 0;
+	case YONDER_NOTICE_RECALL:
+		*clean = yonder_parts_flush(object);
+		yonder_segment_forget(object, le32_to_cpu(notice->nr),
+				      le64_to_cpu(notice->version));
+		yonder_parts_trim(object, object->home);
+		return 0;
+	case YONDER_NOTICE_REOPEN:
+		*clean = yonder_home_leave(object);
+		return 0;
 	case YONDER_NOTICE_QUIESCE:
 		set_bit(YONDER_OBJECT_QUIESCED, &object->flags);
 		*clean = yonder_home_yield(object);
@@ -98,6 +109,8 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 
 	if (msg->op == YONDER_NOTICE_RELAY)
 		return relay(msg);
+	if (msg->op == YONDER_NOTICE_EVACUATE)
+		return yonder_drain_for(server);
 	if (msg->len < sizeof(*notice))
 		return -EPROTO;
 	object = yonder_object_by_cookie(le64_to_cpu(notice->cookie));
@@ -124,6 +137,8 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 
 	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
 		yonder_space_quiesce(object);
+	if (current_open && msg->op == YONDER_NOTICE_RECALL)
+		yonder_space_sync(object);
 	if (current_open && msg->op == YONDER_NOTICE_DROPPED)
 		yonder_object_expire(object);
 	yonder_object_put(object);

@@ -72,7 +72,8 @@ enum yonder_object_flag {
  * @flags: bits of enum yonder_object_flag
  * @error: for good: -EIDRM once dropped, -EIO once lost, -ESHUTDOWN once closed
  * @segments: those that this host knows of, by number
- * @desc: as it was when this host opened it
+ * @desc: As it was when this host opened it, but for its home. Read that without
+ *	@lock only as a hint: a server that is not the home says so.
  * @cookie: names this open to the home, and in the table of objects
  * @type: NULL if it has no user
  * @owner: for @type
@@ -85,7 +86,7 @@ enum yonder_object_flag {
  * @lock: guards changes to @link, @error, @segments, @type and the parts
  * @parts: struct yonder_part
  * @nr_parts: how many
- * @home: the first of them
+ * @home: one of them
  * @table_version: of the home's table of segments, when it last took one away
  * @mode: in which a region is open at its home; zero for an index
  * @turn: with which to open it again; both change under @lock

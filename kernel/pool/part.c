@@ -157,6 +157,21 @@ bool yonder_parts_flush(struct yonder_object *object)
 	return clean;
 }
 
+void yonder_parts_trim(struct yonder_object *object, const struct yonder_part *keep)
+{
+	struct yonder_part *part;
+	bool flushed;
+
+	list_for_each_entry(part, &object->parts, node) {
+		if (!part->conn || part == keep || yonder_segments_on(object, part))
+			continue;
+		flushed = flush_link(object, yonder_conn_link(part->conn));
+		yonder_part_detach(object, part);
+		/* Whatever is unflushed by now is another object's. */
+		part->unfenced = !flushed;
+	}
+}
+
 void yonder_parts_free(struct yonder_object *object)
 {
 	struct yonder_part *part, *next;

@@ -27,6 +27,9 @@ void yonder_part_detach(struct yonder_object *object, struct yonder_part *part);
 /* Make all this host's WRITEs visible to others. False if some may yet land. */
 bool yonder_parts_flush(struct yonder_object *object);
 
+/* Let go of each server but @keep that has no known segment, so that its end goes unnoticed. */
+void yonder_parts_trim(struct yonder_object *object, const struct yonder_part *keep);
+
 void yonder_parts_free(struct yonder_object *object);
 
 int yonder_parts_init(void);

@@ -20,11 +20,11 @@ static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 dead
 	struct yonder_wire_object found;
 	u64 held = 0;
 
-	if (yonder_peer_status(peer, &status, deadline) || le64_to_cpu(status.free) < size)
+	if (yonder_peer_status(peer, &status, deadline) || yonder_place_room(&status) < size)
 		return 0;
 	if (id && !yonder_peer_lookup(peer, &key, &found, deadline, NULL))
 		held = le64_to_cpu(found.local_bytes);
-	return div64_u64(le64_to_cpu(status.free), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
+	return div64_u64(yonder_place_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
 }
 
 struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 id, u32 size,

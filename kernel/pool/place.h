@@ -5,6 +5,12 @@
 
 #include "pool/object.h"
 
+/* The bytes that a server would give to new segments. */
+static inline u64 yonder_place_room(const struct yonder_wire_status *status)
+{
+	return le32_to_cpu(status->flags) & YONDER_WIRE_CLOSED ? 0 : le64_to_cpu(status->free);
+}
+
 /* Whether @peer is up, and may hold more of @object. */
 bool yonder_place_allows(struct yonder_object *object, const struct yonder_peer *peer);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "pool/drain.h"
 #include "pool/home.h"
 #include "pool/lease.h"
 #include "pool/notice.h"
@@ -94,12 +95,17 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	err = yonder_stores_init();
 	if (err)
 		goto exit_objects;
-	err = yonder_servers_init(&server_ops);
+	err = yonder_drains_init();
 	if (err)
 		goto exit_stores;
+	err = yonder_servers_init(&server_ops);
+	if (err)
+		goto exit_drains;
 	queue_delayed_work(system_unbound_wq, &tick_work, TICK);
 	return 0;
 
+exit_drains:
+	yonder_drains_exit();
 exit_stores:
 	yonder_stores_exit();
 exit_objects:
@@ -114,8 +120,10 @@ exit_fabric:
 void yonder_pool_exit(void)
 {
 	cancel_delayed_work_sync(&tick_work);
+	yonder_drains_stop();
 	yonder_objects_close();
 	yonder_servers_exit();
+	yonder_drains_exit();
 	yonder_stores_exit();
 	yonder_objects_exit();
 	yonder_parts_exit();

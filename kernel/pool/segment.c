@@ -106,8 +106,11 @@ static int segment_add(struct yonder_object *object, const struct yonder_wire_se
 	return err;
 }
 
-/* Learn a page of the table from @first. Returns the next to ask for, or zero. */
-static int table_learn(struct yonder_object *object, u32 first, u64 deadline)
+/*
+ * Learn a page of the table from @first, all but a segment that is being moved.
+ * Returns the next to ask for, or zero. Sets *@listed if @first itself is there.
+ */
+static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bool *listed)
 {
 	struct yonder_conn *conn = yonder_home_conn(object);
 	struct yonder_wire_table *table;
@@ -123,13 +126,15 @@ static int table_learn(struct yonder_object *object, u32 first, u64 deadline)
 			err = -EAGAIN;
 		for (i = 0; i < count && !err; i++) {
 			next = le32_to_cpu(table->segments[i].nr) + 1;
-			err = segment_add(object, &table->segments[i]);
+			*listed |= next == first + 1;
+			if (next != le32_to_cpu(table->paused))
+				err = segment_add(object, &table->segments[i]);
 		}
 		mutex_unlock(&object->lock);
 	}
 	kfree(table);
 	yonder_conn_put(conn);
-	return yonder_disconnected(err) ? -EAGAIN : err ?: next;
+	return yonder_disconnected(err) || err == -EREMOTE ? -EAGAIN : err ?: next;
 }
 
 static int segment_copy(struct yonder_object *object, u32 nr, struct known_segment *copy)
@@ -153,11 +158,14 @@ static int segment_learn(struct yonder_object *object, u32 nr, u64 deadline,
 			 struct known_segment *copy)
 {
 	int err = segment_copy(object, nr, copy);
+	bool listed = false;
 
 	if (err != -ENOENT || nr >= YONDER_SEGMENTS_MAX)
 		return err;
-	err = table_learn(object, nr, deadline);
-	return err < 0 ? err : segment_copy(object, nr, copy);
+	err = table_learn(object, nr, deadline, &listed);
+	if (err >= 0)
+		err = segment_copy(object, nr, copy);
+	return err == -ENOENT && listed ? -EAGAIN : err;
 }
 
 int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
@@ -169,6 +177,19 @@ int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 	if (!err)
 		*server = &copy.part->server;
 	return err;
+}
+
+bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part)
+{
+	struct known_segment *known;
+	unsigned long nr;
+
+	lockdep_assert_held(&object->lock);
+
+	xa_for_each(&object->segments, nr, known)
+		if (known->part == part)
+			return true;
+	return false;
 }
 
 static void keys_install(struct yonder_object *object, struct yonder_part *part,
@@ -203,7 +224,9 @@ static int keys_learn(struct yonder_object *object, struct yonder_part *part,
 		return -ENOMEM;
 	err = yonder_request(conn, &rpc) ?: yonder_object_shut_killable(object, deadline);
 	if (!err) {
-		err = object->link ? yonder_part_attach(part, conn) : -ENOTCONN;
+		/* A server that the segments have left meanwhile may stop at any time. */
+		err = object->link && yonder_segments_on(object, part) ?
+		      yonder_part_attach(part, conn) : -ENOTCONN;
 		if (!err)
 			keys_install(object, part, keys, rpc.reply_len / sizeof(*keys));
 		yonder_object_reopen(object);
@@ -259,10 +282,11 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline)
 {
 	unsigned long nr;
 	int next = 0, err;
+	bool listed = false;
 	void *known;
 
 	do {
-		next = table_learn(object, next, deadline);
+		next = table_learn(object, next, deadline, &listed);
 	} while (next > 0 && next < YONDER_SEGMENTS_MAX);
 	if (next < 0)
 		return next;

@@ -15,7 +15,8 @@ int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
 
 /*
  * These two make one attempt, and fail with -EAGAIN where waiting for a
- * connection could help. Otherwise they fail like yonder_object_reach().
+ * connection, or for a move to end, could help. Otherwise they fail like
+ * yonder_object_reach().
  */
 
 /* Where segment @nr is. The answer lasts as long as the object. */
@@ -32,6 +33,9 @@ bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segm
 
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
+
+/* Under the object's mutex: whether this host knows of any on @part. */
+bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part);
 
 /* With the object shut. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);

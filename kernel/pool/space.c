@@ -100,7 +100,7 @@ static void return_runs(struct yonder_object *object, const struct yonder_wire_s
 		} while (!batch_add(batch, &run->extent) && !list_empty(runs));
 
 		err = batch_send(batch, peer.conn, deadline);
-		if (err == -ENOTCONN)
+		if (err == -ENOTCONN || err == -EAGAIN)
 			list_splice_init(&sent, runs);
 		yonder_runs_free(&sent);
 		if (err == -EUCLEAN)
@@ -187,6 +187,12 @@ int yonder_space_return(struct yonder_object *object, u64 deadline)
 	yonder_space_return_locked(object, deadline);
 	mutex_unlock(&object->stash.mutex);
 	return 0;
+}
+
+void yonder_space_sync(struct yonder_object *object)
+{
+	mutex_lock(&object->stash.mutex);
+	mutex_unlock(&object->stash.mutex);
 }
 
 void yonder_space_quiesce(struct yonder_object *object)
@@ -281,7 +287,7 @@ static bool refill_settled(struct refill *refill, int err)
 	if (!err || err == -ENOMEM || err == -EUCLEAN)
 		return true;
 	refill->troubled |= yonder_disconnected(err) || err == -EAGAIN || err == -ESTALE ||
-			    err == -ETIMEDOUT;
+			    err == -ETIMEDOUT || err == -EREMOTE;
 	return false;
 }
 

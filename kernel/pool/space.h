@@ -14,6 +14,8 @@ void yonder_space_return_locked(struct yonder_object *object, u64 deadline);
 
 /* The same on QUIESCE, when no more may be asked for or returned afterwards. */
 void yonder_space_quiesce(struct yonder_object *object);
+/* Wait for the requests to allocate or free that are under way. */
+void yonder_space_sync(struct yonder_object *object);
 
 /* This host has freed memory, so a pool that was full may not be. */
 void yonder_space_freed(void);

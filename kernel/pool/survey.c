@@ -56,7 +56,7 @@ static int count_table(struct survey *survey, const struct yonder_descriptor *de
 	yonder_peer_put(&home);
 	if (err == -EIDRM)
 		return yonder_why(why, -ENOENT, "'%s' has been dropped", desc->info.name);
-	if (err && err != -EINTR && err != -ENOMEM)
+	if (err && err != -EINTR && err != -ENOMEM && err != -EREMOTE)
 		return yonder_why(why, -EHOSTDOWN, "server %s did not list the segments of '%s'",
 				  desc->info.home, desc->info.name);
 	return err;
@@ -97,7 +97,7 @@ static void ask_holder(struct survey *survey, const struct yonder_peer *peer, bo
 
 	err = yonder_peer_lookup(peer, &key, &found, survey->deadline, NULL);
 	if (err) {
-		if (!orphan && err != -ENOENT)
+		if (!orphan && err != -ENOENT && err != -EREMOTE)
 			share->health = YONDER_HEALTH_UNREACHABLE;
 		return;
 	}

@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include "pool/follow.h"
+#include "pool/move.h"
+#include "pool/segment.h"
+
+/* Unkillable, so that no step can take effect after the one that undoes it. */
+static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
+	       const void *request, u32 len, void *reply, u32 reply_len)
+{
+	struct yonder_rpc rpc = {
+		.op = op,
+		.request = request,
+		.request_len = len,
+		.deadline = yonder_io_deadline(),
+		.unkillable = true,
+	};
+
+	yonder_rpc_expect(&rpc, reply, reply_len);
+	return yonder_ask(peer, &rpc, mover->why);
+}
+
+#define tell(mover, peer, op, body) \
+	ask(mover, peer, op, body, sizeof(*(body)), NULL, 0)
+#define query(mover, peer, op, body, reply) \
+	ask(mover, peer, op, body, sizeof(*(body)), reply, sizeof(*(reply)))
+
+/* A server that does not hear this would wait for ever; losing the connection tells it too. */
+static void undo(const struct yonder_peer *peer, u32 op, const void *request, u32 len)
+{
+	struct yonder_rpc rpc = {
+		.op = op,
+		.request = request,
+		.request_len = len,
+		.deadline = yonder_io_deadline(),
+		.unkillable = true,
+	};
+
+	if (yonder_rpc(peer->conn, &rpc) && !rpc.answered)
+		yonder_link_fail(yonder_conn_link(peer->conn), "could not end a move");
+}
+
+static void cancel(const struct yonder_peer *home, __le64 object)
+{
+	struct yonder_wire_id id = { .id = object };
+
+	undo(home, YONDER_REQ_MOVE_CANCEL, &id, sizeof(id));
+}
+
+static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict,
+		   enum yonder_wire_fate fate)
+{
+	verdict->fate = cpu_to_le32(fate);
+	undo(peer, op, verdict, sizeof(*verdict));
+}
+
+/**
+ * struct segment_move - a segment on its way
+ * @home: of its object
+ * @to: the server that gets it
+ * @begun: what the home said to that
+ * @original: names it where it was
+ * @copy: and where it goes
+ * @source: the original's key, once it is frozen
+ * @target: the copy's
+ */
+struct segment_move {
+	const struct yonder_peer *home;
+	const struct yonder_peer *to;
+	struct yonder_wire_move begun;
+	struct yonder_wire_verdict original;
+	struct yonder_wire_verdict copy;
+	struct yonder_segment source;
+	struct yonder_segment target;
+};
+
+/* Make a request that gives the key to all of @segment. */
+static int get_key(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
+		   const void *request, u32 len, struct yonder_segment *segment)
+{
+	struct yonder_wire_key key;
+	int err = ask(mover, peer, op, request, len, &key, sizeof(key));
+
+	if (err)
+		return err;
+	if (le32_to_cpu(key.size) != segment->size)
+		return yonder_why(mover->why, -EUCLEAN, "server %s has a segment of the wrong size",
+				  peer->server->name);
+	segment->link = yonder_conn_link(peer->conn);
+	segment->rkey = le32_to_cpu(key.rkey);
+	return 0;
+}
+
+static int copy_bytes(struct yonder_mover *mover, struct segment_move *move)
+{
+	int err = yonder_copier_run(mover->copier, &move->source, &move->target);
+	const struct yonder_peer *broken;
+
+	if (!yonder_disconnected(err))
+		return err;
+	broken = yonder_conn_failed(mover->from.conn) ? &mover->from : move->to;
+	return yonder_why(mover->why, -EHOSTDOWN, "the connection to server %s broke",
+			  broken->server->name);
+}
+
+static int copy_bitmap(struct yonder_mover *mover, struct segment_move *move)
+{
+	struct yonder_wire_bitmap page = { .object = move->copy.object, .nr = move->copy.nr };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_BITMAP, &page, 0);
+	u32 offset, most = move->source.size / YONDER_VALUE_UNIT / BITS_PER_BYTE;
+	struct yonder_wire_piece *piece = mover->piece;
+	int err = 0;
+
+	*piece = (struct yonder_wire_piece) {
+		.object = move->copy.object,
+		.serial = move->copy.serial,
+		.epoch = move->begun.epoch,
+		.nr = move->copy.nr,
+	};
+	rpc.reply = piece->bytes;
+	for (offset = 0; !err && offset < most; offset += rpc.reply_len) {
+		page.offset = cpu_to_le32(offset);
+		piece->offset = page.offset;
+		rpc.reply_len = YONDER_WIRE_PIECE_MAX;
+		rpc.deadline = yonder_io_deadline();
+		err = yonder_ask(&mover->from, &rpc, mover->why);
+		if (err || !rpc.reply_len)
+			break;
+		err = ask(mover, move->to, YONDER_REQ_SEGMENT_MARK, piece,
+			  sizeof(*piece) + rpc.reply_len, NULL, 0);
+	}
+	return err;
+}
+
+static int carry_segment(struct yonder_mover *mover, struct segment_move *move)
+{
+	return get_key(mover, move->to, YONDER_REQ_SEGMENT_CREATE, &move->begun.label,
+		       sizeof(move->begun.label), &move->target) ?:
+	       tell(mover, move->home, YONDER_REQ_MOVE_RECALL, &move->copy) ?:
+	       get_key(mover, &mover->from, YONDER_REQ_SEGMENT_FREEZE, &move->original,
+		       sizeof(move->original), &move->source) ?:
+	       copy_bytes(mover, move) ?: copy_bitmap(mover, move) ?:
+	       tell(mover, move->home, YONDER_REQ_MOVE_COMMIT, &move->copy);
+}
+
+int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *home,
+			const struct yonder_wire_segment *segment, const struct yonder_peer *to)
+{
+	struct yonder_wire_segment wanted = *segment;
+	struct segment_move move = {
+		.home = home,
+		.to = to,
+		.original = { segment->object, segment->serial, segment->nr },
+		.source.size = le32_to_cpu(segment->size),
+		.target.size = le32_to_cpu(segment->size),
+	};
+	int err;
+
+	yonder_peer_name(to, &wanted.server);
+	err = query(mover, home, YONDER_REQ_MOVE_BEGIN, &wanted, &move.begun);
+	if (err) {
+		cancel(home, segment->object);
+		return err;
+	}
+	move.copy = move.original;
+	move.copy.serial = move.begun.label.serial;
+
+	err = carry_segment(mover, &move);
+	if (err)
+		cancel(home, segment->object);
+	settle(to, YONDER_REQ_SEGMENT_SETTLE, &move.copy, err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
+	settle(&mover->from, YONDER_REQ_SEGMENT_SETTLE, &move.original,
+	       err ? YONDER_WIRE_ASK : YONDER_WIRE_DESTROY);
+	return err;
+}
+
+/* @at starts as the reply to HOME_LEAVE. */
+static int copy_image(struct yonder_mover *mover, struct yonder_wire_piece *at,
+		      const struct yonder_peer *to)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_READ, at, yonder_io_deadline());
+	u32 offset;
+	int err = 0;
+
+	rpc.reply = mover->piece;
+	rpc.reply_min = sizeof(*at) + 1;
+	for (offset = 0; !err && offset < le32_to_cpu(at->total);
+	     offset += rpc.reply_len - sizeof(*at)) {
+		at->offset = cpu_to_le32(offset);
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		err = yonder_ask(&mover->from, &rpc, mover->why) ?:
+		      ask(mover, to, YONDER_REQ_HOME_WRITE, mover->piece, rpc.reply_len, NULL, 0);
+	}
+	return err;
+}
+
+int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
+{
+	struct yonder_wire_handover handover = { .object = cpu_to_le64(id) };
+	struct yonder_wire_verdict verdict = { .object = handover.object };
+	struct yonder_wire_piece at;
+	int err;
+
+	yonder_peer_name(to, &handover.home);
+	err = query(mover, &mover->from, YONDER_REQ_HOME_LEAVE, &handover, &at);
+	if (!err) {
+		verdict.serial = at.serial;
+		err = copy_image(mover, &at, to) ?:
+		      tell(mover, &mover->from, YONDER_REQ_MOVE_COMMIT, &verdict);
+	}
+	if (err)
+		cancel(&mover->from, handover.object);
+	settle(to, YONDER_REQ_HOME_SETTLE, &verdict, err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
+	return err ?: yonder_move_mend(mover);
+}
+
+/* Have the new home take over, if it has not heard that it should. */
+static int confirm_home(struct yonder_mover *mover, const struct yonder_wire_handover *handover)
+{
+	struct yonder_wire_verdict verdict = {
+		.object = handover->object,
+		.serial = handover->serial,
+		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
+	};
+	struct yonder_peer peer;
+	int err;
+
+	err = yonder_holder_find(&handover->home, &peer, mover->why) ?:
+	      tell(mover, &peer, YONDER_REQ_HOME_SETTLE, &verdict);
+	yonder_peer_put(&peer);
+	return err == -EIO ? 0 : err;
+}
+
+struct relabelling {
+	struct yonder_mover *mover;
+	struct yonder_wire_handover handover;
+	unsigned int nr;
+	__le64 done[YONDER_SERVERS_MAX];
+};
+
+static int relabel_holder(const struct yonder_wire_segment *segment, void *arg)
+{
+	struct relabelling *all = arg;
+	struct yonder_mover *mover = all->mover;
+	struct yonder_peer peer;
+	unsigned int i;
+	int err;
+
+	for (i = 0; i < all->nr; i++)
+		if (all->done[i] == segment->server.id)
+			return 0;
+	if (le64_to_cpu(segment->server.id) == mover->from.id)
+		return 0;
+	if (all->nr < ARRAY_SIZE(all->done))
+		all->done[all->nr++] = segment->server.id;
+
+	err = yonder_holder_find(&segment->server, &peer, mover->why) ?:
+	      tell(mover, &peer, YONDER_REQ_RELABEL, &all->handover);
+	yonder_peer_put(&peer);
+	return err == -EIO ? 0 : err;
+}
+
+/* The home may have moved on since, or the object have gone. */
+static int relabel(struct yonder_mover *mover, const struct yonder_wire_handover *handover)
+{
+	struct relabelling all = { .mover = mover, .handover = *handover };
+	struct yonder_wire_name key = { .object = handover->object };
+	struct yonder_peer home;
+	int err;
+
+	err = yonder_home_search(&key, &home, NULL);
+	if (!err) {
+		yonder_peer_name(&home, &all.handover.home);
+		err = yonder_table_walk(&home, le64_to_cpu(key.object), yonder_io_deadline(),
+					relabel_holder, &all);
+		if (yonder_disconnected(err))
+			err = yonder_peer_blame(&home, mover->why);
+		yonder_peer_put(&home);
+	} else if (err == -EHOSTDOWN) {
+		yonder_why(mover->why, err, "a server is down, and may be a moved object's home");
+	}
+	if (err && err != -ENOENT && err != -EIDRM)
+		return err;
+	return tell(mover, &mover->from, YONDER_REQ_RELABEL, &all.handover);
+}
+
+int yonder_move_mend(struct yonder_mover *mover)
+{
+	struct yonder_wire_handover handover;
+	u64 after = 0;
+	int err;
+
+	while (!(err = ask(mover, &mover->from, YONDER_REQ_HANDOVER, NULL, 0, &handover,
+			   sizeof(handover)))) {
+		/* They come in order, so no server can keep this going. */
+		if (le64_to_cpu(handover.object) <= after)
+			return -ESTALE;
+		after = le64_to_cpu(handover.object);
+		err = confirm_home(mover, &handover) ?: relabel(mover, &handover);
+		if (err)
+			return err;
+	}
+	if (err != -ENOENT)
+		return err;
+	mover->why[0] = '\0';
+	return 0;
+}

@@ -1,0 +1,398 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/list_sort.h>
+#include <linux/slab.h>
+#include <linux/string_helpers.h>
+
+#include "pool/band.h"
+#include "pool/catalog.h"
+#include "pool/follow.h"
+#include "pool/plan.h"
+#include "pool/segment.h"
+
+#define SIZE_TEXT	16
+/* Bounds what a server can make this host keep. */
+#define THINGS_MAX	SZ_1M
+
+/**
+ * struct planner - a plan in the making
+ * @plan: the result
+ * @from: the server
+ * @goal: the bytes to take off it, or YONDER_PLAN_ALL
+ * @things: objects and steps so far
+ * @closed: a bit for each place in the roll that takes nothing
+ * @status: by place in the roll
+ * @room: likewise: what is left by the steps that have been placed
+ * @tenant: the one whose table is being read
+ * @why: for the cause of a failure
+ */
+struct planner {
+	struct yonder_plan *plan;
+	const struct yonder_peer *from;
+	u64 goal;
+	u32 things;
+	u64 closed;
+	struct yonder_wire_status status[YONDER_SERVERS_MAX];
+	u64 room[YONDER_SERVERS_MAX];
+	struct yonder_tenant *tenant;
+	char *why;
+};
+
+static bool is_pinned(const struct yonder_tenant *tenant)
+{
+	return tenant->desc.info.flags & YONDER_OBJECT_PINNED;
+}
+
+static bool is_home(const struct yonder_step *step)
+{
+	return !step->segment.serial;
+}
+
+/* Two drains that did not know of each other could break the rules of placement. */
+static int survey_servers(struct planner *planner)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	u32 i, flags;
+	int err;
+
+	for (i = 0; i < roll->nr; i++) {
+		const struct yonder_peer *peer = &roll->peers[i];
+
+		err = yonder_peer_status(peer, &planner->status[i], yonder_io_deadline());
+		if (err == -EINTR)
+			return err;
+		flags = le32_to_cpu(planner->status[i].flags);
+		if (err || peer->id == planner->from->id || flags & YONDER_WIRE_CLOSED)
+			planner->closed |= BIT_ULL(i);
+		if (!err && peer->id != planner->from->id && flags & YONDER_WIRE_DRAINING)
+			return yonder_why(planner->why, -EBUSY,
+					  "server %s is being drained; wait for that to end",
+					  peer->server->name);
+	}
+	return 0;
+}
+
+static int count_thing(struct planner *planner)
+{
+	if (++planner->things <= THINGS_MAX)
+		return 0;
+	return yonder_why(planner->why, -E2BIG, "server %s holds more than %d things",
+			  planner->from->server->name, THINGS_MAX);
+}
+
+static struct yonder_step *add_step(struct planner *planner)
+{
+	struct yonder_step *step = kzalloc(sizeof(*step), GFP_KERNEL_ACCOUNT);
+
+	if (step) {
+		step->tenant = planner->tenant;
+		list_add_tail(&step->node, &planner->plan->steps);
+	}
+	return step;
+}
+
+static int visit_segment(const struct yonder_wire_segment *segment, void *arg)
+{
+	struct planner *planner = arg;
+	struct yonder_tenant *tenant = planner->tenant;
+	struct yonder_step *step;
+	struct yonder_peer peer;
+	int err;
+
+	if (le64_to_cpu(segment->server.id) != planner->from->id) {
+		/* When a home moves, all the object's servers have to be told. */
+		if (!tenant->lead)
+			return 0;
+		err = yonder_holder_find(&segment->server, &peer, planner->why);
+		yonder_peer_put(&peer);
+		return err == -EIO ? 0 : err;
+	}
+	if (!segment->serial)
+		return -EUCLEAN;
+
+	step = add_step(planner);
+	if (!step)
+		return -ENOMEM;
+	step->segment = *segment;
+	(is_pinned(tenant) ? tenant->lead : step)->weight += le32_to_cpu(segment->size);
+	return count_thing(planner);
+}
+
+static int bar_users(struct planner *planner, struct yonder_tenant *tenant)
+{
+	struct yonder_wire_fit fit = { .object = cpu_to_le64(tenant->desc.info.id) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_FITS, &fit, yonder_io_deadline());
+	const struct yonder_roll *roll = planner->plan->roll;
+	int err;
+	u32 i;
+
+	for (i = 0; i < roll->nr; i++) {
+		if (tenant->barred & BIT_ULL(i))
+			continue;
+		strscpy_pad(fit.addr, roll->peers[i].server->name, sizeof(fit.addr));
+		strscpy_pad(fit.host, planner->status[i].host, sizeof(fit.host));
+		err = yonder_ask(tenant->home, &rpc, planner->why);
+		if (err == -EDEADLK)
+			tenant->barred |= BIT_ULL(i);
+		else if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	int err = 0;
+
+	if (tenant->desc.info.kind == YONDER_KIND_REGION)
+		err = yonder_bands_barred(&tenant->desc, roll, &tenant->barred, planner->why);
+	tenant->barred |= planner->closed;
+	/* Its home went ahead, in a drain that was cut short. */
+	if (is_pinned(tenant) && tenant->home->id != planner->from->id)
+		tenant->barred |= ~BIT_ULL(tenant->home - roll->peers);
+	if (!err && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
+		err = bar_users(planner, tenant);
+	return err;
+}
+
+static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
+{
+	const struct yonder_peer *peer;
+	int err;
+
+	yonder_for_each_peer(peer, planner->plan->roll)
+		if (peer->conn && peer->id == le64_to_cpu(tenant->desc.home.id))
+			tenant->home = peer;
+	if (!tenant->home)
+		return -ESTALE;
+
+	planner->tenant = tenant;
+	if (is_pinned(tenant) ||
+	    (tenant->home->id == planner->from->id && planner->goal == YONDER_PLAN_ALL)) {
+		tenant->lead = add_step(planner);
+		if (!tenant->lead)
+			return -ENOMEM;
+	}
+	err = yonder_table_walk(tenant->home, tenant->desc.info.id, yonder_io_deadline(),
+				visit_segment, planner);
+	if (yonder_disconnected(err))
+		return yonder_peer_blame(tenant->home, planner->why);
+	return err ?: bar_servers(planner, tenant);
+}
+
+static int add_tenant(struct planner *planner, const struct yonder_wire_object *wire)
+{
+	struct yonder_tenant *tenant = kzalloc(sizeof(*tenant), GFP_KERNEL_ACCOUNT);
+	struct yonder_descriptor *desc = &tenant->desc;
+	int err;
+
+	if (!tenant)
+		return -ENOMEM;
+	list_add_tail(&tenant->node, &planner->plan->tenants);
+	err = count_thing(planner) ?:
+	      yonder_descriptor_decode(desc, planner->from, wire, planner->why);
+	if (err)
+		return err;
+
+	if (desc->info.health != YONDER_HEALTH_OK)
+		yonder_descriptor_orphan(desc);
+	if (desc->info.health == YONDER_HEALTH_OK)
+		return add_steps(planner, tenant);
+	if (desc->info.health == YONDER_HEALTH_LOST)
+		planner->plan->lost += le64_to_cpu(wire->local_bytes);
+	else if (planner->goal == YONDER_PLAN_ALL)
+		return yonder_catalog_need_home(desc, planner->why);
+	return 0;
+}
+
+static int add_tenants(struct planner *planner)
+{
+	struct yonder_wire_id after = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, 0);
+	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
+	int err = objects ? 0 : -ENOMEM;
+	u32 i, count = 1;
+
+	while (!err && count) {
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		rpc.deadline = yonder_io_deadline();
+		err = yonder_ask(planner->from, &rpc, planner->why);
+		count = err ? 0 : rpc.reply_len / sizeof(*objects);
+		for (i = 0; i < count && !err; i++) {
+			after.id = objects[i].id;
+			err = add_tenant(planner, &objects[i]);
+		}
+	}
+	kfree(objects);
+	return err;
+}
+
+/* Give @step the roomiest server that can take it; or, if space is @tight, the fullest. */
+static bool place_step(struct planner *planner, struct yonder_step *step, bool tight)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	u64 *room = planner->room;
+	int i, best = -1;
+
+	for (i = 0; i < roll->nr; i++) {
+		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->weight)
+			continue;
+		if (best < 0 || (tight ? room[i] < room[best] : room[i] > room[best]))
+			best = i;
+	}
+	if (best < 0)
+		return false;
+	room[best] -= step->weight;
+	step->to = &roll->peers[best];
+	return true;
+}
+
+/* Returns the bytes that found room, and in *@misfit the first step that found none. */
+static u64 place_steps(struct planner *planner, bool tight, struct yonder_step **misfit)
+{
+	struct yonder_step *step;
+	u64 placed = 0;
+	u32 i;
+
+	for (i = 0; i < planner->plan->roll->nr; i++)
+		planner->room[i] = le64_to_cpu(planner->status[i].free);
+	*misfit = NULL;
+	list_for_each_entry(step, &planner->plan->steps, node) {
+		step->to = NULL;
+		if (placed >= planner->goal || (is_pinned(step->tenant) && !is_home(step)))
+			continue;
+		if (place_step(planner, step, tight))
+			placed += step->weight;
+		else
+			*misfit = *misfit ?: step;
+	}
+	return placed;
+}
+
+static int refuse_misfit(struct planner *planner, const struct yonder_step *misfit)
+{
+	const struct yonder_tenant *tenant = misfit->tenant;
+	char want[SIZE_TEXT], have[SIZE_TEXT];
+	const struct yonder_step *step;
+	u64 total = 0, room = 0;
+	const char *rule = "";
+	u32 i;
+
+	list_for_each_entry(step, &planner->plan->steps, node)
+		total += step->weight;
+	for (i = 0; i < planner->plan->roll->nr; i++)
+		if (!(planner->closed & BIT_ULL(i)))
+			room += le64_to_cpu(planner->status[i].free);
+	total = min(total, planner->goal);
+	if (room < total) {
+		string_get_size(total, 1, STRING_UNITS_2, want, sizeof(want));
+		string_get_size(room, 1, STRING_UNITS_2, have, sizeof(have));
+		return yonder_why(planner->why, -ENOSPC,
+				  "%s must move, and the other servers have only %s free; add one, or resize one",
+				  want, have);
+	}
+
+	if (tenant->barred & ~planner->closed && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
+		rule = ", off the host that swaps to it and apart from any region that it must be";
+	else if (tenant->barred & ~planner->closed)
+		rule = is_pinned(tenant) && tenant->home->id != planner->from->id ?
+		       ", beside its home" : ", apart from the other region";
+	string_get_size(misfit->weight, 1, STRING_UNITS_2, want, sizeof(want));
+	return yonder_why(planner->why, -ENOSPC, "no other server has room for %s of '%s'%s", want,
+			  tenant->desc.info.name, rule);
+}
+
+/* The largest first; but a shrinking server gives up pinned objects last. */
+static int compare_weights(void *arg, const struct list_head *a, const struct list_head *b)
+{
+	const struct yonder_step *x = list_entry(a, struct yonder_step, node);
+	const struct yonder_step *y = list_entry(b, struct yonder_step, node);
+	const struct planner *planner = arg;
+
+	if (is_pinned(x->tenant) != is_pinned(y->tenant))
+		return is_pinned(planner->goal == YONDER_PLAN_ALL ? y->tenant : x->tenant);
+	return x->weight < y->weight;
+}
+
+/* A pinned index can grow only at its home, so that must not wait on a closed server. */
+static int compare_kinds(void *unused, const struct list_head *a, const struct list_head *b)
+{
+	return is_home(list_entry(a, struct yonder_step, node)) <
+	       is_home(list_entry(b, struct yonder_step, node));
+}
+
+static void keep_placed(struct planner *planner)
+{
+	struct yonder_plan *plan = planner->plan;
+	struct yonder_step *step, *next;
+
+	list_for_each_entry(step, &plan->steps, node)
+		if (is_pinned(step->tenant))
+			step->to = step->tenant->lead->to;
+	list_for_each_entry_safe(step, next, &plan->steps, node) {
+		if (step->to && !(is_home(step) && step->to == step->tenant->home)) {
+			plan->bytes += le32_to_cpu(step->segment.size);
+			continue;
+		}
+		list_del(&step->node);
+		kfree(step);
+	}
+	list_sort(NULL, &plan->steps, compare_kinds);
+}
+
+static int place_all(struct planner *planner)
+{
+	struct yonder_step *misfit;
+	u64 placed;
+
+	list_sort(planner, &planner->plan->steps, compare_weights);
+	placed = place_steps(planner, false, &misfit);
+	if (misfit && placed < planner->goal)
+		placed = place_steps(planner, true, &misfit);
+	if (misfit && placed < planner->goal)
+		return refuse_misfit(planner, misfit);
+	keep_placed(planner);
+	return 0;
+}
+
+struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why)
+{
+	struct planner *planner = kvzalloc(sizeof(*planner), GFP_KERNEL);
+	struct yonder_plan *plan = kzalloc(sizeof(*plan), GFP_KERNEL);
+	int err = -ENOMEM;
+
+	if (plan) {
+		INIT_LIST_HEAD(&plan->tenants);
+		INIT_LIST_HEAD(&plan->steps);
+		plan->roll = yonder_roll_take();
+	}
+	if (planner && plan && plan->roll) {
+		planner->plan = plan;
+		planner->from = from;
+		planner->goal = bytes;
+		planner->why = why;
+		err = survey_servers(planner) ?: add_tenants(planner) ?: place_all(planner);
+	}
+	kvfree(planner);
+	if (!err)
+		return plan;
+	yonder_plan_free(plan);
+	return ERR_PTR(err);
+}
+
+void yonder_plan_free(struct yonder_plan *plan)
+{
+	struct yonder_tenant *tenant, *next_tenant;
+	struct yonder_step *step, *next_step;
+
+	if (!plan)
+		return;
+	list_for_each_entry_safe(step, next_step, &plan->steps, node)
+		kfree(step);
+	list_for_each_entry_safe(tenant, next_tenant, &plan->tenants, node)
+		kfree(tenant);
+	if (plan->roll)
+		yonder_roll_put(plan->roll);
+	kfree(plan);
+}
