@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/log2.h>
+#include <linux/math64.h>
 #include <linux/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -12,6 +14,11 @@
 #include "pool/space.h"
 
 #define SIZE_TEXT	16
+
+/* A move pauses a whole segment, and needs room for it on one server. */
+#define SEGMENT_USUAL	SZ_64M
+/* A region gets larger ones rather than many more than this. */
+#define SEGMENTS_USUAL	1024
 
 struct collector {
 	struct yonder_layout *layout;
@@ -151,6 +158,7 @@ struct new_segment {
  * @end: of the last whole band
  * @goal: where that has to get to
  * @room: by place in @roll: what the server may yet give
+ * @spare: likewise: what it has beyond its share, in case the shares fall short
  * @largest: likewise: the most to ask of it in one piece
  * @why: for the cause of a failure
  */
@@ -162,6 +170,7 @@ struct growth {
 	u64 end;
 	u64 goal;
 	u64 room[YONDER_SERVERS_MAX];
+	u64 spare[YONDER_SERVERS_MAX];
 	u32 largest[YONDER_SERVERS_MAX];
 	char *why;
 };
@@ -180,6 +189,47 @@ static int refuse_full(const struct growth *growth, u64 needed, u64 room)
 	return yonder_why(growth->why, -ENOSPC,
 			  "'%s' needs %s, and the pool has only %s free for it",
 			  info->name, want, have);
+}
+
+/*
+ * Limit each server to its part of the @total that is free. A quarter on top lets
+ * servers that are about alike share one wide band.
+ */
+static void share_out(struct growth *growth, u64 needed, u64 total)
+{
+	u32 stripe = growth->desc->stripe, i;
+	u64 share;
+
+	for (i = 0; i < growth->roll->nr; i++) {
+		share = mul_u64_u64_div_u64(needed + needed / 4,
+					    min(growth->room[i], YONDER_REGION_SIZE_MAX), total);
+		share = min(round_up(share, (u64)stripe), growth->room[i]);
+		growth->spare[i] = growth->room[i] - share;
+		growth->room[i] = share;
+	}
+}
+
+/* Returns whether that has made any more room. */
+static bool lift_shares(struct growth *growth)
+{
+	bool any = false;
+	u32 i;
+
+	for (i = 0; i < growth->roll->nr; i++) {
+		if (growth->spare[i] && growth->largest[i] >= growth->desc->stripe) {
+			growth->room[i] += growth->spare[i];
+			any = true;
+		}
+		growth->spare[i] = 0;
+	}
+	return any;
+}
+
+static u32 largest_segment(u64 region_size)
+{
+	u64 size = min_t(u64, div_u64(region_size, SEGMENTS_USUAL), YONDER_SEGMENT_SIZE_MAX);
+
+	return size > SEGMENT_USUAL ? roundup_pow_of_two(size) : SEGMENT_USUAL;
 }
 
 static int survey_room(struct growth *growth)
@@ -201,10 +251,13 @@ static int survey_room(struct growth *growth)
 		if (err)
 			return err == -EINTR ? err : yonder_peer_blame(peer, growth->why);
 		growth->room[i] = round_down(yonder_place_room(&status), (u64)desc->stripe);
-		growth->largest[i] = YONDER_SEGMENT_SIZE_MAX;
+		growth->largest[i] = largest_segment(growth->goal);
 		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
 	}
-	return err ?: total < needed ? refuse_full(growth, needed, total) : 0;
+	if (err || total < needed)
+		return err ?: refuse_full(growth, needed, total);
+	share_out(growth, needed, total);
+	return 0;
 }
 
 /* The servers for the next band, the roomiest first, and the size of its segments. */
@@ -308,6 +361,8 @@ static int add_bands(struct growth *growth)
 	while (!err && growth->end < growth->goal) {
 		u32 size = plan_band(growth, &chosen);
 
+		if (!size && lift_shares(growth))
+			continue;
 		if (!size)
 			return refuse_full(growth, growth->goal - start, growth->end - start);
 		err = fatal_signal_pending(current) ? -EINTR : add_band(growth, chosen, size);
