@@ -12,6 +12,7 @@
 #include YONDER_URING_HEADER
 
 #include "api/batch.h"
+#include "api/drain.h"
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
@@ -203,6 +204,8 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_manage_store(arg, cmd);
 	case YONDER_IOC_SERVER_LIST:
 		return yonder_manage_list_servers(arg);
+	case YONDER_IOC_SERVER_DRAIN:
+		return yonder_api_drain(file, arg);
 	case YONDER_IOC_CREATE:
 		return yonder_manage_create(arg);
 	case YONDER_IOC_LIST:
@@ -249,23 +252,30 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 static int ioctl_with_copy(struct yonder_file *file, unsigned int cmd, void __user *user)
 {
 	bool both_ways = _IOC_DIR(cmd) & _IOC_WRITE;
+	u64 deadline = yonder_io_deadline();
 	size_t size = _IOC_SIZE(cmd);
 	char *arg;
 	int err;
 
 	if (_IOC_TYPE(cmd) != YONDER_IOC_MAGIC || (both_ways && size < YONDER_WHY_SIZE))
 		return -ENOTTY;
-	arg = kzalloc(size, GFP_KERNEL_ACCOUNT);
+	arg = kmalloc(size, GFP_KERNEL_ACCOUNT);
 	if (!arg)
 		return -ENOMEM;
 
-	if (both_ways && copy_from_user(arg, user, size - YONDER_WHY_SIZE)) {
-		err = -EFAULT;
-	} else {
-		err = dispatch(file, cmd, arg);
-		if (err != -ENOTTY && (!err || both_ways) && copy_to_user(user, arg, size))
+	/* A request that meets a home on the move has had no effect. */
+	do {
+		memset(arg, 0, size);
+		if (both_ways && copy_from_user(arg, user, size - YONDER_WHY_SIZE)) {
 			err = -EFAULT;
-	}
+			goto free_arg;
+		}
+		err = dispatch(file, cmd, arg);
+	} while (err == -EREMOTE && !yonder_pause(deadline));
+
+	if (err != -ENOTTY && (!err || both_ways) && copy_to_user(user, arg, size))
+		err = -EFAULT;
+free_arg:
 	kfree(arg);
 	return err;
 }
@@ -395,6 +405,7 @@ static int yonder_release(struct inode *inode, struct file *filp)
 	}
 	if (file->region)
 		fput(file->region);
+	yonder_api_drain_end(file);
 	mutex_destroy(&file->bind_lock);
 	kfree(file);
 	return 0;

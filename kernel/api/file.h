@@ -7,6 +7,7 @@
 #include <linux/percpu.h>
 #include <linux/types.h>
 
+struct yonder_drainer;
 struct yonder_latency;
 struct yonder_object;
 struct yonder_stats_dir;
@@ -36,7 +37,8 @@ struct yonder_index {
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
  * @filp: the open file
- * @bind_lock: lets one YONDER_IOC_OPEN win
+ * @drainer: the drain that it is taking step by step, or NULL
+ * @bind_lock: lets one YONDER_IOC_OPEN win, and guards @drainer
  */
 struct yonder_file {
 	struct yonder_index *index;
@@ -44,6 +46,7 @@ struct yonder_file {
 	u32 flags;
 	struct yonder_submitter *submitter;
 	struct file *filp;
+	struct yonder_drainer *drainer;
 	struct mutex bind_lock;		/* held while binding */
 };
 

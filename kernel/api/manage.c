@@ -106,6 +106,8 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 			info->capacity = le64_to_cpu(status.size);
 			info->free = le64_to_cpu(status.free);
 			info->held = le64_to_cpu(status.held);
+			if (le32_to_cpu(status.flags) & YONDER_WIRE_CLOSED)
+				info->flags |= YONDER_SERVER_CLOSED;
 		}
 		info->status = YONDER_STATUS_UP;
 		info->lock_words = yonder_conn_link(peer.conn)->lock_groups *

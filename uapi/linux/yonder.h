@@ -540,6 +540,38 @@ struct yonder_server_store {
 	char	why[YONDER_WHY_SIZE];
 };
 
+/* The server is to lend @size, and not to be emptied. */
+#define YONDER_DRAIN_RESIZE	(1 << 0)
+
+/**
+ * struct yonder_drain - one step in taking memory back from a server
+ * @addr: the server; the port may be left out
+ * @size: with YONDER_DRAIN_RESIZE, at least 1 MiB; else zero
+ * @flags: YONDER_DRAIN_* flags
+ * @done: out: one after the last step
+ * @moved: out: bytes moved so far
+ * @total: out: those, and all that are known to remain
+ * @reserved: zero
+ * @why: out
+ *
+ * Needs CAP_SYS_ADMIN. Repeat it, with the same request on the same descriptor
+ * (else EBUSY), until it is done or fails. The first step only plans, and each
+ * later one moves a segment or a home. Closing the descriptor gives up, and
+ * leaves what has moved where it now is. ENOSPC if the other servers have no
+ * room; EBUSY while another drain is under way; EHOSTDOWN if a server that it
+ * needs is or goes down.
+ */
+struct yonder_drain {
+	char	addr[YONDER_ADDR_SIZE];
+	__u64	size;
+	__u32	flags;
+	__u32	done;
+	__u64	moved;
+	__u64	total;
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
 enum yonder_server_status {
 	YONDER_STATUS_CONNECTING,	/* no attempt has ended yet */
 	YONDER_STATUS_UP,
@@ -548,6 +580,8 @@ enum yonder_server_status {
 
 /* The lock table is in the NIC's device memory, not in host memory. */
 #define YONDER_SERVER_DEVICE_LOCKS	(1 << 0)
+/* It is being drained, or has been, and takes nothing new. */
+#define YONDER_SERVER_CLOSED		(1 << 1)
 /* This host reaches its store by load and store. */
 #define YONDER_SERVER_ATTACHED		(1 << 4)
 
@@ -773,6 +807,7 @@ struct yonder_disk_info {
 #define YONDER_IOC_SERVER_ADD	_IOWR(YONDER_IOC_MAGIC, 0x01, struct yonder_server_change)
 #define YONDER_IOC_SERVER_REMOVE _IOWR(YONDER_IOC_MAGIC, 0x02, struct yonder_server_change)
 #define YONDER_IOC_SERVER_LIST	_IOWR(YONDER_IOC_MAGIC, 0x03, struct yonder_list)
+#define YONDER_IOC_SERVER_DRAIN	_IOWR(YONDER_IOC_MAGIC, 0x04, struct yonder_drain)
 #define YONDER_IOC_SERVER_ATTACH _IOWR(YONDER_IOC_MAGIC, 0x08, struct yonder_server_store)
 #define YONDER_IOC_SERVER_DETACH _IOWR(YONDER_IOC_MAGIC, 0x09, struct yonder_server_store)
 #define YONDER_IOC_SERVER_RELEASE _IOWR(YONDER_IOC_MAGIC, 0x0a, struct yonder_server_store)

@@ -6,6 +6,7 @@
 
 #include "clock.h"
 #include "progress.h"
+#include "text.h"
 
 #define REDRAW_NS	(100 * NS_PER_MS)
 #define FULL_BAR	"##############################"
@@ -17,10 +18,11 @@ void progress_begin(struct progress *progress, const char *label, uint64_t total
 	*progress = (struct progress){ isatty(STDERR_FILENO) ? label : NULL, total };
 }
 
-void progress_show(struct progress *progress, uint64_t done, uint64_t records)
+/* Unless it is too soon: the label and the bar, for the caller to add a figure. */
+static bool draw_bar(struct progress *progress, uint64_t done)
 {
 	if (!progress->label || now_ns() < progress->next_ns)
-		return;
+		return false;
 	progress->next_ns = now_ns() + REDRAW_NS;
 	progress->shown = true;
 
@@ -31,7 +33,20 @@ void progress_show(struct progress *progress, uint64_t done, uint64_t records)
 		fprintf(stderr, "[%-*.*s] %3d%%  ", BAR_WIDTH, BAR_WIDTH * percent / 100, FULL_BAR,
 			percent);
 	}
-	fprintf(stderr, "%" PRIu64 " records", records);
+	return true;
+}
+
+void progress_show(struct progress *progress, uint64_t done, uint64_t records)
+{
+	if (draw_bar(progress, done))
+		fprintf(stderr, "%" PRIu64 " records", records);
+	fflush(stderr);
+}
+
+void progress_show_bytes(struct progress *progress, uint64_t done)
+{
+	if (draw_bar(progress, done))
+		fprintf(stderr, "%s of %s", text_size(done).text, text_size(progress->total).text);
 	fflush(stderr);
 }
 

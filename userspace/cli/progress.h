@@ -15,6 +15,7 @@ struct progress {
 
 void progress_begin(struct progress *progress, const char *label, uint64_t total);
 void progress_show(struct progress *progress, uint64_t done, uint64_t records);
+void progress_show_bytes(struct progress *progress, uint64_t done);
 void progress_end(struct progress *progress);
 
 #endif

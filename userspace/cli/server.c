@@ -6,6 +6,7 @@
 
 #include "cli.h"
 #include "clock.h"
+#include "progress.h"
 
 #define POLL_US		20000
 #define WAIT_MAX	1e6
@@ -88,6 +89,7 @@ static json_object *describe_server(const struct yonder_server_info *server)
 		json_add_text(object, "locks",
 			      server->flags & YONDER_SERVER_DEVICE_LOCKS ? "device" : "host");
 		json_add_count(object, "lock_words", server->lock_words);
+		json_add_bool(object, "closed", server->flags & YONDER_SERVER_CLOSED);
 	}
 	if (server->status != YONDER_STATUS_UP && *server->error)
 		json_add_text(object, "error", server->error);
@@ -158,6 +160,10 @@ static int status(const struct args *args)
 		if (servers[i].status != YONDER_STATUS_UP)
 			complain("%s is not up: %s", servers[i].addr,
 				 *servers[i].error ? servers[i].error : "no answer yet");
+	for (int i = 0; i < nr && !arg_flag(args, "json"); i++)
+		if (servers[i].flags & YONDER_SERVER_CLOSED)
+			complain("%s is drained or being drained, and takes nothing new",
+				 servers[i].addr);
 	json_object_put(report);
 	free(servers);
 	return ok ? EXIT_DONE : EXIT_TROUBLE;
@@ -208,6 +214,52 @@ static int server_release(const struct args *args)
 	return EXIT_DONE;
 }
 
+struct moving {
+	struct progress progress;
+	uint64_t moved;
+};
+
+static int show_moving(uint64_t moved, uint64_t total, void *arg)
+{
+	struct moving *moving = arg;
+
+	moving->moved = moved;
+	moving->progress.total = total;
+	if (total)
+		progress_show_bytes(&moving->progress, moved);
+	return 0;
+}
+
+static int server_drain(const struct args *args)
+{
+	struct phrase addr = server_resolve(args->operand[0]);
+	struct moving moving = {};
+	int err;
+
+	progress_begin(&moving.progress, "draining", 0);
+	err = yonder_server_drain(addr.text, show_moving, &moving);
+	progress_end(&moving.progress);
+	must(err);
+	printf("moved %s; %s can be stopped\n", text_size(moving.moved).text, addr.text);
+	return EXIT_DONE;
+}
+
+static int server_resize(const struct args *args)
+{
+	struct moving moving = {};
+	uint64_t size;
+	int err;
+
+	if (!text_parse_size(args->operand[1], &size))
+		usage_error(args, "SIZE is such as 512M or 1.5G; not '%s'", args->operand[1]);
+	progress_begin(&moving.progress, "moving", 0);
+	err = yonder_server_resize(server_resolve(args->operand[0]).text, size, show_moving,
+				   &moving);
+	progress_end(&moving.progress);
+	must(err);
+	return EXIT_DONE;
+}
+
 const struct command server_commands[] = {
 	{
 		.name = "status",
@@ -254,6 +306,18 @@ const struct command server_commands[] = {
 		.summary = "let a server reuse what a host that is switched off had mapped",
 		.example = "192.0.2.7 node4",
 		.run = server_release,
+	}, {
+		.name = "server resize",
+		.operands = "ADDR[:PORT] SIZE",
+		.summary = "have a server lend more, or take memory back from it",
+		.example = "192.0.2.7 32G",
+		.run = server_resize,
+	}, {
+		.name = "server drain",
+		.operands = "ADDR[:PORT]",
+		.summary = "move all that a server holds to the others, so that it can be stopped",
+		.example = "192.0.2.7",
+		.run = server_drain,
 	},
 	{}
 };

@@ -113,6 +113,37 @@ int yonder_server_release(const char *addr, const char *host)
 	return set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_RELEASE, &req, req.why);
 }
 
+static int drain(struct yonder_drain *req, yonder_progress_fn *progress, void *arg)
+{
+	int fd = yonder_device_open();
+	int err = 0;
+
+	if (fd < 0)
+		return fd;
+	while (!err && !req->done) {
+		err = yonder_request(fd, YONDER_IOC_SERVER_DRAIN, req, req->why);
+		if (!err && progress && progress(req->moved, req->total, arg) && !req->done)
+			err = yonder_fail(-ECANCELED, "stopped, with %llu of %llu bytes moved",
+					  req->moved, req->total);
+	}
+	close(fd);
+	return err;
+}
+
+int yonder_server_drain(const char *addr, yonder_progress_fn *progress, void *arg)
+{
+	struct yonder_drain req = {};
+
+	return set_addr(req.addr, addr) ?: drain(&req, progress, arg);
+}
+
+int yonder_server_resize(const char *addr, uint64_t size, yonder_progress_fn *progress, void *arg)
+{
+	struct yonder_drain req = { .size = size, .flags = YONDER_DRAIN_RESIZE };
+
+	return set_addr(req.addr, addr) ?: drain(&req, progress, arg);
+}
+
 int yonder_server_list(struct yonder_server_info **servers)
 {
 	struct yonder_list req = {};

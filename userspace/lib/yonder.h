@@ -336,6 +336,16 @@ int yonder_server_attach(const char *addr, const char *path);
 int yonder_server_detach(const char *addr);
 int yonder_server_release(const char *addr, const char *host);
 
+/*
+ * Move everything off a server, so that it can be stopped; or have it lend @size,
+ * moving what does not fit. -ENOSPC, before anything has moved, if the others have
+ * no room. @progress may be NULL. It is called between moves, with bytes, and
+ * stops them by returning nonzero, which gives -ECANCELED.
+ */
+typedef int yonder_progress_fn(uint64_t moved, uint64_t total, void *arg);
+int yonder_server_drain(const char *addr, yonder_progress_fn *progress, void *arg);
+int yonder_server_resize(const char *addr, uint64_t size, yonder_progress_fn *progress, void *arg);
+
 /* @on is the one server that is to hold the index, or NULL for any. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
 
