@@ -182,6 +182,7 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 		.segment = cpu_to_le32(target->segment),
 		.offset = cpu_to_le32(offset),
 		.len = cpu_to_le32(len),
+		.rkey = cpu_to_le32(target->rkey),
 	};
 	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
 	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
