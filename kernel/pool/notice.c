@@ -61,12 +61,10 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 	switch (msg->op) {
 	case YONDER_NOTICE_LEASE:
 		return change_lease(object, msg, clean);
-	case YONDER_NOTICE_FORGET:
-		yonder_segment_forget(object, le32_to_cpu(notice->nr),
-				      le64_to_cpu(notice->version));
-		return 0;
 	case YONDER_NOTICE_RECALL:
 		*clean = yonder_parts_flush(object);
+		fallthrough;
+	case YONDER_NOTICE_FORGET:
 		yonder_segment_forget(object, le32_to_cpu(notice->nr),
 				      le64_to_cpu(notice->version));
 		yonder_parts_trim(object, object->home);
