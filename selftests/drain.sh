@@ -1,0 +1,204 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
+# yonder server drain and resize, on three servers in this guest: A and B lend
+# 256 MiB, and C 32.
+
+# shellcheck source=scripts/guest/pool.sh
+. "$(dirname "$0")/../scripts/guest/pool.sh"
+# shellcheck source=selftests/lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+A=$GUEST_ADDR:9663 B=$GUEST_ADDR:9664 C=$GUEST_ADDR:9665
+DATA=/dev/shm/data
+
+# server ADDR FIELD
+server()
+{
+	local list rest
+
+	list=$(yonder server list --json)
+	rest=${list#*\""$1"\"}
+	[[ $rest =~ \"$2\":\ *([a-z0-9]+) ]] && echo "${BASH_REMATCH[1]}"
+}
+
+resident_kib()
+{
+	sed -n 's/^VmRSS:\s*\([0-9]*\).*/\1/p' "/proc/$(server_pid "${1#*:}")/status"
+}
+
+# make_region NAME MIB [OPTION...]
+make_region()
+{
+	yonder region create "$1" "$2M" "${@:3}"
+	head -c "$2M" "$DATA" | yonder region write "$1"
+}
+
+# check_region NAME MIB
+check_region()
+{
+	yonder region read "$1" | cmp - <(head -c "$2M" "$DATA")
+}
+
+# holders KIND NAME: the home, and then the servers with segments.
+holders()
+{
+	yonder "$1" info "$2" --json | sed -nE 's/.*"(home|address)": *"([^"]*)".*/\2/p' | xargs
+}
+
+reopen()
+{
+	yonder server resize "$1" 256M
+}
+
+test_placement_follows_free_memory()
+{
+	local used value
+
+	yonder region create wide 17M
+	used=$(server "$C" used_bytes)
+	assert_le $((512 << 10)) "$used"
+	assert_le "$used" $((2 << 20))
+	yonder region drop wide
+
+	yonder index create spread
+	printf -v value '%060000d' 0
+	printf "%s\t$value\n" {1..64} | yonder load spread >/dev/null
+	assert_le $((1 << 20)) "$(server "$A" used_bytes)"
+	assert_le $((1 << 20)) "$(server "$B" used_bytes)"
+	assert_le "$(server "$C" used_bytes)" $((512 << 10))
+	yonder index drop spread
+}
+
+test_a_drained_server_can_be_stopped()
+{
+	local shown where
+
+	yonder index create pinned --on "$A"
+	yonder index create spread
+	workload pinned put 0 1000 1
+	workload spread put 0 1000 2
+	make_region whole 1 --on "$A"
+	make_region striped 2
+
+	shown=$(SHELL=/bin/sh script -qec "yonder server drain $A" /dev/null)
+	assert_match "$shown" 'draining \[[# ]{30}\] +[0-9]+% .* of .*moved .* can be stopped'
+	assert_eq "$(server "$A" used_bytes) $(server "$A" closed)" '0 true'
+	assert_fails 3 'takes nothing new' yonder index create late --on "$A"
+	server_stop 9663
+
+	workload pinned get 0 1000 1
+	workload spread get 0 1000 2
+	workload pinned put 1 1000 3
+	assert_eq "$(workload pinned check)" 2000
+	check_region whole 1
+	check_region striped 2
+	where=$(holders index pinned)
+	assert_eq "$where" "${where% *} ${where% *}"
+
+	server_start 9663
+	yonder status --wait 30 >/dev/null
+	yonder index drop pinned && yonder index drop spread
+	yonder region drop whole && yonder region drop striped
+	assert_eq "$(server "$B" used_bytes) $(server "$C" used_bytes)" '0 0'
+}
+
+has_read_more_than()
+{
+	(($(<"/sys/kernel/yonder/servers/$A/bytes_read") > $1))
+}
+
+test_a_killed_drain_loses_nothing_and_runs_again()
+{
+	local before status=0
+
+	make_region big 8 --on "$A"
+	before=$(<"/sys/kernel/yonder/servers/$A/bytes_read")
+	yonder server drain "$A" &
+	until has_read_more_than "$before"; do kill -0 $!; done
+	kill -KILL $!
+	wait $! 2>/dev/null || status=$?
+	assert_eq "$status $(server "$A" closed)" '137 false'
+	assert_eq "$(server "$A" used_bytes)" $((8 << 20))
+
+	yonder server drain "$A" >/dev/null
+	assert_eq "$(holders region big)" "$B $B"
+	assert_eq "$(server "$B" used_bytes)" $((8 << 20))
+	check_region big 8
+	yonder region drop big
+	reopen "$A"
+}
+
+test_one_that_cannot_fit_says_so_first()
+{
+	yonder region create first 2M --on "$B"
+	yonder region create second 2M --on "$A" --apart-from first
+	yonder server resize "$C" 1M
+	assert_fails 3 "room for 2.00 MiB of 'second', apart from" yonder server drain "$A"
+	assert_fails 3 "room for 2.00 MiB of 'first', apart from" yonder server drain "$B"
+	yonder server resize "$B" 2M
+	assert_fails 3 '2.00 MiB must move.* only 1.00 MiB free' yonder server drain "$A"
+	assert_fails 3 'must move|no other server has room' yonder server resize "$A" 1M
+	assert_eq "$(holders region second) $(server "$A" closed)" "$A $A false"
+
+	reopen "$B"
+	yonder server resize "$C" 32M
+	yonder server drain "$A" >/dev/null
+	assert_eq "$(holders region second)" "$C $C"
+	yonder region drop first && yonder region drop second
+	reopen "$A"
+}
+
+test_resize_gives_memory_back_to_the_host()
+{
+	local before
+
+	yonder region create striped 24M
+	head -c 2M "$DATA" | yonder region write striped
+	before=$(resident_kib "$A")
+	yonder server resize "$A" 2M
+	assert_eq "$(server "$A" capacity_bytes) $(server "$A" closed)" "$((2 << 20)) false"
+	assert_le "$(resident_kib "$A")" $((before - 8192))
+	yonder region read striped --length 2M | cmp -n 2M - "$DATA"
+	yonder region drop striped
+
+	yonder server resize "$C" 80M
+	yonder region create grown 65M --on "$C"
+	assert_match "$(yonder region info grown --json)" '"segments": *2,'
+	yonder region drop grown
+	reopen "$A"
+}
+
+test_refusals()
+{
+	local unprivileged=(setpriv --bounding-set -sys_admin yonder server)
+
+	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" drain "$A"
+	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" resize "$A" 1G
+	assert_fails 3 'is not listed' yonder server drain "$GUEST_ADDR:1"
+	assert_fails 2 'SIZE is such as' yonder server resize "$A" much
+	assert_fails 3 'at least 1 MiB' yonder server resize "$A" 0
+	assert_fails 3 'this host has' yonder server resize "$A" 60T
+}
+
+test_a_server_that_cannot_drain_stops_at_the_second_signal()
+{
+	server_start 9666 8M --drain-on-stop
+	yonder server add "$GUEST_ADDR:9666"
+	yonder status --wait 30 >/dev/null
+	yonder region create stuck 2M --on "$GUEST_ADDR:9666"
+	yonder server remove "$A" && yonder server remove "$B" && yonder server remove "$C"
+
+	kill -TERM "$(server_pid 9666)"
+	wait_until 30 grep -q 'cannot drain this server: .* must move' "$(server_log 9666)"
+	yonder region read stuck --length 1 >/dev/null
+	server_end TERM 9666
+	assert_eq "$(</run/yonderd-9666.status)" 3
+}
+
+head -c 1M /dev/urandom >"$DATA.seed"
+for i in {1..8}; do echo "$i" | cat - "$DATA.seed"; done >"$DATA"
+server_start 9665 32M
+yonder server add "$C"
+yonder status --wait 30 >/dev/null
+tap_main "$@"
