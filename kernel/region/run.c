@@ -27,7 +27,7 @@
 #define REPLY_MS	(YONDER_WIRE_TASK_MS + 2000)
 
 static_assert(YONDER_STRIPE <= YONDER_WIRE_SPAN_MAX);
-static_assert(BITS_PER_TYPE(u64) >= YONDER_WIRE_SPANS);
+static_assert(YONDER_WIRE_SPANS <= BITS_PER_LONG_LONG);
 static_assert(REPLY_MS < YONDER_WIRE_ACK_MS);
 
 #define for_each_stripe(i, bits, rest) \
