@@ -162,6 +162,16 @@ void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *tar
 	yonder_emit_flush(task, target, lane);
 }
 
+/*
+ * Nobody may find a rewritten leaf valid while one of its old buckets is left. A leaf
+ * that is one bucket could be valid after its first packet, so that goes last.
+ */
+static bool header_goes_last(struct yonder_task *task, const struct yonder_node *node, u32 len)
+{
+	return len == yonder_fmt(task)->node_size && !node->level &&
+	       !(yonder_node_self(node) & YONDER_PTR_BUCKET);
+}
+
 void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 {
 	const struct yonder_target *target = &task->target;
@@ -169,10 +179,11 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 	struct yonder_link *link = target->link;
 	u32 lane = yonder_write_lane(target);
 	u64 slot = link->redo_addr + (u64)lane * YONDER_REDO_SLOT;
+	u32 packet = yonder_bucket_max(yonder_fmt(task));
 	u64 seed;
 
 	offset += target->offset;
-	if (len <= yonder_bucket_max(yonder_fmt(task))) {
+	if (len <= packet) {
 		emit_write(task, target, lane, target->rkey, offset, buf, len);
 		return;
 	}
@@ -189,6 +200,11 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 
 	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
 	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
+	if (header_goes_last(task, buf, len)) {
+		emit_write(task, target, lane, target->rkey, offset + packet, buf + packet,
+			   len - packet);
+		len = packet;
+	}
 	emit_write(task, target, lane, target->rkey, offset, buf, len);
 	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero,
 		   sizeof(redo->sum));

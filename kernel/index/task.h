@@ -137,7 +137,7 @@ static inline u32 yonder_call_size(const struct yonder_format *fmt)
 }
 
 /* Enough to rewrite a node and free a whole lock group. */
-#define YONDER_TASK_IOS		(4 + YONDER_LOCK_GROUP_WORDS)
+#define YONDER_TASK_IOS		(5 + YONDER_LOCK_GROUP_WORDS)
 
 /* A task's small buffers in the arena. */
 struct yonder_words {

@@ -10,6 +10,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "index/task.h"
 #include "server.h"
 
 #define PIECES_MAX	4
@@ -131,6 +132,24 @@ static void hide(struct lane *lane, const struct work *work, u32 from, u32 to)
 	land_later(lane);
 }
 
+/* Whoever reads a leaf that verifies may go right of it, so no old bucket may be left by then. */
+static void check_rewrite(const struct lane *lane, const struct work *work,
+			  const struct yonder_node *leaf)
+{
+	const struct yonder_tree *tree = lane->link->host->tree;
+	struct yonder_layout layout;
+
+	if (work == work->post->works || work[-1].verb.rkey != lane->link->face.redo_rkey ||
+	    work[-1].verb.len != work->verb.len || work->verb.len != tree->fmt.node_size ||
+	    !memcmp(leaf, work->verb.buf, work->verb.len) || leaf->level ||
+	    leaf->sum != ((struct yonder_node *)work->verb.buf)->sum ||
+	    !yonder_node_valid(&tree->fmt, leaf))
+		return;
+	yonder_layout_of(&layout, &tree->fmt, leaf);
+	if (yonder_leaf_valid(&tree->fmt, &layout, leaf))
+		fail("a leaf verifies while packets of its rewrite are yet to come");
+}
+
 /* A packet that has arrived lands whole in the end, but not in an instant, nor in order. */
 static bool step_write(struct lane *lane, struct work *work, struct memory *memory)
 {
@@ -142,6 +161,8 @@ static bool step_write(struct lane *lane, struct work *work, struct memory *memo
 	tally.hidden_writes += hidden;
 	if (!hidden) {
 		memcpy(memory->bytes + work->verb.raddr + from, work->verb.buf + from, to - from);
+		if (to < work->verb.len && !lane->link->failed)
+			check_rewrite(lane, work, (void *)memory->bytes + work->verb.raddr);
 	} else if (one_in(config.tear_odds)) {
 		u32 cut = between(from, to);
 		bool backwards = one_in(2);

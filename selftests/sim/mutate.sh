@@ -85,7 +85,8 @@ mutant bucket-lock $INDEX/put.c 's/!task->walk.exclusive, put_granted/false, put
 mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
 
 # Crashes
-mutant redo $INDEX/io.c 's/if (len <= yonder_bucket_max(yonder_fmt(task)))/if (1)/'
+mutant redo $INDEX/io.c 's/if (len <= packet)/if (1)/'
+mutant header-last $INDEX/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
 mutant redo-checksum $SERVER/fence.c 's/== (xxh64(image, len, seed) | 1)/!= 0/'
 mutant retiring-redo $INDEX/io.c '/emit_write(.*words->zero/,+1d'
 mutant fencing-before-unlock $SERVER/fence.c \

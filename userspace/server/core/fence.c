@@ -4,6 +4,7 @@
 #include <linux/kernel.h>
 #include <linux/string.h>
 #include <linux/xxhash.h>
+#include <yonder/node.h>
 
 #include "fence.h"
 
@@ -32,7 +33,12 @@ static void replay_slot(struct fence *fence, struct yonder_redo *redo)
 	target = fence->ops->locate(fence, le64_to_cpu(redo->object), le32_to_cpu(redo->segment),
 				    le32_to_cpu(redo->offset), len);
 	if (target) {
-		memcpy(target, image, len);
+		/* Readers go on meanwhile, and a node's header must not vouch for old bytes. */
+		u32 header = min_t(u32, len, sizeof(struct yonder_node));
+
+		memcpy(target + header, image + header, len - header);
+		__atomic_thread_fence(__ATOMIC_RELEASE);
+		memcpy(target, image, header);
 		fence->replays++;
 	}
 	/* The image is out before the record is retired, or the NIC frees a lock. */
