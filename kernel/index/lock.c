@@ -24,9 +24,14 @@
 /* After this many, other hosts get their chance. */
 #define HANDOVERS_MAX	4
 
-#define EAGER_TRIES	2
-#define BACKOFF_MIN	(2 * NSEC_PER_USEC)
-#define BACKOFF_SHIFTS	12
+/*
+ * A pause is a small share of the wait so far. If it doubled with each try, the
+ * hosts that had lost a few times would sleep while the rest kept a hot word.
+ */
+#define EAGER_TRIES	1
+#define BACKOFF_SHARE	16
+#define BACKOFF_MIN	(8 * NSEC_PER_USEC)
+#define BACKOFF_MAX	(8 * NSEC_PER_MSEC)
 
 /* Longer than it takes to wait out a dead host with some words held. */
 #define OVERDUE		(8 * NSEC_PER_SEC)
@@ -187,7 +192,8 @@ static void lock_back_off(struct yonder_task *task)
 	} else if (lock->tries <= EAGER_TRIES) {
 		lock_try(task);
 	} else {
-		ns = BACKOFF_MIN << (lock->tries - EAGER_TRIES);
+		ns = clamp_t(u64, (batch->now - lock->refused) / BACKOFF_SHARE, BACKOFF_MIN,
+			     BACKOFF_MAX);
 		yonder_delay(task, ns + (get_random_u32() % ns), lock_try);
 	}
 }
@@ -211,7 +217,9 @@ static void lock_tried(struct yonder_task *task)
 	}
 
 	yonder_count(task, YONDER_STAT_LOCK_RETRIES);
-	if (lock->tries < EAGER_TRIES + BACKOFF_SHIFTS)
+	if (!lock->tries)
+		lock->refused = task->batch->now;
+	if (lock->tries <= EAGER_TRIES)
 		lock->tries++;
 	/* Keep only the words below the one to wait for. */
 	lock_free_words(task, lock->held & ~(BIT(__ffs(missing)) - 1));

@@ -220,6 +220,7 @@ enum yonder_lock_use {
  * @node: in @slot's queue, or on the turn of the holder that took it out
  * @slot: NULL unless queued
  * @since: when it first held a word
+ * @refused: when it first found one taken
  * @then: the step to take with the words held and @buf read
  * @buf: see @then
  * @offset: of @buf, in the node
@@ -228,7 +229,7 @@ enum yonder_lock_use {
  * @want: a bit for each word
  * @held: those that hold this connection's id
  * @asked: those being tried for
- * @tries: failed attempts
+ * @tries: failed attempts, up to the first that is followed by a pause
  * @handovers: how often @held has been passed on without being freed
  * @remote: other hosts may contend too
  * @granted: nothing ahead in the queue overlaps @want
@@ -238,6 +239,7 @@ struct yonder_lock {
 	struct list_head node;
 	struct yonder_lock_slot *slot;
 	u64 since;
+	u64 refused;
 	yonder_step then;
 	void *buf;
 	u16 offset;
