@@ -115,6 +115,20 @@ TEST_F(pool, segments_grow_until_the_store_is_full)
 				.home = A->home->server));
 }
 
+TEST_F(pool, segments_grow_on_each_server_by_itself)
+{
+	struct made made;
+
+	make_index(YONDER_LEASES_AUTO);
+	for (int i = 0; i < 8; i++) {
+		made = add_segment(A->home, A->other, SEGMENT(VALUES), SETTLED);
+		ASSERT_EQ(0, alloc(A->other, VALUES, 64, ~0U, 0));
+	}
+	EXPECT_LT(SZ_256K, le32_to_cpu(made.key.size));
+	made = add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED);
+	EXPECT_EQ(SZ_256K, le32_to_cpu(made.key.size));
+}
+
 TEST_F(pool, the_table_grows_and_reuses_numbers)
 {
 	struct yonder_wire_segment wanted = SEGMENT(VALUES, .server = A->other->server);

@@ -206,6 +206,7 @@ static u32 largest_segment(const struct yonder_wire_object *object, __le32 space
 	return min_t(u64, nodes, YONDER_WIRE_SEGMENT_MAX);
 }
 
+/* A share of what that one server has, so that many servers stay level with each other. */
 static u32 suitable_size(const struct home *home, const struct yonder_wire_segment *wanted)
 {
 	const struct yonder_store_entry *entry;
@@ -213,7 +214,8 @@ static u32 suitable_size(const struct home *home, const struct yonder_wire_segme
 
 	for_each_entry(entry, home)
 		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
-		    entry->segment.space == wanted->space)
+		    entry->segment.space == wanted->space &&
+		    entry->segment.server.id == wanted->server.id)
 			bytes += le32_to_cpu(entry->segment.size);
 
 	bytes = max_t(u64, bytes / GROWTH, max_t(u32, le32_to_cpu(wanted->size), FIRST_SEGMENT));
