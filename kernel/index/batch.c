@@ -49,10 +49,15 @@ static size_t work_room(const struct yonder_format *fmt, const struct yonder_req
 	return 0;
 }
 
-size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *req)
+static size_t req_room(const struct yonder_req *req, u32 value_len, size_t work)
 {
 	return ALIGN(req->key_len, sizeof(u64)) + ALIGN(req->aux_len, sizeof(u64)) +
-	       piece_room(value_room(req)) + piece_room(work_room(&tree->fmt, req));
+	       piece_room(value_len) + piece_room(work);
+}
+
+size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *req)
+{
+	return req_room(req, value_room(req), work_room(&tree->fmt, req));
 }
 
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req)
@@ -62,7 +67,7 @@ struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yon
 	u32 value_len = value_room(req);
 
 	if (batch->nr == batch->slots ||
-	    yonder_req_room(batch->tree, req) > batch->heap_size - batch->heap_used)
+	    req_room(req, value_len, work) > batch->heap_size - batch->heap_used)
 		return NULL;
 
 	task->req = (struct yonder_req){

@@ -59,7 +59,9 @@ bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_la
 		return false;
 
 	for (end = yonder_bucket_end(bucket); pos < end; ) {
+		const u8 *start = pos;
 		bool wide = *pos & 0x80;
+		long size;
 
 		if (end - pos < 2 + wide)
 			return false;
@@ -67,6 +69,13 @@ bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_la
 		/* Edits work out a record's size from its lengths, so those have one spelling. */
 		if (pos > end || (wide && rec.suffix_len < 0x80) || !rec_valid(fmt, layout, &rec))
 			return false;
+		if (wide || rec.far)
+			continue;
+
+		/* Most records have the lengths of the one before, and are then as sound. */
+		size = pos - start;
+		while (end - pos >= size && get_unaligned_le16(pos) == get_unaligned_le16(start))
+			pos += size;
 	}
 	return true;
 }
@@ -89,9 +98,17 @@ bool yonder_bucket_find(const struct yonder_bucket *bucket, struct yonder_key su
 	const u8 *pos = bucket->records, *end = yonder_bucket_end(bucket);
 
 	while (pos < end) {
-		pos = yonder_rec_decode(pos, rec);
-		if (yonder_key_equal(yonder_rec_suffix(rec), suffix))
+		struct yonder_rec each;
+
+		pos = yonder_rec_decode(pos, &each);
+		/* The keys of a leaf start alike, so their last byte tells them apart soonest. */
+		if (each.suffix_len != suffix.len ||
+		    (suffix.len && each.value[-1] != suffix.data[suffix.len - 1]))
+			continue;
+		if (yonder_key_equal(yonder_rec_suffix(&each), suffix)) {
+			*rec = each;
 			return true;
+		}
 	}
 	return false;
 }
