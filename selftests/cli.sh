@@ -111,6 +111,20 @@ test_many_records()
 	assert_eq "$(field records "$(yonder index check many --repair --json)")" 1900
 }
 
+test_an_empty_index_is_built_from_whole_leaves()
+{
+	local report
+
+	yonder index create built
+	{ seq -f '%05g	old' 9000 -1 1; seq -f '%05g	new' 9000; } >twice
+	assert_eq "$(yonder load built twice)" 'loaded 18000 records'
+	yonder scan built | cmp - <(tail -n 9000 twice)
+	assert_le "$(field leaves "$(yonder index check built --json)")" 30
+
+	report=$(yonder bench ycsb --load sorted --records 9000 --workload e --ops 64 --json)
+	assert_eq "$(field ops "$report")" 64
+}
+
 test_a_file_is_checked_first()
 {
 	yonder index create checked
@@ -119,6 +133,10 @@ test_a_file_is_checked_first()
 	assert_eq "$(yonder scan checked)" ''
 	assert_fails 3 'line 3: no tab.*2 records went in' yonder load checked <(cat bad)
 	assert_eq "$(yonder scan checked)" $'a\t1\nb\t2'
+
+	# No longer empty, it takes records as they come.
+	assert_fails 3 'bad: line 3: no tab.*0 records went in' yonder load checked bad
+	assert_fails 3 'line 3: no tab.*2 records went in' yonder load checked <(cat bad)
 
 	printf 'n;id;note\r\n1;c;"x\r\ny"\r\n' | iconv -t UTF-16 >sheet
 	assert_fails 3 'line 2: 3 columns' yonder load checked sheet --format csv --header

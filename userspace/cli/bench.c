@@ -359,7 +359,7 @@ const struct command bench_commands[] = {
 		.summary = "run a YCSB workload, check each answer, and show speed and cost",
 		.example = "--workload b --records 1M --duration 10 --threads 4",
 		.options = PLAN_OPTIONS({ "mode", "shared|leased|write-back", "(leased)" },
-					{ "load", "random|sorted", "puts, or whole leaves (random)" },
+					{ "load", "random|sorted", "puts or full leaves (random)" },
 					{ "index", "NAME", "to use and keep (a temporary one)" },
 					{ "host", "I/N", "be host I of N, which start together" },
 					{ "wait", "SECONDS", "for the other hosts (3600)" },
