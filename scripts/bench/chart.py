@@ -11,11 +11,13 @@ from xml.sax.saxutils import escape
 
 INK, FAINT, RULE = "#222", "#666", "#ddd"
 AHEAD, BEHIND = "#2b7bba", "#e08214"
+PALETTE = (AHEAD, BEHIND, "#1b9e77")
 
 WIDTH = 760
 MARGIN = 16
 TOP = 62  # below the title and the note
 ROW = 20
+PANEL_WIDTH, PANEL_HEIGHT = 300, 200
 
 
 class Canvas:
@@ -35,11 +37,13 @@ class Canvas:
             f' fill="{colour}"/>'
         )
 
-    def line(self, points: Sequence[tuple[float, float]], colour: str, width: float = 1) -> None:
+    def line(
+        self, points: Sequence[tuple[float, float]], colour: str, width: float = 1, dash: int = 0
+    ) -> None:
         path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        self.parts.append(
-            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="{width:g}"/>'
-        )
+        stroke = f'stroke="{colour}" stroke-width="{width:g}"'
+        stroke += f' stroke-dasharray="{dash}"' * bool(dash)
+        self.parts.append(f'<polyline points="{path}" fill="none" {stroke}/>')
 
     def text(
         self, x: float, y: float, text: str, anchor: str = "", colour: str = INK, size: int = 0
@@ -126,4 +130,62 @@ def grid(title: str, note: str, cells: Mapping[tuple[str, tuple[str, ...]], floa
         x, y = left + width * columns.index(column), top + ROW * rows.index(row)
         canvas.rect(x + 1, y + 1, width - 2, ROW - 2, shade(ratio))
         canvas.text(x + width / 2, y + 14, times(ratio), "middle")
+    return canvas.svg()
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    dash: int = 0
+
+
+@dataclass(frozen=True)
+class Panel:
+    """Each series has a value for each of the steps, which are spaced evenly."""
+
+    title: str
+    axis: str
+    steps: Sequence[object]
+    series: Mapping[str, Sequence[float]]
+
+
+def ticks(most: float) -> list[float]:
+    """Round values from zero, up to the first that is at least most."""
+    power = 10.0 ** math.floor(math.log10(most / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if 5 * power * factor >= most)
+    return [step * i for i in range(math.ceil(most / step) + 1)]
+
+
+def draw_panel(
+    canvas: Canvas, x: float, y: float, panel: Panel, styles: Mapping[str, Style]
+) -> None:
+    left, right, top, bottom = x + 56, x + PANEL_WIDTH - MARGIN, y + 28, y + PANEL_HEIGHT - 40
+    marks = ticks(max(max(values) for values in panel.series.values()) or 1)
+    places = [left + (right - left) * i / (len(panel.steps) - 1) for i in range(len(panel.steps))]
+
+    def height(value: float) -> float:
+        return bottom - (bottom - top) * value / marks[-1]
+
+    canvas.text(x + MARGIN, top - 14, panel.title)
+    canvas.text((left + right) / 2, bottom + 30, panel.axis, "middle", FAINT)
+    for mark in marks:
+        canvas.line([(left, height(mark)), (right, height(mark))], RULE)
+        canvas.text(left - 6, height(mark) + 4, f"{mark:g}", "end", FAINT)
+    for place, step in zip(places, panel.steps, strict=True):
+        canvas.text(place, bottom + 16, str(step), "middle", FAINT)
+    for name, values in panel.series.items():
+        points = list(zip(places, map(height, values), strict=True))
+        canvas.line(points, styles[name].colour, 2, styles[name].dash)
+
+
+def lines(title: str, note: str, panels: Sequence[Panel], styles: Mapping[str, Style]) -> str:
+    """Panels in rows of three, under one legend."""
+    top = TOP + ROW
+    canvas = Canvas(3 * PANEL_WIDTH, top + PANEL_HEIGHT * math.ceil(len(panels) / 3), title, note)
+    for i, (name, style) in enumerate(styles.items()):
+        x = MARGIN + i * (3 * PANEL_WIDTH - MARGIN) / len(styles)
+        canvas.line([(x, TOP), (x + 20, TOP)], style.colour, 2, style.dash)
+        canvas.text(x + 24, TOP + 4, name, size=11)
+    for i, panel in enumerate(panels):
+        draw_panel(canvas, PANEL_WIDTH * (i % 3), top + PANEL_HEIGHT * (i // 3), panel, styles)
     return canvas.svg()

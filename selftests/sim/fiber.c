@@ -1,24 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "fiber.h"
 
-#include <err.h>
 #include <linux/minmax.h>
-#include <sanitizer/common_interface_defs.h>
 #include <stdarg.h>
-#include <sys/mman.h>
-#include <ucontext.h>
 
+#include "context.h"
 #include "sim.h"
 
 #define FIBERS_MAX	400
-#define STACK_SIZE	(256 * 1024)
-#define GUARD_SIZE	65536
-
-struct context {
-	void *registers[5];
-	const void *stack;
-	size_t stack_size;
-};
 
 struct task {
 	struct fiber fiber;
@@ -70,32 +59,6 @@ bool event_run_next(void)
 	return true;
 }
 
-/*
- * swapcontext() makes two system calls, and AddressSanitizer takes longjmp()
- * for an unwinding. The compiler's own pair does neither.
- */
-__attribute__((no_sanitize("address", "undefined")))
-static noinline void jump(struct context *to)
-{
-	__builtin_longjmp(to->registers, 1);
-}
-
-/* Goes through @first, if given, to a stack that has not run yet. */
-__attribute__((no_sanitize("address", "undefined")))
-static noinline void switch_to(struct context *from, struct context *to, ucontext_t *first)
-{
-	static void (*volatile opaque_jump)(struct context *to) = jump;
-	void *fake_stack;
-
-	__sanitizer_start_switch_fiber(&fake_stack, to->stack, to->stack_size);
-	if (!__builtin_setjmp(from->registers)) {
-		if (first)
-			setcontext(first);
-		opaque_jump(to);
-	}
-	__sanitizer_finish_switch_fiber(fake_stack, NULL, NULL);
-}
-
 static struct task *current_task(void)
 {
 	return container_of(current, struct task, fiber);
@@ -105,9 +68,8 @@ static void task_main(void)
 {
 	struct task *task = current_task();
 
-	__sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_size);
 	for (;;) {
-		switch_to(&task->context, &scheduler, NULL);
+		context_switch(&task->context, &scheduler);
 		task->main(task->arg);
 		task->main = NULL;
 		alive--;
@@ -123,25 +85,16 @@ static void resume(struct event *event)
 		return;
 	}
 	current = &task->fiber;
-	switch_to(&scheduler, &task->context, NULL);
+	context_switch(&scheduler, &task->context);
 	current = NULL;
 }
 
 static void task_init(struct task *task)
 {
-	char *stack = mmap(NULL, GUARD_SIZE + STACK_SIZE, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
-	ucontext_t first;
-
-	if (stack == MAP_FAILED || mprotect(stack, GUARD_SIZE, PROT_NONE) || getcontext(&first))
-		err(3, "cannot make a stack");
-	task->context = (struct context){ .stack = stack + GUARD_SIZE, .stack_size = STACK_SIZE };
 	task->resume.run = resume;
 	INIT_LIST_HEAD(&task->waiting);
-	first.uc_stack = (stack_t){ .ss_sp = stack + GUARD_SIZE, .ss_size = STACK_SIZE };
-	makecontext(&first, task_main, 0);
 	current = &task->fiber;
-	switch_to(&scheduler, &task->context, &first);
+	context_start(&scheduler, &task->context, task_main);
 	current = NULL;
 }
 
@@ -192,7 +145,7 @@ static void sleep_until(u64 at)
 	if (current->before_sleep)
 		current->before_sleep(current->arg);
 	event_set(&task->resume, at);
-	switch_to(&task->context, &scheduler, NULL);
+	context_switch(&task->context, &scheduler);
 }
 
 void fiber_sleep(u64 ns)

@@ -1,0 +1,125 @@
+# SPDX-License-Identifier: GPL-2.0-only
+"""Sweeps the simulated cluster over hosts and servers, and charts what it counted."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from chart import PALETTE, Panel, Style, lines
+
+HOSTS = (1, 2, 4, 8, 16)
+SERVERS = (1, 2, 4, 8)
+BATCH = 8
+WORKLOADS = {"c": "reads", "a": "half updates", "i": "inserts"}
+NOTE = f"32 threads a host, batches of {BATCH}, Zipfian keys. The NICs' limits are assumed."
+MODES = ("shared", "leased")
+SERIES = {f"{name}, {mode}": (letter, mode) for letter, name in WORKLOADS.items() for mode in MODES}
+STYLES = {
+    name: Style(PALETTE[list(WORKLOADS).index(letter)], 5 if mode == "leased" else 0)
+    for name, (letter, mode) in SERIES.items()
+}
+
+# A title, a figure of the simulator's, and what to multiply that by.
+COSTS = (
+    ("verbs an operation", "verbs", 1),
+    ("stale routes, per 1,000 operations", "retries", 1e3),
+    ("waits behind the same host, per 1,000", "lock_waits", 1e3),
+    ("retries behind another host, per 1,000", "lock_retries", 1e3),
+    ("busiest server: verbs an operation", "server_verbs", 1),
+    ("busiest lock word: atomics per 1,000", "word_atomics", 1e3),
+    ("home: messages per million operations", "home_messages", 1e6),
+    ("million operations a second", "ops_per_sec", 1e-6),
+    ("the NICs' ceiling, millions a second", "ceiling", 1e-6),
+)
+
+# Servers, hosts, workload and mode.
+Setting = tuple[int, int, str, str]
+Runs = dict[Setting, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    axis: str
+    fixed: str
+    steps: Sequence[int]
+    costs: Sequence[tuple[str, str, float]]
+    series: Mapping[str, Sequence[Setting]]
+
+
+BY_HOSTS = Sweep(
+    "hosts",
+    f"{SERVERS[-1]} servers",
+    HOSTS,
+    COSTS,
+    {name: [(SERVERS[-1], n, *kind) for n in HOSTS] for name, kind in SERIES.items()},
+)
+BY_SERVERS = Sweep(
+    "servers",
+    f"{HOSTS[-1]} hosts",
+    SERVERS,
+    (COSTS[4], COSTS[7], COSTS[8]),
+    {
+        name: [(n, HOSTS[-1], *kind) for n in SERVERS]
+        for name, kind in SERIES.items()
+        if kind[0] == "a"
+    },
+)
+SWEEPS = BY_HOSTS, BY_SERVERS
+
+
+def simulate(program: Path, records: int, ops: int) -> Runs:
+    settings = {each for sweep in SWEEPS for series in sweep.series.values() for each in series}
+    words = [":".join(map(str, (*each, BATCH, ops))) for each in sorted(settings)]
+    output = subprocess.check_output([program, str(records), *words], text=True)
+    runs = map(json.loads, output.splitlines())
+    return {(run["servers"], run["hosts"], run["workload"], run["mode"]): run for run in runs}
+
+
+def draw(sweep: Sweep, runs: Runs, records: int) -> str:
+    panels = []
+    for title, figure, factor in sweep.costs:
+        series = {
+            name: [runs[setting][figure] * factor for setting in settings]
+            for name, settings in sweep.series.items()
+        }
+        panels.append(Panel(title, sweep.axis, sweep.steps, series))
+    styles = {name: STYLES[name] for name in sweep.series}
+    return lines(f"Simulated: {records:,} records, {sweep.fixed}", NOTE, panels, styles)
+
+
+def print_table(runs: Runs) -> None:
+    print("| simulated | hosts | verbs | M/s | ceiling, M/s | set by | p99, µs | slowest host |")
+    print("| --- " * 8 + "|")
+    for name, settings in BY_HOSTS.series.items():
+        for run in runs[settings[0]], runs[settings[-1]]:
+            print(
+                f"| {name} | {run['hosts']} | {run['verbs']:.2f} | {run['ops_per_sec'] / 1e6:.0f} "
+                f"| {run['ceiling'] / 1e6:.0f} | {run['limit']} | {run['p99_us']:.0f} "
+                f"| {run['least_host']:.2f} |"
+            )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--program", type=Path, required=True)
+    parser.add_argument("--output", type=Path, required=True, help="a directory")
+    parser.add_argument("--records", type=int, default=100_000_000)
+    parser.add_argument("--ops", type=int, default=200_000, help="to count in each run")
+    args = parser.parse_args()
+
+    runs = simulate(args.program, args.records, args.ops)
+    args.output.mkdir(parents=True, exist_ok=True)
+    (args.output / "scale.json").write_text(json.dumps(list(runs.values()), indent=1) + "\n")
+    for sweep in SWEEPS:
+        (args.output / f"scale-{sweep.axis}.svg").write_text(draw(sweep, runs, args.records))
+    print_table(runs)
+
+
+if __name__ == "__main__":
+    main()

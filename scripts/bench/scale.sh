@@ -1,0 +1,11 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# The index on a simulated cluster, built natively. Needs no guest.
+
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+records=${RECORDS:-${QUICK:+1000000}}
+exec nice -n 19 python3 -B scripts/bench/scale.py --program build/selftests/scale/scale \
+	--output build/bench ${records:+--records "$records"} ${QUICK:+--ops 20000}
