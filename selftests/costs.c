@@ -45,6 +45,7 @@ static struct worst measure(int fd, const struct records *set, enum yonder_opcod
 
 		records_try(fd, &one, opcode, tolerated);
 		if (meter_read(&meter, YONDER_STAT_SPLITS) ||
+		    meter_read(&meter, YONDER_STAT_RESHAPES) ||
 		    meter_read(&meter, YONDER_STAT_MERGES))
 			continue;
 		raise_to(&worst.round_trips, meter_read(&meter, YONDER_STAT_ROUND_TRIPS));

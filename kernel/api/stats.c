@@ -80,6 +80,7 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[YONDER_STAT_LEAF_HITS]		= VALUE("leaf_hits"),
 	[YONDER_STAT_LEAF_MISSES]	= VALUE("leaf_misses"),
 	[YONDER_STAT_SPLITS]		= VALUE("splits"),
+	[YONDER_STAT_RESHAPES]		= VALUE("reshapes"),
 	[YONDER_STAT_MERGES]		= VALUE("merges"),
 	[YONDER_STAT_RECALLS]		= VALUE("recalls"),
 	[YONDER_STAT_OFFLOADED]		= VALUE("offloaded"),

@@ -108,6 +108,7 @@ static bool split_reserve(struct yonder_task *task, struct yonder_items *items)
 
 static void reshaped(struct yonder_task *task)
 {
+	yonder_count(task, YONDER_STAT_RESHAPES);
 	yonder_note(task, task->page, task->walk.place, 0);
 	yonder_task_continue(task);
 }

@@ -430,6 +430,7 @@ enum yonder_counter {
 	YONDER_STAT_LEAF_HITS,
 	YONDER_STAT_LEAF_MISSES,
 	YONDER_STAT_SPLITS,
+	YONDER_STAT_RESHAPES,		/* leaves rehashed, where that spared a split */
 	YONDER_STAT_MERGES,
 	YONDER_STAT_RECALLS,
 	YONDER_STAT_OFFLOADED,		/* reads of leaves that a server did instead */

@@ -67,6 +67,7 @@ const char *yonder_counter_name(unsigned int counter)
 		[YONDER_STAT_LEAF_HITS]		= "leaf_hits",
 		[YONDER_STAT_LEAF_MISSES]	= "leaf_misses",
 		[YONDER_STAT_SPLITS]		= "splits",
+		[YONDER_STAT_RESHAPES]		= "reshapes",
 		[YONDER_STAT_MERGES]		= "merges",
 		[YONDER_STAT_RECALLS]		= "recalls",
 		[YONDER_STAT_OFFLOADED]		= "offloaded",

@@ -74,6 +74,7 @@ static const struct metric index_metrics[] = {
 	{ "leaf_hits", "leaf_hits_total", "Leaf data found in the cache." },
 	{ "leaf_misses", "leaf_misses_total", "Leaf data not found there." },
 	{ "splits", "splits_total", "Nodes split." },
+	{ "reshapes", "reshapes_total", "Leaves rehashed in place of a split." },
 	{ "merges", "merges_total", "Nodes merged." },
 	{ "recalls", "recalls_total", "Leases taken away." },
 	{ "offloadable", "offloadable_total", "Reads of leaves that a server could have done." },
