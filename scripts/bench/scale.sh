@@ -6,6 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
+make -s build/selftests/scale/scale
 records=${RECORDS:-${QUICK:+1000000}}
 exec nice -n 19 python3 -B scripts/bench/scale.py --program build/selftests/scale/scale \
-	--output build/bench ${records:+--records "$records"} ${QUICK:+--ops 20000}
+	--output build/bench/scale ${records:+--records "$records"} ${QUICK:+--ops 20000}

@@ -84,6 +84,11 @@ mutant unflushed-lane $INDEX/io.c 's/return yonder_lane_unflushed([^)]*)/return 
 mutant bucket-lock $INDEX/put.c 's/!task->walk.exclusive, put_granted/false, put_granted/'
 mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
 
+# Loading
+mutant flush-before-graft $INDEX/load.c 's/for (i = 0; i < load->nr_flushes; i++)/for (i = 0; i < 0; i++)/'
+mutant leak-unknown-graft $INDEX/load.c 's/ || task->error == -ECOMM;/;/'
+mutant forgetting-on-graft $INDEX/load.c '/^\tyonder_forget_leaf(task);/d'
+
 # Crashes
 mutant redo $INDEX/io.c 's/if (len <= packet)/if (1)/'
 mutant header-last $INDEX/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
