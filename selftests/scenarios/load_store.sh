@@ -100,8 +100,12 @@ second_dax_server()
 
 test_the_server_is_killed_and_starts_again()
 {
-	local job
+	local job mapper
 
+	guest_run lender "yonder region create mapped 1M --on $dax"
+	mapper=$(guest_spawn a region_steps mapped writer store:0:8K:1 mark:1 await:2 \
+		store:8K:8K:2 sync again:0:8K:1)
+	marked mapped.1
 	guest_run lender "yonder index create kept --on $dax && workload kept put 0 300 1 &&
 		yonder region create open 1M --on $dax"
 	job=$(guest_spawn lender region_steps open writer write:0:512K:1 sync mark:1 await:2 \
@@ -110,11 +114,48 @@ test_the_server_is_killed_and_starts_again()
 	assert_fails 3 "in use on 'lender'" guest_run a second_dax_server
 	guest_run lender 'server_kill 9663 && dax_server_start'
 
-	touch "$SCRATCH/open.2"
+	touch "$SCRATCH/open.2" "$SCRATCH/mapped.2"
 	ends_with "$job"
+	ends_with "$mapper"
+	steps lender mapped reader read:0:8K:1 read:8K:8K:2
 	steps a open reader load:0:512K:1 read:512K:4K:2
 	assert_eq "$(guest_run a 'workload kept get 0 300 1 && workload kept check')" 300
-	guest_run lender 'yonder index drop kept && yonder region drop open'
+	guest_run lender 'yonder index drop kept && yonder region drop open && yonder region drop mapped'
+}
+
+test_a_drain_loses_no_store()
+{
+	local job
+
+	guest_run lender "yonder region create moved 1M --on $dax"
+	job=$(guest_spawn a region_steps moved writer store:4K:8K:1 mark:1 count:2 load:4K:8K:1 \
+		store:12K:4K:2 sync)
+	marked moved.1
+	guest_run lender yonder server drain "$dax"
+	dax_has used_bytes 0
+	touch "$SCRATCH/moved.2"
+	ends_with "$job"
+	steps lender moved reader read:4K:8K:1 read:12K:4K:2
+	guest_run lender "yonder region drop moved && yonder server resize $dax 16M"
+}
+
+# It keeps the region, and cannot know whether its last stores came before the copy.
+test_a_host_that_sleeps_through_a_drain_is_told()
+{
+	local job
+
+	guest_run lender "yonder region create slept 1M --on $dax"
+	job=$(guest_spawn a region_steps slept writer store:0:8K:1 mark:1 await:2 sync sync \
+		load:0:8K:1)
+	marked slept.1
+	guest_freeze a
+	guest_run lender yonder server drain "$dax"
+	dax_has held_bytes $((1 << 20))
+	guest_thaw a
+	wait_until 60 dax_has held_bytes 0
+	touch "$SCRATCH/slept.2"
+	ends_with "$job" 'sync: EIO'
+	guest_run lender "yonder region drop slept && yonder server resize $dax 16M"
 }
 
 test_a_dead_host_is_written_off()

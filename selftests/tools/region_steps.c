@@ -206,6 +206,18 @@ static const char *step_await(struct args args)
 	return NULL;
 }
 
+/* Count in the first word of the mapping until a mark appears. No store may be lost. */
+static const char *step_count(struct args args)
+{
+	uint64_t *word = (uint64_t *)map, count = *word;
+
+	while (access(mark_path(args), F_OK)) {
+		for (int i = 0; i < 100000; i++, count++)
+			__atomic_fetch_add(word, 1, __ATOMIC_RELAXED);
+	}
+	return *word == count ? NULL : "stores were lost";
+}
+
 #define STEP(word)	{ #word, step_##word }
 
 static const struct step {
@@ -214,7 +226,8 @@ static const struct step {
 } steps[] = {
 	STEP(reader), STEP(writer), STEP(sharer), STEP(write), STEP(read), STEP(store), STEP(load),
 	STEP(dot), STEP(dotted), STEP(sync), STEP(flush), STEP(refresh), STEP(add), STEP(grown),
-	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs), {}
+	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs),
+	STEP(count), {}
 };
 
 static unsigned long next_number(char **rest)
