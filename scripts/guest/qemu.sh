@@ -51,8 +51,7 @@ qemu_machine()
 
 	initramfs=$(qemu_initramfs "$1") || die "cannot make the initramfs"
 	if [[ $KVER == debug ]]; then
-		# It would take minutes to interpret QEMU's ACPI code for PCI interrupts.
-		args+=(pci=noacpi kmemleak=on)
+		args+=(kmemleak=on)
 	elif [[ -z ${YONDER_BENCH-} ]]; then
 		args+=("${CHECKING_ARGS[@]}")
 	fi
@@ -63,6 +62,8 @@ qemu_machine()
 		# Emulated, `rep movsb` moves a byte at a time, and a fifth page level costs too.
 		machine=(-accel 'tcg,thread=multi' -cpu 'max,erms=off,la57=off')
 	fi
+	# The default board computes its PCI interrupts in ACPI code, which takes minutes under KASAN.
+	[[ $KVER != debug ]] || machine+=(-machine q35)
 	machine+=(-smp "$2" -m "$3" -no-reboot -kernel "$1/vmlinux" -initrd "$initramfs"
 		-append "${args[*]} ${GUEST_KERNEL_ARGS-}"
 		-serial chardev:console -serial chardev:terminal
