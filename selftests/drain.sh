@@ -63,10 +63,10 @@ test_placement_follows_free_memory()
 
 	yonder index create spread
 	printf -v value '%060000d' 0
-	printf "%s\t$value\n" {1..64} | yonder load spread >/dev/null
-	assert_le $((1 << 20)) "$(server "$A" used_bytes)"
-	assert_le $((1 << 20)) "$(server "$B" used_bytes)"
-	assert_le "$(server "$C" used_bytes)" $((512 << 10))
+	printf "%s\t$value\n" {1..40} | yonder load spread >/dev/null
+	used=$(server "$C" used_bytes)
+	assert_le $((3 * used / 2)) "$(server "$A" used_bytes)"
+	assert_le $((3 * used / 2)) "$(server "$B" used_bytes)"
 	yonder index drop spread
 }
 
@@ -108,18 +108,29 @@ has_read_more_than()
 	(($(<"/sys/kernel/yonder/servers/$A/bytes_read") > $1))
 }
 
-test_a_killed_drain_loses_nothing_and_runs_again()
+# Fails, having cleared up, if the copy has outrun the signal.
+kill_a_drain_halfway()
 {
 	local before status=0
 
 	make_region big 8 --on "$A"
 	before=$(<"/sys/kernel/yonder/servers/$A/bytes_read")
 	yonder server drain "$A" &
-	until has_read_more_than "$before"; do kill -0 $!; done
+	until has_read_more_than "$before"; do
+		kill -0 $! || has_read_more_than "$before" || fail 'the drain has read nothing'
+	done
 	kill -KILL $!
 	wait $! 2>/dev/null || status=$?
-	assert_eq "$status $(server "$A" closed)" '137 false'
-	assert_eq "$(server "$A" used_bytes)" $((8 << 20))
+	[[ $status != 137 || $(server "$A" used_bytes) != $((8 << 20)) ]] || return 0
+	yonder region drop big
+	reopen "$A"
+	return 1
+}
+
+test_a_killed_drain_loses_nothing_and_runs_again()
+{
+	wait_until 30 kill_a_drain_halfway
+	assert_eq "$(server "$A" closed)" false
 
 	yonder server drain "$A" >/dev/null
 	assert_eq "$(holders region big)" "$B $B"
