@@ -168,6 +168,7 @@ TEST(csv_in_doubt)
 		{ BYTES("a;1,5\nb;2,5\n"), "!line 1: *--delimiter" },
 		{ BYTES("a,1,x\n"), "!line 1: 3 columns*--value-column" },
 		{ BYTES("a,\"x\ny\"\nb,2,5\n"), "a=x\\ny;!line 3: 3 columns*quote" },
+		{ BYTES("a\t1\nb\t2\t5\n"), "a=1;!line 2: 3 columns*holds '\\t'" },
 		{ BYTES("Prices\na,1\n"), "!line 1: *--skip 1" },
 		{ BYTES("Prices,\nkey,value\n"), "!line 1: *--skip 1", { .header = true } },
 		{ BYTES("Prices\nk,v\n"), "!line 1: *--skip 1", { .key_column = "k" } },

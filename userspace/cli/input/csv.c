@@ -108,12 +108,13 @@ static bool is_padded(struct reader *reader, char delimiter)
 {
 	struct source *source = &reader->source;
 	struct tally tally = count_delimiter(source_peek(source), delimiter, source->newline);
+	struct phrase name = text_excerpt((struct bytes){ &delimiter, 1 });
 
 	if (reader->options.delimiter || tally.padded < 2 || tally.unpadded || tally.rows < 2)
 		return false;
 	source_warn(source, source->line + 1,
-		    "a space follows each '%c', so spaces around fields were cut; --delimiter '%c' keeps them",
-		    delimiter, delimiter);
+		    "a space follows each %s, so spaces around fields were cut; --delimiter %s keeps them",
+		    name.text, name.text);
 	return true;
 }
 

@@ -170,8 +170,9 @@ static bool check_width(struct reader *reader)
 		return explain_short_row(reader);
 	if (table->records && width > table->width && options->format == READ_CSV)
 		return source_fail(&reader->source, reader->row.line,
-				   "%zu columns, where the first row has %zu; quote a field that holds '%c', or pass over a title with --skip",
-				   width, table->width, reader->csv.delimiter);
+				   "%zu columns, where the first row has %zu; quote a field that holds %s, or pass over a title with --skip",
+				   width, table->width,
+				   text_excerpt((struct bytes){ &reader->csv.delimiter, 1 }).text);
 	if (width > 2 && !options->value_column && !(options->keys_only && options->key_column))
 		return source_fail(&reader->source, reader->row.line,
 				   "%zu columns; choose with --key-column%s", width,
