@@ -286,12 +286,12 @@ static int look_elsewhere(struct yonder_object *object, const struct yonder_peer
 			yonder_pause(U64_MAX);
 		return -EAGAIN;
 	}
-	if (search != -ENOENT || (err != -EIO && err != -EREMOTE))
+	/* One that has moved may be on a server that this host has yet to list. */
+	if (search != -ENOENT || err != -EIO)
 		return err;
 
-	pr_warn("yonder: '%s' is lost: its home, %s, %s\n", object->desc.info.name,
-		home->server->name,
-		err == -EIO ? "has come back empty" : "has moved to a server that has lost it");
+	pr_warn("yonder: '%s' is lost: its home, %s, has come back empty\n",
+		object->desc.info.name, home->server->name);
 	yonder_object_shut(object);
 	yonder_home_end(object, -EIO);
 	yonder_object_reopen(object);
