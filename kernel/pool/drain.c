@@ -70,6 +70,8 @@ static int try_lend(struct yonder_draining *drain, u64 *excess)
 		return err == -EINTR ? err : yonder_peer_blame(&mover->from, mover->why);
 	used = le64_to_cpu(status.size) - le64_to_cpu(status.free);
 	*excess = used - min(used, round_down(drain->size, (u64)YONDER_WIRE_SEGMENT_ALIGN));
+	/* A server that was restarted with less than it holds does not say by how much. */
+	*excess = max_t(u64, *excess, 1);
 	return -EBUSY;
 }
 
