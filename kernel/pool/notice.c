@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include "pool/drain.h"
+#include "pool/follow.h"
 #include "pool/home.h"
 #include "pool/lease.h"
 #include "pool/notice.h"
@@ -8,6 +9,30 @@
 #include "pool/segment.h"
 #include "pool/space.h"
 #include "trace.h"
+
+static int pass_on(const struct yonder_peer *peer, struct yonder_rpc *rpc)
+{
+	int err = yonder_rpc(peer->conn, rpc);
+
+	return err && !rpc->answered ? -EHOSTDOWN : err;
+}
+
+/* A segment that is in no table keeps its label when its home moves. @err is the old home's. */
+static int ask_new_home(struct yonder_rpc *rpc, int err)
+{
+	const struct yonder_wire_verdict *verdict = rpc->request;
+	struct yonder_wire_name key = {};
+	struct yonder_peer home;
+
+	if (rpc->request_len < sizeof(*verdict))
+		return -EPROTO;
+	key.object = verdict->object;
+	if (yonder_home_search(&key, &home, NULL))
+		return err;
+	err = pass_on(&home, rpc);
+	yonder_peer_put(&home);
+	return err;
+}
 
 static int relay(const struct yonder_message *msg)
 {
@@ -26,14 +51,13 @@ static int relay(const struct yonder_message *msg)
 	rpc.request_len = msg->len - sizeof(*relay);
 
 	err = yonder_peer_find(&relay->to, &peer);
-	if (err) {
+	if (err)
 		err = err == -EIO ? -ENXIO : -EHOSTDOWN;
-	} else {
-		err = yonder_rpc(peer.conn, &rpc);
-		if (err && !rpc.answered)
-			err = -EHOSTDOWN;
-	}
+	else
+		err = pass_on(&peer, &rpc);
 	yonder_peer_put(&peer);
+	if (rpc.op == YONDER_REQ_SEGMENT_RETIRE && (err == -EREMOTE || err == -ENXIO))
+		return ask_new_home(&rpc, err);
 	return err;
 }
 
