@@ -131,6 +131,11 @@ TEST_F(idx, refusals)
 	EXPECT_ERROR("keys that ascend");
 	records[1].key[0] = 'b';
 	EXPECT_EQ(-EBADF, yonder_submit(reader, &op, 1) ?: op.status);
+	puts[0] = op;
+	yonder_prep_delete(&puts[1], "a", 1);
+	must(yonder_submit(self->fd, puts, 2));
+	expect_statuses(puts, (int[]){ -EINVAL, -ENOENT }, 2);
+	EXPECT_EQ(0, yonder_submit(self->fd, &op, 1) ?: op.status);
 	op.value_len--;
 	EXPECT_EQ(-EINVAL, yonder_submit(self->fd, &op, 1) ?: op.status);
 	records[0].header.value_len = UINT32_MAX;

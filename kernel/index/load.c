@@ -116,6 +116,10 @@ int yonder_load_check(const struct yonder_task *task)
 	const struct yonder_record *record;
 	struct yonder_key last = {};
 
+	/* Nothing would keep its records in order with other requests on their keys. */
+	if (task->batch->nr > 1)
+		return -EINVAL;
+
 	for (offset = 0; offset < len; offset += record_size(record)) {
 		record = record_at(task, offset);
 		if (len - offset < sizeof(*record))

@@ -68,7 +68,8 @@
  *	that ascend (else EINVAL). @key is unused. It takes the first @count, which
  *	are @result_len bytes. That is none unless the index has no keys among
  *	enough of them to fill half a leaf: put some, and then try again. After
- *	ECOMM, any number from the first on may have been stored.
+ *	ECOMM, any number from the first on may have been stored. It must be the
+ *	only operation of its batch (else EINVAL).
  */
 enum yonder_opcode {
 	YONDER_OP_GET = 1,
@@ -163,7 +164,7 @@ struct yonder_record {
  * @flags: zero or YONDER_SUBMIT_REGION
  *
  * The operations advance together. Those on one key apply in order; others, and
- * scans and loads, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
+ * scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
  *
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor

@@ -92,7 +92,8 @@ static int fail_invalid(const struct yonder_op *op)
 	if (op->opcode < YONDER_OP_GET || op->opcode > YONDER_OP_LOAD)
 		return yonder_fail(-EINVAL, "opcode %u is unknown", op->opcode);
 	if (op->opcode == YONDER_OP_LOAD && !(op->flags & ~YONDER_OP_LINKED))
-		return fail_fixed(-EINVAL, "a load takes whole records, with keys that ascend");
+		return fail_fixed(-EINVAL,
+				  "a load goes alone, with whole records and keys that ascend");
 	if (op->opcode < YONDER_OP_SCAN && !op->key_len)
 		return yonder_fail(-EINVAL, "the key is empty; a key has 1 to %d bytes",
 				   YONDER_KEY_MAX);
