@@ -404,6 +404,21 @@ TEST_F(pool, a_late_redo_record_spares_a_segment_that_came_back)
 	require_intact(0, 1);
 }
 
+TEST(a_late_redo_record_is_void_after_a_restart_too)
+{
+	struct trip away = TRIP(1), back = TRIP(0);
+	struct made made;
+
+	start_on_shm();
+	made = make_used_index(1);
+	ASSERT_EQ(0, travel(&away, segment_step, SEGMENT_STEPS));
+	ASSERT_EQ(0, travel(&back, segment_step, SEGMENT_STEPS));
+	write_keyed_redo(redo_of(B, 1), made.key.rkey, 0);
+	suffer(KILLS_1, &back, false);
+	require_intact(0, 1);
+	stop_on_shm();
+}
+
 TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 {
 	struct views *views = &servers[1].server.views;

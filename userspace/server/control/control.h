@@ -289,6 +289,11 @@ int serve_resize(struct request *req);
 #define segment_set(segment, field, value) \
 	store_set((segment)->object->server->store, (segment)->record, field, value)
 
+static inline void segment_record_key(struct segment *segment)
+{
+	segment_set(segment, rkey, cpu_to_le32(segment->window.rkey));
+}
+
 static inline enum yonder_store_segment_state segment_state(const struct segment *segment)
 {
 	return le32_to_cpu(segment->record->state);

@@ -74,6 +74,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	copy.label = old->label;
 	copy.state = old->state;
 	copy.turn = cpu_to_le64(turn);
+	copy.rkey = cpu_to_le32(window.rkey);
 	store_write(server->store, segment->refuge, &copy);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 

@@ -13,9 +13,9 @@
 
 #define WAIT_NS	NSEC_PER_MSEC
 
-static struct yonder_redo *redo_slot(const struct session *session, u32 lane)
+static struct yonder_redo *redo_slot(const struct fence *fence, u32 lane)
 {
-	return session->fence.slots + (size_t)lane * YONDER_REDO_SLOT;
+	return fence->slots + (size_t)lane * YONDER_REDO_SLOT;
 }
 
 static struct segment *redo_target(struct server *server, const struct yonder_redo *redo)
@@ -29,13 +29,13 @@ static struct segment *redo_target(struct server *server, const struct yonder_re
  * With its queue pairs gone. A record that came after its key was replaced never
  * touched its target, which may have moved away and back since.
  */
-void redo_discard_stale(struct session *session)
+void redo_discard_stale(struct server *server, const struct fence *fence)
 {
-	for (u32 lane = 0; lane < session->fence.lanes; lane++) {
-		struct yonder_redo *redo = redo_slot(session, lane);
-		struct segment *segment = redo_target(session->server, redo);
+	for (u32 lane = 0; lane < fence->lanes; lane++) {
+		struct yonder_redo *redo = redo_slot(fence, lane);
+		struct segment *segment = redo_target(server, redo);
 
-		if (segment && redo->rkey && le32_to_cpu(redo->rkey) != segment->window.rkey)
+		if (segment && redo->rkey && redo->rkey != segment->record->rkey)
 			redo->sum = 0;
 	}
 }
@@ -51,7 +51,7 @@ static bool fence_writers(struct segment *segment)
 		if (session->state != SESSION_READY)
 			continue;
 		for (u32 lane = 0; lane < session->fence.lanes; lane++) {
-			if (redo_target(server, redo_slot(session, lane)) != segment)
+			if (redo_target(server, redo_slot(&session->fence, lane)) != segment)
 				continue;
 			session_fail(session, "it was writing to a segment that is being moved");
 			any = true;
@@ -73,6 +73,8 @@ static int renew_key(struct segment *segment)
 	}
 	err = server->ops->expose(server, segment->memory, segment->size, &segment->window);
 	segment->revoked = err;
+	if (!err)
+		segment_record_key(segment);
 	return err;
 }
 

@@ -62,7 +62,7 @@ static inline bool segment_is_frozen(const struct segment *segment)
 
 /* False if it cannot be yet. */
 bool segment_thaw(struct segment *segment);
-void redo_discard_stale(struct session *session);
+void redo_discard_stale(struct server *server, const struct fence *fence);
 int serve_segment_freeze(struct request *req);
 
 /* drain.c */

@@ -134,6 +134,7 @@ static void finish_writes(struct server *server)
 	store_for_each_block(redo, server->store, YONDER_STORE_REDO) {
 		replay.fence.slots = (void *)redo->slots;
 		replay.fence.lanes = le32_to_cpu(redo->lanes);
+		redo_discard_stale(server, &replay.fence);
 		fence_replay(&replay.fence);
 		store_block_free(server->store, &redo->block);
 	}
@@ -179,6 +180,7 @@ static void resume_object(struct object *object)
 	if (home && object->server->store->stale)
 		leap_ahead(home);
 	idmap_for_each(segment, &object->segments) {
+		segment_record_key(segment);
 		segment_bitmap_changed(segment);
 		/* Nothing says which were in doubt. */
 		sweep_doubt(segment);

@@ -308,6 +308,7 @@ static int fill(struct request *req, struct segment *segment)
 		object_prune(object);
 		return refuse(req, ENOSPC, "the server cannot register memory: %s", strerror(-err));
 	}
+	segment_record_key(segment);
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
 	view_add(segment);
 	segment_describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));

@@ -18,7 +18,7 @@ static void fence_disconnect(struct fence *fence)
 	struct session *session = fence_session(fence);
 
 	session->server->ops->disconnect(session);
-	redo_discard_stale(session);
+	redo_discard_stale(session->server, fence);
 }
 
 static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
