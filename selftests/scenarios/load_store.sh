@@ -9,6 +9,7 @@ set -euo pipefail
 # shellcheck source=scripts/guest.sh
 . "$(dirname "$0")/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"
+. "$YONDER_ROOT/selftests/lib/steps.sh"
 
 # In a guest: make the NVDIMM /dev/dax0.0. The second guest finds what the first has written.
 dax_start()
@@ -27,23 +28,6 @@ dax_start()
 dax_server_start()
 {
 	server_start 9663 16M --store dax:/dev/dax0.0 --fence-ms 2500
-}
-
-# steps GUEST NAME STEP...: all of them must work.
-steps()
-{
-	assert_eq "$(guest_run "$1" region_steps "${@:2}" 2>&1 || echo failed)" ""
-}
-
-# ends_with JOB LINE...
-ends_with()
-{
-	assert_eq "$(guest_wait "$1" || echo failed)" "$(printf '%s\n' "${@:2}")"
-}
-
-marked()
-{
-	wait_until 60 test -e "$SCRATCH/$1"
 }
 
 dax_has()

@@ -8,23 +8,7 @@ set -euo pipefail
 # shellcheck source=scripts/guest.sh
 . "$(dirname "$0")/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"
-
-# steps GUEST NAME STEP...: all of them must work.
-steps()
-{
-	assert_eq "$(guest_run "$1" region_steps "${@:2}" 2>&1 || echo failed)" ""
-}
-
-# ends_with JOB LINE...
-ends_with()
-{
-	assert_eq "$(guest_wait "$1" || echo failed)" "$(printf '%s\n' "${@:2}")"
-}
-
-marked()
-{
-	wait_until 60 test -e "$SCRATCH/$1"
-}
+. "$YONDER_ROOT/selftests/lib/steps.sh"
 
 servers_are()
 {
