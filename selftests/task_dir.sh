@@ -71,6 +71,8 @@ test_crash_fails_only_its_caller()
 
 test_hang_fails_only_its_caller()
 {
+	# Earlier tests in this guest have had servers on that port.
+	: >"$(server_log 9665)"
 	server_start 9665 16M --task-dir "$TASKS/9663" --task-ms 100
 	yonder server add "$GUEST_ADDR:9665"
 	yonder status --wait 30 >/dev/null
