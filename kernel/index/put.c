@@ -57,7 +57,9 @@ static int put_precondition(struct yonder_task *task, const struct yonder_rec *o
 		return -ESTALE;
 	if (!old->far)
 		return memcmp(old->value, req->aux, req->aux_len) ? -ESTALE : 0;
-	return task->seen.ptr && !memcmp(old->value, &task->seen, sizeof(task->seen)) ? 0 : -EAGAIN;
+	if (task->matched.ptr && !memcmp(old->value, &task->matched, sizeof(task->matched)))
+		return 0;
+	return -EAGAIN;
 }
 
 static enum yonder_outcome put_apply(struct turn *turn, struct yonder_task *task)
@@ -111,12 +113,14 @@ static void put_apply_all(struct turn *turn, struct yonder_task *task, bool comb
 
 static void put_compared(struct yonder_task *task)
 {
-	if (!yonder_value_intact(task, &task->seen, task->work))
+	if (!yonder_value_intact(task, &task->seen, task->work)) {
 		yonder_value_missed(task, -EUCLEAN);
-	else if (memcmp(task->work, task->req.aux, task->req.aux_len) != 0)
+	} else if (memcmp(task->work, task->req.aux, task->req.aux_len) != 0) {
 		yonder_task_finish(task, -ESTALE);
-	else
+	} else {
+		task->matched = task->seen;
 		yonder_put_begin(task);
+	}
 }
 
 /* Equal checksums prove nothing: read the value, and swap if it is still there. */

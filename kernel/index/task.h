@@ -332,6 +332,7 @@ struct yonder_task {
 	struct yonder_node *spare;
 	struct yonder_node *image;	/* whichever is being written */
 	struct yonder_far_value wanted;	/* the next to compare */
+	struct yonder_far_value matched; /* read whole, and equal to what a swap expects */
 	struct yonder_words *words;
 	void *work;			/* a scan's or load's state, or a value to compare */
 	struct yonder_target target;
