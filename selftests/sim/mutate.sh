@@ -92,7 +92,7 @@ mutant forgetting-on-graft $INDEX/load.c '/^\tyonder_forget_leaf(task);/d'
 # Crashes
 mutant redo $INDEX/io.c 's/if (len <= packet)/if (1)/'
 mutant header-last $INDEX/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
-mutant redo-checksum $SERVER/fence.c 's/== (xxh64(image, len, seed) | 1)/!= 0/'
+mutant redo-checksum $SERVER/fence.c 's/== redo_sum(redo)/!= 0/'
 mutant retiring-redo $INDEX/io.c '/emit_write(.*words->zero/,+1d'
 mutant fencing-before-unlock $SERVER/fence.c \
 	's/^\tfence->ops->disconnect(fence);/\tfence_free_locks(fence);\n&/'
