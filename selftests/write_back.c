@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A descriptor that holds puts back: what it costs, who sees them, and when. */
 
+#include <pthread.h>
+
 #include "lib/fixture.h"
 
 /* A flush by age may come at any time, so "not yet" gets several tries. */
@@ -65,6 +67,43 @@ TEST_F(idx, flushed_by_plain_close)
 	records_put(self->fd, &set);
 	ASSERT_EQ(0, close(self->fd));
 	records_walk(must(yonder_open(self->name, 0)), &set, 0);
+}
+
+struct putter {
+	int fd;
+	uint64_t acknowledged;
+};
+
+/* Its batches are long, so that it is nearly always inside one. */
+static void *put_until_closed(void *arg)
+{
+	static struct yonder_op ops[YONDER_BATCH_MAX];
+	struct putter *putter = arg;
+	uint64_t value = 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		yonder_prep_put(&ops[i], "k", 1, &value, sizeof(value));
+	while (yonder_submit(putter->fd, ops, ARRAY_SIZE(ops)) >= 0)
+		__atomic_store_n(&putter->acknowledged, value++, __ATOMIC_RELAXED);
+	return NULL;
+}
+
+TEST_F(idx, flushed_by_a_call_that_outlasts_the_close)
+{
+	for (int i = 0; i < TRIES; i++) {
+		struct putter putter = {
+			must(yonder_open(self->name, YONDER_OPEN_WRITE | YONDER_OPEN_WRITE_BACK))
+		};
+		pthread_t thread;
+
+		ASSERT_EQ(0, pthread_create(&thread, NULL, put_until_closed, &putter));
+		while (!__atomic_load_n(&putter.acknowledged, __ATOMIC_RELAXED))
+			usleep(1000);
+		ASSERT_EQ(0, close(putter.fd));
+		ASSERT_EQ(0, pthread_join(thread, NULL));
+		EXPECT_EQ(putter.acknowledged, counter_read(self->fd, "k"));
+		must(yonder_delete(self->fd, "k", 1));
+	}
 }
 
 TEST_F(idx, flushed_by_age)

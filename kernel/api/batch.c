@@ -40,6 +40,7 @@ struct yonder_submitter {
 	struct file *filp;
 	struct yonder_stage *stage;
 	struct delayed_work age;
+	struct work_struct orphan;
 	bool writable;
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
@@ -207,26 +208,27 @@ static void account(void *arg, u64 *counters)
 	put_cpu_ptr(index->counters);
 }
 
-/* Have the puts held back written out within @delay. */
-static void age_arm(struct yonder_submitter *submitter, unsigned long delay)
-{
-	struct delayed_work *age = &submitter->age;
-
-	if (delay && delayed_work_pending(age))
-		return;
-	get_file(submitter->filp);
-	/* Only a shorter delay replaces one that is running. */
-	if (delay ? !queue_delayed_work(leftovers, age, delay) :
-		    mod_delayed_work(leftovers, age, 0))
-		fput(submitter->filp);
-}
-
 static void age_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
 
 	yonder_stage_flush(submitter->stage);
+}
+
+static void orphan_work(struct work_struct *work)
+{
+	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), orphan);
+
+	yonder_stage_flush(submitter->stage);
 	fput(submitter->filp);
+}
+
+/* A killed caller cannot wait for its puts, so a worker keeps the file open until they are out. */
+static void orphan_puts(struct yonder_submitter *submitter)
+{
+	get_file(submitter->filp);
+	if (!queue_work(leftovers, &submitter->orphan))
+		fput(submitter->filp);
 }
 
 /* A killed caller's tasks may hold locks, or be all that others wait for. */
@@ -252,7 +254,10 @@ static int window_run(struct window *window)
 
 	if (submitter->stage) {
 		err = yonder_stage_run(submitter->stage, window->batch);
-		age_arm(submitter, err ? 0 : WRITE_BACK_AGE);
+		if (unlikely(err))
+			orphan_puts(submitter);
+		else if (!delayed_work_pending(&submitter->age))
+			queue_delayed_work(leftovers, &submitter->age, WRITE_BACK_AGE);
 	} else {
 		err = yonder_batch_run(window->batch);
 	}
@@ -353,11 +358,10 @@ static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yon
 		return 0;
 
 	/* Puts that come after this arm the timer again. */
-	if (cancel_delayed_work(&submitter->age))
-		fput(submitter->filp);
+	cancel_delayed_work(&submitter->age);
 	err = flush(submitter->stage);
 	if (err == -EINTR)
-		age_arm(submitter, 0);
+		orphan_puts(submitter);
 	return err;
 }
 
@@ -383,6 +387,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 	submitter->filp = filp;
 	submitter->writable = open_flags & YONDER_OPEN_WRITE;
 	INIT_DELAYED_WORK(&submitter->age, age_work);
+	INIT_WORK(&submitter->orphan, orphan_work);
 	spin_lock_init(&submitter->lock);
 	INIT_LIST_HEAD(&submitter->idle);
 
@@ -401,6 +406,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 {
 	struct window *window, *next;
 
+	/* A call that was under way when the file was closed may have held more puts back. */
+	flush_delayed_work(&submitter->age);
 	list_for_each_entry_safe(window, next, &submitter->idle, node)
 		window_free(window);
 	yonder_stage_destroy(submitter->stage);
