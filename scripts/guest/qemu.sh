@@ -60,7 +60,8 @@ qemu_machine()
 		machine=(-accel kvm -cpu host)
 	else
 		# Emulated, `rep movsb` moves a byte at a time, and a fifth page level costs too.
-		machine=(-accel 'tcg,thread=multi' -cpu 'max,erms=off,la57=off')
+		# QEMU 7.2's cmpxchg16b can leave any bits in EFLAGS, which ends in a double fault.
+		machine=(-accel 'tcg,thread=multi' -cpu 'max,erms=off,la57=off,cx16=off')
 	fi
 	# The default board computes its PCI interrupts in ACPI code, which takes minutes under KASAN.
 	[[ $KVER != debug ]] || machine+=(-machine q35)
