@@ -23,7 +23,7 @@ packages=(
 	ibverbs-providers ibverbs-utils iproute2 procps
 	# Tests and benchmarks
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
-	groff-base jq keyutils libhiredis-dev redis-tools
+	groff-base jq keyutils libhiredis-dev python3-numpy redis-tools
 	openssh-client tmux
 	e2fsprogs fdisk fio mdadm nbd-client nbdkit
 	lintian systemd udev
