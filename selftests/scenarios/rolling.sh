@@ -70,11 +70,12 @@ swap_past_ram()
 	assert_eq "$(<"/proc/$pid/oom_score_adj")" -1000
 }
 
+# Under memory.max, a drain's pause could find every page on its way out, and the kernel would kill.
 swap_until()
 {
 	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 	mkdir -p /sys/fs/cgroup/tight
-	echo 2M >/sys/fs/cgroup/tight/memory.max
+	echo 2M >/sys/fs/cgroup/tight/memory.high
 	echo "$BASHPID" >/sys/fs/cgroup/tight/cgroup.procs
 	exec swell 0 3 1 "$1"
 }
