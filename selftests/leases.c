@@ -170,22 +170,43 @@ TEST_F(idx, cache_mb_changes_at_run_time)
 	EXPECT_EQ(0, get_cost_once_warm(self->fd, &large));
 }
 
+TEST_F(idx, memory_pressure_shrinks_the_cache)
+{
+	uint64_t warm;
+	double start;
+
+	cache_mb_set(32);
+	records_put(self->fd, &small);
+	ASSERT_EQ(0, get_cost_once_warm(self->fd, &small));
+	warm = cache_bytes();
+
+	shrink_slabs();
+	for (start = now(); cache_bytes() >= warm && keep_polling(start);)
+		;
+	EXPECT_GT(warm, cache_bytes());
+	EXPECT_LT(0, get_cost(self->fd, &small));
+}
+
 TEST_F(idx, a_full_cache_keeps_what_is_hot)
 {
-	struct records hot = records_slice(&large, 0, 200);
-	uint64_t first, i;
+	/* No two of the hot records share a bucket, so a pass asks for each just once. */
+	const struct records all = { .nr = 2000, .value_len = 110 };
+	const struct records hot = { .nr = 50, .stride = 40, .value_len = 110 };
+	int fd = open_another(self->name, YONDER_LEASES_AUTO), i;
 
-	cache_mb_set(1);
+	records_put(fd, &all);
 	records_put(self->fd, &large);
+	/* With no room, the cache also forgets what it has been asked for. */
+	cache_mb_set(0);
+	cache_mb_set(1);
 	records_get(self->fd, &large);
 
 	/* One miss does not earn a place, but several do. */
-	first = get_cost(self->fd, &hot);
-	EXPECT_LT(hot.nr / 10, first);
-	EXPECT_LT(first / 4, get_cost(self->fd, &hot));
+	EXPECT_LE(hot.nr, get_cost(fd, &hot));
+	EXPECT_LT(hot.nr / 4, get_cost(fd, &hot));
 	for (i = 0; i < 30; i++)
-		records_get(self->fd, &hot);
-	EXPECT_GE(hot.nr / 20, get_cost(self->fd, &hot));
+		records_get(fd, &hot);
+	EXPECT_GE(hot.nr / 20, get_cost(fd, &hot));
 
 	for (i = 0; i < 2; i++) {
 		struct yonder_iter *iter;
@@ -196,7 +217,7 @@ TEST_F(idx, a_full_cache_keeps_what_is_hot)
 			;
 		yonder_iter_close(iter);
 	}
-	EXPECT_GE(hot.nr / 10, get_cost(self->fd, &hot));
+	EXPECT_GE(hot.nr / 10, get_cost(fd, &hot));
 }
 
 TEST_HARNESS_MAIN

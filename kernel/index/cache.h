@@ -51,7 +51,7 @@ const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_name nam
  */
 u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_name name, void *buf, u32 size);
 
-/* Count a miss, and say whether the entry has now earned a place. */
+/* Count a miss, and say whether the entry has now earned a place. It may be twice @len. */
 bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32 level, u32 len);
 
 /*

@@ -251,7 +251,8 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32
 	if (level == YONDER_CACHE_LEAF && heat == HEAT_STEP)
 		return yonder_heap_has_room(cache, cost);
 	yonder_policy_age(cache, table);
-	if (yonder_heap_has_room(cache, cost))
+	/* A gap that fits only the guess at @len would let one entry after another in. */
+	if (yonder_heap_has_room(cache, 2 * cost))
 		return true;
 	/* Most misses are first ones. Letting those in would only churn a full cache. */
 	if (heat == HEAT_STEP && level == YONDER_CACHE_BUCKET)

@@ -188,6 +188,34 @@ TEST_F(mib, admits_at_once_while_there_is_room)
 		EXPECT_EQ(sets[i].count, use_set(self->cache, &sets[i], 2));
 }
 
+/* The tree asks before it has read a bucket, and guesses that it is half full. */
+TEST_F(mib, no_gap_admits_a_stream_of_first_misses)
+{
+	const u32 len = 1000;
+	u32 nr = 0;
+
+	while (nr < 2 * SZ_1M / len)
+		store(self->cache, name_of(1, nr++), BUCKET, zeros, len, 0);
+
+	/* Each smaller entry that gets in leaves a gap of another size. */
+	for (u32 small = 8; small < len; small += 8) {
+		u32 admitted = 0;
+
+		store(self->cache, name_of(1, nr++), BUCKET, zeros, small, 0);
+		for (u32 i = 0; i < 20; i++, nr++) {
+			bool admit;
+
+			rcu_read_lock();
+			admit = yonder_cache_admit(self->cache, name_of(1, nr), BUCKET, len / 2);
+			rcu_read_unlock();
+			if (admit)
+				store(self->cache, name_of(1, nr), BUCKET, zeros, len, 0);
+			admitted += admit;
+		}
+		ASSERT_GE(5, admitted);
+	}
+}
+
 TEST_F(mib, keeps_any_limit)
 {
 	const size_t limits[] = { SZ_1M, 300000, 5000, 1, 0, 40000, 2 * SZ_1M };

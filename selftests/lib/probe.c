@@ -123,15 +123,25 @@ uint64_t cache_mb(void)
 	return read_number(CACHE_MB);
 }
 
+static void write_number(const char *path, uint64_t number)
+{
+	FILE *file = fopen(path, "w");
+
+	if (!file || fprintf(file, "%" PRIu64 "\n", number) < 0 || fclose(file))
+		die("cannot write %" PRIu64 " to %s: %m", number, path);
+}
+
 void cache_mb_set(uint64_t mb)
 {
-	FILE *file = fopen(CACHE_MB, "w");
-
-	if (!file || fprintf(file, "%" PRIu64 "\n", mb) < 0 || fclose(file))
-		die("cannot write %" PRIu64 " to %s: %m", mb, CACHE_MB);
+	write_number(CACHE_MB, mb);
 }
 
 uint64_t cache_bytes(void)
 {
 	return read_number(CACHE_BYTES);
+}
+
+void shrink_slabs(void)
+{
+	write_number("/proc/sys/vm/drop_caches", 2);
 }

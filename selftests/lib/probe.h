@@ -35,4 +35,7 @@ uint64_t cache_mb(void);
 void cache_mb_set(uint64_t mb);
 uint64_t cache_bytes(void);
 
+/* Calls every shrinker, as a lack of memory would. */
+void shrink_slabs(void);
+
 #endif /* _SELFTESTS_PROBE_H */
