@@ -8,7 +8,8 @@
  * keeps the cost of trying to a few percent: a starved server is left alone for
  * long, and a close second is watched closely.
  *
- * Threads update the estimates without a lock. A lost update does no harm.
+ * Threads update the estimates without a lock, and seldom enough to keep their
+ * cache line shared. A lost update does no harm.
  */
 #ifndef _YONDER_PACE_H
 #define _YONDER_PACE_H
@@ -26,8 +27,11 @@ enum yonder_work {
 
 struct yonder_estimate {
 	u32 ns[2];		/* for each piece of work: by verbs, by call */
-	u32 trials;
+	bool calling;		/* the way in use */
+	u32 trials;		/* rounds of the other way, in this trial */
+	u64 lost;		/* by them */
 	u64 try_at;
+	u64 sample_at;
 };
 
 struct yonder_pace {
