@@ -68,7 +68,7 @@ enum yonder_lease_mode index_lease(const char *name)
 	return mode;
 }
 
-static uint64_t read_number(const char *path)
+uint64_t read_number(const char *path)
 {
 	FILE *file = fopen(path, "r");
 	uint64_t n;

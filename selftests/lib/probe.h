@@ -5,6 +5,8 @@
 
 #include <yonder.h>
 
+uint64_t read_number(const char *path);
+
 /* What has been counted on an index since meter_start(). */
 struct meter {
 	int fd;

@@ -120,6 +120,30 @@ TEST_F(idx, always_agrees_with_never)
 	must(yonder_close(twin));
 }
 
+static uint64_t statistic(const char *index, const char *name)
+{
+	char path[256];
+
+	snprintf(path, sizeof(path), "/sys/kernel/yonder/indexes/%s/%s", index, name);
+	return read_number(path);
+}
+
+TEST_F(idx, auto_tries_both_ways_and_shows_it)
+{
+	struct records set = { .nr = 2048, .scattered = true };
+
+	set_offload("never");
+	records_put(self->fd, &set);
+	EXPECT_EQ(0, statistic(self->name, "by_call_ns"));
+
+	set_offload("auto");
+	records_get(self->fd, &set);
+	EXPECT_LT(0, statistic(self->name, "by_verbs_ns"));
+	EXPECT_LT(0, statistic(self->name, "by_call_ns"));
+	EXPECT_LT(0, statistic(self->name, "offload_pct"));
+	EXPECT_GT(100, statistic(self->name, "offload_pct"));
+}
+
 TEST_F(idx, several_processes_call_at_once)
 {
 	struct records set = { .nr = 2000, .stride = 4, .scattered = true };
