@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Whole leaves: taking them apart, and choosing a shape to put them together in. */
+#include <linux/bitops.h>
 #include <linux/kernel.h>
+#include <linux/limits.h>
 
 #include "index/node.h"
 
@@ -9,6 +11,10 @@
 #define RECORDS_PER_BUCKET_MIN	6
 
 #define BUCKETS_MAX		16
+
+/* For sorting. Up to CROWD items, plain insertion is the fastest. */
+#define PILES			128
+#define CROWD			12
 
 bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
 		    struct yonder_layout *layout)
@@ -116,20 +122,16 @@ static bool item_after(const struct yonder_items *items, u64 a, u64 b)
 			      yonder_rec_suffix(&items->item[b & 0xffff].rec)) > 0;
 }
 
-/* Shell's sort: every scan comes here, and sort() makes a call per comparison. */
-void yonder_items_sort(struct yonder_items *items)
+/* Shell's sort: sort() makes a call per comparison. */
+static void order_sort(const struct yonder_items *items, u64 *order, u32 nr)
 {
 	static const u16 gaps[] = { 301, 132, 57, 23, 10, 4, 1 };
-	u64 *order = items->order;
 	u32 g, i, j;
 
-	for (i = 0; i < items->nr; i++)
-		order[i] = item_head(&items->item[i]) | i;
-
-	for (g = 0; g < ARRAY_SIZE(gaps); g++) {
+	for (g = nr > CROWD ? 0 : ARRAY_SIZE(gaps) - 1; g < ARRAY_SIZE(gaps); g++) {
 		u32 gap = gaps[g];
 
-		for (i = gap; i < items->nr; i++) {
+		for (i = gap; i < nr; i++) {
 			u64 moving = order[i];
 
 			for (j = i; j >= gap && item_after(items, order[j - gap], moving); j -= gap)
@@ -137,6 +139,42 @@ void yonder_items_sort(struct yonder_items *items)
 			order[j] = moving;
 		}
 	}
+}
+
+/*
+ * Every scan comes here. A leaf's keys are mostly spread evenly between its
+ * fences, so dealing them into piles by their heads leaves little to compare.
+ */
+void yonder_items_sort(struct yonder_items *items)
+{
+	u64 *heads = items->unsorted, least = U64_MAX, most = 0;
+	u32 shift, start, end, i;
+	u16 ends[PILES] = {};
+
+	if (!items->nr)
+		return;
+	for (i = 0; i < items->nr; i++) {
+		u64 head = item_head(&items->item[i]);
+
+		least = min(least, head);
+		most = max(most, head);
+		heads[i] = head | i;
+	}
+	/* Equal heads share a pile, whatever their numbers. */
+	shift = fls64((most - least) / PILES | 0xffff);
+
+	for (i = 0; i < items->nr; i++)
+		ends[(heads[i] - least) >> shift]++;
+	for (i = 0, start = 0; i < PILES; i++, start = end) {
+		end = start + ends[i];
+		ends[i] = start;
+	}
+	for (i = 0; i < items->nr; i++)
+		items->order[ends[(heads[i] - least) >> shift]++] = heads[i];
+
+	for (i = 0, start = 0; start < items->nr; start = ends[i++])
+		if (ends[i] - start > 1)
+			order_sort(items, items->order + start, ends[i] - start);
 }
 
 static u32 item_key_len(const struct yonder_item *item)

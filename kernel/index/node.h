@@ -419,6 +419,7 @@ struct yonder_item {
 struct yonder_items {
 	u32 nr;
 	u64 order[YONDER_ITEMS_MAX];	/* the low 16 bits index @item */
+	u64 unsorted[YONDER_ITEMS_MAX];
 	struct yonder_item item[YONDER_ITEMS_MAX];
 	u8 key[YONDER_KEY_MAX];
 };
