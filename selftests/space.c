@@ -120,4 +120,28 @@ TEST_F(idx, empty_segments_go_back)
 	records_get(self->fd, &set);
 }
 
+static int servers_with_room(const char *name, uint64_t room)
+{
+	struct yonder_share *shares;
+	int nr = must(yonder_object_shares(name, &shares)), count = 0;
+
+	while (nr--)
+		count += shares[nr].segment_bytes >= shares[nr].remote_bytes + room;
+	free(shares);
+	return count;
+}
+
+/* Less than 512 KiB of the room is in the first segment, of nodes. */
+TEST_F(idx, a_large_index_grows_on_several_servers_at_once)
+{
+	struct records set = { .nr = 16, .value_len = 64 << 10 };
+
+	while (servers_with_room(self->name, 1 << 20) < 2) {
+		ASSERT_GT(64 << 20, set.first * set.value_len);
+		records_put(self->fd, &set);
+		set.first += set.nr;
+	}
+	EXPECT_LE(12 << 20, set.first * set.value_len);
+}
+
 TEST_HARNESS_MAIN

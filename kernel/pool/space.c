@@ -3,6 +3,7 @@
 #include <linux/bitmap.h>
 #include <linux/list_sort.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "fabric/deadline.h"
@@ -15,6 +16,9 @@
 #define DRY_TIME	HZ
 #define FULL_TIME	(HZ / 10)
 #define QUIESCE_MS	(YONDER_WIRE_ACK_MS / 4)
+
+/* From this size on, an index keeps a segment open on each server. */
+#define WIDE_BYTES	SZ_16M
 
 static atomic_t frees;
 
@@ -318,8 +322,14 @@ static int refill_existing(struct refill *refill)
 	return -ENOSPC;
 }
 
-static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer, u32 size)
+static u32 refill_segment_size(const struct refill *refill)
 {
+	return ALIGN(refill->shelf->len, YONDER_WIRE_SEGMENT_ALIGN);
+}
+
+static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
+{
+	u32 size = refill_segment_size(refill);
 	struct yonder_object *object = refill->object;
 	struct yonder_wire_verdict verdict;
 	int err, i;
@@ -340,38 +350,74 @@ static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer,
 	return err;
 }
 
+/* The server that is next due a segment, but for those in @skip. */
+static struct yonder_peer *refill_choose(struct refill *refill, u64 skip, bool insist)
+{
+	struct yonder_roll *roll = refill->roll;
+	struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, roll)
+		if (!yonder_place_allows(refill->object, peer))
+			skip |= BIT_ULL(peer - roll->peers);
+	return yonder_place_choose(roll, skip, refill->object->desc.info.id,
+				   insist ? 0 : refill_segment_size(refill), yonder_io_deadline());
+}
+
 /* With @insist, ask also servers that look full: they may have empty segments to end. */
 static int refill_grow(struct refill *refill, bool insist)
 {
-	u32 size = ALIGN(refill->shelf->len, YONDER_WIRE_SEGMENT_ALIGN);
-	struct yonder_object *object = refill->object;
-	struct yonder_roll *roll = refill->roll;
 	struct yonder_peer *peer;
 	u64 skip = 0;
 	int err;
 
 	/* A forming object makes do with one segment. */
-	if (object->stash.doubt.serial)
+	if (refill->object->stash.doubt.serial)
 		return -ENOSPC;
 
-	yonder_for_each_peer(peer, roll)
-		if (!yonder_place_allows(object, peer))
-			skip |= BIT_ULL(peer - roll->peers);
-	while ((peer = yonder_place_choose(roll, skip, object->desc.info.id, insist ? 0 : size,
-					   yonder_io_deadline()))) {
-		err = refill_grow_on(refill, peer, size);
+	while ((peer = refill_choose(refill, skip, insist))) {
+		err = refill_grow_on(refill, peer);
+		if (!err && yonder_segments_bytes(refill->object, NULL) >= WIDE_BYTES)
+			refill->shelf->grown = BIT_ULL(peer->server->slot);
 		if (refill_settled(refill, err))
 			return err;
-		skip |= BIT_ULL(peer - roll->peers);
+		skip |= BIT_ULL(peer - refill->roll->peers);
 	}
 	return -ENOSPC;
+}
+
+/*
+ * With one segment open, one server's link would carry every host's new nodes.
+ * So growth comes in waves: each further refill opens a segment on the server
+ * that is next due one, until that is one that has room already.
+ */
+static int refill_widen(struct refill *refill)
+{
+	struct yonder_shelf *shelf = refill->shelf;
+	u64 grown = shelf->grown;
+	struct yonder_peer *peer;
+	int err;
+
+	shelf->grown = 0;
+	peer = grown ? refill_choose(refill, 0, false) : NULL;
+	if (!peer || grown & BIT_ULL(peer->server->slot))
+		return -ENOSPC;
+
+	err = refill_from(refill, peer, 0);
+	if (err == -ENOSPC) {
+		err = refill_grow_on(refill, peer);
+		if (!err)
+			shelf->grown = grown | BIT_ULL(peer->server->slot);
+	}
+	return refill_settled(refill, err) ? err : -ENOSPC;
 }
 
 static int refill_anywhere(struct refill *refill, bool urgent)
 {
 	struct yonder_object *object = refill->object;
-	int err = refill_existing(refill);
+	int err = refill_widen(refill);
 
+	if (err == -ENOSPC)
+		err = refill_existing(refill);
 	if (err == -ENOSPC)
 		err = refill_grow(refill, false);
 	if (err != -ENOSPC || !urgent)

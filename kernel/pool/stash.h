@@ -39,6 +39,7 @@ struct yonder_run {
  * @fills: counts the answers to waiting tasks
  * @error: the last of those
  * @dry: the slots of servers that had no room; from here on, under the mutex
+ * @grown: those that have got a segment in the wave of growth that is under way
  * @dry_until: when to doubt that, in jiffies
  * @full_until: until when the pool counts as full, unless @full_frees is old
  * @full_frees: how often this host had freed space when it found so
@@ -54,6 +55,7 @@ struct yonder_shelf {
 	u32 fills;
 	int error;
 	u64 dry;
+	u64 grown;
 	unsigned long dry_until;
 	unsigned long full_until;
 	int full_frees;

@@ -15,6 +15,7 @@
 #define NODE_SIZE	(1U << NODE_SHIFT)
 #define FIRST_SEGMENT	SZ_256K
 #define GROWTH		4
+#define WIDE_BYTES	(16ULL * SZ_1M)
 
 static struct segment {
 	u8 *bytes;
@@ -131,21 +132,56 @@ int yonder_object_reach(struct yonder_object *object, u32 nr, u64 deadline)
 	return nr < nr_segments ? 0 : -ENOENT;
 }
 
-static void grow(void)
+static u32 next_due(void)
 {
-	u32 server = 0, size;
+	u32 server = 0;
 
-	if (nr_segments == SEGMENTS_MAX)
-		errx(3, "too many segments");
 	for (u32 i = 0; i < nr_servers; i++)
 		if (servers[i].held < servers[server].held)
 			server = i;
+	return server;
+}
+
+static struct segment *open_on(u32 server)
+{
+	for (u32 nr = 0; nr < nr_segments; nr++)
+		if (segments[nr].server == server && segments[nr].used < segments[nr].size)
+			return &segments[nr];
+	return NULL;
+}
+
+static struct segment *grow(u32 server)
+{
+	u32 size;
+
+	if (nr_segments == SEGMENTS_MAX)
+		errx(3, "too many segments");
 	size = clamp_t(u64, servers[server].held / GROWTH, FIRST_SEGMENT, YONDER_SEGMENT_SIZE_MAX);
 	size = ALIGN(size, YONDER_WIRE_SEGMENT_ALIGN);
 	segments[nr_segments++] = (struct segment){ zalloc(size), size, 0, server };
 	servers[server].held += size;
 	/* It is begun, and then committed. */
 	home_messages += 2;
+	return &segments[nr_segments - 1];
+}
+
+/* As refill_anywhere() in kernel/pool/space.c chooses. */
+static struct segment *segment_with_room(struct yonder_object *object)
+{
+	struct segment *segment = NULL;
+
+	if (object->widening) {
+		segment = open_on(next_due());
+		object->widening = !segment;
+		if (!segment)
+			return grow(next_due());
+	}
+	for (u32 i = 0; !segment && i < nr_servers; i++)
+		segment = open_on(object->turn++ % nr_servers);
+	if (segment)
+		return segment;
+	object->widening = pool_bytes_used() >= WIDE_BYTES;
+	return grow(next_due());
 }
 
 /* Free space */
@@ -178,7 +214,7 @@ int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u
 			u64 deadline)
 {
 	struct yonder_extent run;
-	struct segment *last;
+	struct segment *segment;
 
 	if (space != YONDER_SPACE_NODES)
 		return -ENOSPC;
@@ -186,15 +222,13 @@ int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u
 		thread_wait(&object->changed);
 	if (object->stash.len)
 		return 0;
-	if (!nr_segments || segments[nr_segments - 1].used == segments[nr_segments - 1].size)
-		grow();
 
-	last = &segments[nr_segments - 1];
+	segment = segment_with_room(object);
 	run = (struct yonder_extent){
-		nr_segments - 1, last->used, min_t(u32, SZ_1M, last->size - last->used)
+		segment - segments, segment->used, min_t(u32, SZ_1M, segment->size - segment->used)
 	};
-	last->used += run.len;
-	home_messages += !last->server;
+	segment->used += run.len;
+	home_messages += !segment->server;
 
 	object->refilling = true;
 	yonder_object_reach(object, run.segment, deadline);
@@ -285,6 +319,7 @@ struct host *host_connect(u32 nr, size_t cache_bytes)
 	struct host *host = zalloc(sizeof(*host));
 
 	host->nr = nr;
+	host->object.turn = nr;
 	host->index = (struct yonder_host){
 		yonder_cache_create(cache_bytes), yonder_locks_create(), YONDER_USE_ALL,
 		YONDER_OFFLOAD_NEVER,

@@ -114,6 +114,8 @@ struct yonder_object {
 	u32 inside;
 	bool shut;
 	bool refilling;
+	bool widening;
+	u32 turn;			/* of the servers, for free space */
 	struct list_head changed;	/* a wait queue */
 	struct yonder_extent stash;	/* a run of nodes */
 
