@@ -77,6 +77,9 @@ test_an_index_stays_warm_and_gives_back_its_stash()
 	assert_eq "$(yonder index check warm --json | jq -r '"\(.leaked_bytes) \(.allocated_bytes)"')" \
 		"0 $(info warm .remote_bytes)"
 	assert_match "$(</proc/yonder/indexes)" 'puts +1501'
+	assert_eq "$(<"$STATS/indexes/warm/memory_bytes")" "$(info warm .segment_bytes)"
+	assert_eq "$(<"$STATS/servers/$FIRST/memory_bytes")" \
+		"$(info warm ".servers[] | select(.address == \"$FIRST\").segment_bytes")"
 
 	yonder index drop warm
 	wait_until 5 test ! -e "$STATS/indexes/warm"

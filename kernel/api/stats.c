@@ -13,7 +13,7 @@
 #include "api/host.h"
 #include "api/stats.h"
 #include "fabric/latency.h"
-#include "pool/object.h"
+#include "pool/segment.h"
 #include "region/region.h"
 
 #define VALUE_SIZE	24
@@ -56,6 +56,7 @@ enum {
 	INDEX_OFFLOAD_PERCENT = YONDER_STAT_NR,
 	INDEX_BY_VERBS_NS,
 	INDEX_BY_CALL_NS,
+	INDEX_MEMORY_BYTES,
 	INDEX_STASH_BYTES,
 	INDEX_DESCRIPTORS,
 	INDEX_VALUES
@@ -88,6 +89,7 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[INDEX_OFFLOAD_PERCENT]		= VALUE("offload_pct"),
 	[INDEX_BY_VERBS_NS]		= VALUE("by_verbs_ns"),
 	[INDEX_BY_CALL_NS]		= VALUE("by_call_ns"),
+	[INDEX_MEMORY_BYTES]		= VALUE("memory_bytes"),
 	[INDEX_STASH_BYTES]		= VALUE("stash_bytes"),
 	[INDEX_DESCRIPTORS]		= VALUE("descriptors"),
 };
@@ -118,6 +120,8 @@ static void format_index(void *member, unsigned int value, char *buf)
 		number = verbs_ns;
 	else if (value == INDEX_BY_CALL_NS)
 		number = call_ns;
+	else if (value == INDEX_MEMORY_BYTES)
+		number = yonder_segments_bytes(index->object, NULL);
 	else if (value == INDEX_STASH_BYTES)
 		number = yonder_stash_bytes(&index->object->stash);
 	else if (value == INDEX_DESCRIPTORS)
@@ -140,6 +144,7 @@ enum {
 	SERVER_BYTES_WRITTEN,
 	SERVER_CALLS,
 	SERVER_REQUESTS,
+	SERVER_MEMORY_BYTES,
 	SERVER_VALUES
 };
 
@@ -156,6 +161,7 @@ static const struct attribute server_attrs[SERVER_VALUES] = {
 	[SERVER_BYTES_WRITTEN]	= VALUE("bytes_written"),
 	[SERVER_CALLS]		= VALUE("calls"),
 	[SERVER_REQUESTS]	= VALUE("requests"),
+	[SERVER_MEMORY_BYTES]	= VALUE("memory_bytes"),
 };
 
 static u64 server_number(const struct yonder_server_report *report, unsigned int value)
@@ -175,6 +181,17 @@ static u64 server_number(const struct yonder_server_report *report, unsigned int
 	return numbers[value];
 }
 
+static u64 server_memory(const struct yonder_server *server)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+	u64 bytes = 0;
+
+	yonder_for_each_object(object, cookie)
+		bytes += yonder_segments_bytes(object, server);
+	return bytes;
+}
+
 static void format_server(void *member, unsigned int value, char *buf)
 {
 	struct yonder_server *server = member;
@@ -188,6 +205,8 @@ static void format_server(void *member, unsigned int value, char *buf)
 	else if (value == SERVER_LOCKS)
 		strscpy(buf, !report.up ? "-" : report.info.device_locks ? "device" : "host",
 			VALUE_SIZE);
+	else if (value == SERVER_MEMORY_BYTES)
+		snprintf(buf, VALUE_SIZE, "%llu", server_memory(server));
 	else
 		snprintf(buf, VALUE_SIZE, "%llu", server_number(&report, value));
 }

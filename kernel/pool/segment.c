@@ -18,6 +18,7 @@ struct known_segment {
 	struct yonder_segment segment;
 	struct yonder_part *part;
 	u64 serial;
+	struct rcu_head rcu;	/* for statistics, which take no lock */
 };
 
 const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
@@ -192,6 +193,20 @@ bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *
 	return false;
 }
 
+u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on)
+{
+	struct known_segment *known;
+	unsigned long nr;
+	u64 bytes = 0;
+
+	rcu_read_lock();
+	xa_for_each(&object->segments, nr, known)
+		if (!on || le64_to_cpu(known->part->server.id) == READ_ONCE(on->id))
+			bytes += known->segment.size;
+	rcu_read_unlock();
+	return bytes;
+}
+
 static void keys_install(struct yonder_object *object, struct yonder_part *part,
 			 const struct yonder_wire_key *key, u32 count)
 {
@@ -301,11 +316,15 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline)
 
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 {
+	struct known_segment *known;
+
 	lockdep_assert_held(&object->lock);
 
 	object->table_version = max(object->table_version, version);
 	yonder_window_close(object, nr);
-	kfree(xa_erase(&object->segments, nr));
+	known = xa_erase(&object->segments, nr);
+	if (known)
+		kfree_rcu(known, rcu);
 }
 
 void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part)

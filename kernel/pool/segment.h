@@ -37,6 +37,9 @@ struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u6
 /* Under the object's mutex: whether this host knows of any on @part. */
 bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part);
 
+/* The size of the known segments: all, or those @on one server. */
+u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on);
+
 /* With the object shut. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
 void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part);
