@@ -34,6 +34,7 @@ struct piece {
  * @issued: how many of its bytes have
  * @failed: some operation has
  * @late: one has timed out, so the rest get little time
+ * @stuck: why the cache could not be written back, if it could not
  * @pending: pieces in flight, and one for the task that is issuing them
  * @waited_for: a task will issue the next round; whoever clears this takes over
  * @ended: wakes that task
@@ -57,6 +58,7 @@ struct yonder_direct {
 	u32 issued;
 	bool failed;
 	bool late;
+	int stuck;
 	atomic_t pending;
 	atomic_t waited_for;
 	struct completion ended;
@@ -176,11 +178,15 @@ static void piece_end(struct yonder_transfer *transfer, int status)
 }
 
 /* Get the page cache out of the way. A write keeps its claim on success. */
-static int clear_way(struct yonder_region *region, const struct yonder_transfer *transfer)
+static int clear_way(struct yonder_direct *batch, const struct yonder_transfer *transfer)
 {
 	u64 start = transfer->offset, end = start + transfer->len;
+	struct yonder_region *region = batch->region;
 	int err;
 
+	/* Write-back has a time-out of its own, which one batch waits out only once. */
+	if (batch->stuck && filemap_range_needs_writeback(region->inode->i_mapping, start, end - 1))
+		return batch->stuck;
 	if (transfer->op == YONDER_TRANSFER_READ)
 		return yonder_cache_write_back(region, start, end);
 	yonder_claim_take(region, start);
@@ -195,6 +201,7 @@ static int piece_make(struct yonder_direct *batch, struct piece *piece, u32 len,
 		      struct scatterlist *sg, u64 deadline)
 {
 	struct yonder_io *io = &batch->ios[batch->next];
+	int err;
 
 	piece->batch = batch;
 	piece->io = io;
@@ -212,7 +219,10 @@ static int piece_make(struct yonder_direct *batch, struct piece *piece, u32 len,
 		.deadline = deadline,
 		.end = piece_end,
 	};
-	return clear_way(batch->region, &piece->transfer);
+	err = clear_way(batch, &piece->transfer);
+	if (err == -EIO || err == -ETIMEDOUT)
+		batch->stuck = err;
+	return err;
 }
 
 /* Returns how many pieces the round has. */

@@ -255,11 +255,10 @@ ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *fro
 	return *pos - start ?: done;
 }
 
+/* A killed task must get an error, or its copy_from_user() would fault for ever. */
 static vm_fault_t fault_result(int err)
 {
-	if (err == -EINTR || err == -EAGAIN)
-		return VM_FAULT_NOPAGE;
-	return vmf_error(err);
+	return !err || err == -EAGAIN ? VM_FAULT_NOPAGE : vmf_error(err);
 }
 
 static enum yonder_advice fault_advice(struct vm_fault *vmf)
@@ -290,7 +289,7 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 		return VM_FAULT_SIGBUS;
 	err = yonder_near_fault(region, vmf);
 	if (err != -EREMOTE)
-		return err ? fault_result(err) : VM_FAULT_NOPAGE;
+		return fault_result(err);
 	err = wait_held(region);
 	if (err)
 		return fault_result(err);
@@ -334,8 +333,7 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 		return fault_result(err);
 	if (yonder_claimed(region, offset)) {
 		folio_unlock(folio);
-		yonder_claim_wait(region, offset);
-		return VM_FAULT_NOPAGE;
+		return fault_result(yonder_claim_wait(region, offset));
 	}
 
 	if (folio->mapping != file->f_mapping)
@@ -446,15 +444,21 @@ static void close_work(struct work_struct *work)
 	kref_put(&open->ref, free_open);
 }
 
-/* No signal reaches a task that is exiting, so that one has to give up by itself. */
+/*
+ * A task that is exiting has to give up by itself. No new signal reaches it, and
+ * one that is pending only means that another thread has called exit().
+ */
 static void wait_closed(struct yonder_region_file *open, struct address_space *mapping)
 {
-	long patience = current->flags & PF_EXITING ? EXIT_PATIENCE : MAX_SCHEDULE_TIMEOUT;
 	pgoff_t before;
 
+	if (!(current->flags & PF_EXITING)) {
+		wait_for_completion_killable(&open->closed);
+		return;
+	}
 	do {
 		before = yonder_cache_first_unwritten(mapping);
-	} while (!wait_for_completion_killable_timeout(&open->closed, patience) &&
+	} while (!wait_for_completion_timeout(&open->closed, EXIT_PATIENCE) &&
 		 yonder_cache_first_unwritten(mapping) != before);
 }
 

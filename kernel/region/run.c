@@ -467,6 +467,9 @@ static int run_phase(struct run *run, int (*phase)(struct job *job), u32 nr, cha
 		cmpxchg(&run->error, 0, -EINTR);
 		return -EINTR;
 	}
+	/* A job's reference must not keep the region open after the caller has closed it. */
+	for (i = 0; i < nr; i++)
+		flush_work(&run->jobs[i]->work);
 	return yonder_why(why, run->error, "%s", run->why);
 }
 

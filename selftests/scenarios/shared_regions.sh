@@ -87,12 +87,14 @@ take_over()
 }
 
 # One cut serves three writers on a: one waits, one loses its region, one is killed as it closes.
+# A reader is killed too, in a fault that the kernel took for it.
 test_cut_off_writers()
 {
-	local patient fenced closing
+	local patient fenced closing faulting
 
 	guest_run b 'yonder region create kept 1M && yonder region create taken 1M &&
 		yonder region create left 1M'
+	faulting=$(guest_spawn a region_steps left reader mark:3 await:4 mark:5 send:512K:4K)
 	closing=$(guest_spawn a region_steps left writer write:0:64K:1 mark:1 await:2 close)
 	patient=$(guest_spawn a region_steps kept writer write:0:1M:1 mark:1 await:2 sync \
 		refresh read:0:1M:1)
@@ -101,10 +103,14 @@ test_cut_off_writers()
 	marked kept.1
 	marked taken.1
 	marked left.1
+	marked left.3
 	link_cut a
 	touch "$SCRATCH/kept.2" "$SCRATCH/left.2"
 	guest_run a wait_until 60 servers_are down
+	touch "$SCRATCH/left.4"
+	marked left.5
 	guest_signal KILL "$closing"
+	guest_signal KILL "$faulting"
 	guest_run a wait_until 15 still_running 2
 	guest_run b wait_until 60 take_over
 	link_restore a
@@ -124,7 +130,7 @@ test_lost_server()
 	guest_run b "yonder region create gone 1M --on $(guest_addr b):9664"
 	guest_run a 'echo 1 >/sys/module/yonder/parameters/io_timeout'
 	job=$(guest_spawn a region_steps gone writer write:0:4K:1 mark:1 await:2 sync \
-		read:512K:1:0 load:512K:1:0 mark:3 await:4 read:0:1:1 load:0:1:1 sync)
+		batch:0:1000 read:512K:1:0 load:512K:1:0 mark:3 await:4 read:0:1:1 load:0:1:1 sync)
 	marked gone.1
 	guest_run b server_kill 9664
 	touch "$SCRATCH/gone.2"
@@ -132,7 +138,8 @@ test_lost_server()
 	guest_run b server_start 9664
 	guest_run a wait_until 60 servers_are up
 	touch "$SCRATCH/gone.4"
-	ends_with "$job" 'sync: EIO' 'read: EIO' 'load: SIGBUS' 'read: EIO' 'load: SIGBUS' 'sync: EIO'
+	ends_with "$job" 'sync: EIO' 'batch: EIO' 'read: EIO' 'load: SIGBUS' 'read: EIO' \
+		'load: SIGBUS' 'sync: EIO'
 	guest_run a module_unload
 }
 

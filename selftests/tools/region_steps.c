@@ -169,6 +169,30 @@ static const char *step_add(struct args args)
 	return err ? strerrorname_np(-err) : NULL;
 }
 
+/* Has the kernel, and not this program, take the fault. */
+static const char *step_send(struct args args)
+{
+	int sink = memfd_create("sink", 0);
+
+	return write(sink, map + args.at, args.len) < 0 ? strerrorname_np(errno) : NULL;
+}
+
+/* One batch that reads the word at an offset so many times. Gives the last one's error. */
+static const char *step_batch(struct args args)
+{
+	struct yonder_io *ios = must_alloc(args.len * sizeof(*ios));
+	static uint64_t word;
+	int err;
+
+	must(yonder_buffer_register(fd, &word, sizeof(word)));
+	for (unsigned long i = 0; i < args.len; i++)
+		yonder_prep_read(&ios[i], &word, sizeof(word), args.at);
+	err = yonder_region_submit(fd, ios, args.len) ?: ios[args.len - 1].status;
+	must(yonder_buffer_unregister(fd, &word));
+	free(ios);
+	return err ? strerrorname_np(-err) : NULL;
+}
+
 static const char *step_verbs(struct args args)
 {
 	printf("%llu\n", (unsigned long long)verbs_posted());
@@ -227,7 +251,7 @@ static const struct step {
 	STEP(reader), STEP(writer), STEP(sharer), STEP(write), STEP(read), STEP(store), STEP(load),
 	STEP(dot), STEP(dotted), STEP(sync), STEP(flush), STEP(refresh), STEP(add), STEP(grown),
 	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs),
-	STEP(count), {}
+	STEP(count), STEP(send), STEP(batch), {}
 };
 
 static unsigned long next_number(char **rest)
