@@ -74,6 +74,9 @@ static int shrink(const struct yonder_descriptor *desc, const struct yonder_layo
 	err = yonder_region_reach(handle.region, true, yonder_io_deadline()) ?:
 	      wipe_range(handle.region, size, min(kept, old->size)) ?:
 	      yonder_bands_shrink(desc, old, size, why);
+	/* It has grown meanwhile. Bytes are wiped already, so start again rather than fail. */
+	if (err == -ESTALE)
+		err = -EREMOTE;
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
 	yonder_region_close(&handle);

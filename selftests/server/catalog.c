@@ -227,6 +227,25 @@ TEST_F(pool, a_region_in_use_neither_shrinks_nor_drops)
 	EXPECT_EQ(0, call(A->home, DROP, id, OBJECT));
 }
 
+TEST_F(pool, a_drop_waits_for_a_region_user_who_may_return)
+{
+	u64 drop;
+
+	make_region();
+	ASSERT_EQ(0, try_open(B, YONDER_LEASE_EXCLUSIVE, 0));
+	host_die(B);
+	drop = post(A->home, DROP, id, OBJECT);
+	EXPECT_EQ(UNANSWERED, mock_await(A->home, drop, 100));
+
+	host_connect(B, 0);
+	EXPECT_EQ(0, try_open(B, YONDER_LEASE_EXCLUSIVE, 0));
+	EXPECT_EQ(-EBUSY, mock_await(A->home, drop, 500));
+
+	host_die(B);
+	mock_wait(10000);
+	EXPECT_EQ(0, call(A->home, DROP, id, OBJECT));
+}
+
 TEST_F(pool, one_writer_or_many_alike)
 {
 	make_region();

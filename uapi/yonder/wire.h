@@ -475,9 +475,10 @@ struct yonder_wire_table {
  * this connection has begun, which must make whole bands that follow on from the
  * last and reach @size. ESTALE if the size is not @old_size.
  *
- * Shrinking gives EBUSY if another host has the region open. It drops the bands
- * that start at or above @size: put their segments in doubt before, and destroy
- * them after. The client zeroes what it cuts off the last band.
+ * Shrinking gives EBUSY if another host has the region open, and EREMOTE during
+ * a move. It drops the bands that start at or above @size: put their segments in
+ * doubt before, and destroy them after. The client zeroes what it cuts off the
+ * last band.
  */
 struct yonder_wire_resize {
 	__le64	object;

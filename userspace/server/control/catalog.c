@@ -375,8 +375,8 @@ int serve_drop(struct request *req)
 		return 0;
 	}
 
-	/* From here on the drop finishes by itself, in homes_run(). */
-	if (!home->dropping && !home->leases.seizer) {
+	/* From here on the drop finishes by itself. A region's user may yet be back to refuse it. */
+	if (!home->dropping && !home->leases.seizer && !is_region(home)) {
 		home->dropping = true;
 		home_announce(home, YONDER_NOTICE_DROPPED, 0);
 		home_stir(home);

@@ -463,8 +463,9 @@ static int shrink_region(struct request *req, u64 size)
 	struct home *home = req->home;
 	struct opener *opener;
 
+	/* Not EAGAIN: the client has to look again at where the segments are. */
 	if (home->move.mover)
-		return refuse(req, EAGAIN, "'%s' is being moved", descriptor(home)->name);
+		return refuse(req, EREMOTE, "'%s' is being moved", descriptor(home)->name);
 	list_for_each_entry(opener, &home->openers, home_node)
 		if (opener != req->opener)
 			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
