@@ -11,7 +11,7 @@ shopt -s nullglob
 . "$(dirname "$0")/common.sh"
 cd "$YONDER_ROOT"
 
-# With QUICK and no names: a few cases of every kind, in under five minutes.
+# With QUICK and no names: a few cases of the main kinds, in under five minutes.
 QUICK_CASES=(
 	'index:memory-24+100,counts-reads-zipf,link-shared,redis-c-1,redis-a-64,switch-*'
 	'ycsb:[be]-zipf-64-24+100' 'growth:memory-loaded,reads-zipf' hosts
