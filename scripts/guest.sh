@@ -327,6 +327,13 @@ link_restore()
 	hub_set_link "$(guest_number "$1")" true
 }
 
+# link_capture NAME FILE: from now on, its frames also go to that pcap file.
+link_capture()
+{
+	hub_command "\"object-add\", \"arguments\": {\"qom-type\": \"filter-dump\",
+		\"id\": \"$1\", \"netdev\": \"port$(guest_number "$1")\", \"file\": \"$2\"}"
+}
+
 # link_loss NAME PERCENT: of the frames that it sends.
 link_loss()
 {

@@ -68,7 +68,7 @@ stays_asleep()
 
 test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
 {
-	local pid
+	local pid before
 
 	install -m 755 build/bin/yonderd /tmp/yonderd
 	chmod a+rw /dev/infiniband/*
@@ -82,6 +82,15 @@ test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
 	yonder index create on-spare --on "$GUEST_ADDR:9700"
 	yonder put on-spare k v
 	assert_eq "$(yonder get on-spare k)" v
+	yonder index drop on-spare
+
+	# Heartbeats and opening the index wake it, but 2,000 gets and puts do not.
+	yonder index create on-spare --on "$GUEST_ADDR:9700" --leases off
+	yonder bench ycsb --index on-spare --mode shared --records 100 --phase load >/dev/null
+	before=$(wakeups "$pid")
+	yonder bench ycsb --index on-spare --mode shared --records 100 --phase run --workload a \
+		--batch 1 --ops 2000 >/dev/null
+	assert_le $(($(wakeups "$pid") - before)) 500
 	yonder index drop on-spare
 	yonder server remove "$GUEST_ADDR:9700"
 

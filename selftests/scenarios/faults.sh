@@ -169,7 +169,22 @@ test_frozen_lease_holder()
 	thaw_and_judge
 }
 
-# The sleep is the fault. The last heartbeat may be a second older than it.
+# The sleep is the fault.
+test_link_down_for_a_moment()
+{
+	begin moment off
+	record a b
+	link_cut a
+	sleep 1
+	link_restore a
+	go_on a b
+	stop_unharmed a
+	stop_unharmed b
+	assert_eq "$(fences)" "$fences_before"
+	judge_and_check
+}
+
+# The last heartbeat may be a second older than the cut, so a may or may not give up.
 test_link_down_just_under_the_time_out()
 {
 	begin blip auto

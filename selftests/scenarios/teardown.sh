@@ -79,6 +79,32 @@ test_heartbeats_notice_a_frozen_server()
 	guest_run client 'yonder status --wait 30 >/dev/null && yonder index check frozen >/dev/null'
 }
 
+is_gone()
+{
+	! pgrep -x -r D,R,S "$1" >/dev/null
+}
+
+test_a_wait_is_killable()
+{
+	local before
+
+	connect
+	guest_run client 'echo 600 >/sys/module/yonder/parameters/io_timeout'
+	before=$(guest_run client packets_sent)
+	job=$(guest_spawn client yonder bench ycsb --index waiting --mode shared --records 100 \
+		--workload c --duration 600)
+	guest_run client wait_until 30 sent_more_than $((before + 3000))
+	guest_freeze lender
+	guest_run client wait_until 20 status_has 'no heartbeat|no verb has completed|unreachable'
+	[[ ! -s $job/status ]] || fail "it did not wait: $(<"$job/err")"
+	guest_signal KILL "$job"
+	guest_run client wait_until 5 is_gone yonder
+
+	# The module finishes the batch by itself.
+	guest_thaw lender
+	guest_run client 'wait_until 30 module_unload 2>/dev/null'
+}
+
 test_rmmod_with_a_frozen_server()
 {
 	connect

@@ -145,6 +145,23 @@ test_a_host_with_a_larger_mtu_is_refused()
 	guest_run b "$mend"$'\n''yonder status --wait 30 >/dev/null'
 }
 
+# The value shows that the capture has the traffic.
+test_the_key_stays_off_the_wire()
+{
+	local key=$SCRATCH/pool.key capture=$SCRATCH/link.pcap bytes
+
+	guest_run a "yonder key new $key && server_start 9665 16M --key-file $key"
+	link_capture b "$capture"
+	guest_run b "module_unload; yonder key load $key; module_load $(guest_addr a):9665
+		yonder index create keyed && yonder put keyed k in-the-clear"
+	guest_run b "! { dmesg; cat /sys/module/yonder/parameters/* /proc/yonder/*; } | grep -Ff $key"
+
+	grep -qa in-the-clear "$capture"
+	bytes=$(od -An -v -tx1 "$capture" | tr -d ' \n')
+	[[ $bytes != *"$(<"$key")"* ]] || fail "the key crossed the link"
+	! grep -aFf "$key" "$capture" "$SCRATCH"/*.log >/dev/null || fail "the key's text got out"
+}
+
 guest_boot --mtu 1500 a b
 servers=$(guest_addr a),$(guest_addr b)
 together server_start server_start
