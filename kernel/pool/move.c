@@ -5,16 +5,21 @@
 #include "pool/segment.h"
 
 /* Unkillable, so that no step can take effect after the one that undoes it. */
-static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
-	       const void *request, u32 len, void *reply, u32 reply_len)
+static struct yonder_rpc step(u32 op, const void *request, u32 len)
 {
-	struct yonder_rpc rpc = {
+	return (struct yonder_rpc){
 		.op = op,
 		.request = request,
 		.request_len = len,
 		.deadline = yonder_io_deadline(),
 		.unkillable = true,
 	};
+}
+
+static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
+	       const void *request, u32 len, void *reply, u32 reply_len)
+{
+	struct yonder_rpc rpc = step(op, request, len);
 
 	yonder_rpc_expect(&rpc, reply, reply_len);
 	return yonder_ask(peer, &rpc, mover->why);
@@ -28,13 +33,7 @@ static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 o
 /* A server that does not hear this would wait for ever; losing the connection tells it too. */
 static void undo(const struct yonder_peer *peer, u32 op, const void *request, u32 len)
 {
-	struct yonder_rpc rpc = {
-		.op = op,
-		.request = request,
-		.request_len = len,
-		.deadline = yonder_io_deadline(),
-		.unkillable = true,
-	};
+	struct yonder_rpc rpc = step(op, request, len);
 
 	if (yonder_rpc(peer->conn, &rpc) && !rpc.answered)
 		yonder_link_fail(yonder_conn_link(peer->conn), "could not end a move");
