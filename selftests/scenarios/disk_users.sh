@@ -109,7 +109,8 @@ start_swap()
 	sysctl -q vm.min_free_kbytes=16384
 	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 	mkdir /sys/fs/cgroup/tight
-	echo 6M >/sys/fs/cgroup/tight/memory.max
+	# At memory.max, the kernel would kill if it found every page on its way out.
+	echo 6M >/sys/fs/cgroup/tight/memory.high
 
 	yonder region create swap 128M --swap
 	disk=$(yonder disk attach swap --timeout 100)
