@@ -13,8 +13,9 @@
 
 GUEST_MAX=4
 KVER=${KVER:-6.12}
-export YONDER_SLOWDOWN=1
-[[ $KVER != debug ]] || YONDER_SLOWDOWN=10
+export YONDER_SLOWDOWN=1 YONDER_CHECKERS_MIB=0
+# KASAN and kmemleak may take that much more memory while a test runs.
+[[ $KVER != debug ]] || YONDER_SLOWDOWN=10 YONDER_CHECKERS_MIB=16
 SCRATCH=$(mktemp -d /tmp/yonder.XXXXXX)
 GUEST_STATE=$SCRATCH/.guests
 mkdir "$GUEST_STATE"

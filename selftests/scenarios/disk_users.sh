@@ -146,7 +146,7 @@ swell_past_ram()
 
 	echo 3 >/proc/sys/vm/drop_caches
 	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
-	swell $((available / 1024 - $1 / 4)) "$@"
+	swell $((available / 1024 - $1 / 4 - YONDER_CHECKERS_MIB)) $(($1 + YONDER_CHECKERS_MIB)) "${@:2}"
 }
 
 # What follows runs on the host.
