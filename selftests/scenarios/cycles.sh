@@ -60,31 +60,31 @@ server_kb()
 	awk '/^VmData:/ { print $2 }' "/proc/$(server_pid)/status"
 }
 
-connect_once()
+connect_times()
 {
-	yonder server add "$GUEST_ADDR"
-	yonder status --wait 30 >/dev/null
-	yonder server remove "$GUEST_ADDR"
+	reconnect "$GUEST_ADDR" "$1"
 }
 
-load_once()
+load_times()
 {
-	module_load "$GUEST_ADDR"
-	yonder put cycles key value
-	module_unload
+	local i
+
+	for ((i = 0; i < $1; i++)); do
+		module_insert "servers=$GUEST_ADDR"
+		yonder put cycles key value
+		module_unload
+	done
 }
 
 # no_growth COUNT FUNCTION, after a first call that warms the allocators up
 no_growth()
 {
-	local before kb i
+	local before kb
 
-	$2
+	$2 1
 	wait_until 20 no_connections
 	before=$(holdings) kb=$(server_kb)
-	for ((i = 0; i < $1; i++)); do
-		$2
-	done
+	$2 "$1"
 	wait_until 20 holds "$before" || assert_eq "$(holdings)" "$before"
 	# A connection can begin before the last has been freed, so the heap may hold two.
 	assert_le "$(server_kb)" $((kb + 1024))
@@ -94,14 +94,14 @@ test_connect_and_disconnect()
 {
 	guest_run solo 'module_unload; module_insert'
 	[[ -z ${YONDER_TRACK_SLAB-} ]] || guest_run solo slab_is_tracked
-	guest_run solo no_growth "$connects" connect_once
+	guest_run solo no_growth "$connects" connect_times
 }
 
 test_insmod_and_rmmod()
 {
 	guest_run solo "module_unload; module_load $(guest_addr solo)
 		yonder index create cycles; module_unload"
-	guest_run solo no_growth "$loads" load_once
+	guest_run solo no_growth "$loads" load_times
 }
 
 guest_boot solo
