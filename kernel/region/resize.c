@@ -56,27 +56,59 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end)
 	return err;
 }
 
-/* What is cut off the last band stays reserved, and must read as zeros if it comes back. */
-static int shrink(const struct yonder_descriptor *desc, const struct yonder_layout *old, u64 size,
-		  char *why)
+/*
+ * What is cut off the last band stays reserved, and must read as zeros if it comes
+ * back. Segments may move meanwhile, and another host may grow the region. So the
+ * commit goes by a layout from after the wipe, and is tried until it stands.
+ */
+static int wipe_and_commit(struct yonder_region *region, const struct yonder_descriptor *desc,
+			   u64 size, char *why)
+{
+	u64 deadline = yonder_io_deadline(), wiped = size, end;
+	struct yonder_layout *layout;
+	bool again;
+	u32 within;
+	int err;
+
+	do {
+		layout = yonder_layout_fetch(desc, yonder_io_deadline(), why);
+		if (IS_ERR(layout))
+			return PTR_ERR(layout);
+		/* Another host has shrunk it first, so the request starts again. */
+		if (layout->size <= size) {
+			kvfree(layout);
+			return -EREMOTE;
+		}
+		end = yonder_band_end(yonder_layout_find(layout, YONDER_STRIPE, size - 1, &within));
+		end = min(end, layout->size);
+		if (wiped < end) {
+			yonder_region_update(desc->info.id);
+			err = yonder_region_reach(region, true, yonder_io_deadline()) ?:
+			      wipe_range(region, wiped, end);
+			wiped = end;
+			deadline = yonder_io_deadline();
+			again = !err;
+		} else {
+			err = yonder_bands_shrink(desc, layout, size, why);
+			again = (err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline);
+		}
+		kvfree(layout);
+	} while (again);
+	return err;
+}
+
+static int shrink(const struct yonder_descriptor *desc, u64 size, char *why)
 {
 	struct yonder_handle handle = {
 		.flags = YONDER_OPEN_WRITE,
 		.uncached = true,
 		.alone = true,
 	};
-	u32 within;
-	u64 kept = yonder_band_end(yonder_layout_find(old, YONDER_STRIPE, size - 1, &within));
 	int err = yonder_region_open(&handle, desc, why);
 
 	if (err)
 		return err;
-	err = yonder_region_reach(handle.region, true, yonder_io_deadline()) ?:
-	      wipe_range(handle.region, size, min(kept, old->size)) ?:
-	      yonder_bands_shrink(desc, old, size, why);
-	/* It has grown meanwhile. Bytes are wiped already, so start again rather than fail. */
-	if (err == -ESTALE)
-		err = -EREMOTE;
+	err = wipe_and_commit(handle.region, desc, size, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
 	yonder_region_close(&handle);
@@ -109,7 +141,7 @@ int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, char *w
 	err = PTR_ERR_OR_ZERO(old);
 	if (!err) {
 		if (size != old->size)
-			err = size < old->size ? shrink(desc, old, size, why) :
+			err = size < old->size ? shrink(desc, size, why) :
 						 grow(desc, old, size, why);
 		kvfree(old);
 	}
