@@ -10,6 +10,7 @@
 #include <linux/sched/mm.h>
 #include <linux/uaccess.h>
 
+#include "fabric/deadline.h"
 #include "region/cache.h"
 #include "region/direct.h"
 #include "region/file.h"
@@ -34,7 +35,7 @@ struct piece {
  * @issued: how many of its bytes have
  * @failed: some operation has
  * @late: one has timed out, so the rest get little time
- * @stuck: why the cache could not be written back, if it could not
+ * @stuck: why the cache could not be written back in time, if it could not
  * @pending: pieces in flight, and one for the task that is issuing them
  * @waited_for: a task will issue the next round; whoever clears this takes over
  * @ended: wakes that task
@@ -220,7 +221,7 @@ static int piece_make(struct yonder_direct *batch, struct piece *piece, u32 len,
 		.end = piece_end,
 	};
 	err = clear_way(batch, &piece->transfer);
-	if (err == -EIO || err == -ETIMEDOUT)
+	if (err && !yonder_jiffies_until(deadline))
 		batch->stuck = err;
 	return err;
 }
