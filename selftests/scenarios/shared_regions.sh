@@ -81,6 +81,16 @@ test_mapping_larger_than_its_cgroup()
 	guest_run b 'yonder region drop big'
 }
 
+is_faulting()
+{
+	local pid
+
+	for pid in $(pgrep -x region_steps); do
+		! grep -q region_fault "/proc/$pid/stack" || return 0
+	done
+	return 1
+}
+
 take_over()
 {
 	[[ -z $(region_steps taken writer write:0:1M:3) ]]
@@ -94,7 +104,7 @@ test_cut_off_writers()
 
 	guest_run b 'yonder region create kept 1M && yonder region create taken 1M &&
 		yonder region create left 1M'
-	faulting=$(guest_spawn a region_steps left reader mark:3 await:4 mark:5 send:512K:4K)
+	faulting=$(guest_spawn a region_steps left reader mark:3 await:4 send:512K:4K)
 	closing=$(guest_spawn a region_steps left writer write:0:64K:1 mark:1 await:2 close)
 	patient=$(guest_spawn a region_steps kept writer write:0:1M:1 mark:1 await:2 sync \
 		refresh read:0:1M:1)
@@ -108,7 +118,7 @@ test_cut_off_writers()
 	touch "$SCRATCH/kept.2" "$SCRATCH/left.2"
 	guest_run a wait_until 60 servers_are down
 	touch "$SCRATCH/left.4"
-	marked left.5
+	guest_run a wait_until 30 is_faulting
 	guest_signal KILL "$closing"
 	guest_signal KILL "$faulting"
 	guest_run a wait_until 15 still_running 2

@@ -81,7 +81,7 @@ test_heartbeats_notice_a_frozen_server()
 
 is_gone()
 {
-	! pgrep -x -r D,R,S "$1" >/dev/null
+	[[ $(ps -L -C "$1" -o state=) != *[DRS]* ]]
 }
 
 test_a_wait_is_killable()
