@@ -6,6 +6,13 @@
 # on 9664. Host a has it attached; the lender's own module uses RDMA alone.
 
 set -euo pipefail
+
+# The debug kernel cannot map device-dax. shared_store.sh covers load/store access there.
+if [[ ${KVER-} == debug ]]; then
+	KVER=6.12
+	make -sC "$(dirname "$0")/../.." module KVER=$KVER >&2
+fi
+
 # shellcheck source=scripts/guest.sh
 . "$(dirname "$0")/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"

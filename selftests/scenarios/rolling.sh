@@ -34,7 +34,7 @@ start_swap()
 	local disk
 
 	[[ $(</proc/swaps) != *yonder* ]] || return 0
-	sysctl -q vm.min_free_kbytes=16384
+	sysctl -q vm.min_free_kbytes=$((16384 + 3072 * YONDER_CHECKERS_MIB))
 	yonder region create "swap-$GUEST_NAME" "$1" --swap
 	disk=$(yonder disk attach "swap-$GUEST_NAME")
 	mkswap -q "$disk"
@@ -62,7 +62,7 @@ swap_past_ram()
 	echo 3 >/proc/sys/vm/drop_caches
 	before=$(swapped_in)
 	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
-	swell $((available / 1024 - 4 - YONDER_CHECKERS_MIB)) $((16 + YONDER_CHECKERS_MIB)) "$1" >/dev/null
+	swell $((available / 1024 - 4)) $((16 + YONDER_CHECKERS_MIB)) "$1" >/dev/null
 	assert_le 256 $(($(swapped_in) - before))
 
 	pid=$(server_pid)
@@ -189,7 +189,7 @@ test_a_host_that_missed_a_drain_finds_its_data()
 
 [[ -n ${YONDER_SOAK-} ]] || unset -f test_a_host_that_missed_a_drain_finds_its_data
 
-guest_boot --memory $((256 + 8 * YONDER_CHECKERS_MIB))M a b
+guest_boot --memory $((256 + 16 * YONDER_CHECKERS_MIB))M a b
 servers=$(guest_addr a),$(guest_addr b):9663,$(guest_addr b):9664
 job=$(guest_spawn a lend 9663 64M)
 guest_run b 'lend 9663 40M; lend 9664 40M'

@@ -375,7 +375,7 @@ int serve_drop(struct request *req)
 		return 0;
 	}
 
-	/* From here on the drop finishes by itself. A region's user may yet be back to refuse it. */
+	/* From here on the drop finishes by itself. But a region's user may yet come back. */
 	if (!home->dropping && !home->leases.seizer && !is_region(home)) {
 		home->dropping = true;
 		home_announce(home, YONDER_NOTICE_DROPPED, 0);
