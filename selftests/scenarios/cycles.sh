@@ -50,6 +50,12 @@ holds()
 	[[ $(holdings) == "$1" ]]
 }
 
+# Some of the module's memory is freed a grace period after it has gone.
+nothing_lingers()
+{
+	[[ -d /sys/module/yonder || -z ${YONDER_TRACK_SLAB-} || $(slab_objects) == 0 ]]
+}
+
 no_connections()
 {
 	(($(rdma resource show cm_id | grep -cv LISTEN) == 0))
@@ -83,6 +89,7 @@ no_growth()
 
 	$2 1
 	wait_until 20 no_connections
+	wait_until 20 nothing_lingers
 	before=$(holdings) kb=$(server_kb)
 	$2 "$1"
 	wait_until 20 holds "$before" || assert_eq "$(holdings)" "$before"
