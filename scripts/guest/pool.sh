@@ -137,8 +137,12 @@ pool_stop()
 # On the debug kernel: fails, with the report, if kmemleak finds anything.
 leak_check()
 {
-	local control=/sys/kernel/debug/kmemleak
+	local control=/sys/kernel/debug/kmemleak disk
 
+	# A scenario may end with its swap still on.
+	while read -r disk _; do
+		[[ $disk != /dev/yonder* ]] || { swapoff "$disk" && yonder disk detach "$disk"; } || return
+	done <<<"$(</proc/swaps)"
 	module_unload || return
 	# kmemleak reports an object once it is 5 s old and two scans found it unchanged.
 	echo scan >$control && sleep 5 && echo scan >$control || return

@@ -62,7 +62,7 @@ swap_past_ram()
 	echo 3 >/proc/sys/vm/drop_caches
 	before=$(swapped_in)
 	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
-	swell $((available / 1024 - 4)) $((16 + YONDER_CHECKERS_MIB)) "$1" >/dev/null
+	swell $((available / 1024 - 4)) $((16 + 7 * YONDER_CHECKERS_MIB / 4)) "$1" >/dev/null
 	assert_le 256 $(($(swapped_in) - before))
 
 	pid=$(server_pid)
@@ -117,8 +117,8 @@ test_two_hosts_swap_to_each_other()
 {
 	local job
 
-	job=$(guest_spawn a start_swap 24M)
-	guest_run b start_swap 24M
+	job=$(guest_spawn a start_swap $((24 + YONDER_CHECKERS_MIB / 2))M)
+	guest_run b start_swap $((24 + YONDER_CHECKERS_MIB / 2))M
 	guest_wait "$job"
 	assert_match "$(swap_server a)" "^$(guest_addr b):[0-9]+$"
 	assert_eq "$(swap_server b)" "$(guest_addr a):9663"
