@@ -450,7 +450,9 @@ int yonder_bands_shrink(const struct yonder_descriptor *desc, const struct yonde
 
 	settle_above(old, size, YONDER_WIRE_DOUBT);
 	err = commit_size(desc, old, size, why);
-	if (err != -EHOSTDOWN && err != -ETIMEDOUT)
+	if (err == -EHOSTDOWN || err == -ETIMEDOUT)
+		settle_above(old, size, YONDER_WIRE_ASK);
+	else
 		settle_above(old, size, err ? YONDER_WIRE_KEEP : YONDER_WIRE_DESTROY);
 	yonder_space_freed();
 	return err;

@@ -69,6 +69,8 @@ void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
 		verdict->fate = cpu_to_le32(YONDER_WIRE_DESTROY);
 	else if (err == -EBUSY)
 		verdict->fate = cpu_to_le32(YONDER_WIRE_KEEP);
+	else
+		verdict->fate = cpu_to_le32(YONDER_WIRE_ASK);
 	yonder_place_settle(conn, verdict);
 }
 
