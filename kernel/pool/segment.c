@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/slab.h>
+#include <yonder/run.h>
 
+#include "fabric/deadline.h"
 #include "pool/home.h"
 #include "pool/part.h"
 #include "pool/segment.h"
@@ -237,6 +239,9 @@ static int keys_learn(struct yonder_object *object, struct yonder_part *part,
 
 	if (!keys)
 		return -ENOMEM;
+	/* Slow tasks that take turns inside a region's gate would outlast every short try. */
+	if (object->desc.info.kind == YONDER_KIND_REGION)
+		deadline = max(deadline, yonder_deadline_ms(YONDER_WIRE_TASK_MS));
 	err = yonder_request(conn, &rpc) ?: yonder_object_shut_killable(object, deadline);
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
