@@ -103,6 +103,64 @@ test_a_drained_server_can_be_stopped()
 	assert_eq "$(server "$B" used_bytes) $(server "$C" used_bytes)" '0 0'
 }
 
+# Each pass has tasks write and read the region, and checks them against a twin that stays put.
+run_tasks_until()
+{
+	local pass=0
+
+	until [[ -e $1 ]]; do
+		((++pass))
+		yonder region run still fill $((pass % 256)) --offset $((pass * 4099 % 1000000))
+		yonder region run moving fill $((pass % 256)) --offset $((pass * 4099 % 1000000))
+		assert_eq "$(yonder region run moving checksum)" "$(yonder region run still checksum)"
+		touch "$1.begun"
+	done
+}
+
+# What a shrink cuts off must come back as zeros.
+resize_until()
+{
+	until [[ -e $1 ]]; do
+		head -c 1M "$DATA" | yonder region write elastic
+		yonder region resize elastic 100K
+		yonder region resize elastic 1M
+		yonder region read elastic | cmp - <({ head -c 100K "$DATA" && cat /dev/zero; } | head -c 1M)
+		touch "$1.begun"
+	done
+}
+
+# through_drains FUNCTION: runs it while A and B are drained in turn, and then makes the file that it is given.
+through_drains()
+{
+	local stop=/dev/shm/stop-$1 job from
+
+	"$1" "$stop" &
+	job=$!
+	wait_until 30 test -e "$stop.begun"
+	for from in "$A" "$B" "$A" "$B"; do
+		yonder server drain "$from" >/dev/null
+		reopen "$from"
+	done
+	touch "$stop"
+	wait $job
+}
+
+test_resizes_go_on_through_drains()
+{
+	yonder region create elastic 1M --on "$A"
+	through_drains resize_until
+	yonder region drop elastic
+}
+
+test_tasks_go_on_through_drains()
+{
+	make_region still 4 --on "$C"
+	make_region moving 4 --on "$A"
+	through_drains run_tasks_until
+	cmp <(yonder region read moving) <(yonder region read still)
+	yonder region drop moving && yonder region drop still
+}
+
 has_read_more_than()
 {
 	(($(<"/sys/kernel/yonder/servers/$A/bytes_read") > $1))

@@ -56,22 +56,42 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end)
 	return err;
 }
 
+/* An open object follows its home through a drain. @desc is told where that is now. */
+static struct yonder_layout *fetch_followed(struct yonder_object *object,
+					    struct yonder_descriptor *desc, char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	struct yonder_layout *layout;
+	struct yonder_link *home;
+	int err;
+
+	do {
+		err = yonder_object_enter(object, deadline, &home);
+		if (err)
+			return ERR_PTR(err);
+		*desc = object->desc;
+		yonder_object_leave(object);
+		layout = yonder_layout_fetch(desc, deadline, why);
+	} while (layout == ERR_PTR(-EREMOTE) && !yonder_pause(deadline));
+	return layout;
+}
+
 /*
  * What is cut off the last band stays reserved, and must read as zeros if it comes
  * back. Segments may move meanwhile, and another host may grow the region. So the
  * commit goes by a layout from after the wipe, and is tried until it stands.
  */
-static int wipe_and_commit(struct yonder_region *region, const struct yonder_descriptor *desc,
-			   u64 size, char *why)
+static int wipe_and_commit(struct yonder_region *region, u64 size, char *why)
 {
 	u64 deadline = yonder_io_deadline(), wiped = size, end;
+	struct yonder_descriptor desc;
 	struct yonder_layout *layout;
 	bool again;
 	u32 within;
 	int err;
 
 	do {
-		layout = yonder_layout_fetch(desc, yonder_io_deadline(), why);
+		layout = fetch_followed(region->object, &desc, why);
 		if (IS_ERR(layout))
 			return PTR_ERR(layout);
 		/* Another host has shrunk it first, so the request starts again. */
@@ -82,14 +102,14 @@ static int wipe_and_commit(struct yonder_region *region, const struct yonder_des
 		end = yonder_band_end(yonder_layout_find(layout, YONDER_STRIPE, size - 1, &within));
 		end = min(end, layout->size);
 		if (wiped < end) {
-			yonder_region_update(desc->info.id);
+			yonder_region_update(desc.info.id);
 			err = yonder_region_reach(region, true, yonder_io_deadline()) ?:
 			      wipe_range(region, wiped, end);
 			wiped = end;
 			deadline = yonder_io_deadline();
 			again = !err;
 		} else {
-			err = yonder_bands_shrink(desc, layout, size, why);
+			err = yonder_bands_shrink(&desc, layout, size, why);
 			again = (err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline);
 		}
 		kvfree(layout);
@@ -108,7 +128,7 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, char *why)
 
 	if (err)
 		return err;
-	err = wipe_and_commit(handle.region, desc, size, why);
+	err = wipe_and_commit(handle.region, size, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
 	yonder_region_close(&handle);
