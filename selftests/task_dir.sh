@@ -15,6 +15,16 @@ is_gone()
 	! readlink "/proc/$1/exe" >/dev/null
 }
 
+# has_settled FILE OLD: its count has gone past OLD, and stands still.
+has_settled()
+{
+	local count
+
+	count=$(<"$1")
+	sleep 0.2
+	((count > $2 && count == $(<"$1")))
+}
+
 # hold_task TASK: starts it on the region "one", where it waits for a second file in $meeting.
 hold_task()
 {
@@ -67,6 +77,29 @@ test_crash_fails_only_its_caller()
 	before=$(yonder region run r checksum)
 	assert_fails 3 'crashed: Segmentation fault' yonder region run r reader scribble
 	assert_eq "$(yonder region run r checksum)" "$before"
+}
+
+# The task holds the drain up at its first step, which is for the larger region.
+test_a_drain_keeps_apart_from_a_region_made_meanwhile()
+{
+	local from=$GUEST_ADDR:9663 said=/dev/shm/drain.out drain status=0 requests before
+
+	requests=/sys/kernel/yonder/servers/$GUEST_ADDR:9664/requests
+	yonder region resize one 1M
+	yonder region create left 256K --on "$from"
+	hold_task reader
+	before=$(<"$requests")
+	yonder server drain "$from" &>$said &
+	drain=$!
+	wait_until 30 has_settled "$requests" "$before"
+	yonder region create right 256K --on "$GUEST_ADDR:9664" --apart-from left
+	touch "$meeting/go"
+	wait "$caller"
+	wait "$drain" || status=$?
+	assert_match "$status $(<$said)" "^3 .*'left', apart from"
+
+	yonder region drop right && yonder region drop left && yonder region drop one
+	yonder region create one 7 --on "$from"
 }
 
 test_hang_fails_only_its_caller()

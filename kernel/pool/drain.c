@@ -22,6 +22,7 @@
  * @size: what it is to lend, or zero
  * @claimed: it may think that this host is its mover
  * @plan: what is left to do, or NULL to look again
+ * @held: bytes that it holds back for hosts that may still map them
  * @moved: bytes so far
  * @deadline: for the next thing to move
  */
@@ -30,6 +31,7 @@ struct yonder_draining {
 	u64 size;
 	bool claimed;
 	struct yonder_plan *plan;
+	u64 held;
 	u64 moved;
 	u64 deadline;
 };
@@ -68,6 +70,7 @@ static int try_lend(struct yonder_draining *drain, u64 *excess)
 	err = yonder_peer_status(&mover->from, &status, yonder_io_deadline());
 	if (err)
 		return err == -EINTR ? err : yonder_peer_blame(&mover->from, mover->why);
+	drain->held = le64_to_cpu(status.held);
 	used = le64_to_cpu(status.size) - le64_to_cpu(status.free);
 	*excess = used - min(used, round_down(drain->size, (u64)YONDER_WIRE_SEGMENT_ALIGN));
 	/* A server that was restarted with less than it holds does not say by how much. */
@@ -124,6 +127,10 @@ static int look(struct yonder_draining *drain)
 		return yonder_why(mover->why, -ENOSPC,
 				  "lost objects fill server %s; drop them first",
 				  mover->from.server->name);
+	if (drain->size && drain->held)
+		return yonder_why(mover->why, -EAGAIN,
+				  "server %s holds memory back for a silent host that mapped it; if that host is off, run 'yonder server release'",
+				  mover->from.server->name);
 	if (drain->size)
 		return yonder_why(mover->why, -EAGAIN, "server %s holds more that cannot be moved",
 				  mover->from.server->name);
@@ -142,9 +149,12 @@ static int move_next(struct yonder_draining *drain)
 	struct yonder_plan *plan = drain->plan;
 	struct yonder_step *step = list_first_entry(&plan->steps, struct yonder_step, node);
 	struct yonder_tenant *tenant = step->tenant;
-	unsigned int noio = memalloc_noio_save();
-	int err;
+	int err = yonder_plan_check(plan, step, drain->mover.why);
+	unsigned int noio;
 
+	if (err)
+		return err;
+	noio = memalloc_noio_save();
 	if (step->segment.serial)
 		err = yonder_move_segment(&drain->mover, tenant->home, &step->segment, step->to);
 	else

@@ -381,6 +381,20 @@ struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, 
 	return ERR_PTR(err);
 }
 
+int yonder_plan_check(const struct yonder_plan *plan, const struct yonder_step *step, char *why)
+{
+	const struct yonder_descriptor *desc = &step->tenant->desc;
+	u64 barred;
+	int err;
+
+	if (desc->info.kind != YONDER_KIND_REGION)
+		return 0;
+	err = yonder_bands_barred(desc, plan->roll, &barred, why);
+	if (!err && barred & BIT_ULL(step->to - plan->roll->peers))
+		err = -EAGAIN;
+	return err;
+}
+
 void yonder_plan_free(struct yonder_plan *plan)
 {
 	struct yonder_tenant *tenant, *next_tenant;

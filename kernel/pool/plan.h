@@ -61,6 +61,8 @@ struct yonder_plan {
  * @why: -ENOSPC if they fit nowhere, -EBUSY if another server is being drained.
  */
 struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why);
+/* -EAGAIN if a region that must stay apart has since come to where @step goes. */
+int yonder_plan_check(const struct yonder_plan *plan, const struct yonder_step *step, char *why);
 void yonder_plan_free(struct yonder_plan *plan);
 
 #endif /* _YONDER_PLAN_H */

@@ -6,25 +6,30 @@
 # on 9664. Host a has it attached; the lender's own module uses RDMA alone.
 
 set -euo pipefail
-
-# The debug kernel cannot map device-dax. shared_store.sh covers load/store access there.
-if [[ ${KVER-} == debug ]]; then
-	KVER=6.12
-	make -sC "$(dirname "$0")/../.." module KVER=$KVER >&2
-fi
-
 # shellcheck source=scripts/guest.sh
 . "$(dirname "$0")/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"
 . "$YONDER_ROOT/selftests/lib/steps.sh"
 
+# In a guest: whether a driver has taken the NVDIMM.
+nvdimm_is_bound()
+{
+	[[ -e /dev/dax0.0 || -e $1/namespace0.0 ]]
+}
+
 # In a guest: make the NVDIMM /dev/dax0.0. The second guest finds what the first has written.
 dax_start()
 {
-	local dax=/sys/bus/nd/devices/dax0.0
+	local dax=/sys/bus/nd/devices/dax0.0 pmem=/sys/bus/nd/drivers/nd_pmem
 
 	modprobe -a nfit dax_pmem device_dax
 	wait_until 30 test -e "$dax"
+	# Where the disk driver is built in, it takes a blank NVDIMM.
+	if [[ -e $pmem ]]; then
+		wait_until 30 nvdimm_is_bound "$pmem"
+		[[ ! -e /dev/dax0.0 ]] || return 0
+		echo namespace0.0 >"$pmem/unbind"
+	fi
 	echo 7d1c0a52-6a55-4d0e-9a43-0c6f6e646572 >"$dax/uuid"
 	echo ram >"$dax/mode"
 	echo namespace0.0 >"$dax/namespace"
@@ -40,6 +45,18 @@ dax_server_start()
 dax_has()
 {
 	[[ $(guest_run lender yonder server list --json | jq ".[0].$1") == "$2" ]]
+}
+
+# In a guest: runs a command that is going to time out.
+briefly()
+{
+	local file=/sys/module/yonder/parameters/io_timeout usual status=0
+
+	usual=$(<$file)
+	echo "$YONDER_SLOWDOWN" >$file
+	"$@" || status=$?
+	echo "$usual" >$file
+	return $status
 }
 
 test_both_hosts_see_the_same_memory()
@@ -135,13 +152,15 @@ test_a_host_that_sleeps_through_a_drain_is_told()
 {
 	local job
 
-	guest_run lender "yonder region create slept 1M --on $dax"
+	guest_run lender "yonder region create slept 2M --on $dax"
 	job=$(guest_spawn a region_steps slept writer store:0:8K:1 mark:1 await:2 sync sync \
 		load:0:8K:1)
 	marked slept.1
 	guest_freeze a
 	guest_run lender yonder server drain "$dax"
-	dax_has held_bytes $((1 << 20))
+	dax_has held_bytes $((2 << 20))
+	assert_fails 3 "holds memory back.*yonder server release" guest_run lender \
+		briefly yonder server resize "$dax" 1M
 	guest_thaw a
 	wait_until 60 dax_has held_bytes 0
 	touch "$SCRATCH/slept.2"
