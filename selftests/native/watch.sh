@@ -61,6 +61,10 @@ test_doctor_on_the_module()
 	healthy_host
 	write module '2 9.0'
 	faults 'version mismatch.* 9\.0 \(ABI 2\)' 'modprobe -r yonder && modprobe yonder'
+	write etc/yonder/yonder.conf
+	write etc/yonder/pool.key
+	faults 'version mismatch' 'systemctl restart yonder'
+	rm -r etc/yonder
 	write module '1 9.0'
 	assert_match "$(pretend doctor)" 'note +version mismatch'
 	write module denied

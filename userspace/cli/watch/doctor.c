@@ -241,6 +241,12 @@ static bool module_is_installed(const char *release)
 	return installed;
 }
 
+/* Only the service passes the servers of that file to the module. */
+static bool service_is_set_up(void)
+{
+	return file_exists("/etc/yonder/yonder.conf") && file_exists(KEY_FILE);
+}
+
 static void report_unloaded(struct exam *exam)
 {
 	struct utsname names;
@@ -254,7 +260,7 @@ static void report_unloaded(struct exam *exam)
 		mend(exam, "%sdkms autoinstall  # or, in the source tree: %smake install",
 		     exam->sudo, exam->sudo);
 	}
-	if (file_exists("/etc/yonder/yonder.conf") && file_exists(KEY_FILE))
+	if (service_is_set_up())
 		mend(exam, "%ssystemctl restart yonder", exam->sudo);
 	else
 		mend(exam, "%smodprobe yonder", exam->sudo);
@@ -288,8 +294,13 @@ static bool check_module(struct exam *exam)
 	find(exam, fits ? VERDICT_NOTE : VERDICT_FAULT, "version",
 	     "version mismatch: the loaded module is %s (ABI %u), and this program %s (ABI %d)",
 	     version.release, version.abi, YONDER_VERSION, YONDER_ABI_VERSION);
-	mend(exam, "%smodprobe -r yonder && %smodprobe yonder  # once both are of one version",
-	     exam->sudo, exam->sudo);
+	if (service_is_set_up())
+		mend(exam, "%ssystemctl restart yonder  # once both are of one version",
+		     exam->sudo);
+	else
+		mend(exam,
+		     "%smodprobe -r yonder && %smodprobe yonder  # once both are of one version",
+		     exam->sudo, exam->sudo);
 	return fits;
 }
 
