@@ -25,7 +25,7 @@ packages=(
 	gcc-multilib g++ liblmdb-dev lmdb-utils liburcu-dev liburing-dev perftest wamerican
 	groff-base jq keyutils libhiredis-dev python3-numpy redis-tools
 	openssh-client tmux
-	e2fsprogs fdisk fio mdadm nbd-client nbdkit
+	e2fsprogs fdisk fio libnl-genl-3-200 nbdkit
 	lintian systemd udev
 	# Fuzzers
 	clang-14 libclang-rt-14-dev llvm-14

@@ -108,4 +108,4 @@ installed-path = "$(DESTDIR)$(word 2,$1)/$(notdir $(word 1,$1))"
 install-entry = $(call show,INSTALL,$(installed-path)) && \
 	install -d "$(DESTDIR)$(word 2,$1)" && \
 	$(if $(filter link,$(word 3,$1)),cp -Pf,install -m $(word 3,$1)) $(word 1,$1) $(installed-path)
-refresh-libraries = $(if $(DESTDIR),,@[ "$$(id -u)" != 0 ] || ldconfig)
+refresh-libraries = $(if $(DESTDIR),,@[ "$$(id -u)" != 0 ] || PATH=$$PATH:/usr/sbin:/sbin ldconfig)

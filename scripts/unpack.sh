@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 #
 # unpack.sh PACKAGE...: prints a directory of the cache with those Debian packages
-# unpacked in it. For the programs of packages that would start a service if installed.
+# unpacked in it. For the programs of packages that would add to the boot if installed.
 
 set -euo pipefail
 shopt -s inherit_errexit

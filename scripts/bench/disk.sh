@@ -9,6 +9,7 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 SIZE_MB=64
+YONDER_NBD_CLIENT=$("$YONDER_ROOT/scripts/unpack.sh" nbd-client)/sbin/nbd-client
 
 # Each of these runs in the guest, makes a disk of that many MiB, and prints its path.
 
@@ -47,7 +48,8 @@ start_nbd()
 {
 	modprobe nbd nbds_max=1
 	nbdkit --ipaddr "$GUEST_ADDR" memory "$1M" allocator=malloc
-	nbd-client "$GUEST_ADDR" /dev/nbd0 -name bench -connections "$(nproc)" -block-size 4096 >/dev/null
+	"$YONDER_NBD_CLIENT" "$GUEST_ADDR" /dev/nbd0 -name bench -connections "$(nproc)" \
+		-block-size 4096 >/dev/null
 	echo /dev/nbd0
 }
 

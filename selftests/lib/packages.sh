@@ -46,6 +46,8 @@ prepare_host()
 {
 	ln -sfn "$SCRATCH/lib/modules/$(uname -r)" /usr/lib/modules/
 	rm -rf /etc/yonder /usr/lib/dkms /usr/bin/py3compile
+	# A guest reads the host's files as the user who started it, who may not read these.
+	rm -f /etc/{shadow,gshadow}{,-} /etc/{passwd-,group-,.pwd.lock}
 	mkdir /usr/lib/dkms
 	printf '#!/bin/sh\necho "$@" >/run/dkms-called\n' >/usr/lib/dkms/common.postinst
 	chmod +x /usr/lib/dkms/common.postinst

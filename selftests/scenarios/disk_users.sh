@@ -16,7 +16,14 @@ SCALE=${SCALE:-1}
 PASSES=${YONDER_SOAK:+20}
 PASSES=${PASSES:-2}
 
+YONDER_MDADM=$("$YONDER_ROOT/scripts/unpack.sh" mdadm)/sbin/mdadm
+
 # What follows runs in the guests.
+
+mdadm()
+{
+	"$YONDER_MDADM" "$@"
+}
 
 fill_ext4()
 {
