@@ -14,12 +14,11 @@ bench_boot()
 	guest_boot --cpus "${CPUS:-2}" --limit $((BENCH_LIMIT + 120)) --memory "$1" guest
 }
 
-# bench_pool SIZE: in the guest, two servers of that size with a thread each, and the module.
+# bench_pool SIZE: in the guest, the module and one server with one thread, as each peer has.
 bench_pool()
 {
 	server_start 9663 "$1" --threads 1
-	server_start 9664 "$1" --threads 1
-	module_load
+	module_load "$GUEST_ADDR"
 }
 
 # bench_measure CASES [ARG...]: runs the Python file of this benchmark's name in the guest.

@@ -8,5 +8,5 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 bench_boot 2G
-guest_run guest bench_pool 512M
+guest_run guest bench_pool 1G
 bench_measure "${1-}"

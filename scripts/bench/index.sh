@@ -8,5 +8,5 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 bench_boot 2G
-guest_run guest bench_pool 384M
+guest_run guest bench_pool 768M
 bench_measure "${1-}"
