@@ -17,6 +17,7 @@
 struct workqueue_struct *yonder_delivery_wq;
 static struct workqueue_struct *teardown_wq;
 static u64 client_id;
+static u64 linger_until;
 
 bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...)
 {
@@ -173,6 +174,7 @@ static void tear_down(struct yonder_conn *conn)
 	for (i = 0; i < conn->link.nr_lanes; i++)
 		yonder_lane_close(&conn->lanes[i]);
 	yonder_control_stop(conn);
+	yonder_qp_linger(&conn->control.qp, READ_ONCE(linger_until));
 
 	if (conn->slot >= 0)
 		yonder_arenas_detach(conn->slot);
@@ -285,6 +287,11 @@ const char *yonder_conn_why(const struct yonder_conn *conn)
 u64 yonder_client_id(void)
 {
 	return client_id;
+}
+
+void yonder_fabric_linger(u64 deadline)
+{
+	WRITE_ONCE(linger_until, deadline);
 }
 
 int yonder_fabric_init(void)

@@ -177,6 +177,9 @@ void yonder_conn_sync(struct yonder_conn *conn);
 /* After closing: a sentence that says why the connection failed. */
 const char *yonder_conn_why(const struct yonder_conn *conn);
 
+/* Until @deadline, a connection that ends waits for its server to hear of that. */
+void yonder_fabric_linger(u64 deadline);
+
 int yonder_fabric_init(void);
 void yonder_fabric_exit(void);
 

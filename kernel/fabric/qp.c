@@ -3,6 +3,7 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_cm.h>
 
+#include "fabric/deadline.h"
 #include "fabric/private.h"
 
 /* Left to itself, the connection manager tries a silent host for over a minute. */
@@ -132,6 +133,7 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		yonder_conn_fail(qp->conn, "the server closed the connection");
+		reach(qp, YONDER_QP_PARTED);
 		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		yonder_conn_fail(qp->conn, "the RDMA device was removed");
@@ -244,6 +246,14 @@ void yonder_qp_destroy(struct yonder_qp *qp)
 		rdma_disconnect(qp->cm);
 	rdma_destroy_qp(qp->cm);
 	qp->ib = NULL;
+}
+
+void yonder_qp_linger(struct yonder_qp *qp, u64 deadline)
+{
+	long left = yonder_jiffies_until(deadline);
+
+	if (left && qp->cm && has_reached(qp, YONDER_QP_CONNECTED))
+		wait_event_idle_timeout(qp->conn->wq, has_reached(qp, YONDER_QP_PARTED), left);
 }
 
 void yonder_qp_release(struct yonder_qp *qp)

@@ -16,6 +16,7 @@ enum yonder_qp_step {
 	YONDER_QP_ADDRESSED,
 	YONDER_QP_ROUTED,
 	YONDER_QP_CONNECTED,
+	YONDER_QP_PARTED,	/* the server knows that it has ended */
 };
 
 struct yonder_qp {
@@ -37,6 +38,9 @@ bool yonder_qp_connect(struct yonder_qp *qp, struct yonder_wire_connect *request
 
 /* Afterwards the device touches none of its buffers. */
 void yonder_qp_destroy(struct yonder_qp *qp);
+
+/* After destroying it: wait for the server to have heard, until @deadline at most. */
+void yonder_qp_linger(struct yonder_qp *qp, u64 deadline);
 
 /* The id is what holds the device, so it goes after all else. */
 void yonder_qp_release(struct yonder_qp *qp);

@@ -24,6 +24,7 @@
 
 #define BACKOFF_MS_MIN	20U
 #define BACKOFF_MS_MAX	2000U
+#define FAREWELL_MS	1000
 
 /* A charp parameter would stop at 1024 bytes. */
 static char initial_list[YONDER_SERVERS_MAX * YONDER_ADDR_SIZE];
@@ -521,6 +522,10 @@ static void disconnect_all(const char *why)
 	unsigned int slot;
 
 	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
+		yonder_conn_put(start_leaving(server, why));
+		yonder_server_put(server);
+	}
+	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
 		struct yonder_conn *conn = start_leaving(server, why);
 
 		if (conn)
@@ -534,6 +539,8 @@ static void disconnect_all(const char *why)
 /* Tell the servers while the network is still there, so that no host waits out a time-out. */
 static int going_down(struct notifier_block *block, unsigned long action, void *data)
 {
+	/* The NIC is reset next, with whatever it has yet to send. */
+	yonder_fabric_linger(yonder_deadline_ms(FAREWELL_MS));
 	disconnect_all("this host is shutting down");
 	return NOTIFY_DONE;
 }

@@ -272,12 +272,20 @@ test_swap_under_global_pressure_across_a_cut()
 	guest_wait "$job"
 }
 
+# was_told PORT: that server has not had to wait for the borrower's heartbeats to stop.
+was_told()
+{
+	[[ $(grep ' from borrower ' "$SCRATCH/lender-yonderd-$1.log" | tail -n 1) == *'it disconnected' ]]
+}
+
 test_power_off_while_swapping()
 {
 	guest_run borrower start_swap
 	guest_spawn borrower "swell_in_cgroup 8 1 $SCRATCH/never >$SCRATCH/last" >/dev/null
 	wait_until 100 is_swapping last
 	guest_poweroff borrower
+	wait_until 30 was_told 9663
+	wait_until 30 was_told 9664
 	guest_run lender yonder region drop swap
 }
 
