@@ -124,7 +124,7 @@ resize_until()
 		head -c 1M "$DATA" | yonder region write elastic
 		yonder region resize elastic 100K
 		yonder region resize elastic 1M
-		yonder region read elastic | cmp - <({ head -c 100K "$DATA" && cat /dev/zero; } | head -c 1M)
+		yonder region read elastic | cmp - <(head -c 100K "$DATA" && head -c 924K /dev/zero)
 		touch "$1.begun"
 	done
 }
