@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from functools import partial
 
 from compare import Arm, Case, Figures, Target, arguments, run_chosen
-from stores import Stores, records_of
+from stores import PARAMETERS, Stores, records_of
 
 FACTOR = 10
 
@@ -23,6 +23,13 @@ def memory(stores: Stores, turn: int) -> Figures:
     return {"bytes_a_record": stores.load_index()["remote_bytes_per_record"]}
 
 
+def from_cold(stores: Stores, arm: Arm, turn: int) -> Figures:
+    """The two indexes share the host's cache, and neither may find the other's nodes in it."""
+    stores.load_index()
+    (PARAMETERS / "cache_mb").write_text("0")
+    return arm(turn)
+
+
 def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
     yield steady("memory-loaded", "bytes_a_record", partial(memory, small), partial(memory, large))
     ops = small.records // 10
@@ -33,7 +40,10 @@ def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
         ("updates-shared", "shared", f"--workload a --dist uniform --ops {ops}"),
         ("scans", "leased", f"--workload e --read-ratio 1 --ops {ops // 10}"),
     ):
-        arms = small.yonder(options, mode, 1), large.yonder(options, mode, FACTOR)
+        arms = (
+            partial(from_cold, stores, stores.yonder(options, mode, cache_mb))
+            for stores, cache_mb in ((small, 1), (large, FACTOR))
+        )
         yield steady(name, "verbs_per_op", *arms)
     inserted = (partial(stores.memory, 8, 8) for stores in (small, large))
     yield steady("memory-inserted", "bytes_a_record", *inserted)
