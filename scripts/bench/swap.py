@@ -21,7 +21,9 @@ def swapped_in() -> int:
 
 def time_passes(megabytes: int, passes: int) -> Figures:
     """An operation is one page, checked and changed. The first pass only fills the swap."""
-    command = f"echo $$ >{CGROUP}/cgroup.procs && exec swell 0 {megabytes} {passes + 1}"
+    # The kernel would kill it if a slow disk had all of the cgroup's pages on their way out.
+    swell_spared = f"choom -n -1000 -- swell 0 {megabytes} {passes + 1}"
+    command = f"echo $$ >{CGROUP}/cgroup.procs && exec {swell_spared}"
     with subprocess.Popen(["sh", "-c", command], stdout=subprocess.PIPE) as swell:
         marks = [(time.monotonic(), swapped_in()) for _ in swell.stdout or ()]
     if swell.returncode:
