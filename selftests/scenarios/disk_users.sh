@@ -113,7 +113,8 @@ start_swap()
 	local disk
 
 	[[ $(</proc/swaps) != *yonder* ]] || return 0
-	sysctl -q vm.min_free_kbytes=16384
+	# KASAN makes each of Soft-RoCE's packets several times as large.
+	sysctl -q vm.min_free_kbytes=$((16384 + 3072 * YONDER_CHECKERS_MIB))
 	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
 	mkdir /sys/fs/cgroup/tight
 	# At memory.max, the kernel would kill if it found every page on its way out.
@@ -153,7 +154,7 @@ swell_past_ram()
 
 	echo 3 >/proc/sys/vm/drop_caches
 	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
-	swell $((available / 1024 - $1 / 4 - YONDER_CHECKERS_MIB)) $(($1 + YONDER_CHECKERS_MIB)) "${@:2}"
+	swell $((available / 1024 - $1 / 4 - YONDER_CHECKERS_MIB)) $(($1 + 2 * YONDER_CHECKERS_MIB)) "${@:2}"
 }
 
 # What follows runs on the host.
@@ -290,7 +291,7 @@ test_power_off_while_swapping()
 }
 
 guest_boot --limit 600 lender
-guest_boot --limit 600 --memory 256M borrower
+guest_boot --limit 600 --memory $((256 + 16 * YONDER_CHECKERS_MIB))M borrower
 servers=$(guest_addr lender):9663,$(guest_addr lender):9664
 guest_run lender pool_start
 guest_run borrower module_load "$servers"

@@ -91,10 +91,11 @@ test_a_frozen_writer_overwrites_nothing()
 	assert_fails 3 "only 12" guest_run lender "yonder region create rest 13M --on $dax"
 	guest_thaw a
 
-	touch "$SCRATCH/dropped.2"
 	ends_with "$writer" 'spin: SIGBUS' 'sync: EIO'
-	ends_with "$idler" 'load: SIGBUS'
+	# Until its host has noticed, the idler can still read the pages that are held back.
 	wait_until 60 dax_has held_bytes 0
+	touch "$SCRATCH/dropped.2"
+	ends_with "$idler" 'load: SIGBUS'
 	steps lender taken reader read:0:1M:3
 	steps a taken reader again:0:1M:3
 	guest_run a yonder region drop taken
