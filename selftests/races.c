@@ -94,22 +94,32 @@ static void overwrite_one_key(struct racer *racer)
 		must(yonder_put(racer->fd, "hot", 3, &racer->nr, sizeof(racer->nr)));
 }
 
-TEST_F(idx, writers_hand_over_and_combine)
+TEST_F(idx, writers_of_one_key_combine)
 {
 	struct meter meter = meter_start(self->fd);
 	double start = now();
-	bool seen;
 
 	do {
 		race(self->fd, overwrite_one_key);
-		/* Under a lease there is no remote lock to hand over. */
-		seen = meter_read(&meter, YONDER_STAT_COMBINED) &&
-		       (meter_read(&meter, YONDER_STAT_HANDOVERS) ||
-			variant->policy != YONDER_LEASES_OFF);
-	} while (!seen && keep_polling(start));
+	} while (!meter_read(&meter, YONDER_STAT_COMBINED) && keep_polling(start));
 
-	EXPECT_TRUE(seen) TH_LOG("%ju combined", meter_read(&meter, YONDER_STAT_COMBINED));
+	EXPECT_LT(0, meter_read(&meter, YONDER_STAT_COMBINED));
 	EXPECT_LT(0, meter_read(&meter, YONDER_STAT_LOCK_WAITS));
+	EXPECT_EQ(0, meter_read(&meter, YONDER_STAT_LOCK_RETRIES));
+}
+
+/* A leaf has more buckets than lock words, and one batch writes to all of them. */
+TEST_F(idx, buckets_of_one_word_hand_it_over)
+{
+	static const struct records set = { .nr = 100, .value_len = 8 };
+	struct meter meter;
+
+	records_put(self->fd, &set);
+	meter = meter_start(self->fd);
+	records_put(self->fd, &set);
+	/* Under a lease there is no remote lock to hand over. */
+	EXPECT_EQ(variant->policy == YONDER_LEASES_OFF,
+		  meter_read(&meter, YONDER_STAT_HANDOVERS) > 0);
 	EXPECT_EQ(0, meter_read(&meter, YONDER_STAT_LOCK_RETRIES));
 }
 

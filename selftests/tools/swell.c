@@ -6,10 +6,15 @@
  */
 #include <err.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+#define TRIM_WORDS	4096
 
 static uint64_t *take(size_t size, int flags)
 {
@@ -29,9 +34,22 @@ static uint64_t expected(size_t word, uint64_t pass)
 	return (word + 1) * 0x9e3779b97f4a7c15 * pass;
 }
 
+/*
+ * KASAN trims its quarantine only in slab allocations that may sleep. Swapping
+ * makes none, so Soft-RoCE's freed packets would pile up there until RAM ran out.
+ */
+static void trim_quarantine(void)
+{
+	close(eventfd(0, 0));
+}
+
 static void sweep(uint64_t *words, size_t nr, uint64_t pass)
 {
+	bool kasan = !strcmp(getenv("KVER") ?: "", "debug");
+
 	for (size_t i = 0; i < nr; i++) {
+		if (kasan && !(i % TRIM_WORDS))
+			trim_quarantine();
 		if (words[i] != expected(i, pass))
 			errx(1, "pass %" PRIu64 ": word %zu is %#" PRIx64 ", not %#" PRIx64, pass,
 			     i, words[i], expected(i, pass));
