@@ -142,7 +142,7 @@ through_drains()
 		reopen "$from"
 	done
 	touch "$stop"
-	wait $job
+	wait "$job"
 }
 
 test_resizes_go_on_through_drains()

@@ -89,14 +89,14 @@ test_a_drain_keeps_apart_from_a_region_made_meanwhile()
 	yonder region create left 256K --on "$from"
 	hold_task reader
 	before=$(<"$requests")
-	yonder server drain "$from" &>$said &
+	yonder server drain "$from" &>"$said" &
 	drain=$!
 	wait_until 30 has_settled "$requests" "$before"
 	yonder region create right 256K --on "$GUEST_ADDR:9664" --apart-from left
 	touch "$meeting/go"
 	wait "$caller"
 	wait "$drain" || status=$?
-	assert_match "$status $(<$said)" "^3 .*'left', apart from"
+	assert_match "$status $(<"$said")" "^3 .*'left', apart from"
 
 	yonder region drop right && yonder region drop left && yonder region drop one
 	yonder region create one 7 --on "$from"

@@ -84,7 +84,7 @@ static struct yonder_layout *fetch_followed(struct yonder_object *object,
 static int wipe_and_commit(struct yonder_region *region, u64 size, char *why)
 {
 	u64 deadline = yonder_io_deadline(), wiped = size, end;
-	struct yonder_descriptor desc;
+	struct yonder_descriptor desc = {};
 	struct yonder_layout *layout;
 	bool again;
 	u32 within;

@@ -52,11 +52,11 @@ briefly()
 {
 	local file=/sys/module/yonder/parameters/io_timeout usual status=0
 
-	usual=$(<$file)
-	echo "$YONDER_SLOWDOWN" >$file
+	usual=$(<"$file")
+	echo "$YONDER_SLOWDOWN" >"$file"
 	"$@" || status=$?
-	echo "$usual" >$file
-	return $status
+	echo "$usual" >"$file"
+	return "$status"
 }
 
 test_both_hosts_see_the_same_memory()
