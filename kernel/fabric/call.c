@@ -41,7 +41,7 @@ static bool map_buffer(struct yonder_lane *lane, unsigned int nr)
 	if (!call->buf)
 		return false;
 	header = call->buf + HEADER_AT;
-	header->tag = cpu_to_le64(nr);
+	*header = (struct yonder_wire_call){ .tag = cpu_to_le32(nr) };
 
 	call->dma = ib_dma_map_single(device_of(lane), call->buf, BUFFER_SIZE, DMA_BIDIRECTIONAL);
 	if (!ib_dma_mapping_error(device_of(lane), call->dma))
@@ -94,7 +94,7 @@ bool yonder_call_begin(struct yonder_lane *lane, struct yonder_chain *chain,
 static struct yonder_call *call_of(struct yonder_lane *lane, const void *answer, u32 len)
 {
 	const struct yonder_wire_call *header = answer;
-	u64 tag = le64_to_cpu(header->tag);
+	u32 tag = le32_to_cpu(header->tag);
 
 	if (len < HEADER_SIZE || len > ANSWER_SIZE || tag >= lane->nr_calls)
 		return NULL;

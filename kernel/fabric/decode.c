@@ -51,9 +51,13 @@ const char *yonder_welcome_decode(struct yonder_conn_info *info, struct yonder_l
 	link->redo_rkey = le32_to_cpu(welcome->redo_rkey);
 	link->redo_addr = le64_to_cpu(welcome->redo_addr);
 	link->can_call = info->threads;
+	link->served_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_SERVED_LOCKS;
+	link->can_atomic = true;
 
 	if (!link->id || !link->lock_groups)
 		return "it gives no connection id or no lock table";
+	if (link->served_locks && !link->can_call)
+		return "it serves locks, and has no threads";
 	if (!info->nr_lanes || info->nr_lanes > lanes)
 		return "it grants no lane, or too many";
 	if (info->beat_ms < BEAT_MS_MIN || info->term_ms <= info->beat_ms ||

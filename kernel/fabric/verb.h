@@ -30,6 +30,9 @@ struct scatterlist;
  * @redo_rkey: this connection's redo slots
  * @redo_addr: lane 0's slot; the others follow, YONDER_REDO_SLOT apart
  * @can_call: the server has threads that answer YONDER_VERB_CALL
+ * @served_locks: those threads own the lock table, which has no key
+ * @can_atomic: YONDER_VERB_CAS and YONDER_VERB_ADD work: by the NIC or, with
+ *	@served_locks and on regions alone, by the server's threads
  */
 struct yonder_link {
 	u64 id;
@@ -40,6 +43,8 @@ struct yonder_link {
 	u32 redo_rkey;
 	u64 redo_addr;
 	bool can_call;
+	bool served_locks;
+	bool can_atomic;
 };
 
 /*
@@ -95,6 +100,7 @@ struct yonder_verb {
 	u32 nents;
 	u8 op;
 	bool fence;
+	bool required;		/* a call waits for a place, and is not refused here */
 };
 
 /* One thread's view of the chains that it has in flight. */

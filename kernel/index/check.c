@@ -244,7 +244,7 @@ static void queue_read(struct checker *c, const struct yonder_extent *extent,
 	*verb = (struct yonder_verb){
 		.next = chain->first,
 		.buf = buf,
-		.raddr = extent->offset,
+		.raddr = segment->addr + extent->offset,
 		.rkey = segment->rkey,
 		.len = extent->len,
 		.op = YONDER_VERB_READ,

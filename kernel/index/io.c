@@ -18,6 +18,7 @@ int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
 		return -EUCLEAN;
 
 	target->link = segment->link;
+	target->addr = segment->addr + extent->offset;
 	target->rkey = segment->rkey;
 	target->segment = extent->segment;
 	target->offset = extent->offset;
@@ -90,7 +91,7 @@ void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *targe
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_READ,
 		.buf = buf,
-		.raddr = target->offset + offset,
+		.raddr = target->addr + offset,
 		.rkey = target->rkey,
 		.len = len,
 	};
@@ -126,7 +127,7 @@ static void emit_write(struct yonder_task *task, const struct yonder_target *tar
 void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
 		       const struct yonder_target *target, u32 lane, void *buf, u32 len)
 {
-	prepare_write(io, target->rkey, target->offset, buf, len);
+	prepare_write(io, target->rkey, target->addr, buf, len);
 	io_emit(task, io, target, lane);
 }
 
@@ -180,20 +181,20 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 	u32 lane = yonder_write_lane(target);
 	u64 slot = link->redo_addr + (u64)lane * YONDER_REDO_SLOT;
 	u32 packet = yonder_bucket_max(yonder_fmt(task));
+	u64 addr = target->addr + offset;
 	u64 seed;
 
-	offset += target->offset;
 	if (len <= packet) {
-		emit_write(task, target, lane, target->rkey, offset, buf, len);
+		emit_write(task, target, lane, target->rkey, addr, buf, len);
 		return;
 	}
 
 	*redo = (struct yonder_redo){
 		.object = cpu_to_le64(yonder_tree_of(task)->id),
 		.segment = cpu_to_le32(target->segment),
-		.offset = cpu_to_le32(offset),
+		.offset = cpu_to_le32(target->offset + offset),
 		.len = cpu_to_le32(len),
-		.rkey = cpu_to_le32(target->rkey),
+		.generation = cpu_to_le32(yonder_generation(addr)),
 	};
 	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
 	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
@@ -201,11 +202,11 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
 	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
 	if (header_goes_last(task, buf, len)) {
-		emit_write(task, target, lane, target->rkey, offset + packet, buf + packet,
+		emit_write(task, target, lane, target->rkey, addr + packet, buf + packet,
 			   len - packet);
 		len = packet;
 	}
-	emit_write(task, target, lane, target->rkey, offset, buf, len);
+	emit_write(task, target, lane, target->rkey, addr, buf, len);
 	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero,
 		   sizeof(redo->sum));
 }

@@ -70,6 +70,7 @@ struct yonder_tree {
 /* Where a node or a value is. Good until the task parks. */
 struct yonder_target {
 	struct yonder_link *link;
+	u64 addr;
 	u32 rkey;
 	u32 segment;
 	u32 offset;

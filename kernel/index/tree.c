@@ -87,7 +87,7 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 	struct yonder_verb flush = {
 		.op = YONDER_VERB_READ,
 		.buf = (u8 *)arena->base + extent->len,
-		.raddr = extent->offset,
+		.raddr = segment->addr + extent->offset,
 		.rkey = segment->rkey,
 		.len = sizeof(u64),
 	};
@@ -95,7 +95,7 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 		.op = YONDER_VERB_WRITE,
 		.next = &flush,
 		.buf = arena->base,
-		.raddr = extent->offset,
+		.raddr = segment->addr + extent->offset,
 		.rkey = segment->rkey,
 		.len = extent->len,
 	};

@@ -17,6 +17,7 @@
 
 #include <linux/sizes.h>
 #include <linux/types.h>
+#include <yonder/wire.h>
 
 #include "fabric/verb.h"
 
@@ -34,13 +35,20 @@ enum yonder_space {
 
 #define YONDER_VALUE_UNIT	64
 
-/* Segments are addressed from zero. @link is NULL while the server is away. */
+/* @addr is the I/O address of its first byte. @link is NULL while the server is away. */
 struct yonder_segment {
 	struct yonder_link *link;
 	u32 rkey;
 	u32 size;
 	enum yonder_space space;
+	u64 addr;
 };
+
+/* Tells the registration that @addr is in from all others of its server. An rkey does not. */
+static inline u32 yonder_generation(u64 addr)
+{
+	return addr >> YONDER_WIRE_GENERATION_SHIFT;
+}
 
 struct yonder_extent {
 	u32 segment;

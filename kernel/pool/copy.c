@@ -73,14 +73,14 @@ static void post(struct buffer *buffer, enum yonder_verb_op op,
 		.op = op,
 		.next = op == YONDER_VERB_WRITE ? &buffer->flush : NULL,
 		.buf = copier->arena->base + nr * PIECE,
-		.raddr = offset,
+		.raddr = segment->addr + offset,
 		.rkey = segment->rkey,
 		.len = min_t(u32, segment->size - offset, PIECE),
 	};
 	buffer->flush = (struct yonder_verb) {
 		.op = YONDER_VERB_READ,
 		.buf = copier->arena->base + BUFFERS * PIECE,
-		.raddr = offset,
+		.raddr = segment->addr + offset,
 		.rkey = segment->rkey,
 		.len = sizeof(u64),
 	};
@@ -116,7 +116,7 @@ int yonder_copier_run(struct yonder_copier *copier, const struct yonder_segment 
 		if (fatal_signal_pending(current) || READ_ONCE(*copier->stop))
 			err = -EINTR;
 		if (!err && needs_writing(buffer)) {
-			post(buffer, YONDER_VERB_WRITE, to, buffer->verb.raddr);
+			post(buffer, YONDER_VERB_WRITE, to, buffer->verb.raddr - from->addr);
 		} else if (!err && next < from->size) {
 			post(buffer, YONDER_VERB_READ, from, next);
 			next += PIECE;

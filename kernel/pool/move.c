@@ -86,6 +86,7 @@ static int get_key(struct yonder_mover *mover, const struct yonder_peer *peer, u
 		return yonder_why(mover->why, -EUCLEAN, "server %s has a segment of the wrong size",
 				  peer->server->name);
 	segment->link = yonder_conn_link(peer->conn);
+	segment->addr = le64_to_cpu(key.addr);
 	segment->rkey = le32_to_cpu(key.rkey);
 	return 0;
 }

@@ -219,6 +219,7 @@ static void keys_install(struct yonder_object *object, struct yonder_part *part,
 		if (!known || known->part != part || known->serial != le64_to_cpu(key->serial) ||
 		    known->segment.size > le32_to_cpu(key->size))
 			continue;
+		known->segment.addr = le64_to_cpu(key->addr);
 		known->segment.rkey = le32_to_cpu(key->rkey);
 		known->segment.link = yonder_conn_link(part->conn);
 	}

@@ -172,9 +172,11 @@ static struct yonder_link *link_to(struct yonder_region *region, u32 nr)
 	return segment && yonder_link_valid(segment->link) ? segment->link : NULL;
 }
 
-static __le32 key_to(struct yonder_region *region, __le32 nr)
+static __le32 generation_of(struct yonder_region *region, __le32 nr)
 {
-	return cpu_to_le32(yonder_object_segment(region->object, le32_to_cpu(nr))->rkey);
+	u64 addr = yonder_object_segment(region->object, le32_to_cpu(nr))->addr;
+
+	return cpu_to_le32(yonder_generation(addr));
 }
 
 /* Enter the gate with a link to segment @nr. -EAGAIN if it has only just been reached. */
@@ -247,14 +249,14 @@ static void list_pieces(struct job *job, struct chunk *chunk, struct yonder_regi
 			if (link_to(from, le32_to_cpu(source->nr)) != link)
 				continue;
 			piece->source_nr = source->nr;
-			piece->source_rkey = key_to(from, source->nr);
+			piece->source_generation = generation_of(from, source->nr);
 			piece->source_within = cpu_to_le32(within);
 		}
 		chunk->asked |= BIT_ULL(i);
 		count++;
 	}
 	job->request.nr = chunk->segment->nr;
-	job->request.rkey = key_to(run->region, chunk->segment->nr);
+	job->request.generation = generation_of(run->region, chunk->segment->nr);
 	job->request.count = cpu_to_le32(count);
 }
 

@@ -160,15 +160,16 @@ static void board(struct yonder_transfer *transfer, struct yonder_link *link, u3
 		post(transfer);
 }
 
-static void make_verb(struct yonder_transfer *transfer, u32 rkey, u32 within)
+static void make_verb(struct yonder_transfer *transfer, const struct yonder_segment *segment,
+		      u32 within)
 {
 	struct yonder_region *region = transfer->region;
 	struct yonder_verb *verb = &transfer->verb;
 
 	*verb = (struct yonder_verb) {
 		.op = transfer_verb(transfer),
-		.raddr = within,
-		.rkey = rkey,
+		.raddr = segment->addr + within,
+		.rkey = segment->rkey,
 		.len = transfer->len,
 	};
 	if (transfer->op == YONDER_TRANSFER_ZERO) {
@@ -225,7 +226,7 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 		copy(transfer, window, within);
 		return 0;
 	}
-	make_verb(transfer, segment->rkey, within);
+	make_verb(transfer, segment, within);
 	board(transfer, segment->link, within / YONDER_STRIPE % segment->link->nr_lanes, plug);
 	return 0;
 }

@@ -111,7 +111,8 @@ static void send_task(struct input *in, struct client *client)
 	struct yonder_wire_task *task = (void *)body;
 
 	*task = (struct yonder_wire_task){
-		.object = LE64(REGION), .nr = region_key.nr, .rkey = region_key.rkey,
+		.object = LE64(REGION), .nr = region_key.nr,
+		.generation = key_generation(&region_key),
 		.name = "checksum", .count = LE32(take_below(in, 2)),
 	};
 	task->job = LE64(take_below(in, 4));

@@ -96,4 +96,9 @@ struct made add_segment(struct client *home, struct client *holder,
 /* Fill @slot with a whole record. */
 void write_redo(void *slot, u64 object, u32 nr, u32 offset, u32 len, u8 byte);
 
+static inline __le32 key_generation(const struct yonder_wire_key *key)
+{
+	return cpu_to_le32(le64_to_cpu(key->addr) >> YONDER_WIRE_GENERATION_SHIFT);
+}
+
 #endif /* _SELFTESTS_SERVER_CLIENT_H */

@@ -32,7 +32,7 @@ static u64 add_segment_digest(struct client *client, u32 server,
 
 	require(!call(client, KEYS, page, segment->object, segment->nr));
 	require(client->reply.len && key->serial == segment->serial);
-	digest = xxh64(servers[server].windows[le32_to_cpu(key->rkey)], le32_to_cpu(key->size),
+	digest = xxh64(mock_memory(server, key), le32_to_cpu(key->size),
 		       digest);
 	require(!call(client, BITMAP, bitmap, segment->object, segment->nr));
 	return add_reply(client, digest);
@@ -158,7 +158,7 @@ static void judge(const char *what)
 
 static void *memory_of(const struct made *made)
 {
-	return servers[0].windows[le32_to_cpu(made->key.rkey)];
+	return mock_memory(0, &made->key);
 }
 
 static struct made add_filled(struct yonder_wire_segment wanted)
@@ -197,7 +197,7 @@ static void seize(void)
 
 static void die_in_a_write(const struct made *made)
 {
-	write_redo(servers[0].windows[le32_to_cpu(A->home->welcome.redo_rkey)], ID,
+	write_redo(mock_redo_slots(0, A->home), ID,
 		   le32_to_cpu(made->segment.nr), NODE_SIZE, NODE_SIZE, 0x77);
 	memset(memory_of(made) + NODE_SIZE, 0x77, 1024);
 }

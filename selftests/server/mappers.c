@@ -82,7 +82,7 @@ static int keys(struct host *host, u64 turn)
 /* Where the last key that @host was given leads. */
 static u8 *keyed(struct host *host)
 {
-	return servers[0].windows[le32_to_cpu(reply_of(host->home, key)->rkey)];
+	return mock_memory(0, reply_of(host->home, key));
 }
 
 static u64 held_bytes(void)

@@ -61,23 +61,43 @@ static int mock_expose(struct server *server, void *memory, size_t len, struct w
 {
 	struct mock_server *mock = to_mock(server);
 
-	/* As on a device, a key that has been revoked does not come straight back. */
-	for (u32 tries = 1; tries < WINDOWS; tries++) {
-		u32 rkey = mock->last_rkey++ % (WINDOWS - 1) + 1;
-
-		if (!mock->windows[rkey]) {
-			mock->windows[rkey] = memory;
-			window->rkey = rkey;
-			return 0;
-		}
-	}
-	return -ENOMEM;
+	/* As on a ConnectX, the key that was revoked last is the next to be given out. */
+	if (mock->nr_revoked)
+		window->rkey = mock->revoked[--mock->nr_revoked];
+	else if (mock->last_rkey + 1 < WINDOWS)
+		window->rkey = ++mock->last_rkey;
+	else
+		return -ENOMEM;
+	require(!((window->addr ^ (uintptr_t)memory) % SZ_1G));
+	mock->windows[window->rkey] = (struct mock_window){ memory, window->addr, len };
+	return 0;
 }
 
 static void mock_revoke(struct server *server, struct window *window)
 {
-	require(to_mock(server)->windows[window->rkey]);
-	to_mock(server)->windows[window->rkey] = NULL;
+	struct mock_server *mock = to_mock(server);
+
+	require(mock->windows[window->rkey].memory);
+	mock->windows[window->rkey] = (struct mock_window){};
+	mock->revoked[mock->nr_revoked++] = window->rkey;
+}
+
+static void *reach(u32 server, __le32 rkey, __le64 addr)
+{
+	const struct mock_window *window = &servers[server].windows[le32_to_cpu(rkey)];
+	u64 offset = le64_to_cpu(addr) - window->addr;
+
+	return offset < window->len ? window->memory + offset : NULL;
+}
+
+void *mock_memory(u32 server, const struct yonder_wire_key *key)
+{
+	return reach(server, key->rkey, key->addr);
+}
+
+void *mock_redo_slots(u32 server, const struct client *client)
+{
+	return reach(server, client->welcome.redo_rkey, client->welcome.redo_addr);
 }
 
 static int mock_read_locks(struct server *server, u32 first, u32 count, u64 *words)
@@ -424,7 +444,7 @@ void mock_server_stop(u32 server)
 	if (!store_lasts(&mock->store))
 		require(!mock->store.block_map.used && !mock->store.data_map.used);
 	for (u32 rkey = 0; rkey < WINDOWS; rkey++)
-		require(!mock->windows[rkey]);
+		require(!mock->windows[rkey].memory);
 	require(!store_save(&mock->store));
 	store_close(&mock->store);
 }

@@ -17,6 +17,12 @@
 #define LE64(n)		cpu_to_le64(n)
 #define LE32(n)		cpu_to_le32(n)
 
+struct mock_window {
+	void *memory;
+	u64 addr;
+	size_t len;
+};
+
 struct mock_server {
 	struct server server;
 	struct server_config config;
@@ -25,7 +31,9 @@ struct mock_server {
 	u64 locks[LOCK_GROUPS * YONDER_LOCK_GROUP_WORDS];
 	bool locks_fail;
 	void (*on_unlock)(void);
-	void *windows[WINDOWS];		/* by rkey */
+	struct mock_window windows[WINDOWS];	/* by rkey */
+	u32 revoked[WINDOWS];
+	u32 nr_revoked;
 	u32 last_rkey;
 };
 
@@ -95,6 +103,10 @@ void mock_wait(u32 ms);
 
 /* Wait for the reply, for up to @ms. */
 int mock_await(struct client *client, u64 tag, u32 ms);
+
+/* What a verb with that key reaches; NULL if a NIC would refuse it. */
+void *mock_memory(u32 server, const struct yonder_wire_key *key);
+void *mock_redo_slots(u32 server, const struct client *client);
 
 /* The transport alone, with no handshake. */
 struct client *mock_dial(struct mock_link *link, u32 server);

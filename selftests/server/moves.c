@@ -16,11 +16,6 @@
 
 static struct message scratch __aligned(8);
 
-static u8 *window(u32 server, __le32 rkey)
-{
-	return servers[server].windows[le32_to_cpu(rkey)];
-}
-
 static int judge(struct client *client, u8 op, struct yonder_wire_verdict verdict, u32 fate)
 {
 	verdict.fate = LE32(fate);
@@ -41,7 +36,7 @@ static struct made make_used_index(u32 holder)
 	make_index(YONDER_LEASES_AUTO);
 	made = add_segment(A->home, &A->links[holder].client, SEGMENT(NODES), SETTLED);
 	require(!alloc(at(holder), NODES, NODE_SIZE, TAKEN, 0));
-	memset(window(holder, made.key.rkey), BYTE, SZ_256K);
+	memset(mock_memory(holder, &made.key), BYTE, SZ_256K);
 	return made;
 }
 
@@ -55,7 +50,7 @@ static void require_intact(u32 home, u32 holder)
 	require(!table->paused && entry.server.id == at(holder)->server.id);
 	require(lent_bytes(holder) == SZ_256K && !lent_bytes(!holder));
 	require(!call(at(holder), KEYS, page, OBJECT) && key->serial == entry.serial);
-	require(!memchr_inv(window(holder, key->rkey), BYTE, SZ_256K));
+	require(!memchr_inv(mock_memory(holder, key), BYTE, SZ_256K));
 	require(!alloc(at(holder), NODES, NODE_SIZE, 1, 0));
 	require(le32_to_cpu(reply_of(at(holder), extent)->offset) == TAKEN * NODE_SIZE);
 }
@@ -64,7 +59,7 @@ struct trip {
 	u32 from, to, done;
 	struct yonder_wire_move move;
 	struct yonder_wire_verdict original, copy;
-	__le32 source, target;
+	struct yonder_wire_key source, target;
 };
 
 enum { BEGIN, CREATE, RECALL, FREEZE, COPY, COMMIT, KEEP, DESTROY, SEGMENT_STEPS };
@@ -77,7 +72,8 @@ static int copy_segment(struct trip *trip)
 
 	if (err || host_is_fenced(C, trip->to))
 		return err ?: -ECOMM;
-	memcpy(window(trip->to, trip->target), window(trip->from, trip->source), SZ_256K);
+	memcpy(mock_memory(trip->to, &trip->target), mock_memory(trip->from, &trip->source),
+	       SZ_256K);
 	*piece = (struct yonder_wire_piece){ OBJECT, trip->copy.serial, trip->move.epoch };
 	memcpy(piece->bytes, from->reply.body, from->reply.len);
 	return client_call(at(trip->to), YONDER_REQ_SEGMENT_MARK, piece,
@@ -102,13 +98,13 @@ static int segment_step(struct trip *trip)
 	case CREATE:
 		err = client_call(to, YONDER_REQ_SEGMENT_CREATE, &trip->move.label,
 				  sizeof(trip->move.label));
-		trip->target = reply_of(to, key)->rkey;
+		trip->target = *reply_of(to, key);
 		return err;
 	case RECALL:
 		return judge(C->home, YONDER_REQ_MOVE_RECALL, trip->copy, 0);
 	case FREEZE:
 		err = judge(from, YONDER_REQ_SEGMENT_FREEZE, trip->original, 0);
-		trip->source = reply_of(from, key)->rkey;
+		trip->source = *reply_of(from, key);
 		return err;
 	case COPY:
 		return copy_segment(trip);
@@ -329,7 +325,8 @@ TEST_F(pool, nothing_changes_a_frozen_segment)
 
 	host_open(A, ID, 0);
 	ASSERT_EQ(0, travel(&trip, segment_step, COPY));
-	EXPECT_EQ(NULL, window(1, made.key.rkey));
+	EXPECT_EQ(made.key.rkey, trip.source.rkey);
+	EXPECT_EQ(NULL, mock_memory(1, &made.key));
 	EXPECT_EQ(-ENOSPC, alloc(A->other, NODES, NODE_SIZE, 1, 0));
 	EXPECT_EQ(-EAGAIN, settled(A->other, KEYS, page, OBJECT));
 	EXPECT_EQ(-EAGAIN, mock_await(A->other, client_post(A->other, YONDER_REQ_FREE, &batch,
@@ -372,10 +369,10 @@ static struct yonder_redo *redo_of(struct host *host, u32 server)
 	return (void *)host->links[server].session->redo->slots;
 }
 
-static void write_keyed_redo(struct yonder_redo *redo, __le32 rkey, u8 byte)
+static void write_keyed_redo(struct yonder_redo *redo, const struct yonder_wire_key *key, u8 byte)
 {
 	write_redo(redo, ID, 0, NODE_SIZE, NODE_SIZE, byte);
-	redo->rkey = rkey;
+	redo->generation = key_generation(key);
 	redo->sum = LE64(redo_sum(redo));
 }
 
@@ -384,8 +381,8 @@ TEST_F(pool, a_torn_node_is_mended_before_it_is_copied)
 	struct made made = make_used_index(1);
 	struct trip trip = TRIP(1);
 
-	write_keyed_redo(redo_of(B, 1), made.key.rkey, BYTE);
-	memset(window(1, made.key.rkey) + NODE_SIZE + 1024, 0, 1024);
+	write_keyed_redo(redo_of(B, 1), &made.key, BYTE);
+	memset(mock_memory(1, &made.key) + NODE_SIZE + 1024, 0, 1024);
 	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
 	EXPECT_TRUE(host_is_fenced(B, 1));
 	EXPECT_FALSE(host_is_fenced(A, 1));
@@ -399,7 +396,7 @@ TEST_F(pool, a_late_redo_record_spares_a_segment_that_came_back)
 
 	ASSERT_EQ(0, travel(&away, segment_step, SEGMENT_STEPS));
 	ASSERT_EQ(0, travel(&back, segment_step, SEGMENT_STEPS));
-	write_keyed_redo(redo_of(B, 1), made.key.rkey, 0);
+	write_keyed_redo(redo_of(B, 1), &made.key, 0);
 	host_hang_up(B, 1);
 	require_intact(0, 1);
 }
@@ -413,7 +410,7 @@ TEST(a_late_redo_record_is_void_after_a_restart_too)
 	made = make_used_index(1);
 	ASSERT_EQ(0, travel(&away, segment_step, SEGMENT_STEPS));
 	ASSERT_EQ(0, travel(&back, segment_step, SEGMENT_STEPS));
-	write_keyed_redo(redo_of(B, 1), made.key.rkey, 0);
+	write_keyed_redo(redo_of(B, 1), &made.key, 0);
 	suffer(KILLS_1, &back, false);
 	require_intact(0, 1);
 	stop_on_shm();

@@ -49,7 +49,7 @@ FIXTURE_TEARDOWN(shm)
 static u8 *first_segment(void)
 {
 	require(!call(A->home, KEYS, page, OBJECT) && A->home->reply.len);
-	return servers[0].windows[le32_to_cpu(reply_of(A->home, key)->rkey)];
+	return mock_memory(0, reply_of(A->home, key));
 }
 
 /* An index with a node on each server. */
@@ -227,7 +227,7 @@ TEST_F(shm, what_is_freed_goes_back_to_the_host)
 
 TEST_F(shm, whole_redo_records_are_finished_and_torn_ones_are_not)
 {
-	u8 *slots = servers[0].windows[le32_to_cpu(A->home->welcome.redo_rkey)], *memory;
+	u8 *slots = mock_redo_slots(0, A->home), *memory;
 
 	populate();
 	write_redo(slots, ID, 0, 0, NODE_SIZE, 'a');

@@ -150,9 +150,8 @@ TEST_F(pool, an_empty_segment_goes_back_wiped)
 	for (u32 server = 0; server < SERVERS; server++) {
 		struct client *holder = &A->links[server].client;
 		struct made made = add_segment(A->home, holder, SEGMENT(VALUES), SETTLED);
-		void **window = &servers[server].windows[le32_to_cpu(made.key.rkey)];
 
-		memset(*window, 0xff, SZ_256K);
+		memset(mock_memory(server, &made.key), 0xff, SZ_256K);
 		ASSERT_EQ(0, alloc(holder, VALUES, 64, 1, 0));
 		mock_wait(10000);
 		ASSERT_EQ(0, free_one(holder, 0, 0, 64));
@@ -161,14 +160,30 @@ TEST_F(pool, an_empty_segment_goes_back_wiped)
 		B->deaf = true;
 		mock_wait(3000);
 		EXPECT_EQ(-ENOSPC, alloc(holder, VALUES, 64, 1, 0));
-		EXPECT_NE(NULL, *window);
+		EXPECT_NE(NULL, mock_memory(server, &made.key));
 		B->deaf = false;
 		mock_wait(1000);
 		EXPECT_EQ(server + 1, B->notices[YONDER_NOTICE_FORGET]);
-		EXPECT_EQ(NULL, *window);
+		EXPECT_EQ(NULL, mock_memory(server, &made.key));
 		EXPECT_EQ(0, table_entries() + lent_bytes(server));
 		EXPECT_EQ(NULL, memchr_inv(servers[server].store.data, 0, SZ_256K));
 	}
+}
+
+TEST_F(pool, an_rkey_that_comes_back_revives_no_old_key)
+{
+	struct made old, new;
+
+	make_index(YONDER_LEASES_AUTO);
+	old = add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED);
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, DROP, id, OBJECT), 2000));
+	mock_wait(1000);
+	make_index(YONDER_LEASES_AUTO);
+	new = add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED);
+
+	ASSERT_EQ(old.key.rkey, new.key.rkey);
+	EXPECT_NE(NULL, mock_memory(0, &new.key));
+	EXPECT_EQ(NULL, mock_memory(0, &old.key));
 }
 
 TEST_F(pool, a_full_server_hurries_empty_segments_back)

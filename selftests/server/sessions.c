@@ -138,13 +138,13 @@ static void check_order(void)
 /* A holds the first and the last lock and has a node half written. B holds a lock too. */
 static u8 *start_writing(void)
 {
-	u8 *slots = servers[0].windows[le32_to_cpu(A->home->welcome.redo_rkey)];
+	u8 *slots = mock_redo_slots(0, A->home);
 	struct made made;
 
 	make_index(YONDER_LEASES_AUTO);
 	made = add_segment(A->home, A->home, SEGMENT(YONDER_WIRE_NODES), SETTLED);
 	require(!alloc(A->home, YONDER_WIRE_NODES, NODE_SIZE, 4, 0));
-	nodes = servers[0].windows[le32_to_cpu(made.key.rkey)];
+	nodes = mock_memory(0, &made.key);
 	require(join_lane(A->home, 0, 0));
 
 	servers[0].locks[0] = le64_to_cpu(A->home->welcome.connection);

@@ -35,7 +35,7 @@ static void set_up(void)
 			   SEGMENT(YONDER_WIRE_BYTES, .size = LE32(SZ_1M), .width = cpu_to_le16(1)),
 			   CREATED);
 	require(!call(A->other, SEGMENT_SETTLE, verdict, OBJECT, made.key.serial, made.key.nr));
-	memory = servers[1].windows[le32_to_cpu(made.key.rkey)];
+	memory = mock_memory(1, &made.key);
 }
 
 /* A name and arguments, with spaces between, as a new job on the segment's first pieces. */
@@ -48,7 +48,7 @@ static struct yonder_wire_task task_of(const char *words)
 		.job = LE64(++last_job),
 		.flags = LE32(YONDER_WIRE_TASK_WRITES),
 		.nr = made.key.nr,
-		.rkey = made.key.rkey,
+		.generation = key_generation(&made.key),
 		.count = LE32(PIECES),
 		.args_len = LE32(size - name_size),
 	};
@@ -295,7 +295,7 @@ TEST_F(pool, refusals_write_nothing)
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(1));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(~0U));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.source = OBJECT);
-	EXPECT_REFUSED(EKEYREVOKED, "fill 1", task.rkey = LE32(WINDOWS));
+	EXPECT_REFUSED(EKEYREVOKED, "fill 1", task.generation = LE32(WINDOWS));
 	EXPECT_REFUSED(EIO, "fill 1", task.nr = LE32(9));
 	EXPECT_REFUSED(EIO, "copy", task.source = LE64(ID + 1));
 	EXPECT_EQ(-EINVAL, run(task_of("copy")));

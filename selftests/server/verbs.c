@@ -55,16 +55,18 @@ static struct yonder_wire_key make_segment(struct link *link)
 	return add_segment(&link->client, &link->client, wanted, COMMITTED).key;
 }
 
-static int write_bytes(struct queue *queue, __le32 rkey, u8 byte)
+static int write_bytes(struct queue *queue, struct yonder_wire_key segment, u8 byte)
 {
 	memset(queue->buffers.data, byte, NODE_SIZE);
-	return queue_run(queue, IBV_WR_RDMA_WRITE, rkey, 0, NODE_SIZE);
+	return queue_run(queue, IBV_WR_RDMA_WRITE, segment.rkey, le64_to_cpu(segment.addr),
+			 NODE_SIZE);
 }
 
-static bool reads_as(struct link *link, __le32 rkey, u8 byte)
+static bool reads_as(struct link *link, struct yonder_wire_key segment, u8 byte)
 {
 	memset(link->lane.buffers.data, ~byte, NODE_SIZE);
-	require(!queue_run(&link->lane, IBV_WR_RDMA_READ, rkey, 0, NODE_SIZE));
+	require(!queue_run(&link->lane, IBV_WR_RDMA_READ, segment.rkey, le64_to_cpu(segment.addr),
+			   NODE_SIZE));
 	return !memchr_inv(link->lane.buffers.data, byte, NODE_SIZE);
 }
 
@@ -73,12 +75,12 @@ TEST(only_a_proven_lane_reaches_memory)
 	pid_t server = start_server(NULL, "60000");
 	struct link *member = link_open(PORT, 1, key), *stranger = link_dial(PORT);
 	struct yonder_wire_connect hello = control_hello();
-	__le32 rkey = make_segment(member).rkey;
+	struct yonder_wire_key segment = make_segment(member);
 	static struct queue queue;
 
 	EXPECT_EQ(-EACCES, client_greet(&stranger->client, 2, NULL));
-	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&stranger->control, rkey, 'x'));
-	EXPECT_TRUE(reads_as(member, rkey, 0));
+	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&stranger->control, segment, 'x'));
+	EXPECT_TRUE(reads_as(member, segment, 0));
 
 	hello.version_min = hello.version_max;
 	EXPECT_EQ(YONDER_WIRE_REFUSED_VERSION, queue_connect(&queue, PORT, &hello));
@@ -94,14 +96,14 @@ TEST(memory_is_revoked_and_zeroed_between_owners)
 {
 	pid_t server = start_server(NULL, "60000");
 	struct link *old = link_open(PORT, 1, key), *new = link_open(PORT, 2, key);
-	__le32 old_rkey = make_segment(old).rkey, new_rkey;
+	struct yonder_wire_key old_key = make_segment(old), new_key;
 
-	ASSERT_EQ(IBV_WC_SUCCESS, write_bytes(&old->lane, old_rkey, 'x'));
-	ASSERT_TRUE(reads_as(new, old_rkey, 'x'));
+	ASSERT_EQ(IBV_WC_SUCCESS, write_bytes(&old->lane, old_key, 'x'));
+	ASSERT_TRUE(reads_as(new, old_key, 'x'));
 	ASSERT_EQ(0, call(&new->client, DROP, id, cpu_to_le64(ID)));
-	new_rkey = make_segment(new).rkey;
-	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&old->lane, old_rkey, 'y'));
-	EXPECT_TRUE(reads_as(new, new_rkey, 0));
+	new_key = make_segment(new);
+	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&old->lane, old_key, 'y'));
+	EXPECT_TRUE(reads_as(new, new_key, 0));
 	stop_server(server);
 }
 
@@ -133,7 +135,8 @@ TEST_F(locks, a_fence_finishes_the_write_and_frees_them)
 	const struct yonder_wire_welcome *welcome = &dead->client.welcome;
 	u32 last = variant->groups * YONDER_LOCK_GROUP_WORDS - 1;
 	u64 dead_id = le64_to_cpu(welcome->connection), live_id = dead_id + 1;
-	__le32 rkey = make_segment(live).rkey, locks = welcome->lock_rkey;
+	struct yonder_wire_key segment = make_segment(live);
+	__le32 locks = welcome->lock_rkey;
 
 	ASSERT_EQ(variant->groups, le32_to_cpu(welcome->lock_groups));
 	ASSERT_EQ(variant->flags, le32_to_cpu(welcome->flags));
@@ -146,8 +149,8 @@ TEST_F(locks, a_fence_finishes_the_write_and_frees_them)
 					    le64_to_cpu(welcome->redo_addr), YONDER_REDO_SLOT));
 
 	ASSERT_EQ(0, call(&live->client, FENCE, id, cpu_to_le64(1)));
-	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&dead->lane, rkey, 'x'));
-	EXPECT_TRUE(reads_as(live, rkey, 'r'));
+	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&dead->lane, segment, 'x'));
+	EXPECT_TRUE(reads_as(live, segment, 'r'));
 	EXPECT_EQ(0, queue_cas(&live->lane, locks, 0, 0, 0));
 	EXPECT_EQ(0, queue_cas(&live->lane, locks, last, 0, 0));
 	EXPECT_EQ(live_id, queue_cas(&live->lane, locks, 1, 0, 0));

@@ -30,7 +30,7 @@ struct yonder_redo {
 	__le32	segment;
 	__le32	offset;
 	__le32	len;
-	__le32	rkey;		/* the target's, or zero: once replaced, it voids the record */
+	__le32	generation;	/* the segment's, or zero: once replaced, it voids the record */
 };
 
 /* Lock words come in aligned groups. Each holds zero or a connection's id. */

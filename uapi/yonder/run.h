@@ -39,7 +39,7 @@ struct yonder_wire_span {
 	__le32	within;
 	__le32	len;
 	__le32	source_nr;		/* a copy's bytes come from there */
-	__le32	source_rkey;
+	__le32	source_generation;
 	__le32	source_within;
 	__le32	reserved;
 };
@@ -51,7 +51,7 @@ struct yonder_wire_task {
 	__le64	edition;		/* as in the first reply; ENOEXEC if it is another now */
 	__le32	flags;
 	__le32	nr;			/* of the segment */
-	__le32	rkey;			/* as a verb would have it */
+	__le32	generation;		/* of its key: see struct yonder_wire_key */
 	__le32	count;			/* of pieces */
 	__le32	args_len;
 	__le32	reserved;

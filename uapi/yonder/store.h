@@ -111,7 +111,7 @@ struct yonder_store_segment {
 	__le32	changing;
 	__le32	state;
 	__le32	frozen;			/* it is being moved, or has been: ask the home */
-	__le32	rkey;			/* its latest, which a redo record must name */
+	__le32	generation;		/* its latest, which a redo record must name */
 	__le64	bitmap[];		/* as YONDER_REQ_BITMAP serves it */
 };
 

@@ -16,7 +16,7 @@
 #include <linux/yonder.h>
 
 #define YONDER_WIRE_MAGIC	0x52444e59	/* "YNDR" */
-#define YONDER_WIRE_VERSION	1
+#define YONDER_WIRE_VERSION	2
 
 /*
  * Connecting
@@ -253,7 +253,14 @@ struct yonder_wire_auth {
 	__u8	proof[YONDER_WIRE_PROOF_SIZE];
 };
 
+/*
+ * A CPU is not atomic with a NIC, so the lock table and the words of regions have
+ * one owner for as long as the server runs. With YONDER_WIRE_SERVED_LOCKS that is
+ * its threads, which clients ask by calls, and no key allows an atomic. Otherwise
+ * clients change the words by the NIC's atomics.
+ */
 #define YONDER_WIRE_DEVICE_LOCKS	(1U << 0)	/* the lock table is in the NIC */
+#define YONDER_WIRE_SERVED_LOCKS	(1U << 3)
 
 /*
  * The client sends a BEAT every @beat_ms. What it holds is good for @term_ms
@@ -269,7 +276,7 @@ struct yonder_wire_welcome {
 	__le32	flags;
 	__le32	lanes;			/* granted: from one to those wanted */
 	__le32	threads;		/* zero: no calls */
-	__le32	lock_rkey;		/* addressed from zero */
+	__le32	lock_rkey;		/* addressed from zero; none if served */
 	__le32	lock_groups;		/* not always a power of two */
 	__le32	redo_rkey;
 	__le32	reserved;
@@ -503,10 +510,18 @@ struct yonder_wire_label {
 /*
  * KEYS lists this server's segments numbered @first and up, in order, one to a
  * number. A key is good for this connection's lanes, if its @serial is the one
- * in the table. Segments are addressed from zero.
+ * in the table.
+ *
+ * A NIC may give a revoked @rkey to the very next registration, so it is @addr,
+ * the I/O address of the segment's first byte, that makes a stale key fail. Each
+ * registration has a generation of its own, which is never zero, and all its
+ * addresses have that in their bits from YONDER_WIRE_GENERATION_SHIFT up.
  */
+#define YONDER_WIRE_GENERATION_SHIFT	31
+
 struct yonder_wire_key {
 	__le64	serial;
+	__le64	addr;
 	__le32	nr;
 	__le32	size;
 	__le32	rkey;
@@ -854,12 +869,41 @@ struct yonder_wire_relay {
  * is a SEND on that lane with the same header, in any order; with nothing after
  * the header, the call was refused and has had no effect. Fencing a connection
  * waits for its calls.
+ *
+ * A call sees the WRITEs before it on its lane, and its answer flushes them. No
+ * verb behind a call is ordered after it. The body of a
+ * YONDER_WIRE_CALL_INDEX is in <yonder/call.h>.
  */
 #define YONDER_WIRE_CALL_MAX	16384
 #define YONDER_WIRE_CALLS	4	/* most that are unanswered on one lane */
 
+enum yonder_wire_call_kind {
+	YONDER_WIRE_CALL_INDEX,
+	YONDER_WIRE_CALL_ATOMICS,
+};
+
 struct yonder_wire_call {
-	__le64	tag;
+	__le32	tag;
+	__le32	kind;
+};
+
+/*
+ * Where locks are served, the body of a YONDER_WIRE_CALL_ATOMICS is any number of
+ * these, each on an aligned little-endian word of a region. The answer has what
+ * each word held, as a __le64. It ends early at an @addr that is not valid, or no
+ * longer; that atomic and those after it have had no effect.
+ */
+enum yonder_wire_atomic_op {
+	YONDER_WIRE_CAS,
+	YONDER_WIRE_ADD,		/* adds @swap */
+};
+
+struct yonder_wire_atomic {
+	__le64	addr;
+	__le64	compare;
+	__le64	swap;
+	__le32	op;
+	__le32	reserved;
 };
 
 #endif /* _UAPI_YONDER_WIRE_H */

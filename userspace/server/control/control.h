@@ -146,6 +146,10 @@ void session_tend(struct session *session);
 int serve_fence(struct request *req);
 
 /* server.c */
+int server_expose(struct server *server, void *memory, size_t len, struct window *window);
+
+/* YONDER_WIRE_SERVED_LOCKS, YONDER_WIRE_DEVICE_LOCKS or zero. */
+u32 server_lock_flags(const struct server *server);
 int serve_status(struct request *req);
 
 /* restore.c */
@@ -289,9 +293,9 @@ int serve_resize(struct request *req);
 #define segment_set(segment, field, value) \
 	store_set((segment)->object->server->store, (segment)->record, field, value)
 
-static inline void segment_record_key(struct segment *segment)
+static inline void segment_record_generation(struct segment *segment)
 {
-	segment_set(segment, rkey, cpu_to_le32(segment->window.rkey));
+	segment_set(segment, generation, cpu_to_le32(window_generation(&segment->window)));
 }
 
 static inline enum yonder_store_segment_state segment_state(const struct segment *segment)

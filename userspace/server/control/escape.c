@@ -65,7 +65,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	struct yonder_store_segment copy = *segment->refuge;
 	struct server *server = segment->object->server;
 	struct window window;
-	int err = server->ops->expose(server, memory, segment->size, &window);
+	int err = server_expose(server, memory, segment->size, &window);
 
 	if (err)
 		return err;
@@ -74,7 +74,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	copy.label = old->label;
 	copy.state = old->state;
 	copy.turn = cpu_to_le64(turn);
-	copy.rkey = cpu_to_le32(window.rkey);
+	copy.generation = cpu_to_le32(window_generation(&window));
 	store_write(server->store, segment->refuge, &copy);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 

@@ -35,7 +35,7 @@ void redo_discard_stale(struct server *server, const struct fence *fence)
 		struct yonder_redo *redo = redo_slot(fence, lane);
 		struct segment *segment = redo_target(server, redo);
 
-		if (segment && redo->rkey && redo->rkey != segment->record->rkey)
+		if (segment && redo->generation && redo->generation != segment->record->generation)
 			redo->sum = 0;
 	}
 }
@@ -71,10 +71,10 @@ static int renew_key(struct segment *segment)
 		server_wake_at(server, server->now + WAIT_NS);
 		return -EAGAIN;
 	}
-	err = server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	err = server_expose(server, segment->memory, segment->size, &segment->window);
 	segment->revoked = err;
 	if (!err)
-		segment_record_key(segment);
+		segment_record_generation(segment);
 	return err;
 }
 

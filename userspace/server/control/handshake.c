@@ -69,7 +69,7 @@ static int make_redo_slots(struct request *req, u32 lanes)
 	redo->connection = cpu_to_le64(store_next_connection(server->store));
 	redo->lanes = cpu_to_le32(lanes);
 	store_block_keep(server->store, &redo->block);
-	err = server->ops->expose(server, redo->slots, size, &session->redo_window);
+	err = server_expose(server, redo->slots, size, &session->redo_window);
 	if (err) {
 		store_block_free(server->store, &redo->block);
 		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
@@ -95,7 +95,7 @@ static void fill_welcome(struct session *session, struct yonder_wire_welcome *we
 	welcome->beat_ms = cpu_to_le32(server->beat / NSEC_PER_MSEC);
 	welcome->term_ms = cpu_to_le32(server->term / NSEC_PER_MSEC);
 	welcome->fence_ms = cpu_to_le32(server->timeout / NSEC_PER_MSEC);
-	welcome->flags = cpu_to_le32(server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0);
+	welcome->flags = cpu_to_le32(server_lock_flags(server));
 	welcome->lanes = cpu_to_le32(lanes);
 	welcome->threads = cpu_to_le32(server->config->threads);
 	welcome->lock_rkey = cpu_to_le32(server->config->lock_rkey);

@@ -180,7 +180,7 @@ static void resume_object(struct object *object)
 	if (home && object->server->store->stale)
 		leap_ahead(home);
 	idmap_for_each(segment, &object->segments) {
-		segment_record_key(segment);
+		segment_record_generation(segment);
 		segment_bitmap_changed(segment);
 		/* Nothing says which were in doubt. */
 		sweep_doubt(segment);

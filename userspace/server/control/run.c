@@ -64,9 +64,9 @@ static const char *request_fault(const struct yonder_wire_task *task)
 	return NULL;
 }
 
-/* The key shuts out a client that has missed a recall, as it does that client's verbs. */
-static int locate(struct request *req, __le64 id, __le32 nr, __le32 rkey, __le32 within, u32 len,
-		  void **memory)
+/* The generation shuts out a client that has missed a recall, as it does that client's verbs. */
+static int locate(struct request *req, __le64 id, __le32 nr, __le32 generation, __le32 within,
+		  u32 len, void **memory)
 {
 	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(id));
 	struct segment *segment = object ? segment_find(object, le32_to_cpu(nr)) : NULL;
@@ -74,7 +74,7 @@ static int locate(struct request *req, __le64 id, __le32 nr, __le32 rkey, __le32
 	if (!segment || segment->unit)
 		return refuse(req, EIO, "it does not have that part of the region");
 	if (segment_is_frozen(segment) || segment->revoked ||
-	    le32_to_cpu(rkey) != segment->window.rkey)
+	    le32_to_cpu(generation) != window_generation(&segment->window))
 		return refuse(req, EKEYREVOKED, "that part of the region has been recalled");
 	if (!len || len > YONDER_WIRE_SPAN_MAX || (u64)le32_to_cpu(within) + len > segment->size)
 		return refuse(req, EINVAL, "a piece is empty, too long, or not within its segment");
@@ -92,10 +92,10 @@ static int locate_pieces(struct request *req, struct job_piece *found)
 		u32 len = le32_to_cpu(piece->len);
 		void *source = NULL;
 
-		err = locate(req, task->object, task->nr, task->rkey, piece->within, len,
+		err = locate(req, task->object, task->nr, task->generation, piece->within, len,
 			     &found[i].memory);
 		if (!err && task->source)
-			err = locate(req, task->source, piece->source_nr, piece->source_rkey,
+			err = locate(req, task->source, piece->source_nr, piece->source_generation,
 				     piece->source_within, len, &source);
 		found[i].source = source;
 	}

@@ -235,7 +235,7 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 	if (!segment || !segment_adopt(segment, object, record))
 		goto free_segment;
 	err = !bitmap_is_sound(segment) ? -EUCLEAN :
-	      server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	      server_expose(server, segment->memory, segment->size, &segment->window);
 	if (err)
 		goto remove;
 	object->epoch = max(object->epoch, le64_to_cpu(record->epoch));
@@ -280,6 +280,7 @@ void segment_describe_key(const struct segment *segment, struct yonder_wire_key 
 
 	*key = (struct yonder_wire_key){
 		.serial = label->serial,
+		.addr = cpu_to_le64(segment->window.addr),
 		.nr = label->nr,
 		.size = label->size,
 		.rkey = cpu_to_le32(segment->window.rkey),
@@ -300,7 +301,7 @@ static int fill(struct request *req, struct segment *segment)
 		return -EINPROGRESS;
 	}
 
-	err = err ?: server->ops->expose(server, segment->memory, segment->size, &segment->window);
+	err = err ?: server_expose(server, segment->memory, segment->size, &segment->window);
 	if (err) {
 		log_limited("cannot register %s: %s", text_size(segment->size).text,
 			    strerror(-err));
@@ -308,7 +309,7 @@ static int fill(struct request *req, struct segment *segment)
 		object_prune(object);
 		return refuse(req, ENOSPC, "the server cannot register memory: %s", strerror(-err));
 	}
-	segment_record_key(segment);
+	segment_record_generation(segment);
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
 	view_add(segment);
 	segment_describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));

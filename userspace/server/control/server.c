@@ -35,6 +35,26 @@ int server_init(struct server *server, const struct server_ops *ops,
 	return err;
 }
 
+/*
+ * The window gets addresses that no earlier one had, as a NIC may give it an old rkey.
+ * They are as aligned as the memory is, so that the NIC can use huge pages.
+ */
+int server_expose(struct server *server, void *memory, size_t len, struct window *window)
+{
+	if (!++server->generation)
+		server->generation = 1;
+	window->addr = (u64)server->generation << YONDER_WIRE_GENERATION_SHIFT |
+		       (uintptr_t)memory % YONDER_WIRE_SEGMENT_MAX;
+	return server->ops->expose(server, memory, len, window);
+}
+
+u32 server_lock_flags(const struct server *server)
+{
+	if (server->config->served_locks)
+		return YONDER_WIRE_SERVED_LOCKS;
+	return server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0;
+}
+
 static void release_session(struct session *session)
 {
 	list_del(&session->node);
@@ -137,7 +157,7 @@ int serve_status(struct request *req)
 		.connections = cpu_to_le32(connections),
 		.objects = cpu_to_le32(homes),
 		.segments = cpu_to_le32(segments),
-		.flags = cpu_to_le32(server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0),
+		.flags = cpu_to_le32(server_lock_flags(server)),
 	};
 	snprintf(status->store, sizeof(status->store), "%s", server->store->kind->name);
 	memcpy(status->host, server->config->host, sizeof(status->host));

@@ -24,20 +24,25 @@ struct server;
 struct arrival;
 struct session;
 
-/* Memory that lanes can reach. @addr is zero if the memory starts a page. */
+/* Memory that lanes can reach, from I/O address @addr on. */
 struct window {
 	void *handle;
 	u64 addr;
 	u32 rkey;
 };
 
+static inline u32 window_generation(const struct window *window)
+{
+	return window->addr >> YONDER_WIRE_GENERATION_SHIFT;
+}
+
 /**
  * struct server_ops - the transport
  * @clock: nanoseconds, never going back
- * @expose: Open a window on memory of the store.
+ * @expose: Open a window on memory of the store, at the address that it has.
  * @revoke: Close it. No verb touches that memory afterwards.
  * @read_locks: as in struct fence_ops
- * @free_lock: likewise
+ * @free_lock: likewise; neither is called if locks are served
  * @send: Queue a copy of a message, or fail the session.
  * @drain: Hand over all that the session has received so far.
  * @end_calls: Begin no more of its calls. False while one may be under way.
@@ -66,6 +71,7 @@ struct server_config {
 	u32 task_ms;
 	u32 lock_rkey;
 	u32 lock_groups;
+	bool served_locks;		/* else clients take them by the NIC's atomics */
 	bool device_locks;
 	bool drain_on_stop;
 	u64 lockable;			/* the most that it could lend; zero for no limit */
@@ -85,6 +91,7 @@ struct server {
 	const struct server_config *config;
 	struct store *store;
 	u64 id;
+	u32 generation;			/* of the latest window */
 
 	u64 now;
 	u64 due;			/* when server_run() is next needed */

@@ -35,13 +35,16 @@ static u64 read_clock(struct server *server)
 
 static int expose(struct server *server, void *memory, size_t len, struct window *window)
 {
-	u64 addr = (uintptr_t)memory % sysconf(_SC_PAGESIZE);
-	struct ibv_mr *mr = ibv_reg_mr_iova(to_transport(server)->nic.store_pd, memory, len, addr,
-					    IBV_ACCESS_LOCAL_WRITE | NIC_REMOTE_ACCESS);
+	int access = IBV_ACCESS_LOCAL_WRITE | NIC_REMOTE_ACCESS;
+	struct ibv_mr *mr;
 
+	if (server->config->served_locks)
+		access &= ~IBV_ACCESS_REMOTE_ATOMIC;
+	mr = ibv_reg_mr_iova(to_transport(server)->nic.store_pd, memory, len, window->addr, access);
 	if (!mr)
 		return -(errno ?: ENOMEM);
-	*window = (struct window){ .handle = mr, .addr = addr, .rkey = mr->rkey };
+	window->handle = mr;
+	window->rkey = mr->rkey;
 	return 0;
 }
 
