@@ -12,20 +12,18 @@ static enum dma_data_direction direction(const struct yonder_verb *verb)
 	return verb->op == YONDER_VERB_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
 }
 
-static bool device_writes(const struct yonder_verb *verb)
-{
-	return verb->op != YONDER_VERB_WRITE && verb->op != YONDER_VERB_CALL;
-}
-
 static void unmap_verbs(struct yonder_conn *conn, struct yonder_chain *chain,
 			const struct yonder_verb *end)
 {
 	struct yonder_verb *verb;
 
 	for (verb = chain->first; verb != end; verb = verb->next) {
+		if (yonder_verb_is_call(&conn->link, verb))
+			continue;
 		if (!verb->buf)
 			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction(verb));
-		else if (device_writes(verb) && yonder_arena_needs_sync(chain->arena, conn->slot))
+		else if (verb->op != YONDER_VERB_WRITE &&
+			 yonder_arena_needs_sync(chain->arena, conn->slot))
 			yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
 	}
 }
@@ -43,6 +41,8 @@ static bool in_arena(const struct yonder_arena *arena, const struct yonder_verb 
 
 static int map_verb(struct yonder_conn *conn, struct yonder_chain *chain, struct yonder_verb *verb)
 {
+	if (yonder_verb_is_call(&conn->link, verb))
+		return WARN_ON_ONCE(verb->len > YONDER_CALL_MAX) ? -EINVAL : 0;
 	if (!verb->buf) {
 		if (!ib_dma_map_sg(conn->pd->device, verb->sg, verb->nents, direction(verb)))
 			return -ENOMEM;
@@ -155,43 +155,30 @@ static void build_atomic(struct yonder_lane *lane, struct yonder_chain *chain,
 	gather(lane, chain->arena, &atomic->wr);
 }
 
-/* A message cannot be split, so one in too many pieces is refused too. */
-static bool build_call(struct yonder_lane *lane, struct yonder_chain *chain,
-		       struct ib_send_wr *wr, u64 now)
+/* Make @wr of the next piece of the lane's current verb, and move on. */
+static enum yonder_built build_wr(struct yonder_lane *lane, struct yonder_burst *burst,
+				  union yonder_wr *wr, u64 now)
 {
-	struct yonder_verb *verb = lane->verb;
+	const struct yonder_verb *verb = lane->verb;
+	struct yonder_chain *chain = burst->chain;
 
-	wr->opcode = IB_WR_SEND;
-	wr->num_sge = 1;
-	gather(lane, chain->arena, wr);
-	if (lane->offset == verb->len && yonder_call_begin(lane, chain, verb, wr->sg_list, now))
-		return true;
-	verb->reply_len = 0;
-	lane->offset = verb->len;
-	return false;
-}
+	if (yonder_verb_is_call(chain->link, verb))
+		return yonder_call_build(lane, chain, &wr->send, now);
 
-/* Whether the next piece of the lane's current verb has made a work request. */
-static bool build_wr(struct yonder_lane *lane, struct yonder_chain *chain, union yonder_wr *wr,
-		     struct yonder_burst *burst, u64 now)
-{
-	switch (lane->verb->op) {
-	case YONDER_VERB_READ:
-		build_transfer(lane, chain, &wr->rdma);
-		burst->effect = YONDER_EFFECT_FLUSHED;
-		return true;
-	case YONDER_VERB_WRITE:
-		build_transfer(lane, chain, &wr->rdma);
-		burst->effect = YONDER_EFFECT_UNFLUSHED;
-		return true;
-	case YONDER_VERB_CAS:
-	case YONDER_VERB_ADD:
+	if (yonder_verb_is_atomic(verb))
 		build_atomic(lane, chain, &wr->atomic);
-		burst->effect = YONDER_EFFECT_FLUSHED;
-		return true;
-	default:
-		return build_call(lane, chain, &wr->send, now);
+	else
+		build_transfer(lane, chain, &wr->rdma);
+
+	if (verb->op == YONDER_VERB_WRITE)
+		lane->writes_posted++;
+	else
+		burst->flushes = lane->writes_posted;
+	if (lane->offset == verb->len) {
+		lane->verb = verb->next;
+		lane->offset = 0;
 	}
+	return YONDER_BUILT_WR;
 }
 
 static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u64 now)
@@ -202,24 +189,25 @@ static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u6
 
 	while (lane->verb && burst->count < most && sges <= YONDER_BURST_MAX) {
 		union yonder_wr *wr = &space->wrs[burst->count];
+		enum yonder_built built;
 
 		wr->send = (struct ib_send_wr){
 			.next = &wr[1].send,
 			.sg_list = &space->sges[sges],
 			.send_flags = lane->verb->fence && !lane->offset ? IB_SEND_FENCE : 0,
 		};
-		if (build_wr(lane, burst->chain, wr, burst, now)) {
+		built = build_wr(lane, burst, wr, now);
+		if (built == YONDER_BUILT_BLOCKED)
+			break;
+		if (built == YONDER_BUILT_WR) {
 			burst->count++;
 			sges += wr->send.num_sge;
 		}
-		if (lane->offset == lane->verb->len) {
-			lane->verb = lane->verb->next;
-			lane->offset = 0;
-		}
 	}
+	burst->writes = lane->writes_posted;
 }
 
-bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now)
+int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now)
 {
 	struct yonder_lane_space *space = lane->space;
 	struct yonder_burst *burst = &space->bursts[lane->bursts_posted % YONDER_LANE_DEPTH];
@@ -233,7 +221,7 @@ bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64
 	*burst = (struct yonder_burst){ .chain = chain };
 	build_burst(lane, burst, now);
 	if (!burst->count)
-		return true;
+		return lane->verb ? -EBUSY : 0;
 
 	last = &space->wrs[burst->count - 1].send;
 	last->next = NULL;
@@ -244,7 +232,9 @@ bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64
 	chain->flags |= YONDER_CHAIN_SENT;
 
 	err = ib_post_send(lane->qp.ib, &space->wrs[0].send, NULL);
-	if (unlikely(err))
-		return yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
-	return !lane->verb;
+	if (unlikely(err)) {
+		yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
+		return -EBUSY;
+	}
+	return lane->verb ? -EAGAIN : 0;
 }

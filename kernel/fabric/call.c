@@ -1,22 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Calls to the server's threads. A call is sent straight from its arena, behind
- * a header that never changes: its tag is the number of its place. Answers come
- * in any order, so they land in the lane's own buffers and are copied.
+ * Calls to the server's threads. A message cannot be split over work requests,
+ * and some devices gather only three pieces, so each call is copied into the
+ * buffer of its place, whose number is its tag. Answers come in any order, so
+ * they land in any of the lane's receive buffers and are copied too.
  */
 
 #include <linux/gfp.h>
+#include <linux/scatterlist.h>
 
 #include "fabric/lane.h"
 
-#define HEADER_SIZE	sizeof(struct yonder_wire_call)
-#define ANSWER_SIZE	(HEADER_SIZE + YONDER_WIRE_CALL_MAX)
+struct message {
+	struct yonder_wire_call header;
+	union {
+		u8 body[YONDER_WIRE_CALL_MAX];
+		struct yonder_wire_atomic atomics[YONDER_WIRE_CALL_MAX /
+						  sizeof(struct yonder_wire_atomic)];
+		__le64 found[YONDER_WIRE_CALL_MAX / sizeof(__le64)];
+	};
+};
 
-/* The header to send follows the answer, beyond any cache line of it. */
-#define HEADER_AT	ALIGN(ANSWER_SIZE, 1024)
-#define BUFFER_SIZE	(HEADER_AT + HEADER_SIZE)
+#define HEADER_SIZE	offsetof(struct message, body)
 
 static_assert(YONDER_CALL_MAX == YONDER_WIRE_CALL_MAX);
+static_assert(HEADER_SIZE == sizeof(struct yonder_wire_call));
 
 static struct ib_device *device_of(struct yonder_lane *lane)
 {
@@ -25,35 +33,50 @@ static struct ib_device *device_of(struct yonder_lane *lane)
 
 static bool post_receive(struct yonder_lane *lane, unsigned int nr)
 {
-	struct ib_sge sge = { lane->calls[nr].dma, ANSWER_SIZE, lane->lkey };
+	struct ib_sge sge = { lane->calls[nr].receive.dma, sizeof(struct message), lane->lkey };
 	struct ib_recv_wr wr = { .wr_id = nr, .sg_list = &sge, .num_sge = 1 };
 	int err = ib_post_recv(lane->qp.ib, &wr, NULL);
 
 	return !err || yonder_conn_fail_to(lane->qp.conn, "post a receive", err);
 }
 
-static bool map_buffer(struct yonder_lane *lane, unsigned int nr)
+static bool alloc_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer,
+			 enum dma_data_direction direction)
 {
-	struct yonder_call *call = &lane->calls[nr];
-	struct yonder_wire_call *header;
-
-	call->buf = alloc_pages_exact(BUFFER_SIZE, GFP_KERNEL | __GFP_NORETRY | __GFP_NOWARN);
-	if (!call->buf)
+	buffer->cpu = alloc_pages_exact(sizeof(struct message),
+					GFP_KERNEL | __GFP_ZERO | __GFP_NORETRY | __GFP_NOWARN);
+	if (!buffer->cpu)
 		return false;
-	header = call->buf + HEADER_AT;
-	*header = (struct yonder_wire_call){ .tag = cpu_to_le32(nr) };
-
-	call->dma = ib_dma_map_single(device_of(lane), call->buf, BUFFER_SIZE, DMA_BIDIRECTIONAL);
-	if (!ib_dma_mapping_error(device_of(lane), call->dma))
+	buffer->dma = ib_dma_map_single(device_of(lane), buffer->cpu, sizeof(struct message),
+					direction);
+	if (!ib_dma_mapping_error(device_of(lane), buffer->dma))
 		return true;
-	free_pages_exact(call->buf, BUFFER_SIZE);
+	free_pages_exact(buffer->cpu, sizeof(struct message));
 	return false;
 }
 
-/* Any call may be refused, so a lack of memory here need not fail a reconnect. */
+static void free_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer,
+			enum dma_data_direction direction)
+{
+	ib_dma_unmap_single(device_of(lane), buffer->dma, sizeof(struct message), direction);
+	free_pages_exact(buffer->cpu, sizeof(struct message));
+}
+
+static bool alloc_place(struct yonder_lane *lane, struct yonder_call *call)
+{
+	if (!alloc_buffer(lane, &call->send, DMA_TO_DEVICE))
+		return false;
+	if (alloc_buffer(lane, &call->receive, DMA_FROM_DEVICE))
+		return true;
+	free_buffer(lane, &call->send, DMA_TO_DEVICE);
+	return false;
+}
+
+/* A disk makes no calls, and swap may be waiting for this lane: take what memory there is. */
 void yonder_calls_open(struct yonder_lane *lane)
 {
-	while (lane->nr_calls < YONDER_WIRE_CALLS && map_buffer(lane, lane->nr_calls))
+	while (lane->nr_calls < YONDER_WIRE_CALLS &&
+	       alloc_place(lane, &lane->calls[lane->nr_calls]))
 		post_receive(lane, lane->nr_calls++);
 }
 
@@ -62,67 +85,170 @@ void yonder_calls_close(struct yonder_lane *lane)
 	while (lane->nr_calls) {
 		struct yonder_call *call = &lane->calls[--lane->nr_calls];
 
-		ib_dma_unmap_single(device_of(lane), call->dma, BUFFER_SIZE, DMA_BIDIRECTIONAL);
-		free_pages_exact(call->buf, BUFFER_SIZE);
+		free_buffer(lane, &call->receive, DMA_FROM_DEVICE);
+		free_buffer(lane, &call->send, DMA_TO_DEVICE);
 	}
 }
 
-bool yonder_call_begin(struct yonder_lane *lane, struct yonder_chain *chain,
-		       struct yonder_verb *verb, struct ib_sge *header, u64 now)
+/* An answer can overtake the completion of its SEND, until which the device has the buffer. */
+static struct yonder_call *free_place(struct yonder_lane *lane)
 {
-	struct yonder_traffic *traffic = this_cpu_ptr(lane->qp.conn->traffic);
 	struct yonder_call *call;
 
-	if (verb->len > YONDER_CALL_MAX)
-		return false;
-	for (call = lane->calls; call < lane->calls + lane->nr_calls; call++) {
-		if (call->chain)
-			continue;
+	for (call = lane->calls; call < lane->calls + lane->nr_calls; call++)
+		if (!call->chain && call->bursts <= lane->bursts_done)
+			return call;
+	return NULL;
+}
+
+/* Returns the length of the body. */
+static u32 pack_call(struct yonder_lane *lane, struct yonder_call *call, struct message *message)
+{
+	const struct yonder_verb *verb = lane->verb;
+
+	message->header.kind = cpu_to_le32(YONDER_WIRE_CALL_INDEX);
+	memcpy(message->body, verb->buf, verb->len);
+	call->nr_atomics = 0;
+	lane->verb = verb->next;
+	this_cpu_inc(lane->qp.conn->traffic->verbs);
+	this_cpu_add(lane->qp.conn->traffic->bytes_written, verb->len);
+	return verb->len;
+}
+
+/* Returns the length of the body. A fenced atomic starts a message, whose SEND has the fence. */
+static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, struct message *message)
+{
+	struct yonder_verb *verb = lane->verb;
+	u32 count = 0;
+
+	message->header.kind = cpu_to_le32(YONDER_WIRE_CALL_ATOMICS);
+	do {
+		message->atomics[count++] = (struct yonder_wire_atomic){
+			.addr = cpu_to_le64(verb->raddr),
+			.compare = cpu_to_le64(verb->compare),
+			.swap = cpu_to_le64(verb->swap),
+			.op = cpu_to_le32(verb->op == YONDER_VERB_CAS ? YONDER_WIRE_CAS :
+									YONDER_WIRE_ADD),
+		};
+		verb = verb->next;
+	} while (verb && yonder_verb_is_atomic(verb) && !verb->fence &&
+		 count < ARRAY_SIZE(message->atomics));
+	call->nr_atomics = count;
+	lane->verb = verb;
+	return count * sizeof(*message->atomics);
+}
+
+static enum yonder_built build_send(struct yonder_lane *lane, struct yonder_call *call,
+				    struct ib_send_wr *wr)
+{
+	struct message *message = call->send.cpu;
+	u32 len = HEADER_SIZE;
+
+	ib_dma_sync_single_for_cpu(device_of(lane), call->send.dma, sizeof(*message),
+				   DMA_TO_DEVICE);
+	message->header.tag = cpu_to_le32(call - lane->calls);
+	if (yonder_verb_is_atomic(lane->verb))
+		len += pack_atomics(lane, call, message);
+	else
+		len += pack_call(lane, call, message);
+	ib_dma_sync_single_for_device(device_of(lane), call->send.dma, len, DMA_TO_DEVICE);
+
+	wr->opcode = IB_WR_SEND;
+	wr->sg_list[wr->num_sge++] = (struct ib_sge){ call->send.dma, len, lane->lkey };
+	this_cpu_inc(lane->qp.conn->traffic->calls);
+	return YONDER_BUILT_WR;
+}
+
+enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chain *chain,
+				    struct ib_send_wr *wr, u64 now)
+{
+	struct yonder_call *call = free_place(lane);
+	struct yonder_verb *verb = lane->verb;
+
+	if (call) {
 		call->chain = chain;
 		call->verb = verb;
 		call->sent_at = now;
+		call->writes = lane->writes_posted;
+		call->bursts = lane->bursts_posted + 1;
 		chain->awaited++;
-		*header = (struct ib_sge){ call->dma + HEADER_AT, HEADER_SIZE, lane->lkey };
-		traffic->calls++;
-		traffic->verbs++;
-		traffic->bytes_written += verb->len;
-		return true;
+		return build_send(lane, call, wr);
 	}
-	return false;
+	if (verb->op == YONDER_VERB_CALL && !verb->required) {
+		verb->reply_len = 0;
+		lane->verb = verb->next;
+		return YONDER_BUILT_NOTHING;
+	}
+	if (!lane->nr_calls)
+		yonder_conn_fail_to(lane->qp.conn, "allocate buffers for calls", -ENOMEM);
+	return YONDER_BUILT_BLOCKED;
 }
 
-static struct yonder_call *call_of(struct yonder_lane *lane, const void *answer, u32 len)
+/* The call that @len bytes of @message answer, or NULL if they fit none. */
+static struct yonder_call *call_of(struct yonder_lane *lane, const struct message *message, u32 len)
 {
-	const struct yonder_wire_call *header = answer;
-	u32 tag = le32_to_cpu(header->tag);
+	u32 tag = le32_to_cpu(message->header.tag);
+	struct yonder_call *call;
+	u32 room;
 
-	if (len < HEADER_SIZE || len > ANSWER_SIZE || tag >= lane->nr_calls)
+	if (len < HEADER_SIZE || tag >= lane->nr_calls || !lane->calls[tag].chain)
 		return NULL;
-	if (!lane->calls[tag].chain || len - HEADER_SIZE > lane->calls[tag].verb->reply_len)
-		return NULL;
-	return &lane->calls[tag];
+	call = &lane->calls[tag];
+	room = call->nr_atomics ? call->nr_atomics * sizeof(__le64) : call->verb->reply_len;
+	return len - HEADER_SIZE <= room ? call : NULL;
+}
+
+static void unpack_call(struct yonder_lane *lane, struct yonder_call *call,
+			const struct message *message, u32 len)
+{
+	call->verb->reply_len = len;
+	memcpy(call->verb->reply, message->body, len);
+	this_cpu_add(lane->qp.conn->traffic->bytes_read, len);
+}
+
+static void unpack_atomics(struct yonder_call *call, const struct message *message)
+{
+	struct yonder_verb *verb = call->verb;
+	u32 i;
+
+	for (i = 0; i < call->nr_atomics; i++, verb = verb->next) {
+		u64 found = le64_to_cpu(message->found[i]);
+
+		if (verb->buf)
+			memcpy(verb->buf, &found, sizeof(found));
+		else
+			sg_copy_from_buffer(verb->sg, verb->nents, &found, sizeof(found));
+	}
 }
 
 struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct ib_wc *wc)
 {
-	const struct yonder_call *holder = &lane->calls[wc->wr_id];
+	const struct yonder_call_buffer *receive = &lane->calls[wc->wr_id].receive;
+	u32 len = min_t(u32, wc->byte_len, sizeof(struct message));
 	struct yonder_conn *conn = lane->qp.conn;
 	struct yonder_chain *chain;
 	struct yonder_call *call;
 
-	ib_dma_sync_single_for_cpu(device_of(lane), holder->dma, ANSWER_SIZE, DMA_BIDIRECTIONAL);
-	call = wc->opcode == IB_WC_RECV ? call_of(lane, holder->buf, wc->byte_len) : NULL;
-	if (!call) {
+	ib_dma_sync_single_for_cpu(device_of(lane), receive->dma, len, DMA_FROM_DEVICE);
+	call = call_of(lane, receive->cpu, len);
+	if (wc->opcode != IB_WC_RECV || !call) {
 		yonder_conn_breach(conn, "an answer fits no call");
 		return NULL;
 	}
-	call->verb->reply_len = wc->byte_len - HEADER_SIZE;
-	memcpy(call->verb->reply, holder->buf + HEADER_SIZE, call->verb->reply_len);
-	this_cpu_add(conn->traffic->bytes_read, call->verb->reply_len);
+	if (len - HEADER_SIZE < call->nr_atomics * sizeof(__le64)) {
+		yonder_conn_fail(conn, "the server refused the address of an atomic");
+		return NULL;
+	}
+
+	if (call->nr_atomics)
+		unpack_atomics(call, receive->cpu);
+	else
+		unpack_call(lane, call, receive->cpu, len - HEADER_SIZE);
+	yonder_lane_flushed(lane, call->writes);
 	chain = call->chain;
 	call->chain = NULL;
 
-	ib_dma_sync_single_for_device(device_of(lane), holder->dma, ANSWER_SIZE, DMA_BIDIRECTIONAL);
+	ib_dma_sync_single_for_device(device_of(lane), receive->dma, len, DMA_FROM_DEVICE);
 	post_receive(lane, wc->wr_id);
 	return chain;
 }

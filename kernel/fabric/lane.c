@@ -86,6 +86,11 @@ static void arrive(struct visit *visit, struct yonder_chain *chain)
 		end_chain(visit, chain, 0);
 }
 
+static bool is_idle(const struct yonder_lane *lane)
+{
+	return list_empty(&lane->backlog) && list_empty(&lane->flying);
+}
+
 static void drain_backlog(struct visit *visit)
 {
 	struct yonder_lane *lane = visit->lane;
@@ -93,9 +98,13 @@ static void drain_backlog(struct visit *visit)
 	while (lane->room && !list_empty(&lane->backlog) &&
 	       yonder_conn_check(lane->qp.conn, now(visit))) {
 		struct yonder_chain *chain;
+		int err;
 
 		chain = list_first_entry(&lane->backlog, struct yonder_chain, lane_node);
-		if (yonder_burst_post(lane, chain, now(visit))) {
+		err = yonder_burst_post(lane, chain, now(visit));
+		if (err == -EBUSY)
+			break;
+		if (!err) {
 			list_move_tail(&chain->lane_node, &lane->flying);
 			arrive(visit, chain);
 		}
@@ -107,8 +116,8 @@ static struct yonder_chain *burst_done(struct yonder_lane *lane)
 	struct yonder_burst *burst = &lane->space->bursts[lane->bursts_done++ % YONDER_LANE_DEPTH];
 
 	lane->room += burst->count;
-	if (burst->effect != YONDER_EFFECT_NONE)
-		WRITE_ONCE(lane->unflushed, burst->effect == YONDER_EFFECT_UNFLUSHED);
+	lane->writes_done = burst->writes;
+	yonder_lane_flushed(lane, burst->flushes);
 	return burst->chain;
 }
 
@@ -205,7 +214,7 @@ static int admit(struct visit *visit, struct yonder_chain *chain)
 	if (unlikely(err))
 		return err;
 
-	if (list_empty(&lane->backlog) && list_empty(&lane->flying))
+	if (is_idle(lane))
 		lane->progress_at = now(visit);
 	list_add_tail(&chain->lane_node, &lane->backlog);
 	if (!chain->waiter)
@@ -239,7 +248,7 @@ bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain
 
 	enter(&visit, lane);
 	reap(&visit);
-	ended = chain ? chain->flags & YONDER_CHAIN_ENDED : list_empty(&lane->flying);
+	ended = chain ? chain->flags & YONDER_CHAIN_ENDED : is_idle(lane);
 	leave(&visit);
 	return ended;
 }
@@ -251,6 +260,7 @@ void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
 	spin_unlock_bh(&lane->lock);
 }
 
+/* A backlog waits only for bursts and for answers, so those are all that can be stuck. */
 void yonder_lane_watch(struct yonder_lane *lane)
 {
 	struct yonder_conn *conn = lane->qp.conn;
@@ -300,9 +310,6 @@ static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 			  limits->max_cqe - YONDER_WIRE_CALLS);
 	lane->max_sge = min3(YONDER_SGE_MAX, limits->max_send_sge, limits->max_sge_rd);
 	lane->lkey = conn->pd->local_dma_lkey;
-	if (lane->max_sge < 2)
-		return yonder_conn_fail(conn, "RDMA device %s cannot gather two buffers in a verb",
-					conn->info.device);
 
 	/* ib_alloc_cq() would keep the queue either always armed or never. */
 	cq_attr.cqe = lane->room + YONDER_WIRE_CALLS;

@@ -26,17 +26,18 @@ union yonder_wr {
 	struct ib_atomic_wr atomic;
 };
 
-/* What a burst's completion means for yonder_lane_unflushed(). */
-enum yonder_effect {
-	YONDER_EFFECT_NONE,
-	YONDER_EFFECT_FLUSHED,
-	YONDER_EFFECT_UNFLUSHED,
+/* What came of the next verb in the backlog. */
+enum yonder_built {
+	YONDER_BUILT_WR,
+	YONDER_BUILT_NOTHING,	/* a call was refused */
+	YONDER_BUILT_BLOCKED,	/* a call has to wait for a place */
 };
 
 struct yonder_burst {
 	struct yonder_chain *chain;
+	u64 writes;		/* the lane's writes_posted at its end */
+	u64 flushes;		/* and at its last READ or atomic; or zero */
 	u32 count;
-	enum yonder_effect effect;
 };
 
 /* Too large to keep once the queue pair has gone. */
@@ -47,13 +48,31 @@ struct yonder_lane_space {
 	struct yonder_burst bursts[YONDER_LANE_DEPTH];
 };
 
-/* Each has a place for one call under way, and a buffer for the answer to any. */
+struct yonder_call_buffer {
+	void *cpu;
+	dma_addr_t dma;
+};
+
+/**
+ * struct yonder_call - a place for one call under way
+ * @chain: whose call awaits its answer, or NULL
+ * @verb: the call, or the first of the atomics that it carries
+ * @nr_atomics: how many of those, or zero
+ * @sent_at: when it was posted
+ * @writes: how many WRITEs the lane had posted by then, which the answer flushes
+ * @bursts: the lane's bursts_done once the SEND has completed
+ * @send: holds the message
+ * @receive: takes the answer to any of the lane's calls
+ */
 struct yonder_call {
 	struct yonder_chain *chain;
 	struct yonder_verb *verb;
+	u32 nr_atomics;
 	u64 sent_at;
-	void *buf;
-	dma_addr_t dma;
+	u64 writes;
+	u64 bursts;
+	struct yonder_call_buffer send;
+	struct yonder_call_buffer receive;
 };
 
 /**
@@ -71,7 +90,10 @@ struct yonder_call {
  * @offset: how much of @verb has been posted
  * @sg: where that is, if it has a scatterlist
  * @bursts_posted: with @bursts_done, the ends of the ring in @space
- * @bursts_done: see @bursts_posted
+ * @bursts_done: how many bursts have completed
+ * @writes_posted: how many WRITEs have been posted
+ * @writes_done: how many of those have completed
+ * @writes_flushed: how many are known to be visible, which may be more
  * @lkey: for all local memory
  * @max_sge: of a work request
  * @max_inline: of a WRITE
@@ -95,8 +117,11 @@ struct yonder_lane {
 	struct yonder_verb *verb;
 	u32 offset;
 	struct scatterlist *sg;
-	u32 bursts_posted;
-	u32 bursts_done;
+	u64 bursts_posted;
+	u64 bursts_done;
+	u64 writes_posted;
+	u64 writes_done;
+	u64 writes_flushed;
 
 	u32 lkey;
 	u32 max_sge;
@@ -120,6 +145,25 @@ static inline struct yonder_lane *yonder_chain_lane(const struct yonder_chain *c
 	return &container_of(chain->link, struct yonder_conn, link)->lanes[chain->lane];
 }
 
+static inline bool yonder_verb_is_atomic(const struct yonder_verb *verb)
+{
+	return verb->op == YONDER_VERB_CAS || verb->op == YONDER_VERB_ADD;
+}
+
+/* Whether @verb travels in a message, so that the device never sees its buffers. */
+static inline bool yonder_verb_is_call(const struct yonder_link *link,
+				       const struct yonder_verb *verb)
+{
+	return verb->op == YONDER_VERB_CALL || (link->served_locks && yonder_verb_is_atomic(verb));
+}
+
+/* The first @writes WRITEs of @lane are visible to all. */
+static inline void yonder_lane_flushed(struct yonder_lane *lane, u64 writes)
+{
+	lane->writes_flushed = max(lane->writes_flushed, writes);
+	WRITE_ONCE(lane->unflushed, lane->writes_done > lane->writes_flushed);
+}
+
 /* lane.c */
 void yonder_lane_init(struct yonder_lane *lane);
 bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token);
@@ -138,16 +182,19 @@ void yonder_lane_watch(struct yonder_lane *lane);
 int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain);
 void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain);
 
-/* Post what fits of @chain, the first in the backlog. Returns whether that was the last. */
-bool yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now);
+/*
+ * Post what fits of @chain, the first in the backlog. Returns zero if that was the last
+ * of it; -EAGAIN if more may fit; or -EBUSY if the rest has to wait for a completion.
+ */
+int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now);
 
 /* call.c */
 void yonder_calls_open(struct yonder_lane *lane);
 void yonder_calls_close(struct yonder_lane *lane);
 
-/* Take a place for @verb and point @header at what goes before it; or refuse. */
-bool yonder_call_begin(struct yonder_lane *lane, struct yonder_chain *chain,
-		       struct yonder_verb *verb, struct ib_sge *header, u64 now);
+/* Make @wr of the lane's current verb and the atomics that go with it, and move on. */
+enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chain *chain,
+				    struct ib_send_wr *wr, u64 now);
 
 /* The chain that an answer was for, or NULL if the connection has failed over it. */
 struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct ib_wc *wc);

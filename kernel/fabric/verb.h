@@ -6,7 +6,9 @@
  * A connection has several data queue pairs, called lanes. The verbs of a lane
  * take effect in the order posted, except that a WRITE or an atomic may pass an
  * earlier READ or atomic unless it is fenced. A completed WRITE is sure to be
- * visible to other lanes only after a flush: a READ or atomic behind it.
+ * visible to other lanes only after a flush: a READ or atomic behind it, or
+ * the answer to a call behind it. A call sees the WRITEs before it, but no verb
+ * is ordered after a call. On a link with served locks, an atomic is a call.
  */
 #ifndef _YONDER_VERB_H
 #define _YONDER_VERB_H
@@ -79,10 +81,14 @@ enum yonder_verb_op {
  * Any verb but a call may have no @buf and use the pages of @sg instead, which the
  * fabric maps for the time of the chain. Their lengths add up to @len. That of an
  * atomic is 8.
+ *
+ * A call is copied, so its @buf and @reply may be any kernel memory, which must
+ * last until the chain ends. A lane has places for a few calls. With none free,
+ * a @required call waits, as do the verbs behind it; any other is refused.
  */
 struct yonder_verb {
 	struct yonder_verb *next;
-	void *buf;		/* in the chain's arena */
+	void *buf;		/* in the chain's arena, unless this is a call */
 	u64 raddr;
 	u32 rkey;
 	u32 len;
