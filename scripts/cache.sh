@@ -5,6 +5,9 @@
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/common.sh"
 
+# With none, packages come from the release that the host runs.
+apt_options=()
+
 # unpack DIR PACKAGE...
 unpack()
 {
@@ -12,7 +15,7 @@ unpack()
 
 	shift
 	debs=$(mktemp -d "$dir/debs.XXXXXX")
-	log=$(cd "$debs" && apt-get -q download "$@" 2>&1) ||
+	log=$(cd "$debs" && apt-get "${apt_options[@]}" -q download "$@" 2>&1) ||
 		die "cannot download $*; run 'apt-get update'"$'\n'"$log"
 	for deb in "$debs"/*.deb; do
 		dpkg-deb -x "$deb" "$dir"

@@ -5,23 +5,24 @@
 # directory of the one asked for, making it first if need be. Nothing is
 # installed on the host. Remove the cache to move on to Debian's newest kernels.
 #
-#   kernel.sh 6.1|6.12|debug   release, vmlinux, build/ (headers), lib/modules/
-#   kernel.sh tools            checkpatch.pl and the kselftest headers
+#   kernel.sh 6.1|6.12|newest|debug   release, vmlinux, build/ (headers), lib/modules/
+#   kernel.sh tools                   checkpatch.pl and the kselftest headers
 
 set -euo pipefail
 shopt -s inherit_errexit
-# shellcheck source=scripts/cache.sh
-. "$(dirname "$0")/cache.sh"
+# shellcheck source=scripts/archive.sh
+. "$(dirname "$0")/archive.sh"
 
 DEBUG_CONFIG=$YONDER_ROOT/scripts/debug.config
 SOURCE=linux-source-6.12
 
-# depends PACKAGE PATTERN: those of its dependencies that match.
-depends()
-{
-	LC_ALL=C apt-cache depends "$1" | awk '$1 == "Depends:" { print $2 }' |
-		grep -E "$2" || die "apt does not know $1; run 'apt-get update'"
-}
+# The kernels of long standing are those of Debian 12, whichever release the host runs.
+DEBIAN_12=(bookworm bookworm-security)
+BACKPORTS=(stable stable-backports)
+
+# Guests have none of this hardware, and depmod would take half a minute to read its drivers.
+UNUSED_DRIVERS=(sound drivers/{gpu,media,iio,staging,comedi,usb,hid,input,hwmon,platform}
+	drivers/net/{wireless,ethernet,usb,can})
 
 # Unpacking the kernel here saves each emulated boot from doing it.
 decompress_image()
@@ -36,25 +37,54 @@ decompress_image()
 		skip=$(((sectors + 1) * 512 + offset)) count=$((length - 4)) | zstd -dc
 }
 
-# make_debian DIR SUFFIX: the kernel behind the meta-package linux-image-SUFFIX.
+# unpack_kernel DIR META-PACKAGE...: the packages of one version that stand behind those.
+unpack_kernel()
+{
+	local dir=$1 packages headers
+
+	packages=$(closure "${@:2}" | grep -E '^linux-[a-z]+-[0-9]')
+	# shellcheck disable=SC2086 # one package a word
+	unpack "$dir" $packages
+	headers=$(dirname "$dir"/usr/src/linux-headers-*/Module.symvers)
+	sed -i "s|\([ =]\)/usr/src/|\1$dir/usr/src/|" "$headers/Makefile"
+	ln -s "${headers#"$dir"/}" "$dir/build"
+	echo "${headers##*/linux-headers-}" >"$dir/release"
+}
+
+# add_toolchain DIR [SUFFIX]: the compiler that built the kernel in DIR, which kbuild then
+# finds by itself, and the libraries that kbuild's own programs need.
+add_toolchain()
+{
+	local dir=$1 gcc kbuild libraries
+
+	gcc=gcc-$(($(sed -n 's/^CONFIG_GCC_VERSION=//p' "$dir/build/.config") / 10000))${2-}
+	kbuild=$(basename "$dir"/usr/lib/linux-kbuild-*)
+	libraries=$(LC_ALL=C apt-cache "${apt_options[@]}" depends "$kbuild" |
+		awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
+	say "  FETCH   $gcc"
+	# shellcheck disable=SC2086 # one package a word
+	unpack_toolchain "$dir/toolchain" "$gcc" $libraries
+	use_libraries "$dir/toolchain" "$dir/usr/lib/$kbuild"
+	sed -i "1i export PATH := $dir/toolchain/usr/bin:\$(PATH)" "$dir/build/Makefile"
+}
+
+# make_debian DIR FLAVOUR SUITE...: the kernel behind the meta-package linux-image-FLAVOUR.
 make_debian()
 {
-	local dir=$1 image release headers parts
+	local dir=$1 release
 
-	image=$(depends "linux-image-$2" '^linux-image-')
-	release=${image#linux-image-}
-	headers=linux-headers-$release
-	parts=$(depends "$headers" '^linux-(headers|kbuild)-')
-	say "  FETCH   Linux $release"
-	# shellcheck disable=SC2086 # one package a word
-	unpack "$dir" "$image" "$headers" $parts
+	say "  FETCH   linux-image-$2 of Debian $3"
+	archive_open "$dir" amd64 "${@:3}"
+	unpack_kernel "$dir" "linux-image-$2" "linux-headers-$2"
+	grep -qx "VERSION_CODENAME=$3" /etc/os-release || add_toolchain "$dir"
+	archive_close
 
+	release=$(<"$dir/release")
 	[[ -d $dir/lib/modules ]] || ln -s usr/lib "$dir/lib"
+	(cd "$dir/lib/modules/$release/kernel" && rm -rf "${UNUSED_DRIVERS[@]}")
 	depmod -b "$dir" "$release"
-	sed -i "s| /usr/src/| $dir/usr/src/|" "$dir/usr/src/$headers/Makefile"
-	ln -s "usr/src/$headers" "$dir/build"
-	decompress_image "$dir/boot/vmlinuz-$release" >"$dir/vmlinux"
-	echo "$release" >"$dir/release"
+	decompress_image "$(find "$dir"/{boot,lib/modules/"$release"} -maxdepth 1 -type f -name 'vmlinuz*' \
+		2>/dev/null | sed -n 1p)" >"$dir/vmlinux"
 }
 
 # unpack_source DIR [MEMBER...]
@@ -64,7 +94,9 @@ unpack_source()
 
 	shift
 	say "  FETCH   $SOURCE"
+	archive_open "$dir" amd64 "${DEBIAN_12[@]}"
 	unpack "$dir" "$SOURCE"
+	archive_close
 	tar -C "$dir" -I 'xz -T0' -xf "$dir/usr/src/$SOURCE.tar.xz" "${@/#/$SOURCE/}"
 	rm -r "${dir:?}/usr"
 }
@@ -110,9 +142,10 @@ make_debug()
 unset MAKEFLAGS MAKELEVEL MFLAGS
 
 case ${1-} in
-6.1) cached 6.1 linux-6.1 make_debian amd64 ;;
-6.12) cached 6.12 linux-6.12 make_debian 6.12-amd64 ;;
+6.1) cached 6.1 linux-6.1 make_debian amd64 "${DEBIAN_12[@]}" ;;
+6.12) cached 6.12 linux-6.12 make_debian 6.12-amd64 "${DEBIAN_12[@]}" ;;
+newest) cached newest linux-newest make_debian amd64 "${BACKPORTS[@]}" ;;
 debug) cached debug "linux-debug-$(grep ^CONFIG_ "$DEBUG_CONFIG" | sha256sum | cut -c-12)" make_debug ;;
 tools) cached tools tools make_tools ;;
-*) die "no kernel named '${1-}'; there are 6.1, 6.12 and debug" ;;
+*) die "no kernel named '${1-}'; there are 6.1, 6.12, newest and debug" ;;
 esac

@@ -4,7 +4,7 @@
 # module.sh build|install|uninstall|path KVER
 # module.sh check KVER [OBJECT...]     with sparse and W=1, in build/lint/
 #
-# KVER is 6.1, 6.12 or debug for a guest kernel, the release of a kernel whose
+# KVER is 6.1, 6.12, newest or debug for a guest kernel, the release of a kernel whose
 # headers are installed (or in $KDIR), or empty for the running one.
 
 set -euo pipefail
@@ -17,7 +17,7 @@ find_kernel()
 	local dir
 
 	case $1 in
-	6.1 | 6.12 | debug)
+	6.1 | 6.12 | newest | debug)
 		dir=$("$YONDER_ROOT/scripts/kernel.sh" "$1")
 		;;
 	*)
@@ -32,7 +32,7 @@ find_kernel()
 	release=$(<"$dir/release")
 	headers=$dir/build
 	# BTF would need pahole, and guests have no use for it.
-	options=(CONFIG_DEBUG_INFO_BTF_MODULES=)
+	options=(CONFIG_DEBUG_INFO_BTF_MODULES= CONFIG_PAHOLE_VERSION=0 PAHOLE_VERSION=0)
 }
 
 # kbuild DIR ARG...: kbuild writes beside its sources, so give it links to them.
