@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# deps.sh [build]: installs those of the Debian 12 packages below that are
+# deps.sh [build]: installs those of the Debian packages below that are
 # missing. With `build`, only what `make install` and `make deb` need.
 
 set -euo pipefail
@@ -17,7 +17,7 @@ packages=(
 
 [[ ${1-} == build ]] || packages+=(
 	# Guest kernels
-	bc bison flex libelf-dev libssl-dev xz-utils zstd
+	bc bison debian-archive-keyring flex libelf-dev libssl-dev xz-utils zstd
 	# Guests
 	busybox-static cpio qemu-system-x86
 	ibverbs-providers ibverbs-utils iproute2 procps
@@ -28,7 +28,7 @@ packages=(
 	e2fsprogs fdisk fio libnl-genl-3-200 nbdkit
 	lintian systemd udev
 	# Fuzzers
-	clang-14 libclang-rt-14-dev llvm-14
+	clang libclang-rt-dev llvm
 	# Lint
 	clang-tidy mypy python3-venv perl shellcheck sparse
 )
@@ -42,7 +42,7 @@ as_root()
 	fi
 }
 
-command -v apt-get >/dev/null || die "this needs Debian 12's apt-get to install: ${packages[*]}"
+command -v apt-get >/dev/null || die "this needs Debian's apt-get to install: ${packages[*]}"
 
 mapfile -t missing < <(printf '%s\n' "${packages[@]}" | grep -vxFf <(
 	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
@@ -52,7 +52,7 @@ if ((${#missing[@]})); then
 	as_root apt-get -qq update
 	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
-elif [[ $# == 0 && ! -e $YONDER_CACHE/tools/.done ]] && ! apt-cache show linux-source-6.12 &>/dev/null; then
-	# Container images come without package lists, and the kernels are found in those.
+elif [[ $# == 0 && -z $(apt-get indextargets 'Label: Debian') ]]; then
+	# Container images come without package lists, which say where the kernels are to be had.
 	as_root apt-get -qq update
 fi

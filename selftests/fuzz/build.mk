@@ -9,7 +9,7 @@
 #   fuzz-GROUP-lender    native test of this name
 #   fuzz-GROUP-cflags, fuzz-GROUP-libs
 
-FUZZ_CC ?= clang-14
+FUZZ_CC ?= clang
 # The kernel allows a null pointer plus zero, and so does gcc's sanitizer.
 FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=fuzzer \
 	-Wno-gnu-variable-sized-type-not-at-end
