@@ -1,61 +1,68 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* All that differs between the supported kernels. No other file tests a version. */
+/*
+ * All that differs between kernels. The module is written to the newest kernel's
+ * interfaces, and this brings them to older ones: under the same name where that
+ * can be done, and else as a yonder_ wrapper. probes.c decides each YONDER_HAVE_.
+ */
 #ifndef _YONDER_COMPAT_H
 #define _YONDER_COMPAT_H
 
+#include "found.h"
+
 #include <linux/atomic.h>
 #include <linux/blk-mq.h>
+#include <linux/fs.h>
+#include <linux/io_uring.h>
+#include <linux/memremap.h>
+#include <linux/mm.h>
+#include <linux/pagemap.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
+#include <linux/timer.h>
 #include <linux/tracepoint.h>
-#include <linux/version.h>
+#include <linux/workqueue.h>
+#include <linux/writeback.h>
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
-#include <asm/unaligned.h>
-#else
+#ifdef YONDER_HAVE_LINUX_UNALIGNED_H
 #include <linux/unaligned.h>
+#else
+#include <asm/unaligned.h>
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 10, 0)
-#define yonder_assign_str(field, source)	__assign_str(field, source)
-#else
+/* Timers, work and tracing */
+
+#ifndef YONDER_HAVE_TIMER_DELETE_SYNC
+#define timer_delete_sync(timer)		del_timer_sync(timer)
+#endif
+
+#ifndef YONDER_HAVE_SYSTEM_DFL_WQ
+#define system_dfl_wq				system_unbound_wq
+#endif
+
+#ifndef YONDER_HAVE_WQ_PERCPU
+#define WQ_PERCPU				0
+#endif
+
+#ifdef YONDER_HAVE_ASSIGN_STR_FIELD
 #define yonder_assign_str(field, source)	__assign_str(field)
+#else
+#define yonder_assign_str(field, source)	__assign_str(field, source)
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 3, 0)
-#define yonder_idmap				user_namespace
-#define yonder_wb_page				page
-#define yonder_wb_folio(unit)			page_folio(unit)
-#define yonder_vm_flags_clear(vma, flags)	((vma)->vm_flags &= ~(flags))
-#define yonder_vm_flags_set(vma, flags)		((vma)->vm_flags |= (flags))
-#else
-#define yonder_idmap				mnt_idmap
-#define yonder_wb_page				folio
-#define yonder_wb_folio(unit)			(unit)
-#define yonder_vm_flags_clear(vma, flags)	vm_flags_clear(vma, flags)
-#define yonder_vm_flags_set(vma, flags)		vm_flags_set(vma, flags)
+/* Memory */
+
+#ifndef YONDER_HAVE_VM_FLAGS_SET
+#define vm_flags_clear(vma, flags)		((vma)->vm_flags &= ~(flags))
+#define vm_flags_set(vma, flags)		((vma)->vm_flags |= (flags))
 #endif
 
-/* Large folios are used only where their size can be capped. */
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 12, 0)
-#define yonder_mapping_allow_order(mapping, order)	do { } while (0)
-#define yonder_fgp_size(bytes)				0
-#else
-#define yonder_mapping_allow_order(mapping, order) \
-	mapping_set_folio_order_range(mapping, 0, order)
-#define yonder_fgp_size(bytes)				fgf_set_order(bytes)
+#ifndef YONDER_HAVE_INSERT_MIXED_PFN
+#include <linux/pfn_t.h>
+#define vmf_insert_mixed(vma, address, pfn)	vmf_insert_mixed(vma, address, pfn_to_pfn_t(pfn))
 #endif
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
-#define YONDER_URING_HEADER		"linux/io_uring.h"
-#else
-#define YONDER_URING_HEADER		"linux/io_uring/cmd.h"
-#endif
-
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 4, 0)
-#define yonder_uring_payload(command)	((command)->cmd)
-#else
-#define yonder_uring_payload(command)	io_uring_sqe_cmd((command)->sqe)
+#ifndef YONDER_HAVE_DEV_PAGEMAP_PFN
+#define get_dev_pagemap(pfn)			get_dev_pagemap(pfn, NULL)
 #endif
 
 typedef unsigned long (*yonder_shrink_fn)(struct shrinker *shrinker, struct shrink_control *sc);
@@ -64,7 +71,7 @@ typedef unsigned long (*yonder_shrink_fn)(struct shrinker *shrinker, struct shri
 static inline struct shrinker *yonder_shrinker_create(const char *name, yonder_shrink_fn count,
 						      yonder_shrink_fn scan)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#ifndef YONDER_HAVE_SHRINKER_ALLOC
 	struct shrinker *shrinker = kzalloc(sizeof(*shrinker), GFP_KERNEL);
 #else
 	struct shrinker *shrinker = shrinker_alloc(0, "%s", name);
@@ -75,7 +82,7 @@ static inline struct shrinker *yonder_shrinker_create(const char *name, yonder_s
 	shrinker->count_objects = count;
 	shrinker->scan_objects = scan;
 	shrinker->seeks = DEFAULT_SEEKS;
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#ifndef YONDER_HAVE_SHRINKER_ALLOC
 	if (register_shrinker(shrinker, "%s", name)) {
 		kfree(shrinker);
 		return NULL;
@@ -88,7 +95,7 @@ static inline struct shrinker *yonder_shrinker_create(const char *name, yonder_s
 
 static inline void yonder_shrinker_destroy(struct shrinker *shrinker)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
+#ifndef YONDER_HAVE_SHRINKER_ALLOC
 	unregister_shrinker(shrinker);
 	kfree(shrinker);
 #else
@@ -96,40 +103,172 @@ static inline void yonder_shrinker_destroy(struct shrinker *shrinker)
 #endif
 }
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 5, 0)
-#define yonder_blk_opened		struct block_device
-#define yonder_blk_mode			fmode_t
-#define yonder_opened_disk(opened)	((opened)->bd_disk)
-#else
-#define yonder_blk_opened		struct gendisk
-#define yonder_blk_mode			blk_mode_t
-#define yonder_opened_disk(opened)	(opened)
+/* Files and the page cache */
+
+#ifndef YONDER_HAVE_SETATTR_IDMAP
+#define mnt_idmap				user_namespace
 #endif
 
-/* struct rq_list reached 6.12 in a stable release, and replaced these macros. */
-#ifdef rq_list_pop
-#define yonder_rq_list_t		typeof(struct request *)
-#else
-#define yonder_rq_list_t		struct rq_list
+#ifndef YONDER_HAVE_INODE_JUST_DROP
+#define inode_just_drop				generic_delete_inode
 #endif
 
-/* Take a request that was passed to ->queue_rqs(). */
+/* Large folios are used only where their size can be capped. */
+#ifndef YONDER_HAVE_FOLIO_ORDER_RANGE
+#define mapping_set_folio_order_range(mapping, min, max)	do { } while (0)
+#endif
+
+#ifndef YONDER_HAVE_FGF_SET_ORDER
+#define fgf_set_order(bytes)			0
+#endif
+
+/* Starts to write a folio, which is locked, and unlocks it. */
+struct yonder_folio_writer {
+	void (*write)(struct folio *folio, void *data);
+	void *data;
+};
+
+#ifdef YONDER_HAVE_WRITEBACK_ITER
+static inline int yonder_write_folios(struct address_space *mapping, struct writeback_control *wbc,
+				      struct yonder_folio_writer *writer)
+{
+	struct folio *folio = NULL;
+	int err = 0;
+
+	while ((folio = writeback_iter(mapping, wbc, folio, &err)))
+		writer->write(folio, writer->data);
+	return err;
+}
+#else
+static inline int yonder_write_folio(struct folio *folio, struct writeback_control *wbc, void *arg)
+{
+	struct yonder_folio_writer *writer = arg;
+
+	writer->write(folio, writer->data);
+	return 0;
+}
+
+static inline int yonder_write_page(struct page *page, struct writeback_control *wbc, void *arg)
+{
+	return yonder_write_folio(page_folio(page), wbc, arg);
+}
+
+/* The callback took a page until 6.3. */
+static inline int yonder_write_folios(struct address_space *mapping, struct writeback_control *wbc,
+				      struct yonder_folio_writer *writer)
+{
+	bool takes_page = __same_type((writepage_t)NULL, &yonder_write_page);
+
+	return write_cache_pages(mapping, wbc, takes_page ? (void *)yonder_write_page :
+							    (void *)yonder_write_folio, writer);
+}
+#endif
+
+/* io_uring */
+
+#ifdef YONDER_HAVE_URING_CMD_H
+#include <linux/io_uring/cmd.h>
+#endif
+
+/* One of the eight bits that a program cannot set. Here only the driver sets it. */
+#ifndef IORING_URING_CMD_REISSUE
+#define IORING_URING_CMD_REISSUE		BIT(24)
+#endif
+
+#ifdef YONDER_HAVE_URING_CMD_SQE
+#include <linux/io_uring_types.h>
+
+#define yonder_uring_payload(command)		((const void *)(command)->sqe->cmd)
+
+/*
+ * Linux 6.12 leaves a command that waits in a chain of links in the submission
+ * queue, where the program is free to put another. That one must not run twice.
+ */
+static inline bool yonder_uring_sqe_reused(struct io_uring_cmd *cmd)
+{
+	return READ_ONCE(cmd->sqe->user_data) != cmd_to_io_kiocb(cmd)->cqe.user_data;
+}
+#else
+#define yonder_uring_payload(command)		((command)->cmd)
+#define yonder_uring_sqe_reused(command)	false
+#endif
+
+#ifndef YONDER_HAVE_URING_DONE_NO_RES2
+#define io_uring_cmd_done(cmd, ret, flags)	io_uring_cmd_done(cmd, ret, 0, flags)
+#endif
+
+/* Defines @name, for io_uring_cmd_complete_in_task(), to call @fn(cmd, issue_flags). */
+#ifdef YONDER_HAVE_URING_CMD_FROM_TW
+#define YONDER_DEFINE_URING_TASK_WORK(name, fn)					\
+static void name(struct io_tw_req req, io_tw_token_t token)			\
+{										\
+	fn(io_uring_cmd_from_tw(req), IO_URING_CMD_TASK_WORK_ISSUE_FLAGS);	\
+}
+#else
+#define YONDER_DEFINE_URING_TASK_WORK(name, fn)					\
+static void name(struct io_uring_cmd *cmd, unsigned int issue_flags)		\
+{										\
+	fn(cmd, issue_flags);							\
+}
+#endif
+
+/* The block layer */
+
+#ifdef YONDER_HAVE_BLK_OPEN_GENDISK
+#define yonder_blk_opened			struct gendisk
+#define yonder_opened_disk(opened)		(opened)
+#else
+#define yonder_blk_opened			struct block_device
+#define yonder_opened_disk(opened)		((opened)->bd_disk)
+#endif
+
+#ifndef YONDER_HAVE_BLK_MODE_T
+#define blk_mode_t				fmode_t
+#endif
+
+#ifdef YONDER_HAVE_SIGNED_REQUEST_NODE
+#define yonder_request_node_t			int
+#else
+#define yonder_request_node_t			unsigned int
+#endif
+
+#ifndef YONDER_HAVE_MAP_SG_RQ
+#define blk_rq_map_sg(rq, sg)			blk_rq_map_sg((rq)->q, rq, sg)
+#endif
+
+#ifndef YONDER_HAVE_MERGE_BY_DEFAULT
+static inline int yonder_alloc_merging_tag_set(struct blk_mq_tag_set *tags)
+{
+	tags->flags |= BLK_MQ_F_SHOULD_MERGE;
+	return blk_mq_alloc_tag_set(tags);
+}
+
+#define blk_mq_alloc_tag_set(tags)		yonder_alloc_merging_tag_set(tags)
+#endif
+
+#ifdef YONDER_HAVE_RQ_LIST
+#define yonder_rq_list_t			struct rq_list
+#else
+#define yonder_rq_list_t			typeof(struct request *)
+#endif
+
+/*
+ * Take a request that was passed to ->queue_rqs(). Until 6.7 the driver had to enter
+ * it in the table of tags. No probe can tell, and it does no harm on later kernels.
+ */
 static inline struct request *yonder_rq_list_pop(yonder_rq_list_t *list)
 {
 	struct request *rq = rq_list_pop(list);
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 7, 0)
 	if (rq)
 		rq->mq_hctx->tags->rqs[rq->tag] = rq;
-#endif
 	return rq;
 }
 
-/* A disk that does not rotate, and has a write cache and FUA; or an ERR_PTR(). */
-static inline struct gendisk *yonder_alloc_cached_disk(struct blk_mq_tag_set *tags,
-						       struct queue_limits *limits, void *data)
+#ifndef YONDER_HAVE_ALLOC_DISK_LIMITS
+static inline struct gendisk *yonder_alloc_limited_disk(struct blk_mq_tag_set *tags,
+							struct queue_limits *limits, void *data)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 11, 0)
 	struct gendisk *disk = blk_mq_alloc_disk(tags, data);
 	struct request_queue *q;
 
@@ -145,12 +284,28 @@ static inline struct gendisk *yonder_alloc_cached_disk(struct blk_mq_tag_set *ta
 	q->limits.discard_granularity = limits->discard_granularity;
 	blk_queue_max_discard_sectors(q, limits->max_hw_discard_sectors);
 	blk_queue_max_write_zeroes_sectors(q, limits->max_write_zeroes_sectors);
-	blk_queue_write_cache(q, true, true);
-	blk_queue_flag_set(QUEUE_FLAG_NONROT, q);
 	return disk;
-#else
+}
+
+#undef blk_mq_alloc_disk
+#define blk_mq_alloc_disk(tags, limits, data)	yonder_alloc_limited_disk(tags, limits, data)
+#endif
+
+/* A disk that does not rotate, and has a write cache and FUA; or an ERR_PTR(). */
+static inline struct gendisk *yonder_alloc_cached_disk(struct blk_mq_tag_set *tags,
+						       struct queue_limits *limits, void *data)
+{
+#ifdef YONDER_HAVE_LIMITS_FEATURES
 	limits->features |= BLK_FEAT_WRITE_CACHE | BLK_FEAT_FUA;
 	return blk_mq_alloc_disk(tags, limits, data);
+#else
+	struct gendisk *disk = blk_mq_alloc_disk(tags, limits, data);
+
+	if (!IS_ERR(disk)) {
+		blk_queue_write_cache(disk->queue, true, true);
+		blk_queue_flag_set(QUEUE_FLAG_NONROT, disk->queue);
+	}
+	return disk;
 #endif
 }
 

@@ -14,8 +14,8 @@ USERSPACE_IGNORES=PREFER_KERNEL_TYPES,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALL
 USERSPACE_IGNORES+=,STRCPY,STRNCPY,SSCANF_TO_KSTRTO,CAMELCASE,VOLATILE
 # The shim defines the very things that checkpatch wants used.
 SHIM_IGNORES=MEMORY_BARRIER,DATA_RACE,NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
-# The one file that tests versions, and the layout that all tracepoints have.
-COMPAT_IGNORES=LINUX_VERSION_CODE,CONSTANT_COMPARISON,MACRO_ARG_UNUSED
+# Stand-ins that ignore an argument, probes of one line, and the layout that all tracepoints have.
+COMPAT_IGNORES=MACRO_ARG_UNUSED
 TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
 
 # clang 14 cannot parse the per-CPU code of a 6.12 that was configured for gcc.
@@ -67,7 +67,7 @@ kernel_tidy_commands()
 		flags=$(head -n 1 "$objects/${source%/*}/.$(basename "$source" .c).o.cmd" |
 			grep -oE -- ' (-[ID]|-include |-std=)[^ ]+' | tr -d '\n') || continue
 		echo "cd ${kernel@Q}/build && clang-tidy --quiet --config-file=${PWD@Q}/.clang-tidy" \
-			"${PWD@Q}/$source -- -nostdinc -fshort-wchar -w ${flags//"$objects"/"$PWD"}"
+			"${PWD@Q}/$source -- -nostdinc -fshort-wchar -w ${flags//"$objects"/"$PWD"} -I${objects@Q}/probes"
 	done
 }
 

@@ -8,9 +8,6 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "compat.h"
-#include YONDER_URING_HEADER
-
 #include "api/batch.h"
 #include "api/drain.h"
 #include "api/index.h"
@@ -18,6 +15,7 @@
 #include "api/perm.h"
 #include "api/region.h"
 #include "api/stats.h"
+#include "compat.h"
 #include "index/tree.h"
 #include "pool/catalog.h"
 #include "pool/home.h"

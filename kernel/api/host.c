@@ -105,7 +105,7 @@ static unsigned long shrink_pages(struct shrinker *unused, struct shrink_control
 static void watch_locks(struct work_struct *work)
 {
 	yonder_locks_watch(yonder_this_host.locks);
-	queue_delayed_work(system_unbound_wq, to_delayed_work(work), round_jiffies_relative(HZ));
+	queue_delayed_work(system_dfl_wq, to_delayed_work(work), round_jiffies_relative(HZ));
 }
 
 static DECLARE_DELAYED_WORK(watch_work, watch_locks);
@@ -136,7 +136,7 @@ int yonder_host_init(void)
 	shrinker = yonder_shrinker_create("yonder", count_pages, shrink_pages);
 	if (!shrinker)
 		goto destroy_locks;
-	queue_delayed_work(system_unbound_wq, &watch_work, HZ);
+	queue_delayed_work(system_dfl_wq, &watch_work, HZ);
 	return 0;
 
 destroy_locks:

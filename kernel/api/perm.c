@@ -2,6 +2,7 @@
 
 #include <linux/capability.h>
 #include <linux/cred.h>
+#include <linux/fs_struct.h>
 #include <linux/fs.h>
 
 #include "api/perm.h"

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "compat.h"
-#include YONDER_URING_HEADER
-
 #include "api/manage.h"
 #include "api/perm.h"
 #include "api/region.h"
+#include "compat.h"
 #include "pool/catalog.h"
 #include "region/direct.h"
 #include "region/file.h"
@@ -126,12 +124,14 @@ static struct yonder_direct **batch_of(struct io_uring_cmd *cmd)
 
 static void uring_finish(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
-	io_uring_cmd_done(cmd, yonder_direct_finish(*batch_of(cmd)), 0, issue_flags);
+	io_uring_cmd_done(cmd, yonder_direct_finish(*batch_of(cmd)), issue_flags);
 }
+
+YONDER_DEFINE_URING_TASK_WORK(uring_task_work, uring_finish)
 
 static void uring_done(void *cmd)
 {
-	io_uring_cmd_complete_in_task(cmd, uring_finish);
+	io_uring_cmd_complete_in_task(cmd, uring_task_work);
 }
 
 int yonder_api_region_submit(struct file *region, const struct yonder_submit *submit,

@@ -7,6 +7,7 @@
 
 #include <linux/sched/mm.h>
 
+#include "compat.h"
 #include "fabric/arena.h"
 #include "fabric/deadline.h"
 #include "fabric/decode.h"
@@ -515,7 +516,7 @@ void yonder_control_stop(struct yonder_conn *conn)
 	spin_lock_bh(&control->lock);
 	spin_unlock_bh(&control->lock);
 
-	del_timer_sync(&control->timer);
+	timer_delete_sync(&control->timer);
 	yonder_qp_destroy(&control->qp);
 	if (control->cq)
 		ib_free_cq(control->cq);

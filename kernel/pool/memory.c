@@ -7,6 +7,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "pool/memory.h"
 #include "pool/peer.h"
 
@@ -65,7 +66,7 @@ static int add_run(struct yonder_memory *memory)
 	if (!runs)
 		return -ENOMEM;
 	memory->runs = runs;
-	run.pgmap = get_dev_pagemap(run.pfn, NULL);
+	run.pgmap = get_dev_pagemap(run.pfn);
 	if (!run.pgmap)
 		return -ENODEV;
 

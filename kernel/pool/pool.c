@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "compat.h"
 #include "pool/drain.h"
 #include "pool/home.h"
 #include "pool/lease.h"
@@ -36,7 +37,7 @@ static void tick(struct work_struct *work)
 		yonder_windows_tend(object);
 		yonder_object_expire(object);
 	}
-	queue_delayed_work(system_unbound_wq, to_delayed_work(work), TICK);
+	queue_delayed_work(system_dfl_wq, to_delayed_work(work), TICK);
 }
 
 static DECLARE_DELAYED_WORK(tick_work, tick);
@@ -101,7 +102,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	err = yonder_servers_init(&server_ops);
 	if (err)
 		goto exit_drains;
-	queue_delayed_work(system_unbound_wq, &tick_work, TICK);
+	queue_delayed_work(system_dfl_wq, &tick_work, TICK);
 	return 0;
 
 exit_drains:

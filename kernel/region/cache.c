@@ -289,24 +289,22 @@ void yonder_cache_fetch(struct yonder_region *region, pgoff_t first, pgoff_t las
 	}
 }
 
-static int write_one(struct yonder_wb_page *page, struct writeback_control *wbc, void *gather)
+static void write_one(struct folio *folio, void *gather)
 {
-	struct folio *folio = yonder_wb_folio(page);
-
 	folio_start_writeback(folio);
 	gather_add(gather, folio);
 	folio_unlock(folio);
-	return 0;
 }
 
 /* An inode with no folios can outlive its region. */
 static int region_writepages(struct address_space *mapping, struct writeback_control *wbc)
 {
 	struct gather gather;
+	struct yonder_folio_writer writer = { write_one, &gather };
 	int err;
 
 	gather_init(&gather, YONDER_TRANSFER_WRITE);
-	err = write_cache_pages(mapping, wbc, write_one, &gather);
+	err = yonder_write_folios(mapping, wbc, &writer);
 	gather_submit(&gather);
 	return err;
 }
@@ -414,7 +412,7 @@ struct file *yonder_cache_open(struct yonder_region *region, bool writable,
 }
 
 /* /proc/PID/map_files leads to the inode, and must not be a way to truncate it. */
-static int refuse_setattr(struct yonder_idmap *idmap, struct dentry *dentry, struct iattr *attr)
+static int refuse_setattr(struct mnt_idmap *idmap, struct dentry *dentry, struct iattr *attr)
 {
 	return -EPERM;
 }
@@ -437,7 +435,7 @@ int yonder_cache_attach(struct yonder_region *region)
 	inode->i_mapping->a_ops = &region_aops;
 	/* Hosts that share a region must be able to write to neighbouring pages. */
 	if (!region->shared)
-		yonder_mapping_allow_order(inode->i_mapping, ilog2(YONDER_FOLIO_PAGES));
+		mapping_set_folio_order_range(inode->i_mapping, 0, ilog2(YONDER_FOLIO_PAGES));
 	/* Write-back passes over inodes that are not hashed. */
 	insert_inode_hash(inode);
 
@@ -454,7 +452,7 @@ void yonder_cache_detach(struct yonder_region *region)
 
 static const struct super_operations region_sops = {
 	.statfs = simple_statfs,
-	.drop_inode = generic_delete_inode,
+	.drop_inode = inode_just_drop,
 };
 
 static int region_init_fs_context(struct fs_context *fc)

@@ -75,7 +75,7 @@ static struct attribute *disk_attrs[] = { &dev_attr_region.attr, &dev_attr_timeo
 static const struct attribute_group disk_group = { .name = "yonder", .attrs = disk_attrs };
 static const struct attribute_group *disk_groups[] = { &disk_group, NULL };
 
-static int disk_open(yonder_blk_opened *opened, yonder_blk_mode mode)
+static int disk_open(yonder_blk_opened *opened, blk_mode_t mode)
 {
 	struct disk *disk = yonder_opened_disk(opened)->private_data;
 

@@ -138,7 +138,7 @@ static int prepare_transfer(struct yonder_queue *queue, struct request *rq)
 			return -EINVAL;
 		transfer->op = rq_data_dir(rq) ? YONDER_TRANSFER_WRITE : YONDER_TRANSFER_READ;
 		transfer->sg = command->sg;
-		transfer->nents = blk_rq_map_sg(rq->q, rq, command->sg);
+		transfer->nents = blk_rq_map_sg(rq, command->sg);
 		return 0;
 	case REQ_OP_DISCARD:
 	case REQ_OP_WRITE_ZEROES:
@@ -222,7 +222,7 @@ static void exit_hctx(struct blk_mq_hw_ctx *hctx, unsigned int nr)
 }
 
 static int init_request(struct blk_mq_tag_set *tags, struct request *rq, unsigned int hctx,
-			unsigned int node)
+			yonder_request_node_t node)
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
 
@@ -262,7 +262,7 @@ int yonder_queue_init(struct yonder_queue *queue)
 		.queue_depth = QUEUE_DEPTH,
 		.cmd_size = sizeof(struct command),
 		.numa_node = NUMA_NO_NODE,
-		.flags = BLK_MQ_F_SHOULD_MERGE | BLK_MQ_F_NO_SCHED_BY_DEFAULT,
+		.flags = BLK_MQ_F_NO_SCHED_BY_DEFAULT,
 	};
 	err = blk_mq_alloc_tag_set(&queue->tags);
 	if (err)
@@ -283,7 +283,7 @@ void yonder_queue_destroy(struct yonder_queue *queue)
 
 int yonder_queues_init(void)
 {
-	flush_wq = alloc_workqueue("yonder_disk", WQ_MEM_RECLAIM | WQ_HIGHPRI, 0);
+	flush_wq = alloc_workqueue("yonder_disk", WQ_PERCPU | WQ_MEM_RECLAIM | WQ_HIGHPRI, 0);
 	return flush_wq ? 0 : -ENOMEM;
 }
 

@@ -158,7 +158,7 @@ static struct folio *grab_folio(struct file *file, loff_t pos, size_t len)
 
 	do {
 		folio = __filemap_get_folio(mapping, pos >> PAGE_SHIFT,
-					    FGP_LOCK | FGP_WRITE | FGP_CREAT | yonder_fgp_size(len),
+					    FGP_LOCK | FGP_WRITE | FGP_CREAT | fgf_set_order(len),
 					    mapping_gfp_mask(mapping));
 		if (IS_ERR_OR_NULL(folio))
 			return ERR_PTR(-ENOMEM);
@@ -384,11 +384,11 @@ int yonder_region_mmap(struct file *file, struct vm_area_struct *vma)
 	if (vma->vm_flags & VM_SHARED && !(file->f_mode & FMODE_WRITE)) {
 		if (vma->vm_flags & VM_WRITE)
 			return -EACCES;
-		yonder_vm_flags_clear(vma, VM_MAYWRITE);
+		vm_flags_clear(vma, VM_MAYWRITE);
 	}
 	/* Not VM_PFNMAP: other stripes may be far, and these may become so. */
 	if (yonder_region_partly_near(yonder_file_region(file)))
-		yonder_vm_flags_set(vma, VM_MIXEDMAP);
+		vm_flags_set(vma, VM_MIXEDMAP);
 	if (vma->vm_file != file)
 		vma_set_file(vma, file);
 	vma->vm_ops = &region_vm_ops;

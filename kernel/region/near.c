@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/pfn_t.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <linux/uio.h>
 
+#include "compat.h"
 #include "region/near.h"
 
 void yonder_near_expect(struct yonder_region *region, const struct yonder_layout *layout)
@@ -161,7 +161,7 @@ int yonder_near_fault(struct yonder_region *region, struct vm_fault *vmf)
 	yonder_object_leave(region->object);
 	for (index = first; index < end && !(result & VM_FAULT_ERROR); index++, within += PAGE_SIZE)
 		result = vmf_insert_mixed(vma, vma->vm_start + PFN_PHYS(index - vma->vm_pgoff),
-					  page_to_pfn_t(yonder_piece_page(&window->piece, within)));
+					  page_to_pfn(yonder_piece_page(&window->piece, within)));
 	yonder_window_let_go(window);
 
 	if (result & VM_FAULT_ERROR)
