@@ -19,13 +19,16 @@ include scripts/rules.mk
 include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests/*/build.mk)
 $(define-rules)
 
-.PHONY: all module userspace selftests test-tools install install-module install-userspace \
+.PHONY: all module nic userspace selftests test-tools install install-module install-userspace \
 	uninstall dist deb test-pool deps demo shell test test-debug soak bench lint clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
 module:			## build build/kernel/RELEASE/yonder.ko
 	+@scripts/module.sh build "$(KVER)"
+
+nic: build/selftests/nic/preload.so	## build the strict NIC, which guests use [KVER=]
+	+@scripts/nic.sh $(or $(KVER),6.12)
 
 userspace: $(products)	## build the server, the library and the command line
 

@@ -9,6 +9,8 @@ set -euo pipefail
 shopt -s nullglob
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/guest/nics.sh
+. "$YONDER_ROOT/scripts/guest/nics.sh"
 cd "$YONDER_ROOT"
 
 # With QUICK and no names: a few cases of the main kinds, in under five minutes.
@@ -38,11 +40,11 @@ done
 done
 ((${#benchmarks[@]})) || die "scripts/bench/ has no benchmarks"
 
-make all test-tools KVER="$KVER" >&2
+make all nic test-tools KVER="$KVER" >&2
 status=0 summary=
 ((!whole)) || rm -f build/bench/report.json build/bench/*.svg
 for benchmark in "${benchmarks[@]}"; do
-	printf '\n== %s, on Linux %s ==\n' "$benchmark" "$KVER"
+	printf '\n== %s, on Linux %s with NIC=%s ==\n' "$benchmark" "$KVER" "$NIC"
 	IFS=: read -r name cases <<<"$benchmark"
 	rm -f "build/bench/$name.json"
 	"scripts/bench/$name.sh" ${cases:+"$cases"} || status=1

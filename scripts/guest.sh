@@ -10,6 +10,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 # shellcheck source=scripts/guest/qemu.sh
 . "$YONDER_ROOT/scripts/guest/qemu.sh"
+# shellcheck source=scripts/guest/nics.sh
+. "$YONDER_ROOT/scripts/guest/nics.sh"
 
 GUEST_MAX=4
 KVER=${KVER:-6.12}
@@ -86,7 +88,7 @@ guest_settings()
 	local number name
 
 	number=$(guest_number "$1")
-	for name in "${!YONDER_@}" KVER SCRATCH; do
+	for name in "${!YONDER_@}" KVER NIC SCRATCH; do
 		echo "export $name=${!name@Q}"
 	done
 	cat <<-END
@@ -151,6 +153,8 @@ guest_boot()
 	done
 	limit=$(guest_seconds "$limit")
 	kernel=$("$YONDER_ROOT/scripts/kernel.sh" "$KVER") || exit
+	[[ $NIC == plain || -e $YONDER_ROOT/build/kernel/$(<"$kernel/release")/nic ]] ||
+		die "NIC=$NIC needs the strict NIC; run 'make nic KVER=$KVER'"
 	guest_take_turn
 	qemu_machine "$kernel" "$cpus" "$memory"
 	if ((${#extra[@]} == 0)) && [[ ${machine[1]} != kvm ]]; then

@@ -6,11 +6,12 @@ set -euo pipefail
 usage()
 {
 	cat <<-END
-		usage: scripts/run.sh [-k 6.1|6.12|debug] [-c CPUS] [-m MEMORY] [-t SECONDS] [-n] [COMMAND...]
+		usage: [NIC=NAME] scripts/run.sh [-k KVER] [-c CPUS] [-m MEMORY] [-t SECONDS] [-n] [COMMAND...]
 
 		Builds, boots a guest, starts two servers, loads the module, and runs COMMAND
 		at the top of the checkout. With no COMMAND, gives a prompt.
-		-n builds, starts and loads nothing.
+		-n builds, starts and loads nothing of Yonder.
+		KVER is 6.1, 6.12, newest or debug. NIC is connectx, broadcom, intel or plain.
 	END
 }
 
@@ -60,6 +61,7 @@ interact()
 }
 
 [[ -n $bare ]] || make -C "$YONDER_ROOT" KVER="$KVER" all >&2
+[[ $NIC == plain ]] || make -s -C "$YONDER_ROOT" KVER="$KVER" nic >&2
 
 if (($#)); then
 	limit=${limit:-300}

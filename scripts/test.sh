@@ -8,6 +8,8 @@ set -euo pipefail
 shopt -s nullglob
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/common.sh"
+# shellcheck source=scripts/guest/nics.sh
+. "$YONDER_ROOT/scripts/guest/nics.sh"
 cd "$YONDER_ROOT"
 
 KERNELS="6.1 6.12"
@@ -74,7 +76,7 @@ build()
 	make -s "${targets[@]}"
 	((${#guest[@]} + ${#scenarios[@]})) || return 0
 	for kernel in ${chosen_kernel:-$KERNELS}; do
-		make module KVER="$kernel"
+		make module nic KVER="$kernel"
 	done
 }
 

@@ -46,7 +46,7 @@ set -e
 cd "$YONDER_ROOT"
 ulimit -l unlimited
 reseed
-rdma link add rxe0 type rxe netdev eth0
+nic_add "$NIC"
 echo 7 >/proc/sys/kernel/printk
 : >"${1%/*}/ready"
 set +e

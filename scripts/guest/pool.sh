@@ -11,6 +11,38 @@
 SERVER_PORT=9663
 export YONDER_SERVERS=$GUEST_ADDR:9663,$GUEST_ADDR:9664
 
+STRICT_NIC=/sys/module/strict_nic/parameters
+
+# Prints the name of the NIC that this guest's devices imitate.
+nic_name()
+{
+	if [[ -d $STRICT_NIC ]]; then echo "$(<$STRICT_NIC/nic)"; else echo plain; fi
+}
+
+# nic_add NIC: makes rxe0. It and every later device imitate that NIC.
+nic_add()
+{
+	if [[ -d $STRICT_NIC ]]; then
+		echo "$1" >$STRICT_NIC/nic || return
+	elif [[ $1 != plain ]]; then
+		insmod "${YONDER_MODULE%/*}/nic/module/strict_nic.ko" "nic=$1" || return
+	fi
+	rdma link add rxe0 type rxe netdev eth0
+}
+
+# nic_replace NIC: swaps rxe0 for another kind. Stop the pool first.
+nic_replace()
+{
+	rdma link delete rxe0 && nic_add "$1"
+}
+
+# nic_preload: programs that this shell starts from now on get the NIC's habits in full.
+nic_preload()
+{
+	[[ $(nic_name) == plain ]] ||
+		export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$YONDER_ROOT/build/selftests/nic/preload.so
+}
+
 server_log()
 {
 	echo "$SCRATCH/$GUEST_NAME-yonderd-${1:-$SERVER_PORT}.log"
@@ -42,6 +74,7 @@ server_spawn()
 	: >"$run.status"
 	(
 		set +e -m
+		nic_preload
 		yonderd --size "$size" "${args[@]}" &
 		echo $! >"$run.pid"
 		wait -f $!
