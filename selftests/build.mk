@@ -28,9 +28,10 @@ $(foreach source,$(wildcard selftests/*.c selftests/native/*.c selftests/tools/*
 
 selftests/lmdb-libs += -llmdb
 selftests/region_batches-libs += -luring
+selftests/uring-libs += -luring
 selftests/tools/impostor-libs += -lrdmacm -libverbs -pthread
 
-ifneq ($(filter x86_64-%,$(shell $(CC) -dumpmachine)),)
+ifeq ($(shell uname -m),x86_64)
 guest-tests += selftests/uapi32
 selftests/uapi32-srcs := selftests/uapi.c
 selftests/uapi32-cflags := -m32

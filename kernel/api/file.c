@@ -298,19 +298,32 @@ static int submit_batch(struct yonder_file *file, const struct yonder_submit *su
 /*
  * A region's batch is all verbs, and ends by interrupt. An index's needs a thread
  * to step it between round trips, and io_uring has those: refusing to run one
- * without blocking hands it to a worker that shares the caller's memory.
+ * without blocking hands it to a worker that shares the caller's memory. By then
+ * the program may have reused the SQE, so only the first call reads it.
  */
 static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	struct yonder_file *file = cmd->file->private_data;
 	struct yonder_submit submit;
 
+	BUILD_BUG_ON(sizeof(submit) > sizeof(cmd->pdu));
 	if (cmd->cmd_op != YONDER_IOC_SUBMIT)
 		return -ENOTTY;
-	if (issue_flags & IO_URING_F_NONBLOCK && !bound_region(file))
+
+	if (cmd->flags & IORING_URING_CMD_REISSUE) {
+		memcpy(&submit, cmd->pdu, sizeof(submit));
+	} else {
+		memcpy(&submit, yonder_uring_payload(cmd), sizeof(submit));
+		smp_rmb(); /* The program can change the original, even while it is copied. */
+		if (yonder_uring_sqe_reused(cmd))
+			return -ECANCELED;
+	}
+
+	if (issue_flags & IO_URING_F_NONBLOCK && !bound_region(file)) {
+		memcpy(cmd->pdu, &submit, sizeof(submit));
+		cmd->flags |= IORING_URING_CMD_REISSUE;
 		return -EAGAIN;
-	memcpy(&submit, yonder_uring_payload(cmd), sizeof(submit));
-	barrier(); /* The program can still change the original. */
+	}
 	return submit_batch(file, &submit, cmd);
 }
 

@@ -159,6 +159,8 @@ static void prep_command(struct io_uring_sqe *sqe, int fd, void *ops, uint32_t n
 void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, struct yonder_op *ops, unsigned int nr)
 {
 	prep_command(sqe, fd, ops, nr, 0);
+	/* It needs a worker anyway, and this has every kernel copy it at once, even in a chain. */
+	sqe->flags = IOSQE_ASYNC;
 }
 
 void yonder_prep_region_uring(struct io_uring_sqe *sqe, int fd, struct yonder_io *ios,
