@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/random.h>
 #include <time.h>
 
 #include "hooks.h"
@@ -22,10 +23,8 @@ uint64_t shim_random(void)
 	static __thread unsigned short state[3];
 	static __thread bool seeded;
 
-	if (!seeded) {
-		arc4random_buf(state, sizeof(state));
-		seeded = true;
-	}
+	if (!seeded)
+		seeded = getrandom(state, sizeof(state), 0) == sizeof(state);
 	return (uint64_t)jrand48(state) << 32 | (uint32_t)jrand48(state);
 }
 

@@ -7,6 +7,12 @@
 #include <linux/bug.h>
 #include <stdlib.h>
 
+/* Not in types.h, which the C library includes too: liburcu has a type of this name. */
+struct rcu_head {
+	struct rcu_head *next;
+	void (*func)(struct rcu_head *head);
+};
+
 #define rcu_read_lock()		shim_rcu_lock()
 #define rcu_read_unlock()	shim_rcu_unlock()
 #define rcu_read_lock_held()	shim_rcu_held()

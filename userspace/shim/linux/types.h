@@ -30,9 +30,4 @@ struct hlist_head {
 	struct hlist_node *first;
 };
 
-struct rcu_head {
-	struct rcu_head *next;
-	void (*func)(struct rcu_head *head);
-};
-
 #endif /* _SHIM_LINUX_TYPES_H */
