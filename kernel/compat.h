@@ -122,6 +122,18 @@ static inline void yonder_shrinker_destroy(struct shrinker *shrinker)
 #define fgf_set_order(bytes)			0
 #endif
 
+/* page_cache_ra_unbounded(), for a caller that does not hold the mapping's invalidate_lock. */
+static inline void yonder_read_unbounded(struct readahead_control *rac, unsigned long nr)
+{
+#ifdef YONDER_HAVE_READAHEAD_CALLER_LOCKS
+	filemap_invalidate_lock_shared(rac->mapping);
+	page_cache_ra_unbounded(rac, nr, 0);
+	filemap_invalidate_unlock_shared(rac->mapping);
+#else
+	page_cache_ra_unbounded(rac, nr, 0);
+#endif
+}
+
 /* Starts to write a folio, which is locked, and unlocks it. */
 struct yonder_folio_writer {
 	void (*write)(struct folio *folio, void *data);

@@ -148,6 +148,12 @@ PROBE(struct io_uring_cmd *cmd) { io_uring_cmd_done(cmd, 0, 0); }
 PROBE(struct io_tw_req *req) { io_uring_cmd_from_tw(*req); }
 #endif
 
+#ifdef PROBE_READAHEAD_CALLER_LOCKS	/* by 7.3 */
+#include <linux/fsverity.h>
+/* No declaration shows who locks, so this looks for the user that the change was made for. */
+PROBE(struct fsverity_operations *ops) { ops->readahead_merkle_tree = NULL; }
+#endif
+
 #ifdef PROBE_SIGNED_REQUEST_NODE	/* by 7.3 */
 #include <linux/blk-mq.h>
 PROBE(struct blk_mq_ops *ops, int (*init)(struct blk_mq_tag_set *, struct request *,

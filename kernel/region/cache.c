@@ -283,7 +283,7 @@ void yonder_cache_fetch(struct yonder_region *region, pgoff_t first, pgoff_t las
 		DEFINE_READAHEAD(rac, NULL, &ra, region->inode->i_mapping, first);
 		unsigned long nr = min(last - first + 1, YONDER_READ_AHEAD_PAGES);
 
-		page_cache_ra_unbounded(&rac, nr, 0);
+		yonder_read_unbounded(&rac, nr);
 		first += nr;
 		cond_resched();
 	}

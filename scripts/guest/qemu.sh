@@ -7,7 +7,7 @@ QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none)
 
 BOOT_SECONDS=120
 BOOT_MODULES=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay
-	crc32_generic rdma_rxe rdma_ucm sch_netem)
+	rdma_rxe rdma_ucm sch_netem)
 
 # The stall detectors allow two minutes, so that a guest may be frozen for less.
 KERNEL_ARGS=(console=ttyS0 loglevel=5 mitigations=off tsc=reliable no_timer_check
@@ -26,8 +26,11 @@ digest()
 qemu_initramfs()
 {
 	local init=$YONDER_ROOT/scripts/guest/init image tree module n=100
+	local modules=("${BOOT_MODULES[@]}")
 
-	image=$1/initramfs-$(cat "$init" - <<<"${BOOT_MODULES[*]}" | digest)
+	# Older kernels' Soft-RoCE asks the crypto layer for this, and so does not depend on it.
+	! grep -q /crc32_generic.ko "$1"/lib/modules/*/modules.dep || modules=(crc32_generic "${modules[@]}")
+	image=$1/initramfs-$(cat "$init" - <<<"${modules[*]}" | digest)
 	if [[ ! -e $image ]]; then
 		tree=$(mktemp -d "$GUEST_STATE/initramfs.XXXXXX")
 		mkdir "$tree"/{bin,dev,proc,sys,modules}
@@ -36,7 +39,7 @@ qemu_initramfs()
 		while read -r module; do
 			n=$((n + 1))
 			zstd -dcf "$module" >"$tree/modules/$n.ko"
-		done < <(modprobe -C /dev/null -d "$1" -S "$(<"$1/release")" -a --show-depends "${BOOT_MODULES[@]}" |
+		done < <(modprobe -C /dev/null -d "$1" -S "$(<"$1/release")" -a --show-depends "${modules[@]}" |
 			sed -n 's/^insmod \(.*[^ ]\) *$/\1/p' | awk '!seen[$0]++')
 		(cd "$tree" && find . | cpio -o -H newc -R 0:0 --quiet) >"$image.new" || return
 		mv "$image.new" "$image"
