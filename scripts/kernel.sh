@@ -6,6 +6,7 @@
 # installed on the host. Remove the cache to move on to Debian's newest kernels.
 #
 #   kernel.sh 6.1|6.12|newest|debug   release, vmlinux, build/ (headers), lib/modules/
+#   kernel.sh arm64                   release, build/, toolchain/ (a cross-compiler)
 #   kernel.sh tools                   checkpatch.pl and the kselftest headers
 
 set -euo pipefail
@@ -51,13 +52,14 @@ unpack_kernel()
 	echo "${headers##*/linux-headers-}" >"$dir/release"
 }
 
-# add_toolchain DIR [SUFFIX]: the compiler that built the kernel in DIR, which kbuild then
+# add_toolchain DIR TRIPLET: the compiler that built the kernel in DIR, which kbuild then
 # finds by itself, and the libraries that kbuild's own programs need.
 add_toolchain()
 {
 	local dir=$1 gcc kbuild libraries
 
-	gcc=gcc-$(($(sed -n 's/^CONFIG_GCC_VERSION=//p' "$dir/build/.config") / 10000))${2-}
+	gcc=gcc-$(($(sed -n 's/^CONFIG_GCC_VERSION=//p' "$dir/build/.config") / 10000))
+	[[ $2 == x86_64-* ]] || gcc+=-$2
 	kbuild=$(basename "$dir"/usr/lib/linux-kbuild-*)
 	libraries=$(LC_ALL=C apt-cache "${apt_options[@]}" depends "$kbuild" |
 		awk '$1 == "Depends:" && $2 ~ /^lib/ { print $2 }')
@@ -65,7 +67,11 @@ add_toolchain()
 	# shellcheck disable=SC2086 # one package a word
 	unpack_toolchain "$dir/toolchain" "$gcc" $libraries
 	use_libraries "$dir/toolchain" "$dir/usr/lib/$kbuild"
-	sed -i "1i export PATH := $dir/toolchain/usr/bin:\$(PATH)" "$dir/build/Makefile"
+	# The first line is for kbuild, and the second for the compiler's search for an assembler.
+	cat >>"$dir/build/.kernelvariables" <<-END
+		override CROSS_COMPILE = $dir/toolchain/usr/bin/$2-
+		export PATH := $dir/toolchain/usr/bin:\$(PATH)
+	END
 }
 
 # make_debian DIR FLAVOUR SUITE...: the kernel behind the meta-package linux-image-FLAVOUR.
@@ -76,7 +82,7 @@ make_debian()
 	say "  FETCH   linux-image-$2 of Debian $3"
 	archive_open "$dir" amd64 "${@:3}"
 	unpack_kernel "$dir" "linux-image-$2" "linux-headers-$2"
-	grep -qx "VERSION_CODENAME=$3" /etc/os-release || add_toolchain "$dir"
+	grep -qx "VERSION_CODENAME=$3" /etc/os-release || add_toolchain "$dir" x86_64-linux-gnu
 	archive_close
 
 	release=$(<"$dir/release")
@@ -85,6 +91,21 @@ make_debian()
 	depmod -b "$dir" "$release"
 	decompress_image "$(find "$dir"/{boot,lib/modules/"$release"} -maxdepth 1 -type f -name 'vmlinuz*' \
 		2>/dev/null | sed -n 1p)" >"$dir/vmlinux"
+}
+
+# Only headers, for cross-compiling. kbuild's own programs are those for this host.
+make_arm64()
+{
+	local dir=$1
+
+	say "  FETCH   linux-headers-6.12-arm64"
+	archive_open "$dir" arm64 "${DEBIAN_12[@]}"
+	unpack_kernel "$dir" linux-headers-6.12-arm64
+	archive_close
+	archive_open "$dir" amd64 "${DEBIAN_12[@]}"
+	unpack "$dir" "$(basename "$dir"/usr/lib/linux-kbuild-*)"
+	add_toolchain "$dir" aarch64-linux-gnu
+	archive_close
 }
 
 # unpack_source DIR [MEMBER...]
@@ -146,6 +167,7 @@ case ${1-} in
 6.12) cached 6.12 linux-6.12 make_debian 6.12-amd64 "${DEBIAN_12[@]}" ;;
 newest) cached newest linux-newest make_debian amd64 "${BACKPORTS[@]}" ;;
 debug) cached debug "linux-debug-$(grep ^CONFIG_ "$DEBUG_CONFIG" | sha256sum | cut -c-12)" make_debug ;;
+arm64) cached arm64 linux-arm64 make_arm64 ;;
 tools) cached tools tools make_tools ;;
 *) die "no kernel named '${1-}'; there are 6.1, 6.12, newest and debug" ;;
 esac
