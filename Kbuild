@@ -2,8 +2,9 @@
 
 yonder-layers := fabric pool index region api
 yonder-sources := $(foreach layer,$(yonder-layers),$(sort $(wildcard $(src)/kernel/$(layer)/*.c)))
-# The server's half of offload lives beside the node code, but is no part of the module.
-yonder-sources := $(filter-out %/index/serve.c,$(yonder-sources))
+# The server's half of calls lives beside the node code, but is no part of the module.
+server-objects := kernel/index/serve.o kernel/index/serve_lock.o
+yonder-sources := $(filter-out $(server-objects:%.o=$(src)/%.c),$(yonder-sources))
 
 obj-m := yonder.o
 yonder-y := $(yonder-sources:$(src)/%.c=%.o)
@@ -42,7 +43,7 @@ quiet_cmd_found = GEN     $@
 $(obj)/probes/found.h: $(addprefix $(obj)/,$(probe-results)) FORCE
 	$(call if_changed,found)
 
-$(addprefix $(obj)/,$(yonder-y) kernel/index/serve.o): | $(obj)/probes/found.h
+$(addprefix $(obj)/,$(yonder-y) $(server-objects)): | $(obj)/probes/found.h
 
 ccflags-y += -I$(obj)/probes
 targets += kernel/probes.o $(probe-results) probes/found.h

@@ -114,7 +114,7 @@ u64 *yonder_batch_counters(struct yonder_batch *batch)
 struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
 {
 	size_t node_size = tree->fmt.node_size;
-	size_t call_size = 2 * (size_t)yonder_call_size(&tree->fmt);
+	size_t call_size = yonder_call_size(&tree->fmt);
 	u32 calls = min_t(u32, slots, YONDER_ERRANDS_MAX);
 	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words)) + calls * call_size;
 	struct yonder_words *words;
@@ -144,6 +144,7 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	INIT_LIST_HEAD(&batch->parked);
 	INIT_LIST_HEAD(&batch->untidy);
 	INIT_LIST_HEAD(&batch->offers);
+	INIT_LIST_HEAD(&batch->claims);
 	INIT_LIST_HEAD(&batch->declined);
 	INIT_LIST_HEAD(&batch->woken);
 	spin_lock_init(&batch->wake_lock);

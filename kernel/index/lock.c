@@ -2,8 +2,12 @@
 /*
  * Locks. The words are in the server's table; the queues are here, so that at
  * most one task of a host contends for a word. A task is granted its words once
- * nothing ahead of it in the queue wants any of them. It then takes them by CAS,
- * unless the task before left them to it or a lease keeps other hosts away.
+ * nothing ahead of it in the queue wants any of them. It then takes them, unless
+ * the task before left them to it or a lease keeps other hosts away.
+ *
+ * Where the server serves its locks, a task asks for all its words at once and gets
+ * the node in the answer, since a READ would not be ordered behind a call. Elsewhere
+ * it takes each word by CAS, with the READ behind them.
  *
  * A waiter leaves the queue only when the holder takes it out. Holders always
  * move on: they wait for nothing but verbs, and for other hosts' words in
@@ -140,33 +144,23 @@ void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 wa
 		granted(task);
 }
 
+/* Either way this goes behind the task's WRITEs, and flushes them. */
 static void lock_free_words(struct yonder_task *task, unsigned long words)
 {
+	const struct yonder_target *target = &task->target;
 	u32 word;
 
-	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-		yonder_emit_cas(task, word, task->target.link->id, 0);
+	if (!words)
+		return;
+	if (target->link->served_locks) {
+		task->offer = (struct yonder_offer){ .ask.kind = YONDER_ASK_UNLOCK };
+		yonder_emit_claim(task, words, yonder_write_lane(target));
+	} else {
+		for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
+			yonder_emit_cas(task, word, target->link->id, 0);
+	}
 	task->lock.held &= ~words;
-	if (words)
-		trace_yonder_lock_free(task->target.link, task->target.group, words,
-				       task->lock.held);
-}
-
-static void lock_tried(struct yonder_task *task);
-
-/* The READ behind the CASes is wasted only if one of them fails. */
-static void lock_try(struct yonder_task *task)
-{
-	struct yonder_lock *lock = &task->lock;
-	unsigned long words = lock->remote ? lock->want & ~lock->held : 0;
-	u32 word;
-
-	lock->asked = words;
-	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-		yonder_emit_cas(task, word, 0, task->target.link->id);
-	yonder_emit_read(task, yonder_io(task), &task->target, yonder_write_lane(&task->target),
-			 lock->offset, lock->buf, lock->len);
-	yonder_await(task, words ? lock_tried : lock->then);
+	trace_yonder_lock_free(target->link, target->group, words, task->lock.held);
 }
 
 static void lock_timed_out(struct yonder_task *task)
@@ -190,15 +184,80 @@ static void lock_back_off(struct yonder_task *task)
 	} else if (yonder_object_shutting(batch->tree->object)) {
 		yonder_unlock(task, lock_make_way);
 	} else if (lock->tries <= EAGER_TRIES) {
-		lock_try(task);
+		lock->retry(task);
 	} else {
 		ns = clamp_t(u64, (batch->now - lock->refused) / BACKOFF_SHARE, BACKOFF_MIN,
 			     BACKOFF_MAX);
-		yonder_delay(task, ns + (get_random_u32() % ns), lock_try);
+		yonder_delay(task, ns + (get_random_u32() % ns), lock->retry);
 	}
 }
 
-static void lock_tried(struct yonder_task *task)
+static void lock_note_refusal(struct yonder_task *task, yonder_step retry)
+{
+	struct yonder_lock *lock = &task->lock;
+
+	yonder_count(task, YONDER_STAT_LOCK_RETRIES);
+	if (!lock->tries)
+		lock->refused = task->batch->now;
+	if (lock->tries <= EAGER_TRIES)
+		lock->tries++;
+	lock->retry = retry;
+}
+
+static void lock_taken(struct yonder_task *task)
+{
+	WRITE_ONCE(task->lock.since, task->batch->now);
+	task->lock.then(task);
+}
+
+void yonder_lock_claim(struct yonder_task *task)
+{
+	u32 lane = yonder_write_lane(&task->target);
+
+	/* The server must see this host's earlier WRITEs to the node. */
+	if (!yonder_lane_unflushed(task->target.link, lane))
+		lane = YONDER_ANY_LANE;
+	yonder_emit_claim(task, task->lock.want, lane);
+}
+
+void yonder_lock_refused(struct yonder_task *task, yonder_step retry)
+{
+	task->lock.ticket = task->offer.claim.ticket;
+	lock_note_refusal(task, retry);
+	lock_back_off(task);
+}
+
+static void lock_try(struct yonder_task *task);
+
+static void lock_answered(struct yonder_task *task)
+{
+	struct yonder_lock *lock = &task->lock;
+
+	if (task->offer.answer.result == YONDER_ANSWER_READ)
+		lock->held = lock->want;
+	trace_yonder_lock_try(task->target.link, task->target.group, lock->want, lock->held);
+	if (lock->held)
+		lock_taken(task);
+	else
+		yonder_lock_refused(task, lock_try);
+}
+
+/* Only whole nodes are locked in this way: the server itself writes buckets. */
+static void lock_ask(struct yonder_task *task)
+{
+	struct yonder_lock *lock = &task->lock;
+
+	task->offer = (struct yonder_offer){
+		.ask.kind = YONDER_ASK_LOCK,
+		.into = lock->buf,
+		.room = lock->len,
+		.expected = lock->len,
+	};
+	yonder_lock_claim(task);
+	yonder_await(task, lock_answered);
+}
+
+static void lock_swapped(struct yonder_task *task)
 {
 	struct yonder_lock *lock = &task->lock;
 	unsigned long words = lock->asked;
@@ -211,20 +270,48 @@ static void lock_tried(struct yonder_task *task)
 
 	missing = lock->want & ~lock->held;
 	if (!missing) {
-		WRITE_ONCE(lock->since, task->batch->now);
-		lock->then(task);
+		lock_taken(task);
 		return;
 	}
 
-	yonder_count(task, YONDER_STAT_LOCK_RETRIES);
-	if (!lock->tries)
-		lock->refused = task->batch->now;
-	if (lock->tries <= EAGER_TRIES)
-		lock->tries++;
+	lock_note_refusal(task, lock_try);
 	/* Keep only the words below the one to wait for. */
 	lock_free_words(task, lock->held & ~(BIT(__ffs(missing)) - 1));
 	WRITE_ONCE(lock->since, lock->held ? task->batch->now : 0);
 	yonder_await(task, lock_back_off);
+}
+
+/* The READ behind the CASes is wasted only if one of them fails. */
+static void lock_swap(struct yonder_task *task, unsigned long words)
+{
+	struct yonder_lock *lock = &task->lock;
+	u32 word;
+
+	lock->asked = words;
+	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
+		yonder_emit_cas(task, word, 0, task->target.link->id);
+	yonder_emit_read(task, yonder_io(task), &task->target, yonder_write_lane(&task->target),
+			 lock->offset, lock->buf, lock->len);
+	yonder_await(task, words ? lock_swapped : lock->then);
+}
+
+static void lock_impossible(struct yonder_task *task)
+{
+	yonder_task_fail(task, -EOPNOTSUPP);
+}
+
+static void lock_try(struct yonder_task *task)
+{
+	const struct yonder_link *link = task->target.link;
+	struct yonder_lock *lock = &task->lock;
+	u8 words = lock->remote ? lock->want & ~lock->held : 0;
+
+	if (words && link->served_locks)
+		lock_ask(task);
+	else if (words && unlikely(!link->can_atomic))
+		yonder_unlock(task, lock_impossible);
+	else
+		lock_swap(task, words);
 }
 
 void yonder_lock_fetch(struct yonder_task *task, void *buf, u32 offset, u32 len, yonder_step then)
@@ -313,7 +400,7 @@ void yonder_lock_release(struct yonder_task *task)
 	if (!lock->bequeathed)
 		lock_free_words(task, lock->held);
 	else if (task->nr_ios)
-		/* With no CAS behind it, other hosts might not see the write. */
+		/* With no unlock behind it, other hosts might not see the write. */
 		yonder_emit_flush(task, &task->target, yonder_write_lane(&task->target));
 }
 

@@ -1,11 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The client's side of offload.
+ * The client's side of calls.
  *
  * A task that is about to READ a leaf may offer an ask in its place. When the
  * round ends and their number is known, the offers go either as those READs or
  * packed into a call for each lane. An answer lands in the READ's buffer. An ask
  * that is declined becomes its READ in the next round, and the task never knows.
+ *
+ * An ask with a claim on served locks has no READ to fall back on. It goes in
+ * the first call that has room for it, and its task sees whatever is answered.
  */
 #include <linux/ktime.h>
 
@@ -22,7 +25,6 @@ void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
 {
 	*offer = (struct yonder_offer){
 		.ask = {
-			.ptr = cpu_to_le64(layout->ptr),
 			.seed = cpu_to_le64(layout->seed),
 			.bucket_size = cpu_to_le16(layout->bucket_size),
 			.prefix_len = cpu_to_le16(layout->prefix_len),
@@ -34,17 +36,24 @@ void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
 	};
 }
 
-void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
+static void offer_emit(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
 		       const struct yonder_target *target, u32 lane)
 {
-	struct yonder_batch *batch = task->batch;
-
 	io->task = task;
 	io->segment = target->segment;
 	task->inflight++;
 	offer->io = io;
 	offer->link = target->link;
 	offer->lane = lane;
+	offer->ask.addr = cpu_to_le64(target->addr);
+}
+
+void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
+		       const struct yonder_target *target, u32 lane)
+{
+	struct yonder_batch *batch = task->batch;
+
+	offer_emit(task, io, offer, target, lane);
 	if (!offer->into) {
 		offer->into = io->verb.buf;
 		offer->room = io->verb.len;
@@ -52,6 +61,29 @@ void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yo
 	list_add_tail(&offer->node, &batch->offers);
 	batch->nr_offers++;
 	batch->counters[YONDER_STAT_OFFLOADABLE]++;
+}
+
+void yonder_emit_claim(struct yonder_task *task, u8 words, u32 lane)
+{
+	struct yonder_offer *offer = &task->offer;
+
+	offer_emit(task, yonder_io(task), offer, &task->target, lane);
+	offer->ask.flags |= YONDER_ASK_CLAIM;
+	offer->claim = (struct yonder_claim){
+		.group = cpu_to_le32(task->target.group),
+		.ticket = task->lock.ticket,
+		.words = words,
+	};
+	/* If errands run short, it is better to keep a task waiting than a lock held. */
+	if (offer->ask.kind == YONDER_ASK_UNLOCK)
+		list_add(&offer->node, &task->batch->claims);
+	else
+		list_add_tail(&offer->node, &task->batch->claims);
+}
+
+static u32 claim_len(const struct yonder_offer *offer)
+{
+	return offer->ask.flags & YONDER_ASK_CLAIM ? sizeof(offer->claim) : 0;
 }
 
 static void offer_as_read(struct yonder_batch *batch, struct yonder_offer *offer)
@@ -63,7 +95,7 @@ static void offer_as_read(struct yonder_batch *batch, struct yonder_offer *offer
 
 static u32 offer_size(const struct yonder_offer *offer)
 {
-	return sizeof(offer->ask) + offer->key.len + offer->aux.len + offer->ask.value_len;
+	return sizeof(offer->ask) + claim_len(offer) + offer->key.len + offer->aux.len;
 }
 
 static void call_open(struct yonder_batch *batch, struct yonder_errand *call,
@@ -72,7 +104,6 @@ static void call_open(struct yonder_batch *batch, struct yonder_errand *call,
 	const struct yonder_tree *tree = batch->tree;
 
 	*(struct yonder_call_header *)call->request = (struct yonder_call_header){
-		.object = cpu_to_le64(tree->id),
 		.seed = cpu_to_le64(tree->fmt.seed),
 		.room = cpu_to_le16(yonder_call_size(&tree->fmt)),
 		.format = YONDER_INDEX_FORMAT,
@@ -82,13 +113,19 @@ static void call_open(struct yonder_batch *batch, struct yonder_errand *call,
 		.op = YONDER_VERB_CALL,
 		.buf = call->request,
 		.len = sizeof(struct yonder_call_header),
-		.reply = call->request + yonder_call_size(&tree->fmt),
+		.reply = call->request,
 		.reply_len = yonder_call_size(&tree->fmt),
 	};
 	call->link = offer->link;
-	call->lane = offer->lane;
+	call->lane = offer->lane == YONDER_ANY_LANE ? yonder_link_lane(offer->link) : offer->lane;
 	call->expected = 0;
 	call->filling = true;
+}
+
+static bool call_goes_there(const struct yonder_errand *call, const struct yonder_offer *offer)
+{
+	return call->link == offer->link &&
+	       (call->lane == offer->lane || offer->lane == YONDER_ANY_LANE);
 }
 
 /* The call that @offer can join, or NULL. A call with no offers is free. */
@@ -100,7 +137,7 @@ static struct yonder_errand *call_for(struct yonder_batch *batch, const struct y
 	for (call = batch->calls; call < batch->calls + batch->nr_calls; call++) {
 		if (list_empty(&call->offers))
 			unused = unused ?: call;
-		else if (call->filling && call->link == offer->link && call->lane == offer->lane &&
+		else if (call->filling && call_goes_there(call, offer) &&
 			 call->io.verb.len + offer_size(offer) <= size &&
 			 call->expected + sizeof(struct yonder_answer) + offer->expected <= size)
 			return call;
@@ -125,20 +162,22 @@ static void call_add(struct yonder_errand *call, struct yonder_offer *offer)
 	offer->ask.key_len = cpu_to_le16(offer->key.len);
 	offer->ask.aux_len = cpu_to_le16(offer->aux.len);
 	pos = pack(pos, &offer->ask, sizeof(offer->ask));
+	pos = pack(pos, &offer->claim, claim_len(offer));
 	pos = pack(pos, offer->key.data, offer->key.len);
 	pos = pack(pos, offer->aux.data, offer->aux.len);
-	pos = pack(pos, offer->value, offer->ask.value_len);
 
 	header->count = cpu_to_le16(le16_to_cpu(header->count) + 1);
 	call->io.verb.len = pos - call->request;
 	call->expected += sizeof(struct yonder_answer) + offer->expected;
+	if (claim_len(offer))
+		call->io.verb.required = true;
 	offer->called = true;
 	list_move_tail(&offer->node, &call->offers);
 }
 
 static enum yonder_work offer_work(const struct yonder_offer *offer)
 {
-	if (offer->ask.kind >= YONDER_ASK_SET)
+	if (offer->ask.kind == YONDER_ASK_WRITE)
 		return YONDER_WORK_WRITES;
 	return offer->ask.kind >= YONDER_ASK_SCAN ? YONDER_WORK_SCANS : YONDER_WORK_GETS;
 }
@@ -160,28 +199,52 @@ static bool offload_choose(struct yonder_batch *batch)
 	return batch->choice.call;
 }
 
-void yonder_offload_post(struct yonder_batch *batch)
+static void claims_pack(struct yonder_batch *batch)
 {
 	struct yonder_offer *offer, *next;
-	struct yonder_errand *call;
-	bool calling;
 
-	list_for_each_entry_safe(offer, next, &batch->declined, node)
-		offer_as_read(batch, offer);
-	if (!batch->nr_offers)
-		return;
+	list_for_each_entry_safe(offer, next, &batch->claims, node) {
+		struct yonder_errand *call = call_for(batch, offer);
 
-	calling = offload_choose(batch);
+		if (call)
+			call_add(call, offer);
+		else
+			offer->postponed = true;
+	}
+}
+
+static void offers_pack(struct yonder_batch *batch)
+{
+	bool calling = offload_choose(batch);
+	struct yonder_offer *offer, *next;
+
 	list_for_each_entry_safe(offer, next, &batch->offers, node) {
-		call = calling ? call_for(batch, offer) : NULL;
+		struct yonder_errand *call = calling ? call_for(batch, offer) : NULL;
+
 		if (call)
 			call_add(call, offer);
 		else
 			offer_as_read(batch, offer);
 	}
 	batch->nr_offers = 0;
+}
 
-	for (call = batch->calls; calling && call < batch->calls + batch->nr_calls; call++) {
+/* The calls go behind the round's other verbs, so an unlock follows its WRITEs. */
+void yonder_offload_post(struct yonder_batch *batch)
+{
+	struct yonder_offer *offer, *next;
+	struct yonder_errand *call;
+
+	list_for_each_entry_safe(offer, next, &batch->declined, node)
+		offer_as_read(batch, offer);
+	if (!batch->nr_offers && list_empty(&batch->claims))
+		return;
+
+	claims_pack(batch);
+	if (batch->nr_offers)
+		offers_pack(batch);
+
+	for (call = batch->calls; call < batch->calls + batch->nr_calls; call++) {
 		if (call->filling)
 			yonder_io_queue(batch, &call->io, call->link, call->lane);
 		call->filling = false;
@@ -192,18 +255,65 @@ void yonder_offload_post(struct yonder_batch *batch)
 static const u8 *offer_answer(struct yonder_offer *offer, const u8 *pos, const u8 *end)
 {
 	const struct yonder_answer *answer = (const struct yonder_answer *)pos;
-	u32 len;
+	void *into = offer->into;
+	u32 len, room = offer->room;
 
 	if (end - pos < (long)sizeof(*answer))
 		return NULL;
+	if (answer->result == YONDER_ANSWER_BUSY) {
+		into = &offer->claim.ticket;
+		room = sizeof(offer->claim.ticket);
+	}
 	len = le16_to_cpu(answer->len);
 	pos += sizeof(*answer);
-	if (end - pos < len || len > offer->room || answer->result > YONDER_ANSWER_WRITTEN)
+	if (end - pos < len || len > room || !answer->result || answer->result > YONDER_ANSWER_BUSY)
 		return NULL;
 
-	memcpy(offer->into, pos, len);
+	pack(into, pos, len);
 	offer->answer = *answer;
 	return pos + len;
+}
+
+/* Why the answer to a claim ends the connection, or NULL. */
+static const char *claim_fault(const struct yonder_offer *offer)
+{
+	u8 result = offer->answer.result;
+
+	if (result == YONDER_ANSWER_REVOKED)
+		return "the server has revoked a segment that this host still uses";
+	if (offer->ask.kind == YONDER_ASK_UNLOCK && result != YONDER_ANSWER_READ)
+		return "the server did not free a lock";
+	if (offer->ask.kind == YONDER_ASK_LOCK && result == YONDER_ANSWER_READ &&
+	    le16_to_cpu(offer->answer.len) != offer->room)
+		return "the server gave a lock without its node";
+	return NULL;
+}
+
+static void claim_collect(struct yonder_offer *offer, int status)
+{
+	const char *fault = status ? NULL : claim_fault(offer);
+
+	if (fault) {
+		yonder_link_fail(offer->link, fault);
+		status = offer->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
+	}
+	/* The WRITEs that an unlock stands for may have left in an earlier round. */
+	if (status && offer->ask.kind == YONDER_ASK_UNLOCK && (offer->postponed || fault))
+		status = -ECOMM;
+	list_del(&offer->node);
+	yonder_io_done(offer->io, status);
+}
+
+static void offer_collect(struct yonder_batch *batch, struct yonder_offer *offer, int status)
+{
+	if (!status && offer->answer.result >= YONDER_ANSWER_DECLINED) {
+		list_move_tail(&offer->node, &batch->declined);
+		batch->nr_declined++;
+		return;
+	}
+	list_del(&offer->node);
+	batch->counters[YONDER_STAT_OFFLOADED] += !status;
+	yonder_io_done(offer->io, status);
 }
 
 void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, int status)
@@ -215,7 +325,9 @@ void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, in
 
 	batch->counters[YONDER_STAT_BYTES_READ] += end - pos;
 	list_for_each_entry_safe(offer, next, &call->offers, node) {
-		if (!status && !refused) {
+		if (refused) {
+			offer->answer.result = YONDER_ANSWER_DECLINED;
+		} else if (!status) {
 			pos = offer_answer(offer, pos, end);
 			if (!pos) {
 				yonder_link_fail(call->link, "a reply to a call is malformed");
@@ -223,14 +335,10 @@ void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, in
 			}
 		}
 
-		if (!status && offer->answer.result == YONDER_ANSWER_DECLINED) {
-			list_move_tail(&offer->node, &batch->declined);
-			batch->nr_declined++;
-		} else {
-			list_del(&offer->node);
-			batch->counters[YONDER_STAT_OFFLOADED] += !status;
-			yonder_io_done(offer->io, status);
-		}
+		if (claim_len(offer))
+			claim_collect(offer, status);
+		else
+			offer_collect(batch, offer, status);
 	}
 }
 

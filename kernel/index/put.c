@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Every kind of write to one key: [CAS, READ], then [WRITE, CAS]. A lease saves
- * both CASes, and a cached bucket the READ.
+ * Every kind of write to one key.
  *
- * Whoever holds the bucket takes a turn for all who wait for it, of any batch,
+ * Where the server serves its locks, a write is one ask: the server takes the
+ * bucket's word, applies the write and those behind it on its key, and frees the
+ * word. It answers with the record as it was, from which their verdicts follow.
+ *
+ * Elsewhere a write is [CAS, READ], then [WRITE, CAS]. Under an exclusive lease it
+ * needs no lock of either kind, and with a cached bucket no READ. In these cases
+ * whoever holds the bucket takes a turn for all who wait for it, of any batch,
  * and for the requests behind them on their keys. They share one WRITE, and
  * whatever becomes of it.
  */
+#include "index/edit.h"
 #include "index/task.h"
 
 /* What a turn has done to its bucket. */
@@ -37,78 +43,84 @@ struct yonder_rec yonder_put_rec(const struct yonder_task *task, u32 prefix_len)
 	};
 }
 
-/* Zero if the write should go ahead, or its status; -EAGAIN if that takes a far value. */
-static int put_precondition(struct yonder_task *task, const struct yonder_rec *old)
+static struct yonder_edit put_edit(const struct yonder_task *task, u32 prefix_len)
 {
 	const struct yonder_req *req = &task->req;
+	struct yonder_edit edit = {
+		.opcode = req->opcode,
+		.rec = yonder_put_rec(task, prefix_len),
+		.expected = req->aux,
+		.expected_len = req->aux_len,
+	};
 
-	if (req->opcode == YONDER_OP_PUT)
-		return 0;
-	if (req->opcode == YONDER_OP_INSERT)
-		return old ? -EEXIST : 0;
-	if (!old)
-		return -ENOENT;
-	if (req->opcode != YONDER_OP_CAS)
-		return 0;
-
+	if (req->opcode == YONDER_OP_GET)
+		edit.rec.value_len = 0;
 	/* The task has room to read a value only if its own lengths make that one far. */
-	if (yonder_rec_value_len(old) != req->aux_len ||
-	    old->far != yonder_value_is_far(yonder_fmt(task), req->key_len, req->aux_len))
-		return -ESTALE;
-	if (!old->far)
-		return memcmp(old->value, req->aux, req->aux_len) ? -ESTALE : 0;
-	if (task->matched.ptr && !memcmp(old->value, &task->matched, sizeof(task->matched)))
-		return 0;
-	return -EAGAIN;
+	if (req->opcode == YONDER_OP_CAS &&
+	    yonder_value_is_far(yonder_fmt(task), req->key_len, req->aux_len)) {
+		edit.expected = (const u8 *)&task->matched;
+		edit.expected_far = true;
+	}
+	return edit;
 }
 
 static enum yonder_outcome put_apply(struct turn *turn, struct yonder_task *task)
 {
-	struct yonder_rec rec = yonder_put_rec(task, turn->layout->prefix_len), found;
+	struct yonder_edit edit = put_edit(task, turn->layout->prefix_len);
 	struct yonder_far_value garbage = {};
 	const struct yonder_rec *old = NULL;
+	struct yonder_rec found;
+	int ret;
 
-	if (yonder_bucket_find(turn->bucket, yonder_rec_suffix(&rec), &found)) {
+	if (yonder_bucket_find(turn->bucket, yonder_rec_suffix(&edit.rec), &found)) {
 		old = &found;
 		if (old->far)
 			garbage = *yonder_rec_far(old);
 	}
 
-	if (task->req.opcode == YONDER_OP_GET) {
-		if (old && old->far)
-			return YONDER_UNSEEN;
-		yonder_get_answer(task, old);
-		return YONDER_DECIDED;
-	}
-
-	task->verdict = put_precondition(task, old);
-	if (task->verdict == -EAGAIN) {
+	ret = yonder_edit_apply(&edit, turn->layout, turn->bucket, old);
+	if (ret == -ENOSPC)
+		return YONDER_NO_ROOM;
+	if (ret == -EAGAIN) {
 		task->wanted = garbage;
 		return YONDER_UNSEEN;
 	}
-	if (task->verdict)
-		return YONDER_DECIDED;
 
-	if (task->req.opcode == YONDER_OP_DELETE) {
-		yonder_bucket_remove(turn->bucket, old);
-		turn->deletes++;
-	} else if (!yonder_bucket_set(turn->layout, turn->bucket, old, &rec)) {
-		return YONDER_NO_ROOM;
+	task->verdict = ret;
+	if (edit.opcode == YONDER_OP_GET) {
+		yonder_get_answer(task, old);
+	} else if (!ret) {
+		task->garbage = garbage;
+		turn->changes++;
+		turn->deletes += edit.opcode == YONDER_OP_DELETE;
 	}
-	task->garbage = garbage;
-	turn->changes++;
 	return YONDER_DECIDED;
 }
 
-static void put_apply_all(struct turn *turn, struct yonder_task *task, bool combine)
+/* The next request on the key, if it can share the task's write. */
+static struct yonder_task *put_follower(const struct yonder_task *task)
 {
-	task->outcome = put_apply(turn, task);
-	if (task->outcome != YONDER_DECIDED || !combine)
-		return;
+	struct yonder_task *next = yonder_task_foldable(task);
 
-	while ((task = yonder_task_foldable(task)) && !put_is_far(task) &&
-	       put_apply(turn, task) == YONDER_DECIDED)
+	return next && !put_is_far(next) ? next : NULL;
+}
+
+/* Apply the task's request, and its followers' up to @most in all. Returns how many are decided. */
+static u32 put_apply_all(struct turn *turn, struct yonder_task *task, u32 most)
+{
+	u32 decided = 1;
+
+	task->outcome = put_apply(turn, task);
+	if (task->outcome != YONDER_DECIDED)
+		return 0;
+
+	for (; decided < most; decided++) {
+		task = put_follower(task);
+		if (!task || put_apply(turn, task) != YONDER_DECIDED)
+			break;
 		task->folded = true;
+	}
+	return decided;
 }
 
 static void put_compared(struct yonder_task *task)
@@ -209,22 +221,23 @@ static void put_unchanged(struct yonder_task *task)
 	put_end_turn(task);
 }
 
+/* The last leaf is thin from birth, to take ascending keys, so it has to be empty. */
+static bool put_leaf_thin(struct yonder_task *task, u32 used)
+{
+	return !used || (!task->walk.last_leaf && yonder_leaf_thin(yonder_fmt(task), used));
+}
+
 /*
  * A delete reads its whole leaf, and so knows when that has become thin. Deletes
- * that ride along, or that all read the leaf at once, go by their own bucket. The
- * last leaf is thin from birth, to take ascending keys, so it has to be empty.
+ * that ride along, or that all read the leaf at once, go by their own bucket.
  */
 static bool put_left_thin(struct yonder_task *task, const struct turn *turn)
 {
 	bool whole = task->req.opcode == YONDER_OP_DELETE;
 	u32 used = le16_to_cpu(turn->bucket->used);
 
-	if (whole) {
-		u32 all = yonder_leaf_used(turn->layout, task->page);
-
-		if (!all || (task->page->right && yonder_leaf_thin(yonder_fmt(task), all)))
-			return true;
-	}
+	if (whole && put_leaf_thin(task, yonder_leaf_used(turn->layout, task->page)))
+		return true;
 	if (turn->deletes > 2)
 		return used <= turn->layout->bucket_size / 4;
 	return !used && (turn->deletes > 1 || !whole);
@@ -238,9 +251,9 @@ static void put_turn(struct yonder_task *task)
 
 	if (combine)
 		yonder_lock_gather(task);
-	put_apply_all(&turn, task, combine);
+	put_apply_all(&turn, task, combine ? U32_MAX : 1);
 	list_for_each_entry(other, &task->turn, lock.node)
-		put_apply_all(&turn, other, combine);
+		put_apply_all(&turn, other, U32_MAX);
 
 	if (turn.deletes && put_left_thin(task, &turn))
 		task->untidy = BIT(0);
@@ -274,77 +287,141 @@ static void put_read(struct yonder_task *task)
 	yonder_unlock(task, put_all_stale);
 }
 
-/* The server has answered with the record as it was, so the verdict follows as ever. */
-static bool put_answered(struct yonder_task *task)
+/* Describe the task's write in its offer, with those of up to @most - 1 followers. */
+static void put_ask(struct yonder_task *task, u32 most)
 {
-	const struct yonder_answer *answer = &task->offer.answer;
-	bool written = answer->result == YONDER_ANSWER_WRITTEN;
-	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
+	const struct yonder_layout *layout = &task->walk.layout;
+	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
+	u32 room = yonder_fmt(task)->node_size, len = 0;
+	struct yonder_offer *offer = &task->offer;
+	u8 *packed = (u8 *)task->spare;
+	struct yonder_task *each;
 
+	task->edits = 0;
+	for (each = task; each && task->edits < most; each = put_follower(each)) {
+		struct yonder_edit edit = put_edit(each, layout->prefix_len);
+		u32 more = yonder_edit_pack(&edit, packed + len, room - len);
+
+		if (!more)
+			break;
+		len += more;
+		task->edits++;
+	}
+
+	yonder_ask_init(offer, YONDER_ASK_WRITE, layout, task->bucket,
+			sizeof(struct yonder_bucket) + yonder_rec_size(rec.suffix_len, rec.value_len));
+	offer->key = yonder_rec_suffix(&rec);
+	offer->aux = (struct yonder_key){ packed, len };
+	offer->into = put_bucket(task);
+	offer->room = layout->bucket_size;
+}
+
+/* The server has answered with the record as it was, so the verdicts follow as ever. */
+static bool put_replay(struct yonder_task *task)
+{
+	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
+	const struct yonder_answer *answer = &task->offer.answer;
+
+	if (answer->result == YONDER_ANSWER_FULL) {
+		task->outcome = YONDER_NO_ROOM;
+		return task->req.opcode != YONDER_OP_DELETE;
+	}
 	if (!yonder_answer_sound(yonder_fmt(task), &task->offer, 0, turn.layout, turn.bucket) ||
-	    put_apply(&turn, task) != YONDER_DECIDED ||
-	    turn.changes != written)
+	    answer->edits > task->edits ||
+	    put_apply_all(&turn, task, answer->edits) != answer->edits ||
+	    task->outcome == YONDER_NO_ROOM ||
+	    !!turn.changes != (answer->result == YONDER_ANSWER_WRITTEN))
 		return false;
-	if (turn.deletes && yonder_leaf_thin(yonder_fmt(task), le16_to_cpu(answer->count)))
+
+	if (turn.changes)
+		task->batch->counters[YONDER_STAT_COMBINED] += turn.changes - 1;
+	if (turn.deletes && put_leaf_thin(task, le16_to_cpu(answer->count)))
 		task->untidy = BIT(0);
 	return true;
 }
 
-/* A write that went in a call is never tried again, unless the server declined it. */
-static void put_offered(struct yonder_task *task)
+/* A write that went in a call is never tried again, unless the server says that it did nothing. */
+static void put_answered(struct yonder_task *task)
 {
-	yonder_keep_locked_bucket(task, NULL);
-	if (!task->offer.called) {
-		if (task->error)
-			yonder_task_lost(task);
-		else
-			put_read(task);
-		return;
-	}
+	struct yonder_task *same = task;
+	u32 i;
 
-	if (!task->error && !put_answered(task)) {
+	if (!task->error && !put_replay(task)) {
 		yonder_link_fail(task->target.link, "an answer to a write makes no sense");
 		task->error = -ECOMM;
 	}
+	if (likely(!task->error))
+		return;
+
+	/* The followers that went with it share its fate. */
 	task->outcome = YONDER_DECIDED;
-	put_end_turn(task);
+	for (i = 1; i < task->edits; i++) {
+		same = same->next_same;
+		same->folded = true;
+	}
+}
+
+static void put_send(struct yonder_task *task);
+
+static void put_served(struct yonder_task *task)
+{
+	u8 result = task->offer.answer.result;
+
+	if (task->error || result < YONDER_ANSWER_DECLINED) {
+		put_answered(task);
+		put_settle(task);
+	} else if (result == YONDER_ANSWER_STALE) {
+		yonder_walk_stale(task);
+	} else {
+		yonder_lock_refused(task, put_send);
+	}
+}
+
+static void put_send(struct yonder_task *task)
+{
+	put_ask(task, yonder_uses(task, YONDER_USE_COMBINING) ? YONDER_EDITS_MAX : 1);
+	yonder_lock_claim(task);
+	yonder_await_outcome(task, put_served);
+}
+
+/*
+ * The task has queued only to wait out this host's own change to the leaf. The server
+ * keeps writes apart, so any number to one bucket can share a call.
+ */
+static void put_serve(struct yonder_task *task)
+{
+	yonder_lock_leave(task);
+	put_send(task);
+}
+
+static void put_offered(struct yonder_task *task)
+{
+	yonder_keep_locked_bucket(task, NULL);
+	if (task->offer.called) {
+		put_answered(task);
+		put_end_turn(task);
+	} else if (task->error) {
+		yonder_task_lost(task);
+	} else {
+		put_read(task);
+	}
 }
 
 static void put_offer(struct yonder_task *task, void *buf, u32 offset, u32 len)
 {
-	static const u8 conditions[YONDER_OP_DELETE + 1] = {
-		[YONDER_OP_INSERT] = YONDER_ASK_IF_ABSENT,
-		[YONDER_OP_REPLACE] = YONDER_ASK_IF_PRESENT,
-		[YONDER_OP_CAS] = YONDER_ASK_IF_EQUAL,
-	};
-	const struct yonder_layout *layout = &task->walk.layout;
-	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
-	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len);
-	const struct yonder_req *req = &task->req;
-	struct yonder_offer *offer = &task->offer;
 	struct yonder_wr *io = yonder_io(task);
 
 	yonder_prepare_read(io, &task->target, offset, buf, len);
-	yonder_ask_init(offer, req->opcode == YONDER_OP_DELETE ? YONDER_ASK_DELETE : YONDER_ASK_SET,
-			layout, task->bucket, sizeof(struct yonder_bucket) + size);
-	offer->ask.flags = conditions[req->opcode] | (rec.far ? YONDER_ASK_FAR : 0);
-	offer->ask.value_len = rec.value_len;
-	offer->key = yonder_rec_suffix(&rec);
-	offer->aux = (struct yonder_key){ req->aux, req->aux_len };
-	offer->value = rec.value;
-	offer->into = put_bucket(task);
-	offer->room = layout->bucket_size;
-
+	put_ask(task, 1);
 	yonder_hide_bucket(task);
-	yonder_emit_offer(task, io, offer, &task->target, yonder_write_lane(&task->target));
+	yonder_emit_offer(task, io, &task->offer, &task->target, yonder_write_lane(&task->target));
 	yonder_await_outcome(task, put_offered);
 }
 
-/* Not if others could share a WRITE, nor if the server cannot see what to compare. */
+/* Not if others could share a WRITE. */
 static bool put_may_offer(struct yonder_task *task)
 {
 	return task->walk.exclusive && yonder_may_offer(task, &task->target) && !task->next_same &&
-	       !yonder_value_is_far(yonder_fmt(task), task->req.key_len, task->req.aux_len) &&
 	       !yonder_lock_contended(task);
 }
 
@@ -372,16 +449,25 @@ static void put_granted(struct yonder_task *task)
 
 static void put_queue(struct yonder_task *task)
 {
+	u8 word;
+
 	task->bucket = yonder_layout_bucket(&task->walk.layout, task->hash);
-	yonder_lock_queue(task, YONDER_LOCK_BUCKET, BIT(task->bucket % YONDER_LOCK_GROUP_WORDS),
-			  !task->walk.exclusive, put_granted);
+	word = BIT(task->bucket % YONDER_LOCK_GROUP_WORDS);
+	if (yonder_lock_serves_writes(task))
+		yonder_lock_queue(task, YONDER_LOCK_BUCKET, word, false, put_serve);
+	else
+		yonder_lock_queue(task, YONDER_LOCK_BUCKET, word, !task->walk.exclusive,
+				  put_granted);
 }
 
 static void put_found(struct yonder_task *task)
 {
 	if (!yonder_walk_target(task))
 		return;
-	if (put_is_far(task) && !task->stored.ptr)
+	/* Under a lease it could write until the first split, which would only confuse. */
+	if (unlikely(!task->target.link->can_atomic))
+		yonder_task_fail(task, -EOPNOTSUPP);
+	else if (put_is_far(task) && !task->stored.ptr)
 		yonder_value_store(task, put_queue);
 	else
 		put_queue(task);

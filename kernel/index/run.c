@@ -57,7 +57,7 @@ static void batch_start(struct yonder_batch *batch)
 		task->error = 0;
 		task->done = false;
 		task->folded = false;
-		task->matched.ptr = 0;
+		task->matched = (struct yonder_far_value){};
 		task->suspect = 0;
 		if (likely(!task->req.status)) {
 			batch->writes |= yonder_req_writes(&task->req);

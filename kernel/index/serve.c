@@ -3,13 +3,15 @@
 #include <linux/slab.h>
 #include <yonder/call.h>
 
-#include "index/node.h"
+#include "index/edit.h"
 #include "index/serve.h"
+#include "index/serve_lock.h"
 
 struct yonder_servant {
 	const struct yonder_serve_ops *ops;
 	void *arg;
-	u64 object;
+	struct yonder_lock_table *locks;
+	u64 connection;
 	struct yonder_format fmt;
 	u8 leaf[YONDER_NODE_MAX] __aligned(8);
 	struct yonder_items items;
@@ -18,23 +20,26 @@ struct yonder_servant {
 /* An ask, checked, and the room for its answer. */
 struct job {
 	const struct yonder_ask *ask;
+	const struct yonder_claim *claim;	/* or NULL */
 	struct yonder_layout layout;
 	struct yonder_key key;
 	struct yonder_key aux;
-	const u8 *value;
 	u8 *out;
 	u32 room;
 	u32 len;
 	u32 count;
+	u32 edits;
 };
 
-struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg)
+struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg,
+					     struct yonder_lock_table *locks)
 {
 	struct yonder_servant *servant = kvzalloc(sizeof(*servant), GFP_KERNEL);
 
 	if (servant) {
 		servant->ops = ops;
 		servant->arg = arg;
+		servant->locks = locks;
 	}
 	return servant;
 }
@@ -44,34 +49,15 @@ void yonder_servant_destroy(struct yonder_servant *servant)
 	kvfree(servant);
 }
 
-static struct yonder_spot job_spot(const struct yonder_servant *servant, const struct job *job,
-				   u32 offset, u32 len)
-{
-	return (struct yonder_spot){
-		.object = servant->object,
-		.segment = yonder_ptr_segment(job->layout.ptr),
-		.offset = yonder_ptr_offset(&servant->fmt, job->layout.ptr) + offset,
-		.len = len,
-	};
-}
-
 static bool job_read(struct yonder_servant *servant, const struct job *job, u32 offset, u32 len)
 {
-	struct yonder_spot spot = job_spot(servant, job, offset, len);
-
-	return servant->ops->read(servant->arg, &spot, servant->leaf + offset);
+	return servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr) + offset, len,
+				  servant->leaf + offset);
 }
 
 static struct yonder_bucket *job_bucket(struct yonder_servant *servant, const struct job *job)
 {
-	const struct yonder_layout *layout = &job->layout;
-	u32 nr = job->ask->bucket;
-	struct yonder_bucket *bucket = yonder_leaf_bucket(layout, servant->leaf, nr);
-	bool read = job->ask->kind == YONDER_ASK_DELETE ?
-		    job_read(servant, job, 0, servant->fmt.node_size) :
-		    job_read(servant, job, yonder_layout_offset(layout, nr), layout->bucket_size);
-
-	return read && yonder_bucket_valid(&servant->fmt, layout, nr, bucket) ? bucket : NULL;
+	return yonder_leaf_bucket(&job->layout, servant->leaf, job->ask->bucket);
 }
 
 static bool answer_bytes(struct job *job, const void *bytes, u32 len)
@@ -102,66 +88,122 @@ static bool answer_rec(struct job *job, struct yonder_bucket *bucket, const stru
 	return true;
 }
 
-static bool write_allowed(const struct job *job, const struct yonder_rec *old)
+static u8 answer_busy(struct job *job, u32 ticket)
 {
-	u32 flags = job->ask->flags;
+	__le32 bytes = cpu_to_le32(ticket);
 
-	if (!old)
-		return job->ask->kind == YONDER_ASK_SET &&
-		       !(flags & (YONDER_ASK_IF_PRESENT | YONDER_ASK_IF_EQUAL));
-	if (flags & YONDER_ASK_IF_EQUAL)
-		return !old->far && old->value_len == job->aux.len &&
-		       !memcmp(old->value, job->aux.data, job->aux.len);
-	return !(flags & YONDER_ASK_IF_ABSENT);
+	return answer_bytes(job, &bytes, sizeof(bytes)) ? YONDER_ANSWER_BUSY :
+							  YONDER_ANSWER_DECLINED;
 }
 
-static u8 serve_write(struct yonder_servant *servant, struct job *job, struct yonder_bucket *bucket,
-		      const struct yonder_rec *old)
-{
-	const struct yonder_layout *layout = &job->layout;
-	struct yonder_rec rec = {
-		.suffix = job->key.data,
-		.suffix_len = job->key.len,
-		.value = job->value,
-		.value_len = job->ask->value_len,
-		.far = job->ask->flags & YONDER_ASK_FAR,
-	};
-	struct yonder_spot spot;
-
-	if (job->ask->kind == YONDER_ASK_DELETE) {
-		yonder_bucket_remove(bucket, old);
-		job->count = min(yonder_leaf_used(layout, servant->leaf), servant->fmt.node_size);
-	} else if (!yonder_bucket_set(layout, bucket, old, &rec) ||
-		   !yonder_bucket_sound(&servant->fmt, layout, bucket)) {
-		return YONDER_ANSWER_DECLINED;
-	}
-
-	yonder_bucket_seal(layout, job->ask->bucket, bucket);
-	spot = job_spot(servant, job, yonder_layout_offset(layout, job->ask->bucket),
-			yonder_bucket_len(bucket));
-	return servant->ops->write(servant->arg, &spot, bucket) ? YONDER_ANSWER_WRITTEN :
-								  YONDER_ANSWER_DECLINED;
-}
-
+/* A get, or the first half of a write. */
 static u8 serve_key(struct yonder_servant *servant, struct job *job)
 {
 	struct yonder_bucket *bucket = job_bucket(servant, job), *answer;
-	const struct yonder_rec *old;
+	const struct yonder_layout *layout = &job->layout;
+	u32 nr = job->ask->bucket;
 	struct yonder_rec rec;
 
-	if (!bucket)
-		return YONDER_ANSWER_DECLINED;
+	if (!job_read(servant, job, yonder_layout_offset(layout, nr), layout->bucket_size))
+		return YONDER_ANSWER_REVOKED;
+	if (!yonder_bucket_valid(&servant->fmt, layout, nr, bucket))
+		return YONDER_ANSWER_STALE;
 	if (job->ask->kind == YONDER_ASK_BUCKET)
 		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ?
 		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 
-	old = yonder_bucket_find(bucket, job->key, &rec) ? &rec : NULL;
 	answer = answer_bucket(job);
-	if (!answer || (old && !answer_rec(job, answer, old)))
+	if (!answer ||
+	    (yonder_bucket_find(bucket, job->key, &rec) && !answer_rec(job, answer, &rec)))
 		return YONDER_ANSWER_DECLINED;
-	if (job->ask->kind == YONDER_ASK_GET || !write_allowed(job, old))
-		return YONDER_ANSWER_READ;
-	return serve_write(servant, job, bucket, old);
+	return YONDER_ANSWER_READ;
+}
+
+/* Apply the edits to the servant's copy of the bucket. Sets @deleted if any deletes. */
+static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *deleted)
+{
+	struct yonder_bucket *bucket = job_bucket(servant, job);
+	struct yonder_key packed = job->aux;
+	u8 result = YONDER_ANSWER_READ;
+
+	for (; packed.len && job->edits < YONDER_EDITS_MAX; job->edits++) {
+		struct yonder_edit edit;
+		struct yonder_rec old;
+		bool found;
+		int ret;
+
+		if (!yonder_edit_unpack(&edit, &packed, &servant->fmt, &job->layout, job->key))
+			return YONDER_ANSWER_DECLINED;
+		found = yonder_bucket_find(bucket, job->key, &old);
+		ret = yonder_edit_apply(&edit, &job->layout, bucket, found ? &old : NULL);
+		if (ret == -ENOSPC && !job->edits)
+			return YONDER_ANSWER_FULL;
+		if (ret == -ENOSPC || ret == -EAGAIN)
+			break;
+		if (ret || edit.opcode == YONDER_OP_GET)
+			continue;
+		if (!yonder_bucket_sound(&servant->fmt, &job->layout, bucket))
+			return YONDER_ANSWER_DECLINED;
+		*deleted |= edit.opcode == YONDER_OP_DELETE;
+		result = YONDER_ANSWER_WRITTEN;
+	}
+	return result;
+}
+
+static u8 write_bucket(struct yonder_servant *servant, struct job *job)
+{
+	struct yonder_bucket *bucket = job_bucket(servant, job);
+	const struct yonder_layout *layout = &job->layout;
+	u32 nr = job->ask->bucket, node_size = servant->fmt.node_size;
+	u64 addr = le64_to_cpu(job->ask->addr) + yonder_layout_offset(layout, nr);
+	u8 result = serve_key(servant, job);
+	bool deleted = false;
+
+	if (result == YONDER_ANSWER_READ)
+		result = apply_edits(servant, job, &deleted);
+	if (result != YONDER_ANSWER_WRITTEN)
+		return result;
+
+	yonder_bucket_seal(layout, nr, bucket);
+	if (!servant->ops->write(servant->arg, addr, yonder_bucket_len(bucket), bucket))
+		return YONDER_ANSWER_REVOKED;
+	/* The other buckets may be changing, so this is only a hint. */
+	if (deleted && job_read(servant, job, 0, node_size))
+		job->count = min(yonder_leaf_used(layout, servant->leaf), node_size);
+	return YONDER_ANSWER_WRITTEN;
+}
+
+static u8 serve_write(struct yonder_servant *servant, struct job *job)
+{
+	u32 ticket;
+	u8 result;
+
+	if (!job->claim)
+		return write_bucket(servant, job);
+
+	ticket = yonder_claim_take(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+	if (ticket)
+		return answer_busy(job, ticket);
+	result = write_bucket(servant, job);
+	yonder_claim_free(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+	return result;
+}
+
+static u8 serve_lock(struct yonder_servant *servant, struct job *job)
+{
+	u32 len = servant->fmt.node_size, ticket;
+
+	if (job->room < len)
+		return YONDER_ANSWER_DECLINED;
+	ticket = yonder_claim_take(servant->locks, job->claim, servant->connection);
+	if (ticket)
+		return answer_busy(job, ticket);
+	if (!servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out)) {
+		yonder_claim_free(servant->locks, job->claim, servant->connection);
+		return YONDER_ANSWER_REVOKED;
+	}
+	job->len = len;
+	return YONDER_ANSWER_READ;
 }
 
 static u8 serve_range(struct yonder_servant *servant, struct job *job)
@@ -179,10 +221,12 @@ static u8 serve_range(struct yonder_servant *servant, struct job *job)
 	struct yonder_bucket *answer;
 	struct yonder_layout layout;
 
-	if (!job_read(servant, job, 0, servant->fmt.node_size) ||
-	    !yonder_leaf_is(&servant->fmt, leaf, job->layout.seed, &layout) ||
-	    !yonder_leaf_valid(&servant->fmt, &layout, leaf) ||
-	    !answer_bytes(job, leaf, le16_to_cpu(leaf->len)))
+	if (!job_read(servant, job, 0, servant->fmt.node_size))
+		return YONDER_ANSWER_REVOKED;
+	if (!yonder_leaf_is(&servant->fmt, leaf, job->layout.seed, &layout) ||
+	    !yonder_leaf_valid(&servant->fmt, &layout, leaf))
+		return YONDER_ANSWER_STALE;
+	if (!answer_bytes(job, leaf, le16_to_cpu(leaf->len)))
 		return YONDER_ANSWER_DECLINED;
 
 	items->nr = 0;
@@ -203,74 +247,105 @@ static u8 serve_range(struct yonder_servant *servant, struct job *job)
 	return answer ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 }
 
+static u8 serve_job(struct yonder_servant *servant, struct job *job)
+{
+	switch (job->ask->kind) {
+	case YONDER_ASK_SCAN:
+	case YONDER_ASK_COUNT:
+		return serve_range(servant, job);
+	case YONDER_ASK_WRITE:
+		return serve_write(servant, job);
+	case YONDER_ASK_LOCK:
+		return serve_lock(servant, job);
+	case YONDER_ASK_UNLOCK:
+		yonder_claim_free(servant->locks, job->claim, servant->connection);
+		return YONDER_ANSWER_READ;
+	default:
+		return serve_key(servant, job);
+	}
+}
+
+static bool job_valid(const struct yonder_servant *servant, const struct job *job)
+{
+	const struct yonder_format *fmt = &servant->fmt;
+	const struct yonder_ask *ask = job->ask;
+	u32 size = job->layout.bucket_size;
+
+	if (job->claim && (ask->kind < YONDER_ASK_WRITE ||
+			   !yonder_claim_valid(servant->locks, job->claim)))
+		return false;
+	if (ask->kind == YONDER_ASK_LOCK || ask->kind == YONDER_ASK_UNLOCK)
+		return job->claim;
+	return ask->kind >= YONDER_ASK_GET && ask->kind <= YONDER_ASK_WRITE &&
+	       job->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
+	       size * ask->nr_buckets <= fmt->node_size && ask->bucket < ask->nr_buckets;
+}
+
 /* Returns the end of the ask at @pos, or NULL if it is malformed. */
-static const u8 *job_parse(const struct yonder_format *fmt, const u8 *pos, const u8 *end,
+static const u8 *job_parse(const struct yonder_servant *servant, const u8 *pos, const u8 *end,
 			   struct job *job)
 {
 	const struct yonder_ask *ask = (const struct yonder_ask *)pos;
-	u32 size;
+	u32 claim_len, size;
 
 	if (end - pos < (long)sizeof(*ask))
 		return NULL;
+	pos += sizeof(*ask);
 
 	*job = (struct job){ .ask = ask };
-	job->key = (struct yonder_key){ pos + sizeof(*ask), le16_to_cpu(ask->key_len) };
+	claim_len = ask->flags & YONDER_ASK_CLAIM ? sizeof(*job->claim) : 0;
+	job->key.len = le16_to_cpu(ask->key_len);
 	job->aux.len = le16_to_cpu(ask->aux_len);
-	size = le16_to_cpu(ask->bucket_size);
-	if (end - job->key.data < (long)job->key.len + job->aux.len + ask->value_len ||
-	    job->key.len > yonder_key_max(fmt) || ask->value_len == YONDER_VALUE_FAR ||
-	    size < sizeof(struct yonder_bucket) || size * ask->nr_buckets > fmt->node_size ||
-	    ask->bucket >= ask->nr_buckets || !ask->kind || ask->kind > YONDER_ASK_DELETE ||
-	    (ask->flags & YONDER_ASK_FAR && ask->value_len != sizeof(struct yonder_far_value)))
+	if (end - pos < (long)claim_len + job->key.len + job->aux.len)
 		return NULL;
 
+	if (claim_len)
+		job->claim = (const struct yonder_claim *)pos;
+	job->key.data = pos + claim_len;
 	job->aux.data = job->key.data + job->key.len;
-	job->value = job->aux.data + job->aux.len;
+	size = le16_to_cpu(ask->bucket_size);
 	job->layout = (struct yonder_layout){
-		.ptr = le64_to_cpu(ask->ptr),
 		.seed = le64_to_cpu(ask->seed),
 		.prefix_len = le16_to_cpu(ask->prefix_len),
 		.nr_buckets = ask->nr_buckets,
 		.bucket_size = size,
-		.start = fmt->node_size - size * ask->nr_buckets,
+		.start = servant->fmt.node_size - size * ask->nr_buckets,
 	};
-	return job->value + ask->value_len;
+	return job_valid(servant, job) ? job->aux.data + job->aux.len : NULL;
 }
 
-u32 yonder_serve(struct yonder_servant *servant, const void *call, u32 len, void *reply, u32 room)
+u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call *call)
 {
-	const struct yonder_call_header *header = call;
-	const u8 *pos = (const u8 *)call + sizeof(*header), *end = (const u8 *)call + len;
-	u32 left, used = 0;
+	const struct yonder_call_header *header = call->request;
+	const u8 *end = (const u8 *)call->request + call->len, *pos;
+	u32 left, room, used = 0;
 
-	if (len < sizeof(*header) || header->format != YONDER_INDEX_FORMAT ||
+	if (call->len < sizeof(*header) || header->format != YONDER_INDEX_FORMAT ||
 	    !yonder_format_init(&servant->fmt, header->node_shift, le64_to_cpu(header->seed)))
 		return 0;
-	servant->object = le64_to_cpu(header->object);
-	room = min_t(u32, room, le16_to_cpu(header->room));
+	servant->connection = call->connection;
+	room = min_t(u32, call->room, le16_to_cpu(header->room));
 	left = le16_to_cpu(header->count);
 	if (left * sizeof(struct yonder_answer) > room)
 		return 0;
 
-	for (; left; left--) {
-		struct yonder_answer *answer = (struct yonder_answer *)((u8 *)reply + used);
+	for (pos = (const u8 *)(header + 1); left; left--) {
+		struct yonder_answer *answer = (struct yonder_answer *)((u8 *)call->reply + used);
 		struct job job;
 
-		*answer = (struct yonder_answer){};
+		*answer = (struct yonder_answer){ .result = YONDER_ANSWER_DECLINED };
 		used += sizeof(*answer);
-		pos = pos ? job_parse(&servant->fmt, pos, end, &job) : NULL;
-		if (!pos)
+		pos = pos ? job_parse(servant, pos, end, &job) : NULL;
+		if (!pos || (call->overloaded && !job.claim))
 			continue;
 
-		job.out = (u8 *)reply + used;
+		job.out = (u8 *)call->reply + used;
 		job.room = room - used - (left - 1) * sizeof(*answer);
-		if (job.ask->kind == YONDER_ASK_SCAN || job.ask->kind == YONDER_ASK_COUNT)
-			answer->result = serve_range(servant, &job);
-		else
-			answer->result = serve_key(servant, &job);
-		if (answer->result != YONDER_ANSWER_DECLINED) {
+		answer->result = serve_job(servant, &job);
+		if (answer->result <= YONDER_ANSWER_FULL || answer->result == YONDER_ANSWER_BUSY) {
 			answer->len = cpu_to_le16(job.len);
 			answer->count = cpu_to_le16(job.count);
+			answer->edits = job.edits;
 			used += job.len;
 		}
 	}

@@ -1,36 +1,50 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* The server's side of offload. It is built into yonderd, with the node code. */
+/* The server's side of an index's calls. It is built into yonderd, with the node code. */
 #ifndef _YONDER_SERVE_H
 #define _YONDER_SERVE_H
 
 #include <linux/types.h>
 
-/* Bytes of a node segment on this server. */
-struct yonder_spot {
-	u64 object;
-	u32 segment;
-	u32 offset;
-	u32 len;
-};
+struct yonder_lock_table;
 
 /**
- * struct yonder_serve_ops - the server's memory
- * @read: Copy out a spot, which verbs may be changing. False if it is not there.
- * @write: Replace a spot that has just been read, all or nothing even if the
+ * struct yonder_serve_ops - the server's node segments, by their I/O addresses
+ * @read: Copy out bytes, which verbs may be changing. False if they are not there.
+ * @write: Replace bytes that have just been read, all or nothing even if the
  *	server dies. False if nothing was done.
  */
 struct yonder_serve_ops {
-	bool (*read)(void *arg, const struct yonder_spot *spot, void *buf);
-	bool (*write)(void *arg, const struct yonder_spot *spot, const void *buf);
+	bool (*read)(void *arg, u64 addr, u32 len, void *buf);
+	bool (*write)(void *arg, u64 addr, u32 len, const void *buf);
+};
+
+/**
+ * struct yonder_served_call - a call that has reached a server's thread
+ * @connection: the id of the connection that it came on
+ * @request: its body, in which any bytes are safe
+ * @len: the length of @request
+ * @reply: where the answers go, apart from @request
+ * @room: the size of @reply
+ * @overloaded: decline all that the client can do by verbs
+ */
+struct yonder_served_call {
+	u64 connection;
+	const void *request;
+	u32 len;
+	void *reply;
+	u32 room;
+	bool overloaded;
 };
 
 /* One thread's scratch memory. */
 struct yonder_servant;
 
-struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg);
+/* @locks is NULL unless the server serves its locks. */
+struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg,
+					     struct yonder_lock_table *locks);
 void yonder_servant_destroy(struct yonder_servant *servant);
 
-/* Any bytes are safe. Returns the reply's length; zero if it refused and did nothing. */
-u32 yonder_serve(struct yonder_servant *servant, const void *call, u32 len, void *reply, u32 room);
+/* Returns the reply's length; zero if it refused the call and did nothing. */
+u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call *call);
 
 #endif /* _YONDER_SERVE_H */

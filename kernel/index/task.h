@@ -21,6 +21,7 @@
 
 #include <linux/atomic.h>
 #include <linux/err.h>
+#include <linux/limits.h>
 #include <linux/list.h>
 #include <linux/spinlock.h>
 #include <yonder/call.h>
@@ -88,20 +89,21 @@ struct yonder_wr {
 };
 
 /**
- * struct yonder_offer - an ask that may take the place of a READ
- * @node: on the batch's offers or declined, or on an errand
- * @io: the READ
+ * struct yonder_offer - an ask: one that may take the place of a READ, or one with a claim
+ * @node: on the batch's offers, claims or declined, or on an errand
+ * @io: what the task waits for; unless there is a claim, also the READ
  * @link: where either goes
- * @lane: likewise
+ * @lane: likewise; with a claim, it may be YONDER_ANY_LANE
  * @into: where an answer goes, if not to the start of the READ's buffer
  * @room: the size of @into
  * @expected: about how long the answer will be
- * @key: what follows the ask, until the end of the round
+ * @key: what follows the ask, until the end of the round or, with a claim, the answer
  * @aux: likewise
- * @value: likewise
  * @ask: the ask
+ * @claim: with YONDER_ASK_CLAIM; a busy answer leaves its ticket here
  * @answer: once @io is done, if @called
  * @called: it went as an ask
+ * @postponed: it missed its round, for lack of an errand
  */
 struct yonder_offer {
 	struct list_head node;
@@ -113,13 +115,16 @@ struct yonder_offer {
 	u32 expected;
 	struct yonder_key key;
 	struct yonder_key aux;
-	const u8 *value;
 	struct yonder_ask ask;
+	struct yonder_claim claim;
 	struct yonder_answer answer;
 	bool called;
+	bool postponed;
 };
 
-/* One call, and the offers in it. Its reply follows its request in the arena. */
+#define YONDER_ANY_LANE		U32_MAX
+
+/* One call, and the offers in it. Its reply replaces its request. */
 struct yonder_errand {
 	struct list_head offers;
 	struct yonder_link *link;
@@ -130,7 +135,7 @@ struct yonder_errand {
 	struct yonder_wr io;
 };
 
-#define YONDER_ERRANDS_MAX	8
+#define YONDER_ERRANDS_MAX	16
 
 static inline u32 yonder_call_size(const struct yonder_format *fmt)
 {
@@ -174,6 +179,7 @@ enum yonder_verdict {
  * @detouring: heading for the node left of @detour, at @detour_level
  * @borrowed: another task read the image, and caches it
  * @exclusive: a leaf that only this host touches, so it needs no remote lock
+ * @last_leaf: the leaf has no high fence
  * @detour_level: see @detouring
  * @since: a ticket
  * @suspect: a node that a sibling has named once, and that was dead
@@ -199,6 +205,7 @@ struct yonder_walk {
 	bool detouring;
 	bool borrowed;
 	bool exclusive;
+	bool last_leaf;
 	u8 detour_level;
 	u64 since;
 	u64 suspect;
@@ -223,6 +230,8 @@ enum yonder_lock_use {
  * @since: when it first held a word
  * @refused: when it first found one taken
  * @then: the step to take with the words held and @buf read
+ * @retry: the step to take after a pause for words that were taken
+ * @ticket: from a server that serves its locks, or zero
  * @buf: see @then
  * @offset: of @buf, in the node
  * @len: of @buf
@@ -242,6 +251,8 @@ struct yonder_lock {
 	u64 since;
 	u64 refused;
 	yonder_step then;
+	yonder_step retry;
+	__le32 ticket;
 	void *buf;
 	u16 offset;
 	u16 len;
@@ -345,6 +356,7 @@ struct yonder_task {
 	u64 trio[3];			/* a node to merge, between its siblings */
 	u32 bucket;
 	u32 seq;			/* of the lock queue, before a lock-free read */
+	u8 edits;			/* in its offer: its own, and those that follow on its key */
 	u8 tidy_level;
 	bool hidden;			/* its bucket, in the cache */
 	bool admitted;			/* its bucket, to the cache */
@@ -386,6 +398,7 @@ struct yonder_batch {
 	struct yonder_wr *open;		/* this round's chains */
 
 	struct list_head offers;	/* of this round */
+	struct list_head claims;	/* offers that have one, and no errand yet */
 	struct list_head declined;
 	u32 nr_offers;
 	u32 nr_declined;
@@ -584,6 +597,9 @@ void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
 void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
 		       const struct yonder_target *target, u32 lane);
 
+/* Emit the task's offer, for @words of its target's lock group. It goes only as an ask. */
+void yonder_emit_claim(struct yonder_task *task, u8 words, u32 lane);
+
 /* Whether the bucket at the end of an answer, after @skip bytes, can be used. */
 static inline bool yonder_answer_sound(const struct yonder_format *fmt,
 				       const struct yonder_offer *offer, u32 skip,
@@ -648,6 +664,18 @@ void yonder_lock_fetch(struct yonder_task *task, void *buf, u32 offset, u32 len,
 
 /* Both, for the whole node into the task's page. */
 void yonder_lock_node(struct yonder_task *task, u8 want, yonder_step then);
+
+/* Whether writes to the target go to its server, which takes the word and frees it itself. */
+static inline bool yonder_lock_serves_writes(const struct yonder_task *task)
+{
+	return task->target.link->served_locks && !task->walk.exclusive;
+}
+
+/* Emit the task's offer with a claim on the words that it queued for. */
+void yonder_lock_claim(struct yonder_task *task);
+
+/* That claim was answered "busy", or declined. Take @retry when it is time to ask again. */
+void yonder_lock_refused(struct yonder_task *task, yonder_step retry);
 
 /* Whether any task of this host may be waiting behind this one. */
 bool yonder_lock_contended(struct yonder_task *task);

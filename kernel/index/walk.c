@@ -41,6 +41,7 @@ static void walk_settle(struct yonder_task *task)
 		return;
 	yonder_layout_init(&walk->layout, yonder_fmt(task), walk->ptr, &walk->fences);
 	walk->epoch = yonder_walk_epoch(walk, walk->ptr, &walk->fences);
+	walk->last_leaf = !walk->fences.high.len;
 	walk->exclusive = walk->epoch && walk->lease->mode == YONDER_LEASE_EXCLUSIVE;
 }
 

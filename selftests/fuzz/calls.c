@@ -5,7 +5,27 @@
 
 #define RECORDS		100
 #define ASKS_MAX	8
-#define PAYLOAD_MAX	(3 * 256)
+#define EDITS_MAX	3
+#define PAYLOAD_MAX	(256 + EDITS_MAX * 3 * 256)
+
+static u32 draw_edits(struct input *in, u8 *out)
+{
+	u8 *pos = out;
+
+	for (u32 left = take_below(in, EDITS_MAX + 1); left; left--) {
+		struct yonder_packed_edit edit = { .opcode = take_below(in, 8) };
+		u32 len;
+
+		edit.value_len = take_edgy(in);
+		len = edit.value_len == YONDER_VALUE_FAR ? sizeof(struct yonder_far_value) :
+							   edit.value_len;
+		if (edit.opcode == YONDER_OP_CAS)
+			edit.expected_len = cpu_to_le32((u8)take_edgy(in));
+		len += le32_to_cpu(edit.expected_len);
+		pos = (u8 *)memset(mempcpy(pos, &edit, sizeof(edit)), 'v', len) + len;
+	}
+	return pos - out;
+}
 
 static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 {
@@ -13,31 +33,36 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 	const struct yonder_node *leaf = (void *)(pool.memory[NODES] + (size_t)nr * fmt->node_size);
 	struct yonder_layout layout = { .nr_buckets = 1 };
 	struct yonder_offer offer;
-	u8 key[KEY_SIZE];
+	u8 key[KEY_SIZE], *end;
 
 	if (yonder_node_valid(fmt, leaf))
 		yonder_layout_of(&layout, fmt, leaf);
 	yonder_ask_init(&offer, YONDER_ASK_GET, &layout, take_below(in, layout.nr_buckets), 0);
-	offer.ask.kind = take_below(in, 8);
+	offer.ask.addr = cpu_to_le64((u64)nr * fmt->node_size);
+	offer.ask.kind = take_below(in, 9);
 	offer.ask.flags = take(in, 1);
 	offer.ask.limit = cpu_to_le16(take_edgy(in));
-	offer.ask.value_len = take_edgy(in);
-	offer.ask.aux_len = cpu_to_le16((u8)take_edgy(in));
+	offer.claim.group = cpu_to_le32(take_below(in, 10));
+	offer.claim.ticket = cpu_to_le32(take_edgy(in));
+	offer.claim.words = take(in, 1);
 	len = KEY_SIZE - min_t(u32, layout.prefix_len, KEY_SIZE);
 	offer.ask.key_len = cpu_to_le16(len);
 	index_key(key, take_below(in, 2 * RECORDS));
 
-	pos = mempcpy(pos, &offer.ask, sizeof(offer.ask));
-	pos = mempcpy(pos, key + KEY_SIZE - len, len);
-	len = le16_to_cpu(offer.ask.aux_len) + offer.ask.value_len;
-	return (u8 *)memset(pos, 'v', len) + len;
+	end = pos + sizeof(offer.ask);
+	if (offer.ask.flags & YONDER_ASK_CLAIM)
+		end = mempcpy(end, &offer.claim, sizeof(offer.claim));
+	end = mempcpy(end, key + KEY_SIZE - len, len);
+	len = draw_edits(in, end);
+	offer.ask.aux_len = cpu_to_le16(len);
+	memcpy(pos, &offer.ask, sizeof(offer.ask));
+	return end + len;
 }
 
 static u32 draw_call(struct input *in, const struct yonder_format *fmt, u8 *call)
 {
 	u32 count = take_below(in, ASKS_MAX + 1), len;
 	struct yonder_call_header header = {
-		.object = cpu_to_le64(OBJECT_ID),
 		.seed = cpu_to_le64(fmt->seed),
 		.count = cpu_to_le16(count),
 		.room = cpu_to_le16(YONDER_CALL_MAX),
@@ -64,7 +89,7 @@ static void check_reply(const struct yonder_call_header *header, const u8 *reply
 	for (u32 left = le16_to_cpu(header->count); left; left--) {
 		const struct yonder_answer *answer = (const void *)(reply + at);
 
-		expect(at + sizeof(*answer) <= len && answer->result <= YONDER_ANSWER_WRITTEN);
+		expect(at + sizeof(*answer) <= len && answer->result <= YONDER_ANSWER_BUSY);
 		at += sizeof(*answer) + le16_to_cpu(answer->len);
 	}
 	expect(at == len && len <= le16_to_cpu(header->room));
@@ -74,12 +99,10 @@ void fuzz(struct input *in)
 {
 	u8 drawn[sizeof(struct yonder_call_header) +
 		 ASKS_MAX * (sizeof(struct yonder_ask) + PAYLOAD_MAX)];
-	static struct yonder_servant *servant;
 	const struct yonder_format *fmt;
 	void *call, *reply;
 	u32 len, room;
 
-	servant = servant ?: yonder_servant_create(&pool_serve_ops, NULL);
 	index_open(YONDER_NODE_SHIFT_MIN + 1, RECORDS);
 	fmt = &pool.tree->fmt;
 	for (u32 left = take_below(in, 3); left; left--)
@@ -91,7 +114,7 @@ void fuzz(struct input *in)
 	call = take_exactly(&(struct input){ drawn, len }, len);
 	room = YONDER_CALL_MAX >> take_below(in, 14);
 	reply = malloc(room);
-	len = yonder_serve(servant, call, len, reply, room);
+	len = pool_call(call, len, reply, room);
 	expect(len <= room);
 	if (len)
 		check_reply(call, reply, len);

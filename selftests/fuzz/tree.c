@@ -34,6 +34,9 @@ static void meddle(struct yonder_verb *verb)
 		spoil_node();
 		return;
 	}
+	/* The answer may now deny a lock that was given, which nobody would free. */
+	if (verb->required)
+		pool_free_locks();
 	for (u32 edits = take_below(input, 4); edits; edits--) {
 		u32 at = take_below(input, verb->reply_len);
 

@@ -337,6 +337,7 @@ struct host *host_connect(u32 nr, size_t cache_bytes)
 				.lock_rkey = LOCK_RKEY,
 				.lock_groups = LOCK_GROUPS,
 				.redo_rkey = REDO_RKEY,
+				.can_atomic = true,
 			},
 			.host = host,
 			.server = &servers[i],

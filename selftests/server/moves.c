@@ -419,12 +419,11 @@ TEST(a_late_redo_record_is_void_after_a_restart_too)
 TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 {
 	struct views *views = &servers[1].server.views;
-	struct yonder_spot spot = { ID, 0, 0, 8 };
 	struct viewer *viewer = views->viewers;
 	struct trip trip = TRIP(1);
+	u64 old = le64_to_cpu(make_used_index(1).key.addr), frozen;
 	u8 buf[8];
 
-	make_used_index(1);
 	mock_wait(0);
 	view_enter(views, viewer);
 	EXPECT_EQ(-EAGAIN, travel(&trip, segment_step, COPY));
@@ -432,13 +431,16 @@ TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 	view_leave(viewer);
 	ASSERT_EQ(0, travel(&trip, segment_step, COPY));
 	view_enter(views, viewer);
-	EXPECT_FALSE(view_serve_ops.read(viewer, &spot, buf));
+	frozen = le64_to_cpu(trip.source.addr);
+	EXPECT_FALSE(view_serve_ops.read(viewer, old, 8, buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, frozen, 8, buf));
 	view_leave(viewer);
 
 	give_up(&trip, false);
 	mock_wait(1000);
 	view_enter(views, viewer);
-	EXPECT_TRUE(view_serve_ops.read(viewer, &spot, buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, old, 8, buf));
+	EXPECT_TRUE(view_serve_ops.read(viewer, frozen, 8, buf));
 	view_leave(viewer);
 }
 

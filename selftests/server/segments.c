@@ -256,27 +256,26 @@ TEST_F(pool, a_segment_that_was_given_up_cannot_be_committed)
 				       sizeof(made.segment)));
 }
 
-#define SPOT(object, nr, offset)	(&(struct yonder_spot){ object, nr, offset, 8 })
-
 TEST_F(pool, a_worker_reaches_only_node_segments)
 {
 	struct views *views = &servers[0].server.views;
 	struct viewer *viewer = &views->viewers[1];
 	u8 buf[8] = "written";
+	u64 nodes, values;
 
 	make_index(YONDER_LEASES_AUTO);
-	add_segment(A->home, A->home, SEGMENT(NODES), SETTLED);
-	add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED);
-	mock_wait(0);
+	nodes = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(NODES), SETTLED).key.addr);
+	values = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED).key.addr);
 
 	view_enter(views, viewer);
-	EXPECT_TRUE(view_serve_ops.write(viewer, SPOT(ID, 0, SZ_256K - 8), buf));
+	EXPECT_TRUE(view_serve_ops.write(viewer, nodes + SZ_256K - 8, 8, buf));
 	EXPECT_STREQ("written", servers[0].store.data + SZ_256K - 8);
 	EXPECT_EQ(0, viewer->redo->sum);
-	EXPECT_FALSE(view_serve_ops.read(viewer, SPOT(ID, 0, SZ_256K - 7), buf));
-	EXPECT_FALSE(view_serve_ops.read(viewer, SPOT(ID, 0, ~3U), buf));
-	EXPECT_FALSE(view_serve_ops.write(viewer, SPOT(ID, 1, 0), buf));
-	EXPECT_FALSE(view_serve_ops.write(viewer, SPOT(ID + 1, 0, 0), buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, nodes + SZ_256K - 7, 8, buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, nodes - 4, 8, buf));
+	EXPECT_FALSE(view_serve_ops.read(viewer, ~3ULL, 8, buf));
+	EXPECT_FALSE(view_serve_ops.write(viewer, values, 8, buf));
+	EXPECT_EQ(NULL, view_word(viewer, nodes));
 	view_leave(viewer);
 }
 
@@ -284,11 +283,11 @@ TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
 {
 	struct views *views = &servers[0].server.views;
 	struct viewer *stalled = &views->viewers[0], *other = &views->viewers[1];
-	struct yonder_spot spot = { ID, 0, 0, 8 };
 	u8 buf[8] = "late";
+	u64 addr;
 
 	make_index(YONDER_LEASES_AUTO);
-	add_segment(A->home, A->home, SEGMENT(NODES), SETTLED);
+	addr = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(NODES), SETTLED).key.addr);
 	mock_wait(0);
 	view_enter(views, stalled);
 	ASSERT_EQ(0, call(A->home, DROP, id, OBJECT));
@@ -296,8 +295,8 @@ TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
 	EXPECT_EQ(SZ_256K, lent_bytes(0));
 
 	view_enter(views, other);
-	EXPECT_FALSE(view_serve_ops.read(other, &spot, buf));
-	EXPECT_TRUE(view_serve_ops.write(stalled, &spot, buf));
+	EXPECT_FALSE(view_serve_ops.read(other, addr, 8, buf));
+	EXPECT_TRUE(view_serve_ops.write(stalled, addr, 8, buf));
 	view_leave(stalled);
 	mock_wait(10);
 	EXPECT_EQ(0, lent_bytes(0));

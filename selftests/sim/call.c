@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A server's threads: the real handlers of offloaded work, racing with every verb. */
+/* A server's threads: the real handlers of calls, racing with every verb. */
 #include <stdlib.h>
 
 #include "index/serve.h"
@@ -9,26 +9,28 @@ struct thread {
 	struct list_head node;
 	struct yonder_servant *servant;
 	u32 server;
+	const struct call *call;
 };
 
 static LIST_HEAD(idle_threads);
 static LIST_HEAD(call_waiters);
 
-static u8 *find_spot(const struct thread *thread, const struct yonder_spot *spot)
+static u8 *find_nodes(const struct thread *thread, u64 addr, u32 len)
 {
-	const struct segment *segment = &segments[spot->segment % SEGMENTS_MAX];
-
-	if (spot->object != OBJECT_ID || spot->segment >= SEGMENTS_MAX || !segment->bytes ||
-	    segment->server != thread->server || segment->space != YONDER_SPACE_NODES ||
-	    (u64)spot->offset + spot->len > segment->size)
-		return NULL;
-	return segment->bytes + spot->offset;
+	for (const struct segment *segment = segments; segment < segments + SEGMENTS_MAX; segment++)
+		if (segment->bytes && segment->server == thread->server &&
+		    segment->space == YONDER_SPACE_NODES && addr >= segment->addr &&
+		    addr + len <= segment->addr + segment->size)
+			return segment->bytes + (addr - segment->addr);
+	if (thread->call->required)
+		link_excuse_stale_key(thread->call->lane->link, addr);
+	return NULL;
 }
 
 /* In two pieces, either first. With no @from it reads. */
-static bool copy_spot(struct thread *thread, const struct yonder_spot *spot, u8 *to, const u8 *from)
+static bool copy_nodes(struct thread *thread, u64 addr, u32 total, u8 *to, const u8 *from)
 {
-	u32 cuts[] = { 0, one_in(config.tear_odds) ? below(spot->len) : 0, spot->len };
+	u32 cuts[] = { 0, one_in(config.tear_odds) ? below(total) : 0, total };
 	u32 piece = below(2);
 
 	for (u32 i = 0; i < 2; i++, piece = !piece) {
@@ -38,11 +40,11 @@ static bool copy_spot(struct thread *thread, const struct yonder_spot *spot, u8 
 		if (!len)
 			continue;
 		fiber_sleep(any_delay());
-		bytes = find_spot(thread, spot);
+		bytes = find_nodes(thread, addr, total);
 		if (!bytes)
 			return false;
-		trace("%s seg%u+%#x %u: bytes %u to %u", from ? "writes" : "reads", spot->segment,
-		      spot->offset, spot->len, at, at + len);
+		trace("%s %#llx %u: bytes %u to %u", from ? "writes" : "reads", addr, total, at,
+		      at + len);
 		if (to)
 			memcpy(to + at, bytes + at, len);
 		else if (from)
@@ -51,31 +53,49 @@ static bool copy_spot(struct thread *thread, const struct yonder_spot *spot, u8 
 	return true;
 }
 
-static bool read_spot(void *thread, const struct yonder_spot *spot, void *buf)
+static bool read_nodes(void *thread, u64 addr, u32 len, void *buf)
 {
-	return copy_spot(thread, spot, buf, NULL);
+	return copy_nodes(thread, addr, len, buf, NULL);
 }
 
-static bool write_spot(void *thread, const struct yonder_spot *spot, const void *buf)
+static bool write_nodes(void *thread, u64 addr, u32 len, const void *buf)
 {
-	tally.offloaded_writes++;
-	return copy_spot(thread, spot, NULL, buf);
+	tally.served_writes++;
+	return copy_nodes(thread, addr, len, NULL, buf);
+}
+
+static struct thread *take_thread(u32 server)
+{
+	static const struct yonder_serve_ops ops = { read_nodes, write_nodes };
+	struct thread *thread;
+
+	list_for_each_entry(thread, &idle_threads, node) {
+		if (thread->server == server) {
+			list_del(&thread->node);
+			return thread;
+		}
+	}
+	thread = must_alloc(1, sizeof(*thread));
+	thread->server = server;
+	thread->servant = yonder_servant_create(&ops, thread, server_lock_table(server));
+	return thread;
 }
 
 static u32 serve(const struct call *call, void *reply)
 {
-	static const struct yonder_serve_ops ops = { read_spot, write_spot };
-	struct thread *thread = list_first_entry_or_null(&idle_threads, struct thread, node);
+	struct thread *thread = take_thread(call->lane->link->server);
+	struct yonder_served_call served = {
+		.connection = call->lane->link->id,
+		.request = call->request,
+		.len = call->len,
+		.reply = reply,
+		.room = call->room,
+		.overloaded = one_in(config.refuse_odds),
+	};
 	u32 len;
 
-	if (thread) {
-		list_del(&thread->node);
-	} else {
-		thread = must_alloc(1, sizeof(*thread));
-		thread->servant = yonder_servant_create(&ops, thread);
-	}
-	thread->server = call->lane->link->server;
-	len = yonder_serve(thread->servant, call->request, call->len, reply, call->room);
+	thread->call = call;
+	len = yonder_serve(thread->servant, &served);
 	list_add(&thread->node, &idle_threads);
 	tally.calls++;
 	return len;
@@ -89,7 +109,7 @@ static void call_main(void *arg)
 	u32 len = 0;
 
 	fiber_sleep(any_delay());
-	if (!link->severed && !one_in(config.refuse_odds))
+	if (!link->severed && (call->required || !one_in(config.refuse_odds)))
 		len = serve(call, reply);
 	link->calls--;
 	fibers_wake(&call_waiters);

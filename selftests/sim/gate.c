@@ -93,6 +93,7 @@ void object_learn(struct yonder_object *object, u32 nr)
 
 	object->known[nr] = (struct yonder_segment){
 		link ? &link->face : NULL, segment->rkey, segment->size, segment->space,
+		segment->addr,
 	};
 }
 

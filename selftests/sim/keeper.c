@@ -20,7 +20,7 @@ static void open_gate(struct yonder_object *object)
 
 static void flush_lane(struct link *link, u32 lane, struct yonder_arena *arena)
 {
-	struct yonder_verb read = { .buf = arena->base, .rkey = link->face.lock_rkey, .len = 8 };
+	struct yonder_verb read = { .buf = arena->base, .rkey = link->face.redo_rkey, .len = 8 };
 	struct yonder_waiter waiter;
 	struct yonder_chain chain = { &link->face, lane, arena, &read, .waiter = &waiter };
 	LIST_HEAD(done);

@@ -16,9 +16,11 @@
 #define PIECES_MAX	4
 
 struct memory {
-	u8 *bytes;		/* NULL once revoked */
+	u8 *bytes;		/* NULL while the key is free */
+	u64 addr;
 	u32 size;
 	u32 server;
+	u32 next_free;
 	char name[16];
 };
 
@@ -47,29 +49,43 @@ struct post {
 struct landing {
 	struct list_head node;
 	u32 rkey;
-	u32 offset;
+	u64 addr;
 	u32 len;
 	u8 bytes[];
 };
 
 static struct memory *memories;
 static u32 nr_memories;
+static u32 last_freed[SERVERS_MAX];
 
-u32 memory_register(u32 server, void *bytes, u32 size, const char *name_format, ...)
+u32 memory_register(u32 server, void *bytes, u64 addr, u32 size, const char *name_format, ...)
 {
-	struct memory *memory = array_push(memories, nr_memories);
+	u32 rkey = last_freed[server];
+	struct memory *memory;
 	va_list args;
 
-	*memory = (struct memory){ bytes, size, server };
+	if (rkey) {
+		memory = &memories[rkey - 1];
+		last_freed[server] = memory->next_free;
+		tally.reused_keys++;
+	} else {
+		memory = array_push(memories, nr_memories);
+		rkey = nr_memories;
+	}
+	*memory = (struct memory){ bytes, addr, size, server };
 	va_start(args, name_format);
 	vsnprintf(memory->name, sizeof(memory->name), name_format, args);
 	va_end(args);
-	return nr_memories;
+	return rkey;
 }
 
 void memory_revoke(u32 rkey)
 {
-	memories[rkey - 1].bytes = NULL;
+	struct memory *memory = &memories[rkey - 1];
+
+	memory->bytes = NULL;
+	memory->next_free = last_freed[memory->server];
+	last_freed[memory->server] = rkey;
 }
 
 void memory_forget_all(void)
@@ -77,6 +93,18 @@ void memory_forget_all(void)
 	free(memories);
 	memories = NULL;
 	nr_memories = 0;
+	memset(last_freed, 0, sizeof(last_freed));
+}
+
+/* What a NIC lets that key and address reach, or NULL. */
+static u8 *reach(u32 rkey, u64 addr, u32 len)
+{
+	const struct memory *memory = &memories[rkey - 1];
+	u64 offset = addr - memory->addr;
+
+	if (!memory->bytes || offset > memory->size || len > memory->size - offset)
+		return NULL;
+	return memory->bytes + offset;
 }
 
 #define trace_lane(lane, format, ...)							\
@@ -90,11 +118,11 @@ static u64 lane_delay(const struct lane *lane)
 
 static void land_one(struct lane *lane, struct landing *landing)
 {
-	struct memory *memory = &memories[landing->rkey - 1];
+	u8 *bytes = reach(landing->rkey, landing->addr, landing->len);
 
-	trace_lane(lane, "lands %s+%#x %u", memory->name, landing->offset, landing->len);
-	if (memory->bytes)
-		memcpy(memory->bytes + landing->offset, landing->bytes, landing->len);
+	trace_lane(lane, "lands %#llx %u", landing->addr, landing->len);
+	if (bytes)
+		memcpy(bytes, landing->bytes, landing->len);
 	list_del(&landing->node);
 	free(landing);
 }
@@ -151,18 +179,18 @@ static void check_rewrite(const struct lane *lane, const struct work *work,
 }
 
 /* A packet that has arrived lands whole in the end, but not in an instant, nor in order. */
-static bool step_write(struct lane *lane, struct work *work, struct memory *memory)
+static bool step_write(struct lane *lane, struct work *work, const char *name, u8 *bytes)
 {
 	u32 from = work->sent, to = min(work->verb.len, from + config.packet);
 	bool hidden = !list_empty(&lane->hidden) || one_in(config.hide_odds);
 
-	trace_lane(lane, "WRITE %s+%#llx %u: bytes %u to %u%s", memory->name, work->verb.raddr,
+	trace_lane(lane, "WRITE %s %#llx %u: bytes %u to %u%s", name, work->verb.raddr,
 		   work->verb.len, from, to, hidden ? ", hidden" : "");
 	tally.hidden_writes += hidden;
 	if (!hidden) {
-		memcpy(memory->bytes + work->verb.raddr + from, work->verb.buf + from, to - from);
+		memcpy(bytes + from, work->verb.buf + from, to - from);
 		if (to < work->verb.len && !lane->link->failed)
-			check_rewrite(lane, work, (void *)memory->bytes + work->verb.raddr);
+			check_rewrite(lane, work, (void *)bytes);
 	} else if (one_in(config.tear_odds)) {
 		u32 cut = between(from, to);
 		bool backwards = one_in(2);
@@ -187,7 +215,7 @@ static void tear(struct work *work)
 	work->pieces_left = (1 << pieces) - 1;
 }
 
-static bool step_read(struct lane *lane, struct work *work, struct memory *memory)
+static bool step_read(struct lane *lane, struct work *work, const char *name, u8 *bytes)
 {
 	u32 piece, from, to;
 
@@ -197,24 +225,24 @@ static bool step_read(struct lane *lane, struct work *work, struct memory *memor
 		piece = (piece + 1) % PIECES_MAX;
 	from = work->cuts[piece];
 	to = work->cuts[piece + 1];
-	trace_lane(lane, "READ %s+%#llx %u: bytes %u to %u", memory->name, work->verb.raddr,
+	trace_lane(lane, "READ %s %#llx %u: bytes %u to %u", name, work->verb.raddr,
 		   work->verb.len, from, to);
-	memcpy(work->verb.buf + from, memory->bytes + work->verb.raddr + from, to - from);
+	memcpy(work->verb.buf + from, bytes + from, to - from);
 	work->pieces_left &= ~(1 << piece);
 	return !work->pieces_left;
 }
 
-static bool step_atomic(struct lane *lane, struct work *work, struct memory *memory)
+static bool step_atomic(struct lane *lane, struct work *work, const char *name, u8 *bytes)
 {
 	struct yonder_verb *verb = &work->verb;
-	u64 *word = (u64 *)(memory->bytes + verb->raddr), found = *word;
+	u64 *word = (u64 *)bytes, found = *word;
 
 	if (verb->op == YONDER_VERB_ADD)
 		*word += verb->swap;
 	else if (found == verb->compare)
 		*word = verb->swap;
 	trace_lane(lane, "%s %s[%llu] %llx -> %llx: found %llx",
-		   verb->op == YONDER_VERB_ADD ? "ADD" : "CAS", memory->name, verb->raddr / 8,
+		   verb->op == YONDER_VERB_ADD ? "ADD" : "CAS", name, verb->raddr / 8,
 		   verb->compare, verb->swap, found);
 	memcpy(verb->buf, &found, sizeof(found));
 	return true;
@@ -293,7 +321,9 @@ static void step_call(struct lane *lane, struct work *work)
 
 	trace_lane(lane, "CALL %u", work->verb.len);
 	flush(lane);
-	*call = (struct call){ lane, NULL, work->verb.reply_len, work->verb.len };
+	*call = (struct call){
+		lane, NULL, work->verb.required, work->verb.reply_len, work->verb.len,
+	};
 	memcpy(call->request, work->verb.buf, call->len);
 	if (work->orphan) {
 		work_end(work);
@@ -335,23 +365,25 @@ static enum fault_site site_after(const struct lane *lane, const struct work *wo
 
 static enum fault_site step_memory(struct lane *lane, struct work *work)
 {
-	const struct link *home = lane->link->host->links[HOME];
-	struct memory *memory = &memories[work->verb.rkey - 1];
+	const struct yonder_verb *verb = &work->verb;
+	u8 *bytes = reach(verb->rkey, verb->raddr, verb->len);
+	const char *name = memories[verb->rkey - 1].name;
 	enum fault_site site;
 	bool ended;
 
-	if (!memory->bytes) {
-		if (!work->orphan && home && home->session)
-			fail("h%u used %s, which is revoked", lane->link->host->nr, memory->name);
+	if (!bytes) {
+		tally.stale_keys++;
+		if (!work->orphan)
+			link_excuse_stale_key(lane->link, verb->raddr);
 		link_sever(lane->link);
 		return AT_VERB;
 	}
-	if (work->verb.op == YONDER_VERB_WRITE) {
-		ended = step_write(lane, work, memory);
+	if (verb->op == YONDER_VERB_WRITE) {
+		ended = step_write(lane, work, name, bytes);
 	} else {
 		flush(lane);
-		ended = work->verb.op == YONDER_VERB_READ ? step_read(lane, work, memory) :
-							    step_atomic(lane, work, memory);
+		ended = verb->op == YONDER_VERB_READ ? step_read(lane, work, name, bytes) :
+						       step_atomic(lane, work, name, bytes);
 	}
 	if (!ended)
 		return work->sent ? AT_PACKET : AT_VERB;
@@ -413,8 +445,8 @@ static void check_verb(const struct yonder_chain *chain, const struct yonder_ver
 	memory = &memories[verb->rkey - 1];
 	if (memory->server != link_of(chain->link)->server)
 		fail("a verb for %s went to the wrong server", memory->name);
-	if (verb->raddr > memory->size || verb->len > memory->size - verb->raddr)
-		fail("%u bytes at %#llx are not within %s", verb->len, verb->raddr, memory->name);
+	if (verb->op >= YONDER_VERB_CAS && chain->link->served_locks)
+		fail("an atomic went to a server that serves its locks");
 	if (verb->op >= YONDER_VERB_CAS && (verb->len != 8 || verb->raddr % 8 || offset % 8))
 		fail("an atomic is not on 8 aligned bytes");
 }
@@ -438,7 +470,7 @@ void lane_post(struct lane *lane, struct yonder_chain *chain)
 		work->posted = verb;
 		if (verb->op == YONDER_VERB_WRITE)
 			post->last_write = ++lane->verbs;
-		else if (fetches(verb))
+		else
 			post->last_flush = ++lane->verbs;
 		list_add_tail(&work->node, &lane->works);
 	}

@@ -136,6 +136,14 @@ struct link *link_latest(u32 host, u32 server)
 	return NULL;
 }
 
+void link_excuse_stale_key(const struct link *link, u64 addr)
+{
+	const struct link *home = link->host->links[HOME];
+
+	if (!link->failed && home && home->session)
+		fail("h%u used %#llx, which is revoked or out of bounds", link->host->nr, addr);
+}
+
 static bool is_sound(const struct link *link)
 {
 	return !link->dropped && !link->severed && link_open_at(link) == now &&

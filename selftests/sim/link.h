@@ -13,7 +13,7 @@ struct lane {
 	u32 slowness;
 	u64 verbs;			/* posted so far; which numbers them */
 	u64 written;			/* the last WRITE known to have completed */
-	u64 flushed;			/* the last READ or atomic */
+	u64 flushed;			/* the last READ, atomic or answered call */
 	struct list_head posts;		/* chains that have not ended */
 	struct list_head works;		/* verbs that have not run to their end */
 	struct list_head calls;		/* those that await their answers */
@@ -48,6 +48,7 @@ struct link {
 struct call {
 	struct lane *lane;
 	struct work *work;		/* NULL once the client has given up */
+	bool required;
 	u32 room;
 	u32 len;
 	u8 request[];
@@ -65,6 +66,10 @@ void link_let_go(struct link *link);
 void link_sever(struct link *link);
 void link_fenced(struct link *link);
 struct link *link_latest(u32 host, u32 server);
+
+/* Its host has used memory that is not there. That fails the seed, unless it missed a recall. */
+void link_excuse_stale_key(const struct link *link, u64 addr);
+
 bool links_are_calm(void);
 bool links_have_ended(void);
 void links_destroy(void);
@@ -82,8 +87,9 @@ void lane_answer(struct call *call, const void *reply, u32 len);
 void lane_fail(struct lane *lane);
 void lane_sever(struct lane *lane);
 
-/* Returns a key, which is never used again. @name is for traces. */
-u32 memory_register(u32 server, void *bytes, u32 size, const char *name_format, ...) __printf(4, 5);
+/* Returns a key: as on a ConnectX, the last that its server revoked. @name is for traces. */
+u32 memory_register(u32 server, void *bytes, u64 addr, u32 size, const char *name_format, ...)
+	__printf(5, 6);
 void memory_revoke(u32 rkey);
 void memory_forget_all(void);
 

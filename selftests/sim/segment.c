@@ -11,6 +11,7 @@ struct segment segments[SEGMENTS_MAX];
 u64 repair_epoch;
 
 static u32 lent[SERVERS_MAX];
+static u32 generations[SERVERS_MAX];
 
 u32 space_unit(enum yonder_space space)
 {
@@ -20,6 +21,7 @@ u32 space_unit(enum yonder_space space)
 void segments_create(void)
 {
 	memset(lent, 0, sizeof(lent));
+	memset(generations, 0, sizeof(generations));
 	repair_epoch = 0;
 }
 
@@ -51,7 +53,9 @@ static struct segment *segment_create(u32 server, const struct yonder_extent *ex
 	segment = &segments[nr];
 	*segment = (struct segment){ must_alloc(units, unit), units * unit, server };
 	segment->space = extent->space;
-	segment->rkey = memory_register(server, segment->bytes, segment->size, "seg%u", nr);
+	segment->addr = (u64)++generations[server] << YONDER_WIRE_GENERATION_SHIFT;
+	segment->rkey = memory_register(server, segment->bytes, segment->addr, segment->size,
+					"seg%u", nr);
 	extent_map_init(&segment->map, must_alloc(extent_map_bytes(units), 1), units);
 	lent[server] += segment->size;
 	trace("s%u creates seg%u, of %u units of %u", server, nr, units, unit);

@@ -7,6 +7,7 @@
 #include "core/fence.h"
 
 struct server {
+	struct yonder_lock_table *served;	/* or NULL, and then the NIC has these: */
 	u64 *locks;
 	u32 lock_rkey;
 	u64 last_id;
@@ -30,8 +31,14 @@ void servers_create(void)
 	for (u32 i = 0; i < config.servers; i++) {
 		struct server *server = &servers[i];
 
-		*server = (struct server){ must_alloc(lock_words(), sizeof(u64)) };
-		server->lock_rkey = memory_register(i, server->locks, lock_words() * sizeof(u64),
+		*server = (struct server){};
+		if (config.served & BIT(i)) {
+			server->served = yonder_lock_table_create(config.lock_groups,
+								  config.term / one_of(2, 20, 200));
+			continue;
+		}
+		server->locks = must_alloc(lock_words(), sizeof(u64));
+		server->lock_rkey = memory_register(i, server->locks, 0, lock_words() * sizeof(u64),
 						    "locks");
 	}
 	segments_create();
@@ -44,16 +51,36 @@ void servers_destroy(void)
 	links_destroy();
 	server_threads_destroy();
 	segments_destroy();
-	for (u32 i = 0; i < config.servers; i++)
+	for (u32 i = 0; i < config.servers; i++) {
+		yonder_lock_table_destroy(servers[i].served);
 		free(servers[i].locks);
+	}
+}
+
+struct yonder_lock_table *server_lock_table(u32 server)
+{
+	return servers[server].served;
+}
+
+static void copy_words(const struct server *server, u32 first, u32 count, u64 *words)
+{
+	if (server->served)
+		yonder_lock_table_read(server->served, first, count, words);
+	else
+		memcpy(words, server->locks + first, count * sizeof(u64));
 }
 
 void servers_assert_unlocked(void)
 {
-	for (u32 i = 0; i < config.servers; i++)
-		for (u32 word = 0; word < lock_words(); word++)
-			if (servers[i].locks[word])
+	u64 holder;
+
+	for (u32 i = 0; i < config.servers; i++) {
+		for (u32 word = 0; word < lock_words(); word++) {
+			copy_words(&servers[i], word, 1, &holder);
+			if (holder)
 				fail("lock %u of s%u is still held", word, i);
+		}
+	}
 }
 
 /* Ids repeat from server to server, as they may. */
@@ -63,10 +90,12 @@ struct link *server_accept(struct host *host, u32 server)
 	u32 redo_bytes = config.lanes * YONDER_REDO_SLOT;
 
 	link->redo = must_alloc(redo_bytes, 1);
-	link->face.redo_rkey = memory_register(server, link->redo, redo_bytes, "redo");
+	link->face.redo_rkey = memory_register(server, link->redo, 0, redo_bytes, "redo");
 	link->face.lock_rkey = servers[server].lock_rkey;
 	link->face.lock_groups = config.lock_groups;
-	link->face.can_call = !one_in(8);
+	link->face.served_locks = servers[server].served;
+	link->face.can_call = link->face.served_locks || !one_in(8);
+	link->face.can_atomic = true;
 	return link;
 }
 
@@ -95,18 +124,22 @@ static void *locate(struct fence *fence, u64 object, u32 nr, u32 offset, u32 len
 static int read_locks(struct fence *fence, u32 first, u32 count, u64 *words)
 {
 	fiber_sleep(any_delay());
-	memcpy(words, servers[link_in(fence)->server].locks + first, count * sizeof(u64));
+	copy_words(&servers[link_in(fence)->server], first, count, words);
 	return 0;
 }
 
 static int free_lock(struct fence *fence, u32 word)
 {
-	u64 *lock = &servers[link_in(fence)->server].locks[word];
-	bool held = *lock == fence->connection;
+	struct server *server = &servers[link_in(fence)->server];
+	bool held;
 
 	trace("frees locks[%u]", word);
-	if (held)
-		*lock = 0;
+	if (server->served) {
+		held = yonder_lock_table_free(server->served, word, fence->connection);
+		tally.served_locks_freed += held;
+	} else {
+		held = __sync_bool_compare_and_swap(&server->locks[word], fence->connection, 0);
+	}
 	fiber_sleep(any_delay());
 	return held;
 }

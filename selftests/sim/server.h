@@ -8,6 +8,7 @@
 
 #include "core/extent.h"
 #include "core/lease.h"
+#include "index/serve_lock.h"
 #include "link.h"
 
 #define HOME		0
@@ -19,6 +20,7 @@ struct segment {
 	u32 size;
 	u32 server;
 	u32 rkey;
+	u64 addr;
 	enum yonder_space space;
 	bool retiring;
 	struct extent_map map;
@@ -33,6 +35,9 @@ struct link *server_accept(struct host *host, u32 server);
 void server_drop(struct link *link, const char *why);
 void server_fence(struct link *link, const char *why);
 void servers_assert_unlocked(void);
+
+/* NULL unless that server serves its locks. */
+struct yonder_lock_table *server_lock_table(u32 server);
 
 /* call.c */
 void server_call(struct call *call);

@@ -30,6 +30,7 @@ struct config {
 	u32 servers;
 	u32 lanes;
 	u32 lock_groups;
+	u32 served;		/* a bit for each server that serves its locks */
 	u32 node_shift;
 	u32 policy;
 	u32 features;
@@ -91,7 +92,10 @@ struct tally {
 	u64 syncs;
 	u64 failed_syncs;
 	u64 calls;
-	u64 offloaded_writes;
+	u64 served_writes;
+	u64 served_locks_freed;
+	u64 reused_keys;
+	u64 stale_keys;
 	u64 loads;
 	u64 loaded_records;
 	u64 loaded_far_values;

@@ -73,6 +73,7 @@ static void draw_config(void)
 	config.servers = between(1, SERVERS_MAX);
 	config.lanes = between(1, LANES_MAX);
 	config.lock_groups = one_of(1, 2, 7, 64, 64);
+	config.served = one_in(4) ? below(BIT(SERVERS_MAX)) : one_of(0, BIT(SERVERS_MAX) - 1);
 	config.node_shift = one_in(8) ? between(10, 12) : 9;
 	node_size = 1 << config.node_shift;
 	config.packet = node_size / 4;
@@ -99,6 +100,7 @@ static void describe(void)
 	trace("%u hosts of %u threads, %u servers, %u lanes, %u lock groups, nodes of %u",
 	      config.hosts, config.threads, config.servers, config.lanes, config.lock_groups,
 	      1 << config.node_shift);
+	trace("locks are served by servers %#x", config.served);
 	trace("leases %s, term %llu, features %#x, %u operations, up to %u faults",
 	      policies[config.policy], config.term, config.features, config.ops, config.faults);
 	trace_prefix();
@@ -252,6 +254,7 @@ static void world_main(void *unused)
 {
 	struct host *host;
 
+	servers_create();
 	host_boot(0);
 	while (world.working)
 		fiber_wait(&world.changed, NEVER);
@@ -305,7 +308,6 @@ void world_run(u64 seed, const char *history_path)
 		describe();
 	clients_start(world.workload, &world.history);
 	faults_reset();
-	servers_create();
 
 	fiber_start(world_main, NULL, "world");
 	while (fibers_alive()) {

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
 /*
- * Work on leaves that a client hands to a server's threads.
+ * Work on an index's nodes that a client hands to a server's threads.
  *
- * A call is a header and @count asks, each followed by its key, its aux and its
- * value. The reply is an answer to each, in order, followed by its bytes.
- * Nothing is padded. An ask that is declined has had no effect, and the client
- * does it by verbs instead: the server never retries, and never follows a pointer.
+ * A call is a header and @count asks, each followed by its claim if it has one,
+ * its key and its aux. The reply is an answer to each, in order, followed by its
+ * bytes. Nothing is padded. The server answers at once: it queues nothing, never
+ * retries, and never follows a pointer.
+ *
+ * An ask without a claim is offload, which the client does by verbs if it is
+ * declined. Claims are for servers that serve their locks.
  */
 #ifndef _UAPI_YONDER_CALL_H
 #define _UAPI_YONDER_CALL_H
@@ -13,8 +16,7 @@
 #include <linux/types.h>
 
 struct yonder_call_header {
-	__le64	object;
-	__le64	seed;		/* from its super block */
+	__le64	seed;		/* from the index's super block */
 	__le16	count;
 	__le16	room;		/* for the reply */
 	__u8	format;		/* YONDER_INDEX_FORMAT */
@@ -31,11 +33,16 @@ enum yonder_ask_kind {
 	/* By the leaf's header; @count is how many are in bounds. */
 	YONDER_ASK_COUNT,
 	/*
-	 * As a get just before the write would be; @count is the leaf's bytes of
-	 * records after it. The client must be the leaf's only writer.
+	 * Apply the edits in aux to the key, in order, up to the first that cannot be
+	 * decided. Answered as a get just before them would be. If any deletes, @count
+	 * is the leaf's bytes of records afterwards. A claim's words are held meanwhile;
+	 * without one, the client must be the leaf's only writer.
 	 */
-	YONDER_ASK_SET,
-	YONDER_ASK_DELETE,
+	YONDER_ASK_WRITE,
+	/* Take all of the claim's words, or none. Answered by the whole node. */
+	YONDER_ASK_LOCK,
+	/* Free them. It is never declined. */
+	YONDER_ASK_UNLOCK,
 };
 
 /* Scans and counts: which of key and aux are bounds, and how. */
@@ -43,37 +50,66 @@ enum yonder_ask_kind {
 #define YONDER_ASK_AFTER	0x02
 #define YONDER_ASK_TO		0x04
 #define YONDER_ASK_REVERSE	0x08
-/* Sets: only if the key is absent, present, or holds aux; and the value is far. */
-#define YONDER_ASK_IF_ABSENT	0x10
-#define YONDER_ASK_IF_PRESENT	0x20
-#define YONDER_ASK_IF_EQUAL	0x40
-#define YONDER_ASK_FAR		0x80
+/* A struct yonder_claim follows. */
+#define YONDER_ASK_CLAIM	0x10
 
 /* Keys and bounds come without the leaf's prefix. */
 struct yonder_ask {
-	__le64	ptr;
+	__le64	addr;		/* of the node, as a verb would have it */
 	__le64	seed;		/* of the leaf's buckets */
 	__le16	bucket_size;
 	__le16	prefix_len;
 	__le16	key_len;
 	__le16	aux_len;
 	__le16	limit;
-	__u8	value_len;
 	__u8	nr_buckets;
 	__u8	bucket;
 	__u8	kind;
 	__u8	flags;
 } __attribute__((packed));
 
+/*
+ * Lock words of one group. An ask that finds any of them taken is answered with a
+ * ticket, to quote when it asks again. The words are kept for the oldest ticket,
+ * until YONDER_TICKET_MS after it was last quoted.
+ */
+#define YONDER_TICKET_MS	20
+
+struct yonder_claim {
+	__le32	group;
+	__le32	ticket;		/* or zero */
+	__u8	words;		/* a bit for each */
+} __attribute__((packed));
+
+/*
+ * One operation of a write. It is followed by the value to store, as a record would
+ * have it. A YONDER_OP_CAS then has the value that it expects or, if that is one to
+ * lie out of line, the struct yonder_far_value of a value known to equal it; zeros
+ * if none is known.
+ */
+struct yonder_packed_edit {
+	__le32	expected_len;
+	__u8	opcode;		/* from YONDER_OP_GET to YONDER_OP_DELETE */
+	__u8	value_len;	/* or YONDER_VALUE_FAR */
+} __attribute__((packed));
+
+#define YONDER_EDITS_MAX	255
+
+/* Only the first three have had any effect, or have the bytes that the ask's kind says. */
 enum yonder_answer_result {
-	YONDER_ANSWER_DECLINED,
-	YONDER_ANSWER_READ,
+	YONDER_ANSWER_READ = 1,
 	YONDER_ANSWER_WRITTEN,
+	YONDER_ANSWER_FULL,	/* the first edit's record does not fit the bucket */
+	YONDER_ANSWER_DECLINED,	/* the server is busy, the reply full, or the ask malformed */
+	YONDER_ANSWER_STALE,	/* the leaf is not as the ask describes it */
+	YONDER_ANSWER_REVOKED,	/* a verb at that address would fail */
+	YONDER_ANSWER_BUSY,	/* its bytes are a ticket, as a __le32 */
 };
 
 struct yonder_answer {
 	__le16	len;
 	__le16	count;
+	__u8	edits;		/* how many were decided */
 	__u8	result;
 } __attribute__((packed));
 

@@ -6,16 +6,23 @@
 #include <getopt.h>
 #include <limits.h>
 #include <netdb.h>
+#include <numa.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <linux/minmax.h>
 
 #include "log.h"
 #include "options.h"
 
 #define SIZE_LEAST	(1ULL << 20)
 #define SIZE_MOST	(1ULL << 46)
+
+#define AUTO_THREADS_MAX	16
+
+/* Every fence reads them all. */
+#define SERVED_LOCK_GROUPS	4096
 
 #define die(status, ...)	(log_line(__VA_ARGS__), exit(status))
 
@@ -31,10 +38,13 @@ static const char usage[] =
 	"  --store KIND          where the memory comes from: heap (the default), huge,\n"
 	"                        shm:NAME, dax:DEVICE or file:PATH\n"
 	"  --serve-stale         serve a store even if it may lack acknowledged writes\n"
-	"  --threads N           threads that search and update leaves for clients (0)\n"
+	"  --threads N|auto      threads that serve locks, and search and update leaves; they\n"
+	"                        sleep when idle (auto: half of the CPUs, from 1 to 16)\n"
 	"  --task-dir DIR        let clients run the tasks DIR/NAME.so on their regions\n"
 	"  --task-ms N           kill a task that takes longer for one piece (10000)\n"
-	"  --locks PLACE         keep the lock table in 'device' or 'host' memory (auto)\n"
+	"  --locks KIND          auto (the default): the threads serve them, if there are any;\n"
+	"                        host or device: clients take them by the NIC's atomics, in\n"
+	"                        that memory\n"
 	"  --numa NODE           take the memory from this node (the device's)\n"
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
 	"                        and leases keep in step\n"
@@ -92,6 +102,20 @@ static void parse_size(struct options *options, const char *text)
 	if (size < SIZE_LEAST || size > SIZE_MOST)
 		die(EXIT_USAGE, "--size must be from 1M to 64T, not '%s'", text);
 	options->store.size = size;
+}
+
+/* Threads cost nothing while they sleep, but must leave the lender some CPUs when they do not. */
+static u32 auto_threads(void)
+{
+	return clamp(numa_num_task_cpus() / 2, 1, AUTO_THREADS_MAX);
+}
+
+static void parse_threads(struct server_config *config, const char *text)
+{
+	if (!strcmp(text, "auto"))
+		config->threads = auto_threads();
+	else
+		config->threads = parse_number("--threads, if not 'auto',", text, 0, VIEWERS_MAX);
 }
 
 static void parse_locks(struct options *options, const char *text)
@@ -170,7 +194,7 @@ static void take_option(struct options *options, int option, const char *word)
 		options->store.serve_stale = true;
 		break;
 	case 'T':
-		options->config.threads = parse_number("--threads", optarg, 0, VIEWERS_MAX);
+		parse_threads(&options->config, optarg);
 		break;
 	case 't':
 		parse_task_dir(&options->config, optarg);
@@ -228,6 +252,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		.store.kind = &heap_store,
 		.numa = -1,
 		.config.fence_ms = 5000,
+		.config.threads = auto_threads(),
 		.config.task_ms = TASK_MS_DEFAULT,
 	};
 	for (;;) {
@@ -249,4 +274,8 @@ void options_parse(struct options *options, int argc, char **argv)
 	if (!options->no_auth && !options->config.nr_keys)
 		die(EXIT_USAGE,
 		    "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
+
+	options->config.served_locks = options->locks == LOCKS_AUTO && options->config.threads;
+	if (options->config.served_locks)
+		options->config.lock_groups = SERVED_LOCK_GROUPS;
 }

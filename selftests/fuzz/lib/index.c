@@ -152,5 +152,6 @@ void index_vary(struct input *in)
 	host.features = YONDER_USE_ALL & ~(choice % 16);
 	host.offload = choice & 16 ? YONDER_OFFLOAD_ALWAYS : YONDER_OFFLOAD_NEVER;
 	pool.lease = YONDER_LEASE_SHARED + choice / 32 % 3;
+	pool_serve_locks(choice / 32 / 3 == 1);
 	yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 }

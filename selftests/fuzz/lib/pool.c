@@ -6,6 +6,7 @@
 #include <yonder/redo.h>
 
 #include "index/node.h"
+#include "index/serve_lock.h"
 #include "pool.h"
 
 #define LOCK_GROUPS	8
@@ -22,6 +23,7 @@ static struct yonder_link connection = {
 	.lock_groups = LOCK_GROUPS,
 	.redo_rkey = REDO,
 	.can_call = true,
+	.can_atomic = true,
 };
 
 static const struct yonder_segment segments[KEYS] = {
@@ -38,12 +40,38 @@ static struct window {
 	u32 touched;		/* nothing above this differs from @saved */
 } windows[KEYS];
 
+static struct yonder_lock_table *served_locks;
 static struct yonder_servant *servant;
 static u32 node_size;
 
 /* Like the real one, it hands out again whatever it was given. */
 static struct yonder_extent stash[STASH_MAX];
 static u32 stashed;
+
+bool pool_free_locks(void)
+{
+	bool held = memchr_inv(windows[LOCKS].bytes, 0, segments[LOCKS].size);
+
+	memset(windows[LOCKS].bytes, 0, segments[LOCKS].size);
+	for (u32 nr = 0; nr < LOCK_GROUPS * YONDER_LOCK_GROUP_WORDS; nr++)
+		held |= yonder_lock_table_free(served_locks, nr, connection.id) ||
+			yonder_lock_table_free(served_locks, nr, YONDER_HELD_BRIEFLY);
+	return held;
+}
+
+void pool_serve_locks(bool served)
+{
+	connection.served_locks = served;
+}
+
+u32 pool_call(const void *request, u32 len, void *reply, u32 room)
+{
+	struct yonder_served_call call = { connection.id, request, len, reply, room };
+
+	return yonder_serve(servant, &call);
+}
+
+static const struct yonder_serve_ops serve_ops;
 
 void pool_restore(void)
 {
@@ -61,7 +89,11 @@ void pool_restore(void)
 			pool.used[key] = window->saved_used;
 		}
 	}
-	servant = servant ?: yonder_servant_create(&pool_serve_ops, NULL);
+	yonder_servant_destroy(servant);
+	yonder_lock_table_destroy(served_locks);
+	served_locks = yonder_lock_table_create(LOCK_GROUPS, YONDER_TICKET_MS * NSEC_PER_MSEC);
+	servant = yonder_servant_create(&serve_ops, NULL, served_locks);
+	connection.served_locks = false;
 	connection.valid_until = U64_MAX;
 	stashed = 0;
 	pool.lease = YONDER_LEASE_SHARED;
@@ -79,44 +111,36 @@ void pool_save(void)
 
 bool pool_is_unlocked(void)
 {
-	return !connection.valid_until ||
-	       !memchr_inv(windows[LOCKS].bytes, 0, segments[LOCKS].size);
+	return !pool_free_locks() || !connection.valid_until;
 }
 
 static u8 *reach(u32 key, u64 offset, u32 len)
 {
-	if (key >= KEYS || offset + len > segments[key].size)
+	if (key >= KEYS || offset > SZ_1G || offset + len > segments[key].size)
 		return NULL;
 	windows[key].touched = max_t(u32, windows[key].touched, offset + len);
 	return windows[key].bytes + offset;
 }
 
-static u8 *find_spot(const struct yonder_spot *spot)
+static bool read_nodes(void *unused, u64 addr, u32 len, void *buf)
 {
-	if (spot->object != OBJECT_ID || spot->segment != NODES)
-		return NULL;
-	return reach(NODES, spot->offset, spot->len);
-}
-
-static bool read_spot(void *unused, const struct yonder_spot *spot, void *buf)
-{
-	const u8 *bytes = find_spot(spot);
+	const u8 *bytes = reach(NODES, addr, len);
 
 	if (bytes)
-		memcpy(buf, bytes, spot->len);
+		memcpy(buf, bytes, len);
 	return bytes;
 }
 
-static bool write_spot(void *unused, const struct yonder_spot *spot, const void *buf)
+static bool write_nodes(void *unused, u64 addr, u32 len, const void *buf)
 {
-	u8 *bytes = find_spot(spot);
+	u8 *bytes = reach(NODES, addr, len);
 
 	expect(bytes);
-	memcpy(bytes, buf, spot->len);
+	memcpy(bytes, buf, len);
 	return true;
 }
 
-const struct yonder_serve_ops pool_serve_ops = { read_spot, write_spot };
+static const struct yonder_serve_ops serve_ops = { read_nodes, write_nodes };
 
 struct yonder_arena *yonder_arena_create(size_t size)
 {
@@ -169,8 +193,10 @@ static void run_verb(struct yonder_verb *verb, const struct yonder_arena *arena)
 
 	expect(verb->buf >= arena->base && verb->buf + verb->len <= arena->base + arena->size);
 	if (verb->op == YONDER_VERB_CALL) {
-		verb->reply_len = yonder_serve(servant, verb->buf, verb->len, verb->reply,
-					       verb->reply_len);
+		u8 request[YONDER_CALL_MAX];
+
+		memcpy(request, verb->buf, verb->len);
+		verb->reply_len = pool_call(request, verb->len, verb->reply, verb->reply_len);
 		return;
 	}
 
@@ -210,7 +236,7 @@ u64 yonder_io_deadline(void)
 int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonder_link **home)
 {
 	if (!connection.valid_until) {
-		memset(windows[LOCKS].bytes, 0, segments[LOCKS].size);
+		pool_free_locks();
 		yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 		yonder_tree_ops.reset(pool.tree);
 		connection.valid_until = U64_MAX;

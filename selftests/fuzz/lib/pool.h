@@ -45,12 +45,19 @@ struct yonder_object {
 };
 
 extern struct yonder_object pool;
-extern const struct yonder_serve_ops pool_serve_ops;
 
 /* The first call gives an empty pool; later ones, the pool as it was saved. */
 void pool_restore(void);
 void pool_save(void);
 
+/* Locks are the NIC's after a restore. Change that only between batches. */
+void pool_serve_locks(bool served);
+
+/* Have the server's thread answer a call. Returns the reply's length. */
+u32 pool_call(const void *request, u32 len, void *reply, u32 room);
+
+/* As a fence does. Returns whether any was held. */
+bool pool_free_locks(void);
 bool pool_is_unlocked(void);
 
 #endif /* _SELFTESTS_FUZZ_POOL_H */

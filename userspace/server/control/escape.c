@@ -82,6 +82,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	segment->refuge = NULL;
 	segment->memory = memory;
 	segment->window = window;
+	view_add(segment);
 	return 0;
 }
 

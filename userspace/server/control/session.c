@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "index/serve_lock.h"
 #include "move.h"
 
 /* How often to look whether a worker has finished a call. */
@@ -30,14 +31,19 @@ static int fence_read_locks(struct fence *fence, u32 first, u32 count, u64 *word
 {
 	struct server *server = fence_session(fence)->server;
 
-	return server->ops->read_locks(server, first, count, words);
+	if (!server->views.locks)
+		return server->ops->read_locks(server, first, count, words);
+	yonder_lock_table_read(server->views.locks, first, count, words);
+	return 0;
 }
 
 static int fence_free_lock(struct fence *fence, u32 word)
 {
 	struct server *server = fence_session(fence)->server;
 
-	return server->ops->free_lock(server, word, fence->connection);
+	if (!server->views.locks)
+		return server->ops->free_lock(server, word, fence->connection);
+	return yonder_lock_table_free(server->views.locks, word, fence->connection);
 }
 
 static const struct fence_ops fence_ops = {

@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "index/serve_lock.h"
 #include "move.h"
 
 #define REAP_NS	(10 * NSEC_PER_MSEC)
 
 struct view_entry {
+	u64 addr;
 	u64 object;
 	u32 nr;
 	u32 size;
+	u32 space;
 	void *memory;
 };
 
@@ -15,7 +18,7 @@ struct view {
 	struct list_head node;
 	u64 generation;
 	u32 count;
-	struct view_entry entries[];	/* by object, and then by number */
+	struct view_entry entries[];	/* by I/O address */
 };
 
 void view_enter(struct views *views, struct viewer *viewer)
@@ -31,74 +34,80 @@ void view_leave(struct viewer *viewer)
 	__atomic_store_n(&viewer->generation, 0, __ATOMIC_RELEASE);
 }
 
-static int compare_spot(const void *key, const void *element)
+static int compare_addr(const void *key, const void *element)
 {
 	const struct view_entry *entry = element;
-	const struct yonder_spot *spot = key;
+	u64 addr = *(const u64 *)key;
 
-	if (spot->object != entry->object)
-		return spot->object < entry->object ? -1 : 1;
-	return (spot->segment > entry->nr) - (spot->segment < entry->nr);
+	return addr < entry->addr ? -1 : addr - entry->addr >= entry->size;
 }
 
-static void *locate(const struct view *view, const struct yonder_spot *spot)
+/* The segment of kind @space that has all of those bytes, or NULL. */
+static const struct view_entry *locate(const struct viewer *viewer, u32 space, u64 addr, u32 len)
 {
+	const struct view *view = viewer->view;
 	const struct view_entry *entry;
 
 	if (!view)
 		return NULL;
-	entry = bsearch(spot, view->entries, view->count, sizeof(*entry), compare_spot);
-	if (!entry || (u64)spot->offset + spot->len > entry->size)
+	entry = bsearch(&addr, view->entries, view->count, sizeof(*entry), compare_addr);
+	if (!entry || entry->space != space || addr - entry->addr + len > entry->size)
 		return NULL;
-	return entry->memory + spot->offset;
+	return entry;
 }
 
-static bool read_spot(void *arg, const struct yonder_spot *spot, void *buf)
+__le64 *view_word(struct viewer *viewer, u64 addr)
 {
-	const void *memory = locate(((struct viewer *)arg)->view, spot);
+	const struct view_entry *entry = locate(viewer, YONDER_WIRE_BYTES, addr, sizeof(__le64));
 
-	if (memory)
-		memcpy(buf, memory, spot->len);
-	return memory;
+	return entry && !(addr % sizeof(__le64)) ? entry->memory + (addr - entry->addr) : NULL;
 }
 
-static bool write_spot(void *arg, const struct yonder_spot *spot, const void *buf)
+static bool read_nodes(void *viewer, u64 addr, u32 len, void *buf)
 {
-	struct viewer *viewer = arg;
-	struct yonder_redo *redo = viewer->redo;
-	void *memory = locate(viewer->view, spot);
+	const struct view_entry *entry = locate(viewer, YONDER_WIRE_NODES, addr, len);
 
-	if (!memory || spot->len > YONDER_REDO_MAX)
+	if (entry)
+		memcpy(buf, entry->memory + (addr - entry->addr), len);
+	return entry;
+}
+
+static bool write_nodes(void *viewer, u64 addr, u32 len, const void *buf)
+{
+	const struct view_entry *entry = locate(viewer, YONDER_WIRE_NODES, addr, len);
+	struct yonder_redo *redo = ((struct viewer *)viewer)->redo;
+	u32 offset;
+
+	if (!entry || len > YONDER_REDO_MAX)
 		return false;
 
-	redo->object = cpu_to_le64(spot->object);
-	redo->segment = cpu_to_le32(spot->segment);
-	redo->offset = cpu_to_le32(spot->offset);
-	redo->len = cpu_to_le32(spot->len);
-	memcpy((void *)redo + YONDER_REDO_IMAGE, buf, spot->len);
+	offset = addr - entry->addr;
+	redo->object = cpu_to_le64(entry->object);
+	redo->segment = cpu_to_le32(entry->nr);
+	redo->offset = cpu_to_le32(offset);
+	redo->len = cpu_to_le32(len);
+	memcpy((void *)redo + YONDER_REDO_IMAGE, buf, len);
 	redo->sum = cpu_to_le64(redo_sum(redo));
 	/* Against the death of this process, whose stores all land: program order is enough. */
 	barrier();
-	memcpy(memory, buf, spot->len);
+	memcpy(entry->memory + offset, buf, len);
 	barrier();
 	redo->sum = 0;
 	return true;
 }
 
 const struct yonder_serve_ops view_serve_ops = {
-	.read = read_spot,
-	.write = write_spot,
+	.read = read_nodes,
+	.write = write_nodes,
 };
 
 static bool is_viewed(const struct segment *segment)
 {
-	return segment->object->server->views.nr_viewers &&
-	       le32_to_cpu(segment->record->label.space) == YONDER_WIRE_NODES;
-}
+	const struct views *views = &segment->object->server->views;
+	u32 space = le32_to_cpu(segment->record->label.space);
 
-void view_add(struct segment *segment)
-{
-	segment->object->server->views.stale |= is_viewed(segment);
+	return (space == YONDER_WIRE_NODES && views->nr_viewers) ||
+	       (space == YONDER_WIRE_BYTES && views->locks);
 }
 
 /* The first generation that a worker may still be in. */
@@ -137,6 +146,13 @@ bool view_bury(struct segment *segment)
 	return true;
 }
 
+static int compare_entries(const void *a, const void *b)
+{
+	const struct view_entry *first = a, *second = b;
+
+	return (first->addr > second->addr) - (first->addr < second->addr);
+}
+
 static struct view *build_view(struct server *server)
 {
 	struct segment *segment;
@@ -158,14 +174,20 @@ static struct view *build_view(struct server *server)
 			if (is_viewed(segment) && !segment_is_frozen(segment) &&
 			    segment == segment_find(object, nr))
 				view->entries[view->count++] = (struct view_entry){
-					object->id, nr, segment->size, segment->memory,
+					.addr = segment->window.addr,
+					.object = object->id,
+					.nr = nr,
+					.size = segment->size,
+					.space = le32_to_cpu(segment->record->label.space),
+					.memory = segment->memory,
 				};
 		}
 	}
+	qsort(view->entries, view->count, sizeof(*view->entries), compare_entries);
 	return view;
 }
 
-/* With no view at all, workers decline everything. */
+/* With no view at all, workers find nothing. */
 static void publish(struct views *views, struct view *view)
 {
 	if (views->latest) {
@@ -175,6 +197,17 @@ static void publish(struct views *views, struct view *view)
 	__atomic_store_n(&views->latest, view, __ATOMIC_SEQ_CST);
 	__atomic_store_n(&views->generation, views->generation + 1, __ATOMIC_SEQ_CST);
 	views->stale = !view;
+}
+
+/* At once, since a client that has the key may call before the next views_run(). */
+void view_add(struct segment *segment)
+{
+	struct server *server = segment->object->server;
+
+	if (!is_viewed(segment))
+		return;
+	publish(&server->views, build_view(server));
+	server_wake_at(server, server->now + REAP_NS);
 }
 
 static void reap(struct server *server)
@@ -237,15 +270,33 @@ int views_start(struct server *server, u32 viewers)
 	store_block_keep(server->store, &views->redo->block);
 	views->nr_viewers = viewers;
 	views->stale = true;
-	for (size_t i = 0; i < viewers; i++)
-		views->viewers[i].redo = (void *)views->redo->slots + i * YONDER_REDO_SLOT;
+
+	if (server->config->served_locks) {
+		views->locks = yonder_lock_table_create(server->config->lock_groups,
+							YONDER_TICKET_MS * NSEC_PER_MSEC);
+		if (!views->locks)
+			return log_error(ENOMEM, "there is no memory for the lock table");
+	}
+	for (size_t i = 0; i < viewers; i++) {
+		struct viewer *viewer = &views->viewers[i];
+
+		viewer->redo = (void *)views->redo->slots + i * YONDER_REDO_SLOT;
+		viewer->servant = yonder_servant_create(&view_serve_ops, viewer, views->locks);
+		if (!viewer->servant)
+			return log_error(ENOMEM, "there is no memory for the threads");
+	}
 	return 0;
 }
 
 void views_exit(struct server *server)
 {
-	publish(&server->views, NULL);
+	struct views *views = &server->views;
+
+	publish(views, NULL);
 	reap(server);
-	if (server->views.redo)
-		store_block_free(server->store, &server->views.redo->block);
+	for (u32 i = 0; i < views->nr_viewers; i++)
+		yonder_servant_destroy(views->viewers[i].servant);
+	yonder_lock_table_destroy(views->locks);
+	if (views->redo)
+		store_block_free(server->store, &views->redo->block);
 }

@@ -195,7 +195,7 @@ int conn_add_lane(struct conn *conn, struct workers *workers, u32 lane, struct r
 			     YONDER_WIRE_CALLS)) {
 		call_lane_release(calls);
 		return -ENOMEM;
-	} else if (call_lane_open(calls, id->qp)) {
+	} else if (call_lane_open(calls, id->qp, conn->session.id)) {
 		session_fail(&conn->session, "a receive could not be posted");
 	}
 	conn->calls[lane] = calls;

@@ -8,6 +8,7 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <asm/byteorder.h>
 #include <linux/ktime.h>
 
 #include "../log.h"
@@ -19,7 +20,7 @@
 /* A wake-up costs more than a call, and a busy client's next is this close. */
 #define POLL_NS		(50 * NSEC_PER_USEC)
 
-/* With more calls waiting than this, verbs serve the rest sooner. */
+/* With more calls waiting than this, verbs do sooner what they can do at all. */
 #define QUEUE_MAX	64
 
 enum {
@@ -41,6 +42,7 @@ struct call_buffers {
 struct call_lane {
 	u32 state;
 	bool armed;
+	u64 connection;
 	struct worker *worker;
 	struct call_lane *next_arrival;
 	struct list_head node;
@@ -75,7 +77,7 @@ static int post_receive(struct call_lane *lane, u32 slot)
 }
 
 /* Answers go in order, so a client that makes a call has had the one whose buffer it reuses. */
-static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool refuse)
+static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool overloaded)
 {
 	struct call *call = &lane->buffers->calls[wc->wr_id];
 	struct call *reply = &lane->buffers->answers[lane->answered++ % CALLS];
@@ -86,18 +88,21 @@ static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool refuse)
 		.opcode = IBV_WR_SEND,
 		.send_flags = lane->answered % SIGNAL_EVERY ? 0 : IBV_SEND_SIGNALED,
 	};
+	struct yonder_served_call served = {
+		.connection = lane->connection,
+		.request = call->body,
+		.len = wc->byte_len - sizeof(call->header),
+		.reply = reply->body,
+		.room = sizeof(reply->body),
+		.overloaded = overloaded,
+	};
 	struct worker *worker = lane->worker;
 
 	if (wc->opcode != IBV_WC_RECV || wc->byte_len < sizeof(call->header))
 		return -EPROTO;
 	reply->header = call->header;
-	if (!refuse) {
-		view_enter(worker->views, worker->viewer);
-		sge.length += yonder_serve(worker->servant, call->body,
-					   wc->byte_len - sizeof(call->header), reply->body,
-					   sizeof(reply->body));
-		view_leave(worker->viewer);
-	}
+	sge.length += call_serve(worker->views, worker->viewer, le32_to_cpu(call->header.kind),
+				 &served);
 	return post_receive(lane, wc->wr_id) ?: ibv_post_send(lane->qp, &wr, &bad);
 }
 
@@ -156,7 +161,7 @@ static bool serve_lanes(struct worker *worker, bool arm)
 			last_served = lane;
 		taken += serve_lane(lane, taken, arm);
 	}
-	/* Those that were refused go first next time. */
+	/* Those that were declined go first next time. */
 	if (taken > QUEUE_MAX && last_served)
 		list_move(&worker->lanes, &last_served->node);
 	return taken;
@@ -237,9 +242,10 @@ static void announce(struct call_lane *lane, u32 state)
 	eventfd_write(wake_fd, 1);
 }
 
-int call_lane_open(struct call_lane *lane, struct ibv_qp *qp)
+int call_lane_open(struct call_lane *lane, struct ibv_qp *qp, u64 connection)
 {
 	lane->qp = qp;
+	lane->connection = connection;
 	for (u32 slot = 0; slot < CALLS; slot++)
 		if (post_receive(lane, slot))
 			return -ENOMEM;
@@ -260,7 +266,6 @@ void call_lane_release(struct call_lane *lane)
 static void worker_free(struct worker *worker)
 {
 	serve_lanes(worker, false);
-	yonder_servant_destroy(worker->servant);
 	if (worker->channel)
 		ibv_destroy_comp_channel(worker->channel);
 	if (worker->wake_fd >= 0)
@@ -275,12 +280,11 @@ static int worker_start(struct worker *worker, const struct nic *nic, struct vie
 	*worker = (struct worker){
 		.views = views,
 		.viewer = viewer,
-		.servant = yonder_servant_create(&view_serve_ops, viewer),
 		.channel = ibv_create_comp_channel(nic->context),
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
 	INIT_LIST_HEAD(&worker->lanes);
-	if (worker->servant && worker->channel && worker->wake_fd >= 0 &&
+	if (worker->channel && worker->wake_fd >= 0 &&
 	    !fcntl(worker->channel->fd, F_SETFL, O_NONBLOCK))
 		err = pthread_create(&worker->thread, NULL, work, worker);
 	else

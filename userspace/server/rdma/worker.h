@@ -24,7 +24,6 @@ struct worker {
 	pthread_t thread;
 	struct views *views;
 	struct viewer *viewer;
-	struct yonder_servant *servant;
 	struct ibv_comp_channel *channel;
 	int wake_fd;
 	bool stopping;
@@ -51,7 +50,7 @@ void workers_free(struct workers *workers);
 /* The queue pair must use the lane's completion queue for both directions. */
 struct call_lane *call_lane_create(struct workers *workers);
 struct ibv_cq *call_lane_cq(const struct call_lane *lane);
-int call_lane_open(struct call_lane *lane, struct ibv_qp *qp);
+int call_lane_open(struct call_lane *lane, struct ibv_qp *qp, u64 connection);
 
 /* Begin no more calls. False, for now, if the worker is still inside. */
 bool call_lane_close(struct call_lane *lane);

@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The lock table of a server that serves its locks. It is built into yonderd, where any
+ * number of threads use it at once, and none ever waits for long for another.
+ *
+ * A word is free, or held by a connection between two of its calls, or held by a thread
+ * for the moment that a write takes. Nobody queues: whoever finds a word taken is given a
+ * ticket, which is the time of that first refusal, and comes back. Each group remembers
+ * the oldest ticket that has been quoted lately, and refuses those words to any connection
+ * with a later ticket or none. A write pays no heed to tickets, as it delays nobody.
+ *
+ * Tickets only make the locks fair. They are updated with no lock, and a race between two
+ * threads costs somebody a turn.
+ */
+#ifndef _YONDER_SERVE_LOCK_H
+#define _YONDER_SERVE_LOCK_H
+
+#include <linux/limits.h>
+#include <linux/types.h>
+#include <yonder/call.h>
+
+/* What a word holds during a write. No connection has this id. */
+#define YONDER_HELD_BRIEFLY	U64_MAX
+
+struct yonder_lock_table;
+
+/* A ticket expires @ticket_ns after it was last quoted. */
+struct yonder_lock_table *yonder_lock_table_create(u32 groups, u64 ticket_ns);
+void yonder_lock_table_destroy(struct yonder_lock_table *table);
+
+/* Whether @claim is for some words of @table, which may be NULL. */
+bool yonder_claim_valid(const struct yonder_lock_table *table, const struct yonder_claim *claim);
+
+/* Take all the words of a valid @claim for @holder and return zero; or none, and a ticket. */
+u32 yonder_claim_take(struct yonder_lock_table *table, const struct yonder_claim *claim,
+		      u64 holder);
+
+/* Free those words of a valid @claim that @holder has. */
+void yonder_claim_free(struct yonder_lock_table *table, const struct yonder_claim *claim,
+		       u64 holder);
+
+/* For fencing: copy out @count words, from number @first of the whole table. */
+void yonder_lock_table_read(struct yonder_lock_table *table, u32 first, u32 count, u64 *words);
+
+/* Free word @nr of the whole table if @holder has it, and return whether it had. */
+bool yonder_lock_table_free(struct yonder_lock_table *table, u32 nr, u64 holder);
+
+#endif /* _YONDER_SERVE_LOCK_H */
