@@ -3,6 +3,7 @@
 #include <err.h>
 #include <hooks.h>
 #include <linux/minmax.h>
+#include <linux/rcupdate.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What the shim asks of its program: here, all of it follows from the seed. */
 #include <hooks.h>
+#include <linux/rcupdate.h>
 #include <stdarg.h>
 
 #include "host.h"
