@@ -16,7 +16,7 @@ selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
 endef
 
 $(foreach name,extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
-$(foreach name,restarts crashes tasks mappers,$(eval $(call server-native-test,$(name))))
+$(foreach name,restarts crashes tasks mappers windows,$(eval $(call server-native-test,$(name))))
 selftests/server/crashes-libs += -Wl,--wrap=store_barrier
 
 guest-tests += selftests/server/verbs
@@ -28,6 +28,11 @@ test-tools += selftests/server/fake_dm.so
 selftests/server/fake_dm.so-srcs := selftests/server/fake_dm.c
 selftests/server/fake_dm.so-cflags := -fPIC
 selftests/server/fake_dm.so-libs := -shared -libverbs
+
+test-tools += selftests/server/mishap.so
+selftests/server/mishap.so-srcs := selftests/server/mishap.c
+selftests/server/mishap.so-cflags := -fPIC
+selftests/server/mishap.so-libs := -shared -libverbs
 
 test-tools += selftests/server/calls
 selftests/server/calls-srcs := selftests/server/calls.c

@@ -14,6 +14,7 @@ void client_deliver(struct client *client, const void *message, u32 len)
 	require(client->nr_inbox < YONDER_WIRE_SLOTS);
 	memcpy(slot, message, len);
 	slot->len = len - sizeof(slot->header);
+	client->echoes += slot->header.type == YONDER_WIRE_ECHO;
 	client->nr_inbox += slot->header.type != YONDER_WIRE_ECHO;
 }
 

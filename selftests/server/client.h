@@ -37,6 +37,7 @@ struct client {
 	struct yonder_wire_welcome welcome;
 	struct message inbox[YONDER_WIRE_SLOTS];
 	u32 nr_inbox;
+	u32 echoes;		/* that have come */
 	struct message reply;	/* the latest that was taken */
 };
 

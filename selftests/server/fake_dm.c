@@ -3,7 +3,7 @@
  * Preloaded into yonderd, this gives any RDMA device $FAKE_DM_SIZE bytes of
  * device memory, of which $FAKE_DM_FREE can be had. It is as strict as the real
  * thing: the CPU cannot touch it, it starts dirty, copies must be aligned, and it
- * registers only from zero. A breach aborts.
+ * registers only from zero. A breach aborts. With $FAKE_DM_BROKEN, atomics on it fail.
  */
 
 #include <dlfcn.h>
@@ -113,6 +113,8 @@ static struct ibv_mr *reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t o
 	insist(access & IBV_ACCESS_ZERO_BASED, "it is addressed from zero");
 	insist(!offset && len <= fake->length, "a region must stay inside");
 	insist(fake->atomic || !(access & IBV_ACCESS_REMOTE_ATOMIC), "atomics need alignment");
+	if (getenv("FAKE_DM_BROKEN"))
+		access &= ~IBV_ACCESS_REMOTE_ATOMIC;
 	allow(fake, PROT_READ | PROT_WRITE);
 	mr = ibv_reg_mr_iova2(pd, fake->memory, len, 0, access & ~IBV_ACCESS_ZERO_BASED);
 	allow(fake, PROT_NONE);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <linux/kernel.h>
 #include <linux/ktime.h>
 
 #include "mock.h"
@@ -57,29 +58,49 @@ static u64 mock_clock(struct server *server)
 	return clock_ms * NSEC_PER_MSEC;
 }
 
-static int mock_expose(struct server *server, void *memory, size_t len, struct window *window)
+/* Work runs at once, unless the test has its queue hang. */
+static void mock_start_work(struct workqueue *queue)
+{
+	if (!to_mock(queue->server)->hangs[queue->id])
+		workqueue_execute(queue);
+}
+
+void mock_finish_work(u32 server, enum workqueue_id id)
+{
+	struct workqueue *queue = &servers[server].server.workqueues[id];
+
+	require(queue->running && !queue->finished);
+	workqueue_execute(queue);
+	servers[server].due = 0;
+}
+
+static int mock_expose(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+		       struct registration *key)
 {
 	struct mock_server *mock = to_mock(server);
 
+	if (mock->full_devices & BIT(device))
+		return -ENOMEM;
 	/* As on a ConnectX, the key that was revoked last is the next to be given out. */
 	if (mock->nr_revoked)
-		window->rkey = mock->revoked[--mock->nr_revoked];
+		key->rkey = mock->revoked[--mock->nr_revoked];
 	else if (mock->last_rkey + 1 < WINDOWS)
-		window->rkey = ++mock->last_rkey;
+		key->rkey = ++mock->last_rkey;
 	else
 		return -ENOMEM;
-	require(!((window->addr ^ (uintptr_t)memory) % SZ_1G));
-	mock->windows[window->rkey] = (struct mock_window){ memory, window->addr, len };
+	require(!((addr ^ (uintptr_t)memory) % SZ_1G));
+	mock->windows[key->rkey] = (struct mock_window){ memory, addr, len, device };
 	return 0;
 }
 
-static void mock_revoke(struct server *server, struct window *window)
+static int mock_revoke(struct server *server, u32 device, struct registration *key)
 {
 	struct mock_server *mock = to_mock(server);
 
-	require(mock->windows[window->rkey].memory);
-	mock->windows[window->rkey] = (struct mock_window){};
-	mock->revoked[mock->nr_revoked++] = window->rkey;
+	require(mock->windows[key->rkey].memory && mock->windows[key->rkey].device == device);
+	mock->windows[key->rkey] = (struct mock_window){};
+	mock->revoked[mock->nr_revoked++] = key->rkey;
+	return 0;
 }
 
 static void *reach(u32 server, __le32 rkey, __le64 addr)
@@ -153,6 +174,8 @@ static void mock_release(struct session *session)
 
 static const struct server_ops mock_ops = {
 	.clock = mock_clock,
+	.start_work = mock_start_work,
+	.wait_work = workqueue_execute,
 	.expose = mock_expose,
 	.revoke = mock_revoke,
 	.read_locks = mock_read_locks,
@@ -209,7 +232,7 @@ struct client *mock_dial(struct mock_link *link, u32 server)
 	};
 	snprintf(link->client.server.addr, sizeof(link->client.server.addr), "%u", server);
 	mock->link = link;
-	session_start(&servers[server].server, &mock->session, "mock");
+	session_start(&servers[server].server, &mock->session, servers[server].device, "mock");
 	servers[server].due = 0;
 	return &link->client;
 }

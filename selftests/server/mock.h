@@ -21,6 +21,7 @@ struct mock_window {
 	void *memory;
 	u64 addr;
 	size_t len;
+	u32 device;
 };
 
 struct mock_server {
@@ -29,6 +30,9 @@ struct mock_server {
 	struct store store;
 	u64 due;
 	u64 locks[LOCK_GROUPS * YONDER_LOCK_GROUP_WORDS];
+	bool hangs[WORKQUEUES];		/* work runs only by mock_finish_work() */
+	u32 device;			/* that hosts connect through */
+	u32 full_devices;		/* a bit for each that registers nothing */
 	bool locks_fail;
 	void (*on_unlock)(void);
 	struct mock_window windows[WINDOWS];	/* by rkey */
@@ -103,6 +107,9 @@ void mock_wait(u32 ms);
 
 /* Wait for the reply, for up to @ms. */
 int mock_await(struct client *client, u64 tag, u32 ms);
+
+/* Let the work that hangs in that queue finish. */
+void mock_finish_work(u32 server, enum workqueue_id id);
 
 /* What a verb with that key reaches; NULL if a NIC would refuse it. */
 void *mock_memory(u32 server, const struct yonder_wire_key *key);

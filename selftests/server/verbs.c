@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What only a real yonderd on a real device can show: keys, revocation and the lock table. */
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -104,6 +105,48 @@ TEST(memory_is_revoked_and_zeroed_between_owners)
 	new_key = make_segment(new);
 	EXPECT_NE(IBV_WC_SUCCESS, write_bytes(&old->lane, old_key, 'y'));
 	EXPECT_TRUE(reads_as(new, new_key, 0));
+	stop_server(server);
+}
+
+static u32 count_echoes(struct client *client, u32 beats)
+{
+	client->echoes = 0;
+	for (u32 i = 0; i < beats; i++) {
+		client_send(client, (struct yonder_wire_header){ .type = YONDER_WIRE_BEAT }, NULL,
+			    0);
+		client->pump(client);
+	}
+	return client->echoes;
+}
+
+TEST(heartbeats_go_on_while_a_drop_hangs)
+{
+	struct yonder_wire_segment wanted = {
+		.object = cpu_to_le64(ID), .size = cpu_to_le32(4 * SZ_1M),
+	};
+	struct link *dropper, *other;
+	struct yonder_wire_key made;
+	pid_t server;
+
+	setenv("LD_PRELOAD", "build/selftests/server/mishap.so", 1);
+	setenv("MISHAPS", "/tmp", 1);
+	server = start_server(NULL, "60000");
+	dropper = link_open(PORT, 1, key);
+	other = link_open(PORT, 2, key);
+	make_object(&dropper->client, ID, "index", YONDER_KIND_INDEX, 0);
+	made = add_segment(&dropper->client, &dropper->client, wanted, CREATED).key;
+	ASSERT_EQ(IBV_WC_SUCCESS, write_bytes(&dropper->lane, made, 'x'));
+
+	close(must(creat("/tmp/slow", 0600)));
+	ASSERT_EQ(0, call(&dropper->client, DROP, id, cpu_to_le64(ID)));
+	EXPECT_EQ(100, count_echoes(&other->client, 100));
+	EXPECT_EQ(0, unlink("/tmp/hanging"));
+	must(unlink("/tmp/slow"));
+
+	/* It takes the whole store again. */
+	make_object(&other->client, ID, "index", YONDER_KIND_INDEX, 0);
+	made = add_segment(&other->client, &other->client, wanted, CREATED).key;
+	EXPECT_TRUE(reads_as(other, made, 0));
 	stop_server(server);
 }
 

@@ -20,9 +20,9 @@
 #define SAVE_RETRY_MS	5000
 
 /* A node that was asked for binds; the NIC's is only preferred. */
-static int place_store(struct store *store, int wanted, const struct nic *nic)
+static int place_store(struct store *store, int wanted, const struct transport *transport)
 {
-	int node = wanted < 0 ? nic_numa_node(nic) : wanted;
+	int node = wanted < 0 ? transport_numa_node(transport) : wanted;
 	bool numa = numa_available() >= 0;
 
 	if (numa && node >= 0 && numa_bitmask_isbitset(numa_all_nodes_ptr, node)) {
@@ -83,14 +83,13 @@ static int serve(struct options *options, struct store *store)
 
 	if (stop_fd < 0)
 		return stop_fd;
-	err = transport_open(&transport, (struct sockaddr *)&options->addr, options->locks,
-			     &options->config);
+	err = transport_open(&transport, &options->transport, &options->config);
 	if (err)
 		return err;
-	err = place_store(store, options->numa, &transport.nic) ?:
-	      transport_serve(&transport, &options->config, store, stop_fd);
-	if (!transport.broken)
-		transport_close(&transport);
+	err = place_store(store, options->numa, &transport);
+	if (!err)
+		err = transport_serve(&transport, store, stop_fd);
+	transport_close(&transport);
 	return save(store, stop_fd) ?: err;
 }
 

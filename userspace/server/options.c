@@ -31,7 +31,8 @@ static const char usage[] =
 	"\n"
 	"Lend this host's memory to a Yonder pool.\n"
 	"\n"
-	"  --listen ADDR[:PORT]  IPv4 or [IPv6] address of an RDMA device; the port is 9663\n"
+	"  --listen ADDR[:PORT]  IPv4 or [IPv6] address of an RDMA device, or 0.0.0.0 for\n"
+	"                        all of them; the port is 9663\n"
 	"  --size SIZE           how much to lend, such as 512M or 1.5G\n"
 	"  --key-file FILE       the pool's key, from 'yonder key new'; twice while changing it\n"
 	"  --no-auth             let in any host that can reach the address\n"
@@ -45,6 +46,7 @@ static const char usage[] =
 	"  --locks KIND          auto (the default): the threads serve them, if there are any;\n"
 	"                        host or device: clients take them by the NIC's atomics, in\n"
 	"                        that memory\n"
+	"  --tos N               send in this IP traffic class, 0 to 255 (each client's own)\n"
 	"  --numa NODE           take the memory from this node (the device's)\n"
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
 	"                        and leases keep in step\n"
@@ -83,7 +85,7 @@ static void parse_listen(struct options *options, const char *text)
 
 		snprintf(port, sizeof(port), "%ld", nr);
 		if (!getaddrinfo(host, port, &hints, &found)) {
-			memcpy(&options->addr, found->ai_addr, found->ai_addrlen);
+			memcpy(&options->transport.addr, found->ai_addr, found->ai_addrlen);
 			freeaddrinfo(found);
 			return;
 		}
@@ -123,9 +125,10 @@ static void parse_locks(struct options *options, const char *text)
 	static const char *const places[] = {
 		[LOCKS_AUTO] = "auto", [LOCKS_DEVICE] = "device", [LOCKS_HOST] = "host",
 	};
+	enum locks_place *place = &options->transport.locks;
 
-	for (options->locks = 0; options->locks < ARRAY_SIZE(places); options->locks++)
-		if (!strcmp(text, places[options->locks]))
+	for (*place = 0; *place < ARRAY_SIZE(places); (*place)++)
+		if (!strcmp(text, places[*place]))
 			return;
 	die(EXIT_USAGE, "--locks takes auto, device or host, not '%s'", text);
 }
@@ -205,6 +208,9 @@ static void take_option(struct options *options, int option, const char *word)
 	case 'L':
 		parse_locks(options, optarg);
 		break;
+	case 'Q':
+		options->transport.tos = parse_number("--tos", optarg, 0, UINT8_MAX);
+		break;
 	case 'N':
 		options->numa = parse_number("--numa", optarg, 0, SHRT_MAX);
 		break;
@@ -240,6 +246,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "task-dir", required_argument, NULL, 't' },
 		{ "task-ms", required_argument, NULL, 'm' },
 		{ "locks", required_argument, NULL, 'L' },
+		{ "tos", required_argument, NULL, 'Q' },
 		{ "numa", required_argument, NULL, 'N' },
 		{ "fence-ms", required_argument, NULL, 'F' },
 		{ "drain-on-stop", no_argument, NULL, 'D' },
@@ -250,6 +257,7 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	*options = (struct options){
 		.store.kind = &heap_store,
+		.transport.tos = -1,
 		.numa = -1,
 		.config.fence_ms = 5000,
 		.config.threads = auto_threads(),
@@ -266,16 +274,17 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	if (optind < argc)
 		die(EXIT_USAGE, "unexpected argument '%s'; see 'yonderd --help'", argv[optind]);
-	if (!options->addr.ss_family || !options->store.size)
+	if (!options->transport.addr.ss_family || !options->store.size)
 		die(EXIT_USAGE, "%s is required; see 'yonderd --help'",
-		    options->addr.ss_family ? "--size" : "--listen");
+		    options->transport.addr.ss_family ? "--size" : "--listen");
 	if (options->no_auth && options->config.nr_keys)
 		die(EXIT_USAGE, "--key-file and --no-auth contradict each other");
 	if (!options->no_auth && !options->config.nr_keys)
 		die(EXIT_USAGE,
 		    "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
 
-	options->config.served_locks = options->locks == LOCKS_AUTO && options->config.threads;
+	options->config.served_locks = options->transport.locks == LOCKS_AUTO &&
+				       options->config.threads;
 	if (options->config.served_locks)
 		options->config.lock_groups = SERVED_LOCK_GROUPS;
 }

@@ -2,18 +2,14 @@
 #ifndef _YONDERD_OPTIONS_H
 #define _YONDERD_OPTIONS_H
 
-#include <sys/socket.h>
-
-#include "control/server.h"
-#include "rdma/nic.h"
+#include "rdma/transport.h"
 
 #define EXIT_USAGE	2
 #define EXIT_TROUBLE	3
 
 struct options {
-	struct sockaddr_storage addr;
+	struct transport_config transport;
 	struct store_config store;
-	enum locks_place locks;
 	int numa;			/* negative: the NIC's node */
 	bool no_auth;
 	struct server_config config;

@@ -359,7 +359,7 @@ int serve_drop(struct request *req)
 	if (!home && idmap_find(&req->server->handovers, le64_to_cpu(id->id)))
 		return handover_refuse(req, le64_to_cpu(id->id));
 	if (!home && req->again)
-		return 0;
+		return await_erasures(req);
 	if (!home || !object_is_visible(home->object, req->session))
 		return refuse(req, ENOENT, "there is no such object");
 
@@ -372,7 +372,7 @@ int serve_drop(struct request *req)
 			      opener->session->hello.host);
 	if (lease_deserted(&home->leases, req->server->now)) {
 		object_destroy(home->object);
-		return 0;
+		return await_erasures(req);
 	}
 
 	/* From here on the drop finishes by itself. But a region's user may yet come back. */
@@ -394,5 +394,5 @@ int serve_purge(struct request *req)
 	if (object)
 		object_destroy(object);
 	handover_purge(req->server, le64_to_cpu(id->id));
-	return 0;
+	return await_erasures(req);
 }

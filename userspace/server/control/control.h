@@ -71,7 +71,7 @@ struct segment {
 	void *memory;
 	u32 size;
 	u32 unit;				/* zero in a region */
-	u32 filled;
+	u32 copied;				/* to its refuge */
 	const struct yonder_store_segment *refuge;	/* see escape.c */
 	struct window window;
 	struct extent_map map;
@@ -146,8 +146,6 @@ void session_tend(struct session *session);
 int serve_fence(struct request *req);
 
 /* server.c */
-int server_expose(struct server *server, void *memory, size_t len, struct window *window);
-
 /* YONDER_WIRE_SERVED_LOCKS, YONDER_WIRE_DEVICE_LOCKS or zero. */
 u32 server_lock_flags(const struct server *server);
 int serve_status(struct request *req);
@@ -323,15 +321,27 @@ struct segment *segment_find(const struct object *object, u32 nr);
 struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict);
 void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len);
 u64 segment_allocated(const struct segment *segment);
-void segment_describe_key(const struct segment *segment, struct yonder_wire_key *key);
+
+/* Add the segment's key to the reply, which has room. -EAGAIN while it is being registered. */
+int segment_reply_key(struct request *req, const struct segment *segment);
 void segment_keep(struct segment *segment);
 void segment_destroy(struct segment *segment);
-void segment_erase(struct store *store, const struct yonder_store_segment *record);
 int segment_restore(struct server *server, const struct yonder_store_segment *record);
 void segment_free(struct server *server, struct segment *segment);
 int serve_segment_create(struct request *req);
 int serve_segment_settle(struct request *req);
 int serve_keys(struct request *req);
+
+/* erase.c */
+
+/* Wipe the memory of a record that is FILLING, and free both. Close its window first. */
+void segment_erase(struct server *server, const struct yonder_store_segment *record);
+
+/* Of the store, less what is being erased. */
+u64 server_used_bytes(const struct server *server);
+
+/* What a request that destroyed segments returns: it waits a while for their memory to go back. */
+int await_erasures(struct request *req);
 
 /* mapper.c */
 bool mapper_is_connected(const struct server *server, u32 slot);

@@ -126,16 +126,16 @@ int serve_lend(struct request *req)
 {
 	u64 size = le64_to_cpu(((const struct yonder_wire_id *)req->body)->id);
 	struct server *server = req->server;
-	u64 used = store_used_bytes(server->store);
+	u64 used = server_used_bytes(server);
 	struct phrase why;
 	int err;
 
 	size = ALIGN_DOWN(size, YONDER_WIRE_SEGMENT_ALIGN);
 	if (size < SZ_1M || size > BIT_ULL(46))
 		return refuse(req, EINVAL, "a server lends from 1 MiB to 64 TiB");
-	if (server->config->lockable && size > server->config->lockable)
+	if (!windows_fit(server, size, server->windows.devices))
 		return refuse(req, EPERM,
-			      "it may lock only %s; restart it with a higher 'ulimit -l'",
+			      "it may lock only %s, for all its RDMA devices; restart it with a higher 'ulimit -l'",
 			      text_size(server->config->lockable).text);
 	if (server->drain.stopping)
 		return refuse(req, ESHUTDOWN, "it is stopping");
@@ -163,7 +163,7 @@ void server_begin_stopping(struct server *server)
 	server->drain.give_up_at = store_lasts(server->store) ? server->now + PATIENCE_NS : U64_MAX;
 	if (!server_may_stop(server))
 		log_line("waiting for a client to move %s away; signal again to stop now",
-			 text_size(store_used_bytes(server->store)).text);
+			 text_size(server_used_bytes(server)).text);
 }
 
 bool server_may_stop(struct server *server)

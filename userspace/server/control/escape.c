@@ -34,7 +34,7 @@ bool segment_has_escaped(const struct store *store, const struct yonder_store_se
 void escape_cancel(struct segment *segment)
 {
 	if (segment->refuge)
-		segment_erase(segment->object->server->store, segment->refuge);
+		segment_erase(segment->object->server, segment->refuge);
 	segment->refuge = NULL;
 }
 
@@ -55,7 +55,7 @@ static bool find_refuge(struct segment *segment)
 	record->offset = cpu_to_le64(offset);
 	store_block_keep(store, &record->block);
 	segment->refuge = record;
-	segment->filled = 0;
+	segment->copied = 0;
 	return true;
 }
 
@@ -65,12 +65,12 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	struct yonder_store_segment copy = *segment->refuge;
 	struct server *server = segment->object->server;
 	struct window window;
-	int err = server_expose(server, memory, segment->size, &window);
+	int err = window_open(server, &window, memory, segment->size, false);
 
 	if (err)
 		return err;
 	runs_forsake(segment);
-	server->ops->revoke(server, &segment->window);
+	window_revoke(server, &segment->window);
 	copy.label = old->label;
 	copy.state = old->state;
 	copy.turn = cpu_to_le64(turn);
@@ -94,14 +94,14 @@ static int escape_step(struct segment *segment, u64 turn)
 	u32 step;
 
 	if (!segment->refuge && !find_refuge(segment))
-		return -ENOSPC;
+		return server->erasing ? -EAGAIN : -ENOSPC;
 	memory = server->store->data + le64_to_cpu(segment->refuge->offset);
-	step = min_t(u32, segment->size - segment->filled, COPY_STEP);
-	if (store_data_fill(server->store, memory + segment->filled, step))
+	step = min_t(u32, segment->size - segment->copied, COPY_STEP);
+	if (store_data_fill(server->store, memory + segment->copied, step))
 		return -ENOSPC;
-	memcpy(memory + segment->filled, segment->memory + segment->filled, step);
-	segment->filled += step;
-	if (segment->filled == segment->size)
+	memcpy(memory + segment->copied, segment->memory + segment->copied, step);
+	segment->copied += step;
+	if (segment->copied == segment->size)
 		return move_in(segment, memory, turn) ? -ENOSPC : 0;
 	server_wake_at(server, server->now);
 	return -EAGAIN;
@@ -154,5 +154,7 @@ int segments_begin_turn(struct request *req, struct object *object, u64 turn)
 			segment_set(segment, turn, cpu_to_le64(turn));
 		}
 	}
+	if (!windows_are_revoked(req->server))
+		return refuse(req, EAGAIN, "old keys are still being revoked");
 	return 0;
 }

@@ -67,11 +67,13 @@ static int renew_key(struct segment *segment)
 
 	if (!segment->revoked)
 		return 0;
+	if (!windows_are_revoked(server))
+		return -EAGAIN;
 	if (!view_is_left(segment) || fence_writers(segment)) {
 		server_wake_at(server, server->now + WAIT_NS);
 		return -EAGAIN;
 	}
-	err = server_expose(server, segment->memory, segment->size, &segment->window);
+	err = window_open(server, &segment->window, segment->memory, segment->size, false);
 	segment->revoked = err;
 	if (!err)
 		segment_record_generation(segment);
@@ -86,8 +88,7 @@ static void freeze(struct segment *segment, u64 connection)
 	segment->freezer = connection;
 	segment->may_thaw = false;
 	runs_forsake(segment);
-	if (!segment->revoked)
-		server->ops->revoke(server, &segment->window);
+	window_revoke(server, &segment->window);
 	segment->revoked = true;
 	view_remove(segment);
 }
@@ -116,7 +117,6 @@ int serve_segment_freeze(struct request *req)
 	if (err == -EAGAIN)
 		return refuse(req, EAGAIN, "a write to the segment has not ended");
 	if (err)
-		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
-	segment_describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
-	return 0;
+		return refuse(req, ENOMEM, "the server is out of memory");
+	return segment_reply_key(req, segment);
 }

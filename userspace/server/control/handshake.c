@@ -69,7 +69,9 @@ static int make_redo_slots(struct request *req, u32 lanes)
 	redo->connection = cpu_to_le64(store_next_connection(server->store));
 	redo->lanes = cpu_to_le32(lanes);
 	store_block_keep(server->store, &redo->block);
-	err = server_expose(server, redo->slots, size, &session->redo_window);
+	session->redo_addr = window_new_address(server, redo->slots);
+	err = server->ops->expose(server, session->device, redo->slots, size, session->redo_addr,
+				  &session->redo_key);
 	if (err) {
 		store_block_free(server->store, &redo->block);
 		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
@@ -100,8 +102,8 @@ static void fill_welcome(struct session *session, struct yonder_wire_welcome *we
 	welcome->threads = cpu_to_le32(server->config->threads);
 	welcome->lock_rkey = cpu_to_le32(server->config->lock_rkey);
 	welcome->lock_groups = cpu_to_le32(server->config->lock_groups);
-	welcome->redo_rkey = cpu_to_le32(session->redo_window.rkey);
-	welcome->redo_addr = cpu_to_le64(session->redo_window.addr);
+	welcome->redo_rkey = cpu_to_le32(session->redo_key.rkey);
+	welcome->redo_addr = cpu_to_le64(session->redo_addr);
 }
 
 int serve_auth(struct request *req)
@@ -121,6 +123,12 @@ int serve_auth(struct request *req)
 
 	if (!session_fence_client(session, le64_to_cpu(session->hello.client), "it reconnected"))
 		return -EINPROGRESS;
+	if (windows_add_device(req->server, session->device)) {
+		log_limited("cannot lock the store for the RDMA device of %s too; raise 'ulimit -l'",
+			    session->peer);
+		return refuse(req, ENOMEM,
+			      "the server may not lock its memory for a further RDMA device; raise its 'ulimit -l'");
+	}
 	err = make_redo_slots(req, lanes);
 	if (err)
 		return err;

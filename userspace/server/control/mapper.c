@@ -68,7 +68,7 @@ static void unmark(struct server *server, const struct yonder_store_segment *rec
 	copy.writers &= ~cpu_to_le64(mark);
 	store_write(server->store, record, &copy);
 	if (is_held(record))
-		segment_erase(server->store, record);
+		segment_erase(server, record);
 }
 
 static void mapper_free(struct server *server, u32 slot)

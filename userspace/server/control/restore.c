@@ -51,7 +51,7 @@ static int read_visitor(struct server *server, const void *block)
 
 	if (!home || !record->client || !wire_string_ok(record->host))
 		return -EUCLEAN;
-	/* Its term to come back in starts now: registering the segments may have taken one. */
+	/* Its term to come back in starts now: reading the labels may have taken one. */
 	server->now = server->ops->clock(server);
 	return visitor_restore(home, record);
 }
@@ -149,7 +149,7 @@ static void free_leftovers(struct server *server)
 
 	store_for_each_block(segment, store, YONDER_STORE_SEGMENT)
 		if (le32_to_cpu(segment->state) == YONDER_SEGMENT_FILLING)
-			segment_erase(store, segment);
+			segment_erase(server, segment);
 	store_for_each_block(object, store, YONDER_STORE_OBJECT)
 		if (home_find(server, le64_to_cpu(object->object.id))->record != object)
 			store_block_free(store, &object->block);
@@ -211,7 +211,7 @@ int server_restore(struct server *server)
 		log_line("%s holds nothing yet", store->path);
 	else if (store_lasts(store))
 		log_line("%s holds %s of %u objects; finished %llu writes", store->path,
-			 text_size(store_used_bytes(store)).text, server->objects.count,
+			 text_size(server_used_bytes(server)).text, server->objects.count,
 			 server->replays);
 	return 0;
 }

@@ -1,14 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The segments that lie on this server. */
 
-#include <linux/sizes.h>
-
 #include "move.h"
 
 #define SERIAL_BITS	47
-
-/* Faulted in at a time, so that a large segment holds up no heartbeat. */
-#define FILL_STEP	(8 * SZ_1M)
+#define KEYS_MAX	(YONDER_WIRE_BODY_MAX / sizeof(struct yonder_wire_key))
 
 static u64 segment_id(u32 nr, u64 serial)
 {
@@ -87,19 +83,9 @@ void segment_keep(struct segment *segment)
 	sweep_if_empty(segment);
 }
 
-/* The label goes last, so that no restart takes what it held for zeros. */
-void segment_erase(struct store *store, const struct yonder_store_segment *record)
-{
-	/* It is held back, and erased when its last mark goes. */
-	if (segment_marks(record))
-		return;
-	store_data_free(store, le64_to_cpu(record->offset), le32_to_cpu(record->label.size));
-	store_block_free(store, &record->block);
-}
-
 void segment_free(struct server *server, struct segment *segment)
 {
-	segment_erase(server->store, segment->record);
+	segment_erase(server, segment->record);
 	free(segment);
 }
 
@@ -109,8 +95,7 @@ void segment_destroy(struct segment *segment)
 	struct server *server = segment->object->server;
 
 	runs_forsake(segment);
-	if (segment_state(segment) != YONDER_SEGMENT_FILLING && !segment->revoked)
-		server->ops->revoke(server, &segment->window);
+	window_close(server, &segment->window);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
@@ -169,7 +154,13 @@ static bool segment_adopt(struct segment *segment, struct object *object,
 	extent_map_init(&segment->map, (__le64 *)record->bitmap,
 			segment->unit ? segment->size / segment->unit : 0);
 	INIT_LIST_HEAD(&segment->doubt);
-	return idmap_add(&object->segments, label_id(&record->label), segment);
+	if (!idmap_add(&object->segments, label_id(&record->label), segment))
+		return false;
+	if (!window_open(object->server, &segment->window, segment->memory, segment->size,
+			 segment_state(segment) == YONDER_SEGMENT_FILLING))
+		return true;
+	idmap_remove(&object->segments, label_id(&record->label));
+	return false;
 }
 
 static int segment_init(struct segment *segment, struct object *object,
@@ -197,7 +188,7 @@ static int segment_init(struct segment *segment, struct object *object,
 
 	if (segment_adopt(segment, object, record))
 		return 0;
-	segment_erase(store, record);
+	segment_erase(object->server, record);
 	return -ENOMEM;
 }
 
@@ -234,14 +225,15 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 	segment = malloc(sizeof(*segment));
 	if (!segment || !segment_adopt(segment, object, record))
 		goto free_segment;
-	err = !bitmap_is_sound(segment) ? -EUCLEAN :
-	      server_expose(server, segment->memory, segment->size, &segment->window);
-	if (err)
+	if (!bitmap_is_sound(segment)) {
+		err = -EUCLEAN;
 		goto remove;
+	}
 	object->epoch = max(object->epoch, le64_to_cpu(record->epoch));
 	return 0;
 
 remove:
+	window_close(server, &segment->window);
 	idmap_remove(&object->segments, label_id(label));
 free_segment:
 	free(segment);
@@ -267,52 +259,56 @@ static int segment_new(struct request *req, struct segment **out)
 		object_prune(object);
 	if (err != -ENOSPC)
 		return refuse(req, ENOMEM, "the server has no memory for another label");
-	if (!req->late && sweep_hurry(server))
+	if (server->erasing || (!req->late && sweep_hurry(server)))
 		return -EINPROGRESS;
 	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
 		      text_size(store_free_bytes(server->store)).text,
 		      text_size(least_size(label)).text);
 }
 
-void segment_describe_key(const struct segment *segment, struct yonder_wire_key *key)
+int segment_reply_key(struct request *req, const struct segment *segment)
 {
 	const struct yonder_wire_label *label = &segment->record->label;
+	struct yonder_wire_key *key;
+	u32 rkey;
+	int err;
 
+	err = window_key(req->server, &segment->window, req->session->device, &rkey);
+	if (err == -EAGAIN)
+		return refuse(req, EAGAIN, "the server is still registering its memory");
+	if (err) {
+		log_limited("cannot register %s: %s", text_size(segment->size).text,
+			    strerror(-err));
+		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
+	}
+
+	key = reply_add(req, sizeof(*key));
 	*key = (struct yonder_wire_key){
 		.serial = label->serial,
 		.addr = cpu_to_le64(segment->window.addr),
 		.nr = label->nr,
 		.size = label->size,
-		.rkey = cpu_to_le32(segment->window.rkey),
+		.rkey = cpu_to_le32(rkey),
 		.space = label->space,
 	};
+	return 0;
 }
 
-static int fill(struct request *req, struct segment *segment)
+static int finish_creating(struct request *req, struct segment *segment)
 {
 	struct object *object = segment->object;
-	struct server *server = req->server;
-	u32 step = min_t(u32, segment->size - segment->filled, FILL_STEP);
-	int err = store_data_fill(server->store, segment->memory + segment->filled, step);
+	int err = segment_reply_key(req, segment);
 
-	segment->filled += step;
-	if (!err && segment->filled < segment->size) {
-		server_wake_at(server, server->now);
+	if (err == -EAGAIN)
 		return -EINPROGRESS;
-	}
-
-	err = err ?: server_expose(server, segment->memory, segment->size, &segment->window);
 	if (err) {
-		log_limited("cannot register %s: %s", text_size(segment->size).text,
-			    strerror(-err));
 		segment_destroy(segment);
 		object_prune(object);
-		return refuse(req, ENOSPC, "the server cannot register memory: %s", strerror(-err));
+		return -ENOSPC;
 	}
 	segment_record_generation(segment);
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
 	view_add(segment);
-	segment_describe_key(segment, reply_add(req, sizeof(struct yonder_wire_key)));
 	return 0;
 }
 
@@ -350,7 +346,7 @@ int serve_segment_create(struct request *req)
 	} else if (segment_state(segment) != YONDER_SEGMENT_FILLING) {
 		return refuse(req, EEXIST, "the segment exists");
 	}
-	return fill(req, segment);
+	return finish_creating(req, segment);
 }
 
 int serve_segment_settle(struct request *req)
@@ -387,8 +383,8 @@ int serve_keys(struct request *req)
 	const struct yonder_wire_page *page = req->body;
 	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
 	u32 first = le32_to_cpu(page->first);
-	struct yonder_wire_key *key;
 	struct segment *segment;
+	u32 room = KEYS_MAX;
 	int err = 0;
 
 	if (req->len != sizeof(*page) && req->len != sizeof(*keys))
@@ -406,10 +402,9 @@ int serve_keys(struct request *req)
 			return refuse(req, EAGAIN, "the segment is being moved");
 		if (segment_is_frozen(segment))
 			continue;
-		key = reply_add(req, sizeof(*key));
-		if (!key)
-			break;
-		segment_describe_key(segment, key);
+		err = segment_reply_key(req, segment);
+		if (err || !--room)
+			return err;
 	}
 	return 0;
 }

@@ -26,6 +26,8 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->reservations);
 	INIT_LIST_HEAD(&server->stirred);
 	INIT_LIST_HEAD(&server->doubts);
+	INIT_LIST_HEAD(&server->windows.open);
+	workqueues_init(server);
 	views_init(&server->views);
 
 	server->now = ops->clock(server);
@@ -33,19 +35,6 @@ int server_init(struct server *server, const struct server_ops *ops,
 	if (err)
 		server_exit(server);
 	return err;
-}
-
-/*
- * The window gets addresses that no earlier one had, as a NIC may give it an old rkey.
- * They are as aligned as the memory is, so that the NIC can use huge pages.
- */
-int server_expose(struct server *server, void *memory, size_t len, struct window *window)
-{
-	if (!++server->generation)
-		server->generation = 1;
-	window->addr = (u64)server->generation << YONDER_WIRE_GENERATION_SHIFT |
-		       (uintptr_t)memory % YONDER_WIRE_SEGMENT_MAX;
-	return server->ops->expose(server, memory, len, window);
 }
 
 u32 server_lock_flags(const struct server *server)
@@ -66,17 +55,21 @@ void server_exit(struct server *server)
 	struct session *session, *ahead;
 	struct object *object;
 
+	WRITE_ONCE(server->exiting, true);
 	list_for_each_entry(session, &server->sessions, node)
 		session_fence(session, "the server is stopping");
+	workqueue_flush(&server->workqueues[WORKQUEUE_LOCKS]);
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		release_session(session);
 	runs_exit(&server->runs);
+	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
 	if (store_lasts(server->store))
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
 	handovers_exit(server);
 	views_exit(server);
+	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
 }
 
 /* If this host stood still, so did its NIC: the silence was not the clients' doing. */
@@ -100,6 +93,7 @@ u64 server_run(struct server *server)
 
 	list_for_each_entry(session, &server->sessions, node)
 		session_tend(session);
+	workqueues_tend(server);
 	/* Before the leases move on, so that a request sees the grant that it waited for. */
 	requests_retry(server);
 	sweep_run(server);
@@ -108,6 +102,8 @@ u64 server_run(struct server *server)
 	homes_run(server);
 	views_run(server);
 	runs_tend(server);
+	if (workqueues_tend(server))
+		server_wake_at(server, server->now);
 
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		if (session->state == SESSION_DONE)
@@ -127,6 +123,31 @@ bool server_has_room(const struct server *server)
 	return sessions < SERVER_SESSIONS_MAX && strangers < SERVER_STRANGERS_MAX;
 }
 
+void server_leave_device(struct server *server, u32 device, const char *why)
+{
+	struct session *session;
+
+	list_for_each_entry(session, &server->sessions, node) {
+		if (session->device != device)
+			continue;
+		session_fail(session, why);
+		WRITE_ONCE(session->left_device, true);
+		if (session->state == SESSION_FENCED && !session->unlocking)
+			session->deadline = server->now;
+	}
+	windows_remove_device(server, device);
+}
+
+bool server_has_left_device(const struct server *server, u32 device)
+{
+	struct session *session;
+
+	list_for_each_entry(session, &server->sessions, node)
+		if (session->device == device)
+			return false;
+	return !server->windows.holders[device];
+}
+
 int serve_status(struct request *req)
 {
 	struct yonder_wire_status *status = reply_add(req, sizeof(*status));
@@ -135,7 +156,7 @@ int serve_status(struct request *req)
 	struct session *session;
 	struct segment *segment;
 	struct object *object;
-	u64 allocated = 0;
+	u64 size = server->store->size, allocated = 0;
 
 	list_for_each_entry(session, &server->sessions, node)
 		connections += session->state == SESSION_READY;
@@ -147,8 +168,8 @@ int serve_status(struct request *req)
 	}
 
 	*status = (struct yonder_wire_status){
-		.size = cpu_to_le64(server->store->size),
-		.free = cpu_to_le64(store_free_bytes(server->store)),
+		.size = cpu_to_le64(size),
+		.free = cpu_to_le64(size - min(server_used_bytes(server), size)),
 		.allocated = cpu_to_le64(allocated),
 		.fences = cpu_to_le64(server->fences),
 		.replays = cpu_to_le64(server->replays),

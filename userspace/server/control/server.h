@@ -15,6 +15,8 @@
 #include "idmap.h"
 #include "run.h"
 #include "view.h"
+#include "window.h"
+#include "work.h"
 
 #define SERVER_KEYS_MAX		2
 #define SERVER_SESSIONS_MAX	1024
@@ -24,35 +26,30 @@ struct server;
 struct arrival;
 struct session;
 
-/* Memory that lanes can reach, from I/O address @addr on. */
-struct window {
-	void *handle;
-	u64 addr;
-	u32 rkey;
-};
-
-static inline u32 window_generation(const struct window *window)
-{
-	return window->addr >> YONDER_WIRE_GENERATION_SHIFT;
-}
-
 /**
  * struct server_ops - the transport
  * @clock: nanoseconds, never going back
- * @expose: Open a window on memory of the store, at the address that it has.
- * @revoke: Close it. No verb touches that memory afterwards.
+ * @start_work: Have another thread call workqueue_execute(), and then wake this one.
+ * @wait_work: Block until that call may have returned.
+ * @expose: Register memory of the store with a device, at I/O address @addr.
+ * @revoke: Undo that. Unless it fails, no verb touches that memory afterwards.
  * @read_locks: as in struct fence_ops
  * @free_lock: likewise; neither is called if locks are served
  * @send: Queue a copy of a message, or fail the session.
  * @drain: Hand over all that the session has received so far.
- * @end_calls: Begin no more of its calls. False while one may be under way.
+ * @end_calls: Begin no more of its calls or verbs. False while one may be under way.
  * @disconnect: as in struct fence_ops
  * @release: Free a session that has been disconnected. Only from server_run().
+ *
+ * Those from @expose to @free_lock are also called by the workqueues' threads.
  */
 struct server_ops {
 	u64 (*clock)(struct server *server);
-	int (*expose)(struct server *server, void *memory, size_t len, struct window *window);
-	void (*revoke)(struct server *server, struct window *window);
+	void (*start_work)(struct workqueue *queue);
+	void (*wait_work)(struct workqueue *queue);
+	int (*expose)(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+		      struct registration *registration);
+	int (*revoke)(struct server *server, u32 device, struct registration *registration);
 	int (*read_locks)(struct server *server, u32 first, u32 count, u64 *words);
 	int (*free_lock)(struct server *server, u32 word, u64 connection);
 	void (*send)(struct session *session, const void *message, u32 len);
@@ -91,7 +88,7 @@ struct server {
 	const struct server_config *config;
 	struct store *store;
 	u64 id;
-	u32 generation;			/* of the latest window */
+	bool exiting;
 
 	u64 now;
 	u64 due;			/* when server_run() is next needed */
@@ -114,6 +111,9 @@ struct server {
 	u64 fences;
 	u64 replays;
 	u64 locks_freed;
+	u64 erasing;			/* bytes of the store that are about to be free */
+	struct workqueue workqueues[WORKQUEUES];
+	struct windows windows;
 	struct views views;
 	struct runs runs;
 };
@@ -135,6 +135,7 @@ struct session {
 	u64 deadline;
 	u64 last_beat;
 	char peer[YONDER_ADDR_SIZE];
+	u32 device;			/* that its queue pairs are on */
 
 	u64 id;
 	u64 client;
@@ -143,8 +144,13 @@ struct session {
 	u8 tokens[YONDER_WIRE_LANES_MAX][YONDER_WIRE_TOKEN_SIZE];
 	u32 unused_tokens;		/* a bit for each lane */
 	struct yonder_store_redo *redo;
-	struct window redo_window;
+	struct registration redo_key;
+	u64 redo_addr;
 	struct fence fence;
+	struct work unlock;		/* frees the locks that it took by the NIC's atomics */
+	int unlock_result;
+	bool unlocking;
+	bool left_device;		/* so the NIC's lock table is going too */
 	bool attached;			/* it has proved that it reaches the store */
 
 	u32 waits;
@@ -171,7 +177,13 @@ bool server_may_stop(struct server *server);
 
 bool server_has_room(const struct server *server);
 
-void session_start(struct server *server, struct session *session, const char *peer);
+/* Fail the sessions on @device, and take the store off it. */
+void server_leave_device(struct server *server, u32 device, const char *why);
+
+/* Whether that is over. Its lock table is no longer needed then, and its number is free. */
+bool server_has_left_device(const struct server *server, u32 device);
+
+void session_start(struct server *server, struct session *session, u32 device, const char *peer);
 
 /* @message is aligned to 8 bytes. Nothing in it is trusted. */
 void session_receive(struct session *session, const void *message, u32 len);

@@ -53,20 +53,6 @@ static const struct fence_ops fence_ops = {
 	.free_lock = fence_free_lock,
 };
 
-void session_start(struct server *server, struct session *session, const char *peer)
-{
-	*session = (struct session){
-		.server = server,
-		.deadline = server->ops->clock(server) + YONDER_WIRE_HANDSHAKE_MS * NSEC_PER_MSEC,
-		.fence.ops = &fence_ops,
-	};
-	snprintf(session->peer, sizeof(session->peer), "%s", peer);
-	INIT_LIST_HEAD(&session->openers);
-	INIT_LIST_HEAD(&session->notices);
-	INIT_LIST_HEAD(&session->unacked);
-	list_add_tail(&session->node, &server->sessions);
-}
-
 void session_fail(struct session *session, const char *why)
 {
 	if (session->failure)
@@ -136,6 +122,52 @@ static void note_unlock(struct session *session, int err)
 	session->state = SESSION_DONE;
 }
 
+static void unlock_run(struct server *server, struct work *work)
+{
+	struct session *session = container_of(work, struct session, unlock);
+
+	session->unlock_result = READ_ONCE(session->left_device) || READ_ONCE(server->exiting) ?
+				 0 : fence_free_locks(&session->fence);
+}
+
+static void unlock_end(struct server *server, struct work *work)
+{
+	struct session *session = container_of(work, struct session, unlock);
+
+	session->unlocking = false;
+	note_unlock(session, session->unlock_result);
+}
+
+/* A lock table that belongs to the NIC is reached by verbs, which a dead port holds up. */
+static void unlock(struct session *session)
+{
+	struct server *server = session->server;
+
+	if (server->config->served_locks || !session->fence.lock_words) {
+		note_unlock(session, fence_free_locks(&session->fence));
+		return;
+	}
+	session->unlocking = true;
+	session->deadline = U64_MAX;
+	work_queue(&server->workqueues[WORKQUEUE_LOCKS], &session->unlock, WORK_ORDINARY);
+}
+
+void session_start(struct server *server, struct session *session, u32 device, const char *peer)
+{
+	*session = (struct session){
+		.server = server,
+		.deadline = server->ops->clock(server) + YONDER_WIRE_HANDSHAKE_MS * NSEC_PER_MSEC,
+		.device = device,
+		.fence.ops = &fence_ops,
+	};
+	snprintf(session->peer, sizeof(session->peer), "%s", peer);
+	work_init(&session->unlock, unlock_run, unlock_end);
+	INIT_LIST_HEAD(&session->openers);
+	INIT_LIST_HEAD(&session->notices);
+	INIT_LIST_HEAD(&session->unacked);
+	list_add_tail(&session->node, &server->sessions);
+}
+
 /* While a worker is in one of its calls, this only fails the session: call again. */
 void session_fence(struct session *session, const char *why)
 {
@@ -158,13 +190,15 @@ void session_fence(struct session *session, const char *why)
 	else
 		log_limited("turned away %s: %s", session->peer, session->failure);
 
-	note_unlock(session, fence_connection(&session->fence));
+	fence_stop(&session->fence);
+	unlock(session);
 	requests_cancel(session);
 	if (!was_ready)
 		return;
 	server->fences++;
 	server->replays += session->fence.replays;
-	server->ops->revoke(server, &session->redo_window);
+	/* If this fails the device is going, and the key's only holder has gone already. */
+	server->ops->revoke(server, session->device, &session->redo_key);
 	store_block_free(server->store, &session->redo->block);
 
 	homes_lose(session);
@@ -192,14 +226,25 @@ bool session_fence_client(struct session *asker, u64 client, const char *why)
 	return done;
 }
 
+static bool is_unlocking(const struct server *server, u64 client)
+{
+	struct session *session;
+
+	list_for_each_entry(session, &server->sessions, node)
+		if (session->client == client && session->unlocking)
+			return true;
+	return false;
+}
+
 int serve_fence(struct request *req)
 {
-	const struct yonder_wire_id *client = req->body;
+	u64 client = le64_to_cpu(((const struct yonder_wire_id *)req->body)->id);
 
-	if (session_fence_client(req->session, le64_to_cpu(client->id),
-				 "the home of one of its objects has given it up"))
-		return 0;
-	return refuse(req, EAGAIN, "that client's last calls have not ended");
+	if (!session_fence_client(req->session, client,
+				  "the home of one of its objects has given it up"))
+		return refuse(req, EAGAIN, "that client's last calls have not ended");
+	/* It is harmless by now, but the asker is likely to want its locks. */
+	return is_unlocking(req->server, client) && !req->late ? -EINPROGRESS : 0;
 }
 
 static const char *overdue(const struct session *session)
@@ -219,7 +264,7 @@ void session_tend(struct session *session)
 	struct server *server = session->server;
 
 	if (session->state == SESSION_FENCED && server->now >= session->deadline)
-		note_unlock(session, fence_free_locks(&session->fence));
+		unlock(session);
 
 	if (session->state < SESSION_FENCED) {
 		/* It may be this process that is late. */

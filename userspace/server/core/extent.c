@@ -78,6 +78,22 @@ u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
 	return 0;
 }
 
+bool extent_alloc_aligned(struct extent_map *map, u32 len, u32 align, u32 *start)
+{
+	u64 span = ALIGN((u64)len, align);
+
+	for (u64 from = 0; from + span <= map->units;) {
+		u32 used = find_unit(map, from, from + span, true);
+
+		if (used == from + span) {
+			*start = from;
+			return extent_claim(map, from, len);
+		}
+		from = ALIGN((u64)find_unit(map, used, map->units, false), align);
+	}
+	return false;
+}
+
 bool extent_free(struct extent_map *map, u32 start, u32 len)
 {
 	if (!run_is(map, start, len, true))

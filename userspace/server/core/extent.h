@@ -36,6 +36,9 @@ void extent_map_init(struct extent_map *map, __le64 *bits, u32 units);
 /* Take up to @count adjacent pieces of @len units, at *@start. Returns how many. */
 u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start);
 
+/* Take @len units at a multiple of @align, where all is free up to the next multiple. */
+bool extent_alloc_aligned(struct extent_map *map, u32 len, u32 align, u32 *start);
+
 /* False, and nothing changes, unless the whole run is allocated. */
 bool extent_free(struct extent_map *map, u32 start, u32 len);
 

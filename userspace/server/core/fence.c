@@ -74,9 +74,14 @@ int fence_free_locks(struct fence *fence)
 	return 0;
 }
 
-int fence_connection(struct fence *fence)
+void fence_stop(struct fence *fence)
 {
 	fence->ops->disconnect(fence);
 	fence_replay(fence);
+}
+
+int fence_connection(struct fence *fence)
+{
+	fence_stop(fence);
 	return fence_free_locks(fence);
 }

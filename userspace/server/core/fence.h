@@ -68,6 +68,9 @@ static inline bool fence_word_names(u64 word, u64 connection)
 int fence_connection(struct fence *fence);
 int fence_free_locks(struct fence *fence);
 
+/* The steps before fence_free_locks(). */
+void fence_stop(struct fence *fence);
+
 /* The middle step alone, which needs only @locate. */
 void fence_replay(struct fence *fence);
 

@@ -26,7 +26,7 @@ static struct conn *to_conn(struct session *session)
 	return container_of(session, struct conn, session);
 }
 
-static int post_receive(struct conn *conn, struct ibv_qp *qp, u32 slot)
+static int post_receive(struct conn *conn, u32 slot)
 {
 	struct ibv_sge sge = {
 		.addr = (uintptr_t)conn->buffers->receive[slot],
@@ -35,7 +35,7 @@ static int post_receive(struct conn *conn, struct ibv_qp *qp, u32 slot)
 	};
 	struct ibv_recv_wr wr = { .wr_id = slot, .sg_list = &sge, .num_sge = 1 }, *bad;
 
-	return ibv_post_recv(qp, &wr, &bad);
+	return ibv_post_recv(conn->control.verbs, &wr, &bad);
 }
 
 static void post_send(struct conn *conn, const void *message, u32 len)
@@ -51,7 +51,7 @@ static void post_send(struct conn *conn, const void *message, u32 len)
 	};
 
 	memcpy(buffer, message, len);
-	if (ibv_post_send(conn->control->qp, &wr, &bad))
+	if (ibv_post_send(conn->control.verbs, &wr, &bad))
 		session_fail(&conn->session, "a message could not be sent");
 }
 
@@ -93,7 +93,7 @@ static void received(struct conn *conn, u32 slot, u32 len)
 	u8 message[YONDER_WIRE_MSG_MAX] __aligned(8);
 
 	memcpy(message, conn->buffers->receive[slot], len);
-	if (post_receive(conn, conn->control->qp, slot))
+	if (post_receive(conn, slot))
 		session_fail(&conn->session, "a receive could not be posted");
 	session_receive(&conn->session, message, len);
 }
@@ -121,89 +121,74 @@ void conn_drain(struct session *session)
 	}
 }
 
-static int create_qp(struct conn *conn, struct rdma_cm_id *id, struct ibv_pd *pd,
-		     struct ibv_cq *cq, u32 sends, u32 receives)
-{
-	struct ibv_qp_init_attr attr = {
-		.qp_context = conn,
-		.send_cq = cq,
-		.recv_cq = cq,
-		.cap = {
-			.max_send_wr = sends,
-			.max_recv_wr = receives,
-			.max_send_sge = 1,
-			.max_recv_sge = 1,
-		},
-		.qp_type = IBV_QPT_RC,
-	};
-
-	return rdma_create_qp(id, pd, &attr);
-}
-
 static void free_queues(struct conn *conn)
 {
 	if (conn->cq)
-		ibv_destroy_cq(conn->cq);
+		nic_has_released(conn->nic, ibv_destroy_cq(conn->cq));
 	if (conn->mr)
 		ibv_dereg_mr(conn->mr);
 	if (conn->buffers != MAP_FAILED)
 		munmap(conn->buffers, sizeof(*conn->buffers));
 }
 
-struct conn *conn_create(const struct nic *nic, struct ibv_comp_channel *channel,
-			 struct rdma_cm_id *id)
+struct conn *conn_create(struct nic *nic, struct rdma_cm_id *id)
 {
 	struct conn *conn = calloc(1, sizeof(*conn));
 
 	if (!conn)
 		return NULL;
+	conn->nic = nic;
 	conn->buffers = mmap(NULL, sizeof(*conn->buffers), PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (conn->buffers == MAP_FAILED)
 		goto free_queues;
 	conn->mr = ibv_reg_mr(nic->control_pd, conn->buffers, sizeof(*conn->buffers),
 			      IBV_ACCESS_LOCAL_WRITE);
-	conn->cq = ibv_create_cq(nic->context, CQ_SIZE, conn, channel, 0);
+	conn->cq = nic_create_cq(nic, CQ_SIZE, conn, nic->completions);
 	if (!conn->mr || !conn->cq || ibv_req_notify_cq(conn->cq, 0) ||
-	    create_qp(conn, id, nic->control_pd, conn->cq, SLOTS, SLOTS))
+	    qp_create(&conn->control, id, nic->control_pd, conn->cq, SLOTS, SLOTS, conn))
 		goto free_queues;
-	for (u32 slot = 0; slot < SLOTS; slot++)
-		if (post_receive(conn, id->qp, slot))
-			goto destroy_qp;
-
-	conn->control = id;
-	id->context = conn;
+	nic->conns++;
 	return conn;
 
-destroy_qp:
-	rdma_destroy_qp(id);
 free_queues:
 	free_queues(conn);
 	free(conn);
 	return NULL;
 }
 
+void conn_post_receives(struct conn *conn)
+{
+	for (u32 slot = 0; slot < SLOTS; slot++)
+		if (post_receive(conn, slot))
+			session_fail(&conn->session, "a receive could not be posted");
+}
+
 int conn_add_lane(struct conn *conn, struct workers *workers, u32 lane, struct rdma_cm_id *id)
 {
-	struct call_lane *calls = workers->count ? call_lane_create(workers) : NULL;
-	struct ibv_pd *pd = workers->nic->store_pd;
+	struct ibv_pd *pd = conn->nic->store_pd;
+	struct qp *qp = &conn->lanes[lane];
+	struct call_lane *calls;
+	int err;
 
-	if (!calls) {
-		if (workers->count || create_qp(conn, id, pd, conn->cq, 1, 1))
-			return -ENOMEM;
-	} else if (create_qp(conn, id, pd, call_lane_cq(calls), CALL_SEND_DEPTH,
-			     YONDER_WIRE_CALLS)) {
-		call_lane_release(calls);
+	if (!workers->count)
+		return qp_create(qp, id, pd, conn->cq, 1, 1, conn);
+
+	calls = call_lane_create(workers, conn->nic);
+	if (!calls)
 		return -ENOMEM;
-	} else if (call_lane_open(calls, id->qp, conn->session.id)) {
-		session_fail(&conn->session, "a receive could not be posted");
+	err = qp_create(qp, id, pd, call_lane_cq(calls), CALL_SEND_DEPTH, YONDER_WIRE_CALLS, conn);
+	if (err) {
+		call_lane_release(calls);
+		return err;
 	}
 	conn->calls[lane] = calls;
-	conn->lanes[lane] = id;
-	id->context = conn;
+	if (call_lane_open(calls, qp->verbs, conn->session.id))
+		session_fail(&conn->session, "a receive could not be posted");
 	return 0;
 }
 
+/* All that follows in a fence counts on the queue pairs being gone. */
 bool conn_end_calls(struct session *session)
 {
 	struct conn *conn = to_conn(session);
@@ -212,20 +197,14 @@ bool conn_end_calls(struct session *session)
 	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++)
 		if (conn->calls[lane])
 			ended &= call_lane_close(conn->calls[lane]);
-	return ended;
-}
+	if (!ended)
+		return false;
 
-/* Events of the identifier that have not been read yet go with it. */
-static void hang_up(struct rdma_cm_id *id)
-{
-	rdma_disconnect(id);
-	/* All that follows counts on the queue pair being gone. */
-	if (ibv_destroy_qp(id->qp)) {
-		log_line("cannot destroy a queue pair, and so cannot fence its client");
-		abort();
-	}
-	id->qp = NULL;
-	rdma_destroy_id(id);
+	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++)
+		ended &= qp_destroy(&conn->lanes[lane], conn->nic);
+	ended &= qp_destroy(&conn->control, conn->nic);
+	/* A device that never lets go must not keep the server from saving its store. */
+	return ended || session->server->exiting;
 }
 
 void conn_disconnect(struct session *session)
@@ -233,13 +212,13 @@ void conn_disconnect(struct session *session)
 	struct conn *conn = to_conn(session);
 
 	for (u32 lane = 0; lane < YONDER_WIRE_LANES_MAX; lane++) {
-		if (conn->lanes[lane])
-			hang_up(conn->lanes[lane]);
+		qp_release(&conn->lanes[lane], conn->nic);
 		if (conn->calls[lane])
 			call_lane_release(conn->calls[lane]);
 	}
-	hang_up(conn->control);
+	qp_release(&conn->control, conn->nic);
 	free_queues(conn);
+	conn->nic->conns--;
 }
 
 void conn_release(struct session *session)

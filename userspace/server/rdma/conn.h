@@ -3,9 +3,8 @@
 #ifndef _YONDERD_CONN_H
 #define _YONDERD_CONN_H
 
-#include <rdma/rdma_cma.h>
-
 #include "../control/server.h"
+#include "qp.h"
 #include "worker.h"
 
 struct backlog;
@@ -14,8 +13,9 @@ struct conn_buffers;
 /* The context of its identifiers, queue pairs and completion queue. */
 struct conn {
 	struct session session;
-	struct rdma_cm_id *control;
-	struct rdma_cm_id *lanes[YONDER_WIRE_LANES_MAX];
+	struct nic *nic;
+	struct qp control;
+	struct qp lanes[YONDER_WIRE_LANES_MAX];
 	struct call_lane *calls[YONDER_WIRE_LANES_MAX];	/* if there are workers */
 	struct ibv_cq *cq;
 	struct conn_buffers *buffers;
@@ -27,9 +27,11 @@ struct conn {
 };
 
 /* Give @id a queue pair. On success the connection owns it. */
-struct conn *conn_create(const struct nic *nic, struct ibv_comp_channel *channel,
-			 struct rdma_cm_id *id);
+struct conn *conn_create(struct nic *nic, struct rdma_cm_id *id);
 int conn_add_lane(struct conn *conn, struct workers *workers, u32 lane, struct rdma_cm_id *id);
+
+/* Once its session has started, which fails if this does. */
+void conn_post_receives(struct conn *conn);
 
 /* As in struct server_ops. */
 void conn_send(struct session *session, const void *message, u32 len);

@@ -8,10 +8,12 @@
 #include <yonder/redo.h>
 
 #include "../log.h"
-#include "nic.h"
+#include "locks.h"
 
 #define GROUP_BYTES	(YONDER_LOCK_GROUP_WORDS * sizeof(u64))
-#define ACCESS		(IBV_ACCESS_LOCAL_WRITE | NIC_REMOTE_ACCESS)
+#define ACCESS		(NIC_ACCESS | IBV_ACCESS_REMOTE_ATOMIC)
+
+#define USE_SERVED	"use --locks auto with --threads above 0, which needs no atomics"
 
 /* Every fence reads it all. */
 #define TABLE_MAX	SZ_256K
@@ -36,7 +38,7 @@ static int create_on_device(struct locks *locks, const struct nic *nic)
 	int err;
 
 	if (!attr.length)
-		return -EOPNOTSUPP;
+		return -ENXIO;
 	/* Other programs may have some of it. */
 	while (attr.length && !(dm = ibv_alloc_dm(nic->context, &attr)))
 		attr.length = ALIGN_DOWN(attr.length / 2, GROUP_BYTES);
@@ -47,7 +49,7 @@ static int create_on_device(struct locks *locks, const struct nic *nic)
 	if (!err) {
 		locks->mr = ibv_reg_dm_mr(nic->store_pd, dm, 0, attr.length,
 					  ACCESS | IBV_ACCESS_ZERO_BASED);
-		err = locks->mr ? 0 : -(errno ?: EIO);
+		err = locks->mr ? 0 : -EIO;
 	}
 	if (err) {
 		ibv_free_dm(dm);
@@ -60,44 +62,125 @@ static int create_on_device(struct locks *locks, const struct nic *nic)
 
 static int create_on_host(struct locks *locks, const struct nic *nic)
 {
-	int err;
-
 	locks->size = TABLE_MAX;
 	locks->memory = mmap(NULL, locks->size, PROT_READ | PROT_WRITE,
 			     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (locks->memory == MAP_FAILED)
-		return log_error(errno, "cannot map the lock table: %m");
+		return -ENOMEM;
 	locks->mr = ibv_reg_mr_iova(nic->store_pd, locks->memory, locks->size, 0, ACCESS);
 	if (locks->mr)
 		return 0;
-	err = log_error(EIO, "cannot register the lock table with %s: %m", nic_name(nic));
 	munmap(locks->memory, locks->size);
-	return err;
+	return -ENOMEM;
 }
 
-int locks_create(struct locks *locks, const struct nic *nic, enum locks_place place)
-{
-	int err;
-
-	*locks = (struct locks){};
-	if (place == LOCKS_HOST)
-		return create_on_host(locks, nic);
-
-	err = create_on_device(locks, nic);
-	if (!err)
-		return 0;
-	if (place == LOCKS_AUTO)
-		return create_on_host(locks, nic);
-	return log_error(-err, "cannot keep the locks in %s: %s; use --locks auto or host",
-			 nic_name(nic),
-			 err == -EOPNOTSUPP ? "it has no device memory" : strerror(-err));
-}
-
-void locks_destroy(struct locks *locks)
+static void destroy_table(struct locks *locks)
 {
 	ibv_dereg_mr(locks->mr);
 	if (locks->dm)
 		ibv_free_dm(locks->dm);
 	else
 		munmap(locks->memory, locks->size);
+}
+
+static int open_table(struct locks *locks, struct nic *nic, const struct loopback_path *path,
+		      int (*create)(struct locks *locks, const struct nic *nic))
+{
+	int err;
+
+	*locks = (struct locks){};
+	err = create(locks, nic);
+	if (err)
+		return err;
+	err = loopback_open(&locks->loopback, nic, path, locks->mr->rkey);
+	if (err) {
+		destroy_table(locks);
+		return err;
+	}
+	locks->nic = nic;
+	return 0;
+}
+
+static const char *explain(int err)
+{
+	switch (err) {
+	case -ENXIO:
+		return "it has no device memory";
+	case -ENETDOWN:
+		return "its port is down";
+	case -EPROTO:
+		return "atomics on it fail their test";
+	default:
+		return strerror(-err);
+	}
+}
+
+int locks_open(struct locks *locks, struct nic *nic, const struct loopback_path *path,
+	       enum locks_place place)
+{
+	int err;
+
+	if (nic->attr.orig_attr.atomic_cap == IBV_ATOMIC_NONE) {
+		log_limited("cannot keep the locks in %s: it has no RDMA atomics; %s", nic->name,
+			    USE_SERVED);
+		return -EOPNOTSUPP;
+	}
+	if (place != LOCKS_HOST) {
+		err = open_table(locks, nic, path, create_on_device);
+		if (!err)
+			return 0;
+		if (place == LOCKS_DEVICE || err != -ENXIO)
+			log_limited("cannot keep the locks in the memory of %s: %s; %s", nic->name,
+				    explain(err),
+				    place == LOCKS_DEVICE ? "use --locks auto or host" :
+							    "trying host memory");
+		if (place == LOCKS_DEVICE)
+			return err;
+	}
+	err = open_table(locks, nic, path, create_on_host);
+	if (err)
+		log_limited("cannot keep the locks in host memory for %s: %s; %s", nic->name,
+			    explain(err), USE_SERVED);
+	return err;
+}
+
+void locks_close(struct locks *locks)
+{
+	loopback_close(&locks->loopback);
+	destroy_table(locks);
+	locks->nic = NULL;
+}
+
+static int probe_device(struct ibv_device *device, enum locks_place place)
+{
+	struct ibv_context *context = ibv_open_device(device);
+	struct locks locks;
+	struct nic nic;
+	int err;
+
+	if (!context)
+		return log_error(ENODEV, "cannot open %s: %m", ibv_get_device_name(device));
+	err = nic_open(&nic, context, 0);
+	if (err)
+		goto close_context;
+	err = locks_open(&locks, &nic, &(struct loopback_path){}, place);
+	if (!err)
+		locks_close(&locks);
+	nic_close(&nic);
+close_context:
+	ibv_close_device(context);
+	return err;
+}
+
+int locks_probe(enum locks_place place)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	int err = -ENODEV;
+
+	if (!devices)
+		return log_error(ENODEV, "cannot list the RDMA devices: %m");
+	for (int i = 0; devices[i] && err; i++)
+		err = probe_device(devices[i], place);
+	ibv_free_device_list(devices);
+	return err;
 }

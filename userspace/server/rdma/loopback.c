@@ -3,46 +3,88 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sodium.h>
 #include <stdlib.h>
+#include <asm/byteorder.h>
+#include <linux/kernel.h>
 #include <linux/string.h>
 
 #include "../core/fence.h"
-#include "../log.h"
-#include "nic.h"
+#include "locks.h"
 
 #define WORDS_BYTES	(FENCE_READ_WORDS * sizeof(u64))
 
-/* Heartbeats wait meanwhile, so this is well under a lease term. */
+/* Longer than the queue pair takes to give up, which a software device never does. */
 #define TIMEOUT_MS	1500
 
-static int gid_merit(const struct nic *nic, const struct ibv_gid_entry *entry)
+#define PKEY_FULL_MEMBER	0x8000
+
+/* Any word that is the same in both byte orders. */
+#define TEST_HOLDER	0x5a0000c3c300005aULL
+
+/* The preferred port if it is up, and else any that is. */
+static int find_port(const struct loopback *loop, struct ibv_port_attr *port)
+{
+	const struct nic *nic = loop->nic;
+	u32 ports = nic->attr.orig_attr.phys_port_cnt, first = loop->path.port ?: 1;
+
+	for (u32 i = 0; i < ports; i++) {
+		u8 nr = (first - 1 + i) % ports + 1;
+
+		if (!ibv_query_port(nic->context, nr, port) && port->state == IBV_PORT_ACTIVE)
+			return nr;
+	}
+	return -ENETDOWN;
+}
+
+/* Two limited members of a partition cannot talk, and so neither can one to itself. */
+static u16 find_pkey_index(const struct loopback *loop, u8 nr, const struct ibv_port_attr *port)
+{
+	u16 wanted = be16_to_cpu(loop->path.pkey) | PKEY_FULL_MEMBER;
+	int found = -1;
+	__be16 pkey;
+
+	for (u16 i = 0; i < port->pkey_tbl_len; i++) {
+		if (ibv_query_pkey(loop->nic->context, nr, i, &pkey) ||
+		    be16_to_cpu(pkey) <= PKEY_FULL_MEMBER)
+			continue;
+		if (be16_to_cpu(pkey) == wanted)
+			return i;
+		if (found < 0)
+			found = i;
+	}
+	return max(found, 0);
+}
+
+static int gid_merit(const struct loopback *loop, const struct ibv_gid_entry *entry)
 {
 	bool link_local = entry->gid.raw[0] == 0xfe && entry->gid.raw[1] == 0x80;
 
-	return 1 + 4 * !memcmp(&entry->gid, &nic->gid, sizeof(nic->gid)) + 2 * !link_local +
-	       (entry->gid_type == IBV_GID_TYPE_ROCE_V2);
+	return 1 + 4 * !memcmp(&entry->gid, &loop->path.gid, sizeof(entry->gid)) +
+	       2 * !link_local + (entry->gid_type == IBV_GID_TYPE_ROCE_V2);
 }
 
 /* The address of the port itself. */
-static int find_path(const struct nic *nic, struct ibv_qp_attr *attr)
+static int find_path(const struct loopback *loop, struct ibv_qp_attr *attr)
 {
 	struct ibv_gid_entry entry;
 	struct ibv_port_attr port;
-	int best = 0, err;
+	int best = 0, nr = find_port(loop, &port);
 
-	err = ibv_query_port(nic->context, nic->port, &port);
-	if (err)
-		return -err;
+	if (nr < 0)
+		return nr;
+	attr->port_num = nr;
+	attr->pkey_index = find_pkey_index(loop, nr, &port);
 	attr->path_mtu = port.active_mtu;
-	attr->ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = nic->port };
+	attr->ah_attr = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = nr };
 	if (port.link_layer != IBV_LINK_LAYER_ETHERNET && !(port.flags & IBV_QPF_GRH_REQUIRED))
 		return 0;
 
 	for (int i = 0; i < port.gid_tbl_len && i <= UINT8_MAX; i++) {
-		if (ibv_query_gid_ex(nic->context, nic->port, i, &entry, 0) ||
-		    gid_merit(nic, &entry) <= best)
+		if (ibv_query_gid_ex(loop->nic->context, nr, i, &entry, 0) ||
+		    gid_merit(loop, &entry) <= best)
 			continue;
-		best = gid_merit(nic, &entry);
+		best = gid_merit(loop, &entry);
 		attr->ah_attr.is_global = 1;
 		attr->ah_attr.grh = (struct ibv_global_route){
 			.dgid = entry.gid,
@@ -53,7 +95,7 @@ static int find_path(const struct nic *nic, struct ibv_qp_attr *attr)
 	return best ? 0 : -EADDRNOTAVAIL;
 }
 
-static int connect_to_self(const struct nic *nic, struct ibv_qp *qp)
+static int connect_to_self(struct loopback *loop)
 {
 	static const struct {
 		enum ibv_qp_state state;
@@ -65,23 +107,23 @@ static int connect_to_self(const struct nic *nic, struct ibv_qp *qp)
 		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
 			       IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC },
 	};
-	u32 psn = arc4random() >> 8;
+	u32 psn = randombytes_random() >> 8;
 	struct ibv_qp_attr attr = {
-		.port_num = nic->port,
 		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
-		.dest_qp_num = qp->qp_num,
+		.dest_qp_num = loop->qp->qp_num,
 		.rq_psn = psn,
 		.sq_psn = psn,
 		.max_dest_rd_atomic = 1,
 		.max_rd_atomic = 1,
-		.timeout = 16,
+		.min_rnr_timer = 12,
+		.timeout = 15,
 		.retry_cnt = 6,
 	};
-	int err = find_path(nic, &attr);
+	int err = find_path(loop, &attr);
 
 	for (size_t i = 0; i < ARRAY_SIZE(steps) && !err; i++) {
 		attr.qp_state = steps[i].state;
-		err = -ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+		err = -ibv_modify_qp(loop->qp, &attr, IBV_QP_STATE | steps[i].mask);
 	}
 	return err;
 }
@@ -110,9 +152,13 @@ static int start(struct loopback *loop)
 	attr.send_cq = loop->cq;
 	attr.recv_cq = loop->cq;
 	loop->qp = ibv_create_qp(loop->nic->store_pd, &attr);
-	return loop->qp ? connect_to_self(loop->nic, loop->qp) : -ENOMEM;
+	return loop->qp ? connect_to_self(loop) : -ENOMEM;
 }
 
+/*
+ * Poll after arming, and again after each event. Some of Broadcom's libraries arm a
+ * queue only when it is next polled, and Intel's can raise an event with nothing to poll.
+ */
 static int complete(struct loopback *loop, struct ibv_send_wr *wr)
 {
 	struct pollfd event = { .fd = loop->channel->fd, .events = POLLIN };
@@ -121,12 +167,18 @@ static int complete(struct loopback *loop, struct ibv_send_wr *wr)
 	struct ibv_wc wc;
 	void *context;
 
-	if (ibv_req_notify_cq(loop->cq, 0) || ibv_post_send(loop->qp, wr, &bad))
+	if (ibv_post_send(loop->qp, wr, &bad))
 		return -EIO;
-	if (poll(&event, 1, TIMEOUT_MS) != 1 || ibv_get_cq_event(loop->channel, &cq, &context))
-		return -ETIMEDOUT;
-	ibv_ack_cq_events(cq, 1);
-	return ibv_poll_cq(cq, 1, &wc) == 1 && wc.status == IBV_WC_SUCCESS ? 0 : -EIO;
+	for (;;) {
+		int count = ibv_req_notify_cq(loop->cq, 0) ? -1 : ibv_poll_cq(loop->cq, 1, &wc);
+
+		if (count)
+			return count == 1 && wc.status == IBV_WC_SUCCESS ? 0 : -EIO;
+		if (poll(&event, 1, TIMEOUT_MS) != 1 ||
+		    ibv_get_cq_event(loop->channel, &cq, &context))
+			return -ETIMEDOUT;
+		ibv_ack_cq_events(cq, 1);
+	}
 }
 
 /* Run one verb, which puts @len bytes in loop->words. */
@@ -157,41 +209,67 @@ int loopback_read(struct loopback *loop, u32 first, u32 count, u64 *words)
 	return err;
 }
 
-int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)
+/* What the word held is left in loop->words. */
+static int compare_and_swap(struct loopback *loop, u32 word, u64 compare, u64 swap)
 {
 	struct ibv_send_wr wr = {
 		.opcode = IBV_WR_ATOMIC_CMP_AND_SWP,
 		.wr.atomic = {
 			.remote_addr = word * sizeof(u64),
 			.rkey = loop->rkey,
-			.compare_add = holder,
+			.compare_add = compare,
+			.swap = swap,
 		},
 	};
-	int err = run(loop, &wr, sizeof(u64));
+
+	return run(loop, &wr, sizeof(u64));
+}
+
+int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)
+{
+	int err = compare_and_swap(loop, word, holder, 0);
 
 	return err ?: fence_word_names(loop->words[0], holder);
 }
 
-int loopback_open(struct loopback *loop, const struct nic *nic, u32 rkey)
+static bool swaps(struct loopback *loop, u64 from, u64 to)
 {
-	int err = -ENOMEM;
 	u64 word;
 
-	*loop = (struct loopback){ .nic = nic, .rkey = rkey };
-	loop->channel = ibv_create_comp_channel(nic->context);
+	return !compare_and_swap(loop, 0, from, to) && loop->words[0] == from &&
+	       !loopback_read(loop, 0, 1, &word) && word == to;
+}
+
+/* Find out now, not when a client has died holding a lock. */
+static int test(struct loopback *loop)
+{
+	u64 word;
+	int err = loopback_read(loop, 0, 1, &word);
+
+	if (err)
+		return err;
+	return swaps(loop, 0, TEST_HOLDER) && swaps(loop, TEST_HOLDER, 0) ? 0 : -EPROTO;
+}
+
+int loopback_open(struct loopback *loop, const struct nic *nic, const struct loopback_path *path,
+		  u32 rkey)
+{
+	int err = -ENOMEM;
+
+	*loop = (struct loopback){ .nic = nic, .path = *path, .rkey = rkey };
+	loop->channel = nic_create_channel(nic);
 	loop->words = aligned_alloc(sizeof(u64), WORDS_BYTES);
 	if (!loop->channel || !loop->words)
 		goto close;
 	loop->mr = ibv_reg_mr(nic->store_pd, loop->words, WORDS_BYTES, IBV_ACCESS_LOCAL_WRITE);
-	/* Find out now, not when a client has died holding a lock. */
-	if (loop->mr)
-		err = loopback_read(loop, 0, 1, &word) ?: loopback_free_lock(loop, 0, 1);
-	if (err >= 0)
+	if (!loop->mr)
+		goto close;
+	err = test(loop);
+	if (!err)
 		return 0;
 close:
 	loopback_close(loop);
-	return log_error(-err, "cannot reach the lock table through %s: %s; is its port up?",
-			 nic_name(nic), strerror(-err));
+	return err;
 }
 
 void loopback_close(struct loopback *loop)
@@ -199,7 +277,6 @@ void loopback_close(struct loopback *loop)
 	stop(loop);
 	if (loop->mr)
 		ibv_dereg_mr(loop->mr);
-	if (loop->channel)
-		ibv_destroy_comp_channel(loop->channel);
+	nic_destroy_channel(loop->channel);
 	free(loop->words);
 }

@@ -11,14 +11,11 @@
 #include <linux/kernel.h>
 #include <linux/ktime.h>
 #include <linux/limits.h>
-#include <yonder/redo.h>
 
 #include "../log.h"
 #include "../service.h"
 #include "conn.h"
 #include "transport.h"
-
-#define LISTEN_BACKLOG	256
 
 static struct transport *to_transport(struct server *server)
 {
@@ -33,44 +30,56 @@ static u64 read_clock(struct server *server)
 	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
 }
 
-static int expose(struct server *server, void *memory, size_t len, struct window *window)
+static void start_work(struct workqueue *queue)
 {
-	int access = IBV_ACCESS_LOCAL_WRITE | NIC_REMOTE_ACCESS;
+	background_start(&to_transport(queue->server)->backgrounds[queue->id], queue);
+}
+
+static void wait_work(struct workqueue *queue)
+{
+	background_wait(&to_transport(queue->server)->backgrounds[queue->id]);
+}
+
+static int expose(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+		  struct registration *registration)
+{
+	int access = NIC_ACCESS | (server->config->served_locks ? 0 : IBV_ACCESS_REMOTE_ATOMIC);
 	struct ibv_mr *mr;
 
-	if (server->config->served_locks)
-		access &= ~IBV_ACCESS_REMOTE_ATOMIC;
-	mr = ibv_reg_mr_iova(to_transport(server)->nic.store_pd, memory, len, window->addr, access);
+	mr = ibv_reg_mr_iova(to_transport(server)->nics[device].store_pd, memory, len, addr,
+			     access);
 	if (!mr)
 		return -(errno ?: ENOMEM);
-	window->handle = mr;
-	window->rkey = mr->rkey;
+	*registration = (struct registration){ .handle = mr, .rkey = mr->rkey };
 	return 0;
 }
 
-static void revoke_window(struct server *server, struct window *window)
+static int revoke_memory(struct server *server, u32 device, struct registration *registration)
 {
-	/* The memory is about to get another owner. */
-	if (ibv_dereg_mr(window->handle)) {
-		log_line("cannot revoke access to memory: %m");
-		abort();
-	}
+	struct transport *transport = to_transport(server);
+
+	if (nic_has_released(&transport->nics[device], ibv_dereg_mr(registration->handle)))
+		return 0;
+	eventfd_write(transport->wake_fd, 1);
+	return -EIO;
 }
 
 static int read_locks(struct server *server, u32 first, u32 count, u64 *words)
 {
-	return loopback_read(&to_transport(server)->loopback, first, count, words);
+	return loopback_read(&to_transport(server)->locks.loopback, first, count, words);
 }
 
 static int free_lock(struct server *server, u32 word, u64 connection)
 {
-	return loopback_free_lock(&to_transport(server)->loopback, word, connection);
+	return loopback_free_lock(&to_transport(server)->locks.loopback, word, connection);
 }
 
 static const struct server_ops server_ops = {
 	.clock = read_clock,
+	.start_work = start_work,
+	.wait_work = wait_work,
 	.expose = expose,
-	.revoke = revoke_window,
+	.revoke = revoke_memory,
 	.read_locks = read_locks,
 	.free_lock = free_lock,
 	.send = conn_send,
@@ -80,54 +89,15 @@ static const struct server_ops server_ops = {
 	.release = conn_release,
 };
 
-static void completion_event(struct transport *transport)
+static void completion_event(struct nic *nic)
 {
 	struct ibv_cq *cq;
 	void *conn;
 
-	if (ibv_get_cq_event(transport->completions, &cq, &conn))
+	if (ibv_get_cq_event(nic->completions, &cq, &conn))
 		return;
 	ibv_ack_cq_events(cq, 1);
 	conn_drain(&((struct conn *)conn)->session);
-}
-
-/* The only news of a lane that a client has broken with a bad verb. */
-static void device_event(struct transport *transport)
-{
-	struct ibv_async_event event;
-	struct conn *conn = NULL;
-
-	if (ibv_get_async_event(transport->nic.context, &event)) {
-		transport->broken |= errno == EIO;
-		return;
-	}
-	switch (event.event_type) {
-	case IBV_EVENT_QP_FATAL:
-	case IBV_EVENT_QP_REQ_ERR:
-	case IBV_EVENT_QP_ACCESS_ERR:
-		conn = event.element.qp->qp_context;
-		break;
-	case IBV_EVENT_CQ_ERR:
-		if (event.element.cq->channel == transport->completions)
-			conn = event.element.cq->cq_context;
-		break;
-	case IBV_EVENT_DEVICE_FATAL:
-		transport->broken = true;
-		break;
-	default:
-		break;
-	}
-	if (conn)
-		session_fail(&conn->session, ibv_event_type_str(event.event_type));
-	ibv_ack_async_event(&event);
-}
-
-/* The next server_run() finds out which. */
-static void job_event(struct transport *transport)
-{
-	eventfd_t count;
-
-	eventfd_read(transport->server.runs.config.wake_fd, &count);
 }
 
 static int timeout_ms(u64 due, u64 now)
@@ -149,167 +119,191 @@ static bool stops_slowly(struct server *server, int stop_fd)
 	return true;
 }
 
+/* The descriptors that the control thread waits on: its own, and then those of each device. */
+enum { FD_STOP, FD_EVENTS, FD_WAKE, FD_JOBS, OWN_FDS };
+enum { FD_NODE, FD_ASYNC, FD_COMPLETIONS, NIC_FDS };
+
+static struct pollfd *nic_fds(struct pollfd *fds, const struct nic *nic)
+{
+	return fds + OWN_FDS + (size_t)nic->index * NIC_FDS;
+}
+
+/* Returns how many of @fds count. */
+static nfds_t watch_nics(struct transport *transport, struct pollfd *fds)
+{
+	struct pollfd *end = fds + OWN_FDS;
+
+	for_each_nic(nic, transport) {
+		struct pollfd *own = nic_fds(fds, nic);
+
+		while (end < own + NIC_FDS)
+			*end++ = (struct pollfd){ -1, POLLIN };
+		own[FD_NODE].fd = nic->watch_fd;
+		if (nic_has_failed(nic))
+			continue;
+		own[FD_ASYNC].fd = nic->context->async_fd;
+		own[FD_COMPLETIONS].fd = nic->completions->fd;
+	}
+	return end - fds;
+}
+
+/* None of these blocks, as one handler can destroy what made the next descriptor ready. */
+static void handle_events(struct transport *transport, struct pollfd *fds, nfds_t count)
+{
+	eventfd_t wakes;
+
+	for_each_nic(nic, transport) {
+		struct pollfd *own = nic_fds(fds, nic);
+
+		if (own >= fds + count)
+			break;
+		if (own[FD_NODE].revents)
+			nic_check_node(nic);
+		/* The events of a failed device can name what it would not let us destroy. */
+		if (own[FD_ASYNC].revents && !nic_has_failed(nic))
+			device_event(transport, nic);
+		if (own[FD_COMPLETIONS].revents && !nic_has_failed(nic))
+			completion_event(nic);
+	}
+	if (fds[FD_EVENTS].revents)
+		accept_event(transport);
+	/* The next turn of the loop finds out what the other threads have done. */
+	if (fds[FD_WAKE].revents)
+		eventfd_read(fds[FD_WAKE].fd, &wakes);
+	if (fds[FD_JOBS].revents)
+		eventfd_read(fds[FD_JOBS].fd, &wakes);
+}
+
 static void event_loop(struct transport *transport, int stop_fd)
 {
-	static void (*const handlers[])(struct transport *transport) = {
-		accept_event, device_event, completion_event, job_event,
+	struct pollfd fds[OWN_FDS + SERVER_DEVICES_MAX * NIC_FDS] = {
+		[FD_STOP] = { stop_fd, POLLIN },
+		[FD_EVENTS] = { transport->events->fd, POLLIN },
+		[FD_WAKE] = { transport->wake_fd, POLLIN },
+		[FD_JOBS] = { transport->server.runs.config.wake_fd, POLLIN },
 	};
-	struct pollfd fds[] = {
-		{ transport->events->fd, POLLIN },
-		{ transport->nic.context->async_fd, POLLIN },
-		{ transport->completions->fd, POLLIN },
-		{ transport->server.runs.config.wake_fd, POLLIN },
-		{ stop_fd, POLLIN },
-	};
+	struct server *server = &transport->server;
 
-	/* One handler can destroy what made the next one's descriptor ready. */
-	for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
-		fcntl(fds[i].fd, F_SETFL, fcntl(fds[i].fd, F_GETFL) | O_NONBLOCK);
+	for (;;) {
+		u64 due = server_run(server);
+		nfds_t count;
 
-	while (!transport->broken) {
-		u64 due = server_run(&transport->server);
-
-		if (server_may_stop(&transport->server))
+		if (server_may_stop(server))
 			break;
-		if (poll(fds, ARRAY_SIZE(fds), timeout_ms(due, read_clock(NULL))) <= 0)
+		if (devices_tend(transport))
+			due = server->now;
+		due = min(due, listener_tend(transport, server->now));
+
+		count = watch_nics(transport, fds);
+		if (poll(fds, count, timeout_ms(due, read_clock(NULL))) <= 0)
 			continue;
-		for (size_t i = 0; i < ARRAY_SIZE(handlers); i++)
-			if (fds[i].revents && !transport->broken)
-				handlers[i](transport);
-		if (fds[ARRAY_SIZE(handlers)].revents && !stops_slowly(&transport->server, stop_fd))
+		handle_events(transport, fds, count);
+		if (fds[FD_STOP].revents && !stops_slowly(server, stop_fd))
 			break;
 	}
 }
 
-static int start_listening(struct transport *transport, const struct server_config *config)
+static int serve(struct transport *transport, struct store *store, int stop_fd)
 {
-	char addr[YONDER_ADDR_SIZE];
+	struct server *server = &transport->server;
+	int err;
 
-	address_format(rdma_get_local_addr(transport->listener), addr);
-	if (rdma_listen(transport->listener, LISTEN_BACKLOG))
-		return log_error(errno, "cannot listen on %s: %m", addr);
-	log_line("listening on %s through %s, with %u lock groups in %s memory", addr,
-		 nic_name(&transport->nic), config->lock_groups,
-		 config->device_locks ? "device" : "host");
-	service_ready();
-	return 0;
-}
-
-int transport_serve(struct transport *transport, const struct server_config *config,
-		    struct store *store, int stop_fd)
-{
-	int err = server_init(&transport->server, &server_ops, config, store);
-
+	err = server_init(server, &server_ops, transport->server_config, store);
 	if (err)
 		return err;
-	err = workers_start(&transport->workers, &transport->nic, &transport->server.views) ?:
-	      start_listening(transport, config);
+	err = workers_start(&transport->workers, &server->views, transport->wake_fd);
 	if (!err)
+		err = listener_listen(transport);
+	if (!err) {
+		service_ready();
 		event_loop(transport, stop_fd);
-	if (transport->server.drain.stopping && !server_may_stop(&transport->server))
+	}
+	if (server->drain.stopping && !server_may_stop(server))
 		err = log_error(EINTR, "stopping before the drain has ended");
 
 	workers_stop(&transport->workers);
-	if (transport->broken) {
-		runs_exit(&transport->server.runs);
-		return log_error(ENODEV, "%s has failed or been removed",
-				 nic_name(&transport->nic));
-	}
-	server_exit(&transport->server);
+	server_exit(server);
 	workers_free(&transport->workers);
 	return err;
 }
 
-static int bind_listener(struct transport *transport, struct sockaddr *addr)
+int transport_serve(struct transport *transport, struct store *store, int stop_fd)
 {
-	char text[YONDER_ADDR_SIZE];
-
-	address_format(addr, text);
-	if (!rdma_bind_addr(transport->listener, addr))
-		return 0;
-	if (errno == EADDRINUSE)
-		return log_error(errno, "cannot listen on %s: the port is in use", text);
-	if (errno == ENODEV || errno == EADDRNOTAVAIL)
-		return log_error(errno,
-				 "cannot listen on %s: no RDMA device of this host has that address; see 'rdma link'",
-				 text);
-	return log_error(errno, "cannot listen on %s: %m", text);
-}
-
-static int open_nic(struct transport *transport)
-{
-	struct rdma_cm_id *id = transport->listener;
-	struct ibv_context **devices, *only;
-	int count = 0;
-
-	if (id->verbs)
-		return nic_open(&transport->nic, id->verbs, id->port_num,
-				&id->route.addr.addr.ibaddr.sgid);
-
-	/* A wildcard address names no device. */
-	devices = rdma_get_devices(&count);
-	only = devices && count == 1 ? devices[0] : NULL;
-	if (devices)
-		rdma_free_devices(devices);
-	if (!only)
-		return log_error(ENODEV,
-				 "this host has %d RDMA devices: give --listen the address of one",
-				 count);
-	return nic_open(&transport->nic, only, 1, &(union ibv_gid){});
-}
-
-int transport_open(struct transport *transport, struct sockaddr *addr, enum locks_place place,
-		   struct server_config *config)
-{
-	struct locks *locks = &transport->locks;
+	struct background *memory = &transport->backgrounds[WORKQUEUE_MEMORY];
+	struct background *locks = &transport->backgrounds[WORKQUEUE_LOCKS];
 	int err;
 
-	*transport = (struct transport){ .events = rdma_create_event_channel() };
+	err = background_create(memory, "yonderd-memory", transport->wake_fd);
+	if (err)
+		return err;
+	err = background_create(locks, "yonderd-unlock", transport->wake_fd);
+	if (!err) {
+		err = serve(transport, store, stop_fd);
+		background_destroy(locks);
+	}
+	background_destroy(memory);
+	return err;
+}
+
+int transport_numa_node(const struct transport *transport)
+{
+	struct ibv_device **devices;
+	int node = -1;
+
+	if (transport->listener.nic)
+		return device_numa_node(transport->listener.nic->context->device);
+	devices = ibv_get_device_list(NULL);
+	if (!devices)
+		return -1;
+	if (devices[0])
+		node = device_numa_node(devices[0]);
+	for (int i = 0; devices[i]; i++)
+		if (device_numa_node(devices[i]) != node)
+			node = -1;
+	ibv_free_device_list(devices);
+	return node;
+}
+
+/* Find out now whether the locks will work, and not when a client comes. */
+static int check_locks(struct transport *transport)
+{
+	struct listener *listener = &transport->listener;
+
+	if (listener->nic)
+		return device_take_locks(transport, listener->nic, listener->id);
+	return transport->server_config->served_locks ? 0 : locks_probe(transport->config->locks);
+}
+
+int transport_open(struct transport *transport, const struct transport_config *config,
+		   struct server_config *server_config)
+{
+	int err;
+
+	*transport = (struct transport){ .config = config, .server_config = server_config };
+	transport->events = rdma_create_event_channel();
 	if (!transport->events)
 		return log_error(ENODEV, "cannot use RDMA: %m; see 'rdma link', and load rdma_ucm");
-	if (rdma_create_id(transport->events, &transport->listener, NULL, RDMA_PS_TCP)) {
-		err = log_error(EIO, "cannot use the RDMA connection manager: %m");
-		goto destroy_events;
-	}
-	err = bind_listener(transport, addr) ?: open_nic(transport);
+	fcntl(transport->events->fd, F_SETFL, O_NONBLOCK);
+	transport->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	if (transport->wake_fd < 0)
+		err = log_error(errno, "cannot create an eventfd: %m");
+	else
+		err = listener_open(transport);
+	if (!err)
+		err = check_locks(transport);
 	if (err)
-		goto destroy_listener;
-	err = locks_create(locks, &transport->nic, place);
-	if (err)
-		goto close_nic;
-	err = loopback_open(&transport->loopback, &transport->nic, locks->mr->rkey);
-	if (err)
-		goto destroy_locks;
-	transport->completions = ibv_create_comp_channel(transport->nic.context);
-	if (!transport->completions) {
-		err = log_error(EIO, "cannot create a completion channel: %m");
-		goto close_loopback;
-	}
-
-	config->lock_rkey = locks->mr->rkey;
-	config->lock_groups = locks->size / (YONDER_LOCK_GROUP_WORDS * sizeof(u64));
-	config->device_locks = locks->dm;
-	return 0;
-
-close_loopback:
-	loopback_close(&transport->loopback);
-destroy_locks:
-	locks_destroy(locks);
-close_nic:
-	nic_close(&transport->nic);
-destroy_listener:
-	rdma_destroy_id(transport->listener);
-destroy_events:
-	rdma_destroy_event_channel(transport->events);
+		transport_close(transport);
 	return err;
 }
 
 void transport_close(struct transport *transport)
 {
-	ibv_destroy_comp_channel(transport->completions);
-	loopback_close(&transport->loopback);
-	locks_destroy(&transport->locks);
-	nic_close(&transport->nic);
-	rdma_destroy_id(transport->listener);
+	listener_close(transport);
+	if (transport->locks.nic)
+		locks_close(&transport->locks);
+	for_each_nic(nic, transport)
+		nic_close(nic);
+	if (transport->wake_fd >= 0)
+		close(transport->wake_fd);
 	rdma_destroy_event_channel(transport->events);
 }

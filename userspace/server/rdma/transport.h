@@ -3,34 +3,100 @@
 #ifndef _YONDERD_TRANSPORT_H
 #define _YONDERD_TRANSPORT_H
 
-#include <rdma/rdma_cma.h>
-
 #include "../control/server.h"
+#include "background.h"
+#include "locks.h"
 #include "worker.h"
+
+struct transport_config {
+	struct sockaddr_storage addr;
+	enum locks_place locks;
+	int tos;			/* negative: as each client has it */
+};
+
+struct listener {
+	struct rdma_cm_id *id;		/* NULL while no device has the address */
+	struct nic *nic;		/* NULL for a wildcard, which listens on every device */
+	u64 retry_at;
+	char name[YONDER_ADDR_SIZE];
+};
 
 struct transport {
 	struct server server;
+	const struct transport_config *config;
+	struct server_config *server_config;
 	struct rdma_event_channel *events;
-	struct rdma_cm_id *listener;
-	struct ibv_comp_channel *completions;
-	struct nic nic;
+	int wake_fd;			/* an eventfd, for the transport's other threads */
+	struct listener listener;
+	struct nic nics[SERVER_DEVICES_MAX];
 	struct locks locks;
-	struct loopback loopback;
 	struct workers workers;
-	bool broken;
+	struct background backgrounds[WORKQUEUES];
 };
 
-/* Take the address and its device, and fill in what @config says of the lock table. */
-int transport_open(struct transport *transport, struct sockaddr *addr, enum locks_place place,
-		   struct server_config *config);
+/* The first open device from @index on, or NULL. */
+static inline struct nic *next_nic(struct transport *transport, u32 index)
+{
+	for (; index < SERVER_DEVICES_MAX; index++)
+		if (transport->nics[index].context)
+			return &transport->nics[index];
+	return NULL;
+}
+
+/* The body may close @nic. */
+#define for_each_nic(nic, transport) \
+	for (struct nic *nic = next_nic(transport, 0); nic; \
+	     nic = next_nic(transport, nic->index + 1))
+
+/* Take the address. What @server_config says of a NIC's lock table is kept up to date. */
+int transport_open(struct transport *transport, const struct transport_config *config,
+		   struct server_config *server_config);
 void transport_close(struct transport *transport);
 
+/* Of the devices that clients may come through. Negative if they have none, or several. */
+int transport_numa_node(const struct transport *transport);
+
 /* Serve until @stop_fd can be read. */
-int transport_serve(struct transport *transport, const struct server_config *config,
-		    struct store *store, int stop_fd);
+int transport_serve(struct transport *transport, struct store *store, int stop_fd);
 
 /* accept.c */
 void address_format(const struct sockaddr *addr, char text[YONDER_ADDR_SIZE]);
 void accept_event(struct transport *transport);
+
+/* listener.c */
+
+/* Take the address, and open the device that has it, if it is no wildcard. */
+int listener_open(struct transport *transport);
+int listener_listen(struct transport *transport);
+void listener_close(struct transport *transport);
+
+/* Stop listening, and start again once some device has the address. */
+void listener_restart(struct transport *transport, const char *why);
+
+/* Restart if the address is no longer where the listener is. */
+void listener_check(struct transport *transport);
+
+/* Returns when to call again. */
+u64 listener_tend(struct transport *transport, u64 now);
+
+/* devices.c */
+
+/* The open device that @id is on, or NULL. */
+struct nic *device_find(struct transport *transport, const struct rdma_cm_id *id);
+
+/* Find it or open it. It stays open only as long as @id, or one given to nic_put_id(), lasts. */
+struct nic *device_get(struct transport *transport, const struct rdma_cm_id *id);
+
+/*
+ * With locks by the NIC's atomics, have the lock table on @nic, where @id has come.
+ * -EBUSY if hosts are using it on another device, and -EAGAIN while it leaves one.
+ */
+int device_take_locks(struct transport *transport, struct nic *nic, const struct rdma_cm_id *id);
+
+/* Call when the device has an asynchronous event. */
+void device_event(struct transport *transport, struct nic *nic);
+
+/* Leave the devices that have failed, and close them. Returns whether to run the server again. */
+bool devices_tend(struct transport *transport);
 
 #endif /* _YONDERD_TRANSPORT_H */

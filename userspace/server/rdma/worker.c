@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -9,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 #include <asm/byteorder.h>
+#include <linux/kernel.h>
 #include <linux/ktime.h>
 
 #include "../log.h"
@@ -55,13 +55,15 @@ struct call_lane {
 
 static void lane_free(struct call_lane *lane)
 {
-	if (lane->cq)
-		ibv_destroy_cq(lane->cq);
+	bool named = lane->cq && ibv_destroy_cq(lane->cq);
+
 	if (lane->mr)
 		ibv_dereg_mr(lane->mr);
 	if (lane->buffers != MAP_FAILED)
 		munmap(lane->buffers, sizeof(*lane->buffers));
-	free(lane);
+	/* A dead device has kept the queue, whose last events still point here. */
+	if (!named)
+		free(lane);
 }
 
 static int post_receive(struct call_lane *lane, u32 slot)
@@ -145,18 +147,26 @@ static void adopt_lanes(struct worker *worker)
 		list_add_tail(&lane->node, &worker->lanes);
 }
 
-static bool serve_lanes(struct worker *worker, bool arm)
+static void free_released_lanes(struct worker *worker)
 {
-	struct call_lane *lane, *ahead, *last_served = NULL;
-	u32 taken = 0;
+	struct call_lane *lane, *ahead;
 
 	adopt_lanes(worker);
 	list_for_each_entry_safe(lane, ahead, &worker->lanes, node) {
 		if (__atomic_load_n(&lane->state, __ATOMIC_ACQUIRE) & LANE_RELEASED) {
 			list_del(&lane->node);
 			lane_free(lane);
-			continue;
 		}
+	}
+}
+
+static bool serve_lanes(struct worker *worker, bool arm)
+{
+	struct call_lane *lane, *last_served = NULL;
+	u32 taken = 0;
+
+	adopt_lanes(worker);
+	list_for_each_entry(lane, &worker->lanes, node) {
 		if (taken < QUEUE_MAX)
 			last_served = lane;
 		taken += serve_lane(lane, taken, arm);
@@ -167,21 +177,59 @@ static bool serve_lanes(struct worker *worker, bool arm)
 	return taken;
 }
 
-static void sleep_for_work(struct worker *worker)
+static void take_event(struct worker *worker, u32 device)
 {
-	struct pollfd fds[] = { { worker->channel->fd, POLLIN }, { worker->wake_fd, POLLIN } };
 	struct ibv_cq *cq;
-	eventfd_t wakes;
 	void *lane;
 
-	if (poll(fds, ARRAY_SIZE(fds), -1) <= 0)
+	if (ibv_get_cq_event(worker->channels[device], &cq, &lane)) {
+		if (errno == EIO)
+			worker->dead |= BIT(device);
 		return;
-	if (fds[0].revents && !ibv_get_cq_event(worker->channel, &cq, &lane)) {
-		ibv_ack_cq_events(cq, 1);
-		((struct call_lane *)lane)->armed = false;
 	}
-	if (fds[1].revents)
+	ibv_ack_cq_events(cq, 1);
+	((struct call_lane *)lane)->armed = false;
+}
+
+static void sleep_for_work(struct worker *worker)
+{
+	struct pollfd fds[1 + SERVER_DEVICES_MAX] = { { worker->wake_fd, POLLIN } };
+	u32 devices[1 + SERVER_DEVICES_MAX], count = 1;
+	eventfd_t wakes;
+
+	for (u32 device = 0; device < SERVER_DEVICES_MAX; device++) {
+		struct ibv_comp_channel *channel;
+
+		channel = __atomic_load_n(&worker->channels[device], __ATOMIC_ACQUIRE);
+		if (!channel || worker->dead & BIT(device))
+			continue;
+		devices[count] = device;
+		fds[count++] = (struct pollfd){ channel->fd, POLLIN };
+	}
+	if (poll(fds, count, -1) <= 0)
+		return;
+	for (u32 i = 1; i < count; i++)
+		if (fds[i].revents)
+			take_event(worker, devices[i]);
+	if (fds[0].revents)
 		eventfd_read(worker->wake_fd, &wakes);
+}
+
+/* @devices has a bit for each. Their lanes have been released, but perhaps not yet freed. */
+static void leave_devices(struct worker *worker, u32 devices)
+{
+	if (!devices)
+		return;
+	free_released_lanes(worker);
+	worker->dead &= ~devices;
+	__atomic_fetch_and(&worker->leaving, ~devices, __ATOMIC_RELAXED);
+	for (u32 device = 0; device < SERVER_DEVICES_MAX; device++) {
+		if (!(devices & BIT(device)))
+			continue;
+		nic_destroy_channel(worker->channels[device]);
+		__atomic_store_n(&worker->channels[device], NULL, __ATOMIC_RELEASE);
+	}
+	eventfd_write(worker->control_fd, 1);
 }
 
 static void *work(void *arg)
@@ -190,6 +238,8 @@ static void *work(void *arg)
 	u64 poll_until = 0;
 
 	while (!READ_ONCE(worker->stopping)) {
+		free_released_lanes(worker);
+		leave_devices(worker, __atomic_load_n(&worker->leaving, __ATOMIC_ACQUIRE));
 		if (serve_lanes(worker, false))
 			poll_until = ktime_get_ns() + POLL_NS;
 		else if (ktime_get_ns() < poll_until)
@@ -200,12 +250,15 @@ static void *work(void *arg)
 	return NULL;
 }
 
-struct call_lane *call_lane_create(struct workers *workers)
+struct call_lane *call_lane_create(struct workers *workers, struct nic *nic)
 {
 	struct worker *worker = &workers->threads[workers->turn++ % workers->count];
-	struct call_lane *lane = calloc(1, sizeof(*lane));
-	const struct nic *nic = workers->nic;
+	struct ibv_comp_channel **channel = &worker->channels[nic->index];
+	struct call_lane *lane;
 
+	if (!*channel)
+		__atomic_store_n(channel, nic_create_channel(nic), __ATOMIC_RELEASE);
+	lane = *channel ? calloc(1, sizeof(*lane)) : NULL;
 	if (!lane)
 		return NULL;
 	lane->worker = worker;
@@ -215,7 +268,7 @@ struct call_lane *call_lane_create(struct workers *workers)
 		lane->mr = ibv_reg_mr(nic->store_pd, lane->buffers, sizeof(*lane->buffers),
 				      IBV_ACCESS_LOCAL_WRITE);
 	/* When a queue pair fails, even its unsignalled sends complete. */
-	lane->cq = ibv_create_cq(nic->context, CALLS + CALL_SEND_DEPTH, lane, worker->channel, 0);
+	lane->cq = nic_create_cq(nic, CALLS + CALL_SEND_DEPTH, lane, *channel);
 	if (!lane->mr || !lane->cq) {
 		lane_free(lane);
 		return NULL;
@@ -263,29 +316,48 @@ void call_lane_release(struct call_lane *lane)
 	announce(lane, LANE_RELEASED);
 }
 
+bool workers_leave(struct workers *workers, const struct nic *nic)
+{
+	bool left = true;
+
+	for (u32 i = 0; i < workers->count; i++) {
+		struct worker *worker = &workers->threads[i];
+		struct ibv_comp_channel *channel;
+
+		channel = __atomic_load_n(&worker->channels[nic->index], __ATOMIC_ACQUIRE);
+		left &= !channel;
+		if (channel && !(worker->asked & BIT(nic->index))) {
+			__atomic_fetch_or(&worker->leaving, BIT(nic->index), __ATOMIC_RELEASE);
+			eventfd_write(worker->wake_fd, 1);
+		}
+		if (channel)
+			worker->asked |= BIT(nic->index);
+		else
+			worker->asked &= ~BIT(nic->index);
+	}
+	return left;
+}
+
 static void worker_free(struct worker *worker)
 {
-	serve_lanes(worker, false);
-	if (worker->channel)
-		ibv_destroy_comp_channel(worker->channel);
+	leave_devices(worker, BIT(SERVER_DEVICES_MAX) - 1);
 	if (worker->wake_fd >= 0)
 		close(worker->wake_fd);
 }
 
-static int worker_start(struct worker *worker, const struct nic *nic, struct views *views,
-			struct viewer *viewer)
+static int worker_start(struct worker *worker, struct views *views, struct viewer *viewer,
+			int control_fd)
 {
 	int err;
 
 	*worker = (struct worker){
 		.views = views,
 		.viewer = viewer,
-		.channel = ibv_create_comp_channel(nic->context),
+		.control_fd = control_fd,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
 	INIT_LIST_HEAD(&worker->lanes);
-	if (worker->channel && worker->wake_fd >= 0 &&
-	    !fcntl(worker->channel->fd, F_SETFL, O_NONBLOCK))
+	if (worker->wake_fd >= 0)
 		err = pthread_create(&worker->thread, NULL, work, worker);
 	else
 		err = errno ?: ENOMEM;
@@ -297,12 +369,11 @@ static int worker_start(struct worker *worker, const struct nic *nic, struct vie
 	return 0;
 }
 
-int workers_start(struct workers *workers, const struct nic *nic, struct views *views)
+int workers_start(struct workers *workers, struct views *views, int control_fd)
 {
-	workers->nic = nic;
 	for (workers->count = 0; workers->count < views->nr_viewers; workers->count++) {
-		int err = worker_start(&workers->threads[workers->count], nic, views,
-				       &views->viewers[workers->count]);
+		int err = worker_start(&workers->threads[workers->count], views,
+				       &views->viewers[workers->count], control_fd);
 
 		if (err)
 			return err;

@@ -13,6 +13,7 @@
 #include <pthread.h>
 
 #include "../control/view.h"
+#include "../control/window.h"
 #include "nic.h"
 
 /* Only one send in so many is signalled, so the send queue is longer than the calls. */
@@ -24,7 +25,11 @@ struct worker {
 	pthread_t thread;
 	struct views *views;
 	struct viewer *viewer;
-	struct ibv_comp_channel *channel;
+	struct ibv_comp_channel *channels[SERVER_DEVICES_MAX];	/* by device, if it had a lane */
+	u32 leaving;			/* a bit for each channel that the worker is to destroy */
+	u32 asked;			/* the control thread's note of having set those */
+	u32 dead;			/* a bit for each that reports only errors */
+	int control_fd;			/* an eventfd that wakes the control thread */
 	int wake_fd;
 	bool stopping;
 	struct call_lane *arrivals;	/* a stack, from the control thread */
@@ -32,14 +37,13 @@ struct worker {
 };
 
 struct workers {
-	const struct nic *nic;
 	u32 count;
 	u32 turn;
 	struct worker threads[VIEWERS_MAX];
 };
 
 /* One for each viewer. Logs why it fails. */
-int workers_start(struct workers *workers, const struct nic *nic, struct views *views);
+int workers_start(struct workers *workers, struct views *views, int control_fd);
 
 /* Wait for the threads to end. Their lanes can then be closed at once. */
 void workers_stop(struct workers *workers);
@@ -47,8 +51,11 @@ void workers_stop(struct workers *workers);
 /* Once all lanes have been released. */
 void workers_free(struct workers *workers);
 
+/* Once the lanes on @nic have been released. False until the workers have nothing on it. */
+bool workers_leave(struct workers *workers, const struct nic *nic);
+
 /* The queue pair must use the lane's completion queue for both directions. */
-struct call_lane *call_lane_create(struct workers *workers);
+struct call_lane *call_lane_create(struct workers *workers, struct nic *nic);
 struct ibv_cq *call_lane_cq(const struct call_lane *lane);
 int call_lane_open(struct call_lane *lane, struct ibv_qp *qp, u64 connection);
 

@@ -62,6 +62,13 @@ static int dax_open(struct store *store, struct yonder_store_super *super)
 	return 0;
 }
 
+/* The kernel aligns the mapping to the device's own pages. */
+static int dax_map(struct store *store)
+{
+	store->base = mmap(NULL, store->span, PROT_READ | PROT_WRITE, MAP_SHARED, store->fd, 0);
+	return store->base == MAP_FAILED ? -errno : 0;
+}
+
 static int dax_provide(struct store *store, u64 size, u64 reach, struct phrase *why)
 {
 	u64 room = store->span - store->data_offset;
@@ -89,7 +96,7 @@ const struct store_kind dax_store = {
 	.argument = "DEVICE",
 	.shared = true,
 	.open = dax_open,
-	.map = shared_map,
+	.map = dax_map,
 	.provide = dax_provide,
 	.fill = dax_fill,
 	.wipe = dax_wipe,

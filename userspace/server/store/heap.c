@@ -5,9 +5,7 @@
 
 int heap_map(struct store *store)
 {
-	store->base = mmap(NULL, store->span, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	return store->base == MAP_FAILED ? -errno : 0;
+	return store_map_aligned(store, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
 }
 
 int heap_provide(struct store *store, u64 size, u64 reach, struct phrase *why)

@@ -63,18 +63,29 @@ static int huge_provide(struct store *store, u64 size, u64 reach, struct phrase 
 static void huge_wipe(struct store *store, u64 offset, size_t len)
 {
 	for (u64 end = offset + len; offset < end; offset += len) {
-		u64 page = ALIGN_DOWN(offset, store->align);
-		u32 first = page / DATA_UNIT;
-		u32 units = min_t(u32, store->align / DATA_UNIT, store->data_map.units - first);
-
-		len = min(end, page + store->align) - offset;
-		if (extent_is_free(&store->data_map, first, units) &&
-		    !madvise(store->data + page, store->align, MADV_DONTNEED))
+		len = min(end, ALIGN(offset + 1, store->align)) - offset;
+		if (len == store->align && !madvise(store->data + offset, len, MADV_DONTNEED))
 			continue;
 		/* If there is no page to be had, there was none to wipe. */
 		if (!store_populate(store->data + offset, len))
 			memset(store->data + offset, 0, len);
 	}
+}
+
+static void trim_page(struct store *store, u64 offset)
+{
+	u64 page = ALIGN_DOWN(offset, store->align);
+	u32 first = page / DATA_UNIT;
+	u32 units = min_t(u32, store->align / DATA_UNIT, store->data_map.units - first);
+
+	if (extent_is_free(&store->data_map, first, units))
+		madvise(store->data + page, store->align, MADV_DONTNEED);
+}
+
+static void huge_trim(struct store *store, u64 offset, size_t len)
+{
+	trim_page(store, offset);
+	trim_page(store, offset + len - 1);
 }
 
 const struct store_kind huge_store = {
@@ -83,4 +94,5 @@ const struct store_kind huge_store = {
 	.map = huge_map,
 	.provide = huge_provide,
 	.wipe = huge_wipe,
+	.trim = huge_trim,
 };

@@ -41,6 +41,7 @@ void blocks_begin(struct store *store);
 /* Says why, and returns -@err. */
 __printf(3, 4) int store_explain(struct phrase *why, int err, const char *format, ...);
 int store_check(struct store *store);
+int store_map_aligned(struct store *store, int flags, int fd);
 int store_populate(void *memory, size_t len);
 
 /* lock.c */
@@ -52,8 +53,5 @@ int store_open_file(struct store *store, struct yonder_store_super *super);
 int heap_map(struct store *store);
 int heap_provide(struct store *store, u64 size, u64 reach, struct phrase *why);
 void heap_wipe(struct store *store, u64 offset, size_t len);
-
-/* shm.c */
-int shared_map(struct store *store);
 
 #endif /* _YONDERD_STORE_PRIVATE_H */

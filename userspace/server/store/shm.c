@@ -32,10 +32,9 @@ static int shm_store_open(struct store *store, struct yonder_store_super *super)
 	return 0;
 }
 
-int shared_map(struct store *store)
+static int shm_map(struct store *store)
 {
-	store->base = mmap(NULL, store->span, PROT_READ | PROT_WRITE, MAP_SHARED, store->fd, 0);
-	return store->base == MAP_FAILED ? -errno : 0;
+	return store_map_aligned(store, MAP_SHARED, store->fd);
 }
 
 static int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why)
@@ -69,7 +68,7 @@ const struct store_kind shm_store = {
 	.argument = "NAME",
 	.shared = true,
 	.open = shm_store_open,
-	.map = shared_map,
+	.map = shm_map,
 	.provide = shm_provide,
 	.wipe = shm_wipe,
 };

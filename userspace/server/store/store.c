@@ -6,7 +6,19 @@
 
 #include "private.h"
 
-#define ZONE_ALIGN	(2 * SZ_1M)
+/* A NIC translates addresses by pages of this size, where all of a segment lies in such. */
+#define HUGE_PAGE	(2 * SZ_1M)
+
+/* Filled or wiped at a time. Meanwhile the kernel holds up other threads that map memory. */
+#define STEP		(4 * HUGE_PAGE)
+
+/* Older C libraries lack these, which are from Linux 5.14 and 6.1. */
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE	23
+#endif
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE		25
+#endif
 
 static const struct store_kind *const kinds[] = {
 	&heap_store, &huge_store, &shm_store, &dax_store, &file_store,
@@ -57,6 +69,30 @@ int store_populate(void *memory, size_t len)
 	if (!madvise(memory - skew, len + skew, MADV_POPULATE_WRITE) || errno == EINVAL)
 		return 0;
 	return -ENOMEM;
+}
+
+/* Map the store at an address where huge pages line up with its data zone. */
+int store_map_aligned(struct store *store, int flags, int fd)
+{
+	void *room = mmap(NULL, store->span + HUGE_PAGE, PROT_NONE,
+			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	size_t skew = -((uintptr_t)room + store->data_offset) % HUGE_PAGE;
+	int err;
+
+	if (room == MAP_FAILED)
+		return -errno;
+	store->base = mmap(room + skew, store->span, PROT_READ | PROT_WRITE, flags | MAP_FIXED, fd,
+			   0);
+	if (store->base == MAP_FAILED) {
+		err = -errno;
+		munmap(room, store->span + HUGE_PAGE);
+		return err;
+	}
+	if (skew)
+		munmap(room, skew);
+	munmap(store->base + store->span, HUGE_PAGE - skew);
+	madvise(store->base + store->data_offset, store->span - store->data_offset, MADV_HUGEPAGE);
+	return 0;
 }
 
 static bool zone_map_init(struct extent_map *map, u32 units)
@@ -166,7 +202,7 @@ int store_open(struct store *store, const struct store_config *config)
 		.config = *config,
 		.fd = -1,
 		.last_fd = -1,
-		.align = ZONE_ALIGN,
+		.align = HUGE_PAGE,
 		.fresh = !kind->argument,
 		.size = ALIGN_DOWN(config->size, DATA_UNIT),
 	};
@@ -306,6 +342,17 @@ u64 store_free_bytes(const struct store *store)
 	return store->size - min(store_used_bytes(store), store->size);
 }
 
+/* A device has no addresses to spare for gaps, and is contiguous anyway. */
+static bool take_units(struct store *store, u32 units, u32 *first)
+{
+	const u32 align = HUGE_PAGE / DATA_UNIT;
+
+	if (units >= align && !store->fixed_span &&
+	    extent_alloc_aligned(&store->data_map, units, align, first))
+		return true;
+	return extent_alloc(&store->data_map, units, 1, first);
+}
+
 u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset)
 {
 	u32 units = min_t(u64, most, store_free_bytes(store)) / DATA_UNIT, first;
@@ -313,7 +360,7 @@ u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset)
 	least /= DATA_UNIT;
 	if (units < least)
 		return 0;
-	while (!extent_alloc(&store->data_map, units, 1, &first)) {
+	while (!take_units(store, units, &first)) {
 		if (units == least)
 			return 0;
 		units = max(units / 2, least);
@@ -334,10 +381,36 @@ int store_data_fill(struct store *store, void *memory, size_t len)
 				   store_populate(memory, len);
 }
 
+int store_segment_fill(struct store *store, void *memory, size_t len)
+{
+	for (size_t done = 0; done < len; done += STEP) {
+		size_t step = min_t(size_t, len - done, STEP);
+		int err = store_data_fill(store, memory + done, step);
+
+		if (err)
+			return err;
+		/* Where small segments lay before, faults get small pages whatever the advice. */
+		if (!store->kind->shared)
+			madvise(memory + done, step, MADV_COLLAPSE);
+	}
+	return 0;
+}
+
+void store_data_wipe(struct store *store, u64 offset, u32 size)
+{
+	u64 end = offset + size, step = max_t(u64, STEP, store->align), next;
+
+	for (; offset < end && store->live; offset = next) {
+		next = min(ALIGN(offset + 1, step), end);
+		store->kind->wipe(store, offset, next - offset);
+	}
+}
+
 void store_data_free(struct store *store, u64 offset, u32 size)
 {
 	if (!store->live)
 		return;
 	extent_free(&store->data_map, offset / DATA_UNIT, size / DATA_UNIT);
-	store->kind->wipe(store, offset, size);
+	if (store->kind->trim)
+		store->kind->trim(store, offset, size);
 }

@@ -30,7 +30,8 @@ struct store;
  * @provide: Make ready to lend @size, from the first @reach bytes of the data
  *	zone, or say why not.
  * @fill: Have zeroed pages behind part of a segment.
- * @wipe: Zero free units of the data zone, giving their pages back if it can.
+ * @wipe: Zero units of the data zone, giving their pages back if it can.
+ * @trim: Those units are free now. Give back the pages that they shared with others.
  * @begin: It is about to be served.
  * @save: It has been served, and is at rest.
  *
@@ -47,6 +48,7 @@ struct store_kind {
 	int (*provide)(struct store *store, u64 size, u64 reach, struct phrase *why);
 	int (*fill)(struct store *store, void *memory, size_t len);
 	void (*wipe)(struct store *store, u64 offset, size_t len);
+	void (*trim)(struct store *store, u64 offset, size_t len);
 	int (*begin)(struct store *store);
 	int (*save)(struct store *store);
 };
@@ -117,11 +119,17 @@ int store_resize(struct store *store, u64 size, struct phrase *why);
 /*
  * From @least to @most bytes at *@offset in the data zone. Returns how many, or
  * zero. They are zeros once filled. Name them in a block before filling them, and
- * until they have been freed.
+ * until they have been freed. Wipe what has been filled before freeing it.
  */
 u32 store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset);
 int store_data_fill(struct store *store, void *memory, size_t len);
 void store_data_free(struct store *store, u64 offset, u32 size);
+
+/* Fill a whole segment, with huge pages if it can. This is slow, and any thread may do it. */
+int store_segment_fill(struct store *store, void *memory, size_t len);
+
+/* This is slow, and any thread may do it. */
+void store_data_wipe(struct store *store, u64 offset, u32 size);
 
 /* On loading: false unless all of that lies in the zone, and is free. */
 bool store_data_claim(struct store *store, u64 offset, u32 size);

@@ -1,0 +1,322 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
+#
+# yonderd's RDMA devices: several of them, and ones that fail, go or fail over.
+#
+#   eth0  rxe0  $GUEST_ADDR
+#   side  rxe1  $SIDE_ADDR   a dummy interface, or a bond of two, where a case makes it
+
+# shellcheck source=scripts/guest/pool.sh
+. "$(dirname "$0")/../scripts/guest/pool.sh"
+# shellcheck source=selftests/lib/tap.sh
+. "$(dirname "$0")/lib/tap.sh"
+
+SIDE_ADDR=198.51.100.1
+NIC_LOCKS=(--locks host)
+MISHAP=$YONDER_ROOT/build/selftests/server/mishap.so
+export MISHAPS=/tmp/mishaps
+
+fresh()
+{
+	rm -rf "$MISHAPS" && mkdir "$MISHAPS"
+	pool_stop
+	rm -f "$SCRATCH"/*-yonderd-*.log
+	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
+	[[ ! -e /sys/class/infiniband/rxe1 ]] || rdma link delete rxe1
+	[[ ! -e /sys/class/net/side ]] || ip link delete side
+}
+
+# add_side TYPE...
+add_side()
+{
+	ip link add side mtu 4200 type "$@"
+	ip address add "$SIDE_ADDR/24" dev side
+	ip link set side up
+	rdma link add rxe1 type rxe netdev side
+}
+
+# logged COUNT REGEX [PORT]
+logged()
+{
+	(($(grep -cE -- "$2" "$(server_log "${3-}")" || true) >= $1))
+}
+
+await_log()
+{
+	wait_until 30 logged "$@" || server_failed "${3-}" "did not log /$2/ $1 times"
+}
+
+# A region with data on every server.
+store_data()
+{
+	head -c 5M /dev/urandom >/tmp/data
+	yonder region create kept 5M
+	yonder region write kept </tmp/data
+}
+
+data_is_intact()
+{
+	yonder status --wait 30 >/dev/null
+	yonder region read kept | cmp - /tmp/data
+}
+
+batches()
+{
+	grep -c '^end$' /tmp/history || true
+}
+
+has_run()
+{
+	(($(batches) >= $1))
+}
+
+go_on()
+{
+	wait_until 60 has_run $(($(batches) + 6)) || fail "the index does not go on"
+}
+
+pinned_kib()
+{
+	awk '/^VmPin/ { print $2 }' "/proc/$(server_pid "$1")/status"
+}
+
+open_files()
+{
+	find "/proc/$(server_pid "$1")/fd" -mindepth 1 | wc -l
+}
+
+test_every_store_outlives_its_device_under_load()
+{
+	local ports=(9663 9664 9665 9666) port recorder round files servers
+
+	fresh
+	echo 8 >/proc/sys/vm/nr_hugepages
+	server_spawn 9663 16M --listen 0.0.0.0:9663
+	server_spawn 9664 16M --store shm:devices "${NIC_LOCKS[@]}"
+	server_spawn 9665 16M --store file:/tmp/image --threads 0 --listen 0.0.0.0:9665
+	server_spawn 9666 16M --store huge
+	for port in "${ports[@]}"; do
+		server_wait "$port"
+		servers+=${servers:+,}$GUEST_ADDR:$port
+	done
+	module_load "$servers"
+	store_data
+	yonder index create live --leases off
+	touch /tmp/clock /tmp/history
+	build/selftests/sim/record-history live 1 0 /tmp/clock /tmp/history >/dev/null &
+	recorder=$!
+
+	for round in 1 2; do
+		go_on
+		# This waits for every server to let go.
+		timeout 30 rdma link delete rxe0
+		for port in "${ports[@]}"; do
+			await_log "$round" 'closed rxe0' "$port"
+			assert_eq "$(pinned_kib "$port")" 0
+		done
+		assert_eq "$(open_files 9663)" "${files:=$(open_files 9663)}"
+		rdma link add rxe0 type rxe netdev eth0
+		data_is_intact
+	done
+	go_on
+	kill "$recorder"
+	wait "$recorder"
+	build/selftests/sim/check-history /tmp/history >/dev/null
+	yonder index check live --repair >/dev/null
+	logged 2 'rxe0 has been removed.*keeping the store'
+	logged 3 "listening on $GUEST_ADDR:9666 through rxe0" 9666
+}
+
+test_it_stops_and_saves_without_a_device()
+{
+	fresh
+	server_start 9663 16M --store file:/tmp/alone
+	module_load "$GUEST_ADDR"
+	store_data
+	timeout 30 rdma link delete rxe0
+	server_stop
+	rdma link add rxe0 type rxe netdev eth0
+	server_start 9663 16M --store file:/tmp/alone
+	data_is_intact
+}
+
+is_down()
+{
+	! yonder status &>/dev/null
+}
+
+# Any change of address is an asynchronous event.
+raise_fatal()
+{
+	touch "$MISHAPS/fatal"
+	ip address add 192.0.2.200/32 dev eth0
+	ip address delete 192.0.2.200/32 dev eth0
+}
+
+test_a_fatal_error_after_which_nothing_can_be_destroyed()
+{
+	fresh
+	LD_PRELOAD=$MISHAP server_start 9663 16M --store file:/tmp/fatal
+	module_load "$GUEST_ADDR"
+	store_data
+	touch "$MISHAPS/defunct"
+	raise_fatal
+	await_log 1 'rxe0 has failed'
+	# The connection is not fenced while its queue pairs may be at work.
+	wait_until 30 is_down
+	! logged 1 'ended|closed' || fail "it went on too early"
+	rm "$MISHAPS/defunct"
+	await_log 1 'closed rxe0'
+	data_is_intact
+
+	touch "$MISHAPS/defunct"
+	raise_fatal
+	await_log 2 'rxe0 has failed'
+	server_stop
+	server_start 9663 16M --store file:/tmp/fatal
+	data_is_intact
+}
+
+test_a_bond_fails_over()
+{
+	local slave
+
+	fresh
+	add_side bond mode active-backup fail_over_mac active
+	for slave in first second; do
+		ip link add "$slave" mtu 4200 master side type dummy
+	done
+	# So that the news comes from the connection manager.
+	touch "$MISHAPS/deaf"
+	LD_PRELOAD=$MISHAP server_start 9663 16M --listen "$SIDE_ADDR"
+	module_load "$SIDE_ADDR"
+	store_data
+	ip link set side type bond active_slave second
+	await_log 1 'stopped listening .* failed over'
+	await_log 2 "listening on $SIDE_ADDR:9663 through rxe1"
+	await_log 2 '^yonderd: connection [0-9]+ from .*\)$'
+	data_is_intact
+}
+
+test_its_address_moves_to_another_device()
+{
+	fresh
+	add_side dummy
+	server_start 9663 16M --listen "$SIDE_ADDR" "${NIC_LOCKS[@]}"
+	module_load "$SIDE_ADDR"
+	store_data
+	module_unload
+	ip address delete "$SIDE_ADDR/24" dev side
+	ip address add "$SIDE_ADDR/24" dev eth0
+	await_log 1 "listening on $SIDE_ADDR:9663 through rxe0"
+	module_load "$SIDE_ADDR"
+	data_is_intact
+	logged 1 'locks by the atomics of rxe0'
+	ip address delete "$SIDE_ADDR/24" dev eth0
+}
+
+test_a_wildcard_serves_through_every_device()
+{
+	local before
+
+	fresh
+	add_side dummy
+	server_start 9663 16M --listen 0.0.0.0
+	module_load "$GUEST_ADDR"
+	store_data
+	yonder index create both
+	yonder put both k v
+	module_unload
+	before=$(pinned_kib 9663)
+
+	module_load "$SIDE_ADDR"
+	data_is_intact
+	assert_eq "$(yonder get both k)" v
+	yonder put both k w
+	assert_le $((before + 5 * 1024)) "$(pinned_kib 9663)"
+
+	# The first device has no connection now, and still it is given up.
+	timeout 30 rdma link delete rxe0
+	assert_eq "$(yonder get both k)" w
+	! logged 2 ended || fail "the other device's connection has ended"
+}
+
+test_locks_by_atomics_belong_to_one_device()
+{
+	fresh
+	add_side dummy
+	server_start 9663 16M --listen 0.0.0.0 "${NIC_LOCKS[@]}"
+	module_load "$SIDE_ADDR"
+	yonder server add "$GUEST_ADDR"
+	await_log 1 'refused .* atomics of another RDMA device.*--locks auto'
+}
+
+test_device_memory_that_fails_its_test_is_not_used()
+{
+	fresh
+	export FAKE_DM_SIZE=4096 FAKE_DM_BROKEN=1
+	LD_PRELOAD=build/selftests/server/fake_dm.so server_start 9663 16M --threads 0
+	logged 1 'fail their test; trying host memory'
+	logged 1 'lock groups in host memory'
+	assert_fails 3 'fail their test; use --locks auto or host' \
+		env LD_PRELOAD=build/selftests/server/fake_dm.so \
+		yonderd --listen "$GUEST_ADDR:9700" --size 1M --no-auth --locks device
+}
+
+test_how_queue_pairs_are_set_up()
+{
+	local pairs
+
+	fresh
+	LD_PRELOAD=$MISHAP server_spawn 9663 16M --tos 106
+	LD_PRELOAD=$MISHAP server_start 9664 16M
+	server_wait 9663
+	module_load "$YONDER_SERVERS" tos=104
+	pairs=$(grep -h '^queue pair' "$(server_log 9663)" | sort -u)
+	assert_eq "$pairs" 'queue pair: tos=106 timeout=14 rnr=12 atomics=0'
+	pairs=$(grep -h '^queue pair' "$(server_log 9664)" | sort -u)
+	assert_eq "$pairs" 'queue pair: tos=104 timeout=14 rnr=12 atomics=0'
+	assert_eq "$(grep '^completion queue' "$(server_log)" | sort -u | wc -l)" "$(nproc)"
+}
+
+huge_kib()
+{
+	awk '/^AnonHugePages/ { print $2 }' "/proc/$(server_pid)/smaps_rollup"
+}
+
+test_segments_lie_in_huge_pages()
+{
+	local before
+
+	fresh
+	echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
+	server_start 9663 32M
+	module_load "$GUEST_ADDR"
+	yonder region create small 64K
+	before=$(huge_kib)
+	yonder region create large 16M
+	assert_le $((before + 16 * 1024)) "$(huge_kib)"
+	yonder region drop large
+	assert_le "$(huge_kib)" "$before"
+}
+
+test_only_locks_by_atomics_need_any()
+{
+	local listen
+
+	fresh
+	nic_replace intel
+	for listen in "$GUEST_ADDR" 0.0.0.0; do
+		assert_fails 3 'no RDMA atomics; use --locks auto with --threads' \
+			yonderd --listen "$listen" --size 1M --no-auth --threads 0
+	done
+	server_start 9663 16M
+	module_load "$GUEST_ADDR"
+	yonder index create served --leases off
+	yonder put served k v
+	assert_eq "$(yonder get served k)" v
+}
+
+modprobe -a dummy bonding || exit
+tap_main "$@"
