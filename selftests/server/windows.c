@@ -52,6 +52,7 @@ static void finish_one(enum workqueue_id id)
 
 static void stop_hanging(enum workqueue_id id)
 {
+	mock_wait(0);
 	servers[0].hangs[id] = false;
 	finish_one(id);
 }
