@@ -102,6 +102,8 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 
 	memset(info, 0, sizeof(*info));
 	if (peer.conn) {
+		const struct yonder_conn_info *conn_info = yonder_conn_info(peer.conn);
+
 		if (!yonder_peer_status(&peer, &status, yonder_deadline_ms(STATUS_MS))) {
 			info->capacity = le64_to_cpu(status.size);
 			info->free = le64_to_cpu(status.free);
@@ -112,8 +114,12 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 		info->status = YONDER_STATUS_UP;
 		info->lock_words = yonder_conn_link(peer.conn)->lock_groups *
 				   YONDER_LOCK_GROUP_WORDS;
-		if (yonder_conn_info(peer.conn)->device_locks)
+		if (conn_info->device_locks)
 			info->flags |= YONDER_SERVER_DEVICE_LOCKS;
+		if (conn_info->served_locks)
+			info->flags |= YONDER_SERVER_SERVED_LOCKS;
+		info->inline_test = conn_info->inline_test;
+		info->atomics_test = conn_info->atomics_test;
 		yonder_conn_put(peer.conn);
 	}
 

@@ -145,6 +145,9 @@ enum {
 	SERVER_CALLS,
 	SERVER_REQUESTS,
 	SERVER_MEMORY_BYTES,
+	SERVER_LOCK_KIND,
+	SERVER_INLINE_TEST,
+	SERVER_ATOMICS_TEST,
 	SERVER_VALUES
 };
 
@@ -162,7 +165,31 @@ static const struct attribute server_attrs[SERVER_VALUES] = {
 	[SERVER_CALLS]		= VALUE("calls"),
 	[SERVER_REQUESTS]	= VALUE("requests"),
 	[SERVER_MEMORY_BYTES]	= VALUE("memory_bytes"),
+	[SERVER_LOCK_KIND]	= VALUE("lock_kind"),
+	[SERVER_INLINE_TEST]	= VALUE("inline_test"),
+	[SERVER_ATOMICS_TEST]	= VALUE("atomics_test"),
 };
+
+/* A value that is a word about the connection; NULL if it is of another kind. */
+static const char *server_word(const struct yonder_conn_info *info, unsigned int value)
+{
+	static const char *const results[] = {
+		[YONDER_TEST_UNTRIED]	= "untried",
+		[YONDER_TEST_PASSED]	= "passed",
+		[YONDER_TEST_ABSENT]	= "absent",
+		[YONDER_TEST_REFUSED]	= "refused",
+		[YONDER_TEST_WRONG]	= "wrong",
+		[YONDER_TEST_FATAL]	= "fatal",
+	};
+	const char *const words[SERVER_VALUES] = {
+		[SERVER_LOCKS]		= info->device_locks ? "device" : "host",
+		[SERVER_LOCK_KIND]	= info->served_locks ? "served" : "atomics",
+		[SERVER_INLINE_TEST]	= results[info->inline_test],
+		[SERVER_ATOMICS_TEST]	= results[info->atomics_test],
+	};
+
+	return words[value];
+}
 
 static u64 server_number(const struct yonder_server_report *report, unsigned int value)
 {
@@ -196,15 +223,16 @@ static void format_server(void *member, unsigned int value, char *buf)
 {
 	struct yonder_server *server = member;
 	struct yonder_server_report report;
+	const char *word;
 
 	yonder_server_report(server, &report);
+	word = server_word(&report.info, value);
 	if (value == SERVER_STATE)
 		strscpy(buf, report.up ? "up" : report.why[0] ? "down" : "connecting", VALUE_SIZE);
 	else if (value == SERVER_ID)
 		snprintf(buf, VALUE_SIZE, "%016llx", READ_ONCE(server->id));
-	else if (value == SERVER_LOCKS)
-		strscpy(buf, !report.up ? "-" : report.info.device_locks ? "device" : "host",
-			VALUE_SIZE);
+	else if (word)
+		strscpy(buf, report.up ? word : "-", VALUE_SIZE);
 	else if (value == SERVER_MEMORY_BYTES)
 		snprintf(buf, VALUE_SIZE, "%llu", server_memory(server));
 	else

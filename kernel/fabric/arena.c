@@ -15,6 +15,7 @@
 struct device_slot {
 	struct ib_device *device;
 	unsigned int users;
+	bool bounces;
 };
 
 /* A reconnect takes this, and swap may be waiting for it: allocate nothing inside. */
@@ -29,10 +30,15 @@ static size_t chunk_size(const struct yonder_arena_map *map, unsigned int nr)
 	return min(full, map->arena.size - nr * full);
 }
 
+static bool is_mapped(const struct yonder_arena_map *map, unsigned int slot)
+{
+	return map->resident || !slots[slot].bounces;
+}
+
 static void unmap_chunks(struct yonder_arena_map *map, unsigned int slot, unsigned int count)
 {
 	/* Without the flag, a bounce buffer would be copied over what the CPU has written. */
-	while (count--)
+	while (count-- && is_mapped(map, slot))
 		if (!ib_uses_virt_dma(slots[slot].device))
 			dma_unmap_single_attrs(slots[slot].device->dma_device,
 					       map->chunks[count].dma[slot], chunk_size(map, count),
@@ -47,6 +53,11 @@ static int map_chunks(struct yonder_arena_map *map, unsigned int slot)
 
 	lockdep_assert_held(&arenas_lock);
 
+	/* Syncing is then left with the aliases that a vmap has in some CPUs' caches. */
+	if (!is_mapped(map, slot)) {
+		set_bit(slot, &map->needs_sync);
+		return 0;
+	}
 	for (i = 0; i < map->nr_chunks; i++) {
 		dma_addr_t dma = ib_dma_map_single(device, map->chunks[i].cpu, chunk_size(map, i),
 						   DMA_BIDIRECTIONAL);
@@ -153,7 +164,7 @@ static void free_arena(struct yonder_arena_map *map)
 	free_chunks(map);
 }
 
-struct yonder_arena *yonder_arena_create(size_t size)
+static struct yonder_arena *create_arena(size_t size, bool resident)
 {
 	struct yonder_arena_map *map = NULL;
 	unsigned int shift;
@@ -167,12 +178,23 @@ struct yonder_arena *yonder_arena_create(size_t size)
 	if (!map)
 		return NULL;
 
+	map->resident = resident;
 	map->arena.base = join_chunks(map);
 	if (!map->arena.base || enlist(map)) {
 		free_arena(map);
 		return NULL;
 	}
 	return &map->arena;
+}
+
+struct yonder_arena *yonder_arena_create(size_t size)
+{
+	return create_arena(size, false);
+}
+
+struct yonder_arena *yonder_arena_create_resident(size_t size)
+{
+	return create_arena(size, true);
 }
 
 void yonder_arena_destroy(struct yonder_arena *arena)
@@ -195,7 +217,7 @@ static void sync_range(struct yonder_arena *arena, unsigned int slot, void *buf,
 {
 	struct ib_device *device = slots[slot].device;
 
-	while (len) {
+	while (len && is_mapped(yonder_arena_map(arena), slot)) {
 		u32 part = len;
 		dma_addr_t dma = yonder_arena_dma(arena, slot, buf, &part);
 
@@ -261,6 +283,7 @@ int yonder_arenas_attach(struct ib_device *device)
 		goto unlock;
 	if (!slots[slot].users) {
 		slots[slot].device = device;
+		slots[slot].bounces = yonder_device_bounces(device);
 		err = map_all(slot);
 	}
 	if (!err)

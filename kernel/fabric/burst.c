@@ -7,9 +7,20 @@
 #include "fabric/lane.h"
 #include "trace.h"
 
-static enum dma_data_direction direction(const struct yonder_verb *verb)
+static void unmap_verb(struct yonder_conn *conn, struct yonder_chain *chain,
+		       struct yonder_verb *verb)
 {
-	return verb->op == YONDER_VERB_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+	enum dma_data_direction direction = yonder_verb_direction(verb);
+
+	if (yonder_verb_is_call(&conn->link, verb))
+		return;
+	if (!verb->buf) {
+		if (!conn->bounces)
+			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction);
+	} else if (direction == DMA_FROM_DEVICE &&
+		   yonder_arena_needs_sync(chain->arena, conn->slot)) {
+		yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
+	}
 }
 
 static void unmap_verbs(struct yonder_conn *conn, struct yonder_chain *chain,
@@ -17,15 +28,8 @@ static void unmap_verbs(struct yonder_conn *conn, struct yonder_chain *chain,
 {
 	struct yonder_verb *verb;
 
-	for (verb = chain->first; verb != end; verb = verb->next) {
-		if (yonder_verb_is_call(&conn->link, verb))
-			continue;
-		if (!verb->buf)
-			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction(verb));
-		else if (verb->op != YONDER_VERB_WRITE &&
-			 yonder_arena_needs_sync(chain->arena, conn->slot))
-			yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
-	}
+	for (verb = chain->first; verb != end; verb = verb->next)
+		unmap_verb(conn, chain, verb);
 }
 
 void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain)
@@ -43,8 +47,13 @@ static int map_verb(struct yonder_conn *conn, struct yonder_chain *chain, struct
 {
 	if (yonder_verb_is_call(&conn->link, verb))
 		return WARN_ON_ONCE(verb->len > YONDER_CALL_MAX) ? -EINVAL : 0;
+	if (unlikely(yonder_verb_is_atomic(verb) && !conn->link.can_atomic))
+		return -EOPNOTSUPP;
 	if (!verb->buf) {
-		if (!ib_dma_map_sg(conn->pd->device, verb->sg, verb->nents, direction(verb)))
+		if (conn->bounces)
+			return 0;
+		if (!ib_dma_map_sg(conn->pd->device, verb->sg, verb->nents,
+				   yonder_verb_direction(verb)))
 			return -ENOMEM;
 		chain->flags |= YONDER_CHAIN_MAPPED;
 		return 0;
@@ -86,11 +95,13 @@ int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain)
 	return 0;
 }
 
-/* Add to @wr as much of the lane's current verb as it has entries for, and move on. */
-static void gather(struct yonder_lane *lane, struct yonder_arena *arena, struct ib_send_wr *wr)
+/* Add to @wr as much of the lane's current verb as it has entries for, unless it must wait. */
+static bool gather(struct yonder_lane *lane, struct yonder_arena *arena, struct ib_send_wr *wr)
 {
 	const struct yonder_verb *verb = lane->verb;
 
+	if (unlikely(lane->qp.conn->bounces))
+		return yonder_bounce_gather(lane, arena, wr);
 	if (!verb->buf && !lane->offset)
 		lane->sg = verb->sg;
 
@@ -109,6 +120,7 @@ static void gather(struct yonder_lane *lane, struct yonder_arena *arena, struct 
 		}
 		lane->offset += sge->length;
 	}
+	return true;
 }
 
 /* The CPU puts the bytes in the send queue, which saves the device a fetch. */
@@ -123,25 +135,21 @@ static void put_inline(struct yonder_lane *lane, struct ib_send_wr *wr)
 	lane->offset = lane->verb->len;
 }
 
-static void build_transfer(struct yonder_lane *lane, struct yonder_chain *chain,
-			   struct ib_rdma_wr *rdma)
+static bool goes_inline(const struct yonder_lane *lane, const struct yonder_verb *verb)
 {
-	const struct yonder_verb *verb = lane->verb;
-	bool write = verb->op == YONDER_VERB_WRITE;
-
-	rdma->wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
-	rdma->remote_addr = verb->raddr + lane->offset;
-	rdma->rkey = verb->rkey;
-	if (write && verb->buf && verb->len && verb->len <= lane->max_inline)
-		put_inline(lane, &rdma->wr);
-	else
-		gather(lane, chain->arena, &rdma->wr);
+	return verb->op == YONDER_VERB_WRITE && verb->buf && verb->len &&
+	       verb->len <= lane->qp.conn->max_inline;
 }
 
-static void build_atomic(struct yonder_lane *lane, struct yonder_chain *chain,
-			 struct ib_atomic_wr *atomic)
+static void aim_transfer(struct ib_rdma_wr *rdma, const struct yonder_verb *verb, u32 offset)
 {
-	const struct yonder_verb *verb = lane->verb;
+	rdma->wr.opcode = verb->op == YONDER_VERB_WRITE ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
+	rdma->remote_addr = verb->raddr + offset;
+	rdma->rkey = verb->rkey;
+}
+
+static void aim_atomic(struct ib_atomic_wr *atomic, const struct yonder_verb *verb)
+{
 	bool cas = verb->op == YONDER_VERB_CAS;
 
 	*atomic = (struct ib_atomic_wr){
@@ -152,7 +160,6 @@ static void build_atomic(struct yonder_lane *lane, struct yonder_chain *chain,
 		.rkey = verb->rkey,
 	};
 	atomic->wr.opcode = cas ? IB_WR_ATOMIC_CMP_AND_SWP : IB_WR_ATOMIC_FETCH_AND_ADD;
-	gather(lane, chain->arena, &atomic->wr);
 }
 
 /* Make @wr of the next piece of the lane's current verb, and move on. */
@@ -166,9 +173,13 @@ static enum yonder_built build_wr(struct yonder_lane *lane, struct yonder_burst 
 		return yonder_call_build(lane, chain, &wr->send, now);
 
 	if (yonder_verb_is_atomic(verb))
-		build_atomic(lane, chain, &wr->atomic);
+		aim_atomic(&wr->atomic, verb);
 	else
-		build_transfer(lane, chain, &wr->rdma);
+		aim_transfer(&wr->rdma, verb, lane->offset);
+	if (goes_inline(lane, verb))
+		put_inline(lane, &wr->send);
+	else if (!gather(lane, chain->arena, &wr->send))
+		return YONDER_BUILT_BLOCKED;
 
 	if (verb->op == YONDER_VERB_WRITE)
 		lane->writes_posted++;
@@ -205,6 +216,7 @@ static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u6
 		}
 	}
 	burst->writes = lane->writes_posted;
+	burst->bounces = lane->bounces_mapped;
 }
 
 int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now)
@@ -226,13 +238,17 @@ int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 
 	last = &space->wrs[burst->count - 1].send;
 	last->next = NULL;
 	last->send_flags |= IB_SEND_SIGNALED;
+	err = ib_post_send(lane->qp.ib, &space->wrs[0].send, NULL);
+	/* The self-test posts one work request at a time, so nothing has been sent. */
+	if (unlikely(err) && !yonder_conn_ready(lane->qp.conn))
+		return -EOPNOTSUPP;
+
 	lane->bursts_posted++;
 	lane->room -= burst->count;
 	chain->awaited++;
 	chain->flags |= YONDER_CHAIN_SENT;
-
-	err = ib_post_send(lane->qp.ib, &space->wrs[0].send, NULL);
 	if (unlikely(err)) {
+		/* Those before the refused one are under way, and none is signalled. */
 		yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
 		return -EBUSY;
 	}

@@ -53,6 +53,11 @@ bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc)
 	return yonder_conn_fail(conn, "a queue pair failed: %s", ib_wc_status_msg(wc->status));
 }
 
+bool yonder_conn_fail_stuck(struct yonder_conn *conn)
+{
+	return yonder_conn_fail(conn, "no verb has completed for %u ms", conn->info.term_ms);
+}
+
 bool yonder_conn_breach(struct yonder_conn *conn, const char *what)
 {
 	return yonder_conn_fail(conn, "the server broke the protocol: %s", what);
@@ -91,8 +96,6 @@ static bool check_path(struct yonder_conn *conn)
 
 	strscpy(info->device, dev_name(&cm->device->dev), sizeof(info->device));
 	info->same_host = is_local(&conn->addr);
-	if (cm->device->attrs.atomic_cap == IB_ATOMIC_NONE)
-		return yonder_conn_fail(conn, "RDMA device %s has no atomics", info->device);
 
 	/* iWARP has no such record, and does not promise that a packet lands whole. */
 	if (!cm->route.path_rec)
@@ -117,6 +120,7 @@ static bool open_control(struct yonder_conn *conn)
 	if (IS_ERR(pd))
 		return yonder_conn_fail_to(conn, "create a protection domain", PTR_ERR(pd));
 	conn->pd = pd;
+	conn->bounces = yonder_device_bounces(pd->device);
 	if (!yonder_control_connect(conn))
 		return false;
 	conn->info.version = qp->version;
@@ -135,6 +139,11 @@ static bool open_lanes(struct yonder_conn *conn, const struct yonder_wire_welcom
 	if (!conn->lanes)
 		return yonder_conn_fail_to(conn, "allocate lanes", -ENOMEM);
 	conn->link.nr_lanes = conn->info.nr_lanes;
+
+	/* The most that the device may have. Its queue pairs and the self-test cut that down. */
+	conn->max_inline = YONDER_INLINE_MAX;
+	conn->link.can_atomic = conn->link.served_locks ||
+				conn->pd->device->attrs.atomic_cap != IB_ATOMIC_NONE;
 
 	for (i = 0; i < conn->link.nr_lanes; i++)
 		yonder_lane_init(&conn->lanes[i]);
@@ -156,7 +165,8 @@ int yonder_conn_open(struct yonder_conn *conn)
 		ok = open_lanes(conn, &welcome);
 	}
 	mutex_unlock(&conn->setup_lock);
-	if (!ok)
+	/* Outside the lock, since it may take the teardown to end a test's verb. */
+	if (!ok || !yonder_selftest(conn))
 		return -ENOTCONN;
 
 	/* Pairs with yonder_conn_ready(). */
@@ -176,6 +186,9 @@ static void tear_down(struct yonder_conn *conn)
 	yonder_control_stop(conn);
 	yonder_qp_linger(&conn->control.qp, READ_ONCE(linger_until));
 
+	/* Chains are mapped, unmapped and handed back outside their lanes' locks. */
+	if (conn->pd && conn->lanes)
+		synchronize_rcu();
 	if (conn->slot >= 0)
 		yonder_arenas_detach(conn->slot);
 	conn->slot = -1;
@@ -215,6 +228,8 @@ struct yonder_conn *yonder_conn_create(const struct yonder_conn_params *params)
 	if (!conn)
 		return NULL;
 	conn->addr = *params->addr;
+	conn->nr = params->nr;
+	conn->history = params->history;
 	conn->traffic = params->traffic;
 	conn->latency = params->latency;
 	conn->ops = params->ops;

@@ -28,7 +28,7 @@ struct yonder_traffic {
 	u64 requests;
 };
 
-/* What the handshake established. It never changes. */
+/* What the handshake and the self-test established. It never changes. */
 struct yonder_conn_info {
 	u64 server_id;
 	u64 features;
@@ -39,6 +39,9 @@ struct yonder_conn_info {
 	u32 term_ms;
 	u32 fence_ms;
 	u32 threads;
+	enum yonder_test_result inline_test;
+	enum yonder_test_result atomics_test;
+	bool served_locks;	/* the server's threads own the lock table */
 	bool device_locks;	/* the lock table is in the NIC's memory */
 	bool authenticated;
 	bool same_host;		/* the server's address is one of this host's */
@@ -143,9 +146,17 @@ void yonder_link_doubt(struct yonder_link *link);
 
 /* The rest is for the owner, which is the list of servers. */
 
+/* For each self-test, how many connections in a row have failed during it. Zero at first. */
+struct yonder_test_history {
+	u8 inline_breaks;
+	u8 atomics_breaks;
+};
+
 /**
  * struct yonder_conn_params - what to connect to
  * @addr: the server
+ * @nr: its place in the host's list, by which interrupts are spread
+ * @history: kept from one connection to the next; only opening uses it
  * @traffic: where to count; must last until yonder_conn_close() returns
  * @latency: likewise, for round trips
  * @ops: the callbacks
@@ -153,6 +164,8 @@ void yonder_link_doubt(struct yonder_link *link);
  */
 struct yonder_conn_params {
 	const struct sockaddr_storage *addr;
+	unsigned int nr;
+	struct yonder_test_history *history;
 	struct yonder_traffic __percpu *traffic;
 	struct yonder_latency __percpu *latency;
 	const struct yonder_conn_ops *ops;
@@ -161,7 +174,7 @@ struct yonder_conn_params {
 
 struct yonder_conn *yonder_conn_create(const struct yonder_conn_params *params);
 
-/* Connect, within a deadline. yonder_link_fail() cuts it short. */
+/* Connect and run the self-test, within a deadline. yonder_link_fail() cuts it short. */
 int yonder_conn_open(struct yonder_conn *conn);
 
 /*

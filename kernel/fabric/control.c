@@ -497,7 +497,7 @@ bool yonder_control_start(struct yonder_conn *conn)
 	struct yonder_control *control = &conn->control;
 	unsigned int i;
 
-	control->arena = yonder_arena_create(sizeof(struct buffers));
+	control->arena = yonder_arena_create_resident(sizeof(struct buffers));
 	if (!control->arena)
 		return yonder_conn_fail_to(conn, "allocate message buffers", -ENOMEM);
 	if (!lock_alive(conn))

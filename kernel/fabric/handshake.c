@@ -6,6 +6,7 @@
 #include <keys/user-type.h>
 #include <linux/key.h>
 #include <linux/keyctl.h>
+#include <linux/moduleparam.h>
 #include <linux/random.h>
 #include <linux/utsname.h>
 
@@ -15,8 +16,23 @@
 
 #define KEY_NAME	"yonder:pool"
 
-/* More lanes than this cost a NIC's cache more than they save in locking. */
-#define LANES_MAX	8
+/* The buffers of a lane's calls stay mapped, and bounce buffers are few. */
+#define BOUNCING_LANES	2
+
+static unsigned int lanes;
+
+static int lanes_set(const char *value, const struct kernel_param *param)
+{
+	int err = param_set_uint_minmax(value, param, 0, YONDER_WIRE_LANES_MAX);
+
+	if (err)
+		pr_err("yonder: lanes must be from 1 to %d, or 0 for one to each CPU\n",
+		       YONDER_WIRE_LANES_MAX);
+	return err;
+}
+
+module_param_call(lanes, lanes_set, param_get_uint, &lanes, 0644);
+MODULE_PARM_DESC(lanes, "Data queue pairs of a new connection (1 to 16; default 0: one to each CPU)");
 
 struct handshake {
 	struct yonder_conn *conn;
@@ -124,6 +140,15 @@ static bool exchange(struct handshake *hs, u32 op, const void *request, u32 requ
 				ERR_PTR(err));
 }
 
+static u32 lanes_wanted(const struct yonder_conn *conn)
+{
+	u32 chosen = READ_ONCE(lanes);
+
+	if (chosen)
+		return chosen;
+	return min_t(u32, num_online_cpus(), conn->bounces ? BOUNCING_LANES : YONDER_WIRE_LANES_MAX);
+}
+
 static bool say_hello(struct handshake *hs)
 {
 	struct yonder_wire_hello *hello = &hs->hello;
@@ -131,7 +156,7 @@ static bool say_hello(struct handshake *hs)
 	bool open_to_all;
 
 	hello->client = cpu_to_le64(yonder_client_id());
-	hello->lanes = cpu_to_le32(min_t(u32, num_online_cpus(), LANES_MAX));
+	hello->lanes = cpu_to_le32(lanes_wanted(conn));
 	get_random_bytes(hello->nonce, sizeof(hello->nonce));
 	strscpy(hello->host, init_utsname()->nodename, sizeof(hello->host));
 	if (!exchange(hs, YONDER_REQ_HELLO, hello, sizeof(*hello), &hs->challenge,

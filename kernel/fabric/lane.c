@@ -6,38 +6,56 @@
 #include "fabric/latency.h"
 #include "trace.h"
 
-/* A bucket. Beyond that the CPU's copy costs more than the device's fetch. */
-#define INLINE_WANTED		256
-
 /* One stall must not keep the average up for long. */
 #define ROUND_TRIP_NS_MAX	(10 * NSEC_PER_MSEC)
 
-/* One hold of a lane's lock, with the chains whose callbacks are due after it. */
+/*
+ * One hold of a lane's lock, with the chains to hand back after it. It lies within an
+ * RCU read section, which teardown waits for before it lets go of the device.
+ */
 struct visit {
 	struct yonder_lane *lane;
 	struct list_head ended;
 	u64 now;
 };
 
-static void enter(struct visit *visit, struct yonder_lane *lane)
-	__acquires(&visit->lane->lock)
+static void begin_visit(struct visit *visit, struct yonder_lane *lane)
+	__acquires(RCU_BH)
 {
 	visit->lane = lane;
 	visit->now = 0;
 	INIT_LIST_HEAD(&visit->ended);
-	spin_lock_bh(&visit->lane->lock);
+	rcu_read_lock_bh();
 }
 
-/* The lane may be gone as soon as its lock is dropped. */
-static void leave(struct visit *visit)
-	__releases(&visit->lane->lock)
+static void end_visit(struct visit *visit)
+	__releases(RCU_BH)
 {
 	struct yonder_chain *chain, *next;
 
+	list_for_each_entry_safe(chain, next, &visit->ended, lane_node) {
+		if (chain->flags & YONDER_CHAIN_MAPPED)
+			yonder_chain_unmap(visit->lane->qp.conn, chain);
+		if (chain->waiter)
+			yonder_waiter_deliver(chain);
+		else
+			chain->end(chain);
+	}
+	rcu_read_unlock_bh();
+}
+
+static void enter(struct visit *visit, struct yonder_lane *lane)
+	__acquires(RCU_BH) __acquires(&visit->lane->lock)
+{
+	begin_visit(visit, lane);
+	spin_lock(&visit->lane->lock);
+}
+
+static void leave(struct visit *visit)
+	__releases(&visit->lane->lock) __releases(RCU_BH)
+{
 	spin_unlock(&visit->lane->lock);
-	list_for_each_entry_safe(chain, next, &visit->ended, lane_node)
-		chain->end(chain);
-	local_bh_enable();
+	end_visit(visit);
 }
 
 /* Most polls find nothing, and need no clock. */
@@ -59,8 +77,6 @@ static void end_chain(struct visit *visit, struct yonder_chain *chain, int statu
 {
 	struct yonder_lane *lane = visit->lane;
 
-	if (chain->flags & YONDER_CHAIN_MAPPED)
-		yonder_chain_unmap(lane->qp.conn, chain);
 	if (chain->flags & YONDER_CHAIN_LISTENING)
 		lane->listeners--;
 	chain->flags |= YONDER_CHAIN_ENDED;
@@ -70,13 +86,7 @@ static void end_chain(struct visit *visit, struct yonder_chain *chain, int statu
 		yonder_latency_add(lane->qp.conn->latency, now(visit) - chain->posted_at, 1);
 	if (chain->flags & YONDER_CHAIN_SENT)
 		note_round_trip(lane, now(visit) - chain->posted_at);
-
-	if (!chain->waiter) {
-		list_move_tail(&chain->lane_node, &visit->ended);
-		return;
-	}
-	list_del(&chain->lane_node);
-	yonder_waiter_deliver(chain);
+	list_move_tail(&chain->lane_node, &visit->ended);
 }
 
 /* A chain awaits its turn in the backlog, each of its bursts, and each answer. */
@@ -107,6 +117,8 @@ static void drain_backlog(struct visit *visit)
 		if (!err) {
 			list_move_tail(&chain->lane_node, &lane->flying);
 			arrive(visit, chain);
+		} else if (unlikely(err != -EAGAIN)) {
+			end_chain(visit, chain, err);
 		}
 	}
 }
@@ -116,6 +128,8 @@ static struct yonder_chain *burst_done(struct yonder_lane *lane)
 	struct yonder_burst *burst = &lane->space->bursts[lane->bursts_done++ % YONDER_LANE_DEPTH];
 
 	lane->room += burst->count;
+	if (unlikely(lane->bounced_bytes))
+		yonder_bounces_unmap(lane, burst->bounces);
 	lane->writes_done = burst->writes;
 	yonder_lane_flushed(lane, burst->flushes);
 	return burst->chain;
@@ -147,6 +161,8 @@ static void reap(struct visit *visit)
 
 	while (lane->open && count == YONDER_POLL_BATCH) {
 		count = ib_poll_cq(lane->cq, YONDER_POLL_BATCH, lane->space->wcs);
+		if (unlikely(count < 0))
+			yonder_conn_fail_to(lane->qp.conn, "poll a completion queue", count);
 		if (count <= 0)
 			break;
 		lane->progress_at = now(visit);
@@ -206,14 +222,10 @@ static int cq_softirq(struct irq_poll *irq_poll, int budget)
 static int admit(struct visit *visit, struct yonder_chain *chain)
 {
 	struct yonder_lane *lane = visit->lane;
-	int err;
 
+	/* Again, since the lane may have been closed while the chain was mapped. */
 	if (!yonder_conn_check(lane->qp.conn, now(visit)))
 		return -ENOTCONN;
-	err = yonder_chain_map(lane->qp.conn, chain);
-	if (unlikely(err))
-		return err;
-
 	if (is_idle(lane))
 		lane->progress_at = now(visit);
 	list_add_tail(&chain->lane_node, &lane->backlog);
@@ -225,32 +237,42 @@ static int admit(struct visit *visit, struct yonder_chain *chain)
 
 void yonder_chain_post(struct yonder_chain *chain)
 {
+	struct yonder_lane *lane = yonder_chain_lane(chain);
 	struct visit visit;
-	int err;
+	int err = -ENOTCONN;
 
-	enter(&visit, yonder_chain_lane(chain));
+	begin_visit(&visit, lane);
 	INIT_LIST_HEAD(&chain->lane_node);
 	chain->posted_at = now(&visit);
 	chain->awaited = 1;
 	chain->flags = 0;
+	if (likely(yonder_conn_check(lane->qp.conn, now(&visit))))
+		err = yonder_chain_map(lane->qp.conn, chain);
+
+	spin_lock(&visit.lane->lock);
 	if (chain->waiter)
 		yonder_waiter_add(chain);
-	err = admit(&visit, chain);
+	if (likely(!err))
+		err = admit(&visit, chain);
 	if (unlikely(err))
 		end_chain(&visit, chain, err);
 	leave(&visit);
 }
 
-bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain)
+/* Pollers that queued for the lock would only hold up those who have verbs to post. */
+bool yonder_lane_poll(struct yonder_lane *lane)
 {
 	struct visit visit;
-	bool ended;
+	bool idle = false;
 
-	enter(&visit, lane);
-	reap(&visit);
-	ended = chain ? chain->flags & YONDER_CHAIN_ENDED : is_idle(lane);
-	leave(&visit);
-	return ended;
+	begin_visit(&visit, lane);
+	if (spin_trylock(&lane->lock)) {
+		reap(&visit);
+		idle = is_idle(lane);
+		spin_unlock(&lane->lock);
+	}
+	end_visit(&visit);
+	return idle;
 }
 
 void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
@@ -260,7 +282,7 @@ void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
 	spin_unlock_bh(&lane->lock);
 }
 
-/* A backlog waits only for bursts and for answers, so those are all that can be stuck. */
+/* This also tries again with a backlog that waits for others to free bounce buffers. */
 void yonder_lane_watch(struct yonder_lane *lane)
 {
 	struct yonder_conn *conn = lane->qp.conn;
@@ -272,9 +294,11 @@ void yonder_lane_watch(struct yonder_lane *lane)
 	reap(&visit);
 	long_ago = now(&visit) - min(term, now(&visit));
 	if (lane->bursts_done != lane->bursts_posted && lane->progress_at < long_ago)
-		yonder_conn_fail(conn, "no verb has completed for %u ms", conn->info.term_ms);
+		yonder_conn_fail_stuck(conn);
 	else if (lane->open && yonder_calls_older(lane, long_ago))
 		yonder_conn_fail(conn, "a call went unanswered for %u ms", conn->info.term_ms);
+	else if (conn->bounces && !list_empty(&lane->backlog) && lane->progress_at < long_ago)
+		yonder_conn_fail(conn, "this host is out of bounce buffers; raise swiotlb=");
 	leave(&visit);
 }
 
@@ -296,12 +320,20 @@ void yonder_lane_init(struct yonder_lane *lane)
 	irq_poll_init(&lane->irq_poll, YONDER_LANE_DEPTH, cq_softirq);
 }
 
+/* Each server's lanes take the next run of vectors, so that a large host uses all it has. */
+static u32 pick_vector(const struct yonder_conn *conn, unsigned int nr)
+{
+	u32 vectors = clamp_t(int, conn->pd->device->num_comp_vectors, 1, num_online_cpus());
+
+	return (conn->nr * conn->link.nr_lanes + nr) % vectors;
+}
+
 static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 {
 	struct yonder_conn *conn = lane->qp.conn;
 	struct ib_device *device = conn->pd->device;
 	const struct ib_device_attr *limits = &device->attrs;
-	struct ib_cq_init_attr cq_attr = { .comp_vector = nr % max(device->num_comp_vectors, 1) };
+	struct ib_cq_init_attr cq_attr = { .comp_vector = pick_vector(conn, nr) };
 	struct ib_qp_init_attr attr = {};
 	struct ib_cq *cq;
 
@@ -310,6 +342,9 @@ static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 			  limits->max_cqe - YONDER_WIRE_CALLS);
 	lane->max_sge = min3(YONDER_SGE_MAX, limits->max_send_sge, limits->max_sge_rd);
 	lane->lkey = conn->pd->local_dma_lkey;
+	if (lane->max_sge < 2)
+		return yonder_conn_fail(conn, "RDMA device %s cannot gather two buffers in a verb",
+					conn->info.device);
 
 	/* ib_alloc_cq() would keep the queue either always armed or never. */
 	cq_attr.cqe = lane->room + YONDER_WIRE_CALLS;
@@ -322,12 +357,13 @@ static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 	attr.recv_cq = cq;
 	attr.cap.max_send_wr = lane->room;
 	attr.cap.max_send_sge = lane->max_sge;
-	attr.cap.max_inline_data = INLINE_WANTED;
+	attr.cap.max_inline_data = conn->max_inline;
 	attr.cap.max_recv_wr = YONDER_WIRE_CALLS;
 	attr.cap.max_recv_sge = 1;
 	if (!yonder_qp_create(&lane->qp, &attr))
 		return false;
-	lane->max_inline = attr.cap.max_inline_data;
+	/* The next lane starts from there, since a driver may log each size that it refuses. */
+	conn->max_inline = attr.cap.max_inline_data;
 	return true;
 }
 
@@ -400,6 +436,7 @@ void yonder_lane_close(struct yonder_lane *lane)
 		ib_destroy_cq(lane->cq);
 
 	enter(&visit, lane);
+	yonder_bounces_unmap(lane, lane->bounces_mapped);
 	end_all(&visit, &lane->flying);
 	end_all(&visit, &lane->backlog);
 	leave(&visit);

@@ -6,7 +6,8 @@
  * requests as fit the send queue, behind one doorbell, the last one signalled.
  * Most chains are one burst. Whoever finds a completion ends its chain, and
  * lets more of the backlog in: a polling waiter, the interrupt, or the
- * heartbeat. Everything happens under the lane's lock.
+ * heartbeat. That happens under the lane's lock. Mapping a chain comes before the
+ * lock, and unmapping and handing it back after, all in one RCU read section.
  */
 #ifndef _YONDER_LANE_H
 #define _YONDER_LANE_H
@@ -17,6 +18,7 @@
 
 #define YONDER_LANE_DEPTH	512
 #define YONDER_BURST_MAX	(YONDER_LANE_DEPTH / 2)
+#define YONDER_INLINE_MAX	256	/* a bucket; beyond that, a fetch beats the CPU's copy */
 #define YONDER_SGE_MAX		16
 #define YONDER_POLL_BATCH	8
 
@@ -30,14 +32,22 @@ union yonder_wr {
 enum yonder_built {
 	YONDER_BUILT_WR,
 	YONDER_BUILT_NOTHING,	/* a call was refused */
-	YONDER_BUILT_BLOCKED,	/* a call has to wait for a place */
+	YONDER_BUILT_BLOCKED,	/* it has to wait for a call's place, or for bounce buffers */
 };
 
 struct yonder_burst {
 	struct yonder_chain *chain;
 	u64 writes;		/* the lane's writes_posted at its end */
 	u64 flushes;		/* and at its last READ or atomic; or zero */
+	u64 bounces;		/* the lane's bounces_mapped at its end */
 	u32 count;
+};
+
+/* A piece of a work request, mapped for as long as that is in the send queue. */
+struct yonder_bounce {
+	dma_addr_t dma;
+	u32 len;
+	enum dma_data_direction direction;
 };
 
 /* Too large to keep once the queue pair has gone. */
@@ -46,6 +56,7 @@ struct yonder_lane_space {
 	struct ib_sge sges[YONDER_BURST_MAX + YONDER_SGE_MAX];
 	struct ib_wc wcs[YONDER_POLL_BATCH];
 	struct yonder_burst bursts[YONDER_LANE_DEPTH];
+	struct yonder_bounce bounces[YONDER_LANE_DEPTH];
 };
 
 struct yonder_call_buffer {
@@ -94,9 +105,11 @@ struct yonder_call {
  * @writes_posted: how many WRITEs have been posted
  * @writes_done: how many of those have completed
  * @writes_flushed: how many are known to be visible, which may be more
+ * @bounces_mapped: with @bounces_done, the ends of the other ring in @space
+ * @bounces_done: how many pieces have been unmapped again
+ * @bounced_bytes: the size of those in between
  * @lkey: for all local memory
  * @max_sge: of a work request
- * @max_inline: of a WRITE
  * @space: scratch for posting and polling, and the bursts in flight
  * @cq: for both directions
  * @qp: the queue pair
@@ -122,10 +135,12 @@ struct yonder_lane {
 	u64 writes_posted;
 	u64 writes_done;
 	u64 writes_flushed;
+	u64 bounces_mapped;
+	u64 bounces_done;
+	u32 bounced_bytes;
 
 	u32 lkey;
 	u32 max_sge;
-	u32 max_inline;
 	struct yonder_lane_space *space;
 	struct ib_cq *cq;
 	struct yonder_qp qp;
@@ -150,6 +165,11 @@ static inline bool yonder_verb_is_atomic(const struct yonder_verb *verb)
 	return verb->op == YONDER_VERB_CAS || verb->op == YONDER_VERB_ADD;
 }
 
+static inline enum dma_data_direction yonder_verb_direction(const struct yonder_verb *verb)
+{
+	return verb->op == YONDER_VERB_WRITE ? DMA_TO_DEVICE : DMA_FROM_DEVICE;
+}
+
 /* Whether @verb travels in a message, so that the device never sees its buffers. */
 static inline bool yonder_verb_is_call(const struct yonder_link *link,
 				       const struct yonder_verb *verb)
@@ -169,8 +189,8 @@ void yonder_lane_init(struct yonder_lane *lane);
 bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token);
 void yonder_lane_close(struct yonder_lane *lane);
 
-/* Take what has completed. Returns whether @chain has ended; or with NULL, all have. */
-bool yonder_lane_poll(struct yonder_lane *lane, const struct yonder_chain *chain);
+/* Take what has completed, unless another CPU has the lane. True if it is seen to be idle. */
+bool yonder_lane_poll(struct yonder_lane *lane);
 
 /* Have @chain end with no more polling. */
 void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain);
@@ -184,9 +204,19 @@ void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain);
 
 /*
  * Post what fits of @chain, the first in the backlog. Returns zero if that was the last
- * of it; -EAGAIN if more may fit; or -EBUSY if the rest has to wait for a completion.
+ * of it; -EAGAIN if more may fit; -EBUSY if the rest has to wait; or, only during the
+ * self-test, -EOPNOTSUPP if the device would not take it.
  */
 int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now);
+
+/* bounce.c */
+
+/* Map as much of the lane's current verb as @wr has entries for, and move on; or nothing. */
+bool yonder_bounce_gather(struct yonder_lane *lane, struct yonder_arena *arena,
+			  struct ib_send_wr *wr);
+
+/* Unmap the oldest pieces, until @end of them have been unmapped in all. */
+void yonder_bounces_unmap(struct yonder_lane *lane, u64 end);
 
 /* call.c */
 void yonder_calls_open(struct yonder_lane *lane);

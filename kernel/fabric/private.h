@@ -19,10 +19,14 @@ struct yonder_lane;
  * @traffic: the server's counters
  * @latency: and its round trips
  * @slot: of the device, in the arenas; negative until attached
+ * @max_inline: the longest WRITE that goes in its work request
+ * @bounces: see yonder_device_bounces()
  * @failed: set once, under @fail_lock
- * @ready: the server has proved itself and all lanes are up
+ * @ready: the server has proved itself, and all lanes are up and tested
  * @info: what the handshake established
  * @addr: the server
+ * @nr: its place in the host's list
+ * @history: of the self-tests on earlier connections to it
  * @ops: the owner's callbacks
  * @owner: their first argument
  * @ref: keeps the memory
@@ -40,10 +44,14 @@ struct yonder_conn {
 	struct yonder_traffic __percpu *traffic;
 	struct yonder_latency __percpu *latency;
 	int slot;
+	u32 max_inline;
+	bool bounces;
 	bool failed;
 	bool ready;
 	struct yonder_conn_info info;
 	struct sockaddr_storage addr;
+	unsigned int nr;
+	struct yonder_test_history *history;
 	const struct yonder_conn_ops *ops;
 	void *owner;
 
@@ -63,6 +71,7 @@ extern struct workqueue_struct *yonder_delivery_wq;
 __printf(2, 3) bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...);
 bool yonder_conn_fail_to(struct yonder_conn *conn, const char *action, int err);
 bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc);
+bool yonder_conn_fail_stuck(struct yonder_conn *conn);
 bool yonder_conn_breach(struct yonder_conn *conn, const char *what);
 
 static inline bool yonder_conn_ready(struct yonder_conn *conn)
@@ -83,5 +92,8 @@ static inline bool yonder_conn_check(struct yonder_conn *conn, u64 now)
 
 /* Exchange HELLO and AUTH, and check the welcome. */
 bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welcome);
+
+/* Try the optional features, and turn off those that fail. The lanes must be open. */
+bool yonder_selftest(struct yonder_conn *conn);
 
 #endif /* _YONDER_PRIVATE_H */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/moduleparam.h>
 #include <linux/netdevice.h>
 #include <rdma/ib_cm.h>
 
@@ -11,11 +12,30 @@
 #define STEP_MS		5000
 
 /*
- * A packet is sent again after 4.096 us << 17, about half a second. A NIC gives
- * up after seven retries. Soft-RoCE never does, and the heartbeat steps in.
+ * A packet is sent again after 4.096 us << 14, which is 67 ms. A NIC gives up
+ * after seven retries. Soft-RoCE never does, and the heartbeat steps in.
  */
-#define ACK_TIMEOUT	17
+#define ACK_TIMEOUT	14
 #define RETRIES		7
+
+#define TOS_UNSET	(-1)
+
+static int tos = TOS_UNSET;
+
+static int tos_set(const char *text, const struct kernel_param *param)
+{
+	int value;
+
+	if (kstrtoint(text, 0, &value) || value < TOS_UNSET || value > U8_MAX) {
+		pr_err("yonder: tos must be from 0 to 255, or -1 for the system's own setting\n");
+		return -EINVAL;
+	}
+	WRITE_ONCE(tos, value);
+	return 0;
+}
+
+module_param_call(tos, tos_set, param_get_int, &tos, 0644);
+MODULE_PARM_DESC(tos, "Traffic class of a new connection (0 to 255; default -1: the system's)");
 
 static void fail_no_device(struct yonder_qp *qp)
 {
@@ -135,6 +155,9 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		yonder_conn_fail(qp->conn, "the server closed the connection");
 		reach(qp, YONDER_QP_PARTED);
 		break;
+	case RDMA_CM_EVENT_ADDR_CHANGE:
+		yonder_conn_fail(qp->conn, "this host's address has moved to another port");
+		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		yonder_conn_fail(qp->conn, "the RDMA device was removed");
 		break;
@@ -168,6 +191,18 @@ static bool started(struct yonder_qp *qp, int err)
 	return !err;
 }
 
+/* On RoCE these go into the route, which is how the server's queue pair gets them too. */
+static bool set_path_options(struct yonder_qp *qp)
+{
+	int class = READ_ONCE(tos);
+	int err;
+
+	if (class != TOS_UNSET)
+		rdma_set_service_type(qp->cm, class);
+	err = rdma_set_ack_timeout(qp->cm, ACK_TIMEOUT);
+	return !err || yonder_conn_fail_to(qp->conn, "set the ack time-out", err);
+}
+
 bool yonder_qp_resolve(struct yonder_qp *qp, struct yonder_conn *conn, struct sockaddr *source)
 {
 	struct sockaddr *target = (struct sockaddr *)&conn->addr;
@@ -179,7 +214,8 @@ bool yonder_qp_resolve(struct yonder_qp *qp, struct yonder_conn *conn, struct so
 		return yonder_conn_fail_to(conn, "create an RDMA id", PTR_ERR(cm));
 	qp->cm = cm;
 
-	return started(qp, rdma_resolve_addr(cm, source, target, RESOLVE_MS)) &&
+	return set_path_options(qp) &&
+	       started(qp, rdma_resolve_addr(cm, source, target, RESOLVE_MS)) &&
 	       await(qp, YONDER_QP_ADDRESSED) &&
 	       started(qp, rdma_resolve_route(cm, RESOLVE_MS)) &&
 	       await(qp, YONDER_QP_ROUTED);
@@ -232,7 +268,7 @@ bool yonder_qp_connect(struct yonder_qp *qp, struct yonder_wire_connect *request
 	request->version_min = cpu_to_le16(YONDER_WIRE_VERSION);
 	request->version_max = cpu_to_le16(YONDER_WIRE_VERSION);
 
-	err = rdma_set_ack_timeout(qp->cm, ACK_TIMEOUT) ?: rdma_connect(qp->cm, &param);
+	err = rdma_connect(qp->cm, &param);
 	if (err)
 		return yonder_conn_fail_to(qp->conn, "connect", err);
 	return await(qp, YONDER_QP_CONNECTED);

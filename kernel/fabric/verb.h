@@ -128,7 +128,8 @@ struct yonder_waiter {
  * @first: the verbs, any number of them
  * @status: zero; -ENOTCONN if nothing was sent; or -ECOMM if the connection
  *	failed with any part of the chain in flight. Also -ENOMEM, with nothing
- *	sent, if a scatterlist could not be mapped.
+ *	sent, if a scatterlist could not be mapped; and likewise -EOPNOTSUPP for
+ *	an atomic on a link without @can_atomic.
  * @waiter: who collects it, or NULL
  * @waiter_node: on the waiter's lists
  * @end: Without a waiter, called when the chain has ended, with bottom halves

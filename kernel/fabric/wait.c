@@ -110,28 +110,35 @@ static u64 poll_time(const struct yonder_lane *lane)
 		   (u64)READ_ONCE(poll_us) * NSEC_PER_USEC);
 }
 
+static bool may_poll(u64 stop)
+{
+	return cpu_is_spare() && ktime_get_boottime_ns() < stop;
+}
+
 void yonder_link_poll(struct yonder_link *link, u32 nr)
 {
 	struct yonder_lane *lane = &yonder_link_conn(link)->lanes[nr];
 	u64 stop = ktime_get_boottime_ns() + poll_time(lane);
 
-	while (cpu_is_spare() && ktime_get_boottime_ns() < stop && !yonder_lane_poll(lane, NULL))
+	while (may_poll(stop) && !yonder_lane_poll(lane))
 		cpu_relax();
 }
 
+/* Each chain is polled for at least once. */
 static void poll_chains(struct yonder_waiter *waiter, u64 until)
 {
-	struct yonder_chain *chain;
+	struct yonder_chain *chain, *polled = NULL;
 
 	while ((chain = newest_posted(waiter))) {
 		struct yonder_lane *lane = yonder_chain_lane(chain);
-		u64 stop = min(chain->posted_at + poll_time(lane), until);
 
-		while (!yonder_lane_poll(lane, chain)) {
-			if (!cpu_is_spare() || ktime_get_boottime_ns() >= stop)
+		if (chain == polled) {
+			if (!may_poll(min(chain->posted_at + poll_time(lane), until)))
 				return;
 			cpu_relax();
 		}
+		yonder_lane_poll(lane);
+		polled = chain;
 	}
 }
 

@@ -155,6 +155,16 @@ static void set_conn(struct yonder_server *server, struct yonder_conn *conn)
 	spin_unlock(&server->lock);
 }
 
+static void note_atomics(struct yonder_server *server, struct yonder_conn *conn)
+{
+	bool lacks = !yonder_conn_link(conn)->can_atomic;
+
+	if (lacks && !server->lacks_atomics)
+		pr_warn("%s takes locks by atomics, which do not work through %s, so writes to indexes and regions' atomics fail there; start it with 'yonderd --locks auto' and at least one thread\n",
+			server->name, yonder_conn_info(conn)->device);
+	server->lacks_atomics = lacks;
+}
+
 static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 {
 	const struct yonder_conn_info *info = yonder_conn_info(conn);
@@ -172,6 +182,7 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 		yonder_link_fail(yonder_conn_link(conn), why);
 		return false;
 	}
+	note_atomics(server, conn);
 	change_phase(server, YONDER_PHASE_UP);
 	pr_info("connected to %s through %s\n", server->name, info->device);
 	return true;
@@ -208,8 +219,11 @@ static unsigned long run_conn(struct yonder_server *server, struct yonder_conn *
 static int server_thread(void *data)
 {
 	struct yonder_server *server = data;
+	struct yonder_test_history history = {};
 	const struct yonder_conn_params params = {
 		.addr = &server->addr,
+		.nr = server->slot,
+		.history = &history,
 		.traffic = server->traffic,
 		.latency = server->latency,
 		.ops = &conn_ops,

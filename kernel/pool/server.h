@@ -43,6 +43,7 @@ struct yonder_server {
 	struct task_struct *thread;
 	wait_queue_head_t wq;
 	u64 claimed_id;			/* under the list's lock */
+	bool lacks_atomics;		/* the log has said so; the thread's own */
 
 	spinlock_t lock;		/* guards the rest */
 	enum yonder_server_phase phase;

@@ -24,6 +24,11 @@ static bool transfer_writes(const struct yonder_transfer *transfer)
 	return transfer->op == YONDER_TRANSFER_WRITE || transfer->op == YONDER_TRANSFER_ZERO;
 }
 
+static bool transfer_is_atomic(const struct yonder_transfer *transfer)
+{
+	return transfer->op == YONDER_TRANSFER_CAS || transfer->op == YONDER_TRANSFER_ADD;
+}
+
 static u8 transfer_verb(const struct yonder_transfer *transfer)
 {
 	return transfer_writes(transfer) ? YONDER_VERB_WRITE : transfer->op;
@@ -215,7 +220,7 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 					     &within)->nr);
 	segment = yonder_object_segment(region->object, *nr);
 	/* The CPU's atomics are not atomic with the NIC's. */
-	if (transfer->op == YONDER_TRANSFER_READ || transfer_writes(transfer))
+	if (!transfer_is_atomic(transfer))
 		window = yonder_window_find(region->object, *nr);
 	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until) ||
 		     IS_ERR(window))) {
@@ -224,6 +229,11 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 	}
 	if (window) {
 		copy(transfer, window, within);
+		return 0;
+	}
+	if (unlikely(transfer_is_atomic(transfer) && !segment->link->can_atomic)) {
+		yonder_object_leave(region->object);
+		transfer_end(transfer, -EOPNOTSUPP);
 		return 0;
 	}
 	make_verb(transfer, segment, within);

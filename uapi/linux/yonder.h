@@ -119,6 +119,7 @@ enum yonder_opcode {
  * EFAULT	a bad address
  * EBADF	a write on a read-only descriptor
  * ENOSPC	the pool is full
+ * EOPNOTSUPP	a write needs a NIC's atomics: see enum yonder_test_result
  * ETIMEDOUT	a server, lock or lease stayed out of reach for io_timeout
  * EIO		the data was on a server that has lost it
  * EIDRM	the index has been dropped
@@ -228,6 +229,7 @@ enum yonder_io_opcode {
  * EFAULT	@addr is in no buffer that this process has registered
  * EBADF	a write or an atomic on a read-only descriptor
  * EPERM	the same on a range that is immutable
+ * EOPNOTSUPP	an atomic needs a NIC's atomics: see enum yonder_test_result
  * ETIMEDOUT	a server stayed out of reach for io_timeout
  * EIO		the bytes were on a server that has lost them
  * ESTALE	this host was cut off, and another has had the region since
@@ -586,8 +588,24 @@ enum yonder_server_status {
 #define YONDER_SERVER_DEVICE_LOCKS	(1 << 0)
 /* It is being drained, or has been, and takes nothing new. */
 #define YONDER_SERVER_CLOSED		(1 << 1)
+/* Its threads take locks for clients, and do regions' atomics. Otherwise NICs' atomics do. */
+#define YONDER_SERVER_SERVED_LOCKS	(1 << 2)
 /* This host reaches its store by load and store. */
 #define YONDER_SERVER_ATTACHED		(1 << 4)
+
+/*
+ * What came of trying an optional feature of the NICs as a connection started. Only
+ * one that has passed is used. Where locks are not served and atomics have not
+ * passed, whatever needs an atomic on that server fails with EOPNOTSUPP.
+ */
+enum yonder_test_result {
+	YONDER_TEST_UNTRIED,		/* it is not needed, or there is no connection */
+	YONDER_TEST_PASSED,
+	YONDER_TEST_ABSENT,		/* this host's device does not offer it */
+	YONDER_TEST_REFUSED,		/* the driver would not post it */
+	YONDER_TEST_WRONG,		/* it completed, and gave the wrong bytes */
+	YONDER_TEST_FATAL,		/* it broke the connection, twice in a row */
+};
 
 /* All but @addr, @status and @error is as last heard, or zero. */
 struct yonder_server_info {
@@ -600,7 +618,9 @@ struct yonder_server_info {
 	__u32	lock_words;
 	__u32	reserved;
 	__u64	held;			/* bytes kept from reuse, for hosts that had them mapped */
-	__u64	reserved2[3];
+	__u32	inline_test;		/* enum yonder_test_result, for inline data */
+	__u32	atomics_test;		/* enum yonder_test_result, for the NICs' atomics */
+	__u64	reserved2[2];
 	char	error[YONDER_WHY_SIZE];	/* why it last went, or stays, down */
 };
 
