@@ -15,6 +15,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 PORT=sys/class/infiniband/rxe0/ports/1
 UP=1 DOWN=2 CONNECTING=0
+SERVED=4 UNTRIED=0 PASSED=1 REFUSED=3 WRONG=4
 
 # write FILE LINE...
 write()
@@ -28,6 +29,7 @@ healthy_host()
 	cd "$(mktemp -d -p "$scratch")"
 	write module "1 $(<"$YONDER_ROOT/VERSION")"
 	write servers "192.0.2.1:9663 $UP 1073741824 805306368"
+	write selftest "$SERVED $PASSED $UNTRIED"
 	write sys/module/yonder/parameters/cache_mb 64
 	write sys/kernel/yonder/cache_bytes 16777216
 	write "$PORT/state" '4: ACTIVE'
@@ -53,7 +55,7 @@ test_doctor_on_a_healthy_host()
 	healthy_host
 	assert_eq "$(pretend doctor | cut -d ' ' -f 1 | sort -u)" ok
 	assert_match "$(pretend doctor)" 'rxe0 is up on eth1, with an RDMA MTU of 4096'
-	assert_eq "$(pretend doctor --json | jq -c 'map(.check)')" '["module","rdma","server","memlock"]'
+	assert_eq "$(pretend doctor --json | jq -c 'map(.check)')" '["module","rdma","server","atomics","inline","memlock"]'
 }
 
 test_doctor_on_the_module()
@@ -87,16 +89,26 @@ test_doctor_on_devices()
 	faults 'eth1 has an MTU of 1119' 'ip link set dev eth1 mtu 1500'
 	write "$PORT/state" '1: DOWN'
 	faults 'rxe0 is down' 'ip link set dev eth1 up'
-	write no-atomics/rxe0
-	faults 'rxe0 has no atomics' 'modprobe rdma_rxe && rdma link add rxe1 type rxe netdev eth1'
+	write sys/class/infiniband/rxe0/node_type '4: RNIC'
+	faults 'rxe0 speaks iWARP' 'devlink dev param set .*/rxe0/device.* enable_iwarp value false'
 
 	# One that works is enough.
 	write sys/class/infiniband/mlx5_0/ports/2/state '4: ACTIVE'
-	assert_match "$(pretend doctor)" 'ok +mlx5_0 is up.note +rxe0 has no atomics'
+	assert_match "$(pretend doctor)" 'ok +mlx5_0 is up.note +rxe0 speaks iWARP'
 
 	rm -r sys/class/infiniband
 	write memlock 1099511627776
 	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$'
+}
+
+test_doctor_on_the_self_test()
+{
+	healthy_host
+	assert_match "$(pretend doctor)" 'ok +[^ ]+ serves its locks.*ok +inline data to [^ ]+ is on'
+	write selftest "0 $WRONG $PASSED"
+	assert_match "$(pretend doctor)" 'by an atomic, and it passed.*is off: it gave the wrong bytes'
+	write selftest "0 $PASSED $REFUSED"
+	faults 'driver refuses it' 'yonderd .* --locks auto --threads auto .*# on 192.0.2.1$'
 }
 
 test_doctor_on_memlock()
@@ -120,7 +132,7 @@ test_doctor_on_servers()
 	done <<-'END'
 		no RDMA device on ib0.7; run 'yonder doctor'|modprobe rdma_rxe .* rxe1 .* ib0.7$
 		no RDMA device on the interface that leads there|modprobe rdma_rxe .* eth0$
-		RDMA device efa0 has no atomics|modprobe rdma_rxe
+		RDMA device irdma0 is neither InfiniBand nor RoCE|devlink dev .*/irdma0/device
 		MTU mismatch: the server's is below|ip link set dev .* get 2001:db8::7 .* mtu 1500
 		wrong key: the server has another pool key|yonder key load
 		this host has a pool key, and the server runs with --no-auth|yonderd .* --key-file

@@ -7,7 +7,7 @@
  *	servers		lines of "ADDR STATUS CAPACITY FREE ERROR..."
  *	objects		lines of "NAME KIND HEALTH SIZE REMOTE_BYTES"
  *	memlock		the limit, for a user other than root
- *	no-atomics/	has the names of such devices
+ *	selftest	"FLAGS INLINE_TEST ATOMICS_TEST", of the first server
  *	later/		takes the place of proc/yonder/ for the second sample
  */
 #include <errno.h>
@@ -30,11 +30,6 @@ bool machine_is_root(void)
 uint64_t machine_memlock(void)
 {
 	return machine_is_root() ? UINT64_MAX : strtoull(file_line("/memlock").text, NULL, 10);
-}
-
-bool machine_lacks_atomics(const char *device)
-{
-	return file_exists("/no-atomics/%s", device);
 }
 
 const char *yonder_error(void)
@@ -69,6 +64,9 @@ int yonder_server_list(struct yonder_server_info **servers)
 		nr += sscanf(line, "%63s %u %llu %llu %191[^\n]", info->addr, &info->status,
 			     &info->capacity, &info->free, info->error) >= 4;
 	fclose(file);
+	info = *servers;
+	sscanf(file_line("/selftest").text, "%u %u %u", &info->flags, &info->inline_test,
+	       &info->atomics_test);
 	return nr;
 }
 

@@ -7,6 +7,7 @@
 #include "cli.h"
 #include "clock.h"
 #include "progress.h"
+#include "selftest.h"
 
 #define POLL_US		20000
 #define WAIT_MAX	1e6
@@ -91,6 +92,11 @@ static json_object *describe_server(const struct yonder_server_info *server)
 		json_add_count(object, "lock_words", server->lock_words);
 		json_add_bool(object, "closed", server->flags & YONDER_SERVER_CLOSED);
 	}
+	if (server->status == YONDER_STATUS_UP) {
+		json_add_text(object, "lock_kind", selftest_lock_kind(server));
+		json_add_text(object, "inline_test", selftest_word(server->inline_test));
+		json_add_text(object, "atomics_test", selftest_word(server->atomics_test));
+	}
 	if (server->status != YONDER_STATUS_UP && *server->error)
 		json_add_text(object, "error", server->error);
 	return object;
@@ -110,7 +116,8 @@ static void print_servers(json_object *array)
 	output_table(array, COLUMNS({ "SERVER", "address" }, { "STATE", "state" },
 				    { "SIZE", "capacity_bytes" }, { "USED", "used_bytes" },
 				    { "FREE", "free_bytes" }, { "LOCK MEMORY", "locks" },
-				    { "ACCESS", "access" }));
+				    { "ACCESS", "access" }, { "LOCKS", "lock_kind" },
+				    { "INLINE", "inline_test" }, { "ATOMICS", "atomics_test" }));
 }
 
 static int count_up(const struct yonder_server_info *servers, int nr)
@@ -134,6 +141,15 @@ static int wait_for_servers(struct yonder_server_info **servers, double seconds)
 		free(*servers);
 		usleep(POLL_US);
 	}
+}
+
+static void warn_of_limits(const struct yonder_server_info *server)
+{
+	if (server->flags & YONDER_SERVER_CLOSED)
+		complain("%s is drained or being drained, and takes nothing new", server->addr);
+	if (selftest_lacks_atomics(server))
+		complain("%s needs atomics that do not work from here; start it with 'yonderd --locks auto' and at least one thread",
+			 server->addr);
 }
 
 static int status(const struct args *args)
@@ -161,9 +177,7 @@ static int status(const struct args *args)
 			complain("%s is not up: %s", servers[i].addr,
 				 *servers[i].error ? servers[i].error : "no answer yet");
 	for (int i = 0; i < nr && !arg_flag(args, "json"); i++)
-		if (servers[i].flags & YONDER_SERVER_CLOSED)
-			complain("%s is drained or being drained, and takes nothing new",
-				 servers[i].addr);
+		warn_of_limits(&servers[i]);
 	json_object_put(report);
 	free(servers);
 	return ok ? EXIT_DONE : EXIT_TROUBLE;

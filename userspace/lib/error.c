@@ -71,6 +71,12 @@ int yonder_fail_errno(int err)
 	return yonder_fail(err, "%m");
 }
 
+int yonder_fail_no_atomics(void)
+{
+	return fail_fixed(-EOPNOTSUPP,
+			  "a server needs atomics that do not work from this host (see 'yonder status'); start it with 'yonderd --locks auto' and at least one thread");
+}
+
 static int fail_too_big(const struct yonder_op *op)
 {
 	if (op->key_len > YONDER_KEY_MAX)
@@ -122,6 +128,8 @@ int yonder_op_status(const struct yonder_op *op)
 		return fail_too_big(op);
 	case EINVAL:
 		return fail_invalid(op);
+	case EOPNOTSUPP:
+		return yonder_fail_no_atomics();
 	default:
 		return yonder_fail_errno(op->status);
 	}

@@ -10,6 +10,9 @@
 int yonder_fail(int err, const char *format, ...) __attribute__((format(printf, 2, 3)));
 int yonder_fail_errno(int err);
 
+/* Sets yonder_error() for an operation that has ended with EOPNOTSUPP, and returns that. */
+int yonder_fail_no_atomics(void);
+
 /* Returns a descriptor that is bound to nothing. */
 int yonder_device_open(void);
 

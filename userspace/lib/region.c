@@ -140,6 +140,8 @@ int yonder_io_status(const struct yonder_io *io)
 		return yonder_fail(io->status, "the range has been declared immutable");
 	case ECANCELED:
 		return yonder_fail(io->status, "not run, because an operation before it failed");
+	case EOPNOTSUPP:
+		return yonder_fail_no_atomics();
 	default:
 		return yonder_fail_errno(io->status);
 	}

@@ -9,6 +9,7 @@
 
 #include "../cli.h"
 #include "../clock.h"
+#include "../selftest.h"
 #include "files.h"
 #include "machine.h"
 
@@ -47,7 +48,7 @@ struct port {
 	struct phrase netdev;
 	unsigned long mtu;
 	bool active;
-	bool atomics;
+	bool iwarp;
 };
 
 __printf(1, 0) static json_object *vformat(const char *format, va_list args)
@@ -119,12 +120,25 @@ static void mend_with_soft_roce(struct exam *exam, const char *netdev)
 	     exam->sudo, nr, netdev);
 }
 
+/* Intel's E810 does either, one at a time. The others do iWARP alone. */
+static void mend_iwarp(struct exam *exam, const char *device)
+{
+	static const char *const settings[] = { "iwarp value false", "roce value true" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		mend(exam,
+		     "%sdevlink dev param set pci/\"$(basename \"$(realpath /sys/class/infiniband/%s/device)\")\" name enable_%s cmode runtime",
+		     exam->sudo, device, settings[i]);
+	mend(exam, "# or, on a NIC that cannot:");
+	mend_with_soft_roce(exam, likely_netdev().text);
+}
+
 static struct port read_port(const char *device, const char *nr)
 {
 	struct port port = { device, file_line(PORT "/gid_attrs/ndevs/0", device, nr) };
 
 	port.active = strstr(file_line(PORT "/state", device, nr).text, "ACTIVE");
-	port.atomics = !machine_lacks_atomics(device);
+	port.iwarp = strstr(file_line("/sys/class/infiniband/%s/node_type", device).text, "RNIC");
 	if (*port.netdev.text)
 		port.mtu = strtoul(file_line("/sys/class/net/%s/mtu", port.netdev.text).text, NULL,
 				   10);
@@ -142,7 +156,7 @@ static unsigned int rdma_mtu(unsigned long link_mtu)
 
 static bool port_works(const struct port *port)
 {
-	return port->active && port->atomics &&
+	return port->active && !port->iwarp &&
 	       (!port->mtu || rdma_mtu(port->mtu) >= YONDER_PACKET_MIN);
 }
 
@@ -150,10 +164,10 @@ static void report_port(struct exam *exam, const struct port *port, enum verdict
 {
 	const char *netdev = port->netdev.text;
 
-	if (!port->atomics) {
-		find(exam, if_bad, "atomics", "%s has no atomics; use another NIC, or Soft-RoCE",
+	if (port->iwarp) {
+		find(exam, if_bad, "rdma", "%s speaks iWARP; switch it to RoCE, or use Soft-RoCE",
 		     port->device);
-		mend_with_soft_roce(exam, *netdev ? netdev : likely_netdev().text);
+		mend_iwarp(exam, port->device);
 	} else if (!port->active) {
 		find(exam, if_bad, "rdma", "a port of %s is down", port->device);
 		if (*netdev)
@@ -336,6 +350,14 @@ static void mend_no_device(struct exam *exam, const struct yonder_server_info *s
 	mend_with_soft_roce(exam, *netdev.text ? netdev.text : likely_netdev().text);
 }
 
+static void mend_no_roce(struct exam *exam, const struct yonder_server_info *server)
+{
+	char device[64] = "DEVICE";
+
+	sscanf(server->error, "RDMA device %63s", device);
+	mend_iwarp(exam, device);
+}
+
 /* Shell for the interface that leads to @server. */
 #define NETDEV_TO	"\"$(ip -o route get %s | grep -oP ' dev \\K\\S+')\""
 
@@ -407,8 +429,7 @@ static const struct cause {
 	void (*mend)(struct exam *exam, const struct yonder_server_info *server);
 } causes[] = {
 	{ "no RDMA device",		"rdma",		mend_no_device },
-	{ "neither InfiniBand nor",	"rdma",		mend_no_device },
-	{ "no atomics",			"atomics",	mend_no_device },
+	{ "neither InfiniBand nor",	"rdma",		mend_no_roce },
 	{ "MTU mismatch",		"mtu",		mend_mtu_mismatch },
 	{ "RDMA MTU",			"mtu",		mend_mtu },
 	{ "--no-auth",			"key",		mend_no_auth },
@@ -445,6 +466,26 @@ static void check_server(struct exam *exam, const struct yonder_server_info *ser
 	}
 }
 
+static void check_features(struct exam *exam, const struct yonder_server_info *server)
+{
+	if (selftest_lacks_atomics(server)) {
+		find(exam, VERDICT_FAULT, "atomics",
+		     "%s takes locks by an atomic, but %s; writes to indexes and regions' atomics fail there",
+		     server->addr, selftest_reason(server->atomics_test));
+		mend(exam, "yonderd --listen %s --locks auto --threads auto ...  # on %s",
+		     server->addr, host_of(server->addr).text);
+	} else if (server->flags & YONDER_SERVER_SERVED_LOCKS) {
+		find(exam, VERDICT_OK, "atomics", "%s serves its locks, and needs no atomics",
+		     server->addr);
+	} else {
+		find(exam, VERDICT_OK, "atomics", "%s takes locks by an atomic, and %s",
+		     server->addr, selftest_reason(server->atomics_test));
+	}
+	find(exam, VERDICT_OK, "inline", "inline data to %s is %s: %s", server->addr,
+	     server->inline_test == YONDER_TEST_PASSED ? "on" : "off",
+	     selftest_reason(server->inline_test));
+}
+
 /* Once each has had its first try, or the time is up. */
 static int list_servers(struct yonder_server_info **servers, double seconds)
 {
@@ -477,8 +518,11 @@ static void check_borrower(struct exam *exam, double wait)
 		find(exam, VERDICT_FAULT, "server", "this host lists no servers");
 		mend(exam, "%syonder server add ADDR", exam->sudo);
 	}
-	for (int i = 0; i < nr; i++)
+	for (int i = 0; i < nr; i++) {
 		check_server(exam, &servers[i]);
+		if (servers[i].status == YONDER_STATUS_UP)
+			check_features(exam, &servers[i]);
+	}
 	free(servers);
 }
 

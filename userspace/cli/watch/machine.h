@@ -14,7 +14,4 @@ bool machine_is_root(void);
 /* The most memory that a program started from here could lock; UINT64_MAX for any. */
 uint64_t machine_memlock(void);
 
-/* False also if the RDMA device cannot be asked. */
-bool machine_lacks_atomics(const char *device);
-
 #endif
