@@ -6,6 +6,7 @@
  */
 
 #include <linux/hashtable.h>
+#include <linux/moduleparam.h>
 #include <linux/slab.h>
 
 #include "../send_queue.h"
@@ -34,6 +35,12 @@ union any_wr {
 	struct ib_atomic_wr atomic;
 	struct ib_reg_wr reg;
 };
+
+enum atomic_fault { ATOMICS_SOUND, ATOMICS_SWAPPED, ATOMICS_FATAL };
+
+static unsigned int atomic_fault;
+module_param(atomic_fault, uint, 0644);
+MODULE_PARM_DESC(atomic_fault, "the kernel's atomics 1: swap their bytes; 2: break the queue pair");
 
 /* By address, since a completion can outlive the queue pair that it names. */
 static DEFINE_HASHTABLE(qps, 8);
@@ -153,6 +160,21 @@ static bool loses_bytes(const struct ib_send_wr *wr)
 	return strict_driver->loses_inline && wr->send_flags & IB_SEND_INLINE;
 }
 
+static bool is_spoilt(const struct ib_send_wr *wr)
+{
+	return is_atomic(wr) && atomic_fault != ATOMICS_SOUND;
+}
+
+static void spoil(struct ib_atomic_wr *wr)
+{
+	if (atomic_fault == ATOMICS_FATAL) {
+		wr->rkey ^= 0xff;
+	} else {
+		swab64s(&wr->compare_add);
+		swab64s(&wr->swap);
+	}
+}
+
 static u64 payload_size(const struct ib_send_wr *wr)
 {
 	u64 size = 0;
@@ -182,7 +204,7 @@ static bool passes_unchanged(const struct strict_qp *strict, const struct ib_sen
 	u32 ahead = 0;
 
 	for (; wr; wr = wr->next)
-		if (check_request(strict, wr, ahead++) || loses_bytes(wr))
+		if (check_request(strict, wr, ahead++) || loses_bytes(wr) || is_spoilt(wr))
 			return false;
 	return true;
 }
@@ -233,6 +255,8 @@ static int post_singly(struct strict_qp *strict, const struct ib_send_wr *wr,
 		copy_request(&copy, wr);
 		if (loses_bytes(wr))
 			copy.send.num_sge = 0;
+		if (is_spoilt(wr))
+			spoil(&copy.atomic);
 		ret = post_list(strict, &copy.send, bad);
 		if (ret)
 			goto refuse;
