@@ -52,5 +52,5 @@ build/docs/born.c: docs/programming.md
 	@mkdir -p $(@D)
 	$(Q)sed -n '/^```c$$/,/^```$$/{/^```/!p}' $< >$@
 
-# A scenario runs some of its cases.
-test-tools: build/selftests/ops
+# Scripts run some of their cases.
+test-tools: $(addprefix build/selftests/,ops costs races)

@@ -5,6 +5,7 @@
 
 #define SAMPLES		200
 #define BATCH		64
+#define SERVERS		2
 
 /* Heartbeats, and their answers and acknowledgements. */
 #define IDLE_PACKETS_PER_SECOND	16
@@ -75,6 +76,17 @@ TEST_F(idx, get)
 	EXPECT_GE(256, worst.bytes_read);
 }
 
+/* One call; or [CAS, READ] and then [WRITE, CAS]. */
+static uint64_t write_round_trips(void)
+{
+	return locks_are_served() ? 1 : 2;
+}
+
+static uint64_t write_verbs(void)
+{
+	return locks_are_served() ? 1 : 4;
+}
+
 TEST_F(idx, put_and_delete)
 {
 	static const enum yonder_opcode opcodes[] = {
@@ -89,8 +101,8 @@ TEST_F(idx, put_and_delete)
 
 		set.version++;
 		worst = measure(self->fd, &set, opcodes[i], 0);
-		EXPECT_EQ(2, worst.round_trips) TH_LOG("opcode %d", opcodes[i]);
-		EXPECT_GE(4, worst.verbs) TH_LOG("opcode %d", opcodes[i]);
+		EXPECT_EQ(write_round_trips(), worst.round_trips) TH_LOG("opcode %d", opcodes[i]);
+		EXPECT_GE(write_verbs(), worst.verbs) TH_LOG("opcode %d", opcodes[i]);
 	}
 }
 
@@ -101,8 +113,39 @@ TEST_F(idx, put_of_a_new_key)
 
 	load(self->fd, &small);
 	worst = measure(self->fd, &fresh, YONDER_OP_PUT, 0);
-	EXPECT_EQ(2, worst.round_trips);
-	EXPECT_GE(4, worst.verbs);
+	EXPECT_EQ(write_round_trips(), worst.round_trips);
+	EXPECT_GE(write_verbs(), worst.verbs);
+}
+
+/* Whatever the writes are, and however many of them are to one bucket or to one key. */
+TEST_F(idx, batches_of_writes)
+{
+	static const uint64_t distinct_keys[] = { BATCH, 8, 1 };
+	struct yonder_op ops[BATCH];
+	uint64_t keys[BATCH], i;
+
+	load(self->fd, &small);
+	for (size_t round = 0; round < ARRAY_SIZE(distinct_keys); round++) {
+		struct meter meter = meter_start(self->fd);
+
+		for (i = 0; i < BATCH; i++) {
+			record_key(&small, i % distinct_keys[round], &keys[i]);
+			if (!round && i % 4 == 3 && i > 8)
+				yonder_prep_delete(&ops[i], &keys[i], 8);
+			else
+				yonder_prep_put(&ops[i], &keys[i], 8, &keys[i], 8);
+		}
+		must(yonder_submit(self->fd, ops, BATCH));
+		for (i = 0; i < BATCH; i++)
+			ASSERT_EQ(0, ops[i].status);
+
+		if (locks_are_served()) {
+			EXPECT_EQ(1, meter_read(&meter, YONDER_STAT_ROUND_TRIPS));
+			EXPECT_GE(SERVERS, meter_read(&meter, YONDER_STAT_VERBS));
+		} else {
+			EXPECT_GE(4 * distinct_keys[round], meter_read(&meter, YONDER_STAT_VERBS));
+		}
+	}
 }
 
 TEST_F(idx, get_by_record_size)
@@ -165,7 +208,10 @@ TEST_F(idx, batches_and_scans)
 	}
 }
 
-/* Each small verb is one packet, and one more if its server answers through this device. */
+/*
+ * Each small verb is one packet, and one more if its server answers through this device.
+ * A call is two such verbs.
+ */
 TEST_F(idx, device_agrees_with_the_counters)
 {
 	static const enum yonder_opcode opcodes[] = { YONDER_OP_GET, YONDER_OP_PUT };
@@ -173,22 +219,25 @@ TEST_F(idx, device_agrees_with_the_counters)
 	size_t i;
 
 	load(self->fd, &small);
+	offload_set("never");
 	for (i = 0; i < ARRAY_SIZE(opcodes); i++) {
+		uint64_t each = opcodes[i] == YONDER_OP_PUT && locks_are_served() ? 4 : 2;
 		struct meter meter = meter_start(self->fd);
 		double start = now();
 		uint64_t packets = packets_sent(), verbs;
 
 		set.version = i;
-		records_try(self->fd, &set, opcodes[i], 0);
+		measure(self->fd, &set, opcodes[i], 0);
 		packets = packets_sent() - packets;
 		verbs = meter_read(&meter, YONDER_STAT_VERBS);
 
 		TH_LOG("opcode %d: %ju verbs, %ju packets", opcodes[i], verbs, packets);
-		EXPECT_LE(set.nr / 2, verbs);
+		EXPECT_LE(SAMPLES, verbs);
 		EXPECT_LE(verbs, packets);
-		EXPECT_GE(2 * verbs + (uint64_t)(now() - start + 2) * IDLE_PACKETS_PER_SECOND,
+		EXPECT_GE(each * verbs + (uint64_t)(now() - start + 2) * IDLE_PACKETS_PER_SECOND,
 			  packets);
 	}
+	offload_set("auto");
 }
 
 TEST_HARNESS_MAIN

@@ -94,10 +94,25 @@ static void overwrite_one_key(struct racer *racer)
 		must(yonder_put(racer->fd, "hot", 3, &racer->nr, sizeof(racer->nr)));
 }
 
+static bool server_writes(enum yonder_lease_policy policy)
+{
+	return policy == YONDER_LEASES_OFF && locks_are_served();
+}
+
 TEST_F(idx, writers_of_one_key_combine)
 {
 	struct meter meter = meter_start(self->fd);
 	double start = now();
+
+	/* Where the server does the writes there is no WRITE to share, and no second trip to save. */
+	if (server_writes(variant->policy)) {
+		must(yonder_put(self->fd, "hot", 3, "", 0));
+		meter = meter_start(self->fd);
+		race(self->fd, overwrite_one_key);
+		EXPECT_EQ(THREADS * 100, meter_read(&meter, YONDER_STAT_VERBS) -
+					 meter_read(&meter, YONDER_STAT_LOCK_RETRIES));
+		return;
+	}
 
 	do {
 		race(self->fd, overwrite_one_key);
@@ -117,8 +132,8 @@ TEST_F(idx, buckets_of_one_word_hand_it_over)
 	records_put(self->fd, &set);
 	meter = meter_start(self->fd);
 	records_put(self->fd, &set);
-	/* Under a lease there is no remote lock to hand over. */
-	EXPECT_EQ(variant->policy == YONDER_LEASES_OFF,
+	/* Under a lease, or where the server does the writes, this host holds no word. */
+	EXPECT_EQ(variant->policy == YONDER_LEASES_OFF && !locks_are_served(),
 		  meter_read(&meter, YONDER_STAT_HANDOVERS) > 0);
 	EXPECT_EQ(0, meter_read(&meter, YONDER_STAT_LOCK_RETRIES));
 }

@@ -7,6 +7,8 @@
 . "$(dirname "$0")/../scripts/guest/pool.sh"
 # shellcheck source=selftests/lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=selftests/lib/usage.sh
+. "$(dirname "$0")/lib/usage.sh"
 
 SPARE=(--listen "$GUEST_ADDR:9700" --size 8M)
 
@@ -49,12 +51,7 @@ test_what_the_host_cannot_give()
 as_user()
 {
 	exec prlimit --memlock="$1" setpriv --reuid 65534 --regid 65534 --clear-groups \
-		/tmp/yonderd "${SPARE[@]}" --no-auth --threads 1 --numa 0
-}
-
-wakeups()
-{
-	awk '/^voluntary_ctxt/ { sum += $2 } END { print sum }' /proc/"$1"/task/*/status
+		/tmp/yonderd "${SPARE[@]}" --no-auth --numa 0
 }
 
 stays_asleep()
@@ -66,9 +63,49 @@ stays_asleep()
 	(($(wakeups "$1") == before)) && [[ $(ps -Lo state= -p "$1" | sort -u) == S ]]
 }
 
+uses_under_a_hundredth_of_a_core()
+{
+	local before
+
+	before=$(cpu_ns "$1")
+	sleep 2
+	(($(cpu_ns "$1") - before < 20000000))
+}
+
+test_it_serves_locks_by_default()
+{
+	assert_eq "$(sort -u /sys/kernel/yonder/servers/*/lock_kind)" served
+}
+
+# gets_take_no_cpu PID: of its call threads, and no more wake-ups than heartbeats and opening do.
+gets_take_no_cpu()
+{
+	local cpu before
+
+	cpu=$(cpu_ns "$1" yonderd-call) before=$(wakeups "$1")
+	assert_le 1 "$cpu"
+	yonder bench ycsb --index gets --mode shared --records 100 --phase run --workload c \
+		--batch 1 --ops 2000 >/dev/null
+	assert_eq "$(cpu_ns "$1" yonderd-call)" "$cpu"
+	assert_le $(($(wakeups "$1") - before)) 500
+}
+
+test_without_offload_a_get_takes_none_of_its_cpu()
+{
+	local offload=/sys/module/yonder/parameters/offload
+
+	echo never >$offload
+	yonder index create gets --on "$GUEST_ADDR:9663" --leases off
+	yonder bench ycsb --index gets --mode shared --records 100 --phase load >/dev/null
+	sleep 0.5
+	gets_take_no_cpu "$(server_pid)"
+	yonder index drop gets
+	echo auto >$offload
+}
+
 test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
 {
-	local pid before
+	local pid
 
 	install -m 755 build/bin/yonderd /tmp/yonderd
 	chmod a+rw /dev/infiniband/*
@@ -84,14 +121,7 @@ test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
 	assert_eq "$(yonder get on-spare k)" v
 	yonder index drop on-spare
 
-	# Heartbeats and opening the index wake it, but 2,000 gets and puts do not.
-	yonder index create on-spare --on "$GUEST_ADDR:9700" --leases off
-	yonder bench ycsb --index on-spare --mode shared --records 100 --phase load >/dev/null
-	before=$(wakeups "$pid")
-	yonder bench ycsb --index on-spare --mode shared --records 100 --phase run --workload a \
-		--batch 1 --ops 2000 >/dev/null
-	assert_le $(($(wakeups "$pid") - before)) 500
-	yonder index drop on-spare
+	wait_until 60 uses_under_a_hundredth_of_a_core "$pid"
 	yonder server remove "$GUEST_ADDR:9700"
 
 	wait_until 30 stays_asleep "$pid"

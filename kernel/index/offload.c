@@ -199,6 +199,7 @@ static bool offload_choose(struct yonder_batch *batch)
 	return batch->choice.call;
 }
 
+/* Those that find no errand wait for a later round. */
 static void claims_pack(struct yonder_batch *batch)
 {
 	struct yonder_offer *offer, *next;
@@ -208,8 +209,6 @@ static void claims_pack(struct yonder_batch *batch)
 
 		if (call)
 			call_add(call, offer);
-		else
-			offer->postponed = true;
 	}
 }
 
@@ -297,8 +296,8 @@ static void claim_collect(struct yonder_offer *offer, int status)
 		yonder_link_fail(offer->link, fault);
 		status = offer->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
 	}
-	/* The WRITEs that an unlock stands for may have left in an earlier round. */
-	if (status && offer->ask.kind == YONDER_ASK_UNLOCK && (offer->postponed || fault))
+	/* An unlock may have missed the round of its WRITEs, which then went and are not flushed. */
+	if (status && offer->ask.kind == YONDER_ASK_UNLOCK && !offer->io->task->error)
 		status = -ECOMM;
 	list_del(&offer->node);
 	yonder_io_done(offer->io, status);

@@ -103,7 +103,6 @@ struct yonder_wr {
  * @claim: with YONDER_ASK_CLAIM; a busy answer leaves its ticket here
  * @answer: once @io is done, if @called
  * @called: it went as an ask
- * @postponed: it missed its round, for lack of an errand
  */
 struct yonder_offer {
 	struct list_head node;
@@ -119,7 +118,6 @@ struct yonder_offer {
 	struct yonder_claim claim;
 	struct yonder_answer answer;
 	bool called;
-	bool postponed;
 };
 
 #define YONDER_ANY_LANE		U32_MAX

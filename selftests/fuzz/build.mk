@@ -64,7 +64,7 @@ $(foreach group,module server input,$(eval $(call fuzz-group,$(group))))
 $(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),module)))
 $(foreach name,requests labels,$(eval $(call fuzz-target,$(name),server)))
 $(foreach name,loaders,$(eval $(call fuzz-target,$(name),input)))
-$(foreach name,corruption extremes,$(eval $(call fuzz-test,$(name),module)))
+$(foreach name,corruption cuts extremes,$(eval $(call fuzz-test,$(name),module)))
 
 chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)))
 

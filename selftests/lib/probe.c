@@ -11,6 +11,7 @@
 #include "probe.h"
 
 #define CACHE_MB	"/sys/module/yonder/parameters/cache_mb"
+#define OFFLOAD		"/sys/module/yonder/parameters/offload"
 #define CACHE_BYTES	"/sys/kernel/yonder/cache_bytes"
 #define RDMA_PORTS	"/sys/class/infiniband/*/ports/*/"
 
@@ -101,6 +102,18 @@ uint64_t packets_sent(void)
 	return add_up(&found);
 }
 
+bool locks_are_served(void)
+{
+	struct yonder_server_info *servers;
+	bool served;
+
+	if (!must(yonder_server_list(&servers)))
+		die("the module lists no server");
+	served = servers->flags & YONDER_SERVER_SERVED_LOCKS;
+	free(servers);
+	return served;
+}
+
 uint64_t verbs_posted(void)
 {
 	glob_t found;
@@ -123,12 +136,25 @@ uint64_t cache_mb(void)
 	return read_number(CACHE_MB);
 }
 
-static void write_number(const char *path, uint64_t number)
+static void write_text(const char *path, const char *text)
 {
 	FILE *file = fopen(path, "w");
 
-	if (!file || fprintf(file, "%" PRIu64 "\n", number) < 0 || fclose(file))
-		die("cannot write %" PRIu64 " to %s: %m", number, path);
+	if (!file || fputs(text, file) < 0 || fclose(file))
+		die("cannot write %s to %s: %m", text, path);
+}
+
+static void write_number(const char *path, uint64_t number)
+{
+	char text[24];
+
+	snprintf(text, sizeof(text), "%" PRIu64, number);
+	write_text(path, text);
+}
+
+void offload_set(const char *policy)
+{
+	write_text(OFFLOAD, policy);
 }
 
 void cache_mb_set(uint64_t mb)

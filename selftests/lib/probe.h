@@ -30,8 +30,13 @@ uint64_t packets_sent(void);
 /* Verbs that the module has posted to the servers that it lists. */
 uint64_t verbs_posted(void);
 
+/* Whether the first server that the module lists serves its locks. */
+bool locks_are_served(void);
+
 /* Page faults of this thread. */
 uint64_t faults_taken(void);
+
+void offload_set(const char *policy);
 
 uint64_t cache_mb(void);
 void cache_mb_set(uint64_t mb);

@@ -133,6 +133,18 @@ test_conflicts_settle_into_shared_mode()
 	assert_prints a 'workload q steps' $((${counts//$'\n'/+}))
 }
 
+# The index is on a's own server, so b is much the further from the key.
+test_hosts_that_contend_for_one_key_each_get_a_quarter()
+{
+	local counts
+
+	guest_run a "yonder index create hot --leases off --on $(guest_addr a)"
+	mapfile -t counts < <(together 'workload hot hammer 3' 'workload hot hammer 3' | sort -n)
+	echo "# ${counts[*]} puts"
+	assert_eq "${#counts[@]}" 2
+	assert_le $((counts[0] + counts[1])) $((4 * counts[0]))
+}
+
 # Its small packets would get through, so it would seem to be up.
 test_a_host_with_a_larger_mtu_is_refused()
 {

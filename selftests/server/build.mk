@@ -16,7 +16,7 @@ selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
 endef
 
 $(foreach name,extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
-$(foreach name,restarts crashes tasks mappers windows,$(eval $(call server-native-test,$(name))))
+$(foreach name,restarts crashes tasks mappers windows served,$(eval $(call server-native-test,$(name))))
 selftests/server/crashes-libs += -Wl,--wrap=store_barrier
 
 guest-tests += selftests/server/verbs

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Offload changes no result. selftests/offload.sh sets the pool up. */
 
-#include <fcntl.h>
-
 #include "lib/fixture.h"
 
 #define KEYS	3000
@@ -11,15 +9,6 @@
 
 FIXTURE_VARIANT_ADD(idx, exclusive) { .policy = YONDER_LEASES_AUTO };
 FIXTURE_VARIANT_ADD(idx, shared) { .policy = YONDER_LEASES_OFF };
-
-static void set_offload(const char *policy)
-{
-	int fd = open("/sys/module/yonder/parameters/offload", O_WRONLY);
-
-	if (fd < 0 || write(fd, policy, strlen(policy)) < 0)
-		die("cannot set offload to %s: %m", policy);
-	close(fd);
-}
 
 struct batch {
 	struct yonder_op ops[BATCH];
@@ -64,7 +53,7 @@ static uint64_t run(int fd, struct batch *batch, const char *policy, enum yonder
 {
 	struct meter meter = meter_start(fd);
 
-	set_offload(policy);
+	offload_set(policy);
 	for (unsigned int i = 0; i < BATCH; i++)
 		prepare(batch, i, opcode, &seed);
 	must(yonder_submit(fd, batch->ops, BATCH));
@@ -110,7 +99,7 @@ TEST_F(idx, always_agrees_with_never)
 
 	for (int opcode = YONDER_OP_GET; opcode <= YONDER_OP_COUNT; opcode++) {
 		bool reads = opcode == YONDER_OP_GET || opcode >= YONDER_OP_SCAN;
-		/* A server's thread takes no lock, so it writes only for a lone writer. */
+		/* A shared write goes to the server whatever the policy, so it is no offload. */
 		bool expected = reads || variant->policy == YONDER_LEASES_AUTO;
 
 		EXPECT_TRUE(expected ? offloaded[opcode] > BATCH : !offloaded[opcode])
@@ -132,11 +121,11 @@ TEST_F(idx, auto_tries_both_ways_and_shows_it)
 {
 	struct records set = { .nr = 2048, .scattered = true };
 
-	set_offload("never");
+	offload_set("never");
 	records_put(self->fd, &set);
 	EXPECT_EQ(0, statistic(self->name, "by_call_ns"));
 
-	set_offload("auto");
+	offload_set("auto");
 	records_get(self->fd, &set);
 	EXPECT_LT(0, statistic(self->name, "by_verbs_ns"));
 	EXPECT_LT(0, statistic(self->name, "by_call_ns"));
@@ -150,7 +139,7 @@ TEST_F(idx, several_processes_call_at_once)
 	struct meter meter = meter_start(self->fd);
 	int children[4];
 
-	set_offload("always");
+	offload_set("always");
 	for (set.first = 0; set.first < set.stride; set.first++) {
 		children[set.first] = fork();
 		if (children[set.first])

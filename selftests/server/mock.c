@@ -24,6 +24,7 @@ struct mock_server servers[SERVERS];
 struct host hosts[HOSTS];
 u64 clock_ms;
 struct store_config mock_stores[SERVERS];
+bool mock_serves_locks;
 
 #define for_each_host(pos)	for (struct host *pos = hosts; pos < hosts + HOSTS; pos++)
 
@@ -448,6 +449,7 @@ int mock_server_start(u32 server)
 
 	*mock = (struct mock_server){
 		.config = { .fence_ms = FENCE_MS, .threads = 2, .lock_groups = LOCK_GROUPS },
+		.config.served_locks = mock_serves_locks,
 	};
 	err = store_open(&mock->store, mock_stores[server].kind ? &mock_stores[server] : &heap);
 	if (err)

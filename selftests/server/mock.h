@@ -85,6 +85,9 @@ extern u64 clock_ms;
 /* What each server opens when it starts: a heap, unless a test has set a kind. */
 extern struct store_config mock_stores[SERVERS];
 
+/* Whether servers that start serve their locks. Otherwise the words are mock_server.locks. */
+extern bool mock_serves_locks;
+
 /* All hosts start connected. Stopping dies if the servers leak anything. */
 void mock_start(void);
 void mock_stop(void);

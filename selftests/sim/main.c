@@ -20,7 +20,6 @@
 
 #define TEST_SEEDS	3000
 #define SOAK_SEEDS	100000
-#define CUT_COMPARE_SEED	85319
 #define SEED_CPU_SECONDS	60
 
 /* What outlives a worker. */
@@ -150,17 +149,14 @@ static bool print_tally(void)
 static int run_test(void)
 {
 	u64 count = getenv("YONDER_SOAK") ? SOAK_SEEDS : TEST_SEEDS;
-	bool passed, reached, compared;
+	bool passed, reached;
 
-	puts("1..3");
+	puts("1..2");
 	passed = !run_seeds(1, count, 3);
 	printf("%sok 1 seeds 1 to %llu keep every promise\n", passed ? "" : "not ", count);
 	reached = print_tally();
 	printf("%sok 2 they reach every case that is counted\n", reached ? "" : "not ");
-	compared = !run_seeds(CUT_COMPARE_SEED, 1, 1);
-	printf("%sok 3 a swap does not trust a value whose READ was cut off\n",
-	       compared ? "" : "not ");
-	return !passed || !reached || !compared;
+	return !passed || !reached;
 }
 
 static void __noreturn refuse_arguments(void)

@@ -81,8 +81,20 @@ elusive thaw-generation $INDEX/merge.c 's/^\tif (named == yonder_ptr_next_gen(se
 mutant flush-before-pointer $INDEX/io.c '/^\tyonder_emit_flush(task, target, lane);/d'
 mutant flush-on-handover $INDEX/lock.c 's/else if (task->nr_ios)/else if (0)/'
 mutant unflushed-lane $INDEX/io.c 's/return yonder_lane_unflushed([^)]*)/return 0/'
-mutant bucket-lock $INDEX/put.c 's/!task->walk.exclusive, put_granted/false, put_granted/'
+mutant bucket-lock $INDEX/put.c 's/word, !task->walk.exclusive,/word, false,/'
 mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
+
+# Served locks
+mutant served-write-lock $INDEX/serve.c '/^static u8 serve_write/,/^}/s/if (!job->claim)/if (1)/'
+mutant served-node-lock $INDEX/serve.c 's/ticket = yonder_claim_take(.*servant->connection);/ticket = 0;/'
+mutant lock-before-bytes $INDEX/serve.c '/^static u8 serve_lock/,/^}/{
+	s/^\tticket = /\tservant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out);\n&/
+	s/if (!servant->ops->read(.*/if (0) {/}'
+mutant all-words-or-none $INDEX/serve_lock.c '/words_free(group, words & /d'
+mutant unlock-behind-writes $INDEX/lock.c 's/words, yonder_write_lane(target));/words, YONDER_ANY_LANE);/'
+mutant claim-behind-writes $INDEX/lock.c 's/if (!yonder_lane_unflushed(task->target.link, lane))/if (1)/'
+mutant followers-share-fate $INDEX/put.c 's/for (i = 1; i < task->edits; i++)/for (i = 1; i < 1; i++)/'
+mutant far-value-stops-edits $INDEX/serve.c 's/if (ret == -ENOSPC || ret == -EAGAIN)/if (ret == -ENOSPC)/'
 
 # Loading
 mutant flush-before-graft $INDEX/load.c 's/for (i = 0; i < load->nr_flushes; i++)/for (i = 0; i < 0; i++)/'

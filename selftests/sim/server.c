@@ -153,7 +153,8 @@ static void fence_main(void *arg)
 		{ &fence_ops, link->id, link->redo, config.lanes, lock_words() }, link,
 	};
 
-	if (fence_connection(&fencing.fence))
+	fence_stop(&fencing.fence);
+	if (fence_free_locks(&fencing.fence))
 		fail("fencing failed");
 	tally.replays += fencing.fence.replays;
 	tally.locks_freed += fencing.fence.locks_freed;

@@ -99,6 +99,19 @@ static void quarrel(const uint64_t *args)
 	printf("%" PRIu64 "\n", count);
 }
 
+/* Puts to a shared key for so many seconds, and prints how often. */
+static void hammer(const uint64_t *args)
+{
+	uint64_t count;
+	double start;
+
+	meet();
+	start = now();
+	for (count = 0; now() - start < args[0]; count++)
+		must(yonder_put(fd, "hot", 3, &count, sizeof(count)));
+	printf("%" PRIu64 "\n", count);
+}
+
 static void steps(const uint64_t *args)
 {
 	printf("%" PRIu64 "\n", counter_read(fd, "steps"));
@@ -228,6 +241,7 @@ static const struct role {
 	{ "get-cost", 3, get_cost },
 	{ "contend", 3, contend },
 	{ "quarrel", 1, quarrel },	/* SECONDS */
+	{ "hammer", 1, hammer },	/* SECONDS */
 	{ "produce", 1, produce },	/* BLOCKS */
 	{ "consume", 1, consume },
 	{ "overflow", 2, overflow },	/* KEY_LEN VALUE_LEN */

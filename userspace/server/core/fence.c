@@ -79,9 +79,3 @@ void fence_stop(struct fence *fence)
 	fence->ops->disconnect(fence);
 	fence_replay(fence);
 }
-
-int fence_connection(struct fence *fence)
-{
-	fence_stop(fence);
-	return fence_free_locks(fence);
-}

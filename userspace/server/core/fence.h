@@ -61,17 +61,13 @@ static inline bool fence_word_names(u64 word, u64 connection)
 	return word == connection || word == __builtin_bswap64(connection);
 }
 
-/*
- * An error means that some locks may still be held. The connection is harmless
- * by then, and its slots can go; call fence_free_locks() until it succeeds.
- */
-int fence_connection(struct fence *fence);
-int fence_free_locks(struct fence *fence);
-
-/* The steps before fence_free_locks(). */
+/* Disconnect, and replay. The connection is harmless afterwards, and its slots can go. */
 void fence_stop(struct fence *fence);
 
-/* The middle step alone, which needs only @locate. */
+/* After fence_stop(). An error means that some may still be held: call it until it succeeds. */
+int fence_free_locks(struct fence *fence);
+
+/* The replay alone, which needs only @locate. */
 void fence_replay(struct fence *fence);
 
 #endif /* _YONDERD_FENCE_H */
