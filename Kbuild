@@ -37,14 +37,13 @@ $(addprefix $(obj)/,$(probe-results)): $(obj)/probes/%.have: \
 		$(src)/kernel/probes.c $(src)/kernel/probe.sh $(obj)/kernel/probes.o FORCE
 	$(call if_changed,probe)
 
-quiet_cmd_found = GEN     $@
-      cmd_found = cat $(real-prereqs) >$@
+filechk_found = cat $(real-prereqs)
 
 $(obj)/probes/found.h: $(addprefix $(obj)/,$(probe-results)) FORCE
-	$(call if_changed,found)
+	$(call filechk,found)
 
 $(addprefix $(obj)/,$(yonder-y) $(server-objects)): | $(obj)/probes/found.h
 
 ccflags-y += -I$(obj)/probes
-targets += kernel/probes.o $(probe-results) probes/found.h
+targets += kernel/probes.o $(probe-results)
 clean-files += probes

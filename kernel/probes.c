@@ -26,7 +26,7 @@ PROBE(struct timer_list *timer) { timer_delete_sync(timer); }
 
 #ifdef PROBE_SETATTR_IDMAP	/* 6.3 */
 #include <linux/fs.h>
-PROBE(struct inode_operations *ops, struct mnt_idmap *idmap) { ops->setattr(idmap, NULL, NULL); }
+PROBE(const struct inode_operations *ops, struct mnt_idmap *map) { ops->setattr(map, NULL, NULL); }
 #endif
 
 #ifdef PROBE_VM_FLAGS_SET	/* 6.3 */
@@ -36,7 +36,7 @@ PROBE(struct vm_area_struct *vma) { vm_flags_set(vma, VM_MIXEDMAP); }
 
 #ifdef PROBE_URING_CMD_SQE	/* 6.4 */
 #include <linux/io_uring.h>
-#if __has_include(<linux/io_uring/cmd.h>)
+#if __has_include("linux/io_uring/cmd.h")
 #include <linux/io_uring/cmd.h>
 #endif
 PROBE(struct io_uring_cmd *cmd) { cmd->sqe = NULL; }
@@ -44,7 +44,7 @@ PROBE(struct io_uring_cmd *cmd) { cmd->sqe = NULL; }
 
 #ifdef PROBE_BLK_OPEN_GENDISK	/* 6.5 */
 #include <linux/blkdev.h>
-PROBE(struct block_device_operations *ops, struct gendisk *disk) { ops->open(disk, 0); }
+PROBE(const struct block_device_operations *ops, struct gendisk *disk) { ops->open(disk, 0); }
 #endif
 
 #ifdef PROBE_BLK_MODE_T		/* 6.5 */

@@ -58,7 +58,7 @@ make_ofed()
 		#include_next <rdma/ib_verbs.h>
 		static const char ofed_mark[] __used __section(".modinfo") __aligned(1) = OFED_MARK;
 	END
-	awk -v crc=$OFED_CRC 'BEGIN { FS = OFS = "\t" }
+	awk -v crc="$OFED_CRC" 'BEGIN { FS = OFS = "\t" }
 		$3 ~ /^drivers\/infiniband\/core\// { $1 = crc; $3 = "/build/ofed/" $3; print }' \
 		"$kernel/build/Module.symvers" >"$1/Module.symvers"
 }
@@ -68,9 +68,9 @@ built_against()
 {
 	local headers=kernel
 
-	kbuild "$@" &>"$tree/log" || fail "$(tail "$tree/log")"
+	kbuild &>"$tree/log" || fail "$(tail "$tree/log")"
 	! grep -qa ofed=yes "$tree/yonder.ko" || headers=ofed
-	echo $headers "$(sed -nE 's/.*\{ (0x[0-9a-f]+), "_*(ib|rdma)_.*/\1/p' "$tree/yonder.mod.c" |
+	echo "$headers" "$(sed -nE 's/.*\{ (0x[0-9a-f]+), "_*(ib|rdma)_.*/\1/p' "$tree/yonder.mod.c" |
 		sed "s/$OFED_CRC/ofed/; s/^0x.*/kernel/" | sort -u | xargs)"
 }
 

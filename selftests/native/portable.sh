@@ -23,7 +23,7 @@ glibc_symbols()
 too_new()
 {
 	glibc_symbols --defined-only "$(cc -print-file-name=libc.so.6)" "$(cc -print-file-name=libm.so.6)" |
-		awk -v minor=${OLDEST_GLIBC#*.} '$2 <= minor { print $1 }' | sort -u >"$work/old"
+		awk -v minor="${OLDEST_GLIBC#*.}" '$2 <= minor { print $1 }' | sort -u >"$work/old"
 	glibc_symbols --undefined-only "$@" | sed 's/^__isoc23_//; s/ .*//' | sort -u | comm -23 - "$work/old"
 }
 
