@@ -9,4 +9,11 @@ shopt -s inherit_errexit
 # shellcheck source=scripts/cache.sh
 . "$(dirname "$0")/cache.sh"
 
-cached "$1" "$1" unpack "$@"
+# Debian 13's packages have in /usr/sbin what Debian 12's have in /sbin.
+unpack_programs()
+{
+	unpack "$@"
+	[[ -e $1/sbin ]] || ln -s usr/sbin "$1/sbin"
+}
+
+cached "$1" "$1" unpack_programs "$@"

@@ -19,7 +19,8 @@ start_host()
 	# bash would read the build machine's .bashrc for every command.
 	sed -i '/^root:/s|[^:]*$|/bin/sh|' /etc/passwd
 	grep -q ^sshd: /etc/passwd || echo 'sshd:x:9999:65534::/run/sshd:/bin/false' >>/etc/passwd
-	cp -P "$1"/usr/lib/*/libwrap.so.* /usr/lib
+	cp -P "$1"/usr/lib/*/lib*.so.* /usr/lib
+	cp -r "$1/usr/lib/openssh" /usr/lib
 	"$1/usr/sbin/sshd" -f /dev/null -h "$SCRATCH/host" -o StrictModes=no \
 		-o "AuthorizedKeysFile=$SCRATCH/user.pub" -o "SetEnv=PATH=$PATH"
 }
@@ -57,7 +58,8 @@ test_the_deft_preset_with_a_switch_off()
 	assert_eq "$(guest_run b yonder index list)" ''
 }
 
-sshd_root=$("$YONDER_ROOT/scripts/unpack.sh" openssh-server libwrap0)
+mapfile -t libraries < <(apt-cache depends openssh-server | grep -oE 'lib(wrap|wtmpdb)[0-9]+')
+sshd_root=$("$YONDER_ROOT/scripts/unpack.sh" openssh-server "${libraries[@]}")
 ssh-keygen -q -t ed25519 -N '' -f "$SCRATCH/host"
 ssh-keygen -q -t ed25519 -N '' -f "$SCRATCH/user"
 echo "* $(<"$SCRATCH/host.pub")" >"$SCRATCH/known"
