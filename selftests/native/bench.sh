@@ -36,7 +36,7 @@ test_the_report_gathers_runs_and_draws_them()
 	measured index redis-b-1 400 >/dev/null
 	measured ycsb c-zipf-64-8+8 123 >/dev/null
 	assert_match "$(measured index redis-a-1 250 350 300)" '2 met, 1 missed'
-	assert_eq "$(jq -c '.index | map([.case, .setting.rounds, (.targets[0] | .median, .min, .max)])' \
+	assert_eq "$(jq -c '.index | map([.case, .setting.rounds, (.targets[0] | (.median, .min, .max) + 0)])' \
 		report.json)" '[["redis-a-1",3,3,2.5,3.5],["redis-b-1",1,4,4,4]]'
 	assert_eq "$(echo ./*.svg)" './redis.svg ./ycsb.svg'
 	for chart in *.svg; do
@@ -96,7 +96,7 @@ test_a_sweep_runs_every_combination()
 {
 	cluster
 	sweep --preset deft --workload a --theta 0.5,0.9 --without handover >/dev/null
-	assert_eq "$(jq -c '[.runs[] | .ops_per_sec]' sweep.json)" '[50,100,50,100,50,100,50,100]'
+	assert_eq "$(jq -c '[.runs[] | .ops_per_sec + 0]' sweep.json)" '[50,100,50,100,50,100,50,100]'
 	assert_eq "$(wc -l <one/log) $(wc -l <two/log)" '9 5'
 	assert_match "$(head -n 1 two/log)" '^1024 never Y .*--records 400M .*--phase load .*--host 2/2$'
 	assert_match "$(tail -n 1 two/log)" '^1024 never N .*--mode shared .*--theta 0.9 .*--seed 8 '

@@ -94,7 +94,7 @@ test_bench_merge()
 		printf "$report" a 300 2000000000 20 300 >"$scratch/3"
 	}
 	assert_eq "$(yonder bench merge "$scratch"/[12] --json |
-		jq -c '[.ops_per_sec, .p50_us, .verbs_per_op, .threads]')" '[200,0.02,1.5,4]'
+		jq -c '[.ops_per_sec, .p50_us, .verbs_per_op, .threads | . + 0]')" '[200,0.02,1.5,4]'
 	assert_fails 3 'differs from the first in its workload' yonder bench merge "$scratch"/[13]
 	assert_fails 3 'is not from' yonder bench merge VERSION
 }

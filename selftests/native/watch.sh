@@ -176,15 +176,17 @@ busy_host()
 
 test_metrics()
 {
-	local line
+	local package line
 
 	busy_host
 	pretend metrics >first
 	rm -r proc/yonder objects
 	mv later proc/yonder
 	pretend metrics >second
+	# Debian 12 has it in the server's package.
+	package=$(apt-cache pkgnames promtool | grep -x promtool || echo prometheus)
 	for line in first second; do
-		"$("$YONDER_ROOT/scripts/unpack.sh" prometheus)/usr/bin/promtool" check metrics <"$line"
+		"$("$YONDER_ROOT/scripts/unpack.sh" "$package")/usr/bin/promtool" check metrics <"$line"
 	done
 
 	while read -r line; do
@@ -216,8 +218,8 @@ test_top_shows_what_happened_between_two_samples()
 	busy_host
 	frame=$(pretend top --json --interval 0.2)
 	assert_eq "$(jq -c '.indexes | map(.name)' <<<"$frame")" '["users","007","idle"]'
-	assert_eq "$(jq -c '.indexes[0] | [.verbs_per_op, .leaf_hit_ratio, .p50_ns, .p99_ns]' <<<"$frame")" \
-		'[0.5,0.75,81920,81920]'
+	assert_eq "$(jq -c '.indexes[0] | [.verbs_per_op, .leaf_hit_ratio, .p50_ns, .p99_ns | . + 0]' \
+		<<<"$frame")" '[0.5,0.75,81920,81920]'
 	assert_eq "$(jq '.indexes[0].ops_per_sec * .seconds / 10 | round' <<<"$frame")" 40
 	# It was closed and opened again meanwhile.
 	assert_eq "$(jq -c '[(.indexes[1].ops_per_sec * .seconds | round), .indexes[1].p50_ns]' <<<"$frame")" \
