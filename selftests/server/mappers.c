@@ -172,6 +172,33 @@ TEST_F(shm, a_segment_escapes_a_silent_writer)
 	EXPECT_EQ(-ESTALE, call(A->home, MAP, map, FIRST, .turn = LE64(1), .flags = WRITING));
 }
 
+TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)
+{
+	struct views *views = &servers[0].server.views;
+
+	mock_serves_locks = true;
+	mock_restart(0);
+	for (int escapes = 0; escapes < 2; escapes++) {
+		u64 at;
+
+		make_region(SIZE);
+		at = map(A, 1, WRITING);
+		STORE[at] = 'x';
+		host_die(A);
+		view_enter(views, &views->viewers[0]);
+		ASSERT_EQ(0, escapes ? keys(B, 2) : call(C->home, DROP, id, OBJECT));
+		host_connect(A, 0);
+		ASSERT_EQ(0, client_call(A->home, YONDER_REQ_UNMAP_OLD, NULL, 0));
+		mock_wait(1000);
+		EXPECT_EQ('x', STORE[at]);
+
+		view_leave(&views->viewers[0]);
+		mock_wait(1000);
+		EXPECT_EQ(0, STORE[at]);
+		EXPECT_EQ(escapes * SIZE, lent_bytes(0));
+	}
+}
+
 TEST_F(shm, a_restart_finishes_an_escape)
 {
 	const struct yonder_store_segment *old;

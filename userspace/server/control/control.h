@@ -400,5 +400,6 @@ bool view_is_left(const struct segment *segment);
 
 /* If a worker might be in the segment, take it over, to free it when none can be. */
 bool view_bury(struct segment *segment);
+bool view_has_buried(const struct server *server, const struct yonder_store_segment *record);
 
 #endif /* _YONDERD_CONTROL_H */

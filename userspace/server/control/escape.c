@@ -64,11 +64,13 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	const struct yonder_store_segment *old = segment->record;
 	struct yonder_store_segment copy = *segment->refuge;
 	struct server *server = segment->object->server;
+	struct segment *left = malloc(sizeof(*left));
 	struct window window;
-	int err = window_open(server, &window, memory, segment->size, false);
 
-	if (err)
-		return err;
+	if (!left || window_open(server, &window, memory, segment->size, false)) {
+		free(left);
+		return -ENOMEM;
+	}
 	runs_forsake(segment);
 	window_revoke(server, &segment->window);
 	copy.label = old->label;
@@ -77,6 +79,11 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	copy.generation = cpu_to_le32(window_generation(&window));
 	store_write(server->store, segment->refuge, &copy);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
+
+	/* A worker may still be in the old memory when its last mark goes. */
+	*left = *segment;
+	if (!view_bury(left))
+		free(left);
 
 	segment->record = segment->refuge;
 	segment->refuge = NULL;

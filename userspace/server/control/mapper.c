@@ -67,7 +67,8 @@ static void unmark(struct server *server, const struct yonder_store_segment *rec
 	copy.readers &= ~cpu_to_le64(mark);
 	copy.writers &= ~cpu_to_le64(mark);
 	store_write(server->store, record, &copy);
-	if (is_held(record))
+	/* One that is buried is erased when the workers have left it. */
+	if (is_held(record) && !view_has_buried(server, record))
 		segment_erase(server, record);
 }
 

@@ -146,6 +146,16 @@ bool view_bury(struct segment *segment)
 	return true;
 }
 
+bool view_has_buried(const struct server *server, const struct yonder_store_segment *record)
+{
+	struct segment *segment;
+
+	list_for_each_entry(segment, &server->views.dead_segments, grave)
+		if (segment->record == record)
+			return true;
+	return false;
+}
+
 static int compare_entries(const void *a, const void *b)
 {
 	const struct view_entry *first = a, *second = b;
