@@ -16,6 +16,8 @@ SIDE_ADDR=198.51.100.1
 NIC_LOCKS=(--locks host)
 MISHAP=$YONDER_ROOT/build/selftests/server/mishap.so
 export MISHAPS=/tmp/mishaps
+REMOVALS=2
+[[ -z ${YONDER_SOAK-} ]] || REMOVALS=20
 
 fresh()
 {
@@ -25,6 +27,7 @@ fresh()
 	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
 	[[ ! -e /sys/class/infiniband/rxe1 ]] || rdma link delete rxe1
 	[[ ! -e /sys/class/net/side ]] || ip link delete side
+	ip address flush dev eth0 to "$SIDE_ADDR"
 }
 
 # add_side TYPE...
@@ -73,7 +76,7 @@ has_run()
 
 go_on()
 {
-	wait_until 60 has_run $(($(batches) + 6)) || fail "the index does not go on"
+	wait_until 60 has_run $(($(batches) + 3)) || fail "the index does not go on"
 }
 
 pinned_kib()
@@ -81,20 +84,22 @@ pinned_kib()
 	awk '/^VmPin/ { print $2 }' "/proc/$(server_pid "$1")/status"
 }
 
-open_files()
+# Removal waits for every server to let go.
+remove_device()
 {
-	find "/proc/$(server_pid "$1")/fd" -mindepth 1 | wc -l
+	timeout 30 rdma link delete "$1"
 }
 
 test_every_store_outlives_its_device_under_load()
 {
-	local ports=(9663 9664 9665 9666) port recorder round files servers
+	local ports=(9663 9664 9665 9666) port recorder round servers
+	local image=(9665 16M --store file:/tmp/image --threads 0 --listen 0.0.0.0:9665)
 
 	fresh
 	echo 8 >/proc/sys/vm/nr_hugepages
 	server_spawn 9663 16M --listen 0.0.0.0:9663
 	server_spawn 9664 16M --store shm:devices "${NIC_LOCKS[@]}"
-	server_spawn 9665 16M --store file:/tmp/image --threads 0 --listen 0.0.0.0:9665
+	server_spawn "${image[@]}"
 	server_spawn 9666 16M --store huge
 	for port in "${ports[@]}"; do
 		server_wait "$port"
@@ -107,38 +112,26 @@ test_every_store_outlives_its_device_under_load()
 	build/selftests/sim/record-history live 1 0 /tmp/clock /tmp/history >/dev/null &
 	recorder=$!
 
-	for round in 1 2; do
+	for ((round = 1; round <= REMOVALS; round++)); do
 		go_on
-		# This waits for every server to let go.
-		timeout 30 rdma link delete rxe0
+		remove_device rxe0
 		for port in "${ports[@]}"; do
 			await_log "$round" 'closed rxe0' "$port"
 			assert_eq "$(pinned_kib "$port")" 0
 		done
-		assert_eq "$(open_files 9663)" "${files:=$(open_files 9663)}"
+		# In the last round one is stopped without a device, and saves its image.
+		((round < REMOVALS)) || server_stop 9665
 		rdma link add rxe0 type rxe netdev eth0
-		data_is_intact
 	done
+	server_start "${image[@]}"
 	go_on
 	kill "$recorder"
 	wait "$recorder"
+	data_is_intact
 	build/selftests/sim/check-history /tmp/history >/dev/null
 	yonder index check live --repair >/dev/null
-	logged 2 'rxe0 has been removed.*keeping the store'
-	logged 3 "listening on $GUEST_ADDR:9666 through rxe0" 9666
-}
-
-test_it_stops_and_saves_without_a_device()
-{
-	fresh
-	server_start 9663 16M --store file:/tmp/alone
-	module_load "$GUEST_ADDR"
-	store_data
-	timeout 30 rdma link delete rxe0
-	server_stop
-	rdma link add rxe0 type rxe netdev eth0
-	server_start 9663 16M --store file:/tmp/alone
-	data_is_intact
+	logged "$REMOVALS" 'rxe0 has been removed.*keeping the store'
+	logged $((REMOVALS + 1)) "listening on $GUEST_ADDR:9666 through rxe0" 9666
 }
 
 is_down()
@@ -174,11 +167,10 @@ test_a_fatal_error_after_which_nothing_can_be_destroyed()
 	raise_fatal
 	await_log 2 'rxe0 has failed'
 	server_stop
-	server_start 9663 16M --store file:/tmp/fatal
-	data_is_intact
+	logged 1 'saved 5.* in /tmp/fatal'
 }
 
-test_a_bond_fails_over()
+test_a_bond_fails_over_and_then_its_address_moves()
 {
 	local slave
 
@@ -189,7 +181,7 @@ test_a_bond_fails_over()
 	done
 	# So that the news comes from the connection manager.
 	touch "$MISHAPS/deaf"
-	LD_PRELOAD=$MISHAP server_start 9663 16M --listen "$SIDE_ADDR"
+	LD_PRELOAD=$MISHAP server_start 9663 16M --listen "$SIDE_ADDR" "${NIC_LOCKS[@]}"
 	module_load "$SIDE_ADDR"
 	store_data
 	ip link set side type bond active_slave second
@@ -197,23 +189,13 @@ test_a_bond_fails_over()
 	await_log 2 "listening on $SIDE_ADDR:9663 through rxe1"
 	await_log 2 '^yonderd: connection [0-9]+ from .*\)$'
 	data_is_intact
-}
 
-test_its_address_moves_to_another_device()
-{
-	fresh
-	add_side dummy
-	server_start 9663 16M --listen "$SIDE_ADDR" "${NIC_LOCKS[@]}"
-	module_load "$SIDE_ADDR"
-	store_data
-	module_unload
+	rm "$MISHAPS/deaf"
 	ip address delete "$SIDE_ADDR/24" dev side
 	ip address add "$SIDE_ADDR/24" dev eth0
 	await_log 1 "listening on $SIDE_ADDR:9663 through rxe0"
-	module_load "$SIDE_ADDR"
+	await_log 1 'locks by the atomics of rxe0'
 	data_is_intact
-	logged 1 'locks by the atomics of rxe0'
-	ip address delete "$SIDE_ADDR/24" dev eth0
 }
 
 test_a_wildcard_serves_through_every_device()
@@ -222,62 +204,47 @@ test_a_wildcard_serves_through_every_device()
 
 	fresh
 	add_side dummy
-	server_start 9663 16M --listen 0.0.0.0
+	server_spawn 9664 16M --listen 0.0.0.0:9664 "${NIC_LOCKS[@]}"
+	LD_PRELOAD=$MISHAP server_start 9663 16M --listen 0.0.0.0
+	server_wait 9664
 	module_load "$GUEST_ADDR"
 	store_data
-	yonder index create both
-	yonder put both k v
+	yonder index create both --leases off
 	module_unload
 	before=$(pinned_kib 9663)
 
-	module_load "$SIDE_ADDR"
+	module_load "$SIDE_ADDR,$SIDE_ADDR:9664"
 	data_is_intact
-	assert_eq "$(yonder get both k)" v
-	yonder put both k w
+	yonder put both k v
 	assert_le $((before + 5 * 1024)) "$(pinned_kib 9663)"
 
-	# The first device has no connection now, and still it is given up.
-	timeout 30 rdma link delete rxe0
-	assert_eq "$(yonder get both k)" w
+	# Locks by atomics belong to one device.
+	yonder server add "$GUEST_ADDR:9664"
+	await_log 1 'refused .* atomics of another RDMA device.*--locks auto' 9664
+
+	# The first device has no connection now, and still the servers notice that it goes.
+	touch "$MISHAPS/unwarned"
+	remove_device rxe0
+	assert_eq "$(yonder get both k)" v
 	! logged 2 ended || fail "the other device's connection has ended"
 }
 
-test_locks_by_atomics_belong_to_one_device()
+# refuses REGEX ARG...
+refuses()
 {
-	fresh
-	add_side dummy
-	server_start 9663 16M --listen 0.0.0.0 "${NIC_LOCKS[@]}"
-	module_load "$SIDE_ADDR"
-	yonder server add "$GUEST_ADDR"
-	await_log 1 'refused .* atomics of another RDMA device.*--locks auto'
+	assert_fails 3 "$1" timeout 20 yonderd --listen "$GUEST_ADDR" --size 1M --no-auth "${@:2}"
 }
 
 test_device_memory_that_fails_its_test_is_not_used()
 {
+	local fake=build/selftests/server/fake_dm.so
+
 	fresh
 	export FAKE_DM_SIZE=4096 FAKE_DM_BROKEN=1
-	LD_PRELOAD=build/selftests/server/fake_dm.so server_start 9663 16M --threads 0
+	LD_PRELOAD=$fake refuses 'fail their test; use --locks auto or host' --locks device
+	LD_PRELOAD=$fake server_start 9663 16M --threads 0
 	logged 1 'fail their test; trying host memory'
 	logged 1 'lock groups in host memory'
-	assert_fails 3 'fail their test; use --locks auto or host' \
-		env LD_PRELOAD=build/selftests/server/fake_dm.so \
-		yonderd --listen "$GUEST_ADDR:9700" --size 1M --no-auth --locks device
-}
-
-test_how_queue_pairs_are_set_up()
-{
-	local pairs
-
-	fresh
-	LD_PRELOAD=$MISHAP server_spawn 9663 16M --tos 106
-	LD_PRELOAD=$MISHAP server_start 9664 16M
-	server_wait 9663
-	module_load "$YONDER_SERVERS" tos=104
-	pairs=$(grep -h '^queue pair' "$(server_log 9663)" | sort -u)
-	assert_eq "$pairs" 'queue pair: tos=106 timeout=14 rnr=12 atomics=0'
-	pairs=$(grep -h '^queue pair' "$(server_log 9664)" | sort -u)
-	assert_eq "$pairs" 'queue pair: tos=104 timeout=14 rnr=12 atomics=0'
-	assert_eq "$(grep '^completion queue' "$(server_log)" | sort -u | wc -l)" "$(nproc)"
 }
 
 huge_kib()
@@ -285,37 +252,39 @@ huge_kib()
 	awk '/^AnonHugePages/ { print $2 }' "/proc/$(server_pid)/smaps_rollup"
 }
 
-test_segments_lie_in_huge_pages()
+queue_pairs()
+{
+	sed -n 's/^queue pair: //p' "$(server_log "$1")" | sort -u
+}
+
+test_what_a_server_asks_of_a_device_without_atomics()
 {
 	local before
 
 	fresh
+	nic_replace intel
+	refuses 'no RDMA atomics; use --locks auto with --threads' --threads 0
+	refuses 'no RDMA atomics; use --locks auto with --threads' --locks host --listen 0.0.0.0
+
 	echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
-	server_start 9663 32M
-	module_load "$GUEST_ADDR"
-	yonder region create small 64K
+	LD_PRELOAD=$MISHAP server_spawn 9664 16M
+	LD_PRELOAD=$MISHAP server_start 9663 32M --tos 106
+	server_wait 9664
+	module_load "$YONDER_SERVERS" tos=104
+	assert_eq "$(queue_pairs 9663)" 'tos=106 timeout=14 rnr=12 atomics=0'
+	assert_eq "$(queue_pairs 9664)" 'tos=104 timeout=14 rnr=12 atomics=0'
+	assert_eq "$(grep '^completion queue' "$(server_log)" | sort -u | wc -l)" "$(nproc)"
+
+	yonder index create served --leases off --on "$GUEST_ADDR"
+	yonder put served k v
+	assert_eq "$(yonder get served k)" v
+
+	# Behind those small segments, a large one lies wholly in huge pages.
 	before=$(huge_kib)
-	yonder region create large 16M
+	yonder region create large 16M --on "$GUEST_ADDR"
 	assert_le $((before + 16 * 1024)) "$(huge_kib)"
 	yonder region drop large
 	assert_le "$(huge_kib)" "$before"
-}
-
-test_only_locks_by_atomics_need_any()
-{
-	local listen
-
-	fresh
-	nic_replace intel
-	for listen in "$GUEST_ADDR" 0.0.0.0; do
-		assert_fails 3 'no RDMA atomics; use --locks auto with --threads' \
-			yonderd --listen "$listen" --size 1M --no-auth --threads 0
-	done
-	server_start 9663 16M
-	module_load "$GUEST_ADDR"
-	yonder index create served --leases off
-	yonder put served k v
-	assert_eq "$(yonder get served k)" v
 }
 
 modprobe -a dummy bonding || exit

@@ -5,7 +5,8 @@
  *
  *   slow     deregistering a MiB or more hangs, and makes the file "hanging"
  *   fatal    the next asynchronous event is DEVICE_FATAL, which deletes the file
- *   deaf     no event tells of a change to its addresses
+ *   deaf     no asynchronous event tells of a change to its addresses
+ *   unwarned the connection manager does not tell of its removal
  *   defunct  queue pairs and registrations cannot be destroyed
  *
  * It also logs how each queue pair was connected, and each completion queue's vector.
@@ -16,6 +17,7 @@
 #include <fcntl.h>
 #include <infiniband/verbs.h>
 #include <limits.h>
+#include <rdma/rdma_cma.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +63,15 @@ int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *eve
 	}
 	if (!err && event->event_type == IBV_EVENT_GID_CHANGE && befalls("deaf"))
 		event->event_type = IBV_EVENT_SM_CHANGE;
+	return err;
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+	int err = NEXT(rdma_get_cm_event)(channel, event);
+
+	if (!err && (*event)->event == RDMA_CM_EVENT_DEVICE_REMOVAL && befalls("unwarned"))
+		(*event)->event = RDMA_CM_EVENT_TIMEWAIT_EXIT;
 	return err;
 }
 
