@@ -124,7 +124,7 @@ int serve_auth(struct request *req)
 	if (!session_fence_client(session, le64_to_cpu(session->hello.client), "it reconnected"))
 		return -EINPROGRESS;
 	if (windows_add_device(req->server, session->device)) {
-		log_limited("cannot lock the store for the RDMA device of %s too; raise 'ulimit -l'",
+		log_limited("cannot lock the store again for the device of %s; raise 'ulimit -l'",
 			    session->peer);
 		return refuse(req, ENOMEM,
 			      "the server may not lock its memory for a further RDMA device; raise its 'ulimit -l'");
