@@ -313,7 +313,7 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 	if (cmd->flags & IORING_URING_CMD_REISSUE) {
 		memcpy(&submit, cmd->pdu, sizeof(submit));
 	} else {
-		memcpy(&submit, yonder_uring_payload(cmd), sizeof(submit));
+		submit = *(const struct yonder_submit *)yonder_uring_payload(cmd);
 		smp_rmb(); /* The program can change the original, even while it is copied. */
 		if (yonder_uring_sqe_reused(cmd))
 			return -ECANCELED;
