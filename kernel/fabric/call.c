@@ -24,7 +24,7 @@ struct message {
 #define HEADER_SIZE	offsetof(struct message, body)
 
 static_assert(YONDER_CALL_MAX == YONDER_WIRE_CALL_MAX);
-static_assert(HEADER_SIZE == sizeof(struct yonder_wire_call));
+static_assert(sizeof(struct yonder_wire_call) == HEADER_SIZE);
 
 static struct ib_device *device_of(struct yonder_lane *lane)
 {

@@ -142,11 +142,10 @@ static bool exchange(struct handshake *hs, u32 op, const void *request, u32 requ
 
 static u32 lanes_wanted(const struct yonder_conn *conn)
 {
+	u32 most = conn->bounces ? BOUNCING_LANES : YONDER_WIRE_LANES_MAX;
 	u32 chosen = READ_ONCE(lanes);
 
-	if (chosen)
-		return chosen;
-	return min_t(u32, num_online_cpus(), conn->bounces ? BOUNCING_LANES : YONDER_WIRE_LANES_MAX);
+	return chosen ? chosen : min(num_online_cpus(), most);
 }
 
 static bool say_hello(struct handshake *hs)

@@ -263,15 +263,16 @@ void yonder_chain_post(struct yonder_chain *chain)
 bool yonder_lane_poll(struct yonder_lane *lane)
 {
 	struct visit visit;
-	bool idle = false;
+	bool idle;
 
 	begin_visit(&visit, lane);
-	if (spin_trylock(&lane->lock)) {
-		reap(&visit);
-		idle = is_idle(lane);
-		spin_unlock(&lane->lock);
+	if (!spin_trylock(&visit.lane->lock)) {
+		end_visit(&visit);
+		return false;
 	}
-	end_visit(&visit);
+	reap(&visit);
+	idle = is_idle(lane);
+	leave(&visit);
 	return idle;
 }
 

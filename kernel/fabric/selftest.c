@@ -164,8 +164,9 @@ static void run_tests(struct selftest *test, struct yonder_test_history *history
 
 bool yonder_selftest(struct yonder_conn *conn)
 {
-	struct selftest test = { .conn = conn, .arena = yonder_arena_create(sizeof(struct scratch)) };
+	struct selftest test = { .conn = conn };
 
+	test.arena = yonder_arena_create(sizeof(*test.scratch));
 	if (!test.arena)
 		return yonder_conn_fail_to(conn, "allocate memory for a self-test", -ENOMEM);
 	test.scratch = test.arena->base;

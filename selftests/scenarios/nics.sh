@@ -116,6 +116,33 @@ test_atomics_that_break_the_queue_pair()
 		wait_until 30 reconnected 1; found atomics wrong passed'
 }
 
+# In the client. One lane has four places for calls, so most of these wait in its backlog.
+crowd_one_lane()
+{
+	local before job jobs=()
+
+	connect connectx 9663 lanes=1
+	yonder region create r 1M
+	before=$(server_value calls)
+	assert_eq "$(region_steps r writer adds:0:500)" ''
+	assert_eq $(($(server_value calls) - before)) 1
+
+	for job in {1..12}; do
+		region_steps r writer add:0:100 &
+		jobs+=($!)
+	done
+	for job in "${jobs[@]}"; do
+		wait "$job"
+	done
+	assert_eq "$(region_steps r writer add) $(server_value reconnects)" '1700 0'
+	yonder region drop r
+}
+
+test_served_atomics_share_messages_and_wait_for_places()
+{
+	guest_run client crowd_one_lane
+}
+
 test_lanes()
 {
 	# shellcheck disable=SC2016

@@ -169,6 +169,28 @@ static const char *step_add(struct args args)
 	return err ? strerrorname_np(-err) : NULL;
 }
 
+/* Adds 1 so many times in one batch, in which each must find one more than the last. */
+static const char *step_adds(struct args args)
+{
+	struct yonder_io *ios = must_alloc(args.len * sizeof(*ios));
+	uint64_t *old = must_alloc(args.len * sizeof(*old));
+	const char *error = NULL;
+
+	must(yonder_buffer_register(fd, old, args.len * sizeof(*old)));
+	for (unsigned long i = 0; i < args.len; i++)
+		yonder_prep_fetch_add(&ios[i], &old[i], args.at, 1);
+	must(yonder_region_submit(fd, ios, args.len));
+	for (unsigned long i = 0; !error && i < args.len; i++) {
+		error = library(yonder_io_status(&ios[i]));
+		if (!error && old[i] != old[0] + i)
+			error = "a result is out of order";
+	}
+	must(yonder_buffer_unregister(fd, old));
+	free(old);
+	free(ios);
+	return error;
+}
+
 /* Has the kernel, and not this program, take the fault. */
 static const char *step_send(struct args args)
 {
@@ -251,7 +273,7 @@ static const struct step {
 	STEP(reader), STEP(writer), STEP(sharer), STEP(write), STEP(read), STEP(store), STEP(load),
 	STEP(dot), STEP(dotted), STEP(sync), STEP(flush), STEP(refresh), STEP(add), STEP(grown),
 	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs),
-	STEP(count), STEP(send), STEP(batch), {}
+	STEP(count), STEP(send), STEP(batch), STEP(adds), {}
 };
 
 static unsigned long next_number(char **rest)

@@ -65,8 +65,9 @@ int yonder_server_list(struct yonder_server_info **servers)
 			     &info->capacity, &info->free, info->error) >= 4;
 	fclose(file);
 	info = *servers;
-	sscanf(file_line("/selftest").text, "%u %u %u", &info->flags, &info->inline_test,
-	       &info->atomics_test);
+	if (sscanf(file_line("/selftest").text, "%u %u %u", &info->flags, &info->inline_test,
+		   &info->atomics_test) != 3)
+		return -EINVAL;
 	return nr;
 }
 

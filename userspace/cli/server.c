@@ -148,8 +148,8 @@ static void warn_of_limits(const struct yonder_server_info *server)
 	if (server->flags & YONDER_SERVER_CLOSED)
 		complain("%s is drained or being drained, and takes nothing new", server->addr);
 	if (selftest_lacks_atomics(server))
-		complain("%s needs atomics that do not work from here; start it with 'yonderd --locks auto' and at least one thread",
-			 server->addr);
+		complain("%s needs atomics that do not work from here; start it with %s",
+			 server->addr, "'yonderd --locks auto' and at least one thread");
 }
 
 static int status(const struct args *args)

@@ -352,10 +352,10 @@ static void mend_no_device(struct exam *exam, const struct yonder_server_info *s
 
 static void mend_no_roce(struct exam *exam, const struct yonder_server_info *server)
 {
-	char device[64] = "DEVICE";
+	char device[64];
 
-	sscanf(server->error, "RDMA device %63s", device);
-	mend_iwarp(exam, device);
+	if (sscanf(server->error, "RDMA device %63s", device) == 1)
+		mend_iwarp(exam, device);
 }
 
 /* Shell for the interface that leads to @server. */
