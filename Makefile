@@ -19,8 +19,8 @@ include scripts/rules.mk
 include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests/*/build.mk)
 $(define-rules)
 
-.PHONY: all module nic userspace selftests test-tools install install-module install-userspace \
-	uninstall dist deb test-pool deps demo shell test test-debug soak bench lint clean help
+.PHONY: all module nic bouncing userspace selftests test-tools install install-module install-userspace \
+	uninstall dist deb test-pool check-nic deps demo shell test test-debug soak bench lint cross clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
@@ -28,7 +28,10 @@ module:			## build build/kernel/RELEASE/yonder.ko
 	+@scripts/module.sh build "$(KVER)"
 
 nic: build/selftests/nic/preload.so	## build the strict NIC, which guests use [KVER=]
-	+@scripts/nic.sh $(or $(KVER),6.12)
+	+@scripts/module.sh nic $(or $(KVER),6.12)
+
+bouncing: nic		## build a yonder.ko whose DMA mapping bounces, for tests [KVER=]
+	+@scripts/module.sh bouncing $(or $(KVER),6.12)
 
 userspace: $(products)	## build the server, the library and the command line
 
@@ -64,22 +67,26 @@ deb:			## build the Debian packages in build/deb/
 	@scripts/deps.sh build
 	@scripts/deb.sh build/deb
 
-deps:			## install the Debian packages that are missing
+deps: check-nic		## install the Debian packages that are missing
 	@scripts/deps.sh
 
-demo: deps		## load a word list into an index on two servers, in a guest
-	+@$(MAKE) all KVER=$(or $(KVER),6.12)
+# Refuses a bad NIC= before anything is installed or built.
+check-nic:
+	@bash -c '. scripts/common.sh && . scripts/guest/nics.sh' make
+
+demo: deps		## load a word list into an index on two servers, in a guest [KVER= NIC=]
+	+@$(MAKE) all nic KVER=$(or $(KVER),6.12)
 	@scripts/run.sh -n -k "$(KVER)" -t 900 "scripts/demo.sh 2>&1"
 
-shell: deps		## get a prompt in a guest with two servers and the module loaded
+shell: deps		## get a prompt in a guest with two servers and the module loaded [KVER= NIC=]
 	+@scripts/run.sh -k "$(KVER)"
 
 # These keep to objects of their own, and leave the servers and the module as they find them.
-pool-tests := uapi ops objects refusals races leases write_back lmdb region_batches
+pool-tests := uapi ops objects refusals races leases write_back lmdb region_batches uring
 
 run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/test.sh
 
-test: deps		## run the tests, on Linux 6.1 and 6.12 [T=name[:case] KVER=]
+test: deps		## run the tests [T=name[:case] KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" $(T)
 
 test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T=]
@@ -89,14 +96,17 @@ test-pool:		## as root, test this host's real pool [T=]
 	+@$(MAKE) $(addprefix build/selftests/,$(or $(T),$(pool-tests)))
 	@scripts/test-pool.sh $(or $(T),$(pool-tests))
 
-soak: deps		## run the long forms of the tests [T= KVER=]
+soak: deps		## run the long forms of the tests [T= KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" -l $(T)
 
-bench: deps		## run the benchmarks, each beside its baseline [T= KVER=]
+bench: deps		## run the benchmarks, each beside its baseline [T= KVER= NIC=]
 	+@scripts/bench.sh -k "$(KVER)" $(T)
 
 lint: deps		## run checkpatch, clang-tidy, sparse, W=1, shellcheck, ruff and mypy [FILES=]
 	+@scripts/lint.sh $(FILES)
+
+cross: deps		## build for arm64, and for an older glibc [T=arm64|glibc]
+	+@scripts/cross.sh $(T)
 
 clean:			## remove build/ (the cache of kernels stays)
 	rm -rf build
@@ -104,5 +114,6 @@ clean:			## remove build/ (the cache of kernels stays)
 help:			## list these targets
 	@sed -n 's/^\([a-z-]*\):.*\t## /\1\t/p' $(MAKEFILE_LIST) | expand -t 14
 	@echo
-	@echo "KVER is an installed kernel's release, or 6.1, 6.12 or debug for a guest kernel."
+	@echo "KVER is an installed kernel's release, or 6.1, 6.12, newest or debug for a guest kernel."
+	@echo "NIC is the card that a guest imitates: connectx (the default), broadcom, intel or plain."
 	@echo "V=1 shows the commands."

@@ -93,7 +93,7 @@ guest_settings()
 	done
 	cat <<-END
 		export YONDER_MODULE=${YONDER_ROOT@Q}/build/kernel/$(<"$kernel/release")/yonder.ko
-		export GUEST_NAME=$1 GUEST_ADDR=192.0.2.$number GUEST_ADDR6=2001:db8::$number
+		export GUEST_RELEASE=$(<"$kernel/release") GUEST_NAME=$1 GUEST_ADDR=192.0.2.$number GUEST_ADDR6=2001:db8::$number
 		export GUEST_MAC=02:00:00:00:00:0$number GUEST_MTU=$mtu GUEST_KERNEL_DIR=${kernel@Q}
 		export GUEST_CHECKOUT_CACHE=$checkout_cache GUEST_SEED=$SRANDOM$SRANDOM$SRANDOM$SRANDOM
 	END
@@ -153,7 +153,7 @@ guest_boot()
 	done
 	limit=$(guest_seconds "$limit")
 	kernel=$("$YONDER_ROOT/scripts/kernel.sh" "$KVER") || exit
-	[[ $NIC == plain || -e $YONDER_ROOT/build/kernel/$(<"$kernel/release")/nic ]] ||
+	[[ $NIC == plain || -e $YONDER_ROOT/build/kernel/$(<"$kernel/release")/selftests ]] ||
 		die "NIC=$NIC needs the strict NIC; run 'make nic KVER=$KVER'"
 	guest_take_turn
 	qemu_machine "$kernel" "$cpus" "$memory"

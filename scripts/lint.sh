@@ -17,6 +17,8 @@ SHIM_IGNORES=MEMORY_BARRIER,DATA_RACE,NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
 # Stand-ins that ignore an argument, probes of one line, and the layout that all tracepoints have.
 COMPAT_IGNORES=MACRO_ARG_UNUSED
 TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
+# The tests' modules are built only for the guests' kernels, whose versions say what they have.
+VERSION_IGNORES=LINUX_VERSION_CODE,CONSTANT_COMPARISON
 
 # clang 14 cannot parse the per-CPU code of a 6.12 that was configured for gcc.
 TIDY_KERNEL=6.1
@@ -36,9 +38,10 @@ lint_checkpatch()
 	tools=$(scripts/kernel.sh tools) || return
 	for file in "${c_files[@]}"; do
 		ignores=$CHECKPATCH_IGNORES
-		[[ $file == kernel/* ]] || ignores+=,$USERSPACE_IGNORES
+		[[ $file == @(kernel|selftests/nic/module)/* ]] || ignores+=,$USERSPACE_IGNORES
 		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
 		[[ $file != kernel/compat.h ]] || ignores+=,$COMPAT_IGNORES
+		[[ $file != selftests/nic/module/*.h ]] || ignores+=,$COMPAT_IGNORES,$VERSION_IGNORES
 		[[ $file != kernel/trace.h ]] || ignores+=,$TRACE_IGNORES
 		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
 			"--ignore $ignores --file $file"
@@ -49,9 +52,9 @@ lint_sparse()
 {
 	local kernel objects=("${kernel_sources[@]/%.c/.o}") status=0
 
-	((${#objects[@]})) || return 0
 	for kernel in 6.1 6.12; do
-		scripts/module.sh check $kernel "${objects[@]}" || status=1
+		((${#objects[@]} == 0)) || scripts/module.sh check $kernel "${objects[@]}" || status=1
+		((${#nic_sources[@]} == 0)) || scripts/module.sh check-nic $kernel || status=1
 	done
 	return $status
 }
@@ -63,7 +66,7 @@ kernel_tidy_commands()
 
 	kernel=$(scripts/kernel.sh $TIDY_KERNEL) || return
 	objects=$PWD/build/lint/$(<"$kernel/release")
-	for source in "${kernel_sources[@]}"; do
+	for source in "${kernel_sources[@]}" "${nic_sources[@]}"; do
 		flags=$(head -n 1 "$objects/${source%/*}/.$(basename "$source" .c).o.cmd" |
 			grep -oE -- ' (-[ID]|-include |-std=)[^ ]+' | tr -d '\n') || continue
 		echo "cd ${kernel@Q}/build && clang-tidy --quiet --config-file=${PWD@Q}/.clang-tidy" \
@@ -78,7 +81,7 @@ userspace_tidy_commands()
 
 	all=$(make -s print-flags) || return
 	for source in "${c_files[@]}"; do
-		[[ $source == *.c && $source != kernel/* ]] || continue
+		[[ $source == *.c && $source != @(kernel|selftests/nic/module)/* ]] || continue
 		if flags=$(grep -m 1 "^$source " <<<"$all"); then
 			echo "clang-tidy --quiet $source -- ${flags#* } -Wno-unknown-warning-option"
 		else
@@ -122,10 +125,11 @@ paths=$(realpath -e --relative-to="$YONDER_ROOT" "${@:-$YONDER_ROOT}")
 mapfile -t paths <<<"$paths"
 cd "$YONDER_ROOT"
 
-c_files=() kernel_sources=() shell_files=() python_files=()
+c_files=() kernel_sources=() nic_sources=() shell_files=() python_files=()
 while read -r file; do
 	case $file in
 	kernel/*.c) c_files+=("$file") && kernel_sources+=("$file") ;;
+	selftests/nic/module/*.c) c_files+=("$file") && nic_sources+=("$file") ;;
 	*.[ch]) c_files+=("$file") ;;
 	*.py) python_files+=("$file") ;;
 	*.sh) shell_files+=("$file") ;;

@@ -3,6 +3,9 @@
 #
 # module.sh build|install|uninstall|path KVER
 # module.sh check KVER [OBJECT...]     with sparse and W=1, in build/lint/
+# module.sh nic KVER                   the tests' modules: selftests/nic/module/
+# module.sh check-nic KVER             those, as `check` does
+# module.sh bouncing KVER              yonder.ko on their bounce.ko, in bouncing/
 #
 # KVER is 6.1, 6.12, newest or debug for a guest kernel, the release of a kernel whose
 # headers are installed (or in $KDIR), or empty for the running one.
@@ -35,21 +38,43 @@ find_kernel()
 	options=(CONFIG_DEBUG_INFO_BTF_MODULES= CONFIG_PAHOLE_VERSION=0 PAHOLE_VERSION=0)
 }
 
-# kbuild DIR ARG...: kbuild writes beside its sources, so give it links to them.
+NIC_MODULES=selftests/nic/module
+CHECK_OPTIONS=(-s -k W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error)
+
+# link_sources DIR PATH...: kbuild writes beside its sources, so give it links to them.
+link_sources()
+{
+	mkdir -p "$1"
+	find "$1" -xtype l -delete
+	cp -rsf "${@:2}" "$1"
+}
+
+# kbuild TOP SUBDIRECTORY ARG...
 kbuild()
 {
-	local dir=$1
+	local top=$1 dir=$1${2:+/$2}
 
-	shift
+	shift 2
 	[[ -d $headers ]] || die "Linux $release has no headers in $headers." \
 		"Install them (linux-headers-$release), or build for a guest: make KVER=6.12"
-	mkdir -p "$dir"
-	find "$dir" -xtype l -delete
-	cp -rsf "$YONDER_ROOT"/{Kbuild,VERSION,kernel,uapi} "$dir"
 	[[ ${MAKEFLAGS-} == *-j* ]] || options+=(-j"$(nproc)")
 	# Have messages name the sources, not the links.
 	make --no-print-directory -C "$headers" M="$dir" "${options[@]}" "$@" 2>&1 |
-		sed -u "s|$dir/||g"
+		sed -u "s|$top/||g"
+}
+
+# kbuild_yonder TOP ARG...
+kbuild_yonder()
+{
+	link_sources "$1" "$YONDER_ROOT"/{Kbuild,VERSION,kernel,uapi}
+	kbuild "$1" '' "${@:2}"
+}
+
+# kbuild_nic TOP ARG...
+kbuild_nic()
+{
+	link_sources "$1/selftests" "$YONDER_ROOT/selftests/nic"
+	kbuild "$1" $NIC_MODULES "${@:2}"
 }
 
 refresh_modules()
@@ -63,12 +88,21 @@ installed=${DESTDIR-}/lib/modules/$release/updates/yonder.ko
 
 case ${1-} in
 build)
-	kbuild "${built%/*}" modules
+	kbuild_yonder "${built%/*}" modules
 	;;
 check)
 	shift 2
-	kbuild "$YONDER_ROOT/build/lint/$release" -s -k W=1 C=1 KCFLAGS=-Werror \
-		CF=-Wsparse-error "${@:-modules}"
+	kbuild_yonder "$YONDER_ROOT/build/lint/$release" "${CHECK_OPTIONS[@]}" "${@:-modules}"
+	;;
+nic)
+	kbuild_nic "${built%/*}" modules
+	;;
+check-nic)
+	kbuild_nic "$YONDER_ROOT/build/lint/$release" "${CHECK_OPTIONS[@]}" modules
+	;;
+bouncing)
+	kbuild_yonder "${built%/*}/bouncing" KCFLAGS="-include $YONDER_ROOT/$NIC_MODULES/bouncing.h" \
+		KBUILD_EXTRA_SYMBOLS="${built%/*}/$NIC_MODULES/Module.symvers" modules
 	;;
 path)
 	echo "$built"
@@ -85,6 +119,6 @@ uninstall)
 	fi
 	;;
 *)
-	die "usage: module.sh build|check|install|uninstall|path KVER"
+	die "usage: module.sh build|check|install|uninstall|path|nic|check-nic|bouncing KVER"
 	;;
 esac

@@ -11,6 +11,8 @@
 SERVER_PORT=9663
 export YONDER_SERVERS=$GUEST_ADDR:9663,$GUEST_ADDR:9664
 
+BOUNCING_MODULE=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/bouncing/yonder.ko
+NIC_MODULES=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/selftests/nic/module
 STRICT_NIC=/sys/module/strict_nic/parameters
 
 # Prints the name of the NIC that this guest's devices imitate.
@@ -19,21 +21,20 @@ nic_name()
 	if [[ -d $STRICT_NIC ]]; then echo "$(<$STRICT_NIC/nic)"; else echo plain; fi
 }
 
-# nic_add NIC: makes rxe0. It and every later device imitate that NIC.
+# nic_add NIC [pcie_atomics]: makes rxe0. It and every later device imitate that NIC.
 nic_add()
 {
+	[[ -d $STRICT_NIC || $1 == plain ]] || insmod "$NIC_MODULES/strict_nic.ko" || return
 	if [[ -d $STRICT_NIC ]]; then
-		echo "$1" >$STRICT_NIC/nic || return
-	elif [[ $1 != plain ]]; then
-		insmod "${YONDER_MODULE%/*}/nic/module/strict_nic.ko" "nic=$1" || return
+		echo "$1" >$STRICT_NIC/nic && echo $(($# > 1)) >$STRICT_NIC/pcie_atomics || return
 	fi
 	rdma link add rxe0 type rxe netdev eth0
 }
 
-# nic_replace NIC: swaps rxe0 for another kind. Stop the pool first.
+# nic_replace NIC [pcie_atomics]: swaps rxe0 for another kind. Stop the pool first.
 nic_replace()
 {
-	rdma link delete rxe0 && nic_add "$1"
+	rdma link delete rxe0 && nic_add "$@"
 }
 
 # nic_preload: programs that this shell starts from now on get the NIC's habits in full.
@@ -132,6 +133,12 @@ server_kill()
 module_insert()
 {
 	insmod "$YONDER_MODULE" "$@"
+}
+
+# module_bounce [PARAMETER=VALUE...]: loads bounce.ko, and has this shell use the bouncing build.
+module_bounce()
+{
+	insmod "$NIC_MODULES/bounce.ko" "$@" && YONDER_MODULE=$BOUNCING_MODULE
 }
 
 # module_load [SERVERS [PARAMETER=VALUE...]]: returns once every server is up.
