@@ -23,6 +23,12 @@ step()
 
 heading "Linux $(uname -r) in QEMU, with Soft-RoCE for an RDMA card"
 step rdma link
+case $(nic_name) in
+connectx) echo "It imitates a ConnectX (mlx5): no atomics from the kernel, and reused keys." ;;
+broadcom) echo "It imitates a Broadcom card (bnxt_re): no atomics, and inline bytes are lost." ;;
+intel) echo "It imitates an Intel card (irdma): no atomics." ;;
+plain) echo "It imitates no card: this is plain Soft-RoCE." ;;
+esac
 
 heading "Two servers lend their memory, and the module joins them"
 for port in 9663 9664; do
@@ -52,8 +58,9 @@ heading "Everything that went in comes out, sorted"
 step "yonder scan words | cmp - <(sort words.tsv)"
 echo "All $(wc -l <words.tsv) records are identical."
 
-heading "YCSB workload A: half reads, half updates. An emulator's speed is no NIC's"
-step yonder bench ycsb --workload a --records 10000 --ops 20000 --batch 64
+heading "YCSB workload A, half reads and half updates, from four writers in shared mode"
+step yonder bench ycsb --workload a --mode shared --threads 4 --records 10000 --ops 20000
+echo "Every answer was checked. An emulator's speed is no NIC's."
 
 heading "What the module counted"
 step "tail -n +1 /proc/yonder/*"

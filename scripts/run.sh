@@ -11,7 +11,7 @@ usage()
 		Builds, boots a guest, starts two servers, loads the module, and runs COMMAND
 		at the top of the checkout. With no COMMAND, gives a prompt.
 		-n builds, starts and loads nothing of Yonder.
-		KVER is 6.1, 6.12, newest or debug. NIC is connectx, broadcom, intel or plain.
+		KVER is 6.1, 6.12, newest or debug. NIC is connectx (the default), broadcom, intel or plain.
 	END
 }
 

@@ -12,7 +12,8 @@ shopt -s nullglob
 . "$YONDER_ROOT/scripts/guest/nics.sh"
 cd "$YONDER_ROOT"
 
-KERNELS="6.1 6.12"
+KERNELS="6.12 6.1 newest"
+MAIN_KERNEL=6.12
 chosen_kernel='' native_limit=600
 
 while getopts k:l option; do
@@ -52,15 +53,15 @@ choose()
 	done
 }
 
-# A script can narrow its kernels with a line such as "# kernels: 6.12".
+# A test runs on the main kernel, or on those of a line such as "# kernels: 6.1 newest".
 # Choosing a kernel, or the long forms, overrides that, except for those that need the debug kernel.
 runs_on()
 {
-	local kernels
+	local source=${2%% *} kernels=''
 
-	[[ ${2%% *} == *.sh ]] || return 0
-	kernels=$(sed -n 's/^# kernels: //p' "${2%% *}")
-	[[ (-n $chosen_kernel${YONDER_SOAK-} && $kernels != debug) || " ${kernels:-$KERNELS} " == *" $1 "* ]]
+	[[ $source == *.sh ]] || source=${source#build/}.c
+	[[ ! -e $source ]] || kernels=$(sed -En 's,^(#|//) kernels: ,,p' "$source")
+	[[ (-n $chosen_kernel${YONDER_SOAK-} && $kernels != debug) || " ${kernels:-$MAIN_KERNEL} " == *" $1 "* ]]
 }
 
 build()
@@ -74,9 +75,12 @@ build()
 		targets+=(userspace test-tools)
 	fi
 	make -s "${targets[@]}"
-	((${#guest[@]} + ${#scenarios[@]})) || return 0
 	for kernel in ${chosen_kernel:-$KERNELS}; do
-		make module nic KVER="$kernel"
+		for command in "${guest[@]}" "${scenarios[@]}"; do
+			runs_on "$kernel" "$command" || continue
+			make module nic KVER="$kernel"
+			break
+		done
 	done
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// kernels: 6.1 6.12 newest
 /*
  * A program may reuse an entry of the submission queue as soon as it has been
  * submitted. Each batch must still run exactly once, however small the ring.

@@ -180,6 +180,8 @@ def run_chosen(
     cases = choose(list(every), args.cases)
     rounds = args.rounds or (1 if args.quick else rounds)
     setting = {"kernel": os.uname().release, "cpus": os.cpu_count(), "rounds": rounds} | setting
+    if "GUEST_NAME" in os.environ:
+        setting["nic"] = os.environ["NIC"]
     print(", ".join(f"{name} {value}" for name, value in setting.items()))
     print(f"{'':<44}{'median':>10}  {'spread':<24}target", flush=True)
 

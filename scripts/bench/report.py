@@ -49,7 +49,8 @@ def note(results: list[Result]) -> str:
 
     facts = {"cpus": "CPUs", "records": "records", "raw_bytes": "raw bytes", "rounds": "round(s)"}
     listed = ", ".join(f"{values(n, ',')} {unit}" for n, unit in facts.items() if values(n))
-    return f"Soft-RoCE in QEMU, not hardware. Linux {values('kernel')}, {listed}."
+    nic = f" as {values('nic')}" if values("nic") else ""
+    return f"Soft-RoCE{nic} in QEMU, not hardware. Linux {values('kernel')}, {listed}."
 
 
 def ratios(result: Result, prefix: str) -> Iterator[Ratio]:

@@ -3,6 +3,6 @@
 
 NICS=(connectx broadcom intel plain)
 
-export NIC=${NIC:-plain}
+export NIC=${NIC:-connectx}
 [[ $NIC =~ ^[a-z]+$ && " ${NICS[*]} " == *" $NIC "* ]] ||
 	die "no NIC is named '$NIC'; set NIC to one of: ${NICS[*]}"

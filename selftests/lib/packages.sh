@@ -5,7 +5,7 @@
 # The debug kernel has too little for systemd, and no headers for DKMS.
 if [[ ${KVER-} == debug ]]; then
 	KVER=6.12
-	make -sC "${BASH_SOURCE[0]%/*}/../.." module KVER=$KVER >&2
+	make -sC "${BASH_SOURCE[0]%/*}/../.." module nic KVER=$KVER >&2
 fi
 
 # shellcheck source=scripts/guest.sh
