@@ -52,7 +52,7 @@ lint_sparse()
 {
 	local kernel objects=("${kernel_sources[@]/%.c/.o}") status=0
 
-	for kernel in 6.1 6.12; do
+	for kernel in 6.1 6.12 newest; do
 		((${#objects[@]} == 0)) || scripts/module.sh check $kernel "${objects[@]}" || status=1
 		((${#nic_sources[@]} == 0)) || scripts/module.sh check-nic $kernel || status=1
 	done

@@ -40,6 +40,8 @@ find_kernel()
 
 NIC_MODULES=selftests/nic/module
 CHECK_OPTIONS=(-s -k W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error)
+# Debian's sparse cannot parse the newest kernel's headers, which leaves W=1.
+[[ ${2-} != newest ]] || CHECK_OPTIONS+=(C=0)
 
 # link_sources DIR PATH...: kbuild writes beside its sources, so give it links to them.
 link_sources()
