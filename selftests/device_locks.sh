@@ -45,5 +45,6 @@ test_writers_whose_locks_collide()
 	yonder index drop "$index"
 }
 
-pool_stop && start_with 9663 64 && start_with 9664 200 && module_load "$YONDER_SERVERS" || exit
+pool_stop && nic_replace plain && start_with 9663 64 &&
+	start_with 9664 200 && module_load "$YONDER_SERVERS" || exit
 tap_main "$@"

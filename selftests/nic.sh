@@ -170,5 +170,5 @@ test_bad_names_are_refused()
 }
 
 insmod "$NIC_MODULES/poster.ko" || exit
-trap 'pool_stop; rmmod poster; nic_replace "$NIC"' EXIT
+trap 'rmmod poster' EXIT
 tap_main "$@"

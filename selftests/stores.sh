@@ -40,15 +40,16 @@ go_on()
 	wait_until 60 has_run $(($(batches) + 6)) || fail "the index does not go on"
 }
 
-test_shm_is_killed_under_an_index_and_a_region()
+# kill_shm_stores THREADS: that many serve on port 9664.
+kill_shm_stores()
 {
-	local recorder user port round summary
+	local recorder user port round summary threads=([9663]=1 [9664]=$1)
 
+	rm -f /dev/shm/pool-* /tmp/history "$SCRATCH"/held.*
 	for port in 9663 9664; do
-		server_stop "$port"
-		server_spawn "$port" 64M --store "shm:pool-$port" --threads $((port % 2))
+		server_spawn "$port" 64M --store "shm:pool-$port" --threads "${threads[port]}"
 	done
-	yonder status --wait 30 >/dev/null
+	module_load
 	yonder index create live
 	yonder region create held 4M
 	touch /tmp/clock /tmp/history
@@ -64,7 +65,7 @@ test_shm_is_killed_under_an_index_and_a_region()
 		for port in 9663 9664; do
 			go_on
 			server_kill "$port"
-			start_on "$port" "shm:pool-$port" --threads $((port % 2))
+			start_on "$port" "shm:pool-$port" --threads "${threads[port]}"
 		done
 	done
 	go_on
@@ -82,6 +83,12 @@ test_shm_is_killed_under_an_index_and_a_region()
 	yonder index check live --repair >/dev/null
 	yonder index drop live
 	yonder region drop held
+}
+
+test_shm_is_killed_under_an_index_and_a_region()
+{
+	pool_stop
+	kill_shm_stores 1
 }
 
 test_a_file_is_saved_and_is_stale_after_a_crash()
@@ -167,6 +174,13 @@ test_the_server_stays_in_memory()
 	assert_le 32768 "$(figure "$proc/status" RssAnon)"
 	yonder region drop big
 	assert_le "$(figure "$proc/status" RssAnon)" 24576
+}
+
+test_shm_is_killed_under_nic_atomics()
+{
+	pool_stop
+	nic_replace plain
+	kill_shm_stores 0
 }
 
 tap_main "$@"

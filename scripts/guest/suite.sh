@@ -10,11 +10,18 @@ set -uo pipefail
 
 LIMIT=300
 
+# In the guest. The test before may have left another NIC.
+start_afresh()
+{
+	[[ $(nic_name) == "$NIC" ]] || nic_replace "$NIC"
+	pool_start
+}
+
 run_test()
 {
 	local status=0
 
-	guest_run solo pool_start &&
+	guest_run solo start_afresh &&
 		guest_run -t $LIMIT solo "$1 2>&1" || status=$?
 	if guest_is_up solo && ! guest_run solo pool_stop; then
 		guest_fail "the pool did not stop cleanly"
