@@ -7,6 +7,7 @@
 
 BENCH=$(basename "$0" .sh)
 BENCH_LIMIT=14400
+export YONDER_LOCKS=${LOCKS:-auto}
 
 # bench_boot MEMORY: the one guest, which has the client, the servers and the peers.
 bench_boot()
@@ -17,7 +18,7 @@ bench_boot()
 # bench_pool SIZE: in the guest, the module and one server with one thread, as each peer has.
 bench_pool()
 {
-	server_start 9663 "$1" --threads 1
+	server_start 9663 "$1" --threads 1 --locks "$YONDER_LOCKS"
 	module_load "$GUEST_ADDR"
 }
 

@@ -25,7 +25,7 @@ together()
 
 guest_boot --cpus "${CPUS:-1}" --limit "$BENCH_LIMIT" a b
 for host in a b; do
-	guest_run "$host" server_start
+	guest_run "$host" server_start 9663 256M --locks "$YONDER_LOCKS"
 done
 for host in a b; do
 	guest_run "$host" module_load "$(guest_addr a),$(guest_addr b)"

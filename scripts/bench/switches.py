@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from functools import partial
 
@@ -27,14 +28,16 @@ def switch_cases(stores: Stores) -> Iterator[Case]:
     contended = stores.yonder("--workload a --threads 2", "shared", AMPLE_CACHE_MB)
     uniform = "--workload c --dist uniform"
     for switch, arm in (
-        ("handover", contended),
         ("combining", contended),
         ("bucket_reads", stores.yonder(uniform, "shared", AMPLE_CACHE_MB)),
         ("leaf_cache", stores.yonder("--workload c", "leased")),
     ):
         yield worth(switch, arm, partial(without, switch, arm))
-    # Combining leaves few waiters to hand a lock to.
-    uncombined = partial(without, "combining", contended)
-    yield worth("handover_uncombined", uncombined, partial(without, "handover", uncombined))
+    # Where the server does the writes, a host holds no bucket's lock to hand over.
+    if os.environ.get("YONDER_LOCKS", "auto") != "auto":
+        yield worth("handover", contended, partial(without, "handover", contended))
+        # Combining leaves few waiters to hand a lock to.
+        uncombined = partial(without, "combining", contended)
+        yield worth("handover_uncombined", uncombined, partial(without, "handover", uncombined))
     on, off = (stores.yonder(uniform, "leased", offload=choice) for choice in ("auto", "never"))
     yield worth("offload", on, off)
