@@ -237,7 +237,6 @@ TEST_F(idx, device_agrees_with_the_counters)
 		EXPECT_GE(each * verbs + (uint64_t)(now() - start + 2) * IDLE_PACKETS_PER_SECOND,
 			  packets);
 	}
-	offload_set("auto");
 }
 
 TEST_HARNESS_MAIN

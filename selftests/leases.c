@@ -10,11 +10,12 @@ static const struct records small = { .nr = 1000 };
 /* Its buckets take well over 1 MiB. */
 static const struct records large = { .nr = 12000, .value_len = 110, .scattered = true };
 
-/* The verbs that getting all of @set takes. */
+/* The verbs that getting all of @set takes, where each miss is one. */
 static uint64_t get_cost(int fd, const struct records *set)
 {
 	struct meter meter = meter_start(fd);
 
+	offload_set("never");
 	records_get(fd, set);
 	return meter_read(&meter, YONDER_STAT_VERBS);
 }

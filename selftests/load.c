@@ -67,7 +67,6 @@ TEST_F(idx, costs)
 	offload_set("never");
 	meter = meter_start(self->fd);
 	records_get(self->fd, &sample);
-	offload_set("auto");
 	EXPECT_EQ(256 * sample.nr, meter_read(&meter, YONDER_STAT_BYTES_READ));
 }
 

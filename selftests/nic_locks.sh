@@ -3,6 +3,7 @@
 # kernels: 6.12
 # What operations cost, and how they race, where clients take locks by the NIC's atomics.
 
+set -o pipefail
 # shellcheck source=scripts/guest/pool.sh
 . "$(dirname "$0")/../scripts/guest/pool.sh"
 # shellcheck source=selftests/lib/tap.sh
@@ -17,7 +18,7 @@ test_status_names_the_kind()
 
 test_costs()
 {
-	build/selftests/costs -t put_and_delete -t put_of_a_new_key -t batches_of_writes >&2
+	build/selftests/costs -t put_and_delete -t put_of_a_new_key -t batches_of_writes | sed 's/^/# /'
 }
 
 test_a_write_takes_no_server_cpu()
@@ -37,7 +38,7 @@ test_a_write_takes_no_server_cpu()
 
 test_races()
 {
-	build/selftests/races -v shared >&2
+	build/selftests/races -v shared | sed 's/^/# /'
 }
 
 pool_stop && nic_replace plain && server_start 9663 64M --locks host &&

@@ -4,8 +4,8 @@
  * for each lease policy that it covers.
  *
  * However a test ends, every index whose name starts with the fixture's is then
- * checked and dropped, and cache_mb is put back. So the tests can run on a pool
- * that is in use.
+ * checked and dropped, and cache_mb and offload are put back. So the tests can
+ * run on a pool that is in use.
  */
 #ifndef _SELFTESTS_FIXTURE_H
 #define _SELFTESTS_FIXTURE_H
@@ -18,6 +18,7 @@ FIXTURE(idx) {
 	char name[32];
 	int fd;
 	uint64_t cache_mb;
+	char offload[OFFLOAD_SIZE];
 };
 
 FIXTURE_VARIANT(idx) {
@@ -31,6 +32,7 @@ FIXTURE_SETUP(idx)
 	must(yonder_index_create(self->name, NULL, variant->policy));
 	self->fd = must(yonder_open(self->name, YONDER_OPEN_WRITE | variant->open_flags));
 	self->cache_mb = cache_mb();
+	offload_get(self->offload);
 }
 
 FIXTURE_TEARDOWN_PARENT(idx)
@@ -40,6 +42,7 @@ FIXTURE_TEARDOWN_PARENT(idx)
 
 	if (cache_mb() != self->cache_mb)
 		cache_mb_set(self->cache_mb);
+	offload_set(self->offload);
 
 	nr = must(yonder_object_list(YONDER_KIND_INDEX, &objects, NULL));
 	for (i = 0; i < nr; i++) {

@@ -152,6 +152,15 @@ static void write_number(const char *path, uint64_t number)
 	write_text(path, text);
 }
 
+void offload_get(char *policy)
+{
+	FILE *file = fopen(OFFLOAD, "r");
+
+	if (!file || !fgets(policy, OFFLOAD_SIZE, file))
+		die("cannot read %s: %m", OFFLOAD);
+	fclose(file);
+}
+
 void offload_set(const char *policy)
 {
 	write_text(OFFLOAD, policy);

@@ -36,6 +36,9 @@ bool locks_are_served(void);
 /* Page faults of this thread. */
 uint64_t faults_taken(void);
 
+/* The module's parameter. @policy has room for OFFLOAD_SIZE bytes. */
+#define OFFLOAD_SIZE	16
+void offload_get(char *policy);
 void offload_set(const char *policy);
 
 uint64_t cache_mb(void);
