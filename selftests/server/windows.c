@@ -128,6 +128,21 @@ TEST_F(pool, a_segment_can_be_given_up_while_it_is_being_registered)
 	EXPECT_EQ(HOSTS - 1, windows_on(0));
 }
 
+TEST_F(pool, a_segment_that_is_given_up_while_it_waits_for_room_is_never_made)
+{
+	u64 tag;
+
+	fill_the_store();
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, DROP, id, OBJECT), 2000));
+	tag = post_create(B->home, SZ_1M);
+	EXPECT_EQ(0, call(B->home, SEGMENT_SETTLE, verdict, LE64(OTHER), LE64(1),
+			  .fate = LE32(YONDER_WIRE_DESTROY)));
+	EXPECT_EQ(-ESTALE, client_result(B->home, tag));
+	stop_hanging(WORKQUEUE_MEMORY);
+	EXPECT_EQ(0, lent_bytes(0));
+}
+
 TEST_F(pool, a_mover_gets_no_key_until_the_old_one_is_revoked)
 {
 	struct made made = fill_the_store();

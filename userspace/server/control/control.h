@@ -162,6 +162,9 @@ void request_receive(struct session *session, const struct yonder_wire_header *h
 void requests_retry(struct server *server);
 void requests_cancel(struct session *session);
 
+/* Refuse the session's waiting request to create that segment. Not from a request that waits. */
+void requests_withdraw_create(struct session *session, const struct yonder_wire_verdict *verdict);
+
 /* Zeroed room at the end of the reply, or NULL if it is full. */
 void *reply_add(struct request *req, size_t len);
 __printf(2, 3) void reply_explain(struct request *req, const char *format, ...);

@@ -163,6 +163,19 @@ static int dispatch(struct request *req, u8 op)
 	return err ?: handler->serve(req);
 }
 
+static void send_reply(struct session *session, const struct yonder_wire_header *request, int err,
+		       const void *body, u32 len)
+{
+	struct yonder_wire_header answer = {
+		.type = YONDER_WIRE_REPLY,
+		.op = request->op,
+		.status = cpu_to_le16(-err),
+		.tag = request->tag,
+	};
+
+	session_send(session, answer, body, len);
+}
+
 /* Returns whether it has been answered. */
 static bool attempt(struct session *session, const struct yonder_wire_header *header, u32 len,
 		    bool again, bool late)
@@ -178,18 +191,12 @@ static bool attempt(struct session *session, const struct yonder_wire_header *he
 		.late = late,
 	};
 	int err = dispatch(&req, header->op);
-	struct yonder_wire_header answer = {
-		.type = YONDER_WIRE_REPLY,
-		.op = header->op,
-		.status = cpu_to_le16(-err),
-		.tag = header->tag,
-	};
 
 	if (err == -EINPROGRESS || (err == -EAGAIN && !late)) {
 		server_wake_at(req.server, req.server->now + RETRY_NS);
 		return false;
 	}
-	session_send(session, answer, reply, req.reply_len);
+	send_reply(session, header, err, reply, req.reply_len);
 	return true;
 }
 
@@ -240,6 +247,22 @@ void requests_retry(struct server *server)
 		    attempt(waiter->session, &waiter->header, waiter->len, true,
 			    server->now >= waiter->late_at))
 			waiter_free(waiter);
+}
+
+void requests_withdraw_create(struct session *session, const struct yonder_wire_verdict *verdict)
+{
+	static const char why[] = "the segment has been given up";
+	struct waiter *waiter, *ahead;
+
+	list_for_each_entry_safe(waiter, ahead, &session->server->waiting, node) {
+		const struct yonder_wire_label *label = (const void *)waiter->body;
+
+		if (waiter->session != session || waiter->header.op != YONDER_REQ_SEGMENT_CREATE ||
+		    label->object != verdict->object || label->serial != verdict->serial)
+			continue;
+		send_reply(session, &waiter->header, -ESTALE, why, sizeof(why));
+		waiter_free(waiter);
+	}
 }
 
 void requests_cancel(struct session *session)

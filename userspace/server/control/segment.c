@@ -358,6 +358,9 @@ int serve_segment_settle(struct request *req)
 
 	if (fate > YONDER_WIRE_ASK)
 		return refuse(req, EINVAL, "there is no fate %u", fate);
+	/* Its sender has stopped waiting, and nobody would know of a segment that came later. */
+	if (fate == YONDER_WIRE_DESTROY)
+		requests_withdraw_create(req->session, verdict);
 	if (!segment && fate == YONDER_WIRE_DESTROY)
 		return 0;
 	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING)
