@@ -17,8 +17,8 @@ SHIM_IGNORES=MEMORY_BARRIER,DATA_RACE,NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
 # Stand-ins that ignore an argument, probes of one line, and the layout that all tracepoints have.
 COMPAT_IGNORES=MACRO_ARG_UNUSED
 TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
-# The tests' modules are built only for the guests' kernels, whose versions say what they have.
-VERSION_IGNORES=LINUX_VERSION_CODE,CONSTANT_COMPARISON
+# The strict NIC rewrites a device's operations, and knows the guests' kernels by their versions.
+NIC_IGNORES=CONST_STRUCT,LINUX_VERSION_CODE,CONSTANT_COMPARISON,COMPLEX_MACRO
 
 # clang 14 cannot parse the per-CPU code of a 6.12 that was configured for gcc.
 TIDY_KERNEL=6.1
@@ -41,7 +41,7 @@ lint_checkpatch()
 		[[ $file == @(kernel|selftests/nic/module)/* ]] || ignores+=,$USERSPACE_IGNORES
 		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
 		[[ $file != kernel/compat.h ]] || ignores+=,$COMPAT_IGNORES
-		[[ $file != selftests/nic/module/*.h ]] || ignores+=,$COMPAT_IGNORES,$VERSION_IGNORES
+		[[ $file != selftests/nic/module/* ]] || ignores+=,$COMPAT_IGNORES,$NIC_IGNORES
 		[[ $file != kernel/trace.h ]] || ignores+=,$TRACE_IGNORES
 		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
 			"--ignore $ignores --file $file"

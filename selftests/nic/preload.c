@@ -19,7 +19,7 @@
 #define BUCKETS		256
 
 /* The function of libibverbs that the one of this name hides. */
-#define REAL(name)	((typeof(&name))dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
+#define REAL(name)	((typeof(name) *)dlvsym(RTLD_NEXT, #name, "IBVERBS_1.1"))
 
 struct strict_qp {
 	struct strict_qp *next;
@@ -71,8 +71,8 @@ static int check_request(const struct strict_qp *strict, const struct ibv_send_w
 {
 	if (strict->refuses_atomics &&
 	    (wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP || wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD))
-		return EINVAL;
-	return ahead < send_queue_room(&strict->sq) ? 0 : ENOMEM;
+		return -EINVAL;
+	return ahead < send_queue_room(&strict->sq) ? 0 : -ENOMEM;
 }
 
 /* Posts the requests before the first that is refused, and counts those. */
@@ -101,7 +101,7 @@ static int post_checked(struct strict_qp *strict, struct ibv_send_wr *first,
 	for (wr = first; wr && wr != stop; wr = wr->next)
 		send_queue_post(&strict->sq,
 				strict->signals_all || wr->send_flags & IBV_SEND_SIGNALED);
-	return err ? err : refusal;
+	return err ? err : -refusal;
 }
 
 static int post_send(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)

@@ -90,8 +90,8 @@ two_hosts_split_and_merge()
 	rm -f "$SCRATCH"/filled.* "$SCRATCH/thin"
 	# With a record in it, the index is loaded by puts.
 	guest_run -t 60 a 'yonder index create shape --leases off; yonder put shape z z'
-	for guest in a b; do job[$guest]=$(guest_spawn $guest fill_and_thin); done
-	for guest in a b; do wait_until 60 has_filled $guest; done
+	for guest in a b; do job[$guest]=$(guest_spawn "$guest" fill_and_thin); done
+	for guest in a b; do wait_until 60 has_filled "$guest"; done
 	assert_eq "$(guest_run b yonder scan shape --count)" 801
 	full=$(leaves)
 	assert_le 20 "$full"
