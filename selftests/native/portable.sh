@@ -22,7 +22,10 @@ glibc_symbols()
 # New headers turn strtol() and its like into __isoc23_strtol(), which old headers do not.
 too_new()
 {
-	glibc_symbols --defined-only "$(cc -print-file-name=libc.so.6)" "$(cc -print-file-name=libm.so.6)" |
+	local glibc
+
+	mapfile -t glibc < <(ldd "$@" | grep -oE '/[^ ]*/(libc|libm|ld-linux[^ ]*)\.so\.[0-9]+')
+	glibc_symbols --defined-only "${glibc[@]}" |
 		awk -v minor="${OLDEST_GLIBC#*.}" '$2 <= minor { print $1 }' | sort -u >"$work/old"
 	glibc_symbols --undefined-only "$@" | sed 's/^__isoc23_//; s/ .*//' | sort -u | comm -23 - "$work/old"
 }

@@ -94,7 +94,8 @@ test_the_main_job()
 	once loaded
 	guest_run host as_operator 'yonder scan list' | cmp - "$DEBS/words"
 	assert_eq "$(guest_run host as_operator \
-		"python3 -c 'import yonder; print(yonder.Index(\"list\")[b\"AA\"].decode())'")" 2
+		"python3 -c 'import yonder; print(yonder.Index(\"list\")[b\"AA\"].decode())'")" \
+		"$(sed -n 's/^AA\t//p' "$DEBS/words")"
 }
 
 test_the_selftests_run_on_this_pool()
