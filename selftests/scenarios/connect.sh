@@ -148,7 +148,7 @@ impostors()
 	done <<-END
 		what listens there is not a yonderd
 		what listens there is not a yonderd
-		no common protocol version: it has 7 to 9, this host 1
+		no common protocol version: it has 8 to 10, this host 2
 		the server broke the protocol: a message has no header
 		the server broke the protocol: a message is of no known type
 		the server broke the protocol: a reply matches no request

@@ -226,6 +226,8 @@ test_bouncing_as_swiotlb()
 {
 	start_pool connectx auto swiotlb=Y
 	run_main_paths
+	# Of each server, only the control buffers and the one lane's eight for calls stay mapped.
+	assert_eq "$(guest_run a cat /sys/module/bounce/parameters/mappings)" 18
 	on_both clear_guest
 }
 

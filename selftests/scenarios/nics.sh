@@ -13,11 +13,14 @@ set -euo pipefail
 
 # The functions up to the cases run in the client.
 
-# connect NIC PORT [PARAMETER=VALUE...]
+# connect 'NIC [pcie_atomics]' PORT [PARAMETER=VALUE...]
 connect()
 {
+	local nic
+
+	read -ra nic <<<"$1"
 	module_unload
-	nic_replace "$1"
+	nic_replace "${nic[@]}"
 	dmesg --clear
 	module_load "$YONDER_LENDER:$2" "${@:3}"
 }
@@ -30,7 +33,7 @@ server_value()
 # found LOCK_KIND INLINE ATOMICS: the table, the JSON and sysfs all say so.
 found()
 {
-	assert_match "$(yonder status 2>/dev/null)" "host +rdma +$1 +$2 +$3\$"
+	assert_match "$(yonder server list)" "host +rdma +$1 +$2 +$3\$"
 	assert_match "$(yonder status --json | tr -d ' \n')" \
 		"\"locks\":\"host\".*\"lock_kind\":\"$1\",\"inline_test\":\"$2\",\"atomics_test\":\"$3\""
 	assert_eq "$(server_value lock_kind) $(server_value inline_test) $(server_value atomics_test)" \
@@ -67,8 +70,7 @@ all_but_atomics_works()
 with_atomic_fault()
 {
 	echo "$1" >"$STRICT_NIC/atomic_fault"
-	echo 1 >"$STRICT_NIC/pcie_atomics"
-	connect broadcom 9664
+	connect 'broadcom pcie_atomics' 9664
 }
 
 reconnected()
@@ -112,7 +114,7 @@ test_atomics_that_break_the_queue_pair()
 
 	# The verdict is for that connection alone, and so is the trouble.
 	# shellcheck disable=SC2016
-	guest_run client 'echo 0 >$STRICT_NIC/atomic_fault; nic_replace broadcom
+	guest_run client 'echo 0 >$STRICT_NIC/atomic_fault; nic_replace broadcom pcie_atomics
 		wait_until 30 reconnected 1; found atomics wrong passed'
 }
 
