@@ -23,6 +23,7 @@ static const char *name;
 static int fd = -1;
 static unsigned char *map;
 static sigjmp_buf bus_error;
+static uint64_t verbs_at_start;	/* a connection posts some to test itself */
 
 struct args {
 	unsigned long at;
@@ -217,7 +218,7 @@ static const char *step_batch(struct args args)
 
 static const char *step_verbs(struct args args)
 {
-	printf("%llu\n", (unsigned long long)verbs_posted());
+	printf("%llu\n", (unsigned long long)(verbs_posted() - verbs_at_start));
 	return NULL;
 }
 
@@ -307,6 +308,7 @@ static const char *run_step(const char *word, char *rest)
 int main(int argc, char **argv)
 {
 	name = argv[1];
+	verbs_at_start = verbs_posted();
 	signal(SIGBUS, on_bus_error);
 	for (int i = 2; i < argc; i++) {
 		const char *word = strsep(&argv[i], ":"), *error = run_step(word, argv[i]);
