@@ -16,6 +16,7 @@ SIDE_ADDR=198.51.100.1
 NIC_LOCKS=(--locks host)
 MISHAP=$YONDER_ROOT/build/selftests/server/mishap.so
 export MISHAPS=/tmp/mishaps
+HUGE_PAGES=/sys/kernel/mm/transparent_hugepage/enabled
 REMOVALS=2
 [[ -z ${YONDER_SOAK-} ]] || REMOVALS=20
 
@@ -97,6 +98,7 @@ test_every_store_outlives_its_device_under_load()
 
 	fresh
 	echo 8 >/proc/sys/vm/nr_hugepages
+	trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT
 	server_spawn 9663 16M --listen 0.0.0.0:9663
 	server_spawn 9664 16M --store shm:devices "${NIC_LOCKS[@]}"
 	server_spawn "${image[@]}"
@@ -266,7 +268,8 @@ test_what_a_server_asks_of_a_device_without_atomics()
 	refuses 'no RDMA atomics; use --locks auto with --threads' --threads 0
 	refuses 'no RDMA atomics; use --locks auto with --threads' --locks host --listen 0.0.0.0
 
-	echo madvise >/sys/kernel/mm/transparent_hugepage/enabled
+	echo madvise >$HUGE_PAGES
+	trap 'echo always >$HUGE_PAGES' EXIT
 	LD_PRELOAD=$MISHAP server_spawn 9664 16M
 	LD_PRELOAD=$MISHAP server_start 9663 32M --tos 106
 	server_wait 9664
@@ -287,5 +290,6 @@ test_what_a_server_asks_of_a_device_without_atomics()
 	assert_le "$(huge_kib)" "$before"
 }
 
-modprobe -a dummy bonding || exit
+# Hosts that imitate a ConnectX cannot take locks by atomics.
+pool_stop && nic_replace plain && modprobe -a dummy bonding || exit
 tap_main "$@"
