@@ -268,7 +268,7 @@ test_what_a_server_asks_of_a_device_without_atomics()
 	refuses 'no RDMA atomics; use --locks auto with --threads' --threads 0
 	refuses 'no RDMA atomics; use --locks auto with --threads' --locks host --listen 0.0.0.0
 
-	echo madvise >$HUGE_PAGES
+	echo madvise >"$HUGE_PAGES"
 	trap 'echo always >$HUGE_PAGES' EXIT
 	LD_PRELOAD=$MISHAP server_spawn 9664 16M
 	LD_PRELOAD=$MISHAP server_start 9663 32M --tos 106
