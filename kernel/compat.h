@@ -193,16 +193,23 @@ static inline int yonder_write_folios(struct address_space *mapping, struct writ
 #define yonder_uring_payload(command)		((const void *)(command)->sqe->cmd)
 
 /*
- * Linux 6.12 leaves a command that waits in a chain of links in the submission
- * queue, where the program is free to put another. That one must not run twice.
+ * Linux 6.12 leaves a command that waits in a chain of links in the submission queue.
+ * Once the submission has ended, the program is free to put another in its place, and
+ * nothing tells whether it has. The queue's head is published as a submission ends.
  */
-static inline bool yonder_uring_sqe_reused(struct io_uring_cmd *cmd)
+static inline bool yonder_uring_sqe_lost(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
-	return READ_ONCE(cmd->sqe->user_data) != cmd_to_io_kiocb(cmd)->cqe.user_data;
+	struct io_ring_ctx *ctx = cmd_to_io_kiocb(cmd)->ctx;
+	size_t nr_sqes = (size_t)ctx->sq_entries << !!(ctx->flags & IORING_SETUP_SQE128);
+
+	if (cmd->sqe < ctx->sq_sqes || cmd->sqe >= ctx->sq_sqes + nr_sqes)
+		return false;
+	return issue_flags & IO_URING_F_UNLOCKED ||
+	       READ_ONCE(ctx->rings->sq.head) == ctx->cached_sq_head;
 }
 #else
 #define yonder_uring_payload(command)		((command)->cmd)
-#define yonder_uring_sqe_reused(command)	false
+#define yonder_uring_sqe_lost(command, flags)	false
 #endif
 
 #ifndef YONDER_HAVE_URING_DONE_NO_RES2

@@ -111,10 +111,13 @@ static int stream_run_linked(struct stream *stream, enum action action, unsigned
 	io_uring_prep_poll_add(sqe, ends[0], POLLIN);
 	io_uring_sqe_set_flags(sqe, IOSQE_IO_LINK | IOSQE_CQE_SKIP_SUCCESS);
 	io_uring_sqe_set_data64(sqe, BATCHES);
-	stream_add(stream, action, 0)->flags |= flags;
+	/* All have the same tag, as nothing makes a program tell its requests apart. */
+	sqe = stream_add(stream, action, 0);
+	sqe->flags |= flags;
+	io_uring_sqe_set_data64(sqe, BATCHES);
 	must(io_uring_submit(&stream->ring));
 	for (size_t i = 1; i <= 2; i++) {
-		stream_add(stream, action, i);
+		io_uring_sqe_set_data64(stream_add(stream, action, i), BATCHES);
 		must(io_uring_submit(&stream->ring));
 		must(stream_reap(stream, action));
 	}

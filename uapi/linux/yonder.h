@@ -175,8 +175,8 @@ struct yonder_record {
  * To run a batch in the background, give io_uring an IORING_OP_URING_CMD with
  * YONDER_IOC_SUBMIT as its cmd_op and this structure as its cmd. The result is
  * the ioctl's. Until then, all that the batch points to must stay in place.
- * Give IOSQE_ASYNC to a command that is linked behind another request, or it may
- * fail with ECANCELED: Linux 6.12 keeps no copy of it while its SQE is reused.
+ * Give IOSQE_ASYNC to a command that is linked behind another request, or else
+ * it fails with ECANCELED on kernels that keep no copy of it, such as Linux 6.12.
  */
 struct yonder_submit {
 	__u64	ops;
