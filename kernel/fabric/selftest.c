@@ -144,11 +144,20 @@ static enum yonder_test_result run_test(struct selftest *test, u8 *breaks,
 	return result;
 }
 
+/* A path that is broken, or a device that is being reset, says nothing of the features. */
+static bool can_read(struct selftest *test)
+{
+	return !transfer(test, YONDER_VERB_READ, test->scratch->found, sizeof(u64)) ||
+	       yonder_conn_fail(test->conn, "this host cannot post a READ");
+}
+
 static void run_tests(struct selftest *test, struct yonder_test_history *history)
 {
 	struct yonder_conn *conn = test->conn;
 	struct yonder_conn_info *info = &conn->info;
 
+	if (!can_read(test))
+		return;
 	info->inline_test = run_test(test, &history->inline_breaks, try_inline);
 	if (info->inline_test != YONDER_TEST_PASSED)
 		conn->max_inline = 0;
@@ -156,10 +165,7 @@ static void run_tests(struct selftest *test, struct yonder_test_history *history
 		info->atomics_test = run_test(test, &history->atomics_breaks, try_atomics);
 		conn->link.can_atomic = info->atomics_test == YONDER_TEST_PASSED;
 	}
-
-	/* A device that is being reset refuses everything, which says nothing of its features. */
-	if (transfer(test, YONDER_VERB_READ, test->scratch->found, sizeof(u64)))
-		yonder_conn_fail(conn, "this host cannot post a READ");
+	can_read(test);
 }
 
 bool yonder_selftest(struct yonder_conn *conn)
