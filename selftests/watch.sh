@@ -34,7 +34,14 @@ test_every_tracepoint_fires()
 {
 	local event
 
-	trap stop_tracing EXIT
+	# A host holds a bucket's lock, and can hand it on, only where it takes locks by atomics.
+	nic=$(nic_name)
+	pool_stop
+	nic_replace plain
+	server_start 9663 64M --locks host
+	server_start 9664 64M --locks host
+	module_load
+	trap 'stop_tracing; pool_stop && nic_replace "$nic" && pool_start' EXIT
 	echo 1 >"$EVENTS/enable"
 	yonder index create traced --leases manual
 	# Writers to one bucket queue up and, if they may not combine, hand its lock on.

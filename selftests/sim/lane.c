@@ -372,7 +372,6 @@ static enum fault_site step_memory(struct lane *lane, struct work *work)
 	bool ended;
 
 	if (!bytes) {
-		tally.stale_keys++;
 		if (!work->orphan)
 			link_excuse_stale_key(lane->link, verb->raddr);
 		link_sever(lane->link);

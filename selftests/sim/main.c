@@ -133,7 +133,7 @@ static bool print_tally(void)
 		ROW(unknown_outcomes), ROW(timeouts), ROW(pool_full), ROW(recalls),
 		ROW(segments_freed), ROW(tall_trees), ROW(leaks_repaired), ROW(syncs),
 		ROW(failed_syncs), ROW(calls), ROW(served_writes), ROW(served_locks_freed),
-		ROW(reused_keys), ROW(stale_keys), ROW(loads),
+		ROW(reused_keys), ROW(loads),
 		ROW(loaded_records), ROW(loaded_far_values), ROW(unknown_loads),
 	};
 	bool reached = true;

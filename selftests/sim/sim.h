@@ -95,7 +95,6 @@ struct tally {
 	u64 served_writes;
 	u64 served_locks_freed;
 	u64 reused_keys;
-	u64 stale_keys;
 	u64 loads;
 	u64 loaded_records;
 	u64 loaded_far_values;
