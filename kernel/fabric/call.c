@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Calls to the server's threads. A message cannot be split over work requests,
- * and some devices gather only three pieces, so each call is copied into the
- * buffer of its place, whose number is its tag. Answers come in any order, so
- * they land in any of the lane's receive buffers and are copied too.
+ * however scattered its bytes are, so each call is copied into the buffer of its
+ * place, whose number is its tag. Answers come in any order, so they land in any
+ * of the lane's receive buffers and are copied too.
+ *
+ * Buffers are made of single pages: a host must be able to connect, and to take
+ * locks, however fragmented its memory is.
  */
 
-#include <linux/gfp.h>
+#include <linux/mm.h>
 #include <linux/scatterlist.h>
+#include <linux/vmalloc.h>
 
 #include "fabric/lane.h"
 
@@ -24,6 +28,7 @@ struct message {
 #define HEADER_SIZE	offsetof(struct message, body)
 
 static_assert(YONDER_CALL_MAX == YONDER_WIRE_CALL_MAX);
+static_assert(sizeof(struct message) <= YONDER_CALL_PAGES * PAGE_SIZE);
 static_assert(sizeof(struct yonder_wire_call) == HEADER_SIZE);
 
 static struct ib_device *device_of(struct yonder_lane *lane)
@@ -31,53 +36,96 @@ static struct ib_device *device_of(struct yonder_lane *lane)
 	return lane->qp.conn->pd->device;
 }
 
+/* Describe the first @len bytes of @buffer in @sges. Returns how many that takes. */
+static int describe(struct yonder_lane *lane, const struct yonder_call_buffer *buffer, u32 len,
+		    struct ib_sge *sges)
+{
+	int i;
+
+	for (i = 0; len; len -= sges[i++].length)
+		sges[i] = (struct ib_sge){ buffer->dma[i], min_t(u32, len, PAGE_SIZE), lane->lkey };
+	return i;
+}
+
+static void sync_for_cpu(struct yonder_lane *lane, const struct yonder_call_buffer *buffer, u32 len)
+{
+	u32 at;
+
+	for (at = 0; at < len; at += PAGE_SIZE)
+		ib_dma_sync_single_for_cpu(device_of(lane), buffer->dma[at / PAGE_SIZE],
+					   min_t(u32, len - at, PAGE_SIZE), buffer->direction);
+}
+
+static void sync_for_device(struct yonder_lane *lane, const struct yonder_call_buffer *buffer,
+			    u32 len)
+{
+	u32 at;
+
+	for (at = 0; at < len; at += PAGE_SIZE)
+		ib_dma_sync_single_for_device(device_of(lane), buffer->dma[at / PAGE_SIZE],
+					      min_t(u32, len - at, PAGE_SIZE), buffer->direction);
+}
+
 static bool post_receive(struct yonder_lane *lane, unsigned int nr)
 {
-	struct ib_sge sge = { lane->calls[nr].receive.dma, sizeof(struct message), lane->lkey };
-	struct ib_recv_wr wr = { .wr_id = nr, .sg_list = &sge, .num_sge = 1 };
-	int err = ib_post_recv(lane->qp.ib, &wr, NULL);
+	struct ib_sge sges[YONDER_CALL_PAGES];
+	struct ib_recv_wr wr = { .wr_id = nr, .sg_list = sges };
+	int err;
 
+	wr.num_sge = describe(lane, &lane->calls[nr].receive, sizeof(struct message), sges);
+	err = ib_post_recv(lane->qp.ib, &wr, NULL);
 	return !err || yonder_conn_fail_to(lane->qp.conn, "post a receive", err);
 }
 
-static bool alloc_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer,
-			 enum dma_data_direction direction)
+static void free_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer)
 {
-	buffer->cpu = alloc_pages_exact(sizeof(struct message),
-					GFP_KERNEL | __GFP_ZERO | __GFP_NORETRY | __GFP_NOWARN);
+	while (buffer->nr_mapped)
+		ib_dma_unmap_page(device_of(lane), buffer->dma[--buffer->nr_mapped], PAGE_SIZE,
+				  buffer->direction);
+	vfree(buffer->cpu);
+}
+
+static bool alloc_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer,
+			 enum dma_data_direction direction, gfp_t gfp)
+{
+	*buffer = (struct yonder_call_buffer){ .direction = direction };
+	buffer->cpu = __vmalloc(YONDER_CALL_PAGES * PAGE_SIZE, gfp | __GFP_ZERO);
 	if (!buffer->cpu)
 		return false;
-	buffer->dma = ib_dma_map_single(device_of(lane), buffer->cpu, sizeof(struct message),
-					direction);
-	if (!ib_dma_mapping_error(device_of(lane), buffer->dma))
-		return true;
-	free_pages_exact(buffer->cpu, sizeof(struct message));
-	return false;
+
+	while (buffer->nr_mapped < YONDER_CALL_PAGES) {
+		struct page *page = vmalloc_to_page(buffer->cpu + buffer->nr_mapped * PAGE_SIZE);
+		u64 dma = ib_dma_map_page(device_of(lane), page, 0, PAGE_SIZE, direction);
+
+		if (ib_dma_mapping_error(device_of(lane), dma)) {
+			free_buffer(lane, buffer);
+			return false;
+		}
+		buffer->dma[buffer->nr_mapped++] = dma;
+	}
+	return true;
 }
 
-static void free_buffer(struct yonder_lane *lane, struct yonder_call_buffer *buffer,
-			enum dma_data_direction direction)
+static bool alloc_place(struct yonder_lane *lane, struct yonder_call *call, gfp_t gfp)
 {
-	ib_dma_unmap_single(device_of(lane), buffer->dma, sizeof(struct message), direction);
-	free_pages_exact(buffer->cpu, sizeof(struct message));
-}
-
-static bool alloc_place(struct yonder_lane *lane, struct yonder_call *call)
-{
-	if (!alloc_buffer(lane, &call->send, DMA_TO_DEVICE))
+	if (!alloc_buffer(lane, &call->send, DMA_TO_DEVICE, gfp))
 		return false;
-	if (alloc_buffer(lane, &call->receive, DMA_FROM_DEVICE))
+	if (alloc_buffer(lane, &call->receive, DMA_FROM_DEVICE, gfp))
 		return true;
-	free_buffer(lane, &call->send, DMA_TO_DEVICE);
+	free_buffer(lane, &call->send);
 	return false;
 }
 
-/* A disk makes no calls, and swap may be waiting for this lane: take what memory there is. */
+/* Locks need one place. Swap may be waiting for this lane, so the rest take what there is. */
 void yonder_calls_open(struct yonder_lane *lane)
 {
+	gfp_t gfp = GFP_KERNEL;
+
 	while (lane->nr_calls < YONDER_WIRE_CALLS &&
-	       alloc_place(lane, &lane->calls[lane->nr_calls]))
+	       alloc_place(lane, &lane->calls[lane->nr_calls], gfp)) {
 		post_receive(lane, lane->nr_calls++);
+		gfp |= __GFP_NORETRY | __GFP_NOWARN;
+	}
 }
 
 void yonder_calls_close(struct yonder_lane *lane)
@@ -85,8 +133,8 @@ void yonder_calls_close(struct yonder_lane *lane)
 	while (lane->nr_calls) {
 		struct yonder_call *call = &lane->calls[--lane->nr_calls];
 
-		free_buffer(lane, &call->receive, DMA_FROM_DEVICE);
-		free_buffer(lane, &call->send, DMA_TO_DEVICE);
+		free_buffer(lane, &call->receive);
+		free_buffer(lane, &call->send);
 	}
 }
 
@@ -144,17 +192,16 @@ static enum yonder_built build_send(struct yonder_lane *lane, struct yonder_call
 	struct message *message = call->send.cpu;
 	u32 len = HEADER_SIZE;
 
-	ib_dma_sync_single_for_cpu(device_of(lane), call->send.dma, sizeof(*message),
-				   DMA_TO_DEVICE);
+	sync_for_cpu(lane, &call->send, sizeof(*message));
 	message->header.tag = cpu_to_le32(call - lane->calls);
 	if (yonder_verb_is_atomic(lane->verb))
 		len += pack_atomics(lane, call, message);
 	else
 		len += pack_call(lane, call, message);
-	ib_dma_sync_single_for_device(device_of(lane), call->send.dma, len, DMA_TO_DEVICE);
+	sync_for_device(lane, &call->send, len);
 
 	wr->opcode = IB_WR_SEND;
-	wr->sg_list[wr->num_sge++] = (struct ib_sge){ call->send.dma, len, lane->lkey };
+	wr->num_sge = describe(lane, &call->send, len, wr->sg_list);
 	this_cpu_inc(lane->qp.conn->traffic->calls);
 	return YONDER_BUILT_WR;
 }
@@ -229,7 +276,7 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 	struct yonder_chain *chain;
 	struct yonder_call *call;
 
-	ib_dma_sync_single_for_cpu(device_of(lane), receive->dma, len, DMA_FROM_DEVICE);
+	sync_for_cpu(lane, receive, len);
 	call = call_of(lane, receive->cpu, len);
 	if (wc->opcode != IB_WC_RECV || !call) {
 		yonder_conn_breach(conn, "an answer fits no call");
@@ -248,7 +295,7 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 	chain = call->chain;
 	call->chain = NULL;
 
-	ib_dma_sync_single_for_device(device_of(lane), receive->dma, len, DMA_FROM_DEVICE);
+	sync_for_device(lane, receive, len);
 	post_receive(lane, wc->wr_id);
 	return chain;
 }

@@ -343,9 +343,9 @@ static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 			  limits->max_cqe - YONDER_WIRE_CALLS);
 	lane->max_sge = min3(YONDER_SGE_MAX, limits->max_send_sge, limits->max_sge_rd);
 	lane->lkey = conn->pd->local_dma_lkey;
-	if (lane->max_sge < 2)
-		return yonder_conn_fail(conn, "RDMA device %s cannot gather two buffers in a verb",
-					conn->info.device);
+	if (min_t(u32, lane->max_sge, limits->max_recv_sge) < YONDER_CALL_PAGES)
+		return yonder_conn_fail(conn, "RDMA device %s cannot gather %lu pages in a verb",
+					conn->info.device, YONDER_CALL_PAGES);
 
 	/* ib_alloc_cq() would keep the queue either always armed or never. */
 	cq_attr.cqe = lane->room + YONDER_WIRE_CALLS;
@@ -360,7 +360,7 @@ static bool create_queues(struct yonder_lane *lane, unsigned int nr)
 	attr.cap.max_send_sge = lane->max_sge;
 	attr.cap.max_inline_data = conn->max_inline;
 	attr.cap.max_recv_wr = YONDER_WIRE_CALLS;
-	attr.cap.max_recv_sge = 1;
+	attr.cap.max_recv_sge = YONDER_CALL_PAGES;
 	if (!yonder_qp_create(&lane->qp, &attr))
 		return false;
 	/* The next lane starts from there, since a driver may log each size that it refuses. */

@@ -59,9 +59,14 @@ struct yonder_lane_space {
 	struct yonder_bounce bounces[YONDER_LANE_DEPTH];
 };
 
+#define YONDER_CALL_PAGES	DIV_ROUND_UP(YONDER_CALL_MAX, PAGE_SIZE)
+
+/* Holds a call or an answer with its header. Each page is mapped for the device on its own. */
 struct yonder_call_buffer {
 	void *cpu;
-	dma_addr_t dma;
+	enum dma_data_direction direction;
+	u32 nr_mapped;
+	u64 dma[YONDER_CALL_PAGES];
 };
 
 /**

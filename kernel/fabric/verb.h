@@ -75,7 +75,7 @@ enum yonder_verb_op {
 };
 
 /* The most that a call sends, and the most that it gets back. */
-#define YONDER_CALL_MAX		16384
+#define YONDER_CALL_MAX		16376
 
 /*
  * Any verb but a call may have no @buf and use the pages of @sg instead, which the

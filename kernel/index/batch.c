@@ -114,7 +114,7 @@ u64 *yonder_batch_counters(struct yonder_batch *batch)
 struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
 {
 	size_t node_size = tree->fmt.node_size;
-	size_t call_size = yonder_call_size(&tree->fmt);
+	size_t call_size = ALIGN(yonder_call_size(&tree->fmt), DMA_ALIGN);
 	u32 calls = min_t(u32, slots, YONDER_ERRANDS_MAX);
 	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words)) + calls * call_size;
 	struct yonder_words *words;

@@ -137,7 +137,7 @@ struct yonder_errand {
 
 static inline u32 yonder_call_size(const struct yonder_format *fmt)
 {
-	return fmt->node_size * (YONDER_CALL_MAX / YONDER_NODE_MAX);
+	return min_t(u32, 4 * fmt->node_size, YONDER_CALL_MAX);
 }
 
 /* Enough to rewrite a node and free a whole lock group. */

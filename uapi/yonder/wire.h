@@ -874,7 +874,7 @@ struct yonder_wire_relay {
  * verb behind a call is ordered after it. The body of a
  * YONDER_WIRE_CALL_INDEX is in <yonder/call.h>.
  */
-#define YONDER_WIRE_CALL_MAX	16384
+#define YONDER_WIRE_CALL_MAX	16376	/* 16 KiB with the header */
 #define YONDER_WIRE_CALLS	4	/* most that are unanswered on one lane */
 
 enum yonder_wire_call_kind {
