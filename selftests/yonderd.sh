@@ -94,13 +94,13 @@ test_without_offload_a_get_takes_none_of_its_cpu()
 {
 	local offload=/sys/module/yonder/parameters/offload
 
-	echo never >$offload
+	echo never >"$offload"
 	yonder index create gets --on "$GUEST_ADDR:9663" --leases off
 	yonder bench ycsb --index gets --mode shared --records 100 --phase load >/dev/null
 	sleep 0.5
 	gets_take_no_cpu "$(server_pid)"
 	yonder index drop gets
-	echo auto >$offload
+	echo auto >"$offload"
 }
 
 test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
@@ -109,11 +109,12 @@ test_an_ordinary_user_can_serve_and_it_sleeps_when_idle()
 
 	install -m 755 build/bin/yonderd /tmp/yonderd
 	chmod a+rw /dev/infiniband/*
-	assert_fails 3 "may lock only .* 'ulimit -l' to 12288" as_user $((8 << 20))
+	assert_fails 3 "may lock only .* 'ulimit -l' to 58368" as_user $((8 << 20))
 
 	as_user $((12 << 20)) 2>/tmp/yonderd.log &
 	pid=$!
 	wait_until 30 grep -q listening /tmp/yonderd.log
+	assert_match "$(</tmp/yonderd.log)" "room for 1 of 16 hosts; raise 'ulimit -l' to 58368"
 	yonder server add "$GUEST_ADDR:9700"
 	yonder status --wait 30 >/dev/null
 	yonder index create on-spare --on "$GUEST_ADDR:9700"

@@ -117,7 +117,9 @@ test_doctor_on_memlock()
 	write memlock 8388608
 	assert_match "$(pretend doctor)" 'note +the memlock limit of 8.0 MiB.*prlimit'
 	faults 'too low to lend 5.0 MiB' 'sudo prlimit --pid \$\$ --memlock=unlimited' --lend 5M
-	assert_match "$(pretend doctor --lend 4M)" 'ok +the memlock limit is 8.0 MiB'
+	assert_match "$(pretend doctor --lend 4M)" 'note +the memlock limit is 8.0 MiB.* 16 hosts takes 53.0 MiB'
+	write memlock $((53 << 20))
+	assert_match "$(pretend doctor --lend 4M)" 'ok +the memlock limit is 53.0 MiB'
 }
 
 # The scenario "connect" has the module say these things itself.

@@ -109,9 +109,9 @@ int main(int argc, char **argv)
 	gethostname(options.config.host, sizeof(options.config.host) - 1);
 
 	shield_raise();
-	options.config.lockable = shield_lockable();
 	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
+	options.config.lockable = shield_lockable(store.size);
 	err = shield_check_memlock(store.size) ?: serve(&options, &store);
 	store_close(&store);
 	return err ? EXIT_TROUBLE : EXIT_SUCCESS;

@@ -16,10 +16,8 @@
 #include <linux/sizes.h>
 
 #include "log.h"
+#include "memlock.h"
 #include "shield.h"
-
-/* For the lock table and the buffers of a few connections. */
-#define MEMLOCK_EXTRA	(4 * SZ_1M)
 
 /* The most that this process may lock, once it has asked for all that it can. */
 static rlim_t memlock_limit(void)
@@ -40,21 +38,25 @@ static rlim_t memlock_limit(void)
 /* Registering memory locks it. Better to stop now than when the pool is half full. */
 int shield_check_memlock(u64 size)
 {
+	u64 advised = memlock_needed(size, MEMLOCK_HOSTS);
 	rlim_t limit = memlock_limit();
 
-	if (limit >= size + MEMLOCK_EXTRA)
-		return 0;
-	return log_error(EPERM,
-			 "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
-			 text_size(size).text, text_size(limit).text,
-			 (size + MEMLOCK_EXTRA) / SZ_1K);
+	if (limit < memlock_needed(size, 1))
+		return log_error(EPERM,
+				 "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
+				 text_size(size).text, text_size(limit).text, advised / SZ_1K);
+	if (limit < advised)
+		log_line("a full store leaves room for %llu of %d hosts; raise 'ulimit -l' to %llu",
+			 (limit - memlock_needed(size, 0)) / MEMLOCK_HOST, MEMLOCK_HOSTS,
+			 advised / SZ_1K);
+	return 0;
 }
 
-u64 shield_lockable(void)
+u64 shield_lockable(u64 size)
 {
 	rlim_t limit = memlock_limit();
 
-	return limit == RLIM_INFINITY || limit <= MEMLOCK_EXTRA ? 0 : limit - MEMLOCK_EXTRA;
+	return limit == RLIM_INFINITY ? 0 : memlock_lockable(limit, size);
 }
 
 /* A locked stack could not grow once the limit is used up. */

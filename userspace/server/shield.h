@@ -10,7 +10,7 @@ void shield_raise(void);
 /* Fails, and says why, unless this user may register @size for RDMA. */
 int shield_check_memlock(u64 size);
 
-/* The most that this process could lend, or zero if there is no limit. */
-u64 shield_lockable(void);
+/* The most that this process could lend, having started with @size; zero for no limit. */
+u64 shield_lockable(u64 size);
 
 #endif /* _YONDERD_SHIELD_H */

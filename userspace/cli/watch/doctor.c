@@ -7,6 +7,7 @@
 #include <unistd.h>
 #include <yonder/redo.h>
 
+#include "../../server/memlock.h"
 #include "../cli.h"
 #include "../clock.h"
 #include "../selftest.h"
@@ -17,8 +18,6 @@
 #define ROCE_HEADERS	96
 #define RDMA_MTU_MAX	4096
 
-/* What yonderd locks besides the memory that it lends. */
-#define MEMLOCK_EXTRA	(4 << 20)
 /* Less than this is no limit that anybody has set with a server in mind. */
 #define MEMLOCK_SMALL	(1ULL << 30)
 
@@ -224,13 +223,18 @@ static void check_memlock(struct exam *exam, uint64_t lend)
 		find(exam, VERDICT_OK, "memlock", "this user may lock any amount of memory");
 		return;
 	}
-	if (limit >= (lend ? lend + MEMLOCK_EXTRA : MEMLOCK_SMALL)) {
+	if (limit >= (lend ? memlock_needed(lend, MEMLOCK_HOSTS) : MEMLOCK_SMALL)) {
 		find(exam, VERDICT_OK, "memlock", "the memlock limit is %s", text_size(limit).text);
 		return;
 	}
-	if (lend)
+	if (lend && limit < memlock_needed(lend, 1))
 		find(exam, VERDICT_FAULT, "memlock", "the memlock limit is %s, too low to lend %s",
 		     text_size(limit).text, text_size(lend).text);
+	else if (lend)
+		find(exam, VERDICT_NOTE, "memlock",
+		     "the memlock limit is %s; lending %s to %d hosts takes %s",
+		     text_size(limit).text, text_size(lend).text, MEMLOCK_HOSTS,
+		     text_size(memlock_needed(lend, MEMLOCK_HOSTS)).text);
 	else
 		find(exam, VERDICT_NOTE, "memlock",
 		     "the memlock limit of %s bounds what this user can lend or register",

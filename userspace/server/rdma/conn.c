@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "../log.h"
+#include "../memlock.h"
 #include "conn.h"
 
 #define SLOTS		YONDER_WIRE_SLOTS
@@ -15,6 +17,8 @@ struct conn_buffers {
 	u8 receive[SLOTS][YONDER_WIRE_MSG_MAX];
 	u8 send[SLOTS][YONDER_WIRE_MSG_MAX];
 };
+
+static_assert(sizeof(struct conn_buffers) == MEMLOCK_MESSAGES, "memlock.h counts these");
 
 struct backlog {
 	u32 len;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <assert.h>
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
@@ -12,6 +13,7 @@
 #include <linux/ktime.h>
 
 #include "../log.h"
+#include "../memlock.h"
 #include "worker.h"
 
 #define CALLS		YONDER_WIRE_CALLS
@@ -38,6 +40,8 @@ struct call_buffers {
 	struct call calls[CALLS];
 	struct call answers[CALLS];
 };
+
+static_assert(sizeof(struct call_buffers) == MEMLOCK_CALLS, "memlock.h counts these");
 
 struct call_lane {
 	u32 state;
