@@ -18,6 +18,7 @@ endef
 $(foreach name,extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
 $(foreach name,restarts crashes tasks mappers windows served,$(eval $(call server-native-test,$(name))))
 selftests/server/crashes-libs += -Wl,--wrap=store_barrier
+selftests/server/mappers-libs += -Wl,--wrap=malloc
 
 guest-tests += selftests/server/verbs
 selftests/server/verbs-srcs := $(addprefix selftests/server/,verbs.c link.c client.c)

@@ -30,6 +30,16 @@ FIXTURE_TEARDOWN(shm)
 	mock_stop();
 }
 
+static bool out_of_memory;
+
+void *__real_malloc(size_t size);
+void *__wrap_malloc(size_t size);
+
+void *__wrap_malloc(size_t size)
+{
+	return out_of_memory ? NULL : __real_malloc(size);
+}
+
 static int finish(struct client *client, u64 tag)
 {
 	return mock_await(client, tag, 2 * YONDER_WIRE_WAIT_MS);
@@ -197,6 +207,45 @@ TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)
 		EXPECT_EQ(0, STORE[at]);
 		EXPECT_EQ(escapes * SIZE, lent_bytes(0));
 	}
+}
+
+TEST_F(shm, an_escape_waits_for_room_that_a_worker_is_in)
+{
+	struct views *views = &servers[0].server.views;
+	struct yonder_wire_segment rest = {
+		.object = LE64(ID + 1),
+		.space = LE32(YONDER_WIRE_NODES),
+		.size = LE32(STORE_SIZE - SIZE - SZ_1M),
+	};
+
+	make_region(SIZE);
+	make_object(C->home, ID + 1, "index", YONDER_KIND_INDEX, YONDER_LEASES_AUTO);
+	add_segment(C->home, C->home, rest, CREATED);
+	map(A, 1, WRITING);
+	host_die(A);
+	view_enter(views, views->viewers);
+	ASSERT_EQ(0, finish(C->home, post(C->home, DROP, id, rest.object)));
+	EXPECT_EQ(-EAGAIN, keys(B, 2));
+	view_leave(views->viewers);
+	EXPECT_EQ(0, keys(B, 2));
+}
+
+TEST_F(shm, what_cannot_be_erased_for_lack_of_memory_is_left_to_a_restart)
+{
+	u64 at;
+
+	make_region(SIZE);
+	at = map(A, 1, WRITING);
+	STORE[at] = 'x';
+	ASSERT_EQ(0, call(C->home, DROP, id, OBJECT));
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	out_of_memory = true;
+	EXPECT_EQ(-ENOENT, call(A->home, UNMAP, map, FIRST));
+	out_of_memory = false;
+	EXPECT_EQ('x', STORE[at]);
+	mock_restart(0);
+	EXPECT_EQ(0, lent_bytes(0));
+	EXPECT_EQ(0, STORE[at]);
 }
 
 TEST_F(shm, a_restart_finishes_an_escape)

@@ -91,6 +91,8 @@ static int mock_expose(struct server *server, u32 device, void *memory, size_t l
 		return -ENOMEM;
 	require(!((addr ^ (uintptr_t)memory) % SZ_1G));
 	mock->windows[key->rkey] = (struct mock_window){ memory, addr, len, device };
+	mock->locked += len;
+	mock->most_locked = max(mock->most_locked, mock->locked);
 	return 0;
 }
 
@@ -99,6 +101,9 @@ static int mock_revoke(struct server *server, u32 device, struct registration *k
 	struct mock_server *mock = to_mock(server);
 
 	require(mock->windows[key->rkey].memory && mock->windows[key->rkey].device == device);
+	if (mock->stuck_devices & BIT(device))
+		return -EIO;
+	mock->locked -= mock->windows[key->rkey].len;
 	mock->windows[key->rkey] = (struct mock_window){};
 	mock->revoked[mock->nr_revoked++] = key->rkey;
 	return 0;
@@ -469,7 +474,8 @@ void mock_server_stop(u32 server)
 	if (!store_lasts(&mock->store))
 		require(!mock->store.block_map.used && !mock->store.data_map.used);
 	for (u32 rkey = 0; rkey < WINDOWS; rkey++)
-		require(!mock->windows[rkey].memory);
+		require(!mock->windows[rkey].memory ||
+			mock->stuck_devices & BIT(mock->windows[rkey].device));
 	require(!store_save(&mock->store));
 	store_close(&mock->store);
 }

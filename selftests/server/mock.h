@@ -33,6 +33,8 @@ struct mock_server {
 	bool hangs[WORKQUEUES];		/* work runs only by mock_finish_work() */
 	u32 device;			/* that hosts connect through */
 	u32 full_devices;		/* a bit for each that registers nothing */
+	u32 stuck_devices;		/* a bit for each that deregisters nothing */
+	u64 locked, most_locked;	/* bytes that are registered, and their peak */
 	bool locks_fail;
 	void (*on_unlock)(void);
 	struct mock_window windows[WINDOWS];	/* by rkey */

@@ -290,7 +290,7 @@ TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
 	addr = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(NODES), SETTLED).key.addr);
 	mock_wait(0);
 	view_enter(views, stalled);
-	ASSERT_EQ(0, call(A->home, DROP, id, OBJECT));
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, DROP, id, OBJECT), 2000));
 	mock_wait(1000);
 	EXPECT_EQ(SZ_256K, lent_bytes(0));
 

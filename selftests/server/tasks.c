@@ -243,11 +243,12 @@ TEST_F(pool, segment_is_not_freed_under_the_task)
 
 TEST_F(pool, segment_is_not_moved_under_the_task)
 {
-	u64 tag;
+	u64 tag, freeze;
 
 	set_up();
 	tag = hold_writer();
-	ASSERT_EQ(0, call(B->other, SEGMENT_FREEZE, verdict, OBJECT, made.key.serial, made.key.nr));
+	freeze = post(B->other, SEGMENT_FREEZE, verdict, OBJECT, made.key.serial, made.key.nr);
+	ASSERT_EQ(0, mock_await(B->other, freeze, 100));
 	let_go();
 	EXPECT_EQ(-EIO, await_task(A->other, tag));
 	EXPECT_EQ(-EKEYREVOKED, run(task_of("fill 1")));

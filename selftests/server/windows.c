@@ -6,6 +6,7 @@
 
 #include "fixture.h"
 #include "server/control/control.h"
+#include "server/memlock.h"
 
 #define VALUES	YONDER_WIRE_VALUES
 #define SERVER	(&servers[0].server)
@@ -262,6 +263,193 @@ TEST_F(pool, the_store_is_locked_once_for_each_device)
 	ASSERT_EQ(0, greet_through(C, 2));
 	EXPECT_EQ(0, call(C->home, KEYS, page, OBJECT));
 	EXPECT_EQ(0, windows_on(1));
+}
+
+static struct made add_values(struct client *client, u32 size)
+{
+	return add_segment(client, client, SEGMENT(VALUES, .size = LE32(size)), COMMITTED);
+}
+
+/* Fill the store with several segments of an index. Returns the last one's number. */
+static __le32 fill_in_pieces(void)
+{
+	struct made made = {};
+
+	make_index(YONDER_LEASES_AUTO);
+	while (lent_bytes(0) < STORE_SIZE)
+		made = add_values(A->home, SZ_1M);
+	require(le32_to_cpu(made.key.nr) > 3);
+	return made.key.nr;
+}
+
+/* B comes through device 3, which then fails, and will let go of nothing. */
+static void break_a_device(void)
+{
+	require(!greet_through(B, 3));
+	host_hang_up(B, 0);
+	servers[0].stuck_devices = BIT(3);
+	server_leave_device(SERVER, 3, "it has failed");
+	servers[0].due = 0;
+	mock_wait(0);
+}
+
+TEST_F(pool, a_stuck_device_holds_back_only_the_memory_that_it_has)
+{
+	struct made made;
+	void *memory;
+
+	make_index(YONDER_LEASES_AUTO);
+	made = add_values(A->home, STORE_SIZE / 2);
+	memory = memset(mock_memory(0, &made.key), 0xff, STORE_SIZE / 2);
+	break_a_device();
+	EXPECT_EQ(0, call(A->home, DROP, id, OBJECT));
+	EXPECT_EQ(STORE_SIZE / 2, le64_to_cpu(client_status(C->home).free));
+	EXPECT_EQ(-ENOSPC, client_result(C->home, post_create(C->home, STORE_SIZE)));
+
+	make_index(YONDER_LEASES_AUTO);
+	add_values(A->home, SZ_1M);
+	EXPECT_EQ(0, call(A->home, DROP, id, OBJECT));
+	mock_wait(10000);
+	EXPECT_EQ(STORE_SIZE / 2, lent_bytes(0));
+	EXPECT_EQ(NULL, memchr_inv(memory, 0xff, STORE_SIZE / 2));
+	EXPECT_FALSE(server_has_left_device(SERVER, 3));
+
+	servers[0].stuck_devices = 0;
+	mock_wait(200);
+	EXPECT_TRUE(server_has_left_device(SERVER, 3));
+	EXPECT_EQ(0, lent_bytes(0));
+	EXPECT_EQ(NULL, memchr_inv(memory, 0, STORE_SIZE / 2));
+}
+
+/* It also ends with the device stuck, which must not keep the server from stopping. */
+TEST_F(pool, a_stuck_device_holds_up_only_the_moves_of_what_it_has)
+{
+	struct made made;
+	u64 tag;
+
+	make_index(YONDER_LEASES_AUTO);
+	made = add_values(A->home, SZ_1M);
+	break_a_device();
+	tag = post(C->home, SEGMENT_FREEZE, verdict, OBJECT, made.key.serial, made.key.nr);
+	EXPECT_EQ(-EAGAIN, mock_await(C->home, tag, 2000));
+	ASSERT_EQ(0, client_result(C->home, post_create(C->home, SZ_1M)));
+	tag = post(C->home, SEGMENT_FREEZE, verdict, LE64(OTHER), LE64(1));
+	EXPECT_EQ(0, mock_await(C->home, tag, 100));
+}
+
+TEST_F(pool, a_create_that_is_settled_while_it_waits_leaves_nothing)
+{
+	static const u32 fates[] = { YONDER_WIRE_ASK, YONDER_WIRE_DESTROY };
+
+	for (size_t i = 0; i < ARRAY_SIZE(fates); i++) {
+		u64 tag;
+
+		servers[0].hangs[WORKQUEUE_MEMORY] = true;
+		tag = post_create(B->home, SZ_1M);
+		EXPECT_EQ(0, call(B->home, SEGMENT_SETTLE, verdict, LE64(OTHER), LE64(1),
+				  .fate = LE32(fates[i])));
+		EXPECT_EQ(-ESTALE, client_result(B->home, tag));
+		stop_hanging(WORKQUEUE_MEMORY);
+		EXPECT_EQ(0, lent_bytes(0));
+		ASSERT_EQ(0, call(B->home, DROP, id, LE64(OTHER)));
+	}
+}
+
+TEST_F(pool, a_create_waits_only_for_room_that_would_do)
+{
+	struct made made;
+
+	make_index(YONDER_LEASES_AUTO);
+	add_values(A->home, STORE_SIZE / 2);
+	made = add_values(A->home, SZ_1M);
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	ASSERT_EQ(0, call(A->home, SEGMENT_SETTLE, verdict, OBJECT, made.key.serial, made.key.nr,
+			  .fate = LE32(YONDER_WIRE_DESTROY)));
+	EXPECT_EQ(-ENOSPC, client_result(B->home, post_create(B->home, STORE_SIZE)));
+}
+
+TEST_F(pool, a_drop_and_a_create_wait_for_memory_that_a_worker_is_in)
+{
+	struct views *views = &SERVER->views;
+	u64 drop, create;
+
+	make_index(YONDER_LEASES_AUTO);
+	add_segment(A->home, A->home, SEGMENT(YONDER_WIRE_NODES, .size = LE32(STORE_SIZE)),
+		    CREATED);
+	view_enter(views, views->viewers);
+	drop = post(A->home, DROP, id, OBJECT);
+	EXPECT_EQ(UNANSWERED, mock_await(A->home, drop, 500));
+	create = post_create(B->home, STORE_SIZE);
+	EXPECT_EQ(UNANSWERED, mock_await(B->home, create, 2000));
+	view_leave(views->viewers);
+	EXPECT_EQ(0, mock_await(A->home, drop, 100));
+	EXPECT_EQ(0, mock_await(B->home, create, 100));
+}
+
+TEST_F(pool, a_key_goes_ahead_of_a_change_of_devices_within_the_limit)
+{
+	__le32 last = fill_in_pieces();
+	u64 tag;
+
+	servers[0].config.lockable = 2 * STORE_SIZE;
+	ASSERT_EQ(0, greet_through(B, 1));
+	host_hang_up(B, 0);
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	ASSERT_EQ(0, greet_through(C, 2));
+	tag = post(C->home, KEYS, page, OBJECT, last);
+	finish_one(WORKQUEUE_MEMORY);
+	finish_one(WORKQUEUE_MEMORY);
+	EXPECT_EQ(0, client_result(C->home, tag));
+	stop_hanging(WORKQUEUE_MEMORY);
+	EXPECT_EQ(0, windows_on(1));
+	/* The rest is redo slots. */
+	EXPECT_LT(servers[0].most_locked, 2 * STORE_SIZE + SZ_1M);
+}
+
+TEST_F(pool, the_store_grows_only_into_memory_that_is_unlocked)
+{
+	__le64 size = LE64(2 * STORE_SIZE);
+
+	fill_in_pieces();
+	servers[0].config.lockable = 2 * STORE_SIZE;
+	break_a_device();
+	EXPECT_EQ(-EAGAIN, mock_await(A->home, post(A->home, LEND, id, size), 2000));
+	servers[0].stuck_devices = 0;
+	EXPECT_EQ(0, mock_await(A->home, post(A->home, LEND, id, size), 2000));
+}
+
+TEST_F(pool, an_error_that_nobody_waited_for_is_forgotten)
+{
+	make_index(YONDER_LEASES_AUTO);
+	add_values(A->home, SZ_1M);
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	ASSERT_EQ(0, greet_through(B, 3));
+	servers[0].full_devices = BIT(3);
+	stop_hanging(WORKQUEUE_MEMORY);
+	add_values(A->home, SZ_1M);
+	servers[0].full_devices = 0;
+	EXPECT_EQ(0, call(B->home, KEYS, page, OBJECT));
+	EXPECT_EQ(2, reply_count(B->home, key));
+}
+
+TEST_F(pool, a_server_that_stops_registers_nothing_more)
+{
+	fill_in_pieces();
+	servers[0].hangs[WORKQUEUE_MEMORY] = true;
+	ASSERT_EQ(0, greet_through(B, 3));
+	mock_server_stop(0);
+	EXPECT_LT(servers[0].most_locked, STORE_SIZE + SZ_1M);
+	ASSERT_EQ(0, mock_server_start(0));
+}
+
+TEST(the_memlock_limit_leaves_room_for_hosts)
+{
+	/* What the first release started with, and what the manual gives. */
+	EXPECT_GE(SZ_1G + 4 * SZ_1M, memlock_needed(SZ_1G, 1));
+	EXPECT_EQ(SZ_1G + 49 * SZ_1M, memlock_needed(SZ_1G, MEMLOCK_HOSTS));
+
+	EXPECT_EQ(SZ_1G, memlock_lockable(SZ_1G + 4 * SZ_1M, SZ_1G));
+	EXPECT_EQ(SZ_1G, memlock_lockable(SZ_1G + 49 * SZ_1M, SZ_1M));
 }
 
 TEST_F(pool, large_segments_start_a_huge_page)

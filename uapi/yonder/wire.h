@@ -118,9 +118,13 @@ struct yonder_wire_header {
 /*
  * Requests marked "waits" may be answered out of order, but within about
  * YONDER_WIRE_WAIT_MS: with EAGAIN if need be, and then the client pauses for a
- * few milliseconds and asks again. So a request never needs cancelling. The
- * server lets only YONDER_WIRE_WAITS of a connection's requests wait, which
- * keeps slots free for the rest.
+ * few milliseconds and asks again. The server lets only YONDER_WIRE_WAITS of a
+ * connection's requests wait, which keeps slots free for the rest.
+ *
+ * A few wait beyond both limits, for work that the server has in hand. Of these,
+ * only SEGMENT_CREATE needs cancelling; it waits for memory to be wiped and
+ * registered. A client that gives up on it settles the segment with DESTROY or ASK
+ * on the same connection. The request then gets ESTALE, and leaves nothing behind.
  */
 #define YONDER_WIRE_WAIT_MS	1000
 #define YONDER_WIRE_WAITS	16
@@ -160,17 +164,17 @@ enum yonder_wire_op {
 	YONDER_REQ_RELEASE,		/* id */
 
 	/* To a server that holds, or is to hold, segments of the object. */
-	YONDER_REQ_SEGMENT_CREATE = 64,	/* label -> key */
+	YONDER_REQ_SEGMENT_CREATE = 64,	/* label -> key; waits */
 	YONDER_REQ_SEGMENT_SETTLE,	/* verdict */
 	YONDER_REQ_KEYS,		/* page or keys -> key[]; waits */
 	YONDER_REQ_ALLOC,		/* alloc -> extent[] */
 	YONDER_REQ_FREE,		/* free */
 	YONDER_REQ_BITMAP,		/* bitmap -> bytes */
-	YONDER_REQ_PURGE,		/* id */
+	YONDER_REQ_PURGE,		/* id; waits */
 
 	/* For moving things between servers. */
 	YONDER_REQ_DRAIN = 80,		/* drain */
-	YONDER_REQ_LEND,		/* id, the new size */
+	YONDER_REQ_LEND,		/* id, the new size; waits */
 	YONDER_REQ_MOVE_BEGIN,		/* segment -> move; waits */
 	YONDER_REQ_MOVE_RECALL,		/* verdict; waits */
 	YONDER_REQ_MOVE_COMMIT,		/* verdict */
@@ -515,7 +519,9 @@ struct yonder_wire_label {
  * A NIC may give a revoked @rkey to the very next registration, so it is @addr,
  * the I/O address of the segment's first byte, that makes a stale key fail. Each
  * registration has a generation of its own, which is never zero, and all its
- * addresses have that in their bits from YONDER_WIRE_GENERATION_SHIFT up.
+ * addresses have that in their bits from YONDER_WIRE_GENERATION_SHIFT up. So an
+ * address is not used again while the server runs. Generations start afresh with
+ * its process, which no queue pair outlives.
  */
 #define YONDER_WIRE_GENERATION_SHIFT	31
 

@@ -65,7 +65,15 @@ struct opener {
 	bool evicted;				/* it is being told to REOPEN */
 };
 
+/* The record of memory that has no segment any more, but that a worker may still be in. */
+struct grave {
+	struct list_head node;
+	const struct yonder_store_segment *record;
+	u64 last_viewed;
+};
+
 struct segment {
+	struct grave grave;			/* must come first */
 	struct object *object;
 	const struct yonder_store_segment *record;
 	void *memory;
@@ -84,9 +92,7 @@ struct segment {
 	u64 freezer;				/* the connection that is copying it */
 	bool revoked;				/* it is frozen, and has no new key yet */
 	bool may_thaw;				/* the home was asked with no freezer about */
-
-	struct list_head grave;			/* destroyed, but perhaps still viewed */
-	u64 last_viewed;
+	u64 last_viewed;			/* the generation in which it left the view */
 };
 
 /**
@@ -330,7 +336,6 @@ int segment_reply_key(struct request *req, const struct segment *segment);
 void segment_keep(struct segment *segment);
 void segment_destroy(struct segment *segment);
 int segment_restore(struct server *server, const struct yonder_store_segment *record);
-void segment_free(struct server *server, struct segment *segment);
 int serve_segment_create(struct request *req);
 int serve_segment_settle(struct request *req);
 int serve_keys(struct request *req);
@@ -340,8 +345,11 @@ int serve_keys(struct request *req);
 /* Wipe the memory of a record that is FILLING, and free both. Close its window first. */
 void segment_erase(struct server *server, const struct yonder_store_segment *record);
 
-/* Of the store, less what is being erased. */
+/* Of the store, less what is about to be free. */
 u64 server_used_bytes(const struct server *server);
+
+/* Whether some memory is about to be free, and the store will then have @size bytes to spare. */
+bool room_is_coming(const struct server *server, u64 size);
 
 /* What a request that destroyed segments returns: it waits a while for their memory to go back. */
 int await_erasures(struct request *req);
@@ -401,8 +409,11 @@ void view_add(struct segment *segment);
 void view_remove(struct segment *segment);
 bool view_is_left(const struct segment *segment);
 
-/* If a worker might be in the segment, take it over, to free it when none can be. */
-bool view_bury(struct segment *segment);
+/* Erase the segment's present record, and free @grave, as soon as no worker can be in it. */
+void view_bury(struct segment *segment, struct grave *grave);
+
+/* Of the records that wait for that, and that no mapper holds back. */
+u64 views_buried_bytes(const struct server *server);
 bool view_has_buried(const struct server *server, const struct yonder_store_segment *record);
 
 #endif /* _YONDERD_CONTROL_H */

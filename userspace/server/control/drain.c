@@ -137,6 +137,8 @@ int serve_lend(struct request *req)
 		return refuse(req, EPERM,
 			      "it may lock only %s, for all its RDMA devices; restart it with a higher 'ulimit -l'",
 			      text_size(server->config->lockable).text);
+	if (size > server->store->size && !windows_fit(server, size, windows_held_devices(server)))
+		return refuse(req, EAGAIN, "its memory is still locked for a former RDMA device");
 	if (server->drain.stopping)
 		return refuse(req, ESHUTDOWN, "it is stopping");
 	if (server->drain.mover && server->drain.mover != req->session)

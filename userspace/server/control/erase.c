@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Giving the memory of segments back to the store. Wiping it takes time for every
- * page, so the memory workqueue does that, behind the closing of the segment's window.
+ * page, so the memory workqueue does that, once verbs have lost the segment's window.
  * Until then the memory stays allocated, and its label stays in the store as FILLING:
  * a restart finishes the job, and never takes what it held for zeros.
  */
@@ -22,53 +22,55 @@ static void erasure_run(struct server *server, struct work *work)
 	store_data_wipe(server->store, erasure->offset, erasure->size);
 }
 
-static void release(struct server *server, const struct erasure *erasure)
-{
-	store_data_free(server->store, erasure->offset, erasure->size);
-	store_block_free(server->store, &erasure->record->block);
-}
-
 static void erasure_end(struct server *server, struct work *work)
 {
 	struct erasure *erasure = container_of(work, struct erasure, work);
 
-	release(server, erasure);
+	store_data_free(server->store, erasure->offset, erasure->size);
+	store_block_free(server->store, &erasure->record->block);
 	server->erasing -= erasure->size;
 	free(erasure);
 }
 
 void segment_erase(struct server *server, const struct yonder_store_segment *record)
 {
-	struct workqueue *queue = &server->workqueues[WORKQUEUE_MEMORY];
-	struct erasure *erasure, spare;
+	struct erasure *erasure;
 
 	/* It is held back, and erased when its last mark goes. */
 	if (segment_marks(record))
 		return;
 
 	erasure = malloc(sizeof(*erasure));
-	if (!erasure)
-		erasure = &spare;
+	if (!erasure) {
+		log_limited("out of memory: %s of the store stay in use until a restart",
+			    text_size(le32_to_cpu(record->label.size)).text);
+		return;
+	}
 	erasure->record = record;
 	erasure->offset = le64_to_cpu(record->offset);
 	erasure->size = le32_to_cpu(record->label.size);
-	if (erasure == &spare) {
-		workqueue_flush(queue);
-		erasure_run(server, &spare.work);
-		release(server, &spare);
-		return;
-	}
 	server->erasing += erasure->size;
 	work_init(&erasure->work, erasure_run, erasure_end);
-	work_queue(queue, &erasure->work, WORK_ORDINARY);
+	window_queue_after(server, server->store->data + erasure->offset, &erasure->work);
+}
+
+/* What waits only for this server's own threads, and not for a mapper or a stuck device. */
+static u64 bytes_coming_free(const struct server *server)
+{
+	return views_buried_bytes(server) + server->erasing - windows_stuck_bytes(server);
 }
 
 u64 server_used_bytes(const struct server *server)
 {
-	return store_used_bytes(server->store) - server->erasing;
+	return store_used_bytes(server->store) - bytes_coming_free(server);
+}
+
+bool room_is_coming(const struct server *server, u64 size)
+{
+	return bytes_coming_free(server) && server_used_bytes(server) + size <= server->store->size;
 }
 
 int await_erasures(struct request *req)
 {
-	return req->server->erasing && !req->late ? -EINPROGRESS : 0;
+	return !req->late && room_is_coming(req->server, 0) ? -EINPROGRESS : 0;
 }

@@ -64,15 +64,15 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	const struct yonder_store_segment *old = segment->record;
 	struct yonder_store_segment copy = *segment->refuge;
 	struct server *server = segment->object->server;
-	struct segment *left = malloc(sizeof(*left));
+	struct grave *grave = malloc(sizeof(*grave));
 	struct window window;
 
-	if (!left || window_open(server, &window, memory, segment->size, false)) {
-		free(left);
+	if (!grave || window_open(server, &window, memory, segment->size, false)) {
+		free(grave);
 		return -ENOMEM;
 	}
 	runs_forsake(segment);
-	window_revoke(server, &segment->window);
+	window_revoke(server, &segment->window, segment->object->id);
 	copy.label = old->label;
 	copy.state = old->state;
 	copy.turn = cpu_to_le64(turn);
@@ -81,9 +81,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 
 	/* A worker may still be in the old memory when its last mark goes. */
-	*left = *segment;
-	if (!view_bury(left))
-		free(left);
+	view_bury(segment, grave);
 
 	segment->record = segment->refuge;
 	segment->refuge = NULL;
@@ -101,7 +99,7 @@ static int escape_step(struct segment *segment, u64 turn)
 	u32 step;
 
 	if (!segment->refuge && !find_refuge(segment))
-		return server->erasing ? -EAGAIN : -ENOSPC;
+		return room_is_coming(server, segment->size) ? -EAGAIN : -ENOSPC;
 	memory = server->store->data + le64_to_cpu(segment->refuge->offset);
 	step = min_t(u32, segment->size - segment->copied, COPY_STEP);
 	if (store_data_fill(server->store, memory + segment->copied, step))
@@ -161,7 +159,7 @@ int segments_begin_turn(struct request *req, struct object *object, u64 turn)
 			segment_set(segment, turn, cpu_to_le64(turn));
 		}
 	}
-	if (!windows_are_revoked(req->server))
+	if (!windows_are_revoked(req->server, object->id))
 		return refuse(req, EAGAIN, "old keys are still being revoked");
 	return 0;
 }

@@ -67,7 +67,7 @@ static int renew_key(struct segment *segment)
 
 	if (!segment->revoked)
 		return 0;
-	if (!windows_are_revoked(server))
+	if (!windows_are_revoked(server, segment->object->id))
 		return -EAGAIN;
 	if (!view_is_left(segment) || fence_writers(segment)) {
 		server_wake_at(server, server->now + WAIT_NS);
@@ -88,7 +88,7 @@ static void freeze(struct segment *segment, u64 connection)
 	segment->freezer = connection;
 	segment->may_thaw = false;
 	runs_forsake(segment);
-	window_revoke(server, &segment->window);
+	window_revoke(server, &segment->window, segment->object->id);
 	segment->revoked = true;
 	view_remove(segment);
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The segments that lie on this server. */
 
+#include <assert.h>
+
 #include "move.h"
 
 #define SERIAL_BITS	47
@@ -83,11 +85,7 @@ void segment_keep(struct segment *segment)
 	sweep_if_empty(segment);
 }
 
-void segment_free(struct server *server, struct segment *segment)
-{
-	segment_erase(server, segment->record);
-	free(segment);
-}
+static_assert(!offsetof(struct segment, grave), "freeing the grave frees the segment");
 
 /* The caller prunes the object. */
 void segment_destroy(struct segment *segment)
@@ -100,8 +98,7 @@ void segment_destroy(struct segment *segment)
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
 	escape_cancel(segment);
-	if (!view_bury(segment))
-		segment_free(server, segment);
+	view_bury(segment, &segment->grave);
 }
 
 static u32 label_unit(const struct yonder_wire_label *label)
@@ -259,7 +256,7 @@ static int segment_new(struct request *req, struct segment **out)
 		object_prune(object);
 	if (err != -ENOSPC)
 		return refuse(req, ENOMEM, "the server has no memory for another label");
-	if (server->erasing || (!req->late && sweep_hurry(server)))
+	if (room_is_coming(server, least_size(label)) || (!req->late && sweep_hurry(server)))
 		return -EINPROGRESS;
 	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
 		      text_size(store_free_bytes(server->store)).text,
@@ -359,11 +356,15 @@ int serve_segment_settle(struct request *req)
 	if (fate > YONDER_WIRE_ASK)
 		return refuse(req, EINVAL, "there is no fate %u", fate);
 	/* Its sender has stopped waiting, and nobody would know of a segment that came later. */
-	if (fate == YONDER_WIRE_DESTROY)
+	if (fate == YONDER_WIRE_DESTROY || fate == YONDER_WIRE_ASK) {
 		requests_withdraw_create(req->session, verdict);
+		if (segment && segment_state(segment) == YONDER_SEGMENT_FILLING)
+			fate = YONDER_WIRE_DESTROY;
+	}
 	if (!segment && fate == YONDER_WIRE_DESTROY)
 		return 0;
-	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING)
+	if (!segment ||
+	    (segment_state(segment) == YONDER_SEGMENT_FILLING && fate != YONDER_WIRE_DESTROY))
 		return refuse(req, ENOENT, "there is no such segment");
 
 	object = segment->object;

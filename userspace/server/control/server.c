@@ -26,7 +26,7 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->reservations);
 	INIT_LIST_HEAD(&server->stirred);
 	INIT_LIST_HEAD(&server->doubts);
-	INIT_LIST_HEAD(&server->windows.open);
+	windows_init(&server->windows);
 	workqueues_init(server);
 	views_init(&server->views);
 
@@ -69,7 +69,7 @@ void server_exit(struct server *server)
 		object_destroy(object);
 	handovers_exit(server);
 	views_exit(server);
-	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
+	windows_exit(server);
 }
 
 /* If this host stood still, so did its NIC: the silence was not the clients' doing. */
@@ -104,6 +104,7 @@ u64 server_run(struct server *server)
 	runs_tend(server);
 	if (workqueues_tend(server))
 		server_wake_at(server, server->now);
+	windows_run(server);
 
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		if (session->state == SESSION_DONE)

@@ -111,7 +111,7 @@ struct server {
 	u64 fences;
 	u64 replays;
 	u64 locks_freed;
-	u64 erasing;			/* bytes of the store that are about to be free */
+	u64 erasing;			/* bytes of the store that wait to be wiped */
 	struct workqueue workqueues[WORKQUEUES];
 	struct windows windows;
 	struct views views;

@@ -48,7 +48,7 @@ void sweep_if_empty(struct segment *segment)
 bool sweep_hurry(struct server *server)
 {
 	struct segment *segment;
-	bool any = !list_empty(&server->views.dead_segments);
+	bool any = false;
 
 	list_for_each_entry(segment, &server->doubts, doubt) {
 		if (!is_empty(segment))

@@ -135,23 +135,41 @@ bool view_is_left(const struct segment *segment)
 	       segment->last_viewed < oldest_viewed(&segment->object->server->views);
 }
 
-bool view_bury(struct segment *segment)
+static void grave_free(struct server *server, struct grave *grave)
 {
-	struct views *views = &segment->object->server->views;
+	segment_erase(server, grave->record);
+	free(grave);
+}
 
-	if (!is_viewed(segment))
-		return false;
+void view_bury(struct segment *segment, struct grave *grave)
+{
+	struct server *server = segment->object->server;
+
 	view_remove(segment);
-	list_add_tail(&segment->grave, &views->dead_segments);
-	return true;
+	*grave = (struct grave){ .record = segment->record, .last_viewed = segment->last_viewed };
+	if (is_viewed(segment))
+		list_add_tail(&grave->node, &server->views.graves);
+	else
+		grave_free(server, grave);
+}
+
+u64 views_buried_bytes(const struct server *server)
+{
+	struct grave *grave;
+	u64 bytes = 0;
+
+	list_for_each_entry(grave, &server->views.graves, node)
+		if (!segment_marks(grave->record))
+			bytes += le32_to_cpu(grave->record->label.size);
+	return bytes;
 }
 
 bool view_has_buried(const struct server *server, const struct yonder_store_segment *record)
 {
-	struct segment *segment;
+	struct grave *grave;
 
-	list_for_each_entry(segment, &server->views.dead_segments, grave)
-		if (segment->record == record)
+	list_for_each_entry(grave, &server->views.graves, node)
+		if (grave->record == record)
 			return true;
 	return false;
 }
@@ -223,7 +241,7 @@ void view_add(struct segment *segment)
 static void reap(struct server *server)
 {
 	struct views *views = &server->views;
-	struct segment *segment, *next_segment;
+	struct grave *grave, *next_grave;
 	u64 oldest = oldest_viewed(views);
 	struct view *view, *next_view;
 
@@ -233,17 +251,17 @@ static void reap(struct server *server)
 			free(view);
 		}
 	}
-	list_for_each_entry_safe(segment, next_segment, &views->dead_segments, grave) {
-		if (segment->last_viewed < oldest) {
-			list_del(&segment->grave);
-			segment_free(server, segment);
+	list_for_each_entry_safe(grave, next_grave, &views->graves, node) {
+		if (grave->last_viewed < oldest) {
+			list_del(&grave->node);
+			grave_free(server, grave);
 		}
 	}
 }
 
 static bool has_garbage(const struct views *views)
 {
-	return !list_empty(&views->old_views) || !list_empty(&views->dead_segments);
+	return !list_empty(&views->old_views) || !list_empty(&views->graves);
 }
 
 void views_run(struct server *server)
@@ -262,7 +280,7 @@ void views_init(struct views *views)
 {
 	views->generation = 1;
 	INIT_LIST_HEAD(&views->old_views);
-	INIT_LIST_HEAD(&views->dead_segments);
+	INIT_LIST_HEAD(&views->graves);
 }
 
 int views_start(struct server *server, u32 viewers)

@@ -31,7 +31,7 @@ struct views {
 	u64 generation;
 	bool stale;
 	struct list_head old_views;
-	struct list_head dead_segments;
+	struct list_head graves;
 	struct yonder_store_redo *redo;
 	struct yonder_lock_table *locks;	/* NULL unless they are served */
 	u32 nr_viewers;

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <unistd.h>
-
 #include "control.h"
 
-#define REVOKE_RETRY_US	10000
+#define REVOKE_RETRY_NS	(100 * NSEC_PER_MSEC)
 
 /**
  * struct pin - the registrations of a window, which they outlive
  * @work: makes them agree with @wanted
- * @node: among the open windows
+ * @stuck: in that list of struct windows, while a device fails to deregister it
+ * @revoking: in that list of struct windows, once window_revoke() has closed it
+ * @object: what window_revoke() was given
+ * @next: is queued when it is freed, or NULL
  * @memory: of the window
  * @len: its size
  * @addr: its I/O address
@@ -17,9 +18,8 @@
  * @ready: those of @wanted that it is known to be registered with
  * @held: those that it may be registered with, and is counted for
  * @closed: it is freed once it is registered with none
- * @revoking: it is counted as such
  * @hurried: a request waits for a key, so @work is urgent
- * @error: why a device of @wanted is not @ready, once @work has ended
+ * @error: why a device of @wanted is not @ready, for the request that waited
  * @fill: the memory has no pages yet
  * @registered: the devices that have an entry in @keys
  * @result: of the latest run of @work
@@ -29,7 +29,10 @@
  */
 struct pin {
 	struct work work;
-	struct list_head node;
+	struct list_head stuck;
+	struct list_head revoking;
+	u64 object;
+	struct work *next;
 	void *memory;
 	size_t len;
 	u64 addr;
@@ -37,7 +40,6 @@ struct pin {
 	u32 ready;
 	u32 held;
 	bool closed;
-	bool revoking;
 	bool hurried;
 	int error;
 
@@ -71,15 +73,6 @@ u64 window_new_address(struct server *server, const void *memory)
 	       (uintptr_t)memory % YONDER_WIRE_SEGMENT_MAX;
 }
 
-/* The memory may be about to get another owner, so nothing goes on until the device lets go. */
-static void deregister(struct server *server, struct pin *pin, u32 device)
-{
-	while (server->ops->revoke(server, device, &pin->keys[device]) &&
-	       !READ_ONCE(server->exiting))
-		usleep(REVOKE_RETRY_US);
-	pin->registered &= ~BIT(device);
-}
-
 static void pin_run(struct server *server, struct work *work)
 {
 	struct pin *pin = container_of(work, struct pin, work);
@@ -87,7 +80,10 @@ static void pin_run(struct server *server, struct work *work)
 
 	pin->result = 0;
 	for_each_device(device, pin->registered & ~wanted)
-		deregister(server, pin, device);
+		if (!server->ops->revoke(server, device, &pin->keys[device]))
+			pin->registered &= ~BIT(device);
+	if (READ_ONCE(server->exiting))
+		return;
 
 	if (pin->fill && wanted) {
 		pin->result = store_segment_fill(server->store, pin->memory, pin->len);
@@ -115,6 +111,21 @@ static void set_held(struct windows *windows, struct pin *pin, u32 held)
 		windows->holders[device]++;
 }
 
+static void queue_memory_work(struct server *server, struct work *work, enum work_priority priority)
+{
+	work_queue(&server->workqueues[WORKQUEUE_MEMORY], work, priority);
+}
+
+static void pin_free(struct server *server, struct pin *pin)
+{
+	if (pin->next)
+		queue_memory_work(server, pin->next, WORK_ORDINARY);
+	idmap_remove(&server->windows.pins, (uintptr_t)pin->memory);
+	list_del(&pin->stuck);
+	list_del(&pin->revoking);
+	free(pin);
+}
+
 static void pin_end(struct server *server, struct work *work)
 {
 	struct pin *pin = container_of(work, struct pin, work);
@@ -122,13 +133,14 @@ static void pin_end(struct server *server, struct work *work)
 	pin->ready = pin->registered & pin->wanted;
 	if (work_is_waiting(work))
 		return;
-	pin->error = pin->result;
+	pin->error = pin->hurried ? pin->result : 0;
 	pin->hurried = false;
 	set_held(&server->windows, pin, pin->registered);
-	if (!pin->closed)
-		return;
-	server->windows.revoking -= pin->revoking;
-	free(pin);
+	list_del_init(&pin->stuck);
+	if (pin->registered & ~pin->wanted)
+		list_add_tail(&pin->stuck, &server->windows.stuck);
+	else if (pin->closed)
+		pin_free(server, pin);
 }
 
 static void pin_update(struct server *server, struct pin *pin, u32 wanted,
@@ -139,19 +151,22 @@ static void pin_update(struct server *server, struct pin *pin, u32 wanted,
 	pin->error = 0;
 	pin->hurried = priority == WORK_URGENT;
 	set_held(&server->windows, pin, pin->held | wanted);
-	work_queue(&server->workqueues[WORKQUEUE_MEMORY], &pin->work, priority);
+	queue_memory_work(server, &pin->work, priority);
 }
 
 int window_open(struct server *server, struct window *window, void *memory, size_t len, bool fill)
 {
 	struct pin *pin = malloc(sizeof(*pin));
 
-	if (!pin)
+	if (!pin || !idmap_add(&server->windows.pins, (uintptr_t)memory, pin)) {
+		free(pin);
 		return -ENOMEM;
+	}
 	*window = (struct window){ .addr = window_new_address(server, memory), .pin = pin };
 	*pin = (struct pin){ .memory = memory, .len = len, .addr = window->addr, .fill = fill };
 	work_init(&pin->work, pin_run, pin_end);
-	list_add_tail(&pin->node, &server->windows.open);
+	INIT_LIST_HEAD(&pin->stuck);
+	INIT_LIST_HEAD(&pin->revoking);
 	if (server->windows.devices)
 		pin_update(server, pin, server->windows.devices, WORK_URGENT);
 	return 0;
@@ -162,11 +177,11 @@ int window_key(struct server *server, const struct window *window, u32 device, u
 	struct pin *pin = window->pin;
 	int err = pin->error;
 
+	pin->error = 0;
 	if (pin->ready & BIT(device)) {
 		*rkey = pin->keys[device].rkey;
 		return 0;
 	}
-	pin->error = 0;
 	if (err)
 		return err;
 	if (!pin->hurried)
@@ -176,42 +191,112 @@ int window_key(struct server *server, const struct window *window, u32 device, u
 
 static void close_window(struct server *server, struct window *window, enum work_priority priority)
 {
-	struct pin *pin = window->pin;
-
-	if (!pin)
-		return;
+	window->pin->closed = true;
+	pin_update(server, window->pin, 0, priority);
 	window->pin = NULL;
-	list_del(&pin->node);
-	pin->closed = true;
-	pin->revoking = priority == WORK_URGENT;
-	server->windows.revoking += pin->revoking;
-	pin_update(server, pin, 0, priority);
 }
 
 void window_close(struct server *server, struct window *window)
 {
-	close_window(server, window, WORK_ORDINARY);
+	if (window->pin)
+		close_window(server, window, WORK_ORDINARY);
 }
 
-void window_revoke(struct server *server, struct window *window)
+void window_revoke(struct server *server, struct window *window, u64 object)
 {
+	if (!window->pin)
+		return;
+	window->pin->object = object;
+	list_add_tail(&window->pin->revoking, &server->windows.revoking);
 	close_window(server, window, WORK_URGENT);
 }
 
-bool windows_are_revoked(const struct server *server)
+bool windows_are_revoked(const struct server *server, u64 object)
 {
-	return !server->windows.revoking;
+	struct pin *pin;
+
+	list_for_each_entry(pin, &server->windows.revoking, revoking)
+		if (pin->object == object)
+			return false;
+	return true;
 }
 
-static void set_devices(struct server *server, u32 devices, enum work_priority priority)
+void window_queue_after(struct server *server, const void *memory, struct work *work)
+{
+	struct pin *pin = idmap_find(&server->windows.pins, (uintptr_t)memory);
+
+	if (pin)
+		pin->next = work;
+	else
+		queue_memory_work(server, work, WORK_ORDINARY);
+}
+
+u64 windows_stuck_bytes(const struct server *server)
+{
+	struct pin *pin;
+	u64 bytes = 0;
+
+	list_for_each_entry(pin, &server->windows.stuck, stuck)
+		bytes += pin->next ? pin->len : 0;
+	return bytes;
+}
+
+void windows_init(struct windows *windows)
+{
+	INIT_LIST_HEAD(&windows->stuck);
+	INIT_LIST_HEAD(&windows->revoking);
+}
+
+void windows_run(struct server *server)
+{
+	struct windows *windows = &server->windows;
+	struct pin *pin;
+
+	if (list_empty(&windows->stuck))
+		return;
+	if (server->now >= windows->retry_at) {
+		windows->retry_at = server->now + REVOKE_RETRY_NS;
+		list_for_each_entry(pin, &windows->stuck, stuck)
+			if (!work_is_waiting(&pin->work))
+				queue_memory_work(server, &pin->work, WORK_ORDINARY);
+	}
+	server_wake_at(server, windows->retry_at);
+}
+
+void windows_exit(struct server *server)
+{
+	struct pin *pin, *ahead;
+
+	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
+	list_for_each_entry_safe(pin, ahead, &server->windows.stuck, stuck)
+		pin_free(server, pin);
+	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
+}
+
+/*
+ * A pin is deregistered before it is registered. So in whatever order the pins run, none is
+ * on more devices than were in use either before or after, and the memlock limit holds.
+ */
+static void set_devices(struct server *server, u32 devices)
 {
 	struct pin *pin;
 
 	if (devices == server->windows.devices)
 		return;
 	server->windows.devices = devices;
-	list_for_each_entry(pin, &server->windows.open, node)
-		pin_update(server, pin, devices, priority);
+	idmap_for_each(pin, &server->windows.pins)
+		if (!pin->closed)
+			pin_update(server, pin, devices, WORK_ORDINARY);
+}
+
+u32 windows_held_devices(const struct server *server)
+{
+	u32 devices = server->windows.devices;
+
+	for (u32 device = 0; device < SERVER_DEVICES_MAX; device++)
+		if (server->windows.holders[device])
+			devices |= BIT(device);
+	return devices;
 }
 
 bool windows_fit(const struct server *server, u64 size, u32 devices)
@@ -243,13 +328,12 @@ int windows_add_device(struct server *server, u32 device)
 		devices = devices_with_sessions(server) | BIT(device);
 		if (!windows_fit(server, server->store->size, devices))
 			return -ENOMEM;
-		set_devices(server, devices, WORK_URGENT);
 	}
-	set_devices(server, devices, WORK_ORDINARY);
+	set_devices(server, devices);
 	return 0;
 }
 
 void windows_remove_device(struct server *server, u32 device)
 {
-	set_devices(server, server->windows.devices & ~BIT(device), WORK_URGENT);
+	set_devices(server, server->windows.devices & ~BIT(device));
 }
