@@ -58,7 +58,8 @@ kbuild()
 
 	shift 2
 	[[ -d $headers ]] || die "Linux $release has no headers in $headers." \
-		"Install them (linux-headers-$release), or build for a guest: make KVER=6.12"
+		"Install them (linux-headers-$release), or name a guest's kernel:" \
+		"KVER=6.1, 6.12, newest or debug"
 	[[ ${MAKEFLAGS-} == *-j* ]] || options+=(-j"$(nproc)")
 	# Have messages name the sources, not the links.
 	make --no-print-directory -C "$headers" M="$dir" "${options[@]}" "$@" 2>&1 |

@@ -243,7 +243,7 @@ test_device_memory_that_fails_its_test_is_not_used()
 
 	fresh
 	export FAKE_DM_SIZE=4096 FAKE_DM_BROKEN=1
-	LD_PRELOAD=$fake refuses 'fail their test; use --locks auto or host' --locks device
+	LD_PRELOAD=$fake refuses 'fail their test; use --locks host, or auto with threads' --locks device
 	LD_PRELOAD=$fake server_start 9663 16M --threads 0
 	logged 1 'fail their test; trying host memory'
 	logged 1 'lock groups in host memory'

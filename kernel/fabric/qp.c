@@ -74,7 +74,11 @@ static void fail_refused(struct yonder_conn *conn, u16 refusal)
 		yonder_conn_fail(conn, "the server refused a data queue pair");
 		break;
 	case YONDER_WIRE_REFUSED_DEVICE:
-		yonder_conn_fail(conn, "the server lends its memory through another RDMA device");
+		yonder_conn_fail(conn, "the server cannot use the RDMA device that leads here");
+		break;
+	case YONDER_WIRE_REFUSED_ATOMICS:
+		yonder_conn_fail(conn,
+				 "the server cannot keep its locks on the RDMA device that leads here");
 		break;
 	default:
 		yonder_conn_fail(conn, "the server refused the connection (reason %u)", refusal);
@@ -159,7 +163,8 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		yonder_conn_fail(qp->conn, "this host's address has moved to another port");
 		break;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
-		yonder_conn_fail(qp->conn, "the RDMA device was removed");
+		yonder_conn_fail(qp->conn, "this host's RDMA device %s was removed",
+				 dev_name(&cm->device->dev));
 		break;
 	default:
 		yonder_conn_fail(qp->conn, "the connection manager reports: %s (%d)",

@@ -106,9 +106,9 @@ test_doctor_on_the_self_test()
 	healthy_host
 	assert_match "$(pretend doctor)" 'ok +[^ ]+ serves its locks.*ok +inline data to [^ ]+ is on'
 	write selftest "0 $WRONG $PASSED"
-	assert_match "$(pretend doctor)" 'by an atomic, and it passed.*is off: it gave the wrong bytes'
+	assert_match "$(pretend doctor)" 'by atomics, which work.*is off, which is harmless: it gave the wrong bytes'
 	write selftest "0 $PASSED $REFUSED"
-	faults 'driver refuses it' 'yonderd .* --locks auto --threads auto .*# on 192.0.2.1$'
+	faults 'driver refuses it' 'yonderd .* --locks auto --threads auto .*# on 192.0.2.1, or OPTIONS'
 }
 
 test_doctor_on_memlock()
@@ -134,6 +134,8 @@ test_doctor_on_servers()
 	done <<-'END'
 		no RDMA device on ib0.7; run 'yonder doctor'|modprobe rdma_rxe .* rxe1 .* ib0.7$
 		no RDMA device on the interface that leads there|modprobe rdma_rxe .* eth0$
+		this host's RDMA device rxe1 was removed|rdma link
+		the server cannot keep its locks on the RDMA device that leads here|--locks auto
 		RDMA device irdma0 is neither InfiniBand nor RoCE|devlink dev .*/irdma0/device
 		MTU mismatch: the server's is below|ip link set dev .* get 2001:db8::7 .* mtu 1500
 		wrong key: the server has another pool key|yonder key load

@@ -59,6 +59,7 @@ enum yonder_wire_refusal {
 	YONDER_WIRE_REFUSED_BUSY,	/* out of connections or memory: try later */
 	YONDER_WIRE_REFUSED_TOKEN,	/* wrong, used, or its connection has ended */
 	YONDER_WIRE_REFUSED_DEVICE,	/* reached through a device it does not serve */
+	YONDER_WIRE_REFUSED_ATOMICS,	/* or through one whose atomics cannot take its locks */
 };
 
 struct yonder_wire_accept {

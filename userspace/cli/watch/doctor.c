@@ -426,6 +426,17 @@ static void mend_silence(struct exam *exam, const struct yonder_server_info *ser
 	     server->addr);
 }
 
+static void mend_locks(struct exam *exam, const struct yonder_server_info *server)
+{
+	mend(exam, "yonderd --listen %s --locks auto --threads auto ...  # on %s, or OPTIONS in its yonder.conf",
+	     server->addr, host_of(server->addr).text);
+}
+
+static void mend_removed(struct exam *exam, const struct yonder_server_info *server)
+{
+	mend(exam, "rdma link  # the module reconnects once the device is back");
+}
+
 /* The module says why in a sentence. The first row that has words of it counts. */
 static const struct cause {
 	const char *words;
@@ -434,6 +445,8 @@ static const struct cause {
 } causes[] = {
 	{ "no RDMA device",		"rdma",		mend_no_device },
 	{ "neither InfiniBand nor",	"rdma",		mend_no_roce },
+	{ "was removed",		"rdma",		mend_removed },
+	{ "keep its locks",		"atomics",	mend_locks },
 	{ "MTU mismatch",		"mtu",		mend_mtu_mismatch },
 	{ "RDMA MTU",			"mtu",		mend_mtu },
 	{ "--no-auth",			"key",		mend_no_auth },
@@ -474,19 +487,18 @@ static void check_features(struct exam *exam, const struct yonder_server_info *s
 {
 	if (selftest_lacks_atomics(server)) {
 		find(exam, VERDICT_FAULT, "atomics",
-		     "%s takes locks by an atomic, but %s; writes to indexes and regions' atomics fail there",
+		     "%s takes locks by atomics, which failed this host's test: %s; writes to indexes and regions' atomics fail there",
 		     server->addr, selftest_reason(server->atomics_test));
-		mend(exam, "yonderd --listen %s --locks auto --threads auto ...  # on %s",
-		     server->addr, host_of(server->addr).text);
+		mend_locks(exam, server);
 	} else if (server->flags & YONDER_SERVER_SERVED_LOCKS) {
 		find(exam, VERDICT_OK, "atomics", "%s serves its locks, and needs no atomics",
 		     server->addr);
 	} else {
-		find(exam, VERDICT_OK, "atomics", "%s takes locks by an atomic, and %s",
-		     server->addr, selftest_reason(server->atomics_test));
+		find(exam, VERDICT_OK, "atomics", "%s takes locks by atomics, which work from here",
+		     server->addr);
 	}
 	find(exam, VERDICT_OK, "inline", "inline data to %s is %s: %s", server->addr,
-	     server->inline_test == YONDER_TEST_PASSED ? "on" : "off",
+	     server->inline_test == YONDER_TEST_PASSED ? "on" : "off, which is harmless",
 	     selftest_reason(server->inline_test));
 }
 

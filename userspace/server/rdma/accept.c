@@ -54,6 +54,7 @@ static void reject(const struct caller *caller, enum yonder_wire_refusal refusal
 		[YONDER_WIRE_REFUSED_VERSION] = "it speaks no version of the protocol that we do",
 		[YONDER_WIRE_REFUSED_MTU] = "its path MTU is below 1024, or above ours",
 		[YONDER_WIRE_REFUSED_BUSY] = "out of connections, or of memory to lock",
+		[YONDER_WIRE_REFUSED_ATOMICS] = "its RDMA device cannot keep the locks",
 		[YONDER_WIRE_REFUSED_TOKEN] = "its token is not valid",
 		[YONDER_WIRE_REFUSED_DEVICE] = "the RDMA device that it came through cannot serve",
 	};
@@ -92,7 +93,7 @@ static enum yonder_wire_refusal take_control(struct transport *transport, struct
 	if (err == -EBUSY)
 		caller->why = ANOTHER_DEVICE;
 	if (err)
-		return YONDER_WIRE_REFUSED_DEVICE;
+		return YONDER_WIRE_REFUSED_ATOMICS;
 
 	if (server_has_room(&transport->server))
 		conn = conn_create(caller->nic, caller->id);

@@ -28,8 +28,12 @@ struct nic *device_get(struct transport *transport, const struct rdma_cm_id *id)
 		return nic;
 	for (u32 index = 0; index < SERVER_DEVICES_MAX; index++) {
 		nic = &transport->nics[index];
-		if (!nic->context)
-			return nic_open(nic, id->verbs, index) ? NULL : nic;
+		if (nic->context)
+			continue;
+		if (nic_open(nic, id->verbs, index))
+			return NULL;
+		log_line("opened %s", nic->name);
+		return nic;
 	}
 	log_limited("cannot open %s: a server uses at most %d RDMA devices",
 		    ibv_get_device_name(id->verbs->device), SERVER_DEVICES_MAX);

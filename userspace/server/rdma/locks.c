@@ -132,7 +132,7 @@ int locks_open(struct locks *locks, struct nic *nic, const struct loopback_path 
 		if (place == LOCKS_DEVICE || err != -ENXIO)
 			log_limited("cannot keep the locks in the memory of %s: %s; %s", nic->name,
 				    explain(err),
-				    place == LOCKS_DEVICE ? "use --locks auto or host" :
+				    place == LOCKS_DEVICE ? "use --locks host, or auto with threads" :
 							    "trying host memory");
 		if (place == LOCKS_DEVICE)
 			return err;
