@@ -39,7 +39,8 @@ find_kernel()
 }
 
 NIC_MODULES=selftests/nic/module
-CHECK_OPTIONS=(-s -k W=1 C=1 KCFLAGS=-Werror CF=-Wsparse-error)
+# The kernel's own struct io_rings, which compat.h reads, has an array of flexible structures.
+CHECK_OPTIONS=(-s -k W=1 C=1 KCFLAGS=-Werror CF='-Wsparse-error -Wno-flexible-array-array')
 # Debian's sparse cannot parse the newest kernel's headers, which leaves W=1.
 [[ ${2-} != newest ]] || CHECK_OPTIONS+=(C=0)
 

@@ -94,7 +94,7 @@ remove_device()
 test_every_store_outlives_its_device_under_load()
 {
 	local ports=(9663 9664 9665 9666) port recorder round servers
-	local image=(9665 16M --store file:/tmp/image --threads 0 --listen 0.0.0.0:9665)
+	local image=(9665 16M --store file:/tmp/devices.image --threads 0 --listen 0.0.0.0:9665)
 
 	fresh
 	echo 8 >/proc/sys/vm/nr_hugepages

@@ -104,7 +104,7 @@ TEST_F(idx, writers_of_one_key_combine)
 	struct meter meter = meter_start(self->fd);
 	double start = now();
 
-	/* Where the server does the writes there is no WRITE to share, and no second trip to save. */
+	/* Where the server does the writes there is no WRITE to share: each is one call. */
 	if (server_writes(variant->policy)) {
 		must(yonder_put(self->fd, "hot", 3, "", 0));
 		meter = meter_start(self->fd);

@@ -310,14 +310,14 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 	if (cmd->cmd_op != YONDER_IOC_SUBMIT)
 		return -ENOTTY;
 
-	if (cmd->flags & IORING_URING_CMD_REISSUE)
+	if (cmd->flags & IORING_URING_CMD_REISSUE) {
 		memcpy(&submit, cmd->pdu, sizeof(submit));
-	else if (yonder_uring_sqe_lost(cmd, issue_flags))
-		return -ECANCELED;
-	else
+	} else {
+		if (yonder_uring_sqe_lost(cmd, issue_flags))
+			return -ECANCELED;
 		submit = *(const struct yonder_submit *)yonder_uring_payload(cmd);
-	/* The program can change the original, so nothing may be fetched from it again. */
-	barrier();
+		barrier(); /* The program can change the original, so fetch it only once. */
+	}
 
 	if (issue_flags & IO_URING_F_NONBLOCK && !bound_region(file)) {
 		memcpy(cmd->pdu, &submit, sizeof(submit));

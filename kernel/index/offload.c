@@ -296,7 +296,7 @@ static void claim_collect(struct yonder_offer *offer, int status)
 		yonder_link_fail(offer->link, fault);
 		status = offer->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
 	}
-	/* An unlock may have missed the round of its WRITEs, which then went and are not flushed. */
+	/* An unlock may have missed the round of its WRITEs, which are then unflushed. */
 	if (status && offer->ask.kind == YONDER_ASK_UNLOCK && !offer->io->task->error)
 		status = -ECOMM;
 	list_del(&offer->node);

@@ -292,6 +292,7 @@ static void put_ask(struct yonder_task *task, u32 most)
 {
 	const struct yonder_layout *layout = &task->walk.layout;
 	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
+	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len);
 	u32 room = yonder_fmt(task)->node_size, len = 0;
 	struct yonder_offer *offer = &task->offer;
 	u8 *packed = (u8 *)task->spare;
@@ -309,7 +310,7 @@ static void put_ask(struct yonder_task *task, u32 most)
 	}
 
 	yonder_ask_init(offer, YONDER_ASK_WRITE, layout, task->bucket,
-			sizeof(struct yonder_bucket) + yonder_rec_size(rec.suffix_len, rec.value_len));
+			sizeof(struct yonder_bucket) + size);
 	offer->key = yonder_rec_suffix(&rec);
 	offer->aux = (struct yonder_key){ packed, len };
 	offer->into = put_bucket(task);
@@ -321,6 +322,7 @@ static bool put_replay(struct yonder_task *task)
 {
 	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
 	const struct yonder_answer *answer = &task->offer.answer;
+	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 
 	if (answer->result == YONDER_ANSWER_FULL) {
 		task->outcome = YONDER_NO_ROOM;
@@ -329,8 +331,7 @@ static bool put_replay(struct yonder_task *task)
 	if (!yonder_answer_sound(yonder_fmt(task), &task->offer, 0, turn.layout, turn.bucket) ||
 	    answer->edits > task->edits ||
 	    put_apply_all(&turn, task, answer->edits) != answer->edits ||
-	    task->outcome == YONDER_NO_ROOM ||
-	    !!turn.changes != (answer->result == YONDER_ANSWER_WRITTEN))
+	    task->outcome == YONDER_NO_ROOM || !!turn.changes != written)
 		return false;
 
 	if (turn.changes)

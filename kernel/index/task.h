@@ -354,7 +354,7 @@ struct yonder_task {
 	u64 trio[3];			/* a node to merge, between its siblings */
 	u32 bucket;
 	u32 seq;			/* of the lock queue, before a lock-free read */
-	u8 edits;			/* in its offer: its own, and those that follow on its key */
+	u8 edits;			/* in its offer: its own, and its followers' */
 	u8 tidy_level;
 	bool hidden;			/* its bucket, in the cache */
 	bool admitted;			/* its bucket, to the cache */

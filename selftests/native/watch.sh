@@ -108,7 +108,7 @@ test_doctor_on_the_self_test()
 	write selftest "0 $WRONG $PASSED"
 	assert_match "$(pretend doctor)" 'by atomics, which work.*is off, which is harmless: it gave the wrong bytes'
 	write selftest "0 $PASSED $REFUSED"
-	faults 'driver refuses it' 'yonderd .* --locks auto --threads auto .*# on 192.0.2.1, or OPTIONS'
+	faults 'driver refuses it' 'yonderd .* --locks auto --threads auto .*# on 192.0.2.1, or in yonder.conf'
 }
 
 test_doctor_on_memlock()

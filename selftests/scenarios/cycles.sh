@@ -56,9 +56,10 @@ nothing_lingers()
 	[[ -d /sys/module/yonder || -z ${YONDER_TRACK_SLAB-} || $(slab_objects) == 0 ]]
 }
 
+# Beside its listener, the server keeps an identifier bound to each device that it has open.
 no_connections()
 {
-	(($(rdma resource show cm_id | grep -cv LISTEN) == 0))
+	(($(rdma resource show cm_id | grep -cvE '(LISTEN|ADDR_BOUND) .* yonderd ') == 0))
 }
 
 server_kb()

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A server that serves its locks: calls, as a worker would hand them on, beside the control plane. */
+/* A server that serves its locks: a worker's calls, beside the control plane. */
 
 #include <linux/string.h>
 #include <yonder/call.h>

@@ -53,7 +53,8 @@ static struct segment *segment_create(u32 server, const struct yonder_extent *ex
 	segment = &segments[nr];
 	*segment = (struct segment){ must_alloc(units, unit), units * unit, server };
 	segment->space = extent->space;
-	segment->addr = (u64)++generations[server] << YONDER_WIRE_GENERATION_SHIFT;
+	generations[server]++;
+	segment->addr = (u64)generations[server] << YONDER_WIRE_GENERATION_SHIFT;
 	segment->rkey = memory_register(server, segment->bytes, segment->addr, segment->size,
 					"seg%u", nr);
 	extent_map_init(&segment->map, must_alloc(extent_map_bytes(units), 1), units);

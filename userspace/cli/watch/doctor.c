@@ -428,7 +428,8 @@ static void mend_silence(struct exam *exam, const struct yonder_server_info *ser
 
 static void mend_locks(struct exam *exam, const struct yonder_server_info *server)
 {
-	mend(exam, "yonderd --listen %s --locks auto --threads auto ...  # on %s, or OPTIONS in its yonder.conf",
+	mend(exam,
+	     "yonderd --listen %s --locks auto --threads auto ...  # on %s, or in yonder.conf",
 	     server->addr, host_of(server->addr).text);
 }
 

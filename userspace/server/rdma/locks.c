@@ -13,6 +13,7 @@
 #define GROUP_BYTES	(YONDER_LOCK_GROUP_WORDS * sizeof(u64))
 #define ACCESS		(NIC_ACCESS | IBV_ACCESS_REMOTE_ATOMIC)
 
+#define INSTEAD_OF_DEVICE	"use --locks host, or auto with threads"
 #define USE_SERVED	"use --locks auto with --threads above 0, which needs no atomics"
 
 /* Every fence reads it all. */
@@ -132,8 +133,7 @@ int locks_open(struct locks *locks, struct nic *nic, const struct loopback_path 
 		if (place == LOCKS_DEVICE || err != -ENXIO)
 			log_limited("cannot keep the locks in the memory of %s: %s; %s", nic->name,
 				    explain(err),
-				    place == LOCKS_DEVICE ? "use --locks host, or auto with threads" :
-							    "trying host memory");
+				    place == LOCKS_DEVICE ? INSTEAD_OF_DEVICE : "trying host memory");
 		if (place == LOCKS_DEVICE)
 			return err;
 	}
