@@ -226,8 +226,9 @@ test_bouncing_as_swiotlb()
 {
 	start_pool connectx auto swiotlb=Y
 	run_main_paths
-	# Of each server, only the control buffers and the one lane's eight for calls stay mapped.
-	assert_eq "$(guest_run a cat /sys/module/bounce/parameters/mappings)" 18
+	# Of each server, only the control buffers stay mapped, and the four pages of each of the
+	# one lane's eight buffers for calls.
+	assert_eq "$(guest_run a cat /sys/module/bounce/parameters/mappings)" $((2 * (1 + 8 * 4)))
 	on_both clear_guest
 }
 
