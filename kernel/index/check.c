@@ -759,8 +759,9 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 	err = yonder_object_seize(c->object, yonder_io_deadline());
 	if (!err) {
 		check_seized(c, tree->root);
-		yonder_object_release(c->object);
-		err = c->err;
+		err = yonder_object_release(c->object);
+		if (c->err)
+			err = c->err;
 	}
 	checker_destroy(c);
 	return err;

@@ -140,10 +140,11 @@ void yonder_object_touch(struct yonder_object *object, bool write);
  * flushes, returns its stash and gives up its leases, or is fenced; none gets a
  * lease until the release. Seizing returns with all segments reached, and with
  * the caller alone inside the gate. If a connection ends meanwhile, its chains
- * fail, and so do the calls below.
+ * fail, and so do the calls below. Releasing gives -ENOTCONN if the home may have
+ * ended the seizure already, and then nothing that was read under it counts.
  */
 int yonder_object_seize(struct yonder_object *object, u64 deadline);
-void yonder_object_release(struct yonder_object *object);
+int yonder_object_release(struct yonder_object *object);
 
 /* While seized: segment @nr's allocation bitmap, one bit for each unit. */
 int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits);

@@ -174,9 +174,12 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return err;
 }
 
-void yonder_object_release(struct yonder_object *object)
+int yonder_object_release(struct yonder_object *object)
 {
+	int err = yonder_link_valid(object->link) ? 0 : -ENOTCONN;
+
 	yonder_object_leave(object);
 	seizure_end(object);
 	clear_bit_unlock(YONDER_OBJECT_SEIZING, &object->flags);
+	return err;
 }

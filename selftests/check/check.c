@@ -501,6 +501,14 @@ TEST_F(built, a_check_that_is_cut_short_reclaims_nothing)
 	expect_sound(_metadata, 0, 0);
 }
 
+TEST_F(built, a_check_counts_only_if_its_seizure_lasted)
+{
+	pool.lapsed = true;
+	EXPECT_EQ(-ENOTCONN, check(0));
+	pool.lapsed = false;
+	expect_sound(_metadata, 0, 0);
+}
+
 static u32 draw(u32 range)
 {
 	static unsigned short state[3];

@@ -82,9 +82,10 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return 0;
 }
 
-void yonder_object_release(struct yonder_object *object)
+int yonder_object_release(struct yonder_object *object)
 {
 	object->seized = false;
+	return object->lapsed ? -ENOTCONN : 0;
 }
 
 const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)

@@ -18,6 +18,7 @@ struct yonder_object {
 	u8 memory[SEGMENTS][SEGMENT_SIZE] __aligned(NODE_SIZE);
 	unsigned long allocated[SEGMENTS][BITS_TO_LONGS(SEGMENT_SIZE / YONDER_VALUE_UNIT)];
 	bool seized;
+	bool lapsed;		/* the home has ended the seizure by itself */
 	u32 round_trips;
 	u32 verbs;
 	u32 fail_at;	/* the round trip, from one, whose chains fail */

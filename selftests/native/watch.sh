@@ -135,7 +135,7 @@ test_doctor_on_servers()
 		no RDMA device on ib0.7; run 'yonder doctor'|modprobe rdma_rxe .* rxe1 .* ib0.7$
 		no RDMA device on the interface that leads there|modprobe rdma_rxe .* eth0$
 		this host's RDMA device rxe1 was removed|rdma link
-		the server cannot keep its locks on the RDMA device that leads here|--locks auto
+		the server cannot keep its locks on the RDMA device that leads here|yonderd .* --locks auto
 		RDMA device irdma0 is neither InfiniBand nor RoCE|devlink dev .*/irdma0/device
 		MTU mismatch: the server's is below|ip link set dev .* get 2001:db8::7 .* mtu 1500
 		wrong key: the server has another pool key|yonder key load

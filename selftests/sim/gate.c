@@ -251,10 +251,15 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return error;
 }
 
-void yonder_object_release(struct yonder_object *object)
+int yonder_object_release(struct yonder_object *object)
 {
+	bool held = now < object->home->face.valid_until;
+
+	if (!held)
+		link_fail(object->home, "its term has run out");
 	yonder_object_leave(object);
 	end_seizure(object);
+	return held ? 0 : -ENOTCONN;
 }
 
 static int ask_while_seized(struct yonder_object *object)

@@ -320,9 +320,10 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return yonder_object_enter(object, deadline, &home);
 }
 
-void yonder_object_release(struct yonder_object *object)
+int yonder_object_release(struct yonder_object *object)
 {
 	yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
+	return 0;
 }
 
 int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)

@@ -133,7 +133,8 @@ int locks_open(struct locks *locks, struct nic *nic, const struct loopback_path 
 		if (place == LOCKS_DEVICE || err != -ENXIO)
 			log_limited("cannot keep the locks in the memory of %s: %s; %s", nic->name,
 				    explain(err),
-				    place == LOCKS_DEVICE ? INSTEAD_OF_DEVICE : "trying host memory");
+				    place == LOCKS_DEVICE ? INSTEAD_OF_DEVICE :
+							    "trying host memory");
 		if (place == LOCKS_DEVICE)
 			return err;
 	}
