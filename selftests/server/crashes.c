@@ -42,7 +42,9 @@ static u64 add_segment_digest(struct client *client, u32 server,
 static u64 look(struct client *client, u32 server, u64 *bytes)
 {
 	struct yonder_wire_segment segments[SEGMENTS_MAX];
-	u64 digest = 0;
+	size_t members_len;
+	const void *members = store_members(&servers[server].store, &members_len);
+	u64 digest = members ? xxh64(members, members_len, 0) : 0;
 
 	for (u64 id = ID; id <= REGION; id++) {
 		struct yonder_wire_object *object = reply_of(client, object);
@@ -249,6 +251,17 @@ static void use_a_region(void)
 	REQUEST(CLOSE, close, band.object);
 }
 
+static void change_members(void)
+{
+	static u8 list[YONDER_WIRE_BODY_MAX];
+
+	for (u32 i = 1; i <= 3; i++) {
+		memset(list, i, sizeof(list));
+		STEP(require(!store_set_members(&servers[0].store, list, sizeof(list) / i)));
+	}
+	STEP(require(!store_set_members(&servers[0].store, NULL, 0)));
+}
+
 /* The restart has something of each kind to clear up. */
 static void crash_in_a_mess(void)
 {
@@ -273,6 +286,7 @@ TEST(a_kill_at_any_step_leaves_each_request_done_or_undone)
 
 	armed = true;
 	STEP(mock_restart(0));
+	change_members();
 	use_an_index();
 	use_a_region();
 	crash_in_a_mess();

@@ -89,7 +89,9 @@ static u64 offset_of_first(enum yonder_store_type type)
 {
 	u64 offset = store_block_next(store, NULL, type) - store->blocks;
 
-	return offset + (store->kind == &file_store ? YONDER_STORE_PAGE : SZ_64K);
+	if (store->kind != &file_store)
+		return offset + SZ_64K;
+	return offset + (store->state->members ? YONDER_STORE_HEAD : YONDER_STORE_PAGE);
 }
 
 static void flip(u64 offset)
@@ -154,6 +156,69 @@ TEST_F(lasting, damage_to_any_record_is_refused)
 	EXPECT_EQ(-EUCLEAN, refusal());
 	unlink(path);
 	start_again();
+}
+
+static bool members_are(const void *list, size_t len)
+{
+	size_t stored_len;
+	const void *stored = store_members(store, &stored_len);
+
+	return stored && stored_len == len && !memcmp(stored, list, len);
+}
+
+TEST_F(lasting, the_member_list_is_kept_and_checked)
+{
+	static u8 longest[YONDER_WIRE_BODY_MAX + 1];
+	size_t len;
+	u32 first;
+
+	populate();
+	ASSERT_EQ(0, store_set_members(store, NULL, 0));
+	EXPECT_EQ(NULL, store_members(store, &len));
+	ASSERT_EQ(0, store_set_members(store, "one", 3));
+	mock_restart(0);
+	EXPECT_TRUE(members_are("one", 3));
+
+	memset(longest, 'm', sizeof(longest));
+	EXPECT_EQ(-EMSGSIZE, store_set_members(store, longest, sizeof(longest)));
+	EXPECT_TRUE(members_are("one", 3));
+	while (extent_alloc(&store->block_map, 1, 1, &first))
+		;
+	ASSERT_EQ(0, store_set_members(store, longest, YONDER_WIRE_BODY_MAX));
+	first = le32_to_cpu(store->state->members) * YONDER_STORE_PAGE;
+	mock_server_stop(0);
+	refuses_flips(first, 32);
+	refuses_flips(first + YONDER_STORE_PAGE - 1, 1);
+	start_again();
+	EXPECT_TRUE(members_are(longest, YONDER_WIRE_BODY_MAX));
+	EXPECT_EQ('x', first_segment()[0]);
+}
+
+static u32 stored_format(void)
+{
+	struct yonder_store_super super;
+	int fd = open(path, O_RDONLY);
+
+	require(read(fd, &super, sizeof(super)) == sizeof(super));
+	close(fd);
+	return le32_to_cpu(super.version);
+}
+
+/* selftests/format1.sh does this with what the first release wrote. */
+TEST_F(lasting, format_1_is_migrated_unless_it_is_refused)
+{
+	u64 object;
+
+	populate();
+	store_set(store, store->state, members, 0);
+	store->super->version = LE32(1);
+	object = offset_of_first(YONDER_STORE_OBJECT);
+	mock_server_stop(0);
+	refuses_flips(object + 20, 1);
+	EXPECT_EQ(1, stored_format());
+	start_again();
+	EXPECT_EQ(2, stored_format());
+	EXPECT_EQ('x', first_segment()[0]);
 }
 
 TEST_F(lasting, what_is_cut_short_newer_or_foreign_is_refused)

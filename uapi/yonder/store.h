@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: (GPL-2.0-only WITH Linux-syscall-note) OR MIT */
 /*
- * How a server lays out its store: a super block, a zone of blocks that describe
- * things, and a zone of segments. Clients reach only segments and redo slots.
+ * How a server lays out its store: a super block, the pool's member list, a zone of
+ * blocks that describe things, and a zone of segments. Clients reach only segments
+ * and redo slots.
  *
  * What describes things is made of records. A record starts with @sum: xxh64 of
  * the rest of it, seeded with the server's id plus the record's offset in the
@@ -10,6 +11,8 @@
  *
  * Free pages of the block zone are zeros, so the blocks can be found by walking
  * it, and everything else from the blocks.
+ *
+ * Format 1 has no member list, and is otherwise the same.
  */
 #ifndef _UAPI_YONDER_STORE_H
 #define _UAPI_YONDER_STORE_H
@@ -19,7 +22,7 @@
 
 #define YONDER_STORE_MAGIC	0x54535245444e4f59ULL	/* "YONDERST" */
 #define YONDER_STORE_UNFINISHED	0xff005245444e4f59ULL	/* while it is being laid out */
-#define YONDER_STORE_VERSION	1
+#define YONDER_STORE_VERSION	2
 #define YONDER_STORE_PAGE	4096
 #define YONDER_STORE_RECORD_MAX	1024
 
@@ -38,7 +41,7 @@ struct yonder_store_state {
 	__le32	top;			/* pages; the zone is unused from here on */
 	__le32	loose;			/* pages of a block that is coming or going, */
 	__le32	loose_pages;		/* which are free whatever they hold */
-	__le32	reserved;
+	__le32	members;		/* the page that has the member list, or zero */
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
 
@@ -51,7 +54,8 @@ struct yonder_store_journal {
 
 /*
  * @sum is xxh64, seeded with zero, of the fields from @version to @data_size,
- * which never change. Every version keeps @magic and @version where they are.
+ * with @version taken as 1. So a single write moves a store to a later format, and
+ * the other fields never change. Every format keeps @magic and @version where they are.
  */
 struct yonder_store_super {
 	__le64	magic;
@@ -65,6 +69,18 @@ struct yonder_store_super {
 	__le64	data_size;
 	struct yonder_store_state state;
 	struct yonder_store_journal journal;
+};
+
+/* The super block's page is followed by the slots for the member list. */
+#define YONDER_STORE_MEMBERS_SLOTS	2
+#define YONDER_STORE_HEAD		((1 + YONDER_STORE_MEMBERS_SLOTS) * YONDER_STORE_PAGE)
+
+/* A record that is written only while the state does not name it, and so needs no journal. */
+struct yonder_store_members {
+	__le64	sum;
+	__le32	len;
+	__le32	reserved;
+	__u8	list[YONDER_WIRE_BODY_MAX];
 };
 
 enum yonder_store_type {
@@ -174,9 +190,11 @@ struct yonder_store_ghost {
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
 
+#define YONDER_STORE_IMAGE_VERSION	1
+
 /* A home, as it travels: this, its struct yonder_store_object with the table, and the ghosts. */
 struct yonder_store_image {
-	__le32	version;		/* YONDER_STORE_VERSION */
+	__le32	version;		/* YONDER_STORE_IMAGE_VERSION */
 	__le32	entries;
 	__le32	ghosts;
 	__le32	reserved;
@@ -230,9 +248,9 @@ struct yonder_store_redo {
 };
 
 /*
- * An image file holds the super block's page, the block zone up to @top, the data
- * of each segment in the order of their blocks, and then a __le64: xxh64, seeded
- * with the server's id, of all that but the first page.
+ * An image file holds the super block's page, both slots if there is a member list,
+ * the block zone up to @top, the data of each segment in the order of their blocks,
+ * and then a __le64: xxh64, seeded with the server's id, of the blocks and the data.
  */
 
 #endif /* _UAPI_YONDER_STORE_H */

@@ -49,7 +49,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	if (!image)
 		return NULL;
 
-	image->version = cpu_to_le32(YONDER_STORE_VERSION);
+	image->version = cpu_to_le32(YONDER_STORE_IMAGE_VERSION);
 	image->entries = cpu_to_le32(entries);
 	image->ghosts = cpu_to_le32(ghosts);
 	image->from = descriptor(home)->home;
@@ -86,7 +86,7 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 	const struct yonder_store_object *record = image_record(image);
 	const struct yonder_store_ghost *ghosts;
 
-	if (len < sizeof(*image) || le32_to_cpu(image->version) != YONDER_STORE_VERSION ||
+	if (len < sizeof(*image) || le32_to_cpu(image->version) != YONDER_STORE_IMAGE_VERSION ||
 	    le32_to_cpu(image->entries) > YONDER_WIRE_SEGMENTS_MAX ||
 	    len != image_size(le32_to_cpu(image->entries), le32_to_cpu(image->ghosts)))
 		return false;

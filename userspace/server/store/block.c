@@ -146,7 +146,6 @@ int blocks_load(struct store *store)
 
 void blocks_begin(struct store *store)
 {
-	mlock(store->super, sizeof(*store->super));
 	lock_pages(store, 0, le32_to_cpu(store->state->top));
 	clear_loose(store);
 	set_loose(store, 0, 0, 0);

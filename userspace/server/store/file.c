@@ -45,10 +45,11 @@ static int transfer(struct image *image, void *memory, size_t len, bool hashed)
 
 static int transfer_labels(struct image *image, const struct yonder_store_super *super)
 {
+	size_t head = super->state.members ? YONDER_STORE_HEAD : YONDER_STORE_PAGE;
 	struct store *store = image->store;
 
 	XXH64_reset(image->hash, le64_to_cpu(super->server));
-	return transfer(image, store->super, YONDER_STORE_PAGE, false) ?:
+	return transfer(image, store->super, head, false) ?:
 	       transfer(image, store->blocks,
 			(size_t)le32_to_cpu(super->state.top) * YONDER_STORE_PAGE, true);
 }

@@ -23,6 +23,7 @@ u64 host_memory(void);
 u64 host_boot(void);
 void super_plan(const struct store *store, u64 most, struct yonder_store_super *super);
 void super_format(struct store *store, const struct yonder_store_super *plan, u64 reach);
+void super_migrate(struct store *store);
 bool super_is_unfinished(const struct yonder_store_super *super);
 int super_check(const struct store *store, const struct yonder_store_super *super);
 int state_check_stale(struct store *store, const struct yonder_store_state *state);
@@ -32,6 +33,10 @@ int state_check(struct store *store);
 int journal_replay(struct store *store);
 void journal_undo(struct store *store);
 void journal_clear(struct store *store);
+
+/* members.c */
+int members_check(const struct store *store);
+int members_reserve(struct store *store);
 
 /* block.c */
 int blocks_load(struct store *store);

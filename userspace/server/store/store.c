@@ -173,6 +173,9 @@ int store_check(struct store *store)
 
 	if (err)
 		return err;
+	err = members_check(store);
+	if (err)
+		return err;
 	store->data_map.units = le64_to_cpu(store->state->reach) / DATA_UNIT;
 	return blocks_load(store);
 }
@@ -279,8 +282,12 @@ int store_begin(struct store *store)
 	reach = provide_more(store, store->size, &why);
 	if (reach < 0)
 		return log_error(-reach, "%s; lower --size", why.text);
+	err = members_reserve(store);
+	if (err)
+		return err;
 
 	store->live = true;
+	super_migrate(store);
 	journal_clear(store);
 	blocks_begin(store);
 	set_size(store, store->size, reach);

@@ -161,6 +161,17 @@ void store_patch(struct store *store, const void *record, size_t len, size_t at,
 			    offsetof(typeof(*(record)), field), &set_to, sizeof(set_to)); \
 	} while (0)
 
+/* members.c */
+
+/* The pool's member list, or NULL if there is none. It is valid until the next is set. */
+const void *store_members(const struct store *store, size_t *len);
+
+/*
+ * Replace the member list with @len bytes, at most YONDER_WIRE_BODY_MAX: all or
+ * nothing, and however full the store is. Only between store_begin() and store_end().
+ */
+int store_set_members(struct store *store, const void *list, size_t len);
+
 /* block.c */
 
 /*

@@ -31,8 +31,10 @@ static __le64 super_sum(const struct yonder_store_super *super)
 {
 	size_t len = offsetofend(struct yonder_store_super, data_size) -
 		     offsetof(struct yonder_store_super, version);
+	struct yonder_store_super summed = *super;
 
-	return cpu_to_le64(xxh64(&super->version, len, 0));
+	summed.version = cpu_to_le32(1);
+	return cpu_to_le64(xxh64(&summed.version, len, 0));
 }
 
 /* Lay out a store that can grow to lend @most, or that fills its device. */
@@ -73,6 +75,13 @@ void super_format(struct store *store, const struct yonder_store_super *plan, u6
 	store_seal(store, &super->state, sizeof(super->state));
 	store_barrier();
 	WRITE_ONCE(super->magic, cpu_to_le64(YONDER_STORE_MAGIC));
+}
+
+/* A store of format 1 is one of format 2 with no member list. */
+void super_migrate(struct store *store)
+{
+	WRITE_ONCE(store->super->version, cpu_to_le32(YONDER_STORE_VERSION));
+	store_barrier();
 }
 
 bool super_is_unfinished(const struct yonder_store_super *super)

@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The pool's member list, which means nothing to the store. It is too long for the
+ * journal, so it has two slots: the spare one is written, and then the state
+ * record names it.
+ */
+
+#include "private.h"
+
+static_assert(sizeof(struct yonder_store_members) == YONDER_STORE_PAGE, "a slot is a page");
+
+static struct yonder_store_members *slot_at(const struct store *store, u32 page)
+{
+	return store->base + (size_t)page * YONDER_STORE_PAGE;
+}
+
+static u32 current_page(const struct store *store)
+{
+	return le32_to_cpu(store->state->members);
+}
+
+const void *store_members(const struct store *store, size_t *len)
+{
+	const struct yonder_store_members *slot = slot_at(store, current_page(store));
+
+	*len = current_page(store) ? le32_to_cpu(slot->len) : 0;
+	return *len ? slot->list : NULL;
+}
+
+int store_set_members(struct store *store, const void *list, size_t len)
+{
+	u32 page = current_page(store) % YONDER_STORE_MEMBERS_SLOTS + 1;
+	struct yonder_store_members *slot = slot_at(store, page);
+
+	if (len > sizeof(slot->list))
+		return -EMSGSIZE;
+	if (!store->live)
+		return -ESHUTDOWN;
+
+	memset(slot, 0, sizeof(*slot));
+	slot->len = cpu_to_le32(len);
+	if (len)
+		memcpy(slot->list, list, len);
+	store_seal(store, slot, sizeof(*slot));
+	store_set(store, store->state, members, cpu_to_le32(page));
+	return 0;
+}
+
+int members_check(const struct store *store)
+{
+	const struct yonder_store_members *slot;
+
+	if (!current_page(store))
+		return 0;
+	if (current_page(store) > YONDER_STORE_MEMBERS_SLOTS)
+		return store_damaged(store, "its super block makes no sense");
+	slot = slot_at(store, current_page(store));
+	if (!store_record_ok(store, slot, sizeof(*slot)) ||
+	    le32_to_cpu(slot->len) > sizeof(slot->list))
+		return store_damaged(store, "its list of members fails its checksum");
+	return 0;
+}
+
+/* Take the pages of both slots now, so that a change of the list never needs one. */
+int members_reserve(struct store *store)
+{
+	for (u32 page = 1; page <= YONDER_STORE_MEMBERS_SLOTS; page++)
+		if (page != current_page(store) &&
+		    store_data_fill(store, slot_at(store, page), YONDER_STORE_PAGE))
+			return log_error(ENOSPC, "%s has no room for the list of members",
+					 store->path);
+	mlock(store->base, YONDER_STORE_HEAD);
+	return 0;
+}
