@@ -370,6 +370,18 @@ static int add_bands(struct growth *growth)
 	return err;
 }
 
+/* Of the segments that a shrink to @size drops. */
+static u64 serials_from(const struct yonder_layout *layout, u64 size)
+{
+	u64 sum = 0;
+	u32 i;
+
+	for (i = 0; i < layout->nr; i++)
+		if (le64_to_cpu(layout->segments[i].start) >= size)
+			sum += le64_to_cpu(layout->segments[i].serial);
+	return sum;
+}
+
 static int commit_size(const struct yonder_descriptor *desc, const struct yonder_layout *old,
 		       u64 size, char *why)
 {
@@ -377,6 +389,7 @@ static int commit_size(const struct yonder_descriptor *desc, const struct yonder
 		.object = cpu_to_le64(desc->info.id),
 		.old_size = cpu_to_le64(old ? old->size : 0),
 		.size = cpu_to_le64(size),
+		.serials = cpu_to_le64(old ? serials_from(old, size) : 0),
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &resize, yonder_io_deadline());
 

@@ -10,7 +10,7 @@
 
 /* A server announces a connection just before it hands it out. */
 #define PUBLISH_MS	100
-/* The home takes back what a host leaves behind, so closing need not insist. */
+/* For giving the stash back. What is left after that leaks until a repair. */
 #define CLOSE_MS	3000
 #define UNCLEAN_BITS	1024
 
@@ -81,35 +81,90 @@ int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 	}
 }
 
-static struct yonder_wire_open open_request(struct yonder_object *object, u32 mode)
+/* Send one OPEN, and record its mode and turn. A refusal leaves its sentence in @why. */
+static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32 mode, u32 flags,
+		     char *why)
 {
-	return (struct yonder_wire_open) {
+	struct yonder_wire_open open = {
 		.object = yonder_object_wire_id(object),
 		.cookie = cpu_to_le64(object->cookie),
-		.turn = cpu_to_le64(READ_ONCE(object->turn)),
+		.turn = cpu_to_le64(object->turn),
 		.mode = cpu_to_le32(mode),
+		.flags = cpu_to_le32(flags),
 	};
-}
-
-/* A change whose answer is lost has moved the turn on, which ends the open: that is safe. */
-int yonder_home_set_mode(struct yonder_object *object, u32 mode, u64 deadline, char *why)
-{
-	struct yonder_wire_open open = open_request(object, mode);
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, deadline);
-	struct yonder_wire_object reply = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, yonder_io_deadline());
+	struct yonder_wire_object reply;
 	int err;
 
+	lockdep_assert_held(&object->open_lock);
+
 	rpc.why = why;
-	rpc.unkillable = true;
 	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
-	err = yonder_home_call(object, &rpc);
+	err = yonder_request_or_hang_up(conn, &rpc);
 	if (err)
 		return err;
+
 	mutex_lock(&object->lock);
 	WRITE_ONCE(object->mode, mode);
 	WRITE_ONCE(object->turn, le64_to_cpu(reply.turn));
+	yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
 	mutex_unlock(&object->lock);
 	return 0;
+}
+
+/*
+ * Change the mode of the open that there is now. If the reply is lost, so is that
+ * open, and the next is in the mode that the object has here.
+ */
+static int change_mode(struct yonder_object *object, u32 mode, char *why)
+{
+	struct yonder_conn *conn = NULL;
+	int err;
+
+	spin_lock(&object->link_lock);
+	if (object->link)
+		conn = yonder_conn_get(yonder_link_conn(object->link));
+	spin_unlock(&object->link_lock);
+	if (!conn)
+		return -ENOTCONN;
+	err = send_open(object, conn, mode, 0, why);
+	yonder_conn_put(conn);
+	return err;
+}
+
+int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why)
+{
+	struct yonder_conn *conn;
+	int err;
+
+	for (;;) {
+		conn = yonder_home_wait(object, deadline);
+		if (IS_ERR(conn))
+			return PTR_ERR(conn);
+		yonder_conn_put(conn);
+
+		if (mutex_lock_killable(&object->open_lock))
+			return -EINTR;
+		err = change_mode(object, YONDER_LEASE_EXCLUSIVE, why);
+		mutex_unlock(&object->open_lock);
+		if (err == -ENOENT)
+			return -EIDRM;
+		if (!yonder_disconnected(err) && err != -EAGAIN && err != -EREMOTE)
+			return err;
+		err = yonder_object_nap(object, deadline);
+		if (err)
+			return err;
+	}
+}
+
+void yonder_home_downgrade(struct yonder_object *object)
+{
+	mutex_lock(&object->open_lock);
+	mutex_lock(&object->lock);
+	WRITE_ONCE(object->mode, YONDER_LEASE_READ);
+	mutex_unlock(&object->lock);
+	change_mode(object, YONDER_LEASE_READ, NULL);
+	mutex_unlock(&object->open_lock);
 }
 
 int yonder_home_explain(struct yonder_object *object, int err, char *why)
@@ -235,40 +290,33 @@ int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn)
 
 static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 {
-	struct yonder_wire_open open = open_request(object, READ_ONCE(object->mode));
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_OPEN, &open, yonder_io_deadline());
-	struct yonder_wire_object reply;
+	bool resuming = object->turn;
+	u32 flags = 0;
 	int err;
 
 	/* Attach first, since a notice can overtake the reply. Each open starts afresh. */
 	yonder_object_shut(object);
 	err = object->error ?: yonder_part_attach(object->home, conn);
 	if (!err && end_open(object) && !test_bit(unclean_bit(object), closed_unclean))
-		open.flags = cpu_to_le32(YONDER_WIRE_OPEN_CLEAN);
+		flags = YONDER_WIRE_OPEN_CLEAN;
 	yonder_object_reopen(object);
 	if (err)
 		return err;
 
-	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
-	rpc.why = object->refusal;
-	err = yonder_rpc(conn, &rpc);
+	err = send_open(object, conn, object->mode, flags, object->refusal);
 	if (err == -EAGAIN)
 		yonder_pause(U64_MAX);
 	if (err && err != -ENOENT && err != -EBUSY && err != -ESTALE)
 		return err;
-	if (err && open.turn && err != -ENOENT) {
+	if (err == -ESTALE)
 		pr_warn("yonder: %s; it must be closed and opened again\n", object->refusal);
-		err = -ESTALE;
-	}
 
 	yonder_object_shut(object);
 	if (err) {
 		yonder_home_end(object, err == -ENOENT ? -EIDRM : err);
 	} else if (object->home->conn == conn && !object->error) {
-		yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
-		WRITE_ONCE(object->turn, le64_to_cpu(reply.turn));
 		set_link(object, yonder_conn_link(conn));
-		if (open.turn)
+		if (resuming)
 			yonder_home_changed(object);
 	}
 	yonder_object_reopen(object);
@@ -319,7 +367,9 @@ int yonder_home_open(struct yonder_object *object)
 
 	err = yonder_peer_find(&object->desc.home, &home);
 	if (!err) {
+		mutex_lock(&object->open_lock);
 		err = open_on(object, home.conn);
+		mutex_unlock(&object->open_lock);
 		if (!err)
 			yonder_object_review(object, &home);
 		else if (err == -EREMOTE)
@@ -353,8 +403,7 @@ void yonder_home_close(struct yonder_object *object)
 	mutex_unlock(&object->stash.mutex);
 
 	if (conn) {
-		rpc.deadline = yonder_deadline_ms(CLOSE_MS);
-		yonder_rpc(conn, &rpc);
+		yonder_request_or_hang_up(conn, &rpc);
 		yonder_conn_put(conn);
 	}
 }

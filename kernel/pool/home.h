@@ -13,8 +13,10 @@ struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
 /* Make a request that is safe to repeat, riding out reconnects. */
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc);
 
-/* Have a region in another mode. -EBUSY names a host that is in the way. */
-int yonder_home_set_mode(struct yonder_object *object, u32 mode, u64 deadline, char *why);
+/* Have a region that is open for reading for writing too. -EBUSY names a host in the way. */
+int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why);
+/* Go back to reading, with all writes flushed. A home that is out of reach hears of it later. */
+void yonder_home_downgrade(struct yonder_object *object);
 
 /* Put one of the errors of access.h into words, unless @why has some. */
 int yonder_home_explain(struct yonder_object *object, int err, char *why);

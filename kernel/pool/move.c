@@ -35,8 +35,7 @@ static void undo(const struct yonder_peer *peer, u32 op, const void *request, u3
 {
 	struct yonder_rpc rpc = step(op, request, len);
 
-	if (yonder_rpc(peer->conn, &rpc) && !rpc.answered)
-		yonder_link_fail(yonder_conn_link(peer->conn), "could not end a move");
+	yonder_request_or_hang_up(peer->conn, &rpc);
 }
 
 static void cancel(const struct yonder_peer *home, __le64 object)

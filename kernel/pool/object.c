@@ -31,6 +31,7 @@ static void object_free(struct kref *ref)
 	xa_destroy(&object->segments);
 	yonder_gate_destroy(&object->gate);
 	mutex_destroy(&object->lock);
+	mutex_destroy(&object->open_lock);
 	kfree(object);
 }
 
@@ -253,6 +254,7 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	kref_init(&object->ref);
 	xa_init(&object->segments);
 	INIT_WORK(&object->home_work, home_work);
+	mutex_init(&object->open_lock);
 	spin_lock_init(&object->link_lock);
 	mutex_init(&object->lock);
 	INIT_LIST_HEAD(&object->parts);

@@ -82,6 +82,7 @@ enum yonder_object_flag {
  * @users: under the table's lock
  * @idle_since: when the last of them went, in jiffies
  * @home_work: opens it at its home, again after each reconnect, and closes it
+ * @open_lock: held over each OPEN and the recording of its reply, so that they go in order
  * @link_lock: for getting at @link from outside the gate
  * @lock: guards changes to @link, @error, @segments, @type and the parts
  * @parts: struct yonder_part
@@ -89,7 +90,7 @@ enum yonder_object_flag {
  * @home: one of them
  * @table_version: of the home's table of segments, when it last took one away
  * @mode: in which a region is open at its home; zero for an index
- * @turn: with which to open it again; both change under @lock
+ * @turn: with which to open it again; both change under @open_lock and @lock
  * @refusal: the home's sentence, if @error is its refusal to open
  * @seizure: the home's connection under which this host has seized it
  * @repairing: the seizure has raised the epoch
@@ -116,6 +117,7 @@ struct yonder_object {
 	unsigned long idle_since;
 	struct work_struct home_work;
 
+	struct mutex open_lock;		/* outside the gate */
 	spinlock_t link_lock;		/* inside @lock */
 	struct mutex lock;		/* inside the stash's mutex */
 	struct list_head parts;

@@ -51,6 +51,13 @@ int yonder_pause(u64 deadline);
  */
 int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
 
+/*
+ * One attempt at a request that must not be left in the air, as the server keeps
+ * what it changes for as long as the connection lasts. If no answer comes, the
+ * connection is ended, and the result is one of yonder_disconnected()'s.
+ */
+int yonder_request_or_hang_up(struct yonder_conn *conn, struct yonder_rpc *rpc);
+
 /* An initialiser for a request with the structure *@body. */
 #define YONDER_RPC(opcode, body, until) {					\
 	.op = (opcode), .request = (body), .request_len = sizeof(*(body)),	\

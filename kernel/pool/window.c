@@ -89,13 +89,8 @@ void yonder_window_close(struct yonder_object *object, u32 nr)
 static int tell_unmapped(struct yonder_window *window)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNMAP, &window->map, yonder_io_deadline());
-	int err;
 
-	rpc.unkillable = true;
-	err = yonder_rpc(window->conn, &rpc);
-	if (err && !rpc.answered)
-		yonder_link_fail(yonder_conn_link(window->conn), "it did not answer in time");
-	return err;
+	return yonder_request_or_hang_up(window->conn, &rpc);
 }
 
 static void reap(struct yonder_object *object)
@@ -290,7 +285,9 @@ static bool try_verify(struct yonder_object *object)
 		err = yonder_segment_try_reach(object, le32_to_cpu(window->map.nr),
 					       yonder_deadline_ms(ASK_MS));
 		mutex_lock(&object->lock);
-		same = in_place(object, window, &conn);
+		/* For a new turn, the server takes the segment from under a silent writer. */
+		same = in_place(object, window, &conn) &&
+		       object->turn == le64_to_cpu(window->map.turn);
 		mutex_unlock(&object->lock);
 		if (!conn && err != -EIO && err != -ENOENT)
 			return false;

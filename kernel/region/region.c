@@ -267,7 +267,7 @@ static void stop_writing(struct yonder_region *region)
 {
 	yonder_windows_set_writable(region->object, false);
 	if (!region->shared && !yonder_region_flush(region, yonder_io_deadline()))
-		yonder_home_set_mode(region->object, YONDER_LEASE_READ, yonder_io_deadline(), NULL);
+		yonder_home_downgrade(region->object);
 }
 
 static int admit(struct yonder_region *region, struct yonder_handle *handle, u64 deadline,
@@ -281,7 +281,7 @@ static int admit(struct yonder_region *region, struct yonder_handle *handle, u64
 	if (!err && (region->shared || (writer && writer->uncached)))
 		err = yonder_cache_refresh(region, &region->advice, 0, yonder_region_size(region));
 	if (!err && handle_writes(handle) && yonder_region_read_only(region))
-		err = yonder_home_set_mode(object, YONDER_LEASE_EXCLUSIVE, deadline, why);
+		err = yonder_home_upgrade(object, deadline, why);
 	if (err)
 		return yonder_home_explain(object, err, why);
 	if (handle_writes(handle))

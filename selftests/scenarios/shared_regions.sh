@@ -96,8 +96,8 @@ take_over()
 	[[ -z $(region_steps taken writer write:0:1M:3) ]]
 }
 
-# One cut serves three writers on a: one waits, one loses its region, one is killed as it closes.
-# A reader is killed too, in a fault that the kernel took for it.
+# One cut serves three writers on a: one waits while b reads, one loses its region, and one is
+# killed as it closes. A reader is killed too, in a fault that the kernel took for it.
 test_cut_off_writers()
 {
 	local patient fenced closing faulting
@@ -123,6 +123,7 @@ test_cut_off_writers()
 	guest_signal KILL "$faulting"
 	guest_run a wait_until 15 still_running 2
 	guest_run b wait_until 60 take_over
+	guest_run b 'yonder region read kept --length 1 >/dev/null'
 	link_restore a
 	ends_with "$patient"
 	touch "$SCRATCH/taken.2"

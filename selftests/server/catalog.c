@@ -175,7 +175,8 @@ static struct made add_column(u64 start, u16 column)
 
 static int resize(u64 from, u64 to)
 {
-	return call(A->home, RESIZE, resize, OBJECT, LE64(from), LE64(to));
+	return call(A->home, RESIZE, resize, OBJECT, LE64(from), LE64(to),
+		    serials_from(A->home, OBJECT, to));
 }
 
 static void make_region(void)
@@ -279,12 +280,104 @@ TEST_F(pool, a_cut_off_writer_resumes_unless_overtaken)
 
 	cut = clock_ms;
 	host_hang_up(A, 0);
-	while (try_open(B, YONDER_LEASE_READ, 0) == -EAGAIN)
+	while (try_open(B, YONDER_LEASE_EXCLUSIVE, 0) == -EAGAIN)
 		ASSERT_LT(clock_ms, cut + FENCE_MS);
 	EXPECT_GE(clock_ms, A->valid_until);
 	EXPECT_TRUE(host_is_fenced(A, 1));
 	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
 	host_connect(A, 0);
+	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+}
+
+static __le64 take_region(struct host *host, u32 mode)
+{
+	require(!try_open(host, mode, 0));
+	return reply_of(host->home, object)->turn;
+}
+
+static void cut_off(struct host *host)
+{
+	host_die(host);
+	mock_wait(FENCE_MS);
+}
+
+static void reconnect(struct host *host)
+{
+	for (u32 server = 0; server < SERVERS; server++)
+		host_connect(host, server);
+}
+
+/* B comes and goes in one mode while A is away, and C reads after it. */
+TEST(only_another_hosts_writing_ends_an_open)
+{
+	for (u32 own = YONDER_LEASE_SHARED; own <= YONDER_LEASE_EXCLUSIVE; own++) {
+		for (u32 other = YONDER_LEASE_SHARED; other <= YONDER_LEASE_EXCLUSIVE; other++) {
+			bool harmless = other == YONDER_LEASE_READ ||
+					(own == YONDER_LEASE_SHARED && other == own);
+			__le64 turn;
+
+			mock_start();
+			make_region();
+			turn = take_region(A, own);
+			cut_off(A);
+			take_region(B, other);
+			ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
+			take_region(C, YONDER_LEASE_READ);
+			ASSERT_EQ(0, call(C->home, CLOSE, close, OBJECT));
+			reconnect(A);
+			EXPECT_EQ(harmless ? 0 : -ESTALE, try_open(A, own, turn));
+			mock_stop_quickly();
+		}
+	}
+}
+
+TEST_F(pool, a_writer_that_comes_back_waits_for_a_reader)
+{
+	__le64 turn;
+
+	make_region();
+	turn = take_region(A, YONDER_LEASE_EXCLUSIVE);
+	cut_off(A);
+	take_region(B, YONDER_LEASE_READ);
+	reconnect(A);
+	EXPECT_EQ(-EBUSY, try_open(A, YONDER_LEASE_EXCLUSIVE, 0));
+	EXPECT_EQ(-EAGAIN, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	EXPECT_STREQ("'region' is open for reading on host2", why(A->home));
+	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
+	EXPECT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+}
+
+/* A never hears of the turns that its own changes of mode begin. */
+TEST_F(pool, lost_replies_end_no_open)
+{
+	static const u32 modes[] = { YONDER_LEASE_EXCLUSIVE, YONDER_LEASE_READ };
+	__le64 turn;
+
+	make_region();
+	take_region(B, YONDER_LEASE_EXCLUSIVE);
+	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
+	turn = take_region(A, YONDER_LEASE_READ);
+	for (u32 i = 0; i < 4; i++) {
+		EXPECT_EQ(0, try_open(A, modes[i % 2], turn));
+		host_hang_up(A, 0);
+		host_connect(A, 0);
+	}
+	EXPECT_EQ(0, try_open(A, YONDER_LEASE_READ, turn));
+}
+
+/* Nor does a writing turn of its own hide another host's from a host that missed that. */
+TEST_F(pool, a_new_open_revives_no_old_one)
+{
+	__le64 turn;
+
+	make_region();
+	turn = take_region(A, YONDER_LEASE_EXCLUSIVE);
+	cut_off(A);
+	take_region(B, YONDER_LEASE_EXCLUSIVE);
+	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
+	reconnect(A);
+	take_region(A, YONDER_LEASE_EXCLUSIVE);
+	ASSERT_EQ(0, call(A->home, CLOSE, close, OBJECT));
 	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
 }
 

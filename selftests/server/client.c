@@ -175,6 +175,18 @@ struct made add_segment(struct client *home, struct client *holder,
 	return made;
 }
 
+__le64 serials_from(struct client *home, __le64 object, u64 size)
+{
+	const struct yonder_wire_segment *segment = reply_of(home, table)->segments;
+	u64 sum = 0;
+
+	require(!call(home, TABLE, page, object));
+	for (; (const u8 *)segment < home->reply.body + home->reply.len; segment++)
+		if (le64_to_cpu(segment->start) >= size)
+			sum += le64_to_cpu(segment->serial);
+	return cpu_to_le64(sum);
+}
+
 void write_redo(void *slot, u64 object, u32 nr, u32 offset, u32 len, u8 byte)
 {
 	struct yonder_redo *redo = slot;

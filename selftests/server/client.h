@@ -94,6 +94,9 @@ struct made {
 struct made add_segment(struct client *home, struct client *holder,
 			struct yonder_wire_segment wanted, enum step last);
 
+/* What a RESIZE that shrinks region @object to @size quotes. */
+__le64 serials_from(struct client *home, __le64 object, u64 size);
+
 /* Fill @slot with a whole record. */
 void write_redo(void *slot, u64 object, u32 nr, u32 offset, u32 len, u8 byte);
 

@@ -247,7 +247,8 @@ static void use_a_region(void)
 		add_filled(band);
 	}
 	REQUEST(RESIZE, resize, band.object, 0, LE64(SZ_256K));
-	REQUEST(RESIZE, resize, band.object, LE64(SZ_256K), LE64(SZ_4K));
+	REQUEST(RESIZE, resize, band.object, LE64(SZ_256K), LE64(SZ_4K),
+		serials_from(A->home, band.object, SZ_4K));
 	REQUEST(CLOSE, close, band.object);
 }
 

@@ -444,10 +444,15 @@ TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 	view_leave(viewer);
 }
 
+static int open_region_as(struct client *client, u32 mode, __le64 turn)
+{
+	return settled(client, OPEN, open, OBJECT, 0, turn, LE32(mode),
+		       LE32(YONDER_WIRE_OPEN_CLEAN));
+}
+
 static int open_region(struct client *client, __le64 turn)
 {
-	return settled(client, OPEN, open, OBJECT, 0, turn, LE32(YONDER_LEASE_EXCLUSIVE),
-		       LE32(YONDER_WIRE_OPEN_CLEAN));
+	return open_region_as(client, YONDER_LEASE_EXCLUSIVE, turn);
 }
 
 TEST_F(pool, a_writer_keeps_its_region_when_the_home_moves)
@@ -489,6 +494,175 @@ TEST_F(pool, a_dead_lease_holder_is_waited_out_at_the_new_home)
 	mock_wait(TERM_MS);
 	EXPECT_EQ(0, settled(B->other, WANT, want, OBJECT, LE32(YONDER_WIRE_READING)));
 	EXPECT_TRUE(host_is_fenced(A, 0));
+}
+
+static int want_to_write(struct client *client)
+{
+	return settled(client, WANT, want, OBJECT, LE32(YONDER_WIRE_WRITING));
+}
+
+/* A writes to an index that lies on server 1, and loses only its home, which then moves there. */
+static void inherit_a_holder(void)
+{
+	struct trip trip = TRIP(0);
+
+	make_used_index(1);
+	host_open(A, ID, 0);
+	require(!want_to_write(A->home) && A->modes[0] == YONDER_LEASE_EXCLUSIVE);
+	host_hang_up(A, 0);
+	require(!travel(&trip, home_step, HOME_STEPS));
+}
+
+/* Has B get the keys at server 1. The mock dies if it does while A's lease lasts. */
+static void succeed_the_holder(void)
+{
+	require(!call(B->other, OPEN, open, OBJECT));
+	while (want_to_write(B->other))
+		require(clock_ms < A->valid_until + FENCE_MS);
+	require(B->modes[0] == YONDER_LEASE_EXCLUSIVE && clock_ms >= A->valid_until);
+}
+
+TEST_F(pool, an_inherited_holder_is_fenced_at_the_new_home_too)
+{
+	inherit_a_holder();
+	succeed_the_holder();
+	EXPECT_TRUE(host_is_fenced(A, 1));
+}
+
+TEST_F(pool, an_inherited_lease_outlasts_a_reconnect_to_the_new_home)
+{
+	inherit_a_holder();
+	host_hang_up(A, 1);
+	host_connect(A, 1);
+	succeed_the_holder();
+	EXPECT_TRUE(host_is_fenced(A, 1));
+}
+
+TEST(an_inherited_lease_outlasts_a_restart_of_the_new_home)
+{
+	start_on_shm();
+	inherit_a_holder();
+	mock_kill(1);
+	mock_restart(1);
+	succeed_the_holder();
+	EXPECT_TRUE(host_is_fenced(A, 1));
+	stop_on_shm();
+}
+
+TEST_F(pool, an_inherited_holder_that_opens_again_is_spared)
+{
+	inherit_a_holder();
+	memset(A->modes, 0, sizeof(A->modes));
+	ASSERT_EQ(0, call(A->other, OPEN, open, OBJECT));
+	ASSERT_EQ(0, call(B->other, OPEN, open, OBJECT));
+	EXPECT_EQ(0, want_to_write(B->other));
+	EXPECT_FALSE(host_is_fenced(A, 1));
+}
+
+/* Whichever step the mover freezes at, B asks for the region before its user A does. */
+TEST(a_frozen_mover_costs_no_user_its_region)
+{
+	for (u32 mode = YONDER_LEASE_SHARED; mode <= YONDER_LEASE_EXCLUSIVE; mode++) {
+		for (u32 until = LEAVE + 1; until <= ADOPT; until++) {
+			struct trip trip = TRIP(0);
+			u32 home = until > DEPART;
+			__le64 turn;
+
+			mock_start();
+			make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
+			ASSERT_EQ(0, open_region_as(A->home, mode, 0));
+			turn = reply_of(A->home, object)->turn;
+			ASSERT_EQ(0, travel(&trip, home_step, until));
+			C->frozen = true;
+			mock_wait(FENCE_MS + 100);
+
+			EXPECT_EQ(-EAGAIN, open_region(&B->links[home].client, 0));
+			EXPECT_EQ(0, open_region_as(&A->links[home].client, mode, turn));
+			mock_stop_quickly();
+		}
+	}
+}
+
+TEST_F(pool, a_slow_reader_costs_no_other_its_region)
+{
+	struct trip trip = TRIP(0);
+	__le64 turn;
+
+	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
+	ASSERT_EQ(0, open_region_as(A->home, YONDER_LEASE_READ, 0));
+	turn = reply_of(A->home, object)->turn;
+	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
+	B->deaf = true;
+	EXPECT_EQ(-EAGAIN, home_step(&trip));
+	mock_wait(2 * TERM_MS);
+	B->deaf = false;
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+
+	EXPECT_EQ(-EAGAIN, open_region(B->other, 0));
+	EXPECT_EQ(0, open_region_as(A->other, YONDER_LEASE_READ, turn));
+}
+
+/* Who has had the region is remembered in the home's image, and in the store. */
+TEST(a_cut_off_writer_resumes_after_a_read_a_move_and_a_restart)
+{
+	struct trip trip = TRIP(0);
+	__le64 turn;
+
+	start_on_shm();
+	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
+	ASSERT_EQ(0, open_region(A->home, 0));
+	turn = reply_of(A->home, object)->turn;
+	host_die(A);
+	mock_wait(FENCE_MS);
+	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
+	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
+	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+	mock_kill(1);
+	mock_restart(1);
+	host_connect(A, 1);
+	EXPECT_EQ(0, open_region(A->other, turn));
+	stop_on_shm();
+}
+
+/* A region of one segment on server 0, which is its home. */
+static void make_filled_region(void)
+{
+	struct yonder_wire_segment band = SEGMENT(YONDER_WIRE_BYTES, .size = LE32(SZ_256K),
+						  .width = cpu_to_le16(1));
+
+	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
+	add_segment(A->home, A->home, band, CREATED);
+	require(!call(A->home, RESIZE, resize, OBJECT, 0, LE64(SZ_256K)));
+}
+
+/* Or the shrink would destroy the original, which has gone, and leave the copy for ever. */
+TEST_F(pool, a_shrink_is_refused_if_its_segments_have_moved)
+{
+	struct trip trip = TRIP(0);
+	__le64 serials;
+
+	make_filled_region();
+	serials = serials_from(A->home, OBJECT, 0);
+	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
+	EXPECT_EQ(-ESTALE, call(A->home, RESIZE, resize, OBJECT, LE64(SZ_256K), 0, serials));
+	serials = serials_from(A->home, OBJECT, 0);
+	EXPECT_EQ(0, call(A->home, RESIZE, resize, OBJECT, LE64(SZ_256K), 0, serials));
+}
+
+TEST_F(pool, a_writer_that_ends_as_its_home_moves_is_fenced_only_if_unclean)
+{
+	make_filled_region();
+	for (u32 from = 0; from < SERVERS; from++) {
+		struct trip trip = TRIP(from);
+
+		ASSERT_EQ(0, open_region(&A->links[from].client, 0));
+		A->unclean = from;
+		ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
+		mock_wait(FENCE_MS);
+		ASSERT_EQ(0, open_region(&B->links[trip.to].client, 0));
+		ASSERT_EQ(0, call(&B->links[trip.to].client, CLOSE, close, OBJECT));
+		EXPECT_EQ(A->unclean, host_is_fenced(A, 0));
+	}
 }
 
 TEST_F(pool, a_large_table_arrives_whole)

@@ -232,7 +232,7 @@ enum yonder_io_opcode {
  * EOPNOTSUPP	an atomic needs a NIC's atomics: see enum yonder_test_result
  * ETIMEDOUT	a server stayed out of reach for io_timeout
  * EIO		the bytes were on a server that has lost them
- * ESTALE	this host was cut off, and another has had the region since
+ * ESTALE	this host was cut off, and another has opened the region to write since
  * ECOMM	outcome unknown: the connection broke with an atomic, or a write in
  *		shared-write mode, in flight
  *

@@ -166,11 +166,14 @@ struct yonder_store_object {
 	__le64	bands_below;		/* region: bands that start higher are no part of it */
 	struct yonder_store_user creator;	/* of a region for swap */
 	struct yonder_store_user writer;	/* likewise: the last */
-	__le64	turn_client;		/* the region's last opener, and its mode */
-	__le32	turn_mode;
+	__le64	last_writer;		/* region: a client, or zero for hosts that share it */
+	__le32	turn_mode;		/* of the region's last open */
 	__le32	committed;		/* zero again once it is being destroyed */
 	struct yonder_store_entry table[];
 };
+
+/* Its leases are from an earlier home, so no connection to this server has a bearing on them. */
+#define YONDER_VISITOR_INHERITED	(1U << 0)
 
 /* A host that has opened an object at this home, and may still be using it. */
 struct yonder_store_visitor {
@@ -178,14 +181,18 @@ struct yonder_store_visitor {
 	__le64	object;
 	__le64	client;
 	__le32	term_ms;		/* of its leases */
-	__le32	reserved;
+	__le32	flags;
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
+
+/* It has let go of the object and flushed. Its place is kept, and it needs no fence. */
+#define YONDER_GHOST_FLUSHED	(1U << 0)
 
 /* A host that may be using a moved object in @mode, for @left_ms more. */
 struct yonder_store_ghost {
 	__le64	client;
-	__le32	mode;
+	__le16	mode;
+	__le16	flags;
 	__le32	left_ms;
 	char	host[YONDER_WIRE_HOST_SIZE];
 };

@@ -339,6 +339,12 @@ struct yonder_wire_name {
 #define YONDER_WIRE_PINNED	(1U << 0)	/* all segments on the home */
 #define YONDER_WIRE_SWAP	(1U << 1)	/* and never on its user's host */
 
+/* The latest turns in which a region could be written. Hosts that share it count as one writer. */
+struct yonder_wire_writes {
+	__le64	latest;
+	__le64	by_another;		/* by any writer but that of @latest */
+};
+
 /*
  * CREATE reads the first two groups. A server other than the home, which is one
  * whose id is not @home.id, fills in only the first and the last.
@@ -358,7 +364,10 @@ struct yonder_wire_object {
 	__le32	placement;
 	__le64	apart_from;		/* an object to share no server with, or zero */
 
-	__u8	super[YONDER_WIRE_SUPER_SIZE];
+	union {
+		__u8	super[YONDER_WIRE_SUPER_SIZE];	/* index */
+		struct yonder_wire_writes writes;	/* region */
+	};
 	__le64	size;			/* region */
 	__le64	turn;			/* region: see struct yonder_wire_open */
 	__le64	epoch;			/* index: raised by each REPAIR */
@@ -395,7 +404,8 @@ struct yonder_wire_setattr {
  * writer) or YONDER_LEASE_SHARED (shared-write), and another OPEN changes it.
  * EBUSY names a host that is in the way; one that has died is fenced first. To
  * carry on after a reconnect, pass the @turn that the last open returned:
- * ESTALE if another host has had the region in a conflicting mode since.
+ * ESTALE if another host has had the region for writing since, unless both share
+ * it. Such an open waits for hosts that only read, where a new one gets EBUSY.
  */
 struct yonder_wire_open {
 	__le64	object;
@@ -489,13 +499,15 @@ struct yonder_wire_table {
  *
  * Shrinking gives EBUSY if another host has the region open, and EREMOTE during
  * a move. It drops the bands that start at or above @size: put their segments in
- * doubt before, and destroy them after. The client zeroes what it cuts off the
+ * doubt before, and destroy them after. @serials is the sum of their serials, so
+ * that it gives ESTALE too if one has moved since the client looked. The client zeroes what it cuts off the
  * last band.
  */
 struct yonder_wire_resize {
 	__le64	object;
 	__le64	old_size;
 	__le64	size;
+	__le64	serials;
 };
 
 /* The segment reads as zeros. ENOSPC if not even @min_size is free. */

@@ -33,6 +33,7 @@ struct move {
 	bool of_home;
 	bool paused;				/* the segment is out of use */
 	bool recalled;				/* and every host knows */
+	u64 left_at;				/* when the openers were told to go */
 	struct yonder_store_image *image;
 	u32 len;
 };
@@ -256,10 +257,10 @@ int serve_close(struct request *req);
 
 /* visitor.c */
 bool visitor_note(struct home *home, u64 client, const char *host);
+bool visitor_is_inherited(const struct home *home, u64 client);
 void visitors_prune(struct home *home);
 int visitor_restore(struct home *home, const struct yonder_store_visitor *record);
-bool home_add_ghost(struct home *home, u64 client, const char *host, enum yonder_lease_mode mode,
-		    u64 expires);
+bool visitor_inherit(struct home *home, const struct yonder_store_ghost *ghost);
 
 /* leasing.c */
 #define LEASE_RANGE_WIRE_MAX	(sizeof(struct yonder_wire_range) + 2 * YONDER_KEY_MAX)
@@ -281,7 +282,7 @@ const struct yonder_store_object *table_new(struct store *store,
 bool table_is_sound(const struct store *store, const struct yonder_store_object *record);
 void table_resume(struct home *home);
 void table_add_up(const struct home *home, struct yonder_wire_object *out);
-const struct yonder_wire_server *table_next_server(const struct home *home, u64 after);
+const struct yonder_wire_server *table_next_server(const struct home *home, u64 after, u64 skip);
 const struct yonder_wire_segment *table_committed(const struct home *home, __le32 nr);
 void table_relocate(struct home *home, __le32 nr, __le64 serial,
 		    const struct yonder_wire_server *to);

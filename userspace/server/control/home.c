@@ -33,7 +33,9 @@ static void fence_relayed(struct session *session, const struct relay *relay, in
 /* Ask for the fence on the next server above @after. Zero if none is left. */
 static int fence_next(struct home *home, struct session *via, __le64 client, u64 after)
 {
-	const struct yonder_wire_server *next = table_next_server(home, after);
+	/* Any ghost but an inherited one was fenced here when it lost its connection. */
+	u64 skip = visitor_is_inherited(home, le64_to_cpu(client)) ? 0 : home->object->server->id;
+	const struct yonder_wire_server *next = table_next_server(home, after, skip);
 	struct relay relay = {
 		.op = YONDER_REQ_FENCE,
 		.object = home->object->id,
@@ -214,6 +216,7 @@ void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unc
 		break;
 	case YONDER_NOTICE_REOPEN:
 		/* A region's ghost keeps the place of a host that is on its way back. */
+		opener->holder->flushed = !unclean;
 		opener_end(opener, !unclean && !is_region(home),
 			   is_region(home) ? server->now + server->term : 0);
 		break;
@@ -262,7 +265,7 @@ void homes_run(struct server *server)
 			object_destroy(home->object);
 			/* Somebody may be waiting for that. */
 			server_wake_at(server, server->now);
-		} else {
+		} else if (!home_keeps_places(home)) {
 			run_leases(home);
 		}
 	}
@@ -276,7 +279,8 @@ void homes_welcome(struct session *session)
 	struct object *object;
 
 	idmap_for_each(object, &server->objects) {
-		if (!object->home || list_empty(&object->home->leases.holders))
+		if (!object->home || list_empty(&object->home->leases.holders) ||
+		    visitor_is_inherited(object->home, session->client))
 			continue;
 		lease_returned(&object->home->leases, session->client, server->now + server->beat);
 		home_stir(object->home);
@@ -300,16 +304,40 @@ void homes_lose(struct session *session)
 	}
 }
 
-static void take_turn(struct home *home, u64 client, u32 mode)
+/* Hosts that share a region expect each other's writes, so they count as one writer. */
+static u64 writer_id(const struct session *session, u32 mode)
+{
+	return mode == YONDER_LEASE_SHARED ? 0 : session->client;
+}
+
+static void take_turn(struct home *home, u64 writer, u32 mode)
 {
 	struct yonder_store_object record = *home->record;
+	struct yonder_wire_writes *writes = &record.object.writes;
+	bool new_writer = mode != YONDER_LEASE_READ && writer != le64_to_cpu(record.last_writer);
 
-	if (mode != le32_to_cpu(record.turn_mode) ||
-	    (mode == YONDER_LEASE_EXCLUSIVE && client != le64_to_cpu(record.turn_client)))
+	if (new_writer || mode != le32_to_cpu(record.turn_mode))
 		le64_add(&record.object.turn, 1);
+	if (new_writer) {
+		writes->by_another = writes->latest;
+		record.last_writer = cpu_to_le64(writer);
+	}
+	if (mode != YONDER_LEASE_READ)
+		writes->latest = record.object.turn;
 	record.turn_mode = cpu_to_le32(mode);
-	record.turn_client = cpu_to_le64(client);
 	home_write(home, &record);
+}
+
+/* Whether anybody but @writer may have written to the region after @turn. */
+static bool written_since(const struct home *home, u64 writer, __le64 turn)
+{
+	const struct yonder_wire_object *object = descriptor(home);
+	bool wrote_last = writer == le64_to_cpu(home->record->last_writer);
+	__le64 written = wrote_last ? object->writes.by_another : object->writes.latest;
+
+	/* A turn that has yet to come is of a run that this server's store has missed. */
+	return le64_to_cpu(turn) < le64_to_cpu(written) ||
+	       le64_to_cpu(turn) > le64_to_cpu(object->turn);
 }
 
 static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
@@ -324,7 +352,7 @@ static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
 	int err = lease_admit(&home->leases, opener->holder, mode, &other);
 
 	if (!err) {
-		take_turn(home, opener->session->client, mode);
+		take_turn(home, writer_id(opener->session, mode), mode);
 		if (mode == YONDER_LEASE_EXCLUSIVE)
 			home_note_user(home, opener->session, false);
 		return 0;
@@ -350,8 +378,9 @@ static int check_open(struct request *req, const struct yonder_wire_open *open)
 		return refuse(req, EREMOTE, "the last open of '%s' has yet to end", object->name);
 	if (req->home->leases.seizer && req->home->leases.seizer->owner != req->opener)
 		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
-	if (open->turn && open->turn != object->turn)
-		return refuse(req, ESTALE, "another host has had '%s' since this one lost it",
+	if (open->turn && written_since(req->home, writer_id(req->session, mode), open->turn))
+		return refuse(req, ESTALE,
+			      "another host has had '%s' for writing since this one lost it",
 			      object->name);
 	return 0;
 }
@@ -378,6 +407,9 @@ int serve_open(struct request *req)
 	home_stir(home);
 	if (is_region(home))
 		err = admit_to_region(req, opener, le32_to_cpu(open->mode));
+	/* A host that comes back has missed no write, so it is only readers that are in its way. */
+	if (err == -EBUSY && open->turn && !req->opener)
+		err = -EAGAIN;
 	if (err) {
 		if (!req->opener)
 			opener_end(opener, true, 0);

@@ -59,7 +59,8 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	ghost = image_ghosts(image);
 	list_for_each_entry(holder, &home->leases.holders, node) {
 		ghost->client = cpu_to_le64(holder->client);
-		ghost->mode = cpu_to_le32(widest_mode(&home->leases, holder));
+		ghost->mode = cpu_to_le16(widest_mode(&home->leases, holder));
+		ghost->flags = cpu_to_le16(holder->flushed ? YONDER_GHOST_FLUSHED : 0);
 		ghost->left_ms = cpu_to_le32(DIV_ROUND_UP(max(holder->expires, now) - now,
 							  NSEC_PER_MSEC));
 		memcpy(ghost++->host, holder->host, sizeof(holder->host));
@@ -100,7 +101,7 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 			return false;
 	ghosts = image_ghosts(image);
 	for (u32 i = 0; i < le32_to_cpu(image->ghosts); i++)
-		if (!ghosts[i].client || le32_to_cpu(ghosts[i].mode) > YONDER_LEASE_EXCLUSIVE ||
+		if (!ghosts[i].client || le16_to_cpu(ghosts[i].mode) > YONDER_LEASE_EXCLUSIVE ||
 		    !wire_string_ok(ghosts[i].host))
 			return false;
 	return true;
@@ -133,10 +134,7 @@ int image_unpack(struct server *server, const struct yonder_store_image *image)
 		return -ENOMEM;
 	err = object->home ? 0 : make_home(object, image);
 	for (u32 i = 0; !err && i < le32_to_cpu(image->ghosts); i++, ghost++) {
-		u64 left = (u64)le32_to_cpu(ghost->left_ms) * NSEC_PER_MSEC;
-
-		if (!home_add_ghost(object->home, le64_to_cpu(ghost->client), ghost->host,
-				    le32_to_cpu(ghost->mode), lease_expiry(server->now, left))) {
+		if (!visitor_inherit(object->home, ghost)) {
 			home_destroy(object->home);
 			err = -ENOMEM;
 		}

@@ -8,8 +8,20 @@
 
 #include "move.h"
 
+/* Give each host that had the region when its home began to leave a whole term to come back in. */
+static void renew_places(struct home *home)
+{
+	struct server *server = home->object->server;
+
+	if (!home_keeps_places(home))
+		return;
+	lease_extend(&home->leases, home->move.left_at, server->now + server->term);
+	home_stir(home);
+}
+
 void move_end(struct home *home)
 {
+	renew_places(home);
 	free(home->move.image);
 	home->move = (struct move){};
 }
@@ -161,6 +173,7 @@ static int begin_leaving(struct request *req, const struct yonder_wire_server *t
 		return err;
 
 	home->move.of_home = true;
+	home->move.left_at = req->server->now;
 	list_for_each_entry(opener, &home->openers, home_node) {
 		if (!opener->evicted)
 			notice_queue(opener, YONDER_NOTICE_REOPEN, 0, NULL, 0);
@@ -187,6 +200,7 @@ int serve_home_leave(struct request *req)
 		return refuse(req, EAGAIN, "a host has not let go of '%s' yet",
 			      descriptor(home)->name);
 
+	renew_places(home);
 	move->image = move->image ?: image_pack(home, &move->to, &move->len);
 	if (!move->image)
 		return refuse(req, ENOMEM, "the server is out of memory");

@@ -11,6 +11,12 @@ static inline bool home_is_leaving(const struct home *home)
 	return home->move.mover && home->move.of_home;
 }
 
+/* Nobody can open a region whose home is leaving, so its users' ghosts do not expire meanwhile. */
+static inline bool home_keeps_places(const struct home *home)
+{
+	return home_is_leaving(home) && is_region(home);
+}
+
 void move_end(struct home *home);
 /* What a move has to say to a SEGMENT_RETIRE: one if nothing. */
 int move_judge(struct home *home, const struct yonder_wire_verdict *verdict);

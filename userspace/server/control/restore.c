@@ -163,6 +163,11 @@ static void leap_ahead(struct home *home)
 	le64_add(&record.last_serial, STALE_LEAP);
 	le64_add(&record.table_version, STALE_LEAP);
 	le64_add(is_region(home) ? &record.object.turn : &record.object.epoch, STALE_LEAP);
+	if (is_region(home))
+		record.object.writes = (struct yonder_wire_writes){
+			.latest = record.object.turn,
+			.by_another = record.object.turn,
+		};
 	home_write(home, &record);
 }
 

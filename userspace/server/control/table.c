@@ -116,8 +116,8 @@ static const struct yonder_store_entry *free_entry(struct home *home)
 	return grow_table(home) ? &home->record->table[size] : NULL;
 }
 
-/* The other server with the lowest id above @after. */
-const struct yonder_wire_server *table_next_server(const struct home *home, u64 after)
+/* Of the servers that have segments, but for @skip, the one with the lowest id above @after. */
+const struct yonder_wire_server *table_next_server(const struct home *home, u64 after, u64 skip)
 {
 	const struct yonder_wire_server *next = NULL;
 	const struct yonder_store_entry *entry;
@@ -125,8 +125,8 @@ const struct yonder_wire_server *table_next_server(const struct home *home, u64 
 	for_each_entry(entry, home) {
 		u64 id = le64_to_cpu(entry->segment.server.id);
 
-		if (entry_is(entry, YONDER_ENTRY_COMMITTED) && id > after &&
-		    id != home->object->server->id && (!next || id < le64_to_cpu(next->id)))
+		if (entry_is(entry, YONDER_ENTRY_COMMITTED) && id > after && id != skip &&
+		    (!next || id < le64_to_cpu(next->id)))
 			next = &entry->segment.server;
 	}
 	return next;
@@ -261,13 +261,18 @@ bool table_is_sound(const struct store *store, const struct yonder_store_object 
 	return true;
 }
 
+static bool starts_from(const struct yonder_store_entry *entry, u64 offset)
+{
+	return entry_is(entry, YONDER_ENTRY_COMMITTED) &&
+	       le64_to_cpu(entry->segment.start) >= offset;
+}
+
 static void drop_outer_bands(struct home *home)
 {
 	const struct yonder_store_entry *entry;
 
 	for_each_entry(entry, home)
-		if (entry_is(entry, YONDER_ENTRY_COMMITTED) &&
-		    le64_to_cpu(entry->segment.start) >= le64_to_cpu(home->record->bands_below))
+		if (starts_from(entry, le64_to_cpu(home->record->bands_below)))
 			set_state(home, entry, YONDER_ENTRY_FREE);
 }
 
@@ -458,8 +463,21 @@ static int grow_region(struct request *req, u64 size)
 	return 0;
 }
 
+/* A move raises a segment's serial, so this sum changes with any move of those segments. */
+static u64 serials_from(const struct home *home, u64 offset)
+{
+	const struct yonder_store_entry *entry;
+	u64 sum = 0;
+
+	for_each_entry(entry, home)
+		if (starts_from(entry, offset))
+			sum += le64_to_cpu(entry->segment.serial);
+	return sum;
+}
+
 static int shrink_region(struct request *req, u64 size)
 {
+	const struct yonder_wire_resize *resize = req->body;
 	struct home *home = req->home;
 	struct opener *opener;
 
@@ -470,6 +488,8 @@ static int shrink_region(struct request *req, u64 size)
 		if (opener != req->opener)
 			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
 				      opener->session->hello.host);
+	if (le64_to_cpu(resize->serials) != serials_from(home, size))
+		return refuse(req, ESTALE, "a segment of '%s' has moved", descriptor(home)->name);
 
 	commit_size(home, size, size);
 	drop_outer_bands(home);

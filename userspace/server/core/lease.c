@@ -207,17 +207,17 @@ void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expi
 		holder->cells[i].claim = YONDER_LEASE_NONE;
 }
 
-bool lease_haunt(struct lease_table *table, u64 client, const char *host,
-		 enum yonder_lease_mode mode, u64 expires)
+struct lease_holder *lease_haunt(struct lease_table *table, u64 client, const char *host,
+				 enum yonder_lease_mode mode, u64 expires)
 {
 	struct lease_holder *ghost = add_holder(table, client, host);
 
 	if (!ghost)
-		return false;
+		return NULL;
 	ghost->expires = expires;
 	for (u32 i = 0; i < table->spans; i++)
 		ghost->cells[i] = (struct lease_cell){ .held = mode, .next = mode };
-	return true;
+	return ghost;
 }
 
 bool lease_knows(const struct lease_table *table, u64 client)
@@ -237,6 +237,15 @@ void lease_returned(struct lease_table *table, u64 client, u64 expires)
 	for_each_holder(holder, table)
 		if (is_ghost(holder) && holder->client == client)
 			holder->expires = min(holder->expires, expires);
+}
+
+void lease_extend(struct lease_table *table, u64 since, u64 expires)
+{
+	struct lease_holder *holder;
+
+	for_each_holder(holder, table)
+		if (is_ghost(holder) && holder->expires > since)
+			holder->expires = max(holder->expires, expires);
 }
 
 int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unclean)
@@ -303,7 +312,7 @@ static u64 tend_ghost(struct lease_table *table, struct lease_holder *ghost, u64
 	/* Fenced any sooner, it could reconnect and write on under its lease. */
 	if (now < ghost->expires)
 		return ghost->expires;
-	if (!may_write(table, ghost))
+	if (ghost->flushed || !may_write(table, ghost))
 		return 0;
 
 	via = pick_fencer(table, ghost);

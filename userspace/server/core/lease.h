@@ -56,6 +56,7 @@ struct lease_holder {
 	u64 claiming_until;	/* nobody breaks its claims before they are granted */
 
 	u64 expires;		/* ghost: when its own clock will have stopped it */
+	bool flushed;		/* ghost: it only keeps its host's place, and needs no fence */
 	bool in_the_way;	/* ghost: worth fencing */
 	bool others_turn;	/* ghost: its own host could not fence it */
 	u64 spared_until;	/* ghost: only its own host may try */
@@ -125,15 +126,18 @@ void lease_leave(struct lease_table *table, struct lease_holder *holder);
 /* It has gone some other way, and may use its leases until @expires. */
 void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expires);
 
-/* Add a ghost that has all the keys in @mode. False without memory. */
-bool lease_haunt(struct lease_table *table, u64 client, const char *host,
-		 enum yonder_lease_mode mode, u64 expires);
+/* Add a ghost that has all the keys in @mode. NULL without memory. */
+struct lease_holder *lease_haunt(struct lease_table *table, u64 client, const char *host,
+				 enum yonder_lease_mode mode, u64 expires);
 
 /* @client is a holder, or a ghost. */
 bool lease_knows(const struct lease_table *table, u64 client);
 
 /* @client is back, so its ghosts expire by @expires. */
 void lease_returned(struct lease_table *table, u64 client, u64 expires);
+
+/* Ghosts that had not expired at @since last until @expires, at least. */
+void lease_extend(struct lease_table *table, u64 since, u64 expires);
 
 /* After -ENOMEM, the holder must be lost. */
 int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unclean);
