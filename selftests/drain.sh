@@ -9,7 +9,7 @@
 # shellcheck source=selftests/lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
 
-A=$GUEST_ADDR:9663 B=$GUEST_ADDR:9664 C=$GUEST_ADDR:9665
+A=$GUEST_ADDR:9663 B=$GUEST_ADDR:9664 C=$GUEST_ADDR:9665 D=$GUEST_ADDR:9666
 DATA=/dev/shm/data
 
 # server ADDR FIELD
@@ -196,6 +196,31 @@ test_a_killed_drain_loses_nothing_and_runs_again()
 	check_region big 8
 	yonder region drop big
 	reopen "$A"
+}
+
+# Makes a region of several segments on A. Its target, D, is killed once it has had the first.
+test_a_pinned_region_outlives_the_target_of_its_drain()
+{
+	local before size drain
+
+	server_start 9666 300M --store heap
+	yonder server add "$D"
+	yonder status --wait 30 >/dev/null
+	make_region pinned 1 --on "$A"
+	for size in 2 4 8; do yonder region resize pinned "${size}M"; done
+	head -c 8M "$DATA" | yonder region write pinned
+
+	before=$(<"/sys/kernel/yonder/servers/$A/bytes_read")
+	yonder server drain "$A" 2>/dev/null &
+	drain=$!
+	until has_read_more_than $((before + (2 << 20))); do kill -0 "$drain"; done
+	server_kill 9666
+	! wait "$drain" || fail 'the drain has outrun the signal'
+
+	assert_eq "$(holders region pinned) $(server "$A" used_bytes)" "$A $A $((8 << 20))"
+	check_region pinned 8
+	yonder server remove "$D"
+	yonder region drop pinned
 }
 
 test_one_that_cannot_fit_says_so_first()

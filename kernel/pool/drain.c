@@ -144,30 +144,31 @@ static void drop_plan(struct yonder_draining *drain)
 	drain->plan = NULL;
 }
 
+static int make_move(struct yonder_mover *mover, const struct yonder_step *step)
+{
+	const struct yonder_tenant *tenant = step->tenant;
+
+	if (step->kind == YONDER_STEP_SEGMENT)
+		return yonder_move_segment(mover, tenant->home, &step->segment, step->to);
+	if (step->kind == YONDER_STEP_HOME)
+		return yonder_move_home(mover, tenant->desc.info.id, step->to);
+	return yonder_move_whole(mover, tenant->desc.info.id, step->to);
+}
+
 static int move_next(struct yonder_draining *drain)
 {
 	struct yonder_plan *plan = drain->plan;
 	struct yonder_step *step = list_first_entry(&plan->steps, struct yonder_step, node);
-	struct yonder_tenant *tenant = step->tenant;
-	int err = yonder_plan_check(plan, step, drain->mover.why);
-	unsigned int noio;
+	unsigned int noio = memalloc_noio_save();
+	int err = make_move(&drain->mover, step);
 
-	if (err)
-		return err;
-	noio = memalloc_noio_save();
-	if (step->segment.serial)
-		err = yonder_move_segment(&drain->mover, tenant->home, &step->segment, step->to);
-	else
-		err = yonder_move_home(&drain->mover, tenant->desc.info.id, step->to);
 	memalloc_noio_restore(noio);
-	/* Others may have taken the room since. The next plan will tell. */
+	/* Others may have taken the room since, or brought a rival. The next plan will tell. */
 	if (err)
 		return err == -ENOSPC ? -EAGAIN : err;
 
-	if (!step->segment.serial)
-		tenant->home = step->to;
-	drain->moved += le32_to_cpu(step->segment.size);
-	plan->bytes -= le32_to_cpu(step->segment.size);
+	drain->moved += step->bytes;
+	plan->bytes -= step->bytes;
 	drain->deadline = yonder_io_deadline();
 	list_del(&step->node);
 	kfree(step);

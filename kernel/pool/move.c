@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
 #include "pool/follow.h"
 #include "pool/move.h"
 #include "pool/segment.h"
@@ -54,16 +57,16 @@ static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_ve
 
 /**
  * struct segment_move - a segment on its way
- * @home: of its object
+ * @node: among the others of an object that moves whole
  * @to: the server that gets it
- * @begun: what the home said to that
+ * @begun: the label of the copy, and the object's epoch
  * @original: names it where it was
  * @copy: and where it goes
  * @source: the original's key, once it is frozen
  * @target: the copy's
  */
 struct segment_move {
-	const struct yonder_peer *home;
+	struct list_head node;
 	const struct yonder_peer *to;
 	struct yonder_wire_move begun;
 	struct yonder_wire_verdict original;
@@ -71,6 +74,25 @@ struct segment_move {
 	struct yonder_segment source;
 	struct yonder_segment target;
 };
+
+static void segment_move_init(struct segment_move *move, const struct yonder_wire_segment *segment,
+			      const struct yonder_peer *to, const struct yonder_wire_move *begun,
+			      __le64 serial)
+{
+	*move = (struct segment_move) {
+		.to = to,
+		.begun = *begun,
+		.original = { segment->object, segment->serial, segment->nr },
+		.copy = { segment->object, serial, segment->nr },
+		.source.size = le32_to_cpu(segment->size),
+		.target.size = le32_to_cpu(segment->size),
+	};
+	move->begun.label.serial = serial;
+	move->begun.label.nr = segment->nr;
+	move->begun.label.size = segment->size;
+	move->begun.label.min_size = segment->size;
+	move->begun.label.space = segment->space;
+}
 
 /* Make a request that gives the key to all of @segment. */
 static int get_key(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
@@ -131,45 +153,85 @@ static int copy_bitmap(struct yonder_mover *mover, struct segment_move *move)
 	return err;
 }
 
-static int carry_segment(struct yonder_mover *mover, struct segment_move *move)
+static int create_copy(struct yonder_mover *mover, struct segment_move *move)
 {
 	return get_key(mover, move->to, YONDER_REQ_SEGMENT_CREATE, &move->begun.label,
-		       sizeof(move->begun.label), &move->target) ?:
-	       tell(mover, move->home, YONDER_REQ_MOVE_RECALL, &move->copy) ?:
-	       get_key(mover, &mover->from, YONDER_REQ_SEGMENT_FREEZE, &move->original,
-		       sizeof(move->original), &move->source) ?:
-	       copy_bytes(mover, move) ?: copy_bitmap(mover, move) ?:
-	       tell(mover, move->home, YONDER_REQ_MOVE_COMMIT, &move->copy);
+		       sizeof(move->begun.label), &move->target);
+}
+
+static int freeze_original(struct yonder_mover *mover, struct segment_move *move)
+{
+	return get_key(mover, &mover->from, YONDER_REQ_SEGMENT_FREEZE, &move->original,
+		       sizeof(move->original), &move->source);
+}
+
+static int fill_copy(struct yonder_mover *mover, struct segment_move *move)
+{
+	return copy_bytes(mover, move) ?: copy_bitmap(mover, move);
+}
+
+/* @err is the move's. After a failure only the home knows whether it took the commit. */
+static void settle_copy(struct segment_move *move, int err)
+{
+	settle(move->to, YONDER_REQ_SEGMENT_SETTLE, &move->copy,
+	       err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
+}
+
+static void settle_original(struct yonder_mover *mover, struct segment_move *move, int err)
+{
+	settle(&mover->from, YONDER_REQ_SEGMENT_SETTLE, &move->original,
+	       err ? YONDER_WIRE_ASK : YONDER_WIRE_DESTROY);
+}
+
+static int begin_move(struct yonder_mover *mover, const struct yonder_peer *home,
+		      struct yonder_wire_segment wanted, const struct yonder_peer *to,
+		      struct yonder_wire_move *begun)
+{
+	int err;
+
+	yonder_peer_name(to, &wanted.server);
+	err = query(mover, home, YONDER_REQ_MOVE_BEGIN, &wanted, begun);
+	if (err)
+		cancel(home, wanted.object);
+	return err;
+}
+
+static int carry_segment(struct yonder_mover *mover, const struct yonder_peer *home,
+			 struct segment_move *move)
+{
+	int err = create_copy(mover, move);
+
+	if (err)
+		return err;
+	err = tell(mover, home, YONDER_REQ_MOVE_RECALL, &move->copy);
+	if (err)
+		return err;
+	err = freeze_original(mover, move);
+	if (err)
+		return err;
+	err = fill_copy(mover, move);
+	if (err)
+		return err;
+	return tell(mover, home, YONDER_REQ_MOVE_COMMIT, &move->copy);
 }
 
 int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *home,
 			const struct yonder_wire_segment *segment, const struct yonder_peer *to)
 {
-	struct yonder_wire_segment wanted = *segment;
-	struct segment_move move = {
-		.home = home,
-		.to = to,
-		.original = { segment->object, segment->serial, segment->nr },
-		.source.size = le32_to_cpu(segment->size),
-		.target.size = le32_to_cpu(segment->size),
-	};
+	struct yonder_wire_move begun;
+	struct segment_move move;
 	int err;
 
-	yonder_peer_name(to, &wanted.server);
-	err = query(mover, home, YONDER_REQ_MOVE_BEGIN, &wanted, &move.begun);
-	if (err) {
-		cancel(home, segment->object);
+	err = begin_move(mover, home, *segment, to, &begun);
+	if (err)
 		return err;
-	}
-	move.copy = move.original;
-	move.copy.serial = move.begun.label.serial;
+	segment_move_init(&move, segment, to, &begun, begun.label.serial);
 
-	err = carry_segment(mover, &move);
+	err = carry_segment(mover, home, &move);
 	if (err)
 		cancel(home, segment->object);
-	settle(to, YONDER_REQ_SEGMENT_SETTLE, &move.copy, err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
-	settle(&mover->from, YONDER_REQ_SEGMENT_SETTLE, &move.original,
-	       err ? YONDER_WIRE_ASK : YONDER_WIRE_DESTROY);
+	settle_copy(&move, err);
+	settle_original(mover, &move, err);
 	return err;
 }
 
@@ -193,24 +255,132 @@ static int copy_image(struct yonder_mover *mover, struct yonder_wire_piece *at,
 	return err;
 }
 
-int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
+/**
+ * struct home_move - a home on its way
+ * @mover: has the server that it leaves
+ * @to: the server that gets it
+ * @verdict: names the object, and the move once the home has begun to leave
+ * @begun: if it moves whole, what the home said to that
+ * @segments: struct segment_move, for those that go with it
+ */
+struct home_move {
+	struct yonder_mover *mover;
+	const struct yonder_peer *to;
+	struct yonder_wire_verdict verdict;
+	struct yonder_wire_move begun;
+	struct list_head segments;
+};
+
+#define HOME_MOVE(name, by, id, target) {			\
+	.mover = (by), .to = (target),				\
+	.verdict.object = cpu_to_le64(id),			\
+	.segments = LIST_HEAD_INIT((name).segments),		\
+}
+
+static int for_each_segment(struct home_move *home,
+			    int (*act)(struct yonder_mover *mover, struct segment_move *move))
 {
-	struct yonder_wire_handover handover = { .object = cpu_to_le64(id) };
-	struct yonder_wire_verdict verdict = { .object = handover.object };
+	struct segment_move *move;
+	int err;
+
+	list_for_each_entry(move, &home->segments, node) {
+		err = fatal_signal_pending(current) ? -EINTR : act(home->mover, move);
+		if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int carry_home(struct home_move *home)
+{
+	struct yonder_wire_handover handover = { .object = home->verdict.object };
+	struct yonder_mover *mover = home->mover;
 	struct yonder_wire_piece at;
 	int err;
 
-	yonder_peer_name(to, &handover.home);
-	err = query(mover, &mover->from, YONDER_REQ_HOME_LEAVE, &handover, &at);
-	if (!err) {
-		verdict.serial = at.serial;
-		err = copy_image(mover, &at, to) ?:
-		      tell(mover, &mover->from, YONDER_REQ_MOVE_COMMIT, &verdict);
-	}
+	/* Making room takes long, and pauses nothing. */
+	err = for_each_segment(home, create_copy);
 	if (err)
-		cancel(&mover->from, handover.object);
-	settle(to, YONDER_REQ_HOME_SETTLE, &verdict, err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
+		return err;
+	yonder_peer_name(home->to, &handover.home);
+	err = query(mover, &mover->from, YONDER_REQ_HOME_LEAVE, &handover, &at);
+	if (err)
+		return err;
+	home->verdict.serial = at.serial;
+
+	/* All at once, so that one which has gone is found before any time is spent. */
+	err = for_each_segment(home, freeze_original);
+	if (err)
+		return err;
+	err = for_each_segment(home, fill_copy);
+	if (err)
+		return err;
+	err = copy_image(mover, &at, home->to);
+	if (err)
+		return err;
+	return tell(mover, &mover->from, YONDER_REQ_MOVE_COMMIT, &home->verdict);
+}
+
+/* Tell both servers how the move has ended: with @err. */
+static int settle_home(struct home_move *home, int err)
+{
+	struct yonder_mover *mover = home->mover;
+	struct segment_move *move, *next;
+
+	if (err)
+		cancel(&mover->from, home->verdict.object);
+	list_for_each_entry(move, &home->segments, node)
+		settle_copy(move, err);
+	settle(home->to, YONDER_REQ_HOME_SETTLE, &home->verdict,
+	       err ? YONDER_WIRE_ASK : YONDER_WIRE_KEEP);
+	list_for_each_entry_safe(move, next, &home->segments, node) {
+		settle_original(mover, move, err);
+		kfree(move);
+	}
 	return err ?: yonder_move_mend(mover);
+}
+
+int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
+{
+	struct home_move home = HOME_MOVE(home, mover, id, to);
+
+	return settle_home(&home, carry_home(&home));
+}
+
+static int take_along(const struct yonder_wire_segment *segment, void *arg)
+{
+	struct home_move *home = arg;
+	u64 serial = le64_to_cpu(home->begun.label.serial) + 1 + le32_to_cpu(segment->nr);
+	struct segment_move *move;
+
+	if (le64_to_cpu(segment->server.id) != home->mover->from.id)
+		return 0;
+	move = kmalloc(sizeof(*move), GFP_KERNEL_ACCOUNT);
+	if (!move)
+		return -ENOMEM;
+	segment_move_init(move, segment, home->to, &home->begun, cpu_to_le64(serial));
+	list_add_tail(&move->node, &home->segments);
+	return 0;
+}
+
+int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
+{
+	struct home_move home = HOME_MOVE(home, mover, id, to);
+	struct yonder_wire_segment all = {
+		.object = home.verdict.object,
+		.nr = cpu_to_le32(YONDER_WIRE_WHOLE),
+	};
+	int err;
+
+	err = begin_move(mover, &mover->from, all, to, &home.begun);
+	if (err)
+		return err;
+	err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home);
+	if (yonder_disconnected(err))
+		err = yonder_peer_blame(&mover->from, mover->why);
+	if (!err)
+		err = carry_home(&home);
+	return settle_home(&home, err);
 }
 
 /* Have the new home take over, if it has not heard that it should. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Moving one segment, or one home, by the steps that <yonder/wire.h> lists.
+ * Moving one segment, one home or a whole object, by the steps that <yonder/wire.h> lists.
  *
  * What is paused may be this host's swap. So a move touches no user memory, and
  * between the recall and the commit it allocates nothing.
@@ -33,6 +33,12 @@ int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *ho
 			const struct yonder_wire_segment *segment, const struct yonder_peer *to);
 
 int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to);
+
+/*
+ * Move a home together with all the segments on its server. The object is paused
+ * for as long as they take to copy, and depends on @to only once all have arrived.
+ */
+int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to);
 
 /* Finish the moves of homes that an earlier mover committed. */
 int yonder_move_mend(struct yonder_mover *mover);

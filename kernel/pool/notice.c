@@ -159,7 +159,7 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 
 	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
 		yonder_space_quiesce(object);
-	if (current_open && msg->op == YONDER_NOTICE_RECALL)
+	if (current_open && (msg->op == YONDER_NOTICE_RECALL || msg->op == YONDER_NOTICE_REOPEN))
 		yonder_space_sync(object);
 	if (current_open && msg->op == YONDER_NOTICE_DROPPED)
 		yonder_object_expire(object);

@@ -85,7 +85,6 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 		.size = segment->size,
 		.min_size = cpu_to_le32(min_size),
 		.space = segment->space,
-		.node_size = cpu_to_le32(desc->node_size),
 		.home = desc->home,
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_CREATE, &label, yonder_io_deadline());
@@ -93,6 +92,10 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 	int err;
 
 	strscpy(label.name, desc->info.name, sizeof(label.name));
+	if (desc->info.kind == YONDER_KIND_REGION)
+		label.apart_from = cpu_to_le64(desc->apart_from);
+	else
+		label.node_size = cpu_to_le32(desc->node_size);
 	rpc.unkillable = true;
 	yonder_rpc_expect(&rpc, &key, sizeof(key));
 	err = yonder_rpc(conn, &rpc);

@@ -43,11 +43,6 @@ static bool is_pinned(const struct yonder_tenant *tenant)
 	return tenant->desc.info.flags & YONDER_OBJECT_PINNED;
 }
 
-static bool is_home(const struct yonder_step *step)
-{
-	return !step->segment.serial;
-}
-
 /* Two drains that did not know of each other could break the rules of placement. */
 static int survey_servers(struct planner *planner)
 {
@@ -80,12 +75,13 @@ static int count_thing(struct planner *planner)
 			  planner->from->server->name, THINGS_MAX);
 }
 
-static struct yonder_step *add_step(struct planner *planner)
+static struct yonder_step *add_step(struct planner *planner, enum yonder_step_kind kind)
 {
 	struct yonder_step *step = kzalloc(sizeof(*step), GFP_KERNEL_ACCOUNT);
 
 	if (step) {
 		step->tenant = planner->tenant;
+		step->kind = kind;
 		list_add_tail(&step->node, &planner->plan->steps);
 	}
 	return step;
@@ -110,11 +106,15 @@ static int visit_segment(const struct yonder_wire_segment *segment, void *arg)
 	if (!segment->serial)
 		return -EUCLEAN;
 
-	step = add_step(planner);
+	if (tenant->lead && tenant->lead->kind == YONDER_STEP_WHOLE) {
+		tenant->lead->bytes += le32_to_cpu(segment->size);
+		return 0;
+	}
+	step = add_step(planner, YONDER_STEP_SEGMENT);
 	if (!step)
 		return -ENOMEM;
 	step->segment = *segment;
-	(is_pinned(tenant) ? tenant->lead : step)->weight += le32_to_cpu(segment->size);
+	step->bytes = le32_to_cpu(segment->size);
 	return count_thing(planner);
 }
 
@@ -148,7 +148,7 @@ static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
 	if (tenant->desc.info.kind == YONDER_KIND_REGION)
 		err = yonder_bands_barred(&tenant->desc, roll, &tenant->barred, planner->why);
 	tenant->barred |= planner->closed;
-	/* Its home went ahead, in a drain that was cut short. */
+	/* Its home went ahead, in a drain of an earlier release that was cut short. */
 	if (is_pinned(tenant) && tenant->home->id != planner->from->id)
 		tenant->barred |= ~BIT_ULL(tenant->home - roll->peers);
 	if (!err && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
@@ -168,9 +168,10 @@ static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
 		return -ESTALE;
 
 	planner->tenant = tenant;
-	if (is_pinned(tenant) ||
-	    (tenant->home->id == planner->from->id && planner->goal == YONDER_PLAN_ALL)) {
-		tenant->lead = add_step(planner);
+	if (tenant->home->id == planner->from->id &&
+	    (is_pinned(tenant) || planner->goal == YONDER_PLAN_ALL)) {
+		tenant->lead = add_step(planner,
+					is_pinned(tenant) ? YONDER_STEP_WHOLE : YONDER_STEP_HOME);
 		if (!tenant->lead)
 			return -ENOMEM;
 	}
@@ -236,14 +237,14 @@ static bool place_step(struct planner *planner, struct yonder_step *step, bool t
 	int i, best = -1;
 
 	for (i = 0; i < roll->nr; i++) {
-		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->weight)
+		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->bytes)
 			continue;
 		if (best < 0 || (tight ? room[i] < room[best] : room[i] > room[best]))
 			best = i;
 	}
 	if (best < 0)
 		return false;
-	room[best] -= step->weight;
+	room[best] -= step->bytes;
 	step->to = &roll->peers[best];
 	return true;
 }
@@ -260,10 +261,10 @@ static u64 place_steps(struct planner *planner, bool tight, struct yonder_step *
 	*misfit = NULL;
 	list_for_each_entry(step, &planner->plan->steps, node) {
 		step->to = NULL;
-		if (placed >= planner->goal || (is_pinned(step->tenant) && !is_home(step)))
+		if (placed >= planner->goal)
 			continue;
 		if (place_step(planner, step, tight))
-			placed += step->weight;
+			placed += step->bytes;
 		else
 			*misfit = *misfit ?: step;
 	}
@@ -280,7 +281,7 @@ static int refuse_misfit(struct planner *planner, const struct yonder_step *misf
 	u32 i;
 
 	list_for_each_entry(step, &planner->plan->steps, node)
-		total += step->weight;
+		total += step->bytes;
 	for (i = 0; i < planner->plan->roll->nr; i++)
 		if (!(planner->closed & BIT_ULL(i)))
 			room += le64_to_cpu(planner->status[i].free);
@@ -298,13 +299,17 @@ static int refuse_misfit(struct planner *planner, const struct yonder_step *misf
 	else if (tenant->barred & ~planner->closed)
 		rule = is_pinned(tenant) && tenant->home->id != planner->from->id ?
 		       ", beside its home" : ", apart from the other region";
-	string_get_size(misfit->weight, 1, STRING_UNITS_2, want, sizeof(want));
+	string_get_size(misfit->bytes, 1, STRING_UNITS_2, want, sizeof(want));
 	return yonder_why(planner->why, -ENOSPC, "no other server has room for %s of '%s'%s", want,
 			  tenant->desc.info.name, rule);
 }
 
-/* The largest first; but a shrinking server gives up pinned objects last. */
-static int compare_weights(void *arg, const struct list_head *a, const struct list_head *b)
+/*
+ * The largest first, and so bare homes last: an object is lost with its home, which
+ * stays where it is for as long as it can. A pinned index can grow only at its home,
+ * so a drain takes pinned objects first; a shrinking server gives them up last.
+ */
+static int compare_steps(void *arg, const struct list_head *a, const struct list_head *b)
 {
 	const struct yonder_step *x = list_entry(a, struct yonder_step, node);
 	const struct yonder_step *y = list_entry(b, struct yonder_step, node);
@@ -312,33 +317,21 @@ static int compare_weights(void *arg, const struct list_head *a, const struct li
 
 	if (is_pinned(x->tenant) != is_pinned(y->tenant))
 		return is_pinned(planner->goal == YONDER_PLAN_ALL ? y->tenant : x->tenant);
-	return x->weight < y->weight;
+	return x->bytes < y->bytes;
 }
 
-/* A pinned index can grow only at its home, so that must not wait on a closed server. */
-static int compare_kinds(void *unused, const struct list_head *a, const struct list_head *b)
+static void keep_placed(struct yonder_plan *plan)
 {
-	return is_home(list_entry(a, struct yonder_step, node)) <
-	       is_home(list_entry(b, struct yonder_step, node));
-}
-
-static void keep_placed(struct planner *planner)
-{
-	struct yonder_plan *plan = planner->plan;
 	struct yonder_step *step, *next;
 
-	list_for_each_entry(step, &plan->steps, node)
-		if (is_pinned(step->tenant))
-			step->to = step->tenant->lead->to;
 	list_for_each_entry_safe(step, next, &plan->steps, node) {
-		if (step->to && !(is_home(step) && step->to == step->tenant->home)) {
-			plan->bytes += le32_to_cpu(step->segment.size);
+		if (step->to) {
+			plan->bytes += step->bytes;
 			continue;
 		}
 		list_del(&step->node);
 		kfree(step);
 	}
-	list_sort(NULL, &plan->steps, compare_kinds);
 }
 
 static int place_all(struct planner *planner)
@@ -346,13 +339,13 @@ static int place_all(struct planner *planner)
 	struct yonder_step *misfit;
 	u64 placed;
 
-	list_sort(planner, &planner->plan->steps, compare_weights);
+	list_sort(planner, &planner->plan->steps, compare_steps);
 	placed = place_steps(planner, false, &misfit);
 	if (misfit && placed < planner->goal)
 		placed = place_steps(planner, true, &misfit);
 	if (misfit && placed < planner->goal)
 		return refuse_misfit(planner, misfit);
-	keep_placed(planner);
+	keep_placed(planner->plan);
 	return 0;
 }
 
@@ -379,20 +372,6 @@ struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, 
 		return plan;
 	yonder_plan_free(plan);
 	return ERR_PTR(err);
-}
-
-int yonder_plan_check(const struct yonder_plan *plan, const struct yonder_step *step, char *why)
-{
-	const struct yonder_descriptor *desc = &step->tenant->desc;
-	u64 barred;
-	int err;
-
-	if (desc->info.kind != YONDER_KIND_REGION)
-		return 0;
-	err = yonder_bands_barred(desc, plan->roll, &barred, why);
-	if (!err && barred & BIT_ULL(step->to - plan->roll->peers))
-		err = -EAGAIN;
-	return err;
 }
 
 void yonder_plan_free(struct yonder_plan *plan)

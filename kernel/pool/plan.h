@@ -12,7 +12,7 @@
  * struct yonder_tenant - an object that has something on the server
  * @node: in the plan
  * @desc: what it is
- * @home: where its home is now
+ * @home: where its home is
  * @barred: a bit for each place in the roll that must get none of it
  * @lead: the step for its home, if it has one
  */
@@ -24,19 +24,27 @@ struct yonder_tenant {
 	struct yonder_step *lead;
 };
 
+enum yonder_step_kind {
+	YONDER_STEP_SEGMENT,
+	YONDER_STEP_HOME,
+	YONDER_STEP_WHOLE,	/* a pinned object: its home and its segments together */
+};
+
 /**
  * struct yonder_step - one move
  * @node: in the plan
  * @tenant: whose
- * @segment: what to move; for a home, all zeros
- * @weight: the room that it needs; the home of a pinned object stands for all of that
+ * @kind: what moves
+ * @segment: for YONDER_STEP_SEGMENT, which
+ * @bytes: in the segments that move
  * @to: where
  */
 struct yonder_step {
 	struct list_head node;
 	struct yonder_tenant *tenant;
+	enum yonder_step_kind kind;
 	struct yonder_wire_segment segment;
-	u64 weight;
+	u64 bytes;
 	const struct yonder_peer *to;
 };
 
@@ -44,7 +52,7 @@ struct yonder_step {
  * struct yonder_plan - the moves that it takes
  * @roll: the servers
  * @tenants: struct yonder_tenant
- * @steps: struct yonder_step, homes first
+ * @steps: struct yonder_step, in order
  * @bytes: in their segments
  * @lost: bytes of objects that have no home, and stay
  */
@@ -61,8 +69,6 @@ struct yonder_plan {
  * @why: -ENOSPC if they fit nowhere, -EBUSY if another server is being drained.
  */
 struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why);
-/* -EAGAIN if a region that must stay apart has since come to where @step goes. */
-int yonder_plan_check(const struct yonder_plan *plan, const struct yonder_step *step, char *why);
 void yonder_plan_free(struct yonder_plan *plan);
 
 #endif /* _YONDER_PLAN_H */

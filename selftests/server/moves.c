@@ -68,13 +68,14 @@ static int copy_segment(struct trip *trip)
 {
 	struct yonder_wire_piece *piece = (void *)scratch.body;
 	struct client *from = at(trip->from);
-	int err = call(from, BITMAP, bitmap, OBJECT);
+	int err = call(from, BITMAP, bitmap, OBJECT, trip->copy.nr);
 
 	if (err || host_is_fenced(C, trip->to))
 		return err ?: -ECOMM;
 	memcpy(mock_memory(trip->to, &trip->target), mock_memory(trip->from, &trip->source),
 	       SZ_256K);
-	*piece = (struct yonder_wire_piece){ OBJECT, trip->copy.serial, trip->move.epoch };
+	*piece = (struct yonder_wire_piece){ OBJECT, trip->copy.serial, trip->move.epoch,
+					     trip->copy.nr };
 	memcpy(piece->bytes, from->reply.body, from->reply.len);
 	return client_call(at(trip->to), YONDER_REQ_SEGMENT_MARK, piece,
 			   sizeof(*piece) + from->reply.len);
@@ -172,16 +173,33 @@ static int travel(struct trip *trip, int (*step)(struct trip *trip), u32 until)
 
 #define TRIP(source)	((struct trip){ .from = (source), .to = !(source) })
 
-static void give_up(struct trip *trip, bool of_home)
+static void settle_by_asking(struct trip *trip)
 {
-	call(at(of_home ? trip->from : 0), MOVE_CANCEL, id, OBJECT);
-	if (of_home) {
-		judge(at(trip->to), YONDER_REQ_HOME_SETTLE, trip->copy, YONDER_WIRE_ASK);
-		return;
-	}
 	judge(at(trip->to), YONDER_REQ_SEGMENT_SETTLE, trip->copy, YONDER_WIRE_ASK);
 	judge(at(trip->from), YONDER_REQ_SEGMENT_SETTLE, trip->original, YONDER_WIRE_ASK);
 }
+
+static void give_up_segment(struct trip *trip)
+{
+	call(at(0), MOVE_CANCEL, id, OBJECT);
+	settle_by_asking(trip);
+}
+
+static void give_up_home(struct trip *trip)
+{
+	call(at(trip->from), MOVE_CANCEL, id, OBJECT);
+	judge(at(trip->to), YONDER_REQ_HOME_SETTLE, trip->copy, YONDER_WIRE_ASK);
+}
+
+/* A kind of move. */
+struct journey {
+	int (*step)(struct trip *trip);
+	u32 steps;
+	void (*give_up)(struct trip *trip);
+};
+
+static const struct journey of_segment = { segment_step, SEGMENT_STEPS, give_up_segment };
+static const struct journey of_home = { home_step, HOME_STEPS, give_up_home };
 
 static void reconnect_mover(void)
 {
@@ -217,10 +235,8 @@ static void stop_on_shm(void)
 }
 
 /* A mover that lives goes on as far as it can, and then gives up. */
-static void suffer(enum fault fault, struct trip *trip, bool of_home)
+static void suffer(enum fault fault, struct trip *trip, const struct journey *journey)
 {
-	u32 last = of_home ? HOME_STEPS : SEGMENT_STEPS;
-
 	if (fault == DIES)
 		host_die(C);
 	C->frozen |= fault == FREEZES;
@@ -231,9 +247,8 @@ static void suffer(enum fault fault, struct trip *trip, bool of_home)
 	} else if (fault == LOSES_0 || fault == LOSES_1) {
 		host_hang_up(C, fault - LOSES_0);
 	}
-	if (fault == GIVES_UP ||
-	    (!C->frozen && travel(trip, of_home ? home_step : segment_step, last)))
-		give_up(trip, of_home);
+	if (fault == GIVES_UP || (!C->frozen && travel(trip, journey->step, journey->steps)))
+		journey->give_up(trip);
 	mock_wait(CALM_MS);
 	reconnect_mover();
 }
@@ -249,7 +264,7 @@ TEST(a_segment_is_in_one_place_whatever_fails)
 				make_used_index(from);
 				host_open(B, ID, 0);
 				ASSERT_EQ(0, travel(&trip, segment_step, until));
-				suffer(fault, &trip, false);
+				suffer(fault, &trip, &of_segment);
 				require_intact(0, trip.done > COMMIT ? trip.to : from);
 				stop_on_shm();
 			}
@@ -275,7 +290,7 @@ TEST(a_home_is_in_one_place_whatever_fails)
 				make_used_index(holder);
 				host_open(B, ID, 0);
 				ASSERT_EQ(0, travel(&trip, home_step, until));
-				suffer(fault, &trip, true);
+				suffer(fault, &trip, &of_home);
 				home = trip.done > DEPART;
 				EXPECT_TRUE(is_home(home) && !is_home(!home));
 				require_intact(home, holder);
@@ -290,6 +305,171 @@ TEST(a_home_is_in_one_place_whatever_fails)
 			}
 		}
 	}
+}
+
+/* An index that lies wholly on server 0, in two segments, on its way to server 1. */
+#define PARTS	2
+
+static struct trip parts[PARTS];
+
+static void make_whole_index(void)
+{
+	struct made second;
+
+	make_used_index(0);
+	require(!alloc(at(0), NODES, NODE_SIZE, SZ_256K / NODE_SIZE - TAKEN, 0));
+	second = add_segment(A->home, A->home, SEGMENT(NODES), SETTLED);
+	memset(mock_memory(0, &second.key), BYTE, SZ_256K);
+	require(!alloc(at(0), NODES, NODE_SIZE, TAKEN, 0));
+}
+
+static int begin_whole(struct trip *trip)
+{
+	struct client *from = at(trip->from);
+	int err;
+
+	for (u32 nr = 0; nr < PARTS; nr++) {
+		parts[nr] = TRIP(trip->from);
+		parts[nr].original = (struct yonder_wire_verdict){
+			OBJECT, table_at(trip->from)->segments[nr].serial, LE32(nr)
+		};
+	}
+	err = settled(from, MOVE_BEGIN, segment, OBJECT, .nr = LE32(YONDER_WIRE_WHOLE),
+		      .server = at(trip->to)->server);
+	for (u32 nr = 0; nr < PARTS; nr++) {
+		struct yonder_wire_label *label = &parts[nr].move.label;
+
+		parts[nr].move = *reply_of(from, move);
+		label->serial = LE64(le64_to_cpu(label->serial) + 1 + nr);
+		label->nr = LE32(nr);
+		label->size = LE32(SZ_256K);
+		parts[nr].copy = (struct yonder_wire_verdict){ OBJECT, label->serial, LE32(nr) };
+	}
+	return err;
+}
+
+/* Each is a step of a segment's move, for that segment, or with HOME of a home's. */
+#define HOME	PARTS
+
+static const struct {
+	u32 part, step;
+} whole_steps[] = {
+	{ 0, BEGIN }, { 0, CREATE }, { 1, CREATE }, { HOME, LEAVE }, { 0, FREEZE }, { 1, FREEZE },
+	{ 0, COPY }, { 1, COPY }, { HOME, CARRY }, { HOME, DEPART }, { 0, KEEP }, { 1, KEEP },
+	{ HOME, ADOPT }, { 0, DESTROY }, { 1, DESTROY }, { HOME, RELABEL },
+};
+
+enum { WHOLE_LEAVE = 3, WHOLE_CARRY = 8, WHOLE_DEPART, WHOLE_STEPS = ARRAY_SIZE(whole_steps) };
+
+static int whole_step(struct trip *trip)
+{
+	u32 part = whole_steps[trip->done].part, step = whole_steps[trip->done].step;
+	struct trip home = *trip;
+	int err;
+
+	if (!trip->done)
+		return begin_whole(trip);
+	if (part != HOME) {
+		parts[part].done = step;
+		return segment_step(&parts[part]);
+	}
+	home.done = step;
+	err = home_step(&home);
+	trip->copy = home.copy;
+	return err;
+}
+
+static void give_up_whole(struct trip *trip)
+{
+	give_up_home(trip);
+	for (u32 nr = 0; nr < PARTS; nr++)
+		settle_by_asking(&parts[nr]);
+}
+
+static const struct journey of_whole = { whole_step, WHOLE_STEPS, give_up_whole };
+
+/* @home has all of it, usable, and the other server none. */
+static void require_whole(u32 home)
+{
+	struct yonder_wire_key *keys = reply_of(at(home), key);
+	struct yonder_wire_segment entries[PARTS];
+
+	require(is_home(home) && !is_home(!home));
+	memcpy(entries, table_at(home)->segments, sizeof(entries));
+	require(lent_bytes(home) == PARTS * SZ_256K && !lent_bytes(!home));
+	require(!call(at(home), KEYS, page, OBJECT) && reply_count(at(home), key) == PARTS);
+	for (u32 nr = 0; nr < PARTS; nr++) {
+		require(entries[nr].server.id == at(home)->server.id);
+		require(entries[nr].serial == keys[nr].serial);
+		require(!memchr_inv(mock_memory(home, &keys[nr]), BYTE, SZ_256K));
+	}
+	require(!alloc(at(home), NODES, NODE_SIZE, 1, 0));
+	require(le32_to_cpu(reply_of(at(home), extent)->nr) == 1);
+	require(le32_to_cpu(reply_of(at(home), extent)->offset) == TAKEN * NODE_SIZE);
+}
+
+TEST(a_whole_object_is_on_one_server_whatever_fails)
+{
+	for (enum fault fault = 0; fault < FAULTS; fault++) {
+		for (u32 until = 1; until <= WHOLE_STEPS; until++) {
+			struct trip trip = TRIP(0);
+
+			start_on_shm();
+			make_whole_index();
+			host_open(B, ID, 0);
+			ASSERT_EQ(0, travel(&trip, whole_step, until));
+			suffer(fault, &trip, &of_whole);
+			require_whole(trip.done > WHOLE_DEPART);
+			stop_on_shm();
+		}
+	}
+}
+
+TEST(a_whole_object_outlives_a_target_that_loses_its_memory_on_the_way)
+{
+	for (u32 until = 1; until <= WHOLE_CARRY; until++) {
+		struct trip trip = TRIP(0);
+
+		mock_start();
+		make_whole_index();
+		ASSERT_EQ(0, travel(&trip, whole_step, until));
+		mock_restart(1);
+		suffer(GIVES_UP, &trip, &of_whole);
+		require_whole(0);
+		mock_stop_quickly();
+	}
+}
+
+TEST_F(pool, a_whole_move_leaves_no_segment_behind)
+{
+	struct trip trip = TRIP(0);
+
+	make_whole_index();
+	ASSERT_EQ(0, travel(&trip, whole_step, WHOLE_LEAVE));
+	EXPECT_EQ(-EAGAIN, settled(A->home, SEGMENT_BEGIN, segment, OBJECT,
+				   .server = A->home->server));
+	EXPECT_EQ(-EINVAL, settled(C->home, MOVE_RECALL, verdict, OBJECT,
+				   LE64(le64_to_cpu(parts[0].copy.serial) - 1)));
+	ASSERT_EQ(0, travel(&trip, whole_step, WHOLE_CARRY));
+	ASSERT_EQ(0, judge(C->other, YONDER_REQ_SEGMENT_SETTLE, parts[1].copy,
+			   YONDER_WIRE_DESTROY));
+	EXPECT_EQ(-ESTALE, whole_step(&trip));
+	suffer(GIVES_UP, &trip, &of_whole);
+	require_whole(0);
+}
+
+TEST_F(pool, a_whole_move_waits_out_a_host_that_has_gone)
+{
+	struct trip trip = TRIP(0);
+
+	make_whole_index();
+	host_open(B, ID, 0);
+	host_die(B);
+	EXPECT_EQ(-EAGAIN, travel(&trip, whole_step, WHOLE_STEPS));
+	EXPECT_EQ(WHOLE_LEAVE, trip.done);
+	mock_wait(TERM_MS);
+	ASSERT_EQ(0, travel(&trip, whole_step, WHOLE_STEPS));
+	require_whole(1);
 }
 
 TEST_F(pool, a_recall_waits_for_the_deaf_and_the_dead)
@@ -411,7 +591,7 @@ TEST(a_late_redo_record_is_void_after_a_restart_too)
 	ASSERT_EQ(0, travel(&away, segment_step, SEGMENT_STEPS));
 	ASSERT_EQ(0, travel(&back, segment_step, SEGMENT_STEPS));
 	write_keyed_redo(redo_of(B, 1), &made.key, 0);
-	suffer(KILLS_1, &back, false);
+	suffer(KILLS_1, &back, &of_segment);
 	require_intact(0, 1);
 	stop_on_shm();
 }
@@ -436,7 +616,7 @@ TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 	EXPECT_FALSE(view_serve_ops.read(viewer, frozen, 8, buf));
 	view_leave(viewer);
 
-	give_up(&trip, false);
+	give_up_segment(&trip);
 	mock_wait(1000);
 	view_enter(views, viewer);
 	EXPECT_FALSE(view_serve_ops.read(viewer, old, 8, buf));
@@ -729,6 +909,53 @@ TEST_F(pool, a_stale_or_damaged_image_is_refused)
 	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
 	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
 	require_intact(1, 0);
+}
+
+#define RIVAL	LE64(8)
+
+static int create_rival(struct client *home, __le64 apart_from)
+{
+	require(!call(home, RESERVE, name, RIVAL, "rival"));
+	return call(home, CREATE, object, RIVAL, "rival", home->server, LE32(YONDER_KIND_REGION),
+		    .apart_from = apart_from);
+}
+
+static int place_rival(struct client *holder)
+{
+	return call(holder, SEGMENT_CREATE, label, RIVAL, LE64(1), 0, LE32(SZ_64K),
+		    .space = LE32(YONDER_WIRE_BYTES), .apart_from = OBJECT, .name = "rival",
+		    .home = { LE64(1), "2" });
+}
+
+/* Each side has found server 1 free of the other, and the first to get there has it. */
+TEST(regions_that_keep_apart_do_not_meet_in_a_move)
+{
+	for (u32 i = 0; i < 4; i++) {
+		const struct journey *journey = i % 2 ? &of_home : &of_segment;
+		u32 arrival = i % 2 ? CARRY : CREATE;
+		struct trip trip = TRIP(0);
+		bool mover_first = i / 2;
+
+		mock_start();
+		make_filled_region();
+		ASSERT_EQ(0, travel(&trip, journey->step, arrival + mover_first));
+		EXPECT_EQ(mover_first ? -ENOSPC : 0, place_rival(B->other));
+		if (mover_first)
+			EXPECT_EQ(-ENOSPC, create_rival(B->other, OBJECT));
+		EXPECT_EQ(mover_first ? 0 : -ENOSPC, travel(&trip, journey->step, journey->steps));
+		mock_stop_quickly();
+	}
+}
+
+TEST_F(pool, a_region_that_is_being_made_keeps_its_rival_out)
+{
+	struct trip trip = TRIP(0);
+
+	make_filled_region();
+	ASSERT_EQ(0, create_rival(B->other, OBJECT));
+	EXPECT_EQ(-ENOSPC, travel(&trip, segment_step, SEGMENT_STEPS));
+	EXPECT_STREQ("'region' must keep apart from 'rival', which has come here; try again",
+		     why(C->other));
 }
 
 TEST_F(pool, swap_stays_off_the_hosts_that_use_it)

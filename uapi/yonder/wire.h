@@ -510,7 +510,11 @@ struct yonder_wire_resize {
 	__le64	serials;
 };
 
-/* The segment reads as zeros. ENOSPC if not even @min_size is free. */
+/*
+ * The segment reads as zeros. ENOSPC if not even @min_size is free. ENOSPC too, as
+ * for CREATE and HOME_WRITE, if the server has any of a region that this one must
+ * share no server with, whichever of the two has the @apart_from.
+ */
 struct yonder_wire_label {
 	__le64	object;
 	__le64	serial;
@@ -518,8 +522,10 @@ struct yonder_wire_label {
 	__le32	size;
 	__le32	min_size;
 	__le32	space;
-	__le32	node_size;		/* for YONDER_WIRE_NODES */
-	__le32	reserved;
+	union {
+		__le32	node_size;	/* for YONDER_WIRE_NODES */
+		__le64	apart_from;	/* for YONDER_WIRE_BYTES: as in the descriptor */
+	};
 	char	name[YONDER_WIRE_NAME_SIZE];
 	struct yonder_wire_server home;
 };
@@ -676,7 +682,19 @@ struct yonder_wire_piece {
  * 5. RELABEL the object's segments on every server, on the old home last. Until
  *    then HANDOVER there names the move, so that any mover can finish it. With
  *    none to name, it gives ENOENT.
+ *
+ * To move a home whole, with all the segments on its server, under one commit:
+ *
+ * 1. MOVE_BEGIN, with YONDER_WIRE_WHOLE for a number. The object gets no new segment
+ *    from then on. SEGMENT_CREATE a copy of each, with the label returned; that of
+ *    segment n has the label's serial plus 1 + n.
+ * 2. HOME_LEAVE, which now also waits out the hosts that have gone.
+ * 3. Freeze and copy each segment, as above.
+ * 4. Go on with step 2 for a home. The table in its image names the copies. Settle
+ *    them, and the originals, as above.
  */
+#define YONDER_WIRE_WHOLE	0xffffffffU
+
 struct yonder_wire_handover {
 	__le64	object;
 	__le64	serial;
@@ -847,7 +865,7 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_RELAY,
 	/* Like FORGET; but flush too, and let ALLOC and FREE requests end. */
 	YONDER_NOTICE_RECALL,
-	/* Drain, flush, drop all leases, and open it again. The ack closes the open. */
+	/* RECALL all segments, drop all leases, and open it again. The ack closes the open. */
 	YONDER_NOTICE_REOPEN,
 	/* The server is stopping: ack, and then drain it. Has no body. */
 	YONDER_NOTICE_EVACUATE,

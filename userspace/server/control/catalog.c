@@ -290,6 +290,7 @@ int serve_create(struct request *req)
 	const struct yonder_wire_object *wanted = req->body;
 	const char *fault = descriptor_fault(wanted, req->server->id);
 	struct object *object;
+	int err;
 
 	if (!own_reservation(req, wanted->id, wanted->name))
 		return refuse(req, ESTALE, "the name is not reserved");
@@ -300,6 +301,9 @@ int serve_create(struct request *req)
 		return refuse(req, EEXIST, "an object has that id");
 	if (server_is_closed(req->server))
 		return refuse_closed(req);
+	err = check_apart(req, wanted->id, wanted->apart_from, wanted->name);
+	if (err)
+		return err;
 
 	object = object_get(req->server, le64_to_cpu(wanted->id));
 	if (!object)

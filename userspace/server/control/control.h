@@ -30,7 +30,8 @@ struct move {
 	struct yonder_wire_server to;
 	__le64 serial;
 	__le32 nr;
-	bool of_home;
+	bool of_home;				/* and its openers have been told to go */
+	bool whole;				/* the home takes this server's segments along */
 	bool paused;				/* the segment is out of use */
 	bool recalled;				/* and every host knows */
 	u64 left_at;				/* when the openers were told to go */

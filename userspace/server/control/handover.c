@@ -206,6 +206,21 @@ bool handover_awaits(struct server *server, const char *name)
 	return handover_is(find_by_name(server, name), YONDER_HANDOVER_ARRIVING);
 }
 
+const char *handover_rival(struct server *server, __le64 id, __le64 apart_from)
+{
+	const struct yonder_wire_object *object;
+	struct handover *handover;
+
+	idmap_for_each(handover, &server->handovers) {
+		if (!handover_is(handover, YONDER_HANDOVER_ARRIVING))
+			continue;
+		object = &image_record(image_of(handover->record))->object;
+		if (must_keep_apart(id, apart_from, object->id, object->apart_from))
+			return object->name;
+	}
+	return NULL;
+}
+
 bool handovers_pending(struct server *server)
 {
 	struct handover *handover;
@@ -253,6 +268,25 @@ static int take_piece(struct request *req)
 	return 0;
 }
 
+/* Serials above the move's own are those of the copies that a whole move has made here. */
+static bool copies_have_come(struct server *server, const struct arrival *arrival)
+{
+	const struct yonder_store_image *image = (const void *)arrival->image;
+
+	for (u32 nr = 0; nr < le32_to_cpu(image->entries); nr++) {
+		const struct yonder_store_entry *entry = &image_record(image)->table[nr];
+		struct yonder_wire_verdict copy = {
+			arrival->object, entry->segment.serial, entry->segment.nr
+		};
+
+		if (le32_to_cpu(entry->state) == YONDER_ENTRY_COMMITTED &&
+		    le64_to_cpu(copy.serial) > le64_to_cpu(arrival->serial) &&
+		    !segment_judged(server, &copy))
+			return false;
+	}
+	return true;
+}
+
 static int take_image(struct request *req, const struct arrival *arrival)
 {
 	const struct yonder_store_image *image = (const void *)arrival->image;
@@ -264,6 +298,7 @@ static int take_image(struct request *req, const struct arrival *arrival)
 		.state = cpu_to_le32(YONDER_HANDOVER_ARRIVING),
 		.len = cpu_to_le32(arrival->total),
 	};
+	int err;
 
 	if (!image_is_sound(req->server, image, arrival->total) || object->id != arrival->object)
 		return refuse(req, EINVAL, "the image of the home is wrong, or of another version");
@@ -274,6 +309,11 @@ static int take_image(struct request *req, const struct arrival *arrival)
 	/* Its creator has yet to ask the old home, and must find the name taken there. */
 	if (name_is_reserved(req->server, object->name))
 		return refuse(req, EAGAIN, "a host is trying to create '%s'", object->name);
+	if (!copies_have_come(req->server, arrival))
+		return refuse(req, ESTALE, "not all of '%s' has arrived", object->name);
+	err = check_apart(req, object->id, object->apart_from, object->name);
+	if (err)
+		return err;
 
 	head.peer = image->from;
 	memcpy(head.name, object->name, sizeof(head.name));

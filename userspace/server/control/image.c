@@ -32,6 +32,20 @@ static u32 widest_mode(const struct lease_table *table, const struct lease_holde
 	return is_power_of_2(modes) ? ilog2(modes) : YONDER_LEASE_EXCLUSIVE;
 }
 
+/* Have the table of a home that moves whole name the copies of this server's segments. */
+static void relocate_segments(const struct home *home, struct yonder_store_entry *table, u32 entries)
+{
+	for (u32 nr = 0; nr < entries; nr++) {
+		struct yonder_wire_segment *segment = &table[nr].segment;
+
+		if (le32_to_cpu(table[nr].state) != YONDER_ENTRY_COMMITTED ||
+		    segment->server.id != descriptor(home)->home.id)
+			continue;
+		segment->serial = cpu_to_le64(move_copy_serial(&home->move, nr));
+		segment->server = home->move.to;
+	}
+}
+
 struct yonder_store_image *image_pack(const struct home *home, const struct yonder_wire_server *to,
 				      u32 *len)
 {
@@ -55,6 +69,8 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	image->from = descriptor(home)->home;
 	record = memcpy(image + 1, home->record, record_size(entries));
 	record->object.home = *to;
+	if (home->move.whole)
+		relocate_segments(home, record->table, entries);
 
 	ghost = image_ghosts(image);
 	list_for_each_entry(holder, &home->leases.holders, node) {

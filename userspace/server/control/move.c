@@ -30,9 +30,15 @@ int move_judge(struct home *home, const struct yonder_wire_verdict *verdict)
 {
 	const struct move *move = &home->move;
 
-	if (!move->mover || (!move->of_home && move->nr != verdict->nr))
+	if (!move->mover)
 		return 1;
-	if (move->of_home || move->serial != verdict->serial)
+	if (move->of_home)
+		return -EAGAIN;
+	if (move->whole)
+		return le64_to_cpu(verdict->serial) > le64_to_cpu(move->serial) ? -EAGAIN : 1;
+	if (move->nr != verdict->nr)
+		return 1;
+	if (move->serial != verdict->serial)
 		return -EAGAIN;
 	/* The server of the copy has lost the mover. */
 	move_end(home);
@@ -58,37 +64,78 @@ static int begin(struct request *req, const struct yonder_wire_server *to)
 	return 0;
 }
 
-int serve_move_begin(struct request *req)
+static int begin_segment(struct request *req, const struct yonder_wire_segment *wanted)
 {
-	const struct yonder_wire_segment *wanted = req->body, *segment;
-	const struct yonder_wire_object *object = descriptor(req->home);
-	struct yonder_wire_move *reply;
-	struct home *home = req->home;
+	const struct yonder_wire_segment *segment = table_committed(req->home, wanted->nr);
 	int err;
 
-	segment = table_committed(home, wanted->nr);
 	if (!segment || segment->serial != wanted->serial)
-		return refuse(req, ESTALE, "'%s' no longer has that segment", object->name);
+		return refuse(req, ESTALE, "'%s' no longer has that segment",
+			      descriptor(req->home)->name);
 	if (segment->server.id == wanted->server.id)
 		return refuse(req, EINVAL, "the segment is on that server already");
 	err = begin(req, &wanted->server);
+	if (!err)
+		req->home->move.nr = segment->nr;
+	return err;
+}
+
+static int check_settled(struct request *req)
+{
+	if (table_is_settled(req->home))
+		return 0;
+	return refuse(req, EAGAIN, "'%s' is growing or shrinking", descriptor(req->home)->name);
+}
+
+static int begin_home(struct request *req, const struct yonder_wire_server *to)
+{
+	if (le64_to_cpu(to->id) == req->server->id)
+		return refuse(req, EINVAL, "the home is on that server already");
+	return check_settled(req) ?: begin(req, to);
+}
+
+static int begin_whole(struct request *req, const struct yonder_wire_server *to)
+{
+	struct home *home = req->home;
+	int err = begin_home(req, to);
+
 	if (err)
 		return err;
+	home->move.whole = true;
+	home_set(home, last_serial, cpu_to_le64(move_copy_serial(&home->move, table_length(home))));
+	return 0;
+}
 
-	home->move.nr = segment->nr;
+int serve_move_begin(struct request *req)
+{
+	const struct yonder_wire_segment *wanted = req->body, *segment;
+	bool whole = le32_to_cpu(wanted->nr) == YONDER_WIRE_WHOLE;
+	int err = whole ? begin_whole(req, &wanted->server) : begin_segment(req, wanted);
+	const struct yonder_wire_object *object = descriptor(req->home);
+	struct yonder_wire_label *label;
+	struct yonder_wire_move *reply;
+
+	if (err)
+		return err;
 	reply = reply_add(req, sizeof(*reply));
 	reply->epoch = object->epoch;
-	reply->label = (struct yonder_wire_label){
-		.object = object->id,
-		.serial = home->move.serial,
-		.nr = segment->nr,
-		.size = segment->size,
-		.min_size = segment->size,
-		.space = segment->space,
-		.node_size = object->node_size,
-		.home = object->home,
-	};
-	memcpy(reply->label.name, object->name, sizeof(object->name));
+	label = &reply->label;
+	label->object = object->id;
+	label->serial = req->home->move.serial;
+	label->home = object->home;
+	memcpy(label->name, object->name, sizeof(object->name));
+	if (is_region(req->home))
+		label->apart_from = object->apart_from;
+	else
+		label->node_size = object->node_size;
+	if (whole)
+		return 0;
+
+	segment = table_committed(req->home, wanted->nr);
+	label->nr = segment->nr;
+	label->size = segment->size;
+	label->min_size = segment->size;
+	label->space = segment->space;
 	return 0;
 }
 
@@ -103,14 +150,15 @@ static int check_mover(struct request *req, __le64 serial)
 }
 
 /* A host that maps the store uses no key, so only its own clock can stop it. */
-static bool is_recalled(const struct home *home)
+static bool ghosts_have_let_go(const struct home *home)
 {
 	struct lease_holder *holder;
 
 	list_for_each_entry(holder, &home->leases.holders, node)
-		if (!holder->owner && home->object->server->now < holder->expires)
+		if (!holder->owner && !holder->flushed &&
+		    home->object->server->now < holder->expires)
 			return false;
-	return home->move.paused && !home->forgetting;
+	return true;
 }
 
 int serve_move_recall(struct request *req)
@@ -121,13 +169,15 @@ int serve_move_recall(struct request *req)
 
 	if (err)
 		return err;
+	if (home->move.whole)
+		return refuse(req, EINVAL, "what moves whole is recalled by having its home leave");
 	if (!home->move.paused) {
 		home->move.paused = true;
 		home_set(home, table_version,
 			 cpu_to_le64(le64_to_cpu(home->record->table_version) + 1));
 		home_announce(home, YONDER_NOTICE_RECALL, le32_to_cpu(home->move.nr));
 	}
-	home->move.recalled = is_recalled(home);
+	home->move.recalled = !home->forgetting && ghosts_have_let_go(home);
 	if (home->move.recalled)
 		return 0;
 	return refuse(req, EAGAIN, "a host has not let go of '%s' yet", descriptor(home)->name);
@@ -161,19 +211,19 @@ int serve_move_cancel(struct request *req)
 static int begin_leaving(struct request *req, const struct yonder_wire_server *to)
 {
 	struct home *home = req->home;
+	struct move *move = &home->move;
+	bool begun = move->mover == req->session && move->to.id == to->id;
 	struct opener *opener;
 	int err;
 
-	if (le64_to_cpu(to->id) == req->server->id)
-		return refuse(req, EINVAL, "the home is on that server already");
-	if (!table_is_settled(home))
-		return refuse(req, EAGAIN, "'%s' is growing or shrinking", descriptor(home)->name);
-	err = begin(req, to);
+	if (begun && move->of_home)
+		return 0;
+	err = begun && move->whole ? check_settled(req) : begin_home(req, to);
 	if (err)
 		return err;
 
-	home->move.of_home = true;
-	home->move.left_at = req->server->now;
+	move->of_home = true;
+	move->left_at = req->server->now;
 	list_for_each_entry(opener, &home->openers, home_node) {
 		if (!opener->evicted)
 			notice_queue(opener, YONDER_NOTICE_REOPEN, 0, NULL, 0);
@@ -185,18 +235,16 @@ static int begin_leaving(struct request *req, const struct yonder_wire_server *t
 int serve_home_leave(struct request *req)
 {
 	const struct yonder_wire_handover *handover = req->body;
+	int err = begin_leaving(req, &handover->home);
 	struct yonder_wire_piece *reply;
 	struct home *home = req->home;
 	struct move *move = &home->move;
-	int err;
 
-	if (move->mover != req->session || !move->of_home || move->to.id != handover->home.id) {
-		err = begin_leaving(req, &handover->home);
-		if (err)
-			return err;
-	}
-	/* Their leases rest on heartbeats that the new home would not hear. */
-	if (!list_empty(&home->openers))
+	if (err)
+		return err;
+	/* The openers' leases rest on heartbeats that the new home would not hear. */
+	if (!list_empty(&home->openers) ||
+	    (move->whole && !move->recalled && !ghosts_have_let_go(home)))
 		return refuse(req, EAGAIN, "a host has not let go of '%s' yet",
 			      descriptor(home)->name);
 

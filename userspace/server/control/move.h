@@ -17,6 +17,12 @@ static inline bool home_keeps_places(const struct home *home)
 	return home_is_leaving(home) && is_region(home);
 }
 
+/* In a whole move: the serial of the copy of segment @nr. */
+static inline u64 move_copy_serial(const struct move *move, u32 nr)
+{
+	return le64_to_cpu(move->serial) + 1 + nr;
+}
+
 void move_end(struct home *home);
 /* What a move has to say to a SEGMENT_RETIRE: one if nothing. */
 int move_judge(struct home *home, const struct yonder_wire_verdict *verdict);
@@ -47,6 +53,8 @@ int handover_refuse(struct request *req, u64 id);
 /* The same for a LOOKUP, if a handover says more than the segments that are here. */
 int handover_lookup(struct request *req, const struct yonder_wire_name *name, bool found);
 bool handover_awaits(struct server *server, const char *name);
+/* The name of a region on its way here that must keep apart from that one, or NULL. */
+const char *handover_rival(struct server *server, __le64 id, __le64 apart_from);
 bool handovers_pending(struct server *server);
 void handover_purge(struct server *server, u64 id);
 int handover_restore(struct server *server, const struct yonder_store_handover *record);
@@ -59,6 +67,15 @@ int serve_home_retire(struct request *req);
 int serve_home_settle(struct request *req);
 int serve_handover(struct request *req);
 int serve_relabel(struct request *req);
+
+/* apart.c */
+static inline bool must_keep_apart(__le64 a, __le64 a_apart_from, __le64 b, __le64 b_apart_from)
+{
+	return a_apart_from == b || b_apart_from == a;
+}
+
+/* Refuse to take in any of region @id if that would bring it together with a rival. */
+int check_apart(struct request *req, __le64 id, __le64 apart_from, const char *name);
 
 /* freeze.c: the part of the server that a segment leaves */
 static inline bool segment_is_frozen(const struct segment *segment)

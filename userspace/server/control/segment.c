@@ -319,6 +319,15 @@ static bool may_grow(struct server *server, const struct yonder_wire_label *labe
 			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
 }
 
+static int check_new_segment(struct request *req, const struct yonder_wire_label *label)
+{
+	if (!may_grow(req->server, label))
+		return refuse_closed(req);
+	if (le32_to_cpu(label->space) != YONDER_WIRE_BYTES)
+		return 0;
+	return check_apart(req, label->object, label->apart_from, label->name);
+}
+
 int serve_segment_create(struct request *req)
 {
 	const struct yonder_wire_label *label = req->body;
@@ -335,8 +344,9 @@ int serve_segment_create(struct request *req)
 
 	segment = find_exactly(server, label->object, label->nr, label->serial);
 	if (!segment) {
-		if (!may_grow(server, label))
-			return refuse_closed(req);
+		err = check_new_segment(req, label);
+		if (err)
+			return err;
 		err = segment_new(req, &segment);
 		if (err)
 			return err;

@@ -302,6 +302,8 @@ int serve_segment_begin(struct request *req)
 
 	if (fault)
 		return refuse(req, EINVAL, "cannot add the segment: %s", fault);
+	if (home->move.whole)
+		return refuse(req, EAGAIN, "'%s' is being moved", descriptor(home)->name);
 	entry = free_entry(home);
 	if (!entry)
 		return refuse(req, ENOSPC, "'%s' has no room for more than %u segments",
