@@ -14,7 +14,7 @@ shopt -s inherit_errexit
 . "$(dirname "$0")/archive.sh"
 
 LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libcsv-dev libjson-c-dev
-	libsodium-dev libxxhash-dev)
+	libnl-3-dev libsodium-dev libxxhash-dev)
 
 # The manual pages are left out, since making them runs the programs.
 PROGRAMS=(build/bin/yonder build/bin/yonderd build/lib/libyonder.so)

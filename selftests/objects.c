@@ -135,6 +135,7 @@ TEST_F(idx, owner_and_mode)
 {
 	struct yonder_object_info info;
 
+	EXPECT_EQ(0600, index_stat(self->name).mode);
 	must(yonder_object_chmod(self->name, 0640));
 	must(yonder_object_chown(self->name, NOBODY, -1));
 	info = index_stat(self->name);

@@ -129,7 +129,13 @@ test_a_server_that_comes_back_empty_damages_only_what_it_held()
 	yonder put pinned k v
 
 	kill_server "$other"
-	assert_eq "$(info spread .health)" unreachable
+	assert_eq "$(info spread '"\(.health) \(.mode) \(.remote_bytes) \(.segments > 1)"')" \
+		'unreachable 0600 null true'
+	assert_fails 3 "pinned.*spread +unknown +0600.*may be incomplete.*$other" yonder index list
+	assert_fails 3 '"remote_bytes": null' yonder index list --json
+	assert_fails 3 "$other +down +unknown +unknown +unknown" yonder status
+	assert_eq "$(yonder server list --json | jq 'map(select(.state == "down"))[0] |
+		has("free_bytes") and .free_bytes == null')" true
 	assert_fails 3 "$other is down" yonder index create new
 	assert_fails 3 "$other is down" yonder get unknown k
 	assert_eq "$(yonder get pinned k)" v
@@ -137,6 +143,7 @@ test_a_server_that_comes_back_empty_damages_only_what_it_held()
 	start_server "$other"
 	assert_eq "$(info spread .health) $(info pinned .health)" "damaged ok"
 	assert_fails 3 lost yonder dump spread
+	assert_fails 1 "FAULT +index 'spread' is damaged.*yonder index drop spread" yonder doctor
 	assert_eq "$(yonder get pinned k)" v
 	yonder index drop spread
 	yonder index drop pinned
@@ -153,9 +160,12 @@ test_an_index_is_lost_with_its_home()
 	kill_server "$home"
 	assert_fails 3 "$home" yonder get orphan 1
 	assert_fails 3 down yonder index drop orphan
+	assert_eq "$(info orphan '[.mode, .uid, .segments, .remote_bytes] | unique | @json')" '[null]'
 
 	start_server "$home"
-	assert_eq "$(yonder index list --json | jq -r '.[] | "\(.name) \(.health)"')" "orphan lost"
+	assert_eq "$(yonder index list --json | jq -r '.[] | "\(.name) \(.health) \(.mode)"')" \
+		"orphan lost null"
+	assert_fails 1 "FAULT +index 'orphan' is lost.*yonder index drop orphan" yonder doctor
 	assert_fails 3 lost yonder get orphan 1
 	assert_fails 3 exists yonder index create orphan
 	yonder index drop orphan
@@ -168,7 +178,7 @@ test_an_index_is_lost_with_its_home()
 test_permissions_are_those_of_files()
 {
 	chmod 666 /dev/yonder
-	(umask 027 && as 1001 100 yonder index create private)
+	as 1001 100 yonder index create private --mode 640
 	assert_eq "$(info private '"\(.uid) \(.gid) \(.mode)"')" "1001 100 0640"
 	as 1001 100 yonder put private k v
 	assert_eq "$(as 1002 100 yonder get private k)" v

@@ -173,7 +173,8 @@ int yonder_manage_create(struct yonder_create *create)
 		return yonder_why(create->why, -EINVAL, "a mode is at most 0777");
 
 	strscpy(desc.info.name, create->name, sizeof(desc.info.name));
-	yonder_perm_init(&desc.info, create->flags & YONDER_CREATE_MODE ? create->mode : 0666);
+	yonder_perm_init(&desc.info, create->flags & YONDER_CREATE_MODE ? create->mode :
+			 YONDER_MODE_DEFAULT);
 	if (create->kind == YONDER_KIND_REGION)
 		return yonder_api_region_create(&desc, create);
 	if (create->size || create->apart_from[0] || create->flags & YONDER_CREATE_SWAP)
@@ -252,6 +253,17 @@ static u32 if_valid(const struct yonder_setattr *attr, u32 which, u32 value)
 	return attr->valid & which ? value : YONDER_WIRE_UNCHANGED;
 }
 
+static bool is_attached(u64 id)
+{
+	struct yonder_disk_info disk;
+	u32 from;
+
+	for (from = 0; yonder_disk_next(from, &disk); from = disk.number + 1)
+		if (disk.id == id)
+			return true;
+	return false;
+}
+
 int yonder_manage_setattr(struct yonder_setattr *attr)
 {
 	struct yonder_setattr mapped = *attr;
@@ -271,6 +283,10 @@ int yonder_manage_setattr(struct yonder_setattr *attr)
 	err = yonder_perm_setattr(&desc.info, &mapped);
 	if (err)
 		return yonder_why(attr->why, err, "%s", mapped.why);
+	if (yonder_perm_shares(&desc.info, &mapped) && is_attached(desc.info.id))
+		return yonder_why(attr->why, -EBUSY,
+				  "'%s' is attached as a disk, and must stay private; detach it first",
+				  desc.info.name);
 	return yonder_catalog_setattr(&desc, if_valid(attr, YONDER_ATTR_UID, mapped.uid),
 				      if_valid(attr, YONDER_ATTR_GID, mapped.gid),
 				      if_valid(attr, YONDER_ATTR_MODE, mapped.mode), attr->why);
@@ -299,6 +315,9 @@ int yonder_manage_attach(struct yonder_attach *attach)
 	      yonder_catalog_find(attach->region, YONDER_KIND_REGION, &desc, attach->why) ?:
 	      yonder_catalog_need_home(&desc, attach->why) ?:
 	      yonder_perm_access(&desc.info, MAY_READ | (read_only ? 0 : MAY_WRITE), attach->why);
+	if (err)
+		return err;
+	err = yonder_perm_attach(&desc.info, attach->why);
 	if (err)
 		return err;
 	number = yonder_disk_attach(&desc, read_only,

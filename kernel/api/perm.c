@@ -8,6 +8,8 @@
 #include "api/perm.h"
 #include "pool/peer.h"
 
+#define MODE_OTHER_USERS	0077
+
 static bool is_owner(const struct yonder_object_info *info)
 {
 	return uid_eq(current_fsuid(), make_kuid(&init_user_ns, info->uid));
@@ -54,6 +56,26 @@ int yonder_perm_drop(const struct yonder_object_info *info, char *why)
 		return 0;
 	return yonder_why(why, -EPERM, "only its owner, user %u, may drop '%s'", info->uid,
 			  info->name);
+}
+
+int yonder_perm_attach(const struct yonder_object_info *info, char *why)
+{
+	if (!is_owner(info))
+		return yonder_why(why, -EPERM,
+				  "user %u owns the region, and could use the disk; drop it or, if you trust its contents, run 'yonder chown %u %s'",
+				  info->uid, from_kuid_munged(current_user_ns(), current_fsuid()),
+				  info->name);
+	if (info->mode & MODE_OTHER_USERS)
+		return yonder_why(why, -EPERM,
+				  "the region has mode %04o, so other users could use the disk; run 'yonder chmod 600 %s'",
+				  info->mode, info->name);
+	return 0;
+}
+
+bool yonder_perm_shares(const struct yonder_object_info *info, const struct yonder_setattr *attr)
+{
+	return (attr->valid & YONDER_ATTR_MODE && attr->mode & MODE_OTHER_USERS) ||
+	       (attr->valid & YONDER_ATTR_UID && attr->uid != info->uid);
 }
 
 int yonder_perm_setattr(const struct yonder_object_info *info, struct yonder_setattr *attr)

@@ -51,6 +51,7 @@ bool yonder_object_decode(struct yonder_descriptor *desc, const struct yonder_wi
 	info->id = le64_to_cpu(wire->id);
 	info->kind = le32_to_cpu(wire->kind);
 	info->health = YONDER_HEALTH_LOST;
+	info->flags = YONDER_OBJECT_NO_ATTRS;
 	desc->home = wire->home;
 	if (le64_to_cpu(wire->home.id) != sender)
 		return true;

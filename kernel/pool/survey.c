@@ -153,10 +153,14 @@ int yonder_survey_shares(struct yonder_descriptor *desc,
 	survey->id = info->id;
 	survey->deadline = yonder_io_deadline();
 	err = gather(survey, desc, why);
+	if (err || info->health == YONDER_HEALTH_UNREACHABLE)
+		info->flags |= YONDER_OBJECT_NO_USAGE;
 	for (share = survey->shares; !err && share < survey->shares + survey->nr; share++) {
 		info->segments += share->segments;
 		info->segment_bytes += share->segment_bytes;
 		info->remote_bytes += share->remote_bytes;
+		if (share->health == YONDER_HEALTH_UNREACHABLE)
+			info->flags |= YONDER_OBJECT_NO_USAGE;
 		info->health = max_t(u32, info->health,
 				     min_t(u32, share->health, YONDER_HEALTH_DAMAGED));
 		if (emit)

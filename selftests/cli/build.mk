@@ -15,3 +15,7 @@ selftests/cli/ycsb-srcs := selftests/cli/ycsb.c \
 	$(addprefix userspace/cli/,output.c text.c)
 selftests/cli/ycsb-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLAGS)
 selftests/cli/ycsb-libs := -ljson-c -lm
+
+native-tests += selftests/cli/mode
+selftests/cli/mode-srcs := selftests/cli/mode.c userspace/cli/mode.c
+selftests/cli/mode-cflags := -Iuserspace/cli $(SANITIZE_CFLAGS)

@@ -15,7 +15,8 @@ trap 'rm -rf "$scratch"' EXIT
 
 PORT=sys/class/infiniband/rxe0/ports/1
 UP=1 DOWN=2 CONNECTING=0
-SERVED=4 UNTRIED=0 PASSED=1 REFUSED=3 WRONG=4
+NO_ATTRS=4 NO_USAGE=8
+CLOSED=2 SERVED=4 UNTRIED=0 PASSED=1 REFUSED=3 WRONG=4
 
 # write FILE LINE...
 write()
@@ -30,6 +31,7 @@ healthy_host()
 	write module "1 $(<"$YONDER_ROOT/VERSION")"
 	write servers "192.0.2.1:9663 $UP 1073741824 805306368"
 	write selftest "$SERVED $PASSED $UNTRIED"
+	write objects 'users 1 0 0 4096'
 	write sys/module/yonder/parameters/cache_mb 64
 	write sys/kernel/yonder/cache_bytes 16777216
 	write "$PORT/state" '4: ACTIVE'
@@ -55,7 +57,7 @@ test_doctor_on_a_healthy_host()
 	healthy_host
 	assert_eq "$(pretend doctor | cut -d ' ' -f 1 | sort -u)" ok
 	assert_match "$(pretend doctor)" 'rxe0 is up on eth1, with an RDMA MTU of 4096'
-	assert_eq "$(pretend doctor --json | jq -c 'map(.check)')" '["module","rdma","server","atomics","inline","memlock"]'
+	assert_eq "$(pretend doctor --json | jq -c 'map(.check)')" '["module","rdma","server","atomics","inline","objects","memlock"]'
 }
 
 test_doctor_on_the_module()
@@ -99,6 +101,45 @@ test_doctor_on_devices()
 	rm -r sys/class/infiniband
 	write memlock 1099511627776
 	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$'
+}
+
+# The scenario "connect" brings a real one about.
+test_doctor_on_a_failed_gsi_queue_pair()
+{
+	healthy_host
+	touch gsi-rxe0-1
+	faults 'rxe0 .* GSI queue pair is in error' 'reboot  # or reload the driver of rxe0'
+	write sys/class/infiniband/rxe0/parent eth1
+	write sys/class/infiniband/mlx5_0/ports/1/state '4: ACTIVE'
+	faults 'GSI' 'rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth1$'
+}
+
+test_doctor_on_objects()
+{
+	healthy_host
+	write objects 'users 1 0 0 4096' 'torn 2 2 4096 4096'
+	faults "region 'torn' is damaged" 'yonder region info torn'
+	write objects 'gone 1 3 0 0'
+	faults "index 'gone' is lost" 'yonder index drop gone'
+	write objects 'far 1 1 0 0'
+	faults "index 'far' cannot be reached" 'yonder index info far'
+	rm objects
+	faults "cannot list the objects: the library's reason" dmesg
+}
+
+test_doctor_on_room()
+{
+	local full="192.0.2.1:9663 $UP 1073741824 65536"
+
+	healthy_host
+	write servers "$full" "192.0.2.2:9663 $UP 1073741824 1048576"
+	faults 'the pool is full: 1.1 MiB is left' "yonder server resize '192.0.2.1:9663' SIZE"
+	write servers "$full" "192.0.2.2:9663 $UP 1073741824 2097152"
+	assert_match "$(pretend doctor)" 'note +192.0.2.1:9663 is full'
+	write servers "192.0.2.1:9663 $UP 1048576 1048576"
+	assert_eq "$(pretend doctor | cut -d ' ' -f 1 | sort -u)" ok
+	write selftest "$((SERVED | CLOSED)) $PASSED $UNTRIED"
+	faults 'the pool is full: 0 B is left' 'yonder server resize'
 }
 
 test_doctor_on_the_self_test()
@@ -149,6 +190,8 @@ test_doctor_on_servers()
 	END
 	write servers "192.0.2.1:9663 $CONNECTING 0 0"
 	faults 'no answer yet' ping --wait 0
+	write servers "192.0.2.1:9663 $UP 0 0"
+	faults 'is connected, but does not answer' ping
 	: >servers
 	faults 'lists no servers' 'yonder server add'
 }
@@ -213,6 +256,19 @@ test_metrics()
 	assert_eq "$(grep -c '{index="idle"}' first)" 3
 	grep -qx 'yonder_objects_complete 0' second
 	grep -qx 'yonder_region_reads_total{region="scratch"} 10' second
+}
+
+test_what_is_unknown_is_not_zero()
+{
+	busy_host
+	write objects "far 2 1 0 4096 $((NO_ATTRS | NO_USAGE))"
+	assert_eq "$(pretend metrics | grep -E '"far"|_bytes.*192.0.2.2' | grep -v _total)" \
+		'yonder_region_healthy{region="far"} 0'
+	assert_eq "$(pretend top --json --interval 0.05 | jq -c '.servers[1], .regions[] |
+		select(.name | test("far|2.2")) | with_entries(select(.value == null)) | keys')" \
+		$'["capacity_bytes","used_bytes"]\n["remote_bytes","size_bytes"]'
+	write servers "192.0.2.1:9663 $DOWN 0 0 gone"
+	assert_match "$(pretend top --interval 0.05)" 'pool unknown'
 }
 
 test_top_shows_what_happened_between_two_samples()

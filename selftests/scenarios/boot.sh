@@ -122,7 +122,7 @@ loaded()
 {
 	once pooled
 	write_words
-	guest_run first as_operator 'yonder status --wait 30; yonder index create list --on 192.0.2.2
+	guest_run first as_operator 'yonder status --wait 30; yonder index create list --mode 644 --on 192.0.2.2
 		yonder load list words' >/dev/null
 }
 

@@ -192,6 +192,24 @@ no_device()
 	assert_match "$(yonder doctor)" "ok +rxe0 is up on eth0.*ok +$GUEST_ADDR:9663 is up"
 }
 
+# A connection that is tried while the interface is down breaks Soft-RoCE for good.
+link_flap()
+{
+	fresh
+	server_start 9663 64M
+	module_load "$GUEST_ADDR"
+	yonder index create kept
+	yonder put kept k v
+	ip link set eth0 down
+	sleep 2
+	ip link set eth0 up
+	wait_until 20 eval 'rdma resource show qp | grep -q "type GSI state ERR"'
+	doctor_mends 'GSI queue pair is in error'
+	yonder status --wait 30 >/dev/null
+	assert_eq "$(yonder get kept k)" v
+	yonder doctor >/dev/null
+}
+
 keys()
 {
 	fresh
@@ -233,6 +251,7 @@ test_no_rdma_device() { guest_run solo no_device; }
 test_impostors() { guest_run solo impostors; }
 test_no_module_and_little_memlock() { guest_run solo no_module_and_little_memlock; }
 test_small_mtu() { guest_run solo small_mtu; }
+test_a_link_flap() { guest_run solo link_flap; }
 
 # These come last, as the key stays loaded.
 test_keys() { guest_run solo keys; }

@@ -5,7 +5,8 @@
  *
  *	module		"ABI RELEASE", or "denied"
  *	servers		lines of "ADDR STATUS CAPACITY FREE ERROR..."
- *	objects		lines of "NAME KIND HEALTH SIZE REMOTE_BYTES"
+ *	objects		lines of "NAME KIND HEALTH SIZE REMOTE_BYTES [FLAGS]"
+ *	gsi-DEVICE-PORT	exists if that port's GSI queue pair is in error
  *	memlock		the limit, for a user other than root
  *	selftest	"FLAGS INLINE_TEST ATOMICS_TEST", of the first server
  *	later/		takes the place of proc/yonder/ for the second sample
@@ -30,6 +31,11 @@ bool machine_is_root(void)
 uint64_t machine_memlock(void)
 {
 	return machine_is_root() ? UINT64_MAX : strtoull(file_line("/memlock").text, NULL, 10);
+}
+
+bool machine_gsi_failed(const char *device, unsigned int port)
+{
+	return file_exists("/gsi-%s-%u", device, port);
 }
 
 const char *yonder_error(void)
@@ -75,16 +81,16 @@ int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, b
 {
 	FILE *file = file_open("/objects");
 	struct yonder_object_info *info;
+	char line[512];
 	int nr = 0;
 
 	if (!file)
 		return -EHOSTDOWN;
 	*partial = false;
 	*objects = allocate(ENTRIES_MAX, sizeof(*info));
-	for (info = *objects; nr < ENTRIES_MAX; info++, nr++)
-		if (fscanf(file, "%63s %u %u %llu %llu", info->name, &info->kind, &info->health,
-			   &info->size, &info->remote_bytes) != 5)
-			break;
+	for (info = *objects; nr < ENTRIES_MAX && fgets(line, sizeof(line), file); info++)
+		nr += sscanf(line, "%63s %u %u %llu %llu %u", info->name, &info->kind,
+			     &info->health, &info->size, &info->remote_bytes, &info->flags) >= 5;
 	fclose(file);
 	return nr;
 }

@@ -607,7 +607,7 @@ enum yonder_test_result {
 	YONDER_TEST_FATAL,		/* it broke the connection, twice in a row */
 };
 
-/* All but @addr, @status and @error is as last heard, or zero. */
+/* A @capacity of zero says that the server did not answer, so @free and @held are unknown too. */
 struct yonder_server_info {
 	char	addr[YONDER_ADDR_SIZE];
 	__u64	id;			/* changes if the server comes back empty */
@@ -647,7 +647,10 @@ struct yonder_list {
 	char	why[YONDER_WHY_SIZE];
 };
 
-/* Use @mode, and not 0666. The umask applies either way. */
+/* A new object is private to its creator, unless that gives a mode. */
+#define YONDER_MODE_DEFAULT	0600
+
+/* Use @mode, and not YONDER_MODE_DEFAULT. The umask applies either way. */
 #define YONDER_CREATE_MODE	(1 << 0)
 /* Keep the region on one server, which is not on this host. */
 #define YONDER_CREATE_SWAP	(1 << 1)
@@ -694,6 +697,10 @@ enum yonder_health {
 #define YONDER_OBJECT_PINNED	(1 << 0)
 /* It was created with YONDER_CREATE_SWAP. */
 #define YONDER_OBJECT_SWAP	(1 << 1)
+/* Its home is down or has lost it: owner, group, mode, size, policy and placement are unknown. */
+#define YONDER_OBJECT_NO_ATTRS	(1 << 2)
+/* A server that holds some of it is down: @remote_bytes is too low, and the segments may be. */
+#define YONDER_OBJECT_NO_USAGE	(1 << 3)
 
 struct yonder_object_info {
 	char	name[YONDER_NAME_MAX + 1];
@@ -783,7 +790,10 @@ struct yonder_resize {
 #define YONDER_ATTR_UID		(1 << 1)
 #define YONDER_ATTR_GID		(1 << 2)
 
-/* chmod and chown, by the rules of files. Open descriptors keep their rights. */
+/*
+ * chmod and chown, by the rules of files. Open descriptors keep their rights. EBUSY
+ * if it would open a region that this host has attached as a disk to other users.
+ */
 struct yonder_setattr {
 	char	name[YONDER_NAME_MAX + 1];
 	__u32	valid;			/* YONDER_ATTR_*: which to set */
@@ -801,7 +811,8 @@ struct yonder_setattr {
 /*
  * Make a region the block device /dev/yonderN, or remove that device; both need
  * CAP_SYS_ADMIN. Attaching opens the region, and fails as YONDER_IOC_OPEN does, or
- * with EEXIST if it is attached already. Detaching takes only @region: ENXIO if
+ * with EEXIST if it is attached already. The region must be the caller's own, with
+ * no permissions for its group or others (EPERM). Detaching takes only @region: ENXIO if
  * that is not attached, and EBUSY while the disk or a partition of it is open.
  */
 struct yonder_attach {

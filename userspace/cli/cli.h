@@ -6,6 +6,7 @@
 #include <yonder.h>
 
 #include "command.h"
+#include "describe.h"
 #include "output.h"
 
 extern const struct command server_commands[];
@@ -29,9 +30,6 @@ static inline int must(int result)
 	return result;
 }
 
-/* An enum's name, from an array that a newer module may have outgrown. */
-#define NAME_OF(names, value) ((value) < ARRAY_SIZE(names) ? (names)[value] : "unknown")
-
 /* server.c: ADDR[:PORT] with a host name made numeric. */
 struct phrase server_resolve(const char *addr);
 
@@ -44,8 +42,11 @@ int disk_setup(const struct args *args);
 
 /* object.c: what indexes and regions have in common. */
 #define OPTION_YES { "yes", NULL, "do not ask, even on a terminal" }
+#define OPTION_MODE { "mode", "MODE", "who may use it, as for 'chmod' (default: 600)" }
 
-json_object *object_describe(const struct yonder_object_info *info);
+/* What --mode says. Clears the umask, so that the new object gets just that, as with mkdir -m. */
+mode_t object_new_mode(const struct args *args);
+
 json_object *object_describe_shares(const char *name);
 int object_list(const struct args *args, enum yonder_kind kind, const struct column *columns);
 int object_drop(const struct args *args, enum yonder_kind kind);

@@ -9,8 +9,10 @@ static int index_create(const struct args *args)
 {
 	int policy = arg_choice(args, "leases", YONDER_LEASES_AUTO);
 	const char *on = arg_string(args, "on");
+	mode_t mode = object_new_mode(args);
 
-	must(yonder_index_create(args->operand[0], on ? server_resolve(on).text : NULL, policy));
+	must(yonder_index_create_mode(args->operand[0], on ? server_resolve(on).text : NULL, policy,
+				      mode));
 	return EXIT_DONE;
 }
 
@@ -70,7 +72,7 @@ static int index_info(const struct args *args)
 	struct yonder_object_info info;
 
 	must(yonder_object_stat(args->operand[0], YONDER_KIND_INDEX, &info));
-	report = object_describe(&info);
+	report = describe_object_info(&info);
 	servers = object_describe_shares(info.name);
 	leases = describe_leases(&info);
 	json_add(report, "servers", servers);
@@ -187,7 +189,8 @@ const struct command index_commands[] = {
 		.example = "users",
 		.options = OPTIONS({ "on", "ADDR", "keep all of it on this server" },
 				   { "leases", "auto|manual|off",
-				     "granted as use allows (default), on request, or never" }),
+				     "granted as use allows (default), on request, or never" },
+				   OPTION_MODE),
 		.run = index_create,
 	}, {
 		.name = "index list",

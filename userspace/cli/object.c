@@ -8,43 +8,9 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "mode.h"
 
 #define NO_ID ((uint32_t)-1)
-
-static const char *const healths[] = {
-	[YONDER_HEALTH_OK] = "ok",
-	[YONDER_HEALTH_UNREACHABLE] = "unreachable",
-	[YONDER_HEALTH_DAMAGED] = "damaged",
-	[YONDER_HEALTH_LOST] = "lost",
-};
-
-json_object *object_describe(const struct yonder_object_info *info)
-{
-	static const char *const policies[] = { "auto", "manual", "off" };
-	json_object *object = json_new();
-	char mode[16];
-
-	snprintf(mode, sizeof(mode), "%04o", info->mode);
-	json_add_text(object, "name", info->name);
-	json_add_text(object, "id", text_id(info->id).text);
-	json_add_text(object, "health", NAME_OF(healths, info->health));
-	if (*info->home)
-		json_add_text(object, "home", info->home);
-	json_add_bool(object, "pinned", info->flags & YONDER_OBJECT_PINNED);
-	json_add_count(object, "uid", info->uid);
-	json_add_count(object, "gid", info->gid);
-	json_add_text(object, "mode", mode);
-	if (info->kind == YONDER_KIND_INDEX) {
-		json_add_text(object, "lease_policy", NAME_OF(policies, info->lease_policy));
-	} else {
-		json_add_count(object, "size_bytes", info->size);
-		json_add_bool(object, "swap", info->flags & YONDER_OBJECT_SWAP);
-	}
-	json_add_count(object, "segments", info->segments);
-	json_add_count(object, "segment_bytes", info->segment_bytes);
-	json_add_count(object, "remote_bytes", info->remote_bytes);
-	return object;
-}
 
 json_object *object_describe_shares(const char *name)
 {
@@ -52,17 +18,8 @@ json_object *object_describe_shares(const char *name)
 	struct yonder_share *shares;
 	int nr = must(yonder_object_shares(name, &shares));
 
-	for (int i = 0; i < nr; i++) {
-		json_object *share = json_append(array, json_new());
-
-		if (*shares[i].addr)
-			json_add_text(share, "address", shares[i].addr);
-		json_add_text(share, "id", text_id(shares[i].server_id).text);
-		json_add_text(share, "health", NAME_OF(healths, shares[i].health));
-		json_add_count(share, "segments", shares[i].segments);
-		json_add_count(share, "segment_bytes", shares[i].segment_bytes);
-		json_add_count(share, "remote_bytes", shares[i].remote_bytes);
-	}
+	for (int i = 0; i < nr; i++)
+		json_append(array, describe_share(&shares[i]));
 	free(shares);
 	return array;
 }
@@ -74,16 +31,17 @@ int object_list(const struct args *args, enum yonder_kind kind, const struct col
 	bool partial;
 	int nr = must(yonder_object_list(kind, &infos, &partial));
 
-	if (partial)
-		complain("warning: the list may lack some: %s", yonder_error());
 	for (int i = 0; i < nr; i++)
-		json_append(array, object_describe(&infos[i]));
+		json_append(array, describe_object_info(&infos[i]));
 	if (arg_flag(args, "json"))
 		output_json(array);
 	else
 		output_table(array, columns);
 	json_object_put(array);
 	free(infos);
+	if (partial)
+		die(EXIT_TROUBLE, "the list may be incomplete: %s; run 'yonder doctor'",
+		    yonder_error());
 	return EXIT_DONE;
 }
 
@@ -93,8 +51,11 @@ static bool confirm_drop(const char *name, enum yonder_kind kind)
 	char answer[16];
 
 	must(yonder_object_stat(name, kind, &info));
-	fprintf(stderr, "Drop '%s' and its %s of data, for every host? [y/N] ", name,
-		text_size(info.remote_bytes).text);
+	if (info.flags & YONDER_OBJECT_NO_USAGE)
+		fprintf(stderr, "Drop '%s' and all its data, for every host? [y/N] ", name);
+	else
+		fprintf(stderr, "Drop '%s' and its %s of data, for every host? [y/N] ", name,
+			text_size(info.remote_bytes).text);
 	fflush(stderr);
 	return fgets(answer, sizeof(answer), stdin) && tolower((unsigned char)*answer) == 'y';
 }
@@ -111,54 +72,34 @@ int object_drop(const struct args *args, enum yonder_kind kind)
 	return EXIT_DONE;
 }
 
-/* Consume those of @letters that start *@text, and add up what they stand for. */
-static mode_t take_bits(const char **text, const char *letters, const mode_t *bits)
+static mode_t change_mode(const struct args *args, const char *text, mode_t mode)
 {
-	mode_t sum = 0;
+	mode_t mask = umask(0);
 
-	for (; **text && strchr(letters, **text); (*text)++)
-		sum |= bits[strchr(letters, **text) - letters];
-	return sum;
+	umask(mask);
+	if (!mode_apply(text, mask, &mode))
+		usage_error(args, "a mode is octal up to 777, or such as g+w,o-r; not '%s'", text);
+	return mode;
 }
 
-/* Clauses such as "g+w,o=". */
-static bool apply_symbolic_mode(const char *text, mode_t *mode)
+mode_t object_new_mode(const struct args *args)
 {
-	for (;; text++) {
-		mode_t who = take_bits(&text, "ugoa", (mode_t[]){ 0700, 0070, 0007, 0777 }) ?: 0777;
-		char action = *text++;
-		mode_t bits;
+	const char *text = arg_string(args, "mode");
+	mode_t mode = text ? change_mode(args, text, YONDER_MODE_DEFAULT) : YONDER_MODE_DEFAULT;
 
-		if (!action || !strchr("+-=", action))
-			return false;
-		bits = who & take_bits(&text, "rwx", (mode_t[]){ 0444, 0222, 0111 });
-		if (action == '=')
-			*mode &= ~who;
-		*mode = action == '-' ? *mode & ~bits : *mode | bits;
-		if (*text != ',')
-			return !*text;
-	}
+	umask(0);
+	return mode;
 }
 
 static int object_chmod(const struct args *args)
 {
 	const char *text = args->operand[0], *name = args->operand[1];
 	struct yonder_object_info info;
-	unsigned long octal;
-	mode_t mode = 0;
-	char *end;
 
-	octal = strtoul(text, &end, 8);
-	if (isdigit((unsigned char)*text) && !*end && octal <= 0777) {
-		mode = octal;
-	} else if (apply_symbolic_mode(text, &mode)) {
-		must(yonder_object_stat(name, 0, &info));
-		mode = info.mode;
-		apply_symbolic_mode(text, &mode);
-	} else {
-		usage_error(args, "a mode is octal up to 777, or such as g+w,o-r; not '%s'", text);
-	}
-	must(yonder_object_chmod(name, mode));
+	/* Wrong usage is reported before the pool is asked anything. */
+	change_mode(args, text, 0);
+	must(yonder_object_stat(name, 0, &info));
+	must(yonder_object_chmod(name, change_mode(args, text, info.mode)));
 	return EXIT_DONE;
 }
 

@@ -97,6 +97,12 @@ void json_add(json_object *object, const char *name, json_object *value)
 		need(NULL);
 }
 
+void json_set_unknown(json_object *object, const char *name)
+{
+	if (json_object_object_add(object, name, NULL))
+		need(NULL);
+}
+
 json_object *json_append(json_object *array, json_object *element)
 {
 	return need(json_object_array_add(array, need(element)) ? NULL : element);
@@ -168,15 +174,23 @@ static bool is_size(const char *member)
 	return last && !strcmp(last, "_bytes");
 }
 
+static bool has_member(json_object *object, const char *member)
+{
+	return json_object_object_get_ex(object, member, NULL);
+}
+
 static struct phrase cell(json_object *object, const char *member)
 {
 	json_object *value = json_object_object_get(object, member);
 	struct phrase phrase;
 
-	if (value && is_size(member))
+	if (!has_member(object, member))
+		return (struct phrase){ "-" };
+	if (!value)
+		return (struct phrase){ "unknown" };
+	if (is_size(member))
 		return text_size(json_object_get_uint64(value));
-	snprintf(phrase.text, sizeof(phrase.text), "%s",
-		 value ? json_object_get_string(value) : "-");
+	snprintf(phrase.text, sizeof(phrase.text), "%s", json_object_get_string(value));
 	return phrase;
 }
 
@@ -228,10 +242,10 @@ void output_fields(json_object *object, const struct column *fields)
 	int width = 0;
 
 	for (const struct column *field = fields; field->title; field++)
-		if (json_object_object_get(object, field->member))
+		if (has_member(object, field->member))
 			width = MAX(width, (int)strlen(field->title));
 	for (const struct column *field = fields; field->title; field++) {
-		if (!json_object_object_get(object, field->member))
+		if (!has_member(object, field->member))
 			continue;
 		printf("%-*s  ", width, field->title);
 		text_write_escaped(stdout, bytes_of(cell(object, field->member).text), "");

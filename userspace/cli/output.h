@@ -35,6 +35,9 @@ void json_add_count(json_object *object, const char *name, uint64_t count);
 void json_add_real(json_object *object, const char *name, double real);
 void json_add_bool(json_object *object, const char *name, bool truth);
 
+/* Makes the member @name null, whether or not it was there. Tables show that as "unknown". */
+void json_set_unknown(json_object *object, const char *name);
+
 /* As the string @name if they are plain text, and else in hex as @name_hex. */
 void json_add_bytes(json_object *object, const char *name, struct bytes bytes);
 void json_add_hex(json_object *object, const char *name, struct bytes bytes);

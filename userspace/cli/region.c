@@ -39,10 +39,11 @@ static int region_create(const struct args *args)
 {
 	uint64_t size = size_operand(args);
 	const char *on = arg_string(args, "on");
+	mode_t mode = object_new_mode(args);
 
-	must(yonder_region_create(args->operand[0], size, on ? server_resolve(on).text : NULL,
-				  arg_string(args, "apart-from"),
-				  arg_flag(args, "swap") ? YONDER_CREATE_SWAP : 0));
+	must(yonder_region_create_mode(args->operand[0], size, on ? server_resolve(on).text : NULL,
+				       arg_string(args, "apart-from"),
+				       arg_flag(args, "swap") ? YONDER_CREATE_SWAP : 0, mode));
 	return EXIT_DONE;
 }
 
@@ -60,7 +61,7 @@ static int region_info(const struct args *args)
 	json_object *report, *servers;
 
 	must(yonder_object_stat(args->operand[0], YONDER_KIND_REGION, &info));
-	report = object_describe(&info);
+	report = describe_object_info(&info);
 	servers = object_describe_shares(info.name);
 	json_add(report, "servers", servers);
 
@@ -247,7 +248,8 @@ const struct command region_commands[] = {
 		.example = "scratch 4G",
 		.options = OPTIONS({ "on", "ADDR", "keep all of it on this server" },
 				   { "swap", NULL, "keep it on one server, never this host's" },
-				   { "apart-from", "REGION", "share no server with that region" }),
+				   { "apart-from", "REGION", "share no server with that region" },
+				   OPTION_MODE),
 		.run = region_create,
 	}, {
 		.name = "region list",

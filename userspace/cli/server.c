@@ -75,23 +75,29 @@ static json_object *describe_server(const struct yonder_server_info *server)
 		[YONDER_STATUS_UP] = "up",
 		[YONDER_STATUS_DOWN] = "down",
 	};
+	static const char *const from_its_answer[] = {
+		"capacity_bytes", "used_bytes", "free_bytes", "held_bytes", "locks", "lock_words",
+		"closed"
+	};
 	json_object *object = json_new();
 
 	json_add_text(object, "address", server->addr);
 	json_add_text(object, "state", NAME_OF(states, server->status));
-	if (server->id) {
-		json_add_text(object, "id", text_id(server->id).text);
-		json_add_count(object, "capacity_bytes", server->capacity);
-		json_add_count(object, "used_bytes", server->capacity - server->free);
-		json_add_count(object, "free_bytes", server->free);
-		json_add_count(object, "held_bytes", server->held);
-		json_add_text(object, "access",
-			      server->flags & YONDER_SERVER_ATTACHED ? "load/store" : "rdma");
-		json_add_text(object, "locks",
-			      server->flags & YONDER_SERVER_DEVICE_LOCKS ? "device" : "host");
-		json_add_count(object, "lock_words", server->lock_words);
-		json_add_bool(object, "closed", server->flags & YONDER_SERVER_CLOSED);
-	}
+	json_add_text(object, "id", text_id(server->id).text);
+	json_add_count(object, "capacity_bytes", server->capacity);
+	json_add_count(object, "used_bytes", server->capacity - server->free);
+	json_add_count(object, "free_bytes", server->free);
+	json_add_count(object, "held_bytes", server->held);
+	json_add_text(object, "access",
+		      server->flags & YONDER_SERVER_ATTACHED ? "load/store" : "rdma");
+	json_add_text(object, "locks",
+		      server->flags & YONDER_SERVER_DEVICE_LOCKS ? "device" : "host");
+	json_add_count(object, "lock_words", server->lock_words);
+	json_add_bool(object, "closed", server->flags & YONDER_SERVER_CLOSED);
+	if (!server->id)
+		json_set_unknown(object, "id");
+	for (size_t i = 0; !server->capacity && i < ARRAY_SIZE(from_its_answer); i++)
+		json_set_unknown(object, from_its_answer[i]);
 	if (server->status == YONDER_STATUS_UP) {
 		json_add_text(object, "lock_kind", selftest_lock_kind(server));
 		json_add_text(object, "inline_test", selftest_word(server->inline_test));

@@ -11,7 +11,6 @@
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/param.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -215,8 +214,6 @@ int disk_setup(const struct args *args)
 		usage_error(args, "--format and --read-only contradict each other");
 	if (on)
 		setup.on = server_resolve(on);
-	/* Whoever can read the region can read every file on it, and all that is swapped out. */
-	umask(0077);
 
 	path = disk_path(attach_patiently(&setup, seconds, &fresh));
 	if (fresh && setup.format)

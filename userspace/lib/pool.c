@@ -152,22 +152,48 @@ int yonder_server_list(struct yonder_server_info **servers)
 		     (void **)servers);
 }
 
-int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy)
+static int create(struct yonder_create *req, const char *name, const char *on, mode_t mode)
+{
+	int err = yonder_set_name(req->name, name);
+
+	if (err)
+		return err;
+	err = set_addr(req->on, on ?: "");
+	if (err)
+		return err;
+	req->flags |= YONDER_CREATE_MODE;
+	req->mode = mode;
+	return manage(YONDER_IOC_CREATE, req, req->why);
+}
+
+int yonder_index_create_mode(const char *name, const char *on, enum yonder_lease_policy policy,
+			     mode_t mode)
 {
 	struct yonder_create req = { .kind = YONDER_KIND_INDEX, .lease_policy = policy };
 
-	return yonder_set_name(req.name, name) ?: set_addr(req.on, on ?: "") ?:
-	       manage(YONDER_IOC_CREATE, &req, req.why);
+	return create(&req, name, on, mode);
+}
+
+int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy)
+{
+	return yonder_index_create_mode(name, on, policy, YONDER_MODE_DEFAULT);
+}
+
+int yonder_region_create_mode(const char *name, uint64_t size, const char *on,
+			      const char *apart_from, unsigned int flags, mode_t mode)
+{
+	struct yonder_create req = { .kind = YONDER_KIND_REGION, .flags = flags, .size = size };
+	int err = yonder_set_name(req.apart_from, apart_from ?: "");
+
+	if (err)
+		return err;
+	return create(&req, name, on, mode);
 }
 
 int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
 			 unsigned int flags)
 {
-	struct yonder_create req = { .kind = YONDER_KIND_REGION, .flags = flags, .size = size };
-
-	return yonder_set_name(req.name, name) ?: set_addr(req.on, on ?: "") ?:
-	       yonder_set_name(req.apart_from, apart_from ?: "") ?:
-	       manage(YONDER_IOC_CREATE, &req, req.why);
+	return yonder_region_create_mode(name, size, on, apart_from, flags, YONDER_MODE_DEFAULT);
 }
 
 int yonder_region_resize(const char *name, uint64_t size)

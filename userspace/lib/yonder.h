@@ -346,13 +346,22 @@ typedef int yonder_progress_fn(uint64_t moved, uint64_t total, void *arg);
 int yonder_server_drain(const char *addr, yonder_progress_fn *progress, void *arg);
 int yonder_server_resize(const char *addr, uint64_t size, yonder_progress_fn *progress, void *arg);
 
-/* @on is the one server that is to hold the index, or NULL for any. */
+/* Makes an index that only the caller may use. @on is the one server to hold it, or NULL. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
 
-/* @flags is YONDER_CREATE_SWAP or zero. @apart_from, a region to keep off, may be NULL. */
+/*
+ * Makes a region that only the caller may use. @flags is YONDER_CREATE_SWAP or zero.
+ * @apart_from, a region to keep off, may be NULL.
+ */
 int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
 			 unsigned int flags);
 int yonder_region_resize(const char *name, uint64_t size);
+
+/* Create an object with @mode, less the umask, as open(2) does a file. */
+int yonder_index_create_mode(const char *name, const char *on, enum yonder_lease_policy policy,
+			     mode_t mode);
+int yonder_region_create_mode(const char *name, uint64_t size, const char *on,
+			      const char *apart_from, unsigned int flags, mode_t mode);
 
 int yonder_object_drop(const char *name, unsigned int kind);
 

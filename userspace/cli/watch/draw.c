@@ -195,6 +195,14 @@ static void draw_row(const struct canvas *canvas, const struct panel *panel, int
 	fputc('\n', canvas->out);
 }
 
+static void draw_usage(const struct canvas *canvas, double used, double capacity)
+{
+	draw_bar(canvas, used, capacity);
+	fprintf(canvas->out, " %s/%s", number(used, LOOK_BYTES).text,
+		number(capacity, LOOK_BYTES).text);
+}
+
+/* The pool's figures are those of the servers that answer. */
 static void draw_summary(json_object *frame, const struct canvas *canvas)
 {
 	json_object *servers = member_of(frame, "servers");
@@ -209,14 +217,13 @@ static void draw_summary(json_object *frame, const struct canvas *canvas)
 		capacity += real_of(server, "capacity_bytes");
 	}
 	fprintf(canvas->out, "%zu of %zu servers up   pool ", up, nr);
-	draw_bar(canvas, used, capacity);
-	fprintf(canvas->out, " %s/%s   cache ", number(used, LOOK_BYTES).text,
-		number(capacity, LOOK_BYTES).text);
-	used = real_of(frame, "cache_bytes");
-	capacity = real_of(frame, "cache_limit_bytes");
-	draw_bar(canvas, used, capacity);
-	fprintf(canvas->out, " %s/%s\n", number(used, LOOK_BYTES).text,
-		number(capacity, LOOK_BYTES).text);
+	if (capacity > 0)
+		draw_usage(canvas, used, capacity);
+	else
+		fputs("unknown", canvas->out);
+	fputs("   cache ", canvas->out);
+	draw_usage(canvas, real_of(frame, "cache_bytes"), real_of(frame, "cache_limit_bytes"));
+	fputc('\n', canvas->out);
 }
 
 /* Deals the lines out in turn, so that no panel crowds out another. */

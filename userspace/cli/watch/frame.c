@@ -31,8 +31,7 @@ static void add_rate(const struct change *change, const char *as, const char *na
 
 static void add_as_it_is(const struct change *change, const char *as, const char *name)
 {
-	if (member_of(change->after, name))
-		json_add(change->row, as, json_object_get(member_of(change->after, name)));
+	copy_member(change->row, as, change->after, name);
 }
 
 static void add_hits(const struct change *change, const char *as, const char *hits,

@@ -14,4 +14,10 @@ bool machine_is_root(void);
 /* The most memory that a program started from here could lock; UINT64_MAX for any. */
 uint64_t machine_memlock(void);
 
+/*
+ * Whether the kernel reports that the port's GSI queue pair, which carries the
+ * messages that set up connections, is in the error state.
+ */
+bool machine_gsi_failed(const char *device, unsigned int port);
+
 #endif

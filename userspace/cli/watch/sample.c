@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <stdlib.h>
 
+#include "../describe.h"
 #include "files.h"
 #include "sample.h"
 
@@ -89,6 +90,18 @@ static bool read_tables(json_object *sample, struct phrase *why)
 	return true;
 }
 
+void copy_member(json_object *to, const char *as, json_object *from, const char *name)
+{
+	json_object *value;
+
+	if (!json_object_object_get_ex(from, name, &value))
+		return;
+	if (value)
+		json_add(to, as, json_object_get(value));
+	else
+		json_set_unknown(to, as);
+}
+
 static void add_servers(json_object *sample, const struct yonder_server_info *servers, int nr)
 {
 	for (int i = 0; i < nr; i++) {
@@ -97,8 +110,11 @@ static void add_servers(json_object *sample, const struct yonder_server_info *se
 		if (!server)
 			continue;
 		json_add_count(server, "up", servers[i].status == YONDER_STATUS_UP);
-		if (!servers[i].capacity)
+		if (!servers[i].capacity) {
+			json_set_unknown(server, "capacity_bytes");
+			json_set_unknown(server, "used_bytes");
 			continue;
+		}
 		json_add_count(server, "capacity_bytes", servers[i].capacity);
 		json_add_count(server, "used_bytes", servers[i].capacity - servers[i].free);
 	}
@@ -110,14 +126,15 @@ static void add_objects(json_object *sample, const struct census *census)
 	for (int i = 0; i < census->nr; i++) {
 		const struct yonder_object_info *info = &census->objects[i];
 		bool index = info->kind == YONDER_KIND_INDEX;
-		json_object *object;
+		json_object *object, *described = describe_object_info(info);
 
 		object = find_or_add(member_of(sample, index ? "indexes" : "regions"), info->name);
 		json_add_count(object, "healthy", info->health == YONDER_HEALTH_OK);
-		json_add_count(object, "segment_bytes", info->segment_bytes);
-		json_add_count(object, "remote_bytes", info->remote_bytes);
-		if (!index && !member_of(object, "size"))
-			json_add_count(object, "size", info->size);
+		copy_member(object, "segment_bytes", described, "segment_bytes");
+		copy_member(object, "remote_bytes", described, "remote_bytes");
+		if (!member_of(object, "size"))
+			copy_member(object, "size", described, "size_bytes");
+		json_object_put(described);
 	}
 }
 

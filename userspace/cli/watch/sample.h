@@ -7,7 +7,7 @@
  *
  * A member has the rows of its table in /proc/yonder by their names, "total_ns",
  * and "latency": { BOUND_NS: COUNT, ... } in ascending order. An object that this
- * host does not have open has none of those.
+ * host does not have open has none of those. A size that a server did not tell is null.
  */
 #ifndef YONDER_CLI_SAMPLE_H
 #define YONDER_CLI_SAMPLE_H
@@ -28,6 +28,9 @@ void census_take(struct census *census);
 
 /* NULL, and a sentence in @why, if there is no module to ask. */
 json_object *sample_take(const struct census *census, struct phrase *why);
+
+/* Gives @to the member @name of @from, under the name @as, if there is one. It may be null. */
+void copy_member(json_object *to, const char *as, json_object *from, const char *name);
 
 /* Both take NULL, and give NULL or zero for what is absent. */
 static inline json_object *member_of(json_object *object, const char *name)

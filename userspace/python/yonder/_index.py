@@ -144,9 +144,14 @@ class Index(Object, MutableMapping[Bytes, Any]):
         super().__init__(name, _lib.index_open(to_string(name), flags))
 
     @classmethod
-    def create(cls, name: str, *, on: str | None = None, leases: Leases = Leases.AUTO) -> Self:
-        """Make an index, on one server or on any, and open it for writing."""
-        check(_lib.index_create(to_string(name), to_string(on), leases))
+    def create(
+        cls, name: str, *, on: str | None = None, leases: Leases = Leases.AUTO, mode: int = 0o600
+    ) -> Self:
+        """Make an index, on one server or on any, and open it for writing.
+
+        The umask applies to `mode`, as in os.open().
+        """
+        check(_lib.index_create(to_string(name), to_string(on), leases, _lib.to_mode(mode)))
         return cls(name, write=True)
 
     def get_many(self, keys: Iterable[Bytes]) -> list[bytes | None]:

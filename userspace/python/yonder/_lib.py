@@ -82,7 +82,7 @@ sync = _declare("sync", c_int)
 close = _declare("close", c_int)
 get_stats = _declare("get_stats", c_int, POINTER(c_uint64))
 
-index_create = _declare("index_create", c_char_p, c_char_p, c_int)
+index_create = _declare("index_create_mode", c_char_p, c_char_p, c_int, c_uint)
 index_open = _declare("open", c_char_p, c_uint)
 counter_name = _declare("counter_name", c_uint, result=c_char_p)
 submit = _declare("submit", c_int, POINTER(Op), c_size_t)
@@ -93,7 +93,9 @@ iter_open = _declare("iter_open", c_int, POINTER(Range), POINTER(c_void_p))
 iter_next = _declare("iter_next", c_void_p, POINTER(Item))
 iter_close = _declare("iter_close", c_void_p, result=None)
 
-region_create = _declare("region_create", c_char_p, c_uint64, c_char_p, c_char_p, c_uint)
+region_create = _declare(
+    "region_create_mode", c_char_p, c_uint64, c_char_p, c_char_p, c_uint, c_uint
+)
 region_open = _declare("region_open", c_char_p, c_uint)
 region_counter_name = _declare("region_counter_name", c_uint, result=c_char_p)
 region_size = _declare("region_size", c_int, POINTER(c_uint64))
@@ -130,6 +132,13 @@ def to_string(text: str | None) -> bytes | None:
     if text is not None and "\0" in text:
         raise ValueError(f"{text!r} has a NUL in it")
     return None if text is None else text.encode()
+
+
+def to_mode(mode: int) -> int:
+    """ctypes would silently wrap it."""
+    if not 0 <= mode <= 0o777:
+        raise OSError(errno.EINVAL, f"a mode is from 0 to 0o777, not {mode:#o}")
+    return mode
 
 
 def to_u64(number: int) -> int:

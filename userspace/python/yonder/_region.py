@@ -40,10 +40,14 @@ class Region(Object):
         on: str | None = None,
         apart_from: str | None = None,
         swap: bool = False,
+        mode: int = 0o600,
     ) -> Self:
-        """Make a region of zeros, and open it for writing."""
+        """Make a region of zeros, and open it for writing.
+
+        The umask applies to `mode`, as in os.open().
+        """
         place = to_string(on), to_string(apart_from), _lib.CREATE_SWAP * swap
-        check(_lib.region_create(to_string(name), to_u64(size), *place))
+        check(_lib.region_create(to_string(name), to_u64(size), *place, _lib.to_mode(mode)))
         return cls(name, write=True)
 
     @property

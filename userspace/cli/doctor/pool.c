@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The pool as a whole: its free memory, and the health of its objects. */
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "checks.h"
+
+/* With less than this, a server may have no room for the segment that one large value needs. */
+#define ROOM_MIN	(2ULL << 20)
+
+static bool is_full(const struct yonder_server_info *server)
+{
+	return server->flags & YONDER_SERVER_CLOSED ||
+	       server->free < MIN(ROOM_MIN, server->capacity / 4);
+}
+
+static void mend_full(struct exam *exam, const struct yonder_server_info *server)
+{
+	mend(exam, "%syonder server resize '%s' SIZE  # if its host can spare more", exam->sudo,
+	     server->addr);
+	mend(exam, "%syonder server add ADDR  # or lend from another host", exam->sudo);
+	mend(exam, "yonder index list; yonder region list  # or find something to drop");
+}
+
+/* Servers that do not answer give no room, and have their own findings. */
+void check_room(struct exam *exam, const struct yonder_server_info *servers, int nr)
+{
+	const struct yonder_server_info *first = NULL;
+	uint64_t left = 0;
+	bool room = false;
+
+	for (const struct yonder_server_info *server = servers; server < servers + nr; server++) {
+		if (!server->capacity)
+			continue;
+		if (!first)
+			first = server;
+		if (!(server->flags & YONDER_SERVER_CLOSED))
+			left += server->free;
+		room |= !is_full(server);
+	}
+	if (first && !room) {
+		find(exam, VERDICT_FAULT, "room", "the pool is full: %s is left for new data",
+		     text_size(left).text);
+		mend_full(exam, first);
+	}
+	for (const struct yonder_server_info *server = servers; server < servers + nr; server++) {
+		if (!room || !server->capacity || server->flags & YONDER_SERVER_CLOSED ||
+		    !is_full(server))
+			continue;
+		find(exam, VERDICT_NOTE, "room",
+		     "%s is full, so objects that were created --on it cannot grow", server->addr);
+		mend_full(exam, server);
+	}
+}
+
+static void report_object(struct exam *exam, const struct yonder_object_info *info)
+{
+	const char *kind = info->kind == YONDER_KIND_INDEX ? "index" : "region";
+
+	if (info->health == YONDER_HEALTH_UNREACHABLE) {
+		find(exam, VERDICT_FAULT, "objects",
+		     "%s '%s' cannot be reached: a server that holds some of it does not answer",
+		     kind, info->name);
+		mend(exam, "yonder %s info %s  # names its servers", kind, info->name);
+		return;
+	}
+	if (info->health == YONDER_HEALTH_DAMAGED) {
+		find(exam, VERDICT_FAULT, "objects",
+		     "%s '%s' is damaged: a server has lost part of it", kind, info->name);
+		mend(exam, "yonder %s info %s  # shows how much; what is left can still be read",
+		     kind, info->name);
+	} else {
+		find(exam, VERDICT_FAULT, "objects", "%s '%s' is lost with its home", kind,
+		     info->name);
+	}
+	mend(exam, "%syonder %s drop %s  # then create it again, and restore it from a backup",
+	     exam->sudo, kind, info->name);
+}
+
+void check_objects(struct exam *exam)
+{
+	struct yonder_object_info *objects;
+	int nr, healthy = 0;
+	bool partial;
+
+	nr = yonder_object_list(0, &objects, &partial);
+	if (nr < 0) {
+		find(exam, VERDICT_FAULT, "objects", "cannot list the objects: %s", yonder_error());
+		mend(exam, "%sdmesg | grep yonder", exam->sudo);
+		return;
+	}
+	if (partial)
+		find(exam, VERDICT_NOTE, "objects", "some objects may not have been checked: %s",
+		     yonder_error());
+	for (int i = 0; i < nr; i++) {
+		if (objects[i].health == YONDER_HEALTH_OK)
+			healthy++;
+		else
+			report_object(exam, &objects[i]);
+	}
+	if (!partial && healthy == nr)
+		find(exam, VERDICT_OK, "objects", "of %d objects, none is damaged or lost", nr);
+	free(objects);
+}
