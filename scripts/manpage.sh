@@ -38,7 +38,7 @@ commands()
 {
 	local command
 
-	"$program" --help | sed -n 's/^  \(.\{15\}\).*/\1/p' | while read -r command; do
+	"$program" --help | sed -n 's/^  \(.\{16\}\).*/\1/p' | while read -r command; do
 		# shellcheck disable=SC2086 # one word or two
 		"$program" $command --help | convert "$command"
 	done

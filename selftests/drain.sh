@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 # kernels: 6.12
-# yonder server drain and resize, on three servers in this guest: A and B lend
+# yonder server drain, resize and rebalance, on three servers in this guest: A and B lend
 # 256 MiB, and C 32.
 
 # shellcheck source=scripts/guest/pool.sh
@@ -34,6 +34,16 @@ make_region()
 	head -c "$2M" "$DATA" | yonder region write "$1"
 }
 
+# make_grown_region NAME MIB [OPTION...]: in bands of 1 MiB.
+make_grown_region()
+{
+	local size
+
+	yonder region create "$1" 1M "${@:3}"
+	for ((size = 2; size <= $2; size++)); do yonder region resize "$1" "${size}M"; done
+	head -c "$2M" "$DATA" | yonder region write "$1"
+}
+
 # check_region NAME MIB
 check_region()
 {
@@ -44,6 +54,14 @@ check_region()
 holders()
 {
 	yonder "$1" info "$2" --json | sed -nE 's/.*"(home|address)": *"([^"]*)".*/\2/p' | xargs
+}
+
+# add_d SIZE
+add_d()
+{
+	server_start 9666 "$1" --store heap
+	yonder server add "$D"
+	yonder status --wait 30 >/dev/null
 }
 
 reopen()
@@ -86,6 +104,7 @@ test_a_drained_server_can_be_stopped()
 	assert_eq "$(server "$A" used_bytes) $(server "$A" closed)" '0 true'
 	assert_fails 3 'takes nothing new' yonder index create late --on "$A"
 	server_stop 9663
+	assert_fails 3 "$A" yonder server rebalance
 
 	workload pinned get 0 1000 1
 	workload spread get 0 1000 2
@@ -201,14 +220,10 @@ test_a_killed_drain_loses_nothing_and_runs_again()
 # Makes a region of several segments on A. Its target, D, is killed once it has had the first.
 test_a_pinned_region_outlives_the_target_of_its_drain()
 {
-	local before size drain
+	local before drain
 
-	server_start 9666 300M --store heap
-	yonder server add "$D"
-	yonder status --wait 30 >/dev/null
-	make_region pinned 1 --on "$A"
-	for size in 2 4 8; do yonder region resize pinned "${size}M"; done
-	head -c 8M "$DATA" | yonder region write pinned
+	add_d 300M
+	make_grown_region pinned 8 --on "$A"
 
 	before=$(<"/sys/kernel/yonder/servers/$A/bytes_read")
 	yonder server drain "$A" 2>/dev/null &
@@ -263,12 +278,85 @@ test_resize_gives_memory_back_to_the_host()
 	reopen "$A"
 }
 
+remove_d()
+{
+	yonder server remove "$D"
+	server_stop 9666
+}
+
+used_mib()
+{
+	local addr
+
+	for addr; do echo $(($(server "$addr" used_bytes) >> 20)); done | xargs
+}
+
+# reads_until FILE
+reads_until()
+{
+	until [[ -e $1 ]]; do
+		check_region wide 8
+		workload spread get 0 200 1
+		touch "$1.begun"
+	done
+}
+
+test_a_rebalance_evens_out_a_pool_that_has_grown()
+{
+	local stop=/dev/shm/stop-reads job shown
+
+	yonder server drain "$C" >/dev/null
+	make_grown_region wide 8
+	make_region pinned 1 --on "$A"
+	yonder index create spread
+	workload spread put 0 200 1
+	add_d 256M
+	reads_until "$stop" &
+	job=$!
+	wait_until 30 test -e "$stop.begun"
+	shown=$(yonder server rebalance)
+	touch "$stop"
+	wait "$job"
+
+	assert_match "$shown" "wide +$A +$D +[1-9].*moved 3\.[0-9] MiB; the pool is as even as"
+	assert_match "$shown" "wide +$B +$D +[1-9]"
+	assert_eq "$(used_mib "$A" "$B" "$C" "$D")" '3 3 0 3'
+	assert_eq "$(holders region pinned)" "$A $A"
+	check_region wide 8
+	assert_match "$(yonder server rebalance)" '^moved nothing; the pool is as even as'
+	assert_match "$(yonder server rebalance --json)" '"done": *true,.*"moved_bytes": *0,'
+
+	yonder region drop wide && yonder region drop pinned && yonder index drop spread
+	remove_d
+	yonder server resize "$C" 32M
+}
+
+test_a_rebalance_keeps_regions_apart()
+{
+	yonder server drain "$C" >/dev/null
+	yonder server drain "$B" >/dev/null
+	make_grown_region left 4
+	reopen "$B"
+	make_grown_region right 4 --apart-from left
+	add_d 256M
+	yonder server rebalance >/dev/null
+	assert_match "$(used_mib "$A" "$B" "$D")" '^(2 4|4 2) 2$'
+	[[ $(holders region left) != *$D* || $(holders region right) != *$D* ]]
+	check_region left 4
+	check_region right 4
+
+	yonder region drop left && yonder region drop right
+	remove_d
+	yonder server resize "$C" 32M
+}
+
 test_refusals()
 {
 	local unprivileged=(setpriv --bounding-set -sys_admin yonder server)
 
 	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" drain "$A"
 	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" resize "$A" 1G
+	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" rebalance
 	assert_fails 3 'is not listed' yonder server drain "$GUEST_ADDR:1"
 	assert_fails 2 'SIZE is such as' yonder server resize "$A" much
 	assert_fails 3 'at least 1 MiB' yonder server resize "$A" 0

@@ -13,6 +13,7 @@
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
+#include "api/rebalance.h"
 #include "api/region.h"
 #include "api/stats.h"
 #include "compat.h"
@@ -204,6 +205,8 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_manage_list_servers(arg);
 	case YONDER_IOC_SERVER_DRAIN:
 		return yonder_api_drain(file, arg);
+	case YONDER_IOC_SERVER_REBALANCE:
+		return yonder_api_rebalance(file, arg);
 	case YONDER_IOC_CREATE:
 		return yonder_manage_create(arg);
 	case YONDER_IOC_LIST:
@@ -417,6 +420,7 @@ static int yonder_release(struct inode *inode, struct file *filp)
 	if (file->region)
 		fput(file->region);
 	yonder_api_drain_end(file);
+	yonder_api_rebalance_end(file);
 	mutex_destroy(&file->bind_lock);
 	kfree(file);
 	return 0;

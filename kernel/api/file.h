@@ -8,6 +8,7 @@
 #include <linux/types.h>
 
 struct yonder_drainer;
+struct yonder_rebalancing;
 struct yonder_latency;
 struct yonder_object;
 struct yonder_stats_dir;
@@ -38,7 +39,8 @@ struct yonder_index {
  * @submitter: runs its batches
  * @filp: the open file
  * @drainer: the drain that it is taking step by step, or NULL
- * @bind_lock: lets one YONDER_IOC_OPEN win, and guards @drainer
+ * @rebalance: the rebalance that it is taking step by step, or NULL
+ * @bind_lock: lets one YONDER_IOC_OPEN win, and guards @drainer and @rebalance
  */
 struct yonder_file {
 	struct yonder_index *index;
@@ -47,6 +49,7 @@ struct yonder_file {
 	struct yonder_submitter *submitter;
 	struct file *filp;
 	struct yonder_drainer *drainer;
+	struct yonder_rebalancing *rebalance;
 	struct mutex bind_lock;		/* held while binding */
 };
 

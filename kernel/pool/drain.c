@@ -20,19 +20,23 @@
  * struct yonder_draining - a server on its way to being empty, or smaller
  * @mover: has the server
  * @size: what it is to lend, or zero
+ * @balancing: it is to give up only its surplus, and @size is zero
  * @claimed: it may think that this host is its mover
  * @plan: what is left to do, or NULL to look again
  * @held: bytes that it holds back for hosts that may still map them
  * @moved: bytes so far
+ * @last: what the latest step has moved
  * @deadline: for the next thing to move
  */
 struct yonder_draining {
 	struct yonder_mover mover;
 	u64 size;
+	bool balancing;
 	bool claimed;
 	struct yonder_plan *plan;
 	u64 held;
 	u64 moved;
+	struct yonder_move last;
 	u64 deadline;
 };
 
@@ -86,13 +90,14 @@ static int claim(struct yonder_draining *drain)
 		return 0;
 	if (test_and_set_bit_lock(0, &busy))
 		return yonder_why(drain->mover.why, -EBUSY,
-				  "this host is draining a server already; wait for that to end");
+				  "this host is draining or rebalancing already; wait for that to end");
 	drain->claimed = true;
 	drain->mover.copier = yonder_copier_create(&stopping);
 	drain->mover.piece = kmalloc(YONDER_WIRE_BODY_MAX, GFP_KERNEL);
 	if (!drain->mover.copier || !drain->mover.piece)
 		return -ENOMEM;
-	err = send_step(drain, YONDER_WIRE_DRAIN_BEGIN, 0);
+	err = send_step(drain, drain->balancing ? YONDER_WIRE_DRAIN_BALANCE :
+						  YONDER_WIRE_DRAIN_BEGIN, 0);
 	drain->deadline = yonder_io_deadline();
 	return err;
 }
@@ -101,7 +106,7 @@ static int claim(struct yonder_draining *drain)
 static int look(struct yonder_draining *drain)
 {
 	struct yonder_mover *mover = &drain->mover;
-	u64 excess = YONDER_PLAN_ALL, lost;
+	u64 excess = drain->balancing ? YONDER_PLAN_SURPLUS : YONDER_PLAN_ALL, lost;
 	struct yonder_plan *plan;
 	int err;
 
@@ -123,6 +128,8 @@ static int look(struct yonder_draining *drain)
 
 	lost = plan->lost;
 	yonder_plan_free(plan);
+	if (drain->balancing)
+		return 0;
 	if (drain->size && lost > drain->size)
 		return yonder_why(mover->why, -ENOSPC,
 				  "lost objects fill server %s; drop them first",
@@ -155,6 +162,17 @@ static int make_move(struct yonder_mover *mover, const struct yonder_step *step)
 	return yonder_move_whole(mover, tenant->desc.info.id, step->to);
 }
 
+static void note_move(struct yonder_draining *drain, const struct yonder_step *step)
+{
+	struct yonder_move *last = &drain->last;
+
+	drain->moved += step->bytes;
+	last->bytes = step->bytes;
+	strscpy(last->name, step->tenant->desc.info.name, sizeof(last->name));
+	strscpy(last->from, drain->mover.from.server->name, sizeof(last->from));
+	strscpy(last->to, step->to->server->name, sizeof(last->to));
+}
+
 static int move_next(struct yonder_draining *drain)
 {
 	struct yonder_plan *plan = drain->plan;
@@ -167,7 +185,7 @@ static int move_next(struct yonder_draining *drain)
 	if (err)
 		return err == -ENOSPC ? -EAGAIN : err;
 
-	drain->moved += step->bytes;
+	note_move(drain, step);
 	plan->bytes -= step->bytes;
 	drain->deadline = yonder_io_deadline();
 	list_del(&step->node);
@@ -189,6 +207,7 @@ int yonder_drain_step(struct yonder_draining *drain, char *why)
 	int ret;
 
 	drain->mover.why[0] = '\0';
+	memset(&drain->last, 0, sizeof(drain->last));
 	ret = drain->plan ? move_next(drain) : look(drain);
 	if (worth_another_look(ret)) {
 		drop_plan(drain);
@@ -199,6 +218,11 @@ int yonder_drain_step(struct yonder_draining *drain, char *why)
 		drain->mover.why[0] = '\0';
 	strscpy(why, drain->mover.why, YONDER_WHY_SIZE);
 	return ret;
+}
+
+const struct yonder_move *yonder_drain_last_move(const struct yonder_draining *drain)
+{
+	return &drain->last;
 }
 
 void yonder_drain_progress(const struct yonder_draining *drain, u64 *moved, u64 *total)
@@ -226,6 +250,15 @@ struct yonder_draining *yonder_drain_begin(struct yonder_server *server, u64 siz
 	err = yonder_peer_blame(from, why);
 	yonder_drain_end(drain);
 	return ERR_PTR(err);
+}
+
+struct yonder_draining *yonder_drain_begin_surplus(struct yonder_server *server, char *why)
+{
+	struct yonder_draining *drain = yonder_drain_begin(server, 0, why);
+
+	if (!IS_ERR(drain))
+		drain->balancing = true;
+	return drain;
 }
 
 void yonder_drain_end(struct yonder_draining *drain)

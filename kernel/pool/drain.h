@@ -13,8 +13,14 @@ struct yonder_draining;
 /* Have @server lend @size bytes or, with zero, nothing. May give an ERR_PTR(). */
 struct yonder_draining *yonder_drain_begin(struct yonder_server *server, u64 size, char *why);
 
+/* The same, to take only what makes @server fuller than the others. It stays open meanwhile. */
+struct yonder_draining *yonder_drain_begin_surplus(struct yonder_server *server, char *why);
+
 /* Returns one if there is more to do, else zero or an error; after those, only end it. */
 int yonder_drain_step(struct yonder_draining *drain, char *why);
+
+/* What the last step has moved: all zeros if nothing. */
+const struct yonder_move *yonder_drain_last_move(const struct yonder_draining *drain);
 
 /* Bytes moved so far, and in all as far as is known. */
 void yonder_drain_progress(const struct yonder_draining *drain, u64 *moved, u64 *total);

@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 #include <linux/string_helpers.h>
 
+#include "pool/balance.h"
 #include "pool/band.h"
 #include "pool/catalog.h"
 #include "pool/follow.h"
@@ -18,22 +19,26 @@
  * struct planner - a plan in the making
  * @plan: the result
  * @from: the server
- * @goal: the bytes to take off it, or YONDER_PLAN_ALL
+ * @place: its place in the roll
+ * @goal: the bytes to take off it, YONDER_PLAN_ALL or YONDER_PLAN_SURPLUS
  * @things: objects and steps so far
  * @closed: a bit for each place in the roll that takes nothing
  * @status: by place in the roll
  * @room: likewise: what is left by the steps that have been placed
+ * @balance: of the servers that are up and open
  * @tenant: the one whose table is being read
  * @why: for the cause of a failure
  */
 struct planner {
 	struct yonder_plan *plan;
 	const struct yonder_peer *from;
+	u32 place;
 	u64 goal;
 	u32 things;
 	u64 closed;
 	struct yonder_wire_status status[YONDER_SERVERS_MAX];
 	u64 room[YONDER_SERVERS_MAX];
+	struct yonder_balance balance;
 	struct yonder_tenant *tenant;
 	char *why;
 };
@@ -50,6 +55,7 @@ static int survey_servers(struct planner *planner)
 	u32 i, flags;
 	int err;
 
+	planner->place = roll->nr;
 	for (i = 0; i < roll->nr; i++) {
 		const struct yonder_peer *peer = &roll->peers[i];
 
@@ -57,13 +63,23 @@ static int survey_servers(struct planner *planner)
 		if (err == -EINTR)
 			return err;
 		flags = le32_to_cpu(planner->status[i].flags);
-		if (err || peer->id == planner->from->id || flags & YONDER_WIRE_CLOSED)
+		if (err || flags & YONDER_WIRE_CLOSED)
 			planner->closed |= BIT_ULL(i);
-		if (!err && peer->id != planner->from->id && flags & YONDER_WIRE_DRAINING)
+		else
+			yonder_balance_add(&planner->balance, i, &planner->status[i]);
+
+		if (peer->id == planner->from->id) {
+			planner->place = i;
+			planner->closed |= BIT_ULL(i);
+		} else if (!err && flags & YONDER_WIRE_DRAINING) {
 			return yonder_why(planner->why, -EBUSY,
-					  "server %s is being drained; wait for that to end",
+					  "server %s is being drained or rebalanced; wait for that to end",
 					  peer->server->name);
+		}
 	}
+	if (planner->place == roll->nr)
+		return yonder_why(planner->why, -ENXIO, "server %s has left the pool",
+				  planner->from->server->name);
 	return 0;
 }
 
@@ -161,6 +177,8 @@ static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
 	const struct yonder_peer *peer;
 	int err;
 
+	if (is_pinned(tenant) && planner->goal == YONDER_PLAN_SURPLUS)
+		return 0;
 	yonder_for_each_peer(peer, planner->plan->roll)
 		if (peer->conn && peer->id == le64_to_cpu(tenant->desc.home.id))
 			tenant->home = peer;
@@ -339,14 +357,47 @@ static int place_all(struct planner *planner)
 	struct yonder_step *misfit;
 	u64 placed;
 
-	list_sort(planner, &planner->plan->steps, compare_steps);
 	placed = place_steps(planner, false, &misfit);
 	if (misfit && placed < planner->goal)
 		placed = place_steps(planner, true, &misfit);
 	if (misfit && placed < planner->goal)
 		return refuse_misfit(planner, misfit);
-	keep_placed(planner->plan);
 	return 0;
+}
+
+static void place_surplus(struct planner *planner)
+{
+	struct yonder_step *step;
+	int to;
+
+	list_for_each_entry(step, &planner->plan->steps, node) {
+		to = yonder_balance_shift(&planner->balance, planner->place, step->bytes,
+					  step->tenant->barred);
+		if (to >= 0)
+			step->to = &planner->plan->roll->peers[to];
+	}
+}
+
+static int fill_plan(struct planner *planner)
+{
+	bool balancing = planner->goal == YONDER_PLAN_SURPLUS;
+	int err = survey_servers(planner);
+
+	if (err)
+		return err;
+	if (balancing && !yonder_balance_has_surplus(&planner->balance, planner->place))
+		return 0;
+	err = add_tenants(planner);
+	if (err)
+		return err;
+
+	list_sort(planner, &planner->plan->steps, compare_steps);
+	if (balancing)
+		place_surplus(planner);
+	else
+		err = place_all(planner);
+	keep_placed(planner->plan);
+	return err;
 }
 
 struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why)
@@ -365,7 +416,7 @@ struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, 
 		planner->from = from;
 		planner->goal = bytes;
 		planner->why = why;
-		err = survey_servers(planner) ?: add_tenants(planner) ?: place_all(planner);
+		err = fill_plan(planner);
 	}
 	kvfree(planner);
 	if (!err)

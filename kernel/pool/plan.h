@@ -7,6 +7,8 @@
 
 /* Take everything away, homes too. */
 #define YONDER_PLAN_ALL		U64_MAX
+/* Take the segments that are better placed on emptier servers, as balance.h has it. */
+#define YONDER_PLAN_SURPLUS	0
 
 /**
  * struct yonder_tenant - an object that has something on the server
@@ -66,7 +68,7 @@ struct yonder_plan {
 
 /*
  * Plan to take at least @bytes off @from. An ERR_PTR() comes with a sentence in
- * @why: -ENOSPC if they fit nowhere, -EBUSY if another server is being drained.
+ * @why: -ENOSPC if they fit nowhere, -EBUSY if another server has a mover.
  */
 struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why);
 void yonder_plan_free(struct yonder_plan *plan);

@@ -18,7 +18,7 @@ test_every_command_has_help_and_an_example()
 {
 	local commands command
 
-	mapfile -t commands < <(yonder --help | sed -n 's/^  \(.\{15\}\) .*/\1/p' | sed 's/ *$//')
+	mapfile -t commands < <(yonder --help | sed -n 's/^  \(.\{16\}\) .*/\1/p' | sed 's/ *$//')
 	assert_le 23 ${#commands[@]}
 	for command in "${commands[@]}"; do
 		# shellcheck disable=SC2086 # one word or two

@@ -1008,6 +1008,18 @@ TEST_F(pool, a_server_is_closed_while_it_is_drained_and_after)
 	EXPECT_FALSE(is_closed(1));
 }
 
+TEST_F(pool, a_server_that_gives_up_its_surplus_stays_open_but_has_one_mover)
+{
+	ASSERT_EQ(0, drain(B->other, YONDER_WIRE_DRAIN_BALANCE));
+	EXPECT_FALSE(is_closed(1));
+	EXPECT_EQ(-EBUSY, drain(C->other, YONDER_WIRE_DRAIN_BEGIN));
+	EXPECT_EQ(-EINVAL, drain(B->other, YONDER_WIRE_DRAIN_FINISH));
+	ASSERT_EQ(0, drain(B->other, YONDER_WIRE_DRAIN_END));
+	ASSERT_EQ(0, drain(C->other, YONDER_WIRE_DRAIN_BEGIN));
+	EXPECT_TRUE(is_closed(1));
+	EXPECT_EQ(-EBUSY, drain(B->other, YONDER_WIRE_DRAIN_BALANCE));
+}
+
 TEST_F(pool, a_server_lends_more_or_less_but_never_less_than_it_holds)
 {
 	make_index(YONDER_LEASES_AUTO);

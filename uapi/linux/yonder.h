@@ -562,10 +562,10 @@ struct yonder_server_store {
  *
  * Needs CAP_SYS_ADMIN. Repeat it, with the same request on the same descriptor
  * (else EBUSY), until it is done or fails. The first step only plans, and each
- * later one moves a segment or a home. Closing the descriptor gives up, and
- * leaves what has moved where it now is. ENOSPC if the other servers have no
- * room; EBUSY while another drain is under way; EHOSTDOWN if a server that it
- * needs is or goes down.
+ * later one moves a segment, a home or all of a pinned object. Closing the
+ * descriptor gives up, and leaves what has moved where it now is. ENOSPC if the
+ * other servers have no room; EBUSY while another drain or a rebalance is under
+ * way; EHOSTDOWN if a server that it needs is or goes down.
  */
 struct yonder_drain {
 	char	addr[YONDER_ADDR_SIZE];
@@ -574,6 +574,40 @@ struct yonder_drain {
 	__u32	done;
 	__u64	moved;
 	__u64	total;
+	__u64	reserved[2];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/* A segment of object @name that has gone from one server to another. */
+struct yonder_move {
+	__u64	bytes;
+	char	name[YONDER_NAME_MAX + 1];
+	char	from[YONDER_ADDR_SIZE];
+	char	to[YONDER_ADDR_SIZE];
+};
+
+/**
+ * struct yonder_rebalance - one step in evening out how full the servers are
+ * @flags: zero
+ * @done: out: one after the last step
+ * @moved: out: bytes moved so far
+ * @total: out: those, and all that are known to remain
+ * @move: out: what this step has moved; all zeros if it has only planned
+ * @reserved: zero
+ * @why: out
+ *
+ * Needs CAP_SYS_ADMIN. Repeat it on the same descriptor until it is done or fails.
+ * Closing the descriptor gives up, and leaves what has moved where it now is.
+ * Pinned objects and homes stay where they are, and closed servers take no part.
+ * EBUSY while a drain or another rebalance is under way; EHOSTDOWN if any server
+ * is or goes down.
+ */
+struct yonder_rebalance {
+	__u32	flags;
+	__u32	done;
+	__u64	moved;
+	__u64	total;
+	struct yonder_move move;
 	__u64	reserved[2];
 	char	why[YONDER_WHY_SIZE];
 };
@@ -843,6 +877,7 @@ struct yonder_disk_info {
 #define YONDER_IOC_SERVER_REMOVE _IOWR(YONDER_IOC_MAGIC, 0x02, struct yonder_server_change)
 #define YONDER_IOC_SERVER_LIST	_IOWR(YONDER_IOC_MAGIC, 0x03, struct yonder_list)
 #define YONDER_IOC_SERVER_DRAIN	_IOWR(YONDER_IOC_MAGIC, 0x04, struct yonder_drain)
+#define YONDER_IOC_SERVER_REBALANCE _IOWR(YONDER_IOC_MAGIC, 0x07, struct yonder_rebalance)
 #define YONDER_IOC_SERVER_ATTACH _IOWR(YONDER_IOC_MAGIC, 0x08, struct yonder_server_store)
 #define YONDER_IOC_SERVER_DETACH _IOWR(YONDER_IOC_MAGIC, 0x09, struct yonder_server_store)
 #define YONDER_IOC_SERVER_RELEASE _IOWR(YONDER_IOC_MAGIC, 0x0a, struct yonder_server_store)

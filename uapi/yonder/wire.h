@@ -718,6 +718,7 @@ enum yonder_wire_drain_step {
 	YONDER_WIRE_DRAIN_BEGIN,
 	YONDER_WIRE_DRAIN_FINISH,
 	YONDER_WIRE_DRAIN_END,		/* unfinished, for the reason in @why if any */
+	YONDER_WIRE_DRAIN_BALANCE,	/* like BEGIN, but the server stays open */
 };
 
 struct yonder_wire_drain {

@@ -10,6 +10,7 @@
 #include "output.h"
 
 extern const struct command server_commands[];
+extern const struct command rebalance_commands[];
 extern const struct command key_commands[];
 extern const struct command object_commands[];
 extern const struct command index_commands[];

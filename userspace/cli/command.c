@@ -49,7 +49,7 @@ static void list_commands(FILE *out, const struct command *const *tables, const 
 {
 	for_each_command(command, tables)
 		if (!group || in_group(command, group))
-			fprintf(out, "  %-15s %s\n", command->name, command->summary);
+			fprintf(out, "  %-16s %s\n", command->name, command->summary);
 }
 
 static void print_overview(FILE *out, const char *about, const struct command *const *tables)

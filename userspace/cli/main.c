@@ -3,6 +3,7 @@
 
 static const struct command *const groups[] = {
 	server_commands,
+	rebalance_commands,
 	key_commands,
 	index_commands,
 	object_commands,

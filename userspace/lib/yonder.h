@@ -346,6 +346,14 @@ typedef int yonder_progress_fn(uint64_t moved, uint64_t total, void *arg);
 int yonder_server_drain(const char *addr, yonder_progress_fn *progress, void *arg);
 int yonder_server_resize(const char *addr, uint64_t size, yonder_progress_fn *progress, void *arg);
 
+/*
+ * Move segments from the fuller servers to the emptier, until the pool is even.
+ * @progress, unless NULL, is called after each step, and @step->move is what that
+ * has moved. If it returns other than zero, the call stops with ECANCELED.
+ */
+typedef int yonder_rebalance_fn(const struct yonder_rebalance *step, void *arg);
+int yonder_server_rebalance(yonder_rebalance_fn *progress, void *arg);
+
 /* Makes an index that only the caller may use. @on is the one server to hold it, or NULL. */
 int yonder_index_create(const char *name, const char *on, enum yonder_lease_policy policy);
 

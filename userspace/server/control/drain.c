@@ -50,13 +50,14 @@ static int refuse_busy(struct request *req)
 		      req->server->drain.mover->hello.host);
 }
 
-static int begin(struct request *req)
+static int begin(struct request *req, bool balancing)
 {
 	struct drain *drain = &req->server->drain;
 
 	if (drain->mover && drain->mover != req->session)
 		return refuse_busy(req);
 	drain->mover = req->session;
+	drain->balancing = balancing;
 	return 0;
 }
 
@@ -64,7 +65,7 @@ static int finish(struct request *req, u64 lost)
 {
 	struct server *server = req->server;
 
-	if (server->drain.mover != req->session)
+	if (server->drain.mover != req->session || server->drain.balancing)
 		return refuse(req, EINVAL, "this host has begun no drain");
 	if (!is_empty(server, lost)) {
 		doubt_all(server);
@@ -99,7 +100,8 @@ static void end(struct request *req, const char *text)
 
 	for (size_t i = 0; i < sizeof(why) - 1 && text[i]; i++)
 		why[i] = isprint((unsigned char)text[i]) ? text[i] : '?';
-	if (drain->mover == req->session && drain->stopping && !drain->finished)
+	if (drain->mover == req->session && drain->stopping && !drain->finished &&
+	    !drain->balancing)
 		log_limited("%s cannot drain this server: %s", req->session->hello.host,
 			    *why ? why : "it was interrupted");
 	drain_lose(req->session);
@@ -111,7 +113,9 @@ int serve_drain(struct request *req)
 
 	switch (le32_to_cpu(drain->step)) {
 	case YONDER_WIRE_DRAIN_BEGIN:
-		return begin(req);
+		return begin(req, false);
+	case YONDER_WIRE_DRAIN_BALANCE:
+		return begin(req, true);
 	case YONDER_WIRE_DRAIN_FINISH:
 		return finish(req, le64_to_cpu(drain->lost));
 	case YONDER_WIRE_DRAIN_END:

@@ -91,7 +91,9 @@ int serve_segment_freeze(struct request *req);
 /* drain.c */
 static inline bool server_is_closed(const struct server *server)
 {
-	return server->drain.mover || server->drain.finished || server->drain.stopping;
+	const struct drain *drain = &server->drain;
+
+	return (drain->mover && !drain->balancing) || drain->finished || drain->stopping;
 }
 
 int refuse_closed(struct request *req);

@@ -77,6 +77,7 @@ struct server_config {
 
 struct drain {
 	struct session *mover;
+	bool balancing;			/* the mover takes only a surplus */
 	bool finished;
 	bool stopping;			/* it asks clients to be its mover */
 	u64 ask_at;
