@@ -13,6 +13,7 @@
 #include <linux/blk-mq.h>
 #include <linux/fs.h>
 #include <linux/io_uring.h>
+#include <linux/io_uring_types.h>
 #include <linux/memremap.h>
 #include <linux/mm.h>
 #include <linux/pagemap.h>
@@ -187,9 +188,10 @@ static inline int yonder_write_folios(struct address_space *mapping, struct writ
 #define IORING_URING_CMD_REISSUE		BIT(24)
 #endif
 
-#ifdef YONDER_HAVE_URING_CMD_SQE
-#include <linux/io_uring_types.h>
+/* Whether the command names its file by a place in the ring's own table. */
+#define yonder_uring_fixed_file(command)	(cmd_to_io_kiocb(command)->flags & REQ_F_FIXED_FILE)
 
+#ifdef YONDER_HAVE_URING_CMD_SQE
 #define yonder_uring_payload(command)		((const void *)(command)->sqe->cmd)
 
 /*

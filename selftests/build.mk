@@ -27,6 +27,7 @@ $(foreach source,$(wildcard selftests/*.c selftests/native/*.c selftests/tools/*
 	$(eval $(call one-file-program,$(basename $(source)))))
 
 selftests/lmdb-libs += -llmdb
+selftests/reaping-libs += -luring
 selftests/region_batches-libs += -luring
 selftests/uring-libs += -luring
 selftests/tools/impostor-libs += -lrdmacm -libverbs -pthread

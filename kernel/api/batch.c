@@ -21,6 +21,7 @@
 #include "index/stage.h"
 #include "index/tree.h"
 #include "pool/object.h"
+#include "pool/reap.h"
 #include "trace.h"
 
 #define HEAP_MIN	SZ_16K
@@ -32,6 +33,9 @@
 /* The longest that a put is held back. */
 #define WRITE_BACK_AGE	HZ
 
+/* How long a killed caller waits for a write-out that stands still while a server is down. */
+#define OUTAGE_PATIENCE	(2 * HZ)
+
 /* Once a window has waited out io_timeout, the others of its batch get this. */
 #define GRACE		NSEC_PER_SEC
 
@@ -41,7 +45,10 @@ struct yonder_submitter {
 	struct yonder_stage *stage;
 	struct delayed_work age;
 	struct work_struct orphan;
+	atomic_t orphans;		/* how often @orphan has been asked for */
+	int orphans_done;		/* as of when it last began, once it has ended */
 	bool writable;
+	bool unreported;		/* puts were lost, and no caller has heard of it */
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
 	struct list_head idle;
@@ -58,6 +65,7 @@ struct window {
 	bool cancelled;			/* the operation before this window failed */
 	bool late;			/* one before it timed out */
 	struct work_struct finish;
+	refcount_t finishers;		/* a dying caller, and @finish */
 	struct yonder_req *reqs[YONDER_BATCH_SLOTS_MAX];
 	struct yonder_op ops[YONDER_BATCH_SLOTS_MAX];
 };
@@ -208,39 +216,95 @@ static void account(void *arg, u64 *counters)
 	put_cpu_ptr(index->counters);
 }
 
+static void write_out_unheard(struct yonder_submitter *submitter)
+{
+	WRITE_ONCE(submitter->unreported, yonder_stage_flush(submitter->stage));
+}
+
 static void age_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
 
-	yonder_stage_flush(submitter->stage);
+	write_out_unheard(submitter);
 }
 
 static void orphan_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), orphan);
+	int asked = atomic_read_acquire(&submitter->orphans);
 
-	yonder_stage_flush(submitter->stage);
+	write_out_unheard(submitter);
+	WRITE_ONCE(submitter->orphans_done, asked);
 	fput(submitter->filp);
 }
 
-/* A killed caller cannot wait for its puts, so a worker keeps the file open until they are out. */
+static bool batch_committing(void *batch)
+{
+	return yonder_batch_committing(batch);
+}
+
+/* Unlike a process that exits of its own accord, one that a signal ends waits out no outage. */
+static bool out_of_patience(unsigned long since)
+{
+	return READ_ONCE(current->signal->group_exit_code) & 0x7f &&
+	       time_after(jiffies, since + OUTAGE_PATIENCE) && !yonder_servers_up();
+}
+
+/*
+ * A dying caller cannot sleep killably, so a worker writes its puts out. They must
+ * not land on what is written after its death, so it waits, or else drops them.
+ */
 static void orphan_puts(struct yonder_submitter *submitter)
 {
+	u32 progress = yonder_stage_progress(submitter->stage);
+	int asked = atomic_inc_return(&submitter->orphans);
+	unsigned long since = jiffies;
+
 	get_file(submitter->filp);
 	if (!queue_work(leftovers, &submitter->orphan))
 		fput(submitter->filp);
+
+	while (READ_ONCE(submitter->orphans_done) - asked < 0) {
+		if (progress != yonder_stage_progress(submitter->stage)) {
+			progress = yonder_stage_progress(submitter->stage);
+			since = jiffies;
+		} else if (out_of_patience(since)) {
+			yonder_reap_wait(batch_committing, yonder_stage_abandon(submitter->stage));
+			break;
+		}
+		schedule_timeout_uninterruptible(1);
+	}
+}
+
+static void window_drop(struct window *window)
+{
+	struct file *filp = window->submitter->filp;
+
+	if (refcount_dec_and_test(&window->finishers)) {
+		window_free(window);
+		fput(filp);
+	}
 }
 
 /* A killed caller's tasks may hold locks, or be all that others wait for. */
 static void window_finish(struct work_struct *work)
 {
 	struct window *window = container_of(work, struct window, finish);
-	struct file *filp = window->submitter->filp;
 
 	yonder_batch_run(window->batch);
 	account(window->submitter->index, yonder_batch_counters(window->batch));
-	window_put(window);
-	fput(filp);
+	window_drop(window);
+}
+
+/* The caller has been killed. By the time that this returns, none of its writes can land. */
+static void window_abandon(struct window *window)
+{
+	yonder_batch_abandon(window->batch);
+	refcount_set(&window->finishers, 2);
+	get_file(window->submitter->filp);
+	queue_work(leftovers, &window->finish);
+	yonder_reap_wait(batch_committing, window->batch);
+	window_drop(window);
 }
 
 /* On -EINTR the window is no longer the caller's. */
@@ -254,9 +318,7 @@ static int window_run(struct window *window)
 
 	if (submitter->stage) {
 		err = yonder_stage_run(submitter->stage, window->batch);
-		if (unlikely(err))
-			orphan_puts(submitter);
-		else if (!delayed_work_pending(&submitter->age))
+		if (!delayed_work_pending(&submitter->age))
 			queue_delayed_work(leftovers, &submitter->age, WRITE_BACK_AGE);
 	} else {
 		err = yonder_batch_run(window->batch);
@@ -266,8 +328,7 @@ static int window_run(struct window *window)
 		account(submitter->index, yonder_batch_counters(window->batch));
 		return 0;
 	}
-	get_file(submitter->filp);
-	queue_work(leftovers, &window->finish);
+	window_abandon(window);
 	return err;
 }
 
@@ -359,9 +420,11 @@ static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yon
 
 	/* Puts that come after this arm the timer again. */
 	cancel_delayed_work(&submitter->age);
-	err = flush(submitter->stage);
+	err = yonder_dying() ? -EINTR : flush(submitter->stage);
 	if (err == -EINTR)
 		orphan_puts(submitter);
+	else
+		WRITE_ONCE(submitter->unreported, false);
 	return err;
 }
 
@@ -408,6 +471,9 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 
 	/* A call that was under way when the file was closed may have held more puts back. */
 	flush_delayed_work(&submitter->age);
+	if (submitter->unreported)
+		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost, and their program has ended without hearing of it\n",
+		       submitter->index->object->desc.info.name);
 	list_for_each_entry_safe(window, next, &submitter->idle, node)
 		window_free(window);
 	yonder_stage_destroy(submitter->stage);

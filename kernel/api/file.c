@@ -21,6 +21,7 @@
 #include "pool/catalog.h"
 #include "pool/home.h"
 #include "pool/lease.h"
+#include "region/direct.h"
 #include "region/file.h"
 #include "region/run.h"
 
@@ -303,11 +304,17 @@ static int submit_batch(struct yonder_file *file, const struct yonder_submit *su
  * to step it between round trips, and io_uring has those: refusing to run one
  * without blocking hands it to a worker that shares the caller's memory. By then
  * the program may have reused the SQE, so only the first call reads it.
+ *
+ * A process's writes are seen out as it closes its descriptors. Where a ring may be
+ * all that holds the file, a worker therefore stays with each batch until it has landed.
  */
 static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	struct yonder_file *file = cmd->file->private_data;
+	bool fixed = yonder_uring_fixed_file(cmd);
+	bool ring_only = fixed && READ_ONCE(file->closed);
 	struct yonder_submit submit;
+	int err;
 
 	BUILD_BUG_ON(sizeof(submit) > sizeof(cmd->pdu));
 	if (cmd->cmd_op != YONDER_IOC_SUBMIT)
@@ -322,12 +329,19 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 		barrier(); /* The program can change the original, so fetch it only once. */
 	}
 
-	if (issue_flags & IO_URING_F_NONBLOCK && !bound_region(file)) {
+	if (issue_flags & IO_URING_F_NONBLOCK && (!bound_region(file) || ring_only)) {
 		memcpy(cmd->pdu, &submit, sizeof(submit));
 		cmd->flags |= IORING_URING_CMD_REISSUE;
 		return -EAGAIN;
 	}
-	return submit_batch(file, &submit, cmd);
+	if (!bound_index(file))
+		return submit_batch(file, &submit, ring_only ? NULL : cmd);
+
+	err = submit_batch(file, &submit, NULL);
+	/* The next sync reports what this cannot write. */
+	if (fixed && READ_ONCE(file->closed))
+		yonder_submitter_flush(file->submitter);
+	return err;
 }
 
 static long yonder_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
@@ -394,6 +408,9 @@ static int yonder_flush(struct file *filp, fl_owner_t id)
 {
 	struct yonder_file *file = filp->private_data;
 
+	WRITE_ONCE(file->closed, true);
+	if (bound_region(file))
+		yonder_direct_close(file->region, id);
 	return bound_index(file) ? yonder_submitter_flush(file->submitter) : 0;
 }
 

@@ -38,6 +38,7 @@ struct yonder_index {
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
  * @filp: the open file
+ * @closed: some descriptor of it has been
  * @drainer: the drain that it is taking step by step, or NULL
  * @rebalance: the rebalance that it is taking step by step, or NULL
  * @bind_lock: lets one YONDER_IOC_OPEN win, and guards @drainer and @rebalance
@@ -48,6 +49,7 @@ struct yonder_file {
 	u32 flags;
 	struct yonder_submitter *submitter;
 	struct file *filp;
+	bool closed;
 	struct yonder_drainer *drainer;
 	struct yonder_rebalancing *rebalance;
 	struct mutex bind_lock;		/* held while binding */

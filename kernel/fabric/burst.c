@@ -215,15 +215,55 @@ static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u6
 			sges += wr->send.num_sge;
 		}
 	}
+}
+
+/* Post the work requests that have been built for @burst. */
+static int send_burst(struct yonder_lane *lane, struct yonder_burst *burst)
+{
+	struct ib_send_wr *last = &lane->space->wrs[burst->count - 1].send;
+	int err;
+
+	last->next = NULL;
+	last->send_flags |= IB_SEND_SIGNALED;
+	err = ib_post_send(lane->qp.ib, &lane->space->wrs[0].send, NULL);
+	/* The self-test posts one work request at a time, so nothing has been sent. */
+	if (unlikely(err) && !yonder_conn_ready(lane->qp.conn))
+		return -EOPNOTSUPP;
+
 	burst->writes = lane->writes_posted;
 	burst->bounces = lane->bounces_mapped;
+	lane->bursts_posted++;
+	lane->room -= burst->count;
+	burst->chain->awaited++;
+	burst->chain->flags |= YONDER_CHAIN_SENT;
+	if (unlikely(err)) {
+		/* Those before the refused one are under way, and none is signalled. */
+		yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
+		return -EBUSY;
+	}
+	return 0;
+}
+
+static struct yonder_burst *next_burst(struct yonder_lane *lane)
+{
+	return &lane->space->bursts[lane->bursts_posted % YONDER_LANE_DEPTH];
+}
+
+bool yonder_burst_resend(struct yonder_lane *lane, u64 now)
+{
+	struct ib_send_wr *wr = &lane->space->wrs[0].send;
+	struct yonder_burst *burst = next_burst(lane);
+
+	lockdep_assert_held(&lane->lock);
+
+	*wr = (struct ib_send_wr){ .sg_list = lane->space->sges };
+	*burst = (struct yonder_burst){ .chain = yonder_call_rebuild(lane, wr, now), .count = 1 };
+	return burst->chain && !send_burst(lane, burst);
 }
 
 int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now)
 {
-	struct yonder_lane_space *space = lane->space;
-	struct yonder_burst *burst = &space->bursts[lane->bursts_posted % YONDER_LANE_DEPTH];
-	struct ib_send_wr *last;
+	struct yonder_burst *burst = next_burst(lane);
 	int err;
 
 	lockdep_assert_held(&lane->lock);
@@ -235,22 +275,8 @@ int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 
 	if (!burst->count)
 		return lane->verb ? -EBUSY : 0;
 
-	last = &space->wrs[burst->count - 1].send;
-	last->next = NULL;
-	last->send_flags |= IB_SEND_SIGNALED;
-	err = ib_post_send(lane->qp.ib, &space->wrs[0].send, NULL);
-	/* The self-test posts one work request at a time, so nothing has been sent. */
-	if (unlikely(err) && !yonder_conn_ready(lane->qp.conn))
-		return -EOPNOTSUPP;
-
-	lane->bursts_posted++;
-	lane->room -= burst->count;
-	chain->awaited++;
-	chain->flags |= YONDER_CHAIN_SENT;
-	if (unlikely(err)) {
-		/* Those before the refused one are under way, and none is signalled. */
-		yonder_conn_fail_to(lane->qp.conn, "post a verb", err);
-		return -EBUSY;
-	}
+	err = send_burst(lane, burst);
+	if (err)
+		return err;
 	return lane->verb ? -EAGAIN : 0;
 }

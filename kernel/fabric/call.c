@@ -130,6 +130,7 @@ void yonder_calls_open(struct yonder_lane *lane)
 
 void yonder_calls_close(struct yonder_lane *lane)
 {
+	lane->nr_stale = 0;
 	while (lane->nr_calls) {
 		struct yonder_call *call = &lane->calls[--lane->nr_calls];
 
@@ -154,7 +155,7 @@ static u32 pack_call(struct yonder_lane *lane, struct yonder_call *call, struct 
 {
 	const struct yonder_verb *verb = lane->verb;
 
-	message->header.kind = cpu_to_le32(YONDER_WIRE_CALL_INDEX);
+	message->header.kind = cpu_to_le16(YONDER_WIRE_CALL_INDEX);
 	memcpy(message->body, verb->buf, verb->len);
 	call->nr_atomics = 0;
 	lane->verb = verb->next;
@@ -169,7 +170,7 @@ static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, stru
 	struct yonder_verb *verb = lane->verb;
 	u32 count = 0;
 
-	message->header.kind = cpu_to_le32(YONDER_WIRE_CALL_ATOMICS);
+	message->header.kind = cpu_to_le16(YONDER_WIRE_CALL_ATOMICS);
 	do {
 		message->atomics[count++] = (struct yonder_wire_atomic){
 			.addr = cpu_to_le64(verb->raddr),
@@ -186,24 +187,50 @@ static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, stru
 	return count * sizeof(*message->atomics);
 }
 
-static enum yonder_built build_send(struct yonder_lane *lane, struct yonder_call *call,
-				    struct ib_send_wr *wr)
+/* Date the call's message, which the CPU has, and hand it to the device in @wr. */
+static void seal(struct yonder_lane *lane, struct yonder_call *call, struct ib_send_wr *wr, u64 now)
 {
 	struct message *message = call->send.cpu;
-	u32 len = HEADER_SIZE;
 
-	sync_for_cpu(lane, &call->send, sizeof(*message));
-	message->header.tag = cpu_to_le32(call - lane->calls);
-	if (yonder_verb_is_atomic(lane->verb))
-		len += pack_atomics(lane, call, message);
-	else
-		len += pack_call(lane, call, message);
-	sync_for_device(lane, &call->send, len);
+	message->header.clock = yonder_conn_clock(lane->qp.conn, now);
+	sync_for_device(lane, &call->send, call->len);
+	call->bursts = lane->bursts_posted + 1;
+	lane->called_at = now;
 
 	wr->opcode = IB_WR_SEND;
-	wr->num_sge = describe(lane, &call->send, len, wr->sg_list);
+	wr->num_sge = describe(lane, &call->send, call->len, wr->sg_list);
+}
+
+static enum yonder_built build_send(struct yonder_lane *lane, struct yonder_call *call,
+				    struct ib_send_wr *wr, u64 now)
+{
+	struct message *message = call->send.cpu;
+
+	sync_for_cpu(lane, &call->send, sizeof(*message));
+	message->header.tag = cpu_to_le16(call - lane->calls);
+	if (yonder_verb_is_atomic(lane->verb))
+		call->len = HEADER_SIZE + pack_atomics(lane, call, message);
+	else
+		call->len = HEADER_SIZE + pack_call(lane, call, message);
+	seal(lane, call, wr, now);
 	this_cpu_inc(lane->qp.conn->traffic->calls);
 	return YONDER_BUILT_WR;
+}
+
+struct yonder_chain *yonder_call_rebuild(struct yonder_lane *lane, struct ib_send_wr *wr, u64 now)
+{
+	struct yonder_call *call;
+
+	for (call = lane->calls; call < lane->calls + lane->nr_calls; call++) {
+		if (call->stale && call->bursts <= lane->bursts_done) {
+			call->stale = false;
+			lane->nr_stale--;
+			sync_for_cpu(lane, &call->send, call->len);
+			seal(lane, call, wr, now);
+			return call->chain;
+		}
+	}
+	return NULL;
 }
 
 enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chain *chain,
@@ -217,9 +244,8 @@ enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chai
 		call->verb = verb;
 		call->sent_at = now;
 		call->writes = lane->writes_posted;
-		call->bursts = lane->bursts_posted + 1;
 		chain->awaited++;
-		return build_send(lane, call, wr);
+		return build_send(lane, call, wr, now);
 	}
 	if (verb->op == YONDER_VERB_CALL && !verb->required) {
 		verb->reply_len = 0;
@@ -234,11 +260,12 @@ enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chai
 /* The call that @len bytes of @message answer, or NULL if they fit none. */
 static struct yonder_call *call_of(struct yonder_lane *lane, const struct message *message, u32 len)
 {
-	u32 tag = le32_to_cpu(message->header.tag);
+	u32 tag = le16_to_cpu(message->header.tag);
 	struct yonder_call *call;
 	u32 room;
 
-	if (len < HEADER_SIZE || tag >= lane->nr_calls || !lane->calls[tag].chain)
+	if (len < HEADER_SIZE || tag >= lane->nr_calls || !lane->calls[tag].chain ||
+	    lane->calls[tag].stale)
 		return NULL;
 	call = &lane->calls[tag];
 	room = call->nr_atomics ? call->nr_atomics * sizeof(__le64) : call->verb->reply_len;
@@ -272,28 +299,35 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 {
 	const struct yonder_call_buffer *receive = &lane->calls[wc->wr_id].receive;
 	u32 len = min_t(u32, wc->byte_len, sizeof(struct message));
+	const struct message *message = receive->cpu;
 	struct yonder_conn *conn = lane->qp.conn;
 	struct yonder_chain *chain;
 	struct yonder_call *call;
 
 	sync_for_cpu(lane, receive, len);
-	call = call_of(lane, receive->cpu, len);
+	call = call_of(lane, message, len);
 	if (wc->opcode != IB_WC_RECV || !call) {
 		yonder_conn_breach(conn, "an answer fits no call");
 		return NULL;
 	}
-	if (len - HEADER_SIZE < call->nr_atomics * sizeof(__le64)) {
+
+	chain = call->chain;
+	if (unlikely(le16_to_cpu(message->header.kind) == YONDER_WIRE_CALL_STALE)) {
+		yonder_conn_set_clock(conn, message->header.clock);
+		call->stale = true;
+		lane->nr_stale++;
+		chain->awaited++;
+	} else if (len - HEADER_SIZE < call->nr_atomics * sizeof(__le64)) {
 		yonder_conn_fail(conn, "the server refused the address of an atomic");
 		return NULL;
+	} else {
+		if (call->nr_atomics)
+			unpack_atomics(call, message);
+		else
+			unpack_call(lane, call, message, len - HEADER_SIZE);
+		yonder_lane_flushed(lane, call->writes);
+		call->chain = NULL;
 	}
-
-	if (call->nr_atomics)
-		unpack_atomics(call, receive->cpu);
-	else
-		unpack_call(lane, call, receive->cpu, len - HEADER_SIZE);
-	yonder_lane_flushed(lane, call->writes);
-	chain = call->chain;
-	call->chain = NULL;
 
 	sync_for_device(lane, receive, len);
 	post_receive(lane, wc->wr_id);

@@ -12,6 +12,7 @@
 #include <yonder/redo.h>
 
 #include "fabric/arena.h"
+#include "fabric/deadline.h"
 #include "fabric/lane.h"
 
 struct workqueue_struct *yonder_delivery_wq;
@@ -53,9 +54,9 @@ bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc)
 	return yonder_conn_fail(conn, "a queue pair failed: %s", ib_wc_status_msg(wc->status));
 }
 
-bool yonder_conn_fail_stuck(struct yonder_conn *conn)
+bool yonder_conn_fail_stuck(struct yonder_conn *conn, u32 ms)
 {
-	return yonder_conn_fail(conn, "no verb has completed for %u ms", conn->info.term_ms);
+	return yonder_conn_fail(conn, "no verb has completed for %u ms", ms);
 }
 
 bool yonder_conn_breach(struct yonder_conn *conn, const char *what)
@@ -77,6 +78,19 @@ void yonder_conn_renew(struct yonder_conn *conn, u64 sent_at)
 		WRITE_ONCE(conn->link.valid_until,
 			   sent_at + (u64)conn->info.term_ms * NSEC_PER_MSEC);
 	spin_unlock_irqrestore(&conn->fail_lock, flags);
+}
+
+__le32 yonder_conn_clock(const struct yonder_conn *conn, u64 now)
+{
+	return cpu_to_le32(div_u64(now, NSEC_PER_MSEC) + READ_ONCE(conn->clock_lead));
+}
+
+/* The tenth covers rounding, and clocks that run at slightly different rates. */
+void yonder_wait_stale(u64 sent_at)
+{
+	u64 stale_at = sent_at + (YONDER_WIRE_FRESH_MS + YONDER_WIRE_FRESH_MS / 10) * NSEC_PER_MSEC;
+
+	schedule_timeout_idle(yonder_jiffies_until(stale_at));
 }
 
 static bool is_local(const struct sockaddr_storage *addr)

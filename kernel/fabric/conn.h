@@ -141,6 +141,15 @@ struct yonder_conn *yonder_link_conn(struct yonder_link *link);
 const struct yonder_conn_info *yonder_conn_info(const struct yonder_conn *conn);
 bool yonder_conn_failed(const struct yonder_conn *conn);
 
+/* What to tell the server as the time of sending, at @now. See YONDER_WIRE_FRESH_MS. */
+__le32 yonder_conn_clock(const struct yonder_conn *conn, u64 now);
+
+/* Sleep until no server would start a call or a task that was sent at @sent_at. */
+void yonder_wait_stale(u64 sent_at);
+
+/* Fail the connection, which is up, if it has left a heartbeat or a lane waiting for @ms. */
+void yonder_conn_watch(struct yonder_conn *conn, u32 ms);
+
 /* @link has failed with a request that writes unanswered. Count that as an unflushed WRITE. */
 void yonder_link_doubt(struct yonder_link *link);
 

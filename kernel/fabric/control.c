@@ -204,6 +204,7 @@ static void take_echo(struct yonder_receive *receive)
 		yonder_conn_breach(conn, "an echo matches no heartbeat");
 		return;
 	}
+	yonder_conn_set_clock(conn, receive->header.flags);
 	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
 	post_receive(receive);
 }
@@ -431,11 +432,18 @@ static void send_beat(struct yonder_conn *conn, u64 now)
 	send_short(conn, &beat);
 }
 
+static void watch_lanes(struct yonder_conn *conn, u32 ms)
+{
+	unsigned int i;
+
+	for (i = 0; i < conn->link.nr_lanes; i++)
+		yonder_lane_watch(&conn->lanes[i], ms);
+}
+
 static void heartbeat(struct timer_list *timer)
 {
 	struct yonder_conn *conn = container_of(timer, struct yonder_conn, control.timer);
 	u64 now = ktime_get_boottime_ns();
-	unsigned int i;
 
 	if (!yonder_conn_check(conn, now) || !lock_alive(conn))
 		return;
@@ -444,8 +452,23 @@ static void heartbeat(struct timer_list *timer)
 	unlock_alive(conn);
 
 	if (yonder_conn_ready(conn))
-		for (i = 0; i < conn->link.nr_lanes; i++)
-			yonder_lane_watch(&conn->lanes[i]);
+		watch_lanes(conn, conn->info.term_ms);
+}
+
+void yonder_conn_watch(struct yonder_conn *conn, u32 ms)
+{
+	struct yonder_control *control = &conn->control;
+	u64 now = ktime_get_boottime_ns();
+
+	if (!lock_alive(conn))
+		return;
+	if (control->echoes == control->beats)
+		send_beat(conn, now);
+	else if (control->beat_sent_at[control->echoes % YONDER_WIRE_BEATS] +
+		 (u64)ms * NSEC_PER_MSEC < now)
+		yonder_conn_fail(conn, "no heartbeat was answered for %u ms", ms);
+	unlock_alive(conn);
+	watch_lanes(conn, ms);
 }
 
 void yonder_control_start_beats(struct yonder_conn *conn)

@@ -101,10 +101,21 @@ static bool is_idle(const struct yonder_lane *lane)
 	return list_empty(&lane->backlog) && list_empty(&lane->flying);
 }
 
+static void resend_stale(struct visit *visit)
+{
+	struct yonder_lane *lane = visit->lane;
+
+	while (lane->room && yonder_conn_check(lane->qp.conn, now(visit)))
+		if (!yonder_burst_resend(lane, now(visit)))
+			break;
+}
+
 static void drain_backlog(struct visit *visit)
 {
 	struct yonder_lane *lane = visit->lane;
 
+	if (unlikely(lane->nr_stale))
+		resend_stale(visit);
 	while (lane->room && !list_empty(&lane->backlog) &&
 	       yonder_conn_check(lane->qp.conn, now(visit))) {
 		struct yonder_chain *chain;
@@ -284,20 +295,19 @@ void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
 }
 
 /* This also tries again with a backlog that waits for others to free bounce buffers. */
-void yonder_lane_watch(struct yonder_lane *lane)
+void yonder_lane_watch(struct yonder_lane *lane, u32 ms)
 {
 	struct yonder_conn *conn = lane->qp.conn;
-	u64 term = (u64)conn->info.term_ms * NSEC_PER_MSEC;
 	struct visit visit;
 	u64 long_ago;
 
 	enter(&visit, lane);
 	reap(&visit);
-	long_ago = now(&visit) - min(term, now(&visit));
+	long_ago = now(&visit) - min((u64)ms * NSEC_PER_MSEC, now(&visit));
 	if (lane->bursts_done != lane->bursts_posted && lane->progress_at < long_ago)
-		yonder_conn_fail_stuck(conn);
+		yonder_conn_fail_stuck(conn, ms);
 	else if (lane->open && yonder_calls_older(lane, long_ago))
-		yonder_conn_fail(conn, "a call went unanswered for %u ms", conn->info.term_ms);
+		yonder_conn_fail(conn, "a call went unanswered for %u ms", ms);
 	else if (conn->bounces && !list_empty(&lane->backlog) && lane->progress_at < long_ago)
 		yonder_conn_fail(conn, "this host is out of bounce buffers; raise swiotlb=");
 	leave(&visit);
@@ -435,6 +445,9 @@ void yonder_lane_close(struct yonder_lane *lane)
 	irq_poll_disable(&lane->irq_poll);
 	if (lane->cq)
 		ib_destroy_cq(lane->cq);
+	/* Once its chain has ended, a call that waits at the server must not start. */
+	if (yonder_calls_older(lane, U64_MAX))
+		yonder_wait_stale(lane->called_at);
 
 	enter(&visit, lane);
 	yonder_bounces_unmap(lane, lane->bounces_mapped);

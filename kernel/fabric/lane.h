@@ -74,7 +74,9 @@ struct yonder_call_buffer {
  * @chain: whose call awaits its answer, or NULL
  * @verb: the call, or the first of the atomics that it carries
  * @nr_atomics: how many of those, or zero
- * @sent_at: when it was posted
+ * @len: of its message
+ * @stale: the server has left it undone for its age, so it is to be sent again
+ * @sent_at: when it was first posted
  * @writes: how many WRITEs the lane had posted by then, which the answer flushes
  * @bursts: the lane's bursts_done once the SEND has completed
  * @send: holds the message
@@ -84,6 +86,8 @@ struct yonder_call {
 	struct yonder_chain *chain;
 	struct yonder_verb *verb;
 	u32 nr_atomics;
+	u32 len;
+	bool stale;
 	u64 sent_at;
 	u64 writes;
 	u64 bursts;
@@ -120,6 +124,8 @@ struct yonder_call {
  * @qp: the queue pair
  * @irq_poll: takes the interrupt on to softirq
  * @nr_calls: how many of @calls are set up
+ * @nr_stale: how many of them are stale
+ * @called_at: when the last of them was posted, or posted again
  * @calls: see struct yonder_call
  */
 struct yonder_lane {
@@ -151,6 +157,8 @@ struct yonder_lane {
 	struct yonder_qp qp;
 	struct irq_poll irq_poll;
 	u32 nr_calls;
+	u32 nr_stale;
+	u64 called_at;
 	struct yonder_call calls[YONDER_WIRE_CALLS];
 } ____cacheline_aligned_in_smp;
 
@@ -200,8 +208,8 @@ bool yonder_lane_poll(struct yonder_lane *lane);
 /* Have @chain end with no more polling. */
 void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain);
 
-/* Fail the connection if the lane is stuck. */
-void yonder_lane_watch(struct yonder_lane *lane);
+/* Fail the connection if the lane has been stuck for @ms. */
+void yonder_lane_watch(struct yonder_lane *lane, u32 ms);
 
 /* burst.c: from verbs to work requests */
 int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain);
@@ -213,6 +221,9 @@ void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain);
  * self-test, -EOPNOTSUPP if the device would not take it.
  */
 int yonder_burst_post(struct yonder_lane *lane, struct yonder_chain *chain, u64 now);
+
+/* Post a stale call again, on a lane with room. False if none is ready for that. */
+bool yonder_burst_resend(struct yonder_lane *lane, u64 now);
 
 /* bounce.c */
 
@@ -230,6 +241,9 @@ void yonder_calls_close(struct yonder_lane *lane);
 /* Make @wr of the lane's current verb and the atomics that go with it, and move on. */
 enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chain *chain,
 				    struct ib_send_wr *wr, u64 now);
+
+/* Make @wr of a stale call whose SEND has completed, and return its chain; or NULL. */
+struct yonder_chain *yonder_call_rebuild(struct yonder_lane *lane, struct ib_send_wr *wr, u64 now);
 
 /* The chain that an answer was for, or NULL if the connection has failed over it. */
 struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct ib_wc *wc);

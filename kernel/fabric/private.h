@@ -4,7 +4,9 @@
 #define _YONDER_PRIVATE_H
 
 #include <linux/kref.h>
+#include <linux/math64.h>
 #include <linux/mutex.h>
+#include <linux/timekeeping.h>
 #include <linux/workqueue.h>
 
 #include "fabric/conn.h"
@@ -20,6 +22,7 @@ struct yonder_lane;
  * @latency: and its round trips
  * @slot: of the device, in the arenas; negative until attached
  * @max_inline: the longest WRITE that goes in its work request
+ * @clock_lead: the server's clock less this host's, in milliseconds, or a little less
  * @bounces: see yonder_device_bounces()
  * @failed: set once, under @fail_lock
  * @ready: the server has proved itself, and all lanes are up and tested
@@ -45,6 +48,7 @@ struct yonder_conn {
 	struct yonder_latency __percpu *latency;
 	int slot;
 	u32 max_inline;
+	u32 clock_lead;
 	bool bounces;
 	bool failed;
 	bool ready;
@@ -71,7 +75,7 @@ extern struct workqueue_struct *yonder_delivery_wq;
 __printf(2, 3) bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...);
 bool yonder_conn_fail_to(struct yonder_conn *conn, const char *action, int err);
 bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc);
-bool yonder_conn_fail_stuck(struct yonder_conn *conn);
+bool yonder_conn_fail_stuck(struct yonder_conn *conn, u32 ms);
 bool yonder_conn_breach(struct yonder_conn *conn, const char *what);
 
 static inline bool yonder_conn_ready(struct yonder_conn *conn)
@@ -82,6 +86,13 @@ static inline bool yonder_conn_ready(struct yonder_conn *conn)
 
 /* The server has answered something that was sent at @sent_at. */
 void yonder_conn_renew(struct yonder_conn *conn, u64 sent_at);
+
+/* A message that has just come gives the server's clock as @clock. */
+static inline void yonder_conn_set_clock(struct yonder_conn *conn, __le32 clock)
+{
+	WRITE_ONCE(conn->clock_lead,
+		   le32_to_cpu(clock) - div_u64(ktime_get_boottime_ns(), NSEC_PER_MSEC));
+}
 
 /* Whether the connection may be used at @now. Fails it if its term has run out. */
 static inline bool yonder_conn_check(struct yonder_conn *conn, u64 now)

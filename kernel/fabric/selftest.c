@@ -56,7 +56,7 @@ static int run_verb(struct selftest *test, struct yonder_verb *verb)
 	yonder_chain_post(&chain);
 	yonder_wait(&waiter, deadline, &done);
 	if (list_empty(&done)) {
-		yonder_conn_fail_stuck(conn);
+		yonder_conn_fail_stuck(conn, conn->info.term_ms);
 		yonder_conn_close(conn);
 		yonder_wait(&waiter, U64_MAX, &done);
 	}

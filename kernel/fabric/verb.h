@@ -137,7 +137,7 @@ struct yonder_waiter {
  *
  * No verb of another chain comes between two of this one. Every chain ends,
  * within the connection's time-out at worst, and the device has then let go of
- * its buffers.
+ * its buffers. No server starts a call of a chain that has ended.
  */
 struct yonder_chain {
 	struct yonder_link *link;

@@ -97,7 +97,6 @@ void yonder_batch_reset(struct yonder_batch *batch)
 	batch->last_noted = 0;
 	batch->started = false;
 	batch->writes = false;
-	batch->abandoned = false;
 }
 
 void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline)

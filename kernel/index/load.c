@@ -204,6 +204,11 @@ static void load_unknown(struct yonder_task *task)
 	yonder_task_finish(task, -ECOMM);
 }
 
+static void load_abandoned(struct yonder_task *task)
+{
+	yonder_task_finish(task, -ESRCH);
+}
+
 static void load_space_lost(struct yonder_task *task)
 {
 	yonder_task_corrupt(task, task->walk.ptr, "free space outside its segment");
@@ -230,6 +235,7 @@ static void load_committed(struct yonder_task *task)
 {
 	struct yonder_load *load = task->work;
 
+	yonder_task_commit_end(task);
 	yonder_lock_leave(task);
 	load->committed = !task->error || task->error == -ECOMM;
 	if (load->committed)
@@ -244,6 +250,10 @@ static void load_published(struct yonder_task *task)
 
 	if (task->error || load->lost) {
 		load_end(task, load->lost ? load_space_lost : yonder_task_lost);
+		return;
+	}
+	if (!yonder_task_commit(task)) {
+		load_end(task, load_abandoned);
 		return;
 	}
 	yonder_forget_leaf(task);

@@ -123,6 +123,15 @@ static u32 put_apply_all(struct turn *turn, struct yonder_task *task, u32 most)
 	return decided;
 }
 
+/* The task's part in a turn, which is its own or another's. */
+static void put_join(struct turn *turn, struct yonder_task *task, u32 most)
+{
+	if (yonder_task_commit(task))
+		put_apply_all(turn, task, most);
+	else
+		task->outcome = YONDER_ABANDONED;
+}
+
 static void put_compared(struct yonder_task *task)
 {
 	if (!yonder_value_intact(task, &task->seen, task->work)) {
@@ -174,8 +183,11 @@ static void put_undo(struct yonder_task *task, bool unknown)
 
 static void put_settle(struct yonder_task *task)
 {
+	yonder_task_commit_end(task);
 	if (unlikely(task->error)) {
 		put_undo(task, task->error == -ECOMM && task->outcome == YONDER_DECIDED);
+	} else if (unlikely(task->outcome == YONDER_ABANDONED)) {
+		yonder_task_finish(task, -ESRCH);
 	} else if (task->outcome == YONDER_NO_ROOM) {
 		yonder_split_leaf(task);
 	} else if (task->outcome == YONDER_UNSEEN) {
@@ -251,9 +263,9 @@ static void put_turn(struct yonder_task *task)
 
 	if (combine)
 		yonder_lock_gather(task);
-	put_apply_all(&turn, task, combine ? U32_MAX : 1);
+	put_join(&turn, task, combine ? U32_MAX : 1);
 	list_for_each_entry(other, &task->turn, lock.node)
-		put_apply_all(&turn, other, U32_MAX);
+		put_join(&turn, other, U32_MAX);
 
 	if (turn.deletes && put_left_thin(task, &turn))
 		task->untidy = BIT(0);
@@ -368,6 +380,7 @@ static void put_served(struct yonder_task *task)
 {
 	u8 result = task->offer.answer.result;
 
+	yonder_task_commit_end(task);
 	if (task->error || result < YONDER_ANSWER_DECLINED) {
 		put_answered(task);
 		put_settle(task);
@@ -380,6 +393,10 @@ static void put_served(struct yonder_task *task)
 
 static void put_send(struct yonder_task *task)
 {
+	if (!yonder_task_commit(task)) {
+		yonder_task_finish(task, -ESRCH);
+		return;
+	}
 	put_ask(task, yonder_uses(task, YONDER_USE_COMBINING) ? YONDER_EDITS_MAX : 1);
 	yonder_lock_claim(task);
 	yonder_await_outcome(task, put_served);
@@ -397,6 +414,7 @@ static void put_serve(struct yonder_task *task)
 
 static void put_offered(struct yonder_task *task)
 {
+	yonder_task_commit_end(task);
 	yonder_keep_locked_bucket(task, NULL);
 	if (task->offer.called) {
 		put_answered(task);
@@ -442,7 +460,7 @@ static void put_granted(struct yonder_task *task)
 	}
 
 	task->admitted = yonder_wants_bucket(task, layout->bucket_size / 2);
-	if (!task->admitted && put_may_offer(task))
+	if (!task->admitted && put_may_offer(task) && yonder_task_commit(task))
 		put_offer(task, buf, offset, len);
 	else
 		yonder_lock_fetch(task, buf, offset, len, put_read);

@@ -281,6 +281,8 @@ static int batch_enter(struct yonder_batch *batch)
 	struct yonder_object *object = batch->tree->object;
 	int err = 0;
 
+	if (unlikely(READ_ONCE(batch->abandoned)))
+		return -ESRCH;
 	if (list_empty(&batch->ready))
 		err = batch_provide(batch);
 	if (!err)
@@ -322,10 +324,8 @@ int yonder_batch_run(struct yonder_batch *batch)
 		err = batch->inside ? 0 : batch_enter(batch);
 		if (!err)
 			err = batch_advance(batch);
-		if (err == -EINTR) {
-			batch->abandoned = true;
+		if (err == -EINTR)
 			return err;
-		}
 		if (err) {
 			batch_abort(batch, err);
 			break;
@@ -333,4 +333,20 @@ int yonder_batch_run(struct yonder_batch *batch)
 		batch_leave(batch);
 	}
 	return 0;
+}
+
+void yonder_batch_abandon(struct yonder_batch *batch)
+{
+	WRITE_ONCE(batch->abandoned, true);
+	synchronize_rcu();
+}
+
+bool yonder_batch_committing(const struct yonder_batch *batch)
+{
+	u32 i;
+
+	for (i = 0; i < batch->slots; i++)
+		if (READ_ONCE(batch->tasks[i].committing))
+			return true;
+	return false;
 }

@@ -562,8 +562,8 @@ void yonder_scan_begin(struct yonder_task *task)
 
 	if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
 		yonder_task_finish(task, 0);
-	else if (task->batch->abandoned)
-		yonder_task_finish(task, -EINTR);
+	else if (READ_ONCE(task->batch->abandoned))
+		yonder_task_finish(task, -ESRCH);
 	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(task)->object))
 		yonder_stall(task, (struct yonder_need){ YONDER_NEED_GATE });
 	else

@@ -11,7 +11,7 @@ struct yonder_servant {
 	const struct yonder_serve_ops *ops;
 	void *arg;
 	struct yonder_lock_table *locks;
-	u64 connection;
+	const struct yonder_served_call *call;
 	struct yonder_format fmt;
 	u8 leaf[YONDER_NODE_MAX] __aligned(8);
 	struct yonder_items items;
@@ -175,8 +175,9 @@ static u8 write_bucket(struct yonder_servant *servant, struct job *job)
 
 static u8 serve_write(struct yonder_servant *servant, struct job *job)
 {
+	const struct yonder_served_call *call = servant->call;
+	u8 result = YONDER_ANSWER_DECLINED;
 	u32 ticket;
-	u8 result;
 
 	if (!job->claim)
 		return write_bucket(servant, job);
@@ -184,7 +185,9 @@ static u8 serve_write(struct yonder_servant *servant, struct job *job)
 	ticket = yonder_claim_take(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
 	if (ticket)
 		return answer_busy(job, ticket);
-	result = write_bucket(servant, job);
+	/* The server may have frozen since the call began. From here on, later writes wait. */
+	if (!call->fresh || call->fresh(call->arg))
+		result = write_bucket(servant, job);
 	yonder_claim_free(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
 	return result;
 }
@@ -195,11 +198,11 @@ static u8 serve_lock(struct yonder_servant *servant, struct job *job)
 
 	if (job->room < len)
 		return YONDER_ANSWER_DECLINED;
-	ticket = yonder_claim_take(servant->locks, job->claim, servant->connection);
+	ticket = yonder_claim_take(servant->locks, job->claim, servant->call->connection);
 	if (ticket)
 		return answer_busy(job, ticket);
 	if (!servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out)) {
-		yonder_claim_free(servant->locks, job->claim, servant->connection);
+		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
 		return YONDER_ANSWER_REVOKED;
 	}
 	job->len = len;
@@ -258,7 +261,7 @@ static u8 serve_job(struct yonder_servant *servant, struct job *job)
 	case YONDER_ASK_LOCK:
 		return serve_lock(servant, job);
 	case YONDER_ASK_UNLOCK:
-		yonder_claim_free(servant->locks, job->claim, servant->connection);
+		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
 		return YONDER_ANSWER_READ;
 	default:
 		return serve_key(servant, job);
@@ -323,7 +326,7 @@ u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call
 	if (call->len < sizeof(*header) || header->format != YONDER_INDEX_FORMAT ||
 	    !yonder_format_init(&servant->fmt, header->node_shift, le64_to_cpu(header->seed)))
 		return 0;
-	servant->connection = call->connection;
+	servant->call = call;
 	room = min_t(u32, call->room, le16_to_cpu(header->room));
 	left = le16_to_cpu(header->count);
 	if (left * sizeof(struct yonder_answer) > room)

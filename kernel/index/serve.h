@@ -26,6 +26,8 @@ struct yonder_serve_ops {
  * @reply: where the answers go, apart from @request
  * @room: the size of @reply
  * @overloaded: decline all that the client can do by verbs
+ * @fresh: NULL, or whether its client is sure to be waiting still; if not, writes are declined
+ * @arg: for @fresh
  */
 struct yonder_served_call {
 	u64 connection;
@@ -34,6 +36,8 @@ struct yonder_served_call {
 	void *reply;
 	u32 room;
 	bool overloaded;
+	bool (*fresh)(const void *arg);
+	const void *arg;
 };
 
 /* One thread's scratch memory. */

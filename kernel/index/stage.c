@@ -26,6 +26,7 @@ struct staged {
  * @arg: for @account
  * @resets: the tree's, when the first of them came
  * @error: for the next sync
+ * @progress: counts the runs of @out; read without @lock
  * @size: of @log
  * @used: bytes of it
  * @next: where a write-out that has begun goes on
@@ -42,6 +43,7 @@ struct yonder_stage {
 	void *arg;
 	u64 resets;
 	int error;
+	u32 progress;
 	u32 size;
 	u32 used;
 	u32 next;
@@ -118,8 +120,10 @@ static int stage_write_out(struct yonder_stage *stage)
 	struct yonder_batch *out = stage->out;
 	u32 i;
 
-	if (!stage->used)
+	if (!stage->used) {
+		WRITE_ONCE(out->abandoned, false);
 		return 0;
+	}
 	if (!stage->writing)
 		stage_refill_out(stage);
 	stage->writing = true;
@@ -127,10 +131,13 @@ static int stage_write_out(struct yonder_stage *stage)
 	while (out->nr) {
 		if (yonder_batch_run(out))
 			return -EINTR;
+		WRITE_ONCE(stage->progress, stage->progress + 1);
 
 		for (i = 0; i < out->nr; i++) {
 			int status = out->tasks[i].req.status;
 
+			if (status == -ESRCH)
+				status = -EIO;
 			stage->error = stage->error ?: status;
 			/* The rest would only wait as long again. */
 			if (status == -ETIMEDOUT)
@@ -142,6 +149,7 @@ static int stage_write_out(struct yonder_stage *stage)
 		stage_refill_out(stage);
 	}
 	stage_empty(stage);
+	WRITE_ONCE(out->abandoned, false);
 	return 0;
 }
 
@@ -208,7 +216,7 @@ static int stage_admit(struct yonder_stage *stage, struct yonder_batch *batch)
 	u32 demand = stage_demand(stage, batch), i;
 
 	if (stage->writing || demand > stage->size - stage->used ||
-	    stage->resets != READ_ONCE(stage->tree->resets)) {
+	    stage->resets != READ_ONCE(stage->tree->resets) || READ_ONCE(stage->out->abandoned)) {
 		if (stage_write_out(stage))
 			return -EINTR;
 		stage->resets = READ_ONCE(stage->tree->resets);
@@ -264,6 +272,17 @@ int yonder_stage_flush(struct yonder_stage *stage)
 int yonder_stage_sync(struct yonder_stage *stage)
 {
 	return stage_flush(stage, true);
+}
+
+u32 yonder_stage_progress(const struct yonder_stage *stage)
+{
+	return READ_ONCE(stage->progress);
+}
+
+struct yonder_batch *yonder_stage_abandon(struct yonder_stage *stage)
+{
+	yonder_batch_abandon(stage->out);
+	return stage->out;
 }
 
 struct yonder_stage *yonder_stage_create(struct yonder_tree *tree, u32 bytes,

@@ -35,4 +35,13 @@ int yonder_stage_flush(struct yonder_stage *stage);
 /* The same, and forget that failure. */
 int yonder_stage_sync(struct yonder_stage *stage);
 
+/* A number that changes as a write-out advances. Waits for none. */
+u32 yonder_stage_progress(const struct yonder_stage *stage);
+
+/*
+ * Drop the puts that have not been sent, which the next sync reports. Waits for no
+ * write-out, and returns the batch that has the others, for yonder_batch_committing().
+ */
+struct yonder_batch *yonder_stage_abandon(struct yonder_stage *stage);
+
 #endif /* _YONDER_STAGE_H */

@@ -307,6 +307,7 @@ enum yonder_outcome {
 	YONDER_DECIDED,		/* and task->verdict is its status */
 	YONDER_NO_ROOM,
 	YONDER_UNSEEN,		/* it must first read the value to compare with */
+	YONDER_ABANDONED,	/* it was not tried, for its caller is dying */
 };
 
 struct yonder_task {
@@ -326,6 +327,7 @@ struct yonder_task {
 	u8 noting;
 	bool done;			/* req.status is final */
 	bool folded;			/* the request before has done this one too */
+	bool committing;		/* see yonder_task_commit() */
 	bool careful;			/* the step handles @error itself */
 	u64 untidy;			/* a bit for each level to try merging at */
 	struct list_head turn;		/* tasks asleep until this one wakes them */
@@ -379,7 +381,7 @@ struct yonder_batch {
 	bool writes;
 	bool inside;			/* the gate */
 	bool valid;			/* the leases, in this round */
-	bool abandoned;
+	bool abandoned;			/* set by any thread */
 	u64 now;
 	u64 ticket;			/* this round's, or zero */
 	u64 deadline;
@@ -512,6 +514,24 @@ bool yonder_task_retry(struct yonder_task *task);
 void yonder_task_dismiss(struct yonder_task *task, yonder_step step);
 
 u64 yonder_ticket(struct yonder_task *task);
+
+/*
+ * Whether the task's write may be sent, in this step. If so, the task is committing
+ * until it knows what came of that. Any task's step may ask: as steps run under
+ * rcu_read_lock(), yonder_batch_abandon() either is seen here or sees the mark.
+ */
+static inline bool yonder_task_commit(struct yonder_task *task)
+{
+	if (unlikely(READ_ONCE(task->batch->abandoned)))
+		return false;
+	WRITE_ONCE(task->committing, true);
+	return true;
+}
+
+static inline void yonder_task_commit_end(struct yonder_task *task)
+{
+	WRITE_ONCE(task->committing, false);
+}
 
 /* Whether it is linked to a request that has failed. */
 static inline bool yonder_task_cancelled(const struct yonder_task *task)

@@ -116,6 +116,16 @@ void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
  */
 int yonder_batch_run(struct yonder_batch *batch);
 
+/*
+ * The batch's caller is dying: let none of its writes be sent from now on. Those
+ * fail with -ESRCH. It must still be run to its end, and is then good only for
+ * destroying. Any thread may call this, also while another runs the batch.
+ */
+void yonder_batch_abandon(struct yonder_batch *batch);
+
+/* Whether a write of an abandoned batch has been sent and may yet land. Any thread. */
+bool yonder_batch_committing(const struct yonder_batch *batch);
+
 /* The batch's YONDER_STAT_NR counters, for the caller to read and clear. */
 u64 *yonder_batch_counters(struct yonder_batch *batch);
 

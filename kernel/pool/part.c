@@ -2,11 +2,15 @@
 
 #include <linux/slab.h>
 
+#include "fabric/deadline.h"
 #include "pool/part.h"
+#include "pool/reap.h"
 #include "pool/segment.h"
 
 /* Servers that have come back empty count twice, or more. */
 #define PARTS_MAX	(16 * YONDER_SERVERS_MAX)
+
+#define HURRY_MS	250
 
 /* Where flushes put what they read, which nobody looks at. */
 static struct yonder_arena *flush_sink;
@@ -117,8 +121,10 @@ static bool flush_link(struct yonder_object *object, struct yonder_link *link)
 	while (pending) {
 		LIST_HEAD(done);
 
-		if (yonder_wait(&waiter, U64_MAX, &done))
+		if (yonder_wait(&waiter, yonder_deadline_ms(HURRY_MS), &done))
 			schedule_timeout_uninterruptible(1);
+		else if (list_empty(&done) && fatal_signal_pending(current))
+			yonder_reap_hurry();
 		list_for_each_entry(chain, &done, waiter_node) {
 			clean &= !chain->status;
 			pending--;

@@ -11,6 +11,7 @@
 #include <linux/uaccess.h>
 
 #include "fabric/deadline.h"
+#include "pool/reap.h"
 #include "region/cache.h"
 #include "region/direct.h"
 #include "region/file.h"
@@ -29,11 +30,15 @@ struct piece {
  * @file: keeps the region open
  * @region: that region
  * @mm: the program's
+ * @owner: its table of descriptors, for comparing only
+ * @node: in the file's list of batches, from yonder_direct_start() until @done
+ * @issuer: of its writes and atomics
  * @user: where the operations came from
  * @nr: how many there are
  * @next: the first that has not been issued whole
  * @issued: how many of its bytes have
- * @failed: some operation has
+ * @writes: some operation is no read
+ * @failed: some operation has failed
  * @late: one has timed out, so the rest get little time
  * @stuck: why the cache could not be written back in time, if it could not
  * @pending: pieces in flight, and one for the task that is issuing them
@@ -53,10 +58,14 @@ struct yonder_direct {
 	struct file *file;
 	struct yonder_region *region;
 	struct mm_struct *mm;
+	fl_owner_t owner;
+	struct list_head node;
+	struct yonder_issuer issuer;
 	struct yonder_io __user *user;
 	u32 nr;
 	u32 next;
 	u32 issued;
+	bool writes;
 	bool failed;
 	bool late;
 	int stuck;
@@ -120,6 +129,7 @@ static int batch_prepare(struct yonder_direct *batch)
 			io->status = -EFAULT;
 			continue;
 		}
+		batch->writes |= io->opcode != YONDER_IO_READ;
 		pieces += DIV_ROUND_UP((io->offset & (YONDER_STRIPE - 1)) + io->len, YONDER_STRIPE);
 		pages += DIV_ROUND_UP(offset_in_page(io->addr) + io->len, PAGE_SIZE);
 	}
@@ -154,6 +164,16 @@ static void io_fail(struct yonder_direct *batch, struct yonder_io *io, int err)
 		WRITE_ONCE(batch->late, true);
 }
 
+static void batch_done(struct yonder_direct *batch)
+{
+	struct yonder_region_file *open = yonder_region_file(batch->file);
+
+	spin_lock_bh(&open->batches_lock);
+	list_del(&batch->node);
+	spin_unlock_bh(&open->batches_lock);
+	batch->done(batch->arg);
+}
+
 static void round_put(struct yonder_direct *batch)
 {
 	if (!atomic_dec_and_test(&batch->pending))
@@ -161,7 +181,7 @@ static void round_put(struct yonder_direct *batch)
 	if (atomic_xchg(&batch->waited_for, 0))
 		complete(&batch->ended);
 	else if (batch->done && batch->next == batch->nr)
-		batch->done(batch->arg);
+		batch_done(batch);
 	else
 		queue_work(yonder_region_wq, &batch->work);
 }
@@ -210,6 +230,7 @@ static int piece_make(struct yonder_direct *batch, struct piece *piece, u32 len,
 		.op = io->opcode - YONDER_IO_READ + YONDER_TRANSFER_READ,
 		.flush = true,
 		.once = batch->region->shared,
+		.issuer = io->opcode == YONDER_IO_READ ? NULL : &batch->issuer,
 		.offset = io->offset + batch->issued,
 		.len = len,
 		.nents = yonder_buffer_describe(batch->buffers[batch->next],
@@ -342,6 +363,7 @@ int yonder_direct_run(struct yonder_direct *batch)
 		round_issue(batch);
 		if (!wait_for_completion_killable(&batch->ended))
 			continue;
+		yonder_reap(&batch->issuer);
 		if (atomic_xchg(&batch->waited_for, 0))
 			return -EINTR;
 		wait_for_completion(&batch->ended);
@@ -354,13 +376,53 @@ int yonder_direct_run(struct yonder_direct *batch)
 
 void yonder_direct_start(struct yonder_direct *batch, void (*done)(void *arg), void *arg)
 {
+	struct yonder_region_file *open = yonder_region_file(batch->file);
 	struct yonder_region *region = batch->region;
 
 	batch->done = done;
 	batch->arg = arg;
+	batch->owner = current->files;
+	spin_lock_bh(&open->batches_lock);
+	list_add_tail(&batch->node, &open->batches);
+	spin_unlock_bh(&open->batches_lock);
+
 	/* Clearing the way may have to wait for the cache's own transfers. */
 	if (READ_ONCE(region->inode->i_mapping->nrpages) || atomic_read(&region->claim_waiters))
 		queue_work(yonder_region_wq, &batch->work);
 	else
 		round_issue(batch);
+}
+
+struct closer {
+	struct yonder_region_file *open;
+	fl_owner_t owner;
+	bool dying;
+};
+
+/* Whether any of the closer's batches may yet write. Those of one that is dying are abandoned. */
+static bool batches_may_write(void *arg)
+{
+	const struct closer *closer = arg;
+	struct yonder_direct *batch;
+	bool any = false;
+
+	spin_lock_bh(&closer->open->batches_lock);
+	list_for_each_entry(batch, &closer->open->batches, node)
+		if (batch->owner == closer->owner && batch->writes)
+			any |= !closer->dying || yonder_issuer_abandon(&batch->issuer);
+	spin_unlock_bh(&closer->open->batches_lock);
+	return any;
+}
+
+void yonder_direct_close(struct file *file, fl_owner_t owner)
+{
+	struct closer closer = { yonder_region_file(file), owner };
+
+	while (!yonder_dying()) {
+		if (!batches_may_write(&closer))
+			return;
+		schedule_timeout_killable(1);
+	}
+	closer.dying = true;
+	yonder_reap_wait(batches_may_write, &closer);
 }

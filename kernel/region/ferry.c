@@ -24,6 +24,7 @@ struct berth {
 struct yonder_ferry {
 	struct yonder_region *from;
 	struct yonder_region *to;
+	struct yonder_issuer *issuer;
 	int error;
 	unsigned int loads;
 	struct berth berths[BERTHS];
@@ -79,6 +80,7 @@ void yonder_ferry_load(struct yonder_ferry *ferry, u64 offset, u32 len)
 	berth->write.op = YONDER_TRANSFER_WRITE;
 	berth->write.flush = true;
 	berth->write.once = ferry->to->shared;
+	berth->write.issuer = ferry->issuer;
 	berth->write.end = write_end;
 	yonder_transfer_submit(ferry->from, &berth->read, NULL);
 }
@@ -105,7 +107,8 @@ void yonder_ferry_destroy(struct yonder_ferry *ferry)
 	kvfree(ferry);
 }
 
-struct yonder_ferry *yonder_ferry_create(struct yonder_region *from, struct yonder_region *to)
+struct yonder_ferry *yonder_ferry_create(struct yonder_region *from, struct yonder_region *to,
+					 struct yonder_issuer *issuer)
 {
 	struct yonder_ferry *ferry = kvzalloc(sizeof(*ferry), GFP_KERNEL);
 	struct berth *berth;
@@ -115,6 +118,7 @@ struct yonder_ferry *yonder_ferry_create(struct yonder_region *from, struct yond
 		return NULL;
 	ferry->from = from;
 	ferry->to = to;
+	ferry->issuer = issuer;
 	for (berth = ferry->berths; berth < ferry->berths + BERTHS; berth++) {
 		berth->ferry = ferry;
 		init_completion(&berth->vacant);

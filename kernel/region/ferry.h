@@ -10,8 +10,9 @@
 
 struct yonder_ferry;
 
-/* NULL if memory is short. */
-struct yonder_ferry *yonder_ferry_create(struct yonder_region *from, struct yonder_region *to);
+/* Its writes are those of @issuer. NULL if memory is short. */
+struct yonder_ferry *yonder_ferry_create(struct yonder_region *from, struct yonder_region *to,
+					 struct yonder_issuer *issuer);
 void yonder_ferry_destroy(struct yonder_ferry *ferry);
 
 /* Start on bytes within one stripe, once there is room. After a failure, does nothing. */

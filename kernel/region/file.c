@@ -493,6 +493,8 @@ struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 f
 		return ERR_PTR(-ENOMEM);
 	open->handle.flags = flags;
 	yonder_buffers_init(&open->buffers);
+	spin_lock_init(&open->batches_lock);
+	INIT_LIST_HEAD(&open->batches);
 	mt_init_flags(&open->own_advice, MT_FLAGS_USE_RCU);
 	INIT_WORK(&open->close_work, close_work);
 	init_completion(&open->closed);

@@ -19,6 +19,8 @@
  * struct yonder_region_file - what is behind one such file
  * @handle: on the region
  * @buffers: registered for batches
+ * @batches_lock: guards @batches; taken with bottom halves off
+ * @batches: those under way that no task waits for
  * @advice: the region's if the file is writable, or else @own_advice
  * @own_advice: see cache.h
  * @close_work: closes the handle, which can wait for servers
@@ -28,6 +30,8 @@
 struct yonder_region_file {
 	struct yonder_handle handle;
 	struct yonder_buffers buffers;
+	spinlock_t batches_lock;	/* see above */
+	struct list_head batches;
 	struct maple_tree *advice;
 	struct maple_tree own_advice;
 	struct work_struct close_work;

@@ -16,6 +16,7 @@
 #include "fabric/verb.h"
 
 struct yonder_descriptor;
+struct yonder_issuer;
 struct yonder_latency;
 struct yonder_region;
 
@@ -82,6 +83,8 @@ enum yonder_transfer_op {
  * @op: an enum yonder_transfer_op
  * @flush: a write ends only once every host is sure to see it
  * @once: never repeat a write that may have landed; atomics never are
+ * @past_end: it is for what the last band has beyond the region's size
+ * @issuer: NULL, or whose write it is; once that is abandoned, it ends with -EINTR unsent
  * @offset: in the region
  * @len: at most yonder_stripe_left(@offset)
  * @nents: entries in @sg, whose lengths add up to @len
@@ -102,6 +105,8 @@ struct yonder_transfer {
 	u8 op;
 	bool flush;
 	bool once;
+	bool past_end;
+	struct yonder_issuer *issuer;
 	u64 offset;
 	u32 len;
 	u32 nents;

@@ -2,7 +2,7 @@
 /*
  * A run has a few jobs for each of the region's servers, and each job is a work
  * item. They begin, which changes nothing; then all map; then the first combines.
- * The caller only waits, so if it is killed they end their requests without it.
+ * The caller only waits. If it is killed, it stays for the requests that write.
  *
  * A request is like a long verb. It is made from inside the gate, after a flush,
  * and if it writes then with its stripes claimed and out of the page cache.
@@ -15,6 +15,7 @@
 
 #include "fabric/deadline.h"
 #include "pool/home.h"
+#include "pool/reap.h"
 #include "region/cache.h"
 #include "region/ferry.h"
 #include "region/file.h"
@@ -87,6 +88,7 @@ struct job {
  * @servers: those that have some of the range
  * @nr_servers: how many
  * @flags: the task's YONDER_WIRE_TASK_* flags, once the jobs have begun
+ * @issuer: of its requests and transfers that write
  * @phase: what the jobs are to do
  * @pending: how many are at it
  * @phase_done: wakes the caller
@@ -112,6 +114,7 @@ struct run {
 	u32 nr_servers;
 	u32 flags;
 
+	struct yonder_issuer issuer;
 	int (*phase)(struct job *job);
 	atomic_t pending;
 	struct completion phase_done;
@@ -200,9 +203,11 @@ static int ask(struct job *job, struct yonder_link *link)
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_TASK, &job->request,
 					   yonder_deadline_ms(REPLY_MS));
 	struct yonder_conn *conn = yonder_link_conn(link);
+	u64 now = ktime_get_boottime_ns();
 	const struct run *run = job->run;
 	int err;
 
+	job->request.clock = yonder_conn_clock(conn, now);
 	yonder_rpc_expect(&rpc, &job->outcome, sizeof(job->outcome));
 	rpc.why = job->cause;
 	job->asked_id = yonder_conn_info(conn)->server_id;
@@ -222,7 +227,24 @@ static int ask(struct job *job, struct yonder_link *link)
 	if (!job->request.count || !(run->flags & YONDER_WIRE_TASK_WRITES))
 		return -EAGAIN;
 	yonder_link_doubt(link);
+	/* It may be waiting in the queue of a server that is frozen. */
+	yonder_wait_stale(now);
 	return run->flags & YONDER_WIRE_TASK_IDEMPOTENT && !run->region->shared ? -EAGAIN : -ECOMM;
+}
+
+/* The same for a request with pieces, which may write. */
+static int ask_to_map(struct job *job, struct yonder_link *link)
+{
+	struct run *run = job->run;
+	int err;
+
+	if (!(run->flags & YONDER_WIRE_TASK_WRITES))
+		return ask(job, link);
+	if (!yonder_issuer_begin(&run->issuer))
+		return -EINTR;
+	err = ask(job, link);
+	yonder_issuer_end(&run->issuer);
+	return err;
 }
 
 /*
@@ -270,7 +292,7 @@ static int ask_for_chunk(struct job *job, struct chunk *chunk, struct yonder_lin
 		return READ_ONCE(from->object->error) ?: -EAGAIN;
 	chunk->asked = 0;
 	list_pieces(job, chunk, from, link);
-	err = chunk->asked ? ask(job, link) : 0;
+	err = chunk->asked ? ask_to_map(job, link) : 0;
 	if (from)
 		yonder_object_leave(from->object);
 	return err;
@@ -306,7 +328,8 @@ static int ferry_rest(struct job *job, struct chunk *chunk)
 	u32 i, len;
 
 	if (!job->ferry)
-		job->ferry = yonder_ferry_create(yonder_file_region(run->source), run->region);
+		job->ferry = yonder_ferry_create(yonder_file_region(run->source), run->region,
+						 &run->issuer);
 	if (!job->ferry)
 		return -ENOMEM;
 	for_each_stripe(i, chunk->todo, rest) {
@@ -467,6 +490,7 @@ static int run_phase(struct run *run, int (*phase)(struct job *job), u32 nr, cha
 	}
 	if (wait_for_completion_killable(&run->phase_done)) {
 		cmpxchg(&run->error, 0, -EINTR);
+		yonder_reap(&run->issuer);
 		return -EINTR;
 	}
 	/* A job's reference must not keep the region open after the caller has closed it. */

@@ -6,6 +6,7 @@
 #include "fabric/deadline.h"
 #include "fabric/latency.h"
 #include "pool/part.h"
+#include "pool/reap.h"
 #include "pool/segment.h"
 #include "region/near.h"
 #include "trace.h"
@@ -62,6 +63,7 @@ static void land(struct yonder_transfer *transfer, int status, u64 ns)
 
 	if (likely(!status))
 		yonder_latency_add(transfer->region->latency, ns, 1);
+	yonder_issuer_end(transfer->issuer);
 	yonder_object_leave(transfer->region->object);
 	if (likely(!status) || (status == -ECOMM && !repeatable)) {
 		transfer_end(transfer, status);
@@ -214,6 +216,10 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 	struct yonder_window *window = NULL;
 	u32 within;
 
+	if (unlikely(yonder_issuer_abandoned(transfer->issuer))) {
+		transfer_end(transfer, -EINTR);
+		return 0;
+	}
 	if (unlikely(!yonder_object_try_enter(region->object)))
 		return -EAGAIN;
 	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, transfer->offset,
@@ -227,13 +233,17 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 		yonder_object_leave(region->object);
 		return -ENOLINK;
 	}
-	if (window) {
-		copy(transfer, window, within);
-		return 0;
-	}
 	if (unlikely(transfer_is_atomic(transfer) && !segment->link->can_atomic)) {
 		yonder_object_leave(region->object);
 		transfer_end(transfer, -EOPNOTSUPP);
+		return 0;
+	}
+	if (unlikely(!yonder_issuer_begin(transfer->issuer))) {
+		yonder_object_leave(region->object);
+		return -EAGAIN;
+	}
+	if (window) {
+		copy(transfer, window, within);
 		return 0;
 	}
 	make_verb(transfer, segment, within);
@@ -244,7 +254,7 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer *transfer,
 			    struct yonder_plug *plug)
 {
-	u64 size = yonder_region_size(region);
+	u64 size = transfer->past_end ? region->layout->capacity : yonder_region_size(region);
 	u32 nr;
 
 	transfer->region = region;

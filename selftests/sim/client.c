@@ -19,6 +19,8 @@ struct client {
 	size_t heap;
 	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
 	u64 ended[WORKLOAD_OPS_MAX];
+	bool killed;			/* in its batch, and not yet reaped */
+	bool void_ops[WORKLOAD_OPS_MAX]; /* writes that must not land, as it has been reaped */
 	struct workload_client work;
 };
 
@@ -126,8 +128,8 @@ static bool is_excused(const struct host *host, const struct yonder_op *op, bool
 	case -ETIMEDOUT:
 		tally.timeouts++;
 		return timeouts_are_excused();
-	case -EINTR:
-		return config.signal_odds && history_is_range(op->opcode);
+	case -ESRCH:
+		return config.signal_odds;
 	case -ENOSPC:
 		tally.pool_full++;
 		return host->ran_out && history_stores(op->opcode);
@@ -185,8 +187,9 @@ static void add_counters(void *unused, u64 *counters)
 	memset(counters, 0, YONDER_STAT_NR * sizeof(*counters));
 }
 
-/* After a fatal signal, a worker that takes none finishes the job. */
-static int run_killably(int (*run)(struct client *client), struct client *client)
+/* After a fatal signal, a worker that takes none finishes the job. @doomed may be NULL. */
+static int run_killably(int (*run)(struct client *client), struct client *client,
+			struct yonder_batch *doomed)
 {
 	int error;
 
@@ -195,8 +198,46 @@ static int run_killably(int (*run)(struct client *client), struct client *client
 	current->killable = false;
 	if (error != -EINTR)
 		return error;
+	if (doomed) {
+		yonder_batch_abandon(doomed);
+		client->killed = true;
+	}
 	fiber_sleep(any_delay());
 	return run(client);
+}
+
+/* A killed thread is reaped as soon as the module would let it go. */
+static void try_reap(struct client *client, struct yonder_batch *batch)
+{
+	if (!client->killed || yonder_batch_committing(batch))
+		return;
+	client->killed = false;
+	tally.reaped++;
+	for (u32 i = 0; i < batch->nr; i++) {
+		const struct yonder_task *task = &batch->tasks[i];
+
+		client->void_ops[i] = yonder_req_writes(&task->req) && !task->done && !task->folded;
+	}
+}
+
+/* Returns whether the thread was killed, which uses its batch up. */
+static bool judge_reaped(struct client *client, struct yonder_batch *batch)
+{
+	if (!batch->abandoned)
+		return false;
+	if (yonder_batch_committing(batch))
+		fail("a batch has ended, and its killed caller still waits for it");
+	for (u32 i = 0; i < batch->nr; i++) {
+		const struct yonder_req *req = &batch->tasks[i].req;
+		bool stored = !req->status && (req->opcode != YONDER_OP_LOAD || req->count);
+
+		if (client->void_ops[i] && (stored || req->status == -ECOMM))
+			fail("write #%u went out after its caller had been reaped", i);
+		tally.void_writes += client->void_ops[i];
+		client->void_ops[i] = false;
+	}
+	client->killed = false;
+	return true;
 }
 
 /*
@@ -213,12 +254,14 @@ static void note_ends(void *arg)
 		if (task->done && !client->ended[i])
 			client->ended[i] = ++now;
 	}
+	try_reap(client, client->batch);
 }
 
 static int run_batch(struct client *client)
 {
 	int error;
 
+	try_reap(client, client->batch);
 	current->before_sleep = note_ends;
 	current->arg = client;
 	error = yonder_batch_run(client->batch);
@@ -240,12 +283,14 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 	for (u32 i = 0; i < nr; i++)
 		reqs[i] = copy_in(client, &ops[i]);
 	error = client->stage ? yonder_stage_run(client->stage, client->batch) :
-				run_killably(run_batch, client);
+				run_killably(run_batch, client, client->batch);
 	if (error || current->atomic || current->rcu_depth)
 		fail("a batch ended with %d, or with a lock held", error);
 	for (u32 i = 0; i < nr; i++)
 		copy_out(&ops[i], reqs[i]);
 	add_counters(NULL, yonder_batch_counters(client->batch));
+	if (judge_reaped(client, client->batch))
+		client->slots = 0;
 }
 
 /* Whether a write-back handle may hold this operation back, or answer it from what it holds. */
@@ -276,7 +321,7 @@ static int run_write_back(struct client *client)
 		first = end;
 	}
 	tally.syncs++;
-	return run_killably(run_sync, client);
+	return run_killably(run_sync, client, NULL);
 }
 
 /* A sync has failed: any put that was held may be lost, though the handle's gets saw it. */
@@ -329,6 +374,7 @@ static void pack_record(u8 *to, const struct yonder_op *put)
 
 static int run_load(struct client *client)
 {
+	try_reap(client, client->loader);
 	return yonder_batch_run(client->loader);
 }
 
@@ -354,8 +400,9 @@ static void submit_load(struct client *client)
 	}
 
 	trace("loads %u records", work->nr_ops);
-	if (run_killably(run_load, client) || current->atomic || current->rcu_depth)
+	if (run_killably(run_load, client, client->loader) || current->atomic || current->rcu_depth)
 		fail("a load did not end, or ended with a lock held");
+	judge_reaped(client, client->loader);
 	if (!req->status)
 		work->nr_ops = req->count;
 	for (u32 i = 0; i < work->nr_ops; i++) {

@@ -135,6 +135,7 @@ static bool print_tally(void)
 		ROW(failed_syncs), ROW(calls), ROW(served_writes), ROW(served_locks_freed),
 		ROW(reused_keys), ROW(loads),
 		ROW(loaded_records), ROW(loaded_far_values), ROW(unknown_loads),
+		ROW(reaped), ROW(void_writes),
 	};
 	bool reached = true;
 

@@ -86,7 +86,7 @@ mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
 
 # Served locks
 mutant served-write-lock $INDEX/serve.c '/^static u8 serve_write/,/^}/s/if (!job->claim)/if (1)/'
-mutant served-node-lock $INDEX/serve.c 's/ticket = yonder_claim_take(.*servant->connection);/ticket = 0;/'
+mutant served-node-lock $INDEX/serve.c 's/ticket = yonder_claim_take(.*servant->call->connection);/ticket = 0;/'
 mutant lock-before-bytes $INDEX/serve.c '/^static u8 serve_lock/,/^}/{
 	s/^\tticket = /\tservant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out);\n&/
 	s/if (!servant->ops->read(.*/if (0) {/}'
@@ -110,6 +110,10 @@ mutant fencing-before-unlock $SERVER/fence.c \
 	's/^\tfence->ops->disconnect(fence);/\tfence_free_locks(fence);\n&/'
 mutant replay-before-unlock $SERVER/fence.c \
 	's/^\tfence->ops->disconnect(fence);/&\n\tfence_free_locks(fence);/'
+
+# Killed callers
+mutant abandoning $INDEX/task.h 's/if (unlikely(READ_ONCE(task->batch->abandoned)))/if (0)/'
+mutant awaiting-commits $INDEX/task.h '/WRITE_ONCE(task->committing, true);/d'
 
 # Leases and the cache
 mutant lease-expiry-at-home $SERVER/lease.c 's/if (now < ghost->expires)/if (0)/'

@@ -99,6 +99,8 @@ struct tally {
 	u64 loaded_records;
 	u64 loaded_far_values;
 	u64 unknown_loads;
+	u64 reaped;
+	u64 void_writes;
 };
 
 extern struct tally tally;

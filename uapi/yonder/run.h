@@ -54,7 +54,7 @@ struct yonder_wire_task {
 	__le32	generation;		/* of its key: see struct yonder_wire_key */
 	__le32	count;			/* of pieces */
 	__le32	args_len;
-	__le32	reserved;
+	__le32	clock;			/* see YONDER_WIRE_FRESH_MS; zero is always fresh */
 	char	name[YONDER_WIRE_NAME_SIZE];
 	char	args[YONDER_RUN_ARGS_SIZE];
 	__u8	result[YONDER_WIRE_RESULT_SIZE];	/* so far; zeros at first */

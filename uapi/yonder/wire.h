@@ -105,9 +105,23 @@ struct yonder_wire_header {
 	__u8	type;
 	__u8	op;		/* enum yonder_wire_op, or yonder_wire_notice_op */
 	__le16	status;
-	__le32	flags;		/* acks: YONDER_WIRE_UNCLEAN */
+	__le32	flags;		/* acks: YONDER_WIRE_UNCLEAN; echoes: the server's clock */
 	__le64	tag;		/* the sender's to choose */
 };
+
+/*
+ * What waits in the queues of a frozen server must not run once its client has
+ * given it up. So calls and tasks say when they were sent, by the server's clock:
+ * milliseconds since any fixed time, modulo 2^32. A client reckons that from the
+ * last reading that it got, so it errs on the early side. The server starts none
+ * that is older than this, and the client sends it again if it still wants it.
+ */
+#define YONDER_WIRE_FRESH_MS	500
+
+static inline int yonder_wire_fresh(__u32 sent_ms, __u32 now_ms)
+{
+	return now_ms - sent_ms <= YONDER_WIRE_FRESH_MS || sent_ms - now_ms <= YONDER_WIRE_FRESH_MS;
+}
 
 /*
  * On an ack or a CLOSE: some WRITE to this object could not be flushed. The
@@ -906,7 +920,8 @@ struct yonder_wire_relay {
  * to YONDER_WIRE_CALL_MAX bytes, having posted a receive for as much. The answer
  * is a SEND on that lane with the same header, in any order; with nothing after
  * the header, the call was refused and has had no effect. Fencing a connection
- * waits for its calls.
+ * waits for its calls. One that is not fresh has no effect either, and is answered
+ * by a bare header of the kind YONDER_WIRE_CALL_STALE, with the server's clock.
  *
  * A call sees the WRITEs before it on its lane, and its answer flushes them. No
  * verb behind a call is ordered after it. The body of a
@@ -918,11 +933,13 @@ struct yonder_wire_relay {
 enum yonder_wire_call_kind {
 	YONDER_WIRE_CALL_INDEX,
 	YONDER_WIRE_CALL_ATOMICS,
+	YONDER_WIRE_CALL_STALE,
 };
 
 struct yonder_wire_call {
-	__le32	tag;
-	__le32	kind;
+	__le16	tag;
+	__le16	kind;
+	__le32	clock;			/* see YONDER_WIRE_FRESH_MS */
 };
 
 /*

@@ -156,6 +156,9 @@ static int submit(struct request *req, struct run *run, u32 busy)
 		return refuse(req, EINVAL, "that job is busy, or is for another task");
 	if (busy >= BUSY_MAX)
 		return refuse(req, EBUSY, "it is running %d tasks for this host already", BUSY_MAX);
+	if (task->clock &&
+	    !yonder_wire_fresh(le32_to_cpu(task->clock), req->server->now / NSEC_PER_MSEC))
+		return refuse(req, EBUSY, "the request has waited too long");
 	err = locate_pieces(req, pieces) ?: run ? 0 : run_new(req, &run);
 	if (err)
 		return err;

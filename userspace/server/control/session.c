@@ -79,6 +79,7 @@ static void echo(struct session *session, struct yonder_wire_header header)
 	session->last_beat = session->server->now;
 	session->deadline = session->last_beat + session->server->timeout;
 	header.type = YONDER_WIRE_ECHO;
+	header.flags = cpu_to_le32(session->last_beat / NSEC_PER_MSEC);
 	session_send(session, header, NULL, 0);
 }
 

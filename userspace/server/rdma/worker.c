@@ -82,6 +82,18 @@ static int post_receive(struct call_lane *lane, u32 slot)
 	return ibv_post_recv(lane->qp, &wr, &bad);
 }
 
+static u32 clock_ms(void)
+{
+	return ktime_get_ns() / NSEC_PER_MSEC;
+}
+
+static bool is_fresh(const void *header)
+{
+	const struct yonder_wire_call *call = header;
+
+	return yonder_wire_fresh(le32_to_cpu(call->clock), clock_ms());
+}
+
 /* Answers go in order, so a client that makes a call has had the one whose buffer it reuses. */
 static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool overloaded)
 {
@@ -101,14 +113,21 @@ static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool overload
 		.reply = reply->body,
 		.room = sizeof(reply->body),
 		.overloaded = overloaded,
+		.fresh = is_fresh,
+		.arg = &call->header,
 	};
 	struct worker *worker = lane->worker;
 
 	if (wc->opcode != IBV_WC_RECV || wc->byte_len < sizeof(call->header))
 		return -EPROTO;
 	reply->header = call->header;
-	sge.length += call_serve(worker->views, worker->viewer, le32_to_cpu(call->header.kind),
-				 &served);
+	if (is_fresh(&call->header)) {
+		sge.length += call_serve(worker->views, worker->viewer,
+					 le16_to_cpu(call->header.kind), &served);
+	} else {
+		reply->header.kind = cpu_to_le16(YONDER_WIRE_CALL_STALE);
+		reply->header.clock = cpu_to_le32(clock_ms());
+	}
 	return post_receive(lane, wc->wr_id) ?: ibv_post_send(lane->qp, &wr, &bad);
 }
 
