@@ -99,7 +99,7 @@ test_every_store_outlives_its_device_under_load()
 	fresh
 	echo 8 >/proc/sys/vm/nr_hugepages
 	trap 'echo 0 >/proc/sys/vm/nr_hugepages' EXIT
-	server_spawn 9663 16M --listen 0.0.0.0:9663
+	server_spawn 9663 16M --listen 0.0.0.0:9663 --store heap
 	server_spawn 9664 16M --store shm:devices "${NIC_LOCKS[@]}"
 	server_spawn "${image[@]}"
 	server_spawn 9666 16M --store huge
@@ -251,7 +251,8 @@ test_device_memory_that_fails_its_test_is_not_used()
 
 huge_kib()
 {
-	awk '/^AnonHugePages/ { print $2 }' "/proc/$(server_pid)/smaps_rollup"
+	awk '/^(AnonHugePages|ShmemPmdMapped)/ { sum += $2 } END { print sum }' \
+		"/proc/$(server_pid "$1")/smaps_rollup"
 }
 
 queue_pairs()
@@ -261,7 +262,7 @@ queue_pairs()
 
 test_what_a_server_asks_of_a_device_without_atomics()
 {
-	local before
+	local before port
 
 	fresh
 	nic_replace intel
@@ -270,7 +271,7 @@ test_what_a_server_asks_of_a_device_without_atomics()
 
 	echo madvise >"$HUGE_PAGES"
 	trap 'echo always >$HUGE_PAGES' EXIT
-	LD_PRELOAD=$MISHAP server_spawn 9664 16M
+	LD_PRELOAD=$MISHAP server_spawn 9664 32M --store heap
 	LD_PRELOAD=$MISHAP server_start 9663 32M --tos 106
 	server_wait 9664
 	module_load "$YONDER_SERVERS" tos=104
@@ -278,16 +279,18 @@ test_what_a_server_asks_of_a_device_without_atomics()
 	assert_eq "$(queue_pairs 9664)" 'tos=104 timeout=14 rnr=12 atomics=0'
 	assert_eq "$(grep '^completion queue' "$(server_log)" | sort -u | wc -l)" "$(nproc)"
 
-	yonder index create served --leases off --on "$GUEST_ADDR"
-	yonder put served k v
-	assert_eq "$(yonder get served k)" v
+	for port in 9663 9664; do
+		yonder index create "served-$port" --leases off --on "$GUEST_ADDR:$port"
+		yonder put "served-$port" k v
+		assert_eq "$(yonder get "served-$port" k)" v
 
-	# Behind those small segments, a large one lies wholly in huge pages.
-	before=$(huge_kib)
-	yonder region create large 16M --on "$GUEST_ADDR"
-	assert_le $((before + 16 * 1024)) "$(huge_kib)"
-	yonder region drop large
-	assert_le "$(huge_kib)" "$before"
+		# Behind those small segments, a large one lies wholly in huge pages.
+		before=$(huge_kib "$port")
+		yonder region create large 16M --on "$GUEST_ADDR:$port"
+		assert_le $((before + 16 * 1024)) "$(huge_kib "$port")"
+		yonder region drop large
+		assert_le "$(huge_kib "$port")" "$before"
+	done
 }
 
 # Hosts that imitate a ConnectX cannot take locks by atomics.

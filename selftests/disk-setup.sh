@@ -92,7 +92,7 @@ test_leaves_a_damaged_region_alone()
 	# Whichever is not the home.
 	[[ $before =~ home:?\ +$GUEST_ADDR:9663 ]] && port=9664 || port=9663
 	server_kill "$port"
-	server_start "$port"
+	server_start_empty "$port"
 	wait_until 30 eval 'yonder region info wide 2>&1 | grep -q damaged'
 	assert_fails 3 "lost part of 'wide'.*yonder region drop wide" \
 		yonder disk setup wide --size 16M --format mark

@@ -115,7 +115,7 @@ test_a_drained_server_can_be_stopped()
 	where=$(holders index pinned)
 	assert_eq "$where" "${where% *} ${where% *}"
 
-	server_start 9663
+	server_start_empty 9663
 	yonder status --wait 30 >/dev/null
 	yonder index drop pinned && yonder index drop spread
 	yonder region drop whole && yonder region drop striped

@@ -39,7 +39,7 @@ kill_server()
 
 start_server()
 {
-	server_start "${1##*:}"
+	server_start_empty "${1##*:}"
 	wait_until 20 server_is "$1" up
 }
 

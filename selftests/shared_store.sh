@@ -9,10 +9,9 @@ set -euo pipefail
 export NEAR_SERVER=$GUEST_ADDR:9664 FAR_SERVER=$GUEST_ADDR:9663 NEAR_STORE=/dev/shm/near
 
 # Servers of one size get every other stripe.
-server_stop 9663
-server_stop 9664
-server_start 9663 16M
+pool_stop
+server_start 9663 16M --store heap
 server_start 9664 16M --store shm:near
-yonder status --wait $((30 * YONDER_SLOWDOWN)) >/dev/null
+module_load
 trap 'rm $NEAR_STORE' EXIT
 near "$@"

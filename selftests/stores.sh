@@ -45,9 +45,9 @@ kill_shm_stores()
 {
 	local recorder user port round summary threads=([9663]=1 [9664]=$1)
 
-	rm -f /dev/shm/pool-* /tmp/history "$SCRATCH"/held.*
+	rm -f /tmp/history "$SCRATCH"/held.*
 	for port in 9663 9664; do
-		server_spawn "$port" 64M --store "shm:pool-$port" --threads "${threads[port]}"
+		server_spawn "$port" 64M --threads "${threads[port]}"
 	done
 	module_load
 	yonder index create live
@@ -65,7 +65,8 @@ kill_shm_stores()
 		for port in 9663 9664; do
 			go_on
 			server_kill "$port"
-			start_on "$port" "shm:pool-$port" --threads "${threads[port]}"
+			server_start "$port" 64M --threads "${threads[port]}"
+			yonder status --wait 30 >/dev/null
 		done
 	done
 	go_on
@@ -83,6 +84,25 @@ kill_shm_stores()
 	yonder index check live --repair >/dev/null
 	yonder index drop live
 	yonder region drop held
+}
+
+test_the_default_store_outlasts_its_server()
+{
+	local store=/dev/shm/yonderd-$SECOND signal size=64
+
+	yonder index create kept --on "$SECOND"
+	for signal in TERM HUP INT KILL; do
+		yonder put kept "$signal" "$signal"
+		server_end "$signal" 9664
+		server_start 9664 $((size += 8))M
+		yonder status --wait 30 >/dev/null
+		assert_eq "$(yonder get kept "$signal")" "$signal"
+	done
+	assert_eq "$(yonder scan kept --count) $(stat -c %a "$store")" '4 600'
+
+	yonder index drop kept
+	server_stop 9664
+	assert_eq "$(du -k "$store" | cut -f1)" 12
 }
 
 test_shm_is_killed_under_an_index_and_a_region()

@@ -11,6 +11,7 @@
 . "$(dirname "$0")/lib/usage.sh"
 
 SPARE=(--listen "$GUEST_ADDR:9700" --size 8M)
+SPARE_STORE=/dev/shm/yonderd-$GUEST_ADDR:9700
 
 # refuses STATUS REGEX ARG...: the arguments override good ones.
 refuses()
@@ -26,6 +27,7 @@ test_wrong_usage()
 	refuses 2 "port must be .* not '65536'" --listen "$GUEST_ADDR:65536"
 	refuses 2 "takes a size .* not '8X'" --size 8X
 	refuses 2 'from 1M' --size 1023K
+	refuses 2 'unload needs --store backed' --unload
 	refuses 2 'from 0 to 64' --threads 65
 	refuses 2 "unknown option '--sise'" --sise 1G
 }
@@ -41,10 +43,26 @@ test_bad_key_files()
 
 test_what_the_host_cannot_give()
 {
-	refuses 3 'port is in use' --listen "$GUEST_ADDR:9663"
+	refuses 3 'port is in use' --listen "$GUEST_ADDR:9663" --store heap
+	refuses 3 "yonderd-$GUEST_ADDR:9663 is in use by another server" --listen "$GUEST_ADDR:9663"
+	refuses 3 'cannot lend 768.0 MiB: /dev/shm has room for .*remount' --size 768M
 	refuses 3 'no RDMA device .* has that address' --listen 192.0.2.99
 	refuses 3 'cannot lend .* this host has' --size 1T
 	refuses 3 'no memory on NUMA node 9' --numa 9
+	[[ ! -e $SPARE_STORE ]]
+}
+
+test_the_default_store_must_be_private()
+{
+	trap 'rm -f $SPARE_STORE' EXIT
+	install -m 666 -o 65534 /dev/null "$SPARE_STORE"
+	refuses 3 'belongs to user 65534'
+	chown 0 "$SPARE_STORE"
+	refuses 3 "other users may open .*chmod 600"
+	[[ ! -s $SPARE_STORE ]]
+	ln -sf /tmp/elsewhere "$SPARE_STORE"
+	refuses 3 'not a regular file'
+	[[ ! -e /tmp/elsewhere ]]
 }
 
 # as_user MEMLOCK_BYTES: becomes a yonderd without privileges.

@@ -18,6 +18,7 @@ bench_boot()
 # bench_pool SIZE: in the guest, the module and one server with one thread, as each peer has.
 bench_pool()
 {
+	mount -o remount,size=100% /dev/shm
 	server_start 9663 "$1" --threads 1 --locks "$YONDER_LOCKS"
 	module_load "$GUEST_ADDR"
 }

@@ -100,10 +100,23 @@ server_wait()
 	fi
 }
 
-# Takes server_spawn's arguments, and returns once the server listens.
+# Takes server_spawn's arguments, and returns once the server listens. On the default
+# store, it has all that the last server on its port held.
 server_start()
 {
 	server_spawn "$@" && server_wait "${1-}"
+}
+
+# server_clear [PORT]: removes the default store that a server has left, as a power cut would.
+server_clear()
+{
+	rm -f /dev/shm/yonderd-*:"${1:-$SERVER_PORT}"
+}
+
+# As server_start, but the server has lost all that the last one on its port held.
+server_start_empty()
+{
+	server_clear "${1-}" && server_start "$@"
 }
 
 # server_end SIGNAL PORT: signal it and wait until it is gone.
@@ -162,7 +175,7 @@ pool_start()
 		module_load "$YONDER_SERVERS" "$@"
 }
 
-# Unloads the module and stops every server in this guest.
+# Unloads the module, stops every server in this guest, and removes their default stores.
 pool_stop()
 {
 	local file status=0
@@ -171,6 +184,7 @@ pool_stop()
 	for file in /run/yonderd-*.pid; do
 		[[ ! -e $file ]] || server_stop "${file//[^0-9]/}" || status=1
 	done
+	rm -f /dev/shm/yonderd-*
 	return $status
 }
 

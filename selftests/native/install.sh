@@ -88,6 +88,15 @@ test_fstab_follows_the_disks()
 	[[ ! -e $units/c.mount.d && ! -e $units/d.mount.d ]]
 }
 
+test_only_a_lender_may_take_any_time_to_shut_down()
+{
+	YONDER_CONF=$prefix/etc/yonder/yonder.conf generate '' ''
+	assert_eq "$(files_in "$units")" ''
+	echo SIZE=1G >"$work/lender.conf"
+	YONDER_CONF=$work/lender.conf generate '' ''
+	assert_eq "$(grep -lx JobTimeoutSec=infinity "$units"/{reboot,poweroff}.target.d/* | wc -l)" 2
+}
+
 test_systemd_finds_no_fault()
 {
 	local examples=$prefix/etc/yonder/disks
@@ -95,7 +104,8 @@ test_systemd_finds_no_fault()
 	generate "$(sed -n 's/^#\([a-z]\)/\1/p' "$examples")" "$(sed -n 's,^# */dev,/dev,p' "$examples")"
 	/lib/systemd/system-generators/systemd-fstab-generator "$units"{,,} 2>/dev/null
 	assert_eq "$(SYSTEMD_UNIT_PATH=$units:$prefix/lib/systemd/system:/lib/systemd/system \
-		systemd-analyze verify --man=no scratch.mount yonder{,d,-disk@swap-a}.service 2>&1)" ''
+		systemd-analyze verify --man=no scratch.mount run-yonderd.mount \
+		yonder{,d,d-store,d-linger,-disks,-disk@swap-a}.service 2>&1)" ''
 }
 
 scripts/dist.sh -r "$work"

@@ -104,7 +104,7 @@ late_server()
 	assert_eq "$(dmesg | grep -c 'nothing listens')" 1
 
 	server_stop
-	server_start 9663 64M --listen "[$GUEST_ADDR6]"
+	server_start_empty 9663 64M --listen "[$GUEST_ADDR6]"
 	log_says "has come back empty"
 	yonder status --wait 30 >/dev/null
 }

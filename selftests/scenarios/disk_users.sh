@@ -242,7 +242,7 @@ test_a_mirror_outlives_a_server_and_is_rebuilt()
 	guest_wait "$job"
 	guest_run borrower check_mirror 1
 
-	guest_run lender server_start 9664
+	guest_run lender server_start_empty 9664
 	guest_run borrower rebuild_mirror "$size"
 }
 

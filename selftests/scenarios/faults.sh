@@ -216,7 +216,7 @@ test_killed_server()
 {
 	begin bereft auto
 	record a b
-	guest_run lender 'server_kill 9663 && server_start 9663'
+	guest_run lender 'server_kill 9663 && server_start_empty 9663'
 	go_on a b
 	stop a
 	stop b

@@ -187,6 +187,6 @@ guest_boot lender a -- -machine nvdimm=on -m slots=1,maxmem=4G -device nvdimm,me
 	-object "memory-backend-file,id=nvdimm,share=on,size=128M,mem-path=$SCRATCH/nvdimm"
 dax=$(guest_addr lender):9663
 heap=$(guest_addr lender):9664
-guest_run lender "dax_start; server_spawn 9664 32M; dax_server_start; module_load $dax,$heap"
+guest_run lender "dax_start; server_spawn 9664 32M --store heap; dax_server_start; module_load $dax,$heap"
 guest_run a "dax_start; module_load $dax,$heap; yonder server attach $dax /dev/dax0.0"
 tap_main "$@"

@@ -19,7 +19,7 @@ ROUNDS=${ROUNDS:-1}
 # lend PORT SIZE
 lend()
 {
-	server_start "$1" "$2" --drain-on-stop --threads 1
+	server_start_empty "$1" "$2" --drain-on-stop --threads 1
 }
 
 # restart PORT SIZE

@@ -146,7 +146,7 @@ test_lost_server()
 	guest_run b server_kill 9664
 	touch "$SCRATCH/gone.2"
 	marked gone.3
-	guest_run b server_start 9664
+	guest_run b server_start_empty 9664
 	guest_run a wait_until 60 servers_are up
 	touch "$SCRATCH/gone.4"
 	ends_with "$job" 'sync: EIO' 'batch: EIO' 'read: EIO' 'load: SIGBUS' 'read: EIO' \

@@ -38,7 +38,7 @@ static pid_t start_server(const char *device_memory, const char *fence_ms)
 		setenv("FAKE_DM_FREE", device_memory, 1);
 	}
 	execlp("yonderd", "yonderd", "--listen", addr, "--size", "4M", "--key-file", KEY_FILE,
-	       "--fence-ms", fence_ms, "--threads", "0", NULL);
+	       "--fence-ms", fence_ms, "--threads", "0", "--store", "heap", NULL);
 	die("cannot run yonderd: %m");
 }
 

@@ -3,13 +3,13 @@
 # All of the server that runs without an RDMA device. It reads sizes as the CLI does.
 SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
 	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c \
+	userspace/server/service.c \
 	$(addprefix kernel/index/,serve.c serve_lock.c edit.c node.c bucket.c leaf.c inner.c) \
 	userspace/shim/native.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
-	userspace/server/main.c userspace/server/options.c \
-	userspace/server/service.c userspace/server/shield.c
+	userspace/server/main.c userspace/server/options.c userspace/server/shield.c
 bin/yonderd-cflags := $(SHIM_CFLAGS)
 bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma
 

@@ -59,13 +59,13 @@ static int open_stop_signals(void)
 }
 
 /* This process has the only copy, so it does not give up unless it is told to. */
-static int save(struct store *store, int stop_fd)
+static int keep_trying(int (*save)(struct store *store), struct store *store, int stop_fd)
 {
 	struct pollfd stop = { stop_fd, POLLIN };
 	struct signalfd_siginfo earlier;
 	int err;
 
-	while ((err = store_save(store))) {
+	while ((err = save(store))) {
 		while (read(stop_fd, &earlier, sizeof(earlier)) > 0)
 			;
 		log_line("trying again in %d s; another SIGTERM gives the data up",
@@ -90,7 +90,21 @@ static int serve(struct options *options, struct store *store)
 	if (!err)
 		err = transport_serve(&transport, store, stop_fd);
 	transport_close(&transport);
-	return save(store, stop_fd) ?: err;
+	return keep_trying(store_save, store, stop_fd) ?: err;
+}
+
+static int unload(const struct options *options, struct store *store)
+{
+	int err, stop_fd = open_stop_signals();
+
+	if (stop_fd < 0)
+		return stop_fd;
+	err = store_open(store, &options->store);
+	if (err)
+		return err == -ENODATA ? 0 : err;
+	err = keep_trying(store_unload, store, stop_fd);
+	store_close(store);
+	return err;
 }
 
 int main(int argc, char **argv)
@@ -106,6 +120,8 @@ int main(int argc, char **argv)
 		return EXIT_TROUBLE;
 	}
 	options_parse(&options, argc, argv);
+	if (options.store.unload)
+		return unload(&options, &store) ? EXIT_TROUBLE : EXIT_SUCCESS;
 	gethostname(options.config.host, sizeof(options.config.host) - 1);
 
 	shield_raise();

@@ -28,6 +28,7 @@
 
 static const char usage[] =
 	"usage: yonderd --listen ADDR[:PORT] --size SIZE (--key-file FILE | --no-auth) [OPTION...]\n"
+	"       yonderd --store backed:MEMORY:IMAGE --unload\n"
 	"\n"
 	"Lend this host's memory to a Yonder pool.\n"
 	"\n"
@@ -36,8 +37,10 @@ static const char usage[] =
 	"  --size SIZE           how much to lend, such as 512M or 1.5G\n"
 	"  --key-file FILE       the pool's key, from 'yonder key new'; twice while changing it\n"
 	"  --no-auth             let in any host that can reach the address\n"
-	"  --store KIND          where the memory comes from: heap (the default), huge,\n"
-	"                        shm:NAME, dax:DEVICE or file:PATH\n"
+	"  --store KIND          where the memory comes from: shm:NAME, backed:MEMORY:IMAGE,\n"
+	"                        file:PATH, dax:DEVICE, heap or huge; the default is\n"
+	"                        shm:yonderd-ADDR:PORT, which outlasts the server\n"
+	"  --unload              serve nothing: move a backed store from memory to its image\n"
 	"  --serve-stale         serve a store even if it may lack acknowledged writes\n"
 	"  --threads N|auto      threads that serve locks, and search and update leaves; they\n"
 	"                        sleep when idle (auto: half of the CPUs, from 1 to 16)\n"
@@ -52,6 +55,7 @@ static const char usage[] =
 	"  --fence-ms N          give up a silent client after this long (5000); heartbeats\n"
 	"                        and leases keep in step\n"
 	"  --drain-on-stop       on SIGTERM, first have a client move all to other servers\n"
+	"  --drain-if-unsaved    the same, unless the store is saved on a disk: backed or file\n"
 	"  --help, --version\n"
 	"\n"
 	"Example:\n"
@@ -191,8 +195,11 @@ static void take_option(struct options *options, int option, const char *word)
 	case 'S':
 		if (!store_parse(&options->store, optarg))
 			die(EXIT_USAGE,
-			    "--store takes heap, huge, shm:NAME, dax:DEVICE or file:PATH, not '%s'",
+			    "--store takes shm:NAME, backed:MEMORY:IMAGE, file:PATH, dax:DEVICE, heap or huge, not '%s'",
 			    optarg);
+		break;
+	case 'U':
+		options->store.unload = true;
 		break;
 	case 'O':
 		options->store.serve_stale = true;
@@ -221,6 +228,9 @@ static void take_option(struct options *options, int option, const char *word)
 	case 'D':
 		options->config.drain_on_stop = true;
 		break;
+	case 'd':
+		options->drain_if_unsaved = true;
+		break;
 	case 'h':
 		fputs(usage, stdout);
 		exit(EXIT_SUCCESS);
@@ -234,6 +244,18 @@ static void take_option(struct options *options, int option, const char *word)
 	}
 }
 
+/* So the same command finds the same store, and two servers of one host never share one. */
+static void choose_default_store(struct options *options)
+{
+	char addr[YONDER_ADDR_SIZE];
+
+	address_format((struct sockaddr *)&options->transport.addr, addr);
+	snprintf(options->store_name, sizeof(options->store_name), "yonderd-%s", addr);
+	options->store.kind = &shm_store;
+	options->store.argument = options->store_name;
+	options->store.is_default = true;
+}
+
 void options_parse(struct options *options, int argc, char **argv)
 {
 	static const struct option known[] = {
@@ -242,6 +264,7 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "key-file", required_argument, NULL, 'k' },
 		{ "no-auth", no_argument, NULL, 'n' },
 		{ "store", required_argument, NULL, 'S' },
+		{ "unload", no_argument, NULL, 'U' },
 		{ "serve-stale", no_argument, NULL, 'O' },
 		{ "threads", required_argument, NULL, 'T' },
 		{ "task-dir", required_argument, NULL, 't' },
@@ -251,13 +274,13 @@ void options_parse(struct options *options, int argc, char **argv)
 		{ "numa", required_argument, NULL, 'N' },
 		{ "fence-ms", required_argument, NULL, 'F' },
 		{ "drain-on-stop", no_argument, NULL, 'D' },
+		{ "drain-if-unsaved", no_argument, NULL, 'd' },
 		{ "help", no_argument, NULL, 'h' },
 		{ "version", no_argument, NULL, 'V' },
 		{}
 	};
 
 	*options = (struct options){
-		.store.kind = &heap_store,
 		.transport.tos = -1,
 		.numa = -1,
 		.config.fence_ms = 5000,
@@ -275,6 +298,11 @@ void options_parse(struct options *options, int argc, char **argv)
 
 	if (optind < argc)
 		die(EXIT_USAGE, "unexpected argument '%s'; see 'yonderd --help'", argv[optind]);
+	if (options->store.unload) {
+		if (options->store.kind != &backed_store)
+			die(EXIT_USAGE, "--unload needs --store backed:MEMORY:IMAGE");
+		return;
+	}
 	if (!options->transport.addr.ss_family || !options->store.size)
 		die(EXIT_USAGE, "%s is required; see 'yonderd --help'",
 		    options->transport.addr.ss_family ? "--size" : "--listen");
@@ -284,6 +312,10 @@ void options_parse(struct options *options, int argc, char **argv)
 		die(EXIT_USAGE,
 		    "give --key-file FILE ('yonder key new' makes one), or --no-auth to let in any host");
 
+	if (!options->store.kind)
+		choose_default_store(options);
+	if (options->drain_if_unsaved && !store_kind_is_saved(options->store.kind))
+		options->config.drain_on_stop = true;
 	options->config.served_locks = options->transport.locks == LOCKS_AUTO &&
 				       options->config.threads;
 	if (options->config.served_locks)

@@ -10,8 +10,10 @@
 struct options {
 	struct transport_config transport;
 	struct store_config store;
+	char store_name[sizeof("yonderd-") + YONDER_ADDR_SIZE];	/* of the default store */
 	int numa;			/* negative: the NIC's node */
 	bool no_auth;
+	bool drain_if_unsaved;
 	struct server_config config;
 };
 

@@ -1,18 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The protocol of sd_notify(3). One datagram is not worth libsystemd and all that it loads. */
 
+#include <stdatomic.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "log.h"
 #include "service.h"
 
-void service_ready(void)
+static void notify(const char *message)
 {
-	static const char message[] = "READY=1";
 	struct sockaddr_un addr = { .sun_family = AF_UNIX };
 	const char *path = getenv("NOTIFY_SOCKET");
 	size_t len = path ? strlen(path) : 0;
@@ -21,7 +22,7 @@ void service_ready(void)
 	if (!len)
 		return;
 	if (len > sizeof(addr.sun_path)) {
-		log_line("cannot report readiness: NOTIFY_SOCKET is too long");
+		log_line("cannot notify the service manager: NOTIFY_SOCKET is too long");
 		return;
 	}
 	memcpy(addr.sun_path, path, len);
@@ -31,7 +32,22 @@ void service_ready(void)
 	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0 || sendto(fd, message, strlen(message), 0, (struct sockaddr *)&addr,
 			     offsetof(struct sockaddr_un, sun_path) + len) < 0)
-		log_line("cannot report readiness to %s: %m", path);
+		log_line("cannot notify the service manager at %s: %m", path);
 	if (fd >= 0)
 		close(fd);
+}
+
+void service_ready(void)
+{
+	notify("READY=1");
+}
+
+void service_progress(void)
+{
+	static _Atomic(time_t) last = -1;
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (atomic_exchange(&last, now.tv_sec) != now.tv_sec)
+		notify("EXTEND_TIMEOUT_USEC=600000000");
 }

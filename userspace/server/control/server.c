@@ -63,6 +63,9 @@ void server_exit(struct server *server)
 		release_session(session);
 	runs_exit(&server->runs);
 	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
+	/* The threads have stopped, and a store that lasts should not keep their slots. */
+	if (server->views.redo)
+		store_block_free(server->store, &server->views.redo->block);
 	if (store_lasts(server->store))
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)

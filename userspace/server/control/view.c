@@ -325,6 +325,4 @@ void views_exit(struct server *server)
 	for (u32 i = 0; i < views->nr_viewers; i++)
 		yonder_servant_destroy(views->viewers[i].servant);
 	yonder_lock_table_destroy(views->locks);
-	if (views->redo)
-		store_block_free(server->store, &views->redo->block);
 }

@@ -40,6 +40,13 @@ static void wait_work(struct workqueue *queue)
 	background_wait(&to_transport(queue->server)->backgrounds[queue->id]);
 }
 
+/* Pinning a large store, and letting go of it, is the slow part of starting and stopping. */
+static void report_progress(struct server *server)
+{
+	if (!READ_ONCE(to_transport(server)->serving))
+		service_progress();
+}
+
 static int expose(struct server *server, u32 device, void *memory, size_t len, u64 addr,
 		  struct registration *registration)
 {
@@ -51,6 +58,7 @@ static int expose(struct server *server, u32 device, void *memory, size_t len, u
 	if (!mr)
 		return -(errno ?: ENOMEM);
 	*registration = (struct registration){ .handle = mr, .rkey = mr->rkey };
+	report_progress(server);
 	return 0;
 }
 
@@ -58,8 +66,10 @@ static int revoke_memory(struct server *server, u32 device, struct registration 
 {
 	struct transport *transport = to_transport(server);
 
-	if (nic_has_released(&transport->nics[device], ibv_dereg_mr(registration->handle)))
+	if (nic_has_released(&transport->nics[device], ibv_dereg_mr(registration->handle))) {
+		report_progress(server);
 		return 0;
+	}
 	eventfd_write(transport->wake_fd, 1);
 	return -EIO;
 }
@@ -117,6 +127,17 @@ static bool stops_slowly(struct server *server, int stop_fd)
 		return false;
 	server_begin_stopping(server);
 	return true;
+}
+
+/* A host that cannot drain the server says so at once, and one that dies is fenced. */
+static void report_drain(struct transport *transport)
+{
+	const struct server *server = &transport->server;
+
+	if (!server->drain.stopping || !server->drain.mover)
+		transport->undrained_at = server->now;
+	else if (server->now - transport->undrained_at > 2 * server->timeout)
+		service_progress();
 }
 
 /* The descriptors that the control thread waits on: its own, and then those of each device. */
@@ -190,6 +211,7 @@ static void event_loop(struct transport *transport, int stop_fd)
 
 		if (server_may_stop(server))
 			break;
+		report_drain(transport);
 		if (devices_tend(transport))
 			due = server->now;
 		due = min(due, listener_tend(transport, server->now));
@@ -216,7 +238,9 @@ static int serve(struct transport *transport, struct store *store, int stop_fd)
 		err = listener_listen(transport);
 	if (!err) {
 		service_ready();
+		WRITE_ONCE(transport->serving, true);
 		event_loop(transport, stop_fd);
+		WRITE_ONCE(transport->serving, false);
 	}
 	if (server->drain.stopping && !server_may_stop(server))
 		err = log_error(EINTR, "stopping before the drain has ended");

@@ -24,6 +24,7 @@ void heap_wipe(struct store *store, u64 offset, size_t len)
 
 const struct store_kind heap_store = {
 	.name = "heap",
+	.transparent_huge = true,
 	.map = heap_map,
 	.provide = heap_provide,
 	.wipe = heap_wipe,

@@ -79,10 +79,10 @@ int store_lock_last(struct store *store)
 int store_open_file(struct store *store, struct yonder_store_super *super)
 {
 	struct stat info;
+	bool absent = lstat(store->path, &info);
 	int err;
 
-	store->created = stat(store->path, &info);
-	if (!store->created && !S_ISREG(info.st_mode))
+	if (!absent && !S_ISREG(info.st_mode))
 		return log_error(EINVAL, "%s is not a regular file", store->path);
 	err = store_lock(store, O_CREAT | O_NOFOLLOW);
 	if (err)
@@ -91,5 +91,6 @@ int store_open_file(struct store *store, struct yonder_store_super *super)
 		return log_error(errno, "cannot read %s: %m", store->path);
 	store->length = info.st_size;
 	store->fresh = !info.st_size;
+	store->disposable = absent && store->fresh;
 	return 0;
 }

@@ -27,36 +27,66 @@ const void *store_members(const struct store *store, size_t *len)
 	return *len ? slot->list : NULL;
 }
 
-int store_set_members(struct store *store, const void *list, size_t len)
+u32 members_spare_page(u32 page)
 {
-	u32 page = current_page(store) % YONDER_STORE_MEMBERS_SLOTS + 1;
-	struct yonder_store_members *slot = slot_at(store, page);
+	return page % YONDER_STORE_MEMBERS_SLOTS + 1;
+}
 
-	if (len > sizeof(slot->list))
-		return -EMSGSIZE;
-	if (!store->live)
-		return -ESHUTDOWN;
+static void write_slot(struct store *store, u32 page, const void *list, size_t len)
+{
+	struct yonder_store_members *slot = slot_at(store, page);
 
 	memset(slot, 0, sizeof(*slot));
 	slot->len = cpu_to_le32(len);
 	if (len)
 		memcpy(slot->list, list, len);
 	store_seal(store, slot, sizeof(*slot));
+}
+
+int store_set_members(struct store *store, const void *list, size_t len)
+{
+	u32 old = current_page(store), page = members_spare_page(old);
+	int err;
+
+	if (len > YONDER_WIRE_BODY_MAX)
+		return -EMSGSIZE;
+	if (!store->live)
+		return -ESHUTDOWN;
+
+	write_slot(store, page, list, len);
 	store_set(store, store->state, members, cpu_to_le32(page));
-	return 0;
+	err = store->kind->sync_members ? store->kind->sync_members(store) : 0;
+	if (err)
+		store_set(store, store->state, members, cpu_to_le32(old));
+	return err;
+}
+
+/* While the store is being laid out: give it the list of the one that it replaces, if any. */
+void members_inherit(struct store *store)
+{
+	if (!store->inherited_page)
+		return;
+	write_slot(store, store->inherited_page, store->inherited.list,
+		   le32_to_cpu(store->inherited.len));
+	store->super->state.members = cpu_to_le32(store->inherited_page);
+}
+
+/* Whether @slot is sound as page @page of the store of @server. */
+bool members_slot_ok(u64 server, u32 page, const struct yonder_store_members *slot)
+{
+	u64 offset = (u64)page * YONDER_STORE_PAGE;
+
+	return slot->sum == record_sum(server, offset, slot, sizeof(*slot)) &&
+	       le32_to_cpu(slot->len) <= sizeof(slot->list);
 }
 
 int members_check(const struct store *store)
 {
-	const struct yonder_store_members *slot;
+	u32 page = current_page(store);
 
-	if (!current_page(store))
-		return 0;
-	if (current_page(store) > YONDER_STORE_MEMBERS_SLOTS)
+	if (page > YONDER_STORE_MEMBERS_SLOTS)
 		return store_damaged(store, "its super block makes no sense");
-	slot = slot_at(store, current_page(store));
-	if (!store_record_ok(store, slot, sizeof(*slot)) ||
-	    le32_to_cpu(slot->len) > sizeof(slot->list))
+	if (page && !members_slot_ok(store_server_id(store), page, slot_at(store, page)))
 		return store_damaged(store, "its list of members fails its checksum");
 	return 0;
 }

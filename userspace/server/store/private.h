@@ -17,6 +17,7 @@
 #include "store.h"
 
 #define DATA_UNIT	YONDER_WIRE_SEGMENT_ALIGN
+#define STATE_OFFSET	offsetof(struct yonder_store_super, state)
 
 /* super.c */
 u64 host_memory(void);
@@ -30,11 +31,15 @@ int state_check_stale(struct store *store, const struct yonder_store_state *stat
 int state_check(struct store *store);
 
 /* record.c */
+__le64 record_sum(u64 server, u64 offset, const void *image, size_t len);
 int journal_replay(struct store *store);
 void journal_undo(struct store *store);
 void journal_clear(struct store *store);
 
 /* members.c */
+u32 members_spare_page(u32 page);
+void members_inherit(struct store *store);
+bool members_slot_ok(u64 server, u32 page, const struct yonder_store_members *slot);
 int members_check(const struct store *store);
 int members_reserve(struct store *store);
 
@@ -46,6 +51,7 @@ void blocks_begin(struct store *store);
 /* Says why, and returns -@err. */
 __printf(3, 4) int store_explain(struct phrase *why, int err, const char *format, ...);
 int store_check(struct store *store);
+int store_check_mapped(struct store *store);
 int store_map_aligned(struct store *store, int flags, int fd);
 int store_populate(void *memory, size_t len);
 
@@ -53,6 +59,20 @@ int store_populate(void *memory, size_t len);
 int store_lock(struct store *store, int flags);
 int store_lock_last(struct store *store);
 int store_open_file(struct store *store, struct yonder_store_super *super);
+
+/* imagefile.c */
+s64 imagefile_read(struct store *store, int fd, const struct yonder_store_super *super);
+s64 imagefile_write(struct store *store, int fd);
+int imagefile_put(int fd, const void *bytes, size_t len, off_t offset);
+int imagefile_mark(const struct store *store, int fd, bool stale);
+int imagefile_sync_name(const char *path);
+
+/* shm.c */
+int shm_open_file(struct store *store, struct yonder_store_super *super, bool private);
+int shm_map(struct store *store);
+int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why);
+void shm_wipe(struct store *store, u64 offset, size_t len);
+void shm_close(struct store *store);
 
 /* heap.c */
 int heap_map(struct store *store);

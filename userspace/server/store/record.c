@@ -3,12 +3,15 @@
 
 #include "private.h"
 
-#define STATE_OFFSET	offsetof(struct yonder_store_super, state)
+/* The sum for a record that is to hold @image, at @offset in the store of @server. */
+__le64 record_sum(u64 server, u64 offset, const void *image, size_t len)
+{
+	return cpu_to_le64(xxh64(image + sizeof(__le64), len - sizeof(__le64), server + offset));
+}
 
 static __le64 sum_at(const struct store *store, u64 offset, const void *image, size_t len)
 {
-	return cpu_to_le64(xxh64(image + sizeof(__le64), len - sizeof(__le64),
-				 store_server_id(store) + offset));
+	return record_sum(store_server_id(store), offset, image, len);
 }
 
 bool store_record_ok(const struct store *store, const void *record, size_t len)

@@ -7,24 +7,39 @@
 
 #include "private.h"
 
-static int shm_store_open(struct store *store, struct yonder_store_super *super)
+/* Anyone can make a file in /dev/shm, and would then see all that the pool puts in it. */
+static int check_owner(const struct store *store, const struct stat *info, bool private)
 {
-	const char *name = store->config.argument + (*store->config.argument == '/');
+	if (info->st_uid != geteuid())
+		return log_error(EPERM,
+				 "%s belongs to user %u; run yonderd as that user, or remove it to start empty",
+				 store->path, info->st_uid);
+	if (private && S_ISREG(info->st_mode) && (info->st_mode & 0077))
+		return log_error(EPERM, "other users may open %s; run 'chmod 600' on it",
+				 store->path);
+	return 0;
+}
+
+/* As store_kind.open, for shared memory at @path. Only its owner may use one that is @private. */
+int shm_open_file(struct store *store, struct yonder_store_super *super, bool private)
+{
 	const __le64 unfinished = cpu_to_le64(YONDER_STORE_UNFINISHED);
 	struct stat info;
 	int err;
 
-	if (!*name || strchr(name, '/') || strlen(name) > NAME_MAX)
-		return log_error(EINVAL, "shm: takes a name of 1 to %d bytes with no '/', not '%s'",
-				 NAME_MAX, name);
-	snprintf(store->path, sizeof(store->path), "/dev/shm/%s", name);
+	/* Opening another user's file fails as a rule, and says less. */
+	err = lstat(store->path, &info) ? 0 : check_owner(store, &info, private);
+	if (err)
+		return err;
 	err = store_open_file(store, super);
 	if (err)
 		return err;
-	/* Anyone can make a file there, and would then see all that the pool puts in it. */
-	if (fstat(store->fd, &info) || info.st_uid != geteuid())
-		return log_error(EPERM, "%s belongs to another user; run yonderd as that user",
-				 store->path);
+	if (fstat(store->fd, &info))
+		return log_error(errno, "cannot look at %s: %m", store->path);
+	err = check_owner(store, &info, private);
+	if (err)
+		return err;
+
 	store->fresh |= super_is_unfinished(super);
 	if (store->fresh && (ftruncate(store->fd, 0) ||
 			     pwrite(store->fd, &unfinished, sizeof(unfinished), 0) < 0))
@@ -32,12 +47,30 @@ static int shm_store_open(struct store *store, struct yonder_store_super *super)
 	return 0;
 }
 
-static int shm_map(struct store *store)
+static int shm_store_open(struct store *store, struct yonder_store_super *super)
+{
+	const char *name = store->config.argument + (*store->config.argument == '/');
+
+	if (!*name || strchr(name, '/') || strlen(name) > NAME_MAX)
+		return log_error(EINVAL, "shm: takes a name of 1 to %d bytes with no '/', not '%s'",
+				 NAME_MAX, name);
+	snprintf(store->path, sizeof(store->path), "/dev/shm/%s", name);
+	return shm_open_file(store, super, store->config.is_default);
+}
+
+int shm_map(struct store *store)
 {
 	return store_map_aligned(store, MAP_SHARED, store->fd);
 }
 
-static int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why)
+static int directory_len(const char *path)
+{
+	const char *slash = strrchr(path, '/');
+
+	return slash ? slash - path : strlen(path);
+}
+
+int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why)
 {
 	int err = heap_provide(store, size, reach, why);
 	struct statvfs fs;
@@ -46,29 +79,51 @@ static int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *
 	if (err)
 		return err;
 	if (fstatvfs(store->fd, &fs))
-		return store_explain(why, errno, "cannot look at /dev/shm: %m");
+		return store_explain(why, errno, "cannot look at %s: %m", store->path);
 	room = (u64)fs.f_bavail * fs.f_frsize + store_used_bytes(store);
 	if (fs.f_blocks && size > room)
-		return store_explain(why, ENOSPC, "cannot lend %s: /dev/shm has room for %s",
-				     text_size(size).text, text_size(room).text);
+		return store_explain(why, ENOSPC,
+				     "cannot lend %s: %.*s has room for %s ('mount -o remount,size=' enlarges it)",
+				     text_size(size).text, directory_len(store->path), store->path,
+				     text_size(room).text);
 	if (ftruncate(store->fd, store->data_offset + reach))
 		return store_explain(why, errno, "cannot extend the store: %m");
 	return 0;
 }
 
-static void shm_wipe(struct store *store, u64 offset, size_t len)
+static int punch(const struct store *store, u64 offset, u64 len)
 {
-	if (fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-		      store->data_offset + offset, len))
+	return fallocate(store->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, offset, len);
+}
+
+void shm_wipe(struct store *store, u64 offset, size_t len)
+{
+	if (punch(store, store->data_offset + offset, len))
 		memset(store->data + offset, 0, len);
+}
+
+/* Give back the free pages of the block zone. Any walk of the blocks takes them again. */
+void shm_close(struct store *store)
+{
+	u32 top = le32_to_cpu(store->state->top), end;
+
+	for (u32 page = 0; page < top; page = end + 1) {
+		for (end = page; end < top && extent_is_free(&store->block_map, end, 1); end++)
+			;
+		if (end > page)
+			punch(store, store->blocks - store->base + (u64)page * YONDER_STORE_PAGE,
+			      (u64)(end - page) * YONDER_STORE_PAGE);
+	}
 }
 
 const struct store_kind shm_store = {
 	.name = "shm",
 	.argument = "NAME",
 	.shared = true,
+	.transparent_huge = true,
 	.open = shm_store_open,
 	.map = shm_map,
 	.provide = shm_provide,
 	.wipe = shm_wipe,
+	.close = shm_close,
 };

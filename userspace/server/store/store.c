@@ -21,7 +21,7 @@
 #endif
 
 static const struct store_kind *const kinds[] = {
-	&heap_store, &huge_store, &shm_store, &dax_store, &file_store,
+	&heap_store, &huge_store, &shm_store, &dax_store, &file_store, &backed_store,
 };
 
 bool store_parse(struct store_config *config, const char *text)
@@ -47,7 +47,7 @@ void store_barrier(void)
 
 int store_damaged(const struct store *store, const char *what)
 {
-	return log_error(EUCLEAN, "%s is damaged, and is left as it is: %s", store->path, what);
+	return log_error(EUCLEAN, "%s is damaged, and is left as it is: %s", store->source, what);
 }
 
 int store_explain(struct phrase *why, int err, const char *format, ...)
@@ -180,18 +180,22 @@ int store_check(struct store *store)
 	return blocks_load(store);
 }
 
-static int load(struct store *store, const struct yonder_store_super *super)
+/* As store_kind.load, for a store whose contents are what has been mapped. */
+int store_check_mapped(struct store *store)
 {
 	int err;
 
-	if (store->kind->load)
-		return store->kind->load(store, super);
 	if (store->length < (store->fixed_span ? store->span : store->data_offset))
 		return store_damaged(store, "it has been cut short");
 	err = store_check(store);
 	if (!err && store->length < store->data_offset + le64_to_cpu(store->state->reach))
 		return store_damaged(store, "it has been cut short");
 	return err;
+}
+
+static int load(struct store *store, const struct yonder_store_super *super)
+{
+	return store->kind->load ? store->kind->load(store, super) : store_check_mapped(store);
 }
 
 int store_open(struct store *store, const struct store_config *config)
@@ -203,8 +207,10 @@ int store_open(struct store *store, const struct store_config *config)
 	*store = (struct store){
 		.kind = kind,
 		.config = *config,
+		.source = store->path,
 		.fd = -1,
 		.last_fd = -1,
+		.image_fd = -1,
 		.align = HUGE_PAGE,
 		.fresh = !kind->argument,
 		.size = ALIGN_DOWN(config->size, DATA_UNIT),
@@ -295,6 +301,8 @@ int store_begin(struct store *store)
 	err = store->kind->begin ? store->kind->begin(store) : 0;
 	store->live = !err;
 	store->served = !err;
+	if (!err)
+		store->disposable = false;
 	return err;
 }
 
@@ -311,15 +319,24 @@ int store_save(struct store *store)
 	return store->served && store->kind->save ? store->kind->save(store) : 0;
 }
 
+int store_unload(struct store *store)
+{
+	return store->kind->unload(store);
+}
+
 void store_close(struct store *store)
 {
 	journal_undo(store);
+	if (store->served && store->kind->close)
+		store->kind->close(store);
 	free(store->block_map.bits);
 	free(store->data_map.bits);
 	if (store->base)
 		munmap(store->base, store->span);
-	if (store->created && store->fresh && !store->served)
+	if (store->disposable)
 		unlink(store->path);
+	if (store->image_fd >= 0)
+		close(store->image_fd);
 	if (store->last_fd >= 0)
 		close(store->last_fd);
 	if (store->fd >= 0)
@@ -388,17 +405,29 @@ int store_data_fill(struct store *store, void *memory, size_t len)
 				   store_populate(memory, len);
 }
 
+/*
+ * Shared memory gets no huge page from a fault, and nor does private memory where
+ * small segments lay before. Collapsing takes one page to start from, and copies
+ * no more than that.
+ */
+static void make_huge(void *memory, size_t len)
+{
+	for (size_t at = -(uintptr_t)memory % HUGE_PAGE; at + HUGE_PAGE <= len; at += HUGE_PAGE)
+		if (!store_populate(memory + at, 1))
+			madvise(memory + at, HUGE_PAGE, MADV_COLLAPSE);
+}
+
 int store_segment_fill(struct store *store, void *memory, size_t len)
 {
 	for (size_t done = 0; done < len; done += STEP) {
 		size_t step = min_t(size_t, len - done, STEP);
-		int err = store_data_fill(store, memory + done, step);
+		int err;
 
+		if (store->kind->transparent_huge)
+			make_huge(memory + done, step);
+		err = store_data_fill(store, memory + done, step);
 		if (err)
 			return err;
-		/* Where small segments lay before, faults get small pages whatever the advice. */
-		if (!store->kind->shared)
-			madvise(memory + done, step, MADV_COLLAPSE);
 	}
 	return 0;
 }

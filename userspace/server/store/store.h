@@ -24,16 +24,20 @@ struct store;
  * @argument: what follows it there, if anything does. Such a store outlasts its
  *	server.
  * @shared: clients can map it too
+ * @transparent_huge: the kernel can put huge pages behind it, if it is asked
  * @open: Find and lock it. Set @fresh, or copy its super block to @super.
  * @map: Set @base to @span bytes. Fails quietly.
- * @load: Bring in its contents, if mapping did not.
+ * @load: Bring in its contents, if mapping may not have, and check them.
  * @provide: Make ready to lend @size, from the first @reach bytes of the data
  *	zone, or say why not.
  * @fill: Have zeroed pages behind part of a segment.
  * @wipe: Zero units of the data zone, giving their pages back if it can.
  * @trim: Those units are free now. Give back the pages that they shared with others.
  * @begin: It is about to be served.
+ * @sync_members: Make the member list outlast a power cut.
  * @save: It has been served, and is at rest.
+ * @unload: No server has it. Save it, and have store_close() free its memory.
+ * @close: It has been served, and is about to be unmapped.
  *
  * Only @map, @provide and @wipe are required. Those that do not say otherwise
  * log why they fail.
@@ -42,6 +46,7 @@ struct store_kind {
 	const char *name;
 	const char *argument;
 	bool shared;
+	bool transparent_huge;
 	int (*open)(struct store *store, struct yonder_store_super *super);
 	int (*map)(struct store *store);
 	int (*load)(struct store *store, const struct yonder_store_super *super);
@@ -50,29 +55,40 @@ struct store_kind {
 	void (*wipe)(struct store *store, u64 offset, size_t len);
 	void (*trim)(struct store *store, u64 offset, size_t len);
 	int (*begin)(struct store *store);
+	int (*sync_members)(struct store *store);
 	int (*save)(struct store *store);
+	int (*unload)(struct store *store);
+	void (*close)(struct store *store);
 };
 
-extern const struct store_kind heap_store, huge_store, shm_store, dax_store, file_store;
+extern const struct store_kind heap_store, huge_store, shm_store, dax_store, file_store,
+	backed_store;
 
 struct store_config {
 	const struct store_kind *kind;
 	const char *argument;
 	u64 size;
+	bool is_default;		/* nobody chose its name */
 	bool serve_stale;
+	bool unload;			/* it is opened for store_unload() */
 };
 
 struct store {
 	const struct store_kind *kind;
 	struct store_config config;
 	char path[PATH_MAX];
+	const char *source;		/* the file that its contents came from */
 	int fd;
 	int last_fd;			/* see lock.c */
 	u64 length;			/* of the file or device */
 	u64 fixed_span;			/* zero if unused addresses cost nothing */
 	u64 align;			/* of the data zone */
 
-	bool created;			/* there was no file at @path */
+	const char *image_path;		/* of a backed store */
+	int image_fd;
+	off_t most_saved;		/* how far the best try at saving got */
+
+	bool disposable;		/* closing it removes the file at @path */
 	bool fresh;			/* it held nothing */
 	bool stale;			/* it may lack writes that were acknowledged */
 	bool live;
@@ -89,6 +105,10 @@ struct store {
 	struct extent_map block_map;
 	struct extent_map data_map;
 	struct yonder_store_journal undo;
+
+	/* The member list of the lost store that this replaces, and its page here, or zero. */
+	struct yonder_store_members inherited;
+	u32 inherited_page;
 };
 
 /* store.c */
@@ -103,9 +123,23 @@ int store_save(struct store *store);
 void store_end(struct store *store);
 void store_close(struct store *store);
 
+/*
+ * In place of store_begin(): move a backed store from memory to its image. It logs
+ * why it fails, and may be tried again. If nothing is in memory, store_open() has
+ * given -ENODATA.
+ */
+int store_unload(struct store *store);
+
+/* Whether it outlasts its server. */
 static inline bool store_lasts(const struct store *store)
 {
 	return store->kind->argument;
+}
+
+/* Whether stores of @kind are saved to a disk, and so outlast a clean reboot. */
+static inline bool store_kind_is_saved(const struct store_kind *kind)
+{
+	return kind->save || kind->unload;
 }
 
 u64 store_server_id(const struct store *store);

@@ -72,6 +72,7 @@ void super_format(struct store *store, const struct yonder_store_super *plan, u6
 	super->state.size = cpu_to_le64(store->size);
 	super->state.configured = super->state.size;
 	super->state.reach = cpu_to_le64(reach);
+	members_inherit(store);
 	store_seal(store, &super->state, sizeof(super->state));
 	store_barrier();
 	WRITE_ONCE(super->magic, cpu_to_le64(YONDER_STORE_MAGIC));
@@ -105,11 +106,11 @@ int super_check(const struct store *store, const struct yonder_store_super *supe
 	if (le64_to_cpu(super->magic) != YONDER_STORE_MAGIC)
 		return log_error(EMEDIUMTYPE,
 				 "%s holds something that is not a Yonder store, and is left as it is",
-				 store->path);
+				 store->source);
 	if (version > YONDER_STORE_VERSION)
 		return log_error(EPROTONOSUPPORT,
 				 "%s has format %u, which is newer than this server's %d; upgrade yonderd",
-				 store->path, version, YONDER_STORE_VERSION);
+				 store->source, version, YONDER_STORE_VERSION);
 	if (super->sum != super_sum(super))
 		return store_damaged(store, "its super block fails its checksum");
 	if (!version || !super->server || !zones_ok(super))
