@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* A backed store through restarts, reboots and power cuts, and what it tells the service manager. */
+/* A backed store through restarts, reboots and power cuts. */
 
 #include <fcntl.h>
 #include <signal.h>
@@ -17,17 +17,17 @@
 static struct store *const store = &servers[0].store;
 static char memory[64], image[64], argument[128];
 
-/* Run at each step of a change to a store. */
-static void (*at_each_step)(void);
+/* Unless this is zero, the process is killed after so many steps of changes to a store. */
+static u32 steps_left;
 
 /* The linker sends the calls of store_barrier() here. */
-void step(void)
+void kill_here(void)
 	__asm__("__wrap_store_barrier");
 
-void step(void)
+void kill_here(void)
 {
-	if (at_each_step)
-		at_each_step();
+	if (steps_left && !--steps_left)
+		raise(SIGKILL);
 }
 
 static u8 *data(void)
@@ -68,7 +68,7 @@ static void start(void)
 
 static int unload(void)
 {
-	struct store_config config = { .kind = &backed_store, .argument = argument, .unload = true };
+	struct store_config config = { &backed_store, argument, .unload = true };
 	static struct store unloaded;
 	int err = store_open(&unloaded, &config);
 
@@ -176,14 +176,6 @@ TEST_F(backed, a_power_cut_leaves_a_new_server_with_the_latest_members)
 	}
 }
 
-static u32 steps_left;
-
-static void die_at_last_step(void)
-{
-	if (!--steps_left)
-		raise(SIGKILL);
-}
-
 /* Whether a server that was to be killed at that step of its start got so far. */
 static bool is_killed_at_step(u32 nr)
 {
@@ -192,7 +184,6 @@ static bool is_killed_at_step(u32 nr)
 
 	if (!pid) {
 		steps_left = nr;
-		at_each_step = die_at_last_step;
 		_exit(mock_server_start(0) ? 1 : 0);
 	}
 	require(waitpid(pid, &status, 0) == pid && (!status || WIFSIGNALED(status)));

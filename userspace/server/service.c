@@ -12,7 +12,7 @@
 #include "log.h"
 #include "service.h"
 
-static void notify(const char *message)
+static void send_notification(const char *message)
 {
 	struct sockaddr_un addr = { .sun_family = AF_UNIX };
 	const char *path = getenv("NOTIFY_SOCKET");
@@ -39,15 +39,15 @@ static void notify(const char *message)
 
 void service_ready(void)
 {
-	notify("READY=1");
+	send_notification("READY=1");
 }
 
 void service_progress(void)
 {
-	static _Atomic(time_t) last = -1;
+	static atomic_llong last = -1;
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	if (atomic_exchange(&last, now.tv_sec) != now.tv_sec)
-		notify("EXTEND_TIMEOUT_USEC=600000000");
+		send_notification("EXTEND_TIMEOUT_USEC=600000000");
 }
