@@ -28,7 +28,9 @@ test_life_of_a_region()
 	printf kept | yonder region write life --offset 1K
 	yonder region resize life 9M
 	assert_eq "$(info life .size_bytes)" $((9 << 20))
-	yonder region resize life 1026
+	assert_fails 3 'has 9437184 bytes.*--shrink' yonder region resize life 1026
+	assert_eq "$(info life .size_bytes)" $((9 << 20))
+	yonder region resize life 1026 --shrink
 	yonder region read life | cmp - <(head -c 1K /dev/zero; printf ke)
 	yonder region drop life
 	assert_eq "$(yonder region list --json | jq 'map(select(.name == "life")) | length')" 0

@@ -189,7 +189,7 @@ test_refusals_change_nothing()
 	assert_fails 3 "attached already, as $DISK" yonder disk attach r
 	assert_fails 3 'is in use' yonder disk detach r 3<"$DISK"
 	assert_fails 3 'open|in use' yonder region drop r
-	assert_fails 3 'open|in use' yonder region resize r 1M
+	assert_fails 3 'open|in use' yonder region resize r 1M --shrink
 	assert_fails 3 'disk' yonder region write r <<<text
 	assert_fails 1 'No space left' put "$DISK" seek=3 count=1 </dev/zero
 	assert_fails 3 CAP_SYS_ADMIN "${unprivileged[@]}" detach r

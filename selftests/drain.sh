@@ -141,7 +141,7 @@ resize_until()
 {
 	until [[ -e $1 ]]; do
 		head -c 1M "$DATA" | yonder region write elastic
-		yonder region resize elastic 100K
+		yonder region resize elastic 100K --shrink
 		yonder region resize elastic 1M
 		yonder region read elastic | cmp - <(head -c 100K "$DATA" && head -c 924K /dev/zero)
 		touch "$1.begun"

@@ -131,6 +131,10 @@ def test_array_is_the_region():
         assert array[2] == 0xFFFFFFFF
         region.refresh()
         region.grow(2 << 20)
+        with raises(OSError, "shrink", errno.EINVAL):
+            region.grow(16)
+        with raises(OSError, "in use", errno.EBUSY):
+            yonder.Region.shrink(NAME, 16)
         with yonder.Region(NAME) as reader:
             reader.advise(yonder.Advice.RANDOM)
             seen = numpy.frombuffer(reader.map(), numpy.uint32)

@@ -166,20 +166,55 @@ TEST_F(region, shrinks_and_drops_only_when_unused)
 
 	must(yonder_region_resize(self->name, 2 * REGION_SIZE));
 	must(yonder_close(fd));
-	EXPECT_EQ(-EBUSY, yonder_region_resize(self->name, 1000));
+	EXPECT_EQ(-EBUSY, yonder_region_shrink(self->name, 1000));
 	EXPECT_ERROR("in use on");
 	EXPECT_EQ(-EBUSY, yonder_object_drop(self->name, 0));
 	EXPECT_ERROR("in use on");
 	EXPECT_TRUE(pattern_is(map, 0, PAGE, 1));
 	ASSERT_EQ(0, munmap(map, PAGE));
 
-	must(yonder_region_resize(self->name, 1000));
+	must(yonder_region_shrink(self->name, 1000));
 	EXPECT_EQ(REGION_SIZE, region_stat(self->name).segment_bytes);
 	must(yonder_region_resize(self->name, REGION_SIZE + MIB));
 	fd = must(yonder_region_open(self->name, 0));
 	EXPECT_TRUE(region_holds(fd, 0, 1000, 1));
 	EXPECT_TRUE(region_holds(fd, 1000, MIB, 0));
 	EXPECT_TRUE(region_holds(fd, REGION_SIZE, MIB, 0));
+}
+
+/* Kills a shrink @delay_us after it began. Returns whether the region has shrunk. */
+static bool shrink_and_die(const char *name, uint64_t size, unsigned int delay_us)
+{
+	int pid = fork();
+
+	if (!pid)
+		_exit(must(yonder_region_shrink(name, size)));
+	usleep(delay_us);
+	kill(pid, SIGKILL);
+	waitpid(pid, NULL, 0);
+	return region_stat(name).size == size;
+}
+
+TEST_F(region, a_killed_shrink_leaves_the_old_or_the_new)
+{
+	unsigned int delay_us = 1000;
+	int fd;
+
+	must(yonder_close(region_open_cold(self->name, REGION_SIZE)));
+	EXPECT_EQ(-EINVAL, yonder_region_resize(self->name, 1000));
+	EXPECT_ERROR("--shrink");
+
+	/* The first kill that comes after the commit is likely to come during the wipe. */
+	for (; !shrink_and_die(self->name, 1000, delay_us); delay_us += delay_us / 2) {
+		fd = must(yonder_region_open(self->name, 0));
+		ASSERT_TRUE(region_holds(fd, 0, STRIPE, 1));
+		ASSERT_TRUE(region_holds(fd, REGION_SIZE - PAGE, PAGE, 1));
+		must(yonder_close(fd));
+	}
+	must(yonder_region_resize(self->name, REGION_SIZE));
+	fd = must(yonder_region_open(self->name, 0));
+	EXPECT_TRUE(region_holds(fd, 0, 1000, 1));
+	EXPECT_TRUE(region_holds(fd, 1000, REGION_SIZE - 1000, 0));
 }
 
 TEST_F(region, maps_shared_and_private)

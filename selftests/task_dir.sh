@@ -124,14 +124,14 @@ test_caller_can_be_killed()
 	kill -KILL "$caller"
 	wait "$caller" 2>/dev/null || status=$?
 	assert_eq "$status" 137
-	assert_fails 3 'in use' yonder region resize one 5
+	assert_fails 3 'in use' yonder region resize one 5 --shrink
 	touch "$meeting/go"
-	wait_until 30 yonder region resize one 5 2>/dev/null
+	wait_until 30 yonder region resize one 5 --shrink 2>/dev/null
 }
 
 test_reader_outlives_its_connection()
 {
-	yonder region resize one 7
+	yonder region resize one 7 --shrink
 	hold_task reader
 	yonder server remove "$GUEST_ADDR:9663"
 	yonder server add "$GUEST_ADDR:9663"

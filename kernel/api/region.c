@@ -47,13 +47,14 @@ int yonder_api_region_resize(struct yonder_resize *resize)
 {
 	struct yonder_descriptor desc;
 
-	if (!yonder_is_zero(resize->reserved))
+	if (resize->flags & ~YONDER_RESIZE_SHRINK || !yonder_is_zero(resize->reserved))
 		return -EINVAL;
 	return check_size(resize->size, resize->why) ?:
 	       yonder_catalog_find(resize->name, YONDER_KIND_REGION, &desc, resize->why) ?:
 	       yonder_catalog_need_home(&desc, resize->why) ?:
 	       yonder_perm_access(&desc.info, MAY_WRITE, resize->why) ?:
-	       yonder_region_resize(&desc, resize->size, resize->why);
+	       yonder_region_resize(&desc, resize->size, resize->flags & YONDER_RESIZE_SHRINK,
+				    resize->why);
 }
 
 static int ioctl_span(struct file *region, unsigned int cmd, struct yonder_span *span)

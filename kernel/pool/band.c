@@ -51,6 +51,7 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 	if (!into->layout)
 		return -ENOMEM;
 	into->layout->size = le64_to_cpu(found.size);
+	into->layout->cut_end = le64_to_cpu(found.cut_end);
 
 	err = yonder_table_walk(home, desc->info.id, deadline, collect, into);
 	if (yonder_disconnected(err))

@@ -10,12 +10,14 @@
  * struct yonder_layout - a region's segments
  * @size: of the region
  * @capacity: where its last band ends
+ * @cut_end: zero, or where the bytes end that a shrink has cut off and not wiped
  * @nr: how many segments
  * @segments: whole bands with no gap between, by start and then by column
  */
 struct yonder_layout {
 	u64 size;
 	u64 capacity;
+	u64 cut_end;
 	u32 nr;
 	struct yonder_wire_segment segments[];
 };

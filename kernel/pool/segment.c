@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/slab.h>
-#include <yonder/run.h>
 
 #include "fabric/deadline.h"
 #include "pool/home.h"
@@ -227,22 +226,19 @@ static void keys_install(struct yonder_object *object, struct yonder_part *part,
 
 /* Link the segments of @part from @first on, as many as one reply covers. */
 static int keys_learn(struct yonder_object *object, struct yonder_part *part,
-		      struct yonder_conn *conn, u32 first, u64 deadline)
+		      struct yonder_conn *conn, u32 first, u64 answer_by, u64 deadline)
 {
 	struct yonder_wire_keys wanted = {
 		.page.object = yonder_object_wire_id(object),
 		.page.first = cpu_to_le32(first),
 		.turn = cpu_to_le64(READ_ONCE(object->turn)),
 	};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, deadline);
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, answer_by);
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
 	int err;
 
 	if (!keys)
 		return -ENOMEM;
-	/* Slow tasks that take turns inside a region's gate would outlast every short try. */
-	if (object->desc.info.kind == YONDER_KIND_REGION)
-		deadline = max(deadline, yonder_deadline_ms(YONDER_WIRE_TASK_MS));
 	err = yonder_request(conn, &rpc) ?: yonder_object_shut_killable(object, deadline);
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
@@ -256,20 +252,21 @@ static int keys_learn(struct yonder_object *object, struct yonder_part *part,
 	return err == -ENOENT ? 0 : err;
 }
 
-int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 deadline)
+int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
 {
 	struct known_segment before, after;
 	struct yonder_conn *home;
 	struct yonder_peer peer;
 	int err;
 
-	err = segment_learn(object, nr, deadline, &before);
+	answer_by = min(answer_by, deadline);
+	err = segment_learn(object, nr, answer_by, &before);
 	if (err || before.segment.link)
 		return err;
 
 	err = yonder_peer_find(&before.part->server, &peer);
 	if (!err)
-		err = keys_learn(object, before.part, peer.conn, nr, deadline);
+		err = keys_learn(object, before.part, peer.conn, nr, answer_by, deadline);
 	if (!err)
 		err = segment_copy(object, nr, &after);
 	if (!err && !after.segment.link) {
@@ -291,7 +288,7 @@ int yonder_object_reach(struct yonder_object *object, u32 nr, u64 deadline)
 {
 	int err;
 
-	while ((err = yonder_segment_try_reach(object, nr, deadline)) == -EAGAIN) {
+	while ((err = yonder_segment_try_reach(object, nr, deadline, deadline)) == -EAGAIN) {
 		err = yonder_object_nap(object, deadline);
 		if (err)
 			break;

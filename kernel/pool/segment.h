@@ -22,7 +22,12 @@ int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
 /* Where segment @nr is. The answer lasts as long as the object. */
 int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 			  const struct yonder_wire_server **server);
-int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 deadline);
+
+/*
+ * Servers get until @answer_by, which a caller that has others to try keeps short. The
+ * gate gets until @deadline: slow tasks that take turns in it would outlast every short try.
+ */
+int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline);
 
 /* Reach every segment. -EAGAIN if the table changed, or the home went, meanwhile. */
 int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);

@@ -241,7 +241,7 @@ static int refill_accept(struct refill *refill, const struct yonder_wire_extent 
 	if (!extent.len || extent.len % shelf->len || extent.len / shelf->len > refill->count)
 		return -EUCLEAN;
 
-	err = yonder_segment_try_reach(object, extent.segment, yonder_io_deadline());
+	err = yonder_segment_try_reach(object, extent.segment, U64_MAX, yonder_io_deadline());
 	if (!err) {
 		mutex_lock(&object->lock);
 		segment = yonder_object_segment(object, extent.segment);

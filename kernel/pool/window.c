@@ -254,10 +254,10 @@ static int open_window(struct yonder_object *object, u32 nr, u64 deadline)
 	return passing(err) ? -EAGAIN : 0;
 }
 
-int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 deadline)
+int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
 {
 	struct yonder_windows *windows = &object->windows;
-	int err = yonder_segment_try_reach(object, nr, deadline);
+	int err = yonder_segment_try_reach(object, nr, answer_by, deadline);
 	unsigned int noio;
 
 	if (err || !xa_load(&windows->near, nr))
@@ -273,7 +273,7 @@ int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 deadline)
 }
 
 /* Returns whether all doubts are settled. */
-static bool try_verify(struct yonder_object *object)
+static bool try_verify(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_windows *windows = &object->windows;
 	struct yonder_window *window, *next;
@@ -283,7 +283,7 @@ static bool try_verify(struct yonder_object *object)
 
 	list_for_each_entry_safe(window, next, &windows->doubtful, node) {
 		err = yonder_segment_try_reach(object, le32_to_cpu(window->map.nr),
-					       yonder_deadline_ms(ASK_MS));
+					       yonder_deadline_ms(ASK_MS), deadline);
 		mutex_lock(&object->lock);
 		/* For a new turn, the server takes the segment from under a silent writer. */
 		same = in_place(object, window, &conn) &&
@@ -306,7 +306,7 @@ int yonder_windows_verify(struct yonder_object *object, u64 deadline)
 	while (!settled && !err) {
 		if (mutex_lock_killable(&object->windows.lock))
 			return -EINTR;
-		settled = try_verify(object);
+		settled = try_verify(object, deadline);
 		mutex_unlock(&object->windows.lock);
 		if (!settled)
 			err = yonder_object_nap(object, deadline);
@@ -322,7 +322,7 @@ static void reap_work(struct work_struct *work)
 
 	mutex_lock(&object->windows.lock);
 	reap(object);
-	try_verify(object);
+	try_verify(object, yonder_io_deadline());
 	mutex_unlock(&object->windows.lock);
 	memalloc_noio_restore(noio);
 	yonder_object_put(object);

@@ -86,7 +86,7 @@ void yonder_window_hold(struct yonder_window *window);
 void yonder_window_let_go(struct yonder_window *window);
 
 /* yonder_segment_try_reach(); and then give a near segment a window, or make it far. */
-int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 deadline);
+int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline);
 
 /* With the object shut. */
 void yonder_window_close(struct yonder_object *object, u32 nr);

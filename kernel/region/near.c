@@ -65,7 +65,7 @@ static struct yonder_window *enter(struct yonder_region *region, u64 offset, u32
 			return ERR_PTR(-EREMOTE);
 
 		err = tried ? yonder_object_nap(object, deadline) : 0;
-		err = err ?: yonder_window_try_open(object, nr, deadline);
+		err = err ?: yonder_window_try_open(object, nr, deadline, deadline);
 		if (err && err != -EAGAIN)
 			break;
 		tried = true;

@@ -90,6 +90,9 @@ void yonder_region_update(u64 id);
 /* For a handle that is alone, after it has taken segments away. */
 void yonder_region_forget(struct yonder_region *region);
 
+/* Zero what a shrink has cut off, if that is yet to be done. For the region's only writer. */
+int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline);
+
 /* Get the keys to all segments. Unless it is to @insist, skips those out of reach. */
 int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline);
 

@@ -331,6 +331,9 @@ int yonder_region_open(struct yonder_handle *handle, const struct yonder_descrip
 	err = mutex_lock_killable(&region->lock);
 	if (!err) {
 		err = admit(region, handle, deadline, why);
+		/* While this host has it, no other could. If it fails, only growing must wait. */
+		if (!err && handle_mode(handle) == YONDER_LEASE_EXCLUSIVE)
+			yonder_region_wipe_cut(region, deadline);
 		mutex_unlock(&region->lock);
 	}
 	if (err)

@@ -68,7 +68,8 @@ u64 yonder_region_counter(const struct yonder_region *region, unsigned int count
 struct yonder_latency __percpu *yonder_region_latency(const struct yonder_region *region);
 
 /* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
-int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, char *why);
+int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink,
+			 char *why);
 
 enum yonder_transfer_op {
 	YONDER_TRANSFER_READ = YONDER_VERB_READ,

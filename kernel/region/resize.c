@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Changing the size of a region. */
+/*
+ * Changing the size of a region.
+ *
+ * A shrink happens in one step, at the home. What it cuts off the last band stays
+ * reserved, and must read as zeros if it comes back, so that is wiped afterwards.
+ * The home lets nobody grow the region until then. If the shrinker does not get
+ * that far, the next host to write the region, or to grow it, does the wiping.
+ */
 
 #include <linux/completion.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "pool/home.h"
+#include "pool/reap.h"
 #include "region/private.h"
 
 #define WIPE_DEPTH	32
@@ -27,10 +35,21 @@ static void wipe_end(struct yonder_transfer *transfer, int status)
 	complete(&wipe->done);
 }
 
-static int wipe_range(struct yonder_region *region, u64 offset, u64 end)
+/* Once abandoned, a transfer waits for no server. */
+static int wipe_wait(struct wipe *wipe)
+{
+	if (wait_for_completion_killable(&wipe->done)) {
+		yonder_reap(wipe->transfer.issuer);
+		wait_for_completion(&wipe->done);
+	}
+	return wipe->status;
+}
+
+static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 deadline)
 {
 	struct wipe *wipes = kvcalloc(WIPE_DEPTH, sizeof(*wipes), GFP_KERNEL);
-	int err = wipes ? 0 : -ENOMEM;
+	struct yonder_issuer issuer = {};
+	int status, err = wipes ? 0 : -ENOMEM;
 	u32 nr;
 
 	while (!err && offset < end) {
@@ -38,9 +57,11 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end)
 			wipes[nr].transfer = (struct yonder_transfer) {
 				.op = YONDER_TRANSFER_ZERO,
 				.flush = true,
+				.past_end = true,
+				.issuer = &issuer,
 				.offset = offset,
 				.len = min_t(u64, end - offset, yonder_stripe_left(offset)),
-				.deadline = yonder_io_deadline(),
+				.deadline = deadline,
 				.end = wipe_end,
 			};
 			offset += wipes[nr].transfer.len;
@@ -48,19 +69,59 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end)
 			yonder_transfer_submit(region, &wipes[nr].transfer, NULL);
 		}
 		while (nr--) {
-			wait_for_completion(&wipes[nr].done);
-			err = err ?: wipes[nr].status;
+			status = wipe_wait(&wipes[nr]);
+			if (status)
+				err = status;
 		}
+		if (fatal_signal_pending(current))
+			err = -EINTR;
+		else if (!err && offset < end && ktime_get_boottime_ns() >= deadline)
+			err = -ETIMEDOUT;
 	}
 	kvfree(wipes);
 	return err;
 }
 
+int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline)
+{
+	struct yonder_wire_resize wiped = { .object = yonder_object_wire_id(region->object) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &wiped, deadline);
+	struct yonder_layout *layout = region->layout;
+	int err;
+
+	lockdep_assert_held(&region->lock);
+
+	if (!layout || !layout->cut_end)
+		return 0;
+	err = wipe_range(region, layout->size, min(layout->cut_end, layout->capacity), deadline);
+	if (err)
+		return err;
+
+	wiped.old_size = cpu_to_le64(layout->size);
+	wiped.size = wiped.old_size;
+	err = yonder_home_call(region->object, &rpc);
+	/* This host has said so before, without hearing the answer, and the region has grown. */
+	if (err && err != -ESTALE)
+		return err;
+	layout->cut_end = 0;
+	return 0;
+}
+
+static int lock_and_wipe_cut(struct yonder_region *region, u64 deadline)
+{
+	int err;
+
+	if (mutex_lock_killable(&region->lock))
+		return -EINTR;
+	err = yonder_region_wipe_cut(region, deadline);
+	mutex_unlock(&region->lock);
+	return err;
+}
+
 /* An open object follows its home through a drain. @desc is told where that is now. */
 static struct yonder_layout *fetch_followed(struct yonder_object *object,
-					    struct yonder_descriptor *desc, char *why)
+					    struct yonder_descriptor *desc, u64 deadline, char *why)
 {
-	u64 deadline = yonder_io_deadline();
 	struct yonder_layout *layout;
 	struct yonder_link *home;
 	int err;
@@ -76,22 +137,15 @@ static struct yonder_layout *fetch_followed(struct yonder_object *object,
 	return layout;
 }
 
-/*
- * What is cut off the last band stays reserved, and must read as zeros if it comes
- * back. Segments may move meanwhile, and another host may grow the region. So the
- * commit goes by a layout from after the wipe, and is tried until it stands.
- */
-static int wipe_and_commit(struct yonder_region *region, u64 size, char *why)
+/* Segments may move meanwhile, and another host may grow the region. So try until it stands. */
+static int commit_shrink(struct yonder_region *region, u64 size, u64 deadline, char *why)
 {
-	u64 deadline = yonder_io_deadline(), wiped = size, end;
 	struct yonder_descriptor desc = {};
 	struct yonder_layout *layout;
-	bool again;
-	u32 within;
 	int err;
 
 	do {
-		layout = fetch_followed(region->object, &desc, why);
+		layout = fetch_followed(region->object, &desc, deadline, why);
 		if (IS_ERR(layout))
 			return PTR_ERR(layout);
 		/* Another host has shrunk it first, so the request starts again. */
@@ -99,25 +153,13 @@ static int wipe_and_commit(struct yonder_region *region, u64 size, char *why)
 			kvfree(layout);
 			return -EREMOTE;
 		}
-		end = yonder_band_end(yonder_layout_find(layout, YONDER_STRIPE, size - 1, &within));
-		end = min(end, layout->size);
-		if (wiped < end) {
-			yonder_region_update(desc.info.id);
-			err = yonder_region_reach(region, true, yonder_io_deadline()) ?:
-			      wipe_range(region, wiped, end);
-			wiped = end;
-			deadline = yonder_io_deadline();
-			again = !err;
-		} else {
-			err = yonder_bands_shrink(&desc, layout, size, why);
-			again = (err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline);
-		}
+		err = yonder_bands_shrink(&desc, layout, size, why);
 		kvfree(layout);
-	} while (again);
+	} while ((err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline));
 	return err;
 }
 
-static int shrink(const struct yonder_descriptor *desc, u64 size, char *why)
+static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, char *why)
 {
 	struct yonder_handle handle = {
 		.flags = YONDER_OPEN_WRITE,
@@ -128,43 +170,79 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, char *why)
 
 	if (err)
 		return err;
-	err = wipe_and_commit(handle.region, size, why);
+	err = commit_shrink(handle.region, size, deadline, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
+	/* It has shrunk, whatever comes of the wipe. */
+	if (!err) {
+		yonder_region_update(desc->info.id);
+		lock_and_wipe_cut(handle.region, deadline);
+	}
+	yonder_region_close(&handle);
+	return err;
+}
+
+static int finish_shrink(const struct yonder_descriptor *desc, u64 deadline, char *why)
+{
+	struct yonder_handle handle = { .flags = YONDER_OPEN_WRITE };
+	int err = yonder_region_open(&handle, desc, why);
+
+	if (err == -EBUSY)
+		return yonder_why(why, err,
+				  "a shrink of '%s' was cut short, so it can next grow only where it could be opened for writing; close it on other hosts, and try again",
+				  desc->info.name);
+	if (err)
+		return err;
+	err = lock_and_wipe_cut(handle.region, deadline);
+	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_close(&handle);
 	return err;
 }
 
 static int grow(const struct yonder_descriptor *desc, const struct yonder_layout *old, u64 size,
-		char *why)
+		u64 deadline, char *why)
 {
-	struct yonder_roll *roll = yonder_roll_take();
-	int err;
+	int err = old->cut_end ? finish_shrink(desc, deadline, why) : 0;
+	struct yonder_roll *roll;
 
+	if (err)
+		return err;
+	roll = yonder_roll_take();
 	if (!roll)
 		return -ENOMEM;
 	err = yonder_bands_grow(desc, roll, old, size, NULL, NULL, why);
 	yonder_roll_put(roll);
 	if (!err)
 		yonder_region_update(desc->info.id);
-	return err;
+	/* Another host has resized it first, so the request starts again. */
+	return err == -ESTALE ? -EREMOTE : err;
 }
 
-int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, char *why)
+/* The home commits only if the size is still that of @old, so a grow cannot become a shrink. */
+int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink, char *why)
 {
+	u64 deadline = yonder_io_deadline();
 	struct yonder_layout *old;
-	int err;
+	int err = 0;
 
 	if (mutex_lock_killable(&resize_lock))
 		return -EINTR;
-	old = yonder_layout_fetch(desc, yonder_io_deadline(), why);
-	err = PTR_ERR_OR_ZERO(old);
-	if (!err) {
-		if (size != old->size)
-			err = size < old->size ? shrink(desc, size, why) :
-						 grow(desc, old, size, why);
-		kvfree(old);
+	old = yonder_layout_fetch(desc, deadline, why);
+	if (IS_ERR(old)) {
+		err = PTR_ERR(old);
+		goto unlock;
 	}
+
+	if (size > old->size)
+		err = grow(desc, old, size, deadline, why);
+	else if (size < old->size && may_shrink)
+		err = shrink(desc, size, deadline, why);
+	else if (size < old->size)
+		err = yonder_why(why, -EINVAL,
+				 "'%s' has %llu bytes, and a size of %llu would cut some off; to do that, ask for a shrink (--shrink)",
+				 desc->info.name, old->size, size);
+	kvfree(old);
+unlock:
 	mutex_unlock(&resize_lock);
 	return err;
 }

@@ -282,7 +282,7 @@ static int relaunch(struct yonder_transfer *transfer, u32 *absent)
 	if (absent[nr % ABSENT_SLOTS] == nr + 1)
 		return -EAGAIN;
 
-	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS));
+	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS), transfer->deadline);
 	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
 		return -EIO;
 	if (!err && !launch(transfer, NULL, &nr))
@@ -343,7 +343,8 @@ int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline)
 		if (insist)
 			err = yonder_object_reach(object, nr, deadline);
 		else
-			err = yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS));
+			err = yonder_segment_try_reach(object, nr, yonder_deadline_ms(REACH_MS),
+						       deadline);
 		if (insist ? err : err == -ENOSPC)
 			return err == -ENOENT ? -EIO : err;
 	}

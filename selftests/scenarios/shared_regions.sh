@@ -30,7 +30,7 @@ test_one_writer_or_many_readers()
 	assert_eq "$(guest_run b region_steps turns reader writer)" \
 		"$(printf "%s: 'turns' is open for writing on a\n" reader writer)"
 	assert_fails 3 "in use on a" guest_run b yonder region drop turns
-	assert_fails 3 "open for writing on a" guest_run b yonder region resize turns 4K
+	assert_fails 3 "open for writing on a" guest_run b yonder region resize turns 4K --shrink
 
 	# When the writer has gone, the reader beside it keeps out writers alone.
 	reader=$(guest_spawn a region_steps turns reader mark:3 grown:2M load:1M:1M:0 await:4)

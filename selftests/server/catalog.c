@@ -228,6 +228,20 @@ TEST_F(pool, a_region_in_use_neither_shrinks_nor_drops)
 	EXPECT_EQ(0, call(A->home, DROP, id, OBJECT));
 }
 
+TEST_F(pool, a_region_grows_only_once_what_was_cut_off_is_wiped)
+{
+	make_region();
+	ASSERT_EQ(0, resize(2 * SZ_1M, SZ_1M));
+	ASSERT_EQ(0, resize(SZ_1M, SZ_4K));
+	EXPECT_EQ(-ESTALE, resize(SZ_4K, SZ_1M));
+	EXPECT_EQ(-EBADF, resize(SZ_4K, SZ_4K));
+
+	ASSERT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, 0));
+	EXPECT_EQ(2 * SZ_1M, le64_to_cpu(reply_of(A->home, object)->cut_end));
+	EXPECT_EQ(0, resize(SZ_4K, SZ_4K));
+	EXPECT_EQ(0, resize(SZ_4K, SZ_1M));
+}
+
 TEST_F(pool, a_drop_waits_for_a_region_user_who_may_return)
 {
 	u64 drop;

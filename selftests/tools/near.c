@@ -272,7 +272,7 @@ TEST_F(region, closing_and_shrinking_hold_nothing_back)
 	must(yonder_region_resize(self->other, 2 * REGION_SIZE));
 	region_put(fd, REGION_SIZE, PAGE, 2);
 	must(yonder_close(fd));
-	must(yonder_region_resize(self->other, 1000));
+	must(yonder_region_shrink(self->other, 1000));
 	EXPECT_EQ(before - REGION_SIZE, near_server().free);
 	must(yonder_region_resize(self->other, MIB));
 	fd = must(yonder_region_open(self->other, 0));

@@ -808,15 +808,19 @@ struct yonder_drop {
 	char	why[YONDER_WHY_SIZE];
 };
 
+#define YONDER_RESIZE_SHRINK	(1 << 0)
+
 /*
  * Change the size of a region, which takes permission to write it. What it gains
- * is reserved (ENOSPC) and reads as zeros. It can grow while in use, but shrinks
- * only if it is open nowhere (EBUSY).
+ * is reserved (ENOSPC) and reads as zeros. It can grow while in use. It shrinks
+ * only with YONDER_RESIZE_SHRINK (EINVAL), and only if it is open nowhere (EBUSY).
+ * Either happens wholly or not at all.
  */
 struct yonder_resize {
 	char	name[YONDER_NAME_MAX + 1];
 	__u64	size;
-	__u64	reserved[2];
+	__u64	flags;
+	__u64	reserved[1];
 	char	why[YONDER_WHY_SIZE];
 };
 

@@ -380,7 +380,10 @@ struct yonder_wire_object {
 
 	union {
 		__u8	super[YONDER_WIRE_SUPER_SIZE];	/* index */
-		struct yonder_wire_writes writes;	/* region */
+		struct {				/* region */
+			struct yonder_wire_writes writes;
+			__le64	cut_end;		/* see struct yonder_wire_resize */
+		};
 	};
 	__le64	size;			/* region */
 	__le64	turn;			/* region: see struct yonder_wire_open */
@@ -514,8 +517,12 @@ struct yonder_wire_table {
  * Shrinking gives EBUSY if another host has the region open, and EREMOTE during
  * a move. It drops the bands that start at or above @size: put their segments in
  * doubt before, and destroy them after. @serials is the sum of their serials, so
- * that it gives ESTALE too if one has moved since the client looked. The client zeroes what it cuts off the
- * last band.
+ * that it gives ESTALE too if one has moved since the client looked.
+ *
+ * What a shrink cuts off the last band stays reserved, with its bytes. The home
+ * records where those end, as the object's @cut_end, and growing gives ESTALE until
+ * they are wiped. A client that alone may write the region zeroes them, and then
+ * says so by a RESIZE whose @size is @old_size.
  */
 struct yonder_wire_resize {
 	__le64	object;

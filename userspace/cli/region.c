@@ -84,7 +84,10 @@ static int region_info(const struct args *args)
 
 static int region_resize(const struct args *args)
 {
-	must(yonder_region_resize(args->operand[0], size_operand(args)));
+	if (arg_flag(args, "shrink"))
+		must(yonder_region_shrink(args->operand[0], size_operand(args)));
+	else
+		must(yonder_region_resize(args->operand[0], size_operand(args)));
 	return EXIT_DONE;
 }
 
@@ -270,6 +273,7 @@ const struct command region_commands[] = {
 		.operands = "NAME SIZE",
 		.summary = "grow a region, or shrink one that is not in use",
 		.example = "scratch 8G",
+		.options = OPTIONS({ "shrink", NULL, "allow a smaller size, and lose the rest" }),
 		.run = region_resize,
 	}, {
 		.name = "region drop",

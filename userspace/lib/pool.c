@@ -196,11 +196,21 @@ int yonder_region_create(const char *name, uint64_t size, const char *on, const 
 	return yonder_region_create_mode(name, size, on, apart_from, flags, YONDER_MODE_DEFAULT);
 }
 
-int yonder_region_resize(const char *name, uint64_t size)
+static int resize(const char *name, uint64_t size, unsigned int flags)
 {
-	struct yonder_resize req = { .size = size };
+	struct yonder_resize req = { .size = size, .flags = flags };
 
 	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_RESIZE, &req, req.why);
+}
+
+int yonder_region_resize(const char *name, uint64_t size)
+{
+	return resize(name, size, 0);
+}
+
+int yonder_region_shrink(const char *name, uint64_t size)
+{
+	return resize(name, size, YONDER_RESIZE_SHRINK);
 }
 
 int yonder_object_drop(const char *name, unsigned int kind)

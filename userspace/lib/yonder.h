@@ -363,7 +363,12 @@ int yonder_index_create(const char *name, const char *on, enum yonder_lease_poli
  */
 int yonder_region_create(const char *name, uint64_t size, const char *on, const char *apart_from,
 			 unsigned int flags);
+
+/* Grow a region. A size below the one that it has gives -EINVAL. */
 int yonder_region_resize(const char *name, uint64_t size);
+
+/* The same, but a smaller size cuts the rest off. The region must then be open nowhere. */
+int yonder_region_shrink(const char *name, uint64_t size);
 
 /* Create an object with @mode, less the umask, as open(2) does a file. */
 int yonder_index_create_mode(const char *name, const char *on, enum yonder_lease_policy policy,

@@ -57,8 +57,13 @@ class Region(Object):
         return size.value
 
     def grow(self, size: int) -> None:
-        """Raise the size to this. Maps that exist keep their length."""
+        """Raise the size to this; a smaller one is refused. Maps keep their length."""
         check(_lib.region_resize(to_string(self.name), to_u64(size)))
+
+    @staticmethod
+    def shrink(name: str, size: int) -> None:
+        """Cut a region that is open nowhere down to this size."""
+        check(_lib.region_shrink(to_string(name), to_u64(size)))
 
     def map(self, offset: int = 0, length: int = 0) -> mmap.mmap:
         """The region's own pages, as a buffer that is writable if the region is.

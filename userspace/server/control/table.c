@@ -433,6 +433,8 @@ static void commit_size(struct home *home, u64 size, u64 bands_below)
 {
 	struct yonder_store_object record = *home->record;
 
+	if (size < le64_to_cpu(record.object.size) && !record.object.cut_end)
+		record.object.cut_end = record.object.size;
 	record.object.size = cpu_to_le64(size);
 	record.bands_below = cpu_to_le64(bands_below);
 	home_write(home, &record);
@@ -446,6 +448,9 @@ static int grow_region(struct request *req, u64 size)
 	struct home *home = req->home;
 	u32 begun = 0;
 
+	if (descriptor(home)->cut_end)
+		return refuse(req, ESTALE, "a shrink of '%s' has not been finished",
+			      descriptor(home)->name);
 	for_each_entry(entry, home) {
 		begun += begun_by(entry, connection);
 		if (entry_is(entry, YONDER_ENTRY_COMMITTED))
@@ -498,6 +503,17 @@ static int shrink_region(struct request *req, u64 size)
 	return 0;
 }
 
+static int note_wiped(struct request *req)
+{
+	struct yonder_store_object record = *req->home->record;
+
+	if (!req->opener)
+		return refuse(req, EBADF, "'%s' is not open", record.object.name);
+	record.object.cut_end = 0;
+	home_write(req->home, &record);
+	return 0;
+}
+
 int serve_resize(struct request *req)
 {
 	const struct yonder_wire_object *object = descriptor(req->home);
@@ -509,6 +525,8 @@ int serve_resize(struct request *req)
 		return refuse(req, EINVAL, "'%s' is not a region", object->name);
 	if (resize->old_size != object->size)
 		return refuse(req, ESTALE, "another host has resized '%s'", object->name);
+	if (resize->size == object->size)
+		return note_wiped(req);
 
 	err = size < le64_to_cpu(object->size) ? shrink_region(req, size) : grow_region(req, size);
 	if (err)
