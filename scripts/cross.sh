@@ -13,7 +13,7 @@ shopt -s inherit_errexit
 # shellcheck source=scripts/archive.sh
 . "$(dirname "$0")/archive.sh"
 
-LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libcsv-dev libjson-c-dev
+LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libjson-c-dev
 	libnl-3-dev libsodium-dev libxxhash-dev)
 
 # The manual pages are left out, since making them runs the programs.

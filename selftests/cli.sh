@@ -79,7 +79,10 @@ test_put_get_del()
 	printf -v key '%0512d' 0
 	head -c 1M /dev/urandom >value
 	yonder put one "$key" --file value
-	yonder get one --keys - <<<"$key" | cmp - <(printf '%s\t' "$key" && cat value && echo)
+	yonder get one "$key" | cmp - <(cat value && echo)
+	head -c 1M <(base64 -w 0 value) >value.text
+	yonder put one "$key" --file value.text
+	yonder get one --keys - <<<"$key" | cmp - <(printf '%s\t' "$key" && cat value.text && echo)
 	assert_fails 3 512 yonder put one "${key}0" v
 	echo >>value
 	assert_fails 3 '1 MiB' yonder put one k --file value
@@ -130,13 +133,15 @@ test_a_file_is_checked_first()
 	yonder index create checked
 	printf 'a\t1\nb\t2\nno value\nc\t3\n' >bad
 	assert_fails 3 'bad: line 3: no tab.*0 records went in' yonder load checked bad
+	assert_fails 3 'line 3: no tab.*0 records went in' yonder load checked <(cat bad)
 	assert_eq "$(yonder scan checked)" ''
-	assert_fails 3 'line 3: no tab.*2 records went in' yonder load checked <(cat bad)
-	assert_eq "$(yonder scan checked)" $'a\t1\nb\t2'
 
-	# No longer empty, it takes records as they come.
+	# No longer empty, it takes records by puts.
+	yonder put checked z 0
 	assert_fails 3 'bad: line 3: no tab.*0 records went in' yonder load checked bad
-	assert_fails 3 'line 3: no tab.*2 records went in' yonder load checked <(cat bad)
+	assert_fails 3 'line 3: no tab.*0 records went in' yonder load checked <(cat bad)
+	assert_fails 3 'line 2: not valid UTF-8.*0 keys' yonder del checked --keys <(printf 'z\n\xe9\n')
+	assert_eq "$(yonder scan checked)" $'z\t0'
 
 	printf 'n;id;note\r\n1;c;"x\r\ny"\r\n' | iconv -t UTF-16 >sheet
 	assert_fails 3 'line 2: 3 columns' yonder load checked sheet --format csv --header
@@ -161,6 +166,11 @@ test_lmdb_round_trip()
 	mdb_dump -n first.mdb | yonder load lmdb --format mdb >/dev/null
 	yonder dump lmdb | mdb_load -n second.mdb
 	mdb_dump -n second.mdb | grep '^ ' | cmp - <(grep '^ ' original)
+
+	mdb_load -n -s inner -f original named.mdb
+	assert_fails 3 "'inner' is the name of a database.*mdb_dump -s" \
+		yonder load lmdb --format mdb <(mdb_dump -n named.mdb)
+	assert_eq "$(mdb_dump -n -s inner named.mdb | yonder load lmdb --format mdb)" 'loaded 257 records'
 }
 
 test_any_bytes_print_safely()
@@ -172,6 +182,8 @@ test_any_bytes_print_safely()
 		$'\\x1b[2J"\t\\x07\\xc2\\x9b\\n\r\n\\xff\\x00\t"\r'
 	assert_eq "$(yonder scan odd --json | jq -c .)" \
 		'[{"key":"\u001b[2J\"","value_hex":"07c29b0a"},{"key_hex":"ff00","value":"\""}]'
+	assert_fails 3 "could not be read back.*newline.*--hex.*yonder dump" yonder scan odd
+	assert_eq "$(yonder scan odd --hex --limit 1)" $'1b5b324a22\t07c29b0a'
 }
 
 test_leases()

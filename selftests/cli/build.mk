@@ -5,7 +5,6 @@ native-tests += selftests/cli/readers selftests/cli/sort selftests/cli/ycsb
 selftests/cli/readers-srcs := selftests/cli/readers.c $(wildcard userspace/cli/input/*.c) \
 	userspace/cli/text.c
 selftests/cli/readers-cflags := -Iuserspace/cli $(SANITIZE_CFLAGS)
-selftests/cli/readers-libs := -lcsv
 
 selftests/cli/sort-srcs := selftests/cli/sort.c userspace/cli/sort.c
 selftests/cli/sort-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLAGS)

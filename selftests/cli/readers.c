@@ -8,13 +8,23 @@
 #include "input/reader.h"
 
 #define BYTES(literal)	{ literal, sizeof(literal) - 1 }
-#define BOM		"\xef\xbb\xbf"
+#define BOM		UTF8_BOM
 #define MDB		"VERSION=3\nformat=bytevalue\ntype=btree\nHEADER=END\n"
 #define MDB_PRINT	"VERSION=3\nformat=print\nHEADER=END\n"
+#define MDB_LMDB	"VERSION=3\nformat=bytevalue\nmaxreaders=126\n"
+
+/* What LMDB 0.9.24 keeps under the name of a database of one record, and of an empty one. */
+#define ZERO		"0000000000000000"
+#define ONE		"0100000000000000"
+#define DATABASE	" 0000000000000100" ZERO ONE ZERO ONE "0400000000000000\n"
+#define EMPTY_DATABASE	" " ZERO ZERO ZERO ZERO ZERO "ffffffffffffffff\n"
+
+#define HEADER		.header = HEADER_YES
+#define NO_HEADER	.header = HEADER_NO
 
 struct sample {
 	struct bytes file;
-	/* Each record as "key=value;", escaped; then any "!error" or "?warning". */
+	/* Each record as "key=value;", escaped; then any "!error". */
 	const char *expected;
 	struct read_options options;
 };
@@ -39,8 +49,6 @@ static char *read_all(struct bytes file, const struct read_options *options)
 	}
 	if (reader_error(reader))
 		fprintf(out, "!%s", reader_error(reader));
-	else if (reader_warning(reader))
-		fprintf(out, "?%s", reader_warning(reader));
 	reader_close(reader);
 	close(fd);
 	fclose(out);
@@ -52,7 +60,7 @@ static bool is_expected(const char *got, const char *expected)
 {
 	const char *star = strchrnul(expected, '*');
 
-	if (!strpbrk(expected, "!?"))
+	if (!strchr(expected, '!'))
 		return !strcmp(got, expected);
 	return !strncmp(got, expected, star - expected) && (!*star || strstr(got, star + 1));
 }
@@ -87,19 +95,56 @@ TEST(tsv)
 		{ BYTES(""), "" },
 		{ BYTES(BOM), "" },
 		{ BYTES("a\t1\nb\t2\n"), "a=1;b=2;" },
-		{ BYTES("a\t1\r\nb\t2\r\n"), "a=1;b=2;" },
-		{ BYTES("a\t1\rb\t2\r"), "a=1;b=2;" },
-		{ BYTES("a\t1\r\r\nb\t2"), "a=1;b=2;" },
 		{ BYTES("\n\na\t1\n\x20\n\t\n\r\nb\t2\n\n\x1a"), "a=1;b=2;" },
-		{ BYTES(BOM "a\t1\n" BOM "b\t2\n"), "a=1;b=2;" },
-		{ BYTES("a\\t\t\"1\"\t\\n\x20\n b\t\n"), "a\\t=\"1\"\\t\\n ; b=;?line 2: " },
-		{ BYTES("a\0b\t1\r2\n"), "a\\x00b=1\\r2;" },
-		{ BYTES("k\tv\na\t1\n"), "a=1;", { .header = true } },
-		{ BYTES("a\nb c\t2\n"), "a=;b c=;", { .keys_only = true } },
+		{ BYTES("a\\t\t\"1\"\t\\n\x20\n b\t\n"), "a\\t=\"1\"\\t\\n ; b=;" },
+		{ BYTES("\"a\"\t\"1\"\"\"\n"), "\"a\"=\"1\"\"\";" },
+		{ BYTES("word\tcount\na\t1\n"), "word=count;a=1;" },
+		{ BYTES("k\tv\na\t1\n"), "a=1;", { HEADER } },
+		{ BYTES("a\nb \t2\n"), "a=;b =;", { .keys_only = true } },
 		{ BYTES("x\tk\tv\n0\ta\t1\n"), "a=1;", { .key_column = "K", .value_column = "3" } },
-		{ BYTES("caf\xe9\t1\n"), "caf\\xe9=1;?line 1: *--encoding" },
+		{ BYTES("k\tv\na\nb\t2\n"), "a=;b=2;", { .value_column = "v" } },
+		{ BYTES("1\ta\n2\tb\n"), "1=a;2=b;", { .key_column = "1" } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
+}
+
+TEST(line_ends)
+{
+	static const struct sample samples[] = {
+		{ BYTES("a\t1\r\nb\t2\r\n"), "a=1;b=2;" },
+		{ BYTES("a\t1\r\n\nb\t2"), "a=1;b=2;" },
+		{ BYTES("a\t1\rb\t2\r"), "a=1;b=2;" },
+		{ BYTES("a\t1\r2\n"), "a=1\\r2;" },
+		{ BYTES("a\t1\nb\t2\r\n"), "a=1;!line 2: it ends in a CR*--line-end" },
+		{ BYTES("a\t1\nb\t2\r"), "a=1;!line 2: it ends in a CR*--line-end" },
+		{ BYTES("a\t1\r\nb\t2\n"), "a=1;!line 2: it ends in no CR*--line-end" },
+		{ BYTES("a\t1\r\r\n"), "!line 1: it ends in 2 CRs*--line-end" },
+		{ BYTES("a\t1\nb\t2\r\n"), "a=1;b=2\\r;", { .line_end = LINE_END_LF } },
+		{ BYTES("a\t1\r"), "a=1\\r;", { .line_end = LINE_END_LF } },
+		{ BYTES("a\t1\nb\t2\r\r\n"), "a=1;b=2;", { .line_end = LINE_END_CRLF } },
+		{ BYTES("a\t1\n2\rb\t3"), "a=1\\n2;b=3;", { .line_end = LINE_END_CR } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
+}
+
+TEST(encodings)
+{
+	static const struct sample samples[] = {
+		{ BYTES(BOM "a\t1\n" BOM "b\t2\n"), "a=1;b=2;" },
+		{ BYTES("a\t1\ncaf\xe9\t1\n"), "a=1;!line 2: not valid UTF-8*--encoding bytes" },
+		{ BYTES("a\t\xc3"), "!line 1: not valid UTF-8" },
+		{ BYTES("\x1f\x8b\x08\0"), "!line 1: not valid UTF-8" },
+		{ BYTES("\0k\0\t\0v\0\n"), "!line 1: a NUL byte*--encoding" },
+		{ BYTES("\0k\0\t\0v\0\n"), "k=v;", { .encoding = "UTF-16BE" } },
 		{ BYTES("caf\xe9\t1\n"), "caf\xc3\xa9=1;", { .encoding = "windows-1252" } },
-		{ BYTES("\xff\xfe\t1\n"), "\\xff\\xfe=1;", { .encoding = "bytes" } },
+		{ BYTES("a\tbe"), "a=be;", { .encoding = "windows-1258" } },
+		{ BYTES("\xff\xfe\t\0\n"), "\\xff\\xfe=\\x00;", { .encoding = "bytes" } },
+		{ BYTES(BOM "a\t1\n"), BOM "a=1;", { .encoding = "bytes" } },
+		{ BYTES("\xff\xfek\0\t\0v\0\n\0\0\xdc\n\0"), "k=v;!line 2: not valid UTF-16LE" },
+		{ BYTES("\xff\xfek\0\t\0v"), "!line 1: not valid UTF-16LE" },
+		{ BYTES("a\t1\n"), "!no encoding is called 'runic'", { .encoding = "runic" } },
 	};
 
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
@@ -110,75 +155,110 @@ TEST(tsv_in_doubt)
 	static const struct sample samples[] = {
 		{ BYTES("a,1\nb,2\n"), "!line 1: *--format csv" },
 		{ BYTES("\na;1\nb;2\n"), "!line 2: *--format csv" },
-		{ BYTES("k,v\na,1\n"), "!line 2: *--format csv", { .header = true } },
+		{ BYTES("k,v\na,1\n"), "!line 1: *--format csv", { HEADER } },
 		{ BYTES("a\nb\n"), "!line 1: *--keys-only" },
 		{ BYTES(MDB "DATA=END\n"), "!line 1: *--format mdb" },
 		{ BYTES("Prices, 2024\n\na\t1\n"), "!line 1: *--skip 1" },
 		{ BYTES("Prices\na\t1\n"), "a=1;", { .skip = 1 } },
-		{ BYTES("Prices\na\t1\n"), "a=1;?line 1: *--skip 1", { .header = true } },
-		{ BYTES("Prices\nk\tv\na\t1\n"), "k=v;!line 1: *--skip 1", { .header = true } },
-		{ BYTES("Prices\nk\tv\na\t1\n"), "a=1;", { .header = true, .skip = 1 } },
-		{ BYTES("word\tcount\na\t1\n"), "word=count;a=1;?line 1: *--header" },
+		{ BYTES("Prices\nk\tv\na\t1\n"), "!line 1: *--skip 1", { HEADER } },
+		{ BYTES("Prices\t\nk\tv\na\t1\n"), "!line 1: *--skip 1", { HEADER } },
+		{ BYTES("Prices\nk\tv\na\t1\n"), "a=1;", { HEADER, .skip = 1 } },
 		{ BYTES("a\t1\n\n\033[2J\n"), "a=1;!line 3: no tab in '\\x1b[2J'" },
-		{ BYTES("Prices\t\na\t1\n"), "Prices=;a=1;?line 1: *--skip 1" },
-		{ BYTES("\"a\"\t1\n"), "\"a\"=1;?line 1: *--format csv" },
-		{ BYTES("a\t\"1\"\"\"\n"), "a=\"1\"\"\";?line 1: *--format csv" },
 		{ BYTES("a\t\"1\n2\"\n"), "a=\"1;!line 2: no tab*--format csv" },
-		{ BYTES("a\nb\x20\n"), "a=;b =;?line 2: the space", { .keys_only = true } },
 		{ BYTES("a\t1\n\t2\n"), "a=1;!line 2: the key is empty" },
-		{ BYTES("\x1f\x8b\x08\0"), "!this file is compressed" },
-		{ BYTES("PK\3\4"), "!this file is a spreadsheet" },
-		{ BYTES("\xff\xfek\0\t\0v\0\n\0\0\xdc\n\0"), "k=v;!line 2: not valid UTF-16LE" },
-		{ BYTES("\xff\xfek\0\t\0v"), "!line 1: not valid UTF-16LE" },
-		{ BYTES("a\t1\n"), "!no encoding is called 'runic'", { .encoding = "runic" } },
 	};
 
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
 }
 
-TEST(csv)
+TEST(csv_fields)
 {
 	static const struct sample samples[] = {
-		{ BYTES("a,1\nb, 2 "), "a=1;b= 2 ;" },
-		{ BYTES("a;1,5\nb;2\n"), "a=1,5;b=2;" },
-		{ BYTES("\"a;x\",1\n\"b;y\",2\n"), "a;x=1;b;y=2;" },
-		{ BYTES("a\t1\nb\t2,5\n"), "a=1;b=2,5;" },
-		{ BYTES("sep=;\r\na;1,5\r\n"), "a=1,5;" },
-		{ BYTES("a;1,5\n"), "a=1,5;", { .delimiter = ';' } },
-		{ BYTES("a,1,,\n,,,\n\nb,,,\n"), "a=1;b=;" },
-		{ BYTES("a,\"x\n\n\"\"y\"\"\"\nb,2\n"), "a=x\\n\\n\"y\";b=2;" },
-		{ BYTES(BOM "a,\"x\r\ny\"\r\nb,\"z\r\n\""), "a=x\\ny;b=z\\n;" },
-		{ BYTES("a,\"x\ny\"\rb,2\r"), "a=x\\ny;b=2;" },
-		{ BYTES("a, 1\nb, \"2, 3\"\n"), "a=1;b=2, 3;?line 1: *--delimiter" },
-		{ BYTES("a, 1\nb,\"2\"\nc, 3\n"), "a=1;b=2;c=3;?line 1: *--delimiter" },
-		{ BYTES("a, 1\nb, 2\n"), "a= 1;b= 2;", { .delimiter = ',' } },
-		{ BYTES("a,\"x\r\ny\"\n"), "a=x\\r\\ny;" },
-		{ BYTES("v,x,k\n1,2,a\n"), "a=1;", { .key_column = "k", .value_column = "v" } },
-		{ BYTES("1,a\n"), "a=1;", { .key_column = "2" } },
-		{ BYTES("1,a\n"), "a=1;", { .value_column = "1" } },
-		{ BYTES("1,a,2\n"), "a=;", { .key_column = "2", .keys_only = true } },
+		{ BYTES("a,1\nb, 2 "), "a=1;b= 2 ;", { NO_HEADER } },
+		{ BYTES(" a , 1\nb, 2\n"), " a = 1;b= 2;", { NO_HEADER } },
+		{ BYTES(" a , 1\nb, \"2, \" \n"), "a=1;b=2, ;", { NO_HEADER, .trim = true } },
+		{ BYTES("a, 1\nb, \"2\"\n"), "a= 1;!line 2: a space*--trim", { NO_HEADER } },
+		{ BYTES("1,27\" monitor\n2,x\n"), "1=27\" monitor;2=x;", { NO_HEADER } },
+		{ BYTES("a,1,,\n,,,\n\nb,,,\n"), "a=1;b=;", { NO_HEADER } },
+		{ BYTES("a,\"x\n\n\"\"y\"\"\"\nb,2\n"), "a=x\\n\\n\"y\";b=2;", { NO_HEADER } },
+		{ BYTES(BOM "a,\"x\r\ny\"\r\nb,\"z\r\n\""), "a=x\\ny;b=z\\n;", { NO_HEADER } },
+		{ BYTES("a,\"x\r\ny\"\r\n"), "a=x\\r\\ny;", { NO_HEADER, .encoding = "bytes" } },
+		{ BYTES("a,\"x\ny\"\r\nb,\"z\r\"\r\n"), "a=x\\ny;b=z\\r;", { NO_HEADER } },
+		{ BYTES("a,\"x\ny\"\rb,2\r"), "a=x\\ny;b=2;", { NO_HEADER } },
+		{ BYTES("a,\"x\r\ny\"\n"), "a=x\\r\\ny;", { NO_HEADER } },
+		{ BYTES("a,1\nb,2\r\n"), "a=1;!line 2: *--line-end", { NO_HEADER } },
+		{ BYTES("a,1\nb,\"2\nc,3\n"), "a=1;!line 2: *never closes", { NO_HEADER } },
+		{ BYTES("a,\"1\nb,\"2\"\n"), "!line 1: a quote opens here*line 2", { NO_HEADER } },
+		{ BYTES("a,\"5\" disk\n"), "!line 1: text follows", { NO_HEADER } },
 	};
 
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
 }
 
-TEST(csv_in_doubt)
+TEST(csv_delimiters)
 {
 	static const struct sample samples[] = {
-		{ BYTES("a;1,5\nb;2,5\n"), "!line 1: *--delimiter" },
-		{ BYTES("a,1,x\n"), "!line 1: 3 columns*--value-column" },
-		{ BYTES("a,\"x\ny\"\nb,2,5\n"), "a=x\\ny;!line 3: 3 columns*quote" },
-		{ BYTES("a\t1\nb\t2\t5\n"), "a=1;!line 2: 3 columns*holds '\\t'" },
-		{ BYTES("Prices\na,1\n"), "!line 1: *--skip 1" },
-		{ BYTES("Prices,\nkey,value\n"), "!line 1: *--skip 1", { .header = true } },
+		{ BYTES("a;1,5\nb;2\n"), "a=1,5;b=2;", { NO_HEADER } },
+		{ BYTES("\"a;x\",1\n\"b;y\",2\n"), "a;x=1;b;y=2;", { NO_HEADER } },
+		{ BYTES("a,\"1;2\"\nb,\"3;4\"\n"), "a=1;2;b=3;4;", { NO_HEADER } },
+		{ BYTES("a\t1\nb\t2,5\n"), "a=1;b=2,5;", { NO_HEADER } },
+		{ BYTES("sep=;\r\na;1,5\r\n"), "a=1,5;", { NO_HEADER } },
+		{ BYTES("a;1,5\n"), "a=1,5;", { NO_HEADER, .delimiter = ';' } },
+		{ BYTES("k;v, net\na;1\n"), "a=1;", { .key_column = "k" } },
+		{ BYTES("a;1,5\nb;2,5\n"), "!line 1: *--delimiter ';'", { NO_HEADER } },
+		{ BYTES("pear|2,25\n"), "!line 1: *--delimiter ',' or --delimiter '|'", { NO_HEADER } },
+		{ BYTES("pear\t2,25\n"), "!line 1: *--delimiter tab", { NO_HEADER } },
+		{ BYTES("pear|2;25\n"), "!line 1: two delimiters", { NO_HEADER } },
+		{ BYTES("a|b\nc\n"), "a|b=;c=;", { NO_HEADER, .keys_only = true } },
+		{ BYTES("a|1\nb|2\n"), "a=;b=;", { NO_HEADER, .keys_only = true } },
+		{ BYTES("a,b\nc\n"), "a=;!line 2: *--delimiter", { NO_HEADER, .keys_only = true } },
+		{ BYTES("c\na,b\n"), "c=;!line 2: 2 columns", { NO_HEADER, .keys_only = true } },
+		{ BYTES("a,b\nc\n"), "a=;c=;", { NO_HEADER, .keys_only = true, .delimiter = ',' } },
+		{ BYTES("a,\"x\ny\"\nb,2,5\n"), "a=x\\ny;!line 3: 3 columns*quote", { NO_HEADER } },
+		{ BYTES("a\t1\nb\t2\t5\n"), "a=1;!line 2: 3 columns*holds '\\t'", { NO_HEADER } },
+		{ BYTES("a;1\nb\n"), "a=1;!line 2: only one column", { NO_HEADER } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
+}
+
+TEST(csv_headers)
+{
+	static const struct sample samples[] = {
+		{ BYTES("name,city\nada,London\n"), "!line 1: *--no-header or --header" },
+		{ BYTES("name,city\nada,London\n"), "ada=London;", { HEADER } },
+		{ BYTES("key,value\na,1\n"), "key=value;a=1;", { NO_HEADER } },
+		{ BYTES("1,a\n"), "!line 1: *--no-header or --header", { .key_column = "1" } },
+		{ BYTES("# by hand, 2024\nk,v\na,1\n"), "!line 1: *--skip 1", { HEADER } },
+		{ BYTES("# by hand, 2024\nk,v\na,1\n"), "a=1;", { HEADER, .skip = 1 } },
+		{ BYTES("#k,v\na,1\n"), "a=1;", { .key_column = "#k" } },
+		{ BYTES(",v\na,1\n"), "a=1;", { HEADER } },
+		{ BYTES("Prices\na,1\n"), "!line 1: *--skip 1", { NO_HEADER } },
+		{ BYTES("Prices\nk,v\n"), "!line 1: *--skip 1", { HEADER } },
+		{ BYTES("Prices,\nk,v\n"), "!line 1: *--skip 1", { HEADER } },
 		{ BYTES("Prices\nk,v\n"), "!line 1: *--skip 1", { .key_column = "k" } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
+}
+
+TEST(csv_columns)
+{
+	static const struct sample samples[] = {
+		{ BYTES("v,x,k\n1,2,a\n"), "a=1;", { .key_column = "k", .value_column = "v" } },
+		{ BYTES("1,a\n"), "a=1;", { NO_HEADER, .key_column = "2" } },
+		{ BYTES("1,a\n"), "a=1;", { NO_HEADER, .value_column = "1" } },
+		{ BYTES("1,a,2\n"), "a=;", { NO_HEADER, .key_column = "2", .keys_only = true } },
+		{ BYTES("k,2019,2020\na,1,2\n"), "a=2;", { .value_column = "2020" } },
+		{ BYTES("k,3,2\na,x,y\n"), "a=y;", { HEADER, .value_column = "2" } },
+		{ BYTES("k;x;v\na\nb;1\nc;1;2\n"), "a=;b=;c=2;", { .value_column = "v" } },
+		{ BYTES("k,v\na\n"), "!line 2: only one column*--value-column", { HEADER } },
+		{ BYTES("v,k\n1\n"), "!line 2: only one column", { .key_column = "k" } },
+		{ BYTES("a,1,x\n"), "!line 1: 3 columns*--value-column", { NO_HEADER } },
 		{ BYTES("k,k\n"), "!line 1: 2 columns are called", { .key_column = "k" } },
-		{ BYTES("a,1\n"), "!line 1: only 2 columns", { .value_column = "3" } },
-		{ BYTES("a,1\n"), "!columns are numbered from 1", { .value_column = "0" } },
-		{ BYTES("a,1\nb\n"), "a=1;!line 2: only one column" },
-		{ BYTES("a,1\nb,\"2\nc,3\n"), "a=1;!line 2: a quote opens here and never" },
-		{ BYTES("a,\"1\nb,\"2\"\n"), "!line 1: a quote opens here*line 2" },
-		{ BYTES("a,5\" disk\n"), "!line 1: a quote in the middle" },
+		{ BYTES("a,1\n"), "!line 1: only 2 columns", { NO_HEADER, .value_column = "3" } },
+		{ BYTES("k,v\na,1\n"), "!line 1: only 2 columns", { HEADER, .value_column = "3" } },
+		{ BYTES("a,1\n"), "!columns are numbered from 1", { NO_HEADER, .value_column = "0" } },
 	};
 
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_CSV), 0);
@@ -189,7 +269,6 @@ TEST(mdb)
 	static const struct sample samples[] = {
 		{ BYTES(MDB "DATA=END\n"), "" },
 		{ BYTES(MDB " 000a\n fF\n 61\n\x20\nDATA=END"), "\\x00\\n=\\xff;a=;" },
-		{ BYTES(MDB_PRINT " a\\\\b\n \\00 \\0a\nDATA=END\n"), "a\\b=\\x00 \\n;" },
 		{ BYTES(""), "!the dump ends" },
 		{ BYTES("a\t1\n"), "!line 1: *--format" },
 		{ BYTES("VERSION=3\ndupsort=1\n"), "!line 2: *several values" },
@@ -197,11 +276,63 @@ TEST(mdb)
 		{ BYTES(MDB " 61\n 62"), "!line 6: *cut short" },
 		{ BYTES(MDB " 61\nDATA=END\n"), "!line 6: *a value should be" },
 		{ BYTES(MDB " 61\n 6g\n"), "!line 6: *hex digits" },
-		{ BYTES(MDB_PRINT " a\\\n b\n"), "!line 4: a backslash" },
 		{ BYTES(MDB "DATA=END\n" MDB), "!line 6: *mdb_dump -s" },
+		{ BYTES(MDB_PRINT " a b\n C:\\temp\\\nDATA=END\n"), "a b=C:\\temp\\;" },
+		{ BYTES(MDB_PRINT " a\n C:\\data\n"), "!line 5: the backslash*without -p" },
+		{ BYTES(MDB_PRINT " \\\\host\n"), "!line 4: the backslash*without -p" },
+		{ BYTES(MDB_LMDB "HEADER=END\n 61\n" DATABASE), "!line 5: 'a'*mdb_dump -s" },
+		{ BYTES(MDB_LMDB "HEADER=END\n 61\n" EMPTY_DATABASE), "!line 5: 'a'*mdb_dump -s" },
+
+		/* The same bytes are data in a named database, and in what "yonder dump" wrote. */
+		{ BYTES(MDB_LMDB "database=x\nHEADER=END\n 61\n" DATABASE "DATA=END\n"), "a=;",
+		  { .keys_only = true } },
+		{ BYTES(MDB " 61\n" DATABASE "DATA=END\n"), "a=;", { .keys_only = true } },
+		{ BYTES(MDB_LMDB "HEADER=END\n 61\n " ZERO ZERO ZERO ZERO ZERO ZERO "\nDATA=END\n"),
+		  "a=;", { .keys_only = true } },
 	};
 
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_MDB), 0);
+}
+
+static struct bytes draw_bytes(char *buffer, size_t least, unsigned int *seed)
+{
+	static const char *const pieces[] = { "a", "b", " ", "\t", "\n", "\r", "\"", "\x1a", BOM };
+	char *end = buffer;
+
+	for (size_t left = least + rand_r(seed) % 3; left; left--)
+		end = stpcpy(end, pieces[rand_r(seed) % ARRAY_SIZE(pieces)]);
+	return (struct bytes){ buffer, end - buffer };
+}
+
+TEST(a_line_reads_back_unless_it_has_an_obstacle)
+{
+	unsigned int seed = 1, clear = 0;
+
+	for (int round = 0; round < 600; round++) {
+		const struct read_options options = { READ_TSV, .keys_only = round % 3 == 0 };
+		char key_buffer[16], value_buffer[16] = "", line[40], expected[400];
+		struct bytes key = draw_bytes(key_buffer, 1, &seed), value = { value_buffer };
+		FILE *out = fmemopen(expected, sizeof(expected), "w");
+		char *got;
+
+		if (!options.keys_only)
+			value = draw_bytes(value_buffer, 0, &seed);
+		snprintf(line, sizeof(line), "%s%s%s\n", key.data, options.keys_only ? "" : "\t",
+			 value.data);
+		text_write_escaped(out, key, "");
+		fputc('=', out);
+		text_write_escaped(out, value, "");
+		fputc(';', out);
+		fclose(out);
+
+		got = read_all(bytes_of(line), &options);
+		clear += !strcmp(got, expected);
+		EXPECT_EQ(!strcmp(got, expected),
+			  !tsv_obstacle(key, options.keys_only ? NULL : &value))
+			TH_LOG("%s was read as %s", expected, got);
+		free(got);
+	}
+	EXPECT_GT(clear, 100);
 }
 
 TEST(keys)
@@ -244,9 +375,6 @@ TEST(wide_encodings)
 		struct bytes file = convert(encodings[i], bytes_of(text));
 
 		EXPECT_TRUE(reads_as(file, &options, expected));
-		if (strstr(encodings[i], "16"))
-			EXPECT_TRUE(reads_as((struct bytes){ file.data + 2, file.len - 2 },
-					     &options, expected));
 		free((void *)file.data);
 	}
 	free(expected);
@@ -255,7 +383,7 @@ TEST(wide_encodings)
 
 static bool sizes_give(enum read_format format, size_t key_len, size_t value_len, const char *error)
 {
-	const struct read_options options = { format };
+	const struct read_options options = { format, NO_HEADER };
 	size_t len = key_len + 1 + value_len;
 	char *file = memset(malloc(len), '7', len), *got;
 	bool expected;
@@ -293,7 +421,8 @@ TEST(jumbles)
 		struct read_options options = { rand_r(&seed) % (READ_HEX_KEYS + 1) };
 		char file[32 * sizeof(MDB)], *end = file, *got;
 
-		options.header = rand_r(&seed) % 4 == 0;
+		options.header = rand_r(&seed) % (HEADER_NO + 1);
+		options.trim = rand_r(&seed) % 4 == 0;
 		options.key_column = rand_r(&seed) % 4 ? NULL : "2";
 		for (int left = rand_r(&seed) % 32; left; left--) {
 			const struct bytes *piece = &pieces[rand_r(&seed) % ARRAY_SIZE(pieces)];

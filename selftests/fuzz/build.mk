@@ -29,7 +29,6 @@ fuzz-server-libs = $(server-test-libs)
 fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/cli/text.c
 fuzz-input-lender := selftests/cli/readers
 fuzz-input-cflags := -Iuserspace/cli
-fuzz-input-libs := -lcsv
 
 # The server's variables are set later, so these are expanded only when used.
 define fuzz-group

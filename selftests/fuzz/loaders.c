@@ -15,8 +15,10 @@ static struct read_options draw_options(struct input *in)
 
 	return (struct read_options){
 		.format = first % 8 % (READ_HEX_KEYS + 1),
-		.header = first & 8,
+		.header = first & 8 ? HEADER_YES : HEADER_NO,
+		.line_end = first / 32 % 4,
 		.keys_only = first & 16,
+		.trim = second % 8 == 4,
 		.skip = first / 128,
 		.delimiter = "\0,;\t"[second % 4],
 		.encoding = encodings[second / 4 % 4],
@@ -63,7 +65,6 @@ void fuzz(struct input *in)
 		check_printing(record.value);
 	}
 	expect_harmless(reader_error(reader) ?: "");
-	expect_harmless(reader_warning(reader) ?: "");
 	reader_close(reader);
 	close(fd);
 }

@@ -52,6 +52,8 @@ test_wrong_usage()
 	assert_fails 2 "whole number.*'-1'" yonder scan t --limit -1
 	assert_fails 2 'whole number' yonder scan t --limit 99999999999G
 	assert_fails 2 'takes no value' yonder scan t --reverse=no
+	assert_fails 2 'contradict' yonder load t --header --no-header
+	assert_fails 2 'key-column takes a number' yonder load t --no-header --key-column id
 	assert_fails 2 'one of tsv\|csv\|mdb' yonder load t --format xml
 	assert_fails 2 'hex digits' yonder get t 0g --hex
 	assert_fails 2 'octal up to 777' yonder chmod 1777 t

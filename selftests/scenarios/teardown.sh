@@ -37,10 +37,10 @@ start_writing()
 {
 	local before
 
-	# Into an empty index, nothing would be written until the input had ended.
-	guest_run client "yonder index create $1 --leases off && yonder put $1 first v"
+	guest_run client "yonder index create $1 --leases off"
 	before=$(guest_run client packets_sent)
-	job=$(guest_spawn client "seq -f '%.0f	v' 100000000 | yonder load $1 2>/dev/null")
+	job=$(guest_spawn client "yonder bench ycsb --index $1 --mode shared --phase load \
+		--records 100M --batch 256 2>/dev/null")
 	guest_run client wait_until 30 sent_more_than $((before + 1000))
 }
 

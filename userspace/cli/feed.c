@@ -70,13 +70,11 @@ static bool add(struct run *run, struct record record, bool acting)
 	return true;
 }
 
-static void end_reading(struct run *run, struct reader *reader, bool acting)
+static void end_reading(struct run *run, struct reader *reader)
 {
 	if (reader_error(reader))
 		stop(run, 0, reader_error(reader));
 	progress_end(&run->progress);
-	if (acting && reader_warning(reader))
-		complain("warning: %s: %s", run->name, reader_warning(reader));
 	reader_close(reader);
 }
 
@@ -91,14 +89,13 @@ static void pass(struct run *run, bool acting)
 		if (add(run, record, acting))
 			progress_show(&run->progress, reader_bytes_read(reader), count);
 	flush(run, acting);
-	end_reading(run, reader, acting);
+	end_reading(run, reader);
 }
 
 static void act_in_order(struct run *run, struct sorter *sorter, uint64_t total)
 {
 	struct record record;
 
-	progress_end(&run->progress);
 	progress_begin(&run->progress, run->feed->doing, total);
 	while (sorter_next(sorter, &record))
 		if (add(run, record, true))
@@ -108,8 +105,7 @@ static void act_in_order(struct run *run, struct sorter *sorter, uint64_t total)
 		stop(run, 0, sorter_error(sorter));
 }
 
-/* With @checking, a bad line spoils the records before it too. */
-static void pass_sorted(struct run *run, bool checking)
+static void pass_sorted(struct run *run)
 {
 	struct reader *reader = need(reader_open(run->fd, &run->feed->options));
 	struct sorter *sorter = need(sorter_open(SORT_MEMORY));
@@ -120,10 +116,15 @@ static void pass_sorted(struct run *run, bool checking)
 	while (reader_next(reader, &record) && sorter_add(sorter, &record))
 		if (!(++count % FEED_BATCH))
 			progress_show(&run->progress, reader_bytes_read(reader), count);
-	if (!checking || !reader_error(reader))
-		act_in_order(run, sorter, count);
+	end_reading(run, reader);
+	act_in_order(run, sorter, count);
 	sorter_close(sorter);
-	end_reading(run, reader, true);
+}
+
+enum line_end feed_line_end(const struct args *args)
+{
+	return arg_flag(args, "line-end") ? LINE_END_LF + arg_choice(args, "line-end", 0) :
+					    LINE_END_UNKNOWN;
 }
 
 void feed_run(struct feed *feed)
@@ -144,14 +145,17 @@ void feed_run(struct feed *feed)
 	start = S_ISREG(status.st_mode) ? lseek(run->fd, 0, SEEK_CUR) : -1;
 	if (start >= 0 && status.st_size > start)
 		run->size = status.st_size - start;
-	if (start >= 0 && feed->check_first && !feed->sort) {
+
+	/* A pipe cannot be read twice, so the sorter keeps what it brings. */
+	if (feed->sort || (feed->check_first && start < 0)) {
+		pass_sorted(run);
+	} else if (feed->check_first) {
 		pass(run, false);
 		if (lseek(run->fd, start, SEEK_SET) < 0)
 			stop(run, 0, strerror(errno));
-	}
-	if (feed->sort)
-		pass_sorted(run, start >= 0 && feed->check_first);
-	else
 		pass(run, true);
+	} else {
+		pass(run, true);
+	}
 	free(run);
 }

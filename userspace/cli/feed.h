@@ -9,10 +9,13 @@
 #define FEED_BATCH		1024
 #define FEED_SORTED_BATCH	65536
 
+#define OPTION_ENCODING	{ "encoding", "NAME", "of the file, if not UTF-8; 'bytes' takes it as it is" }
+#define OPTION_LINE_END	{ "line-end", "lf|crlf|cr", "of the file, if its lines do not all agree" }
+
 struct feed {
 	const char *path;	/* NULL or "-" for standard input */
 	struct read_options options;
-	bool check_first;	/* read a seekable file through before acting on any of it */
+	bool check_first;	/* read the input through before acting on any of it */
 	bool sort;		/* read any input through; act in key order, on each key's last */
 	const char *doing;	/* for the progress bar; NULL for none */
 	const char *done;	/* what became of those counted: "records went in" */
@@ -26,6 +29,9 @@ struct feed {
 	int index;
 	uint64_t count;
 };
+
+/* What OPTION_LINE_END says. */
+enum line_end feed_line_end(const struct args *args);
 
 /* On any error, exits with a message that says how far it got. */
 void feed_run(struct feed *feed);

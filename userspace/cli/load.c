@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "feed.h"
+#include "input/row.h"
 
 #define LMDB_KEY_MAX 511
 
@@ -38,11 +39,27 @@ static char parse_delimiter(const struct args *args)
 	return *text;
 }
 
+static enum header parse_header(const struct args *args)
+{
+	static const char *const columns[] = { "key-column", "value-column" };
+
+	if (!arg_flag(args, "no-header"))
+		return arg_flag(args, "header") ? HEADER_YES : HEADER_UNKNOWN;
+	if (arg_flag(args, "header"))
+		usage_error(args, "--header and --no-header contradict each other");
+	for (size_t i = 0; i < ARRAY_SIZE(columns); i++)
+		if (arg_flag(args, columns[i]) && !is_column_number(arg_string(args, columns[i])))
+			usage_error(args, "with --no-header, --%s takes a number", columns[i]);
+	return HEADER_NO;
+}
+
 static struct read_options parse_read_options(const struct args *args)
 {
 	struct read_options options = {
-		.header = arg_flag(args, "header"),
+		.header = parse_header(args),
+		.line_end = feed_line_end(args),
 		.keys_only = arg_flag(args, "keys-only"),
+		.trim = arg_flag(args, "trim"),
 		.delimiter = parse_delimiter(args),
 		.skip = arg_number(args, "skip", 0, UINT32_MAX, 0),
 		.encoding = arg_string(args, "encoding"),
@@ -53,8 +70,10 @@ static struct read_options parse_read_options(const struct args *args)
 	options.format = arg_choice(args, "format", options.delimiter ? READ_CSV : READ_TSV);
 	if (options.delimiter && options.format != READ_CSV)
 		usage_error(args, "--delimiter goes only with --format csv");
+	if (options.trim && options.format != READ_CSV)
+		usage_error(args, "--trim goes only with --format csv");
 	if (options.format == READ_MDB &&
-	    (options.header || options.key_column || options.value_column))
+	    (options.header == HEADER_YES || options.key_column || options.value_column))
 		usage_error(args, "an LMDB dump has no header row and no columns to choose");
 	if (options.keys_only && options.value_column)
 		usage_error(args, "--keys-only and --value-column contradict each other");
@@ -136,12 +155,14 @@ const struct command load_commands[] = {
 		.example = "users users.csv --format csv --key-column email --value-column name",
 		.options = OPTIONS({ "format", "tsv|csv|mdb", "tsv by default; mdb is mdb_dump's" },
 				   { "header", NULL, "the first row names the columns" },
+				   { "no-header", NULL, "it is a record; CSV needs one of the two" },
 				   { "keys-only", NULL, "give each key an empty value" },
 				   { "key-column", "COLUMN", "its name, or its number from 1" },
 				   { "value-column", "COLUMN", "likewise" },
-				   { "delimiter", "CHAR", "of a CSV file; else found out" },
+				   { "delimiter", "CHAR", "of a CSV file; else the only one that fits" },
+				   { "trim", NULL, "cut the spaces around a CSV file's fields" },
 				   { "skip", "N", "pass over N lines, such as a title" },
-				   { "encoding", "NAME", "convert from this, or 'bytes' not to" }),
+				   OPTION_ENCODING, OPTION_LINE_END),
 		.run = load,
 	}, {
 		.name = "dump",

@@ -57,13 +57,18 @@ void output_flush(void)
 		die(EXIT_TROUBLE, "cannot write the output: %s", strerror(errno));
 }
 
-void output_bytes(struct bytes bytes, const char *spared)
+bool output_is_terminal(void)
 {
 	static int terminal = -1;
 
 	if (terminal < 0)
 		terminal = isatty(STDOUT_FILENO);
-	if (terminal)
+	return terminal;
+}
+
+void output_bytes(struct bytes bytes, const char *spared)
+{
+	if (output_is_terminal())
 		text_write_escaped(stdout, bytes, spared);
 	else if (fwrite_unlocked(bytes.data, 1, bytes.len, stdout) != bytes.len)
 		output_flush();

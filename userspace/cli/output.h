@@ -23,6 +23,8 @@ void *allocate(size_t nr, size_t size);
 /* Exits if standard output cannot be written. */
 void output_flush(void);
 
+bool output_is_terminal(void);
+
 /* A key or a value: exact in a pipe or a file, escaped on a terminal. */
 void output_bytes(struct bytes bytes, const char *spared);
 void output_hex(struct bytes bytes);

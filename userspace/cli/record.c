@@ -71,6 +71,16 @@ static void print_json_record(struct style style, struct bytes key, struct bytes
 	json_object_put(record);
 }
 
+static void need_readable_line(struct bytes key, const struct bytes *value)
+{
+	const char *obstacle = tsv_obstacle(key, value);
+
+	if (obstacle)
+		die(EXIT_TROUBLE,
+		    "the record of %s could not be read back, as %s; use --hex or --json, or 'yonder dump'",
+		    text_excerpt(key).text, obstacle);
+}
+
 /* A list can be far larger than memory, so its JSON array is written as it goes. */
 static void list_record(struct style style, struct bytes key, struct bytes value)
 {
@@ -79,6 +89,8 @@ static void list_record(struct style style, struct bytes key, struct bytes value
 		print_json_record(style, key, value);
 		return;
 	}
+	if (!style.hex && !output_is_terminal())
+		need_readable_line(key, style.keys_only ? NULL : &value);
 	print_bytes(style, key, "");
 	if (!style.keys_only) {
 		putchar_unlocked('\t');
@@ -198,6 +210,7 @@ static struct feed key_feed(const struct args *args)
 		.path = path,
 		.options.format = arg_flag(args, "hex") ? READ_HEX_KEYS : READ_KEYS,
 		.options.encoding = arg_string(args, "encoding"),
+		.options.line_end = feed_line_end(args),
 		.args = args,
 	};
 }
@@ -296,7 +309,6 @@ static int scan(const struct args *args)
 }
 
 #define OPTION_KEYS	{ "keys", "FILE", "instead of KEY, one a line; - is standard input" }
-#define OPTION_ENCODING	{ "encoding", "NAME", "of that file, as for load" }
 
 const struct command record_commands[] = {
 	{
@@ -312,14 +324,15 @@ const struct command record_commands[] = {
 		.operands = "INDEX [KEY]",
 		.summary = "print the value of a key; for many keys, key, tab and value",
 		.example = "users ada",
-		.options = OPTIONS(OPTION_KEYS, OPTION_ENCODING, OPTION_HEX, OPTION_JSON),
+		.options = OPTIONS(OPTION_KEYS, OPTION_ENCODING, OPTION_LINE_END, OPTION_HEX,
+				   OPTION_JSON),
 		.run = get,
 	}, {
 		.name = "del",
 		.operands = "INDEX [KEY]",
 		.summary = "delete a key, or many",
 		.example = "users --keys leavers.txt",
-		.options = OPTIONS(OPTION_KEYS, OPTION_ENCODING, OPTION_HEX),
+		.options = OPTIONS(OPTION_KEYS, OPTION_ENCODING, OPTION_LINE_END, OPTION_HEX),
 		.run = del,
 	}, {
 		.name = "scan",

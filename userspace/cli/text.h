@@ -17,6 +17,8 @@
 #define __printf(string, first) __attribute__((__format__(__printf__, string, first)))
 #endif
 
+#define UTF8_BOM "\xef\xbb\xbf"
+
 struct bytes {
 	const char *data;
 	size_t len;
@@ -45,6 +47,16 @@ static inline bool bytes_are(struct bytes bytes, const char *string)
 static inline bool bytes_contain(struct bytes bytes, char c)
 {
 	return bytes.len && memchr(bytes.data, c, bytes.len);
+}
+
+/* Without the spaces at either end. */
+static inline struct bytes bytes_trim(struct bytes bytes)
+{
+	while (bytes.len && bytes.data[0] == ' ')
+		bytes = (struct bytes){ bytes.data + 1, bytes.len - 1 };
+	while (bytes.len && bytes.data[bytes.len - 1] == ' ')
+		bytes.len--;
+	return bytes;
 }
 
 bool text_is_utf8(struct bytes bytes);

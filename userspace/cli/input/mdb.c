@@ -31,6 +31,8 @@ static bool read_header(struct reader *reader)
 		if (bytes_are(line, "dupsort=1") || bytes_are(line, "duplicates=1"))
 			return source_fail(source, source->line,
 					   "this database has several values for a key, and an index keeps one");
+		reader->mdb.from_lmdb |= bytes_start_with(line, "maxreaders=");
+		reader->mdb.named |= bytes_start_with(line, "database=");
 		if (bytes_are(line, "format=print"))
 			reader->mdb.printable = true;
 		else if (!bytes_contain(line, '=') || (bytes_start_with(line, "format=") &&
@@ -42,22 +44,59 @@ static bool read_header(struct reader *reader)
 	return false;
 }
 
-static bool unescape(char *out, struct bytes text, size_t *len)
+/*
+ * mdb_dump -p writes an unprintable byte as a backslash and two hex digits. Some
+ * releases double a real backslash and others, such as 0.9.24, do not, and a dump
+ * does not say which wrote it. So whatever could be an escape has two readings.
+ */
+static bool check_printed(struct source *source, struct bytes text)
 {
-	*len = 0;
-	for (size_t i = 0; i < text.len; i++, (*len)++) {
-		out[*len] = text.data[i];
+	for (size_t i = 0; i + 1 < text.len; i++) {
+		struct bytes next = { text.data + i + 1, 2 };
+		char byte;
+
 		if (text.data[i] != '\\')
 			continue;
-		if (i + 1 < text.len && text.data[i + 1] == '\\')
-			i++;
-		else if (i + 2 < text.len &&
-			 hex_decode(out + *len, (struct bytes){ text.data + i + 1, 2 }))
-			i += 2;
-		else
-			return false;
+		if (*next.data == '\\' || (i + 2 < text.len && hex_decode(&byte, next)))
+			return source_fail(source, source->line,
+					   "the backslash in %s may start an escape, or be data that LMDB did not escape; run mdb_dump without -p",
+					   text_excerpt((struct bytes){ text.data + i,
+									text.len - i }).text);
 	}
 	return true;
+}
+
+/* The value under which a 64-bit LMDB lists a named database in its main one. */
+struct lmdb_database {
+	uint32_t key_size;
+	uint16_t flags;
+	uint16_t depth;
+	uint64_t branch_pages;
+	uint64_t leaf_pages;
+	uint64_t overflow_pages;
+	uint64_t entries;
+	uint64_t root;		/* all ones if it is empty */
+};
+
+/* The flags that mdb_dbi_open() stores, and the depth that a cursor can reach. */
+#define LMDB_FLAGS	0x7e
+#define LMDB_DEPTH_MAX	32
+/* Pages 0 and 1 are the environment's own. */
+#define LMDB_ROOT_MIN	2
+
+static bool describes_a_database(struct bytes value)
+{
+	struct lmdb_database db;
+
+	if (value.len != sizeof(db))
+		return false;
+	memcpy(&db, value.data, sizeof(db));
+	if (db.flags & ~LMDB_FLAGS || db.depth > LMDB_DEPTH_MAX)
+		return false;
+	if (!db.depth)
+		return db.root == UINT64_MAX && !db.leaf_pages && !db.entries;
+	return db.root >= LMDB_ROOT_MIN && db.leaf_pages && db.entries &&
+	       (db.depth == 1) == !db.branch_pages;
 }
 
 static bool decode(struct reader *reader, struct bytes line, struct bytes *out)
@@ -73,11 +112,12 @@ static bool decode(struct reader *reader, struct bytes line, struct bytes *out)
 		return source_fail(source, source->line,
 				   "the dump ends before DATA=END; it was cut short");
 
+	if (reader->mdb.printable) {
+		*out = text;
+		return check_printed(source, text);
+	}
 	*out = (struct bytes){ reader->scratch, text.len / 2 };
-	if (reader->mdb.printable && !unescape(reader->scratch, text, &out->len))
-		return source_fail(source, source->line,
-				   "a backslash that escapes nothing; run mdb_dump without -p");
-	if (!reader->mdb.printable && !hex_decode(reader->scratch, text))
+	if (!hex_decode(reader->scratch, text))
 		return source_fail(source, source->line, "%s is not pairs of hex digits",
 				   text_excerpt(text).text);
 	return true;
@@ -115,6 +155,10 @@ bool mdb_next(struct reader *reader, struct record *record)
 	if (!expect_line(source, &line, "DATA=END") || !decode(reader, line, &record->value))
 		return false;
 	record->line = source->line;
+	if (reader->mdb.from_lmdb && !reader->mdb.named && describes_a_database(record->value))
+		return source_fail(source, source->line - 1,
+				   "%s is the name of a database, and its value is LMDB's own; dump one database, with mdb_dump -s NAME",
+				   text_excerpt(record->key).text);
 	if (reader->options.keys_only)
 		record->value.len = 0;
 	return true;

@@ -11,21 +11,20 @@ struct reader *reader_open(int fd, const struct read_options *options)
 	if (!reader)
 		return NULL;
 	reader->options = *options;
-	reader->scratch = malloc(SOURCE_LINE_MAX);
+	reader->scratch = malloc(SOURCE_TEXT_SIZE);
 	if (!reader->scratch) {
 		free(reader);
 		return NULL;
 	}
 
-	reader->done = !source_open(&reader->source, fd, options->encoding);
+	reader->done = !source_open(&reader->source, fd, options);
 	while (!reader->done && reader->source.line < options->skip)
-		reader->done = !source_next(&reader->source, &line);
+		reader->done = !source_next_unchecked(&reader->source, &line);
 	return reader;
 }
 
 void reader_close(struct reader *reader)
 {
-	csv_close(reader);
 	source_close(&reader->source);
 	free(reader->scratch);
 	free(reader);
@@ -44,19 +43,12 @@ bool check_key_length(struct source *source, uint64_t line, size_t len)
 
 static bool check_record(struct reader *reader, const struct record *record)
 {
-	bool is_text =
-		reader->options.format != READ_MDB && reader->options.format != READ_HEX_KEYS;
 	struct source *source = &reader->source;
 
 	if (record->value.len > YONDER_VALUE_MAX)
 		return source_fail(source, record->line,
 				   "the value has %zu bytes; the limit is %d (1 MiB)",
 				   record->value.len, YONDER_VALUE_MAX);
-
-	if (is_text && !reader->options.encoding && !*source->warning &&
-	    !(text_is_utf8(record->key) && text_is_utf8(record->value)))
-		source_warn(source, record->line,
-			    "not UTF-8, so taken byte for byte; --encoding windows-1252, say, would convert it");
 	return check_key_length(source, record->line, record->key.len);
 }
 
@@ -104,12 +96,24 @@ const char *reader_error(const struct reader *reader)
 	return *reader->source.error ? reader->source.error : NULL;
 }
 
-const char *reader_warning(const struct reader *reader)
-{
-	return *reader->source.warning ? reader->source.warning : NULL;
-}
-
 uint64_t reader_bytes_read(const struct reader *reader)
 {
 	return reader->source.bytes_read;
+}
+
+const char *tsv_obstacle(struct bytes key, const struct bytes *value)
+{
+	struct bytes last = value ? *value : key;
+
+	if (bytes_contain(key, '\t') || bytes_contain(key, '\n'))
+		return "its key holds a tab or a newline";
+	if (bytes_start_with(key, UTF8_BOM))
+		return "its key starts with a byte-order mark";
+	if (bytes_contain(last, '\n'))
+		return "its value holds a newline";
+	if (last.len && last.data[last.len - 1] == '\r')
+		return "it ends in a CR";
+	if (is_blank(key) && is_blank(last))
+		return "it makes a blank line";
+	return NULL;
 }

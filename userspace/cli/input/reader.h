@@ -16,14 +16,29 @@ enum read_format {
 	READ_HEX_KEYS,
 };
 
+enum header {
+	HEADER_UNKNOWN,		/* a TSV file has none; a CSV file is refused */
+	HEADER_YES,		/* the first row names the columns */
+	HEADER_NO,
+};
+
+enum line_end {
+	LINE_END_UNKNOWN,	/* any of the others, if all lines agree */
+	LINE_END_LF,		/* a CR is data */
+	LINE_END_CRLF,		/* LF, with all the CRs that come before it */
+	LINE_END_CR,
+};
+
 struct read_options {
 	enum read_format format;
-	bool header;		/* the first row names the columns */
+	enum header header;	/* a column's name implies that there is one */
+	enum line_end line_end;
 	bool keys_only;		/* every value is empty */
-	char delimiter;		/* of a CSV file; zero to find it out */
+	bool trim;		/* cut the spaces around the fields of a CSV file */
+	char delimiter;		/* of a CSV file; zero for the only one that fits */
 	uint64_t skip;		/* lines to pass over first */
-	const char *encoding;	/* a name that iconv knows; NULL to find it out */
-	const char *key_column;	/* a number from 1 or a name; NULL for the first */
+	const char *encoding;	/* for iconv, or "bytes"; NULL for a byte-order mark's, or UTF-8 */
+	const char *key_column;	/* a name, or a number from 1; NULL for the first */
 	const char *value_column;
 };
 
@@ -44,10 +59,15 @@ void reader_close(struct reader *reader);
 /* False at the end of the file, and from the first error on. */
 bool reader_next(struct reader *reader, struct record *record);
 
-/* Each names a line, a cause and a remedy, or is NULL. */
+/* Names a line, a cause and a remedy, or is NULL. */
 const char *reader_error(const struct reader *reader);
-const char *reader_warning(const struct reader *reader);
 
 uint64_t reader_bytes_read(const struct reader *reader);
+
+/*
+ * Why a line of @key, a tab and @value would not be read as that record; or NULL.
+ * Without a @value, the line is @key alone.
+ */
+const char *tsv_obstacle(struct bytes key, const struct bytes *value);
 
 #endif

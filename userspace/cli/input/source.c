@@ -8,62 +8,32 @@
 
 #include "source.h"
 
-/* No encoding grows more than this on its way to UTF-8. */
-#define DECODED_CHUNK	((size_t)4 * SOURCE_CHUNK)
-#define TEXT_SIZE	(SOURCE_LINE_MAX + DECODED_CHUNK)
-#define UTF8_BOM	"\xef\xbb\xbf"
 #define DOS_EOF		"\x1a"
+#define BOM_MAX		4
 
-struct signature {
-	struct bytes start;
-	const char *name;
+/* UTF-32LE's begins with UTF-16LE's, and so comes first. */
+static const struct byte_order_mark {
+	struct bytes bytes;
+	const char *encoding;
+} marks[] = {
+	{ { "\xff\xfe\0\0", 4 }, "UTF-32LE" },
+	{ { "\0\0\xfe\xff", 4 }, "UTF-32BE" },
+	{ { "\xff\xfe", 2 }, "UTF-16LE" },
+	{ { "\xfe\xff", 2 }, "UTF-16BE" },
+	{ { UTF8_BOM, 3 }, "UTF-8" },
 };
-
-#define SIGNATURE(start, name) { { start, sizeof(start) - 1 }, name }
-
-static const struct signature byte_order_marks[] = {
-	SIGNATURE("\xff\xfe\0\0", "UTF-32LE"),
-	SIGNATURE("\0\0\xfe\xff", "UTF-32BE"),
-	SIGNATURE("\xff\xfe", "UTF-16LE"),
-	SIGNATURE("\xfe\xff", "UTF-16BE"),
-	{}
-};
-
-static const struct signature containers[] = {
-	SIGNATURE("\x1f\x8b\x08", "compressed; pipe it through zcat"),
-	SIGNATURE("\3757zXZ\0", "compressed; pipe it through xzcat"),
-	SIGNATURE("\x28\xb5\x2f\xfd", "compressed; pipe it through zstdcat"),
-	SIGNATURE("PK\3\4", "a spreadsheet or a zip archive; save it as CSV, or unpack it"),
-	SIGNATURE("\xd0\xcf\x11\xe0", "a spreadsheet; save it as CSV"),
-	{}
-};
-
-static __printf(3, 0) void note(char *message, uint64_t line, const char *format, va_list args)
-{
-	int len = 0;
-
-	if (*message)
-		return;
-	if (line)
-		len = snprintf(message, SOURCE_MESSAGE_SIZE, "line %" PRIu64 ": ", line);
-	vsnprintf(message + len, SOURCE_MESSAGE_SIZE - len, format, args);
-}
 
 void source_error(struct source *source, uint64_t line, const char *format, ...)
 {
 	va_list args;
+	int len = 0;
 
+	if (*source->error)
+		return;
+	if (line)
+		len = snprintf(source->error, sizeof(source->error), "line %" PRIu64 ": ", line);
 	va_start(args, format);
-	note(source->error, line, format, args);
-	va_end(args);
-}
-
-void source_warn(struct source *source, uint64_t line, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	note(source->warning, line, format, args);
+	vsnprintf(source->error + len, sizeof(source->error) - len, format, args);
 	va_end(args);
 }
 
@@ -86,15 +56,18 @@ static bool read_raw(struct source *source)
 static void decode(struct source *source)
 {
 	char *in = source->raw, *out = source->text + source->end;
-	size_t room = DECODED_CHUNK;
+	size_t room = SOURCE_DECODED_CHUNK;
 
+	source->drained = source->eof && !source->raw_len;
 	if (!source->encoding) {
 		source->end += source->raw_len;
 		memcpy(out, in, source->raw_len);
 		source->raw_len = 0;
 		return;
 	}
-	if (iconv(source->converter, &in, &source->raw_len, &out, &room) == (size_t)-1)
+	/* With no input, iconv() gives up a last character that an accent might have followed. */
+	if (iconv(source->converter, source->drained ? NULL : &in, &source->raw_len, &out, &room) ==
+	    (size_t)-1)
 		source->undecodable = errno == EILSEQ || (errno == EINVAL && source->eof);
 	source->end = out - source->text;
 	memmove(source->raw, in, source->raw_len);
@@ -108,8 +81,8 @@ static struct bytes unread(const struct source *source)
 /* Add to the unread text. False if no more can come, or it holds too long a line. */
 static bool fill(struct source *source)
 {
-	if ((source->eof && !source->raw_len) || source->undecodable ||
-	    unread(source).len > SOURCE_LINE_MAX || !read_raw(source))
+	if (source->drained || source->undecodable || unread(source).len > SOURCE_LINE_MAX ||
+	    !read_raw(source))
 		return false;
 	if (source->start) {
 		source->end -= source->start;
@@ -120,54 +93,23 @@ static bool fill(struct source *source)
 	return true;
 }
 
-static const char *match(const struct source *source, const struct signature *signature)
+static const char *marked_encoding(const struct source *source)
 {
-	for (; signature->name; signature++)
-		if (source->raw_len >= signature->start.len &&
-		    !memcmp(source->raw, signature->start.data, signature->start.len))
-			break;
-	return signature->name;
-}
-
-/*
- * Without a mark, UTF-16 shows in its line ends, which then all have a zero for
- * their @high byte. A single line must be all Latin to count.
- */
-static bool looks_like_utf16(const struct source *source, int high)
-{
-	size_t wide = 0, narrow = 0, latin = 0;
-
-	for (size_t i = 0; i + 1 < source->raw_len; i += 2) {
-		char high_byte = source->raw[i + high], low_byte = source->raw[i + !high];
-
-		latin += !high_byte && low_byte;
-		wide += !high_byte && low_byte == '\n';
-		narrow += high_byte == '\n' || (high_byte && low_byte == '\n');
-	}
-	if (!latin || source->raw_len % 2)
-		return false;
-	return wide > 4 * narrow || (latin > 1 && latin == source->raw_len / 2);
-}
-
-static const char *guess_encoding(const struct source *source)
-{
-	const char *marked = match(source, byte_order_marks);
-
-	if (marked || !memchr(source->raw, 0, source->raw_len))
-		return marked;
-	if (looks_like_utf16(source, 1))
-		return "UTF-16LE";
-	return looks_like_utf16(source, 0) ? "UTF-16BE" : NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
+		if (source->raw_len >= marks[i].bytes.len &&
+		    !memcmp(source->raw, marks[i].bytes.data, marks[i].bytes.len))
+			return marks[i].encoding;
+	return NULL;
 }
 
 static bool choose_encoding(struct source *source, const char *encoding)
 {
-	const char *container = match(source, containers);
-
-	if (!encoding && container)
-		return source_fail(source, 0, "this file is %s", container);
-	encoding = encoding ?: guess_encoding(source);
-	if (!encoding || !strcasecmp(encoding, "bytes"))
+	if (!encoding)
+		encoding = marked_encoding(source);
+	source->assumed = !encoding;
+	if (!encoding)
+		encoding = "UTF-8";
+	if (!strcasecmp(encoding, "bytes"))
 		return true;
 
 	source->converter = iconv_open("UTF-8", encoding);
@@ -194,28 +136,37 @@ static size_t span_until(struct source *source, char c)
 	return seen;
 }
 
-bool source_open(struct source *source, int fd, const char *encoding)
+/* Lines end in CR only in a file that has no LF. */
+static char choose_newline(struct source *source)
 {
 	size_t first_line;
 
+	if (source->line_end != LINE_END_UNKNOWN)
+		return source->line_end == LINE_END_CR ? '\r' : '\n';
+	first_line = span_until(source, '\n');
+	if (first_line == unread(source).len && bytes_contain(unread(source), '\r'))
+		return '\r';
+	return '\n';
+}
+
+bool source_open(struct source *source, int fd, const struct read_options *options)
+{
 	source->fd = fd;
-	source->text = malloc(TEXT_SIZE);
+	source->line_end = options->line_end;
+	source->text = malloc(SOURCE_TEXT_SIZE);
 	if (!source->text)
 		return source_fail(source, 0, "%s", strerror(ENOMEM));
 
-	/* Guess from a whole chunk, so that how a pipe cuts the file up cannot matter. */
-	while (!source->eof && source->raw_len < SOURCE_CHUNK)
+	/* A pipe may bring even a byte-order mark in pieces. */
+	while (!source->eof && source->raw_len < BOM_MAX)
 		if (!read_raw(source))
 			return false;
-	if (!choose_encoding(source, encoding))
+	if (!choose_encoding(source, options->encoding))
 		return false;
 
-	first_line = span_until(source, '\n');
-	source->newline = '\n';
-	if (first_line == unread(source).len && bytes_contain(unread(source), '\r'))
-		source->newline = '\r';
-	source->has_bom = bytes_start_with(unread(source), UTF8_BOM) &&
-			  (source->encoding || !encoding);
+	source->newline = choose_newline(source);
+	span_until(source, source->newline);
+	source->has_bom = source->encoding && bytes_start_with(unread(source), UTF8_BOM);
 	if (source->has_bom)
 		source->start += strlen(UTF8_BOM);
 	return !*source->error;
@@ -228,7 +179,18 @@ void source_close(struct source *source)
 	free(source->text);
 }
 
-bool source_next(struct source *source, struct bytes *line)
+size_t source_count_crs(const struct source *source, struct bytes line)
+{
+	size_t crs = 0;
+
+	if (source->line_end == LINE_END_LF)
+		return 0;
+	while (crs < line.len && line.data[line.len - 1 - crs] == '\r')
+		crs++;
+	return crs;
+}
+
+bool source_next_unchecked(struct source *source, struct bytes *line)
 {
 	size_t len = span_until(source, source->newline);
 
@@ -239,16 +201,18 @@ bool source_next(struct source *source, struct bytes *line)
 				   "longer than 4 MiB; the limit for a value is 1 MiB");
 	if (source->unterminated && source->undecodable)
 		return source_fail(source, source->line + 1,
-				   "not valid %s; name the file's encoding with --encoding",
+				   "not valid %s; name the file's encoding with --encoding, or use --encoding bytes to take it as it is",
 				   source->encoding);
+	if (source->assumed && bytes_contain(*line, '\0'))
+		return source_fail(source, source->line + 1,
+				   "a NUL byte, which text does not have; name the file's encoding with --encoding, or use --encoding bytes to take it as it is");
 	if (*source->error || (source->unterminated && (!len || bytes_are(*line, DOS_EOF))))
 		return false;
 
 	source->start += len + !source->unterminated;
 	source->line++;
-	while (line->len && line->data[line->len - 1] == '\r')
-		line->len--;
-	source->ending = (struct bytes){ line->data + line->len, len - line->len };
+	source->crs = source_count_crs(source, *line);
+	line->len -= source->crs;
 
 	/* Files that were joined with cat have a mark at each seam. */
 	if (source->has_bom && bytes_start_with(*line, UTF8_BOM)) {
@@ -258,15 +222,41 @@ bool source_next(struct source *source, struct bytes *line)
 	return true;
 }
 
+/* A CR before an LF may be the end of a value. It is not, if every line has just one. */
+bool source_check_line_end(struct source *source)
+{
+	static const char remedy[] =
+		"--line-end lf keeps such CRs as data, and --line-end crlf cuts them";
+
+	if (source->line_end != LINE_END_UNKNOWN || (source->unterminated && !source->crs))
+		return true;
+	if (source->crs > 1)
+		return source_fail(source, source->line, "it ends in %zu CRs; %s", source->crs,
+				   remedy);
+	if (!source->model_line) {
+		source->model_line = source->line;
+		source->crlf = source->crs;
+	}
+	if (source->crlf == (source->crs > 0))
+		return true;
+	return source_fail(source, source->line,
+			   "it ends in %s CR, unlike line %" PRIu64 "; %s", source->crs ? "a" : "no",
+			   source->model_line, remedy);
+}
+
+bool source_next(struct source *source, struct bytes *line)
+{
+	return source_next_unchecked(source, line) && (!line->len || source_check_line_end(source));
+}
+
 struct bytes source_peek(struct source *source)
 {
 	struct bytes text;
 
-	while (unread(source).len < SOURCE_CHUNK)
-		if (!fill(source))
-			break;
+	while (fill(source))
+		;
 	text = unread(source);
-	if (text.len > SOURCE_CHUNK)
-		text.len = SOURCE_CHUNK;
+	while (!source->drained && text.len && text.data[text.len - 1] != source->newline)
+		text.len--;
 	return text;
 }
