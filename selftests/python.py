@@ -5,8 +5,10 @@ import contextlib
 import copy
 import errno
 import io
+import json
 import os
 import re
+import subprocess
 import sys
 import traceback
 
@@ -64,6 +66,20 @@ def test_mapping():
             del index["b"]
         index.clear()
         assert len(index) == 0
+
+
+def test_modes():
+    def mode_of(kind):
+        return json.loads(subprocess.check_output(["yonder", kind, "info", NAME, "--json"]))["mode"]
+
+    os.umask(0o022)
+    for kind, size in (yonder.Index, ()), (yonder.Region, (4096,)):
+        with new(kind, *size):
+            assert mode_of(kind.__name__.lower()) == "0600"
+        with new(kind, *size, mode=0o660):
+            assert mode_of(kind.__name__.lower()) == "0640"
+        with raises(OSError, "a mode is", errno.EINVAL):
+            kind.create(NAME, *size, mode=1 << 32)
 
 
 def test_batches():

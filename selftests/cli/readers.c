@@ -269,6 +269,7 @@ TEST(mdb)
 	static const struct sample samples[] = {
 		{ BYTES(MDB "DATA=END\n"), "" },
 		{ BYTES(MDB " 000a\n fF\n 61\n\x20\nDATA=END"), "\\x00\\n=\\xff;a=;" },
+		{ BYTES(MDB " 61\r\n 62\nDATA=END\r\n"), "a=b;" },
 		{ BYTES(""), "!the dump ends" },
 		{ BYTES("a\t1\n"), "!line 1: *--format" },
 		{ BYTES("VERSION=3\ndupsort=1\n"), "!line 2: *several values" },

@@ -18,6 +18,9 @@ struct reader *reader_open(int fd, const struct read_options *options)
 	}
 
 	reader->done = !source_open(&reader->source, fd, options);
+	/* These spell a CR in hex, so one in the file can only be part of a line end. */
+	if (options->format == READ_MDB || options->format == READ_HEX_KEYS)
+		reader->source.line_end = LINE_END_CRLF;
 	while (!reader->done && reader->source.line < options->skip)
 		reader->done = !source_next_unchecked(&reader->source, &line);
 	return reader;
