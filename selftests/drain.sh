@@ -61,7 +61,7 @@ add_d()
 {
 	server_start 9666 "$1" --store heap
 	yonder server add "$D"
-	yonder status --wait 30 >/dev/null
+	yonder status --wait 30 --json >/dev/null
 }
 
 reopen()

@@ -22,6 +22,13 @@ start_pool()
 	yonder region create "$2" 1M
 }
 
+# Until the case sends SIGCONT, or ends.
+stall_server()
+{
+	trap 'kill -CONT "$(server_pid)"' EXIT
+	kill -STOP "$(server_pid)"
+}
+
 server_is()
 {
 	[[ $(<"/sys/kernel/yonder/servers/$GUEST_ADDR:9663/state") == "$1" ]]
@@ -39,7 +46,7 @@ test_a_lost_reply_to_a_change_of_mode_costs_a_reader_nothing()
 	reader=$!
 	marked mode.2
 
-	kill -STOP "$(server_pid)"
+	stall_server
 	touch "$SCRATCH/mode.3"
 	wait_until 30 server_is down
 	kill -CONT "$(server_pid)"
@@ -61,23 +68,25 @@ has_sent()
 
 test_a_close_that_finds_no_slot_still_arrives()
 {
-	local before i
+	local before i jobs=()
 
 	start_pool 60000 slots
 	region_steps slots reader mark:1 await:2 close &
+	jobs+=($!)
 	marked slots.1
 
-	kill -STOP "$(server_pid)"
+	stall_server
 	before=$(requests_sent)
 	for ((i = 0; i < SLOTS; i++)); do
 		yonder region info slots >/dev/null &
+		jobs+=($!)
 	done
 	wait_until 30 has_sent $((before + SLOTS))
 	touch "$SCRATCH/slots.2"
 	# Longer than a close waits to give space back.
 	sleep 4
 	kill -CONT "$(server_pid)"
-	wait
+	wait "${jobs[@]}"
 	yonder region drop slots
 }
 

@@ -458,6 +458,20 @@ TEST_F(pool, a_whole_move_leaves_no_segment_behind)
 	require_whole(0);
 }
 
+/* The pause can be long, and listings must not wait for it. */
+TEST_F(pool, an_object_can_be_listed_while_it_moves_whole)
+{
+	struct trip trip = TRIP(0);
+
+	make_whole_index();
+	ASSERT_EQ(0, travel(&trip, whole_step, WHOLE_CARRY));
+	EXPECT_TRUE(is_home(0));
+	EXPECT_EQ(A->home->server.id, table_at(0)->segments[0].server.id);
+	EXPECT_EQ(0, call(A->home, LEASES, page, OBJECT));
+	EXPECT_EQ(0, call(A->home, OPENERS, page, OBJECT));
+	EXPECT_EQ(-EREMOTE, call(A->home, OPEN, open, OBJECT));
+}
+
 TEST_F(pool, a_whole_move_waits_out_a_host_that_has_gone)
 {
 	struct trip trip = TRIP(0);
