@@ -247,6 +247,12 @@ static void name(struct io_uring_cmd *cmd, unsigned int issue_flags)		\
 #define blk_mode_t				fmode_t
 #endif
 
+#ifdef YONDER_HAVE_BDEV_MAPPING
+#define yonder_bdev_inode(bdev)			((bdev)->bd_mapping->host)
+#else
+#define yonder_bdev_inode(bdev)			((bdev)->bd_inode)
+#endif
+
 #ifdef YONDER_HAVE_SIGNED_REQUEST_NODE
 #define yonder_request_node_t			int
 #else

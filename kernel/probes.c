@@ -72,6 +72,11 @@ PROBE(void) { shrinker_register(shrinker_alloc(0, "probe")); }
 PROBE(struct queue_limits *limits) { blk_mq_alloc_disk(NULL, limits, NULL); }
 #endif
 
+#ifdef PROBE_BDEV_MAPPING	/* 6.10 */
+#include <linux/blkdev.h>
+PROBE(struct block_device *bdev) { bdev->bd_mapping = NULL; }
+#endif
+
 #ifdef PROBE_WRITEBACK_ITER	/* 6.10 */
 #include <linux/writeback.h>
 PROBE(int *err) { writeback_iter(NULL, NULL, NULL, err); }

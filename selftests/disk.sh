@@ -69,8 +69,9 @@ test_what_a_new_disk_is()
 		'0 1 r 77'
 	cmp "$DISK" <(head -c $((MIB + 512)) /dev/zero)
 
+	echo 0 >"$SYSFS"/yonder/timeout
 	echo 5 >"$SYSFS"/yonder/timeout
-	assert_fails 1 'Invalid argument' tee "$SYSFS"/yonder/timeout <<<0
+	assert_fails 1 'Invalid argument' tee "$SYSFS"/yonder/timeout <<<86401
 	assert_eq "$(yonder disk list --json | jq -c '.[] | del(.id) | [.[]]')" \
 		"[\"$DISK\",\"r\",$((MIB + 512)),false,5,false]"
 	assert_match "$(yonder disk list)" "DEVICE.*$DISK +r "
@@ -205,6 +206,48 @@ test_refusals_change_nothing()
 	assert_fails 3 'smaller than a sector' yonder disk attach tiny
 	assert_eq "$(yonder disk list --json | jq length)" 1
 	get "$DISK" | cmp - "$DATA"
+}
+
+# beside OPENER ATTACH_OPTION...: prints what attaching says while OPENER has the region.
+beside()
+{
+	rm -f "$SCRATCH"/r.[12]
+	region_steps r "$1" mark:1 await:2 &
+	wait_until 10 test -e "$SCRATCH/r.1"
+	yonder disk attach r "${@:2}" 2>&1 || true
+	: >"$SCRATCH/r.2"
+	wait $!
+}
+
+test_a_disk_keeps_out_what_another_host_would()
+{
+	local refusal="'r' is attached as a disk on this host"
+
+	new_disk 1M
+	assert_eq "$(region_steps r reader writer)" "$(printf "%s: $refusal\n" reader writer)"
+	yonder disk detach r
+	assert_match "$(beside reader)" "'r' is open for reading on this host"
+	assert_match "$(beside writer --read-only)" "'r' is open for writing on this host"
+	assert_eq "$(beside reader --read-only)" "$DISK"
+	assert_eq "$(region_steps r reader writer)" "writer: $refusal"
+}
+
+test_force_writes_out_a_healthy_disk()
+{
+	new_disk 4M
+	assert_eq "$(<"$SYSFS"/yonder/timeout)" 0
+	mkfs.ext4 -q -E nodiscard "$DISK"
+	mount "$DISK" /mnt
+	cp Makefile /mnt
+	yonder disk detach r --force
+	[[ ! -e $DISK ]]
+	umount /mnt
+	assert_fails 3 'not attached' yonder disk detach r --force
+
+	assert_eq "$(yonder disk attach r)" "$DISK"
+	mount "$DISK" /mnt
+	cmp Makefile /mnt/Makefile
+	umount /mnt
 }
 
 test_unloading_detaches_idle_disks()

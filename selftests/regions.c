@@ -359,6 +359,28 @@ TEST_F(region, overwrite_fetches_nothing_once)
 	EXPECT_TRUE(region_holds(fd, STRIPE, STRIPE, 3));
 }
 
+TEST_F(region, overwrite_advice_ends_with_its_writer)
+{
+	int adviser = region_open_cold(self->name, MIB);
+	int writer = must(yonder_region_open(self->name, YONDER_OPEN_WRITE));
+
+	must(yonder_region_advise(adviser, 0, MIB, YONDER_ADVICE_OVERWRITE));
+	close(adviser);
+	region_chill(writer);
+	region_put(writer, PAGE + 10, 10, 2);
+	EXPECT_TRUE(region_holds(writer, 0, PAGE + 10, 1));
+	EXPECT_TRUE(region_holds(writer, PAGE + 20, STRIPE, 1));
+}
+
+TEST_F(region, each_close_writes_back)
+{
+	int fd = must(yonder_region_open(self->name, YONDER_OPEN_WRITE));
+
+	region_put(fd, 0, STRIPE, 1);
+	EXPECT_EQ(0, close(dup(fd)));
+	EXPECT_EQ(STRIPE, COUNTED(fd, BYTES_WRITTEN));
+}
+
 TEST_F(region, read_once_leaves_nothing_cached)
 {
 	int fd = region_open_cold(self->name, MIB);

@@ -409,8 +409,10 @@ static int yonder_flush(struct file *filp, fl_owner_t id)
 	struct yonder_file *file = filp->private_data;
 
 	WRITE_ONCE(file->closed, true);
-	if (bound_region(file))
+	if (bound_region(file)) {
 		yonder_direct_close(file->region, id);
+		return yonder_region_file_flush(file->region);
+	}
 	return bound_index(file) ? yonder_submitter_flush(file->submitter) : 0;
 }
 

@@ -292,12 +292,12 @@ int yonder_manage_setattr(struct yonder_setattr *attr)
 				      if_valid(attr, YONDER_ATTR_MODE, mapped.mode), attr->why);
 }
 
-static int check_attach(struct yonder_attach *attach)
+static int check_attach(struct yonder_attach *attach, u32 flags)
 {
 	if (!capable(CAP_SYS_ADMIN))
 		return yonder_why(attach->why, -EPERM,
 				  "attaching and detaching disks needs CAP_SYS_ADMIN");
-	if (attach->flags & ~YONDER_DISK_READ_ONLY || !yonder_is_zero(attach->reserved))
+	if (attach->flags & ~flags || !yonder_is_zero(attach->reserved))
 		return -EINVAL;
 	if (attach->timeout > YONDER_DISK_TIMEOUT_MAX)
 		return yonder_why(attach->why, -EINVAL, "a time-out is at most %d seconds",
@@ -311,7 +311,7 @@ int yonder_manage_attach(struct yonder_attach *attach)
 	struct yonder_descriptor desc;
 	int err, number;
 
-	err = check_attach(attach) ?:
+	err = check_attach(attach, YONDER_DISK_READ_ONLY) ?:
 	      yonder_catalog_find(attach->region, YONDER_KIND_REGION, &desc, attach->why) ?:
 	      yonder_catalog_need_home(&desc, attach->why) ?:
 	      yonder_perm_access(&desc.info, MAY_READ | (read_only ? 0 : MAY_WRITE), attach->why);
@@ -320,8 +320,7 @@ int yonder_manage_attach(struct yonder_attach *attach)
 	err = yonder_perm_attach(&desc.info, attach->why);
 	if (err)
 		return err;
-	number = yonder_disk_attach(&desc, read_only,
-				    attach->timeout ?: READ_ONCE(yonder_io_timeout), attach->why);
+	number = yonder_disk_attach(&desc, read_only, attach->timeout, attach->why);
 	if (number < 0)
 		return number;
 	attach->number = number;
@@ -330,7 +329,11 @@ int yonder_manage_attach(struct yonder_attach *attach)
 
 int yonder_manage_detach(struct yonder_attach *attach)
 {
-	return check_attach(attach) ?: yonder_disk_detach(attach->region, attach->why);
+	int err = check_attach(attach, YONDER_DISK_READ_ONLY | YONDER_DISK_FORCE);
+
+	if (err)
+		return err;
+	return yonder_disk_detach(attach->region, attach->flags & YONDER_DISK_FORCE, attach->why);
 }
 
 int yonder_manage_list_disks(struct yonder_list *list)

@@ -13,12 +13,16 @@
 #include "fabric/deadline.h"
 #include "region/cache.h"
 #include "region/file.h"
+#include "region/kept.h"
 #include "region/near.h"
 
 #define GATHER_RUNS	32
 
 /* The kernel asks again for a folio that it failed to get. That gets this long. */
 #define SECOND_TRY_MS	1000
+
+/* How long a write-back waits for a server before its folios are set aside; see kept.h. */
+#define WRITE_WAIT_MS	1000
 
 static struct vfsmount *mount;
 static DECLARE_COMPLETION(unmounted);
@@ -107,24 +111,25 @@ static void read_end(struct yonder_transfer *transfer, int status)
 	kfree(run);
 }
 
-/* What timed out may yet be stored, so it is dirty again. That status comes from a worker. */
+/* What timed out may yet be stored, so it is kept. That status comes from a worker. */
 static void write_end(struct yonder_transfer *transfer, int status)
 {
 	struct run *run = container_of(transfer, struct run, transfer);
 	struct yonder_region *region = transfer->region;
 	u32 i;
 
-	if (status) {
+	if (status && status != -ETIMEDOUT) {
 		mapping_set_error(region->inode->i_mapping, -EIO);
 		atomic_inc(&region->failed_writes);
-		pr_warn_ratelimited("yonder: cannot write back to '%s': %pe\n",
-				    region->object->desc.info.name, ERR_PTR(status));
+		pr_err_ratelimited("yonder: writes to '%s' are lost: %s (%pe)\n",
+				   region->object->desc.info.name, yonder_transfer_explain(status),
+				   ERR_PTR(status));
 	}
 	for (i = 0; i < transfer->nents; i++) {
 		struct folio *folio = page_folio(sg_page(&run->sg[i]));
 
 		if (status == -ETIMEDOUT)
-			filemap_dirty_folio(folio->mapping, folio);
+			yonder_keep(region, folio);
 		folio_end_writeback(folio);
 	}
 	kfree(run);
@@ -143,7 +148,9 @@ static u64 gather_deadline(const struct gather *gather)
 {
 	u64 timed_out = READ_ONCE(gather->region->timed_out);
 
-	if (unlikely(timed_out) && gather->op == YONDER_TRANSFER_READ &&
+	if (gather->op == YONDER_TRANSFER_WRITE)
+		return yonder_deadline_ms(WRITE_WAIT_MS);
+	if (unlikely(timed_out) &&
 	    ktime_get_boottime_ns() - timed_out < SECOND_TRY_MS * NSEC_PER_MSEC / 2)
 		return yonder_deadline_ms(SECOND_TRY_MS);
 	return yonder_io_deadline();
@@ -309,11 +316,18 @@ static int region_writepages(struct address_space *mapping, struct writeback_con
 	return err;
 }
 
+/* Only a kept folio has private data, and it must stay. */
+static bool region_release_folio(struct folio *folio, gfp_t gfp)
+{
+	return !folio_test_private(folio);
+}
+
 static const struct address_space_operations region_aops = {
 	.read_folio = region_read_folio,
 	.readahead = region_readahead,
 	.writepages = region_writepages,
 	.dirty_folio = filemap_dirty_folio,
+	.release_folio = region_release_folio,
 	.migrate_folio = filemap_migrate_folio,
 };
 
@@ -341,11 +355,28 @@ pgoff_t yonder_cache_first_unwritten(struct address_space *mapping)
 										       ULONG_MAX;
 }
 
-int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end)
+/* Each folio that was dirty has, on success, been stored, lost or kept. */
+static int write_once(struct address_space *mapping, u64 start, u64 end)
+{
+	pgoff_t first = start >> PAGE_SHIFT, last = (end - 1) >> PAGE_SHIFT;
+	int err;
+
+	/* Starting would wait for these too, and no signal could end that. */
+	err = wait_written(mapping, first, last);
+	if (err)
+		return err;
+	err = filemap_fdatawrite_range(mapping, start, end - 1);
+	if (err)
+		return err;
+	return wait_written(mapping, first, last);
+}
+
+int yonder_cache_write_back_by(struct yonder_region *region, u64 start, u64 end, u64 deadline)
 {
 	struct address_space *mapping = region->inode->i_mapping;
 	int failures = atomic_read(&region->failed_writes);
 	pgoff_t first, last;
+	unsigned int cookie;
 	int err;
 
 	end = min(end, yonder_region_size(region));
@@ -354,11 +385,45 @@ int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end)
 	first = start >> PAGE_SHIFT;
 	last = (end - 1) >> PAGE_SHIFT;
 
-	/* Starting would wait for these too, and no signal could end that. */
-	err = wait_written(mapping, first, last) ?:
-	      filemap_fdatawrite_range(mapping, start, end - 1) ?:
-	      wait_written(mapping, first, last);
-	return err ?: atomic_read(&region->failed_writes) == failures ? 0 : -EIO;
+	do {
+		cookie = yonder_kept_cookie(region);
+		err = write_once(mapping, start, end);
+		if (err)
+			return err;
+		if (!yonder_kept_since(region, first, last, cookie))
+			return atomic_read(&region->failed_writes) == failures ? 0 : -EIO;
+		err = yonder_kept_wait(region, first, last, deadline);
+	} while (!err);
+	return err;
+}
+
+int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end)
+{
+	int err = yonder_cache_write_back_by(region, start, end, yonder_io_deadline());
+
+	return err == -ETIMEDOUT ? -EIO : err;
+}
+
+bool yonder_cache_unwritten(struct yonder_region *region, u64 start, u64 end)
+{
+	unsigned int cookie = yonder_kept_cookie(region);
+
+	return filemap_range_needs_writeback(region->inode->i_mapping, start, end - 1) ||
+	       yonder_kept_since(region, start >> PAGE_SHIFT, (end - 1) >> PAGE_SHIFT, cookie);
+}
+
+bool yonder_cache_clean(struct yonder_region *region)
+{
+	struct address_space *mapping = region->inode->i_mapping;
+	unsigned int cookie = yonder_kept_cookie(region);
+	bool unwritten;
+
+	/* A folio changes the one tag for the other under this lock. */
+	xa_lock_irq(&mapping->i_pages);
+	unwritten = mapping_tagged(mapping, PAGECACHE_TAG_DIRTY) ||
+		    mapping_tagged(mapping, PAGECACHE_TAG_WRITEBACK);
+	xa_unlock_irq(&mapping->i_pages);
+	return !unwritten && !yonder_kept_since(region, 0, ULONG_MAX, cookie);
 }
 
 int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end)
@@ -442,15 +507,31 @@ int yonder_cache_attach(struct yonder_region *region)
 	region->inode = inode;
 	mt_init_flags(&region->advice, MT_FLAGS_USE_RCU);
 	init_waitqueue_head(&region->claim_wq);
+	yonder_kept_init(region);
 	return 0;
 }
 
 void yonder_cache_detach(struct yonder_region *region)
 {
+	yonder_kept_destroy(region);
 	iput(region->inode);
 }
 
+/* sync(2) has passed over the kept folios, as they look clean. */
+static int region_sync_fs(struct super_block *sb, int wait)
+{
+	int err;
+
+	if (!wait)
+		return 0;
+	err = yonder_kept_wait_all(yonder_io_deadline());
+	if (!err)
+		sync_inodes_sb(sb);
+	return err;
+}
+
 static const struct super_operations region_sops = {
+	.sync_fs = region_sync_fs,
 	.statfs = simple_statfs,
 	.drop_inode = inode_just_drop,
 };

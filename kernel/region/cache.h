@@ -32,17 +32,26 @@ void yonder_cache_fetch(struct yonder_region *region, pgoff_t first, pgoff_t las
 
 /*
  * These take the bytes from @start up to @end, wait killably, and fail with -EIO
- * if a write-back fails meanwhile. Writing back flushes no lane. Evicting writes
- * back and forgets; refreshing does so to all that @tree does not call immutable.
+ * if a write-back fails meanwhile, or a server stays away for io_timeout. Writing
+ * back flushes no lane. Evicting writes back and forgets; refreshing does so to all
+ * that @tree does not call immutable.
  */
 int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end);
 int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end);
 int yonder_cache_refresh(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end);
 
+/* Like yonder_cache_write_back(), but -ETIMEDOUT if a server is still away at @deadline. */
+int yonder_cache_write_back_by(struct yonder_region *region, u64 start, u64 end, u64 deadline);
+
+/* A hint: whether writing back the bytes from @start up to @end would have work to do. */
+bool yonder_cache_unwritten(struct yonder_region *region, u64 start, u64 end);
+/* Whether no page is dirty, being written or kept. */
+bool yonder_cache_clean(struct yonder_region *region);
+
 /* The first page that is being written back, or ULONG_MAX. @mapping may have lost its region. */
 pgoff_t yonder_cache_first_unwritten(struct address_space *mapping);
 
-/* Forget everything, dirty or not. */
+/* Forget everything. The cache must be clean. */
 void yonder_cache_discard(struct yonder_region *region);
 
 /* A connection has ended: have each access to a mapping check that the region is held. */

@@ -206,7 +206,7 @@ static int clear_way(struct yonder_direct *batch, const struct yonder_transfer *
 	int err;
 
 	/* Write-back has a time-out of its own, which one batch waits out only once. */
-	if (batch->stuck && filemap_range_needs_writeback(region->inode->i_mapping, start, end - 1))
+	if (batch->stuck && yonder_cache_unwritten(region, start, end))
 		return batch->stuck;
 	if (transfer->op == YONDER_TRANSFER_READ)
 		return yonder_cache_write_back(region, start, end);

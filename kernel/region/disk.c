@@ -3,6 +3,9 @@
  * Attaching and detaching disks. Both can wait for a server, so neither holds
  * the table's lock: a disk's state keeps others off it, and its place in the
  * table keeps its number and its region's name taken.
+ *
+ * A disk that is forced off while it is open stays in the table until its last
+ * close, since a filesystem names things in sysfs and /proc after its device.
  */
 
 #include <linux/module.h>
@@ -13,10 +16,13 @@
 #include "region/disk.h"
 #include "region/disk_queue.h"
 
+#define REAP_DELAY	(HZ / 10)
+
 enum disk_state {
 	DISK_ATTACHING,
 	DISK_LIVE,
 	DISK_DETACHING,
+	DISK_REMOVED,		/* but open; it has let go of its region, and of that name */
 };
 
 /**
@@ -62,7 +68,7 @@ static ssize_t timeout_store(struct device *device, struct device_attribute *att
 {
 	u32 seconds;
 
-	if (kstrtou32(buf, 10, &seconds) || !seconds || seconds > YONDER_DISK_TIMEOUT_MAX)
+	if (kstrtou32(buf, 10, &seconds) || seconds > YONDER_DISK_TIMEOUT_MAX)
 		return -EINVAL;
 	WRITE_ONCE(device_disk(device)->queue.timeout, seconds);
 	return len;
@@ -105,9 +111,27 @@ static struct disk *find(const char *region)
 
 	lockdep_assert_held(&table_lock);
 	xa_for_each(&table, number, disk)
-		if (!strcmp(disk->region, region))
+		if (disk->state != DISK_REMOVED && !strcmp(disk->region, region))
 			return disk;
 	return NULL;
+}
+
+static void disk_free(struct disk *disk)
+{
+	yonder_queue_destroy(&disk->queue);
+	mutex_destroy(&disk->size_lock);
+	kfree(disk);
+}
+
+static void free_removed(void)
+{
+	unsigned long number;
+	struct disk *disk;
+
+	lockdep_assert_held(&table_lock);
+	xa_for_each(&table, number, disk)
+		if (disk->state == DISK_REMOVED && !disk_openers(disk->queue.gendisk))
+			disk_free(xa_erase(&table, number));
 }
 
 static int enlist(struct disk *disk, char *why)
@@ -116,6 +140,7 @@ static int enlist(struct disk *disk, char *why)
 	int err;
 
 	mutex_lock(&table_lock);
+	free_removed();
 	other = find(disk->region);
 	if (other)
 		err = yonder_why(why, -EEXIST, "%s'%s' is attached already, as /dev/yonder%u",
@@ -164,13 +189,6 @@ static struct disk *disk_alloc(const struct yonder_object_info *info, bool read_
 	return disk;
 }
 
-static void disk_free(struct disk *disk)
-{
-	yonder_queue_destroy(&disk->queue);
-	mutex_destroy(&disk->size_lock);
-	kfree(disk);
-}
-
 /* With no major number, the device and its partitions get extended ones. */
 static int disk_start(struct disk *disk, const struct yonder_descriptor *desc, char *why)
 {
@@ -217,11 +235,15 @@ free:
 	return err;
 }
 
-/* Nobody has it open or can open it, and deleting it waits for the last request. */
+/* Deleting the device writes out a mounted filesystem, and waits for the last request. */
 static void disk_remove(struct disk *disk)
 {
 	del_gendisk(disk->queue.gendisk);
 	yonder_region_close(&disk->queue.handle);
+}
+
+static void disk_destroy(struct disk *disk)
+{
 	delist(disk);
 	disk_free(disk);
 }
@@ -242,29 +264,109 @@ static int shut_out_openers(struct disk *disk, char *why)
 			  gendisk->disk_name);
 }
 
-int yonder_disk_detach(const char *region, char *why)
+static bool is_swap(struct gendisk *gendisk)
+{
+	struct block_device *part;
+	unsigned long number;
+	bool swap = false;
+
+	rcu_read_lock();
+	xa_for_each(&gendisk->part_tbl, number, part)
+		swap |= IS_SWAPFILE(yonder_bdev_inode(part));
+	rcu_read_unlock();
+	return swap;
+}
+
+/*
+ * The caller has put @disk in DISK_DETACHING. One that is swap stays as it is even
+ * if forced, because swapoff(2) has to open the device.
+ */
+static int detach(struct disk *disk, bool force, char *why)
+{
+	int err = shut_out_openers(disk, force ? NULL : why);
+
+	if (!err) {
+		disk_remove(disk);
+		disk_destroy(disk);
+		return 0;
+	}
+	if (err != -EBUSY || !force) {
+		set_state(disk, DISK_LIVE);
+		return err;
+	}
+	if (is_swap(disk->queue.gendisk)) {
+		set_state(disk, DISK_LIVE);
+		return 0;
+	}
+	disk_remove(disk);
+	set_state(disk, DISK_REMOVED);
+	return 0;
+}
+
+/* Finish with the disks that were forced off while open, once they have been closed. */
+static void reap(struct work_struct *work)
+{
+	unsigned long number;
+	bool again = false;
+	struct disk *disk;
+
+	mutex_lock(&table_lock);
+	free_removed();
+	xa_for_each(&table, number, disk) {
+		if (!disk->queue.forced)
+			continue;
+		again = true;
+		if (disk->state == DISK_LIVE && !disk_openers(disk->queue.gendisk)) {
+			disk->state = DISK_DETACHING;
+			mutex_unlock(&table_lock);
+			detach(disk, false, NULL);
+			mutex_lock(&table_lock);
+		}
+	}
+	mutex_unlock(&table_lock);
+	if (again)
+		queue_delayed_work(system_dfl_wq, to_delayed_work(work), REAP_DELAY);
+}
+
+static DECLARE_DELAYED_WORK(reap_work, reap);
+
+/* Put the disk of @region in DISK_DETACHING. An ERR_PTR() is -ENXIO or -EBUSY. */
+static struct disk *claim(const char *region, bool force)
 {
 	struct disk *disk;
-	bool claimed;
-	int err;
 
 	mutex_lock(&table_lock);
 	disk = find(region);
-	claimed = disk && disk->state == DISK_LIVE;
-	if (claimed)
+	if (disk && force) {
+		WRITE_ONCE(disk->queue.forced, true);
+		queue_delayed_work(system_dfl_wq, &reap_work, REAP_DELAY);
+	}
+	if (!disk)
+		disk = ERR_PTR(-ENXIO);
+	else if (disk->state != DISK_LIVE)
+		disk = ERR_PTR(-EBUSY);
+	else
 		disk->state = DISK_DETACHING;
 	mutex_unlock(&table_lock);
-	if (!disk)
-		return yonder_why(why, -ENXIO, "'%s' is not attached on this host", region);
-	if (!claimed)
-		return yonder_why(why, -EBUSY, "'%s' is being attached or detached", region);
+	return disk;
+}
 
-	err = shut_out_openers(disk, why);
-	if (err)
-		set_state(disk, DISK_LIVE);
-	else
-		disk_remove(disk);
-	return err;
+int yonder_disk_detach(const char *region, bool force, char *why)
+{
+	struct disk *disk = claim(region, force);
+	u64 deadline = yonder_io_deadline();
+
+	if (disk == ERR_PTR(-ENXIO))
+		return yonder_why(why, -ENXIO, "'%s' is not attached on this host", region);
+
+	/* An attach or a detach that was waiting for a request now gets on. */
+	while (force && disk == ERR_PTR(-EBUSY) && !yonder_pause(deadline))
+		disk = claim(region, force);
+	if (disk == ERR_PTR(-ENXIO))
+		return 0;
+	if (IS_ERR(disk))
+		return yonder_why(why, -EBUSY, "'%s' is being attached or detached", region);
+	return detach(disk, force, why);
 }
 
 static void describe(struct disk *disk, struct yonder_disk_info *info)
@@ -287,7 +389,7 @@ bool yonder_disk_next(u32 from, struct yonder_disk_info *info)
 
 	mutex_lock(&table_lock);
 	xa_for_each_start(&table, number, disk, from) {
-		if (disk->state != DISK_ATTACHING) {
+		if (disk->state == DISK_LIVE || disk->state == DISK_DETACHING) {
 			describe(disk, info);
 			break;
 		}
@@ -307,8 +409,12 @@ void yonder_disks_exit(void)
 	unsigned long number;
 	struct disk *disk;
 
-	xa_for_each(&table, number, disk)
-		disk_remove(disk);
+	cancel_delayed_work_sync(&reap_work);
+	xa_for_each(&table, number, disk) {
+		if (disk->state != DISK_REMOVED)
+			disk_remove(disk);
+		disk_destroy(disk);
+	}
 	xa_destroy(&table);
 	yonder_queues_exit();
 }

@@ -10,10 +10,14 @@
 
 struct yonder_descriptor;
 
-/* Permissions are the caller's business. Returns the N of /dev/yonderN. */
+/*
+ * Permissions are the caller's business. @timeout is in seconds, or zero for none.
+ * Returns the N of /dev/yonderN.
+ */
 int yonder_disk_attach(const struct yonder_descriptor *desc, bool read_only, u32 timeout,
 		       char *why);
-int yonder_disk_detach(const char *region, char *why);
+/* As YONDER_IOC_DISK_DETACH. */
+int yonder_disk_detach(const char *region, bool force, char *why);
 
 /* Describe the first disk whose number is at least @from, if there is one. */
 bool yonder_disk_next(u32 from, struct yonder_disk_info *info);

@@ -4,16 +4,20 @@
  * each request is one transfer, straight from its own pages, and ends where its
  * completion is found. Nothing here allocates, since the disk may be swap.
  *
- * Transfers keep their own deadlines and ride out reconnects, so there is no
+ * Transfers ride out reconnects, and ask here whether to wait on. So there is no
  * time-out handler and nothing is ever requeued.
  */
 
 #include <linux/llist.h>
+#include <linux/nmi.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
 
 #include "compat.h"
+#include "fabric/deadline.h"
+#include "pool/access.h"
 #include "region/disk_queue.h"
+#include "region/poweroff.h"
 
 #define QUEUE_DEPTH		128
 #define SEGMENTS_MAX		32
@@ -21,17 +25,26 @@
 /* Zeroing is not split for us, and goes a stripe at a time. */
 #define ZERO_MAX		(8 * YONDER_STRIPE)
 
-#define SHUTDOWN_TIMEOUT	2U
+/* Seconds that a request may wait on a disk that is forced off, or a host that is halting. */
+#define GRACE_TIMEOUT		2U
+/* The same while a program is trying to power the host off. */
+#define POWEROFF_TIMEOUT	10U
+
+#define FLUSH_TRY_MS		1000
+#define REMIND_AFTER		(5 * NSEC_PER_SEC)
+#define REMIND_EVERY_MS		(60 * MSEC_PER_SEC)
 
 /**
  * struct command - the driver's part of a request
  * @node: among those that wait for the last of their batch
- * @transfer: the one in flight; for a flush, only its deadline counts
+ * @started: when the request came
+ * @transfer: the one in flight
  * @flush_work: a flush sleeps
  * @sg: the request's pages
  */
 struct command {
 	struct llist_node node;
+	u64 started;
 	struct yonder_transfer transfer;
 	struct work_struct flush_work;
 	struct scatterlist sg[SEGMENTS_MAX];
@@ -46,18 +59,12 @@ static struct workqueue_struct *flush_wq;
 static const char *explain(int err)
 {
 	switch (err) {
-	case -ETIMEDOUT:
-		return "a server has been out of reach for the disk's time-out";
-	case -EIO:
-		return "a server has lost its data";
-	case -ESTALE:
-		return "this host was cut off, and another has had the region since";
-	case -EIDRM:
-		return "the region has been dropped";
+	case -ECANCELED:
+		return "the disk has been given up";
 	case -EROFS:
 		return "the disk is attached read-only";
 	default:
-		return "the transfer failed";
+		return yonder_transfer_explain(err);
 	}
 }
 
@@ -71,15 +78,78 @@ static void end_request(struct request *rq, int err)
 	blk_mq_end_request(rq, err ? BLK_STS_IOERR : BLK_STS_OK);
 }
 
+/*
+ * The tasks behind a waiting request sleep where no driver can wake them. They have
+ * not hung, so the log hears of the wait from here, and the detector skips its turn.
+ */
+static void report_waiting(struct yonder_queue *queue, u64 waited)
+{
+	s64 next = atomic64_read(&queue->next_reminder);
+
+	if (waited < NSEC_PER_SEC)
+		return;
+	reset_hung_task_detector();
+	if (waited >= REMIND_AFTER && ktime_get_boottime_ns() >= next &&
+	    atomic64_try_cmpxchg(&queue->next_reminder, &next, yonder_deadline_ms(REMIND_EVERY_MS)))
+		pr_warn("%s: requests are waiting for a server; 'yonder disk detach /dev/%s --force' fails them\n",
+			queue->gendisk->disk_name, queue->gendisk->disk_name);
+}
+
+/*
+ * Halting ends the connections for good. Writers must then not wait for long,
+ * since the task that is at it may be one, in reclaim. Readers had better wait
+ * than be killed for a page that cannot be swapped in.
+ */
+static bool outlasts_halt(struct request *rq, u64 waited)
+{
+	if (likely(system_state <= SYSTEM_RUNNING))
+		return false;
+	if (req_op(rq) == REQ_OP_READ)
+		return waited >= yonder_io_deadline() - ktime_get_boottime_ns();
+	return waited >= GRACE_TIMEOUT * NSEC_PER_SEC;
+}
+
+/* @rq cannot be sent now. Zero if it is to wait on, or else the error to end it with. */
+static int check_waiting(struct request *rq)
+{
+	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct yonder_queue *queue = rq->q->queuedata;
+	u64 waited = ktime_get_boottime_ns() - command->started;
+	u64 timeout = READ_ONCE(queue->timeout);
+
+	if ((READ_ONCE(queue->forced) && waited >= GRACE_TIMEOUT * NSEC_PER_SEC) ||
+	    (waited >= POWEROFF_TIMEOUT * NSEC_PER_SEC && yonder_poweroff_pending()))
+		WRITE_ONCE(queue->given_up, true);
+	if (READ_ONCE(queue->given_up))
+		return -ECANCELED;
+	if ((timeout && waited >= timeout * NSEC_PER_SEC) || outlasts_halt(rq, waited))
+		return -ETIMEDOUT;
+	report_waiting(queue, waited);
+	return 0;
+}
+
+static int transfer_give_up(struct yonder_transfer *transfer)
+{
+	return check_waiting(blk_mq_rq_from_pdu(container_of(transfer, struct command, transfer)));
+}
+
+/* In short tries: when memory is short, one worker serves the flushes of all disks. */
 static void flush(struct work_struct *work)
 {
 	struct command *command = container_of(work, struct command, flush_work);
 	struct request *rq = blk_mq_rq_from_pdu(command);
 	struct yonder_queue *queue = rq->q->queuedata;
 	unsigned int noio = memalloc_noio_save();
-	int err = yonder_region_flush(queue->handle.region, command->transfer.deadline);
+	int err = yonder_region_flush(queue->handle.region, yonder_deadline_ms(FLUSH_TRY_MS));
 
 	memalloc_noio_restore(noio);
+	if (err == -ETIMEDOUT) {
+		err = check_waiting(rq);
+		if (!err) {
+			queue_work(flush_wq, work);
+			return;
+		}
+	}
 	end_request(rq, err);
 }
 
@@ -104,20 +174,6 @@ static void transfer_ended(struct yonder_transfer *transfer, int status)
 		send_piece(rq, done, end - done, NULL);
 	else
 		end_request(rq, status);
-}
-
-/*
- * Shutting down ends the connections for good. Writers must then not wait for
- * long, since the task that is at it may be one, in reclaim. Readers had better
- * wait than be killed for a page that cannot be swapped in.
- */
-static u64 deadline(struct yonder_queue *queue, struct request *rq)
-{
-	u32 seconds = READ_ONCE(queue->timeout);
-
-	if (unlikely(system_state > SYSTEM_RUNNING) && req_op(rq) != REQ_OP_READ)
-		seconds = min(seconds, SHUTDOWN_TIMEOUT);
-	return ktime_get_boottime_ns() + (u64)seconds * NSEC_PER_SEC;
 }
 
 static int prepare_transfer(struct yonder_queue *queue, struct request *rq)
@@ -156,7 +212,11 @@ static void issue(struct request *rq, struct yonder_plug *plug)
 	int err;
 
 	blk_mq_start_request(rq);
-	command->transfer.deadline = deadline(queue, rq);
+	if (unlikely(READ_ONCE(queue->given_up))) {
+		end_request(rq, -ECANCELED);
+		return;
+	}
+	command->started = ktime_get_boottime_ns();
 	if (req_op(rq) == REQ_OP_FLUSH) {
 		queue_work(flush_wq, &command->flush_work);
 		return;
@@ -226,7 +286,11 @@ static int init_request(struct blk_mq_tag_set *tags, struct request *rq, unsigne
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
 
-	command->transfer = (struct yonder_transfer){ .end = transfer_ended };
+	command->transfer = (struct yonder_transfer){
+		.deadline = U64_MAX,
+		.give_up = transfer_give_up,
+		.end = transfer_ended,
+	};
 	INIT_WORK(&command->flush_work, flush);
 	sg_init_table(command->sg, SEGMENTS_MAX);
 	return 0;
@@ -290,4 +354,5 @@ int yonder_queues_init(void)
 void yonder_queues_exit(void)
 {
 	destroy_workqueue(flush_wq);
+	yonder_poweroff_exit();
 }

@@ -10,14 +10,22 @@
 /**
  * struct yonder_queue - turns block requests into transfers
  * @handle: on the region, open for as long as requests can come
- * @timeout: seconds that a request waits for a server; can change at any time
+ * @timeout: seconds that a request waits for a server, or zero for no limit
+ * @forced: an operator has asked that no request wait any more
+ * @given_up: a request has failed for that reason, or for a power-off; so will all others
+ * @next_reminder: when the log is next told that requests wait
  * @last_error: the last that was logged
  * @gendisk: the device
  * @tags: each with all the memory that a request needs
+ *
+ * @timeout and @forced can change at any time, and bind requests that already wait.
  */
 struct yonder_queue {
 	struct yonder_handle handle;
 	u32 timeout;
+	bool forced;
+	bool given_up;
+	atomic64_t next_reminder;
 	int last_error;
 	struct gendisk *gendisk;
 	struct blk_mq_tag_set tags;

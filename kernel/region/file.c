@@ -2,25 +2,37 @@
 
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/sched/mm.h>
 #include <linux/uio.h>
 #include <linux/writeback.h>
 
 #include "compat.h"
+#include "fabric/deadline.h"
 #include "region/cache.h"
 #include "region/file.h"
+#include "region/kept.h"
 #include "region/near.h"
 
 /* How far behind a fault pages that are to be read once may still be in use. */
 #define STILL_IN_USE	(YONDER_STRIPE / PAGE_SIZE)
 
-/* How long a task that is exiting waits for a write-back that has stopped moving. */
-#define EXIT_PATIENCE	(5 * HZ)
+/* How long the last close waits for work that has stopped moving. */
+#define CLOSE_PATIENCE	(5 * HZ)
+#define CLOSE_RETRY	(HZ / 10)
+
+/* A call that follows a time-out this closely does not wait for io_timeout again. */
+#define FOLLOW_UP_MS	500
 
 /* Programs that know only files know only EIO. */
 static int file_error(int err)
 {
 	return err >= 0 || err == -EINTR || err == -ENOMEM || err == -EPERM || err == -EFAULT ?
 	       err : -EIO;
+}
+
+static bool just_happened(u64 when)
+{
+	return unlikely(when) && ktime_get_boottime_ns() - when < FOLLOW_UP_MS * NSEC_PER_MSEC;
 }
 
 static int wait_held(struct yonder_region *region)
@@ -196,8 +208,10 @@ static ssize_t write_some(struct file *file, loff_t pos, struct iov_iter *from)
 
 	if (done > 0)
 		return yonder_advice_spend(region, pos, pos + done) ?: done;
-	if (done != -EREMOTE)
-		return file_error(done);
+	if (done == -EREMOTE)
+		done = yonder_kept_throttle(region, pos);
+	if (done)
+		return done;
 
 	/* The source may be a mapping of this very folio, so fault with nothing locked. */
 	len = min_t(size_t, iov_iter_count(from), most - (pos & (most - 1)));
@@ -230,6 +244,7 @@ static ssize_t write_some(struct file *file, loff_t pos, struct iov_iter *from)
 
 ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *from)
 {
+	struct yonder_region_file *open = yonder_region_file(file);
 	struct yonder_region *region = yonder_file_region(file);
 	u64 start = *pos, end = start + iov_iter_count(from);
 	ssize_t done;
@@ -242,6 +257,10 @@ ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *fro
 		return -EFBIG;
 	if (yonder_advice_on(region, start, end) & BIT(YONDER_ADVICE_IMMUTABLE))
 		return -EPERM;
+	/* The write before this one returned a count, and left its error to be told now. */
+	if (just_happened(READ_ONCE(open->write_timed_out)) &&
+	    yonder_region_try_reach(region, start, &(struct yonder_absent){}, yonder_io_deadline()))
+		return -EIO;
 
 	done = wait_held(region);
 	while (done >= 0 && iov_iter_count(from)) {
@@ -252,7 +271,11 @@ ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *fro
 		}
 		cond_resched();
 	}
-	return *pos - start ?: done;
+	if (*pos == start)
+		return file_error(done);
+	if (done == -ETIMEDOUT)
+		WRITE_ONCE(open->write_timed_out, ktime_get_boottime_ns());
+	return *pos - start;
 }
 
 /* A killed task must get an error, or its copy_from_user() would fault for ever. */
@@ -327,8 +350,12 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 	struct yonder_region *region = yonder_file_region(file);
 	struct folio *folio = page_folio(vmf->page);
 	u64 offset = (u64)vmf->pgoff << PAGE_SHIFT;
-	int err = wait_held(region) ?: folio_lock_killable(folio);
+	int err = wait_held(region);
 
+	if (!err)
+		err = yonder_kept_throttle(region, offset);
+	if (!err)
+		err = folio_lock_killable(folio);
 	if (err)
 		return fault_result(err);
 	if (yonder_claimed(region, offset)) {
@@ -395,6 +422,15 @@ int yonder_region_mmap(struct file *file, struct vm_area_struct *vma)
 	return 0;
 }
 
+static int write_back(struct file *file, u64 start, u64 end, u64 deadline)
+{
+	int err = yonder_cache_write_back_by(yonder_file_region(file), start, end, deadline);
+
+	if (err == -ETIMEDOUT)
+		WRITE_ONCE(yonder_region_file(file)->sync_timed_out, ktime_get_boottime_ns());
+	return err;
+}
+
 int yonder_region_sync(struct file *file, u64 start, u64 end)
 {
 	struct yonder_region *region = yonder_file_region(file);
@@ -402,11 +438,28 @@ int yonder_region_sync(struct file *file, u64 start, u64 end)
 
 	if (yonder_region_read_only(region))
 		return 0;
-	err = yonder_cache_write_back(region, start, end) ?:
+	err = write_back(file, start, end, yonder_io_deadline()) ?:
 	      yonder_region_flush(region, yonder_io_deadline());
 	if (err == -EINTR)
 		return err;
 	return file_check_and_advance_wb_err(file) ?: file_error(err);
+}
+
+/* A loss is left for the next sync to report too, as this may be a duplicate's close. */
+int yonder_region_file_flush(struct file *file)
+{
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	/* An exiting task hears no error, and no signal could end its wait. */
+	if (!(file->f_mode & FMODE_WRITE) || current->flags & PF_EXITING)
+		return 0;
+	if (just_happened(READ_ONCE(yonder_region_file(file)->sync_timed_out)))
+		deadline = yonder_deadline_ms(FOLLOW_UP_MS);
+	err = write_back(file, 0, U64_MAX, deadline);
+	if (err)
+		return file_error(err);
+	return filemap_check_wb_err(file->f_mapping, READ_ONCE(file->f_wb_err));
 }
 
 int yonder_region_refresh(struct file *file, u64 start, u64 end)
@@ -419,8 +472,16 @@ int yonder_region_refresh(struct file *file, u64 start, u64 end)
 int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,
 			 char *why)
 {
-	if (advice == YONDER_ADVICE_OVERWRITE && !(file->f_mode & FMODE_WRITE))
-		return yonder_why(why, -EBADF, "that advice needs a writable descriptor");
+	struct yonder_region_file *open = yonder_region_file(file);
+
+	if (advice == YONDER_ADVICE_OVERWRITE) {
+		if (!(file->f_mode & FMODE_WRITE))
+			return yonder_why(why, -EBADF, "that advice needs a writable descriptor");
+		spin_lock(&file->f_lock);
+		open->overwrite_start = min(open->overwrite_start, start);
+		open->overwrite_end = max(open->overwrite_end, end);
+		spin_unlock(&file->f_lock);
+	}
 	return yonder_advice_give(yonder_file_region(file), yonder_file_advice(file), start, end,
 				  advice);
 }
@@ -435,43 +496,85 @@ static void free_open(struct kref *ref)
 	kfree(container_of(ref, struct yonder_region_file, ref));
 }
 
+/* The last writer's handle stays open, and keeps other hosts out, while pages are unwritten. */
 static void close_work(struct work_struct *work)
 {
-	struct yonder_region_file *open = container_of(work, struct yonder_region_file, close_work);
+	struct yonder_region_file *open = container_of(work, typeof(*open), close_work.work);
+	struct yonder_region *region = open->handle.region;
+	bool writer = open->handle.flags & YONDER_OPEN_WRITE;
 
-	yonder_region_close(&open->handle);
+	if (writer)
+		yonder_cache_write_back_by(region, 0, U64_MAX, 0);
+	if (!yonder_region_try_close(&open->handle)) {
+		if (!open->lingering)
+			pr_warn("yonder: '%s' was closed while a server is away; its unwritten pages are kept until that is back\n",
+				region->object->desc.info.name);
+		open->lingering = true;
+		queue_delayed_work(yonder_region_wq, &open->close_work, CLOSE_RETRY);
+		return;
+	}
+	if (writer)
+		module_put(THIS_MODULE);
 	complete(&open->closed);
 	kref_put(&open->ref, free_open);
 }
 
-/*
- * A task that is exiting has to give up by itself. No new signal reaches it, and
- * one that is pending only means that another thread has called exit().
- */
-static void wait_closed(struct yonder_region_file *open, struct address_space *mapping)
+/* Takes over the caller's reference. Unloading the module would lose a writer's pages. */
+static void start_closing(struct yonder_region_file *open)
 {
-	pgoff_t before;
-
-	if (!(current->flags & PF_EXITING)) {
-		wait_for_completion_killable(&open->closed);
-		return;
-	}
-	do {
-		before = yonder_cache_first_unwritten(mapping);
-	} while (!wait_for_completion_timeout(&open->closed, EXIT_PATIENCE) &&
-		 yonder_cache_first_unwritten(mapping) != before);
+	if (open->handle.flags & YONDER_OPEN_WRITE)
+		__module_get(THIS_MODULE);
+	queue_delayed_work(yonder_region_wq, &open->close_work, 0);
 }
 
-/* A signal ends the wait, and never the last writer's write-back. */
+/*
+ * No new signal reaches a task that is exiting, and one that is pending only means
+ * that another thread has called exit().
+ */
+static long wait_closed_once(struct yonder_region_file *open)
+{
+	if (current->flags & PF_EXITING)
+		return wait_for_completion_timeout(&open->closed, CLOSE_PATIENCE);
+	return wait_for_completion_killable_timeout(&open->closed, CLOSE_PATIENCE);
+}
+
+/* Wait for as long as pages are being written or forgotten. */
+static void wait_closed(struct yonder_region_file *open, struct address_space *mapping)
+{
+	pgoff_t unwritten = yonder_cache_first_unwritten(mapping), before;
+	unsigned long pages;
+
+	do {
+		before = unwritten;
+		pages = READ_ONCE(mapping->nrpages);
+		if (wait_closed_once(open))
+			return;
+		unwritten = yonder_cache_first_unwritten(mapping);
+	} while ((unwritten != before && unwritten != ULONG_MAX) ||
+		 READ_ONCE(mapping->nrpages) < pages);
+}
+
+/* A later writer has not agreed to have the rest of a page zeroed. */
+static void end_overwrite_advice(struct yonder_region_file *open)
+{
+	if (!open->overwrite_end)
+		return;
+	while (yonder_advice_spend(open->handle.region, open->overwrite_start, open->overwrite_end))
+		memalloc_retry_wait(GFP_NOFS);
+}
+
+/* The wait can end early, but never the last writer's write-back. */
 static int region_release(struct inode *inode, struct file *file)
 {
 	struct yonder_region_file *open = yonder_region_file(file);
 
 	yonder_buffers_destroy(&open->buffers);
 	mtree_destroy(&open->own_advice);
+	end_overwrite_advice(open);
 	kref_get(&open->ref);
-	queue_work(yonder_region_wq, &open->close_work);
-	wait_closed(open, inode->i_mapping);
+	start_closing(open);
+	if (!just_happened(open->sync_timed_out))
+		wait_closed(open, inode->i_mapping);
 	kref_put(&open->ref, free_open);
 	return 0;
 }
@@ -496,22 +599,22 @@ struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 f
 	spin_lock_init(&open->batches_lock);
 	INIT_LIST_HEAD(&open->batches);
 	mt_init_flags(&open->own_advice, MT_FLAGS_USE_RCU);
-	INIT_WORK(&open->close_work, close_work);
+	open->overwrite_start = U64_MAX;
+	INIT_DELAYED_WORK(&open->close_work, close_work);
 	init_completion(&open->closed);
 	kref_init(&open->ref);
 	err = yonder_region_open(&open->handle, desc, why);
 	if (err)
 		goto free_open;
 	file = yonder_cache_open(open->handle.region, flags & YONDER_OPEN_WRITE, &region_fops);
-	err = PTR_ERR_OR_ZERO(file);
-	if (err)
-		goto close_handle;
+	if (IS_ERR(file)) {
+		start_closing(open);
+		return file;
+	}
 	open->advice = flags & YONDER_OPEN_WRITE ? &open->handle.region->advice : &open->own_advice;
 	file->private_data = open;
 	return file;
 
-close_handle:
-	yonder_region_close(&open->handle);
 free_open:
 	kfree(open);
 	return ERR_PTR(err);

@@ -23,8 +23,13 @@
  * @batches: those under way that no task waits for
  * @advice: the region's if the file is writable, or else @own_advice
  * @own_advice: see cache.h
- * @close_work: closes the handle, which can wait for servers
- * @closed: it has done so
+ * @overwrite_start: the lowest byte that this file has advised overwriting
+ * @overwrite_end: the end of the highest such range; both change under the file's f_lock
+ * @write_timed_out: when a write was last cut short by an absent server, or zero
+ * @sync_timed_out: when a sync or a close last gave up on such a server, or zero
+ * @close_work: closes the handle, once all that was written is stored or lost
+ * @lingering: that work has had to wait for a server
+ * @closed: the handle is closed
  * @ref: one for that work, and one for the task that may wait for it
  */
 struct yonder_region_file {
@@ -34,7 +39,12 @@ struct yonder_region_file {
 	struct list_head batches;
 	struct maple_tree *advice;
 	struct maple_tree own_advice;
-	struct work_struct close_work;
+	u64 overwrite_start;
+	u64 overwrite_end;
+	u64 write_timed_out;
+	u64 sync_timed_out;
+	struct delayed_work close_work;
+	bool lingering;
 	struct completion closed;
 	struct kref ref;
 };
@@ -59,6 +69,9 @@ struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 f
 
 ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to);
 ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *from);
+
+/* For close(2): write back, and report what is unwritten, or was lost since the last sync. */
+int yonder_region_file_flush(struct file *file);
 
 /* Makes @file the file of @vma. */
 int yonder_region_mmap(struct file *file, struct vm_area_struct *vma);

@@ -5,6 +5,7 @@
 
 #include <linux/maple_tree.h>
 #include <linux/workqueue.h>
+#include <linux/xarray.h>
 
 #include "pool/band.h"
 #include "region/region.h"
@@ -32,7 +33,10 @@
  * @inode: has its page cache
  * @advice: the writers': ranges of page numbers, each with an enum yonder_advice
  * @timed_out: when a page last could not be fetched in time, or zero
- * @failed_writes: counts failures of write-back
+ * @failed_writes: counts write-backs that have failed for good
+ * @kept: folios whose write-back has timed out, by index; see kept.h
+ * @restores: counts those that have been made dirty again
+ * @restore_work: does that
  * @claims: see cache.h
  * @claim_waiters: tasks that wait for one to end
  * @claim_wq: where they do, and where new claims wait for them
@@ -61,6 +65,9 @@ struct yonder_region {
 	struct maple_tree advice;
 	u64 timed_out;
 	atomic_t failed_writes;
+	struct xarray kept;
+	atomic_t restores;
+	struct delayed_work restore_work;
 	atomic_t claims[YONDER_CLAIM_SLOTS];
 	atomic_t claim_waiters;
 	wait_queue_head_t claim_wq;
@@ -95,6 +102,19 @@ int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline);
 
 /* Get the keys to all segments. Unless it is to @insist, skips those out of reach. */
 int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline);
+
+/* Segments that one pass has found out of reach, so that it tries each once. Starts zeroed. */
+struct yonder_absent {
+	u32 slots[16];
+};
+
+/*
+ * One short try at reaching the byte at @offset. Zero if a transfer could go now,
+ * -EAGAIN if it would wait, or else the error that it would end with. Only the wait
+ * for the gate to empty can last until @deadline.
+ */
+int yonder_region_try_reach(struct yonder_region *region, u64 offset,
+			    struct yonder_absent *absent, u64 deadline);
 
 void yonder_stalled_init(struct yonder_region *region);
 

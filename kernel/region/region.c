@@ -241,11 +241,21 @@ static struct yonder_handle *any_writer(struct yonder_region *region)
 	return NULL;
 }
 
+static struct yonder_handle *any_uncached(struct yonder_region *region)
+{
+	struct yonder_handle *handle;
+
+	list_for_each_entry(handle, &region->handles, node)
+		if (handle->uncached)
+			return handle;
+	return NULL;
+}
+
 /* The home keeps hosts apart; this does the same for the handles of one. */
 static int check_company(struct yonder_region *region, const struct yonder_handle *handle,
 			 char *why)
 {
-	struct yonder_handle *first, *writer = any_writer(region);
+	struct yonder_handle *first, *writer = any_writer(region), *disk = any_uncached(region);
 	const struct yonder_descriptor *desc = &region->object->desc;
 	const char *cause = NULL;
 
@@ -256,8 +266,10 @@ static int check_company(struct yonder_region *region, const struct yonder_handl
 		cause = "in use";
 	else if (region->shared != (handle_mode(handle) == YONDER_LEASE_SHARED))
 		cause = region->shared ? "open for shared writing" : "open without shared writing";
-	else if (writer && handle_writes(handle) && (writer->uncached || handle->uncached))
-		cause = writer->uncached ? "attached as a disk" : "open for writing";
+	else if (disk && (writer || handle_writes(handle)))
+		cause = "attached as a disk";
+	else if (first && handle->uncached && (writer || handle_writes(handle)))
+		cause = writer ? "open for writing" : "open for reading";
 	if (!cause)
 		return 0;
 	return yonder_why(why, -EBUSY, "'%s' is %s on this host", desc->info.name, cause);
@@ -277,8 +289,8 @@ static int admit(struct yonder_region *region, struct yonder_handle *handle, u64
 	struct yonder_handle *writer = any_writer(region);
 	int err = check_company(region, handle, why) ?: learn_size(region, deadline, why);
 
-	/* These writers go round this host's cache, and an open must see what they have synced. */
-	if (!err && (region->shared || (writer && writer->uncached)))
+	/* An open must see what other hosts have synced. */
+	if (!err && region->shared)
 		err = yonder_cache_refresh(region, &region->advice, 0, yonder_region_size(region));
 	if (!err && handle_writes(handle) && yonder_region_read_only(region))
 		err = yonder_home_upgrade(object, deadline, why);
@@ -341,30 +353,46 @@ int yonder_region_open(struct yonder_handle *handle, const struct yonder_descrip
 	return err;
 }
 
-/* Other hosts may read from now on, so what cannot be written now never is. */
-static void end_writing(struct yonder_region *region, bool uncached)
+static bool is_last_writer(struct yonder_region *region, const struct yonder_handle *handle)
 {
-	if (uncached || yonder_cache_write_back(region, 0, U64_MAX))
+	struct yonder_handle *other;
+
+	list_for_each_entry(other, &region->handles, node)
+		if (other != handle && handle_writes(other))
+			return false;
+	return handle_writes(handle);
+}
+
+bool yonder_region_try_close(struct yonder_handle *handle)
+{
+	struct yonder_region *region = handle->region;
+	struct yonder_object *object = region->object;
+	bool last_writer;
+
+	mutex_lock(&region->lock);
+	last_writer = is_last_writer(region, handle);
+	if (last_writer && !yonder_cache_clean(region)) {
+		mutex_unlock(&region->lock);
+		return false;
+	}
+
+	list_del(&handle->node);
+	/* A page whose write-back failed looks clean, and has bytes that no server has. */
+	if (list_empty(&region->handles) ||
+	    (last_writer && atomic_read(&region->failed_writes)))
 		yonder_cache_discard(region);
-	if (!list_empty(&region->handles))
+	if (list_empty(&region->handles))
+		mtree_destroy(&region->advice);
+	else if (last_writer)
 		stop_writing(region);
+	mutex_unlock(&region->lock);
+	yonder_object_close(object);
+	return true;
 }
 
 void yonder_region_close(struct yonder_handle *handle)
 {
-	struct yonder_region *region = handle->region;
-	struct yonder_object *object = region->object;
-
-	mutex_lock(&region->lock);
-	list_del(&handle->node);
-	if (handle_writes(handle) && !any_writer(region))
-		end_writing(region, handle->uncached);
-	if (list_empty(&region->handles)) {
-		yonder_cache_discard(region);
-		mtree_destroy(&region->advice);
-	}
-	mutex_unlock(&region->lock);
-	yonder_object_close(object);
+	WARN_ON_ONCE(!yonder_region_try_close(handle));
 }
 
 int __init yonder_regions_init(const struct yonder_region_watcher *tell)

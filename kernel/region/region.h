@@ -31,8 +31,8 @@ static inline u32 yonder_stripe_left(u64 offset)
 /**
  * struct yonder_handle - one use of a region
  * @flags: YONDER_OPEN_WRITE and YONDER_OPEN_SHARED
- * @uncached: It goes round the page cache, as a disk does. A writer of that kind
- *	admits no other writer on this host.
+ * @uncached: It goes round the page cache, as a disk does. So it shares the region
+ *	with other handles only as another host would: if none of them writes.
  * @alone: it admits no other handle at all
  * @grown: NULL, or called when the region has grown, by any host's doing. It may
  *	sleep and wait for transfers, but not open or close a handle. It can come
@@ -57,8 +57,10 @@ struct yonder_handle {
  */
 int yonder_region_open(struct yonder_handle *handle, const struct yonder_descriptor *desc,
 		       char *why);
-/* The handle's transfers must have ended. Flushes them. */
+/* Close an uncached handle. Its transfers must have ended, and are flushed. */
 void yonder_region_close(struct yonder_handle *handle);
+/* Close any handle, unless it is the last writer and the cache holds unwritten data. */
+bool yonder_region_try_close(struct yonder_handle *handle);
 
 /* In bytes. It never falls while a handle is open. Any context. */
 u64 yonder_region_size(const struct yonder_region *region);
@@ -94,6 +96,8 @@ enum yonder_transfer_op {
  * @swap: for either atomic
  * @deadline: a ktime_get_boottime_ns() after which no new attempt is made. One
  *	under way lasts until its connection is given up, a lease term at most.
+ * @give_up: NULL, or asked by a worker before each attempt but the first. An error
+ *	ends the transfer with that status.
  * @end: Called once, perhaps before the submission returns, and perhaps with
  *	bottom halves off. It may submit. The device has let go of @sg. @status is
  *	zero; -ETIMEDOUT; -EIO (a server has lost the data); -ESTALE; -EIDRM;
@@ -115,6 +119,7 @@ struct yonder_transfer {
 	u64 compare;
 	u64 swap;
 	u64 deadline;
+	int (*give_up)(struct yonder_transfer *transfer);
 	void (*end)(struct yonder_transfer *transfer, int status);
 
 	/* private: */
@@ -125,6 +130,9 @@ struct yonder_transfer {
 	struct yonder_verb flush_verb;
 	struct yonder_chain chain;
 };
+
+/* Why a transfer ended with @status, for the kernel's log. */
+const char *yonder_transfer_explain(int status);
 
 /*
  * Gathers transfers so that those for one lane share a doorbell, and end

@@ -14,7 +14,6 @@
 #define RETRY_MS	10
 /* One silent server must not keep the transfers to the others waiting. */
 #define REACH_MS	1000
-#define ABSENT_SLOTS	16
 
 /* A stripe of zeros, and then a place for what flushes read. */
 static struct yonder_arena *blank;
@@ -33,6 +32,22 @@ static bool transfer_is_atomic(const struct yonder_transfer *transfer)
 static u8 transfer_verb(const struct yonder_transfer *transfer)
 {
 	return transfer_writes(transfer) ? YONDER_VERB_WRITE : transfer->op;
+}
+
+const char *yonder_transfer_explain(int status)
+{
+	switch (status) {
+	case -ETIMEDOUT:
+		return "a server has been out of reach for too long";
+	case -EIO:
+		return "a server has lost its data";
+	case -ESTALE:
+		return "this host was cut off, and another has had the region since";
+	case -EIDRM:
+		return "the region has been dropped";
+	default:
+		return "the transfer failed";
+	}
 }
 
 static void transfer_end(struct yonder_transfer *transfer, int status)
@@ -208,6 +223,19 @@ static void copy(struct yonder_transfer *transfer, struct yonder_window *window,
 	land(transfer, yonder_window_valid(window) ? 0 : -ECOMM, ktime_get_boottime_ns() - start);
 }
 
+/* Inside the gate: the segment that has the byte at @offset, or NULL if it is out of reach. */
+static const struct yonder_segment *find_segment(struct yonder_region *region, u64 offset, u32 *nr,
+						 u32 *within)
+{
+	const struct yonder_segment *segment;
+
+	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, offset, within)->nr);
+	segment = yonder_object_segment(region->object, *nr);
+	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until)))
+		return NULL;
+	return segment;
+}
+
 /* -EAGAIN if the gate will not open; -ENOLINK if segment *@nr has to be reached first. */
 static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u32 *nr)
 {
@@ -222,14 +250,11 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 	}
 	if (unlikely(!yonder_object_try_enter(region->object)))
 		return -EAGAIN;
-	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, transfer->offset,
-					     &within)->nr);
-	segment = yonder_object_segment(region->object, *nr);
+	segment = find_segment(region, transfer->offset, nr, &within);
 	/* The CPU's atomics are not atomic with the NIC's. */
 	if (!transfer_is_atomic(transfer))
 		window = yonder_window_find(region->object, *nr);
-	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until) ||
-		     IS_ERR(window))) {
+	if (unlikely(!segment || IS_ERR(window))) {
 		yonder_object_leave(region->object);
 		return -ENOLINK;
 	}
@@ -265,13 +290,50 @@ void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer
 		stall(transfer, 0);
 }
 
-/* -EAGAIN if it has to wait on. @absent remembers segments that this pass has tried. */
-static int relaunch(struct yonder_transfer *transfer, u32 *absent)
+/* Zero; -EAGAIN if segment @nr is still out of reach; or -EIO if it is lost. */
+static int try_segment(struct yonder_object *object, u32 nr, struct yonder_absent *absent,
+		       u64 deadline)
+{
+	u32 *slot = &absent->slots[nr % ARRAY_SIZE(absent->slots)];
+	int err;
+
+	if (*slot == nr + 1)
+		return -EAGAIN;
+	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS), deadline);
+	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
+		return -EIO;
+	if (!err)
+		return 0;
+	*slot = nr + 1;
+	return -EAGAIN;
+}
+
+int yonder_region_try_reach(struct yonder_region *region, u64 offset, struct yonder_absent *absent,
+			    u64 deadline)
+{
+	struct yonder_object *object = region->object;
+	int err = READ_ONCE(object->error);
+	u32 nr, within;
+	bool reached;
+
+	if (err)
+		return err;
+	if (!yonder_object_try_enter(object))
+		return -EAGAIN;
+	reached = find_segment(region, offset, &nr, &within);
+	yonder_object_leave(object);
+	return reached ? 0 : try_segment(object, nr, absent, deadline);
+}
+
+/* -EAGAIN if it has to wait on. */
+static int relaunch(struct yonder_transfer *transfer, struct yonder_absent *absent)
 {
 	struct yonder_object *object = transfer->region->object;
 	int err = READ_ONCE(object->error);
 	u32 nr;
 
+	if (!err && transfer->give_up)
+		err = transfer->give_up(transfer);
 	if (err)
 		return err;
 	if (ktime_get_boottime_ns() >= transfer->deadline)
@@ -279,16 +341,10 @@ static int relaunch(struct yonder_transfer *transfer, u32 *absent)
 	err = launch(transfer, NULL, &nr);
 	if (err != -ENOLINK)
 		return err;
-	if (absent[nr % ABSENT_SLOTS] == nr + 1)
-		return -EAGAIN;
-
-	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS), transfer->deadline);
-	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
-		return -EIO;
-	if (!err && !launch(transfer, NULL, &nr))
-		return 0;
-	absent[nr % ABSENT_SLOTS] = nr + 1;
-	return -EAGAIN;
+	err = try_segment(object, nr, absent, transfer->deadline);
+	if (err)
+		return err;
+	return launch(transfer, NULL, &nr) ? -EAGAIN : 0;
 }
 
 static void stall_work(struct work_struct *work)
@@ -296,7 +352,7 @@ static void stall_work(struct work_struct *work)
 	struct yonder_region *region = container_of(work, struct yonder_region, stall_work.work);
 	unsigned int noio = memalloc_noio_save();
 	struct yonder_transfer *transfer, *next;
-	u32 absent[ABSENT_SLOTS] = {};
+	struct yonder_absent absent = {};
 	LIST_HEAD(stalled);
 	int err;
 
@@ -306,7 +362,7 @@ static void stall_work(struct work_struct *work)
 
 	list_for_each_entry_safe(transfer, next, &stalled, node) {
 		list_del(&transfer->node);
-		err = relaunch(transfer, absent);
+		err = relaunch(transfer, &absent);
 		if (err == -EAGAIN)
 			stall(transfer, msecs_to_jiffies(RETRY_MS));
 		else if (err)

@@ -78,6 +78,30 @@ static const char *step_write(struct args args)
 	return error;
 }
 
+/* Close the descriptor, and leave the mapping. */
+static const char *step_shut(struct args args)
+{
+	return close(fd) ? strerrorname_np(errno) : NULL;
+}
+
+/* Write, and go on after a short count. */
+static const char *step_fill(struct args args)
+{
+	char *buf = must_alloc(args.len);
+	ssize_t done = 0;
+
+	pattern_fill(buf, args.at, args.len, args.seed);
+	for (unsigned long at = 0; at < args.len && done >= 0; at += done)
+		done = pwrite(fd, buf + at, args.len - at, args.at + at);
+	free(buf);
+	return done < 0 ? strerrorname_np(errno) : NULL;
+}
+
+static const char *step_overwrite(struct args args)
+{
+	return library(yonder_region_advise(fd, args.at, args.len, YONDER_ADVICE_OVERWRITE));
+}
+
 static const char *step_read(struct args args)
 {
 	void *buf = must_alloc(args.len);
@@ -274,7 +298,8 @@ static const struct step {
 	STEP(reader), STEP(writer), STEP(sharer), STEP(write), STEP(read), STEP(store), STEP(load),
 	STEP(dot), STEP(dotted), STEP(sync), STEP(flush), STEP(refresh), STEP(add), STEP(grown),
 	STEP(mark), STEP(close), STEP(await), STEP(again), STEP(spin), STEP(verbs),
-	STEP(count), STEP(send), STEP(batch), STEP(adds), {}
+	STEP(count), STEP(send), STEP(batch), STEP(adds), STEP(shut), STEP(fill),
+	STEP(overwrite), {}
 };
 
 static unsigned long next_number(char **rest)

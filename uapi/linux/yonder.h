@@ -293,7 +293,8 @@ enum yonder_advice {
  * the end. This host's writable descriptors share their advice, until the region
  * is open here no more. That of a read-only descriptor is its own.
  * IMMUTABLE and OVERWRITE cover only the pages that lie wholly in the range, and
- * the rest all that it touches. OVERWRITE takes a writable descriptor (EBADF).
+ * the rest all that it touches. OVERWRITE takes a writable descriptor (EBADF),
+ * and ends when that descriptor and its mappings are gone.
  */
 struct yonder_span {
 	__u64	offset;
@@ -843,6 +844,12 @@ struct yonder_setattr {
 };
 
 #define YONDER_DISK_READ_ONLY	(1 << 0)
+/*
+ * Detach a disk even if it is open. What it has buffered is written out, but a
+ * request that has to wait for a server fails, and so do all after it. A disk that
+ * is swap keeps its device until swapoff(2), which needs that.
+ */
+#define YONDER_DISK_FORCE	(1 << 1)
 
 #define YONDER_DISK_TIMEOUT_MAX	86400
 
@@ -850,13 +857,14 @@ struct yonder_setattr {
  * Make a region the block device /dev/yonderN, or remove that device; both need
  * CAP_SYS_ADMIN. Attaching opens the region, and fails as YONDER_IOC_OPEN does, or
  * with EEXIST if it is attached already. The region must be the caller's own, with
- * no permissions for its group or others (EPERM). Detaching takes only @region: ENXIO if
- * that is not attached, and EBUSY while the disk or a partition of it is open.
+ * no permissions for its group or others (EPERM). Detaching takes @region and
+ * YONDER_DISK_FORCE: ENXIO if that is not attached, and, unless it is forced, EBUSY
+ * while the disk or a partition of it is open.
  */
 struct yonder_attach {
 	char	region[YONDER_NAME_MAX + 1];
 	__u32	flags;			/* YONDER_DISK_* */
-	__u32	timeout;		/* of a request, in seconds; zero for io_timeout */
+	__u32	timeout;		/* of a request, in seconds; zero for none */
 	__u32	number;			/* out: N */
 	__u32	reserved[5];
 	char	why[YONDER_WHY_SIZE];

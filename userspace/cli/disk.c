@@ -58,7 +58,8 @@ static int disk_detach(const struct args *args)
 {
 	const char *operand = args->operand[0];
 	char *region = strchr(operand, '/') ? region_of(operand) : need(strdup(operand));
-	int err = disk_detach_region(region);
+	int err = arg_flag(args, "force") ? yonder_disk_force_detach(region) :
+					    disk_detach_region(region);
 
 	free(region);
 	must(err);
@@ -103,9 +104,9 @@ const struct command disk_commands[] = {
 		.name = "disk attach",
 		.operands = "REGION",
 		.summary = "make a region a block device, and print its path",
-		.example = "scratch --timeout 120",
+		.example = "scratch",
 		.options = OPTIONS({ "timeout", "SECONDS",
-				     "how long to wait for a server (default: io_timeout)" },
+				     "fail requests that wait this long (default: never)" },
 				   { "read-only", NULL, "which other hosts can do at once" }),
 		.run = disk_attach,
 	}, {
@@ -126,6 +127,8 @@ const struct command disk_commands[] = {
 		.operands = "REGION",
 		.summary = "remove a block device, named by its region or its path",
 		.example = "scratch",
+		.options = OPTIONS({ "force", NULL,
+				     "even if it is in use, failing the requests that wait" }),
 		.run = disk_detach,
 	}, {
 		.name = "disk list",

@@ -301,11 +301,21 @@ int yonder_disk_attach(const char *region, unsigned int flags, unsigned int time
 	return err ?: (int)req.number;
 }
 
-int yonder_disk_detach(const char *region)
+static int detach_disk(const char *region, unsigned int flags)
 {
-	struct yonder_attach req = {};
+	struct yonder_attach req = { .flags = flags };
 
 	return yonder_set_name(req.region, region) ?: manage(YONDER_IOC_DISK_DETACH, &req, req.why);
+}
+
+int yonder_disk_detach(const char *region)
+{
+	return detach_disk(region, 0);
+}
+
+int yonder_disk_force_detach(const char *region)
+{
+	return detach_disk(region, YONDER_DISK_FORCE);
 }
 
 int yonder_disk_list(struct yonder_disk_info **disks)

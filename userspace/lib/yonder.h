@@ -394,10 +394,12 @@ int yonder_object_chown(const char *name, uid_t uid, gid_t gid);
 
 /*
  * Regions as block devices. Attaching returns the N of /dev/yonderN. @flags is
- * YONDER_DISK_READ_ONLY or zero, and @timeout in seconds, or zero for io_timeout.
+ * YONDER_DISK_READ_ONLY or zero, and @timeout in seconds, or zero to wait on.
  */
 int yonder_disk_attach(const char *region, unsigned int flags, unsigned int timeout);
 int yonder_disk_detach(const char *region);
+/* Detach a disk even if it is in use, failing the requests that wait; see YONDER_DISK_FORCE. */
+int yonder_disk_force_detach(const char *region);
 int yonder_disk_list(struct yonder_disk_info **disks);
 
 #ifdef __cplusplus
