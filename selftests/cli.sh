@@ -31,12 +31,15 @@ test_status_and_servers()
 
 	assert_match "$(yonder status)" "$GUEST_ADDR:9663 +up +[0-9.]+ MiB .* host"
 	echo "$GUEST_ADDR lender" >>/etc/hosts
+	server_start 9700 1M --store heap
 	yonder server add lender:9700
+	server_stop 9700
+	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$absent/state"
 	assert_fails 3 "$absent is not up" yonder status --wait 0.1
 	report=$(yonder status --json 2>/dev/null) && fail "status succeeded"
 	assert_eq "$(jq -c '[.ok, .servers_up, .servers[2].address]' <<<"$report")" \
 		"[false,2,\"$absent\"]"
-	yonder server remove lender:9700
+	yonder server remove lender:9700 --force
 	assert_fails 3 '999' yonder server add 999.1.1.1
 	assert_eq "$(yonder server list --json | grep -c '"state": "up"')" 2
 }

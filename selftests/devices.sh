@@ -11,6 +11,8 @@
 . "$(dirname "$0")/../scripts/guest/pool.sh"
 # shellcheck source=selftests/lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=selftests/lib/patience.sh
+. "$YONDER_ROOT/selftests/lib/patience.sh"
 
 SIDE_ADDR=198.51.100.1
 NIC_LOCKS=(--locks host)
@@ -221,7 +223,7 @@ test_a_wildcard_serves_through_every_device()
 	assert_le $((before + 5 * 1024)) "$(pinned_kib 9663)"
 
 	# Locks by atomics belong to one device.
-	yonder server add "$GUEST_ADDR:9664"
+	assert_fails 3 'keep its locks' impatiently yonder server add "$GUEST_ADDR:9664"
 	await_log 1 'refused .* atomics of another RDMA device.*--locks auto' 9664
 
 	# The first device has no connection now, and still the servers notice that it goes.

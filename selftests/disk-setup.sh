@@ -67,7 +67,10 @@ test_waits_while_a_server_is_down()
 {
 	local third=$GUEST_ADDR:9665 waiter
 
+	server_start 9665 16M
 	yonder server add "$third"
+	server_stop 9665
+	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$third/state"
 	assert_fails 3 "cannot set up 'late': server $third is down" \
 		yonder disk setup late --size 1M --format mark --wait 0
 	yonder disk setup late --size 1M --format mark --on "$third" &>"$tools/log" &
@@ -80,7 +83,14 @@ test_waits_while_a_server_is_down()
 
 	server_kill 9665
 	assert_fails 3 "cannot set up 'late'" yonder disk setup late --size 1M --format mark --wait 0
-	yonder server remove "$third"
+	yonder server remove "$third" --force
+
+	# Its only trace is the pool's record of a loss. Swap holds nothing across a boot.
+	assert_fails 3 "'late' may have been lost with server $third" \
+		yonder disk setup late --size 1M --format mark
+	assert_fails 3 'swap needs a server on another host' \
+		yonder disk setup late --size 1M --format swap
+	yonder doctor --accept-loss >/dev/null
 }
 
 test_leaves_a_damaged_region_alone()

@@ -234,7 +234,7 @@ test_a_pinned_region_outlives_the_target_of_its_drain()
 
 	assert_eq "$(holders region pinned) $(server "$A" used_bytes)" "$A $A $((8 << 20))"
 	check_region pinned 8
-	yonder server remove "$D"
+	yonder server remove "$D" --force
 	yonder region drop pinned
 }
 
@@ -365,11 +365,13 @@ test_refusals()
 
 test_a_server_that_cannot_drain_stops_at_the_second_signal()
 {
+	local addr
+
 	server_start 9666 8M --drain-on-stop
 	yonder server add "$GUEST_ADDR:9666"
 	yonder status --wait 30 >/dev/null
-	yonder region create stuck 2M --on "$GUEST_ADDR:9666"
-	yonder server remove "$A" && yonder server remove "$B" && yonder server remove "$C"
+	yonder region create stuck 4M --on "$GUEST_ADDR:9666"
+	for addr in "$A" "$B" "$C"; do yonder server resize "$addr" 1M; done
 
 	kill -TERM "$(server_pid 9666)"
 	wait_until 30 grep -q 'cannot drain this server: .* must move' "$(server_log 9666)"

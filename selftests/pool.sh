@@ -7,6 +7,8 @@
 . "$(dirname "$0")/../scripts/guest/pool.sh"
 # shellcheck source=selftests/lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=selftests/lib/patience.sh
+. "$YONDER_ROOT/selftests/lib/patience.sh"
 
 FIRST=$GUEST_ADDR:9663
 SECOND=$GUEST_ADDR:9664
@@ -104,9 +106,9 @@ test_an_open_index_survives_a_reconnect()
 	yonder index create steady
 	fill steady
 	for server in "$FIRST" "$SECOND"; do
-		yonder server remove "$server"
+		kill_server "$server"
 		assert_eq "$(info steady .health)" unreachable
-		yonder server add "$server"
+		server_start "${server##*:}"
 		yonder put steady "$server" back
 		assert_eq "$(yonder dump steady | grep -c '^ ')" $((2 * $(yonder scan steady --count)))
 	done
@@ -136,8 +138,8 @@ test_a_server_that_comes_back_empty_damages_only_what_it_held()
 	assert_fails 3 "$other +down +unknown +unknown +unknown" yonder status
 	assert_eq "$(yonder server list --json | jq 'map(select(.state == "down"))[0] |
 		has("free_bytes") and .free_bytes == null')" true
-	assert_fails 3 "$other is down" yonder index create new
-	assert_fails 3 "$other is down" yonder get unknown k
+	assert_fails 3 "$other is down" impatiently yonder index create new
+	assert_fails 3 "$other is down" impatiently yonder get unknown k
 	assert_eq "$(yonder get pinned k)" v
 
 	start_server "$other"
@@ -158,8 +160,8 @@ test_an_index_is_lost_with_its_home()
 	fill orphan
 	home=$(info orphan .home)
 	kill_server "$home"
-	assert_fails 3 "$home" yonder get orphan 1
-	assert_fails 3 down yonder index drop orphan
+	assert_fails 3 "$home" impatiently yonder get orphan 1
+	assert_fails 3 down impatiently yonder index drop orphan
 	assert_eq "$(info orphan '[.mode, .uid, .segments, .remote_bytes] | unique | @json')" '[null]'
 
 	start_server "$home"

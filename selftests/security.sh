@@ -24,8 +24,8 @@ test_either_key_gets_in_and_neither_shows()
 	local key
 
 	yonder key load /run/new.key
-	yonder server remove "$GUEST_ADDR"
-	yonder server add "$GUEST_ADDR"
+	module_unload
+	module_insert "servers=$GUEST_ADDR"
 	yonder status --wait $((30 * YONDER_SLOWDOWN)) --json >/run/shown
 
 	dmesg >>/run/shown

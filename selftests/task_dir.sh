@@ -133,8 +133,9 @@ test_reader_outlives_its_connection()
 {
 	yonder region resize one 7 --shrink
 	hold_task reader
-	yonder server remove "$GUEST_ADDR:9663"
-	yonder server add "$GUEST_ADDR:9663"
+	kill -STOP "$(server_pid 9663)"
+	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$GUEST_ADDR:9663/state"
+	kill -CONT "$(server_pid 9663)"
 	wait_until 30 is_gone "$runner"
 	touch "$meeting/go"
 	wait "$caller"

@@ -8,6 +8,8 @@ set -euo pipefail
 . "$(dirname "$0")/../scripts/guest/pool.sh"
 # shellcheck source=selftests/lib/tap.sh
 . "$YONDER_ROOT/selftests/lib/tap.sh"
+# shellcheck source=selftests/lib/patience.sh
+. "$YONDER_ROOT/selftests/lib/patience.sh"
 
 export LC_ALL=C
 TRACING=/sys/kernel/debug/tracing
@@ -51,9 +53,7 @@ test_every_tracepoint_fires()
 	yonder index lease traced --from ab --to cccccccccccccccccc
 	yonder region create traced-r 1M
 	yonder region read traced-r --offset 4K --length 4K >/dev/null
-	yonder server add "$GUEST_ADDR:9700"
-	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$GUEST_ADDR:9700/state"
-	yonder server remove "$GUEST_ADDR:9700"
+	assert_fails 3 'is down' impatiently yonder server add "$GUEST_ADDR:9700"
 	stop_tracing
 
 	cat "$TRACING/trace" >trace

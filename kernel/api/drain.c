@@ -7,6 +7,7 @@
 #include "api/drain.h"
 #include "api/manage.h"
 #include "pool/drain.h"
+#include "pool/members.h"
 #include "pool/peer.h"
 
 /**
@@ -39,9 +40,11 @@ static int check_request(struct yonder_drain *request)
 
 static int begin(struct yonder_file *file, struct yonder_drain *request)
 {
-	struct yonder_server *server = yonder_server_find(request->addr, request->why);
 	struct yonder_draining *drain;
+	struct yonder_server *server;
 
+	yonder_members_sync(NULL);
+	server = yonder_server_find(request->addr, request->why);
 	if (IS_ERR(server))
 		return PTR_ERR(server);
 	drain = yonder_drain_begin(server, request->size, request->why);

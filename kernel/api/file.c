@@ -204,6 +204,10 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_manage_store(arg, cmd);
 	case YONDER_IOC_SERVER_LIST:
 		return yonder_manage_list_servers(arg);
+	case YONDER_IOC_LOSS_LIST:
+		return yonder_manage_list_losses(arg);
+	case YONDER_IOC_ACCEPT_LOSS:
+		return yonder_manage_accept_loss(arg);
 	case YONDER_IOC_SERVER_DRAIN:
 		return yonder_api_drain(file, arg);
 	case YONDER_IOC_SERVER_REBALANCE:

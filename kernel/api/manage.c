@@ -12,6 +12,8 @@
 #include "api/region.h"
 #include "fabric/deadline.h"
 #include "pool/catalog.h"
+#include "pool/members.h"
+#include "pool/membership.h"
 #include "pool/pool.h"
 #include "pool/store.h"
 #include "pool/survey.h"
@@ -19,6 +21,7 @@
 
 /* A listing of servers is wanted most when one of them hangs. */
 #define STATUS_MS	1000
+#define LIST_TRIES	3
 
 static int check_address(const char *addr, char *why)
 {
@@ -52,10 +55,21 @@ int yonder_manage_server(struct yonder_server_change *change, bool add)
 {
 	if (!capable(CAP_SYS_ADMIN))
 		return yonder_why(change->why, -EPERM, "changing servers needs CAP_SYS_ADMIN");
-	if (!yonder_is_zero(change->reserved) || check_address(change->addr, change->why))
+	if (change->flags & ~(add ? 0 : YONDER_SERVER_FORCE) || !yonder_is_zero(change->reserved) ||
+	    check_address(change->addr, change->why))
 		return -EINVAL;
-	return add ? yonder_server_add(change->addr, change->why) :
-		     yonder_server_remove(change->addr, change->why);
+	if (add)
+		return yonder_members_add(change->addr, change->why);
+	return yonder_members_remove(change->addr, change->flags & YONDER_SERVER_FORCE, change->why);
+}
+
+int yonder_manage_accept_loss(struct yonder_accept_loss *accept)
+{
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(accept->why, -EPERM, "accepting a loss needs CAP_SYS_ADMIN");
+	if (!yonder_is_zero(accept->reserved))
+		return -EINVAL;
+	return yonder_members_accept_loss(accept->why);
 }
 
 static int attach_store(struct yonder_server *server, int fd, char *why)
@@ -133,22 +147,54 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 	strscpy_pad(info->error, report.why, sizeof(info->error));
 }
 
-int yonder_manage_list_servers(struct yonder_list *list)
+static int describe_servers(struct yonder_array *array)
 {
 	struct yonder_server_info info;
 	struct yonder_server *server;
 	unsigned int slot;
 	int err = 0;
 
+	array->total = 0;
+	for (slot = 0; !err && (server = yonder_server_next(&slot)); slot++) {
+		describe_server(server, &info);
+		yonder_server_put(server);
+		err = append(array, &info, sizeof(info));
+	}
+	return err;
+}
+
+int yonder_manage_list_servers(struct yonder_list *list)
+{
+	unsigned int tries = LIST_TRIES;
+	unsigned long epoch;
+	int err;
+
+	if (list->kind || !yonder_is_zero(list->reserved))
+		return -EINVAL;
+	list->result_flags = 0;
+	yonder_members_sync(NULL);
+	/* The servers' answers may tell of other members. */
+	do {
+		epoch = yonder_servers_epoch();
+		err = describe_servers(&list->array);
+		yonder_members_sync(NULL);
+	} while (!err && epoch != yonder_servers_epoch() && --tries);
+	return err;
+}
+
+int yonder_manage_list_losses(struct yonder_list *list)
+{
+	struct yonder_server_info info;
+	unsigned int nr;
+	int err;
+
 	if (list->kind || !yonder_is_zero(list->reserved))
 		return -EINVAL;
 	list->array.total = 0;
 	list->result_flags = 0;
-	for (slot = 0; !err && (server = yonder_server_next(&slot)); slot++) {
-		describe_server(server, &info);
-		yonder_server_put(server);
+	err = yonder_members_sync(list->why);
+	for (nr = 0; !err && yonder_membership_loss(nr, &info); nr++)
 		err = append(&list->array, &info, sizeof(info));
-	}
 	return err;
 }
 
@@ -223,7 +269,7 @@ int yonder_manage_info(struct yonder_info *info)
 		return -EINVAL;
 	info->shares.total = 0;
 	info->holders.total = 0;
-	err = yonder_catalog_find(info->name, info->kind, &desc, info->why);
+	err = yonder_catalog_peek(info->name, info->kind, &desc, info->why);
 	if (err)
 		return err;
 

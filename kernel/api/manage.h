@@ -12,6 +12,8 @@ int yonder_manage_version(struct yonder_version *version);
 int yonder_manage_server(struct yonder_server_change *change, bool add);
 int yonder_manage_store(struct yonder_server_store *store, unsigned int cmd);
 int yonder_manage_list_servers(struct yonder_list *list);
+int yonder_manage_list_losses(struct yonder_list *list);
+int yonder_manage_accept_loss(struct yonder_accept_loss *accept);
 int yonder_manage_create(struct yonder_create *create);
 int yonder_manage_list(struct yonder_list *list);
 int yonder_manage_info(struct yonder_info *info);

@@ -44,14 +44,6 @@ int yonder_perm_drop(const struct yonder_object_info *info, char *why)
 	/* Its owner was lost with it, and so was all that a permission could protect. */
 	if (info->health == YONDER_HEALTH_LOST)
 		return 0;
-	/* Taking its home off the list is how to say that the home is gone for good. */
-	if (info->health == YONDER_HEALTH_UNREACHABLE) {
-		if (!info->home[0] && capable(CAP_SYS_ADMIN))
-			return 0;
-		return yonder_why(why, -EHOSTDOWN,
-				  "the home of '%s' is down; if for good, remove that server and drop as root",
-				  info->name);
-	}
 	if (is_owner(info) || capable(CAP_FOWNER))
 		return 0;
 	return yonder_why(why, -EPERM, "only its owner, user %u, may drop '%s'", info->uid,

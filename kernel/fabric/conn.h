@@ -130,6 +130,9 @@ int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc);
 /* The same without waiting for the reply, which goes to late_reply(). Sleeps for room. */
 int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline);
 
+/* From the server's latest message: see <yonder/members.h>. */
+u32 yonder_conn_news(const struct yonder_conn *conn);
+
 /* What this host calls itself to every server: random, for each load of the module. */
 u64 yonder_client_id(void);
 

@@ -224,6 +224,7 @@ static void take_message(struct yonder_receive *receive, u32 len)
 	trace_yonder_control(conn->link.id, header->type, header->op, le16_to_cpu(header->status),
 			     receive->len);
 
+	WRITE_ONCE(conn->control.news, le32_to_cpu(header->news));
 	if (header->type == YONDER_WIRE_REPLY)
 		take_reply(receive);
 	else if (header->type == YONDER_WIRE_NOTICE)
@@ -416,6 +417,11 @@ int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 l
 	};
 
 	return do_rpc(conn, &rpc, false);
+}
+
+u32 yonder_conn_news(const struct yonder_conn *conn)
+{
+	return READ_ONCE(conn->control.news);
 }
 
 static void send_beat(struct yonder_conn *conn, u64 now)

@@ -41,6 +41,7 @@ struct yonder_control {
 	spinlock_t lock;		/* guards the rest, and posting */
 	unsigned int notices;		/* not yet acked */
 	u64 next_tag;
+	u32 news;			/* read without the lock */
 
 	/* Acks and beats go through a ring of headers. */
 	struct ib_cqe short_cqe;

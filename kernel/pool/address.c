@@ -84,3 +84,30 @@ int yonder_address_parse(const char *text, size_t len, struct yonder_address *ad
 	snprintf(address->name, sizeof(address->name), "%pISpc", &address->addr);
 	return 0;
 }
+
+void yonder_endpoint_of(const struct sockaddr_storage *addr, struct yonder_wire_endpoint *endpoint)
+{
+	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)addr;
+	const struct sockaddr_in *in = (const struct sockaddr_in *)addr;
+	struct in6_addr ip;
+
+	if (addr->ss_family == AF_INET6) {
+		ip = in6->sin6_addr;
+		endpoint->port = in6->sin6_port;
+	} else {
+		ipv6_addr_set_v4mapped(in->sin_addr.s_addr, &ip);
+		endpoint->port = in->sin_port;
+	}
+	memcpy(endpoint->ip, &ip, sizeof(endpoint->ip));
+}
+
+void yonder_endpoint_name(const struct yonder_wire_endpoint *endpoint, char *name)
+{
+	struct in6_addr ip;
+
+	memcpy(&ip, endpoint->ip, sizeof(ip));
+	if (ipv6_addr_v4mapped(&ip))
+		snprintf(name, YONDER_ADDR_SIZE, "%pI4:%u", &ip.s6_addr32[3], ntohs(endpoint->port));
+	else
+		snprintf(name, YONDER_ADDR_SIZE, "[%pI6c]:%u", &ip, ntohs(endpoint->port));
+}

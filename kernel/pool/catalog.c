@@ -6,11 +6,14 @@
 #include "pool/band.h"
 #include "pool/catalog.h"
 #include "pool/follow.h"
+#include "pool/members.h"
 #include "pool/part.h"
 #include "pool/place.h"
 #include "pool/space.h"
 
 #define UNRESERVE_MS	2000
+/* A home can also turn up elsewhere, or the list of members change. */
+#define LOOK_AGAIN_MS	250
 
 int yonder_name_check(const char *name, char *why)
 {
@@ -54,8 +57,8 @@ void yonder_descriptor_orphan(struct yonder_descriptor *desc)
 	      yonder_peer_lookup(&home, &key, &found, yonder_io_deadline(), NULL);
 	if (!err)
 		err = yonder_descriptor_decode(desc, &home, &found, NULL);
-	if (home.server)
-		strscpy(desc->info.home, home.server->name, sizeof(desc->info.home));
+	strscpy(desc->info.home, home.server ? home.server->name : desc->home.addr,
+		sizeof(desc->info.home));
 	yonder_peer_put(&home);
 	if (!err && desc->info.health == YONDER_HEALTH_OK)
 		return;
@@ -77,9 +80,6 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
 		return yonder_why(why, -EIO,
 				  "'%s' is lost with its home, %s; it can only be dropped",
 				  info->name, info->home);
-	if (!info->home[0])
-		return yonder_why(why, -EHOSTDOWN, "the home of '%s' is not a listed server",
-				  info->name);
 	return yonder_why(why, -EHOSTDOWN, "the home of '%s', server %s, is down", info->name,
 			  info->home);
 }
@@ -126,23 +126,58 @@ static int find_among(struct yonder_roll *roll, const char *name, struct yonder_
 			result = err;
 	}
 	/* Its new home may have been asked just too soon. */
-	return moved && !yonder_descriptor_search(&key, desc) ? 0 : result;
+	if (moved && !yonder_descriptor_search(&key, desc))
+		return 0;
+	return result == -ENOENT && !yonder_roll_has_all(roll) ? -EAGAIN : result;
 }
 
-int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
+/* Wait until a server comes or goes, or a moment has passed. Zero to go on, or else @err. */
+static int await_servers(unsigned long epoch, u64 deadline, int err)
+{
+	if (!yonder_jiffies_until(deadline))
+		return err;
+	if (yonder_servers_wait(epoch, min(deadline, yonder_deadline_ms(LOOK_AGAIN_MS))) == -EINTR)
+		return -EINTR;
+	return 0;
+}
+
+/* The members have changed under a request. Zero to try it again. */
+static int await_members(u64 deadline, char *why)
+{
+	int err = yonder_pause(deadline);
+
+	if (err == -ETIMEDOUT)
+		return yonder_why(why, -EHOSTDOWN,
+				  "some member of the pool is out of reach; see 'yonder status'");
+	return err;
+}
+
+static int find_in_pool(const char *name, struct yonder_descriptor *desc, char *why)
 {
 	u64 deadline = yonder_io_deadline();
 	struct yonder_roll *roll;
 	int err;
 
-	err = yonder_name_check(name, why);
+	do {
+		roll = yonder_roll_call(deadline, why);
+		if (IS_ERR(roll))
+			return PTR_ERR(roll);
+		err = find_among(roll, name, desc, deadline, why);
+		yonder_roll_put(roll);
+		if (err != -EAGAIN)
+			return err;
+		err = await_members(deadline, why);
+	} while (!err);
+	return err;
+}
+
+int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
+{
+	int err = yonder_name_check(name, why);
+
 	if (err)
 		return err;
-	roll = yonder_roll_call(deadline, why);
-	if (IS_ERR(roll))
-		return PTR_ERR(roll);
-	err = find_among(roll, name, desc, deadline, why);
-	yonder_roll_put(roll);
+	err = find_in_pool(name, desc, why);
 	if (err == -ENOENT)
 		return yonder_why(why, err, "there is no %s named '%s'", yonder_kind_name(kind),
 				  name);
@@ -155,6 +190,24 @@ int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *de
 	if (kind && desc->info.kind != kind)
 		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, yonder_kind_name(kind));
 	return 0;
+}
+
+int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	unsigned long epoch;
+	int err;
+
+	do {
+		epoch = yonder_servers_epoch();
+		err = yonder_catalog_peek(name, kind, desc, why);
+		if (!err && desc->info.health == YONDER_HEALTH_UNREACHABLE)
+			err = yonder_catalog_need_home(desc, why);
+		if (err != -EHOSTDOWN)
+			return err;
+		err = await_servers(epoch, deadline, err);
+	} while (!err);
+	return err;
 }
 
 int yonder_catalog_ask_home(const struct yonder_descriptor *desc, struct yonder_rpc *rpc,
@@ -209,6 +262,7 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 	yonder_for_each_peer(peer, roll)
 		yonder_ask(peer, &rpc, NULL);
 	yonder_space_freed();
+	yonder_members_sync(NULL);
 	why[0] = '\0';
 	err = 0;
 put_roll:
@@ -224,6 +278,7 @@ put_roll:
  * @home: one of them
  * @deadline: for the whole
  * @why: for the cause of a failure
+ * @begun: it has got further than its name, so a failure is final
  */
 struct creation {
 	struct yonder_descriptor *desc;
@@ -232,6 +287,7 @@ struct creation {
 	struct yonder_peer *home;
 	u64 deadline;
 	char *why;
+	bool begun;
 };
 
 static int ask_all(struct creation *new, u32 op)
@@ -321,7 +377,7 @@ static int choose_home(struct creation *new, const char *on)
 	yonder_server_put(server);
 	new->desc->info.flags |= YONDER_OBJECT_PINNED;
 	if (!new->home)
-		return yonder_why(new->why, -ENXIO, "%s is not a listed server", on);
+		return yonder_why(new->why, -ENXIO, "%s is no member of the pool", on);
 	barred = ~BIT_ULL(new->home - new->roll->peers);
 	return bar_servers(new, &barred);
 }
@@ -410,32 +466,66 @@ static int commit_region(void *arg)
 	return commit(new);
 }
 
+/* Take the name on every member, and a place at the home. */
+static int take_name(struct creation *new)
+{
+	int err = ask_all(new, YONDER_REQ_RESERVE);
+
+	if (!err)
+		err = announce(new);
+	if (!err)
+		err = yonder_members_confirm(new->roll, new->deadline, new->why);
+	return err;
+}
+
+static int create_once(struct creation *new, const char *on,
+		       int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+{
+	struct yonder_descriptor *desc = new->desc;
+	int err = choose_home(new, on);
+
+	if (err)
+		return err;
+	desc->info.id = get_random_u64() ?: 1;
+	new->key.object = cpu_to_le64(desc->info.id);
+	err = take_name(new);
+	new->begun = !err;
+	if (!err && format)
+		err = form_index(new, format);
+	else if (!err)
+		err = yonder_bands_grow(desc, new->roll, NULL, desc->info.size, commit_region, new,
+					new->why);
+	unreserve(new);
+	return err;
+}
+
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 			  int (*format)(struct yonder_object *object,
 					struct yonder_descriptor *desc),
 			  char *why)
 {
-	struct creation new = { .desc = desc, .deadline = yonder_io_deadline(), .why = why };
+	struct creation new = { .desc = desc, .why = why };
+	u64 deadline = yonder_io_deadline();
+	unsigned long epoch;
 	int err;
 
-	desc->info.id = get_random_u64() ?: 1;
-	new.key.object = cpu_to_le64(desc->info.id);
 	strscpy(new.key.name, desc->info.name, sizeof(new.key.name));
-	new.roll = yonder_roll_call(new.deadline, why);
-	if (IS_ERR(new.roll))
-		return PTR_ERR(new.roll);
-	err = choose_home(&new, on);
+	do {
+		why[0] = '\0';
+		epoch = yonder_servers_epoch();
+		new.deadline = yonder_io_deadline();
+		new.roll = yonder_roll_call(deadline, why);
+		if (IS_ERR(new.roll))
+			return PTR_ERR(new.roll);
+		err = create_once(&new, on, format);
+		yonder_roll_put(new.roll);
+		if (new.begun || (err != -EAGAIN && err != -EHOSTDOWN))
+			break;
+		err = err == -EAGAIN ? await_members(deadline, why) :
+				       await_servers(epoch, deadline, err);
+	} while (!err);
+	/* The home that it was to have may be none again. */
 	if (err)
-		goto put_roll;
-
-	err = ask_all(&new, YONDER_REQ_RESERVE) ?: announce(&new);
-	if (!err && format)
-		err = form_index(&new, format);
-	else if (!err)
-		err = yonder_bands_grow(desc, new.roll, NULL, desc->info.size, commit_region,
-					&new, why);
-	unreserve(&new);
-put_roll:
-	yonder_roll_put(new.roll);
+		yonder_members_sync(NULL);
 	return err;
 }

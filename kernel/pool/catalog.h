@@ -26,6 +26,9 @@ void yonder_descriptor_orphan(struct yonder_descriptor *desc);
  * Find @name, of @kind or with zero of any. Succeeds also if only segments of
  * it are found, and then its health is UNREACHABLE or LOST.
  */
+int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *desc, char *why);
+
+/* The same, but it waits up to io_timeout for a server that is needed, and then fails. */
 int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why);
 
 /* Fail, naming the cause, unless the home has described the object. */

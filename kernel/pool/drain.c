@@ -8,6 +8,7 @@
 
 #include "fabric/deadline.h"
 #include "pool/drain.h"
+#include "pool/members.h"
 #include "pool/move.h"
 #include "pool/plan.h"
 #include "pool/space.h"
@@ -118,6 +119,7 @@ static int look(struct yonder_draining *drain)
 	err = claim(drain) ?: yonder_move_mend(mover);
 	if (err)
 		return err;
+	yonder_members_sync(NULL);
 	plan = yonder_plan_make(&mover->from, excess, mover->why);
 	if (IS_ERR(plan))
 		return PTR_ERR(plan);
@@ -266,6 +268,8 @@ void yonder_drain_end(struct yonder_draining *drain)
 	if (!drain)
 		return;
 	if (drain->claimed) {
+		/* Before it may stop: the loss of a server that is no home is no loss. */
+		yonder_members_sync(NULL);
 		send_step(drain, YONDER_WIRE_DRAIN_END, 0);
 		clear_bit_unlock(0, &busy);
 	}

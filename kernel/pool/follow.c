@@ -39,6 +39,8 @@ static int search_once(const struct yonder_wire_name *key, struct yonder_peer *h
 		else if (err != -ENOENT)
 			result = -EHOSTDOWN;
 	}
+	if (result == -ENOENT && !yonder_roll_has_all(roll))
+		result = -EHOSTDOWN;
 	yonder_roll_put(roll);
 	return result;
 }
@@ -75,7 +77,7 @@ int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer
 	int err = yonder_peer_find(name, peer);
 
 	if (err == -ENXIO)
-		return yonder_why(why, -EHOSTDOWN, "a server that is needed is not listed here");
+		return yonder_why(why, -EHOSTDOWN, "a server that is needed is no member of the pool");
 	return err == -EHOSTDOWN ? yonder_peer_blame(peer, why) : err;
 }
 

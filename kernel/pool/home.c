@@ -338,8 +338,8 @@ static int look_elsewhere(struct yonder_object *object, const struct yonder_peer
 	if (search != -ENOENT || err != -EIO)
 		return err;
 
-	pr_warn("yonder: '%s' is lost: its home, %s, has come back empty\n",
-		object->desc.info.name, home->server->name);
+	pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
+		object->desc.info.home, home->server ? "come back empty" : "left the pool");
 	yonder_object_shut(object);
 	yonder_home_end(object, -EIO);
 	yonder_object_reopen(object);

@@ -5,10 +5,10 @@
 #include <linux/sort.h>
 
 #include "fabric/deadline.h"
+#include "pool/membership.h"
 #include "pool/peer.h"
 
-#define PAUSE_MS		2
-#define FIRST_CONNECT_MS	5000
+#define PAUSE_MS	2
 
 int yonder_why(char *why, int err, const char *fmt, ...)
 {
@@ -116,9 +116,13 @@ int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status
 		       u64 deadline)
 {
 	struct yonder_rpc rpc = { .op = YONDER_REQ_STATUS, .deadline = deadline };
+	int err;
 
 	yonder_rpc_expect(&rpc, status, sizeof(*status));
-	return yonder_ask(peer, &rpc, NULL);
+	err = yonder_ask(peer, &rpc, NULL);
+	if (!err && !yonder_membership_may_hold(peer->server))
+		status->flags |= cpu_to_le32(YONDER_WIRE_CLOSED);
+	return err;
 }
 
 int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
@@ -156,7 +160,7 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 		strscpy(addr, name->addr, sizeof(addr));
 		server = yonder_server_find(addr, why);
 		if (IS_ERR(server))
-			return -ENXIO;
+			return yonder_membership_is_gone(id, addr) ? -EIO : -ENXIO;
 	}
 
 	peer_init(peer, server);
@@ -192,48 +196,36 @@ struct yonder_roll *yonder_roll_take(void)
 	if (!roll)
 		return NULL;
 	roll->nr = 0;
-	for (slot = 0; (server = yonder_server_next(&slot)); slot++)
-		peer_init(&roll->peers[roll->nr++], server);
+	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
+		if (yonder_membership_is_applicant(server))
+			yonder_server_put(server);
+		else
+			peer_init(&roll->peers[roll->nr++], server);
+	}
 	sort(roll->peers, roll->nr, sizeof(roll->peers[0]), compare_peers, NULL);
 	return roll;
 }
 
-static bool any_first_attempt(void)
+static bool roll_has(const struct yonder_roll *roll, u64 id)
 {
-	struct yonder_server_report report;
-	struct yonder_server *server;
-	unsigned int slot;
+	const struct yonder_peer *peer;
 
-	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
-		yonder_server_report(server, &report);
-		yonder_server_put(server);
-		if (!report.up && !report.why[0])
+	yonder_for_each_peer(peer, roll)
+		if (peer->id == id)
 			return true;
-	}
 	return false;
 }
 
-struct yonder_roll *yonder_roll_call(u64 deadline, char *why)
+bool yonder_roll_has_all(const struct yonder_roll *roll)
 {
-	struct yonder_roll *roll;
-	int err = 0;
+	const struct yonder_census *census = yonder_membership_lock();
+	bool all = yonder_census_is_current(census);
+	const struct yonder_wire_member *member;
 
-	/* A command that follows insmod should not lose a race with it. */
-	deadline = min(deadline, yonder_deadline_ms(FIRST_CONNECT_MS));
-	while (!err && any_first_attempt())
-		err = yonder_pause(deadline);
-	if (err == -EINTR)
-		return ERR_PTR(err);
-
-	roll = yonder_roll_take();
-	if (!roll)
-		return ERR_PTR(-ENOMEM);
-	if (!roll->nr) {
-		yonder_roll_put(roll);
-		return ERR_PTR(yonder_why(why, -ENXIO,
-					  "no server is listed; run 'yonder server add ADDR'"));
-	}
-	return roll;
+	yonder_for_each_member(member, &census->list)
+		all = all && roll_has(roll, yonder_census_slot_of(census, member)->id);
+	yonder_membership_unlock();
+	return all;
 }
 
 void yonder_roll_put(struct yonder_roll *roll)

@@ -78,6 +78,7 @@ void *yonder_rpc_page(struct yonder_rpc *rpc);
 /* Like yonder_request(); but a server that is or goes down gives -EHOSTDOWN. */
 int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why);
 
+/* A server that has yet to join the pool shows as closed. */
 int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
 		       u64 deadline);
 
@@ -95,16 +96,21 @@ void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server 
  * @name: its id, and the address under which it was recorded
  * @peer: to be put, whatever the result; @peer->server may be NULL
  *
- * Return: zero; -EHOSTDOWN if it is down; -EIO if another server now answers at
- * its address, so that what it held is lost; or -ENXIO if it is not listed.
+ * Return: zero; -EHOSTDOWN if it is down; -EIO if what it held is lost, because
+ * another server now answers at its address or the pool has taken it out; or -ENXIO
+ * if this host has yet to hear of it.
  */
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
 void yonder_peer_put(struct yonder_peer *peer);
 
 /* NULL if out of memory. */
 struct yonder_roll *yonder_roll_take(void);
-/* The same after first attempts to connect have ended; or an ERR_PTR(). */
-struct yonder_roll *yonder_roll_call(u64 deadline, char *why);
 void yonder_roll_put(struct yonder_roll *roll);
+
+/*
+ * Whether @roll has every member, by all that the servers have said so far. Ask this
+ * after they have all denied something, before believing that the pool lacks it.
+ */
+bool yonder_roll_has_all(const struct yonder_roll *roll);
 
 #endif /* _YONDER_PEER_H */

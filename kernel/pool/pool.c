@@ -4,6 +4,8 @@
 #include "pool/drain.h"
 #include "pool/home.h"
 #include "pool/lease.h"
+#include "pool/members.h"
+#include "pool/membership.h"
 #include "pool/notice.h"
 #include "pool/part.h"
 #include "pool/pool.h"
@@ -29,6 +31,7 @@ static void tick(struct work_struct *work)
 	struct yonder_object *object;
 	unsigned long cookie;
 
+	yonder_members_tick();
 	yonder_for_each_object(object, cookie) {
 		yonder_lease_report(object);
 		reopen_if_needed(object);
@@ -46,7 +49,10 @@ static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64
 {
 	struct yonder_object *object;
 	unsigned long cookie;
+	int err = yonder_members_up(server, conn);
 
+	if (err)
+		return err;
 	yonder_for_each_object(object, cookie)
 		reopen_if_needed(object);
 	return yonder_stores_up(conn);
@@ -61,15 +67,30 @@ static void server_down(struct yonder_server *server, struct yonder_conn *conn)
 		yonder_home_conn_down(object, conn);
 }
 
+static int (*tell_added)(struct yonder_server *server) __ro_after_init;
 static void (*tell_removed)(struct yonder_server *server) __ro_after_init;
+
+static int server_added(struct yonder_server *server)
+{
+	int err = yonder_membership_added(server);
+
+	if (err)
+		return err;
+	err = tell_added(server);
+	if (err)
+		yonder_membership_removed(server);
+	return err;
+}
 
 static void server_removed(struct yonder_server *server)
 {
 	yonder_stores_removed(server);
 	tell_removed(server);
+	yonder_membership_removed(server);
 }
 
-static struct yonder_server_ops server_ops __ro_after_init = {
+static const struct yonder_server_ops server_ops = {
+	.added = server_added,
 	.up = server_up,
 	.down = server_down,
 	.removed = server_removed,
@@ -81,7 +102,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 {
 	int err;
 
-	server_ops.added = added;
+	tell_added = added;
 	tell_removed = removed;
 
 	err = yonder_fabric_init();
@@ -121,6 +142,7 @@ exit_fabric:
 void yonder_pool_exit(void)
 {
 	cancel_delayed_work_sync(&tick_work);
+	yonder_members_stop();
 	yonder_drains_stop();
 	yonder_objects_close();
 	yonder_servers_exit();

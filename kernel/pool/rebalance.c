@@ -5,6 +5,7 @@
 #include "pool/access.h"
 #include "pool/drain.h"
 #include "pool/peer.h"
+#include "pool/members.h"
 #include "pool/rebalance.h"
 
 /**

@@ -15,6 +15,7 @@
 #include <linux/reboot.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <yonder/members.h>
 
 #include "fabric/deadline.h"
 #include "fabric/latency.h"
@@ -29,7 +30,7 @@
 /* A charp parameter would stop at 1024 bytes. */
 static char initial_list[YONDER_SERVERS_MAX * YONDER_ADDR_SIZE];
 module_param_string(servers, initial_list, sizeof(initial_list), 0444);
-MODULE_PARM_DESC(servers, "Memory servers, as ADDR[:PORT][,...] with ADDR IPv4 or [IPv6]");
+MODULE_PARM_DESC(servers, "Members of the pool, one or more, as ADDR[:PORT][,...] with ADDR IPv4 or [IPv6]");
 
 static const struct yonder_server_ops *pool_ops;
 
@@ -92,6 +93,7 @@ static int conn_claim(void *owner, struct yonder_conn *conn, u64 id)
 	if (!why[0])
 		server->claimed_id = id;
 	spin_unlock(&list_lock);
+	WRITE_ONCE(server->twin, why[0] ? id : 0);
 	if (!why[0])
 		return 0;
 	yonder_link_fail(yonder_conn_link(conn), why);
@@ -173,7 +175,7 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 	int err;
 
 	WRITE_ONCE(server->id, info->server_id);
-	if (old_id && old_id != info->server_id)
+	if (old_id && old_id != info->server_id && !(yonder_conn_news(conn) & YONDER_NEWS_HOLDS))
 		pr_notice("%s has come back empty\n", server->name);
 
 	err = pool_ops->up ? pool_ops->up(server, conn, old_id) : 0;
@@ -369,7 +371,7 @@ static int find_slot(const struct yonder_address *address, char *why)
 }
 
 /* Lists a server, and leaves its thread to be woken. Returns its slot. */
-static int enlist(const char *text, size_t len, char *why)
+static int enlist(const char *text, size_t len, enum yonder_server_origin origin, char *why)
 {
 	struct yonder_address address;
 	struct yonder_server *server;
@@ -381,6 +383,7 @@ static int enlist(const char *text, size_t len, char *why)
 	server = alloc_server(&address, slot);
 	if (!server)
 		goto explain;
+	server->origin = origin;
 	server->thread = kthread_create(server_thread, server, "yonder/%d", slot);
 	err = PTR_ERR_OR_ZERO(server->thread);
 	if (err)
@@ -428,34 +431,26 @@ static void delist(struct yonder_server *server)
 	yonder_server_put(server);
 }
 
-int yonder_server_add(const char *address, char *why)
+int yonder_server_enlist(const char *address, enum yonder_server_origin origin, char *why)
 {
 	int slot;
 
 	why[0] = '\0';
 	if (mutex_lock_killable(&change_lock))
 		return -EINTR;
-	slot = enlist(address, strlen(address), why);
+	slot = enlist(address, strlen(address), origin, why);
 	if (slot >= 0)
 		wake_up_process(servers[slot]->thread);
 	mutex_unlock(&change_lock);
 	return min(slot, 0);
 }
 
-int yonder_server_remove(const char *address, char *why)
+void yonder_server_delist(struct yonder_server *server)
 {
-	struct yonder_server *server;
-
-	why[0] = '\0';
-	if (mutex_lock_killable(&change_lock))
-		return -EINTR;
-	server = yonder_server_find(address, why);
-	if (!IS_ERR(server)) {
-		delist(server);
-		yonder_server_put(server);
-	}
+	pr_info("%s is listed no more\n", server->name);
+	mutex_lock(&change_lock);
+	delist(server);
 	mutex_unlock(&change_lock);
-	return PTR_ERR_OR_ZERO(server);
 }
 
 static bool is_up(const struct yonder_server *server)
@@ -585,7 +580,7 @@ static int enlist_initial(void)
 		return 0;
 	for (nr = 1;; nr++) {
 		const char *end = strchrnul(item, ',');
-		int slot = enlist(item, end - item, why);
+		int slot = enlist(item, end - item, YONDER_ORIGIN_SEED, why);
 
 		if (slot < 0) {
 			pr_err("servers=, item %u: %s\n", nr, why);

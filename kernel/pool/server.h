@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The list of servers. Each is kept connected in the background for as long as
- * it is listed. A reference to one keeps only its memory.
+ * The servers that this host tries to reach. Each is kept connected in the
+ * background for as long as it is listed. A reference to one keeps only its memory.
  */
 #ifndef _YONDER_SERVER_H
 #define _YONDER_SERVER_H
@@ -21,24 +21,36 @@ enum yonder_server_phase {
 	YONDER_PHASE_REMOVED,
 };
 
+/* Why a server was listed. */
+enum yonder_server_origin {
+	YONDER_ORIGIN_SEED,		/* servers= names it */
+	YONDER_ORIGIN_LIST,		/* the pool's list of members does */
+	YONDER_ORIGIN_OPERATOR,		/* it is being added to the pool */
+};
+
 /**
  * struct yonder_server - a listed server
  * @name: its address, as "192.0.2.7:9663" or "[2001:db8::7]:9663"
+ * @addr: the same, for connecting
+ * @origin: why it is listed
  * @slot: below YONDER_SERVERS_MAX, and unique among the listed servers
  * @id: what it called itself when last connected, or zero; use READ_ONCE()
+ * @twin: the id of its last answer, if another listed server has that; use READ_ONCE()
  * @pool: for the owner of the callbacks
  * @latency: of its round trips, over all its connections
  */
 struct yonder_server {
 	char name[YONDER_ADDR_SIZE];
+	struct sockaddr_storage addr;
+	enum yonder_server_origin origin;
 	unsigned int slot;
 	u64 id;
+	u64 twin;
 	void *pool;
 	struct yonder_latency __percpu *latency;
 
 	/* private: */
 	struct kref ref;
-	struct sockaddr_storage addr;
 	struct yonder_traffic __percpu *traffic;
 	struct task_struct *thread;
 	wait_queue_head_t wq;
@@ -104,12 +116,11 @@ struct yonder_server_report {
 int yonder_servers_init(const struct yonder_server_ops *ops);
 void yonder_servers_exit(void);
 
-/*
- * Both leave a sentence in @why, of YONDER_WHY_SIZE, when they fail. Adding
- * does not wait for the connection; removing returns after removed().
- */
-int yonder_server_add(const char *address, char *why);
-int yonder_server_remove(const char *address, char *why);
+/* This does not wait for the connection. A failure leaves a sentence in @why. */
+int yonder_server_enlist(const char *address, enum yonder_server_origin origin, char *why);
+
+/* Returns after removed(). @server must be listed. */
+void yonder_server_delist(struct yonder_server *server);
 
 /* These return a reference. */
 

@@ -4,6 +4,7 @@
 #include <linux/slab.h>
 
 #include "pool/catalog.h"
+#include "pool/members.h"
 #include "pool/segment.h"
 #include "pool/space.h"
 #include "pool/survey.h"

@@ -142,6 +142,15 @@ test_doctor_on_room()
 	faults 'the pool is full: 0 B is left' 'yonder server resize'
 }
 
+test_doctor_on_a_loss()
+{
+	healthy_host
+	write loss '192.0.2.9:9663 it came back empty'
+	faults 'on 192.0.2.9:9663 are lost: it came back empty' 'yonder doctor --accept-loss'
+	pretend doctor --accept-loss >/dev/null
+	[[ ! -e loss ]]
+}
+
 test_doctor_on_the_self_test()
 {
 	healthy_host

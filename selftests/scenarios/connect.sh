@@ -81,8 +81,9 @@ bad_addresses()
 	for address in 0.0.0.0 224.0.0.1 '[::]' '[ff02::1]'; do
 		assert_fails 3 "not the address of one host" yonder server add "$address"
 	done
-	yonder server add '[2001:DB8:0::7]:65535'
-	assert_fails 3 "already listed" yonder server add '[2001:db8::7]:65535'
+	module_unload
+	module_insert 'servers=[2001:DB8:0::7]:65535'
+	assert_match "$(yonder server list)" '\[2001:db8::7\]:65535'
 	assert_fails 3 "not listed" yonder server remove '[2001:db8::7]'
 }
 
@@ -121,15 +122,21 @@ unreachable()
 
 twice_listed()
 {
+	local seeds
+
 	fresh
 	server_start 9663 64M --listen 0.0.0.0
 	ip address add 192.0.2.101/24 dev eth0
 	module_load "$GUEST_ADDR"
-	yonder server add 192.0.2.101
-	status_says "the same server as $GUEST_ADDR:9663"
+	assert_fails 3 "the same server as $GUEST_ADDR:9663" yonder server add 192.0.2.101
 	! logged "lost $GUEST_ADDR" || fail "the twin had the first connection fenced"
-	yonder server remove "$GUEST_ADDR"
-	yonder status --wait 30 >/dev/null
+
+	# The pool knows it, so a host may name it by either address, or by both.
+	for seeds in 192.0.2.101 "192.0.2.101,$GUEST_ADDR"; do
+		module_unload
+		module_load "$seeds"
+		assert_eq "$(yonder server list --json | jq length)" 1
+	done
 	fresh
 	ip address del 192.0.2.101/24 dev eth0
 }
@@ -225,8 +232,8 @@ keys()
 	yonder status --wait 30 >/dev/null
 
 	server_start 9664 64M
-	yonder server add "$GUEST_ADDR:9664"
-	status_says "the server runs with --no-auth"
+	echo 1 >/sys/module/yonder/parameters/io_timeout
+	assert_fails 3 "the server runs with --no-auth" yonder server add "$GUEST_ADDR:9664"
 }
 
 false_proof()

@@ -30,9 +30,9 @@ slab_objects()
 
 slab_is_tracked()
 {
-	yonder server add "$GUEST_ADDR:1"
+	yonder server add "$GUEST_ADDR"
 	assert_le 1 "$(slab_objects)"
-	yonder server remove "$GUEST_ADDR:1"
+	yonder server remove "$GUEST_ADDR"
 }
 
 holdings()

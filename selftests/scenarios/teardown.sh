@@ -63,7 +63,7 @@ test_remove_a_frozen_server()
 	connect
 	start_writing removed
 	guest_freeze lender
-	guest_run -t 20 client yonder server remove "$(guest_addr lender)"
+	guest_run -t 20 client yonder server remove "$(guest_addr lender)" --force
 	writer_has_failed
 	nothing_is_left
 }

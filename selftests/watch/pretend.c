@@ -77,6 +77,18 @@ int yonder_server_list(struct yonder_server_info **servers)
 	return nr;
 }
 
+int yonder_loss_list(struct yonder_server_info **servers)
+{
+	*servers = allocate(1, sizeof(**servers));
+	return sscanf(file_line("/loss").text, "%63s %191[^\n]", (*servers)->addr,
+		      (*servers)->error) == 2;
+}
+
+int yonder_loss_accept(void)
+{
+	return remove("loss") && errno != ENOENT ? -errno : 0;
+}
+
 int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, bool *partial)
 {
 	FILE *file = file_open("/objects");

@@ -513,13 +513,32 @@ struct yonder_version {
 	__u64	reserved[2];
 };
 
+/* Remove a server that is down, and give up what it holds. It must really be off. */
+#define YONDER_SERVER_FORCE	(1 << 0)
+
 /*
- * Add or remove a server; both need CAP_SYS_ADMIN. Adding does not wait for the
- * connection. EINVAL for a malformed address, EEXIST or ENOENT if it is or is
- * not listed, ENOSPC past YONDER_SERVERS_MAX.
+ * Add a server to the pool, or remove one, for all hosts and for good. Both need
+ * CAP_SYS_ADMIN, and give EINVAL for a malformed address. Unless it is forced, a
+ * change needs every member, and gives EHOSTDOWN if one is down.
+ *
+ * ADD waits up to io_timeout for the server. EEXIST if it is a member; ENOSPC past
+ * YONDER_SERVERS_MAX; EXDEV if it belongs to another pool, or holds data that this
+ * one cannot take back.
+ *
+ * REMOVE gives ENOENT if it is not listed, and EBUSY if it holds anything.
  */
 struct yonder_server_change {
 	char	addr[YONDER_ADDR_SIZE];	/* the port may be left out */
+	__u32	flags;			/* for REMOVE: YONDER_SERVER_FORCE */
+	__u32	reserved[3];
+	char	why[YONDER_WHY_SIZE];
+};
+
+/*
+ * The pool remembers each server that was lost while it was home to objects, until
+ * ACCEPT_LOSS. That needs CAP_SYS_ADMIN, and every member (else EHOSTDOWN).
+ */
+struct yonder_accept_loss {
 	__u64	reserved[2];
 	char	why[YONDER_WHY_SIZE];
 };
@@ -621,7 +640,7 @@ enum yonder_server_status {
 
 /* The lock table is in the NIC's device memory, not in host memory. */
 #define YONDER_SERVER_DEVICE_LOCKS	(1 << 0)
-/* It is being drained, or has been, and takes nothing new. */
+/* It takes nothing new: it is being drained, or has been, or has yet to join. */
 #define YONDER_SERVER_CLOSED		(1 << 1)
 /* Its threads take locks for clients, and do regions' atomics. Otherwise NICs' atomics do. */
 #define YONDER_SERVER_SERVED_LOCKS	(1 << 2)
@@ -670,7 +689,8 @@ struct yonder_array {
 #define YONDER_LIST_PARTIAL	(1 << 0)
 
 /*
- * YONDER_IOC_SERVER_LIST gives struct yonder_server_info, in the order added.
+ * YONDER_IOC_SERVER_LIST gives struct yonder_server_info, for each member and seed.
+ * YONDER_IOC_LOSS_LIST gives the same for each recorded loss; @error says how it came.
  * YONDER_IOC_LIST gives struct yonder_object_info, by name.
  * YONDER_IOC_DISK_LIST gives struct yonder_disk_info, by number.
  */
@@ -705,8 +725,8 @@ struct yonder_list {
  * @reserved: zero
  * @why: out
  *
- * EEXIST if the name is taken, EHOSTDOWN if any listed server is down, ENXIO if
- * none is listed or @on is not, and ENOSPC if the pool is full.
+ * EEXIST if the name is taken, EHOSTDOWN if a member stays down, ENXIO if
+ * the pool has none or @on is none, and ENOSPC if the pool is full.
  */
 struct yonder_create {
 	char	name[YONDER_NAME_MAX + 1];
@@ -739,7 +759,7 @@ enum yonder_health {
 
 struct yonder_object_info {
 	char	name[YONDER_NAME_MAX + 1];
-	char	home[YONDER_ADDR_SIZE];	/* empty if no listed server is the home */
+	char	home[YONDER_ADDR_SIZE];	/* where the home is, or was */
 	__u64	id;
 	__u32	kind;			/* enum yonder_kind */
 	__u32	health;			/* enum yonder_health */
@@ -893,6 +913,8 @@ struct yonder_disk_info {
 #define YONDER_IOC_SERVER_ATTACH _IOWR(YONDER_IOC_MAGIC, 0x08, struct yonder_server_store)
 #define YONDER_IOC_SERVER_DETACH _IOWR(YONDER_IOC_MAGIC, 0x09, struct yonder_server_store)
 #define YONDER_IOC_SERVER_RELEASE _IOWR(YONDER_IOC_MAGIC, 0x0a, struct yonder_server_store)
+#define YONDER_IOC_LOSS_LIST	_IOWR(YONDER_IOC_MAGIC, 0x0b, struct yonder_list)
+#define YONDER_IOC_ACCEPT_LOSS	_IOWR(YONDER_IOC_MAGIC, 0x0c, struct yonder_accept_loss)
 #define YONDER_IOC_CREATE	_IOWR(YONDER_IOC_MAGIC, 0x10, struct yonder_create)
 #define YONDER_IOC_LIST		_IOWR(YONDER_IOC_MAGIC, 0x11, struct yonder_list)
 #define YONDER_IOC_INFO		_IOWR(YONDER_IOC_MAGIC, 0x12, struct yonder_info)

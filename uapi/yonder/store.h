@@ -80,7 +80,7 @@ struct yonder_store_members {
 	__le64	sum;
 	__le32	len;
 	__le32	reserved;
-	__u8	list[YONDER_WIRE_BODY_MAX];
+	__u8	list[YONDER_STORE_PAGE - 16];
 };
 
 enum yonder_store_type {

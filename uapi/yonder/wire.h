@@ -14,6 +14,7 @@
 
 #include <linux/types.h>
 #include <linux/yonder.h>
+#include <yonder/members.h>
 
 #define YONDER_WIRE_MAGIC	0x52444e59	/* "YNDR" */
 #define YONDER_WIRE_VERSION	2
@@ -106,6 +107,8 @@ struct yonder_wire_header {
 	__u8	op;		/* enum yonder_wire_op, or yonder_wire_notice_op */
 	__le16	status;
 	__le32	flags;		/* acks: YONDER_WIRE_UNCLEAN; echoes: the server's clock */
+	__le32	news;		/* from a server: see <yonder/members.h> */
+	__le32	reserved;
 	__le64	tag;		/* the sender's to choose */
 };
 
@@ -156,6 +159,8 @@ enum yonder_wire_op {
 	YONDER_REQ_RESERVE,		/* name; waits */
 	YONDER_REQ_RECHECK,		/* name */
 	YONDER_REQ_UNRESERVE,		/* name */
+	YONDER_REQ_MEMBERS,		/* nothing -> members */
+	YONDER_REQ_SET_MEMBERS,		/* set_members */
 
 	/* To an object's home. ENOENT if it has no such object, EREMOTE if that moves. */
 	YONDER_REQ_CREATE = 32,		/* object */
@@ -328,7 +333,8 @@ struct yonder_wire_status {
  *
  * To create one, pick a random id and RESERVE the name on every server, in the
  * order of their ids (EEXIST if it is in use there). CREATE it at the home, where
- * only this connection sees it so far. Give it segments and fill them. RECHECK
+ * only this connection sees it so far. See that all those servers have one list of
+ * members, which names just them. Give the object segments and fill them. RECHECK
  * every reservation (ESTALE if it has gone), COMMIT, settle the segments, and
  * UNRESERVE everywhere. An object that is not committed goes with the
  * reservation at its home, and a reservation with its connection.

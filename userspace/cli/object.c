@@ -99,6 +99,10 @@ static int object_chmod(const struct args *args)
 	/* Wrong usage is reported before the pool is asked anything. */
 	change_mode(args, text, 0);
 	must(yonder_object_stat(name, 0, &info));
+	/* The change would wait for the home, and then put a mode that was made from nothing. */
+	if (info.flags & YONDER_OBJECT_NO_ATTRS)
+		die(EXIT_TROUBLE, "the home of '%s', server %s, is down or has lost it", name,
+		    info.home);
 	must(yonder_object_chmod(name, change_mode(args, text, info.mode)));
 	return EXIT_DONE;
 }

@@ -152,7 +152,8 @@ static int wait_for_servers(struct yonder_server_info **servers, double seconds)
 static void warn_of_limits(const struct yonder_server_info *server)
 {
 	if (server->flags & YONDER_SERVER_CLOSED)
-		complain("%s is drained or being drained, and takes nothing new", server->addr);
+		complain("%s takes nothing new: it is drained, is being drained, or has yet to join",
+			 server->addr);
 	if (selftest_lacks_atomics(server))
 		complain("%s needs atomics that do not work from here; start it with %s",
 			 server->addr, "'yonderd --locks auto' and at least one thread");
@@ -212,7 +213,12 @@ static int server_add(const struct args *args)
 
 static int server_remove(const struct args *args)
 {
-	must(yonder_server_remove(server_resolve(args->operand[0]).text));
+	struct phrase addr = server_resolve(args->operand[0]);
+
+	if (arg_flag(args, "force"))
+		must(yonder_server_force_remove(addr.text));
+	else
+		must(yonder_server_remove(addr.text));
 	return EXIT_DONE;
 }
 
@@ -292,21 +298,23 @@ const struct command server_commands[] = {
 	}, {
 		.name = "server list",
 		.operands = "",
-		.summary = "list the servers that this host knows",
+		.summary = "list the pool's servers",
 		.example = "--json",
 		.options = OPTIONS(OPTION_JSON),
 		.run = server_list,
 	}, {
 		.name = "server add",
 		.operands = "ADDR[:PORT]",
-		.summary = "add a server; it is connected in the background",
+		.summary = "add a server to the pool, for all hosts",
 		.example = "192.0.2.7:9663",
 		.run = server_add,
 	}, {
 		.name = "server remove",
 		.operands = "ADDR[:PORT]",
-		.summary = "make this host forget a server, whose data stays there",
+		.summary = "take an empty server out of the pool, for all hosts",
 		.example = "192.0.2.7:9663",
+		.options = OPTIONS({ "force", NULL,
+				     "it is switched off for good: give up what it holds" }),
 		.run = server_remove,
 	}, {
 		.name = "server attach",

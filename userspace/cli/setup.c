@@ -35,13 +35,32 @@ struct setup {
 	bool created;
 };
 
+/* A region that lay wholly on a lost server looks as if it had never been made. */
+static int refuse_after_loss(const struct setup *setup)
+{
+	struct yonder_server_info *lost;
+	int nr = yonder_loss_list(&lost);
+
+	if (nr < 0)
+		return nr;
+	if (nr)
+		die(EXIT_TROUBLE,
+		    "'%s' may have been lost with server %s; restore it, or run 'yonder doctor --accept-loss' to get an empty one",
+		    setup->region, lost->addr);
+	free(lost);
+	return 0;
+}
+
 static int create(struct setup *setup)
 {
 	bool swap = setup->format && !strcmp(setup->format, "swap");
-	int err = yonder_region_create(setup->region, setup->size,
-				       *setup->on.text ? setup->on.text : NULL, setup->apart_from,
-				       swap ? YONDER_CREATE_SWAP : 0);
+	int err = swap ? 0 : refuse_after_loss(setup);
 
+	if (err)
+		return err;
+	err = yonder_region_create(setup->region, setup->size,
+				   *setup->on.text ? setup->on.text : NULL, setup->apart_from,
+				   swap ? YONDER_CREATE_SWAP : 0);
 	if (!err) {
 		complain("created '%s', of %s", setup->region, text_size(setup->size).text);
 		setup->created = true;

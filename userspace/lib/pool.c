@@ -65,21 +65,41 @@ int yonder_module_version(struct yonder_version *version)
 	return manage(YONDER_IOC_VERSION, version, NULL);
 }
 
-static int change_server(unsigned long command, const char *addr)
+static int change_server(unsigned long command, const char *addr, unsigned int flags)
 {
-	struct yonder_server_change req = {};
+	struct yonder_server_change req = { .flags = flags };
 
 	return set_addr(req.addr, addr) ?: manage(command, &req, req.why);
 }
 
 int yonder_server_add(const char *addr)
 {
-	return change_server(YONDER_IOC_SERVER_ADD, addr);
+	return change_server(YONDER_IOC_SERVER_ADD, addr, 0);
 }
 
 int yonder_server_remove(const char *addr)
 {
-	return change_server(YONDER_IOC_SERVER_REMOVE, addr);
+	return change_server(YONDER_IOC_SERVER_REMOVE, addr, 0);
+}
+
+int yonder_server_force_remove(const char *addr)
+{
+	return change_server(YONDER_IOC_SERVER_REMOVE, addr, YONDER_SERVER_FORCE);
+}
+
+int yonder_loss_list(struct yonder_server_info **servers)
+{
+	struct yonder_list list = {};
+
+	return fetch(YONDER_IOC_LOSS_LIST, &list, list.why, &list.array, sizeof(**servers),
+		     (void **)servers);
+}
+
+int yonder_loss_accept(void)
+{
+	struct yonder_accept_loss req = {};
+
+	return manage(YONDER_IOC_ACCEPT_LOSS, &req, req.why);
 }
 
 int yonder_server_attach(const char *addr, const char *path)

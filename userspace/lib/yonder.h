@@ -331,6 +331,13 @@ int yonder_server_add(const char *addr);
 int yonder_server_remove(const char *addr);
 int yonder_server_list(struct yonder_server_info **servers);
 
+/* Remove a server that is down, and give up what it holds. It must really be off. */
+int yonder_server_force_remove(const char *addr);
+
+/* The servers that were lost with objects. The pool remembers them until that is accepted. */
+int yonder_loss_list(struct yonder_server_info **servers);
+int yonder_loss_accept(void);
+
 /* Load/store access, as struct yonder_server_store says. @path is the store, as seen here. */
 int yonder_server_attach(const char *addr, const char *path);
 int yonder_server_detach(const char *addr);

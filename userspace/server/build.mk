@@ -5,7 +5,7 @@ SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control
 	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c \
 	userspace/server/service.c \
 	$(addprefix kernel/index/,serve.c serve_lock.c edit.c node.c bucket.c leaf.c inner.c) \
-	userspace/shim/native.c
+	kernel/pool/member_list.c userspace/shim/native.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \

@@ -55,6 +55,8 @@ static void check_borrower(struct exam *exam, double wait)
 	for (int i = 0; i < nr; i++)
 		check_server(exam, &servers[i]);
 	check_room(exam, servers, nr);
+	if (usable)
+		check_losses(exam);
 	if (any_answers(servers, nr))
 		check_objects(exam);
 	free(servers);
@@ -66,6 +68,8 @@ static int doctor(const struct args *args)
 	double wait = arg_real(args, "wait", WAIT_MAX, WAIT_DEFAULT);
 	uint64_t lend = arg_size(args, "lend", 1ULL << 46, 0);
 
+	if (arg_flag(args, "accept-loss"))
+		must(yonder_loss_accept());
 	exam.findings = json_new_array();
 	if (arg_flag(args, "lend"))
 		check_rdma(&exam, "");
@@ -90,6 +94,8 @@ const struct command doctor_commands[] = {
 		.options = OPTIONS({ "lend", "SIZE",
 				     "check for running a server instead, which needs no module" },
 				   { "wait", "SECONDS", "for first tries at connecting (5)" },
+				   { "accept-loss", NULL,
+				     "first have the pool forget that it has lost objects" },
 				   OPTION_JSON),
 		.run = doctor,
 	},

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The pool as a whole: its free memory, and the health of its objects. */
+/* The pool as a whole: its free memory, its losses, and the health of its objects. */
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -51,6 +51,25 @@ void check_room(struct exam *exam, const struct yonder_server_info *servers, int
 		     "%s is full, so objects that were created --on it cannot grow", server->addr);
 		mend_full(exam, server);
 	}
+}
+
+void check_losses(struct exam *exam)
+{
+	struct yonder_server_info *lost;
+	int nr = yonder_loss_list(&lost);
+
+	if (nr < 0) {
+		find(exam, VERDICT_FAULT, "loss", "cannot ask for losses: %s", yonder_error());
+		mend(exam, "%sdmesg | grep yonder", exam->sudo);
+		return;
+	}
+	for (int i = 0; i < nr; i++) {
+		find(exam, VERDICT_FAULT, "loss", "the objects that were on %s are lost: %s",
+		     lost[i].addr, lost[i].error);
+		mend(exam, "%syonder doctor --accept-loss  # unless its old store can be put back",
+		     exam->sudo);
+	}
+	free(lost);
 }
 
 static void report_object(struct exam *exam, const struct yonder_object_info *info)

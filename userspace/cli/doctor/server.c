@@ -83,7 +83,15 @@ static void mend_stopped(struct exam *exam, const struct yonder_server_info *ser
 
 static void mend_listing(struct exam *exam, const struct yonder_server_info *server)
 {
-	mend(exam, "%syonder server remove '%s'", exam->sudo, server->addr);
+	mend(exam, "%syonder server remove '%s' --force", exam->sudo, server->addr);
+}
+
+static void mend_stranger(struct exam *exam, const struct yonder_server_info *server)
+{
+	mend(exam, "journalctl -u yonderd  # on %s: is that the store that it should have?",
+	     host_of(server->addr).text);
+	mend(exam, "%syonder server remove '%s' --force  # or do without it", exam->sudo,
+	     server->addr);
 }
 
 static void mend_route(struct exam *exam, const struct yonder_server_info *server)
@@ -102,8 +110,8 @@ static void mend_silence(struct exam *exam, const struct yonder_server_info *ser
 {
 	mend(exam, "ping -c 3 %s  # if it answers: 'yonder doctor' there, and open UDP port 4791",
 	     host_of(server->addr).text);
-	mend(exam, "%syonder server remove '%s'  # if it is gone for good", exam->sudo,
-	     server->addr);
+	mend(exam, "%syonder server remove '%s' --force  # if it is switched off for good",
+	     exam->sudo, server->addr);
 }
 
 static void mend_locks(struct exam *exam, const struct yonder_server_info *server)
@@ -124,6 +132,7 @@ static const struct cause {
 	const char *check;
 	void (*mend)(struct exam *exam, const struct yonder_server_info *server);
 } causes[] = {
+	{ "clear its store",		"server",	mend_stranger },
 	{ "no RDMA device",		"rdma",		mend_no_device },
 	{ "neither InfiniBand nor",	"rdma",		mend_no_roce },
 	{ "was removed",		"rdma",		mend_removed },

@@ -158,6 +158,13 @@ int serve_fence(struct request *req);
 u32 server_lock_flags(const struct server *server);
 int serve_status(struct request *req);
 
+/* members.c */
+int members_restore(struct server *server);
+/* What goes in the header of each of its messages: see <yonder/members.h>. */
+u32 members_news(struct server *server);
+int serve_members(struct request *req);
+int serve_set_members(struct request *req);
+
 /* restore.c */
 int server_restore(struct server *server);
 

@@ -12,6 +12,8 @@
 
 int refuse_closed(struct request *req)
 {
+	if (req->server->outside)
+		return refuse(req, ENOSPC, "the server is no member of the pool");
 	return refuse(req, ENOSPC, "the server is being drained, and takes nothing new");
 }
 

@@ -99,6 +99,7 @@ int home_adopt(struct object *object, const struct yonder_store_object *record)
 	INIT_LIST_HEAD(&home->stirred);
 	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(record->object.policy));
 	object->home = home;
+	server->homes++;
 	return 0;
 }
 
@@ -177,6 +178,7 @@ void home_destroy(struct home *home)
 	lease_table_destroy(&home->leases);
 	visitors_prune(home);
 	store_block_free(home->object->server->store, &home->record->block);
+	home->object->server->homes--;
 	home->object->home = NULL;
 	free(home);
 }

@@ -93,7 +93,8 @@ static inline bool server_is_closed(const struct server *server)
 {
 	const struct drain *drain = &server->drain;
 
-	return (drain->mover && !drain->balancing) || drain->finished || drain->stopping;
+	return (drain->mover && !drain->balancing) || drain->finished || drain->stopping ||
+	       server->outside;
 }
 
 int refuse_closed(struct request *req);

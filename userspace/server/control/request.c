@@ -37,6 +37,8 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_RESERVE]		= { serve_reserve, BODY(name) },
 	[YONDER_REQ_RECHECK]		= { serve_recheck, BODY(name) },
 	[YONDER_REQ_UNRESERVE]		= { serve_unreserve, BODY(name) },
+	[YONDER_REQ_MEMBERS]		= { serve_members },
+	[YONDER_REQ_SET_MEMBERS]	= { serve_set_members, BODY(set_members) },
 
 	[YONDER_REQ_CREATE]		= { serve_create, BODY(object) },
 	[YONDER_REQ_COMMIT]		= { serve_commit, BODY(commit), HOME },

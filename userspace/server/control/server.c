@@ -31,7 +31,13 @@ int server_init(struct server *server, const struct server_ops *ops,
 	views_init(&server->views);
 
 	server->now = ops->clock(server);
-	err = runs_init(server) ?: server_restore(server) ?: views_start(server, config->threads);
+	err = runs_init(server);
+	if (!err)
+		err = members_restore(server);
+	if (!err)
+		err = server_restore(server);
+	if (!err)
+		err = views_start(server, config->threads);
 	if (err)
 		server_exit(server);
 	return err;

@@ -107,6 +107,9 @@ struct server {
 	bool asking;
 	struct idmap handovers;		/* by object */
 	struct drain drain;
+	u32 homes;			/* committed or not */
+	bool outside;			/* its list of members lacks it */
+	struct yonder_wire_members members;
 	const struct yonder_store_mapper *mappers[YONDER_STORE_MAPPERS];
 
 	u64 fences;

@@ -68,6 +68,9 @@ void session_send(struct session *session, struct yonder_wire_header header, con
 
 	if (session->failure)
 		return;
+	/* A peer that has yet to prove the key learns nothing. */
+	if (session->state == SESSION_READY)
+		header.news = cpu_to_le32(members_news(session->server));
 	memcpy(message, &header, sizeof(header));
 	if (len)
 		memcpy(message + sizeof(header), body, len);

@@ -1,0 +1,660 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/mutex.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "fabric/deadline.h"
+#include "pool/address.h"
+#include "pool/members.h"
+#include "pool/membership.h"
+#include "pool/object.h"
+
+/* One silent server must not hold up everything that needs a name. */
+#define ANSWER_MS		2000
+#define FIRST_CONNECT_MS	5000
+/* Each server takes a few, and other hosts' changes can add more. */
+#define STEPS_MAX		(16 * YONDER_SERVERS_MAX)
+
+/* One step at a time. Only its holder lists or removes a server. It comes before the census. */
+static DEFINE_MUTEX(step_lock);
+static struct yonder_census_step step;
+
+/* One operator's request at a time. It comes before step_lock. */
+static DEFINE_MUTEX(request_lock);
+
+/* Say why the server in @slot is refused. Zero if it is not. */
+static int explain_standing(const struct yonder_census *census,
+			    const struct yonder_census_slot *slot, char *why)
+{
+	switch (yonder_census_standing(census, slot)) {
+	case YONDER_STANDING_FOREIGN:
+		return yonder_why(why, -EXDEV,
+				  "it belongs to another pool; remove it from that one, or clear its store");
+	case YONDER_STANDING_EXPELLED:
+		return yonder_why(why, -EXDEV,
+				  "it was removed from the pool, and has come back with old data; clear its store");
+	case YONDER_STANDING_CLASHING:
+		return yonder_why(why, -EXDEV,
+				  "it holds a '%s', and the pool has another; drop the pool's, or clear its store",
+				  slot->clash);
+	default:
+		return 0;
+	}
+}
+
+/* Fail the connection if the server is refused. */
+static int vet(const struct yonder_peer *peer)
+{
+	struct yonder_census *census = yonder_membership_lock();
+	char why[YONDER_WHY_SIZE];
+	int err;
+
+	err = explain_standing(census, census->slots[peer->server->slot], why);
+	yonder_membership_unlock();
+	if (err)
+		yonder_link_fail(yonder_conn_link(peer->conn), why);
+	return err;
+}
+
+/* Fetch @peer's list into @list, and hear it. Unless @first, the slot must still be @peer's. */
+static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *list, bool first,
+		 char *why)
+{
+	struct yonder_rpc rpc = { .op = YONDER_REQ_MEMBERS };
+	unsigned int nr = peer->server->slot;
+	struct yonder_census *census;
+	int err;
+
+	rpc.deadline = yonder_deadline_ms(first ? YONDER_WIRE_HANDSHAKE_MS : ANSWER_MS);
+	yonder_rpc_expect(&rpc, list, sizeof(*list));
+	err = yonder_ask(peer, &rpc, why);
+	if (err)
+		return err;
+	if (!yonder_list_is_sound(list)) {
+		yonder_link_fail(yonder_conn_link(peer->conn),
+				 "the server broke the protocol: its list of members makes no sense");
+		return -EPROTO;
+	}
+
+	census = yonder_membership_edit();
+	if (first)
+		census->slots[nr]->names_checked = false;
+	if (first || census->slots[nr]->id == peer->id)
+		yonder_census_hear(census, nr, peer->id, yonder_conn_news(peer->conn), list);
+	yonder_membership_unlock();
+	return 0;
+}
+
+/* -EEXIST if a server other than @newcomer has the name of @object for another object. */
+static int check_name(const struct yonder_roll *roll, const struct yonder_peer *newcomer,
+		      const struct yonder_wire_object *object, char *why)
+{
+	struct yonder_wire_name key = {};
+	struct yonder_wire_object found;
+	const struct yonder_peer *peer;
+	int err;
+
+	memcpy(key.name, object->name, YONDER_NAME_MAX);
+	yonder_for_each_peer(peer, roll) {
+		if (peer->server == newcomer->server || !peer->conn)
+			continue;
+		err = yonder_peer_lookup(peer, &key, &found, yonder_deadline_ms(ANSWER_MS), why);
+		if (!err && found.id != object->id)
+			return -EEXIST;
+		if (err && err != -ENOENT && err != -EREMOTE)
+			return err;
+	}
+	return 0;
+}
+
+/* Leave in @clash a name that means one object to @newcomer and another to the pool, or "". */
+static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why)
+{
+	struct yonder_wire_id after = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
+	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
+	struct yonder_roll *roll = yonder_roll_take();
+	int err = objects && roll ? 0 : -ENOMEM;
+	u32 i, count = 1;
+
+	clash[0] = '\0';
+	while (!err && count) {
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		err = yonder_ask(newcomer, &rpc, why);
+		count = rpc.reply_len / sizeof(*objects);
+		for (i = 0; !err && i < count; i++) {
+			after.id = objects[i].id;
+			err = check_name(roll, newcomer, &objects[i], why);
+			if (err == -EEXIST)
+				strscpy(clash, objects[i].name, YONDER_NAME_MAX + 1);
+		}
+	}
+	if (roll)
+		yonder_roll_put(roll);
+	kfree(objects);
+	return err == -EEXIST ? 0 : err;
+}
+
+/* Unless @final, some members may be down, and finding no clash proves nothing. */
+static int check_names(const struct yonder_peer *peer, bool final, char *why)
+{
+	char clash[YONDER_NAME_MAX + 1];
+	struct yonder_census_slot *slot;
+	int err = find_clash(peer, clash, why);
+
+	if (err)
+		return err;
+	slot = yonder_membership_edit()->slots[peer->server->slot];
+	if (slot->id == peer->id) {
+		strscpy(slot->clash, clash, sizeof(slot->clash));
+		slot->names_checked = final && !clash[0];
+	}
+	yonder_membership_unlock();
+	return 0;
+}
+
+/* An operator gave servers up when none could record it. Another is up, so that is void. */
+static void cancel_forcing(void)
+{
+	struct yonder_census *census = yonder_membership_edit();
+	struct yonder_census_slot *slot;
+	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, census)
+		if (slot->intent == YONDER_INTENT_FORCE)
+			slot->intent = YONDER_INTENT_NONE;
+	yonder_membership_unlock();
+}
+
+int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn)
+{
+	struct yonder_peer peer = { server, conn, yonder_conn_info(conn)->server_id };
+	struct yonder_wire_members *list = kmalloc(sizeof(*list), GFP_NOIO);
+	bool clashed;
+	int err;
+
+	if (!list)
+		return -ENOMEM;
+	err = fetch(&peer, list, true, NULL);
+	kfree(list);
+	if (err)
+		return err;
+
+	clashed = yonder_membership_lock()->slots[server->slot]->clash[0];
+	yonder_membership_unlock();
+	if (clashed)
+		err = check_names(&peer, false, NULL);
+	if (!err)
+		err = vet(&peer);
+	if (!err)
+		cancel_forcing();
+	return err;
+}
+
+static int store(const struct yonder_peer *peer, char *why)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SET_MEMBERS, &step.set, yonder_io_deadline());
+	struct yonder_census *census;
+	int err = yonder_ask(peer, &rpc, why);
+
+	/* The refusal came with the news that this host lacked. */
+	if (err)
+		return err == -ESTALE ? 0 : err;
+	census = yonder_membership_edit();
+	if (census->slots[step.nr]->id == peer->id)
+		yonder_census_stored(census, &step);
+	yonder_membership_unlock();
+	return 0;
+}
+
+static int take_step(const struct yonder_peer *peer, char *why)
+{
+	char name[YONDER_ADDR_SIZE];
+
+	lockdep_assert_held(&step_lock);
+
+	if (step.action == YONDER_CENSUS_ENLIST) {
+		yonder_endpoint_name(&step.addr, name);
+		return yonder_server_enlist(name, YONDER_ORIGIN_LIST, why);
+	}
+	if (step.action == YONDER_CENSUS_DELIST) {
+		yonder_server_delist(peer->server);
+		return 0;
+	}
+	/* It has gone down since, so the next step will be another. */
+	if (!peer->conn || yonder_conn_info(peer->conn)->server_id != peer->id)
+		return 0;
+
+	switch (step.action) {
+	case YONDER_CENSUS_ASK:
+		return fetch(peer, &step.set.list, false, why);
+	case YONDER_CENSUS_CHECK_NAMES:
+		return check_names(peer, true, why);
+	case YONDER_CENSUS_SET:
+		return store(peer, why);
+	default:
+		vet(peer);
+		return 0;
+	}
+}
+
+/* Fill in the step, and @peer with its server if it has one. False if there is nothing to do. */
+static bool choose_step(struct yonder_peer *peer)
+{
+	struct yonder_census *census = yonder_membership_lock();
+
+	*peer = (struct yonder_peer) {};
+	yonder_membership_next(&step);
+	if (step.action != YONDER_CENSUS_DONE && step.action != YONDER_CENSUS_ENLIST) {
+		peer->server = yonder_server_get(yonder_membership_server(step.nr));
+		peer->conn = yonder_server_conn(peer->server);
+		peer->id = census->slots[step.nr]->id;
+	}
+	yonder_membership_unlock();
+	return step.action != YONDER_CENSUS_DONE;
+}
+
+int yonder_members_sync(char *why)
+{
+	char cause[YONDER_WHY_SIZE] = "";
+	unsigned int steps = 0;
+	struct yonder_peer peer;
+	int err = 0;
+
+	if (mutex_lock_killable(&step_lock))
+		return -EINTR;
+	while (!err && choose_step(&peer)) {
+		if (++steps > STEPS_MAX)
+			err = yonder_why(cause, -EBUSY, "the pool's members keep changing");
+		else
+			err = take_step(&peer, cause);
+		/* The rules know what to do about a server that is down. */
+		if (err == -EHOSTDOWN)
+			err = 0;
+		yonder_peer_put(&peer);
+	}
+	mutex_unlock(&step_lock);
+	return err ? yonder_why(why, err, "%s", cause) : 0;
+}
+
+static bool any_first_attempt(void)
+{
+	struct yonder_server_report report;
+	struct yonder_server *server;
+	unsigned int slot;
+	bool first = false;
+
+	for (slot = 0; !first && (server = yonder_server_next(&slot)); slot++) {
+		yonder_server_report(server, &report);
+		first = !report.up && !report.why[0] && !yonder_membership_is_applicant(server);
+		yonder_server_put(server);
+	}
+	return first;
+}
+
+/* A command that follows insmod, or a change of members, should not lose a race with it. */
+static int catch_up(u64 deadline, char *why)
+{
+	bool waiting;
+	int err;
+
+	deadline = min(deadline, yonder_deadline_ms(FIRST_CONNECT_MS));
+	do {
+		waiting = any_first_attempt();
+		err = yonder_members_sync(why);
+		if (err || (!waiting && !any_first_attempt()))
+			return err;
+		err = yonder_pause(deadline);
+	} while (!err);
+	return err == -EINTR ? err : 0;
+}
+
+struct yonder_roll *yonder_roll_call(u64 deadline, char *why)
+{
+	struct yonder_roll *roll;
+	struct yonder_peer *peer;
+
+	/* Whoever needs the list to be current finds out later that it is not. */
+	if (catch_up(deadline, NULL) == -EINTR)
+		return ERR_PTR(-EINTR);
+	yonder_membership_lock()->in_use = true;
+	yonder_membership_unlock();
+
+	roll = yonder_roll_take();
+	if (!roll)
+		return ERR_PTR(-ENOMEM);
+	if (!roll->nr) {
+		yonder_roll_put(roll);
+		return ERR_PTR(yonder_why(why, -ENXIO,
+					  "no server is listed; run 'yonder server add ADDR'"));
+	}
+	yonder_for_each_peer(peer, roll) {
+		if (yonder_membership_is_unvetted(peer->server)) {
+			yonder_conn_put(peer->conn);
+			peer->conn = NULL;
+		}
+	}
+	return roll;
+}
+
+/* -EHOSTDOWN, naming it, if a server other than @spared is down. */
+static int blame_absent(const struct yonder_server *spared, char *why)
+{
+	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_peer *peer;
+	int err = 0;
+
+	if (!roll)
+		return -ENOMEM;
+	yonder_for_each_peer(peer, roll)
+		if (!err && !peer->conn && peer->server != spared)
+			err = yonder_peer_blame(peer, why);
+	yonder_roll_put(roll);
+	return err;
+}
+
+static int pause_for_members(u64 deadline, char *why)
+{
+	int err = yonder_pause(deadline);
+
+	if (err == -ETIMEDOUT)
+		return yonder_why(why, err, "the servers did not agree on the pool's members in time");
+	return err;
+}
+
+int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why)
+{
+	bool agreed;
+	int err;
+
+	do {
+		err = yonder_members_sync(why);
+		if (err)
+			return err;
+		agreed = yonder_census_is_agreed(yonder_membership_lock());
+		yonder_membership_unlock();
+		if (!yonder_roll_has_all(roll))
+			return -EAGAIN;
+		if (agreed)
+			return 0;
+		err = blame_absent(NULL, why);
+		if (!err)
+			err = pause_for_members(deadline, why);
+	} while (!err);
+	return err;
+}
+
+/* With the census locked: the slot of @server, or NULL if it has been removed. */
+static struct yonder_census_slot *slot_of(struct yonder_census *census,
+					  const struct yonder_server *server)
+{
+	struct yonder_census_slot *slot = census->slots[server->slot];
+
+	return slot && yonder_membership_server(server->slot) == server ? slot : NULL;
+}
+
+static void set_intent(const struct yonder_server *server, enum yonder_intent intent)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+
+	if (slot)
+		slot->intent = intent;
+	yonder_membership_unlock();
+}
+
+/* With the census locked: the name of the server that is up with @id, or NULL. */
+static const char *name_of_twin(const struct yonder_census *census, u64 id)
+{
+	const struct yonder_census_slot *slot;
+	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, census)
+		if (slot->up && slot->id == id)
+			return yonder_membership_server(nr)->name;
+	return NULL;
+}
+
+/* Zero once @server is a member at its address and has the list; -EAGAIN until then. */
+static int add_outcome(const struct yonder_server *server, char *why)
+{
+	struct yonder_census *census = yonder_membership_lock();
+	const struct yonder_census_slot *slot = slot_of(census, server);
+	const struct yonder_wire_member *member = yonder_list_member(&census->list, slot->id);
+	const char *twin = slot->twin ? name_of_twin(census, slot->twin) : NULL;
+	char cause[YONDER_WHY_SIZE];
+	int err = -EAGAIN;
+
+	if (twin)
+		err = yonder_why(why, -EEXIST, "%s is the same server as %s", server->name, twin);
+	else if (slot->id && explain_standing(census, slot, cause))
+		err = yonder_why(why, -EXDEV, "cannot add %s: %s", server->name, cause);
+	else if (member && yonder_list_member_at(&census->list, &slot->addr) &&
+		 yonder_census_standing(census, slot) == YONDER_STANDING_JOINED)
+		err = 0;
+	yonder_membership_unlock();
+	return err;
+}
+
+static int await_joining(struct yonder_server *server, char *why)
+{
+	struct yonder_peer peer = { .server = server };
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	do {
+		err = yonder_members_sync(why);
+		if (err)
+			return err;
+		err = add_outcome(server, why);
+		if (err != -EAGAIN)
+			return err;
+		err = pause_for_members(deadline, why);
+	} while (!err);
+	if (err != -ETIMEDOUT)
+		return err;
+
+	peer.conn = yonder_server_conn(server);
+	yonder_conn_put(peer.conn);
+	if (!peer.conn)
+		return yonder_peer_blame(&peer, why);
+	return blame_absent(server, why) ?: err;
+}
+
+/* A reference to the server at @address, listed and with the intent to add it. */
+static struct yonder_server *find_applicant(const char *address, char *why)
+{
+	struct yonder_server *server;
+	struct yonder_census *census;
+	bool known;
+	int err;
+
+	lockdep_assert_held(&step_lock);
+
+	err = yonder_server_enlist(address, YONDER_ORIGIN_OPERATOR, why);
+	if (err && err != -EEXIST)
+		return ERR_PTR(err);
+	server = yonder_server_find(address, why);
+	if (!err || IS_ERR(server))
+		return server;
+
+	/* A seed may have yet to join, or be a member's new address. */
+	census = yonder_membership_edit();
+	known = yonder_list_member_at(&census->list, &census->slots[server->slot]->addr);
+	if (!known)
+		census->slots[server->slot]->intent = YONDER_INTENT_ADD;
+	yonder_membership_unlock();
+	if (!known)
+		return server;
+	yonder_server_put(server);
+	return ERR_PTR(-EEXIST);
+}
+
+static int add(const char *address, char *why)
+{
+	struct yonder_server *server;
+	int err = yonder_members_sync(NULL);
+
+	if (err == -EINTR || mutex_lock_killable(&step_lock))
+		return -EINTR;
+	server = find_applicant(address, why);
+	mutex_unlock(&step_lock);
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+
+	err = await_joining(server, why);
+	set_intent(server, YONDER_INTENT_NONE);
+	yonder_server_put(server);
+	yonder_members_sync(NULL);
+	return err;
+}
+
+/* Whether the removal of @server can go ahead. It then has the intent. */
+static int begin_removal(struct yonder_server *server, bool force, char *why)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+	int err = 0;
+
+	if (!slot)
+		err = 0;
+	else if (slot->up && slot->news & YONDER_NEWS_HOLDS)
+		err = yonder_why(why, -EBUSY,
+				 "server %s holds data; run 'yonder server drain %s', and drop what is lost",
+				 server->name, server->name);
+	else if (!slot->up && !force)
+		err = yonder_why(why, -EHOSTDOWN,
+				 "server %s is down; if it is switched off for good, --force gives up what it holds",
+				 server->name);
+	else
+		slot->intent = slot->up ? YONDER_INTENT_REMOVE : YONDER_INTENT_FORCE;
+	yonder_membership_unlock();
+	return err;
+}
+
+/* What is left of the intent for @server: nothing, once it has been removed. */
+static enum yonder_intent intent_of(const struct yonder_server *server)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_lock(), server);
+	enum yonder_intent intent = slot ? slot->intent : YONDER_INTENT_NONE;
+
+	yonder_membership_unlock();
+	return intent;
+}
+
+/* Whether this host has a server at @address, as it does again if the removal was undone. */
+static bool is_listed(const char *address)
+{
+	char why[YONDER_WHY_SIZE];
+	struct yonder_server *server = yonder_server_find(address, why);
+
+	if (!IS_ERR(server))
+		yonder_server_put(server);
+	return !IS_ERR(server);
+}
+
+/* Get fresh news of @server, or find out that it is down. */
+static void sound_out(struct yonder_server *server)
+{
+	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
+	struct yonder_wire_status status;
+
+	yonder_peer_status(&peer, &status, yonder_io_deadline());
+	yonder_conn_put(peer.conn);
+}
+
+/* -EAGAIN if it is worth another try. */
+static int try_remove(const char *address, bool force, char *why)
+{
+	struct yonder_server *server = yonder_server_find(address, why);
+	int err;
+
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+	sound_out(server);
+	err = begin_removal(server, force, why);
+	if (!err)
+		err = yonder_members_sync(why);
+	if (!err && intent_of(server) == YONDER_INTENT_FORCE && blame_absent(server, NULL)) {
+		/* The intent stays, for when the others are given up too. */
+		err = yonder_why(why, -EHOSTDOWN,
+				 "no member is up to record that %s is gone; start one, or remove the others with --force too",
+				 server->name);
+		goto put_server;
+	}
+	if (!err && is_listed(address))
+		err = blame_absent(server, why) ?: -EAGAIN;
+	set_intent(server, YONDER_INTENT_NONE);
+put_server:
+	yonder_server_put(server);
+	return err;
+}
+
+int yonder_members_add(const char *address, char *why)
+{
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	err = add(address, why);
+	mutex_unlock(&request_lock);
+	return err;
+}
+
+int yonder_members_remove(const char *address, bool force, char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	err = catch_up(deadline, NULL) == -EINTR ? -EINTR : try_remove(address, force, why);
+	while (err == -EAGAIN)
+		err = pause_for_members(deadline, why) ?: try_remove(address, force, why);
+	mutex_unlock(&request_lock);
+	return err;
+}
+
+static void want_loss_accepted(bool wanted)
+{
+	yonder_membership_edit()->accept_loss = wanted;
+	yonder_membership_unlock();
+}
+
+int yonder_members_accept_loss(char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	struct yonder_server_info loss;
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	want_loss_accepted(true);
+	err = catch_up(deadline, why);
+	while (!err && yonder_membership_loss(0, &loss)) {
+		err = blame_absent(NULL, why);
+		if (!err)
+			err = pause_for_members(deadline, why);
+		if (!err)
+			err = yonder_members_sync(why);
+	}
+	want_loss_accepted(false);
+	mutex_unlock(&request_lock);
+	return err;
+}
+
+static void sync_work_fn(struct work_struct *work)
+{
+	yonder_members_sync(NULL);
+}
+
+static DECLARE_WORK(sync_work, sync_work_fn);
+
+void yonder_members_tick(void)
+{
+	queue_work(system_dfl_wq, &sync_work);
+}
+
+void yonder_members_stop(void)
+{
+	cancel_work_sync(&sync_work);
+}

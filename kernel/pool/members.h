@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Learning and changing the pool's members: this takes the steps that census.h's rules
+ * choose. It happens by itself within a tick of any news.
+ */
+#ifndef _YONDER_MEMBERS_H
+#define _YONDER_MEMBERS_H
+
+#include "pool/peer.h"
+
+/*
+ * Catch up now: learn the latest list, finish any change, and record which servers are
+ * homes. Call it after a home has come, gone or moved, and not on the way to free memory.
+ */
+int yonder_members_sync(char *why);
+
+/*
+ * The servers to ask about a name, once this host has caught up and its first attempts
+ * to connect have ended; or an ERR_PTR().
+ */
+struct yonder_roll *yonder_roll_call(u64 deadline, char *why);
+
+/*
+ * Wait until every member has the same list, and it knows which of them are homes.
+ * -EAGAIN if the members are no longer just those of @roll.
+ */
+int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why);
+
+/* These three are for the whole pool. <linux/yonder.h> has their errors. */
+int yonder_members_add(const char *address, char *why);
+int yonder_members_remove(const char *address, bool force, char *why);
+int yonder_members_accept_loss(char *why);
+
+/* As struct yonder_server_ops' @up. A server that is refused has its link failed. */
+int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn);
+
+/* Look for news in the background. */
+void yonder_members_tick(void);
+void yonder_members_stop(void);
+
+#endif /* _YONDER_MEMBERS_H */
