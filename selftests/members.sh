@@ -17,7 +17,7 @@ C=$GUEST_ADDR:9665
 fresh()
 {
 	pool_stop
-	YONDER_SERVER_SIZE=16M pool_start
+	YONDER_SERVER_SIZE=16M pool_start io_timeout=20
 }
 
 reboot_with()

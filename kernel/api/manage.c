@@ -60,7 +60,8 @@ int yonder_manage_server(struct yonder_server_change *change, bool add)
 		return -EINVAL;
 	if (add)
 		return yonder_members_add(change->addr, change->why);
-	return yonder_members_remove(change->addr, change->flags & YONDER_SERVER_FORCE, change->why);
+	return yonder_members_remove(change->addr, change->flags & YONDER_SERVER_FORCE,
+				     change->why);
 }
 
 int yonder_manage_accept_loss(struct yonder_accept_loss *accept)

@@ -103,11 +103,12 @@ void yonder_endpoint_of(const struct sockaddr_storage *addr, struct yonder_wire_
 
 void yonder_endpoint_name(const struct yonder_wire_endpoint *endpoint, char *name)
 {
+	u16 port = ntohs(endpoint->port);
 	struct in6_addr ip;
 
 	memcpy(&ip, endpoint->ip, sizeof(ip));
 	if (ipv6_addr_v4mapped(&ip))
-		snprintf(name, YONDER_ADDR_SIZE, "%pI4:%u", &ip.s6_addr32[3], ntohs(endpoint->port));
+		snprintf(name, YONDER_ADDR_SIZE, "%pI4:%u", &ip.s6_addr32[3], port);
 	else
-		snprintf(name, YONDER_ADDR_SIZE, "[%pI6c]:%u", &ip, ntohs(endpoint->port));
+		snprintf(name, YONDER_ADDR_SIZE, "[%pI6c]:%u", &ip, port);
 }

@@ -61,9 +61,17 @@ struct yonder_census {
 	bool accept_loss;
 };
 
-#define yonder_for_each_slot(slot, nr, census)			\
-	for (nr = 0; nr < YONDER_SERVERS_MAX; nr++)		\
-		if (!((slot) = (census)->slots[nr])) {} else
+/* The first slot at or after *@nr, which is moved to it; or NULL. */
+static inline struct yonder_census_slot *yonder_census_seek(const struct yonder_census *census,
+							    unsigned int *nr)
+{
+	while (*nr < YONDER_SERVERS_MAX && !census->slots[*nr])
+		++*nr;
+	return *nr < YONDER_SERVERS_MAX ? census->slots[*nr] : NULL;
+}
+
+#define yonder_for_each_slot(slot, nr, census) \
+	for (nr = 0; (slot = yonder_census_seek(census, &(nr))); (nr)++)
 
 /* What a server that has answered is to this host's pool. */
 enum yonder_standing {

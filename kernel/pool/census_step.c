@@ -60,7 +60,8 @@ static bool is_alias(const struct yonder_census *census, const struct yonder_cen
 	unsigned int nr;
 
 	yonder_for_each_slot(other, nr, census)
-		if (other != slot && slot->id && other->twin == slot->id && member_of(census, other))
+		if (other != slot && slot->id && other->twin == slot->id &&
+		    member_of(census, other))
 			return true;
 	return slot->twin && yonder_list_member(&census->list, slot->twin);
 }

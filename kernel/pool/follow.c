@@ -77,7 +77,7 @@ int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer
 	int err = yonder_peer_find(name, peer);
 
 	if (err == -ENXIO)
-		return yonder_why(why, -EHOSTDOWN, "a server that is needed is no member of the pool");
+		return yonder_why(why, -EHOSTDOWN, "a server that is needed is not in the pool");
 	return err == -EHOSTDOWN ? yonder_peer_blame(peer, why) : err;
 }
 

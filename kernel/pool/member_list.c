@@ -38,6 +38,15 @@ bool yonder_list_is_later(const struct yonder_wire_members *a, const struct yond
 	return le32_to_cpu(a->stamp) > le32_to_cpu(b->stamp);
 }
 
+const struct yonder_wire_member *yonder_list_seek(const struct yonder_wire_members *list,
+						  const struct yonder_wire_member *entry)
+{
+	for (; entry < list->entries + le32_to_cpu(list->count); entry++)
+		if (!yonder_entry_is(entry, YONDER_MEMBER_FORMER))
+			return entry;
+	return NULL;
+}
+
 unsigned int yonder_list_count_members(const struct yonder_wire_members *list)
 {
 	const struct yonder_wire_member *member;
@@ -146,7 +155,8 @@ void yonder_list_put(struct yonder_wire_members *list, u64 id,
 
 void yonder_list_flag(struct yonder_wire_members *list, u64 id, u16 set, u16 clear)
 {
-	struct yonder_wire_member *entry = &list->entries[yonder_list_entry(list, id) - list->entries];
+	u32 at = yonder_list_entry(list, id) - list->entries;
+	struct yonder_wire_member *entry = &list->entries[at];
 
 	entry->flags = cpu_to_le16((le16_to_cpu(entry->flags) & ~clear) | set);
 }

@@ -13,7 +13,7 @@
 
 /* Like yonder_for_each_entry(), without the former members. */
 #define yonder_for_each_member(entry, list) \
-	yonder_for_each_entry(entry, list) if (yonder_entry_is(entry, YONDER_MEMBER_FORMER)) {} else
+	for (entry = (list)->entries; (entry = yonder_list_seek(list, entry)); (entry)++)
 
 /* Whether @entry has any of @flags. It may be NULL. */
 static inline bool yonder_entry_is(const struct yonder_wire_member *entry, u16 flags)
@@ -39,6 +39,10 @@ bool yonder_list_is_sound(const struct yonder_wire_members *list);
 
 /* Of two lists of one pool, whether @a wins over @b. */
 bool yonder_list_is_later(const struct yonder_wire_members *a, const struct yonder_wire_members *b);
+
+/* The first member at or after @entry, or NULL. */
+const struct yonder_wire_member *yonder_list_seek(const struct yonder_wire_members *list,
+						  const struct yonder_wire_member *entry);
 
 unsigned int yonder_list_count_members(const struct yonder_wire_members *list);
 

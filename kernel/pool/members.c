@@ -359,7 +359,7 @@ static int pause_for_members(u64 deadline, char *why)
 	int err = yonder_pause(deadline);
 
 	if (err == -ETIMEDOUT)
-		return yonder_why(why, err, "the servers did not agree on the pool's members in time");
+		return yonder_why(why, err, "the servers did not agree on the members in time");
 	return err;
 }
 

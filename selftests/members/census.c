@@ -94,7 +94,8 @@ TEST_F(pool, any_host_finishes_a_change)
 TEST_F(pool, a_newcomer_waits_for_every_member)
 {
 	begin(X, D, YONDER_INTENT_ADD);
-	X->cut[A] = X->cut[B] = X->cut[C] = true;
+	for (u32 server = A; server <= C; server++)
+		X->cut[server] = true;
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(0, servers[D].list.pool);
 }
@@ -123,7 +124,8 @@ TEST_F(pool, a_removal_outlasts_a_seed)
 
 TEST_F(pool, two_dead_servers_go_one_at_a_time)
 {
-	servers[A].off = servers[B].off = true;
+	servers[A].off = true;
+	servers[B].off = true;
 	ASSERT_TRUE(carry_out(X, A, YONDER_INTENT_FORCE));
 	ASSERT_TRUE(carry_out(X, B, YONDER_INTENT_FORCE));
 	EXPECT_EQ(BIT(C), list_members(&servers[C].list));
@@ -421,7 +423,8 @@ static const char *check_end(void)
 				host_intend(&hosts[i / SERVERS], i % SERVERS, YONDER_INTENT_FORCE);
 	}
 	for (struct host *host = hosts; host < hosts + HOSTS; host++)
-		if (!yonder_census_is_agreed(&host->census) || host->census.list.stamp != list->stamp)
+		if (!yonder_census_is_agreed(&host->census) ||
+		    host->census.list.stamp != list->stamp)
 			return "the hosts do not agree";
 	for (u32 server = 0; server < SERVERS; server++)
 		if (!(doomed & BIT(server)) && has_committed(server) &&

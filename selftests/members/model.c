@@ -205,7 +205,8 @@ static void ask_server(struct host *host, enum yonder_census_action action, bool
 		slot->up = false;
 		return;
 	}
-	if (action == YONDER_CENSUS_SET && store(host, slot_server(slot), &step->set) && !lose_reply)
+	if (action == YONDER_CENSUS_SET && store(host, slot_server(slot), &step->set) &&
+	    !lose_reply)
 		yonder_census_stored(&host->census, step);
 	if (lose_reply) {
 		slot->up = false;

@@ -804,7 +804,8 @@ struct yonder_holder {
  * Describe an object, which takes no permission; but leases name keys, so only
  * those who may read it get any. ENOENT if every server denies the name, and
  * EHOSTDOWN if one that may have it is down. Other requests that name an object
- * do likewise, after waiting up to io_timeout. Of the wrong @kind, it gives EMEDIUMTYPE.
+ * do likewise, after waiting up to io_timeout. Of the wrong @kind, it gives
+ * EMEDIUMTYPE.
  */
 struct yonder_info {
 	char	name[YONDER_NAME_MAX + 1];

@@ -152,7 +152,7 @@ static int wait_for_servers(struct yonder_server_info **servers, double seconds)
 static void warn_of_limits(const struct yonder_server_info *server)
 {
 	if (server->flags & YONDER_SERVER_CLOSED)
-		complain("%s takes nothing new: it is drained, is being drained, or has yet to join",
+		complain("%s takes nothing new: it is drained, being drained, or yet to join",
 			 server->addr);
 	if (selftest_lacks_atomics(server))
 		complain("%s needs atomics that do not work from here; start it with %s",

@@ -4,7 +4,7 @@
 #include "move.h"
 #include "pool/member_list.h"
 
-static_assert(sizeof(struct yonder_wire_set_members) <= YONDER_WIRE_BODY_MAX);
+static_assert(sizeof(struct yonder_wire_set_members) <= YONDER_WIRE_BODY_MAX, "one message");
 
 static void take_list(struct server *server, const struct yonder_wire_members *list)
 {
@@ -29,7 +29,7 @@ int members_restore(struct server *server)
 	take_list(server, &list);
 	yonder_for_each_entry(entry, &list)
 		if (yonder_entry_is_loss(entry))
-			log_line("the pool has lost the objects of server %016llx; see 'yonder doctor'",
+			log_line("the objects of server %016llx are lost; see 'yonder doctor'",
 				 le64_to_cpu(entry->id));
 	return 0;
 }
