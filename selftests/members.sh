@@ -47,6 +47,11 @@ status_has()
 	[[ $(yonder status 2>&1) =~ $1 ]]
 }
 
+has_the_device_open()
+{
+	[[ $(readlink "/proc/$1"/fd/*) == */dev/yonder* ]]
+}
+
 # make_index NAME SERVER: its key k has its name for a value.
 make_index()
 {
@@ -138,6 +143,7 @@ test_a_server_that_held_nothing_is_no_loss()
 	make_index moved "$B"
 	kill_server "$A"
 	server_start_empty 9663 16M
+	yonder status --wait 30 >/dev/null
 	yonder server drain "$B" >/dev/null
 	kill_server "$B"
 	server_start_empty 9664 16M
@@ -206,13 +212,16 @@ test_opening_and_creating_wait_for_a_server()
 	make_index d "$B"
 	reboot_with "$A"
 	kill_server "$B"
+	assert_fails 3 "$B is down" impatiently yonder get d k
 	yonder scan d >"$SCRATCH/scanned" &
 	scan=$!
 	yonder index create meanwhile &
 	create=$!
-	assert_fails 3 "$B is down" impatiently yonder get d k
+	wait_until 20 has_the_device_open "$scan"
+	wait_until 20 has_the_device_open "$create"
 	server_start 9664 16M
-	wait "$scan" "$create"
+	wait "$scan"
+	wait "$create"
 	assert_eq "$(<"$SCRATCH/scanned")" $'k\td'
 }
 
