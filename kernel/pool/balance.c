@@ -66,9 +66,10 @@ int yonder_balance_shift(struct yonder_balance *balance, u32 from, u32 bytes, u6
 	least = fullness_with(balance, from, -half);
 	for (left = balance->servers & ~barred; left; left &= left - 1) {
 		u32 to = __ffs64(left);
+		u64 halfway = fullness_with(balance, to, half);
 
-		if (may_take(balance, from, to, bytes) && fullness_with(balance, to, half) < least) {
-			least = fullness_with(balance, to, half);
+		if (may_take(balance, from, to, bytes) && halfway < least) {
+			least = halfway;
 			best = to;
 		}
 	}

@@ -271,10 +271,11 @@ struct home_move {
 	struct list_head segments;
 };
 
-#define HOME_MOVE(name, by, id, target) {			\
-	.mover = (by), .to = (target),				\
-	.verdict.object = cpu_to_le64(id),			\
-	.segments = LIST_HEAD_INIT((name).segments),		\
+static void home_move_init(struct home_move *home, struct yonder_mover *mover, u64 id,
+			   const struct yonder_peer *to)
+{
+	*home = (struct home_move) { .mover = mover, .to = to, .verdict.object = cpu_to_le64(id) };
+	INIT_LIST_HEAD(&home->segments);
 }
 
 static int for_each_segment(struct home_move *home,
@@ -342,8 +343,9 @@ static int settle_home(struct home_move *home, int err)
 
 int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
 {
-	struct home_move home = HOME_MOVE(home, mover, id, to);
+	struct home_move home;
 
+	home_move_init(&home, mover, id, to);
 	return settle_home(&home, carry_home(&home));
 }
 
@@ -365,13 +367,14 @@ static int take_along(const struct yonder_wire_segment *segment, void *arg)
 
 int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
 {
-	struct home_move home = HOME_MOVE(home, mover, id, to);
 	struct yonder_wire_segment all = {
-		.object = home.verdict.object,
+		.object = cpu_to_le64(id),
 		.nr = cpu_to_le32(YONDER_WIRE_WHOLE),
 	};
+	struct home_move home;
 	int err;
 
+	home_move_init(&home, mover, id, to);
 	err = begin_move(mover, &mover->from, all, to, &home.begun);
 	if (err)
 		return err;

@@ -6,7 +6,7 @@
 #ifndef _YONDER_PEER_H
 #define _YONDER_PEER_H
 
-#include <linux/timekeeping.h>
+#include <linux/ktime.h>
 #include <yonder/wire.h>
 
 #include "pool/server.h"

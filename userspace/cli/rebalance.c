@@ -88,9 +88,11 @@ static void print_table(const struct tally *tally, bool done)
 {
 	output_table(tally->rows, COLUMNS({ "NAME", "name" }, { "FROM", "from" }, { "TO", "to" },
 					  { "SEGMENTS", "segments" }, { "MOVED", "moved_bytes" }));
-	if (done || tally->bytes)
-		printf("moved %s%s\n", tally->bytes ? text_size(tally->bytes).text : "nothing",
-		       done ? "; the pool is as even as its segments and their placement allow" : "");
+	if (done)
+		printf("moved %s; the pool is as even as its segments and their placement allow\n",
+		       tally->bytes ? text_size(tally->bytes).text : "nothing");
+	else if (tally->bytes)
+		printf("moved %s\n", text_size(tally->bytes).text);
 }
 
 static int server_rebalance(const struct args *args)
@@ -118,7 +120,7 @@ const struct command rebalance_commands[] = {
 	{
 		.name = "server rebalance",
 		.operands = "",
-		.summary = "move segments from the fuller servers to the emptier, until they are even",
+		.summary = "even out the pool, by moving segments to the emptier servers",
 		.example = "--json",
 		.options = OPTIONS(OPTION_JSON),
 		.run = server_rebalance,

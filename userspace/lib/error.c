@@ -51,7 +51,7 @@ static const char *describe(int err)
 	case EIDRM:
 		return "the index has been dropped";
 	case ESTALE:
-		return "this host was cut off, and another has written to the region; open it again";
+		return "another host wrote to the region while this one was cut off; reopen it";
 	case EUCLEAN:
 		return "remote memory is corrupt; run 'yonder index check'";
 	case ECOMM:

@@ -33,7 +33,8 @@ static u32 widest_mode(const struct lease_table *table, const struct lease_holde
 }
 
 /* Have the table of a home that moves whole name the copies of this server's segments. */
-static void relocate_segments(const struct home *home, struct yonder_store_entry *table, u32 entries)
+static void relocate_segments(const struct home *home, struct yonder_store_entry *table,
+			      u32 entries)
 {
 	for (u32 nr = 0; nr < entries; nr++) {
 		struct yonder_wire_segment *segment = &table[nr].segment;
