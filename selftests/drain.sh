@@ -220,15 +220,17 @@ test_a_killed_drain_loses_nothing_and_runs_again()
 # Makes a region of several segments on A. Its target, D, is killed once it has had the first.
 test_a_pinned_region_outlives_the_target_of_its_drain()
 {
-	local before drain
+	local before drain target
 
 	add_d 300M
 	make_grown_region pinned 8 --on "$A"
 
+	target=$(server_pid 9666)
 	before=$(<"/sys/kernel/yonder/servers/$A/bytes_read")
 	yonder server drain "$A" 2>/dev/null &
 	drain=$!
 	until has_read_more_than $((before + (2 << 20))); do kill -0 "$drain"; done
+	kill -KILL "$target"
 	server_kill 9666
 	! wait "$drain" || fail 'the drain has outrun the signal'
 

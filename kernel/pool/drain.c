@@ -187,6 +187,9 @@ static int move_next(struct yonder_draining *drain)
 	if (err)
 		return err == -ENOSPC ? -EAGAIN : err;
 
+	/* From now on, to lose that server is to lose an object. */
+	if (step->kind != YONDER_STEP_SEGMENT)
+		yonder_members_sync(NULL);
 	note_move(drain, step);
 	plan->bytes -= step->bytes;
 	drain->deadline = yonder_io_deadline();

@@ -4,7 +4,6 @@
 
 #include "pool/access.h"
 #include "pool/drain.h"
-#include "pool/peer.h"
 #include "pool/members.h"
 #include "pool/rebalance.h"
 

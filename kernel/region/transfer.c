@@ -42,7 +42,7 @@ const char *yonder_transfer_explain(int status)
 	case -EIO:
 		return "a server has lost its data";
 	case -ESTALE:
-		return "this host was cut off, and another has had the region since";
+		return "another host wrote to the region while this one was cut off";
 	case -EIDRM:
 		return "the region has been dropped";
 	default:

@@ -169,6 +169,25 @@ test_a_host_that_sleeps_through_a_drain_is_told()
 	guest_run lender "yonder region drop slept && yonder server resize $dax 16M"
 }
 
+# Likewise, as the server copies the segment away from it for the reader.
+test_a_host_that_sleeps_through_a_read_is_told_and_carries_on()
+{
+	local job
+
+	guest_run lender "yonder region create peeked 1M --on $dax"
+	job=$(guest_spawn a region_steps peeked writer store:0:8K:1 mark:1 await:2 sync \
+		store:8K:8K:2 sync)
+	marked peeked.1
+	guest_freeze a
+	steps lender peeked reader read:0:8K:1
+	guest_thaw a
+	wait_until 60 dax_has held_bytes 0
+	touch "$SCRATCH/peeked.2"
+	ends_with "$job" 'sync: EIO'
+	steps lender peeked reader read:0:8K:1 read:8K:8K:2
+	guest_run lender yonder region drop peeked
+}
+
 test_a_dead_host_is_written_off()
 {
 	guest_run lender "yonder region create full 10M --on $dax"
