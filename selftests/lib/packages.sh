@@ -11,15 +11,11 @@ fi
 # shellcheck source=scripts/guest.sh
 . "${BASH_SOURCE[0]%/*}/../../scripts/guest.sh"
 . "$YONDER_ROOT/selftests/lib/tap.sh"
+. "$YONDER_ROOT/selftests/lib/procedures.sh"
 
 DEBS=$SCRATCH/debs
 
-# These run in a guest. The first two stand in for what the README calls.
-
-sudo()
-{
-	"$@"
-}
+# These run in a guest. The first stands in for what the README calls.
 
 apt()
 {
@@ -80,8 +76,7 @@ offer_this_build()
 # readme N: the Nth block of commands under "On real hosts", for guests of this size.
 readme()
 {
-	awk -v n="$1" '/^## / { here = /On real hosts/ } here && /^```/ { fences++; next }
-		here && fences == 2 * n - 1' "$YONDER_ROOT/README.md" | sed s/=16G/=128M/
+	commands README.md 'On real hosts' "$1" | sed s/=16G/=128M/
 }
 
 # once STEP: lets a case that runs alone take the steps of those before it.

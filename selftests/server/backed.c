@@ -20,6 +20,12 @@ static char memory[64], image[64], argument[128];
 /* Unless this is zero, the process is killed after so many steps of changes to a store. */
 static u32 steps_left;
 
+static u8 *data(void)
+{
+	require(!call(A->home, KEYS, page, OBJECT) && A->home->reply.len);
+	return mock_memory(0, reply_of(A->home, key));
+}
+
 /* The linker sends the calls of store_barrier() here. */
 void kill_here(void)
 	__asm__("__wrap_store_barrier");
@@ -28,12 +34,6 @@ void kill_here(void)
 {
 	if (steps_left && !--steps_left)
 		raise(SIGKILL);
-}
-
-static u8 *data(void)
-{
-	require(!call(A->home, KEYS, page, OBJECT) && A->home->reply.len);
-	return mock_memory(0, reply_of(A->home, key));
 }
 
 FIXTURE(backed) {};
