@@ -19,6 +19,7 @@
 #include <linux/pagemap.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
+#include <linux/syscore_ops.h>
 #include <linux/timer.h>
 #include <linux/tracepoint.h>
 #include <linux/workqueue.h>
@@ -48,6 +49,41 @@
 #define yonder_assign_str(field, source)	__assign_str(field)
 #else
 #define yonder_assign_str(field, source)	__assign_str(field, source)
+#endif
+
+/* Pauses of the whole machine */
+
+/* Defines @name, for register_syscore(), to call @fn() as the machine resumes. */
+#ifdef YONDER_HAVE_REGISTER_SYSCORE
+#define YONDER_DEFINE_SYSCORE_RESUME(name, fn)					\
+static void name##_resume(void *data)						\
+{										\
+	fn();									\
+}										\
+static const struct syscore_ops name##_ops = { .resume = name##_resume };	\
+static struct syscore name = { .ops = &name##_ops }
+#else
+#define YONDER_DEFINE_SYSCORE_RESUME(name, fn)	static struct syscore_ops name = { .resume = (fn) }
+#define register_syscore(syscore)		register_syscore_ops(syscore)
+#define unregister_syscore(syscore)		unregister_syscore_ops(syscore)
+#endif
+
+#if defined(CONFIG_X86) && defined(CONFIG_KVM_GUEST)
+#include <asm/pvclock.h>
+#include <asm/kvmclock.h>
+
+/* The version of a CPU's kvmclock record, or zero if it has none. */
+static inline u32 yonder_kvmclock_version(int cpu)
+{
+	const struct pvclock_vsyscall_time_info *record = per_cpu(hv_clock_per_cpu, cpu);
+
+	return record ? READ_ONCE(record->pvti.version) : 0;
+}
+#else
+static inline u32 yonder_kvmclock_version(int cpu)
+{
+	return 0;
+}
 #endif
 
 /* Memory */

@@ -164,3 +164,8 @@ PROBE(struct fsverity_operations *ops) { ops->readahead_merkle_tree = NULL; }
 PROBE(struct blk_mq_ops *ops, int (*init)(struct blk_mq_tag_set *, struct request *,
 					  unsigned int, int)) { ops->init_request = init; }
 #endif
+
+#ifdef PROBE_REGISTER_SYSCORE	/* 6.19 */
+#include <linux/syscore_ops.h>
+PROBE(struct syscore *syscore) { register_syscore(syscore); }
+#endif

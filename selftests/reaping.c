@@ -9,6 +9,7 @@
 
 #include "lib/fixture.h"
 #include "lib/region.h"
+#include "lib/servers.h"
 
 #define ROUNDS		3
 #define OPS		256
@@ -19,22 +20,6 @@
 #define STALL_US	700000
 
 enum route { IOCTL, RING, RING_ONLY };
-
-static void signal_servers(int signal)
-{
-	for (int port = 9663; port <= 9664; port++) {
-		char path[32], pid[16] = "";
-		int fd;
-
-		snprintf(path, sizeof(path), "/run/yonderd-%d.pid", port);
-		fd = open(path, O_RDONLY);
-		if (read(fd, pid, sizeof(pid) - 1) <= 0 || kill(strtol(pid, NULL, 10), signal))
-			die("cannot signal the server of %s: %m", path);
-		close(fd);
-	}
-	/* A signal takes a moment to reach all threads. */
-	usleep(SETTLE_US);
-}
 
 static int spawn(void (*victim)(int fd, enum route route), int fd, enum route route)
 {
@@ -291,6 +276,42 @@ TEST_F(region, a_stopped_server_keeps_nobody_and_nothing)
 	EXPECT_EQ(1, add(region, old, 0));
 	EXPECT_TRUE(region_holds(region, STRIPE, STRIPE, 0));
 	must(yonder_close(index));
+}
+
+static uint64_t size_of(const char *name)
+{
+	struct yonder_object_info info;
+
+	must(yonder_object_stat(name, YONDER_KIND_REGION, &info));
+	return info.size;
+}
+
+/* The wipe cannot end while a server is stopped, so the kill comes in the middle of it. */
+TEST_F(region, what_a_killed_shrink_cut_off_stays_gone)
+{
+	struct yonder_object_info info;
+	double start = now();
+	int fd, pid, other;
+
+	must(yonder_close(region_open_cold(self->name, REGION_SIZE)));
+	must(yonder_object_stat(self->name, YONDER_KIND_REGION, &info));
+	other = strstr(info.home, ":9663") ? 9664 : 9663;
+
+	signal_server(other, SIGSTOP);
+	pid = fork();
+	if (!pid)
+		_exit(must(yonder_region_shrink(self->name, 1000)));
+	while (size_of(self->name) != 1000 && keep_polling(start))
+		continue;
+	kill_and_reap(pid);
+	signal_server(other, SIGCONT);
+	ASSERT_EQ(1000, size_of(self->name));
+
+	/* A reader cannot finish the wipe, and keeps others from it only on other hosts. */
+	fd = must(yonder_region_open(self->name, 0));
+	must(yonder_region_resize(self->name, REGION_SIZE));
+	EXPECT_TRUE(region_holds(fd, 0, 1000, 1));
+	EXPECT_TRUE(region_holds(fd, 1000, REGION_SIZE - 1000, 0));
 }
 
 TEST_HARNESS_MAIN

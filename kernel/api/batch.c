@@ -299,10 +299,11 @@ static void window_finish(struct work_struct *work)
 /* The caller has been killed. By the time that this returns, none of its writes can land. */
 static void window_abandon(struct window *window)
 {
-	yonder_batch_abandon(window->batch);
 	refcount_set(&window->finishers, 2);
 	get_file(window->submitter->filp);
+	/* First, so that the batch keeps no lock while abandoning it sleeps. */
 	queue_work(leftovers, &window->finish);
+	yonder_batch_abandon(window->batch);
 	yonder_reap_wait(batch_committing, window->batch);
 	window_drop(window);
 }

@@ -12,6 +12,7 @@
 #include <yonder/redo.h>
 
 #include "fabric/arena.h"
+#include "fabric/clock.h"
 #include "fabric/deadline.h"
 #include "fabric/lane.h"
 
@@ -249,6 +250,7 @@ struct yonder_conn *yonder_conn_create(const struct yonder_conn_params *params)
 	conn->ops = params->ops;
 	conn->owner = params->owner;
 	conn->slot = -1;
+	conn->gaps = yonder_clock_gaps();
 	kref_init(&conn->ref);
 	init_waitqueue_head(&conn->wq);
 	mutex_init(&conn->setup_lock);
@@ -340,14 +342,24 @@ int yonder_fabric_init(void)
 	yonder_delivery_wq = alloc_workqueue("yonder_delivery",
 					     WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM,
 					     WQ_MAX_ACTIVE);
-	if (yonder_delivery_wq)
-		return 0;
+	err = -ENOMEM;
+	if (!yonder_delivery_wq)
+		goto destroy_teardown;
+	err = yonder_clock_init();
+	if (err)
+		goto destroy_delivery;
+	return 0;
+
+destroy_delivery:
+	destroy_workqueue(yonder_delivery_wq);
+destroy_teardown:
 	destroy_workqueue(teardown_wq);
-	return -ENOMEM;
+	return err;
 }
 
 void yonder_fabric_exit(void)
 {
+	yonder_clock_exit();
 	destroy_workqueue(yonder_delivery_wq);
 	destroy_workqueue(teardown_wq);
 }

@@ -144,6 +144,12 @@ struct yonder_conn *yonder_link_conn(struct yonder_link *link);
 const struct yonder_conn_info *yonder_conn_info(const struct yonder_conn *conn);
 bool yonder_conn_failed(const struct yonder_conn *conn);
 
+/*
+ * Whether this host's clock has run without a gap since @link->valid_until was set, so
+ * that it can be believed. If not, asks for a heartbeat. Not for use with interrupts off.
+ */
+bool yonder_link_unbroken(struct yonder_link *link);
+
 /* What to tell the server as the time of sending, at @now. See YONDER_WIRE_FRESH_MS. */
 __le32 yonder_conn_clock(const struct yonder_conn *conn, u64 now);
 

@@ -9,6 +9,7 @@
 
 #include "compat.h"
 #include "fabric/arena.h"
+#include "fabric/clock.h"
 #include "fabric/deadline.h"
 #include "fabric/decode.h"
 #include "fabric/lane.h"
@@ -205,6 +206,7 @@ static void take_echo(struct yonder_receive *receive)
 		return;
 	}
 	yonder_conn_set_clock(conn, receive->header.flags);
+	WRITE_ONCE(conn->gaps, control->beat_gaps[control->echoes % YONDER_WIRE_BEATS]);
 	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
 	post_receive(receive);
 }
@@ -434,6 +436,7 @@ static void send_beat(struct yonder_conn *conn, u64 now)
 
 	if (control->beats - control->echoes == YONDER_WIRE_BEATS)
 		return;
+	control->beat_gaps[control->beats % YONDER_WIRE_BEATS] = yonder_clock_gaps();
 	control->beat_sent_at[control->beats++ % YONDER_WIRE_BEATS] = now;
 	send_short(conn, &beat);
 }
@@ -475,6 +478,21 @@ void yonder_conn_watch(struct yonder_conn *conn, u32 ms)
 		yonder_conn_fail(conn, "no heartbeat was answered for %u ms", ms);
 	unlock_alive(conn);
 	watch_lanes(conn, ms);
+}
+
+bool yonder_link_unbroken(struct yonder_link *link)
+{
+	struct yonder_conn *conn = yonder_link_conn(link);
+	struct yonder_control *control = &conn->control;
+
+	if (likely(READ_ONCE(conn->gaps) == yonder_clock_gaps()))
+		return true;
+	if (lock_alive(conn)) {
+		if (control->echoes == control->beats)
+			send_beat(conn, ktime_get_boottime_ns());
+		unlock_alive(conn);
+	}
+	return false;
 }
 
 void yonder_control_start_beats(struct yonder_conn *conn)

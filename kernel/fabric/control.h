@@ -51,6 +51,7 @@ struct yonder_control {
 	u64 beats;
 	u64 echoes;
 	u64 beat_sent_at[YONDER_WIRE_BEATS];
+	u32 beat_gaps[YONDER_WIRE_BEATS];	/* yonder_clock_gaps() at those times */
 
 	struct yonder_request requests[YONDER_WIRE_REQUESTS];
 	struct yonder_receive receives[YONDER_WIRE_SLOTS];

@@ -23,6 +23,7 @@ struct yonder_lane;
  * @slot: of the device, in the arenas; negative until attached
  * @max_inline: the longest WRITE that goes in its work request
  * @clock_lead: the server's clock less this host's, in milliseconds, or a little less
+ * @gaps: yonder_clock_gaps() as of the sending of the last heartbeat that was answered
  * @bounces: see yonder_device_bounces()
  * @failed: set once, under @fail_lock
  * @ready: the server has proved itself, and all lanes are up and tested
@@ -49,6 +50,7 @@ struct yonder_conn {
 	int slot;
 	u32 max_inline;
 	u32 clock_lead;
+	u32 gaps;
 	bool bounces;
 	bool failed;
 	bool ready;

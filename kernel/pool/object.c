@@ -133,7 +133,7 @@ static struct yonder_link *try_enter(struct yonder_object *object, bool seizer)
 	if (unlikely(!yonder_gate_try_enter(&object->gate)))
 		return NULL;
 	link = object->link;
-	if (likely(yonder_link_valid(link) &&
+	if (likely(yonder_link_valid(link) && yonder_link_unbroken(link) &&
 		   (seizer || !test_bit(YONDER_OBJECT_BARRED, &object->flags))))
 		return link;
 	yonder_gate_leave(&object->gate);

@@ -145,7 +145,7 @@ struct yonder_object *yonder_object_join(u64 id);
 /* The last user of a region waits until the home has been told. */
 void yonder_object_close(struct yonder_object *object);
 
-/* Like yonder_object_enter(), but NULL if that would wait or fail. Any context. */
+/* Like yonder_object_enter(), but NULL if that would wait or fail. Does not sleep. */
 struct yonder_link *yonder_object_try_enter(struct yonder_object *object);
 
 /* The rest is for the pool. */

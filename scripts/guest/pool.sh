@@ -12,7 +12,7 @@ SERVER_PORT=9663
 export YONDER_SERVERS=$GUEST_ADDR:9663,$GUEST_ADDR:9664
 
 BOUNCING_MODULE=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/bouncing/yonder.ko
-NIC_MODULES=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/selftests/nic/module
+export NIC_MODULES=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/selftests/nic/module
 STRICT_NIC=/sys/module/strict_nic/parameters
 
 # Prints the name of the NIC that this guest's devices imitate.

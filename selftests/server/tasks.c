@@ -147,6 +147,20 @@ static void await_idle(void)
 	rmdir(meeting);
 }
 
+TEST_F(pool, a_task_that_has_waited_too_long_is_handed_back)
+{
+	struct yonder_wire_task task;
+
+	set_up();
+	task = task_of("fill 1");
+	task.clock = LE32(clock_ms - YONDER_WIRE_FRESH_MS - 1);
+	EXPECT_EQ(-EBUSY, run(task));
+	EXPECT_TRUE(written(0));
+	task.clock = LE32(clock_ms);
+	EXPECT_EQ(0, run(task));
+	EXPECT_TRUE(written(PIECES));
+}
+
 TEST_F(pool, example_sums_past_64_bits)
 {
 	const s64 values[] = { -S64_MAX, 7, -S64_MAX, -S64_MAX - 1, 8, -S64_MAX };

@@ -170,7 +170,7 @@ struct yonder_record {
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor
  * that is not bound to an object of their kind. Only a fatal signal interrupts
- * it, and the module then finishes the operations that it had begun.
+ * it. By the time that the process is reaped, each write has landed or never will.
  *
  * To run a batch in the background, give io_uring an IORING_OP_URING_CMD with
  * YONDER_IOC_SUBMIT as its cmd_op and this structure as its cmd. The result is
