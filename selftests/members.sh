@@ -152,6 +152,34 @@ test_a_server_that_held_nothing_is_no_loss()
 	assert_eq "$(yonder get moved k)" moved
 }
 
+test_no_home_moves_where_the_list_could_not_record_it()
+{
+	fresh
+	server_start 9665 16M
+	yonder server add "$C"
+	make_index d "$A"
+	kill_server "$C"
+	assert_fails 3 "$C is down" yonder server drain "$A"
+	assert_eq "$(yonder index info d --json | jq -r .home)" "$A"
+}
+
+test_doctor_finds_one_name_on_two_stores()
+{
+	fresh
+	make_index d "$A"
+	server_stop 9663
+	cp --sparse=always "/dev/shm/yonderd-$A" /run/old-store
+	server_start 9663 16M
+	yonder index drop d
+	make_index d "$B"
+	server_stop 9663
+	mv /run/old-store "/dev/shm/yonderd-$A"
+	chmod 600 "/dev/shm/yonderd-$A"
+	server_start 9663 16M
+	yonder status --wait 30 >/dev/null
+	assert_fails 1 "FAULT +two objects are named 'd'" yonder doctor
+}
+
 test_a_store_that_was_mislaid_takes_its_place_back()
 {
 	fresh

@@ -166,9 +166,13 @@ static void note_members(struct yonder_census *census)
 	struct yonder_census_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census)
-		if (yonder_list_member(&census->list, slot->id))
-			slot->member_id = slot->id;
+	yonder_for_each_slot(slot, nr, census) {
+		if (slot->member_id == slot->id || !yonder_list_member(&census->list, slot->id))
+			continue;
+		slot->member_id = slot->id;
+		/* Until now, other hosts could create names without asking it. */
+		slot->names_checked = false;
+	}
 }
 
 void yonder_census_hear(struct yonder_census *census, unsigned int nr, u64 id, u32 news,
@@ -180,8 +184,11 @@ void yonder_census_hear(struct yonder_census *census, unsigned int nr, u64 id, u
 	slot->twin = 0;
 	slot->news = news;
 	slot->list = *list;
-	if (should_adopt(census, slot))
+	if (should_adopt(census, slot)) {
+		if (list->pool != census->list.pool && all_answer_for(census, list->pool))
+			census->forsaken = census->list;
 		census->list = *list;
+	}
 	/* If that was another pool's, a server that spoke earlier may have a later one. */
 	yonder_for_each_slot(slot, nr, census)
 		if (slot->list.pool == census->list.pool && should_adopt(census, slot))
@@ -206,8 +213,9 @@ static bool is_bound(const struct yonder_census *census, const struct yonder_cen
 	const struct yonder_wire_members *theirs = &slot->list;
 	const struct yonder_wire_member *entry = yonder_list_entry(theirs, slot->id);
 
+	/* Unless the host's pool is what became of its own, when all the members had been lost. */
 	if (slot->news & YONDER_NEWS_HOLDS)
-		return true;
+		return !yonder_list_covers(&census->list, theirs);
 	if (yonder_entry_is(entry, YONDER_MEMBER_GONE) || yonder_list_retires(theirs, &slot->addr))
 		return false;
 	if (descends(&census->list, theirs))

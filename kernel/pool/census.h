@@ -50,12 +50,14 @@ struct yonder_census_slot {
 /**
  * struct yonder_census - one host's view
  * @list: the latest that it has heard of its pool
+ * @forsaken: the one before, if another pool has taken the place of all its members
  * @slots: NULL where there is no server
  * @in_use: a name has been looked up or created
  * @accept_loss: an operator wants the recorded losses forgotten
  */
 struct yonder_census {
 	struct yonder_wire_members list;
+	struct yonder_wire_members forsaken;
 	struct yonder_census_slot *slots[YONDER_SERVERS_MAX];
 	bool in_use;
 	bool accept_loss;
@@ -155,7 +157,7 @@ bool yonder_census_is_agreed(const struct yonder_census *census);
 
 /* census_step.c */
 
-/* Fill in @step. It changes @census only if the last member has been given up. */
+/* Fill in @step. It adopts a list itself only if the last member has been given up. */
 void yonder_census_next(struct yonder_census *census, struct yonder_census_step *step);
 
 #endif /* _YONDER_CENSUS_H */

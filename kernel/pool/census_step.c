@@ -87,9 +87,9 @@ static bool is_wanted(const struct yonder_census *census, const struct yonder_ce
 		return true;
 	if (member_of(census, slot))
 		return slot->up || !(retired || has_moved(census, slot));
-	/* Two members may have changed places. */
-	if (yonder_list_member_at(list, &slot->addr) && !yonder_census_has_slots(census, list))
-		return true;
+	/* Its member is reached elsewhere, but two may have changed places. */
+	if (yonder_list_member_at(list, &slot->addr))
+		return !yonder_census_has_slots(census, list);
 	if (!slot->seed || retired || is_alias(census, slot))
 		return false;
 	return !yonder_entry_is(yonder_list_entry(list, slot->id), YONDER_MEMBER_GONE);
@@ -241,11 +241,17 @@ static u16 home_flag(const struct yonder_census_slot *slot)
 	return slot->news & YONDER_NEWS_HOME ? YONDER_MEMBER_HOME : 0;
 }
 
+/* Whether @slot is at the address of a member that is reached through another. */
+static bool is_displaced(const struct yonder_census *census, const struct yonder_census_slot *slot)
+{
+	return !member_of(census, slot) && yonder_list_member_at(&census->list, &slot->addr);
+}
+
 /* Whether the server in @slot is to become a member. */
 static bool is_entering(const struct yonder_census *census, const struct yonder_census_slot *slot)
 {
 	return is_up_as(census, slot, YONDER_STANDING_CANDIDATE) &&
-	       slot->intent != YONDER_INTENT_FORCE;
+	       slot->intent != YONDER_INTENT_FORCE && !is_displaced(census, slot);
 }
 
 static void enter(const struct yonder_census *census, struct yonder_wire_members *list,
@@ -286,7 +292,7 @@ static bool force_out(struct yonder_census *census, struct yonder_census_step *s
 	if (!witnessed && !all_are_accounted_for(census))
 		return false;
 	yonder_for_each_slot(slot, nr, census) {
-		if (!is_forced(slot))
+		if (!is_forced(slot) || is_displaced(census, slot))
 			continue;
 		/* A pool's first members are known by their epoch of one. */
 		if (!list)
@@ -353,6 +359,26 @@ static bool note_homes(const struct yonder_census *census, struct yonder_census_
 	return false;
 }
 
+/* Another host has made a pool of servers that it did not know to have lost anything. */
+static bool carry_losses(struct yonder_census *census, struct yonder_census_step *step)
+{
+	const struct yonder_wire_member *entry;
+	struct yonder_wire_members *list = NULL;
+
+	yonder_for_each_entry(entry, &census->forsaken) {
+		if (!yonder_entry_is(entry, YONDER_MEMBER_HOME) ||
+		    yonder_list_entry(&census->list, le64_to_cpu(entry->id)))
+			continue;
+		if (!list)
+			list = draft(census, step, 1);
+		yonder_list_put(list, le64_to_cpu(entry->id), &entry->addr,
+				YONDER_MEMBER_REPLACED | YONDER_MEMBER_HOME);
+	}
+	if (!list)
+		census->forsaken.count = 0;
+	return list && propose(census, step);
+}
+
 static bool let_leave(const struct yonder_census *census, struct yonder_census_step *step)
 {
 	const struct yonder_census_slot *slot;
@@ -414,7 +440,7 @@ void yonder_census_next(struct yonder_census *census, struct yonder_census_step 
 	if (!all_are_here(census))
 		return;
 	if (welcome(census, step) || admit(census, step) || note_homes(census, step) ||
-	    let_leave(census, step) || renumber(census, step))
+	    carry_losses(census, step) || let_leave(census, step) || renumber(census, step))
 		return;
 	if (census->accept_loss)
 		accept_loss(census, step);

@@ -179,9 +179,16 @@ static int move_next(struct yonder_draining *drain)
 {
 	struct yonder_plan *plan = drain->plan;
 	struct yonder_step *step = list_first_entry(&plan->steps, struct yonder_step, node);
-	unsigned int noio = memalloc_noio_save();
-	int err = make_move(&drain->mover, step);
+	unsigned int noio;
+	int err;
 
+	if (step->kind != YONDER_STEP_SEGMENT) {
+		err = yonder_members_allow_home(step->to, drain->mover.why);
+		if (err)
+			return err;
+	}
+	noio = memalloc_noio_save();
+	err = make_move(&drain->mover, step);
 	memalloc_noio_restore(noio);
 	/* Others may have taken the room since, or brought a rival. The next plan will tell. */
 	if (err)

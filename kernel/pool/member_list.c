@@ -104,6 +104,17 @@ bool yonder_list_retires(const struct yonder_wire_members *list,
 	       yonder_list_former_at(list, addr, YONDER_MEMBER_GONE);
 }
 
+bool yonder_list_covers(const struct yonder_wire_members *new,
+			const struct yonder_wire_members *old)
+{
+	const struct yonder_wire_member *member;
+
+	yonder_for_each_member(member, old)
+		if (!yonder_list_entry(new, le64_to_cpu(member->id)))
+			return false;
+	return true;
+}
+
 static void erase(struct yonder_wire_members *list, const struct yonder_wire_member *entry)
 {
 	u32 at = entry - list->entries, count = le32_to_cpu(list->count) - 1;
@@ -168,7 +179,7 @@ const char *yonder_list_refusal(const struct yonder_wire_members *old,
 		return "it has a later list of members";
 	if (!(news & YONDER_NEWS_HOLDS))
 		return NULL;
-	if (old->pool && old->pool != new->pool)
+	if (old->pool != new->pool && !yonder_list_covers(new, old))
 		return "it holds data of another pool";
 	return yonder_list_member(new, id) ? NULL : "it still holds data";
 }

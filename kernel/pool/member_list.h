@@ -65,6 +65,10 @@ const struct yonder_wire_member *yonder_list_former_at(const struct yonder_wire_
 bool yonder_list_retires(const struct yonder_wire_members *list,
 			 const struct yonder_wire_endpoint *addr);
 
+/* Whether @new has an entry for every member of @old, and so may have been made from it. */
+bool yonder_list_covers(const struct yonder_wire_members *new,
+			const struct yonder_wire_members *old);
+
 /*
  * Append an entry for @id, in place of any that it has. In a full list, the former
  * member that matters least makes room.

@@ -140,6 +140,7 @@ static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why
 static int check_names(const struct yonder_peer *peer, bool final, char *why)
 {
 	char clash[YONDER_NAME_MAX + 1];
+	unsigned long epoch = yonder_servers_epoch();
 	struct yonder_census_slot *slot;
 	int err = find_clash(peer, clash, why);
 
@@ -148,7 +149,7 @@ static int check_names(const struct yonder_peer *peer, bool final, char *why)
 	slot = yonder_membership_edit()->slots[peer->server->slot];
 	if (slot->id == peer->id) {
 		strscpy(slot->clash, clash, sizeof(slot->clash));
-		slot->names_checked = final && !clash[0];
+		slot->names_checked = final && !clash[0] && epoch == yonder_servers_epoch();
 	}
 	yonder_membership_unlock();
 	return 0;
@@ -352,6 +353,17 @@ static int blame_absent(const struct yonder_server *spared, char *why)
 			err = yonder_peer_blame(peer, why);
 	yonder_roll_put(roll);
 	return err;
+}
+
+int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
+{
+	const struct yonder_census *census = yonder_membership_lock();
+	bool recorded = !census->list.pool ||
+			yonder_entry_is(yonder_list_member(&census->list, peer->id),
+					YONDER_MEMBER_HOME);
+
+	yonder_membership_unlock();
+	return recorded ? 0 : blame_absent(NULL, why);
 }
 
 static int pause_for_members(u64 deadline, char *why)

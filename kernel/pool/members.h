@@ -26,6 +26,9 @@ struct yonder_roll *yonder_roll_call(u64 deadline, char *why);
  */
 int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why);
 
+/* -EHOSTDOWN if a member is down, so that the list could not record a first home on @peer. */
+int yonder_members_allow_home(const struct yonder_peer *peer, char *why);
+
 /* These three are for the whole pool. <linux/yonder.h> has their errors. */
 int yonder_members_add(const char *address, char *why);
 int yonder_members_remove(const char *address, bool force, char *why);

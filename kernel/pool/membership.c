@@ -169,6 +169,18 @@ bool yonder_membership_is_unvetted(const struct yonder_server *server)
 	return holds_for(server, is_unvetted);
 }
 
+bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
+{
+	const struct yonder_wire_member *member;
+	bool elsewhere;
+
+	mutex_lock(&census_lock);
+	member = yonder_list_member(&census.list, id);
+	elsewhere = member && yonder_census_slot_of(&census, member) != census.slots[server->slot];
+	mutex_unlock(&census_lock);
+	return elsewhere;
+}
+
 bool yonder_membership_is_gone(u64 id, const char *address)
 {
 	struct yonder_wire_endpoint endpoint = {};

@@ -34,6 +34,9 @@ bool yonder_membership_is_applicant(const struct yonder_server *server);
 /* Whether @server has names that have yet to be checked against the pool's. */
 bool yonder_membership_is_unvetted(const struct yonder_server *server);
 
+/* Whether @id is a member that is not reached through @server, which has its old address. */
+bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server);
+
 /* Whether the server @id, which was at @address, is out of the pool for good. */
 bool yonder_membership_is_gone(u64 id, const char *address);
 

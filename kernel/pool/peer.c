@@ -161,6 +161,10 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 		server = yonder_server_find(addr, why);
 		if (IS_ERR(server))
 			return yonder_membership_is_gone(id, addr) ? -EIO : -ENXIO;
+		if (yonder_membership_is_elsewhere(id, server)) {
+			yonder_server_put(server);
+			return -ENXIO;
+		}
 	}
 
 	peer_init(peer, server);

@@ -98,7 +98,7 @@ void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server 
  *
  * Return: zero; -EHOSTDOWN if it is down; -EIO if what it held is lost, because
  * another server now answers at its address or the pool has taken it out; or -ENXIO
- * if this host has yet to hear of it.
+ * if this host has yet to hear from it.
  */
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
 void yonder_peer_put(struct yonder_peer *peer);

@@ -189,6 +189,56 @@ TEST_F(pool, a_replaced_store_returns_unless_a_name_is_taken)
 	EXPECT_EQ(0, LOSSES(X));
 }
 
+TEST_F(pool, stores_return_though_all_were_replaced)
+{
+	struct server old[SERVERS];
+
+	memcpy(old, servers, sizeof(old));
+	for (u32 server = A; server <= C; server++)
+		server_wipe(&servers[server], false);
+	ASSERT_TRUE(model_settle());
+	ASSERT_EQ(AB, LOSSES(X));
+	servers[C].objects[2] = 3;
+	for (u32 server = A; server <= B; server++) {
+		servers[server] = old[server];
+		ASSERT_TRUE(model_settle());
+		EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+	}
+	EXPECT_EQ(0, LOSSES(X));
+}
+
+TEST_F(pool, a_host_that_kept_running_tells_a_new_pool_of_the_loss)
+{
+	X->census.in_use = true;
+	for (u32 server = A; server <= C; server++)
+		server_wipe(&servers[server], false);
+	host_boot(Y, ABC);
+	ASSERT_TRUE(host_settle(Y));
+	servers[C].objects[0] = 3;
+	ASSERT_TRUE(host_settle(Y));
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(AB, LOSSES(Y));
+}
+
+TEST_F(pool, a_name_that_is_created_while_a_store_joins_is_seen)
+{
+	servers[D].objects[2] = 3;
+	begin(X, D, YONDER_INTENT_ADD);
+	servers[C].objects[2] = 4;
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(YONDER_STANDING_CLASHING, STANDING(X, D));
+}
+
+TEST_F(pool, a_seed_gives_way_to_the_address_at_which_its_member_answers)
+{
+	servers[D] = servers[A];
+	servers[A].off = true;
+	host_boot(X, BIT(A) | BIT(D));
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(NULL, host_slot(X, A));
+	EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+}
+
 TEST_F(pool, a_power_cut_of_all_is_a_loss_until_it_is_accepted)
 {
 	for (u32 server = A; server <= C; server++)

@@ -73,9 +73,9 @@ struct yonder_wire_members {
 /*
  * SET_MEMBERS gives ESTALE unless the server's news is @news. So the sender knows
  * which list it replaces, and whether the server holds anything. It gives EBUSY for a
- * list that would take a server that holds something out of its pool. A server that
- * changes pools ends its other connections, and one that is not on its own list takes
- * nothing new.
+ * list that would take a server that holds something out of its pool, or into one that
+ * does not know all its fellows. A server that changes pools ends its other connections,
+ * and one that is not on its own list takes nothing new.
  */
 struct yonder_wire_set_members {
 	__le32	news;

@@ -96,6 +96,15 @@ static void report_object(struct exam *exam, const struct yonder_object_info *in
 	     exam->sudo, kind, info->name);
 }
 
+/* Hosts of 0.1.0 could do this if they listed different servers; so can an old copy of a store. */
+static void report_twins(struct exam *exam, const struct yonder_object_info *a,
+			 const struct yonder_object_info *b)
+{
+	find(exam, VERDICT_FAULT, "objects", "two objects are named '%s', on %s and on %s", a->name,
+	     a->home, b->home);
+	mend(exam, "# copy out and drop the one that 'info' shows; the other then has the name");
+}
+
 void check_objects(struct exam *exam)
 {
 	struct yonder_object_info *objects;
@@ -112,7 +121,9 @@ void check_objects(struct exam *exam)
 		find(exam, VERDICT_NOTE, "objects", "some objects may not have been checked: %s",
 		     yonder_error());
 	for (int i = 0; i < nr; i++) {
-		if (objects[i].health == YONDER_HEALTH_OK)
+		if (i && !strcmp(objects[i - 1].name, objects[i].name))
+			report_twins(exam, &objects[i - 1], &objects[i]);
+		else if (objects[i].health == YONDER_HEALTH_OK)
 			healthy++;
 		else
 			report_object(exam, &objects[i]);
