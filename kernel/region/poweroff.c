@@ -22,7 +22,7 @@ static bool root_in_sync(struct task_struct *task)
 {
 	return READ_ONCE(task->__state) & TASK_UNINTERRUPTIBLE && !(task->flags & PF_KTHREAD) &&
 	       task_active_pid_ns(task) == &init_pid_ns &&
-	       uid_eq(task_euid(task), GLOBAL_ROOT_UID) &&
+	       uid_eq(task_cred_xxx(task, euid), GLOBAL_ROOT_UID) &&
 	       syscall_get_nr(task, task_pt_regs(task)) == __NR_sync;
 }
 
