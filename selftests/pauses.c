@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// kernels: 6.1 6.12 newest
 /*
  * After a pause of the machine has been reported, nothing is read from a cache until
  * the home has shown that the lease still holds. Stopped servers cannot show that.
