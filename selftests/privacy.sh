@@ -62,6 +62,22 @@ test_a_disk_needs_a_region_of_ones_own()
 	yonder disk detach planted
 }
 
+test_a_descriptor_from_before_the_chmod_keeps_the_disk_off()
+{
+	yonder region create watched 1M --mode 644
+	# It stays in the middle of the region until the pipe is read.
+	exec 3< <(stranger yonder region read watched)
+	head -c 1 <&3 >/dev/null
+	yonder chmod 600 watched
+	assert_fails 3 'is open .*on this host' yonder disk attach watched
+	cat <&3 >/dev/null
+	wait $!
+	yonder disk attach watched >/dev/null
+	# Not even root, so a chmod on another host lets nobody in.
+	assert_fails 3 'attached as a disk' yonder region read watched --length 1
+	yonder disk detach watched
+}
+
 chmod 666 /dev/yonder
 trap 'chmod 660 /dev/yonder' EXIT
 tap_main "$@"

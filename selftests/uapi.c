@@ -176,4 +176,13 @@ TEST_F(raw, malformed_requests)
 	EXPECT_EQ(-EFAULT, request(self->fd, YONDER_IOC_STATS, NULL));
 }
 
+TEST_F(raw, a_new_object_is_private)
+{
+	struct yonder_info info = {};
+
+	strcpy(info.name, self->open.name);
+	ASSERT_EQ(0, request(self->unbound, YONDER_IOC_INFO, &info));
+	EXPECT_EQ(0600, info.object.mode);
+}
+
 TEST_HARNESS_MAIN

@@ -30,6 +30,14 @@ test_nodes_fill_it()
 	overflow auto 512 8 2000
 }
 
+test_doctor_says_so()
+{
+	guest_run host 'yonder index create t; yonder doctor >/dev/null'
+	assert_fails 3 'full' guest_run host "printf '%s\t%016000d\n' {1..1800} | yonder load t"
+	assert_fails 1 'FAULT +the pool is full.*yonder server resize' guest_run host yonder doctor
+	guest_run host 'yonder index drop t; yonder doctor >/dev/null'
+}
+
 guest_boot --cpus 2 host
 guest_run host 'YONDER_SERVER_SIZE=4M pool_start'
 tap_main "$@"

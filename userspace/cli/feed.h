@@ -9,7 +9,7 @@
 #define FEED_BATCH		1024
 #define FEED_SORTED_BATCH	65536
 
-#define OPTION_ENCODING	{ "encoding", "NAME", "of the file, if not UTF-8; 'bytes' takes it as it is" }
+#define OPTION_ENCODING	{ "encoding", "NAME", "of the file, if not UTF-8; or 'bytes', as it is" }
 #define OPTION_LINE_END	{ "line-end", "lf|crlf|cr", "of the file, if its lines do not all agree" }
 
 struct feed {

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "exam.h"
 
-__printf(1, 0) static json_object *vformat(const char *format, va_list args)
+__printf(1, 0)
+static json_object *vformat(const char *format, va_list args)
 {
 	char text[512];
 

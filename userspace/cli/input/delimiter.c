@@ -29,8 +29,10 @@ static enum split_result split_sample(const struct source *source, struct splitt
 	split_begin_row(splitter);
 	while (result == SPLIT_MORE && sample->len) {
 		const char *end = memchr(sample->data, source->newline, sample->len);
-		struct bytes line = { sample->data, end ? (size_t)(end - sample->data) : sample->len };
+		struct bytes line = *sample;
 
+		if (end)
+			line.len = end - line.data;
 		sample->data += line.len + !!end;
 		sample->len -= line.len + !!end;
 		line.len -= source_count_crs(source, line);
@@ -93,7 +95,7 @@ bool csv_find_delimiter(struct reader *reader, char *delimiter)
 	struct trial comma = try_delimiter(reader, sample, ','), best = comma;
 	char rival = 0;
 
-	for (const char *candidate = CSV_DELIMITERS + 1; *candidate; candidate++) {
+	for (const char *candidate = &CSV_DELIMITERS[1]; *candidate; candidate++) {
 		struct trial trial = try_delimiter(reader, sample, *candidate);
 
 		if (trial.fit && trial.fit == best.fit) {

@@ -52,16 +52,15 @@ static bool read_header(struct reader *reader)
 static bool check_printed(struct source *source, struct bytes text)
 {
 	for (size_t i = 0; i + 1 < text.len; i++) {
-		struct bytes next = { text.data + i + 1, 2 };
+		struct bytes rest = { text.data + i, text.len - i }, digits = { rest.data + 1, 2 };
 		char byte;
 
-		if (text.data[i] != '\\')
+		if (*rest.data != '\\')
 			continue;
-		if (*next.data == '\\' || (i + 2 < text.len && hex_decode(&byte, next)))
+		if (rest.data[1] == '\\' || (rest.len > 2 && hex_decode(&byte, digits)))
 			return source_fail(source, source->line,
 					   "the backslash in %s may start an escape, or be data that LMDB did not escape; run mdb_dump without -p",
-					   text_excerpt((struct bytes){ text.data + i,
-									text.len - i }).text);
+					   text_excerpt(rest).text);
 	}
 	return true;
 }

@@ -237,11 +237,10 @@ bool source_check_line_end(struct source *source)
 		source->model_line = source->line;
 		source->crlf = source->crs;
 	}
-	if (source->crlf == (source->crs > 0))
+	if (source->crlf == !!source->crs)
 		return true;
-	return source_fail(source, source->line,
-			   "it ends in %s CR, unlike line %" PRIu64 "; %s", source->crs ? "a" : "no",
-			   source->model_line, remedy);
+	return source_fail(source, source->line, "it ends in %s CR, unlike line %" PRIu64 "; %s",
+			   source->crs ? "a" : "no", source->model_line, remedy);
 }
 
 bool source_next(struct source *source, struct bytes *line)

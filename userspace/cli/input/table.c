@@ -55,8 +55,8 @@ static bool find_column(struct reader *reader, const char *choice, bool header, 
 		return true;
 	if (!is_column_number(choice))
 		return source_fail(&reader->source, row->line,
-				   "no column is called %s; if this line is a title, pass over it with --skip %" PRIu64,
-				   text_excerpt(bytes_of(choice)).text, row->line);
+				   "no column is called %s; if this line is a title, pass over it with --skip %"
+				   PRIu64, text_excerpt(bytes_of(choice)).text, row->line);
 	*column = strtoul(choice, NULL, 10) - 1;
 	return *column < COLUMNS_MAX ||
 	       source_fail(&reader->source, 0, "columns are numbered from 1 to %d", COLUMNS_MAX);
@@ -116,14 +116,14 @@ static bool explain_short_row(struct reader *reader)
 		return explain_unsplit_file(reader);
 	if (row->line == reader->table.first_line)
 		return source_fail(source, row->line,
-				   "only %zu columns, too few for those chosen; if it is a title, pass over it with --skip %" PRIu64,
-				   row->nr, row->line);
+				   "only %zu columns, too few for those chosen; if it is a title, pass over it with --skip %"
+				   PRIu64, row->nr, row->line);
 
 	if (reader->options.header == HEADER_YES && !reader->table.may_be_short)
 		remedy = "; with --value-column, a row that leaves it out gets an empty one";
 	if (row->nr > 1)
-		return source_fail(source, row->line, "only %zu columns, too few for those chosen%s",
-				   row->nr, remedy);
+		return source_fail(source, row->line,
+				   "only %zu columns, too few for those chosen%s", row->nr, remedy);
 	if (reader->options.format == READ_CSV)
 		return source_fail(source, row->line, "only one column in %s, so it has no value%s",
 				   text_excerpt(row->field[0]).text, remedy);
