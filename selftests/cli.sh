@@ -83,7 +83,7 @@ test_put_get_del()
 	head -c 1M /dev/urandom >value
 	yonder put one "$key" --file value
 	yonder get one "$key" | cmp - <(cat value && echo)
-	head -c 1M <(base64 -w 0 value) >value.text
+	head -c 768K value | base64 -w 0 >value.text
 	yonder put one "$key" --file value.text
 	yonder get one --keys - <<<"$key" | cmp - <(printf '%s\t' "$key" && cat value.text && echo)
 	assert_fails 3 512 yonder put one "${key}0" v
