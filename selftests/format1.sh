@@ -11,6 +11,7 @@
 . "$(dirname "$0")/format1/contents.sh"
 
 KEPT=$YONDER_ROOT/selftests/format1
+BACKED=backed:/dev/shm/9664:/tmp/9664
 
 # fields 'NAME...' ARG...: the first of each of those in what `yonder ARG... --json` prints.
 fields()
@@ -54,11 +55,18 @@ has_the_writes()
 	assert_eq "$(fields errors index check "$1")" 0
 }
 
+format_of()
+{
+	od -An -j 16 -N 4 -t u4 "$1" | xargs
+}
+
+# The second is served as the service would, which takes the image of a file: store as its own.
 serve_images()
 {
 	pool_stop
+	yonderd --store "$BACKED" --unload 2>/dev/null
 	server_spawn 9663 16M --store file:/tmp/9663
-	server_start 9664 16M --store file:/tmp/9664
+	server_start 9664 16M --store "$BACKED"
 	server_wait 9663
 	module_load
 }
@@ -74,6 +82,8 @@ test_a_dump_loads()
 test_images_open_whole()
 {
 	tar -C /tmp -xf "$KEPT/images.tar.zst"
+	trap 'rm -f /dev/shm/9664' EXIT
+	assert_eq "$(format_of /tmp/9663) $(format_of /tmp/9664)" '1 1'
 	serve_images
 	holds_the_tree tree
 	assert_le 3 "$(fields height index check tree)"
@@ -92,6 +102,7 @@ test_images_open_whole()
 	has_the_writes tree
 	assert_eq "$(yonder get empty k)" v
 	cmp <(yonder region read bytes) <(numbered $((2 << 20)) && numbered $((1 << 20)))
+	assert_eq "$(format_of /tmp/9663) $(format_of /tmp/9664)" '2 2'
 }
 
 test_a_killed_servers_redo_record_is_applied()

@@ -327,7 +327,7 @@ test_a_save_has_time_and_room()
 # In a guest: a disk that systemd does not know to be remote. Makes it if it is missing.
 mount_by_hand()
 {
-	yonder disk setup manual --size 4M --format ext4 >/dev/null
+	yonder disk setup manual --size 4M --format ext4 --on 192.0.2.1 &>/dev/null
 	wait_until 20 test -e /dev/disk/by-id/yonder-manual
 	mount /dev/disk/by-id/yonder-manual /mnt
 }

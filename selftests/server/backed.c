@@ -44,13 +44,14 @@ FIXTURE_SETUP(backed)
 	snprintf(image, sizeof(image), "/dev/shm/yonder-test-%d-image", getpid());
 	snprintf(argument, sizeof(argument), "%s:%s", memory, image);
 	mock_stores[0].argument = argument;
+	unlink(image);
 	mock_start();
 
 	make_index(YONDER_LEASES_AUTO);
 	add_segment(A->home, A->home, SEGMENT(YONDER_WIRE_NODES), SETTLED);
 	require(!alloc(A->home, YONDER_WIRE_NODES, NODE_SIZE, 1, 0));
 	memset(data(), 'x', NODE_SIZE);
-	require(!store_set_members(store, "old", 3));
+	require(!members_store(store, 1));
 }
 
 FIXTURE_TEARDOWN(backed)
@@ -92,14 +93,6 @@ static struct stat status_of(const char *path)
 	return info;
 }
 
-static bool members_are(const char *list)
-{
-	size_t len;
-	const void *stored = store_members(store, &len);
-
-	return stored && len == strlen(list) && !memcmp(stored, list, len);
-}
-
 static void cut_power(void)
 {
 	mock_kill(0);
@@ -134,7 +127,7 @@ TEST_F(backed, a_reboot_keeps_everything)
 	}
 	EXPECT_EQ('x', data()[NODE_SIZE - 1]);
 	EXPECT_EQ(id, servers[0].server.id);
-	EXPECT_TRUE(members_are("old"));
+	EXPECT_EQ(1, members_epoch(store));
 	EXPECT_FALSE(store->stale);
 }
 
@@ -157,20 +150,18 @@ TEST_F(backed, one_in_use_is_not_unloaded)
 /* Each round has another slot in use, and the first has a whole but outdated image. */
 TEST_F(backed, a_power_cut_leaves_a_new_server_with_the_latest_members)
 {
-	static const char *const lists[] = { "one", "two", "three" };
-
 	mock_server_stop(0);
 	ASSERT_EQ(0, unload());
 	start();
-	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
-		ASSERT_EQ(0, store_set_members(store, lists[i], strlen(lists[i])));
-		for (u32 cuts = 0; cuts <= i; cuts++) {
+	for (u64 epoch = 2; epoch <= 4; epoch++) {
+		ASSERT_EQ(0, members_store(store, epoch));
+		for (u32 cuts = 1; cuts < epoch; cuts++) {
 			u64 id = servers[0].server.id;
 
 			cut_power();
 			start();
 			EXPECT_NE(id, servers[0].server.id);
-			EXPECT_TRUE(members_are(lists[i]));
+			EXPECT_EQ(epoch, members_epoch(store));
 			EXPECT_EQ(-ENOENT, call(A->home, LOOKUP, name, OBJECT));
 		}
 	}
@@ -212,7 +203,7 @@ TEST_F(backed, a_start_can_be_killed_at_any_step)
 		cut_power();
 		killed = is_killed_at_step(++nr);
 		start();
-		ASSERT_TRUE(members_are("old"));
+		ASSERT_EQ(1, members_epoch(store));
 	} while (killed);
 	EXPECT_GT(nr, 10);
 }
@@ -275,10 +266,10 @@ TEST_F(backed, a_disk_that_fails_costs_no_memory)
 	int set, saved;
 
 	limit_files(1);
-	set = store_set_members(store, "new", 3);
+	set = members_store(store, 2);
 	limit_files(RLIM_INFINITY);
 	EXPECT_EQ(-EFBIG, set);
-	EXPECT_TRUE(members_are("old"));
+	EXPECT_EQ(1, members_epoch(store));
 
 	mock_server_stop(0);
 	limit_files(SZ_128K);

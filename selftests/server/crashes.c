@@ -42,9 +42,7 @@ static u64 add_segment_digest(struct client *client, u32 server,
 static u64 look(struct client *client, u32 server, u64 *bytes)
 {
 	struct yonder_wire_segment segments[SEGMENTS_MAX];
-	size_t members_len;
-	const void *members = store_members(&servers[server].store, &members_len);
-	u64 digest = members ? xxh64(members, members_len, 0) : 0;
+	u64 digest = members_epoch(&servers[server].store);
 
 	for (u64 id = ID; id <= REGION; id++) {
 		struct yonder_wire_object *object = reply_of(client, object);
@@ -254,12 +252,8 @@ static void use_a_region(void)
 
 static void change_members(void)
 {
-	static u8 list[YONDER_WIRE_BODY_MAX];
-
-	for (u32 i = 1; i <= 3; i++) {
-		memset(list, i, sizeof(list));
-		STEP(require(!store_set_members(&servers[0].store, list, sizeof(list) / i)));
-	}
+	for (u64 epoch = 1; epoch <= 3; epoch++)
+		STEP(require(!members_store(&servers[0].store, epoch)));
 	STEP(require(!store_set_members(&servers[0].store, NULL, 0)));
 }
 

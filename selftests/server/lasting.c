@@ -16,6 +16,8 @@ const char *lasting_choose(u32 server, const struct store_kind *kind)
 	char *path = paths[server];
 
 	snprintf(path, sizeof(paths[0]), DIRECTORY "yonder-test-%d-%u", getpid(), server);
+	/* A test that failed may have had this process id. */
+	unlink(path);
 	mock_stores[server] = (struct store_config){
 		.kind = kind,
 		.argument = kind == &shm_store ? path + strlen(DIRECTORY) : path,
@@ -29,6 +31,22 @@ void lasting_remove(void)
 	for (u32 server = 0; server < SERVERS; server++)
 		unlink(paths[server]);
 	memset(mock_stores, 0, sizeof(mock_stores));
+}
+
+int members_store(struct store *store, u64 epoch)
+{
+	struct yonder_wire_members list = { LE64(1), LE64(epoch), LE32(YONDER_NEWS_STAMP) };
+
+	return store_set_members(store, &list, sizeof(list));
+}
+
+u64 members_epoch(const struct store *store)
+{
+	size_t len;
+	const struct yonder_wire_members *list = store_members(store, &len);
+
+	require(len == (list ? sizeof(*list) : 0));
+	return list ? le64_to_cpu(list->epoch) : 0;
 }
 
 /* The next page at or above *@at that is not a hole. False at the end. */

@@ -13,6 +13,12 @@ const char *lasting_choose(u32 server, const struct store_kind *kind);
 /* Remove them, and go back to heaps. */
 void lasting_remove(void);
 
+/* Store a list of members that is told from others by its @epoch. */
+int members_store(struct store *store, u64 epoch);
+
+/* The epoch of the stored list, or zero. */
+u64 members_epoch(const struct store *store);
+
 /* Holes stay holes. A file that is absent is copied as an empty one. */
 void file_copy(const char *from, const char *to);
 

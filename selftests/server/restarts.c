@@ -158,14 +158,6 @@ TEST_F(lasting, damage_to_any_record_is_refused)
 	start_again();
 }
 
-static bool members_are(const void *list, size_t len)
-{
-	size_t stored_len;
-	const void *stored = store_members(store, &stored_len);
-
-	return stored && stored_len == len && !memcmp(stored, list, len);
-}
-
 TEST_F(lasting, the_member_list_is_kept_and_checked)
 {
 	static u8 longest[YONDER_WIRE_BODY_MAX + 1];
@@ -175,22 +167,24 @@ TEST_F(lasting, the_member_list_is_kept_and_checked)
 	populate();
 	ASSERT_EQ(0, store_set_members(store, NULL, 0));
 	EXPECT_EQ(NULL, store_members(store, &len));
-	ASSERT_EQ(0, store_set_members(store, "one", 3));
+	ASSERT_EQ(0, members_store(store, 1));
 	mock_restart(0);
-	EXPECT_TRUE(members_are("one", 3));
-
-	memset(longest, 'm', sizeof(longest));
+	EXPECT_EQ(1, members_epoch(store));
 	EXPECT_EQ(-EMSGSIZE, store_set_members(store, longest, sizeof(longest)));
-	EXPECT_TRUE(members_are("one", 3));
+	EXPECT_EQ(1, members_epoch(store));
+
 	while (extent_alloc(&store->block_map, 1, 1, &first))
 		;
+	memset(longest, 'm', sizeof(longest));
 	ASSERT_EQ(0, store_set_members(store, longest, YONDER_WIRE_BODY_MAX));
+	EXPECT_EQ(0, memcmp(store_members(store, &len), longest, YONDER_WIRE_BODY_MAX));
+	ASSERT_EQ(0, members_store(store, 2));
 	first = le32_to_cpu(store->state->members) * YONDER_STORE_PAGE;
 	mock_server_stop(0);
 	refuses_flips(first, 32);
 	refuses_flips(first + YONDER_STORE_PAGE - 1, 1);
 	start_again();
-	EXPECT_TRUE(members_are(longest, YONDER_WIRE_BODY_MAX));
+	EXPECT_EQ(2, members_epoch(store));
 	EXPECT_EQ('x', first_segment()[0]);
 }
 
