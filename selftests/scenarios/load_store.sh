@@ -179,7 +179,8 @@ test_a_host_that_sleeps_through_a_read_is_told_and_carries_on()
 		store:8K:8K:2 sync)
 	marked peeked.1
 	guest_freeze a
-	steps lender peeked reader read:0:8K:1
+	wait_until 60 guest_run lender 'yonder region read peeked --length 1 &>/dev/null'
+	dax_has held_bytes $((1 << 20))
 	guest_thaw a
 	wait_until 60 dax_has held_bytes 0
 	touch "$SCRATCH/peeked.2"
