@@ -8,6 +8,7 @@
  * time-out handler and nothing is ever requeued.
  */
 
+#include <linux/backing-dev.h>
 #include <linux/llist.h>
 #include <linux/nmi.h>
 #include <linux/scatterlist.h>
@@ -29,6 +30,9 @@
 #define GRACE_TIMEOUT		2U
 /* The same while a program is trying to power the host off. */
 #define POWEROFF_TIMEOUT	10U
+
+/* The most of the kernel's dirty limit that one disk may take. */
+#define DIRTY_PERCENT		25
 
 #define FLUSH_TRY_MS		1000
 #define REMIND_AFTER		(5 * NSEC_PER_SEC)
@@ -143,7 +147,7 @@ static void flush(struct work_struct *work)
 	int err = yonder_region_flush(queue->handle.region, yonder_deadline_ms(FLUSH_TRY_MS));
 
 	memalloc_noio_restore(noio);
-	if (err == -ETIMEDOUT) {
+	if (err == -ETIMEDOUT || err == -ENOMEM) {
 		err = check_waiting(rq);
 		if (!err) {
 			queue_work(flush_wq, work);
@@ -334,9 +338,15 @@ int yonder_queue_init(struct yonder_queue *queue)
 
 	/* A WRITE that has completed is, until flushed, like one in a drive's cache. */
 	queue->gendisk = yonder_alloc_cached_disk(&queue->tags, &limits, queue);
-	if (IS_ERR(queue->gendisk))
+	if (IS_ERR(queue->gendisk)) {
 		blk_mq_free_tag_set(&queue->tags);
-	return PTR_ERR_OR_ZERO(queue->gendisk);
+		return PTR_ERR(queue->gendisk);
+	}
+
+	/* A disk that waits would otherwise take all of the limit, and stop every other writer. */
+	queue->gendisk->bdi->capabilities |= BDI_CAP_STRICTLIMIT;
+	bdi_set_max_ratio(queue->gendisk->bdi, DIRTY_PERCENT);
+	return 0;
 }
 
 void yonder_queue_destroy(struct yonder_queue *queue)

@@ -58,7 +58,9 @@ static void restore_work(struct work_struct *work)
 	unsigned long index;
 
 	xa_for_each(&region->kept, index, folio) {
-		if (yonder_region_try_reach(region, folio_pos(folio), &absent, deadline) != -EAGAIN) {
+		int ret = yonder_region_try_reach(region, folio_pos(folio), &absent, deadline);
+
+		if (ret != -EAGAIN) {
 			restore(region, folio);
 			restored = true;
 		} else {

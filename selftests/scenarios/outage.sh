@@ -73,6 +73,8 @@ prepare()
 	mount_new patient "$1"
 	mount_new forced "$1"
 	swap_to swapped
+	yonder region create flooded 6M --on "$1"
+	yonder disk attach flooded >/dev/null
 	yonder region create nearby-disk 6M --on "$GUEST_ADDR"
 	yonder disk attach nearby-disk >/dev/null
 	yonder region create nearby 6M --on "$GUEST_ADDR"
@@ -84,10 +86,17 @@ prepare()
 	echo 2 >/sys/module/yonder/parameters/io_timeout
 }
 
+flood_disk()
+{
+	dd status=none if=/dev/zero "of=$(disk_of "$1")" bs=1M count=6 conv=fsync
+}
+
+# The kernel starts to slow every writer at three quarters of its limit.
 healthy_writers_go_on()
 {
+	assert_le "$(awk '/^(Dirty|Writeback):/ { kib += $2 } END { print kib }' /proc/meminfo)" 3072
 	assert_eq "$(region_steps nearby writer write:0:6M:1 close)" ""
-	dd status=none if=/dev/zero "of=$(disk_of nearby-disk)" bs=1M count=6 conv=fsync
+	flood_disk nearby-disk
 }
 
 force_off()
@@ -132,12 +141,39 @@ unload_and_load()
 	module_load "$1"
 }
 
+# Under a reader of a disk, and pages whose writer has gone.
+lose_a_server()
+{
+	local server=$GUEST_ADDR:9664 disk reader writer
+
+	server_start 9664 16M
+	yonder server add "$server"
+	yonder region create orphaned 64K --on "$server"
+	yonder region create doomed 64K --on "$server"
+	disk=$(yonder disk attach doomed)
+	region_steps orphaned writer write:0:64K:1 mark:1 await:2 &
+	writer=$!
+	wait_until 30 test -e "$SCRATCH/orphaned.1"
+	server_kill 9664
+	: >"$SCRATCH/orphaned.2"
+	wait "$writer"
+	assert_fails 1 'in use' rmmod yonder
+
+	assert_fails 1 'Input/output error' dd "if=$disk" count=1 iflag=direct &
+	reader=$!
+	wait_until 30 grep -q '[1-9]' "/sys/block/${disk#/dev/}/inflight"
+	yonder server remove "$server" --force
+	wait "$reader"
+	wait_until 30 has_logged "writes to 'orphaned' are lost: a server has lost its data"
+	yonder disk detach doomed
+}
+
 # What follows runs on the host.
 
 # One cut serves all, since noticing it takes most of the time.
 test_an_outage_is_waited_out()
 {
-	local patient forced swapped exited closed written stored name
+	local patient flooded forced swapped exited closed written stored name
 
 	guest_run borrower prepare "$(guest_addr lender)"
 	exited=$(guest_spawn borrower region_steps exited writer store:0:64K:1 mark:1 await:2)
@@ -153,6 +189,7 @@ test_an_outage_is_waited_out()
 	link_cut lender
 	touch "$SCRATCH"/{exited,written,stored,closed}.2
 	patient=$(guest_spawn borrower dd status=none if=Makefile of=/mnt/patient/file conv=fsync)
+	flooded=$(guest_spawn borrower flood_disk flooded)
 	forced=$(guest_spawn borrower \
 		assert_fails 1 'Input/output error|Read-only' dd if=Makefile of=/mnt/forced/file conv=fsync)
 	swapped=$(guest_spawn borrower assert_fails 1 'Input/output error' cat /run/swapped)
@@ -180,6 +217,7 @@ test_an_outage_is_waited_out()
 		echo 30 >/sys/module/yonder/parameters/io_timeout'
 	link_restore lender
 	guest_wait "$patient"
+	guest_wait "$flooded"
 	guest_run borrower check_patient
 	guest_run borrower attach_again
 	guest_run borrower unload_and_load "$servers"
@@ -189,11 +227,21 @@ test_an_outage_is_waited_out()
 	steps borrower stored reader dotted:0:512K:1
 }
 
+test_a_loss_ends_the_wait()
+{
+	guest_run -t 60 borrower lose_a_server
+	guest_run borrower unload_and_load "$servers"
+}
+
 # poweroff syncs before it tells the kernel anything.
 test_power_off_with_a_dead_server()
 {
 	guest_run borrower mount_new last "$(guest_addr lender)"
 	guest_run borrower swap_to last-swap
+	guest_run borrower "yonder region create last-pages 64K --on $(guest_addr lender)
+		echo 2 >/sys/module/yonder/parameters/io_timeout"
+	guest_spawn borrower region_steps last-pages writer write:0:64K:1 mark:1 await:2 >/dev/null
+	marked last-pages.1
 	guest_run borrower cp Makefile /mnt/last
 	guest_kill lender
 	guest_poweroff borrower
