@@ -55,7 +55,8 @@ build_programs()
 	libraries=$(dirname "$sysroot"/usr/lib/*/libc.so)
 	mkdir -p "$tree"
 	ln -sf -t "$tree" "$YONDER_ROOT"/{Makefile,VERSION,scripts,uapi,kernel,userspace,selftests}
-	make --no-print-directory -k -C "$tree" CC="$3 --sysroot=$sysroot -B$libraries" AR="$4" \
+	make --no-print-directory -k -C "$tree" AR="$4" \
+		CC="$3 --sysroot=$sysroot -B$libraries -B$sysroot/lib/${libraries##*/}" \
 		CFLAGS='-O2 -Werror' LDFLAGS=-Wl,--fatal-warnings "${PROGRAMS[@]}"
 }
 
