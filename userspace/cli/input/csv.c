@@ -52,24 +52,6 @@ static bool start(struct reader *reader)
 	return delimiter || csv_find_delimiter(reader, &splitter->delimiter);
 }
 
-/*
- * Where rows end in CR LF, so do the lines inside a field, and the file means
- * the same as one with LF alone. Elsewhere a CR in a field is data.
- */
-static void restore_line_ends(struct reader *reader)
-{
-	for (size_t i = 0; i < reader->row.nr; i++) {
-		struct bytes *field = &reader->row.field[i];
-		char *text = reader->scratch + (field->data - reader->scratch);
-		size_t len = 0;
-
-		for (size_t at = 0; at < field->len; at++)
-			if (text[at] != '\r' || at + 1 == field->len || text[at + 1] != '\n')
-				text[len++] = text[at];
-		field->len = len;
-	}
-}
-
 static bool explain(struct reader *reader, enum split_result result)
 {
 	struct source *source = &reader->source;
@@ -117,12 +99,5 @@ bool csv_next_row(struct reader *reader)
 	}
 	if (result != SPLIT_ROW)
 		return explain(reader, result);
-	if (line.len && !source_check_line_end(source))
-		return false;
-
-	if (!source->unterminated)
-		reader->csv.crlf = source->crs;
-	if (reader->csv.crlf && source->encoding && source->line != reader->row.line)
-		restore_line_ends(reader);
-	return true;
+	return !line.len || source_check_line_end(source);
 }

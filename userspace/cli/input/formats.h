@@ -15,7 +15,6 @@
 struct csv_state {
 	struct splitter splitter;	/* its delimiter is zero until the first row is read */
 	bool declared;		/* an option or a "sep=" line gave the delimiter */
-	bool crlf;		/* rows end in CR LF */
 };
 
 struct table_state {
