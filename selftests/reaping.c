@@ -141,6 +141,45 @@ TEST_F(idx, puts_held_back_are_written_first)
 	EXPECT_TRUE(holds(self->fd, "k", "later"));
 }
 
+static void hold_back(int fd, enum route route)
+{
+	must(yonder_put(fd, "k", 1, "held", 4));
+	signal_servers(SIGSTOP);
+	raise(SIGSTOP);
+}
+
+/* Returns with the victim's put held back, and the servers stopped. */
+static int spawn_holding(int fd)
+{
+	int pid = spawn(hold_back, fd, IOCTL);
+
+	waitpid(pid, NULL, WUNTRACED);
+	return pid;
+}
+
+TEST_F(region, puts_held_back_last_as_long_as_the_connection)
+{
+	int fd, other, pid;
+
+	must(yonder_index_create(self->other, NULL, YONDER_LEASES_OFF));
+	fd = must(yonder_open(self->other, YONDER_OPEN_WRITE | YONDER_OPEN_WRITE_BACK));
+	other = must(yonder_open(self->other, YONDER_OPEN_WRITE));
+	must(yonder_put(other, "k", 1, "first", 5));
+
+	pid = spawn_holding(fd);
+	kill(pid, SIGKILL);
+	usleep(STALL_US);
+	signal_servers(SIGCONT);
+	waitpid(pid, NULL, 0);
+	EXPECT_TRUE(holds(other, "k", "held"));
+	must(yonder_put(other, "k", 1, "later", 5));
+
+	kill_and_reap(spawn_holding(fd));
+	signal_servers(SIGCONT);
+	EXPECT_GT(0, yonder_sync(fd));
+	EXPECT_TRUE(holds(other, "k", "later"));
+}
+
 /* Processes that share a descriptor need different addresses for their buffers. */
 static uint64_t *register_words(int fd)
 {
@@ -194,6 +233,23 @@ TEST_F(region, a_batch_ends_with_its_process)
 		usleep(SETTLE_US);
 		ASSERT_EQ(count, add(fd, old, 0));
 	}
+}
+
+static void dirty_a_page(int fd, enum route route)
+{
+	region_put(fd, 0, PAGE, 1);
+	raise(SIGSTOP);
+}
+
+/* What another host writes from then on must not be overwritten. */
+TEST_F(region, shared_pages_are_written_first)
+{
+	int fd = must(yonder_region_open(self->name, YONDER_OPEN_WRITE | YONDER_OPEN_SHARED));
+	int pid = spawn(dirty_a_page, fd, IOCTL);
+
+	waitpid(pid, NULL, WUNTRACED);
+	kill_and_reap(pid);
+	EXPECT_EQ(1, COUNTED(fd, PAGES_WRITTEN));
 }
 
 static void fill_for_ever(int fd, enum route route)

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/file.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sched/mm.h>
@@ -8,6 +9,7 @@
 
 #include "compat.h"
 #include "fabric/deadline.h"
+#include "pool/reap.h"
 #include "region/cache.h"
 #include "region/file.h"
 #include "region/kept.h"
@@ -445,18 +447,97 @@ int yonder_region_sync(struct file *file, u64 start, u64 end)
 	return file_check_and_advance_wb_err(file) ?: file_error(err);
 }
 
+/*
+ * No new signal reaches a task that is exiting, and one that is pending only means
+ * that another thread has called exit().
+ */
+static long wait_worker_once(struct completion *done, bool insist)
+{
+	if (insist || current->flags & PF_EXITING)
+		return wait_for_completion_timeout(done, CLOSE_PATIENCE);
+	return wait_for_completion_killable_timeout(done, CLOSE_PATIENCE);
+}
+
+/*
+ * Wait for as long as pages are being written or forgotten; false if that has stopped.
+ * Unless it is to @insist, a fatal signal ends the wait too.
+ */
+static bool wait_worker(struct completion *done, struct address_space *mapping, bool insist)
+{
+	pgoff_t unwritten = yonder_cache_first_unwritten(mapping), before;
+	unsigned long pages;
+
+	do {
+		before = unwritten;
+		pages = READ_ONCE(mapping->nrpages);
+		if (wait_worker_once(done, insist))
+			return true;
+		unwritten = yonder_cache_first_unwritten(mapping);
+	} while ((unwritten != before && unwritten != ULONG_MAX) ||
+		 READ_ONCE(mapping->nrpages) < pages);
+	return false;
+}
+
+/* A write-back for a task that is dying, and so cannot wait for it killably. */
+struct last_write {
+	struct work_struct work;
+	struct file *file;
+	struct completion done;
+	struct kref ref;
+};
+
+static void last_write_free(struct kref *ref)
+{
+	struct last_write *last = container_of(ref, struct last_write, ref);
+
+	fput(last->file);
+	kfree(last);
+}
+
+static void last_write_work(struct work_struct *work)
+{
+	struct last_write *last = container_of(work, struct last_write, work);
+	struct yonder_region *region = yonder_file_region(last->file);
+
+	if (!yonder_cache_write_back_by(region, 0, U64_MAX, 0))
+		yonder_region_flush(region, yonder_io_deadline());
+	complete(&last->done);
+	kref_put(&last->ref, last_write_free);
+}
+
+/* Other hosts may write a shared region as soon as this task has been reaped. */
+static void write_back_dying(struct file *file)
+{
+	struct last_write *last = kmalloc(sizeof(*last), GFP_KERNEL | __GFP_NOFAIL);
+
+	INIT_WORK(&last->work, last_write_work);
+	last->file = get_file(file);
+	init_completion(&last->done);
+	kref_init(&last->ref);
+	kref_get(&last->ref);
+	queue_work(yonder_region_wq, &last->work);
+	if (wait_worker(&last->done, file->f_mapping, true))
+		flush_work(&last->work); /* Its reference must not outlast the task. */
+	else
+		WRITE_ONCE(yonder_region_file(file)->sync_timed_out, ktime_get_boottime_ns());
+	kref_put(&last->ref, last_write_free);
+}
+
 /* A loss is left for the next sync to report too, as this may be a duplicate's close. */
 int yonder_region_file_flush(struct file *file)
 {
 	u64 deadline = yonder_io_deadline();
-	int err;
+	int err = -EINTR;
 
-	/* An exiting task hears no error, and no signal could end its wait. */
-	if (!(file->f_mode & FMODE_WRITE) || current->flags & PF_EXITING)
+	if (!(file->f_mode & FMODE_WRITE))
 		return 0;
 	if (just_happened(READ_ONCE(yonder_region_file(file)->sync_timed_out)))
 		deadline = yonder_deadline_ms(FOLLOW_UP_MS);
-	err = write_back(file, 0, U64_MAX, deadline);
+	/* An exiting task hears no error, and no signal could end its wait. */
+	if (!(current->flags & PF_EXITING))
+		err = write_back(file, 0, U64_MAX, deadline);
+	if (err && yonder_dying() && yonder_file_region(file)->shared)
+		write_back_dying(file);
 	if (err)
 		return file_error(err);
 	return filemap_check_wb_err(file->f_mapping, READ_ONCE(file->f_wb_err));
@@ -527,33 +608,6 @@ static void start_closing(struct yonder_region_file *open)
 	queue_delayed_work(yonder_region_wq, &open->close_work, 0);
 }
 
-/*
- * No new signal reaches a task that is exiting, and one that is pending only means
- * that another thread has called exit().
- */
-static long wait_closed_once(struct yonder_region_file *open)
-{
-	if (current->flags & PF_EXITING)
-		return wait_for_completion_timeout(&open->closed, CLOSE_PATIENCE);
-	return wait_for_completion_killable_timeout(&open->closed, CLOSE_PATIENCE);
-}
-
-/* Wait for as long as pages are being written or forgotten. */
-static void wait_closed(struct yonder_region_file *open, struct address_space *mapping)
-{
-	pgoff_t unwritten = yonder_cache_first_unwritten(mapping), before;
-	unsigned long pages;
-
-	do {
-		before = unwritten;
-		pages = READ_ONCE(mapping->nrpages);
-		if (wait_closed_once(open))
-			return;
-		unwritten = yonder_cache_first_unwritten(mapping);
-	} while ((unwritten != before && unwritten != ULONG_MAX) ||
-		 READ_ONCE(mapping->nrpages) < pages);
-}
-
 /* A later writer has not agreed to have the rest of a page zeroed. */
 static void end_overwrite_advice(struct yonder_region_file *open)
 {
@@ -567,6 +621,7 @@ static void end_overwrite_advice(struct yonder_region_file *open)
 static int region_release(struct inode *inode, struct file *file)
 {
 	struct yonder_region_file *open = yonder_region_file(file);
+	bool shared = open->handle.flags & YONDER_OPEN_SHARED;
 
 	yonder_buffers_destroy(&open->buffers);
 	mtree_destroy(&open->own_advice);
@@ -574,7 +629,7 @@ static int region_release(struct inode *inode, struct file *file)
 	kref_get(&open->ref);
 	start_closing(open);
 	if (!just_happened(open->sync_timed_out))
-		wait_closed(open, inode->i_mapping);
+		wait_worker(&open->closed, inode->i_mapping, shared);
 	kref_put(&open->ref, free_open);
 	return 0;
 }
