@@ -303,6 +303,7 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 	struct yonder_conn *conn = lane->qp.conn;
 	struct yonder_chain *chain;
 	struct yonder_call *call;
+	bool stale;
 
 	sync_for_cpu(lane, receive, len);
 	call = call_of(lane, message, len);
@@ -310,16 +311,18 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 		yonder_conn_breach(conn, "an answer fits no call");
 		return NULL;
 	}
+	stale = le16_to_cpu(message->header.kind) == YONDER_WIRE_CALL_STALE;
+	if (!stale && len - HEADER_SIZE < call->nr_atomics * sizeof(__le64)) {
+		yonder_conn_fail(conn, "the server refused the address of an atomic");
+		return NULL;
+	}
 
 	chain = call->chain;
-	if (unlikely(le16_to_cpu(message->header.kind) == YONDER_WIRE_CALL_STALE)) {
+	if (unlikely(stale)) {
 		yonder_conn_set_clock(conn, message->header.clock);
 		call->stale = true;
 		lane->nr_stale++;
 		chain->awaited++;
-	} else if (len - HEADER_SIZE < call->nr_atomics * sizeof(__le64)) {
-		yonder_conn_fail(conn, "the server refused the address of an atomic");
-		return NULL;
 	} else {
 		if (call->nr_atomics)
 			unpack_atomics(call, message);

@@ -19,7 +19,7 @@ struct client {
 	size_t heap;
 	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
 	u64 ended[WORKLOAD_OPS_MAX];
-	bool killed;			/* in its batch, and not yet reaped */
+	struct yonder_batch *killed_in;	/* until it has been reaped */
 	bool void_ops[WORKLOAD_OPS_MAX]; /* writes that must not land, as it has been reaped */
 	struct workload_client work;
 };
@@ -198,20 +198,21 @@ static int run_killably(int (*run)(struct client *client), struct client *client
 	current->killable = false;
 	if (error != -EINTR)
 		return error;
-	if (doomed) {
+	if (doomed)
 		yonder_batch_abandon(doomed);
-		client->killed = true;
-	}
+	client->killed_in = doomed;
 	fiber_sleep(any_delay());
 	return run(client);
 }
 
 /* A killed thread is reaped as soon as the module would let it go. */
-static void try_reap(struct client *client, struct yonder_batch *batch)
+static void try_reap(struct client *client)
 {
-	if (!client->killed || yonder_batch_committing(batch))
+	struct yonder_batch *batch = client->killed_in;
+
+	if (!batch || yonder_batch_committing(batch))
 		return;
-	client->killed = false;
+	client->killed_in = NULL;
 	tally.reaped++;
 	for (u32 i = 0; i < batch->nr; i++) {
 		const struct yonder_task *task = &batch->tasks[i];
@@ -236,7 +237,7 @@ static bool judge_reaped(struct client *client, struct yonder_batch *batch)
 		tally.void_writes += client->void_ops[i];
 		client->void_ops[i] = false;
 	}
-	client->killed = false;
+	client->killed_in = NULL;
 	return true;
 }
 
@@ -254,14 +255,14 @@ static void note_ends(void *arg)
 		if (task->done && !client->ended[i])
 			client->ended[i] = ++now;
 	}
-	try_reap(client, client->batch);
+	try_reap(client);
 }
 
 static int run_batch(struct client *client)
 {
 	int error;
 
-	try_reap(client, client->batch);
+	try_reap(client);
 	current->before_sleep = note_ends;
 	current->arg = client;
 	error = yonder_batch_run(client->batch);
@@ -374,7 +375,7 @@ static void pack_record(u8 *to, const struct yonder_op *put)
 
 static int run_load(struct client *client)
 {
-	try_reap(client, client->loader);
+	try_reap(client);
 	return yonder_batch_run(client->loader);
 }
 
