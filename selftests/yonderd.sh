@@ -28,6 +28,7 @@ test_wrong_usage()
 	refuses 2 "takes a size .* not '8X'" --size 8X
 	refuses 2 'from 1M' --size 1023K
 	refuses 2 'unload needs --store backed' --unload
+	refuses 2 'would not be saved at shutdown' --store backed:/a:/b --store backed:/a:/c
 	refuses 2 'from 0 to 64' --threads 65
 	refuses 2 "unknown option '--sise'" --sise 1G
 }

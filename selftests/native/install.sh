@@ -88,12 +88,9 @@ test_fstab_follows_the_disks()
 	[[ ! -e $units/c.mount.d && ! -e $units/d.mount.d ]]
 }
 
-test_only_a_lender_may_take_any_time_to_shut_down()
+test_a_shutdown_may_take_any_time()
 {
-	YONDER_CONF=$prefix/etc/yonder/yonder.conf generate '' ''
-	assert_eq "$(files_in "$units")" ''
-	echo SIZE=1G >"$work/lender.conf"
-	YONDER_CONF=$work/lender.conf generate '' ''
+	generate '' ''
 	assert_eq "$(grep -lx JobTimeoutSec=infinity "$units"/{reboot,poweroff}.target.d/* | wc -l)" 2
 }
 

@@ -391,15 +391,23 @@ test_a_power_cut_is_a_loss_that_must_be_accepted()
 	guest_run second 'systemctl start /scratch; test ! -e /scratch/word'
 }
 
-# The units' time limits are cut from 90 s, which would take minutes.
+# In a guest: cut each wait of a shutdown from 90 s. A mount goes by the limit for starting.
+be_impatient()
+{
+	printf '%s\n' DefaultTimeout{Start,Stop}Sec=4 >>/etc/systemd/system.conf
+	sed -i 's/^SERVER_SECONDS=.*/SERVER_SECONDS=4/' /lib/systemd/yonder-release-disks
+	echo LINGER=0 >>/etc/yonder/yonder.conf
+	systemctl daemon-reload
+}
+
 test_a_host_powers_off_without_its_lender()
 {
 	once loaded
-	guest_run second 'echo synced >/scratch/word; sync; echo DefaultTimeoutStopSec=5 >>/etc/systemd/system.conf
-		echo LINGER=0 >>/etc/yonder/yonder.conf; systemctl daemon-reload'
+	guest_run second 'echo synced >/scratch/word; sync; be_impatient'
 	guest_run first systemctl stop yonderd
 	guest_run second 'echo unsynced >/scratch/other'
 	shut_down poweroff second
+	grep -q "saved .* in $IMAGE" "$SCRATCH/second.console"
 	guest_run first systemctl start yonderd
 	boot_again second
 	guest_run second await scratch.mount

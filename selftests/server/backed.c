@@ -4,9 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <linux/minmax.h>
@@ -19,6 +17,9 @@ static char memory[64], image[64], argument[128];
 
 /* Unless this is zero, the process is killed after so many steps of changes to a store. */
 static u32 steps_left;
+
+/* Of progress, to the service manager. */
+static u32 reports;
 
 static u8 *data(void)
 {
@@ -237,6 +238,46 @@ TEST_F(backed, a_damaged_image_is_refused_and_left_alone)
 	EXPECT_EQ('x', data()[0]);
 }
 
+/* As when the image's disk was missing at one start, and is there at the next. */
+TEST_F(backed, the_image_of_another_server_is_not_overwritten)
+{
+	char aside[80];
+	u64 sum;
+
+	mock_server_stop(0);
+	ASSERT_EQ(0, unload());
+	sum = file_sum(image);
+	snprintf(aside, sizeof(aside), "%s.aside", image);
+	ASSERT_EQ(0, rename(image, aside));
+	start();
+	mock_server_stop(0);
+	ASSERT_EQ(0, rename(aside, image));
+
+	EXPECT_EQ(-EEXIST, mock_server_start(0));
+	EXPECT_EQ(-EEXIST, unload());
+	EXPECT_EQ(sum, file_sum(image));
+	ASSERT_EQ(0, unlink(memory));
+	start();
+	EXPECT_EQ('x', data()[0]);
+}
+
+TEST_F(backed, the_image_must_be_private)
+{
+	char aside[80];
+
+	mock_server_stop(0);
+	ASSERT_EQ(0, chmod(image, 0644));
+	EXPECT_EQ(-EPERM, mock_server_start(0));
+	ASSERT_EQ(0, chmod(image, 0600));
+
+	snprintf(aside, sizeof(aside), "%s.aside", image);
+	ASSERT_EQ(0, rename(image, aside));
+	ASSERT_EQ(0, symlink(aside, image));
+	EXPECT_EQ(-ELOOP, mock_server_start(0));
+	ASSERT_EQ(0, rename(aside, image));
+	start();
+}
+
 TEST_F(backed, room_for_the_image_follows_the_size)
 {
 	const u64 large = 8 * LASTING_SIZE;
@@ -280,23 +321,52 @@ TEST_F(backed, a_disk_that_fails_costs_no_memory)
 	EXPECT_EQ('x', data()[0]);
 }
 
-TEST_F(backed, saving_asks_the_service_manager_for_time)
-{
-	struct sockaddr_un addr = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK, 0);
-	char message[64] = "";
+/* The linker sends the calls of service_progress() here. */
+void count_report(void)
+	__asm__("__wrap_service_progress");
 
-	snprintf(addr.sun_path, sizeof(addr.sun_path), "%s.notify", image);
-	ASSERT_EQ(0, bind(fd, (struct sockaddr *)&addr, sizeof(addr)));
-	setenv("NOTIFY_SOCKET", addr.sun_path, 1);
+void count_report(void)
+{
+	reports++;
+}
+
+/* Returns whether the try reported any progress. */
+static bool try_to_unload(struct store *unloaded, rlim_t room)
+{
+	reports = 0;
+	limit_files(room);
+	store_unload(unloaded);
+	limit_files(RLIM_INFINITY);
+	return reports;
+}
+
+TEST_F(backed, a_save_earns_time_until_it_keeps_failing_at_one_place)
+{
+	struct store_config config = { &backed_store, argument, .unload = true };
+	static struct store unloaded;
+
 	mock_server_stop(0);
-	EXPECT_EQ(0, unload());
-	EXPECT_GT(recv(fd, message, sizeof(message) - 1, 0), 0);
-	EXPECT_STREQ("EXTEND_TIMEOUT_USEC=600000000", message);
-	unsetenv("NOTIFY_SOCKET");
-	unlink(addr.sun_path);
-	close(fd);
+	ASSERT_EQ(0, store_open(&unloaded, &config));
+	EXPECT_TRUE(try_to_unload(&unloaded, SZ_128K));
+	EXPECT_TRUE(try_to_unload(&unloaded, SZ_128K));
+	EXPECT_FALSE(try_to_unload(&unloaded, SZ_128K));
+	EXPECT_TRUE(try_to_unload(&unloaded, RLIM_INFINITY));
+	store_close(&unloaded);
 	start();
+	EXPECT_EQ('x', data()[0]);
+}
+
+TEST_F(backed, a_drain_earns_time_only_while_the_server_gets_emptier)
+{
+	server_begin_stopping(&servers[0].server);
+	ASSERT_EQ(0, call(B->home, DRAIN, drain, LE32(YONDER_WIRE_DRAIN_BEGIN)));
+	mock_wait(3000);
+	reports = 0;
+	mock_wait(60000);
+	EXPECT_EQ(0, reports);
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, DROP, id, OBJECT), 2000));
+	mock_wait(3000);
+	EXPECT_GT(reports, 0);
 }
 
 TEST(a_file_store_that_crashes_before_its_first_save_is_stale)

@@ -18,7 +18,7 @@ endef
 $(foreach name,members extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
 $(foreach name,restarts backed crashes tasks mappers windows served,$(eval $(call server-native-test,$(name))))
 selftests/server/crashes-libs += -Wl,--wrap=store_barrier
-selftests/server/backed-libs += -Wl,--wrap=store_barrier
+selftests/server/backed-libs += -Wl,--wrap=store_barrier,--wrap=service_progress
 selftests/server/mappers-libs += -Wl,--wrap=malloc
 
 guest-tests += selftests/server/verbs

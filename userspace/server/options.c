@@ -111,6 +111,21 @@ static void parse_size(struct options *options, const char *text)
 	options->store.size = size;
 }
 
+static void parse_store(struct store_config *config, const char *text)
+{
+	const char *earlier = config->kind == &backed_store ? config->argument : NULL;
+
+	if (!store_parse(config, text))
+		die(EXIT_USAGE,
+		    "--store takes shm:NAME, backed:MEMORY:IMAGE, file:PATH, dax:DEVICE, heap or huge, not '%s'",
+		    text);
+	/* The service names its own first, and unloads that one alone. */
+	if (earlier && config->kind == &backed_store && strcmp(earlier, config->argument) != 0)
+		die(EXIT_USAGE,
+		    "--store %s would not be saved at shutdown in place of backed:%s; to use another disk, mount it on that image's directory",
+		    text, earlier);
+}
+
 /* Threads cost nothing while they sleep, but must leave the lender some CPUs when they do not. */
 static u32 auto_threads(void)
 {
@@ -193,10 +208,7 @@ static void take_option(struct options *options, int option, const char *word)
 		options->no_auth = true;
 		break;
 	case 'S':
-		if (!store_parse(&options->store, optarg))
-			die(EXIT_USAGE,
-			    "--store takes shm:NAME, backed:MEMORY:IMAGE, file:PATH, dax:DEVICE, heap or huge, not '%s'",
-			    optarg);
+		parse_store(&options->store, optarg);
 		break;
 	case 'U':
 		options->store.unload = true;

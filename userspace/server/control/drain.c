@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <linux/sizes.h>
 
+#include "../service.h"
 #include "move.h"
 
 /* For how long a server whose store outlasts it waits for a client that can drain it. */
@@ -167,6 +168,7 @@ void server_begin_stopping(struct server *server)
 {
 	server->now = server->ops->clock(server);
 	server->drain.stopping = true;
+	server->drain.least_left = U64_MAX;
 	server->drain.ask_at = server->now;
 	server->drain.give_up_at = store_lasts(server->store) ? server->now + PATIENCE_NS : U64_MAX;
 	if (!server_may_stop(server))
@@ -182,12 +184,44 @@ bool server_may_stop(struct server *server)
 	       (drain->finished || is_empty(server, 0) || server->now >= drain->give_up_at);
 }
 
+/* The steps of a drain that remain: each segment is frozen and freed, and each home leaves. */
+static u64 work_left(struct server *server)
+{
+	struct segment *segment;
+	struct object *object;
+	u64 left = server->homes;
+
+	idmap_for_each(object, &server->objects)
+		idmap_for_each(segment, &object->segments)
+			left += segment->freezer ? 1 : 2;
+	return left;
+}
+
+/* A mover that tries the same again and again earns the stop no more time. */
+static void report_progress(struct server *server)
+{
+	struct drain *drain = &server->drain;
+	u64 left;
+
+	if (server->now < drain->measure_at)
+		return;
+	drain->measure_at = server->now + server->beat;
+	left = work_left(server);
+	if (left >= drain->least_left)
+		return;
+	drain->least_left = left;
+	service_progress();
+}
+
 void drain_run(struct server *server)
 {
 	struct drain *drain = &server->drain;
 	struct session *messenger;
 
-	if (!drain->stopping || drain->mover || server_may_stop(server))
+	if (!drain->stopping)
+		return;
+	report_progress(server);
+	if (drain->mover || server_may_stop(server))
 		return;
 	if (server->now >= drain->ask_at) {
 		messenger = sweep_messenger(server);

@@ -82,6 +82,8 @@ struct drain {
 	bool stopping;			/* it asks clients to be its mover */
 	u64 ask_at;
 	u64 give_up_at;
+	u64 least_left;			/* the lowest of work_left() since it began to stop */
+	u64 measure_at;
 };
 
 struct server {

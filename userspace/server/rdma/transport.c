@@ -129,17 +129,6 @@ static bool stops_slowly(struct server *server, int stop_fd)
 	return true;
 }
 
-/* A host that cannot drain the server says so at once, and one that dies is fenced. */
-static void report_drain(struct transport *transport)
-{
-	const struct server *server = &transport->server;
-
-	if (!server->drain.stopping || !server->drain.mover)
-		transport->undrained_at = server->now;
-	else if (server->now - transport->undrained_at > 2 * server->timeout)
-		service_progress();
-}
-
 /* The descriptors that the control thread waits on: its own, and then those of each device. */
 enum { FD_STOP, FD_EVENTS, FD_WAKE, FD_JOBS, OWN_FDS };
 enum { FD_NODE, FD_ASYNC, FD_COMPLETIONS, NIC_FDS };
@@ -211,7 +200,6 @@ static void event_loop(struct transport *transport, int stop_fd)
 
 		if (server_may_stop(server))
 			break;
-		report_drain(transport);
 		if (devices_tend(transport))
 			due = server->now;
 		due = min(due, listener_tend(transport, server->now));

@@ -27,7 +27,6 @@ struct transport {
 	struct server_config *server_config;
 	struct rdma_event_channel *events;
 	bool serving;			/* it is neither starting nor closing down */
-	u64 undrained_at;		/* when a stop was last not being helped by a drain */
 	int wake_fd;			/* an eventfd, for the transport's other threads */
 	struct listener listener;
 	struct nic nics[SERVER_DEVICES_MAX];

@@ -30,16 +30,17 @@ static bool split_argument(struct store *store)
 
 static int open_image(struct store *store)
 {
+	int flags = O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY;
 	struct stat info;
 
-	store->image_fd = open(store->image_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOCTTY, 0600);
+	store->image_fd = open(store->image_path, flags, 0600);
 	if (store->image_fd < 0 || fstat(store->image_fd, &info))
 		return log_error(errno, "cannot open %s: %m", store->image_path);
 	if (!S_ISREG(info.st_mode))
 		return log_error(EINVAL, "%s is not a regular file", store->image_path);
 	if (flock(store->image_fd, LOCK_EX | LOCK_NB))
 		return log_error(EBUSY, "%s is in use by another server", store->image_path);
-	return 0;
+	return store_check_owner(store->image_path, &info, true);
 }
 
 /* The image is stale, and the memory has gone. */
@@ -84,16 +85,22 @@ static int read_mark(struct store *store, struct yonder_store_super *super)
 	return 0;
 }
 
-/* The memory is whole, so the image is only there to be overwritten. */
-static int check_overwritable(const struct store *store)
+/* The memory is whole and has @super, so the image is only there to be overwritten. */
+static int check_overwritable(const struct store *store, const struct yonder_store_super *super)
 {
-	__le64 magic = 0;
+	struct yonder_store_super mark = {};
 
-	if (pread(store->image_fd, &magic, sizeof(magic), 0) < 0)
+	if (pread(store->image_fd, &mark, sizeof(mark), 0) < 0)
 		return log_error(errno, "cannot read %s: %m", store->image_path);
-	if (magic && le64_to_cpu(magic) != YONDER_STORE_MAGIC)
+	if (!mark.magic)
+		return 0;
+	if (le64_to_cpu(mark.magic) != YONDER_STORE_MAGIC)
 		return log_error(EMEDIUMTYPE, "%s is not a Yonder image, and is left as it is",
 				 store->image_path);
+	if (mark.server != super->server && !(le32_to_cpu(mark.state.flags) & YONDER_STORE_RUNNING))
+		return log_error(EEXIST,
+				 "%s has the data of another server than %s; move away the one that is not wanted",
+				 store->image_path, store->path);
 	return 0;
 }
 
@@ -114,7 +121,7 @@ static int backed_open(struct store *store, struct yonder_store_super *super)
 	err = open_image(store);
 	if (err)
 		return err;
-	return store->fresh ? read_mark(store, super) : check_overwritable(store);
+	return store->fresh ? read_mark(store, super) : check_overwritable(store, super);
 }
 
 static int backed_load(struct store *store, const struct yonder_store_super *super)
@@ -147,7 +154,11 @@ static int reserve_image(struct store *store, u64 size, struct phrase *why)
 
 	if (fstat(store->image_fd, &info) || fstatvfs(store->image_fd, &fs))
 		return store_explain(why, errno, "cannot look at %s: %m", store->image_path);
-	room = (u64)fs.f_bavail * fs.f_frsize + (u64)info.st_blocks * 512;
+	room = (u64)info.st_blocks * 512;
+	/* Btrfs may refuse even what a file has already. */
+	if (room >= wanted)
+		return 0;
+	room += (u64)fs.f_bavail * fs.f_frsize;
 	if (fs.f_blocks && wanted > room)
 		return store_explain(why, ENOSPC, "saving %s takes %s, and %s has room for %s",
 				     text_size(size).text, text_size(wanted).text,

@@ -44,17 +44,13 @@ static int write_behind(const struct image *image, size_t len)
 	return 0;
 }
 
-/* A save that fails at the same place each time makes no progress. */
+/* Once a try has got no further than an earlier one, doing the same again is no progress. */
 static void report_progress(const struct image *image)
 {
-	struct store *store = image->store;
+	const struct store *store = image->store;
 
-	if (image->saving) {
-		if (image->at <= store->most_saved)
-			return;
-		store->most_saved = image->at;
-	}
-	service_progress();
+	if (!store->save_is_stuck || image->at > store->most_saved)
+		service_progress();
 }
 
 /* -ENODATA at the end of the file. */
@@ -183,6 +179,8 @@ s64 imagefile_write(struct store *store, int fd)
 		err = transfer_data(&image);
 	if (!err && fsync(fd))
 		err = -errno;
+	store->save_is_stuck = err && image.at <= store->most_saved;
+	store->most_saved = max(store->most_saved, image.at);
 	XXH64_freeState(image.hash);
 	return err ?: image.at;
 }

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <asm/byteorder.h>
 #include <linux/kernel.h>
@@ -68,6 +69,7 @@ int imagefile_mark(const struct store *store, int fd, bool stale);
 int imagefile_sync_name(const char *path);
 
 /* shm.c */
+int store_check_owner(const char *path, const struct stat *info, bool private);
 int shm_open_file(struct store *store, struct yonder_store_super *super, bool private);
 int shm_map(struct store *store);
 int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why);

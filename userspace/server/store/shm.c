@@ -7,16 +7,18 @@
 
 #include "private.h"
 
-/* Anyone can make a file in /dev/shm, and would then see all that the pool puts in it. */
-static int check_owner(const struct store *store, const struct stat *info, bool private)
+/*
+ * Anyone can make a file in /dev/shm, and would then see all that the pool puts in
+ * it. One that is to be @private must also have no permissions for others.
+ */
+int store_check_owner(const char *path, const struct stat *info, bool private)
 {
 	if (info->st_uid != geteuid())
 		return log_error(EPERM,
 				 "%s belongs to user %u; run yonderd as that user, or remove it to start empty",
-				 store->path, info->st_uid);
+				 path, info->st_uid);
 	if (private && S_ISREG(info->st_mode) && (info->st_mode & 0077))
-		return log_error(EPERM, "other users may open %s; run 'chmod 600' on it",
-				 store->path);
+		return log_error(EPERM, "other users may open %s; run 'chmod 600' on it", path);
 	return 0;
 }
 
@@ -28,7 +30,7 @@ int shm_open_file(struct store *store, struct yonder_store_super *super, bool pr
 	int err;
 
 	/* Opening another user's file fails as a rule, and says less. */
-	err = lstat(store->path, &info) ? 0 : check_owner(store, &info, private);
+	err = lstat(store->path, &info) ? 0 : store_check_owner(store->path, &info, private);
 	if (err)
 		return err;
 	err = store_open_file(store, super);
@@ -36,7 +38,7 @@ int shm_open_file(struct store *store, struct yonder_store_super *super, bool pr
 		return err;
 	if (fstat(store->fd, &info))
 		return log_error(errno, "cannot look at %s: %m", store->path);
-	err = check_owner(store, &info, private);
+	err = store_check_owner(store->path, &info, private);
 	if (err)
 		return err;
 

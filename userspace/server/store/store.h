@@ -87,6 +87,7 @@ struct store {
 	const char *image_path;		/* of a backed store */
 	int image_fd;
 	off_t most_saved;		/* how far the best try at saving got */
+	bool save_is_stuck;		/* the last try failed, and got no further */
 
 	bool disposable;		/* closing it removes the file at @path */
 	bool fresh;			/* it held nothing */
