@@ -21,6 +21,7 @@
 #include "index/stage.h"
 #include "index/tree.h"
 #include "pool/object.h"
+#include "pool/part.h"
 #include "pool/reap.h"
 #include "trace.h"
 
@@ -33,7 +34,7 @@
 /* The longest that a put is held back. */
 #define WRITE_BACK_AGE	HZ
 
-/* How long a killed caller waits for a write-out that stands still while a server is down. */
+/* How long a killed caller waits for a write-out that stands still with its server down. */
 #define OUTAGE_PATIENCE	(2 * HZ)
 
 /* Once a window has waited out io_timeout, the others of its batch get this. */
@@ -48,7 +49,6 @@ struct yonder_submitter {
 	atomic_t orphans;		/* how often @orphan has been asked for */
 	int orphans_done;		/* as of when it last began, once it has ended */
 	bool writable;
-	bool unreported;		/* puts were lost, and no caller has heard of it */
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
 	struct list_head idle;
@@ -216,16 +216,11 @@ static void account(void *arg, u64 *counters)
 	put_cpu_ptr(index->counters);
 }
 
-static void write_out_unheard(struct yonder_submitter *submitter)
-{
-	WRITE_ONCE(submitter->unreported, yonder_stage_flush(submitter->stage));
-}
-
 static void age_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
 
-	write_out_unheard(submitter);
+	yonder_stage_flush(submitter->stage);
 }
 
 static void orphan_work(struct work_struct *work)
@@ -233,7 +228,7 @@ static void orphan_work(struct work_struct *work)
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), orphan);
 	int asked = atomic_read_acquire(&submitter->orphans);
 
-	write_out_unheard(submitter);
+	yonder_stage_flush(submitter->stage);
 	WRITE_ONCE(submitter->orphans_done, asked);
 	fput(submitter->filp);
 }
@@ -244,10 +239,11 @@ static bool batch_committing(void *batch)
 }
 
 /* Unlike a process that exits of its own accord, one that a signal ends waits out no outage. */
-static bool out_of_patience(unsigned long since)
+static bool out_of_patience(struct yonder_submitter *submitter, unsigned long since)
 {
 	return READ_ONCE(current->signal->group_exit_code) & 0x7f &&
-	       time_after(jiffies, since + OUTAGE_PATIENCE) && !yonder_servers_up();
+	       time_after(jiffies, since + OUTAGE_PATIENCE) &&
+	       yonder_parts_away(submitter->index->object);
 }
 
 /*
@@ -268,7 +264,7 @@ static void orphan_puts(struct yonder_submitter *submitter)
 		if (progress != yonder_stage_progress(submitter->stage)) {
 			progress = yonder_stage_progress(submitter->stage);
 			since = jiffies;
-		} else if (out_of_patience(since)) {
+		} else if (out_of_patience(submitter, since)) {
 			yonder_reap_wait(batch_committing, yonder_stage_abandon(submitter->stage));
 			break;
 		}
@@ -424,8 +420,6 @@ static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yon
 	err = yonder_dying() ? -EINTR : flush(submitter->stage);
 	if (err == -EINTR)
 		orphan_puts(submitter);
-	else
-		WRITE_ONCE(submitter->unreported, false);
 	return err;
 }
 
@@ -469,12 +463,14 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 void yonder_submitter_destroy(struct yonder_submitter *submitter)
 {
 	struct window *window, *next;
+	int err;
 
 	/* A call that was under way when the file was closed may have held more puts back. */
 	flush_delayed_work(&submitter->age);
-	if (submitter->unreported)
-		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost, and their program has ended without hearing of it\n",
-		       submitter->index->object->desc.info.name);
+	err = submitter->stage ? yonder_stage_error(submitter->stage) : 0;
+	if (err)
+		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost (%pe), and no sync has reported it\n",
+		       submitter->index->object->desc.info.name, ERR_PTR(err));
 	list_for_each_entry_safe(window, next, &submitter->idle, node)
 		window_free(window);
 	yonder_stage_destroy(submitter->stage);

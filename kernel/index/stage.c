@@ -274,6 +274,11 @@ int yonder_stage_sync(struct yonder_stage *stage)
 	return stage_flush(stage, true);
 }
 
+int yonder_stage_error(const struct yonder_stage *stage)
+{
+	return stage->error;
+}
+
 u32 yonder_stage_progress(const struct yonder_stage *stage)
 {
 	return READ_ONCE(stage->progress);

@@ -35,6 +35,9 @@ int yonder_stage_flush(struct yonder_stage *stage);
 /* The same, and forget that failure. */
 int yonder_stage_sync(struct yonder_stage *stage);
 
+/* For a buffer that nobody uses any more: the failure that no sync has reported, or zero. */
+int yonder_stage_error(const struct yonder_stage *stage);
+
 /* A number that changes as a write-out advances. Waits for none. */
 u32 yonder_stage_progress(const struct yonder_stage *stage);
 

@@ -163,6 +163,24 @@ bool yonder_parts_flush(struct yonder_object *object)
 	return clean;
 }
 
+bool yonder_parts_away(struct yonder_object *object)
+{
+	struct yonder_part *part;
+	struct yonder_peer peer;
+	bool away = false;
+
+	if (!mutex_trylock(&object->lock))
+		return false;
+	list_for_each_entry(part, &object->parts, node) {
+		if (away || (part != object->home && !yonder_segments_on(object, part)))
+			continue;
+		away = yonder_peer_find(&part->server, &peer);
+		yonder_peer_put(&peer);
+	}
+	mutex_unlock(&object->lock);
+	return away;
+}
+
 void yonder_parts_trim(struct yonder_object *object, const struct yonder_part *keep)
 {
 	struct yonder_part *part;

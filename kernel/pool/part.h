@@ -32,6 +32,9 @@ void yonder_parts_trim(struct yonder_object *object, const struct yonder_part *k
 
 void yonder_parts_free(struct yonder_object *object);
 
+/* Whether its home, or the server of a segment, is seen to be down. Waits for nothing. */
+bool yonder_parts_away(struct yonder_object *object);
+
 int yonder_parts_init(void);
 void yonder_parts_exit(void);
 

@@ -23,22 +23,6 @@ void yonder_reap_hurry(void)
 	}
 }
 
-bool yonder_servers_up(void)
-{
-	struct yonder_server *server;
-	struct yonder_conn *conn;
-	unsigned int slot;
-
-	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
-		conn = yonder_server_conn(server);
-		yonder_server_put(server);
-		if (!conn)
-			return false;
-		yonder_conn_put(conn);
-	}
-	return true;
-}
-
 void yonder_reap_wait(bool (*in_flight)(void *arg), void *arg)
 {
 	unsigned long hurry_at = jiffies + HURRY_AFTER;

@@ -72,7 +72,4 @@ void yonder_reap(struct yonder_issuer *issuer);
 /* End each connection that has left something unanswered for too long to keep a dying task. */
 void yonder_reap_hurry(void);
 
-/* Whether this host is connected to every server, so that no wait is for an outage. */
-bool yonder_servers_up(void);
-
 #endif /* _YONDER_REAP_H */
