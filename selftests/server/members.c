@@ -12,7 +12,7 @@ static u32 news(struct client *client)
 	return le32_to_cpu(client->reply.header.news);
 }
 
-/* Send a list of @pool that has @client's server, with @flags. */
+/* Send a list of @pool that has @client's server, with @flags, and one whose id is @pool. */
 static int set_list(struct client *client, u32 seen, u64 pool, u32 epoch, u16 flags)
 {
 	struct yonder_wire_set_members set = {
@@ -22,6 +22,7 @@ static int set_list(struct client *client, u32 seen, u64 pool, u32 epoch, u16 fl
 
 	yonder_list_put(&set.list, le64_to_cpu(client->server.id),
 			&(struct yonder_wire_endpoint){}, flags);
+	yonder_list_put(&set.list, pool, &(struct yonder_wire_endpoint){ .ip = { 1 } }, 0);
 	return client_call(client, YONDER_REQ_SET_MEMBERS, &set, sizeof(set));
 }
 
