@@ -8,7 +8,7 @@
 #include "private.h"
 
 static_assert(sizeof(struct yonder_store_members) == YONDER_STORE_PAGE, "a slot is a page");
-static_assert(YONDER_WIRE_BODY_MAX <= sizeof((struct yonder_store_members){}.list), "a list fits");
+static_assert(sizeof_field(struct yonder_store_members, list) >= YONDER_WIRE_BODY_MAX, "it fits");
 
 static struct yonder_store_members *slot_at(const struct store *store, u32 page)
 {
