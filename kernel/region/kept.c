@@ -21,6 +21,8 @@ void yonder_keep(struct yonder_region *region, struct folio *folio)
 	xa_lock(&region->kept);
 	ret = __xa_insert(&region->kept, folio->index, folio, GFP_NOWAIT | __GFP_NOWARN);
 	if (!ret) {
+		/* Migration allows for the private data's reference, but not for this one. */
+		folio_get(folio);
 		folio_attach_private(folio, region);
 		atomic_long_add(folio_nr_pages(folio), &kept_pages);
 	}
@@ -46,6 +48,7 @@ static void restore(struct yonder_region *region, struct folio *folio)
 	folio_detach_private(folio);
 	xa_unlock(&region->kept);
 	folio_unlock(folio);
+	folio_put(folio);
 }
 
 static void restore_work(struct work_struct *work)

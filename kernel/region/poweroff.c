@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/cred.h>
+#include <linux/mm.h>
 #include <linux/pid_namespace.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
-#include <linux/string_helpers.h>
+#include <linux/string.h>
 #include <linux/unistd.h>
 #include <asm/syscall.h>
 
@@ -13,22 +15,39 @@
 #include "region/poweroff.h"
 
 #define SCAN_MS		1000
+#define ARGS_MAX	128
 
 /* Until when the last scan that found such a program holds. */
 static atomic64_t pending_until;
 
-/* Only root can take the host down, and not from inside a container. */
-static bool root_in_sync(struct task_struct *task)
+static bool is_poweroff_word(const char *word)
 {
-	return READ_ONCE(task->__state) & TASK_UNINTERRUPTIBLE && !(task->flags & PF_KTHREAD) &&
-	       task_active_pid_ns(task) == &init_pid_ns &&
-	       uid_eq(task_cred_xxx(task, euid), GLOBAL_ROOT_UID) &&
-	       syscall_get_nr(task, task_pt_regs(task)) == __NR_sync;
+	static const char *const words[] = { "halt", "kexec", "poweroff", "reboot" };
+
+	return match_string(words, ARRAY_SIZE(words), word) >= 0;
 }
 
-static bool is_systemd_shutdown(struct task_struct *task)
+/* Programs that take that word as their first operand. */
+static bool is_multi_call(const char *name)
 {
-	return is_global_init(task) && !strncmp(task->comm, "systemd-shutdown", TASK_COMM_LEN - 1);
+	return !strcmp(name, "busybox") || !strcmp(name, "systemctl");
+}
+
+/* Only root can take the host down, and not from inside a container. */
+static bool is_candidate(struct task_struct *task)
+{
+	bool candidate;
+
+	/* A task that has its memory has its stack, and takes this lock to give up the first. */
+	task_lock(task);
+	candidate = task->mm && !(task->flags & PF_KTHREAD) &&
+		    (is_poweroff_word(task->comm) || is_multi_call(task->comm)) &&
+		    READ_ONCE(task->__state) & TASK_UNINTERRUPTIBLE &&
+		    task_active_pid_ns(task) == &init_pid_ns &&
+		    uid_eq(task_cred_xxx(task, euid), GLOBAL_ROOT_UID) &&
+		    syscall_get_nr(task, task_pt_regs(task)) == __NR_sync;
+	task_unlock(task);
+	return candidate;
 }
 
 /* A reference to the next process after *@pid that may be taking the host down, or NULL. */
@@ -38,8 +57,7 @@ static struct task_struct *next_candidate(pid_t *pid)
 
 	rcu_read_lock();
 	for_each_process(task)
-		if (task->pid > *pid && (!next || task->pid < next->pid) &&
-		    (is_systemd_shutdown(task) || root_in_sync(task)))
+		if (task->pid > *pid && (!next || task->pid < next->pid) && is_candidate(task))
 			next = task;
 	if (next)
 		*pid = get_task_struct(next)->pid;
@@ -47,26 +65,24 @@ static struct task_struct *next_candidate(pid_t *pid)
 	return next;
 }
 
-static bool is_poweroff_word(const char *word)
+/* As in "busybox reboot -f". Nothing is faulted in, since it may be on the disk that waits. */
+static bool has_poweroff_operand(struct task_struct *task)
 {
-	static const char *const words[] = { "halt", "kexec", "poweroff", "reboot" };
+	struct mm_struct *mm = get_task_mm(task);
+	char args[ARGS_MAX + 1] = "";
+	const char *word = args;
+	int len;
 
-	return word && match_string(words, ARRAY_SIZE(words), kbasename(word)) >= 0;
-}
-
-/* By the program's name, or by its first operand, as in "busybox reboot -f". */
-static bool runs_poweroff(struct task_struct *task)
-{
-	char *line = kstrdup_quotable_cmdline(task, GFP_KERNEL), *rest = line;
-	const char *program = strsep(&rest, " "), *operand;
-	bool found;
+	if (!mm)
+		return false;
+	len = min_t(unsigned long, mm->arg_end - mm->arg_start, ARGS_MAX);
+	len = access_process_vm(task, mm->arg_start, args, len, FOLL_NOFAULT);
+	mmput(mm);
 
 	do {
-		operand = strsep(&rest, " ");
-	} while (operand && operand[0] == '-');
-	found = is_poweroff_word(program) || is_poweroff_word(operand);
-	kfree(line);
-	return found;
+		word += strlen(word) + 1;
+	} while (word < args + len && word[0] == '-');
+	return word < args + len && is_poweroff_word(word);
 }
 
 static void scan(struct work_struct *work)
@@ -75,16 +91,28 @@ static void scan(struct work_struct *work)
 	pid_t pid = 0;
 
 	while ((task = next_candidate(&pid))) {
-		if (is_systemd_shutdown(task) || runs_poweroff(task))
+		if (is_poweroff_word(task->comm) || has_poweroff_operand(task))
 			atomic64_set(&pending_until, yonder_deadline_ms(2 * SCAN_MS));
 		put_task_struct(task);
 	}
+}
+
+static bool init_is_systemd_shutdown(void)
+{
+	bool found;
+
+	rcu_read_lock();
+	found = !strncmp(init_pid_ns.child_reaper->comm, "systemd-shutdown", TASK_COMM_LEN - 1);
+	rcu_read_unlock();
+	return found;
 }
 
 static DECLARE_DELAYED_WORK(scan_work, scan);
 
 bool yonder_poweroff_pending(void)
 {
+	if (init_is_systemd_shutdown())
+		return true;
 	queue_delayed_work(system_dfl_wq, &scan_work, msecs_to_jiffies(SCAN_MS));
 	return ktime_get_boottime_ns() < atomic64_read(&pending_until);
 }

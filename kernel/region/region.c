@@ -392,6 +392,7 @@ bool yonder_region_try_close(struct yonder_handle *handle)
 
 void yonder_region_close(struct yonder_handle *handle)
 {
+	WARN_ON_ONCE(!handle->uncached);
 	WARN_ON_ONCE(!yonder_region_try_close(handle));
 }
 

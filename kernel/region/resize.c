@@ -9,11 +9,13 @@
  */
 
 #include <linux/completion.h>
+#include <linux/file.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "pool/home.h"
 #include "pool/reap.h"
+#include "region/file.h"
 #include "region/private.h"
 
 #define WIPE_DEPTH	32
@@ -182,10 +184,11 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, 
 	return err;
 }
 
+/* Through a file, since this may come to be the last writer of a cache with unwritten pages. */
 static int finish_shrink(const struct yonder_descriptor *desc, u64 deadline, char *why)
 {
-	struct yonder_handle handle = { .flags = YONDER_OPEN_WRITE };
-	int err = yonder_region_open(&handle, desc, why);
+	struct file *file = yonder_region_file_open(desc, YONDER_OPEN_WRITE, why);
+	int err = PTR_ERR_OR_ZERO(file);
 
 	if (err == -EBUSY)
 		return yonder_why(why, err,
@@ -193,9 +196,9 @@ static int finish_shrink(const struct yonder_descriptor *desc, u64 deadline, cha
 				  desc->info.name);
 	if (err)
 		return err;
-	err = lock_and_wipe_cut(handle.region, deadline);
-	yonder_home_explain(handle.region->object, err, why);
-	yonder_region_close(&handle);
+	err = lock_and_wipe_cut(yonder_file_region(file), deadline);
+	yonder_home_explain(yonder_file_region(file)->object, err, why);
+	fput(file);
 	return err;
 }
 

@@ -210,7 +210,7 @@ test_an_outage_is_waited_out()
 	guest_wait "$forced"
 	guest_wait "$swapped"
 	[[ ! -s $patient/status ]] || fail "the write did not wait: $(<"$patient/err")"
-	guest_run borrower 'echo 3 >/proc/sys/vm/drop_caches'
+	guest_run borrower 'sysctl -q vm.drop_caches=3 vm.compact_memory=1'
 	guest_run borrower "assert_fails 3 'in use|open|down' yonder region drop closed"
 
 	guest_run borrower 'sysctl -q vm.dirty_ratio=20 kernel.hung_task_timeout_secs=120
