@@ -482,12 +482,13 @@ static int create_once(struct creation *new, const char *on,
 		       int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
 {
 	struct yonder_descriptor *desc = new->desc;
-	int err = choose_home(new, on);
+	int err;
 
-	if (err)
-		return err;
 	desc->info.id = get_random_u64() ?: 1;
 	new->key.object = cpu_to_le64(desc->info.id);
+	err = choose_home(new, on);
+	if (err)
+		return err;
 	err = take_name(new);
 	new->begun = !err;
 	if (!err && format)
