@@ -570,7 +570,11 @@ static void sound_out(struct yonder_server *server)
 	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
 	struct yonder_wire_status status;
 
-	yonder_peer_status(&peer, &status, yonder_io_deadline());
+	if (!peer.conn)
+		return;
+	/* By then a silent server's connection has failed, however short io_timeout is. */
+	yonder_peer_status(&peer, &status,
+			   yonder_deadline_ms(2 * yonder_conn_info(peer.conn)->fence_ms));
 	yonder_conn_put(peer.conn);
 }
 
