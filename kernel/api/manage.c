@@ -12,6 +12,7 @@
 #include "api/region.h"
 #include "fabric/deadline.h"
 #include "pool/catalog.h"
+#include "pool/member_change.h"
 #include "pool/members.h"
 #include "pool/membership.h"
 #include "pool/pool.h"
