@@ -31,6 +31,7 @@ test_a_backup_is_restored_on_a_server_that_replaces_a_dead_one()
 	yonder region write scratch <bytes
 
 	follow 'Backing up' 1
+	cd backup-2*
 	assert_eq "$(stat -c %a users.dump scratch.bytes | xargs)" '600 600'
 
 	server_kill 9664
@@ -39,8 +40,8 @@ test_a_backup_is_restored_on_a_server_that_replaces_a_dead_one()
 	assert_fails 1 'accept-loss' yonder doctor
 	follow Restoring 1
 	follow 'Replacing a dead server' 2
-	yonder scan users | cmp - records
-	yonder region read scratch | cmp - bytes
+	yonder scan users | cmp - ../records
+	yonder region read scratch | cmp - ../bytes
 }
 
 tap_main "$@"

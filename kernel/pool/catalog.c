@@ -78,7 +78,7 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
 		return 0;
 	if (info->health == YONDER_HEALTH_LOST)
 		return yonder_why(why, -EIO,
-				  "'%s' is lost with its home, %s; it can only be dropped",
+				  "'%s' is lost with its home, %s; put that server's old store back, or drop it",
 				  info->name, info->home);
 	return yonder_why(why, -EHOSTDOWN, "the home of '%s', server %s, is down", info->name,
 			  info->home);

@@ -278,8 +278,8 @@ static void home_move_init(struct home_move *home, struct yonder_mover *mover, u
 	INIT_LIST_HEAD(&home->segments);
 }
 
-static int for_each_segment(struct home_move *home,
-			    int (*act)(struct yonder_mover *mover, struct segment_move *move))
+static int act_on_segments(struct home_move *home,
+			   int (*act)(struct yonder_mover *mover, struct segment_move *move))
 {
 	struct segment_move *move;
 	int err;
@@ -300,7 +300,7 @@ static int carry_home(struct home_move *home)
 	int err;
 
 	/* Making room takes long, and pauses nothing. */
-	err = for_each_segment(home, create_copy);
+	err = act_on_segments(home, create_copy);
 	if (err)
 		return err;
 	yonder_peer_name(home->to, &handover.home);
@@ -310,10 +310,10 @@ static int carry_home(struct home_move *home)
 	home->verdict.serial = at.serial;
 
 	/* All at once, so that one which has gone is found before any time is spent. */
-	err = for_each_segment(home, freeze_original);
+	err = act_on_segments(home, freeze_original);
 	if (err)
 		return err;
-	err = for_each_segment(home, fill_copy);
+	err = act_on_segments(home, fill_copy);
 	if (err)
 		return err;
 	err = copy_image(mover, &at, home->to);

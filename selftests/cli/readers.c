@@ -109,6 +109,20 @@ TEST(tsv)
 	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
 }
 
+TEST(rows_keep_to_their_header)
+{
+	static const struct sample samples[] = {
+		{ BYTES("id\tname\tcity\n1\tAnn\tRome\n3\tSmith\tJ\tBonn\n"),
+		  "1=Rome;!line 3: 4 columns, where the header has 3",
+		  { .key_column = "id", .value_column = "city" } },
+		{ BYTES("id\tv\n1\ta\nid\tv\n2\tb\n"), "1=a;!line 3: it repeats the header",
+		  { .header = HEADER_YES } },
+		{ BYTES("word\nword\n"), "word=;", { .header = HEADER_YES, .keys_only = true } },
+	};
+
+	EXPECT_EQ(count_misread(samples, ARRAY_SIZE(samples), READ_TSV), 0);
+}
+
 TEST(line_ends)
 {
 	static const struct sample samples[] = {

@@ -66,8 +66,10 @@ void check_losses(struct exam *exam)
 	for (int i = 0; i < nr; i++) {
 		find(exam, VERDICT_FAULT, "loss", "the objects that were on %s are lost: %s",
 		     lost[i].addr, lost[i].error);
-		mend(exam, "%syonder doctor --accept-loss  # unless its old store can be put back",
+		mend(exam, "%syonder doctor --accept-loss  # once they are restored or given up",
 		     exam->sudo);
+		if (strstr(lost[i].error, "came back empty"))
+			mend(exam, "# or, before you drop anything, restart it on its old store");
 	}
 	free(lost);
 }
@@ -92,7 +94,7 @@ static void report_object(struct exam *exam, const struct yonder_object_info *in
 		find(exam, VERDICT_FAULT, "objects", "%s '%s' is lost with its home", kind,
 		     info->name);
 	}
-	mend(exam, "%syonder %s drop %s  # then create it again, and restore it from a backup",
+	mend(exam, "%syonder %s drop %s  # unless the old store can be put back; then restore it",
 	     exam->sudo, kind, info->name);
 }
 

@@ -94,6 +94,11 @@ static void mend_stranger(struct exam *exam, const struct yonder_server_info *se
 	     server->addr);
 }
 
+static void mend_clash(struct exam *exam, const struct yonder_server_info *server)
+{
+	mend(exam, "yonder index list; yonder region list  # copy the pool's out, and drop it");
+}
+
 static void mend_route(struct exam *exam, const struct yonder_server_info *server)
 {
 	mend(exam, "%sip route replace %s dev %s", exam->sudo, host_of(server->addr).text,
@@ -132,6 +137,7 @@ static const struct cause {
 	const char *check;
 	void (*mend)(struct exam *exam, const struct yonder_server_info *server);
 } causes[] = {
+	{ "the pool has another",	"server",	mend_clash },
 	{ "clear its store",		"server",	mend_stranger },
 	{ "no RDMA device",		"rdma",		mend_no_device },
 	{ "neither InfiniBand nor",	"rdma",		mend_no_roce },

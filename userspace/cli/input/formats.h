@@ -17,9 +17,13 @@ struct csv_state {
 	bool declared;		/* an option or a "sep=" line gave the delimiter */
 };
 
+#define COLUMN_NAME_MAX	128
+
 struct table_state {
 	size_t key, value;	/* columns, from zero */
 	struct shape shape;	/* zeros until the first row is read */
+	size_t header_width;	/* zero without a header */
+	char names[2][COLUMN_NAME_MAX];	/* of the key's and the value's columns, if they fit */
 	bool may_be_short;	/* fields that a row leaves out are empty */
 	uint64_t first_line;	/* of the first row, which may be a header */
 };

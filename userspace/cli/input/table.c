@@ -161,6 +161,33 @@ static bool check_header(struct reader *reader)
 			   cause, row->line, row->line);
 }
 
+static void note_name(char name[COLUMN_NAME_MAX], struct bytes field)
+{
+	if (field.len < COLUMN_NAME_MAX)
+		memcpy(name, field.data, field.len);
+}
+
+static bool take_header(struct reader *reader)
+{
+	struct table_state *table = &reader->table;
+
+	if (!check_header(reader))
+		return false;
+	table->header_width = reader->row.nr;
+	note_name(table->names[0], reader->row.field[table->key]);
+	note_name(table->names[1], reader->row.field[table->value]);
+	return next_row(reader);
+}
+
+/* As in files that were joined with cat. A list of keys may well hold the name of its column. */
+static bool repeats_header(const struct reader *reader, const struct record *record)
+{
+	const struct table_state *table = &reader->table;
+
+	return *table->names[0] && *table->names[1] && !reader->options.keys_only &&
+	       bytes_are(record->key, table->names[0]) && bytes_are(record->value, table->names[1]);
+}
+
 /* Settle the columns from the first row, and move past it if it is a header. */
 static bool start(struct reader *reader)
 {
@@ -178,7 +205,7 @@ static bool start(struct reader *reader)
 	table->first_line = row->line;
 	table->shape = row_shape(row, options);
 	table->may_be_short = rows_may_be_short(row, options);
-	return !header || (check_header(reader) && next_row(reader));
+	return !header || take_header(reader);
 }
 
 static bool check_csv_shape(struct reader *reader)
@@ -211,6 +238,10 @@ static bool check_width(struct reader *reader)
 		return explain_short_row(reader);
 	if (options->format == READ_CSV && !check_csv_shape(reader))
 		return false;
+	if (table->header_width && row_width(row) > table->header_width)
+		return source_fail(&reader->source, row->line,
+				   "%zu columns, where the header has %zu; if a field holds a tab, quote it and use --format csv",
+				   row_width(row), table->header_width);
 	if (row_width(row) > 2 && !options->value_column &&
 	    !(options->keys_only && options->key_column))
 		return source_fail(&reader->source, row->line,
@@ -231,5 +262,9 @@ bool table_next(struct reader *reader, struct record *record)
 	record->value = bytes_of("");
 	if (!reader->options.keys_only && table->value < row->nr)
 		record->value = row->field[table->value];
+	if (repeats_header(reader, record))
+		return source_fail(&reader->source, row->line,
+				   "it repeats the header; load joined files one by one, or keep it as a record with --skip %"
+				   PRIu64 " --no-header", table->first_line);
 	return true;
 }
