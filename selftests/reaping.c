@@ -82,8 +82,9 @@ static void put_for_ever(int fd, enum route route)
 		yonder_prep_put(&ops[i], "k", 1, "dead", 4);
 		ops[i].flags = i ? YONDER_OP_LINKED : 0;
 	}
-	while (route == IOCTL)
-		must(yonder_submit(fd, ops, OPS));
+	if (route == IOCTL)
+		for (;;)
+			must(yonder_submit(fd, ops, OPS));
 	yonder_prep_uring(&sqe, fd, ops, OPS);
 	submit_for_ever(fd, route, &sqe);
 }
@@ -211,8 +212,9 @@ static void add_for_ever(int fd, enum route route)
 		yonder_prep_fetch_add(&ios[i], old, 0, 1);
 		ios[i].flags = YONDER_IO_BARRIER;
 	}
-	while (route == IOCTL)
-		must(yonder_region_submit(fd, ios, OPS));
+	if (route == IOCTL)
+		for (;;)
+			must(yonder_region_submit(fd, ios, OPS));
 	yonder_prep_region_uring(&sqe, fd, ios, OPS);
 	submit_for_ever(fd, route, &sqe);
 }

@@ -266,7 +266,7 @@ static int server_drain(const struct args *args)
 	err = yonder_server_drain(addr.text, show_moving, &moving);
 	progress_end(&moving.progress);
 	must(err);
-	printf("moved %s; %s can be stopped. If that is for good, 'yonder server remove' it first\n",
+	printf("moved %s; %s can be stopped. To retire it, run 'yonder server remove' first\n",
 	       text_size(moving.moved).text, addr.text);
 	return EXIT_DONE;
 }
