@@ -158,6 +158,8 @@ lose_a_server()
 	: >"$SCRATCH/orphaned.2"
 	wait "$writer"
 	assert_fails 1 'in use' rmmod yonder
+	# Kept pages must stay where they are. This would wait for a disk's write-back, so none is due.
+	sysctl -q vm.compact_memory=1
 
 	assert_fails 1 'Input/output error' dd "if=$disk" count=1 iflag=direct &
 	reader=$!
@@ -210,7 +212,7 @@ test_an_outage_is_waited_out()
 	guest_wait "$forced"
 	guest_wait "$swapped"
 	[[ ! -s $patient/status ]] || fail "the write did not wait: $(<"$patient/err")"
-	guest_run borrower 'sysctl -q vm.drop_caches=3 vm.compact_memory=1'
+	guest_run borrower 'sysctl -q vm.drop_caches=3'
 	guest_run borrower "assert_fails 3 'in use|open|down' yonder region drop closed"
 
 	guest_run borrower 'sysctl -q vm.dirty_ratio=20 kernel.hung_task_timeout_secs=120
