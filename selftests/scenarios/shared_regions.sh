@@ -129,7 +129,7 @@ test_cut_off_writers()
 	touch "$SCRATCH/taken.2"
 	ends_with "$fenced" 'sync: EIO' 'load: SIGBUS' 'store: SIGBUS' 'read: EIO' 'write: EIO' \
 		'add: ESTALE'
-	assert_match "$(guest_run a dmesg)" "writes to 'taken' are lost: this host was cut off"
+	assert_match "$(guest_run a dmesg)" "writes to 'taken' are lost: another host wrote"
 	steps a taken reader read:0:1M:3
 	steps a left reader read:0:64K:1
 	guest_run a 'yonder region drop kept && yonder region drop taken && yonder region drop left'
