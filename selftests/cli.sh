@@ -149,7 +149,7 @@ test_a_file_is_checked_first()
 	printf 'n;id;note\r\n1;c;"x\r\ny"\r\n' | iconv -t UTF-16 >sheet
 	assert_fails 3 'line 2: 3 columns' yonder load checked sheet --format csv --header
 	yonder load checked sheet --format csv --key-column id --value-column note >/dev/null
-	assert_eq "$(yonder get checked c)" $'x\ny'
+	assert_eq "$(yonder get checked c)" $'x\r\ny'
 }
 
 test_lmdb_round_trip()
