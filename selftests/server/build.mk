@@ -15,7 +15,7 @@ selftests/server/$1-cflags := $(server-test-cflags) $(SANITIZE_CFLAGS) -O0
 selftests/server/$1-libs := build/selftests/server/libmock.a $(server-test-libs)
 endef
 
-$(foreach name,members extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
+$(foreach name,member_list extent sessions catalog segments grants moves,$(eval $(call server-native-test,$(name))))
 $(foreach name,restarts backed crashes tasks mappers windows served,$(eval $(call server-native-test,$(name))))
 selftests/server/crashes-libs += -Wl,--wrap=store_barrier
 selftests/server/backed-libs += -Wl,--wrap=store_barrier,--wrap=service_progress

@@ -4,8 +4,8 @@
  * and a set of names. A step is chosen at one moment and taken at another, and its
  * reply can be lost, so any interleaving of hosts can be forced.
  */
-#ifndef _SELFTESTS_MEMBERS_MODEL_H
-#define _SELFTESTS_MEMBERS_MODEL_H
+#ifndef _SELFTESTS_CENSUS_MODEL_H
+#define _SELFTESTS_CENSUS_MODEL_H
 
 #include "pool/census.h"
 #include "sim/dice.h"
@@ -66,4 +66,4 @@ void model_print(void);
 u32 list_members(const struct yonder_wire_members *list);
 u32 list_losses(const struct yonder_wire_members *list);
 
-#endif /* _SELFTESTS_MEMBERS_MODEL_H */
+#endif /* _SELFTESTS_CENSUS_MODEL_H */
