@@ -201,6 +201,7 @@ static int run_killably(int (*run)(struct client *client), struct client *client
 	if (doomed)
 		yonder_batch_abandon(doomed);
 	client->killed_in = doomed;
+	trace("is killed");
 	fiber_sleep(any_delay());
 	return run(client);
 }
@@ -210,10 +211,12 @@ static void try_reap(struct client *client)
 {
 	struct yonder_batch *batch = client->killed_in;
 
-	if (!batch || yonder_batch_committing(batch))
+	/* In the middle of a step, a write that has landed may not be marked as done yet. */
+	if (!batch || current->rcu_depth || yonder_batch_committing(batch))
 		return;
 	client->killed_in = NULL;
 	tally.reaped++;
+	trace("is reaped");
 	for (u32 i = 0; i < batch->nr; i++) {
 		const struct yonder_task *task = &batch->tasks[i];
 
