@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-yonder-layers := fabric pool index region api
-yonder-sources := $(foreach layer,$(yonder-layers),$(sort $(wildcard $(src)/kernel/$(layer)/*.c)))
-# The server's half of calls lives beside the node code, but is no part of the module.
-server-objects := kernel/index/serve.o kernel/index/serve_lock.o
-yonder-sources := $(filter-out $(server-objects:%.o=$(src)/%.c),$(yonder-sources))
+# From the bottom up. A layer calls only those before it.
+yonder-layers := base format fabric cluster object alloc index region disk admin api
+yonder-dirs := $(addprefix $(src)/kernel/,$(yonder-layers))
+yonder-sources := $(foreach dir,$(yonder-dirs),$(sort $(wildcard $(dir)/*.c $(dir)/*/*.c)))
+yonder-sources := $(filter-out %/probes.c,$(yonder-sources))
 
 obj-m := yonder.o
 yonder-y := $(yonder-sources:$(src)/%.c=%.o)
@@ -26,15 +26,15 @@ ccflags-y += $(addprefix -include ,$(wildcard $(OFED_DIR)/include/linux/compat-2
 KBUILD_EXTRA_SYMBOLS += $(OFED_DIR)/Module.symvers
 endif
 
-# What kernel/probes.c finds out goes into probes/found.h, for kernel/compat.h.
-probe-names := $(shell sed -n 's/^.ifdef PROBE_\([A-Z0-9_]*\).*/\1/p' $(src)/kernel/probes.c)
+# What kernel/base/probes.c finds out goes into probes/found.h, for kernel/base/compat.h.
+probe-names := $(shell sed -n 's/^.ifdef PROBE_\([A-Z0-9_]*\).*/\1/p' $(src)/kernel/base/probes.c)
 probe-results := $(probe-names:%=probes/%.have)
 
 quiet_cmd_probe = PROBE   $*
-      cmd_probe = $(CONFIG_SHELL) $(src)/kernel/probe.sh $* $< $(CC) $(c_flags) >$@
+      cmd_probe = $(CONFIG_SHELL) $(src)/kernel/base/probe.sh $* $< $(CC) $(c_flags) >$@
 
 $(addprefix $(obj)/,$(probe-results)): $(obj)/probes/%.have: \
-		$(src)/kernel/probes.c $(src)/kernel/probe.sh $(obj)/kernel/probes.o FORCE
+		$(src)/kernel/base/probes.c $(src)/kernel/base/probe.sh $(obj)/kernel/base/probes.o FORCE
 	$(call if_changed,probe)
 
 filechk_found = cat $(real-prereqs)
@@ -42,8 +42,8 @@ filechk_found = cat $(real-prereqs)
 $(obj)/probes/found.h: $(addprefix $(obj)/,$(probe-results)) FORCE
 	$(call filechk,found)
 
-$(addprefix $(obj)/,$(yonder-y) $(server-objects)): | $(obj)/probes/found.h
+$(addprefix $(obj)/,$(yonder-y)): | $(obj)/probes/found.h
 
 ccflags-y += -I$(obj)/probes
-targets += kernel/probes.o $(probe-results)
+targets += kernel/base/probes.o $(probe-results)
 clean-files += probes

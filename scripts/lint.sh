@@ -40,9 +40,9 @@ lint_checkpatch()
 		ignores=$CHECKPATCH_IGNORES
 		[[ $file == @(kernel|selftests/nic/module)/* ]] || ignores+=,$USERSPACE_IGNORES
 		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
-		[[ $file != kernel/compat.h ]] || ignores+=,$COMPAT_IGNORES
+		[[ $file != kernel/base/compat.h ]] || ignores+=,$COMPAT_IGNORES
 		[[ $file != selftests/nic/module/* ]] || ignores+=,$COMPAT_IGNORES,$NIC_IGNORES
-		[[ $file != kernel/trace.h ]] || ignores+=,$TRACE_IGNORES
+		[[ $file != kernel/base/trace.h ]] || ignores+=,$TRACE_IGNORES
 		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
 			"--ignore $ignores --file $file"
 	done | run_in_parallel

@@ -27,10 +27,15 @@ BASE_CFLAGS := -std=gnu11 -pthread -fno-strict-aliasing -D_GNU_SOURCE -Iuapi \
 	-Wmissing-prototypes -Wstrict-prototypes
 
 # For NAME-cflags and NAME-libs.
-SHIM_CFLAGS := -Iuserspace/shim -Ikernel
+SHIM_CFLAGS := -Iuserspace/shim -Ikernel -Iuserspace/server
 SANITIZE_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBYONDER_CFLAGS := -Iuserspace/lib
 LIBYONDER := build/lib/libyonder.a
+
+# For NAME-srcs: the parts of the module that also compile in userspace, on the shim.
+NODE_SRCS := $(addprefix kernel/format/,bucket.c edit.c inner.c leaf.c node.c)
+INDEX_SRCS := $(wildcard kernel/index/*/*.c) $(NODE_SRCS)
+OFFLOAD_SRCS := $(addprefix userspace/server/offload/,serve.c serve_lock.c)
 
 # Whatever is built under selftests/ can include <kselftest_harness.h>.
 KSELFTEST := build/linux-tools

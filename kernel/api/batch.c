@@ -17,13 +17,13 @@
 #include "api/copy.h"
 #include "api/file.h"
 #include "api/op.h"
-#include "fabric/latency.h"
-#include "index/stage.h"
-#include "index/tree.h"
-#include "pool/object.h"
-#include "pool/part.h"
-#include "pool/reap.h"
-#include "trace.h"
+#include "base/latency.h"
+#include "base/trace.h"
+#include "cluster/reap.h"
+#include "index/ops/writeback.h"
+#include "index/tree/tree.h"
+#include "object/conn.h"
+#include "object/object.h"
 
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M

@@ -4,11 +4,11 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
+#include "admin/drain.h"
 #include "api/drain.h"
 #include "api/manage.h"
-#include "pool/drain.h"
-#include "pool/members.h"
-#include "pool/peer.h"
+#include "cluster/members.h"
+#include "cluster/peer.h"
 
 /**
  * struct yonder_drainer - a drain, and the request that began it

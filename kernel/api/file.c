@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "admin/catalog.h"
 #include "api/batch.h"
 #include "api/drain.h"
 #include "api/index.h"
@@ -16,14 +17,13 @@
 #include "api/rebalance.h"
 #include "api/region.h"
 #include "api/stats.h"
-#include "compat.h"
-#include "index/tree.h"
-#include "pool/catalog.h"
-#include "pool/home.h"
-#include "pool/lease.h"
+#include "base/compat.h"
+#include "index/tree/tree.h"
+#include "object/home.h"
+#include "object/lease.h"
 #include "region/direct.h"
-#include "region/file.h"
-#include "region/run.h"
+#include "region/fs/file.h"
+#include "region/task.h"
 
 static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
 

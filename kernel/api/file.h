@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Descriptors of /dev/yonder, and the objects that they are bound to. */
-#ifndef _YONDER_FILE_H
-#define _YONDER_FILE_H
+#ifndef _YONDER_API_FILE_H
+#define _YONDER_API_FILE_H
 
 #include <linux/mutex.h>
 #include <linux/percpu.h>
@@ -34,7 +34,7 @@ struct yonder_index {
 /**
  * struct yonder_file - a descriptor
  * @index: NULL until it is bound; published last, and then none of these changes
- * @region: the same, if it is bound to a region: a file of region/file.h
+ * @region: the same, if it is bound to a region: a file of region/fs/file.h
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
  * @filp: the open file
@@ -58,4 +58,4 @@ struct yonder_file {
 int yonder_device_register(void);
 void yonder_device_unregister(void);
 
-#endif /* _YONDER_FILE_H */
+#endif /* _YONDER_API_FILE_H */

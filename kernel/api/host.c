@@ -6,7 +6,7 @@
 #include <linux/workqueue.h>
 
 #include "api/host.h"
-#include "compat.h"
+#include "base/compat.h"
 
 struct yonder_host yonder_this_host __read_mostly = { .features = YONDER_USE_ALL };
 

@@ -2,11 +2,11 @@
 
 #include <linux/slab.h>
 
+#include "admin/catalog.h"
 #include "api/host.h"
 #include "api/index.h"
 #include "api/stats.h"
-#include "fabric/latency.h"
-#include "pool/catalog.h"
+#include "base/latency.h"
 
 #define NODE_SHIFT	12
 

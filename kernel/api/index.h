@@ -4,7 +4,7 @@
 #define _YONDER_API_INDEX_H
 
 #include "api/file.h"
-#include "pool/object.h"
+#include "object/object.h"
 
 /* @desc has the name, lease policy, owner and mode. */
 int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *why);

@@ -5,11 +5,11 @@
 #include "api/batch.h"
 #include "api/file.h"
 #include "api/host.h"
+#include "api/pool.h"
 #include "api/stats.h"
-#include "pool/pool.h"
-#include "region/disk.h"
+#include "disk/disk.h"
 #include "region/region.h"
-#include "region/run.h"
+#include "region/task.h"
 
 #define IO_TIMEOUT_MAX	86400
 

@@ -6,19 +6,19 @@
 #include <linux/uaccess.h>
 #include <yonder/redo.h>
 
+#include "admin/catalog.h"
+#include "admin/survey.h"
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
+#include "api/pool.h"
 #include "api/region.h"
-#include "fabric/deadline.h"
-#include "pool/catalog.h"
-#include "pool/member_change.h"
-#include "pool/members.h"
-#include "pool/membership.h"
-#include "pool/pool.h"
-#include "pool/store.h"
-#include "pool/survey.h"
-#include "region/disk.h"
+#include "base/deadline.h"
+#include "cluster/member_change.h"
+#include "cluster/members.h"
+#include "cluster/membership.h"
+#include "disk/disk.h"
+#include "region/dax/store.h"
 
 /* A listing of servers is wanted most when one of them hangs. */
 #define STATUS_MS	1000

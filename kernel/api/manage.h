@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The ioctls that manage servers and objects. Each works on a copy of its argument. */
-#ifndef _YONDER_MANAGE_H
-#define _YONDER_MANAGE_H
+#ifndef _YONDER_API_MANAGE_H
+#define _YONDER_API_MANAGE_H
 
 #include <linux/string.h>
 #include <linux/yonder.h>
@@ -23,4 +23,4 @@ int yonder_manage_attach(struct yonder_attach *attach);
 int yonder_manage_detach(struct yonder_attach *attach);
 int yonder_manage_list_disks(struct yonder_list *list);
 
-#endif /* _YONDER_MANAGE_H */
+#endif /* _YONDER_API_MANAGE_H */

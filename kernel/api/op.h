@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Checking a user's operation on an index. This also compiles in userspace, to be fuzzed. */
-#ifndef _YONDER_OP_H
-#define _YONDER_OP_H
+#ifndef _YONDER_API_OP_H
+#define _YONDER_API_OP_H
 
 #include <linux/err.h>
 
-#include "index/tree.h"
+#include "index/tree/tree.h"
 
 static inline bool yonder_op_scans(const struct yonder_op *op)
 {
@@ -65,4 +65,4 @@ static inline void yonder_op_to_req(const struct yonder_op *op, struct yonder_re
 		*req = (struct yonder_req){ .opcode = YONDER_OP_GET, .status = err };
 }
 
-#endif /* _YONDER_OP_H */
+#endif /* _YONDER_API_OP_H */

@@ -6,7 +6,7 @@
 #include <linux/fs.h>
 
 #include "api/perm.h"
-#include "pool/peer.h"
+#include "cluster/peer.h"
 
 #define MODE_OTHER_USERS	0077
 

@@ -3,8 +3,8 @@
  * Who may do what to an object, by the rules of files. The pool records the ids
  * of the initial user namespace, as an NFS server does.
  */
-#ifndef _YONDER_PERM_H
-#define _YONDER_PERM_H
+#ifndef _YONDER_API_PERM_H
+#define _YONDER_API_PERM_H
 
 #include <linux/yonder.h>
 
@@ -25,4 +25,4 @@ bool yonder_perm_shares(const struct yonder_object_info *info, const struct yond
 /* Turn the ids in @info from the pool's into the caller's. */
 void yonder_perm_show(struct yonder_object_info *info);
 
-#endif /* _YONDER_PERM_H */
+#endif /* _YONDER_API_PERM_H */

@@ -2,10 +2,10 @@
 
 #include <linux/capability.h>
 
+#include "admin/rebalance.h"
 #include "api/manage.h"
 #include "api/rebalance.h"
-#include "pool/peer.h"
-#include "pool/rebalance.h"
+#include "cluster/peer.h"
 
 static int step(struct yonder_file *file, struct yonder_rebalance *request)
 {

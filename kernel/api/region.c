@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "admin/catalog.h"
 #include "api/manage.h"
 #include "api/perm.h"
 #include "api/region.h"
-#include "compat.h"
-#include "pool/catalog.h"
+#include "base/compat.h"
 #include "region/direct.h"
-#include "region/file.h"
-#include "region/run.h"
+#include "region/fs/file.h"
+#include "region/task.h"
 
 static_assert(YONDER_REGION_STAT_NR <= YONDER_STAT_SLOTS);
 

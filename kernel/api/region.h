@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Requests about regions. @region is a file of region/file.h. */
+/* Requests about regions. @region is a file of region/fs/file.h. */
 #ifndef _YONDER_API_REGION_H
 #define _YONDER_API_REGION_H
 

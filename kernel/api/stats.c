@@ -12,8 +12,8 @@
 #include "api/file.h"
 #include "api/host.h"
 #include "api/stats.h"
-#include "fabric/latency.h"
-#include "pool/segment.h"
+#include "base/latency.h"
+#include "object/segment.h"
 #include "region/region.h"
 
 #define VALUE_SIZE	24

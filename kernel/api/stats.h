@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Statistics: tables in /proc/yonder, and one value a file in /sys/kernel/yonder. */
-#ifndef _YONDER_STATS_H
-#define _YONDER_STATS_H
+#ifndef _YONDER_API_STATS_H
+#define _YONDER_API_STATS_H
 
 #include <linux/types.h>
 
@@ -20,4 +20,4 @@ extern const struct yonder_region_watcher yonder_stats_regions;
 int yonder_stats_init(void);
 void yonder_stats_exit(void);
 
-#endif /* _YONDER_STATS_H */
+#endif /* _YONDER_API_STATS_H */

@@ -4,8 +4,8 @@
  * on every device that a connection uses, so that posting a verb maps nothing.
  * The exception is a device that bounces, which has only the resident arenas.
  */
-#ifndef _YONDER_ARENA_H
-#define _YONDER_ARENA_H
+#ifndef _YONDER_FABRIC_ARENA_H
+#define _YONDER_FABRIC_ARENA_H
 
 #include <rdma/ib_verbs.h>
 
@@ -91,4 +91,4 @@ void yonder_arena_sync_for_cpu(struct yonder_arena *arena, unsigned int slot, vo
 int yonder_arenas_attach(struct ib_device *device);
 void yonder_arenas_detach(unsigned int slot);
 
-#endif /* _YONDER_ARENA_H */
+#endif /* _YONDER_FABRIC_ARENA_H */

@@ -3,9 +3,9 @@
 
 #include <linux/scatterlist.h>
 
+#include "base/trace.h"
 #include "fabric/arena.h"
 #include "fabric/lane.h"
-#include "trace.h"
 
 static void unmap_verb(struct yonder_conn *conn, struct yonder_chain *chain,
 		       struct yonder_verb *verb)

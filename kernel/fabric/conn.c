@@ -11,9 +11,9 @@
 #include <net/route.h>
 #include <yonder/redo.h>
 
+#include "base/clock.h"
+#include "base/deadline.h"
 #include "fabric/arena.h"
-#include "fabric/clock.h"
-#include "fabric/deadline.h"
 #include "fabric/lane.h"
 
 struct workqueue_struct *yonder_delivery_wq;

@@ -6,8 +6,8 @@
  * A reference keeps only its memory, so holding one delays no teardown. Once
  * the connection has failed, requests and chains on it end with -ENOTCONN.
  */
-#ifndef _YONDER_CONN_H
-#define _YONDER_CONN_H
+#ifndef _YONDER_FABRIC_CONN_H
+#define _YONDER_FABRIC_CONN_H
 
 #include <linux/socket.h>
 #include <linux/types.h>
@@ -214,4 +214,4 @@ void yonder_fabric_linger(u64 deadline);
 int yonder_fabric_init(void);
 void yonder_fabric_exit(void);
 
-#endif /* _YONDER_CONN_H */
+#endif /* _YONDER_FABRIC_CONN_H */

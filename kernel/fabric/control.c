@@ -7,13 +7,13 @@
 
 #include <linux/sched/mm.h>
 
-#include "compat.h"
+#include "base/clock.h"
+#include "base/compat.h"
+#include "base/deadline.h"
+#include "base/trace.h"
 #include "fabric/arena.h"
-#include "fabric/clock.h"
-#include "fabric/deadline.h"
 #include "fabric/decode.h"
 #include "fabric/lane.h"
-#include "trace.h"
 
 #define HEADER_SIZE	sizeof(struct yonder_wire_header)
 #define SHORTS		64

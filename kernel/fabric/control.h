@@ -4,8 +4,8 @@
  * in softirq and heartbeats sent from a timer, so neither waits for a worker.
  * Every buffer is there from the start.
  */
-#ifndef _YONDER_CONTROL_H
-#define _YONDER_CONTROL_H
+#ifndef _YONDER_FABRIC_CONTROL_H
+#define _YONDER_FABRIC_CONTROL_H
 
 #include <linux/timer.h>
 #include <linux/workqueue.h>
@@ -68,4 +68,4 @@ void yonder_control_start_beats(struct yonder_conn *conn);
 void yonder_control_stop(struct yonder_conn *conn);
 void yonder_control_free(struct yonder_conn *conn);
 
-#endif /* _YONDER_CONTROL_H */
+#endif /* _YONDER_FABRIC_CONTROL_H */

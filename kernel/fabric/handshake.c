@@ -10,7 +10,7 @@
 #include <linux/random.h>
 #include <linux/utsname.h>
 
-#include "fabric/deadline.h"
+#include "base/deadline.h"
 #include "fabric/decode.h"
 #include "fabric/private.h"
 

@@ -2,9 +2,9 @@
 
 #include <linux/slab.h>
 
+#include "base/latency.h"
+#include "base/trace.h"
 #include "fabric/lane.h"
-#include "fabric/latency.h"
-#include "trace.h"
 
 /* One stall must not keep the average up for long. */
 #define ROUND_TRIP_NS_MAX	(10 * NSEC_PER_MSEC)

@@ -9,8 +9,8 @@
  * heartbeat. That happens under the lane's lock. Mapping a chain comes before the
  * lock, and unmapping and handing it back after, all in one RCU read section.
  */
-#ifndef _YONDER_LANE_H
-#define _YONDER_LANE_H
+#ifndef _YONDER_FABRIC_LANE_H
+#define _YONDER_FABRIC_LANE_H
 
 #include <linux/irq_poll.h>
 
@@ -253,4 +253,4 @@ bool yonder_calls_older(const struct yonder_lane *lane, u64 time);
 void yonder_waiter_add(struct yonder_chain *chain);
 void yonder_waiter_deliver(struct yonder_chain *chain);
 
-#endif /* _YONDER_LANE_H */
+#endif /* _YONDER_FABRIC_LANE_H */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* The inside of a connection, for the fabric's own files. */
-#ifndef _YONDER_PRIVATE_H
-#define _YONDER_PRIVATE_H
+#ifndef _YONDER_FABRIC_PRIVATE_H
+#define _YONDER_FABRIC_PRIVATE_H
 
 #include <linux/kref.h>
 #include <linux/math64.h>
@@ -109,4 +109,4 @@ bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welc
 /* Try the optional features, and turn off those that fail. The lanes must be open. */
 bool yonder_selftest(struct yonder_conn *conn);
 
-#endif /* _YONDER_PRIVATE_H */
+#endif /* _YONDER_FABRIC_PRIVATE_H */

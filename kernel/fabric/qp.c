@@ -4,7 +4,7 @@
 #include <linux/netdevice.h>
 #include <rdma/ib_cm.h>
 
-#include "fabric/deadline.h"
+#include "base/deadline.h"
 #include "fabric/private.h"
 
 /* Left to itself, the connection manager tries a silent host for over a minute. */

@@ -3,8 +3,8 @@
  * One queue pair and its rdma_cm id. Whatever goes wrong with either fails the
  * connection with a sentence, so the calls here return no error of their own.
  */
-#ifndef _YONDER_QP_H
-#define _YONDER_QP_H
+#ifndef _YONDER_FABRIC_QP_H
+#define _YONDER_FABRIC_QP_H
 
 #include <rdma/rdma_cm.h>
 #include <yonder/wire.h>
@@ -45,4 +45,4 @@ void yonder_qp_linger(struct yonder_qp *qp, u64 deadline);
 /* The id is what holds the device, so it goes after all else. */
 void yonder_qp_release(struct yonder_qp *qp);
 
-#endif /* _YONDER_QP_H */
+#endif /* _YONDER_FABRIC_QP_H */

@@ -11,7 +11,7 @@
 #include <linux/random.h>
 #include <yonder/redo.h>
 
-#include "fabric/deadline.h"
+#include "base/deadline.h"
 #include "fabric/lane.h"
 
 /* A connection may break during a test by chance, but hardly twice in a row. */

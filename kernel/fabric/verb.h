@@ -10,8 +10,8 @@
  * the answer to a call behind it. A call sees the WRITEs before it, but no verb
  * is ordered after a call. On a link with served locks, an atomic is a call.
  */
-#ifndef _YONDER_VERB_H
-#define _YONDER_VERB_H
+#ifndef _YONDER_FABRIC_VERB_H
+#define _YONDER_FABRIC_VERB_H
 
 #include <linux/list.h>
 #include <linux/types.h>
@@ -198,4 +198,4 @@ void yonder_waiter_kick(struct yonder_waiter *waiter);
  */
 int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done);
 
-#endif /* _YONDER_VERB_H */
+#endif /* _YONDER_FABRIC_VERB_H */

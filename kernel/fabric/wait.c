@@ -9,7 +9,7 @@
 #include <linux/sched/signal.h>
 #include <linux/sched/stat.h>
 
-#include "fabric/deadline.h"
+#include "base/deadline.h"
 #include "fabric/lane.h"
 
 #define POLL_US_MAX	10000

@@ -5,7 +5,7 @@
 #include <linux/sched/mm.h>
 #include <linux/skbuff.h>
 
-#include "pool/peer.h"
+#include "cluster/peer.h"
 #include "region/buffer.h"
 
 #define PIN_STEP	4096

@@ -10,11 +10,11 @@
 #include <linux/sched/mm.h>
 #include <linux/uaccess.h>
 
-#include "fabric/deadline.h"
-#include "pool/reap.h"
-#include "region/cache.h"
+#include "base/deadline.h"
+#include "cluster/reap.h"
 #include "region/direct.h"
-#include "region/file.h"
+#include "region/fs/cache.h"
+#include "region/fs/file.h"
 
 #define ROUND_PIECES	512
 #define ROUND_PAGES	(SZ_64M / PAGE_SIZE)

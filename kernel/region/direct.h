@@ -8,7 +8,7 @@
 
 struct yonder_direct;
 
-/* Take a batch from the caller, for a file of region/file.h. May give an ERR_PTR(). */
+/* Take a batch from the caller, for a file of region/fs/file.h. May give an ERR_PTR(). */
 struct yonder_direct *yonder_direct_create(struct file *file, struct yonder_io __user *ios, u32 nr);
 
 /* Run it, and finish it. After -EINTR, none of its writes can land any more. */

@@ -7,7 +7,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
-#include "pool/band.h"
+#include "alloc/stripe_set.h"
 #include "region/region.h"
 
 #define YONDER_CLAIM_SLOTS	256

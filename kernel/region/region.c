@@ -4,11 +4,11 @@
 #include <linux/fs.h>
 #include <linux/slab.h>
 
-#include "fabric/latency.h"
-#include "pool/home.h"
-#include "pool/segment.h"
-#include "region/cache.h"
-#include "region/near.h"
+#include "base/latency.h"
+#include "object/home.h"
+#include "object/segment.h"
+#include "region/dax/access.h"
+#include "region/fs/cache.h"
 
 struct workqueue_struct *yonder_region_wq;
 static const struct yonder_region_watcher *watcher;

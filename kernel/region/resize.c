@@ -13,9 +13,9 @@
 #include <linux/mm.h>
 #include <linux/slab.h>
 
-#include "pool/home.h"
-#include "pool/reap.h"
-#include "region/file.h"
+#include "cluster/reap.h"
+#include "object/home.h"
+#include "region/fs/file.h"
 #include "region/private.h"
 
 #define WIPE_DEPTH	32

@@ -3,13 +3,13 @@
 
 #include <linux/sched/mm.h>
 
-#include "fabric/deadline.h"
-#include "fabric/latency.h"
-#include "pool/part.h"
-#include "pool/reap.h"
-#include "pool/segment.h"
-#include "region/near.h"
-#include "trace.h"
+#include "base/deadline.h"
+#include "base/latency.h"
+#include "base/trace.h"
+#include "cluster/reap.h"
+#include "object/conn.h"
+#include "object/segment.h"
+#include "region/dax/access.h"
 
 #define RETRY_MS	10
 /* One silent server must not keep the transfers to the others waiting. */

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-cache-sources := $(wildcard kernel/index/cache*.c) userspace/shim/native.c userspace/shim/urcu.c
+cache-sources := $(addprefix kernel/index/cache/,cache.c heap.c policy.c) \
+	userspace/shim/native.c userspace/shim/urcu.c
 
 native-tests += selftests/cache/cache
 selftests/cache/cache-srcs := selftests/cache/cache.c $(cache-sources)

@@ -7,7 +7,7 @@
 #include <linux/rcupdate.h>
 #include <linux/sizes.h>
 
-#include "index/cache.h"
+#include "index/cache/cache.h"
 
 #define BUCKET		YONDER_CACHE_BUCKET
 #define LEAF		YONDER_CACHE_LEAF

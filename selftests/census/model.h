@@ -7,7 +7,7 @@
 #ifndef _SELFTESTS_CENSUS_MODEL_H
 #define _SELFTESTS_CENSUS_MODEL_H
 
-#include "pool/census.h"
+#include "cluster/census.h"
 #include "sim/dice.h"
 
 #define SERVERS	5

@@ -2,6 +2,6 @@
 
 native-tests += selftests/check/check
 selftests/check/check-srcs := $(wildcard selftests/check/*.c) userspace/shim/native.c \
-	$(addprefix kernel/index/,check.c node.c inner.c bucket.c)
+	kernel/index/ops/check.c $(addprefix kernel/format/,node.c inner.c bucket.c)
 selftests/check/check-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
 selftests/check/check-libs := -lxxhash

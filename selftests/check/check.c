@@ -6,7 +6,7 @@
  */
 #include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
 
-#include "index/task.h"
+#include "index/engine/op.h"
 #include "pool.h"
 
 #include <kselftest_harness.h>

@@ -6,7 +6,7 @@
 #include <linux/bitmap.h>
 #include <linux/sizes.h>
 
-#include "pool/access.h"
+#include "object/access.h"
 
 #define NODE_SHIFT	12
 #define NODE_SIZE	(1U << NODE_SHIFT)

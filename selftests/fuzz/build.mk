@@ -15,8 +15,8 @@ FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=
 	-Wno-gnu-variable-sized-type-not-at-end
 
 fuzz-module-srcs := $(addprefix selftests/fuzz/lib/,hooks.c pool.c index.c scribble.c) \
-	kernel/fabric/decode.c kernel/pool/decode.c kernel/pool/layout.c
-fuzz-module-borrowed := $(wildcard kernel/index/*.c)
+	kernel/fabric/decode.c kernel/cluster/decode.c kernel/alloc/layout.c
+fuzz-module-borrowed := $(INDEX_SRCS) $(OFFLOAD_SRCS)
 fuzz-module-lender := selftests/sim/sim
 fuzz-module-cflags := $(SHIM_CFLAGS)
 fuzz-module-libs := -lxxhash

@@ -4,8 +4,8 @@
 
 #include <linux/err.h>
 
-#include "pool/decode.h"
-#include "pool/layout.h"
+#include "cluster/decode.h"
+#include "alloc/layout.h"
 
 #include <kselftest_harness.h>
 

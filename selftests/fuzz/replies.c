@@ -6,8 +6,8 @@
 
 #include "fabric/decode.h"
 #include "lib/fuzz.h"
-#include "pool/decode.h"
-#include "pool/layout.h"
+#include "cluster/decode.h"
+#include "alloc/layout.h"
 
 #define SENDER		1
 #define STRIPE		65536

@@ -7,7 +7,7 @@
 #include <sched.h>
 #include <yonder/redo.h>
 
-#include "index/serve_lock.h"
+#include "offload/serve_lock.h"
 
 #include <kselftest_harness.h>
 

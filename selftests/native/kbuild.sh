@@ -20,10 +20,10 @@ OFED_CRC=0xfed0fed0
 make_tree()
 {
 	tree=$(mktemp -d "$work/tree.XXXXXX")
-	mkdir -p "$tree/kernel/fabric"
+	mkdir -p "$tree"/kernel/{base,fabric}
 	cp Kbuild VERSION "$tree"
-	cp kernel/probe.sh "$tree/kernel"
-	cat >"$tree/kernel/probes.c" <<-END
+	cp kernel/base/probe.sh "$tree/kernel/base"
+	cat >"$tree/kernel/base/probes.c" <<-END
 		#ifdef PROBE_PRESENT
 		#include <linux/types.h>
 		static inline void probe(u32 *word) { *word = 0; }
@@ -77,9 +77,9 @@ built_against()
 test_only_the_header_knows_of_differences()
 {
 	assert_eq "$(grep -rlE 'LINUX_VERSION_CODE|KERNEL_VERSION' kernel uapi || true)" ''
-	assert_eq "$(grep -rlE '^#.*YONDER_HAVE_' --include '*.[ch]' kernel uapi)" kernel/compat.h
-	assert_eq "$(grep -oE 'YONDER_HAVE_\w+' kernel/compat.h | sed s/YONDER_HAVE_// | sort -u)" \
-		"$(sed -nE 's/^#ifdef PROBE_(\w+).*/\1/p' kernel/probes.c | sort)"
+	assert_eq "$(grep -rlE '^#.*YONDER_HAVE_' --include '*.[ch]' kernel uapi)" kernel/base/compat.h
+	assert_eq "$(grep -oE 'YONDER_HAVE_\w+' kernel/base/compat.h | sed s/YONDER_HAVE_// | sort -u)" \
+		"$(sed -nE 's/^#ifdef PROBE_(\w+).*/\1/p' kernel/base/probes.c | sort)"
 }
 
 # A probe with a slip in it would fail on every kernel, and one that tests nothing would pass on all.
@@ -116,10 +116,10 @@ test_a_broken_toolchain_is_no_answer()
 	for fault in 'kill -KILL $$' 'echo "cc1: fatal error: out of memory" >&2; exit 1' \
 		'echo "linux/types.h:1:1: error: unknown type name" >&2; exit 1'; do
 		assert_fails 1 'cannot tell whether this kernel has PRESENT' \
-			kernel/probe.sh PRESENT "$tree/kernel/probes.c" sh -c "$fault"
+			kernel/base/probe.sh PRESENT "$tree/kernel/base/probes.c" sh -c "$fault"
 	done
 	# Missing headers look like missing interfaces, so nothing may be probed then.
-	cp kernel/probes.c "$tree/kernel"
+	cp kernel/base/probes.c "$tree/kernel/base"
 	assert_fails 2 'error: .*linux/blk-mq.h' kbuild c_flags=-nostdinc
 	assert_eq "$(find "$tree" -name '*.have' -o -name found.h)" ''
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The choice between verbs and calls, against a made-up clock. */
-#include "index/pace.h"
+#include "index/offload/policy.h"
 
 #include <kselftest_harness.h>
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * kernel/pool/access.h, around yonderd's own lease table. Segments are sized and
+ * kernel/object/access.h, around yonderd's own lease table. Segments are sized and
  * placed, and stashes refilled, by the real rules; but nothing is ever freed, and
  * there is no space for far values.
  */
@@ -165,7 +165,7 @@ static struct segment *grow(u32 server)
 	return &segments[nr_segments - 1];
 }
 
-/* As refill_anywhere() in kernel/pool/space.c chooses. */
+/* As refill_anywhere() in kernel/alloc/space.c chooses. */
 static struct segment *segment_with_room(struct yonder_object *object)
 {
 	struct segment *segment = NULL;

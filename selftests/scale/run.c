@@ -6,7 +6,7 @@
 #include <linux/minmax.h>
 #include <stdlib.h>
 
-#include "compat.h"
+#include "base/compat.h"
 #include "scale.h"
 #include "ycsb/histogram.h"
 #include "ycsb/stream.h"

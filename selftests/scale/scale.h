@@ -12,7 +12,7 @@
 #include <yonder/redo.h>
 
 #include "core/lease.h"
-#include "index/tree.h"
+#include "index/tree/tree.h"
 #include "sim/context.h"
 
 #define HOSTS_MAX	16

@@ -2,7 +2,7 @@
 /* What a server does with the pool's list of members. */
 
 #include "fixture.h"
-#include "pool/member_list.h"
+#include "format/member_list.h"
 
 #define POOL	5
 

@@ -4,8 +4,8 @@ history-srcs := $(wildcard selftests/sim/history/*.c)
 
 native-tests += selftests/sim/sim
 selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c) $(history-srcs) \
-	$(wildcard kernel/index/*.c) $(addprefix userspace/server/core/,extent.c fence.c lease.c)
-selftests/sim/sim-cflags := $(SHIM_CFLAGS) -Iuserspace/server $(SANITIZE_CFLAGS)
+	$(INDEX_SRCS) $(OFFLOAD_SRCS) $(addprefix userspace/server/core/,extent.c fence.c lease.c)
+selftests/sim/sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS)
 selftests/sim/sim-libs := -lxxhash
 
 test-tools += selftests/sim/check-history

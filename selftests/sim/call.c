@@ -2,7 +2,7 @@
 /* A server's threads: the real handlers of calls, racing with every verb. */
 #include <stdlib.h>
 
-#include "index/serve.h"
+#include "offload/serve.h"
 #include "server.h"
 
 struct thread {

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "index/stage.h"
-#include "index/task.h"
+#include "index/ops/writeback.h"
+#include "index/engine/op.h"
 #include "pool.h"
 #include "workload.h"
 

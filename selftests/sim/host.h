@@ -3,7 +3,7 @@
 #ifndef _SIM_HOST_H
 #define _SIM_HOST_H
 
-#include "index/tree.h"
+#include "index/tree/tree.h"
 #include "sim.h"
 
 struct link;

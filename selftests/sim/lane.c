@@ -10,7 +10,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "index/task.h"
+#include "index/engine/op.h"
 #include "server.h"
 
 #define PIECES_MAX	4

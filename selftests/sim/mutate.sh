@@ -66,66 +66,66 @@ cp -a build/linux-tools "$scratch/build"
 cp -a build/obj/selftests/sim/sim "$scratch/build/obj/selftests/sim"
 
 # Reading without a lock
-mutant bucket-checksum $INDEX/bucket.c 's/yonder_bucket_len(bucket) - sizeof(bucket->sum),/0,/'
-elusive node-checksum $INDEX/node.c 's/le16_to_cpu(node->len) - sizeof(node->sum),/0,/'
-mutant value-checksum $INDEX/node.h 's/return xxh64(value, len, fmt->seed ^ ptr);/return 1;/'
-mutant fence-seed $INDEX/bucket.c 's/^\tlayout->prefix_len = /\tlayout->seed = fmt->seed ^ ptr;\n&/'
-mutant frozen-seed $INDEX/bucket.c 's/layout->seed = ~layout->seed;/;/'
-mutant generation $INDEX/space.c '/yonder_ptr_make/{n;s/get_random_u32()/1/}'
-elusive thaw-generation $INDEX/merge.c 's/^\tif (named == yonder_ptr_next_gen(self)) {/\
+mutant bucket-checksum kernel/format/bucket.c 's/yonder_bucket_len(bucket) - sizeof(bucket->sum),/0,/'
+elusive node-checksum kernel/format/node.c 's/le16_to_cpu(node->len) - sizeof(node->sum),/0,/'
+mutant value-checksum kernel/format/node.h 's/return xxh64(value, len, fmt->seed ^ ptr);/return 1;/'
+mutant fence-seed kernel/format/bucket.c 's/^\tlayout->prefix_len = /\tlayout->seed = fmt->seed ^ ptr;\n&/'
+mutant frozen-seed kernel/format/bucket.c 's/layout->seed = ~layout->seed;/;/'
+mutant generation $INDEX/tree/space.c '/yonder_ptr_make/{n;s/get_random_u32()/1/}'
+elusive thaw-generation $INDEX/tree/merge.c 's/^\tif (named == yonder_ptr_next_gen(self)) {/\
 	if (named == yonder_ptr_next_gen(self) \&\& absorb_into_page(task)) {\
 		yonder_rewrite(task, task->page, absorbed);\
 	} else &/'
 
 # Writing
-mutant flush-before-pointer $INDEX/io.c '/^\tyonder_emit_flush(task, target, lane);/d'
-mutant flush-on-handover $INDEX/lock.c 's/else if (task->nr_ios)/else if (0)/'
-mutant unflushed-lane $INDEX/io.c 's/return yonder_lane_unflushed([^)]*)/return 0/'
-mutant bucket-lock $INDEX/put.c 's/word, !task->walk.exclusive,/word, false,/'
-mutant leak-when-unknown $INDEX/put.c '/Better leaked/{n;d}'
+mutant flush-before-pointer $INDEX/engine/io.c '/^\tyonder_emit_flush(task, target, lane);/d'
+mutant flush-on-handover $INDEX/engine/lock.c 's/else if (task->nr_ios)/else if (0)/'
+mutant unflushed-lane $INDEX/engine/io.c 's/return yonder_lane_unflushed([^)]*)/return 0/'
+mutant bucket-lock $INDEX/ops/put.c 's/word, !task->walk.exclusive,/word, false,/'
+mutant leak-when-unknown $INDEX/ops/put.c '/Better leaked/{n;d}'
 
 # Served locks
-mutant served-write-lock $INDEX/serve.c '/^static u8 serve_write/,/^}/s/if (!job->claim)/if (1)/'
-mutant served-node-lock $INDEX/serve.c 's/ticket = yonder_claim_take(.*servant->call->connection);/ticket = 0;/'
-mutant lock-before-bytes $INDEX/serve.c '/^static u8 serve_lock/,/^}/{
+mutant served-write-lock userspace/server/offload/serve.c '/^static u8 serve_write/,/^}/s/if (!job->claim)/if (1)/'
+mutant served-node-lock userspace/server/offload/serve.c 's/ticket = yonder_claim_take(.*servant->call->connection);/ticket = 0;/'
+mutant lock-before-bytes userspace/server/offload/serve.c '/^static u8 serve_lock/,/^}/{
 	s/^\tticket = /\tservant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out);\n&/
 	s/if (!servant->ops->read(.*/if (0) {/}'
-mutant all-words-or-none $INDEX/serve_lock.c '/words_free(group, words & /d'
-mutant unlock-behind-writes $INDEX/lock.c 's/words, yonder_write_lane(target));/words, YONDER_ANY_LANE);/'
-mutant claim-behind-writes $INDEX/lock.c 's/if (!yonder_lane_unflushed(task->target.link, lane))/if (1)/'
-mutant followers-share-fate $INDEX/put.c 's/for (i = 1; i < task->edits; i++)/for (i = 1; i < 1; i++)/'
-mutant far-value-stops-edits $INDEX/serve.c 's/if (ret == -ENOSPC || ret == -EAGAIN)/if (ret == -ENOSPC)/'
+mutant all-words-or-none userspace/server/offload/serve_lock.c '/words_free(group, words & /d'
+mutant unlock-behind-writes $INDEX/engine/lock.c 's/words, yonder_write_lane(target));/words, YONDER_ANY_LANE);/'
+mutant claim-behind-writes $INDEX/engine/lock.c 's/if (!yonder_lane_unflushed(task->target.link, lane))/if (1)/'
+mutant followers-share-fate $INDEX/ops/put.c 's/for (i = 1; i < task->edits; i++)/for (i = 1; i < 1; i++)/'
+mutant far-value-stops-edits userspace/server/offload/serve.c 's/if (ret == -ENOSPC || ret == -EAGAIN)/if (ret == -ENOSPC)/'
 
 # Loading
-mutant flush-before-graft $INDEX/load.c 's/for (i = 0; i < load->nr_flushes; i++)/for (i = 0; i < 0; i++)/'
-mutant leak-unknown-graft $INDEX/load.c 's/ || task->error == -ECOMM;/;/'
-mutant forgetting-on-graft $INDEX/load.c '/^\tyonder_forget_leaf(task);/d'
+mutant flush-before-graft $INDEX/ops/load.c 's/for (i = 0; i < load->nr_flushes; i++)/for (i = 0; i < 0; i++)/'
+mutant leak-unknown-graft $INDEX/ops/load.c 's/ || task->error == -ECOMM;/;/'
+mutant forgetting-on-graft $INDEX/ops/load.c '/^\tyonder_forget_leaf(task);/d'
 
 # Crashes
-mutant redo $INDEX/io.c 's/if (len <= packet)/if (1)/'
-mutant header-last $INDEX/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
+mutant redo $INDEX/engine/io.c 's/if (len <= packet)/if (1)/'
+mutant header-last $INDEX/engine/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
 mutant redo-checksum $SERVER/fence.c 's/== redo_sum(redo)/!= 0/'
-mutant retiring-redo $INDEX/io.c '/emit_write(.*words->zero/,+1d'
+mutant retiring-redo $INDEX/engine/io.c '/emit_write(.*words->zero/,+1d'
 mutant fencing-before-unlock $SERVER/fence.c \
 	's/^\tfence->ops->disconnect(fence);/\tfence_free_locks(fence);\n&/'
 mutant replay-before-unlock $SERVER/fence.c \
 	's/^\tfence->ops->disconnect(fence);/&\n\tfence_free_locks(fence);/'
 
 # Killed callers
-mutant abandoning $INDEX/task.h 's/if (unlikely(READ_ONCE(task->batch->abandoned)))/if (0)/'
-mutant awaiting-commits $INDEX/task.h '/WRITE_ONCE(task->committing, true);/d'
+mutant abandoning $INDEX/engine/op.h 's/if (unlikely(READ_ONCE(task->batch->abandoned)))/if (0)/'
+mutant awaiting-commits $INDEX/engine/op.h '/WRITE_ONCE(task->committing, true);/d'
 
 # Leases and the cache
 mutant lease-expiry-at-home $SERVER/lease.c 's/if (now < ghost->expires)/if (0)/'
-elusive lease-expiry-at-holder $INDEX/run.c 's/batch->valid = .*/batch->valid = true;/'
+elusive lease-expiry-at-holder $INDEX/engine/engine.c 's/batch->valid = .*/batch->valid = true;/'
 mutant fencing-everywhere $SERVER/lease.c 's/if (!may_write(table, ghost))/if (1)/'
-mutant lease-epoch $INDEX/keep.c 's/seed ^ epoch/seed/'
-mutant edge-leaves $INDEX/walk.c 's/!yonder_held_covers(lease, fences)/0/'
-elusive lease-for-inner-nodes $INDEX/walk.c 's/if (!walk_find_lease(task))/if (!walk->goal \&\& !walk_find_lease(task))/'
-mutant hiding-while-writing $INDEX/put.c '/^\t\tyonder_hide_bucket(task);/d'
-mutant caching-only-when-quiet $INDEX/lock.c 's/if (slot->seq == seq && list_empty(&slot->queue))/if (1)/'
-mutant forgetting-on-rewrite $INDEX/split.c 's/^\t\tyonder_forget_leaf(task);/;/'
-elusive contested-leaves $INDEX/walk.c 's/ || ptr & YONDER_PTR_CONTESTED//'
+mutant lease-epoch $INDEX/cache/node_cache.c 's/seed ^ epoch/seed/'
+mutant edge-leaves $INDEX/tree/walk.c 's/!yonder_held_covers(lease, fences)/0/'
+elusive lease-for-inner-nodes $INDEX/tree/walk.c 's/if (!walk_find_lease(task))/if (!walk->goal \&\& !walk_find_lease(task))/'
+mutant hiding-while-writing $INDEX/ops/put.c '/^\t\tyonder_hide_bucket(task);/d'
+mutant caching-only-when-quiet $INDEX/engine/lock.c 's/if (slot->seq == seq && list_empty(&slot->queue))/if (1)/'
+mutant forgetting-on-rewrite $INDEX/tree/split.c 's/^\t\tyonder_forget_leaf(task);/;/'
+elusive contested-leaves $INDEX/tree/walk.c 's/ || ptr & YONDER_PTR_CONTESTED//'
 
 echo "1..$number"
 ((number)) || result=1

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A host's side of the pool: kernel/pool/access.h, over simulated servers. */
+/* A host's side of the pool: kernel/object/access.h, over simulated servers. */
 #ifndef _SIM_POOL_H
 #define _SIM_POOL_H
 

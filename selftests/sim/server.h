@@ -8,7 +8,7 @@
 
 #include "core/extent.h"
 #include "core/lease.h"
-#include "index/serve_lock.h"
+#include "offload/serve_lock.h"
 #include "link.h"
 
 #define HOME		0

@@ -4,8 +4,8 @@
 SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
 	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c \
 	userspace/server/service.c \
-	$(addprefix kernel/index/,serve.c serve_lock.c edit.c node.c bucket.c leaf.c inner.c) \
-	kernel/pool/member_list.c userspace/shim/native.c
+	$(OFFLOAD_SRCS) $(NODE_SRCS) \
+	kernel/format/member_list.c userspace/shim/native.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \

@@ -3,7 +3,7 @@
 #ifndef _SELFTESTS_FUZZ_INDEX_H
 #define _SELFTESTS_FUZZ_INDEX_H
 
-#include "index/task.h"
+#include "index/engine/op.h"
 #include "pool.h"
 
 #define OPS_MAX		8

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* kernel/pool/access.h and kernel/fabric/verb.h, over plain memory. */
+/* kernel/object/access.h and kernel/fabric/verb.h, over plain memory. */
 #include <linux/bitmap.h>
 #include <linux/err.h>
 #include <linux/limits.h>
 #include <yonder/redo.h>
 
-#include "index/node.h"
-#include "index/serve_lock.h"
+#include "format/node.h"
+#include "offload/serve_lock.h"
 #include "pool.h"
 
 #define LOCK_GROUPS	8

@@ -9,8 +9,8 @@
 #include <linux/ktime.h>
 
 #include "fuzz.h"
-#include "index/serve.h"
-#include "index/tree.h"
+#include "offload/serve.h"
+#include "index/tree/tree.h"
 
 #define OBJECT_ID	7
 #define ROUND_TRIP_NS	(10 * NSEC_PER_USEC)

@@ -2,7 +2,7 @@
 /* Keeping the pool's list of members: see <yonder/members.h>. */
 
 #include "move.h"
-#include "pool/member_list.h"
+#include "format/member_list.h"
 
 static_assert(sizeof(struct yonder_wire_set_members) <= YONDER_WIRE_BODY_MAX, "one message");
 

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "index/serve_lock.h"
+#include "offload/serve_lock.h"
 #include "move.h"
 
 /* How often to look whether a worker has finished a call. */

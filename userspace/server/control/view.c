@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "index/serve_lock.h"
+#include "offload/serve_lock.h"
 #include "move.h"
 
 #define REAP_NS	(10 * NSEC_PER_MSEC)

@@ -12,7 +12,7 @@
 #include <yonder/redo.h>
 #include <yonder/store.h>
 
-#include "index/serve.h"
+#include "offload/serve.h"
 
 #define VIEWERS_MAX	64
 

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Copying a segment from one server to another, through this host. */
+#ifndef _YONDER_ADMIN_COPY_H
+#define _YONDER_ADMIN_COPY_H
+
+#include "object/access.h"
+
+struct yonder_copier;
+
+/* Has all the memory that copying needs. Setting *@stop cuts a copy short. May give NULL. */
+struct yonder_copier *yonder_copier_create(const bool *stop);
+void yonder_copier_destroy(struct yonder_copier *copier);
+
+/*
+ * Copy all of @from to @to, which reads as zeros, and flush it. Fails with
+ * -EINTR, or as a chain does.
+ */
+int yonder_copier_run(struct yonder_copier *copier, const struct yonder_segment *from,
+		      const struct yonder_segment *to);
+
+#endif /* _YONDER_ADMIN_COPY_H */

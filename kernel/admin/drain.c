@@ -1,0 +1,369 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "admin/drain.h"
+#include "admin/move.h"
+#include "admin/plan.h"
+#include "alloc/space.h"
+#include "base/deadline.h"
+#include "cluster/members.h"
+
+#define REPLAN_MS	100
+/* A server can ask before this host has finished connecting to it. */
+#define CONNECT_MS	5000
+
+/**
+ * struct yonder_draining - a server on its way to being empty, or smaller
+ * @mover: has the server
+ * @size: what it is to lend, or zero
+ * @balancing: it is to give up only its surplus, and @size is zero
+ * @claimed: it may think that this host is its mover
+ * @plan: what is left to do, or NULL to look again
+ * @held: bytes that it holds back for hosts that may still map them
+ * @moved: bytes so far
+ * @last: what the latest step has moved
+ * @deadline: for the next thing to move
+ */
+struct yonder_draining {
+	struct yonder_mover mover;
+	u64 size;
+	bool balancing;
+	bool claimed;
+	struct yonder_plan *plan;
+	u64 held;
+	u64 moved;
+	struct yonder_move last;
+	u64 deadline;
+};
+
+static struct workqueue_struct *drain_wq;
+static bool stopping;
+
+/* The server cannot tell two drains of one host apart. */
+static unsigned long busy;
+
+static int send_step(struct yonder_draining *drain, enum yonder_wire_drain_step step, u64 lost)
+{
+	struct yonder_wire_drain request = { .lost = cpu_to_le64(lost), .step = cpu_to_le32(step) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DRAIN, &request, yonder_io_deadline());
+
+	if (step == YONDER_WIRE_DRAIN_END)
+		strscpy(request.why, drain->mover.why, sizeof(request.why));
+	rpc.unkillable = true;
+	return yonder_ask(&drain->mover.from, &rpc, drain->mover.why);
+}
+
+/* Zero once it lends the new size; else, with -EBUSY, *@excess has to go first. */
+static int try_lend(struct yonder_draining *drain, u64 *excess)
+{
+	struct yonder_wire_id size = { .id = cpu_to_le64(drain->size) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEND, &size, yonder_io_deadline());
+	struct yonder_mover *mover = &drain->mover;
+	struct yonder_wire_status status;
+	int err = yonder_ask(&mover->from, &rpc, mover->why);
+	u64 used;
+
+	if (!err)
+		yonder_space_freed();
+	if (err != -EBUSY)
+		return err;
+	err = yonder_peer_status(&mover->from, &status, yonder_io_deadline());
+	if (err)
+		return err == -EINTR ? err : yonder_peer_blame(&mover->from, mover->why);
+	drain->held = le64_to_cpu(status.held);
+	used = le64_to_cpu(status.size) - le64_to_cpu(status.free);
+	*excess = used - min(used, round_down(drain->size, (u64)YONDER_WIRE_SEGMENT_ALIGN));
+	/* A server that was restarted with less than it holds does not say by how much. */
+	*excess = max_t(u64, *excess, 1);
+	return -EBUSY;
+}
+
+static int claim(struct yonder_draining *drain)
+{
+	int err;
+
+	if (drain->claimed)
+		return 0;
+	if (test_and_set_bit_lock(0, &busy))
+		return yonder_why(drain->mover.why, -EBUSY,
+				  "this host is draining or rebalancing already; wait for that to end");
+	drain->claimed = true;
+	drain->mover.copier = yonder_copier_create(&stopping);
+	drain->mover.piece = kmalloc(YONDER_WIRE_BODY_MAX, GFP_KERNEL);
+	if (!drain->mover.copier || !drain->mover.piece)
+		return -ENOMEM;
+	err = send_step(drain, drain->balancing ? YONDER_WIRE_DRAIN_BALANCE :
+						  YONDER_WIRE_DRAIN_BEGIN, 0);
+	drain->deadline = yonder_io_deadline();
+	return err;
+}
+
+/* Zero if nothing is left to do, one with a plan, -EAGAIN if the server is not done yet. */
+static int look(struct yonder_draining *drain)
+{
+	struct yonder_mover *mover = &drain->mover;
+	u64 excess = drain->balancing ? YONDER_PLAN_SURPLUS : YONDER_PLAN_ALL, lost;
+	struct yonder_plan *plan;
+	int err;
+
+	if (drain->size) {
+		err = try_lend(drain, &excess);
+		if (err != -EBUSY)
+			return err;
+	}
+	err = claim(drain) ?: yonder_move_mend(mover);
+	if (err)
+		return err;
+	yonder_members_sync(NULL);
+	plan = yonder_plan_make(&mover->from, excess, mover->why);
+	if (IS_ERR(plan))
+		return PTR_ERR(plan);
+	if (!list_empty(&plan->steps)) {
+		drain->plan = plan;
+		return 1;
+	}
+
+	lost = plan->lost;
+	yonder_plan_free(plan);
+	if (drain->balancing)
+		return 0;
+	if (drain->size && lost > drain->size)
+		return yonder_why(mover->why, -ENOSPC,
+				  "lost objects fill server %s; drop them first",
+				  mover->from.server->name);
+	if (drain->size && drain->held)
+		return yonder_why(mover->why, -EAGAIN,
+				  "server %s holds memory back for a silent host that mapped it; if that host is off, run 'yonder server release'",
+				  mover->from.server->name);
+	if (drain->size)
+		return yonder_why(mover->why, -EAGAIN, "server %s holds more that cannot be moved",
+				  mover->from.server->name);
+	err = send_step(drain, YONDER_WIRE_DRAIN_FINISH, lost);
+	return err == -EBUSY ? -EAGAIN : err;
+}
+
+static void drop_plan(struct yonder_draining *drain)
+{
+	yonder_plan_free(drain->plan);
+	drain->plan = NULL;
+}
+
+static int make_move(struct yonder_mover *mover, const struct yonder_step *step)
+{
+	const struct yonder_tenant *tenant = step->tenant;
+
+	if (step->kind == YONDER_STEP_SEGMENT)
+		return yonder_move_segment(mover, tenant->home, &step->segment, step->to);
+	if (step->kind == YONDER_STEP_HOME)
+		return yonder_move_home(mover, tenant->desc.info.id, step->to);
+	return yonder_move_whole(mover, tenant->desc.info.id, step->to);
+}
+
+static void note_move(struct yonder_draining *drain, const struct yonder_step *step)
+{
+	struct yonder_move *last = &drain->last;
+
+	drain->moved += step->bytes;
+	last->bytes = step->bytes;
+	strscpy(last->name, step->tenant->desc.info.name, sizeof(last->name));
+	strscpy(last->from, drain->mover.from.server->name, sizeof(last->from));
+	strscpy(last->to, step->to->server->name, sizeof(last->to));
+}
+
+static int move_next(struct yonder_draining *drain)
+{
+	struct yonder_plan *plan = drain->plan;
+	struct yonder_step *step = list_first_entry(&plan->steps, struct yonder_step, node);
+	unsigned int noio;
+	int err;
+
+	if (step->kind != YONDER_STEP_SEGMENT) {
+		err = yonder_members_allow_home(step->to, drain->mover.why);
+		if (err)
+			return err;
+	}
+	noio = memalloc_noio_save();
+	err = make_move(&drain->mover, step);
+	memalloc_noio_restore(noio);
+	/* Others may have taken the room since, or brought a rival. The next plan will tell. */
+	if (err)
+		return err == -ENOSPC ? -EAGAIN : err;
+
+	/* From now on, to lose that server is to lose an object. */
+	if (step->kind != YONDER_STEP_SEGMENT)
+		yonder_members_sync(NULL);
+	note_move(drain, step);
+	plan->bytes -= step->bytes;
+	drain->deadline = yonder_io_deadline();
+	list_del(&step->node);
+	kfree(step);
+	if (list_empty(&plan->steps))
+		drop_plan(drain);
+	return 1;
+}
+
+/* Objects come, go and grow while the server is drained. */
+static bool worth_another_look(int err)
+{
+	return err == -EAGAIN || err == -ESTALE || err == -ENOENT || err == -EIDRM ||
+	       err == -EREMOTE;
+}
+
+int yonder_drain_step(struct yonder_draining *drain, char *why)
+{
+	int ret;
+
+	drain->mover.why[0] = '\0';
+	memset(&drain->last, 0, sizeof(drain->last));
+	ret = drain->plan ? move_next(drain) : look(drain);
+	if (worth_another_look(ret)) {
+		drop_plan(drain);
+		schedule_timeout_killable(msecs_to_jiffies(REPLAN_MS));
+		ret = yonder_jiffies_until(drain->deadline) ? 1 : -ETIMEDOUT;
+	}
+	if (ret >= 0)
+		drain->mover.why[0] = '\0';
+	strscpy(why, drain->mover.why, YONDER_WHY_SIZE);
+	return ret;
+}
+
+const struct yonder_move *yonder_drain_last_move(const struct yonder_draining *drain)
+{
+	return &drain->last;
+}
+
+void yonder_drain_progress(const struct yonder_draining *drain, u64 *moved, u64 *total)
+{
+	*moved = drain->moved;
+	*total = drain->moved + (drain->plan ? drain->plan->bytes : 0);
+}
+
+struct yonder_draining *yonder_drain_begin(struct yonder_server *server, u64 size, char *why)
+{
+	struct yonder_draining *drain = kzalloc(sizeof(*drain), GFP_KERNEL_ACCOUNT);
+	struct yonder_peer *from = &drain->mover.from;
+	int err;
+
+	if (!drain)
+		return ERR_PTR(-ENOMEM);
+	drain->size = size;
+	drain->deadline = yonder_io_deadline();
+	from->server = yonder_server_get(server);
+	from->conn = yonder_server_conn(server);
+	if (from->conn) {
+		from->id = yonder_conn_info(from->conn)->server_id;
+		return drain;
+	}
+	err = yonder_peer_blame(from, why);
+	yonder_drain_end(drain);
+	return ERR_PTR(err);
+}
+
+struct yonder_draining *yonder_drain_begin_surplus(struct yonder_server *server, char *why)
+{
+	struct yonder_draining *drain = yonder_drain_begin(server, 0, why);
+
+	if (!IS_ERR(drain))
+		drain->balancing = true;
+	return drain;
+}
+
+void yonder_drain_end(struct yonder_draining *drain)
+{
+	if (!drain)
+		return;
+	if (drain->claimed) {
+		/* Before it may stop: the loss of a server that is no home is no loss. */
+		yonder_members_sync(NULL);
+		send_step(drain, YONDER_WIRE_DRAIN_END, 0);
+		clear_bit_unlock(0, &busy);
+	}
+	yonder_plan_free(drain->plan);
+	kfree(drain->mover.piece);
+	yonder_copier_destroy(drain->mover.copier);
+	yonder_peer_put(&drain->mover.from);
+	kfree(drain);
+}
+
+struct errand {
+	struct work_struct work;
+	struct yonder_server *server;
+};
+
+/* By slot: a server can ask as often as it likes. */
+static DECLARE_BITMAP(errands, YONDER_SERVERS_MAX);
+
+static int drain_all(struct yonder_server *server, char *why)
+{
+	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(CONNECT_MS));
+	struct yonder_draining *drain;
+	int ret;
+
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+	yonder_conn_put(conn);
+	drain = yonder_drain_begin(server, 0, why);
+	if (IS_ERR(drain))
+		return PTR_ERR(drain);
+	do {
+		ret = READ_ONCE(stopping) ? -EINTR : yonder_drain_step(drain, why);
+	} while (ret > 0);
+	yonder_drain_end(drain);
+	return ret;
+}
+
+static void errand_work(struct work_struct *work)
+{
+	struct errand *errand = container_of(work, struct errand, work);
+	struct yonder_server *server = errand->server;
+	char why[YONDER_WHY_SIZE] = "";
+	int err = READ_ONCE(stopping) ? -EINTR : drain_all(server, why);
+
+	if (err)
+		pr_notice_ratelimited("cannot drain %s, which is stopping: %s (%pe)\n",
+				      server->name, why, ERR_PTR(err));
+	else
+		pr_info("drained %s, which is stopping\n", server->name);
+	clear_bit(server->slot, errands);
+	yonder_server_put(server);
+	kfree(errand);
+}
+
+int yonder_drain_for(struct yonder_server *server)
+{
+	struct errand *errand;
+
+	if (test_and_set_bit(server->slot, errands))
+		return -EBUSY;
+	errand = kmalloc(sizeof(*errand), GFP_NOIO);
+	if (!errand) {
+		clear_bit(server->slot, errands);
+		return -ENOMEM;
+	}
+	INIT_WORK(&errand->work, errand_work);
+	errand->server = yonder_server_get(server);
+	queue_work(drain_wq, &errand->work);
+	return 0;
+}
+
+int yonder_drains_init(void)
+{
+	drain_wq = alloc_ordered_workqueue("yonder_drain", 0);
+	return drain_wq ? 0 : -ENOMEM;
+}
+
+void yonder_drains_stop(void)
+{
+	WRITE_ONCE(stopping, true);
+	flush_workqueue(drain_wq);
+}
+
+void yonder_drains_exit(void)
+{
+	destroy_workqueue(drain_wq);
+}

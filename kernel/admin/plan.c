@@ -1,0 +1,442 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/list_sort.h>
+#include <linux/slab.h>
+#include <linux/string_helpers.h>
+
+#include "admin/balance.h"
+#include "admin/catalog.h"
+#include "admin/plan.h"
+#include "alloc/stripe_set.h"
+#include "object/follow.h"
+#include "object/segment.h"
+
+#define SIZE_TEXT	16
+/* Bounds what a server can make this host keep. */
+#define THINGS_MAX	SZ_1M
+
+/**
+ * struct planner - a plan in the making
+ * @plan: the result
+ * @from: the server
+ * @place: its place in the roll
+ * @goal: the bytes to take off it, YONDER_PLAN_ALL or YONDER_PLAN_SURPLUS
+ * @things: objects and steps so far
+ * @closed: a bit for each place in the roll that takes nothing
+ * @status: by place in the roll
+ * @room: likewise: what is left by the steps that have been placed
+ * @balance: of the servers that are up and open
+ * @tenant: the one whose table is being read
+ * @why: for the cause of a failure
+ */
+struct planner {
+	struct yonder_plan *plan;
+	const struct yonder_peer *from;
+	u32 place;
+	u64 goal;
+	u32 things;
+	u64 closed;
+	struct yonder_wire_status status[YONDER_SERVERS_MAX];
+	u64 room[YONDER_SERVERS_MAX];
+	struct yonder_balance balance;
+	struct yonder_tenant *tenant;
+	char *why;
+};
+
+static bool is_pinned(const struct yonder_tenant *tenant)
+{
+	return tenant->desc.info.flags & YONDER_OBJECT_PINNED;
+}
+
+/* Two drains that did not know of each other could break the rules of placement. */
+static int survey_servers(struct planner *planner)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	u32 i, flags;
+	int err;
+
+	planner->place = roll->nr;
+	for (i = 0; i < roll->nr; i++) {
+		const struct yonder_peer *peer = &roll->peers[i];
+
+		err = yonder_peer_status(peer, &planner->status[i], yonder_io_deadline());
+		if (err == -EINTR)
+			return err;
+		flags = le32_to_cpu(planner->status[i].flags);
+		if (err || flags & YONDER_WIRE_CLOSED)
+			planner->closed |= BIT_ULL(i);
+		else
+			yonder_balance_add(&planner->balance, i, &planner->status[i]);
+
+		if (peer->id == planner->from->id) {
+			planner->place = i;
+			planner->closed |= BIT_ULL(i);
+		} else if (!err && flags & YONDER_WIRE_DRAINING) {
+			return yonder_why(planner->why, -EBUSY,
+					  "server %s is being drained or rebalanced; wait for that to end",
+					  peer->server->name);
+		}
+	}
+	if (planner->place == roll->nr)
+		return yonder_why(planner->why, -ENXIO, "server %s has left the pool",
+				  planner->from->server->name);
+	return 0;
+}
+
+static int count_thing(struct planner *planner)
+{
+	if (++planner->things <= THINGS_MAX)
+		return 0;
+	return yonder_why(planner->why, -E2BIG, "server %s holds more than %d things",
+			  planner->from->server->name, THINGS_MAX);
+}
+
+static struct yonder_step *add_step(struct planner *planner, enum yonder_step_kind kind)
+{
+	struct yonder_step *step = kzalloc(sizeof(*step), GFP_KERNEL_ACCOUNT);
+
+	if (step) {
+		step->tenant = planner->tenant;
+		step->kind = kind;
+		list_add_tail(&step->node, &planner->plan->steps);
+	}
+	return step;
+}
+
+static int visit_segment(const struct yonder_wire_segment *segment, void *arg)
+{
+	struct planner *planner = arg;
+	struct yonder_tenant *tenant = planner->tenant;
+	struct yonder_step *step;
+	struct yonder_peer peer;
+	int err;
+
+	if (le64_to_cpu(segment->server.id) != planner->from->id) {
+		/* When a home moves, all the object's servers have to be told. */
+		if (!tenant->lead)
+			return 0;
+		err = yonder_holder_find(&segment->server, &peer, planner->why);
+		yonder_peer_put(&peer);
+		return err == -EIO ? 0 : err;
+	}
+	if (!segment->serial)
+		return -EUCLEAN;
+
+	if (tenant->lead && tenant->lead->kind == YONDER_STEP_WHOLE) {
+		tenant->lead->bytes += le32_to_cpu(segment->size);
+		return 0;
+	}
+	step = add_step(planner, YONDER_STEP_SEGMENT);
+	if (!step)
+		return -ENOMEM;
+	step->segment = *segment;
+	step->bytes = le32_to_cpu(segment->size);
+	return count_thing(planner);
+}
+
+static int bar_users(struct planner *planner, struct yonder_tenant *tenant)
+{
+	struct yonder_wire_fit fit = { .object = cpu_to_le64(tenant->desc.info.id) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_FITS, &fit, yonder_io_deadline());
+	const struct yonder_roll *roll = planner->plan->roll;
+	int err;
+	u32 i;
+
+	for (i = 0; i < roll->nr; i++) {
+		if (tenant->barred & BIT_ULL(i))
+			continue;
+		strscpy_pad(fit.addr, roll->peers[i].server->name, sizeof(fit.addr));
+		strscpy_pad(fit.host, planner->status[i].host, sizeof(fit.host));
+		err = yonder_ask(tenant->home, &rpc, planner->why);
+		if (err == -EDEADLK)
+			tenant->barred |= BIT_ULL(i);
+		else if (err)
+			return err;
+	}
+	return 0;
+}
+
+static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	int err = 0;
+
+	if (tenant->desc.info.kind == YONDER_KIND_REGION)
+		err = yonder_bands_barred(&tenant->desc, roll, &tenant->barred, planner->why);
+	tenant->barred |= planner->closed;
+	/* Its home went ahead, in a drain of an earlier release that was cut short. */
+	if (is_pinned(tenant) && tenant->home->id != planner->from->id)
+		tenant->barred |= ~BIT_ULL(tenant->home - roll->peers);
+	if (!err && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
+		err = bar_users(planner, tenant);
+	return err;
+}
+
+static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
+{
+	const struct yonder_peer *peer;
+	int err;
+
+	if (is_pinned(tenant) && planner->goal == YONDER_PLAN_SURPLUS)
+		return 0;
+	yonder_for_each_peer(peer, planner->plan->roll)
+		if (peer->conn && peer->id == le64_to_cpu(tenant->desc.home.id))
+			tenant->home = peer;
+	if (!tenant->home)
+		return -ESTALE;
+
+	planner->tenant = tenant;
+	if (tenant->home->id == planner->from->id &&
+	    (is_pinned(tenant) || planner->goal == YONDER_PLAN_ALL)) {
+		tenant->lead = add_step(planner,
+					is_pinned(tenant) ? YONDER_STEP_WHOLE : YONDER_STEP_HOME);
+		if (!tenant->lead)
+			return -ENOMEM;
+	}
+	err = yonder_table_walk(tenant->home, tenant->desc.info.id, yonder_io_deadline(),
+				visit_segment, planner);
+	if (yonder_disconnected(err))
+		return yonder_peer_blame(tenant->home, planner->why);
+	return err ?: bar_servers(planner, tenant);
+}
+
+static int add_tenant(struct planner *planner, const struct yonder_wire_object *wire)
+{
+	struct yonder_tenant *tenant = kzalloc(sizeof(*tenant), GFP_KERNEL_ACCOUNT);
+	struct yonder_descriptor *desc = &tenant->desc;
+	int err;
+
+	if (!tenant)
+		return -ENOMEM;
+	list_add_tail(&tenant->node, &planner->plan->tenants);
+	err = count_thing(planner) ?:
+	      yonder_descriptor_decode(desc, planner->from, wire, planner->why);
+	if (err)
+		return err;
+
+	if (desc->info.health != YONDER_HEALTH_OK)
+		yonder_descriptor_orphan(desc);
+	if (desc->info.health == YONDER_HEALTH_OK)
+		return add_steps(planner, tenant);
+	if (desc->info.health == YONDER_HEALTH_LOST)
+		planner->plan->lost += le64_to_cpu(wire->local_bytes);
+	else if (planner->goal == YONDER_PLAN_ALL)
+		return yonder_catalog_need_home(desc, planner->why);
+	return 0;
+}
+
+static int add_tenants(struct planner *planner)
+{
+	struct yonder_wire_id after = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, 0);
+	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
+	int err = objects ? 0 : -ENOMEM;
+	u32 i, count = 1;
+
+	while (!err && count) {
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		rpc.deadline = yonder_io_deadline();
+		err = yonder_ask(planner->from, &rpc, planner->why);
+		count = err ? 0 : rpc.reply_len / sizeof(*objects);
+		for (i = 0; i < count && !err; i++) {
+			after.id = objects[i].id;
+			err = add_tenant(planner, &objects[i]);
+		}
+	}
+	kfree(objects);
+	return err;
+}
+
+/* Give @step the roomiest server that can take it; or, if space is @tight, the fullest. */
+static bool place_step(struct planner *planner, struct yonder_step *step, bool tight)
+{
+	const struct yonder_roll *roll = planner->plan->roll;
+	u64 *room = planner->room;
+	int i, best = -1;
+
+	for (i = 0; i < roll->nr; i++) {
+		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->bytes)
+			continue;
+		if (best < 0 || (tight ? room[i] < room[best] : room[i] > room[best]))
+			best = i;
+	}
+	if (best < 0)
+		return false;
+	room[best] -= step->bytes;
+	step->to = &roll->peers[best];
+	return true;
+}
+
+/* Returns the bytes that found room, and in *@misfit the first step that found none. */
+static u64 place_steps(struct planner *planner, bool tight, struct yonder_step **misfit)
+{
+	struct yonder_step *step;
+	u64 placed = 0;
+	u32 i;
+
+	for (i = 0; i < planner->plan->roll->nr; i++)
+		planner->room[i] = le64_to_cpu(planner->status[i].free);
+	*misfit = NULL;
+	list_for_each_entry(step, &planner->plan->steps, node) {
+		step->to = NULL;
+		if (placed >= planner->goal)
+			continue;
+		if (place_step(planner, step, tight))
+			placed += step->bytes;
+		else
+			*misfit = *misfit ?: step;
+	}
+	return placed;
+}
+
+static int refuse_misfit(struct planner *planner, const struct yonder_step *misfit)
+{
+	const struct yonder_tenant *tenant = misfit->tenant;
+	char want[SIZE_TEXT], have[SIZE_TEXT];
+	const struct yonder_step *step;
+	u64 total = 0, room = 0;
+	const char *rule = "";
+	u32 i;
+
+	list_for_each_entry(step, &planner->plan->steps, node)
+		total += step->bytes;
+	for (i = 0; i < planner->plan->roll->nr; i++)
+		if (!(planner->closed & BIT_ULL(i)))
+			room += le64_to_cpu(planner->status[i].free);
+	total = min(total, planner->goal);
+	if (room < total) {
+		string_get_size(total, 1, STRING_UNITS_2, want, sizeof(want));
+		string_get_size(room, 1, STRING_UNITS_2, have, sizeof(have));
+		return yonder_why(planner->why, -ENOSPC,
+				  "%s must move, and the other servers have only %s free; add one, or resize one",
+				  want, have);
+	}
+
+	if (tenant->barred & ~planner->closed && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
+		rule = ", off the host that swaps to it and apart from any region that it must be";
+	else if (tenant->barred & ~planner->closed)
+		rule = is_pinned(tenant) && tenant->home->id != planner->from->id ?
+		       ", beside its home" : ", apart from the other region";
+	string_get_size(misfit->bytes, 1, STRING_UNITS_2, want, sizeof(want));
+	return yonder_why(planner->why, -ENOSPC, "no other server has room for %s of '%s'%s", want,
+			  tenant->desc.info.name, rule);
+}
+
+/*
+ * The largest first, and so bare homes last: an object is lost with its home, which
+ * stays where it is for as long as it can. A pinned index can grow only at its home,
+ * so a drain takes pinned objects first; a shrinking server gives them up last.
+ */
+static int compare_steps(void *arg, const struct list_head *a, const struct list_head *b)
+{
+	const struct yonder_step *x = list_entry(a, struct yonder_step, node);
+	const struct yonder_step *y = list_entry(b, struct yonder_step, node);
+	const struct planner *planner = arg;
+
+	if (is_pinned(x->tenant) != is_pinned(y->tenant))
+		return is_pinned(planner->goal == YONDER_PLAN_ALL ? y->tenant : x->tenant);
+	return x->bytes < y->bytes;
+}
+
+static void keep_placed(struct yonder_plan *plan)
+{
+	struct yonder_step *step, *next;
+
+	list_for_each_entry_safe(step, next, &plan->steps, node) {
+		if (step->to) {
+			plan->bytes += step->bytes;
+			continue;
+		}
+		list_del(&step->node);
+		kfree(step);
+	}
+}
+
+static int place_all(struct planner *planner)
+{
+	struct yonder_step *misfit;
+	u64 placed;
+
+	placed = place_steps(planner, false, &misfit);
+	if (misfit && placed < planner->goal)
+		placed = place_steps(planner, true, &misfit);
+	if (misfit && placed < planner->goal)
+		return refuse_misfit(planner, misfit);
+	return 0;
+}
+
+static void place_surplus(struct planner *planner)
+{
+	struct yonder_step *step;
+	int to;
+
+	list_for_each_entry(step, &planner->plan->steps, node) {
+		to = yonder_balance_shift(&planner->balance, planner->place, step->bytes,
+					  step->tenant->barred);
+		if (to >= 0)
+			step->to = &planner->plan->roll->peers[to];
+	}
+}
+
+static int fill_plan(struct planner *planner)
+{
+	bool balancing = planner->goal == YONDER_PLAN_SURPLUS;
+	int err = survey_servers(planner);
+
+	if (err)
+		return err;
+	if (balancing && !yonder_balance_has_surplus(&planner->balance, planner->place))
+		return 0;
+	err = add_tenants(planner);
+	if (err)
+		return err;
+
+	list_sort(planner, &planner->plan->steps, compare_steps);
+	if (balancing)
+		place_surplus(planner);
+	else
+		err = place_all(planner);
+	keep_placed(planner->plan);
+	return err;
+}
+
+struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why)
+{
+	struct planner *planner = kvzalloc(sizeof(*planner), GFP_KERNEL);
+	struct yonder_plan *plan = kzalloc(sizeof(*plan), GFP_KERNEL);
+	int err = -ENOMEM;
+
+	if (plan) {
+		INIT_LIST_HEAD(&plan->tenants);
+		INIT_LIST_HEAD(&plan->steps);
+		plan->roll = yonder_roll_take();
+	}
+	if (planner && plan && plan->roll) {
+		planner->plan = plan;
+		planner->from = from;
+		planner->goal = bytes;
+		planner->why = why;
+		err = fill_plan(planner);
+	}
+	kvfree(planner);
+	if (!err)
+		return plan;
+	yonder_plan_free(plan);
+	return ERR_PTR(err);
+}
+
+void yonder_plan_free(struct yonder_plan *plan)
+{
+	struct yonder_tenant *tenant, *next_tenant;
+	struct yonder_step *step, *next_step;
+
+	if (!plan)
+		return;
+	list_for_each_entry_safe(step, next_step, &plan->steps, node)
+		kfree(step);
+	list_for_each_entry_safe(tenant, next_tenant, &plan->tenants, node)
+		kfree(tenant);
+	if (plan->roll)
+		yonder_roll_put(plan->roll);
+	kfree(plan);
+}

@@ -1,0 +1,76 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Deciding what is to leave a server, and where each thing can go. */
+#ifndef _YONDER_ADMIN_PLAN_H
+#define _YONDER_ADMIN_PLAN_H
+
+#include "object/object.h"
+
+/* Take everything away, homes too. */
+#define YONDER_PLAN_ALL		U64_MAX
+/* Take the segments that are better placed on emptier servers, as balance.h has it. */
+#define YONDER_PLAN_SURPLUS	0
+
+/**
+ * struct yonder_tenant - an object that has something on the server
+ * @node: in the plan
+ * @desc: what it is
+ * @home: where its home is
+ * @barred: a bit for each place in the roll that must get none of it
+ * @lead: the step for its home, if it has one
+ */
+struct yonder_tenant {
+	struct list_head node;
+	struct yonder_descriptor desc;
+	const struct yonder_peer *home;
+	u64 barred;
+	struct yonder_step *lead;
+};
+
+enum yonder_step_kind {
+	YONDER_STEP_SEGMENT,
+	YONDER_STEP_HOME,
+	YONDER_STEP_WHOLE,	/* a pinned object: its home and its segments together */
+};
+
+/**
+ * struct yonder_step - one move
+ * @node: in the plan
+ * @tenant: whose
+ * @kind: what moves
+ * @segment: for YONDER_STEP_SEGMENT, which
+ * @bytes: in the segments that move
+ * @to: where
+ */
+struct yonder_step {
+	struct list_head node;
+	struct yonder_tenant *tenant;
+	enum yonder_step_kind kind;
+	struct yonder_wire_segment segment;
+	u64 bytes;
+	const struct yonder_peer *to;
+};
+
+/**
+ * struct yonder_plan - the moves that it takes
+ * @roll: the servers
+ * @tenants: struct yonder_tenant
+ * @steps: struct yonder_step, in order
+ * @bytes: in their segments
+ * @lost: bytes of objects that have no home, and stay
+ */
+struct yonder_plan {
+	struct yonder_roll *roll;
+	struct list_head tenants;
+	struct list_head steps;
+	u64 bytes;
+	u64 lost;
+};
+
+/*
+ * Plan to take at least @bytes off @from. An ERR_PTR() comes with a sentence in
+ * @why: -ENOSPC if they fit nowhere, -EBUSY if another server has a mover.
+ */
+struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why);
+void yonder_plan_free(struct yonder_plan *plan);
+
+#endif /* _YONDER_ADMIN_PLAN_H */

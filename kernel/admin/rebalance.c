@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/slab.h>
+
+#include "admin/drain.h"
+#include "admin/rebalance.h"
+#include "cluster/members.h"
+#include "object/access.h"
+
+/**
+ * struct yonder_rebalancing - a pool on its way to being even
+ * @roll: its servers
+ * @source: the place in @roll of the one whose turn it is
+ * @drain: of that server's surplus, or NULL between two servers
+ * @settled: how many servers have been found, since the last move, to have nothing to give
+ * @moved: bytes so far
+ */
+struct yonder_rebalancing {
+	struct yonder_roll *roll;
+	u32 source;
+	struct yonder_draining *drain;
+	u32 settled;
+	u64 moved;
+};
+
+/* What a server that is down holds would be left out of the reckoning. */
+static int check_all_up(const struct yonder_roll *roll, char *why)
+{
+	const struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, roll)
+		if (!peer->conn)
+			return yonder_peer_blame(peer, why);
+	return 0;
+}
+
+struct yonder_rebalancing *yonder_rebalance_begin(char *why)
+{
+	struct yonder_rebalancing *rebalance;
+	struct yonder_roll *roll;
+	int err;
+
+	roll = yonder_roll_call(yonder_io_deadline(), why);
+	if (IS_ERR(roll))
+		return ERR_CAST(roll);
+	err = check_all_up(roll, why);
+	if (err)
+		goto put_roll;
+	rebalance = kzalloc(sizeof(*rebalance), GFP_KERNEL_ACCOUNT);
+	if (!rebalance) {
+		err = -ENOMEM;
+		goto put_roll;
+	}
+	rebalance->roll = roll;
+	return rebalance;
+
+put_roll:
+	yonder_roll_put(roll);
+	return ERR_PTR(err);
+}
+
+static void next_source(struct yonder_rebalancing *rebalance)
+{
+	yonder_drain_end(rebalance->drain);
+	rebalance->drain = NULL;
+	rebalance->source = (rebalance->source + 1) % rebalance->roll->nr;
+	rebalance->settled++;
+}
+
+int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_rebalance *report)
+{
+	struct yonder_server *source = rebalance->roll->peers[rebalance->source].server;
+	struct yonder_draining *drain = rebalance->drain;
+	u64 moved, total;
+	int ret;
+
+	if (!drain)
+		drain = yonder_drain_begin_surplus(source, report->why);
+	if (IS_ERR(drain))
+		return PTR_ERR(drain);
+	rebalance->drain = drain;
+
+	ret = yonder_drain_step(drain, report->why);
+	report->move = *yonder_drain_last_move(drain);
+	if (report->move.bytes)
+		rebalance->settled = 0;
+	rebalance->moved += report->move.bytes;
+	yonder_drain_progress(drain, &moved, &total);
+	report->moved = rebalance->moved;
+	report->total = rebalance->moved + total - moved;
+	if (ret)
+		return ret;
+
+	next_source(rebalance);
+	return rebalance->settled < rebalance->roll->nr;
+}
+
+void yonder_rebalance_end(struct yonder_rebalancing *rebalance)
+{
+	if (!rebalance)
+		return;
+	yonder_drain_end(rebalance->drain);
+	yonder_roll_put(rebalance->roll);
+	kfree(rebalance);
+}

@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/math64.h>
+
+#include "alloc/place.h"
+
+bool yonder_place_allows(struct yonder_object *object, const struct yonder_peer *peer)
+{
+	bool pinned = object->desc.info.flags & YONDER_OBJECT_PINNED ||
+		      test_bit(YONDER_OBJECT_FORMING, &object->flags);
+
+	return peer->conn && (!pinned || peer->id == le64_to_cpu(object->desc.home.id));
+}
+
+/* Zero if the server has no room. */
+static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 deadline)
+{
+	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
+	struct yonder_wire_status status;
+	struct yonder_wire_object found;
+	u64 held = 0;
+
+	if (yonder_peer_status(peer, &status, deadline) || yonder_place_room(&status) < size)
+		return 0;
+	if (id && !yonder_peer_lookup(peer, &key, &found, deadline, NULL))
+		held = le64_to_cpu(found.local_bytes);
+	return div64_u64(yonder_place_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
+}
+
+struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 id, u32 size,
+					u64 deadline)
+{
+	struct yonder_peer *peer, *best = NULL;
+	u64 merit, best_merit = 0;
+
+	yonder_for_each_peer(peer, roll) {
+		if (skip & BIT_ULL(peer - roll->peers))
+			continue;
+		merit = peer_merit(peer, id, size, deadline);
+		if (merit > best_merit) {
+			best_merit = merit;
+			best = peer;
+		}
+	}
+	return best;
+}
+
+int yonder_place_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_SETTLE, verdict,
+					   yonder_io_deadline());
+
+	rpc.unkillable = true;
+	return yonder_request(conn, &rpc);
+}
+
+/* The home alone knows whether a commit that failed took effect. */
+void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
+			  struct yonder_wire_verdict *verdict, bool committing)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_RETIRE, verdict,
+					   yonder_io_deadline());
+	int err;
+
+	verdict->fate = cpu_to_le32(YONDER_WIRE_DOUBT);
+	rpc.unkillable = true;
+	err = yonder_rpc(home, &rpc);
+	if (!committing || !err || err == -ENOENT)
+		verdict->fate = cpu_to_le32(YONDER_WIRE_DESTROY);
+	else if (err == -EBUSY)
+		verdict->fate = cpu_to_le32(YONDER_WIRE_KEEP);
+	else
+		verdict->fate = cpu_to_le32(YONDER_WIRE_ASK);
+	yonder_place_settle(conn, verdict);
+}
+
+/* Brings @segment's size down to what the server could give. */
+static int segment_create(const struct yonder_descriptor *desc, struct yonder_conn *conn,
+			  struct yonder_wire_segment *segment, u32 min_size)
+{
+	struct yonder_wire_label label = {
+		.object = segment->object,
+		.serial = segment->serial,
+		.nr = segment->nr,
+		.size = segment->size,
+		.min_size = cpu_to_le32(min_size),
+		.space = segment->space,
+		.home = desc->home,
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_CREATE, &label, yonder_io_deadline());
+	struct yonder_wire_key key;
+	int err;
+
+	strscpy(label.name, desc->info.name, sizeof(label.name));
+	if (desc->info.kind == YONDER_KIND_REGION)
+		label.apart_from = cpu_to_le64(desc->apart_from);
+	else
+		label.node_size = cpu_to_le32(desc->node_size);
+	rpc.unkillable = true;
+	yonder_rpc_expect(&rpc, &key, sizeof(key));
+	err = yonder_rpc(conn, &rpc);
+	if (!err)
+		segment->size = key.size;
+	return err;
+}
+
+int yonder_place_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
+		       const struct yonder_peer *peer, struct yonder_wire_segment *segment,
+		       struct yonder_wire_verdict *verdict)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_BEGIN, segment, yonder_io_deadline());
+	u32 min_size = le32_to_cpu(segment->size);
+	struct yonder_wire_segment begun;
+	int err;
+
+	segment->object = cpu_to_le64(desc->info.id);
+	yonder_peer_name(peer, &segment->server);
+	rpc.unkillable = true;
+	yonder_rpc_expect(&rpc, &begun, sizeof(begun));
+	err = yonder_request(home, &rpc);
+	if (err)
+		return err;
+	segment->serial = begun.serial;
+	segment->nr = begun.nr;
+	segment->size = begun.size;
+	*verdict = (struct yonder_wire_verdict) {
+		.object = segment->object,
+		.serial = segment->serial,
+		.nr = segment->nr,
+		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
+	};
+
+	err = segment_create(desc, peer->conn, segment, min_size);
+	if (err)
+		yonder_place_abandon(home, peer->conn, verdict, false);
+	return err;
+}
+
+int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
+			 const struct yonder_peer *peer, enum yonder_space space, u32 size,
+			 struct yonder_wire_verdict *verdict)
+{
+	struct yonder_wire_segment segment = {
+		.size = cpu_to_le32(size),
+		.space = cpu_to_le32(space),
+	};
+	struct yonder_rpc commit = YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment,
+					      yonder_io_deadline());
+	int err = yonder_place_begin(&object->desc, home, peer, &segment, verdict);
+
+	if (err)
+		return err;
+	err = yonder_request(home, &commit);
+	if (err)
+		yonder_place_abandon(home, peer->conn, verdict, true);
+	return err;
+}

@@ -1,0 +1,473 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/log2.h>
+#include <linux/math64.h>
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/string_helpers.h>
+
+#include "admin/catalog.h"
+#include "alloc/place.h"
+#include "alloc/space.h"
+#include "alloc/stripe_set.h"
+#include "object/segment.h"
+
+#define SIZE_TEXT	16
+
+/* A move pauses a whole segment, and needs room for it on one server. */
+#define SEGMENT_USUAL	SZ_64M
+/* A region gets larger ones rather than many more than this. */
+#define SEGMENTS_USUAL	1024
+
+struct collector {
+	struct yonder_layout *layout;
+	u32 room;
+};
+
+static int collect(const struct yonder_wire_segment *segment, void *arg)
+{
+	struct collector *into = arg;
+
+	if (into->layout->nr == into->room)
+		return -EAGAIN;
+	into->layout->segments[into->layout->nr++] = *segment;
+	return 0;
+}
+
+/* -EAGAIN if the region was resized meanwhile. */
+static int layout_try_fetch(const struct yonder_descriptor *desc, const struct yonder_peer *home,
+			    struct collector *into, u64 deadline, char *why)
+{
+	struct yonder_wire_name key = { .object = cpu_to_le64(desc->info.id) };
+	struct yonder_wire_object found;
+	int err = yonder_peer_lookup(home, &key, &found, deadline, why);
+
+	if (err)
+		return err;
+	into->room = min_t(u32, le32_to_cpu(found.segments), YONDER_SEGMENTS_MAX);
+	into->layout = kvzalloc(struct_size(into->layout, segments, into->room),
+				GFP_KERNEL_ACCOUNT);
+	if (!into->layout)
+		return -ENOMEM;
+	into->layout->size = le64_to_cpu(found.size);
+	into->layout->cut_end = le64_to_cpu(found.cut_end);
+
+	err = yonder_table_walk(home, desc->info.id, deadline, collect, into);
+	if (yonder_disconnected(err))
+		return yonder_peer_blame(home, why);
+	if (err || into->layout->nr < into->room)
+		return err ?: -EAGAIN;
+	if (!yonder_layout_sound(into->layout, desc->stripe))
+		return yonder_why(why, -EUCLEAN, "the description of '%s' is corrupt",
+				  desc->info.name);
+	return 0;
+}
+
+struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, u64 deadline,
+					  char *why)
+{
+	struct collector into = {};
+	struct yonder_peer home;
+	int err = 0;
+
+	if (yonder_peer_find(&desc->home, &home))
+		err = yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
+	while (!err) {
+		err = layout_try_fetch(desc, &home, &into, deadline, why);
+		if (!err)
+			break;
+		kvfree(into.layout);
+		into.layout = NULL;
+		if (err == -EAGAIN)
+			err = yonder_pause(deadline);
+	}
+	yonder_peer_put(&home);
+	return err ? ERR_PTR(err) : into.layout;
+}
+
+static int bar_holders(const struct yonder_roll *roll, u64 id, u64 *barred)
+{
+	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
+	struct yonder_wire_object found;
+	const struct yonder_peer *peer;
+	int err;
+
+	yonder_for_each_peer(peer, roll) {
+		err = yonder_peer_lookup(peer, &key, &found, yonder_io_deadline(), NULL);
+		if (err == -EINTR)
+			return err;
+		if (err != -ENOENT && err != -EREMOTE)
+			*barred |= BIT_ULL(peer - roll->peers);
+	}
+	return 0;
+}
+
+/* Keeping apart binds both regions, but only the younger one records it. */
+static int bar_younger(const struct yonder_roll *roll, const struct yonder_peer *peer, u64 id,
+		       u64 *barred, char *why)
+{
+	struct yonder_wire_id after = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
+	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
+	int err = objects ? 0 : -ENOMEM;
+	u32 i, count = 1;
+
+	while (!err && count) {
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		err = yonder_ask(peer, &rpc, why);
+		count = err ? 0 : rpc.reply_len / sizeof(*objects);
+		for (i = 0; i < count && !err; i++) {
+			if (le64_to_cpu(objects[i].id) <= le64_to_cpu(after.id))
+				err = -EUCLEAN;
+			else if (le64_to_cpu(objects[i].apart_from) == id)
+				err = bar_holders(roll, le64_to_cpu(objects[i].id), barred);
+			after.id = objects[i].id;
+		}
+	}
+	kfree(objects);
+	return err;
+}
+
+int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+			u64 *barred, char *why)
+{
+	const struct yonder_peer *peer;
+	int err = 0;
+
+	*barred = 0;
+	if (desc->apart_from)
+		err = bar_holders(roll, desc->apart_from, barred);
+	yonder_for_each_peer(peer, roll)
+		if (!err && peer->conn)
+			err = bar_younger(roll, peer, desc->info.id, barred, why);
+	return err;
+}
+
+struct new_segment {
+	struct list_head node;
+	const struct yonder_peer *peer;
+	struct yonder_wire_verdict verdict;
+};
+
+/**
+ * struct growth - bands on their way into a region
+ * @desc: the region
+ * @roll: the servers
+ * @home: one of them
+ * @made: struct new_segment, the newest first
+ * @end: of the last whole band
+ * @goal: where that has to get to
+ * @room: by place in @roll: what the server may yet give
+ * @spare: likewise: what it has beyond its share, in case the shares fall short
+ * @largest: likewise: the most to ask of it in one piece
+ * @why: for the cause of a failure
+ */
+struct growth {
+	const struct yonder_descriptor *desc;
+	const struct yonder_roll *roll;
+	const struct yonder_peer *home;
+	struct list_head made;
+	u64 end;
+	u64 goal;
+	u64 room[YONDER_SERVERS_MAX];
+	u64 spare[YONDER_SERVERS_MAX];
+	u32 largest[YONDER_SERVERS_MAX];
+	char *why;
+};
+
+static int refuse_full(const struct growth *growth, u64 needed, u64 room)
+{
+	const struct yonder_object_info *info = &growth->desc->info;
+	char want[SIZE_TEXT], have[SIZE_TEXT];
+
+	string_get_size(needed, 1, STRING_UNITS_2, want, sizeof(want));
+	string_get_size(room, 1, STRING_UNITS_2, have, sizeof(have));
+	if (info->flags & YONDER_OBJECT_PINNED)
+		return yonder_why(growth->why, -ENOSPC,
+				  "'%s' needs %s, and server %s has only %s free",
+				  info->name, want, info->home, have);
+	return yonder_why(growth->why, -ENOSPC,
+			  "'%s' needs %s, and the pool has only %s free for it",
+			  info->name, want, have);
+}
+
+/*
+ * Limit each server to its part of the @total that is free. A quarter on top lets
+ * servers that are about alike share one wide band.
+ */
+static void share_out(struct growth *growth, u64 needed, u64 total)
+{
+	u32 stripe = growth->desc->stripe, i;
+	u64 share;
+
+	for (i = 0; i < growth->roll->nr; i++) {
+		share = mul_u64_u64_div_u64(needed + needed / 4,
+					    min(growth->room[i], YONDER_REGION_SIZE_MAX), total);
+		share = min(round_up(share, (u64)stripe), growth->room[i]);
+		growth->spare[i] = growth->room[i] - share;
+		growth->room[i] = share;
+	}
+}
+
+/* Returns whether that has made any more room. */
+static bool lift_shares(struct growth *growth)
+{
+	bool any = false;
+	u32 i;
+
+	for (i = 0; i < growth->roll->nr; i++) {
+		if (growth->spare[i] && growth->largest[i] >= growth->desc->stripe) {
+			growth->room[i] += growth->spare[i];
+			any = true;
+		}
+		growth->spare[i] = 0;
+	}
+	return any;
+}
+
+static u32 largest_segment(u64 region_size)
+{
+	u64 size = min_t(u64, div_u64(region_size, SEGMENTS_USUAL), YONDER_SEGMENT_SIZE_MAX);
+
+	return size > SEGMENT_USUAL ? roundup_pow_of_two(size) : SEGMENT_USUAL;
+}
+
+static int survey_room(struct growth *growth)
+{
+	const struct yonder_descriptor *desc = growth->desc;
+	const struct yonder_roll *roll = growth->roll;
+	u64 barred = 0, total = 0, needed = growth->goal - growth->end;
+	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED;
+	struct yonder_wire_status status;
+	int err = pinned ? 0 : yonder_bands_barred(desc, roll, &barred, growth->why);
+	u32 i;
+
+	for (i = 0; i < roll->nr && !err; i++) {
+		const struct yonder_peer *peer = &roll->peers[i];
+
+		if (!peer->conn || barred & BIT_ULL(i) || (pinned && peer != growth->home))
+			continue;
+		err = yonder_peer_status(peer, &status, yonder_io_deadline());
+		if (err)
+			return err == -EINTR ? err : yonder_peer_blame(peer, growth->why);
+		growth->room[i] = round_down(yonder_place_room(&status), (u64)desc->stripe);
+		growth->largest[i] = largest_segment(growth->goal);
+		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
+	}
+	if (err || total < needed)
+		return err ?: refuse_full(growth, needed, total);
+	share_out(growth, needed, total);
+	return 0;
+}
+
+/* The servers for the next band, the roomiest first, and the size of its segments. */
+static u32 plan_band(const struct growth *growth, u64 *chosen)
+{
+	u32 stripe = growth->desc->stripe, size = YONDER_SEGMENT_SIZE_MAX, width, i;
+	u64 needed = growth->goal - growth->end;
+
+	*chosen = 0;
+	for (width = 0; (u64)width * stripe < needed; width++) {
+		u64 most = 0;
+		u32 best = 0;
+
+		for (i = 0; i < growth->roll->nr; i++) {
+			if (!(*chosen & BIT_ULL(i)) && growth->room[i] > most) {
+				most = growth->room[i];
+				best = i;
+			}
+		}
+		if (!most)
+			break;
+		*chosen |= BIT_ULL(best);
+		size = min_t(u64, min(size, growth->largest[best]), most);
+	}
+	return width ? round_down(min_t(u64, size, div_u64(needed, width)), stripe) : 0;
+}
+
+static int add_segment(struct growth *growth, const struct yonder_peer *peer,
+		       struct yonder_wire_segment segment)
+{
+	struct new_segment *new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!new)
+		return -ENOMEM;
+	err = yonder_place_begin(growth->desc, growth->home->conn, peer, &segment, &new->verdict);
+	if (err) {
+		kfree(new);
+		return err;
+	}
+	new->peer = peer;
+	list_add(&new->node, &growth->made);
+	growth->room[peer - growth->roll->peers] -= le32_to_cpu(segment.size);
+	return 0;
+}
+
+/* Be done with the newest segment. */
+static void settle_one(struct growth *growth, int err, bool committing)
+{
+	struct new_segment *new = list_first_entry(&growth->made, struct new_segment, node);
+
+	if (err)
+		yonder_place_abandon(growth->home->conn, new->peer->conn, &new->verdict,
+				     committing);
+	else
+		yonder_place_settle(new->peer->conn, &new->verdict);
+	list_del(&new->node);
+	kfree(new);
+}
+
+/* A server whose free memory is in pieces gets asked for smaller ones next time. */
+static int add_band(struct growth *growth, u64 chosen, u32 size)
+{
+	struct yonder_wire_segment segment = {
+		.size = cpu_to_le32(size),
+		.space = cpu_to_le32(YONDER_WIRE_BYTES),
+		.width = cpu_to_le16(hweight64(chosen)),
+		.start = cpu_to_le64(growth->end),
+	};
+	u32 column = 0, place = 0;
+	u64 left;
+	int err = 0;
+
+	for (left = chosen; left && !err; left &= left - 1) {
+		place = __ffs64(left);
+		segment.column = cpu_to_le16(column++);
+		err = add_segment(growth, &growth->roll->peers[place], segment);
+	}
+	if (!err)
+		growth->end = yonder_band_end(&segment);
+	if (yonder_disconnected(err))
+		return yonder_why(growth->why, -EHOSTDOWN, "the connection to a server broke");
+	if (err != -ENOSPC)
+		return err;
+
+	for (left = chosen; --column; left &= left - 1) {
+		settle_one(growth, err, false);
+		growth->room[__ffs64(left)] += size;
+	}
+	growth->largest[place] = size / 2;
+	if (size / 2 < growth->desc->stripe)
+		growth->room[place] = 0;
+	return 0;
+}
+
+static int add_bands(struct growth *growth)
+{
+	u64 start = growth->end, chosen;
+	int err = growth->end < growth->goal ? survey_room(growth) : 0;
+
+	while (!err && growth->end < growth->goal) {
+		u32 size = plan_band(growth, &chosen);
+
+		if (!size && lift_shares(growth))
+			continue;
+		if (!size)
+			return refuse_full(growth, growth->goal - start, growth->end - start);
+		err = fatal_signal_pending(current) ? -EINTR : add_band(growth, chosen, size);
+	}
+	return err;
+}
+
+/* Of the segments that a shrink to @size drops. */
+static u64 serials_from(const struct yonder_layout *layout, u64 size)
+{
+	u64 sum = 0;
+	u32 i;
+
+	for (i = 0; i < layout->nr; i++)
+		if (le64_to_cpu(layout->segments[i].start) >= size)
+			sum += le64_to_cpu(layout->segments[i].serial);
+	return sum;
+}
+
+static int commit_size(const struct yonder_descriptor *desc, const struct yonder_layout *old,
+		       u64 size, char *why)
+{
+	struct yonder_wire_resize resize = {
+		.object = cpu_to_le64(desc->info.id),
+		.old_size = cpu_to_le64(old ? old->size : 0),
+		.size = cpu_to_le64(size),
+		.serials = cpu_to_le64(old ? serials_from(old, size) : 0),
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &resize, yonder_io_deadline());
+
+	rpc.unkillable = true;
+	return yonder_catalog_ask_home(desc, &rpc, why);
+}
+
+int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
+		      void *arg, char *why)
+{
+	const struct yonder_peer *peer, *home = NULL;
+	struct growth *growth;
+	bool committing;
+	int err;
+
+	yonder_for_each_peer(peer, roll)
+		if (peer->conn && peer->id == le64_to_cpu(desc->home.id))
+			home = peer;
+	if (!home)
+		return yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
+	growth = kzalloc(sizeof(*growth), GFP_KERNEL);
+	if (!growth)
+		return -ENOMEM;
+	growth->desc = desc;
+	growth->roll = roll;
+	growth->home = home;
+	growth->end = old ? old->capacity : 0;
+	growth->goal = round_up(size, (u64)desc->stripe);
+	growth->why = why;
+	INIT_LIST_HEAD(&growth->made);
+
+	err = add_bands(growth) ?: commit_size(desc, old, size, why);
+	if (!err && confirm)
+		err = confirm(arg);
+	/* Only a request that went unanswered may have taken effect and failed. */
+	committing = growth->end >= growth->goal && (err == -EHOSTDOWN || err == -ETIMEDOUT) &&
+		     (old || yonder_conn_failed(home->conn) || err == -ETIMEDOUT);
+	while (!list_empty(&growth->made))
+		settle_one(growth, err, committing);
+	kfree(growth);
+	return err;
+}
+
+/* A server that is down keeps its segments until the region is dropped. */
+static void settle_above(const struct yonder_layout *layout, u64 size, enum yonder_wire_fate fate)
+{
+	const struct yonder_wire_segment *segment;
+	struct yonder_peer peer;
+
+	for (segment = layout->segments; segment < layout->segments + layout->nr; segment++) {
+		struct yonder_wire_verdict verdict = {
+			.object = segment->object,
+			.serial = segment->serial,
+			.nr = segment->nr,
+			.fate = cpu_to_le32(fate),
+		};
+
+		if (le64_to_cpu(segment->start) < size)
+			continue;
+		if (!yonder_peer_find(&segment->server, &peer))
+			yonder_place_settle(peer.conn, &verdict);
+		yonder_peer_put(&peer);
+	}
+}
+
+int yonder_bands_shrink(const struct yonder_descriptor *desc, const struct yonder_layout *old,
+			u64 size, char *why)
+{
+	int err;
+
+	settle_above(old, size, YONDER_WIRE_DOUBT);
+	err = commit_size(desc, old, size, why);
+	if (err == -EHOSTDOWN || err == -ETIMEDOUT)
+		settle_above(old, size, YONDER_WIRE_ASK);
+	else
+		settle_above(old, size, err ? YONDER_WIRE_KEEP : YONDER_WIRE_DESTROY);
+	yonder_space_freed();
+	return err;
+}

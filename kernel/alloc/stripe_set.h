@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Reading a region's bands from its home, and adding and dropping them. */
+#ifndef _YONDER_ALLOC_STRIPE_SET_H
+#define _YONDER_ALLOC_STRIPE_SET_H
+
+#include "alloc/layout.h"
+#include "object/object.h"
+
+/* Ask the home. The result is for kvfree(), or is an ERR_PTR(). */
+struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, u64 deadline,
+					  char *why);
+
+/* Set a bit in @barred for each place in @roll that must hold none of @desc. */
+int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+			u64 *barred, char *why);
+
+/*
+ * Reserve memory for @size bytes and commit it at the home, all or nothing.
+ * @old is NULL for a region that is being created. @confirm, unless NULL, is the
+ * last step before the new segments are settled.
+ */
+int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
+		      void *arg, char *why);
+
+/* Bring the size down, and free the bands that lie wholly above it. */
+int yonder_bands_shrink(const struct yonder_descriptor *desc, const struct yonder_layout *old,
+			u64 size, char *why);
+
+#endif /* _YONDER_ALLOC_STRIPE_SET_H */

@@ -1,0 +1,247 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* An operator's requests. Each notes its intent in the census, and waits for the rules to act. */
+
+#include <linux/mutex.h>
+
+#include "base/deadline.h"
+#include "cluster/member_change.h"
+#include "cluster/members.h"
+#include "cluster/membership.h"
+#include "object/access.h"
+
+/* One request at a time. It comes before the locks of members.c. */
+static DEFINE_MUTEX(request_lock);
+
+/* With the census locked: the slot of @server, or NULL if it has been removed. */
+static struct yonder_census_slot *slot_of(struct yonder_census *census,
+					  const struct yonder_server *server)
+{
+	struct yonder_census_slot *slot = census->slots[server->slot];
+
+	return slot && yonder_membership_server(server->slot) == server ? slot : NULL;
+}
+
+static void set_intent(const struct yonder_server *server, enum yonder_intent intent)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+
+	if (slot)
+		slot->intent = intent;
+	yonder_membership_unlock();
+}
+
+/* With the census locked: the name of the server that is up with @id, or NULL. */
+static const char *name_of_twin(const struct yonder_census *census, u64 id)
+{
+	const struct yonder_census_slot *slot;
+	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, census)
+		if (slot->up && slot->id == id)
+			return yonder_membership_server(nr)->name;
+	return NULL;
+}
+
+/* Zero once @server is a member at its address and has the list; -EAGAIN until then. */
+static int add_outcome(const struct yonder_server *server, char *why)
+{
+	struct yonder_census *census = yonder_membership_lock();
+	const struct yonder_census_slot *slot = slot_of(census, server);
+	const struct yonder_wire_member *member = yonder_list_member(&census->list, slot->id);
+	const char *twin = slot->twin ? name_of_twin(census, slot->twin) : NULL;
+	char cause[YONDER_WHY_SIZE];
+	int err = -EAGAIN;
+
+	if (twin)
+		err = yonder_why(why, -EEXIST, "%s is the same server as %s", server->name, twin);
+	else if (slot->id && yonder_members_explain(census, slot, cause))
+		err = yonder_why(why, -EXDEV, "cannot add %s: %s", server->name, cause);
+	else if (member && yonder_list_member_at(&census->list, &slot->addr) &&
+		 yonder_census_standing(census, slot) == YONDER_STANDING_JOINED)
+		err = 0;
+	yonder_membership_unlock();
+	return err;
+}
+
+static int await_joining(struct yonder_server *server, char *why)
+{
+	struct yonder_peer peer = { .server = server };
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	do {
+		err = yonder_members_sync(why);
+		if (err)
+			return err;
+		err = add_outcome(server, why);
+		if (err != -EAGAIN)
+			return err;
+		err = yonder_members_pause(deadline, why);
+	} while (!err);
+	if (err != -ETIMEDOUT)
+		return err;
+
+	peer.conn = yonder_server_conn(server);
+	yonder_conn_put(peer.conn);
+	if (!peer.conn)
+		return yonder_peer_blame(&peer, why);
+	return yonder_members_blame(server, why) ?: err;
+}
+
+static int add(const char *address, char *why)
+{
+	struct yonder_server *server;
+	int err = yonder_members_sync(NULL);
+
+	if (err == -EINTR)
+		return err;
+	server = yonder_members_apply(address, why);
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+
+	err = await_joining(server, why);
+	set_intent(server, YONDER_INTENT_NONE);
+	yonder_server_put(server);
+	yonder_members_sync(NULL);
+	return err;
+}
+
+/* Whether the removal of @server can go ahead. It then has the intent. */
+static int begin_removal(struct yonder_server *server, bool force, char *why)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+	int err = 0;
+
+	if (!slot)
+		err = 0;
+	else if (slot->up && slot->news & YONDER_NEWS_HOLDS)
+		err = yonder_why(why, -EBUSY,
+				 "server %s holds data; run 'yonder server drain %s', and drop what is lost",
+				 server->name, server->name);
+	else if (!slot->up && !force)
+		err = yonder_why(why, -EHOSTDOWN,
+				 "server %s is down; if it is switched off for good, --force gives up what it holds",
+				 server->name);
+	else
+		slot->intent = slot->up ? YONDER_INTENT_REMOVE : YONDER_INTENT_FORCE;
+	yonder_membership_unlock();
+	return err;
+}
+
+/* What is left of the intent for @server: nothing, once it has been removed. */
+static enum yonder_intent intent_of(const struct yonder_server *server)
+{
+	struct yonder_census_slot *slot = slot_of(yonder_membership_lock(), server);
+	enum yonder_intent intent = slot ? slot->intent : YONDER_INTENT_NONE;
+
+	yonder_membership_unlock();
+	return intent;
+}
+
+/* Whether this host has a server at @address, as it does again if the removal was undone. */
+static bool is_listed(const char *address)
+{
+	char why[YONDER_WHY_SIZE];
+	struct yonder_server *server = yonder_server_find(address, why);
+
+	if (!IS_ERR(server))
+		yonder_server_put(server);
+	return !IS_ERR(server);
+}
+
+/* Get fresh news of @server, or find out that it is down. */
+static void sound_out(struct yonder_server *server)
+{
+	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
+	struct yonder_wire_status status;
+
+	if (!peer.conn)
+		return;
+	/* By then a silent server's connection has failed, however short io_timeout is. */
+	yonder_peer_status(&peer, &status,
+			   yonder_deadline_ms(2 * yonder_conn_info(peer.conn)->fence_ms));
+	yonder_conn_put(peer.conn);
+}
+
+/* -EAGAIN if it is worth another try. */
+static int try_remove(const char *address, bool force, char *why)
+{
+	struct yonder_server *server = yonder_server_find(address, why);
+	int err;
+
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+	sound_out(server);
+	err = begin_removal(server, force, why);
+	if (!err)
+		err = yonder_members_sync(why);
+	if (!err && intent_of(server) == YONDER_INTENT_FORCE &&
+	    yonder_members_blame(server, NULL)) {
+		/* The intent stays, for when the others are given up too. */
+		err = yonder_why(why, -EHOSTDOWN,
+				 "no member is up to record that %s is gone; start one, or remove the others with --force too",
+				 server->name);
+		goto put_server;
+	}
+	if (!err && is_listed(address))
+		err = yonder_members_blame(server, why) ?: -EAGAIN;
+	set_intent(server, YONDER_INTENT_NONE);
+put_server:
+	yonder_server_put(server);
+	return err;
+}
+
+int yonder_members_add(const char *address, char *why)
+{
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	err = add(address, why);
+	mutex_unlock(&request_lock);
+	return err;
+}
+
+int yonder_members_remove(const char *address, bool force, char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	err = yonder_members_catch_up(deadline, NULL);
+	if (err != -EINTR)
+		err = try_remove(address, force, why);
+	while (err == -EAGAIN)
+		err = yonder_members_pause(deadline, why) ?: try_remove(address, force, why);
+	mutex_unlock(&request_lock);
+	return err;
+}
+
+static void want_loss_accepted(bool wanted)
+{
+	yonder_membership_edit()->accept_loss = wanted;
+	yonder_membership_unlock();
+}
+
+int yonder_members_accept_loss(char *why)
+{
+	u64 deadline = yonder_io_deadline();
+	struct yonder_server_info loss;
+	int err;
+
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	want_loss_accepted(true);
+	err = yonder_members_catch_up(deadline, why);
+	while (!err && yonder_membership_loss(0, &loss)) {
+		err = yonder_members_blame(NULL, why);
+		if (!err)
+			err = yonder_members_pause(deadline, why);
+		if (!err)
+			err = yonder_members_sync(why);
+	}
+	want_loss_accepted(false);
+	mutex_unlock(&request_lock);
+	return err;
+}

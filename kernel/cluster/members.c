@@ -1,0 +1,449 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/mutex.h>
+#include <linux/slab.h>
+
+#include "base/compat.h"
+#include "base/deadline.h"
+#include "cluster/address.h"
+#include "cluster/members.h"
+#include "cluster/membership.h"
+#include "object/access.h"
+
+/* One silent server must not hold up everything that needs a name. */
+#define ANSWER_MS		2000
+#define FIRST_CONNECT_MS	5000
+/* Each server takes a few, and other hosts' changes can add more. */
+#define STEPS_MAX		(16 * YONDER_SERVERS_MAX)
+
+/* One step at a time. Only its holder lists or removes a server. It comes before the census. */
+static DEFINE_MUTEX(step_lock);
+static struct yonder_census_step step;
+
+int yonder_members_explain(const struct yonder_census *census,
+			   const struct yonder_census_slot *slot, char *why)
+{
+	switch (yonder_census_standing(census, slot)) {
+	case YONDER_STANDING_FOREIGN:
+		return yonder_why(why, -EXDEV,
+				  "it belongs to another pool; remove it from that one, or clear its store");
+	case YONDER_STANDING_EXPELLED:
+		return yonder_why(why, -EXDEV,
+				  "it was removed from the pool, and has come back with old data; clear its store");
+	case YONDER_STANDING_CLASHING:
+		return yonder_why(why, -EXDEV,
+				  "it holds a '%s', and the pool has another; drop the pool's, or clear its store",
+				  slot->clash);
+	default:
+		return 0;
+	}
+}
+
+/* Fail the connection if the server is refused. */
+static int vet(const struct yonder_peer *peer)
+{
+	struct yonder_census *census = yonder_membership_lock();
+	char why[YONDER_WHY_SIZE];
+	int err;
+
+	err = yonder_members_explain(census, census->slots[peer->server->slot], why);
+	yonder_membership_unlock();
+	if (err)
+		yonder_link_fail(yonder_conn_link(peer->conn), why);
+	return err;
+}
+
+/* Fetch @peer's list into @list, and hear it. Unless @first, the slot must still be @peer's. */
+static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *list, bool first,
+		 char *why)
+{
+	struct yonder_rpc rpc = { .op = YONDER_REQ_MEMBERS };
+	unsigned int nr = peer->server->slot;
+	struct yonder_census *census;
+	int err;
+
+	rpc.deadline = yonder_deadline_ms(first ? YONDER_WIRE_HANDSHAKE_MS : ANSWER_MS);
+	yonder_rpc_expect(&rpc, list, sizeof(*list));
+	err = yonder_ask(peer, &rpc, why);
+	if (err)
+		return err;
+	if (!yonder_list_is_sound(list)) {
+		yonder_link_fail(yonder_conn_link(peer->conn),
+				 "the server broke the protocol: its list of members makes no sense");
+		return -EPROTO;
+	}
+
+	census = yonder_membership_edit();
+	if (first)
+		census->slots[nr]->names_checked = false;
+	if (first || census->slots[nr]->id == peer->id)
+		yonder_census_hear(census, nr, peer->id, yonder_conn_news(peer->conn), list);
+	yonder_membership_unlock();
+	return 0;
+}
+
+/* -EEXIST if a server other than @newcomer has the name of @object for another object. */
+static int check_name(const struct yonder_roll *roll, const struct yonder_peer *newcomer,
+		      const struct yonder_wire_object *object, char *why)
+{
+	struct yonder_wire_name key = {};
+	struct yonder_wire_object found;
+	const struct yonder_peer *peer;
+	int err;
+
+	memcpy(key.name, object->name, YONDER_NAME_MAX);
+	yonder_for_each_peer(peer, roll) {
+		if (peer->server == newcomer->server || !peer->conn)
+			continue;
+		err = yonder_peer_lookup(peer, &key, &found, yonder_deadline_ms(ANSWER_MS), why);
+		if (!err && found.id != object->id)
+			return -EEXIST;
+		if (err && err != -ENOENT && err != -EREMOTE)
+			return err;
+	}
+	return 0;
+}
+
+/* Leave in @clash a name that means one object to @newcomer and another to the pool, or "". */
+static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why)
+{
+	struct yonder_wire_id after = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
+	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
+	struct yonder_roll *roll = yonder_roll_take();
+	int err = objects && roll ? 0 : -ENOMEM;
+	u32 i, count = 1;
+
+	clash[0] = '\0';
+	while (!err && count) {
+		rpc.reply_len = YONDER_WIRE_BODY_MAX;
+		err = yonder_ask(newcomer, &rpc, why);
+		count = rpc.reply_len / sizeof(*objects);
+		for (i = 0; !err && i < count; i++) {
+			after.id = objects[i].id;
+			err = check_name(roll, newcomer, &objects[i], why);
+			if (err == -EEXIST)
+				strscpy(clash, objects[i].name, YONDER_NAME_MAX + 1);
+		}
+	}
+	if (roll)
+		yonder_roll_put(roll);
+	kfree(objects);
+	return err == -EEXIST ? 0 : err;
+}
+
+/* Unless @final, some members may be down, and finding no clash proves nothing. */
+static int check_names(const struct yonder_peer *peer, bool final, char *why)
+{
+	char clash[YONDER_NAME_MAX + 1];
+	unsigned long epoch = yonder_servers_epoch();
+	struct yonder_census_slot *slot;
+	int err = find_clash(peer, clash, why);
+
+	if (err)
+		return err;
+	slot = yonder_membership_edit()->slots[peer->server->slot];
+	if (slot->id == peer->id) {
+		strscpy(slot->clash, clash, sizeof(slot->clash));
+		slot->names_checked = final && !clash[0] && epoch == yonder_servers_epoch();
+	}
+	yonder_membership_unlock();
+	return 0;
+}
+
+/* An operator gave servers up when none could record it. Another is up, so that is void. */
+static void cancel_forcing(void)
+{
+	struct yonder_census *census = yonder_membership_edit();
+	struct yonder_census_slot *slot;
+	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, census)
+		if (slot->intent == YONDER_INTENT_FORCE)
+			slot->intent = YONDER_INTENT_NONE;
+	yonder_membership_unlock();
+}
+
+int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn)
+{
+	struct yonder_peer peer = { server, conn, yonder_conn_info(conn)->server_id };
+	struct yonder_wire_members *list = kmalloc(sizeof(*list), GFP_NOIO);
+	bool clashed;
+	int err;
+
+	if (!list)
+		return -ENOMEM;
+	err = fetch(&peer, list, true, NULL);
+	kfree(list);
+	if (err)
+		return err;
+
+	clashed = yonder_membership_lock()->slots[server->slot]->clash[0];
+	yonder_membership_unlock();
+	if (clashed)
+		err = check_names(&peer, false, NULL);
+	if (!err)
+		err = vet(&peer);
+	if (!err)
+		cancel_forcing();
+	return err;
+}
+
+static int store(const struct yonder_peer *peer, char *why)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SET_MEMBERS, &step.set, yonder_io_deadline());
+	struct yonder_census *census;
+	int err = yonder_ask(peer, &rpc, why);
+
+	/* The refusal came with the news that this host lacked. */
+	if (err)
+		return err == -ESTALE ? 0 : err;
+	census = yonder_membership_edit();
+	if (census->slots[step.nr]->id == peer->id)
+		yonder_census_stored(census, &step);
+	yonder_membership_unlock();
+	return 0;
+}
+
+static int take_step(const struct yonder_peer *peer, char *why)
+{
+	char name[YONDER_ADDR_SIZE];
+
+	lockdep_assert_held(&step_lock);
+
+	if (step.action == YONDER_CENSUS_ENLIST) {
+		yonder_endpoint_name(&step.addr, name);
+		return yonder_server_enlist(name, YONDER_ORIGIN_LIST, why);
+	}
+	if (step.action == YONDER_CENSUS_DELIST) {
+		yonder_server_delist(peer->server);
+		return 0;
+	}
+	/* It has gone down since, so the next step will be another. */
+	if (!peer->conn || yonder_conn_info(peer->conn)->server_id != peer->id)
+		return 0;
+
+	switch (step.action) {
+	case YONDER_CENSUS_ASK:
+		return fetch(peer, &step.set.list, false, why);
+	case YONDER_CENSUS_CHECK_NAMES:
+		return check_names(peer, true, why);
+	case YONDER_CENSUS_SET:
+		return store(peer, why);
+	default:
+		vet(peer);
+		return 0;
+	}
+}
+
+/* Fill in the step, and @peer with its server if it has one. False if there is nothing to do. */
+static bool choose_step(struct yonder_peer *peer)
+{
+	struct yonder_census *census = yonder_membership_lock();
+
+	*peer = (struct yonder_peer) {};
+	yonder_membership_next(&step);
+	if (step.action != YONDER_CENSUS_DONE && step.action != YONDER_CENSUS_ENLIST) {
+		peer->server = yonder_server_get(yonder_membership_server(step.nr));
+		peer->conn = yonder_server_conn(peer->server);
+		peer->id = census->slots[step.nr]->id;
+	}
+	yonder_membership_unlock();
+	return step.action != YONDER_CENSUS_DONE;
+}
+
+int yonder_members_sync(char *why)
+{
+	char cause[YONDER_WHY_SIZE] = "";
+	unsigned int steps = 0;
+	struct yonder_peer peer;
+	int err = 0;
+
+	if (mutex_lock_killable(&step_lock))
+		return -EINTR;
+	while (!err && choose_step(&peer)) {
+		if (++steps > STEPS_MAX)
+			err = yonder_why(cause, -EBUSY, "the pool's members keep changing");
+		else
+			err = take_step(&peer, cause);
+		/* The rules know what to do about a server that is down. */
+		if (err == -EHOSTDOWN)
+			err = 0;
+		yonder_peer_put(&peer);
+	}
+	mutex_unlock(&step_lock);
+	return err ? yonder_why(why, err, "%s", cause) : 0;
+}
+
+static bool any_first_attempt(void)
+{
+	struct yonder_server_report report;
+	struct yonder_server *server;
+	unsigned int slot;
+	bool first = false;
+
+	for (slot = 0; !first && (server = yonder_server_next(&slot)); slot++) {
+		yonder_server_report(server, &report);
+		first = !report.up && !report.why[0] && !yonder_membership_is_applicant(server);
+		yonder_server_put(server);
+	}
+	return first;
+}
+
+/* A command that follows insmod, or a change of members, should not lose a race with it. */
+int yonder_members_catch_up(u64 deadline, char *why)
+{
+	bool waiting;
+	int err;
+
+	deadline = min(deadline, yonder_deadline_ms(FIRST_CONNECT_MS));
+	do {
+		waiting = any_first_attempt();
+		err = yonder_members_sync(why);
+		if (err || (!waiting && !any_first_attempt()))
+			return err;
+		err = yonder_pause(deadline);
+	} while (!err);
+	return err == -EINTR ? err : 0;
+}
+
+struct yonder_roll *yonder_roll_call(u64 deadline, char *why)
+{
+	struct yonder_roll *roll;
+	struct yonder_peer *peer;
+
+	/* Whoever needs the list to be current finds out later that it is not. */
+	if (yonder_members_catch_up(deadline, NULL) == -EINTR)
+		return ERR_PTR(-EINTR);
+	yonder_membership_lock()->in_use = true;
+	yonder_membership_unlock();
+
+	roll = yonder_roll_take();
+	if (!roll)
+		return ERR_PTR(-ENOMEM);
+	if (!roll->nr) {
+		yonder_roll_put(roll);
+		return ERR_PTR(yonder_why(why, -ENXIO,
+					  "no server is listed; run 'yonder server add ADDR'"));
+	}
+	yonder_for_each_peer(peer, roll) {
+		if (yonder_membership_is_unvetted(peer->server)) {
+			yonder_conn_put(peer->conn);
+			peer->conn = NULL;
+		}
+	}
+	return roll;
+}
+
+int yonder_members_blame(const struct yonder_server *spared, char *why)
+{
+	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_peer *peer;
+	int err = 0;
+
+	if (!roll)
+		return -ENOMEM;
+	yonder_for_each_peer(peer, roll)
+		if (!err && !peer->conn && peer->server != spared)
+			err = yonder_peer_blame(peer, why);
+	yonder_roll_put(roll);
+	return err;
+}
+
+int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
+{
+	const struct yonder_census *census = yonder_membership_lock();
+	bool recorded = !census->list.pool ||
+			yonder_entry_is(yonder_list_member(&census->list, peer->id),
+					YONDER_MEMBER_HOME);
+
+	yonder_membership_unlock();
+	return recorded ? 0 : yonder_members_blame(NULL, why);
+}
+
+int yonder_members_pause(u64 deadline, char *why)
+{
+	int err = yonder_pause(deadline);
+
+	if (err == -ETIMEDOUT)
+		return yonder_why(why, err, "the servers did not agree on the members in time");
+	return err;
+}
+
+int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why)
+{
+	bool agreed;
+	int err;
+
+	do {
+		err = yonder_members_sync(why);
+		if (err)
+			return err;
+		agreed = yonder_census_is_agreed(yonder_membership_lock());
+		yonder_membership_unlock();
+		if (!yonder_roll_has_all(roll))
+			return -EAGAIN;
+		if (agreed)
+			return 0;
+		err = yonder_members_blame(NULL, why);
+		if (!err)
+			err = yonder_members_pause(deadline, why);
+	} while (!err);
+	return err;
+}
+
+static struct yonder_server *find_applicant(const char *address, char *why)
+{
+	struct yonder_server *server;
+	struct yonder_census *census;
+	bool known;
+	int err;
+
+	lockdep_assert_held(&step_lock);
+
+	err = yonder_server_enlist(address, YONDER_ORIGIN_OPERATOR, why);
+	if (err && err != -EEXIST)
+		return ERR_PTR(err);
+	server = yonder_server_find(address, why);
+	if (!err || IS_ERR(server))
+		return server;
+
+	/* A seed may have yet to join, or be a member's new address. */
+	census = yonder_membership_edit();
+	known = yonder_list_member_at(&census->list, &census->slots[server->slot]->addr);
+	if (!known)
+		census->slots[server->slot]->intent = YONDER_INTENT_ADD;
+	yonder_membership_unlock();
+	if (!known)
+		return server;
+	yonder_server_put(server);
+	return ERR_PTR(-EEXIST);
+}
+
+struct yonder_server *yonder_members_apply(const char *address, char *why)
+{
+	struct yonder_server *server;
+
+	if (mutex_lock_killable(&step_lock))
+		return ERR_PTR(-EINTR);
+	server = find_applicant(address, why);
+	mutex_unlock(&step_lock);
+	return server;
+}
+
+static void sync_work_fn(struct work_struct *work)
+{
+	yonder_members_sync(NULL);
+}
+
+static DECLARE_WORK(sync_work, sync_work_fn);
+
+void yonder_members_tick(void)
+{
+	queue_work(system_dfl_wq, &sync_work);
+}
+
+void yonder_members_stop(void)
+{
+	cancel_work_sync(&sync_work);
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/mutex.h>
+#include <linux/slab.h>
+
+#include "cluster/address.h"
+#include "cluster/membership.h"
+
+static DEFINE_MUTEX(census_lock);
+static struct yonder_census census;
+/* Each is listed for as long as it has a slot. */
+static struct yonder_server *servers[YONDER_SERVERS_MAX];
+/* Something has changed since the rules last had nothing to do. */
+static bool unsettled;
+/* The lost server that the log last told of. */
+static u64 last_loss;
+
+static void observe(struct yonder_census_slot *slot, struct yonder_server *server)
+{
+	struct yonder_conn *conn = yonder_server_conn(server);
+	bool up = conn && yonder_conn_info(conn)->server_id == slot->id;
+	u32 news = up ? yonder_conn_news(conn) : slot->news;
+	u64 twin = READ_ONCE(server->twin);
+
+	yonder_conn_put(conn);
+	if (up != slot->up || news != slot->news || twin != slot->twin)
+		unsettled = true;
+	slot->up = up;
+	slot->news = news;
+	slot->twin = twin;
+}
+
+struct yonder_census *yonder_membership_lock(void)
+{
+	struct yonder_census_slot *slot;
+	unsigned int nr;
+
+	mutex_lock(&census_lock);
+	yonder_for_each_slot(slot, nr, &census)
+		observe(slot, servers[nr]);
+	return &census;
+}
+
+struct yonder_census *yonder_membership_edit(void)
+{
+	yonder_membership_lock();
+	unsettled = true;
+	return &census;
+}
+
+void yonder_membership_unlock(void)
+{
+	mutex_unlock(&census_lock);
+}
+
+static void report_losses(void)
+{
+	const struct yonder_wire_member *entry, *newest = NULL;
+	char name[YONDER_ADDR_SIZE];
+
+	yonder_for_each_entry(entry, &census.list)
+		if (yonder_entry_is_loss(entry))
+			newest = entry;
+	if (!newest || le64_to_cpu(newest->id) == last_loss)
+		return;
+	last_loss = le64_to_cpu(newest->id);
+	yonder_endpoint_name(&newest->addr, name);
+	pr_err("the pool has lost the objects that were on %s; see 'yonder doctor'\n", name);
+}
+
+void yonder_membership_next(struct yonder_census_step *step)
+{
+	lockdep_assert_held(&census_lock);
+
+	step->action = YONDER_CENSUS_DONE;
+	if (!unsettled)
+		return;
+	yonder_census_next(&census, step);
+	unsettled = step->action != YONDER_CENSUS_DONE;
+	if (!unsettled)
+		report_losses();
+}
+
+struct yonder_server *yonder_membership_server(unsigned int nr)
+{
+	lockdep_assert_held(&census_lock);
+	return servers[nr];
+}
+
+int yonder_membership_added(struct yonder_server *server)
+{
+	struct yonder_census_slot *slot = kvzalloc(sizeof(*slot), GFP_KERNEL);
+
+	if (!slot)
+		return -ENOMEM;
+	yonder_endpoint_of(&server->addr, &slot->addr);
+	slot->seed = server->origin == YONDER_ORIGIN_SEED;
+	if (server->origin == YONDER_ORIGIN_OPERATOR)
+		slot->intent = YONDER_INTENT_ADD;
+
+	yonder_membership_edit();
+	census.slots[server->slot] = slot;
+	servers[server->slot] = server;
+	yonder_membership_unlock();
+	return 0;
+}
+
+void yonder_membership_removed(struct yonder_server *server)
+{
+	struct yonder_census_slot *slot;
+
+	yonder_membership_edit();
+	slot = census.slots[server->slot];
+	census.slots[server->slot] = NULL;
+	servers[server->slot] = NULL;
+	yonder_membership_unlock();
+	kvfree(slot);
+}
+
+/* Apply @test to the slot of @server. False if that has been removed. */
+static bool holds_for(const struct yonder_server *server,
+		      bool (*test)(const struct yonder_census_slot *slot))
+{
+	bool result;
+
+	mutex_lock(&census_lock);
+	result = servers[server->slot] == server;
+	if (result) {
+		observe(census.slots[server->slot], servers[server->slot]);
+		result = test(census.slots[server->slot]);
+	}
+	mutex_unlock(&census_lock);
+	return result;
+}
+
+static bool may_hold(const struct yonder_census_slot *slot)
+{
+	/* Stores of format 1 go on as they were until all of them are up. */
+	if (!census.list.pool)
+		return slot->news & YONDER_NEWS_HOLDS && !(slot->news & YONDER_NEWS_STAMP);
+	return yonder_census_standing(&census, slot) == YONDER_STANDING_JOINED;
+}
+
+bool yonder_membership_may_hold(const struct yonder_server *server)
+{
+	return holds_for(server, may_hold);
+}
+
+static bool is_applicant(const struct yonder_census_slot *slot)
+{
+	return yonder_census_is_applicant(&census, slot);
+}
+
+bool yonder_membership_is_applicant(const struct yonder_server *server)
+{
+	return holds_for(server, is_applicant);
+}
+
+static bool is_unvetted(const struct yonder_census_slot *slot)
+{
+	return slot->news & YONDER_NEWS_HOLDS && yonder_list_count_members(&census.list) &&
+	       !yonder_list_member(&census.list, slot->id);
+}
+
+bool yonder_membership_is_unvetted(const struct yonder_server *server)
+{
+	return holds_for(server, is_unvetted);
+}
+
+bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
+{
+	const struct yonder_wire_member *member;
+	bool elsewhere;
+
+	mutex_lock(&census_lock);
+	member = yonder_list_member(&census.list, id);
+	elsewhere = member && yonder_census_slot_of(&census, member) != census.slots[server->slot];
+	mutex_unlock(&census_lock);
+	return elsewhere;
+}
+
+bool yonder_membership_is_gone(u64 id, const char *address)
+{
+	struct yonder_wire_endpoint endpoint = {};
+	struct yonder_address parsed;
+	char why[YONDER_WHY_SIZE];
+	bool gone;
+
+	if (!yonder_address_parse(address, strlen(address), &parsed, why))
+		yonder_endpoint_of(&parsed.addr, &endpoint);
+	gone = yonder_census_is_gone(yonder_membership_lock(), id, &endpoint);
+	yonder_membership_unlock();
+	return gone;
+}
+
+bool yonder_membership_loss(unsigned int nr, struct yonder_server_info *info)
+{
+	const struct yonder_wire_member *entry;
+	bool found = false;
+
+	memset(info, 0, sizeof(*info));
+	mutex_lock(&census_lock);
+	yonder_for_each_entry(entry, &census.list) {
+		if (!yonder_entry_is_loss(entry) || nr--)
+			continue;
+		yonder_endpoint_name(&entry->addr, info->addr);
+		info->id = le64_to_cpu(entry->id);
+		info->status = YONDER_STATUS_DOWN;
+		strscpy(info->error, yonder_entry_is(entry, YONDER_MEMBER_FORCED) ?
+			"it was removed by force" : "it came back empty", sizeof(info->error));
+		found = true;
+		break;
+	}
+	mutex_unlock(&census_lock);
+	return found;
+}

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/sort.h>
+
+#include "base/deadline.h"
+#include "cluster/membership.h"
+#include "cluster/peer.h"
+
+#define PAUSE_MS	2
+
+int yonder_why(char *why, int err, const char *fmt, ...)
+{
+	va_list args;
+
+	if (why) {
+		va_start(args, fmt);
+		vsnprintf(why, YONDER_WHY_SIZE, fmt, args);
+		va_end(args);
+	}
+	return err;
+}
+
+int yonder_pause(u64 deadline)
+{
+	if (!yonder_jiffies_until(deadline))
+		return -ETIMEDOUT;
+	schedule_timeout_killable(msecs_to_jiffies(PAUSE_MS));
+	return fatal_signal_pending(current) ? -EINTR : 0;
+}
+
+/* By then a server has answered a request, or its connection has missed its heartbeats. */
+static u64 answer_deadline(struct yonder_conn *conn)
+{
+	return yonder_deadline_ms(YONDER_WIRE_WAIT_MS + yonder_conn_info(conn)->fence_ms);
+}
+
+int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc)
+{
+	u64 deadline = rpc->deadline;
+	u32 room = rpc->reply_len;
+	int err;
+
+	for (;;) {
+		if (rpc->unkillable)
+			rpc->deadline = max(deadline, answer_deadline(conn));
+		err = yonder_rpc(conn, rpc);
+		rpc->deadline = deadline;
+		if (err)
+			rpc->reply_len = room;
+		if (err != -EAGAIN)
+			return err;
+		rpc->answered = false;
+		err = yonder_pause(rpc->deadline);
+		if (err)
+			return err;
+	}
+}
+
+int yonder_request_or_hang_up(struct yonder_conn *conn, struct yonder_rpc *rpc)
+{
+	int err;
+
+	rpc->unkillable = true;
+	rpc->deadline = max(rpc->deadline, answer_deadline(conn));
+	err = yonder_rpc(conn, rpc);
+	if (rpc->answered || yonder_disconnected(err))
+		return err;
+	yonder_link_fail(yonder_conn_link(conn), "it did not answer in time");
+	return -ECOMM;
+}
+
+void *yonder_rpc_page(struct yonder_rpc *rpc)
+{
+	rpc->reply = kmalloc(YONDER_WIRE_BODY_MAX, GFP_NOIO);
+	rpc->reply_len = YONDER_WIRE_BODY_MAX;
+	return rpc->reply;
+}
+
+int yonder_peer_blame(const struct yonder_peer *peer, char *why)
+{
+	struct yonder_server_report report;
+
+	if (!why)
+		return -EHOSTDOWN;
+	yonder_server_report(peer->server, &report);
+	return yonder_why(why, -EHOSTDOWN, "server %s is down: %s", peer->server->name,
+			  report.why[0] ? report.why : "it does not answer");
+}
+
+int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why)
+{
+	const char *name = peer->server->name;
+	char cause[YONDER_WHY_SIZE] = "";
+	int err;
+
+	if (!peer->conn)
+		return yonder_peer_blame(peer, why);
+
+	rpc->why = cause;
+	err = yonder_request(peer->conn, rpc);
+	rpc->why = NULL;
+	if (!err || err == -EINTR)
+		return err;
+	if (yonder_disconnected(err))
+		return yonder_why(why, -EHOSTDOWN, "the connection to server %s broke", name);
+	if (err == -ETIMEDOUT && !cause[0])
+		return yonder_why(why, err, "server %s did not answer in time", name);
+	if (!cause[0])
+		return yonder_why(why, err, "server %s: %pe", name, ERR_PTR(err));
+	return yonder_why(why, err, "server %s: %s", name, cause);
+}
+
+int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
+		       u64 deadline)
+{
+	struct yonder_rpc rpc = { .op = YONDER_REQ_STATUS, .deadline = deadline };
+	int err;
+
+	yonder_rpc_expect(&rpc, status, sizeof(*status));
+	err = yonder_ask(peer, &rpc, NULL);
+	if (!err && !yonder_membership_may_hold(peer->server))
+		status->flags |= cpu_to_le32(YONDER_WIRE_CLOSED);
+	return err;
+}
+
+int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
+		       struct yonder_wire_object *found, u64 deadline, char *why)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LOOKUP, key, deadline);
+
+	yonder_rpc_expect(&rpc, found, sizeof(*found));
+	return yonder_ask(peer, &rpc, why);
+}
+
+void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server *name)
+{
+	name->id = cpu_to_le64(peer->id);
+	strscpy_pad(name->addr, peer->server->name, sizeof(name->addr));
+}
+
+/* Takes over the reference to @server. */
+static void peer_init(struct yonder_peer *peer, struct yonder_server *server)
+{
+	peer->server = server;
+	peer->conn = yonder_server_conn(server);
+	peer->id = peer->conn ? yonder_conn_info(peer->conn)->server_id : READ_ONCE(server->id);
+}
+
+int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer)
+{
+	char addr[YONDER_ADDR_SIZE], why[YONDER_WHY_SIZE];
+	u64 id = le64_to_cpu(name->id);
+	struct yonder_server *server;
+
+	memset(peer, 0, sizeof(*peer));
+	server = id ? yonder_server_by_id(id) : NULL;
+	if (!server) {
+		strscpy(addr, name->addr, sizeof(addr));
+		server = yonder_server_find(addr, why);
+		if (IS_ERR(server))
+			return yonder_membership_is_gone(id, addr) ? -EIO : -ENXIO;
+		if (yonder_membership_is_elsewhere(id, server)) {
+			yonder_server_put(server);
+			return -ENXIO;
+		}
+	}
+
+	peer_init(peer, server);
+	if (!peer->conn)
+		return -EHOSTDOWN;
+	if (peer->id == id)
+		return 0;
+	/* Unless it has answered lately, the id that this host knows may be the older. */
+	return yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
+}
+
+void yonder_peer_put(struct yonder_peer *peer)
+{
+	if (peer->conn)
+		yonder_conn_put(peer->conn);
+	if (peer->server)
+		yonder_server_put(peer->server);
+}
+
+static int compare_peers(const void *a, const void *b)
+{
+	const struct yonder_peer *x = a, *y = b;
+
+	return (x->id > y->id) - (x->id < y->id);
+}
+
+struct yonder_roll *yonder_roll_take(void)
+{
+	struct yonder_roll *roll = kmalloc(sizeof(*roll), GFP_NOIO);
+	struct yonder_server *server;
+	unsigned int slot;
+
+	if (!roll)
+		return NULL;
+	roll->nr = 0;
+	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
+		if (yonder_membership_is_applicant(server))
+			yonder_server_put(server);
+		else
+			peer_init(&roll->peers[roll->nr++], server);
+	}
+	sort(roll->peers, roll->nr, sizeof(roll->peers[0]), compare_peers, NULL);
+	return roll;
+}
+
+static bool roll_has(const struct yonder_roll *roll, u64 id)
+{
+	const struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, roll)
+		if (peer->id == id)
+			return true;
+	return false;
+}
+
+bool yonder_roll_has_all(const struct yonder_roll *roll)
+{
+	const struct yonder_census *census = yonder_membership_lock();
+	bool all = yonder_census_is_current(census);
+	const struct yonder_wire_member *member;
+
+	yonder_for_each_member(member, &census->list)
+		all = all && roll_has(roll, yonder_census_slot_of(census, member)->id);
+	yonder_membership_unlock();
+	return all;
+}
+
+void yonder_roll_put(struct yonder_roll *roll)
+{
+	struct yonder_peer *peer;
+
+	yonder_for_each_peer(peer, roll)
+		yonder_peer_put(peer);
+	kfree(roll);
+}

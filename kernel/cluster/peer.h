@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Asking servers. Wherever a function takes @why, that is NULL or
+ * YONDER_WHY_SIZE bytes in which a failure leaves a sentence.
+ */
+#ifndef _YONDER_CLUSTER_PEER_H
+#define _YONDER_CLUSTER_PEER_H
+
+#include <linux/ktime.h>
+#include <yonder/wire.h>
+
+#include "cluster/server.h"
+
+/* References to a server, and to its connection or NULL. @id may be zero. */
+struct yonder_peer {
+	struct yonder_server *server;
+	struct yonder_conn *conn;
+	u64 id;
+};
+
+/* The listed servers at one instant, in the order of their ids. */
+struct yonder_roll {
+	unsigned int nr;
+	struct yonder_peer peers[YONDER_SERVERS_MAX];
+};
+
+#define yonder_for_each_peer(peer, roll) \
+	for (peer = (roll)->peers; peer < (roll)->peers + (roll)->nr; peer++)
+
+/* Gives @err back. */
+__printf(3, 4) int yonder_why(char *why, int err, const char *fmt, ...);
+
+static inline bool yonder_link_valid(const struct yonder_link *link)
+{
+	return link && ktime_get_boottime_ns() < READ_ONCE(link->valid_until);
+}
+
+/* Whether a request failed for the connection's sake alone. */
+static inline bool yonder_disconnected(int err)
+{
+	return err == -ENOTCONN || err == -ECOMM;
+}
+
+/* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
+int yonder_pause(u64 deadline);
+
+/*
+ * yonder_rpc(), repeated for as long as the server answers EAGAIN. An unkillable
+ * request gives up only between attempts: one left waiting at the server could
+ * take effect after the request that was meant to undo it.
+ */
+int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
+
+/*
+ * One attempt at a request that must not be left in the air, as the server keeps
+ * what it changes for as long as the connection lasts. If no answer comes, the
+ * connection is ended, and the result is one of yonder_disconnected()'s.
+ */
+int yonder_request_or_hang_up(struct yonder_conn *conn, struct yonder_rpc *rpc);
+
+/* An initialiser for a request with the structure *@body. */
+#define YONDER_RPC(opcode, body, until) {					\
+	.op = (opcode), .request = (body), .request_len = sizeof(*(body)),	\
+	.deadline = (until),							\
+}
+
+/* Expect a reply of exactly @len bytes. */
+static inline void yonder_rpc_expect(struct yonder_rpc *rpc, void *reply, u32 len)
+{
+	rpc->reply = reply;
+	rpc->reply_min = len;
+	rpc->reply_len = len;
+}
+
+/* Give @rpc a buffer for a reply of any length. The caller frees it. */
+void *yonder_rpc_page(struct yonder_rpc *rpc);
+
+/* Like yonder_request(); but a server that is or goes down gives -EHOSTDOWN. */
+int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why);
+
+/* A server that has yet to join the pool shows as closed. */
+int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
+		       u64 deadline);
+
+/* -ENOENT unless @peer is the home of @key, or holds segments of it. */
+int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
+		       struct yonder_wire_object *found, u64 deadline, char *why);
+
+/* Say why @peer is not connected. Returns -EHOSTDOWN. */
+int yonder_peer_blame(const struct yonder_peer *peer, char *why);
+
+void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server *name);
+
+/**
+ * yonder_peer_find() - reach a server that another has named
+ * @name: its id, and the address under which it was recorded
+ * @peer: to be put, whatever the result; @peer->server may be NULL
+ *
+ * Return: zero; -EHOSTDOWN if it is down; -EIO if what it held is lost, because
+ * another server now answers at its address or the pool has taken it out; or -ENXIO
+ * if this host has yet to hear from it.
+ */
+int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
+void yonder_peer_put(struct yonder_peer *peer);
+
+/* NULL if out of memory. */
+struct yonder_roll *yonder_roll_take(void);
+void yonder_roll_put(struct yonder_roll *roll);
+
+/*
+ * Whether @roll has every member, by all that the servers have said so far. Ask this
+ * after they have all denied something, before believing that the pool lacks it.
+ */
+bool yonder_roll_has_all(const struct yonder_roll *roll);
+
+#endif /* _YONDER_CLUSTER_PEER_H */

@@ -1,0 +1,152 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The servers that this host tries to reach. Each is kept connected in the
+ * background for as long as it is listed. A reference to one keeps only its memory.
+ */
+#ifndef _YONDER_CLUSTER_SERVER_H
+#define _YONDER_CLUSTER_SERVER_H
+
+#include <linux/kref.h>
+#include <linux/spinlock.h>
+#include <linux/wait.h>
+#include <linux/yonder.h>
+
+#include "fabric/conn.h"
+
+enum yonder_server_phase {
+	YONDER_PHASE_WAITING,		/* between attempts */
+	YONDER_PHASE_CONNECTING,
+	YONDER_PHASE_UP,
+	YONDER_PHASE_DRAINING,		/* the pool is letting go of the connection */
+	YONDER_PHASE_REMOVED,
+};
+
+/* Why a server was listed. */
+enum yonder_server_origin {
+	YONDER_ORIGIN_SEED,		/* servers= names it */
+	YONDER_ORIGIN_LIST,		/* the pool's list of members does */
+	YONDER_ORIGIN_OPERATOR,		/* it is being added to the pool */
+};
+
+/**
+ * struct yonder_server - a listed server
+ * @name: its address, as "192.0.2.7:9663" or "[2001:db8::7]:9663"
+ * @addr: the same, for connecting
+ * @origin: why it is listed
+ * @slot: below YONDER_SERVERS_MAX, and unique among the listed servers
+ * @id: what it called itself when last connected, or zero; use READ_ONCE()
+ * @twin: the id of its last answer, if another listed server has that; use READ_ONCE()
+ * @pool: for the owner of the callbacks
+ * @latency: of its round trips, over all its connections
+ */
+struct yonder_server {
+	char name[YONDER_ADDR_SIZE];
+	struct sockaddr_storage addr;
+	enum yonder_server_origin origin;
+	unsigned int slot;
+	u64 id;
+	u64 twin;
+	void *pool;
+	struct yonder_latency __percpu *latency;
+
+	/* private: */
+	struct kref ref;
+	struct yonder_traffic __percpu *traffic;
+	struct task_struct *thread;
+	wait_queue_head_t wq;
+	u64 claimed_id;			/* under the list's lock */
+	bool lacks_atomics;		/* the log has said so; the thread's own */
+
+	spinlock_t lock;		/* guards the rest */
+	enum yonder_server_phase phase;
+	bool leaving;
+	struct yonder_conn *conn;
+	u64 connects;
+	char why[YONDER_WHY_SIZE];
+};
+
+/**
+ * struct yonder_server_ops - what the pool hears of its servers
+ * @added: @server is about to be listed. An error refuses it.
+ * @up: @conn is ready, and @server->id is set: it differs from @old_id, unless
+ *	that is zero, if the server has come back empty. Requests work, and
+ *	notices may come before this returns. Only then do others get @conn from
+ *	yonder_server_conn(). An error ends the connection.
+ * @down: Follows every @up, even one that failed. @conn has failed, and all its
+ *	chains and requests have ended. Drain every gate that uses its link. A
+ *	@notice may still be running; it is waited for afterwards, and only then
+ *	is a reconnect tried.
+ * @removed: @server has left the list, after its last @down.
+ * @notice: see struct yonder_conn_ops
+ * @late_reply: likewise
+ *
+ * All may sleep, and any may be NULL. @up and @down run in the server's own
+ * thread, under memalloc_noio_save(), so one server holds up no other.
+ */
+struct yonder_server_ops {
+	int (*added)(struct yonder_server *server);
+	int (*up)(struct yonder_server *server, struct yonder_conn *conn, u64 old_id);
+	void (*down)(struct yonder_server *server, struct yonder_conn *conn);
+	void (*removed)(struct yonder_server *server);
+	int (*notice)(struct yonder_server *server, struct yonder_conn *conn,
+		      struct yonder_message *msg);
+	void (*late_reply)(struct yonder_server *server, struct yonder_conn *conn,
+			   const struct yonder_message *msg);
+};
+
+/**
+ * struct yonder_server_report - a server at one instant
+ * @up: it is connected
+ * @conn_id: the connection's id, while up
+ * @info: what the handshake established, while up
+ * @reconnects: connections after the first
+ * @traffic: totals since it was listed
+ * @why: the last failure, as a sentence; empty if there has been none
+ */
+struct yonder_server_report {
+	bool up;
+	u64 conn_id;
+	struct yonder_conn_info info;
+	u64 reconnects;
+	struct yonder_traffic traffic;
+	char why[YONDER_WHY_SIZE];
+};
+
+/* After yonder_fabric_init(). Lists the servers of the "servers" parameter. */
+int yonder_servers_init(const struct yonder_server_ops *ops);
+void yonder_servers_exit(void);
+
+/* This does not wait for the connection. A failure leaves a sentence in @why. */
+int yonder_server_enlist(const char *address, enum yonder_server_origin origin, char *why);
+
+/* Returns after removed(). @server must be listed. */
+void yonder_server_delist(struct yonder_server *server);
+
+/* These return a reference. */
+
+/* The first listed server at or after *@slot, which is moved to it; or NULL. */
+struct yonder_server *yonder_server_next(unsigned int *slot);
+/* An ERR_PTR(), -EINVAL or -ENOENT, comes with a sentence in @why. */
+struct yonder_server *yonder_server_find(const char *address, char *why);
+/* NULL if no listed server had this id when it was last connected. */
+struct yonder_server *yonder_server_by_id(u64 id);
+
+struct yonder_server *yonder_server_get(struct yonder_server *server);
+void yonder_server_put(struct yonder_server *server);
+
+/* A reference to the connection, or NULL unless the server is up. */
+struct yonder_conn *yonder_server_conn(struct yonder_server *server);
+
+/* The same, waiting: ERR_PTR() of -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
+struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline);
+
+/*
+ * The epoch moves whenever a server is listed, removed, comes up or goes down.
+ * Read it, look, and then wait for it to move: zero, -ETIMEDOUT or -EINTR.
+ */
+unsigned long yonder_servers_epoch(void);
+int yonder_servers_wait(unsigned long seen, u64 deadline);
+
+void yonder_server_report(struct yonder_server *server, struct yonder_server_report *report);
+
+#endif /* _YONDER_CLUSTER_SERVER_H */

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* One bucket of a leaf: the unit that is read, locked, written and cached. */
+#include "format/node.h"
+
+static u64 bucket_sum(const struct yonder_layout *layout, u32 nr,
+		      const struct yonder_bucket *bucket)
+{
+	return xxh64((const u8 *)bucket + sizeof(bucket->sum),
+		     yonder_bucket_len(bucket) - sizeof(bucket->sum),
+		     yonder_layout_seed(layout, nr));
+}
+
+void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format *fmt, u64 ptr,
+			const struct yonder_fences *fences)
+{
+	u32 size = (ptr & YONDER_PTR_BUCKET) * YONDER_BUCKET_UNIT;
+	u32 room = fmt->node_size - yonder_header_size(fences);
+
+	if (!size || size > yonder_bucket_max(fmt))
+		size = room;
+
+	layout->ptr = ptr;
+	layout->seed = xxh64(fences->high.data, fences->high.len,
+			     xxh64(fences->low.data, fences->low.len, fmt->seed ^ ptr));
+	layout->prefix_len = yonder_key_common(fences->low, fences->high);
+	layout->nr_buckets = room / size;
+	layout->bucket_size = size;
+	layout->start = fmt->node_size - layout->nr_buckets * size;
+}
+
+void yonder_layout_of(struct yonder_layout *layout, const struct yonder_format *fmt,
+		      const struct yonder_node *leaf)
+{
+	struct yonder_fences fences = yonder_node_fences(leaf);
+
+	yonder_layout_init(layout, fmt, yonder_node_self(leaf), &fences);
+	/* No parent's entry leads to this seed. */
+	if (leaf->flags & YONDER_NODE_FROZEN)
+		layout->seed = ~layout->seed;
+}
+
+static bool rec_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+		      const struct yonder_rec *rec)
+{
+	u32 key_len = layout->prefix_len + rec->suffix_len;
+	u32 value_len = yonder_rec_value_len(rec);
+
+	return key_len && key_len <= yonder_key_max(fmt) && value_len <= YONDER_VALUE_MAX &&
+	       rec->far == yonder_value_is_far(fmt, key_len, value_len);
+}
+
+bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 const struct yonder_bucket *bucket)
+{
+	const u8 *pos = bucket->records, *end;
+	struct yonder_rec rec;
+
+	if (yonder_bucket_len(bucket) > layout->bucket_size)
+		return false;
+
+	for (end = yonder_bucket_end(bucket); pos < end; ) {
+		const u8 *start = pos;
+		bool wide = *pos & 0x80;
+		long size;
+
+		if (end - pos < 2 + wide)
+			return false;
+		pos = yonder_rec_decode(pos, &rec);
+		/* Edits work out a record's size from its lengths, so those have one spelling. */
+		if (pos > end || (wide && rec.suffix_len < 0x80) || !rec_valid(fmt, layout, &rec))
+			return false;
+		if (wide || rec.far)
+			continue;
+
+		/* Most records have the lengths of the one before, and are then as sound. */
+		size = pos - start;
+		while (end - pos >= size && get_unaligned_le16(pos) == get_unaligned_le16(start))
+			pos += size;
+	}
+	return true;
+}
+
+bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+			 u32 nr, const struct yonder_bucket *bucket)
+{
+	return yonder_bucket_sound(fmt, layout, bucket) &&
+	       le64_to_cpu(bucket->sum) == bucket_sum(layout, nr, bucket);
+}
+
+void yonder_bucket_seal(const struct yonder_layout *layout, u32 nr, struct yonder_bucket *bucket)
+{
+	bucket->sum = cpu_to_le64(bucket_sum(layout, nr, bucket));
+}
+
+bool yonder_bucket_find(const struct yonder_bucket *bucket, struct yonder_key suffix,
+			struct yonder_rec *rec)
+{
+	const u8 *pos = bucket->records, *end = yonder_bucket_end(bucket);
+
+	while (pos < end) {
+		struct yonder_rec each;
+
+		pos = yonder_rec_decode(pos, &each);
+		/* The keys of a leaf start alike, so their last byte tells them apart soonest. */
+		if (each.suffix_len != suffix.len ||
+		    (suffix.len && each.value[-1] != suffix.data[suffix.len - 1]))
+			continue;
+		if (yonder_key_equal(yonder_rec_suffix(&each), suffix)) {
+			*rec = each;
+			return true;
+		}
+	}
+	return false;
+}
+
+void yonder_bucket_remove(struct yonder_bucket *bucket, const struct yonder_rec *rec)
+{
+	u32 size = yonder_rec_size(rec->suffix_len, rec->value_len);
+	u32 used = le16_to_cpu(bucket->used);
+	u32 next = rec->value + rec->value_len - bucket->records;
+
+	memmove(bucket->records + next - size, bucket->records + next, used - next);
+	bucket->used = cpu_to_le16(used - size);
+}
+
+u8 *yonder_bucket_grow(struct yonder_bucket *bucket, u32 suffix_len, u32 value_len, bool far)
+{
+	u32 used = le16_to_cpu(bucket->used);
+	u8 *pos = bucket->records + used;
+
+	if (suffix_len >= 0x80)
+		*pos++ = 0x80 | suffix_len >> 8;
+	*pos++ = suffix_len;
+	*pos++ = far ? YONDER_VALUE_FAR : value_len;
+	bucket->used = cpu_to_le16(used + yonder_rec_size(suffix_len, value_len));
+	return pos;
+}
+
+void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *rec)
+{
+	u8 *pos = yonder_bucket_grow(bucket, rec->suffix_len, rec->value_len, rec->far);
+
+	memcpy(pos, rec->suffix, rec->suffix_len);
+	memcpy(pos + rec->suffix_len, rec->value, rec->value_len);
+}
+
+bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket *bucket,
+		       const struct yonder_rec *old, const struct yonder_rec *rec)
+{
+	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;
+
+	if (yonder_bucket_len(bucket) - freed + yonder_rec_size(rec->suffix_len, rec->value_len) >
+	    layout->bucket_size)
+		return false;
+
+	if (old)
+		yonder_bucket_remove(bucket, old);
+	yonder_bucket_add(bucket, rec);
+	return true;
+}

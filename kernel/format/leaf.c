@@ -1,0 +1,345 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Whole leaves: taking them apart, and choosing a shape to put them together in. */
+#include <linux/bitops.h>
+#include <linux/kernel.h>
+#include <linux/limits.h>
+
+#include "format/node.h"
+
+/* Buckets of fewer records overflow while the leaf is still half empty. */
+#define RECORDS_PER_BUCKET	10
+#define RECORDS_PER_BUCKET_MIN	6
+
+#define BUCKETS_MAX		16
+
+/* For sorting. Up to CROWD items, plain insertion is the fastest. */
+#define PILES			128
+#define CROWD			12
+
+bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
+		    struct yonder_layout *layout)
+{
+	if (!yonder_node_valid(fmt, leaf) || leaf->level)
+		return false;
+	yonder_layout_of(layout, fmt, leaf);
+	return layout->seed == seed;
+}
+
+bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+		       const struct yonder_node *leaf)
+{
+	u32 i;
+
+	for (i = 0; i < layout->nr_buckets; i++)
+		if (!yonder_bucket_valid(fmt, layout, i, yonder_leaf_bucket(layout, leaf, i)))
+			return false;
+	return true;
+}
+
+u32 yonder_leaf_used(const struct yonder_layout *layout, const void *leaf)
+{
+	u32 used = 0, i;
+
+	for (i = 0; i < layout->nr_buckets; i++)
+		used += le16_to_cpu(yonder_leaf_bucket(layout, leaf, i)->used);
+	return used;
+}
+
+struct yonder_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
+				     const u8 *prefix, u32 prefix_len)
+{
+	struct yonder_item *item;
+
+	if (items->nr == YONDER_ITEMS_MAX)
+		return NULL;
+
+	item = &items->item[items->nr];
+	item->rec = *rec;
+	item->prefix = prefix;
+	item->prefix_len = prefix_len;
+	item->room = rec->value_len;
+	items->order[items->nr] = items->nr;
+	items->nr++;
+	return item;
+}
+
+bool yonder_items_gather(struct yonder_items *items, const struct yonder_layout *layout,
+			 const struct yonder_node *leaf)
+{
+	struct yonder_rec rec;
+	u32 i;
+
+	for (i = 0; i < layout->nr_buckets; i++) {
+		const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, leaf, i);
+		const u8 *pos = bucket->records, *end = yonder_bucket_end(bucket);
+
+		while (pos < end) {
+			pos = yonder_rec_decode(pos, &rec);
+			if (!yonder_items_add(items, &rec, leaf->fences, layout->prefix_len))
+				return false;
+		}
+	}
+	return true;
+}
+
+void yonder_items_filter(struct yonder_items *items, const struct yonder_bounds *bounds)
+{
+	u32 kept = 0, i;
+
+	if (!bounds->has_from && !bounds->has_to)
+		return;
+
+	for (i = 0; i < items->nr; i++) {
+		struct yonder_key key = yonder_rec_suffix(&items->item[i].rec);
+
+		if ((!bounds->has_from || yonder_key_cmp(key, bounds->from) >= bounds->after) &&
+		    (!bounds->has_to || yonder_key_cmp(key, bounds->to) < 0))
+			items->item[kept++] = items->item[i];
+	}
+	items->nr = kept;
+}
+
+/* The first six bytes of the suffix, as the top of a number. */
+static u64 item_head(const struct yonder_item *item)
+{
+	const struct yonder_rec *rec = &item->rec;
+	u64 head = 0;
+	u32 i;
+
+	if (rec->suffix_len >= 6)
+		return (u64)get_unaligned_be32(rec->suffix) << 32 |
+		       (u64)get_unaligned_be16(rec->suffix + 4) << 16;
+	for (i = 0; i < rec->suffix_len; i++)
+		head |= (u64)rec->suffix[i] << (56 - 8 * i);
+	return head;
+}
+
+static bool item_after(const struct yonder_items *items, u64 a, u64 b)
+{
+	if (likely((a ^ b) >> 16))
+		return a > b;
+	return yonder_key_cmp(yonder_rec_suffix(&items->item[a & 0xffff].rec),
+			      yonder_rec_suffix(&items->item[b & 0xffff].rec)) > 0;
+}
+
+/* Shell's sort: sort() makes a call per comparison. */
+static void order_sort(const struct yonder_items *items, u64 *order, u32 nr)
+{
+	static const u16 gaps[] = { 301, 132, 57, 23, 10, 4, 1 };
+	u32 g, i, j;
+
+	for (g = nr > CROWD ? 0 : ARRAY_SIZE(gaps) - 1; g < ARRAY_SIZE(gaps); g++) {
+		u32 gap = gaps[g];
+
+		for (i = gap; i < nr; i++) {
+			u64 moving = order[i];
+
+			for (j = i; j >= gap && item_after(items, order[j - gap], moving); j -= gap)
+				order[j] = order[j - gap];
+			order[j] = moving;
+		}
+	}
+}
+
+/*
+ * Every scan comes here. A leaf's keys are mostly spread evenly between its
+ * fences, so dealing them into piles by their heads leaves little to compare.
+ */
+void yonder_items_sort(struct yonder_items *items)
+{
+	u64 *heads = items->unsorted, least = U64_MAX, most = 0;
+	u32 shift, start, end, i;
+	u16 ends[PILES] = {};
+
+	if (!items->nr)
+		return;
+	for (i = 0; i < items->nr; i++) {
+		u64 head = item_head(&items->item[i]);
+
+		least = min(least, head);
+		most = max(most, head);
+		heads[i] = head | i;
+	}
+	/* Equal heads share a pile, whatever their numbers. */
+	shift = fls64((most - least) / PILES | 0xffff);
+
+	for (i = 0; i < items->nr; i++)
+		ends[(heads[i] - least) >> shift]++;
+	for (i = 0, start = 0; i < PILES; i++, start = end) {
+		end = start + ends[i];
+		ends[i] = start;
+	}
+	for (i = 0; i < items->nr; i++)
+		items->order[ends[(heads[i] - least) >> shift]++] = heads[i];
+
+	for (i = 0, start = 0; start < items->nr; start = ends[i++])
+		if (ends[i] - start > 1)
+			order_sort(items, items->order + start, ends[i] - start);
+}
+
+static u32 item_key_len(const struct yonder_item *item)
+{
+	return item->prefix_len + item->rec.suffix_len;
+}
+
+void yonder_item_key(const struct yonder_item *item, u32 skip, u8 *buf)
+{
+	if (skip < item->prefix_len) {
+		memcpy(buf, item->prefix + skip, item->prefix_len - skip);
+		buf += item->prefix_len - skip;
+		skip = item->prefix_len;
+	}
+	memcpy(buf, item->rec.suffix + skip - item->prefix_len, item_key_len(item) - skip);
+}
+
+void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt)
+{
+	u32 i;
+
+	for (i = 0; i < items->nr; i++) {
+		struct yonder_item *item = &items->item[i];
+		struct yonder_key key = { items->key, item_key_len(item) };
+
+		yonder_item_key(item, 0, items->key);
+		item->hash = yonder_key_hash(fmt, key);
+	}
+}
+
+/* A key shorter than the prefix lies outside the fences, and fits no leaf. */
+static u32 item_size(const struct yonder_item *item, u32 prefix_len)
+{
+	if (item_key_len(item) < prefix_len)
+		return YONDER_NODE_MAX;
+	return yonder_rec_size(item_key_len(item) - prefix_len, item->room);
+}
+
+u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences)
+{
+	u32 prefix_len = yonder_key_common(fences->low, fences->high), size = 0, i;
+
+	for (i = run.first; i < run.end; i++)
+		size += item_size(yonder_items_at(run.items, i), prefix_len);
+	return size;
+}
+
+/* Where the run must end to fit the leaf @ptr. */
+static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fences *fences,
+		       struct yonder_run run, u64 ptr)
+{
+	struct yonder_layout layout;
+	u32 used[BUCKETS_MAX] = {};
+	u32 i;
+
+	yonder_layout_init(&layout, fmt, ptr, fences);
+	for (i = run.first; i < run.end; i++) {
+		const struct yonder_item *item = yonder_items_at(run.items, i);
+		u32 *sum = &used[yonder_layout_bucket(&layout, item->hash)];
+
+		*sum += item_size(item, layout.prefix_len);
+		if (sizeof(struct yonder_bucket) + *sum > layout.bucket_size)
+			break;
+	}
+	return i;
+}
+
+static bool shape_fits(const struct yonder_format *fmt, struct yonder_header *header,
+		       struct yonder_run run, u64 shape)
+{
+	u64 ptr = yonder_ptr_identity(header->self) | shape;
+
+	if (shape_holds(fmt, &header->fences, run, ptr) < run.end)
+		return false;
+	header->self = ptr;
+	return true;
+}
+
+static bool size_fits(const struct yonder_format *fmt, struct yonder_header *header,
+		      struct yonder_run run, u32 units)
+{
+	u64 salt;
+
+	for (salt = 0; salt < YONDER_PTR_SALTS; salt++)
+		if (shape_fits(fmt, header, run, salt << YONDER_PTR_SALT_SHIFT | units))
+			return true;
+	return false;
+}
+
+static u32 largest_size(const struct yonder_format *fmt)
+{
+	return min_t(u32, yonder_bucket_max(fmt) / YONDER_BUCKET_UNIT, YONDER_PTR_BUCKET);
+}
+
+/* The bucket size that suits a run, in units; zero for the whole leaf. */
+static u32 best_size(const struct yonder_format *fmt, const struct yonder_fences *fences,
+		     struct yonder_run run, u32 most)
+{
+	u32 room = (fmt->node_size - yonder_header_size(fences)) / YONDER_BUCKET_UNIT;
+	u32 least = DIV_ROUND_UP(fmt->node_size, BUCKETS_MAX * YONDER_BUCKET_UNIT);
+	u32 mean = yonder_run_size(run, fences) / max(run.end - run.first, 1U);
+	u32 units = DIV_ROUND_UP(mean * RECORDS_PER_BUCKET, YONDER_BUCKET_UNIT);
+
+	if (mean * RECORDS_PER_BUCKET_MIN > most * YONDER_BUCKET_UNIT)
+		return 0;
+	if (units <= least)
+		return least;
+	/* Spread what the last whole bucket would leave over. */
+	return min(room / (room / min(units, most)), most);
+}
+
+bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
+		      struct yonder_run run, bool strict)
+{
+	u32 most = largest_size(fmt), units;
+
+	for (units = best_size(fmt, &header->fences, run, most); units && units <= most;
+	     units += DIV_ROUND_UP(units, 4)) {
+		if (size_fits(fmt, header, run, units))
+			return true;
+		if (strict)
+			return false;
+	}
+	return shape_fits(fmt, header, run, 0);
+}
+
+u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
+		      struct yonder_run run, u32 least)
+{
+	const struct yonder_fences *fences = &header->fences;
+	u32 prefix_len = yonder_key_common(fences->low, fences->high), size = 0, end;
+	u64 units = best_size(fmt, fences, run, largest_size(fmt)), salt;
+
+	for (end = run.first; end < run.end; end++) {
+		size += item_size(yonder_items_at(run.items, end), prefix_len);
+		if (size > least)
+			break;
+	}
+	for (salt = 0; salt < YONDER_PTR_SALTS && end < run.end; salt++)
+		end = max(end, shape_holds(fmt, fences, run,
+					   salt << YONDER_PTR_SALT_SHIFT | units));
+	return end;
+}
+
+void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,
+		       const struct yonder_header *header, struct yonder_run run)
+{
+	struct yonder_layout layout;
+	u32 i;
+
+	yonder_node_init(fmt, leaf, header);
+	yonder_layout_of(&layout, fmt, leaf);
+
+	for (i = run.first; i < run.end; i++) {
+		const struct yonder_item *item = yonder_items_at(run.items, i);
+		u32 suffix_len = item_key_len(item) - layout.prefix_len;
+		u32 nr = yonder_layout_bucket(&layout, item->hash);
+		u8 *pos;
+
+		if (!item->rec.value)
+			continue;
+		pos = yonder_bucket_grow(yonder_leaf_bucket(&layout, leaf, nr), suffix_len,
+					 item->rec.value_len, item->rec.far);
+		yonder_item_key(item, layout.prefix_len, pos);
+		memcpy(pos + suffix_len, item->rec.value, item->rec.value_len);
+	}
+	yonder_node_restamp(fmt, leaf, header->self, 0);
+}

@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * The leases that this host holds on one index. The home decides them. The
+ * table changes only while the object's gate is shut, so readers take no lock.
+ */
+#ifndef _YONDER_CACHE_LEASE_H
+#define _YONDER_CACHE_LEASE_H
+
+#include "format/node.h"
+
+/* A key in a buffer of its own. */
+struct yonder_keybuf {
+	u32 len;
+	u8 data[YONDER_KEY_MAX];
+};
+
+static inline struct yonder_key yonder_keybuf_get(const struct yonder_keybuf *buf)
+{
+	return (struct yonder_key){ buf->data, buf->len };
+}
+
+static inline void yonder_keybuf_set(struct yonder_keybuf *buf, struct yonder_key key)
+{
+	if (key.len)
+		memmove(buf->data, key.data, key.len);
+	buf->len = key.len;
+}
+
+/*
+ * @epoch is part of the name of all that is cached under the lease. A lease
+ * keeps it while it shrinks, and gets another whenever it grows.
+ */
+struct yonder_held {
+	u64 epoch;
+	u32 mode;
+	struct yonder_keybuf from;
+	struct yonder_keybuf to;
+};
+
+/* Disjoint, and in order. */
+struct yonder_leases {
+	struct yonder_held *held;
+	u32 nr;
+};
+
+static inline struct yonder_fences yonder_held_range(const struct yonder_held *held)
+{
+	return (struct yonder_fences){
+		yonder_keybuf_get(&held->from), yonder_keybuf_get(&held->to)
+	};
+}
+
+/* The lease that lets this host read, or write, at @place; or NULL. */
+const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
+					     struct yonder_place place, bool write);
+
+/* Some lease that lets this host write, anywhere; or NULL. */
+const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases);
+
+/* Whether all keys between @fences lie in the lease, and whether any does. */
+bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences);
+bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences);
+
+/* Whether putting @range at @mode takes away something that this host could do alone. */
+bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,
+			    u32 mode);
+
+/* On failure all leases are forgotten, which is safe: they are asked for again. */
+int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode);
+void yonder_leases_clear(struct yonder_leases *leases);
+
+#endif /* _YONDER_CACHE_LEASE_H */

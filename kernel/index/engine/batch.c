@@ -1,0 +1,177 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* A batch's memory, and filling it with requests. */
+#include <linux/align.h>
+#include <linux/mm.h>
+#include <linux/slab.h>
+
+#include "index/engine/op.h"
+
+/* A scan that would return more stops there, and can be resumed. */
+#define SCAN_OUTPUT_MAX		(2 * YONDER_VALUE_MAX)
+
+/* Verbs move far values, so those share no cache line with what the CPU writes. */
+#define DMA_ALIGN		128
+
+static size_t piece_align(size_t len)
+{
+	return len > YONDER_VALUE_SHORT ? DMA_ALIGN : sizeof(u64);
+}
+
+static size_t piece_room(size_t len)
+{
+	return ALIGN(len, piece_align(len)) + piece_align(len) - sizeof(u64);
+}
+
+static void *heap_take(struct yonder_batch *batch, size_t len, size_t align)
+{
+	size_t start = ALIGN(batch->heap_used, align);
+
+	batch->heap_used = start + ALIGN(len, align);
+	return batch->heap + start;
+}
+
+static u32 value_room(const struct yonder_req *req)
+{
+	if (unlikely(req->opcode == YONDER_OP_LOAD))
+		return req->value_len;
+	return min_t(u32, req->value_len,
+		     req->opcode == YONDER_OP_SCAN ? SCAN_OUTPUT_MAX : YONDER_VALUE_MAX);
+}
+
+static size_t work_room(const struct yonder_format *fmt, const struct yonder_req *req)
+{
+	if (yonder_req_scans(req))
+		return yonder_scan_room(fmt, req);
+	if (unlikely(req->opcode == YONDER_OP_LOAD))
+		return yonder_load_room(fmt, req);
+	if (req->opcode == YONDER_OP_CAS && yonder_value_is_far(fmt, req->key_len, req->aux_len))
+		return req->aux_len;
+	return 0;
+}
+
+static size_t req_room(const struct yonder_req *req, u32 value_len, size_t work)
+{
+	return ALIGN(req->key_len, sizeof(u64)) + ALIGN(req->aux_len, sizeof(u64)) +
+	       piece_room(value_len) + piece_room(work);
+}
+
+size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *req)
+{
+	return req_room(req, value_room(req), work_room(&tree->fmt, req));
+}
+
+struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req)
+{
+	struct yonder_task *task = &batch->tasks[batch->nr];
+	size_t work = work_room(&batch->tree->fmt, req);
+	u32 value_len = value_room(req);
+
+	if (batch->nr == batch->slots ||
+	    req_room(req, value_len, work) > batch->heap_size - batch->heap_used)
+		return NULL;
+
+	task->req = (struct yonder_req){
+		.opcode = req->opcode,
+		.flags = batch->nr ? req->flags : req->flags & ~YONDER_OP_LINKED,
+		.status = req->status,
+		.key_len = req->key_len,
+		.value_len = value_len,
+		.aux_len = req->aux_len,
+		.limit = req->limit,
+	};
+	task->req.key = heap_take(batch, req->key_len, sizeof(u64));
+	task->req.aux = heap_take(batch, req->aux_len, sizeof(u64));
+	task->req.value = heap_take(batch, value_len, piece_align(value_len));
+	if (work)
+		task->work = heap_take(batch, work, DMA_ALIGN);
+
+	batch->nr++;
+	return &task->req;
+}
+
+void yonder_batch_reset(struct yonder_batch *batch)
+{
+	batch->nr = 0;
+	batch->heap_used = 0;
+	batch->deadline = 0;
+	batch->last_noted = 0;
+	batch->started = false;
+	batch->writes = false;
+}
+
+void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline)
+{
+	batch->deadline = deadline;
+}
+
+u64 *yonder_batch_counters(struct yonder_batch *batch)
+{
+	return batch->counters;
+}
+
+/* The arena holds two nodes for each task, the calls, the words and the heap. */
+struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
+{
+	size_t node_size = tree->fmt.node_size;
+	size_t call_size = ALIGN(yonder_call_size(&tree->fmt), DMA_ALIGN);
+	u32 calls = min_t(u32, slots, YONDER_ERRANDS_MAX);
+	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words)) + calls * call_size;
+	struct yonder_words *words;
+	struct yonder_batch *batch;
+	u8 *base;
+	u32 i;
+
+	batch = kvzalloc(sizeof(*batch), GFP_KERNEL_ACCOUNT);
+	if (!batch)
+		return NULL;
+	batch->tasks = kvcalloc(slots, sizeof(*batch->tasks), GFP_KERNEL_ACCOUNT);
+	batch->arena = yonder_arena_create(fixed + heap);
+	if (!batch->tasks || !batch->arena) {
+		yonder_batch_destroy(batch);
+		return NULL;
+	}
+
+	base = batch->arena->base;
+	words = (struct yonder_words *)(base + node_size * 2 * slots + calls * call_size);
+	batch->tree = tree;
+	batch->slots = slots;
+	batch->heap = base + fixed;
+	batch->heap_size = heap;
+	INIT_LIST_HEAD(&batch->ready);
+	INIT_LIST_HEAD(&batch->fetching);
+	INIT_LIST_HEAD(&batch->delayed);
+	INIT_LIST_HEAD(&batch->parked);
+	INIT_LIST_HEAD(&batch->untidy);
+	INIT_LIST_HEAD(&batch->offers);
+	INIT_LIST_HEAD(&batch->claims);
+	INIT_LIST_HEAD(&batch->declined);
+	INIT_LIST_HEAD(&batch->woken);
+	spin_lock_init(&batch->wake_lock);
+	yonder_waiter_init(&batch->waiter);
+
+	batch->nr_calls = calls;
+	for (i = 0; i < calls; i++) {
+		batch->calls[i].request = base + node_size * 2 * slots + i * call_size;
+		INIT_LIST_HEAD(&batch->calls[i].offers);
+	}
+	for (i = 0; i < slots; i++) {
+		struct yonder_task *task = &batch->tasks[i];
+
+		task->batch = batch;
+		task->page = (struct yonder_node *)(base + node_size * i);
+		task->spare = (struct yonder_node *)(base + node_size * (slots + i));
+		task->words = &words[i];
+		INIT_LIST_HEAD(&task->turn);
+	}
+	return batch;
+}
+
+void yonder_batch_destroy(struct yonder_batch *batch)
+{
+	if (!batch)
+		return;
+	if (batch->arena)
+		yonder_arena_destroy(batch->arena);
+	kvfree(batch->tasks);
+	kvfree(batch);
+}

@@ -1,0 +1,352 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The engine. It steps every task that can move, posts what they emitted, waits
+ * for that round trip, and steps again. When all that are left have parked, it
+ * leaves the gate, sleeps for what they need, and comes back.
+ */
+#include <linux/bug.h>
+#include <linux/ktime.h>
+#include <linux/limits.h>
+#include <linux/log2.h>
+#include <linux/rcupdate.h>
+#include <linux/sched.h>
+#include <linux/sched/signal.h>
+
+#include "index/engine/op.h"
+
+#define STEPS_PER_RESCHED	64
+
+/* Link @task behind the last request on its key, in an open-addressed table. */
+static void start_in_order(struct yonder_batch *batch, struct yonder_task *task, u32 mask)
+{
+	u32 i;
+
+	for (i = task->hash & mask; batch->by_key[i]; i = (i + 1) & mask) {
+		struct yonder_task *last = &batch->tasks[batch->by_key[i] - 1];
+
+		if (last->hash == task->hash &&
+		    yonder_key_equal(yonder_req_key(&last->req), yonder_req_key(&task->req))) {
+			last->next_same = task;
+			task->blockers++;
+			break;
+		}
+	}
+	batch->by_key[i] = task - batch->tasks + 1;
+}
+
+static enum yonder_counter req_counter(const struct yonder_req *req)
+{
+	if (req->opcode == YONDER_OP_GET)
+		return YONDER_STAT_GETS;
+	if (req->opcode == YONDER_OP_DELETE)
+		return YONDER_STAT_DELETES;
+	return yonder_req_scans(req) ? YONDER_STAT_SCANS : YONDER_STAT_PUTS;
+}
+
+static void batch_start(struct yonder_batch *batch)
+{
+	u32 mask = roundup_pow_of_two(2 * batch->nr) - 1, i;
+
+	memset(batch->by_key, 0, (mask + 1) * sizeof(*batch->by_key));
+	for (i = 0; i < batch->nr; i++) {
+		struct yonder_task *task = &batch->tasks[i];
+		bool loads = task->req.opcode == YONDER_OP_LOAD;
+
+		task->next_same = NULL;
+		task->blockers = !!(task->req.flags & YONDER_OP_LINKED);
+		task->error = 0;
+		task->done = false;
+		task->folded = false;
+		task->matched = (struct yonder_far_value){};
+		task->suspect = 0;
+		if (likely(!task->req.status)) {
+			batch->writes |= yonder_req_writes(&task->req);
+			/* A load counts the records that it stores. */
+			batch->counters[req_counter(&task->req)] += !loads;
+		}
+
+		if (unlikely(task->req.status || task->req.settled)) {
+			/* It is over already, and holds nothing up. */
+		} else if (yonder_req_scans(&task->req)) {
+			yonder_scan_init(task);
+		} else if (unlikely(loads)) {
+			task->req.status = yonder_load_check(task);
+		} else {
+			task->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(&task->req));
+			start_in_order(batch, task, mask);
+		}
+		if (!task->blockers)
+			yonder_next(task, yonder_task_start);
+	}
+
+	batch->unfinished = batch->nr;
+	batch->deadline = batch->deadline ?: yonder_io_deadline();
+	batch->started = true;
+}
+
+static struct yonder_task *batch_pop(struct yonder_batch *batch)
+{
+	struct yonder_task *task;
+
+	task = list_first_entry_or_null(&batch->ready, struct yonder_task, node);
+	if (task)
+		list_del_init(&task->node);
+	return task;
+}
+
+static void batch_collect_woken(struct yonder_batch *batch)
+{
+	struct yonder_task *task;
+
+	if (!batch->asleep)
+		return;
+
+	spin_lock(&batch->wake_lock);
+	list_for_each_entry(task, &batch->woken, node)
+		batch->asleep--;
+	list_splice_tail_init(&batch->woken, &batch->ready);
+	spin_unlock(&batch->wake_lock);
+}
+
+static void batch_step(struct yonder_batch *batch, struct yonder_task *task)
+{
+	rcu_read_lock();
+	if (unlikely(task->error) && !task->careful)
+		yonder_task_lost(task);
+	else
+		task->step(task);
+	rcu_read_unlock();
+
+	while (unlikely(batch->nr_freed))
+		yonder_space_give(batch->tree->object, &batch->freed[--batch->nr_freed]);
+}
+
+/*
+ * The clock is read after the tasks of the round are known. All of them were
+ * therefore under way at a time when the leases held, and what they find in the
+ * cache was current then or later.
+ */
+static void batch_round(struct yonder_batch *batch)
+{
+	struct yonder_task *task, *next;
+	u32 steps = 0;
+
+	batch_collect_woken(batch);
+	batch->now = ktime_get_boottime_ns();
+	batch->valid = batch->now < READ_ONCE(batch->home->valid_until);
+	batch->ticket = 0;
+	yonder_offload_judge(batch);
+	list_for_each_entry_safe(task, next, &batch->delayed, node)
+		if (task->wake_at <= batch->now)
+			list_move_tail(&task->node, &batch->ready);
+
+	while ((task = batch_pop(batch))) {
+		batch_step(batch, task);
+		if (!(++steps % STEPS_PER_RESCHED))
+			cond_resched();
+	}
+
+	list_for_each_entry_safe(task, next, &batch->fetching, node)
+		list_del_init(&task->node);
+	yonder_offload_post(batch);
+	yonder_io_post(batch);
+}
+
+static u64 batch_next_alarm(struct yonder_batch *batch)
+{
+	struct yonder_task *task;
+	u64 until = U64_MAX;
+
+	list_for_each_entry(task, &batch->delayed, node)
+		until = min(until, task->wake_at);
+	return until;
+}
+
+static int batch_advance(struct yonder_batch *batch)
+{
+	for (;;) {
+		LIST_HEAD(ended);
+		int err;
+
+		/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
+		cond_resched();
+		batch_round(batch);
+		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed))
+			return 0;
+
+		err = yonder_wait(&batch->waiter, batch_next_alarm(batch), &ended);
+		yonder_io_collect(batch, &ended);
+		if (err || fatal_signal_pending(current))
+			return -EINTR;
+	}
+}
+
+static bool needs_alike(const struct yonder_need *a, const struct yonder_need *b)
+{
+	return a->kind == b->kind && a->space == b->space && a->what == b->what;
+}
+
+static int need_lease(struct yonder_batch *batch, const struct yonder_walk *walk)
+{
+	return yonder_object_want_lease(batch->tree->object, walk->place.key.data,
+					walk->place.key.len, walk->place.before,
+					walk->flags & YONDER_WALK_WRITE, batch->deadline);
+}
+
+static int need_meet(struct yonder_batch *batch, struct yonder_task *task)
+{
+	struct yonder_object *object = batch->tree->object;
+	const struct yonder_need *need = &task->need;
+	struct yonder_task *other;
+	u32 count = 0;
+
+	if (ktime_get_boottime_ns() >= batch->deadline)
+		return -ETIMEDOUT;
+
+	switch (need->kind) {
+	case YONDER_NEED_LEASE:
+		return need_lease(batch, &task->walk);
+	case YONDER_NEED_SPACE:
+		list_for_each_entry(other, &batch->parked, node)
+			count += needs_alike(need, &other->need);
+		/* The root takes two nodes to split. */
+		count += need->space == YONDER_SPACE_NODES;
+		return yonder_space_refill(object, need->space, need->what, count, batch->deadline);
+	case YONDER_NEED_SEGMENT:
+	case YONDER_NEED_LINK:
+		return yonder_object_reach(object, need->what, batch->deadline);
+	default:
+		return 0;
+	}
+}
+
+/* A server that is down may use up all the time, so wait for it last. */
+static struct yonder_task *most_hopeful(struct yonder_batch *batch)
+{
+	struct yonder_task *task, *best = NULL;
+
+	list_for_each_entry(task, &batch->parked, node)
+		if (!best || task->need.kind < best->need.kind)
+			best = task;
+	return best;
+}
+
+/*
+ * Meet one need, for all that share it. One lease usually serves all who wait
+ * for a lease, so they all try again.
+ */
+static int batch_provide(struct yonder_batch *batch)
+{
+	struct yonder_task *task = most_hopeful(batch), *next;
+	struct yonder_need need = task->need;
+	int err = need_meet(batch, task);
+
+	if (err == -EINTR)
+		return err;
+	/* A segment that has gone is for the task to discover, not an error. */
+	if (err == -ENOENT && need.kind == YONDER_NEED_LINK)
+		err = 0;
+
+	list_for_each_entry_safe(task, next, &batch->parked, node) {
+		if (needs_alike(&need, &task->need)) {
+			task->error = err;
+			list_move_tail(&task->node, &batch->ready);
+		}
+	}
+	return 0;
+}
+
+/* Outside the gate no task holds anything, so all can end at once. */
+static void batch_abort(struct yonder_batch *batch, int err)
+{
+	u32 i;
+
+	for (i = 0; i < batch->nr; i++) {
+		struct yonder_task *task = &batch->tasks[i];
+
+		if (!task->done && !task->req.status && !task->req.settled)
+			task->req.status = yonder_task_cancelled(task) ? -ECANCELED : err;
+		task->noting = YONDER_NOTE_NONE;
+		task->untidy = 0;
+	}
+	INIT_LIST_HEAD(&batch->ready);
+	INIT_LIST_HEAD(&batch->parked);
+	INIT_LIST_HEAD(&batch->untidy);
+	batch->tidier = NULL;
+	batch->unfinished = 0;
+}
+
+static int batch_enter(struct yonder_batch *batch)
+{
+	struct yonder_object *object = batch->tree->object;
+	int err = 0;
+
+	if (unlikely(READ_ONCE(batch->abandoned)))
+		return -ESRCH;
+	if (list_empty(&batch->ready))
+		err = batch_provide(batch);
+	if (!err)
+		err = yonder_object_enter(object, batch->deadline, &batch->home);
+	if (err)
+		return err;
+
+	if (unlikely(batch->resets) && batch->resets != batch->tree->resets) {
+		yonder_object_leave(object);
+		return -EIO;
+	}
+
+	batch->inside = true;
+	yonder_object_touch(object, batch->writes);
+	return 0;
+}
+
+/* A repair may run while the batch is outside, and would take what a task holds for a leak. */
+static void batch_leave(struct yonder_batch *batch)
+{
+	u32 i;
+
+	for (i = 0; batch->unfinished && i < batch->nr; i++)
+		WARN_ON_ONCE(yonder_task_holds_space(&batch->tasks[i]));
+	batch->inside = false;
+	yonder_object_leave(batch->tree->object);
+}
+
+int yonder_batch_run(struct yonder_batch *batch)
+{
+	int err;
+
+	if (!batch->nr)
+		return 0;
+	if (!batch->started)
+		batch_start(batch);
+
+	while (batch->inside || batch->unfinished) {
+		err = batch->inside ? 0 : batch_enter(batch);
+		if (!err)
+			err = batch_advance(batch);
+		if (err == -EINTR)
+			return err;
+		if (err) {
+			batch_abort(batch, err);
+			break;
+		}
+		batch_leave(batch);
+	}
+	return 0;
+}
+
+void yonder_batch_abandon(struct yonder_batch *batch)
+{
+	WRITE_ONCE(batch->abandoned, true);
+	synchronize_rcu();
+}
+
+bool yonder_batch_committing(const struct yonder_batch *batch)
+{
+	u32 i;
+
+	for (i = 0; i < batch->slots; i++)
+		if (READ_ONCE(batch->tasks[i].committing))
+			return true;
+	return false;
+}

@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Turning the verbs of all tasks in a round into one chain for each lane. */
+#include <linux/hash.h>
+
+#include "index/engine/op.h"
+
+int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
+		  struct yonder_target *target)
+{
+	const struct yonder_segment *segment = yonder_object_segment(tree->object, extent->segment);
+	u64 address = (u64)extent->segment << 32 | extent->offset;
+
+	if (!segment)
+		return -ENOENT;
+	if (!segment->link)
+		return -ENOTCONN;
+	if (segment->space != extent->space || (u64)extent->offset + extent->len > segment->size)
+		return -EUCLEAN;
+
+	target->link = segment->link;
+	target->addr = segment->addr + extent->offset;
+	target->rkey = segment->rkey;
+	target->segment = extent->segment;
+	target->offset = extent->offset;
+	target->group = (u64)hash_64(address ^ tree->id, 32) * segment->link->lock_groups >> 32;
+	return 0;
+}
+
+int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target)
+{
+	struct yonder_extent extent = {
+		.segment = yonder_ptr_segment(ptr),
+		.offset = yonder_ptr_offset(&tree->fmt, ptr),
+		.len = tree->fmt.node_size,
+		.space = YONDER_SPACE_NODES,
+	};
+
+	return yonder_locate(tree, &extent, target);
+}
+
+u32 yonder_read_lane(const struct yonder_target *target)
+{
+	u32 lane = yonder_write_lane(target);
+
+	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
+}
+
+void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yonder_link *link,
+		     u32 lane)
+{
+	struct yonder_wr *head;
+
+	batch->counters[YONDER_STAT_VERBS]++;
+	if (io->verb.op == YONDER_VERB_READ)
+		batch->counters[YONDER_STAT_BYTES_READ] += io->verb.len;
+	else if (io->verb.op != YONDER_VERB_CAS)
+		batch->counters[YONDER_STAT_BYTES_WRITTEN] += io->verb.len;
+
+	for (head = batch->open; head; head = head->next_chain) {
+		if (head->chain.link == link && head->chain.lane == lane) {
+			head->last->next = &io->verb;
+			head->last = &io->verb;
+			return;
+		}
+	}
+
+	io->chain = (struct yonder_chain){
+		.link = link,
+		.lane = lane,
+		.arena = batch->arena,
+		.first = &io->verb,
+		.waiter = &batch->waiter,
+	};
+	io->last = &io->verb;
+	io->next_chain = batch->open;
+	batch->open = io;
+}
+
+static void io_emit(struct yonder_task *task, struct yonder_wr *io,
+		    const struct yonder_target *target, u32 lane)
+{
+	io->task = task;
+	io->segment = target->segment;
+	task->inflight++;
+	yonder_io_queue(task->batch, io, target->link, lane);
+}
+
+void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *target, u32 offset,
+			 void *buf, u32 len)
+{
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_READ,
+		.buf = buf,
+		.raddr = target->addr + offset,
+		.rkey = target->rkey,
+		.len = len,
+	};
+}
+
+void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
+		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
+{
+	yonder_prepare_read(io, target, offset, buf, len);
+	io_emit(task, io, target, lane);
+}
+
+static void prepare_write(struct yonder_wr *io, u32 rkey, u64 raddr, void *buf, u32 len)
+{
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_WRITE,
+		.buf = buf,
+		.raddr = raddr,
+		.rkey = rkey,
+		.len = len,
+	};
+}
+
+static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
+		       u32 rkey, u64 raddr, void *buf, u32 len)
+{
+	struct yonder_wr *io = yonder_io(task);
+
+	prepare_write(io, rkey, raddr, buf, len);
+	io_emit(task, io, target, lane);
+}
+
+void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
+		       const struct yonder_target *target, u32 lane, void *buf, u32 len)
+{
+	prepare_write(io, target->rkey, target->addr, buf, len);
+	io_emit(task, io, target, lane);
+}
+
+void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap)
+{
+	const struct yonder_target *target = &task->target;
+	struct yonder_wr *io = yonder_io(task);
+
+	io->verb = (struct yonder_verb){
+		.op = YONDER_VERB_CAS,
+		.buf = &task->words->found[word],
+		.raddr = ((u64)target->group * YONDER_LOCK_GROUP_WORDS + word) * sizeof(u64),
+		.rkey = target->link->lock_rkey,
+		.len = sizeof(u64),
+		.compare = compare,
+		.swap = swap,
+	};
+	io_emit(task, io, target, yonder_write_lane(target));
+}
+
+void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane)
+{
+	yonder_emit_read(task, yonder_io(task), target, lane, 0, &task->words->flushed,
+			 sizeof(task->words->flushed));
+}
+
+void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
+		       u32 len)
+{
+	u32 lane = yonder_link_lane(target->link);
+
+	yonder_emit_fresh(task, yonder_io(task), target, lane, buf, len);
+	yonder_emit_flush(task, target, lane);
+}
+
+/*
+ * Nobody may find a rewritten leaf valid while one of its old buckets is left. A leaf
+ * that is one bucket could be valid after its first packet, so that goes last.
+ */
+static bool header_goes_last(struct yonder_task *task, const struct yonder_node *node, u32 len)
+{
+	return len == yonder_fmt(task)->node_size && !node->level &&
+	       !(yonder_node_self(node) & YONDER_PTR_BUCKET);
+}
+
+void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
+{
+	const struct yonder_target *target = &task->target;
+	struct yonder_redo *redo = &task->words->redo;
+	struct yonder_link *link = target->link;
+	u32 lane = yonder_write_lane(target);
+	u64 slot = link->redo_addr + (u64)lane * YONDER_REDO_SLOT;
+	u32 packet = yonder_bucket_max(yonder_fmt(task));
+	u64 addr = target->addr + offset;
+	u64 seed;
+
+	if (len <= packet) {
+		emit_write(task, target, lane, target->rkey, addr, buf, len);
+		return;
+	}
+
+	*redo = (struct yonder_redo){
+		.object = cpu_to_le64(yonder_tree_of(task)->id),
+		.segment = cpu_to_le32(target->segment),
+		.offset = cpu_to_le32(target->offset + offset),
+		.len = cpu_to_le32(len),
+		.generation = cpu_to_le32(yonder_generation(addr)),
+	};
+	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
+	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
+
+	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
+	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
+	if (header_goes_last(task, buf, len)) {
+		emit_write(task, target, lane, target->rkey, addr + packet, buf + packet,
+			   len - packet);
+		len = packet;
+	}
+	emit_write(task, target, lane, target->rkey, addr, buf, len);
+	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero,
+		   sizeof(redo->sum));
+}
+
+void yonder_await(struct yonder_task *task, yonder_step step)
+{
+	task->nr_ios = 0;
+	task->error = 0;
+	task->careful = false;
+	if (task->inflight)
+		task->step = step;
+	else
+		yonder_next(task, step);
+}
+
+void yonder_await_outcome(struct yonder_task *task, yonder_step step)
+{
+	yonder_await(task, step);
+	task->careful = true;
+}
+
+void yonder_io_post(struct yonder_batch *batch)
+{
+	struct yonder_wr *head;
+
+	if (!batch->open)
+		return;
+
+	batch->counters[YONDER_STAT_ROUND_TRIPS]++;
+	for (head = batch->open; head; head = head->next_chain) {
+		batch->chains++;
+		yonder_chain_post(&head->chain);
+	}
+	batch->open = NULL;
+}
+
+void yonder_io_done(struct yonder_wr *io, int status)
+{
+	struct yonder_task *task = io->task;
+
+	if (unlikely(status) && task->error != -ECOMM) {
+		task->error = status;
+		task->need = (struct yonder_need){ .kind = YONDER_NEED_LINK, .what = io->segment };
+	}
+	if (!--task->inflight)
+		list_move_tail(&task->node, &task->batch->ready);
+}
+
+void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
+{
+	struct yonder_chain *chain;
+	struct yonder_verb *verb;
+
+	list_for_each_entry(chain, chains, waiter_node) {
+		for (verb = chain->first; verb; verb = verb->next) {
+			struct yonder_wr *io = container_of(verb, struct yonder_wr, verb);
+
+			if (verb->op == YONDER_VERB_CALL)
+				yonder_offload_collect(batch, io, chain->status);
+			else
+				yonder_io_done(io, chain->status);
+		}
+		batch->chains--;
+	}
+}

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Choosing between verbs and a call, by how long each has lately taken.
+ *
+ * What counts is the time of a whole round, which depends on what it does and on
+ * how much. So there is a pair of estimates for each kind of work and each power
+ * of two of its amount. The slower way is tried again now and then, as seldom as
+ * keeps the cost of trying to a few percent: a starved server is left alone for
+ * long, and a close second is watched closely.
+ *
+ * Threads update the estimates without a lock, and seldom enough to keep their
+ * cache line shared. A lost update does no harm.
+ */
+#ifndef _YONDER_OFFLOAD_POLICY_H
+#define _YONDER_OFFLOAD_POLICY_H
+
+#include <linux/types.h>
+
+enum yonder_work {
+	YONDER_WORK_GETS,
+	YONDER_WORK_WRITES,
+	YONDER_WORK_SCANS,
+	YONDER_WORK_NR
+};
+
+#define YONDER_PACE_SIZES	9
+
+struct yonder_estimate {
+	u32 ns[2];		/* for each piece of work: by verbs, by call */
+	bool calling;		/* the way in use */
+	u32 trials;		/* rounds of the other way, in this trial */
+	u64 lost;		/* by them */
+	u64 try_at;
+	u64 sample_at;
+};
+
+struct yonder_pace {
+	struct yonder_estimate estimates[YONDER_WORK_NR][YONDER_PACE_SIZES];
+	const struct yonder_estimate *latest;
+};
+
+/* One round's choice, to be judged when the round is over. */
+struct yonder_choice {
+	struct yonder_estimate *estimate;
+	u64 began;
+	u32 amount;
+	bool call;
+	bool trial;
+	bool twice;		/* by verbs, the work takes a second round */
+};
+
+void yonder_pace_choose(struct yonder_pace *pace, struct yonder_choice *choice,
+			enum yonder_work work, u32 amount, u64 now);
+
+/* @declined: how much of the work came back undone. */
+void yonder_pace_judge(struct yonder_pace *pace, struct yonder_choice *choice, u32 declined,
+		       u64 now);
+
+#endif /* _YONDER_OFFLOAD_POLICY_H */

@@ -1,0 +1,768 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Verify an index that nobody else is using, and account for its memory.
+ *
+ * The truth of each level is its chain of right pointers. All chains are walked
+ * together, depth first, so that each node meets the parent entry that should
+ * name it. Entries are only hints: they tell what to read ahead, and where to
+ * pick up a chain that is broken.
+ *
+ * Every step uses up an entry or claims memory that nothing has claimed before,
+ * so the walk ends on any bytes. It keeps a few nodes for each level, and three
+ * bits for each unit of a segment.
+ */
+#include <linux/bitmap.h>
+#include <linux/delay.h>
+#include <linux/errno.h>
+#include <linux/kernel.h>
+#include <linux/limits.h>
+#include <linux/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+#include <linux/stdarg.h>
+
+#include "index/engine/op.h"
+
+/* To a round trip. */
+#define READS_MAX	64
+#define INNER_READS_MAX	8
+
+struct ledger {
+	enum yonder_space space;
+	u32 unit;
+	u32 units;
+	unsigned long *reached;
+	unsigned long *misnamed;	/* by an entry; an error if also reached */
+	unsigned long allocated[];
+};
+
+/* The walk along one level's chain. */
+struct cursor {
+	u32 level;
+	const struct yonder_node *parent;
+	u32 entry;		/* the first of the parent's not yet judged */
+
+	u64 next;		/* zero at the end of the chain, or after a break in it */
+	bool broken;
+	u32 low_len;		/* the low fence that @next must have */
+	u8 low[YONDER_KEY_MAX];
+
+	/* A slot for a node that no entry names, then the children of some entries. */
+	struct yonder_arena *arena;
+	u32 slots;
+	u32 ahead_from;
+	u32 ahead_to;
+};
+
+struct far_read {
+	struct yonder_far_value far;
+	void *buf;
+};
+
+struct checker {
+	struct yonder_object *object;
+	const struct yonder_format *fmt;
+	struct yonder_check *result;
+	int err;		/* why the check could not run */
+
+	struct ledger **ledgers;
+	u32 nr_ledgers;
+	struct cursor *cursors[YONDER_LEVEL_MAX + 1];
+
+	struct yonder_waiter waiter;
+	struct yonder_chain chains[READS_MAX];
+	struct yonder_verb verbs[READS_MAX];
+	u32 nr_chains;
+	u32 nr_verbs;
+
+	struct yonder_arena *values;
+	struct far_read fars[READS_MAX];
+	u32 nr_fars;
+	u32 values_used;
+
+	struct yonder_extent leaks[READS_MAX];
+	u32 nr_leaks;
+
+	u8 key[YONDER_KEY_MAX];
+};
+
+static __printf(4, 5) void report(struct checker *c, u32 segment, u32 offset,
+				  const char *format, ...)
+{
+	char *why = c->result->why;
+	va_list args;
+	int len;
+
+	if (c->result->errors++)
+		return;
+	len = snprintf(why, YONDER_WHY_SIZE, "segment %u, offset %#x: ", segment, offset);
+	va_start(args, format);
+	vsnprintf(why + len, YONDER_WHY_SIZE - len, format, args);
+	va_end(args);
+}
+
+#define report_node(c, ptr, ...) \
+	report(c, yonder_ptr_segment(ptr), yonder_ptr_offset((c)->fmt, ptr), __VA_ARGS__)
+
+/* Not yonder_key_cmp(), so that a fault in that one shows. */
+static int compare(struct yonder_key a, struct yonder_key b)
+{
+	return memcmp(a.data, b.data, min(a.len, b.len)) ?: (int)a.len - (int)b.len;
+}
+
+static bool is_below(struct yonder_key key, struct yonder_key high)
+{
+	return !high.len || compare(key, high) < 0;
+}
+
+/* Memory */
+
+static int open_ledger(struct checker *c, u32 nr, const struct yonder_segment *segment)
+{
+	u32 unit = segment->space == YONDER_SPACE_NODES ? c->fmt->node_size : YONDER_VALUE_UNIT;
+	u32 units = segment->size / unit;
+	size_t words = BITS_TO_LONGS(units);
+	struct ledger *ledger;
+	int err;
+
+	ledger = kvzalloc(struct_size(ledger, allocated, 3 * words), GFP_KERNEL_ACCOUNT);
+	if (!ledger)
+		return -ENOMEM;
+	ledger->space = segment->space;
+	ledger->unit = unit;
+	ledger->units = units;
+	ledger->reached = ledger->allocated + words;
+	ledger->misnamed = ledger->reached + words;
+	c->ledgers[nr] = ledger;
+
+	err = yonder_space_map(c->object, nr, ledger->allocated, units);
+	if (!err)
+		c->result->allocated_bytes += (u64)bitmap_weight(ledger->allocated, units) * unit;
+	return err;
+}
+
+static int open_ledgers(struct checker *c)
+{
+	u32 count = YONDER_SEGMENTS_MAX, longest = 0;
+
+	while (count > 1 && !yonder_object_segment(c->object, count - 1))
+		count--;
+	c->ledgers = kvcalloc(count, sizeof(struct ledger *), GFP_KERNEL_ACCOUNT);
+	if (!c->ledgers)
+		return -ENOMEM;
+	c->nr_ledgers = count;
+
+	for (u32 nr = 0; nr < count; nr++) {
+		const struct yonder_segment *segment = yonder_object_segment(c->object, nr);
+		int err;
+
+		if (!segment)
+			continue;
+		if (segment->space == YONDER_SPACE_VALUES)
+			longest = clamp_t(u32, segment->size, longest, YONDER_VALUE_MAX);
+		err = open_ledger(c, nr, segment);
+		if (err)
+			return err;
+	}
+	if (!longest)
+		return 0;
+	c->values = yonder_arena_create(PAGE_ALIGN(longest));
+	return c->values ? 0 : -ENOMEM;
+}
+
+/* NULL unless the extent lies within a segment of its space. */
+static struct ledger *ledger_of(struct checker *c, const struct yonder_extent *extent)
+{
+	struct ledger *ledger;
+
+	if (extent->segment >= c->nr_ledgers)
+		return NULL;
+	ledger = c->ledgers[extent->segment];
+	if (!ledger || ledger->space != extent->space ||
+	    (u64)extent->offset + extent->len > (u64)ledger->units * ledger->unit)
+		return NULL;
+	return ledger;
+}
+
+static struct yonder_extent node_extent(struct checker *c, u64 ptr)
+{
+	return (struct yonder_extent){
+		.segment = yonder_ptr_segment(ptr),
+		.offset = yonder_ptr_offset(c->fmt, ptr),
+		.len = c->fmt->node_size,
+		.space = YONDER_SPACE_NODES,
+	};
+}
+
+/* Mark an extent as reached. Returns whether it is there, and new to the walk. */
+static bool claim(struct checker *c, const struct yonder_extent *extent, const char *what)
+{
+	struct ledger *ledger = ledger_of(c, extent);
+	u32 first, end;
+
+	if (!ledger) {
+		report(c, extent->segment, extent->offset, "%s lies outside the index", what);
+		return false;
+	}
+	first = extent->offset / ledger->unit;
+	end = first + extent->len / ledger->unit;
+	if (find_next_bit(ledger->reached, end, first) < end) {
+		report(c, extent->segment, extent->offset, "%s is reached twice", what);
+		return false;
+	}
+	if (find_next_zero_bit(ledger->allocated, end, first) < end)
+		report(c, extent->segment, extent->offset, "%s is in use but marked free", what);
+	bitmap_set(ledger->reached, first, end - first);
+	return true;
+}
+
+/* Reading */
+
+static void queue_read(struct checker *c, const struct yonder_extent *extent,
+		       struct yonder_arena *arena, void *buf)
+{
+	const struct yonder_segment *segment = yonder_object_segment(c->object, extent->segment);
+	struct yonder_chain *chain = c->chains;
+	struct yonder_verb *verb;
+
+	if (!segment || !segment->link) {
+		c->err = -ENOTCONN;
+		return;
+	}
+	while (chain < c->chains + c->nr_chains && chain->link != segment->link)
+		chain++;
+	if (chain == c->chains + c->nr_chains) {
+		*chain = (struct yonder_chain){
+			.link = segment->link,
+			.lane = yonder_link_lane(segment->link),
+			.arena = arena,
+			.waiter = &c->waiter,
+		};
+		c->nr_chains++;
+	}
+	verb = &c->verbs[c->nr_verbs++];
+	*verb = (struct yonder_verb){
+		.next = chain->first,
+		.buf = buf,
+		.raddr = segment->addr + extent->offset,
+		.rkey = segment->rkey,
+		.len = extent->len,
+		.op = YONDER_VERB_READ,
+	};
+	chain->first = verb;
+}
+
+/* Returns whether the check can go on. */
+static bool run_reads(struct checker *c)
+{
+	u32 in_flight = c->err ? 0 : c->nr_chains;
+
+	for (u32 i = 0; i < in_flight; i++)
+		yonder_chain_post(&c->chains[i]);
+	while (in_flight) {
+		struct yonder_chain *chain;
+		LIST_HEAD(done);
+		int err;
+
+		err = yonder_wait(&c->waiter, U64_MAX, &done);
+		list_for_each_entry(chain, &done, waiter_node) {
+			c->err = c->err ?: chain->status;
+			in_flight--;
+		}
+		c->err = c->err ?: err;
+		/* Killed, but the device has our buffers until the chains end. */
+		if (err && in_flight)
+			msleep(20);
+	}
+	c->nr_chains = 0;
+	c->nr_verbs = 0;
+	return !c->err;
+}
+
+static void *cursor_slot(struct checker *c, struct cursor *cursor, u32 slot)
+{
+	return cursor->arena->base + (size_t)slot * c->fmt->node_size;
+}
+
+/* Where no node could be, the slot gets a header that is not valid. */
+static void queue_node(struct checker *c, struct cursor *cursor, u32 slot, u64 ptr)
+{
+	struct yonder_extent extent = node_extent(c, ptr);
+
+	if (ptr && ledger_of(c, &extent))
+		queue_read(c, &extent, cursor->arena, cursor_slot(c, cursor, slot));
+	else
+		memset(cursor_slot(c, cursor, slot), 0, sizeof(struct yonder_node));
+}
+
+/* These return unverified bytes, or NULL if the check cannot go on. */
+static const struct yonder_node *read_next(struct checker *c, struct cursor *cursor)
+{
+	queue_node(c, cursor, 0, cursor->next);
+	return run_reads(c) ? cursor_slot(c, cursor, 0) : NULL;
+}
+
+static const struct yonder_node *read_child(struct checker *c, struct cursor *cursor)
+{
+	u32 at = cursor->entry;
+
+	if (at >= cursor->ahead_to) {
+		cursor->ahead_from = at;
+		cursor->ahead_to = min(at + cursor->slots, yonder_inner_count(cursor->parent));
+		for (u32 i = at; i < cursor->ahead_to; i++)
+			queue_node(c, cursor, 1 + i - at, yonder_inner_child(cursor->parent, i));
+		if (!run_reads(c))
+			return NULL;
+	}
+	return cursor_slot(c, cursor, 1 + at - cursor->ahead_from);
+}
+
+/* Records */
+
+static struct yonder_extent far_extent(const struct yonder_far_value *far)
+{
+	return (struct yonder_extent){
+		.segment = yonder_ptr_segment(le64_to_cpu(far->ptr)),
+		.offset = yonder_far_offset(le64_to_cpu(far->ptr)),
+		.len = le32_to_cpu(far->len),
+		.space = YONDER_SPACE_VALUES,
+	};
+}
+
+static void check_queued_values(struct checker *c)
+{
+	const struct far_read *read, *end = c->fars + c->nr_fars;
+
+	c->nr_fars = 0;
+	c->values_used = 0;
+	for (read = c->fars; read < end; read++) {
+		struct yonder_extent extent = far_extent(&read->far);
+
+		queue_read(c, &extent, c->values, read->buf);
+	}
+	if (!run_reads(c))
+		return;
+	for (read = c->fars; read < end; read++) {
+		struct yonder_extent extent = far_extent(&read->far);
+
+		if (yonder_far_sum(c->fmt, le64_to_cpu(read->far.ptr), read->buf, extent.len) !=
+		    le64_to_cpu(read->far.sum))
+			report(c, extent.segment, extent.offset, "a value fails its checksum");
+	}
+}
+
+static void queue_value(struct checker *c, const struct yonder_far_value *far)
+{
+	struct yonder_extent extent = far_extent(far);
+
+	extent.len = yonder_space_round(extent.len);
+	if (!claim(c, &extent, "a value"))
+		return;
+	c->result->value_bytes += extent.len;
+
+	if (c->nr_fars == READS_MAX || c->values_used + extent.len > c->values->size)
+		check_queued_values(c);
+	c->fars[c->nr_fars].far = *far;
+	c->fars[c->nr_fars++].buf = c->values->base + c->values_used;
+	c->values_used += extent.len;
+}
+
+static bool is_repeated(const struct yonder_bucket *bucket, const struct yonder_rec *rec)
+{
+	const u8 *pos = bucket->records;
+	struct yonder_rec first;
+
+	do {
+		pos = yonder_rec_decode(pos, &first);
+	} while (first.suffix_len != rec->suffix_len ||
+		 memcmp(first.suffix, rec->suffix, rec->suffix_len) != 0);
+	return first.suffix != rec->suffix;
+}
+
+static void check_bucket(struct checker *c, const struct yonder_node *leaf,
+			 const struct yonder_layout *layout, u32 nr)
+{
+	const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, leaf, nr);
+	struct yonder_fences fences = yonder_node_fences(leaf);
+	struct yonder_key key = { c->key };
+	struct yonder_rec rec;
+
+	if (!yonder_bucket_valid(c->fmt, layout, nr, bucket)) {
+		report_node(c, layout->ptr, "bucket %u fails its checksum or is malformed", nr);
+		return;
+	}
+	memcpy(c->key, fences.low.data, layout->prefix_len);
+	for (const u8 *pos = bucket->records; pos < yonder_bucket_end(bucket); ) {
+		pos = yonder_rec_decode(pos, &rec);
+		memcpy(c->key + layout->prefix_len, rec.suffix, rec.suffix_len);
+		key.len = layout->prefix_len + rec.suffix_len;
+
+		if (compare(key, fences.low) < 0 || !is_below(key, fences.high))
+			report_node(c, layout->ptr, "bucket %u has a key outside the fences", nr);
+		else if (yonder_layout_bucket(layout, yonder_key_hash(c->fmt, key)) != nr)
+			report_node(c, layout->ptr, "bucket %u has a key of another bucket", nr);
+		else if (is_repeated(bucket, &rec))
+			report_node(c, layout->ptr, "bucket %u has a key twice", nr);
+		if (rec.far)
+			queue_value(c, yonder_rec_far(&rec));
+		c->result->records++;
+	}
+}
+
+static void check_leaf(struct checker *c, const struct yonder_node *leaf)
+{
+	struct yonder_layout layout;
+
+	yonder_layout_of(&layout, c->fmt, leaf);
+	for (u32 nr = 0; nr < layout.nr_buckets; nr++)
+		check_bucket(c, leaf, &layout, nr);
+	c->result->leaves++;
+}
+
+/* Nodes */
+
+static void check_inner(struct checker *c, const struct yonder_node *node)
+{
+	u64 self = yonder_node_self(node);
+
+	if (self & YONDER_PTR_SHAPE)
+		report_node(c, self, "an inner node has the shape of a leaf");
+	for (u32 i = 0; i < yonder_inner_count(node); i++) {
+		struct yonder_fences child = yonder_inner_fences(node, i);
+
+		if (!is_below(child.low, child.high))
+			report_node(c, self, "separator %u is out of order", i);
+	}
+	c->result->inner_nodes++;
+}
+
+/* A frozen node also goes by its next generation, which it gets when it thaws. */
+static bool goes_by(const struct yonder_node *node, u64 ptr)
+{
+	u64 self = yonder_node_self(node);
+
+	if (yonder_ptr_same(self, ptr))
+		return true;
+	return node->flags & YONDER_NODE_FROZEN && yonder_ptr_same(yonder_ptr_next_gen(self), ptr);
+}
+
+static struct yonder_key cursor_low(const struct cursor *cursor)
+{
+	return (struct yonder_key){ cursor->low, cursor->low_len };
+}
+
+static void cursor_aim(struct cursor *cursor, u64 next, struct yonder_key low)
+{
+	cursor->next = next;
+	cursor->broken = false;
+	cursor->low_len = low.len;
+	memcpy(cursor->low, low.data, low.len);
+}
+
+/* What keeps @node from being the next on the chain, if anything. */
+static const char *chain_fault(struct checker *c, struct cursor *cursor,
+			       const struct yonder_node *node)
+{
+	struct yonder_fences fences = yonder_node_fences(node);
+
+	if (!yonder_node_valid(c->fmt, node))
+		return "a node fails its checksum or is malformed";
+	if (!goes_by(node, cursor->next))
+		return "a node is not the one that its pointer names";
+	if (node->level != cursor->level)
+		return "a node is on the wrong level";
+	if (compare(fences.low, cursor_low(cursor)))
+		return "a node's low fence leaves a gap or an overlap";
+	if (!is_below(fences.low, fences.high) || !fences.high.len != !node->right)
+		return "a node's high fence is out of place";
+	return NULL;
+}
+
+/* Take @node, read from the cursor's @next, as the next on the chain. False if it breaks. */
+static bool visit(struct checker *c, struct cursor *cursor, const struct yonder_node *node)
+{
+	struct yonder_extent extent = node_extent(c, cursor->next);
+	bool sound = claim(c, &extent, "a node");
+
+	if (sound) {
+		const char *fault = chain_fault(c, cursor, node);
+
+		c->result->node_bytes += extent.len;
+		if (fault)
+			report_node(c, cursor->next, "%s", fault);
+		sound = !fault;
+	}
+	if (!sound) {
+		cursor->next = 0;
+		cursor->broken = true;
+		return false;
+	}
+	if (node->flags & YONDER_NODE_FROZEN && !node->low_len && (node->right || !node->level))
+		report_node(c, cursor->next, "a frozen node has nothing to merge into");
+	if (node->level)
+		check_inner(c, node);
+	else
+		check_leaf(c, node);
+	cursor_aim(cursor, yonder_node_right(node), yonder_node_fences(node).high);
+	return true;
+}
+
+/*
+ * Whether the current entry names @node, and rightly. One that does so wrongly is
+ * an error only if the node is on a chain, which is not known until the end.
+ */
+static bool entry_leads_to(struct checker *c, struct cursor *cursor,
+			   const struct yonder_node *node)
+{
+	u64 child = yonder_inner_child(cursor->parent, cursor->entry);
+	struct yonder_key key = yonder_inner_key(cursor->parent, cursor->entry);
+	struct yonder_extent extent = node_extent(c, child);
+
+	if (!yonder_node_valid(c->fmt, node) || !goes_by(node, child))
+		return false;
+	if (node->level == cursor->level && !compare(yonder_node_fences(node).low, key))
+		return true;
+	__set_bit(extent.offset / extent.len, ledger_of(c, &extent)->misnamed);
+	return false;
+}
+
+/* The current entry does not name the chain's next node. It may mend a broken chain. */
+static void judge_stray_entry(struct checker *c, struct cursor *cursor)
+{
+	struct yonder_key key = yonder_inner_key(cursor->parent, cursor->entry);
+	const struct yonder_node *node = read_child(c, cursor);
+
+	if (!node)
+		return;
+	if (entry_leads_to(c, cursor, node) && cursor->broken &&
+	    compare(key, cursor_low(cursor)) > 0) {
+		cursor_aim(cursor, yonder_inner_child(cursor->parent, cursor->entry), key);
+		return;
+	}
+	c->result->unfinished++;
+	cursor->entry++;
+}
+
+/*
+ * Read the chain's next node, if it starts within the parent's fences, and give
+ * the entry that names it, or zero. NULL once the parent is done with.
+ */
+static const struct yonder_node *advance(struct checker *c, struct cursor *cursor, u64 *entry)
+{
+	const struct yonder_node *parent = cursor->parent, *node;
+
+	while (cursor->entry < yonder_inner_count(parent) && !c->err) {
+		int order = compare(yonder_inner_key(parent, cursor->entry), cursor_low(cursor));
+
+		*entry = yonder_inner_child(parent, cursor->entry);
+		if (cursor->next && order > 0)
+			break;
+		if (cursor->next && !order && *entry && yonder_ptr_same(*entry, cursor->next)) {
+			node = read_child(c, cursor);
+			cursor->entry++;
+			return node;
+		}
+		judge_stray_entry(c, cursor);
+	}
+	*entry = 0;
+	if (!cursor->next || !is_below(cursor_low(cursor), yonder_node_fences(parent).high))
+		return NULL;
+	return read_next(c, cursor);
+}
+
+static void descend(struct checker *c, const struct yonder_node *parent)
+{
+	struct cursor *cursor = c->cursors[parent->level - 1];
+	struct yonder_key low = yonder_node_fences(parent).low;
+
+	cursor->parent = parent;
+	cursor->entry = 0;
+	cursor->ahead_to = 0;
+	if (low.len)
+		return;
+	if (yonder_inner_child(parent, 0))
+		cursor_aim(cursor, yonder_inner_child(parent, 0), low);
+	else
+		report_node(c, yonder_node_self(parent), "a leftmost node has no first child");
+}
+
+static struct cursor *cursor_create(struct checker *c, u32 level, u32 slots)
+{
+	struct cursor *cursor = kmalloc(sizeof(*cursor), GFP_KERNEL_ACCOUNT);
+
+	if (cursor) {
+		*cursor = (struct cursor){ .level = level, .broken = true, .slots = slots };
+		cursor->arena = yonder_arena_create(PAGE_ALIGN((1UL + slots) * c->fmt->node_size));
+		if (cursor->arena)
+			return cursor;
+	}
+	kfree(cursor);
+	c->err = -ENOMEM;
+	return NULL;
+}
+
+static void cursor_destroy(struct cursor *cursor)
+{
+	if (cursor)
+		yonder_arena_destroy(cursor->arena);
+	kfree(cursor);
+}
+
+static void walk_below(struct checker *c, const struct yonder_node *root)
+{
+	u32 level;
+
+	for (level = 0; level < root->level; level++) {
+		c->cursors[level] = cursor_create(c, level, level ? INNER_READS_MAX : READS_MAX);
+		if (!c->cursors[level])
+			return;
+	}
+	descend(c, root);
+	for (level = root->level - 1; level < root->level && !c->err; ) {
+		const struct yonder_node *node;
+		u64 entry;
+
+		node = advance(c, c->cursors[level], &entry);
+		if (!node) {
+			level++;
+		} else if (visit(c, c->cursors[level], node)) {
+			if (entry != yonder_node_self(node) || node->flags & YONDER_NODE_FROZEN)
+				c->result->unfinished++;
+			if (level) {
+				descend(c, node);
+				level--;
+			}
+		}
+		if (fatal_signal_pending(current))
+			c->err = -EINTR;
+		cond_resched();
+	}
+	check_queued_values(c);
+}
+
+static void walk(struct checker *c, u64 ptr)
+{
+	struct cursor *top = cursor_create(c, 0, 0);
+	const struct yonder_node *root;
+
+	if (!top)
+		return;
+	top->next = ptr;
+	root = read_next(c, top);
+	if (root) {
+		top->level = max_t(u32, root->level, 1);
+		if (visit(c, top, root)) {
+			if (root->right || root->flags)
+				report_node(c, ptr, "the root has a sibling or is frozen");
+			c->result->height = root->level + 1;
+			walk_below(c, root);
+		}
+	}
+	cursor_destroy(top);
+}
+
+/* The accounts */
+
+/* Leaves in @allocated only what has leaked. */
+static void close_ledger(struct checker *c, u32 nr, struct ledger *ledger)
+{
+	unsigned long unit;
+
+	for_each_set_bit(unit, ledger->misnamed, ledger->units) {
+		if (test_bit(unit, ledger->reached))
+			report(c, nr, unit * ledger->unit,
+			       "a parent names a node under a separator that is not its low fence");
+	}
+	for (u32 word = 0; word < BITS_TO_LONGS(ledger->units); word++)
+		ledger->allocated[word] &= ~ledger->reached[word];
+	c->result->leaked_bytes += (u64)bitmap_weight(ledger->allocated, ledger->units) *
+				   ledger->unit;
+}
+
+static void reclaim_queued(struct checker *c)
+{
+	if (c->nr_leaks && !c->err)
+		c->err = yonder_space_reclaim(c->object, c->leaks, c->nr_leaks);
+	for (u32 i = 0; i < c->nr_leaks && !c->err; i++)
+		c->result->reclaimed_bytes += c->leaks[i].len;
+	c->nr_leaks = 0;
+}
+
+static void reclaim_ledger(struct checker *c, u32 nr, struct ledger *ledger)
+{
+	u32 first, end = 0;
+
+	while ((first = find_next_bit(ledger->allocated, ledger->units, end)) < ledger->units) {
+		end = find_next_zero_bit(ledger->allocated, ledger->units, first);
+		c->leaks[c->nr_leaks++] = (struct yonder_extent){
+			.segment = nr,
+			.offset = first * ledger->unit,
+			.len = (end - first) * ledger->unit,
+			.space = ledger->space,
+		};
+		if (c->nr_leaks == ARRAY_SIZE(c->leaks))
+			reclaim_queued(c);
+	}
+}
+
+static void apply_to_ledgers(struct checker *c,
+			     void (*func)(struct checker *c, u32 nr, struct ledger *ledger))
+{
+	for (u32 nr = 0; nr < c->nr_ledgers && !c->err; nr++) {
+		if (c->ledgers[nr])
+			func(c, nr, c->ledgers[nr]);
+		cond_resched();
+	}
+}
+
+static void check_seized(struct checker *c, u64 root)
+{
+	c->err = open_ledgers(c);
+	if (!c->err)
+		walk(c, root);
+	apply_to_ledgers(c, close_ledger);
+
+	/* Behind an error, what seems leaked may be the only copy of the data. */
+	if (c->result->flags & YONDER_CHECK_REPAIR && !c->result->errors) {
+		apply_to_ledgers(c, reclaim_ledger);
+		reclaim_queued(c);
+	}
+}
+
+static void checker_destroy(struct checker *c)
+{
+	for (u32 level = 0; level < ARRAY_SIZE(c->cursors); level++)
+		cursor_destroy(c->cursors[level]);
+	for (u32 nr = 0; nr < c->nr_ledgers; nr++)
+		kvfree(c->ledgers[nr]);
+	kvfree(c->ledgers);
+	if (c->values)
+		yonder_arena_destroy(c->values);
+	kvfree(c);
+}
+
+int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
+{
+	struct checker *c = kvzalloc(sizeof(*c), GFP_KERNEL_ACCOUNT);
+	u32 flags = check->flags;
+	int err;
+
+	if (!c)
+		return -ENOMEM;
+	memset(check, 0, sizeof(*check));
+	check->flags = flags;
+	c->object = tree->object;
+	c->fmt = &tree->fmt;
+	c->result = check;
+	yonder_waiter_init(&c->waiter);
+
+	err = yonder_object_seize(c->object, yonder_io_deadline());
+	if (!err) {
+		check_seized(c, tree->root);
+		err = yonder_object_release(c->object);
+		if (c->err)
+			err = c->err;
+	}
+	checker_destroy(c);
+	return err;
+}

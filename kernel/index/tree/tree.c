@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Making an index, and setting one up on this host. */
+#include <linux/limits.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "index/engine/op.h"
+
+/* Bytes that a short record takes in a leaf, room to spare included. */
+#define RECORD_FOOTPRINT	42
+
+struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
+				       u64 object_id, const struct yonder_index_super *super)
+{
+	struct yonder_format fmt;
+	struct yonder_tree *tree;
+
+	if (le32_to_cpu(super->format) != YONDER_INDEX_FORMAT)
+		return ERR_PTR(-EPROTONOSUPPORT);
+	if (!yonder_format_init(&fmt, le32_to_cpu(super->node_shift), le64_to_cpu(super->seed)) ||
+	    !super->root)
+		return ERR_PTR(-EUCLEAN);
+
+	tree = kzalloc(sizeof(*tree), GFP_KERNEL_ACCOUNT);
+	if (!tree)
+		return ERR_PTR(-ENOMEM);
+
+	tree->host = host;
+	tree->object = object;
+	tree->id = object_id;
+	tree->owner = get_random_u64();
+	tree->resets = 1;
+	tree->root = le64_to_cpu(super->root);
+	tree->fmt = fmt;
+	tree->leaf_records = fmt.node_size / RECORD_FOOTPRINT;
+	return tree;
+}
+
+void yonder_tree_destroy(struct yonder_tree *tree)
+{
+	yonder_cache_purge(tree->host->cache, tree->owner);
+	yonder_leases_clear(&tree->leases);
+	kfree(tree);
+}
+
+u32 yonder_tree_key_max(const struct yonder_tree *tree)
+{
+	return yonder_key_max(&tree->fmt);
+}
+
+u64 yonder_tree_recalls(const struct yonder_tree *tree)
+{
+	return READ_ONCE(tree->recalls);
+}
+
+static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode)
+{
+	struct yonder_fences fences = {
+		{ range->from, range->from_len }, { range->to, range->to_len }
+	};
+	struct yonder_tree *tree = user;
+
+	if (yonder_leases_recalled(&tree->leases, &fences, mode))
+		WRITE_ONCE(tree->recalls, tree->recalls + 1);
+	return yonder_leases_set(&tree->leases, &fences, mode);
+}
+
+static void tree_reset(void *user)
+{
+	struct yonder_tree *tree = user;
+
+	yonder_cache_purge(tree->host->cache, tree->owner);
+	tree->owner = get_random_u64();
+	WRITE_ONCE(tree->resets, tree->resets + 1);
+}
+
+const struct yonder_object_ops yonder_tree_ops = {
+	.set_lease = tree_set_lease,
+	.reset = tree_reset,
+};
+
+/* Write and flush one node, which nobody else can know of yet. */
+static int format_write(struct yonder_object *object, const struct yonder_extent *extent,
+			struct yonder_arena *arena)
+{
+	const struct yonder_segment *segment = yonder_object_segment(object, extent->segment);
+	struct yonder_verb flush = {
+		.op = YONDER_VERB_READ,
+		.buf = (u8 *)arena->base + extent->len,
+		.raddr = segment->addr + extent->offset,
+		.rkey = segment->rkey,
+		.len = sizeof(u64),
+	};
+	struct yonder_verb write = {
+		.op = YONDER_VERB_WRITE,
+		.next = &flush,
+		.buf = arena->base,
+		.raddr = segment->addr + extent->offset,
+		.rkey = segment->rkey,
+		.len = extent->len,
+	};
+	struct yonder_waiter waiter;
+	struct yonder_chain chain = {
+		.link = segment->link,
+		.arena = arena,
+		.first = &write,
+		.waiter = &waiter,
+	};
+	LIST_HEAD(ended);
+
+	yonder_waiter_init(&waiter);
+	yonder_chain_post(&chain);
+	while (list_empty(&ended))
+		yonder_wait(&waiter, U64_MAX, &ended);
+	return chain.status;
+}
+
+/* The root over @child or, with none, an empty leaf. On failure the object is dropped. */
+static int format_node(struct yonder_object *object, const struct yonder_format *fmt,
+		       struct yonder_arena *arena, u64 child, u64 *ptr)
+{
+	struct yonder_extent extent = { .len = fmt->node_size, .space = YONDER_SPACE_NODES };
+	struct yonder_header header = { .level = !!child };
+	struct yonder_child entry = { .ptr = child };
+	u64 deadline = yonder_io_deadline();
+	struct yonder_run none = {};
+	struct yonder_link *home;
+	int err;
+
+	for (;;) {
+		err = yonder_object_enter(object, deadline, &home);
+		if (err)
+			return err;
+		if (yonder_space_take(object, &extent))
+			break;
+		yonder_object_leave(object);
+		err = yonder_space_refill(object, extent.space, extent.len, 2, deadline);
+		if (err)
+			return err;
+	}
+
+	header.self = yonder_ptr_make(fmt, extent.segment, extent.offset, get_random_u32());
+	if (child) {
+		yonder_inner_build(fmt, arena->base, &header, &entry, 1);
+	} else {
+		yonder_leaf_plan(fmt, &header, none, false);
+		yonder_leaf_build(fmt, arena->base, &header, none);
+	}
+	*ptr = header.self;
+	err = format_write(object, &extent, arena);
+	yonder_object_leave(object);
+	return err;
+}
+
+int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shift,
+		       struct yonder_index_super *super)
+{
+	struct yonder_arena *arena;
+	struct yonder_format fmt;
+	u64 leaf, root = 0;
+	int err;
+
+	if (!yonder_format_init(&fmt, node_shift, get_random_u64() ^ object_id))
+		return -EINVAL;
+	arena = yonder_arena_create(fmt.node_size + sizeof(u64));
+	if (!arena)
+		return -ENOMEM;
+
+	err = format_node(object, &fmt, arena, 0, &leaf);
+	if (!err)
+		err = format_node(object, &fmt, arena, leaf, &root);
+	yonder_arena_destroy(arena);
+
+	*super = (struct yonder_index_super){
+		.format = cpu_to_le32(YONDER_INDEX_FORMAT),
+		.node_shift = cpu_to_le32(node_shift),
+		.seed = cpu_to_le64(fmt.seed),
+		.root = cpu_to_le64(root),
+	};
+	return err;
+}

@@ -1,0 +1,132 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * An index as one host sees it, and batches of operations on it. This is all
+ * that the ioctls and the simulator need of the tree.
+ */
+#ifndef _YONDER_TREE_H
+#define _YONDER_TREE_H
+
+#include <linux/types.h>
+#include <linux/yonder.h>
+#include <yonder/node.h>
+
+#include "index/cache/cache.h"
+#include "object/access.h"
+
+struct yonder_batch;
+struct yonder_locks;
+struct yonder_tree;
+
+/* Mechanisms that can be switched off, to measure what each is worth. */
+enum yonder_feature {
+	YONDER_USE_HANDOVER	= 1 << 0,
+	YONDER_USE_COMBINING	= 1 << 1,
+	YONDER_USE_BUCKET_READS	= 1 << 2,
+	YONDER_USE_LEAF_CACHE	= 1 << 3,
+	YONDER_USE_ALL		= (1 << 4) - 1,
+};
+
+enum yonder_offload_policy {
+	YONDER_OFFLOAD_AUTO,
+	YONDER_OFFLOAD_NEVER,
+	YONDER_OFFLOAD_ALWAYS,
+};
+
+/* What all indexes of a host share. */
+struct yonder_host {
+	struct yonder_cache *cache;
+	struct yonder_locks *locks;
+	unsigned int features;
+	unsigned int offload;
+};
+
+struct yonder_locks *yonder_locks_create(void);
+void yonder_locks_destroy(struct yonder_locks *locks);
+
+/* Call about once a second: ends each connection that holds a lock overdue. */
+void yonder_locks_watch(struct yonder_locks *locks);
+
+/* Write an empty tree into a new object, and describe it in @super. */
+int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shift,
+		       struct yonder_index_super *super);
+
+/* Returns an ERR_PTR() on failure. The tree is the user of yonder_tree_ops. */
+struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
+				       u64 object_id, const struct yonder_index_super *super);
+void yonder_tree_destroy(struct yonder_tree *tree);
+
+u32 yonder_tree_key_max(const struct yonder_tree *tree);
+u64 yonder_tree_recalls(const struct yonder_tree *tree);
+
+/* What one piece of the latest work that could be offloaded is thought to take. */
+void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns);
+
+extern const struct yonder_object_ops yonder_tree_ops;
+
+/* Seizes the object. Fails only if the check could not run. */
+int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check);
+
+/*
+ * A struct yonder_op, checked and in kernel memory. Keys are at most an eighth
+ * of a node, and lengths that the opcode does not use are zero.
+ */
+struct yonder_req {
+	u8 opcode;
+	u8 flags;
+	bool more;
+	bool settled;		/* by the write-back buffer */
+	int status;
+	u32 key_len;
+	u32 value_len;
+	u32 aux_len;
+	u32 result_len;
+	u8 *key;
+	u8 *value;
+	u8 *aux;
+	u64 limit;
+	u64 count;
+};
+
+#define YONDER_BATCH_SLOTS_MAX	256
+
+/* The heap that @req needs for its key, values and work, beside its slot. */
+size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *req);
+
+/* A batch is used over and over, by one thread at a time. NULL if out of memory. */
+struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap);
+void yonder_batch_destroy(struct yonder_batch *batch);
+
+/* Empty a batch that has run, for more requests. */
+void yonder_batch_reset(struct yonder_batch *batch);
+
+/*
+ * Append a copy of @req, with buffers at its @key, @value and @aux for the
+ * caller to fill. NULL if the batch is full. A request whose status is set
+ * before the run counts as having failed so. YONDER_OP_LINKED means nothing on
+ * the first.
+ */
+struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req);
+
+/* Before the run: a ktime_get_boottime_ns() to use in place of io_timeout. */
+void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
+
+/*
+ * Run until every request has its status. Returns zero, or -EINTR on a fatal
+ * signal, and then another task must call it again to finish.
+ */
+int yonder_batch_run(struct yonder_batch *batch);
+
+/*
+ * The batch's caller is dying: let none of its writes be sent from now on. Those
+ * fail with -ESRCH. It must still be run to its end, and is then good only for
+ * destroying. Any thread may call this, also while another runs the batch.
+ */
+void yonder_batch_abandon(struct yonder_batch *batch);
+
+/* Whether a write of an abandoned batch has been sent and may yet land. Any thread. */
+bool yonder_batch_committing(const struct yonder_batch *batch);
+
+/* The batch's YONDER_STAT_NR counters, for the caller to read and clear. */
+u64 *yonder_batch_counters(struct yonder_batch *batch);
+
+#endif /* _YONDER_TREE_H */

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Catching up with a home, or with segments, that may have moved. */
+#ifndef _YONDER_OBJECT_FOLLOW_H
+#define _YONDER_OBJECT_FOLLOW_H
+
+#include "object/object.h"
+
+/**
+ * yonder_home_search() - ask every server whether it is an object's home
+ * @key: the object's id or, if that is zero, its name
+ * @home: on success, that server, to be put
+ * @found: NULL, or room for what it says of the object
+ *
+ * Return: zero; -ENOENT if all deny it; -EHOSTDOWN if one did not answer; -EINTR
+ * or -ENOMEM.
+ */
+int yonder_home_search(const struct yonder_wire_name *key, struct yonder_peer *home,
+		       struct yonder_wire_object *found);
+
+/* The same, filling in @desc. */
+int yonder_descriptor_search(const struct yonder_wire_name *key, struct yonder_descriptor *desc);
+
+/* Like yonder_peer_find(), with -EHOSTDOWN and a sentence in @why for all but -EIO. */
+int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why);
+
+/* From the object's work item. */
+
+/* Search, and make what is found the home of @object, which is not open at the old one. */
+int yonder_object_follow(struct yonder_object *object);
+
+/* Stop waiting for unflushed WRITEs to servers that @home, its home, no longer names. */
+void yonder_object_review(struct yonder_object *object, const struct yonder_peer *home);
+
+#endif /* _YONDER_OBJECT_FOLLOW_H */

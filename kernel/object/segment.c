@@ -1,0 +1,354 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/slab.h>
+
+#include "base/deadline.h"
+#include "object/conn.h"
+#include "object/home.h"
+#include "object/segment.h"
+
+static_assert(YONDER_SEGMENTS_MAX == YONDER_WIRE_SEGMENTS_MAX);
+static_assert(YONDER_SEGMENT_SIZE_MAX == YONDER_WIRE_SEGMENT_MAX);
+static_assert(YONDER_VALUE_UNIT == YONDER_WIRE_VALUE_UNIT);
+static_assert((int)YONDER_SPACE_NODES - YONDER_WIRE_NODES == 0);
+static_assert((int)YONDER_SPACE_VALUES - YONDER_WIRE_VALUES == 0);
+static_assert((int)YONDER_SPACE_BYTES - YONDER_WIRE_BYTES == 0);
+
+/* Added at any time, but changed or removed only with the object shut. */
+struct known_segment {
+	struct yonder_segment segment;
+	struct yonder_part *part;
+	u64 serial;
+	struct rcu_head rcu;	/* for statistics, which take no lock */
+};
+
+const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
+{
+	struct known_segment *known = xa_load(&object->segments, nr);
+
+	return known ? &known->segment : NULL;
+}
+
+struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial)
+{
+	struct known_segment *known = xa_load(&object->segments, nr);
+
+	lockdep_assert_held(&object->lock);
+
+	if (!known || !known->segment.link)
+		return NULL;
+	*serial = known->serial;
+	return known->part->conn;
+}
+
+bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
+			  const struct yonder_extent *extent)
+{
+	u32 unit = extent->space == YONDER_SPACE_NODES ? object->desc.node_size : YONDER_VALUE_UNIT;
+
+	return segment->space == extent->space && IS_ALIGNED(extent->offset | extent->len, unit) &&
+	       extent->len && (u64)extent->offset + extent->len <= segment->size;
+}
+
+/* Returns the number of entries in *@table, which the caller frees in any case. */
+static int table_fetch(struct yonder_conn *conn, u64 id, u32 first, u64 deadline,
+		       struct yonder_wire_table **table)
+{
+	struct yonder_wire_page page = { .object = cpu_to_le64(id), .first = cpu_to_le32(first) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_TABLE, &page, deadline);
+	int err;
+
+	*table = yonder_rpc_page(&rpc);
+	if (!*table)
+		return -ENOMEM;
+	rpc.reply_min = sizeof(**table);
+	err = yonder_request(conn, &rpc);
+	if (err)
+		return err == -ENOENT ? -EIDRM : err;
+	return yonder_table_decode(*table, rpc.reply_len, first);
+}
+
+int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
+		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
+		      void *arg)
+{
+	struct yonder_wire_table *table;
+	int count, i, err = 0;
+	u32 first = 0;
+
+	do {
+		count = table_fetch(home->conn, id, first, deadline, &table);
+		for (i = 0; i < count && !err; i++) {
+			first = le32_to_cpu(table->segments[i].nr) + 1;
+			err = visit(&table->segments[i], arg);
+		}
+		kfree(table);
+	} while (count > 0 && !err && first < YONDER_SEGMENTS_MAX);
+	return err ?: min(count, 0);
+}
+
+static int segment_add(struct yonder_object *object, const struct yonder_wire_segment *entry)
+{
+	struct known_segment *known;
+	int err = -ENOMEM;
+
+	if (xa_load(&object->segments, le32_to_cpu(entry->nr)))
+		return 0;
+	known = kzalloc(sizeof(*known), GFP_NOIO);
+	if (!known)
+		return err;
+	known->segment.size = le32_to_cpu(entry->size);
+	known->segment.space = le32_to_cpu(entry->space);
+	known->serial = le64_to_cpu(entry->serial);
+	known->part = yonder_part_get(object, &entry->server);
+	if (known->part)
+		err = xa_insert(&object->segments, le32_to_cpu(entry->nr), known, GFP_NOIO);
+	if (err)
+		kfree(known);
+	return err;
+}
+
+/*
+ * Learn a page of the table from @first, all but a segment that is being moved.
+ * Returns the next to ask for, or zero. Sets *@listed if @first itself is there.
+ */
+static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bool *listed)
+{
+	struct yonder_conn *conn = yonder_home_conn(object);
+	struct yonder_wire_table *table;
+	int count, i, next = 0, err;
+
+	if (!conn)
+		return -EAGAIN;
+	count = table_fetch(conn, object->desc.info.id, first, deadline, &table);
+	err = count < 0 ? count : mutex_lock_killable(&object->lock);
+	if (!err) {
+		if (object->home->conn != conn ||
+		    le64_to_cpu(table->version) < object->table_version)
+			err = -EAGAIN;
+		for (i = 0; i < count && !err; i++) {
+			next = le32_to_cpu(table->segments[i].nr) + 1;
+			*listed |= next == first + 1;
+			if (next != le32_to_cpu(table->paused))
+				err = segment_add(object, &table->segments[i]);
+		}
+		mutex_unlock(&object->lock);
+	}
+	kfree(table);
+	yonder_conn_put(conn);
+	return yonder_disconnected(err) || err == -EREMOTE ? -EAGAIN : err ?: next;
+}
+
+static int segment_copy(struct yonder_object *object, u32 nr, struct known_segment *copy)
+{
+	struct known_segment *known;
+	int err;
+
+	if (mutex_lock_killable(&object->lock))
+		return -EINTR;
+	known = xa_load(&object->segments, nr);
+	if (known)
+		*copy = *known;
+	err = known ? 0 : object->link ? -ENOENT : -EAGAIN;
+	if (known && known->segment.link && yonder_conn_failed(known->part->conn))
+		copy->segment.link = NULL;
+	mutex_unlock(&object->lock);
+	return err;
+}
+
+static int segment_learn(struct yonder_object *object, u32 nr, u64 deadline,
+			 struct known_segment *copy)
+{
+	int err = segment_copy(object, nr, copy);
+	bool listed = false;
+
+	if (err != -ENOENT || nr >= YONDER_SEGMENTS_MAX)
+		return err;
+	err = table_learn(object, nr, deadline, &listed);
+	if (err >= 0)
+		err = segment_copy(object, nr, copy);
+	return err == -ENOENT && listed ? -EAGAIN : err;
+}
+
+int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
+			  const struct yonder_wire_server **server)
+{
+	struct known_segment copy;
+	int err = segment_learn(object, nr, deadline, &copy);
+
+	if (!err)
+		*server = &copy.part->server;
+	return err;
+}
+
+bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part)
+{
+	struct known_segment *known;
+	unsigned long nr;
+
+	lockdep_assert_held(&object->lock);
+
+	xa_for_each(&object->segments, nr, known)
+		if (known->part == part)
+			return true;
+	return false;
+}
+
+u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on)
+{
+	struct known_segment *known;
+	unsigned long nr;
+	u64 bytes = 0;
+
+	rcu_read_lock();
+	xa_for_each(&object->segments, nr, known)
+		if (!on || le64_to_cpu(known->part->server.id) == READ_ONCE(on->id))
+			bytes += known->segment.size;
+	rcu_read_unlock();
+	return bytes;
+}
+
+static void keys_install(struct yonder_object *object, struct yonder_part *part,
+			 const struct yonder_wire_key *key, u32 count)
+{
+	struct known_segment *known;
+
+	for (; count; count--, key++) {
+		known = xa_load(&object->segments, le32_to_cpu(key->nr));
+		if (!known || known->part != part || known->serial != le64_to_cpu(key->serial) ||
+		    known->segment.size > le32_to_cpu(key->size))
+			continue;
+		known->segment.addr = le64_to_cpu(key->addr);
+		known->segment.rkey = le32_to_cpu(key->rkey);
+		known->segment.link = yonder_conn_link(part->conn);
+	}
+}
+
+/* Link the segments of @part from @first on, as many as one reply covers. */
+static int keys_learn(struct yonder_object *object, struct yonder_part *part,
+		      struct yonder_conn *conn, u32 first, u64 answer_by, u64 deadline)
+{
+	struct yonder_wire_keys wanted = {
+		.page.object = yonder_object_wire_id(object),
+		.page.first = cpu_to_le32(first),
+		.turn = cpu_to_le64(READ_ONCE(object->turn)),
+	};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, answer_by);
+	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
+	int err;
+
+	if (!keys)
+		return -ENOMEM;
+	err = yonder_request(conn, &rpc) ?: yonder_object_shut_killable(object, deadline);
+	if (!err) {
+		/* A server that the segments have left meanwhile may stop at any time. */
+		err = object->link && yonder_segments_on(object, part) ?
+		      yonder_part_attach(part, conn) : -ENOTCONN;
+		if (!err)
+			keys_install(object, part, keys, rpc.reply_len / sizeof(*keys));
+		yonder_object_reopen(object);
+	}
+	kfree(keys);
+	return err == -ENOENT ? 0 : err;
+}
+
+int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
+{
+	struct known_segment before, after;
+	struct yonder_conn *home;
+	struct yonder_peer peer;
+	int err;
+
+	answer_by = min(answer_by, deadline);
+	err = segment_learn(object, nr, answer_by, &before);
+	if (err || before.segment.link)
+		return err;
+
+	err = yonder_peer_find(&before.part->server, &peer);
+	if (!err)
+		err = keys_learn(object, before.part, peer.conn, nr, answer_by, deadline);
+	if (!err)
+		err = segment_copy(object, nr, &after);
+	if (!err && !after.segment.link) {
+		/* Missing means lost only if this host would have heard of its end. */
+		home = yonder_home_conn(object);
+		err = home && after.serial == before.serial && !yonder_conn_failed(peer.conn) ?
+		      -EIO : -EAGAIN;
+		if (home)
+			yonder_conn_put(home);
+	}
+	yonder_peer_put(&peer);
+
+	if (yonder_disconnected(err) || err == -EHOSTDOWN || err == -ENXIO || err == -ENOENT)
+		return -EAGAIN;
+	return err;
+}
+
+int yonder_object_reach(struct yonder_object *object, u32 nr, u64 deadline)
+{
+	int err;
+
+	while ((err = yonder_segment_try_reach(object, nr, deadline, deadline)) == -EAGAIN) {
+		err = yonder_object_nap(object, deadline);
+		if (err)
+			break;
+	}
+	return err;
+}
+
+int yonder_segments_reach_all(struct yonder_object *object, u64 deadline)
+{
+	unsigned long nr;
+	int next = 0, err;
+	bool listed = false;
+	void *known;
+
+	do {
+		next = table_learn(object, next, deadline, &listed);
+	} while (next > 0 && next < YONDER_SEGMENTS_MAX);
+	if (next < 0)
+		return next;
+
+	xa_for_each(&object->segments, nr, known) {
+		err = yonder_object_reach(object, nr, deadline);
+		if (err && err != -ENOENT)
+			return err;
+	}
+	return 0;
+}
+
+void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
+{
+	struct known_segment *known;
+
+	lockdep_assert_held(&object->lock);
+
+	object->table_version = max(object->table_version, version);
+	yonder_window_close(object, nr);
+	known = xa_erase(&object->segments, nr);
+	if (known)
+		kfree_rcu(known, rcu);
+}
+
+void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part)
+{
+	struct known_segment *known;
+	unsigned long nr;
+
+	xa_for_each(&object->segments, nr, known) {
+		if (known->part == part) {
+			known->segment.link = NULL;
+			yonder_window_close(object, nr);
+		}
+	}
+}
+
+void yonder_segments_clear(struct yonder_object *object)
+{
+	unsigned long nr;
+	void *known;
+
+	xa_for_each(&object->segments, nr, known)
+		yonder_segment_forget(object, nr, 0);
+	object->table_version = 0;
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/scatterlist.h>
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
+#include <linux/uio.h>
+
+#include "base/compat.h"
+#include "region/dax/access.h"
+
+void yonder_near_expect(struct yonder_region *region, const struct yonder_layout *layout)
+{
+	const struct yonder_layout *old = region->layout;
+	u32 i;
+
+	/* Mappings made so far may have no room for pages that are not the cache's. */
+	if (old && !yonder_region_partly_near(region))
+		return;
+	for (i = 0; i < layout->nr; i++)
+		if (!old || le64_to_cpu(layout->segments[i].start) >= old->capacity)
+			yonder_window_expect(region->object, &layout->segments[i],
+					     region->inode->i_mapping);
+}
+
+static u32 segment_at(struct yonder_region *region, u64 offset, u32 *within)
+{
+	return le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, offset, within)->nr);
+}
+
+bool yonder_far(struct yonder_region *region, u64 offset)
+{
+	u32 within;
+	bool far;
+
+	if (!yonder_region_partly_near(region))
+		return true;
+	if (!yonder_object_try_enter(region->object))
+		return false;
+	far = !yonder_window_find(region->object, segment_at(region, offset, &within));
+	yonder_object_leave(region->object);
+	return far;
+}
+
+/* The window on byte @offset, with the gate entered; or an ERR_PTR(). */
+static struct yonder_window *enter(struct yonder_region *region, u64 offset, u32 *within)
+{
+	struct yonder_object *object = region->object;
+	struct yonder_window *window;
+	struct yonder_link *home;
+	bool tried = false;
+	u64 deadline;
+	u32 nr;
+	int err;
+
+	if (!yonder_region_partly_near(region))
+		return ERR_PTR(-EREMOTE);
+	deadline = yonder_io_deadline();
+	while (!(err = yonder_object_enter(object, deadline, &home))) {
+		nr = segment_at(region, offset, within);
+		window = yonder_window_find(object, nr);
+		if (!IS_ERR_OR_NULL(window))
+			return window;
+		yonder_object_leave(object);
+		if (!window)
+			return ERR_PTR(-EREMOTE);
+
+		err = tried ? yonder_object_nap(object, deadline) : 0;
+		err = err ?: yonder_window_try_open(object, nr, deadline, deadline);
+		if (err && err != -EAGAIN)
+			break;
+		tried = true;
+	}
+	return ERR_PTR(err);
+}
+
+static size_t copy_iter(struct yonder_window *window, u32 within, size_t len, struct iov_iter *iter,
+			bool write)
+{
+	size_t done = 0, part, copied;
+	void *bytes;
+
+	do {
+		bytes = yonder_piece_address(&window->piece, within + done);
+		part = min_t(size_t, len - done, PAGE_SIZE - offset_in_page(bytes));
+		copied = write ? copy_from_iter(bytes, part, iter) :
+				 copy_to_iter(bytes, part, iter);
+		done += copied;
+	} while (copied == part && done < len);
+	return done;
+}
+
+/*
+ * Zero says to try again. The program's pages may be a mapping of this very region,
+ * so they fault outside the gate.
+ */
+static ssize_t try_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter, bool write)
+{
+	size_t done, len = min_t(u64, iov_iter_count(iter), yonder_stripe_left(offset));
+	struct yonder_window *window;
+	u32 within;
+	bool valid;
+
+	len = min_t(u64, len, yonder_region_size(region) - offset);
+	window = enter(region, offset, &within);
+	if (IS_ERR(window))
+		return PTR_ERR(window);
+	pagefault_disable();
+	done = copy_iter(window, within, len, iter, write);
+	pagefault_enable();
+	valid = yonder_window_valid(window);
+	yonder_object_leave(region->object);
+
+	if (unlikely(!valid)) {
+		iov_iter_revert(iter, done);
+		return 0;
+	}
+	yonder_region_count(region, YONDER_REGION_STAT_BYTES_COPIED, done);
+	if (done)
+		return done;
+	done = write ? fault_in_iov_iter_readable(iter, len) :
+		       fault_in_iov_iter_writeable(iter, len);
+	return done == len ? -EFAULT : 0;
+}
+
+ssize_t yonder_near_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter,
+			 bool write)
+{
+	ssize_t done;
+
+	if (!yonder_region_partly_near(region))
+		return -EREMOTE;
+	do {
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		cond_resched();
+		done = try_copy(region, offset, iter, write);
+	} while (!done);
+	return done;
+}
+
+/*
+ * The entries are special: they count no reference, and nobody can pin their
+ * pages. So once they are gone, nothing on this host leads to the store.
+ */
+int yonder_near_fault(struct yonder_region *region, struct vm_fault *vmf)
+{
+	const pgoff_t stripe = PHYS_PFN(YONDER_STRIPE);
+	struct vm_area_struct *vma = vmf->vma;
+	pgoff_t index, first = max(round_down(vmf->pgoff, stripe), vma->vm_pgoff);
+	pgoff_t end = min3(round_down(vmf->pgoff, stripe) + stripe, vma->vm_pgoff + vma_pages(vma),
+			   (pgoff_t)PFN_UP(yonder_region_size(region)));
+	struct yonder_window *window;
+	vm_fault_t result = 0;
+	u32 within;
+
+	window = enter(region, PFN_PHYS(first), &within);
+	if (IS_ERR(window))
+		return PTR_ERR(window);
+	/* Page tables take memory, which nobody may wait for inside the gate. */
+	yonder_window_hold(window);
+	yonder_object_leave(region->object);
+	for (index = first; index < end && !(result & VM_FAULT_ERROR); index++, within += PAGE_SIZE)
+		result = vmf_insert_mixed(vma, vma->vm_start + PFN_PHYS(index - vma->vm_pgoff),
+					  page_to_pfn(yonder_piece_page(&window->piece, within)));
+	yonder_window_let_go(window);
+
+	if (result & VM_FAULT_ERROR)
+		return result & VM_FAULT_OOM ? -ENOMEM : -EIO;
+	yonder_region_count(region, YONDER_REGION_STAT_PAGES_MAPPED, end - first);
+	return 0;
+}
+
+/* If the entry was for an earlier window, it has gone by now, and the caller checks that. */
+int yonder_near_mkwrite(struct yonder_region *region, u64 offset)
+{
+	u32 within;
+	struct yonder_window *window = enter(region, offset, &within);
+
+	if (IS_ERR(window))
+		return PTR_ERR(window);
+	WRITE_ONCE(window->stored, true);
+	yonder_object_leave(region->object);
+	return 0;
+}
+
+/* With no @buf, writes zeros. */
+static void copy_buffer(struct yonder_window *window, u32 within, void *buf, u32 len, bool write)
+{
+	u32 done, part;
+
+	for (done = 0; done < len; done += part) {
+		void *bytes = yonder_piece_address(&window->piece, within + done);
+
+		part = min_t(u32, len - done, PAGE_SIZE - offset_in_page(bytes));
+		if (!buf)
+			memset(bytes, 0, part);
+		else if (write)
+			memcpy(bytes, buf + done, part);
+		else
+			memcpy(buf + done, bytes, part);
+	}
+}
+
+void yonder_near_transfer(struct yonder_window *window, u32 within,
+			  struct yonder_transfer *transfer)
+{
+	bool write = transfer->op != YONDER_TRANSFER_READ;
+	struct sg_mapping_iter miter;
+	u32 left = transfer->len, part;
+
+	yonder_region_count(transfer->region, YONDER_REGION_STAT_BYTES_COPIED, left);
+	if (transfer->op == YONDER_TRANSFER_ZERO) {
+		copy_buffer(window, within, NULL, left, true);
+		return;
+	}
+	sg_miter_start(&miter, transfer->sg, transfer->nents,
+		       SG_MITER_ATOMIC | (write ? SG_MITER_FROM_SG : SG_MITER_TO_SG));
+	for (; left && sg_miter_next(&miter); left -= part, within += part) {
+		part = min_t(size_t, miter.length, left);
+		copy_buffer(window, within, miter.addr, part, write);
+	}
+	sg_miter_stop(&miter);
+}

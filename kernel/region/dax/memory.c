@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/file.h>
+#include <linux/memremap.h>
+#include <linux/mman.h>
+#include <linux/shmem_fs.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "base/compat.h"
+#include "cluster/peer.h"
+#include "region/dax/memory.h"
+
+/* The strictest that a device can ask of a mapping. */
+#define DEVICE_ALIGN	SZ_1G
+
+/* Adjacent pages of a device. The reference to @pgmap keeps the device from going. */
+struct run {
+	u64 end;
+	unsigned long pfn;
+	struct dev_pagemap *pgmap;
+};
+
+struct yonder_memory {
+	struct kref ref;
+	struct file *file;
+	u32 nr_runs;
+	struct run *runs;
+};
+
+static u64 memory_size(const struct yonder_memory *memory)
+{
+	if (IS_DAX(file_inode(memory->file)))
+		return memory->nr_runs ? memory->runs[memory->nr_runs - 1].end : 0;
+	return i_size_read(file_inode(memory->file));
+}
+
+/* A device names its pages to nothing but a fault. -EFAULT past its end. */
+static int find_page(struct file *file, u64 offset, unsigned long *pfn)
+{
+	u64 start = round_down(offset, (u64)DEVICE_ALIGN);
+	unsigned long addr = vm_mmap(file, 0, DEVICE_ALIGN, PROT_READ, MAP_SHARED, start);
+	struct page *page;
+	int got;
+
+	if (IS_ERR_VALUE(addr))
+		return addr;
+	got = get_user_pages_fast(addr + (offset - start), 1, 0, &page);
+	vm_munmap(addr, DEVICE_ALIGN);
+	if (got <= 0)
+		return got ?: -EFAULT;
+	*pfn = page_to_pfn(page);
+	put_page(page);
+	return 0;
+}
+
+/* A device is made of the ranges of its page map, less what describes them. */
+static int add_run(struct yonder_memory *memory)
+{
+	struct run *runs, run = { .end = memory_size(memory) };
+	int i, err = find_page(memory->file, run.end, &run.pfn);
+
+	if (err)
+		return err;
+	runs = krealloc_array(memory->runs, memory->nr_runs + 1, sizeof(*runs), GFP_KERNEL);
+	if (!runs)
+		return -ENOMEM;
+	memory->runs = runs;
+	run.pgmap = get_dev_pagemap(run.pfn);
+	if (!run.pgmap)
+		return -ENODEV;
+
+	for (i = 0; i < run.pgmap->nr_range; i++) {
+		const struct range *range = &run.pgmap->ranges[i];
+
+		if (PFN_PHYS(run.pfn) >= range->start && PFN_PHYS(run.pfn) <= range->end) {
+			run.end += range->end + 1 - PFN_PHYS(run.pfn);
+			runs[memory->nr_runs++] = run;
+			return 0;
+		}
+	}
+	put_dev_pagemap(run.pgmap);
+	return -ENODEV;
+}
+
+static int check_file(struct file *file, char *why)
+{
+	struct inode *inode = file_inode(file);
+
+	if (IS_ENABLED(CONFIG_HIGHMEM) || !IS_ENABLED(CONFIG_ARCH_HAS_PTE_SPECIAL))
+		return yonder_why(why, -EOPNOTSUPP, "this kind of CPU has no load/store access");
+	if (S_ISCHR(inode->i_mode) ? !IS_DAX(inode) : !shmem_mapping(file->f_mapping))
+		return yonder_why(why, -EMEDIUMTYPE,
+				  "the store must be a device-dax device, or a file of shared memory");
+	if (~file->f_mode & (FMODE_READ | FMODE_WRITE))
+		return yonder_why(why, -EBADF, "the store must be open for reading and writing");
+	return 0;
+}
+
+struct yonder_memory *yonder_memory_open(struct file *file, char *why)
+{
+	struct yonder_memory *memory;
+	int err = check_file(file, why);
+
+	if (err)
+		return ERR_PTR(err);
+	memory = kzalloc(sizeof(*memory), GFP_KERNEL);
+	if (!memory)
+		return ERR_PTR(-ENOMEM);
+	kref_init(&memory->ref);
+	memory->file = get_file(file);
+
+	while (IS_DAX(file_inode(file)) && !err)
+		err = add_run(memory);
+	if (!err || (err == -EFAULT && memory->nr_runs))
+		return memory;
+	yonder_memory_put(memory);
+	return ERR_PTR(yonder_why(why, err, "cannot map the device (%pe)", ERR_PTR(err)));
+}
+
+static void memory_free(struct kref *ref)
+{
+	struct yonder_memory *memory = container_of(ref, struct yonder_memory, ref);
+
+	while (memory->nr_runs--)
+		put_dev_pagemap(memory->runs[memory->nr_runs].pgmap);
+	kfree(memory->runs);
+	fput(memory->file);
+	kfree(memory);
+}
+
+void yonder_memory_put(struct yonder_memory *memory)
+{
+	kref_put(&memory->ref, memory_free);
+}
+
+static void put_pages(struct page **pages, u32 nr, bool written)
+{
+	while (nr--) {
+		if (written)
+			set_page_dirty_lock(pages[nr]);
+		put_page(pages[nr]);
+		cond_resched();
+	}
+	kvfree(pages);
+}
+
+static struct page **get_pages(struct address_space *mapping, pgoff_t first, u32 nr)
+{
+	struct page **pages = kvmalloc_array(nr, sizeof(*pages), GFP_KERNEL);
+	struct page *page;
+	u32 i;
+
+	if (!pages)
+		return ERR_PTR(-ENOMEM);
+	for (i = 0; i < nr; i++) {
+		page = shmem_read_mapping_page(mapping, first + i);
+		if (IS_ERR(page)) {
+			put_pages(pages, i, false);
+			return ERR_CAST(page);
+		}
+		pages[i] = page;
+		cond_resched();
+	}
+	return pages;
+}
+
+int yonder_piece_pin(struct yonder_piece *piece, struct yonder_memory *memory, u64 offset, u32 size)
+{
+	u64 end = memory_size(memory);
+	struct page **pages = NULL;
+
+	if (!PAGE_ALIGNED(offset | size) || offset > end || size > end - offset)
+		return -ERANGE;
+	if (!memory->nr_runs)
+		pages = get_pages(memory->file->f_mapping, PHYS_PFN(offset), PHYS_PFN(size));
+	if (IS_ERR(pages))
+		return PTR_ERR(pages);
+	kref_get(&memory->ref);
+	*piece = (struct yonder_piece) { memory, offset, size, pages };
+	return 0;
+}
+
+void yonder_piece_unpin(struct yonder_piece *piece, bool written)
+{
+	if (piece->pages)
+		put_pages(piece->pages, PHYS_PFN(piece->size), written);
+	if (piece->memory)
+		yonder_memory_put(piece->memory);
+	*piece = (struct yonder_piece) {};
+}
+
+struct page *yonder_piece_page(const struct yonder_piece *piece, u32 within)
+{
+	u64 offset = piece->offset + within, start = 0;
+	const struct run *run;
+
+	if (piece->pages)
+		return piece->pages[PHYS_PFN(within)];
+	for (run = piece->memory->runs; offset >= run->end; run++)
+		start = run->end;
+	return pfn_to_page(run->pfn + PHYS_PFN(offset - start));
+}
+
+void *yonder_piece_address(const struct yonder_piece *piece, u32 within)
+{
+	return page_address(yonder_piece_page(piece, within)) + offset_in_page(within);
+}

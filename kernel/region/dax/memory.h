@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The pages behind a file of shared memory, or a device-dax device. */
+#ifndef _YONDER_DAX_MEMORY_H
+#define _YONDER_DAX_MEMORY_H
+
+#include <linux/types.h>
+
+struct file;
+struct page;
+struct yonder_memory;
+
+/* Pages that stay in place. A device's all do, so only shared memory has @pages. */
+struct yonder_piece {
+	struct yonder_memory *memory;
+	u64 offset;
+	u32 size;
+	struct page **pages;
+};
+
+/* Borrows the caller's address space for a moment. May give an ERR_PTR(). */
+struct yonder_memory *yonder_memory_open(struct file *file, char *why);
+void yonder_memory_put(struct yonder_memory *memory);
+
+/* -ERANGE unless the bytes are whole pages within @memory. The piece holds a reference. */
+int yonder_piece_pin(struct yonder_piece *piece, struct yonder_memory *memory, u64 offset,
+		     u32 size);
+/* Does nothing to a piece that is not pinned. */
+void yonder_piece_unpin(struct yonder_piece *piece, bool written);
+
+/* Where byte @within is. Both work in any context; the address is good to the end of its page. */
+struct page *yonder_piece_page(const struct yonder_piece *piece, u32 within);
+void *yonder_piece_address(const struct yonder_piece *piece, u32 within);
+
+#endif /* _YONDER_DAX_MEMORY_H */

@@ -1,0 +1,313 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/mm.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "object/object.h"
+#include "region/dax/store.h"
+
+/**
+ * struct yonder_store - a store that is attached
+ * @ref: the table has one
+ * @server: whose it is
+ * @memory: its pages
+ * @lock: lets one proof run at a time
+ * @proved: the connection on which the last succeeded, or NULL
+ */
+struct yonder_store {
+	struct kref ref;
+	struct yonder_server *server;
+	struct yonder_memory *memory;
+	struct mutex lock;		/* inside the mutex of an object's windows */
+	struct yonder_conn *proved;
+};
+
+struct reconnect {
+	struct work_struct work;
+	struct yonder_conn *conn;
+};
+
+static DEFINE_SPINLOCK(table_lock);
+static struct yonder_store *table[YONDER_SERVERS_MAX];
+static bool ever_attached;
+static struct workqueue_struct *store_wq;
+
+static void store_free(struct kref *ref)
+{
+	struct yonder_store *store = container_of(ref, struct yonder_store, ref);
+
+	yonder_conn_put(store->proved);
+	yonder_memory_put(store->memory);
+	yonder_server_put(store->server);
+	mutex_destroy(&store->lock);
+	kfree(store);
+}
+
+void yonder_store_put(struct yonder_store *store)
+{
+	if (store)
+		kref_put(&store->ref, store_free);
+}
+
+struct yonder_memory *yonder_store_memory(struct yonder_store *store)
+{
+	return store->memory;
+}
+
+static struct yonder_store *find(u64 server_id)
+{
+	struct yonder_store *store = NULL;
+	unsigned int slot;
+
+	spin_lock(&table_lock);
+	for (slot = 0; slot < YONDER_SERVERS_MAX && !store; slot++) {
+		if (table[slot] && READ_ONCE(table[slot]->server->id) == server_id) {
+			store = table[slot];
+			kref_get(&store->ref);
+		}
+	}
+	spin_unlock(&table_lock);
+	return store;
+}
+
+bool yonder_store_attached(u64 server_id)
+{
+	struct yonder_store *store = find(server_id);
+	bool attached = store;
+
+	yonder_store_put(store);
+	return attached;
+}
+
+/* With @only, no other store is taken out. Returns whether one was. */
+static bool delist(struct yonder_server *server, struct yonder_store *only)
+{
+	struct yonder_store *store = NULL;
+	bool listed;
+
+	spin_lock(&table_lock);
+	listed = table[server->slot] && table[server->slot]->server == server &&
+		 (!only || table[server->slot] == only);
+	if (listed)
+		swap(store, table[server->slot]);
+	spin_unlock(&table_lock);
+	yonder_store_put(store);
+	return listed;
+}
+
+/* Only memory that shows the server's fresh bytes is written to. */
+static int answer_probe(struct yonder_memory *memory, struct yonder_wire_probe *probe)
+{
+	u64 offset = le64_to_cpu(probe->offset);
+	struct yonder_piece piece;
+	void *spot;
+	int err;
+
+	if (!IS_ALIGNED(offset, sizeof(probe->nonce)) ||
+	    !memchr_inv(probe->nonce, 0, sizeof(probe->nonce)))
+		return -EPROTO;
+	err = yonder_piece_pin(&piece, memory, offset & PAGE_MASK, PAGE_SIZE);
+	if (err)
+		return err == -ERANGE ? -EXDEV : err;
+
+	spot = yonder_piece_address(&piece, offset_in_page(offset));
+	if (memcmp(spot, probe->nonce, sizeof(probe->nonce)) != 0) {
+		err = -EXDEV;
+	} else {
+		get_random_bytes(probe->nonce, sizeof(probe->nonce));
+		memcpy(spot, probe->nonce, sizeof(probe->nonce));
+	}
+	yonder_piece_unpin(&piece, !err);
+	return err;
+}
+
+/* Each side has to see the other's store. -EXDEV if one does not. */
+static int prove(struct yonder_store *store, struct yonder_conn *conn, u64 deadline, char *why)
+{
+	struct yonder_peer peer = { .server = store->server, .conn = conn };
+	struct yonder_rpc ask = { .op = YONDER_REQ_PROBE, .deadline = deadline };
+	struct yonder_wire_probe probe;
+	struct yonder_rpc tell = YONDER_RPC(YONDER_REQ_ATTACH, &probe, deadline);
+	int err;
+
+	if (store->proved == conn)
+		return 0;
+	yonder_rpc_expect(&ask, &probe, sizeof(probe));
+	err = yonder_ask(&peer, &ask, why);
+	if (err)
+		return err;
+	err = answer_probe(store->memory, &probe);
+	if (err == -EXDEV)
+		return yonder_why(why, err,
+				  "that is not the store of %s: what the server writes does not show in it",
+				  store->server->name);
+	err = err ?: yonder_ask(&peer, &tell, why);
+	if (err)
+		return err;
+	yonder_conn_put(store->proved);
+	store->proved = yonder_conn_get(conn);
+	return 0;
+}
+
+struct yonder_store *yonder_store_get(struct yonder_conn *conn, u64 deadline)
+{
+	struct yonder_store *store = find(yonder_conn_info(conn)->server_id);
+	char why[YONDER_WHY_SIZE] = "";
+	int err;
+
+	if (!store)
+		return NULL;
+	err = mutex_lock_killable(&store->lock);
+	if (!err) {
+		err = prove(store, conn, deadline, why);
+		mutex_unlock(&store->lock);
+	}
+	if (!err)
+		return store;
+
+	if (err == -EXDEV || err == -EOPNOTSUPP) {
+		if (delist(store->server, store))
+			pr_warn("detached the store of %s: %s\n", store->server->name, why);
+		err = 0;
+	}
+	yonder_store_put(store);
+	return ERR_PTR(err);
+}
+
+static int refuse_second(struct yonder_server *server, char *why)
+{
+	return yonder_why(why, -EEXIST, "the store of %s is attached already", server->name);
+}
+
+/* A server that is being removed has no live connection, so it gets no store. */
+static int enlist(struct yonder_store *store, char *why)
+{
+	struct yonder_server *server = store->server;
+	int err = 0;
+
+	spin_lock(&table_lock);
+	if (yonder_conn_failed(store->proved))
+		err = yonder_why(why, -EHOSTDOWN, "the connection to server %s broke",
+				 server->name);
+	else if (table[server->slot])
+		err = refuse_second(server, why);
+	else
+		table[server->slot] = store;
+	spin_unlock(&table_lock);
+	return err;
+}
+
+int yonder_store_attach(struct yonder_server *server, struct file *file, char *why)
+{
+	struct yonder_memory *memory;
+	struct yonder_store *store;
+	struct yonder_conn *conn;
+	int err;
+
+	/* A second proof would spoil one that is under way. */
+	if (yonder_store_attached(READ_ONCE(server->id)))
+		return refuse_second(server, why);
+	memory = yonder_memory_open(file, why);
+	if (IS_ERR(memory))
+		return PTR_ERR(memory);
+	store = kzalloc(sizeof(*store), GFP_KERNEL);
+	if (!store) {
+		yonder_memory_put(memory);
+		return -ENOMEM;
+	}
+	kref_init(&store->ref);
+	mutex_init(&store->lock);
+	store->server = yonder_server_get(server);
+	store->memory = memory;
+
+	WRITE_ONCE(ever_attached, true);
+	conn = yonder_server_conn(server);
+	if (conn)
+		err = prove(store, conn, yonder_io_deadline(), why) ?: enlist(store, why);
+	else
+		err = yonder_peer_blame(&(struct yonder_peer) { .server = server }, why);
+	yonder_conn_put(conn);
+	if (err)
+		yonder_store_put(store);
+	return err;
+}
+
+int yonder_store_detach(struct yonder_server *server, char *why)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	if (!delist(server, NULL))
+		return yonder_why(why, -ENXIO, "the store of %s is not attached", server->name);
+	yonder_for_each_object(object, cookie)
+		yonder_windows_close(object);
+	return 0;
+}
+
+int yonder_store_release(struct yonder_server *server, const char *host, char *why)
+{
+	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
+	struct yonder_wire_host gone = {};
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_WRITE_OFF, &gone, yonder_io_deadline());
+	int err;
+
+	strscpy(gone.host, host, sizeof(gone.host));
+	err = yonder_ask(&peer, &rpc, why);
+	yonder_conn_put(peer.conn);
+	return err;
+}
+
+/* The windows of earlier connections were closed before this one was made. */
+static void reconnect_work(struct work_struct *work)
+{
+	struct reconnect *reconnect = container_of(work, struct reconnect, work);
+	struct yonder_rpc rpc = { .op = YONDER_REQ_UNMAP_OLD, .deadline = U64_MAX };
+	struct yonder_object *object;
+	struct yonder_store *store;
+	unsigned long cookie;
+
+	yonder_for_each_object(object, cookie)
+		yonder_windows_reap(object);
+	yonder_rpc(reconnect->conn, &rpc);
+
+	/* Do not wait for a use to let go of what is no longer the server's. */
+	store = yonder_store_get(reconnect->conn, yonder_io_deadline());
+	if (!IS_ERR(store))
+		yonder_store_put(store);
+	yonder_conn_put(reconnect->conn);
+	kfree(reconnect);
+}
+
+int yonder_stores_up(struct yonder_conn *conn)
+{
+	struct reconnect *reconnect;
+
+	if (!READ_ONCE(ever_attached))
+		return 0;
+	reconnect = kmalloc(sizeof(*reconnect), GFP_KERNEL);
+	if (!reconnect)
+		return -ENOMEM;
+	reconnect->conn = yonder_conn_get(conn);
+	INIT_WORK(&reconnect->work, reconnect_work);
+	queue_work(store_wq, &reconnect->work);
+	return 0;
+}
+
+void yonder_stores_removed(struct yonder_server *server)
+{
+	delist(server, NULL);
+}
+
+int yonder_stores_init(void)
+{
+	store_wq = alloc_workqueue("yonder_stores", WQ_UNBOUND, 0);
+	return store_wq ? 0 : -ENOMEM;
+}
+
+void yonder_stores_exit(void)
+{
+	destroy_workqueue(store_wq);
+}

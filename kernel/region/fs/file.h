@@ -1,0 +1,85 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * A region as a file. A descriptor of /dev/yonder passes its reads, writes and
+ * mappings on to one of these, which holds the handle. So the region stays open
+ * for as long as any mapping or batch needs it.
+ */
+#ifndef _YONDER_FS_FILE_H
+#define _YONDER_FS_FILE_H
+
+#include <linux/completion.h>
+#include <linux/fs.h>
+#include <linux/kref.h>
+#include <linux/workqueue.h>
+
+#include "region/buffer.h"
+#include "region/region.h"
+
+/**
+ * struct yonder_region_file - what is behind one such file
+ * @handle: on the region
+ * @buffers: registered for batches
+ * @batches_lock: guards @batches; taken with bottom halves off
+ * @batches: those under way that no task waits for
+ * @advice: the region's if the file is writable, or else @own_advice
+ * @own_advice: see cache.h
+ * @overwrite_start: the lowest byte that this file has advised overwriting
+ * @overwrite_end: the end of the highest such range; both change under the file's f_lock
+ * @write_timed_out: when a write was last cut short by an absent server, or zero
+ * @sync_timed_out: when a sync or a close last gave up on such a server, or zero
+ * @close_work: closes the handle, once all that was written is stored or lost
+ * @lingering: that work has had to wait for a server
+ * @closed: the handle is closed
+ * @ref: one for that work, and one for the task that may wait for it
+ */
+struct yonder_region_file {
+	struct yonder_handle handle;
+	struct yonder_buffers buffers;
+	spinlock_t batches_lock;	/* see above */
+	struct list_head batches;
+	struct maple_tree *advice;
+	struct maple_tree own_advice;
+	u64 overwrite_start;
+	u64 overwrite_end;
+	u64 write_timed_out;
+	u64 sync_timed_out;
+	struct delayed_work close_work;
+	bool lingering;
+	struct completion closed;
+	struct kref ref;
+};
+
+static inline struct yonder_region_file *yonder_region_file(struct file *file)
+{
+	return file->private_data;
+}
+
+static inline struct yonder_region *yonder_file_region(struct file *file)
+{
+	return yonder_region_file(file)->handle.region;
+}
+
+static inline struct maple_tree *yonder_file_advice(struct file *file)
+{
+	return yonder_region_file(file)->advice;
+}
+
+/* @flags are those of a handle. May give an ERR_PTR(). */
+struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 flags, char *why);
+
+ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to);
+ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *from);
+
+/* For close(2): write back, and report what is unwritten, or was lost since the last sync. */
+int yonder_region_file_flush(struct file *file);
+
+/* Makes @file the file of @vma. */
+int yonder_region_mmap(struct file *file, struct vm_area_struct *vma);
+
+/* These take the bytes from @start up to @end, which are some, and within the region. */
+int yonder_region_sync(struct file *file, u64 start, u64 end);
+int yonder_region_refresh(struct file *file, u64 start, u64 end);
+int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,
+			 char *why);
+
+#endif /* _YONDER_FS_FILE_H */

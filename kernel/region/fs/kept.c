@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/writeback.h>
+
+#include "base/deadline.h"
+#include "region/fs/cache.h"
+#include "region/fs/kept.h"
+
+#define RETRY_DELAY	(HZ / 10)
+
+/* With no more pages kept on this host, a write to an absent server need not wait. */
+#define THROTTLE_PAGES	(SZ_1M / PAGE_SIZE)
+
+static atomic_long_t kept_pages;
+static DECLARE_WAIT_QUEUE_HEAD(restored_wq);
+
+void yonder_keep(struct yonder_region *region, struct folio *folio)
+{
+	int ret;
+
+	xa_lock(&region->kept);
+	ret = __xa_insert(&region->kept, folio->index, folio, GFP_NOWAIT | __GFP_NOWARN);
+	if (!ret) {
+		/* Migration allows for the private data's reference, but not for this one. */
+		folio_get(folio);
+		folio_attach_private(folio, region);
+		atomic_long_add(folio_nr_pages(folio), &kept_pages);
+	}
+	xa_unlock(&region->kept);
+
+	if (ret == -ENOMEM) {
+		filemap_dirty_folio(folio->mapping, folio);
+		atomic_inc(&region->restores);
+	}
+	queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
+}
+
+/* The folio's lock keeps a write-back from starting, and timing out, half way through. */
+static void restore(struct yonder_region *region, struct folio *folio)
+{
+	folio_lock(folio);
+	folio_mark_dirty(folio);
+
+	xa_lock(&region->kept);
+	atomic_inc(&region->restores);
+	__xa_erase(&region->kept, folio->index);
+	atomic_long_sub(folio_nr_pages(folio), &kept_pages);
+	folio_detach_private(folio);
+	xa_unlock(&region->kept);
+	folio_unlock(folio);
+	folio_put(folio);
+}
+
+static void restore_work(struct work_struct *work)
+{
+	struct yonder_region *region = container_of(work, struct yonder_region, restore_work.work);
+	struct yonder_absent absent = {};
+	u64 deadline = yonder_io_deadline();
+	bool restored = false;
+	struct folio *folio;
+	unsigned long index;
+
+	xa_for_each(&region->kept, index, folio) {
+		int ret = yonder_region_try_reach(region, folio_pos(folio), &absent, deadline);
+
+		if (ret != -EAGAIN) {
+			restore(region, folio);
+			restored = true;
+		} else {
+			index |= YONDER_STRIPE / PAGE_SIZE - 1;
+		}
+		cond_resched();
+	}
+	if (restored) {
+		filemap_flush(region->inode->i_mapping);
+		wake_up_all(&restored_wq);
+	}
+	if (!xa_empty(&region->kept))
+		queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
+}
+
+static bool any_kept(struct yonder_region *region, pgoff_t first, pgoff_t last)
+{
+	/* A folio is filed under its first page. */
+	first = round_down(first, YONDER_FOLIO_PAGES);
+	return xa_find(&region->kept, &first, last, XA_PRESENT);
+}
+
+unsigned int yonder_kept_cookie(struct yonder_region *region)
+{
+	return atomic_read_acquire(&region->restores);
+}
+
+bool yonder_kept_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
+		       unsigned int cookie)
+{
+	bool kept;
+
+	xa_lock(&region->kept);
+	kept = any_kept(region, first, last) || yonder_kept_cookie(region) != cookie;
+	xa_unlock(&region->kept);
+	return kept;
+}
+
+int yonder_kept_wait(struct yonder_region *region, pgoff_t first, pgoff_t last, u64 deadline)
+{
+	long left = yonder_jiffies_until(deadline);
+
+	if (left)
+		left = wait_event_killable_timeout(restored_wq, !any_kept(region, first, last),
+						   left);
+	return yonder_wait_result(left);
+}
+
+int yonder_kept_wait_all(u64 deadline)
+{
+	long left = yonder_jiffies_until(deadline);
+
+	left = wait_event_killable_timeout(restored_wq, !atomic_long_read(&kept_pages), left);
+	return yonder_wait_result(left);
+}
+
+int yonder_kept_throttle(struct yonder_region *region, u64 offset)
+{
+	u64 deadline = 0;
+	int ret;
+
+	while (unlikely(atomic_long_read(&kept_pages) > THROTTLE_PAGES)) {
+		struct yonder_absent absent = {};
+
+		if (!deadline)
+			deadline = yonder_io_deadline();
+		ret = yonder_region_try_reach(region, offset, &absent, deadline);
+		if (ret != -EAGAIN)
+			return ret;
+		ret = yonder_object_nap(region->object, deadline);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+void yonder_kept_init(struct yonder_region *region)
+{
+	xa_init(&region->kept);
+	INIT_DELAYED_WORK(&region->restore_work, restore_work);
+}
+
+void yonder_kept_destroy(struct yonder_region *region)
+{
+	cancel_delayed_work_sync(&region->restore_work);
+	WARN_ON_ONCE(!xa_empty(&region->kept));
+}

@@ -1,0 +1,356 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <yonder/call.h>
+
+#include "format/edit.h"
+#include "offload/serve.h"
+#include "offload/serve_lock.h"
+
+struct yonder_servant {
+	const struct yonder_serve_ops *ops;
+	void *arg;
+	struct yonder_lock_table *locks;
+	const struct yonder_served_call *call;
+	struct yonder_format fmt;
+	u8 leaf[YONDER_NODE_MAX] __aligned(8);
+	struct yonder_items items;
+};
+
+/* An ask, checked, and the room for its answer. */
+struct job {
+	const struct yonder_ask *ask;
+	const struct yonder_claim *claim;	/* or NULL */
+	struct yonder_layout layout;
+	struct yonder_key key;
+	struct yonder_key aux;
+	u8 *out;
+	u32 room;
+	u32 len;
+	u32 count;
+	u32 edits;
+};
+
+struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg,
+					     struct yonder_lock_table *locks)
+{
+	struct yonder_servant *servant = kvzalloc(sizeof(*servant), GFP_KERNEL);
+
+	if (servant) {
+		servant->ops = ops;
+		servant->arg = arg;
+		servant->locks = locks;
+	}
+	return servant;
+}
+
+void yonder_servant_destroy(struct yonder_servant *servant)
+{
+	kvfree(servant);
+}
+
+static bool job_read(struct yonder_servant *servant, const struct job *job, u32 offset, u32 len)
+{
+	return servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr) + offset, len,
+				  servant->leaf + offset);
+}
+
+static struct yonder_bucket *job_bucket(struct yonder_servant *servant, const struct job *job)
+{
+	return yonder_leaf_bucket(&job->layout, servant->leaf, job->ask->bucket);
+}
+
+static bool answer_bytes(struct job *job, const void *bytes, u32 len)
+{
+	if (len > job->room - job->len)
+		return false;
+	memcpy(job->out + job->len, bytes, len);
+	job->len += len;
+	return true;
+}
+
+static struct yonder_bucket *answer_bucket(struct job *job)
+{
+	static const struct yonder_bucket empty;
+	u8 *bucket = job->out + job->len;
+
+	return answer_bytes(job, &empty, sizeof(empty)) ? (struct yonder_bucket *)bucket : NULL;
+}
+
+static bool answer_rec(struct job *job, struct yonder_bucket *bucket, const struct yonder_rec *rec)
+{
+	u32 size = yonder_rec_size(rec->suffix_len, rec->value_len);
+
+	if (size > job->room - job->len)
+		return false;
+	yonder_bucket_add(bucket, rec);
+	job->len += size;
+	return true;
+}
+
+static u8 answer_busy(struct job *job, u32 ticket)
+{
+	__le32 bytes = cpu_to_le32(ticket);
+
+	return answer_bytes(job, &bytes, sizeof(bytes)) ? YONDER_ANSWER_BUSY :
+							  YONDER_ANSWER_DECLINED;
+}
+
+/* A get, or the first half of a write. */
+static u8 serve_key(struct yonder_servant *servant, struct job *job)
+{
+	struct yonder_bucket *bucket = job_bucket(servant, job), *answer;
+	const struct yonder_layout *layout = &job->layout;
+	u32 nr = job->ask->bucket;
+	struct yonder_rec rec;
+
+	if (!job_read(servant, job, yonder_layout_offset(layout, nr), layout->bucket_size))
+		return YONDER_ANSWER_REVOKED;
+	if (!yonder_bucket_valid(&servant->fmt, layout, nr, bucket))
+		return YONDER_ANSWER_STALE;
+	if (job->ask->kind == YONDER_ASK_BUCKET)
+		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ?
+		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
+
+	answer = answer_bucket(job);
+	if (!answer ||
+	    (yonder_bucket_find(bucket, job->key, &rec) && !answer_rec(job, answer, &rec)))
+		return YONDER_ANSWER_DECLINED;
+	return YONDER_ANSWER_READ;
+}
+
+/* Apply the edits to the servant's copy of the bucket. Sets @deleted if any deletes. */
+static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *deleted)
+{
+	struct yonder_bucket *bucket = job_bucket(servant, job);
+	struct yonder_key packed = job->aux;
+	u8 result = YONDER_ANSWER_READ;
+
+	for (; packed.len && job->edits < YONDER_EDITS_MAX; job->edits++) {
+		struct yonder_edit edit;
+		struct yonder_rec old;
+		bool found;
+		int ret;
+
+		if (!yonder_edit_unpack(&edit, &packed, &servant->fmt, &job->layout, job->key))
+			return YONDER_ANSWER_DECLINED;
+		found = yonder_bucket_find(bucket, job->key, &old);
+		ret = yonder_edit_apply(&edit, &job->layout, bucket, found ? &old : NULL);
+		if (ret == -ENOSPC && !job->edits)
+			return YONDER_ANSWER_FULL;
+		if (ret == -ENOSPC || ret == -EAGAIN)
+			break;
+		if (ret || edit.opcode == YONDER_OP_GET)
+			continue;
+		if (!yonder_bucket_sound(&servant->fmt, &job->layout, bucket))
+			return YONDER_ANSWER_DECLINED;
+		*deleted |= edit.opcode == YONDER_OP_DELETE;
+		result = YONDER_ANSWER_WRITTEN;
+	}
+	return result;
+}
+
+static u8 write_bucket(struct yonder_servant *servant, struct job *job)
+{
+	struct yonder_bucket *bucket = job_bucket(servant, job);
+	const struct yonder_layout *layout = &job->layout;
+	u32 nr = job->ask->bucket, node_size = servant->fmt.node_size;
+	u64 addr = le64_to_cpu(job->ask->addr) + yonder_layout_offset(layout, nr);
+	u8 result = serve_key(servant, job);
+	bool deleted = false;
+
+	if (result == YONDER_ANSWER_READ)
+		result = apply_edits(servant, job, &deleted);
+	if (result != YONDER_ANSWER_WRITTEN)
+		return result;
+
+	yonder_bucket_seal(layout, nr, bucket);
+	if (!servant->ops->write(servant->arg, addr, yonder_bucket_len(bucket), bucket))
+		return YONDER_ANSWER_REVOKED;
+	/* The other buckets may be changing, so this is only a hint. */
+	if (deleted && job_read(servant, job, 0, node_size))
+		job->count = min(yonder_leaf_used(layout, servant->leaf), node_size);
+	return YONDER_ANSWER_WRITTEN;
+}
+
+static u8 serve_write(struct yonder_servant *servant, struct job *job)
+{
+	const struct yonder_served_call *call = servant->call;
+	u8 result = YONDER_ANSWER_DECLINED;
+	u32 ticket;
+
+	if (!job->claim)
+		return write_bucket(servant, job);
+
+	ticket = yonder_claim_take(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+	if (ticket)
+		return answer_busy(job, ticket);
+	/* The server may have frozen since the call began. From here on, later writes wait. */
+	if (!call->fresh || call->fresh(call->arg))
+		result = write_bucket(servant, job);
+	yonder_claim_free(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+	return result;
+}
+
+static u8 serve_lock(struct yonder_servant *servant, struct job *job)
+{
+	u32 len = servant->fmt.node_size, ticket;
+
+	if (job->room < len)
+		return YONDER_ANSWER_DECLINED;
+	ticket = yonder_claim_take(servant->locks, job->claim, servant->call->connection);
+	if (ticket)
+		return answer_busy(job, ticket);
+	if (!servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out)) {
+		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
+		return YONDER_ANSWER_REVOKED;
+	}
+	job->len = len;
+	return YONDER_ANSWER_READ;
+}
+
+static u8 serve_range(struct yonder_servant *servant, struct job *job)
+{
+	const struct yonder_node *leaf = (const struct yonder_node *)servant->leaf;
+	struct yonder_items *items = &servant->items;
+	u32 flags = job->ask->flags, i;
+	struct yonder_bounds bounds = {
+		.from = job->key,
+		.to = job->aux,
+		.has_from = flags & YONDER_ASK_FROM,
+		.has_to = flags & YONDER_ASK_TO,
+		.after = flags & YONDER_ASK_AFTER,
+	};
+	struct yonder_bucket *answer;
+	struct yonder_layout layout;
+
+	if (!job_read(servant, job, 0, servant->fmt.node_size))
+		return YONDER_ANSWER_REVOKED;
+	if (!yonder_leaf_is(&servant->fmt, leaf, job->layout.seed, &layout) ||
+	    !yonder_leaf_valid(&servant->fmt, &layout, leaf))
+		return YONDER_ANSWER_STALE;
+	if (!answer_bytes(job, leaf, le16_to_cpu(leaf->len)))
+		return YONDER_ANSWER_DECLINED;
+
+	items->nr = 0;
+	yonder_items_gather(items, &layout, leaf);
+	yonder_items_filter(items, &bounds);
+	job->count = items->nr;
+	if (job->ask->kind == YONDER_ASK_COUNT)
+		return YONDER_ANSWER_READ;
+
+	yonder_items_sort(items);
+	answer = answer_bucket(job);
+	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(job->ask->limit)); i++) {
+		u32 at = flags & YONDER_ASK_REVERSE ? items->nr - 1 - i : i;
+
+		if (!answer_rec(job, answer, &yonder_items_at(items, at)->rec))
+			answer = NULL;
+	}
+	return answer ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
+}
+
+static u8 serve_job(struct yonder_servant *servant, struct job *job)
+{
+	switch (job->ask->kind) {
+	case YONDER_ASK_SCAN:
+	case YONDER_ASK_COUNT:
+		return serve_range(servant, job);
+	case YONDER_ASK_WRITE:
+		return serve_write(servant, job);
+	case YONDER_ASK_LOCK:
+		return serve_lock(servant, job);
+	case YONDER_ASK_UNLOCK:
+		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
+		return YONDER_ANSWER_READ;
+	default:
+		return serve_key(servant, job);
+	}
+}
+
+static bool job_valid(const struct yonder_servant *servant, const struct job *job)
+{
+	const struct yonder_format *fmt = &servant->fmt;
+	const struct yonder_ask *ask = job->ask;
+	u32 size = job->layout.bucket_size;
+
+	if (job->claim && (ask->kind < YONDER_ASK_WRITE ||
+			   !yonder_claim_valid(servant->locks, job->claim)))
+		return false;
+	if (ask->kind == YONDER_ASK_LOCK || ask->kind == YONDER_ASK_UNLOCK)
+		return job->claim;
+	return ask->kind >= YONDER_ASK_GET && ask->kind <= YONDER_ASK_WRITE &&
+	       job->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
+	       size * ask->nr_buckets <= fmt->node_size && ask->bucket < ask->nr_buckets;
+}
+
+/* Returns the end of the ask at @pos, or NULL if it is malformed. */
+static const u8 *job_parse(const struct yonder_servant *servant, const u8 *pos, const u8 *end,
+			   struct job *job)
+{
+	const struct yonder_ask *ask = (const struct yonder_ask *)pos;
+	u32 claim_len, size;
+
+	if (end - pos < (long)sizeof(*ask))
+		return NULL;
+	pos += sizeof(*ask);
+
+	*job = (struct job){ .ask = ask };
+	claim_len = ask->flags & YONDER_ASK_CLAIM ? sizeof(*job->claim) : 0;
+	job->key.len = le16_to_cpu(ask->key_len);
+	job->aux.len = le16_to_cpu(ask->aux_len);
+	if (end - pos < (long)claim_len + job->key.len + job->aux.len)
+		return NULL;
+
+	if (claim_len)
+		job->claim = (const struct yonder_claim *)pos;
+	job->key.data = pos + claim_len;
+	job->aux.data = job->key.data + job->key.len;
+	size = le16_to_cpu(ask->bucket_size);
+	job->layout = (struct yonder_layout){
+		.seed = le64_to_cpu(ask->seed),
+		.prefix_len = le16_to_cpu(ask->prefix_len),
+		.nr_buckets = ask->nr_buckets,
+		.bucket_size = size,
+		.start = servant->fmt.node_size - size * ask->nr_buckets,
+	};
+	return job_valid(servant, job) ? job->aux.data + job->aux.len : NULL;
+}
+
+u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call *call)
+{
+	const struct yonder_call_header *header = call->request;
+	const u8 *end = (const u8 *)call->request + call->len, *pos;
+	u32 left, room, used = 0;
+
+	if (call->len < sizeof(*header) || header->format != YONDER_INDEX_FORMAT ||
+	    !yonder_format_init(&servant->fmt, header->node_shift, le64_to_cpu(header->seed)))
+		return 0;
+	servant->call = call;
+	room = min_t(u32, call->room, le16_to_cpu(header->room));
+	left = le16_to_cpu(header->count);
+	if (left * sizeof(struct yonder_answer) > room)
+		return 0;
+
+	for (pos = (const u8 *)(header + 1); left; left--) {
+		struct yonder_answer *answer = (struct yonder_answer *)((u8 *)call->reply + used);
+		struct job job;
+
+		*answer = (struct yonder_answer){ .result = YONDER_ANSWER_DECLINED };
+		used += sizeof(*answer);
+		pos = pos ? job_parse(servant, pos, end, &job) : NULL;
+		if (!pos || (call->overloaded && !job.claim))
+			continue;
+
+		job.out = (u8 *)call->reply + used;
+		job.room = room - used - (left - 1) * sizeof(*answer);
+		answer->result = serve_job(servant, &job);
+		if (answer->result <= YONDER_ANSWER_FULL || answer->result == YONDER_ANSWER_BUSY) {
+			answer->len = cpu_to_le16(job.len);
+			answer->count = cpu_to_le16(job.count);
+			answer->edits = job.edits;
+			used += job.len;
+		}
+	}
+	return used;
+}
