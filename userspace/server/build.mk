@@ -1,5 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
+# From the bottom up. A layer calls only those before it.
+server-layers := core store offload task control rdma
+
 # All of the server that runs without an RDMA device. It reads sizes as the CLI does.
 SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
 	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c \
