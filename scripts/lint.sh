@@ -39,7 +39,7 @@ lint_checkpatch()
 	for file in "${c_files[@]}"; do
 		ignores=$CHECKPATCH_IGNORES
 		[[ $file == @(kernel|selftests/nic/module)/* ]] || ignores+=,$USERSPACE_IGNORES
-		[[ $file != userspace/shim/* ]] || ignores+=,$SHIM_IGNORES
+		[[ $file != userspace/common/shim/* ]] || ignores+=,$SHIM_IGNORES
 		[[ $file != kernel/base/compat.h ]] || ignores+=,$COMPAT_IGNORES
 		[[ $file != selftests/nic/module/* ]] || ignores+=,$COMPAT_IGNORES,$NIC_IGNORES
 		[[ $file != kernel/base/trace.h ]] || ignores+=,$TRACE_IGNORES

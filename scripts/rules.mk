@@ -21,13 +21,13 @@
 # flags. `installs += FILE:DIRECTORY:MODE` has a file installed.
 
 CFLAGS ?= -O2 -g
-BASE_CFLAGS := -std=gnu11 -pthread -fno-strict-aliasing -D_GNU_SOURCE -Iuapi \
+BASE_CFLAGS := -std=gnu11 -pthread -fno-strict-aliasing -D_GNU_SOURCE -Iuapi -Iuserspace \
 	-DYONDER_VERSION=\"$(YONDER_VERSION)\" \
 	-Wall -Wextra -Wno-unused-parameter -Wno-sign-compare -Wno-missing-field-initializers \
 	-Wmissing-prototypes -Wstrict-prototypes
 
 # For NAME-cflags and NAME-libs.
-SHIM_CFLAGS := -Iuserspace/shim -Ikernel -Iuserspace/server
+SHIM_CFLAGS := -Iuserspace/common/shim -Ikernel -Iuserspace/server
 SANITIZE_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBYONDER_CFLAGS := -Iuserspace/lib
 LIBYONDER := build/lib/libyonder.a

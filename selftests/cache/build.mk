@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 cache-sources := $(addprefix kernel/index/cache/,cache.c heap.c policy.c) \
-	userspace/shim/native.c userspace/shim/urcu.c
+	userspace/common/shim/native.c userspace/common/shim/urcu.c
 
 native-tests += selftests/cache/cache
 selftests/cache/cache-srcs := selftests/cache/cache.c $(cache-sources)

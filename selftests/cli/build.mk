@@ -3,7 +3,7 @@
 native-tests += selftests/cli/readers selftests/cli/sort selftests/cli/ycsb
 
 selftests/cli/readers-srcs := selftests/cli/readers.c $(wildcard userspace/cli/input/*.c) \
-	userspace/cli/text.c
+	userspace/common/text.c
 selftests/cli/readers-cflags := -Iuserspace/cli $(SANITIZE_CFLAGS)
 
 selftests/cli/sort-srcs := selftests/cli/sort.c userspace/cli/sort.c
@@ -11,7 +11,7 @@ selftests/cli/sort-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLA
 
 selftests/cli/ycsb-srcs := selftests/cli/ycsb.c \
 	$(addprefix userspace/cli/,ycsb/driver.c ycsb/histogram.c ycsb/stream.c ycsb/zipf.c) \
-	$(addprefix userspace/cli/,output.c text.c)
+	$(addprefix userspace/cli/,output.c) userspace/common/text.c
 selftests/cli/ycsb-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS) $(SANITIZE_CFLAGS)
 selftests/cli/ycsb-libs := -ljson-c -lm
 

@@ -8,7 +8,7 @@
 #include <kselftest_harness.h>
 
 #include "mode.h"
-#include "text.h"
+#include "common/text.h"
 
 /* What chmod(1) makes of a file of that mode. */
 static mode_t by_chmod(const char *text, mode_t mask, mode_t mode)

@@ -26,7 +26,7 @@ fuzz-server-lender := selftests/server/libmock.a
 fuzz-server-cflags = $(server-test-cflags)
 fuzz-server-libs = $(server-test-libs)
 
-fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/cli/text.c
+fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/common/text.c
 fuzz-input-lender := selftests/cli/readers
 fuzz-input-cflags := -Iuserspace/cli
 

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
-server-test-cflags := $(SHIM_CFLAGS) -Iuserspace
+server-test-cflags := $(SHIM_CFLAGS)
 server-test-libs := build/selftests/libtest.a $(LIBYONDER) -lxxhash -lsodium
 
 archives += selftests/server/libmock.a

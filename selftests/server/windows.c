@@ -6,7 +6,7 @@
 
 #include "fixture.h"
 #include "server/control/control.h"
-#include "server/memlock.h"
+#include "common/memlock.h"
 
 #define VALUES	YONDER_WIRE_VALUES
 #define SERVER	(&servers[0].server)

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 programs += bin/yonder
-bin/yonder-srcs := $(wildcard userspace/cli/*.c userspace/cli/*/*.c)
+bin/yonder-srcs := $(wildcard userspace/cli/*.c userspace/cli/*/*.c) userspace/common/text.c
 bin/yonder-cflags := $(LIBYONDER_CFLAGS) -isystem $(shell $(CC) -print-sysroot)/usr/include/libnl3
 bin/yonder-libs := $(LIBYONDER) -ljson-c -lnl-3 -lm
 

@@ -6,7 +6,7 @@
 #ifndef YONDER_CLI_COMMAND_H
 #define YONDER_CLI_COMMAND_H
 
-#include "text.h"
+#include "common/text.h"
 
 enum exit_status {
 	EXIT_DONE,

@@ -9,7 +9,7 @@
 #include <json-c/json_object.h>
 #include <stdarg.h>
 
-#include "text.h"
+#include "common/text.h"
 
 /* A line on standard error, with whatever could drive a terminal escaped. */
 __printf(1, 0) void vcomplain(const char *format, va_list args);

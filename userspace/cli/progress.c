@@ -6,7 +6,7 @@
 
 #include "clock.h"
 #include "progress.h"
-#include "text.h"
+#include "common/text.h"
 
 #define REDRAW_NS	(100 * NS_PER_MS)
 #define FULL_BAR	"##############################"

@@ -5,10 +5,10 @@ server-layers := core store offload task control rdma
 
 # All of the server that runs without an RDMA device. It reads sizes as the CLI does.
 SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
-	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/cli/text.c \
+	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/common/text.c \
 	userspace/server/service.c \
 	$(OFFLOAD_SRCS) $(NODE_SRCS) \
-	kernel/format/member_list.c userspace/shim/native.c
+	kernel/format/member_list.c userspace/common/shim/native.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \

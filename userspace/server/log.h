@@ -4,7 +4,7 @@
 
 #include <linux/compiler.h>
 
-#include "../cli/text.h"
+#include "common/text.h"
 
 __printf(1, 2) void log_line(const char *format, ...);
 

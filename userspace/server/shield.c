@@ -16,7 +16,7 @@
 #include <linux/sizes.h>
 
 #include "log.h"
-#include "memlock.h"
+#include "common/memlock.h"
 #include "shield.h"
 
 /* The most that this process may lock, once it has asked for all that it can. */

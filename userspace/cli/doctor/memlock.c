@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The limit on locked memory. */
-#include "../../server/memlock.h"
+#include "common/memlock.h"
 #include "../watch/machine.h"
 #include "checks.h"
 

@@ -6,7 +6,7 @@
 #ifndef YONDER_CLI_READER_H
 #define YONDER_CLI_READER_H
 
-#include "../text.h"
+#include "common/text.h"
 
 enum read_format {
 	READ_TSV,

@@ -5,7 +5,7 @@
 
 #include <glob.h>
 
-#include "../text.h"
+#include "common/text.h"
 
 /* NULL if it cannot be read. */
 __printf(1, 2) FILE *file_open(const char *format, ...);

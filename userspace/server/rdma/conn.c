@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 
 #include "../log.h"
-#include "../memlock.h"
+#include "common/memlock.h"
 #include "conn.h"
 
 #define SLOTS		YONDER_WIRE_SLOTS

@@ -13,7 +13,7 @@
 #include <linux/ktime.h>
 
 #include "../log.h"
-#include "../memlock.h"
+#include "common/memlock.h"
 #include "worker.h"
 
 #define CALLS		YONDER_WIRE_CALLS

@@ -13,7 +13,7 @@
 #include <stddef.h>
 #include <yonder/store.h>
 
-#include "../../cli/text.h"
+#include "common/text.h"
 #include "../core/extent.h"
 
 struct store;

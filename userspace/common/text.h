@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Turning arbitrary bytes into text and back. */
-#ifndef YONDER_CLI_TEXT_H
-#define YONDER_CLI_TEXT_H
+#ifndef YONDER_COMMON_TEXT_H
+#define YONDER_COMMON_TEXT_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* What a server pins besides the memory that it lends. yonder doctor goes by the same sums. */
-#ifndef _YONDERD_MEMLOCK_H
-#define _YONDERD_MEMLOCK_H
+#ifndef YONDER_COMMON_MEMLOCK_H
+#define YONDER_COMMON_MEMLOCK_H
 
 #include <stdint.h>
 #include <yonder/redo.h>
@@ -43,4 +43,4 @@ static inline uint64_t memlock_lockable(uint64_t limit, uint64_t size)
 	return limit > advised ? size + limit - advised : size;
 }
 
-#endif /* _YONDERD_MEMLOCK_H */
+#endif /* YONDER_COMMON_MEMLOCK_H */
