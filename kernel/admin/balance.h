@@ -13,7 +13,7 @@
 #include <yonder/wire.h>
 
 /**
- * struct yonder_balance - how full the servers are, each under its place in a roll
+ * struct yonder_balance - how full the servers are, each under its place among the members
  * @servers: a bit for each that takes part
  * @size: bytes that it lends
  * @used: of those

@@ -7,7 +7,7 @@
 #include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "base/deadline.h"
-#include "cluster/members.h"
+#include "cluster/sync.h"
 #include "object/conn.h"
 #include "object/follow.h"
 
@@ -97,8 +97,8 @@ static u64 likely_home(const char *name)
 	return id;
 }
 
-static int find_among(struct yonder_roll *roll, const char *name, struct yonder_descriptor *desc,
-		      u64 deadline, char *why)
+static int find_among(struct yonder_members *members, const char *name,
+		      struct yonder_descriptor *desc, u64 deadline, char *why)
 {
 	u64 first = likely_home(name);
 	struct yonder_wire_name key = {};
@@ -107,12 +107,12 @@ static int find_among(struct yonder_roll *roll, const char *name, struct yonder_
 	struct yonder_peer *peer;
 	bool moved = false;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (peer->id == first)
-			swap(*peer, roll->peers[0]);
+			swap(*peer, members->peers[0]);
 
 	strscpy(key.name, name, sizeof(key.name));
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		/* The first failure is the one to report. */
 		err = yonder_peer_lookup(peer, &key, &found, deadline,
 					 result == -ENOENT ? why : NULL);
@@ -128,7 +128,7 @@ static int find_among(struct yonder_roll *roll, const char *name, struct yonder_
 	/* Its new home may have been asked just too soon. */
 	if (moved && !yonder_descriptor_search(&key, desc))
 		return 0;
-	return result == -ENOENT && !yonder_roll_has_all(roll) ? -EAGAIN : result;
+	return result == -ENOENT && !yonder_members_complete(members) ? -EAGAIN : result;
 }
 
 /* Wait until a server comes or goes, or a moment has passed. Zero to go on, or else @err. */
@@ -155,15 +155,15 @@ static int await_members(u64 deadline, char *why)
 static int find_in_pool(const char *name, struct yonder_descriptor *desc, char *why)
 {
 	u64 deadline = yonder_io_deadline();
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	int err;
 
 	do {
-		roll = yonder_roll_call(deadline, why);
-		if (IS_ERR(roll))
-			return PTR_ERR(roll);
-		err = find_among(roll, name, desc, deadline, why);
-		yonder_roll_put(roll);
+		members = yonder_members_get_synced(deadline, why);
+		if (IS_ERR(members))
+			return PTR_ERR(members);
+		err = find_among(members, name, desc, deadline, why);
+		yonder_members_put(members);
 		if (err != -EAGAIN)
 			return err;
 		err = await_members(deadline, why);
@@ -244,29 +244,29 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 {
 	struct yonder_wire_id id = { .id = cpu_to_le64(desc->info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DROP, &id, yonder_io_deadline());
-	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_members *members = yonder_members_get();
 	struct yonder_peer *peer;
 	int err = 0;
 
-	if (!roll)
+	if (!members)
 		return -ENOMEM;
 	if (desc->info.health == YONDER_HEALTH_OK)
 		err = yonder_catalog_ask_home(desc, &rpc, why);
 	if (err && err != -ENOENT)
-		goto put_roll;
+		goto put_members;
 
 	/* A server that is down keeps its share, which then shows as a lost object. */
 	rpc.op = YONDER_REQ_PURGE;
 	rpc.unkillable = true;
 	rpc.deadline = yonder_io_deadline();
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		yonder_ask(peer, &rpc, NULL);
 	yonder_space_freed();
 	yonder_members_sync(NULL);
 	why[0] = '\0';
 	err = 0;
-put_roll:
-	yonder_roll_put(roll);
+put_members:
+	yonder_members_put(members);
 	return err;
 }
 
@@ -274,7 +274,7 @@ put_roll:
  * struct creation - an object on its way into the catalog
  * @desc: what it is to be
  * @key: its id and name
- * @roll: the servers, all of them up
+ * @members: the servers, all of them up
  * @home: one of them
  * @deadline: for the whole
  * @why: for the cause of a failure
@@ -283,7 +283,7 @@ put_roll:
 struct creation {
 	struct yonder_descriptor *desc;
 	struct yonder_wire_name key;
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	struct yonder_peer *home;
 	u64 deadline;
 	char *why;
@@ -297,7 +297,7 @@ static int ask_all(struct creation *new, u32 op)
 	int err;
 
 	rpc.unkillable = true;
-	yonder_for_each_peer(peer, new->roll) {
+	yonder_for_each_peer(peer, new->members) {
 		err = yonder_ask(peer, &rpc, new->why);
 		if (err == -EEXIST)
 			return yonder_why(new->why, err, "'%s' already exists", new->key.name);
@@ -313,7 +313,7 @@ static void unreserve(struct creation *new)
 	struct yonder_peer *peer;
 
 	rpc.unkillable = true;
-	yonder_for_each_peer(peer, new->roll) {
+	yonder_for_each_peer(peer, new->members) {
 		rpc.deadline = yonder_deadline_ms(UNRESERVE_MS);
 		yonder_rpc(peer->conn, &rpc);
 	}
@@ -327,12 +327,12 @@ static int bar_servers(struct creation *new, u64 *barred)
 	u64 all = 0, apart = 0;
 	int err = 0;
 
-	yonder_for_each_peer(peer, new->roll)
-		all |= BIT_ULL(peer - new->roll->peers);
+	yonder_for_each_peer(peer, new->members)
+		all |= BIT_ULL(peer - new->members->peers);
 	if (new->desc->info.flags & YONDER_OBJECT_SWAP) {
-		yonder_for_each_peer(peer, new->roll)
+		yonder_for_each_peer(peer, new->members)
 			if (yonder_conn_info(peer->conn)->same_host)
-				*barred |= BIT_ULL(peer - new->roll->peers);
+				*barred |= BIT_ULL(peer - new->members->peers);
 		if (!(all & ~*barred))
 			return yonder_why(new->why, -ENXIO,
 					  "swap needs a server on another host, and %s is on this one",
@@ -340,7 +340,7 @@ static int bar_servers(struct creation *new, u64 *barred)
 		which = *barred ? "each server that could hold it" : which;
 	}
 	if (new->desc->apart_from)
-		err = yonder_bands_barred(new->desc, new->roll, &apart, new->why);
+		err = yonder_bands_barred(new->desc, new->members, &apart, new->why);
 	*barred |= apart;
 	if (err || all & ~*barred)
 		return err;
@@ -356,7 +356,7 @@ static int choose_home(struct creation *new, const char *on)
 	u64 barred = 0;
 	int err;
 
-	yonder_for_each_peer(peer, new->roll)
+	yonder_for_each_peer(peer, new->members)
 		if (!peer->conn)
 			return yonder_peer_blame(peer, new->why);
 
@@ -364,21 +364,21 @@ static int choose_home(struct creation *new, const char *on)
 		err = bar_servers(new, &barred);
 		if (err)
 			return err;
-		new->home = yonder_place_choose(new->roll, barred, 0, 0, new->deadline);
+		new->home = yonder_place_choose(new->members, barred, 0, 0, new->deadline);
 		return new->home ? 0 : yonder_why(new->why, -EHOSTDOWN, "no server answers");
 	}
 
 	server = yonder_server_find(on, new->why);
 	if (IS_ERR(server))
 		return PTR_ERR(server) == -ENOENT ? -ENXIO : PTR_ERR(server);
-	yonder_for_each_peer(peer, new->roll)
+	yonder_for_each_peer(peer, new->members)
 		if (peer->server == server)
 			new->home = peer;
 	yonder_server_put(server);
 	new->desc->info.flags |= YONDER_OBJECT_PINNED;
 	if (!new->home)
 		return yonder_why(new->why, -ENXIO, "%s is no member of the pool", on);
-	barred = ~BIT_ULL(new->home - new->roll->peers);
+	barred = ~BIT_ULL(new->home - new->members->peers);
 	return bar_servers(new, &barred);
 }
 
@@ -474,7 +474,7 @@ static int take_name(struct creation *new)
 	if (!err)
 		err = announce(new);
 	if (!err)
-		err = yonder_members_confirm(new->roll, new->deadline, new->why);
+		err = yonder_members_confirm(new->members, new->deadline, new->why);
 	return err;
 }
 
@@ -494,8 +494,8 @@ static int create_once(struct creation *new, const char *on,
 	if (!err && format)
 		err = form_index(new, format);
 	else if (!err)
-		err = yonder_bands_grow(desc, new->roll, NULL, desc->info.size, commit_region, new,
-					new->why);
+		err = yonder_bands_grow(desc, new->members, NULL, desc->info.size, commit_region,
+					new, new->why);
 	unreserve(new);
 	return err;
 }
@@ -515,11 +515,11 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 		why[0] = '\0';
 		epoch = yonder_servers_epoch();
 		new.deadline = yonder_io_deadline();
-		new.roll = yonder_roll_call(deadline, why);
-		if (IS_ERR(new.roll))
-			return PTR_ERR(new.roll);
+		new.members = yonder_members_get_synced(deadline, why);
+		if (IS_ERR(new.members))
+			return PTR_ERR(new.members);
 		err = create_once(&new, on, format);
-		yonder_roll_put(new.roll);
+		yonder_members_put(new.members);
 		if (new.begun || (err != -EAGAIN && err != -EHOSTDOWN))
 			break;
 		err = err == -EAGAIN ? await_members(deadline, why) :

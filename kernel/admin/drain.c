@@ -11,7 +11,7 @@
 #include "admin/plan.h"
 #include "alloc/space.h"
 #include "base/deadline.h"
-#include "cluster/members.h"
+#include "cluster/sync.h"
 
 #define REPLAN_MS	100
 /* A server can ask before this host has finished connecting to it. */

@@ -19,11 +19,11 @@
  * struct planner - a plan in the making
  * @plan: the result
  * @from: the server
- * @place: its place in the roll
+ * @place: its place among the members
  * @goal: the bytes to take off it, YONDER_PLAN_ALL or YONDER_PLAN_SURPLUS
  * @things: objects and steps so far
- * @closed: a bit for each place in the roll that takes nothing
- * @status: by place in the roll
+ * @closed: a bit for each place among the members that takes nothing
+ * @status: by place among the members
  * @room: likewise: what is left by the steps that have been placed
  * @balance: of the servers that are up and open
  * @tenant: the one whose table is being read
@@ -51,13 +51,13 @@ static bool is_pinned(const struct yonder_tenant *tenant)
 /* Two drains that did not know of each other could break the rules of placement. */
 static int survey_servers(struct planner *planner)
 {
-	const struct yonder_roll *roll = planner->plan->roll;
+	const struct yonder_members *members = planner->plan->members;
 	u32 i, flags;
 	int err;
 
-	planner->place = roll->nr;
-	for (i = 0; i < roll->nr; i++) {
-		const struct yonder_peer *peer = &roll->peers[i];
+	planner->place = members->nr;
+	for (i = 0; i < members->nr; i++) {
+		const struct yonder_peer *peer = &members->peers[i];
 
 		err = yonder_peer_status(peer, &planner->status[i], yonder_io_deadline());
 		if (err == -EINTR)
@@ -77,7 +77,7 @@ static int survey_servers(struct planner *planner)
 					  peer->server->name);
 		}
 	}
-	if (planner->place == roll->nr)
+	if (planner->place == members->nr)
 		return yonder_why(planner->why, -ENXIO, "server %s has left the pool",
 				  planner->from->server->name);
 	return 0;
@@ -138,14 +138,14 @@ static int bar_users(struct planner *planner, struct yonder_tenant *tenant)
 {
 	struct yonder_wire_fit fit = { .object = cpu_to_le64(tenant->desc.info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_FITS, &fit, yonder_io_deadline());
-	const struct yonder_roll *roll = planner->plan->roll;
+	const struct yonder_members *members = planner->plan->members;
 	int err;
 	u32 i;
 
-	for (i = 0; i < roll->nr; i++) {
+	for (i = 0; i < members->nr; i++) {
 		if (tenant->barred & BIT_ULL(i))
 			continue;
-		strscpy_pad(fit.addr, roll->peers[i].server->name, sizeof(fit.addr));
+		strscpy_pad(fit.addr, members->peers[i].server->name, sizeof(fit.addr));
 		strscpy_pad(fit.host, planner->status[i].host, sizeof(fit.host));
 		err = yonder_ask(tenant->home, &rpc, planner->why);
 		if (err == -EDEADLK)
@@ -158,15 +158,15 @@ static int bar_users(struct planner *planner, struct yonder_tenant *tenant)
 
 static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
 {
-	const struct yonder_roll *roll = planner->plan->roll;
+	const struct yonder_members *members = planner->plan->members;
 	int err = 0;
 
 	if (tenant->desc.info.kind == YONDER_KIND_REGION)
-		err = yonder_bands_barred(&tenant->desc, roll, &tenant->barred, planner->why);
+		err = yonder_bands_barred(&tenant->desc, members, &tenant->barred, planner->why);
 	tenant->barred |= planner->closed;
 	/* Its home went ahead, in a drain of an earlier release that was cut short. */
 	if (is_pinned(tenant) && tenant->home->id != planner->from->id)
-		tenant->barred |= ~BIT_ULL(tenant->home - roll->peers);
+		tenant->barred |= ~BIT_ULL(tenant->home - members->peers);
 	if (!err && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
 		err = bar_users(planner, tenant);
 	return err;
@@ -179,7 +179,7 @@ static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
 
 	if (is_pinned(tenant) && planner->goal == YONDER_PLAN_SURPLUS)
 		return 0;
-	yonder_for_each_peer(peer, planner->plan->roll)
+	yonder_for_each_peer(peer, planner->plan->members)
 		if (peer->conn && peer->id == le64_to_cpu(tenant->desc.home.id))
 			tenant->home = peer;
 	if (!tenant->home)
@@ -250,11 +250,11 @@ static int add_tenants(struct planner *planner)
 /* Give @step the roomiest server that can take it; or, if space is @tight, the fullest. */
 static bool place_step(struct planner *planner, struct yonder_step *step, bool tight)
 {
-	const struct yonder_roll *roll = planner->plan->roll;
+	const struct yonder_members *members = planner->plan->members;
 	u64 *room = planner->room;
 	int i, best = -1;
 
-	for (i = 0; i < roll->nr; i++) {
+	for (i = 0; i < members->nr; i++) {
 		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->bytes)
 			continue;
 		if (best < 0 || (tight ? room[i] < room[best] : room[i] > room[best]))
@@ -263,7 +263,7 @@ static bool place_step(struct planner *planner, struct yonder_step *step, bool t
 	if (best < 0)
 		return false;
 	room[best] -= step->bytes;
-	step->to = &roll->peers[best];
+	step->to = &members->peers[best];
 	return true;
 }
 
@@ -274,7 +274,7 @@ static u64 place_steps(struct planner *planner, bool tight, struct yonder_step *
 	u64 placed = 0;
 	u32 i;
 
-	for (i = 0; i < planner->plan->roll->nr; i++)
+	for (i = 0; i < planner->plan->members->nr; i++)
 		planner->room[i] = le64_to_cpu(planner->status[i].free);
 	*misfit = NULL;
 	list_for_each_entry(step, &planner->plan->steps, node) {
@@ -300,7 +300,7 @@ static int refuse_misfit(struct planner *planner, const struct yonder_step *misf
 
 	list_for_each_entry(step, &planner->plan->steps, node)
 		total += step->bytes;
-	for (i = 0; i < planner->plan->roll->nr; i++)
+	for (i = 0; i < planner->plan->members->nr; i++)
 		if (!(planner->closed & BIT_ULL(i)))
 			room += le64_to_cpu(planner->status[i].free);
 	total = min(total, planner->goal);
@@ -374,7 +374,7 @@ static void place_surplus(struct planner *planner)
 		to = yonder_balance_shift(&planner->balance, planner->place, step->bytes,
 					  step->tenant->barred);
 		if (to >= 0)
-			step->to = &planner->plan->roll->peers[to];
+			step->to = &planner->plan->members->peers[to];
 	}
 }
 
@@ -409,9 +409,9 @@ struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, 
 	if (plan) {
 		INIT_LIST_HEAD(&plan->tenants);
 		INIT_LIST_HEAD(&plan->steps);
-		plan->roll = yonder_roll_take();
+		plan->members = yonder_members_get();
 	}
-	if (planner && plan && plan->roll) {
+	if (planner && plan && plan->members) {
 		planner->plan = plan;
 		planner->from = from;
 		planner->goal = bytes;
@@ -436,7 +436,7 @@ void yonder_plan_free(struct yonder_plan *plan)
 		kfree(step);
 	list_for_each_entry_safe(tenant, next_tenant, &plan->tenants, node)
 		kfree(tenant);
-	if (plan->roll)
-		yonder_roll_put(plan->roll);
+	if (plan->members)
+		yonder_members_put(plan->members);
 	kfree(plan);
 }

@@ -15,7 +15,7 @@
  * @node: in the plan
  * @desc: what it is
  * @home: where its home is
- * @barred: a bit for each place in the roll that must get none of it
+ * @barred: a bit for each place among the members that must get none of it
  * @lead: the step for its home, if it has one
  */
 struct yonder_tenant {
@@ -52,14 +52,14 @@ struct yonder_step {
 
 /**
  * struct yonder_plan - the moves that it takes
- * @roll: the servers
+ * @members: the servers
  * @tenants: struct yonder_tenant
  * @steps: struct yonder_step, in order
  * @bytes: in their segments
  * @lost: bytes of objects that have no home, and stay
  */
 struct yonder_plan {
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	struct list_head tenants;
 	struct list_head steps;
 	u64 bytes;

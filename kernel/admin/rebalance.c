@@ -4,19 +4,19 @@
 
 #include "admin/drain.h"
 #include "admin/rebalance.h"
-#include "cluster/members.h"
+#include "cluster/sync.h"
 #include "object/access.h"
 
 /**
  * struct yonder_rebalancing - a pool on its way to being even
- * @roll: its servers
- * @source: the place in @roll of the one whose turn it is
+ * @members: its servers
+ * @source: the place in @members of the one whose turn it is
  * @drain: of that server's surplus, or NULL between two servers
  * @settled: how many servers have been found, since the last move, to have nothing to give
  * @moved: bytes so far
  */
 struct yonder_rebalancing {
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	u32 source;
 	struct yonder_draining *drain;
 	u32 settled;
@@ -24,11 +24,11 @@ struct yonder_rebalancing {
 };
 
 /* What a server that is down holds would be left out of the reckoning. */
-static int check_all_up(const struct yonder_roll *roll, char *why)
+static int check_all_up(const struct yonder_members *members, char *why)
 {
 	const struct yonder_peer *peer;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (!peer->conn)
 			return yonder_peer_blame(peer, why);
 	return 0;
@@ -37,25 +37,25 @@ static int check_all_up(const struct yonder_roll *roll, char *why)
 struct yonder_rebalancing *yonder_rebalance_begin(char *why)
 {
 	struct yonder_rebalancing *rebalance;
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	int err;
 
-	roll = yonder_roll_call(yonder_io_deadline(), why);
-	if (IS_ERR(roll))
-		return ERR_CAST(roll);
-	err = check_all_up(roll, why);
+	members = yonder_members_get_synced(yonder_io_deadline(), why);
+	if (IS_ERR(members))
+		return ERR_CAST(members);
+	err = check_all_up(members, why);
 	if (err)
-		goto put_roll;
+		goto put_members;
 	rebalance = kzalloc(sizeof(*rebalance), GFP_KERNEL_ACCOUNT);
 	if (!rebalance) {
 		err = -ENOMEM;
-		goto put_roll;
+		goto put_members;
 	}
-	rebalance->roll = roll;
+	rebalance->members = members;
 	return rebalance;
 
-put_roll:
-	yonder_roll_put(roll);
+put_members:
+	yonder_members_put(members);
 	return ERR_PTR(err);
 }
 
@@ -63,13 +63,13 @@ static void next_source(struct yonder_rebalancing *rebalance)
 {
 	yonder_drain_end(rebalance->drain);
 	rebalance->drain = NULL;
-	rebalance->source = (rebalance->source + 1) % rebalance->roll->nr;
+	rebalance->source = (rebalance->source + 1) % rebalance->members->nr;
 	rebalance->settled++;
 }
 
 int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_rebalance *report)
 {
-	struct yonder_server *source = rebalance->roll->peers[rebalance->source].server;
+	struct yonder_server *source = rebalance->members->peers[rebalance->source].server;
 	struct yonder_draining *drain = rebalance->drain;
 	u64 moved, total;
 	int ret;
@@ -92,7 +92,7 @@ int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_re
 		return ret;
 
 	next_source(rebalance);
-	return rebalance->settled < rebalance->roll->nr;
+	return rebalance->settled < rebalance->members->nr;
 }
 
 void yonder_rebalance_end(struct yonder_rebalancing *rebalance)
@@ -100,6 +100,6 @@ void yonder_rebalance_end(struct yonder_rebalancing *rebalance)
 	if (!rebalance)
 		return;
 	yonder_drain_end(rebalance->drain);
-	yonder_roll_put(rebalance->roll);
+	yonder_members_put(rebalance->members);
 	kfree(rebalance);
 }

@@ -6,7 +6,7 @@
 #include "admin/catalog.h"
 #include "admin/survey.h"
 #include "alloc/space.h"
-#include "cluster/members.h"
+#include "cluster/sync.h"
 #include "object/segment.h"
 
 /* Bounds on what servers can make this host keep, or wait for. */
@@ -117,7 +117,7 @@ static int gather(struct survey *survey, const struct yonder_descriptor *desc, c
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_object *object;
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	struct yonder_peer *peer;
 	int err = 0;
 
@@ -132,12 +132,12 @@ static int gather(struct survey *survey, const struct yonder_descriptor *desc, c
 	if (err)
 		return err;
 
-	roll = yonder_roll_take();
-	if (!roll)
+	members = yonder_members_get();
+	if (!members)
 		return -ENOMEM;
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		ask_holder(survey, peer, orphan);
-	yonder_roll_put(roll);
+	yonder_members_put(members);
 	return 0;
 }
 
@@ -270,24 +270,24 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 int yonder_survey_objects(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
 			  bool *partial, char *why)
 {
-	struct yonder_roll *roll = yonder_roll_call(yonder_io_deadline(), why);
+	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);
 	struct listed *entry, *next;
 	struct yonder_peer *peer;
 	LIST_HEAD(list);
 	u64 last = 0;
 	int err = 0;
 
-	if (IS_ERR(roll))
-		return PTR_ERR(roll);
+	if (IS_ERR(members))
+		return PTR_ERR(members);
 	*partial = false;
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		err = list_server(&list, peer, why);
 		if (err == -EINTR || err == -ENOMEM)
 			break;
 		*partial |= err != 0;
 		err = 0;
 	}
-	yonder_roll_put(roll);
+	yonder_members_put(members);
 
 	list_sort(NULL, &list, compare_listed);
 	list_for_each_entry_safe(entry, next, &list, node) {

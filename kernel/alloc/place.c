@@ -27,14 +27,14 @@ static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 dead
 	return div64_u64(yonder_place_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
 }
 
-struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 id, u32 size,
+struct yonder_peer *yonder_place_choose(struct yonder_members *members, u64 skip, u64 id, u32 size,
 					u64 deadline)
 {
 	struct yonder_peer *peer, *best = NULL;
 	u64 merit, best_merit = 0;
 
-	yonder_for_each_peer(peer, roll) {
-		if (skip & BIT_ULL(peer - roll->peers))
+	yonder_for_each_peer(peer, members) {
+		if (skip & BIT_ULL(peer - members->peers))
 			continue;
 		merit = peer_merit(peer, id, size, deadline);
 		if (merit > best_merit) {

@@ -16,9 +16,9 @@ bool yonder_place_allows(struct yonder_object *object, const struct yonder_peer 
 
 /*
  * The server with at least @size free that holds least of object @id for its
- * free memory, or NULL. @skip has a bit for each place in @roll to pass over.
+ * free memory, or NULL. @skip has a bit for each place in @members to pass over.
  */
-struct yonder_peer *yonder_place_choose(struct yonder_roll *roll, u64 skip, u64 id, u32 size,
+struct yonder_peer *yonder_place_choose(struct yonder_members *members, u64 skip, u64 id, u32 size,
 					u64 deadline);
 
 /*

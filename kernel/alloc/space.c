@@ -212,7 +212,7 @@ void yonder_space_quiesce(struct yonder_object *object)
  * @object: whose
  * @shelf: which
  * @count: the pieces still lacking
- * @roll: the servers
+ * @members: the servers
  * @home: the connection on which the object is open
  * @troubled: some server failed in a way that may pass
  */
@@ -220,7 +220,7 @@ struct refill {
 	struct yonder_object *object;
 	struct yonder_shelf *shelf;
 	u32 count;
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	struct yonder_conn *home;
 	bool troubled;
 };
@@ -300,7 +300,7 @@ static int refill_existing(struct refill *refill)
 {
 	struct yonder_stash *stash = &refill->object->stash;
 	struct yonder_shelf *shelf = refill->shelf;
-	struct yonder_roll *roll = refill->roll;
+	struct yonder_members *members = refill->members;
 	struct yonder_peer *peer;
 	unsigned int i;
 	int err;
@@ -309,8 +309,8 @@ static int refill_existing(struct refill *refill)
 		shelf->dry = 0;
 		shelf->dry_until = jiffies + DRY_TIME;
 	}
-	for (i = 0; i < roll->nr; i++) {
-		peer = &roll->peers[stash->turn++ % roll->nr];
+	for (i = 0; i < members->nr; i++) {
+		peer = &members->peers[stash->turn++ % members->nr];
 		if (!yonder_place_allows(refill->object, peer) ||
 		    shelf->dry & BIT_ULL(peer->server->slot))
 			continue;
@@ -353,13 +353,13 @@ static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
 /* The server that is next due a segment, but for those in @skip. */
 static struct yonder_peer *refill_choose(struct refill *refill, u64 skip, bool insist)
 {
-	struct yonder_roll *roll = refill->roll;
+	struct yonder_members *members = refill->members;
 	struct yonder_peer *peer;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (!yonder_place_allows(refill->object, peer))
-			skip |= BIT_ULL(peer - roll->peers);
-	return yonder_place_choose(roll, skip, refill->object->desc.info.id,
+			skip |= BIT_ULL(peer - members->peers);
+	return yonder_place_choose(members, skip, refill->object->desc.info.id,
 				   insist ? 0 : refill_segment_size(refill), yonder_io_deadline());
 }
 
@@ -380,7 +380,7 @@ static int refill_grow(struct refill *refill, bool insist)
 			refill->shelf->grown = BIT_ULL(peer->server->slot);
 		if (refill_settled(refill, err))
 			return err;
-		skip |= BIT_ULL(peer - refill->roll->peers);
+		skip |= BIT_ULL(peer - refill->members->peers);
 	}
 	return -ENOSPC;
 }
@@ -460,15 +460,15 @@ static int refill_shelf(struct yonder_object *object, struct yonder_shelf *shelf
 		return -ENOSPC;
 
 	/* The servers' connections first: see home_valid(). */
-	refill.roll = yonder_roll_take();
-	if (!refill.roll)
+	refill.members = yonder_members_get();
+	if (!refill.members)
 		return -ENOMEM;
 	refill.home = yonder_home_conn(object);
 	if (refill.home) {
 		err = refill_anywhere(&refill, urgent);
 		yonder_conn_put(refill.home);
 	}
-	yonder_roll_put(refill.roll);
+	yonder_members_put(refill.members);
 	return err;
 }
 

@@ -86,25 +86,25 @@ struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, 
 	return err ? ERR_PTR(err) : into.layout;
 }
 
-static int bar_holders(const struct yonder_roll *roll, u64 id, u64 *barred)
+static int bar_holders(const struct yonder_members *members, u64 id, u64 *barred)
 {
 	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
 	struct yonder_wire_object found;
 	const struct yonder_peer *peer;
 	int err;
 
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		err = yonder_peer_lookup(peer, &key, &found, yonder_io_deadline(), NULL);
 		if (err == -EINTR)
 			return err;
 		if (err != -ENOENT && err != -EREMOTE)
-			*barred |= BIT_ULL(peer - roll->peers);
+			*barred |= BIT_ULL(peer - members->peers);
 	}
 	return 0;
 }
 
 /* Keeping apart binds both regions, but only the younger one records it. */
-static int bar_younger(const struct yonder_roll *roll, const struct yonder_peer *peer, u64 id,
+static int bar_younger(const struct yonder_members *members, const struct yonder_peer *peer, u64 id,
 		       u64 *barred, char *why)
 {
 	struct yonder_wire_id after = {};
@@ -121,7 +121,7 @@ static int bar_younger(const struct yonder_roll *roll, const struct yonder_peer 
 			if (le64_to_cpu(objects[i].id) <= le64_to_cpu(after.id))
 				err = -EUCLEAN;
 			else if (le64_to_cpu(objects[i].apart_from) == id)
-				err = bar_holders(roll, le64_to_cpu(objects[i].id), barred);
+				err = bar_holders(members, le64_to_cpu(objects[i].id), barred);
 			after.id = objects[i].id;
 		}
 	}
@@ -129,7 +129,7 @@ static int bar_younger(const struct yonder_roll *roll, const struct yonder_peer 
 	return err;
 }
 
-int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_members *members,
 			u64 *barred, char *why)
 {
 	const struct yonder_peer *peer;
@@ -137,10 +137,10 @@ int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonde
 
 	*barred = 0;
 	if (desc->apart_from)
-		err = bar_holders(roll, desc->apart_from, barred);
-	yonder_for_each_peer(peer, roll)
+		err = bar_holders(members, desc->apart_from, barred);
+	yonder_for_each_peer(peer, members)
 		if (!err && peer->conn)
-			err = bar_younger(roll, peer, desc->info.id, barred, why);
+			err = bar_younger(members, peer, desc->info.id, barred, why);
 	return err;
 }
 
@@ -153,19 +153,19 @@ struct new_segment {
 /**
  * struct growth - bands on their way into a region
  * @desc: the region
- * @roll: the servers
+ * @members: the servers
  * @home: one of them
  * @made: struct new_segment, the newest first
  * @end: of the last whole band
  * @goal: where that has to get to
- * @room: by place in @roll: what the server may yet give
+ * @room: by place in @members: what the server may yet give
  * @spare: likewise: what it has beyond its share, in case the shares fall short
  * @largest: likewise: the most to ask of it in one piece
  * @why: for the cause of a failure
  */
 struct growth {
 	const struct yonder_descriptor *desc;
-	const struct yonder_roll *roll;
+	const struct yonder_members *members;
 	const struct yonder_peer *home;
 	struct list_head made;
 	u64 end;
@@ -201,7 +201,7 @@ static void share_out(struct growth *growth, u64 needed, u64 total)
 	u32 stripe = growth->desc->stripe, i;
 	u64 share;
 
-	for (i = 0; i < growth->roll->nr; i++) {
+	for (i = 0; i < growth->members->nr; i++) {
 		share = mul_u64_u64_div_u64(needed + needed / 4,
 					    min(growth->room[i], YONDER_REGION_SIZE_MAX), total);
 		share = min(round_up(share, (u64)stripe), growth->room[i]);
@@ -216,7 +216,7 @@ static bool lift_shares(struct growth *growth)
 	bool any = false;
 	u32 i;
 
-	for (i = 0; i < growth->roll->nr; i++) {
+	for (i = 0; i < growth->members->nr; i++) {
 		if (growth->spare[i] && growth->largest[i] >= growth->desc->stripe) {
 			growth->room[i] += growth->spare[i];
 			any = true;
@@ -236,15 +236,15 @@ static u32 largest_segment(u64 region_size)
 static int survey_room(struct growth *growth)
 {
 	const struct yonder_descriptor *desc = growth->desc;
-	const struct yonder_roll *roll = growth->roll;
+	const struct yonder_members *members = growth->members;
 	u64 barred = 0, total = 0, needed = growth->goal - growth->end;
 	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED;
 	struct yonder_wire_status status;
-	int err = pinned ? 0 : yonder_bands_barred(desc, roll, &barred, growth->why);
+	int err = pinned ? 0 : yonder_bands_barred(desc, members, &barred, growth->why);
 	u32 i;
 
-	for (i = 0; i < roll->nr && !err; i++) {
-		const struct yonder_peer *peer = &roll->peers[i];
+	for (i = 0; i < members->nr && !err; i++) {
+		const struct yonder_peer *peer = &members->peers[i];
 
 		if (!peer->conn || barred & BIT_ULL(i) || (pinned && peer != growth->home))
 			continue;
@@ -272,7 +272,7 @@ static u32 plan_band(const struct growth *growth, u64 *chosen)
 		u64 most = 0;
 		u32 best = 0;
 
-		for (i = 0; i < growth->roll->nr; i++) {
+		for (i = 0; i < growth->members->nr; i++) {
 			if (!(*chosen & BIT_ULL(i)) && growth->room[i] > most) {
 				most = growth->room[i];
 				best = i;
@@ -301,7 +301,7 @@ static int add_segment(struct growth *growth, const struct yonder_peer *peer,
 	}
 	new->peer = peer;
 	list_add(&new->node, &growth->made);
-	growth->room[peer - growth->roll->peers] -= le32_to_cpu(segment.size);
+	growth->room[peer - growth->members->peers] -= le32_to_cpu(segment.size);
 	return 0;
 }
 
@@ -335,7 +335,7 @@ static int add_band(struct growth *growth, u64 chosen, u32 size)
 	for (left = chosen; left && !err; left &= left - 1) {
 		place = __ffs64(left);
 		segment.column = cpu_to_le16(column++);
-		err = add_segment(growth, &growth->roll->peers[place], segment);
+		err = add_segment(growth, &growth->members->peers[place], segment);
 	}
 	if (!err)
 		growth->end = yonder_band_end(&segment);
@@ -398,7 +398,7 @@ static int commit_size(const struct yonder_descriptor *desc, const struct yonder
 	return yonder_catalog_ask_home(desc, &rpc, why);
 }
 
-int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_members *members,
 		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
 		      void *arg, char *why)
 {
@@ -407,7 +407,7 @@ int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_
 	bool committing;
 	int err;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (peer->conn && peer->id == le64_to_cpu(desc->home.id))
 			home = peer;
 	if (!home)
@@ -416,7 +416,7 @@ int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_
 	if (!growth)
 		return -ENOMEM;
 	growth->desc = desc;
-	growth->roll = roll;
+	growth->members = members;
 	growth->home = home;
 	growth->end = old ? old->capacity : 0;
 	growth->goal = round_up(size, (u64)desc->stripe);

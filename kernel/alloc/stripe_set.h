@@ -3,15 +3,15 @@
 #ifndef _YONDER_ALLOC_STRIPE_SET_H
 #define _YONDER_ALLOC_STRIPE_SET_H
 
-#include "alloc/layout.h"
+#include "format/region_layout.h"
 #include "object/object.h"
 
 /* Ask the home. The result is for kvfree(), or is an ERR_PTR(). */
 struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, u64 deadline,
 					  char *why);
 
-/* Set a bit in @barred for each place in @roll that must hold none of @desc. */
-int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+/* Set a bit in @barred for each place in @members that must hold none of @desc. */
+int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_members *members,
 			u64 *barred, char *why);
 
 /*
@@ -19,7 +19,7 @@ int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonde
  * @old is NULL for a region that is being created. @confirm, unless NULL, is the
  * last step before the new segments are settled.
  */
-int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_roll *roll,
+int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_members *members,
 		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
 		      void *arg, char *why);
 

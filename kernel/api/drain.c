@@ -7,8 +7,8 @@
 #include "admin/drain.h"
 #include "api/drain.h"
 #include "api/manage.h"
-#include "cluster/members.h"
 #include "cluster/peer.h"
+#include "cluster/sync.h"
 
 /**
  * struct yonder_drainer - a drain, and the request that began it

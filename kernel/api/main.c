@@ -11,20 +11,6 @@
 #include "region/region.h"
 #include "region/task.h"
 
-#define IO_TIMEOUT_MAX	86400
-
-static int set_io_timeout(const char *text, const struct kernel_param *param)
-{
-	int err = param_set_uint_minmax(text, param, 1, IO_TIMEOUT_MAX);
-
-	if (err)
-		pr_err("yonder: io_timeout must be from 1 to %d seconds\n", IO_TIMEOUT_MAX);
-	return err;
-}
-
-module_param_call(io_timeout, set_io_timeout, param_get_uint, &yonder_io_timeout, 0644);
-MODULE_PARM_DESC(io_timeout, "Seconds to wait for a server, lock or lease (default 30)");
-
 static int __init yonder_init(void)
 {
 	int err;

@@ -15,8 +15,8 @@
 #include "api/region.h"
 #include "base/deadline.h"
 #include "cluster/member_change.h"
-#include "cluster/members.h"
 #include "cluster/membership.h"
+#include "cluster/sync.h"
 #include "disk/disk.h"
 #include "region/dax/store.h"
 

@@ -3,8 +3,8 @@
 #include "admin/drain.h"
 #include "api/pool.h"
 #include "base/compat.h"
-#include "cluster/members.h"
 #include "cluster/membership.h"
+#include "cluster/sync.h"
 #include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
@@ -12,13 +12,6 @@
 #include "region/dax/store.h"
 
 #define TICK	(HZ / 2)
-
-unsigned int yonder_io_timeout __read_mostly = 30;
-
-u64 yonder_io_deadline(void)
-{
-	return ktime_get_boottime_ns() + (u64)READ_ONCE(yonder_io_timeout) * NSEC_PER_SEC;
-}
 
 static void reopen_if_needed(struct yonder_object *object)
 {

@@ -5,9 +5,6 @@
 
 #include "cluster/server.h"
 
-/* In seconds. */
-extern unsigned int yonder_io_timeout;
-
 /* The callbacks are those of struct yonder_server_ops. */
 int yonder_pool_init(int (*added)(struct yonder_server *server),
 		     void (*removed)(struct yonder_server *server));

@@ -8,6 +8,8 @@
 #include <linux/sched.h>
 #include <linux/timekeeping.h>
 
+#include "base/timeout.h"
+
 static inline u64 yonder_deadline_ms(unsigned int ms)
 {
 	return ktime_get_boottime_ns() + (u64)ms * NSEC_PER_MSEC;

@@ -10,9 +10,6 @@
 #include <linux/bitops.h>
 #include <linux/minmax.h>
 #include <linux/percpu.h>
-#include <linux/timekeeping.h>
-
-#include "fabric/verb.h"
 
 #define YONDER_LATENCY_SHIFT_MIN	8
 #define YONDER_LATENCY_SHIFT_MAX	36
@@ -44,12 +41,6 @@ static inline void yonder_latency_add(struct yonder_latency __percpu *latency, u
 {
 	this_cpu_add(latency->total_ns, ns * nr);
 	this_cpu_add(latency->count[yonder_latency_bucket(ns)], nr);
-}
-
-/* Nanoseconds since @chain was posted. */
-static inline u64 yonder_chain_age(const struct yonder_chain *chain)
-{
-	return ktime_get_boottime_ns() - chain->posted_at;
 }
 
 #endif /* _YONDER_LATENCY_H */

@@ -10,13 +10,6 @@
 #include <linux/yonder.h>
 
 #include "base/compat.h"
-#include "fabric/verb.h"
-
-TRACE_DEFINE_ENUM(YONDER_VERB_READ);
-TRACE_DEFINE_ENUM(YONDER_VERB_WRITE);
-TRACE_DEFINE_ENUM(YONDER_VERB_CAS);
-TRACE_DEFINE_ENUM(YONDER_VERB_ADD);
-TRACE_DEFINE_ENUM(YONDER_VERB_CALL);
 
 TRACE_DEFINE_ENUM(YONDER_OP_GET);
 TRACE_DEFINE_ENUM(YONDER_OP_PUT);
@@ -32,13 +25,10 @@ TRACE_DEFINE_ENUM(YONDER_LEASE_SHARED);
 TRACE_DEFINE_ENUM(YONDER_LEASE_READ);
 TRACE_DEFINE_ENUM(YONDER_LEASE_EXCLUSIVE);
 
-#define yonder_show_verb(op)					\
-	__print_symbolic(op,					\
-			 { YONDER_VERB_READ, "read" },		\
-			 { YONDER_VERB_WRITE, "write" },	\
-			 { YONDER_VERB_CAS, "cas" },		\
-			 { YONDER_VERB_ADD, "add" },		\
-			 { YONDER_VERB_CALL, "call" })
+/* @op is an enum yonder_verb_op. */
+#define yonder_show_verb(op) \
+	__print_symbolic(op, { 0, "read" }, { 1, "write" }, { 2, "cas" }, { 3, "add" }, \
+			 { 4, "call" })
 
 /* Enough of a key to tell ranges apart. */
 #define YONDER_TRACE_KEY	16
@@ -102,7 +92,7 @@ TRACE_EVENT(yonder_transfer,
 
 /* @words and @held have a bit for each word of the group. */
 DECLARE_EVENT_CLASS(yonder_lock,
-	TP_PROTO(const struct yonder_link *link, u32 group, u8 words, u8 held),
+	TP_PROTO(u64 link, u32 group, u8 words, u8 held),
 	TP_ARGS(link, group, words, held),
 	TP_STRUCT__entry(
 		__field(u64, link)
@@ -111,7 +101,7 @@ DECLARE_EVENT_CLASS(yonder_lock,
 		__field(u8, held)
 	),
 	TP_fast_assign(
-		__entry->link = link->id;
+		__entry->link = link;
 		__entry->group = group;
 		__entry->words = words;
 		__entry->held = held;
@@ -121,22 +111,22 @@ DECLARE_EVENT_CLASS(yonder_lock,
 );
 
 DEFINE_EVENT(yonder_lock, yonder_lock_wait,
-	TP_PROTO(const struct yonder_link *link, u32 group, u8 words, u8 held),
+	TP_PROTO(u64 link, u32 group, u8 words, u8 held),
 	TP_ARGS(link, group, words, held)
 );
 
 DEFINE_EVENT(yonder_lock, yonder_lock_try,
-	TP_PROTO(const struct yonder_link *link, u32 group, u8 words, u8 held),
+	TP_PROTO(u64 link, u32 group, u8 words, u8 held),
 	TP_ARGS(link, group, words, held)
 );
 
 DEFINE_EVENT(yonder_lock, yonder_lock_handover,
-	TP_PROTO(const struct yonder_link *link, u32 group, u8 words, u8 held),
+	TP_PROTO(u64 link, u32 group, u8 words, u8 held),
 	TP_ARGS(link, group, words, held)
 );
 
 DEFINE_EVENT(yonder_lock, yonder_lock_free,
-	TP_PROTO(const struct yonder_link *link, u32 group, u8 words, u8 held),
+	TP_PROTO(u64 link, u32 group, u8 words, u8 held),
 	TP_ARGS(link, group, words, held)
 );
 
@@ -171,8 +161,8 @@ TRACE_EVENT(yonder_lease,
 );
 
 TRACE_EVENT(yonder_verb,
-	TP_PROTO(const struct yonder_chain *chain, const struct yonder_verb *verb),
-	TP_ARGS(chain, verb),
+	TP_PROTO(u64 link, u32 lane, u8 op, u64 raddr, u32 len),
+	TP_ARGS(link, lane, op, raddr, len),
 	TP_STRUCT__entry(
 		__field(u64, link)
 		__field(u64, raddr)
@@ -182,12 +172,12 @@ TRACE_EVENT(yonder_verb,
 		__field(bool, fence)
 	),
 	TP_fast_assign(
-		__entry->link = chain->link->id;
-		__entry->raddr = verb->raddr;
-		__entry->lane = chain->lane;
-		__entry->len = verb->len;
-		__entry->op = verb->op;
-		__entry->fence = verb->fence;
+		__entry->link = link;
+		__entry->raddr = raddr;
+		__entry->lane = lane;
+		__entry->len = len;
+		__entry->op = op;
+		__entry->fence = false;		/* no verb is posted with a fence */
 	),
 	TP_printk("link=%llx lane=%u op=%s addr=%llx len=%u fence=%d",
 		  __entry->link, __entry->lane, yonder_show_verb(__entry->op),
@@ -195,8 +185,8 @@ TRACE_EVENT(yonder_verb,
 );
 
 TRACE_EVENT(yonder_chain_end,
-	TP_PROTO(const struct yonder_chain *chain, u64 now),
-	TP_ARGS(chain, now),
+	TP_PROTO(u64 link, u32 lane, int status, u64 ns),
+	TP_ARGS(link, lane, status, ns),
 	TP_STRUCT__entry(
 		__field(u64, link)
 		__field(u64, ns)
@@ -204,10 +194,10 @@ TRACE_EVENT(yonder_chain_end,
 		__field(int, status)
 	),
 	TP_fast_assign(
-		__entry->link = chain->link->id;
-		__entry->ns = now - chain->posted_at;
-		__entry->lane = chain->lane;
-		__entry->status = chain->status;
+		__entry->link = link;
+		__entry->ns = ns;
+		__entry->lane = lane;
+		__entry->status = status;
 	),
 	TP_printk("link=%llx lane=%u status=%d ns=%llu",
 		  __entry->link, __entry->lane, __entry->status, __entry->ns)

@@ -1,42 +1,41 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* An operator's requests. Each notes its intent in the census, and waits for the rules to act. */
+/* An operator's requests. Each notes its intent in the view, and waits for the rules to act. */
 
 #include <linux/mutex.h>
 
 #include "base/deadline.h"
 #include "cluster/member_change.h"
-#include "cluster/members.h"
 #include "cluster/membership.h"
-#include "object/access.h"
+#include "cluster/sync.h"
 
 /* One request at a time. It comes before the locks of members.c. */
 static DEFINE_MUTEX(request_lock);
 
-/* With the census locked: the slot of @server, or NULL if it has been removed. */
-static struct yonder_census_slot *slot_of(struct yonder_census *census,
+/* With the view locked: the slot of @server, or NULL if it has been removed. */
+static struct yonder_view_slot *slot_of(struct yonder_view *view,
 					  const struct yonder_server *server)
 {
-	struct yonder_census_slot *slot = census->slots[server->slot];
+	struct yonder_view_slot *slot = view->slots[server->slot];
 
 	return slot && yonder_membership_server(server->slot) == server ? slot : NULL;
 }
 
 static void set_intent(const struct yonder_server *server, enum yonder_intent intent)
 {
-	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+	struct yonder_view_slot *slot = slot_of(yonder_membership_edit(), server);
 
 	if (slot)
 		slot->intent = intent;
 	yonder_membership_unlock();
 }
 
-/* With the census locked: the name of the server that is up with @id, or NULL. */
-static const char *name_of_twin(const struct yonder_census *census, u64 id)
+/* With the view locked: the name of the server that is up with @id, or NULL. */
+static const char *name_of_twin(const struct yonder_view *view, u64 id)
 {
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census)
+	yonder_for_each_slot(slot, nr, view)
 		if (slot->up && slot->id == id)
 			return yonder_membership_server(nr)->name;
 	return NULL;
@@ -45,19 +44,19 @@ static const char *name_of_twin(const struct yonder_census *census, u64 id)
 /* Zero once @server is a member at its address and has the list; -EAGAIN until then. */
 static int add_outcome(const struct yonder_server *server, char *why)
 {
-	struct yonder_census *census = yonder_membership_lock();
-	const struct yonder_census_slot *slot = slot_of(census, server);
-	const struct yonder_wire_member *member = yonder_list_member(&census->list, slot->id);
-	const char *twin = slot->twin ? name_of_twin(census, slot->twin) : NULL;
+	struct yonder_view *view = yonder_membership_lock();
+	const struct yonder_view_slot *slot = slot_of(view, server);
+	const struct yonder_wire_member *member = yonder_list_member(&view->list, slot->id);
+	const char *twin = slot->twin ? name_of_twin(view, slot->twin) : NULL;
 	char cause[YONDER_WHY_SIZE];
 	int err = -EAGAIN;
 
 	if (twin)
 		err = yonder_why(why, -EEXIST, "%s is the same server as %s", server->name, twin);
-	else if (slot->id && yonder_members_explain(census, slot, cause))
+	else if (slot->id && yonder_members_explain(view, slot, cause))
 		err = yonder_why(why, -EXDEV, "cannot add %s: %s", server->name, cause);
-	else if (member && yonder_list_member_at(&census->list, &slot->addr) &&
-		 yonder_census_standing(census, slot) == YONDER_STANDING_JOINED)
+	else if (member && yonder_list_member_at(&view->list, &slot->addr) &&
+		 yonder_view_standing(view, slot) == YONDER_STANDING_JOINED)
 		err = 0;
 	yonder_membership_unlock();
 	return err;
@@ -109,7 +108,7 @@ static int add(const char *address, char *why)
 /* Whether the removal of @server can go ahead. It then has the intent. */
 static int begin_removal(struct yonder_server *server, bool force, char *why)
 {
-	struct yonder_census_slot *slot = slot_of(yonder_membership_edit(), server);
+	struct yonder_view_slot *slot = slot_of(yonder_membership_edit(), server);
 	int err = 0;
 
 	if (!slot)
@@ -131,7 +130,7 @@ static int begin_removal(struct yonder_server *server, bool force, char *why)
 /* What is left of the intent for @server: nothing, once it has been removed. */
 static enum yonder_intent intent_of(const struct yonder_server *server)
 {
-	struct yonder_census_slot *slot = slot_of(yonder_membership_lock(), server);
+	struct yonder_view_slot *slot = slot_of(yonder_membership_lock(), server);
 	enum yonder_intent intent = slot ? slot->intent : YONDER_INTENT_NONE;
 
 	yonder_membership_unlock();

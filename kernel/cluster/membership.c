@@ -8,8 +8,8 @@
 #include "cluster/address.h"
 #include "cluster/membership.h"
 
-static DEFINE_MUTEX(census_lock);
-static struct yonder_census census;
+static DEFINE_MUTEX(view_lock);
+static struct yonder_view view;
 /* Each is listed for as long as it has a slot. */
 static struct yonder_server *servers[YONDER_SERVERS_MAX];
 /* Something has changed since the rules last had nothing to do. */
@@ -17,7 +17,7 @@ static bool unsettled;
 /* The lost server that the log last told of. */
 static u64 last_loss;
 
-static void observe(struct yonder_census_slot *slot, struct yonder_server *server)
+static void observe(struct yonder_view_slot *slot, struct yonder_server *server)
 {
 	struct yonder_conn *conn = yonder_server_conn(server);
 	bool up = conn && yonder_conn_info(conn)->server_id == slot->id;
@@ -32,27 +32,27 @@ static void observe(struct yonder_census_slot *slot, struct yonder_server *serve
 	slot->twin = twin;
 }
 
-struct yonder_census *yonder_membership_lock(void)
+struct yonder_view *yonder_membership_lock(void)
 {
-	struct yonder_census_slot *slot;
+	struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	mutex_lock(&census_lock);
-	yonder_for_each_slot(slot, nr, &census)
+	mutex_lock(&view_lock);
+	yonder_for_each_slot(slot, nr, &view)
 		observe(slot, servers[nr]);
-	return &census;
+	return &view;
 }
 
-struct yonder_census *yonder_membership_edit(void)
+struct yonder_view *yonder_membership_edit(void)
 {
 	yonder_membership_lock();
 	unsettled = true;
-	return &census;
+	return &view;
 }
 
 void yonder_membership_unlock(void)
 {
-	mutex_unlock(&census_lock);
+	mutex_unlock(&view_lock);
 }
 
 static void report_losses(void)
@@ -60,7 +60,7 @@ static void report_losses(void)
 	const struct yonder_wire_member *entry, *newest = NULL;
 	char name[YONDER_ADDR_SIZE];
 
-	yonder_for_each_entry(entry, &census.list)
+	yonder_for_each_entry(entry, &view.list)
 		if (yonder_entry_is_loss(entry))
 			newest = entry;
 	if (!newest || le64_to_cpu(newest->id) == last_loss)
@@ -70,28 +70,28 @@ static void report_losses(void)
 	pr_err("the pool has lost the objects that were on %s; see 'yonder doctor'\n", name);
 }
 
-void yonder_membership_next(struct yonder_census_step *step)
+void yonder_membership_next(struct yonder_view_step *step)
 {
-	lockdep_assert_held(&census_lock);
+	lockdep_assert_held(&view_lock);
 
-	step->action = YONDER_CENSUS_DONE;
+	step->action = YONDER_VIEW_DONE;
 	if (!unsettled)
 		return;
-	yonder_census_next(&census, step);
-	unsettled = step->action != YONDER_CENSUS_DONE;
+	yonder_view_next(&view, step);
+	unsettled = step->action != YONDER_VIEW_DONE;
 	if (!unsettled)
 		report_losses();
 }
 
 struct yonder_server *yonder_membership_server(unsigned int nr)
 {
-	lockdep_assert_held(&census_lock);
+	lockdep_assert_held(&view_lock);
 	return servers[nr];
 }
 
 int yonder_membership_added(struct yonder_server *server)
 {
-	struct yonder_census_slot *slot = kvzalloc(sizeof(*slot), GFP_KERNEL);
+	struct yonder_view_slot *slot = kvzalloc(sizeof(*slot), GFP_KERNEL);
 
 	if (!slot)
 		return -ENOMEM;
@@ -101,7 +101,7 @@ int yonder_membership_added(struct yonder_server *server)
 		slot->intent = YONDER_INTENT_ADD;
 
 	yonder_membership_edit();
-	census.slots[server->slot] = slot;
+	view.slots[server->slot] = slot;
 	servers[server->slot] = server;
 	yonder_membership_unlock();
 	return 0;
@@ -109,11 +109,11 @@ int yonder_membership_added(struct yonder_server *server)
 
 void yonder_membership_removed(struct yonder_server *server)
 {
-	struct yonder_census_slot *slot;
+	struct yonder_view_slot *slot;
 
 	yonder_membership_edit();
-	slot = census.slots[server->slot];
-	census.slots[server->slot] = NULL;
+	slot = view.slots[server->slot];
+	view.slots[server->slot] = NULL;
 	servers[server->slot] = NULL;
 	yonder_membership_unlock();
 	kvfree(slot);
@@ -121,26 +121,26 @@ void yonder_membership_removed(struct yonder_server *server)
 
 /* Apply @test to the slot of @server. False if that has been removed. */
 static bool holds_for(const struct yonder_server *server,
-		      bool (*test)(const struct yonder_census_slot *slot))
+		      bool (*test)(const struct yonder_view_slot *slot))
 {
 	bool result;
 
-	mutex_lock(&census_lock);
+	mutex_lock(&view_lock);
 	result = servers[server->slot] == server;
 	if (result) {
-		observe(census.slots[server->slot], servers[server->slot]);
-		result = test(census.slots[server->slot]);
+		observe(view.slots[server->slot], servers[server->slot]);
+		result = test(view.slots[server->slot]);
 	}
-	mutex_unlock(&census_lock);
+	mutex_unlock(&view_lock);
 	return result;
 }
 
-static bool may_hold(const struct yonder_census_slot *slot)
+static bool may_hold(const struct yonder_view_slot *slot)
 {
 	/* Stores of format 1 go on as they were until all of them are up. */
-	if (!census.list.pool)
+	if (!view.list.pool)
 		return slot->news & YONDER_NEWS_HOLDS && !(slot->news & YONDER_NEWS_STAMP);
-	return yonder_census_standing(&census, slot) == YONDER_STANDING_JOINED;
+	return yonder_view_standing(&view, slot) == YONDER_STANDING_JOINED;
 }
 
 bool yonder_membership_may_hold(const struct yonder_server *server)
@@ -148,9 +148,9 @@ bool yonder_membership_may_hold(const struct yonder_server *server)
 	return holds_for(server, may_hold);
 }
 
-static bool is_applicant(const struct yonder_census_slot *slot)
+static bool is_applicant(const struct yonder_view_slot *slot)
 {
-	return yonder_census_is_applicant(&census, slot);
+	return yonder_view_is_applicant(&view, slot);
 }
 
 bool yonder_membership_is_applicant(const struct yonder_server *server)
@@ -158,10 +158,10 @@ bool yonder_membership_is_applicant(const struct yonder_server *server)
 	return holds_for(server, is_applicant);
 }
 
-static bool is_unvetted(const struct yonder_census_slot *slot)
+static bool is_unvetted(const struct yonder_view_slot *slot)
 {
-	return slot->news & YONDER_NEWS_HOLDS && yonder_list_count_members(&census.list) &&
-	       !yonder_list_member(&census.list, slot->id);
+	return slot->news & YONDER_NEWS_HOLDS && yonder_list_count_members(&view.list) &&
+	       !yonder_list_member(&view.list, slot->id);
 }
 
 bool yonder_membership_is_unvetted(const struct yonder_server *server)
@@ -174,10 +174,10 @@ bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
 	const struct yonder_wire_member *member;
 	bool elsewhere;
 
-	mutex_lock(&census_lock);
-	member = yonder_list_member(&census.list, id);
-	elsewhere = member && yonder_census_slot_of(&census, member) != census.slots[server->slot];
-	mutex_unlock(&census_lock);
+	mutex_lock(&view_lock);
+	member = yonder_list_member(&view.list, id);
+	elsewhere = member && yonder_view_slot_of(&view, member) != view.slots[server->slot];
+	mutex_unlock(&view_lock);
 	return elsewhere;
 }
 
@@ -190,7 +190,7 @@ bool yonder_membership_is_gone(u64 id, const char *address)
 
 	if (!yonder_address_parse(address, strlen(address), &parsed, why))
 		yonder_endpoint_of(&parsed.addr, &endpoint);
-	gone = yonder_census_is_gone(yonder_membership_lock(), id, &endpoint);
+	gone = yonder_view_is_gone(yonder_membership_lock(), id, &endpoint);
 	yonder_membership_unlock();
 	return gone;
 }
@@ -201,8 +201,8 @@ bool yonder_membership_loss(unsigned int nr, struct yonder_server_info *info)
 	bool found = false;
 
 	memset(info, 0, sizeof(*info));
-	mutex_lock(&census_lock);
-	yonder_for_each_entry(entry, &census.list) {
+	mutex_lock(&view_lock);
+	yonder_for_each_entry(entry, &view.list) {
 		if (!yonder_entry_is_loss(entry) || nr--)
 			continue;
 		yonder_endpoint_name(&entry->addr, info->addr);
@@ -213,6 +213,6 @@ bool yonder_membership_loss(unsigned int nr, struct yonder_server_info *info)
 		found = true;
 		break;
 	}
-	mutex_unlock(&census_lock);
+	mutex_unlock(&view_lock);
 	return found;
 }

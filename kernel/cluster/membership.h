@@ -1,25 +1,25 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * This host's census of the pool, kept in step with its connections. Nothing here
+ * This host's view of the pool, kept in step with its connections. Nothing here
  * waits for a server or holds a lock while it allocates, so any path may ask.
  */
 #ifndef _YONDER_CLUSTER_MEMBERSHIP_H
 #define _YONDER_CLUSTER_MEMBERSHIP_H
 
-#include "cluster/census.h"
 #include "cluster/server.h"
+#include "cluster/view.h"
 
-/* The census, locked and brought up to date with what the connections have heard. */
-struct yonder_census *yonder_membership_lock(void);
+/* The view, locked and brought up to date with what the connections have heard. */
+struct yonder_view *yonder_membership_lock(void);
 void yonder_membership_unlock(void);
 
-/* The same, for one who changes what yonder_census_next() would say. */
-struct yonder_census *yonder_membership_edit(void);
+/* The same, for one who changes what yonder_view_next() would say. */
+struct yonder_view *yonder_membership_edit(void);
 
-/* With the census locked: yonder_census_next(), unless nothing has changed since it was done. */
-void yonder_membership_next(struct yonder_census_step *step);
+/* With the view locked: yonder_view_next(), unless nothing has changed since it was done. */
+void yonder_membership_next(struct yonder_view_step *step);
 
-/* With the census locked: the server in slot @nr, which is not empty. */
+/* With the view locked: the server in slot @nr, which is not empty. */
 struct yonder_server *yonder_membership_server(unsigned int nr);
 
 int yonder_membership_added(struct yonder_server *server);

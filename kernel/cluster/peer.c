@@ -10,18 +10,6 @@
 
 #define PAUSE_MS	2
 
-int yonder_why(char *why, int err, const char *fmt, ...)
-{
-	va_list args;
-
-	if (why) {
-		va_start(args, fmt);
-		vsnprintf(why, YONDER_WHY_SIZE, fmt, args);
-		va_end(args);
-	}
-	return err;
-}
-
 int yonder_pause(u64 deadline)
 {
 	if (!yonder_jiffies_until(deadline))
@@ -191,52 +179,52 @@ static int compare_peers(const void *a, const void *b)
 	return (x->id > y->id) - (x->id < y->id);
 }
 
-struct yonder_roll *yonder_roll_take(void)
+struct yonder_members *yonder_members_get(void)
 {
-	struct yonder_roll *roll = kmalloc(sizeof(*roll), GFP_NOIO);
+	struct yonder_members *members = kmalloc(sizeof(*members), GFP_NOIO);
 	struct yonder_server *server;
 	unsigned int slot;
 
-	if (!roll)
+	if (!members)
 		return NULL;
-	roll->nr = 0;
+	members->nr = 0;
 	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
 		if (yonder_membership_is_applicant(server))
 			yonder_server_put(server);
 		else
-			peer_init(&roll->peers[roll->nr++], server);
+			peer_init(&members->peers[members->nr++], server);
 	}
-	sort(roll->peers, roll->nr, sizeof(roll->peers[0]), compare_peers, NULL);
-	return roll;
+	sort(members->peers, members->nr, sizeof(members->peers[0]), compare_peers, NULL);
+	return members;
 }
 
-static bool roll_has(const struct yonder_roll *roll, u64 id)
+static bool has_member(const struct yonder_members *members, u64 id)
 {
 	const struct yonder_peer *peer;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (peer->id == id)
 			return true;
 	return false;
 }
 
-bool yonder_roll_has_all(const struct yonder_roll *roll)
+bool yonder_members_complete(const struct yonder_members *members)
 {
-	const struct yonder_census *census = yonder_membership_lock();
-	bool all = yonder_census_is_current(census);
+	const struct yonder_view *view = yonder_membership_lock();
+	bool all = yonder_view_is_current(view);
 	const struct yonder_wire_member *member;
 
-	yonder_for_each_member(member, &census->list)
-		all = all && roll_has(roll, yonder_census_slot_of(census, member)->id);
+	yonder_for_each_member(member, &view->list)
+		all = all && has_member(members, yonder_view_slot_of(view, member)->id);
 	yonder_membership_unlock();
 	return all;
 }
 
-void yonder_roll_put(struct yonder_roll *roll)
+void yonder_members_put(struct yonder_members *members)
 {
 	struct yonder_peer *peer;
 
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		yonder_peer_put(peer);
-	kfree(roll);
+	kfree(members);
 }

@@ -9,6 +9,7 @@
 #include <linux/ktime.h>
 #include <yonder/wire.h>
 
+#include "base/why.h"
 #include "cluster/server.h"
 
 /* References to a server, and to its connection or NULL. @id may be zero. */
@@ -19,16 +20,13 @@ struct yonder_peer {
 };
 
 /* The listed servers at one instant, in the order of their ids. */
-struct yonder_roll {
+struct yonder_members {
 	unsigned int nr;
 	struct yonder_peer peers[YONDER_SERVERS_MAX];
 };
 
-#define yonder_for_each_peer(peer, roll) \
-	for (peer = (roll)->peers; peer < (roll)->peers + (roll)->nr; peer++)
-
-/* Gives @err back. */
-__printf(3, 4) int yonder_why(char *why, int err, const char *fmt, ...);
+#define yonder_for_each_peer(peer, members) \
+	for (peer = (members)->peers; peer < (members)->peers + (members)->nr; peer++)
 
 static inline bool yonder_link_valid(const struct yonder_link *link)
 {
@@ -104,13 +102,13 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 void yonder_peer_put(struct yonder_peer *peer);
 
 /* NULL if out of memory. */
-struct yonder_roll *yonder_roll_take(void);
-void yonder_roll_put(struct yonder_roll *roll);
+struct yonder_members *yonder_members_get(void);
+void yonder_members_put(struct yonder_members *members);
 
 /*
- * Whether @roll has every member, by all that the servers have said so far. Ask this
+ * Whether @members has every member, by all that the servers have said so far. Ask this
  * after they have all denied something, before believing that the pool lacks it.
  */
-bool yonder_roll_has_all(const struct yonder_roll *roll);
+bool yonder_members_complete(const struct yonder_members *members);
 
 #endif /* _YONDER_CLUSTER_PEER_H */

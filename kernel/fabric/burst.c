@@ -82,7 +82,7 @@ int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain)
 			chain->flags &= ~YONDER_CHAIN_MAPPED;
 			return err;
 		}
-		trace_yonder_verb(chain, verb);
+		trace_yonder_verb(conn->link.id, chain->lane, verb->op, verb->raddr, verb->len);
 		if (verb->op == YONDER_VERB_CALL)
 			continue;
 		traffic->verbs++;
@@ -164,7 +164,7 @@ static void aim_atomic(struct ib_atomic_wr *atomic, const struct yonder_verb *ve
 
 /* Make @wr of the next piece of the lane's current verb, and move on. */
 static enum yonder_built build_wr(struct yonder_lane *lane, struct yonder_burst *burst,
-				  union yonder_wr *wr, u64 now)
+				  union yonder_send_wr *wr, u64 now)
 {
 	const struct yonder_verb *verb = lane->verb;
 	struct yonder_chain *chain = burst->chain;
@@ -199,13 +199,12 @@ static void build_burst(struct yonder_lane *lane, struct yonder_burst *burst, u6
 	u32 sges = 0;
 
 	while (lane->verb && burst->count < most && sges <= YONDER_BURST_MAX) {
-		union yonder_wr *wr = &space->wrs[burst->count];
+		union yonder_send_wr *wr = &space->wrs[burst->count];
 		enum yonder_built built;
 
 		wr->send = (struct ib_send_wr){
 			.next = &wr[1].send,
 			.sg_list = &space->sges[sges],
-			.send_flags = lane->verb->fence && !lane->offset ? IB_SEND_FENCE : 0,
 		};
 		built = build_wr(lane, burst, wr, now);
 		if (built == YONDER_BUILT_BLOCKED)

@@ -164,7 +164,7 @@ static u32 pack_call(struct yonder_lane *lane, struct yonder_call *call, struct 
 	return verb->len;
 }
 
-/* Returns the length of the body. A fenced atomic starts a message, whose SEND has the fence. */
+/* Returns the length of the body. */
 static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, struct message *message)
 {
 	struct yonder_verb *verb = lane->verb;
@@ -180,8 +180,7 @@ static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, stru
 									YONDER_WIRE_ADD),
 		};
 		verb = verb->next;
-	} while (verb && yonder_verb_is_atomic(verb) && !verb->fence &&
-		 count < ARRAY_SIZE(message->atomics));
+	} while (verb && yonder_verb_is_atomic(verb) && count < ARRAY_SIZE(message->atomics));
 	call->nr_atomics = count;
 	lane->verb = verb;
 	return count * sizeof(*message->atomics);

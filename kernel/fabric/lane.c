@@ -81,7 +81,7 @@ static void end_chain(struct visit *visit, struct yonder_chain *chain, int statu
 		lane->listeners--;
 	chain->flags |= YONDER_CHAIN_ENDED;
 	chain->status = status;
-	trace_yonder_chain_end(chain, now(visit));
+	trace_yonder_chain_end(chain->link->id, chain->lane, status, now(visit) - chain->posted_at);
 	if (likely(!status))
 		yonder_latency_add(lane->qp.conn->latency, now(visit) - chain->posted_at, 1);
 	if (chain->flags & YONDER_CHAIN_SENT)

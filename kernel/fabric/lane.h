@@ -22,7 +22,7 @@
 #define YONDER_SGE_MAX		16
 #define YONDER_POLL_BATCH	8
 
-union yonder_wr {
+union yonder_send_wr {
 	struct ib_send_wr send;
 	struct ib_rdma_wr rdma;
 	struct ib_atomic_wr atomic;
@@ -52,7 +52,7 @@ struct yonder_bounce {
 
 /* Too large to keep once the queue pair has gone. */
 struct yonder_lane_space {
-	union yonder_wr wrs[YONDER_BURST_MAX];
+	union yonder_send_wr wrs[YONDER_BURST_MAX];
 	struct ib_sge sges[YONDER_BURST_MAX + YONDER_SGE_MAX];
 	struct ib_wc wcs[YONDER_POLL_BATCH];
 	struct yonder_burst bursts[YONDER_LANE_DEPTH];

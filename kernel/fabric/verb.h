@@ -5,7 +5,7 @@
  *
  * A connection has several data queue pairs, called lanes. The verbs of a lane
  * take effect in the order posted, except that a WRITE or an atomic may pass an
- * earlier READ or atomic unless it is fenced. A completed WRITE is sure to be
+ * earlier READ or atomic. A completed WRITE is sure to be
  * visible to other lanes only after a flush: a READ or atomic behind it, or
  * the answer to a call behind it. A call sees the WRITEs before it, but no verb
  * is ordered after a call. On a link with served locks, an atomic is a call.
@@ -66,6 +66,7 @@ struct yonder_arena {
 struct yonder_arena *yonder_arena_create(size_t size);
 void yonder_arena_destroy(struct yonder_arena *arena);
 
+/* The tracepoints know these by number. */
 enum yonder_verb_op {
 	YONDER_VERB_READ,
 	YONDER_VERB_WRITE,
@@ -105,7 +106,6 @@ struct yonder_verb {
 	struct scatterlist *sg;
 	u32 nents;
 	u8 op;
-	bool fence;
 	bool required;		/* a call waits for a place, and is not refused here */
 };
 

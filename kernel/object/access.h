@@ -19,7 +19,9 @@
 #include <linux/types.h>
 #include <yonder/wire.h>
 
+#include "base/timeout.h"
 #include "fabric/verb.h"
+#include "format/reply.h"
 
 struct yonder_object;
 
@@ -57,14 +59,6 @@ struct yonder_extent {
 	enum yonder_space space;
 };
 
-/* A bound of length zero is no bound. @from is inclusive, @to exclusive. */
-struct yonder_range {
-	const u8 *from;
-	const u8 *to;
-	u32 from_len;
-	u32 to_len;
-};
-
 /**
  * struct yonder_object_ops - how the pool tells an object's user of changes
  * @set_lease: The home has put this host's lease on @range at @mode, an enum
@@ -79,9 +73,6 @@ struct yonder_object_ops {
 	int (*set_lease)(void *user, const struct yonder_range *range, u32 mode);
 	void (*reset)(void *user);
 };
-
-/* The deadline for something that starts now: io_timeout ahead. */
-u64 yonder_io_deadline(void);
 
 /*
  * Entering touches no shared cache line, and any task may do the leaving. It

@@ -15,13 +15,13 @@
 static int search_once(const struct yonder_wire_name *key, struct yonder_peer *home,
 		       struct yonder_wire_object *found, bool *moved)
 {
-	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_members *members = yonder_members_get();
 	struct yonder_peer *peer;
 	int err, result = -ENOENT;
 
-	if (!roll)
+	if (!members)
 		return -ENOMEM;
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		err = yonder_peer_lookup(peer, key, found, yonder_deadline_ms(ANSWER_MS), NULL);
 		if (!err && le64_to_cpu(found->home.id) == peer->id) {
 			*home = *peer;
@@ -39,9 +39,9 @@ static int search_once(const struct yonder_wire_name *key, struct yonder_peer *h
 		else if (err != -ENOENT)
 			result = -EHOSTDOWN;
 	}
-	if (result == -ENOENT && !yonder_roll_has_all(roll))
+	if (result == -ENOENT && !yonder_members_complete(members))
 		result = -EHOSTDOWN;
-	yonder_roll_put(roll);
+	yonder_members_put(members);
 	return result;
 }
 

@@ -20,8 +20,8 @@
 #include <linux/xarray.h>
 
 #include "alloc/cache.h"
-#include "cluster/decode.h"
 #include "cluster/peer.h"
+#include "format/reply.h"
 #include "object/access.h"
 #include "object/gate.h"
 #include "region/dax/mapping.h"

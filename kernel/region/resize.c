@@ -206,15 +206,15 @@ static int grow(const struct yonder_descriptor *desc, const struct yonder_layout
 		u64 deadline, char *why)
 {
 	int err = old->cut_end ? finish_shrink(desc, deadline, why) : 0;
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 
 	if (err)
 		return err;
-	roll = yonder_roll_take();
-	if (!roll)
+	members = yonder_members_get();
+	if (!members)
 		return -ENOMEM;
-	err = yonder_bands_grow(desc, roll, old, size, NULL, NULL, why);
-	yonder_roll_put(roll);
+	err = yonder_bands_grow(desc, members, old, size, NULL, NULL, why);
+	yonder_members_put(members);
 	if (!err)
 		yonder_region_update(desc->info.id);
 	/* Another host has resized it first, so the request starts again. */

@@ -92,7 +92,7 @@ static void chain_end(struct yonder_chain *chain)
 {
 	struct yonder_transfer *leader = container_of(chain, struct yonder_transfer, chain);
 	struct yonder_transfer *rider, *next;
-	u64 ns = yonder_chain_age(chain);
+	u64 ns = ktime_get_boottime_ns() - chain->posted_at;
 	int status = chain->status;
 	LIST_HEAD(riders);
 

@@ -2,5 +2,5 @@
 
 native-tests += selftests/census/census
 selftests/census/census-srcs := selftests/census/census.c selftests/census/model.c \
-	$(addprefix kernel/cluster/,census.c census_step.c) kernel/format/member_list.c
+	$(addprefix kernel/cluster/,view.c view_step.c) kernel/format/member_list.c
 selftests/census/census-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes

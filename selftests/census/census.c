@@ -17,9 +17,9 @@ enum { A, B, C, D };
 #define AB	(BIT(A) | BIT(B))
 #define ABC	(AB | BIT(C))
 
-#define MEMBERS(who)	list_members(&(who)->census.list)
-#define LOSSES(who)	list_losses(&(who)->census.list)
-#define STANDING(who, server)	yonder_census_standing(&(who)->census, host_slot(who, server))
+#define MEMBERS(who)	list_members(&(who)->view.list)
+#define LOSSES(who)	list_losses(&(who)->view.list)
+#define STANDING(who, server)	yonder_view_standing(&(who)->view, host_slot(who, server))
 
 FIXTURE(pool) {};
 
@@ -61,7 +61,7 @@ static void begin(struct host *host, u32 server, enum yonder_intent intent)
 		host_hear_all(host);
 		if (!host_choose(host))
 			abort();
-		stored = host->step.action == YONDER_CENSUS_SET;
+		stored = host->step.action == YONDER_VIEW_SET;
 		host_act(host, false);
 	}
 	host_intend(host, server, YONDER_INTENT_NONE);
@@ -88,7 +88,7 @@ TEST_F(pool, any_host_finishes_a_change)
 	host_boot(Y, BIT(C));
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(ABC | BIT(D), list_members(&servers[D].list));
-	EXPECT_TRUE(yonder_census_is_agreed(&Y->census));
+	EXPECT_TRUE(yonder_view_is_agreed(&Y->view));
 }
 
 TEST_F(pool, a_newcomer_waits_for_every_member)
@@ -146,7 +146,7 @@ TEST_F(pool, empty_servers_are_taken_back_from_a_pool_of_their_own)
 	ASSERT_EQ(BIT(A) | BIT(C), MEMBERS(Y));
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(ABC, MEMBERS(Y));
-	EXPECT_TRUE(yonder_census_is_agreed(&Y->census));
+	EXPECT_TRUE(yonder_view_is_agreed(&Y->view));
 	EXPECT_EQ(BIT(A), LOSSES(Y));
 }
 
@@ -168,7 +168,7 @@ TEST_F(pool, two_pools_are_never_mixed)
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(ABC, MEMBERS(Y));
 	EXPECT_EQ(YONDER_STANDING_FOREIGN, STANDING(Y, D));
-	EXPECT_FALSE(yonder_census_is_agreed(&Y->census));
+	EXPECT_FALSE(yonder_view_is_agreed(&Y->view));
 }
 
 TEST_F(pool, a_replaced_store_returns_unless_a_name_is_taken)
@@ -185,7 +185,7 @@ TEST_F(pool, a_replaced_store_returns_unless_a_name_is_taken)
 
 	servers[B].objects[0] = 0;
 	ASSERT_TRUE(model_settle());
-	EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+	EXPECT_TRUE(yonder_view_is_agreed(&X->view));
 	EXPECT_EQ(0, LOSSES(X));
 }
 
@@ -202,14 +202,14 @@ TEST_F(pool, stores_return_though_all_were_replaced)
 	for (u32 server = A; server <= B; server++) {
 		servers[server] = old[server];
 		ASSERT_TRUE(model_settle());
-		EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+		EXPECT_TRUE(yonder_view_is_agreed(&X->view));
 	}
 	EXPECT_EQ(0, LOSSES(X));
 }
 
 TEST_F(pool, a_host_that_kept_running_tells_a_new_pool_of_the_loss)
 {
-	X->census.in_use = true;
+	X->view.in_use = true;
 	for (u32 server = A; server <= C; server++)
 		server_wipe(&servers[server], false);
 	host_boot(Y, ABC);
@@ -236,7 +236,7 @@ TEST_F(pool, a_seed_gives_way_to_the_address_at_which_its_member_answers)
 	host_boot(X, BIT(A) | BIT(D));
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(NULL, host_slot(X, A));
-	EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+	EXPECT_TRUE(yonder_view_is_agreed(&X->view));
 }
 
 TEST_F(pool, a_power_cut_of_all_is_a_loss_until_it_is_accepted)
@@ -247,10 +247,10 @@ TEST_F(pool, a_power_cut_of_all_is_a_loss_until_it_is_accepted)
 		host_boot(X, BIT(B));
 		host_boot(Y, ABC);
 		ASSERT_TRUE(model_settle());
-		EXPECT_TRUE(yonder_census_is_agreed(&X->census));
+		EXPECT_TRUE(yonder_view_is_agreed(&X->view));
 		EXPECT_EQ(AB, LOSSES(X));
 	}
-	Y->census.accept_loss = true;
+	Y->view.accept_loss = true;
 	ASSERT_TRUE(model_settle());
 	EXPECT_EQ(0, LOSSES(X));
 }
@@ -289,9 +289,9 @@ static u32 created;
 
 static bool reaches(struct host *host, u32 server)
 {
-	struct yonder_census_slot *slot = host_slot(host, server);
+	struct yonder_view_slot *slot = host_slot(host, server);
 
-	return slot && slot->up && !yonder_census_is_applicant(&host->census, slot);
+	return slot && slot->up && !yonder_view_is_applicant(&host->view, slot);
 }
 
 static void give_up(struct creation *new)
@@ -341,7 +341,7 @@ static bool end_creation(struct host *host, struct creation *new)
 	host_hear_all(host);
 	if (host_choose(host))
 		return false;
-	ok = yonder_census_is_agreed(&host->census);
+	ok = yonder_view_is_agreed(&host->view);
 	for (u32 server = 0; server < SERVERS; server++) {
 		u64 other = servers[server].objects[new->name];
 
@@ -376,13 +376,13 @@ static void doom(u32 server)
 
 static void operate(struct host *host, u32 server)
 {
-	struct yonder_census_slot *slot = host_slot(host, server);
+	struct yonder_view_slot *slot = host_slot(host, server);
 
 	if (doomed & BIT(server))
 		host_intend(host, server, YONDER_INTENT_FORCE);
 	else if (slot && slot->intent)
 		slot->intent = YONDER_INTENT_NONE;
-	else if (!slot && yonder_list_count_members(&host->census.list))
+	else if (!slot && yonder_list_count_members(&host->view.list))
 		host_intend(host, server, YONDER_INTENT_ADD);
 	else if (server != A)
 		host_intend(host, server, YONDER_INTENT_REMOVE);
@@ -426,7 +426,7 @@ static void take_turn(struct host *host)
 {
 	if (one_in(3))
 		host_hear(host, below(SERVERS));
-	else if (host->step.action != YONDER_CENSUS_DONE)
+	else if (host->step.action != YONDER_VIEW_DONE)
 		host_act(host, one_in(20));
 	else
 		host_choose(host);
@@ -447,7 +447,7 @@ static const char *run_event(void)
 		return end_creation(host, new) ? "a name has two meanings" : NULL;
 	else if (kind < 92)
 		drop(host, server);
-	else if (kind < 96 && host->step.action == YONDER_CENSUS_DONE)
+	else if (kind < 96 && host->step.action == YONDER_VIEW_DONE)
 		operate(host, server);
 	else if (kind >= 96)
 		mishap(host, server);
@@ -473,8 +473,8 @@ static const char *check_end(void)
 				host_intend(&hosts[i / SERVERS], i % SERVERS, YONDER_INTENT_FORCE);
 	}
 	for (struct host *host = hosts; host < hosts + HOSTS; host++)
-		if (!yonder_census_is_agreed(&host->census) ||
-		    host->census.list.stamp != list->stamp)
+		if (!yonder_view_is_agreed(&host->view) ||
+		    host->view.list.stamp != list->stamp)
 			return "the hosts do not agree";
 	for (u32 server = 0; server < SERVERS; server++)
 		if (!(doomed & BIT(server)) && has_committed(server) &&

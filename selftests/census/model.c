@@ -52,25 +52,25 @@ void server_wipe(struct server *server, bool keep_list)
 		memset(&server->list, 0, sizeof(server->list));
 }
 
-u32 slot_server(const struct yonder_census_slot *slot)
+u32 slot_server(const struct yonder_view_slot *slot)
 {
 	return slot->addr.ip[0];
 }
 
-struct yonder_census_slot *host_slot(struct host *host, u32 server)
+struct yonder_view_slot *host_slot(struct host *host, u32 server)
 {
-	struct yonder_census_slot *slot;
+	struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, &host->census)
+	yonder_for_each_slot(slot, nr, &host->view)
 		if (slot_server(slot) == server)
 			return slot;
 	return NULL;
 }
 
-static struct yonder_census_slot *enlist(struct host *host, u32 server)
+static struct yonder_view_slot *enlist(struct host *host, u32 server)
 {
-	struct yonder_census_slot **slot = host->census.slots;
+	struct yonder_view_slot **slot = host->view.slots;
 
 	while (*slot)
 		slot++;
@@ -84,9 +84,9 @@ static struct yonder_census_slot *enlist(struct host *host, u32 server)
 void host_boot(struct host *host, u32 seeds)
 {
 	for (u32 nr = 0; nr < YONDER_SERVERS_MAX; nr++)
-		free(host->census.slots[nr]);
-	memset(&host->census, 0, sizeof(host->census));
-	host->step.action = YONDER_CENSUS_DONE;
+		free(host->view.slots[nr]);
+	memset(&host->view, 0, sizeof(host->view));
+	host->step.action = YONDER_VIEW_DONE;
 	for (u32 server = 0; server < SERVERS; server++)
 		if (seeds & BIT(server))
 			enlist(host, server)->seed = true;
@@ -94,7 +94,7 @@ void host_boot(struct host *host, u32 seeds)
 
 void host_intend(struct host *host, u32 server, enum yonder_intent intent)
 {
-	struct yonder_census_slot *slot = host_slot(host, server);
+	struct yonder_view_slot *slot = host_slot(host, server);
 
 	if (!slot && intent == YONDER_INTENT_ADD)
 		slot = enlist(host, server);
@@ -102,30 +102,30 @@ void host_intend(struct host *host, u32 server, enum yonder_intent intent)
 		slot->intent = intent;
 }
 
-static unsigned int slot_nr(const struct host *host, const struct yonder_census_slot *slot)
+static unsigned int slot_nr(const struct host *host, const struct yonder_view_slot *slot)
 {
 	unsigned int nr = 0;
 
-	while (host->census.slots[nr] != slot)
+	while (host->view.slots[nr] != slot)
 		nr++;
 	return nr;
 }
 
-static bool is_connected(const struct host *host, const struct yonder_census_slot *slot)
+static bool is_connected(const struct host *host, const struct yonder_view_slot *slot)
 {
 	u32 at = slot_server(slot);
 
 	return slot->up && !host->cut[at] && !servers[at].off && host->life[at] == servers[at].life;
 }
 
-static void check_names(struct host *host, struct yonder_census_slot *newcomer)
+static void check_names(struct host *host, struct yonder_view_slot *newcomer)
 {
 	const u64 *objects = servers[slot_server(newcomer)].objects;
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
 	newcomer->clash[0] = '\0';
-	yonder_for_each_slot(slot, nr, &host->census)
+	yonder_for_each_slot(slot, nr, &host->view)
 		for (u32 name = 0; name < NAMES && slot != newcomer && slot->up; name++)
 			if (objects[name] && servers[slot_server(slot)].objects[name])
 				newcomer->clash[0] = (char)('a' + name);
@@ -133,7 +133,7 @@ static void check_names(struct host *host, struct yonder_census_slot *newcomer)
 
 void host_hear(struct host *host, u32 server)
 {
-	struct yonder_census_slot *slot = host_slot(host, server);
+	struct yonder_view_slot *slot = host_slot(host, server);
 	const struct server *real = &servers[server];
 
 	if (!slot)
@@ -144,11 +144,11 @@ void host_hear(struct host *host, u32 server)
 	} else if (!host->cut[server] && !real->off) {
 		host->life[server] = real->life;
 		slot->names_checked = false;
-		yonder_census_hear(&host->census, slot_nr(host, slot), real->id, server_news(real),
+		yonder_view_hear(&host->view, slot_nr(host, slot), real->id, server_news(real),
 				   &real->list);
 		if (slot->clash[0])
 			check_names(host, slot);
-		slot->up = yonder_census_standing(&host->census, slot) < YONDER_STANDING_FOREIGN;
+		slot->up = yonder_view_standing(&host->view, slot) < YONDER_STANDING_FOREIGN;
 	}
 }
 
@@ -160,8 +160,8 @@ void host_hear_all(struct host *host)
 
 bool host_choose(struct host *host)
 {
-	yonder_census_next(&host->census, &host->step);
-	return host->step.action != YONDER_CENSUS_DONE;
+	yonder_view_next(&host->view, &host->step);
+	return host->step.action != YONDER_VIEW_DONE;
 }
 
 static void print_list(const struct yonder_wire_members *list)
@@ -195,27 +195,27 @@ static bool store(struct host *host, u32 at, const struct yonder_wire_set_member
 	return true;
 }
 
-static void ask_server(struct host *host, enum yonder_census_action action, bool lose_reply)
+static void ask_server(struct host *host, enum yonder_view_action action, bool lose_reply)
 {
-	struct yonder_census_step *step = &host->step;
-	struct yonder_census_slot *slot = host->census.slots[step->nr];
+	struct yonder_view_step *step = &host->step;
+	struct yonder_view_slot *slot = host->view.slots[step->nr];
 	const struct server *server = &servers[slot_server(slot)];
 
-	if (!is_connected(host, slot) || action == YONDER_CENSUS_DISCONNECT) {
+	if (!is_connected(host, slot) || action == YONDER_VIEW_DISCONNECT) {
 		slot->up = false;
 		return;
 	}
-	if (action == YONDER_CENSUS_SET && store(host, slot_server(slot), &step->set) &&
+	if (action == YONDER_VIEW_SET && store(host, slot_server(slot), &step->set) &&
 	    !lose_reply)
-		yonder_census_stored(&host->census, step);
+		yonder_view_stored(&host->view, step);
 	if (lose_reply) {
 		slot->up = false;
 		return;
 	}
 	slot->news = server_news(server);
-	if (action == YONDER_CENSUS_ASK)
-		yonder_census_hear(&host->census, step->nr, server->id, slot->news, &server->list);
-	if (action == YONDER_CENSUS_CHECK_NAMES) {
+	if (action == YONDER_VIEW_ASK)
+		yonder_view_hear(&host->view, step->nr, server->id, slot->news, &server->list);
+	if (action == YONDER_VIEW_CHECK_NAMES) {
 		check_names(host, slot);
 		slot->names_checked = !slot->clash[0];
 	}
@@ -223,16 +223,16 @@ static void ask_server(struct host *host, enum yonder_census_action action, bool
 
 void host_act(struct host *host, bool lose_reply)
 {
-	enum yonder_census_action action = host->step.action;
+	enum yonder_view_action action = host->step.action;
 
-	host->step.action = YONDER_CENSUS_DONE;
-	if (action == YONDER_CENSUS_ENLIST) {
+	host->step.action = YONDER_VIEW_DONE;
+	if (action == YONDER_VIEW_ENLIST) {
 		if (!host_slot(host, host->step.addr.ip[0]))
 			enlist(host, host->step.addr.ip[0]);
-	} else if (action == YONDER_CENSUS_DELIST) {
-		free(host->census.slots[host->step.nr]);
-		host->census.slots[host->step.nr] = NULL;
-	} else if (action != YONDER_CENSUS_DONE) {
+	} else if (action == YONDER_VIEW_DELIST) {
+		free(host->view.slots[host->step.nr]);
+		host->view.slots[host->step.nr] = NULL;
+	} else if (action != YONDER_VIEW_DONE) {
 		ask_server(host, action, lose_reply);
 	}
 }
@@ -240,14 +240,14 @@ void host_act(struct host *host, bool lose_reply)
 /* Whether it had anything to do. */
 static bool host_round(struct host *host)
 {
-	__le32 stamp = host->census.list.stamp;
+	__le32 stamp = host->view.list.stamp;
 
 	host_act(host, false);
 	/* A server may be refused until another has been heard. */
 	host_hear_all(host);
 	host_hear_all(host);
 	if (!host_choose(host))
-		return stamp != host->census.list.stamp;
+		return stamp != host->view.list.stamp;
 	host_act(host, false);
 	return true;
 }
@@ -299,7 +299,7 @@ u32 list_losses(const struct yonder_wire_members *list)
 
 void model_print(void)
 {
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
 	for (u32 i = 0; i < SERVERS; i++) {
@@ -309,9 +309,9 @@ void model_print(void)
 	}
 	for (u32 i = 0; i < HOSTS; i++) {
 		printf("# host");
-		yonder_for_each_slot(slot, nr, &hosts[i].census)
+		yonder_for_each_slot(slot, nr, &hosts[i].view)
 			printf(" %c%s", 'A' + slot_server(slot), slot->up ? "" : "(down)");
-		print_list(&hosts[i].census.list);
+		print_list(&hosts[i].view.list);
 	}
 	fflush(stdout);
 }

@@ -4,10 +4,10 @@
  * and a set of names. A step is chosen at one moment and taken at another, and its
  * reply can be lost, so any interleaving of hosts can be forced.
  */
-#ifndef _SELFTESTS_CENSUS_MODEL_H
-#define _SELFTESTS_CENSUS_MODEL_H
+#ifndef _SELFTESTS_VIEW_MODEL_H
+#define _SELFTESTS_VIEW_MODEL_H
 
-#include "cluster/census.h"
+#include "cluster/view.h"
 #include "sim/dice.h"
 
 #define SERVERS	5
@@ -25,8 +25,8 @@ struct server {
 };
 
 struct host {
-	struct yonder_census census;
-	struct yonder_census_step step;
+	struct yonder_view view;
+	struct yonder_view_step step;
 	bool cut[SERVERS];
 	u32 life[SERVERS];		/* of the server, when it connected */
 };
@@ -43,8 +43,8 @@ void server_wipe(struct server *server, bool keep_list);
 
 /* Load the module anew, with a bit of @seeds for each server. */
 void host_boot(struct host *host, u32 seeds);
-struct yonder_census_slot *host_slot(struct host *host, u32 server);
-u32 slot_server(const struct yonder_census_slot *slot);
+struct yonder_view_slot *host_slot(struct host *host, u32 server);
+u32 slot_server(const struct yonder_view_slot *slot);
 void host_intend(struct host *host, u32 server, enum yonder_intent intent);
 
 /* Connect to @server, notice that it has gone, or hear its news. */
@@ -66,4 +66,4 @@ void model_print(void);
 u32 list_members(const struct yonder_wire_members *list);
 u32 list_losses(const struct yonder_wire_members *list);
 
-#endif /* _SELFTESTS_CENSUS_MODEL_H */
+#endif /* _SELFTESTS_VIEW_MODEL_H */

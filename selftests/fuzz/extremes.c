@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The formats at sizes that no test pool has: the largest region, and the last segment. */
+#include <linux/sizes.h>
 #include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
 
 #include <linux/err.h>
 
-#include "cluster/decode.h"
-#include "alloc/layout.h"
+#include "format/reply.h"
+#include "format/region_layout.h"
 
 #include <kselftest_harness.h>
 

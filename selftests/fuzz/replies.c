@@ -6,8 +6,8 @@
 
 #include "fabric/decode.h"
 #include "lib/fuzz.h"
-#include "cluster/decode.h"
-#include "alloc/layout.h"
+#include "format/reply.h"
+#include "format/region_layout.h"
 
 #define SENDER		1
 #define STRIPE		65536

@@ -253,7 +253,7 @@ static bool fetches(const struct yonder_verb *verb)
 	return verb->op != YONDER_VERB_WRITE && verb->op != YONDER_VERB_CALL;
 }
 
-/* Anything but a READ may pass READs and atomics, unless it or one between is fenced. */
+/* Anything but a READ may pass READs and atomics. */
 static struct work *pick_work(struct lane *lane)
 {
 	struct work *first = list_first_entry(&lane->works, struct work, node), *work = first;
@@ -262,8 +262,6 @@ static struct work *pick_work(struct lane *lane)
 		return first;
 	while (fetches(&work->verb) && !list_is_last(&work->node, &lane->works)) {
 		work = list_next_entry(work, node);
-		if (work->verb.fence)
-			break;
 		if (work->verb.op != YONDER_VERB_READ && !one_in(3)) {
 			tally.passed_verbs++;
 			return work;

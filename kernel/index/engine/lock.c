@@ -133,7 +133,7 @@ void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 wa
 	lock->granted = !blocked;
 	list_add_tail(&lock->node, &slot->queue);
 	if (blocked) {
-		trace_yonder_lock_wait(task->target.link, task->target.group, want, 0);
+		trace_yonder_lock_wait(task->target.link->id, task->target.group, want, 0);
 		yonder_sleep(task, granted);
 	}
 	spin_unlock(&slot->lock);
@@ -160,7 +160,7 @@ static void lock_free_words(struct yonder_task *task, unsigned long words)
 			yonder_emit_cas(task, word, target->link->id, 0);
 	}
 	task->lock.held &= ~words;
-	trace_yonder_lock_free(target->link, target->group, words, task->lock.held);
+	trace_yonder_lock_free(target->link->id, target->group, words, task->lock.held);
 }
 
 static void lock_timed_out(struct yonder_task *task)
@@ -235,7 +235,7 @@ static void lock_answered(struct yonder_task *task)
 
 	if (task->offer.answer.result == YONDER_ANSWER_READ)
 		lock->held = lock->want;
-	trace_yonder_lock_try(task->target.link, task->target.group, lock->want, lock->held);
+	trace_yonder_lock_try(task->target.link->id, task->target.group, lock->want, lock->held);
 	if (lock->held)
 		lock_taken(task);
 	else
@@ -266,7 +266,7 @@ static void lock_swapped(struct yonder_task *task)
 	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
 		if (!task->words->found[word])
 			lock->held |= BIT(word);
-	trace_yonder_lock_try(task->target.link, task->target.group, words, lock->held);
+	trace_yonder_lock_try(task->target.link->id, task->target.group, words, lock->held);
 
 	missing = lock->want & ~lock->held;
 	if (!missing) {
@@ -428,7 +428,7 @@ void yonder_lock_leave(struct yonder_task *task)
 				next->handovers = lock->handovers + 1;
 				next->since = task->batch->now;
 				yonder_count(task, YONDER_STAT_HANDOVERS);
-				trace_yonder_lock_handover(task->target.link, task->target.group,
+				trace_yonder_lock_handover(task->target.link->id, task->target.group,
 							   next->want, next->held);
 			}
 			yonder_wake(task, other);

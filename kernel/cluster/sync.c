@@ -6,9 +6,8 @@
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/address.h"
-#include "cluster/members.h"
 #include "cluster/membership.h"
-#include "object/access.h"
+#include "cluster/sync.h"
 
 /* One silent server must not hold up everything that needs a name. */
 #define ANSWER_MS		2000
@@ -16,14 +15,14 @@
 /* Each server takes a few, and other hosts' changes can add more. */
 #define STEPS_MAX		(16 * YONDER_SERVERS_MAX)
 
-/* One step at a time. Only its holder lists or removes a server. It comes before the census. */
+/* One step at a time. Only its holder lists or removes a server. It comes before the view. */
 static DEFINE_MUTEX(step_lock);
-static struct yonder_census_step step;
+static struct yonder_view_step step;
 
-int yonder_members_explain(const struct yonder_census *census,
-			   const struct yonder_census_slot *slot, char *why)
+int yonder_members_explain(const struct yonder_view *view,
+			   const struct yonder_view_slot *slot, char *why)
 {
-	switch (yonder_census_standing(census, slot)) {
+	switch (yonder_view_standing(view, slot)) {
 	case YONDER_STANDING_FOREIGN:
 		return yonder_why(why, -EXDEV,
 				  "it belongs to another pool; remove it from that one, or clear its store");
@@ -42,11 +41,11 @@ int yonder_members_explain(const struct yonder_census *census,
 /* Fail the connection if the server is refused. */
 static int vet(const struct yonder_peer *peer)
 {
-	struct yonder_census *census = yonder_membership_lock();
+	struct yonder_view *view = yonder_membership_lock();
 	char why[YONDER_WHY_SIZE];
 	int err;
 
-	err = yonder_members_explain(census, census->slots[peer->server->slot], why);
+	err = yonder_members_explain(view, view->slots[peer->server->slot], why);
 	yonder_membership_unlock();
 	if (err)
 		yonder_link_fail(yonder_conn_link(peer->conn), why);
@@ -59,7 +58,7 @@ static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *lis
 {
 	struct yonder_rpc rpc = { .op = YONDER_REQ_MEMBERS };
 	unsigned int nr = peer->server->slot;
-	struct yonder_census *census;
+	struct yonder_view *view;
 	int err;
 
 	rpc.deadline = yonder_deadline_ms(first ? YONDER_WIRE_HANDSHAKE_MS : ANSWER_MS);
@@ -73,17 +72,17 @@ static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *lis
 		return -EPROTO;
 	}
 
-	census = yonder_membership_edit();
+	view = yonder_membership_edit();
 	if (first)
-		census->slots[nr]->names_checked = false;
-	if (first || census->slots[nr]->id == peer->id)
-		yonder_census_hear(census, nr, peer->id, yonder_conn_news(peer->conn), list);
+		view->slots[nr]->names_checked = false;
+	if (first || view->slots[nr]->id == peer->id)
+		yonder_view_hear(view, nr, peer->id, yonder_conn_news(peer->conn), list);
 	yonder_membership_unlock();
 	return 0;
 }
 
 /* -EEXIST if a server other than @newcomer has the name of @object for another object. */
-static int check_name(const struct yonder_roll *roll, const struct yonder_peer *newcomer,
+static int check_name(const struct yonder_members *members, const struct yonder_peer *newcomer,
 		      const struct yonder_wire_object *object, char *why)
 {
 	struct yonder_wire_name key = {};
@@ -92,7 +91,7 @@ static int check_name(const struct yonder_roll *roll, const struct yonder_peer *
 	int err;
 
 	memcpy(key.name, object->name, YONDER_NAME_MAX);
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		if (peer->server == newcomer->server || !peer->conn)
 			continue;
 		err = yonder_peer_lookup(peer, &key, &found, yonder_deadline_ms(ANSWER_MS), why);
@@ -110,8 +109,8 @@ static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why
 	struct yonder_wire_id after = {};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
 	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
-	struct yonder_roll *roll = yonder_roll_take();
-	int err = objects && roll ? 0 : -ENOMEM;
+	struct yonder_members *members = yonder_members_get();
+	int err = objects && members ? 0 : -ENOMEM;
 	u32 i, count = 1;
 
 	clash[0] = '\0';
@@ -121,13 +120,13 @@ static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why
 		count = rpc.reply_len / sizeof(*objects);
 		for (i = 0; !err && i < count; i++) {
 			after.id = objects[i].id;
-			err = check_name(roll, newcomer, &objects[i], why);
+			err = check_name(members, newcomer, &objects[i], why);
 			if (err == -EEXIST)
 				strscpy(clash, objects[i].name, YONDER_NAME_MAX + 1);
 		}
 	}
-	if (roll)
-		yonder_roll_put(roll);
+	if (members)
+		yonder_members_put(members);
 	kfree(objects);
 	return err == -EEXIST ? 0 : err;
 }
@@ -137,7 +136,7 @@ static int check_names(const struct yonder_peer *peer, bool final, char *why)
 {
 	char clash[YONDER_NAME_MAX + 1];
 	unsigned long epoch = yonder_servers_epoch();
-	struct yonder_census_slot *slot;
+	struct yonder_view_slot *slot;
 	int err = find_clash(peer, clash, why);
 
 	if (err)
@@ -154,11 +153,11 @@ static int check_names(const struct yonder_peer *peer, bool final, char *why)
 /* An operator gave servers up when none could record it. Another is up, so that is void. */
 static void cancel_forcing(void)
 {
-	struct yonder_census *census = yonder_membership_edit();
-	struct yonder_census_slot *slot;
+	struct yonder_view *view = yonder_membership_edit();
+	struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census)
+	yonder_for_each_slot(slot, nr, view)
 		if (slot->intent == YONDER_INTENT_FORCE)
 			slot->intent = YONDER_INTENT_NONE;
 	yonder_membership_unlock();
@@ -192,15 +191,15 @@ int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn)
 static int store(const struct yonder_peer *peer, char *why)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SET_MEMBERS, &step.set, yonder_io_deadline());
-	struct yonder_census *census;
+	struct yonder_view *view;
 	int err = yonder_ask(peer, &rpc, why);
 
 	/* The refusal came with the news that this host lacked. */
 	if (err)
 		return err == -ESTALE ? 0 : err;
-	census = yonder_membership_edit();
-	if (census->slots[step.nr]->id == peer->id)
-		yonder_census_stored(census, &step);
+	view = yonder_membership_edit();
+	if (view->slots[step.nr]->id == peer->id)
+		yonder_view_stored(view, &step);
 	yonder_membership_unlock();
 	return 0;
 }
@@ -211,11 +210,11 @@ static int take_step(const struct yonder_peer *peer, char *why)
 
 	lockdep_assert_held(&step_lock);
 
-	if (step.action == YONDER_CENSUS_ENLIST) {
+	if (step.action == YONDER_VIEW_ENLIST) {
 		yonder_endpoint_name(&step.addr, name);
 		return yonder_server_enlist(name, YONDER_ORIGIN_LIST, why);
 	}
-	if (step.action == YONDER_CENSUS_DELIST) {
+	if (step.action == YONDER_VIEW_DELIST) {
 		yonder_server_delist(peer->server);
 		return 0;
 	}
@@ -224,11 +223,11 @@ static int take_step(const struct yonder_peer *peer, char *why)
 		return 0;
 
 	switch (step.action) {
-	case YONDER_CENSUS_ASK:
+	case YONDER_VIEW_ASK:
 		return fetch(peer, &step.set.list, false, why);
-	case YONDER_CENSUS_CHECK_NAMES:
+	case YONDER_VIEW_CHECK_NAMES:
 		return check_names(peer, true, why);
-	case YONDER_CENSUS_SET:
+	case YONDER_VIEW_SET:
 		return store(peer, why);
 	default:
 		vet(peer);
@@ -239,17 +238,17 @@ static int take_step(const struct yonder_peer *peer, char *why)
 /* Fill in the step, and @peer with its server if it has one. False if there is nothing to do. */
 static bool choose_step(struct yonder_peer *peer)
 {
-	struct yonder_census *census = yonder_membership_lock();
+	struct yonder_view *view = yonder_membership_lock();
 
 	*peer = (struct yonder_peer) {};
 	yonder_membership_next(&step);
-	if (step.action != YONDER_CENSUS_DONE && step.action != YONDER_CENSUS_ENLIST) {
+	if (step.action != YONDER_VIEW_DONE && step.action != YONDER_VIEW_ENLIST) {
 		peer->server = yonder_server_get(yonder_membership_server(step.nr));
 		peer->conn = yonder_server_conn(peer->server);
-		peer->id = census->slots[step.nr]->id;
+		peer->id = view->slots[step.nr]->id;
 	}
 	yonder_membership_unlock();
-	return step.action != YONDER_CENSUS_DONE;
+	return step.action != YONDER_VIEW_DONE;
 }
 
 int yonder_members_sync(char *why)
@@ -307,9 +306,9 @@ int yonder_members_catch_up(u64 deadline, char *why)
 	return err == -EINTR ? err : 0;
 }
 
-struct yonder_roll *yonder_roll_call(u64 deadline, char *why)
+struct yonder_members *yonder_members_get_synced(u64 deadline, char *why)
 {
-	struct yonder_roll *roll;
+	struct yonder_members *members;
 	struct yonder_peer *peer;
 
 	/* Whoever needs the list to be current finds out later that it is not. */
@@ -318,43 +317,43 @@ struct yonder_roll *yonder_roll_call(u64 deadline, char *why)
 	yonder_membership_lock()->in_use = true;
 	yonder_membership_unlock();
 
-	roll = yonder_roll_take();
-	if (!roll)
+	members = yonder_members_get();
+	if (!members)
 		return ERR_PTR(-ENOMEM);
-	if (!roll->nr) {
-		yonder_roll_put(roll);
+	if (!members->nr) {
+		yonder_members_put(members);
 		return ERR_PTR(yonder_why(why, -ENXIO,
 					  "no server is listed; run 'yonder server add ADDR'"));
 	}
-	yonder_for_each_peer(peer, roll) {
+	yonder_for_each_peer(peer, members) {
 		if (yonder_membership_is_unvetted(peer->server)) {
 			yonder_conn_put(peer->conn);
 			peer->conn = NULL;
 		}
 	}
-	return roll;
+	return members;
 }
 
 int yonder_members_blame(const struct yonder_server *spared, char *why)
 {
-	struct yonder_roll *roll = yonder_roll_take();
+	struct yonder_members *members = yonder_members_get();
 	struct yonder_peer *peer;
 	int err = 0;
 
-	if (!roll)
+	if (!members)
 		return -ENOMEM;
-	yonder_for_each_peer(peer, roll)
+	yonder_for_each_peer(peer, members)
 		if (!err && !peer->conn && peer->server != spared)
 			err = yonder_peer_blame(peer, why);
-	yonder_roll_put(roll);
+	yonder_members_put(members);
 	return err;
 }
 
 int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
 {
-	const struct yonder_census *census = yonder_membership_lock();
-	bool recorded = !census->list.pool ||
-			yonder_entry_is(yonder_list_member(&census->list, peer->id),
+	const struct yonder_view *view = yonder_membership_lock();
+	bool recorded = !view->list.pool ||
+			yonder_entry_is(yonder_list_member(&view->list, peer->id),
 					YONDER_MEMBER_HOME);
 
 	yonder_membership_unlock();
@@ -370,7 +369,7 @@ int yonder_members_pause(u64 deadline, char *why)
 	return err;
 }
 
-int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why)
+int yonder_members_confirm(const struct yonder_members *members, u64 deadline, char *why)
 {
 	bool agreed;
 	int err;
@@ -379,9 +378,9 @@ int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *w
 		err = yonder_members_sync(why);
 		if (err)
 			return err;
-		agreed = yonder_census_is_agreed(yonder_membership_lock());
+		agreed = yonder_view_is_agreed(yonder_membership_lock());
 		yonder_membership_unlock();
-		if (!yonder_roll_has_all(roll))
+		if (!yonder_members_complete(members))
 			return -EAGAIN;
 		if (agreed)
 			return 0;
@@ -395,7 +394,7 @@ int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *w
 static struct yonder_server *find_applicant(const char *address, char *why)
 {
 	struct yonder_server *server;
-	struct yonder_census *census;
+	struct yonder_view *view;
 	bool known;
 	int err;
 
@@ -409,10 +408,10 @@ static struct yonder_server *find_applicant(const char *address, char *why)
 		return server;
 
 	/* A seed may have yet to join, or be a member's new address. */
-	census = yonder_membership_edit();
-	known = yonder_list_member_at(&census->list, &census->slots[server->slot]->addr);
+	view = yonder_membership_edit();
+	known = yonder_list_member_at(&view->list, &view->slots[server->slot]->addr);
 	if (!known)
-		census->slots[server->slot]->intent = YONDER_INTENT_ADD;
+		view->slots[server->slot]->intent = YONDER_INTENT_ADD;
 	yonder_membership_unlock();
 	if (!known)
 		return server;

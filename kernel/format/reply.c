@@ -7,7 +7,7 @@
 #include <linux/log2.h>
 #include <linux/string.h>
 
-#include "cluster/decode.h"
+#include "format/reply.h"
 
 const char *yonder_name_fault(const char *name)
 {
@@ -115,9 +115,9 @@ static bool entry_valid(const struct yonder_wire_segment *entry, u32 first)
 {
 	u32 nr = le32_to_cpu(entry->nr), size = le32_to_cpu(entry->size);
 
-	return nr >= first && nr < YONDER_SEGMENTS_MAX && size && size <= YONDER_SEGMENT_SIZE_MAX &&
-	       IS_ALIGNED(size, YONDER_WIRE_SEGMENT_ALIGN) && entry->server.id &&
-	       le32_to_cpu(entry->space) <= YONDER_WIRE_BYTES;
+	return nr >= first && nr < YONDER_WIRE_SEGMENTS_MAX && size &&
+	       size <= YONDER_WIRE_SEGMENT_MAX && IS_ALIGNED(size, YONDER_WIRE_SEGMENT_ALIGN) &&
+	       entry->server.id && le32_to_cpu(entry->space) <= YONDER_WIRE_BYTES;
 }
 
 int yonder_table_decode(const struct yonder_wire_table *table, size_t len, u32 first)

@@ -3,12 +3,20 @@
  * Checking what servers say of objects. These are pure functions of the bytes
  * received, so they also compile in userspace, where they are fuzzed.
  */
-#ifndef _YONDER_CLUSTER_DECODE_H
-#define _YONDER_CLUSTER_DECODE_H
+#ifndef _YONDER_FORMAT_REPLY_H
+#define _YONDER_FORMAT_REPLY_H
 
+#include <linux/compiler.h>
+#include <linux/types.h>
 #include <yonder/wire.h>
 
-#include "object/access.h"
+/* A range of keys. A bound of length zero is none. @from is inclusive, @to exclusive. */
+struct yonder_range {
+	const u8 *from;
+	const u8 *to;
+	u32 from_len;
+	u32 to_len;
+};
 
 /* An object as the catalog describes it. If its home is silent, in part. */
 struct yonder_descriptor {
@@ -37,4 +45,4 @@ int yonder_holder_decode(struct yonder_holder *holder, const struct yonder_wire_
 /* The number of entries in a page that was asked for from @first, or -EUCLEAN. */
 int yonder_table_decode(const struct yonder_wire_table *table, size_t len, u32 first);
 
-#endif /* _YONDER_CLUSTER_DECODE_H */
+#endif /* _YONDER_FORMAT_REPLY_H */

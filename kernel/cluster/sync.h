@@ -1,13 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Keeping up with the pool's members: this takes the steps that census.h's rules
+ * Keeping up with the pool's members: this takes the steps that view.h's rules
  * choose. It happens by itself within a tick of any news.
  */
-#ifndef _YONDER_CLUSTER_MEMBERS_H
-#define _YONDER_CLUSTER_MEMBERS_H
+#ifndef _YONDER_CLUSTER_SYNC_H
+#define _YONDER_CLUSTER_SYNC_H
 
-#include "cluster/census.h"
 #include "cluster/peer.h"
+#include "cluster/view.h"
 
 /*
  * Catch up now: learn the latest list, finish any change, and record which servers are
@@ -19,13 +19,13 @@ int yonder_members_sync(char *why);
  * The servers to ask about a name, once this host has caught up and its first attempts
  * to connect have ended; or an ERR_PTR().
  */
-struct yonder_roll *yonder_roll_call(u64 deadline, char *why);
+struct yonder_members *yonder_members_get_synced(u64 deadline, char *why);
 
 /*
  * Wait until every member has the same list, and it knows which of them are homes.
- * -EAGAIN if the members are no longer just those of @roll.
+ * -EAGAIN if the members are no longer just those of @members.
  */
-int yonder_members_confirm(const struct yonder_roll *roll, u64 deadline, char *why);
+int yonder_members_confirm(const struct yonder_members *members, u64 deadline, char *why);
 
 /* -EHOSTDOWN if a member is down, so that the list could not record a first home on @peer. */
 int yonder_members_allow_home(const struct yonder_peer *peer, char *why);
@@ -39,9 +39,9 @@ int yonder_members_pause(u64 deadline, char *why);
 /* -EHOSTDOWN, naming it, if a server other than @spared is down. */
 int yonder_members_blame(const struct yonder_server *spared, char *why);
 
-/* With the census locked: -EXDEV, saying why, if the server in @slot is refused. */
-int yonder_members_explain(const struct yonder_census *census,
-			   const struct yonder_census_slot *slot, char *why);
+/* With the view locked: -EXDEV, saying why, if the server in @slot is refused. */
+int yonder_members_explain(const struct yonder_view *view,
+			   const struct yonder_view_slot *slot, char *why);
 
 /* A reference to the server at @address, listed and with the intent to add it; or an ERR_PTR(). */
 struct yonder_server *yonder_members_apply(const char *address, char *why);
@@ -53,4 +53,4 @@ int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn);
 void yonder_members_tick(void);
 void yonder_members_stop(void);
 
-#endif /* _YONDER_CLUSTER_MEMBERS_H */
+#endif /* _YONDER_CLUSTER_SYNC_H */

@@ -6,8 +6,8 @@
  * The host believes in one list. It has a slot for each server that it tries to reach:
  * the members, and the seeds, which are the addresses in servers=.
  */
-#ifndef _YONDER_CLUSTER_CENSUS_H
-#define _YONDER_CLUSTER_CENSUS_H
+#ifndef _YONDER_CLUSTER_VIEW_H
+#define _YONDER_CLUSTER_VIEW_H
 
 #include "format/member_list.h"
 
@@ -20,7 +20,7 @@ enum yonder_intent {
 };
 
 /**
- * struct yonder_census_slot - a server that this host tries to reach
+ * struct yonder_view_slot - a server that this host tries to reach
  * @addr: where
  * @seed: servers= names it
  * @up: it is connected
@@ -33,7 +33,7 @@ enum yonder_intent {
  * @clash: a name that it holds, and that the pool has for another object; or empty
  * @list: its own, as last heard
  */
-struct yonder_census_slot {
+struct yonder_view_slot {
 	struct yonder_wire_endpoint addr;
 	bool seed;
 	bool up;
@@ -48,32 +48,32 @@ struct yonder_census_slot {
 };
 
 /**
- * struct yonder_census - one host's view
+ * struct yonder_view - one host's view
  * @list: the latest that it has heard of its pool
  * @forsaken: the one before, if another pool has taken the place of all its members
  * @slots: NULL where there is no server
  * @in_use: a name has been looked up or created
  * @accept_loss: an operator wants the recorded losses forgotten
  */
-struct yonder_census {
+struct yonder_view {
 	struct yonder_wire_members list;
 	struct yonder_wire_members forsaken;
-	struct yonder_census_slot *slots[YONDER_SERVERS_MAX];
+	struct yonder_view_slot *slots[YONDER_SERVERS_MAX];
 	bool in_use;
 	bool accept_loss;
 };
 
 /* The first slot at or after *@nr, which is moved to it; or NULL. */
-static inline struct yonder_census_slot *yonder_census_seek(const struct yonder_census *census,
+static inline struct yonder_view_slot *yonder_view_seek(const struct yonder_view *view,
 							    unsigned int *nr)
 {
-	while (*nr < YONDER_SERVERS_MAX && !census->slots[*nr])
+	while (*nr < YONDER_SERVERS_MAX && !view->slots[*nr])
 		++*nr;
-	return *nr < YONDER_SERVERS_MAX ? census->slots[*nr] : NULL;
+	return *nr < YONDER_SERVERS_MAX ? view->slots[*nr] : NULL;
 }
 
-#define yonder_for_each_slot(slot, nr, census) \
-	for (nr = 0; (slot = yonder_census_seek(census, &(nr))); (nr)++)
+#define yonder_for_each_slot(slot, nr, view) \
+	for (nr = 0; (slot = yonder_view_seek(view, &(nr))); (nr)++)
 
 /* What a server that has answered is to this host's pool. */
 enum yonder_standing {
@@ -86,78 +86,78 @@ enum yonder_standing {
 	YONDER_STANDING_CLASHING,	/* see @clash */
 };
 
-enum yonder_census_action {
-	YONDER_CENSUS_DONE,
-	YONDER_CENSUS_ASK,		/* fetch the server's list, for yonder_census_hear() */
-	YONDER_CENSUS_ENLIST,		/* make a slot for @addr */
-	YONDER_CENSUS_DELIST,
-	YONDER_CENSUS_DISCONNECT,
-	YONDER_CENSUS_CHECK_NAMES,	/* set @names_checked or @clash */
-	YONDER_CENSUS_SET,		/* send @set, and on success call yonder_census_stored() */
+enum yonder_view_action {
+	YONDER_VIEW_DONE,
+	YONDER_VIEW_ASK,		/* fetch the server's list, for yonder_view_hear() */
+	YONDER_VIEW_ENLIST,		/* make a slot for @addr */
+	YONDER_VIEW_DELIST,
+	YONDER_VIEW_DISCONNECT,
+	YONDER_VIEW_CHECK_NAMES,	/* set @names_checked or @clash */
+	YONDER_VIEW_SET,		/* send @set, and on success call yonder_view_stored() */
 };
 
 /**
- * struct yonder_census_step - the next thing to do
+ * struct yonder_view_step - the next thing to do
  * @action: what
  * @nr: to which slot
- * @addr: for YONDER_CENSUS_ENLIST
+ * @addr: for YONDER_VIEW_ENLIST
  * @base: the stamp of the host's list when the step was chosen
- * @set: for YONDER_CENSUS_SET
+ * @set: for YONDER_VIEW_SET
  */
-struct yonder_census_step {
-	enum yonder_census_action action;
+struct yonder_view_step {
+	enum yonder_view_action action;
 	unsigned int nr;
 	struct yonder_wire_endpoint addr;
 	__le32 base;
 	struct yonder_wire_set_members set;
 };
 
-/* census.c */
+/* view.c */
 
 /* Server @id has answered in slot @nr, with @news and a sound @list. The host may adopt that. */
-void yonder_census_hear(struct yonder_census *census, unsigned int nr, u64 id, u32 news,
+void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
 			const struct yonder_wire_members *list);
 
-void yonder_census_stored(struct yonder_census *census, const struct yonder_census_step *step);
+void yonder_view_stored(struct yonder_view *view, const struct yonder_view_step *step);
 
-enum yonder_standing yonder_census_standing(const struct yonder_census *census,
-					    const struct yonder_census_slot *slot);
+enum yonder_standing yonder_view_standing(const struct yonder_view *view,
+					    const struct yonder_view_slot *slot);
 
 /* The slot through which @member is reached, or NULL. Another server may answer there now. */
-const struct yonder_census_slot *yonder_census_slot_of(const struct yonder_census *census,
+const struct yonder_view_slot *yonder_view_slot_of(const struct yonder_view *view,
 						       const struct yonder_wire_member *member);
 
 /* Whether the host has a slot for every member of @list. */
-bool yonder_census_has_slots(const struct yonder_census *census,
+bool yonder_view_has_slots(const struct yonder_view *view,
 			     const struct yonder_wire_members *list);
 
 /* Whether what server @id held is known to be out of the pool for good. It was at @addr. */
-bool yonder_census_is_gone(const struct yonder_census *census, u64 id,
+bool yonder_view_is_gone(const struct yonder_view *view, u64 id,
 			   const struct yonder_wire_endpoint *addr);
 
 /* Whether the server in @slot is being added by this host, and is no member yet. */
-static inline bool yonder_census_is_applicant(const struct yonder_census *census,
-					      const struct yonder_census_slot *slot)
+static inline bool yonder_view_is_applicant(const struct yonder_view *view,
+					      const struct yonder_view_slot *slot)
 {
 	return slot->intent == YONDER_INTENT_ADD && !slot->seed &&
-	       !yonder_list_member(&census->list, slot->id);
+	       !yonder_list_member(&view->list, slot->id);
 }
 
 /* Whether the list that is in @slot is not the one that its news names. */
-static inline bool yonder_census_is_stale(const struct yonder_census_slot *slot)
+static inline bool yonder_view_is_stale(const struct yonder_view_slot *slot)
 {
 	return slot->up && (slot->news & YONDER_NEWS_STAMP) != le32_to_cpu(slot->list.stamp);
 }
 
 /* Whether no server that is up has unheard news, and every member has a slot. */
-bool yonder_census_is_current(const struct yonder_census *census);
+bool yonder_view_is_current(const struct yonder_view *view);
 
 /* Whether there is a list, and all but applicants are up and have it. */
-bool yonder_census_is_agreed(const struct yonder_census *census);
+bool yonder_view_is_agreed(const struct yonder_view *view);
 
-/* census_step.c */
+/* view_step.c */
 
 /* Fill in @step. It adopts a list itself only if the last member has been given up. */
-void yonder_census_next(struct yonder_census *census, struct yonder_census_step *step);
+void yonder_view_next(struct yonder_view *view, struct yonder_view_step *step);
 
-#endif /* _YONDER_CLUSTER_CENSUS_H */
+#endif /* _YONDER_CLUSTER_VIEW_H */

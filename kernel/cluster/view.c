@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Which list a host believes, and what each server is by that list. */
 
-#include "cluster/census.h"
+#include "cluster/view.h"
 
 /* How much would be given up with a list. */
 enum weight {
@@ -26,32 +26,32 @@ static enum weight weigh(const struct yonder_wire_members *list)
 }
 
 /* By the id first: a host may reach a member at another of its addresses. */
-const struct yonder_census_slot *yonder_census_slot_of(const struct yonder_census *census,
+const struct yonder_view_slot *yonder_view_slot_of(const struct yonder_view *view,
 						       const struct yonder_wire_member *member)
 {
-	const struct yonder_census_slot *slot, *found = NULL;
+	const struct yonder_view_slot *slot, *found = NULL;
 	u64 id = le64_to_cpu(member->id);
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census) {
+	yonder_for_each_slot(slot, nr, view) {
 		if (slot->id == id)
 			return slot;
 		if (slot->member_id != id &&
 		    (found || !yonder_endpoint_equal(&slot->addr, &member->addr)))
 			continue;
-		if (!yonder_list_member(&census->list, slot->id))
+		if (!yonder_list_member(&view->list, slot->id))
 			found = slot;
 	}
 	return found;
 }
 
-bool yonder_census_has_slots(const struct yonder_census *census,
+bool yonder_view_has_slots(const struct yonder_view *view,
 			     const struct yonder_wire_members *list)
 {
 	const struct yonder_wire_member *member;
 
 	yonder_for_each_member(member, list)
-		if (!yonder_census_slot_of(census, member))
+		if (!yonder_view_slot_of(view, member))
 			return false;
 	return true;
 }
@@ -69,13 +69,13 @@ static bool descends(const struct yonder_wire_members *new, const struct yonder_
 }
 
 /* Whether servers of @pool now answer for all the host's members. */
-static bool all_answer_for(const struct yonder_census *census, __le64 pool)
+static bool all_answer_for(const struct yonder_view *view, __le64 pool)
 {
 	const struct yonder_wire_member *member;
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 
-	yonder_for_each_member(member, &census->list) {
-		slot = yonder_census_slot_of(census, member);
+	yonder_for_each_member(member, &view->list) {
+		slot = yonder_view_slot_of(view, member);
 		if (!slot || slot->list.pool != pool)
 			return false;
 	}
@@ -83,24 +83,24 @@ static bool all_answer_for(const struct yonder_census *census, __le64 pool)
 }
 
 /* Whether both lists lay claim to some server, as when two hosts found a pool at once. */
-static bool overlaps(const struct yonder_census *census, const struct yonder_wire_members *theirs)
+static bool overlaps(const struct yonder_view *view, const struct yonder_wire_members *theirs)
 {
 	const struct yonder_wire_member *member;
 
 	yonder_for_each_member(member, theirs)
-		if (yonder_list_member(&census->list, le64_to_cpu(member->id)) ||
-		    yonder_list_member_at(&census->list, &member->addr))
+		if (yonder_list_member(&view->list, le64_to_cpu(member->id)) ||
+		    yonder_list_member_at(&view->list, &member->addr))
 			return true;
 	return false;
 }
 
-static bool all_are_seeds(const struct yonder_census *census)
+static bool all_are_seeds(const struct yonder_view *view)
 {
 	const struct yonder_wire_member *member;
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 
-	yonder_for_each_member(member, &census->list) {
-		slot = yonder_census_slot_of(census, member);
+	yonder_for_each_member(member, &view->list) {
+		slot = yonder_view_slot_of(view, member);
 		if (!slot || !slot->seed)
 			return false;
 	}
@@ -115,23 +115,23 @@ static bool outranks(const struct yonder_wire_members *a, const struct yonder_wi
 	return in_a != in_b ? in_a > in_b : le64_to_cpu(a->pool) < le64_to_cpu(b->pool);
 }
 
-static bool is_first_seed_heard(const struct yonder_census *census,
-				const struct yonder_census_slot *speaker)
+static bool is_first_seed_heard(const struct yonder_view *view,
+				const struct yonder_view_slot *speaker)
 {
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census)
-		if (slot == speaker || slot->list.pool == census->list.pool)
+	yonder_for_each_slot(slot, nr, view)
+		if (slot == speaker || slot->list.pool == view->list.pool)
 			return slot == speaker && slot->seed;
 	return false;
 }
 
 /* Hosts that see the same two pools must choose alike, or each would undo the other's work. */
-static bool prefers_pool_of(const struct yonder_census *census,
-			    const struct yonder_census_slot *speaker)
+static bool prefers_pool_of(const struct yonder_view *view,
+			    const struct yonder_view_slot *speaker)
 {
-	const struct yonder_wire_members *mine = &census->list, *theirs = &speaker->list;
+	const struct yonder_wire_members *mine = &view->list, *theirs = &speaker->list;
 	enum weight my_weight = weigh(mine), their_weight = weigh(theirs);
 
 	if (descends(mine, theirs))
@@ -140,34 +140,34 @@ static bool prefers_pool_of(const struct yonder_census *census,
 		return true;
 	if (speaker->intent == YONDER_INTENT_ADD || their_weight < my_weight)
 		return false;
-	if (all_answer_for(census, theirs->pool))
+	if (all_answer_for(view, theirs->pool))
 		return true;
 	if (my_weight == WEIGHT_OBJECTS)
-		return !census->in_use && is_first_seed_heard(census, speaker);
-	if (!overlaps(census, theirs) && !all_are_seeds(census))
+		return !view->in_use && is_first_seed_heard(view, speaker);
+	if (!overlaps(view, theirs) && !all_are_seeds(view))
 		return false;
 	return their_weight > my_weight || outranks(theirs, mine);
 }
 
-static bool should_adopt(const struct yonder_census *census,
-			 const struct yonder_census_slot *speaker)
+static bool should_adopt(const struct yonder_view *view,
+			 const struct yonder_view_slot *speaker)
 {
-	const struct yonder_wire_members *mine = &census->list, *theirs = &speaker->list;
+	const struct yonder_wire_members *mine = &view->list, *theirs = &speaker->list;
 
 	if (yonder_entry_is(yonder_list_entry(mine, speaker->id), YONDER_MEMBER_FORCED))
 		return false;
 	if (theirs->pool == mine->pool)
 		return yonder_list_is_later(theirs, mine);
-	return prefers_pool_of(census, speaker);
+	return prefers_pool_of(view, speaker);
 }
 
-static void note_members(struct yonder_census *census)
+static void note_members(struct yonder_view *view)
 {
-	struct yonder_census_slot *slot;
+	struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census) {
-		if (slot->member_id == slot->id || !yonder_list_member(&census->list, slot->id))
+	yonder_for_each_slot(slot, nr, view) {
+		if (slot->member_id == slot->id || !yonder_list_member(&view->list, slot->id))
 			continue;
 		slot->member_id = slot->id;
 		/* Until now, other hosts could create names without asking it. */
@@ -175,67 +175,67 @@ static void note_members(struct yonder_census *census)
 	}
 }
 
-void yonder_census_hear(struct yonder_census *census, unsigned int nr, u64 id, u32 news,
+void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
 			const struct yonder_wire_members *list)
 {
-	struct yonder_census_slot *slot = census->slots[nr];
+	struct yonder_view_slot *slot = view->slots[nr];
 
 	slot->id = id;
 	slot->twin = 0;
 	slot->news = news;
 	slot->list = *list;
-	if (should_adopt(census, slot)) {
-		if (list->pool != census->list.pool && all_answer_for(census, list->pool))
-			census->forsaken = census->list;
-		census->list = *list;
+	if (should_adopt(view, slot)) {
+		if (list->pool != view->list.pool && all_answer_for(view, list->pool))
+			view->forsaken = view->list;
+		view->list = *list;
 	}
 	/* If that was another pool's, a server that spoke earlier may have a later one. */
-	yonder_for_each_slot(slot, nr, census)
-		if (slot->list.pool == census->list.pool && should_adopt(census, slot))
-			census->list = slot->list;
-	note_members(census);
+	yonder_for_each_slot(slot, nr, view)
+		if (slot->list.pool == view->list.pool && should_adopt(view, slot))
+			view->list = slot->list;
+	note_members(view);
 }
 
-void yonder_census_stored(struct yonder_census *census, const struct yonder_census_step *step)
+void yonder_view_stored(struct yonder_view *view, const struct yonder_view_step *step)
 {
-	struct yonder_census_slot *slot = census->slots[step->nr];
+	struct yonder_view_slot *slot = view->slots[step->nr];
 	u32 news = (le32_to_cpu(step->set.news) & ~YONDER_NEWS_STAMP) |
 		   le32_to_cpu(step->set.list.stamp);
 
-	if (census->list.stamp == step->base)
-		census->list = step->set.list;
-	yonder_census_hear(census, step->nr, slot->id, news, &step->set.list);
+	if (view->list.stamp == step->base)
+		view->list = step->set.list;
+	yonder_view_hear(view, step->nr, slot->id, news, &step->set.list);
 }
 
 /* Whether a server with a list of another pool would be missed there. */
-static bool is_bound(const struct yonder_census *census, const struct yonder_census_slot *slot)
+static bool is_bound(const struct yonder_view *view, const struct yonder_view_slot *slot)
 {
 	const struct yonder_wire_members *theirs = &slot->list;
 	const struct yonder_wire_member *entry = yonder_list_entry(theirs, slot->id);
 
 	/* Unless the host's pool is what became of its own, when all the members had been lost. */
 	if (slot->news & YONDER_NEWS_HOLDS)
-		return !yonder_list_covers(&census->list, theirs);
+		return !yonder_list_covers(&view->list, theirs);
 	if (yonder_entry_is(entry, YONDER_MEMBER_GONE) || yonder_list_retires(theirs, &slot->addr))
 		return false;
-	if (descends(&census->list, theirs))
+	if (descends(&view->list, theirs))
 		return false;
 	/* It has lost its memory, and kept a list that the host's has since taken the place of. */
-	if (!entry && yonder_list_member(&census->list, slot->id))
+	if (!entry && yonder_list_member(&view->list, slot->id))
 		return false;
 	if (weigh(theirs) == WEIGHT_OBJECTS)
 		return true;
-	return !overlaps(census, theirs) && !yonder_census_has_slots(census, theirs);
+	return !overlaps(view, theirs) && !yonder_view_has_slots(view, theirs);
 }
 
-enum yonder_standing yonder_census_standing(const struct yonder_census *census,
-					    const struct yonder_census_slot *slot)
+enum yonder_standing yonder_view_standing(const struct yonder_view *view,
+					    const struct yonder_view_slot *slot)
 {
-	const struct yonder_wire_members *mine = &census->list, *theirs = &slot->list;
+	const struct yonder_wire_members *mine = &view->list, *theirs = &slot->list;
 	const struct yonder_wire_member *entry = yonder_list_entry(mine, slot->id);
 	bool member = yonder_list_member(mine, slot->id);
 
-	if (theirs->pool && theirs->pool != mine->pool && is_bound(census, slot))
+	if (theirs->pool && theirs->pool != mine->pool && is_bound(view, slot))
 		return YONDER_STANDING_FOREIGN;
 	if (member && theirs->pool == mine->pool &&
 	    le64_to_cpu(theirs->epoch) >= le64_to_cpu(entry->since))
@@ -256,44 +256,44 @@ enum yonder_standing yonder_census_standing(const struct yonder_census *census,
 	return YONDER_STANDING_EXPELLED;
 }
 
-bool yonder_census_is_gone(const struct yonder_census *census, u64 id,
+bool yonder_view_is_gone(const struct yonder_view *view, u64 id,
 			   const struct yonder_wire_endpoint *addr)
 {
-	const struct yonder_wire_member *entry = yonder_list_entry(&census->list, id);
+	const struct yonder_wire_member *entry = yonder_list_entry(&view->list, id);
 
 	/* A list that is out of date could miss that the server has been added again. */
-	if (!yonder_census_is_current(census))
+	if (!yonder_view_is_current(view))
 		return false;
 	if (entry)
 		return yonder_entry_is(entry, YONDER_MEMBER_FORMER);
 	/* A seed that was given up before it ever answered. */
-	entry = yonder_list_former_at(&census->list, addr, YONDER_MEMBER_FORCED);
+	entry = yonder_list_former_at(&view->list, addr, YONDER_MEMBER_FORCED);
 	return entry && !entry->id;
 }
 
-bool yonder_census_is_current(const struct yonder_census *census)
+bool yonder_view_is_current(const struct yonder_view *view)
 {
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, census)
-		if (yonder_census_is_stale(slot))
+	yonder_for_each_slot(slot, nr, view)
+		if (yonder_view_is_stale(slot))
 			return false;
-	return yonder_census_has_slots(census, &census->list);
+	return yonder_view_has_slots(view, &view->list);
 }
 
-bool yonder_census_is_agreed(const struct yonder_census *census)
+bool yonder_view_is_agreed(const struct yonder_view *view)
 {
 	unsigned int nr, count = 0;
-	const struct yonder_census_slot *slot;
+	const struct yonder_view_slot *slot;
 
-	yonder_for_each_slot(slot, nr, census) {
-		if (yonder_census_is_applicant(census, slot))
+	yonder_for_each_slot(slot, nr, view) {
+		if (yonder_view_is_applicant(view, slot))
 			continue;
-		if (!slot->up || !yonder_list_member(&census->list, slot->id) ||
-		    (slot->news & YONDER_NEWS_STAMP) != le32_to_cpu(census->list.stamp))
+		if (!slot->up || !yonder_list_member(&view->list, slot->id) ||
+		    (slot->news & YONDER_NEWS_STAMP) != le32_to_cpu(view->list.stamp))
 			return false;
 		count++;
 	}
-	return count && count == yonder_list_count_members(&census->list);
+	return count && count == yonder_list_count_members(&view->list);
 }

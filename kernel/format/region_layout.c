@@ -4,7 +4,7 @@
 #include <linux/bitops.h>
 #include <linux/sort.h>
 
-#include "alloc/layout.h"
+#include "format/region_layout.h"
 
 static int compare_segments(const void *a, const void *b)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where a region's bytes lie. Like decode.h, this also compiles in userspace. */
-#ifndef _YONDER_ALLOC_LAYOUT_H
-#define _YONDER_ALLOC_LAYOUT_H
+/* Where a region's bytes lie. Like reply.h, this also compiles in userspace. */
+#ifndef _YONDER_FORMAT_REGION_LAYOUT_H
+#define _YONDER_FORMAT_REGION_LAYOUT_H
 
 #include <asm/byteorder.h>
 #include <yonder/wire.h>
@@ -35,4 +35,4 @@ bool yonder_layout_sound(struct yonder_layout *layout, u32 stripe);
 const struct yonder_wire_segment *yonder_layout_find(const struct yonder_layout *layout,
 						     u32 stripe, u64 offset, u32 *within);
 
-#endif /* _YONDER_ALLOC_LAYOUT_H */
+#endif /* _YONDER_FORMAT_REGION_LAYOUT_H */
