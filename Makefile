@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-# `make help` lists the targets. scripts/rules.mk says how to add a program.
+# `make help` lists the targets. scripts/build/rules.mk says how to add a program.
 
 ifeq ($(MAKELEVEL),0)
 MAKEFLAGS += -j$(shell nproc)
@@ -15,23 +15,25 @@ BINDIR ?= $(PREFIX)/bin
 LIBDIR ?= $(PREFIX)/lib
 INCLUDEDIR ?= $(PREFIX)/include
 
-include scripts/rules.mk
-include $(wildcard userspace/*/build.mk) selftests/build.mk $(wildcard selftests/*/build.mk)
+include scripts/build/rules.mk
+include $(wildcard userspace/*/build.mk) selftests/build.mk \
+	$(sort $(wildcard selftests/*/build.mk selftests/*/*/build.mk))
 $(define-rules)
 
 .PHONY: all module nic bouncing userspace selftests test-tools install install-module install-userspace \
-	uninstall dist deb test-pool check-nic deps demo shell test test-debug soak bench lint cross clean help
+	uninstall dist deb test-pool print-pool-tests check-nic deps \
+	demo shell test test-debug soak bench lint cross clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
 module:			## build build/kernel/RELEASE/yonder.ko
-	+@scripts/module.sh build "$(KVER)"
+	+@scripts/build/module.sh build "$(KVER)"
 
-nic: build/selftests/nic/preload.so	## build the strict NIC, which guests use [KVER=]
-	+@scripts/module.sh nic $(or $(KVER),6.12)
+nic: build/selftests/support/nic/preload.so	## build the strict NIC, which guests use [KVER=]
+	+@scripts/build/module.sh nic $(or $(KVER),6.12)
 
 bouncing: nic		## build a yonder.ko whose DMA mapping bounces, for tests [KVER=]
-	+@scripts/module.sh bouncing $(or $(KVER),6.12)
+	+@scripts/build/module.sh bouncing $(or $(KVER),6.12)
 
 userspace: $(products)	## build the server, the library and the command line
 
@@ -42,30 +44,30 @@ test-tools: $(addprefix build/,$(test-tools))
 install: install-module install-userspace	## build and install [KVER= DESTDIR= PREFIX=]
 
 install-module: module
-	@DESTDIR="$(DESTDIR)" scripts/module.sh install "$(KVER)"
+	@DESTDIR="$(DESTDIR)" scripts/build/module.sh install "$(KVER)"
 
 install-userspace: userspace
 	$(foreach entry,$(installs),$(call install-entry,$(subst :, ,$(entry)))$(newline))
-	@DESTDIR="$(DESTDIR)" scripts/configure-host.sh install $(configs)
+	@DESTDIR="$(DESTDIR)" scripts/build/configure-host.sh install $(configs)
 	$(refresh-libraries)
 
 own-directories = $(addsuffix /yonder,$(PYTHONDIR) $(INCLUDEDIR) $(SYSCONFDIR)) \
 	$(addprefix $(PREFIX)/share/doc/,yonder/examples yonder)
 
 uninstall:		## remove what install installed
-	@DESTDIR="$(DESTDIR)" scripts/module.sh uninstall "$(KVER)"
+	@DESTDIR="$(DESTDIR)" scripts/build/module.sh uninstall "$(KVER)"
 	$(Q)rm -f $(foreach entry,$(installs),$(call installed-path,$(subst :, ,$(entry))))
-	@DESTDIR="$(DESTDIR)" scripts/configure-host.sh uninstall $(configs)
+	@DESTDIR="$(DESTDIR)" scripts/build/configure-host.sh uninstall $(configs)
 	$(Q)rm -rf "$(DESTDIR)$(PYTHONDIR)/yonder/__pycache__"
 	$(Q)rmdir $(own-directories:%="$(DESTDIR)%") 2>/dev/null || true
 	$(refresh-libraries)
 
 dist:			## write the release tarball, build/yonder-VERSION.tar.gz
-	@mkdir -p build && scripts/dist.sh >build/yonder-$(YONDER_VERSION).tar.gz
+	@mkdir -p build && scripts/build/dist.sh >build/yonder-$(YONDER_VERSION).tar.gz
 
 deb:			## build the Debian packages in build/deb/
 	@scripts/deps.sh build
-	@scripts/deb.sh build/deb
+	@scripts/build/deb.sh build/deb
 
 deps: check-nic		## install the Debian packages that are missing
 	@scripts/deps.sh
@@ -76,15 +78,17 @@ check-nic:
 
 demo: deps		## load a word list into an index on two servers, in a guest [KVER= NIC=]
 	+@$(MAKE) all nic KVER=$(or $(KVER),6.12)
-	@scripts/run.sh -n -k "$(KVER)" -t 900 "scripts/demo.sh 2>&1"
+	@scripts/guest/run.sh -n -k "$(KVER)" -t 900 "scripts/guest/demo.sh 2>&1"
 
 shell: deps		## get a prompt in a guest with two servers and the module loaded [KVER= NIC=]
-	+@scripts/run.sh -k "$(KVER)"
+	+@scripts/guest/run.sh -k "$(KVER)"
 
 # These keep to objects of their own, and leave the servers and the module as they find them.
-pool-tests := uapi ops objects refusals races leases write_back lmdb region_batches uring
+pool-tests := api/uapi api/uring region/batches \
+	$(addprefix index/,operations objects refusals races leases write_back against_lmdb)
+chosen-pool-tests = $(addprefix build/,$(filter $(addprefix %/,$(or $(T),$(pool-tests))),$(guest-tests)))
 
-run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/test.sh
+run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/test/run.sh
 
 test: deps		## run the tests [T=name[:case] KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" $(T)
@@ -93,8 +97,12 @@ test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak
 	+@$(run-tests) -k debug $(T)
 
 test-pool:		## as root, test this host's real pool [T=]
-	+@$(MAKE) $(addprefix build/selftests/,$(or $(T),$(pool-tests)))
-	@scripts/test-pool.sh $(or $(T),$(pool-tests))
+	$(if $(chosen-pool-tests),,$(error no guest test in C is named '$(T)'))
+	+@$(MAKE) $(chosen-pool-tests)
+	@scripts/test/real_pool.sh $(chosen-pool-tests)
+
+print-pool-tests:
+	@echo $(chosen-pool-tests)
 
 soak: deps		## run the long forms of the tests [T= KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" -l $(T)
@@ -103,10 +111,10 @@ bench: deps		## run the benchmarks, each beside its baseline [T= KVER= NIC=]
 	+@scripts/bench.sh -k "$(KVER)" $(T)
 
 lint: deps		## run checkpatch, clang-tidy, sparse, W=1, shellcheck, ruff and mypy [FILES=]
-	+@scripts/lint.sh $(FILES)
+	+@scripts/test/lint.sh $(FILES)
 
 cross: deps		## build for arm64, and for an older glibc [T=arm64|glibc]
-	+@scripts/cross.sh $(T)
+	+@scripts/build/cross.sh $(T)
 
 clean:			## remove build/ (the cache of kernels stays)
 	rm -rf build

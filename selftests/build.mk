@@ -2,40 +2,38 @@
 #
 # Every C file in these directories is a program:
 #
-#   selftests/          a guest test
-#   selftests/native/   a native test
-#   selftests/tools/    a tool for tests
+#   guest/*/         a guest test
+#   support/tools/   a tool for tests
 #
-# Each links with libyonder and with selftests/lib/*.c. To give one more, add a
-# line such as `selftests/NAME-libs += -llmdb` at the end.
+# Each links with libyonder and with support/*.c. To give one more, add a line such as
+# `selftests/guest/index/NAME-libs += -llmdb` at the end.
 
-archives += selftests/libtest.a
-selftests/libtest.a-srcs := $(wildcard selftests/lib/*.c)
-selftests/libtest.a-cflags := $(LIBYONDER_CFLAGS)
+archives += selftests/support/libtest.a
+selftests/support/libtest.a-srcs := $(wildcard selftests/support/*.c)
+selftests/support/libtest.a-cflags := $(LIBYONDER_CFLAGS)
 
-guest-tests += $(basename $(wildcard selftests/*.c))
-native-tests += $(basename $(wildcard selftests/native/*.c))
-test-tools += $(basename $(wildcard selftests/tools/*.c))
+guest-tests += $(basename $(wildcard selftests/guest/*/*.c))
+test-tools += $(basename $(wildcard selftests/support/tools/*.c))
 
 define one-file-program
 $1-srcs += $1.c
 $1-cflags += $(LIBYONDER_CFLAGS)
-$1-libs += build/selftests/libtest.a $(LIBYONDER)
+$1-libs += build/selftests/support/libtest.a $(LIBYONDER)
 endef
 
-$(foreach source,$(wildcard selftests/*.c selftests/native/*.c selftests/tools/*.c), \
+$(foreach source,$(wildcard selftests/guest/*/*.c selftests/support/tools/*.c), \
 	$(eval $(call one-file-program,$(basename $(source)))))
 
-selftests/lmdb-libs += -llmdb
-selftests/reaping-libs += -luring
-selftests/region_batches-libs += -luring
-selftests/uring-libs += -luring
-selftests/tools/impostor-libs += -lrdmacm -libverbs -pthread
+selftests/guest/index/against_lmdb-libs += -llmdb
+selftests/guest/api/killed_processes-libs += -luring
+selftests/guest/region/batches-libs += -luring
+selftests/guest/api/uring-libs += -luring
+selftests/support/tools/impostor-libs += -lrdmacm -libverbs -pthread
 
 ifeq ($(shell uname -m),x86_64)
-guest-tests += selftests/uapi32
-selftests/uapi32-srcs := selftests/uapi.c
-selftests/uapi32-cflags := -m32
+guest-tests += selftests/guest/api/uapi32
+selftests/guest/api/uapi32-srcs := selftests/guest/api/uapi.c
+selftests/guest/api/uapi32-cflags := -m32
 endif
 
 # The examples are built as their readers would build them, on the shared library.
@@ -54,4 +52,4 @@ build/docs/born.c: docs/programming.md
 	$(Q)sed -n '/^```c$$/,/^```$$/{/^```/!p}' $< >$@
 
 # Scripts run some of their cases.
-test-tools: $(addprefix build/selftests/,ops costs races)
+test-tools: $(addprefix build/selftests/guest/index/,operations costs races)

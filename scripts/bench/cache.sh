@@ -3,4 +3,4 @@
 #
 # The client cache alone, built natively: two threads against one. Needs no guest.
 
-exec "$(dirname "$0")/../../build/selftests/cache/bench"
+exec "$(dirname "$0")/../../build/selftests/bench/cache"

@@ -2,8 +2,8 @@
 # shellcheck shell=bash
 # What the benchmarks that need guests share. docs/benchmarks.md explains the variables.
 
-# shellcheck source=scripts/guest.sh
-. "${BASH_SOURCE[0]%/*}/../guest.sh"
+# shellcheck source=scripts/guest/guests.sh
+. "${BASH_SOURCE[0]%/*}/../guest/guests.sh"
 
 BENCH=$(basename "$0" .sh)
 BENCH_LIMIT=14400

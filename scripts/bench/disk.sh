@@ -9,7 +9,7 @@ set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 SIZE_MB=64
-YONDER_NBD_CLIENT=$("$YONDER_ROOT/scripts/unpack.sh" nbd-client)/sbin/nbd-client
+YONDER_NBD_CLIENT=$("$YONDER_ROOT/scripts/build/unpack.sh" nbd-client)/sbin/nbd-client
 
 # Each of these runs in the guest, makes a disk of that many MiB, and prints its path.
 

@@ -6,7 +6,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-make -s build/selftests/scale/scale
+make -s build/selftests/bench/scale/scale
 records=${RECORDS:-${QUICK:+1000000}}
-exec nice -n 19 python3 -B scripts/bench/scale.py --program build/selftests/scale/scale \
+exec nice -n 19 python3 -B scripts/bench/scale.py --program build/selftests/bench/scale/scale \
 	--output build/bench/scale ${records:+--records "$records"} ${QUICK:+--ops 20000}

@@ -9,7 +9,7 @@
 export HOME=/root LANG=C PATH=/usr/bin:/bin
 # shellcheck source=scripts/guest/pool.sh
 . "${0%/*}/pool.sh"
-PATH=$YONDER_ROOT/build/bin:$YONDER_ROOT/build/selftests/tools:$PATH
+PATH=$YONDER_ROOT/build/bin:$YONDER_ROOT/build/selftests/support/tools:$PATH
 
 # Guests that start from one saved machine would draw the same random numbers.
 reseed()

@@ -6,13 +6,13 @@
 # shellcheck source=scripts/common.sh
 . "${BASH_SOURCE[0]%/*}/../common.sh"
 
-[[ -n ${GUEST_NAME-} ]] || die "this runs only in a guest; try scripts/run.sh $0"
+[[ -n ${GUEST_NAME-} ]] || die "this runs only in a guest; try scripts/guest/run.sh $0"
 
 SERVER_PORT=9663
 export YONDER_SERVERS=$GUEST_ADDR:9663,$GUEST_ADDR:9664
 
 BOUNCING_MODULE=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/bouncing/yonder.ko
-export NIC_MODULES=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/selftests/nic/module
+export NIC_MODULES=$YONDER_ROOT/build/kernel/$GUEST_RELEASE/selftests/support/nic/module
 STRICT_NIC=/sys/module/strict_nic/parameters
 
 # Prints the name of the NIC that this guest's devices imitate.
@@ -41,7 +41,7 @@ nic_replace()
 nic_preload()
 {
 	[[ $(nic_name) == plain ]] ||
-		export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$YONDER_ROOT/build/selftests/nic/preload.so
+		export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$YONDER_ROOT/build/selftests/support/nic/preload.so
 }
 
 server_log()

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# The machines behind scripts/guest.sh: QEMU's arguments, the initramfs, saved
+# The machines behind scripts/guest/guests.sh: QEMU's arguments, the initramfs, saved
 # machines and the hub that links guests.
 
 QEMU=(qemu-system-x86_64 -nodefaults -no-user-config -display none)

@@ -21,13 +21,13 @@ fuzz-module-lender := selftests/sim/sim
 fuzz-module-cflags := $(SHIM_CFLAGS)
 fuzz-module-libs := -lxxhash
 
-fuzz-server-borrowed = $(selftests/server/libmock.a-srcs)
-fuzz-server-lender := selftests/server/libmock.a
+fuzz-server-borrowed = $(selftests/support/server/libmock.a-srcs)
+fuzz-server-lender := selftests/support/server/libmock.a
 fuzz-server-cflags = $(server-test-cflags)
 fuzz-server-libs = $(server-test-libs)
 
 fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/common/text.c
-fuzz-input-lender := selftests/cli/readers
+fuzz-input-lender := selftests/unit/cli/readers
 fuzz-input-cflags := -Iuserspace/cli
 
 # The server's variables are set later, so these are expanded only when used.
@@ -70,4 +70,4 @@ chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)
 .PHONY: fuzz
 fuzz: deps		## run each fuzzer for ten minutes [T= FUZZ_SECONDS=]
 	+@$(MAKE) -s $(chosen-fuzzers)
-	@scripts/fuzz.sh $(or $(FUZZ_SECONDS),600) $(chosen-fuzzers)
+	@scripts/test/fuzz.sh $(or $(FUZZ_SECONDS),600) $(chosen-fuzzers)

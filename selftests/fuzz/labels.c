@@ -9,7 +9,7 @@
 #include <linux/xxhash.h>
 
 #include "lib/fuzz.h"
-#include "server/lasting.h"
+#include "support/server/lasting.h"
 
 #define RECORDS_MAX	32
 #define EDITS_MAX	16

@@ -8,7 +8,7 @@
 #include <yonder/run.h>
 
 #include "lib/fuzz.h"
-#include "server/mock.h"
+#include "support/server/mock.h"
 
 #define ROGUES		2
 #define STEPS_MAX	48

@@ -12,10 +12,10 @@ build/completion/yonder: userspace/completion/yonder
 
 build/man/yonder.1: build/bin/yonder
 build/man/yonderd.8: build/bin/yonderd
-build/man/yonder.1 build/man/yonderd.8: build/man/%: docs/man/%.in scripts/manpage.sh
+build/man/yonder.1 build/man/yonderd.8: build/man/%: docs/man/%.in scripts/build/manpage.sh
 	$(call show,GEN,$@)
 	@mkdir -p $(@D)
-	$(Q)scripts/manpage.sh $< build/bin/$(basename $*) >$@
+	$(Q)scripts/build/manpage.sh $< build/bin/$(basename $*) >$@
 
 products += build/completion/yonder build/completion/yonderd build/man/yonder.1 build/man/yonderd.8
 

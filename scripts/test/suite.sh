@@ -1,0 +1,42 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+#
+# suite.sh COMMAND...: for scripts/test/run.sh. Runs the guest tests in one boot of
+# $KVER, each on a new pool, and reports in the form that scripts/test/tally.sh reads.
+
+set -uo pipefail
+# shellcheck source=scripts/guest/guests.sh
+. "$(dirname "$0")/../guest/guests.sh"
+
+LIMIT=300
+
+# In the guest. The test before may have left another NIC.
+start_afresh()
+{
+	[[ $(nic_name) == "$NIC" ]] || nic_replace "$NIC"
+	pool_start
+}
+
+run_test()
+{
+	local status=0
+
+	guest_run solo start_afresh &&
+		guest_run -t $LIMIT solo "$1 2>&1" || status=$?
+	if guest_is_up solo && ! guest_run solo pool_stop; then
+		guest_fail "the pool did not stop cleanly"
+		guest_check solo
+		guest_kill solo
+		return 1
+	fi
+	guest_check solo || { guest_kill solo; return 1; }
+	return $status
+}
+
+for command; do
+	guest_is_up solo || guest_boot --cpus 2 --limit $((LIMIT * ($# + 1))) solo
+	name=${command%% *}
+	printf '\n@begin %s\n' "$KVER/$(basename "$name" .sh)"
+	run_test "$command"
+	printf '\n@end %d\n' $?
+done

@@ -1,0 +1,124 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# The benchmarks' report, and the sweep on hosts that are directories.
+
+set -euo pipefail
+. scripts/common.sh
+. selftests/support/tap.sh
+
+export PYTHONPATH=$YONDER_ROOT/scripts/bench PYTHONDONTWRITEBYTECODE=1
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# measured BENCHMARK CASE RATE...: a run in which the peer does 100, and the target is twice that.
+measured()
+{
+	python3 - --output "$1.json" --rounds $(($# - 2)) "${@:2}" >/dev/null <<-END
+		from compare import *
+		parser = arguments("")
+		parser.add_argument("words", nargs="*")
+		args = parser.parse_args()
+		name, *rates = args.words
+		arms = {"leased": lambda turn: {RATE: float(rates[turn])}, "peer": lambda _: {RATE: 100}}
+		run_chosen([Case(name, arms, [Target("leased", over=["peer"], least=2)])], args, {})
+	END
+	python3 "$PYTHONPATH/report.py" "$1.json"
+}
+
+test_the_report_gathers_runs_and_draws_them()
+{
+	local chart
+
+	cd "$(mktemp -d -p "$scratch")"
+	assert_match "$(measured index redis-a-1 100 150 900)" '0 met, 1 missed'
+	measured index redis-b-1 400 >/dev/null
+	measured ycsb c-zipf-64-8+8 123 >/dev/null
+	assert_match "$(measured index redis-a-1 250 350 300)" '2 met, 1 missed'
+	assert_eq "$(jq -c '.index | map([.case, .setting.rounds, (.targets[0] | (.median, .min, .max) + 0)])' \
+		report.json)" '[["redis-a-1",3,3,2.5,3.5],["redis-b-1",1,4,4,4]]'
+	assert_eq "$(echo ./*.svg)" './redis.svg ./ycsb.svg'
+	for chart in *.svg; do
+		python3 -c 'import sys, xml.etree.ElementTree as t; t.parse(sys.argv[1])' "$chart"
+	done
+	assert_match "$(<redis.svg)" '>3\.0.*>4\.0'
+	assert_match "$(<ycsb.svg)" '>1\.2<'
+}
+
+cluster()
+{
+	local host name
+
+	cd "$(mktemp -d -p "$scratch")"
+	for host in one two; do
+		mkdir -p "$host"/sys/{module/yonder/parameters,kernel/yonder/servers/192.0.2.1:9663}
+		for name in cache_mb=7 offload=always {handover,combining,bucket_reads,leaf_cache}=Y; do
+			echo "${name#*=}" >"$host/sys/module/yonder/parameters/${name%=*}"
+		done
+		echo 2 >"$host/sys/kernel/yonder/servers/192.0.2.1:9663/threads"
+	done
+	mkdir bin
+	cat >bin/ssh <<-END
+		#!/bin/bash
+		export HOST=\$1 PATH=$PWD/bin:\$PATH
+		[[ \$2 == 'sh -e' ]] || exec sh -c "\$2"
+		sed "s|/sys/|$PWD/\$1/sys/|" | sh -e
+	END
+	printf '#!/bin/sh\nshift; exec "$@"\n' >bin/sudo
+	cat >bin/yonder <<-END
+		#!/bin/bash
+		case "\$*" in
+		'index list'*) echo '[{"name": "taken"}]' ;;
+		'bench merge'*) exec $(command -v yonder) "\$@" ;;
+		*'--workload f'*'1/2') echo \$\$ >$PWD/waiter && exec sleep 100 ;;
+		*'--workload f'*) until [[ -s $PWD/waiter ]]; do sleep 0.01; done; echo broken >&2; exit 3 ;;
+		'bench ycsb'*)
+			cd $PWD/\$HOST/sys/module/yonder/parameters
+			echo "\$(cat cache_mb offload handover | xargs) \$*" >>$PWD/\$HOST/log
+			echo '{"ops": 50, "elapsed_ns": 1e9, "ops_per_sec": 50, "histogram_ns": {"9": 50}}'
+		esac
+	END
+	chmod +x bin/*
+}
+
+sweep()
+{
+	python3 "$PYTHONPATH/sweep.py" --ssh bin/ssh --threads 2 "$@" one two
+}
+
+assert_parameters_are_back()
+{
+	assert_eq "$(cat two/sys/module/yonder/parameters/{cache_mb,offload,handover} | xargs)" '7 always Y'
+}
+
+test_a_sweep_runs_every_combination()
+{
+	cluster
+	sweep --preset deft --workload a --theta 0.5,0.9 --without handover >/dev/null
+	assert_eq "$(jq -c '[.runs[] | .ops_per_sec + 0]' sweep.json)" '[50,100,50,100,50,100,50,100]'
+	assert_eq "$(wc -l <one/log) $(wc -l <two/log)" '9 5'
+	assert_match "$(head -n 1 two/log)" '^1024 never Y .*--records 400M .*--phase load .*--host 2/2$'
+	assert_match "$(tail -n 1 two/log)" '^1024 never N .*--mode shared .*--theta 0.9 .*--seed 8 '
+	assert_parameters_are_back
+}
+
+test_a_sweep_refuses_what_is_wrong()
+{
+	cluster
+	assert_fails 1 '192.0.2.1:9663 has 2 threads; run yonderd --threads 4' sweep --preset dex
+	assert_fails 1 "index 'taken' exists" sweep --index taken
+	assert_fails 1 "no index 'sweep'" sweep --no-load
+	assert_fails 2 'from 1 to 2' sweep --hosts 3
+	assert_fails 2 "no switch 'turbo'" sweep --without turbo
+	[[ ! -e one/log ]]
+}
+
+test_a_host_that_fails_ends_the_others()
+{
+	cluster
+	assert_fails 1 'two: broken' sweep --workload c,f --hosts 2
+	wait_until 10 test ! -d "/proc/$(<waiter)"
+	assert_eq "$(jq '.runs | length' sweep.json)" 1
+	assert_parameters_are_back
+}
+
+tap_main "$@"

@@ -1,0 +1,199 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# kernels: 6.12
+#
+# Two hosts with little memory, each of which lends and borrows. Host a has one
+# server, the roomiest, and b has two. They swap to each other; then the servers
+# are drained and restarted under a's swap and an index that both are using.
+
+set -euo pipefail
+. scripts/guest/guests.sh
+. selftests/support/tap.sh
+
+ROUNDS=${YONDER_SOAK:+5}
+ROUNDS=${ROUNDS:-1}
+
+# What follows runs in the guests.
+
+# lend PORT SIZE
+lend()
+{
+	server_start_empty "$1" "$2" --drain-on-stop --threads 1
+}
+
+# restart PORT SIZE
+restart()
+{
+	server_stop "$1"
+	lend "$@"
+}
+
+start_swap()
+{
+	local disk
+
+	[[ $(</proc/swaps) != *yonder* ]] || return 0
+	sysctl -q vm.min_free_kbytes=$((16384 + 3072 * YONDER_CHECKERS_MIB))
+	yonder region create "swap-$GUEST_NAME" "$1" --swap
+	disk=$(yonder disk attach "swap-$GUEST_NAME")
+	mkswap -q "$disk"
+	swapon "$disk"
+}
+
+stop_swap()
+{
+	[[ $(</proc/swaps) == *yonder* ]] || return 0
+	swapoff /dev/yonder0
+	yonder disk detach "swap-$GUEST_NAME"
+	yonder region drop "swap-$GUEST_NAME"
+}
+
+swapped_in()
+{
+	sed -n 's/^pswpin //p' /proc/vmstat
+}
+
+# swap_past_ram PASSES: the ballast leaves room for about a quarter of what it goes over.
+swap_past_ram()
+{
+	local available before pid
+
+	echo 3 >/proc/sys/vm/drop_caches
+	before=$(swapped_in)
+	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
+	swell $((available / 1024 - 4)) $((16 + 7 * YONDER_CHECKERS_MIB / 4)) "$1" >/dev/null
+	assert_le 256 $(($(swapped_in) - before))
+
+	pid=$(server_pid)
+	assert_match "$(<"/proc/$pid/status")" 'VmSwap:\s+0 kB'
+	assert_eq "$(<"/proc/$pid/oom_score_adj")" -1000
+}
+
+# Under memory.max, a drain's pause could find every page on its way out, and the kernel would kill.
+swap_until()
+{
+	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
+	mkdir -p /sys/fs/cgroup/tight
+	echo 2M >/sys/fs/cgroup/tight/memory.high
+	echo "$BASHPID" >/sys/fs/cgroup/tight/cgroup.procs
+	exec swell 0 3 1 "$1"
+}
+
+# What follows runs on the host.
+
+has_more_lines()
+{
+	(($(wc -l <"$1/out") > $2)) || [[ -s $1/status ]]
+}
+
+# Each job gets further, and none has ended.
+keep_going()
+{
+	local job
+
+	for job; do
+		wait_until 60 has_more_lines "$job" "$(wc -l <"$job/out")"
+		[[ ! -s $job/status ]] || fail "$(<"$job/title") has ended: $(<"$job/err")"
+	done
+}
+
+all_up()
+{
+	local job
+
+	job=$(guest_spawn a yonder status --wait 30)
+	guest_run b yonder status --wait 30 >/dev/null
+	guest_wait "$job" >/dev/null
+}
+
+swap_server()
+{
+	guest_run b yonder region info "swap-$1" --json |
+		jq -r '[.home, .servers[].address] | unique[]'
+}
+
+test_two_hosts_swap_to_each_other()
+{
+	local job
+
+	job=$(guest_spawn a start_swap $((24 + YONDER_CHECKERS_MIB / 2))M)
+	guest_run b start_swap $((24 + YONDER_CHECKERS_MIB / 2))M
+	guest_wait "$job"
+	assert_match "$(swap_server a)" "^$(guest_addr b):[0-9]+$"
+	assert_eq "$(swap_server b)" "$(guest_addr a):9663"
+
+	job=$(guest_spawn a swap_past_ram $((ROUNDS + 1)))
+	guest_run b swap_past_ram $((ROUNDS + 1))
+	guest_wait "$job"
+	assert_fails 3 "'swap-b', off the host that swaps to it" \
+		guest_run a yonder server drain "$(guest_addr a)"
+}
+
+test_servers_restart_one_by_one_under_swap_and_an_index()
+{
+	local done=$SCRATCH/done jobs=() job round first second
+
+	job=$(guest_spawn b stop_swap)
+	guest_run a 'stop_swap; start_swap 4M'
+	guest_wait "$job"
+	guest_run b 'yonder index create live && workload live put 0 500 1'
+	jobs+=("$(guest_spawn a "(swap_until $done)")")
+	jobs+=("$(guest_spawn a steady live 1 "$done")")
+	jobs+=("$(guest_spawn b steady live 2 "$done")")
+
+	for ((round = 0; round < ROUNDS; round++)); do
+		first=$(swap_server a)
+		first=${first#*:}
+		second=$((9663 + 9664 - first))
+		keep_going "${jobs[@]}"
+
+		# Here a is sure to be a host that did not run the command.
+		guest_run b "yonder server drain $(guest_addr b):$first >/dev/null"
+		guest_run b server_kill "$first"
+		keep_going "${jobs[@]}"
+		guest_run b lend "$first" 40M
+		all_up
+
+		guest_run b restart "$second" 40M
+		all_up
+		guest_run a restart 9663 64M
+		all_up
+		keep_going "${jobs[@]}"
+		assert_eq "$(swap_server a)" "$(guest_addr b):$first"
+	done
+
+	: >"$done"
+	for job in "${jobs[@]}"; do
+		guest_wait "$job" >/dev/null
+	done
+	guest_run a 'workload live get 0 500 1; yonder index check live >/dev/null'
+}
+
+test_a_host_that_missed_a_drain_finds_its_data()
+{
+	local disk
+
+	guest_run a 'stop_swap; yonder index drop live 2>/dev/null || true'
+	guest_run a yonder region create missed 1M --on "$(guest_addr b):9663"
+	disk=$(guest_run a yonder disk attach missed)
+	guest_run a "echo kept | dd status=none of=$disk bs=512 conv=sync oflag=direct"
+
+	guest_freeze a
+	wait_until 30 guest_run b "[[ \$(yonder server list) == *down* ]]"
+	guest_run b server_stop 9663
+	guest_thaw a
+	assert_eq "$(guest_run a "head -n 1 $disk")" kept
+	guest_run a "dd status=none if=/dev/zero of=$disk bs=512 count=1 conv=fsync"
+}
+
+[[ -n ${YONDER_SOAK-} ]] || unset -f test_a_host_that_missed_a_drain_finds_its_data
+
+guest_boot --memory $((256 + 16 * YONDER_CHECKERS_MIB))M a b
+servers=$(guest_addr a),$(guest_addr b):9663,$(guest_addr b):9664
+job=$(guest_spawn a lend 9663 64M)
+guest_run b 'lend 9663 40M; lend 9664 40M'
+guest_wait "$job"
+job=$(guest_spawn a module_load "$servers")
+guest_run b module_load "$servers"
+guest_wait "$job"
+tap_main "$@"

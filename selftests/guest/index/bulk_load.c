@@ -1,0 +1,159 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Loading sorted records as whole leaves: what it costs, and that it is only ever puts. */
+
+#include "support/fixture.h"
+
+FIXTURE_VARIANT_ADD(idx, shared) { .policy = YONDER_LEASES_OFF };
+
+static int compare_puts(const void *left, const void *right)
+{
+	const struct yonder_op *a = left, *b = right;
+
+	return memcmp((void *)(uintptr_t)a->key, (void *)(uintptr_t)b->key, a->key_len);
+}
+
+static int try_load(int fd, const struct records *set, bool sort)
+{
+	size_t key_len = set->key_len ?: 8, size = key_len + (set->value_len ?: 8);
+	struct yonder_op *puts = must_alloc(set->nr * sizeof(*puts));
+	char *bytes = must_alloc(set->nr * size);
+	int err;
+
+	for (uint64_t i = 0; i < set->nr; i++) {
+		char *key = bytes + i * size;
+
+		yonder_prep_put(&puts[i], key, record_key(set, i, key), key + key_len,
+				record_value(set, i, key + key_len));
+	}
+	if (sort)
+		qsort(puts, set->nr, sizeof(*puts), compare_puts);
+	err = yonder_load(fd, puts, set->nr);
+	for (uint64_t i = 0; i < set->nr && !err; i++)
+		if (puts[i].status)
+			die("put %ju has status %d", (uintmax_t)i, puts[i].status);
+	free(bytes);
+	free(puts);
+	return err;
+}
+
+static void load(int fd, const struct records *set)
+{
+	must(try_load(fd, set, set->scattered));
+}
+
+TEST_F(idx, costs)
+{
+	const struct records set = { .nr = 100000, .scattered = true };
+	struct records sample = records_slice(&set, 0, 500);
+	struct meter meter = meter_start(self->fd);
+	struct yonder_check check;
+	uint64_t verbs;
+
+	load(self->fd, &set);
+	verbs = meter_read(&meter, YONDER_STAT_VERBS);
+	EXPECT_EQ(set.nr, meter_read(&meter, YONDER_STAT_PUTS));
+	EXPECT_GE(set.nr / 50, verbs);
+	EXPECT_GE(set.nr / 500, meter_read(&meter, YONDER_STAT_ROUND_TRIPS));
+	EXPECT_GE(32 * set.nr, meter_read(&meter, YONDER_STAT_BYTES_WRITTEN));
+
+	check = index_check(self->fd);
+	TH_LOG("%ju verbs, %llu bytes", (uintmax_t)verbs, check.allocated_bytes);
+	EXPECT_EQ(set.nr, check.records);
+	EXPECT_EQ(0, check.unfinished);
+	EXPECT_GE(28 * set.nr, check.allocated_bytes);
+
+	/* The leaves are full, but their buckets are no larger for it. */
+	records_get(self->fd, &sample);
+	offload_set("never");
+	meter = meter_start(self->fd);
+	records_get(self->fd, &sample);
+	EXPECT_EQ(256 * sample.nr, meter_read(&meter, YONDER_STAT_BYTES_READ));
+}
+
+TEST_F(idx, records_of_any_size)
+{
+	static const struct records sets[] = {
+		{ .nr = 600, .key_len = 24, .value_len = 100 },
+		{ .nr = 2000, .key_len = 24, .value_len = 200 },
+		{ .nr = 60, .key_len = YONDER_KEY_MAX },
+		{ .nr = 3, .value_len = YONDER_VALUE_MAX },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		struct meter meter;
+		char name[64];
+		int fd;
+
+		snprintf(name, sizeof(name), "%s-%zu", self->name, i);
+		must(yonder_index_create(name, NULL, YONDER_LEASES_OFF));
+		fd = must(yonder_open(name, YONDER_OPEN_WRITE));
+		meter = meter_start(fd);
+		load(fd, &sets[i]);
+		/* A put of a far value takes six. */
+		if (sets[i].value_len == 200)
+			EXPECT_GE(2 * sets[i].nr, meter_read(&meter, YONDER_STAT_VERBS));
+		records_walk(fd, &sets[i], 0);
+		must(yonder_close(fd));
+	}
+}
+
+TEST_F(idx, around_records_that_are_there)
+{
+	const struct records old = { .first = 2500, .nr = 3, .stride = 5000, .version = 1 };
+	const struct records all = { .nr = 15000 };
+	struct meter meter;
+
+	records_put(self->fd, &old);
+	meter = meter_start(self->fd);
+	load(self->fd, &all);
+	EXPECT_GE(all.nr / 5, meter_read(&meter, YONDER_STAT_VERBS));
+	records_walk(self->fd, &all, 0);
+}
+
+TEST_F(idx, in_no_order)
+{
+	const struct records set = { .nr = 300, .scattered = true };
+
+	must(try_load(self->fd, &set, false));
+	records_get(self->fd, &set);
+}
+
+TEST_F(idx, refusals)
+{
+	struct {
+		struct yonder_record header;
+		char key[8];
+	} records[2] = { { { 1 }, "a" }, { { 1 }, "a" } };
+	struct yonder_op op, puts[2];
+	int reader = must(yonder_open(self->name, 0));
+
+	yonder_prep(&op, YONDER_OP_LOAD, NULL, 0, records, sizeof(records), NULL, 0);
+	EXPECT_EQ(-EINVAL, yonder_submit(self->fd, &op, 1) ?: yonder_op_status(&op));
+	EXPECT_ERROR("keys that ascend");
+	records[1].key[0] = 'b';
+	EXPECT_EQ(-EBADF, yonder_submit(reader, &op, 1) ?: op.status);
+	puts[0] = op;
+	yonder_prep_delete(&puts[1], "a", 1);
+	must(yonder_submit(self->fd, puts, 2));
+	expect_statuses(puts, (int[]){ -EINVAL, -ENOENT }, 2);
+	EXPECT_EQ(0, yonder_submit(self->fd, &op, 1) ?: op.status);
+	op.value_len--;
+	EXPECT_EQ(-EINVAL, yonder_submit(self->fd, &op, 1) ?: op.status);
+	records[0].header.value_len = UINT32_MAX;
+	EXPECT_EQ(-E2BIG, yonder_submit(self->fd, &op, 1) ?: op.status);
+	op.value_len = YONDER_LOAD_MAX + 1;
+	EXPECT_EQ(-E2BIG, yonder_submit(self->fd, &op, 1) ?: op.status);
+	EXPECT_EQ(0, records_count(self->fd));
+
+	yonder_prep_put(&puts[0], "a", 1, "1", 1);
+	yonder_prep_delete(&puts[1], "b", 1);
+	EXPECT_EQ(-EINVAL, yonder_load(self->fd, puts, 2));
+	expect_statuses(puts, (int[]){ -ECANCELED, -ECANCELED }, 2);
+	yonder_prep_put(&puts[1], "", 0, "2", 1);
+	EXPECT_EQ(-EINVAL, yonder_load(self->fd, puts, 2));
+	EXPECT_ERROR("key is empty");
+	expect_statuses(puts, (int[]){ 0, -EINVAL }, 2);
+	must(yonder_close(reader));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,24 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+cache-sources := $(addprefix kernel/index/cache/,cache.c heap.c policy.c) \
+	userspace/common/shim/native.c userspace/common/shim/urcu.c
+
+native-tests += selftests/unit/index/cache
+selftests/unit/index/cache-srcs := selftests/unit/index/cache.c $(cache-sources)
+selftests/unit/index/cache-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/cache-libs := -lurcu-bp -lm
+
+test-tools += selftests/bench/cache
+selftests/bench/cache-srcs := selftests/bench/cache.c $(cache-sources)
+selftests/bench/cache-cflags := $(SHIM_CFLAGS)
+selftests/bench/cache-libs := -lurcu-bp -lm
+
+native-tests += selftests/unit/index/check
+selftests/unit/index/check-srcs := $(wildcard selftests/unit/index/check*.c) userspace/common/shim/native.c \
+	kernel/index/ops/check.c $(addprefix kernel/format/,node.c inner.c bucket.c)
+selftests/unit/index/check-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/check-libs := -lxxhash
+
+native-tests += selftests/unit/index/offload_policy
+selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
+selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
