@@ -11,7 +11,7 @@ set -euo pipefail
 packages=(
 	build-essential kmod pkg-config
 	libibverbs-dev librdmacm-dev libnl-3-dev libnuma-dev
-	libjson-c-dev libkeyutils-dev libsodium-dev libxxhash-dev
+	libbsd-dev libjson-c-dev libkeyutils-dev libsodium-dev libunistring-dev libxxhash-dev
 	debhelper dh-dkms dh-python python3
 )
 

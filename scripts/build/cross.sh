@@ -14,7 +14,9 @@ shopt -s inherit_errexit
 . "$(dirname "$0")/archive.sh"
 
 LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libjson-c-dev
-	libnl-3-dev libsodium-dev libxxhash-dev)
+	libbsd-dev libnl-3-dev libsodium-dev libunistring-dev libxxhash-dev)
+# A sysroot in the cache is good for one list of libraries.
+LIBRARIES_SUM=$(cksum <<<"${LIBRARIES[*]}" | cut -d ' ' -f 1)
 
 # The manual pages are left out, since making them runs the programs.
 PROGRAMS=(build/bin/yonder build/bin/yonderd build/lib/libyonder.so)
@@ -67,7 +69,7 @@ cross_arm64()
 	kernel=$("$YONDER_ROOT/scripts/guest/kernel.sh" arm64)
 	tools=$kernel/toolchain/usr/bin/aarch64-linux-gnu
 	KCFLAGS=-Werror "$YONDER_ROOT/scripts/build/module.sh" build "$(<"$kernel/release")"
-	sysroot=$(cached sysroot-arm64 sysroot-arm64 make_sysroot arm64 bookworm)
+	sysroot=$(cached sysroot-arm64 "sysroot-arm64-$LIBRARIES_SUM" make_sysroot arm64 bookworm)
 	build_programs arm64 "$sysroot" "$tools-gcc-12" "$tools-ar"
 }
 
@@ -75,7 +77,7 @@ cross_glibc()
 {
 	local sysroot
 
-	sysroot=$(cached sysroot-glibc sysroot-glibc make_glibc_sysroot)
+	sysroot=$(cached sysroot-glibc "sysroot-glibc-$LIBRARIES_SUM" make_glibc_sysroot)
 	build_programs glibc "$sysroot" gcc ar
 }
 

@@ -31,6 +31,8 @@ SHIM_CFLAGS := -Iuserspace/common/shim -Ikernel -Iuserspace/server
 SANITIZE_CFLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 LIBYONDER_CFLAGS := -Iuserspace/lib
 LIBYONDER := build/lib/libyonder.a
+# What userspace/common/text.c calls.
+TEXT_LIBS := -lsodium -lunistring
 
 # For NAME-srcs: the parts of the module that also compile in userspace, on the shim.
 NODE_SRCS := $(addprefix kernel/format/,bucket.c edit.c inner.c leaf.c node.c)

@@ -29,6 +29,7 @@ fuzz-server-libs = $(server-test-libs)
 fuzz-input-borrowed := $(wildcard userspace/cli/input/*.c) userspace/common/text.c
 fuzz-input-lender := selftests/unit/cli/readers
 fuzz-input-cflags := -Iuserspace/cli
+fuzz-input-libs := $(TEXT_LIBS)
 
 # The server's variables are set later, so these are expanded only when used.
 define fuzz-group

@@ -3,6 +3,7 @@
 #include <linux/yonder.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #include "input/reader.h"
 #include "lib/fuzz.h"
@@ -27,10 +28,15 @@ static struct read_options draw_options(struct input *in)
 	};
 }
 
+static bool is_utf8(struct bytes bytes)
+{
+	return !u8_check((const uint8_t *)bytes.data, bytes.len);
+}
+
 /* Neither the controls of ASCII, nor those of Latin-1 in any spelling. */
 static void expect_harmless(const char *text)
 {
-	expect(text_is_utf8(bytes_of(text)));
+	expect(is_utf8(bytes_of(text)));
 	for (const unsigned char *at = (const void *)text; *at; at++)
 		expect(*at >= ' ' && *at != 0x7f && !(*at == 0xc2 && at[1] < 0xa0));
 }
@@ -45,7 +51,7 @@ static void check_printing(struct bytes bytes)
 	fclose(out);
 	expect(strlen(text) == len);
 	expect_harmless(text);
-	expect(!text_suits_json(bytes) || text_is_utf8(bytes));
+	expect(!text_suits_json(bytes) || is_utf8(bytes));
 	free(text);
 }
 

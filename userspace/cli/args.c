@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Options and operands. Unlike with getopt, a word with one dash is an operand,
+ * Options and operands. Only words that start with two dashes go to getopt_long(),
  * so that "yonder put sensors roof -5" does what it says.
  */
 #include <ctype.h>
 #include <errno.h>
+#include <getopt.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <stdarg.h>
@@ -16,6 +17,9 @@
 #include "output.h"
 
 #define WORD_MAX 32
+
+/* getopt_long() knows a command's options by their places in its table, counted from here. */
+#define FIRST_OPTION 256
 
 #define for_each_option(spec, command) \
 	for (const struct option_spec *spec = (command)->options; spec && spec->name; spec++)
@@ -108,25 +112,26 @@ static _Noreturn void unknown_option(const struct args *args, const char *name)
 	usage_error(args, "no option --%s; if it is an operand, put -- before it", name);
 }
 
-/* Returns the last word that the option takes. */
-static char **parse_option(struct args *args, char **word)
+/* Takes the option at argv[optind], and its value. */
+static void take_option(struct args *args, int argc, char **argv)
 {
-	const char *equals = strchr(*word, '='), *value = equals ? equals + 1 : NULL;
-	const struct option_spec *spec;
-	char name[WORD_MAX];
+	const struct option_spec *specs = args->command->options;
+	char *name = strndupa(argv[optind] + 2, strcspn(argv[optind] + 2, "="));
+	struct option options[OPTIONS_MAX + 1] = {};
+	int found;
 
-	snprintf(name, sizeof(name), "%.*s", (int)strcspn(*word + 2, "="), *word + 2);
-	spec = find_option(args->command, name);
-	if (!spec)
+	/* getopt_long() would take an abbreviation, whose meaning the next new option may change. */
+	if (!find_option(args->command, name))
 		unknown_option(args, name);
-	if (!spec->value && value)
+
+	for (int i = 0; specs[i].name; i++)
+		options[i] = (struct option){ specs[i].name, !!specs[i].value, NULL, FIRST_OPTION + i };
+	found = getopt_long(argc, argv, "+:", options, NULL);
+	if (found == '?')
 		usage_error(args, "--%s takes no value", name);
-	if (!value)
-		value = spec->value ? *++word : "";
-	if (!value)
-		usage_error(args, "--%s needs %s", name, spec->value);
-	args->option[spec - args->command->options] = value;
-	return word;
+	if (found == ':')
+		usage_error(args, "--%s needs %s", name, specs[optopt - FIRST_OPTION].value);
+	args->option[found - FIRST_OPTION] = optarg ?: "";
 }
 
 static void check_operand_count(const struct args *args)
@@ -146,22 +151,22 @@ static void check_operand_count(const struct args *args)
 			    text_excerpt(bytes_of(args->operand[most])).text);
 }
 
-bool args_parse(struct args *args, char **words)
+bool args_parse(struct args *args, int argc, char **argv)
 {
-	bool only_operands = false;
+	args->operand = argv + 1;
+	for (optind = 1; optind < argc && strcmp(argv[optind], "--") != 0;) {
+		bool is_option = !strncmp(argv[optind], "--", 2);
 
-	args->operand = words;
-	for (char **word = words; *word; word++) {
 		/* Past the first word, -h may well be a key or a value. */
-		if (!only_operands && is_help_option(*word) && (word == words || (*word)[1] == '-'))
+		if (is_help_option(argv[optind]) && (is_option || optind == 1))
 			return false;
-		if (only_operands || strncmp(*word, "--", 2) != 0)
-			args->operand[args->nr_operands++] = *word;
-		else if (!strcmp(*word, "--"))
-			only_operands = true;
+		if (is_option)
+			take_option(args, argc, argv);
 		else
-			word = parse_option(args, word);
+			args->operand[args->nr_operands++] = argv[optind++];
 	}
+	while (++optind < argc)
+		args->operand[args->nr_operands++] = argv[optind];
 	args->operand[args->nr_operands] = NULL;
 	check_operand_count(args);
 	return true;

@@ -19,8 +19,11 @@ static inline bool is_help_option(const char *word)
 	return !strcmp(word, "--help") || !strcmp(word, "-h");
 }
 
-/* Reorders @words. Returns false if they ask for help, and exits if they are wrong. */
-bool args_parse(struct args *args, char **words);
+/*
+ * Reads the words that follow @argv[0], the last word of the command's name, and reorders
+ * them. Returns false if they ask for help, and exits if they are wrong.
+ */
+bool args_parse(struct args *args, int argc, char **argv);
 void args_print_help(const struct command *command);
 
 #endif

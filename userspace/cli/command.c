@@ -34,7 +34,7 @@ static bool in_group(const struct command *command, const char *group)
 }
 
 /* How many of @words spell the name of @command; zero if they do not. */
-static int spells(const struct command *command, char **words)
+static int words_of_name(const struct command *command, char **words)
 {
 	const char *space = strchr(command->name, ' ');
 
@@ -117,11 +117,15 @@ static _Noreturn void unknown_command(const struct command *const *tables, char 
 	die(EXIT_USAGE, "no command '%s'; '%s --help' lists them", typed, program);
 }
 
-static int run(const struct command *command, char **words, bool help)
+/* @argv starts at the last word of the name of @command. */
+static int run(const struct command *command, char **argv, bool help)
 {
 	struct args args = { command };
+	int argc = 0;
 
-	if (!help && args_parse(&args, words))
+	while (argv[argc])
+		argc++;
+	if (!help && args_parse(&args, argc, argv))
 		return command->run(&args);
 	args_print_help(command);
 	return EXIT_DONE;
@@ -143,8 +147,8 @@ static int dispatch(const char *about, const struct command *const *tables, char
 	}
 
 	for_each_command(command, tables) {
-		if (spells(command, words))
-			return run(command, words + spells(command, words), help);
+		if (words_of_name(command, words))
+			return run(command, words + words_of_name(command, words) - 1, help);
 		known_group |= in_group(command, words[0]);
 	}
 	if (!known_group || (words[1] && !is_help_option(words[1])))

@@ -8,8 +8,8 @@
 
 /*
  * Changes @mode as @text says, or returns false if that is no mode. A clause that
- * names nobody leaves out the bits of the umask, @mask.
+ * names nobody leaves out the bits of the process's umask.
  */
-bool mode_apply(const char *text, mode_t mask, mode_t *mode);
+bool mode_apply(const char *text, mode_t *mode);
 
 #endif

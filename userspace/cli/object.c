@@ -74,10 +74,7 @@ int object_drop(const struct args *args, enum yonder_kind kind)
 
 static mode_t change_mode(const struct args *args, const char *text, mode_t mode)
 {
-	mode_t mask = umask(0);
-
-	umask(mask);
-	if (!mode_apply(text, mask, &mode))
+	if (!mode_apply(text, &mode))
 		usage_error(args, "a mode is octal up to 777, or such as g+w,o-r; not '%s'", text);
 	return mode;
 }

@@ -76,7 +76,7 @@ void output_bytes(struct bytes bytes, const char *spared)
 
 void output_hex(struct bytes bytes)
 {
-	char digits[1024];
+	char digits[1024 + 1];
 
 	for (size_t at = 0, len; at < bytes.len; at += len) {
 		len = MIN(bytes.len - at, sizeof(digits) / 2);
@@ -138,7 +138,7 @@ void json_add_bool(json_object *object, const char *name, bool truth)
 
 void json_add_hex(json_object *object, const char *name, struct bytes bytes)
 {
-	char hex_name[64], *digits = allocate(bytes.len, 2);
+	char hex_name[64], *digits = allocate(2 * bytes.len + 1, 1);
 
 	hex_encode(digits, bytes);
 	snprintf(hex_name, sizeof(hex_name), "%s_hex", name);

@@ -1,4 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * An external merge sort: memory is filled, sorted and written to a file as a run, and
+ * the runs are merged through a heap.
+ *
+ * Sorting is most of what a load costs this process, and with short unsorted records it
+ * takes at least twice the time through the sorter of SQLite or of mtbl. This one settles
+ * most comparisons on eight bytes that lie beside the pointer, and allocates nothing for
+ * a record. mtbl also aborts if it cannot write its file.
+ */
 #include <endian.h>
 #include <errno.h>
 #include <fcntl.h>

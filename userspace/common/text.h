@@ -59,14 +59,31 @@ static inline struct bytes bytes_trim(struct bytes bytes)
 	return bytes;
 }
 
-bool text_is_utf8(struct bytes bytes);
+/* Whether @bytes are valid UTF-8 that is safe to print as a JSON string. */
 bool text_suits_json(struct bytes bytes);
+
+/* Writes @bytes so that they cannot drive a terminal, but for the controls in @spared. */
 void text_write_escaped(FILE *out, struct bytes bytes, const char *spared);
+
+/* The start of @bytes, escaped and in quotes, for a message. */
 struct phrase text_excerpt(struct bytes bytes);
+
+/* A number of bytes for people to read, such as "1.5 GiB". */
 struct phrase text_size(uint64_t size);
+
+/* A 64-bit identifier in hex, because many readers of JSON keep only 53 bits of a number. */
 struct phrase text_id(uint64_t id);
+
+/* Reads "4096", "64M", "64MB", "64MiB" or "1.5g", in powers of 1024. False if it is no size. */
 bool text_parse_size(const char *text, uint64_t *size);
+
+/* Writes two hex digits for each of @bytes to @out, and then a NUL. */
 void hex_encode(char *out, struct bytes bytes);
+
+/*
+ * Writes a byte for each pair of hex @digits to @out, which may be @digits.data itself.
+ * False if there is anything but such pairs.
+ */
 bool hex_decode(char *out, struct bytes digits);
 
 #endif

@@ -14,7 +14,7 @@ programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
 	userspace/server/main.c userspace/server/options.c userspace/server/shield.c
 bin/yonderd-cflags := $(SHIM_CFLAGS)
-bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma
+bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma $(TEXT_LIBS)
 
 installs += build/bin/yonderd:$(BINDIR):755
 installs += uapi/yonder/task.h:$(INCLUDEDIR)/yonder:644

@@ -5,4 +5,4 @@ test-tools += selftests/support/tools/ycsb-peer
 selftests/support/tools/ycsb-peer-srcs := $(wildcard selftests/bench/peers/*.c userspace/cli/ycsb/*.c) \
 	$(addprefix userspace/cli/,args.c command.c output.c) userspace/common/text.c
 selftests/support/tools/ycsb-peer-cflags := -Iuserspace/cli $(LIBYONDER_CFLAGS)
-selftests/support/tools/ycsb-peer-libs := -lhiredis -llmdb -ljson-c -lm
+selftests/support/tools/ycsb-peer-libs := -lhiredis -llmdb $(TEXT_LIBS) -ljson-c -lm

@@ -7,11 +7,11 @@
 
 #include <kselftest_harness.h>
 
-#include "mode.h"
 #include "common/text.h"
+#include "mode.h"
 
 /* What chmod(1) makes of a file of that mode. */
-static mode_t by_chmod(const char *text, mode_t mask, mode_t mode)
+static mode_t by_chmod(const char *text, mode_t mode)
 {
 	char path[] = "/tmp/yonder-mode-XXXXXX";
 	int fd = mkstemp(path);
@@ -19,7 +19,6 @@ static mode_t by_chmod(const char *text, mode_t mask, mode_t mode)
 
 	fchmod(fd, mode);
 	if (!fork()) {
-		umask(mask);
 		execlp("chmod", "chmod", "--", text, path, NULL);
 		_exit(127);
 	}
@@ -34,7 +33,7 @@ TEST(agrees_with_chmod)
 {
 	static const char *const texts[] = {
 		"+w", "-w", "=rw", "=", "+r,-x", "a+w", "go=", "u=r,g+w", "g=u", "o+g-w", "=u",
-		"u+r-w+x", "+X", "a-x,a+X", "640", "0",
+		"u+r-w+x", "+X", "a-x,a+X", "640", "0", "0640", "+w=g", "=r+w",
 	};
 	static const mode_t masks[] = { 0, 022, 077 }, modes[] = { 0600, 0666, 0751 };
 
@@ -43,8 +42,9 @@ TEST(agrees_with_chmod)
 			mode_t mask = masks[j / ARRAY_SIZE(modes)];
 			mode_t before = modes[j % ARRAY_SIZE(modes)], after = before;
 
-			EXPECT_TRUE(mode_apply(texts[i], mask, &after));
-			EXPECT_EQ(by_chmod(texts[i], mask, before), after)
+			umask(mask);
+			EXPECT_TRUE(mode_apply(texts[i], &after));
+			EXPECT_EQ(by_chmod(texts[i], before), after)
 				TH_LOG("%s on %o, umask %o", texts[i], before, mask);
 		}
 	}
@@ -53,12 +53,12 @@ TEST(agrees_with_chmod)
 TEST(refuses_what_is_no_mode)
 {
 	static const char *const texts[] = {
-		"", "u", "w", "g+w,", "+q", "g=uo", "1777", "68", "u+s",
+		"", "u", "w", "g+w,", "+q", "g=uo", "1777", "68", "u+s", "-t", "g+ru", "640,u+x", " 640",
 	};
 	mode_t mode = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		EXPECT_FALSE(mode_apply(texts[i], 0, &mode))
+		EXPECT_FALSE(mode_apply(texts[i], &mode))
 			TH_LOG("'%s'", texts[i]);
 	}
 }

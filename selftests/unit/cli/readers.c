@@ -462,6 +462,8 @@ TEST(escaping)
 	EXPECT_TRUE(escapes_to(bytes_of("\033]0;\a\x7f"), "'\\x1b]0;\\x07\\x7f'"));
 	EXPECT_TRUE(escapes_to(bytes_of("\x9b\xc2\x9b"), "'\\x9b\\xc2\\x9b'"));
 	EXPECT_TRUE(escapes_to(bytes_of("\xc0\x9b\xed\xa0\x80"), "'\\xc0\\x9b\\xed\\xa0\\x80'"));
+	EXPECT_TRUE(escapes_to(bytes_of("\xf4\x90\x80\x80"), "'\\xf4\\x90\\x80\\x80'"));
+	EXPECT_TRUE(text_suits_json(bytes_of("\xef\xbf\xbd\xf4\x8f\xbf\xbf")));
 	EXPECT_TRUE(text_suits_json(bytes_of("\033\"\xc3\xa9")));
 	EXPECT_FALSE(text_suits_json(bytes_of("\xc2\x9b")));
 	EXPECT_FALSE(text_suits_json(bytes_of("\xc3")));

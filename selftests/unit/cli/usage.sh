@@ -51,6 +51,9 @@ test_wrong_usage()
 	assert_fails 2 "whole number.*'-1'" yonder scan t --limit -1
 	assert_fails 2 'whole number' yonder scan t --limit 99999999999G
 	assert_fails 2 'takes no value' yonder scan t --reverse=no
+	assert_fails 2 'no option --rev; did you mean --reverse' yonder scan t --rev
+	assert_fails 2 "'-5' is one word too many" yonder scan --prefix -- t --limit=1 -5
+	assert_fails 2 "'--help' is one word too many" yonder scan --reverse -- t --help
 	assert_fails 2 'contradict' yonder load t --header --no-header
 	assert_fails 2 'key-column takes a number' yonder load t --no-header --key-column id
 	assert_fails 2 'one of tsv\|csv\|mdb' yonder load t --format xml
