@@ -125,7 +125,11 @@ static void take_option(struct args *args, int argc, char **argv)
 		unknown_option(args, name);
 
 	for (int i = 0; specs[i].name; i++)
-		options[i] = (struct option){ specs[i].name, !!specs[i].value, NULL, FIRST_OPTION + i };
+		options[i] = (struct option){
+			.name = specs[i].name,
+			.has_arg = specs[i].value ? required_argument : no_argument,
+			.val = FIRST_OPTION + i,
+		};
 	found = getopt_long(argc, argv, "+:", options, NULL);
 	if (found == '?')
 		usage_error(args, "--%s takes no value", name);

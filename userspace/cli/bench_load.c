@@ -51,7 +51,9 @@ static const char *load_heads(const struct workload *workload, struct sorter *so
 			yonder_prep_put(&ops[nr], key, workload->key_size, value,
 					workload->value_size);
 		}
-		err = yonder_load(index, ops, nr) ?: yonder_sync(index);
+		err = yonder_load(index, ops, nr);
+		if (!err)
+			err = yonder_sync(index);
 		histogram_add(&result->latency, now_ns() - before, nr);
 		result->ops += nr;
 	}

@@ -46,17 +46,20 @@ struct args {
 /* Runs the command that @argv names. Each table, like @tables, ends in zeros. */
 int command_dispatch(const char *about, const struct command *const *tables, char **argv);
 
-/* NULL if the option was not given. The others exit on a bad value. */
+/* The value of the option @name, or NULL if it was not given. */
 const char *arg_string(const struct args *args, const char *name);
 bool arg_flag(const struct args *args, const char *name);
+
+/* Each gives the value of the option @name, or else @fallback, and exits on a bad value. */
 uint64_t arg_number(const struct args *args, const char *name, uint64_t least, uint64_t most,
 		    uint64_t fallback);
 uint64_t arg_size(const struct args *args, const char *name, uint64_t most, uint64_t fallback);
 double arg_real(const struct args *args, const char *name, double most, double fallback);
 
-/* The value's place among those that its option_spec spells as "one|two|three". */
+/* Which of the choices "one|two|three" in its option_spec the option @name has, from zero. */
 int arg_choice(const struct args *args, const char *name, int fallback);
 
+/* Prints the message and the command's synopsis, and exits with EXIT_USAGE. */
 __printf(2, 3) _Noreturn void usage_error(const struct args *args, const char *format, ...);
 
 #endif

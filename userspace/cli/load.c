@@ -23,7 +23,9 @@ static const struct record *put_records(struct feed *feed, const struct record *
 		if (!failed && (err ? ops[i].status : yonder_op_status(&ops[i])))
 			failed = &records[i];
 	}
-	return failed ?: err ? records : NULL;
+	if (err && !failed)
+		return records;
+	return failed;
 }
 
 static char parse_delimiter(const struct args *args)

@@ -16,8 +16,10 @@ __printf(1, 0) void vcomplain(const char *format, va_list args);
 __printf(1, 2) void complain(const char *format, ...);
 __printf(2, 3) _Noreturn void die(int status, const char *format, ...);
 
-/* Each exits if memory is short. */
+/* Returns @pointer, the result of an allocation, or exits if it is NULL. */
 void *need(void *pointer);
+
+/* Like calloc(), but exits if memory is short. */
 void *allocate(size_t nr, size_t size);
 
 /* Exits if standard output cannot be written. */
@@ -40,11 +42,11 @@ void json_add_bool(json_object *object, const char *name, bool truth);
 /* Makes the member @name null, whether or not it was there. Tables show that as "unknown". */
 void json_set_unknown(json_object *object, const char *name);
 
-/* As the string @name if they are plain text, and else in hex as @name_hex. */
+/* Adds @bytes as the string @name if they are plain text, and else in hex as @name_hex. */
 void json_add_bytes(json_object *object, const char *name, struct bytes bytes);
 void json_add_hex(json_object *object, const char *name, struct bytes bytes);
 
-/* Returns @element, which @array now owns. */
+/* Appends and returns @element, which @array now owns. */
 json_object *json_append(json_object *array, json_object *element);
 
 void output_json(json_object *value);

@@ -153,7 +153,7 @@ static int region_read(const struct args *args)
 }
 
 /* What is left of standard input, if it is a file or a disk; else zero. */
-static uint64_t known_input(void)
+static uint64_t input_length(void)
 {
 	struct stat st;
 	off_t here, end;
@@ -184,7 +184,7 @@ static void write_all(struct cursor *at, const char *buf, size_t len)
 static int region_write(const struct args *args)
 {
 	struct cursor at = open_cursor(args, YONDER_OPEN_WRITE);
-	uint64_t start = at.offset, known = known_input();
+	uint64_t start = at.offset, known = input_length();
 	size_t len, chunk = known ? READ_CHUNK : WRITE_CHUNK;
 	char *buf = need(malloc(chunk));
 

@@ -97,7 +97,7 @@ static int attached_as(const struct setup *setup)
 }
 
 /* EBUSY: the holder may be this host's last boot, which the servers will soon fence. */
-static bool may_pass(const struct setup *setup, int err)
+static bool is_transient(const struct setup *setup, int err)
 {
 	/* The region to keep apart from may be on its way, by another line of the table. */
 	if (err == -ENOENT)
@@ -106,7 +106,7 @@ static bool may_pass(const struct setup *setup, int err)
 }
 
 /* Returns the disk's number. Sets @fresh unless it was attached already. */
-static int attach_patiently(struct setup *setup, uint64_t seconds, bool *fresh)
+static int attach_with_retries(struct setup *setup, uint64_t seconds, bool *fresh)
 {
 	uint64_t deadline = now_ns() + seconds * NS_PER_SEC;
 
@@ -125,7 +125,7 @@ static int attach_patiently(struct setup *setup, uint64_t seconds, bool *fresh)
 			if (result >= 0)
 				return result;
 		}
-		if ((!why && !may_pass(setup, result)) || now_ns() >= deadline)
+		if ((!why && !is_transient(setup, result)) || now_ns() >= deadline)
 			die(EXIT_TROUBLE, "cannot set up '%s': %s", setup->region,
 			    why ?: yonder_error());
 		if (first)
@@ -234,7 +234,7 @@ int disk_setup(const struct args *args)
 	if (on)
 		setup.on = server_resolve(on);
 
-	path = disk_path(attach_patiently(&setup, seconds, &fresh));
+	path = disk_path(attach_with_retries(&setup, seconds, &fresh));
 	if (fresh && setup.format)
 		format_if_blank(&setup, path.text);
 	puts(path.text);

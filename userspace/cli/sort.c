@@ -84,17 +84,24 @@ static size_t size_of(const struct stored *stored)
 
 static int compare_keys(struct bytes a, struct bytes b)
 {
-	return memcmp(a.data, b.data, MIN(a.len, b.len)) ?: (int)a.len - (int)b.len;
+	int order = memcmp(a.data, b.data, MIN(a.len, b.len));
+
+	if (order)
+		return order;
+	return (int)a.len - (int)b.len;
 }
 
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
+	int order;
 
 	if (a->head != b->head)
 		return a->head < b->head ? -1 : 1;
-	return compare_keys(key_of(a->stored), key_of(b->stored)) ?:
-	       (a->stored > b->stored) - (a->stored < b->stored);
+	order = compare_keys(key_of(a->stored), key_of(b->stored));
+	if (order)
+		return order;
+	return (a->stored > b->stored) - (a->stored < b->stored);
 }
 
 static void empty_memory(struct sorter *sorter)

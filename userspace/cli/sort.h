@@ -13,20 +13,21 @@
 
 struct sorter;
 
-/* @memory must hold the largest record. NULL if memory is short. */
+/* Sorts in @memory bytes, which must hold the largest record. NULL if memory is short. */
 struct sorter *sorter_open(size_t memory);
 void sorter_close(struct sorter *sorter);
 
-/* These two return false from the first error on. */
+/* Copies @record in. False from the first error on. */
 bool sorter_add(struct sorter *sorter, const struct record *record);
 
 /*
- * Ends the adding. Of the records with one key it gives the last, which is valid
- * until the next call, and says in @repeats how many came before that.
+ * Gives the next record in key order, valid until the next call; no more can then be added.
+ * Of the records with one key it gives the last, and says in @repeats how many came before
+ * that. False at the end, and from the first error on.
  */
 bool sorter_next(struct sorter *sorter, struct record *record);
 
-/* Names a cause and a remedy, or is NULL. */
+/* The cause of the first error and its remedy, or NULL if there was none. */
 const char *sorter_error(const struct sorter *sorter);
 
 #endif

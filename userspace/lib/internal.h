@@ -13,10 +13,10 @@ int yonder_fail_errno(int err);
 /* Sets yonder_error() for an operation that has ended with EOPNOTSUPP, and returns that. */
 int yonder_fail_no_atomics(void);
 
-/* Returns a descriptor that is bound to nothing. */
+/* Opens the device, and returns a descriptor that is bound to no object. */
 int yonder_device_open(void);
 
-/* Returns one that is bound to the object @name. */
+/* Opens the device, and returns a descriptor that is bound to the object @name. */
 int yonder_bind(const char *name, enum yonder_kind kind, unsigned int flags);
 
 /* An ioctl. @why is the sentence in @arg, or NULL if it has none. */

@@ -48,7 +48,11 @@ int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
 
 int yonder_run(int fd, struct yonder_op *op)
 {
-	return yonder_submit(fd, op, 1) ?: yonder_op_status(op);
+	int err = yonder_submit(fd, op, 1);
+
+	if (err)
+		return err;
+	return yonder_op_status(op);
 }
 
 int yonder_get(int fd, const void *key, size_t key_len, void *buf, size_t size, size_t *value_len)

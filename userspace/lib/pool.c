@@ -68,8 +68,11 @@ int yonder_module_version(struct yonder_version *version)
 static int change_server(unsigned long command, const char *addr, unsigned int flags)
 {
 	struct yonder_server_change req = { .flags = flags };
+	int err = set_addr(req.addr, addr);
 
-	return set_addr(req.addr, addr) ?: manage(command, &req, req.why);
+	if (err)
+		return err;
+	return manage(command, &req, req.why);
 }
 
 int yonder_server_add(const char *addr)
@@ -109,7 +112,9 @@ int yonder_server_attach(const char *addr, const char *path)
 
 	if (req.fd < 0)
 		return yonder_fail(-errno, "cannot open %s: %s", path, strerror(errno));
-	err = set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_ATTACH, &req, req.why);
+	err = set_addr(req.addr, addr);
+	if (!err)
+		err = manage(YONDER_IOC_SERVER_ATTACH, &req, req.why);
 	close(req.fd);
 	return err;
 }
@@ -117,20 +122,27 @@ int yonder_server_attach(const char *addr, const char *path)
 int yonder_server_detach(const char *addr)
 {
 	struct yonder_server_store req = {};
+	int err = set_addr(req.addr, addr);
 
-	return set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_DETACH, &req, req.why);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_SERVER_DETACH, &req, req.why);
 }
 
 int yonder_server_release(const char *addr, const char *host)
 {
 	struct yonder_server_store req = {};
 	size_t len = strlen(host);
+	int err;
 
 	if (len >= sizeof(req.host))
 		return yonder_fail(-EINVAL, "a host's name has at most %d characters",
 				   YONDER_HOST_SIZE - 1);
 	memcpy(req.host, host, len);
-	return set_addr(req.addr, addr) ?: manage(YONDER_IOC_SERVER_RELEASE, &req, req.why);
+	err = set_addr(req.addr, addr);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_SERVER_RELEASE, &req, req.why);
 }
 
 static int drain(struct yonder_drain *req, yonder_progress_fn *progress, void *arg)
@@ -153,15 +165,21 @@ static int drain(struct yonder_drain *req, yonder_progress_fn *progress, void *a
 int yonder_server_drain(const char *addr, yonder_progress_fn *progress, void *arg)
 {
 	struct yonder_drain req = {};
+	int err = set_addr(req.addr, addr);
 
-	return set_addr(req.addr, addr) ?: drain(&req, progress, arg);
+	if (err)
+		return err;
+	return drain(&req, progress, arg);
 }
 
 int yonder_server_resize(const char *addr, uint64_t size, yonder_progress_fn *progress, void *arg)
 {
 	struct yonder_drain req = { .size = size, .flags = YONDER_DRAIN_RESIZE };
+	int err = set_addr(req.addr, addr);
 
-	return set_addr(req.addr, addr) ?: drain(&req, progress, arg);
+	if (err)
+		return err;
+	return drain(&req, progress, arg);
 }
 
 int yonder_server_list(struct yonder_server_info **servers)
@@ -219,8 +237,11 @@ int yonder_region_create(const char *name, uint64_t size, const char *on, const 
 static int resize(const char *name, uint64_t size, unsigned int flags)
 {
 	struct yonder_resize req = { .size = size, .flags = flags };
+	int err = yonder_set_name(req.name, name);
 
-	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_RESIZE, &req, req.why);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_RESIZE, &req, req.why);
 }
 
 int yonder_region_resize(const char *name, uint64_t size)
@@ -236,8 +257,11 @@ int yonder_region_shrink(const char *name, uint64_t size)
 int yonder_object_drop(const char *name, unsigned int kind)
 {
 	struct yonder_drop req = { .kind = kind };
+	int err = yonder_set_name(req.name, name);
 
-	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_DROP, &req, req.why);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_DROP, &req, req.why);
 }
 
 int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, bool *partial)
@@ -266,7 +290,10 @@ int yonder_object_stat(const char *name, unsigned int kind, struct yonder_object
 	struct yonder_info req = { .kind = kind };
 	int err;
 
-	err = yonder_set_name(req.name, name) ?: manage(YONDER_IOC_INFO, &req, req.why);
+	err = yonder_set_name(req.name, name);
+	if (err)
+		return err;
+	err = manage(YONDER_IOC_INFO, &req, req.why);
 	if (!err)
 		*info = req.object;
 	return err;
@@ -275,31 +302,38 @@ int yonder_object_stat(const char *name, unsigned int kind, struct yonder_object
 int yonder_object_shares(const char *name, struct yonder_share **shares)
 {
 	struct yonder_info req = {};
+	int err = yonder_set_name(req.name, name);
 
-	return yonder_set_name(req.name, name) ?:
-	       fetch(YONDER_IOC_INFO, &req, req.why, &req.shares, sizeof(**shares),
-		     (void **)shares);
+	if (err)
+		return err;
+	return fetch(YONDER_IOC_INFO, &req, req.why, &req.shares, sizeof(**shares), (void **)shares);
 }
 
 int yonder_object_holders(const char *name, struct yonder_holder **holders)
 {
 	struct yonder_info req = {};
+	int err = yonder_set_name(req.name, name);
 
-	return yonder_set_name(req.name, name) ?:
-	       fetch(YONDER_IOC_INFO, &req, req.why, &req.holders, sizeof(**holders),
+	if (err)
+		return err;
+	return fetch(YONDER_IOC_INFO, &req, req.why, &req.holders, sizeof(**holders),
 		     (void **)holders);
 }
 
 int yonder_object_chmod(const char *name, mode_t mode)
 {
 	struct yonder_setattr req = { .valid = YONDER_ATTR_MODE, .mode = mode };
+	int err = yonder_set_name(req.name, name);
 
-	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_SETATTR, &req, req.why);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_SETATTR, &req, req.why);
 }
 
 int yonder_object_chown(const char *name, uid_t uid, gid_t gid)
 {
 	struct yonder_setattr req = {};
+	int err;
 
 	if (uid != (uid_t)-1) {
 		req.valid |= YONDER_ATTR_UID;
@@ -309,7 +343,10 @@ int yonder_object_chown(const char *name, uid_t uid, gid_t gid)
 		req.valid |= YONDER_ATTR_GID;
 		req.gid = gid;
 	}
-	return yonder_set_name(req.name, name) ?: manage(YONDER_IOC_SETATTR, &req, req.why);
+	err = yonder_set_name(req.name, name);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_SETATTR, &req, req.why);
 }
 
 int yonder_disk_attach(const char *region, unsigned int flags, unsigned int timeout)
@@ -317,15 +354,23 @@ int yonder_disk_attach(const char *region, unsigned int flags, unsigned int time
 	struct yonder_attach req = { .flags = flags, .timeout = timeout };
 	int err;
 
-	err = yonder_set_name(req.region, region) ?: manage(YONDER_IOC_DISK_ATTACH, &req, req.why);
-	return err ?: (int)req.number;
+	err = yonder_set_name(req.region, region);
+	if (err)
+		return err;
+	err = manage(YONDER_IOC_DISK_ATTACH, &req, req.why);
+	if (err)
+		return err;
+	return (int)req.number;
 }
 
 static int detach_disk(const char *region, unsigned int flags)
 {
 	struct yonder_attach req = { .flags = flags };
+	int err = yonder_set_name(req.region, region);
 
-	return yonder_set_name(req.region, region) ?: manage(YONDER_IOC_DISK_DETACH, &req, req.why);
+	if (err)
+		return err;
+	return manage(YONDER_IOC_DISK_DETACH, &req, req.why);
 }
 
 int yonder_disk_detach(const char *region)

@@ -30,7 +30,11 @@ struct yonder_iter {
 
 static int compare(const void *a, size_t a_len, const void *b, size_t b_len)
 {
-	return memcmp(a, b, a_len < b_len ? a_len : b_len) ?: (a_len > b_len) - (a_len < b_len);
+	int order = memcmp(a, b, a_len < b_len ? a_len : b_len);
+
+	if (order)
+		return order;
+	return (a_len > b_len) - (a_len < b_len);
 }
 
 static void set_bound(unsigned char *bound, size_t *bound_len, const void *key, size_t len)
@@ -75,8 +79,13 @@ int yonder_bounds_init(struct yonder_bounds *bounds, const struct yonder_range *
 
 	if (!range)
 		range = &everything;
-	err = check_len("bound", range->from_len) ?: check_len("bound", range->to_len) ?:
-	      check_len("prefix", range->prefix_len);
+	err = check_len("bound", range->from_len);
+	if (err)
+		return err;
+	err = check_len("bound", range->to_len);
+	if (err)
+		return err;
+	err = check_len("prefix", range->prefix_len);
 	if (err)
 		return err;
 	if (range->flags & ~RANGE_FLAGS)

@@ -53,7 +53,8 @@ TEST(agrees_with_chmod)
 TEST(refuses_what_is_no_mode)
 {
 	static const char *const texts[] = {
-		"", "u", "w", "g+w,", "+q", "g=uo", "1777", "68", "u+s", "-t", "g+ru", "640,u+x", " 640",
+		"", "u", "w", "g+w,", "+q", "g=uo", "1777", "68", "u+s", "-t", "g+ru",
+		"640,u+x", " 640",
 	};
 	mode_t mode = 0;
 

@@ -6,7 +6,7 @@
 /* Without the port or brackets. */
 static struct phrase host_of(const char *addr)
 {
-	const char *end = strrchr(addr, ':') ?: strchr(addr, '\0');
+	const char *end = strrchr(addr, ':') ?: addr + strlen(addr);
 	int bracket = *addr == '[';
 	struct phrase host;
 

@@ -82,7 +82,7 @@ static struct trial try_delimiter(struct reader *reader, struct bytes sample, ch
 }
 
 /* As --delimiter takes it. */
-static struct phrase spell(char delimiter)
+static struct phrase delimiter_name(char delimiter)
 {
 	return delimiter == '\t' ? (struct phrase){ "tab" } :
 				   text_excerpt((struct bytes){ &delimiter, 1 });
@@ -108,7 +108,7 @@ bool csv_find_delimiter(struct reader *reader, char *delimiter)
 	if (rival)
 		return source_fail(&reader->source, reader->source.line + 1,
 				   "two delimiters fit every row; choose with --delimiter %s or --delimiter %s",
-				   spell(best.delimiter).text, spell(rival).text);
+				   delimiter_name(best.delimiter).text, delimiter_name(rival).text);
 
 	/* A list of keys needs no delimiter. As RFC 4180 has it, its commas are then quoted. */
 	if (!best.fit && !comma.rows && options->keys_only && options->header == HEADER_NO)

@@ -9,7 +9,7 @@
 #include "source.h"
 #include "split.h"
 
-/* Those that need no option. The comma, which is the standard's, comes first. */
+/* The delimiters that need no option. The comma, which is the standard's, comes first. */
 #define CSV_DELIMITERS ",;\t|"
 
 struct csv_state {

@@ -59,7 +59,7 @@ void reader_close(struct reader *reader);
 /* False at the end of the file, and from the first error on. */
 bool reader_next(struct reader *reader, struct record *record);
 
-/* Names a line, a cause and a remedy, or is NULL. */
+/* The line, the cause and the remedy of the first error, or NULL if there was none. */
 const char *reader_error(const struct reader *reader);
 
 uint64_t reader_bytes_read(const struct reader *reader);

@@ -44,11 +44,11 @@ struct source {
 	char error[SOURCE_MESSAGE_SIZE];
 };
 
-/* These return false on an error, which is then in @source->error. */
+/* Starts to read @fd. False on an error, which is then in @source->error. */
 bool source_open(struct source *source, int fd, const struct read_options *options);
 void source_close(struct source *source);
 
-/* The next line, which lasts until the next call on @source. False at the end. */
+/* The next line, which lasts until the next call on @source. False at the end, or on an error. */
 bool source_next(struct source *source, struct bytes *line);
 
 /* source_next() in two steps, for formats in which some line ends are data. */
@@ -61,7 +61,7 @@ size_t source_count_crs(const struct source *source, struct bytes line);
 /* The next whole lines, up to about SOURCE_LINE_MAX bytes, which stay unread. */
 struct bytes source_peek(struct source *source);
 
-/* Only the first is kept. Line zero is the file as a whole. */
+/* Records an error, unless there is one already. Line zero is the file as a whole. */
 __printf(3, 4) void source_error(struct source *source, uint64_t line, const char *format, ...);
 
 #define source_fail(...) (source_error(__VA_ARGS__), false)

@@ -7,11 +7,11 @@
 
 #include "common/text.h"
 
-/* NULL if it cannot be read. */
+/* Opens the file for reading. NULL if it cannot be read. */
 __printf(1, 2) FILE *file_open(const char *format, ...);
 __printf(1, 2) bool file_exists(const char *format, ...);
 
-/* The first line, without its newline; empty if there is none. */
+/* The file's first line, without its newline; empty if there is none. */
 __printf(1, 2) struct phrase file_line(const char *format, ...);
 
 /* The last parts of the paths that match, sorted. For globfree(). */

@@ -5,7 +5,7 @@
 
 #include "sample.h"
 
-/* As top --json prints it. The busiest objects come first. */
+/* The rates from @before to @after, as top --json prints them, the busiest objects first. */
 struct json_object *frame_between(struct json_object *before, struct json_object *after,
 				  double seconds);
 

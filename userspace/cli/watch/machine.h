@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What doctor, top and metrics ask of this host. Tests link a pretence in its place. */
+/* What doctor, top and metrics ask of this host. Tests link a mock in its place. */
 #ifndef YONDER_CLI_MACHINE_H
 #define YONDER_CLI_MACHINE_H
 

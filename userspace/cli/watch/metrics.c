@@ -179,14 +179,14 @@ static void print_family(json_object *sample, const struct family *family)
 static int metrics(const struct args *args)
 {
 	struct yonder_version version;
-	struct census census = {};
+	struct listing listing = {};
 	json_object *sample;
 	struct phrase why;
 	char name[96];
 
 	must(yonder_module_version(&version));
-	census_take(&census);
-	sample = sample_take(&census, &why);
+	listing_refresh(&listing);
+	sample = sample_take(&listing, &why);
 	if (!sample)
 		die(EXIT_TROUBLE, "%s", why.text);
 
@@ -200,7 +200,7 @@ static int metrics(const struct args *args)
 	for (size_t i = 0; i < ARRAY_SIZE(families); i++)
 		print_family(sample, &families[i]);
 	json_object_put(sample);
-	free(census.objects);
+	free(listing.objects);
 	return EXIT_DONE;
 }
 

@@ -120,11 +120,11 @@ static void add_servers(json_object *sample, const struct yonder_server_info *se
 	}
 }
 
-static void add_objects(json_object *sample, const struct census *census)
+static void add_objects(json_object *sample, const struct listing *listing)
 {
-	json_add_count(sample, "objects_complete", census->complete);
-	for (int i = 0; i < census->nr; i++) {
-		const struct yonder_object_info *info = &census->objects[i];
+	json_add_count(sample, "objects_complete", listing->complete);
+	for (int i = 0; i < listing->nr; i++) {
+		const struct yonder_object_info *info = &listing->objects[i];
 		bool index = info->kind == YONDER_KIND_INDEX;
 		json_object *object, *described = describe_object_info(info);
 
@@ -139,17 +139,17 @@ static void add_objects(json_object *sample, const struct census *census)
 }
 
 /* A pool in trouble is the one most worth watching, so failing to list it is no error. */
-void census_take(struct census *census)
+void listing_refresh(struct listing *listing)
 {
 	bool partial = true;
 
-	free(census->objects);
-	*census = (struct census){};
-	census->nr = yonder_object_list(0, &census->objects, &partial);
-	if (census->nr < 0)
-		*census = (struct census){};
+	free(listing->objects);
+	*listing = (struct listing){};
+	listing->nr = yonder_object_list(0, &listing->objects, &partial);
+	if (listing->nr < 0)
+		*listing = (struct listing){};
 	else
-		census->complete = !partial;
+		listing->complete = !partial;
 }
 
 static uint64_t read_number(const char *path)
@@ -157,7 +157,7 @@ static uint64_t read_number(const char *path)
 	return strtoull(file_line("%s", path).text, NULL, 10);
 }
 
-json_object *sample_take(const struct census *census, struct phrase *why)
+json_object *sample_take(const struct listing *listing, struct phrase *why)
 {
 	struct yonder_server_info *servers;
 	int nr = yonder_server_list(&servers);
@@ -173,7 +173,7 @@ json_object *sample_take(const struct census *census, struct phrase *why)
 		       read_number("/sys/module/yonder/parameters/cache_mb") << 20);
 	if (read_tables(sample, why)) {
 		add_servers(sample, servers, nr);
-		add_objects(sample, census);
+		add_objects(sample, listing);
 	} else {
 		json_object_put(sample);
 		sample = NULL;

@@ -18,26 +18,27 @@
 #include "../output.h"
 
 /* The pool's objects. Listing them makes the servers work, so a list may be used again. */
-struct census {
+struct listing {
 	struct yonder_object_info *objects;
 	int nr;
 	bool complete;
 };
 
-void census_take(struct census *census);
+void listing_refresh(struct listing *listing);
 
-/* NULL, and a sentence in @why, if there is no module to ask. */
-json_object *sample_take(const struct census *census, struct phrase *why);
+/* Takes a sample. NULL, with a sentence in @why, if there is no module to ask. */
+json_object *sample_take(const struct listing *listing, struct phrase *why);
 
 /* Gives @to the member @name of @from, under the name @as, if there is one. It may be null. */
 void copy_member(json_object *to, const char *as, json_object *from, const char *name);
 
-/* Both take NULL, and give NULL or zero for what is absent. */
+/* The member @name of @object, or NULL if either is absent. */
 static inline json_object *member_of(json_object *object, const char *name)
 {
 	return json_object_object_get(object, name);
 }
 
+/* The number that is the member @name of @object, or zero if either is absent. */
 static inline uint64_t count_of(json_object *object, const char *name)
 {
 	return json_object_get_uint64(member_of(object, name));

@@ -17,7 +17,7 @@
 
 #define INTERVAL_MIN	0.05
 #define INTERVAL_MAX	3600
-#define CENSUS_NS	(10 * NS_PER_SEC)
+#define LISTING_NS	(10 * NS_PER_SEC)
 
 /* The other screen, no cursor, and long lines cut off; and back. */
 #define SCREEN_ENTER	"\033[?1049h\033[?25l\033[?7l"
@@ -150,10 +150,10 @@ static void show(const struct args *args, json_object *frame, struct canvas canv
 }
 
 /* The reason for giving up must not vanish with the screen. */
-static json_object *take_sample(const struct census *census)
+static json_object *take_sample(const struct listing *listing)
 {
 	struct phrase why;
-	json_object *sample = sample_take(census, &why);
+	json_object *sample = sample_take(listing, &why);
 
 	if (sample)
 		return sample;
@@ -178,17 +178,17 @@ static int top(const struct args *args)
 	double interval = arg_real(args, "interval", INTERVAL_MAX, 1);
 	bool live = wants_screen(args);
 	uint64_t count = arg_number(args, "count", 1, UINT64_MAX, live ? UINT64_MAX : 1);
-	uint64_t sampled_at, counted_at;
+	uint64_t sampled_at, listed_at;
 	json_object *sample, *frame = NULL;
-	struct census census = {};
+	struct listing listing = {};
 	int signals = -1;
 
 	if (interval < INTERVAL_MIN)
 		usage_error(args, "--interval must be at least %g", INTERVAL_MIN);
-	census_take(&census);
-	sample = take_sample(&census);
-	counted_at = now_ns();
-	sampled_at = counted_at;
+	listing_refresh(&listing);
+	sample = take_sample(&listing);
+	listed_at = now_ns();
+	sampled_at = listed_at;
 	if (live) {
 		signals = catch_signals();
 		atexit(screen_leave);
@@ -204,11 +204,11 @@ static int top(const struct args *args)
 		if (!wait_for(since + (uint64_t)(interval * NS_PER_SEC), signals,
 			      live ? frame : NULL, canvas))
 			break;
-		if (now_ns() - counted_at >= CENSUS_NS) {
-			census_take(&census);
-			counted_at = now_ns();
+		if (now_ns() - listed_at >= LISTING_NS) {
+			listing_refresh(&listing);
+			listed_at = now_ns();
 		}
-		sample = take_sample(&census);
+		sample = take_sample(&listing);
 		sampled_at = now_ns();
 		json_object_put(frame);
 		frame = frame_between(before, sample, (double)(sampled_at - since) / NS_PER_SEC);
@@ -217,7 +217,7 @@ static int top(const struct args *args)
 	}
 	json_object_put(frame);
 	json_object_put(sample);
-	free(census.objects);
+	free(listing.objects);
 	return EXIT_DONE;
 }
 

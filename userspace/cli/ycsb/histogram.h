@@ -22,7 +22,7 @@ static inline void histogram_add(struct histogram *histogram, uint64_t value, ui
 /* The middle of a bucket, which is within 1.6% of all that it holds. */
 uint64_t histogram_value(unsigned int bucket);
 
-/* Zero if the histogram is empty. */
+/* The value that this share of all values is within, or zero if the histogram is empty. */
 uint64_t histogram_quantile(const struct histogram *histogram, double quantile);
 void histogram_merge(struct histogram *into, const struct histogram *from);
 

@@ -71,7 +71,7 @@ void workload_make_key(const struct workload *workload, uint64_t head, void *key
 void workload_make_value(const struct workload *workload, uint64_t head, uint16_t version,
 			 void *value);
 
-/* False if @key is none that the workload makes. */
+/* Finds the head of @key. False if it is no key that the workload makes. */
 bool workload_read_key(const struct workload *workload, const void *key, uint64_t *head);
 bool workload_check_value(const struct workload *workload, uint64_t head, const void *value);
 
