@@ -3,7 +3,7 @@
 #include <linux/random.h>
 
 #include "admin/catalog.h"
-#include "alloc/place.h"
+#include "alloc/placement.h"
 #include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "base/deadline.h"
@@ -340,7 +340,7 @@ static int bar_servers(struct creation *new, u64 *barred)
 		which = *barred ? "each server that could hold it" : which;
 	}
 	if (new->desc->apart_from)
-		err = yonder_bands_barred(new->desc, new->members, &apart, new->why);
+		err = yonder_placement_excluded(new->desc, new->members, &apart, new->why);
 	*barred |= apart;
 	if (err || all & ~*barred)
 		return err;
@@ -364,7 +364,7 @@ static int choose_home(struct creation *new, const char *on)
 		err = bar_servers(new, &barred);
 		if (err)
 			return err;
-		new->home = yonder_place_choose(new->members, barred, 0, 0, new->deadline);
+		new->home = yonder_placement_choose(new->members, barred, 0, 0, new->deadline);
 		return new->home ? 0 : yonder_why(new->why, -EHOSTDOWN, "no server answers");
 	}
 
@@ -416,10 +416,10 @@ static int fill(struct creation *new, struct yonder_object *object,
 	const char *home = new->home->server->name;
 
 	if (!err)
-		err = yonder_object_shut_killable(object, new->deadline);
+		err = yonder_object_shut_gate_killable(object, new->deadline);
 	if (!err) {
-		err = yonder_parts_flush(object) ? 0 : -ECOMM;
-		yonder_object_reopen(object);
+		err = yonder_object_flush(object) ? 0 : -ECOMM;
+		yonder_object_open_gate(object);
 	}
 	if (err == -ENOSPC)
 		return yonder_why(new->why, err, "%s is full",
@@ -445,15 +445,15 @@ static int commit(struct creation *new)
 static int form_index(struct creation *new,
 		      int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
 {
-	struct yonder_object *object = yonder_object_form(new->desc, new->home->conn);
+	struct yonder_object *object = yonder_object_create_begin(new->desc, new->home->conn);
 	int err;
 
 	if (IS_ERR(object))
 		return PTR_ERR(object);
 	err = fill(new, object, format) ?: commit(new);
 	if (!err && object->stash.doubt.serial)
-		yonder_place_settle(new->home->conn, &object->stash.doubt);
-	yonder_object_formed(object);
+		yonder_placement_settle(new->home->conn, &object->stash.doubt);
+	yonder_object_create_end(object);
 	return err;
 }
 
@@ -494,8 +494,8 @@ static int create_once(struct creation *new, const char *on,
 	if (!err && format)
 		err = form_index(new, format);
 	else if (!err)
-		err = yonder_bands_grow(desc, new->members, NULL, desc->info.size, commit_region,
-					new, new->why);
+		err = yonder_stripe_sets_grow(desc, new->members, NULL, desc->info.size,
+					      commit_region, new, new->why);
 	unreserve(new);
 	return err;
 }

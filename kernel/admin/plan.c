@@ -162,7 +162,8 @@ static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
 	int err = 0;
 
 	if (tenant->desc.info.kind == YONDER_KIND_REGION)
-		err = yonder_bands_barred(&tenant->desc, members, &tenant->barred, planner->why);
+		err = yonder_placement_excluded(&tenant->desc, members, &tenant->barred,
+						planner->why);
 	tenant->barred |= planner->closed;
 	/* Its home went ahead, in a drain of an earlier release that was cut short. */
 	if (is_pinned(tenant) && tenant->home->id != planner->from->id)

@@ -7,22 +7,22 @@
 #include "base/deadline.h"
 #include "object/segment.h"
 
-#define NODE_SHELF	(YONDER_SHELVES - 1)
-#define LINEAR_SHELVES	8
-#define LINEAR_MAX	(LINEAR_SHELVES * YONDER_VALUE_UNIT)
+#define NODE_CLASS	(YONDER_SIZE_CLASSES - 1)
+#define LINEAR_CLASSES	8
+#define LINEAR_MAX	(LINEAR_CLASSES * YONDER_VALUE_UNIT)
 
-/* The most that a shelf is stocked with ahead of demand, and on demand. */
+/* The most that a class is stocked with ahead of demand, and on demand. */
 #define AHEAD_BYTES	SZ_1M
 #define DEMAND_BYTES	SZ_16M
-/* What a shelf keeps of freed space, beyond its target. */
+/* What a class keeps of freed space, beyond its target. */
 #define SLACK_BYTES	SZ_128K
 #define IDLE_TICKS	2
 
-static_assert(BITS_PER_LONG_LONG >= YONDER_SHELVES);
+static_assert(BITS_PER_LONG_LONG >= YONDER_SIZE_CLASSES);
 
-void yonder_stash_init(struct yonder_stash *stash, u32 node_size)
+void yonder_stash_init(struct yonder_alloc_cache *stash, u32 node_size)
 {
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 	u32 len = 0;
 
 	spin_lock_init(&stash->lock);
@@ -32,28 +32,28 @@ void yonder_stash_init(struct yonder_stash *stash, u32 node_size)
 	INIT_WORK(&stash->work, yonder_space_work);
 	mutex_init(&stash->mutex);
 
-	for (shelf = stash->shelves; shelf < stash->shelves + YONDER_SHELVES; shelf++) {
+	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class++) {
 		len = yonder_space_round(len + 1);
-		shelf->space = YONDER_SPACE_VALUES;
-		shelf->len = len;
-		shelf->dry_until = jiffies;
-		shelf->full_until = jiffies;
-		INIT_LIST_HEAD(&shelf->runs);
+		class->space = YONDER_SPACE_VALUES;
+		class->len = len;
+		class->dry_until = jiffies;
+		class->full_until = jiffies;
+		INIT_LIST_HEAD(&class->runs);
 	}
-	stash->shelves[NODE_SHELF].space = YONDER_SPACE_NODES;
-	stash->shelves[NODE_SHELF].len = node_size;
+	stash->classes[NODE_CLASS].space = YONDER_SPACE_NODES;
+	stash->classes[NODE_CLASS].len = node_size;
 }
 
 void yonder_runs_free(struct list_head *runs)
 {
-	struct yonder_run *run, *next;
+	struct yonder_cached_extent *run, *next;
 
 	list_for_each_entry_safe(run, next, runs, node)
 		kfree(run);
 	INIT_LIST_HEAD(runs);
 }
 
-void yonder_stash_destroy(struct yonder_stash *stash)
+void yonder_stash_destroy(struct yonder_alloc_cache *stash)
 {
 	yonder_stash_clear(stash);
 	yonder_runs_free(&stash->surplus);
@@ -62,56 +62,58 @@ void yonder_stash_destroy(struct yonder_stash *stash)
 }
 
 /* NULL unless @len is one of the sizes of @space. */
-static struct yonder_shelf *shelf_for(struct yonder_stash *stash, enum yonder_space space, u32 len)
+static struct yonder_size_class *class_for(struct yonder_alloc_cache *stash,
+					   enum yonder_space space, u32 len)
 {
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 	u32 i, order;
 
 	if (!len)
 		return NULL;
 	if (space == YONDER_SPACE_NODES) {
-		i = NODE_SHELF;
+		i = NODE_CLASS;
 	} else if (len <= LINEAR_MAX) {
 		i = (len - 1) / YONDER_VALUE_UNIT;
 	} else {
 		/* The two bits below the top one pick among the four of a doubling. */
 		order = ilog2(len - 1);
-		i = LINEAR_SHELVES + 4 * (order - ilog2(LINEAR_MAX)) +
+		i = LINEAR_CLASSES + 4 * (order - ilog2(LINEAR_MAX)) +
 		    (((len - 1) >> (order - 2)) & 3);
 	}
-	shelf = &stash->shelves[min_t(u32, i, NODE_SHELF)];
-	return shelf->space == space && shelf->len == len ? shelf : NULL;
+	class = &stash->classes[min_t(u32, i, NODE_CLASS)];
+	return class->space == space && class->len == len ? class : NULL;
 }
 
-static void shelf_order(struct yonder_object *object, struct yonder_shelf *shelf)
+static void class_request_refill(struct yonder_object *object, struct yonder_size_class *class)
 {
-	struct yonder_stash *stash = &object->stash;
+	struct yonder_alloc_cache *stash = &object->stash;
 
 	lockdep_assert_held(&stash->lock);
 
-	stash->low |= BIT_ULL(shelf - stash->shelves);
+	stash->low |= BIT_ULL(class - stash->classes);
 	yonder_object_queue(object, &stash->work);
 }
 
-static void shelf_clear(struct yonder_stash *stash, struct yonder_shelf *shelf)
+static void class_clear(struct yonder_alloc_cache *stash, struct yonder_size_class *class)
 {
-	list_splice_tail_init(&shelf->runs, &stash->surplus);
-	shelf->count = 0;
-	shelf->target = 0;
+	list_splice_tail_init(&class->runs, &stash->surplus);
+	class->count = 0;
+	class->target = 0;
 }
 
 /* The first run whose server is up. Those before it become surplus. */
-static struct yonder_run *shelf_first(struct yonder_object *object, struct yonder_shelf *shelf)
+static struct yonder_cached_extent *class_first(struct yonder_object *object,
+						struct yonder_size_class *class)
 {
 	const struct yonder_segment *segment;
-	struct yonder_run *run, *next;
+	struct yonder_cached_extent *run, *next;
 
-	list_for_each_entry_safe(run, next, &shelf->runs, node) {
+	list_for_each_entry_safe(run, next, &class->runs, node) {
 		segment = yonder_object_segment(object, run->extent.segment);
 		if (segment && segment->link && READ_ONCE(segment->link->valid_until) &&
 		    yonder_segment_holds(object, segment, &run->extent))
 			return run;
-		shelf->count -= run->extent.len / shelf->len;
+		class->count -= run->extent.len / class->len;
 		list_move_tail(&run->node, &object->stash.surplus);
 	}
 	return NULL;
@@ -119,41 +121,41 @@ static struct yonder_run *shelf_first(struct yonder_object *object, struct yonde
 
 bool yonder_space_take(struct yonder_object *object, struct yonder_extent *extent)
 {
-	struct yonder_stash *stash = &object->stash;
-	struct yonder_shelf *shelf = shelf_for(stash, extent->space, extent->len);
-	struct yonder_run *run;
+	struct yonder_alloc_cache *stash = &object->stash;
+	struct yonder_size_class *class = class_for(stash, extent->space, extent->len);
+	struct yonder_cached_extent *run;
 
-	if (!shelf)
+	if (!class)
 		return false;
 
 	spin_lock(&stash->lock);
-	run = shelf_first(object, shelf);
+	run = class_first(object, class);
 	if (run) {
 		extent->segment = run->extent.segment;
 		extent->offset = run->extent.offset;
-		run->extent.offset += shelf->len;
-		run->extent.len -= shelf->len;
+		run->extent.offset += class->len;
+		run->extent.len -= class->len;
 		if (!run->extent.len)
 			list_move(&run->node, &stash->spares);
-		shelf->age = 0;
+		class->age = 0;
 		/* Only on passing the mark, so that a full pool is not asked over and over. */
-		if (--shelf->count == shelf->target / 2 && shelf->count &&
+		if (--class->count == class->target / 2 && class->count &&
 		    !test_bit(YONDER_OBJECT_FORMING, &object->flags))
-			shelf_order(object, shelf);
+			class_request_refill(object, class);
 	}
 	spin_unlock(&stash->lock);
 	return run;
 }
 
 /* Takes the lock, and returns a run that is on no list. */
-static struct yonder_run *lock_with_run(struct yonder_stash *stash,
-					const struct yonder_extent *extent)
+static struct yonder_cached_extent *lock_with_run(struct yonder_alloc_cache *stash,
+						  const struct yonder_extent *extent)
 	__acquires(&stash->lock)
 {
-	struct yonder_run *run;
+	struct yonder_cached_extent *run;
 
 	spin_lock(&stash->lock);
-	run = list_first_entry_or_null(&stash->spares, struct yonder_run, node);
+	run = list_first_entry_or_null(&stash->spares, struct yonder_cached_extent, node);
 	if (run) {
 		list_del(&run->node);
 	} else {
@@ -167,17 +169,17 @@ static struct yonder_run *lock_with_run(struct yonder_stash *stash,
 
 void yonder_space_give(struct yonder_object *object, const struct yonder_extent *extent)
 {
-	struct yonder_stash *stash = &object->stash;
-	struct yonder_shelf *shelf = shelf_for(stash, extent->space, extent->len);
-	struct yonder_run *run;
+	struct yonder_alloc_cache *stash = &object->stash;
+	struct yonder_size_class *class = class_for(stash, extent->space, extent->len);
+	struct yonder_cached_extent *run;
 
-	if (!shelf)
+	if (!class)
 		return;
 
 	run = lock_with_run(stash, extent);
-	if (shelf->count <= shelf->target + SLACK_BYTES / shelf->len) {
-		list_add(&run->node, &shelf->runs);
-		shelf->count++;
+	if (class->count <= class->target + SLACK_BYTES / class->len) {
+		list_add(&run->node, &class->runs);
+		class->count++;
 	} else {
 		list_add_tail(&run->node, &stash->surplus);
 		if (++stash->nr_surplus == YONDER_WIRE_FREE_MAX)
@@ -187,40 +189,40 @@ void yonder_space_give(struct yonder_object *object, const struct yonder_extent 
 }
 
 /* One round of asking the work item. -EAGAIN if it could not ask the servers. */
-static int shelf_await(struct yonder_object *object, struct yonder_shelf *shelf, u32 count,
+static int class_await(struct yonder_object *object, struct yonder_size_class *class, u32 count,
 		       u64 deadline)
 {
-	struct yonder_stash *stash = &object->stash;
+	struct yonder_alloc_cache *stash = &object->stash;
 	long left = yonder_jiffies_until(deadline);
 	u32 fills;
 
 	spin_lock(&stash->lock);
-	shelf->age = 0;
-	if (shelf->count >= count) {
+	class->age = 0;
+	if (class->count >= count) {
 		spin_unlock(&stash->lock);
 		return 0;
 	}
-	fills = shelf->fills;
-	shelf->wanted = max(shelf->wanted, count);
-	shelf_order(object, shelf);
+	fills = class->fills;
+	class->wanted = max(class->wanted, count);
+	class_request_refill(object, class);
 	spin_unlock(&stash->lock);
 
 	/* Pairs with yonder_stash_answer(). */
-	left = wait_event_killable_timeout(stash->filled, smp_load_acquire(&shelf->fills) != fills,
+	left = wait_event_killable_timeout(stash->filled, smp_load_acquire(&class->fills) != fills,
 					   left);
-	return yonder_wait_result(left) ?: READ_ONCE(shelf->error);
+	return yonder_wait_result(left) ?: READ_ONCE(class->error);
 }
 
 int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u32 len, u32 count,
 			u64 deadline)
 {
-	struct yonder_shelf *shelf = shelf_for(&object->stash, space, len);
+	struct yonder_size_class *class = class_for(&object->stash, space, len);
 	int err;
 
-	if (!shelf)
+	if (!class)
 		return -EINVAL;
 	count = clamp_t(u32, count, 1, DEMAND_BYTES / len);
-	while ((err = shelf_await(object, shelf, count, deadline)) == -EAGAIN) {
+	while ((err = class_await(object, class, count, deadline)) == -EAGAIN) {
 		err = yonder_object_nap(object, deadline);
 		if (err)
 			break;
@@ -228,64 +230,65 @@ int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u
 	return err;
 }
 
-struct yonder_shelf *yonder_stash_next_low(struct yonder_stash *stash, u32 *count, bool *urgent)
+struct yonder_size_class *yonder_stash_next_low(struct yonder_alloc_cache *stash, u32 *count,
+						bool *urgent)
 {
-	struct yonder_shelf *shelf = NULL;
+	struct yonder_size_class *class = NULL;
 	u32 goal;
 
 	spin_lock(&stash->lock);
 	if (stash->low) {
-		shelf = &stash->shelves[__ffs64(stash->low)];
+		class = &stash->classes[__ffs64(stash->low)];
 		stash->low &= stash->low - 1;
-		shelf->target = min_t(u32, max(2 * shelf->target, shelf->wanted),
-				      max_t(u32, AHEAD_BYTES / shelf->len, 1));
-		goal = max(shelf->target, shelf->wanted);
-		*count = goal - min(goal, shelf->count);
-		*urgent = shelf->wanted;
-		shelf->wanted = 0;
+		class->target = min_t(u32, max(2 * class->target, class->wanted),
+				      max_t(u32, AHEAD_BYTES / class->len, 1));
+		goal = max(class->target, class->wanted);
+		*count = goal - min(goal, class->count);
+		*urgent = class->wanted;
+		class->wanted = 0;
 	}
 	spin_unlock(&stash->lock);
-	return shelf;
+	return class;
 }
 
-void yonder_stash_stock(struct yonder_stash *stash, struct yonder_shelf *shelf,
+void yonder_stash_stock(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
 			const struct yonder_extent *extent, u64 epoch)
 {
-	struct yonder_run *run = lock_with_run(stash, extent);
+	struct yonder_cached_extent *run = lock_with_run(stash, extent);
 
 	if (epoch != stash->epoch) {
 		list_add(&run->node, &stash->spares);
-	} else if (!shelf) {
+	} else if (!class) {
 		list_add_tail(&run->node, &stash->surplus);
 	} else {
-		list_add_tail(&run->node, &shelf->runs);
-		shelf->count += extent->len / shelf->len;
-		shelf->age = 0;
+		list_add_tail(&run->node, &class->runs);
+		class->count += extent->len / class->len;
+		class->age = 0;
 	}
 	spin_unlock(&stash->lock);
 }
 
-void yonder_stash_answer(struct yonder_stash *stash, struct yonder_shelf *shelf, int err)
+void yonder_stash_answer(struct yonder_alloc_cache *stash, struct yonder_size_class *class, int err)
 {
-	WRITE_ONCE(shelf->error, err);
-	/* Pairs with shelf_await(). */
-	smp_store_release(&shelf->fills, shelf->fills + 1);
+	WRITE_ONCE(class->error, err);
+	/* Pairs with class_await(). */
+	smp_store_release(&class->fills, class->fills + 1);
 	wake_up_all(&stash->filled);
 }
 
-static bool clear_older(struct yonder_stash *stash, u32 age)
+static bool clear_older(struct yonder_alloc_cache *stash, u32 age)
 {
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 
 	lockdep_assert_held(&stash->lock);
 
-	for (shelf = stash->shelves; shelf < stash->shelves + YONDER_SHELVES; shelf++)
-		if (!age || ++shelf->age > age)
-			shelf_clear(stash, shelf);
+	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class ++)
+		if (!age || ++class->age > age)
+			class_clear(stash, class);
 	return !list_empty(&stash->surplus);
 }
 
-bool yonder_stash_clear(struct yonder_stash *stash)
+bool yonder_stash_clear(struct yonder_alloc_cache *stash)
 {
 	bool surplus;
 
@@ -295,7 +298,7 @@ bool yonder_stash_clear(struct yonder_stash *stash)
 	return surplus;
 }
 
-bool yonder_stash_age(struct yonder_stash *stash)
+bool yonder_stash_age(struct yonder_alloc_cache *stash)
 {
 	LIST_HEAD(spares);
 	bool surplus;
@@ -308,17 +311,17 @@ bool yonder_stash_age(struct yonder_stash *stash)
 	return surplus;
 }
 
-u64 yonder_stash_bytes(struct yonder_stash *stash)
+u64 yonder_alloc_cache_bytes(struct yonder_alloc_cache *stash)
 {
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 	u64 bytes = 0;
 
-	for (shelf = stash->shelves; shelf < stash->shelves + YONDER_SHELVES; shelf++)
-		bytes += (u64)READ_ONCE(shelf->count) * shelf->len;
+	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class ++)
+		bytes += (u64)READ_ONCE(class->count) * class->len;
 	return bytes;
 }
 
-u64 yonder_stash_epoch(struct yonder_stash *stash)
+u64 yonder_stash_epoch(struct yonder_alloc_cache *stash)
 {
 	u64 epoch;
 
@@ -328,7 +331,7 @@ u64 yonder_stash_epoch(struct yonder_stash *stash)
 	return epoch;
 }
 
-void yonder_stash_set_epoch(struct yonder_stash *stash, u64 epoch)
+void yonder_stash_set_epoch(struct yonder_alloc_cache *stash, u64 epoch)
 {
 	spin_lock(&stash->lock);
 	if (epoch > stash->epoch) {
@@ -339,7 +342,7 @@ void yonder_stash_set_epoch(struct yonder_stash *stash, u64 epoch)
 	spin_unlock(&stash->lock);
 }
 
-u64 yonder_stash_take_surplus(struct yonder_stash *stash, struct list_head *runs)
+u64 yonder_stash_take_surplus(struct yonder_alloc_cache *stash, struct list_head *runs)
 {
 	u64 epoch;
 
@@ -351,7 +354,7 @@ u64 yonder_stash_take_surplus(struct yonder_stash *stash, struct list_head *runs
 	return epoch;
 }
 
-void yonder_stash_keep_surplus(struct yonder_stash *stash, struct list_head *runs, u64 epoch)
+void yonder_stash_keep_surplus(struct yonder_alloc_cache *stash, struct list_head *runs, u64 epoch)
 {
 	spin_lock(&stash->lock);
 	list_splice_init(runs, epoch == stash->epoch ? &stash->surplus : &stash->spares);

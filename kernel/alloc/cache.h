@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Space that this host has allocated at the servers and not put to use, so that
- * a put or a split need not ask for any. There is a shelf for each size. What is
- * freed goes back on its shelf, and what no shelf wants waits as surplus until
+ * a put or a split need not ask for any. There is a class for each size. What is
+ * freed goes back on its class, and what no class wants waits as surplus until
  * it can be returned in bulk.
  *
  * A repair takes back all that no part of the object uses, stashes too, and
@@ -19,16 +19,16 @@
 #include "object/access.h"
 
 /* The sizes of yonder_space_round() up to 2 MiB, and nodes. */
-#define YONDER_SHELVES	57
+#define YONDER_SIZE_CLASSES	57
 
 /* Adjacent pieces of one size. */
-struct yonder_run {
+struct yonder_cached_extent {
 	struct list_head node;
 	struct yonder_extent extent;
 };
 
 /**
- * struct yonder_shelf - the pieces of one size
+ * struct yonder_size_class - the pieces of one size
  * @space: what they are for
  * @len: their size
  * @runs: the next to be taken first
@@ -44,7 +44,7 @@ struct yonder_run {
  * @full_until: until when the pool counts as full, unless @full_frees is old
  * @full_frees: how often this host had freed space when it found so
  */
-struct yonder_shelf {
+struct yonder_size_class {
 	enum yonder_space space;
 	u32 len;
 	struct list_head runs;
@@ -62,28 +62,28 @@ struct yonder_shelf {
 };
 
 /**
- * struct yonder_stash - an object's shelves
+ * struct yonder_alloc_cache - an object's classes
  * @lock: guards all but what the mutex does
  * @epoch: under which it was allocated
- * @low: a bit for each shelf that needs a refill
+ * @low: a bit for each class that needs a refill
  * @surplus: runs to return
  * @nr_surplus: how many have been added since the last return
  * @spares: empty runs
- * @shelves: by size
+ * @classes: by size
  * @filled: where tasks wait for a refill
  * @work: refills and returns, so that no signal can cut either short
  * @mutex: held while requests that allocate or free are under way
  * @turn: moves refills round the servers
  * @doubt: the segment of a forming object, which cannot be settled yet
  */
-struct yonder_stash {
+struct yonder_alloc_cache {
 	spinlock_t lock ____cacheline_aligned;
 	u64 epoch;
 	u64 low;
 	struct list_head surplus;
 	u32 nr_surplus;
 	struct list_head spares;
-	struct yonder_shelf shelves[YONDER_SHELVES];
+	struct yonder_size_class classes[YONDER_SIZE_CLASSES];
 
 	wait_queue_head_t filled;
 	struct work_struct work;
@@ -92,30 +92,32 @@ struct yonder_stash {
 	struct yonder_wire_verdict doubt;
 };
 
-void yonder_stash_init(struct yonder_stash *stash, u32 node_size);
-void yonder_stash_destroy(struct yonder_stash *stash);
+void yonder_stash_init(struct yonder_alloc_cache *stash, u32 node_size);
+void yonder_stash_destroy(struct yonder_alloc_cache *stash);
 
-u64 yonder_stash_bytes(struct yonder_stash *stash);
-u64 yonder_stash_epoch(struct yonder_stash *stash);
+u64 yonder_alloc_cache_bytes(struct yonder_alloc_cache *stash);
+u64 yonder_stash_epoch(struct yonder_alloc_cache *stash);
 /* Forget everything if @epoch is a later one. */
-void yonder_stash_set_epoch(struct yonder_stash *stash, u64 epoch);
+void yonder_stash_set_epoch(struct yonder_alloc_cache *stash, u64 epoch);
 
-/* Take a shelf that needs @count pieces; @urgent if a task waits. Or NULL. */
-struct yonder_shelf *yonder_stash_next_low(struct yonder_stash *stash, u32 *count, bool *urgent);
-/* Add what was allocated under @epoch; with no @shelf, to the surplus. */
-void yonder_stash_stock(struct yonder_stash *stash, struct yonder_shelf *shelf,
+/* Take a class that needs @count pieces; @urgent if a task waits. Or NULL. */
+struct yonder_size_class *yonder_stash_next_low(struct yonder_alloc_cache *stash, u32 *count,
+						bool *urgent);
+/* Add what was allocated under @epoch; with no @class, to the surplus. */
+void yonder_stash_stock(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
 			const struct yonder_extent *extent, u64 epoch);
-/* Answer the tasks that wait for @shelf. */
-void yonder_stash_answer(struct yonder_stash *stash, struct yonder_shelf *shelf, int err);
+/* Answer the tasks that wait for @class. */
+void yonder_stash_answer(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
+			 int err);
 
-/* Make surplus of every shelf. Returns whether there is any surplus. */
-bool yonder_stash_clear(struct yonder_stash *stash);
-/* The same for idle shelves; called at each tick. */
-bool yonder_stash_age(struct yonder_stash *stash);
+/* Make surplus of every class. Returns whether there is any surplus. */
+bool yonder_stash_clear(struct yonder_alloc_cache *stash);
+/* The same for idle classes; called at each tick. */
+bool yonder_stash_age(struct yonder_alloc_cache *stash);
 
 /* Move the surplus to @runs and return its epoch; and put back what is left. */
-u64 yonder_stash_take_surplus(struct yonder_stash *stash, struct list_head *runs);
-void yonder_stash_keep_surplus(struct yonder_stash *stash, struct list_head *runs, u64 epoch);
+u64 yonder_stash_take_surplus(struct yonder_alloc_cache *stash, struct list_head *runs);
+void yonder_stash_keep_surplus(struct yonder_alloc_cache *stash, struct list_head *runs, u64 epoch);
 
 void yonder_runs_free(struct list_head *runs);
 

@@ -6,7 +6,7 @@
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "alloc/place.h"
+#include "alloc/placement.h"
 #include "alloc/space.h"
 #include "base/deadline.h"
 #include "object/home.h"
@@ -89,7 +89,7 @@ static bool home_valid(struct yonder_object *object)
 static void return_runs(struct yonder_object *object, const struct yonder_wire_server *server,
 			struct list_head *runs, struct free_batch *batch, u64 deadline)
 {
-	struct yonder_run *run;
+	struct yonder_cached_extent *run;
 	struct yonder_peer peer;
 	LIST_HEAD(sent);
 	int err, i;
@@ -99,7 +99,7 @@ static void return_runs(struct yonder_object *object, const struct yonder_wire_s
 		yonder_runs_free(runs);
 	while (!err && !list_empty(runs) && home_valid(object) && yonder_jiffies_until(deadline)) {
 		do {
-			run = list_first_entry(runs, struct yonder_run, node);
+			run = list_first_entry(runs, struct yonder_cached_extent, node);
 			list_move_tail(&run->node, &sent);
 		} while (!batch_add(batch, &run->extent) && !list_empty(runs));
 
@@ -110,16 +110,16 @@ static void return_runs(struct yonder_object *object, const struct yonder_wire_s
 		if (err == -EUCLEAN)
 			pr_warn_ratelimited("yonder: '%s' named space that %s had not allocated\n",
 					    object->desc.info.name, peer.server->name);
-		for (i = 0; i < YONDER_SHELVES; i++)
-			object->stash.shelves[i].dry &= ~BIT_ULL(peer.server->slot);
+		for (i = 0; i < YONDER_SIZE_CLASSES; i++)
+			object->stash.classes[i].dry &= ~BIT_ULL(peer.server->slot);
 	}
 	yonder_peer_put(&peer);
 }
 
 static int compare_runs(void *unused, const struct list_head *a, const struct list_head *b)
 {
-	return list_entry(a, struct yonder_run, node)->extent.segment >
-	       list_entry(b, struct yonder_run, node)->extent.segment;
+	return list_entry(a, struct yonder_cached_extent, node)->extent.segment >
+	       list_entry(b, struct yonder_cached_extent, node)->extent.segment;
 }
 
 /* Move to @picked all the runs that lie on one server, and return which. */
@@ -128,7 +128,7 @@ static const struct yonder_wire_server *pick_runs(struct yonder_object *object,
 						  struct list_head *picked, u64 deadline)
 {
 	const struct yonder_wire_server *chosen = NULL, *server = NULL;
-	struct yonder_run *run, *next;
+	struct yonder_cached_extent *run, *next;
 	u64 nr = U64_MAX;
 	int err = 0;
 
@@ -153,7 +153,7 @@ static const struct yonder_wire_server *pick_runs(struct yonder_object *object,
 static void return_surplus(struct yonder_object *object, u64 deadline)
 {
 	const struct yonder_wire_server *server;
-	struct yonder_stash *stash = &object->stash;
+	struct yonder_alloc_cache *stash = &object->stash;
 	struct free_batch batch;
 	LIST_HEAD(picked);
 	LIST_HEAD(runs);
@@ -208,9 +208,9 @@ void yonder_space_quiesce(struct yonder_object *object)
 }
 
 /**
- * struct refill - an attempt to stock one shelf
+ * struct refill - an attempt to stock one class
  * @object: whose
- * @shelf: which
+ * @class: which
  * @count: the pieces still lacking
  * @members: the servers
  * @home: the connection on which the object is open
@@ -218,7 +218,7 @@ void yonder_space_quiesce(struct yonder_object *object)
  */
 struct refill {
 	struct yonder_object *object;
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 	u32 count;
 	struct yonder_members *members;
 	struct yonder_conn *home;
@@ -228,17 +228,17 @@ struct refill {
 static int refill_accept(struct refill *refill, const struct yonder_wire_extent *got, u64 epoch)
 {
 	struct yonder_object *object = refill->object;
-	struct yonder_shelf *shelf = refill->shelf;
+	struct yonder_size_class *class = refill->class;
 	struct yonder_extent extent = {
 		.segment = le32_to_cpu(got->nr),
 		.offset = le32_to_cpu(got->offset),
 		.len = le32_to_cpu(got->len),
-		.space = shelf->space,
+		.space = class->space,
 	};
 	const struct yonder_segment *segment;
 	int err;
 
-	if (!extent.len || extent.len % shelf->len || extent.len / shelf->len > refill->count)
+	if (!extent.len || extent.len % class->len || extent.len / class->len > refill->count)
 		return -EUCLEAN;
 
 	err = yonder_segment_try_reach(object, extent.segment, U64_MAX, yonder_io_deadline());
@@ -249,9 +249,9 @@ static int refill_accept(struct refill *refill, const struct yonder_wire_extent 
 			err = -EUCLEAN;
 		mutex_unlock(&object->lock);
 	}
-	yonder_stash_stock(&object->stash, err ? NULL : shelf, &extent, epoch);
+	yonder_stash_stock(&object->stash, err ? NULL : class, &extent, epoch);
 	if (!err)
-		refill->count -= extent.len / shelf->len;
+		refill->count -= extent.len / class->len;
 	return err;
 }
 
@@ -263,8 +263,8 @@ static int refill_from(struct refill *refill, const struct yonder_peer *peer, __
 		.object = yonder_object_wire_id(refill->object),
 		.epoch = cpu_to_le64(epoch),
 		.serial = serial,
-		.space = cpu_to_le32(refill->shelf->space),
-		.len = cpu_to_le32(refill->shelf->len),
+		.space = cpu_to_le32(refill->class->space),
+		.len = cpu_to_le32(refill->class->len),
 		.count = cpu_to_le32(refill->count),
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_ALLOC, &alloc, yonder_io_deadline());
@@ -298,33 +298,33 @@ static bool refill_settled(struct refill *refill, int err)
 /* Take the servers in turn, for room in the segments that they have. */
 static int refill_existing(struct refill *refill)
 {
-	struct yonder_stash *stash = &refill->object->stash;
-	struct yonder_shelf *shelf = refill->shelf;
+	struct yonder_alloc_cache *stash = &refill->object->stash;
+	struct yonder_size_class *class = refill->class;
 	struct yonder_members *members = refill->members;
 	struct yonder_peer *peer;
 	unsigned int i;
 	int err;
 
-	if (time_after_eq(jiffies, shelf->dry_until)) {
-		shelf->dry = 0;
-		shelf->dry_until = jiffies + DRY_TIME;
+	if (time_after_eq(jiffies, class->dry_until)) {
+		class->dry = 0;
+		class->dry_until = jiffies + DRY_TIME;
 	}
 	for (i = 0; i < members->nr; i++) {
 		peer = &members->peers[stash->turn++ % members->nr];
-		if (!yonder_place_allows(refill->object, peer) ||
-		    shelf->dry & BIT_ULL(peer->server->slot))
+		if (!yonder_placement_allows(refill->object, peer) ||
+		    class->dry & BIT_ULL(peer->server->slot))
 			continue;
 		err = refill_from(refill, peer, stash->doubt.serial);
 		if (refill_settled(refill, err))
 			return err;
-		shelf->dry |= BIT_ULL(peer->server->slot);
+		class->dry |= BIT_ULL(peer->server->slot);
 	}
 	return -ENOSPC;
 }
 
 static u32 refill_segment_size(const struct refill *refill)
 {
-	return ALIGN(refill->shelf->len, YONDER_WIRE_SEGMENT_ALIGN);
+	return ALIGN(refill->class->len, YONDER_WIRE_SEGMENT_ALIGN);
 }
 
 static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
@@ -334,8 +334,8 @@ static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
 	struct yonder_wire_verdict verdict;
 	int err, i;
 
-	err = yonder_place_segment(object, refill->home, peer, refill->shelf->space, size,
-				   &verdict);
+	err = yonder_placement_segment(object, refill->home, peer, refill->class->space, size,
+				       &verdict);
 	if (err)
 		return err;
 
@@ -344,9 +344,9 @@ static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
 	if (test_bit(YONDER_OBJECT_FORMING, &object->flags))
 		object->stash.doubt = verdict;
 	else
-		yonder_place_settle(peer->conn, &verdict);
-	for (i = 0; i < YONDER_SHELVES; i++)
-		object->stash.shelves[i].dry &= ~BIT_ULL(peer->server->slot);
+		yonder_placement_settle(peer->conn, &verdict);
+	for (i = 0; i < YONDER_SIZE_CLASSES; i++)
+		object->stash.classes[i].dry &= ~BIT_ULL(peer->server->slot);
 	return err;
 }
 
@@ -356,11 +356,11 @@ static struct yonder_peer *refill_choose(struct refill *refill, u64 skip, bool i
 	struct yonder_members *members = refill->members;
 	struct yonder_peer *peer;
 
-	yonder_for_each_peer(peer, members)
-		if (!yonder_place_allows(refill->object, peer))
-			skip |= BIT_ULL(peer - members->peers);
-	return yonder_place_choose(members, skip, refill->object->desc.info.id,
-				   insist ? 0 : refill_segment_size(refill), yonder_io_deadline());
+	yonder_for_each_peer(peer, members) if (!yonder_placement_allows(refill->object, peer))
+		skip |= BIT_ULL(peer - members->peers);
+	return yonder_placement_choose(members, skip, refill->object->desc.info.id,
+				       insist ? 0 : refill_segment_size(refill),
+				       yonder_io_deadline());
 }
 
 /* With @insist, ask also servers that look full: they may have empty segments to end. */
@@ -377,7 +377,7 @@ static int refill_grow(struct refill *refill, bool insist)
 	while ((peer = refill_choose(refill, skip, insist))) {
 		err = refill_grow_on(refill, peer);
 		if (!err && yonder_segments_bytes(refill->object, NULL) >= WIDE_BYTES)
-			refill->shelf->grown = BIT_ULL(peer->server->slot);
+			refill->class->grown = BIT_ULL(peer->server->slot);
 		if (refill_settled(refill, err))
 			return err;
 		skip |= BIT_ULL(peer - refill->members->peers);
@@ -392,12 +392,12 @@ static int refill_grow(struct refill *refill, bool insist)
  */
 static int refill_widen(struct refill *refill)
 {
-	struct yonder_shelf *shelf = refill->shelf;
-	u64 grown = shelf->grown;
+	struct yonder_size_class *class = refill->class;
+	u64 grown = class->grown;
 	struct yonder_peer *peer;
 	int err;
 
-	shelf->grown = 0;
+	class->grown = 0;
 	peer = grown ? refill_choose(refill, 0, false) : NULL;
 	if (!peer || grown & BIT_ULL(peer->server->slot))
 		return -ENOSPC;
@@ -406,7 +406,7 @@ static int refill_widen(struct refill *refill)
 	if (err == -ENOSPC) {
 		err = refill_grow_on(refill, peer);
 		if (!err)
-			shelf->grown = grown | BIT_ULL(peer->server->slot);
+			class->grown = grown | BIT_ULL(peer->server->slot);
 	}
 	return refill_settled(refill, err) ? err : -ENOSPC;
 }
@@ -422,41 +422,41 @@ static int refill_anywhere(struct refill *refill, bool urgent)
 		err = refill_grow(refill, false);
 	if (err != -ENOSPC || !urgent)
 		return err;
-	if (READ_ONCE(refill->shelf->count))
+	if (READ_ONCE(refill->class->count))
 		return 0;
 
-	/* The last resorts: what the other shelves hold, and what other hosts have freed. */
+	/* The last resorts: what the other classes hold, and what other hosts have freed. */
 	yonder_space_return_locked(object, yonder_io_deadline());
-	refill->shelf->dry = 0;
+	refill->class->dry = 0;
 	err = refill_existing(refill);
 	if (err == -ENOSPC)
 		err = refill_grow(refill, true);
 	if (err == -ENOSPC && (refill->troubled || yonder_conn_failed(refill->home)))
 		return -EAGAIN;
 	if (err == -ENOSPC) {
-		refill->shelf->full_until = jiffies + FULL_TIME;
-		refill->shelf->full_frees = atomic_read(&frees);
+		refill->class->full_until = jiffies + FULL_TIME;
+		refill->class->full_frees = atomic_read(&frees);
 	}
 	return err;
 }
 
-static bool known_full(struct yonder_object *object, struct yonder_shelf *shelf)
+static bool known_full(struct yonder_object *object, struct yonder_size_class *class)
 {
-	return time_before(jiffies, shelf->full_until) && !READ_ONCE(shelf->count) &&
-	       !yonder_stash_clear(&object->stash) && shelf->full_frees == atomic_read(&frees);
+	return time_before(jiffies, class->full_until) && !READ_ONCE(class->count) &&
+	       !yonder_stash_clear(&object->stash) && class->full_frees == atomic_read(&frees);
 }
 
-static int refill_shelf(struct yonder_object *object, struct yonder_shelf *shelf, u32 count,
+static int refill_class(struct yonder_object *object, struct yonder_size_class *class, u32 count,
 			bool urgent)
 {
-	struct refill refill = { .object = object, .shelf = shelf, .count = count };
+	struct refill refill = { .object = object, .class = class, .count = count };
 	int err = -EAGAIN;
 
 	if (!count)
 		return 0;
 	if (quiesced(object))
 		return err;
-	if (known_full(object, shelf))
+	if (known_full(object, class))
 		return -ENOSPC;
 
 	/* The servers' connections first: see home_valid(). */
@@ -475,18 +475,18 @@ static int refill_shelf(struct yonder_object *object, struct yonder_shelf *shelf
 void yonder_space_work(struct work_struct *work)
 {
 	struct yonder_object *object = container_of(work, struct yonder_object, stash.work);
-	struct yonder_stash *stash = &object->stash;
+	struct yonder_alloc_cache *stash = &object->stash;
 	unsigned int noio = memalloc_noio_save();
-	struct yonder_shelf *shelf;
+	struct yonder_size_class *class;
 	bool urgent;
 	u32 count;
 	int err;
 
 	mutex_lock(&stash->mutex);
-	while ((shelf = yonder_stash_next_low(stash, &count, &urgent))) {
-		err = refill_shelf(object, shelf, count, urgent);
+	while ((class = yonder_stash_next_low(stash, &count, &urgent))) {
+		err = refill_class(object, class, count, urgent);
 		if (urgent)
-			yonder_stash_answer(stash, shelf, err);
+			yonder_stash_answer(stash, class, err);
 		/* A steady stream of refills must not keep a QUIESCE waiting. */
 		mutex_unlock(&stash->mutex);
 		mutex_lock(&stash->mutex);

@@ -8,7 +8,7 @@
 #include <linux/string_helpers.h>
 
 #include "admin/catalog.h"
-#include "alloc/place.h"
+#include "alloc/placement.h"
 #include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "object/segment.h"
@@ -21,7 +21,7 @@
 #define SEGMENTS_USUAL	1024
 
 struct collector {
-	struct yonder_layout *layout;
+	struct yonder_region_layout *layout;
 	u32 room;
 };
 
@@ -58,14 +58,14 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 		return yonder_peer_blame(home, why);
 	if (err || into->layout->nr < into->room)
 		return err ?: -EAGAIN;
-	if (!yonder_layout_sound(into->layout, desc->stripe))
+	if (!yonder_region_layout_check(into->layout, desc->stripe))
 		return yonder_why(why, -EUCLEAN, "the description of '%s' is corrupt",
 				  desc->info.name);
 	return 0;
 }
 
-struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, u64 deadline,
-					  char *why)
+struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_descriptor *desc,
+							u64 deadline, char *why)
 {
 	struct collector into = {};
 	struct yonder_peer home;
@@ -129,8 +129,8 @@ static int bar_younger(const struct yonder_members *members, const struct yonder
 	return err;
 }
 
-int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_members *members,
-			u64 *barred, char *why)
+int yonder_placement_excluded(const struct yonder_descriptor *desc,
+			      const struct yonder_members *members, u64 *barred, char *why)
 {
 	const struct yonder_peer *peer;
 	int err = 0;
@@ -151,12 +151,12 @@ struct new_segment {
 };
 
 /**
- * struct growth - bands on their way into a region
+ * struct growth - stripe sets on their way into a region
  * @desc: the region
  * @members: the servers
  * @home: one of them
  * @made: struct new_segment, the newest first
- * @end: of the last whole band
+ * @end: of the last whole stripe set
  * @goal: where that has to get to
  * @room: by place in @members: what the server may yet give
  * @spare: likewise: what it has beyond its share, in case the shares fall short
@@ -194,7 +194,7 @@ static int refuse_full(const struct growth *growth, u64 needed, u64 room)
 
 /*
  * Limit each server to its part of the @total that is free. A quarter on top lets
- * servers that are about alike share one wide band.
+ * servers that are about alike share one wide stripe set.
  */
 static void share_out(struct growth *growth, u64 needed, u64 total)
 {
@@ -240,7 +240,7 @@ static int survey_room(struct growth *growth)
 	u64 barred = 0, total = 0, needed = growth->goal - growth->end;
 	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED;
 	struct yonder_wire_status status;
-	int err = pinned ? 0 : yonder_bands_barred(desc, members, &barred, growth->why);
+	int err = pinned ? 0 : yonder_placement_excluded(desc, members, &barred, growth->why);
 	u32 i;
 
 	for (i = 0; i < members->nr && !err; i++) {
@@ -251,7 +251,7 @@ static int survey_room(struct growth *growth)
 		err = yonder_peer_status(peer, &status, yonder_io_deadline());
 		if (err)
 			return err == -EINTR ? err : yonder_peer_blame(peer, growth->why);
-		growth->room[i] = round_down(yonder_place_room(&status), (u64)desc->stripe);
+		growth->room[i] = round_down(yonder_placement_room(&status), (u64)desc->stripe);
 		growth->largest[i] = largest_segment(growth->goal);
 		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
 	}
@@ -261,8 +261,8 @@ static int survey_room(struct growth *growth)
 	return 0;
 }
 
-/* The servers for the next band, the roomiest first, and the size of its segments. */
-static u32 plan_band(const struct growth *growth, u64 *chosen)
+/* The servers for the next stripe set, the roomiest first, and the size of its segments. */
+static u32 plan_stripe_set(const struct growth *growth, u64 *chosen)
 {
 	u32 stripe = growth->desc->stripe, size = YONDER_SEGMENT_SIZE_MAX, width, i;
 	u64 needed = growth->goal - growth->end;
@@ -294,7 +294,8 @@ static int add_segment(struct growth *growth, const struct yonder_peer *peer,
 
 	if (!new)
 		return -ENOMEM;
-	err = yonder_place_begin(growth->desc, growth->home->conn, peer, &segment, &new->verdict);
+	err = yonder_placement_begin(growth->desc, growth->home->conn, peer, &segment,
+				     &new->verdict);
 	if (err) {
 		kfree(new);
 		return err;
@@ -311,16 +312,16 @@ static void settle_one(struct growth *growth, int err, bool committing)
 	struct new_segment *new = list_first_entry(&growth->made, struct new_segment, node);
 
 	if (err)
-		yonder_place_abandon(growth->home->conn, new->peer->conn, &new->verdict,
-				     committing);
+		yonder_placement_abandon(growth->home->conn, new->peer->conn, &new->verdict,
+					 committing);
 	else
-		yonder_place_settle(new->peer->conn, &new->verdict);
+		yonder_placement_settle(new->peer->conn, &new->verdict);
 	list_del(&new->node);
 	kfree(new);
 }
 
 /* A server whose free memory is in pieces gets asked for smaller ones next time. */
-static int add_band(struct growth *growth, u64 chosen, u32 size)
+static int add_stripe_set(struct growth *growth, u64 chosen, u32 size)
 {
 	struct yonder_wire_segment segment = {
 		.size = cpu_to_le32(size),
@@ -338,7 +339,7 @@ static int add_band(struct growth *growth, u64 chosen, u32 size)
 		err = add_segment(growth, &growth->members->peers[place], segment);
 	}
 	if (!err)
-		growth->end = yonder_band_end(&segment);
+		growth->end = yonder_stripe_set_end(&segment);
 	if (yonder_disconnected(err))
 		return yonder_why(growth->why, -EHOSTDOWN, "the connection to a server broke");
 	if (err != -ENOSPC)
@@ -354,25 +355,25 @@ static int add_band(struct growth *growth, u64 chosen, u32 size)
 	return 0;
 }
 
-static int add_bands(struct growth *growth)
+static int add_stripe_sets(struct growth *growth)
 {
 	u64 start = growth->end, chosen;
 	int err = growth->end < growth->goal ? survey_room(growth) : 0;
 
 	while (!err && growth->end < growth->goal) {
-		u32 size = plan_band(growth, &chosen);
+		u32 size = plan_stripe_set(growth, &chosen);
 
 		if (!size && lift_shares(growth))
 			continue;
 		if (!size)
 			return refuse_full(growth, growth->goal - start, growth->end - start);
-		err = fatal_signal_pending(current) ? -EINTR : add_band(growth, chosen, size);
+		err = fatal_signal_pending(current) ? -EINTR : add_stripe_set(growth, chosen, size);
 	}
 	return err;
 }
 
 /* Of the segments that a shrink to @size drops. */
-static u64 serials_from(const struct yonder_layout *layout, u64 size)
+static u64 serials_from(const struct yonder_region_layout *layout, u64 size)
 {
 	u64 sum = 0;
 	u32 i;
@@ -383,7 +384,7 @@ static u64 serials_from(const struct yonder_layout *layout, u64 size)
 	return sum;
 }
 
-static int commit_size(const struct yonder_descriptor *desc, const struct yonder_layout *old,
+static int commit_size(const struct yonder_descriptor *desc, const struct yonder_region_layout *old,
 		       u64 size, char *why)
 {
 	struct yonder_wire_resize resize = {
@@ -398,9 +399,10 @@ static int commit_size(const struct yonder_descriptor *desc, const struct yonder
 	return yonder_catalog_ask_home(desc, &rpc, why);
 }
 
-int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_members *members,
-		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
-		      void *arg, char *why)
+int yonder_stripe_sets_grow(const struct yonder_descriptor *desc,
+			    const struct yonder_members *members,
+			    const struct yonder_region_layout *old, u64 size,
+			    int (*confirm)(void *arg), void *arg, char *why)
 {
 	const struct yonder_peer *peer, *home = NULL;
 	struct growth *growth;
@@ -423,7 +425,7 @@ int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_
 	growth->why = why;
 	INIT_LIST_HEAD(&growth->made);
 
-	err = add_bands(growth) ?: commit_size(desc, old, size, why);
+	err = add_stripe_sets(growth) ?: commit_size(desc, old, size, why);
 	if (!err && confirm)
 		err = confirm(arg);
 	/* Only a request that went unanswered may have taken effect and failed. */
@@ -436,7 +438,8 @@ int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_
 }
 
 /* A server that is down keeps its segments until the region is dropped. */
-static void settle_above(const struct yonder_layout *layout, u64 size, enum yonder_wire_fate fate)
+static void settle_above(const struct yonder_region_layout *layout, u64 size,
+			 enum yonder_wire_fate fate)
 {
 	const struct yonder_wire_segment *segment;
 	struct yonder_peer peer;
@@ -452,13 +455,13 @@ static void settle_above(const struct yonder_layout *layout, u64 size, enum yond
 		if (le64_to_cpu(segment->start) < size)
 			continue;
 		if (!yonder_peer_find(&segment->server, &peer))
-			yonder_place_settle(peer.conn, &verdict);
+			yonder_placement_settle(peer.conn, &verdict);
 		yonder_peer_put(&peer);
 	}
 }
 
-int yonder_bands_shrink(const struct yonder_descriptor *desc, const struct yonder_layout *old,
-			u64 size, char *why)
+int yonder_stripe_sets_shrink(const struct yonder_descriptor *desc,
+			      const struct yonder_region_layout *old, u64 size, char *why)
 {
 	int err;
 

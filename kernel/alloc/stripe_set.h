@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Reading a region's bands from its home, and adding and dropping them. */
+/* Reading a region's stripe sets from its home, and adding and dropping them. */
 #ifndef _YONDER_ALLOC_STRIPE_SET_H
 #define _YONDER_ALLOC_STRIPE_SET_H
 
@@ -7,24 +7,25 @@
 #include "object/object.h"
 
 /* Ask the home. The result is for kvfree(), or is an ERR_PTR(). */
-struct yonder_layout *yonder_layout_fetch(const struct yonder_descriptor *desc, u64 deadline,
-					  char *why);
+struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_descriptor *desc,
+							u64 deadline, char *why);
 
 /* Set a bit in @barred for each place in @members that must hold none of @desc. */
-int yonder_bands_barred(const struct yonder_descriptor *desc, const struct yonder_members *members,
-			u64 *barred, char *why);
+int yonder_placement_excluded(const struct yonder_descriptor *desc,
+			      const struct yonder_members *members, u64 *barred, char *why);
 
 /*
  * Reserve memory for @size bytes and commit it at the home, all or nothing.
  * @old is NULL for a region that is being created. @confirm, unless NULL, is the
  * last step before the new segments are settled.
  */
-int yonder_bands_grow(const struct yonder_descriptor *desc, const struct yonder_members *members,
-		      const struct yonder_layout *old, u64 size, int (*confirm)(void *arg),
-		      void *arg, char *why);
+int yonder_stripe_sets_grow(const struct yonder_descriptor *desc,
+			    const struct yonder_members *members,
+			    const struct yonder_region_layout *old, u64 size,
+			    int (*confirm)(void *arg), void *arg, char *why);
 
-/* Bring the size down, and free the bands that lie wholly above it. */
-int yonder_bands_shrink(const struct yonder_descriptor *desc, const struct yonder_layout *old,
-			u64 size, char *why);
+/* Bring the size down, and free the stripe sets that lie wholly above it. */
+int yonder_stripe_sets_shrink(const struct yonder_descriptor *desc,
+			      const struct yonder_region_layout *old, u64 size, char *why);
 
 #endif /* _YONDER_ALLOC_STRIPE_SET_H */

@@ -243,7 +243,7 @@ static bool out_of_patience(struct yonder_submitter *submitter, unsigned long si
 {
 	return READ_ONCE(current->signal->group_exit_code) & 0x7f &&
 	       time_after(jiffies, since + OUTAGE_PATIENCE) &&
-	       yonder_parts_away(submitter->index->object);
+	       yonder_object_has_server_down(submitter->index->object);
 }
 
 /*

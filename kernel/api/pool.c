@@ -101,7 +101,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	err = yonder_fabric_init();
 	if (err)
 		return err;
-	err = yonder_parts_init();
+	err = yonder_object_conns_init();
 	if (err)
 		goto exit_fabric;
 	err = yonder_objects_init();
@@ -126,7 +126,7 @@ exit_stores:
 exit_objects:
 	yonder_objects_exit();
 exit_parts:
-	yonder_parts_exit();
+	yonder_object_conns_exit();
 exit_fabric:
 	yonder_fabric_exit();
 	return err;
@@ -142,6 +142,6 @@ void yonder_pool_exit(void)
 	yonder_drains_exit();
 	yonder_stores_exit();
 	yonder_objects_exit();
-	yonder_parts_exit();
+	yonder_object_conns_exit();
 	yonder_fabric_exit();
 }

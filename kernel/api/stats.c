@@ -123,7 +123,7 @@ static void format_index(void *member, unsigned int value, char *buf)
 	else if (value == INDEX_MEMORY_BYTES)
 		number = yonder_segments_bytes(index->object, NULL);
 	else if (value == INDEX_STASH_BYTES)
-		number = yonder_stash_bytes(&index->object->stash);
+		number = yonder_alloc_cache_bytes(&index->object->stash);
 	else if (value == INDEX_DESCRIPTORS)
 		number = READ_ONCE(index->object->users);
 	else

@@ -15,29 +15,29 @@ static int compare_segments(const void *a, const void *b)
 	return le16_to_cpu(x->column) - le16_to_cpu(y->column);
 }
 
-bool yonder_layout_sound(struct yonder_layout *layout, u32 stripe)
+bool yonder_region_layout_check(struct yonder_region_layout *layout, u32 stripe)
 {
-	const struct yonder_wire_segment *band = NULL, *segment;
+	const struct yonder_wire_segment *first = NULL, *segment;
 	u32 i, column = 0;
 
-	sort(layout->segments, layout->nr, sizeof(*band), compare_segments, NULL);
+	sort(layout->segments, layout->nr, sizeof(*first), compare_segments, NULL);
 	for (i = 0; i < layout->nr; i++) {
 		segment = &layout->segments[i];
 		if (!column)
-			band = segment;
+			first = segment;
 		if (le64_to_cpu(segment->start) != layout->capacity ||
-		    le16_to_cpu(segment->column) != column || segment->width != band->width ||
-		    segment->size != band->size || !IS_ALIGNED(le32_to_cpu(band->size), stripe))
+		    le16_to_cpu(segment->column) != column || segment->width != first->width ||
+		    segment->size != first->size || !IS_ALIGNED(le32_to_cpu(first->size), stripe))
 			return false;
-		if (++column == le16_to_cpu(band->width)) {
-			layout->capacity = yonder_band_end(band);
+		if (++column == le16_to_cpu(first->width)) {
+			layout->capacity = yonder_stripe_set_end(first);
 			column = 0;
 		}
 	}
 	return !column && layout->size && layout->size <= layout->capacity;
 }
 
-const struct yonder_wire_segment *yonder_layout_find(const struct yonder_layout *layout,
+const struct yonder_wire_segment *yonder_stripe_find(const struct yonder_region_layout *layout,
 						     u32 stripe, u64 offset, u32 *within)
 {
 	const struct yonder_wire_segment *last;

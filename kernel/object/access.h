@@ -134,8 +134,8 @@ void yonder_object_touch(struct yonder_object *object, bool write);
  * fail, and so do the calls below. Releasing gives -ENOTCONN if the home may have
  * ended the seizure already, and then nothing that was read under it counts.
  */
-int yonder_object_seize(struct yonder_object *object, u64 deadline);
-int yonder_object_release(struct yonder_object *object);
+int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline);
+int yonder_object_unlock_exclusive(struct yonder_object *object);
 
 /* While seized: segment @nr's allocation bitmap, one bit for each unit. */
 int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits);

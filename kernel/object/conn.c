@@ -8,54 +8,55 @@
 #include "object/segment.h"
 
 /* Servers that have come back empty count twice, or more. */
-#define PARTS_MAX	(16 * YONDER_SERVERS_MAX)
+#define CONNS_MAX	(16 * YONDER_SERVERS_MAX)
 
 #define HURRY_MS	250
 
 /* Where flushes put what they read, which nobody looks at. */
 static struct yonder_arena *flush_sink;
 
-struct yonder_part *yonder_part_get(struct yonder_object *object,
-				    const struct yonder_wire_server *server)
+struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
+						  const struct yonder_wire_server *server)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 
 	lockdep_assert_held(&object->lock);
 
-	list_for_each_entry(part, &object->parts, node)
-		if (part->server.id == server->id)
-			return part;
+	list_for_each_entry(oconn, &object->conns, node)
+		if (oconn->server.id == server->id)
+			return oconn;
 
-	if (object->nr_parts == PARTS_MAX)
+	if (object->nr_conns == CONNS_MAX)
 		return NULL;
-	part = kzalloc(sizeof(*part), GFP_NOIO);
-	if (!part)
+	oconn = kzalloc(sizeof(*oconn), GFP_NOIO);
+	if (!oconn)
 		return NULL;
-	part->server = *server;
-	list_add_tail(&part->node, &object->parts);
-	object->nr_parts++;
-	return part;
+	oconn->server = *server;
+	list_add_tail(&oconn->node, &object->conns);
+	object->nr_conns++;
+	return oconn;
 }
 
-struct yonder_part *yonder_part_using(struct yonder_object *object, struct yonder_conn *conn)
+struct yonder_object_conn *yonder_object_conn_find(struct yonder_object *object,
+						   struct yonder_conn *conn)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 
 	lockdep_assert_held(&object->lock);
 
-	list_for_each_entry(part, &object->parts, node)
-		if (part->conn == conn)
-			return part;
+	list_for_each_entry(oconn, &object->conns, node)
+		if (oconn->conn == conn)
+			return oconn;
 	return NULL;
 }
 
-int yonder_part_attach(struct yonder_part *part, struct yonder_conn *conn)
+int yonder_object_conn_attach(struct yonder_object_conn *oconn, struct yonder_conn *conn)
 {
-	if (yonder_conn_failed(conn) || (part->conn && part->conn != conn))
+	if (yonder_conn_failed(conn) || (oconn->conn && oconn->conn != conn))
 		return -ENOTCONN;
-	if (!part->conn)
-		part->conn = yonder_conn_get(conn);
-	part->unfenced = false;
+	if (!oconn->conn)
+		oconn->conn = yonder_conn_get(conn);
+	oconn->unfenced = false;
 	return 0;
 }
 
@@ -69,16 +70,16 @@ static bool link_unflushed(struct yonder_link *link)
 	return false;
 }
 
-void yonder_part_detach(struct yonder_object *object, struct yonder_part *part)
+void yonder_object_conn_detach(struct yonder_object *object, struct yonder_object_conn *oconn)
 {
 	lockdep_assert_held(&object->lock);
 
-	if (!part->conn)
+	if (!oconn->conn)
 		return;
-	yonder_segments_unlink(object, part);
-	part->unfenced = link_unflushed(yonder_conn_link(part->conn));
-	yonder_conn_put(part->conn);
-	part->conn = NULL;
+	yonder_segments_unlink(object, oconn);
+	oconn->unfenced = link_unflushed(yonder_conn_link(oconn->conn));
+	yonder_conn_put(oconn->conn);
+	oconn->conn = NULL;
 }
 
 /* Read the redo slot: a READ of a lock table in the NIC would flush nothing. */
@@ -134,83 +135,83 @@ static bool flush_link(struct yonder_object *object, struct yonder_link *link)
 }
 
 /* A server fences a host's old connection before it admits a new one. */
-static bool part_fenced(struct yonder_part *part)
+static bool is_fenced(struct yonder_object_conn *oconn)
 {
 	struct yonder_peer peer;
 	int err;
 
-	if (part->unfenced) {
-		err = yonder_peer_find(&part->server, &peer);
+	if (oconn->unfenced) {
+		err = yonder_peer_find(&oconn->server, &peer);
 		yonder_peer_put(&peer);
-		part->unfenced = err && err != -EIO;
+		oconn->unfenced = err && err != -EIO;
 	}
-	return !part->unfenced;
+	return !oconn->unfenced;
 }
 
-bool yonder_parts_flush(struct yonder_object *object)
+bool yonder_object_flush(struct yonder_object *object)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	bool clean = true;
 
 	lockdep_assert_held(&object->lock);
 
-	list_for_each_entry(part, &object->parts, node) {
-		if (part->conn)
-			clean &= flush_link(object, yonder_conn_link(part->conn));
+	list_for_each_entry(oconn, &object->conns, node) {
+		if (oconn->conn)
+			clean &= flush_link(object, yonder_conn_link(oconn->conn));
 		else
-			clean &= part_fenced(part);
+			clean &= is_fenced(oconn);
 	}
 	return clean;
 }
 
-bool yonder_parts_away(struct yonder_object *object)
+bool yonder_object_has_server_down(struct yonder_object *object)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	struct yonder_peer peer;
 	bool away = false;
 
 	if (!mutex_trylock(&object->lock))
 		return false;
-	list_for_each_entry(part, &object->parts, node) {
-		if (away || (part != object->home && !yonder_segments_on(object, part)))
+	list_for_each_entry(oconn, &object->conns, node) {
+		if (away || (oconn != object->home && !yonder_segments_on(object, oconn)))
 			continue;
-		away = yonder_peer_find(&part->server, &peer);
+		away = yonder_peer_find(&oconn->server, &peer);
 		yonder_peer_put(&peer);
 	}
 	mutex_unlock(&object->lock);
 	return away;
 }
 
-void yonder_parts_trim(struct yonder_object *object, const struct yonder_part *keep)
+void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_object_conn *keep)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	bool flushed;
 
-	list_for_each_entry(part, &object->parts, node) {
-		if (!part->conn || part == keep || yonder_segments_on(object, part))
+	list_for_each_entry(oconn, &object->conns, node) {
+		if (!oconn->conn || oconn == keep || yonder_segments_on(object, oconn))
 			continue;
-		flushed = flush_link(object, yonder_conn_link(part->conn));
-		yonder_part_detach(object, part);
+		flushed = flush_link(object, yonder_conn_link(oconn->conn));
+		yonder_object_conn_detach(object, oconn);
 		/* Whatever is unflushed by now is another object's. */
-		part->unfenced = !flushed;
+		oconn->unfenced = !flushed;
 	}
 }
 
-void yonder_parts_free(struct yonder_object *object)
+void yonder_object_conns_free(struct yonder_object *object)
 {
-	struct yonder_part *part, *next;
+	struct yonder_object_conn *oconn, *next;
 
-	list_for_each_entry_safe(part, next, &object->parts, node)
-		kfree(part);
+	list_for_each_entry_safe(oconn, next, &object->conns, node)
+		kfree(oconn);
 }
 
-int yonder_parts_init(void)
+int yonder_object_conns_init(void)
 {
 	flush_sink = yonder_arena_create(PAGE_SIZE);
 	return flush_sink ? 0 : -ENOMEM;
 }
 
-void yonder_parts_exit(void)
+void yonder_object_conns_exit(void)
 {
 	yonder_arena_destroy(flush_sink);
 }

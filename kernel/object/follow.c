@@ -85,7 +85,7 @@ int yonder_object_follow(struct yonder_object *object)
 {
 	struct yonder_wire_name key = { .object = yonder_object_wire_id(object) };
 	struct yonder_wire_server name;
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	struct yonder_peer home;
 	int err;
 
@@ -94,42 +94,42 @@ int yonder_object_follow(struct yonder_object *object)
 		return err;
 	yonder_peer_name(&home, &name);
 
-	yonder_object_shut(object);
-	part = yonder_part_get(object, &name);
-	if (part && part != object->home) {
-		object->home = part;
+	yonder_object_shut_gate(object);
+	oconn = yonder_object_conn_get(object, &name);
+	if (oconn && oconn != object->home) {
+		object->home = oconn;
 		object->desc.home = name;
 		strscpy(object->desc.info.home, home.server->name, sizeof(object->desc.info.home));
-		yonder_parts_trim(object, NULL);
+		yonder_object_conns_trim(object, NULL);
 	}
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	yonder_peer_put(&home);
-	return part ? 0 : -ENOMEM;
+	return oconn ? 0 : -ENOMEM;
 }
 
 static int is_on_part(const struct yonder_wire_segment *segment, void *arg)
 {
-	const struct yonder_part *part = arg;
+	const struct yonder_object_conn *oconn = arg;
 
-	return segment->server.id == part->server.id ? -EEXIST : 0;
+	return segment->server.id == oconn->server.id ? -EEXIST : 0;
 }
 
 /* Freezing a segment revokes its key, so a WRITE to it was either copied or never lands. */
 void yonder_object_review(struct yonder_object *object, const struct yonder_peer *home)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	int err;
 
 	mutex_lock(&object->lock);
-	list_for_each_entry(part, &object->parts, node) {
-		if (part->conn || !part->unfenced)
+	list_for_each_entry(oconn, &object->conns, node) {
+		if (oconn->conn || !oconn->unfenced)
 			continue;
 		mutex_unlock(&object->lock);
 		err = yonder_table_walk(home, object->desc.info.id, yonder_deadline_ms(ANSWER_MS),
-					is_on_part, part);
+					is_on_part, oconn);
 		mutex_lock(&object->lock);
 		if (!err)
-			part->unfenced = false;
+			oconn->unfenced = false;
 	}
 	mutex_unlock(&object->lock);
 }

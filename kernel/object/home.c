@@ -88,7 +88,7 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 	struct yonder_wire_open open = {
 		.object = yonder_object_wire_id(object),
 		.cookie = cpu_to_le64(object->cookie),
-		.turn = cpu_to_le64(object->turn),
+		.turn = cpu_to_le64(object->owner_epoch),
 		.mode = cpu_to_le32(mode),
 		.flags = cpu_to_le32(flags),
 	};
@@ -106,7 +106,7 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 
 	mutex_lock(&object->lock);
 	WRITE_ONCE(object->mode, mode);
-	WRITE_ONCE(object->turn, le64_to_cpu(reply.turn));
+	WRITE_ONCE(object->owner_epoch, le64_to_cpu(reply.turn));
 	yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
 	mutex_unlock(&object->lock);
 	return 0;
@@ -193,7 +193,7 @@ int yonder_home_explain(struct yonder_object *object, int err, char *why)
 bool yonder_home_yield(struct yonder_object *object)
 {
 	static const struct yonder_range all_keys;
-	bool clean = yonder_parts_flush(object);
+	bool clean = yonder_object_flush(object);
 
 	trace_yonder_lease(object->desc.info.name, YONDER_LEASE_NONE, "", 0, "", 0);
 	if (object->type)
@@ -229,14 +229,14 @@ static bool end_open(struct yonder_object *object)
 
 bool yonder_home_end(struct yonder_object *object, int err)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	bool clean;
 
 	if (!object->error)
 		WRITE_ONCE(object->error, err);
 	clean = end_open(object);
-	list_for_each_entry(part, &object->parts, node)
-		yonder_part_detach(object, part);
+	list_for_each_entry(oconn, &object->conns, node)
+		yonder_object_conn_detach(object, oconn);
 	reset_user(object);
 	return clean;
 }
@@ -245,7 +245,7 @@ bool yonder_home_leave(struct yonder_object *object)
 {
 	bool clean = end_open(object);
 
-	yonder_parts_trim(object, NULL);
+	yonder_object_conns_trim(object, NULL);
 	/* Mapped pages pass no gate. An index keeps what it has yet to write back. */
 	if (object->desc.info.kind == YONDER_KIND_REGION)
 		reset_user(object);
@@ -255,51 +255,51 @@ bool yonder_home_leave(struct yonder_object *object)
 
 void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn)
 {
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 
 	/* @conn has failed, so nobody can attach it after this. */
 	mutex_lock(&object->lock);
-	part = yonder_part_using(object, conn);
+	oconn = yonder_object_conn_find(object, conn);
 	mutex_unlock(&object->lock);
-	if (!part)
+	if (!oconn)
 		return;
 
-	yonder_object_shut(object);
-	yonder_part_detach(object, part);
-	if (part == object->home && test_bit(YONDER_OBJECT_FORMING, &object->flags)) {
+	yonder_object_shut_gate(object);
+	yonder_object_conn_detach(object, oconn);
+	if (oconn == object->home && test_bit(YONDER_OBJECT_FORMING, &object->flags)) {
 		yonder_home_end(object, -EIO);
 	} else {
-		if (part == object->home)
+		if (oconn == object->home)
 			end_open(object);
 		reset_user(object);
 	}
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 }
 
 int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn)
 {
 	int err;
 
-	yonder_object_shut(object);
-	err = yonder_part_attach(object->home, conn);
+	yonder_object_shut_gate(object);
+	err = yonder_object_conn_attach(object->home, conn);
 	if (!err)
 		set_link(object, yonder_conn_link(conn));
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	return err;
 }
 
 static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 {
-	bool resuming = object->turn;
+	bool resuming = object->owner_epoch;
 	u32 flags = 0;
 	int err;
 
 	/* Attach first, since a notice can overtake the reply. Each open starts afresh. */
-	yonder_object_shut(object);
-	err = object->error ?: yonder_part_attach(object->home, conn);
+	yonder_object_shut_gate(object);
+	err = object->error ?: yonder_object_conn_attach(object->home, conn);
 	if (!err && end_open(object) && !test_bit(unclean_bit(object), closed_unclean))
 		flags = YONDER_WIRE_OPEN_CLEAN;
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	if (err)
 		return err;
 
@@ -311,7 +311,7 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 	if (err == -ESTALE)
 		pr_warn("yonder: %s; it must be closed and opened again\n", object->refusal);
 
-	yonder_object_shut(object);
+	yonder_object_shut_gate(object);
 	if (err) {
 		yonder_home_end(object, err == -ENOENT ? -EIDRM : err);
 	} else if (object->home->conn == conn && !object->error) {
@@ -319,14 +319,14 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 		if (resuming)
 			yonder_home_changed(object);
 	}
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	return err;
 }
 
 /* @home has not had the object open, for the reason @err. Perhaps it is the home no more. */
 static int look_elsewhere(struct yonder_object *object, const struct yonder_peer *home, int err)
 {
-	const struct yonder_part *old = object->home;
+	const struct yonder_object_conn *old = object->home;
 	int search = yonder_object_follow(object);
 
 	if (!search) {
@@ -340,9 +340,9 @@ static int look_elsewhere(struct yonder_object *object, const struct yonder_peer
 
 	pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
 		object->desc.info.home, home->server ? "come back empty" : "left the pool");
-	yonder_object_shut(object);
+	yonder_object_shut_gate(object);
 	yonder_home_end(object, -EIO);
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	return -EIO;
 }
 
@@ -392,14 +392,14 @@ void yonder_home_close(struct yonder_object *object)
 	/* The mutex keeps a refill from slipping in before the end. */
 	mutex_lock(&object->stash.mutex);
 	yonder_space_return_locked(object, yonder_deadline_ms(CLOSE_MS));
-	yonder_object_shut(object);
+	yonder_object_shut_gate(object);
 	if (object->home->conn && !test_bit(YONDER_OBJECT_FORMING, &object->flags))
 		conn = yonder_conn_get(object->home->conn);
 	if (!yonder_home_end(object, -ESHUTDOWN)) {
 		close.flags = cpu_to_le32(YONDER_WIRE_UNCLEAN);
 		set_bit(unclean_bit(object), closed_unclean);
 	}
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	mutex_unlock(&object->stash.mutex);
 
 	if (conn) {

@@ -155,7 +155,7 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 	return err;
 }
 
-int yonder_object_seize(struct yonder_object *object, u64 deadline)
+int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	int err;
 
@@ -174,7 +174,7 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return err;
 }
 
-int yonder_object_release(struct yonder_object *object)
+int yonder_object_unlock_exclusive(struct yonder_object *object)
 {
 	int err = yonder_link_valid(object->link) ? 0 : -ENOTCONN;
 

@@ -72,7 +72,7 @@ static int change_lease(struct yonder_object *object, const struct yonder_messag
 		return -EPROTO;
 	trace_yonder_lease(object->desc.info.name, mode, range.from, range.from_len, range.to,
 			   range.to_len);
-	*clean = yonder_parts_flush(object);
+	*clean = yonder_object_flush(object);
 	return object->type ? object->type->ops->set_lease(object->user, &range, mode) : 0;
 }
 
@@ -86,12 +86,12 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 	case YONDER_NOTICE_LEASE:
 		return change_lease(object, msg, clean);
 	case YONDER_NOTICE_RECALL:
-		*clean = yonder_parts_flush(object);
+		*clean = yonder_object_flush(object);
 		fallthrough;
 	case YONDER_NOTICE_FORGET:
 		yonder_segment_forget(object, le32_to_cpu(notice->nr),
 				      le64_to_cpu(notice->version));
-		yonder_parts_trim(object, object->home);
+		yonder_object_conns_trim(object, object->home);
 		return 0;
 	case YONDER_NOTICE_REOPEN:
 		*clean = yonder_home_leave(object);
@@ -144,17 +144,17 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 		return 0;
 	}
 
-	yonder_object_shut(object);
+	yonder_object_shut_gate(object);
 	current_open = object->home->conn == conn &&
 		       notice->object == yonder_object_wire_id(object);
 	if (current_open)
 		err = apply(object, msg, &clean);
 	else
-		clean = yonder_parts_flush(object);
+		clean = yonder_object_flush(object);
 	/* What could not be given up must not be used: end it with the connection. */
 	if (err)
 		yonder_link_fail(yonder_conn_link(conn), "could not do what the server asked");
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	yonder_windows_reap(object);
 
 	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)

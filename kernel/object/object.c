@@ -27,7 +27,7 @@ static void object_free(struct kref *ref)
 	struct yonder_object *object = container_of(ref, struct yonder_object, ref);
 
 	yonder_stash_destroy(&object->stash);
-	yonder_parts_free(object);
+	yonder_object_conns_free(object);
 	xa_destroy(&object->segments);
 	yonder_gate_destroy(&object->gate);
 	mutex_destroy(&object->lock);
@@ -102,13 +102,13 @@ struct yonder_object *yonder_object_by_id(u64 id)
 	return object;
 }
 
-void yonder_object_shut(struct yonder_object *object)
+void yonder_object_shut_gate(struct yonder_object *object)
 {
 	yonder_gate_shut(&object->gate);
 	mutex_lock(&object->lock);
 }
 
-int yonder_object_shut_killable(struct yonder_object *object, u64 deadline)
+int yonder_object_shut_gate_killable(struct yonder_object *object, u64 deadline)
 {
 	int err = yonder_gate_shut_killable(&object->gate, deadline);
 
@@ -120,7 +120,7 @@ int yonder_object_shut_killable(struct yonder_object *object, u64 deadline)
 	return err;
 }
 
-void yonder_object_reopen(struct yonder_object *object)
+void yonder_object_open_gate(struct yonder_object *object)
 {
 	mutex_unlock(&object->lock);
 	yonder_gate_open(&object->gate);
@@ -257,12 +257,12 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	mutex_init(&object->open_lock);
 	spin_lock_init(&object->link_lock);
 	mutex_init(&object->lock);
-	INIT_LIST_HEAD(&object->parts);
+	INIT_LIST_HEAD(&object->conns);
 	yonder_stash_init(&object->stash, desc->node_size);
 	yonder_windows_init(&object->windows);
 
 	mutex_lock(&object->lock);
-	object->home = yonder_part_get(object, &desc->home);
+	object->home = yonder_object_conn_get(object, &desc->home);
 	mutex_unlock(&object->lock);
 	if (yonder_gate_init(&object->gate) || !object->home) {
 		yonder_object_put(object);
@@ -402,8 +402,8 @@ void yonder_object_expire(struct yonder_object *object)
 	xa_unlock(&objects);
 }
 
-struct yonder_object *yonder_object_form(const struct yonder_descriptor *desc,
-					 struct yonder_conn *conn)
+struct yonder_object *yonder_object_create_begin(const struct yonder_descriptor *desc,
+						 struct yonder_conn *conn)
 {
 	struct yonder_object *object = object_alloc(desc);
 	int err;
@@ -419,13 +419,13 @@ struct yonder_object *yonder_object_form(const struct yonder_descriptor *desc,
 
 	err = yonder_home_adopt(object, conn);
 	if (err) {
-		yonder_object_formed(object);
+		yonder_object_create_end(object);
 		return ERR_PTR(err);
 	}
 	return object;
 }
 
-void yonder_object_formed(struct yonder_object *object)
+void yonder_object_create_end(struct yonder_object *object)
 {
 	xa_lock(&objects);
 	object->users--;

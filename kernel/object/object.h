@@ -7,8 +7,8 @@
  * its cache. A region is closed at once, as it keeps other hosts out. Users hold
  * it open; a reference keeps only its memory.
  *
- * What those inside the gate rely on changes between yonder_object_shut() and
- * yonder_object_reopen(). The order of waiting is: the stash's mutex, the gate,
+ * What those inside the gate rely on changes between yonder_object_shut_gate() and
+ * yonder_object_open_gate(). The order of waiting is: the stash's mutex, the gate,
  * the object's mutex, any spinlock.
  */
 #ifndef _YONDER_OBJECT_H
@@ -41,13 +41,13 @@ struct yonder_object_type {
 };
 
 /**
- * struct yonder_part - an object's dealings with one server
+ * struct yonder_object_conn - an object's dealings with one server
  * @node: in the object's list, which it never leaves
  * @server: which one
  * @conn: the connection that the object's verbs may use, or NULL
  * @unfenced: the last one ended with WRITEs that may yet land
  */
-struct yonder_part {
+struct yonder_object_conn {
 	struct list_head node;
 	struct yonder_wire_server server;
 	struct yonder_conn *conn;
@@ -85,12 +85,12 @@ enum yonder_object_flag {
  * @open_lock: held over each OPEN and the recording of its reply, so that they go in order
  * @link_lock: for getting at @link from outside the gate
  * @lock: guards changes to @link, @error, @segments, @type and the parts
- * @parts: struct yonder_part
- * @nr_parts: how many
+ * @conns: struct yonder_object_conn
+ * @nr_conns: how many
  * @home: one of them
  * @table_version: of the home's table of segments, when it last took one away
  * @mode: in which a region is open at its home; zero for an index
- * @turn: with which to open it again; both change under @open_lock and @lock
+ * @owner_epoch: with which to open it again; both change under @open_lock and @lock
  * @refusal: the home's sentence, if @error is its refusal to open
  * @seizure: the home's connection under which this host has seized it
  * @repairing: the seizure has raised the epoch
@@ -120,19 +120,19 @@ struct yonder_object {
 	struct mutex open_lock;		/* outside the gate */
 	spinlock_t link_lock;		/* inside @lock */
 	struct mutex lock;		/* inside the stash's mutex */
-	struct list_head parts;
-	unsigned int nr_parts;
-	struct yonder_part *home;
+	struct list_head conns;
+	unsigned int nr_conns;
+	struct yonder_object_conn *home;
 	u64 table_version;
 	u32 mode;
-	u64 turn;
+	u64 owner_epoch;
 	char refusal[YONDER_WHY_SIZE];
 	struct yonder_conn *seizure;
 	bool repairing;
 	struct yonder_chain flush_chains[YONDER_WIRE_LANES_MAX];
 	struct yonder_verb flush_verbs[YONDER_WIRE_LANES_MAX];
 
-	struct yonder_stash stash;
+	struct yonder_alloc_cache stash;
 	struct yonder_windows windows;
 };
 
@@ -156,9 +156,9 @@ static inline __le64 yonder_object_wire_id(const struct yonder_object *object)
 }
 
 /* An object that @conn has created and not committed; and the end of it. */
-struct yonder_object *yonder_object_form(const struct yonder_descriptor *desc,
-					 struct yonder_conn *conn);
-void yonder_object_formed(struct yonder_object *object);
+struct yonder_object *yonder_object_create_begin(const struct yonder_descriptor *desc,
+						 struct yonder_conn *conn);
+void yonder_object_create_end(struct yonder_object *object);
 
 /* These return a reference, or NULL. */
 struct yonder_object *yonder_object_next(unsigned long *cookie);
@@ -175,9 +175,9 @@ void yonder_object_put(struct yonder_object *object);
 void yonder_object_queue(struct yonder_object *object, struct work_struct *work);
 
 /* Shut and empty the gate, and take the object's mutex. */
-void yonder_object_shut(struct yonder_object *object);
-int yonder_object_shut_killable(struct yonder_object *object, u64 deadline);
-void yonder_object_reopen(struct yonder_object *object);
+void yonder_object_shut_gate(struct yonder_object *object);
+int yonder_object_shut_gate_killable(struct yonder_object *object, u64 deadline);
+void yonder_object_open_gate(struct yonder_object *object);
 
 /* Enter a gate that is barred, for the task that barred it. */
 int yonder_object_enter_barred(struct yonder_object *object, u64 deadline);

@@ -17,7 +17,7 @@ static_assert((int)YONDER_SPACE_BYTES - YONDER_WIRE_BYTES == 0);
 /* Added at any time, but changed or removed only with the object shut. */
 struct known_segment {
 	struct yonder_segment segment;
-	struct yonder_part *part;
+	struct yonder_object_conn *oconn;
 	u64 serial;
 	struct rcu_head rcu;	/* for statistics, which take no lock */
 };
@@ -38,7 +38,7 @@ struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u6
 	if (!known || !known->segment.link)
 		return NULL;
 	*serial = known->serial;
-	return known->part->conn;
+	return known->oconn->conn;
 }
 
 bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
@@ -100,8 +100,8 @@ static int segment_add(struct yonder_object *object, const struct yonder_wire_se
 	known->segment.size = le32_to_cpu(entry->size);
 	known->segment.space = le32_to_cpu(entry->space);
 	known->serial = le64_to_cpu(entry->serial);
-	known->part = yonder_part_get(object, &entry->server);
-	if (known->part)
+	known->oconn = yonder_object_conn_get(object, &entry->server);
+	if (known->oconn)
 		err = xa_insert(&object->segments, le32_to_cpu(entry->nr), known, GFP_NOIO);
 	if (err)
 		kfree(known);
@@ -150,7 +150,7 @@ static int segment_copy(struct yonder_object *object, u32 nr, struct known_segme
 	if (known)
 		*copy = *known;
 	err = known ? 0 : object->link ? -ENOENT : -EAGAIN;
-	if (known && known->segment.link && yonder_conn_failed(known->part->conn))
+	if (known && known->segment.link && yonder_conn_failed(known->oconn->conn))
 		copy->segment.link = NULL;
 	mutex_unlock(&object->lock);
 	return err;
@@ -177,11 +177,11 @@ int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 	int err = segment_learn(object, nr, deadline, &copy);
 
 	if (!err)
-		*server = &copy.part->server;
+		*server = &copy.oconn->server;
 	return err;
 }
 
-bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part)
+bool yonder_segments_on(struct yonder_object *object, const struct yonder_object_conn *oconn)
 {
 	struct known_segment *known;
 	unsigned long nr;
@@ -189,7 +189,7 @@ bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *
 	lockdep_assert_held(&object->lock);
 
 	xa_for_each(&object->segments, nr, known)
-		if (known->part == part)
+		if (known->oconn == oconn)
 			return true;
 	return false;
 }
@@ -202,36 +202,36 @@ u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_serv
 
 	rcu_read_lock();
 	xa_for_each(&object->segments, nr, known)
-		if (!on || le64_to_cpu(known->part->server.id) == READ_ONCE(on->id))
+		if (!on || le64_to_cpu(known->oconn->server.id) == READ_ONCE(on->id))
 			bytes += known->segment.size;
 	rcu_read_unlock();
 	return bytes;
 }
 
-static void keys_install(struct yonder_object *object, struct yonder_part *part,
+static void keys_install(struct yonder_object *object, struct yonder_object_conn *oconn,
 			 const struct yonder_wire_key *key, u32 count)
 {
 	struct known_segment *known;
 
 	for (; count; count--, key++) {
 		known = xa_load(&object->segments, le32_to_cpu(key->nr));
-		if (!known || known->part != part || known->serial != le64_to_cpu(key->serial) ||
+		if (!known || known->oconn != oconn || known->serial != le64_to_cpu(key->serial) ||
 		    known->segment.size > le32_to_cpu(key->size))
 			continue;
 		known->segment.addr = le64_to_cpu(key->addr);
 		known->segment.rkey = le32_to_cpu(key->rkey);
-		known->segment.link = yonder_conn_link(part->conn);
+		known->segment.link = yonder_conn_link(oconn->conn);
 	}
 }
 
-/* Link the segments of @part from @first on, as many as one reply covers. */
-static int keys_learn(struct yonder_object *object, struct yonder_part *part,
+/* Link the segments of @oconn from @first on, as many as one reply covers. */
+static int keys_learn(struct yonder_object *object, struct yonder_object_conn *oconn,
 		      struct yonder_conn *conn, u32 first, u64 answer_by, u64 deadline)
 {
 	struct yonder_wire_keys wanted = {
 		.page.object = yonder_object_wire_id(object),
 		.page.first = cpu_to_le32(first),
-		.turn = cpu_to_le64(READ_ONCE(object->turn)),
+		.turn = cpu_to_le64(READ_ONCE(object->owner_epoch)),
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, answer_by);
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
@@ -239,14 +239,15 @@ static int keys_learn(struct yonder_object *object, struct yonder_part *part,
 
 	if (!keys)
 		return -ENOMEM;
-	err = yonder_request(conn, &rpc) ?: yonder_object_shut_killable(object, deadline);
+	err = yonder_request(conn, &rpc) ?: yonder_object_shut_gate_killable(object, deadline);
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
-		err = object->link && yonder_segments_on(object, part) ?
-		      yonder_part_attach(part, conn) : -ENOTCONN;
+		err = object->link && yonder_segments_on(object, oconn) ?
+			      yonder_object_conn_attach(oconn, conn) :
+			      -ENOTCONN;
 		if (!err)
-			keys_install(object, part, keys, rpc.reply_len / sizeof(*keys));
-		yonder_object_reopen(object);
+			keys_install(object, oconn, keys, rpc.reply_len / sizeof(*keys));
+		yonder_object_open_gate(object);
 	}
 	kfree(keys);
 	return err == -ENOENT ? 0 : err;
@@ -264,9 +265,9 @@ int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by
 	if (err || before.segment.link)
 		return err;
 
-	err = yonder_peer_find(&before.part->server, &peer);
+	err = yonder_peer_find(&before.oconn->server, &peer);
 	if (!err)
-		err = keys_learn(object, before.part, peer.conn, nr, answer_by, deadline);
+		err = keys_learn(object, before.oconn, peer.conn, nr, answer_by, deadline);
 	if (!err)
 		err = segment_copy(object, nr, &after);
 	if (!err && !after.segment.link) {
@@ -330,13 +331,13 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 		kfree_rcu(known, rcu);
 }
 
-void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part)
+void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_conn *oconn)
 {
 	struct known_segment *known;
 	unsigned long nr;
 
 	xa_for_each(&object->segments, nr, known) {
-		if (known->part == part) {
+		if (known->oconn == oconn) {
 			known->segment.link = NULL;
 			yonder_window_close(object, nr);
 		}

@@ -39,15 +39,15 @@ bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segm
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
 
-/* Under the object's mutex: whether this host knows of any on @part. */
-bool yonder_segments_on(struct yonder_object *object, const struct yonder_part *part);
+/* Under the object's mutex: whether this host knows of any on @oconn. */
+bool yonder_segments_on(struct yonder_object *object, const struct yonder_object_conn *oconn);
 
 /* The size of the known segments: all, or those @on one server. */
 u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on);
 
 /* With the object shut. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
-void yonder_segments_unlink(struct yonder_object *object, struct yonder_part *part);
+void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_conn *oconn);
 void yonder_segments_clear(struct yonder_object *object);
 
 #endif /* _YONDER_OBJECT_SEGMENT_H */

@@ -43,7 +43,7 @@
  */
 struct yonder_region {
 	struct yonder_object *object;
-	struct yonder_layout *layout;
+	struct yonder_region_layout *layout;
 	atomic64_t size;
 	u64 __percpu *counters;
 	struct yonder_latency __percpu *latency;

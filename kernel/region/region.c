@@ -55,17 +55,17 @@ int yonder_region_wait_held(struct yonder_region *region, u64 deadline)
 	return err;
 }
 
-static void set_layout(struct yonder_region *region, struct yonder_layout *layout)
+static void set_layout(struct yonder_region *region, struct yonder_region_layout *layout)
 {
 	u64 size = layout ? layout->size : 0;
 
 	lockdep_assert_held(&region->lock);
 
-	yonder_object_shut(region->object);
+	yonder_object_shut_gate(region->object);
 	swap(region->layout, layout);
 	if (!size)
 		yonder_segments_clear(region->object);
-	yonder_object_reopen(region->object);
+	yonder_object_open_gate(region->object);
 	kvfree(layout);
 	atomic64_set(&region->size, size);
 	i_size_write(region->inode, size);
@@ -73,7 +73,8 @@ static void set_layout(struct yonder_region *region, struct yonder_layout *layou
 
 static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 {
-	struct yonder_layout *layout = yonder_layout_fetch(&region->object->desc, deadline, why);
+	struct yonder_region_layout *layout =
+		yonder_region_layout_fetch(&region->object->desc, deadline, why);
 	struct yonder_handle *handle;
 	int err;
 

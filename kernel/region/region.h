@@ -86,7 +86,7 @@ enum yonder_transfer_op {
  * @op: an enum yonder_transfer_op
  * @flush: a write ends only once every host is sure to see it
  * @once: never repeat a write that may have landed; atomics never are
- * @past_end: it is for what the last band has beyond the region's size
+ * @past_end: it is for what the last stripe set has beyond the region's size
  * @issuer: NULL, or whose write it is; once that is abandoned, it ends with -EINTR unsent
  * @offset: in the region
  * @len: at most yonder_stripe_left(@offset)

@@ -2,7 +2,7 @@
 /*
  * Changing the size of a region.
  *
- * A shrink happens in one step, at the home. What it cuts off the last band stays
+ * A shrink happens in one step, at the home. What it cuts off the last stripe set stays
  * reserved, and must read as zeros if it comes back, so that is wiped afterwards.
  * The home lets nobody grow the region until then. If the shrinker does not get
  * that far, the next host to write the region, or to grow it, does the wiping.
@@ -88,7 +88,7 @@ int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline)
 {
 	struct yonder_wire_resize wiped = { .object = yonder_object_wire_id(region->object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &wiped, deadline);
-	struct yonder_layout *layout = region->layout;
+	struct yonder_region_layout *layout = region->layout;
 	int err;
 
 	lockdep_assert_held(&region->lock);
@@ -121,10 +121,11 @@ static int lock_and_wipe_cut(struct yonder_region *region, u64 deadline)
 }
 
 /* An open object follows its home through a drain. @desc is told where that is now. */
-static struct yonder_layout *fetch_followed(struct yonder_object *object,
-					    struct yonder_descriptor *desc, u64 deadline, char *why)
+static struct yonder_region_layout *fetch_followed(struct yonder_object *object,
+						   struct yonder_descriptor *desc, u64 deadline,
+						   char *why)
 {
-	struct yonder_layout *layout;
+	struct yonder_region_layout *layout;
 	struct yonder_link *home;
 	int err;
 
@@ -134,7 +135,7 @@ static struct yonder_layout *fetch_followed(struct yonder_object *object,
 			return ERR_PTR(err);
 		*desc = object->desc;
 		yonder_object_leave(object);
-		layout = yonder_layout_fetch(desc, deadline, why);
+		layout = yonder_region_layout_fetch(desc, deadline, why);
 	} while (layout == ERR_PTR(-EREMOTE) && !yonder_pause(deadline));
 	return layout;
 }
@@ -143,7 +144,7 @@ static struct yonder_layout *fetch_followed(struct yonder_object *object,
 static int commit_shrink(struct yonder_region *region, u64 size, u64 deadline, char *why)
 {
 	struct yonder_descriptor desc = {};
-	struct yonder_layout *layout;
+	struct yonder_region_layout *layout;
 	int err;
 
 	do {
@@ -155,7 +156,7 @@ static int commit_shrink(struct yonder_region *region, u64 size, u64 deadline, c
 			kvfree(layout);
 			return -EREMOTE;
 		}
-		err = yonder_bands_shrink(&desc, layout, size, why);
+		err = yonder_stripe_sets_shrink(&desc, layout, size, why);
 		kvfree(layout);
 	} while ((err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline));
 	return err;
@@ -202,8 +203,8 @@ static int finish_shrink(const struct yonder_descriptor *desc, u64 deadline, cha
 	return err;
 }
 
-static int grow(const struct yonder_descriptor *desc, const struct yonder_layout *old, u64 size,
-		u64 deadline, char *why)
+static int grow(const struct yonder_descriptor *desc, const struct yonder_region_layout *old,
+		u64 size, u64 deadline, char *why)
 {
 	int err = old->cut_end ? finish_shrink(desc, deadline, why) : 0;
 	struct yonder_members *members;
@@ -213,7 +214,7 @@ static int grow(const struct yonder_descriptor *desc, const struct yonder_layout
 	members = yonder_members_get();
 	if (!members)
 		return -ENOMEM;
-	err = yonder_bands_grow(desc, members, old, size, NULL, NULL, why);
+	err = yonder_stripe_sets_grow(desc, members, old, size, NULL, NULL, why);
 	yonder_members_put(members);
 	if (!err)
 		yonder_region_update(desc->info.id);
@@ -225,12 +226,12 @@ static int grow(const struct yonder_descriptor *desc, const struct yonder_layout
 int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink, char *why)
 {
 	u64 deadline = yonder_io_deadline();
-	struct yonder_layout *old;
+	struct yonder_region_layout *old;
 	int err = 0;
 
 	if (mutex_lock_killable(&resize_lock))
 		return -EINTR;
-	old = yonder_layout_fetch(desc, deadline, why);
+	old = yonder_region_layout_fetch(desc, deadline, why);
 	if (IS_ERR(old)) {
 		err = PTR_ERR(old);
 		goto unlock;

@@ -105,7 +105,7 @@ struct run {
 	struct yonder_region *region;
 	u64 start;
 	u64 end;
-	struct yonder_layout *layout;
+	struct yonder_region_layout *layout;
 	struct {
 		__le64 id;
 		u32 nr;
@@ -139,7 +139,7 @@ static u32 stripes_in_range(const struct run *run, const struct yonder_wire_segm
 			    u64 *first)
 {
 	u64 start = round_down(run->start, (u64)YONDER_STRIPE), step = stride(segment);
-	u64 end = min(run->end, yonder_band_end(segment));
+	u64 end = min(run->end, yonder_stripe_set_end(segment));
 
 	*first = le64_to_cpu(segment->start) + (u64)le16_to_cpu(segment->column) * YONDER_STRIPE;
 	if (*first < start)
@@ -264,10 +264,10 @@ static void list_pieces(struct job *job, struct chunk *chunk, struct yonder_regi
 
 		piece->len = cpu_to_le32(piece_of(run, chunk, i, &offset));
 		piece->offset = cpu_to_le64(offset);
-		yonder_layout_find(run->layout, YONDER_STRIPE, offset, &within);
+		yonder_stripe_find(run->layout, YONDER_STRIPE, offset, &within);
 		piece->within = cpu_to_le32(within);
 		if (from) {
-			source = yonder_layout_find(from->layout, YONDER_STRIPE, offset, &within);
+			source = yonder_stripe_find(from->layout, YONDER_STRIPE, offset, &within);
 			if (link_to(from, le32_to_cpu(source->nr)) != link)
 				continue;
 			piece->source_nr = source->nr;
@@ -406,7 +406,7 @@ static int phase_begin(struct job *job)
 
 static int phase_map(struct job *job)
 {
-	const struct yonder_layout *layout = job->run->layout;
+	const struct yonder_region_layout *layout = job->run->layout;
 	u32 i, seen = 0;
 	int err = 0;
 

@@ -229,7 +229,7 @@ static const struct yonder_segment *find_segment(struct yonder_region *region, u
 {
 	const struct yonder_segment *segment;
 
-	*nr = le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, offset, within)->nr);
+	*nr = le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
 	segment = yonder_object_segment(region->object, *nr);
 	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until)))
 		return NULL;
@@ -414,7 +414,7 @@ static int flush_lanes(struct yonder_object *object, u64 deadline)
 	while (!err) {
 		if (mutex_lock_killable(&object->lock))
 			return -EINTR;
-		clean = yonder_parts_flush(object);
+		clean = yonder_object_flush(object);
 		mutex_unlock(&object->lock);
 		if (clean)
 			break;

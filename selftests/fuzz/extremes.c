@@ -30,20 +30,21 @@ static struct yonder_wire_segment largest_segment(u32 nr)
 TEST(the_last_byte_of_the_largest_region)
 {
 	u32 nr = YONDER_REGION_SIZE_MAX / YONDER_WIRE_SEGMENT_MAX, within;
-	struct yonder_layout *layout = calloc(1, sizeof(*layout) + nr * sizeof(*layout->segments));
+	struct yonder_region_layout *layout =
+		calloc(1, sizeof(*layout) + nr * sizeof(*layout->segments));
 
-	*layout = (struct yonder_layout){ .size = YONDER_REGION_SIZE_MAX, .nr = nr };
+	*layout = (struct yonder_region_layout){ .size = YONDER_REGION_SIZE_MAX, .nr = nr };
 	for (u32 i = 0; i < nr; i++)
 		layout->segments[i] = largest_segment(i);
 	EXPECT_LE(16 * TIB, layout->size);
-	EXPECT_TRUE(yonder_layout_sound(layout, STRIPE));
-	EXPECT_EQ(nr - 1, yonder_layout_find(layout, STRIPE, layout->size - 1, &within) -
-			  layout->segments);
+	EXPECT_TRUE(yonder_region_layout_check(layout, STRIPE));
+	EXPECT_EQ(nr - 1,
+		  yonder_stripe_find(layout, STRIPE, layout->size - 1, &within) - layout->segments);
 	EXPECT_EQ(YONDER_WIRE_SEGMENT_MAX - 1, within);
 
 	layout->size++;
 	layout->capacity = 0;
-	EXPECT_FALSE(yonder_layout_sound(layout, STRIPE));
+	EXPECT_FALSE(yonder_region_layout_check(layout, STRIPE));
 	free(layout);
 }
 

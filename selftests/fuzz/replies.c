@@ -85,7 +85,7 @@ static void draw_entries(struct input *in, struct yonder_wire_segment *entries, 
 
 	for (u32 i = 0; i < nr; i++) {
 		if (next.column == next.width) {
-			next.start = cpu_to_le64(yonder_band_end(&next));
+			next.start = cpu_to_le64(yonder_stripe_set_end(&next));
 			next.size = cpu_to_le32(STRIPE * (1 + take_edgy(in)));
 			next.width = cpu_to_le16(1 + take_below(in, 3));
 			next.column = 0;
@@ -101,14 +101,14 @@ static void draw_entries(struct input *in, struct yonder_wire_segment *entries, 
 	}
 }
 
-static void use_layout(struct input *in, const struct yonder_layout *layout)
+static void use_layout(struct input *in, const struct yonder_region_layout *layout)
 {
 	u64 offsets[] = { 0, layout->capacity - 1, take(in, 8) % layout->capacity };
 
 	for (u32 i = 0; i < ARRAY_SIZE(offsets); i++) {
 		u32 within;
 		const struct yonder_wire_segment *segment =
-			yonder_layout_find(layout, STRIPE, offsets[i], &within);
+			yonder_stripe_find(layout, STRIPE, offsets[i], &within);
 
 		expect(segment >= layout->segments && segment < layout->segments + layout->nr);
 		expect(within < le32_to_cpu(segment->size));
@@ -120,14 +120,14 @@ static void fuzz_table(struct input *in)
 	u32 nr = 1 + take_below(in, ENTRIES_MAX);
 	size_t len = nr * sizeof(struct yonder_wire_segment);
 	struct yonder_wire_table *table = calloc(1, sizeof(*table) + len);
-	struct yonder_layout *layout = calloc(1, sizeof(*layout) + len);
+	struct yonder_region_layout *layout = calloc(1, sizeof(*layout) + len);
 
 	draw_entries(in, table->segments, nr);
 	if (yonder_table_decode(table, sizeof(*table) + len, 0) == nr) {
 		layout->nr = nr;
 		layout->size = take_edgy(in);
 		memcpy(layout->segments, table->segments, len);
-		if (yonder_layout_sound(layout, STRIPE))
+		if (yonder_region_layout_check(layout, STRIPE))
 			use_layout(in, layout);
 	}
 	free(layout);

@@ -227,7 +227,7 @@ static void end_seizure(struct yonder_object *object)
 	fibers_wake(&object->host->changed);
 }
 
-int yonder_object_seize(struct yonder_object *object, u64 deadline)
+int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	int error = 0;
 
@@ -251,7 +251,7 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return error;
 }
 
-int yonder_object_release(struct yonder_object *object)
+int yonder_object_unlock_exclusive(struct yonder_object *object)
 {
 	bool held = now < object->home->face.valid_until;
 

@@ -756,10 +756,10 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 	c->result = check;
 	yonder_waiter_init(&c->waiter);
 
-	err = yonder_object_seize(c->object, yonder_io_deadline());
+	err = yonder_object_lock_exclusive(c->object, yonder_io_deadline());
 	if (!err) {
 		check_seized(c, tree->root);
-		err = yonder_object_release(c->object);
+		err = yonder_object_unlock_exclusive(c->object);
 		if (c->err)
 			err = c->err;
 	}

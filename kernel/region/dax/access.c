@@ -8,9 +8,9 @@
 #include "base/compat.h"
 #include "region/dax/access.h"
 
-void yonder_near_expect(struct yonder_region *region, const struct yonder_layout *layout)
+void yonder_near_expect(struct yonder_region *region, const struct yonder_region_layout *layout)
 {
-	const struct yonder_layout *old = region->layout;
+	const struct yonder_region_layout *old = region->layout;
 	u32 i;
 
 	/* Mappings made so far may have no room for pages that are not the cache's. */
@@ -24,7 +24,7 @@ void yonder_near_expect(struct yonder_region *region, const struct yonder_layout
 
 static u32 segment_at(struct yonder_region *region, u64 offset, u32 *within)
 {
-	return le32_to_cpu(yonder_layout_find(region->layout, YONDER_STRIPE, offset, within)->nr);
+	return le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
 }
 
 bool yonder_far(struct yonder_region *region, u64 offset)

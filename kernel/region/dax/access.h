@@ -14,7 +14,7 @@ static inline bool yonder_region_partly_near(const struct yonder_region *region)
 }
 
 /* Before @layout, which has grown, becomes the region's. */
-void yonder_near_expect(struct yonder_region *region, const struct yonder_layout *layout);
+void yonder_near_expect(struct yonder_region *region, const struct yonder_region_layout *layout);
 
 /* Whether the page cache is sure to be the way to byte @offset. Never waits. */
 bool yonder_far(struct yonder_region *region, u64 offset);

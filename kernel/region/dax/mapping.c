@@ -138,10 +138,10 @@ static void close_all(struct yonder_object *object)
 
 	if (!any_near(object))
 		return;
-	yonder_object_shut(object);
+	yonder_object_shut_gate(object);
 	xa_for_each(&object->windows.near, nr, entry)
 		yonder_window_close(object, nr);
-	yonder_object_reopen(object);
+	yonder_object_open_gate(object);
 	reap(object);
 }
 
@@ -189,7 +189,7 @@ static int describe(struct yonder_object *object, struct yonder_window *window, 
 	window->map = (struct yonder_wire_map) {
 		.object = yonder_object_wire_id(object),
 		.serial = cpu_to_le64(serial),
-		.turn = cpu_to_le64(object->turn),
+		.turn = cpu_to_le64(object->owner_epoch),
 		.nr = cpu_to_le32(nr),
 		.flags = cpu_to_le32(object->windows.writable ? YONDER_WIRE_WRITING : 0),
 	};
@@ -287,7 +287,7 @@ static bool try_verify(struct yonder_object *object, u64 deadline)
 		mutex_lock(&object->lock);
 		/* For a new turn, the server takes the segment from under a silent writer. */
 		same = in_place(object, window, &conn) &&
-		       object->turn == le64_to_cpu(window->map.turn);
+		       object->owner_epoch == le64_to_cpu(window->map.turn);
 		mutex_unlock(&object->lock);
 		if (!conn && err != -EIO && err != -ENOENT)
 			return false;

@@ -312,7 +312,7 @@ int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u
 	return got ? 0 : -ENOSPC;
 }
 
-int yonder_object_seize(struct yonder_object *object, u64 deadline)
+int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_link *home;
 
@@ -320,7 +320,7 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return yonder_object_enter(object, deadline, &home);
 }
 
-int yonder_object_release(struct yonder_object *object)
+int yonder_object_unlock_exclusive(struct yonder_object *object)
 {
 	yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 	return 0;

@@ -73,7 +73,7 @@ u64 yonder_io_deadline(void)
 	return 0;
 }
 
-int yonder_object_seize(struct yonder_object *object, u64 deadline)
+int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	WARN_ON(object->seized);
 	object->seized = true;
@@ -82,7 +82,7 @@ int yonder_object_seize(struct yonder_object *object, u64 deadline)
 	return 0;
 }
 
-int yonder_object_release(struct yonder_object *object)
+int yonder_object_unlock_exclusive(struct yonder_object *object)
 {
 	object->seized = false;
 	return object->lapsed ? -ENOTCONN : 0;

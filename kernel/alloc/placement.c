@@ -2,9 +2,9 @@
 
 #include <linux/math64.h>
 
-#include "alloc/place.h"
+#include "alloc/placement.h"
 
-bool yonder_place_allows(struct yonder_object *object, const struct yonder_peer *peer)
+bool yonder_placement_allows(struct yonder_object *object, const struct yonder_peer *peer)
 {
 	bool pinned = object->desc.info.flags & YONDER_OBJECT_PINNED ||
 		      test_bit(YONDER_OBJECT_FORMING, &object->flags);
@@ -20,20 +20,21 @@ static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 dead
 	struct yonder_wire_object found;
 	u64 held = 0;
 
-	if (yonder_peer_status(peer, &status, deadline) || yonder_place_room(&status) < size)
+	if (yonder_peer_status(peer, &status, deadline) || yonder_placement_room(&status) < size)
 		return 0;
 	if (id && !yonder_peer_lookup(peer, &key, &found, deadline, NULL))
 		held = le64_to_cpu(found.local_bytes);
-	return div64_u64(yonder_place_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
+	return div64_u64(yonder_placement_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
 }
 
-struct yonder_peer *yonder_place_choose(struct yonder_members *members, u64 skip, u64 id, u32 size,
-					u64 deadline)
+struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 skip, u64 id,
+					    u32 size, u64 deadline)
 {
 	struct yonder_peer *peer, *best = NULL;
 	u64 merit, best_merit = 0;
 
-	yonder_for_each_peer(peer, members) {
+	yonder_for_each_peer(peer, members)
+	{
 		if (skip & BIT_ULL(peer - members->peers))
 			continue;
 		merit = peer_merit(peer, id, size, deadline);
@@ -45,21 +46,21 @@ struct yonder_peer *yonder_place_choose(struct yonder_members *members, u64 skip
 	return best;
 }
 
-int yonder_place_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict)
+int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict)
 {
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_SETTLE, verdict,
-					   yonder_io_deadline());
+	struct yonder_rpc rpc =
+		YONDER_RPC(YONDER_REQ_SEGMENT_SETTLE, verdict, yonder_io_deadline());
 
 	rpc.unkillable = true;
 	return yonder_request(conn, &rpc);
 }
 
 /* The home alone knows whether a commit that failed took effect. */
-void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
-			  struct yonder_wire_verdict *verdict, bool committing)
+void yonder_placement_abandon(struct yonder_conn *home, struct yonder_conn *conn,
+			      struct yonder_wire_verdict *verdict, bool committing)
 {
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_RETIRE, verdict,
-					   yonder_io_deadline());
+	struct yonder_rpc rpc =
+		YONDER_RPC(YONDER_REQ_SEGMENT_RETIRE, verdict, yonder_io_deadline());
 	int err;
 
 	verdict->fate = cpu_to_le32(YONDER_WIRE_DOUBT);
@@ -71,7 +72,7 @@ void yonder_place_abandon(struct yonder_conn *home, struct yonder_conn *conn,
 		verdict->fate = cpu_to_le32(YONDER_WIRE_KEEP);
 	else
 		verdict->fate = cpu_to_le32(YONDER_WIRE_ASK);
-	yonder_place_settle(conn, verdict);
+	yonder_placement_settle(conn, verdict);
 }
 
 /* Brings @segment's size down to what the server could give. */
@@ -104,9 +105,9 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 	return err;
 }
 
-int yonder_place_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
-		       const struct yonder_peer *peer, struct yonder_wire_segment *segment,
-		       struct yonder_wire_verdict *verdict)
+int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
+			   const struct yonder_peer *peer, struct yonder_wire_segment *segment,
+			   struct yonder_wire_verdict *verdict)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_BEGIN, segment, yonder_io_deadline());
 	u32 min_size = le32_to_cpu(segment->size);
@@ -132,26 +133,26 @@ int yonder_place_begin(const struct yonder_descriptor *desc, struct yonder_conn 
 
 	err = segment_create(desc, peer->conn, segment, min_size);
 	if (err)
-		yonder_place_abandon(home, peer->conn, verdict, false);
+		yonder_placement_abandon(home, peer->conn, verdict, false);
 	return err;
 }
 
-int yonder_place_segment(struct yonder_object *object, struct yonder_conn *home,
-			 const struct yonder_peer *peer, enum yonder_space space, u32 size,
-			 struct yonder_wire_verdict *verdict)
+int yonder_placement_segment(struct yonder_object *object, struct yonder_conn *home,
+			     const struct yonder_peer *peer, enum yonder_space space, u32 size,
+			     struct yonder_wire_verdict *verdict)
 {
 	struct yonder_wire_segment segment = {
 		.size = cpu_to_le32(size),
 		.space = cpu_to_le32(space),
 	};
-	struct yonder_rpc commit = YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment,
-					      yonder_io_deadline());
-	int err = yonder_place_begin(&object->desc, home, peer, &segment, verdict);
+	struct yonder_rpc commit =
+		YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment, yonder_io_deadline());
+	int err = yonder_placement_begin(&object->desc, home, peer, &segment, verdict);
 
 	if (err)
 		return err;
 	err = yonder_request(home, &commit);
 	if (err)
-		yonder_place_abandon(home, peer->conn, verdict, true);
+		yonder_placement_abandon(home, peer->conn, verdict, true);
 	return err;
 }

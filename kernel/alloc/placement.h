@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Choosing servers for an object's memory, and adding segments there. */
+#ifndef _YONDER_ALLOC_PLACEMENT_H
+#define _YONDER_ALLOC_PLACEMENT_H
+
+#include "object/object.h"
+
+/* The bytes that a server would give to new segments. */
+static inline u64 yonder_placement_room(const struct yonder_wire_status *status)
+{
+	return le32_to_cpu(status->flags) & YONDER_WIRE_CLOSED ? 0 : le64_to_cpu(status->free);
+}
+
+/* Whether @peer is up, and may hold more of @object. */
+bool yonder_placement_allows(struct yonder_object *object, const struct yonder_peer *peer);
+
+/*
+ * The server with at least @size free that holds least of object @id for its
+ * free memory, or NULL. @skip has a bit for each place in @members to pass over.
+ */
+struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 skip, u64 id,
+					    u32 size, u64 deadline);
+
+/*
+ * Add a segment of at least @size on @peer. It is committed at @home but still
+ * in doubt at @peer, where the caller settles it by sending @verdict.
+ */
+int yonder_placement_segment(struct yonder_object *object, struct yonder_conn *home,
+			     const struct yonder_peer *peer, enum yonder_space space, u32 size,
+			     struct yonder_wire_verdict *verdict);
+int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict);
+
+/*
+ * The first half of that, for @segment with its size, its space and its place in
+ * a stripe set. Unless this fails, the caller commits the segment or abandons it.
+ */
+int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
+			   const struct yonder_peer *peer, struct yonder_wire_segment *segment,
+			   struct yonder_wire_verdict *verdict);
+void yonder_placement_abandon(struct yonder_conn *home, struct yonder_conn *conn,
+			      struct yonder_wire_verdict *verdict, bool committing);
+
+#endif /* _YONDER_ALLOC_PLACEMENT_H */
