@@ -10,7 +10,7 @@
 #ifndef _YONDER_ADMIN_BALANCE_H
 #define _YONDER_ADMIN_BALANCE_H
 
-#include <yonder/wire.h>
+#include <yonder/wire/session.h>
 
 /**
  * struct yonder_balance - how full the servers are, each under its place among the members

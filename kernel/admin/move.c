@@ -129,10 +129,10 @@ static int copy_bitmap(struct yonder_mover *mover, struct segment_move *move)
 	struct yonder_wire_bitmap page = { .object = move->copy.object, .nr = move->copy.nr };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_BITMAP, &page, 0);
 	u32 offset, most = move->source.size / YONDER_VALUE_UNIT / BITS_PER_BYTE;
-	struct yonder_wire_piece *piece = mover->piece;
+	struct yonder_wire_chunk *piece = mover->piece;
 	int err = 0;
 
-	*piece = (struct yonder_wire_piece) {
+	*piece = (struct yonder_wire_chunk) {
 		.object = move->copy.object,
 		.serial = move->copy.serial,
 		.epoch = move->begun.epoch,
@@ -142,7 +142,7 @@ static int copy_bitmap(struct yonder_mover *mover, struct segment_move *move)
 	for (offset = 0; !err && offset < most; offset += rpc.reply_len) {
 		page.offset = cpu_to_le32(offset);
 		piece->offset = page.offset;
-		rpc.reply_len = YONDER_WIRE_PIECE_MAX;
+		rpc.reply_len = YONDER_WIRE_CHUNK_MAX;
 		rpc.deadline = yonder_io_deadline();
 		err = yonder_ask(&mover->from, &rpc, mover->why);
 		if (err || !rpc.reply_len)
@@ -236,7 +236,7 @@ int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *ho
 }
 
 /* @at starts as the reply to HOME_LEAVE. */
-static int copy_image(struct yonder_mover *mover, struct yonder_wire_piece *at,
+static int copy_image(struct yonder_mover *mover, struct yonder_wire_chunk *at,
 		      const struct yonder_peer *to)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_READ, at, yonder_io_deadline());
@@ -294,9 +294,9 @@ static int act_on_segments(struct home_move *home,
 
 static int carry_home(struct home_move *home)
 {
-	struct yonder_wire_handover handover = { .object = home->verdict.object };
+	struct yonder_wire_migration handover = { .object = home->verdict.object };
 	struct yonder_mover *mover = home->mover;
-	struct yonder_wire_piece at;
+	struct yonder_wire_chunk at;
 	int err;
 
 	/* Making room takes long, and pauses nothing. */
@@ -387,7 +387,7 @@ int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_pe
 }
 
 /* Have the new home take over, if it has not heard that it should. */
-static int confirm_home(struct yonder_mover *mover, const struct yonder_wire_handover *handover)
+static int confirm_home(struct yonder_mover *mover, const struct yonder_wire_migration *handover)
 {
 	struct yonder_wire_verdict verdict = {
 		.object = handover->object,
@@ -405,7 +405,7 @@ static int confirm_home(struct yonder_mover *mover, const struct yonder_wire_han
 
 struct relabelling {
 	struct yonder_mover *mover;
-	struct yonder_wire_handover handover;
+	struct yonder_wire_migration handover;
 	unsigned int nr;
 	__le64 done[YONDER_SERVERS_MAX];
 };
@@ -433,7 +433,7 @@ static int relabel_holder(const struct yonder_wire_segment *segment, void *arg)
 }
 
 /* The home may have moved on since, or the object have gone. */
-static int relabel(struct yonder_mover *mover, const struct yonder_wire_handover *handover)
+static int relabel(struct yonder_mover *mover, const struct yonder_wire_migration *handover)
 {
 	struct relabelling all = { .mover = mover, .handover = *handover };
 	struct yonder_wire_name key = { .object = handover->object };
@@ -458,11 +458,11 @@ static int relabel(struct yonder_mover *mover, const struct yonder_wire_handover
 
 int yonder_move_mend(struct yonder_mover *mover)
 {
-	struct yonder_wire_handover handover;
+	struct yonder_wire_migration handover;
 	u64 after = 0;
 	int err;
 
-	while (!(err = ask(mover, &mover->from, YONDER_REQ_HANDOVER, NULL, 0, &handover,
+	while (!(err = ask(mover, &mover->from, YONDER_REQ_MIGRATION, NULL, 0, &handover,
 			   sizeof(handover)))) {
 		/* They come in order, so no server can keep this going. */
 		if (le64_to_cpu(handover.object) <= after)

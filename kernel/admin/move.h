@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Moving one segment, one home or a whole object, by the steps that <yonder/wire.h> lists.
+ * Moving one segment, one home or a whole object, by the steps that <yonder/wire/move.h> lists.
  *
  * What is paused may be this host's swap. So a move touches no user memory, and
  * between the recall and the commit it allocates nothing.
@@ -10,6 +10,8 @@
  */
 #ifndef _YONDER_ADMIN_MOVE_H
 #define _YONDER_ADMIN_MOVE_H
+
+#include <yonder/wire/move.h>
 
 #include "admin/copy.h"
 #include "cluster/peer.h"
@@ -24,7 +26,7 @@
 struct yonder_mover {
 	struct yonder_peer from;
 	struct yonder_copier *copier;
-	struct yonder_wire_piece *piece;
+	struct yonder_wire_chunk *piece;
 	char why[YONDER_WHY_SIZE];
 };
 

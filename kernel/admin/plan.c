@@ -3,6 +3,7 @@
 #include <linux/list_sort.h>
 #include <linux/slab.h>
 #include <linux/string_helpers.h>
+#include <yonder/wire/move.h>
 
 #include "admin/balance.h"
 #include "admin/catalog.h"

@@ -14,7 +14,6 @@
 #include <linux/mutex.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
-#include <yonder/wire.h>
 
 #include "object/access.h"
 

@@ -5,6 +5,7 @@
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
+#include <yonder/wire/notice.h>
 
 #include "alloc/placement.h"
 #include "alloc/space.h"

@@ -7,7 +7,8 @@
 #define _YONDER_CLUSTER_PEER_H
 
 #include <linux/ktime.h>
-#include <yonder/wire.h>
+#include <yonder/wire/object.h>
+#include <yonder/wire/session.h>
 
 #include "base/why.h"
 #include "cluster/server.h"

@@ -6,7 +6,7 @@
 #ifndef _YONDER_FABRIC_DECODE_H
 #define _YONDER_FABRIC_DECODE_H
 
-#include <yonder/wire.h>
+#include <yonder/wire/session.h>
 
 #include "fabric/conn.h"
 

@@ -13,6 +13,7 @@
 #define _YONDER_FABRIC_LANE_H
 
 #include <linux/irq_poll.h>
+#include <yonder/wire/call.h>
 
 #include "fabric/private.h"
 

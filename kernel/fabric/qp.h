@@ -7,7 +7,7 @@
 #define _YONDER_FABRIC_QP_H
 
 #include <rdma/rdma_cm.h>
-#include <yonder/wire.h>
+#include <yonder/wire/session.h>
 
 struct yonder_conn;
 

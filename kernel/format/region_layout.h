@@ -4,7 +4,7 @@
 #define _YONDER_FORMAT_REGION_LAYOUT_H
 
 #include <asm/byteorder.h>
-#include <yonder/wire.h>
+#include <yonder/wire/segment.h>
 
 /**
  * struct yonder_region_layout - a region's segments

@@ -8,7 +8,8 @@
 
 #include <linux/compiler.h>
 #include <linux/types.h>
-#include <yonder/wire.h>
+#include <yonder/wire/lease.h>
+#include <yonder/wire/segment.h>
 
 /* A range of keys. A bound of length zero is none. @from is inclusive, @to exclusive. */
 struct yonder_range {

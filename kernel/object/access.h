@@ -17,7 +17,6 @@
 
 #include <linux/sizes.h>
 #include <linux/types.h>
-#include <yonder/wire.h>
 
 #include "base/timeout.h"
 #include "fabric/verb.h"

@@ -88,7 +88,7 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 	struct yonder_wire_open open = {
 		.object = yonder_object_wire_id(object),
 		.cookie = cpu_to_le64(object->cookie),
-		.turn = cpu_to_le64(object->owner_epoch),
+		.owner_epoch = cpu_to_le64(object->owner_epoch),
 		.mode = cpu_to_le32(mode),
 		.flags = cpu_to_le32(flags),
 	};
@@ -106,7 +106,7 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 
 	mutex_lock(&object->lock);
 	WRITE_ONCE(object->mode, mode);
-	WRITE_ONCE(object->owner_epoch, le64_to_cpu(reply.turn));
+	WRITE_ONCE(object->owner_epoch, le64_to_cpu(reply.owner_epoch));
 	yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
 	mutex_unlock(&object->lock);
 	return 0;

@@ -89,7 +89,7 @@ void yonder_lease_report(struct yonder_object *object)
 static void seizure_end(struct yonder_object *object)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RELEASE, &id, yonder_io_deadline());
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNLOCK_EXCLUSIVE, &id, yonder_io_deadline());
 	int err;
 
 	rpc.unkillable = true;
@@ -135,7 +135,7 @@ static int seizure_enter(struct yonder_object *object, u64 deadline)
 static int seize_once(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEIZE, &id, deadline);
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LOCK_EXCLUSIVE, &id, deadline);
 	struct yonder_conn *conn = yonder_home_wait(object, deadline);
 	int err;
 

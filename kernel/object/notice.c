@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <yonder/wire/notice.h>
+
 #include "admin/drain.h"
 #include "alloc/space.h"
 #include "base/trace.h"

@@ -231,7 +231,7 @@ static int keys_learn(struct yonder_object *object, struct yonder_object_conn *o
 	struct yonder_wire_keys wanted = {
 		.page.object = yonder_object_wire_id(object),
 		.page.first = cpu_to_le32(first),
-		.turn = cpu_to_le64(READ_ONCE(object->owner_epoch)),
+		.owner_epoch = cpu_to_le64(READ_ONCE(object->owner_epoch)),
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &wanted, answer_by);
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);

@@ -11,7 +11,8 @@
 #include <linux/kref.h>
 #include <linux/math64.h>
 #include <linux/slab.h>
-#include <yonder/run.h>
+#include <yonder/wire/notice.h>
+#include <yonder/wire/task.h>
 
 #include "base/deadline.h"
 #include "cluster/reap.h"
@@ -27,8 +28,8 @@
 
 #define REPLY_MS	(YONDER_WIRE_TASK_MS + 2000)
 
-static_assert(YONDER_STRIPE <= YONDER_WIRE_SPAN_MAX);
-static_assert(YONDER_WIRE_SPANS <= BITS_PER_LONG_LONG);
+static_assert(YONDER_STRIPE <= YONDER_WIRE_PIECE_MAX);
+static_assert(YONDER_WIRE_PIECES <= BITS_PER_LONG_LONG);
 static_assert(REPLY_MS < YONDER_WIRE_ACK_MS);
 
 #define for_each_stripe(i, bits, rest) \
@@ -71,7 +72,7 @@ struct job {
 	u32 nr;
 	struct yonder_ferry *ferry;
 	struct yonder_wire_task request;
-	struct yonder_wire_outcome outcome;
+	struct yonder_wire_task_reply outcome;
 	u64 asked_id;
 	char cause[YONDER_WHY_SIZE];
 };
@@ -260,7 +261,7 @@ static void list_pieces(struct job *job, struct chunk *chunk, struct yonder_regi
 	u64 rest, offset;
 
 	for_each_stripe(i, chunk->todo, rest) {
-		struct yonder_wire_span *piece = &job->request.pieces[count];
+		struct yonder_wire_piece *piece = &job->request.pieces[count];
 
 		piece->len = cpu_to_le32(piece_of(run, chunk, i, &offset));
 		piece->offset = cpu_to_le64(offset);
@@ -390,7 +391,7 @@ static int map_segment(struct job *job, const struct yonder_wire_segment *segmen
 	int err = 0;
 
 	for (; left && !err; left -= count, chunk.first += count * stride(segment)) {
-		count = min_t(u32, left, YONDER_WIRE_SPANS);
+		count = min_t(u32, left, YONDER_WIRE_PIECES);
 		if ((*seen)++ % job->turns == job->turn)
 			chunk.todo = GENMASK_ULL(count - 1, 0);
 		while (chunk.todo && !err)

@@ -5,7 +5,8 @@
  * the mock checks that the servers then give all their memory back.
  */
 #include <linux/minmax.h>
-#include <yonder/run.h>
+#include <yonder/wire/move.h>
+#include <yonder/wire/task.h>
 
 #include "lib/fuzz.h"
 #include "support/server/mock.h"
@@ -134,10 +135,10 @@ static void carry_home(struct input *in, struct host *mover)
 	for (u32 i = 0; i <= ROGUES; i++)
 		call(hosts[i].home, CLOSE, close, move.object);
 	call(mover->home, DRAIN, drain, .step = LE32(YONDER_WIRE_DRAIN_BEGIN));
-	if (call(mover->home, HOME_LEAVE, handover, move.object, 0, mover->other->server))
+	if (call(mover->home, HOME_LEAVE, migration, move.object, 0, mover->other->server))
 		return;
-	move.serial = reply_of(mover->home, piece)->serial;
-	if (call(mover->home, HOME_READ, piece, move.object, move.serial))
+	move.serial = reply_of(mover->home, chunk)->serial;
+	if (call(mover->home, HOME_READ, chunk, move.object, move.serial))
 		return;
 
 	len = mover->home->reply.len;

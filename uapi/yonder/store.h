@@ -18,7 +18,8 @@
 #define _UAPI_YONDER_STORE_H
 
 #include <linux/types.h>
-#include <yonder/wire.h>
+#include <yonder/wire/object.h>
+#include <yonder/wire/segment.h>
 
 #define YONDER_STORE_MAGIC	0x54535245444e4f59ULL	/* "YONDERST" */
 #define YONDER_STORE_UNFINISHED	0xff005245444e4f59ULL	/* while it is being laid out */
@@ -87,9 +88,9 @@ enum yonder_store_type {
 	YONDER_STORE_SEGMENT = 1,
 	YONDER_STORE_OBJECT,
 	YONDER_STORE_REDO,
-	YONDER_STORE_VISITOR,
-	YONDER_STORE_HANDOVER,
-	YONDER_STORE_MAPPER,
+	YONDER_STORE_HOLDER,
+	YONDER_STORE_MIGRATION,
+	YONDER_STORE_DAX_CLIENT,
 };
 
 /* A block starts with a record of @len bytes, and that with this. */
@@ -111,9 +112,9 @@ enum yonder_store_segment_state {
  * @bitmap_sum is the sum, over the words of @bitmap that are not zero, of xxh64
  * of the word seeded with its index. It holds unless @changing is set.
  *
- * @readers and @writers have a bit for the slot of each mapper that may reach it.
+ * @readers and @writers have a bit for the slot of each dax client that may reach it.
  * While any is set, its memory is neither wiped nor reused. Of two segments with
- * one label, that of the later @turn counts.
+ * one label, that of the later @owner_epoch counts.
  */
 struct yonder_store_segment {
 	struct yonder_store_block block;
@@ -123,7 +124,7 @@ struct yonder_store_segment {
 	__le64	bitmap_sum;
 	__le64	readers;
 	__le64	writers;
-	__le64	turn;			/* region: the latest that this server has seen */
+	__le64	owner_epoch;		/* region: the latest that this server has seen */
 	__le32	changing;
 	__le32	state;
 	__le32	frozen;			/* it is being moved, or has been: ask the home */
@@ -163,20 +164,20 @@ struct yonder_store_object {
 	struct yonder_wire_object object;
 	__le64	last_serial;
 	__le64	table_version;
-	__le64	bands_below;		/* region: bands that start higher are no part of it */
+	__le64	stripe_sets_below;	/* region: any that start higher are no part of it */
 	struct yonder_store_user creator;	/* of a region for swap */
 	struct yonder_store_user writer;	/* likewise: the last */
 	__le64	last_writer;		/* region: a client, or zero for hosts that share it */
-	__le32	turn_mode;		/* of the region's last open */
+	__le32	owner_mode;		/* of the region's last open */
 	__le32	committed;		/* zero again once it is being destroyed */
 	struct yonder_store_entry table[];
 };
 
 /* Its leases are from an earlier home, so no connection to this server has a bearing on them. */
-#define YONDER_VISITOR_INHERITED	(1U << 0)
+#define YONDER_HOLDER_INHERITED	(1U << 0)
 
 /* A host that has opened an object at this home, and may still be using it. */
-struct yonder_store_visitor {
+struct yonder_store_holder {
 	struct yonder_store_block block;
 	__le64	object;
 	__le64	client;
@@ -186,10 +187,10 @@ struct yonder_store_visitor {
 };
 
 /* It has let go of the object and flushed. Its place is kept, and it needs no fence. */
-#define YONDER_GHOST_FLUSHED	(1U << 0)
+#define YONDER_LOST_HOLDER_FLUSHED	(1U << 0)
 
 /* A host that may be using a moved object in @mode, for @left_ms more. */
-struct yonder_store_ghost {
+struct yonder_store_lost_holder {
 	__le64	client;
 	__le16	mode;
 	__le16	flags;
@@ -199,19 +200,19 @@ struct yonder_store_ghost {
 
 #define YONDER_STORE_IMAGE_VERSION	1
 
-/* A home, as it travels: this, its struct yonder_store_object with the table, and the ghosts. */
+/* A migrating home: this, its struct yonder_store_object with the table, and its lost holders. */
 struct yonder_store_image {
 	__le32	version;		/* YONDER_STORE_IMAGE_VERSION */
 	__le32	entries;
-	__le32	ghosts;
+	__le32	lost_holders;
 	__le32	reserved;
 	struct yonder_wire_server from;
 };
 
-enum yonder_store_handover_state {
-	YONDER_HANDOVER_ARRIVING,	/* from @peer, which may yet keep it */
-	YONDER_HANDOVER_LEFT,		/* for @peer, and not all its servers know */
-	YONDER_HANDOVER_PAST,
+enum yonder_store_migration_state {
+	YONDER_MIGRATION_ARRIVING,	/* from @peer, which may yet keep it */
+	YONDER_MIGRATION_LEFT,		/* for @peer, and not all its servers know */
+	YONDER_MIGRATION_PAST,
 };
 
 /*
@@ -219,7 +220,7 @@ enum yonder_store_handover_state {
  * arriving follows, and @image_sum is xxh64 of that. Of two blocks for one object,
  * the higher @serial counts.
  */
-struct yonder_store_handover {
+struct yonder_store_migration {
 	struct yonder_store_block block;
 	__le64	object;
 	__le64	serial;
@@ -230,12 +231,12 @@ struct yonder_store_handover {
 	char	name[YONDER_WIRE_NAME_SIZE];
 };
 
-#define YONDER_STORE_MAPPERS	64
+#define YONDER_STORE_DAX_CLIENTS	64
 /* Where each slot has YONDER_WIRE_PROBE_SIZE bytes for its proofs, which no sum covers. */
 #define YONDER_STORE_PROBES	3072
 
 /* A connection, perhaps long ended, of a host that reaches the store by load and store. */
-struct yonder_store_mapper {
+struct yonder_store_dax_client {
 	struct yonder_store_block block;
 	__le64	client;
 	__le64	connection;

@@ -5,7 +5,8 @@
 
 #include <stdint.h>
 #include <yonder/redo.h>
-#include <yonder/wire.h>
+#include <yonder/wire/call.h>
+#include <yonder/wire/session.h>
 
 #define MEMLOCK_MIB		(1ULL << 20)
 

@@ -189,7 +189,7 @@ static int describe(struct yonder_object *object, struct yonder_window *window, 
 	window->map = (struct yonder_wire_map) {
 		.object = yonder_object_wire_id(object),
 		.serial = cpu_to_le64(serial),
-		.turn = cpu_to_le64(object->owner_epoch),
+		.owner_epoch = cpu_to_le64(object->owner_epoch),
 		.nr = cpu_to_le32(nr),
 		.flags = cpu_to_le32(object->windows.writable ? YONDER_WIRE_WRITING : 0),
 	};
@@ -287,7 +287,7 @@ static bool try_verify(struct yonder_object *object, u64 deadline)
 		mutex_lock(&object->lock);
 		/* For a new turn, the server takes the segment from under a silent writer. */
 		same = in_place(object, window, &conn) &&
-		       object->owner_epoch == le64_to_cpu(window->map.turn);
+		       object->owner_epoch == le64_to_cpu(window->map.owner_epoch);
 		mutex_unlock(&object->lock);
 		if (!conn && err != -EIO && err != -ENOENT)
 			return false;

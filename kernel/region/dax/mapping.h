@@ -17,7 +17,8 @@
 #include <linux/mutex.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
-#include <yonder/wire.h>
+#include <yonder/wire/dax.h>
+#include <yonder/wire/segment.h>
 
 #include "region/dax/memory.h"
 

@@ -9,7 +9,9 @@
 #include <linux/compiler.h>
 #include <linux/sizes.h>
 #include <yonder/redo.h>
-#include <yonder/wire.h>
+#include <yonder/wire/object.h>
+#include <yonder/wire/segment.h>
+#include <yonder/wire/session.h>
 
 #include "support/must.h"
 

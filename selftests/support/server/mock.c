@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <linux/kernel.h>
 #include <linux/ktime.h>
+#include <yonder/wire/lease.h>
 
 #include "mock.h"
 #include "server/log.h"

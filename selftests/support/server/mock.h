@@ -3,6 +3,8 @@
 #ifndef _SELFTESTS_SERVER_MOCK_H
 #define _SELFTESTS_SERVER_MOCK_H
 
+#include <yonder/wire/notice.h>
+
 #include "client.h"
 #include "server/control/server.h"
 

@@ -13,7 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-#include <yonder/wire.h>
+#include <yonder/wire/session.h>
 
 enum act {
 	STRANGER_ACCEPTS,

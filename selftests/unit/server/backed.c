@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 #include <linux/minmax.h>
+#include <yonder/wire/move.h>
 
 #include "fixture.h"
 #include "support/server/lasting.h"

@@ -189,7 +189,7 @@ static void make_region(void)
 
 static u64 open_region(struct host *host, u32 mode, __le64 turn)
 {
-	return post(host->home, OPEN, open, .object = OBJECT, .turn = turn, .mode = LE32(mode));
+	return post(host->home, OPEN, open, .object = OBJECT, .owner_epoch = turn, .mode = LE32(mode));
 }
 
 static int try_open(struct host *host, u32 mode, __le64 turn)
@@ -285,7 +285,7 @@ TEST_F(pool, a_cut_off_writer_resumes_unless_overtaken)
 
 	make_region();
 	ASSERT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, 0));
-	turn = reply_of(A->home, object)->turn;
+	turn = reply_of(A->home, object)->owner_epoch;
 	host_hang_up(A, 0);
 	mock_wait(10000);
 	host_connect(A, 0);
@@ -306,7 +306,7 @@ TEST_F(pool, a_cut_off_writer_resumes_unless_overtaken)
 static __le64 take_region(struct host *host, u32 mode)
 {
 	require(!try_open(host, mode, 0));
-	return reply_of(host->home, object)->turn;
+	return reply_of(host->home, object)->owner_epoch;
 }
 
 static void cut_off(struct host *host)

@@ -192,7 +192,7 @@ static void free_values(__le32 nr, u32 len)
 
 static void seize(void)
 {
-	require(!mock_await(A->home, post(A->home, SEIZE, id, OBJECT), 0));
+	require(!mock_await(A->home, post(A->home, LOCK_EXCLUSIVE, id, OBJECT), 0));
 }
 
 static void die_in_a_write(const struct made *made)
@@ -213,7 +213,7 @@ static void use_an_index(void)
 	REQUEST(SETATTR, setattr, OBJECT, LE32(1), LE32(2), LE32(0640));
 	STEP(seize());
 	REQUEST(REPAIR, id, OBJECT);
-	REQUEST(RELEASE, id, OBJECT);
+	REQUEST(UNLOCK_EXCLUSIVE, id, OBJECT);
 
 	values = add_index_segment(YONDER_WIRE_VALUES);
 	STEP(require(!alloc(A->home, YONDER_WIRE_VALUES, SZ_8K, 1, 1)));

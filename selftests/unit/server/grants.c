@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The home's lease policy. The mock checks throughout that no two leases conflict. */
 
+#include <yonder/wire/lease.h>
+
 #include "fixture.h"
 #include "server/core/lease.h"
 
@@ -338,14 +340,14 @@ TEST_F(pool, a_seizure_keeps_all_others_out)
 	ASSERT_EQ(0, take(B, "", "c", EXCLUSIVE));
 	want(C, 'k', WRITING);
 	host_hang_up(C, 0);
-	ASSERT_EQ(0, insist(A, YONDER_REQ_SEIZE, &id, sizeof(id), FENCE_MS));
+	ASSERT_EQ(0, insist(A, YONDER_REQ_LOCK_EXCLUSIVE, &id, sizeof(id), FENCE_MS));
 	EXPECT_TRUE(host_is_fenced(C, 1));
 	EXPECT_EQ(NONE, B->modes[0]);
 
 	host_connect(C, 0);
 	EXPECT_EQ(-EAGAIN, mock_await(C->home, post(C->home, OPEN, open, OBJECT), 2000));
 	EXPECT_EQ(-EAGAIN, want_within(B, 'k', READING, 0));
-	EXPECT_EQ(-EAGAIN, insist(B, YONDER_REQ_SEIZE, &id, sizeof(id), 0));
+	EXPECT_EQ(-EAGAIN, insist(B, YONDER_REQ_LOCK_EXCLUSIVE, &id, sizeof(id), 0));
 	host_die(A);
 	mock_wait(0);
 	EXPECT_EQ(1, B->notices[YONDER_NOTICE_RESUME]);

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <unistd.h>
+#include <yonder/wire/dax.h>
 
 #include "server/control/control.h"
 #include "fixture.h"
@@ -80,7 +81,7 @@ static int prove(struct client *client, bool writes)
 static u64 map(struct host *host, u64 turn, __le32 flags)
 {
 	require(!prove(host->home, true));
-	require(!call(host->home, MAP, map, FIRST, .turn = LE64(turn), .flags = flags));
+	require(!call(host->home, MAP, map, FIRST, .owner_epoch = LE64(turn), .flags = flags));
 	return le64_to_cpu(reply_of(host->home, id)->id);
 }
 
@@ -122,7 +123,7 @@ TEST_F(shm, a_proof_goes_both_ways_and_lasts_one_connection)
 
 TEST_F(shm, hosts_that_map_nothing_leave_nothing)
 {
-	for (int i = 0; i < 2 * YONDER_STORE_MAPPERS; i++) {
+	for (int i = 0; i < 2 * YONDER_STORE_DAX_CLIENTS; i++) {
 		ASSERT_EQ(0, prove(A->home, true));
 		host_hang_up(A, 0);
 		host_connect(A, 0);
@@ -179,7 +180,7 @@ TEST_F(shm, a_segment_escapes_a_silent_writer)
 	}
 	host_connect(A, 0);
 	ASSERT_EQ(0, prove(A->home, true));
-	EXPECT_EQ(-ESTALE, call(A->home, MAP, map, FIRST, .turn = LE64(1), .flags = WRITING));
+	EXPECT_EQ(-ESTALE, call(A->home, MAP, map, FIRST, .owner_epoch = LE64(1), .flags = WRITING));
 }
 
 TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)

@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 #include <linux/string.h>
+#include <yonder/wire/lease.h>
+#include <yonder/wire/move.h>
 
 #include "fixture.h"
 
@@ -66,7 +68,7 @@ enum { BEGIN, CREATE, RECALL, FREEZE, COPY, COMMIT, KEEP, DESTROY, SEGMENT_STEPS
 
 static int copy_segment(struct trip *trip)
 {
-	struct yonder_wire_piece *piece = (void *)scratch.body;
+	struct yonder_wire_chunk *piece = (void *)scratch.body;
 	struct client *from = at(trip->from);
 	int err = call(from, BITMAP, bitmap, OBJECT, trip->copy.nr);
 
@@ -74,7 +76,7 @@ static int copy_segment(struct trip *trip)
 		return err ?: -ECOMM;
 	memcpy(mock_memory(trip->to, &trip->target), mock_memory(trip->from, &trip->source),
 	       SZ_256K);
-	*piece = (struct yonder_wire_piece){ OBJECT, trip->copy.serial, trip->move.epoch,
+	*piece = (struct yonder_wire_chunk){ OBJECT, trip->copy.serial, trip->move.epoch,
 					     trip->copy.nr };
 	memcpy(piece->bytes, from->reply.body, from->reply.len);
 	return client_call(at(trip->to), YONDER_REQ_SEGMENT_MARK, piece,
@@ -127,11 +129,11 @@ static int carry_image(struct trip *trip)
 	int err;
 
 	do {
-		err = call(from, HOME_READ, piece, OBJECT, trip->copy.serial,
+		err = call(from, HOME_READ, chunk, OBJECT, trip->copy.serial,
 			   .offset = LE32(offset));
 		scratch = from->reply;
-		total = le32_to_cpu(reply_of(from, piece)->total);
-		offset += scratch.len - sizeof(struct yonder_wire_piece);
+		total = le32_to_cpu(reply_of(from, chunk)->total);
+		offset += scratch.len - sizeof(struct yonder_wire_chunk);
 		err = err ?: mock_await(at(trip->to),
 					client_post(at(trip->to), YONDER_REQ_HOME_WRITE,
 						    scratch.body, scratch.len), 2000);
@@ -146,8 +148,8 @@ static int home_step(struct trip *trip)
 
 	switch (trip->done) {
 	case LEAVE:
-		err = settled(from, HOME_LEAVE, handover, OBJECT, 0, to->server);
-		trip->copy = (struct yonder_wire_verdict){ OBJECT, reply_of(from, piece)->serial };
+		err = settled(from, HOME_LEAVE, migration, OBJECT, 0, to->server);
+		trip->copy = (struct yonder_wire_verdict){ OBJECT, reply_of(from, chunk)->serial };
 		return err;
 	case CARRY:
 		return carry_image(trip);
@@ -156,8 +158,8 @@ static int home_step(struct trip *trip)
 	case ADOPT:
 		return judge(to, YONDER_REQ_HOME_SETTLE, trip->copy, YONDER_WIRE_KEEP);
 	default:
-		return call(to, RELABEL, handover, OBJECT, trip->copy.serial, to->server) ?:
-		       call(from, RELABEL, handover, OBJECT, trip->copy.serial, to->server);
+		return call(to, RELABEL, migration, OBJECT, trip->copy.serial, to->server) ?:
+		       call(from, RELABEL, migration, OBJECT, trip->copy.serial, to->server);
 	}
 }
 
@@ -297,7 +299,7 @@ TEST(a_home_is_in_one_place_whatever_fails)
 
 				/* The next mover hears what is left to do, and can go on. */
 				EXPECT_EQ(home && trip.done < HOME_STEPS ? 0 : -ENOENT,
-					  client_call(at(0), YONDER_REQ_HANDOVER, NULL, 0));
+					  client_call(at(0), YONDER_REQ_MIGRATION, NULL, 0));
 				trip = TRIP(home);
 				EXPECT_EQ(0, travel(&trip, home_step, HOME_STEPS));
 				EXPECT_TRUE(is_home(!home));
@@ -525,7 +527,7 @@ TEST_F(pool, nothing_changes_a_frozen_segment)
 	EXPECT_EQ(-EAGAIN, settled(A->other, KEYS, page, OBJECT));
 	EXPECT_EQ(-EAGAIN, mock_await(A->other, client_post(A->other, YONDER_REQ_FREE, &batch,
 							    sizeof(batch)), 2000));
-	EXPECT_EQ(-EAGAIN, settled(A->home, SEIZE, id, OBJECT));
+	EXPECT_EQ(-EAGAIN, settled(A->home, LOCK_EXCLUSIVE, id, OBJECT));
 	EXPECT_EQ(-EAGAIN, settled(B->home, DROP, id, OBJECT));
 	EXPECT_EQ(0, judge(B->other, YONDER_REQ_SEGMENT_SETTLE, trip.original, YONDER_WIRE_KEEP));
 	EXPECT_EQ(0, judge(B->other, YONDER_REQ_SEGMENT_SETTLE, trip.original, YONDER_WIRE_ASK));
@@ -656,7 +658,7 @@ TEST_F(pool, a_writer_keeps_its_region_when_the_home_moves)
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A->home, 0));
-	turn = reply_of(A->home, object)->turn;
+	turn = reply_of(A->home, object)->owner_epoch;
 	A->deaf = true;
 	EXPECT_EQ(-EAGAIN, home_step(&trip));
 	A->deaf = false;
@@ -765,7 +767,7 @@ TEST(a_frozen_mover_costs_no_user_its_region)
 			mock_start();
 			make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 			ASSERT_EQ(0, open_region_as(A->home, mode, 0));
-			turn = reply_of(A->home, object)->turn;
+			turn = reply_of(A->home, object)->owner_epoch;
 			ASSERT_EQ(0, travel(&trip, home_step, until));
 			C->frozen = true;
 			mock_wait(FENCE_MS + 100);
@@ -784,7 +786,7 @@ TEST_F(pool, a_slow_reader_costs_no_other_its_region)
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region_as(A->home, YONDER_LEASE_READ, 0));
-	turn = reply_of(A->home, object)->turn;
+	turn = reply_of(A->home, object)->owner_epoch;
 	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
 	B->deaf = true;
 	EXPECT_EQ(-EAGAIN, home_step(&trip));
@@ -805,7 +807,7 @@ TEST(a_cut_off_writer_resumes_after_a_read_a_move_and_a_restart)
 	start_on_shm();
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A->home, 0));
-	turn = reply_of(A->home, object)->turn;
+	turn = reply_of(A->home, object)->owner_epoch;
 	host_die(A);
 	mock_wait(FENCE_MS);
 	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
@@ -902,7 +904,7 @@ TEST_F(pool, a_name_is_never_free_while_its_home_moves)
 
 TEST_F(pool, a_stale_or_damaged_image_is_refused)
 {
-	struct yonder_wire_piece *piece = (void *)scratch.body;
+	struct yonder_wire_chunk *piece = (void *)scratch.body;
 	struct yonder_store_image *image = (void *)piece->bytes;
 	struct trip trip = TRIP(0);
 

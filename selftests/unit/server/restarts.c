@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <yonder/wire/lease.h>
 
 #include "fixture.h"
 #include "support/server/lasting.h"
@@ -352,7 +353,7 @@ TEST_F(shm, holders_that_come_back_or_had_closed_are_not_waited_for)
 
 static int open_region(struct host *host, __le64 turn)
 {
-	return mock_await(host->home, post(host->home, OPEN, open, OBJECT, .turn = turn,
+	return mock_await(host->home, post(host->home, OPEN, open, OBJECT, .owner_epoch = turn,
 					   .mode = LE32(YONDER_LEASE_EXCLUSIVE)), 2000);
 }
 
@@ -362,7 +363,7 @@ TEST_F(shm, a_region_is_kept_for_its_writer_for_a_term)
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A, 0));
-	turn = reply_of(A->home, object)->turn;
+	turn = reply_of(A->home, object)->owner_epoch;
 	A->frozen = true;
 	crash();
 	EXPECT_EQ(-EAGAIN, open_region(B, 0));

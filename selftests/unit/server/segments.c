@@ -85,10 +85,10 @@ TEST_F(pool, a_repair_voids_older_stashes)
 	host_open(A, ID, 0);
 	host_open(B, ID, 0);
 	EXPECT_EQ(-ESTALE, call(A->home, REPAIR, id, OBJECT));
-	ASSERT_EQ(0, mock_await(A->home, post(A->home, SEIZE, id, OBJECT), 0));
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, LOCK_EXCLUSIVE, id, OBJECT), 0));
 	ASSERT_EQ(0, call(A->home, REPAIR, id, OBJECT));
 	ASSERT_EQ(0, free_one(A->other, 1, 0, 64));
-	ASSERT_EQ(0, call(A->home, RELEASE, id, OBJECT));
+	ASSERT_EQ(0, call(A->home, UNLOCK_EXCLUSIVE, id, OBJECT));
 	mock_wait(0);
 	EXPECT_EQ(1, B->epoch);
 	ASSERT_EQ(0, alloc(B->other, VALUES, 64, 1, 1));
@@ -202,11 +202,11 @@ TEST_F(pool, nothing_is_recalled_from_a_seizer)
 	make_index(YONDER_LEASES_AUTO);
 	add_segment(A->home, A->other, SEGMENT(VALUES), SETTLED);
 	host_open(A, ID, 0);
-	ASSERT_EQ(0, mock_await(A->home, post(A->home, SEIZE, id, OBJECT), 0));
+	ASSERT_EQ(0, mock_await(A->home, post(A->home, LOCK_EXCLUSIVE, id, OBJECT), 0));
 	mock_wait(30000);
 	EXPECT_EQ(-EAGAIN, mock_await(B->home, post(B->home, DROP, id, OBJECT), 2000));
 	EXPECT_EQ(0, A->notices[YONDER_NOTICE_FORGET] + A->notices[YONDER_NOTICE_DROPPED]);
-	ASSERT_EQ(0, call(A->home, RELEASE, id, OBJECT));
+	ASSERT_EQ(0, call(A->home, UNLOCK_EXCLUSIVE, id, OBJECT));
 	mock_wait(2000);
 	EXPECT_EQ(0, lent_bytes(1));
 }

@@ -4,6 +4,7 @@
 #include <linux/string.h>
 #include <yonder/call.h>
 #include <yonder/node.h>
+#include <yonder/wire/call.h>
 
 #include "fixture.h"
 

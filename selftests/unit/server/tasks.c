@@ -57,7 +57,7 @@ static struct yonder_wire_task task_of(const char *words)
 	for (size_t i = name_size; i < size; i++)
 		task.args[i - name_size] = words[i] == ' ' ? '\0' : words[i];
 	for (u32 i = 0; i < PIECES; i++)
-		task.pieces[i] = (struct yonder_wire_span){
+		task.pieces[i] = (struct yonder_wire_piece){
 			LE64(i * PIECE), LE32(i * PIECE), LE32(PIECE)
 		};
 	return task;
@@ -171,14 +171,14 @@ TEST_F(pool, example_sums_past_64_bits)
 		memcpy(memory + i * 40000, &values[i], sizeof(*values));
 	task = task_of("filtered_sum -9223372036854775807 -1");
 	ASSERT_EQ(0, run(task));
-	EXPECT_EQ(PIECES, le32_to_cpu(reply_of(A->other, outcome)->done));
+	EXPECT_EQ(PIECES, le32_to_cpu(reply_of(A->other, task_reply)->done));
 
 	task.count = 0;
 	task.flags = LE32(YONDER_WIRE_TASK_COMBINE);
-	memcpy(task.result, reply_of(A->other, outcome)->result, sizeof(task.result));
+	memcpy(task.result, reply_of(A->other, task_reply)->result, sizeof(task.result));
 	memcpy(task.other, task.result, sizeof(task.result));
 	ASSERT_EQ(0, run(task));
-	EXPECT_STREQ("count 6\nsum -55340232221128654842", reply_of(A->other, outcome)->report);
+	EXPECT_STREQ("count 6\nsum -55340232221128654842", reply_of(A->other, task_reply)->report);
 
 	mock_wait(2000);
 	await_idle();
@@ -224,8 +224,8 @@ TEST_F(pool, slow_task_answers_with_what_it_has)
 	mock_wait(300);
 	let_go();
 	ASSERT_EQ(0, await_task(A->other, tag));
-	EXPECT_EQ(2, le32_to_cpu(reply_of(A->other, outcome)->done));
-	EXPECT_EQ(2 * PIECE, get_unaligned_le64(reply_of(A->other, outcome)->result));
+	EXPECT_EQ(2, le32_to_cpu(reply_of(A->other, task_reply)->done));
+	EXPECT_EQ(2 * PIECE, get_unaligned_le64(reply_of(A->other, task_reply)->result));
 	mock_wait(2000);
 	await_idle();
 	EXPECT_TRUE(written(2));
@@ -306,7 +306,7 @@ TEST_F(pool, refusals_write_nothing)
 	EXPECT_REFUSED(ENOEXEC, "writer behave", task.edition = LE64(2));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.pieces[3].within = LE32(SZ_1M - 1));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.pieces[3].len = LE32(2 * SZ_256K));
-	EXPECT_REFUSED(EINVAL, "fill 1", task.count = LE32(YONDER_WIRE_SPANS + 1));
+	EXPECT_REFUSED(EINVAL, "fill 1", task.count = LE32(YONDER_WIRE_PIECES + 1));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(1));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(~0U));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.source = OBJECT);

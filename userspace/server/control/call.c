@@ -3,7 +3,7 @@
 
 #include <asm/byteorder.h>
 #include <linux/atomic.h>
-#include <yonder/wire.h>
+#include <yonder/wire/call.h>
 
 #include "view.h"
 

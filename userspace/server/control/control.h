@@ -10,6 +10,12 @@
 #include <linux/kernel.h>
 #include <linux/ktime.h>
 #include <linux/limits.h>
+#include <yonder/wire/dax.h>
+#include <yonder/wire/lease.h>
+#include <yonder/wire/move.h>
+#include <yonder/wire/notice.h>
+#include <yonder/wire/session.h>
+#include <yonder/wire/task.h>
 
 #include "../core/lease.h"
 #include "../log.h"
@@ -267,8 +273,8 @@ int serve_close(struct request *req);
 bool visitor_note(struct home *home, u64 client, const char *host);
 bool visitor_is_inherited(const struct home *home, u64 client);
 void visitors_prune(struct home *home);
-int visitor_restore(struct home *home, const struct yonder_store_visitor *record);
-bool visitor_inherit(struct home *home, const struct yonder_store_ghost *ghost);
+int visitor_restore(struct home *home, const struct yonder_store_holder *record);
+bool visitor_inherit(struct home *home, const struct yonder_store_lost_holder *ghost);
 
 /* leasing.c */
 #define LEASE_RANGE_WIRE_MAX	(sizeof(struct yonder_wire_range) + 2 * YONDER_KEY_MAX)
@@ -365,7 +371,7 @@ int await_erasures(struct request *req);
 
 /* mapper.c */
 bool mapper_is_connected(const struct server *server, u32 slot);
-int mapper_restore(struct server *server, const struct yonder_store_mapper *record);
+int mapper_restore(struct server *server, const struct yonder_store_dax_client *record);
 bool mappers_known(const struct server *server, const struct yonder_store_segment *record);
 void mappers_resume(struct server *server);
 void mappers_welcome(struct session *session);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <sodium.h>
 #include <linux/sizes.h>
+#include <yonder/wire/move.h>
 
 #include "../service.h"
 #include "move.h"

@@ -25,7 +25,7 @@ bool segment_has_escaped(const struct store *store, const struct yonder_store_se
 		if (le32_to_cpu(other->state) != YONDER_SEGMENT_FILLING &&
 		    other->label.object == record->label.object &&
 		    other->label.serial == record->label.serial &&
-		    le64_to_cpu(other->turn) > le64_to_cpu(record->turn))
+		    le64_to_cpu(other->owner_epoch) > le64_to_cpu(record->owner_epoch))
 			return true;
 	}
 	return false;
@@ -75,7 +75,7 @@ static int move_in(struct segment *segment, void *memory, u64 turn)
 	window_revoke(server, &segment->window, segment->object->id);
 	copy.label = old->label;
 	copy.state = old->state;
-	copy.turn = cpu_to_le64(turn);
+	copy.owner_epoch = cpu_to_le64(turn);
 	copy.generation = cpu_to_le32(window_generation(&window));
 	store_write(server->store, segment->refuge, &copy);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
@@ -148,7 +148,7 @@ int segments_begin_turn(struct request *req, struct object *object, u64 turn)
 		return 0;
 	idmap_for_each(segment, &object->segments) {
 		if (segment->unit || segment_state(segment) == YONDER_SEGMENT_FILLING ||
-		    segment_is_frozen(segment) || turn <= le64_to_cpu(segment->record->turn))
+		    segment_is_frozen(segment) || turn <= le64_to_cpu(segment->record->owner_epoch))
 			continue;
 		if (segment->record->writers) {
 			err = escape(req, segment, turn);
@@ -156,7 +156,7 @@ int segments_begin_turn(struct request *req, struct object *object, u64 turn)
 				return err;
 		} else {
 			escape_cancel(segment);
-			segment_set(segment, turn, cpu_to_le64(turn));
+			segment_set(segment, owner_epoch, cpu_to_le64(turn));
 		}
 	}
 	if (!windows_are_revoked(req->server, object->id))

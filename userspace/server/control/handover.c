@@ -9,6 +9,7 @@
 
 #include <linux/sizes.h>
 #include <linux/xxhash.h>
+#include <yonder/wire/move.h>
 
 #include "move.h"
 
@@ -18,8 +19,8 @@
 #define BACKOFF_STEPS	7
 
 struct handover {
-	const struct yonder_store_handover *record;
-	const struct yonder_store_handover *older;	/* found beside it, on a restart */
+	const struct yonder_store_migration *record;
+	const struct yonder_store_migration *older;	/* found beside it, on a restart */
 	u64 mover;			/* arriving: ask if this connection ends */
 	u64 ask_at;
 	u32 failures;
@@ -35,12 +36,12 @@ struct arrival {
 	u8 image[] __aligned(8);
 };
 
-static bool handover_is(const struct handover *handover, enum yonder_store_handover_state state)
+static bool handover_is(const struct handover *handover, enum yonder_store_migration_state state)
 {
 	return handover && le32_to_cpu(handover->record->state) == state;
 }
 
-static const struct yonder_store_image *image_of(const struct yonder_store_handover *record)
+static const struct yonder_store_image *image_of(const struct yonder_store_migration *record)
 {
 	return (const void *)(record + 1);
 }
@@ -63,12 +64,12 @@ static struct handover *find_by_name(struct server *server, const char *name)
 
 	idmap_for_each(handover, &server->handovers)
 		if (!strcmp(handover->record->name, name) &&
-		    (!found || handover_is(handover, YONDER_HANDOVER_ARRIVING)))
+		    (!found || handover_is(handover, YONDER_MIGRATION_ARRIVING)))
 			found = handover;
 	return found;
 }
 
-static struct handover *add(struct server *server, const struct yonder_store_handover *record)
+static struct handover *add(struct server *server, const struct yonder_store_migration *record)
 {
 	struct handover *handover = calloc(1, sizeof(*handover));
 
@@ -88,14 +89,14 @@ static void forget(struct server *server, struct handover *handover)
 }
 
 /* Store @head and @image, in the place of any earlier handover of the object. */
-static struct handover *keep(struct server *server, const struct yonder_store_handover *head,
+static struct handover *keep(struct server *server, const struct yonder_store_migration *head,
 			     const void *image)
 {
 	struct handover *handover = find(server, head->object);
-	struct yonder_store_handover *record;
+	struct yonder_store_migration *record;
 	u32 len = le32_to_cpu(head->len);
 
-	record = store_block_new(server->store, YONDER_STORE_HANDOVER, sizeof(*record),
+	record = store_block_new(server->store, YONDER_STORE_MIGRATION, sizeof(*record),
 				 sizeof(*record) + len);
 	if (!record)
 		return NULL;
@@ -137,11 +138,11 @@ static void finish_departure(struct home *home, const struct yonder_wire_server 
 /* The commit point of the move. */
 int handover_depart(struct home *home)
 {
-	struct yonder_store_handover head = {
+	struct yonder_store_migration head = {
 		.object = descriptor(home)->id,
 		.serial = home->move.serial,
 		.peer = home->move.to,
-		.state = cpu_to_le32(YONDER_HANDOVER_LEFT),
+		.state = cpu_to_le32(YONDER_MIGRATION_LEFT),
 	};
 
 	memcpy(head.name, descriptor(home)->name, sizeof(head.name));
@@ -154,7 +155,7 @@ int handover_depart(struct home *home)
 
 static int adopt(struct server *server, struct handover *handover)
 {
-	const struct yonder_store_handover *record = handover->record;
+	const struct yonder_store_migration *record = handover->record;
 	int err = image_unpack(server, image_of(record));
 
 	if (err)
@@ -168,14 +169,14 @@ static int adopt(struct server *server, struct handover *handover)
 
 static void set_past(struct server *server, struct handover *handover)
 {
-	store_set(server->store, handover->record, state, cpu_to_le32(YONDER_HANDOVER_PAST));
+	store_set(server->store, handover->record, state, cpu_to_le32(YONDER_MIGRATION_PAST));
 }
 
 static int refuse_for(struct request *req, const struct handover *handover)
 {
-	const struct yonder_store_handover *record = handover->record;
+	const struct yonder_store_migration *record = handover->record;
 
-	if (!handover_is(handover, YONDER_HANDOVER_ARRIVING))
+	if (!handover_is(handover, YONDER_MIGRATION_ARRIVING))
 		return refuse(req, EREMOTE, "the home of '%s' has moved", record->name);
 	return refuse(req, handover->failures ? EHOSTDOWN : EAGAIN,
 		      "the home of '%s' is on its way here from %s", record->name,
@@ -196,14 +197,14 @@ int handover_lookup(struct request *req, const struct yonder_wire_name *name, bo
 	struct handover *handover = name->object ? find(req->server, name->object) :
 						   find_by_name(req->server, name->name);
 
-	if (!handover || (found && !handover_is(handover, YONDER_HANDOVER_ARRIVING)))
+	if (!handover || (found && !handover_is(handover, YONDER_MIGRATION_ARRIVING)))
 		return 0;
 	return refuse_for(req, handover);
 }
 
 bool handover_awaits(struct server *server, const char *name)
 {
-	return handover_is(find_by_name(server, name), YONDER_HANDOVER_ARRIVING);
+	return handover_is(find_by_name(server, name), YONDER_MIGRATION_ARRIVING);
 }
 
 const char *handover_rival(struct server *server, __le64 id, __le64 apart_from)
@@ -212,7 +213,7 @@ const char *handover_rival(struct server *server, __le64 id, __le64 apart_from)
 	struct handover *handover;
 
 	idmap_for_each(handover, &server->handovers) {
-		if (!handover_is(handover, YONDER_HANDOVER_ARRIVING))
+		if (!handover_is(handover, YONDER_MIGRATION_ARRIVING))
 			continue;
 		object = &image_record(image_of(handover->record))->object;
 		if (must_keep_apart(id, apart_from, object->id, object->apart_from))
@@ -226,7 +227,7 @@ bool handovers_pending(struct server *server)
 	struct handover *handover;
 
 	idmap_for_each(handover, &server->handovers)
-		if (!handover_is(handover, YONDER_HANDOVER_PAST))
+		if (!handover_is(handover, YONDER_MIGRATION_PAST))
 			return true;
 	return false;
 }
@@ -247,7 +248,7 @@ static void drop_arrival(struct session *session)
 
 static int take_piece(struct request *req)
 {
-	const struct yonder_wire_piece *piece = req->body;
+	const struct yonder_wire_chunk *piece = req->body;
 	u32 total = le32_to_cpu(piece->total), offset = le32_to_cpu(piece->offset);
 	struct arrival *arrival = req->session->arrival;
 	u32 len = req->len - sizeof(*piece);
@@ -292,10 +293,10 @@ static int take_image(struct request *req, const struct arrival *arrival)
 	const struct yonder_store_image *image = (const void *)arrival->image;
 	const struct yonder_wire_object *object = &image_record(image)->object;
 	struct handover *handover = find(req->server, arrival->object);
-	struct yonder_store_handover head = {
+	struct yonder_store_migration head = {
 		.object = arrival->object,
 		.serial = arrival->serial,
-		.state = cpu_to_le32(YONDER_HANDOVER_ARRIVING),
+		.state = cpu_to_le32(YONDER_MIGRATION_ARRIVING),
 		.len = cpu_to_le32(arrival->total),
 	};
 	int err;
@@ -343,7 +344,7 @@ int serve_home_retire(struct request *req)
 	struct handover *handover = find_exactly(req->server, verdict->object, verdict->serial);
 	struct home *home = home_find(req->server, le64_to_cpu(verdict->object));
 
-	if (handover && !handover_is(handover, YONDER_HANDOVER_ARRIVING))
+	if (handover && !handover_is(handover, YONDER_MIGRATION_ARRIVING))
 		return refuse(req, EBUSY, "the home of '%s' has moved", handover->record->name);
 	if (home && home_is_leaving(home) && home->move.serial == verdict->serial)
 		move_end(home);
@@ -359,7 +360,7 @@ int serve_home_settle(struct request *req)
 	if (fate != YONDER_WIRE_KEEP && fate != YONDER_WIRE_ASK)
 		return refuse(req, EINVAL, "a home can have no fate %u", fate);
 	drop_arrival(req->session);
-	if (!handover_is(handover, YONDER_HANDOVER_ARRIVING))
+	if (!handover_is(handover, YONDER_MIGRATION_ARRIVING))
 		return 0;
 	handover->mover = 0;
 	if (fate == YONDER_WIRE_KEEP && adopt(req->server, handover))
@@ -369,11 +370,11 @@ int serve_home_settle(struct request *req)
 
 int serve_handover(struct request *req)
 {
-	struct yonder_wire_handover *reply;
+	struct yonder_wire_migration *reply;
 	struct handover *handover;
 
 	idmap_for_each(handover, &req->server->handovers) {
-		if (!handover_is(handover, YONDER_HANDOVER_LEFT))
+		if (!handover_is(handover, YONDER_MIGRATION_LEFT))
 			continue;
 		reply = reply_add(req, sizeof(*reply));
 		reply->object = handover->record->object;
@@ -386,7 +387,7 @@ int serve_handover(struct request *req)
 
 int serve_relabel(struct request *req)
 {
-	const struct yonder_wire_handover *news = req->body;
+	const struct yonder_wire_migration *news = req->body;
 	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(news->object));
 	struct handover *handover = find_exactly(req->server, news->object, news->serial);
 
@@ -394,7 +395,7 @@ int serve_relabel(struct request *req)
 		return refuse(req, EINVAL, "the label names no home");
 	if (object)
 		relabel(object, &news->home);
-	if (handover_is(handover, YONDER_HANDOVER_LEFT))
+	if (handover_is(handover, YONDER_MIGRATION_LEFT))
 		set_past(req->server, handover);
 	return 0;
 }
@@ -405,7 +406,7 @@ static void answered(struct session *session, const struct relay *relay, int sta
 	struct handover *handover = find_exactly(server, relay->verdict.object,
 						 relay->verdict.serial);
 
-	if (!handover_is(handover, YONDER_HANDOVER_ARRIVING) ||
+	if (!handover_is(handover, YONDER_MIGRATION_ARRIVING) ||
 	    (status == -EBUSY && !adopt(server, handover)))
 		return;
 	handover->asking = false;
@@ -439,7 +440,7 @@ void handovers_run(struct server *server)
 	struct handover *handover;
 
 	idmap_for_each(handover, &server->handovers) {
-		if (!handover_is(handover, YONDER_HANDOVER_ARRIVING) || handover->mover ||
+		if (!handover_is(handover, YONDER_MIGRATION_ARRIVING) || handover->mover ||
 		    handover->asking)
 			continue;
 		if (handover->ask_at > server->now)
@@ -459,20 +460,20 @@ void handovers_lose(struct session *session)
 			handover->mover = 0;
 }
 
-static bool record_is_sound(const struct server *server, const struct yonder_store_handover *record)
+static bool record_is_sound(const struct server *server, const struct yonder_store_migration *record)
 {
 	u32 len = le32_to_cpu(record->len), state = le32_to_cpu(record->state);
 
 	if (!record->object || !name_is_valid(record->name) || !wire_string_ok(record->peer.addr) ||
-	    state > YONDER_HANDOVER_PAST ||
+	    state > YONDER_MIGRATION_PAST ||
 	    sizeof(*record) + len > store_block_size(&record->block))
 		return false;
-	return state != YONDER_HANDOVER_ARRIVING ||
+	return state != YONDER_MIGRATION_ARRIVING ||
 	       (le64_to_cpu(record->image_sum) == xxh64(image_of(record), len, 0) &&
 		image_is_sound(server, image_of(record), len));
 }
 
-int handover_restore(struct server *server, const struct yonder_store_handover *record)
+int handover_restore(struct server *server, const struct yonder_store_migration *record)
 {
 	struct handover *handover = find(server, record->object);
 
@@ -497,7 +498,7 @@ int handovers_resume(struct server *server)
 		if (handover->older)
 			store_block_free(server->store, &handover->older->block);
 		handover->older = NULL;
-		if (home && !handover_is(handover, YONDER_HANDOVER_ARRIVING))
+		if (home && !handover_is(handover, YONDER_MIGRATION_ARRIVING))
 			finish_departure(home, &handover->record->peer);
 		else if (home && adopt(server, handover))
 			return log_error(ENOMEM, "no memory for the home of '%s'",

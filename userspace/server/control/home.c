@@ -318,15 +318,15 @@ static void take_turn(struct home *home, u64 writer, u32 mode)
 	struct yonder_wire_writes *writes = &record.object.writes;
 	bool new_writer = mode != YONDER_LEASE_READ && writer != le64_to_cpu(record.last_writer);
 
-	if (new_writer || mode != le32_to_cpu(record.turn_mode))
-		le64_add(&record.object.turn, 1);
+	if (new_writer || mode != le32_to_cpu(record.owner_mode))
+		le64_add(&record.object.owner_epoch, 1);
 	if (new_writer) {
 		writes->by_another = writes->latest;
 		record.last_writer = cpu_to_le64(writer);
 	}
 	if (mode != YONDER_LEASE_READ)
-		writes->latest = record.object.turn;
-	record.turn_mode = cpu_to_le32(mode);
+		writes->latest = record.object.owner_epoch;
+	record.owner_mode = cpu_to_le32(mode);
 	home_write(home, &record);
 }
 
@@ -339,7 +339,7 @@ static bool written_since(const struct home *home, u64 writer, __le64 turn)
 
 	/* A turn that has yet to come is of a run that this server's store has missed. */
 	return le64_to_cpu(turn) < le64_to_cpu(written) ||
-	       le64_to_cpu(turn) > le64_to_cpu(object->turn);
+	       le64_to_cpu(turn) > le64_to_cpu(object->owner_epoch);
 }
 
 static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
@@ -380,7 +380,7 @@ static int check_open(struct request *req, const struct yonder_wire_open *open)
 		return refuse(req, EREMOTE, "the last open of '%s' has yet to end", object->name);
 	if (req->home->leases.seizer && req->home->leases.seizer->owner != req->opener)
 		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
-	if (open->turn && written_since(req->home, writer_id(req->session, mode), open->turn))
+	if (open->owner_epoch && written_since(req->home, writer_id(req->session, mode), open->owner_epoch))
 		return refuse(req, ESTALE,
 			      "another host has had '%s' for writing since this one lost it",
 			      object->name);
@@ -410,7 +410,7 @@ int serve_open(struct request *req)
 	if (is_region(home))
 		err = admit_to_region(req, opener, le32_to_cpu(open->mode));
 	/* A host that comes back has missed no write, so it is only readers that are in its way. */
-	if (err == -EBUSY && open->turn && !req->opener)
+	if (err == -EBUSY && open->owner_epoch && !req->opener)
 		err = -EAGAIN;
 	if (err) {
 		if (!req->opener)

@@ -8,7 +8,7 @@ static size_t record_size(u32 entries)
 	return sizeof(struct yonder_store_object) + entries * sizeof(struct yonder_store_entry);
 }
 
-static struct yonder_store_ghost *image_ghosts(const struct yonder_store_image *image)
+static struct yonder_store_lost_holder *image_ghosts(const struct yonder_store_image *image)
 {
 	return (void *)(image + 1) + record_size(le32_to_cpu(image->entries));
 }
@@ -16,7 +16,7 @@ static struct yonder_store_ghost *image_ghosts(const struct yonder_store_image *
 static u64 image_size(u32 entries, u32 ghosts)
 {
 	return sizeof(struct yonder_store_image) + record_size(entries) +
-	       (u64)ghosts * sizeof(struct yonder_store_ghost);
+	       (u64)ghosts * sizeof(struct yonder_store_lost_holder);
 }
 
 /* One mode that conflicts with all that @holder's modes do. */
@@ -53,7 +53,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	u32 entries = table_length(home), ghosts = 0;
 	u64 now = home->object->server->now;
 	struct yonder_store_object *record;
-	struct yonder_store_ghost *ghost;
+	struct yonder_store_lost_holder *ghost;
 	struct yonder_store_image *image;
 	struct lease_holder *holder;
 
@@ -66,7 +66,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 
 	image->version = cpu_to_le32(YONDER_STORE_IMAGE_VERSION);
 	image->entries = cpu_to_le32(entries);
-	image->ghosts = cpu_to_le32(ghosts);
+	image->lost_holders = cpu_to_le32(ghosts);
 	image->from = descriptor(home)->home;
 	record = memcpy(image + 1, home->record, record_size(entries));
 	record->object.home = *to;
@@ -77,7 +77,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	list_for_each_entry(holder, &home->leases.holders, node) {
 		ghost->client = cpu_to_le64(holder->client);
 		ghost->mode = cpu_to_le16(widest_mode(&home->leases, holder));
-		ghost->flags = cpu_to_le16(holder->flushed ? YONDER_GHOST_FLUSHED : 0);
+		ghost->flags = cpu_to_le16(holder->flushed ? YONDER_LOST_HOLDER_FLUSHED : 0);
 		ghost->left_ms = cpu_to_le32(DIV_ROUND_UP(max(holder->expires, now) - now,
 							  NSEC_PER_MSEC));
 		memcpy(ghost++->host, holder->host, sizeof(holder->host));
@@ -102,11 +102,11 @@ static bool entry_is_sound(const struct yonder_store_entry *entry, u32 nr)
 bool image_is_sound(const struct server *server, const struct yonder_store_image *image, u32 len)
 {
 	const struct yonder_store_object *record = image_record(image);
-	const struct yonder_store_ghost *ghosts;
+	const struct yonder_store_lost_holder *ghosts;
 
 	if (len < sizeof(*image) || le32_to_cpu(image->version) != YONDER_STORE_IMAGE_VERSION ||
 	    le32_to_cpu(image->entries) > YONDER_WIRE_SEGMENTS_MAX ||
-	    len != image_size(le32_to_cpu(image->entries), le32_to_cpu(image->ghosts)))
+	    len != image_size(le32_to_cpu(image->entries), le32_to_cpu(image->lost_holders)))
 		return false;
 	if (!image->from.id || !wire_string_ok(image->from.addr) || !record->object.id ||
 	    !record->committed || !name_is_valid(record->object.name) ||
@@ -117,7 +117,7 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 		if (!entry_is_sound(&record->table[nr], nr))
 			return false;
 	ghosts = image_ghosts(image);
-	for (u32 i = 0; i < le32_to_cpu(image->ghosts); i++)
+	for (u32 i = 0; i < le32_to_cpu(image->lost_holders); i++)
 		if (!ghosts[i].client || le16_to_cpu(ghosts[i].mode) > YONDER_LEASE_EXCLUSIVE ||
 		    !wire_string_ok(ghosts[i].host))
 			return false;
@@ -144,13 +144,13 @@ static int make_home(struct object *object, const struct yonder_store_image *ima
 int image_unpack(struct server *server, const struct yonder_store_image *image)
 {
 	struct object *object = object_get(server, le64_to_cpu(image_record(image)->object.id));
-	const struct yonder_store_ghost *ghost = image_ghosts(image);
+	const struct yonder_store_lost_holder *ghost = image_ghosts(image);
 	int err;
 
 	if (!object)
 		return -ENOMEM;
 	err = object->home ? 0 : make_home(object, image);
-	for (u32 i = 0; !err && i < le32_to_cpu(image->ghosts); i++, ghost++) {
+	for (u32 i = 0; !err && i < le32_to_cpu(image->lost_holders); i++, ghost++) {
 		if (!visitor_inherit(object->home, ghost)) {
 			home_destroy(object->home);
 			err = -ENOMEM;

@@ -7,13 +7,14 @@
 
 #include <sodium.h>
 #include <stdio.h>
+#include <yonder/wire/dax.h>
 
 #include "control.h"
 #include "move.h"
 
 static int next_mapper(const struct server *server, int slot)
 {
-	while (++slot < YONDER_STORE_MAPPERS)
+	while (++slot < YONDER_STORE_DAX_CLIENTS)
 		if (server->mappers[slot])
 			return slot;
 	return -1;
@@ -111,14 +112,14 @@ static int mapper_new(struct request *req)
 {
 	struct session *session = req->session;
 	struct server *server = req->server;
-	struct yonder_store_mapper *record;
+	struct yonder_store_dax_client *record;
 	u64 unused = ~marks_in_use(server);
 	int slot;
 
 	if (!unused)
 		return refuse(req, EUSERS, "%d hosts have the store attached, which is the limit",
-			      YONDER_STORE_MAPPERS);
-	record = store_block_new(server->store, YONDER_STORE_MAPPER, sizeof(*record),
+			      YONDER_STORE_DAX_CLIENTS);
+	record = store_block_new(server->store, YONDER_STORE_DAX_CLIENT, sizeof(*record),
 				 sizeof(*record));
 	if (!record)
 		return refuse(req, ENOMEM, "the server has no memory for another label");
@@ -189,7 +190,7 @@ int serve_map(struct request *req)
 	struct segment *segment = mapped_segment(req);
 	struct yonder_store_segment copy;
 	struct yonder_wire_id *offset;
-	u64 turn = le64_to_cpu(map->turn);
+	u64 turn = le64_to_cpu(map->owner_epoch);
 	__le64 mark;
 
 	if (!req->session->attached)
@@ -200,10 +201,10 @@ int serve_map(struct request *req)
 		return refuse(req, ENOENT, "no region has such a segment here");
 
 	copy = *segment->record;
-	if (turn < le64_to_cpu(copy.turn) || (turn > le64_to_cpu(copy.turn) && copy.writers))
+	if (turn < le64_to_cpu(copy.owner_epoch) || (turn > le64_to_cpu(copy.owner_epoch) && copy.writers))
 		return refuse(req, ESTALE, "'%s' is in another turn", copy.label.name);
 	mark = cpu_to_le64(1ULL << own_slot(req->session));
-	copy.turn = map->turn;
+	copy.owner_epoch = map->owner_epoch;
 	*(map->flags ? &copy.writers : &copy.readers) |= mark;
 	store_write(req->server->store, segment->record, &copy);
 
@@ -289,11 +290,11 @@ void mappers_lose(struct session *session)
 		mapper_free(session->server, slot);
 }
 
-int mapper_restore(struct server *server, const struct yonder_store_mapper *record)
+int mapper_restore(struct server *server, const struct yonder_store_dax_client *record)
 {
 	u32 slot = le32_to_cpu(record->slot);
 
-	if (slot >= YONDER_STORE_MAPPERS || server->mappers[slot] ||
+	if (slot >= YONDER_STORE_DAX_CLIENTS || server->mappers[slot] ||
 	    !wire_string_ok(record->addr) || !wire_string_ok(record->host))
 		return -EUCLEAN;
 	server->mappers[slot] = record;

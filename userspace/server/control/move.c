@@ -5,6 +5,7 @@
  */
 
 #include <linux/xxhash.h>
+#include <yonder/wire/move.h>
 
 #include "move.h"
 
@@ -234,9 +235,9 @@ static int begin_leaving(struct request *req, const struct yonder_wire_server *t
 
 int serve_home_leave(struct request *req)
 {
-	const struct yonder_wire_handover *handover = req->body;
+	const struct yonder_wire_migration *handover = req->body;
 	int err = begin_leaving(req, &handover->home);
-	struct yonder_wire_piece *reply;
+	struct yonder_wire_chunk *reply;
 	struct home *home = req->home;
 	struct move *move = &home->move;
 
@@ -262,17 +263,17 @@ int serve_home_leave(struct request *req)
 
 int serve_home_read(struct request *req)
 {
-	const struct yonder_wire_piece *at = req->body;
+	const struct yonder_wire_chunk *at = req->body;
 	const struct move *move = &req->home->move;
 	u32 offset = le32_to_cpu(at->offset), len;
 	int err = check_mover(req, at->serial);
-	struct yonder_wire_piece *reply;
+	struct yonder_wire_chunk *reply;
 
 	if (err)
 		return err;
 	if (!move->image || offset >= move->len)
 		return refuse(req, EINVAL, "the image has no byte %u", offset);
-	len = min_t(u32, move->len - offset, YONDER_WIRE_PIECE_MAX);
+	len = min_t(u32, move->len - offset, YONDER_WIRE_CHUNK_MAX);
 	reply = reply_add(req, sizeof(*reply) + len);
 	reply->object = at->object;
 	reply->serial = at->serial;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the control plane has for moving segments and homes: see <yonder/wire.h>. */
+/* What the control plane has for moving segments and homes: see <yonder/wire/move.h>. */
 #ifndef _YONDERD_MOVE_H
 #define _YONDERD_MOVE_H
 
@@ -57,7 +57,7 @@ bool handover_awaits(struct server *server, const char *name);
 const char *handover_rival(struct server *server, __le64 id, __le64 apart_from);
 bool handovers_pending(struct server *server);
 void handover_purge(struct server *server, u64 id);
-int handover_restore(struct server *server, const struct yonder_store_handover *record);
+int handover_restore(struct server *server, const struct yonder_store_migration *record);
 int handovers_resume(struct server *server);
 void handovers_lose(struct session *session);
 void handovers_run(struct server *server);

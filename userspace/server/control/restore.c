@@ -46,7 +46,7 @@ static int read_redo(struct server *server, const void *block)
 
 static int read_visitor(struct server *server, const void *block)
 {
-	const struct yonder_store_visitor *record = block;
+	const struct yonder_store_holder *record = block;
 	struct home *home = home_find(server, le64_to_cpu(record->object));
 
 	if (!home || !record->client || !wire_string_ok(record->host))
@@ -75,13 +75,13 @@ static const struct reader {
 } readers[] = {
 	{ YONDER_STORE_OBJECT, sizeof(struct yonder_store_object), read_object,
 	  "an object's descriptor or table is wrong" },
-	{ YONDER_STORE_MAPPER, sizeof(struct yonder_store_mapper), read_mapper,
+	{ YONDER_STORE_DAX_CLIENT, sizeof(struct yonder_store_dax_client), read_mapper,
 	  "a note of a host that maps it is wrong" },
 	{ YONDER_STORE_SEGMENT, sizeof(struct yonder_store_segment), read_segment,
 	  "a segment's label or bitmap is wrong" },
-	{ YONDER_STORE_VISITOR, sizeof(struct yonder_store_visitor), read_visitor,
+	{ YONDER_STORE_HOLDER, sizeof(struct yonder_store_holder), read_visitor,
 	  "a note of an object's user is wrong" },
-	{ YONDER_STORE_HANDOVER, sizeof(struct yonder_store_handover), read_handover,
+	{ YONDER_STORE_MIGRATION, sizeof(struct yonder_store_migration), read_handover,
 	  "a note of a moved home is wrong" },
 	{ YONDER_STORE_REDO, sizeof(struct yonder_store_redo), read_redo,
 	  "a block of redo slots is wrong" },
@@ -162,11 +162,11 @@ static void leap_ahead(struct home *home)
 
 	le64_add(&record.last_serial, STALE_LEAP);
 	le64_add(&record.table_version, STALE_LEAP);
-	le64_add(is_region(home) ? &record.object.turn : &record.object.epoch, STALE_LEAP);
+	le64_add(is_region(home) ? &record.object.owner_epoch : &record.object.epoch, STALE_LEAP);
 	if (is_region(home))
 		record.object.writes = (struct yonder_wire_writes){
-			.latest = record.object.turn,
-			.by_another = record.object.turn,
+			.latest = record.object.owner_epoch,
+			.by_another = record.object.owner_epoch,
 		};
 	home_write(home, &record);
 }

@@ -57,7 +57,7 @@ static const char *request_fault(const struct yonder_wire_task *task)
 	if (args_len > sizeof(task->args) || (args_len && task->args[args_len - 1]))
 		return "the task's arguments are malformed";
 	if (flags & ~(YONDER_WIRE_TASK_WRITES | YONDER_WIRE_TASK_COMBINE) ||
-	    le32_to_cpu(task->count) > (flags & YONDER_WIRE_TASK_COMBINE ? 0 : YONDER_WIRE_SPANS))
+	    le32_to_cpu(task->count) > (flags & YONDER_WIRE_TASK_COMBINE ? 0 : YONDER_WIRE_PIECES))
 		return "the request has unknown flags, or too many pieces";
 	if (!task->source == !strcmp(task->name, YONDER_WIRE_COPY))
 		return "a copy, and no other task, goes between two open regions";
@@ -76,7 +76,7 @@ static int locate(struct request *req, __le64 id, __le32 nr, __le32 generation, 
 	if (segment_is_frozen(segment) || segment->revoked ||
 	    le32_to_cpu(generation) != window_generation(&segment->window))
 		return refuse(req, EKEYREVOKED, "that part of the region has been recalled");
-	if (!len || len > YONDER_WIRE_SPAN_MAX || (u64)le32_to_cpu(within) + len > segment->size)
+	if (!len || len > YONDER_WIRE_PIECE_MAX || (u64)le32_to_cpu(within) + len > segment->size)
 		return refuse(req, EINVAL, "a piece is empty, too long, or not within its segment");
 	*memory = segment->memory + le32_to_cpu(within);
 	return 0;
@@ -88,7 +88,7 @@ static int locate_pieces(struct request *req, struct job_piece *found)
 	int err = 0;
 
 	for (u32 i = 0; i < le32_to_cpu(task->count) && !err; i++) {
-		const struct yonder_wire_span *piece = &task->pieces[i];
+		const struct yonder_wire_piece *piece = &task->pieces[i];
 		u32 len = le32_to_cpu(piece->len);
 		void *source = NULL;
 
@@ -146,7 +146,7 @@ static int run_new(struct request *req, struct run **out)
 static int submit(struct request *req, struct run *run, u32 busy)
 {
 	const struct yonder_wire_task *task = req->body;
-	struct job_piece pieces[YONDER_WIRE_SPANS];
+	struct job_piece pieces[YONDER_WIRE_PIECES];
 	const char *fault = request_fault(task);
 	int err;
 
@@ -175,7 +175,7 @@ static int collect(struct request *req, struct run *run)
 	const struct yonder_wire_task *task = req->body;
 	struct server *server = req->server;
 	u32 limit = server->config->task_ms;
-	struct yonder_wire_outcome outcome;
+	struct yonder_wire_task_reply outcome;
 	int err;
 
 	if (run->forsaken)

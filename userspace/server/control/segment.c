@@ -2,6 +2,7 @@
 /* The segments that lie on this server. */
 
 #include <assert.h>
+#include <yonder/wire/dax.h>
 
 #include "move.h"
 
@@ -406,7 +407,7 @@ int serve_keys(struct request *req)
 	if (!object || first >= YONDER_WIRE_SEGMENTS_MAX)
 		return 0;
 	if (req->len == sizeof(*keys))
-		err = segments_begin_turn(req, object, le64_to_cpu(keys->turn));
+		err = segments_begin_turn(req, object, le64_to_cpu(keys->owner_epoch));
 	if (err)
 		return err;
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {

@@ -8,7 +8,8 @@
 #define _YONDERD_SERVER_H
 
 #include <linux/list.h>
-#include <yonder/wire.h>
+#include <yonder/members.h>
+#include <yonder/wire/session.h>
 
 #include "../core/fence.h"
 #include "../store/store.h"
@@ -112,7 +113,7 @@ struct server {
 	u32 homes;			/* committed or not */
 	bool outside;			/* its list of members lacks it */
 	struct yonder_wire_members members;
-	const struct yonder_store_mapper *mappers[YONDER_STORE_MAPPERS];
+	const struct yonder_store_dax_client *mappers[YONDER_STORE_DAX_CLIENTS];
 
 	u64 fences;
 	u64 replays;

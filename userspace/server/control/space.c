@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Allocating nodes and values inside the segments of an index. */
 
+#include <yonder/wire/move.h>
+
 #include "move.h"
 
 /* A bitmap has no journal. Half of a change to it only leaks, but fails its checksum. */
@@ -195,7 +197,7 @@ static bool claim_word(struct extent_map *map, u32 first, u64 word)
 
 int serve_segment_mark(struct request *req)
 {
-	const struct yonder_wire_piece *piece = req->body;
+	const struct yonder_wire_chunk *piece = req->body;
 	struct yonder_wire_verdict which = { piece->object, piece->serial, piece->nr };
 	struct segment *segment = segment_judged(req->server, &which);
 	u32 offset = le32_to_cpu(piece->offset), len = req->len - sizeof(*piece);

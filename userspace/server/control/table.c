@@ -272,7 +272,7 @@ static void drop_outer_bands(struct home *home)
 	const struct yonder_store_entry *entry;
 
 	for_each_entry(entry, home)
-		if (starts_from(entry, le64_to_cpu(home->record->bands_below)))
+		if (starts_from(entry, le64_to_cpu(home->record->stripe_sets_below)))
 			set_state(home, entry, YONDER_ENTRY_FREE);
 }
 
@@ -429,14 +429,14 @@ static const struct yonder_wire_segment *whole_band(struct home *home, u64 conne
 }
 
 /* The one step that a restart goes by. */
-static void commit_size(struct home *home, u64 size, u64 bands_below)
+static void commit_size(struct home *home, u64 size, u64 stripe_sets_below)
 {
 	struct yonder_store_object record = *home->record;
 
 	if (size < le64_to_cpu(record.object.size) && !record.object.cut_end)
 		record.object.cut_end = record.object.size;
 	record.object.size = cpu_to_le64(size);
-	record.bands_below = cpu_to_le64(bands_below);
+	record.stripe_sets_below = cpu_to_le64(stripe_sets_below);
 	home_write(home, &record);
 }
 

@@ -17,10 +17,10 @@
 
 struct visitor {
 	struct list_head node;
-	const struct yonder_store_visitor *record;
+	const struct yonder_store_holder *record;
 };
 
-static bool visitor_adopt(struct home *home, const struct yonder_store_visitor *record)
+static bool visitor_adopt(struct home *home, const struct yonder_store_holder *record)
 {
 	struct visitor *visitor = malloc(sizeof(*visitor));
 
@@ -31,7 +31,7 @@ static bool visitor_adopt(struct home *home, const struct yonder_store_visitor *
 	return true;
 }
 
-static const struct yonder_store_visitor *visitor_find(const struct home *home, u64 client)
+static const struct yonder_store_holder *visitor_find(const struct home *home, u64 client)
 {
 	struct visitor *visitor;
 
@@ -43,9 +43,9 @@ static const struct yonder_store_visitor *visitor_find(const struct home *home, 
 
 static bool visitor_write(struct home *home, u64 client, const char *host, u32 term_ms, u32 flags)
 {
-	const struct yonder_store_visitor *known = visitor_find(home, client);
+	const struct yonder_store_holder *known = visitor_find(home, client);
 	struct store *store = home->object->server->store;
-	struct yonder_store_visitor *record;
+	struct yonder_store_holder *record;
 
 	if (known) {
 		store_set(store, known, term_ms, cpu_to_le32(term_ms));
@@ -53,7 +53,7 @@ static bool visitor_write(struct home *home, u64 client, const char *host, u32 t
 		return true;
 	}
 
-	record = store_block_new(store, YONDER_STORE_VISITOR, sizeof(*record), sizeof(*record));
+	record = store_block_new(store, YONDER_STORE_HOLDER, sizeof(*record), sizeof(*record));
 	if (!record)
 		return false;
 	record->object = cpu_to_le64(home->object->id);
@@ -76,9 +76,9 @@ bool visitor_note(struct home *home, u64 client, const char *host)
 
 bool visitor_is_inherited(const struct home *home, u64 client)
 {
-	const struct yonder_store_visitor *record = visitor_find(home, client);
+	const struct yonder_store_holder *record = visitor_find(home, client);
 
-	return record && le32_to_cpu(record->flags) & YONDER_VISITOR_INHERITED;
+	return record && le32_to_cpu(record->flags) & YONDER_HOLDER_INHERITED;
 }
 
 /* Forget the hosts that the lease table has done with. */
@@ -95,7 +95,7 @@ void visitors_prune(struct home *home)
 	}
 }
 
-int visitor_restore(struct home *home, const struct yonder_store_visitor *record)
+int visitor_restore(struct home *home, const struct yonder_store_holder *record)
 {
 	u64 expires = lease_expiry(home->object->server->now,
 				   (u64)le32_to_cpu(record->term_ms) * NSEC_PER_MSEC);
@@ -109,9 +109,9 @@ int visitor_restore(struct home *home, const struct yonder_store_visitor *record
 }
 
 /* Take over a host that may still be using what the object's last home gave it. */
-bool visitor_inherit(struct home *home, const struct yonder_store_ghost *ghost)
+bool visitor_inherit(struct home *home, const struct yonder_store_lost_holder *ghost)
 {
-	const struct yonder_store_visitor *known = visitor_find(home, le64_to_cpu(ghost->client));
+	const struct yonder_store_holder *known = visitor_find(home, le64_to_cpu(ghost->client));
 	u32 left_ms = le32_to_cpu(ghost->left_ms);
 	u64 expires = lease_expiry(home->object->server->now, (u64)left_ms * NSEC_PER_MSEC);
 	u64 client = le64_to_cpu(ghost->client);
@@ -121,11 +121,11 @@ bool visitor_inherit(struct home *home, const struct yonder_store_ghost *ghost)
 	if (known)
 		left_ms = max(left_ms, le32_to_cpu(known->term_ms));
 	home_stir(home);
-	if (!visitor_write(home, client, ghost->host, left_ms, YONDER_VISITOR_INHERITED))
+	if (!visitor_write(home, client, ghost->host, left_ms, YONDER_HOLDER_INHERITED))
 		return false;
 	holder = lease_haunt(&home->leases, client, ghost->host, le16_to_cpu(ghost->mode), expires);
 	if (!holder)
 		return false;
-	holder->flushed = le16_to_cpu(ghost->flags) & YONDER_GHOST_FLUSHED;
+	holder->flushed = le16_to_cpu(ghost->flags) & YONDER_LOST_HOLDER_FLUSHED;
 	return true;
 }

@@ -12,7 +12,7 @@
 #define _YONDERD_WINDOW_H
 
 #include <linux/list.h>
-#include <yonder/wire.h>
+#include <yonder/wire/segment.h>
 
 #include "idmap.h"
 #include "work.h"

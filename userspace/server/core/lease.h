@@ -22,7 +22,7 @@
 
 #include <linux/list.h>
 #include <linux/types.h>
-#include <yonder/wire.h>
+#include <yonder/wire/notice.h>
 
 #define LEASE_SPANS_MAX	1024
 

@@ -35,7 +35,7 @@
  * @runner: used if it is not
  * @order: the last call of the task
  * @started: the task has, and has given the next two
- * @edition: see struct yonder_wire_outcome
+ * @edition: see struct yonder_wire_task_reply
  * @flags: YONDER_WIRE_TASK_* flags
  * @done: how many pieces are
  */
@@ -50,7 +50,7 @@ struct job {
 	atomic_bool ended;
 
 	struct yonder_wire_task request;
-	struct job_piece pieces[YONDER_WIRE_SPANS];
+	struct job_piece pieces[YONDER_WIRE_PIECES];
 	struct task task;
 	struct runner runner;
 
@@ -268,13 +268,13 @@ void job_hurry(struct job *job)
 	job->hurried = true;
 }
 
-int job_answer(struct job *job, struct yonder_wire_outcome *outcome)
+int job_answer(struct job *job, struct yonder_wire_task_reply *outcome)
 {
 	const struct order *order = &job->order;
 
 	if (!job->answered)
 		return -EINPROGRESS;
-	*outcome = (struct yonder_wire_outcome){
+	*outcome = (struct yonder_wire_task_reply){
 		.edition = cpu_to_le64(job->edition),
 		.flags = cpu_to_le32(job->flags),
 		.done = cpu_to_le32(job->done),

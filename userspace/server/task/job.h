@@ -36,7 +36,7 @@ void job_submit(struct job *job, const struct yonder_wire_task *request,
 void job_hurry(struct job *job);
 
 /* -EINPROGRESS; or the status, with the cause of a failure in @outcome's report. */
-int job_answer(struct job *job, struct yonder_wire_outcome *outcome);
+int job_answer(struct job *job, struct yonder_wire_task_reply *outcome);
 
 /* Whether its last request has pieces, or sources, in those @len bytes. */
 bool job_uses(const struct job *job, const void *memory, size_t len);

@@ -18,7 +18,7 @@
 #include "runner.h"
 
 #define PIECE_ALIGN	SZ_4K
-#define WINDOW_SIZE	(YONDER_WIRE_SPAN_MAX + PIECE_ALIGN)
+#define WINDOW_SIZE	(YONDER_WIRE_PIECE_MAX + PIECE_ALIGN)
 
 /* The process gets the window here, and the socket as its standard input. */
 #define WINDOW_FD	3

@@ -5,7 +5,7 @@
 
 #include <linux/compiler.h>
 #include <linux/types.h>
-#include <yonder/run.h>
+#include <yonder/wire/task.h>
 #include <yonder/task.h>
 
 enum order_op {

@@ -14,14 +14,14 @@
  * EKEYREVOKED (a segment has another key now) nothing has been done. Other errors
  * are those of YONDER_IOC_RUN.
  */
-#ifndef _UAPI_YONDER_RUN_H
-#define _UAPI_YONDER_RUN_H
+#ifndef _UAPI_YONDER_WIRE_TASK_H
+#define _UAPI_YONDER_WIRE_TASK_H
 
-#include <yonder/wire.h>
+#include <yonder/wire/message.h>
 
 #define YONDER_WIRE_TASK_MS	16000
-#define YONDER_WIRE_SPANS	64
-#define YONDER_WIRE_SPAN_MAX	(1U << 18)
+#define YONDER_WIRE_PIECES	64
+#define YONDER_WIRE_PIECE_MAX	(1U << 18)
 #define YONDER_WIRE_RESULT_SIZE	1024
 
 /* The one task that has a source. */
@@ -34,7 +34,7 @@
 #define YONDER_WIRE_TASK_COMBINE	(1U << 2)
 
 /* A piece: @len bytes at @offset in the region, and at @within in the request's segment. */
-struct yonder_wire_span {
+struct yonder_wire_piece {
 	__le64	offset;
 	__le32	within;
 	__le32	len;
@@ -59,12 +59,12 @@ struct yonder_wire_task {
 	char	args[YONDER_RUN_ARGS_SIZE];
 	__u8	result[YONDER_WIRE_RESULT_SIZE];	/* so far; zeros at first */
 	union {
-		struct yonder_wire_span pieces[YONDER_WIRE_SPANS];
+		struct yonder_wire_piece pieces[YONDER_WIRE_PIECES];
 		__u8	other[YONDER_WIRE_RESULT_SIZE];
 	};
 };
 
-struct yonder_wire_outcome {
+struct yonder_wire_task_reply {
 	__le64	edition;		/* equal where results are alike; never zero */
 	__le32	flags;
 	__le32	done;			/* leading pieces: one at least, if there are any */
@@ -72,4 +72,4 @@ struct yonder_wire_outcome {
 	char	report[YONDER_RUN_REPORT_SIZE];
 };
 
-#endif /* _UAPI_YONDER_RUN_H */
+#endif /* _UAPI_YONDER_WIRE_TASK_H */
