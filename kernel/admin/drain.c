@@ -8,7 +8,7 @@
 
 #include "admin/drain.h"
 #include "admin/move.h"
-#include "admin/plan.h"
+#include "admin/move_plan.h"
 #include "alloc/space.h"
 #include "base/deadline.h"
 #include "cluster/sync.h"
@@ -18,23 +18,23 @@
 #define CONNECT_MS	5000
 
 /**
- * struct yonder_draining - a server on its way to being empty, or smaller
+ * struct yonder_drain_ctx - a server on its way to being empty, or smaller
  * @mover: has the server
  * @size: what it is to lend, or zero
  * @balancing: it is to give up only its surplus, and @size is zero
- * @claimed: it may think that this host is its mover
+ * @is_mover: it may think that this host is its mover
  * @plan: what is left to do, or NULL to look again
  * @held: bytes that it holds back for hosts that may still map them
  * @moved: bytes so far
  * @last: what the latest step has moved
  * @deadline: for the next thing to move
  */
-struct yonder_draining {
+struct yonder_drain_ctx {
 	struct yonder_mover mover;
 	u64 size;
 	bool balancing;
-	bool claimed;
-	struct yonder_plan *plan;
+	bool is_mover;
+	struct yonder_move_plan *plan;
 	u64 held;
 	u64 moved;
 	struct yonder_move last;
@@ -47,7 +47,7 @@ static bool stopping;
 /* The server cannot tell two drains of one host apart. */
 static unsigned long busy;
 
-static int send_step(struct yonder_draining *drain, enum yonder_wire_drain_step step, u64 lost)
+static int send_step(struct yonder_drain_ctx *drain, enum yonder_wire_drain_step step, u64 lost)
 {
 	struct yonder_wire_drain request = { .lost = cpu_to_le64(lost), .step = cpu_to_le32(step) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DRAIN, &request, yonder_io_deadline());
@@ -59,7 +59,7 @@ static int send_step(struct yonder_draining *drain, enum yonder_wire_drain_step 
 }
 
 /* Zero once it lends the new size; else, with -EBUSY, *@excess has to go first. */
-static int try_lend(struct yonder_draining *drain, u64 *excess)
+static int try_lend(struct yonder_drain_ctx *drain, u64 *excess)
 {
 	struct yonder_wire_id size = { .id = cpu_to_le64(drain->size) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEND, &size, yonder_io_deadline());
@@ -83,16 +83,16 @@ static int try_lend(struct yonder_draining *drain, u64 *excess)
 	return -EBUSY;
 }
 
-static int claim(struct yonder_draining *drain)
+static int become_mover(struct yonder_drain_ctx *drain)
 {
 	int err;
 
-	if (drain->claimed)
+	if (drain->is_mover)
 		return 0;
 	if (test_and_set_bit_lock(0, &busy))
 		return yonder_why(drain->mover.why, -EBUSY,
 				  "this host is draining or rebalancing already; wait for that to end");
-	drain->claimed = true;
+	drain->is_mover = true;
 	drain->mover.copier = yonder_copier_create(&stopping);
 	drain->mover.piece = kmalloc(YONDER_WIRE_BODY_MAX, GFP_KERNEL);
 	if (!drain->mover.copier || !drain->mover.piece)
@@ -104,11 +104,11 @@ static int claim(struct yonder_draining *drain)
 }
 
 /* Zero if nothing is left to do, one with a plan, -EAGAIN if the server is not done yet. */
-static int look(struct yonder_draining *drain)
+static int replan(struct yonder_drain_ctx *drain)
 {
 	struct yonder_mover *mover = &drain->mover;
 	u64 excess = drain->balancing ? YONDER_PLAN_SURPLUS : YONDER_PLAN_ALL, lost;
-	struct yonder_plan *plan;
+	struct yonder_move_plan *plan;
 	int err;
 
 	if (drain->size) {
@@ -116,20 +116,20 @@ static int look(struct yonder_draining *drain)
 		if (err != -EBUSY)
 			return err;
 	}
-	err = claim(drain) ?: yonder_move_mend(mover);
+	err = become_mover(drain) ?: yonder_move_finish_committed(mover);
 	if (err)
 		return err;
 	yonder_members_sync(NULL);
-	plan = yonder_plan_make(&mover->from, excess, mover->why);
+	plan = yonder_move_plan_create(&mover->from, excess, mover->why);
 	if (IS_ERR(plan))
 		return PTR_ERR(plan);
-	if (!list_empty(&plan->steps)) {
+	if (!list_empty(&plan->moves)) {
 		drain->plan = plan;
 		return 1;
 	}
 
 	lost = plan->lost;
-	yonder_plan_free(plan);
+	yonder_move_plan_free(plan);
 	if (drain->balancing)
 		return 0;
 	if (drain->size && lost > drain->size)
@@ -147,42 +147,43 @@ static int look(struct yonder_draining *drain)
 	return err == -EBUSY ? -EAGAIN : err;
 }
 
-static void drop_plan(struct yonder_draining *drain)
+static void drop_plan(struct yonder_drain_ctx *drain)
 {
-	yonder_plan_free(drain->plan);
+	yonder_move_plan_free(drain->plan);
 	drain->plan = NULL;
 }
 
-static int make_move(struct yonder_mover *mover, const struct yonder_step *step)
+static int make_move(struct yonder_mover *mover, const struct yonder_planned_move *step)
 {
-	const struct yonder_tenant *tenant = step->tenant;
+	const struct yonder_planned_object *object = step->object;
 
-	if (step->kind == YONDER_STEP_SEGMENT)
-		return yonder_move_segment(mover, tenant->home, &step->segment, step->to);
-	if (step->kind == YONDER_STEP_HOME)
-		return yonder_move_home(mover, tenant->desc.info.id, step->to);
-	return yonder_move_whole(mover, tenant->desc.info.id, step->to);
+	if (step->kind == YONDER_MOVE_SEGMENT)
+		return yonder_move_segment(mover, object->home, &step->segment, step->to);
+	if (step->kind == YONDER_MOVE_HOME)
+		return yonder_move_home(mover, object->desc.info.id, step->to);
+	return yonder_move_whole(mover, object->desc.info.id, step->to);
 }
 
-static void note_move(struct yonder_draining *drain, const struct yonder_step *step)
+static void note_move(struct yonder_drain_ctx *drain, const struct yonder_planned_move *step)
 {
 	struct yonder_move *last = &drain->last;
 
 	drain->moved += step->bytes;
 	last->bytes = step->bytes;
-	strscpy(last->name, step->tenant->desc.info.name, sizeof(last->name));
+	strscpy(last->name, step->object->desc.info.name, sizeof(last->name));
 	strscpy(last->from, drain->mover.from.server->name, sizeof(last->from));
 	strscpy(last->to, step->to->server->name, sizeof(last->to));
 }
 
-static int move_next(struct yonder_draining *drain)
+static int move_next(struct yonder_drain_ctx *drain)
 {
-	struct yonder_plan *plan = drain->plan;
-	struct yonder_step *step = list_first_entry(&plan->steps, struct yonder_step, node);
+	struct yonder_move_plan *plan = drain->plan;
+	struct yonder_planned_move *step = list_first_entry(&plan->moves,
+							    struct yonder_planned_move, node);
 	unsigned int noio;
 	int err;
 
-	if (step->kind != YONDER_STEP_SEGMENT) {
+	if (step->kind != YONDER_MOVE_SEGMENT) {
 		err = yonder_members_allow_home(step->to, drain->mover.why);
 		if (err)
 			return err;
@@ -195,33 +196,33 @@ static int move_next(struct yonder_draining *drain)
 		return err == -ENOSPC ? -EAGAIN : err;
 
 	/* From now on, to lose that server is to lose an object. */
-	if (step->kind != YONDER_STEP_SEGMENT)
+	if (step->kind != YONDER_MOVE_SEGMENT)
 		yonder_members_sync(NULL);
 	note_move(drain, step);
 	plan->bytes -= step->bytes;
 	drain->deadline = yonder_io_deadline();
 	list_del(&step->node);
 	kfree(step);
-	if (list_empty(&plan->steps))
+	if (list_empty(&plan->moves))
 		drop_plan(drain);
 	return 1;
 }
 
 /* Objects come, go and grow while the server is drained. */
-static bool worth_another_look(int err)
+static bool plan_is_stale(int err)
 {
 	return err == -EAGAIN || err == -ESTALE || err == -ENOENT || err == -EIDRM ||
 	       err == -EREMOTE;
 }
 
-int yonder_drain_step(struct yonder_draining *drain, char *why)
+int yonder_drain_step(struct yonder_drain_ctx *drain, char *why)
 {
 	int ret;
 
 	drain->mover.why[0] = '\0';
 	memset(&drain->last, 0, sizeof(drain->last));
-	ret = drain->plan ? move_next(drain) : look(drain);
-	if (worth_another_look(ret)) {
+	ret = drain->plan ? move_next(drain) : replan(drain);
+	if (plan_is_stale(ret)) {
 		drop_plan(drain);
 		schedule_timeout_killable(msecs_to_jiffies(REPLAN_MS));
 		ret = yonder_jiffies_until(drain->deadline) ? 1 : -ETIMEDOUT;
@@ -232,20 +233,20 @@ int yonder_drain_step(struct yonder_draining *drain, char *why)
 	return ret;
 }
 
-const struct yonder_move *yonder_drain_last_move(const struct yonder_draining *drain)
+const struct yonder_move *yonder_drain_last_move(const struct yonder_drain_ctx *drain)
 {
 	return &drain->last;
 }
 
-void yonder_drain_progress(const struct yonder_draining *drain, u64 *moved, u64 *total)
+void yonder_drain_progress(const struct yonder_drain_ctx *drain, u64 *moved, u64 *total)
 {
 	*moved = drain->moved;
 	*total = drain->moved + (drain->plan ? drain->plan->bytes : 0);
 }
 
-struct yonder_draining *yonder_drain_begin(struct yonder_server *server, u64 size, char *why)
+struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 size, char *why)
 {
-	struct yonder_draining *drain = kzalloc(sizeof(*drain), GFP_KERNEL_ACCOUNT);
+	struct yonder_drain_ctx *drain = kzalloc(sizeof(*drain), GFP_KERNEL_ACCOUNT);
 	struct yonder_peer *from = &drain->mover.from;
 	int err;
 
@@ -264,44 +265,44 @@ struct yonder_draining *yonder_drain_begin(struct yonder_server *server, u64 siz
 	return ERR_PTR(err);
 }
 
-struct yonder_draining *yonder_drain_begin_surplus(struct yonder_server *server, char *why)
+struct yonder_drain_ctx *yonder_drain_begin_surplus(struct yonder_server *server, char *why)
 {
-	struct yonder_draining *drain = yonder_drain_begin(server, 0, why);
+	struct yonder_drain_ctx *drain = yonder_drain_begin(server, 0, why);
 
 	if (!IS_ERR(drain))
 		drain->balancing = true;
 	return drain;
 }
 
-void yonder_drain_end(struct yonder_draining *drain)
+void yonder_drain_end(struct yonder_drain_ctx *drain)
 {
 	if (!drain)
 		return;
-	if (drain->claimed) {
+	if (drain->is_mover) {
 		/* Before it may stop: the loss of a server that is no home is no loss. */
 		yonder_members_sync(NULL);
 		send_step(drain, YONDER_WIRE_DRAIN_END, 0);
 		clear_bit_unlock(0, &busy);
 	}
-	yonder_plan_free(drain->plan);
+	yonder_move_plan_free(drain->plan);
 	kfree(drain->mover.piece);
 	yonder_copier_destroy(drain->mover.copier);
 	yonder_peer_put(&drain->mover.from);
 	kfree(drain);
 }
 
-struct errand {
+struct background_drain {
 	struct work_struct work;
 	struct yonder_server *server;
 };
 
 /* By slot: a server can ask as often as it likes. */
-static DECLARE_BITMAP(errands, YONDER_SERVERS_MAX);
+static DECLARE_BITMAP(in_background, YONDER_SERVERS_MAX);
 
 static int drain_all(struct yonder_server *server, char *why)
 {
 	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(CONNECT_MS));
-	struct yonder_draining *drain;
+	struct yonder_drain_ctx *drain;
 	int ret;
 
 	if (IS_ERR(conn))
@@ -317,10 +318,10 @@ static int drain_all(struct yonder_server *server, char *why)
 	return ret;
 }
 
-static void errand_work(struct work_struct *work)
+static void background_work(struct work_struct *work)
 {
-	struct errand *errand = container_of(work, struct errand, work);
-	struct yonder_server *server = errand->server;
+	struct background_drain *job = container_of(work, struct background_drain, work);
+	struct yonder_server *server = job->server;
 	char why[YONDER_WHY_SIZE] = "";
 	int err = READ_ONCE(stopping) ? -EINTR : drain_all(server, why);
 
@@ -329,25 +330,25 @@ static void errand_work(struct work_struct *work)
 				      server->name, why, ERR_PTR(err));
 	else
 		pr_info("drained %s, which is stopping\n", server->name);
-	clear_bit(server->slot, errands);
+	clear_bit(server->slot, in_background);
 	yonder_server_put(server);
-	kfree(errand);
+	kfree(job);
 }
 
-int yonder_drain_for(struct yonder_server *server)
+int yonder_drain_in_background(struct yonder_server *server)
 {
-	struct errand *errand;
+	struct background_drain *job;
 
-	if (test_and_set_bit(server->slot, errands))
+	if (test_and_set_bit(server->slot, in_background))
 		return -EBUSY;
-	errand = kmalloc(sizeof(*errand), GFP_NOIO);
-	if (!errand) {
-		clear_bit(server->slot, errands);
+	job = kmalloc(sizeof(*job), GFP_NOIO);
+	if (!job) {
+		clear_bit(server->slot, in_background);
 		return -ENOMEM;
 	}
-	INIT_WORK(&errand->work, errand_work);
-	errand->server = yonder_server_get(server);
-	queue_work(drain_wq, &errand->work);
+	INIT_WORK(&job->work, background_work);
+	job->server = yonder_server_get(server);
+	queue_work(drain_wq, &job->work);
 	return 0;
 }
 

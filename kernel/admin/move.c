@@ -338,7 +338,7 @@ static int settle_home(struct home_move *home, int err)
 		settle_original(mover, move, err);
 		kfree(move);
 	}
-	return err ?: yonder_move_mend(mover);
+	return err ?: yonder_move_finish_committed(mover);
 }
 
 int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
@@ -456,7 +456,7 @@ static int relabel(struct yonder_mover *mover, const struct yonder_wire_migratio
 	return tell(mover, &mover->from, YONDER_REQ_RELABEL, &all.handover);
 }
 
-int yonder_move_mend(struct yonder_mover *mover)
+int yonder_move_finish_committed(struct yonder_mover *mover)
 {
 	struct yonder_wire_migration handover;
 	u64 after = 0;

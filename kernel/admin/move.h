@@ -43,6 +43,6 @@ int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_pee
 int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to);
 
 /* Finish the moves of homes that an earlier mover committed. */
-int yonder_move_mend(struct yonder_mover *mover);
+int yonder_move_finish_committed(struct yonder_mover *mover);
 
 #endif /* _YONDER_ADMIN_MOVE_H */

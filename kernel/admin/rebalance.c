@@ -8,17 +8,17 @@
 #include "object/access.h"
 
 /**
- * struct yonder_rebalancing - a pool on its way to being even
+ * struct yonder_rebalance_ctx - a pool on its way to being even
  * @members: its servers
  * @source: the place in @members of the one whose turn it is
  * @drain: of that server's surplus, or NULL between two servers
  * @settled: how many servers have been found, since the last move, to have nothing to give
  * @moved: bytes so far
  */
-struct yonder_rebalancing {
+struct yonder_rebalance_ctx {
 	struct yonder_members *members;
 	u32 source;
-	struct yonder_draining *drain;
+	struct yonder_drain_ctx *drain;
 	u32 settled;
 	u64 moved;
 };
@@ -34,9 +34,9 @@ static int check_all_up(const struct yonder_members *members, char *why)
 	return 0;
 }
 
-struct yonder_rebalancing *yonder_rebalance_begin(char *why)
+struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why)
 {
-	struct yonder_rebalancing *rebalance;
+	struct yonder_rebalance_ctx *rebalance;
 	struct yonder_members *members;
 	int err;
 
@@ -59,7 +59,7 @@ put_members:
 	return ERR_PTR(err);
 }
 
-static void next_source(struct yonder_rebalancing *rebalance)
+static void next_source(struct yonder_rebalance_ctx *rebalance)
 {
 	yonder_drain_end(rebalance->drain);
 	rebalance->drain = NULL;
@@ -67,10 +67,10 @@ static void next_source(struct yonder_rebalancing *rebalance)
 	rebalance->settled++;
 }
 
-int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_rebalance *report)
+int yonder_rebalance_step(struct yonder_rebalance_ctx *rebalance, struct yonder_rebalance *report)
 {
 	struct yonder_server *source = rebalance->members->peers[rebalance->source].server;
-	struct yonder_draining *drain = rebalance->drain;
+	struct yonder_drain_ctx *drain = rebalance->drain;
 	u64 moved, total;
 	int ret;
 
@@ -95,7 +95,7 @@ int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_re
 	return rebalance->settled < rebalance->members->nr;
 }
 
-void yonder_rebalance_end(struct yonder_rebalancing *rebalance)
+void yonder_rebalance_end(struct yonder_rebalance_ctx *rebalance)
 {
 	if (!rebalance)
 		return;

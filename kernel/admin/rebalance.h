@@ -8,18 +8,18 @@
 
 #include <linux/yonder.h>
 
-struct yonder_rebalancing;
+struct yonder_rebalance_ctx;
 
 /* May give an ERR_PTR(), with a sentence in @why: -EHOSTDOWN if any server is down. */
-struct yonder_rebalancing *yonder_rebalance_begin(char *why);
+struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why);
 
 /*
  * Plan, or move one segment, and fill in what @report has of that. Returns one if
  * there is more to do, else zero or an error; after those, only end it.
  */
-int yonder_rebalance_step(struct yonder_rebalancing *rebalance, struct yonder_rebalance *report);
+int yonder_rebalance_step(struct yonder_rebalance_ctx *rebalance, struct yonder_rebalance *report);
 
 /* @rebalance may be NULL. */
-void yonder_rebalance_end(struct yonder_rebalancing *rebalance);
+void yonder_rebalance_end(struct yonder_rebalance_ctx *rebalance);
 
 #endif /* _YONDER_ADMIN_REBALANCE_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A user's batch goes through the engine a window at a time: copied in whole,
+ * A user's batch goes through the engine a slice at a time: copied in whole,
  * run, and copied out. So no task touches user memory, and none holds a lock
  * across a page fault.
  */
@@ -14,9 +14,9 @@
 #include <linux/workqueue.h>
 
 #include "api/batch.h"
-#include "api/copy.h"
 #include "api/file.h"
 #include "api/op.h"
+#include "api/uaccess.h"
 #include "base/latency.h"
 #include "base/trace.h"
 #include "cluster/reap.h"
@@ -28,7 +28,7 @@
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M
 
-/* Windows that a descriptor keeps for its threads. */
+/* Slices that a descriptor keeps for its threads. */
 #define IDLE_MAX	64
 
 /* The longest that a put is held back. */
@@ -37,7 +37,7 @@
 /* How long a killed caller waits for a write-out that stands still with its server down. */
 #define OUTAGE_PATIENCE	(2 * HZ)
 
-/* Once a window has waited out io_timeout, the others of its batch get this. */
+/* Once a slice has waited out io_timeout, the others of its batch get this. */
 #define GRACE		NSEC_PER_SEC
 
 struct yonder_submitter {
@@ -45,9 +45,9 @@ struct yonder_submitter {
 	struct file *filp;
 	struct yonder_stage *stage;
 	struct delayed_work age;
-	struct work_struct orphan;
-	atomic_t orphans;		/* how often @orphan has been asked for */
-	int orphans_done;		/* as of when it last began, once it has ended */
+	struct work_struct exit_work;
+	atomic_t exit_flushes;		/* how often @exit_work has been asked for */
+	int exit_flushes_done;		/* as of when it last began, once it has ended */
 	bool writable;
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
@@ -55,14 +55,14 @@ struct yonder_submitter {
 };
 
 /* One thread's memory for running batches. It grows to fit, and is used again. */
-struct window {
+struct slice {
 	struct list_head node;
 	struct yonder_submitter *submitter;
 	struct yonder_batch *batch;
 	u32 slots;
 	size_t heap;
 	u32 nr;
-	bool cancelled;			/* the operation before this window failed */
+	bool cancelled;			/* the operation before this slice failed */
 	bool late;			/* one before it timed out */
 	struct work_struct finish;
 	refcount_t finishers;		/* a dying caller, and @finish */
@@ -70,12 +70,12 @@ struct window {
 	struct yonder_op ops[YONDER_BATCH_SLOTS_MAX];
 };
 
-static struct workqueue_struct *leftovers;
+static struct workqueue_struct *submit_wq;
 
-static void op_to_req(const struct window *window, const struct yonder_op *op,
+static void op_to_req(const struct slice *slice, const struct yonder_op *op,
 		      struct yonder_req *req)
 {
-	const struct yonder_submitter *submitter = window->submitter;
+	const struct yonder_submitter *submitter = slice->submitter;
 
 	yonder_op_to_req(op, req, yonder_tree_key_max(submitter->index->tree), submitter->writable);
 }
@@ -100,24 +100,24 @@ static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 }
 
 /* Add as many of @nr operations as fit. */
-static void window_fill(struct window *window, u32 nr)
+static void slice_fill(struct slice *slice, u32 nr)
 {
 	struct yonder_req shape, *req;
 	u32 i;
 
-	yonder_batch_reset(window->batch);
+	yonder_batch_reset(slice->batch);
 	for (i = 0; i < nr; i++) {
-		const struct yonder_op *op = &window->ops[i];
+		const struct yonder_op *op = &slice->ops[i];
 
-		op_to_req(window, op, &shape);
-		req = yonder_batch_add(window->batch, &shape);
+		op_to_req(slice, op, &shape);
+		req = yonder_batch_add(slice->batch, &shape);
 		if (!req)
 			break;
-		window->reqs[i] = req;
+		slice->reqs[i] = req;
 		if (unlikely(req->status))
 			continue;
 
-		if (!i && window->cancelled && op->flags & YONDER_OP_LINKED)
+		if (!i && slice->cancelled && op->flags & YONDER_OP_LINKED)
 			req->status = -ECANCELED;
 		else if (!op_copy_in(op, req))
 			req->status = -EFAULT;
@@ -127,80 +127,80 @@ static void window_fill(struct window *window, u32 nr)
 			 fault_in_safe_writeable(u64_to_user_ptr(op->value), req->value_len))
 			req->status = -EFAULT;
 	}
-	window->nr = i;
+	slice->nr = i;
 }
 
-/* Whether the window is now larger than it was, for @nr operations. */
-static bool window_grow(struct window *window, u32 nr)
+/* Whether the slice is now larger than it was, for @nr operations. */
+static bool slice_grow(struct slice *slice, u32 nr)
 {
-	struct yonder_tree *tree = window->submitter->index->tree;
-	u32 slots = max_t(u32, window->slots, roundup_pow_of_two(nr)), i;
+	struct yonder_tree *tree = slice->submitter->index->tree;
+	u32 slots = max_t(u32, slice->slots, roundup_pow_of_two(nr)), i;
 	struct yonder_batch *batch;
 	struct yonder_req shape;
 	size_t heap = 0;
 
 	for (i = 0; i < nr; i++) {
-		op_to_req(window, &window->ops[i], &shape);
+		op_to_req(slice, &slice->ops[i], &shape);
 		heap += yonder_req_room(tree, &shape);
 	}
-	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, window->heap), HEAP_MIN, HEAP_MAX));
-	if (slots == window->slots && heap == window->heap)
+	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, slice->heap), HEAP_MIN, HEAP_MAX));
+	if (slots == slice->slots && heap == slice->heap)
 		return false;
 
 	batch = yonder_batch_create(tree, slots, heap);
 	if (!batch)
 		return false;
-	yonder_batch_destroy(window->batch);
-	window->batch = batch;
-	window->slots = slots;
-	window->heap = heap;
+	yonder_batch_destroy(slice->batch);
+	slice->batch = batch;
+	slice->slots = slots;
+	slice->heap = heap;
 	return true;
 }
 
-static void window_finish(struct work_struct *work);
+static void slice_finish(struct work_struct *work);
 
-static struct window *window_get(struct yonder_submitter *submitter)
+static struct slice *slice_get(struct yonder_submitter *submitter)
 {
-	struct window *window;
+	struct slice *slice;
 
 	spin_lock(&submitter->lock);
-	window = list_first_entry_or_null(&submitter->idle, struct window, node);
-	if (window) {
-		list_del(&window->node);
+	slice = list_first_entry_or_null(&submitter->idle, struct slice, node);
+	if (slice) {
+		list_del(&slice->node);
 		submitter->nr_idle--;
 	}
 	spin_unlock(&submitter->lock);
-	if (window)
-		return window;
+	if (slice)
+		return slice;
 
-	window = kvzalloc(sizeof(*window), GFP_KERNEL_ACCOUNT);
-	if (window) {
-		window->submitter = submitter;
-		INIT_WORK(&window->finish, window_finish);
+	slice = kvzalloc(sizeof(*slice), GFP_KERNEL_ACCOUNT);
+	if (slice) {
+		slice->submitter = submitter;
+		INIT_WORK(&slice->finish, slice_finish);
 	}
-	return window;
+	return slice;
 }
 
-static void window_free(struct window *window)
+static void slice_free(struct slice *slice)
 {
-	yonder_batch_destroy(window->batch);
-	kvfree(window);
+	yonder_batch_destroy(slice->batch);
+	kvfree(slice);
 }
 
-static void window_put(struct window *window)
+static void slice_put(struct slice *slice)
 {
-	struct yonder_submitter *submitter = window->submitter;
+	struct yonder_submitter *submitter = slice->submitter;
 	bool keep;
 
 	spin_lock(&submitter->lock);
 	keep = submitter->nr_idle < IDLE_MAX;
 	if (keep) {
-		list_add(&window->node, &submitter->idle);
+		list_add(&slice->node, &submitter->idle);
 		submitter->nr_idle++;
 	}
 	spin_unlock(&submitter->lock);
 	if (!keep)
-		window_free(window);
+		slice_free(slice);
 }
 
 static void account(void *arg, u64 *counters)
@@ -223,13 +223,13 @@ static void age_work(struct work_struct *work)
 	yonder_stage_flush(submitter->stage);
 }
 
-static void orphan_work(struct work_struct *work)
+static void exit_work(struct work_struct *work)
 {
-	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), orphan);
-	int asked = atomic_read_acquire(&submitter->orphans);
+	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), exit_work);
+	int asked = atomic_read_acquire(&submitter->exit_flushes);
 
 	yonder_stage_flush(submitter->stage);
-	WRITE_ONCE(submitter->orphans_done, asked);
+	WRITE_ONCE(submitter->exit_flushes_done, asked);
 	fput(submitter->filp);
 }
 
@@ -250,17 +250,17 @@ static bool out_of_patience(struct yonder_submitter *submitter, unsigned long si
  * A dying caller cannot sleep killably, so a worker writes its puts out. They must
  * not land on what is written after its death, so it waits, or else drops them.
  */
-static void orphan_puts(struct yonder_submitter *submitter)
+static void flush_for_exit(struct yonder_submitter *submitter)
 {
 	u32 progress = yonder_stage_progress(submitter->stage);
-	int asked = atomic_inc_return(&submitter->orphans);
+	int asked = atomic_inc_return(&submitter->exit_flushes);
 	unsigned long since = jiffies;
 
 	get_file(submitter->filp);
-	if (!queue_work(leftovers, &submitter->orphan))
+	if (!queue_work(submit_wq, &submitter->exit_work))
 		fput(submitter->filp);
 
-	while (READ_ONCE(submitter->orphans_done) - asked < 0) {
+	while (READ_ONCE(submitter->exit_flushes_done) - asked < 0) {
 		if (progress != yonder_stage_progress(submitter->stage)) {
 			progress = yonder_stage_progress(submitter->stage);
 			since = jiffies;
@@ -272,60 +272,60 @@ static void orphan_puts(struct yonder_submitter *submitter)
 	}
 }
 
-static void window_drop(struct window *window)
+static void slice_drop(struct slice *slice)
 {
-	struct file *filp = window->submitter->filp;
+	struct file *filp = slice->submitter->filp;
 
-	if (refcount_dec_and_test(&window->finishers)) {
-		window_free(window);
+	if (refcount_dec_and_test(&slice->finishers)) {
+		slice_free(slice);
 		fput(filp);
 	}
 }
 
 /* A killed caller's tasks may hold locks, or be all that others wait for. */
-static void window_finish(struct work_struct *work)
+static void slice_finish(struct work_struct *work)
 {
-	struct window *window = container_of(work, struct window, finish);
+	struct slice *slice = container_of(work, struct slice, finish);
 
-	yonder_batch_run(window->batch);
-	account(window->submitter->index, yonder_batch_counters(window->batch));
-	window_drop(window);
+	yonder_batch_run(slice->batch);
+	account(slice->submitter->index, yonder_batch_counters(slice->batch));
+	slice_drop(slice);
 }
 
 /* The caller has been killed. By the time that this returns, none of its writes can land. */
-static void window_abandon(struct window *window)
+static void slice_abandon(struct slice *slice)
 {
-	refcount_set(&window->finishers, 2);
-	get_file(window->submitter->filp);
+	refcount_set(&slice->finishers, 2);
+	get_file(slice->submitter->filp);
 	/* First, so that the batch keeps no lock while abandoning it sleeps. */
-	queue_work(leftovers, &window->finish);
-	yonder_batch_abandon(window->batch);
-	yonder_reap_wait(batch_committing, window->batch);
-	window_drop(window);
+	queue_work(submit_wq, &slice->finish);
+	yonder_batch_abandon(slice->batch);
+	yonder_reap_wait(batch_committing, slice->batch);
+	slice_drop(slice);
 }
 
-/* On -EINTR the window is no longer the caller's. */
-static int window_run(struct window *window)
+/* On -EINTR the slice is no longer the caller's. */
+static int slice_run(struct slice *slice)
 {
-	struct yonder_submitter *submitter = window->submitter;
+	struct yonder_submitter *submitter = slice->submitter;
 	int err;
 
-	if (unlikely(window->late))
-		yonder_batch_set_deadline(window->batch, ktime_get_boottime_ns() + GRACE);
+	if (unlikely(slice->late))
+		yonder_batch_set_deadline(slice->batch, ktime_get_boottime_ns() + GRACE);
 
 	if (submitter->stage) {
-		err = yonder_stage_run(submitter->stage, window->batch);
+		err = yonder_stage_run(submitter->stage, slice->batch);
 		if (!delayed_work_pending(&submitter->age))
-			queue_delayed_work(leftovers, &submitter->age, WRITE_BACK_AGE);
+			queue_delayed_work(submit_wq, &submitter->age, WRITE_BACK_AGE);
 	} else {
-		err = yonder_batch_run(window->batch);
+		err = yonder_batch_run(slice->batch);
 	}
 
 	if (likely(!err)) {
-		account(submitter->index, yonder_batch_counters(window->batch));
+		account(submitter->index, yonder_batch_counters(slice->batch));
 		return 0;
 	}
-	window_abandon(window);
+	slice_abandon(slice);
 	return err;
 }
 
@@ -340,71 +340,71 @@ static bool ops_writable(struct yonder_op __user *ops, u32 nr)
 	return !put_user(0, &ops[nr - 1].result_flags);
 }
 
-static int window_take(struct window *window, struct yonder_op __user *ops, u32 nr)
+static int slice_take(struct slice *slice, struct yonder_op __user *ops, u32 nr)
 {
 	nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
-	if (copy_from_user(window->ops, ops, nr * sizeof(*ops)))
+	if (copy_from_user(slice->ops, ops, nr * sizeof(*ops)))
 		return -EFAULT;
 
-	window->nr = 0;
-	if (likely(nr <= window->slots))
-		window_fill(window, nr);
-	if (unlikely(window->nr < nr) && (window_grow(window, nr) || window->batch))
-		window_fill(window, nr);
-	return window->nr ? 0 : -ENOMEM;
+	slice->nr = 0;
+	if (likely(nr <= slice->slots))
+		slice_fill(slice, nr);
+	if (unlikely(slice->nr < nr) && (slice_grow(slice, nr) || slice->batch))
+		slice_fill(slice, nr);
+	return slice->nr ? 0 : -ENOMEM;
 }
 
-static int window_give(struct window *window, struct yonder_op __user *ops)
+static int slice_give(struct slice *slice, struct yonder_op __user *ops)
 {
 	u32 i;
 
-	for (i = 0; i < window->nr; i++) {
-		op_copy_out(&window->ops[i], window->reqs[i]);
-		window->late |= window->ops[i].status == -ETIMEDOUT;
+	for (i = 0; i < slice->nr; i++) {
+		op_copy_out(&slice->ops[i], slice->reqs[i]);
+		slice->late |= slice->ops[i].status == -ETIMEDOUT;
 	}
-	window->cancelled = window->ops[i - 1].status;
-	return copy_to_user(ops, window->ops, window->nr * sizeof(*ops)) ? -EFAULT : 0;
+	slice->cancelled = slice->ops[i - 1].status;
+	return copy_to_user(ops, slice->ops, slice->nr * sizeof(*ops)) ? -EFAULT : 0;
 }
 
-static void window_note(struct window *window, u64 ns)
+static void slice_note(struct slice *slice, u64 ns)
 {
-	struct yonder_index *index = window->submitter->index;
+	struct yonder_index *index = slice->submitter->index;
 	u32 i;
 
-	yonder_latency_add(index->latency, ns, window->nr);
-	for (i = 0; trace_yonder_op_enabled() && i < window->nr; i++)
-		trace_yonder_op(index->object->desc.info.name, &window->ops[i], ns);
+	yonder_latency_add(index->latency, ns, slice->nr);
+	for (i = 0; trace_yonder_op_enabled() && i < slice->nr; i++)
+		trace_yonder_op(index->object->desc.info.name, &slice->ops[i], ns);
 }
 
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
 {
 	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
-	struct window *window;
+	struct slice *slice;
 	int err = 0;
 
 	if (!ops_writable(ops, submit.nr))
 		return -EFAULT;
 
-	window = window_get(submitter);
-	if (!window)
+	slice = slice_get(submitter);
+	if (!slice)
 		return -ENOMEM;
-	window->cancelled = false;
-	window->late = false;
+	slice->cancelled = false;
+	slice->late = false;
 
 	while (submit.nr && !err) {
 		u64 start = ktime_get_ns();
 
-		err = fatal_signal_pending(current) ? -EINTR : window_take(window, ops, submit.nr);
+		err = fatal_signal_pending(current) ? -EINTR : slice_take(slice, ops, submit.nr);
 		if (err)
 			break;
-		if (window_run(window))
+		if (slice_run(slice))
 			return -EINTR;
-		err = window_give(window, ops);
-		window_note(window, ktime_get_ns() - start);
-		ops += window->nr;
-		submit.nr -= window->nr;
+		err = slice_give(slice, ops);
+		slice_note(slice, ktime_get_ns() - start);
+		ops += slice->nr;
+		submit.nr -= slice->nr;
 	}
-	window_put(window);
+	slice_put(slice);
 	return err;
 }
 
@@ -419,7 +419,7 @@ static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yon
 	cancel_delayed_work(&submitter->age);
 	err = yonder_dying() ? -EINTR : flush(submitter->stage);
 	if (err == -EINTR)
-		orphan_puts(submitter);
+		flush_for_exit(submitter);
 	return err;
 }
 
@@ -445,7 +445,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 	submitter->filp = filp;
 	submitter->writable = open_flags & YONDER_OPEN_WRITE;
 	INIT_DELAYED_WORK(&submitter->age, age_work);
-	INIT_WORK(&submitter->orphan, orphan_work);
+	INIT_WORK(&submitter->exit_work, exit_work);
 	spin_lock_init(&submitter->lock);
 	INIT_LIST_HEAD(&submitter->idle);
 
@@ -462,7 +462,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 
 void yonder_submitter_destroy(struct yonder_submitter *submitter)
 {
-	struct window *window, *next;
+	struct slice *slice, *next;
 	int err;
 
 	/* A call that was under way when the file was closed may have held more puts back. */
@@ -471,8 +471,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 	if (err)
 		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost (%pe), and no sync has reported it\n",
 		       submitter->index->object->desc.info.name, ERR_PTR(err));
-	list_for_each_entry_safe(window, next, &submitter->idle, node)
-		window_free(window);
+	list_for_each_entry_safe(slice, next, &submitter->idle, node)
+		slice_free(slice);
 	yonder_stage_destroy(submitter->stage);
 	kfree(submitter);
 }
@@ -480,11 +480,11 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 int __init yonder_submit_init(void)
 {
 	/* A killed caller's batch is inside a gate, which a swap disk's reconnect waits for. */
-	leftovers = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
-	return leftovers ? 0 : -ENOMEM;
+	submit_wq = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
+	return submit_wq ? 0 : -ENOMEM;
 }
 
 void yonder_submit_exit(void)
 {
-	destroy_workqueue(leftovers);
+	destroy_workqueue(submit_wq);
 }

@@ -17,7 +17,7 @@
  * @size: likewise
  */
 struct yonder_drainer {
-	struct yonder_draining *drain;
+	struct yonder_drain_ctx *drain;
 	char addr[YONDER_ADDR_SIZE];
 	u64 size;
 };
@@ -40,7 +40,7 @@ static int check_request(struct yonder_drain *request)
 
 static int begin(struct yonder_file *file, struct yonder_drain *request)
 {
-	struct yonder_draining *drain;
+	struct yonder_drain_ctx *drain;
 	struct yonder_server *server;
 
 	yonder_members_sync(NULL);

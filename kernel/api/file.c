@@ -21,9 +21,9 @@
 #include "index/tree/tree.h"
 #include "object/home.h"
 #include "object/lease.h"
-#include "region/direct.h"
+#include "region/fs/direct.h"
 #include "region/fs/file.h"
-#include "region/task.h"
+#include "region/task/task.h"
 
 static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
 
@@ -178,7 +178,8 @@ static int ioctl_copy(struct yonder_file *file, struct yonder_copy_range *copy)
 	if (!source)
 		return -EBADF;
 	if (source->f_op == file->filp->f_op && bound_region(source->private_data))
-		err = yonder_region_copy(file->region, bound_region(source->private_data), copy);
+		err = yonder_region_copy_range(file->region, bound_region(source->private_data),
+					       copy);
 	fput(source);
 	return err;
 }

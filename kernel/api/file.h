@@ -8,7 +8,7 @@
 #include <linux/types.h>
 
 struct yonder_drainer;
-struct yonder_rebalancing;
+struct yonder_rebalance_ctx;
 struct yonder_latency;
 struct yonder_object;
 struct yonder_stats_dir;
@@ -20,7 +20,7 @@ struct yonder_tree;
  * @tree: shared by all its descriptors
  * @object: owns the index, and keeps it for a while after the last of them
  * @counters: YONDER_STAT_NR of them
- * @latency: of its operations, each of which takes as long as its window
+ * @latency: of its operations, each of which takes as long as its slice
  * @dir: where they are shown
  */
 struct yonder_index {
@@ -51,7 +51,7 @@ struct yonder_file {
 	struct file *filp;
 	bool closed;
 	struct yonder_drainer *drainer;
-	struct yonder_rebalancing *rebalance;
+	struct yonder_rebalance_ctx *rebalance;
 	struct mutex bind_lock;		/* held while binding */
 };
 

@@ -9,7 +9,7 @@
 #include "api/stats.h"
 #include "disk/disk.h"
 #include "region/region.h"
-#include "region/task.h"
+#include "region/task/task.h"
 
 static int __init yonder_init(void)
 {
@@ -27,7 +27,7 @@ static int __init yonder_init(void)
 	err = yonder_regions_init(&yonder_stats_regions);
 	if (err)
 		goto exit_pool;
-	err = yonder_runs_init();
+	err = yonder_region_tasks_init();
 	if (err)
 		goto exit_regions;
 	err = yonder_submit_init();
@@ -46,7 +46,7 @@ exit_disks:
 exit_submit:
 	yonder_submit_exit();
 exit_runs:
-	yonder_runs_exit();
+	yonder_region_tasks_exit();
 exit_regions:
 	yonder_regions_exit();
 exit_pool:
@@ -64,7 +64,7 @@ static void __exit yonder_exit(void)
 	yonder_device_unregister();
 	yonder_disks_exit();
 	yonder_submit_exit();
-	yonder_runs_exit();
+	yonder_region_tasks_exit();
 	yonder_regions_exit();
 	yonder_pool_exit();
 	yonder_stats_exit();

@@ -7,7 +7,7 @@
 #include <yonder/redo.h>
 
 #include "admin/catalog.h"
-#include "admin/survey.h"
+#include "admin/list.h"
 #include "api/index.h"
 #include "api/manage.h"
 #include "api/perm.h"
@@ -81,7 +81,7 @@ static int attach_store(struct yonder_server *server, int fd, char *why)
 
 	if (!file)
 		return -EBADF;
-	err = yonder_store_attach(server, file, why);
+	err = yonder_dax_store_attach(server, file, why);
 	fput(file);
 	return err;
 }
@@ -103,9 +103,9 @@ int yonder_manage_store(struct yonder_server_store *store, unsigned int cmd)
 	if (cmd == YONDER_IOC_SERVER_ATTACH)
 		err = attach_store(server, store->fd, store->why);
 	else if (cmd == YONDER_IOC_SERVER_DETACH)
-		err = yonder_store_detach(server, store->why);
+		err = yonder_dax_store_detach(server, store->why);
 	else
-		err = yonder_store_release(server, store->host, store->why);
+		err = yonder_dax_store_release(server, store->host, store->why);
 	yonder_server_put(server);
 	return err;
 }
@@ -143,7 +143,7 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 	if (!report.up || !peer.conn)
 		info->status = report.why[0] ? YONDER_STATUS_DOWN : YONDER_STATUS_CONNECTING;
 	info->id = READ_ONCE(server->id);
-	if (yonder_store_attached(info->id))
+	if (yonder_dax_store_attached(info->id))
 		info->flags |= YONDER_SERVER_ATTACHED;
 	strscpy_pad(info->addr, server->name, sizeof(info->addr));
 	strscpy_pad(info->error, report.why, sizeof(info->error));
@@ -247,7 +247,7 @@ int yonder_manage_list(struct yonder_list *list)
 	if (list->kind > YONDER_KIND_REGION || !yonder_is_zero(list->reserved))
 		return -EINVAL;
 	list->array.total = 0;
-	err = yonder_survey_objects(list->kind, emit_object, &list->array, &partial, list->why);
+	err = yonder_list_objects(list->kind, emit_object, &list->array, &partial, list->why);
 	list->result_flags = partial ? YONDER_LIST_PARTIAL : 0;
 	return err;
 }
@@ -277,9 +277,9 @@ int yonder_manage_info(struct yonder_info *info)
 
 	if (desc.info.kind == YONDER_KIND_INDEX && desc.info.health == YONDER_HEALTH_OK &&
 	    !yonder_perm_access(&desc.info, MAY_READ, NULL))
-		err = yonder_survey_holders(&desc, emit_holder, &info->holders, info->why);
+		err = yonder_list_holders(&desc, emit_holder, &info->holders, info->why);
 	if (!err)
-		err = yonder_survey_shares(&desc, emit_share, &info->shares, info->why);
+		err = yonder_list_shares(&desc, emit_share, &info->shares, info->why);
 	info->object = desc.info;
 	yonder_perm_show(&info->object);
 	return err;

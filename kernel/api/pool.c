@@ -30,7 +30,7 @@ static void tick(struct work_struct *work)
 		reopen_if_needed(object);
 		if (yonder_stash_age(&object->stash) && READ_ONCE(object->link))
 			yonder_object_queue(object, &object->stash.work);
-		yonder_windows_tend(object);
+		yonder_dax_tick(object);
 		yonder_object_expire(object);
 	}
 	queue_delayed_work(system_dfl_wq, to_delayed_work(work), TICK);
@@ -48,7 +48,7 @@ static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64
 		return err;
 	yonder_for_each_object(object, cookie)
 		reopen_if_needed(object);
-	return yonder_stores_up(conn);
+	return yonder_dax_stores_up(conn);
 }
 
 static void server_down(struct yonder_server *server, struct yonder_conn *conn)
@@ -77,7 +77,7 @@ static int server_added(struct yonder_server *server)
 
 static void server_removed(struct yonder_server *server)
 {
-	yonder_stores_removed(server);
+	yonder_dax_stores_removed(server);
 	tell_removed(server);
 	yonder_membership_removed(server);
 }
@@ -107,7 +107,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 	err = yonder_objects_init();
 	if (err)
 		goto exit_parts;
-	err = yonder_stores_init();
+	err = yonder_dax_stores_init();
 	if (err)
 		goto exit_objects;
 	err = yonder_drains_init();
@@ -122,7 +122,7 @@ int yonder_pool_init(int (*added)(struct yonder_server *server),
 exit_drains:
 	yonder_drains_exit();
 exit_stores:
-	yonder_stores_exit();
+	yonder_dax_stores_exit();
 exit_objects:
 	yonder_objects_exit();
 exit_parts:
@@ -140,7 +140,7 @@ void yonder_pool_exit(void)
 	yonder_objects_close();
 	yonder_servers_exit();
 	yonder_drains_exit();
-	yonder_stores_exit();
+	yonder_dax_stores_exit();
 	yonder_objects_exit();
 	yonder_object_conns_exit();
 	yonder_fabric_exit();

@@ -9,7 +9,7 @@
 
 static int step(struct yonder_file *file, struct yonder_rebalance *request)
 {
-	struct yonder_rebalancing *rebalance = file->rebalance;
+	struct yonder_rebalance_ctx *rebalance = file->rebalance;
 	int ret;
 
 	if (!rebalance)

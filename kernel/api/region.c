@@ -5,9 +5,9 @@
 #include "api/perm.h"
 #include "api/region.h"
 #include "base/compat.h"
-#include "region/direct.h"
+#include "region/fs/direct.h"
 #include "region/fs/file.h"
-#include "region/task.h"
+#include "region/task/task.h"
 
 static_assert(YONDER_REGION_STAT_NR <= YONDER_STAT_SLOTS);
 
@@ -93,7 +93,7 @@ static int ioctl_run(struct file *region, struct yonder_run_task *run)
 	if (!yonder_is_zero(run->reserved) || !memchr(run->task, 0, sizeof(run->task)) ||
 	    run->args_len > sizeof(run->args) || (run->args_len && run->args[run->args_len - 1]))
 		return -EINVAL;
-	return yonder_region_run(region, run);
+	return yonder_region_run_task(region, run);
 }
 
 static int ioctl_stats(struct file *region, struct yonder_stats *stats)

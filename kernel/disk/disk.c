@@ -16,7 +16,7 @@
 #include "disk/queue.h"
 #include "object/object.h"
 
-#define REAP_DELAY	(HZ / 10)
+#define CLEANUP_DELAY	(HZ / 10)
 
 enum disk_state {
 	DISK_ATTACHING,
@@ -36,7 +36,7 @@ enum disk_state {
  * @size_lock: keeps the capacity from falling
  */
 struct disk {
-	struct yonder_queue queue;
+	struct yonder_disk_queue queue;
 	char region[YONDER_NAME_MAX + 1];
 	u64 id;
 	u32 number;
@@ -94,7 +94,7 @@ static const struct block_device_operations disk_ops = {
 	.open = disk_open,
 };
 
-static void disk_grown(struct yonder_handle *handle, u64 size)
+static void disk_grown(struct yonder_region_handle *handle, u64 size)
 {
 	struct disk *disk = container_of(handle, struct disk, queue.handle);
 
@@ -118,7 +118,7 @@ static struct disk *find(const char *region)
 
 static void disk_free(struct disk *disk)
 {
-	yonder_queue_destroy(&disk->queue);
+	yonder_disk_queue_destroy(&disk->queue);
 	mutex_destroy(&disk->size_lock);
 	kfree(disk);
 }
@@ -134,7 +134,7 @@ static void free_removed(void)
 			disk_free(xa_erase(&table, number));
 }
 
-static int enlist(struct disk *disk, char *why)
+static int table_add(struct disk *disk, char *why)
 {
 	struct disk *other;
 	int err;
@@ -152,7 +152,7 @@ static int enlist(struct disk *disk, char *why)
 	return err;
 }
 
-static void delist(struct disk *disk)
+static void table_remove(struct disk *disk)
 {
 	mutex_lock(&table_lock);
 	xa_erase(&table, disk->number);
@@ -172,7 +172,7 @@ static struct disk *disk_alloc(const struct yonder_object_info *info, bool read_
 
 	if (!disk)
 		return NULL;
-	if (yonder_queue_init(&disk->queue)) {
+	if (yonder_disk_queue_init(&disk->queue)) {
 		kfree(disk);
 		return NULL;
 	}
@@ -192,7 +192,7 @@ static struct disk *disk_alloc(const struct yonder_object_info *info, bool read_
 /* With no major number, the device and its partitions get extended ones. */
 static int disk_start(struct disk *disk, const struct yonder_descriptor *desc, char *why)
 {
-	struct yonder_handle *handle = &disk->queue.handle;
+	struct yonder_region_handle *handle = &disk->queue.handle;
 	struct gendisk *gendisk = disk->queue.gendisk;
 	int err;
 
@@ -218,18 +218,18 @@ int yonder_disk_attach(const struct yonder_descriptor *desc, bool read_only, u32
 	disk = disk_alloc(&desc->info, read_only, timeout);
 	if (!disk)
 		return -ENOMEM;
-	err = enlist(disk, why);
+	err = table_add(disk, why);
 	if (err)
 		goto free;
 	err = disk_start(disk, desc, why);
 	if (err)
-		goto delist;
+		goto table_remove;
 	number = disk->number;
 	set_state(disk, DISK_LIVE);
 	return number;
 
-delist:
-	delist(disk);
+table_remove:
+	table_remove(disk);
 free:
 	disk_free(disk);
 	return err;
@@ -244,7 +244,7 @@ static void disk_remove(struct disk *disk)
 
 static void disk_destroy(struct disk *disk)
 {
-	delist(disk);
+	table_remove(disk);
 	disk_free(disk);
 }
 
@@ -304,7 +304,7 @@ static int detach(struct disk *disk, bool force, char *why)
 }
 
 /* Finish with the disks that were forced off while open, once they have been closed. */
-static void reap(struct work_struct *work)
+static void cleanup(struct work_struct *work)
 {
 	unsigned long number;
 	bool again = false;
@@ -325,13 +325,13 @@ static void reap(struct work_struct *work)
 	}
 	mutex_unlock(&table_lock);
 	if (again)
-		queue_delayed_work(system_dfl_wq, to_delayed_work(work), REAP_DELAY);
+		queue_delayed_work(system_dfl_wq, to_delayed_work(work), CLEANUP_DELAY);
 }
 
-static DECLARE_DELAYED_WORK(reap_work, reap);
+static DECLARE_DELAYED_WORK(cleanup_work, cleanup);
 
 /* Put the disk of @region in DISK_DETACHING. An ERR_PTR() is -ENXIO or -EBUSY. */
-static struct disk *claim(const char *region, bool force)
+static struct disk *start_detach(const char *region, bool force)
 {
 	struct disk *disk;
 
@@ -339,7 +339,7 @@ static struct disk *claim(const char *region, bool force)
 	disk = find(region);
 	if (disk && force) {
 		WRITE_ONCE(disk->queue.forced, true);
-		queue_delayed_work(system_dfl_wq, &reap_work, REAP_DELAY);
+		queue_delayed_work(system_dfl_wq, &cleanup_work, CLEANUP_DELAY);
 	}
 	if (!disk)
 		disk = ERR_PTR(-ENXIO);
@@ -353,7 +353,7 @@ static struct disk *claim(const char *region, bool force)
 
 int yonder_disk_detach(const char *region, bool force, char *why)
 {
-	struct disk *disk = claim(region, force);
+	struct disk *disk = start_detach(region, force);
 	u64 deadline = yonder_io_deadline();
 
 	if (disk == ERR_PTR(-ENXIO))
@@ -361,7 +361,7 @@ int yonder_disk_detach(const char *region, bool force, char *why)
 
 	/* An attach or a detach that was waiting for a request now gets on. */
 	while (force && disk == ERR_PTR(-EBUSY) && !yonder_pause(deadline))
-		disk = claim(region, force);
+		disk = start_detach(region, force);
 	if (disk == ERR_PTR(-ENXIO))
 		return 0;
 	if (IS_ERR(disk))
@@ -400,7 +400,7 @@ bool yonder_disk_next(u32 from, struct yonder_disk_info *info)
 
 int yonder_disks_init(void)
 {
-	return yonder_queues_init();
+	return yonder_disk_queues_init();
 }
 
 /* Openers pin the module, so there are none. */
@@ -409,12 +409,12 @@ void yonder_disks_exit(void)
 	unsigned long number;
 	struct disk *disk;
 
-	cancel_delayed_work_sync(&reap_work);
+	cancel_delayed_work_sync(&cleanup_work);
 	xa_for_each(&table, number, disk) {
 		if (disk->state != DISK_REMOVED)
 			disk_remove(disk);
 		disk_destroy(disk);
 	}
 	xa_destroy(&table);
-	yonder_queues_exit();
+	yonder_disk_queues_exit();
 }

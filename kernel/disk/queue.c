@@ -74,7 +74,7 @@ static const char *explain(int err)
 
 static void end_request(struct request *rq, int err)
 {
-	struct yonder_queue *queue = rq->q->queuedata;
+	struct yonder_disk_queue *queue = rq->q->queuedata;
 
 	if (unlikely(err) && xchg(&queue->last_error, err) != err)
 		pr_warn_ratelimited("%s: failing requests: %s (%pe)\n", queue->gendisk->disk_name,
@@ -86,7 +86,7 @@ static void end_request(struct request *rq, int err)
  * The tasks behind a waiting request sleep where no driver can wake them. They have
  * not hung, so the log hears of the wait from here, and the detector skips its turn.
  */
-static void report_waiting(struct yonder_queue *queue, u64 waited)
+static void report_waiting(struct yonder_disk_queue *queue, u64 waited)
 {
 	s64 next = atomic64_read(&queue->next_reminder);
 
@@ -117,7 +117,7 @@ static bool outlasts_halt(struct request *rq, u64 waited)
 static int check_waiting(struct request *rq)
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
-	struct yonder_queue *queue = rq->q->queuedata;
+	struct yonder_disk_queue *queue = rq->q->queuedata;
 	u64 waited = ktime_get_boottime_ns() - command->started;
 	u64 timeout = READ_ONCE(queue->timeout);
 
@@ -142,7 +142,7 @@ static void flush(struct work_struct *work)
 {
 	struct command *command = container_of(work, struct command, flush_work);
 	struct request *rq = blk_mq_rq_from_pdu(command);
-	struct yonder_queue *queue = rq->q->queuedata;
+	struct yonder_disk_queue *queue = rq->q->queuedata;
 	unsigned int noio = memalloc_noio_save();
 	int err = yonder_region_flush(queue->handle.region, yonder_deadline_ms(FLUSH_TRY_MS));
 
@@ -161,7 +161,7 @@ static void flush(struct work_struct *work)
 static void send_piece(struct request *rq, u64 offset, u64 left, struct yonder_plug *plug)
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
-	struct yonder_queue *queue = rq->q->queuedata;
+	struct yonder_disk_queue *queue = rq->q->queuedata;
 
 	command->transfer.offset = offset;
 	command->transfer.len = min_t(u64, left, yonder_stripe_left(offset));
@@ -180,7 +180,7 @@ static void transfer_ended(struct yonder_transfer *transfer, int status)
 		end_request(rq, status);
 }
 
-static int prepare_transfer(struct yonder_queue *queue, struct request *rq)
+static int prepare_transfer(struct yonder_disk_queue *queue, struct request *rq)
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_transfer *transfer = &command->transfer;
@@ -212,7 +212,7 @@ static int prepare_transfer(struct yonder_queue *queue, struct request *rq)
 static void issue(struct request *rq, struct yonder_plug *plug)
 {
 	struct command *command = blk_mq_rq_to_pdu(rq);
-	struct yonder_queue *queue = rq->q->queuedata;
+	struct yonder_disk_queue *queue = rq->q->queuedata;
 	int err;
 
 	blk_mq_start_request(rq);
@@ -309,7 +309,7 @@ static const struct blk_mq_ops queue_ops = {
 	.init_request = init_request,
 };
 
-int yonder_queue_init(struct yonder_queue *queue)
+int yonder_disk_queue_init(struct yonder_disk_queue *queue)
 {
 	struct queue_limits limits = {
 		.logical_block_size = SECTOR_SIZE,
@@ -349,19 +349,19 @@ int yonder_queue_init(struct yonder_queue *queue)
 	return 0;
 }
 
-void yonder_queue_destroy(struct yonder_queue *queue)
+void yonder_disk_queue_destroy(struct yonder_disk_queue *queue)
 {
 	put_disk(queue->gendisk);
 	blk_mq_free_tag_set(&queue->tags);
 }
 
-int yonder_queues_init(void)
+int yonder_disk_queues_init(void)
 {
 	flush_wq = alloc_workqueue("yonder_disk", WQ_PERCPU | WQ_MEM_RECLAIM | WQ_HIGHPRI, 0);
 	return flush_wq ? 0 : -ENOMEM;
 }
 
-void yonder_queues_exit(void)
+void yonder_disk_queues_exit(void)
 {
 	destroy_workqueue(flush_wq);
 	yonder_poweroff_exit();

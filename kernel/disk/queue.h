@@ -8,7 +8,7 @@
 #include "region/region.h"
 
 /**
- * struct yonder_queue - turns block requests into transfers
+ * struct yonder_disk_queue - turns block requests into transfers
  * @handle: on the region, open for as long as requests can come
  * @timeout: seconds that a request waits for a server, or zero for no limit
  * @forced: an operator has asked that no request wait any more
@@ -20,8 +20,8 @@
  *
  * @timeout and @forced can change at any time, and bind requests that already wait.
  */
-struct yonder_queue {
-	struct yonder_handle handle;
+struct yonder_disk_queue {
+	struct yonder_region_handle handle;
 	u32 timeout;
 	bool forced;
 	bool given_up;
@@ -32,10 +32,10 @@ struct yonder_queue {
 };
 
 /* Sets up @gendisk and @tags. Naming and adding the device is left to the caller. */
-int yonder_queue_init(struct yonder_queue *queue);
-void yonder_queue_destroy(struct yonder_queue *queue);
+int yonder_disk_queue_init(struct yonder_disk_queue *queue);
+void yonder_disk_queue_destroy(struct yonder_disk_queue *queue);
 
-int yonder_queues_init(void);
-void yonder_queues_exit(void);
+int yonder_disk_queues_init(void);
+void yonder_disk_queues_exit(void);
 
 #endif /* _YONDER_DISK_QUEUE_H */

@@ -134,7 +134,7 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 	if (msg->op == YONDER_NOTICE_RELAY)
 		return relay(msg);
 	if (msg->op == YONDER_NOTICE_EVACUATE)
-		return yonder_drain_for(server);
+		return yonder_drain_in_background(server);
 	if (msg->len < sizeof(*notice))
 		return -EPROTO;
 	object = yonder_object_by_cookie(le64_to_cpu(notice->cookie));
@@ -157,7 +157,7 @@ int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
 	if (err)
 		yonder_link_fail(yonder_conn_link(conn), "could not do what the server asked");
 	yonder_object_open_gate(object);
-	yonder_windows_reap(object);
+	yonder_dax_unmap_closed(object);
 
 	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
 		yonder_space_quiesce(object);

@@ -212,7 +212,7 @@ static void object_dismantle(struct yonder_object *object)
 	const struct yonder_object_type *type;
 
 	yonder_home_close(object);
-	yonder_windows_end(object);
+	yonder_dax_destroy(object);
 
 	mutex_lock(&object->lock);
 	type = object->type;
@@ -259,7 +259,7 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	mutex_init(&object->lock);
 	INIT_LIST_HEAD(&object->conns);
 	yonder_stash_init(&object->stash, desc->node_size);
-	yonder_windows_init(&object->windows);
+	yonder_dax_init(&object->dax);
 
 	mutex_lock(&object->lock);
 	object->home = yonder_object_conn_get(object, &desc->home);

@@ -97,7 +97,7 @@ enum yonder_object_flag {
  * @flush_chains: so that giving up a lease needs no memory
  * @flush_verbs: likewise
  * @stash: space that this host has taken and not used
- * @windows: segments that it reaches by load and store
+ * @dax: segments that it reaches by load and store
  */
 struct yonder_object {
 	struct yonder_gate gate;
@@ -133,7 +133,7 @@ struct yonder_object {
 	struct yonder_verb flush_verbs[YONDER_WIRE_LANES_MAX];
 
 	struct yonder_alloc_cache stash;
-	struct yonder_windows windows;
+	struct yonder_dax dax;
 };
 
 /* Become a user, and wait until it is open at its home. May give an ERR_PTR(). */

@@ -325,7 +325,7 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 	lockdep_assert_held(&object->lock);
 
 	object->table_version = max(object->table_version, version);
-	yonder_window_close(object, nr);
+	yonder_dax_close(object, nr);
 	known = xa_erase(&object->segments, nr);
 	if (known)
 		kfree_rcu(known, rcu);
@@ -339,7 +339,7 @@ void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_c
 	xa_for_each(&object->segments, nr, known) {
 		if (known->oconn == oconn) {
 			known->segment.link = NULL;
-			yonder_window_close(object, nr);
+			yonder_dax_close(object, nr);
 		}
 	}
 }

@@ -10,7 +10,7 @@
 #include "alloc/stripe_set.h"
 #include "region/region.h"
 
-#define YONDER_CLAIM_SLOTS	256
+#define YONDER_STRIPE_LOCKS	256
 
 /**
  * struct yonder_region - a region that is open on this host
@@ -20,13 +20,13 @@
  * @counters: YONDER_REGION_STAT_NR of them
  * @latency: of its transfers, from the doorbell on
  * @shared: it is open in shared-write mode
- * @lapses: how often a connection under it has ended
- * @lapses_checked: as of when all its segments were last found
+ * @disconnects: how often a connection under it has ended
+ * @disconnects_checked: as of when all its segments were last found
  * @lock: guards @handles, and changes of mode and size
- * @handles: struct yonder_handle
+ * @handles: struct yonder_region_handle
  * @learn_work: asks the home for the size
- * @lapse_work: takes cached pages out of the mappings
- * @shown: for the one who is told of new regions
+ * @unmap_work: takes cached pages out of the mappings
+ * @stats_dir: for the one who is told of new regions
  * @stall_lock: guards @stalled
  * @stalled: transfers that wait for the gate or a connection
  * @stall_work: tries them again
@@ -34,12 +34,12 @@
  * @advice: the writers': ranges of page numbers, each with an enum yonder_advice
  * @timed_out: when a page last could not be fetched in time, or zero
  * @failed_writes: counts write-backs that have failed for good
- * @kept: folios whose write-back has timed out, by index; see kept.h
+ * @deferred: folios whose write-back has timed out, by index; see kept.h
  * @restores: counts those that have been made dirty again
  * @restore_work: does that
- * @claims: see cache.h
- * @claim_waiters: tasks that wait for one to end
- * @claim_wq: where they do, and where new claims wait for them
+ * @stripe_locks: see cache.h
+ * @stripe_waiters: tasks that wait for one to end
+ * @stripe_wq: where they do, and where new claims wait for them
  */
 struct yonder_region {
 	struct yonder_object *object;
@@ -48,14 +48,14 @@ struct yonder_region {
 	u64 __percpu *counters;
 	struct yonder_latency __percpu *latency;
 	bool shared;
-	unsigned int lapses;
-	unsigned int lapses_checked;
+	unsigned int disconnects;
+	unsigned int disconnects_checked;
 
 	struct mutex lock;		/* outside the gate */
 	struct list_head handles;
 	struct work_struct learn_work;
-	struct work_struct lapse_work;
-	void *shown;
+	struct work_struct unmap_work;
+	void *stats_dir;
 
 	spinlock_t stall_lock;		/* taken with bottom halves off */
 	struct list_head stalled;
@@ -65,12 +65,12 @@ struct yonder_region {
 	struct maple_tree advice;
 	u64 timed_out;
 	atomic_t failed_writes;
-	struct xarray kept;
+	struct xarray deferred;
 	atomic_t restores;
 	struct delayed_work restore_work;
-	atomic_t claims[YONDER_CLAIM_SLOTS];
-	atomic_t claim_waiters;
-	wait_queue_head_t claim_wq;
+	atomic_t stripe_locks[YONDER_STRIPE_LOCKS];
+	atomic_t stripe_waiters;
+	wait_queue_head_t stripe_wq;
 };
 
 /* For work that may wait on servers. */
@@ -98,13 +98,13 @@ void yonder_region_update(u64 id);
 void yonder_region_forget(struct yonder_region *region);
 
 /* Zero what a shrink has cut off, if that is yet to be done. For the region's only writer. */
-int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline);
+int yonder_region_zero_tail(struct yonder_region *region, u64 deadline);
 
 /* Get the keys to all segments. Unless it is to @insist, skips those out of reach. */
 int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline);
 
 /* Segments that one pass has found out of reach, so that it tries each once. Starts zeroed. */
-struct yonder_absent {
+struct yonder_unreachable {
 	u32 slots[16];
 };
 
@@ -114,7 +114,7 @@ struct yonder_absent {
  * for the gate to empty can last until @deadline.
  */
 int yonder_region_try_reach(struct yonder_region *region, u64 offset,
-			    struct yonder_absent *absent, u64 deadline);
+			    struct yonder_unreachable *unreachable, u64 deadline);
 
 void yonder_stalled_init(struct yonder_region *region);
 

@@ -7,8 +7,8 @@
 #include "base/latency.h"
 #include "object/home.h"
 #include "object/segment.h"
-#include "region/dax/access.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
+#include "region/fs/dax.h"
 
 struct workqueue_struct *yonder_region_wq;
 static const struct yonder_region_watcher *watcher;
@@ -75,7 +75,7 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 {
 	struct yonder_region_layout *layout =
 		yonder_region_layout_fetch(&region->object->desc, deadline, why);
-	struct yonder_handle *handle;
+	struct yonder_region_handle *handle;
 	int err;
 
 	if (IS_ERR(layout))
@@ -84,7 +84,7 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 		kvfree(layout);
 		return 0;
 	}
-	yonder_near_expect(region, layout);
+	yonder_dax_add_layout(region, layout);
 	set_layout(region, layout);
 	err = yonder_region_reach(region, false, deadline);
 	list_for_each_entry(handle, &region->handles, node)
@@ -127,9 +127,9 @@ void yonder_region_forget(struct yonder_region *region)
 	mutex_unlock(&region->lock);
 }
 
-static void lapse_work(struct work_struct *work)
+static void unmap_work(struct work_struct *work)
 {
-	yonder_cache_lapse(container_of(work, struct yonder_region, lapse_work));
+	yonder_cache_unmap(container_of(work, struct yonder_region, unmap_work));
 }
 
 static int region_set_lease(void *user, const struct yonder_range *range, u32 mode)
@@ -142,8 +142,8 @@ static void region_reset(void *user)
 {
 	struct yonder_region *region = user;
 
-	WRITE_ONCE(region->lapses, region->lapses + 1);
-	queue_work(yonder_region_wq, &region->lapse_work);
+	WRITE_ONCE(region->disconnects, region->disconnects + 1);
+	queue_work(yonder_region_wq, &region->unmap_work);
 }
 
 static void region_changed(struct yonder_object *object)
@@ -165,7 +165,7 @@ static int region_attach(struct yonder_object *object, const struct yonder_descr
 	mutex_init(&region->lock);
 	INIT_LIST_HEAD(&region->handles);
 	INIT_WORK(&region->learn_work, learn_work);
-	INIT_WORK(&region->lapse_work, lapse_work);
+	INIT_WORK(&region->unmap_work, unmap_work);
 	yonder_stalled_init(region);
 	region->counters = __alloc_percpu_gfp(YONDER_REGION_STAT_NR * sizeof(u64), sizeof(u64),
 					      GFP_KERNEL_ACCOUNT);
@@ -175,8 +175,8 @@ static int region_attach(struct yonder_object *object, const struct yonder_descr
 	err = yonder_cache_attach(region);
 	if (err)
 		goto free_counters;
-	region->shown = watcher->added(region, desc->info.name);
-	err = PTR_ERR_OR_ZERO(region->shown);
+	region->stats_dir = watcher->added(region, desc->info.name);
+	err = PTR_ERR_OR_ZERO(region->stats_dir);
 	if (err)
 		goto detach_cache;
 	object->owner = region;
@@ -196,9 +196,9 @@ static void region_detach(struct yonder_object *object)
 {
 	struct yonder_region *region = object->owner;
 
-	watcher->removed(region->shown);
+	watcher->removed(region->stats_dir);
 	cancel_work_sync(&region->learn_work);
-	cancel_work_sync(&region->lapse_work);
+	cancel_work_sync(&region->unmap_work);
 	cancel_delayed_work_sync(&region->stall_work);
 	yonder_cache_detach(region);
 	kvfree(region->layout);
@@ -220,21 +220,21 @@ static const struct yonder_object_type region_type = {
 	.changed = region_changed,
 };
 
-static bool handle_writes(const struct yonder_handle *handle)
+static bool handle_writes(const struct yonder_region_handle *handle)
 {
 	return handle->flags & YONDER_OPEN_WRITE;
 }
 
-static u32 handle_mode(const struct yonder_handle *handle)
+static u32 handle_mode(const struct yonder_region_handle *handle)
 {
 	if (handle->flags & YONDER_OPEN_SHARED)
 		return YONDER_LEASE_SHARED;
 	return handle_writes(handle) ? YONDER_LEASE_EXCLUSIVE : YONDER_LEASE_READ;
 }
 
-static struct yonder_handle *any_writer(struct yonder_region *region)
+static struct yonder_region_handle *any_writer(struct yonder_region *region)
 {
-	struct yonder_handle *handle;
+	struct yonder_region_handle *handle;
 
 	list_for_each_entry(handle, &region->handles, node)
 		if (handle_writes(handle))
@@ -242,9 +242,9 @@ static struct yonder_handle *any_writer(struct yonder_region *region)
 	return NULL;
 }
 
-static struct yonder_handle *any_uncached(struct yonder_region *region)
+static struct yonder_region_handle *any_uncached(struct yonder_region *region)
 {
-	struct yonder_handle *handle;
+	struct yonder_region_handle *handle;
 
 	list_for_each_entry(handle, &region->handles, node)
 		if (handle->uncached)
@@ -253,14 +253,15 @@ static struct yonder_handle *any_uncached(struct yonder_region *region)
 }
 
 /* The home keeps hosts apart; this does the same for the handles of one. */
-static int check_company(struct yonder_region *region, const struct yonder_handle *handle,
-			 char *why)
+static int check_other_handles(struct yonder_region *region,
+			       const struct yonder_region_handle *handle,
+			       char *why)
 {
-	struct yonder_handle *first, *writer = any_writer(region), *disk = any_uncached(region);
+	struct yonder_region_handle *first, *writer = any_writer(region), *disk = any_uncached(region);
 	const struct yonder_descriptor *desc = &region->object->desc;
 	const char *cause = NULL;
 
-	first = list_first_entry_or_null(&region->handles, struct yonder_handle, node);
+	first = list_first_entry_or_null(&region->handles, struct yonder_region_handle, node);
 	if (first && first->alone)
 		cause = "being resized";
 	else if (first && handle->alone)
@@ -278,17 +279,17 @@ static int check_company(struct yonder_region *region, const struct yonder_handl
 
 static void stop_writing(struct yonder_region *region)
 {
-	yonder_windows_set_writable(region->object, false);
+	yonder_dax_set_writable(region->object, false);
 	if (!region->shared && !yonder_region_flush(region, yonder_io_deadline()))
 		yonder_home_downgrade(region->object);
 }
 
-static int admit(struct yonder_region *region, struct yonder_handle *handle, u64 deadline,
+static int admit(struct yonder_region *region, struct yonder_region_handle *handle, u64 deadline,
 		 char *why)
 {
 	struct yonder_object *object = region->object;
-	struct yonder_handle *writer = any_writer(region);
-	int err = check_company(region, handle, why) ?: learn_size(region, deadline, why);
+	struct yonder_region_handle *writer = any_writer(region);
+	int err = check_other_handles(region, handle, why) ?: learn_size(region, deadline, why);
 
 	/* An open must see what other hosts have synced. */
 	if (!err && region->shared)
@@ -298,7 +299,7 @@ static int admit(struct yonder_region *region, struct yonder_handle *handle, u64
 	if (err)
 		return yonder_home_explain(object, err, why);
 	if (handle_writes(handle))
-		yonder_windows_set_writable(object, true);
+		yonder_dax_set_writable(object, true);
 	/* It has come just as the last writer went, and must not keep other readers out. */
 	if (!handle_writes(handle) && !writer && !yonder_region_read_only(region))
 		stop_writing(region);
@@ -319,7 +320,7 @@ static int check_swap(const struct yonder_descriptor *desc, char *why)
 				  desc->info.name) : 0;
 }
 
-int yonder_region_open(struct yonder_handle *handle, const struct yonder_descriptor *desc,
+int yonder_region_open(struct yonder_region_handle *handle, const struct yonder_descriptor *desc,
 		       char *why)
 {
 	struct yonder_descriptor wanted = *desc;
@@ -346,7 +347,7 @@ int yonder_region_open(struct yonder_handle *handle, const struct yonder_descrip
 		err = admit(region, handle, deadline, why);
 		/* While this host has it, no other could. If it fails, only growing must wait. */
 		if (!err && handle_mode(handle) == YONDER_LEASE_EXCLUSIVE)
-			yonder_region_wipe_cut(region, deadline);
+			yonder_region_zero_tail(region, deadline);
 		mutex_unlock(&region->lock);
 	}
 	if (err)
@@ -354,9 +355,9 @@ int yonder_region_open(struct yonder_handle *handle, const struct yonder_descrip
 	return err;
 }
 
-static bool is_last_writer(struct yonder_region *region, const struct yonder_handle *handle)
+static bool is_last_writer(struct yonder_region *region, const struct yonder_region_handle *handle)
 {
-	struct yonder_handle *other;
+	struct yonder_region_handle *other;
 
 	list_for_each_entry(other, &region->handles, node)
 		if (other != handle && handle_writes(other))
@@ -364,7 +365,7 @@ static bool is_last_writer(struct yonder_region *region, const struct yonder_han
 	return handle_writes(handle);
 }
 
-bool yonder_region_try_close(struct yonder_handle *handle)
+bool yonder_region_try_close(struct yonder_region_handle *handle)
 {
 	struct yonder_region *region = handle->region;
 	struct yonder_object *object = region->object;
@@ -391,7 +392,7 @@ bool yonder_region_try_close(struct yonder_handle *handle)
 	return true;
 }
 
-void yonder_region_close(struct yonder_handle *handle)
+void yonder_region_close(struct yonder_region_handle *handle)
 {
 	WARN_ON_ONCE(!handle->uncached);
 	WARN_ON_ONCE(!yonder_region_try_close(handle));

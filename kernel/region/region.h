@@ -29,7 +29,7 @@ static inline u32 yonder_stripe_left(u64 offset)
 }
 
 /**
- * struct yonder_handle - one use of a region
+ * struct yonder_region_handle - one use of a region
  * @flags: YONDER_OPEN_WRITE and YONDER_OPEN_SHARED
  * @uncached: It goes round the page cache, as a disk does. So it shares the region
  *	with other handles only as another host would: if none of them writes.
@@ -39,11 +39,11 @@ static inline u32 yonder_stripe_left(u64 offset)
  *	before yonder_region_open() returns, and not after yonder_region_close().
  * @region: set by opening
  */
-struct yonder_handle {
+struct yonder_region_handle {
 	u32 flags;
 	bool uncached;
 	bool alone;
-	void (*grown)(struct yonder_handle *handle, u64 size);
+	void (*grown)(struct yonder_region_handle *handle, u64 size);
 	struct yonder_region *region;
 
 	/* private: */
@@ -55,12 +55,12 @@ struct yonder_handle {
  * business. -EBUSY comes with a sentence in @why that names the holder, and
  * -EDEADLK refuses a swap region as a disk on the host of its server.
  */
-int yonder_region_open(struct yonder_handle *handle, const struct yonder_descriptor *desc,
+int yonder_region_open(struct yonder_region_handle *handle, const struct yonder_descriptor *desc,
 		       char *why);
 /* Close an uncached handle. Its transfers must have ended, and are flushed. */
-void yonder_region_close(struct yonder_handle *handle);
+void yonder_region_close(struct yonder_region_handle *handle);
 /* Close any handle, unless it is the last writer and the cache holds unwritten data. */
-bool yonder_region_try_close(struct yonder_handle *handle);
+bool yonder_region_try_close(struct yonder_region_handle *handle);
 
 /* In bytes. It never falls while a handle is open. Any context. */
 u64 yonder_region_size(const struct yonder_region *region);
@@ -125,7 +125,7 @@ struct yonder_transfer {
 	/* private: */
 	struct yonder_region *region;
 	struct list_head node;
-	struct list_head riders;
+	struct list_head followers;
 	struct yonder_verb verb;
 	struct yonder_verb flush_verb;
 	struct yonder_chain chain;
@@ -169,7 +169,7 @@ int yonder_region_flush(struct yonder_region *region, u64 deadline);
 /* Hears of each region that this host opens. @removed gets what @added returned. */
 struct yonder_region_watcher {
 	void *(*added)(struct yonder_region *region, const char *name);
-	void (*removed)(void *shown);
+	void (*removed)(void *stats_dir);
 };
 
 /* After the pool has started, and before it stops. */

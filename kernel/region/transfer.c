@@ -9,14 +9,14 @@
 #include "cluster/reap.h"
 #include "object/conn.h"
 #include "object/segment.h"
-#include "region/dax/access.h"
+#include "region/fs/dax.h"
 
 #define RETRY_MS	10
 /* One silent server must not keep the transfers to the others waiting. */
 #define REACH_MS	1000
 
 /* A stripe of zeros, and then a place for what flushes read. */
-static struct yonder_arena *blank;
+static struct yonder_arena *zeros;
 static struct workqueue_struct *stall_wq;
 
 static bool transfer_writes(const struct yonder_transfer *transfer)
@@ -71,7 +71,7 @@ static void stall(struct yonder_transfer *transfer, unsigned long delay)
 }
 
 /* A server fences the old connection before it admits a new one, so a repeat lands last. */
-static void land(struct yonder_transfer *transfer, int status, u64 ns)
+static void attempt_end(struct yonder_transfer *transfer, int status, u64 ns)
 {
 	bool repeatable = transfer->op == YONDER_TRANSFER_READ ||
 			  (transfer_writes(transfer) && !transfer->once);
@@ -91,15 +91,15 @@ static void land(struct yonder_transfer *transfer, int status, u64 ns)
 static void chain_end(struct yonder_chain *chain)
 {
 	struct yonder_transfer *leader = container_of(chain, struct yonder_transfer, chain);
-	struct yonder_transfer *rider, *next;
+	struct yonder_transfer *follower, *next;
 	u64 ns = ktime_get_boottime_ns() - chain->posted_at;
 	int status = chain->status;
-	LIST_HEAD(riders);
+	LIST_HEAD(followers);
 
-	list_splice(&leader->riders, &riders);
-	land(leader, status, ns);
-	list_for_each_entry_safe(rider, next, &riders, node)
-		land(rider, status, ns);
+	list_splice(&leader->followers, &followers);
+	attempt_end(leader, status, ns);
+	list_for_each_entry_safe(follower, next, &followers, node)
+		attempt_end(follower, status, ns);
 }
 
 static void post(struct yonder_transfer *leader)
@@ -107,17 +107,17 @@ static void post(struct yonder_transfer *leader)
 	struct yonder_link *link = leader->chain.link;
 	bool flush = leader->flush && transfer_writes(leader);
 	struct yonder_verb *last = &leader->verb;
-	struct yonder_transfer *rider;
+	struct yonder_transfer *follower;
 
-	list_for_each_entry(rider, &leader->riders, node) {
-		last->next = &rider->verb;
+	list_for_each_entry(follower, &leader->followers, node) {
+		last->next = &follower->verb;
 		last = last->next;
-		flush = transfer_writes(rider) && (flush || rider->flush);
+		flush = transfer_writes(follower) && (flush || follower->flush);
 	}
 	if (flush) {
 		leader->flush_verb = (struct yonder_verb) {
 			.op = YONDER_VERB_READ,
-			.buf = blank->base + YONDER_STRIPE,
+			.buf = zeros->base + YONDER_STRIPE,
 			.len = sizeof(u64),
 			.raddr = link->redo_addr,
 			.rkey = link->redo_rkey,
@@ -154,25 +154,25 @@ void yonder_unplug_and_poll(struct yonder_plug *plug)
 	yonder_conn_put(conn);
 }
 
-static void board(struct yonder_transfer *transfer, struct yonder_link *link, u32 lane,
-		  struct yonder_plug *plug)
+static void add_to_chain(struct yonder_transfer *transfer, struct yonder_link *link, u32 lane,
+			 struct yonder_plug *plug)
 {
 	struct yonder_transfer *leader;
 
 	if (plug) {
 		list_for_each_entry(leader, &plug->leaders, node) {
 			if (leader->chain.link == link && leader->chain.lane == lane) {
-				list_add_tail(&transfer->node, &leader->riders);
+				list_add_tail(&transfer->node, &leader->followers);
 				return;
 			}
 		}
 	}
 
-	INIT_LIST_HEAD(&transfer->riders);
+	INIT_LIST_HEAD(&transfer->followers);
 	transfer->chain = (struct yonder_chain) {
 		.link = link,
 		.lane = lane,
-		.arena = blank,
+		.arena = zeros,
 		.first = &transfer->verb,
 		.end = chain_end,
 	};
@@ -195,7 +195,7 @@ static void make_verb(struct yonder_transfer *transfer, const struct yonder_segm
 		.len = transfer->len,
 	};
 	if (transfer->op == YONDER_TRANSFER_ZERO) {
-		verb->buf = blank->base;
+		verb->buf = zeros->base;
 	} else {
 		verb->sg = transfer->sg;
 		verb->nents = transfer->nents;
@@ -215,12 +215,13 @@ static void make_verb(struct yonder_transfer *transfer, const struct yonder_segm
 }
 
 /* A copy that outlasts the lease may have missed the segment, like a verb that is cut off. */
-static void copy(struct yonder_transfer *transfer, struct yonder_window *window, u32 within)
+static void copy_by_dax(struct yonder_transfer *transfer, struct yonder_dax_mapping *dmap,
+			u32 within)
 {
 	u64 start = ktime_get_boottime_ns();
 
-	yonder_near_transfer(window, within, transfer);
-	land(transfer, yonder_window_valid(window) ? 0 : -ECOMM, ktime_get_boottime_ns() - start);
+	yonder_dax_transfer(dmap, within, transfer);
+	attempt_end(transfer, yonder_dax_valid(dmap) ? 0 : -ECOMM, ktime_get_boottime_ns() - start);
 }
 
 /* Inside the gate: the segment that has the byte at @offset, or NULL if it is out of reach. */
@@ -237,11 +238,11 @@ static const struct yonder_segment *find_segment(struct yonder_region *region, u
 }
 
 /* -EAGAIN if the gate will not open; -ENOLINK if segment *@nr has to be reached first. */
-static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u32 *nr)
+static int try_send(struct yonder_transfer *transfer, struct yonder_plug *plug, u32 *nr)
 {
 	struct yonder_region *region = transfer->region;
 	const struct yonder_segment *segment;
-	struct yonder_window *window = NULL;
+	struct yonder_dax_mapping *dmap = NULL;
 	u32 within;
 
 	if (unlikely(yonder_issuer_abandoned(transfer->issuer))) {
@@ -253,8 +254,8 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 	segment = find_segment(region, transfer->offset, nr, &within);
 	/* The CPU's atomics are not atomic with the NIC's. */
 	if (!transfer_is_atomic(transfer))
-		window = yonder_window_find(region->object, *nr);
-	if (unlikely(!segment || IS_ERR(window))) {
+		dmap = yonder_dax_find(region->object, *nr);
+	if (unlikely(!segment || IS_ERR(dmap))) {
 		yonder_object_leave(region->object);
 		return -ENOLINK;
 	}
@@ -267,12 +268,13 @@ static int launch(struct yonder_transfer *transfer, struct yonder_plug *plug, u3
 		yonder_object_leave(region->object);
 		return -EAGAIN;
 	}
-	if (window) {
-		copy(transfer, window, within);
+	if (dmap) {
+		copy_by_dax(transfer, dmap, within);
 		return 0;
 	}
 	make_verb(transfer, segment, within);
-	board(transfer, segment->link, within / YONDER_STRIPE % segment->link->nr_lanes, plug);
+	add_to_chain(transfer, segment->link, within / YONDER_STRIPE % segment->link->nr_lanes,
+		     plug);
 	return 0;
 }
 
@@ -286,20 +288,20 @@ void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer
 	if (unlikely(transfer->offset >= size || transfer->len > size - transfer->offset ||
 		     transfer->len > yonder_stripe_left(transfer->offset)))
 		transfer_end(transfer, -ERANGE);
-	else if (unlikely(launch(transfer, plug, &nr)))
+	else if (unlikely(try_send(transfer, plug, &nr)))
 		stall(transfer, 0);
 }
 
 /* Zero; -EAGAIN if segment @nr is still out of reach; or -EIO if it is lost. */
-static int try_segment(struct yonder_object *object, u32 nr, struct yonder_absent *absent,
+static int try_segment(struct yonder_object *object, u32 nr, struct yonder_unreachable *unreachable,
 		       u64 deadline)
 {
-	u32 *slot = &absent->slots[nr % ARRAY_SIZE(absent->slots)];
+	u32 *slot = &unreachable->slots[nr % ARRAY_SIZE(unreachable->slots)];
 	int err;
 
 	if (*slot == nr + 1)
 		return -EAGAIN;
-	err = yonder_window_try_open(object, nr, yonder_deadline_ms(REACH_MS), deadline);
+	err = yonder_dax_try_open(object, nr, yonder_deadline_ms(REACH_MS), deadline);
 	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
 		return -EIO;
 	if (!err)
@@ -308,7 +310,8 @@ static int try_segment(struct yonder_object *object, u32 nr, struct yonder_absen
 	return -EAGAIN;
 }
 
-int yonder_region_try_reach(struct yonder_region *region, u64 offset, struct yonder_absent *absent,
+int yonder_region_try_reach(struct yonder_region *region, u64 offset,
+			    struct yonder_unreachable *unreachable,
 			    u64 deadline)
 {
 	struct yonder_object *object = region->object;
@@ -322,11 +325,11 @@ int yonder_region_try_reach(struct yonder_region *region, u64 offset, struct yon
 		return -EAGAIN;
 	reached = find_segment(region, offset, &nr, &within);
 	yonder_object_leave(object);
-	return reached ? 0 : try_segment(object, nr, absent, deadline);
+	return reached ? 0 : try_segment(object, nr, unreachable, deadline);
 }
 
 /* -EAGAIN if it has to wait on. */
-static int relaunch(struct yonder_transfer *transfer, struct yonder_absent *absent)
+static int try_resend(struct yonder_transfer *transfer, struct yonder_unreachable *unreachable)
 {
 	struct yonder_object *object = transfer->region->object;
 	int err = READ_ONCE(object->error);
@@ -338,13 +341,13 @@ static int relaunch(struct yonder_transfer *transfer, struct yonder_absent *abse
 		return err;
 	if (ktime_get_boottime_ns() >= transfer->deadline)
 		return -ETIMEDOUT;
-	err = launch(transfer, NULL, &nr);
+	err = try_send(transfer, NULL, &nr);
 	if (err != -ENOLINK)
 		return err;
-	err = try_segment(object, nr, absent, transfer->deadline);
+	err = try_segment(object, nr, unreachable, transfer->deadline);
 	if (err)
 		return err;
-	return launch(transfer, NULL, &nr) ? -EAGAIN : 0;
+	return try_send(transfer, NULL, &nr) ? -EAGAIN : 0;
 }
 
 static void stall_work(struct work_struct *work)
@@ -352,7 +355,7 @@ static void stall_work(struct work_struct *work)
 	struct yonder_region *region = container_of(work, struct yonder_region, stall_work.work);
 	unsigned int noio = memalloc_noio_save();
 	struct yonder_transfer *transfer, *next;
-	struct yonder_absent absent = {};
+	struct yonder_unreachable unreachable = {};
 	LIST_HEAD(stalled);
 	int err;
 
@@ -362,7 +365,7 @@ static void stall_work(struct work_struct *work)
 
 	list_for_each_entry_safe(transfer, next, &stalled, node) {
 		list_del(&transfer->node);
-		err = relaunch(transfer, &absent);
+		err = try_resend(transfer, &unreachable);
 		if (err == -EAGAIN)
 			stall(transfer, msecs_to_jiffies(RETRY_MS));
 		else if (err)
@@ -425,37 +428,37 @@ static int flush_lanes(struct yonder_object *object, u64 deadline)
 
 int yonder_region_flush(struct yonder_region *region, u64 deadline)
 {
-	unsigned int lapses;
+	unsigned int disconnects;
 	int err;
 
 	yonder_region_count(region, YONDER_REGION_STAT_FLUSHES, 1);
 	err = flush_lanes(region->object, deadline) ?: yonder_region_wait_held(region, deadline) ?:
-	      yonder_windows_verify(region->object, deadline);
-	lapses = READ_ONCE(region->lapses);
-	if (err || lapses == READ_ONCE(region->lapses_checked))
+	      yonder_dax_verify(region->object, deadline);
+	disconnects = READ_ONCE(region->disconnects);
+	if (err || disconnects == READ_ONCE(region->disconnects_checked))
 		return err;
 
 	/* A server that took the writes may have come back without them. */
 	err = yonder_region_reach(region, true, deadline);
 	if (!err)
-		WRITE_ONCE(region->lapses_checked, lapses);
+		WRITE_ONCE(region->disconnects_checked, disconnects);
 	return err;
 }
 
 int __init yonder_transfers_init(void)
 {
-	blank = yonder_arena_create(YONDER_STRIPE + PAGE_SIZE);
-	if (!blank)
+	zeros = yonder_arena_create(YONDER_STRIPE + PAGE_SIZE);
+	if (!zeros)
 		return -ENOMEM;
 	stall_wq = alloc_workqueue("yonder_stalled", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
 	if (stall_wq)
 		return 0;
-	yonder_arena_destroy(blank);
+	yonder_arena_destroy(zeros);
 	return -ENOMEM;
 }
 
 void yonder_transfers_exit(void)
 {
 	destroy_workqueue(stall_wq);
-	yonder_arena_destroy(blank);
+	yonder_arena_destroy(zeros);
 }

@@ -10,125 +10,125 @@
 #include "object/segment.h"
 #include "region/dax/store.h"
 
-#define NO_WINDOW	xa_mk_value(0)
+#define NO_MAPPING	xa_mk_value(0)
 /* Whoever has the mutex may be holding up a recall. */
 #define ASK_MS		1000
 
-static bool any_near(struct yonder_object *object)
+static bool has_dax(struct yonder_object *object)
 {
-	return READ_ONCE(object->windows.mapping);
+	return READ_ONCE(object->dax.mapping);
 }
 
-void yonder_window_expect(struct yonder_object *object, const struct yonder_wire_segment *segment,
-			  struct address_space *mapping)
+void yonder_dax_add_segment(struct yonder_object *object, const struct yonder_wire_segment *segment,
+			    struct address_space *mapping)
 {
-	struct yonder_windows *windows = &object->windows;
+	struct yonder_dax *dax = &object->dax;
 
-	if (!yonder_store_attached(le64_to_cpu(segment->server.id)))
+	if (!yonder_dax_store_attached(le64_to_cpu(segment->server.id)))
 		return;
 	mutex_lock(&object->lock);
-	if (!xa_insert(&windows->near, le32_to_cpu(segment->nr), NO_WINDOW, GFP_NOIO))
-		WRITE_ONCE(windows->mapping, mapping);
+	if (!xa_insert(&dax->segments, le32_to_cpu(segment->nr), NO_MAPPING, GFP_NOIO))
+		WRITE_ONCE(dax->mapping, mapping);
 	mutex_unlock(&object->lock);
 }
 
-bool yonder_window_valid(struct yonder_window *window)
+bool yonder_dax_valid(struct yonder_dax_mapping *dmap)
 {
 	smp_mb(); /* Finish the loads and stores before looking at the clock. */
-	return yonder_link_valid(yonder_conn_link(window->conn)) &&
-	       yonder_link_valid(yonder_conn_link(window->home));
+	return yonder_link_valid(yonder_conn_link(dmap->conn)) &&
+	       yonder_link_valid(yonder_conn_link(dmap->home));
 }
 
-struct yonder_window *yonder_window_find(struct yonder_object *object, u32 nr)
+struct yonder_dax_mapping *yonder_dax_find(struct yonder_object *object, u32 nr)
 {
-	struct yonder_window *window = xa_load(&object->windows.near, nr);
+	struct yonder_dax_mapping *dmap = xa_load(&object->dax.segments, nr);
 
-	if (window == NO_WINDOW || (window && !yonder_link_valid(yonder_conn_link(window->conn))))
+	if (dmap == NO_MAPPING || (dmap && !yonder_link_valid(yonder_conn_link(dmap->conn))))
 		return ERR_PTR(-ENOLINK);
-	return window;
+	return dmap;
 }
 
-void yonder_window_hold(struct yonder_window *window)
+void yonder_dax_hold(struct yonder_dax_mapping *dmap)
 {
-	atomic_inc(&window->holds);
+	atomic_inc(&dmap->holds);
 }
 
-void yonder_window_let_go(struct yonder_window *window)
+void yonder_dax_release(struct yonder_dax_mapping *dmap)
 {
-	if (atomic_dec_and_test(&window->holds))
-		wake_up_var(&window->holds);
+	if (atomic_dec_and_test(&dmap->holds))
+		wake_up_var(&dmap->holds);
 }
 
-static void window_free(struct yonder_window *window)
+static void mapping_free(struct yonder_dax_mapping *dmap)
 {
-	list_del(&window->node);
-	yonder_conn_put(window->conn);
-	yonder_conn_put(window->home);
-	kfree(window);
+	list_del(&dmap->node);
+	yonder_conn_put(dmap->conn);
+	yonder_conn_put(dmap->home);
+	kfree(dmap);
 }
 
-static void retire(struct yonder_object *object, struct yonder_window *window)
+static void queue_unmap(struct yonder_object *object, struct yonder_dax_mapping *dmap)
 {
 	lockdep_assert_held(&object->lock);
 
-	list_add_tail(&window->node, &object->windows.closed);
-	yonder_object_queue(object, &object->windows.work);
+	list_add_tail(&dmap->node, &object->dax.closed);
+	yonder_object_queue(object, &object->dax.work);
 }
 
-void yonder_window_close(struct yonder_object *object, u32 nr)
+void yonder_dax_close(struct yonder_object *object, u32 nr)
 {
-	struct yonder_window *window = xa_load(&object->windows.near, nr);
+	struct yonder_dax_mapping *dmap = xa_load(&object->dax.segments, nr);
 
-	if (!window || window == NO_WINDOW)
+	if (!dmap || dmap == NO_MAPPING)
 		return;
-	xa_store(&object->windows.near, nr, NO_WINDOW, GFP_NOWAIT);
-	retire(object, window);
+	xa_store(&object->dax.segments, nr, NO_MAPPING, GFP_NOWAIT);
+	queue_unmap(object, dmap);
 }
 
 /* If the server cannot be told now, it is told on the next connection. */
-static int tell_unmapped(struct yonder_window *window)
+static int tell_unmapped(struct yonder_dax_mapping *dmap)
 {
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNMAP, &window->map, yonder_io_deadline());
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNMAP, &dmap->map, yonder_io_deadline());
 
-	return yonder_request_or_hang_up(window->conn, &rpc);
+	return yonder_request_or_hang_up(dmap->conn, &rpc);
 }
 
-static void reap(struct yonder_object *object)
+static void unmap_closed(struct yonder_object *object)
 {
-	struct yonder_windows *windows = &object->windows;
-	struct yonder_window *window, *next;
+	struct yonder_dax *dax = &object->dax;
+	struct yonder_dax_mapping *dmap, *next;
 	LIST_HEAD(closed);
 	bool in_time;
 
-	lockdep_assert_held(&windows->lock);
+	lockdep_assert_held(&dax->lock);
 
 	mutex_lock(&object->lock);
-	list_splice_init(&windows->closed, &closed);
+	list_splice_init(&dax->closed, &closed);
 	mutex_unlock(&object->lock);
 	if (list_empty(&closed))
 		return;
 
-	list_for_each_entry(window, &closed, node)
-		wait_var_event(&window->holds, !atomic_read(&window->holds));
-	unmap_mapping_range(windows->mapping, 0, 0, 0);
+	list_for_each_entry(dmap, &closed, node)
+		wait_var_event(&dmap->holds, !atomic_read(&dmap->holds));
+	unmap_mapping_range(dax->mapping, 0, 0, 0);
 
-	list_for_each_entry_safe(window, next, &closed, node) {
-		in_time = yonder_window_valid(window);
-		yonder_piece_unpin(&window->piece, window->map.flags);
-		if ((tell_unmapped(window) || !in_time) && window->stored)
-			list_move_tail(&window->node, &windows->doubtful);
+	list_for_each_entry_safe(dmap, next, &closed, node) {
+		in_time = yonder_dax_valid(dmap);
+		yonder_dax_unpin(&dmap->pages, dmap->map.flags);
+		if ((tell_unmapped(dmap) || !in_time) && dmap->stored)
+			list_move_tail(&dmap->node, &dax->unverified);
 		else
-			window_free(window);
+			mapping_free(dmap);
 	}
 }
 
-void yonder_windows_reap(struct yonder_object *object)
+void yonder_dax_unmap_closed(struct yonder_object *object)
 {
-	if (!any_near(object))
+	if (!has_dax(object))
 		return;
-	mutex_lock(&object->windows.lock);
-	reap(object);
-	mutex_unlock(&object->windows.lock);
+	mutex_lock(&object->dax.lock);
+	unmap_closed(object);
+	mutex_unlock(&object->dax.lock);
 }
 
 static void close_all(struct yonder_object *object)
@@ -136,44 +136,45 @@ static void close_all(struct yonder_object *object)
 	unsigned long nr;
 	void *entry;
 
-	if (!any_near(object))
+	if (!has_dax(object))
 		return;
 	yonder_object_shut_gate(object);
-	xa_for_each(&object->windows.near, nr, entry)
-		yonder_window_close(object, nr);
+	xa_for_each(&object->dax.segments, nr, entry)
+		yonder_dax_close(object, nr);
 	yonder_object_open_gate(object);
-	reap(object);
+	unmap_closed(object);
 }
 
-void yonder_windows_close(struct yonder_object *object)
+void yonder_dax_close_all(struct yonder_object *object)
 {
-	mutex_lock(&object->windows.lock);
+	mutex_lock(&object->dax.lock);
 	close_all(object);
-	mutex_unlock(&object->windows.lock);
+	mutex_unlock(&object->dax.lock);
 }
 
-void yonder_windows_set_writable(struct yonder_object *object, bool writable)
+void yonder_dax_set_writable(struct yonder_object *object, bool writable)
 {
-	mutex_lock(&object->windows.lock);
-	if (object->windows.writable != writable)
+	mutex_lock(&object->dax.lock);
+	if (object->dax.writable != writable)
 		close_all(object);
-	object->windows.writable = writable;
-	mutex_unlock(&object->windows.lock);
+	object->dax.writable = writable;
+	mutex_unlock(&object->dax.lock);
 }
 
-/* Whether segment @nr can be reached now, and is the one that @window was on. */
-static bool in_place(struct yonder_object *object, const struct yonder_window *window,
+/* Whether segment @nr can be reached now, and is the one that @dmap was on. */
+static bool in_place(struct yonder_object *object, const struct yonder_dax_mapping *dmap,
 		     struct yonder_conn **conn)
 {
 	u64 serial;
 
-	*conn = yonder_segment_conn(object, le32_to_cpu(window->map.nr), &serial);
-	return *conn && serial == le64_to_cpu(window->map.serial) &&
-	       yonder_conn_info(*conn)->server_id == yonder_conn_info(window->conn)->server_id;
+	*conn = yonder_segment_conn(object, le32_to_cpu(dmap->map.nr), &serial);
+	return *conn && serial == le64_to_cpu(dmap->map.serial) &&
+	       yonder_conn_info(*conn)->server_id == yonder_conn_info(dmap->conn)->server_id;
 }
 
-/* Name the segment, and its connections. Nothing may be left of an earlier window. */
-static int describe(struct yonder_object *object, struct yonder_window *window, u32 nr, u32 *size)
+/* Name the segment, and its connections. Nothing may be left of an earlier dax mapping. */
+static int describe(struct yonder_object *object, struct yonder_dax_mapping *dmap, u32 nr,
+		    u32 *size)
 {
 	struct yonder_conn *conn;
 	u64 serial;
@@ -181,133 +182,133 @@ static int describe(struct yonder_object *object, struct yonder_window *window, 
 	lockdep_assert_held(&object->lock);
 
 	conn = yonder_segment_conn(object, nr, &serial);
-	if (!conn || !object->link || !list_empty(&object->windows.closed))
+	if (!conn || !object->link || !list_empty(&object->dax.closed))
 		return -EAGAIN;
 	*size = yonder_object_segment(object, nr)->size;
-	window->conn = yonder_conn_get(conn);
-	window->home = yonder_conn_get(yonder_link_conn(object->link));
-	window->map = (struct yonder_wire_map) {
+	dmap->conn = yonder_conn_get(conn);
+	dmap->home = yonder_conn_get(yonder_link_conn(object->link));
+	dmap->map = (struct yonder_wire_map) {
 		.object = yonder_object_wire_id(object),
 		.serial = cpu_to_le64(serial),
 		.owner_epoch = cpu_to_le64(object->owner_epoch),
 		.nr = cpu_to_le32(nr),
-		.flags = cpu_to_le32(object->windows.writable ? YONDER_WIRE_WRITING : 0),
+		.flags = cpu_to_le32(object->dax.writable ? YONDER_WIRE_WRITING : 0),
 	};
 	return 0;
 }
 
-static int map(struct yonder_window *window, struct yonder_store *store, u32 size)
+static int map(struct yonder_dax_mapping *dmap, struct yonder_dax_store *store, u32 size)
 {
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MAP, &window->map, yonder_io_deadline());
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MAP, &dmap->map, yonder_io_deadline());
 	struct yonder_wire_id offset;
 
 	yonder_rpc_expect(&rpc, &offset, sizeof(offset));
-	return yonder_rpc(window->conn, &rpc) ?:
-	       yonder_piece_pin(&window->piece, yonder_store_memory(store), le64_to_cpu(offset.id),
-				size);
+	return yonder_rpc(dmap->conn, &rpc) ?:
+	       yonder_dax_pin(&dmap->pages, yonder_dax_store_memory(store), le64_to_cpu(offset.id),
+			      size);
 }
 
 /* Whether a failure to map says nothing of the next attempt. */
-static bool passing(int err)
+static bool is_transient(int err)
 {
 	return yonder_disconnected(err) || err == -EHOSTDOWN || err == -ETIMEDOUT ||
 	       err == -EINTR || err == -EAGAIN || err == -ENOENT || err == -ESTALE;
 }
 
-static int open_window(struct yonder_object *object, u32 nr, u64 deadline)
+static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
 {
-	struct yonder_window *window = kzalloc(sizeof(*window), GFP_KERNEL);
-	struct yonder_store *store = NULL;
+	struct yonder_dax_mapping *dmap = kzalloc(sizeof(*dmap), GFP_KERNEL);
+	struct yonder_dax_store *store = NULL;
 	struct yonder_conn *conn;
 	u32 size;
 	int err;
 
-	if (!window)
+	if (!dmap)
 		return -EAGAIN;
-	INIT_LIST_HEAD(&window->node);
+	INIT_LIST_HEAD(&dmap->node);
 	mutex_lock(&object->lock);
-	err = describe(object, window, nr, &size);
+	err = describe(object, dmap, nr, &size);
 	mutex_unlock(&object->lock);
 	if (!err) {
-		store = yonder_store_get(window->conn, deadline);
+		store = yonder_dax_store_get(dmap->conn, deadline);
 		err = store ? PTR_ERR_OR_ZERO(store) : -ENODEV;
 	}
 	if (err)
 		store = NULL;
 	else
-		err = map(window, store, size);
+		err = map(dmap, store, size);
 
 	mutex_lock(&object->lock);
-	if (!err && (!in_place(object, window, &conn) || conn != window->conn ||
-		     object->link != yonder_conn_link(window->home)))
+	if (!err && (!in_place(object, dmap, &conn) || conn != dmap->conn ||
+		     object->link != yonder_conn_link(dmap->home)))
 		err = -EAGAIN;
 	if (!err)
-		xa_store(&object->windows.near, nr, window, GFP_NOWAIT);
+		xa_store(&object->dax.segments, nr, dmap, GFP_NOWAIT);
 	else if (store)
-		retire(object, window);		/* the server may have noted it */
+		queue_unmap(object, dmap);		/* the server may have noted it */
 	else
-		window_free(window);
-	if (err && !passing(err))
-		xa_erase(&object->windows.near, nr);
+		mapping_free(dmap);
+	if (err && !is_transient(err))
+		xa_erase(&object->dax.segments, nr);
 	mutex_unlock(&object->lock);
-	yonder_store_put(store);
-	return passing(err) ? -EAGAIN : 0;
+	yonder_dax_store_put(store);
+	return is_transient(err) ? -EAGAIN : 0;
 }
 
-int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
+int yonder_dax_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
 {
-	struct yonder_windows *windows = &object->windows;
+	struct yonder_dax *dax = &object->dax;
 	int err = yonder_segment_try_reach(object, nr, answer_by, deadline);
 	unsigned int noio;
 
-	if (err || !xa_load(&windows->near, nr))
+	if (err || !xa_load(&dax->segments, nr))
 		return err;
-	if (mutex_lock_killable(&windows->lock))
+	if (mutex_lock_killable(&dax->lock))
 		return -EINTR;
 	noio = memalloc_noio_save();
-	if (xa_load(&windows->near, nr) == NO_WINDOW)
-		err = open_window(object, nr, min(deadline, yonder_deadline_ms(ASK_MS)));
+	if (xa_load(&dax->segments, nr) == NO_MAPPING)
+		err = mapping_open(object, nr, min(deadline, yonder_deadline_ms(ASK_MS)));
 	memalloc_noio_restore(noio);
-	mutex_unlock(&windows->lock);
+	mutex_unlock(&dax->lock);
 	return err;
 }
 
 /* Returns whether all doubts are settled. */
 static bool try_verify(struct yonder_object *object, u64 deadline)
 {
-	struct yonder_windows *windows = &object->windows;
-	struct yonder_window *window, *next;
+	struct yonder_dax *dax = &object->dax;
+	struct yonder_dax_mapping *dmap, *next;
 	struct yonder_conn *conn;
 	bool same;
 	int err;
 
-	list_for_each_entry_safe(window, next, &windows->doubtful, node) {
-		err = yonder_segment_try_reach(object, le32_to_cpu(window->map.nr),
+	list_for_each_entry_safe(dmap, next, &dax->unverified, node) {
+		err = yonder_segment_try_reach(object, le32_to_cpu(dmap->map.nr),
 					       yonder_deadline_ms(ASK_MS), deadline);
 		mutex_lock(&object->lock);
 		/* For a new turn, the server takes the segment from under a silent writer. */
-		same = in_place(object, window, &conn) &&
-		       object->owner_epoch == le64_to_cpu(window->map.owner_epoch);
+		same = in_place(object, dmap, &conn) &&
+		       object->owner_epoch == le64_to_cpu(dmap->map.owner_epoch);
 		mutex_unlock(&object->lock);
 		if (!conn && err != -EIO && err != -ENOENT)
 			return false;
 		if (!same)
-			mapping_set_error(windows->mapping, -EIO);
-		window_free(window);
+			mapping_set_error(dax->mapping, -EIO);
+		mapping_free(dmap);
 	}
-	return list_empty_careful(&windows->closed);
+	return list_empty_careful(&dax->closed);
 }
 
-int yonder_windows_verify(struct yonder_object *object, u64 deadline)
+int yonder_dax_verify(struct yonder_object *object, u64 deadline)
 {
-	bool settled = !any_near(object);
+	bool settled = !has_dax(object);
 	int err = 0;
 
 	while (!settled && !err) {
-		if (mutex_lock_killable(&object->windows.lock))
+		if (mutex_lock_killable(&object->dax.lock))
 			return -EINTR;
 		settled = try_verify(object, deadline);
-		mutex_unlock(&object->windows.lock);
+		mutex_unlock(&object->dax.lock);
 		if (!settled)
 			err = yonder_object_nap(object, deadline);
 	}
@@ -315,44 +316,44 @@ int yonder_windows_verify(struct yonder_object *object, u64 deadline)
 }
 
 /* Verifying at once keeps a later move, which loses nothing, from looking like one that did. */
-static void reap_work(struct work_struct *work)
+static void unmap_work(struct work_struct *work)
 {
-	struct yonder_object *object = container_of(work, struct yonder_object, windows.work);
+	struct yonder_object *object = container_of(work, struct yonder_object, dax.work);
 	unsigned int noio = memalloc_noio_save();
 
-	mutex_lock(&object->windows.lock);
-	reap(object);
+	mutex_lock(&object->dax.lock);
+	unmap_closed(object);
 	try_verify(object, yonder_io_deadline());
-	mutex_unlock(&object->windows.lock);
+	mutex_unlock(&object->dax.lock);
 	memalloc_noio_restore(noio);
 	yonder_object_put(object);
 }
 
-void yonder_windows_tend(struct yonder_object *object)
+void yonder_dax_tick(struct yonder_object *object)
 {
-	if (!list_empty_careful(&object->windows.doubtful) && READ_ONCE(object->link))
-		yonder_object_queue(object, &object->windows.work);
+	if (!list_empty_careful(&object->dax.unverified) && READ_ONCE(object->link))
+		yonder_object_queue(object, &object->dax.work);
 }
 
-void yonder_windows_init(struct yonder_windows *windows)
+void yonder_dax_init(struct yonder_dax *dax)
 {
-	xa_init(&windows->near);
-	INIT_LIST_HEAD(&windows->closed);
-	mutex_init(&windows->lock);
-	INIT_LIST_HEAD(&windows->doubtful);
-	INIT_WORK(&windows->work, reap_work);
+	xa_init(&dax->segments);
+	INIT_LIST_HEAD(&dax->closed);
+	mutex_init(&dax->lock);
+	INIT_LIST_HEAD(&dax->unverified);
+	INIT_WORK(&dax->work, unmap_work);
 }
 
-void yonder_windows_end(struct yonder_object *object)
+void yonder_dax_destroy(struct yonder_object *object)
 {
-	struct yonder_windows *windows = &object->windows;
-	struct yonder_window *window, *next;
+	struct yonder_dax *dax = &object->dax;
+	struct yonder_dax_mapping *dmap, *next;
 
-	mutex_lock(&windows->lock);
+	mutex_lock(&dax->lock);
 	close_all(object);
-	list_for_each_entry_safe(window, next, &windows->doubtful, node)
-		window_free(window);
-	xa_destroy(&windows->near);
-	WRITE_ONCE(windows->mapping, NULL);
-	mutex_unlock(&windows->lock);
+	list_for_each_entry_safe(dmap, next, &dax->unverified, node)
+		mapping_free(dmap);
+	xa_destroy(&dax->segments);
+	WRITE_ONCE(dax->mapping, NULL);
+	mutex_unlock(&dax->lock);
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A window is a segment of a region that this host reaches by load and store.
+ * A dax mapping is a segment of a region that this host reaches by load and store.
  *
  * A segment is near if its server's store was attached when the region first saw
- * it. Its bytes are then reached through a window alone, and never cached. If no
- * window can be had any more, it becomes far, for as long as the region is open.
+ * it. Its bytes are then reached through a dax mapping alone, and never cached. If no
+ * dax mapping can be had any more, it becomes far, for as long as the region is open.
  *
- * A window is opened on demand, once the server has noted it, and closed with the
+ * A dax mapping is opened on demand, once the server has noted it, and closed with the
  * object shut. Page tables can lead to it until it is reaped. That comes later,
  * since it can wait for memory and so for a reconnect. Only then is the server
  * told, and only then does it reuse the memory.
@@ -27,8 +27,8 @@ struct yonder_conn;
 struct yonder_object;
 
 /**
- * struct yonder_window - a segment's pages
- * @piece: those pages
+ * struct yonder_dax_mapping - a segment's pages
+ * @pages: those pages
  * @stored: a mapping of it has been made writable
  * @holds: faults that are using it outside the gate
  * @map: what the server has noted
@@ -36,8 +36,8 @@ struct yonder_object;
  * @home: that to the object's home, at the time
  * @node: once it is closed
  */
-struct yonder_window {
-	struct yonder_piece piece;
+struct yonder_dax_mapping {
+	struct yonder_dax_pages pages;
 	bool stored;
 
 	/* private: */
@@ -49,61 +49,61 @@ struct yonder_window {
 };
 
 /**
- * struct yonder_windows - those of one object
+ * struct yonder_dax - those of one object
  * @mapping: whose page tables lead to them; NULL unless some segment has been near
- * @near: by segment number: its window, or a value while it has none
- * @closed: not yet reaped; like @near, it changes under the object's mutex
+ * @segments: by segment number: its dax mapping, or a value while it has none
+ * @closed: not yet reaped; like @segments, it changes under the object's mutex
  * @lock: for opening and reaping; guards the next two
  * @writable: how they are opened
- * @doubtful: reaped, but perhaps stored to after their segment had moved
+ * @unverified: reaped, but perhaps stored to after their segment had moved
  * @work: reaps
  */
-struct yonder_windows {
+struct yonder_dax {
 	struct address_space *mapping;
-	struct xarray near;
+	struct xarray segments;
 	struct list_head closed;
 	struct mutex lock;		/* outside the gate */
 	bool writable;
-	struct list_head doubtful;
+	struct list_head unverified;
 	struct work_struct work;
 };
 
-void yonder_windows_init(struct yonder_windows *windows);
+void yonder_dax_init(struct yonder_dax *dax);
 /* Once the object has ended, and before @mapping goes. */
-void yonder_windows_end(struct yonder_object *object);
+void yonder_dax_destroy(struct yonder_object *object);
 
 /* Make @segment near if it can be. None of its bytes has been used yet. */
-void yonder_window_expect(struct yonder_object *object, const struct yonder_wire_segment *segment,
-			  struct address_space *mapping);
+void yonder_dax_add_segment(struct yonder_object *object, const struct yonder_wire_segment *segment,
+			    struct address_space *mapping);
 
 /* Inside the gate. NULL if segment @nr is far; ERR_PTR(-ENOLINK) if it has to be opened. */
-struct yonder_window *yonder_window_find(struct yonder_object *object, u32 nr);
+struct yonder_dax_mapping *yonder_dax_find(struct yonder_object *object, u32 nr);
 
-/* Whether all that has been done through @window so far was done to its segment. */
-bool yonder_window_valid(struct yonder_window *window);
+/* Whether all that has been done through @dmap so far was done to its segment. */
+bool yonder_dax_valid(struct yonder_dax_mapping *dmap);
 
-/* Taken inside the gate, a hold keeps @window from being reaped. */
-void yonder_window_hold(struct yonder_window *window);
-void yonder_window_let_go(struct yonder_window *window);
+/* Taken inside the gate, a hold keeps @dmap from being reaped. */
+void yonder_dax_hold(struct yonder_dax_mapping *dmap);
+void yonder_dax_release(struct yonder_dax_mapping *dmap);
 
-/* yonder_segment_try_reach(); and then give a near segment a window, or make it far. */
-int yonder_window_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline);
+/* yonder_segment_try_reach(); and then give a near segment a dax mapping, or make it far. */
+int yonder_dax_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline);
 
 /* With the object shut. */
-void yonder_window_close(struct yonder_object *object, u32 nr);
+void yonder_dax_close(struct yonder_object *object, u32 nr);
 
 /* These three return with nothing left to reap, and wait for servers unkillably. */
-void yonder_windows_reap(struct yonder_object *object);
-void yonder_windows_close(struct yonder_object *object);
-void yonder_windows_set_writable(struct yonder_object *object, bool writable);
+void yonder_dax_unmap_closed(struct yonder_object *object);
+void yonder_dax_close_all(struct yonder_object *object);
+void yonder_dax_set_writable(struct yonder_object *object, bool writable);
 
 /*
  * If a store through a mapping may have missed a segment that was being moved,
  * record that as a failed write-back. Fails like yonder_object_enter().
  */
-int yonder_windows_verify(struct yonder_object *object, u64 deadline);
+int yonder_dax_verify(struct yonder_object *object, u64 deadline);
 
 /* Now and then. */
-void yonder_windows_tend(struct yonder_object *object);
+void yonder_dax_tick(struct yonder_object *object);
 
 #endif /* _YONDER_DAX_MAPPING_H */

@@ -15,23 +15,23 @@
 #define DEVICE_ALIGN	SZ_1G
 
 /* Adjacent pages of a device. The reference to @pgmap keeps the device from going. */
-struct run {
+struct pfn_range {
 	u64 end;
 	unsigned long pfn;
 	struct dev_pagemap *pgmap;
 };
 
-struct yonder_memory {
+struct yonder_dax_memory {
 	struct kref ref;
 	struct file *file;
-	u32 nr_runs;
-	struct run *runs;
+	u32 nr_ranges;
+	struct pfn_range *ranges;
 };
 
-static u64 memory_size(const struct yonder_memory *memory)
+static u64 memory_size(const struct yonder_dax_memory *memory)
 {
 	if (IS_DAX(file_inode(memory->file)))
-		return memory->nr_runs ? memory->runs[memory->nr_runs - 1].end : 0;
+		return memory->nr_ranges ? memory->ranges[memory->nr_ranges - 1].end : 0;
 	return i_size_read(file_inode(memory->file));
 }
 
@@ -55,31 +55,31 @@ static int find_page(struct file *file, u64 offset, unsigned long *pfn)
 }
 
 /* A device is made of the ranges of its page map, less what describes them. */
-static int add_run(struct yonder_memory *memory)
+static int add_pfn_range(struct yonder_dax_memory *memory)
 {
-	struct run *runs, run = { .end = memory_size(memory) };
-	int i, err = find_page(memory->file, run.end, &run.pfn);
+	struct pfn_range *ranges, new = { .end = memory_size(memory) };
+	int i, err = find_page(memory->file, new.end, &new.pfn);
 
 	if (err)
 		return err;
-	runs = krealloc_array(memory->runs, memory->nr_runs + 1, sizeof(*runs), GFP_KERNEL);
-	if (!runs)
+	ranges = krealloc_array(memory->ranges, memory->nr_ranges + 1, sizeof(*ranges), GFP_KERNEL);
+	if (!ranges)
 		return -ENOMEM;
-	memory->runs = runs;
-	run.pgmap = get_dev_pagemap(run.pfn);
-	if (!run.pgmap)
+	memory->ranges = ranges;
+	new.pgmap = get_dev_pagemap(new.pfn);
+	if (!new.pgmap)
 		return -ENODEV;
 
-	for (i = 0; i < run.pgmap->nr_range; i++) {
-		const struct range *range = &run.pgmap->ranges[i];
+	for (i = 0; i < new.pgmap->nr_range; i++) {
+		const struct range *range = &new.pgmap->ranges[i];
 
-		if (PFN_PHYS(run.pfn) >= range->start && PFN_PHYS(run.pfn) <= range->end) {
-			run.end += range->end + 1 - PFN_PHYS(run.pfn);
-			runs[memory->nr_runs++] = run;
+		if (PFN_PHYS(new.pfn) >= range->start && PFN_PHYS(new.pfn) <= range->end) {
+			new.end += range->end + 1 - PFN_PHYS(new.pfn);
+			ranges[memory->nr_ranges++] = new;
 			return 0;
 		}
 	}
-	put_dev_pagemap(run.pgmap);
+	put_dev_pagemap(new.pgmap);
 	return -ENODEV;
 }
 
@@ -97,9 +97,9 @@ static int check_file(struct file *file, char *why)
 	return 0;
 }
 
-struct yonder_memory *yonder_memory_open(struct file *file, char *why)
+struct yonder_dax_memory *yonder_dax_memory_open(struct file *file, char *why)
 {
-	struct yonder_memory *memory;
+	struct yonder_dax_memory *memory;
 	int err = check_file(file, why);
 
 	if (err)
@@ -111,25 +111,25 @@ struct yonder_memory *yonder_memory_open(struct file *file, char *why)
 	memory->file = get_file(file);
 
 	while (IS_DAX(file_inode(file)) && !err)
-		err = add_run(memory);
-	if (!err || (err == -EFAULT && memory->nr_runs))
+		err = add_pfn_range(memory);
+	if (!err || (err == -EFAULT && memory->nr_ranges))
 		return memory;
-	yonder_memory_put(memory);
+	yonder_dax_memory_put(memory);
 	return ERR_PTR(yonder_why(why, err, "cannot map the device (%pe)", ERR_PTR(err)));
 }
 
 static void memory_free(struct kref *ref)
 {
-	struct yonder_memory *memory = container_of(ref, struct yonder_memory, ref);
+	struct yonder_dax_memory *memory = container_of(ref, struct yonder_dax_memory, ref);
 
-	while (memory->nr_runs--)
-		put_dev_pagemap(memory->runs[memory->nr_runs].pgmap);
-	kfree(memory->runs);
+	while (memory->nr_ranges--)
+		put_dev_pagemap(memory->ranges[memory->nr_ranges].pgmap);
+	kfree(memory->ranges);
 	fput(memory->file);
 	kfree(memory);
 }
 
-void yonder_memory_put(struct yonder_memory *memory)
+void yonder_dax_memory_put(struct yonder_dax_memory *memory)
 {
 	kref_put(&memory->ref, memory_free);
 }
@@ -165,44 +165,45 @@ static struct page **get_pages(struct address_space *mapping, pgoff_t first, u32
 	return pages;
 }
 
-int yonder_piece_pin(struct yonder_piece *piece, struct yonder_memory *memory, u64 offset, u32 size)
+int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *memory, u64 offset,
+		   u32 size)
 {
 	u64 end = memory_size(memory);
 	struct page **pages = NULL;
 
 	if (!PAGE_ALIGNED(offset | size) || offset > end || size > end - offset)
 		return -ERANGE;
-	if (!memory->nr_runs)
+	if (!memory->nr_ranges)
 		pages = get_pages(memory->file->f_mapping, PHYS_PFN(offset), PHYS_PFN(size));
 	if (IS_ERR(pages))
 		return PTR_ERR(pages);
 	kref_get(&memory->ref);
-	*piece = (struct yonder_piece) { memory, offset, size, pages };
+	*pinned = (struct yonder_dax_pages) { memory, offset, size, pages };
 	return 0;
 }
 
-void yonder_piece_unpin(struct yonder_piece *piece, bool written)
+void yonder_dax_unpin(struct yonder_dax_pages *pinned, bool written)
 {
-	if (piece->pages)
-		put_pages(piece->pages, PHYS_PFN(piece->size), written);
-	if (piece->memory)
-		yonder_memory_put(piece->memory);
-	*piece = (struct yonder_piece) {};
+	if (pinned->pages)
+		put_pages(pinned->pages, PHYS_PFN(pinned->size), written);
+	if (pinned->memory)
+		yonder_dax_memory_put(pinned->memory);
+	*pinned = (struct yonder_dax_pages) {};
 }
 
-struct page *yonder_piece_page(const struct yonder_piece *piece, u32 within)
+struct page *yonder_dax_page(const struct yonder_dax_pages *pinned, u32 within)
 {
-	u64 offset = piece->offset + within, start = 0;
-	const struct run *run;
+	u64 offset = pinned->offset + within, start = 0;
+	const struct pfn_range *range;
 
-	if (piece->pages)
-		return piece->pages[PHYS_PFN(within)];
-	for (run = piece->memory->runs; offset >= run->end; run++)
-		start = run->end;
-	return pfn_to_page(run->pfn + PHYS_PFN(offset - start));
+	if (pinned->pages)
+		return pinned->pages[PHYS_PFN(within)];
+	for (range = pinned->memory->ranges; offset >= range->end; range++)
+		start = range->end;
+	return pfn_to_page(range->pfn + PHYS_PFN(offset - start));
 }
 
-void *yonder_piece_address(const struct yonder_piece *piece, u32 within)
+void *yonder_dax_address(const struct yonder_dax_pages *pinned, u32 within)
 {
-	return page_address(yonder_piece_page(piece, within)) + offset_in_page(within);
+	return page_address(yonder_dax_page(pinned, within)) + offset_in_page(within);
 }

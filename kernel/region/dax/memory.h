@@ -7,28 +7,28 @@
 
 struct file;
 struct page;
-struct yonder_memory;
+struct yonder_dax_memory;
 
 /* Pages that stay in place. A device's all do, so only shared memory has @pages. */
-struct yonder_piece {
-	struct yonder_memory *memory;
+struct yonder_dax_pages {
+	struct yonder_dax_memory *memory;
 	u64 offset;
 	u32 size;
 	struct page **pages;
 };
 
 /* Borrows the caller's address space for a moment. May give an ERR_PTR(). */
-struct yonder_memory *yonder_memory_open(struct file *file, char *why);
-void yonder_memory_put(struct yonder_memory *memory);
+struct yonder_dax_memory *yonder_dax_memory_open(struct file *file, char *why);
+void yonder_dax_memory_put(struct yonder_dax_memory *memory);
 
 /* -ERANGE unless the bytes are whole pages within @memory. The piece holds a reference. */
-int yonder_piece_pin(struct yonder_piece *piece, struct yonder_memory *memory, u64 offset,
-		     u32 size);
+int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *memory, u64 offset,
+		   u32 size);
 /* Does nothing to a piece that is not pinned. */
-void yonder_piece_unpin(struct yonder_piece *piece, bool written);
+void yonder_dax_unpin(struct yonder_dax_pages *pinned, bool written);
 
 /* Where byte @within is. Both work in any context; the address is good to the end of its page. */
-struct page *yonder_piece_page(const struct yonder_piece *piece, u32 within);
-void *yonder_piece_address(const struct yonder_piece *piece, u32 within);
+struct page *yonder_dax_page(const struct yonder_dax_pages *pinned, u32 within);
+void *yonder_dax_address(const struct yonder_dax_pages *pinned, u32 within);
 
 #endif /* _YONDER_DAX_MEMORY_H */

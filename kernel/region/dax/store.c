@@ -10,18 +10,18 @@
 #include "region/dax/store.h"
 
 /**
- * struct yonder_store - a store that is attached
+ * struct yonder_dax_store - a store that is attached
  * @ref: the table has one
  * @server: whose it is
  * @memory: its pages
  * @lock: lets one proof run at a time
  * @proved: the connection on which the last succeeded, or NULL
  */
-struct yonder_store {
+struct yonder_dax_store {
 	struct kref ref;
 	struct yonder_server *server;
-	struct yonder_memory *memory;
-	struct mutex lock;		/* inside the mutex of an object's windows */
+	struct yonder_dax_memory *memory;
+	struct mutex lock;		/* inside the mutex of an object's dax mappings */
 	struct yonder_conn *proved;
 };
 
@@ -31,35 +31,35 @@ struct reconnect {
 };
 
 static DEFINE_SPINLOCK(table_lock);
-static struct yonder_store *table[YONDER_SERVERS_MAX];
+static struct yonder_dax_store *table[YONDER_SERVERS_MAX];
 static bool ever_attached;
 static struct workqueue_struct *store_wq;
 
 static void store_free(struct kref *ref)
 {
-	struct yonder_store *store = container_of(ref, struct yonder_store, ref);
+	struct yonder_dax_store *store = container_of(ref, struct yonder_dax_store, ref);
 
 	yonder_conn_put(store->proved);
-	yonder_memory_put(store->memory);
+	yonder_dax_memory_put(store->memory);
 	yonder_server_put(store->server);
 	mutex_destroy(&store->lock);
 	kfree(store);
 }
 
-void yonder_store_put(struct yonder_store *store)
+void yonder_dax_store_put(struct yonder_dax_store *store)
 {
 	if (store)
 		kref_put(&store->ref, store_free);
 }
 
-struct yonder_memory *yonder_store_memory(struct yonder_store *store)
+struct yonder_dax_memory *yonder_dax_store_memory(struct yonder_dax_store *store)
 {
 	return store->memory;
 }
 
-static struct yonder_store *find(u64 server_id)
+static struct yonder_dax_store *find(u64 server_id)
 {
-	struct yonder_store *store = NULL;
+	struct yonder_dax_store *store = NULL;
 	unsigned int slot;
 
 	spin_lock(&table_lock);
@@ -73,19 +73,19 @@ static struct yonder_store *find(u64 server_id)
 	return store;
 }
 
-bool yonder_store_attached(u64 server_id)
+bool yonder_dax_store_attached(u64 server_id)
 {
-	struct yonder_store *store = find(server_id);
+	struct yonder_dax_store *store = find(server_id);
 	bool attached = store;
 
-	yonder_store_put(store);
+	yonder_dax_store_put(store);
 	return attached;
 }
 
 /* With @only, no other store is taken out. Returns whether one was. */
-static bool delist(struct yonder_server *server, struct yonder_store *only)
+static bool table_remove(struct yonder_server *server, struct yonder_dax_store *only)
 {
-	struct yonder_store *store = NULL;
+	struct yonder_dax_store *store = NULL;
 	bool listed;
 
 	spin_lock(&table_lock);
@@ -94,38 +94,38 @@ static bool delist(struct yonder_server *server, struct yonder_store *only)
 	if (listed)
 		swap(store, table[server->slot]);
 	spin_unlock(&table_lock);
-	yonder_store_put(store);
+	yonder_dax_store_put(store);
 	return listed;
 }
 
 /* Only memory that shows the server's fresh bytes is written to. */
-static int answer_probe(struct yonder_memory *memory, struct yonder_wire_probe *probe)
+static int answer_probe(struct yonder_dax_memory *memory, struct yonder_wire_probe *probe)
 {
 	u64 offset = le64_to_cpu(probe->offset);
-	struct yonder_piece piece;
+	struct yonder_dax_pages pages;
 	void *spot;
 	int err;
 
 	if (!IS_ALIGNED(offset, sizeof(probe->nonce)) ||
 	    !memchr_inv(probe->nonce, 0, sizeof(probe->nonce)))
 		return -EPROTO;
-	err = yonder_piece_pin(&piece, memory, offset & PAGE_MASK, PAGE_SIZE);
+	err = yonder_dax_pin(&pages, memory, offset & PAGE_MASK, PAGE_SIZE);
 	if (err)
 		return err == -ERANGE ? -EXDEV : err;
 
-	spot = yonder_piece_address(&piece, offset_in_page(offset));
+	spot = yonder_dax_address(&pages, offset_in_page(offset));
 	if (memcmp(spot, probe->nonce, sizeof(probe->nonce)) != 0) {
 		err = -EXDEV;
 	} else {
 		get_random_bytes(probe->nonce, sizeof(probe->nonce));
 		memcpy(spot, probe->nonce, sizeof(probe->nonce));
 	}
-	yonder_piece_unpin(&piece, !err);
+	yonder_dax_unpin(&pages, !err);
 	return err;
 }
 
 /* Each side has to see the other's store. -EXDEV if one does not. */
-static int prove(struct yonder_store *store, struct yonder_conn *conn, u64 deadline, char *why)
+static int prove(struct yonder_dax_store *store, struct yonder_conn *conn, u64 deadline, char *why)
 {
 	struct yonder_peer peer = { .server = store->server, .conn = conn };
 	struct yonder_rpc ask = { .op = YONDER_REQ_PROBE, .deadline = deadline };
@@ -152,9 +152,9 @@ static int prove(struct yonder_store *store, struct yonder_conn *conn, u64 deadl
 	return 0;
 }
 
-struct yonder_store *yonder_store_get(struct yonder_conn *conn, u64 deadline)
+struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 deadline)
 {
-	struct yonder_store *store = find(yonder_conn_info(conn)->server_id);
+	struct yonder_dax_store *store = find(yonder_conn_info(conn)->server_id);
 	char why[YONDER_WHY_SIZE] = "";
 	int err;
 
@@ -169,11 +169,11 @@ struct yonder_store *yonder_store_get(struct yonder_conn *conn, u64 deadline)
 		return store;
 
 	if (err == -EXDEV || err == -EOPNOTSUPP) {
-		if (delist(store->server, store))
+		if (table_remove(store->server, store))
 			pr_warn("detached the store of %s: %s\n", store->server->name, why);
 		err = 0;
 	}
-	yonder_store_put(store);
+	yonder_dax_store_put(store);
 	return ERR_PTR(err);
 }
 
@@ -183,7 +183,7 @@ static int refuse_second(struct yonder_server *server, char *why)
 }
 
 /* A server that is being removed has no live connection, so it gets no store. */
-static int enlist(struct yonder_store *store, char *why)
+static int table_add(struct yonder_dax_store *store, char *why)
 {
 	struct yonder_server *server = store->server;
 	int err = 0;
@@ -200,22 +200,22 @@ static int enlist(struct yonder_store *store, char *why)
 	return err;
 }
 
-int yonder_store_attach(struct yonder_server *server, struct file *file, char *why)
+int yonder_dax_store_attach(struct yonder_server *server, struct file *file, char *why)
 {
-	struct yonder_memory *memory;
-	struct yonder_store *store;
+	struct yonder_dax_memory *memory;
+	struct yonder_dax_store *store;
 	struct yonder_conn *conn;
 	int err;
 
 	/* A second proof would spoil one that is under way. */
-	if (yonder_store_attached(READ_ONCE(server->id)))
+	if (yonder_dax_store_attached(READ_ONCE(server->id)))
 		return refuse_second(server, why);
-	memory = yonder_memory_open(file, why);
+	memory = yonder_dax_memory_open(file, why);
 	if (IS_ERR(memory))
 		return PTR_ERR(memory);
 	store = kzalloc(sizeof(*store), GFP_KERNEL);
 	if (!store) {
-		yonder_memory_put(memory);
+		yonder_dax_memory_put(memory);
 		return -ENOMEM;
 	}
 	kref_init(&store->ref);
@@ -226,28 +226,28 @@ int yonder_store_attach(struct yonder_server *server, struct file *file, char *w
 	WRITE_ONCE(ever_attached, true);
 	conn = yonder_server_conn(server);
 	if (conn)
-		err = prove(store, conn, yonder_io_deadline(), why) ?: enlist(store, why);
+		err = prove(store, conn, yonder_io_deadline(), why) ?: table_add(store, why);
 	else
 		err = yonder_peer_blame(&(struct yonder_peer) { .server = server }, why);
 	yonder_conn_put(conn);
 	if (err)
-		yonder_store_put(store);
+		yonder_dax_store_put(store);
 	return err;
 }
 
-int yonder_store_detach(struct yonder_server *server, char *why)
+int yonder_dax_store_detach(struct yonder_server *server, char *why)
 {
 	struct yonder_object *object;
 	unsigned long cookie;
 
-	if (!delist(server, NULL))
+	if (!table_remove(server, NULL))
 		return yonder_why(why, -ENXIO, "the store of %s is not attached", server->name);
 	yonder_for_each_object(object, cookie)
-		yonder_windows_close(object);
+		yonder_dax_close_all(object);
 	return 0;
 }
 
-int yonder_store_release(struct yonder_server *server, const char *host, char *why)
+int yonder_dax_store_release(struct yonder_server *server, const char *host, char *why)
 {
 	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
 	struct yonder_wire_host gone = {};
@@ -260,28 +260,28 @@ int yonder_store_release(struct yonder_server *server, const char *host, char *w
 	return err;
 }
 
-/* The windows of earlier connections were closed before this one was made. */
+/* The dax mappings of earlier connections were closed before this one was made. */
 static void reconnect_work(struct work_struct *work)
 {
 	struct reconnect *reconnect = container_of(work, struct reconnect, work);
 	struct yonder_rpc rpc = { .op = YONDER_REQ_UNMAP_OLD, .deadline = U64_MAX };
 	struct yonder_object *object;
-	struct yonder_store *store;
+	struct yonder_dax_store *store;
 	unsigned long cookie;
 
 	yonder_for_each_object(object, cookie)
-		yonder_windows_reap(object);
+		yonder_dax_unmap_closed(object);
 	yonder_rpc(reconnect->conn, &rpc);
 
 	/* Do not wait for a use to let go of what is no longer the server's. */
-	store = yonder_store_get(reconnect->conn, yonder_io_deadline());
+	store = yonder_dax_store_get(reconnect->conn, yonder_io_deadline());
 	if (!IS_ERR(store))
-		yonder_store_put(store);
+		yonder_dax_store_put(store);
 	yonder_conn_put(reconnect->conn);
 	kfree(reconnect);
 }
 
-int yonder_stores_up(struct yonder_conn *conn)
+int yonder_dax_stores_up(struct yonder_conn *conn)
 {
 	struct reconnect *reconnect;
 
@@ -296,18 +296,18 @@ int yonder_stores_up(struct yonder_conn *conn)
 	return 0;
 }
 
-void yonder_stores_removed(struct yonder_server *server)
+void yonder_dax_stores_removed(struct yonder_server *server)
 {
-	delist(server, NULL);
+	table_remove(server, NULL);
 }
 
-int yonder_stores_init(void)
+int yonder_dax_stores_init(void)
 {
 	store_wq = alloc_workqueue("yonder_stores", WQ_UNBOUND, 0);
 	return store_wq ? 0 : -ENOMEM;
 }
 
-void yonder_stores_exit(void)
+void yonder_dax_stores_exit(void)
 {
 	destroy_workqueue(store_wq);
 }

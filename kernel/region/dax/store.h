@@ -9,26 +9,26 @@
 #include "cluster/server.h"
 #include "region/dax/memory.h"
 
-struct yonder_store;
+struct yonder_dax_store;
 
 /* As the ioctls of those names. Permissions are the caller's business. */
-int yonder_store_attach(struct yonder_server *server, struct file *file, char *why);
-int yonder_store_detach(struct yonder_server *server, char *why);
-int yonder_store_release(struct yonder_server *server, const char *host, char *why);
+int yonder_dax_store_attach(struct yonder_server *server, struct file *file, char *why);
+int yonder_dax_store_detach(struct yonder_server *server, char *why);
+int yonder_dax_store_release(struct yonder_server *server, const char *host, char *why);
 
-bool yonder_store_attached(u64 server_id);
+bool yonder_dax_store_attached(u64 server_id);
 
 /* A reference to the store that is proved on @conn; NULL if there is none; or an ERR_PTR(). */
-struct yonder_store *yonder_store_get(struct yonder_conn *conn, u64 deadline);
-void yonder_store_put(struct yonder_store *store);
-struct yonder_memory *yonder_store_memory(struct yonder_store *store);
+struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 deadline);
+void yonder_dax_store_put(struct yonder_dax_store *store);
+struct yonder_dax_memory *yonder_dax_store_memory(struct yonder_dax_store *store);
 
 /* From the list of servers. */
-int yonder_stores_up(struct yonder_conn *conn);
-void yonder_stores_removed(struct yonder_server *server);
+int yonder_dax_stores_up(struct yonder_conn *conn);
+void yonder_dax_stores_removed(struct yonder_server *server);
 
-int yonder_stores_init(void);
+int yonder_dax_stores_init(void);
 /* After the servers have gone. */
-void yonder_stores_exit(void);
+void yonder_dax_stores_exit(void);
 
 #endif /* _YONDER_DAX_STORE_H */

@@ -10,10 +10,10 @@
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/reap.h"
-#include "region/dax/access.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
+#include "region/deferred.h"
+#include "region/fs/dax.h"
 #include "region/fs/file.h"
-#include "region/fs/kept.h"
 
 /* How far behind a fault pages that are to be read once may still be in use. */
 #define STILL_IN_USE	(YONDER_STRIPE / PAGE_SIZE)
@@ -78,7 +78,7 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 	ssize_t done;
 
 	/* The next stripe may be near. */
-	if (yonder_region_partly_near(region))
+	if (yonder_region_has_dax(region))
 		size = min_t(u64, size, iocb->ki_pos + yonder_stripe_left(iocb->ki_pos));
 	iov_iter_truncate(to, min(end << PAGE_SHIFT, size) - iocb->ki_pos);
 	rest -= iov_iter_count(to);
@@ -97,7 +97,7 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 		stop = round_down(stop, YONDER_FOLIO_PAGES);
 	first = round_down(index, YONDER_FOLIO_PAGES);
 	if (first < stop)
-		yonder_advice_drop(region, tree, first, stop - 1);
+		yonder_cache_drop_read_once(region, tree, first, stop - 1);
 	return done;
 }
 
@@ -111,7 +111,7 @@ ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to)
 	init_sync_kiocb(&iocb, file);
 	iocb.ki_pos = *pos;
 	while (iov_iter_count(to) && iocb.ki_pos < size) {
-		done = yonder_near_copy(region, iocb.ki_pos, to, false);
+		done = yonder_dax_copy(region, iocb.ki_pos, to, false);
 		if (done == -EREMOTE)
 			done = read_some(&iocb, to, size);
 		else if (done > 0)
@@ -132,19 +132,19 @@ ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to)
 }
 
 /* Unlocks and puts @folio if it has to wait: -EAGAIN then says to find it again. */
-static int yield_to_claim(struct yonder_region *region, struct folio *folio)
+static int yield_to_stripe_lock(struct yonder_region *region, struct folio *folio)
 {
 	u64 offset = folio_pos(folio);
 
-	if (likely(!yonder_claimed(region, offset)))
+	if (likely(!yonder_stripe_is_locked(region, offset)))
 		return 0;
 	folio_unlock(folio);
 	folio_put(folio);
-	return yonder_claim_wait(region, offset) ?: -EAGAIN;
+	return yonder_stripe_wait_unlocked(region, offset) ?: -EAGAIN;
 }
 
 /* With @folio locked. If nobody wants what the server has, it becomes zeros unread. */
-static int spend_advice(struct yonder_region *region, struct folio *folio)
+static int apply_overwrite_advice(struct yonder_region *region, struct folio *folio)
 {
 	u64 start = folio_pos(folio), end = start + folio_size(folio);
 	unsigned int kinds = yonder_advice_on(region, start, end);
@@ -152,7 +152,7 @@ static int spend_advice(struct yonder_region *region, struct folio *folio)
 
 	if (likely(!(kinds & BIT(YONDER_ADVICE_OVERWRITE))))
 		return 0;
-	err = yonder_advice_spend(region, start, end);
+	err = yonder_advice_clear_overwrite(region, start, end);
 	if (err || kinds != BIT(YONDER_ADVICE_OVERWRITE) || folio_test_uptodate(folio))
 		return err;
 	folio_zero_segment(folio, 0, folio_size(folio));
@@ -176,12 +176,12 @@ static struct folio *grab_folio(struct file *file, loff_t pos, size_t len)
 					    mapping_gfp_mask(mapping));
 		if (IS_ERR_OR_NULL(folio))
 			return ERR_PTR(-ENOMEM);
-		err = yield_to_claim(region, folio);
+		err = yield_to_stripe_lock(region, folio);
 	} while (err == -EAGAIN);
 	if (err)
 		return ERR_PTR(err);
 
-	err = spend_advice(region, folio);
+	err = apply_overwrite_advice(region, folio);
 	if (!err)
 		return folio;
 	folio_unlock(folio);
@@ -205,13 +205,13 @@ static ssize_t write_some(struct file *file, loff_t pos, struct iov_iter *from)
 {
 	size_t most = YONDER_FOLIO_PAGES * PAGE_SIZE, len, offset, copied;
 	struct yonder_region *region = yonder_file_region(file);
-	ssize_t done = yonder_near_copy(region, pos, from, true);
+	ssize_t done = yonder_dax_copy(region, pos, from, true);
 	struct folio *folio;
 
 	if (done > 0)
-		return yonder_advice_spend(region, pos, pos + done) ?: done;
+		return yonder_advice_clear_overwrite(region, pos, pos + done) ?: done;
 	if (done == -EREMOTE)
-		done = yonder_kept_throttle(region, pos);
+		done = yonder_deferred_throttle(region, pos);
 	if (done)
 		return done;
 
@@ -261,7 +261,8 @@ ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *fro
 		return -EPERM;
 	/* The write before this one returned a count, and left its error to be told now. */
 	if (just_happened(READ_ONCE(open->write_timed_out)) &&
-	    yonder_region_try_reach(region, start, &(struct yonder_absent){}, yonder_io_deadline()))
+	    yonder_region_try_reach(region, start, &(struct yonder_unreachable){},
+				    yonder_io_deadline()))
 		return -EIO;
 
 	done = wait_held(region);
@@ -312,7 +313,7 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 
 	if ((u64)index << PAGE_SHIFT >= yonder_region_size(region))
 		return VM_FAULT_SIGBUS;
-	err = yonder_near_fault(region, vmf);
+	err = yonder_dax_fault(region, vmf);
 	if (err != -EREMOTE)
 		return fault_result(err);
 	err = wait_held(region);
@@ -320,9 +321,9 @@ static vm_fault_t region_fault(struct vm_fault *vmf)
 		return fault_result(err);
 
 	if (advice == YONDER_ADVICE_READ_ONCE && index > STILL_IN_USE)
-		yonder_advice_drop(region, yonder_file_advice(file),
-				   index - min(index, 4 * YONDER_READ_AHEAD_PAGES),
-				   index - STILL_IN_USE);
+		yonder_cache_drop_read_once(region, yonder_file_advice(file),
+					    index - min(index, 4 * YONDER_READ_AHEAD_PAGES),
+					    index - STILL_IN_USE);
 
 	if (advice == YONDER_ADVICE_OVERWRITE && vmf->flags & FAULT_FLAG_WRITE &&
 	    vmf->vma->vm_flags & VM_SHARED) {
@@ -355,14 +356,14 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 	int err = wait_held(region);
 
 	if (!err)
-		err = yonder_kept_throttle(region, offset);
+		err = yonder_deferred_throttle(region, offset);
 	if (!err)
 		err = folio_lock_killable(folio);
 	if (err)
 		return fault_result(err);
-	if (yonder_claimed(region, offset)) {
+	if (yonder_stripe_is_locked(region, offset)) {
 		folio_unlock(folio);
-		return fault_result(yonder_claim_wait(region, offset));
+		return fault_result(yonder_stripe_wait_unlocked(region, offset));
 	}
 
 	if (folio->mapping != file->f_mapping)
@@ -370,7 +371,7 @@ static vm_fault_t region_page_mkwrite(struct vm_fault *vmf)
 	else if (yonder_advice_on(region, offset, offset + 1) & BIT(YONDER_ADVICE_IMMUTABLE))
 		err = -EPERM;
 	else
-		err = spend_advice(region, folio);
+		err = apply_overwrite_advice(region, folio);
 	if (err) {
 		folio_unlock(folio);
 		return fault_result(err);
@@ -383,20 +384,21 @@ static vm_fault_t region_pfn_mkwrite(struct vm_fault *vmf)
 {
 	struct yonder_region *region = yonder_file_region(vmf->vma->vm_file);
 	u64 offset = (u64)vmf->pgoff << PAGE_SHIFT;
-	int err = yonder_near_mkwrite(region, offset);
+	int err = yonder_dax_mkwrite(region, offset);
 
 	if (err == -EREMOTE)
 		return VM_FAULT_NOPAGE;
 	if (!err && yonder_advice_on(region, offset, offset + 1) & BIT(YONDER_ADVICE_IMMUTABLE))
 		err = -EPERM;
-	err = err ?: yonder_advice_spend(region, offset, offset + 1);
+	err = err ?: yonder_advice_clear_overwrite(region, offset, offset + 1);
 	return err ? fault_result(err) : 0;
 }
 
 static void region_vma_close(struct vm_area_struct *vma)
 {
-	yonder_advice_drop(yonder_file_region(vma->vm_file), yonder_file_advice(vma->vm_file),
-			   vma->vm_pgoff, vma->vm_pgoff + vma_pages(vma) - 1);
+	yonder_cache_drop_read_once(yonder_file_region(vma->vm_file),
+				    yonder_file_advice(vma->vm_file),
+				    vma->vm_pgoff, vma->vm_pgoff + vma_pages(vma) - 1);
 }
 
 static const struct vm_operations_struct region_vm_ops = {
@@ -416,7 +418,7 @@ int yonder_region_mmap(struct file *file, struct vm_area_struct *vma)
 		vm_flags_clear(vma, VM_MAYWRITE);
 	}
 	/* Not VM_PFNMAP: other stripes may be far, and these may become so. */
-	if (yonder_region_partly_near(yonder_file_region(file)))
+	if (yonder_region_has_dax(yonder_file_region(file)))
 		vm_flags_set(vma, VM_MIXEDMAP);
 	if (vma->vm_file != file)
 		vma_set_file(vma, file);
@@ -563,8 +565,8 @@ int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advi
 		open->overwrite_end = max(open->overwrite_end, end);
 		spin_unlock(&file->f_lock);
 	}
-	return yonder_advice_give(yonder_file_region(file), yonder_file_advice(file), start, end,
-				  advice);
+	return yonder_advice_set(yonder_file_region(file), yonder_file_advice(file), start, end,
+				 advice);
 }
 
 static int region_fsync(struct file *file, loff_t start, loff_t last, int datasync)
@@ -613,7 +615,8 @@ static void end_overwrite_advice(struct yonder_region_file *open)
 {
 	if (!open->overwrite_end)
 		return;
-	while (yonder_advice_spend(open->handle.region, open->overwrite_start, open->overwrite_end))
+	while (yonder_advice_clear_overwrite(open->handle.region, open->overwrite_start,
+					     open->overwrite_end))
 		memalloc_retry_wait(GFP_NOFS);
 }
 

@@ -12,7 +12,7 @@
 #include <linux/kref.h>
 #include <linux/workqueue.h>
 
-#include "region/buffer.h"
+#include "region/fs/buffer.h"
 #include "region/region.h"
 
 /**
@@ -33,7 +33,7 @@
  * @ref: one for that work, and one for the task that may wait for it
  */
 struct yonder_region_file {
-	struct yonder_handle handle;
+	struct yonder_region_handle handle;
 	struct yonder_buffers buffers;
 	spinlock_t batches_lock;	/* see above */
 	struct list_head batches;

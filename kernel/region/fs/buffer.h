@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* A program's memory, pinned so that the NIC can use it. */
-#ifndef _YONDER_REGION_BUFFER_H
-#define _YONDER_REGION_BUFFER_H
+#ifndef _YONDER_FS_BUFFER_H
+#define _YONDER_FS_BUFFER_H
 
 #include <linux/maple_tree.h>
 
 struct scatterlist;
-struct yonder_pinned;
+struct yonder_pinned_buffer;
 
 /* The buffers of one descriptor, by address. */
 struct yonder_buffers {
@@ -22,12 +22,12 @@ int yonder_buffer_add(struct yonder_buffers *buffers, u64 addr, u64 len, char *w
 int yonder_buffer_remove(struct yonder_buffers *buffers, u64 addr, char *why);
 
 /* A reference to the caller's own buffer that holds all @len bytes at @addr, or NULL. */
-struct yonder_pinned *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr, u32 len);
+struct yonder_pinned_buffer *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr, u32 len);
 /* May sleep. */
-void yonder_buffer_put(struct yonder_pinned *buffer);
+void yonder_buffer_put(struct yonder_pinned_buffer *buffer);
 
 /* Describe those bytes in @sg, which has room for each page. Returns the entries used. */
-u32 yonder_buffer_describe(const struct yonder_pinned *buffer, u64 addr, u32 len,
+u32 yonder_buffer_describe(const struct yonder_pinned_buffer *buffer, u64 addr, u32 len,
 			   struct scatterlist *sg);
 
-#endif /* _YONDER_REGION_BUFFER_H */
+#endif /* _YONDER_FS_BUFFER_H */

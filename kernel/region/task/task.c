@@ -17,10 +17,10 @@
 #include "base/deadline.h"
 #include "cluster/reap.h"
 #include "object/home.h"
-#include "region/copy.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
 #include "region/fs/file.h"
-#include "region/task.h"
+#include "region/task/copy.h"
+#include "region/task/task.h"
 
 /* A server gets a job, and so uses a core, for each this many stripes. */
 #define JOB_STRIPES	(SZ_32M / YONDER_STRIPE)
@@ -52,12 +52,12 @@ struct chunk {
 /**
  * struct job - a share of one server's part in a run
  * @work: does the run's phase
- * @run: that run
+ * @task: that run
  * @server: its place in the run's list
- * @turn: of every @turns chunks of that server, which one is this job's
- * @turns: how many jobs the server has
+ * @rank: of every @nr_ranks chunks of that server, which one is this job's
+ * @nr_ranks: how many jobs the server has
  * @nr: a segment there
- * @ferry: NULL until a copy needs it
+ * @copy: NULL until a copy needs it
  * @request: between requests, has the result so far
  * @outcome: the last reply
  * @asked_id: the server that was asked last
@@ -65,12 +65,12 @@ struct chunk {
  */
 struct job {
 	struct work_struct work;
-	struct run *run;
+	struct region_task *task;
 	u32 server;
-	u32 turn;
-	u32 turns;
+	u32 rank;
+	u32 nr_ranks;
 	u32 nr;
-	struct yonder_ferry *ferry;
+	struct yonder_region_copy *copy;
 	struct yonder_wire_task request;
 	struct yonder_wire_task_reply outcome;
 	u64 asked_id;
@@ -78,7 +78,7 @@ struct job {
 };
 
 /**
- * struct run - a task on a range of a region
+ * struct region_task - a task on a range of a region
  * @ref: for the caller, and for each job that is queued
  * @file: keeps @region open
  * @source: the same for what is copied to it, or NULL
@@ -93,13 +93,13 @@ struct job {
  * @phase: what the jobs are to do
  * @pending: how many are at it
  * @phase_done: wakes the caller
- * @ferried: bytes that have come through this host
+ * @via_host: bytes that have come through this host
  * @error: the first, which stops all jobs
  * @why: its cause
  * @nr_jobs: how many there are
  * @jobs: the jobs
  */
-struct run {
+struct region_task {
 	struct kref ref;
 	struct file *file;
 	struct file *source;
@@ -119,14 +119,14 @@ struct run {
 	int (*phase)(struct job *job);
 	atomic_t pending;
 	struct completion phase_done;
-	atomic64_t ferried;
+	atomic64_t via_host;
 	int error;
 	char why[YONDER_WHY_SIZE];
 	u32 nr_jobs;
 	struct job *jobs[YONDER_SERVERS_MAX * SERVER_JOBS];
 };
 
-static struct workqueue_struct *run_wq;
+static struct workqueue_struct *task_wq;
 static atomic64_t last_job_id;
 
 /* From one of a segment's stripes to its next, in the region. */
@@ -136,11 +136,12 @@ static u64 stride(const struct yonder_wire_segment *segment)
 }
 
 /* How many of @segment's stripes reach into the range, and where the first of them is. */
-static u32 stripes_in_range(const struct run *run, const struct yonder_wire_segment *segment,
+static u32 stripes_in_range(const struct region_task *task,
+			    const struct yonder_wire_segment *segment,
 			    u64 *first)
 {
-	u64 start = round_down(run->start, (u64)YONDER_STRIPE), step = stride(segment);
-	u64 end = min(run->end, yonder_stripe_set_end(segment));
+	u64 start = round_down(task->start, (u64)YONDER_STRIPE), step = stride(segment);
+	u64 end = min(task->end, yonder_stripe_set_end(segment));
 
 	*first = le64_to_cpu(segment->start) + (u64)le16_to_cpu(segment->column) * YONDER_STRIPE;
 	if (*first < start)
@@ -149,21 +150,21 @@ static u32 stripes_in_range(const struct run *run, const struct yonder_wire_segm
 }
 
 /* The bytes of a chunk's stripe @i that are in the range. */
-static u32 piece_of(const struct run *run, const struct chunk *chunk, u32 i, u64 *offset)
+static u32 piece_of(const struct region_task *task, const struct chunk *chunk, u32 i, u64 *offset)
 {
 	u64 stripe = chunk->first + i * stride(chunk->segment);
 
-	*offset = max(stripe, run->start);
-	return min(stripe + YONDER_STRIPE, run->end) - *offset;
+	*offset = max(stripe, task->start);
+	return min(stripe + YONDER_STRIPE, task->end) - *offset;
 }
 
 /* A region that names more servers than a host can list shares the last place out. */
-static u32 server_place(const struct run *run, const struct yonder_wire_segment *segment)
+static u32 server_place(const struct region_task *task, const struct yonder_wire_segment *segment)
 {
 	u32 i = 0;
 
-	while (i < min_t(u32, run->nr_servers, YONDER_SERVERS_MAX - 1) &&
-	       run->servers[i].id != segment->server.id)
+	while (i < min_t(u32, task->nr_servers, YONDER_SERVERS_MAX - 1) &&
+	       task->servers[i].id != segment->server.id)
 		i++;
 	return i;
 }
@@ -205,7 +206,7 @@ static int ask(struct job *job, struct yonder_link *link)
 					   yonder_deadline_ms(REPLY_MS));
 	struct yonder_conn *conn = yonder_link_conn(link);
 	u64 now = ktime_get_boottime_ns();
-	const struct run *run = job->run;
+	const struct region_task *task = job->task;
 	int err;
 
 	job->request.clock = yonder_conn_clock(conn, now);
@@ -225,26 +226,26 @@ static int ask(struct job *job, struct yonder_link *link)
 
 	/* Only fencing is sure to stop it now. */
 	yonder_link_fail(link, "a task was not answered in time");
-	if (!job->request.count || !(run->flags & YONDER_WIRE_TASK_WRITES))
+	if (!job->request.count || !(task->flags & YONDER_WIRE_TASK_WRITES))
 		return -EAGAIN;
 	yonder_link_doubt(link);
 	/* It may be waiting in the queue of a server that is frozen. */
 	yonder_wait_stale(now);
-	return run->flags & YONDER_WIRE_TASK_IDEMPOTENT && !run->region->shared ? -EAGAIN : -ECOMM;
+	return task->flags & YONDER_WIRE_TASK_IDEMPOTENT && !task->region->shared ? -EAGAIN : -ECOMM;
 }
 
 /* The same for a request with pieces, which may write. */
 static int ask_to_map(struct job *job, struct yonder_link *link)
 {
-	struct run *run = job->run;
+	struct region_task *task = job->task;
 	int err;
 
-	if (!(run->flags & YONDER_WIRE_TASK_WRITES))
+	if (!(task->flags & YONDER_WIRE_TASK_WRITES))
 		return ask(job, link);
-	if (!yonder_issuer_begin(&run->issuer))
+	if (!yonder_issuer_begin(&task->issuer))
 		return -EINTR;
 	err = ask(job, link);
-	yonder_issuer_end(&run->issuer);
+	yonder_issuer_end(&task->issuer);
 	return err;
 }
 
@@ -256,16 +257,16 @@ static void list_pieces(struct job *job, struct chunk *chunk, struct yonder_regi
 			const struct yonder_link *link)
 {
 	const struct yonder_wire_segment *source;
-	const struct run *run = job->run;
+	const struct region_task *task = job->task;
 	u32 i, within, count = 0;
 	u64 rest, offset;
 
 	for_each_stripe(i, chunk->todo, rest) {
 		struct yonder_wire_piece *piece = &job->request.pieces[count];
 
-		piece->len = cpu_to_le32(piece_of(run, chunk, i, &offset));
+		piece->len = cpu_to_le32(piece_of(task, chunk, i, &offset));
 		piece->offset = cpu_to_le64(offset);
-		yonder_stripe_find(run->layout, YONDER_STRIPE, offset, &within);
+		yonder_stripe_find(task->layout, YONDER_STRIPE, offset, &within);
 		piece->within = cpu_to_le32(within);
 		if (from) {
 			source = yonder_stripe_find(from->layout, YONDER_STRIPE, offset, &within);
@@ -279,14 +280,14 @@ static void list_pieces(struct job *job, struct chunk *chunk, struct yonder_regi
 		count++;
 	}
 	job->request.nr = chunk->segment->nr;
-	job->request.generation = generation_of(run->region, chunk->segment->nr);
+	job->request.generation = generation_of(task->region, chunk->segment->nr);
 	job->request.count = cpu_to_le32(count);
 }
 
 /* Inside the gate, which is why it does not wait at the source's. */
 static int ask_for_chunk(struct job *job, struct chunk *chunk, struct yonder_link *link)
 {
-	struct yonder_region *from = job->run->source ? yonder_file_region(job->run->source) : NULL;
+	struct yonder_region *from = job->task->source ? yonder_file_region(job->task->source) : NULL;
 	int err;
 
 	if (from && !yonder_object_try_enter(from->object))
@@ -302,7 +303,7 @@ static int ask_for_chunk(struct job *job, struct chunk *chunk, struct yonder_lin
 /* Get one request through to the server of segment @nr. @chunk may be NULL. */
 static int request(struct job *job, u32 nr, struct chunk *chunk)
 {
-	struct yonder_region *region = job->run->region;
+	struct yonder_region *region = job->task->region;
 	u64 deadline = yonder_io_deadline();
 	struct yonder_link *link;
 	int err;
@@ -310,7 +311,7 @@ static int request(struct job *job, u32 nr, struct chunk *chunk)
 	job->request.count = 0;
 	do {
 		job->cause[0] = '\0';
-		err = READ_ONCE(job->run->error) ?: enter_at(region, nr, deadline, &link);
+		err = READ_ONCE(job->task->error) ?: enter_at(region, nr, deadline, &link);
 		if (!err) {
 			err = chunk ? ask_for_chunk(job, chunk, link) : ask(job, link);
 			yonder_object_leave(region->object);
@@ -322,24 +323,25 @@ static int request(struct job *job, u32 nr, struct chunk *chunk)
 	return err;
 }
 
-static int ferry_rest(struct job *job, struct chunk *chunk)
+static int copy_through_host(struct job *job, struct chunk *chunk)
 {
-	struct run *run = job->run;
+	struct region_task *task = job->task;
 	u64 rest, offset;
 	u32 i, len;
 
-	if (!job->ferry)
-		job->ferry = yonder_ferry_create(yonder_file_region(run->source), run->region,
-						 &run->issuer);
-	if (!job->ferry)
+	if (!job->copy)
+		job->copy = yonder_region_copy_create(yonder_file_region(task->source),
+						      task->region,
+						      &task->issuer);
+	if (!job->copy)
 		return -ENOMEM;
 	for_each_stripe(i, chunk->todo, rest) {
-		len = piece_of(run, chunk, i, &offset);
-		yonder_ferry_load(job->ferry, offset, len);
-		atomic64_add(len, &run->ferried);
+		len = piece_of(task, chunk, i, &offset);
+		yonder_region_copy_add(job->copy, offset, len);
+		atomic64_add(len, &task->via_host);
 	}
 	chunk->todo = 0;
-	return yonder_ferry_wait(job->ferry);
+	return yonder_region_copy_wait(job->copy);
 }
 
 /* Do some of what is left of @chunk. */
@@ -351,7 +353,7 @@ static int map_some(struct job *job, struct chunk *chunk)
 	if (err)
 		return err;
 	if (!chunk->asked)
-		return ferry_rest(job, chunk);
+		return copy_through_host(job, chunk);
 	if (!done || done > hweight64(chunk->asked))
 		return -EPROTO;
 	for (; done; done--, chunk->asked &= chunk->asked - 1)
@@ -362,22 +364,22 @@ static int map_some(struct job *job, struct chunk *chunk)
 /* The same for a task that writes. The server's CPU must not overtake what was written back. */
 static int write_some(struct job *job, struct chunk *chunk)
 {
-	struct yonder_region *region = job->run->region;
-	u64 claimed = chunk->todo, rest, start, end;
-	int err = yonder_claims_yield(region);
+	struct yonder_region *region = job->task->region;
+	u64 locked = chunk->todo, rest, start, end;
+	int err = yonder_stripe_locks_yield(region);
 	u32 i;
 
-	for_each_stripe(i, claimed, rest) {
-		end = piece_of(job->run, chunk, i, &start);
+	for_each_stripe(i, locked, rest) {
+		end = piece_of(job->task, chunk, i, &start);
 		end += start;
-		yonder_claim_take(region, start);
-		err = err ?: yonder_advice_spend(region, start, end) ?:
+		yonder_stripe_lock(region, start);
+		err = err ?: yonder_advice_clear_overwrite(region, start, end) ?:
 		      yonder_cache_evict(region, start, end);
 	}
 	err = err ?: yonder_region_flush(region, yonder_io_deadline()) ?: map_some(job, chunk);
-	for_each_stripe(i, claimed, rest) {
-		piece_of(job->run, chunk, i, &start);
-		yonder_claim_drop(region, start);
+	for_each_stripe(i, locked, rest) {
+		piece_of(job->task, chunk, i, &start);
+		yonder_stripe_unlock(region, start);
 	}
 	return err;
 }
@@ -385,14 +387,14 @@ static int write_some(struct job *job, struct chunk *chunk)
 /* @seen counts the chunks of the job's server. */
 static int map_segment(struct job *job, const struct yonder_wire_segment *segment, u32 *seen)
 {
-	bool writes = job->run->flags & YONDER_WIRE_TASK_WRITES;
+	bool writes = job->task->flags & YONDER_WIRE_TASK_WRITES;
 	struct chunk chunk = { .segment = segment };
-	u32 count, left = stripes_in_range(job->run, segment, &chunk.first);
+	u32 count, left = stripes_in_range(job->task, segment, &chunk.first);
 	int err = 0;
 
 	for (; left && !err; left -= count, chunk.first += count * stride(segment)) {
 		count = min_t(u32, left, YONDER_WIRE_PIECES);
-		if ((*seen)++ % job->turns == job->turn)
+		if ((*seen)++ % job->nr_ranks == job->rank)
 			chunk.todo = GENMASK_ULL(count - 1, 0);
 		while (chunk.todo && !err)
 			err = writes ? write_some(job, &chunk) : map_some(job, &chunk);
@@ -407,49 +409,49 @@ static int phase_begin(struct job *job)
 
 static int phase_map(struct job *job)
 {
-	const struct yonder_region_layout *layout = job->run->layout;
+	const struct yonder_region_layout *layout = job->task->layout;
 	u32 i, seen = 0;
 	int err = 0;
 
 	job->request.edition = job->outcome.edition;
-	job->request.flags = cpu_to_le32(job->run->flags & YONDER_WIRE_TASK_WRITES);
+	job->request.flags = cpu_to_le32(job->task->flags & YONDER_WIRE_TASK_WRITES);
 	for (i = 0; i < layout->nr && !err; i++)
-		if (server_place(job->run, &layout->segments[i]) == job->server)
+		if (server_place(job->task, &layout->segments[i]) == job->server)
 			err = map_segment(job, &layout->segments[i], &seen);
-	if (job->ferry)
-		yonder_ferry_destroy(job->ferry);
+	if (job->copy)
+		yonder_region_copy_destroy(job->copy);
 	return err;
 }
 
 /* A job that is alone combines its result with zeros, to have it reported. */
 static int phase_combine(struct job *job)
 {
-	struct yonder_wire_task *task = &job->request;
-	const struct run *run = job->run;
+	struct yonder_wire_task *wire = &job->request;
+	const struct region_task *task = job->task;
 	u32 i = 1;
 	int err;
 
-	task->flags = cpu_to_le32(YONDER_WIRE_TASK_COMBINE);
-	memset(task->other, 0, sizeof(task->other));
+	wire->flags = cpu_to_le32(YONDER_WIRE_TASK_COMBINE);
+	memset(wire->other, 0, sizeof(wire->other));
 	do {
-		if (i < run->nr_jobs)
-			memcpy(task->other, run->jobs[i]->request.result, sizeof(task->other));
+		if (i < task->nr_jobs)
+			memcpy(wire->other, task->jobs[i]->request.result, sizeof(wire->other));
 		err = request(job, job->nr, NULL);
-	} while (!err && ++i < run->nr_jobs);
+	} while (!err && ++i < task->nr_jobs);
 	return err;
 }
 
-static void run_free(struct kref *ref)
+static void task_free(struct kref *ref)
 {
-	struct run *run = container_of(ref, struct run, ref);
+	struct region_task *task = container_of(ref, struct region_task, ref);
 
-	while (run->nr_jobs)
-		kfree(run->jobs[--run->nr_jobs]);
-	kvfree(run->layout);
-	if (run->source)
-		fput(run->source);
-	fput(run->file);
-	kfree(run);
+	while (task->nr_jobs)
+		kfree(task->jobs[--task->nr_jobs]);
+	kvfree(task->layout);
+	if (task->source)
+		fput(task->source);
+	fput(task->file);
+	kfree(task);
 }
 
 static void job_explain(const struct job *job, int err, char *why)
@@ -468,156 +470,157 @@ static void job_explain(const struct job *job, int err, char *why)
 static void job_work(struct work_struct *work)
 {
 	struct job *job = container_of(work, struct job, work);
-	struct run *run = job->run;
-	int err = run->phase(job);
+	struct region_task *task = job->task;
+	int err = task->phase(job);
 
-	if (err && !cmpxchg(&run->error, 0, err))
-		job_explain(job, err, run->why);
-	if (atomic_dec_and_test(&run->pending))
-		complete(&run->phase_done);
-	kref_put(&run->ref, run_free);
+	if (err && !cmpxchg(&task->error, 0, err))
+		job_explain(job, err, task->why);
+	if (atomic_dec_and_test(&task->pending))
+		complete(&task->phase_done);
+	kref_put(&task->ref, task_free);
 }
 
 /* Have the first @nr jobs do @phase. */
-static int run_phase(struct run *run, int (*phase)(struct job *job), u32 nr, char *why)
+static int task_run_phase(struct region_task *task, int (*phase)(struct job *job), u32 nr,
+			  char *why)
 {
 	u32 i;
 
-	run->phase = phase;
-	atomic_set(&run->pending, nr);
+	task->phase = phase;
+	atomic_set(&task->pending, nr);
 	for (i = 0; i < nr; i++) {
-		kref_get(&run->ref);
-		queue_work(run_wq, &run->jobs[i]->work);
+		kref_get(&task->ref);
+		queue_work(task_wq, &task->jobs[i]->work);
 	}
-	if (wait_for_completion_killable(&run->phase_done)) {
-		cmpxchg(&run->error, 0, -EINTR);
-		yonder_reap(&run->issuer);
+	if (wait_for_completion_killable(&task->phase_done)) {
+		cmpxchg(&task->error, 0, -EINTR);
+		yonder_reap(&task->issuer);
 		return -EINTR;
 	}
 	/* A job's reference must not keep the region open after the caller has closed it. */
 	for (i = 0; i < nr; i++)
-		flush_work(&run->jobs[i]->work);
-	return yonder_why(why, run->error, "%s", run->why);
+		flush_work(&task->jobs[i]->work);
+	return yonder_why(why, task->error, "%s", task->why);
 }
 
-static int add_job(struct run *run, u32 server, u32 turn, u32 turns,
+static int add_job(struct region_task *task, u32 server, u32 rank, u32 nr_ranks,
 		   const struct yonder_run_task *req)
 {
 	struct job *job = kzalloc(sizeof(*job), GFP_KERNEL_ACCOUNT);
-	struct yonder_wire_task *task;
+	struct yonder_wire_task *wire;
 
 	if (!job)
 		return -ENOMEM;
 	INIT_WORK(&job->work, job_work);
-	job->run = run;
+	job->task = task;
 	job->server = server;
-	job->turn = turn;
-	job->turns = turns;
-	job->nr = run->servers[server].nr;
-	run->jobs[run->nr_jobs++] = job;
+	job->rank = rank;
+	job->nr_ranks = nr_ranks;
+	job->nr = task->servers[server].nr;
+	task->jobs[task->nr_jobs++] = job;
 
-	task = &job->request;
-	task->object = yonder_object_wire_id(run->region->object);
-	task->job = cpu_to_le64(atomic64_inc_return(&last_job_id));
-	strscpy(task->name, req ? req->task : YONDER_WIRE_COPY, sizeof(task->name));
+	wire = &job->request;
+	wire->object = yonder_object_wire_id(task->region->object);
+	wire->job = cpu_to_le64(atomic64_inc_return(&last_job_id));
+	strscpy(wire->name, req ? req->task : YONDER_WIRE_COPY, sizeof(wire->name));
 	if (req) {
-		task->args_len = cpu_to_le32(req->args_len);
-		memcpy(task->args, req->args, req->args_len);
+		wire->args_len = cpu_to_le32(req->args_len);
+		memcpy(wire->args, req->args, req->args_len);
 	} else {
-		task->source = yonder_object_wire_id(yonder_file_region(run->source)->object);
+		wire->source = yonder_object_wire_id(yonder_file_region(task->source)->object);
 	}
 	return 0;
 }
 
-static int copy_layout(struct run *run)
+static int copy_layout(struct region_task *task)
 {
-	struct yonder_region *region = run->region;
+	struct yonder_region *region = task->region;
 	size_t size;
 
 	if (mutex_lock_killable(&region->lock))
 		return -EINTR;
 	size = struct_size(region->layout, segments, region->layout->nr);
-	run->layout = kvmalloc(size, GFP_KERNEL_ACCOUNT);
-	if (run->layout)
-		memcpy(run->layout, region->layout, size);
+	task->layout = kvmalloc(size, GFP_KERNEL_ACCOUNT);
+	if (task->layout)
+		memcpy(task->layout, region->layout, size);
 	mutex_unlock(&region->lock);
-	return run->layout ? 0 : -ENOMEM;
+	return task->layout ? 0 : -ENOMEM;
 }
 
 /* @req is NULL for a copy. */
-static int plan_jobs(struct run *run, const struct yonder_run_task *req)
+static int create_jobs(struct region_task *task, const struct yonder_run_task *req)
 {
-	int err = copy_layout(run);
-	u32 i, place, turns;
+	int err = copy_layout(task);
+	u32 i, place, nr_ranks;
 	u64 first;
 
-	for (i = 0; !err && i < run->layout->nr; i++) {
-		const struct yonder_wire_segment *segment = &run->layout->segments[i];
-		u32 stripes = stripes_in_range(run, segment, &first);
+	for (i = 0; !err && i < task->layout->nr; i++) {
+		const struct yonder_wire_segment *segment = &task->layout->segments[i];
+		u32 stripes = stripes_in_range(task, segment, &first);
 
 		if (!stripes)
 			continue;
-		place = server_place(run, segment);
-		run->nr_servers = max(run->nr_servers, place + 1);
-		run->servers[place].id = segment->server.id;
-		run->servers[place].nr = le32_to_cpu(segment->nr);
-		run->servers[place].stripes += stripes;
+		place = server_place(task, segment);
+		task->nr_servers = max(task->nr_servers, place + 1);
+		task->servers[place].id = segment->server.id;
+		task->servers[place].nr = le32_to_cpu(segment->nr);
+		task->servers[place].stripes += stripes;
 	}
-	for (place = 0; place < run->nr_servers; place++) {
-		turns = clamp_t(u32, run->servers[place].stripes / JOB_STRIPES, 1, SERVER_JOBS);
-		for (i = 0; i < turns && !err; i++)
-			err = add_job(run, place, i, turns, req);
+	for (place = 0; place < task->nr_servers; place++) {
+		nr_ranks = clamp_t(u32, task->servers[place].stripes / JOB_STRIPES, 1, SERVER_JOBS);
+		for (i = 0; i < nr_ranks && !err; i++)
+			err = add_job(task, place, i, nr_ranks, req);
 	}
-	return err ?: run->nr_jobs ? 0 : -EUCLEAN;
+	return err ?: task->nr_jobs ? 0 : -EUCLEAN;
 }
 
 /* Now that the servers have said what the task is. */
-static int admit(struct run *run, char *why)
+static int admit(struct region_task *task, char *why)
 {
-	const struct job *first = run->jobs[0];
+	const struct job *first = task->jobs[0];
 	const char *name = first->request.name;
 	u32 i;
 
-	for (i = 1; i < run->nr_jobs; i++)
-		if (run->jobs[i]->outcome.edition != first->outcome.edition)
+	for (i = 1; i < task->nr_jobs; i++)
+		if (task->jobs[i]->outcome.edition != first->outcome.edition)
 			return yonder_why(why, -ENOEXEC,
 					  "the servers have different versions of task '%s'", name);
-	run->flags = le32_to_cpu(first->outcome.flags);
-	if (run->source)
-		run->flags |= YONDER_WIRE_TASK_WRITES;
-	if (!(run->flags & YONDER_WIRE_TASK_WRITES))
+	task->flags = le32_to_cpu(first->outcome.flags);
+	if (task->source)
+		task->flags |= YONDER_WIRE_TASK_WRITES;
+	if (!(task->flags & YONDER_WIRE_TASK_WRITES))
 		return 0;
-	if (!(run->file->f_mode & FMODE_WRITE))
+	if (!(task->file->f_mode & FMODE_WRITE))
 		return yonder_why(why, -EBADF, "task '%s' writes, and '%s' is open read-only", name,
-				  run->region->object->desc.info.name);
-	if (yonder_advice_on(run->region, run->start, run->end) & BIT(YONDER_ADVICE_IMMUTABLE))
+				  task->region->object->desc.info.name);
+	if (yonder_advice_on(task->region, task->start, task->end) & BIT(YONDER_ADVICE_IMMUTABLE))
 		return yonder_why(why, -EPERM, "the range has been declared immutable");
 	return 0;
 }
 
 /* Let the servers' CPUs see all that this host has written to the range. */
-static int publish(const struct run *run, struct yonder_region *region)
+static int publish(const struct region_task *task, struct yonder_region *region)
 {
 	if (yonder_region_read_only(region))
 		return 0;
-	return yonder_cache_write_back(region, run->start, run->end) ?:
+	return yonder_cache_write_back(region, task->start, task->end) ?:
 	       yonder_region_flush(region, yonder_io_deadline());
 }
 
-static int execute(struct run *run, const struct yonder_run_task *req, char *why)
+static int execute(struct region_task *task, const struct yonder_run_task *req, char *why)
 {
-	struct yonder_region *read = yonder_file_region(run->source ?: run->file);
+	struct yonder_region *read = yonder_file_region(task->source ?: task->file);
 	int err;
 
-	err = plan_jobs(run, req) ?: run_phase(run, phase_begin, run->nr_jobs, why) ?:
-	      admit(run, why) ?: publish(run, read) ?:
-	      run_phase(run, phase_map, run->nr_jobs, why);
-	if (!err && run->flags & YONDER_WIRE_TASK_COMBINE)
-		err = run_phase(run, phase_combine, 1, why);
+	err = create_jobs(task, req) ?: task_run_phase(task, phase_begin, task->nr_jobs, why) ?:
+	      admit(task, why) ?: publish(task, read) ?:
+	      task_run_phase(task, phase_map, task->nr_jobs, why);
+	if (!err && task->flags & YONDER_WIRE_TASK_COMBINE)
+		err = task_run_phase(task, phase_combine, 1, why);
 
 	/* Only now is it known that no other host could have written meanwhile. */
 	return err ?: yonder_region_wait_held(read, yonder_io_deadline()) ?:
-	       yonder_region_wait_held(run->region, yonder_io_deadline());
+	       yonder_region_wait_held(task->region, yonder_io_deadline());
 }
 
 static int check_range(struct file *file, u64 offset, u64 len, char *why)
@@ -631,68 +634,68 @@ static int check_range(struct file *file, u64 offset, u64 len, char *why)
 			  region->object->desc.info.name, size);
 }
 
-static struct run *run_create(struct file *file, struct file *source, u64 offset, u64 len,
-			      char *why)
+static struct region_task *task_create(struct file *file, struct file *source, u64 offset, u64 len,
+				       char *why)
 {
 	struct file *read = source ?: file;
 	int err = check_range(read, offset, len, why);
-	struct run *run;
+	struct region_task *task;
 
 	len = len ?: yonder_region_size(yonder_file_region(read)) - offset;
 	err = err ?: check_range(file, offset, len, why);
 	if (err)
 		return ERR_PTR(err);
-	run = kzalloc(sizeof(*run), GFP_KERNEL_ACCOUNT);
-	if (!run)
+	task = kzalloc(sizeof(*task), GFP_KERNEL_ACCOUNT);
+	if (!task)
 		return ERR_PTR(-ENOMEM);
-	kref_init(&run->ref);
-	run->file = get_file(file);
-	run->source = source ? get_file(source) : NULL;
-	run->region = yonder_file_region(file);
-	run->start = offset;
-	run->end = offset + len;
-	init_completion(&run->phase_done);
-	return run;
+	kref_init(&task->ref);
+	task->file = get_file(file);
+	task->source = source ? get_file(source) : NULL;
+	task->region = yonder_file_region(file);
+	task->start = offset;
+	task->end = offset + len;
+	init_completion(&task->phase_done);
+	return task;
 }
 
-int yonder_region_run(struct file *file, struct yonder_run_task *req)
+int yonder_region_run_task(struct file *file, struct yonder_run_task *req)
 {
-	struct run *run = run_create(file, NULL, req->offset, req->len, req->why);
+	struct region_task *task = task_create(file, NULL, req->offset, req->len, req->why);
 	int err;
 
-	if (IS_ERR(run))
-		return PTR_ERR(run);
-	err = execute(run, req, req->why);
+	if (IS_ERR(task))
+		return PTR_ERR(task);
+	err = execute(task, req, req->why);
 	memset(req->report, 0, sizeof(req->report));
-	if (!err && run->flags & YONDER_WIRE_TASK_COMBINE)
-		strscpy(req->report, run->jobs[0]->outcome.report, sizeof(req->report));
-	kref_put(&run->ref, run_free);
+	if (!err && task->flags & YONDER_WIRE_TASK_COMBINE)
+		strscpy(req->report, task->jobs[0]->outcome.report, sizeof(req->report));
+	kref_put(&task->ref, task_free);
 	return err;
 }
 
-int yonder_region_copy(struct file *file, struct file *source, struct yonder_copy_range *req)
+int yonder_region_copy_range(struct file *file, struct file *source, struct yonder_copy_range *req)
 {
-	struct run *run;
+	struct region_task *task;
 	int err;
 
 	if (yonder_file_region(file) == yonder_file_region(source))
 		return yonder_why(req->why, -EINVAL, "a region cannot be copied to itself");
-	run = run_create(file, source, req->offset, req->len, req->why);
-	if (IS_ERR(run))
-		return PTR_ERR(run);
-	err = execute(run, NULL, req->why);
-	req->ferried = atomic64_read(&run->ferried);
-	kref_put(&run->ref, run_free);
+	task = task_create(file, source, req->offset, req->len, req->why);
+	if (IS_ERR(task))
+		return PTR_ERR(task);
+	err = execute(task, NULL, req->why);
+	req->ferried = atomic64_read(&task->via_host);
+	kref_put(&task->ref, task_free);
 	return err;
 }
 
-int __init yonder_runs_init(void)
+int __init yonder_region_tasks_init(void)
 {
-	run_wq = alloc_workqueue("yonder_run", WQ_UNBOUND, 0);
-	return run_wq ? 0 : -ENOMEM;
+	task_wq = alloc_workqueue("yonder_run", WQ_UNBOUND, 0);
+	return task_wq ? 0 : -ENOMEM;
 }
 
-void yonder_runs_exit(void)
+void yonder_region_tasks_exit(void)
 {
-	destroy_workqueue(run_wq);
+	destroy_workqueue(task_wq);
 }

@@ -6,20 +6,20 @@
 #include <linux/uio.h>
 
 #include "base/compat.h"
-#include "region/dax/access.h"
+#include "region/fs/dax.h"
 
-void yonder_near_expect(struct yonder_region *region, const struct yonder_region_layout *layout)
+void yonder_dax_add_layout(struct yonder_region *region, const struct yonder_region_layout *layout)
 {
 	const struct yonder_region_layout *old = region->layout;
 	u32 i;
 
 	/* Mappings made so far may have no room for pages that are not the cache's. */
-	if (old && !yonder_region_partly_near(region))
+	if (old && !yonder_region_has_dax(region))
 		return;
 	for (i = 0; i < layout->nr; i++)
 		if (!old || le64_to_cpu(layout->segments[i].start) >= old->capacity)
-			yonder_window_expect(region->object, &layout->segments[i],
-					     region->inode->i_mapping);
+			yonder_dax_add_segment(region->object, &layout->segments[i],
+					       region->inode->i_mapping);
 }
 
 static u32 segment_at(struct yonder_region *region, u64 offset, u32 *within)
@@ -27,45 +27,45 @@ static u32 segment_at(struct yonder_region *region, u64 offset, u32 *within)
 	return le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
 }
 
-bool yonder_far(struct yonder_region *region, u64 offset)
+bool yonder_region_cacheable(struct yonder_region *region, u64 offset)
 {
 	u32 within;
-	bool far;
+	bool cacheable;
 
-	if (!yonder_region_partly_near(region))
+	if (!yonder_region_has_dax(region))
 		return true;
 	if (!yonder_object_try_enter(region->object))
 		return false;
-	far = !yonder_window_find(region->object, segment_at(region, offset, &within));
+	cacheable = !yonder_dax_find(region->object, segment_at(region, offset, &within));
 	yonder_object_leave(region->object);
-	return far;
+	return cacheable;
 }
 
-/* The window on byte @offset, with the gate entered; or an ERR_PTR(). */
-static struct yonder_window *enter(struct yonder_region *region, u64 offset, u32 *within)
+/* The dax mapping on byte @offset, with the gate entered; or an ERR_PTR(). */
+static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset, u32 *within)
 {
 	struct yonder_object *object = region->object;
-	struct yonder_window *window;
+	struct yonder_dax_mapping *dmap;
 	struct yonder_link *home;
 	bool tried = false;
 	u64 deadline;
 	u32 nr;
 	int err;
 
-	if (!yonder_region_partly_near(region))
+	if (!yonder_region_has_dax(region))
 		return ERR_PTR(-EREMOTE);
 	deadline = yonder_io_deadline();
 	while (!(err = yonder_object_enter(object, deadline, &home))) {
 		nr = segment_at(region, offset, within);
-		window = yonder_window_find(object, nr);
-		if (!IS_ERR_OR_NULL(window))
-			return window;
+		dmap = yonder_dax_find(object, nr);
+		if (!IS_ERR_OR_NULL(dmap))
+			return dmap;
 		yonder_object_leave(object);
-		if (!window)
+		if (!dmap)
 			return ERR_PTR(-EREMOTE);
 
 		err = tried ? yonder_object_nap(object, deadline) : 0;
-		err = err ?: yonder_window_try_open(object, nr, deadline, deadline);
+		err = err ?: yonder_dax_try_open(object, nr, deadline, deadline);
 		if (err && err != -EAGAIN)
 			break;
 		tried = true;
@@ -73,14 +73,15 @@ static struct yonder_window *enter(struct yonder_region *region, u64 offset, u32
 	return ERR_PTR(err);
 }
 
-static size_t copy_iter(struct yonder_window *window, u32 within, size_t len, struct iov_iter *iter,
+static size_t copy_iter(struct yonder_dax_mapping *dmap, u32 within, size_t len,
+			struct iov_iter *iter,
 			bool write)
 {
 	size_t done = 0, part, copied;
 	void *bytes;
 
 	do {
-		bytes = yonder_piece_address(&window->piece, within + done);
+		bytes = yonder_dax_address(&dmap->pages, within + done);
 		part = min_t(size_t, len - done, PAGE_SIZE - offset_in_page(bytes));
 		copied = write ? copy_from_iter(bytes, part, iter) :
 				 copy_to_iter(bytes, part, iter);
@@ -96,18 +97,18 @@ static size_t copy_iter(struct yonder_window *window, u32 within, size_t len, st
 static ssize_t try_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter, bool write)
 {
 	size_t done, len = min_t(u64, iov_iter_count(iter), yonder_stripe_left(offset));
-	struct yonder_window *window;
+	struct yonder_dax_mapping *dmap;
 	u32 within;
 	bool valid;
 
 	len = min_t(u64, len, yonder_region_size(region) - offset);
-	window = enter(region, offset, &within);
-	if (IS_ERR(window))
-		return PTR_ERR(window);
+	dmap = enter(region, offset, &within);
+	if (IS_ERR(dmap))
+		return PTR_ERR(dmap);
 	pagefault_disable();
-	done = copy_iter(window, within, len, iter, write);
+	done = copy_iter(dmap, within, len, iter, write);
 	pagefault_enable();
-	valid = yonder_window_valid(window);
+	valid = yonder_dax_valid(dmap);
 	yonder_object_leave(region->object);
 
 	if (unlikely(!valid)) {
@@ -122,12 +123,12 @@ static ssize_t try_copy(struct yonder_region *region, u64 offset, struct iov_ite
 	return done == len ? -EFAULT : 0;
 }
 
-ssize_t yonder_near_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter,
-			 bool write)
+ssize_t yonder_dax_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter,
+			bool write)
 {
 	ssize_t done;
 
-	if (!yonder_region_partly_near(region))
+	if (!yonder_region_has_dax(region))
 		return -EREMOTE;
 	do {
 		if (fatal_signal_pending(current))
@@ -142,27 +143,27 @@ ssize_t yonder_near_copy(struct yonder_region *region, u64 offset, struct iov_it
  * The entries are special: they count no reference, and nobody can pin their
  * pages. So once they are gone, nothing on this host leads to the store.
  */
-int yonder_near_fault(struct yonder_region *region, struct vm_fault *vmf)
+int yonder_dax_fault(struct yonder_region *region, struct vm_fault *vmf)
 {
 	const pgoff_t stripe = PHYS_PFN(YONDER_STRIPE);
 	struct vm_area_struct *vma = vmf->vma;
 	pgoff_t index, first = max(round_down(vmf->pgoff, stripe), vma->vm_pgoff);
 	pgoff_t end = min3(round_down(vmf->pgoff, stripe) + stripe, vma->vm_pgoff + vma_pages(vma),
 			   (pgoff_t)PFN_UP(yonder_region_size(region)));
-	struct yonder_window *window;
+	struct yonder_dax_mapping *dmap;
 	vm_fault_t result = 0;
 	u32 within;
 
-	window = enter(region, PFN_PHYS(first), &within);
-	if (IS_ERR(window))
-		return PTR_ERR(window);
+	dmap = enter(region, PFN_PHYS(first), &within);
+	if (IS_ERR(dmap))
+		return PTR_ERR(dmap);
 	/* Page tables take memory, which nobody may wait for inside the gate. */
-	yonder_window_hold(window);
+	yonder_dax_hold(dmap);
 	yonder_object_leave(region->object);
 	for (index = first; index < end && !(result & VM_FAULT_ERROR); index++, within += PAGE_SIZE)
 		result = vmf_insert_mixed(vma, vma->vm_start + PFN_PHYS(index - vma->vm_pgoff),
-					  page_to_pfn(yonder_piece_page(&window->piece, within)));
-	yonder_window_let_go(window);
+					  page_to_pfn(yonder_dax_page(&dmap->pages, within)));
+	yonder_dax_release(dmap);
 
 	if (result & VM_FAULT_ERROR)
 		return result & VM_FAULT_OOM ? -ENOMEM : -EIO;
@@ -170,26 +171,26 @@ int yonder_near_fault(struct yonder_region *region, struct vm_fault *vmf)
 	return 0;
 }
 
-/* If the entry was for an earlier window, it has gone by now, and the caller checks that. */
-int yonder_near_mkwrite(struct yonder_region *region, u64 offset)
+/* If the entry was for an earlier dax mapping, it has gone by now, and the caller checks that. */
+int yonder_dax_mkwrite(struct yonder_region *region, u64 offset)
 {
 	u32 within;
-	struct yonder_window *window = enter(region, offset, &within);
+	struct yonder_dax_mapping *dmap = enter(region, offset, &within);
 
-	if (IS_ERR(window))
-		return PTR_ERR(window);
-	WRITE_ONCE(window->stored, true);
+	if (IS_ERR(dmap))
+		return PTR_ERR(dmap);
+	WRITE_ONCE(dmap->stored, true);
 	yonder_object_leave(region->object);
 	return 0;
 }
 
 /* With no @buf, writes zeros. */
-static void copy_buffer(struct yonder_window *window, u32 within, void *buf, u32 len, bool write)
+static void copy_buffer(struct yonder_dax_mapping *dmap, u32 within, void *buf, u32 len, bool write)
 {
 	u32 done, part;
 
 	for (done = 0; done < len; done += part) {
-		void *bytes = yonder_piece_address(&window->piece, within + done);
+		void *bytes = yonder_dax_address(&dmap->pages, within + done);
 
 		part = min_t(u32, len - done, PAGE_SIZE - offset_in_page(bytes));
 		if (!buf)
@@ -201,8 +202,8 @@ static void copy_buffer(struct yonder_window *window, u32 within, void *buf, u32
 	}
 }
 
-void yonder_near_transfer(struct yonder_window *window, u32 within,
-			  struct yonder_transfer *transfer)
+void yonder_dax_transfer(struct yonder_dax_mapping *dmap, u32 within,
+			 struct yonder_transfer *transfer)
 {
 	bool write = transfer->op != YONDER_TRANSFER_READ;
 	struct sg_mapping_iter miter;
@@ -210,14 +211,14 @@ void yonder_near_transfer(struct yonder_window *window, u32 within,
 
 	yonder_region_count(transfer->region, YONDER_REGION_STAT_BYTES_COPIED, left);
 	if (transfer->op == YONDER_TRANSFER_ZERO) {
-		copy_buffer(window, within, NULL, left, true);
+		copy_buffer(dmap, within, NULL, left, true);
 		return;
 	}
 	sg_miter_start(&miter, transfer->sg, transfer->nents,
 		       SG_MITER_ATOMIC | (write ? SG_MITER_FROM_SG : SG_MITER_TO_SG));
 	for (; left && sg_miter_next(&miter); left -= part, within += part) {
 		part = min_t(size_t, miter.length, left);
-		copy_buffer(window, within, miter.addr, part, write);
+		copy_buffer(dmap, within, miter.addr, part, write);
 	}
 	sg_miter_stop(&miter);
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What programs have said about their use of a region's pages. */
 
-#include "region/dax/access.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
+#include "region/fs/dax.h"
 
 /* Write-back may be what frees memory, and a folio may be locked. */
 #define ADVICE_GFP	(GFP_NOFS | __GFP_ACCOUNT)
@@ -46,7 +46,7 @@ unsigned int yonder_advice_on(struct yonder_region *region, u64 start, u64 end)
 	return kinds;
 }
 
-int yonder_advice_spend(struct yonder_region *region, u64 start, u64 end)
+int yonder_advice_clear_overwrite(struct yonder_region *region, u64 start, u64 end)
 {
 	pgoff_t index = start >> PAGE_SHIFT, last = (end - 1) >> PAGE_SHIFT, from;
 	int err = 0;
@@ -59,8 +59,9 @@ int yonder_advice_spend(struct yonder_region *region, u64 start, u64 end)
 	return err;
 }
 
-void yonder_advice_drop(struct yonder_region *region, struct maple_tree *tree, pgoff_t first,
-			pgoff_t last)
+void yonder_cache_drop_read_once(struct yonder_region *region, struct maple_tree *tree,
+				 pgoff_t first,
+				 pgoff_t last)
 {
 	struct address_space *mapping = region->inode->i_mapping;
 	unsigned long before, after;
@@ -94,8 +95,8 @@ int yonder_cache_refresh(struct yonder_region *region, struct maple_tree *tree, 
 	return err;
 }
 
-int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
-		       enum yonder_advice advice)
+int yonder_advice_set(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
+		      enum yonder_advice advice)
 {
 	bool binds = advice == YONDER_ADVICE_IMMUTABLE || advice == YONDER_ADVICE_OVERWRITE;
 	pgoff_t first = start >> PAGE_SHIFT, stop = DIV_ROUND_UP_ULL(end, PAGE_SIZE);
@@ -118,7 +119,7 @@ int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u6
 	if (err || !binds || tree != &region->advice)
 		return err;
 	/* A store through a mapping is noticed only if the page is clean, or not mapped. */
-	if (yonder_region_partly_near(region))
+	if (yonder_region_has_dax(region))
 		unmap_mapping_pages(region->inode->i_mapping, first, stop - first, false);
 	return yonder_cache_write_back(region, start, end);
 }

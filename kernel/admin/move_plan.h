@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Deciding what is to leave a server, and where each thing can go. */
-#ifndef _YONDER_ADMIN_PLAN_H
-#define _YONDER_ADMIN_PLAN_H
+#ifndef _YONDER_ADMIN_MOVE_PLAN_H
+#define _YONDER_ADMIN_MOVE_PLAN_H
 
 #include "object/object.h"
 
@@ -11,57 +11,57 @@
 #define YONDER_PLAN_SURPLUS	0
 
 /**
- * struct yonder_tenant - an object that has something on the server
+ * struct yonder_planned_object - an object that has something on the server
  * @node: in the plan
  * @desc: what it is
  * @home: where its home is
  * @barred: a bit for each place among the members that must get none of it
- * @lead: the step for its home, if it has one
+ * @home_move: the step for its home, if it has one
  */
-struct yonder_tenant {
+struct yonder_planned_object {
 	struct list_head node;
 	struct yonder_descriptor desc;
 	const struct yonder_peer *home;
 	u64 barred;
-	struct yonder_step *lead;
+	struct yonder_planned_move *home_move;
 };
 
-enum yonder_step_kind {
-	YONDER_STEP_SEGMENT,
-	YONDER_STEP_HOME,
-	YONDER_STEP_WHOLE,	/* a pinned object: its home and its segments together */
+enum yonder_move_kind {
+	YONDER_MOVE_SEGMENT,
+	YONDER_MOVE_HOME,
+	YONDER_MOVE_WHOLE,	/* a pinned object: its home and its segments together */
 };
 
 /**
- * struct yonder_step - one move
+ * struct yonder_planned_move - one move
  * @node: in the plan
- * @tenant: whose
+ * @object: whose
  * @kind: what moves
- * @segment: for YONDER_STEP_SEGMENT, which
+ * @segment: for YONDER_MOVE_SEGMENT, which
  * @bytes: in the segments that move
  * @to: where
  */
-struct yonder_step {
+struct yonder_planned_move {
 	struct list_head node;
-	struct yonder_tenant *tenant;
-	enum yonder_step_kind kind;
+	struct yonder_planned_object *object;
+	enum yonder_move_kind kind;
 	struct yonder_wire_segment segment;
 	u64 bytes;
 	const struct yonder_peer *to;
 };
 
 /**
- * struct yonder_plan - the moves that it takes
+ * struct yonder_move_plan - the moves that it takes
  * @members: the servers
- * @tenants: struct yonder_tenant
- * @steps: struct yonder_step, in order
+ * @objects: struct yonder_planned_object
+ * @moves: struct yonder_planned_move, in order
  * @bytes: in their segments
  * @lost: bytes of objects that have no home, and stay
  */
-struct yonder_plan {
+struct yonder_move_plan {
 	struct yonder_members *members;
-	struct list_head tenants;
-	struct list_head steps;
+	struct list_head objects;
+	struct list_head moves;
 	u64 bytes;
 	u64 lost;
 };
@@ -70,7 +70,8 @@ struct yonder_plan {
  * Plan to take at least @bytes off @from. An ERR_PTR() comes with a sentence in
  * @why: -ENOSPC if they fit nowhere, -EBUSY if another server has a mover.
  */
-struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why);
-void yonder_plan_free(struct yonder_plan *plan);
+struct yonder_move_plan *yonder_move_plan_create(const struct yonder_peer *from, u64 bytes,
+						 char *why);
+void yonder_move_plan_free(struct yonder_move_plan *plan);
 
-#endif /* _YONDER_ADMIN_PLAN_H */
+#endif /* _YONDER_ADMIN_MOVE_PLAN_H */

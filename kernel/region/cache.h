@@ -9,8 +9,8 @@
  * read or written back over the new ones. Stripes share claims by a hash, which
  * costs only a short wait. Nobody waits for a claim with a folio locked.
  */
-#ifndef _YONDER_FS_CACHE_H
-#define _YONDER_FS_CACHE_H
+#ifndef _YONDER_REGION_CACHE_H
+#define _YONDER_REGION_CACHE_H
 
 #include <linux/pagemap.h>
 
@@ -55,16 +55,16 @@ pgoff_t yonder_cache_first_unwritten(struct address_space *mapping);
 void yonder_cache_discard(struct yonder_region *region);
 
 /* A connection has ended: have each access to a mapping check that the region is held. */
-void yonder_cache_lapse(struct yonder_region *region);
+void yonder_cache_unmap(struct yonder_region *region);
 
 /* Let those who wait for earlier claims go first. The caller has none. */
-int yonder_claims_yield(struct yonder_region *region);
-void yonder_claim_take(struct yonder_region *region, u64 offset);
+int yonder_stripe_locks_yield(struct yonder_region *region);
+void yonder_stripe_lock(struct yonder_region *region, u64 offset);
 /* Any context. */
-void yonder_claim_drop(struct yonder_region *region, u64 offset);
+void yonder_stripe_unlock(struct yonder_region *region, u64 offset);
 /* With the folio locked. */
-bool yonder_claimed(struct yonder_region *region, u64 offset);
-int yonder_claim_wait(struct yonder_region *region, u64 offset);
+bool yonder_stripe_is_locked(struct yonder_region *region, u64 offset);
+int yonder_stripe_wait_unlocked(struct yonder_region *region, u64 offset);
 
 int yonder_cache_mount(void);
 void yonder_cache_unmount(void);
@@ -82,13 +82,14 @@ enum yonder_advice yonder_advice_at(struct maple_tree *tree, pgoff_t index, pgof
 unsigned int yonder_advice_on(struct yonder_region *region, u64 start, u64 end);
 
 /* Those bytes are about to be written, so from now on the contents of their pages matter. */
-int yonder_advice_spend(struct yonder_region *region, u64 start, u64 end);
+int yonder_advice_clear_overwrite(struct yonder_region *region, u64 start, u64 end);
 
 /* Drop from the cache what is to be read once, of the pages from @first to @last. */
-void yonder_advice_drop(struct yonder_region *region, struct maple_tree *tree, pgoff_t first,
-			pgoff_t last);
+void yonder_cache_drop_read_once(struct yonder_region *region, struct maple_tree *tree,
+				 pgoff_t first,
+				 pgoff_t last);
 
-int yonder_advice_give(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
-		       enum yonder_advice advice);
+int yonder_advice_set(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
+		      enum yonder_advice advice);
 
-#endif /* _YONDER_FS_CACHE_H */
+#endif /* _YONDER_REGION_CACHE_H */

@@ -6,13 +6,13 @@
 #include <linux/skbuff.h>
 
 #include "cluster/peer.h"
-#include "region/buffer.h"
+#include "region/fs/buffer.h"
 
 #define PIN_STEP	4096
 /* What one kvmalloc() can list, less the two at ragged ends. */
 #define PAGES_MAX	(INT_MAX / sizeof(struct page *) - 2)
 
-struct yonder_pinned {
+struct yonder_pinned_buffer {
 	struct kref ref;
 	struct mm_struct *mm;		/* in which the address means something */
 	struct mmpin account;
@@ -24,7 +24,7 @@ struct yonder_pinned {
 
 static void buffer_free(struct kref *ref)
 {
-	struct yonder_pinned *buffer = container_of(ref, struct yonder_pinned, ref);
+	struct yonder_pinned_buffer *buffer = container_of(ref, struct yonder_pinned_buffer, ref);
 
 	unpin_user_pages_dirty_lock(buffer->pages, buffer->nr_pinned, true);
 	mm_unaccount_pinned_pages(&buffer->account);
@@ -33,7 +33,7 @@ static void buffer_free(struct kref *ref)
 	kfree(buffer);
 }
 
-void yonder_buffer_put(struct yonder_pinned *buffer)
+void yonder_buffer_put(struct yonder_pinned_buffer *buffer)
 {
 	kref_put(&buffer->ref, buffer_free);
 }
@@ -47,7 +47,7 @@ static bool may_stay_pinned(struct page *page)
 	       folio_test_hugetlb(folio) || folio_is_zone_device(folio);
 }
 
-static int pin(struct yonder_pinned *buffer, char *why)
+static int pin(struct yonder_pinned_buffer *buffer, char *why)
 {
 	unsigned long nr = DIV_ROUND_UP_ULL(offset_in_page(buffer->addr) + buffer->len, PAGE_SIZE);
 	unsigned long start = buffer->addr & PAGE_MASK;
@@ -80,7 +80,7 @@ static int pin(struct yonder_pinned *buffer, char *why)
 	return 0;
 }
 
-static int insert(struct yonder_buffers *buffers, struct yonder_pinned *buffer, char *why)
+static int insert(struct yonder_buffers *buffers, struct yonder_pinned_buffer *buffer, char *why)
 {
 	u64 last = buffer->addr + buffer->len - 1;
 	int err;
@@ -100,7 +100,7 @@ static int insert(struct yonder_buffers *buffers, struct yonder_pinned *buffer, 
 
 int yonder_buffer_add(struct yonder_buffers *buffers, u64 addr, u64 len, char *why)
 {
-	struct yonder_pinned *buffer;
+	struct yonder_pinned_buffer *buffer;
 	int err;
 
 	if (!len)
@@ -127,7 +127,7 @@ int yonder_buffer_add(struct yonder_buffers *buffers, u64 addr, u64 len, char *w
 int yonder_buffer_remove(struct yonder_buffers *buffers, u64 addr, char *why)
 {
 	MA_STATE(mas, &buffers->tree, addr, addr);
-	struct yonder_pinned *buffer;
+	struct yonder_pinned_buffer *buffer;
 
 	mas_lock(&mas);
 	buffer = mas_walk(&mas);
@@ -143,9 +143,9 @@ int yonder_buffer_remove(struct yonder_buffers *buffers, u64 addr, char *why)
 	return 0;
 }
 
-struct yonder_pinned *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr, u32 len)
+struct yonder_pinned_buffer *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr, u32 len)
 {
-	struct yonder_pinned *buffer;
+	struct yonder_pinned_buffer *buffer;
 
 	mtree_lock(&buffers->tree);
 	buffer = mtree_load(&buffers->tree, addr);
@@ -158,7 +158,7 @@ struct yonder_pinned *yonder_buffer_get(struct yonder_buffers *buffers, u64 addr
 	return buffer;
 }
 
-u32 yonder_buffer_describe(const struct yonder_pinned *buffer, u64 addr, u32 len,
+u32 yonder_buffer_describe(const struct yonder_pinned_buffer *buffer, u64 addr, u32 len,
 			   struct scatterlist *sg)
 {
 	struct page **page = buffer->pages + ((addr >> PAGE_SHIFT) - (buffer->addr >> PAGE_SHIFT));
@@ -186,7 +186,7 @@ void yonder_buffers_init(struct yonder_buffers *buffers)
 
 void yonder_buffers_destroy(struct yonder_buffers *buffers)
 {
-	struct yonder_pinned *buffer;
+	struct yonder_pinned_buffer *buffer;
 	unsigned long addr = 0;
 
 	mt_for_each(&buffers->tree, buffer, addr, ULONG_MAX)

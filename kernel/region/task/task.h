@@ -7,10 +7,10 @@
 #include <linux/yonder.h>
 
 /* As YONDER_IOC_RUN and YONDER_IOC_COPY, with the requests well-formed. */
-int yonder_region_run(struct file *file, struct yonder_run_task *req);
-int yonder_region_copy(struct file *file, struct file *source, struct yonder_copy_range *req);
+int yonder_region_run_task(struct file *file, struct yonder_run_task *req);
+int yonder_region_copy_range(struct file *file, struct file *source, struct yonder_copy_range *req);
 
-int yonder_runs_init(void);
-void yonder_runs_exit(void);
+int yonder_region_tasks_init(void);
+void yonder_region_tasks_exit(void);
 
 #endif /* _YONDER_REGION_TASK_H */

@@ -6,8 +6,8 @@
  *
  * The kernel's side is aligned to a word. Both return false on a fault.
  */
-#ifndef _YONDER_API_COPY_H
-#define _YONDER_API_COPY_H
+#ifndef _YONDER_API_UACCESS_H
+#define _YONDER_API_UACCESS_H
 
 #include <linux/kernel.h>
 #include <linux/uaccess.h>
@@ -60,4 +60,4 @@ fault:
 	return false;
 }
 
-#endif /* _YONDER_API_COPY_H */
+#endif /* _YONDER_API_UACCESS_H */

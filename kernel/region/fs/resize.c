@@ -84,7 +84,7 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 dea
 	return err;
 }
 
-int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline)
+int yonder_region_zero_tail(struct yonder_region *region, u64 deadline)
 {
 	struct yonder_wire_resize wiped = { .object = yonder_object_wire_id(region->object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &wiped, deadline);
@@ -109,13 +109,13 @@ int yonder_region_wipe_cut(struct yonder_region *region, u64 deadline)
 	return 0;
 }
 
-static int lock_and_wipe_cut(struct yonder_region *region, u64 deadline)
+static int lock_and_zero_tail(struct yonder_region *region, u64 deadline)
 {
 	int err;
 
 	if (mutex_lock_killable(&region->lock))
 		return -EINTR;
-	err = yonder_region_wipe_cut(region, deadline);
+	err = yonder_region_zero_tail(region, deadline);
 	mutex_unlock(&region->lock);
 	return err;
 }
@@ -164,7 +164,7 @@ static int commit_shrink(struct yonder_region *region, u64 size, u64 deadline, c
 
 static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, char *why)
 {
-	struct yonder_handle handle = {
+	struct yonder_region_handle handle = {
 		.flags = YONDER_OPEN_WRITE,
 		.uncached = true,
 		.alone = true,
@@ -179,7 +179,7 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, 
 	/* It has shrunk, whatever comes of the wipe. */
 	if (!err) {
 		yonder_region_update(desc->info.id);
-		lock_and_wipe_cut(handle.region, deadline);
+		lock_and_zero_tail(handle.region, deadline);
 	}
 	yonder_region_close(&handle);
 	return err;
@@ -197,7 +197,7 @@ static int finish_shrink(const struct yonder_descriptor *desc, u64 deadline, cha
 				  desc->info.name);
 	if (err)
 		return err;
-	err = lock_and_wipe_cut(yonder_file_region(file), deadline);
+	err = lock_and_zero_tail(yonder_file_region(file), deadline);
 	yonder_home_explain(yonder_file_region(file)->object, err, why);
 	fput(file);
 	return err;

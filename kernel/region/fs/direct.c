@@ -12,8 +12,8 @@
 
 #include "base/deadline.h"
 #include "cluster/reap.h"
-#include "region/direct.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
+#include "region/fs/direct.h"
 #include "region/fs/file.h"
 
 #define ROUND_PIECES	512
@@ -79,7 +79,7 @@ struct yonder_direct {
 	u32 max_pages;
 	struct piece *pieces;
 	struct scatterlist *sg;
-	struct yonder_pinned **buffers;
+	struct yonder_pinned_buffer **buffers;
 	struct yonder_io ios[];
 };
 
@@ -106,7 +106,7 @@ static int io_check(struct yonder_direct *batch, const struct yonder_io *io)
 	if (!(batch->file->f_mode & FMODE_WRITE))
 		return -EBADF;
 	if (io->len && yonder_advice_on(batch->region, io->offset, io->offset + io->len) &
-		       BIT(YONDER_ADVICE_IMMUTABLE))
+	    BIT(YONDER_ADVICE_IMMUTABLE))
 		return -EPERM;
 	return 0;
 }
@@ -194,12 +194,12 @@ static void piece_end(struct yonder_transfer *transfer, int status)
 	if (unlikely(status))
 		io_fail(batch, piece->io, status);
 	if (transfer->op != YONDER_TRANSFER_READ)
-		yonder_claim_drop(batch->region, transfer->offset);
+		yonder_stripe_unlock(batch->region, transfer->offset);
 	round_put(batch);
 }
 
 /* Get the page cache out of the way. A write keeps its claim on success. */
-static int clear_way(struct yonder_direct *batch, const struct yonder_transfer *transfer)
+static int bypass_cache(struct yonder_direct *batch, const struct yonder_transfer *transfer)
 {
 	u64 start = transfer->offset, end = start + transfer->len;
 	struct yonder_region *region = batch->region;
@@ -210,10 +210,11 @@ static int clear_way(struct yonder_direct *batch, const struct yonder_transfer *
 		return batch->stuck;
 	if (transfer->op == YONDER_TRANSFER_READ)
 		return yonder_cache_write_back(region, start, end);
-	yonder_claim_take(region, start);
-	err = yonder_advice_spend(region, start, end) ?: yonder_cache_evict(region, start, end);
+	yonder_stripe_lock(region, start);
+	err = yonder_advice_clear_overwrite(region, start, end) ?: yonder_cache_evict(region, start,
+										      end);
 	if (err)
-		yonder_claim_drop(region, start);
+		yonder_stripe_unlock(region, start);
 	return err;
 }
 
@@ -241,7 +242,7 @@ static int piece_make(struct yonder_direct *batch, struct piece *piece, u32 len,
 		.deadline = deadline,
 		.end = piece_end,
 	};
-	err = clear_way(batch, &piece->transfer);
+	err = bypass_cache(batch, &piece->transfer);
 	if (err && !yonder_jiffies_until(deadline))
 		batch->stuck = err;
 	return err;
@@ -290,7 +291,7 @@ static u32 round_fill(struct yonder_direct *batch)
 
 static void round_issue(struct yonder_direct *batch)
 {
-	u32 i, nr = yonder_claims_yield(batch->region) ? 0 : round_fill(batch);
+	u32 i, nr = yonder_stripe_locks_yield(batch->region) ? 0 : round_fill(batch);
 	struct yonder_plug plug;
 
 	atomic_set(&batch->pending, nr + 1);
@@ -329,7 +330,7 @@ struct yonder_direct *yonder_direct_create(struct file *file, struct yonder_io _
 	batch->mm = current->mm;
 	batch->user = ios;
 	batch->nr = nr;
-	batch->buffers = (struct yonder_pinned **)(batch->ios + nr);
+	batch->buffers = (struct yonder_pinned_buffer **)(batch->ios + nr);
 	init_completion(&batch->ended);
 	INIT_WORK(&batch->work, batch_work);
 
@@ -387,7 +388,7 @@ void yonder_direct_start(struct yonder_direct *batch, void (*done)(void *arg), v
 	spin_unlock_bh(&open->batches_lock);
 
 	/* Clearing the way may have to wait for the cache's own transfers. */
-	if (READ_ONCE(region->inode->i_mapping->nrpages) || atomic_read(&region->claim_waiters))
+	if (READ_ONCE(region->inode->i_mapping->nrpages) || atomic_read(&region->stripe_waiters))
 		queue_work(yonder_region_wq, &batch->work);
 	else
 		round_issue(batch);

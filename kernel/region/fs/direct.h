@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /* Batches that go straight between a program's buffers and the NIC. */
-#ifndef _YONDER_REGION_DIRECT_H
-#define _YONDER_REGION_DIRECT_H
+#ifndef _YONDER_FS_DIRECT_H
+#define _YONDER_FS_DIRECT_H
 
 #include <linux/fs.h>
 #include <linux/yonder.h>
@@ -26,4 +26,4 @@ int yonder_direct_finish(struct yonder_direct *batch);
  */
 void yonder_direct_close(struct file *file, fl_owner_t owner);
 
-#endif /* _YONDER_REGION_DIRECT_H */
+#endif /* _YONDER_FS_DIRECT_H */

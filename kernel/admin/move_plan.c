@@ -7,14 +7,14 @@
 
 #include "admin/balance.h"
 #include "admin/catalog.h"
-#include "admin/plan.h"
+#include "admin/move_plan.h"
 #include "alloc/stripe_set.h"
 #include "object/follow.h"
 #include "object/segment.h"
 
 #define SIZE_TEXT	16
 /* Bounds what a server can make this host keep. */
-#define THINGS_MAX	SZ_1M
+#define ENTRIES_MAX	SZ_1M
 
 /**
  * struct planner - a plan in the making
@@ -22,35 +22,35 @@
  * @from: the server
  * @place: its place among the members
  * @goal: the bytes to take off it, YONDER_PLAN_ALL or YONDER_PLAN_SURPLUS
- * @things: objects and steps so far
+ * @entries: objects and steps so far
  * @closed: a bit for each place among the members that takes nothing
  * @status: by place among the members
  * @room: likewise: what is left by the steps that have been placed
  * @balance: of the servers that are up and open
- * @tenant: the one whose table is being read
+ * @object: the one whose table is being read
  * @why: for the cause of a failure
  */
 struct planner {
-	struct yonder_plan *plan;
+	struct yonder_move_plan *plan;
 	const struct yonder_peer *from;
 	u32 place;
 	u64 goal;
-	u32 things;
+	u32 entries;
 	u64 closed;
 	struct yonder_wire_status status[YONDER_SERVERS_MAX];
 	u64 room[YONDER_SERVERS_MAX];
 	struct yonder_balance balance;
-	struct yonder_tenant *tenant;
+	struct yonder_planned_object *object;
 	char *why;
 };
 
-static bool is_pinned(const struct yonder_tenant *tenant)
+static bool is_pinned(const struct yonder_planned_object *object)
 {
-	return tenant->desc.info.flags & YONDER_OBJECT_PINNED;
+	return object->desc.info.flags & YONDER_OBJECT_PINNED;
 }
 
 /* Two drains that did not know of each other could break the rules of placement. */
-static int survey_servers(struct planner *planner)
+static int read_servers(struct planner *planner)
 {
 	const struct yonder_members *members = planner->plan->members;
 	u32 i, flags;
@@ -84,37 +84,37 @@ static int survey_servers(struct planner *planner)
 	return 0;
 }
 
-static int count_thing(struct planner *planner)
+static int count_entry(struct planner *planner)
 {
-	if (++planner->things <= THINGS_MAX)
+	if (++planner->entries <= ENTRIES_MAX)
 		return 0;
 	return yonder_why(planner->why, -E2BIG, "server %s holds more than %d things",
-			  planner->from->server->name, THINGS_MAX);
+			  planner->from->server->name, ENTRIES_MAX);
 }
 
-static struct yonder_step *add_step(struct planner *planner, enum yonder_step_kind kind)
+static struct yonder_planned_move *add_move(struct planner *planner, enum yonder_move_kind kind)
 {
-	struct yonder_step *step = kzalloc(sizeof(*step), GFP_KERNEL_ACCOUNT);
+	struct yonder_planned_move *move = kzalloc(sizeof(*move), GFP_KERNEL_ACCOUNT);
 
-	if (step) {
-		step->tenant = planner->tenant;
-		step->kind = kind;
-		list_add_tail(&step->node, &planner->plan->steps);
+	if (move) {
+		move->object = planner->object;
+		move->kind = kind;
+		list_add_tail(&move->node, &planner->plan->moves);
 	}
-	return step;
+	return move;
 }
 
 static int visit_segment(const struct yonder_wire_segment *segment, void *arg)
 {
 	struct planner *planner = arg;
-	struct yonder_tenant *tenant = planner->tenant;
-	struct yonder_step *step;
+	struct yonder_planned_object *object = planner->object;
+	struct yonder_planned_move *move;
 	struct yonder_peer peer;
 	int err;
 
 	if (le64_to_cpu(segment->server.id) != planner->from->id) {
 		/* When a home moves, all the object's servers have to be told. */
-		if (!tenant->lead)
+		if (!object->home_move)
 			return 0;
 		err = yonder_holder_find(&segment->server, &peer, planner->why);
 		yonder_peer_put(&peer);
@@ -123,95 +123,95 @@ static int visit_segment(const struct yonder_wire_segment *segment, void *arg)
 	if (!segment->serial)
 		return -EUCLEAN;
 
-	if (tenant->lead && tenant->lead->kind == YONDER_STEP_WHOLE) {
-		tenant->lead->bytes += le32_to_cpu(segment->size);
+	if (object->home_move && object->home_move->kind == YONDER_MOVE_WHOLE) {
+		object->home_move->bytes += le32_to_cpu(segment->size);
 		return 0;
 	}
-	step = add_step(planner, YONDER_STEP_SEGMENT);
-	if (!step)
+	move = add_move(planner, YONDER_MOVE_SEGMENT);
+	if (!move)
 		return -ENOMEM;
-	step->segment = *segment;
-	step->bytes = le32_to_cpu(segment->size);
-	return count_thing(planner);
+	move->segment = *segment;
+	move->bytes = le32_to_cpu(segment->size);
+	return count_entry(planner);
 }
 
-static int bar_users(struct planner *planner, struct yonder_tenant *tenant)
+static int bar_users(struct planner *planner, struct yonder_planned_object *object)
 {
-	struct yonder_wire_fit fit = { .object = cpu_to_le64(tenant->desc.info.id) };
+	struct yonder_wire_fit fit = { .object = cpu_to_le64(object->desc.info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_FITS, &fit, yonder_io_deadline());
 	const struct yonder_members *members = planner->plan->members;
 	int err;
 	u32 i;
 
 	for (i = 0; i < members->nr; i++) {
-		if (tenant->barred & BIT_ULL(i))
+		if (object->barred & BIT_ULL(i))
 			continue;
 		strscpy_pad(fit.addr, members->peers[i].server->name, sizeof(fit.addr));
 		strscpy_pad(fit.host, planner->status[i].host, sizeof(fit.host));
-		err = yonder_ask(tenant->home, &rpc, planner->why);
+		err = yonder_ask(object->home, &rpc, planner->why);
 		if (err == -EDEADLK)
-			tenant->barred |= BIT_ULL(i);
+			object->barred |= BIT_ULL(i);
 		else if (err)
 			return err;
 	}
 	return 0;
 }
 
-static int bar_servers(struct planner *planner, struct yonder_tenant *tenant)
+static int bar_servers(struct planner *planner, struct yonder_planned_object *object)
 {
 	const struct yonder_members *members = planner->plan->members;
 	int err = 0;
 
-	if (tenant->desc.info.kind == YONDER_KIND_REGION)
-		err = yonder_placement_excluded(&tenant->desc, members, &tenant->barred,
+	if (object->desc.info.kind == YONDER_KIND_REGION)
+		err = yonder_placement_excluded(&object->desc, members, &object->barred,
 						planner->why);
-	tenant->barred |= planner->closed;
+	object->barred |= planner->closed;
 	/* Its home went ahead, in a drain of an earlier release that was cut short. */
-	if (is_pinned(tenant) && tenant->home->id != planner->from->id)
-		tenant->barred |= ~BIT_ULL(tenant->home - members->peers);
-	if (!err && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
-		err = bar_users(planner, tenant);
+	if (is_pinned(object) && object->home->id != planner->from->id)
+		object->barred |= ~BIT_ULL(object->home - members->peers);
+	if (!err && object->desc.info.flags & YONDER_OBJECT_SWAP)
+		err = bar_users(planner, object);
 	return err;
 }
 
-static int add_steps(struct planner *planner, struct yonder_tenant *tenant)
+static int add_moves(struct planner *planner, struct yonder_planned_object *object)
 {
 	const struct yonder_peer *peer;
 	int err;
 
-	if (is_pinned(tenant) && planner->goal == YONDER_PLAN_SURPLUS)
+	if (is_pinned(object) && planner->goal == YONDER_PLAN_SURPLUS)
 		return 0;
 	yonder_for_each_peer(peer, planner->plan->members)
-		if (peer->conn && peer->id == le64_to_cpu(tenant->desc.home.id))
-			tenant->home = peer;
-	if (!tenant->home)
+		if (peer->conn && peer->id == le64_to_cpu(object->desc.home.id))
+			object->home = peer;
+	if (!object->home)
 		return -ESTALE;
 
-	planner->tenant = tenant;
-	if (tenant->home->id == planner->from->id &&
-	    (is_pinned(tenant) || planner->goal == YONDER_PLAN_ALL)) {
-		tenant->lead = add_step(planner,
-					is_pinned(tenant) ? YONDER_STEP_WHOLE : YONDER_STEP_HOME);
-		if (!tenant->lead)
+	planner->object = object;
+	if (object->home->id == planner->from->id &&
+	    (is_pinned(object) || planner->goal == YONDER_PLAN_ALL)) {
+		object->home_move = add_move(planner,
+					     is_pinned(object) ? YONDER_MOVE_WHOLE : YONDER_MOVE_HOME);
+		if (!object->home_move)
 			return -ENOMEM;
 	}
-	err = yonder_table_walk(tenant->home, tenant->desc.info.id, yonder_io_deadline(),
+	err = yonder_table_walk(object->home, object->desc.info.id, yonder_io_deadline(),
 				visit_segment, planner);
 	if (yonder_disconnected(err))
-		return yonder_peer_blame(tenant->home, planner->why);
-	return err ?: bar_servers(planner, tenant);
+		return yonder_peer_blame(object->home, planner->why);
+	return err ?: bar_servers(planner, object);
 }
 
-static int add_tenant(struct planner *planner, const struct yonder_wire_object *wire)
+static int add_object(struct planner *planner, const struct yonder_wire_object *wire)
 {
-	struct yonder_tenant *tenant = kzalloc(sizeof(*tenant), GFP_KERNEL_ACCOUNT);
-	struct yonder_descriptor *desc = &tenant->desc;
+	struct yonder_planned_object *object = kzalloc(sizeof(*object), GFP_KERNEL_ACCOUNT);
+	struct yonder_descriptor *desc = &object->desc;
 	int err;
 
-	if (!tenant)
+	if (!object)
 		return -ENOMEM;
-	list_add_tail(&tenant->node, &planner->plan->tenants);
-	err = count_thing(planner) ?:
+	list_add_tail(&object->node, &planner->plan->objects);
+	err = count_entry(planner) ?:
 	      yonder_descriptor_decode(desc, planner->from, wire, planner->why);
 	if (err)
 		return err;
@@ -219,7 +219,7 @@ static int add_tenant(struct planner *planner, const struct yonder_wire_object *
 	if (desc->info.health != YONDER_HEALTH_OK)
 		yonder_descriptor_orphan(desc);
 	if (desc->info.health == YONDER_HEALTH_OK)
-		return add_steps(planner, tenant);
+		return add_moves(planner, object);
 	if (desc->info.health == YONDER_HEALTH_LOST)
 		planner->plan->lost += le64_to_cpu(wire->local_bytes);
 	else if (planner->goal == YONDER_PLAN_ALL)
@@ -227,7 +227,7 @@ static int add_tenant(struct planner *planner, const struct yonder_wire_object *
 	return 0;
 }
 
-static int add_tenants(struct planner *planner)
+static int add_objects(struct planner *planner)
 {
 	struct yonder_wire_id after = {};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, 0);
@@ -242,66 +242,66 @@ static int add_tenants(struct planner *planner)
 		count = err ? 0 : rpc.reply_len / sizeof(*objects);
 		for (i = 0; i < count && !err; i++) {
 			after.id = objects[i].id;
-			err = add_tenant(planner, &objects[i]);
+			err = add_object(planner, &objects[i]);
 		}
 	}
 	kfree(objects);
 	return err;
 }
 
-/* Give @step the roomiest server that can take it; or, if space is @tight, the fullest. */
-static bool place_step(struct planner *planner, struct yonder_step *step, bool tight)
+/* Give @move the roomiest server that can take it; or, if space is @tight, the fullest. */
+static bool place_move(struct planner *planner, struct yonder_planned_move *move, bool tight)
 {
 	const struct yonder_members *members = planner->plan->members;
 	u64 *room = planner->room;
 	int i, best = -1;
 
 	for (i = 0; i < members->nr; i++) {
-		if (step->tenant->barred & BIT_ULL(i) || room[i] < step->bytes)
+		if (move->object->barred & BIT_ULL(i) || room[i] < move->bytes)
 			continue;
 		if (best < 0 || (tight ? room[i] < room[best] : room[i] > room[best]))
 			best = i;
 	}
 	if (best < 0)
 		return false;
-	room[best] -= step->bytes;
-	step->to = &members->peers[best];
+	room[best] -= move->bytes;
+	move->to = &members->peers[best];
 	return true;
 }
 
 /* Returns the bytes that found room, and in *@misfit the first step that found none. */
-static u64 place_steps(struct planner *planner, bool tight, struct yonder_step **misfit)
+static u64 place_moves(struct planner *planner, bool tight, struct yonder_planned_move **misfit)
 {
-	struct yonder_step *step;
+	struct yonder_planned_move *move;
 	u64 placed = 0;
 	u32 i;
 
 	for (i = 0; i < planner->plan->members->nr; i++)
 		planner->room[i] = le64_to_cpu(planner->status[i].free);
 	*misfit = NULL;
-	list_for_each_entry(step, &planner->plan->steps, node) {
-		step->to = NULL;
+	list_for_each_entry(move, &planner->plan->moves, node) {
+		move->to = NULL;
 		if (placed >= planner->goal)
 			continue;
-		if (place_step(planner, step, tight))
-			placed += step->bytes;
+		if (place_move(planner, move, tight))
+			placed += move->bytes;
 		else
-			*misfit = *misfit ?: step;
+			*misfit = *misfit ?: move;
 	}
 	return placed;
 }
 
-static int refuse_misfit(struct planner *planner, const struct yonder_step *misfit)
+static int refuse_misfit(struct planner *planner, const struct yonder_planned_move *misfit)
 {
-	const struct yonder_tenant *tenant = misfit->tenant;
+	const struct yonder_planned_object *object = misfit->object;
 	char want[SIZE_TEXT], have[SIZE_TEXT];
-	const struct yonder_step *step;
+	const struct yonder_planned_move *move;
 	u64 total = 0, room = 0;
 	const char *rule = "";
 	u32 i;
 
-	list_for_each_entry(step, &planner->plan->steps, node)
-		total += step->bytes;
+	list_for_each_entry(move, &planner->plan->moves, node)
+		total += move->bytes;
 	for (i = 0; i < planner->plan->members->nr; i++)
 		if (!(planner->closed & BIT_ULL(i)))
 			room += le64_to_cpu(planner->status[i].free);
@@ -314,14 +314,14 @@ static int refuse_misfit(struct planner *planner, const struct yonder_step *misf
 				  want, have);
 	}
 
-	if (tenant->barred & ~planner->closed && tenant->desc.info.flags & YONDER_OBJECT_SWAP)
+	if (object->barred & ~planner->closed && object->desc.info.flags & YONDER_OBJECT_SWAP)
 		rule = ", off the host that swaps to it and apart from any region that it must be";
-	else if (tenant->barred & ~planner->closed)
-		rule = is_pinned(tenant) && tenant->home->id != planner->from->id ?
+	else if (object->barred & ~planner->closed)
+		rule = is_pinned(object) && object->home->id != planner->from->id ?
 		       ", beside its home" : ", apart from the other region";
 	string_get_size(misfit->bytes, 1, STRING_UNITS_2, want, sizeof(want));
 	return yonder_why(planner->why, -ENOSPC, "no other server has room for %s of '%s'%s", want,
-			  tenant->desc.info.name, rule);
+			  object->desc.info.name, rule);
 }
 
 /*
@@ -329,39 +329,39 @@ static int refuse_misfit(struct planner *planner, const struct yonder_step *misf
  * stays where it is for as long as it can. A pinned index can grow only at its home,
  * so a drain takes pinned objects first; a shrinking server gives them up last.
  */
-static int compare_steps(void *arg, const struct list_head *a, const struct list_head *b)
+static int compare_moves(void *arg, const struct list_head *a, const struct list_head *b)
 {
-	const struct yonder_step *x = list_entry(a, struct yonder_step, node);
-	const struct yonder_step *y = list_entry(b, struct yonder_step, node);
+	const struct yonder_planned_move *x = list_entry(a, struct yonder_planned_move, node);
+	const struct yonder_planned_move *y = list_entry(b, struct yonder_planned_move, node);
 	const struct planner *planner = arg;
 
-	if (is_pinned(x->tenant) != is_pinned(y->tenant))
-		return is_pinned(planner->goal == YONDER_PLAN_ALL ? y->tenant : x->tenant);
+	if (is_pinned(x->object) != is_pinned(y->object))
+		return is_pinned(planner->goal == YONDER_PLAN_ALL ? y->object : x->object);
 	return x->bytes < y->bytes;
 }
 
-static void keep_placed(struct yonder_plan *plan)
+static void keep_placed(struct yonder_move_plan *plan)
 {
-	struct yonder_step *step, *next;
+	struct yonder_planned_move *move, *next;
 
-	list_for_each_entry_safe(step, next, &plan->steps, node) {
-		if (step->to) {
-			plan->bytes += step->bytes;
+	list_for_each_entry_safe(move, next, &plan->moves, node) {
+		if (move->to) {
+			plan->bytes += move->bytes;
 			continue;
 		}
-		list_del(&step->node);
-		kfree(step);
+		list_del(&move->node);
+		kfree(move);
 	}
 }
 
 static int place_all(struct planner *planner)
 {
-	struct yonder_step *misfit;
+	struct yonder_planned_move *misfit;
 	u64 placed;
 
-	placed = place_steps(planner, false, &misfit);
+	placed = place_moves(planner, false, &misfit);
 	if (misfit && placed < planner->goal)
-		placed = place_steps(planner, true, &misfit);
+		placed = place_moves(planner, true, &misfit);
 	if (misfit && placed < planner->goal)
 		return refuse_misfit(planner, misfit);
 	return 0;
@@ -369,31 +369,31 @@ static int place_all(struct planner *planner)
 
 static void place_surplus(struct planner *planner)
 {
-	struct yonder_step *step;
+	struct yonder_planned_move *move;
 	int to;
 
-	list_for_each_entry(step, &planner->plan->steps, node) {
-		to = yonder_balance_shift(&planner->balance, planner->place, step->bytes,
-					  step->tenant->barred);
+	list_for_each_entry(move, &planner->plan->moves, node) {
+		to = yonder_balance_shift(&planner->balance, planner->place, move->bytes,
+					  move->object->barred);
 		if (to >= 0)
-			step->to = &planner->plan->members->peers[to];
+			move->to = &planner->plan->members->peers[to];
 	}
 }
 
 static int fill_plan(struct planner *planner)
 {
 	bool balancing = planner->goal == YONDER_PLAN_SURPLUS;
-	int err = survey_servers(planner);
+	int err = read_servers(planner);
 
 	if (err)
 		return err;
 	if (balancing && !yonder_balance_has_surplus(&planner->balance, planner->place))
 		return 0;
-	err = add_tenants(planner);
+	err = add_objects(planner);
 	if (err)
 		return err;
 
-	list_sort(planner, &planner->plan->steps, compare_steps);
+	list_sort(planner, &planner->plan->moves, compare_moves);
 	if (balancing)
 		place_surplus(planner);
 	else
@@ -402,15 +402,16 @@ static int fill_plan(struct planner *planner)
 	return err;
 }
 
-struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, char *why)
+struct yonder_move_plan *yonder_move_plan_create(const struct yonder_peer *from, u64 bytes,
+						 char *why)
 {
 	struct planner *planner = kvzalloc(sizeof(*planner), GFP_KERNEL);
-	struct yonder_plan *plan = kzalloc(sizeof(*plan), GFP_KERNEL);
+	struct yonder_move_plan *plan = kzalloc(sizeof(*plan), GFP_KERNEL);
 	int err = -ENOMEM;
 
 	if (plan) {
-		INIT_LIST_HEAD(&plan->tenants);
-		INIT_LIST_HEAD(&plan->steps);
+		INIT_LIST_HEAD(&plan->objects);
+		INIT_LIST_HEAD(&plan->moves);
 		plan->members = yonder_members_get();
 	}
 	if (planner && plan && plan->members) {
@@ -423,21 +424,21 @@ struct yonder_plan *yonder_plan_make(const struct yonder_peer *from, u64 bytes, 
 	kvfree(planner);
 	if (!err)
 		return plan;
-	yonder_plan_free(plan);
+	yonder_move_plan_free(plan);
 	return ERR_PTR(err);
 }
 
-void yonder_plan_free(struct yonder_plan *plan)
+void yonder_move_plan_free(struct yonder_move_plan *plan)
 {
-	struct yonder_tenant *tenant, *next_tenant;
-	struct yonder_step *step, *next_step;
+	struct yonder_planned_object *object, *next_object;
+	struct yonder_planned_move *move, *next_move;
 
 	if (!plan)
 		return;
-	list_for_each_entry_safe(step, next_step, &plan->steps, node)
-		kfree(step);
-	list_for_each_entry_safe(tenant, next_tenant, &plan->tenants, node)
-		kfree(tenant);
+	list_for_each_entry_safe(move, next_move, &plan->moves, node)
+		kfree(move);
+	list_for_each_entry_safe(object, next_object, &plan->objects, node)
+		kfree(object);
 	if (plan->members)
 		yonder_members_put(plan->members);
 	kfree(plan);

@@ -7,44 +7,44 @@
  * private flag keeps it in the cache. A worker makes it dirty again once writing
  * it can succeed, or will fail for good.
  *
- * So the kernel no longer slows those who add to them, and yonder_kept_throttle()
+ * So the kernel no longer slows those who add to them, and yonder_deferred_throttle()
  * has to.
  */
-#ifndef _YONDER_FS_KEPT_H
-#define _YONDER_FS_KEPT_H
+#ifndef _YONDER_REGION_DEFERRED_H
+#define _YONDER_REGION_DEFERRED_H
 
 #include <linux/pagemap.h>
 
 #include "region/private.h"
 
-void yonder_kept_init(struct yonder_region *region);
+void yonder_deferred_init(struct yonder_region *region);
 /* None may be left. */
-void yonder_kept_destroy(struct yonder_region *region);
+void yonder_deferred_destroy(struct yonder_region *region);
 
 /* Keep @folio, whose write-back has timed out and is about to end. Process context. */
-void yonder_keep(struct yonder_region *region, struct folio *folio);
+void yonder_defer_folio(struct yonder_region *region, struct folio *folio);
 
 /*
  * A search for unwritten data looks at dirty folios and then at kept ones, and so
  * would miss one that went back in between. It therefore takes a cookie first.
- * yonder_kept_since() tells whether any page from @first to @last is kept, or may
+ * yonder_deferred_since() tells whether any page from @first to @last is kept, or may
  * have been since then.
  */
-unsigned int yonder_kept_cookie(struct yonder_region *region);
-bool yonder_kept_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
-		       unsigned int cookie);
+unsigned int yonder_deferred_cookie(struct yonder_region *region);
+bool yonder_deferred_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
+			   unsigned int cookie);
 
 /* These wait killably, and give zero, -ETIMEDOUT or -EINTR. */
 
 /* Wait until no page from @first to @last is kept. */
-int yonder_kept_wait(struct yonder_region *region, pgoff_t first, pgoff_t last, u64 deadline);
+int yonder_deferred_wait(struct yonder_region *region, pgoff_t first, pgoff_t last, u64 deadline);
 /* Wait until no page of any region is kept. */
-int yonder_kept_wait_all(u64 deadline);
+int yonder_deferred_wait_all(u64 deadline);
 
 /*
  * Call before making the page at @offset dirty. If this host keeps many pages
  * already, it waits for that page's server. Fails like yonder_object_enter().
  */
-int yonder_kept_throttle(struct yonder_region *region, u64 offset);
+int yonder_deferred_throttle(struct yonder_region *region, u64 offset);
 
-#endif /* _YONDER_FS_KEPT_H */
+#endif /* _YONDER_REGION_DEFERRED_H */

@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 
 #include "admin/catalog.h"
-#include "admin/survey.h"
+#include "admin/list.h"
 #include "alloc/space.h"
 #include "cluster/sync.h"
 #include "object/segment.h"
@@ -13,7 +13,7 @@
 #define OBJECTS_MAX	65536
 #define HOLDERS_MAX	65536
 
-struct survey {
+struct usage {
 	u64 id;
 	u64 deadline;
 	unsigned int nr;
@@ -22,18 +22,18 @@ struct survey {
 
 static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 {
-	struct survey *survey = arg;
-	struct yonder_share *share = survey->shares;
+	struct usage *usage = arg;
+	struct yonder_share *share = usage->shares;
 	struct yonder_peer peer;
 	int err;
 
-	while (share < survey->shares + survey->nr &&
+	while (share < usage->shares + usage->nr &&
 	       share->server_id != le64_to_cpu(segment->server.id))
 		share++;
-	if (share == survey->shares + survey->nr) {
-		if (survey->nr == YONDER_SHARES_MAX)
+	if (share == usage->shares + usage->nr) {
+		if (usage->nr == YONDER_SHARES_MAX)
 			return -E2BIG;
-		survey->nr++;
+		usage->nr++;
 		share->server_id = le64_to_cpu(segment->server.id);
 		err = yonder_peer_find(&segment->server, &peer);
 		share->health = !err || err == -EIO ? YONDER_HEALTH_LOST :
@@ -47,13 +47,13 @@ static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 	return 0;
 }
 
-static int count_table(struct survey *survey, const struct yonder_descriptor *desc, char *why)
+static int count_table(struct usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	struct yonder_peer home;
 	int err;
 
 	err = yonder_peer_find(&desc->home, &home) ?:
-	      yonder_table_walk(&home, survey->id, survey->deadline, count_segment, survey);
+	      yonder_table_walk(&home, usage->id, usage->deadline, count_segment, usage);
 	yonder_peer_put(&home);
 	if (err == -EIDRM)
 		return yonder_why(why, -ENOENT, "'%s' has been dropped", desc->info.name);
@@ -64,10 +64,10 @@ static int count_table(struct survey *survey, const struct yonder_descriptor *de
 }
 
 /* With no table to go by, ask a server how many segments it holds. */
-static u32 count_keys(struct survey *survey, const struct yonder_peer *peer)
+static u32 count_keys(struct usage *usage, const struct yonder_peer *peer)
 {
-	struct yonder_wire_page page = { .object = cpu_to_le64(survey->id) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &page, survey->deadline);
+	struct yonder_wire_page page = { .object = cpu_to_le64(usage->id) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &page, usage->deadline);
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
 	u32 count, total = 0;
 
@@ -84,36 +84,36 @@ static u32 count_keys(struct survey *survey, const struct yonder_peer *peer)
 }
 
 /* A share counts as lost until its server has owned up to it. */
-static void ask_holder(struct survey *survey, const struct yonder_peer *peer, bool orphan)
+static void ask_holder(struct usage *usage, const struct yonder_peer *peer, bool orphan)
 {
-	struct yonder_wire_name key = { .object = cpu_to_le64(survey->id) };
-	struct yonder_share *share = survey->shares;
+	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
+	struct yonder_share *share = usage->shares;
 	struct yonder_wire_object found;
 	int err;
 
-	while (share < survey->shares + survey->nr && share->server_id != peer->id)
+	while (share < usage->shares + usage->nr && share->server_id != peer->id)
 		share++;
-	if (share == survey->shares + survey->nr && !orphan)
+	if (share == usage->shares + usage->nr && !orphan)
 		return;
 
-	err = yonder_peer_lookup(peer, &key, &found, survey->deadline, NULL);
+	err = yonder_peer_lookup(peer, &key, &found, usage->deadline, NULL);
 	if (err) {
 		if (!orphan && err != -ENOENT && err != -EREMOTE)
 			share->health = YONDER_HEALTH_UNREACHABLE;
 		return;
 	}
 	if (orphan) {
-		survey->nr++;
+		usage->nr++;
 		strscpy(share->addr, peer->server->name, sizeof(share->addr));
 		share->server_id = peer->id;
-		share->segments = count_keys(survey, peer);
+		share->segments = count_keys(usage, peer);
 		share->segment_bytes = le64_to_cpu(found.local_bytes);
 	}
 	share->health = YONDER_HEALTH_OK;
 	share->remote_bytes = le64_to_cpu(found.local_allocated);
 }
 
-static int gather(struct survey *survey, const struct yonder_descriptor *desc, char *why)
+static int collect_shares(struct usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_object *object;
@@ -122,13 +122,13 @@ static int gather(struct survey *survey, const struct yonder_descriptor *desc, c
 	int err = 0;
 
 	/* The servers count what this host has stashed as in use. */
-	object = yonder_object_by_id(survey->id);
+	object = yonder_object_by_id(usage->id);
 	if (object) {
-		err = yonder_space_return(object, survey->deadline);
+		err = yonder_space_return(object, usage->deadline);
 		yonder_object_put(object);
 	}
 	if (!err && !orphan)
-		err = count_table(survey, desc, why);
+		err = count_table(usage, desc, why);
 	if (err)
 		return err;
 
@@ -136,27 +136,27 @@ static int gather(struct survey *survey, const struct yonder_descriptor *desc, c
 	if (!members)
 		return -ENOMEM;
 	yonder_for_each_peer(peer, members)
-		ask_holder(survey, peer, orphan);
+		ask_holder(usage, peer, orphan);
 	yonder_members_put(members);
 	return 0;
 }
 
-int yonder_survey_shares(struct yonder_descriptor *desc,
-			 int (*emit)(const void *share, void *arg), void *arg, char *why)
+int yonder_list_shares(struct yonder_descriptor *desc,
+		       int (*emit)(const void *share, void *arg), void *arg, char *why)
 {
-	struct survey *survey = kvzalloc(sizeof(*survey), GFP_KERNEL_ACCOUNT);
+	struct usage *usage = kvzalloc(sizeof(*usage), GFP_KERNEL_ACCOUNT);
 	struct yonder_object_info *info = &desc->info;
 	struct yonder_share *share;
 	int err;
 
-	if (!survey)
+	if (!usage)
 		return -ENOMEM;
-	survey->id = info->id;
-	survey->deadline = yonder_io_deadline();
-	err = gather(survey, desc, why);
+	usage->id = info->id;
+	usage->deadline = yonder_io_deadline();
+	err = collect_shares(usage, desc, why);
 	if (err || info->health == YONDER_HEALTH_UNREACHABLE)
 		info->flags |= YONDER_OBJECT_NO_USAGE;
-	for (share = survey->shares; !err && share < survey->shares + survey->nr; share++) {
+	for (share = usage->shares; !err && share < usage->shares + usage->nr; share++) {
 		info->segments += share->segments;
 		info->segment_bytes += share->segment_bytes;
 		info->remote_bytes += share->remote_bytes;
@@ -167,12 +167,12 @@ int yonder_survey_shares(struct yonder_descriptor *desc,
 		if (emit)
 			err = emit(share, arg);
 	}
-	kvfree(survey);
+	kvfree(usage);
 	return err;
 }
 
-int yonder_survey_holders(const struct yonder_descriptor *desc,
-			  int (*emit)(const void *holder, void *arg), void *arg, char *why)
+int yonder_list_holders(const struct yonder_descriptor *desc,
+			int (*emit)(const void *holder, void *arg), void *arg, char *why)
 {
 	struct yonder_wire_page page = { .object = cpu_to_le64(desc->info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEASES, &page, yonder_io_deadline());
@@ -257,7 +257,7 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 
 	if (desc->info.health != YONDER_HEALTH_OK)
 		yonder_descriptor_orphan(desc);
-	err = yonder_survey_shares(desc, NULL, NULL, NULL);
+	err = yonder_list_shares(desc, NULL, NULL, NULL);
 	if (err == -ENOENT)
 		return 0;
 	if (err == -EHOSTDOWN)
@@ -267,8 +267,8 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 	return emit(&desc->info, arg);
 }
 
-int yonder_survey_objects(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
-			  bool *partial, char *why)
+int yonder_list_objects(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
+			bool *partial, char *why)
 {
 	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);
 	struct listed *entry, *next;

@@ -11,12 +11,12 @@
 
 #include "base/compat.h"
 #include "base/deadline.h"
-#include "region/dax/access.h"
-#include "region/fs/cache.h"
+#include "region/cache.h"
+#include "region/deferred.h"
+#include "region/fs/dax.h"
 #include "region/fs/file.h"
-#include "region/fs/kept.h"
 
-#define GATHER_RUNS	32
+#define GATHER_IOS	32
 
 /* The kernel asks again for a folio that it failed to get. That gets this long. */
 #define SECOND_TRY_MS	1000
@@ -28,7 +28,7 @@ static struct vfsmount *mount;
 static DECLARE_COMPLETION(unmounted);
 
 /* Adjacent folios in one transfer. Their locks, or write-back flags, keep the region alive. */
-struct run {
+struct folio_io {
 	struct list_head node;
 	struct yonder_transfer transfer;
 	struct scatterlist sg[];
@@ -42,9 +42,9 @@ struct gather {
 	u32 len;
 	u32 nr;
 	struct folio *folios[YONDER_STRIPE / PAGE_SIZE];
-	struct list_head runs;
-	u32 nr_runs;
-	u32 run_bytes;
+	struct list_head ios;
+	u32 nr_ios;
+	u32 io_bytes;
 };
 
 static struct yonder_region *region_of(struct address_space *mapping)
@@ -52,55 +52,56 @@ static struct yonder_region *region_of(struct address_space *mapping)
 	return mapping->host->i_private;
 }
 
-static atomic_t *claim_slot(struct yonder_region *region, u64 offset)
+static atomic_t *stripe_lock_of(struct yonder_region *region, u64 offset)
 {
-	return &region->claims[hash_64(offset / YONDER_STRIPE, ilog2(YONDER_CLAIM_SLOTS))];
+	return &region->stripe_locks[hash_64(offset / YONDER_STRIPE, ilog2(YONDER_STRIPE_LOCKS))];
 }
 
-int yonder_claims_yield(struct yonder_region *region)
+int yonder_stripe_locks_yield(struct yonder_region *region)
 {
-	return wait_event_killable(region->claim_wq,
-				   !atomic_read(&region->claim_waiters)) ? -EINTR : 0;
+	return wait_event_killable(region->stripe_wq,
+				   !atomic_read(&region->stripe_waiters)) ? -EINTR : 0;
 }
 
-void yonder_claim_take(struct yonder_region *region, u64 offset)
+void yonder_stripe_lock(struct yonder_region *region, u64 offset)
 {
-	atomic_inc(claim_slot(region, offset));
-	smp_mb__after_atomic(); /* Then look at the cache. Pairs with yonder_claimed(). */
+	atomic_inc(stripe_lock_of(region, offset));
+	smp_mb__after_atomic(); /* Then look at the cache. Pairs with yonder_stripe_is_locked(). */
 }
 
-void yonder_claim_drop(struct yonder_region *region, u64 offset)
+void yonder_stripe_unlock(struct yonder_region *region, u64 offset)
 {
-	if (atomic_dec_and_test(claim_slot(region, offset)) && atomic_read(&region->claim_waiters))
-		wake_up_all(&region->claim_wq);
+	if (atomic_dec_and_test(stripe_lock_of(region, offset)) &&
+	    atomic_read(&region->stripe_waiters))
+		wake_up_all(&region->stripe_wq);
 }
 
-bool yonder_claimed(struct yonder_region *region, u64 offset)
+bool yonder_stripe_is_locked(struct yonder_region *region, u64 offset)
 {
-	smp_mb(); /* The folio is in the cache. Pairs with yonder_claim_take(). */
-	return atomic_read_acquire(claim_slot(region, offset));
+	smp_mb(); /* The folio is in the cache. Pairs with yonder_stripe_lock(). */
+	return atomic_read_acquire(stripe_lock_of(region, offset));
 }
 
-int yonder_claim_wait(struct yonder_region *region, u64 offset)
+int yonder_stripe_wait_unlocked(struct yonder_region *region, u64 offset)
 {
 	int err;
 
-	atomic_inc(&region->claim_waiters);
-	err = wait_event_killable(region->claim_wq, !yonder_claimed(region, offset));
-	if (atomic_dec_and_test(&region->claim_waiters))
-		wake_up_all(&region->claim_wq);
+	atomic_inc(&region->stripe_waiters);
+	err = wait_event_killable(region->stripe_wq, !yonder_stripe_is_locked(region, offset));
+	if (atomic_dec_and_test(&region->stripe_waiters))
+		wake_up_all(&region->stripe_wq);
 	return err ? -EINTR : 0;
 }
 
 static void read_end(struct yonder_transfer *transfer, int status)
 {
-	struct run *run = container_of(transfer, struct run, transfer);
+	struct folio_io *io = container_of(transfer, struct folio_io, transfer);
 	u32 i;
 
 	if (status == -ETIMEDOUT)
 		WRITE_ONCE(transfer->region->timed_out, ktime_get_boottime_ns());
 	for (i = 0; i < transfer->nents; i++) {
-		struct folio *folio = page_folio(sg_page(&run->sg[i]));
+		struct folio *folio = page_folio(sg_page(&io->sg[i]));
 
 		if (!status) {
 			flush_dcache_folio(folio);
@@ -108,13 +109,13 @@ static void read_end(struct yonder_transfer *transfer, int status)
 		}
 		folio_unlock(folio);
 	}
-	kfree(run);
+	kfree(io);
 }
 
 /* What timed out may yet be stored, so it is kept. That status comes from a worker. */
 static void write_end(struct yonder_transfer *transfer, int status)
 {
-	struct run *run = container_of(transfer, struct run, transfer);
+	struct folio_io *io = container_of(transfer, struct folio_io, transfer);
 	struct yonder_region *region = transfer->region;
 	u32 i;
 
@@ -126,22 +127,22 @@ static void write_end(struct yonder_transfer *transfer, int status)
 				   ERR_PTR(status));
 	}
 	for (i = 0; i < transfer->nents; i++) {
-		struct folio *folio = page_folio(sg_page(&run->sg[i]));
+		struct folio *folio = page_folio(sg_page(&io->sg[i]));
 
 		if (status == -ETIMEDOUT)
-			yonder_keep(region, folio);
+			yonder_defer_folio(region, folio);
 		folio_end_writeback(folio);
 	}
-	kfree(run);
+	kfree(io);
 }
 
 static void gather_init(struct gather *gather, enum yonder_transfer_op op)
 {
 	gather->op = op;
 	gather->nr = 0;
-	gather->nr_runs = 0;
-	gather->run_bytes = 0;
-	INIT_LIST_HEAD(&gather->runs);
+	gather->nr_ios = 0;
+	gather->io_bytes = 0;
+	INIT_LIST_HEAD(&gather->ios);
 }
 
 static u64 gather_deadline(const struct gather *gather)
@@ -160,45 +161,45 @@ static void gather_seal(struct gather *gather)
 {
 	bool reading = gather->op == YONDER_TRANSFER_READ;
 	u32 i, left = gather->len;
-	struct run *run;
+	struct folio_io *io;
 
-	run = kmalloc(struct_size(run, sg, gather->nr), GFP_NOFS | __GFP_NOFAIL);
-	sg_init_table(run->sg, gather->nr);
+	io = kmalloc(struct_size(io, sg, gather->nr), GFP_NOFS | __GFP_NOFAIL);
+	sg_init_table(io->sg, gather->nr);
 	for (i = 0; i < gather->nr; i++) {
 		u32 len = min_t(u32, folio_size(gather->folios[i]), left);
 
-		sg_set_page(&run->sg[i], folio_page(gather->folios[i], 0), len, 0);
+		sg_set_page(&io->sg[i], folio_page(gather->folios[i], 0), len, 0);
 		left -= len;
 	}
-	run->transfer = (struct yonder_transfer) {
+	io->transfer = (struct yonder_transfer) {
 		.op = gather->op,
 		.offset = gather->offset,
 		.len = gather->len,
 		.nents = gather->nr,
-		.sg = run->sg,
+		.sg = io->sg,
 		.deadline = gather_deadline(gather),
 		.end = reading ? read_end : write_end,
 	};
 	yonder_region_count(gather->region, reading ? YONDER_REGION_STAT_PAGES_READ :
 			    YONDER_REGION_STAT_PAGES_WRITTEN, DIV_ROUND_UP(gather->len, PAGE_SIZE));
-	list_add_tail(&run->node, &gather->runs);
-	gather->nr_runs++;
-	gather->run_bytes += gather->len;
+	list_add_tail(&io->node, &gather->ios);
+	gather->nr_ios++;
+	gather->io_bytes += gather->len;
 	gather->nr = 0;
 }
 
 static void gather_submit(struct gather *gather)
 {
 	struct yonder_plug plug;
-	struct run *run, *next;
+	struct folio_io *io, *next;
 
 	if (gather->nr)
 		gather_seal(gather);
 	yonder_plug_init(&plug);
-	list_for_each_entry_safe(run, next, &gather->runs, node)
-		yonder_transfer_submit(gather->region, &run->transfer, &plug);
+	list_for_each_entry_safe(io, next, &gather->ios, node)
+		yonder_transfer_submit(gather->region, &io->transfer, &plug);
 	/* A read this short is no guess: a task is about to wait for it. */
-	if (gather->op == YONDER_TRANSFER_READ && gather->run_bytes <= SZ_64K)
+	if (gather->op == YONDER_TRANSFER_READ && gather->io_bytes <= SZ_64K)
 		yonder_unplug_and_poll(&plug);
 	else
 		yonder_unplug(&plug);
@@ -219,7 +220,7 @@ static void gather_add(struct gather *gather, struct folio *folio)
 	if (gather->nr &&
 	    (offset != gather->offset + gather->len || IS_ALIGNED(offset, YONDER_STRIPE))) {
 		gather_seal(gather);
-		if (gather->nr_runs == GATHER_RUNS || gather->run_bytes >= YONDER_STRIPE)
+		if (gather->nr_ios == GATHER_IOS || gather->io_bytes >= YONDER_STRIPE)
 			gather_submit(gather);
 	}
 	if (!gather->nr) {
@@ -236,9 +237,9 @@ static int region_read_folio(struct file *file, struct folio *folio)
 	u64 offset = folio_pos(folio);
 	struct gather gather;
 
-	if (yonder_claimed(region, offset)) {
+	if (yonder_stripe_is_locked(region, offset)) {
 		folio_unlock(folio);
-		return yonder_claim_wait(region, offset) ?: AOP_TRUNCATED_PAGE;
+		return yonder_stripe_wait_unlocked(region, offset) ?: AOP_TRUNCATED_PAGE;
 	}
 	gather_init(&gather, YONDER_TRANSFER_READ);
 	gather_add(&gather, folio);
@@ -256,7 +257,7 @@ static bool worth_reading(struct yonder_region *region, struct readahead_control
 		advice = yonder_advice_at(yonder_file_advice(rac->file), offset >> PAGE_SHIFT,
 					  &first, &last);
 	return advice != YONDER_ADVICE_RANDOM && advice != YONDER_ADVICE_OVERWRITE &&
-	       !yonder_claimed(region, offset) && yonder_far(region, offset);
+	       !yonder_stripe_is_locked(region, offset) && yonder_region_cacheable(region, offset);
 }
 
 static void region_readahead(struct readahead_control *rac)
@@ -386,13 +387,13 @@ int yonder_cache_write_back_by(struct yonder_region *region, u64 start, u64 end,
 	last = (end - 1) >> PAGE_SHIFT;
 
 	do {
-		cookie = yonder_kept_cookie(region);
+		cookie = yonder_deferred_cookie(region);
 		err = write_once(mapping, start, end);
 		if (err)
 			return err;
-		if (!yonder_kept_since(region, first, last, cookie))
+		if (!yonder_deferred_since(region, first, last, cookie))
 			return atomic_read(&region->failed_writes) == failures ? 0 : -EIO;
-		err = yonder_kept_wait(region, first, last, deadline);
+		err = yonder_deferred_wait(region, first, last, deadline);
 	} while (!err);
 	return err;
 }
@@ -406,16 +407,16 @@ int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end)
 
 bool yonder_cache_unwritten(struct yonder_region *region, u64 start, u64 end)
 {
-	unsigned int cookie = yonder_kept_cookie(region);
+	unsigned int cookie = yonder_deferred_cookie(region);
 
 	return filemap_range_needs_writeback(region->inode->i_mapping, start, end - 1) ||
-	       yonder_kept_since(region, start >> PAGE_SHIFT, (end - 1) >> PAGE_SHIFT, cookie);
+	       yonder_deferred_since(region, start >> PAGE_SHIFT, (end - 1) >> PAGE_SHIFT, cookie);
 }
 
 bool yonder_cache_clean(struct yonder_region *region)
 {
 	struct address_space *mapping = region->inode->i_mapping;
-	unsigned int cookie = yonder_kept_cookie(region);
+	unsigned int cookie = yonder_deferred_cookie(region);
 	bool unwritten;
 
 	/* A folio changes the one tag for the other under this lock. */
@@ -423,7 +424,7 @@ bool yonder_cache_clean(struct yonder_region *region)
 	unwritten = mapping_tagged(mapping, PAGECACHE_TAG_DIRTY) ||
 		    mapping_tagged(mapping, PAGECACHE_TAG_WRITEBACK);
 	xa_unlock_irq(&mapping->i_pages);
-	return !unwritten && !yonder_kept_since(region, 0, ULONG_MAX, cookie);
+	return !unwritten && !yonder_deferred_since(region, 0, ULONG_MAX, cookie);
 }
 
 int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end)
@@ -451,7 +452,7 @@ void yonder_cache_discard(struct yonder_region *region)
 	truncate_inode_pages(region->inode->i_mapping, 0);
 }
 
-void yonder_cache_lapse(struct yonder_region *region)
+void yonder_cache_unmap(struct yonder_region *region)
 {
 	unmap_mapping_range(region->inode->i_mapping, 0, 0, 0);
 	/* This locks each folio, so it also catches a fault that had passed its check. */
@@ -506,14 +507,14 @@ int yonder_cache_attach(struct yonder_region *region)
 
 	region->inode = inode;
 	mt_init_flags(&region->advice, MT_FLAGS_USE_RCU);
-	init_waitqueue_head(&region->claim_wq);
-	yonder_kept_init(region);
+	init_waitqueue_head(&region->stripe_wq);
+	yonder_deferred_init(region);
 	return 0;
 }
 
 void yonder_cache_detach(struct yonder_region *region)
 {
-	yonder_kept_destroy(region);
+	yonder_deferred_destroy(region);
 	iput(region->inode);
 }
 
@@ -524,7 +525,7 @@ static int region_sync_fs(struct super_block *sb, int wait)
 
 	if (!wait)
 		return 0;
-	err = yonder_kept_wait_all(yonder_io_deadline());
+	err = yonder_deferred_wait_all(yonder_io_deadline());
 	if (!err)
 		sync_inodes_sb(sb);
 	return err;

@@ -3,30 +3,30 @@
 #include <linux/writeback.h>
 
 #include "base/deadline.h"
-#include "region/fs/cache.h"
-#include "region/fs/kept.h"
+#include "region/cache.h"
+#include "region/deferred.h"
 
 #define RETRY_DELAY	(HZ / 10)
 
 /* With no more pages kept on this host, a write to an absent server need not wait. */
 #define THROTTLE_PAGES	(SZ_1M / PAGE_SIZE)
 
-static atomic_long_t kept_pages;
+static atomic_long_t deferred_pages;
 static DECLARE_WAIT_QUEUE_HEAD(restored_wq);
 
-void yonder_keep(struct yonder_region *region, struct folio *folio)
+void yonder_defer_folio(struct yonder_region *region, struct folio *folio)
 {
 	int ret;
 
-	xa_lock(&region->kept);
-	ret = __xa_insert(&region->kept, folio->index, folio, GFP_NOWAIT | __GFP_NOWARN);
+	xa_lock(&region->deferred);
+	ret = __xa_insert(&region->deferred, folio->index, folio, GFP_NOWAIT | __GFP_NOWARN);
 	if (!ret) {
 		/* Migration allows for the private data's reference, but not for this one. */
 		folio_get(folio);
 		folio_attach_private(folio, region);
-		atomic_long_add(folio_nr_pages(folio), &kept_pages);
+		atomic_long_add(folio_nr_pages(folio), &deferred_pages);
 	}
-	xa_unlock(&region->kept);
+	xa_unlock(&region->deferred);
 
 	if (ret == -ENOMEM) {
 		filemap_dirty_folio(folio->mapping, folio);
@@ -41,12 +41,12 @@ static void restore(struct yonder_region *region, struct folio *folio)
 	folio_lock(folio);
 	folio_mark_dirty(folio);
 
-	xa_lock(&region->kept);
+	xa_lock(&region->deferred);
 	atomic_inc(&region->restores);
-	__xa_erase(&region->kept, folio->index);
-	atomic_long_sub(folio_nr_pages(folio), &kept_pages);
+	__xa_erase(&region->deferred, folio->index);
+	atomic_long_sub(folio_nr_pages(folio), &deferred_pages);
 	folio_detach_private(folio);
-	xa_unlock(&region->kept);
+	xa_unlock(&region->deferred);
 	folio_unlock(folio);
 	folio_put(folio);
 }
@@ -54,14 +54,14 @@ static void restore(struct yonder_region *region, struct folio *folio)
 static void restore_work(struct work_struct *work)
 {
 	struct yonder_region *region = container_of(work, struct yonder_region, restore_work.work);
-	struct yonder_absent absent = {};
+	struct yonder_unreachable unreachable = {};
 	u64 deadline = yonder_io_deadline();
 	bool restored = false;
 	struct folio *folio;
 	unsigned long index;
 
-	xa_for_each(&region->kept, index, folio) {
-		int ret = yonder_region_try_reach(region, folio_pos(folio), &absent, deadline);
+	xa_for_each(&region->deferred, index, folio) {
+		int ret = yonder_region_try_reach(region, folio_pos(folio), &unreachable, deadline);
 
 		if (ret != -EAGAIN) {
 			restore(region, folio);
@@ -75,62 +75,62 @@ static void restore_work(struct work_struct *work)
 		filemap_flush(region->inode->i_mapping);
 		wake_up_all(&restored_wq);
 	}
-	if (!xa_empty(&region->kept))
+	if (!xa_empty(&region->deferred))
 		queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
 }
 
-static bool any_kept(struct yonder_region *region, pgoff_t first, pgoff_t last)
+static bool any_deferred(struct yonder_region *region, pgoff_t first, pgoff_t last)
 {
 	/* A folio is filed under its first page. */
 	first = round_down(first, YONDER_FOLIO_PAGES);
-	return xa_find(&region->kept, &first, last, XA_PRESENT);
+	return xa_find(&region->deferred, &first, last, XA_PRESENT);
 }
 
-unsigned int yonder_kept_cookie(struct yonder_region *region)
+unsigned int yonder_deferred_cookie(struct yonder_region *region)
 {
 	return atomic_read_acquire(&region->restores);
 }
 
-bool yonder_kept_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
-		       unsigned int cookie)
+bool yonder_deferred_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
+			   unsigned int cookie)
 {
-	bool kept;
+	bool deferred;
 
-	xa_lock(&region->kept);
-	kept = any_kept(region, first, last) || yonder_kept_cookie(region) != cookie;
-	xa_unlock(&region->kept);
-	return kept;
+	xa_lock(&region->deferred);
+	deferred = any_deferred(region, first, last) || yonder_deferred_cookie(region) != cookie;
+	xa_unlock(&region->deferred);
+	return deferred;
 }
 
-int yonder_kept_wait(struct yonder_region *region, pgoff_t first, pgoff_t last, u64 deadline)
+int yonder_deferred_wait(struct yonder_region *region, pgoff_t first, pgoff_t last, u64 deadline)
 {
 	long left = yonder_jiffies_until(deadline);
 
 	if (left)
-		left = wait_event_killable_timeout(restored_wq, !any_kept(region, first, last),
+		left = wait_event_killable_timeout(restored_wq, !any_deferred(region, first, last),
 						   left);
 	return yonder_wait_result(left);
 }
 
-int yonder_kept_wait_all(u64 deadline)
+int yonder_deferred_wait_all(u64 deadline)
 {
 	long left = yonder_jiffies_until(deadline);
 
-	left = wait_event_killable_timeout(restored_wq, !atomic_long_read(&kept_pages), left);
+	left = wait_event_killable_timeout(restored_wq, !atomic_long_read(&deferred_pages), left);
 	return yonder_wait_result(left);
 }
 
-int yonder_kept_throttle(struct yonder_region *region, u64 offset)
+int yonder_deferred_throttle(struct yonder_region *region, u64 offset)
 {
 	u64 deadline = 0;
 	int ret;
 
-	while (unlikely(atomic_long_read(&kept_pages) > THROTTLE_PAGES)) {
-		struct yonder_absent absent = {};
+	while (unlikely(atomic_long_read(&deferred_pages) > THROTTLE_PAGES)) {
+		struct yonder_unreachable unreachable = {};
 
 		if (!deadline)
 			deadline = yonder_io_deadline();
-		ret = yonder_region_try_reach(region, offset, &absent, deadline);
+		ret = yonder_region_try_reach(region, offset, &unreachable, deadline);
 		if (ret != -EAGAIN)
 			return ret;
 		ret = yonder_object_nap(region->object, deadline);
@@ -140,14 +140,14 @@ int yonder_kept_throttle(struct yonder_region *region, u64 offset)
 	return 0;
 }
 
-void yonder_kept_init(struct yonder_region *region)
+void yonder_deferred_init(struct yonder_region *region)
 {
-	xa_init(&region->kept);
+	xa_init(&region->deferred);
 	INIT_DELAYED_WORK(&region->restore_work, restore_work);
 }
 
-void yonder_kept_destroy(struct yonder_region *region)
+void yonder_deferred_destroy(struct yonder_region *region)
 {
 	cancel_delayed_work_sync(&region->restore_work);
-	WARN_ON_ONCE(!xa_empty(&region->kept));
+	WARN_ON_ONCE(!xa_empty(&region->deferred));
 }
