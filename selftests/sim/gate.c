@@ -201,7 +201,7 @@ u32 object_activity(struct yonder_object *object)
 static bool is_seizer(const struct yonder_object *object)
 {
 	return object->home && object->home->session &&
-	       leases.seizer == object->home->session->holder;
+	       leases.locker == object->home->session->holder;
 }
 
 static int quiesce_all(struct yonder_object *object, u64 deadline)
@@ -211,7 +211,7 @@ static int quiesce_all(struct yonder_object *object, u64 deadline)
 	if (error)
 		return error;
 	do
-		error = lease_seize(&leases, object->home->session->holder);
+		error = lease_lock_exclusive(&leases, object->home->session->holder);
 	while (ask_again(object, &error, deadline));
 	return error;
 }
@@ -222,7 +222,7 @@ static void end_seizure(struct yonder_object *object)
 	object->seized = false;
 	object->seizer_inside = false;
 	if (is_seizer(object))
-		lease_release(&leases, object->home->session->holder);
+		lease_unlock_exclusive(&leases, object->home->session->holder);
 	home_run(true);
 	fibers_wake(&object->host->changed);
 }

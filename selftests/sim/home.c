@@ -25,7 +25,7 @@ void home_run(bool progress)
 {
 	struct session *session;
 
-	event_set(&timer, lease_run(&leases, now));
+	event_set(&timer, lease_poll(&leases, now));
 	if (progress)
 		list_for_each_entry(session, &sessions, node)
 			fibers_wake(&session->link->host->changed);

@@ -107,7 +107,7 @@ static bool is_over(const struct yonder_object *object)
 static void reopen(struct yonder_object *object, struct link *home)
 {
 	while (!is_over(object) && link_carry(home, NEVER)) {
-		if (leases.seizer) {
+		if (leases.locker) {
 			fiber_wait(&object->host->changed, now + config.term / 4);
 			continue;
 		}

@@ -9,7 +9,7 @@ cd "$(dirname "$0")/../.."
 
 SIM=build/selftests/sim/sim
 INDEX=kernel/index
-SERVER=userspace/server/core
+SERVER=userspace/server
 wanted=" $* " number=0 result=0
 
 scratch=$(mktemp -d)
@@ -104,11 +104,11 @@ mutant forgetting-on-graft $INDEX/ops/load.c '/^\tyonder_forget_leaf(task);/d'
 # Crashes
 mutant redo $INDEX/engine/io.c 's/if (len <= packet)/if (1)/'
 mutant header-last $INDEX/engine/io.c 's/if (header_goes_last(task, buf, len))/if (0)/'
-mutant redo-checksum $SERVER/fence.c 's/== redo_sum(redo)/!= 0/'
+mutant redo-checksum $SERVER/session/fence.c 's/== redo_sum(redo)/!= 0/'
 mutant retiring-redo $INDEX/engine/io.c '/emit_write(.*words->zero/,+1d'
-mutant fencing-before-unlock $SERVER/fence.c \
+mutant fencing-before-unlock $SERVER/session/fence.c \
 	's/^\tfence->ops->disconnect(fence);/\tfence_free_locks(fence);\n&/'
-mutant replay-before-unlock $SERVER/fence.c \
+mutant replay-before-unlock $SERVER/session/fence.c \
 	's/^\tfence->ops->disconnect(fence);/&\n\tfence_free_locks(fence);/'
 
 # Killed callers
@@ -116,9 +116,9 @@ mutant abandoning $INDEX/engine/op.h 's/if (unlikely(READ_ONCE(task->batch->aban
 mutant awaiting-commits $INDEX/engine/op.h '/WRITE_ONCE(task->committing, true);/d'
 
 # Leases and the cache
-mutant lease-expiry-at-home $SERVER/lease.c 's/if (now < ghost->expires)/if (0)/'
+mutant lease-expiry-at-home $SERVER/home/lease.c 's/if (now < lost->expires)/if (0)/'
 elusive lease-expiry-at-holder $INDEX/engine/engine.c 's/batch->valid = .*/batch->valid = true;/'
-mutant fencing-everywhere $SERVER/lease.c 's/if (!may_write(table, ghost))/if (1)/'
+mutant fencing-everywhere $SERVER/home/lease.c 's/if (!may_write(table, lost))/if (1)/'
 mutant lease-epoch $INDEX/cache/node_cache.c 's/seed ^ epoch/seed/'
 mutant edge-leaves $INDEX/tree/walk.c 's/!yonder_held_covers(lease, fences)/0/'
 elusive lease-for-inner-nodes $INDEX/tree/walk.c 's/if (!walk_find_lease(task))/if (!walk->goal \&\& !walk_find_lease(task))/'

@@ -6,8 +6,8 @@
 #ifndef _SIM_SERVER_H
 #define _SIM_SERVER_H
 
-#include "core/extent.h"
-#include "core/lease.h"
+#include "util/extent.h"
+#include "home/lease.h"
 #include "offload/serve_lock.h"
 #include "link.h"
 

@@ -1,18 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 # From the bottom up. A layer calls only those before it.
-server-layers := core store offload task control rdma
+server-layers := util store offload task core session segment dax home migrate control rdma
 
 # All of the server that runs without an RDMA device. It reads sizes as the CLI does.
-SERVER_CONTROL_SRCS := $(wildcard $(addprefix userspace/server/,core/*.c control/*.c store/*.c)) \
-	$(wildcard userspace/server/task/*.c) userspace/server/log.c userspace/common/text.c \
-	userspace/server/service.c \
-	$(OFFLOAD_SRCS) $(NODE_SRCS) \
-	kernel/format/member_list.c userspace/common/shim/native.c
+SERVER_CONTROL_SRCS := $(filter-out %/memlock.c, \
+	$(wildcard $(patsubst %,userspace/server/%/*.c,$(filter-out rdma,$(server-layers))))) \
+	$(NODE_SRCS) kernel/format/member_list.c userspace/common/text.c \
+	userspace/common/shim/native.c
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
-	userspace/server/main.c userspace/server/options.c userspace/server/shield.c
+	$(addprefix userspace/server/,main.c options.c util/memlock.c)
 bin/yonderd-cflags := $(SHIM_CFLAGS)
 bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma $(TEXT_LIBS)
 

@@ -11,11 +11,11 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "log.h"
 #include "options.h"
 #include "rdma/transport.h"
-#include "shield.h"
 #include "task/runner.h"
+#include "util/log.h"
+#include "util/memlock.h"
 
 #define SAVE_RETRY_MS	5000
 
@@ -124,11 +124,11 @@ int main(int argc, char **argv)
 		return unload(&options, &store) ? EXIT_TROUBLE : EXIT_SUCCESS;
 	gethostname(options.config.host, sizeof(options.config.host) - 1);
 
-	shield_raise();
+	memlock_protect();
 	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
-	options.config.lockable = shield_lockable(store.size);
-	err = shield_check_memlock(store.size) ?: serve(&options, &store);
+	options.config.lockable = memlock_lendable(store.size);
+	err = memlock_check(store.size) ?: serve(&options, &store);
 	store_close(&store);
 	return err ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

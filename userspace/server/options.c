@@ -13,8 +13,8 @@
 #include <unistd.h>
 #include <linux/minmax.h>
 
-#include "log.h"
 #include "options.h"
+#include "util/log.h"
 
 #define SIZE_LEAST	(1ULL << 20)
 #define SIZE_MOST	(1ULL << 46)

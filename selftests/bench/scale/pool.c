@@ -253,7 +253,7 @@ static void take_notice(struct thread *thread)
 	thread_sleep_until(now + CONTROL_NS / 2);
 	home_messages++;
 	lease_acked(&leases, object->holder, false);
-	lease_run(&leases, now);
+	lease_poll(&leases, now);
 	threads_wake(&askers);
 }
 
@@ -276,7 +276,7 @@ static void notify(struct lease_holder *holder, enum yonder_wire_notice_op op,
 /* The home keeps a request that has to wait, and tries it again after each change. */
 static bool waits(int error)
 {
-	lease_run(&leases, now);
+	lease_poll(&leases, now);
 	if (error == -EAGAIN)
 		thread_wait(&askers);
 	else if (error)

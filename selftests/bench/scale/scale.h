@@ -11,7 +11,7 @@
 #include <linux/string.h>
 #include <yonder/redo.h>
 
-#include "core/lease.h"
+#include "home/lease.h"
 #include "index/tree/tree.h"
 #include "sim/context.h"
 

@@ -11,7 +11,7 @@
 #include <yonder/wire/lease.h>
 
 #include "mock.h"
-#include "server/log.h"
+#include "server/util/log.h"
 
 #define TICK_MS	10
 #define BEAT_MS	1000
@@ -76,7 +76,7 @@ void mock_finish_work(u32 server, enum workqueue_id id)
 	servers[server].due = 0;
 }
 
-static int mock_expose(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+static int mock_reg_mr(struct server *server, u32 device, void *memory, size_t len, u64 addr,
 		       struct registration *key)
 {
 	struct mock_server *mock = to_mock(server);
@@ -86,36 +86,36 @@ static int mock_expose(struct server *server, u32 device, void *memory, size_t l
 	/* As on a ConnectX, the key that was revoked last is the next to be given out. */
 	if (mock->nr_revoked)
 		key->rkey = mock->revoked[--mock->nr_revoked];
-	else if (mock->last_rkey + 1 < WINDOWS)
+	else if (mock->last_rkey + 1 < MRS)
 		key->rkey = ++mock->last_rkey;
 	else
 		return -ENOMEM;
 	require(!((addr ^ (uintptr_t)memory) % SZ_1G));
-	mock->windows[key->rkey] = (struct mock_window){ memory, addr, len, device };
+	mock->mrs[key->rkey] = (struct mock_mr){ memory, addr, len, device };
 	mock->locked += len;
 	mock->most_locked = max(mock->most_locked, mock->locked);
 	return 0;
 }
 
-static int mock_revoke(struct server *server, u32 device, struct registration *key)
+static int mock_dereg_mr(struct server *server, u32 device, struct registration *key)
 {
 	struct mock_server *mock = to_mock(server);
 
-	require(mock->windows[key->rkey].memory && mock->windows[key->rkey].device == device);
+	require(mock->mrs[key->rkey].memory && mock->mrs[key->rkey].device == device);
 	if (mock->stuck_devices & BIT(device))
 		return -EIO;
-	mock->locked -= mock->windows[key->rkey].len;
-	mock->windows[key->rkey] = (struct mock_window){};
+	mock->locked -= mock->mrs[key->rkey].len;
+	mock->mrs[key->rkey] = (struct mock_mr){};
 	mock->revoked[mock->nr_revoked++] = key->rkey;
 	return 0;
 }
 
 static void *reach(u32 server, __le32 rkey, __le64 addr)
 {
-	const struct mock_window *window = &servers[server].windows[le32_to_cpu(rkey)];
-	u64 offset = le64_to_cpu(addr) - window->addr;
+	const struct mock_mr *mr = &servers[server].mrs[le32_to_cpu(rkey)];
+	u64 offset = le64_to_cpu(addr) - mr->addr;
 
-	return offset < window->len ? window->memory + offset : NULL;
+	return offset < mr->len ? mr->memory + offset : NULL;
 }
 
 void *mock_memory(u32 server, const struct yonder_wire_key *key)
@@ -183,8 +183,8 @@ static const struct server_ops mock_ops = {
 	.clock = mock_clock,
 	.start_work = mock_start_work,
 	.wait_work = workqueue_execute,
-	.expose = mock_expose,
-	.revoke = mock_revoke,
+	.reg_mr = mock_reg_mr,
+	.dereg_mr = mock_dereg_mr,
 	.read_locks = mock_read_locks,
 	.free_lock = mock_free_lock,
 	.send = mock_send,
@@ -202,7 +202,7 @@ static bool run_servers(void)
 	for (struct mock_server *mock = servers; mock < servers + SERVERS; mock++) {
 		for (u32 spins = 0; mock->due <= mock_clock(NULL); spins++) {
 			require(spins < 1000);
-			mock->due = server_run(&mock->server);
+			mock->due = server_poll(&mock->server);
 			ran = true;
 		}
 	}
@@ -297,7 +297,7 @@ static void start_relay(struct host *host, struct client *from, const struct mes
 {
 	const struct yonder_wire_relay *relay = (const void *)notice->body;
 	struct client *to = relay->to.addr[0] == '0' ? host->home : host->other;
-	struct errand *slot = host->relays;
+	struct relayed *slot = host->relays;
 
 	if (to->server.id != relay->to.id) {
 		ack(from, notice->header, -ENXIO, false);
@@ -318,7 +318,7 @@ static void finish_relays(struct host *host)
 	struct message reply;
 
 	for (size_t i = 0; i < ARRAY_SIZE(host->relays); i++) {
-		struct errand *slot = &host->relays[i];
+		struct relayed *slot = &host->relays[i];
 
 		if (!slot->from)
 			continue;
@@ -474,9 +474,9 @@ void mock_server_stop(u32 server)
 	server_exit(&mock->server);
 	if (!store_lasts(&mock->store))
 		require(!mock->store.block_map.used && !mock->store.data_map.used);
-	for (u32 rkey = 0; rkey < WINDOWS; rkey++)
-		require(!mock->windows[rkey].memory ||
-			mock->stuck_devices & BIT(mock->windows[rkey].device));
+	for (u32 rkey = 0; rkey < MRS; rkey++)
+		require(!mock->mrs[rkey].memory ||
+			mock->stuck_devices & BIT(mock->mrs[rkey].device));
 	require(!store_save(&mock->store));
 	store_close(&mock->store);
 }

@@ -12,14 +12,14 @@
 #define HOSTS		4
 #define STORE_SIZE	(32 * SZ_1M)
 #define LOCK_GROUPS	2048
-#define WINDOWS		512
+#define MRS		512
 #define TERM_MS		4000
 #define FENCE_MS	5000
 
 #define LE64(n)		cpu_to_le64(n)
 #define LE32(n)		cpu_to_le32(n)
 
-struct mock_window {
+struct mock_mr {
 	void *memory;
 	u64 addr;
 	size_t len;
@@ -39,8 +39,8 @@ struct mock_server {
 	u64 locked, most_locked;	/* bytes that are registered, and their peak */
 	bool locks_fail;
 	void (*on_unlock)(void);
-	struct mock_window windows[WINDOWS];	/* by rkey */
-	u32 revoked[WINDOWS];
+	struct mock_mr mrs[MRS];	/* by rkey */
+	u32 revoked[MRS];
 	u32 nr_revoked;
 	u32 last_rkey;
 };
@@ -52,7 +52,7 @@ struct mock_link {
 	bool beat_queued;		/* received, but seen only by draining */
 };
 
-struct errand {
+struct relayed {
 	struct client *from, *to;
 	struct yonder_wire_header notice;
 	u64 tag;
@@ -79,7 +79,7 @@ struct host {
 	u32 fences;			/* that it has relayed */
 	u64 epoch;
 
-	struct errand relays[YONDER_WIRE_NOTICES];
+	struct relayed relays[YONDER_WIRE_NOTICES];
 };
 
 extern struct mock_server servers[SERVERS];

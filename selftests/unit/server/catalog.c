@@ -187,14 +187,14 @@ static void make_region(void)
 	require(!resize(0, 2 * SZ_1M));
 }
 
-static u64 open_region(struct host *host, u32 mode, __le64 turn)
+static u64 open_region(struct host *host, u32 mode, __le64 owner_epoch)
 {
-	return post(host->home, OPEN, open, .object = OBJECT, .owner_epoch = turn, .mode = LE32(mode));
+	return post(host->home, OPEN, open, .object = OBJECT, .owner_epoch = owner_epoch, .mode = LE32(mode));
 }
 
-static int try_open(struct host *host, u32 mode, __le64 turn)
+static int try_open(struct host *host, u32 mode, __le64 owner_epoch)
 {
-	return mock_await(host->home, open_region(host, mode, turn), YONDER_WIRE_WAIT_MS);
+	return mock_await(host->home, open_region(host, mode, owner_epoch), YONDER_WIRE_WAIT_MS);
 }
 
 TEST_F(pool, a_region_grows_by_whole_bands)
@@ -207,7 +207,7 @@ TEST_F(pool, a_region_grows_by_whole_bands)
 	EXPECT_EQ(-ESTALE, resize(SZ_1M, 3 * SZ_1M));
 	EXPECT_EQ(0, resize(2 * SZ_1M, 3 * SZ_1M));
 
-	/* The grower dies with two bands not settled, and a third not published. */
+	/* The grower dies with two stripe sets not settled, and a third not published. */
 	add_column(4 * SZ_1M, 0);
 	add_column(4 * SZ_1M, 1);
 	host_die(A);
@@ -280,16 +280,16 @@ TEST_F(pool, one_writer_or_many_alike)
 
 TEST_F(pool, a_cut_off_writer_resumes_unless_overtaken)
 {
-	__le64 turn;
+	__le64 owner_epoch;
 	u64 cut;
 
 	make_region();
 	ASSERT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, 0));
-	turn = reply_of(A->home, object)->owner_epoch;
+	owner_epoch = reply_of(A->home, object)->owner_epoch;
 	host_hang_up(A, 0);
 	mock_wait(10000);
 	host_connect(A, 0);
-	ASSERT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	ASSERT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, owner_epoch));
 	mock_wait(1000);
 
 	cut = clock_ms;
@@ -300,7 +300,7 @@ TEST_F(pool, a_cut_off_writer_resumes_unless_overtaken)
 	EXPECT_TRUE(host_is_fenced(A, 1));
 	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
 	host_connect(A, 0);
-	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, owner_epoch));
 }
 
 static __le64 take_region(struct host *host, u32 mode)
@@ -328,18 +328,18 @@ TEST(only_another_hosts_writing_ends_an_open)
 		for (u32 other = YONDER_LEASE_SHARED; other <= YONDER_LEASE_EXCLUSIVE; other++) {
 			bool harmless = other == YONDER_LEASE_READ ||
 					(own == YONDER_LEASE_SHARED && other == own);
-			__le64 turn;
+			__le64 owner_epoch;
 
 			mock_start();
 			make_region();
-			turn = take_region(A, own);
+			owner_epoch = take_region(A, own);
 			cut_off(A);
 			take_region(B, other);
 			ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
 			take_region(C, YONDER_LEASE_READ);
 			ASSERT_EQ(0, call(C->home, CLOSE, close, OBJECT));
 			reconnect(A);
-			EXPECT_EQ(harmless ? 0 : -ESTALE, try_open(A, own, turn));
+			EXPECT_EQ(harmless ? 0 : -ESTALE, try_open(A, own, owner_epoch));
 			mock_stop_quickly();
 		}
 	}
@@ -347,52 +347,52 @@ TEST(only_another_hosts_writing_ends_an_open)
 
 TEST_F(pool, a_writer_that_comes_back_waits_for_a_reader)
 {
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_region();
-	turn = take_region(A, YONDER_LEASE_EXCLUSIVE);
+	owner_epoch = take_region(A, YONDER_LEASE_EXCLUSIVE);
 	cut_off(A);
 	take_region(B, YONDER_LEASE_READ);
 	reconnect(A);
 	EXPECT_EQ(-EBUSY, try_open(A, YONDER_LEASE_EXCLUSIVE, 0));
-	EXPECT_EQ(-EAGAIN, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	EXPECT_EQ(-EAGAIN, try_open(A, YONDER_LEASE_EXCLUSIVE, owner_epoch));
 	EXPECT_STREQ("'region' is open for reading on host2", why(A->home));
 	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
-	EXPECT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	EXPECT_EQ(0, try_open(A, YONDER_LEASE_EXCLUSIVE, owner_epoch));
 }
 
 /* A never hears of the turns that its own changes of mode begin. */
 TEST_F(pool, lost_replies_end_no_open)
 {
 	static const u32 modes[] = { YONDER_LEASE_EXCLUSIVE, YONDER_LEASE_READ };
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_region();
 	take_region(B, YONDER_LEASE_EXCLUSIVE);
 	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
-	turn = take_region(A, YONDER_LEASE_READ);
+	owner_epoch = take_region(A, YONDER_LEASE_READ);
 	for (u32 i = 0; i < 4; i++) {
-		EXPECT_EQ(0, try_open(A, modes[i % 2], turn));
+		EXPECT_EQ(0, try_open(A, modes[i % 2], owner_epoch));
 		host_hang_up(A, 0);
 		host_connect(A, 0);
 	}
-	EXPECT_EQ(0, try_open(A, YONDER_LEASE_READ, turn));
+	EXPECT_EQ(0, try_open(A, YONDER_LEASE_READ, owner_epoch));
 }
 
-/* Nor does a writing turn of its own hide another host's from a host that missed that. */
+/* Nor does a writing owner epoch of its own hide another host's from a host that missed that. */
 TEST_F(pool, a_new_open_revives_no_old_one)
 {
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_region();
-	turn = take_region(A, YONDER_LEASE_EXCLUSIVE);
+	owner_epoch = take_region(A, YONDER_LEASE_EXCLUSIVE);
 	cut_off(A);
 	take_region(B, YONDER_LEASE_EXCLUSIVE);
 	ASSERT_EQ(0, call(B->home, CLOSE, close, OBJECT));
 	reconnect(A);
 	take_region(A, YONDER_LEASE_EXCLUSIVE);
 	ASSERT_EQ(0, call(A->home, CLOSE, close, OBJECT));
-	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, turn));
+	EXPECT_EQ(-ESTALE, try_open(A, YONDER_LEASE_EXCLUSIVE, owner_epoch));
 }
 
 TEST_HARNESS_MAIN

@@ -104,7 +104,7 @@ static u64 look_after_restart(void)
 
 	/* Once it has swept, it has lent nothing but what the tables list. */
 	clock_ms += 3000;
-	server_run(&servers[1].server);
+	server_poll(&servers[1].server);
 	bytes = 0;
 	look(&link.client, 1, &bytes);
 	require(store_used_bytes(&servers[1].store) == bytes);

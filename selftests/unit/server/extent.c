@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "server/core/extent.h"
+#include "server/util/extent.h"
 
 #include <kselftest_harness.h>
 

@@ -541,22 +541,22 @@ TEST_F(pool, an_answer_from_before_the_move_thaws_nothing)
 	struct made made = make_used_index(1);
 	struct yonder_wire_header ack;
 	struct trip trip = TRIP(1);
-	struct host *messenger = hosts;
+	struct host *via = hosts;
 
 	for (struct host *host = hosts; host < hosts + HOSTS; host++)
 		host->deaf = true;
 	ASSERT_EQ(0, call(A->other, SEGMENT_SETTLE, verdict, OBJECT, made.key.serial, 0,
 			  LE32(YONDER_WIRE_ASK)));
 	mock_wait(0);
-	while (!client_take(messenger->other, YONDER_WIRE_NOTICE, 0, &scratch))
-		ASSERT_LT(++messenger, hosts + HOSTS);
+	while (!client_take(via->other, YONDER_WIRE_NOTICE, 0, &scratch))
+		ASSERT_LT(++via, hosts + HOSTS);
 	ack = scratch.header;
 
 	ASSERT_EQ(0, travel(&trip, segment_step, KEEP));
 	host_hang_up(C, 1);
 	ack.type = YONDER_WIRE_ACK;
 	ack.status = cpu_to_le16(EBUSY);
-	client_send(messenger->other, ack, NULL, 0);
+	client_send(via->other, ack, NULL, 0);
 	EXPECT_EQ(-ENOSPC, alloc(B->other, NODES, NODE_SIZE, 1, 0));
 }
 
@@ -640,37 +640,37 @@ TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 	view_leave(viewer);
 }
 
-static int open_region_as(struct client *client, u32 mode, __le64 turn)
+static int open_region_as(struct client *client, u32 mode, __le64 owner_epoch)
 {
-	return settled(client, OPEN, open, OBJECT, 0, turn, LE32(mode),
+	return settled(client, OPEN, open, OBJECT, 0, owner_epoch, LE32(mode),
 		       LE32(YONDER_WIRE_OPEN_CLEAN));
 }
 
-static int open_region(struct client *client, __le64 turn)
+static int open_region(struct client *client, __le64 owner_epoch)
 {
-	return open_region_as(client, YONDER_LEASE_EXCLUSIVE, turn);
+	return open_region_as(client, YONDER_LEASE_EXCLUSIVE, owner_epoch);
 }
 
 TEST_F(pool, a_writer_keeps_its_region_when_the_home_moves)
 {
 	struct trip trip = TRIP(0);
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A->home, 0));
-	turn = reply_of(A->home, object)->owner_epoch;
+	owner_epoch = reply_of(A->home, object)->owner_epoch;
 	A->deaf = true;
 	EXPECT_EQ(-EAGAIN, home_step(&trip));
 	A->deaf = false;
 	ASSERT_EQ(0, travel(&trip, home_step, DEPART));
 	EXPECT_EQ(1, A->notices[YONDER_NOTICE_REOPEN]);
-	EXPECT_EQ(-EREMOTE, open_region(A->home, turn));
+	EXPECT_EQ(-EREMOTE, open_region(A->home, owner_epoch));
 	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
 
-	EXPECT_EQ(-EREMOTE, open_region(A->home, turn));
+	EXPECT_EQ(-EREMOTE, open_region(A->home, owner_epoch));
 	EXPECT_EQ(-EREMOTE, call(B->home, DROP, id, OBJECT));
 	EXPECT_EQ(-EAGAIN, open_region(B->other, 0));
-	EXPECT_EQ(0, open_region(A->other, turn));
+	EXPECT_EQ(0, open_region(A->other, owner_epoch));
 	EXPECT_EQ(-EBUSY, open_region(B->other, 0));
 }
 
@@ -762,18 +762,18 @@ TEST(a_frozen_mover_costs_no_user_its_region)
 		for (u32 until = LEAVE + 1; until <= ADOPT; until++) {
 			struct trip trip = TRIP(0);
 			u32 home = until > DEPART;
-			__le64 turn;
+			__le64 owner_epoch;
 
 			mock_start();
 			make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 			ASSERT_EQ(0, open_region_as(A->home, mode, 0));
-			turn = reply_of(A->home, object)->owner_epoch;
+			owner_epoch = reply_of(A->home, object)->owner_epoch;
 			ASSERT_EQ(0, travel(&trip, home_step, until));
 			C->frozen = true;
 			mock_wait(FENCE_MS + 100);
 
 			EXPECT_EQ(-EAGAIN, open_region(&B->links[home].client, 0));
-			EXPECT_EQ(0, open_region_as(&A->links[home].client, mode, turn));
+			EXPECT_EQ(0, open_region_as(&A->links[home].client, mode, owner_epoch));
 			mock_stop_quickly();
 		}
 	}
@@ -782,11 +782,11 @@ TEST(a_frozen_mover_costs_no_user_its_region)
 TEST_F(pool, a_slow_reader_costs_no_other_its_region)
 {
 	struct trip trip = TRIP(0);
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region_as(A->home, YONDER_LEASE_READ, 0));
-	turn = reply_of(A->home, object)->owner_epoch;
+	owner_epoch = reply_of(A->home, object)->owner_epoch;
 	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
 	B->deaf = true;
 	EXPECT_EQ(-EAGAIN, home_step(&trip));
@@ -795,19 +795,19 @@ TEST_F(pool, a_slow_reader_costs_no_other_its_region)
 	ASSERT_EQ(0, travel(&trip, home_step, HOME_STEPS));
 
 	EXPECT_EQ(-EAGAIN, open_region(B->other, 0));
-	EXPECT_EQ(0, open_region_as(A->other, YONDER_LEASE_READ, turn));
+	EXPECT_EQ(0, open_region_as(A->other, YONDER_LEASE_READ, owner_epoch));
 }
 
 /* Who has had the region is remembered in the home's image, and in the store. */
 TEST(a_cut_off_writer_resumes_after_a_read_a_move_and_a_restart)
 {
 	struct trip trip = TRIP(0);
-	__le64 turn;
+	__le64 owner_epoch;
 
 	start_on_shm();
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A->home, 0));
-	turn = reply_of(A->home, object)->owner_epoch;
+	owner_epoch = reply_of(A->home, object)->owner_epoch;
 	host_die(A);
 	mock_wait(FENCE_MS);
 	ASSERT_EQ(0, open_region_as(B->home, YONDER_LEASE_READ, 0));
@@ -816,7 +816,7 @@ TEST(a_cut_off_writer_resumes_after_a_read_a_move_and_a_restart)
 	mock_kill(1);
 	mock_restart(1);
 	host_connect(A, 1);
-	EXPECT_EQ(0, open_region(A->other, turn));
+	EXPECT_EQ(0, open_region(A->other, owner_epoch));
 	stop_on_shm();
 }
 

@@ -351,24 +351,24 @@ TEST_F(shm, holders_that_come_back_or_had_closed_are_not_waited_for)
 	EXPECT_EQ(0, A->fences + B->fences);
 }
 
-static int open_region(struct host *host, __le64 turn)
+static int open_region(struct host *host, __le64 owner_epoch)
 {
-	return mock_await(host->home, post(host->home, OPEN, open, OBJECT, .owner_epoch = turn,
+	return mock_await(host->home, post(host->home, OPEN, open, OBJECT, .owner_epoch = owner_epoch,
 					   .mode = LE32(YONDER_LEASE_EXCLUSIVE)), 2000);
 }
 
 TEST_F(shm, a_region_is_kept_for_its_writer_for_a_term)
 {
-	__le64 turn;
+	__le64 owner_epoch;
 
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	ASSERT_EQ(0, open_region(A, 0));
-	turn = reply_of(A->home, object)->owner_epoch;
+	owner_epoch = reply_of(A->home, object)->owner_epoch;
 	A->frozen = true;
 	crash();
 	EXPECT_EQ(-EAGAIN, open_region(B, 0));
 	host_connect(A, 0);
-	EXPECT_EQ(0, open_region(A, turn));
+	EXPECT_EQ(0, open_region(A, owner_epoch));
 	EXPECT_EQ(-EBUSY, open_region(B, 0));
 
 	A->frozen = true;
@@ -376,7 +376,7 @@ TEST_F(shm, a_region_is_kept_for_its_writer_for_a_term)
 	mock_wait(FENCE_MS);
 	EXPECT_EQ(0, open_region(B, 0));
 	host_connect(A, 0);
-	EXPECT_EQ(-ESTALE, open_region(A, turn));
+	EXPECT_EQ(-ESTALE, open_region(A, owner_epoch));
 }
 
 TEST_F(shm, segments_whose_home_is_elsewhere_are_kept_or_freed_on_its_word)

@@ -29,7 +29,7 @@ static void set_up(void)
 {
 	setrlimit(RLIMIT_CORE, &(struct rlimit){});
 	servers[1].config.task_ms = TASK_MS;
-	servers[1].server.runs.config.dir = "build/tasks";
+	servers[1].server.job_pool.config.dir = "build/tasks";
 	make_object(A->home, ID, "region", YONDER_KIND_REGION, 0);
 	made = add_segment(A->home, A->other,
 			   SEGMENT(YONDER_WIRE_BYTES, .size = LE32(SZ_1M), .width = cpu_to_le16(1)),
@@ -136,10 +136,10 @@ static void let_go(void)
 /* Until all jobs have ended, and no process of theirs is left. */
 static void await_idle(void)
 {
-	struct runs *runs = &servers[1].server.runs;
+	struct job_pool *job_pool = &servers[1].server.job_pool;
 	double start = now();
 
-	while (!list_empty(&runs->live) || !list_empty(&runs->dying))
+	while (!list_empty(&job_pool->live) || !list_empty(&job_pool->dying))
 		poke(start);
 	require(waitpid(-1, NULL, WNOHANG) < 0 && errno == ECHILD);
 	unlink(meeting_file(0));
@@ -310,7 +310,7 @@ TEST_F(pool, refusals_write_nothing)
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(1));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.args_len = LE32(~0U));
 	EXPECT_REFUSED(EINVAL, "fill 1", task.source = OBJECT);
-	EXPECT_REFUSED(EKEYREVOKED, "fill 1", task.generation = LE32(WINDOWS));
+	EXPECT_REFUSED(EKEYREVOKED, "fill 1", task.generation = LE32(MRS));
 	EXPECT_REFUSED(EIO, "fill 1", task.nr = LE32(9));
 	EXPECT_REFUSED(EIO, "copy", task.source = LE64(ID + 1));
 	EXPECT_EQ(-EINVAL, run(task_of("copy")));

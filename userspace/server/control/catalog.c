@@ -3,7 +3,7 @@
 
 #include <sys/stat.h>
 
-#include "move.h"
+#include "migrate/move.h"
 
 struct reservation {
 	struct list_head node;
@@ -81,7 +81,7 @@ static bool object_is_visible(const struct object *object, const struct session 
 	if (object->home)
 		return !object->home->creator || object->home->creator == session;
 	idmap_for_each(segment, &object->segments)
-		if (segment_state(segment) >= YONDER_SEGMENT_KEPT || !segment->doubter)
+		if (segment_state(segment) >= YONDER_SEGMENT_KEPT || !segment->coordinator)
 			return true;
 	return false;
 }
@@ -151,7 +151,7 @@ int serve_lookup(struct request *req)
 	/* Whoever has the id has it from the home, which commits before the segments settle. */
 	if (object && object->home && !object_is_visible(object, req->session))
 		object = NULL;
-	err = object && object->home ? 0 : handover_lookup(req, name, object);
+	err = object && object->home ? 0 : migration_lookup(req, name, object);
 	if (err)
 		return err;
 	if (!object)
@@ -234,7 +234,7 @@ int serve_reserve(struct request *req)
 		return 0;
 
 	object = find_by_name(req->session, name->name);
-	if (find_reservation(req->server, name->name) || handover_awaits(req->server, name->name) ||
+	if (find_reservation(req->server, name->name) || migration_awaits(req->server, name->name) ||
 	    (object && object->home && object->home->dropping))
 		return refuse(req, EAGAIN, "'%s' is being created, moved or dropped", name->name);
 	if (object)
@@ -297,11 +297,11 @@ int serve_create(struct request *req)
 	if (fault)
 		return refuse(req, EINVAL, "cannot create '%s': %s", wanted->name, fault);
 	if (idmap_find(&req->server->objects, le64_to_cpu(wanted->id)) ||
-	    idmap_find(&req->server->handovers, le64_to_cpu(wanted->id)))
+	    idmap_find(&req->server->migrations, le64_to_cpu(wanted->id)))
 		return refuse(req, EEXIST, "an object has that id");
 	if (server_is_closed(req->server))
 		return refuse_closed(req);
-	err = check_apart(req, wanted->id, wanted->apart_from, wanted->name);
+	err = check_anti_affinity(req, wanted->id, wanted->apart_from, wanted->name);
 	if (err)
 		return err;
 
@@ -350,7 +350,7 @@ int serve_setattr(struct request *req)
 	change(&record.object.gid, attr->gid);
 	change(&record.object.mode, attr->mode);
 	home_write(req->home, &record);
-	home_announce(req->home, YONDER_NOTICE_CHANGED, 0);
+	home_notify_all(req->home, YONDER_NOTICE_CHANGED, 0);
 	return 0;
 }
 
@@ -360,8 +360,8 @@ int serve_drop(struct request *req)
 	struct home *home = home_find(req->server, le64_to_cpu(id->id));
 	struct opener *opener;
 
-	if (!home && idmap_find(&req->server->handovers, le64_to_cpu(id->id)))
-		return handover_refuse(req, le64_to_cpu(id->id));
+	if (!home && idmap_find(&req->server->migrations, le64_to_cpu(id->id)))
+		return migration_refuse(req, le64_to_cpu(id->id));
 	if (!home && req->again)
 		return await_erasures(req);
 	if (!home || !object_is_visible(home->object, req->session))
@@ -374,16 +374,16 @@ int serve_drop(struct request *req)
 	if (opener && is_region(home))
 		return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
 			      opener->session->hello.host);
-	if (lease_deserted(&home->leases, req->server->now)) {
+	if (lease_table_is_unused(&home->leases, req->server->now)) {
 		object_destroy(home->object);
 		return await_erasures(req);
 	}
 
 	/* From here on the drop finishes by itself. But a region's user may yet come back. */
-	if (!home->dropping && !home->leases.seizer && !is_region(home)) {
+	if (!home->dropping && !home->leases.locker && !is_region(home)) {
 		home->dropping = true;
-		home_announce(home, YONDER_NOTICE_DROPPED, 0);
-		home_stir(home);
+		home_notify_all(home, YONDER_NOTICE_DROPPED, 0);
+		home_mark_dirty(home);
 	}
 	return refuse(req, EAGAIN, "hosts are still using '%s'", descriptor(home)->name);
 }
@@ -397,6 +397,6 @@ int serve_purge(struct request *req)
 		return refuse(req, EBUSY, "this is the home of '%s'", object_name(object));
 	if (object)
 		object_destroy(object);
-	handover_purge(req->server, le64_to_cpu(id->id));
+	migration_purge(req->server, le64_to_cpu(id->id));
 	return await_erasures(req);
 }

@@ -17,9 +17,9 @@
 #include <yonder/wire/session.h>
 #include <yonder/wire/task.h>
 
-#include "../core/lease.h"
-#include "../log.h"
-#include "server.h"
+#include "control/server.h"
+#include "home/lease.h"
+#include "util/log.h"
 
 /* What this server has of an object: its descriptor, some segments, or both. */
 struct object {
@@ -52,8 +52,8 @@ struct home {
 	struct lease_table leases;
 	struct move move;
 	struct list_head openers;
-	struct list_head visitors;
-	struct list_head stirred;
+	struct list_head holder_records;
+	struct list_head dirty;
 	u64 due;
 	u32 forgetting;				/* FORGET and RECALL notices not acked */
 	bool dropping;
@@ -74,25 +74,25 @@ struct opener {
 };
 
 /* The record of memory that has no segment any more, but that a worker may still be in. */
-struct grave {
+struct retired_memory {
 	struct list_head node;
 	const struct yonder_store_segment *record;
 	u64 last_viewed;
 };
 
 struct segment {
-	struct grave grave;			/* must come first */
+	struct retired_memory retired;			/* must come first */
 	struct object *object;
 	const struct yonder_store_segment *record;
 	void *memory;
 	u32 size;
 	u32 unit;				/* zero in a region */
 	u32 copied;				/* to its refuge */
-	const struct yonder_store_segment *refuge;	/* see escape.c */
-	struct window window;
+	const struct yonder_store_segment *relocation;	/* see escape.c */
+	struct mr mr;
 	struct extent_map map;
 
-	u64 doubter;				/* ask if this connection ends */
+	u64 coordinator;				/* ask if this connection ends */
 	struct list_head doubt;
 	u64 ask_at;
 	u32 asked;
@@ -156,7 +156,7 @@ void session_send(struct session *session, struct yonder_wire_header header, con
 		  u32 len);
 void session_fence(struct session *session, const char *why);
 bool session_fence_client(struct session *asker, u64 client, const char *why);
-void session_tend(struct session *session);
+void session_poll(struct session *session);
 int serve_fence(struct request *req);
 
 /* server.c */
@@ -259,22 +259,22 @@ struct home *home_find(struct server *server, u64 id);
 int home_adopt(struct object *object, const struct yonder_store_object *record);
 int home_create(struct object *object, const struct yonder_wire_object *wanted);
 void home_destroy(struct home *home);
-void home_stir(struct home *home);
-void home_announce(struct home *home, enum yonder_wire_notice_op op, u32 nr);
-void homes_run(struct server *server);
-void homes_welcome(struct session *session);
-void homes_lose(struct session *session);
+void home_mark_dirty(struct home *home);
+void home_notify_all(struct home *home, enum yonder_wire_notice_op op, u32 nr);
+void homes_poll(struct server *server);
+void homes_connect(struct session *session);
+void homes_disconnect(struct session *session);
 struct opener *opener_find(struct home *home, const struct session *session);
 void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean);
 int serve_open(struct request *req);
 int serve_close(struct request *req);
 
-/* visitor.c */
-bool visitor_note(struct home *home, u64 client, const char *host);
-bool visitor_is_inherited(const struct home *home, u64 client);
-void visitors_prune(struct home *home);
-int visitor_restore(struct home *home, const struct yonder_store_holder *record);
-bool visitor_inherit(struct home *home, const struct yonder_store_lost_holder *ghost);
+/* holder record.c */
+bool holder_record_add(struct home *home, u64 client, const char *host);
+bool holder_record_is_inherited(const struct home *home, u64 client);
+void holder_records_prune(struct home *home);
+int holder_record_restore(struct home *home, const struct yonder_store_holder *record);
+bool holder_record_inherit(struct home *home, const struct yonder_store_lost_holder *lost);
 
 /* leasing.c */
 #define LEASE_RANGE_WIRE_MAX	(sizeof(struct yonder_wire_range) + 2 * YONDER_KEY_MAX)
@@ -285,9 +285,9 @@ int serve_want(struct request *req);
 int serve_lease(struct request *req);
 int serve_leases(struct request *req);
 int serve_activity(struct request *req);
-int serve_seize(struct request *req);
+int serve_lock_exclusive(struct request *req);
 int serve_repair(struct request *req);
-int serve_release(struct request *req);
+int serve_unlock_exclusive(struct request *req);
 
 /* table.c */
 const struct yonder_store_object *table_new(struct store *store,
@@ -317,7 +317,7 @@ int serve_resize(struct request *req);
 
 static inline void segment_record_generation(struct segment *segment)
 {
-	segment_set(segment, generation, cpu_to_le32(window_generation(&segment->window)));
+	segment_set(segment, generation, cpu_to_le32(mr_generation(&segment->mr)));
 }
 
 static inline enum yonder_store_segment_state segment_state(const struct segment *segment)
@@ -357,7 +357,7 @@ int serve_keys(struct request *req);
 
 /* erase.c */
 
-/* Wipe the memory of a record that is FILLING, and free both. Close its window first. */
+/* Wipe the memory of a record that is FILLING, and free both. Close its MR first. */
 void segment_erase(struct server *server, const struct yonder_store_segment *record);
 
 /* Of the store, less what is about to be free. */
@@ -369,14 +369,14 @@ bool room_is_coming(const struct server *server, u64 size);
 /* What a request that destroyed segments returns: it waits a while for their memory to go back. */
 int await_erasures(struct request *req);
 
-/* mapper.c */
-bool mapper_is_connected(const struct server *server, u32 slot);
-int mapper_restore(struct server *server, const struct yonder_store_dax_client *record);
-bool mappers_known(const struct server *server, const struct yonder_store_segment *record);
-void mappers_resume(struct server *server);
-void mappers_welcome(struct session *session);
-void mappers_lose(struct session *session);
-u64 mappers_held_bytes(const struct server *server);
+/* dax client.c */
+bool dax_client_is_connected(const struct server *server, u32 slot);
+int dax_client_restore(struct server *server, const struct yonder_store_dax_client *record);
+bool dax_clients_known(const struct server *server, const struct yonder_store_segment *record);
+void dax_clients_resume(struct server *server);
+void dax_clients_connect(struct session *session);
+void dax_clients_disconnect(struct session *session);
+u64 dax_clients_held_bytes(const struct server *server);
 int serve_probe(struct request *req);
 int serve_attach(struct request *req);
 int serve_map(struct request *req);
@@ -385,9 +385,9 @@ int serve_unmap_old(struct request *req);
 int serve_write_off(struct request *req);
 
 /* escape.c */
-bool segment_has_escaped(const struct store *store, const struct yonder_store_segment *record);
-void escape_cancel(struct segment *segment);
-int segments_begin_turn(struct request *req, struct object *object, u64 turn);
+bool segment_was_relocated(const struct store *store, const struct yonder_store_segment *record);
+void segment_cancel_relocation(struct segment *segment);
+int dax_begin_owner_epoch(struct request *req, struct object *object, u64 owner_epoch);
 
 /* space.c */
 void segment_bitmap_changed(struct segment *segment);
@@ -397,38 +397,38 @@ int serve_bitmap(struct request *req);
 int serve_segment_mark(struct request *req);
 
 /* sweep.c */
-void sweep_doubt(struct segment *segment);
-void sweep_if_empty(struct segment *segment);
-bool sweep_hurry(struct server *server);
-struct session *sweep_messenger(struct server *server);
-void sweep_after(struct session *session);
-void sweep_run(struct server *server);
+void segment_doubt(struct segment *segment);
+void segment_doubt_if_empty(struct segment *segment);
+bool doubts_hurry(struct server *server);
+struct session *session_pick_relay(struct server *server);
+void segments_disconnect(struct session *session);
+void reclaim_poll(struct server *server);
 
 /* run.c */
-int runs_init(struct server *server);
-void runs_tend(struct server *server);
+int job_pool_init(struct server *server);
+void job_pool_poll(struct server *server);
 int serve_task(struct request *req);
 
 /* Halt the session's tasks, or those in the segment. On return they are out of the store. */
-void runs_cancel(struct session *session);
-void runs_forsake(struct segment *segment);
+void job_pool_cancel(struct session *session);
+void job_pool_halt_in(struct segment *segment);
 
 /* view.c */
 void views_init(struct views *views);
 int views_start(struct server *server, u32 viewers);
 void views_exit(struct server *server);
-void views_run(struct server *server);
+void views_poll(struct server *server);
 void view_add(struct segment *segment);
 
 /* Keep workers out of a segment that has been frozen, and see whether the last has gone. */
 void view_remove(struct segment *segment);
 bool view_is_left(const struct segment *segment);
 
-/* Erase the segment's present record, and free @grave, as soon as no worker can be in it. */
-void view_bury(struct segment *segment, struct grave *grave);
+/* Erase the segment's present record, and free @retired, as soon as no worker can be in it. */
+void segment_retire_memory(struct segment *segment, struct retired_memory *retired);
 
-/* Of the records that wait for that, and that no mapper holds back. */
-u64 views_buried_bytes(const struct server *server);
-bool view_has_buried(const struct server *server, const struct yonder_store_segment *record);
+/* Of the records that wait for that, and that no dax client holds back. */
+u64 retired_bytes(const struct server *server);
+bool record_is_retired(const struct server *server, const struct yonder_store_segment *record);
 
 #endif /* _YONDERD_CONTROL_H */

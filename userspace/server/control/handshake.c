@@ -5,7 +5,7 @@
 #include <sodium.h>
 #include <yonder/redo.h>
 
-#include "control.h"
+#include "control/control.h"
 
 int serve_hello(struct request *req)
 {
@@ -69,8 +69,8 @@ static int make_redo_slots(struct request *req, u32 lanes)
 	redo->connection = cpu_to_le64(store_next_connection(server->store));
 	redo->lanes = cpu_to_le32(lanes);
 	store_block_keep(server->store, &redo->block);
-	session->redo_addr = window_new_address(server, redo->slots);
-	err = server->ops->expose(server, session->device, redo->slots, size, session->redo_addr,
+	session->redo_addr = mr_new_address(server, redo->slots);
+	err = server->ops->reg_mr(server, session->device, redo->slots, size, session->redo_addr,
 				  &session->redo_key);
 	if (err) {
 		store_block_free(server->store, &redo->block);
@@ -123,7 +123,7 @@ int serve_auth(struct request *req)
 
 	if (!session_fence_client(session, le64_to_cpu(session->hello.client), "it reconnected"))
 		return -EINPROGRESS;
-	if (windows_add_device(req->server, session->device)) {
+	if (mrs_add_device(req->server, session->device)) {
 		log_limited("cannot lock the store again for the device of %s; raise 'ulimit -l'",
 			    session->peer);
 		return refuse(req, ENOMEM,
@@ -142,8 +142,8 @@ int serve_auth(struct request *req)
 	session->last_beat = req->server->ops->clock(req->server);
 	session->deadline = session->last_beat + req->server->timeout;
 	fill_welcome(session, welcome, lanes);
-	homes_welcome(session);
-	mappers_welcome(session);
+	homes_connect(session);
+	dax_clients_connect(session);
 	log_line("connection %llu from %s (%s)", session->id, session->hello.host, session->peer);
 	return 0;
 }

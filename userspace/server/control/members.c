@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeping the pool's list of members: see <yonder/members.h>. */
 
-#include "move.h"
 #include "format/member_list.h"
+#include "migrate/move.h"
 
 static_assert(sizeof(struct yonder_wire_set_members) <= YONDER_WIRE_BODY_MAX, "one message");
 
@@ -38,7 +38,7 @@ u32 members_news(struct server *server)
 {
 	u32 news = le32_to_cpu(server->members.stamp);
 
-	if (server->objects.count || handovers_pending(server))
+	if (server->objects.count || migrations_pending(server))
 		news |= YONDER_NEWS_HOLDS;
 	if (server->homes)
 		news |= YONDER_NEWS_HOME;

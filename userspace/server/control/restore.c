@@ -5,7 +5,7 @@
  * and that can itself be cut short anywhere.
  */
 
-#include "move.h"
+#include "migrate/move.h"
 
 /* Beyond any number that the run which a stale store has missed can have given out. */
 #define STALE_LEAP	(1 << 24)
@@ -44,7 +44,7 @@ static int read_redo(struct server *server, const void *block)
 	return size <= store_block_size(block) ? 0 : -EUCLEAN;
 }
 
-static int read_visitor(struct server *server, const void *block)
+static int read_holder_record(struct server *server, const void *block)
 {
 	const struct yonder_store_holder *record = block;
 	struct home *home = home_find(server, le64_to_cpu(record->object));
@@ -53,17 +53,17 @@ static int read_visitor(struct server *server, const void *block)
 		return -EUCLEAN;
 	/* Its term to come back in starts now: reading the labels may have taken one. */
 	server->now = server->ops->clock(server);
-	return visitor_restore(home, record);
+	return holder_record_restore(home, record);
 }
 
-static int read_handover(struct server *server, const void *block)
+static int read_migration(struct server *server, const void *block)
 {
-	return handover_restore(server, block);
+	return migration_restore(server, block);
 }
 
-static int read_mapper(struct server *server, const void *block)
+static int read_dax_client(struct server *server, const void *block)
 {
-	return mapper_restore(server, block);
+	return dax_client_restore(server, block);
 }
 
 /* In the order in which they are read. */
@@ -75,13 +75,13 @@ static const struct reader {
 } readers[] = {
 	{ YONDER_STORE_OBJECT, sizeof(struct yonder_store_object), read_object,
 	  "an object's descriptor or table is wrong" },
-	{ YONDER_STORE_DAX_CLIENT, sizeof(struct yonder_store_dax_client), read_mapper,
+	{ YONDER_STORE_DAX_CLIENT, sizeof(struct yonder_store_dax_client), read_dax_client,
 	  "a note of a host that maps it is wrong" },
 	{ YONDER_STORE_SEGMENT, sizeof(struct yonder_store_segment), read_segment,
 	  "a segment's label or bitmap is wrong" },
-	{ YONDER_STORE_HOLDER, sizeof(struct yonder_store_holder), read_visitor,
+	{ YONDER_STORE_HOLDER, sizeof(struct yonder_store_holder), read_holder_record,
 	  "a note of an object's user is wrong" },
-	{ YONDER_STORE_MIGRATION, sizeof(struct yonder_store_migration), read_handover,
+	{ YONDER_STORE_MIGRATION, sizeof(struct yonder_store_migration), read_migration,
 	  "a note of a moved home is wrong" },
 	{ YONDER_STORE_REDO, sizeof(struct yonder_store_redo), read_redo,
 	  "a block of redo slots is wrong" },
@@ -188,7 +188,7 @@ static void resume_object(struct object *object)
 		segment_record_generation(segment);
 		segment_bitmap_changed(segment);
 		/* Nothing says which were in doubt. */
-		sweep_doubt(segment);
+		segment_doubt(segment);
 	}
 }
 
@@ -201,9 +201,9 @@ int server_restore(struct server *server)
 	if (err)
 		return err;
 	finish_writes(server);
-	mappers_resume(server);
+	dax_clients_resume(server);
 	free_leftovers(server);
-	err = handovers_resume(server);
+	err = migrations_resume(server);
 	if (err)
 		return err;
 	idmap_for_each_reverse(object, &server->objects)

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "move.h"
+#include "migrate/move.h"
 
 int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store)
@@ -24,14 +24,14 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->sessions);
 	INIT_LIST_HEAD(&server->waiting);
 	INIT_LIST_HEAD(&server->reservations);
-	INIT_LIST_HEAD(&server->stirred);
+	INIT_LIST_HEAD(&server->dirty);
 	INIT_LIST_HEAD(&server->doubts);
-	windows_init(&server->windows);
+	mrs_init(&server->mrs);
 	workqueues_init(server);
 	views_init(&server->views);
 
 	server->now = ops->clock(server);
-	err = runs_init(server);
+	err = job_pool_init(server);
 	if (!err)
 		err = members_restore(server);
 	if (!err)
@@ -67,7 +67,7 @@ void server_exit(struct server *server)
 	workqueue_flush(&server->workqueues[WORKQUEUE_LOCKS]);
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		release_session(session);
-	runs_exit(&server->runs);
+	job_pool_exit(&server->job_pool);
 	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
 	/* The threads have stopped, and a store that lasts should not keep their slots. */
 	if (server->views.redo)
@@ -76,9 +76,9 @@ void server_exit(struct server *server)
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
-	handovers_exit(server);
+	migrations_exit(server);
 	views_exit(server);
-	windows_exit(server);
+	mrs_exit(server);
 }
 
 /* If this host stood still, so did its NIC: the silence was not the clients' doing. */
@@ -92,7 +92,7 @@ static void forgive_stall(struct server *server)
 		session->deadline = max(session->deadline, server->now + 2 * server->beat);
 }
 
-u64 server_run(struct server *server)
+u64 server_poll(struct server *server)
 {
 	struct session *session, *ahead;
 
@@ -101,19 +101,19 @@ u64 server_run(struct server *server)
 	server->due = U64_MAX;
 
 	list_for_each_entry(session, &server->sessions, node)
-		session_tend(session);
-	workqueues_tend(server);
+		session_poll(session);
+	workqueues_poll(server);
 	/* Before the leases move on, so that a request sees the grant that it waited for. */
 	requests_retry(server);
-	sweep_run(server);
-	handovers_run(server);
-	drain_run(server);
-	homes_run(server);
-	views_run(server);
-	runs_tend(server);
-	if (workqueues_tend(server))
+	reclaim_poll(server);
+	migrations_poll(server);
+	drain_poll(server);
+	homes_poll(server);
+	views_poll(server);
+	job_pool_poll(server);
+	if (workqueues_poll(server))
 		server_wake_at(server, server->now);
-	windows_run(server);
+	mrs_poll(server);
 
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
 		if (session->state == SESSION_DONE)
@@ -145,7 +145,7 @@ void server_leave_device(struct server *server, u32 device, const char *why)
 		if (session->state == SESSION_FENCED && !session->unlocking)
 			session->deadline = server->now;
 	}
-	windows_remove_device(server, device);
+	mrs_remove_device(server, device);
 }
 
 bool server_has_left_device(const struct server *server, u32 device)
@@ -155,7 +155,7 @@ bool server_has_left_device(const struct server *server, u32 device)
 	list_for_each_entry(session, &server->sessions, node)
 		if (session->device == device)
 			return false;
-	return !server->windows.holders[device];
+	return !server->mrs.holders[device];
 }
 
 int serve_status(struct request *req)
@@ -184,7 +184,7 @@ int serve_status(struct request *req)
 		.fences = cpu_to_le64(server->fences),
 		.replays = cpu_to_le64(server->replays),
 		.locks_freed = cpu_to_le64(server->locks_freed),
-		.held = cpu_to_le64(mappers_held_bytes(server)),
+		.held = cpu_to_le64(dax_clients_held_bytes(server)),
 		.connections = cpu_to_le32(connections),
 		.objects = cpu_to_le32(homes),
 		.segments = cpu_to_le32(segments),

@@ -11,13 +11,13 @@
 #include <yonder/members.h>
 #include <yonder/wire/session.h>
 
-#include "../core/fence.h"
-#include "../store/store.h"
-#include "idmap.h"
-#include "run.h"
-#include "view.h"
-#include "window.h"
-#include "work.h"
+#include "core/workqueue.h"
+#include "offload/view.h"
+#include "segment/mr.h"
+#include "session/fence.h"
+#include "store/store.h"
+#include "task/pool.h"
+#include "util/idmap.h"
 
 #define SERVER_KEYS_MAX		2
 #define SERVER_SESSIONS_MAX	1024
@@ -32,25 +32,25 @@ struct session;
  * @clock: nanoseconds, never going back
  * @start_work: Have another thread call workqueue_execute(), and then wake this one.
  * @wait_work: Block until that call may have returned.
- * @expose: Register memory of the store with a device, at I/O address @addr.
- * @revoke: Undo that. Unless it fails, no verb touches that memory afterwards.
+ * @reg_mr: Register memory of the store with a device, at I/O address @addr.
+ * @dereg_mr: Undo that. Unless it fails, no verb touches that memory afterwards.
  * @read_locks: as in struct fence_ops
  * @free_lock: likewise; neither is called if locks are served
  * @send: Queue a copy of a message, or fail the session.
  * @drain: Hand over all that the session has received so far.
  * @end_calls: Begin no more of its calls or verbs. False while one may be under way.
  * @disconnect: as in struct fence_ops
- * @release: Free a session that has been disconnected. Only from server_run().
+ * @release: Free a session that has been disconnected. Only from server_poll().
  *
- * Those from @expose to @free_lock are also called by the workqueues' threads.
+ * Those from @reg_mr to @free_lock are also called by the workqueues' threads.
  */
 struct server_ops {
 	u64 (*clock)(struct server *server);
 	void (*start_work)(struct workqueue *queue);
 	void (*wait_work)(struct workqueue *queue);
-	int (*expose)(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+	int (*reg_mr)(struct server *server, u32 device, void *memory, size_t len, u64 addr,
 		      struct registration *registration);
-	int (*revoke)(struct server *server, u32 device, struct registration *registration);
+	int (*dereg_mr)(struct server *server, u32 device, struct registration *registration);
 	int (*read_locks)(struct server *server, u32 first, u32 count, u64 *words);
 	int (*free_lock)(struct server *server, u32 word, u64 connection);
 	void (*send)(struct session *session, const void *message, u32 len);
@@ -95,7 +95,7 @@ struct server {
 	bool exiting;
 
 	u64 now;
-	u64 due;			/* when server_run() is next needed */
+	u64 due;			/* when server_poll() is next needed */
 	u64 beat;
 	u64 term;
 	u64 timeout;
@@ -104,25 +104,25 @@ struct server {
 	struct list_head waiting;	/* requests, oldest first */
 	struct list_head reservations;
 	struct idmap objects;
-	struct list_head stirred;	/* homes whose leases have changed */
+	struct list_head dirty;	/* homes whose leases have changed */
 	u64 homes_due;
 	struct list_head doubts;	/* segments to ask their home about */
 	bool asking;
-	struct idmap handovers;		/* by object */
+	struct idmap migrations;		/* by object */
 	struct drain drain;
 	u32 homes;			/* committed or not */
 	bool outside;			/* its list of members lacks it */
 	struct yonder_wire_members members;
-	const struct yonder_store_dax_client *mappers[YONDER_STORE_DAX_CLIENTS];
+	const struct yonder_store_dax_client *dax_clients[YONDER_STORE_DAX_CLIENTS];
 
 	u64 fences;
 	u64 replays;
 	u64 locks_freed;
 	u64 erasing;			/* bytes of the store that wait to be wiped */
 	struct workqueue workqueues[WORKQUEUES];
-	struct windows windows;
+	struct mr_table mrs;
 	struct views views;
-	struct runs runs;
+	struct job_pool job_pool;
 };
 
 enum session_state {
@@ -176,9 +176,9 @@ int server_init(struct server *server, const struct server_ops *ops,
 void server_exit(struct server *server);
 
 /* Call after each batch of events, and by the time that it returns (U64_MAX: never). */
-u64 server_run(struct server *server);
+u64 server_poll(struct server *server);
 
-/* Have a client drain the server. After each server_run(), see whether that is over. */
+/* Have a client drain the server. After each server_poll(), see whether that is over. */
 void server_begin_stopping(struct server *server);
 bool server_may_stop(struct server *server);
 
@@ -195,7 +195,7 @@ void session_start(struct server *server, struct session *session, u32 device, c
 /* @message is aligned to 8 bytes. Nothing in it is trusted. */
 void session_receive(struct session *session, const void *message, u32 len);
 
-/* Have the session fenced by the next server_run(). @why must last. */
+/* Have the session fenced by the next server_poll(). @why must last. */
 void session_fail(struct session *session, const char *why);
 
 /* Use up a lane's token. Returns the session that the lane joins, or NULL. */

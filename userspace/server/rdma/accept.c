@@ -9,9 +9,9 @@
 #include <linux/kernel.h>
 #include <yonder/redo.h>
 
-#include "../log.h"
-#include "conn.h"
-#include "transport.h"
+#include "rdma/conn.h"
+#include "rdma/transport.h"
+#include "util/log.h"
 
 static_assert(YONDER_PACKET_MIN == 1024, "mtu_suits() checks for this MTU");
 

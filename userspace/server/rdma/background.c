@@ -6,8 +6,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "../log.h"
-#include "background.h"
+#include "rdma/background.h"
+#include "util/log.h"
 
 static void *run(void *arg)
 {

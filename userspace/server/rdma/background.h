@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
-#include "../control/work.h"
+#include "core/workqueue.h"
 
 struct background {
 	pthread_t thread;

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#include "../log.h"
 #include "common/memlock.h"
-#include "conn.h"
+#include "rdma/conn.h"
+#include "util/log.h"
 
 #define SLOTS		YONDER_WIRE_SLOTS
 #define SEND_ID		SLOTS	/* receives go by their slot */

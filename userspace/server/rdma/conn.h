@@ -3,9 +3,9 @@
 #ifndef _YONDERD_CONN_H
 #define _YONDERD_CONN_H
 
-#include "../control/server.h"
-#include "qp.h"
-#include "worker.h"
+#include "control/server.h"
+#include "rdma/qp.h"
+#include "rdma/worker.h"
 
 struct backlog;
 struct conn_buffers;

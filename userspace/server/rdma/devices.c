@@ -8,9 +8,9 @@
 #include <errno.h>
 #include <yonder/redo.h>
 
-#include "../log.h"
-#include "conn.h"
-#include "transport.h"
+#include "rdma/conn.h"
+#include "rdma/transport.h"
+#include "util/log.h"
 
 struct nic *device_find(struct transport *transport, const struct rdma_cm_id *id)
 {
@@ -142,7 +142,7 @@ static void finish_leaving(struct transport *transport, struct nic *nic)
 	}
 }
 
-bool devices_tend(struct transport *transport)
+bool devices_poll(struct transport *transport)
 {
 	bool again = false;
 

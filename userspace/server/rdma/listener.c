@@ -9,8 +9,8 @@
 #include <linux/ktime.h>
 #include <linux/limits.h>
 
-#include "../log.h"
-#include "transport.h"
+#include "rdma/transport.h"
+#include "util/log.h"
 
 #define BACKLOG		256
 #define RETRY_NS	(250 * NSEC_PER_MSEC)
@@ -107,7 +107,7 @@ int listener_listen(struct transport *transport)
 
 	/* Registering pins the store, so start on that now. If it may not, a host will be told. */
 	if (listener->nic)
-		windows_add_device(&transport->server, listener->nic->index);
+		mrs_add_device(&transport->server, listener->nic->index);
 	log_line("listening on %s through %s", listener->name,
 		 listener->nic ? listener->nic->name : "every RDMA device");
 	return 0;
@@ -142,7 +142,7 @@ void listener_check(struct transport *transport)
 		listener_restart(transport, "the address has left its port");
 }
 
-u64 listener_tend(struct transport *transport, u64 now)
+u64 listener_poll(struct transport *transport, u64 now)
 {
 	struct listener *listener = &transport->listener;
 

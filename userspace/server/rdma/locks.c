@@ -7,8 +7,8 @@
 #include <linux/sizes.h>
 #include <yonder/redo.h>
 
-#include "../log.h"
-#include "locks.h"
+#include "rdma/locks.h"
+#include "util/log.h"
 
 #define GROUP_BYTES	(YONDER_LOCK_GROUP_WORDS * sizeof(u64))
 #define ACCESS		(NIC_ACCESS | IBV_ACCESS_REMOTE_ATOMIC)

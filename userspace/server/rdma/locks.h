@@ -3,7 +3,7 @@
 #ifndef _YONDERD_LOCKS_H
 #define _YONDERD_LOCKS_H
 
-#include "nic.h"
+#include "rdma/nic.h"
 
 enum locks_place {
 	LOCKS_AUTO,

@@ -9,8 +9,8 @@
 #include <linux/kernel.h>
 #include <linux/string.h>
 
-#include "../core/fence.h"
-#include "locks.h"
+#include "rdma/locks.h"
+#include "session/fence.h"
 
 #define WORDS_BYTES	(FENCE_READ_WORDS * sizeof(u64))
 

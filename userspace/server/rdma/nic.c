@@ -8,8 +8,8 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "../log.h"
-#include "nic.h"
+#include "rdma/nic.h"
+#include "util/log.h"
 
 static int set_nonblocking(int fd)
 {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <linux/kernel.h>
 
-#include "qp.h"
+#include "rdma/qp.h"
 
 /*
  * A packet is sent again after 4.096 us << 14, or 67 ms. Left to the connection manager

@@ -6,7 +6,7 @@
 #ifndef _YONDERD_QP_H
 #define _YONDERD_QP_H
 
-#include "nic.h"
+#include "rdma/nic.h"
 
 struct qp {
 	struct rdma_cm_id *id;

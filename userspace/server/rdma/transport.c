@@ -12,10 +12,10 @@
 #include <linux/ktime.h>
 #include <linux/limits.h>
 
-#include "../log.h"
-#include "../service.h"
-#include "conn.h"
-#include "transport.h"
+#include "rdma/conn.h"
+#include "rdma/transport.h"
+#include "util/log.h"
+#include "util/service.h"
 
 static struct transport *to_transport(struct server *server)
 {
@@ -47,7 +47,7 @@ static void report_progress(struct server *server)
 		service_progress();
 }
 
-static int expose(struct server *server, u32 device, void *memory, size_t len, u64 addr,
+static int reg_mr(struct server *server, u32 device, void *memory, size_t len, u64 addr,
 		  struct registration *registration)
 {
 	int access = NIC_ACCESS | (server->config->served_locks ? 0 : IBV_ACCESS_REMOTE_ATOMIC);
@@ -62,7 +62,7 @@ static int expose(struct server *server, u32 device, void *memory, size_t len, u
 	return 0;
 }
 
-static int revoke_memory(struct server *server, u32 device, struct registration *registration)
+static int dereg_mr(struct server *server, u32 device, struct registration *registration)
 {
 	struct transport *transport = to_transport(server);
 
@@ -88,8 +88,8 @@ static const struct server_ops server_ops = {
 	.clock = read_clock,
 	.start_work = start_work,
 	.wait_work = wait_work,
-	.expose = expose,
-	.revoke = revoke_memory,
+	.reg_mr = reg_mr,
+	.dereg_mr = dereg_mr,
 	.read_locks = read_locks,
 	.free_lock = free_lock,
 	.send = conn_send,
@@ -190,19 +190,19 @@ static void event_loop(struct transport *transport, int stop_fd)
 		[FD_STOP] = { stop_fd, POLLIN },
 		[FD_EVENTS] = { transport->events->fd, POLLIN },
 		[FD_WAKE] = { transport->wake_fd, POLLIN },
-		[FD_JOBS] = { transport->server.runs.config.wake_fd, POLLIN },
+		[FD_JOBS] = { transport->server.job_pool.config.wake_fd, POLLIN },
 	};
 	struct server *server = &transport->server;
 
 	for (;;) {
-		u64 due = server_run(server);
+		u64 due = server_poll(server);
 		nfds_t count;
 
 		if (server_may_stop(server))
 			break;
-		if (devices_tend(transport))
+		if (devices_poll(transport))
 			due = server->now;
-		due = min(due, listener_tend(transport, server->now));
+		due = min(due, listener_poll(transport, server->now));
 
 		count = watch_nics(transport, fds);
 		if (poll(fds, count, timeout_ms(due, read_clock(NULL))) <= 0)

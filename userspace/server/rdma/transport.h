@@ -3,10 +3,10 @@
 #ifndef _YONDERD_TRANSPORT_H
 #define _YONDERD_TRANSPORT_H
 
-#include "../control/server.h"
-#include "background.h"
-#include "locks.h"
-#include "worker.h"
+#include "control/server.h"
+#include "rdma/background.h"
+#include "rdma/locks.h"
+#include "rdma/worker.h"
 
 struct transport_config {
 	struct sockaddr_storage addr;
@@ -78,7 +78,7 @@ void listener_restart(struct transport *transport, const char *why);
 void listener_check(struct transport *transport);
 
 /* Returns when to call again. */
-u64 listener_tend(struct transport *transport, u64 now);
+u64 listener_poll(struct transport *transport, u64 now);
 
 /* devices.c */
 
@@ -98,6 +98,6 @@ int device_take_locks(struct transport *transport, struct nic *nic, const struct
 void device_event(struct transport *transport, struct nic *nic);
 
 /* Leave the devices that have failed, and close them. Returns whether to run the server again. */
-bool devices_tend(struct transport *transport);
+bool devices_poll(struct transport *transport);
 
 #endif /* _YONDERD_TRANSPORT_H */

@@ -12,9 +12,9 @@
 #include <linux/kernel.h>
 #include <linux/ktime.h>
 
-#include "../log.h"
 #include "common/memlock.h"
-#include "worker.h"
+#include "rdma/worker.h"
+#include "util/log.h"
 
 #define CALLS		YONDER_WIRE_CALLS
 #define SIGNAL_EVERY	(CALL_SEND_DEPTH / 4)
@@ -275,7 +275,7 @@ static void *work(void *arg)
 
 struct call_lane *call_lane_create(struct workers *workers, struct nic *nic)
 {
-	struct worker *worker = &workers->threads[workers->turn++ % workers->count];
+	struct worker *worker = &workers->threads[workers->next++ % workers->count];
 	struct ibv_comp_channel **channel = &worker->channels[nic->index];
 	struct call_lane *lane;
 

@@ -12,9 +12,9 @@
 
 #include <pthread.h>
 
-#include "../control/view.h"
-#include "../control/window.h"
-#include "nic.h"
+#include "offload/view.h"
+#include "rdma/nic.h"
+#include "segment/mr.h"
 
 /* Only one send in so many is signalled, so the send queue is longer than the calls. */
 #define CALL_SEND_DEPTH	64
@@ -38,7 +38,7 @@ struct worker {
 
 struct workers {
 	u32 count;
-	u32 turn;
+	u32 next;
 	struct worker threads[VIEWERS_MAX];
 };
 

@@ -15,7 +15,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "private.h"
+#include "store/private.h"
 
 static bool split_argument(struct store *store)
 {

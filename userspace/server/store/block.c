@@ -4,7 +4,7 @@
  * is loose, which is as good as free, while it is being written or cleared.
  */
 
-#include "private.h"
+#include "store/private.h"
 
 static void *page_at(const struct store *store, u32 page)
 {

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "private.h"
+#include "store/private.h"
 
 /* File systems, partition tables and volume managers all leave a mark this near the start. */
 #define BLANK_BYTES	SZ_1M

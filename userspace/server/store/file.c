@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "private.h"
+#include "store/private.h"
 
 static int file_load(struct store *store, const struct yonder_store_super *super)
 {

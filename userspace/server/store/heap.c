@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A store in anonymous memory. It has pages only for what is lent at the time. */
 
-#include "private.h"
+#include "store/private.h"
 
 int heap_map(struct store *store)
 {

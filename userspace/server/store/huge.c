@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-#include "private.h"
+#include "store/private.h"
 
 static u64 host_figure(const char *field)
 {

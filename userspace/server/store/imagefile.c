@@ -8,8 +8,8 @@
 #include <fcntl.h>
 #include <libgen.h>
 
-#include "../service.h"
-#include "private.h"
+#include "store/private.h"
+#include "util/service.h"
 
 #define MARK_SIZE	offsetofend(struct yonder_store_super, state)
 

@@ -11,7 +11,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "private.h"
+#include "store/private.h"
 
 #define LAST_FD_LEAST	512
 

@@ -5,7 +5,7 @@
  * record names it.
  */
 
-#include "private.h"
+#include "store/private.h"
 
 static_assert(sizeof(struct yonder_store_members) == YONDER_STORE_PAGE, "a slot is a page");
 static_assert(sizeof_field(struct yonder_store_members, list) >= YONDER_WIRE_BODY_MAX, "it fits");

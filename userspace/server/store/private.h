@@ -14,8 +14,8 @@
 #include <linux/sizes.h>
 #include <linux/xxhash.h>
 
-#include "../log.h"
-#include "store.h"
+#include "store/store.h"
+#include "util/log.h"
 
 #define DATA_UNIT	YONDER_WIRE_SEGMENT_ALIGN
 #define STATE_OFFSET	offsetof(struct yonder_store_super, state)

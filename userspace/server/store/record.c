@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Records: checksummed, and changed all or nothing through the journal. */
 
-#include "private.h"
+#include "store/private.h"
 
 /* The sum for a record that is to hold @image, at @offset in the store of @server. */
 __le64 record_sum(u64 server, u64 offset, const void *image, size_t len)

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
-#include "private.h"
+#include "store/private.h"
 
 /*
  * Anyone can make a file in /dev/shm, and would then see all that the pool puts in

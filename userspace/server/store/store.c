@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
-#include "private.h"
+#include "store/private.h"
 
 /* A NIC translates addresses by pages of this size, where all of a segment lies in such. */
 #define HUGE_PAGE	(2 * SZ_1M)

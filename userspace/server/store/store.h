@@ -14,7 +14,7 @@
 #include <yonder/store.h>
 
 #include "common/text.h"
-#include "../core/extent.h"
+#include "util/extent.h"
 
 struct store;
 

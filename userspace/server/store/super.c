@@ -3,7 +3,7 @@
 
 #include <sodium.h>
 
-#include "private.h"
+#include "store/private.h"
 
 /* So that pages and units can be counted in 32 bits. */
 #define BLOCKS_MAX	(1ULL << 43)

@@ -10,7 +10,7 @@
 #include <linux/unaligned.h>
 #include <linux/xxhash.h>
 
-#include "task.h"
+#include "task/task.h"
 
 static int fill_start(struct yonder_task_run *run)
 {

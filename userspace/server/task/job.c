@@ -13,8 +13,8 @@
 #include <linux/kernel.h>
 #include <linux/sizes.h>
 
-#include "job.h"
-#include "runner.h"
+#include "task/job.h"
+#include "task/runner.h"
 
 /* The server locks its memory, stacks too. */
 #define STACK_SIZE	SZ_256K
@@ -27,13 +27,13 @@
  * @store_lock: held while the thread is in the store
  * @halted: it must not go there again
  * @hurried: it is to begin no further piece of this request
- * @answered: all from @order on is the control thread's to read
+ * @answered: all from @cmd on is the control thread's to read
  * @ended: the thread is returning
  * @request: unchanged until it is answered, like @pieces
  * @pieces: one for each of the request's
  * @task: has code if it is built in
  * @runner: used if it is not
- * @order: the last call of the task
+ * @cmd: the last call of the task
  * @started: the task has, and has given the next two
  * @edition: see struct yonder_wire_task_reply
  * @flags: YONDER_WIRE_TASK_* flags
@@ -54,21 +54,21 @@ struct job {
 	struct task task;
 	struct runner runner;
 
-	struct order order;
+	struct task_cmd cmd;
 	bool started;
 	u64 edition;
 	u32 flags;
 	u32 done;
 };
 
-static int obey(struct job *job, enum order_op op, void *data)
+static int execute(struct job *job, enum task_cmd_op op, void *data)
 {
-	job->order.op = op;
+	job->cmd.op = op;
 	if (job->task.code)
-		task_obey(&job->task, &job->order, data);
+		task_execute(&job->task, &job->cmd, data);
 	else
-		runner_obey(&job->runner, &job->order);
-	return job->order.status;
+		runner_execute(&job->runner, &job->cmd);
+	return job->cmd.status;
 }
 
 static int spawn(struct job *job)
@@ -77,29 +77,29 @@ static int spawn(struct job *job)
 	char path[PATH_MAX + YONDER_WIRE_NAME_SIZE + sizeof("/.so")];
 
 	if (!dir)
-		return order_fail(&job->order, ENOENT,
+		return task_cmd_fail(&job->cmd, ENOENT,
 				  "it is not fill, copy or checksum, and the server has no --task-dir");
 	snprintf(path, sizeof(path), "%s/%s.so", dir, name);
 	if (access(path, F_OK) && errno == ENOENT)
-		return order_fail(&job->order, ENOENT,
+		return task_cmd_fail(&job->cmd, ENOENT,
 				  "it is not fill, copy or checksum, and there is no %s", path);
-	return runner_spawn(&job->runner, job->config->program, path, &job->order);
+	return runner_spawn(&job->runner, job->config->program, path, &job->cmd);
 }
 
 static int start(struct job *job)
 {
 	const struct yonder_wire_task *request = &job->request;
 	u32 args_len = le32_to_cpu(request->args_len);
-	struct order *order = &job->order;
-	char *args = stpcpy(order->text, request->name) + 1;
+	struct task_cmd *cmd = &job->cmd;
+	char *args = stpcpy(cmd->text, request->name) + 1;
 	int err;
 
 	memcpy(args, request->args, args_len);
-	order->len = args + args_len - order->text;
-	err = (job->task.code ? 0 : spawn(job)) ?: obey(job, ORDER_START, NULL);
+	cmd->len = args + args_len - cmd->text;
+	err = (job->task.code ? 0 : spawn(job)) ?: execute(job, CMD_START, NULL);
 	job->started = true;
-	job->edition = order->edition;
-	job->flags = order->flags;
+	job->edition = cmd->edition;
+	job->flags = cmd->flags;
 	return err;
 }
 
@@ -110,7 +110,7 @@ static int enter_store(struct job *job)
 	if (!job->halted)
 		return 0;
 	pthread_mutex_unlock(&job->store_lock);
-	return order_fail(&job->order, ECANCELED, "it was halted");
+	return task_cmd_fail(&job->cmd, ECANCELED, "it was halted");
 }
 
 static int copy_piece(struct job *job, void *to, const void *from, u32 len)
@@ -131,17 +131,17 @@ static int map_in_place(struct job *job, const struct job_piece *piece)
 	if (err)
 		return err;
 	if (piece->source)
-		memmove(piece->memory, piece->source, job->order.len);
-	err = obey(job, ORDER_MAP, piece->memory);
+		memmove(piece->memory, piece->source, job->cmd.len);
+	err = execute(job, CMD_MAP, piece->memory);
 	pthread_mutex_unlock(&job->store_lock);
 	return err;
 }
 
-static int map_apart(struct job *job, const struct job_piece *piece)
+static int map_in_runner(struct job *job, const struct job_piece *piece)
 {
-	void *copy = runner_piece(&job->runner, job->order.offset);
-	u32 len = job->order.len;
-	int err = copy_piece(job, copy, piece->memory, len) ?: obey(job, ORDER_MAP, NULL);
+	void *copy = runner_piece(&job->runner, job->cmd.offset);
+	u32 len = job->cmd.len;
+	int err = copy_piece(job, copy, piece->memory, len) ?: execute(job, CMD_MAP, NULL);
 
 	if (err || !(job->flags & YONDER_WIRE_TASK_WRITES))
 		return err;
@@ -152,29 +152,29 @@ static void serve(struct job *job)
 {
 	const struct yonder_wire_task *request = &job->request;
 	u32 flags = le32_to_cpu(request->flags), count = le32_to_cpu(request->count);
-	struct order *order = &job->order;
+	struct task_cmd *cmd = &job->cmd;
 
 	job->done = 0;
 	if (!job->started && start(job))
 		return;
 	if (request->edition && le64_to_cpu(request->edition) != job->edition) {
-		order_fail(order, ENOEXEC, "it has been replaced during the run");
+		task_cmd_fail(cmd, ENOEXEC, "it has been replaced during the run");
 		return;
 	}
 	if (count && job->flags & ~flags & YONDER_WIRE_TASK_WRITES) {
-		order_fail(order, EBADF, "it writes, and the region is open read-only");
+		task_cmd_fail(cmd, EBADF, "it writes, and the region is open read-only");
 		return;
 	}
 
-	memcpy(order->result, request->result, sizeof(order->result));
+	memcpy(cmd->result, request->result, sizeof(cmd->result));
 	if (flags & YONDER_WIRE_TASK_COMBINE) {
-		memcpy(order->other, request->other, sizeof(order->other));
-		obey(job, ORDER_COMBINE, NULL);
+		memcpy(cmd->other, request->other, sizeof(cmd->other));
+		execute(job, CMD_COMBINE, NULL);
 	}
 	while (job->done < count && !(job->done && job->hurried)) {
-		order->offset = le64_to_cpu(request->pieces[job->done].offset);
-		order->len = le32_to_cpu(request->pieces[job->done].len);
-		if ((job->task.code ? map_in_place : map_apart)(job, &job->pieces[job->done]))
+		cmd->offset = le64_to_cpu(request->pieces[job->done].offset);
+		cmd->len = le32_to_cpu(request->pieces[job->done].len);
+		if ((job->task.code ? map_in_place : map_in_runner)(job, &job->pieces[job->done]))
 			return;
 		job->done++;
 	}
@@ -268,20 +268,20 @@ void job_hurry(struct job *job)
 	job->hurried = true;
 }
 
-int job_answer(struct job *job, struct yonder_wire_task_reply *outcome)
+int job_answer(struct job *job, struct yonder_wire_task_reply *reply)
 {
-	const struct order *order = &job->order;
+	const struct task_cmd *cmd = &job->cmd;
 
 	if (!job->answered)
 		return -EINPROGRESS;
-	*outcome = (struct yonder_wire_task_reply){
+	*reply = (struct yonder_wire_task_reply){
 		.edition = cpu_to_le64(job->edition),
 		.flags = cpu_to_le32(job->flags),
 		.done = cpu_to_le32(job->done),
 	};
-	memcpy(outcome->result, order->result, sizeof(outcome->result));
-	memcpy(outcome->report, order->text, strnlen(order->text, sizeof(outcome->report) - 1));
-	return order->status;
+	memcpy(reply->result, cmd->result, sizeof(reply->result));
+	memcpy(reply->report, cmd->text, strnlen(cmd->text, sizeof(reply->report) - 1));
+	return cmd->status;
 }
 
 bool job_uses(const struct job *job, const void *memory, size_t len)

@@ -7,7 +7,7 @@
 #ifndef _YONDERD_JOB_H
 #define _YONDERD_JOB_H
 
-#include "task.h"
+#include "task/task.h"
 
 struct job;
 
@@ -35,8 +35,8 @@ void job_submit(struct job *job, const struct yonder_wire_task *request,
 /* Have it answer after the piece that it is on. */
 void job_hurry(struct job *job);
 
-/* -EINPROGRESS; or the status, with the cause of a failure in @outcome's report. */
-int job_answer(struct job *job, struct yonder_wire_task_reply *outcome);
+/* -EINPROGRESS; or the status, with the cause of a failure in @reply's report. */
+int job_answer(struct job *job, struct yonder_wire_task_reply *reply);
 
 /* Whether its last request has pieces, or sources, in those @len bytes. */
 bool job_uses(const struct job *job, const void *memory, size_t len);

@@ -15,13 +15,13 @@
 #include <unistd.h>
 #include <linux/sizes.h>
 
-#include "runner.h"
+#include "task/runner.h"
 
 #define PIECE_ALIGN	SZ_4K
-#define WINDOW_SIZE	(YONDER_WIRE_PIECE_MAX + PIECE_ALIGN)
+#define SHARED_SIZE	(YONDER_WIRE_PIECE_MAX + PIECE_ALIGN)
 
-/* The process gets the window here, and the socket as its standard input. */
-#define WINDOW_FD	3
+/* The process gets the shared buffer here, and the socket as its standard input. */
+#define SHARED_FD	3
 
 int runner_init(struct runner *runner)
 {
@@ -38,8 +38,8 @@ void runner_destroy(struct runner *runner)
 	close(runner->socket);
 	if (runner->far_socket >= 0)
 		close(runner->far_socket);
-	if (runner->window)
-		munmap(runner->window, WINDOW_SIZE);
+	if (runner->shared)
+		munmap(runner->shared, SHARED_SIZE);
 }
 
 void runner_interrupt(struct runner *runner)
@@ -49,24 +49,24 @@ void runner_interrupt(struct runner *runner)
 
 void *runner_piece(const struct runner *runner, u64 offset)
 {
-	return runner->window + offset % PIECE_ALIGN;
+	return runner->shared + offset % PIECE_ALIGN;
 }
 
 /* Sealed, so that the process cannot take the pages away from under the server. */
-static int open_window(struct runner *runner, int fd)
+static int open_shared(struct runner *runner, int fd)
 {
-	void *window;
+	void *shared;
 
-	if (ftruncate(fd, WINDOW_SIZE) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
+	if (ftruncate(fd, SHARED_SIZE) || fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
 		return errno;
-	window = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (window == MAP_FAILED)
+	shared = mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (shared == MAP_FAILED)
 		return errno;
-	runner->window = window;
+	runner->shared = shared;
 	return 0;
 }
 
-static int spawn(struct runner *runner, const char *program, const char *path, int window_fd)
+static int spawn(struct runner *runner, const char *program, const char *path, int shared_fd)
 {
 	char *const argv[] = { "yonderd", RUNNER_OPTION, (char *)path, NULL };
 	posix_spawn_file_actions_t files;
@@ -83,18 +83,18 @@ static int spawn(struct runner *runner, const char *program, const char *path, i
 					POSIX_SPAWN_SETSID);
 	posix_spawn_file_actions_init(&files);
 	err = posix_spawn_file_actions_adddup2(&files, runner->far_socket, STDIN_FILENO) ?:
-	      posix_spawn_file_actions_adddup2(&files, window_fd, WINDOW_FD) ?:
-	      posix_spawn_file_actions_addclosefrom_np(&files, WINDOW_FD + 1) ?:
+	      posix_spawn_file_actions_adddup2(&files, shared_fd, SHARED_FD) ?:
+	      posix_spawn_file_actions_addclosefrom_np(&files, SHARED_FD + 1) ?:
 	      posix_spawn(&runner->pid, program, &files, &attr, argv, environ);
 	posix_spawn_file_actions_destroy(&files);
 	posix_spawnattr_destroy(&attr);
 	return err;
 }
 
-int runner_spawn(struct runner *runner, const char *program, const char *path, struct order *order)
+int runner_spawn(struct runner *runner, const char *program, const char *path, struct task_cmd *cmd)
 {
 	int fd = memfd_create("yonder-piece", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int err = fd < 0 ? errno : open_window(runner, fd) ?: spawn(runner, program, path, fd);
+	int err = fd < 0 ? errno : open_shared(runner, fd) ?: spawn(runner, program, path, fd);
 
 	if (fd >= 0)
 		close(fd);
@@ -103,7 +103,7 @@ int runner_spawn(struct runner *runner, const char *program, const char *path, s
 	if (!err)
 		return 0;
 	runner->pid = 0;
-	return order_fail(order, ENOMEM, "cannot start a process for it: %s", strerror(err));
+	return task_cmd_fail(cmd, ENOMEM, "cannot start a process for it: %s", strerror(err));
 }
 
 /* Takes its children too. One that has ended already keeps its own status. */
@@ -124,34 +124,34 @@ void runner_kill(struct runner *runner)
 		reap(runner);
 }
 
-static bool send_order(int socket, const struct order *order)
+static bool send_cmd(int socket, const struct task_cmd *cmd)
 {
-	return TEMP_FAILURE_RETRY(send(socket, order, sizeof(*order), MSG_NOSIGNAL)) ==
-	       sizeof(*order);
+	return TEMP_FAILURE_RETRY(send(socket, cmd, sizeof(*cmd), MSG_NOSIGNAL)) ==
+	       sizeof(*cmd);
 }
 
-static bool receive_order(int socket, struct order *order)
+static bool receive_cmd(int socket, struct task_cmd *cmd)
 {
-	return TEMP_FAILURE_RETRY(recv(socket, order, sizeof(*order), 0)) == sizeof(*order);
+	return TEMP_FAILURE_RETRY(recv(socket, cmd, sizeof(*cmd), 0)) == sizeof(*cmd);
 }
 
-void runner_obey(struct runner *runner, struct order *order)
+void runner_execute(struct runner *runner, struct task_cmd *cmd)
 {
 	int status;
 
-	if (send_order(runner->socket, order) && receive_order(runner->socket, order)) {
-		if (order->status && order->status != -EINVAL && order->status != -ENOEXEC)
-			order->status = -EREMOTEIO;
+	if (send_cmd(runner->socket, cmd) && receive_cmd(runner->socket, cmd)) {
+		if (cmd->status && cmd->status != -EINVAL && cmd->status != -ENOEXEC)
+			cmd->status = -EREMOTEIO;
 		return;
 	}
 	status = reap(runner);
 	if (WIFSIGNALED(status))
-		order_fail(order, EREMOTEIO, "it crashed: %s", strsignal(WTERMSIG(status)));
+		task_cmd_fail(cmd, EREMOTEIO, "it crashed: %s", strsignal(WTERMSIG(status)));
 	else
-		order_fail(order, EREMOTEIO, "it exited with status %d", WEXITSTATUS(status));
+		task_cmd_fail(cmd, EREMOTEIO, "it exited with status %d", WEXITSTATUS(status));
 }
 
-/* The server is shielded from the OOM killer. Its tasks are to be the first to go. */
+/* The server is protected from the OOM killer. Its tasks are to be the first to go. */
 static void give_up_rights(void)
 {
 	FILE *score = fopen("/proc/self/oom_score_adj", "we");
@@ -165,41 +165,41 @@ static void give_up_rights(void)
 	}
 }
 
-static const struct yonder_task *load(const char *path, struct order *order)
+static const struct yonder_task *load(const char *path, struct task_cmd *cmd)
 {
 	void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
 	const struct yonder_task *code = library ? dlsym(library, "yonder_task") : NULL;
 
 	if (!code)
-		order_fail(order, ENOEXEC, "%s", dlerror() ?: "yonder_task is NULL");
+		task_cmd_fail(cmd, ENOEXEC, "%s", dlerror() ?: "yonder_task is NULL");
 	return code;
 }
 
 /* A server that died before PR_SET_PDEATHSIG shows as the end of the socket. */
 int runner_main(const char *path)
 {
-	struct runner runner = { .socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, WINDOW_FD + 1) };
-	static struct order order;
+	struct runner runner = { .socket = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SHARED_FD + 1) };
+	static struct task_cmd cmd;
 	struct task task = {};
 
 	give_up_rights();
-	runner.window = mmap(NULL, WINDOW_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, WINDOW_FD, 0);
-	close(WINDOW_FD);
-	if (runner.window == MAP_FAILED || !freopen("/dev/null", "r", stdin) ||
-	    !receive_order(runner.socket, &order))
+	runner.shared = mmap(NULL, SHARED_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, SHARED_FD, 0);
+	close(SHARED_FD);
+	if (runner.shared == MAP_FAILED || !freopen("/dev/null", "r", stdin) ||
+	    !receive_cmd(runner.socket, &cmd))
 		return EXIT_FAILURE;
 
 	/* What the task prints goes to the server's log, and it ends by SIGKILL. */
 	setlinebuf(stdout);
-	task.code = load(path, &order);
+	task.code = load(path, &cmd);
 	if (task.code)
-		task_obey(&task, &order, NULL);
-	if (!(order.flags & YONDER_WIRE_TASK_WRITES))
-		mprotect(runner.window, WINDOW_SIZE, PROT_READ);
+		task_execute(&task, &cmd, NULL);
+	if (!(cmd.flags & YONDER_WIRE_TASK_WRITES))
+		mprotect(runner.shared, SHARED_SIZE, PROT_READ);
 
-	while (send_order(runner.socket, &order) && task.code &&
-	       receive_order(runner.socket, &order))
-		task_obey(&task, &order, runner_piece(&runner, order.offset));
+	while (send_cmd(runner.socket, &cmd) && task.code &&
+	       receive_cmd(runner.socket, &cmd))
+		task_execute(&task, &cmd, runner_piece(&runner, cmd.offset));
 	task_end(&task);
 	return EXIT_SUCCESS;
 }

@@ -8,15 +8,15 @@
 #include <yonder/wire/task.h>
 #include <yonder/task.h>
 
-enum order_op {
-	ORDER_START,
-	ORDER_MAP,
-	ORDER_COMBINE,
+enum task_cmd_op {
+	CMD_START,
+	CMD_MAP,
+	CMD_COMBINE,
 };
 
 /**
- * struct order - a call of a task, and then its answer
- * @op: an enum order_op
+ * struct task_cmd - a call of a task, and then its answer
+ * @op: an enum task_cmd_op
  * @len: of the piece, or of the arguments
  * @offset: of the piece
  * @status: out: zero or a negative error number
@@ -27,7 +27,7 @@ enum order_op {
  * @text: in, for starting: the name and then the arguments, each with its NUL;
  *	out: the report, or the cause of a failure
  */
-struct order {
+struct task_cmd {
 	u32 op;
 	u32 len;
 	u64 offset;
@@ -39,7 +39,7 @@ struct order {
 	char text[YONDER_TASK_TEXT_SIZE];
 };
 
-/* Zeros but for @code, until its first order, which is to start. */
+/* Zeros but for @code, until its first command, which is to start. */
 struct task {
 	const struct yonder_task *code;
 	struct yonder_task_run run;
@@ -47,11 +47,11 @@ struct task {
 };
 
 /* @data is the piece, if there is one. */
-void task_obey(struct task *task, struct order *order, void *data);
+void task_execute(struct task *task, struct task_cmd *cmd, void *data);
 void task_end(struct task *task);
 
 /* Gives the status, which is -@err. */
-__printf(3, 4) int order_fail(struct order *order, int err, const char *format, ...);
+__printf(3, 4) int task_cmd_fail(struct task_cmd *cmd, int err, const char *format, ...);
 
 /* NULL if it is not built in. */
 const struct yonder_task *builtin_find(const char *name);

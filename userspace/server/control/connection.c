@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The life of a connection: its messages, its heartbeats and its end. */
+
+#include <stdio.h>
+
+#include "migrate/move.h"
+#include "offload/serve_lock.h"
+
+/* How often to look whether a worker has finished a call. */
+#define CALL_WAIT_NS	NSEC_PER_MSEC
+
+static struct session *fence_session(struct fence *fence)
+{
+	return container_of(fence, struct session, fence);
+}
+
+static void fence_disconnect(struct fence *fence)
+{
+	struct session *session = fence_session(fence);
+
+	session->server->ops->disconnect(session);
+	redo_discard_stale(session->server, fence);
+}
+
+static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
+{
+	return segment_locate(fence_session(fence)->server, id, nr, offset, len);
+}
+
+static int fence_read_locks(struct fence *fence, u32 first, u32 count, u64 *words)
+{
+	struct server *server = fence_session(fence)->server;
+
+	if (!server->views.locks)
+		return server->ops->read_locks(server, first, count, words);
+	yonder_lock_table_read(server->views.locks, first, count, words);
+	return 0;
+}
+
+static int fence_free_lock(struct fence *fence, u32 word)
+{
+	struct server *server = fence_session(fence)->server;
+
+	if (!server->views.locks)
+		return server->ops->free_lock(server, word, fence->connection);
+	return yonder_lock_table_free(server->views.locks, word, fence->connection);
+}
+
+static const struct fence_ops fence_ops = {
+	.disconnect = fence_disconnect,
+	.locate = fence_locate,
+	.read_locks = fence_read_locks,
+	.free_lock = fence_free_lock,
+};
+
+void session_fail(struct session *session, const char *why)
+{
+	if (session->failure)
+		return;
+	session->failure = why;
+	server_wake_at(session->server, session->server->now);
+}
+
+void session_send(struct session *session, struct yonder_wire_header header, const void *body,
+		  u32 len)
+{
+	u8 message[YONDER_WIRE_MSG_MAX] __aligned(8);
+
+	if (session->failure)
+		return;
+	/* A peer that has yet to prove the key learns nothing. */
+	if (session->state == SESSION_READY)
+		header.news = cpu_to_le32(members_news(session->server));
+	memcpy(message, &header, sizeof(header));
+	if (len)
+		memcpy(message + sizeof(header), body, len);
+	session->server->ops->send(session, message, sizeof(header) + len);
+}
+
+static void echo(struct session *session, struct yonder_wire_header header)
+{
+	session->last_beat = session->server->now;
+	session->deadline = session->last_beat + session->server->timeout;
+	header.type = YONDER_WIRE_ECHO;
+	header.flags = cpu_to_le32(session->last_beat / NSEC_PER_MSEC);
+	session_send(session, header, NULL, 0);
+}
+
+void session_receive(struct session *session, const void *message, u32 len)
+{
+	const struct yonder_wire_header *header = message;
+	bool bare = len == sizeof(*header) && session->state == SESSION_READY;
+
+	if (session->failure)
+		return;
+	session->server->now = session->server->ops->clock(session->server);
+
+	if (len < sizeof(*header) || len > YONDER_WIRE_MSG_MAX)
+		session_fail(session, "it sent a message of the wrong size");
+	else if (header->type == YONDER_WIRE_REQUEST)
+		request_receive(session, header, len - sizeof(*header));
+	else if (header->type == YONDER_WIRE_BEAT && bare)
+		echo(session, *header);
+	else if (header->type == YONDER_WIRE_ACK && bare)
+		notice_acked(session, header);
+	else
+		session_fail(session, "it sent a message of the wrong type");
+}
+
+static void note_unlock(struct session *session, int err)
+{
+	struct server *server = session->server;
+	struct fence *fence = &session->fence;
+
+	if (err) {
+		log_limited("cannot free the locks of connection %llu yet: %s", session->id,
+			    strerror(-err));
+		session->deadline = server->now + server->beat;
+		server_wake_at(server, session->deadline);
+		return;
+	}
+	if (fence->replays || fence->locks_freed)
+		log_line("connection %llu: finished %u writes and freed %u locks", session->id,
+			 fence->replays, fence->locks_freed);
+	server->locks_freed += fence->locks_freed;
+	session->state = SESSION_DONE;
+}
+
+static void unlock_work(struct server *server, struct work *work)
+{
+	struct session *session = container_of(work, struct session, unlock);
+
+	session->unlock_result = READ_ONCE(session->left_device) || READ_ONCE(server->exiting) ?
+				 0 : fence_free_locks(&session->fence);
+}
+
+static void unlock_done(struct server *server, struct work *work)
+{
+	struct session *session = container_of(work, struct session, unlock);
+
+	session->unlocking = false;
+	note_unlock(session, session->unlock_result);
+}
+
+/* A lock table that belongs to the NIC is reached by verbs, which a dead port holds up. */
+static void unlock(struct session *session)
+{
+	struct server *server = session->server;
+
+	if (server->config->served_locks || !session->fence.lock_words) {
+		note_unlock(session, fence_free_locks(&session->fence));
+		return;
+	}
+	session->unlocking = true;
+	session->deadline = U64_MAX;
+	work_queue(&server->workqueues[WORKQUEUE_LOCKS], &session->unlock, WORK_ORDINARY);
+}
+
+void session_start(struct server *server, struct session *session, u32 device, const char *peer)
+{
+	*session = (struct session){
+		.server = server,
+		.deadline = server->ops->clock(server) + YONDER_WIRE_HANDSHAKE_MS * NSEC_PER_MSEC,
+		.device = device,
+		.fence.ops = &fence_ops,
+	};
+	snprintf(session->peer, sizeof(session->peer), "%s", peer);
+	work_init(&session->unlock, unlock_work, unlock_done);
+	INIT_LIST_HEAD(&session->openers);
+	INIT_LIST_HEAD(&session->notices);
+	INIT_LIST_HEAD(&session->unacked);
+	list_add_tail(&session->node, &server->sessions);
+}
+
+/* While a worker is in one of its calls, this only fails the session: call again. */
+void session_fence(struct session *session, const char *why)
+{
+	struct server *server = session->server;
+	bool was_ready = session->state == SESSION_READY;
+
+	if (session->state >= SESSION_FENCED)
+		return;
+	session->failure = session->failure ?: why;
+	if (!server->ops->end_calls(session)) {
+		session->deadline = server->now + CALL_WAIT_NS;
+		return;
+	}
+	session->state = SESSION_FENCED;
+	job_pool_cancel(session);
+
+	if (was_ready)
+		log_line("connection %llu from %s (%s) ended: %s", session->id,
+			 session->hello.host, session->peer, session->failure);
+	else
+		log_limited("turned away %s: %s", session->peer, session->failure);
+
+	fence_stop(&session->fence);
+	unlock(session);
+	requests_cancel(session);
+	if (!was_ready)
+		return;
+	server->fences++;
+	server->replays += session->fence.replays;
+	/* If this fails the device is going, and the key's only holder has gone already. */
+	server->ops->dereg_mr(server, session->device, &session->redo_key);
+	store_block_free(server->store, &session->redo->block);
+
+	homes_disconnect(session);
+	notices_cancel(session);
+	reservations_cancel(session);
+	segments_disconnect(session);
+	migrations_disconnect(session);
+	drain_disconnect(session);
+	dax_clients_disconnect(session);
+}
+
+/* Have the client's other connections fenced. Returns whether that is done. */
+bool session_fence_client(struct session *asker, u64 client, const char *why)
+{
+	struct session *session;
+	bool done = true;
+
+	list_for_each_entry(session, &asker->server->sessions, node) {
+		if (session == asker || session->client != client ||
+		    session->state != SESSION_READY)
+			continue;
+		session_fail(session, why);
+		done = false;
+	}
+	return done;
+}
+
+static bool is_unlocking(const struct server *server, u64 client)
+{
+	struct session *session;
+
+	list_for_each_entry(session, &server->sessions, node)
+		if (session->client == client && session->unlocking)
+			return true;
+	return false;
+}
+
+int serve_fence(struct request *req)
+{
+	u64 client = le64_to_cpu(((const struct yonder_wire_id *)req->body)->id);
+
+	if (!session_fence_client(req->session, client,
+				  "the home of one of its objects has given it up"))
+		return refuse(req, EAGAIN, "that client's last calls have not ended");
+	/* It is harmless by now, but the asker is likely to want its locks. */
+	return is_unlocking(req->server, client) && !req->late ? -EINPROGRESS : 0;
+}
+
+static const char *overdue(const struct session *session)
+{
+	u64 now = session->server->now;
+
+	if (now >= notices_deadline(session))
+		return "it did not answer a recall";
+	if (now < session->deadline)
+		return NULL;
+	return session->state == SESSION_READY ? "its heartbeats stopped" :
+						 "it did not finish the handshake";
+}
+
+void session_poll(struct session *session)
+{
+	struct server *server = session->server;
+
+	if (session->state == SESSION_FENCED && server->now >= session->deadline)
+		unlock(session);
+
+	if (session->state < SESSION_FENCED) {
+		/* It may be this process that is late. */
+		if (overdue(session))
+			server->ops->drain(session);
+		if (session->failure || overdue(session))
+			session_fence(session, overdue(session));
+	}
+	if (session->state != SESSION_DONE)
+		server_wake_at(server, session->deadline);
+	if (!session->failure)
+		server_wake_at(server, notices_deadline(session));
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * A home's lasting note of each host in its lease table. The leases themselves die
+ * with the server. After a restart each such host is a lost holder that may hold
+ * anything: unless it comes back, it is waited out and fenced on every server of
+ * the object before another host is let in.
+ *
+ * A host's leases end with its connection to the home, which is how the home knows
+ * that a lost holder is fenced here, and that one who reconnects has let go. Neither holds
+ * for a lost holder that came with the home from another server. It is marked as
+ * inherited until its host opens the object here.
+ */
+
+#include <stdio.h>
+
+#include "control/control.h"
+
+struct holder_record {
+	struct list_head node;
+	const struct yonder_store_holder *record;
+};
+
+static bool holder_record_adopt(struct home *home, const struct yonder_store_holder *record)
+{
+	struct holder_record *holder = malloc(sizeof(*holder));
+
+	if (!holder)
+		return false;
+	holder->record = record;
+	list_add_tail(&holder->node, &home->holder_records);
+	return true;
+}
+
+static const struct yonder_store_holder *holder_record_find(const struct home *home, u64 client)
+{
+	struct holder_record *holder;
+
+	list_for_each_entry(holder, &home->holder_records, node)
+		if (le64_to_cpu(holder->record->client) == client)
+			return holder->record;
+	return NULL;
+}
+
+static bool holder_record_write(struct home *home, u64 client, const char *host, u32 term_ms, u32 flags)
+{
+	const struct yonder_store_holder *known = holder_record_find(home, client);
+	struct store *store = home->object->server->store;
+	struct yonder_store_holder *record;
+
+	if (known) {
+		store_set(store, known, term_ms, cpu_to_le32(term_ms));
+		store_set(store, known, flags, cpu_to_le32(flags));
+		return true;
+	}
+
+	record = store_block_new(store, YONDER_STORE_HOLDER, sizeof(*record), sizeof(*record));
+	if (!record)
+		return false;
+	record->object = cpu_to_le64(home->object->id);
+	record->client = cpu_to_le64(client);
+	record->term_ms = cpu_to_le32(term_ms);
+	record->flags = cpu_to_le32(flags);
+	snprintf(record->host, sizeof(record->host), "%s", host);
+	store_block_keep(store, &record->block);
+	if (holder_record_adopt(home, record))
+		return true;
+	store_block_free(store, &record->block);
+	return false;
+}
+
+/* @client opens the object, and so has given up any earlier open. Call before it gets a lease. */
+bool holder_record_add(struct home *home, u64 client, const char *host)
+{
+	return holder_record_write(home, client, host, home->object->server->term / NSEC_PER_MSEC, 0);
+}
+
+bool holder_record_is_inherited(const struct home *home, u64 client)
+{
+	const struct yonder_store_holder *record = holder_record_find(home, client);
+
+	return record && le32_to_cpu(record->flags) & YONDER_HOLDER_INHERITED;
+}
+
+/* Forget the hosts that the lease table has done with. */
+void holder_records_prune(struct home *home)
+{
+	struct holder_record *holder, *ahead;
+
+	list_for_each_entry_safe(holder, ahead, &home->holder_records, node) {
+		if (lease_knows(&home->leases, le64_to_cpu(holder->record->client)))
+			continue;
+		store_block_free(home->object->server->store, &holder->record->block);
+		list_del(&holder->node);
+		free(holder);
+	}
+}
+
+int holder_record_restore(struct home *home, const struct yonder_store_holder *record)
+{
+	u64 expires = lease_expiry(home->object->server->now,
+				   (u64)le32_to_cpu(record->term_ms) * NSEC_PER_MSEC);
+
+	if (!holder_record_adopt(home, record) ||
+	    !lease_add_lost(&home->leases, le64_to_cpu(record->client), record->host,
+			 YONDER_LEASE_EXCLUSIVE, expires))
+		return -ENOMEM;
+	home_mark_dirty(home);
+	return 0;
+}
+
+/* Take over a host that may still be using what the object's last home gave it. */
+bool holder_record_inherit(struct home *home, const struct yonder_store_lost_holder *lost)
+{
+	const struct yonder_store_holder *known = holder_record_find(home, le64_to_cpu(lost->client));
+	u32 left_ms = le32_to_cpu(lost->left_ms);
+	u64 expires = lease_expiry(home->object->server->now, (u64)left_ms * NSEC_PER_MSEC);
+	u64 client = le64_to_cpu(lost->client);
+	struct lease_holder *holder;
+
+	/* A host can have several lost holders, and its one note must cover the longest. */
+	if (known)
+		left_ms = max(left_ms, le32_to_cpu(known->term_ms));
+	home_mark_dirty(home);
+	if (!holder_record_write(home, client, lost->host, left_ms, YONDER_HOLDER_INHERITED))
+		return false;
+	holder = lease_add_lost(&home->leases, client, lost->host, le16_to_cpu(lost->mode), expires);
+	if (!holder)
+		return false;
+	holder->flushed = le16_to_cpu(lost->flags) & YONDER_LOST_HOLDER_FLUSHED;
+	return true;
+}

@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Packing a home for another server, and unpacking it there. */
+
+#include "migrate/move.h"
+
+static size_t record_size(u32 entries)
+{
+	return sizeof(struct yonder_store_object) + entries * sizeof(struct yonder_store_entry);
+}
+
+static struct yonder_store_lost_holder *image_lost_holders(const struct yonder_store_image *image)
+{
+	return (void *)(image + 1) + record_size(le32_to_cpu(image->entries));
+}
+
+static u64 image_size(u32 entries, u32 lost_holders)
+{
+	return sizeof(struct yonder_store_image) + record_size(entries) +
+	       (u64)lost_holders * sizeof(struct yonder_store_lost_holder);
+}
+
+/* One mode that conflicts with all that @holder's modes do. */
+static u32 widest_mode(const struct lease_table *table, const struct lease_holder *holder)
+{
+	u32 modes = 0;
+
+	for (u32 i = 0; i < table->spans; i++)
+		modes |= BIT(holder->cells[i].held) | BIT(holder->cells[i].next);
+	modes &= ~BIT(YONDER_LEASE_NONE);
+	if (!modes)
+		return YONDER_LEASE_NONE;
+	return is_power_of_2(modes) ? ilog2(modes) : YONDER_LEASE_EXCLUSIVE;
+}
+
+/* Have the table of a home that moves whole name the copies of this server's segments. */
+static void relocate_segments(const struct home *home, struct yonder_store_entry *table,
+			      u32 entries)
+{
+	for (u32 nr = 0; nr < entries; nr++) {
+		struct yonder_wire_segment *segment = &table[nr].segment;
+
+		if (le32_to_cpu(table[nr].state) != YONDER_ENTRY_COMMITTED ||
+		    segment->server.id != descriptor(home)->home.id)
+			continue;
+		segment->serial = cpu_to_le64(move_copy_serial(&home->move, nr));
+		segment->server = home->move.to;
+	}
+}
+
+struct yonder_store_image *image_pack(const struct home *home, const struct yonder_wire_server *to,
+				      u32 *len)
+{
+	u32 entries = table_length(home), lost_holders = 0;
+	u64 now = home->object->server->now;
+	struct yonder_store_object *record;
+	struct yonder_store_lost_holder *lost;
+	struct yonder_store_image *image;
+	struct lease_holder *holder;
+
+	list_for_each_entry(holder, &home->leases.holders, node)
+		lost_holders++;
+	*len = image_size(entries, lost_holders);
+	image = calloc(1, *len);
+	if (!image)
+		return NULL;
+
+	image->version = cpu_to_le32(YONDER_STORE_IMAGE_VERSION);
+	image->entries = cpu_to_le32(entries);
+	image->lost_holders = cpu_to_le32(lost_holders);
+	image->from = descriptor(home)->home;
+	record = memcpy(image + 1, home->record, record_size(entries));
+	record->object.home = *to;
+	if (home->move.whole)
+		relocate_segments(home, record->table, entries);
+
+	lost = image_lost_holders(image);
+	list_for_each_entry(holder, &home->leases.holders, node) {
+		lost->client = cpu_to_le64(holder->client);
+		lost->mode = cpu_to_le16(widest_mode(&home->leases, holder));
+		lost->flags = cpu_to_le16(holder->flushed ? YONDER_LOST_HOLDER_FLUSHED : 0);
+		lost->left_ms = cpu_to_le32(DIV_ROUND_UP(max(holder->expires, now) - now,
+							  NSEC_PER_MSEC));
+		memcpy(lost++->host, holder->host, sizeof(holder->host));
+	}
+	return image;
+}
+
+static bool entry_is_sound(const struct yonder_store_entry *entry, u32 nr)
+{
+	const struct yonder_wire_segment *segment = &entry->segment;
+
+	if (le32_to_cpu(entry->state) == YONDER_ENTRY_FREE)
+		return true;
+	return le32_to_cpu(entry->state) == YONDER_ENTRY_COMMITTED && segment->serial &&
+	       le32_to_cpu(segment->nr) == nr && segment_size_ok(le32_to_cpu(segment->size)) &&
+	       le32_to_cpu(segment->space) <= YONDER_WIRE_BYTES && segment->server.id &&
+	       wire_string_ok(segment->server.addr) &&
+	       le16_to_cpu(segment->width) <= YONDER_SERVERS_MAX &&
+	       le16_to_cpu(segment->column) < YONDER_SERVERS_MAX;
+}
+
+bool image_is_sound(const struct server *server, const struct yonder_store_image *image, u32 len)
+{
+	const struct yonder_store_object *record = image_record(image);
+	const struct yonder_store_lost_holder *lost_holders;
+
+	if (len < sizeof(*image) || le32_to_cpu(image->version) != YONDER_STORE_IMAGE_VERSION ||
+	    le32_to_cpu(image->entries) > YONDER_WIRE_SEGMENTS_MAX ||
+	    len != image_size(le32_to_cpu(image->entries), le32_to_cpu(image->lost_holders)))
+		return false;
+	if (!image->from.id || !wire_string_ok(image->from.addr) || !record->object.id ||
+	    !record->committed || !name_is_valid(record->object.name) ||
+	    descriptor_fault(&record->object, server->id))
+		return false;
+
+	for (u32 nr = 0; nr < le32_to_cpu(image->entries); nr++)
+		if (!entry_is_sound(&record->table[nr], nr))
+			return false;
+	lost_holders = image_lost_holders(image);
+	for (u32 i = 0; i < le32_to_cpu(image->lost_holders); i++)
+		if (!lost_holders[i].client || le16_to_cpu(lost_holders[i].mode) > YONDER_LEASE_EXCLUSIVE ||
+		    !wire_string_ok(lost_holders[i].host))
+			return false;
+	return true;
+}
+
+static int make_home(struct object *object, const struct yonder_store_image *image)
+{
+	struct store *store = object->server->store;
+	u32 entries = le32_to_cpu(image->entries);
+	const struct yonder_store_object *record;
+	int err;
+
+	record = table_new(store, image_record(image), entries, record_size(entries));
+	if (!record)
+		return -ENOMEM;
+	err = home_adopt(object, record);
+	if (err)
+		store_block_free(store, &record->block);
+	return err;
+}
+
+/* The home is there already if the server was killed in here. */
+int image_unpack(struct server *server, const struct yonder_store_image *image)
+{
+	struct object *object = object_get(server, le64_to_cpu(image_record(image)->object.id));
+	const struct yonder_store_lost_holder *lost = image_lost_holders(image);
+	int err;
+
+	if (!object)
+		return -ENOMEM;
+	err = object->home ? 0 : make_home(object, image);
+	for (u32 i = 0; !err && i < le32_to_cpu(image->lost_holders); i++, lost++) {
+		if (!holder_record_inherit(object->home, lost)) {
+			home_destroy(object->home);
+			err = -ENOMEM;
+		}
+	}
+	object_prune(object);
+	return err;
+}

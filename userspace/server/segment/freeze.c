@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Holding a segment still while it is copied to another server.
+ *
+ * A host that never heard of the recall may still write. So the segment gets a
+ * new key, once all that such hosts have left half done is finished. Their locks
+ * stay behind and do no harm: they guard nothing that the copy's server holds.
+ */
+
+#include <yonder/redo.h>
+
+#include "migrate/move.h"
+
+#define WAIT_NS	NSEC_PER_MSEC
+
+static struct yonder_redo *redo_slot(const struct fence *fence, u32 lane)
+{
+	return fence->slots + (size_t)lane * YONDER_REDO_SLOT;
+}
+
+static struct segment *redo_target(struct server *server, const struct yonder_redo *redo)
+{
+	struct object *object = idmap_find(&server->objects, le64_to_cpu(redo->object));
+
+	return object && redo->sum ? segment_find(object, le32_to_cpu(redo->segment)) : NULL;
+}
+
+/*
+ * With its queue pairs gone. A record that came after its key was replaced never
+ * touched its target, which may have moved away and back since.
+ */
+void redo_discard_stale(struct server *server, const struct fence *fence)
+{
+	for (u32 lane = 0; lane < fence->lanes; lane++) {
+		struct yonder_redo *redo = redo_slot(fence, lane);
+		struct segment *segment = redo_target(server, redo);
+
+		if (segment && redo->generation && redo->generation != segment->record->generation)
+			redo->sum = 0;
+	}
+}
+
+/* Have those fenced who are in the middle of a write to @segment. Returns whether any is. */
+static bool fence_writers(struct segment *segment)
+{
+	struct server *server = segment->object->server;
+	struct session *session;
+	bool any = false;
+
+	list_for_each_entry(session, &server->sessions, node) {
+		if (session->state != SESSION_READY)
+			continue;
+		for (u32 lane = 0; lane < session->fence.lanes; lane++) {
+			if (redo_target(server, redo_slot(&session->fence, lane)) != segment)
+				continue;
+			session_fail(session, "it was writing to a segment that is being moved");
+			any = true;
+		}
+	}
+	return any;
+}
+
+static int renew_key(struct segment *segment)
+{
+	struct server *server = segment->object->server;
+	int err;
+
+	if (!segment->revoked)
+		return 0;
+	if (!mrs_are_revoked(server, segment->object->id))
+		return -EAGAIN;
+	if (!view_is_left(segment) || fence_writers(segment)) {
+		server_wake_at(server, server->now + WAIT_NS);
+		return -EAGAIN;
+	}
+	err = mr_open(server, &segment->mr, segment->memory, segment->size, false);
+	segment->revoked = err;
+	if (!err)
+		segment_record_generation(segment);
+	return err;
+}
+
+static void freeze(struct segment *segment, u64 connection)
+{
+	struct server *server = segment->object->server;
+
+	segment_set(segment, frozen, cpu_to_le32(1));
+	segment->freezer = connection;
+	segment->may_thaw = false;
+	job_pool_halt_in(segment);
+	mr_revoke(server, &segment->mr, segment->object->id);
+	segment->revoked = true;
+	view_remove(segment);
+}
+
+bool segment_thaw(struct segment *segment)
+{
+	if (renew_key(segment))
+		return false;
+	segment_set(segment, frozen, 0);
+	view_add(segment);
+	return true;
+}
+
+int serve_segment_freeze(struct request *req)
+{
+	struct segment *segment = segment_judged(req->server, req->body);
+	int err;
+
+	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING ||
+	    segment_state(segment) == YONDER_SEGMENT_SEALED)
+		return refuse(req, ESTALE, "the segment has gone, or is empty and going");
+	if (segment->freezer != req->session->id)
+		freeze(segment, req->session->id);
+
+	err = renew_key(segment);
+	if (err == -EAGAIN)
+		return refuse(req, EAGAIN, "a write to the segment has not ended");
+	if (err)
+		return refuse(req, ENOMEM, "the server is out of memory");
+	return segment_reply_key(req, segment);
+}

@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * MRs: the memory of segments, as lanes reach it. An MR is registered with each
+ * RDMA device that is in use, at the same I/O address on all of them but with a key for
+ * each. A device comes into use when a host proves the pool's key through it.
+ *
+ * Registering and deregistering take time for every page, so the memory workqueue does
+ * both. An MR has its address as soon as it is opened, and its keys later. A device
+ * that fails to deregister an MR is asked again now and then, and holds up no other.
+ */
+#ifndef _YONDERD_MR_H
+#define _YONDERD_MR_H
+
+#include <linux/list.h>
+#include <yonder/wire/segment.h>
+
+#include "core/workqueue.h"
+#include "util/idmap.h"
+
+/* The transport numbers its devices from zero. */
+#define SERVER_DEVICES_MAX	16
+
+struct pin;
+
+/* Of some memory with one device. */
+struct registration {
+	void *handle;
+	u32 rkey;
+};
+
+struct mr {
+	u64 addr;		/* of its first byte, for verbs */
+	struct pin *pin;	/* NULL while it is closed */
+};
+
+struct mr_table {
+	struct idmap pins;			/* by memory, which has one at a time */
+	struct list_head revoking;		/* pins that mr_revoke() has yet to be rid of */
+	struct list_head stuck;			/* pins that a device has failed to deregister */
+	u64 retry_at;				/* for those */
+	u32 generation;				/* of the latest address */
+	u32 devices;				/* a bit for each that is in use */
+	u32 holders[SERVER_DEVICES_MAX];	/* MRs that are or may be registered there */
+};
+
+static inline u32 mr_generation(const struct mr *mr)
+{
+	return mr->addr >> YONDER_WIRE_GENERATION_SHIFT;
+}
+
+void mrs_init(struct mr_table *mrs);
+void mrs_poll(struct server *server);
+
+/* Once all MRs are closed: finish the memory work, and give up on devices that are stuck. */
+void mrs_exit(struct server *server);
+
+/*
+ * An I/O address for @memory that is not used again while the server runs. Generations
+ * start afresh with the process, which no queue pair outlives.
+ */
+u64 mr_new_address(struct server *server, const void *memory);
+
+/* With @fill the memory is newly allocated, and is first given zeroed pages. */
+int mr_open(struct server *server, struct mr *mr, void *memory, size_t len, bool fill);
+
+/* -EAGAIN until the MR is registered with @device. After an error, the next call retries. */
+int mr_rkey(struct server *server, const struct mr *mr, u32 device, u32 *rkey);
+
+/* Start taking the MR from verbs. It may be closed already. */
+void mr_close(struct server *server, struct mr *mr);
+
+/* Close an MR of the object with that id, ahead of all ordinary work. */
+void mr_revoke(struct server *server, struct mr *mr, u64 object);
+
+/* Whether verbs have lost every MR of @object that was given to mr_revoke(). */
+bool mrs_are_revoked(const struct server *server, u64 object);
+
+/* Queue ordinary work once no verb reaches @memory, whose MR is closed if it had one. */
+void mr_queue_after(struct server *server, const void *memory, struct work *work);
+
+/* The size of the MRs that such work waits for, and that a device fails to deregister. */
+u64 mrs_stuck_bytes(const struct server *server);
+
+/* A bit for each device that is in use, or that has yet to deregister an MR. */
+u32 mrs_held_devices(const struct server *server);
+
+/* Register all MRs with @device. -ENOMEM if this process may not lock that much. */
+int mrs_add_device(struct server *server, u32 device);
+
+/* Deregister all MRs from @device. */
+void mrs_remove_device(struct server *server, u32 device);
+
+/* Whether this process may lock @size once for each of @devices, which has a bit for each. */
+bool mrs_fit(const struct server *server, u64 size, u32 devices);
+
+#endif /* _YONDERD_MR_H */

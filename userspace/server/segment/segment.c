@@ -1,0 +1,425 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The segments that lie on this server. */
+
+#include <assert.h>
+#include <yonder/wire/dax.h>
+
+#include "migrate/move.h"
+
+#define SERIAL_BITS	47
+#define KEYS_MAX	(YONDER_WIRE_BODY_MAX / sizeof(struct yonder_wire_key))
+
+static u64 segment_id(u32 nr, u64 serial)
+{
+	return (u64)nr << SERIAL_BITS | serial;
+}
+
+static u64 label_id(const struct yonder_wire_label *label)
+{
+	return segment_id(le32_to_cpu(label->nr), le64_to_cpu(label->serial));
+}
+
+static bool numbers_ok(__le32 nr, __le64 serial)
+{
+	return le32_to_cpu(nr) < YONDER_WIRE_SEGMENTS_MAX && serial &&
+	       !(le64_to_cpu(serial) >> SERIAL_BITS);
+}
+
+bool node_size_ok(u32 size)
+{
+	return is_power_of_2(size) && size >= 64 && size <= YONDER_WIRE_SEGMENT_ALIGN;
+}
+
+/* The home gives a number out again only when it is done with it, so the latest counts. */
+struct segment *segment_find(const struct object *object, u32 nr)
+{
+	struct segment *segment;
+	u32 rank;
+
+	if (nr >= YONDER_WIRE_SEGMENTS_MAX)
+		return NULL;
+	rank = idmap_rank(&object->segments, segment_id(nr + 1, 0));
+	segment = rank ? object->segments.slots[rank - 1].item : NULL;
+	if (!segment || le32_to_cpu(segment->record->label.nr) != nr ||
+	    segment_state(segment) == YONDER_SEGMENT_FILLING)
+		return NULL;
+	return segment;
+}
+
+static struct segment *find_exactly(struct server *server, __le64 id, __le32 nr, __le64 serial)
+{
+	struct object *object = idmap_find(&server->objects, le64_to_cpu(id));
+
+	if (!object || !numbers_ok(nr, serial))
+		return NULL;
+	return idmap_find(&object->segments, segment_id(le32_to_cpu(nr), le64_to_cpu(serial)));
+}
+
+struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict)
+{
+	return find_exactly(server, verdict->object, verdict->nr, verdict->serial);
+}
+
+void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len)
+{
+	struct object *object = idmap_find(&server->objects, id);
+	struct segment *segment = object ? segment_find(object, nr) : NULL;
+
+	if (!segment || (u64)offset + len > segment->size)
+		return NULL;
+	return segment->memory + offset;
+}
+
+u64 segment_allocated(const struct segment *segment)
+{
+	return segment->unit ? (u64)segment->map.used * segment->unit : segment->size;
+}
+
+void segment_keep(struct segment *segment)
+{
+	if (segment_state(segment) == YONDER_SEGMENT_SEALED)
+		return;
+	segment_set_state(segment, YONDER_SEGMENT_KEPT);
+	if (segment_is_frozen(segment))
+		return;
+	list_del_init(&segment->doubt);
+	segment_doubt_if_empty(segment);
+}
+
+static_assert(!offsetof(struct segment, retired), "freeing the grave frees the segment");
+
+/* The caller prunes the object. */
+void segment_destroy(struct segment *segment)
+{
+	struct server *server = segment->object->server;
+
+	job_pool_halt_in(segment);
+	mr_close(server, &segment->mr);
+	segment_set_state(segment, YONDER_SEGMENT_FILLING);
+	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
+	list_del(&segment->doubt);
+	segment_cancel_relocation(segment);
+	segment_retire_memory(segment, &segment->retired);
+}
+
+static u32 label_unit(const struct yonder_wire_label *label)
+{
+	if (le32_to_cpu(label->space) == YONDER_WIRE_NODES)
+		return le32_to_cpu(label->node_size);
+	return le32_to_cpu(label->space) == YONDER_WIRE_VALUES ? YONDER_WIRE_VALUE_UNIT : 0;
+}
+
+static u32 least_size(const struct yonder_wire_label *label)
+{
+	return ALIGN(max(le32_to_cpu(label->min_size), 1U), YONDER_WIRE_SEGMENT_ALIGN);
+}
+
+static const char *label_fault(const struct yonder_wire_label *label)
+{
+	u32 size = le32_to_cpu(label->size), space = le32_to_cpu(label->space);
+
+	if (!label->object || !numbers_ok(label->nr, label->serial))
+		return "its numbers are out of range";
+	if (!name_is_valid(label->name) || !label->home.id || !wire_string_ok(label->home.addr))
+		return "it names no object or no home";
+	if (!segment_size_ok(size) || le32_to_cpu(label->min_size) > size)
+		return "its size is not supported";
+	if (space > YONDER_WIRE_BYTES)
+		return "its space is unknown";
+	if (space == YONDER_WIRE_NODES && (!node_size_ok(label_unit(label)) ||
+					   size / label_unit(label) > YONDER_WIRE_SEGMENT_NODES))
+		return "its nodes are too many, or of the wrong size";
+	return NULL;
+}
+
+static size_t record_size(const struct yonder_wire_label *label, u32 size)
+{
+	u32 unit = label_unit(label);
+
+	return sizeof(struct yonder_store_segment) + extent_map_bytes(unit ? size / unit : 0);
+}
+
+static bool segment_adopt(struct segment *segment, struct object *object,
+			  const struct yonder_store_segment *record)
+{
+	*segment = (struct segment){
+		.object = object,
+		.record = record,
+		.memory = object->server->store->data + le64_to_cpu(record->offset),
+		.size = le32_to_cpu(record->label.size),
+		.unit = label_unit(&record->label),
+	};
+	extent_map_init(&segment->map, (__le64 *)record->bitmap,
+			segment->unit ? segment->size / segment->unit : 0);
+	INIT_LIST_HEAD(&segment->doubt);
+	if (!idmap_add(&object->segments, label_id(&record->label), segment))
+		return false;
+	if (!mr_open(object->server, &segment->mr, segment->memory, segment->size,
+			 segment_state(segment) == YONDER_SEGMENT_FILLING))
+		return true;
+	idmap_remove(&object->segments, label_id(&record->label));
+	return false;
+}
+
+static int segment_init(struct segment *segment, struct object *object,
+			const struct yonder_wire_label *label)
+{
+	struct store *store = object->server->store;
+	struct yonder_store_segment *record;
+	u64 offset;
+	u32 size;
+
+	size = store_data_alloc(store, least_size(label), le32_to_cpu(label->size), &offset);
+	if (!size)
+		return -ENOSPC;
+	record = store_block_new(store, YONDER_STORE_SEGMENT, sizeof(*record),
+				 record_size(label, size));
+	if (!record) {
+		store_data_free(store, offset, size);
+		return -ENOMEM;
+	}
+	record->label = *label;
+	record->label.size = cpu_to_le32(size);
+	record->offset = cpu_to_le64(offset);
+	record->epoch = cpu_to_le64(object->epoch);
+	store_block_keep(store, &record->block);
+
+	if (segment_adopt(segment, object, record))
+		return 0;
+	segment_erase(object->server, record);
+	return -ENOMEM;
+}
+
+static bool bitmap_is_sound(const struct segment *segment)
+{
+	const struct extent_map *map = &segment->map;
+
+	if (map->units % 64 && le64_to_cpu(map->bits[map->units / 64]) >> (map->units % 64))
+		return false;
+	return segment->record->changing || le64_to_cpu(segment->record->bitmap_sum) == map->sum;
+}
+
+/* Take up a segment that the store holds, unless it is one that holds nothing. */
+int segment_restore(struct server *server, const struct yonder_store_segment *record)
+{
+	const struct yonder_wire_label *label = &record->label;
+	struct segment *segment;
+	struct object *object;
+	int err = -ENOMEM;
+
+	if (label_fault(label) || le32_to_cpu(record->state) > YONDER_SEGMENT_SEALED ||
+	    record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block) ||
+	    !dax_clients_known(server, record))
+		return -EUCLEAN;
+	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING ||
+	    segment_was_relocated(server->store, record))
+		return 0;
+	if (find_exactly(server, label->object, label->nr, label->serial))
+		return -EUCLEAN;
+
+	object = object_get(server, le64_to_cpu(label->object));
+	if (!object)
+		return -ENOMEM;
+	segment = malloc(sizeof(*segment));
+	if (!segment || !segment_adopt(segment, object, record))
+		goto free_segment;
+	if (!bitmap_is_sound(segment)) {
+		err = -EUCLEAN;
+		goto remove;
+	}
+	object->epoch = max(object->epoch, le64_to_cpu(record->epoch));
+	return 0;
+
+remove:
+	mr_close(server, &segment->mr);
+	idmap_remove(&object->segments, label_id(label));
+free_segment:
+	free(segment);
+	object_prune(object);
+	return err;
+}
+
+static int segment_new(struct request *req, struct segment **out)
+{
+	const struct yonder_wire_label *label = req->body;
+	struct segment *segment = malloc(sizeof(*segment));
+	struct server *server = req->server;
+	struct object *object = object_get(server, le64_to_cpu(label->object));
+	int err = segment && object ? segment_init(segment, object, label) : -ENOMEM;
+
+	if (!err) {
+		segment->coordinator = req->session->id;
+		*out = segment;
+		return 0;
+	}
+	free(segment);
+	if (object)
+		object_prune(object);
+	if (err != -ENOSPC)
+		return refuse(req, ENOMEM, "the server has no memory for another label");
+	if (room_is_coming(server, least_size(label)) || (!req->late && doubts_hurry(server)))
+		return -EINPROGRESS;
+	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
+		      text_size(store_free_bytes(server->store)).text,
+		      text_size(least_size(label)).text);
+}
+
+int segment_reply_key(struct request *req, const struct segment *segment)
+{
+	const struct yonder_wire_label *label = &segment->record->label;
+	struct yonder_wire_key *key;
+	u32 rkey;
+	int err;
+
+	err = mr_rkey(req->server, &segment->mr, req->session->device, &rkey);
+	if (err == -EAGAIN)
+		return refuse(req, EAGAIN, "the server is still registering its memory");
+	if (err) {
+		log_limited("cannot register %s: %s", text_size(segment->size).text,
+			    strerror(-err));
+		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
+	}
+
+	key = reply_add(req, sizeof(*key));
+	*key = (struct yonder_wire_key){
+		.serial = label->serial,
+		.addr = cpu_to_le64(segment->mr.addr),
+		.nr = label->nr,
+		.size = label->size,
+		.rkey = cpu_to_le32(rkey),
+		.space = label->space,
+	};
+	return 0;
+}
+
+static int finish_creating(struct request *req, struct segment *segment)
+{
+	struct object *object = segment->object;
+	int err = segment_reply_key(req, segment);
+
+	if (err == -EAGAIN)
+		return -EINPROGRESS;
+	if (err) {
+		segment_destroy(segment);
+		object_prune(object);
+		return -ENOSPC;
+	}
+	segment_record_generation(segment);
+	segment_set_state(segment, YONDER_SEGMENT_NEW);
+	view_add(segment);
+	return 0;
+}
+
+/* What can grow nowhere else may, until the drain gets to its home. */
+static bool may_grow(struct server *server, const struct yonder_wire_label *label)
+{
+	struct home *home = home_find(server, le64_to_cpu(label->object));
+
+	return !server_is_closed(server) ||
+	       (home && (home->creator ||
+			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
+}
+
+static int check_new_segment(struct request *req, const struct yonder_wire_label *label)
+{
+	if (!may_grow(req->server, label))
+		return refuse_closed(req);
+	if (le32_to_cpu(label->space) != YONDER_WIRE_BYTES)
+		return 0;
+	return check_anti_affinity(req, label->object, label->apart_from, label->name);
+}
+
+int serve_segment_create(struct request *req)
+{
+	const struct yonder_wire_label *label = req->body;
+	const char *fault = label_fault(label);
+	struct server *server = req->server;
+	struct segment *segment;
+	int err;
+
+	if (fault)
+		return refuse(req, EINVAL, "cannot create the segment: %s", fault);
+	if (le64_to_cpu(label->home.id) == server->id &&
+	    !home_find(server, le64_to_cpu(label->object)))
+		return refuse(req, ENOENT, "'%s' has been dropped", label->name);
+
+	segment = find_exactly(server, label->object, label->nr, label->serial);
+	if (!segment) {
+		err = check_new_segment(req, label);
+		if (err)
+			return err;
+		err = segment_new(req, &segment);
+		if (err)
+			return err;
+	} else if (segment_state(segment) != YONDER_SEGMENT_FILLING) {
+		return refuse(req, EEXIST, "the segment exists");
+	}
+	return finish_creating(req, segment);
+}
+
+int serve_segment_settle(struct request *req)
+{
+	const struct yonder_wire_verdict *verdict = req->body;
+	struct segment *segment = segment_judged(req->server, verdict);
+	u32 fate = le32_to_cpu(verdict->fate);
+	struct object *object;
+
+	if (fate > YONDER_WIRE_ASK)
+		return refuse(req, EINVAL, "there is no fate %u", fate);
+	/* Its sender has stopped waiting, and nobody would know of a segment that came later. */
+	if (fate == YONDER_WIRE_DESTROY || fate == YONDER_WIRE_ASK) {
+		requests_withdraw_create(req->session, verdict);
+		if (segment && segment_state(segment) == YONDER_SEGMENT_FILLING)
+			fate = YONDER_WIRE_DESTROY;
+	}
+	if (!segment && fate == YONDER_WIRE_DESTROY)
+		return 0;
+	if (!segment ||
+	    (segment_state(segment) == YONDER_SEGMENT_FILLING && fate != YONDER_WIRE_DESTROY))
+		return refuse(req, ENOENT, "there is no such segment");
+
+	object = segment->object;
+	segment->coordinator = fate == YONDER_WIRE_DOUBT ? req->session->id : 0;
+	if (fate == YONDER_WIRE_ASK && segment->freezer == req->session->id)
+		segment->freezer = 0;
+	if (fate == YONDER_WIRE_KEEP)
+		segment_keep(segment);
+	else if (fate == YONDER_WIRE_ASK)
+		segment_doubt(segment);
+	else if (fate == YONDER_WIRE_DESTROY)
+		segment_destroy(segment);
+	object_prune(object);
+	return 0;
+}
+
+int serve_keys(struct request *req)
+{
+	const struct yonder_wire_keys *keys = req->body;
+	const struct yonder_wire_page *page = req->body;
+	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
+	u32 first = le32_to_cpu(page->first);
+	struct segment *segment;
+	u32 room = KEYS_MAX;
+	int err = 0;
+
+	if (req->len != sizeof(*page) && req->len != sizeof(*keys))
+		return refuse(req, EINVAL, "a request for keys cannot have %u bytes", req->len);
+	if (!object || first >= YONDER_WIRE_SEGMENTS_MAX)
+		return 0;
+	if (req->len == sizeof(*keys))
+		err = dax_begin_owner_epoch(req, object, le64_to_cpu(keys->owner_epoch));
+	if (err)
+		return err;
+	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
+		if (segment != segment_find(object, le32_to_cpu(segment->record->label.nr)))
+			continue;
+		if (segment_is_frozen(segment) && segment->record->label.nr == page->first)
+			return refuse(req, EAGAIN, "the segment is being moved");
+		if (segment_is_frozen(segment))
+			continue;
+		err = segment_reply_key(req, segment);
+		if (err || !--room)
+			return err;
+	}
+	return 0;
+}

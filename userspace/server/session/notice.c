@@ -1,0 +1,180 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What the server asks of a client, and the wait for its acks. */
+
+#include "control/control.h"
+
+/* A relay can wait for another notice, so relays must never fill the MR. */
+#define RELAYS_MAX	2
+
+struct notice {
+	struct list_head node;
+	enum yonder_wire_notice_op op;
+	struct opener *opener;		/* NULL for a RELAY or an EVACUATE, or once it has closed */
+	struct relay relay;
+	u64 tag;
+	u64 deadline;
+	u32 len;
+	u8 body[] __aligned(8);
+};
+
+static bool is_standalone(const struct notice *notice)
+{
+	return notice->op == YONDER_NOTICE_RELAY || notice->op == YONDER_NOTICE_EVACUATE;
+}
+
+static bool may_send(const struct session *session, const struct notice *notice)
+{
+	const struct notice *other;
+	u32 alike = 0;
+
+	list_for_each_entry(other, &session->unacked, node)
+		alike += is_standalone(other) == is_standalone(notice);
+	if (is_standalone(notice))
+		return alike < RELAYS_MAX;
+	return alike < YONDER_WIRE_NOTICES - RELAYS_MAX && !notice->opener->notified;
+}
+
+static void send_notices(struct session *session)
+{
+	struct notice *notice, *ahead;
+
+	list_for_each_entry_safe(notice, ahead, &session->notices, node) {
+		struct yonder_wire_header header = { .type = YONDER_WIRE_NOTICE, .op = notice->op };
+
+		if (!may_send(session, notice))
+			continue;
+		if (notice->opener)
+			notice->opener->notified = true;
+		if (notice->opener && notice->op == YONDER_NOTICE_CHANGED)
+			notice->opener->change_queued = false;
+		notice->tag = ++session->last_tag;
+		notice->deadline = session->server->now + YONDER_WIRE_ACK_MS * NSEC_PER_MSEC;
+		list_move_tail(&notice->node, &session->unacked);
+		header.tag = cpu_to_le64(notice->tag);
+		session_send(session, header, notice->body, notice->len);
+	}
+}
+
+static struct notice *notice_new(struct session *session, enum yonder_wire_notice_op op, u32 len)
+{
+	struct notice *notice = calloc(1, sizeof(*notice) + len);
+
+	if (!notice) {
+		session_fail(session, "the server ran out of memory");
+		return NULL;
+	}
+	notice->op = op;
+	notice->len = len;
+	list_add_tail(&notice->node, &session->notices);
+	return notice;
+}
+
+void notice_queue(struct opener *opener, enum yonder_wire_notice_op op, u32 nr, const void *extra,
+		  u32 len)
+{
+	struct yonder_wire_notice head = {
+		.object = descriptor(opener->home)->id,
+		.cookie = cpu_to_le64(opener->cookie),
+		.epoch = descriptor(opener->home)->epoch,
+		.version = opener->home->record->table_version,
+		.nr = cpu_to_le32(nr),
+	};
+	struct notice *notice;
+
+	if (op == YONDER_NOTICE_CHANGED) {
+		if (opener->change_queued)
+			return;
+		opener->change_queued = true;
+	}
+	notice = notice_new(opener->session, op, sizeof(head) + len);
+	if (!notice)
+		return;
+	notice->opener = opener;
+	memcpy(notice->body, &head, sizeof(head));
+	if (len)
+		memcpy(notice->body + sizeof(head), extra, len);
+	send_notices(opener->session);
+}
+
+bool notice_relay(struct session *session, const struct relay *relay)
+{
+	u32 len = relay->op == YONDER_REQ_FENCE ? sizeof(relay->id) : sizeof(relay->verdict);
+	struct yonder_wire_relay head = { .to = relay->to, .op = cpu_to_le32(relay->op) };
+	struct notice *notice = notice_new(session, YONDER_NOTICE_RELAY, sizeof(head) + len);
+
+	if (!notice)
+		return false;
+	notice->relay = *relay;
+	memcpy(notice->body, &head, sizeof(head));
+	memcpy(notice->body + sizeof(head), &relay->verdict, len);
+	send_notices(session);
+	return true;
+}
+
+void notice_evacuate(struct session *session)
+{
+	if (notice_new(session, YONDER_NOTICE_EVACUATE, 0))
+		send_notices(session);
+}
+
+static void notice_end(struct session *session, struct notice *notice, int status, bool unclean)
+{
+	list_del(&notice->node);
+	if (notice->op == YONDER_NOTICE_RELAY) {
+		notice->relay.done(session, &notice->relay, status);
+	} else if (notice->opener && status) {
+		session_fail(session, "it could not honour a recall");
+	} else if (notice->opener) {
+		notice->opener->notified = false;
+		opener_acked(notice->opener, notice->op, unclean);
+	}
+}
+
+void notice_acked(struct session *session, const struct yonder_wire_header *ack)
+{
+	struct notice *notice;
+
+	list_for_each_entry(notice, &session->unacked, node) {
+		if (notice->tag != le64_to_cpu(ack->tag) || notice->op != ack->op)
+			continue;
+		notice_end(session, notice, -le16_to_cpu(ack->status),
+			   le32_to_cpu(ack->flags) & YONDER_WIRE_UNCLEAN);
+		send_notices(session);
+		free(notice);
+		return;
+	}
+	session_fail(session, "it acked a notice that was never sent");
+}
+
+u64 notices_deadline(const struct session *session)
+{
+	if (list_empty(&session->unacked))
+		return U64_MAX;
+	return list_first_entry(&session->unacked, struct notice, node)->deadline;
+}
+
+void notices_forget_opener(struct opener *opener)
+{
+	struct notice *notice, *ahead;
+
+	list_for_each_entry(notice, &opener->session->unacked, node)
+		if (notice->opener == opener)
+			notice->opener = NULL;
+	list_for_each_entry_safe(notice, ahead, &opener->session->notices, node) {
+		if (notice->opener == opener) {
+			list_del(&notice->node);
+			free(notice);
+		}
+	}
+}
+
+void notices_cancel(struct session *session)
+{
+	struct notice *notice, *ahead;
+
+	list_splice_tail_init(&session->notices, &session->unacked);
+	list_for_each_entry_safe(notice, ahead, &session->unacked, node) {
+		notice_end(session, notice, -ENOTCONN, false);
+		free(notice);
+	}
+}
