@@ -43,7 +43,7 @@
 struct yonder_submitter {
 	struct yonder_index *index;
 	struct file *filp;
-	struct yonder_stage *stage;
+	struct yonder_writeback *writeback;
 	struct delayed_work age;
 	struct work_struct exit_work;
 	atomic_t exit_flushes;		/* how often @exit_work has been asked for */
@@ -220,7 +220,7 @@ static void age_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
 
-	yonder_stage_flush(submitter->stage);
+	yonder_writeback_flush(submitter->writeback);
 }
 
 static void exit_work(struct work_struct *work)
@@ -228,7 +228,7 @@ static void exit_work(struct work_struct *work)
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), exit_work);
 	int asked = atomic_read_acquire(&submitter->exit_flushes);
 
-	yonder_stage_flush(submitter->stage);
+	yonder_writeback_flush(submitter->writeback);
 	WRITE_ONCE(submitter->exit_flushes_done, asked);
 	fput(submitter->filp);
 }
@@ -252,7 +252,7 @@ static bool out_of_patience(struct yonder_submitter *submitter, unsigned long si
  */
 static void flush_for_exit(struct yonder_submitter *submitter)
 {
-	u32 progress = yonder_stage_progress(submitter->stage);
+	u32 progress = yonder_writeback_progress(submitter->writeback);
 	int asked = atomic_inc_return(&submitter->exit_flushes);
 	unsigned long since = jiffies;
 
@@ -261,11 +261,12 @@ static void flush_for_exit(struct yonder_submitter *submitter)
 		fput(submitter->filp);
 
 	while (READ_ONCE(submitter->exit_flushes_done) - asked < 0) {
-		if (progress != yonder_stage_progress(submitter->stage)) {
-			progress = yonder_stage_progress(submitter->stage);
+		if (progress != yonder_writeback_progress(submitter->writeback)) {
+			progress = yonder_writeback_progress(submitter->writeback);
 			since = jiffies;
 		} else if (out_of_patience(submitter, since)) {
-			yonder_reap_wait(batch_committing, yonder_stage_abandon(submitter->stage));
+			yonder_reap_wait(batch_committing,
+					 yonder_writeback_abandon(submitter->writeback));
 			break;
 		}
 		schedule_timeout_uninterruptible(1);
@@ -313,8 +314,8 @@ static int slice_run(struct slice *slice)
 	if (unlikely(slice->late))
 		yonder_batch_set_deadline(slice->batch, ktime_get_boottime_ns() + GRACE);
 
-	if (submitter->stage) {
-		err = yonder_stage_run(submitter->stage, slice->batch);
+	if (submitter->writeback) {
+		err = yonder_writeback_run(submitter->writeback, slice->batch);
 		if (!delayed_work_pending(&submitter->age))
 			queue_delayed_work(submit_wq, &submitter->age, WRITE_BACK_AGE);
 	} else {
@@ -408,16 +409,17 @@ int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submi
 	return err;
 }
 
-static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yonder_stage *stage))
+static int write_out(struct yonder_submitter *submitter,
+		     int (*flush)(struct yonder_writeback *writeback))
 {
 	int err;
 
-	if (!submitter->stage)
+	if (!submitter->writeback)
 		return 0;
 
 	/* Puts that come after this arm the timer again. */
 	cancel_delayed_work(&submitter->age);
-	err = yonder_dying() ? -EINTR : flush(submitter->stage);
+	err = yonder_dying() ? -EINTR : flush(submitter->writeback);
 	if (err == -EINTR)
 		flush_for_exit(submitter);
 	return err;
@@ -425,12 +427,12 @@ static int write_out(struct yonder_submitter *submitter, int (*flush)(struct yon
 
 int yonder_submitter_sync(struct yonder_submitter *submitter)
 {
-	return write_out(submitter, yonder_stage_sync);
+	return write_out(submitter, yonder_writeback_sync);
 }
 
 int yonder_submitter_flush(struct yonder_submitter *submitter)
 {
-	return write_out(submitter, yonder_stage_flush);
+	return write_out(submitter, yonder_writeback_flush);
 }
 
 struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32 open_flags,
@@ -450,9 +452,9 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 	INIT_LIST_HEAD(&submitter->idle);
 
 	if (open_flags & YONDER_OPEN_WRITE_BACK) {
-		submitter->stage = yonder_stage_create(index->tree, YONDER_STAGE_BYTES,
-						       account, index);
-		if (!submitter->stage) {
+		submitter->writeback = yonder_writeback_create(index->tree, YONDER_WRITEBACK_BYTES,
+							       account, index);
+		if (!submitter->writeback) {
 			kfree(submitter);
 			return NULL;
 		}
@@ -467,13 +469,13 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 
 	/* A call that was under way when the file was closed may have held more puts back. */
 	flush_delayed_work(&submitter->age);
-	err = submitter->stage ? yonder_stage_error(submitter->stage) : 0;
+	err = submitter->writeback ? yonder_writeback_error(submitter->writeback) : 0;
 	if (err)
 		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost (%pe), and no sync has reported it\n",
 		       submitter->index->object->desc.info.name, ERR_PTR(err));
 	list_for_each_entry_safe(slice, next, &submitter->idle, node)
 		slice_free(slice);
-	yonder_stage_destroy(submitter->stage);
+	yonder_writeback_destroy(submitter->writeback);
 	kfree(submitter);
 }
 

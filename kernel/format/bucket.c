@@ -2,16 +2,16 @@
 /* One bucket of a leaf: the unit that is read, locked, written and cached. */
 #include "format/node.h"
 
-static u64 bucket_sum(const struct yonder_layout *layout, u32 nr,
+static u64 bucket_sum(const struct yonder_leaf_layout *layout, u32 nr,
 		      const struct yonder_bucket *bucket)
 {
 	return xxh64((const u8 *)bucket + sizeof(bucket->sum),
 		     yonder_bucket_len(bucket) - sizeof(bucket->sum),
-		     yonder_layout_seed(layout, nr));
+		     yonder_bucket_seed(layout, nr));
 }
 
-void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format *fmt, u64 ptr,
-			const struct yonder_fences *fences)
+void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
+			     u64 ptr, const struct yonder_fences *fences)
 {
 	u32 size = (ptr & YONDER_PTR_BUCKET) * YONDER_BUCKET_UNIT;
 	u32 room = fmt->node_size - yonder_header_size(fences);
@@ -28,18 +28,18 @@ void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format
 	layout->start = fmt->node_size - layout->nr_buckets * size;
 }
 
-void yonder_layout_of(struct yonder_layout *layout, const struct yonder_format *fmt,
-		      const struct yonder_node *leaf)
+void yonder_leaf_layout_of(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
+			   const struct yonder_node *leaf)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
 
-	yonder_layout_init(layout, fmt, yonder_node_self(leaf), &fences);
+	yonder_leaf_layout_init(layout, fmt, yonder_node_self(leaf), &fences);
 	/* No parent's entry leads to this seed. */
 	if (leaf->flags & YONDER_NODE_FROZEN)
 		layout->seed = ~layout->seed;
 }
 
-static bool rec_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+static bool rec_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 		      const struct yonder_rec *rec)
 {
 	u32 key_len = layout->prefix_len + rec->suffix_len;
@@ -49,8 +49,9 @@ static bool rec_valid(const struct yonder_format *fmt, const struct yonder_layou
 	       rec->far == yonder_value_is_far(fmt, key_len, value_len);
 }
 
-bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_layout *layout,
-			 const struct yonder_bucket *bucket)
+bool yonder_bucket_well_formed(const struct yonder_format *fmt,
+			       const struct yonder_leaf_layout *layout,
+			       const struct yonder_bucket *bucket)
 {
 	const u8 *pos = bucket->records, *end;
 	struct yonder_rec rec;
@@ -80,14 +81,15 @@ bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_la
 	return true;
 }
 
-bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			 u32 nr, const struct yonder_bucket *bucket)
 {
-	return yonder_bucket_sound(fmt, layout, bucket) &&
+	return yonder_bucket_well_formed(fmt, layout, bucket) &&
 	       le64_to_cpu(bucket->sum) == bucket_sum(layout, nr, bucket);
 }
 
-void yonder_bucket_seal(const struct yonder_layout *layout, u32 nr, struct yonder_bucket *bucket)
+void yonder_bucket_seal(const struct yonder_leaf_layout *layout, u32 nr,
+			struct yonder_bucket *bucket)
 {
 	bucket->sum = cpu_to_le64(bucket_sum(layout, nr, bucket));
 }
@@ -144,7 +146,7 @@ void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *re
 	memcpy(pos + rec->suffix_len, rec->value, rec->value_len);
 }
 
-bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket *bucket,
+bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bucket *bucket,
 		       const struct yonder_rec *old, const struct yonder_rec *rec)
 {
 	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;

@@ -35,7 +35,7 @@ static int edit_precondition(const struct yonder_edit *edit, const struct yonder
 	return edit->opcode == YONDER_OP_CAS ? edit_compare(edit, old) : 0;
 }
 
-int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_layout *layout,
+int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
 		      struct yonder_bucket *bucket, const struct yonder_rec *old)
 {
 	int ret = edit_precondition(edit, old);
@@ -67,7 +67,7 @@ u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room)
 }
 
 bool yonder_edit_unpack(struct yonder_edit *edit, struct yonder_key *packed,
-			const struct yonder_format *fmt, const struct yonder_layout *layout,
+			const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			struct yonder_key suffix)
 {
 	const struct yonder_packed_edit *head = (const struct yonder_packed_edit *)packed->data;

@@ -35,7 +35,7 @@ struct yonder_edit {
  * an operation that fails; or, if it is not decided, -ENOSPC because its record does
  * not fit, or -EAGAIN because the far value of @old has to be read first.
  */
-int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_layout *layout,
+int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
 		      struct yonder_bucket *bucket, const struct yonder_rec *old);
 
 /* Write @edit, less its key, for a call. Returns its length, or zero if that is over @room. */
@@ -43,7 +43,7 @@ u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room);
 
 /* Take the next edit off the front of @packed, for the key @suffix. False if it is malformed. */
 bool yonder_edit_unpack(struct yonder_edit *edit, struct yonder_key *packed,
-			const struct yonder_format *fmt, const struct yonder_layout *layout,
+			const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			struct yonder_key suffix);
 
 #endif /* _YONDER_FORMAT_EDIT_H */

@@ -13,19 +13,19 @@
 #define BUCKETS_MAX		16
 
 /* For sorting. Up to CROWD items, plain insertion is the fastest. */
-#define PILES			128
-#define CROWD			12
+#define BINS			128
+#define INSERTION_MAX			12
 
 bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
-		    struct yonder_layout *layout)
+		    struct yonder_leaf_layout *layout)
 {
 	if (!yonder_node_valid(fmt, leaf) || leaf->level)
 		return false;
-	yonder_layout_of(layout, fmt, leaf);
+	yonder_leaf_layout_of(layout, fmt, leaf);
 	return layout->seed == seed;
 }
 
-bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 		       const struct yonder_node *leaf)
 {
 	u32 i;
@@ -36,7 +36,7 @@ bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layo
 	return true;
 }
 
-u32 yonder_leaf_used(const struct yonder_layout *layout, const void *leaf)
+u32 yonder_leaf_used(const struct yonder_leaf_layout *layout, const void *leaf)
 {
 	u32 used = 0, i;
 
@@ -45,10 +45,10 @@ u32 yonder_leaf_used(const struct yonder_layout *layout, const void *leaf)
 	return used;
 }
 
-struct yonder_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
-				     const u8 *prefix, u32 prefix_len)
+struct yonder_leaf_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
+					  const u8 *prefix, u32 prefix_len)
 {
-	struct yonder_item *item;
+	struct yonder_leaf_item *item;
 
 	if (items->nr == YONDER_ITEMS_MAX)
 		return NULL;
@@ -63,7 +63,7 @@ struct yonder_item *yonder_items_add(struct yonder_items *items, const struct yo
 	return item;
 }
 
-bool yonder_items_gather(struct yonder_items *items, const struct yonder_layout *layout,
+bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_layout *layout,
 			 const struct yonder_node *leaf)
 {
 	struct yonder_rec rec;
@@ -100,7 +100,7 @@ void yonder_items_filter(struct yonder_items *items, const struct yonder_bounds 
 }
 
 /* The first six bytes of the suffix, as the top of a number. */
-static u64 item_head(const struct yonder_item *item)
+static u64 item_head(const struct yonder_leaf_item *item)
 {
 	const struct yonder_rec *rec = &item->rec;
 	u64 head = 0;
@@ -128,7 +128,7 @@ static void order_sort(const struct yonder_items *items, u64 *order, u32 nr)
 	static const u16 gaps[] = { 301, 132, 57, 23, 10, 4, 1 };
 	u32 g, i, j;
 
-	for (g = nr > CROWD ? 0 : ARRAY_SIZE(gaps) - 1; g < ARRAY_SIZE(gaps); g++) {
+	for (g = nr > INSERTION_MAX ? 0 : ARRAY_SIZE(gaps) - 1; g < ARRAY_SIZE(gaps); g++) {
 		u32 gap = gaps[g];
 
 		for (i = gap; i < nr; i++) {
@@ -149,7 +149,7 @@ void yonder_items_sort(struct yonder_items *items)
 {
 	u64 *heads = items->unsorted, least = U64_MAX, most = 0;
 	u32 shift, start, end, i;
-	u16 ends[PILES] = {};
+	u16 ends[BINS] = {};
 
 	if (!items->nr)
 		return;
@@ -161,11 +161,11 @@ void yonder_items_sort(struct yonder_items *items)
 		heads[i] = head | i;
 	}
 	/* Equal heads share a pile, whatever their numbers. */
-	shift = fls64((most - least) / PILES | 0xffff);
+	shift = fls64((most - least) / BINS | 0xffff);
 
 	for (i = 0; i < items->nr; i++)
 		ends[(heads[i] - least) >> shift]++;
-	for (i = 0, start = 0; i < PILES; i++, start = end) {
+	for (i = 0, start = 0; i < BINS; i++, start = end) {
 		end = start + ends[i];
 		ends[i] = start;
 	}
@@ -177,12 +177,12 @@ void yonder_items_sort(struct yonder_items *items)
 			order_sort(items, items->order + start, ends[i] - start);
 }
 
-static u32 item_key_len(const struct yonder_item *item)
+static u32 item_key_len(const struct yonder_leaf_item *item)
 {
 	return item->prefix_len + item->rec.suffix_len;
 }
 
-void yonder_item_key(const struct yonder_item *item, u32 skip, u8 *buf)
+void yonder_item_key(const struct yonder_leaf_item *item, u32 skip, u8 *buf)
 {
 	if (skip < item->prefix_len) {
 		memcpy(buf, item->prefix + skip, item->prefix_len - skip);
@@ -197,7 +197,7 @@ void yonder_items_hash(struct yonder_items *items, const struct yonder_format *f
 	u32 i;
 
 	for (i = 0; i < items->nr; i++) {
-		struct yonder_item *item = &items->item[i];
+		struct yonder_leaf_item *item = &items->item[i];
 		struct yonder_key key = { items->key, item_key_len(item) };
 
 		yonder_item_key(item, 0, items->key);
@@ -206,34 +206,34 @@ void yonder_items_hash(struct yonder_items *items, const struct yonder_format *f
 }
 
 /* A key shorter than the prefix lies outside the fences, and fits no leaf. */
-static u32 item_size(const struct yonder_item *item, u32 prefix_len)
+static u32 item_size(const struct yonder_leaf_item *item, u32 prefix_len)
 {
 	if (item_key_len(item) < prefix_len)
 		return YONDER_NODE_MAX;
 	return yonder_rec_size(item_key_len(item) - prefix_len, item->room);
 }
 
-u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences)
+u32 yonder_items_size(struct yonder_item_range range, const struct yonder_fences *fences)
 {
 	u32 prefix_len = yonder_key_common(fences->low, fences->high), size = 0, i;
 
-	for (i = run.first; i < run.end; i++)
-		size += item_size(yonder_items_at(run.items, i), prefix_len);
+	for (i = range.first; i < range.end; i++)
+		size += item_size(yonder_items_at(range.items, i), prefix_len);
 	return size;
 }
 
 /* Where the run must end to fit the leaf @ptr. */
 static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fences *fences,
-		       struct yonder_run run, u64 ptr)
+		       struct yonder_item_range range, u64 ptr)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	u32 used[BUCKETS_MAX] = {};
 	u32 i;
 
-	yonder_layout_init(&layout, fmt, ptr, fences);
-	for (i = run.first; i < run.end; i++) {
-		const struct yonder_item *item = yonder_items_at(run.items, i);
-		u32 *sum = &used[yonder_layout_bucket(&layout, item->hash)];
+	yonder_leaf_layout_init(&layout, fmt, ptr, fences);
+	for (i = range.first; i < range.end; i++) {
+		const struct yonder_leaf_item *item = yonder_items_at(range.items, i);
+		u32 *sum = &used[yonder_bucket_for(&layout, item->hash)];
 
 		*sum += item_size(item, layout.prefix_len);
 		if (sizeof(struct yonder_bucket) + *sum > layout.bucket_size)
@@ -243,23 +243,23 @@ static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fenc
 }
 
 static bool shape_fits(const struct yonder_format *fmt, struct yonder_header *header,
-		       struct yonder_run run, u64 shape)
+		       struct yonder_item_range range, u64 shape)
 {
 	u64 ptr = yonder_ptr_identity(header->self) | shape;
 
-	if (shape_holds(fmt, &header->fences, run, ptr) < run.end)
+	if (shape_holds(fmt, &header->fences, range, ptr) < range.end)
 		return false;
 	header->self = ptr;
 	return true;
 }
 
 static bool size_fits(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_run run, u32 units)
+		      struct yonder_item_range range, u32 units)
 {
 	u64 salt;
 
 	for (salt = 0; salt < YONDER_PTR_SALTS; salt++)
-		if (shape_fits(fmt, header, run, salt << YONDER_PTR_SALT_SHIFT | units))
+		if (shape_fits(fmt, header, range, salt << YONDER_PTR_SALT_SHIFT | units))
 			return true;
 	return false;
 }
@@ -271,11 +271,11 @@ static u32 largest_size(const struct yonder_format *fmt)
 
 /* The bucket size that suits a run, in units; zero for the whole leaf. */
 static u32 best_size(const struct yonder_format *fmt, const struct yonder_fences *fences,
-		     struct yonder_run run, u32 most)
+		     struct yonder_item_range range, u32 most)
 {
 	u32 room = (fmt->node_size - yonder_header_size(fences)) / YONDER_BUCKET_UNIT;
 	u32 least = DIV_ROUND_UP(fmt->node_size, BUCKETS_MAX * YONDER_BUCKET_UNIT);
-	u32 mean = yonder_run_size(run, fences) / max(run.end - run.first, 1U);
+	u32 mean = yonder_items_size(range, fences) / max(range.end - range.first, 1U);
 	u32 units = DIV_ROUND_UP(mean * RECORDS_PER_BUCKET, YONDER_BUCKET_UNIT);
 
 	if (mean * RECORDS_PER_BUCKET_MIN > most * YONDER_BUCKET_UNIT)
@@ -287,51 +287,51 @@ static u32 best_size(const struct yonder_format *fmt, const struct yonder_fences
 }
 
 bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_run run, bool strict)
+		      struct yonder_item_range range, bool strict)
 {
 	u32 most = largest_size(fmt), units;
 
-	for (units = best_size(fmt, &header->fences, run, most); units && units <= most;
+	for (units = best_size(fmt, &header->fences, range, most); units && units <= most;
 	     units += DIV_ROUND_UP(units, 4)) {
-		if (size_fits(fmt, header, run, units))
+		if (size_fits(fmt, header, range, units))
 			return true;
 		if (strict)
 			return false;
 	}
-	return shape_fits(fmt, header, run, 0);
+	return shape_fits(fmt, header, range, 0);
 }
 
 u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
-		      struct yonder_run run, u32 least)
+		      struct yonder_item_range range, u32 least)
 {
 	const struct yonder_fences *fences = &header->fences;
 	u32 prefix_len = yonder_key_common(fences->low, fences->high), size = 0, end;
-	u64 units = best_size(fmt, fences, run, largest_size(fmt)), salt;
+	u64 units = best_size(fmt, fences, range, largest_size(fmt)), salt;
 
-	for (end = run.first; end < run.end; end++) {
-		size += item_size(yonder_items_at(run.items, end), prefix_len);
+	for (end = range.first; end < range.end; end++) {
+		size += item_size(yonder_items_at(range.items, end), prefix_len);
 		if (size > least)
 			break;
 	}
-	for (salt = 0; salt < YONDER_PTR_SALTS && end < run.end; salt++)
-		end = max(end, shape_holds(fmt, fences, run,
+	for (salt = 0; salt < YONDER_PTR_SALTS && end < range.end; salt++)
+		end = max(end, shape_holds(fmt, fences, range,
 					   salt << YONDER_PTR_SALT_SHIFT | units));
 	return end;
 }
 
 void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,
-		       const struct yonder_header *header, struct yonder_run run)
+		       const struct yonder_header *header, struct yonder_item_range range)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	u32 i;
 
 	yonder_node_init(fmt, leaf, header);
-	yonder_layout_of(&layout, fmt, leaf);
+	yonder_leaf_layout_of(&layout, fmt, leaf);
 
-	for (i = run.first; i < run.end; i++) {
-		const struct yonder_item *item = yonder_items_at(run.items, i);
+	for (i = range.first; i < range.end; i++) {
+		const struct yonder_leaf_item *item = yonder_items_at(range.items, i);
 		u32 suffix_len = item_key_len(item) - layout.prefix_len;
-		u32 nr = yonder_layout_bucket(&layout, item->hash);
+		u32 nr = yonder_bucket_for(&layout, item->hash);
 		u8 *pos;
 
 		if (!item->rec.value)

@@ -65,7 +65,7 @@ void yonder_node_seal(const struct yonder_format *fmt, struct yonder_node *node)
 void yonder_node_restamp(const struct yonder_format *fmt, struct yonder_node *node,
 			 u64 self, u8 flags)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	u32 i;
 
 	node->self = cpu_to_le64(self);
@@ -74,7 +74,7 @@ void yonder_node_restamp(const struct yonder_format *fmt, struct yonder_node *no
 	if (node->level)
 		return;
 
-	yonder_layout_of(&layout, fmt, node);
+	yonder_leaf_layout_of(&layout, fmt, node);
 	for (i = 0; i < layout.nr_buckets; i++)
 		yonder_bucket_seal(&layout, i, yonder_leaf_bucket(&layout, node, i));
 }

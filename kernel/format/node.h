@@ -266,7 +266,7 @@ void yonder_inner_build(const struct yonder_format *fmt, struct yonder_node *nod
  * pointer and fences, so the parent's entry is enough to read one bucket; and
  * a bucket that verifies proves that entry current.
  */
-struct yonder_layout {
+struct yonder_leaf_layout {
 	u64 ptr;
 	u64 seed;
 	u16 prefix_len;
@@ -284,27 +284,27 @@ struct yonder_rec {
 	bool far;
 };
 
-static inline u32 yonder_layout_bucket(const struct yonder_layout *layout, u64 hash)
+static inline u32 yonder_bucket_for(const struct yonder_leaf_layout *layout, u64 hash)
 {
 	u32 salt = (layout->ptr >> YONDER_PTR_SALT_SHIFT) % YONDER_PTR_SALTS;
 
 	return ((hash >> (6 * salt)) & 0xffff) * layout->nr_buckets >> 16;
 }
 
-static inline u32 yonder_layout_offset(const struct yonder_layout *layout, u32 bucket)
+static inline u32 yonder_bucket_offset(const struct yonder_leaf_layout *layout, u32 bucket)
 {
 	return layout->start + bucket * layout->bucket_size;
 }
 
-static inline u64 yonder_layout_seed(const struct yonder_layout *layout, u32 bucket)
+static inline u64 yonder_bucket_seed(const struct yonder_leaf_layout *layout, u32 bucket)
 {
 	return layout->seed + (bucket + 1) * 0x9e3779b97f4a7c15ULL;
 }
 
-static inline struct yonder_bucket *yonder_leaf_bucket(const struct yonder_layout *layout,
+static inline struct yonder_bucket *yonder_leaf_bucket(const struct yonder_leaf_layout *layout,
 						       const void *leaf, u32 bucket)
 {
-	return (void *)((const u8 *)leaf + yonder_layout_offset(layout, bucket));
+	return (void *)((const u8 *)leaf + yonder_bucket_offset(layout, bucket));
 }
 
 /* The bytes of a bucket that count. */
@@ -378,17 +378,19 @@ static inline u32 yonder_bucket_max(const struct yonder_format *fmt)
 	return fmt->node_size / 4;
 }
 
-void yonder_layout_init(struct yonder_layout *layout, const struct yonder_format *fmt, u64 ptr,
-			const struct yonder_fences *fences);
-void yonder_layout_of(struct yonder_layout *layout, const struct yonder_format *fmt,
-		      const struct yonder_node *leaf);
+void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
+			     u64 ptr, const struct yonder_fences *fences);
+void yonder_leaf_layout_of(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
+			   const struct yonder_node *leaf);
 
 /* Well formed; and for valid, matching its checksum too. */
-bool yonder_bucket_sound(const struct yonder_format *fmt, const struct yonder_layout *layout,
-			 const struct yonder_bucket *bucket);
-bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+bool yonder_bucket_well_formed(const struct yonder_format *fmt,
+			       const struct yonder_leaf_layout *layout,
+			       const struct yonder_bucket *bucket);
+bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			 u32 nr, const struct yonder_bucket *bucket);
-void yonder_bucket_seal(const struct yonder_layout *layout, u32 nr, struct yonder_bucket *bucket);
+void yonder_bucket_seal(const struct yonder_leaf_layout *layout, u32 nr,
+			struct yonder_bucket *bucket);
 bool yonder_bucket_find(const struct yonder_bucket *bucket, struct yonder_key suffix,
 			struct yonder_rec *rec);
 void yonder_bucket_remove(struct yonder_bucket *bucket, const struct yonder_rec *rec);
@@ -399,13 +401,13 @@ u8 *yonder_bucket_grow(struct yonder_bucket *bucket, u32 suffix_len, u32 value_l
 void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *rec);
 
 /* Put @rec in the place of @old, if any. False if there is no room. */
-bool yonder_bucket_set(const struct yonder_layout *layout, struct yonder_bucket *bucket,
+bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bucket *bucket,
 		       const struct yonder_rec *old, const struct yonder_rec *rec);
 
 /* Whole leaves: leaf.c */
 
 /* A record, unpacked for sorting or rebuilding. */
-struct yonder_item {
+struct yonder_leaf_item {
 	struct yonder_rec rec;
 	const u8 *prefix;
 	u64 hash;
@@ -420,38 +422,38 @@ struct yonder_items {
 	u32 nr;
 	u64 order[YONDER_ITEMS_MAX];	/* the low 16 bits index @item */
 	u64 unsorted[YONDER_ITEMS_MAX];
-	struct yonder_item item[YONDER_ITEMS_MAX];
+	struct yonder_leaf_item item[YONDER_ITEMS_MAX];
 	u8 key[YONDER_KEY_MAX];
 };
 
 /* The items from @first up to @end, in order. */
-struct yonder_run {
+struct yonder_item_range {
 	struct yonder_items *items;
 	u32 first;
 	u32 end;
 };
 
-static inline struct yonder_item *yonder_items_at(struct yonder_items *items, u32 i)
+static inline struct yonder_leaf_item *yonder_items_at(struct yonder_items *items, u32 i)
 {
 	return &items->item[items->order[i] & 0xffff];
 }
 
 /* Whether these bytes have the valid header of the leaf with @seed; and its layout. */
 bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
-		    struct yonder_layout *layout);
+		    struct yonder_leaf_layout *layout);
 
 /* Every bucket of a leaf whose header is valid. */
-bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_layout *layout,
+bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 		       const struct yonder_node *leaf);
 
 /* Bytes of records. Safe on any bytes, and then merely a guess. */
-u32 yonder_leaf_used(const struct yonder_layout *layout, const void *leaf);
+u32 yonder_leaf_used(const struct yonder_leaf_layout *layout, const void *leaf);
 
 /* Add a leaf's records, unsorted. False if there are too many. */
-bool yonder_items_gather(struct yonder_items *items, const struct yonder_layout *layout,
+bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_layout *layout,
 			 const struct yonder_node *leaf);
-struct yonder_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
-				     const u8 *prefix, u32 prefix_len);
+struct yonder_leaf_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
+					  const u8 *prefix, u32 prefix_len);
 
 /* What a scan wants of one leaf. The bounds come without its prefix. */
 struct yonder_bounds {
@@ -470,10 +472,10 @@ void yonder_items_sort(struct yonder_items *items);
 void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt);
 
 /* Copy out a whole key, from byte @skip on. */
-void yonder_item_key(const struct yonder_item *item, u32 skip, u8 *buf);
+void yonder_item_key(const struct yonder_leaf_item *item, u32 skip, u8 *buf);
 
 /* Bytes that a run would take between @fences. */
-u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences);
+u32 yonder_items_size(struct yonder_item_range range, const struct yonder_fences *fences);
 
 /*
  * Find a shape in which hashed items fit, and put it in @header->self. With
@@ -481,12 +483,12 @@ u32 yonder_run_size(struct yonder_run run, const struct yonder_fences *fences);
  * it fails only if their bytes do not fit.
  */
 bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_run run, bool strict);
+		      struct yonder_item_range range, bool strict);
 
 /* Where a run must end to fit buckets of the size that suits it; or after @least bytes. */
 u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
-		      struct yonder_run run, u32 least);
+		      struct yonder_item_range range, u32 least);
 void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,
-		       const struct yonder_header *header, struct yonder_run run);
+		       const struct yonder_header *header, struct yonder_item_range range);
 
 #endif /* _YONDER_FORMAT_NODE_H */

@@ -34,7 +34,7 @@ static void *work(void *arg)
 	for (u32 done = 0; done < ACCESSES; done += 64) {
 		rcu_read_lock();
 		for (u32 i = 0; i < 64; i++) {
-			struct yonder_name name = name_of(1, draw(&random, worker->names));
+			struct yonder_cache_name name = name_of(1, draw(&random, worker->names));
 
 			if (yonder_cache_read(worker->cache, name, buf, sizeof(buf)))
 				continue;

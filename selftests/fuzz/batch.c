@@ -83,7 +83,7 @@ static void submit(struct input *in)
 	index_run(batch);
 
 	for (u32 i = 0; i < nr; i++)
-		expect(!shapes[i].status || batch->tasks[i].req.status == shapes[i].status);
+		expect(!shapes[i].status || batch->ops[i].req.status == shapes[i].status);
 	expect(!machine.log_lines);
 	yonder_batch_destroy(batch);
 }

@@ -31,31 +31,31 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 {
 	u32 nr = take_below(in, pool.used[NODES] / fmt->node_size), len;
 	const struct yonder_node *leaf = (void *)(pool.memory[NODES] + (size_t)nr * fmt->node_size);
-	struct yonder_layout layout = { .nr_buckets = 1 };
-	struct yonder_offer offer;
+	struct yonder_leaf_layout layout = { .nr_buckets = 1 };
+	struct yonder_offload_req req;
 	u8 key[KEY_SIZE], *end;
 
 	if (yonder_node_valid(fmt, leaf))
-		yonder_layout_of(&layout, fmt, leaf);
-	yonder_ask_init(&offer, YONDER_ASK_GET, &layout, take_below(in, layout.nr_buckets), 0);
-	offer.ask.addr = cpu_to_le64((u64)nr * fmt->node_size);
-	offer.ask.kind = take_below(in, 9);
-	offer.ask.flags = take(in, 1);
-	offer.ask.limit = cpu_to_le16(take_edgy(in));
-	offer.claim.group = cpu_to_le32(take_below(in, 10));
-	offer.claim.ticket = cpu_to_le32(take_edgy(in));
-	offer.claim.words = take(in, 1);
+		yonder_leaf_layout_of(&layout, fmt, leaf);
+	yonder_offload_init(&req, YONDER_CALL_GET, &layout, take_below(in, layout.nr_buckets), 0);
+	req.wire.addr = cpu_to_le64((u64)nr * fmt->node_size);
+	req.wire.kind = take_below(in, 9);
+	req.wire.flags = take(in, 1);
+	req.wire.limit = cpu_to_le16(take_edgy(in));
+	req.lock.group = cpu_to_le32(take_below(in, 10));
+	req.lock.ticket = cpu_to_le32(take_edgy(in));
+	req.lock.words = take(in, 1);
 	len = KEY_SIZE - min_t(u32, layout.prefix_len, KEY_SIZE);
-	offer.ask.key_len = cpu_to_le16(len);
+	req.wire.key_len = cpu_to_le16(len);
 	index_key(key, take_below(in, 2 * RECORDS));
 
-	end = pos + sizeof(offer.ask);
-	if (offer.ask.flags & YONDER_ASK_CLAIM)
-		end = mempcpy(end, &offer.claim, sizeof(offer.claim));
+	end = pos + sizeof(req.wire);
+	if (req.wire.flags & YONDER_CALL_F_LOCK)
+		end = mempcpy(end, &req.lock, sizeof(req.lock));
 	end = mempcpy(end, key + KEY_SIZE - len, len);
 	len = draw_edits(in, end);
-	offer.ask.aux_len = cpu_to_le16(len);
-	memcpy(pos, &offer.ask, sizeof(offer.ask));
+	req.wire.aux_len = cpu_to_le16(len);
+	memcpy(pos, &req.wire, sizeof(req.wire));
 	return end + len;
 }
 
@@ -98,7 +98,7 @@ static void check_reply(const struct yonder_call_header *header, const u8 *reply
 void fuzz(struct input *in)
 {
 	u8 drawn[sizeof(struct yonder_call_header) +
-		 ASKS_MAX * (sizeof(struct yonder_ask) + PAYLOAD_MAX)];
+		 ASKS_MAX * (sizeof(struct yonder_call_req) + PAYLOAD_MAX)];
 	const struct yonder_format *fmt;
 	void *call, *reply;
 	u32 len, room;

@@ -183,15 +183,15 @@ TEST_F(path, a_separator_runs_past_the_node)
 	EXPECT_TRUE(all_unclean());
 }
 
-static struct yonder_bucket *bucket_of_key(struct yonder_layout *layout)
+static struct yonder_bucket *bucket_of_key(struct yonder_leaf_layout *layout)
 {
 	u8 key[KEY_SIZE];
 	u64 hash;
 
 	index_key(key, KEY);
-	yonder_layout_of(layout, FMT, leaf);
+	yonder_leaf_layout_of(layout, FMT, leaf);
 	hash = yonder_key_hash(FMT, (struct yonder_key){ key, KEY_SIZE });
-	return yonder_leaf_bucket(layout, leaf, yonder_layout_bucket(layout, hash));
+	return yonder_leaf_bucket(layout, leaf, yonder_bucket_for(layout, hash));
 }
 
 static struct yonder_rec record_of_key(struct yonder_bucket *bucket, u32 prefix_len)
@@ -207,7 +207,7 @@ static struct yonder_rec record_of_key(struct yonder_bucket *bucket, u32 prefix_
 
 TEST_F(path, a_record_runs_past_its_bucket)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	struct yonder_bucket *bucket = bucket_of_key(&layout);
 
 	bucket->used = cpu_to_le16(le16_to_cpu(bucket->used) - 1);
@@ -216,7 +216,7 @@ TEST_F(path, a_record_runs_past_its_bucket)
 
 TEST_F(path, a_value_lies_past_its_segment)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	struct yonder_bucket *bucket = bucket_of_key(&layout);
 	struct yonder_rec rec = record_of_key(bucket, layout.prefix_len);
 
@@ -230,7 +230,7 @@ TEST_F(path, a_value_lies_past_its_segment)
 /* A split must not count on the room that such a record would free. */
 TEST_F(path, a_record_is_in_the_wrong_bucket)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	struct yonder_bucket *home = bucket_of_key(&layout);
 	struct yonder_bucket *other = yonder_leaf_bucket(&layout, leaf, 0);
 	struct yonder_rec rec = record_of_key(home, layout.prefix_len);

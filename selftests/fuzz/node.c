@@ -23,9 +23,9 @@ static struct yonder_key take_key(struct input *in, const struct yonder_format *
 static void build_leaf(struct input *in, const struct yonder_format *fmt, struct yonder_node *leaf)
 {
 	static const u8 value[YONDER_VALUE_FAR];
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
-	yonder_layout_of(&layout, fmt, leaf);
+	yonder_leaf_layout_of(&layout, fmt, leaf);
 	for (u32 left = take(in, 1); left && in->size; left--) {
 		struct yonder_key key = take_key(in, fmt);
 		struct yonder_rec rec = { key.data, value, key.len, take_below(in, 32) };
@@ -78,7 +78,7 @@ static void use_inner(const struct yonder_format *fmt, const struct yonder_node 
 	expect(yonder_node_valid(fmt, copy));
 }
 
-static void empty_bucket(const struct yonder_format *fmt, const struct yonder_layout *layout,
+static void empty_bucket(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			 struct yonder_bucket *bucket)
 {
 	struct yonder_rec first, found;
@@ -87,7 +87,7 @@ static void empty_bucket(const struct yonder_format *fmt, const struct yonder_la
 		yonder_rec_decode(bucket->records, &first);
 		expect(yonder_bucket_find(bucket, yonder_rec_suffix(&first), &found));
 		yonder_bucket_remove(bucket, &found);
-		expect(yonder_bucket_sound(fmt, layout, bucket));
+		expect(yonder_bucket_well_formed(fmt, layout, bucket));
 	}
 }
 
@@ -95,10 +95,10 @@ static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
 		     struct yonder_node *copy)
 {
 	struct yonder_header header = yonder_node_header(leaf);
-	struct yonder_layout layout, rebuilt;
-	struct yonder_run all = { &items };
+	struct yonder_leaf_layout layout, rebuilt;
+	struct yonder_item_range all = { &items };
 
-	yonder_layout_of(&layout, fmt, leaf);
+	yonder_leaf_layout_of(&layout, fmt, leaf);
 	yonder_leaf_used(&layout, leaf);
 	items.nr = 0;
 	if (!yonder_leaf_valid(fmt, &layout, leaf) || !yonder_items_gather(&items, &layout, leaf))
@@ -113,7 +113,7 @@ static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
 	all.end = items.nr;
 	expect(yonder_leaf_plan(fmt, &header, all, false));
 	yonder_leaf_build(fmt, copy, &header, all);
-	yonder_layout_of(&rebuilt, fmt, copy);
+	yonder_leaf_layout_of(&rebuilt, fmt, copy);
 	expect(yonder_node_valid(fmt, copy) && yonder_leaf_valid(fmt, &rebuilt, copy));
 	expect(yonder_leaf_used(&rebuilt, copy) == yonder_leaf_used(&layout, leaf));
 

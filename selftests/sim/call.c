@@ -7,7 +7,7 @@
 
 struct thread {
 	struct list_head node;
-	struct yonder_servant *servant;
+	struct yonder_call_handler *servant;
 	u32 server;
 	const struct call *call;
 };
@@ -77,7 +77,7 @@ static struct thread *take_thread(u32 server)
 	}
 	thread = must_alloc(1, sizeof(*thread));
 	thread->server = server;
-	thread->servant = yonder_servant_create(&ops, thread, server_lock_table(server));
+	thread->servant = yonder_call_handler_create(&ops, thread, server_lock_table(server));
 	return thread;
 }
 
@@ -137,7 +137,7 @@ void server_threads_destroy(void)
 	struct thread *thread, *next;
 
 	list_for_each_entry_safe(thread, next, &idle_threads, node) {
-		yonder_servant_destroy(thread->servant);
+		yonder_call_handler_destroy(thread->servant);
 		free(thread);
 	}
 	INIT_LIST_HEAD(&idle_threads);

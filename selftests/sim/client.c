@@ -14,7 +14,7 @@ struct client {
 	struct host *host;
 	struct yonder_batch *batch;
 	struct yonder_batch *loader;	/* during a load */
-	struct yonder_stage *stage;	/* if it writes back */
+	struct yonder_writeback *writeback;	/* if it writes back */
 	u32 slots;
 	size_t heap;
 	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
@@ -218,9 +218,9 @@ static void try_reap(struct client *client)
 	tally.reaped++;
 	trace("is reaped");
 	for (u32 i = 0; i < batch->nr; i++) {
-		const struct yonder_task *task = &batch->tasks[i];
+		const struct yonder_index_op *op = &batch->ops[i];
 
-		client->void_ops[i] = yonder_req_writes(&task->req) && !task->done && !task->folded;
+		client->void_ops[i] = yonder_req_writes(&op->req) && !op->done && !op->combined;
 	}
 }
 
@@ -232,7 +232,7 @@ static bool judge_reaped(struct client *client, struct yonder_batch *batch)
 	if (yonder_batch_committing(batch))
 		fail("a batch has ended, and its killed caller still waits for it");
 	for (u32 i = 0; i < batch->nr; i++) {
-		const struct yonder_req *req = &batch->tasks[i].req;
+		const struct yonder_req *req = &batch->ops[i].req;
 		bool stored = !req->status && (req->opcode != YONDER_OP_LOAD || req->count);
 
 		if (client->void_ops[i] && (stored || req->status == -ECOMM))
@@ -253,9 +253,10 @@ static void note_ends(void *arg)
 	struct client *client = arg;
 
 	for (u32 i = 0; i < client->work.nr_ops && client->batch->started; i++) {
-		struct yonder_task *task = container_of(client->reqs[i], struct yonder_task, req);
+		struct yonder_index_op *op =
+			container_of(client->reqs[i], struct yonder_index_op, req);
 
-		if (task->done && !client->ended[i])
+		if (op->done && !client->ended[i])
 			client->ended[i] = ++now;
 	}
 	try_reap(client);
@@ -275,7 +276,7 @@ static int run_batch(struct client *client)
 
 static int run_sync(struct client *client)
 {
-	return yonder_stage_sync(client->stage);
+	return yonder_writeback_sync(client->writeback);
 }
 
 static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
@@ -286,7 +287,7 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 	yonder_batch_reset(client->batch);
 	for (u32 i = 0; i < nr; i++)
 		reqs[i] = copy_in(client, &ops[i]);
-	error = client->stage ? yonder_stage_run(client->stage, client->batch) :
+	error = client->writeback ? yonder_writeback_run(client->writeback, client->batch) :
 				run_killably(run_batch, client, client->batch);
 	if (error || current->atomic || current->rcu_depth)
 		fail("a batch ended with %d, or with a lock held", error);
@@ -356,7 +357,7 @@ static void submit(struct client *client)
 		trace_batch(work);
 	memset(client->ended, 0, sizeof(client->ended));
 	called = ++now;
-	if (client->stage)
+	if (client->writeback)
 		sync_error = run_write_back(client);
 	else
 		run_ops(client, work->ops, work->nr_ops);
@@ -440,7 +441,7 @@ static struct client *client_create(struct host *host)
 
 static void client_destroy(struct client *client)
 {
-	yonder_stage_destroy(client->stage);
+	yonder_writeback_destroy(client->writeback);
 	yonder_batch_destroy(client->batch);
 	free(client);
 }
@@ -463,8 +464,8 @@ void client_main(void *arg)
 	snprintf(current->name, sizeof(current->name), "h%u/%u", host->nr,
 		 client->work.id % CLIENTS_PER_HOST);
 	if (one_in(8))
-		client->stage = yonder_stage_create(host->tree, one_of(128, 512), add_counters,
-						    NULL);
+		client->writeback =
+			yonder_writeback_create(host->tree, one_of(128, 512), add_counters, NULL);
 	while (!clients_finished() && !host->dead) {
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&

@@ -165,7 +165,7 @@ static void check_rewrite(const struct lane *lane, const struct work *work,
 			  const struct yonder_node *leaf)
 {
 	const struct yonder_tree *tree = lane->link->host->tree;
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
 	if (work == work->post->works || work[-1].verb.rkey != lane->link->face.redo_rkey ||
 	    work[-1].verb.len != work->verb.len || work->verb.len != tree->fmt.node_size ||
@@ -173,7 +173,7 @@ static void check_rewrite(const struct lane *lane, const struct work *work,
 	    leaf->sum != ((struct yonder_node *)work->verb.buf)->sum ||
 	    !yonder_node_valid(&tree->fmt, leaf))
 		return;
-	yonder_layout_of(&layout, &tree->fmt, leaf);
+	yonder_leaf_layout_of(&layout, &tree->fmt, leaf);
 	if (yonder_leaf_valid(&tree->fmt, &layout, leaf))
 		fail("a leaf verifies while packets of its rewrite are yet to come");
 }

@@ -86,7 +86,7 @@ mutant leak-when-unknown $INDEX/ops/put.c '/Better leaked/{n;d}'
 
 # Served locks
 mutant served-write-lock userspace/server/offload/serve.c '/^static u8 serve_write/,/^}/s/if (!job->claim)/if (1)/'
-mutant served-node-lock userspace/server/offload/serve.c 's/ticket = yonder_claim_take(.*servant->call->connection);/ticket = 0;/'
+mutant served-node-lock userspace/server/offload/serve.c 's/ticket = yonder_lock_req_take(.*servant->call->connection);/ticket = 0;/'
 mutant lock-before-bytes userspace/server/offload/serve.c '/^static u8 serve_lock/,/^}/{
 	s/^\tticket = /\tservant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out);\n&/
 	s/if (!servant->ops->read(.*/if (0) {/}'

@@ -23,38 +23,38 @@ struct yonder_call_header {
 	__u8	node_shift;
 } __attribute__((packed));
 
-enum yonder_ask_kind {
+enum yonder_call_kind {
 	/* Answered by a bucket of the one record, or of none. It has no checksum. */
-	YONDER_ASK_GET = 1,
+	YONDER_CALL_GET = 1,
 	/* By the bucket as it is. */
-	YONDER_ASK_BUCKET,
+	YONDER_CALL_BUCKET,
 	/* By the leaf's header, and a bucket of the first @limit records in bounds. */
-	YONDER_ASK_SCAN,
+	YONDER_CALL_SCAN,
 	/* By the leaf's header; @count is how many are in bounds. */
-	YONDER_ASK_COUNT,
+	YONDER_CALL_COUNT,
 	/*
 	 * Apply the edits in aux to the key, in order, up to the first that cannot be
 	 * decided. Answered as a get just before them would be. If any deletes, @count
 	 * is the leaf's bytes of records afterwards. A claim's words are held meanwhile;
 	 * without one, the client must be the leaf's only writer.
 	 */
-	YONDER_ASK_WRITE,
+	YONDER_CALL_WRITE,
 	/* Take all of the claim's words, or none. Answered by the whole node. */
-	YONDER_ASK_LOCK,
+	YONDER_CALL_LOCK,
 	/* Free them. It is never declined. */
-	YONDER_ASK_UNLOCK,
+	YONDER_CALL_UNLOCK,
 };
 
 /* Scans and counts: which of key and aux are bounds, and how. */
-#define YONDER_ASK_FROM		0x01
-#define YONDER_ASK_AFTER	0x02
-#define YONDER_ASK_TO		0x04
-#define YONDER_ASK_REVERSE	0x08
-/* A struct yonder_claim follows. */
-#define YONDER_ASK_CLAIM	0x10
+#define YONDER_CALL_F_FROM		0x01
+#define YONDER_CALL_F_AFTER	0x02
+#define YONDER_CALL_F_TO		0x04
+#define YONDER_CALL_F_REVERSE	0x08
+/* A struct yonder_lock_req follows. */
+#define YONDER_CALL_F_LOCK	0x10
 
 /* Keys and bounds come without the leaf's prefix. */
-struct yonder_ask {
+struct yonder_call_req {
 	__le64	addr;		/* of the node, as a verb would have it */
 	__le64	seed;		/* of the leaf's buckets */
 	__le16	bucket_size;
@@ -75,7 +75,7 @@ struct yonder_ask {
  */
 #define YONDER_TICKET_MS	20
 
-struct yonder_claim {
+struct yonder_lock_req {
 	__le32	group;
 	__le32	ticket;		/* or zero */
 	__u8	words;		/* a bit for each */

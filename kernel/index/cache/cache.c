@@ -24,7 +24,7 @@
 /* Up to here, a loop of words beats the start-up cost of a string move. */
 #define SHORT_COPY	512
 
-static bool entry_is(const struct cache_entry *entry, struct yonder_name name)
+static bool entry_is(const struct cache_entry *entry, struct yonder_cache_name name)
 {
 	return READ_ONCE(entry->name.what) == name.what &&
 	       READ_ONCE(entry->name.owner) == name.owner;
@@ -61,7 +61,7 @@ static bool entry_unchanged(const struct cache_entry *entry, u32 seq)
 
 /* What the caller reads of the entry holds only if entry_unchanged() then says so. */
 static __always_inline struct cache_entry *lookup(struct yonder_cache *cache,
-						  struct yonder_name name, u32 *seq)
+						  struct yonder_cache_name name, u32 *seq)
 {
 	struct cache_table *table = rcu_dereference(cache->table);
 	struct cache_entry *entry;
@@ -84,7 +84,7 @@ static __always_inline struct cache_entry *lookup(struct yonder_cache *cache,
 	return NULL;
 }
 
-const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_name name, u64 *stamp)
+const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_name name, u64 *stamp)
 {
 	struct cache_entry *entry;
 	u32 seq;
@@ -109,7 +109,8 @@ static __always_inline void copy_data(void *to, const void *from, u32 len)
 	memcpy(to + len, from + len, sizeof(u64));
 }
 
-u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_name name, void *buf, u32 size)
+u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
+		      u32 size)
 {
 	struct cache_entry *entry;
 	u32 seq, len;
@@ -164,7 +165,7 @@ struct place {
 };
 
 /* Returns false if there is no table. Otherwise the caller unlocks the chain. */
-static __always_inline bool place_lock(struct cache_table *table, struct yonder_name name,
+static __always_inline bool place_lock(struct cache_table *table, struct yonder_cache_name name,
 				       struct place *place)
 {
 	for (; table; table = READ_ONCE(table->successor)) {
@@ -182,7 +183,7 @@ static __always_inline bool place_lock(struct cache_table *table, struct yonder_
 	return false;
 }
 
-bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_name name)
+bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_cache_name name)
 {
 	struct place place;
 
@@ -194,7 +195,7 @@ bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_name name)
 	return place.entry;
 }
 
-void yonder_cache_drop(struct yonder_cache *cache, struct yonder_name name)
+void yonder_cache_drop(struct yonder_cache *cache, struct yonder_cache_name name)
 {
 	struct place place;
 
@@ -209,7 +210,7 @@ void yonder_cache_drop(struct yonder_cache *cache, struct yonder_name name)
 
 /* What yonder_cache_store() was given. */
 struct store {
-	struct yonder_name name;
+	struct yonder_cache_name name;
 	const void *data;
 	u64 stamp;
 	u32 level;
@@ -300,7 +301,7 @@ static struct cache_entry *install(struct cache_table *table, const struct store
 	return spare;
 }
 
-void yonder_cache_store(struct yonder_cache *cache, struct yonder_name name, u32 level,
+void yonder_cache_store(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 			const void *data, u32 len, u64 stamp)
 {
 	struct store store = { name, data, stamp, level, len, yonder_heap_cost(level, len) };

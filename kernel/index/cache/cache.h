@@ -22,7 +22,7 @@ enum {
 };
 
 /* @what is well mixed, and alone picks the place in the table. */
-struct yonder_name {
+struct yonder_cache_name {
 	u64 owner;
 	u64 what;
 };
@@ -43,30 +43,33 @@ void yonder_cache_purge(struct yonder_cache *cache, u64 owner);
  * Inner nodes are used in place: 8-byte aligned, and unchanged until
  * rcu_read_unlock(). @stamp gets what they were stored with.
  */
-const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_name name, u64 *stamp);
+const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_name name,
+			      u64 *stamp);
 
 /*
  * Buckets and leaves are copied out. Returns the length, or zero on a miss,
  * which may leave anything in @buf.
  */
-u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_name name, void *buf, u32 size);
+u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
+		      u32 size);
 
 /* Count a miss, and say whether the entry has now earned a place. It may be twice @len. */
-bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32 level, u32 len);
+bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
+			u32 len);
 
 /*
  * Add or replace an entry, if room can be made. If not, no older entry of that
  * name remains. An inner node never replaces one with a later @stamp.
  */
-void yonder_cache_store(struct yonder_cache *cache, struct yonder_name name, u32 level,
+void yonder_cache_store(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 			const void *data, u32 len, u64 stamp);
 
 /*
  * Make a bucket miss until it is stored again, which then keeps its standing
  * and as a rule allocates nothing. Returns whether it was there.
  */
-bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_name name);
+bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_cache_name name);
 
-void yonder_cache_drop(struct yonder_cache *cache, struct yonder_name name);
+void yonder_cache_drop(struct yonder_cache *cache, struct yonder_cache_name name);
 
 #endif /* _YONDER_CACHE_H */

@@ -19,14 +19,14 @@ static bool ends_later(struct yonder_key high, struct yonder_key other)
 	return other.len && bounds_open(other, high);
 }
 
-const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
-					     struct yonder_place place, bool write)
+const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *leases,
+						   struct yonder_place place, bool write)
 {
 	u32 first = 0, end = leases->nr;
 
 	while (first < end) {
 		u32 middle = (first + end) / 2;
-		const struct yonder_held *held = &leases->held[middle];
+		const struct yonder_held_lease *held = &leases->held[middle];
 		struct yonder_fences range = yonder_held_range(held);
 		int side = yonder_place_side(place, &range);
 
@@ -40,7 +40,7 @@ const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
 	return NULL;
 }
 
-const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases)
+const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leases *leases)
 {
 	u32 i;
 
@@ -50,14 +50,14 @@ const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *le
 	return NULL;
 }
 
-bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences)
+bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);
 
 	return yonder_key_cmp(range.low, fences->low) <= 0 && !ends_later(fences->high, range.high);
 }
 
-bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences)
+bool yonder_held_meets(const struct yonder_held_lease *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);
 
@@ -70,7 +70,7 @@ bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yon
 	u32 i;
 
 	for (i = 0; i < leases->nr; i++) {
-		const struct yonder_held *held = &leases->held[i];
+		const struct yonder_held_lease *held = &leases->held[i];
 
 		if (held->mode > max_t(u32, mode, YONDER_LEASE_SHARED) &&
 		    yonder_held_meets(held, range))
@@ -83,7 +83,7 @@ bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yon
 static void lease_append(struct yonder_leases *leases, struct yonder_key from, struct yonder_key to,
 			 u32 mode, u64 epoch)
 {
-	struct yonder_held *held = &leases->held[leases->nr];
+	struct yonder_held_lease *held = &leases->held[leases->nr];
 
 	if (leases->nr && held[-1].mode == mode &&
 	    yonder_key_equal(yonder_keybuf_get(&held[-1].to), from)) {
@@ -99,9 +99,9 @@ static void lease_append(struct yonder_leases *leases, struct yonder_key from, s
 }
 
 /* What was cached stays good if the range was under one caching lease already. */
-static u64 lease_heritage(const struct yonder_leases *leases, const struct yonder_fences *range)
+static u64 inherited_epoch(const struct yonder_leases *leases, const struct yonder_fences *range)
 {
-	const struct yonder_held *held;
+	const struct yonder_held_lease *held;
 
 	held = yonder_leases_find(leases, (struct yonder_place){ range->low }, false);
 	if (held && held->mode != YONDER_LEASE_SHARED && yonder_held_covers(held, range))
@@ -127,7 +127,7 @@ int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *
 	}
 
 	for (i = 0; i < leases->nr; i++) {
-		const struct yonder_held *held = &leases->held[i];
+		const struct yonder_held_lease *held = &leases->held[i];
 		struct yonder_fences old = yonder_held_range(held);
 
 		if (yonder_key_cmp(old.low, range->low) < 0)
@@ -136,9 +136,9 @@ int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *
 				     held->mode, held->epoch);
 	}
 	if (mode != YONDER_LEASE_NONE)
-		lease_append(&next, range->low, range->high, mode, lease_heritage(leases, range));
+		lease_append(&next, range->low, range->high, mode, inherited_epoch(leases, range));
 	for (i = 0; i < leases->nr; i++) {
-		const struct yonder_held *held = &leases->held[i];
+		const struct yonder_held_lease *held = &leases->held[i];
 		struct yonder_fences old = yonder_held_range(held);
 
 		if (yonder_key_cmp(old.low, range->high) < 0)

@@ -30,7 +30,7 @@ static inline void yonder_keybuf_set(struct yonder_keybuf *buf, struct yonder_ke
  * @epoch is part of the name of all that is cached under the lease. A lease
  * keeps it while it shrinks, and gets another whenever it grows.
  */
-struct yonder_held {
+struct yonder_held_lease {
 	u64 epoch;
 	u32 mode;
 	struct yonder_keybuf from;
@@ -39,11 +39,11 @@ struct yonder_held {
 
 /* Disjoint, and in order. */
 struct yonder_leases {
-	struct yonder_held *held;
+	struct yonder_held_lease *held;
 	u32 nr;
 };
 
-static inline struct yonder_fences yonder_held_range(const struct yonder_held *held)
+static inline struct yonder_fences yonder_held_range(const struct yonder_held_lease *held)
 {
 	return (struct yonder_fences){
 		yonder_keybuf_get(&held->from), yonder_keybuf_get(&held->to)
@@ -51,15 +51,15 @@ static inline struct yonder_fences yonder_held_range(const struct yonder_held *h
 }
 
 /* The lease that lets this host read, or write, at @place; or NULL. */
-const struct yonder_held *yonder_leases_find(const struct yonder_leases *leases,
-					     struct yonder_place place, bool write);
+const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *leases,
+						   struct yonder_place place, bool write);
 
 /* Some lease that lets this host write, anywhere; or NULL. */
-const struct yonder_held *yonder_leases_any_write(const struct yonder_leases *leases);
+const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leases *leases);
 
 /* Whether all keys between @fences lie in the lease, and whether any does. */
-bool yonder_held_covers(const struct yonder_held *held, const struct yonder_fences *fences);
-bool yonder_held_meets(const struct yonder_held *held, const struct yonder_fences *fences);
+bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences);
+bool yonder_held_meets(const struct yonder_held_lease *held, const struct yonder_fences *fences);
 
 /* Whether putting @range at @mode takes away something that this host could do alone. */
 bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,

@@ -11,58 +11,58 @@
 
 struct keep {
 	struct yonder_cache *cache;
-	struct yonder_name name;
+	struct yonder_cache_name name;
 	const void *data;
 	u32 level;
 	u32 len;
 };
 
-static struct yonder_name inner_name(struct yonder_task *task, u64 ptr)
+static struct yonder_cache_name inner_name(struct yonder_index_op *op, u64 ptr)
 {
 	u64 what = yonder_ptr_identity(ptr);
 
 	/* One-to-one, so that two nodes never share a name. */
 	what = (what ^ what >> 32) * 0x9e3779b97f4a7c15ULL;
-	return (struct yonder_name){ yonder_tree_of(task)->owner, what ^ what >> 32 };
+	return (struct yonder_cache_name){ yonder_tree_of(op)->owner, what ^ what >> 32 };
 }
 
-static struct yonder_name leaf_name(struct yonder_task *task, u64 seed, u64 epoch)
+static struct yonder_cache_name leaf_name(struct yonder_index_op *op, u64 seed, u64 epoch)
 {
-	return (struct yonder_name){ yonder_tree_of(task)->owner, seed ^ epoch };
+	return (struct yonder_cache_name){ yonder_tree_of(op)->owner, seed ^ epoch };
 }
 
-static struct yonder_name bucket_name(struct yonder_task *task, u32 bucket)
+static struct yonder_cache_name bucket_name(struct yonder_index_op *op, u32 bucket)
 {
-	return leaf_name(task, yonder_layout_seed(&task->walk.layout, bucket), task->walk.epoch);
+	return leaf_name(op, yonder_bucket_seed(&op->walk.layout, bucket), op->walk.epoch);
 }
 
-const struct yonder_node *yonder_kept_inner(struct yonder_task *task, u64 ptr, u64 *stamp)
+const struct yonder_node *yonder_inner_cache_lookup(struct yonder_index_op *op, u64 ptr, u64 *stamp)
 {
-	return yonder_cache_peek(yonder_cache_of(task), inner_name(task, ptr), stamp);
+	return yonder_cache_peek(yonder_cache_of(op), inner_name(op, ptr), stamp);
 }
 
-void yonder_keep_inner(struct yonder_task *task, const struct yonder_node *node, u64 stamp)
+void yonder_inner_cache_store(struct yonder_index_op *op, const struct yonder_node *node, u64 stamp)
 {
-	yonder_cache_store(yonder_cache_of(task), inner_name(task, yonder_node_self(node)),
+	yonder_cache_store(yonder_cache_of(op), inner_name(op, yonder_node_self(node)),
 			   YONDER_CACHE_BUCKET + node->level, node, le16_to_cpu(node->len), stamp);
 }
 
-void yonder_forget_inner(struct yonder_task *task, u64 ptr)
+void yonder_inner_cache_drop(struct yonder_index_op *op, u64 ptr)
 {
-	yonder_cache_drop(yonder_cache_of(task), inner_name(task, ptr));
+	yonder_cache_drop(yonder_cache_of(op), inner_name(op, ptr));
 }
 
-static bool may_keep(struct yonder_task *task, u64 epoch)
+static bool may_keep(struct yonder_index_op *op, u64 epoch)
 {
-	return epoch && task->batch->valid && yonder_uses(task, YONDER_USE_LEAF_CACHE);
+	return epoch && op->batch->valid && yonder_uses(op, YONDER_USE_LEAF_CACHE);
 }
 
 /* Returns the length, or zero on a miss. */
-static u32 kept(struct yonder_task *task, struct yonder_name name, void *buf, u32 size)
+static u32 kept(struct yonder_index_op *op, struct yonder_cache_name name, void *buf, u32 size)
 {
-	u32 len = yonder_cache_read(yonder_cache_of(task), name, buf, size);
+	u32 len = yonder_cache_read(yonder_cache_of(op), name, buf, size);
 
-	yonder_count(task, len ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
+	yonder_count(op, len ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
 	return len;
 }
 
@@ -73,103 +73,105 @@ static void keep_store(void *arg)
 	yonder_cache_store(keep->cache, keep->name, keep->level, keep->data, keep->len, 0);
 }
 
-static struct keep keep_bucket(struct yonder_task *task, const struct yonder_bucket *bucket)
+static struct keep keep_bucket(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
 	return (struct keep){
-		.cache = yonder_cache_of(task),
-		.name = bucket_name(task, task->bucket),
+		.cache = yonder_cache_of(op),
+		.name = bucket_name(op, op->bucket),
 		.data = bucket,
 		.level = YONDER_CACHE_BUCKET,
 		.len = yonder_bucket_len(bucket),
 	};
 }
 
-bool yonder_kept_bucket(struct yonder_task *task, struct yonder_bucket *bucket)
+bool yonder_bucket_cache_read(struct yonder_index_op *op, struct yonder_bucket *bucket)
 {
-	return may_keep(task, task->walk.epoch) &&
-	       kept(task, bucket_name(task, task->bucket), bucket, task->walk.layout.bucket_size);
+	return may_keep(op, op->walk.epoch) &&
+	       kept(op, bucket_name(op, op->bucket), bucket, op->walk.layout.bucket_size);
 }
 
-bool yonder_wants_bucket(struct yonder_task *task, u32 len)
+bool yonder_bucket_cache_admit(struct yonder_index_op *op, u32 len)
 {
-	return may_keep(task, task->walk.epoch) &&
-	       yonder_cache_admit(yonder_cache_of(task), bucket_name(task, task->bucket),
+	return may_keep(op, op->walk.epoch) &&
+	       yonder_cache_admit(yonder_cache_of(op), bucket_name(op, op->bucket),
 				  YONDER_CACHE_BUCKET, len);
 }
 
-void yonder_keep_read_bucket(struct yonder_task *task, const struct yonder_bucket *bucket)
+void yonder_bucket_cache_store(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
-	struct keep keep = keep_bucket(task, bucket);
+	struct keep keep = keep_bucket(op, bucket);
 
-	if (may_keep(task, task->walk.epoch))
-		yonder_lock_if_quiet(task, &task->target, task->seq, keep_store, &keep);
+	if (may_keep(op, op->walk.epoch))
+		yonder_lock_if_quiet(op, &op->target, op->seq, keep_store, &keep);
 }
 
-void yonder_hide_bucket(struct yonder_task *task)
+void yonder_bucket_cache_hide(struct yonder_index_op *op)
 {
-	struct yonder_cache *cache = yonder_cache_of(task);
-	const struct yonder_walk *walk = &task->walk;
+	struct yonder_cache *cache = yonder_cache_of(op);
+	const struct yonder_walk *walk = &op->walk;
 
 	if (!walk->epoch)
 		return;
-	task->hidden = yonder_cache_hide(cache, bucket_name(task, task->bucket));
-	yonder_cache_drop(cache, leaf_name(task, walk->layout.seed, walk->epoch));
+	op->hidden = yonder_cache_hide(cache, bucket_name(op, op->bucket));
+	yonder_cache_drop(cache, leaf_name(op, walk->layout.seed, walk->epoch));
 }
 
 /* With no @bucket, its contents are unknown. */
-void yonder_keep_locked_bucket(struct yonder_task *task, const struct yonder_bucket *bucket)
+void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
 	struct keep keep;
 
-	if (bucket && may_keep(task, task->walk.epoch)) {
-		keep = keep_bucket(task, bucket);
-		if (task->hidden || task->admitted)
+	if (bucket && may_keep(op, op->walk.epoch)) {
+		keep = keep_bucket(op, bucket);
+		if (op->hidden || op->admitted)
 			keep_store(&keep);
-	} else if (task->hidden) {
-		yonder_cache_drop(yonder_cache_of(task), bucket_name(task, task->bucket));
+	} else if (op->hidden) {
+		yonder_cache_drop(yonder_cache_of(op), bucket_name(op, op->bucket));
 	}
 }
 
 /* A later rewrite may bring the same seed back, so the old entries must go. */
-void yonder_forget_leaf(struct yonder_task *task)
+void yonder_leaf_cache_drop(struct yonder_index_op *op)
 {
-	struct yonder_cache *cache = yonder_cache_of(task);
-	const struct yonder_walk *walk = &task->walk;
+	struct yonder_cache *cache = yonder_cache_of(op);
+	const struct yonder_walk *walk = &op->walk;
 	u32 i;
 
 	if (!walk->epoch)
 		return;
 	for (i = 0; i < walk->layout.nr_buckets; i++)
-		yonder_cache_drop(cache, bucket_name(task, i));
-	yonder_cache_drop(cache, leaf_name(task, walk->layout.seed, walk->epoch));
+		yonder_cache_drop(cache, bucket_name(op, i));
+	yonder_cache_drop(cache, leaf_name(op, walk->layout.seed, walk->epoch));
 }
 
-bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit, void *leaf)
+bool yonder_leaf_cache_read(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			    void *leaf)
 {
-	u32 size = yonder_fmt(task)->node_size;
+	u32 size = yonder_fmt(op)->node_size;
 
-	return may_keep(task, visit->epoch) &&
-	       kept(task, leaf_name(task, visit->layout.seed, visit->epoch), leaf, size) == size;
+	return may_keep(op, read->epoch) &&
+	       kept(op, leaf_name(op, read->layout.seed, read->epoch), leaf, size) == size;
 }
 
-bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit)
+bool yonder_leaf_cache_admit(struct yonder_index_op *op, const struct yonder_leaf_read *read)
 {
-	return may_keep(task, visit->epoch) &&
-	       yonder_cache_admit(yonder_cache_of(task),
-				  leaf_name(task, visit->layout.seed, visit->epoch),
-				  YONDER_CACHE_LEAF, yonder_fmt(task)->node_size);
+	return may_keep(op, read->epoch) &&
+	       yonder_cache_admit(yonder_cache_of(op),
+				  leaf_name(op, read->layout.seed, read->epoch),
+				  YONDER_CACHE_LEAF, yonder_fmt(op)->node_size);
 }
 
-void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit, const void *leaf)
+void yonder_leaf_cache_store(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			     const void *leaf)
 {
 	struct keep keep = {
-		.cache = yonder_cache_of(task),
-		.name = leaf_name(task, visit->layout.seed, visit->epoch),
+		.cache = yonder_cache_of(op),
+		.name = leaf_name(op, read->layout.seed, read->epoch),
 		.data = leaf,
 		.level = YONDER_CACHE_LEAF,
-		.len = yonder_fmt(task)->node_size,
+		.len = yonder_fmt(op)->node_size,
 	};
 
-	if (may_keep(task, visit->epoch))
-		yonder_lock_if_quiet(task, &visit->target, visit->seq, keep_store, &keep);
+	if (may_keep(op, read->epoch))
+		yonder_lock_if_quiet(op, &read->target, read->seq, keep_store, &keep);
 }

@@ -50,18 +50,18 @@ u32 yonder_policy_worth(const struct cache_entry *entry)
 		     READ_ONCE(entry->heat) & HEAT_MASK);
 }
 
-static u16 ghost_tag(struct yonder_name name)
+static u16 ghost_tag(struct yonder_cache_name name)
 {
 	return (name.what >> 32) & ~HEAT_MASK;
 }
 
-static u16 *ghost_ways(struct cache_table *table, struct yonder_name name)
+static u16 *ghost_ways(struct cache_table *table, struct yonder_cache_name name)
 {
 	return table->ghosts[table_index(table, name_hash(name))].way;
 }
 
 /* Returns the name's heat. A new ghost replaces the oldest of the coldest. */
-static u8 ghost_count(struct cache_table *table, struct yonder_name name)
+static u8 ghost_count(struct cache_table *table, struct yonder_cache_name name)
 {
 	u16 *ways = ghost_ways(table, name), tag = ghost_tag(name);
 	u8 heat = 0, lowest = HEAT_MASK;
@@ -88,7 +88,7 @@ static u8 ghost_count(struct cache_table *table, struct yonder_name name)
 }
 
 /* The heat that a new entry starts with. The ghost stays, as the store may fail. */
-u8 yonder_policy_recall(struct cache_table *table, struct yonder_name name)
+u8 yonder_policy_recall(struct cache_table *table, struct yonder_cache_name name)
 {
 	u16 *ways = ghost_ways(table, name), tag = ghost_tag(name);
 
@@ -169,7 +169,7 @@ u32 yonder_policy_shrink_bar(struct cache_table *table)
 	return lowest < LEVEL_WORTH ? BIT(fls(lowest)) - 1 : lowest | 3;
 }
 
-static struct cache_fifo *fifo_of(struct cache_table *table, struct yonder_name name)
+static struct cache_fifo *fifo_of(struct cache_table *table, struct yonder_cache_name name)
 {
 	return &table->fifos[reciprocal_scale(name_hash(name), table->nr_fifos)];
 }
@@ -188,7 +188,7 @@ static struct cache_entry *fifo_oldest(struct cache_table *table, struct cache_f
 }
 
 /* Start cooling a random entry, which pushes the oldest out. Returns the former. */
-static struct cache_entry *fifo_turn(struct cache_table *table, struct cache_fifo *fifo)
+static struct cache_entry *fifo_push(struct cache_table *table, struct cache_fifo *fifo)
 {
 	struct cache_entry *entry = sample(table, SAMPLE_MIN, SAMPLE_CHAINS);
 
@@ -205,11 +205,11 @@ static struct cache_entry *next_victim(struct cache_table *table, struct cache_f
 {
 	struct cache_entry *entry = NULL;
 
-	for (u32 turns = 0; turns <= FIFO_DEPTH; turns++) {
+	for (u32 pushes = 0; pushes <= FIFO_DEPTH; pushes++) {
 		entry = fifo_oldest(table, fifo);
 		if (entry)
 			break;
-		entry = fifo_turn(table, fifo);
+		entry = fifo_push(table, fifo);
 		if (!entry || level_is_inner(READ_ONCE(entry->level)))
 			break;
 	}
@@ -225,7 +225,7 @@ static bool outranks(u32 level, u32 len, u8 heat, const struct cache_entry *vict
 }
 
 /* Who must go to make room for a store, or NULL if the store must give way. */
-struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_name name,
+struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_cache_name name,
 					 u32 level, u32 len, u8 heat)
 {
 	struct cache_entry *victim = next_victim(table, fifo_of(table, name));
@@ -235,7 +235,8 @@ struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonde
 	return victim;
 }
 
-bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32 level, u32 len)
+bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
+			u32 len)
 {
 	struct cache_table *table = rcu_dereference(cache->table);
 	u32 cost = yonder_heap_cost(level, len);
@@ -265,6 +266,6 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_name name, u32
 	if (outranks(level, len, heat, victim))
 		return true;
 
-	fifo_turn(table, fifo);
+	fifo_push(table, fifo);
 	return false;
 }

@@ -34,7 +34,7 @@
 /* @seq is even while the entry is on its chain and readable. */
 struct cache_entry {
 	unsigned long next;
-	struct yonder_name name;
+	struct yonder_cache_name name;
 	u32 seq;
 	u16 len;
 	u8 level;
@@ -110,12 +110,13 @@ static inline struct cache_inner *entry_inner(struct cache_entry *entry)
 }
 
 /* Without the chain's lock it may be torn, and then names nothing. */
-static inline struct yonder_name entry_name(const struct cache_entry *entry)
+static inline struct yonder_cache_name entry_name(const struct cache_entry *entry)
 {
-	return (struct yonder_name){ READ_ONCE(entry->name.owner), READ_ONCE(entry->name.what) };
+	return (struct yonder_cache_name){ READ_ONCE(entry->name.owner),
+					   READ_ONCE(entry->name.what) };
 }
 
-static inline u32 name_hash(struct yonder_name name)
+static inline u32 name_hash(struct yonder_cache_name name)
 {
 	return lower_32_bits(name.what);
 }
@@ -164,8 +165,8 @@ u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry);
 u32 yonder_policy_worth(const struct cache_entry *entry);
 void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table);
 u32 yonder_policy_shrink_bar(struct cache_table *table);
-u8 yonder_policy_recall(struct cache_table *table, struct yonder_name name);
-struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_name name,
+u8 yonder_policy_recall(struct cache_table *table, struct yonder_cache_name name);
+struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_cache_name name,
 					 u32 level, u32 len, u8 heat);
 
 #endif /* _YONDER_CACHE_TABLE_H */

@@ -62,7 +62,7 @@ size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *
 
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req)
 {
-	struct yonder_task *task = &batch->tasks[batch->nr];
+	struct yonder_index_op *op = &batch->ops[batch->nr];
 	size_t work = work_room(&batch->tree->fmt, req);
 	u32 value_len = value_room(req);
 
@@ -70,7 +70,7 @@ struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yon
 	    req_room(req, value_len, work) > batch->heap_size - batch->heap_used)
 		return NULL;
 
-	task->req = (struct yonder_req){
+	op->req = (struct yonder_req){
 		.opcode = req->opcode,
 		.flags = batch->nr ? req->flags : req->flags & ~YONDER_OP_LINKED,
 		.status = req->status,
@@ -79,14 +79,14 @@ struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yon
 		.aux_len = req->aux_len,
 		.limit = req->limit,
 	};
-	task->req.key = heap_take(batch, req->key_len, sizeof(u64));
-	task->req.aux = heap_take(batch, req->aux_len, sizeof(u64));
-	task->req.value = heap_take(batch, value_len, piece_align(value_len));
+	op->req.key = heap_take(batch, req->key_len, sizeof(u64));
+	op->req.aux = heap_take(batch, req->aux_len, sizeof(u64));
+	op->req.value = heap_take(batch, value_len, piece_align(value_len));
 	if (work)
-		task->work = heap_take(batch, work, DMA_ALIGN);
+		op->work = heap_take(batch, work, DMA_ALIGN);
 
 	batch->nr++;
-	return &task->req;
+	return &op->req;
 }
 
 void yonder_batch_reset(struct yonder_batch *batch)
@@ -94,7 +94,7 @@ void yonder_batch_reset(struct yonder_batch *batch)
 	batch->nr = 0;
 	batch->heap_used = 0;
 	batch->deadline = 0;
-	batch->last_noted = 0;
+	batch->last_repaired = 0;
 	batch->started = false;
 	batch->writes = false;
 }
@@ -109,14 +109,14 @@ u64 *yonder_batch_counters(struct yonder_batch *batch)
 	return batch->counters;
 }
 
-/* The arena holds two nodes for each task, the calls, the words and the heap. */
+/* The arena holds two nodes for each operation, the calls, the words and the heap. */
 struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
 {
 	size_t node_size = tree->fmt.node_size;
 	size_t call_size = ALIGN(yonder_call_size(&tree->fmt), DMA_ALIGN);
-	u32 calls = min_t(u32, slots, YONDER_ERRANDS_MAX);
-	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_words)) + calls * call_size;
-	struct yonder_words *words;
+	u32 msgs = min_t(u32, slots, YONDER_OFFLOAD_MSGS_MAX);
+	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_op_words)) + msgs * call_size;
+	struct yonder_op_words *words;
 	struct yonder_batch *batch;
 	u8 *base;
 	u32 i;
@@ -124,15 +124,15 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	batch = kvzalloc(sizeof(*batch), GFP_KERNEL_ACCOUNT);
 	if (!batch)
 		return NULL;
-	batch->tasks = kvcalloc(slots, sizeof(*batch->tasks), GFP_KERNEL_ACCOUNT);
+	batch->ops = kvcalloc(slots, sizeof(*batch->ops), GFP_KERNEL_ACCOUNT);
 	batch->arena = yonder_arena_create(fixed + heap);
-	if (!batch->tasks || !batch->arena) {
+	if (!batch->ops || !batch->arena) {
 		yonder_batch_destroy(batch);
 		return NULL;
 	}
 
 	base = batch->arena->base;
-	words = (struct yonder_words *)(base + node_size * 2 * slots + calls * call_size);
+	words = (struct yonder_op_words *)(base + node_size * 2 * slots + msgs * call_size);
 	batch->tree = tree;
 	batch->slots = slots;
 	batch->heap = base + fixed;
@@ -141,27 +141,27 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	INIT_LIST_HEAD(&batch->fetching);
 	INIT_LIST_HEAD(&batch->delayed);
 	INIT_LIST_HEAD(&batch->parked);
-	INIT_LIST_HEAD(&batch->untidy);
-	INIT_LIST_HEAD(&batch->offers);
-	INIT_LIST_HEAD(&batch->claims);
+	INIT_LIST_HEAD(&batch->merge_queue);
+	INIT_LIST_HEAD(&batch->offloads);
+	INIT_LIST_HEAD(&batch->lock_reqs);
 	INIT_LIST_HEAD(&batch->declined);
 	INIT_LIST_HEAD(&batch->woken);
 	spin_lock_init(&batch->wake_lock);
 	yonder_waiter_init(&batch->waiter);
 
-	batch->nr_calls = calls;
-	for (i = 0; i < calls; i++) {
-		batch->calls[i].request = base + node_size * 2 * slots + i * call_size;
-		INIT_LIST_HEAD(&batch->calls[i].offers);
+	batch->nr_msgs = msgs;
+	for (i = 0; i < msgs; i++) {
+		batch->msgs[i].request = base + node_size * 2 * slots + i * call_size;
+		INIT_LIST_HEAD(&batch->msgs[i].reqs);
 	}
 	for (i = 0; i < slots; i++) {
-		struct yonder_task *task = &batch->tasks[i];
+		struct yonder_index_op *op = &batch->ops[i];
 
-		task->batch = batch;
-		task->page = (struct yonder_node *)(base + node_size * i);
-		task->spare = (struct yonder_node *)(base + node_size * (slots + i));
-		task->words = &words[i];
-		INIT_LIST_HEAD(&task->turn);
+		op->batch = batch;
+		op->page = (struct yonder_node *)(base + node_size * i);
+		op->spare = (struct yonder_node *)(base + node_size * (slots + i));
+		op->words = &words[i];
+		INIT_LIST_HEAD(&op->waiters);
 	}
 	return batch;
 }
@@ -172,6 +172,6 @@ void yonder_batch_destroy(struct yonder_batch *batch)
 		return;
 	if (batch->arena)
 		yonder_arena_destroy(batch->arena);
-	kvfree(batch->tasks);
+	kvfree(batch->ops);
 	kvfree(batch);
 }

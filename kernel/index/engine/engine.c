@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The engine. It steps every task that can move, posts what they emitted, waits
+ * The engine. It steps every operation that can move, posts what they emitted, waits
  * for that round trip, and steps again. When all that are left have parked, it
  * leaves the gate, sleeps for what they need, and comes back.
  */
@@ -16,22 +16,22 @@
 
 #define STEPS_PER_RESCHED	64
 
-/* Link @task behind the last request on its key, in an open-addressed table. */
-static void start_in_order(struct yonder_batch *batch, struct yonder_task *task, u32 mask)
+/* Link @op behind the last request on its key, in an open-addressed table. */
+static void start_in_order(struct yonder_batch *batch, struct yonder_index_op *op, u32 mask)
 {
 	u32 i;
 
-	for (i = task->hash & mask; batch->by_key[i]; i = (i + 1) & mask) {
-		struct yonder_task *last = &batch->tasks[batch->by_key[i] - 1];
+	for (i = op->hash & mask; batch->by_key[i]; i = (i + 1) & mask) {
+		struct yonder_index_op *last = &batch->ops[batch->by_key[i] - 1];
 
-		if (last->hash == task->hash &&
-		    yonder_key_equal(yonder_req_key(&last->req), yonder_req_key(&task->req))) {
-			last->next_same = task;
-			task->blockers++;
+		if (last->hash == op->hash &&
+		    yonder_key_equal(yonder_req_key(&last->req), yonder_req_key(&op->req))) {
+			last->next_same = op;
+			op->blockers++;
 			break;
 		}
 	}
-	batch->by_key[i] = task - batch->tasks + 1;
+	batch->by_key[i] = op - batch->ops + 1;
 }
 
 static enum yonder_counter req_counter(const struct yonder_req *req)
@@ -49,34 +49,34 @@ static void batch_start(struct yonder_batch *batch)
 
 	memset(batch->by_key, 0, (mask + 1) * sizeof(*batch->by_key));
 	for (i = 0; i < batch->nr; i++) {
-		struct yonder_task *task = &batch->tasks[i];
-		bool loads = task->req.opcode == YONDER_OP_LOAD;
+		struct yonder_index_op *op = &batch->ops[i];
+		bool loads = op->req.opcode == YONDER_OP_LOAD;
 
-		task->next_same = NULL;
-		task->blockers = !!(task->req.flags & YONDER_OP_LINKED);
-		task->error = 0;
-		task->done = false;
-		task->folded = false;
-		task->matched = (struct yonder_far_value){};
-		task->suspect = 0;
-		if (likely(!task->req.status)) {
-			batch->writes |= yonder_req_writes(&task->req);
+		op->next_same = NULL;
+		op->blockers = !!(op->req.flags & YONDER_OP_LINKED);
+		op->error = 0;
+		op->done = false;
+		op->combined = false;
+		op->matched_value = (struct yonder_far_value){};
+		op->bad_value = 0;
+		if (likely(!op->req.status)) {
+			batch->writes |= yonder_req_writes(&op->req);
 			/* A load counts the records that it stores. */
-			batch->counters[req_counter(&task->req)] += !loads;
+			batch->counters[req_counter(&op->req)] += !loads;
 		}
 
-		if (unlikely(task->req.status || task->req.settled)) {
+		if (unlikely(op->req.status || op->req.buffered)) {
 			/* It is over already, and holds nothing up. */
-		} else if (yonder_req_scans(&task->req)) {
-			yonder_scan_init(task);
+		} else if (yonder_req_scans(&op->req)) {
+			yonder_scan_init(op);
 		} else if (unlikely(loads)) {
-			task->req.status = yonder_load_check(task);
+			op->req.status = yonder_load_check(op);
 		} else {
-			task->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(&task->req));
-			start_in_order(batch, task, mask);
+			op->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(&op->req));
+			start_in_order(batch, op, mask);
 		}
-		if (!task->blockers)
-			yonder_next(task, yonder_task_start);
+		if (!op->blockers)
+			yonder_op_next(op, yonder_op_start);
 	}
 
 	batch->unfinished = batch->nr;
@@ -84,37 +84,37 @@ static void batch_start(struct yonder_batch *batch)
 	batch->started = true;
 }
 
-static struct yonder_task *batch_pop(struct yonder_batch *batch)
+static struct yonder_index_op *batch_pop(struct yonder_batch *batch)
 {
-	struct yonder_task *task;
+	struct yonder_index_op *op;
 
-	task = list_first_entry_or_null(&batch->ready, struct yonder_task, node);
-	if (task)
-		list_del_init(&task->node);
-	return task;
+	op = list_first_entry_or_null(&batch->ready, struct yonder_index_op, node);
+	if (op)
+		list_del_init(&op->node);
+	return op;
 }
 
 static void batch_collect_woken(struct yonder_batch *batch)
 {
-	struct yonder_task *task;
+	struct yonder_index_op *op;
 
 	if (!batch->asleep)
 		return;
 
 	spin_lock(&batch->wake_lock);
-	list_for_each_entry(task, &batch->woken, node)
+	list_for_each_entry(op, &batch->woken, node)
 		batch->asleep--;
 	list_splice_tail_init(&batch->woken, &batch->ready);
 	spin_unlock(&batch->wake_lock);
 }
 
-static void batch_step(struct yonder_batch *batch, struct yonder_task *task)
+static void batch_step(struct yonder_batch *batch, struct yonder_index_op *op)
 {
 	rcu_read_lock();
-	if (unlikely(task->error) && !task->careful)
-		yonder_task_lost(task);
+	if (unlikely(op->error) && !op->handles_error)
+		yonder_op_lost(op);
 	else
-		task->step(task);
+		op->step(op);
 	rcu_read_unlock();
 
 	while (unlikely(batch->nr_freed))
@@ -122,43 +122,43 @@ static void batch_step(struct yonder_batch *batch, struct yonder_task *task)
 }
 
 /*
- * The clock is read after the tasks of the round are known. All of them were
+ * The clock is read after the operations of the round are known. All of them were
  * therefore under way at a time when the leases held, and what they find in the
  * cache was current then or later.
  */
 static void batch_round(struct yonder_batch *batch)
 {
-	struct yonder_task *task, *next;
+	struct yonder_index_op *op, *next;
 	u32 steps = 0;
 
 	batch_collect_woken(batch);
 	batch->now = ktime_get_boottime_ns();
 	batch->valid = batch->now < READ_ONCE(batch->home->valid_until);
-	batch->ticket = 0;
-	yonder_offload_judge(batch);
-	list_for_each_entry_safe(task, next, &batch->delayed, node)
-		if (task->wake_at <= batch->now)
-			list_move_tail(&task->node, &batch->ready);
+	batch->stamp = 0;
+	yonder_offload_account(batch);
+	list_for_each_entry_safe(op, next, &batch->delayed, node)
+		if (op->wake_at <= batch->now)
+			list_move_tail(&op->node, &batch->ready);
 
-	while ((task = batch_pop(batch))) {
-		batch_step(batch, task);
+	while ((op = batch_pop(batch))) {
+		batch_step(batch, op);
 		if (!(++steps % STEPS_PER_RESCHED))
 			cond_resched();
 	}
 
-	list_for_each_entry_safe(task, next, &batch->fetching, node)
-		list_del_init(&task->node);
+	list_for_each_entry_safe(op, next, &batch->fetching, node)
+		list_del_init(&op->node);
 	yonder_offload_post(batch);
 	yonder_io_post(batch);
 }
 
 static u64 batch_next_alarm(struct yonder_batch *batch)
 {
-	struct yonder_task *task;
+	struct yonder_index_op *op;
 	u64 until = U64_MAX;
 
-	list_for_each_entry(task, &batch->delayed, node)
-		until = min(until, task->wake_at);
+	list_for_each_entry(op, &batch->delayed, node)
+		until = min(until, op->wake_at);
 	return until;
 }
 
@@ -193,11 +193,11 @@ static int need_lease(struct yonder_batch *batch, const struct yonder_walk *walk
 					walk->flags & YONDER_WALK_WRITE, batch->deadline);
 }
 
-static int need_meet(struct yonder_batch *batch, struct yonder_task *task)
+static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 {
 	struct yonder_object *object = batch->tree->object;
-	const struct yonder_need *need = &task->need;
-	struct yonder_task *other;
+	const struct yonder_need *need = &op->need;
+	struct yonder_index_op *other;
 	u32 count = 0;
 
 	if (ktime_get_boottime_ns() >= batch->deadline)
@@ -205,7 +205,7 @@ static int need_meet(struct yonder_batch *batch, struct yonder_task *task)
 
 	switch (need->kind) {
 	case YONDER_NEED_LEASE:
-		return need_lease(batch, &task->walk);
+		return need_lease(batch, &op->walk);
 	case YONDER_NEED_SPACE:
 		list_for_each_entry(other, &batch->parked, node)
 			count += needs_alike(need, &other->need);
@@ -221,13 +221,13 @@ static int need_meet(struct yonder_batch *batch, struct yonder_task *task)
 }
 
 /* A server that is down may use up all the time, so wait for it last. */
-static struct yonder_task *most_hopeful(struct yonder_batch *batch)
+static struct yonder_index_op *first_to_serve(struct yonder_batch *batch)
 {
-	struct yonder_task *task, *best = NULL;
+	struct yonder_index_op *op, *best = NULL;
 
-	list_for_each_entry(task, &batch->parked, node)
-		if (!best || task->need.kind < best->need.kind)
-			best = task;
+	list_for_each_entry(op, &batch->parked, node)
+		if (!best || op->need.kind < best->need.kind)
+			best = op;
 	return best;
 }
 
@@ -237,42 +237,42 @@ static struct yonder_task *most_hopeful(struct yonder_batch *batch)
  */
 static int batch_provide(struct yonder_batch *batch)
 {
-	struct yonder_task *task = most_hopeful(batch), *next;
-	struct yonder_need need = task->need;
-	int err = need_meet(batch, task);
+	struct yonder_index_op *op = first_to_serve(batch), *next;
+	struct yonder_need need = op->need;
+	int err = need_meet(batch, op);
 
 	if (err == -EINTR)
 		return err;
-	/* A segment that has gone is for the task to discover, not an error. */
+	/* A segment that has gone is for the operation to discover, not an error. */
 	if (err == -ENOENT && need.kind == YONDER_NEED_LINK)
 		err = 0;
 
-	list_for_each_entry_safe(task, next, &batch->parked, node) {
-		if (needs_alike(&need, &task->need)) {
-			task->error = err;
-			list_move_tail(&task->node, &batch->ready);
+	list_for_each_entry_safe(op, next, &batch->parked, node) {
+		if (needs_alike(&need, &op->need)) {
+			op->error = err;
+			list_move_tail(&op->node, &batch->ready);
 		}
 	}
 	return 0;
 }
 
-/* Outside the gate no task holds anything, so all can end at once. */
+/* Outside the gate no operation holds anything, so all can end at once. */
 static void batch_abort(struct yonder_batch *batch, int err)
 {
 	u32 i;
 
 	for (i = 0; i < batch->nr; i++) {
-		struct yonder_task *task = &batch->tasks[i];
+		struct yonder_index_op *op = &batch->ops[i];
 
-		if (!task->done && !task->req.status && !task->req.settled)
-			task->req.status = yonder_task_cancelled(task) ? -ECANCELED : err;
-		task->noting = YONDER_NOTE_NONE;
-		task->untidy = 0;
+		if (!op->done && !op->req.status && !op->req.buffered)
+			op->req.status = yonder_op_cancelled(op) ? -ECANCELED : err;
+		op->update_state = YONDER_UPDATE_NONE;
+		op->merge_levels = 0;
 	}
 	INIT_LIST_HEAD(&batch->ready);
 	INIT_LIST_HEAD(&batch->parked);
-	INIT_LIST_HEAD(&batch->untidy);
-	batch->tidier = NULL;
+	INIT_LIST_HEAD(&batch->merge_queue);
+	batch->merger = NULL;
 	batch->unfinished = 0;
 }
 
@@ -300,13 +300,13 @@ static int batch_enter(struct yonder_batch *batch)
 	return 0;
 }
 
-/* A repair may run while the batch is outside, and would take what a task holds for a leak. */
+/* A repair may run while the batch is outside, and would take any space held for a leak. */
 static void batch_leave(struct yonder_batch *batch)
 {
 	u32 i;
 
 	for (i = 0; batch->unfinished && i < batch->nr; i++)
-		WARN_ON_ONCE(yonder_task_holds_space(&batch->tasks[i]));
+		WARN_ON_ONCE(yonder_op_holds_space(&batch->ops[i]));
 	batch->inside = false;
 	yonder_object_leave(batch->tree->object);
 }
@@ -346,7 +346,7 @@ bool yonder_batch_committing(const struct yonder_batch *batch)
 	u32 i;
 
 	for (i = 0; i < batch->slots; i++)
-		if (READ_ONCE(batch->tasks[i].committing))
+		if (READ_ONCE(batch->ops[i].committing))
 			return true;
 	return false;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Turning the verbs of all tasks in a round into one chain for each lane. */
+/* Turning the verbs of all operations in a round into one chain for each lane. */
 #include <linux/hash.h>
 
 #include "index/engine/op.h"
@@ -45,10 +45,10 @@ u32 yonder_read_lane(const struct yonder_target *target)
 	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
 }
 
-void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yonder_link *link,
-		     u32 lane)
+void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
+		     struct yonder_link *link, u32 lane)
 {
-	struct yonder_wr *head;
+	struct yonder_index_io *head;
 
 	batch->counters[YONDER_STAT_VERBS]++;
 	if (io->verb.op == YONDER_VERB_READ)
@@ -76,16 +76,16 @@ void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yo
 	batch->open = io;
 }
 
-static void io_emit(struct yonder_task *task, struct yonder_wr *io,
+static void io_emit(struct yonder_index_op *op, struct yonder_index_io *io,
 		    const struct yonder_target *target, u32 lane)
 {
-	io->task = task;
+	io->op = op;
 	io->segment = target->segment;
-	task->inflight++;
-	yonder_io_queue(task->batch, io, target->link, lane);
+	op->inflight++;
+	yonder_io_queue(op->batch, io, target->link, lane);
 }
 
-void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *target, u32 offset,
+void yonder_prepare_read(struct yonder_index_io *io, const struct yonder_target *target, u32 offset,
 			 void *buf, u32 len)
 {
 	io->verb = (struct yonder_verb){
@@ -97,14 +97,14 @@ void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *targe
 	};
 }
 
-void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
+void yonder_emit_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len)
 {
 	yonder_prepare_read(io, target, offset, buf, len);
-	io_emit(task, io, target, lane);
+	io_emit(op, io, target, lane);
 }
 
-static void prepare_write(struct yonder_wr *io, u32 rkey, u64 raddr, void *buf, u32 len)
+static void prepare_write(struct yonder_index_io *io, u32 rkey, u64 raddr, void *buf, u32 len)
 {
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_WRITE,
@@ -115,82 +115,82 @@ static void prepare_write(struct yonder_wr *io, u32 rkey, u64 raddr, void *buf, 
 	};
 }
 
-static void emit_write(struct yonder_task *task, const struct yonder_target *target, u32 lane,
+static void emit_write(struct yonder_index_op *op, const struct yonder_target *target, u32 lane,
 		       u32 rkey, u64 raddr, void *buf, u32 len)
 {
-	struct yonder_wr *io = yonder_io(task);
+	struct yonder_index_io *io = yonder_io_take(op);
 
 	prepare_write(io, rkey, raddr, buf, len);
-	io_emit(task, io, target, lane);
+	io_emit(op, io, target, lane);
 }
 
-void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
-		       const struct yonder_target *target, u32 lane, void *buf, u32 len)
+void yonder_emit_unlinked(struct yonder_index_op *op, struct yonder_index_io *io,
+			  const struct yonder_target *target, u32 lane, void *buf, u32 len)
 {
 	prepare_write(io, target->rkey, target->addr, buf, len);
-	io_emit(task, io, target, lane);
+	io_emit(op, io, target, lane);
 }
 
-void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap)
+void yonder_emit_cas(struct yonder_index_op *op, u32 word, u64 compare, u64 swap)
 {
-	const struct yonder_target *target = &task->target;
-	struct yonder_wr *io = yonder_io(task);
+	const struct yonder_target *target = &op->target;
+	struct yonder_index_io *io = yonder_io_take(op);
 
 	io->verb = (struct yonder_verb){
 		.op = YONDER_VERB_CAS,
-		.buf = &task->words->found[word],
+		.buf = &op->words->found[word],
 		.raddr = ((u64)target->group * YONDER_LOCK_GROUP_WORDS + word) * sizeof(u64),
 		.rkey = target->link->lock_rkey,
 		.len = sizeof(u64),
 		.compare = compare,
 		.swap = swap,
 	};
-	io_emit(task, io, target, yonder_write_lane(target));
+	io_emit(op, io, target, yonder_write_lane(target));
 }
 
-void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane)
+void yonder_emit_flush(struct yonder_index_op *op, const struct yonder_target *target, u32 lane)
 {
-	yonder_emit_read(task, yonder_io(task), target, lane, 0, &task->words->flushed,
-			 sizeof(task->words->flushed));
+	yonder_emit_read(op, yonder_io_take(op), target, lane, 0, &op->words->flushed,
+			 sizeof(op->words->flushed));
 }
 
-void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
-		       u32 len)
+void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target *target, void *buf,
+			 u32 len)
 {
 	u32 lane = yonder_link_lane(target->link);
 
-	yonder_emit_fresh(task, yonder_io(task), target, lane, buf, len);
-	yonder_emit_flush(task, target, lane);
+	yonder_emit_unlinked(op, yonder_io_take(op), target, lane, buf, len);
+	yonder_emit_flush(op, target, lane);
 }
 
 /*
  * Nobody may find a rewritten leaf valid while one of its old buckets is left. A leaf
  * that is one bucket could be valid after its first packet, so that goes last.
  */
-static bool header_goes_last(struct yonder_task *task, const struct yonder_node *node, u32 len)
+static bool header_goes_last(struct yonder_index_op *op, const struct yonder_node *node, u32 len)
 {
-	return len == yonder_fmt(task)->node_size && !node->level &&
+	return len == yonder_fmt(op)->node_size && !node->level &&
 	       !(yonder_node_self(node) & YONDER_PTR_BUCKET);
 }
 
-void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
+void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len)
 {
-	const struct yonder_target *target = &task->target;
-	struct yonder_redo *redo = &task->words->redo;
+	const struct yonder_target *target = &op->target;
+	struct yonder_redo *redo = &op->words->redo;
 	struct yonder_link *link = target->link;
 	u32 lane = yonder_write_lane(target);
 	u64 slot = link->redo_addr + (u64)lane * YONDER_REDO_SLOT;
-	u32 packet = yonder_bucket_max(yonder_fmt(task));
+	u32 packet = yonder_bucket_max(yonder_fmt(op));
 	u64 addr = target->addr + offset;
 	u64 seed;
 
 	if (len <= packet) {
-		emit_write(task, target, lane, target->rkey, addr, buf, len);
+		emit_write(op, target, lane, target->rkey, addr, buf, len);
 		return;
 	}
 
 	*redo = (struct yonder_redo){
-		.object = cpu_to_le64(yonder_tree_of(task)->id),
+		.object = cpu_to_le64(yonder_tree_of(op)->id),
 		.segment = cpu_to_le32(target->segment),
 		.offset = cpu_to_le32(target->offset + offset),
 		.len = cpu_to_le32(len),
@@ -199,38 +199,38 @@ void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len)
 	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
 	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
 
-	emit_write(task, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
-	emit_write(task, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
-	if (header_goes_last(task, buf, len)) {
-		emit_write(task, target, lane, target->rkey, addr + packet, buf + packet,
+	emit_write(op, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
+	emit_write(op, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
+	if (header_goes_last(op, buf, len)) {
+		emit_write(op, target, lane, target->rkey, addr + packet, buf + packet,
 			   len - packet);
 		len = packet;
 	}
-	emit_write(task, target, lane, target->rkey, addr, buf, len);
-	emit_write(task, target, lane, link->redo_rkey, slot, &task->words->zero,
+	emit_write(op, target, lane, target->rkey, addr, buf, len);
+	emit_write(op, target, lane, link->redo_rkey, slot, &op->words->zero,
 		   sizeof(redo->sum));
 }
 
-void yonder_await(struct yonder_task *task, yonder_step step)
+void yonder_await(struct yonder_index_op *op, yonder_step_fn step)
 {
-	task->nr_ios = 0;
-	task->error = 0;
-	task->careful = false;
-	if (task->inflight)
-		task->step = step;
+	op->nr_ios = 0;
+	op->error = 0;
+	op->handles_error = false;
+	if (op->inflight)
+		op->step = step;
 	else
-		yonder_next(task, step);
+		yonder_op_next(op, step);
 }
 
-void yonder_await_outcome(struct yonder_task *task, yonder_step step)
+void yonder_await_or_error(struct yonder_index_op *op, yonder_step_fn step)
 {
-	yonder_await(task, step);
-	task->careful = true;
+	yonder_await(op, step);
+	op->handles_error = true;
 }
 
 void yonder_io_post(struct yonder_batch *batch)
 {
-	struct yonder_wr *head;
+	struct yonder_index_io *head;
 
 	if (!batch->open)
 		return;
@@ -243,16 +243,16 @@ void yonder_io_post(struct yonder_batch *batch)
 	batch->open = NULL;
 }
 
-void yonder_io_done(struct yonder_wr *io, int status)
+void yonder_io_done(struct yonder_index_io *io, int status)
 {
-	struct yonder_task *task = io->task;
+	struct yonder_index_op *op = io->op;
 
-	if (unlikely(status) && task->error != -ECOMM) {
-		task->error = status;
-		task->need = (struct yonder_need){ .kind = YONDER_NEED_LINK, .what = io->segment };
+	if (unlikely(status) && op->error != -ECOMM) {
+		op->error = status;
+		op->need = (struct yonder_need){ .kind = YONDER_NEED_LINK, .what = io->segment };
 	}
-	if (!--task->inflight)
-		list_move_tail(&task->node, &task->batch->ready);
+	if (!--op->inflight)
+		list_move_tail(&op->node, &op->batch->ready);
 }
 
 void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
@@ -262,7 +262,8 @@ void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
 
 	list_for_each_entry(chain, chains, waiter_node) {
 		for (verb = chain->first; verb; verb = verb->next) {
-			struct yonder_wr *io = container_of(verb, struct yonder_wr, verb);
+			struct yonder_index_io *io =
+				container_of(verb, struct yonder_index_io, verb);
 
 			if (verb->op == YONDER_VERB_CALL)
 				yonder_offload_collect(batch, io, chain->status);

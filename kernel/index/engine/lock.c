@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Locks. The words are in the server's table; the queues are here, so that at
- * most one task of a host contends for a word. A task is granted its words once
+ * most one operation of a host contends for a word. An operation is granted its words once
  * nothing ahead of it in the queue wants any of them. It then takes them, unless
- * the task before left them to it or a lease keeps other hosts away.
+ * the operation before left them to it or a lease keeps other hosts away.
  *
- * Where the server serves its locks, a task asks for all its words at once and gets
+ * Where the server serves its locks, an operation asks for all its words at once and gets
  * the node in the answer, since a READ would not be ordered behind a call. Elsewhere
  * it takes each word by CAS, with the READ behind them.
  *
@@ -70,7 +70,7 @@ void yonder_locks_destroy(struct yonder_locks *locks)
 void yonder_locks_watch(struct yonder_locks *locks)
 {
 	u64 now = ktime_get_boottime_ns();
-	struct yonder_task *task;
+	struct yonder_index_op *op;
 	u32 i;
 
 	for (i = 0; i < ARRAY_SIZE(locks->slots); i++) {
@@ -79,44 +79,44 @@ void yonder_locks_watch(struct yonder_locks *locks)
 		if (list_empty(&slot->queue))
 			continue;
 		spin_lock(&slot->lock);
-		list_for_each_entry(task, &slot->queue, lock.node) {
-			u64 since = READ_ONCE(task->lock.since);
+		list_for_each_entry(op, &slot->queue, lock.node) {
+			u64 since = READ_ONCE(op->lock.since);
 
 			if (since && since + OVERDUE < now)
-				yonder_link_fail(task->target.link, "a lock was held for too long");
+				yonder_link_fail(op->target.link, "a lock was held for too long");
 		}
 		spin_unlock(&slot->lock);
 	}
 }
 
-static struct yonder_lock_slot *lock_slot(struct yonder_task *task,
+static struct yonder_lock_slot *lock_slot(struct yonder_index_op *op,
 					  const struct yonder_target *target)
 {
-	struct yonder_locks *locks = yonder_tree_of(task)->host->locks;
+	struct yonder_locks *locks = yonder_tree_of(op)->host->locks;
 
 	return &locks->slots[hash_64(target->link->id ^ (u64)target->group << 32, SLOT_BITS)];
 }
 
-static bool same_group(const struct yonder_task *a, const struct yonder_task *b)
+static bool same_group(const struct yonder_index_op *a, const struct yonder_index_op *b)
 {
 	return a->target.link == b->target.link && a->target.group == b->target.group;
 }
 
-static bool lock_blocked(struct yonder_task *task)
+static bool lock_blocked(struct yonder_index_op *op)
 {
-	struct yonder_task *other;
+	struct yonder_index_op *other;
 
-	list_for_each_entry_reverse(other, &task->lock.slot->queue, lock.node)
-		if (same_group(task, other) && other->lock.want & task->lock.want)
+	list_for_each_entry_reverse(other, &op->lock.slot->queue, lock.node)
+		if (same_group(op, other) && other->lock.want & op->lock.want)
 			return true;
 	return false;
 }
 
-void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 want, bool remote,
-		       yonder_step granted)
+void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 want, bool remote,
+		       yonder_step_fn granted)
 {
-	struct yonder_lock_slot *slot = lock_slot(task, &task->target);
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock_slot *slot = lock_slot(op, &op->target);
+	struct yonder_lock *lock = &op->lock;
 	bool blocked;
 
 	*lock = (struct yonder_lock){
@@ -126,312 +126,313 @@ void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 wa
 		.want = want,
 		.remote = remote,
 	};
-	task->error = 0;
+	op->error = 0;
 
 	spin_lock(&slot->lock);
-	blocked = lock_blocked(task);
+	blocked = lock_blocked(op);
 	lock->granted = !blocked;
 	list_add_tail(&lock->node, &slot->queue);
 	if (blocked) {
-		trace_yonder_lock_wait(task->target.link->id, task->target.group, want, 0);
-		yonder_sleep(task, granted);
+		trace_yonder_lock_wait(op->target.link->id, op->target.group, want, 0);
+		yonder_op_sleep(op, granted);
 	}
 	spin_unlock(&slot->lock);
 
 	if (blocked)
-		yonder_count(task, YONDER_STAT_LOCK_WAITS);
+		yonder_count(op, YONDER_STAT_LOCK_WAITS);
 	else
-		granted(task);
+		granted(op);
 }
 
-/* Either way this goes behind the task's WRITEs, and flushes them. */
-static void lock_free_words(struct yonder_task *task, unsigned long words)
+/* Either way this goes behind the operation's WRITEs, and flushes them. */
+static void lock_free_words(struct yonder_index_op *op, unsigned long words)
 {
-	const struct yonder_target *target = &task->target;
+	const struct yonder_target *target = &op->target;
 	u32 word;
 
 	if (!words)
 		return;
 	if (target->link->served_locks) {
-		task->offer = (struct yonder_offer){ .ask.kind = YONDER_ASK_UNLOCK };
-		yonder_emit_claim(task, words, yonder_write_lane(target));
+		op->offload = (struct yonder_offload_req){ .wire.kind = YONDER_CALL_UNLOCK };
+		yonder_emit_lock_req(op, words, yonder_write_lane(target));
 	} else {
 		for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-			yonder_emit_cas(task, word, target->link->id, 0);
+			yonder_emit_cas(op, word, target->link->id, 0);
 	}
-	task->lock.held &= ~words;
-	trace_yonder_lock_free(target->link->id, target->group, words, task->lock.held);
+	op->lock.held &= ~words;
+	trace_yonder_lock_free(target->link->id, target->group, words, op->lock.held);
 }
 
-static void lock_timed_out(struct yonder_task *task)
+static void lock_timed_out(struct yonder_index_op *op)
 {
-	yonder_task_fail(task, -ETIMEDOUT);
+	yonder_op_fail(op, -ETIMEDOUT);
 }
 
-static void lock_make_way(struct yonder_task *task)
+static void lock_leave_gate(struct yonder_index_op *op)
 {
-	yonder_stall(task, (struct yonder_need){ YONDER_NEED_GATE });
+	yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_GATE });
 }
 
-static void lock_back_off(struct yonder_task *task)
+static void lock_back_off(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_batch *batch = op->batch;
+	struct yonder_lock *lock = &op->lock;
 	u32 ns;
 
 	if (batch->now >= batch->deadline) {
-		yonder_unlock(task, lock_timed_out);
+		yonder_unlock(op, lock_timed_out);
 	} else if (yonder_object_shutting(batch->tree->object)) {
-		yonder_unlock(task, lock_make_way);
+		yonder_unlock(op, lock_leave_gate);
 	} else if (lock->tries <= EAGER_TRIES) {
-		lock->retry(task);
+		lock->retry(op);
 	} else {
 		ns = clamp_t(u64, (batch->now - lock->refused) / BACKOFF_SHARE, BACKOFF_MIN,
 			     BACKOFF_MAX);
-		yonder_delay(task, ns + (get_random_u32() % ns), lock->retry);
+		yonder_op_delay(op, ns + (get_random_u32() % ns), lock->retry);
 	}
 }
 
-static void lock_note_refusal(struct yonder_task *task, yonder_step retry)
+static void lock_count_refusal(struct yonder_index_op *op, yonder_step_fn retry)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 
-	yonder_count(task, YONDER_STAT_LOCK_RETRIES);
+	yonder_count(op, YONDER_STAT_LOCK_RETRIES);
 	if (!lock->tries)
-		lock->refused = task->batch->now;
+		lock->refused = op->batch->now;
 	if (lock->tries <= EAGER_TRIES)
 		lock->tries++;
 	lock->retry = retry;
 }
 
-static void lock_taken(struct yonder_task *task)
+static void lock_taken(struct yonder_index_op *op)
 {
-	WRITE_ONCE(task->lock.since, task->batch->now);
-	task->lock.then(task);
+	WRITE_ONCE(op->lock.since, op->batch->now);
+	op->lock.then(op);
 }
 
-void yonder_lock_claim(struct yonder_task *task)
+void yonder_lock_request(struct yonder_index_op *op)
 {
-	u32 lane = yonder_write_lane(&task->target);
+	u32 lane = yonder_write_lane(&op->target);
 
 	/* The server must see this host's earlier WRITEs to the node. */
-	if (!yonder_lane_unflushed(task->target.link, lane))
+	if (!yonder_lane_unflushed(op->target.link, lane))
 		lane = YONDER_ANY_LANE;
-	yonder_emit_claim(task, task->lock.want, lane);
+	yonder_emit_lock_req(op, op->lock.want, lane);
 }
 
-void yonder_lock_refused(struct yonder_task *task, yonder_step retry)
+void yonder_lock_refused(struct yonder_index_op *op, yonder_step_fn retry)
 {
-	task->lock.ticket = task->offer.claim.ticket;
-	lock_note_refusal(task, retry);
-	lock_back_off(task);
+	op->lock.ticket = op->offload.lock.ticket;
+	lock_count_refusal(op, retry);
+	lock_back_off(op);
 }
 
-static void lock_try(struct yonder_task *task);
+static void lock_try(struct yonder_index_op *op);
 
-static void lock_answered(struct yonder_task *task)
+static void lock_answered(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 
-	if (task->offer.answer.result == YONDER_ANSWER_READ)
+	if (op->offload.answer.result == YONDER_ANSWER_READ)
 		lock->held = lock->want;
-	trace_yonder_lock_try(task->target.link->id, task->target.group, lock->want, lock->held);
+	trace_yonder_lock_try(op->target.link->id, op->target.group, lock->want, lock->held);
 	if (lock->held)
-		lock_taken(task);
+		lock_taken(op);
 	else
-		yonder_lock_refused(task, lock_try);
+		yonder_lock_refused(op, lock_try);
 }
 
 /* Only whole nodes are locked in this way: the server itself writes buckets. */
-static void lock_ask(struct yonder_task *task)
+static void lock_call(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 
-	task->offer = (struct yonder_offer){
-		.ask.kind = YONDER_ASK_LOCK,
+	op->offload = (struct yonder_offload_req){
+		.wire.kind = YONDER_CALL_LOCK,
 		.into = lock->buf,
 		.room = lock->len,
 		.expected = lock->len,
 	};
-	yonder_lock_claim(task);
-	yonder_await(task, lock_answered);
+	yonder_lock_request(op);
+	yonder_await(op, lock_answered);
 }
 
-static void lock_swapped(struct yonder_task *task)
+static void lock_swapped(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 	unsigned long words = lock->asked;
 	u32 word, missing;
 
 	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-		if (!task->words->found[word])
+		if (!op->words->found[word])
 			lock->held |= BIT(word);
-	trace_yonder_lock_try(task->target.link->id, task->target.group, words, lock->held);
+	trace_yonder_lock_try(op->target.link->id, op->target.group, words, lock->held);
 
 	missing = lock->want & ~lock->held;
 	if (!missing) {
-		lock_taken(task);
+		lock_taken(op);
 		return;
 	}
 
-	lock_note_refusal(task, lock_try);
+	lock_count_refusal(op, lock_try);
 	/* Keep only the words below the one to wait for. */
-	lock_free_words(task, lock->held & ~(BIT(__ffs(missing)) - 1));
-	WRITE_ONCE(lock->since, lock->held ? task->batch->now : 0);
-	yonder_await(task, lock_back_off);
+	lock_free_words(op, lock->held & ~(BIT(__ffs(missing)) - 1));
+	WRITE_ONCE(lock->since, lock->held ? op->batch->now : 0);
+	yonder_await(op, lock_back_off);
 }
 
 /* The READ behind the CASes is wasted only if one of them fails. */
-static void lock_swap(struct yonder_task *task, unsigned long words)
+static void lock_swap(struct yonder_index_op *op, unsigned long words)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 	u32 word;
 
 	lock->asked = words;
 	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-		yonder_emit_cas(task, word, 0, task->target.link->id);
-	yonder_emit_read(task, yonder_io(task), &task->target, yonder_write_lane(&task->target),
+		yonder_emit_cas(op, word, 0, op->target.link->id);
+	yonder_emit_read(op, yonder_io_take(op), &op->target, yonder_write_lane(&op->target),
 			 lock->offset, lock->buf, lock->len);
-	yonder_await(task, words ? lock_swapped : lock->then);
+	yonder_await(op, words ? lock_swapped : lock->then);
 }
 
-static void lock_impossible(struct yonder_task *task)
+static void lock_impossible(struct yonder_index_op *op)
 {
-	yonder_task_fail(task, -EOPNOTSUPP);
+	yonder_op_fail(op, -EOPNOTSUPP);
 }
 
-static void lock_try(struct yonder_task *task)
+static void lock_try(struct yonder_index_op *op)
 {
-	const struct yonder_link *link = task->target.link;
-	struct yonder_lock *lock = &task->lock;
+	const struct yonder_link *link = op->target.link;
+	struct yonder_lock *lock = &op->lock;
 	u8 words = lock->remote ? lock->want & ~lock->held : 0;
 
 	if (words && link->served_locks)
-		lock_ask(task);
+		lock_call(op);
 	else if (words && unlikely(!link->can_atomic))
-		yonder_unlock(task, lock_impossible);
+		yonder_unlock(op, lock_impossible);
 	else
-		lock_swap(task, words);
+		lock_swap(op, words);
 }
 
-void yonder_lock_fetch(struct yonder_task *task, void *buf, u32 offset, u32 len, yonder_step then)
+void yonder_lock_fetch(struct yonder_index_op *op, void *buf, u32 offset, u32 len,
+		       yonder_step_fn then)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 
 	lock->buf = buf;
 	lock->offset = offset;
 	lock->len = len;
 	lock->then = then;
-	lock_try(task);
+	lock_try(op);
 }
 
-static void lock_node_granted(struct yonder_task *task)
+static void lock_node_granted(struct yonder_index_op *op)
 {
-	yonder_lock_fetch(task, task->page, 0, yonder_fmt(task)->node_size, task->lock.then);
+	yonder_lock_fetch(op, op->page, 0, yonder_fmt(op)->node_size, op->lock.then);
 }
 
-void yonder_lock_node(struct yonder_task *task, u8 want, yonder_step then)
+void yonder_lock_node(struct yonder_index_op *op, u8 want, yonder_step_fn then)
 {
-	task->lock.then = then;
-	yonder_lock_queue(task, YONDER_LOCK_NODE, want, true, lock_node_granted);
+	op->lock.then = then;
+	yonder_lock_queue(op, YONDER_LOCK_NODE, want, true, lock_node_granted);
 }
 
-bool yonder_lock_contended(struct yonder_task *task)
+bool yonder_lock_contended(struct yonder_index_op *op)
 {
-	return READ_ONCE(task->lock.node.next) != &task->lock.slot->queue;
+	return READ_ONCE(op->lock.node.next) != &op->lock.slot->queue;
 }
 
-static bool lock_joins(const struct yonder_task *task, const struct yonder_task *other)
+static bool lock_joins(const struct yonder_index_op *op, const struct yonder_index_op *other)
 {
 	if (other->lock.granted || other->lock.use == YONDER_LOCK_NODE ||
-	    yonder_tree_of(other) != yonder_tree_of(task) || !same_group(task, other))
+	    yonder_tree_of(other) != yonder_tree_of(op) || !same_group(op, other))
 		return false;
-	if (task->lock.use == YONDER_LOCK_SPLIT)
-		return yonder_ptr_same(other->walk.ptr, task->walk.ptr);
-	return other->lock.use == YONDER_LOCK_BUCKET && other->bucket == task->bucket &&
-	       other->walk.layout.seed == task->walk.layout.seed;
+	if (op->lock.use == YONDER_LOCK_SPLIT)
+		return yonder_ptr_same(other->walk.ptr, op->walk.ptr);
+	return other->lock.use == YONDER_LOCK_BUCKET && other->bucket == op->bucket &&
+	       other->walk.layout.seed == op->walk.layout.seed;
 }
 
-void yonder_lock_gather(struct yonder_task *task)
+void yonder_lock_take_waiters(struct yonder_index_op *op)
 {
-	struct yonder_lock_slot *slot = task->lock.slot;
-	struct yonder_task *other, *next;
+	struct yonder_lock_slot *slot = op->lock.slot;
+	struct yonder_index_op *other, *next;
 
 	spin_lock(&slot->lock);
 	list_for_each_entry_safe(other, next, &slot->queue, lock.node) {
-		if (lock_joins(task, other)) {
+		if (lock_joins(op, other)) {
 			other->lock.slot = NULL;
-			list_move_tail(&other->lock.node, &task->turn);
+			list_move_tail(&other->lock.node, &op->waiters);
 		}
 	}
 	spin_unlock(&slot->lock);
 }
 
-/* Whether the next to want the task's one word wants nothing else. */
-static bool lock_has_heir(struct yonder_task *task)
+/* Whether the next to want the operation's one word wants nothing else. */
+static bool lock_has_successor(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
-	struct yonder_task *other = task;
-	bool heir = false;
+	struct yonder_lock *lock = &op->lock;
+	struct yonder_index_op *other = op;
+	bool successor = false;
 
 	if (lock->held != lock->want || lock->want == YONDER_LOCK_ALL ||
-	    lock->handovers == HANDOVERS_MAX || !yonder_uses(task, YONDER_USE_HANDOVER))
+	    lock->handovers == HANDOVERS_MAX || !yonder_uses(op, YONDER_USE_HANDOVER))
 		return false;
 
 	spin_lock(&lock->slot->lock);
 	list_for_each_entry_continue(other, &lock->slot->queue, lock.node) {
-		if (same_group(task, other) && other->lock.want & lock->want) {
-			heir = other->lock.want == lock->want && other->lock.remote;
+		if (same_group(op, other) && other->lock.want & lock->want) {
+			successor = other->lock.want == lock->want && other->lock.remote;
 			break;
 		}
 	}
 	spin_unlock(&lock->slot->lock);
-	return heir;
+	return successor;
 }
 
-void yonder_lock_release(struct yonder_task *task)
+void yonder_lock_release(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 
-	if (!lock->held || lock->bequeathed)
+	if (!lock->held || lock->handing_over)
 		return;
 
-	lock->bequeathed = lock_has_heir(task);
-	if (!lock->bequeathed)
-		lock_free_words(task, lock->held);
-	else if (task->nr_ios)
+	lock->handing_over = lock_has_successor(op);
+	if (!lock->handing_over)
+		lock_free_words(op, lock->held);
+	else if (op->nr_ios)
 		/* With no unlock behind it, other hosts might not see the write. */
-		yonder_emit_flush(task, &task->target, yonder_write_lane(&task->target));
+		yonder_emit_flush(op, &op->target, yonder_write_lane(&op->target));
 }
 
-void yonder_lock_leave(struct yonder_task *task)
+void yonder_lock_dequeue(struct yonder_index_op *op)
 {
-	struct yonder_lock *lock = &task->lock;
+	struct yonder_lock *lock = &op->lock;
 	struct yonder_lock_slot *slot = lock->slot;
-	struct yonder_task *other;
+	struct yonder_index_op *other;
 	u8 busy = 0;
 
 	spin_lock(&slot->lock);
 	list_del(&lock->node);
-	/* Pairs with yonder_lock_seq(), whose caller must see this task's lane unflushed. */
+	/* Pairs with yonder_lock_seq(), whose caller must see this operation's lane unflushed. */
 	smp_store_release(&slot->seq, slot->seq + 1);
 
 	list_for_each_entry(other, &slot->queue, lock.node) {
 		struct yonder_lock *next = &other->lock;
 
-		if (!same_group(task, other))
+		if (!same_group(op, other))
 			continue;
 		if (!next->granted && !(next->want & busy)) {
 			next->granted = true;
-			if (lock->bequeathed && next->want == lock->held) {
+			if (lock->handing_over && next->want == lock->held) {
 				next->held = lock->held;
 				next->handovers = lock->handovers + 1;
-				next->since = task->batch->now;
-				yonder_count(task, YONDER_STAT_HANDOVERS);
-				trace_yonder_lock_handover(task->target.link->id, task->target.group,
+				next->since = op->batch->now;
+				yonder_count(op, YONDER_STAT_HANDOVERS);
+				trace_yonder_lock_handover(op->target.link->id, op->target.group,
 							   next->want, next->held);
 			}
-			yonder_wake(task, other);
+			yonder_op_wake(op, other);
 		}
 		busy |= next->want;
 		if (busy == YONDER_LOCK_ALL)
@@ -442,35 +443,35 @@ void yonder_lock_leave(struct yonder_task *task)
 }
 
 /* A release that fails has ended the connection, and the server frees the words. */
-static void lock_released(struct yonder_task *task)
+static void lock_released(struct yonder_index_op *op)
 {
-	task->error = 0;
-	yonder_lock_leave(task);
-	task->lock.then(task);
+	op->error = 0;
+	yonder_lock_dequeue(op);
+	op->lock.then(op);
 }
 
-void yonder_unlock(struct yonder_task *task, yonder_step then)
+void yonder_unlock(struct yonder_index_op *op, yonder_step_fn then)
 {
-	if (!task->lock.slot) {
-		task->error = 0;
-		then(task);
+	if (!op->lock.slot) {
+		op->error = 0;
+		then(op);
 		return;
 	}
-	task->lock.then = then;
-	yonder_lock_release(task);
-	yonder_await_outcome(task, lock_released);
+	op->lock.then = then;
+	yonder_lock_release(op);
+	yonder_await_or_error(op, lock_released);
 }
 
-u32 yonder_lock_seq(struct yonder_task *task, const struct yonder_target *target)
+u32 yonder_lock_seq(struct yonder_index_op *op, const struct yonder_target *target)
 {
-	/* Pairs with yonder_lock_leave(). */
-	return smp_load_acquire(&lock_slot(task, target)->seq);
+	/* Pairs with yonder_lock_dequeue(). */
+	return smp_load_acquire(&lock_slot(op, target)->seq);
 }
 
-void yonder_lock_if_quiet(struct yonder_task *task, const struct yonder_target *target, u32 seq,
+void yonder_lock_if_quiet(struct yonder_index_op *op, const struct yonder_target *target, u32 seq,
 			  void (*fn)(void *arg), void *arg)
 {
-	struct yonder_lock_slot *slot = lock_slot(task, target);
+	struct yonder_lock_slot *slot = lock_slot(op, target);
 
 	spin_lock(&slot->lock);
 	if (slot->seq == seq && list_empty(&slot->queue))

@@ -1,206 +1,207 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a task: starting, waiting, failing and ending. */
+/* The life of an operation: starting, waiting, failing and ending. */
 #include <linux/printk.h>
 
 #include "index/engine/op.h"
 
-void yonder_wake(struct yonder_task *waker, struct yonder_task *task)
+void yonder_op_wake(struct yonder_index_op *waker, struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
 	if (batch == waker->batch) {
 		batch->asleep--;
-		list_add_tail(&task->node, &batch->ready);
+		list_add_tail(&op->node, &batch->ready);
 		return;
 	}
 
 	/* The batch cannot end, and be freed, until it has taken this lock. */
 	spin_lock(&batch->wake_lock);
-	list_add_tail(&task->node, &batch->woken);
+	list_add_tail(&op->node, &batch->woken);
 	yonder_waiter_kick(&batch->waiter);
 	spin_unlock(&batch->wake_lock);
 }
 
-void yonder_task_dismiss(struct yonder_task *task, yonder_step step)
+void yonder_op_wake_waiters(struct yonder_index_op *op, yonder_step_fn step)
 {
-	struct yonder_task *other, *next;
+	struct yonder_index_op *other, *next;
 
-	list_for_each_entry_safe(other, next, &task->turn, lock.node) {
+	list_for_each_entry_safe(other, next, &op->waiters, lock.node) {
 		other->step = step;
-		yonder_wake(task, other);
+		yonder_op_wake(op, other);
 	}
-	INIT_LIST_HEAD(&task->turn);
+	INIT_LIST_HEAD(&op->waiters);
 }
 
-void yonder_delay(struct yonder_task *task, u64 ns, yonder_step step)
+void yonder_op_delay(struct yonder_index_op *op, u64 ns, yonder_step_fn step)
 {
-	task->step = step;
-	task->wake_at = task->batch->now + ns;
-	list_add_tail(&task->node, &task->batch->delayed);
+	op->step = step;
+	op->wake_at = op->batch->now + ns;
+	list_add_tail(&op->node, &op->batch->delayed);
 }
 
-u64 yonder_ticket(struct yonder_task *task)
+u64 yonder_op_stamp(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
 	/* One will do for the round: its verbs are posted after all its steps. */
-	if (!batch->ticket)
-		batch->ticket = atomic64_inc_return(&batch->tree->tickets);
-	return batch->ticket;
+	if (!batch->stamp)
+		batch->stamp = atomic64_inc_return(&batch->tree->stamps);
+	return batch->stamp;
 }
 
-static void task_let_go(struct yonder_task *task)
+static void op_release(struct yonder_index_op *op)
 {
-	if (unlikely(!list_empty(&task->turn)))
-		yonder_task_dismiss(task, yonder_task_begin);
-	if (unlikely(yonder_task_holds_space(task)))
-		yonder_space_release(task);
+	if (unlikely(!list_empty(&op->waiters)))
+		yonder_op_wake_waiters(op, yonder_op_begin);
+	if (unlikely(yonder_op_holds_space(op)))
+		yonder_space_release(op);
 }
 
-static void task_unblock(struct yonder_task *task)
+static void op_unblock(struct yonder_index_op *op)
 {
-	if (!--task->blockers)
-		yonder_next(task, yonder_task_start);
+	if (!--op->blockers)
+		yonder_op_next(op, yonder_op_start);
 }
 
-static void task_end(struct yonder_task *task)
+static void op_end(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	if (unlikely(batch->tidier == task))
-		yonder_merge_yield(task);
+	if (unlikely(batch->merger == op))
+		yonder_merge_yield(op);
 	batch->unfinished--;
 }
 
-void yonder_park(struct yonder_task *task, struct yonder_need need, yonder_step step)
+void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn step)
 {
 	/* No chore is worth keeping the caller waiting for a server. */
-	if (need.kind == YONDER_NEED_LINK && (task->done || task->noting == YONDER_NOTE_POSTING)) {
-		yonder_task_fail(task, -ENOTCONN);
+	if (need.kind == YONDER_NEED_LINK &&
+	    (op->done || op->update_state == YONDER_UPDATE_RUNNING)) {
+		yonder_op_fail(op, -ENOTCONN);
 		return;
 	}
 
-	task_let_go(task);
-	task->need = need;
-	task->step = step;
-	task->careful = true;
-	list_add_tail(&task->node, &task->batch->parked);
+	op_release(op);
+	op->need = need;
+	op->step = step;
+	op->handles_error = true;
+	list_add_tail(&op->node, &op->batch->parked);
 }
 
-static void task_resume(struct yonder_task *task)
+static void op_resume(struct yonder_index_op *op)
 {
-	if (task->error)
-		yonder_task_fail(task, task->error);
+	if (op->error)
+		yonder_op_fail(op, op->error);
 	else
-		task->resume(task);
+		op->resume(op);
 }
 
-void yonder_stall(struct yonder_task *task, struct yonder_need need)
+void yonder_op_stall(struct yonder_index_op *op, struct yonder_need need)
 {
-	yonder_park(task, need, task_resume);
+	yonder_op_park(op, need, op_resume);
 }
 
-void yonder_task_begin(struct yonder_task *task)
+void yonder_op_begin(struct yonder_index_op *op)
 {
-	task->resume = yonder_task_begin;
-	if (task->req.opcode == YONDER_OP_GET)
-		yonder_get_begin(task);
-	else if (yonder_req_scans(&task->req))
-		yonder_scan_begin(task);
-	else if (unlikely(task->req.opcode == YONDER_OP_LOAD))
-		yonder_load_begin(task);
+	op->resume = yonder_op_begin;
+	if (op->req.opcode == YONDER_OP_GET)
+		yonder_get_begin(op);
+	else if (yonder_req_scans(&op->req))
+		yonder_scan_begin(op);
+	else if (unlikely(op->req.opcode == YONDER_OP_LOAD))
+		yonder_load_begin(op);
 	else
-		yonder_put_begin(task);
+		yonder_put_begin(op);
 }
 
-void yonder_task_start(struct yonder_task *task)
+void yonder_op_start(struct yonder_index_op *op)
 {
-	struct yonder_req *req = &task->req;
+	struct yonder_req *req = &op->req;
 
-	if (unlikely(req->status || req->settled)) {
-		yonder_task_finish(task, req->status);
-	} else if (task->folded) {
-		yonder_value_free(task, &task->garbage);
-		yonder_task_finish(task, task->verdict);
-	} else if (yonder_task_cancelled(task)) {
-		yonder_task_finish(task, -ECANCELED);
+	if (unlikely(req->status || req->buffered)) {
+		yonder_op_finish(op, req->status);
+	} else if (op->combined) {
+		yonder_value_free(op, &op->old_value);
+		yonder_op_finish(op, op->result);
+	} else if (yonder_op_cancelled(op)) {
+		yonder_op_finish(op, -ECANCELED);
 	} else {
-		yonder_task_begin(task);
+		yonder_op_begin(op);
 	}
 }
 
-void yonder_task_continue(struct yonder_task *task)
+void yonder_op_continue(struct yonder_index_op *op)
 {
-	if (unlikely(task->noting == YONDER_NOTE_PENDING)) {
-		yonder_next(task, yonder_note_post);
+	if (unlikely(op->update_state == YONDER_UPDATE_PENDING)) {
+		yonder_op_next(op, yonder_parent_update);
 		return;
 	}
 
-	/* Even a task that goes on may see the batch leave the gate, waiting for its turn. */
-	task_let_go(task);
-	if (unlikely(!task->done))
-		yonder_next(task, yonder_task_begin);
-	else if (unlikely(task->untidy))
-		yonder_next(task, yonder_merge_tidy);
+	/* Even an operation that goes on may see the batch leave the gate, waiting for its turn. */
+	op_release(op);
+	if (unlikely(!op->done))
+		yonder_op_next(op, yonder_op_begin);
+	else if (unlikely(op->merge_levels))
+		yonder_op_next(op, yonder_merge_begin);
 	else
-		task_end(task);
+		op_end(op);
 }
 
-void yonder_task_finish(struct yonder_task *task, int status)
+void yonder_op_finish(struct yonder_index_op *op, int status)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	task->req.status = status;
-	task->done = true;
-	if (task->next_same)
-		task_unblock(task->next_same);
-	if (task + 1 < batch->tasks + batch->nr && unlikely(task[1].req.flags & YONDER_OP_LINKED))
-		task_unblock(task + 1);
-	yonder_task_continue(task);
+	op->req.status = status;
+	op->done = true;
+	if (op->next_same)
+		op_unblock(op->next_same);
+	if (op + 1 < batch->ops + batch->nr && unlikely(op[1].req.flags & YONDER_OP_LINKED))
+		op_unblock(op + 1);
+	yonder_op_continue(op);
 }
 
-void yonder_task_fail(struct yonder_task *task, int err)
+void yonder_op_fail(struct yonder_index_op *op, int err)
 {
-	bool posting = task->noting == YONDER_NOTE_POSTING;
+	bool posting = op->update_state == YONDER_UPDATE_RUNNING;
 
-	task->noting = YONDER_NOTE_NONE;
-	task->untidy = 0;
-	if (task->done || posting)
-		yonder_task_continue(task);
+	op->update_state = YONDER_UPDATE_NONE;
+	op->merge_levels = 0;
+	if (op->done || posting)
+		yonder_op_continue(op);
 	else
-		yonder_task_finish(task, err);
+		yonder_op_finish(op, err);
 }
 
-static void task_unclean(struct yonder_task *task)
+static void op_fail_corrupt(struct yonder_index_op *op)
 {
-	yonder_task_fail(task, -EUCLEAN);
+	yonder_op_fail(op, -EUCLEAN);
 }
 
-void yonder_task_corrupt(struct yonder_task *task, u64 ptr, const char *what)
+void yonder_op_corrupt(struct yonder_index_op *op, u64 ptr, const char *what)
 {
 	pr_err_ratelimited("yonder: index %016llx is corrupt at %016llx: %s; run 'yonder index check'\n",
-			   (unsigned long long)yonder_tree_of(task)->id, (unsigned long long)ptr,
+			   (unsigned long long)yonder_tree_of(op)->id, (unsigned long long)ptr,
 			   what);
-	yonder_unlock(task, task_unclean);
+	yonder_unlock(op, op_fail_corrupt);
 }
 
-static void task_await_link(struct yonder_task *task)
+static void op_await_link(struct yonder_index_op *op)
 {
-	task->resume = yonder_task_begin;
-	yonder_stall(task, task->need);
+	op->resume = yonder_op_begin;
+	yonder_op_stall(op, op->need);
 }
 
-void yonder_task_lost(struct yonder_task *task)
+void yonder_op_lost(struct yonder_index_op *op)
 {
 	/* The lock may be on another server, and still ours to free. */
-	yonder_unlock(task, task_await_link);
+	yonder_unlock(op, op_await_link);
 }
 
-bool yonder_task_retry(struct yonder_task *task)
+bool yonder_op_retry(struct yonder_index_op *op)
 {
-	yonder_count(task, YONDER_STAT_RETRIES);
-	if (task->batch->now < task->batch->deadline)
+	yonder_count(op, YONDER_STAT_RETRIES);
+	if (op->batch->now < op->batch->deadline)
 		return true;
-	yonder_task_fail(task, -ETIMEDOUT);
+	yonder_op_fail(op, -ETIMEDOUT);
 	return false;
 }

@@ -2,18 +2,18 @@
 /*
  * The engine's insides.
  *
- * Each request of a batch is a task: a state machine whose state is the step
+ * Each request of a batch is an operation: a state machine whose state is the step
  * that it takes next. A step never sleeps. It runs under rcu_read_lock(), inside
  * the object's gate, and ends in exactly one of these ways:
  *
- *  - it calls another step, or has the engine do so (yonder_next);
+ *  - it calls another step, or has the engine do so (yonder_op_next);
  *  - it has emitted verbs, and waits for them (yonder_await);
- *  - it waits for another task to wake it (yonder_sleep);
+ *  - it waits for another operation to wake it (yonder_op_sleep);
  *  - it needs something that can be had only by sleeping, and parks, holding no
- *    lock and no memory, until the batch has left the gate (yonder_stall);
- *  - it ends the task.
+ *    lock and no memory, until the batch has left the gate (yonder_op_stall);
+ *  - it ends the operation.
  *
- * A task also does the chores that it comes across: splitting, merging, telling
+ * An operation also does the chores that it comes across: splitting, merging, telling
  * a parent. Each of those leaves a valid tree, and may be dropped half way.
  */
 #ifndef _YONDER_ENGINE_OP_H
@@ -34,9 +34,9 @@
 
 struct yonder_lock_slot;
 struct yonder_scan;
-struct yonder_task;
+struct yonder_index_op;
 
-typedef void (*yonder_step)(struct yonder_task *task);
+typedef void (*yonder_step_fn)(struct yonder_index_op *op);
 
 /**
  * struct yonder_tree - an index on one host
@@ -50,8 +50,8 @@ typedef void (*yonder_step)(struct yonder_task *task);
  * @fmt: from its super block
  * @leases: what this host may do where
  * @leaf_records: how many records scans have lately found in a leaf
- * @pace: whether to offload
- * @tickets: orders reads of inner nodes against the troubles that they may cure
+ * @offload_policy: whether to offload
+ * @stamps: orders reads of inner nodes against the troubles that they may cure
  */
 struct yonder_tree {
 	struct yonder_host *host;
@@ -64,11 +64,11 @@ struct yonder_tree {
 	struct yonder_format fmt;
 	struct yonder_leases leases;
 	u32 leaf_records;
-	struct yonder_pace pace ____cacheline_aligned;
-	atomic64_t tickets ____cacheline_aligned;
+	struct yonder_offload_policy offload_policy ____cacheline_aligned;
+	atomic64_t stamps ____cacheline_aligned;
 };
 
-/* Where a node or a value is. Good until the task parks. */
+/* Where a node or a value is. Good until the operation parks. */
 struct yonder_target {
 	struct yonder_link *link;
 	u64 addr;
@@ -78,20 +78,20 @@ struct yonder_target {
 	u32 group;
 };
 
-/* A verb of a task. The first one for a lane in a round lends it its chain. */
-struct yonder_wr {
+/* A verb of an operation. The first one for a lane in a round lends it its chain. */
+struct yonder_index_io {
 	struct yonder_verb verb;
-	struct yonder_task *task;
+	struct yonder_index_op *op;
 	u32 segment;
 	struct yonder_verb *last;
-	struct yonder_wr *next_chain;
+	struct yonder_index_io *next_chain;
 	struct yonder_chain chain;
 };
 
 /**
- * struct yonder_offer - an ask: one that may take the place of a READ, or one with a claim
+ * struct yonder_offload_req - an ask: one that may take the place of a READ, or one with a claim
  * @node: on the batch's offers, claims or declined, or on an errand
- * @io: what the task waits for; unless there is a claim, also the READ
+ * @io: what the operation waits for; unless there is a claim, also the READ
  * @link: where either goes
  * @lane: likewise; with a claim, it may be YONDER_ANY_LANE
  * @into: where an answer goes, if not to the start of the READ's buffer
@@ -99,14 +99,14 @@ struct yonder_wr {
  * @expected: about how long the answer will be
  * @key: what follows the ask, until the end of the round or, with a claim, the answer
  * @aux: likewise
- * @ask: the ask
- * @claim: with YONDER_ASK_CLAIM; a busy answer leaves its ticket here
- * @answer: once @io is done, if @called
- * @called: it went as an ask
+ * @wire: the ask
+ * @lock: with YONDER_CALL_F_LOCK; a busy answer leaves its ticket here
+ * @answer: once @io is done, if @sent
+ * @sent: it went as an ask
  */
-struct yonder_offer {
+struct yonder_offload_req {
 	struct list_head node;
-	struct yonder_wr *io;
+	struct yonder_index_io *io;
 	struct yonder_link *link;
 	u32 lane;
 	void *into;
@@ -114,26 +114,26 @@ struct yonder_offer {
 	u32 expected;
 	struct yonder_key key;
 	struct yonder_key aux;
-	struct yonder_ask ask;
-	struct yonder_claim claim;
+	struct yonder_call_req wire;
+	struct yonder_lock_req lock;
 	struct yonder_answer answer;
-	bool called;
+	bool sent;
 };
 
 #define YONDER_ANY_LANE		U32_MAX
 
 /* One call, and the offers in it. Its reply replaces its request. */
-struct yonder_errand {
-	struct list_head offers;
+struct yonder_offload_msg {
+	struct list_head reqs;
 	struct yonder_link *link;
 	u32 lane;
 	u32 expected;
 	bool filling;
 	u8 *request;
-	struct yonder_wr io;
+	struct yonder_index_io io;
 };
 
-#define YONDER_ERRANDS_MAX	16
+#define YONDER_OFFLOAD_MSGS_MAX	16
 
 static inline u32 yonder_call_size(const struct yonder_format *fmt)
 {
@@ -141,21 +141,21 @@ static inline u32 yonder_call_size(const struct yonder_format *fmt)
 }
 
 /* Enough to rewrite a node and free a whole lock group. */
-#define YONDER_TASK_IOS		(5 + YONDER_LOCK_GROUP_WORDS)
+#define YONDER_OP_IOS		(5 + YONDER_LOCK_GROUP_WORDS)
 
-/* A task's small buffers in the arena. */
-struct yonder_words {
+/* An operation's small buffers in the arena. */
+struct yonder_op_words {
 	u64 found[YONDER_LOCK_GROUP_WORDS];
 	struct yonder_redo redo;
 	u64 zero;
 	u64 flushed;
 } __aligned(128);
 
-enum yonder_verdict {
-	YONDER_LIVE,
-	YONDER_TORN,
-	YONDER_FROZEN,
-	YONDER_DEAD,
+enum yonder_image_state {
+	YONDER_IMAGE_LIVE,
+	YONDER_IMAGE_TORN,
+	YONDER_IMAGE_FROZEN,
+	YONDER_IMAGE_DEAD,
 };
 
 /**
@@ -170,12 +170,12 @@ enum yonder_verdict {
  * @level: the level that it should have
  * @fresh: up to this level, nodes cached before @since are not believed
  * @tries: reads of it that were torn
- * @verdict: on the image in the task's page
+ * @state: of the image in the operation's page
  * @flags: YONDER_WALK_* flags
  * @by_right: a sibling named it, which unlike a parent cannot be wrong
- * @strayed: the parent's entries were wrong
+ * @parent_wrong: the parent's entries were wrong
  * @detouring: heading for the node left of @detour, at @detour_level
- * @borrowed: another task read the image, and caches it
+ * @shared_read: another operation read the image, and caches it
  * @exclusive: a leaf that only this host touches, so it needs no remote lock
  * @last_leaf: the leaf has no high fence
  * @detour_level: see @detouring
@@ -187,7 +187,7 @@ enum yonder_verdict {
  */
 struct yonder_walk {
 	struct yonder_place place;
-	yonder_step found;
+	yonder_step_fn found;
 	u64 ptr;
 	const struct yonder_node *parent;
 	struct yonder_fences fences;
@@ -196,24 +196,24 @@ struct yonder_walk {
 	u8 level;
 	u8 fresh;
 	u8 tries;
-	u8 verdict;
+	u8 state;
 	u8 flags;
 	bool by_right;
-	bool strayed;
+	bool parent_wrong;
 	bool detouring;
-	bool borrowed;
+	bool shared_read;
 	bool exclusive;
 	bool last_leaf;
 	u8 detour_level;
 	u64 since;
 	u64 suspect;
 	u64 epoch;
-	const struct yonder_held *lease;
-	struct yonder_layout layout;
+	const struct yonder_held_lease *lease;
+	struct yonder_leaf_layout layout;
 };
 
 #define YONDER_WALK_WRITE	BIT(0)	/* under a lease that allows writing */
-#define YONDER_WALK_CHORE	BIT(1)	/* and leave wrong entries as they are */
+#define YONDER_WALK_NO_REPAIR	BIT(1)	/* and leave wrong entries as they are */
 
 enum yonder_lock_use {
 	YONDER_LOCK_BUCKET,	/* the holder may do the waiter's write */
@@ -222,7 +222,7 @@ enum yonder_lock_use {
 };
 
 /**
- * struct yonder_lock - a task's claim on words of one lock group
+ * struct yonder_lock - an operation's claim on words of one lock group
  * @node: in @slot's queue, or on the turn of the holder that took it out
  * @slot: NULL unless queued
  * @since: when it first held a word
@@ -241,15 +241,15 @@ enum yonder_lock_use {
  * @handovers: how often @held has been passed on without being freed
  * @remote: other hosts may contend too
  * @granted: nothing ahead in the queue overlaps @want
- * @bequeathed: the next in the queue inherits @held
+ * @handing_over: the next in the queue inherits @held
  */
 struct yonder_lock {
 	struct list_head node;
 	struct yonder_lock_slot *slot;
 	u64 since;
 	u64 refused;
-	yonder_step then;
-	yonder_step retry;
+	yonder_step_fn then;
+	yonder_step_fn retry;
 	__le32 ticket;
 	void *buf;
 	u16 offset;
@@ -262,7 +262,7 @@ struct yonder_lock {
 	u8 handovers;
 	bool remote;
 	bool granted;
-	bool bequeathed;
+	bool handing_over;
 };
 
 enum yonder_need_kind {
@@ -279,11 +279,11 @@ struct yonder_need {
 	u32 what;		/* a segment's number, or a length */
 };
 
-#define YONDER_NOTE_INSERT	BIT(0)	/* add entries that are missing */
-#define YONDER_NOTE_PURGE	BIT(1)	/* remove those between the fences */
+#define YONDER_UPDATE_INSERT	BIT(0)	/* add entries that are missing */
+#define YONDER_UPDATE_PURGE	BIT(1)	/* remove those between the fences */
 
 /* What a parent should be told of a node. It goes to the one that covers @key. */
-struct yonder_note {
+struct yonder_parent_update {
 	u64 self;
 	u64 right;
 	const struct yonder_child *more;	/* further nodes, right of it */
@@ -296,81 +296,81 @@ struct yonder_note {
 	struct yonder_keybuf high;
 };
 
-enum yonder_noting {
-	YONDER_NOTE_NONE,
-	YONDER_NOTE_PENDING,
-	YONDER_NOTE_POSTING,
+enum yonder_update_state {
+	YONDER_UPDATE_NONE,
+	YONDER_UPDATE_PENDING,
+	YONDER_UPDATE_RUNNING,
 };
 
 /* What a write met in its bucket. */
-enum yonder_outcome {
-	YONDER_DECIDED,		/* and task->verdict is its status */
-	YONDER_NO_ROOM,
-	YONDER_UNSEEN,		/* it must first read the value to compare with */
-	YONDER_ABANDONED,	/* it was not tried, for its caller is dying */
+enum yonder_put_outcome {
+	YONDER_PUT_DECIDED,		/* and op->result is its status */
+	YONDER_PUT_NO_ROOM,
+	YONDER_PUT_COMPARE,		/* it must first read the value to compare with */
+	YONDER_PUT_ABANDONED,	/* it was not tried, for its caller is dying */
 };
 
-struct yonder_task {
+struct yonder_index_op {
 	struct yonder_req req;
 	struct yonder_batch *batch;
 	struct list_head node;		/* on one of the batch's lists */
-	yonder_step step;
-	yonder_step resume;		/* where to begin again after a stall */
+	yonder_step_fn step;
+	yonder_step_fn resume;		/* where to begin again after a stall */
 	u64 hash;
-	struct yonder_task *next_same;	/* the next request on this key */
+	struct yonder_index_op *next_same;	/* the next request on this key */
 	int error;			/* of the verbs or the need waited for */
-	int verdict;
+	int result;
 	u16 inflight;
 	u8 blockers;			/* requests that must end first */
 	u8 nr_ios;
 	u8 outcome;
-	u8 noting;
+	u8 update_state;
 	bool done;			/* req.status is final */
-	bool folded;			/* the request before has done this one too */
-	bool committing;		/* see yonder_task_commit() */
-	bool careful;			/* the step handles @error itself */
-	u64 untidy;			/* a bit for each level to try merging at */
-	struct list_head turn;		/* tasks asleep until this one wakes them */
+	bool combined;			/* the request before has done this one too */
+	bool committing;		/* see yonder_op_commit() */
+	bool handles_error;			/* the step handles @error itself */
+	u64 merge_levels;			/* a bit for each level to try merging at */
+	struct list_head waiters;		/* operations asleep until this one wakes them */
 	struct yonder_walk walk;
 
 	/* Far values. A pointer of zero is none. */
-	struct yonder_far_value stored;	/* ours, and not yet in any bucket */
-	struct yonder_far_value seen;	/* being read or compared */
-	struct yonder_far_value garbage; /* no longer in any bucket */
-	u64 suspect;			/* one that failed its checksum once */
-	u64 born[2];			/* nodes that nothing points to yet */
+	struct yonder_far_value new_value;	/* ours, and not yet in any bucket */
+	struct yonder_far_value read_value;	/* being read or compared */
+	struct yonder_far_value old_value; /* no longer in any bucket */
+	u64 bad_value;			/* one that failed its checksum once */
+	u64 new_nodes[2];			/* nodes that nothing points to yet */
 
 	struct yonder_node *page;	/* walks read into this */
 	struct yonder_node *spare;
 	struct yonder_node *image;	/* whichever is being written */
-	struct yonder_far_value wanted;	/* the next to compare */
-	struct yonder_far_value matched; /* read whole, and equal to what a swap expects */
-	struct yonder_words *words;
+	struct yonder_far_value compare_value;	/* the next to compare */
+	struct yonder_far_value matched_value; /* read whole, and equal to what a swap expects */
+	struct yonder_op_words *words;
 	void *work;			/* a scan's or load's state, or a value to compare */
 	struct yonder_target target;
 	struct yonder_lock lock;
-	yonder_step then;		/* of a helper that takes several steps */
+	yonder_step_fn then;		/* of a helper that takes several steps */
 	struct yonder_need need;
 	u64 wake_at;
 	u64 stamp;
-	u64 trio[3];			/* a node to merge, between its siblings */
+	u64 merge_nodes[3];			/* a node to merge, between its siblings */
 	u32 bucket;
 	u32 seq;			/* of the lock queue, before a lock-free read */
 	u8 edits;			/* in its offer: its own, and its followers' */
-	u8 tidy_level;
+	u8 merge_level;
 	bool hidden;			/* its bucket, in the cache */
 	bool admitted;			/* its bucket, to the cache */
-	struct yonder_offer offer;
-	struct yonder_wr ios[YONDER_TASK_IOS];
+	struct yonder_offload_req offload;
+	struct yonder_index_io ios[YONDER_OP_IOS];
 
 	struct yonder_keybuf low;	/* the low fence that walk.ptr should have */
 	struct yonder_keybuf detour;
-	struct yonder_note note;
+	struct yonder_parent_update update;
 };
 
 struct yonder_batch {
 	struct yonder_tree *tree;
-	struct yonder_task *tasks;
+	struct yonder_index_op *ops;
 	u32 nr;
 	u32 slots;
 	u32 unfinished;
@@ -383,28 +383,28 @@ struct yonder_batch {
 	bool valid;			/* the leases, in this round */
 	bool abandoned;			/* set by any thread */
 	u64 now;
-	u64 ticket;			/* this round's, or zero */
+	u64 stamp;			/* this round's, or zero */
 	u64 deadline;
 	u64 resets;			/* if set, fail once the tree's differ */
-	u64 last_noted;
+	u64 last_repaired;
 	struct yonder_link *home;
 
 	struct list_head ready;
 	struct list_head fetching;	/* inner nodes, in this round */
 	struct list_head delayed;
 	struct list_head parked;
-	struct list_head untidy;	/* merges go one at a time */
-	struct yonder_task *tidier;
-	struct yonder_wr *open;		/* this round's chains */
+	struct list_head merge_queue;	/* merges go one at a time */
+	struct yonder_index_op *merger;
+	struct yonder_index_io *open;		/* this round's chains */
 
-	struct list_head offers;	/* of this round */
-	struct list_head claims;	/* offers that have one, and no errand yet */
+	struct list_head offloads;	/* of this round */
+	struct list_head lock_reqs;	/* offers that have one, and no errand yet */
 	struct list_head declined;
-	u32 nr_offers;
+	u32 nr_offloads;
 	u32 nr_declined;
-	u32 nr_calls;
-	struct yonder_choice choice;
-	struct yonder_errand calls[YONDER_ERRANDS_MAX];
+	u32 nr_msgs;
+	struct yonder_offload_choice choice;
+	struct yonder_offload_msg msgs[YONDER_OFFLOAD_MSGS_MAX];
 
 	struct yonder_arena *arena;
 	u8 *heap;
@@ -414,7 +414,7 @@ struct yonder_batch {
 	struct yonder_extent freed[8];	/* by the current step */
 
 	spinlock_t wake_lock;		/* guards @woken */
-	struct list_head woken;		/* by tasks of other batches */
+	struct list_head woken;		/* by operations of other batches */
 	struct yonder_waiter waiter;
 
 	/* For use within one step. */
@@ -426,29 +426,29 @@ struct yonder_batch {
 	};
 };
 
-static inline struct yonder_tree *yonder_tree_of(const struct yonder_task *task)
+static inline struct yonder_tree *yonder_tree_of(const struct yonder_index_op *op)
 {
-	return task->batch->tree;
+	return op->batch->tree;
 }
 
-static inline const struct yonder_format *yonder_fmt(const struct yonder_task *task)
+static inline const struct yonder_format *yonder_fmt(const struct yonder_index_op *op)
 {
-	return &task->batch->tree->fmt;
+	return &op->batch->tree->fmt;
 }
 
-static inline struct yonder_cache *yonder_cache_of(const struct yonder_task *task)
+static inline struct yonder_cache *yonder_cache_of(const struct yonder_index_op *op)
 {
-	return task->batch->tree->host->cache;
+	return op->batch->tree->host->cache;
 }
 
-static inline bool yonder_uses(const struct yonder_task *task, enum yonder_feature feature)
+static inline bool yonder_uses(const struct yonder_index_op *op, enum yonder_feature feature)
 {
-	return READ_ONCE(task->batch->tree->host->features) & feature;
+	return READ_ONCE(op->batch->tree->host->features) & feature;
 }
 
-static inline void yonder_count(struct yonder_task *task, enum yonder_counter counter)
+static inline void yonder_count(struct yonder_index_op *op, enum yonder_counter counter)
 {
-	task->batch->counters[counter]++;
+	op->batch->counters[counter]++;
 }
 
 static inline struct yonder_key yonder_req_key(const struct yonder_req *req)
@@ -466,83 +466,83 @@ static inline bool yonder_req_writes(const struct yonder_req *req)
 	return req->opcode != YONDER_OP_GET && !yonder_req_scans(req);
 }
 
-/* task.c: the life of a task */
+/* operation.c: the life of an operation */
 
-static inline void yonder_next(struct yonder_task *task, yonder_step step)
+static inline void yonder_op_next(struct yonder_index_op *op, yonder_step_fn step)
 {
-	task->step = step;
-	list_add_tail(&task->node, &task->batch->ready);
+	op->step = step;
+	list_add_tail(&op->node, &op->batch->ready);
 }
 
-static inline void yonder_sleep(struct yonder_task *task, yonder_step step)
+static inline void yonder_op_sleep(struct yonder_index_op *op, yonder_step_fn step)
 {
-	task->step = step;
-	task->batch->asleep++;
+	op->step = step;
+	op->batch->asleep++;
 }
 
-void yonder_wake(struct yonder_task *waker, struct yonder_task *task);
-void yonder_delay(struct yonder_task *task, u64 ns, yonder_step step);
+void yonder_op_wake(struct yonder_index_op *waker, struct yonder_index_op *op);
+void yonder_op_delay(struct yonder_index_op *op, u64 ns, yonder_step_fn step);
 
-/* Park, and go on at @step with task->error set. */
-void yonder_park(struct yonder_task *task, struct yonder_need need, yonder_step step);
+/* Park, and go on at @step with op->error set. */
+void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn step);
 
-/* Park, and go on at task->resume unless the need cannot be met. */
-void yonder_stall(struct yonder_task *task, struct yonder_need need);
+/* Park, and go on at op->resume unless the need cannot be met. */
+void yonder_op_stall(struct yonder_index_op *op, struct yonder_need need);
 
-void yonder_task_start(struct yonder_task *task);
+void yonder_op_start(struct yonder_index_op *op);
 
 /* Try the request from its beginning. */
-void yonder_task_begin(struct yonder_task *task);
+void yonder_op_begin(struct yonder_index_op *op);
 
 /* After a chore: the next one, the request, or the end. */
-void yonder_task_continue(struct yonder_task *task);
-void yonder_task_finish(struct yonder_task *task, int status);
+void yonder_op_continue(struct yonder_index_op *op);
+void yonder_op_finish(struct yonder_index_op *op, int status);
 
 /* Give up a chore that the request can do without, or else the request. */
-void yonder_task_fail(struct yonder_task *task, int err);
+void yonder_op_fail(struct yonder_index_op *op, int err);
 
-/* The same, for remote bytes that cannot be right. It frees the task's lock. */
-void yonder_task_corrupt(struct yonder_task *task, u64 ptr, const char *what);
+/* The same, for remote bytes that cannot be right. It frees the operation's lock. */
+void yonder_op_corrupt(struct yonder_index_op *op, u64 ptr, const char *what);
 
-/* A connection failed under the task's verbs, none of which was a commit. */
-void yonder_task_lost(struct yonder_task *task);
+/* A connection failed under the operation's verbs, none of which was a commit. */
+void yonder_op_lost(struct yonder_index_op *op);
 
-/* Count a retry. If time is up, fail the task and return false. */
-bool yonder_task_retry(struct yonder_task *task);
+/* Count a retry. If time is up, fail the operation and return false. */
+bool yonder_op_retry(struct yonder_index_op *op);
 
-/* Wake all on the task's turn, to take @step. */
-void yonder_task_dismiss(struct yonder_task *task, yonder_step step);
+/* Wake all on the operation's turn, to take @step. */
+void yonder_op_wake_waiters(struct yonder_index_op *op, yonder_step_fn step);
 
-u64 yonder_ticket(struct yonder_task *task);
+u64 yonder_op_stamp(struct yonder_index_op *op);
 
 /*
- * Whether the task's write may be sent, in this step. If so, the task is committing
- * until it knows what came of that. Any task's step may ask: as steps run under
+ * Whether the operation's write may be sent, in this step. If so, the operation is committing
+ * until it knows what came of that. Any operation's step may ask: as steps run under
  * rcu_read_lock(), yonder_batch_abandon() either is seen here or sees the mark.
  */
-static inline bool yonder_task_commit(struct yonder_task *task)
+static inline bool yonder_op_commit(struct yonder_index_op *op)
 {
-	if (unlikely(READ_ONCE(task->batch->abandoned)))
+	if (unlikely(READ_ONCE(op->batch->abandoned)))
 		return false;
-	WRITE_ONCE(task->committing, true);
+	WRITE_ONCE(op->committing, true);
 	return true;
 }
 
-static inline void yonder_task_commit_end(struct yonder_task *task)
+static inline void yonder_op_commit_end(struct yonder_index_op *op)
 {
-	WRITE_ONCE(task->committing, false);
+	WRITE_ONCE(op->committing, false);
 }
 
 /* Whether it is linked to a request that has failed. */
-static inline bool yonder_task_cancelled(const struct yonder_task *task)
+static inline bool yonder_op_cancelled(const struct yonder_index_op *op)
 {
-	return unlikely(task->req.flags & YONDER_OP_LINKED) && task[-1].req.status;
+	return unlikely(op->req.flags & YONDER_OP_LINKED) && op[-1].req.status;
 }
 
-/* The next request on the key, if this task may do it too. */
-static inline struct yonder_task *yonder_task_foldable(const struct yonder_task *task)
+/* The next request on the key, if this operation may do it too. */
+static inline struct yonder_index_op *yonder_op_follower(const struct yonder_index_op *op)
 {
-	struct yonder_task *next = task->next_same;
+	struct yonder_index_op *next = op->next_same;
 
 	return next && !(next->req.flags & YONDER_OP_LINKED) ? next : NULL;
 }
@@ -563,9 +563,9 @@ static inline struct yonder_need yonder_need_for(int err, u64 ptr)
 	};
 }
 
-static inline struct yonder_wr *yonder_io(struct yonder_task *task)
+static inline struct yonder_index_io *yonder_io_take(struct yonder_index_op *op)
 {
-	return &task->ios[task->nr_ios++];
+	return &op->ios[op->nr_ios++];
 }
 
 /* All writes to a node go on one lane, and so do reads that may depend on them. */
@@ -577,91 +577,92 @@ static inline u32 yonder_write_lane(const struct yonder_target *target)
 u32 yonder_read_lane(const struct yonder_target *target);
 
 /* Describe a READ in @io, without emitting it. */
-void yonder_prepare_read(struct yonder_wr *io, const struct yonder_target *target, u32 offset,
+void yonder_prepare_read(struct yonder_index_io *io, const struct yonder_target *target, u32 offset,
 			 void *buf, u32 len);
-void yonder_emit_read(struct yonder_task *task, struct yonder_wr *io,
+void yonder_emit_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len);
-void yonder_emit_cas(struct yonder_task *task, u32 word, u64 compare, u64 swap);
-void yonder_emit_flush(struct yonder_task *task, const struct yonder_target *target, u32 lane);
+void yonder_emit_cas(struct yonder_index_op *op, u32 word, u64 compare, u64 swap);
+void yonder_emit_flush(struct yonder_index_op *op, const struct yonder_target *target, u32 lane);
 
 /* Write memory that nothing points to yet. A birth flushes it too. */
-void yonder_emit_fresh(struct yonder_task *task, struct yonder_wr *io,
-		       const struct yonder_target *target, u32 lane, void *buf, u32 len);
-void yonder_emit_birth(struct yonder_task *task, const struct yonder_target *target, void *buf,
-		       u32 len);
+void yonder_emit_unlinked(struct yonder_index_op *op, struct yonder_index_io *io,
+			  const struct yonder_target *target, u32 lane, void *buf, u32 len);
+void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target *target, void *buf,
+			 u32 len);
 
-/* Write into the task's target, all or nothing. */
-void yonder_emit_write(struct yonder_task *task, u32 offset, void *buf, u32 len);
+/* Write into the operation's target, all or nothing. */
+void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len);
 
-/* Go on at @step once the verbs are done, or at yonder_task_lost() if they fail. */
-void yonder_await(struct yonder_task *task, yonder_step step);
+/* Go on at @step once the verbs are done, or at yonder_op_lost() if they fail. */
+void yonder_await(struct yonder_index_op *op, yonder_step_fn step);
 
 /* Go on at @step either way. */
-void yonder_await_outcome(struct yonder_task *task, yonder_step step);
+void yonder_await_or_error(struct yonder_index_op *op, yonder_step_fn step);
 
-void yonder_io_queue(struct yonder_batch *batch, struct yonder_wr *io, struct yonder_link *link,
-		     u32 lane);
-void yonder_io_done(struct yonder_wr *io, int status);
+void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
+		     struct yonder_link *link, u32 lane);
+void yonder_io_done(struct yonder_index_io *io, int status);
 void yonder_io_post(struct yonder_batch *batch);
 void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains);
 
 /* offload.c */
 
-bool yonder_may_offer(const struct yonder_task *task, const struct yonder_target *target);
-void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
-		     const struct yonder_layout *layout, u32 bucket, u32 expected);
+bool yonder_may_offload(const struct yonder_index_op *op, const struct yonder_target *target);
+void yonder_offload_init(struct yonder_offload_req *offload, enum yonder_call_kind kind,
+			 const struct yonder_leaf_layout *layout, u32 bucket, u32 expected);
 
-/* Emit the READ prepared in @io, or @offer in its place. */
-void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
-		       const struct yonder_target *target, u32 lane);
+/* Emit the READ prepared in @io, or @offload in its place. */
+void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,
+			 struct yonder_offload_req *offload, const struct yonder_target *target,
+			 u32 lane);
 
-/* Emit the task's offer, for @words of its target's lock group. It goes only as an ask. */
-void yonder_emit_claim(struct yonder_task *task, u8 words, u32 lane);
+/* Emit the operation's offer, for @words of its target's lock group. It goes only as an ask. */
+void yonder_emit_lock_req(struct yonder_index_op *op, u8 words, u32 lane);
 
 /* Whether the bucket at the end of an answer, after @skip bytes, can be used. */
-static inline bool yonder_answer_sound(const struct yonder_format *fmt,
-				       const struct yonder_offer *offer, u32 skip,
-				       const struct yonder_layout *layout,
+static inline bool yonder_answer_valid(const struct yonder_format *fmt,
+				       const struct yonder_offload_req *offload, u32 skip,
+				       const struct yonder_leaf_layout *layout,
 				       const struct yonder_bucket *bucket)
 {
-	return le16_to_cpu(offer->answer.len) == skip + yonder_bucket_len(bucket) &&
-	       yonder_bucket_sound(fmt, layout, bucket);
+	return le16_to_cpu(offload->answer.len) == skip + yonder_bucket_len(bucket) &&
+	       yonder_bucket_well_formed(fmt, layout, bucket);
 }
 
 void yonder_offload_post(struct yonder_batch *batch);
-void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, int status);
-void yonder_offload_judge(struct yonder_batch *batch);
+void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *io, int status);
+void yonder_offload_account(struct yonder_batch *batch);
 
 /* space.c: nodes and far values, from birth to being freed */
 
-bool yonder_node_alloc(struct yonder_task *task, u32 nr);
-void yonder_node_free(struct yonder_task *task, u64 ptr);
-void yonder_stall_for_nodes(struct yonder_task *task);
+bool yonder_node_alloc(struct yonder_index_op *op, u32 nr);
+void yonder_node_free(struct yonder_index_op *op, u64 ptr);
+void yonder_stall_for_nodes(struct yonder_index_op *op);
 
-static inline bool yonder_task_holds_space(const struct yonder_task *task)
+static inline bool yonder_op_holds_space(const struct yonder_index_op *op)
 {
-	return task->stored.ptr || task->born[0] || task->born[1];
+	return op->new_value.ptr || op->new_nodes[0] || op->new_nodes[1];
 }
 
-/* Give back whatever the task took and has not linked into the tree. */
-void yonder_space_release(struct yonder_task *task);
+/* Give back whatever the operation took and has not linked into the tree. */
+void yonder_space_release(struct yonder_index_op *op);
 
 /* Take space for a value from the stash, if it has any, and describe that in @far. */
-bool yonder_value_alloc(struct yonder_task *task, struct yonder_far_value *far, const void *value,
+bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far, const void *value,
 			u32 len);
-int yonder_value_locate(struct yonder_task *task, const struct yonder_far_value *far,
+int yonder_value_locate(struct yonder_index_op *op, const struct yonder_far_value *far,
 			struct yonder_target *target);
 
-/* Write the request's value, as task->stored. */
-void yonder_value_store(struct yonder_task *task, yonder_step then);
-void yonder_value_free(struct yonder_task *task, struct yonder_far_value *far);
-int yonder_value_read(struct yonder_task *task, struct yonder_wr *io,
+/* Write the request's value, as op->new_value. */
+void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then);
+void yonder_value_free(struct yonder_index_op *op, struct yonder_far_value *far);
+int yonder_value_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_far_value *far, void *buf);
-bool yonder_value_intact(struct yonder_task *task, const struct yonder_far_value *far,
+bool yonder_value_intact(struct yonder_index_op *op, const struct yonder_far_value *far,
 			 const void *buf);
 
-/* task->seen could not be read, for @err or its checksum. Begins the request again. */
-void yonder_value_missed(struct yonder_task *task, int err);
+/* op->read_value could not be read, for @err or its checksum. Begins the request again. */
+void yonder_value_missed(struct yonder_index_op *op, int err);
 
 /* lock.c */
 
@@ -673,151 +674,156 @@ static inline u8 yonder_lock_words(u32 level)
 	return level ? 1 : YONDER_LOCK_ALL;
 }
 
-/* Queue among this host's tasks for words of the target's group. */
-void yonder_lock_queue(struct yonder_task *task, enum yonder_lock_use use, u8 want, bool remote,
-		       yonder_step granted);
+/* Queue among this host's operations for words of the target's group. */
+void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 want, bool remote,
+		       yonder_step_fn granted);
 
 /* Once granted: take the remote words, and read @len bytes at @offset into @buf. */
-void yonder_lock_fetch(struct yonder_task *task, void *buf, u32 offset, u32 len, yonder_step then);
+void yonder_lock_fetch(struct yonder_index_op *op, void *buf, u32 offset, u32 len,
+		       yonder_step_fn then);
 
-/* Both, for the whole node into the task's page. */
-void yonder_lock_node(struct yonder_task *task, u8 want, yonder_step then);
+/* Both, for the whole node into the operation's page. */
+void yonder_lock_node(struct yonder_index_op *op, u8 want, yonder_step_fn then);
 
 /* Whether writes to the target go to its server, which takes the word and frees it itself. */
-static inline bool yonder_lock_serves_writes(const struct yonder_task *task)
+static inline bool yonder_lock_serves_writes(const struct yonder_index_op *op)
 {
-	return task->target.link->served_locks && !task->walk.exclusive;
+	return op->target.link->served_locks && !op->walk.exclusive;
 }
 
-/* Emit the task's offer with a claim on the words that it queued for. */
-void yonder_lock_claim(struct yonder_task *task);
+/* Emit the operation's offer with a claim on the words that it queued for. */
+void yonder_lock_request(struct yonder_index_op *op);
 
 /* That claim was answered "busy", or declined. Take @retry when it is time to ask again. */
-void yonder_lock_refused(struct yonder_task *task, yonder_step retry);
+void yonder_lock_refused(struct yonder_index_op *op, yonder_step_fn retry);
 
-/* Whether any task of this host may be waiting behind this one. */
-bool yonder_lock_contended(struct yonder_task *task);
+/* Whether any operation of this host may be waiting behind this one. */
+bool yonder_lock_contended(struct yonder_index_op *op);
 
 /* Move waiters to the holder's turn: those for its bucket, or for any of its leaf. */
-void yonder_lock_gather(struct yonder_task *task);
+void yonder_lock_take_waiters(struct yonder_index_op *op);
 
 /* Emit what frees the remote words, and flushes. When it is done, leave the queue. */
-void yonder_lock_release(struct yonder_task *task);
-void yonder_lock_leave(struct yonder_task *task);
+void yonder_lock_release(struct yonder_index_op *op);
+void yonder_lock_dequeue(struct yonder_index_op *op);
 
 /* Both, whatever becomes of the verbs. */
-void yonder_unlock(struct yonder_task *task, yonder_step then);
+void yonder_unlock(struct yonder_index_op *op, yonder_step_fn then);
 
 /*
- * A lock-free read may be cached only if no task of this host has had the
+ * A lock-free read may be cached only if no operation of this host has had the
  * node's locks since before it was posted, when yonder_lock_seq() gave @seq.
  * Then this calls @fn, and keeps them off meanwhile.
  */
-u32 yonder_lock_seq(struct yonder_task *task, const struct yonder_target *target);
-void yonder_lock_if_quiet(struct yonder_task *task, const struct yonder_target *target, u32 seq,
+u32 yonder_lock_seq(struct yonder_index_op *op, const struct yonder_target *target);
+void yonder_lock_if_quiet(struct yonder_index_op *op, const struct yonder_target *target, u32 seq,
 			  void (*fn)(void *arg), void *arg);
 
 /* walk.c */
 
-void yonder_walk(struct yonder_task *task, struct yonder_place place, u32 level, u32 flags,
-		 yonder_step found);
+void yonder_walk(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
+		 yonder_step_fn found);
 
 /* The lease's epoch, if the leaf may be cached under it; else zero. */
 u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yonder_fences *fences);
 
-/* At @found, before any verb: set task->target. If false, the walk has gone on. */
-bool yonder_walk_target(struct yonder_task *task);
+/* At @found, before any verb: set op->target. If false, the walk has gone on. */
+bool yonder_walk_target(struct yonder_index_op *op);
 
 /* Read the whole node, and come to @found again from there. */
-void yonder_walk_look(struct yonder_task *task);
+void yonder_walk_read(struct yonder_index_op *op);
 
 /* Come to @found again through a parent read afresh, unless that is how it came. */
-bool yonder_walk_refresh(struct yonder_task *task);
+bool yonder_walk_refresh(struct yonder_index_op *op);
 
 /* The leaf did not verify: the one, and else the other. */
-void yonder_walk_stale(struct yonder_task *task);
+void yonder_walk_stale(struct yonder_index_op *op);
 
 /* Whether the node read under lock is the one. If not, unlocks and walks on. */
-bool yonder_walk_confirm(struct yonder_task *task);
+bool yonder_walk_confirm(struct yonder_index_op *op);
 
 /* keep.c: what the tree keeps in the cache */
 
-const struct yonder_node *yonder_kept_inner(struct yonder_task *task, u64 ptr, u64 *stamp);
-void yonder_keep_inner(struct yonder_task *task, const struct yonder_node *node, u64 stamp);
-void yonder_forget_inner(struct yonder_task *task, u64 ptr);
+const struct yonder_node *yonder_inner_cache_lookup(struct yonder_index_op *op, u64 ptr,
+						    u64 *stamp);
+void yonder_inner_cache_store(struct yonder_index_op *op, const struct yonder_node *node,
+			      u64 stamp);
+void yonder_inner_cache_drop(struct yonder_index_op *op, u64 ptr);
 
-/* These are about bucket task->bucket of the walk's leaf. */
-bool yonder_kept_bucket(struct yonder_task *task, struct yonder_bucket *bucket);
-bool yonder_wants_bucket(struct yonder_task *task, u32 len);
-void yonder_keep_read_bucket(struct yonder_task *task, const struct yonder_bucket *bucket);
-void yonder_hide_bucket(struct yonder_task *task);
-void yonder_keep_locked_bucket(struct yonder_task *task, const struct yonder_bucket *bucket);
-void yonder_forget_leaf(struct yonder_task *task);
+/* These are about bucket op->bucket of the walk's leaf. */
+bool yonder_bucket_cache_read(struct yonder_index_op *op, struct yonder_bucket *bucket);
+bool yonder_bucket_cache_admit(struct yonder_index_op *op, u32 len);
+void yonder_bucket_cache_store(struct yonder_index_op *op, const struct yonder_bucket *bucket);
+void yonder_bucket_cache_hide(struct yonder_index_op *op);
+void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket);
+void yonder_leaf_cache_drop(struct yonder_index_op *op);
 
 /* A leaf that a scan reads. */
-struct yonder_visit {
-	struct yonder_layout layout;
+struct yonder_leaf_read {
+	struct yonder_leaf_layout layout;
 	struct yonder_target target;
 	u64 epoch;
 	u32 seq;
 	bool cached;
-	bool wanted;			/* by the cache */
-	struct yonder_offer offer;
+	bool admitted;			/* by the cache */
+	struct yonder_offload_req offload;
 };
 
-bool yonder_kept_leaf(struct yonder_task *task, const struct yonder_visit *visit, void *leaf);
-bool yonder_wants_leaf(struct yonder_task *task, const struct yonder_visit *visit);
-void yonder_keep_leaf(struct yonder_task *task, const struct yonder_visit *visit, const void *leaf);
+bool yonder_leaf_cache_read(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			    void *leaf);
+bool yonder_leaf_cache_admit(struct yonder_index_op *op, const struct yonder_leaf_read *read);
+void yonder_leaf_cache_store(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			     const void *leaf);
 
 /* get.c, put.c, scan.c, load.c */
 
-void yonder_get_begin(struct yonder_task *task);
-void yonder_put_begin(struct yonder_task *task);
-void yonder_scan_begin(struct yonder_task *task);
+void yonder_get_begin(struct yonder_index_op *op);
+void yonder_put_begin(struct yonder_index_op *op);
+void yonder_scan_begin(struct yonder_index_op *op);
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req);
-void yonder_scan_init(struct yonder_task *task);
-void yonder_load_begin(struct yonder_task *task);
+void yonder_scan_init(struct yonder_index_op *op);
+void yonder_load_begin(struct yonder_index_op *op);
 size_t yonder_load_room(const struct yonder_format *fmt, const struct yonder_req *req);
-int yonder_load_check(const struct yonder_task *task);
+int yonder_load_check(const struct yonder_index_op *op);
 
-/* Set task->verdict, and the value, of a get that found @rec: inline, or NULL. */
-void yonder_get_answer(struct yonder_task *task, const struct yonder_rec *rec);
+/* Set op->result, and the value, of a get that found @rec: inline, or NULL. */
+void yonder_get_answer(struct yonder_index_op *op, const struct yonder_rec *rec);
 
 /* The record that a write would store in the walk's leaf. */
-struct yonder_rec yonder_put_rec(const struct yonder_task *task, u32 prefix_len);
+struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len);
 
 /* split.c, parent.c, merge.c: changing the structure */
 
 /* Replace the locked target with @image, and unlock it. */
-void yonder_rewrite(struct yonder_task *task, struct yonder_node *image, yonder_step then);
+void yonder_rewrite(struct yonder_index_op *op, struct yonder_node *image, yonder_step_fn then);
 
 /* Emit the birth of a node. False if its address is no good. */
-bool yonder_publish(struct yonder_task *task, struct yonder_node *image);
+bool yonder_node_publish(struct yonder_index_op *op, struct yonder_node *image);
 
 /* Make room for the request's record in the walk's leaf. */
-void yonder_split_leaf(struct yonder_task *task);
+void yonder_split_leaf(struct yonder_index_op *op);
 
-/* Build in task->page and task->spare the halves of a leaf, from sorted item @at and @key on. */
-bool yonder_split_at(struct yonder_task *task, struct yonder_items *items, u32 at,
+/* Build in op->page and op->spare the halves of a leaf, from sorted item @at and @key on. */
+bool yonder_split_at(struct yonder_index_op *op, struct yonder_items *items, u32 at,
 		     struct yonder_key key);
-bool yonder_split_plan_left(struct yonder_task *task, struct yonder_header *left,
-			    struct yonder_run run);
+bool yonder_split_plan_left(struct yonder_index_op *op, struct yonder_header *left,
+			    struct yonder_item_range range);
 
-/* Publish task->spare, then rewrite the target from task->page, and tell the parent. */
-void yonder_split_commit(struct yonder_task *task);
+/* Publish op->spare, then rewrite the target from op->page, and tell the parent. */
+void yonder_split_commit(struct yonder_index_op *op);
 
-void yonder_note(struct yonder_task *task, const struct yonder_node *node,
-		 struct yonder_place place, u32 flags);
-void yonder_note_post(struct yonder_task *task);
+void yonder_parent_prepare(struct yonder_index_op *op, const struct yonder_node *node,
+			   struct yonder_place place, u32 flags);
+void yonder_parent_update(struct yonder_index_op *op);
 
 bool yonder_leaf_thin(const struct yonder_format *fmt, u32 used);
-void yonder_merge_consider(struct yonder_task *task, const struct yonder_node *node);
+void yonder_merge_consider(struct yonder_index_op *op, const struct yonder_node *node);
 
-/* Merge the nodes over the request's key, at the levels in task->untidy. */
-void yonder_merge_tidy(struct yonder_task *task);
-void yonder_merge_yield(struct yonder_task *task);
+/* Merge the nodes over the request's key, at the levels in op->merge_levels. */
+void yonder_merge_begin(struct yonder_index_op *op);
+void yonder_merge_yield(struct yonder_index_op *op);
 
 /* Finish the merge of frozen node @ptr, whoever began it. */
-void yonder_merge_help(struct yonder_task *task, u64 ptr);
+void yonder_merge_help(struct yonder_index_op *op, u64 ptr);
 
 #endif /* _YONDER_ENGINE_OP_H */

@@ -2,29 +2,29 @@
 /*
  * The client's side of calls.
  *
- * A task that is about to READ a leaf may offer an ask in its place. When the
+ * An operation that is about to READ a leaf may offer an ask in its place. When the
  * round ends and their number is known, the offers go either as those READs or
  * packed into a call for each lane. An answer lands in the READ's buffer. An ask
- * that is declined becomes its READ in the next round, and the task never knows.
+ * that is declined becomes its READ in the next round, and the operation never knows.
  *
  * An ask with a claim on served locks has no READ to fall back on. It goes in
- * the first call that has room for it, and its task sees whatever is answered.
+ * the first call that has room for it, and its operation sees whatever is answered.
  */
 #include <linux/ktime.h>
 
 #include "index/engine/op.h"
 
-bool yonder_may_offer(const struct yonder_task *task, const struct yonder_target *target)
+bool yonder_may_offload(const struct yonder_index_op *op, const struct yonder_target *target)
 {
 	return target->link->can_call &&
-	       READ_ONCE(yonder_tree_of(task)->host->offload) != YONDER_OFFLOAD_NEVER;
+	       READ_ONCE(yonder_tree_of(op)->host->offload) != YONDER_OFFLOAD_NEVER;
 }
 
-void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
-		     const struct yonder_layout *layout, u32 bucket, u32 expected)
+void yonder_offload_init(struct yonder_offload_req *req, enum yonder_call_kind kind,
+			 const struct yonder_leaf_layout *layout, u32 bucket, u32 expected)
 {
-	*offer = (struct yonder_offer){
-		.ask = {
+	*req = (struct yonder_offload_req){
+		.wire = {
 			.seed = cpu_to_le64(layout->seed),
 			.bucket_size = cpu_to_le16(layout->bucket_size),
 			.prefix_len = cpu_to_le16(layout->prefix_len),
@@ -36,114 +36,117 @@ void yonder_ask_init(struct yonder_offer *offer, enum yonder_ask_kind kind,
 	};
 }
 
-static void offer_emit(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
-		       const struct yonder_target *target, u32 lane)
+static void req_emit(struct yonder_index_op *op, struct yonder_index_io *io,
+		     struct yonder_offload_req *req, const struct yonder_target *target, u32 lane)
 {
-	io->task = task;
+	io->op = op;
 	io->segment = target->segment;
-	task->inflight++;
-	offer->io = io;
-	offer->link = target->link;
-	offer->lane = lane;
-	offer->ask.addr = cpu_to_le64(target->addr);
+	op->inflight++;
+	req->io = io;
+	req->link = target->link;
+	req->lane = lane;
+	req->wire.addr = cpu_to_le64(target->addr);
 }
 
-void yonder_emit_offer(struct yonder_task *task, struct yonder_wr *io, struct yonder_offer *offer,
-		       const struct yonder_target *target, u32 lane)
+void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,
+			 struct yonder_offload_req *req, const struct yonder_target *target,
+			 u32 lane)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	offer_emit(task, io, offer, target, lane);
-	if (!offer->into) {
-		offer->into = io->verb.buf;
-		offer->room = io->verb.len;
+	req_emit(op, io, req, target, lane);
+	if (!req->into) {
+		req->into = io->verb.buf;
+		req->room = io->verb.len;
 	}
-	list_add_tail(&offer->node, &batch->offers);
-	batch->nr_offers++;
+	list_add_tail(&req->node, &batch->offloads);
+	batch->nr_offloads++;
 	batch->counters[YONDER_STAT_OFFLOADABLE]++;
 }
 
-void yonder_emit_claim(struct yonder_task *task, u8 words, u32 lane)
+void yonder_emit_lock_req(struct yonder_index_op *op, u8 words, u32 lane)
 {
-	struct yonder_offer *offer = &task->offer;
+	struct yonder_offload_req *req = &op->offload;
 
-	offer_emit(task, yonder_io(task), offer, &task->target, lane);
-	offer->ask.flags |= YONDER_ASK_CLAIM;
-	offer->claim = (struct yonder_claim){
-		.group = cpu_to_le32(task->target.group),
-		.ticket = task->lock.ticket,
+	req_emit(op, yonder_io_take(op), req, &op->target, lane);
+	req->wire.flags |= YONDER_CALL_F_LOCK;
+	req->lock = (struct yonder_lock_req){
+		.group = cpu_to_le32(op->target.group),
+		.ticket = op->lock.ticket,
 		.words = words,
 	};
-	/* If errands run short, it is better to keep a task waiting than a lock held. */
-	if (offer->ask.kind == YONDER_ASK_UNLOCK)
-		list_add(&offer->node, &task->batch->claims);
+	/* If errands run short, it is better to keep an operation waiting than a lock held. */
+	if (req->wire.kind == YONDER_CALL_UNLOCK)
+		list_add(&req->node, &op->batch->lock_reqs);
 	else
-		list_add_tail(&offer->node, &task->batch->claims);
+		list_add_tail(&req->node, &op->batch->lock_reqs);
 }
 
-static u32 claim_len(const struct yonder_offer *offer)
+static u32 lock_len(const struct yonder_offload_req *req)
 {
-	return offer->ask.flags & YONDER_ASK_CLAIM ? sizeof(offer->claim) : 0;
+	return req->wire.flags & YONDER_CALL_F_LOCK ? sizeof(req->lock) : 0;
 }
 
-static void offer_as_read(struct yonder_batch *batch, struct yonder_offer *offer)
+static void req_as_read(struct yonder_batch *batch, struct yonder_offload_req *req)
 {
-	list_del(&offer->node);
-	offer->called = false;
-	yonder_io_queue(batch, offer->io, offer->link, offer->lane);
+	list_del(&req->node);
+	req->sent = false;
+	yonder_io_queue(batch, req->io, req->link, req->lane);
 }
 
-static u32 offer_size(const struct yonder_offer *offer)
+static u32 req_size(const struct yonder_offload_req *req)
 {
-	return sizeof(offer->ask) + claim_len(offer) + offer->key.len + offer->aux.len;
+	return sizeof(req->wire) + lock_len(req) + req->key.len + req->aux.len;
 }
 
-static void call_open(struct yonder_batch *batch, struct yonder_errand *call,
-		      const struct yonder_offer *offer)
+static void msg_open(struct yonder_batch *batch, struct yonder_offload_msg *msg,
+		     const struct yonder_offload_req *req)
 {
 	const struct yonder_tree *tree = batch->tree;
 
-	*(struct yonder_call_header *)call->request = (struct yonder_call_header){
+	*(struct yonder_call_header *)msg->request = (struct yonder_call_header){
 		.seed = cpu_to_le64(tree->fmt.seed),
 		.room = cpu_to_le16(yonder_call_size(&tree->fmt)),
 		.format = YONDER_INDEX_FORMAT,
 		.node_shift = tree->fmt.node_shift,
 	};
-	call->io.verb = (struct yonder_verb){
+	msg->io.verb = (struct yonder_verb){
 		.op = YONDER_VERB_CALL,
-		.buf = call->request,
+		.buf = msg->request,
 		.len = sizeof(struct yonder_call_header),
-		.reply = call->request,
+		.reply = msg->request,
 		.reply_len = yonder_call_size(&tree->fmt),
 	};
-	call->link = offer->link;
-	call->lane = offer->lane == YONDER_ANY_LANE ? yonder_link_lane(offer->link) : offer->lane;
-	call->expected = 0;
-	call->filling = true;
+	msg->link = req->link;
+	msg->lane = req->lane == YONDER_ANY_LANE ? yonder_link_lane(req->link) : req->lane;
+	msg->expected = 0;
+	msg->filling = true;
 }
 
-static bool call_goes_there(const struct yonder_errand *call, const struct yonder_offer *offer)
+static bool msg_goes_there(const struct yonder_offload_msg *msg,
+			   const struct yonder_offload_req *req)
 {
-	return call->link == offer->link &&
-	       (call->lane == offer->lane || offer->lane == YONDER_ANY_LANE);
+	return msg->link == req->link &&
+	       (msg->lane == req->lane || req->lane == YONDER_ANY_LANE);
 }
 
-/* The call that @offer can join, or NULL. A call with no offers is free. */
-static struct yonder_errand *call_for(struct yonder_batch *batch, const struct yonder_offer *offer)
+/* The call that @req can join, or NULL. A call with no offers is free. */
+static struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
+					  const struct yonder_offload_req *req)
 {
 	u32 size = yonder_call_size(&batch->tree->fmt);
-	struct yonder_errand *call, *unused = NULL;
+	struct yonder_offload_msg *msg, *unused = NULL;
 
-	for (call = batch->calls; call < batch->calls + batch->nr_calls; call++) {
-		if (list_empty(&call->offers))
-			unused = unused ?: call;
-		else if (call->filling && call_goes_there(call, offer) &&
-			 call->io.verb.len + offer_size(offer) <= size &&
-			 call->expected + sizeof(struct yonder_answer) + offer->expected <= size)
-			return call;
+	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
+		if (list_empty(&msg->reqs))
+			unused = unused ?: msg;
+		else if (msg->filling && msg_goes_there(msg, req) &&
+			 msg->io.verb.len + req_size(req) <= size &&
+			 msg->expected + sizeof(struct yonder_answer) + req->expected <= size)
+			return msg;
 	}
 	if (unused)
-		call_open(batch, unused, offer);
+		msg_open(batch, unused, req);
 	return unused;
 }
 
@@ -154,37 +157,38 @@ static u8 *pack(u8 *pos, const void *bytes, u32 len)
 	return pos + len;
 }
 
-static void call_add(struct yonder_errand *call, struct yonder_offer *offer)
+static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *req)
 {
-	struct yonder_call_header *header = (struct yonder_call_header *)call->request;
-	u8 *pos = call->request + call->io.verb.len;
+	struct yonder_call_header *header = (struct yonder_call_header *)msg->request;
+	u8 *pos = msg->request + msg->io.verb.len;
 
-	offer->ask.key_len = cpu_to_le16(offer->key.len);
-	offer->ask.aux_len = cpu_to_le16(offer->aux.len);
-	pos = pack(pos, &offer->ask, sizeof(offer->ask));
-	pos = pack(pos, &offer->claim, claim_len(offer));
-	pos = pack(pos, offer->key.data, offer->key.len);
-	pos = pack(pos, offer->aux.data, offer->aux.len);
+	req->wire.key_len = cpu_to_le16(req->key.len);
+	req->wire.aux_len = cpu_to_le16(req->aux.len);
+	pos = pack(pos, &req->wire, sizeof(req->wire));
+	pos = pack(pos, &req->lock, lock_len(req));
+	pos = pack(pos, req->key.data, req->key.len);
+	pos = pack(pos, req->aux.data, req->aux.len);
 
 	header->count = cpu_to_le16(le16_to_cpu(header->count) + 1);
-	call->io.verb.len = pos - call->request;
-	call->expected += sizeof(struct yonder_answer) + offer->expected;
-	if (claim_len(offer))
-		call->io.verb.required = true;
-	offer->called = true;
-	list_move_tail(&offer->node, &call->offers);
+	msg->io.verb.len = pos - msg->request;
+	msg->expected += sizeof(struct yonder_answer) + req->expected;
+	if (lock_len(req))
+		msg->io.verb.required = true;
+	req->sent = true;
+	list_move_tail(&req->node, &msg->reqs);
 }
 
-static enum yonder_work offer_work(const struct yonder_offer *offer)
+static enum yonder_offload_work req_work(const struct yonder_offload_req *req)
 {
-	if (offer->ask.kind == YONDER_ASK_WRITE)
+	if (req->wire.kind == YONDER_CALL_WRITE)
 		return YONDER_WORK_WRITES;
-	return offer->ask.kind >= YONDER_ASK_SCAN ? YONDER_WORK_SCANS : YONDER_WORK_GETS;
+	return req->wire.kind >= YONDER_CALL_SCAN ? YONDER_WORK_SCANS : YONDER_WORK_GETS;
 }
 
 static bool offload_choose(struct yonder_batch *batch)
 {
-	struct yonder_offer *first = list_first_entry(&batch->offers, struct yonder_offer, node);
+	struct yonder_offload_req *first =
+		list_first_entry(&batch->offloads, struct yonder_offload_req, node);
 	unsigned int policy = READ_ONCE(batch->tree->host->offload);
 
 	if (policy != YONDER_OFFLOAD_AUTO)
@@ -193,75 +197,75 @@ static bool offload_choose(struct yonder_batch *batch)
 	if (batch->choice.estimate)
 		return false;
 
-	yonder_pace_choose(&batch->tree->pace, &batch->choice, offer_work(first), batch->nr_offers,
-			   ktime_get_boottime_ns());
+	yonder_offload_choose(&batch->tree->offload_policy, &batch->choice, req_work(first),
+			      batch->nr_offloads, ktime_get_boottime_ns());
 	batch->nr_declined = 0;
 	return batch->choice.call;
 }
 
 /* Those that find no errand wait for a later round. */
-static void claims_pack(struct yonder_batch *batch)
+static void pack_lock_reqs(struct yonder_batch *batch)
 {
-	struct yonder_offer *offer, *next;
+	struct yonder_offload_req *req, *next;
 
-	list_for_each_entry_safe(offer, next, &batch->claims, node) {
-		struct yonder_errand *call = call_for(batch, offer);
+	list_for_each_entry_safe(req, next, &batch->lock_reqs, node) {
+		struct yonder_offload_msg *msg = msg_for(batch, req);
 
-		if (call)
-			call_add(call, offer);
+		if (msg)
+			msg_add(msg, req);
 	}
 }
 
-static void offers_pack(struct yonder_batch *batch)
+static void pack_offloads(struct yonder_batch *batch)
 {
 	bool calling = offload_choose(batch);
-	struct yonder_offer *offer, *next;
+	struct yonder_offload_req *req, *next;
 
-	list_for_each_entry_safe(offer, next, &batch->offers, node) {
-		struct yonder_errand *call = calling ? call_for(batch, offer) : NULL;
+	list_for_each_entry_safe(req, next, &batch->offloads, node) {
+		struct yonder_offload_msg *msg = calling ? msg_for(batch, req) : NULL;
 
-		if (call)
-			call_add(call, offer);
+		if (msg)
+			msg_add(msg, req);
 		else
-			offer_as_read(batch, offer);
+			req_as_read(batch, req);
 	}
-	batch->nr_offers = 0;
+	batch->nr_offloads = 0;
 }
 
 /* The calls go behind the round's other verbs, so an unlock follows its WRITEs. */
 void yonder_offload_post(struct yonder_batch *batch)
 {
-	struct yonder_offer *offer, *next;
-	struct yonder_errand *call;
+	struct yonder_offload_req *req, *next;
+	struct yonder_offload_msg *msg;
 
-	list_for_each_entry_safe(offer, next, &batch->declined, node)
-		offer_as_read(batch, offer);
-	if (!batch->nr_offers && list_empty(&batch->claims))
+	list_for_each_entry_safe(req, next, &batch->declined, node)
+		req_as_read(batch, req);
+	if (!batch->nr_offloads && list_empty(&batch->lock_reqs))
 		return;
 
-	claims_pack(batch);
-	if (batch->nr_offers)
-		offers_pack(batch);
+	pack_lock_reqs(batch);
+	if (batch->nr_offloads)
+		pack_offloads(batch);
 
-	for (call = batch->calls; call < batch->calls + batch->nr_calls; call++) {
-		if (call->filling)
-			yonder_io_queue(batch, &call->io, call->link, call->lane);
-		call->filling = false;
+	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
+		if (msg->filling)
+			yonder_io_queue(batch, &msg->io, msg->link, msg->lane);
+		msg->filling = false;
 	}
 }
 
 /* Returns where the next answer is, or NULL if this one is malformed. */
-static const u8 *offer_answer(struct yonder_offer *offer, const u8 *pos, const u8 *end)
+static const u8 *req_answer(struct yonder_offload_req *req, const u8 *pos, const u8 *end)
 {
 	const struct yonder_answer *answer = (const struct yonder_answer *)pos;
-	void *into = offer->into;
-	u32 len, room = offer->room;
+	void *into = req->into;
+	u32 len, room = req->room;
 
 	if (end - pos < (long)sizeof(*answer))
 		return NULL;
 	if (answer->result == YONDER_ANSWER_BUSY) {
-		into = &offer->claim.ticket;
-		room = sizeof(offer->claim.ticket);
+		into = &req->lock.ticket;
+		room = sizeof(req->lock.ticket);
 	}
 	len = le16_to_cpu(answer->len);
 	pos += sizeof(*answer);
@@ -269,90 +273,90 @@ static const u8 *offer_answer(struct yonder_offer *offer, const u8 *pos, const u
 		return NULL;
 
 	pack(into, pos, len);
-	offer->answer = *answer;
+	req->answer = *answer;
 	return pos + len;
 }
 
 /* Why the answer to a claim ends the connection, or NULL. */
-static const char *claim_fault(const struct yonder_offer *offer)
+static const char *lock_answer_fault(const struct yonder_offload_req *req)
 {
-	u8 result = offer->answer.result;
+	u8 result = req->answer.result;
 
 	if (result == YONDER_ANSWER_REVOKED)
 		return "the server has revoked a segment that this host still uses";
-	if (offer->ask.kind == YONDER_ASK_UNLOCK && result != YONDER_ANSWER_READ)
+	if (req->wire.kind == YONDER_CALL_UNLOCK && result != YONDER_ANSWER_READ)
 		return "the server did not free a lock";
-	if (offer->ask.kind == YONDER_ASK_LOCK && result == YONDER_ANSWER_READ &&
-	    le16_to_cpu(offer->answer.len) != offer->room)
+	if (req->wire.kind == YONDER_CALL_LOCK && result == YONDER_ANSWER_READ &&
+	    le16_to_cpu(req->answer.len) != req->room)
 		return "the server gave a lock without its node";
 	return NULL;
 }
 
-static void claim_collect(struct yonder_offer *offer, int status)
+static void lock_req_collect(struct yonder_offload_req *req, int status)
 {
-	const char *fault = status ? NULL : claim_fault(offer);
+	const char *fault = status ? NULL : lock_answer_fault(req);
 
 	if (fault) {
-		yonder_link_fail(offer->link, fault);
-		status = offer->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
+		yonder_link_fail(req->link, fault);
+		status = req->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
 	}
 	/* An unlock may have missed the round of its WRITEs, which are then unflushed. */
-	if (status && offer->ask.kind == YONDER_ASK_UNLOCK && !offer->io->task->error)
+	if (status && req->wire.kind == YONDER_CALL_UNLOCK && !req->io->op->error)
 		status = -ECOMM;
-	list_del(&offer->node);
-	yonder_io_done(offer->io, status);
+	list_del(&req->node);
+	yonder_io_done(req->io, status);
 }
 
-static void offer_collect(struct yonder_batch *batch, struct yonder_offer *offer, int status)
+static void offload_collect(struct yonder_batch *batch, struct yonder_offload_req *req, int status)
 {
-	if (!status && offer->answer.result >= YONDER_ANSWER_DECLINED) {
-		list_move_tail(&offer->node, &batch->declined);
+	if (!status && req->answer.result >= YONDER_ANSWER_DECLINED) {
+		list_move_tail(&req->node, &batch->declined);
 		batch->nr_declined++;
 		return;
 	}
-	list_del(&offer->node);
+	list_del(&req->node);
 	batch->counters[YONDER_STAT_OFFLOADED] += !status;
-	yonder_io_done(offer->io, status);
+	yonder_io_done(req->io, status);
 }
 
-void yonder_offload_collect(struct yonder_batch *batch, struct yonder_wr *io, int status)
+void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *io, int status)
 {
-	struct yonder_errand *call = container_of(io, struct yonder_errand, io);
+	struct yonder_offload_msg *msg = container_of(io, struct yonder_offload_msg, io);
 	const u8 *pos = io->verb.reply, *end = pos + (status ? 0 : io->verb.reply_len);
-	struct yonder_offer *offer, *next;
+	struct yonder_offload_req *req, *next;
 	bool refused = pos == end;
 
 	batch->counters[YONDER_STAT_BYTES_READ] += end - pos;
-	list_for_each_entry_safe(offer, next, &call->offers, node) {
+	list_for_each_entry_safe(req, next, &msg->reqs, node) {
 		if (refused) {
-			offer->answer.result = YONDER_ANSWER_DECLINED;
+			req->answer.result = YONDER_ANSWER_DECLINED;
 		} else if (!status) {
-			pos = offer_answer(offer, pos, end);
+			pos = req_answer(req, pos, end);
 			if (!pos) {
-				yonder_link_fail(call->link, "a reply to a call is malformed");
+				yonder_link_fail(msg->link, "a reply to a call is malformed");
 				status = -ECOMM;
 			}
 		}
 
-		if (claim_len(offer))
-			claim_collect(offer, status);
+		if (lock_len(req))
+			lock_req_collect(req, status);
 		else
-			offer_collect(batch, offer, status);
+			offload_collect(batch, req, status);
 	}
 }
 
-void yonder_offload_judge(struct yonder_batch *batch)
+void yonder_offload_account(struct yonder_batch *batch)
 {
 	if (batch->choice.estimate && !batch->chains) {
-		yonder_pace_judge(&batch->tree->pace, &batch->choice, batch->nr_declined,
-				  batch->now);
+		yonder_offload_measure(&batch->tree->offload_policy, &batch->choice,
+				       batch->nr_declined, batch->now);
 		batch->choice.estimate = NULL;
 	}
 }
 
 void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns)
 {
-	const struct yonder_estimate *latest = READ_ONCE(tree->pace.latest);
+	const struct yonder_offload_estimate *latest = READ_ONCE(tree->offload_policy.latest);
 
 	*verbs_ns = latest ? READ_ONCE(latest->ns[false]) : 0;
 	*call_ns = latest ? READ_ONCE(latest->ns[true]) : 0;

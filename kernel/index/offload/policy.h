@@ -16,16 +16,16 @@
 
 #include <linux/types.h>
 
-enum yonder_work {
+enum yonder_offload_work {
 	YONDER_WORK_GETS,
 	YONDER_WORK_WRITES,
 	YONDER_WORK_SCANS,
 	YONDER_WORK_NR
 };
 
-#define YONDER_PACE_SIZES	9
+#define YONDER_OFFLOAD_SIZES	9
 
-struct yonder_estimate {
+struct yonder_offload_estimate {
 	u32 ns[2];		/* for each piece of work: by verbs, by call */
 	bool calling;		/* the way in use */
 	u32 trials;		/* rounds of the other way, in this trial */
@@ -34,14 +34,14 @@ struct yonder_estimate {
 	u64 sample_at;
 };
 
-struct yonder_pace {
-	struct yonder_estimate estimates[YONDER_WORK_NR][YONDER_PACE_SIZES];
-	const struct yonder_estimate *latest;
+struct yonder_offload_policy {
+	struct yonder_offload_estimate estimates[YONDER_WORK_NR][YONDER_OFFLOAD_SIZES];
+	const struct yonder_offload_estimate *latest;
 };
 
 /* One round's choice, to be judged when the round is over. */
-struct yonder_choice {
-	struct yonder_estimate *estimate;
+struct yonder_offload_choice {
+	struct yonder_offload_estimate *estimate;
 	u64 began;
 	u32 amount;
 	bool call;
@@ -49,11 +49,12 @@ struct yonder_choice {
 	bool twice;		/* by verbs, the work takes a second round */
 };
 
-void yonder_pace_choose(struct yonder_pace *pace, struct yonder_choice *choice,
-			enum yonder_work work, u32 amount, u64 now);
+void yonder_offload_choose(struct yonder_offload_policy *offload_policy,
+			   struct yonder_offload_choice *choice, enum yonder_offload_work work,
+			   u32 amount, u64 now);
 
 /* @declined: how much of the work came back undone. */
-void yonder_pace_judge(struct yonder_pace *pace, struct yonder_choice *choice, u32 declined,
-		       u64 now);
+void yonder_offload_measure(struct yonder_offload_policy *offload_policy,
+			    struct yonder_offload_choice *choice, u32 declined, u64 now);
 
 #endif /* _YONDER_OFFLOAD_POLICY_H */

@@ -27,7 +27,7 @@
 #define READS_MAX	64
 #define INNER_READS_MAX	8
 
-struct ledger {
+struct usage {
 	enum yonder_space space;
 	u32 unit;
 	u32 units;
@@ -65,8 +65,8 @@ struct checker {
 	struct yonder_check *result;
 	int err;		/* why the check could not run */
 
-	struct ledger **ledgers;
-	u32 nr_ledgers;
+	struct usage **usages;
+	u32 nr_usages;
 	struct cursor *cursors[YONDER_LEVEL_MAX + 1];
 
 	struct yonder_waiter waiter;
@@ -117,40 +117,40 @@ static bool is_below(struct yonder_key key, struct yonder_key high)
 
 /* Memory */
 
-static int open_ledger(struct checker *c, u32 nr, const struct yonder_segment *segment)
+static int open_usage(struct checker *c, u32 nr, const struct yonder_segment *segment)
 {
 	u32 unit = segment->space == YONDER_SPACE_NODES ? c->fmt->node_size : YONDER_VALUE_UNIT;
 	u32 units = segment->size / unit;
 	size_t words = BITS_TO_LONGS(units);
-	struct ledger *ledger;
+	struct usage *usage;
 	int err;
 
-	ledger = kvzalloc(struct_size(ledger, allocated, 3 * words), GFP_KERNEL_ACCOUNT);
-	if (!ledger)
+	usage = kvzalloc(struct_size(usage, allocated, 3 * words), GFP_KERNEL_ACCOUNT);
+	if (!usage)
 		return -ENOMEM;
-	ledger->space = segment->space;
-	ledger->unit = unit;
-	ledger->units = units;
-	ledger->reached = ledger->allocated + words;
-	ledger->misnamed = ledger->reached + words;
-	c->ledgers[nr] = ledger;
+	usage->space = segment->space;
+	usage->unit = unit;
+	usage->units = units;
+	usage->reached = usage->allocated + words;
+	usage->misnamed = usage->reached + words;
+	c->usages[nr] = usage;
 
-	err = yonder_space_map(c->object, nr, ledger->allocated, units);
+	err = yonder_space_map(c->object, nr, usage->allocated, units);
 	if (!err)
-		c->result->allocated_bytes += (u64)bitmap_weight(ledger->allocated, units) * unit;
+		c->result->allocated_bytes += (u64)bitmap_weight(usage->allocated, units) * unit;
 	return err;
 }
 
-static int open_ledgers(struct checker *c)
+static int open_usages(struct checker *c)
 {
 	u32 count = YONDER_SEGMENTS_MAX, longest = 0;
 
 	while (count > 1 && !yonder_object_segment(c->object, count - 1))
 		count--;
-	c->ledgers = kvcalloc(count, sizeof(struct ledger *), GFP_KERNEL_ACCOUNT);
-	if (!c->ledgers)
+	c->usages = kvcalloc(count, sizeof(struct usage *), GFP_KERNEL_ACCOUNT);
+	if (!c->usages)
 		return -ENOMEM;
-	c->nr_ledgers = count;
+	c->nr_usages = count;
 
 	for (u32 nr = 0; nr < count; nr++) {
 		const struct yonder_segment *segment = yonder_object_segment(c->object, nr);
@@ -160,7 +160,7 @@ static int open_ledgers(struct checker *c)
 			continue;
 		if (segment->space == YONDER_SPACE_VALUES)
 			longest = clamp_t(u32, segment->size, longest, YONDER_VALUE_MAX);
-		err = open_ledger(c, nr, segment);
+		err = open_usage(c, nr, segment);
 		if (err)
 			return err;
 	}
@@ -171,17 +171,17 @@ static int open_ledgers(struct checker *c)
 }
 
 /* NULL unless the extent lies within a segment of its space. */
-static struct ledger *ledger_of(struct checker *c, const struct yonder_extent *extent)
+static struct usage *usage_of(struct checker *c, const struct yonder_extent *extent)
 {
-	struct ledger *ledger;
+	struct usage *usage;
 
-	if (extent->segment >= c->nr_ledgers)
+	if (extent->segment >= c->nr_usages)
 		return NULL;
-	ledger = c->ledgers[extent->segment];
-	if (!ledger || ledger->space != extent->space ||
-	    (u64)extent->offset + extent->len > (u64)ledger->units * ledger->unit)
+	usage = c->usages[extent->segment];
+	if (!usage || usage->space != extent->space ||
+	    (u64)extent->offset + extent->len > (u64)usage->units * usage->unit)
 		return NULL;
-	return ledger;
+	return usage;
 }
 
 static struct yonder_extent node_extent(struct checker *c, u64 ptr)
@@ -195,24 +195,24 @@ static struct yonder_extent node_extent(struct checker *c, u64 ptr)
 }
 
 /* Mark an extent as reached. Returns whether it is there, and new to the walk. */
-static bool claim(struct checker *c, const struct yonder_extent *extent, const char *what)
+static bool mark_reached(struct checker *c, const struct yonder_extent *extent, const char *what)
 {
-	struct ledger *ledger = ledger_of(c, extent);
+	struct usage *usage = usage_of(c, extent);
 	u32 first, end;
 
-	if (!ledger) {
+	if (!usage) {
 		report(c, extent->segment, extent->offset, "%s lies outside the index", what);
 		return false;
 	}
-	first = extent->offset / ledger->unit;
-	end = first + extent->len / ledger->unit;
-	if (find_next_bit(ledger->reached, end, first) < end) {
+	first = extent->offset / usage->unit;
+	end = first + extent->len / usage->unit;
+	if (find_next_bit(usage->reached, end, first) < end) {
 		report(c, extent->segment, extent->offset, "%s is reached twice", what);
 		return false;
 	}
-	if (find_next_zero_bit(ledger->allocated, end, first) < end)
+	if (find_next_zero_bit(usage->allocated, end, first) < end)
 		report(c, extent->segment, extent->offset, "%s is in use but marked free", what);
-	bitmap_set(ledger->reached, first, end - first);
+	bitmap_set(usage->reached, first, end - first);
 	return true;
 }
 
@@ -289,7 +289,7 @@ static void queue_node(struct checker *c, struct cursor *cursor, u32 slot, u64 p
 {
 	struct yonder_extent extent = node_extent(c, ptr);
 
-	if (ptr && ledger_of(c, &extent))
+	if (ptr && usage_of(c, &extent))
 		queue_read(c, &extent, cursor->arena, cursor_slot(c, cursor, slot));
 	else
 		memset(cursor_slot(c, cursor, slot), 0, sizeof(struct yonder_node));
@@ -356,7 +356,7 @@ static void queue_value(struct checker *c, const struct yonder_far_value *far)
 	struct yonder_extent extent = far_extent(far);
 
 	extent.len = yonder_space_round(extent.len);
-	if (!claim(c, &extent, "a value"))
+	if (!mark_reached(c, &extent, "a value"))
 		return;
 	c->result->value_bytes += extent.len;
 
@@ -380,7 +380,7 @@ static bool is_repeated(const struct yonder_bucket *bucket, const struct yonder_
 }
 
 static void check_bucket(struct checker *c, const struct yonder_node *leaf,
-			 const struct yonder_layout *layout, u32 nr)
+			 const struct yonder_leaf_layout *layout, u32 nr)
 {
 	const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, leaf, nr);
 	struct yonder_fences fences = yonder_node_fences(leaf);
@@ -399,7 +399,7 @@ static void check_bucket(struct checker *c, const struct yonder_node *leaf,
 
 		if (compare(key, fences.low) < 0 || !is_below(key, fences.high))
 			report_node(c, layout->ptr, "bucket %u has a key outside the fences", nr);
-		else if (yonder_layout_bucket(layout, yonder_key_hash(c->fmt, key)) != nr)
+		else if (yonder_bucket_for(layout, yonder_key_hash(c->fmt, key)) != nr)
 			report_node(c, layout->ptr, "bucket %u has a key of another bucket", nr);
 		else if (is_repeated(bucket, &rec))
 			report_node(c, layout->ptr, "bucket %u has a key twice", nr);
@@ -411,9 +411,9 @@ static void check_bucket(struct checker *c, const struct yonder_node *leaf,
 
 static void check_leaf(struct checker *c, const struct yonder_node *leaf)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
-	yonder_layout_of(&layout, c->fmt, leaf);
+	yonder_leaf_layout_of(&layout, c->fmt, leaf);
 	for (u32 nr = 0; nr < layout.nr_buckets; nr++)
 		check_bucket(c, leaf, &layout, nr);
 	c->result->leaves++;
@@ -482,17 +482,17 @@ static const char *chain_fault(struct checker *c, struct cursor *cursor,
 static bool visit(struct checker *c, struct cursor *cursor, const struct yonder_node *node)
 {
 	struct yonder_extent extent = node_extent(c, cursor->next);
-	bool sound = claim(c, &extent, "a node");
+	bool valid = mark_reached(c, &extent, "a node");
 
-	if (sound) {
+	if (valid) {
 		const char *fault = chain_fault(c, cursor, node);
 
 		c->result->node_bytes += extent.len;
 		if (fault)
 			report_node(c, cursor->next, "%s", fault);
-		sound = !fault;
+		valid = !fault;
 	}
-	if (!sound) {
+	if (!valid) {
 		cursor->next = 0;
 		cursor->broken = true;
 		return false;
@@ -522,12 +522,12 @@ static bool entry_leads_to(struct checker *c, struct cursor *cursor,
 		return false;
 	if (node->level == cursor->level && !compare(yonder_node_fences(node).low, key))
 		return true;
-	__set_bit(extent.offset / extent.len, ledger_of(c, &extent)->misnamed);
+	__set_bit(extent.offset / extent.len, usage_of(c, &extent)->misnamed);
 	return false;
 }
 
 /* The current entry does not name the chain's next node. It may mend a broken chain. */
-static void judge_stray_entry(struct checker *c, struct cursor *cursor)
+static void check_stray_entry(struct checker *c, struct cursor *cursor)
 {
 	struct yonder_key key = yonder_inner_key(cursor->parent, cursor->entry);
 	const struct yonder_node *node = read_child(c, cursor);
@@ -562,7 +562,7 @@ static const struct yonder_node *advance(struct checker *c, struct cursor *curso
 			cursor->entry++;
 			return node;
 		}
-		judge_stray_entry(c, cursor);
+		check_stray_entry(c, cursor);
 	}
 	*entry = 0;
 	if (!cursor->next || !is_below(cursor_low(cursor), yonder_node_fences(parent).high))
@@ -664,19 +664,19 @@ static void walk(struct checker *c, u64 ptr)
 /* The accounts */
 
 /* Leaves in @allocated only what has leaked. */
-static void close_ledger(struct checker *c, u32 nr, struct ledger *ledger)
+static void close_usage(struct checker *c, u32 nr, struct usage *usage)
 {
 	unsigned long unit;
 
-	for_each_set_bit(unit, ledger->misnamed, ledger->units) {
-		if (test_bit(unit, ledger->reached))
-			report(c, nr, unit * ledger->unit,
+	for_each_set_bit(unit, usage->misnamed, usage->units) {
+		if (test_bit(unit, usage->reached))
+			report(c, nr, unit * usage->unit,
 			       "a parent names a node under a separator that is not its low fence");
 	}
-	for (u32 word = 0; word < BITS_TO_LONGS(ledger->units); word++)
-		ledger->allocated[word] &= ~ledger->reached[word];
-	c->result->leaked_bytes += (u64)bitmap_weight(ledger->allocated, ledger->units) *
-				   ledger->unit;
+	for (u32 word = 0; word < BITS_TO_LONGS(usage->units); word++)
+		usage->allocated[word] &= ~usage->reached[word];
+	c->result->leaked_bytes += (u64)bitmap_weight(usage->allocated, usage->units) *
+				   usage->unit;
 }
 
 static void reclaim_queued(struct checker *c)
@@ -688,43 +688,43 @@ static void reclaim_queued(struct checker *c)
 	c->nr_leaks = 0;
 }
 
-static void reclaim_ledger(struct checker *c, u32 nr, struct ledger *ledger)
+static void reclaim_leaks(struct checker *c, u32 nr, struct usage *usage)
 {
 	u32 first, end = 0;
 
-	while ((first = find_next_bit(ledger->allocated, ledger->units, end)) < ledger->units) {
-		end = find_next_zero_bit(ledger->allocated, ledger->units, first);
+	while ((first = find_next_bit(usage->allocated, usage->units, end)) < usage->units) {
+		end = find_next_zero_bit(usage->allocated, usage->units, first);
 		c->leaks[c->nr_leaks++] = (struct yonder_extent){
 			.segment = nr,
-			.offset = first * ledger->unit,
-			.len = (end - first) * ledger->unit,
-			.space = ledger->space,
+			.offset = first * usage->unit,
+			.len = (end - first) * usage->unit,
+			.space = usage->space,
 		};
 		if (c->nr_leaks == ARRAY_SIZE(c->leaks))
 			reclaim_queued(c);
 	}
 }
 
-static void apply_to_ledgers(struct checker *c,
-			     void (*func)(struct checker *c, u32 nr, struct ledger *ledger))
+static void for_each_usage(struct checker *c,
+			   void (*func)(struct checker *c, u32 nr, struct usage *usage))
 {
-	for (u32 nr = 0; nr < c->nr_ledgers && !c->err; nr++) {
-		if (c->ledgers[nr])
-			func(c, nr, c->ledgers[nr]);
+	for (u32 nr = 0; nr < c->nr_usages && !c->err; nr++) {
+		if (c->usages[nr])
+			func(c, nr, c->usages[nr]);
 		cond_resched();
 	}
 }
 
 static void check_seized(struct checker *c, u64 root)
 {
-	c->err = open_ledgers(c);
+	c->err = open_usages(c);
 	if (!c->err)
 		walk(c, root);
-	apply_to_ledgers(c, close_ledger);
+	for_each_usage(c, close_usage);
 
 	/* Behind an error, what seems leaked may be the only copy of the data. */
 	if (c->result->flags & YONDER_CHECK_REPAIR && !c->result->errors) {
-		apply_to_ledgers(c, reclaim_ledger);
+		for_each_usage(c, reclaim_leaks);
 		reclaim_queued(c);
 	}
 }
@@ -733,9 +733,9 @@ static void checker_destroy(struct checker *c)
 {
 	for (u32 level = 0; level < ARRAY_SIZE(c->cursors); level++)
 		cursor_destroy(c->cursors[level]);
-	for (u32 nr = 0; nr < c->nr_ledgers; nr++)
-		kvfree(c->ledgers[nr]);
-	kvfree(c->ledgers);
+	for (u32 nr = 0; nr < c->nr_usages; nr++)
+		kvfree(c->usages[nr]);
+	kvfree(c->usages);
 	if (c->values)
 		yonder_arena_destroy(c->values);
 	kvfree(c);

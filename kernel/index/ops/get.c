@@ -2,169 +2,170 @@
 /* A get reads one bucket, with no lock, and then its value if that is far. */
 #include "index/engine/op.h"
 
-/* Whether the value fits. Either way the task has its answer. */
-static bool get_decide(struct yonder_task *task, const void *value, u32 len)
+/* Whether the value fits. Either way the operation has its answer. */
+static bool get_decide(struct yonder_index_op *op, const void *value, u32 len)
 {
-	struct yonder_req *req = &task->req;
+	struct yonder_req *req = &op->req;
 
 	req->result_len = len;
-	task->verdict = len > req->value_len ? -ERANGE : 0;
-	if (task->verdict)
+	op->result = len > req->value_len ? -ERANGE : 0;
+	if (op->result)
 		return false;
 	if (value != req->value)
 		memcpy(req->value, value, len);
 	return true;
 }
 
-void yonder_get_answer(struct yonder_task *task, const struct yonder_rec *rec)
+void yonder_get_answer(struct yonder_index_op *op, const struct yonder_rec *rec)
 {
 	if (rec)
-		get_decide(task, rec->value, rec->value_len);
+		get_decide(op, rec->value, rec->value_len);
 	else
-		task->verdict = -ENOENT;
+		op->result = -ENOENT;
 }
 
-static struct yonder_task *next_get(const struct yonder_task *task)
+static struct yonder_index_op *next_get(const struct yonder_index_op *op)
 {
-	struct yonder_task *next = yonder_task_foldable(task);
+	struct yonder_index_op *next = yonder_op_follower(op);
 
 	return next && next->req.opcode == YONDER_OP_GET ? next : NULL;
 }
 
-static void get_far_read(struct yonder_task *task)
+static void get_far_read(struct yonder_index_op *op)
 {
-	struct yonder_task *same;
+	struct yonder_index_op *same;
 
-	if (!yonder_value_intact(task, &task->seen, task->req.value)) {
-		yonder_value_missed(task, -EUCLEAN);
+	if (!yonder_value_intact(op, &op->read_value, op->req.value)) {
+		yonder_value_missed(op, -EUCLEAN);
 		return;
 	}
-	for (same = task; same; same = next_get(same)) {
-		get_decide(same, task->req.value, le32_to_cpu(task->seen.len));
-		same->folded = true;
+	for (same = op; same; same = next_get(same)) {
+		get_decide(same, op->req.value, le32_to_cpu(op->read_value.len));
+		same->combined = true;
 	}
-	yonder_task_finish(task, 0);
+	yonder_op_finish(op, 0);
 }
 
-static void get_far(struct yonder_task *task, const struct yonder_far_value *far)
+static void get_far(struct yonder_index_op *op, const struct yonder_far_value *far)
 {
 	int err;
 
-	if (le32_to_cpu(far->len) > task->req.value_len) {
-		task->req.result_len = le32_to_cpu(far->len);
-		yonder_task_finish(task, -ERANGE);
+	if (le32_to_cpu(far->len) > op->req.value_len) {
+		op->req.result_len = le32_to_cpu(far->len);
+		yonder_op_finish(op, -ERANGE);
 		return;
 	}
 
-	task->seen = *far;
-	err = yonder_value_read(task, yonder_io(task), far, task->req.value);
+	op->read_value = *far;
+	err = yonder_value_read(op, yonder_io_take(op), far, op->req.value);
 	if (err) {
-		task->nr_ios = 0;
-		yonder_value_missed(task, err);
+		op->nr_ios = 0;
+		yonder_value_missed(op, err);
 	} else {
-		yonder_await(task, get_far_read);
+		yonder_await(op, get_far_read);
 	}
 }
 
-static struct yonder_key get_suffix(const struct yonder_task *task)
+static struct yonder_key get_suffix(const struct yonder_index_op *op)
 {
-	return yonder_key_skip(yonder_req_key(&task->req), task->walk.layout.prefix_len);
+	return yonder_key_skip(yonder_req_key(&op->req), op->walk.layout.prefix_len);
 }
 
 /* Gets of the same key that follow directly take the same answer. */
-static void get_from(struct yonder_task *task, const struct yonder_bucket *bucket)
+static void get_from(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
-	struct yonder_task *same;
+	struct yonder_index_op *same;
 	struct yonder_rec rec;
-	bool found = yonder_bucket_find(bucket, get_suffix(task), &rec);
+	bool found = yonder_bucket_find(bucket, get_suffix(op), &rec);
 
 	if (found && rec.far) {
-		get_far(task, yonder_rec_far(&rec));
+		get_far(op, yonder_rec_far(&rec));
 		return;
 	}
-	for (same = task; same; same = next_get(same)) {
+	for (same = op; same; same = next_get(same)) {
 		yonder_get_answer(same, found ? &rec : NULL);
-		same->folded = true;
+		same->combined = true;
 	}
-	yonder_task_finish(task, task->verdict);
+	yonder_op_finish(op, op->result);
 }
 
-static void get_bucket_read(struct yonder_task *task);
+static void get_bucket_read(struct yonder_index_op *op);
 
 /* The cache has its say first: only a bucket that it wants is sent whole. */
-static void get_read_bucket(struct yonder_task *task, bool offer)
+static void get_read_bucket(struct yonder_index_op *op, bool offload)
 {
-	const struct yonder_layout *layout = &task->walk.layout;
-	void *bucket = yonder_leaf_bucket(layout, task->page, task->bucket);
-	u32 offset = yonder_layout_offset(layout, task->bucket), typical = layout->bucket_size / 2;
-	struct yonder_wr *io = yonder_io(task);
+	const struct yonder_leaf_layout *layout = &op->walk.layout;
+	void *bucket = yonder_leaf_bucket(layout, op->page, op->bucket);
+	u32 offset = yonder_bucket_offset(layout, op->bucket), typical = layout->bucket_size / 2;
+	struct yonder_index_io *io = yonder_io_take(op);
 	u32 lane;
 
-	task->admitted = task->walk.epoch && yonder_wants_bucket(task, typical);
-	if (task->admitted)
-		task->seq = yonder_lock_seq(task, &task->target);
-	lane = yonder_read_lane(&task->target);
+	op->admitted = op->walk.epoch && yonder_bucket_cache_admit(op, typical);
+	if (op->admitted)
+		op->seq = yonder_lock_seq(op, &op->target);
+	lane = yonder_read_lane(&op->target);
 
-	if (offer) {
-		yonder_prepare_read(io, &task->target, offset, bucket, layout->bucket_size);
-		yonder_ask_init(&task->offer, task->admitted ? YONDER_ASK_BUCKET : YONDER_ASK_GET,
-				layout, task->bucket, task->admitted ? typical : typical / 2);
-		task->offer.key = get_suffix(task);
-		yonder_emit_offer(task, io, &task->offer, &task->target, lane);
+	if (offload) {
+		yonder_prepare_read(io, &op->target, offset, bucket, layout->bucket_size);
+		yonder_offload_init(&op->offload,
+				    op->admitted ? YONDER_CALL_BUCKET : YONDER_CALL_GET, layout,
+				    op->bucket, op->admitted ? typical : typical / 2);
+		op->offload.key = get_suffix(op);
+		yonder_emit_offload(op, io, &op->offload, &op->target, lane);
 	} else {
-		task->offer.called = false;
-		yonder_emit_read(task, io, &task->target, lane, offset, bucket,
+		op->offload.sent = false;
+		yonder_emit_read(op, io, &op->target, lane, offset, bucket,
 				 layout->bucket_size);
 	}
-	yonder_await(task, get_bucket_read);
+	yonder_await(op, get_bucket_read);
 }
 
-static bool get_bucket_good(struct yonder_task *task, const struct yonder_bucket *bucket)
+static bool get_bucket_good(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
-	const struct yonder_layout *layout = &task->walk.layout;
+	const struct yonder_leaf_layout *layout = &op->walk.layout;
 
-	if (task->offer.called && !task->admitted)
-		return yonder_answer_sound(yonder_fmt(task), &task->offer, 0, layout, bucket);
-	return yonder_bucket_valid(yonder_fmt(task), layout, task->bucket, bucket);
+	if (op->offload.sent && !op->admitted)
+		return yonder_answer_valid(yonder_fmt(op), &op->offload, 0, layout, bucket);
+	return yonder_bucket_valid(yonder_fmt(op), layout, op->bucket, bucket);
 }
 
-static void get_bucket_read(struct yonder_task *task)
+static void get_bucket_read(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
-	const struct yonder_bucket *bucket = yonder_leaf_bucket(&walk->layout, task->page,
-								task->bucket);
+	struct yonder_walk *walk = &op->walk;
+	const struct yonder_bucket *bucket = yonder_leaf_bucket(&walk->layout, op->page,
+								op->bucket);
 
-	if (likely(get_bucket_good(task, bucket))) {
-		if (task->admitted)
-			yonder_keep_read_bucket(task, bucket);
-		get_from(task, bucket);
+	if (likely(get_bucket_good(op, bucket))) {
+		if (op->admitted)
+			yonder_bucket_cache_store(op, bucket);
+		get_from(op, bucket);
 	} else if (walk->tries++ || walk->fresh) {
-		yonder_walk_stale(task);
-	} else if (yonder_task_retry(task)) {
+		yonder_walk_stale(op);
+	} else if (yonder_op_retry(op)) {
 		/* Torn by a writer, more likely than not. */
-		get_read_bucket(task, false);
+		get_read_bucket(op, false);
 	}
 }
 
-static void get_found(struct yonder_task *task)
+static void get_found(struct yonder_index_op *op)
 {
-	struct yonder_bucket *kept = (struct yonder_bucket *)task->batch->scratch;
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_bucket *cached = (struct yonder_bucket *)op->batch->scratch;
+	struct yonder_walk *walk = &op->walk;
 
-	task->bucket = yonder_layout_bucket(&walk->layout, task->hash);
+	op->bucket = yonder_bucket_for(&walk->layout, op->hash);
 	if (unlikely(!walk->parent))
-		get_from(task, yonder_leaf_bucket(&walk->layout, task->page, task->bucket));
-	else if (walk->epoch && yonder_kept_bucket(task, kept))
-		get_from(task, kept);
-	else if (!yonder_walk_target(task))
+		get_from(op, yonder_leaf_bucket(&walk->layout, op->page, op->bucket));
+	else if (walk->epoch && yonder_bucket_cache_read(op, cached))
+		get_from(op, cached);
+	else if (!yonder_walk_target(op))
 		return;
-	else if (likely(yonder_uses(task, YONDER_USE_BUCKET_READS)))
-		get_read_bucket(task, yonder_may_offer(task, &task->target));
+	else if (likely(yonder_uses(op, YONDER_USE_BUCKET_READS)))
+		get_read_bucket(op, yonder_may_offload(op, &op->target));
 	else
-		yonder_walk_look(task);
+		yonder_walk_read(op);
 }
 
-void yonder_get_begin(struct yonder_task *task)
+void yonder_get_begin(struct yonder_index_op *op)
 {
-	yonder_walk(task, (struct yonder_place){ yonder_req_key(&task->req) }, 0, 0, get_found);
+	yonder_walk(op, (struct yonder_place){ yonder_req_key(&op->req) }, 0, 0, get_found);
 }

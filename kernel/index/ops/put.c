@@ -16,484 +16,484 @@
 #include "index/engine/op.h"
 
 /* What a turn has done to its bucket. */
-struct turn {
-	const struct yonder_layout *layout;
+struct bucket_write {
+	const struct yonder_leaf_layout *layout;
 	struct yonder_bucket *bucket;
 	u32 changes;
 	u32 deletes;
 };
 
-static bool put_is_far(const struct yonder_task *task)
+static bool put_is_far(const struct yonder_index_op *op)
 {
-	return task->req.opcode != YONDER_OP_GET &&
-	       yonder_value_is_far(yonder_fmt(task), task->req.key_len, task->req.value_len);
+	return op->req.opcode != YONDER_OP_GET &&
+	       yonder_value_is_far(yonder_fmt(op), op->req.key_len, op->req.value_len);
 }
 
-struct yonder_rec yonder_put_rec(const struct yonder_task *task, u32 prefix_len)
+struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len)
 {
-	const struct yonder_req *req = &task->req;
-	bool far = put_is_far(task);
+	const struct yonder_req *req = &op->req;
+	bool far = put_is_far(op);
 
 	return (struct yonder_rec){
 		.suffix = req->key + prefix_len,
 		.suffix_len = req->key_len - prefix_len,
-		.value = far ? (const u8 *)&task->stored : req->value,
-		.value_len = far ? sizeof(task->stored) : req->value_len,
+		.value = far ? (const u8 *)&op->new_value : req->value,
+		.value_len = far ? sizeof(op->new_value) : req->value_len,
 		.far = far,
 	};
 }
 
-static struct yonder_edit put_edit(const struct yonder_task *task, u32 prefix_len)
+static struct yonder_edit put_edit(const struct yonder_index_op *op, u32 prefix_len)
 {
-	const struct yonder_req *req = &task->req;
+	const struct yonder_req *req = &op->req;
 	struct yonder_edit edit = {
 		.opcode = req->opcode,
-		.rec = yonder_put_rec(task, prefix_len),
+		.rec = yonder_put_rec(op, prefix_len),
 		.expected = req->aux,
 		.expected_len = req->aux_len,
 	};
 
 	if (req->opcode == YONDER_OP_GET)
 		edit.rec.value_len = 0;
-	/* The task has room to read a value only if its own lengths make that one far. */
+	/* The operation has room to read a value only if its own lengths make that one far. */
 	if (req->opcode == YONDER_OP_CAS &&
-	    yonder_value_is_far(yonder_fmt(task), req->key_len, req->aux_len)) {
-		edit.expected = (const u8 *)&task->matched;
+	    yonder_value_is_far(yonder_fmt(op), req->key_len, req->aux_len)) {
+		edit.expected = (const u8 *)&op->matched_value;
 		edit.expected_far = true;
 	}
 	return edit;
 }
 
-static enum yonder_outcome put_apply(struct turn *turn, struct yonder_task *task)
+static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
 {
-	struct yonder_edit edit = put_edit(task, turn->layout->prefix_len);
-	struct yonder_far_value garbage = {};
+	struct yonder_edit edit = put_edit(op, write->layout->prefix_len);
+	struct yonder_far_value old_value = {};
 	const struct yonder_rec *old = NULL;
 	struct yonder_rec found;
 	int ret;
 
-	if (yonder_bucket_find(turn->bucket, yonder_rec_suffix(&edit.rec), &found)) {
+	if (yonder_bucket_find(write->bucket, yonder_rec_suffix(&edit.rec), &found)) {
 		old = &found;
 		if (old->far)
-			garbage = *yonder_rec_far(old);
+			old_value = *yonder_rec_far(old);
 	}
 
-	ret = yonder_edit_apply(&edit, turn->layout, turn->bucket, old);
+	ret = yonder_edit_apply(&edit, write->layout, write->bucket, old);
 	if (ret == -ENOSPC)
-		return YONDER_NO_ROOM;
+		return YONDER_PUT_NO_ROOM;
 	if (ret == -EAGAIN) {
-		task->wanted = garbage;
-		return YONDER_UNSEEN;
+		op->compare_value = old_value;
+		return YONDER_PUT_COMPARE;
 	}
 
-	task->verdict = ret;
+	op->result = ret;
 	if (edit.opcode == YONDER_OP_GET) {
-		yonder_get_answer(task, old);
+		yonder_get_answer(op, old);
 	} else if (!ret) {
-		task->garbage = garbage;
-		turn->changes++;
-		turn->deletes += edit.opcode == YONDER_OP_DELETE;
+		op->old_value = old_value;
+		write->changes++;
+		write->deletes += edit.opcode == YONDER_OP_DELETE;
 	}
-	return YONDER_DECIDED;
+	return YONDER_PUT_DECIDED;
 }
 
-/* The next request on the key, if it can share the task's write. */
-static struct yonder_task *put_follower(const struct yonder_task *task)
+/* The next request on the key, if it can share the operation's write. */
+static struct yonder_index_op *put_follower(const struct yonder_index_op *op)
 {
-	struct yonder_task *next = yonder_task_foldable(task);
+	struct yonder_index_op *next = yonder_op_follower(op);
 
 	return next && !put_is_far(next) ? next : NULL;
 }
 
-/* Apply the task's request, and its followers' up to @most in all. Returns how many are decided. */
-static u32 put_apply_all(struct turn *turn, struct yonder_task *task, u32 most)
+/* Apply @op and its followers, at most @most in all. Returns how many are decided. */
+static u32 put_apply_all(struct bucket_write *write, struct yonder_index_op *op, u32 most)
 {
 	u32 decided = 1;
 
-	task->outcome = put_apply(turn, task);
-	if (task->outcome != YONDER_DECIDED)
+	op->outcome = put_apply(write, op);
+	if (op->outcome != YONDER_PUT_DECIDED)
 		return 0;
 
 	for (; decided < most; decided++) {
-		task = put_follower(task);
-		if (!task || put_apply(turn, task) != YONDER_DECIDED)
+		op = put_follower(op);
+		if (!op || put_apply(write, op) != YONDER_PUT_DECIDED)
 			break;
-		task->folded = true;
+		op->combined = true;
 	}
 	return decided;
 }
 
-/* The task's part in a turn, which is its own or another's. */
-static void put_join(struct turn *turn, struct yonder_task *task, u32 most)
+/* The operation's part in a turn, which is its own or another's. */
+static void put_combine(struct bucket_write *write, struct yonder_index_op *op, u32 most)
 {
-	if (yonder_task_commit(task))
-		put_apply_all(turn, task, most);
+	if (yonder_op_commit(op))
+		put_apply_all(write, op, most);
 	else
-		task->outcome = YONDER_ABANDONED;
+		op->outcome = YONDER_PUT_ABANDONED;
 }
 
-static void put_compared(struct yonder_task *task)
+static void put_compared(struct yonder_index_op *op)
 {
-	if (!yonder_value_intact(task, &task->seen, task->work)) {
-		yonder_value_missed(task, -EUCLEAN);
-	} else if (memcmp(task->work, task->req.aux, task->req.aux_len) != 0) {
-		yonder_task_finish(task, -ESTALE);
+	if (!yonder_value_intact(op, &op->read_value, op->work)) {
+		yonder_value_missed(op, -EUCLEAN);
+	} else if (memcmp(op->work, op->req.aux, op->req.aux_len) != 0) {
+		yonder_op_finish(op, -ESTALE);
 	} else {
-		task->matched = task->seen;
-		yonder_put_begin(task);
+		op->matched_value = op->read_value;
+		yonder_put_begin(op);
 	}
 }
 
 /* Equal checksums prove nothing: read the value, and swap if it is still there. */
-static void put_compare(struct yonder_task *task)
+static void put_compare(struct yonder_index_op *op)
 {
 	int err;
 
-	task->seen = task->wanted;
-	err = yonder_value_read(task, yonder_io(task), &task->seen, task->work);
+	op->read_value = op->compare_value;
+	err = yonder_value_read(op, yonder_io_take(op), &op->read_value, op->work);
 	if (err) {
-		task->nr_ios = 0;
-		yonder_value_missed(task, err);
+		op->nr_ios = 0;
+		yonder_value_missed(op, err);
 	} else {
-		yonder_await(task, put_compared);
+		yonder_await(op, put_compared);
 	}
 }
 
 /* Take back what the turn decided. With @unknown it may have happened all the same. */
-static void put_undo(struct yonder_task *task, bool unknown)
+static void put_undo(struct yonder_index_op *op, bool unknown)
 {
-	struct yonder_task *same;
+	struct yonder_index_op *same;
 
-	task->garbage.ptr = 0;
-	for (same = task->next_same; same && same->folded; same = same->next_same) {
-		same->garbage.ptr = 0;
+	op->old_value.ptr = 0;
+	for (same = op->next_same; same && same->combined; same = same->next_same) {
+		same->old_value.ptr = 0;
 		same->req.result_len = 0;
-		same->verdict = -ECOMM;
-		same->folded = unknown;
+		same->result = -ECOMM;
+		same->combined = unknown;
 	}
 
 	if (unknown) {
 		/* Better leaked than freed under a bucket that names it. */
-		task->stored.ptr = 0;
-		yonder_task_finish(task, -ECOMM);
+		op->new_value.ptr = 0;
+		yonder_op_finish(op, -ECOMM);
 	} else {
-		yonder_task_lost(task);
+		yonder_op_lost(op);
 	}
 }
 
-static void put_settle(struct yonder_task *task)
+static void put_finish(struct yonder_index_op *op)
 {
-	yonder_task_commit_end(task);
-	if (unlikely(task->error)) {
-		put_undo(task, task->error == -ECOMM && task->outcome == YONDER_DECIDED);
-	} else if (unlikely(task->outcome == YONDER_ABANDONED)) {
-		yonder_task_finish(task, -ESRCH);
-	} else if (task->outcome == YONDER_NO_ROOM) {
-		yonder_split_leaf(task);
-	} else if (task->outcome == YONDER_UNSEEN) {
-		put_compare(task);
+	yonder_op_commit_end(op);
+	if (unlikely(op->error)) {
+		put_undo(op, op->error == -ECOMM && op->outcome == YONDER_PUT_DECIDED);
+	} else if (unlikely(op->outcome == YONDER_PUT_ABANDONED)) {
+		yonder_op_finish(op, -ESRCH);
+	} else if (op->outcome == YONDER_PUT_NO_ROOM) {
+		yonder_split_leaf(op);
+	} else if (op->outcome == YONDER_PUT_COMPARE) {
+		put_compare(op);
 	} else {
-		if (!task->verdict)
-			task->stored.ptr = 0;
-		yonder_value_free(task, &task->garbage);
-		yonder_task_finish(task, task->verdict);
+		if (!op->result)
+			op->new_value.ptr = 0;
+		yonder_value_free(op, &op->old_value);
+		yonder_op_finish(op, op->result);
 	}
 }
 
-static struct yonder_bucket *put_bucket(struct yonder_task *task)
+static struct yonder_bucket *put_bucket(struct yonder_index_op *op)
 {
-	return yonder_leaf_bucket(&task->walk.layout, task->page, task->bucket);
+	return yonder_leaf_bucket(&op->walk.layout, op->page, op->bucket);
 }
 
-static void put_end_turn(struct yonder_task *task)
+static void put_end_write(struct yonder_index_op *op)
 {
-	struct yonder_task *other;
+	struct yonder_index_op *other;
 
-	yonder_lock_leave(task);
-	list_for_each_entry(other, &task->turn, lock.node) {
-		other->error = task->error;
-		other->need = task->need;
-		other->careful = true;
+	yonder_lock_dequeue(op);
+	list_for_each_entry(other, &op->waiters, lock.node) {
+		other->error = op->error;
+		other->need = op->need;
+		other->handles_error = true;
 	}
-	yonder_task_dismiss(task, put_settle);
-	put_settle(task);
+	yonder_op_wake_waiters(op, put_finish);
+	put_finish(op);
 }
 
-static void put_written(struct yonder_task *task)
+static void put_written(struct yonder_index_op *op)
 {
-	if (task->walk.epoch)
-		yonder_keep_locked_bucket(task, task->error ? NULL : put_bucket(task));
-	put_end_turn(task);
+	if (op->walk.epoch)
+		yonder_bucket_cache_update(op, op->error ? NULL : put_bucket(op));
+	put_end_write(op);
 }
 
 /* What was decided without a write stands, whatever became of the unlock. */
-static void put_unchanged(struct yonder_task *task)
+static void put_unchanged(struct yonder_index_op *op)
 {
-	task->error = 0;
-	put_end_turn(task);
+	op->error = 0;
+	put_end_write(op);
 }
 
 /* The last leaf is thin from birth, to take ascending keys, so it has to be empty. */
-static bool put_leaf_thin(struct yonder_task *task, u32 used)
+static bool put_leaf_thin(struct yonder_index_op *op, u32 used)
 {
-	return !used || (!task->walk.last_leaf && yonder_leaf_thin(yonder_fmt(task), used));
+	return !used || (!op->walk.last_leaf && yonder_leaf_thin(yonder_fmt(op), used));
 }
 
 /*
  * A delete reads its whole leaf, and so knows when that has become thin. Deletes
  * that ride along, or that all read the leaf at once, go by their own bucket.
  */
-static bool put_left_thin(struct yonder_task *task, const struct turn *turn)
+static bool put_left_thin(struct yonder_index_op *op, const struct bucket_write *write)
 {
-	bool whole = task->req.opcode == YONDER_OP_DELETE;
-	u32 used = le16_to_cpu(turn->bucket->used);
+	bool whole = op->req.opcode == YONDER_OP_DELETE;
+	u32 used = le16_to_cpu(write->bucket->used);
 
-	if (whole && put_leaf_thin(task, yonder_leaf_used(turn->layout, task->page)))
+	if (whole && put_leaf_thin(op, yonder_leaf_used(write->layout, op->page)))
 		return true;
-	if (turn->deletes > 2)
-		return used <= turn->layout->bucket_size / 4;
-	return !used && (turn->deletes > 1 || !whole);
+	if (write->deletes > 2)
+		return used <= write->layout->bucket_size / 4;
+	return !used && (write->deletes > 1 || !whole);
 }
 
-static void put_turn(struct yonder_task *task)
+static void put_write_bucket(struct yonder_index_op *op)
 {
-	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
-	bool combine = yonder_uses(task, YONDER_USE_COMBINING);
-	struct yonder_task *other;
+	struct bucket_write write = { .layout = &op->walk.layout, .bucket = put_bucket(op) };
+	bool combine = yonder_uses(op, YONDER_USE_COMBINING);
+	struct yonder_index_op *other;
 
 	if (combine)
-		yonder_lock_gather(task);
-	put_join(&turn, task, combine ? U32_MAX : 1);
-	list_for_each_entry(other, &task->turn, lock.node)
-		put_join(&turn, other, U32_MAX);
+		yonder_lock_take_waiters(op);
+	put_combine(&write, op, combine ? U32_MAX : 1);
+	list_for_each_entry(other, &op->waiters, lock.node)
+		put_combine(&write, other, U32_MAX);
 
-	if (turn.deletes && put_left_thin(task, &turn))
-		task->untidy = BIT(0);
+	if (write.deletes && put_left_thin(op, &write))
+		op->merge_levels = BIT(0);
 
-	if (turn.changes) {
-		task->batch->counters[YONDER_STAT_COMBINED] += turn.changes - 1;
-		yonder_bucket_seal(turn.layout, task->bucket, turn.bucket);
-		yonder_hide_bucket(task);
-		yonder_emit_write(task, yonder_layout_offset(turn.layout, task->bucket),
-				  turn.bucket, yonder_bucket_len(turn.bucket));
+	if (write.changes) {
+		op->batch->counters[YONDER_STAT_COMBINED] += write.changes - 1;
+		yonder_bucket_seal(write.layout, op->bucket, write.bucket);
+		yonder_bucket_cache_hide(op);
+		yonder_emit_write(op, yonder_bucket_offset(write.layout, op->bucket),
+				  write.bucket, yonder_bucket_len(write.bucket));
 	}
-	yonder_lock_release(task);
-	yonder_await_outcome(task, turn.changes ? put_written : put_unchanged);
+	yonder_lock_release(op);
+	yonder_await_or_error(op, write.changes ? put_written : put_unchanged);
 }
 
-static void put_all_stale(struct yonder_task *task)
+static void put_all_stale(struct yonder_index_op *op)
 {
-	yonder_task_dismiss(task, yonder_walk_stale);
-	yonder_walk_stale(task);
+	yonder_op_wake_waiters(op, yonder_walk_stale);
+	yonder_walk_stale(op);
 }
 
-static void put_read(struct yonder_task *task)
+static void put_read(struct yonder_index_op *op)
 {
-	if (likely(yonder_bucket_valid(yonder_fmt(task), &task->walk.layout, task->bucket,
-				       put_bucket(task)))) {
-		put_turn(task);
+	if (likely(yonder_bucket_valid(yonder_fmt(op), &op->walk.layout, op->bucket,
+				       put_bucket(op)))) {
+		put_write_bucket(op);
 		return;
 	}
 	/* Under the lock nothing is torn. All who came by this route came wrong. */
-	yonder_lock_gather(task);
-	yonder_unlock(task, put_all_stale);
+	yonder_lock_take_waiters(op);
+	yonder_unlock(op, put_all_stale);
 }
 
-/* Describe the task's write in its offer, with those of up to @most - 1 followers. */
-static void put_ask(struct yonder_task *task, u32 most)
+/* Describe the operation's write in its offer, with those of up to @most - 1 followers. */
+static void put_prepare_call(struct yonder_index_op *op, u32 most)
 {
-	const struct yonder_layout *layout = &task->walk.layout;
-	struct yonder_rec rec = yonder_put_rec(task, layout->prefix_len);
+	const struct yonder_leaf_layout *layout = &op->walk.layout;
+	struct yonder_rec rec = yonder_put_rec(op, layout->prefix_len);
 	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len);
-	u32 room = yonder_fmt(task)->node_size, len = 0;
-	struct yonder_offer *offer = &task->offer;
-	u8 *packed = (u8 *)task->spare;
-	struct yonder_task *each;
+	u32 room = yonder_fmt(op)->node_size, len = 0;
+	struct yonder_offload_req *offload = &op->offload;
+	u8 *packed = (u8 *)op->spare;
+	struct yonder_index_op *each;
 
-	task->edits = 0;
-	for (each = task; each && task->edits < most; each = put_follower(each)) {
+	op->edits = 0;
+	for (each = op; each && op->edits < most; each = put_follower(each)) {
 		struct yonder_edit edit = put_edit(each, layout->prefix_len);
 		u32 more = yonder_edit_pack(&edit, packed + len, room - len);
 
 		if (!more)
 			break;
 		len += more;
-		task->edits++;
+		op->edits++;
 	}
 
-	yonder_ask_init(offer, YONDER_ASK_WRITE, layout, task->bucket,
-			sizeof(struct yonder_bucket) + size);
-	offer->key = yonder_rec_suffix(&rec);
-	offer->aux = (struct yonder_key){ packed, len };
-	offer->into = put_bucket(task);
-	offer->room = layout->bucket_size;
+	yonder_offload_init(offload, YONDER_CALL_WRITE, layout, op->bucket,
+			    sizeof(struct yonder_bucket) + size);
+	offload->key = yonder_rec_suffix(&rec);
+	offload->aux = (struct yonder_key){ packed, len };
+	offload->into = put_bucket(op);
+	offload->room = layout->bucket_size;
 }
 
 /* The server has answered with the record as it was, so the verdicts follow as ever. */
-static bool put_replay(struct yonder_task *task)
+static bool put_replay(struct yonder_index_op *op)
 {
-	struct turn turn = { .layout = &task->walk.layout, .bucket = put_bucket(task) };
-	const struct yonder_answer *answer = &task->offer.answer;
+	struct bucket_write write = { .layout = &op->walk.layout, .bucket = put_bucket(op) };
+	const struct yonder_answer *answer = &op->offload.answer;
 	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 
 	if (answer->result == YONDER_ANSWER_FULL) {
-		task->outcome = YONDER_NO_ROOM;
-		return task->req.opcode != YONDER_OP_DELETE;
+		op->outcome = YONDER_PUT_NO_ROOM;
+		return op->req.opcode != YONDER_OP_DELETE;
 	}
-	if (!yonder_answer_sound(yonder_fmt(task), &task->offer, 0, turn.layout, turn.bucket) ||
-	    answer->edits > task->edits ||
-	    put_apply_all(&turn, task, answer->edits) != answer->edits ||
-	    task->outcome == YONDER_NO_ROOM || !!turn.changes != written)
+	if (!yonder_answer_valid(yonder_fmt(op), &op->offload, 0, write.layout, write.bucket) ||
+	    answer->edits > op->edits ||
+	    put_apply_all(&write, op, answer->edits) != answer->edits ||
+	    op->outcome == YONDER_PUT_NO_ROOM || !!write.changes != written)
 		return false;
 
-	if (turn.changes)
-		task->batch->counters[YONDER_STAT_COMBINED] += turn.changes - 1;
-	if (turn.deletes && put_leaf_thin(task, le16_to_cpu(answer->count)))
-		task->untidy = BIT(0);
+	if (write.changes)
+		op->batch->counters[YONDER_STAT_COMBINED] += write.changes - 1;
+	if (write.deletes && put_leaf_thin(op, le16_to_cpu(answer->count)))
+		op->merge_levels = BIT(0);
 	return true;
 }
 
 /* A write that went in a call is never tried again, unless the server says that it did nothing. */
-static void put_answered(struct yonder_task *task)
+static void put_answered(struct yonder_index_op *op)
 {
-	struct yonder_task *same = task;
+	struct yonder_index_op *same = op;
 	u32 i;
 
-	if (!task->error && !put_replay(task)) {
-		yonder_link_fail(task->target.link, "an answer to a write makes no sense");
-		task->error = -ECOMM;
+	if (!op->error && !put_replay(op)) {
+		yonder_link_fail(op->target.link, "an answer to a write makes no sense");
+		op->error = -ECOMM;
 	}
-	if (likely(!task->error))
+	if (likely(!op->error))
 		return;
 
 	/* The followers that went with it share its fate. */
-	task->outcome = YONDER_DECIDED;
-	for (i = 1; i < task->edits; i++) {
+	op->outcome = YONDER_PUT_DECIDED;
+	for (i = 1; i < op->edits; i++) {
 		same = same->next_same;
-		same->folded = true;
+		same->combined = true;
 	}
 }
 
-static void put_send(struct yonder_task *task);
+static void put_send(struct yonder_index_op *op);
 
-static void put_served(struct yonder_task *task)
+static void put_served(struct yonder_index_op *op)
 {
-	u8 result = task->offer.answer.result;
+	u8 result = op->offload.answer.result;
 
-	yonder_task_commit_end(task);
-	if (task->error || result < YONDER_ANSWER_DECLINED) {
-		put_answered(task);
-		put_settle(task);
+	yonder_op_commit_end(op);
+	if (op->error || result < YONDER_ANSWER_DECLINED) {
+		put_answered(op);
+		put_finish(op);
 	} else if (result == YONDER_ANSWER_STALE) {
-		yonder_walk_stale(task);
+		yonder_walk_stale(op);
 	} else {
-		yonder_lock_refused(task, put_send);
+		yonder_lock_refused(op, put_send);
 	}
 }
 
-static void put_send(struct yonder_task *task)
+static void put_send(struct yonder_index_op *op)
 {
-	if (!yonder_task_commit(task)) {
-		yonder_task_finish(task, -ESRCH);
+	if (!yonder_op_commit(op)) {
+		yonder_op_finish(op, -ESRCH);
 		return;
 	}
-	put_ask(task, yonder_uses(task, YONDER_USE_COMBINING) ? YONDER_EDITS_MAX : 1);
-	yonder_lock_claim(task);
-	yonder_await_outcome(task, put_served);
+	put_prepare_call(op, yonder_uses(op, YONDER_USE_COMBINING) ? YONDER_EDITS_MAX : 1);
+	yonder_lock_request(op);
+	yonder_await_or_error(op, put_served);
 }
 
 /*
- * The task has queued only to wait out this host's own change to the leaf. The server
+ * The operation has queued only to wait out this host's own change to the leaf. The server
  * keeps writes apart, so any number to one bucket can share a call.
  */
-static void put_serve(struct yonder_task *task)
+static void put_serve(struct yonder_index_op *op)
 {
-	yonder_lock_leave(task);
-	put_send(task);
+	yonder_lock_dequeue(op);
+	put_send(op);
 }
 
-static void put_offered(struct yonder_task *task)
+static void put_offloaded(struct yonder_index_op *op)
 {
-	yonder_task_commit_end(task);
-	yonder_keep_locked_bucket(task, NULL);
-	if (task->offer.called) {
-		put_answered(task);
-		put_end_turn(task);
-	} else if (task->error) {
-		yonder_task_lost(task);
+	yonder_op_commit_end(op);
+	yonder_bucket_cache_update(op, NULL);
+	if (op->offload.sent) {
+		put_answered(op);
+		put_end_write(op);
+	} else if (op->error) {
+		yonder_op_lost(op);
 	} else {
-		put_read(task);
+		put_read(op);
 	}
 }
 
-static void put_offer(struct yonder_task *task, void *buf, u32 offset, u32 len)
+static void put_offload(struct yonder_index_op *op, void *buf, u32 offset, u32 len)
 {
-	struct yonder_wr *io = yonder_io(task);
+	struct yonder_index_io *io = yonder_io_take(op);
 
-	yonder_prepare_read(io, &task->target, offset, buf, len);
-	put_ask(task, 1);
-	yonder_hide_bucket(task);
-	yonder_emit_offer(task, io, &task->offer, &task->target, yonder_write_lane(&task->target));
-	yonder_await_outcome(task, put_offered);
+	yonder_prepare_read(io, &op->target, offset, buf, len);
+	put_prepare_call(op, 1);
+	yonder_bucket_cache_hide(op);
+	yonder_emit_offload(op, io, &op->offload, &op->target, yonder_write_lane(&op->target));
+	yonder_await_or_error(op, put_offloaded);
 }
 
 /* Not if others could share a WRITE. */
-static bool put_may_offer(struct yonder_task *task)
+static bool put_may_offload(struct yonder_index_op *op)
 {
-	return task->walk.exclusive && yonder_may_offer(task, &task->target) && !task->next_same &&
-	       !yonder_lock_contended(task);
+	return op->walk.exclusive && yonder_may_offload(op, &op->target) && !op->next_same &&
+	       !yonder_lock_contended(op);
 }
 
-static void put_granted(struct yonder_task *task)
+static void put_granted(struct yonder_index_op *op)
 {
-	const struct yonder_layout *layout = &task->walk.layout;
-	bool whole = task->req.opcode == YONDER_OP_DELETE ||
-		     !yonder_uses(task, YONDER_USE_BUCKET_READS);
-	u32 offset = whole ? 0 : yonder_layout_offset(layout, task->bucket);
-	u32 len = whole ? yonder_fmt(task)->node_size : layout->bucket_size;
-	void *buf = (u8 *)task->page + offset;
+	const struct yonder_leaf_layout *layout = &op->walk.layout;
+	bool whole = op->req.opcode == YONDER_OP_DELETE ||
+		     !yonder_uses(op, YONDER_USE_BUCKET_READS);
+	u32 offset = whole ? 0 : yonder_bucket_offset(layout, op->bucket);
+	u32 len = whole ? yonder_fmt(op)->node_size : layout->bucket_size;
+	void *buf = (u8 *)op->page + offset;
 
-	if (!whole && task->walk.exclusive && yonder_kept_bucket(task, buf)) {
-		task->admitted = true;
-		put_turn(task);
+	if (!whole && op->walk.exclusive && yonder_bucket_cache_read(op, buf)) {
+		op->admitted = true;
+		put_write_bucket(op);
 		return;
 	}
 
-	task->admitted = yonder_wants_bucket(task, layout->bucket_size / 2);
-	if (!task->admitted && put_may_offer(task) && yonder_task_commit(task))
-		put_offer(task, buf, offset, len);
+	op->admitted = yonder_bucket_cache_admit(op, layout->bucket_size / 2);
+	if (!op->admitted && put_may_offload(op) && yonder_op_commit(op))
+		put_offload(op, buf, offset, len);
 	else
-		yonder_lock_fetch(task, buf, offset, len, put_read);
+		yonder_lock_fetch(op, buf, offset, len, put_read);
 }
 
-static void put_queue(struct yonder_task *task)
+static void put_queue(struct yonder_index_op *op)
 {
 	u8 word;
 
-	task->bucket = yonder_layout_bucket(&task->walk.layout, task->hash);
-	word = BIT(task->bucket % YONDER_LOCK_GROUP_WORDS);
-	if (yonder_lock_serves_writes(task))
-		yonder_lock_queue(task, YONDER_LOCK_BUCKET, word, false, put_serve);
+	op->bucket = yonder_bucket_for(&op->walk.layout, op->hash);
+	word = BIT(op->bucket % YONDER_LOCK_GROUP_WORDS);
+	if (yonder_lock_serves_writes(op))
+		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, false, put_serve);
 	else
-		yonder_lock_queue(task, YONDER_LOCK_BUCKET, word, !task->walk.exclusive,
+		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, !op->walk.exclusive,
 				  put_granted);
 }
 
-static void put_found(struct yonder_task *task)
+static void put_found(struct yonder_index_op *op)
 {
-	if (!yonder_walk_target(task))
+	if (!yonder_walk_target(op))
 		return;
 	/* Under a lease it could write until the first split, which would only confuse. */
-	if (unlikely(!task->target.link->can_atomic))
-		yonder_task_fail(task, -EOPNOTSUPP);
-	else if (put_is_far(task) && !task->stored.ptr)
-		yonder_value_store(task, put_queue);
+	if (unlikely(!op->target.link->can_atomic))
+		yonder_op_fail(op, -EOPNOTSUPP);
+	else if (put_is_far(op) && !op->new_value.ptr)
+		yonder_value_store(op, put_queue);
 	else
-		put_queue(task);
+		put_queue(op);
 }
 
-void yonder_put_begin(struct yonder_task *task)
+void yonder_put_begin(struct yonder_index_op *op)
 {
-	yonder_walk(task, (struct yonder_place){ yonder_req_key(&task->req) }, 0, YONDER_WALK_WRITE,
+	yonder_walk(op, (struct yonder_place){ yonder_req_key(&op->req) }, 0, YONDER_WALK_WRITE,
 		    put_found);
 }

@@ -14,13 +14,13 @@
 
 #include "index/engine/op.h"
 
-#define VISITS_MAX	16
+#define READS_MAX	16
 #define VALUES_MAX	64
 
 /* For sizing the read-ahead before anything is known. */
 #define RECORDS_PER_LEAF_MIN	12
 #define RECORD_SIZE_GUESS	24
-#define BLIND_VISITS		4
+#define FIRST_READS		4
 
 /* In a record's key_len: its value is still a struct yonder_far_value. */
 #define PENDING		BIT(31)
@@ -38,7 +38,7 @@
  * @checked: the output is final up to here
  * @nr_checked: records up to there
  * @last: where the last of them starts
- * @visits: the leaves being read
+ * @reads: the leaves being read
  * @values: the far values being read
  * @ios: for either
  * @leaves: a buffer for each visit
@@ -55,27 +55,27 @@ struct yonder_scan {
 	u32 checked;
 	u32 nr_checked;
 	u32 last;
-	struct yonder_visit visits[VISITS_MAX];
+	struct yonder_leaf_read reads[READS_MAX];
 	struct yonder_far_value values[VALUES_MAX];
-	struct yonder_wr ios[VALUES_MAX];
+	struct yonder_index_io ios[VALUES_MAX];
 	u8 leaves[] __aligned(128);
 };
 
-static u32 visits_max(const struct yonder_req *req)
+static u32 reads_max(const struct yonder_req *req)
 {
-	if (!req->limit || req->limit >= VISITS_MAX * RECORDS_PER_LEAF_MIN)
-		return VISITS_MAX;
-	return min((u32)req->limit / RECORDS_PER_LEAF_MIN + 2, (u32)VISITS_MAX);
+	if (!req->limit || req->limit >= READS_MAX * RECORDS_PER_LEAF_MIN)
+		return READS_MAX;
+	return min((u32)req->limit / RECORDS_PER_LEAF_MIN + 2, (u32)READS_MAX);
 }
 
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req)
 {
-	return sizeof(struct yonder_scan) + (size_t)visits_max(req) * fmt->node_size;
+	return sizeof(struct yonder_scan) + (size_t)reads_max(req) * fmt->node_size;
 }
 
-static bool is_reverse(const struct yonder_task *task)
+static bool is_reverse(const struct yonder_index_op *op)
 {
-	return task->req.flags & YONDER_OP_REVERSE;
+	return op->req.flags & YONDER_OP_REVERSE;
 }
 
 static struct yonder_key req_upper(const struct yonder_req *req)
@@ -83,27 +83,27 @@ static struct yonder_key req_upper(const struct yonder_req *req)
 	return (struct yonder_key){ req->aux, req->aux_len };
 }
 
-static struct yonder_place scan_place(const struct yonder_task *task)
+static struct yonder_place scan_place(const struct yonder_index_op *op)
 {
-	const struct yonder_scan *scan = task->work;
+	const struct yonder_scan *scan = op->work;
 
-	return (struct yonder_place){ yonder_keybuf_get(&scan->cursor), is_reverse(task) };
+	return (struct yonder_place){ yonder_keybuf_get(&scan->cursor), is_reverse(op) };
 }
 
 /* The part of the range that is left. */
-static struct yonder_fences scan_range(const struct yonder_task *task)
+static struct yonder_fences scan_range(const struct yonder_index_op *op)
 {
-	const struct yonder_scan *scan = task->work;
+	const struct yonder_scan *scan = op->work;
 	struct yonder_key cursor = yonder_keybuf_get(&scan->cursor);
 
-	if (is_reverse(task))
-		return (struct yonder_fences){ yonder_req_key(&task->req), cursor };
-	return (struct yonder_fences){ cursor, req_upper(&task->req) };
+	if (is_reverse(op))
+		return (struct yonder_fences){ yonder_req_key(&op->req), cursor };
+	return (struct yonder_fences){ cursor, req_upper(&op->req) };
 }
 
-static struct yonder_record *record_at(const struct yonder_task *task, u32 offset)
+static struct yonder_record *record_at(const struct yonder_index_op *op, u32 offset)
 {
-	return (struct yonder_record *)(task->req.value + offset);
+	return (struct yonder_record *)(op->req.value + offset);
 }
 
 static u32 record_key_len(const struct yonder_record *record)
@@ -122,18 +122,18 @@ static u32 record_size(const struct yonder_record *record)
 }
 
 /* Go back to just past the last record that is final. */
-static void scan_rewind(struct yonder_task *task)
+static void scan_rewind(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
-	struct yonder_req *req = &task->req;
-	struct yonder_key cursor = is_reverse(task) ? req_upper(req) : yonder_req_key(req);
+	struct yonder_scan *scan = op->work;
+	struct yonder_req *req = &op->req;
+	struct yonder_key cursor = is_reverse(op) ? req_upper(req) : yonder_req_key(req);
 
 	scan->after = req->flags & YONDER_OP_AFTER;
 	if (scan->nr_checked) {
-		const struct yonder_record *last = record_at(task, scan->last);
+		const struct yonder_record *last = record_at(op, scan->last);
 
 		cursor = (struct yonder_key){ (const u8 *)(last + 1), last->key_len };
-		scan->after |= !is_reverse(task);
+		scan->after |= !is_reverse(op);
 	}
 	yonder_keybuf_set(&scan->cursor, cursor);
 	scan->stopped = false;
@@ -144,32 +144,32 @@ static void scan_rewind(struct yonder_task *task)
 	req->more = false;
 }
 
-void yonder_scan_init(struct yonder_task *task)
+void yonder_scan_init(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 
 	scan->rounds = 0;
 	scan->checked = 0;
 	scan->nr_checked = 0;
-	scan_rewind(task);
+	scan_rewind(op);
 }
 
 /* Whether the range goes on past a leaf, in the direction of the scan. */
-static bool scan_passes(const struct yonder_task *task, const struct yonder_fences *leaf)
+static bool scan_passes(const struct yonder_index_op *op, const struct yonder_fences *leaf)
 {
-	struct yonder_fences range = scan_range(task);
+	struct yonder_fences range = scan_range(op);
 
-	if (is_reverse(task))
+	if (is_reverse(op))
 		return yonder_key_cmp(range.low, leaf->low) < 0;
 	return leaf->high.len && (!range.high.len || yonder_key_cmp(leaf->high, range.high) < 0);
 }
 
 /* A bound within the fences has their prefix. */
-static struct yonder_bounds scan_bounds(const struct yonder_task *task,
+static struct yonder_bounds scan_bounds(const struct yonder_index_op *op,
 					const struct yonder_fences *leaf, u32 prefix_len)
 {
-	const struct yonder_scan *scan = task->work;
-	struct yonder_fences range = scan_range(task);
+	const struct yonder_scan *scan = op->work;
+	struct yonder_fences range = scan_range(op);
 	struct yonder_bounds bounds = {
 		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
 		.has_to = range.high.len &&
@@ -184,15 +184,15 @@ static struct yonder_bounds scan_bounds(const struct yonder_task *task,
 	return bounds;
 }
 
-static bool scan_output(struct yonder_task *task, const struct yonder_item *item)
+static bool scan_output(struct yonder_index_op *op, const struct yonder_leaf_item *item)
 {
-	bool keys_only = task->req.flags & YONDER_OP_KEYS_ONLY;
+	bool keys_only = op->req.flags & YONDER_OP_KEYS_ONLY;
 	u32 key_len = item->prefix_len + item->rec.suffix_len;
 	u32 value_len = keys_only ? 0 : yonder_rec_value_len(&item->rec);
 	u32 size = YONDER_RECORD_SIZE(key_len, value_len);
-	struct yonder_scan *scan = task->work;
-	struct yonder_req *req = &task->req;
-	struct yonder_record *record = record_at(task, req->result_len);
+	struct yonder_scan *scan = op->work;
+	struct yonder_req *req = &op->req;
+	struct yonder_record *record = record_at(op, req->result_len);
 
 	if (size > req->value_len - req->result_len) {
 		scan->full = true;
@@ -223,10 +223,10 @@ static bool scan_output(struct yonder_task *task, const struct yonder_item *item
 }
 
 /* Take of @nr records, which a scan has in the batch's items. Returns how many. */
-static u32 scan_take(struct yonder_task *task, u32 nr)
+static u32 scan_take(struct yonder_index_op *op, u32 nr)
 {
-	struct yonder_items *items = &task->batch->items;
-	struct yonder_req *req = &task->req;
+	struct yonder_items *items = &op->batch->items;
+	struct yonder_req *req = &op->req;
 	u32 i;
 
 	if (req->limit)
@@ -238,9 +238,9 @@ static u32 scan_take(struct yonder_task *task, u32 nr)
 
 	yonder_items_sort(items);
 	for (i = 0; i < nr; i++) {
-		u32 at = is_reverse(task) ? items->nr - 1 - i : i;
+		u32 at = is_reverse(op) ? items->nr - 1 - i : i;
 
-		if (!scan_output(task, yonder_items_at(items, at)))
+		if (!scan_output(op, yonder_items_at(items, at)))
 			break;
 	}
 	return i;
@@ -256,16 +256,16 @@ static void scan_learn(struct yonder_tree *tree, u32 records)
 }
 
 /* Take the @nr records in bounds of a leaf that covers the cursor, and move past it. */
-static void scan_advance(struct yonder_task *task, const struct yonder_node *leaf, u32 nr)
+static void scan_advance(struct yonder_index_op *op, const struct yonder_node *leaf, u32 nr)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_scan *scan = task->work;
-	struct yonder_req *req = &task->req;
-	bool passes = scan_passes(task, &fences);
+	struct yonder_scan *scan = op->work;
+	struct yonder_req *req = &op->req;
+	bool passes = scan_passes(op, &fences);
 
-	req->more = scan_take(task, nr) < nr || passes;
+	req->more = scan_take(op, nr) < nr || passes;
 	scan->stopped = !passes || scan->full || (req->limit && req->count == req->limit);
-	if (is_reverse(task)) {
+	if (is_reverse(op)) {
 		yonder_keybuf_set(&scan->cursor, fences.low);
 	} else {
 		yonder_keybuf_set(&scan->cursor, fences.high);
@@ -273,41 +273,42 @@ static void scan_advance(struct yonder_task *task, const struct yonder_node *lea
 	}
 }
 
-static void scan_leaf(struct yonder_task *task, const struct yonder_layout *layout,
+static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layout *layout,
 		      const struct yonder_node *leaf)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_bounds bounds = scan_bounds(task, &fences, layout->prefix_len);
-	struct yonder_items *items = &task->batch->items;
+	struct yonder_bounds bounds = scan_bounds(op, &fences, layout->prefix_len);
+	struct yonder_items *items = &op->batch->items;
 
 	items->nr = 0;
 	yonder_items_gather(items, layout, leaf);
-	scan_learn(yonder_tree_of(task), items->nr);
+	scan_learn(yonder_tree_of(op), items->nr);
 	yonder_items_filter(items, &bounds);
-	scan_advance(task, leaf, items->nr);
+	scan_advance(op, leaf, items->nr);
 }
 
-static void scan_values(struct yonder_task *task);
+static void scan_values(struct yonder_index_op *op);
 
-static void scan_value_missed(struct yonder_task *task, const struct yonder_far_value *far, int err)
+static void scan_value_missed(struct yonder_index_op *op, const struct yonder_far_value *far,
+			      int err)
 {
-	task->seen = *far;
-	yonder_value_missed(task, err);
+	op->read_value = *far;
+	yonder_value_missed(op, err);
 }
 
-static void scan_values_read(struct yonder_task *task)
+static void scan_values_read(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 	u32 i = 0;
 
-	while (scan->checked < task->req.result_len) {
-		struct yonder_record *record = record_at(task, scan->checked);
+	while (scan->checked < op->req.result_len) {
+		struct yonder_record *record = record_at(op, scan->checked);
 
 		if (record->key_len & PENDING) {
 			if (i == scan->nr)
 				break;
-			if (!yonder_value_intact(task, &scan->values[i], record_value(record))) {
-				scan_value_missed(task, &scan->values[i], -EUCLEAN);
+			if (!yonder_value_intact(op, &scan->values[i], record_value(record))) {
+				scan_value_missed(op, &scan->values[i], -EUCLEAN);
 				return;
 			}
 			record->key_len &= ~PENDING;
@@ -318,24 +319,24 @@ static void scan_values_read(struct yonder_task *task)
 		scan->checked += record_size(record);
 		scan->nr_checked++;
 	}
-	scan_values(task);
+	scan_values(op);
 }
 
-static void scan_read_values(struct yonder_task *task)
+static void scan_read_values(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 	struct yonder_record *record;
 	u32 offset;
 	int err = 0;
 
 	scan->nr = 0;
-	for (offset = scan->checked; offset < task->req.result_len && scan->nr < VALUES_MAX;
+	for (offset = scan->checked; offset < op->req.result_len && scan->nr < VALUES_MAX;
 	     offset += record_size(record)) {
-		record = record_at(task, offset);
+		record = record_at(op, offset);
 		if (!(record->key_len & PENDING))
 			continue;
 		memcpy(&scan->values[scan->nr], record_value(record), sizeof(*scan->values));
-		err = yonder_value_read(task, &scan->ios[scan->nr], &scan->values[scan->nr],
+		err = yonder_value_read(op, &scan->ios[scan->nr], &scan->values[scan->nr],
 					record_value(record));
 		if (err)
 			break;
@@ -343,117 +344,117 @@ static void scan_read_values(struct yonder_task *task)
 	}
 
 	if (scan->nr)
-		yonder_await(task, scan_values_read);
+		yonder_await(op, scan_values_read);
 	else
-		scan_value_missed(task, &scan->values[0], err);
+		scan_value_missed(op, &scan->values[0], err);
 }
 
-static void scan_values(struct yonder_task *task)
+static void scan_values(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
-	struct yonder_batch *batch = task->batch;
+	struct yonder_scan *scan = op->work;
+	struct yonder_batch *batch = op->batch;
 
 	if (scan->pending) {
-		scan_read_values(task);
-	} else if (scan->full && !task->req.count) {
-		task->req.result_len = scan->need;
-		yonder_task_finish(task, -ERANGE);
+		scan_read_values(op);
+	} else if (scan->full && !op->req.count) {
+		op->req.result_len = scan->need;
+		yonder_op_finish(op, -ERANGE);
 	} else if (scan->stopped) {
-		yonder_task_finish(task, 0);
+		yonder_op_finish(op, 0);
 	} else {
 		/* The time-out is for standing still, and a long count may outlast it. */
-		if (scan->rounds > VISITS_MAX)
+		if (scan->rounds > READS_MAX)
 			batch->deadline = yonder_io_deadline();
-		yonder_task_continue(task);
+		yonder_op_continue(op);
 	}
 }
 
-static struct yonder_node *visit_leaf(struct yonder_task *task, u32 i)
+static struct yonder_node *read_buffer(struct yonder_index_op *op, u32 i)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 
-	return (struct yonder_node *)(scan->leaves + (size_t)i * yonder_fmt(task)->node_size);
+	return (struct yonder_node *)(scan->leaves + (size_t)i * yonder_fmt(op)->node_size);
 }
 
 /* An answer is the leaf's header and then, for a scan, one bucket. */
-static bool visit_answered(struct yonder_task *task, const struct yonder_visit *visit,
-			   const struct yonder_node *leaf, struct yonder_layout *layout)
+static bool read_answered(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			  const struct yonder_node *leaf, struct yonder_leaf_layout *layout)
 {
-	struct yonder_items *items = &task->batch->items;
+	struct yonder_items *items = &op->batch->items;
 
-	if (task->req.opcode == YONDER_OP_COUNT) {
-		scan_advance(task, leaf, le16_to_cpu(visit->offer.answer.count));
+	if (op->req.opcode == YONDER_OP_COUNT) {
+		scan_advance(op, leaf, le16_to_cpu(read->offload.answer.count));
 		return true;
 	}
 
 	layout->nr_buckets = 1;
 	layout->start = le16_to_cpu(leaf->len);
-	layout->bucket_size = yonder_fmt(task)->node_size - layout->start;
-	if (!yonder_answer_sound(yonder_fmt(task), &visit->offer, layout->start, layout,
+	layout->bucket_size = yonder_fmt(op)->node_size - layout->start;
+	if (!yonder_answer_valid(yonder_fmt(op), &read->offload, layout->start, layout,
 				 yonder_leaf_bucket(layout, leaf, 0)))
 		return false;
 	items->nr = 0;
 	yonder_items_gather(items, layout, leaf);
-	scan_advance(task, leaf, items->nr);
+	scan_advance(op, leaf, items->nr);
 	return true;
 }
 
-static bool leaf_covers_cursor(const struct yonder_task *task, const struct yonder_node *leaf)
+static bool leaf_covers_cursor(const struct yonder_index_op *op, const struct yonder_node *leaf)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
 
-	return !yonder_place_side(scan_place(task), &fences);
+	return !yonder_place_side(scan_place(op), &fences);
 }
 
 /* Seeds can be made to collide, so bounds and progress rest on the leaf's own header. */
-static bool visit_use(struct yonder_task *task, const struct yonder_visit *visit,
-		      const struct yonder_node *leaf)
+static bool read_use(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+		     const struct yonder_node *leaf)
 {
-	const struct yonder_format *fmt = yonder_fmt(task);
-	struct yonder_layout layout;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	struct yonder_leaf_layout layout;
 
-	if (!yonder_leaf_is(fmt, leaf, visit->layout.seed, &layout) ||
-	    !leaf_covers_cursor(task, leaf))
+	if (!yonder_leaf_is(fmt, leaf, read->layout.seed, &layout) ||
+	    !leaf_covers_cursor(op, leaf))
 		return false;
-	if (!visit->cached) {
-		if (visit->offer.called)
-			return visit_answered(task, visit, leaf, &layout);
+	if (!read->cached) {
+		if (read->offload.sent)
+			return read_answered(op, read, leaf, &layout);
 		if (!yonder_leaf_valid(fmt, &layout, leaf))
 			return false;
-		if (visit->wanted)
-			yonder_keep_leaf(task, visit, leaf);
+		if (read->admitted)
+			yonder_leaf_cache_store(op, read, leaf);
 	}
-	scan_leaf(task, &layout, leaf);
+	scan_leaf(op, &layout, leaf);
 	return true;
 }
 
-static void scan_leaves_read(struct yonder_task *task)
+static void scan_leaves_read(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 	u32 i;
 
 	for (i = 0; i < scan->nr && !scan->stopped; i++)
-		if (!visit_use(task, &scan->visits[i], visit_leaf(task, i)))
+		if (!read_use(op, &scan->reads[i], read_buffer(op, i)))
 			break;
 
 	if (i)
-		scan_values(task);
+		scan_values(op);
 	else
-		yonder_walk_stale(task);
+		yonder_walk_stale(op);
 }
 
 /* At first a fair guess; after that a generous one, to need no third. */
-static u32 scan_read_ahead(struct yonder_task *task)
+static u32 scan_read_ahead(struct yonder_index_op *op)
 {
-	u32 per_leaf = max(READ_ONCE(yonder_tree_of(task)->leaf_records), 1U);
-	const struct yonder_scan *scan = task->work;
-	const struct yonder_req *req = &task->req;
-	u32 most = visits_max(req), records = most * per_leaf;
+	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
+	const struct yonder_scan *scan = op->work;
+	const struct yonder_req *req = &op->req;
+	u32 most = reads_max(req), records = most * per_leaf;
 
 	if (req->limit)
 		records = min_t(u64, records, req->limit - req->count);
 	else if (!scan->rounds)
-		most = BLIND_VISITS;
+		most = FIRST_READS;
 	if (req->opcode == YONDER_OP_SCAN)
 		records = min(records, (req->value_len - req->result_len) /
 			      (req->count ? req->result_len / (u32)req->count : RECORD_SIZE_GUESS));
@@ -462,110 +463,111 @@ static u32 scan_read_ahead(struct yonder_task *task)
 }
 
 /* One record more than the limit allows tells whether the leaf has more. */
-static void visit_ask(struct yonder_task *task, struct yonder_visit *visit,
-		      const struct yonder_fences *fences)
+static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_read *read,
+			      const struct yonder_fences *fences)
 {
-	struct yonder_bounds bounds = scan_bounds(task, fences, visit->layout.prefix_len);
-	u32 per_leaf = max(READ_ONCE(yonder_tree_of(task)->leaf_records), 1U);
-	const struct yonder_req *req = &task->req;
+	struct yonder_bounds bounds = scan_bounds(op, fences, read->layout.prefix_len);
+	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
+	const struct yonder_req *req = &op->req;
 	bool count = req->opcode == YONDER_OP_COUNT;
 	u32 limit = req->limit ? min_t(u64, req->limit - req->count, U16_MAX - 1) + 1 : U16_MAX;
-	u32 records = count ? 0 : yonder_fmt(task)->node_size / 2 * min(limit, per_leaf) / per_leaf;
-	struct yonder_offer *offer = &visit->offer;
+	u32 records = count ? 0 : yonder_fmt(op)->node_size / 2 * min(limit, per_leaf) / per_leaf;
+	struct yonder_offload_req *offload = &read->offload;
 
-	yonder_ask_init(offer, count ? YONDER_ASK_COUNT : YONDER_ASK_SCAN, &visit->layout, 0,
-			yonder_header_size(fences) + sizeof(struct yonder_bucket) + records);
-	offer->ask.limit = cpu_to_le16(limit);
-	offer->ask.flags = (bounds.has_from ? YONDER_ASK_FROM : 0) |
-			   (bounds.has_to ? YONDER_ASK_TO : 0) |
-			   (bounds.after ? YONDER_ASK_AFTER : 0) |
-			   (is_reverse(task) ? YONDER_ASK_REVERSE : 0);
-	offer->key = bounds.from;
-	offer->aux = bounds.to;
+	yonder_offload_init(offload, count ? YONDER_CALL_COUNT : YONDER_CALL_SCAN, &read->layout, 0,
+			    yonder_header_size(fences) + sizeof(struct yonder_bucket) + records);
+	offload->wire.limit = cpu_to_le16(limit);
+	offload->wire.flags = (bounds.has_from ? YONDER_CALL_F_FROM : 0) |
+			   (bounds.has_to ? YONDER_CALL_F_TO : 0) |
+			   (bounds.after ? YONDER_CALL_F_AFTER : 0) |
+			   (is_reverse(op) ? YONDER_CALL_F_REVERSE : 0);
+	offload->key = bounds.from;
+	offload->aux = bounds.to;
 }
 
-static void visit_read(struct yonder_task *task, struct yonder_visit *visit,
-		       const struct yonder_fences *fences, struct yonder_wr *io, void *leaf)
+static void read_emit(struct yonder_index_op *op, struct yonder_leaf_read *read,
+		      const struct yonder_fences *fences, struct yonder_index_io *io, void *leaf)
 {
-	const struct yonder_target *target = &visit->target;
-	u32 size = yonder_fmt(task)->node_size;
+	const struct yonder_target *target = &read->target;
+	u32 size = yonder_fmt(op)->node_size;
 
-	visit->wanted = yonder_wants_leaf(task, visit);
-	visit->seq = yonder_lock_seq(task, target);
-	if (visit->wanted || task->walk.fresh || !yonder_may_offer(task, target)) {
-		visit->offer.called = false;
-		yonder_emit_read(task, io, target, yonder_read_lane(target), 0, leaf, size);
+	read->admitted = yonder_leaf_cache_admit(op, read);
+	read->seq = yonder_lock_seq(op, target);
+	if (read->admitted || op->walk.fresh || !yonder_may_offload(op, target)) {
+		read->offload.sent = false;
+		yonder_emit_read(op, io, target, yonder_read_lane(target), 0, leaf, size);
 	} else {
 		yonder_prepare_read(io, target, 0, leaf, size);
-		visit_ask(task, visit, fences);
-		yonder_emit_offer(task, io, &visit->offer, target, yonder_read_lane(target));
+		read_prepare_call(op, read, fences);
+		yonder_emit_offload(op, io, &read->offload, target, yonder_read_lane(target));
 	}
 }
 
 /* Read the parent's child @slot, unless it is cached or takes more than verbs to get. */
-static bool scan_visit(struct yonder_task *task, u32 slot, const struct yonder_fences *fences)
+static bool scan_read_child(struct yonder_index_op *op, u32 slot,
+			    const struct yonder_fences *fences)
 {
-	const struct yonder_walk *walk = &task->walk;
+	const struct yonder_walk *walk = &op->walk;
 	u64 ptr = yonder_inner_child(walk->parent, slot);
-	struct yonder_scan *scan = task->work;
-	struct yonder_visit *visit = &scan->visits[scan->nr];
-	struct yonder_node *leaf = visit_leaf(task, scan->nr);
+	struct yonder_scan *scan = op->work;
+	struct yonder_leaf_read *read = &scan->reads[scan->nr];
+	struct yonder_node *leaf = read_buffer(op, scan->nr);
 
 	if (!ptr || !yonder_held_meets(walk->lease, fences) ||
-	    yonder_locate_node(yonder_tree_of(task), ptr, &visit->target))
+	    yonder_locate_node(yonder_tree_of(op), ptr, &read->target))
 		return false;
 
-	yonder_layout_init(&visit->layout, yonder_fmt(task), ptr, fences);
-	visit->epoch = yonder_walk_epoch(walk, ptr, fences);
-	visit->cached = yonder_kept_leaf(task, visit, leaf);
-	if (!visit->cached)
-		visit_read(task, visit, fences, &scan->ios[scan->nr], leaf);
+	yonder_leaf_layout_init(&read->layout, yonder_fmt(op), ptr, fences);
+	read->epoch = yonder_walk_epoch(walk, ptr, fences);
+	read->cached = yonder_leaf_cache_read(op, read, leaf);
+	if (!read->cached)
+		read_emit(op, read, fences, &scan->ios[scan->nr], leaf);
 	scan->nr++;
 	return true;
 }
 
-static void scan_found(struct yonder_task *task)
+static void scan_found(struct yonder_index_op *op)
 {
-	const struct yonder_walk *walk = &task->walk;
-	struct yonder_scan *scan = task->work;
+	const struct yonder_walk *walk = &op->walk;
+	struct yonder_scan *scan = op->work;
 	u32 slot, ahead;
 
 	if (!walk->parent) {
-		scan_leaf(task, &walk->layout, task->page);
-		scan_values(task);
+		scan_leaf(op, &walk->layout, op->page);
+		scan_values(op);
 		return;
 	}
-	if (!yonder_walk_target(task))
+	if (!yonder_walk_target(op))
 		return;
 
-	ahead = scan_read_ahead(task);
+	ahead = scan_read_ahead(op);
 	scan->rounds++;
 	scan->nr = 0;
 	for (slot = walk->slot; slot < yonder_inner_count(walk->parent) && scan->nr < ahead;
-	     slot += is_reverse(task) ? -1 : 1) {
+	     slot += is_reverse(op) ? -1 : 1) {
 		struct yonder_fences fences = yonder_inner_fences(walk->parent, slot);
 
-		if (!scan_visit(task, slot, &fences) || !scan_passes(task, &fences))
+		if (!scan_read_child(op, slot, &fences) || !scan_passes(op, &fences))
 			break;
 	}
-	yonder_await(task, scan_leaves_read);
+	yonder_await(op, scan_leaves_read);
 }
 
-void yonder_scan_begin(struct yonder_task *task)
+void yonder_scan_begin(struct yonder_index_op *op)
 {
-	struct yonder_scan *scan = task->work;
+	struct yonder_scan *scan = op->work;
 	struct yonder_fences range;
 
 	if (scan->pending)
-		scan_rewind(task);
-	range = scan_range(task);
+		scan_rewind(op);
+	range = scan_range(op);
 
 	if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
-		yonder_task_finish(task, 0);
-	else if (READ_ONCE(task->batch->abandoned))
-		yonder_task_finish(task, -ESRCH);
-	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(task)->object))
-		yonder_stall(task, (struct yonder_need){ YONDER_NEED_GATE });
+		yonder_op_finish(op, 0);
+	else if (READ_ONCE(op->batch->abandoned))
+		yonder_op_finish(op, -ESRCH);
+	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(op)->object))
+		yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_GATE });
 	else
-		yonder_walk(task, scan_place(task), 0, 0, scan_found);
+		yonder_walk(op, scan_place(op), 0, 0, scan_found);
 }

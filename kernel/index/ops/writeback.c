@@ -10,7 +10,7 @@
 #include "index/engine/op.h"
 #include "index/ops/writeback.h"
 
-struct staged {
+struct dirty_put {
 	u32 hash;
 	u16 key_len;
 	u16 value_len;
@@ -18,11 +18,11 @@ struct staged {
 };
 
 /**
- * struct yonder_stage - a write-back buffer
+ * struct yonder_writeback - a write-back buffer
  * @lock: guards all of it, and is held while its owner's batches run
  * @tree: where the puts go
  * @out: the batch that takes them there
- * @account: see yonder_stage_create()
+ * @account: see yonder_writeback_create()
  * @arg: for @account
  * @resets: the tree's, when the first of them came
  * @error: for the next sync
@@ -35,7 +35,7 @@ struct staged {
  * @table: for each key, one more than the offset of its latest put
  * @log: a struct staged for each put
  */
-struct yonder_stage {
+struct yonder_writeback {
 	struct mutex lock;	/* see above */
 	struct yonder_tree *tree;
 	struct yonder_batch *out;
@@ -53,50 +53,50 @@ struct yonder_stage {
 	u8 *log;
 };
 
-static u32 staged_size(u32 key_len, u32 value_len)
+static u32 dirty_size(u32 key_len, u32 value_len)
 {
-	return ALIGN(sizeof(struct staged) + key_len + value_len, 16);
+	return ALIGN(sizeof(struct dirty_put) + key_len + value_len, 16);
 }
 
-static struct staged *staged_at(struct yonder_stage *stage, u32 offset)
+static struct dirty_put *dirty_at(struct yonder_writeback *wb, u32 offset)
 {
-	return (struct staged *)(stage->log + offset);
+	return (struct dirty_put *)(wb->log + offset);
 }
 
-static struct yonder_key staged_key(const struct staged *put)
+static struct yonder_key dirty_key(const struct dirty_put *put)
 {
 	return (struct yonder_key){ put->data, put->key_len };
 }
 
 /* The table has twice as many slots as the log has room for puts. */
-static u32 *stage_slot(struct yonder_stage *stage, struct yonder_key key, u32 hash)
+static u32 *writeback_slot(struct yonder_writeback *wb, struct yonder_key key, u32 hash)
 {
 	u32 i;
 
-	for (i = hash & stage->mask; stage->table[i]; i = (i + 1) & stage->mask) {
-		const struct staged *put = staged_at(stage, stage->table[i] - 1);
+	for (i = hash & wb->mask; wb->table[i]; i = (i + 1) & wb->mask) {
+		const struct dirty_put *put = dirty_at(wb, wb->table[i] - 1);
 
-		if (put->hash == hash && yonder_key_equal(staged_key(put), key))
+		if (put->hash == hash && yonder_key_equal(dirty_key(put), key))
 			break;
 	}
-	return &stage->table[i];
+	return &wb->table[i];
 }
 
-static void stage_empty(struct yonder_stage *stage)
+static void writeback_empty(struct yonder_writeback *wb)
 {
-	memset(stage->table, 0, (stage->mask + 1) * sizeof(*stage->table));
-	stage->used = 0;
-	stage->next = 0;
-	stage->writing = false;
+	memset(wb->table, 0, (wb->mask + 1) * sizeof(*wb->table));
+	wb->used = 0;
+	wb->next = 0;
+	wb->writing = false;
 }
 
-static void stage_refill_out(struct yonder_stage *stage)
+static void writeback_refill(struct yonder_writeback *wb)
 {
-	yonder_batch_reset(stage->out);
-	stage->out->resets = stage->resets;
+	yonder_batch_reset(wb->out);
+	wb->out->resets = wb->resets;
 
-	while (stage->next < stage->used) {
-		const struct staged *put = staged_at(stage, stage->next);
+	while (wb->next < wb->used) {
+		const struct dirty_put *put = dirty_at(wb, wb->next);
 		struct yonder_req shape = {
 			.opcode = YONDER_OP_PUT,
 			.key_len = put->key_len,
@@ -104,63 +104,63 @@ static void stage_refill_out(struct yonder_stage *stage)
 		};
 		struct yonder_req *req;
 
-		if (*stage_slot(stage, staged_key(put), put->hash) == stage->next + 1) {
-			req = yonder_batch_add(stage->out, &shape);
+		if (*writeback_slot(wb, dirty_key(put), put->hash) == wb->next + 1) {
+			req = yonder_batch_add(wb->out, &shape);
 			if (!req)
 				break;
 			memcpy(req->key, put->data, put->key_len);
 			memcpy(req->value, put->data + put->key_len, put->value_len);
 		}
-		stage->next += staged_size(put->key_len, put->value_len);
+		wb->next += dirty_size(put->key_len, put->value_len);
 	}
 }
 
-static int stage_write_out(struct yonder_stage *stage)
+static int writeback_write_out(struct yonder_writeback *wb)
 {
-	struct yonder_batch *out = stage->out;
+	struct yonder_batch *out = wb->out;
 	u32 i;
 
-	if (!stage->used) {
+	if (!wb->used) {
 		WRITE_ONCE(out->abandoned, false);
 		return 0;
 	}
-	if (!stage->writing)
-		stage_refill_out(stage);
-	stage->writing = true;
+	if (!wb->writing)
+		writeback_refill(wb);
+	wb->writing = true;
 
 	while (out->nr) {
 		if (yonder_batch_run(out))
 			return -EINTR;
-		WRITE_ONCE(stage->progress, stage->progress + 1);
+		WRITE_ONCE(wb->progress, wb->progress + 1);
 
 		for (i = 0; i < out->nr; i++) {
-			int status = out->tasks[i].req.status;
+			int status = out->ops[i].req.status;
 
 			if (status == -ESRCH)
 				status = -EIO;
-			stage->error = stage->error ?: status;
+			wb->error = wb->error ?: status;
 			/* The rest would only wait as long again. */
 			if (status == -ETIMEDOUT)
-				stage->next = stage->used;
+				wb->next = wb->used;
 		}
 		/* They were counted when they came. */
 		out->counters[YONDER_STAT_PUTS] = 0;
-		stage->account(stage->arg, out->counters);
-		stage_refill_out(stage);
+		wb->account(wb->arg, out->counters);
+		writeback_refill(wb);
 	}
-	stage_empty(stage);
+	writeback_empty(wb);
 	WRITE_ONCE(out->abandoned, false);
 	return 0;
 }
 
-static void stage_put(struct yonder_stage *stage, struct yonder_req *req, u32 *slot, u32 hash)
+static void writeback_put(struct yonder_writeback *wb, struct yonder_req *req, u32 *slot, u32 hash)
 {
-	struct staged *put = *slot ? staged_at(stage, *slot - 1) : NULL;
+	struct dirty_put *put = *slot ? dirty_at(wb, *slot - 1) : NULL;
 
 	if (!put || put->value_len != req->value_len) {
-		put = staged_at(stage, stage->used);
-		*slot = stage->used + 1;
-		stage->used += staged_size(req->key_len, req->value_len);
+		put = dirty_at(wb, wb->used);
+		*slot = wb->used + 1;
+		wb->used += dirty_size(req->key_len, req->value_len);
 		put->hash = hash;
 		put->key_len = req->key_len;
 		put->value_len = req->value_len;
@@ -169,7 +169,7 @@ static void stage_put(struct yonder_stage *stage, struct yonder_req *req, u32 *s
 	memcpy(put->data + req->key_len, req->value, req->value_len);
 }
 
-static void stage_get(const struct staged *put, struct yonder_req *req)
+static void writeback_get(const struct dirty_put *put, struct yonder_req *req)
 {
 	req->result_len = put->value_len;
 	if (put->value_len > req->value_len)
@@ -178,155 +178,156 @@ static void stage_get(const struct staged *put, struct yonder_req *req)
 		memcpy(req->value, put->data + put->key_len, put->value_len);
 }
 
-static void stage_take(struct yonder_stage *stage, struct yonder_req *req)
+static void writeback_take(struct yonder_writeback *wb, struct yonder_req *req)
 {
 	struct yonder_key key = yonder_req_key(req);
-	u32 hash = yonder_key_hash(&stage->tree->fmt, key);
-	u32 *slot = stage_slot(stage, key, hash);
+	u32 hash = yonder_key_hash(&wb->tree->fmt, key);
+	u32 *slot = writeback_slot(wb, key, hash);
 
 	if (req->opcode == YONDER_OP_PUT)
-		stage_put(stage, req, slot, hash);
+		writeback_put(wb, req, slot, hash);
 	else if (*slot)
-		stage_get(staged_at(stage, *slot - 1), req);
+		writeback_get(dirty_at(wb, *slot - 1), req);
 	else
 		return;
-	req->settled = true;
+	req->buffered = true;
 }
 
 /* The bytes that a batch would add, or more than fit if it cannot be held back. */
-static u32 stage_demand(const struct yonder_stage *stage, const struct yonder_batch *batch)
+static u32 writeback_demand(const struct yonder_writeback *wb, const struct yonder_batch *batch)
 {
 	u32 bytes = 0, i;
 
 	for (i = 0; i < batch->nr; i++) {
-		const struct yonder_req *req = &batch->tasks[i].req;
+		const struct yonder_req *req = &batch->ops[i].req;
 
 		if (req->status || (req->opcode == YONDER_OP_GET && !req->flags))
 			continue;
 		if (req->opcode != YONDER_OP_PUT || req->flags ||
-		    req->value_len > stage->tree->fmt.node_size)
+		    req->value_len > wb->tree->fmt.node_size)
 			return U32_MAX;
-		bytes += staged_size(req->key_len, req->value_len);
+		bytes += dirty_size(req->key_len, req->value_len);
 	}
 	return bytes;
 }
 
-static int stage_admit(struct yonder_stage *stage, struct yonder_batch *batch)
+static int writeback_admit(struct yonder_writeback *wb, struct yonder_batch *batch)
 {
-	u32 demand = stage_demand(stage, batch), i;
+	u32 demand = writeback_demand(wb, batch), i;
 
-	if (stage->writing || demand > stage->size - stage->used ||
-	    stage->resets != READ_ONCE(stage->tree->resets) || READ_ONCE(stage->out->abandoned)) {
-		if (stage_write_out(stage))
+	if (wb->writing || demand > wb->size - wb->used ||
+	    wb->resets != READ_ONCE(wb->tree->resets) || READ_ONCE(wb->out->abandoned)) {
+		if (writeback_write_out(wb))
 			return -EINTR;
-		stage->resets = READ_ONCE(stage->tree->resets);
+		wb->resets = READ_ONCE(wb->tree->resets);
 	}
-	if (demand > stage->size)
+	if (demand > wb->size)
 		return 0;
 
 	for (i = 0; i < batch->nr; i++)
-		if (!batch->tasks[i].req.status)
-			stage_take(stage, &batch->tasks[i].req);
+		if (!batch->ops[i].req.status)
+			writeback_take(wb, &batch->ops[i].req);
 	return 0;
 }
 
-int yonder_stage_run(struct yonder_stage *stage, struct yonder_batch *batch)
+int yonder_writeback_run(struct yonder_writeback *wb, struct yonder_batch *batch)
 {
-	int err = mutex_lock_killable(&stage->lock);
+	int err = mutex_lock_killable(&wb->lock);
 
 	if (!err) {
-		err = stage_admit(stage, batch);
+		err = writeback_admit(wb, batch);
 		if (!err) {
 			err = yonder_batch_run(batch);
-			mutex_unlock(&stage->lock);
+			mutex_unlock(&wb->lock);
 			return err;
 		}
-		mutex_unlock(&stage->lock);
+		mutex_unlock(&wb->lock);
 	}
 	/* It has not begun, and must not overtake the puts before it. */
 	yonder_batch_reset(batch);
 	return err;
 }
 
-static int stage_flush(struct yonder_stage *stage, bool forget)
+static int writeback_flush(struct yonder_writeback *wb, bool forget)
 {
 	int err;
 
-	if (mutex_lock_killable(&stage->lock))
+	if (mutex_lock_killable(&wb->lock))
 		return -EINTR;
-	err = stage_write_out(stage);
+	err = writeback_write_out(wb);
 	if (!err) {
-		err = stage->error;
+		err = wb->error;
 		if (forget)
-			stage->error = 0;
+			wb->error = 0;
 	}
-	mutex_unlock(&stage->lock);
+	mutex_unlock(&wb->lock);
 	return err;
 }
 
-int yonder_stage_flush(struct yonder_stage *stage)
+int yonder_writeback_flush(struct yonder_writeback *wb)
 {
-	return stage_flush(stage, false);
+	return writeback_flush(wb, false);
 }
 
-int yonder_stage_sync(struct yonder_stage *stage)
+int yonder_writeback_sync(struct yonder_writeback *wb)
 {
-	return stage_flush(stage, true);
+	return writeback_flush(wb, true);
 }
 
-int yonder_stage_error(const struct yonder_stage *stage)
+int yonder_writeback_error(const struct yonder_writeback *wb)
 {
-	return stage->error;
+	return wb->error;
 }
 
-u32 yonder_stage_progress(const struct yonder_stage *stage)
+u32 yonder_writeback_progress(const struct yonder_writeback *wb)
 {
-	return READ_ONCE(stage->progress);
+	return READ_ONCE(wb->progress);
 }
 
-struct yonder_batch *yonder_stage_abandon(struct yonder_stage *stage)
+struct yonder_batch *yonder_writeback_abandon(struct yonder_writeback *wb)
 {
-	yonder_batch_abandon(stage->out);
-	return stage->out;
+	yonder_batch_abandon(wb->out);
+	return wb->out;
 }
 
-struct yonder_stage *yonder_stage_create(struct yonder_tree *tree, u32 bytes,
-					 void (*account)(void *arg, u64 *counters), void *arg)
+struct yonder_writeback *yonder_writeback_create(struct yonder_tree *tree, u32 bytes,
+						 void (*account)(void *arg, u64 *counters),
+						 void *arg)
 {
-	struct yonder_stage *stage = kzalloc(sizeof(*stage), GFP_KERNEL_ACCOUNT);
-	u32 slots = roundup_pow_of_two(2 * bytes / staged_size(1, 0));
+	struct yonder_writeback *wb = kzalloc(sizeof(*wb), GFP_KERNEL_ACCOUNT);
+	u32 slots = roundup_pow_of_two(2 * bytes / dirty_size(1, 0));
 	struct yonder_req largest = {
 		.opcode = YONDER_OP_PUT,
 		.key_len = yonder_key_max(&tree->fmt),
 		.value_len = tree->fmt.node_size,
 	};
 
-	if (!stage)
+	if (!wb)
 		return NULL;
 
-	mutex_init(&stage->lock);
-	stage->tree = tree;
-	stage->account = account;
-	stage->arg = arg;
-	stage->size = bytes;
-	stage->mask = slots - 1;
-	stage->table = kvcalloc(slots, sizeof(*stage->table), GFP_KERNEL_ACCOUNT);
-	stage->log = kvmalloc(bytes, GFP_KERNEL_ACCOUNT);
-	stage->out = yonder_batch_create(tree, min_t(u32, slots, YONDER_BATCH_SLOTS_MAX),
-					 bytes / 4 + yonder_req_room(tree, &largest));
-	if (!stage->table || !stage->log || !stage->out) {
-		yonder_stage_destroy(stage);
+	mutex_init(&wb->lock);
+	wb->tree = tree;
+	wb->account = account;
+	wb->arg = arg;
+	wb->size = bytes;
+	wb->mask = slots - 1;
+	wb->table = kvcalloc(slots, sizeof(*wb->table), GFP_KERNEL_ACCOUNT);
+	wb->log = kvmalloc(bytes, GFP_KERNEL_ACCOUNT);
+	wb->out = yonder_batch_create(tree, min_t(u32, slots, YONDER_BATCH_SLOTS_MAX),
+				      bytes / 4 + yonder_req_room(tree, &largest));
+	if (!wb->table || !wb->log || !wb->out) {
+		yonder_writeback_destroy(wb);
 		return NULL;
 	}
-	return stage;
+	return wb;
 }
 
-void yonder_stage_destroy(struct yonder_stage *stage)
+void yonder_writeback_destroy(struct yonder_writeback *wb)
 {
-	if (!stage)
+	if (!wb)
 		return;
-	yonder_batch_destroy(stage->out);
-	kvfree(stage->log);
-	kvfree(stage->table);
-	kfree(stage);
+	yonder_batch_destroy(wb->out);
+	kvfree(wb->log);
+	kvfree(wb->table);
+	kfree(wb);
 }

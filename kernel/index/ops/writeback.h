@@ -14,37 +14,38 @@
 #include "index/tree/tree.h"
 
 /* The bound on one handle's dirty bytes. */
-#define YONDER_STAGE_BYTES	(256 * 1024)
+#define YONDER_WRITEBACK_BYTES	(256 * 1024)
 
-struct yonder_stage;
+struct yonder_writeback;
 
 /* @account is given the counters of each write-out, to read and clear. */
-struct yonder_stage *yonder_stage_create(struct yonder_tree *tree, u32 bytes,
-					 void (*account)(void *arg, u64 *counters), void *arg);
-void yonder_stage_destroy(struct yonder_stage *stage);
+struct yonder_writeback *yonder_writeback_create(struct yonder_tree *tree, u32 bytes,
+						 void (*account)(void *arg, u64 *counters),
+						 void *arg);
+void yonder_writeback_destroy(struct yonder_writeback *wb);
 
 /*
- * These sleep, and any thread may call them. After -EINTR another task must call
- * yonder_stage_flush(), and yonder_batch_run() on the batch if there was one.
+ * These sleep, and any thread may call them. After -EINTR another thread must call
+ * yonder_writeback_flush(), and yonder_batch_run() on the batch if there was one.
  */
-int yonder_stage_run(struct yonder_stage *stage, struct yonder_batch *batch);
+int yonder_writeback_run(struct yonder_writeback *wb, struct yonder_batch *batch);
 
 /* Write out, and report the first failure since the last sync; -EIO for a drop. */
-int yonder_stage_flush(struct yonder_stage *stage);
+int yonder_writeback_flush(struct yonder_writeback *wb);
 
 /* The same, and forget that failure. */
-int yonder_stage_sync(struct yonder_stage *stage);
+int yonder_writeback_sync(struct yonder_writeback *wb);
 
 /* For a buffer that nobody uses any more: the failure that no sync has reported, or zero. */
-int yonder_stage_error(const struct yonder_stage *stage);
+int yonder_writeback_error(const struct yonder_writeback *wb);
 
 /* A number that changes as a write-out advances. Waits for none. */
-u32 yonder_stage_progress(const struct yonder_stage *stage);
+u32 yonder_writeback_progress(const struct yonder_writeback *wb);
 
 /*
  * Drop the puts that have not been sent, which the next sync reports. Waits for no
  * write-out, and returns the batch that has the others, for yonder_batch_committing().
  */
-struct yonder_batch *yonder_stage_abandon(struct yonder_stage *stage);
+struct yonder_batch *yonder_writeback_abandon(struct yonder_writeback *wb);
 
 #endif /* _YONDER_OPS_WRITEBACK_H */

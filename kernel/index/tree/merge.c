@@ -21,7 +21,7 @@
 #define INNER_THIN	25
 #define INNER_MERGED	65
 
-#define WALK_FLAGS	(YONDER_WALK_WRITE | YONDER_WALK_CHORE)
+#define WALK_FLAGS	(YONDER_WALK_WRITE | YONDER_WALK_NO_REPAIR)
 
 bool yonder_leaf_thin(const struct yonder_format *fmt, u32 used)
 {
@@ -31,12 +31,12 @@ bool yonder_leaf_thin(const struct yonder_format *fmt, u32 used)
 static u32 node_used(const struct yonder_format *fmt, const struct yonder_node *node)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
 	if (node->level)
 		return yonder_inner_count(node) > 1 ?
 		       le16_to_cpu(node->len) - yonder_header_size(&fences) : 0;
-	yonder_layout_of(&layout, fmt, node);
+	yonder_leaf_layout_of(&layout, fmt, node);
 	return yonder_leaf_used(&layout, node);
 }
 
@@ -54,39 +54,39 @@ static bool node_alone(const struct yonder_node *node)
 
 static bool buckets_valid(const struct yonder_format *fmt, const struct yonder_node *node)
 {
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
 	if (node->level)
 		return true;
-	yonder_layout_of(&layout, fmt, node);
+	yonder_leaf_layout_of(&layout, fmt, node);
 	return yonder_leaf_valid(fmt, &layout, node);
 }
 
-/* Have the task that is tidying come back to a node that it has just rewritten. */
-void yonder_merge_consider(struct yonder_task *task, const struct yonder_node *node)
+/* Have the operation that is tidying come back to a node that it has just rewritten. */
+void yonder_merge_consider(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	if (task->batch->tidier != task)
+	if (op->batch->merger != op)
 		return;
 
-	if (yonder_node_self(node) == yonder_tree_of(task)->root) {
+	if (yonder_node_self(node) == yonder_tree_of(op)->root) {
 		if (node->level > 1 && yonder_inner_count(node) == 1)
-			task->untidy |= BIT_ULL(node->level - 1);
-	} else if (node_thin(yonder_fmt(task), node) || node_alone(node)) {
-		task->untidy |= BIT_ULL(node->level);
+			op->merge_levels |= BIT_ULL(node->level - 1);
+	} else if (node_thin(yonder_fmt(op), node) || node_alone(node)) {
+		op->merge_levels |= BIT_ULL(node->level);
 	}
 }
 
-static bool join_leaves(struct yonder_task *task, struct yonder_header *header, void *out)
+static bool join_leaves(struct yonder_index_op *op, struct yonder_header *header, void *out)
 {
-	const struct yonder_node *both[] = { task->page, task->spare };
-	const struct yonder_format *fmt = yonder_fmt(task);
-	struct yonder_run all = { &task->batch->items };
-	struct yonder_layout layout;
+	const struct yonder_node *both[] = { op->page, op->spare };
+	const struct yonder_format *fmt = yonder_fmt(op);
+	struct yonder_item_range all = { &op->batch->items };
+	struct yonder_leaf_layout layout;
 	u32 i;
 
 	all.items->nr = 0;
 	for (i = 0; i < ARRAY_SIZE(both); i++) {
-		yonder_layout_of(&layout, fmt, both[i]);
+		yonder_leaf_layout_of(&layout, fmt, both[i]);
 		if (!yonder_items_gather(all.items, &layout, both[i]))
 			return false;
 	}
@@ -94,28 +94,28 @@ static bool join_leaves(struct yonder_task *task, struct yonder_header *header, 
 	yonder_items_hash(all.items, fmt);
 
 	if (!yonder_leaf_plan(fmt, header, all,
-			      yonder_run_size(all, &header->fences) > fmt->node_size / 3))
+			      yonder_items_size(all, &header->fences) > fmt->node_size / 3))
 		return false;
 	if (out)
 		yonder_leaf_build(fmt, out, header, all);
 	return true;
 }
 
-/* Whether task->page and its sibling task->spare fit in one node; and that node. */
-static bool join(struct yonder_task *task, void *out)
+/* Whether op->page and its sibling op->spare fit in one node; and that node. */
+static bool join(struct yonder_index_op *op, void *out)
 {
-	struct yonder_header header = yonder_node_header(task->page);
-	struct yonder_child *children = task->batch->children;
-	const struct yonder_format *fmt = yonder_fmt(task);
+	struct yonder_header header = yonder_node_header(op->page);
+	struct yonder_child *children = op->batch->children;
+	const struct yonder_format *fmt = yonder_fmt(op);
 	u32 nr;
 
-	header.fences.high = yonder_node_fences(task->spare).high;
-	header.right = yonder_node_right(task->spare);
+	header.fences.high = yonder_node_fences(op->spare).high;
+	header.right = yonder_node_right(op->spare);
 	if (!header.level)
-		return join_leaves(task, &header, out);
+		return join_leaves(op, &header, out);
 
-	nr = yonder_inner_unpack(task->page, children, 0);
-	nr = yonder_inner_unpack(task->spare, children, nr);
+	nr = yonder_inner_unpack(op->page, children, 0);
+	nr = yonder_inner_unpack(op->spare, children, nr);
 	if (yonder_inner_size(&header.fences, children, nr) > fmt->node_size)
 		return false;
 	if (out)
@@ -123,167 +123,167 @@ static bool join(struct yonder_task *task, void *out)
 	return true;
 }
 
-/* From here on, task->spare is the frozen node. */
+/* From here on, op->spare is the frozen node. */
 
-static struct yonder_place frozen_place(struct yonder_task *task)
+static struct yonder_place frozen_place(struct yonder_index_op *op)
 {
-	return (struct yonder_place){ yonder_node_fences(task->spare).low };
+	return (struct yonder_place){ yonder_node_fences(op->spare).low };
 }
 
-/* Whether task->page is node @ptr or the generation before it, and frozen. */
-static bool still_frozen(struct yonder_task *task, u64 ptr)
+/* Whether op->page is node @ptr or the generation before it, and frozen. */
+static bool still_frozen(struct yonder_index_op *op, u64 ptr)
 {
-	u64 self = yonder_node_self(task->page);
+	u64 self = yonder_node_self(op->page);
 
-	return yonder_node_valid(yonder_fmt(task), task->page) &&
-	       task->page->flags & YONDER_NODE_FROZEN &&
+	return yonder_node_valid(yonder_fmt(op), op->page) &&
+	       op->page->flags & YONDER_NODE_FROZEN &&
 	       (yonder_ptr_same(self, ptr) || yonder_ptr_same(yonder_ptr_next_gen(self), ptr));
 }
 
-static void lock_reached(struct yonder_task *task)
+static void lock_reached(struct yonder_index_op *op)
 {
-	if (task->error && task->error != -ENOENT)
-		yonder_task_fail(task, task->error);
+	if (op->error && op->error != -ENOENT)
+		yonder_op_fail(op, op->error);
 	else
-		yonder_task_continue(task);
+		yonder_op_continue(op);
 }
 
 /* Lock and read a node by its pointer alone. If it cannot be found, drop the chore. */
-static void lock_by_ptr(struct yonder_task *task, u64 ptr, yonder_step then)
+static void lock_by_ptr(struct yonder_index_op *op, u64 ptr, yonder_step_fn then)
 {
-	int err = yonder_locate_node(yonder_tree_of(task), ptr, &task->target);
+	int err = yonder_locate_node(yonder_tree_of(op), ptr, &op->target);
 
-	task->walk.ptr = ptr;
-	task->walk.epoch = 0;
+	op->walk.ptr = ptr;
+	op->walk.epoch = 0;
 	if (!err)
-		yonder_lock_node(task, YONDER_LOCK_ALL, then);
+		yonder_lock_node(op, YONDER_LOCK_ALL, then);
 	else if (err == -EUCLEAN)
-		yonder_task_continue(task);
+		yonder_op_continue(op);
 	else
-		yonder_park(task, yonder_need_for(err, ptr), lock_reached);
+		yonder_op_park(op, yonder_need_for(err, ptr), lock_reached);
 }
 
-static void thawed(struct yonder_task *task)
+static void thawed(struct yonder_index_op *op)
 {
-	yonder_note(task, task->page, frozen_place(task), 0);
-	yonder_task_continue(task);
+	yonder_parent_prepare(op, op->page, frozen_place(op), 0);
+	yonder_op_continue(op);
 }
 
-static void thaw_locked(struct yonder_task *task)
+static void thaw_locked(struct yonder_index_op *op)
 {
-	u64 self = yonder_node_self(task->spare);
+	u64 self = yonder_node_self(op->spare);
 
-	if (!still_frozen(task, self) || yonder_node_self(task->page) != self) {
-		yonder_unlock(task, yonder_task_continue);
+	if (!still_frozen(op, self) || yonder_node_self(op->page) != self) {
+		yonder_unlock(op, yonder_op_continue);
 		return;
 	}
-	if (!buckets_valid(yonder_fmt(task), task->page)) {
-		yonder_task_corrupt(task, self, "a frozen leaf fails its checksum");
+	if (!buckets_valid(yonder_fmt(op), op->page)) {
+		yonder_op_corrupt(op, self, "a frozen leaf fails its checksum");
 		return;
 	}
 
 	/* As after a split: the leaf may lie wholly in another host's lease. */
 	self = yonder_ptr_next_gen(self) & ~YONDER_PTR_CONTESTED;
-	if (!task->page->level &&
-	    !yonder_leases_find(&yonder_tree_of(task)->leases, frozen_place(task), true))
+	if (!op->page->level &&
+	    !yonder_leases_find(&yonder_tree_of(op)->leases, frozen_place(op), true))
 		self |= YONDER_PTR_CONTESTED;
-	yonder_node_restamp(yonder_fmt(task), task->page, self, 0);
-	yonder_rewrite(task, task->page, thawed);
+	yonder_node_restamp(yonder_fmt(op), op->page, self, 0);
+	yonder_rewrite(op, op->page, thawed);
 }
 
-static void thaw(struct yonder_task *task)
+static void thaw(struct yonder_index_op *op)
 {
-	lock_by_ptr(task, yonder_node_self(task->spare), thaw_locked);
+	lock_by_ptr(op, yonder_node_self(op->spare), thaw_locked);
 }
 
-static void merge_over(struct yonder_task *task)
+static void merge_over(struct yonder_index_op *op)
 {
-	if (!node_alone(task->spare))
-		yonder_note(task, task->page, frozen_place(task), YONDER_NOTE_PURGE);
-	yonder_task_continue(task);
+	if (!node_alone(op->spare))
+		yonder_parent_prepare(op, op->page, frozen_place(op), YONDER_UPDATE_PURGE);
+	yonder_op_continue(op);
 }
 
-static void absorbed(struct yonder_task *task)
+static void absorbed(struct yonder_index_op *op)
 {
-	yonder_count(task, YONDER_STAT_MERGES);
-	yonder_node_free(task, yonder_node_self(task->spare));
-	yonder_merge_consider(task, task->page);
+	yonder_count(op, YONDER_STAT_MERGES);
+	yonder_node_free(op, yonder_node_self(op->spare));
+	yonder_merge_consider(op, op->page);
 	/* Two children that had different parents are siblings now. */
-	if (task->batch->tidier == task && task->page->level)
-		task->untidy |= BIT_ULL(task->page->level - 1);
-	merge_over(task);
+	if (op->batch->merger == op && op->page->level)
+		op->merge_levels |= BIT_ULL(op->page->level - 1);
+	merge_over(op);
 }
 
-static bool absorb_into_page(struct yonder_task *task)
+static bool absorb_into_page(struct yonder_index_op *op)
 {
-	const struct yonder_format *fmt = yonder_fmt(task);
-	u64 root = yonder_tree_of(task)->root;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	u64 root = yonder_tree_of(op)->root;
 
-	if (!node_alone(task->spare)) {
-		if (!join(task, task->batch->scratch))
+	if (!node_alone(op->spare)) {
+		if (!join(op, op->batch->scratch))
 			return false;
-		memcpy(task->page, task->batch->scratch, fmt->node_size);
+		memcpy(op->page, op->batch->scratch, fmt->node_size);
 		return true;
 	}
 
-	if (yonder_node_self(task->page) != root)
+	if (yonder_node_self(op->page) != root)
 		return false;
-	memcpy(task->page, task->spare, fmt->node_size);
-	yonder_node_restamp(fmt, task->page, root, 0);
+	memcpy(op->page, op->spare, fmt->node_size);
+	yonder_node_restamp(fmt, op->page, root, 0);
 	return true;
 }
 
-/* The pointer in task->page that decides the fate of the frozen node, or NULL. */
-static __le64 *deciding_ptr(struct yonder_task *task)
+/* The pointer in op->page that decides the fate of the frozen node, or NULL. */
+static __le64 *deciding_ptr(struct yonder_index_op *op)
 {
-	if (node_alone(task->spare))
-		return (__le64 *)&yonder_inner_entries(task->page)[0].child;
-	if (yonder_key_equal(yonder_node_fences(task->page).high, frozen_place(task).key))
-		return &task->page->right;
+	if (node_alone(op->spare))
+		return (__le64 *)&yonder_inner_entries(op->page)[0].child;
+	if (yonder_key_equal(yonder_node_fences(op->page).high, frozen_place(op).key))
+		return &op->page->right;
 	return NULL;
 }
 
-static void absorb_locked(struct yonder_task *task)
+static void absorb_locked(struct yonder_index_op *op)
 {
-	u64 self = yonder_ptr_identity(yonder_node_self(task->spare)), named;
+	u64 self = yonder_ptr_identity(yonder_node_self(op->spare)), named;
 	__le64 *ptr;
 
-	if (!yonder_walk_confirm(task))
+	if (!yonder_walk_confirm(op))
 		return;
 
-	ptr = deciding_ptr(task);
+	ptr = deciding_ptr(op);
 	named = ptr ? yonder_ptr_identity(le64_to_cpu(*ptr)) : 0;
 	if (named == yonder_ptr_next_gen(self)) {
-		yonder_unlock(task, thaw);
+		yonder_unlock(op, thaw);
 	} else if (!ptr || named != self) {
-		yonder_unlock(task, merge_over);
-	} else if (!buckets_valid(yonder_fmt(task), task->spare)) {
-		yonder_task_corrupt(task, self, "a frozen leaf fails its checksum");
-	} else if (absorb_into_page(task)) {
-		yonder_rewrite(task, task->page, absorbed);
+		yonder_unlock(op, merge_over);
+	} else if (!buckets_valid(yonder_fmt(op), op->spare)) {
+		yonder_op_corrupt(op, self, "a frozen leaf fails its checksum");
+	} else if (absorb_into_page(op)) {
+		yonder_rewrite(op, op->page, absorbed);
 	} else {
 		*ptr = cpu_to_le64(yonder_ptr_next_gen(self));
-		yonder_node_seal(yonder_fmt(task), task->page);
-		yonder_rewrite(task, task->page, thaw);
+		yonder_node_seal(yonder_fmt(op), op->page);
+		yonder_rewrite(op, op->page, thaw);
 	}
 }
 
-static void absorb_found(struct yonder_task *task)
+static void absorb_found(struct yonder_index_op *op)
 {
-	if (!task->walk.ptr)
-		yonder_task_continue(task);
-	else if (yonder_walk_target(task))
-		yonder_lock_node(task, yonder_lock_words(task->walk.goal), absorb_locked);
+	if (!op->walk.ptr)
+		yonder_op_continue(op);
+	else if (yonder_walk_target(op))
+		yonder_lock_node(op, yonder_lock_words(op->walk.goal), absorb_locked);
 }
 
-static void absorb(struct yonder_task *task)
+static void absorb(struct yonder_index_op *op)
 {
-	struct yonder_place place = frozen_place(task);
-	bool alone = node_alone(task->spare);
+	struct yonder_place place = frozen_place(op);
+	bool alone = node_alone(op->spare);
 
 	place.before = !alone;
-	task->resume = absorb;
-	yonder_walk(task, place, task->spare->level + alone, WALK_FLAGS, absorb_found);
+	op->resume = absorb;
+	yonder_walk(op, place, op->spare->level + alone, WALK_FLAGS, absorb_found);
 }
 
 /*
@@ -291,135 +291,135 @@ static void absorb(struct yonder_task *task)
  * record, or been fenced. Without that, the record might be replayed over
  * whatever comes to live at this address.
  */
-static void help_locked(struct yonder_task *task)
+static void help_locked(struct yonder_index_op *op)
 {
-	const struct yonder_node *node = task->page;
+	const struct yonder_node *node = op->page;
 
-	if (!still_frozen(task, task->walk.ptr)) {
-		yonder_unlock(task, yonder_task_continue);
+	if (!still_frozen(op, op->walk.ptr)) {
+		yonder_unlock(op, yonder_op_continue);
 	} else if (!node->low_len && (node->high_len || !node->level)) {
-		yonder_task_corrupt(task, task->walk.ptr, "the first node of a level is frozen");
+		yonder_op_corrupt(op, op->walk.ptr, "the first node of a level is frozen");
 	} else {
-		memcpy(task->spare, node, yonder_fmt(task)->node_size);
-		yonder_unlock(task, absorb);
+		memcpy(op->spare, node, yonder_fmt(op)->node_size);
+		yonder_unlock(op, absorb);
 	}
 }
 
-void yonder_merge_help(struct yonder_task *task, u64 ptr)
+void yonder_merge_help(struct yonder_index_op *op, u64 ptr)
 {
 	/* Whatever chore led here is dropped, and those who waited for it go on. */
-	yonder_task_dismiss(task, yonder_task_begin);
-	task->noting = YONDER_NOTE_NONE;
-	task->resume = yonder_task_continue;
-	lock_by_ptr(task, ptr, help_locked);
+	yonder_op_wake_waiters(op, yonder_op_begin);
+	op->update_state = YONDER_UPDATE_NONE;
+	op->resume = yonder_op_continue;
+	lock_by_ptr(op, ptr, help_locked);
 }
 
 /* Starting a merge */
 
-static void freeze_locked(struct yonder_task *task)
+static void freeze_locked(struct yonder_index_op *op)
 {
-	const struct yonder_format *fmt = yonder_fmt(task);
-	struct yonder_walk *walk = &task->walk;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	struct yonder_walk *walk = &op->walk;
 
-	if (!yonder_walk_confirm(task))
+	if (!yonder_walk_confirm(op))
 		return;
 	if (!yonder_key_equal(walk->fences.low, walk->place.key) ||
-	    (!walk->place.key.len && !node_alone(task->page)) ||
-	    walk->ptr == yonder_tree_of(task)->root) {
-		yonder_unlock(task, yonder_task_continue);
+	    (!walk->place.key.len && !node_alone(op->page)) ||
+	    walk->ptr == yonder_tree_of(op)->root) {
+		yonder_unlock(op, yonder_op_continue);
 		return;
 	}
-	memcpy(task->spare, task->page, fmt->node_size);
-	yonder_node_restamp(fmt, task->spare, walk->ptr, YONDER_NODE_FROZEN);
-	yonder_rewrite(task, task->spare, absorb);
+	memcpy(op->spare, op->page, fmt->node_size);
+	yonder_node_restamp(fmt, op->spare, walk->ptr, YONDER_NODE_FROZEN);
+	yonder_rewrite(op, op->spare, absorb);
 }
 
-static void freeze_found(struct yonder_task *task)
+static void freeze_found(struct yonder_index_op *op)
 {
-	if (!task->walk.ptr)
-		yonder_task_continue(task);
-	else if (yonder_walk_target(task))
-		yonder_lock_node(task, yonder_lock_words(task->walk.goal), freeze_locked);
+	if (!op->walk.ptr)
+		yonder_op_continue(op);
+	else if (yonder_walk_target(op))
+		yonder_lock_node(op, yonder_lock_words(op->walk.goal), freeze_locked);
 }
 
-static void freeze(struct yonder_task *task, struct yonder_key low)
+static void freeze(struct yonder_index_op *op, struct yonder_key low)
 {
-	yonder_keybuf_set(&task->note.key, low);
-	yonder_walk(task, (struct yonder_place){ yonder_keybuf_get(&task->note.key) },
-		    task->tidy_level, WALK_FLAGS, freeze_found);
+	yonder_keybuf_set(&op->update.key, low);
+	yonder_walk(op, (struct yonder_place){ yonder_keybuf_get(&op->update.key) },
+		    op->merge_level, WALK_FLAGS, freeze_found);
 }
 
-static bool tidy_is(struct yonder_task *task, const struct yonder_node *node, u64 ptr)
+static bool candidate_is(struct yonder_index_op *op, const struct yonder_node *node, u64 ptr)
 {
-	return yonder_node_valid(yonder_fmt(task), node) && node->level == task->tidy_level &&
+	return yonder_node_valid(yonder_fmt(op), node) && node->level == op->merge_level &&
 	       yonder_ptr_same(yonder_node_self(node), ptr) &&
-	       buckets_valid(yonder_fmt(task), node);
+	       buckets_valid(yonder_fmt(op), node);
 }
 
-static bool tidy_worth_it(struct yonder_task *task)
+static bool merge_worth_it(struct yonder_index_op *op)
 {
-	const struct yonder_format *fmt = yonder_fmt(task);
-	u32 left = node_used(fmt, task->page), right = node_used(fmt, task->spare);
-	u32 most = fmt->node_size * (task->tidy_level ? INNER_MERGED : LEAF_MERGED) / 100;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	u32 left = node_used(fmt, op->page), right = node_used(fmt, op->spare);
+	u32 most = fmt->node_size * (op->merge_level ? INNER_MERGED : LEAF_MERGED) / 100;
 
-	return (!left || !right || left + right <= most) && join(task, NULL);
+	return (!left || !right || left + right <= most) && join(op, NULL);
 }
 
-static void tidy_read_pair(struct yonder_task *task);
+static void merge_read_pair(struct yonder_index_op *op);
 
 /* Unlocked, so only a guess; but freezing for nothing is costly. */
-static void tidy_compare(struct yonder_task *task)
+static void merge_compare(struct yonder_index_op *op)
 {
-	const struct yonder_node *left = task->page, *right = task->spare;
-	u64 *pair = task->trio + !task->trio[0];
+	const struct yonder_node *left = op->page, *right = op->spare;
+	u64 *pair = op->merge_nodes + !op->merge_nodes[0];
 
-	if (!tidy_is(task, left, pair[0]) || !tidy_is(task, right, pair[1]) ||
+	if (!candidate_is(op, left, pair[0]) || !candidate_is(op, right, pair[1]) ||
 	    !yonder_ptr_same(yonder_node_right(left), pair[1]) ||
 	    !yonder_key_equal(yonder_node_fences(left).high, yonder_node_fences(right).low)) {
-		if (!yonder_walk_refresh(task))
-			yonder_task_continue(task);
+		if (!yonder_walk_refresh(op))
+			yonder_op_continue(op);
 	} else if (left->flags || right->flags) {
-		if (!yonder_walk_refresh(task))
-			yonder_merge_help(task, pair[!left->flags]);
-	} else if (!node_thin(yonder_fmt(task), task->trio[0] ? right : left)) {
-		yonder_task_continue(task);
-	} else if (tidy_worth_it(task)) {
-		freeze(task, yonder_node_fences(right).low);
+		if (!yonder_walk_refresh(op))
+			yonder_merge_help(op, pair[!left->flags]);
+	} else if (!node_thin(yonder_fmt(op), op->merge_nodes[0] ? right : left)) {
+		yonder_op_continue(op);
+	} else if (merge_worth_it(op)) {
+		freeze(op, yonder_node_fences(right).low);
 	} else {
-		task->trio[task->trio[0] ? 0 : 2] = 0;
-		tidy_read_pair(task);
+		op->merge_nodes[op->merge_nodes[0] ? 0 : 2] = 0;
+		merge_read_pair(op);
 	}
 }
 
 /* First the node with its left sibling, then with its right. */
-static void tidy_read_pair(struct yonder_task *task)
+static void merge_read_pair(struct yonder_index_op *op)
 {
-	struct yonder_node *bufs[] = { task->page, task->spare };
-	u64 *pair = task->trio + !task->trio[0];
+	struct yonder_node *bufs[] = { op->page, op->spare };
+	u64 *pair = op->merge_nodes + !op->merge_nodes[0];
 	struct yonder_target targets[2];
 	u32 i;
 
 	for (i = 0; i < 2; i++) {
-		int err = pair[i] ? yonder_locate_node(yonder_tree_of(task), pair[i], &targets[i]) :
+		int err = pair[i] ? yonder_locate_node(yonder_tree_of(op), pair[i], &targets[i]) :
 				    -EUCLEAN;
 
 		if (err == -ENOENT) {
-			yonder_stall(task, yonder_need_for(err, pair[i]));
+			yonder_op_stall(op, yonder_need_for(err, pair[i]));
 			return;
 		}
 		if (err) {
-			yonder_task_continue(task);
+			yonder_op_continue(op);
 			return;
 		}
 	}
 	for (i = 0; i < 2; i++)
-		yonder_emit_read(task, yonder_io(task), &targets[i], yonder_read_lane(&targets[i]),
-				 0, bufs[i], yonder_fmt(task)->node_size);
-	yonder_await(task, tidy_compare);
+		yonder_emit_read(op, yonder_io_take(op), &targets[i], yonder_read_lane(&targets[i]),
+				 0, bufs[i], yonder_fmt(op)->node_size);
+	yonder_await(op, merge_compare);
 }
 
 /* Child @i of the parent, unless there is none or it would take another lease. */
-static u64 tidy_sibling(const struct yonder_walk *walk, u32 i)
+static u64 merge_sibling(const struct yonder_walk *walk, u32 i)
 {
 	struct yonder_fences fences;
 
@@ -431,75 +431,75 @@ static u64 tidy_sibling(const struct yonder_walk *walk, u32 i)
 	return yonder_inner_child(walk->parent, i);
 }
 
-static void tidy_found(struct yonder_task *task)
+static void merge_found(struct yonder_index_op *op)
 {
-	const struct yonder_walk *walk = &task->walk;
+	const struct yonder_walk *walk = &op->walk;
 
 	if (!walk->ptr || !walk->parent) {
-		yonder_task_continue(task);
+		yonder_op_continue(op);
 	} else if (yonder_inner_count(walk->parent) > 1) {
-		task->trio[0] = tidy_sibling(walk, walk->slot - 1);
-		task->trio[1] = walk->ptr;
-		task->trio[2] = tidy_sibling(walk, walk->slot + 1);
-		tidy_read_pair(task);
-	} else if (yonder_node_self(walk->parent) != yonder_tree_of(task)->root) {
-		task->untidy |= BIT_ULL(walk->goal + 1);
-		yonder_task_continue(task);
+		op->merge_nodes[0] = merge_sibling(walk, walk->slot - 1);
+		op->merge_nodes[1] = walk->ptr;
+		op->merge_nodes[2] = merge_sibling(walk, walk->slot + 1);
+		merge_read_pair(op);
+	} else if (yonder_node_self(walk->parent) != yonder_tree_of(op)->root) {
+		op->merge_levels |= BIT_ULL(walk->goal + 1);
+		yonder_op_continue(op);
 	} else if (walk->goal) {
-		freeze(task, walk->fences.low);
+		freeze(op, walk->fences.low);
 	} else {
-		yonder_task_continue(task);
+		yonder_op_continue(op);
 	}
 }
 
-static void tidy_walk(struct yonder_task *task)
+static void merge_walk(struct yonder_index_op *op)
 {
-	task->resume = tidy_walk;
-	yonder_walk(task, (struct yonder_place){ yonder_req_key(&task->req) }, task->tidy_level,
-		    WALK_FLAGS, tidy_found);
+	op->resume = merge_walk;
+	yonder_walk(op, (struct yonder_place){ yonder_req_key(&op->req) }, op->merge_level,
+		    WALK_FLAGS, merge_found);
 }
 
 /* Neighbours that freeze at once get in each other's way, so a batch takes turns. */
-static void tidy_wait(struct yonder_task *task)
+static void merge_wait(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
-	struct yonder_task *other;
+	struct yonder_batch *batch = op->batch;
+	struct yonder_index_op *other;
 
-	list_for_each_entry(other, &batch->untidy, node) {
-		if (other->walk.ptr == task->walk.ptr) {
-			task->untidy = 0;
-			yonder_task_continue(task);
+	list_for_each_entry(other, &batch->merge_queue, node) {
+		if (other->walk.ptr == op->walk.ptr) {
+			op->merge_levels = 0;
+			yonder_op_continue(op);
 			return;
 		}
 	}
-	list_add_tail(&task->node, &batch->untidy);
+	list_add_tail(&op->node, &batch->merge_queue);
 }
 
-void yonder_merge_tidy(struct yonder_task *task)
+void yonder_merge_begin(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	if (batch->tidier && batch->tidier != task) {
-		tidy_wait(task);
+	if (batch->merger && batch->merger != op) {
+		merge_wait(op);
 		return;
 	}
-	batch->tidier = task;
+	batch->merger = op;
 	if (batch->now >= batch->deadline) {
-		yonder_task_fail(task, -ETIMEDOUT);
+		yonder_op_fail(op, -ETIMEDOUT);
 		return;
 	}
-	task->tidy_level = __ffs64(task->untidy);
-	task->untidy &= task->untidy - 1;
-	tidy_walk(task);
+	op->merge_level = __ffs64(op->merge_levels);
+	op->merge_levels &= op->merge_levels - 1;
+	merge_walk(op);
 }
 
-void yonder_merge_yield(struct yonder_task *task)
+void yonder_merge_yield(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	batch->tidier = list_first_entry_or_null(&batch->untidy, struct yonder_task, node);
-	if (batch->tidier) {
-		list_del(&batch->tidier->node);
-		yonder_next(batch->tidier, yonder_merge_tidy);
+	batch->merger = list_first_entry_or_null(&batch->merge_queue, struct yonder_index_op, node);
+	if (batch->merger) {
+		list_del(&batch->merger->node);
+		yonder_op_next(batch->merger, yonder_merge_begin);
 	}
 }

@@ -9,35 +9,35 @@
 #include "index/engine/op.h"
 
 struct edit {
-	const struct yonder_note *note;
+	const struct yonder_parent_update *update;
 	struct yonder_fences fences;
 	struct yonder_child *children;
 	u32 nr;
 	bool changed;
 };
 
-void yonder_note(struct yonder_task *task, const struct yonder_node *node,
-		 struct yonder_place place, u32 flags)
+void yonder_parent_prepare(struct yonder_index_op *op, const struct yonder_node *node,
+			   struct yonder_place place, u32 flags)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
-	struct yonder_note *note = &task->note;
+	struct yonder_parent_update *update = &op->update;
 
-	note->self = yonder_node_self(node);
-	note->right = yonder_node_right(node);
-	note->level = node->level + 1;
-	note->flags = flags;
-	note->nr_more = 0;
-	note->before = place.before;
-	yonder_keybuf_set(&note->key, place.key);
-	yonder_keybuf_set(&note->low, fences.low);
-	yonder_keybuf_set(&note->high, fences.high);
-	task->noting = YONDER_NOTE_PENDING;
+	update->self = yonder_node_self(node);
+	update->right = yonder_node_right(node);
+	update->level = node->level + 1;
+	update->flags = flags;
+	update->nr_more = 0;
+	update->before = place.before;
+	yonder_keybuf_set(&update->key, place.key);
+	yonder_keybuf_set(&update->low, fences.low);
+	yonder_keybuf_set(&update->high, fences.high);
+	op->update_state = YONDER_UPDATE_PENDING;
 }
 
 static void edit_purge(struct edit *edit)
 {
 	struct yonder_fences node = {
-		yonder_keybuf_get(&edit->note->low), yonder_keybuf_get(&edit->note->high)
+		yonder_keybuf_get(&edit->update->low), yonder_keybuf_get(&edit->update->high)
 	};
 	u32 kept = 0, i;
 
@@ -68,7 +68,7 @@ static void edit_set(struct edit *edit, struct yonder_key key, u64 ptr, bool sha
 		/* The entry for the first node of a level is no hint: nothing else leads there. */
 		if (child->ptr == ptr || (yonder_ptr_same(child->ptr, ptr) ? !shaped : !key.len))
 			return;
-	} else if (edit->note->flags & YONDER_NOTE_INSERT) {
+	} else if (edit->update->flags & YONDER_UPDATE_INSERT) {
 		memmove(child + 1, child, (end - child) * sizeof(*child));
 		child->key = key;
 		edit->nr++;
@@ -81,55 +81,55 @@ static void edit_set(struct edit *edit, struct yonder_key key, u64 ptr, bool sha
 
 static void edit_apply(struct edit *edit)
 {
-	const struct yonder_note *note = edit->note;
+	const struct yonder_parent_update *update = edit->update;
 	u32 i;
 
-	if (note->flags & YONDER_NOTE_PURGE)
+	if (update->flags & YONDER_UPDATE_PURGE)
 		edit_purge(edit);
-	edit_set(edit, yonder_keybuf_get(&note->low), note->self, true);
-	if (note->right)
-		edit_set(edit, yonder_keybuf_get(&note->high), note->right,
-			 note->right & YONDER_PTR_SHAPE);
-	for (i = 0; i < note->nr_more; i++)
-		edit_set(edit, note->more[i].key, note->more[i].ptr, true);
+	edit_set(edit, yonder_keybuf_get(&update->low), update->self, true);
+	if (update->right)
+		edit_set(edit, yonder_keybuf_get(&update->high), update->right,
+			 update->right & YONDER_PTR_SHAPE);
+	for (i = 0; i < update->nr_more; i++)
+		edit_set(edit, update->more[i].key, update->more[i].ptr, true);
 }
 
-static void posted(struct yonder_task *task)
+static void update_done(struct yonder_index_op *op)
 {
-	task->noting = YONDER_NOTE_NONE;
-	yonder_task_continue(task);
+	op->update_state = YONDER_UPDATE_NONE;
+	yonder_op_continue(op);
 }
 
 /* The root never moves: its halves go to two new nodes, and it gains a level. */
-static void root_halves_published(struct yonder_task *task)
+static void root_halves_published(struct yonder_index_op *op)
 {
 	struct yonder_child children[] = {
-		{ .ptr = task->born[1] },
-		{ .ptr = task->born[0], .key = yonder_node_fences(task->spare).low },
+		{ .ptr = op->new_nodes[1] },
+		{ .ptr = op->new_nodes[0], .key = yonder_node_fences(op->spare).low },
 	};
 	struct yonder_header header = {
-		.self = yonder_tree_of(task)->root,
-		.level = task->spare->level + 1,
+		.self = yonder_tree_of(op)->root,
+		.level = op->spare->level + 1,
 	};
 
-	task->born[0] = 0;
-	task->born[1] = 0;
-	yonder_count(task, YONDER_STAT_SPLITS);
-	yonder_inner_build(yonder_fmt(task), task->page, &header, children, ARRAY_SIZE(children));
-	yonder_rewrite(task, task->page, posted);
+	op->new_nodes[0] = 0;
+	op->new_nodes[1] = 0;
+	yonder_count(op, YONDER_STAT_SPLITS);
+	yonder_inner_build(yonder_fmt(op), op->page, &header, children, ARRAY_SIZE(children));
+	yonder_rewrite(op, op->page, update_done);
 }
 
-static void root_publish_halves(struct yonder_task *task)
+static void root_publish_halves(struct yonder_index_op *op)
 {
 	struct yonder_target target;
 
-	if (yonder_locate_node(yonder_tree_of(task), task->born[1], &target) ||
-	    !yonder_publish(task, task->spare)) {
-		yonder_task_corrupt(task, task->born[0], "free space outside its segment");
+	if (yonder_locate_node(yonder_tree_of(op), op->new_nodes[1], &target) ||
+	    !yonder_node_publish(op, op->spare)) {
+		yonder_op_corrupt(op, op->new_nodes[0], "free space outside its segment");
 		return;
 	}
-	yonder_publish(task, task->page);
-	yonder_await(task, root_halves_published);
+	yonder_node_publish(op, op->page);
+	yonder_await(op, root_halves_published);
 }
 
 static u32 inner_split_point(const struct edit *edit)
@@ -146,81 +146,81 @@ static u32 inner_split_point(const struct edit *edit)
 	return i;
 }
 
-static void post_split(struct yonder_task *task, const struct edit *edit)
+static void update_split(struct yonder_index_op *op, const struct edit *edit)
 {
-	struct yonder_node *scratch = (struct yonder_node *)task->batch->scratch;
-	struct yonder_header left = yonder_node_header(task->page), right = left;
-	bool root = left.self == yonder_tree_of(task)->root;
-	const struct yonder_format *fmt = yonder_fmt(task);
+	struct yonder_node *scratch = (struct yonder_node *)op->batch->scratch;
+	struct yonder_header left = yonder_node_header(op->page), right = left;
+	bool root = left.self == yonder_tree_of(op)->root;
+	const struct yonder_format *fmt = yonder_fmt(op);
 	u32 cut = inner_split_point(edit), rest = edit->nr - cut;
 
-	if (!yonder_node_alloc(task, 0) || (root && !yonder_node_alloc(task, 1))) {
+	if (!yonder_node_alloc(op, 0) || (root && !yonder_node_alloc(op, 1))) {
 		/* One may be all that the pool has left, so ask for no more. */
-		yonder_unlock(task, task->born[0] ? posted : yonder_stall_for_nodes);
+		yonder_unlock(op, op->new_nodes[0] ? update_done : yonder_stall_for_nodes);
 		return;
 	}
 
-	right.self = task->born[0];
+	right.self = op->new_nodes[0];
 	right.fences.low = edit->children[cut].key;
-	left.self = root ? task->born[1] : left.self;
+	left.self = root ? op->new_nodes[1] : left.self;
 	left.right = right.self;
 	left.fences.high = right.fences.low;
 	if (left.level == YONDER_LEVEL_MAX ||
 	    yonder_inner_size(&left.fences, edit->children, cut) > fmt->node_size ||
 	    yonder_inner_size(&right.fences, edit->children + cut, rest) > fmt->node_size) {
-		yonder_unlock(task, posted);
+		yonder_unlock(op, update_done);
 		return;
 	}
 
-	yonder_inner_build(fmt, task->spare, &right, edit->children + cut, rest);
+	yonder_inner_build(fmt, op->spare, &right, edit->children + cut, rest);
 	yonder_inner_build(fmt, scratch, &left, edit->children, cut);
-	memcpy(task->page, scratch, fmt->node_size);
+	memcpy(op->page, scratch, fmt->node_size);
 	if (root)
-		root_publish_halves(task);
+		root_publish_halves(op);
 	else
-		yonder_split_commit(task);
+		yonder_split_commit(op);
 }
 
-static void post_locked(struct yonder_task *task)
+static void update_locked(struct yonder_index_op *op)
 {
-	const struct yonder_format *fmt = yonder_fmt(task);
-	struct edit edit = { .note = &task->note, .children = task->batch->children };
+	const struct yonder_format *fmt = yonder_fmt(op);
+	struct edit edit = { .update = &op->update, .children = op->batch->children };
 	struct yonder_header header;
 
-	if (!yonder_walk_confirm(task))
+	if (!yonder_walk_confirm(op))
 		return;
 
-	header = yonder_node_header(task->page);
+	header = yonder_node_header(op->page);
 	edit.fences = header.fences;
-	edit.nr = yonder_inner_unpack(task->page, edit.children, 0);
+	edit.nr = yonder_inner_unpack(op->page, edit.children, 0);
 	edit_apply(&edit);
 
 	if (!edit.changed) {
-		yonder_keep_inner(task, task->page, yonder_ticket(task));
-		yonder_unlock(task, posted);
+		yonder_inner_cache_store(op, op->page, yonder_op_stamp(op));
+		yonder_unlock(op, update_done);
 	} else if (yonder_inner_size(&header.fences, edit.children, edit.nr) > fmt->node_size) {
-		post_split(task, &edit);
+		update_split(op, &edit);
 	} else {
-		yonder_inner_build(fmt, task->spare, &header, edit.children, edit.nr);
-		yonder_merge_consider(task, task->spare);
-		yonder_rewrite(task, task->spare, posted);
+		yonder_inner_build(fmt, op->spare, &header, edit.children, edit.nr);
+		yonder_merge_consider(op, op->spare);
+		yonder_rewrite(op, op->spare, update_done);
 	}
 }
 
-static void post_found(struct yonder_task *task)
+static void update_found(struct yonder_index_op *op)
 {
-	if (!task->walk.ptr)
-		posted(task);
-	else if (yonder_walk_target(task))
-		yonder_lock_node(task, yonder_lock_words(task->walk.goal), post_locked);
+	if (!op->walk.ptr)
+		update_done(op);
+	else if (yonder_walk_target(op))
+		yonder_lock_node(op, yonder_lock_words(op->walk.goal), update_locked);
 }
 
-void yonder_note_post(struct yonder_task *task)
+void yonder_parent_update(struct yonder_index_op *op)
 {
-	struct yonder_place place = { yonder_keybuf_get(&task->note.key), task->note.before };
+	struct yonder_place place = { yonder_keybuf_get(&op->update.key), op->update.before };
 
-	task->noting = YONDER_NOTE_POSTING;
-	task->resume = yonder_note_post;
-	yonder_walk(task, place, task->note.level, YONDER_WALK_WRITE | YONDER_WALK_CHORE,
-		    post_found);
+	op->update_state = YONDER_UPDATE_RUNNING;
+	op->resume = yonder_parent_update;
+	yonder_walk(op, place, op->update.level, YONDER_WALK_WRITE | YONDER_WALK_NO_REPAIR,
+		    update_found);
 }

@@ -10,43 +10,43 @@
 
 #include "index/engine/op.h"
 
-static void extent_free(struct yonder_task *task, struct yonder_extent extent)
+static void extent_free(struct yonder_index_op *op, struct yonder_extent extent)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
 	batch->freed[batch->nr_freed++] = extent;
 }
 
-bool yonder_node_alloc(struct yonder_task *task, u32 nr)
+bool yonder_node_alloc(struct yonder_index_op *op, u32 nr)
 {
-	struct yonder_tree *tree = yonder_tree_of(task);
+	struct yonder_tree *tree = yonder_tree_of(op);
 	struct yonder_extent extent = { .len = tree->fmt.node_size, .space = YONDER_SPACE_NODES };
 
-	if (task->born[nr])
+	if (op->new_nodes[nr])
 		return true;
 	if (!yonder_space_take(tree->object, &extent))
 		return false;
-	task->born[nr] = yonder_ptr_make(&tree->fmt, extent.segment, extent.offset,
-					 get_random_u32());
+	op->new_nodes[nr] = yonder_ptr_make(&tree->fmt, extent.segment, extent.offset,
+					    get_random_u32());
 	return true;
 }
 
-void yonder_node_free(struct yonder_task *task, u64 ptr)
+void yonder_node_free(struct yonder_index_op *op, u64 ptr)
 {
-	extent_free(task, (struct yonder_extent){
+	extent_free(op, (struct yonder_extent){
 		.segment = yonder_ptr_segment(ptr),
-		.offset = yonder_ptr_offset(yonder_fmt(task), ptr),
-		.len = yonder_fmt(task)->node_size,
+		.offset = yonder_ptr_offset(yonder_fmt(op), ptr),
+		.len = yonder_fmt(op)->node_size,
 		.space = YONDER_SPACE_NODES,
 	});
 }
 
-void yonder_stall_for_nodes(struct yonder_task *task)
+void yonder_stall_for_nodes(struct yonder_index_op *op)
 {
-	yonder_stall(task, (struct yonder_need){
+	yonder_op_stall(op, (struct yonder_need){
 		.kind = YONDER_NEED_SPACE,
 		.space = YONDER_SPACE_NODES,
-		.what = yonder_fmt(task)->node_size,
+		.what = yonder_fmt(op)->node_size,
 	});
 }
 
@@ -60,33 +60,33 @@ static struct yonder_extent far_extent(const struct yonder_far_value *far)
 	};
 }
 
-void yonder_value_free(struct yonder_task *task, struct yonder_far_value *far)
+void yonder_value_free(struct yonder_index_op *op, struct yonder_far_value *far)
 {
 	if (far->ptr)
-		extent_free(task, far_extent(far));
+		extent_free(op, far_extent(far));
 	far->ptr = 0;
 }
 
-void yonder_space_release(struct yonder_task *task)
+void yonder_space_release(struct yonder_index_op *op)
 {
 	u32 i;
 
-	yonder_value_free(task, &task->stored);
-	for (i = 0; i < ARRAY_SIZE(task->born); i++) {
-		if (task->born[i])
-			yonder_node_free(task, task->born[i]);
-		task->born[i] = 0;
+	yonder_value_free(op, &op->new_value);
+	for (i = 0; i < ARRAY_SIZE(op->new_nodes); i++) {
+		if (op->new_nodes[i])
+			yonder_node_free(op, op->new_nodes[i]);
+		op->new_nodes[i] = 0;
 	}
 }
 
-bool yonder_value_alloc(struct yonder_task *task, struct yonder_far_value *far, const void *value,
+bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far, const void *value,
 			u32 len)
 {
 	struct yonder_extent extent = {
 		.len = yonder_space_round(len),
 		.space = YONDER_SPACE_VALUES,
 	};
-	struct yonder_tree *tree = yonder_tree_of(task);
+	struct yonder_tree *tree = yonder_tree_of(op);
 	u64 ptr;
 
 	if (!yonder_space_take(tree->object, &extent))
@@ -102,85 +102,85 @@ bool yonder_value_alloc(struct yonder_task *task, struct yonder_far_value *far, 
 	return true;
 }
 
-int yonder_value_locate(struct yonder_task *task, const struct yonder_far_value *far,
+int yonder_value_locate(struct yonder_index_op *op, const struct yonder_far_value *far,
 			struct yonder_target *target)
 {
 	struct yonder_extent extent = far_extent(far);
 
-	return yonder_locate(yonder_tree_of(task), &extent, target);
+	return yonder_locate(yonder_tree_of(op), &extent, target);
 }
 
-void yonder_value_store(struct yonder_task *task, yonder_step then)
+void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 {
-	struct yonder_req *req = &task->req;
+	struct yonder_req *req = &op->req;
 	struct yonder_far_value far;
 	struct yonder_target target;
 
-	if (!yonder_value_alloc(task, &far, req->value, req->value_len)) {
-		yonder_stall(task, (struct yonder_need){
+	if (!yonder_value_alloc(op, &far, req->value, req->value_len)) {
+		yonder_op_stall(op, (struct yonder_need){
 			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_space_round(req->value_len)
 		});
 		return;
 	}
-	if (yonder_value_locate(task, &far, &target)) {
-		yonder_task_corrupt(task, le64_to_cpu(far.ptr), "free space outside its segment");
+	if (yonder_value_locate(op, &far, &target)) {
+		yonder_op_corrupt(op, le64_to_cpu(far.ptr), "free space outside its segment");
 		return;
 	}
 
-	task->stored = far;
-	yonder_emit_birth(task, &target, req->value, req->value_len);
-	yonder_await(task, then);
+	op->new_value = far;
+	yonder_emit_flushed(op, &target, req->value, req->value_len);
+	yonder_await(op, then);
 }
 
-int yonder_value_read(struct yonder_task *task, struct yonder_wr *io,
+int yonder_value_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_far_value *far, void *buf)
 {
 	struct yonder_target target;
 	int err;
 
-	err = yonder_value_locate(task, far, &target);
+	err = yonder_value_locate(op, far, &target);
 	if (!err)
-		yonder_emit_read(task, io, &target, yonder_link_lane(target.link), 0, buf,
+		yonder_emit_read(op, io, &target, yonder_link_lane(target.link), 0, buf,
 				 le32_to_cpu(far->len));
 	return err;
 }
 
-bool yonder_value_intact(struct yonder_task *task, const struct yonder_far_value *far,
+bool yonder_value_intact(struct yonder_index_op *op, const struct yonder_far_value *far,
 			 const void *buf)
 {
 	return le64_to_cpu(far->sum) ==
-	       yonder_far_sum(yonder_fmt(task), le64_to_cpu(far->ptr), buf, le32_to_cpu(far->len));
+	       yonder_far_sum(yonder_fmt(op), le64_to_cpu(far->ptr), buf, le32_to_cpu(far->len));
 }
 
 /* A value that its bucket names both before and after a miss was never freed. */
-static void value_gone(struct yonder_task *task, u64 ptr)
+static void value_gone(struct yonder_index_op *op, u64 ptr)
 {
-	if (task->suspect == ptr) {
-		yonder_task_corrupt(task, ptr, "a value does not match its checksum");
-	} else if (yonder_task_retry(task)) {
-		task->suspect = ptr;
-		yonder_next(task, yonder_task_begin);
+	if (op->bad_value == ptr) {
+		yonder_op_corrupt(op, ptr, "a value does not match its checksum");
+	} else if (yonder_op_retry(op)) {
+		op->bad_value = ptr;
+		yonder_op_next(op, yonder_op_begin);
 	}
 }
 
-static void value_reached(struct yonder_task *task)
+static void value_reached(struct yonder_index_op *op)
 {
-	if (task->error == -ENOENT)
-		value_gone(task, task->stamp);
-	else if (task->error)
-		yonder_task_fail(task, task->error);
+	if (op->error == -ENOENT)
+		value_gone(op, op->stamp);
+	else if (op->error)
+		yonder_op_fail(op, op->error);
 	else
-		yonder_task_begin(task);
+		yonder_op_begin(op);
 }
 
-void yonder_value_missed(struct yonder_task *task, int err)
+void yonder_value_missed(struct yonder_index_op *op, int err)
 {
-	u64 ptr = le64_to_cpu(task->seen.ptr);
+	u64 ptr = le64_to_cpu(op->read_value.ptr);
 
-	task->seen.ptr = 0;
-	task->stamp = ptr;
+	op->read_value.ptr = 0;
+	op->stamp = ptr;
 	if (err == -EUCLEAN)
-		value_gone(task, ptr);
+		value_gone(op, ptr);
 	else
-		yonder_park(task, yonder_need_for(err, ptr), value_reached);
+		yonder_op_park(op, yonder_need_for(err, ptr), value_reached);
 }

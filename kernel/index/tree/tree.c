@@ -123,7 +123,7 @@ static int format_node(struct yonder_object *object, const struct yonder_format 
 	struct yonder_header header = { .level = !!child };
 	struct yonder_child entry = { .ptr = child };
 	u64 deadline = yonder_io_deadline();
-	struct yonder_run none = {};
+	struct yonder_item_range none = {};
 	struct yonder_link *home;
 	int err;
 

@@ -26,7 +26,7 @@ enum yonder_feature {
 	YONDER_USE_ALL		= (1 << 4) - 1,
 };
 
-enum yonder_offload_policy {
+enum yonder_offload_mode {
 	YONDER_OFFLOAD_AUTO,
 	YONDER_OFFLOAD_NEVER,
 	YONDER_OFFLOAD_ALWAYS,
@@ -74,7 +74,7 @@ struct yonder_req {
 	u8 opcode;
 	u8 flags;
 	bool more;
-	bool settled;		/* by the write-back buffer */
+	bool buffered;		/* by the write-back buffer */
 	int status;
 	u32 key_len;
 	u32 value_len;
@@ -112,7 +112,7 @@ void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
 
 /*
  * Run until every request has its status. Returns zero, or -EINTR on a fatal
- * signal, and then another task must call it again to finish.
+ * signal, and then another thread must call it again to finish.
  */
 int yonder_batch_run(struct yonder_batch *batch);
 

@@ -11,7 +11,7 @@
  *     the key sends the walk right. A dead one sends it on a detour, to the node
  *     left of its low fence. A frozen one has it finish that merge.
  *
- * In the second case it leaves a note, for the task to correct the parent.
+ * In the second case it leaves a note, for the operation to correct the parent.
  */
 #include "index/engine/op.h"
 
@@ -20,12 +20,12 @@
 
 #define TORN_TRIES	2
 
-static void walk_visit(struct yonder_task *task, const struct yonder_node *node);
-static void walk_recover(struct yonder_task *task);
+static void walk_visit(struct yonder_index_op *op, const struct yonder_node *node);
+static void walk_recover(struct yonder_index_op *op);
 
 u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yonder_fences *fences)
 {
-	const struct yonder_held *lease = walk->lease;
+	const struct yonder_held_lease *lease = walk->lease;
 
 	if (lease->mode == YONDER_LEASE_SHARED || ptr & YONDER_PTR_CONTESTED ||
 	    ((lease->from.len || lease->to.len) && !yonder_held_covers(lease, fences)))
@@ -33,33 +33,33 @@ u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yond
 	return lease->epoch;
 }
 
-static void walk_settle(struct yonder_task *task)
+static void walk_set_leaf(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
 	if (walk->goal)
 		return;
-	yonder_layout_init(&walk->layout, yonder_fmt(task), walk->ptr, &walk->fences);
+	yonder_leaf_layout_init(&walk->layout, yonder_fmt(op), walk->ptr, &walk->fences);
 	walk->epoch = yonder_walk_epoch(walk, walk->ptr, &walk->fences);
 	walk->last_leaf = !walk->fences.high.len;
 	walk->exclusive = walk->epoch && walk->lease->mode == YONDER_LEASE_EXCLUSIVE;
 }
 
-static void walk_settle_on(struct yonder_task *task, const struct yonder_node *node)
+static void walk_set_node(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	task->walk.ptr = yonder_node_self(node);
-	task->walk.fences = yonder_node_fences(node);
-	task->walk.parent = NULL;
-	walk_settle(task);
+	op->walk.ptr = yonder_node_self(node);
+	op->walk.fences = yonder_node_fences(node);
+	op->walk.parent = NULL;
+	walk_set_leaf(op);
 }
 
-static const struct yonder_node *walk_cached(struct yonder_task *task)
+static const struct yonder_node *walk_cached(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 	const struct yonder_node *node;
 	u64 stamp;
 
-	node = walk->level ? yonder_kept_inner(task, walk->ptr, &stamp) : NULL;
+	node = walk->level ? yonder_inner_cache_lookup(op, walk->ptr, &stamp) : NULL;
 	if (!node || (node->level <= walk->fresh && stamp < walk->since))
 		return NULL;
 	if (walk->level != ROOT && node->level != walk->level)
@@ -67,20 +67,20 @@ static const struct yonder_node *walk_cached(struct yonder_task *task)
 	if (walk->by_right && !yonder_key_equal(yonder_node_fences(node).low, walk->fences.low))
 		return NULL;
 
-	yonder_count(task, YONDER_STAT_INNER_HITS);
+	yonder_count(op, YONDER_STAT_INNER_HITS);
 	return node;
 }
 
-static void walk_fetch(struct yonder_task *task)
+static void walk_fetch(struct yonder_index_op *op)
 {
-	if (yonder_walk_target(task))
-		yonder_walk_look(task);
+	if (yonder_walk_target(op))
+		yonder_walk_read(op);
 }
 
-static bool walk_find_lease(struct yonder_task *task)
+static bool walk_find_lease(struct yonder_index_op *op)
 {
-	const struct yonder_leases *leases = &yonder_tree_of(task)->leases;
-	struct yonder_walk *walk = &task->walk;
+	const struct yonder_leases *leases = &yonder_tree_of(op)->leases;
+	struct yonder_walk *walk = &op->walk;
 
 	/*
 	 * An inner node is written under any lease that allows writing. The home
@@ -88,41 +88,41 @@ static bool walk_find_lease(struct yonder_task *task)
 	 */
 	walk->lease = walk->goal ? yonder_leases_any_write(leases) :
 		      yonder_leases_find(leases, walk->place, walk->flags & YONDER_WALK_WRITE);
-	if (likely(walk->lease && task->batch->valid))
+	if (likely(walk->lease && op->batch->valid))
 		return true;
 
-	yonder_stall(task, (struct yonder_need){
+	yonder_op_stall(op, (struct yonder_need){
 		walk->lease ? YONDER_NEED_GATE : YONDER_NEED_LEASE
 	});
 	return false;
 }
 
-static void walk_from_root(struct yonder_task *task)
+static void walk_from_root(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 	const struct yonder_node *root;
 
-	if (!walk_find_lease(task))
+	if (!walk_find_lease(op))
 		return;
 
-	walk->ptr = yonder_tree_of(task)->root;
+	walk->ptr = yonder_tree_of(op)->root;
 	walk->level = ROOT;
 	walk->fences.low.len = 0;
 	walk->by_right = false;
-	walk->strayed = false;
+	walk->parent_wrong = false;
 	walk->tries = 0;
 
-	root = walk_cached(task);
+	root = walk_cached(op);
 	if (likely(root))
-		walk_visit(task, root);
+		walk_visit(op, root);
 	else
-		walk_fetch(task);
+		walk_fetch(op);
 }
 
-void yonder_walk(struct yonder_task *task, struct yonder_place place, u32 level, u32 flags,
-		 yonder_step found)
+void yonder_walk(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
+		 yonder_step_fn found)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
 	walk->place = place;
 	walk->found = found;
@@ -132,37 +132,37 @@ void yonder_walk(struct yonder_task *task, struct yonder_place place, u32 level,
 	walk->detouring = false;
 	walk->suspect = 0;
 	walk->epoch = 0;
-	walk_from_root(task);
+	walk_from_root(op);
 }
 
-static void walk_restart(struct yonder_task *task)
+static void walk_restart(struct yonder_index_op *op)
 {
-	task->error = 0;
-	if (yonder_task_retry(task))
-		yonder_next(task, walk_from_root);
+	op->error = 0;
+	if (yonder_op_retry(op))
+		yonder_op_next(op, walk_from_root);
 }
 
-static bool walk_refresh(struct yonder_task *task, u32 level)
+static bool walk_refresh(struct yonder_index_op *op, u32 level)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
 	if (walk->fresh > level)
 		return false;
 	walk->fresh = level + 1;
-	walk->since = yonder_ticket(task);
-	walk_restart(task);
+	walk->since = yonder_op_stamp(op);
+	walk_restart(op);
 	return true;
 }
 
-bool yonder_walk_refresh(struct yonder_task *task)
+bool yonder_walk_refresh(struct yonder_index_op *op)
 {
-	return task->walk.level != ROOT && walk_refresh(task, task->walk.level);
+	return op->walk.level != ROOT && walk_refresh(op, op->walk.level);
 }
 
-void yonder_walk_stale(struct yonder_task *task)
+void yonder_walk_stale(struct yonder_index_op *op)
 {
-	if (!yonder_walk_refresh(task) && yonder_task_retry(task))
-		yonder_walk_look(task);
+	if (!yonder_walk_refresh(op) && yonder_op_retry(op))
+		yonder_walk_read(op);
 }
 
 /*
@@ -170,70 +170,70 @@ void yonder_walk_stale(struct yonder_task *task)
  * level that has needed one; from there the walk moves right. That may be a long
  * way round, but it ends.
  */
-static void walk_detour(struct yonder_task *task, struct yonder_key low)
+static void walk_detour(struct yonder_index_op *op, struct yonder_key low)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
 	if (!low.len) {
-		yonder_task_corrupt(task, walk->ptr, "a level has no first node");
+		yonder_op_corrupt(op, walk->ptr, "a level has no first node");
 		return;
 	}
 	if (!walk->detouring)
 		walk->detour_level = walk->level;
 	walk->detouring = true;
-	yonder_keybuf_set(&task->detour, low);
-	walk_restart(task);
+	yonder_keybuf_set(&op->detour, low);
+	walk_restart(op);
 }
 
-static void walk_dead(struct yonder_task *task)
+static void walk_dead(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
-	if (yonder_walk_refresh(task))
+	if (yonder_walk_refresh(op))
 		return;
 
-	if (!walk->by_right && task->low.len) {
-		walk_detour(task, yonder_keybuf_get(&task->low));
+	if (!walk->by_right && op->low.len) {
+		walk_detour(op, yonder_keybuf_get(&op->low));
 	} else if (walk->suspect != walk->ptr) {
 		/* It may have died since it was named. Named again, it cannot have. */
 		walk->suspect = walk->ptr;
-		walk->since = yonder_ticket(task);
-		walk_restart(task);
+		walk->since = yonder_op_stamp(op);
+		walk_restart(op);
 	} else {
-		yonder_task_corrupt(task, walk->ptr, "a node is missing or fails its checksum");
+		yonder_op_corrupt(op, walk->ptr, "a node is missing or fails its checksum");
 	}
 }
 
-static void walk_reached(struct yonder_task *task)
+static void walk_reached(struct yonder_index_op *op)
 {
-	if (task->error == -ENOENT)
-		walk_dead(task);
-	else if (task->error)
-		yonder_task_fail(task, task->error);
+	if (op->error == -ENOENT)
+		walk_dead(op);
+	else if (op->error)
+		yonder_op_fail(op, op->error);
 	else
-		walk_from_root(task);
+		walk_from_root(op);
 }
 
-bool yonder_walk_target(struct yonder_task *task)
+bool yonder_walk_target(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
-	int err = yonder_locate_node(yonder_tree_of(task), walk->ptr, &task->target);
+	struct yonder_walk *walk = &op->walk;
+	int err = yonder_locate_node(yonder_tree_of(op), walk->ptr, &op->target);
 
-	yonder_keybuf_set(&task->low, walk->fences.low);
+	yonder_keybuf_set(&op->low, walk->fences.low);
 	if (likely(!err))
 		return true;
 
 	if (err == -EUCLEAN)
-		walk_dead(task);
+		walk_dead(op);
 	else
-		yonder_park(task, yonder_need_for(err, walk->ptr), walk_reached);
+		yonder_op_park(op, yonder_need_for(err, walk->ptr), walk_reached);
 	return false;
 }
 
-static bool walk_expected(struct yonder_task *task, const struct yonder_node *node)
+static bool walk_expected(struct yonder_index_op *op, const struct yonder_node *node)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
-	const struct yonder_walk *walk = &task->walk;
+	const struct yonder_walk *walk = &op->walk;
 	u64 self = yonder_node_self(node);
 
 	if (walk->level == ROOT)
@@ -245,25 +245,25 @@ static bool walk_expected(struct yonder_task *task, const struct yonder_node *no
 	    yonder_ptr_same(yonder_ptr_next_gen(self), walk->ptr))
 		self = walk->ptr;
 	return yonder_ptr_same(self, walk->ptr) && node->level == walk->level &&
-	       yonder_key_equal(fences.low, yonder_keybuf_get(&task->low));
+	       yonder_key_equal(fences.low, yonder_keybuf_get(&op->low));
 }
 
-static enum yonder_verdict walk_judge(struct yonder_task *task, bool locked)
+static enum yonder_image_state walk_classify(struct yonder_index_op *op, bool locked)
 {
-	enum yonder_verdict invalid = locked ? YONDER_DEAD : YONDER_TORN;
-	const struct yonder_format *fmt = yonder_fmt(task);
-	const struct yonder_node *node = task->page;
+	enum yonder_image_state invalid = locked ? YONDER_IMAGE_DEAD : YONDER_IMAGE_TORN;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	const struct yonder_node *node = op->page;
 	struct yonder_fences fences;
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
 	if (!yonder_node_valid(fmt, node))
 		return invalid;
-	if (!walk_expected(task, node))
-		return YONDER_DEAD;
+	if (!walk_expected(op, node))
+		return YONDER_IMAGE_DEAD;
 	if (node->flags & YONDER_NODE_FROZEN)
-		return YONDER_FROZEN;
+		return YONDER_IMAGE_FROZEN;
 	if (node->level)
-		return YONDER_LIVE;
+		return YONDER_IMAGE_LIVE;
 
 	/*
 	 * Nobody may go right of a split while a bucket from before it still
@@ -271,176 +271,176 @@ static enum yonder_verdict walk_judge(struct yonder_task *task, bool locked)
 	 * another host is writing the leaf under a lease.
 	 */
 	fences = yonder_node_fences(node);
-	if (locked && yonder_place_side(task->walk.place, &fences))
-		return YONDER_LIVE;
-	yonder_layout_of(&layout, fmt, node);
-	return yonder_leaf_valid(fmt, &layout, node) ? YONDER_LIVE : invalid;
+	if (locked && yonder_place_side(op->walk.place, &fences))
+		return YONDER_IMAGE_LIVE;
+	yonder_leaf_layout_of(&layout, fmt, node);
+	return yonder_leaf_valid(fmt, &layout, node) ? YONDER_IMAGE_LIVE : invalid;
 }
 
-bool yonder_walk_confirm(struct yonder_task *task)
+bool yonder_walk_confirm(struct yonder_index_op *op)
 {
-	const struct yonder_node *node = task->page;
-	struct yonder_walk *walk = &task->walk;
+	const struct yonder_node *node = op->page;
+	struct yonder_walk *walk = &op->walk;
 
-	walk->verdict = walk_judge(task, true);
-	walk->borrowed = false;
-	task->stamp = 0;
-	if (walk->verdict == YONDER_LIVE && node->level == walk->goal) {
+	walk->state = walk_classify(op, true);
+	walk->shared_read = false;
+	op->stamp = 0;
+	if (walk->state == YONDER_IMAGE_LIVE && node->level == walk->goal) {
 		struct yonder_fences fences = yonder_node_fences(node);
 
 		if (!yonder_place_side(walk->place, &fences)) {
-			walk_settle_on(task, node);
+			walk_set_node(op, node);
 			return true;
 		}
 	}
-	yonder_unlock(task, walk_recover);
+	yonder_unlock(op, walk_recover);
 	return false;
 }
 
-static void walk_looked_locked(struct yonder_task *task)
+static void walk_read_locked(struct yonder_index_op *op)
 {
-	task->walk.verdict = walk_judge(task, true);
-	yonder_unlock(task, walk_recover);
+	op->walk.state = walk_classify(op, true);
+	yonder_unlock(op, walk_recover);
 }
 
 /* A node stays torn if its writer died. Its lock is free once that is mended. */
-static void walk_torn(struct yonder_task *task)
+static void walk_torn(struct yonder_index_op *op)
 {
-	if (task->walk.tries++ >= TORN_TRIES) {
-		if (!yonder_walk_refresh(task))
-			yonder_lock_node(task, YONDER_LOCK_ALL, walk_looked_locked);
-	} else if (yonder_task_retry(task)) {
-		yonder_walk_look(task);
+	if (op->walk.tries++ >= TORN_TRIES) {
+		if (!yonder_walk_refresh(op))
+			yonder_lock_node(op, YONDER_LOCK_ALL, walk_read_locked);
+	} else if (yonder_op_retry(op)) {
+		yonder_walk_read(op);
 	}
 }
 
-static void walk_recover(struct yonder_task *task)
+static void walk_recover(struct yonder_index_op *op)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
-	switch (walk->verdict) {
-	case YONDER_LIVE:
-		if (task->page->level && !walk->borrowed)
-			yonder_keep_inner(task, task->page, task->stamp);
-		walk_visit(task, task->page);
+	switch (walk->state) {
+	case YONDER_IMAGE_LIVE:
+		if (op->page->level && !walk->shared_read)
+			yonder_inner_cache_store(op, op->page, op->stamp);
+		walk_visit(op, op->page);
 		break;
-	case YONDER_TORN:
-		walk_torn(task);
+	case YONDER_IMAGE_TORN:
+		walk_torn(op);
 		break;
-	case YONDER_FROZEN:
-		if (!yonder_walk_refresh(task) && yonder_task_retry(task))
-			yonder_merge_help(task, walk->ptr);
+	case YONDER_IMAGE_FROZEN:
+		if (!yonder_walk_refresh(op) && yonder_op_retry(op))
+			yonder_merge_help(op, walk->ptr);
 		break;
 	default:
-		walk_dead(task);
+		walk_dead(op);
 	}
 }
 
-static void walk_looked(struct yonder_task *task)
+static void walk_read_done(struct yonder_index_op *op)
 {
-	struct yonder_task *other, *next;
+	struct yonder_index_op *other, *next;
 
-	list_for_each_entry_safe(other, next, &task->turn, lock.node) {
-		if (!other->walk.borrowed || other->step != walk_looked)
+	list_for_each_entry_safe(other, next, &op->waiters, lock.node) {
+		if (!other->walk.shared_read || other->step != walk_read_done)
 			continue;
 		list_del(&other->lock.node);
-		memcpy(other->page, task->page, yonder_fmt(task)->node_size);
-		other->error = task->error;
-		other->need = task->need;
-		yonder_wake(task, other);
+		memcpy(other->page, op->page, yonder_fmt(op)->node_size);
+		other->error = op->error;
+		other->need = op->need;
+		yonder_op_wake(op, other);
 	}
 
-	if (task->error) {
-		yonder_task_lost(task);
+	if (op->error) {
+		yonder_op_lost(op);
 		return;
 	}
-	task->walk.verdict = walk_judge(task, false);
-	walk_recover(task);
+	op->walk.state = walk_classify(op, false);
+	walk_recover(op);
 }
 
-void yonder_walk_look(struct yonder_task *task)
+void yonder_walk_read(struct yonder_index_op *op)
 {
-	struct yonder_batch *batch = task->batch;
-	struct yonder_task *other;
+	struct yonder_batch *batch = op->batch;
+	struct yonder_index_op *other;
 
-	task->stamp = yonder_ticket(task);
-	task->walk.borrowed = false;
-	if (task->walk.level)
-		yonder_count(task, YONDER_STAT_INNER_MISSES);
+	op->stamp = yonder_op_stamp(op);
+	op->walk.shared_read = false;
+	if (op->walk.level)
+		yonder_count(op, YONDER_STAT_INNER_MISSES);
 
-	/* Tasks that want one node in one round share the READ. */
+	/* Operations that want one node in one round share the READ. */
 	list_for_each_entry(other, &batch->fetching, node) {
-		if (other->walk.ptr == task->walk.ptr) {
-			task->walk.borrowed = true;
-			task->careful = true;
-			list_add_tail(&task->lock.node, &other->turn);
-			yonder_sleep(task, walk_looked);
+		if (other->walk.ptr == op->walk.ptr) {
+			op->walk.shared_read = true;
+			op->handles_error = true;
+			list_add_tail(&op->lock.node, &other->waiters);
+			yonder_op_sleep(op, walk_read_done);
 			return;
 		}
 	}
 
-	list_add(&task->node, &batch->fetching);
-	yonder_emit_read(task, yonder_io(task), &task->target, yonder_read_lane(&task->target), 0,
-			 task->page, yonder_fmt(task)->node_size);
-	yonder_await_outcome(task, walk_looked);
+	list_add(&op->node, &batch->fetching);
+	yonder_emit_read(op, yonder_io_take(op), &op->target, yonder_read_lane(&op->target), 0,
+			 op->page, yonder_fmt(op)->node_size);
+	yonder_await_or_error(op, walk_read_done);
 }
 
-static void walk_note(struct yonder_task *task, const struct yonder_node *node)
+static void walk_repair_parent(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	struct yonder_batch *batch = task->batch;
+	struct yonder_batch *batch = op->batch;
 
-	task->walk.strayed = false;
-	if (task->walk.flags & YONDER_WALK_CHORE || task->walk.lease->mode == YONDER_LEASE_READ ||
-	    batch->last_noted == yonder_node_self(node))
+	op->walk.parent_wrong = false;
+	if (op->walk.flags & YONDER_WALK_NO_REPAIR || op->walk.lease->mode == YONDER_LEASE_READ ||
+	    batch->last_repaired == yonder_node_self(node))
 		return;
-	batch->last_noted = yonder_node_self(node);
-	yonder_note(task, node, task->walk.place, YONDER_NOTE_INSERT | YONDER_NOTE_PURGE);
+	batch->last_repaired = yonder_node_self(node);
+	yonder_parent_prepare(op, node, op->walk.place, YONDER_UPDATE_INSERT | YONDER_UPDATE_PURGE);
 }
 
 /* @node covers the place, at the goal or (if it is the root) below. */
-static void walk_arrive(struct yonder_task *task, const struct yonder_node *node)
+static void walk_arrive(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 	u64 routed = walk->layout.seed;
 
 	if (node->level < walk->goal) {
-		if (walk_refresh(task, node->level))
+		if (walk_refresh(op, node->level))
 			return;
 		walk->ptr = 0;
 	} else {
-		walk_settle_on(task, node);
-		if (!walk->goal && !walk->strayed && walk->layout.seed != routed) {
-			if (yonder_walk_refresh(task))
+		walk_set_node(op, node);
+		if (!walk->goal && !walk->parent_wrong && walk->layout.seed != routed) {
+			if (yonder_walk_refresh(op))
 				return;
-			walk->strayed = true;
+			walk->parent_wrong = true;
 		}
-		if (walk->strayed)
-			walk_note(task, node);
+		if (walk->parent_wrong)
+			walk_repair_parent(op, node);
 	}
-	walk->found(task);
+	walk->found(op);
 }
 
 /* Each of these sets the next node, or returns false if the walk has gone on. */
-static bool walk_right(struct yonder_task *task, const struct yonder_node *node)
+static bool walk_right(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
-	if (yonder_walk_refresh(task) || !yonder_task_retry(task))
+	if (yonder_walk_refresh(op) || !yonder_op_retry(op))
 		return false;
 	walk->ptr = yonder_node_right(node);
 	walk->fences.low = yonder_node_fences(node).high;
 	walk->by_right = true;
-	walk->strayed = true;
+	walk->parent_wrong = true;
 	return true;
 }
 
-static bool walk_down(struct yonder_task *task, const struct yonder_node *node,
+static bool walk_down(struct yonder_index_op *op, const struct yonder_node *node,
 		      struct yonder_place place)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
-	if (unlikely(walk->strayed) && !walk->detouring)
-		walk_note(task, node);
+	if (unlikely(walk->parent_wrong) && !walk->detouring)
+		walk_repair_parent(op, node);
 
 	walk->parent = node;
 	walk->slot = yonder_inner_search(node, place);
@@ -448,23 +448,23 @@ static bool walk_down(struct yonder_task *task, const struct yonder_node *node,
 	walk->fences = yonder_inner_fences(node, walk->slot);
 	walk->level = node->level - 1;
 	walk->by_right = false;
-	walk->strayed = false;
+	walk->parent_wrong = false;
 
 	if (unlikely(!walk->ptr)) {
-		walk_detour(task, walk->fences.low);
+		walk_detour(op, walk->fences.low);
 		return false;
 	}
 	if (walk->level == walk->goal && likely(!walk->detouring)) {
-		walk_settle(task);
-		walk->found(task);
+		walk_set_leaf(op);
+		walk->found(op);
 		return false;
 	}
 	return true;
 }
 
-static void walk_visit(struct yonder_task *task, const struct yonder_node *node)
+static void walk_visit(struct yonder_index_op *op, const struct yonder_node *node)
 {
-	struct yonder_walk *walk = &task->walk;
+	struct yonder_walk *walk = &op->walk;
 
 	do {
 		struct yonder_fences fences = yonder_node_fences(node);
@@ -473,9 +473,9 @@ static void walk_visit(struct yonder_task *task, const struct yonder_node *node)
 
 		if (unlikely(walk->detouring)) {
 			walk->detouring = node->level > walk->detour_level;
-			walk->strayed = walk->level != ROOT;
+			walk->parent_wrong = walk->level != ROOT;
 			if (walk->detouring) {
-				place.key = yonder_keybuf_get(&task->detour);
+				place.key = yonder_keybuf_get(&op->detour);
 				place.before = true;
 			}
 		}
@@ -483,20 +483,20 @@ static void walk_visit(struct yonder_task *task, const struct yonder_node *node)
 		side = yonder_place_side(place, &fences);
 		if (unlikely(side < 0)) {
 			/* Cached under a pointer that has since named another node. */
-			yonder_forget_inner(task, walk->ptr);
-			walk_restart(task);
+			yonder_inner_cache_drop(op, walk->ptr);
+			walk_restart(op);
 			return;
 		}
 		if (!side && node->level <= walk->goal) {
-			walk_arrive(task, node);
+			walk_arrive(op, node);
 			return;
 		}
-		if (!(side ? walk_right(task, node) : walk_down(task, node, place)))
+		if (!(side ? walk_right(op, node) : walk_down(op, node, place)))
 			return;
 
 		walk->tries = 0;
-		node = walk_cached(task);
+		node = walk_cached(op);
 	} while (node);
 
-	walk_fetch(task);
+	walk_fetch(op);
 }

@@ -84,7 +84,7 @@ void index_run(struct yonder_batch *batch)
 	expect(pool_is_unlocked());
 
 	for (u32 i = 0; i < batch->nr; i++) {
-		const struct yonder_req *req = &batch->tasks[i].req;
+		const struct yonder_req *req = &batch->ops[i].req;
 
 		expect(req->status <= 0);
 		expect(req->status != -EUCLEAN || machine.log_lines > log_lines);

@@ -41,7 +41,7 @@ static struct window {
 } windows[KEYS];
 
 static struct yonder_lock_table *served_locks;
-static struct yonder_servant *servant;
+static struct yonder_call_handler *handler;
 static u32 node_size;
 
 /* Like the real one, it hands out again whatever it was given. */
@@ -68,7 +68,7 @@ u32 pool_call(const void *request, u32 len, void *reply, u32 room)
 {
 	struct yonder_served_call call = { connection.id, request, len, reply, room };
 
-	return yonder_serve(servant, &call);
+	return yonder_serve(handler, &call);
 }
 
 static const struct yonder_serve_ops serve_ops;
@@ -89,10 +89,10 @@ void pool_restore(void)
 			pool.used[key] = window->saved_used;
 		}
 	}
-	yonder_servant_destroy(servant);
+	yonder_call_handler_destroy(handler);
 	yonder_lock_table_destroy(served_locks);
 	served_locks = yonder_lock_table_create(LOCK_GROUPS, YONDER_TICKET_MS * NSEC_PER_MSEC);
-	servant = yonder_servant_create(&serve_ops, NULL, served_locks);
+	handler = yonder_call_handler_create(&serve_ops, NULL, served_locks);
 	connection.served_locks = false;
 	connection.valid_until = U64_MAX;
 	stashed = 0;

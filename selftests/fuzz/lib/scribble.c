@@ -5,14 +5,14 @@
 void reseal(const struct yonder_format *fmt, struct yonder_node *node)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
 	if (le16_to_cpu(node->len) >= sizeof(*node) && le16_to_cpu(node->len) <= fmt->node_size)
 		yonder_node_seal(fmt, node);
 	if (node->level || max(fences.low.len, fences.high.len) > yonder_key_max(fmt))
 		return;
 
-	yonder_layout_of(&layout, fmt, node);
+	yonder_leaf_layout_of(&layout, fmt, node);
 	for (u32 i = 0; i < layout.nr_buckets; i++) {
 		struct yonder_bucket *bucket = yonder_leaf_bucket(&layout, node, i);
 
@@ -134,14 +134,14 @@ static void change_record(const struct scribbler *s, struct yonder_node *node)
 {
 	u32 choice = take(s->in, 1), at = take(s->in, 1);
 	struct yonder_bucket *bucket;
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	struct yonder_rec rec;
 
 	if (node->level || !yonder_node_valid(s->fmt, node))
 		return;
-	yonder_layout_of(&layout, s->fmt, node);
+	yonder_leaf_layout_of(&layout, s->fmt, node);
 	bucket = yonder_leaf_bucket(&layout, node, choice / 4 % layout.nr_buckets);
-	if (!bucket->used || !yonder_bucket_sound(s->fmt, &layout, bucket))
+	if (!bucket->used || !yonder_bucket_well_formed(s->fmt, &layout, bucket))
 		return;
 
 	yonder_rec_decode(bucket->records, &rec);

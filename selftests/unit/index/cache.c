@@ -17,7 +17,7 @@ struct set {
 	u32 count;
 };
 
-static bool is_cached(struct yonder_cache *cache, struct yonder_name name, u32 level)
+static bool is_cached(struct yonder_cache *cache, struct yonder_cache_name name, u32 level)
 {
 	u8 buf[SZ_4K];
 	u64 stamp;
@@ -32,7 +32,7 @@ static bool is_cached(struct yonder_cache *cache, struct yonder_name name, u32 l
 	return hit;
 }
 
-static void store(struct yonder_cache *cache, struct yonder_name name, u32 level,
+static void store(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 		  const void *data, u32 len, u64 stamp)
 {
 	rcu_read_lock();
@@ -41,7 +41,7 @@ static void store(struct yonder_cache *cache, struct yonder_name name, u32 level
 }
 
 /* Do as the tree does. Returns whether it was a hit. */
-static bool use(struct yonder_cache *cache, struct yonder_name name, u32 level, u32 len)
+static bool use(struct yonder_cache *cache, struct yonder_cache_name name, u32 level, u32 len)
 {
 	if (is_cached(cache, name, level))
 		return true;
@@ -106,7 +106,7 @@ FIXTURE_TEARDOWN(mib)
 
 TEST_F(mib, returns_every_length_as_stored)
 {
-	struct yonder_name name = name_of(1, 1), other = { 2, name.what };
+	struct yonder_cache_name name = name_of(1, 1), other = { 2, name.what };
 	u8 data[SZ_4K], buf[SZ_4K + 1];
 
 	rcu_read_lock();
@@ -126,7 +126,7 @@ TEST_F(mib, returns_every_length_as_stored)
 
 TEST_F(mib, hides_until_stored_and_drops)
 {
-	struct yonder_name name = name_of(1, 1);
+	struct yonder_cache_name name = name_of(1, 1);
 	char buf[4];
 	size_t bytes;
 
@@ -159,7 +159,7 @@ TEST_F(mib, a_failed_store_leaves_no_old_entry)
 
 TEST_F(mib, inner_nodes_stay_put_and_never_go_back_in_time)
 {
-	struct yonder_name name = name_of(1, 1);
+	struct yonder_cache_name name = name_of(1, 1);
 	const char *first, *node;
 	u64 stamp;
 

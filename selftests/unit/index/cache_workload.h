@@ -27,9 +27,9 @@ static inline u32 draw(u64 *state, u32 range)
 	return reciprocal_scale(mix(++*state), range);
 }
 
-static inline struct yonder_name name_of(u64 owner, u32 nr)
+static inline struct yonder_cache_name name_of(u64 owner, u32 nr)
 {
-	return (struct yonder_name){ owner, mix(owner << 32 | nr) };
+	return (struct yonder_cache_name){ owner, mix(owner << 32 | nr) };
 }
 
 #endif /* SELFTESTS_CACHE_WORKLOAD_H */

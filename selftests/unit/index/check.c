@@ -73,11 +73,11 @@ static void add_record(u32 leaf, u32 number, u32 astray, const struct yonder_far
 {
 	struct yonder_key key = key_of(number);
 	u32 len = far ? sizeof(*far) : 0, nr;
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 	u8 *pos;
 
-	yonder_layout_of(&layout, fmt, node_at(leaf));
-	nr = yonder_layout_bucket(&layout, yonder_key_hash(fmt, key));
+	yonder_leaf_layout_of(&layout, fmt, node_at(leaf));
+	nr = yonder_bucket_for(&layout, yonder_key_hash(fmt, key));
 	nr = (nr + astray) % layout.nr_buckets;
 	key = yonder_key_skip(key, layout.prefix_len);
 	pos = yonder_bucket_grow(yonder_leaf_bucket(&layout, node_at(leaf), nr), key.len, len, far);
@@ -349,17 +349,17 @@ TEST_F(built, bad_bucket)
 TEST(short_length_in_two_bytes)
 {
 	static const u8 narrow[] = { 1, 1, 'k', 'v' }, wide[] = { 0x80, 1, 1, 'k', 'v' };
-	struct yonder_layout layout = { .bucket_size = YONDER_BUCKET_UNIT };
+	struct yonder_leaf_layout layout = { .bucket_size = YONDER_BUCKET_UNIT };
 	u8 bytes[YONDER_BUCKET_UNIT];
 	struct yonder_bucket *bucket = (struct yonder_bucket *)bytes;
 
 	bucket->used = cpu_to_le16(sizeof(narrow));
 	memcpy(bucket->records, narrow, sizeof(narrow));
-	EXPECT_TRUE(yonder_bucket_sound(fmt, &layout, bucket));
+	EXPECT_TRUE(yonder_bucket_well_formed(fmt, &layout, bucket));
 
 	bucket->used = cpu_to_le16(sizeof(wide));
 	memcpy(bucket->records, wide, sizeof(wide));
-	EXPECT_FALSE(yonder_bucket_sound(fmt, &layout, bucket));
+	EXPECT_FALSE(yonder_bucket_well_formed(fmt, &layout, bucket));
 }
 
 TEST_F(built, key_below_the_fences)
@@ -533,9 +533,9 @@ static void scramble(u32 nr)
 		return;
 	yonder_node_seal(fmt, node);
 	if (!node->level && yonder_node_valid(fmt, node)) {
-		struct yonder_layout layout;
+		struct yonder_leaf_layout layout;
 
-		yonder_layout_of(&layout, fmt, node);
+		yonder_leaf_layout_of(&layout, fmt, node);
 		for (u32 i = 0; i < layout.nr_buckets; i++) {
 			struct yonder_bucket *bucket = yonder_leaf_bucket(&layout, node, i);
 

@@ -8,7 +8,7 @@
 #define ROUNDS	20000
 
 FIXTURE(pace) {
-	struct yonder_pace pace;
+	struct yonder_offload_policy pace;
 	u64 now;
 	u32 dice;
 };
@@ -37,12 +37,12 @@ static u64 run(FIXTURE_DATA(pace) * self, u64 verbs_ns, u64 call_ns)
 
 	for (u32 i = 0; i < ROUNDS; i++) {
 		u64 scale = jitter(self, 1000);
-		struct yonder_choice choice;
+		struct yonder_offload_choice choice;
 
-		yonder_pace_choose(&self->pace, &choice, YONDER_WORK_GETS, AMOUNT, self->now);
+		yonder_offload_choose(&self->pace, &choice, YONDER_WORK_GETS, AMOUNT, self->now);
 		self->now += (choice.call ? call_ns : verbs_ns) * scale / 1000;
 		best += (call_ns < verbs_ns ? call_ns : verbs_ns) * scale / 1000;
-		yonder_pace_judge(&self->pace, &choice, 0, self->now);
+		yonder_offload_measure(&self->pace, &choice, 0, self->now);
 	}
 	return 100 * (self->now - start) / best;
 }

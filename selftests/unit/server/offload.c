@@ -30,12 +30,12 @@ static u32 serve(const struct host *host, u32 kind, const void *request, u32 len
 }
 
 /* Returns the answer's result. */
-static u8 claim(const struct host *host, enum yonder_ask_kind kind, __le64 addr, u32 group)
+static u8 claim(const struct host *host, enum yonder_call_kind kind, __le64 addr, u32 group)
 {
 	struct {
 		struct yonder_call_header header;
-		struct yonder_ask ask;
-		struct yonder_claim claim;
+		struct yonder_call_req ask;
+		struct yonder_lock_req claim;
 	} __packed request = {
 		.header = {
 			.count = cpu_to_le16(1),
@@ -43,7 +43,7 @@ static u8 claim(const struct host *host, enum yonder_ask_kind kind, __le64 addr,
 			.format = YONDER_INDEX_FORMAT,
 			.node_shift = YONDER_NODE_SHIFT_MAX,
 		},
-		.ask = { .addr = addr, .kind = kind, .flags = YONDER_ASK_CLAIM },
+		.ask = { .addr = addr, .kind = kind, .flags = YONDER_CALL_F_LOCK },
 		.claim = { .group = LE32(group), .words = ALL_WORDS },
 	};
 
@@ -82,12 +82,12 @@ TEST_F(pool, a_lock_comes_with_its_node_and_only_its_holder_frees_it)
 
 	EXPECT_EQ(YONDER_WIRE_SERVED_LOCKS, le32_to_cpu(A->home->welcome.flags));
 	overloaded = true;
-	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_ASK_LOCK, addr, 3));
+	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_CALL_LOCK, addr, 3));
 	EXPECT_TRUE(answered_with('o'));
-	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_ASK_UNLOCK, addr, 3));
-	EXPECT_EQ(YONDER_ANSWER_BUSY, claim(B, YONDER_ASK_LOCK, addr, 3));
-	EXPECT_EQ(YONDER_ANSWER_BUSY, claim(A, YONDER_ASK_LOCK, addr, 3));
-	EXPECT_EQ(YONDER_ANSWER_DECLINED, claim(B, YONDER_ASK_LOCK, addr, LOCK_GROUPS));
+	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_CALL_UNLOCK, addr, 3));
+	EXPECT_EQ(YONDER_ANSWER_BUSY, claim(B, YONDER_CALL_LOCK, addr, 3));
+	EXPECT_EQ(YONDER_ANSWER_BUSY, claim(A, YONDER_CALL_LOCK, addr, 3));
+	EXPECT_EQ(YONDER_ANSWER_DECLINED, claim(B, YONDER_CALL_LOCK, addr, LOCK_GROUPS));
 }
 
 TEST_F(pool, fencing_awaits_calls_replays_and_then_unlocks)
@@ -96,21 +96,21 @@ TEST_F(pool, fencing_awaits_calls_replays_and_then_unlocks)
 	u64 tag;
 
 	join_lane(A->home);
-	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_ASK_LOCK, addr, 0));
+	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_CALL_LOCK, addr, 0));
 	write_redo(mock_redo_slots(0, A->home), ID, 0, 0, NODE_SIZE, 'n');
 
 	/* A call that is under way takes another group. */
 	A->links[0].in_call = true;
 	tag = post(B->home, FENCE, id, LE64(A->home->id));
 	EXPECT_EQ(UNANSWERED, mock_await(B->home, tag, 100));
-	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_ASK_LOCK, addr, LOCK_GROUPS - 1));
+	ASSERT_EQ(YONDER_ANSWER_READ, claim(A, YONDER_CALL_LOCK, addr, LOCK_GROUPS - 1));
 	A->links[0].in_call = false;
 	ASSERT_EQ(0, mock_await(B->home, tag, 100));
 
 	EXPECT_EQ(2 * YONDER_LOCK_GROUP_WORDS, le64_to_cpu(client_status(B->home).locks_freed));
-	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_ASK_LOCK, addr, 0));
+	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_CALL_LOCK, addr, 0));
 	EXPECT_TRUE(answered_with('n'));
-	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_ASK_LOCK, addr, LOCK_GROUPS - 1));
+	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_CALL_LOCK, addr, LOCK_GROUPS - 1));
 }
 
 TEST_F(pool, an_old_address_gets_no_lock)
@@ -121,8 +121,8 @@ TEST_F(pool, an_old_address_gets_no_lock)
 	mock_wait(1000);
 	new = make_nodes();
 	ASSERT_EQ(old.rkey, new.rkey);
-	EXPECT_EQ(YONDER_ANSWER_REVOKED, claim(A, YONDER_ASK_LOCK, old.addr, 0));
-	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_ASK_LOCK, new.addr, 0));
+	EXPECT_EQ(YONDER_ANSWER_REVOKED, claim(A, YONDER_CALL_LOCK, old.addr, 0));
+	EXPECT_EQ(YONDER_ANSWER_READ, claim(B, YONDER_CALL_LOCK, new.addr, 0));
 }
 
 #define ATOMIC(op, addr, compare, swap) \
@@ -155,7 +155,7 @@ TEST_F(pool, atomics_run_in_order_up_to_a_bad_address)
 		EXPECT_EQ(0, serve(A, YONDER_WIRE_CALL_ATOMICS, atomics, sizeof(atomics) - 1));
 		EXPECT_EQ(NULL, memchr_inv(mock_memory(0, &key), 0, SZ_256K));
 	}
-	EXPECT_EQ(YONDER_ANSWER_REVOKED, claim(A, YONDER_ASK_LOCK, key.addr, 0));
+	EXPECT_EQ(YONDER_ANSWER_REVOKED, claim(A, YONDER_CALL_LOCK, key.addr, 0));
 }
 
 TEST_HARNESS_MAIN

@@ -42,7 +42,7 @@ bool shim_memory_short(void)
 /* Somebody who wants words of group 1, and quotes the ticket that it was last given. */
 struct asker {
 	u64 id;
-	struct yonder_claim claim;
+	struct yonder_lock_req lock;
 };
 
 static struct asker asker(u64 id, u8 words)
@@ -52,13 +52,13 @@ static struct asker asker(u64 id, u8 words)
 
 static bool takes(struct asker *asker)
 {
-	asker->claim.ticket = cpu_to_le32(yonder_claim_take(table, &asker->claim, asker->id));
-	return !asker->claim.ticket;
+	asker->lock.ticket = cpu_to_le32(yonder_lock_req_take(table, &asker->lock, asker->id));
+	return !asker->lock.ticket;
 }
 
 static void frees(const struct asker *asker)
 {
-	yonder_claim_free(table, &asker->claim, asker->id);
+	yonder_lock_req_free(table, &asker->lock, asker->id);
 }
 
 FIXTURE(locks) {};

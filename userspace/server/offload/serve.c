@@ -7,7 +7,7 @@
 #include "offload/serve.h"
 #include "offload/serve_lock.h"
 
-struct yonder_servant {
+struct yonder_call_handler {
 	const struct yonder_serve_ops *ops;
 	void *arg;
 	struct yonder_lock_table *locks;
@@ -19,9 +19,9 @@ struct yonder_servant {
 
 /* An ask, checked, and the room for its answer. */
 struct job {
-	const struct yonder_ask *ask;
-	const struct yonder_claim *claim;	/* or NULL */
-	struct yonder_layout layout;
+	const struct yonder_call_req *req;
+	const struct yonder_lock_req *lock;	/* or NULL */
+	struct yonder_leaf_layout layout;
 	struct yonder_key key;
 	struct yonder_key aux;
 	u8 *out;
@@ -31,33 +31,34 @@ struct job {
 	u32 edits;
 };
 
-struct yonder_servant *yonder_servant_create(const struct yonder_serve_ops *ops, void *arg,
-					     struct yonder_lock_table *locks)
+struct yonder_call_handler *yonder_call_handler_create(const struct yonder_serve_ops *ops,
+						       void *arg, struct yonder_lock_table *locks)
 {
-	struct yonder_servant *servant = kvzalloc(sizeof(*servant), GFP_KERNEL);
+	struct yonder_call_handler *handler = kvzalloc(sizeof(*handler), GFP_KERNEL);
 
-	if (servant) {
-		servant->ops = ops;
-		servant->arg = arg;
-		servant->locks = locks;
+	if (handler) {
+		handler->ops = ops;
+		handler->arg = arg;
+		handler->locks = locks;
 	}
-	return servant;
+	return handler;
 }
 
-void yonder_servant_destroy(struct yonder_servant *servant)
+void yonder_call_handler_destroy(struct yonder_call_handler *handler)
 {
-	kvfree(servant);
+	kvfree(handler);
 }
 
-static bool job_read(struct yonder_servant *servant, const struct job *job, u32 offset, u32 len)
+static bool job_read(struct yonder_call_handler *handler, const struct job *job, u32 offset,
+		     u32 len)
 {
-	return servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr) + offset, len,
-				  servant->leaf + offset);
+	return handler->ops->read(handler->arg, le64_to_cpu(job->req->addr) + offset, len,
+				  handler->leaf + offset);
 }
 
-static struct yonder_bucket *job_bucket(struct yonder_servant *servant, const struct job *job)
+static struct yonder_bucket *job_bucket(struct yonder_call_handler *handler, const struct job *job)
 {
-	return yonder_leaf_bucket(&job->layout, servant->leaf, job->ask->bucket);
+	return yonder_leaf_bucket(&job->layout, handler->leaf, job->req->bucket);
 }
 
 static bool answer_bytes(struct job *job, const void *bytes, u32 len)
@@ -97,18 +98,18 @@ static u8 answer_busy(struct job *job, u32 ticket)
 }
 
 /* A get, or the first half of a write. */
-static u8 serve_key(struct yonder_servant *servant, struct job *job)
+static u8 serve_key(struct yonder_call_handler *handler, struct job *job)
 {
-	struct yonder_bucket *bucket = job_bucket(servant, job), *answer;
-	const struct yonder_layout *layout = &job->layout;
-	u32 nr = job->ask->bucket;
+	struct yonder_bucket *bucket = job_bucket(handler, job), *answer;
+	const struct yonder_leaf_layout *layout = &job->layout;
+	u32 nr = job->req->bucket;
 	struct yonder_rec rec;
 
-	if (!job_read(servant, job, yonder_layout_offset(layout, nr), layout->bucket_size))
+	if (!job_read(handler, job, yonder_bucket_offset(layout, nr), layout->bucket_size))
 		return YONDER_ANSWER_REVOKED;
-	if (!yonder_bucket_valid(&servant->fmt, layout, nr, bucket))
+	if (!yonder_bucket_valid(&handler->fmt, layout, nr, bucket))
 		return YONDER_ANSWER_STALE;
-	if (job->ask->kind == YONDER_ASK_BUCKET)
+	if (job->req->kind == YONDER_CALL_BUCKET)
 		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ?
 		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 
@@ -120,9 +121,9 @@ static u8 serve_key(struct yonder_servant *servant, struct job *job)
 }
 
 /* Apply the edits to the servant's copy of the bucket. Sets @deleted if any deletes. */
-static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *deleted)
+static u8 apply_edits(struct yonder_call_handler *handler, struct job *job, bool *deleted)
 {
-	struct yonder_bucket *bucket = job_bucket(servant, job);
+	struct yonder_bucket *bucket = job_bucket(handler, job);
 	struct yonder_key packed = job->aux;
 	u8 result = YONDER_ANSWER_READ;
 
@@ -132,7 +133,7 @@ static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *del
 		bool found;
 		int ret;
 
-		if (!yonder_edit_unpack(&edit, &packed, &servant->fmt, &job->layout, job->key))
+		if (!yonder_edit_unpack(&edit, &packed, &handler->fmt, &job->layout, job->key))
 			return YONDER_ANSWER_DECLINED;
 		found = yonder_bucket_find(bucket, job->key, &old);
 		ret = yonder_edit_apply(&edit, &job->layout, bucket, found ? &old : NULL);
@@ -142,7 +143,7 @@ static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *del
 			break;
 		if (ret || edit.opcode == YONDER_OP_GET)
 			continue;
-		if (!yonder_bucket_sound(&servant->fmt, &job->layout, bucket))
+		if (!yonder_bucket_well_formed(&handler->fmt, &job->layout, bucket))
 			return YONDER_ANSWER_DECLINED;
 		*deleted |= edit.opcode == YONDER_OP_DELETE;
 		result = YONDER_ANSWER_WRITTEN;
@@ -150,84 +151,84 @@ static u8 apply_edits(struct yonder_servant *servant, struct job *job, bool *del
 	return result;
 }
 
-static u8 write_bucket(struct yonder_servant *servant, struct job *job)
+static u8 write_bucket(struct yonder_call_handler *handler, struct job *job)
 {
-	struct yonder_bucket *bucket = job_bucket(servant, job);
-	const struct yonder_layout *layout = &job->layout;
-	u32 nr = job->ask->bucket, node_size = servant->fmt.node_size;
-	u64 addr = le64_to_cpu(job->ask->addr) + yonder_layout_offset(layout, nr);
-	u8 result = serve_key(servant, job);
+	struct yonder_bucket *bucket = job_bucket(handler, job);
+	const struct yonder_leaf_layout *layout = &job->layout;
+	u32 nr = job->req->bucket, node_size = handler->fmt.node_size;
+	u64 addr = le64_to_cpu(job->req->addr) + yonder_bucket_offset(layout, nr);
+	u8 result = serve_key(handler, job);
 	bool deleted = false;
 
 	if (result == YONDER_ANSWER_READ)
-		result = apply_edits(servant, job, &deleted);
+		result = apply_edits(handler, job, &deleted);
 	if (result != YONDER_ANSWER_WRITTEN)
 		return result;
 
 	yonder_bucket_seal(layout, nr, bucket);
-	if (!servant->ops->write(servant->arg, addr, yonder_bucket_len(bucket), bucket))
+	if (!handler->ops->write(handler->arg, addr, yonder_bucket_len(bucket), bucket))
 		return YONDER_ANSWER_REVOKED;
 	/* The other buckets may be changing, so this is only a hint. */
-	if (deleted && job_read(servant, job, 0, node_size))
-		job->count = min(yonder_leaf_used(layout, servant->leaf), node_size);
+	if (deleted && job_read(handler, job, 0, node_size))
+		job->count = min(yonder_leaf_used(layout, handler->leaf), node_size);
 	return YONDER_ANSWER_WRITTEN;
 }
 
-static u8 serve_write(struct yonder_servant *servant, struct job *job)
+static u8 serve_write(struct yonder_call_handler *handler, struct job *job)
 {
-	const struct yonder_served_call *call = servant->call;
+	const struct yonder_served_call *call = handler->call;
 	u8 result = YONDER_ANSWER_DECLINED;
 	u32 ticket;
 
-	if (!job->claim)
-		return write_bucket(servant, job);
+	if (!job->lock)
+		return write_bucket(handler, job);
 
-	ticket = yonder_claim_take(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+	ticket = yonder_lock_req_take(handler->locks, job->lock, YONDER_HELD_BRIEFLY);
 	if (ticket)
 		return answer_busy(job, ticket);
 	/* The server may have frozen since the call began. From here on, later writes wait. */
 	if (!call->fresh || call->fresh(call->arg))
-		result = write_bucket(servant, job);
-	yonder_claim_free(servant->locks, job->claim, YONDER_HELD_BRIEFLY);
+		result = write_bucket(handler, job);
+	yonder_lock_req_free(handler->locks, job->lock, YONDER_HELD_BRIEFLY);
 	return result;
 }
 
-static u8 serve_lock(struct yonder_servant *servant, struct job *job)
+static u8 serve_lock(struct yonder_call_handler *handler, struct job *job)
 {
-	u32 len = servant->fmt.node_size, ticket;
+	u32 len = handler->fmt.node_size, ticket;
 
 	if (job->room < len)
 		return YONDER_ANSWER_DECLINED;
-	ticket = yonder_claim_take(servant->locks, job->claim, servant->call->connection);
+	ticket = yonder_lock_req_take(handler->locks, job->lock, handler->call->connection);
 	if (ticket)
 		return answer_busy(job, ticket);
-	if (!servant->ops->read(servant->arg, le64_to_cpu(job->ask->addr), len, job->out)) {
-		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
+	if (!handler->ops->read(handler->arg, le64_to_cpu(job->req->addr), len, job->out)) {
+		yonder_lock_req_free(handler->locks, job->lock, handler->call->connection);
 		return YONDER_ANSWER_REVOKED;
 	}
 	job->len = len;
 	return YONDER_ANSWER_READ;
 }
 
-static u8 serve_range(struct yonder_servant *servant, struct job *job)
+static u8 serve_range(struct yonder_call_handler *handler, struct job *job)
 {
-	const struct yonder_node *leaf = (const struct yonder_node *)servant->leaf;
-	struct yonder_items *items = &servant->items;
-	u32 flags = job->ask->flags, i;
+	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
+	struct yonder_items *items = &handler->items;
+	u32 flags = job->req->flags, i;
 	struct yonder_bounds bounds = {
 		.from = job->key,
 		.to = job->aux,
-		.has_from = flags & YONDER_ASK_FROM,
-		.has_to = flags & YONDER_ASK_TO,
-		.after = flags & YONDER_ASK_AFTER,
+		.has_from = flags & YONDER_CALL_F_FROM,
+		.has_to = flags & YONDER_CALL_F_TO,
+		.after = flags & YONDER_CALL_F_AFTER,
 	};
 	struct yonder_bucket *answer;
-	struct yonder_layout layout;
+	struct yonder_leaf_layout layout;
 
-	if (!job_read(servant, job, 0, servant->fmt.node_size))
+	if (!job_read(handler, job, 0, handler->fmt.node_size))
 		return YONDER_ANSWER_REVOKED;
-	if (!yonder_leaf_is(&servant->fmt, leaf, job->layout.seed, &layout) ||
-	    !yonder_leaf_valid(&servant->fmt, &layout, leaf))
+	if (!yonder_leaf_is(&handler->fmt, leaf, job->layout.seed, &layout) ||
+	    !yonder_leaf_valid(&handler->fmt, &layout, leaf))
 		return YONDER_ANSWER_STALE;
 	if (!answer_bytes(job, leaf, le16_to_cpu(leaf->len)))
 		return YONDER_ANSWER_DECLINED;
@@ -236,13 +237,13 @@ static u8 serve_range(struct yonder_servant *servant, struct job *job)
 	yonder_items_gather(items, &layout, leaf);
 	yonder_items_filter(items, &bounds);
 	job->count = items->nr;
-	if (job->ask->kind == YONDER_ASK_COUNT)
+	if (job->req->kind == YONDER_CALL_COUNT)
 		return YONDER_ANSWER_READ;
 
 	yonder_items_sort(items);
 	answer = answer_bucket(job);
-	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(job->ask->limit)); i++) {
-		u32 at = flags & YONDER_ASK_REVERSE ? items->nr - 1 - i : i;
+	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(job->req->limit)); i++) {
+		u32 at = flags & YONDER_CALL_F_REVERSE ? items->nr - 1 - i : i;
 
 		if (!answer_rec(job, answer, &yonder_items_at(items, at)->rec))
 			answer = NULL;
@@ -250,83 +251,83 @@ static u8 serve_range(struct yonder_servant *servant, struct job *job)
 	return answer ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 }
 
-static u8 serve_job(struct yonder_servant *servant, struct job *job)
+static u8 serve_job(struct yonder_call_handler *handler, struct job *job)
 {
-	switch (job->ask->kind) {
-	case YONDER_ASK_SCAN:
-	case YONDER_ASK_COUNT:
-		return serve_range(servant, job);
-	case YONDER_ASK_WRITE:
-		return serve_write(servant, job);
-	case YONDER_ASK_LOCK:
-		return serve_lock(servant, job);
-	case YONDER_ASK_UNLOCK:
-		yonder_claim_free(servant->locks, job->claim, servant->call->connection);
+	switch (job->req->kind) {
+	case YONDER_CALL_SCAN:
+	case YONDER_CALL_COUNT:
+		return serve_range(handler, job);
+	case YONDER_CALL_WRITE:
+		return serve_write(handler, job);
+	case YONDER_CALL_LOCK:
+		return serve_lock(handler, job);
+	case YONDER_CALL_UNLOCK:
+		yonder_lock_req_free(handler->locks, job->lock, handler->call->connection);
 		return YONDER_ANSWER_READ;
 	default:
-		return serve_key(servant, job);
+		return serve_key(handler, job);
 	}
 }
 
-static bool job_valid(const struct yonder_servant *servant, const struct job *job)
+static bool job_valid(const struct yonder_call_handler *handler, const struct job *job)
 {
-	const struct yonder_format *fmt = &servant->fmt;
-	const struct yonder_ask *ask = job->ask;
+	const struct yonder_format *fmt = &handler->fmt;
+	const struct yonder_call_req *req = job->req;
 	u32 size = job->layout.bucket_size;
 
-	if (job->claim && (ask->kind < YONDER_ASK_WRITE ||
-			   !yonder_claim_valid(servant->locks, job->claim)))
+	if (job->lock && (req->kind < YONDER_CALL_WRITE ||
+			  !yonder_lock_req_valid(handler->locks, job->lock)))
 		return false;
-	if (ask->kind == YONDER_ASK_LOCK || ask->kind == YONDER_ASK_UNLOCK)
-		return job->claim;
-	return ask->kind >= YONDER_ASK_GET && ask->kind <= YONDER_ASK_WRITE &&
+	if (req->kind == YONDER_CALL_LOCK || req->kind == YONDER_CALL_UNLOCK)
+		return job->lock;
+	return req->kind >= YONDER_CALL_GET && req->kind <= YONDER_CALL_WRITE &&
 	       job->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
-	       size * ask->nr_buckets <= fmt->node_size && ask->bucket < ask->nr_buckets;
+	       size * req->nr_buckets <= fmt->node_size && req->bucket < req->nr_buckets;
 }
 
 /* Returns the end of the ask at @pos, or NULL if it is malformed. */
-static const u8 *job_parse(const struct yonder_servant *servant, const u8 *pos, const u8 *end,
+static const u8 *job_parse(const struct yonder_call_handler *handler, const u8 *pos, const u8 *end,
 			   struct job *job)
 {
-	const struct yonder_ask *ask = (const struct yonder_ask *)pos;
-	u32 claim_len, size;
+	const struct yonder_call_req *req = (const struct yonder_call_req *)pos;
+	u32 lock_len, size;
 
-	if (end - pos < (long)sizeof(*ask))
+	if (end - pos < (long)sizeof(*req))
 		return NULL;
-	pos += sizeof(*ask);
+	pos += sizeof(*req);
 
-	*job = (struct job){ .ask = ask };
-	claim_len = ask->flags & YONDER_ASK_CLAIM ? sizeof(*job->claim) : 0;
-	job->key.len = le16_to_cpu(ask->key_len);
-	job->aux.len = le16_to_cpu(ask->aux_len);
-	if (end - pos < (long)claim_len + job->key.len + job->aux.len)
+	*job = (struct job){ .req = req };
+	lock_len = req->flags & YONDER_CALL_F_LOCK ? sizeof(*job->lock) : 0;
+	job->key.len = le16_to_cpu(req->key_len);
+	job->aux.len = le16_to_cpu(req->aux_len);
+	if (end - pos < (long)lock_len + job->key.len + job->aux.len)
 		return NULL;
 
-	if (claim_len)
-		job->claim = (const struct yonder_claim *)pos;
-	job->key.data = pos + claim_len;
+	if (lock_len)
+		job->lock = (const struct yonder_lock_req *)pos;
+	job->key.data = pos + lock_len;
 	job->aux.data = job->key.data + job->key.len;
-	size = le16_to_cpu(ask->bucket_size);
-	job->layout = (struct yonder_layout){
-		.seed = le64_to_cpu(ask->seed),
-		.prefix_len = le16_to_cpu(ask->prefix_len),
-		.nr_buckets = ask->nr_buckets,
+	size = le16_to_cpu(req->bucket_size);
+	job->layout = (struct yonder_leaf_layout){
+		.seed = le64_to_cpu(req->seed),
+		.prefix_len = le16_to_cpu(req->prefix_len),
+		.nr_buckets = req->nr_buckets,
 		.bucket_size = size,
-		.start = servant->fmt.node_size - size * ask->nr_buckets,
+		.start = handler->fmt.node_size - size * req->nr_buckets,
 	};
-	return job_valid(servant, job) ? job->aux.data + job->aux.len : NULL;
+	return job_valid(handler, job) ? job->aux.data + job->aux.len : NULL;
 }
 
-u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call *call)
+u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served_call *call)
 {
 	const struct yonder_call_header *header = call->request;
 	const u8 *end = (const u8 *)call->request + call->len, *pos;
 	u32 left, room, used = 0;
 
 	if (call->len < sizeof(*header) || header->format != YONDER_INDEX_FORMAT ||
-	    !yonder_format_init(&servant->fmt, header->node_shift, le64_to_cpu(header->seed)))
+	    !yonder_format_init(&handler->fmt, header->node_shift, le64_to_cpu(header->seed)))
 		return 0;
-	servant->call = call;
+	handler->call = call;
 	room = min_t(u32, call->room, le16_to_cpu(header->room));
 	left = le16_to_cpu(header->count);
 	if (left * sizeof(struct yonder_answer) > room)
@@ -338,13 +339,13 @@ u32 yonder_serve(struct yonder_servant *servant, const struct yonder_served_call
 
 		*answer = (struct yonder_answer){ .result = YONDER_ANSWER_DECLINED };
 		used += sizeof(*answer);
-		pos = pos ? job_parse(servant, pos, end, &job) : NULL;
-		if (!pos || (call->overloaded && !job.claim))
+		pos = pos ? job_parse(handler, pos, end, &job) : NULL;
+		if (!pos || (call->overloaded && !job.lock))
 			continue;
 
 		job.out = (u8 *)call->reply + used;
 		job.room = room - used - (left - 1) * sizeof(*answer);
-		answer->result = serve_job(servant, &job);
+		answer->result = serve_job(handler, &job);
 		if (answer->result <= YONDER_ANSWER_FULL || answer->result == YONDER_ANSWER_BUSY) {
 			answer->len = cpu_to_le16(job.len);
 			answer->count = cpu_to_le16(job.count);

@@ -43,9 +43,10 @@ void yonder_lock_table_destroy(struct yonder_lock_table *table)
 	kvfree(table);
 }
 
-bool yonder_claim_valid(const struct yonder_lock_table *table, const struct yonder_claim *claim)
+bool yonder_lock_req_valid(const struct yonder_lock_table *table,
+			   const struct yonder_lock_req *lock)
 {
-	return table && le32_to_cpu(claim->group) < table->nr_groups && claim->words;
+	return table && le32_to_cpu(lock->group) < table->nr_groups && lock->words;
 }
 
 /* Whether somebody with a ticket older than @ticket, which may be none, still waits. */
@@ -101,11 +102,12 @@ static void words_free(struct lock_group *group, unsigned long words, u64 holder
 		word_free(&group->words[nr], holder);
 }
 
-u32 yonder_claim_take(struct yonder_lock_table *table, const struct yonder_claim *claim, u64 holder)
+u32 yonder_lock_req_take(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			 u64 holder)
 {
-	struct lock_group *group = &table->groups[le32_to_cpu(claim->group)];
-	u32 ticket = le32_to_cpu(claim->ticket), nr;
-	unsigned long words = claim->words;
+	struct lock_group *group = &table->groups[le32_to_cpu(lock->group)];
+	u32 ticket = le32_to_cpu(lock->ticket), nr;
+	unsigned long words = lock->words;
 
 	if (holder != YONDER_HELD_BRIEFLY && READ_ONCE(group->awaited) & words &&
 	    older_one_waits(group, ticket))
@@ -122,10 +124,10 @@ u32 yonder_claim_take(struct yonder_lock_table *table, const struct yonder_claim
 	return 0;
 }
 
-void yonder_claim_free(struct yonder_lock_table *table, const struct yonder_claim *claim,
-		       u64 holder)
+void yonder_lock_req_free(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			  u64 holder)
 {
-	words_free(&table->groups[le32_to_cpu(claim->group)], claim->words, holder);
+	words_free(&table->groups[le32_to_cpu(lock->group)], lock->words, holder);
 }
 
 static u64 *word_at(struct yonder_lock_table *table, u32 nr)

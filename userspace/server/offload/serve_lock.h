@@ -28,16 +28,17 @@ struct yonder_lock_table;
 struct yonder_lock_table *yonder_lock_table_create(u32 groups, u64 ticket_ns);
 void yonder_lock_table_destroy(struct yonder_lock_table *table);
 
-/* Whether @claim is for some words of @table, which may be NULL. */
-bool yonder_claim_valid(const struct yonder_lock_table *table, const struct yonder_claim *claim);
+/* Whether @lock is for some words of @table, which may be NULL. */
+bool yonder_lock_req_valid(const struct yonder_lock_table *table,
+			   const struct yonder_lock_req *lock);
 
-/* Take all the words of a valid @claim for @holder and return zero; or none, and a ticket. */
-u32 yonder_claim_take(struct yonder_lock_table *table, const struct yonder_claim *claim,
-		      u64 holder);
+/* Take all the words of a valid @lock for @holder and return zero; or none, and a ticket. */
+u32 yonder_lock_req_take(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			 u64 holder);
 
-/* Free those words of a valid @claim that @holder has. */
-void yonder_claim_free(struct yonder_lock_table *table, const struct yonder_claim *claim,
-		       u64 holder);
+/* Free those words of a valid @lock that @holder has. */
+void yonder_lock_req_free(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			  u64 holder);
 
 /* For fencing: copy out @count words, from number @first of the whole table. */
 void yonder_lock_table_read(struct yonder_lock_table *table, u32 first, u32 count, u64 *words);

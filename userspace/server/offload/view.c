@@ -309,8 +309,8 @@ int views_start(struct server *server, u32 viewers)
 		struct viewer *viewer = &views->viewers[i];
 
 		viewer->redo = (void *)views->redo->slots + i * YONDER_REDO_SLOT;
-		viewer->servant = yonder_servant_create(&view_serve_ops, viewer, views->locks);
-		if (!viewer->servant)
+		viewer->handler = yonder_call_handler_create(&view_serve_ops, viewer, views->locks);
+		if (!viewer->handler)
 			return log_error(ENOMEM, "there is no memory for the threads");
 	}
 	return 0;
@@ -323,6 +323,6 @@ void views_exit(struct server *server)
 	publish(views, NULL);
 	reap(server);
 	for (u32 i = 0; i < views->nr_viewers; i++)
-		yonder_servant_destroy(views->viewers[i].servant);
+		yonder_call_handler_destroy(views->viewers[i].handler);
 	yonder_lock_table_destroy(views->locks);
 }

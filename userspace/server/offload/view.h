@@ -23,7 +23,7 @@ struct viewer {
 	u64 generation;		/* in which it entered; zero while outside */
 	const struct view *view;
 	struct yonder_redo *redo;
-	struct yonder_servant *servant;
+	struct yonder_call_handler *handler;
 } __aligned(64);
 
 struct views {
