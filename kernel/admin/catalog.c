@@ -7,6 +7,7 @@
 #include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "base/deadline.h"
+#include "cluster/event.h"
 #include "cluster/sync.h"
 #include "object/conn.h"
 #include "object/follow.h"
@@ -136,7 +137,7 @@ static int await_servers(unsigned long epoch, u64 deadline, int err)
 {
 	if (!yonder_jiffies_until(deadline))
 		return err;
-	if (yonder_servers_wait(epoch, min(deadline, yonder_deadline_ms(LOOK_AGAIN_MS))) == -EINTR)
+	if (yonder_event_wait(&epoch, min(deadline, yonder_deadline_ms(LOOK_AGAIN_MS))) == -EINTR)
 		return -EINTR;
 	return 0;
 }
@@ -199,7 +200,7 @@ int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *de
 	int err;
 
 	do {
-		epoch = yonder_servers_epoch();
+		epoch = yonder_events();
 		err = yonder_catalog_peek(name, kind, desc, why);
 		if (!err && desc->info.health == YONDER_HEALTH_UNREACHABLE)
 			err = yonder_catalog_need_home(desc, why);
@@ -513,7 +514,7 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 	strscpy(new.key.name, desc->info.name, sizeof(new.key.name));
 	do {
 		why[0] = '\0';
-		epoch = yonder_servers_epoch();
+		epoch = yonder_events();
 		new.deadline = yonder_io_deadline();
 		new.members = yonder_members_get_synced(deadline, why);
 		if (IS_ERR(new.members))

@@ -6,7 +6,6 @@
 #ifndef _YONDER_CLUSTER_PEER_H
 #define _YONDER_CLUSTER_PEER_H
 
-#include <linux/ktime.h>
 #include <yonder/wire/object.h>
 #include <yonder/wire/session.h>
 
@@ -28,11 +27,6 @@ struct yonder_members {
 
 #define yonder_for_each_peer(peer, members) \
 	for (peer = (members)->peers; peer < (members)->peers + (members)->nr; peer++)
-
-static inline bool yonder_link_valid(const struct yonder_link *link)
-{
-	return link && ktime_get_boottime_ns() < READ_ONCE(link->valid_until);
-}
 
 /* Whether a request failed for the connection's sake alone. */
 static inline bool yonder_disconnected(int err)

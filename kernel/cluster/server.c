@@ -21,6 +21,7 @@
 #include "base/latency.h"
 #include "base/trace.h"
 #include "cluster/address.h"
+#include "cluster/event.h"
 #include "cluster/server.h"
 
 #define BACKOFF_MS_MIN	20U
@@ -39,7 +40,6 @@ static DEFINE_MUTEX(change_lock);
 static DEFINE_SPINLOCK(list_lock);
 static struct yonder_server *servers[YONDER_SERVERS_MAX];
 
-static DECLARE_WAIT_QUEUE_HEAD(epoch_wq);
 static atomic_long_t epoch;
 
 static const struct {
@@ -58,7 +58,7 @@ static const struct {
 static void move_epoch(void)
 {
 	atomic_long_inc_return(&epoch);
-	wake_up_all(&epoch_wq);
+	yonder_event_signal();
 }
 
 static void change_phase(struct yonder_server *server, enum yonder_server_phase phase)
@@ -76,6 +76,8 @@ static void change_phase(struct yonder_server *server, enum yonder_server_phase 
 
 	if (old == YONDER_PHASE_UP || phase == YONDER_PHASE_UP || phase == YONDER_PHASE_REMOVED)
 		move_epoch();
+	else if (phase == YONDER_PHASE_DRAINING)
+		yonder_event_signal();
 }
 
 /* A second connection to one server would have the first one fenced. */
@@ -113,25 +115,18 @@ static int conn_notice(void *owner, struct yonder_conn *conn, struct yonder_mess
 	return pool_ops->notice ? pool_ops->notice(owner, conn, msg) : -EOPNOTSUPP;
 }
 
-static void conn_late_reply(void *owner, struct yonder_conn *conn,
-			    const struct yonder_message *msg)
-{
-	if (pool_ops->late_reply)
-		pool_ops->late_reply(owner, conn, msg);
-}
-
-static void conn_failed(void *owner)
+static void conn_changed(void *owner)
 {
 	struct yonder_server *server = owner;
 
 	wake_up(&server->wq);
+	yonder_event_signal();
 }
 
 static const struct yonder_conn_ops conn_ops = {
 	.claim = conn_claim,
 	.notice = conn_notice,
-	.late_reply = conn_late_reply,
-	.failed = conn_failed,
+	.changed = conn_changed,
 };
 
 /* Keep the cause, and log it unless it is no news. */
@@ -474,26 +469,18 @@ unsigned long yonder_servers_epoch(void)
 	return atomic_long_read_acquire(&epoch);
 }
 
-int yonder_servers_wait(unsigned long seen, u64 deadline)
-{
-	return yonder_wait_result(wait_event_killable_timeout(epoch_wq,
-							      yonder_servers_epoch() != seen,
-							      yonder_jiffies_until(deadline)));
-}
-
 struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline)
 {
-	for (;;) {
-		unsigned long seen = yonder_servers_epoch();
-		struct yonder_conn *conn = yonder_server_conn(server);
-		int err;
+	unsigned long seen = yonder_events();
+	struct yonder_conn *conn;
+	int err;
 
-		if (conn)
-			return conn;
-		err = READ_ONCE(server->leaving) ? -ENODEV : yonder_servers_wait(seen, deadline);
+	while (!(conn = yonder_server_conn(server))) {
+		err = READ_ONCE(server->leaving) ? -ENODEV : yonder_event_wait(&seen, deadline);
 		if (err)
 			return ERR_PTR(err);
 	}
+	return conn;
 }
 
 void yonder_server_report(struct yonder_server *server, struct yonder_server_report *report)

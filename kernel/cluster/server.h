@@ -78,7 +78,6 @@ struct yonder_server {
  *	is a reconnect tried.
  * @removed: @server has left the list, after its last @down.
  * @notice: see struct yonder_conn_ops
- * @late_reply: likewise
  *
  * All may sleep, and any may be NULL. @up and @down run in the server's own
  * thread, under memalloc_noio_save(), so one server holds up no other.
@@ -90,8 +89,6 @@ struct yonder_server_ops {
 	void (*removed)(struct yonder_server *server);
 	int (*notice)(struct yonder_server *server, struct yonder_conn *conn,
 		      struct yonder_message *msg);
-	void (*late_reply)(struct yonder_server *server, struct yonder_conn *conn,
-			   const struct yonder_message *msg);
 };
 
 /**
@@ -140,12 +137,8 @@ struct yonder_conn *yonder_server_conn(struct yonder_server *server);
 /* The same, waiting: ERR_PTR() of -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
 struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline);
 
-/*
- * The epoch moves whenever a server is listed, removed, comes up or goes down.
- * Read it, look, and then wait for it to move: zero, -ETIMEDOUT or -EINTR.
- */
+/* A number that moves whenever a server is listed, removed, comes up or goes down. */
 unsigned long yonder_servers_epoch(void);
-int yonder_servers_wait(unsigned long seen, u64 deadline);
 
 void yonder_server_report(struct yonder_server *server, struct yonder_server_report *report);
 

@@ -6,6 +6,7 @@
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/address.h"
+#include "cluster/event.h"
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
@@ -271,6 +272,8 @@ int yonder_members_sync(char *why)
 		yonder_peer_put(&peer);
 	}
 	mutex_unlock(&step_lock);
+	if (steps && !err)
+		yonder_event_signal();
 	return err ? yonder_why(why, err, "%s", cause) : 0;
 }
 

@@ -37,7 +37,7 @@ bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...)
 		/* All under the lock, which closing takes before any of these can go. */
 		wake_up_all(&conn->wq);
 		queue_work(teardown_wq, &conn->teardown);
-		conn->ops->failed(conn->owner);
+		conn->ops->changed(conn->owner);
 	}
 	spin_unlock_irqrestore(&conn->fail_lock, flags);
 	return false;

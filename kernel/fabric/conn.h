@@ -49,16 +49,14 @@ struct yonder_conn_info {
 };
 
 /**
- * struct yonder_message - something that the server sent
- * @op: what kind of notice it is, or what kind of request it answers
- * @status: of a reply: zero or a negative error number
+ * struct yonder_message - a notice from the server
+ * @op: an enum yonder_wire_notice_op
  * @body: what follows the header, aligned to 8; nothing in it has been checked
  * @len: its length
- * @ack_flags: out, for a notice: zero or YONDER_WIRE_UNCLEAN
+ * @ack_flags: out: zero or YONDER_WIRE_UNCLEAN
  */
 struct yonder_message {
 	u32 op;
-	int status;
 	const void *body;
 	u32 len;
 	u32 ack_flags;
@@ -70,19 +68,17 @@ struct yonder_message {
  *	connection. Return an error, having failed the link, to stop there.
  * @notice: The server asks for something. It is acked when this returns, with
  *	the result: zero or a negative error number.
- * @late_reply: The answer to a request whose sender had stopped waiting.
- * @failed: The connection has failed. Called once, in any context.
+ * @changed: The connection has failed, the server's news has changed, or a heartbeat
+ *	has made the link trusted again. Called in any context.
  *
- * Each notice and late reply has a work item of its own, which runs under
- * memalloc_noio_save(). It may sleep and make requests: nothing waits behind
- * it. The server orders the notices of an object by sending one at a time.
+ * Each notice has a work item of its own, which runs under memalloc_noio_save().
+ * It may sleep and make requests: nothing waits behind it. The server orders the
+ * notices of an object by sending one at a time.
  */
 struct yonder_conn_ops {
 	int (*claim)(void *owner, struct yonder_conn *conn, u64 server_id);
 	int (*notice)(void *owner, struct yonder_conn *conn, struct yonder_message *msg);
-	void (*late_reply)(void *owner, struct yonder_conn *conn,
-			   const struct yonder_message *msg);
-	void (*failed)(void *owner);
+	void (*changed)(void *owner);
 };
 
 /**
@@ -120,14 +116,14 @@ struct yonder_rpc {
  * @rpc: what to send, and where the reply goes
  *
  * Any number may be under way, and none allocates. Giving up does not end the
- * connection: the reply then goes to late_reply().
+ * connection: the reply is then dropped.
  *
  * Return: zero or the server's error; -ENOTCONN if nothing was sent; -ECOMM if
  * the connection failed before the reply; -ETIMEDOUT; -EINTR; or -EMSGSIZE.
  */
 int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc);
 
-/* The same without waiting for the reply, which goes to late_reply(). Sleeps for room. */
+/* The same without waiting for the reply, which is dropped. Sleeps for room. */
 int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline);
 
 /* From the server's latest message: see <yonder/members.h>. */
@@ -198,7 +194,7 @@ int yonder_conn_open(struct yonder_conn *conn);
 /*
  * Fail the connection if it has not yet, end its chains and requests, and give
  * back all that it had of the device, without any help from the server. A
- * notice or late reply may still be running afterwards.
+ * notice may still be running afterwards.
  */
 void yonder_conn_close(struct yonder_conn *conn);
 

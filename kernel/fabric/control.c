@@ -176,12 +176,8 @@ static void take_reply(struct yonder_receive *receive)
 		return;
 	}
 	request->unanswered = false;
-	if (!request->rpc) {
-		request->answering = true;
-		queue_work(yonder_delivery_wq, &receive->work);
-		return;
-	}
-	answer(request->rpc, receive);
+	if (request->rpc)
+		answer(request->rpc, receive);
 	request->rpc = NULL;
 	post_receive(receive);
 	wake_up_all(&conn->wq);
@@ -199,6 +195,7 @@ static void take_echo(struct yonder_receive *receive)
 {
 	struct yonder_conn *conn = receive->conn;
 	struct yonder_control *control = &conn->control;
+	bool trusted = conn->gaps == yonder_clock_gaps() && yonder_link_valid(&conn->link);
 
 	if (control->echoes == control->beats ||
 	    le64_to_cpu(receive->header.tag) != control->echoes) {
@@ -209,6 +206,8 @@ static void take_echo(struct yonder_receive *receive)
 	WRITE_ONCE(conn->gaps, control->beat_gaps[control->echoes % YONDER_WIRE_BEATS]);
 	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
 	post_receive(receive);
+	if (!trusted)
+		conn->ops->changed(conn->owner);
 }
 
 static void take_message(struct yonder_receive *receive, u32 len)
@@ -226,7 +225,10 @@ static void take_message(struct yonder_receive *receive, u32 len)
 	trace_yonder_control(conn->link.id, header->type, header->op, le16_to_cpu(header->status),
 			     receive->len);
 
-	WRITE_ONCE(conn->control.news, le32_to_cpu(header->news));
+	if (conn->control.news != le32_to_cpu(header->news)) {
+		WRITE_ONCE(conn->control.news, le32_to_cpu(header->news));
+		conn->ops->changed(conn->owner);
+	}
 	if (header->type == YONDER_WIRE_REPLY)
 		take_reply(receive);
 	else if (header->type == YONDER_WIRE_NOTICE)
@@ -250,15 +252,31 @@ static void received(struct ib_cq *cq, struct ib_wc *wc)
 	unlock_alive(conn);
 }
 
-static void deliver_notice(struct yonder_receive *receive, struct yonder_message *msg)
+static void deliver_notice(struct work_struct *work)
 {
+	struct yonder_receive *receive = container_of(work, struct yonder_receive, work);
 	struct yonder_wire_header ack = receive->header;
 	struct yonder_conn *conn = receive->conn;
-	int err = conn->ops->notice(conn->owner, conn, msg);
+	struct yonder_message msg = {
+		.op = receive->header.op,
+		.body = receive_buffer(receive) + HEADER_SIZE,
+		.len = receive->len,
+	};
+	unsigned int noio;
+	int err;
+
+	/* Opening has a deadline. Until it is over, the sender could be anybody. */
+	wait_event_idle(conn->wq, yonder_conn_ready(conn) || yonder_conn_failed(conn));
+	if (yonder_conn_failed(conn))
+		return;
+
+	noio = memalloc_noio_save();
+	err = conn->ops->notice(conn->owner, conn, &msg);
+	memalloc_noio_restore(noio);
 
 	ack.type = YONDER_WIRE_ACK;
 	ack.status = cpu_to_le16(-err);
-	ack.flags = cpu_to_le32(msg->ack_flags);
+	ack.flags = cpu_to_le32(msg.ack_flags);
 	if (!lock_alive(conn))
 		return;
 	conn->control.notices--;
@@ -267,51 +285,13 @@ static void deliver_notice(struct yonder_receive *receive, struct yonder_message
 	unlock_alive(conn);
 }
 
-static void deliver_late_reply(struct yonder_receive *receive, struct yonder_message *msg)
-{
-	struct yonder_conn *conn = receive->conn;
-
-	msg->status = yonder_status_decode(&receive->header);
-	conn->ops->late_reply(conn->owner, conn, msg);
-	if (!lock_alive(conn))
-		return;
-	request_of(conn, le64_to_cpu(receive->header.tag))->answering = false;
-	post_receive(receive);
-	wake_up_all(&conn->wq);
-	unlock_alive(conn);
-}
-
-static void deliver(struct work_struct *work)
-{
-	struct yonder_receive *receive = container_of(work, struct yonder_receive, work);
-	struct yonder_conn *conn = receive->conn;
-	struct yonder_message msg = {
-		.op = receive->header.op,
-		.body = receive_buffer(receive) + HEADER_SIZE,
-		.len = receive->len,
-	};
-	unsigned int noio;
-
-	/* Opening has a deadline. Until it is over, the sender could be anybody. */
-	wait_event_idle(conn->wq, yonder_conn_ready(conn) || yonder_conn_failed(conn));
-	if (yonder_conn_failed(conn))
-		return;
-
-	noio = memalloc_noio_save();
-	if (receive->header.type == YONDER_WIRE_NOTICE)
-		deliver_notice(receive, &msg);
-	else
-		deliver_late_reply(receive, &msg);
-	memalloc_noio_restore(noio);
-}
-
 static struct yonder_request *free_request(struct yonder_control *control)
 {
 	struct yonder_request *request;
 
 	for (request = control->requests; request < control->requests + YONDER_WIRE_REQUESTS;
 	     request++)
-		if (!request->sending && !request->unanswered && !request->answering)
+		if (!request->sending && !request->unanswered)
 			return request;
 	return NULL;
 }
@@ -513,7 +493,7 @@ void yonder_control_init(struct yonder_conn *conn)
 	for (i = 0; i < YONDER_WIRE_SLOTS; i++) {
 		control->receives[i].cqe.done = received;
 		control->receives[i].conn = conn;
-		INIT_WORK(&control->receives[i].work, deliver);
+		INIT_WORK(&control->receives[i].work, deliver_notice);
 	}
 }
 

@@ -12,7 +12,7 @@
 
 #include "fabric/qp.h"
 
-/* Taken until its SEND has completed, and its reply has been dealt with. */
+/* Taken until its SEND has completed, and its reply has come. */
 struct yonder_request {
 	struct ib_cqe cqe;
 	struct yonder_rpc *rpc;		/* NULL if nobody waits */
@@ -20,10 +20,9 @@ struct yonder_request {
 	u8 op;
 	bool sending;
 	bool unanswered;
-	bool answering;			/* late_reply() has yet to return */
 };
 
-/* A notice or a late reply stays in its buffer until the work item is done. */
+/* A notice stays in its buffer until the work item is done. */
 struct yonder_receive {
 	struct ib_cqe cqe;
 	struct work_struct work;

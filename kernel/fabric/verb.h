@@ -13,6 +13,8 @@
 #ifndef _YONDER_FABRIC_VERB_H
 #define _YONDER_FABRIC_VERB_H
 
+#include <linux/compiler.h>
+#include <linux/ktime.h>
 #include <linux/list.h>
 #include <linux/types.h>
 #include <linux/wait.h>
@@ -48,6 +50,12 @@ struct yonder_link {
 	bool served_locks;
 	bool can_atomic;
 };
+
+/* Whether there is a @link, and its lease term has not run out. */
+static inline bool yonder_link_valid(const struct yonder_link *link)
+{
+	return link && ktime_get_boottime_ns() < READ_ONCE(link->valid_until);
+}
 
 /*
  * Memory that verbs can use on any device: virtually contiguous, page aligned

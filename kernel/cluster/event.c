@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0-only
+
+#include <linux/atomic.h>
+#include <linux/sched/signal.h>
+
+#include "base/deadline.h"
+#include "cluster/event.h"
+
+#define BACKOFF_MS_MAX	250U
+
+DECLARE_WAIT_QUEUE_HEAD(yonder_event_wq);
+static atomic_long_t events;
+
+unsigned long yonder_events(void)
+{
+	return atomic_long_read_acquire(&events);
+}
+
+void yonder_event_signal(void)
+{
+	atomic_long_inc_return(&events);
+	/* The increment is a full barrier, which pairs with that of going to sleep. */
+	if (waitqueue_active(&yonder_event_wq))
+		wake_up_all(&yonder_event_wq);
+}
+
+int yonder_event_wait(unsigned long *seen, u64 deadline)
+{
+	long left = yonder_jiffies_until(deadline);
+
+	/* Events that keep coming must not keep a caller past its end. */
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	if (left)
+		left = wait_event_killable_timeout(yonder_event_wq, yonder_events() != *seen, left);
+	*seen = yonder_events();
+	return yonder_wait_result(left);
+}
+
+int yonder_backoff(struct yonder_backoff *backoff)
+{
+	u64 until;
+
+	if (!yonder_jiffies_until(backoff->deadline))
+		return -ETIMEDOUT;
+	backoff->ms = clamp(2 * backoff->ms, 1U, BACKOFF_MS_MAX);
+	until = min(backoff->deadline, yonder_deadline_ms(backoff->ms));
+	return yonder_event_wait(&backoff->seen, until) == -EINTR ? -EINTR : 0;
+}
