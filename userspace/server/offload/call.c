@@ -46,7 +46,7 @@ u32 call_serve(struct views *views, struct viewer *viewer, u32 kind,
 
 	view_enter(views, viewer);
 	if (kind == YONDER_WIRE_CALL_INDEX)
-		len = yonder_serve(viewer->servant, call);
+		len = yonder_serve(viewer->handler, call);
 	else if (kind == YONDER_WIRE_CALL_ATOMICS)
 		len = serve_atomics(viewer, call);
 	view_leave(viewer);

@@ -120,7 +120,7 @@ static u8 serve_key(struct yonder_call_handler *handler, struct job *job)
 	return YONDER_ANSWER_READ;
 }
 
-/* Apply the edits to the servant's copy of the bucket. Sets @deleted if any deletes. */
+/* Apply the edits to the handler's copy of the bucket. Sets @deleted if any deletes. */
 static u8 apply_edits(struct yonder_call_handler *handler, struct job *job, bool *deleted)
 {
 	struct yonder_bucket *bucket = job_bucket(handler, job);
