@@ -1,26 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The ioctls that drain a server or rebalance the pool. Each call takes one step. */
 
 #include <linux/capability.h>
 #include <linux/sizes.h>
-#include <linux/slab.h>
 
 #include "admin/drain.h"
-#include "api/drain.h"
-#include "api/manage.h"
+#include "admin/rebalance.h"
+#include "api/args.h"
+#include "api/ioctl.h"
 #include "cluster/peer.h"
 #include "cluster/sync.h"
-
-/**
- * struct yonder_drainer - a drain, and the request that began it
- * @drain: under way
- * @addr: as it was given
- * @size: likewise
- */
-struct yonder_drainer {
-	struct yonder_drain_ctx *drain;
-	char addr[YONDER_ADDR_SIZE];
-	u64 size;
-};
 
 static int check_request(struct yonder_drain *request)
 {
@@ -38,7 +27,7 @@ static int check_request(struct yonder_drain *request)
 	return 0;
 }
 
-static int begin(struct yonder_file *file, struct yonder_drain *request)
+static int begin_drain(struct yonder_file *file, struct yonder_drain *request)
 {
 	struct yonder_drain_ctx *drain;
 	struct yonder_server *server;
@@ -51,54 +40,77 @@ static int begin(struct yonder_file *file, struct yonder_drain *request)
 	yonder_server_put(server);
 	if (IS_ERR(drain))
 		return PTR_ERR(drain);
-
-	file->drainer = kzalloc(sizeof(*file->drainer), GFP_KERNEL_ACCOUNT);
-	if (!file->drainer) {
-		yonder_drain_end(drain);
-		return -ENOMEM;
-	}
-	file->drainer->drain = drain;
-	file->drainer->size = request->size;
-	strscpy(file->drainer->addr, request->addr, sizeof(request->addr));
+	file->drain = drain;
+	file->drain_size = request->size;
+	strscpy(file->drain_addr, request->addr, sizeof(file->drain_addr));
 	return 0;
 }
 
-static int step(struct yonder_file *file, struct yonder_drain *request)
+static int step_drain(struct yonder_file *file, struct yonder_drain *request)
 {
-	struct yonder_drainer *drainer = file->drainer;
-	int ret;
+	int ret = file->drain ? 0 : begin_drain(file, request);
 
-	if (strcmp(drainer->addr, request->addr) != 0 || drainer->size != request->size)
+	lockdep_assert_held(&file->lock);
+
+	if (ret)
+		return ret;
+	if (strcmp(file->drain_addr, request->addr) != 0 || file->drain_size != request->size)
 		return yonder_why(request->why, -EBUSY, "the descriptor is busy with server %s",
-				  drainer->addr);
-	ret = yonder_drain_step(drainer->drain, request->why);
-	yonder_drain_progress(drainer->drain, &request->moved, &request->total);
+				  file->drain_addr);
+	ret = yonder_drain_step(file->drain, request->why);
+	yonder_drain_progress(file->drain, &request->moved, &request->total);
 	request->done = !ret;
-	if (ret <= 0)
-		yonder_api_drain_end(file);
-	return min(ret, 0);
+	if (ret > 0)
+		return 0;
+	yonder_drain_end(file->drain);
+	file->drain = NULL;
+	return ret;
 }
 
-int yonder_api_drain(struct yonder_file *file, struct yonder_drain *request)
+int yonder_ioctl_drain(struct yonder_file *file, struct yonder_drain *request)
 {
 	int err = check_request(request);
 
 	if (err)
 		return err;
-	if (mutex_lock_killable(&file->bind_lock))
+	if (mutex_lock_killable(&file->lock))
 		return -EINTR;
-	if (!file->drainer)
-		err = begin(file, request);
-	if (file->drainer)
-		err = step(file, request);
-	mutex_unlock(&file->bind_lock);
+	err = step_drain(file, request);
+	mutex_unlock(&file->lock);
 	return err;
 }
 
-void yonder_api_drain_end(struct yonder_file *file)
+static int step_rebalance(struct yonder_file *file, struct yonder_rebalance *request)
 {
-	if (file->drainer)
-		yonder_drain_end(file->drainer->drain);
-	kfree(file->drainer);
-	file->drainer = NULL;
+	struct yonder_rebalance_ctx *rebalance = file->rebalance;
+	int ret;
+
+	lockdep_assert_held(&file->lock);
+
+	if (!rebalance)
+		rebalance = yonder_rebalance_begin(request->why);
+	if (IS_ERR(rebalance))
+		return PTR_ERR(rebalance);
+	ret = yonder_rebalance_step(rebalance, request);
+	request->done = !ret;
+	file->rebalance = ret > 0 ? rebalance : NULL;
+	if (ret > 0)
+		return 0;
+	yonder_rebalance_end(rebalance);
+	return ret;
+}
+
+int yonder_ioctl_rebalance(struct yonder_file *file, struct yonder_rebalance *request)
+{
+	int err;
+
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(request->why, -EPERM, "rebalancing the pool needs CAP_SYS_ADMIN");
+	if (request->flags || !yonder_is_zero(request->reserved))
+		return -EINVAL;
+	if (mutex_lock_killable(&file->lock))
+		return -EINTR;
+	err = step_rebalance(file, request);
+	mutex_unlock(&file->lock);
+	return err;
 }

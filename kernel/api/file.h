@@ -5,15 +5,7 @@
 
 #include <linux/mutex.h>
 #include <linux/percpu.h>
-#include <linux/types.h>
-
-struct yonder_drainer;
-struct yonder_rebalance_ctx;
-struct yonder_latency;
-struct yonder_object;
-struct yonder_stats_dir;
-struct yonder_submitter;
-struct yonder_tree;
+#include <linux/yonder.h>
 
 /**
  * struct yonder_index - an index that is open on this host
@@ -34,14 +26,16 @@ struct yonder_index {
 /**
  * struct yonder_file - a descriptor
  * @index: NULL until it is bound; published last, and then none of these changes
- * @region: the same, if it is bound to a region: a file of region/fs/file.h
+ * @region: NULL until it is bound to a region; then a file of region/fs/file.h
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
  * @filp: the open file
- * @closed: some descriptor of it has been
- * @drainer: the drain that it is taking step by step, or NULL
+ * @closed: close(2) has been called on it, or on a duplicate
+ * @drain: the drain that it is taking step by step, or NULL
+ * @drain_addr: the address in the request that began that drain
+ * @drain_size: the size in that request
  * @rebalance: the rebalance that it is taking step by step, or NULL
- * @bind_lock: lets one YONDER_IOC_OPEN win, and guards @drainer and @rebalance
+ * @lock: lets one YONDER_IOC_OPEN win, and guards @drain and @rebalance
  */
 struct yonder_file {
 	struct yonder_index *index;
@@ -50,10 +44,24 @@ struct yonder_file {
 	struct yonder_submitter *submitter;
 	struct file *filp;
 	bool closed;
-	struct yonder_drainer *drainer;
+	struct yonder_drain_ctx *drain;
+	char drain_addr[YONDER_ADDR_SIZE];
+	u64 drain_size;
 	struct yonder_rebalance_ctx *rebalance;
-	struct mutex bind_lock;		/* held while binding */
+	struct mutex lock;		/* outside every other lock of the module */
 };
+
+static inline struct yonder_index *yonder_bound_index(struct yonder_file *file)
+{
+	/* Pairs with bind_index(). */
+	return smp_load_acquire(&file->index);
+}
+
+static inline struct file *yonder_bound_region(struct yonder_file *file)
+{
+	/* Pairs with bind_region(). */
+	return smp_load_acquire(&file->region);
+}
 
 int yonder_device_register(void);
 void yonder_device_unregister(void);

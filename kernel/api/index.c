@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <linux/uaccess.h>
 
 #include "admin/catalog.h"
+#include "api/args.h"
 #include "api/host.h"
 #include "api/index.h"
+#include "api/ioctl.h"
 #include "api/stats.h"
 #include "base/latency.h"
+#include "object/home.h"
+#include "object/lease.h"
 
 #define NODE_SHIFT	12
 
@@ -111,4 +117,61 @@ struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, cha
 void yonder_index_close(struct yonder_index *index)
 {
 	yonder_object_close(index->object);
+}
+
+static bool range_empty(const struct yonder_range *range)
+{
+	int order = memcmp(range->from, range->to, min(range->from_len, range->to_len));
+
+	return range->to_len && (order > 0 || (!order && range->from_len >= range->to_len));
+}
+
+int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
+{
+	struct yonder_range range = { .from_len = lease->from_len, .to_len = lease->to_len };
+	u8 *keys;
+	int err;
+
+	if (lease->reserved || lease->mode > YONDER_LEASE_EXCLUSIVE)
+		return -EINVAL;
+	if (range.from_len > YONDER_KEY_MAX || range.to_len > YONDER_KEY_MAX)
+		return yonder_why(lease->why, -E2BIG, "a key has at most %d bytes", YONDER_KEY_MAX);
+	if (!(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(lease->why, -EBADF,
+				  "changing leases needs a writable descriptor");
+
+	keys = kmalloc(2 * YONDER_KEY_MAX, GFP_KERNEL);
+	if (!keys)
+		return -ENOMEM;
+	range.from = keys;
+	range.to = keys + YONDER_KEY_MAX;
+	if (copy_from_user(keys, u64_to_user_ptr(lease->from), range.from_len) ||
+	    copy_from_user(keys + YONDER_KEY_MAX, u64_to_user_ptr(lease->to), range.to_len))
+		err = -EFAULT;
+	else if (range_empty(&range))
+		err = yonder_why(lease->why, -EINVAL, "the range ends where it starts, or before");
+	else
+		err = yonder_lease_set(file->index->object, &range, lease->mode, lease->why);
+	kfree(keys);
+	return err;
+}
+
+int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check)
+{
+	u32 flags = check->flags;
+	unsigned int noio;
+	int err;
+
+	if (flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
+		return -EINVAL;
+	if (!(file->flags & YONDER_OPEN_WRITE))
+		return yonder_why(check->why, -EBADF,
+				  "a check holds all others off, so it needs a writable descriptor");
+	*check = (struct yonder_check) { .flags = flags };
+
+	/* It allocates inside the gate, which a swap disk's reconnect has to shut. */
+	noio = memalloc_noio_save();
+	err = yonder_tree_check(file->index->tree, check);
+	memalloc_noio_restore(noio);
+	return yonder_home_explain(file->index->object, err, check->why);
 }

@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/file.h>
+
 #include "admin/catalog.h"
-#include "api/manage.h"
-#include "api/perm.h"
-#include "api/region.h"
+#include "api/args.h"
+#include "api/ioctl.h"
 #include "base/compat.h"
 #include "region/fs/direct.h"
 #include "region/fs/file.h"
 #include "region/task/task.h"
-
-static_assert(YONDER_REGION_STAT_NR <= YONDER_STAT_SLOTS);
 
 static int check_size(u64 size, char *why)
 {
@@ -19,7 +18,7 @@ static int check_size(u64 size, char *why)
 			  YONDER_REGION_SIZE_MAX >> 40);
 }
 
-int yonder_api_region_create(struct yonder_descriptor *desc, struct yonder_create *create)
+int yonder_region_create(struct yonder_descriptor *desc, struct yonder_create *create)
 {
 	struct yonder_descriptor other;
 	int err = check_size(create->size, create->why);
@@ -43,21 +42,24 @@ int yonder_api_region_create(struct yonder_descriptor *desc, struct yonder_creat
 	return yonder_catalog_create(desc, create->on, NULL, create->why);
 }
 
-int yonder_api_region_resize(struct yonder_resize *resize)
+int yonder_ioctl_resize(struct yonder_resize *resize)
 {
 	struct yonder_descriptor desc;
+	int err;
 
 	if (resize->flags & ~YONDER_RESIZE_SHRINK || !yonder_is_zero(resize->reserved))
 		return -EINVAL;
-	return check_size(resize->size, resize->why) ?:
-	       yonder_catalog_find(resize->name, YONDER_KIND_REGION, &desc, resize->why) ?:
-	       yonder_catalog_need_home(&desc, resize->why) ?:
-	       yonder_perm_access(&desc.info, MAY_WRITE, resize->why) ?:
-	       yonder_region_resize(&desc, resize->size, resize->flags & YONDER_RESIZE_SHRINK,
+	err = check_size(resize->size, resize->why);
+	if (err)
+		return err;
+	err = yonder_find_for_use(resize->name, YONDER_KIND_REGION, MAY_WRITE, &desc, resize->why);
+	if (err)
+		return err;
+	return yonder_region_resize(&desc, resize->size, resize->flags & YONDER_RESIZE_SHRINK,
 				    resize->why);
 }
 
-static int ioctl_span(struct file *region, unsigned int cmd, struct yonder_span *span)
+int yonder_ioctl_span(struct file *region, unsigned int cmd, struct yonder_span *span)
 {
 	u64 size = yonder_region_size(yonder_file_region(region));
 	u64 end = span->len ? span->offset + span->len : size;
@@ -74,21 +76,23 @@ static int ioctl_span(struct file *region, unsigned int cmd, struct yonder_span 
 
 	if (cmd == YONDER_IOC_ADVISE)
 		return yonder_region_advise(region, span->offset, end, span->advice, span->why);
-	return cmd == YONDER_IOC_FLUSH ? yonder_region_sync(region, span->offset, end) :
-					 yonder_region_refresh(region, span->offset, end);
+	if (cmd == YONDER_IOC_FLUSH)
+		return yonder_region_sync(region, span->offset, end);
+	return yonder_region_refresh(region, span->offset, end);
 }
 
-static int ioctl_buffer(struct file *region, bool add, struct yonder_buffer *buffer)
+int yonder_ioctl_buffer(struct file *region, unsigned int cmd, struct yonder_buffer *buffer)
 {
 	struct yonder_buffers *buffers = &yonder_region_file(region)->buffers;
 
 	if (!yonder_is_zero(buffer->reserved))
 		return -EINVAL;
-	return add ? yonder_buffer_add(buffers, buffer->addr, buffer->len, buffer->why) :
-		     yonder_buffer_remove(buffers, buffer->addr, buffer->why);
+	if (cmd == YONDER_IOC_REGISTER)
+		return yonder_buffer_add(buffers, buffer->addr, buffer->len, buffer->why);
+	return yonder_buffer_remove(buffers, buffer->addr, buffer->why);
 }
 
-static int ioctl_run(struct file *region, struct yonder_run_task *run)
+int yonder_ioctl_run(struct file *region, struct yonder_run_task *run)
 {
 	if (!yonder_is_zero(run->reserved) || !memchr(run->task, 0, sizeof(run->task)) ||
 	    run->args_len > sizeof(run->args) || (run->args_len && run->args[run->args_len - 1]))
@@ -96,26 +100,22 @@ static int ioctl_run(struct file *region, struct yonder_run_task *run)
 	return yonder_region_run_task(region, run);
 }
 
-static int ioctl_stats(struct file *region, struct yonder_stats *stats)
+int yonder_ioctl_copy(struct yonder_file *file, struct yonder_copy_range *copy)
 {
-	unsigned int i;
+	struct file *source;
+	int err = -EBADFD;
 
-	for (i = 0; i < YONDER_REGION_STAT_NR; i++)
-		stats->counter[i] = yonder_region_counter(yonder_file_region(region), i);
-	return 0;
-}
-
-int yonder_api_region_ioctl(struct file *region, unsigned int cmd, void *arg)
-{
-	if (!region)
-		return -EBADFD;
-	if (cmd == YONDER_IOC_STATS)
-		return ioctl_stats(region, arg);
-	if (cmd == YONDER_IOC_RUN)
-		return ioctl_run(region, arg);
-	if (cmd == YONDER_IOC_REGISTER || cmd == YONDER_IOC_UNREGISTER)
-		return ioctl_buffer(region, cmd == YONDER_IOC_REGISTER, arg);
-	return ioctl_span(region, cmd, arg);
+	if (copy->reserved || !yonder_is_zero(copy->reserved2))
+		return -EINVAL;
+	source = fget(copy->source);
+	if (!source)
+		return -EBADF;
+	if (source->f_op == file->filp->f_op && yonder_bound_region(source->private_data))
+		err = yonder_region_copy_range(file->region,
+					       yonder_bound_region(source->private_data),
+					       copy);
+	fput(source);
+	return err;
 }
 
 static struct yonder_direct **batch_of(struct io_uring_cmd *cmd)
@@ -135,8 +135,8 @@ static void uring_done(void *cmd)
 	io_uring_cmd_complete_in_task(cmd, uring_task_work);
 }
 
-int yonder_api_region_submit(struct file *region, const struct yonder_submit *submit,
-			     struct io_uring_cmd *cmd)
+int yonder_region_submit(struct file *region, const struct yonder_submit *submit,
+			 struct io_uring_cmd *cmd)
 {
 	struct yonder_direct *batch;
 
