@@ -141,8 +141,8 @@ static int collect_shares(struct usage *usage, const struct yonder_descriptor *d
 	return 0;
 }
 
-int yonder_list_shares(struct yonder_descriptor *desc,
-		       int (*emit)(const void *share, void *arg), void *arg, char *why)
+int yonder_catalog_shares(struct yonder_descriptor *desc,
+			  int (*emit)(const void *share, void *arg), void *arg, char *why)
 {
 	struct usage *usage = kvzalloc(sizeof(*usage), GFP_KERNEL_ACCOUNT);
 	struct yonder_object_info *info = &desc->info;
@@ -171,8 +171,8 @@ int yonder_list_shares(struct yonder_descriptor *desc,
 	return err;
 }
 
-int yonder_list_holders(const struct yonder_descriptor *desc,
-			int (*emit)(const void *holder, void *arg), void *arg, char *why)
+int yonder_catalog_holders(const struct yonder_descriptor *desc,
+			   int (*emit)(const void *holder, void *arg), void *arg, char *why)
 {
 	struct yonder_wire_page page = { .object = cpu_to_le64(desc->info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEASES, &page, yonder_io_deadline());
@@ -257,7 +257,7 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 
 	if (desc->info.health != YONDER_HEALTH_OK)
 		yonder_descriptor_orphan(desc);
-	err = yonder_list_shares(desc, NULL, NULL, NULL);
+	err = yonder_catalog_shares(desc, NULL, NULL, NULL);
 	if (err == -ENOENT)
 		return 0;
 	if (err == -EHOSTDOWN)
@@ -267,7 +267,7 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 	return emit(&desc->info, arg);
 }
 
-int yonder_list_objects(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
+int yonder_catalog_list(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
 			bool *partial, char *why)
 {
 	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A user's batch goes through the engine a slice at a time: copied in whole,
+ * A user's batch goes through the engine a subbatch at a time: copied in whole,
  * run, and copied out. So no task touches user memory, and none holds a lock
  * across a page fault.
  */
@@ -19,6 +19,7 @@
 #include "api/uaccess.h"
 #include "base/latency.h"
 #include "base/trace.h"
+#include "cluster/event.h"
 #include "cluster/reap.h"
 #include "index/ops/writeback.h"
 #include "index/tree/tree.h"
@@ -28,7 +29,7 @@
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M
 
-/* Slices that a descriptor keeps for its threads. */
+/* Subbatchs that a descriptor keeps for its threads. */
 #define IDLE_MAX	64
 
 /* The longest that a put is held back. */
@@ -36,8 +37,9 @@
 
 /* How long a killed caller waits for a write-out that stands still with its server down. */
 #define OUTAGE_PATIENCE	(2 * HZ)
+#define PROGRESS_CHECK	(HZ / 10)
 
-/* Once a slice has waited out io_timeout, the others of its batch get this. */
+/* Once a subbatch has waited out io_timeout, the others of its batch get this. */
 #define GRACE		NSEC_PER_SEC
 
 struct yonder_submitter {
@@ -54,15 +56,15 @@ struct yonder_submitter {
 	struct list_head idle;
 };
 
-/* One thread's memory for running batches. It grows to fit, and is used again. */
-struct slice {
+/* As much of a batch as runs at once. Its memory grows to fit, and is used again. */
+struct subbatch {
 	struct list_head node;
 	struct yonder_submitter *submitter;
 	struct yonder_batch *batch;
 	u32 slots;
 	size_t heap;
 	u32 nr;
-	bool cancelled;			/* the operation before this slice failed */
+	bool cancelled;			/* the operation before this subbatch failed */
 	bool late;			/* one before it timed out */
 	struct work_struct finish;
 	refcount_t finishers;		/* a dying caller, and @finish */
@@ -72,10 +74,10 @@ struct slice {
 
 static struct workqueue_struct *submit_wq;
 
-static void op_to_req(const struct slice *slice, const struct yonder_op *op,
+static void op_to_req(const struct subbatch *sub, const struct yonder_op *op,
 		      struct yonder_req *req)
 {
-	const struct yonder_submitter *submitter = slice->submitter;
+	const struct yonder_submitter *submitter = sub->submitter;
 
 	yonder_op_to_req(op, req, yonder_tree_key_max(submitter->index->tree), submitter->writable);
 }
@@ -100,24 +102,24 @@ static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 }
 
 /* Add as many of @nr operations as fit. */
-static void slice_fill(struct slice *slice, u32 nr)
+static void subbatch_fill(struct subbatch *sub, u32 nr)
 {
 	struct yonder_req shape, *req;
 	u32 i;
 
-	yonder_batch_reset(slice->batch);
+	yonder_batch_reset(sub->batch);
 	for (i = 0; i < nr; i++) {
-		const struct yonder_op *op = &slice->ops[i];
+		const struct yonder_op *op = &sub->ops[i];
 
-		op_to_req(slice, op, &shape);
-		req = yonder_batch_add(slice->batch, &shape);
+		op_to_req(sub, op, &shape);
+		req = yonder_batch_add(sub->batch, &shape);
 		if (!req)
 			break;
-		slice->reqs[i] = req;
+		sub->reqs[i] = req;
 		if (unlikely(req->status))
 			continue;
 
-		if (!i && slice->cancelled && op->flags & YONDER_OP_LINKED)
+		if (!i && sub->cancelled && op->flags & YONDER_OP_LINKED)
 			req->status = -ECANCELED;
 		else if (!op_copy_in(op, req))
 			req->status = -EFAULT;
@@ -127,80 +129,80 @@ static void slice_fill(struct slice *slice, u32 nr)
 			 fault_in_safe_writeable(u64_to_user_ptr(op->value), req->value_len))
 			req->status = -EFAULT;
 	}
-	slice->nr = i;
+	sub->nr = i;
 }
 
-/* Whether the slice is now larger than it was, for @nr operations. */
-static bool slice_grow(struct slice *slice, u32 nr)
+/* Whether the subbatch is now larger than it was, for @nr operations. */
+static bool subbatch_grow(struct subbatch *sub, u32 nr)
 {
-	struct yonder_tree *tree = slice->submitter->index->tree;
-	u32 slots = max_t(u32, slice->slots, roundup_pow_of_two(nr)), i;
+	struct yonder_tree *tree = sub->submitter->index->tree;
+	u32 slots = max_t(u32, sub->slots, roundup_pow_of_two(nr)), i;
 	struct yonder_batch *batch;
 	struct yonder_req shape;
 	size_t heap = 0;
 
 	for (i = 0; i < nr; i++) {
-		op_to_req(slice, &slice->ops[i], &shape);
+		op_to_req(sub, &sub->ops[i], &shape);
 		heap += yonder_req_room(tree, &shape);
 	}
-	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, slice->heap), HEAP_MIN, HEAP_MAX));
-	if (slots == slice->slots && heap == slice->heap)
+	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, sub->heap), HEAP_MIN, HEAP_MAX));
+	if (slots == sub->slots && heap == sub->heap)
 		return false;
 
 	batch = yonder_batch_create(tree, slots, heap);
 	if (!batch)
 		return false;
-	yonder_batch_destroy(slice->batch);
-	slice->batch = batch;
-	slice->slots = slots;
-	slice->heap = heap;
+	yonder_batch_destroy(sub->batch);
+	sub->batch = batch;
+	sub->slots = slots;
+	sub->heap = heap;
 	return true;
 }
 
-static void slice_finish(struct work_struct *work);
+static void subbatch_finish(struct work_struct *work);
 
-static struct slice *slice_get(struct yonder_submitter *submitter)
+static struct subbatch *subbatch_get(struct yonder_submitter *submitter)
 {
-	struct slice *slice;
+	struct subbatch *sub;
 
 	spin_lock(&submitter->lock);
-	slice = list_first_entry_or_null(&submitter->idle, struct slice, node);
-	if (slice) {
-		list_del(&slice->node);
+	sub = list_first_entry_or_null(&submitter->idle, struct subbatch, node);
+	if (sub) {
+		list_del(&sub->node);
 		submitter->nr_idle--;
 	}
 	spin_unlock(&submitter->lock);
-	if (slice)
-		return slice;
+	if (sub)
+		return sub;
 
-	slice = kvzalloc(sizeof(*slice), GFP_KERNEL_ACCOUNT);
-	if (slice) {
-		slice->submitter = submitter;
-		INIT_WORK(&slice->finish, slice_finish);
+	sub = kvzalloc(sizeof(*sub), GFP_KERNEL_ACCOUNT);
+	if (sub) {
+		sub->submitter = submitter;
+		INIT_WORK(&sub->finish, subbatch_finish);
 	}
-	return slice;
+	return sub;
 }
 
-static void slice_free(struct slice *slice)
+static void subbatch_free(struct subbatch *sub)
 {
-	yonder_batch_destroy(slice->batch);
-	kvfree(slice);
+	yonder_batch_destroy(sub->batch);
+	kvfree(sub);
 }
 
-static void slice_put(struct slice *slice)
+static void subbatch_put(struct subbatch *sub)
 {
-	struct yonder_submitter *submitter = slice->submitter;
+	struct yonder_submitter *submitter = sub->submitter;
 	bool keep;
 
 	spin_lock(&submitter->lock);
 	keep = submitter->nr_idle < IDLE_MAX;
 	if (keep) {
-		list_add(&slice->node, &submitter->idle);
+		list_add(&sub->node, &submitter->idle);
 		submitter->nr_idle++;
 	}
 	spin_unlock(&submitter->lock);
 	if (!keep)
-		slice_free(slice);
+		subbatch_free(sub);
 }
 
 static void account(void *arg, u64 *counters)
@@ -230,6 +232,7 @@ static void exit_work(struct work_struct *work)
 
 	yonder_writeback_flush(submitter->writeback);
 	WRITE_ONCE(submitter->exit_flushes_done, asked);
+	yonder_event_signal();
 	fput(submitter->filp);
 }
 
@@ -260,7 +263,9 @@ static void flush_for_exit(struct yonder_submitter *submitter)
 	if (!queue_work(submit_wq, &submitter->exit_work))
 		fput(submitter->filp);
 
-	while (READ_ONCE(submitter->exit_flushes_done) - asked < 0) {
+	while (!wait_event_timeout(yonder_event_wq,
+				   READ_ONCE(submitter->exit_flushes_done) - asked >= 0,
+				   PROGRESS_CHECK)) {
 		if (progress != yonder_writeback_progress(submitter->writeback)) {
 			progress = yonder_writeback_progress(submitter->writeback);
 			since = jiffies;
@@ -269,64 +274,63 @@ static void flush_for_exit(struct yonder_submitter *submitter)
 					 yonder_writeback_abandon(submitter->writeback));
 			break;
 		}
-		schedule_timeout_uninterruptible(1);
 	}
 }
 
-static void slice_drop(struct slice *slice)
+static void subbatch_drop(struct subbatch *sub)
 {
-	struct file *filp = slice->submitter->filp;
+	struct file *filp = sub->submitter->filp;
 
-	if (refcount_dec_and_test(&slice->finishers)) {
-		slice_free(slice);
+	if (refcount_dec_and_test(&sub->finishers)) {
+		subbatch_free(sub);
 		fput(filp);
 	}
 }
 
 /* A killed caller's tasks may hold locks, or be all that others wait for. */
-static void slice_finish(struct work_struct *work)
+static void subbatch_finish(struct work_struct *work)
 {
-	struct slice *slice = container_of(work, struct slice, finish);
+	struct subbatch *sub = container_of(work, struct subbatch, finish);
 
-	yonder_batch_run(slice->batch);
-	account(slice->submitter->index, yonder_batch_counters(slice->batch));
-	slice_drop(slice);
+	yonder_batch_run(sub->batch);
+	account(sub->submitter->index, yonder_batch_counters(sub->batch));
+	subbatch_drop(sub);
 }
 
 /* The caller has been killed. By the time that this returns, none of its writes can land. */
-static void slice_abandon(struct slice *slice)
+static void subbatch_abandon(struct subbatch *sub)
 {
-	refcount_set(&slice->finishers, 2);
-	get_file(slice->submitter->filp);
+	refcount_set(&sub->finishers, 2);
+	get_file(sub->submitter->filp);
 	/* First, so that the batch keeps no lock while abandoning it sleeps. */
-	queue_work(submit_wq, &slice->finish);
-	yonder_batch_abandon(slice->batch);
-	yonder_reap_wait(batch_committing, slice->batch);
-	slice_drop(slice);
+	queue_work(submit_wq, &sub->finish);
+	yonder_batch_abandon(sub->batch);
+	yonder_reap_wait(batch_committing, sub->batch);
+	subbatch_drop(sub);
 }
 
-/* On -EINTR the slice is no longer the caller's. */
-static int slice_run(struct slice *slice)
+/* On -EINTR the subbatch is no longer the caller's. */
+static int subbatch_run(struct subbatch *sub)
 {
-	struct yonder_submitter *submitter = slice->submitter;
+	struct yonder_submitter *submitter = sub->submitter;
 	int err;
 
-	if (unlikely(slice->late))
-		yonder_batch_set_deadline(slice->batch, ktime_get_boottime_ns() + GRACE);
+	if (unlikely(sub->late))
+		yonder_batch_set_deadline(sub->batch, ktime_get_boottime_ns() + GRACE);
 
 	if (submitter->writeback) {
-		err = yonder_writeback_run(submitter->writeback, slice->batch);
+		err = yonder_writeback_run(submitter->writeback, sub->batch);
 		if (!delayed_work_pending(&submitter->age))
 			queue_delayed_work(submit_wq, &submitter->age, WRITE_BACK_AGE);
 	} else {
-		err = yonder_batch_run(slice->batch);
+		err = yonder_batch_run(sub->batch);
 	}
 
 	if (likely(!err)) {
-		account(submitter->index, yonder_batch_counters(slice->batch));
+		account(submitter->index, yonder_batch_counters(sub->batch));
 		return 0;
 	}
-	slice_abandon(slice);
+	subbatch_abandon(sub);
 	return err;
 }
 
@@ -341,71 +345,71 @@ static bool ops_writable(struct yonder_op __user *ops, u32 nr)
 	return !put_user(0, &ops[nr - 1].result_flags);
 }
 
-static int slice_take(struct slice *slice, struct yonder_op __user *ops, u32 nr)
+static int subbatch_take(struct subbatch *sub, struct yonder_op __user *ops, u32 nr)
 {
 	nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
-	if (copy_from_user(slice->ops, ops, nr * sizeof(*ops)))
+	if (copy_from_user(sub->ops, ops, nr * sizeof(*ops)))
 		return -EFAULT;
 
-	slice->nr = 0;
-	if (likely(nr <= slice->slots))
-		slice_fill(slice, nr);
-	if (unlikely(slice->nr < nr) && (slice_grow(slice, nr) || slice->batch))
-		slice_fill(slice, nr);
-	return slice->nr ? 0 : -ENOMEM;
+	sub->nr = 0;
+	if (likely(nr <= sub->slots))
+		subbatch_fill(sub, nr);
+	if (unlikely(sub->nr < nr) && (subbatch_grow(sub, nr) || sub->batch))
+		subbatch_fill(sub, nr);
+	return sub->nr ? 0 : -ENOMEM;
 }
 
-static int slice_give(struct slice *slice, struct yonder_op __user *ops)
+static int subbatch_give(struct subbatch *sub, struct yonder_op __user *ops)
 {
 	u32 i;
 
-	for (i = 0; i < slice->nr; i++) {
-		op_copy_out(&slice->ops[i], slice->reqs[i]);
-		slice->late |= slice->ops[i].status == -ETIMEDOUT;
+	for (i = 0; i < sub->nr; i++) {
+		op_copy_out(&sub->ops[i], sub->reqs[i]);
+		sub->late |= sub->ops[i].status == -ETIMEDOUT;
 	}
-	slice->cancelled = slice->ops[i - 1].status;
-	return copy_to_user(ops, slice->ops, slice->nr * sizeof(*ops)) ? -EFAULT : 0;
+	sub->cancelled = sub->ops[i - 1].status;
+	return copy_to_user(ops, sub->ops, sub->nr * sizeof(*ops)) ? -EFAULT : 0;
 }
 
-static void slice_note(struct slice *slice, u64 ns)
+static void subbatch_note(struct subbatch *sub, u64 ns)
 {
-	struct yonder_index *index = slice->submitter->index;
+	struct yonder_index *index = sub->submitter->index;
 	u32 i;
 
-	yonder_latency_add(index->latency, ns, slice->nr);
-	for (i = 0; trace_yonder_op_enabled() && i < slice->nr; i++)
-		trace_yonder_op(index->object->desc.info.name, &slice->ops[i], ns);
+	yonder_latency_add(index->latency, ns, sub->nr);
+	for (i = 0; trace_yonder_op_enabled() && i < sub->nr; i++)
+		trace_yonder_op(index->object->desc.info.name, &sub->ops[i], ns);
 }
 
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
 {
 	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
-	struct slice *slice;
+	struct subbatch *sub;
 	int err = 0;
 
 	if (!ops_writable(ops, submit.nr))
 		return -EFAULT;
 
-	slice = slice_get(submitter);
-	if (!slice)
+	sub = subbatch_get(submitter);
+	if (!sub)
 		return -ENOMEM;
-	slice->cancelled = false;
-	slice->late = false;
+	sub->cancelled = false;
+	sub->late = false;
 
 	while (submit.nr && !err) {
 		u64 start = ktime_get_ns();
 
-		err = fatal_signal_pending(current) ? -EINTR : slice_take(slice, ops, submit.nr);
+		err = fatal_signal_pending(current) ? -EINTR : subbatch_take(sub, ops, submit.nr);
 		if (err)
 			break;
-		if (slice_run(slice))
+		if (subbatch_run(sub))
 			return -EINTR;
-		err = slice_give(slice, ops);
-		slice_note(slice, ktime_get_ns() - start);
-		ops += slice->nr;
-		submit.nr -= slice->nr;
+		err = subbatch_give(sub, ops);
+		subbatch_note(sub, ktime_get_ns() - start);
+		ops += sub->nr;
+		submit.nr -= sub->nr;
 	}
-	slice_put(slice);
+	subbatch_put(sub);
 	return err;
 }
 
@@ -464,7 +468,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 
 void yonder_submitter_destroy(struct yonder_submitter *submitter)
 {
-	struct slice *slice, *next;
+	struct subbatch *sub, *next;
 	int err;
 
 	/* A call that was under way when the file was closed may have held more puts back. */
@@ -473,8 +477,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 	if (err)
 		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost (%pe), and no sync has reported it\n",
 		       submitter->index->object->desc.info.name, ERR_PTR(err));
-	list_for_each_entry_safe(slice, next, &submitter->idle, node)
-		slice_free(slice);
+	list_for_each_entry_safe(sub, next, &submitter->idle, node)
+		subbatch_free(sub);
 	yonder_writeback_destroy(submitter->writeback);
 	kfree(submitter);
 }

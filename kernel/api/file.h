@@ -12,7 +12,7 @@
  * @tree: shared by all its descriptors
  * @object: owns the index, and keeps it for a while after the last of them
  * @counters: YONDER_STAT_NR of them
- * @latency: of its operations, each of which takes as long as its slice
+ * @latency: of its operations, each of which takes as long as its subbatch
  * @dir: where they are shown
  */
 struct yonder_index {

@@ -61,7 +61,7 @@ int yonder_ioctl_list(struct yonder_list *list)
 	if (list->kind > YONDER_KIND_REGION || !yonder_is_zero(list->reserved))
 		return -EINVAL;
 	list->array.total = 0;
-	err = yonder_list_objects(list->kind, emit_object, &list->array, &partial, list->why);
+	err = yonder_catalog_list(list->kind, emit_object, &list->array, &partial, list->why);
 	list->result_flags = partial ? YONDER_LIST_PARTIAL : 0;
 	return err;
 }
@@ -91,9 +91,9 @@ int yonder_ioctl_info(struct yonder_info *info)
 
 	if (desc.info.kind == YONDER_KIND_INDEX && desc.info.health == YONDER_HEALTH_OK &&
 	    !yonder_perm_access(&desc.info, MAY_READ, NULL))
-		err = yonder_list_holders(&desc, emit_holder, &info->holders, info->why);
+		err = yonder_catalog_holders(&desc, emit_holder, &info->holders, info->why);
 	if (!err)
-		err = yonder_list_shares(&desc, emit_share, &info->shares, info->why);
+		err = yonder_catalog_shares(&desc, emit_share, &info->shares, info->why);
 	info->object = desc.info;
 	yonder_perm_show(&info->object);
 	return err;

@@ -8,6 +8,7 @@
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 #include <linux/slab.h>
+#include <yonder/selftest.h>
 
 #include "api/file.h"
 #include "api/host.h"
@@ -173,19 +174,11 @@ static const struct attribute server_attrs[SERVER_VALUES] = {
 /* A value that is a word about the connection; NULL if it is of another kind. */
 static const char *server_word(const struct yonder_conn_info *info, unsigned int value)
 {
-	static const char *const results[] = {
-		[YONDER_TEST_UNTRIED]	= "untried",
-		[YONDER_TEST_PASSED]	= "passed",
-		[YONDER_TEST_ABSENT]	= "absent",
-		[YONDER_TEST_REFUSED]	= "refused",
-		[YONDER_TEST_WRONG]	= "wrong",
-		[YONDER_TEST_FATAL]	= "fatal",
-	};
 	const char *const words[SERVER_VALUES] = {
 		[SERVER_LOCKS]		= info->device_locks ? "device" : "host",
 		[SERVER_LOCK_KIND]	= info->served_locks ? "served" : "atomics",
-		[SERVER_INLINE_TEST]	= results[info->inline_test],
-		[SERVER_ATOMICS_TEST]	= results[info->atomics_test],
+		[SERVER_INLINE_TEST]	= yonder_test_words[info->inline_test],
+		[SERVER_ATOMICS_TEST]	= yonder_test_words[info->atomics_test],
 	};
 
 	return words[value];

@@ -274,9 +274,11 @@ static void name(struct io_uring_cmd *cmd, unsigned int issue_flags)		\
 #ifdef YONDER_HAVE_BLK_OPEN_GENDISK
 #define yonder_blk_opened			struct gendisk
 #define yonder_opened_disk(opened)		(opened)
+#define YONDER_BLK_RELEASE_ARGS			struct gendisk *gendisk
 #else
 #define yonder_blk_opened			struct block_device
 #define yonder_opened_disk(opened)		((opened)->bd_disk)
+#define YONDER_BLK_RELEASE_ARGS			struct gendisk *gendisk, fmode_t mode
 #endif
 
 #ifndef YONDER_HAVE_BLK_MODE_T

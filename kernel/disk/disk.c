@@ -12,11 +12,10 @@
 #include <linux/xarray.h>
 
 #include "base/compat.h"
+#include "cluster/event.h"
 #include "disk/disk.h"
 #include "disk/queue.h"
 #include "object/object.h"
-
-#define CLEANUP_DELAY	(HZ / 10)
 
 enum disk_state {
 	DISK_ATTACHING,
@@ -47,6 +46,9 @@ struct disk {
 
 static DEFINE_MUTEX(table_lock);
 static DEFINE_XARRAY_ALLOC(table);
+
+static void cleanup(struct work_struct *work);
+static DECLARE_WORK(cleanup_work, cleanup);
 
 static struct disk *device_disk(struct device *device)
 {
@@ -89,9 +91,16 @@ static int disk_open(yonder_blk_opened *opened, blk_mode_t mode)
 	return disk->closed ? -ENXIO : 0;
 }
 
+/* The opener no longer counts, so a disk that was forced off may have been freed by now. */
+static void disk_release(YONDER_BLK_RELEASE_ARGS)
+{
+	queue_work(system_dfl_wq, &cleanup_work);
+}
+
 static const struct block_device_operations disk_ops = {
 	.owner = THIS_MODULE,
 	.open = disk_open,
+	.release = disk_release,
 };
 
 static void disk_grown(struct yonder_region_handle *handle, u64 size)
@@ -157,13 +166,17 @@ static void table_remove(struct disk *disk)
 	mutex_lock(&table_lock);
 	xa_erase(&table, disk->number);
 	mutex_unlock(&table_lock);
+	yonder_event_signal();
 }
 
 static void set_state(struct disk *disk, enum disk_state state)
 {
 	mutex_lock(&table_lock);
 	disk->state = state;
+	if (disk->queue.forced)
+		queue_work(system_dfl_wq, &cleanup_work);
 	mutex_unlock(&table_lock);
+	yonder_event_signal();
 }
 
 static struct disk *disk_alloc(const struct yonder_object_info *info, bool read_only, u32 timeout)
@@ -303,32 +316,25 @@ static int detach(struct disk *disk, bool force, char *why)
 	return 0;
 }
 
-/* Finish with the disks that were forced off while open, once they have been closed. */
+/* Finish with the disks that were forced off while open, and have since been closed. */
 static void cleanup(struct work_struct *work)
 {
 	unsigned long number;
-	bool again = false;
 	struct disk *disk;
 
 	mutex_lock(&table_lock);
 	free_removed();
 	xa_for_each(&table, number, disk) {
-		if (!disk->queue.forced)
+		if (!disk->queue.forced || disk->state != DISK_LIVE ||
+		    disk_openers(disk->queue.gendisk))
 			continue;
-		again = true;
-		if (disk->state == DISK_LIVE && !disk_openers(disk->queue.gendisk)) {
-			disk->state = DISK_DETACHING;
-			mutex_unlock(&table_lock);
-			detach(disk, false, NULL);
-			mutex_lock(&table_lock);
-		}
+		disk->state = DISK_DETACHING;
+		mutex_unlock(&table_lock);
+		detach(disk, false, NULL);
+		mutex_lock(&table_lock);
 	}
 	mutex_unlock(&table_lock);
-	if (again)
-		queue_delayed_work(system_dfl_wq, to_delayed_work(work), CLEANUP_DELAY);
 }
-
-static DECLARE_DELAYED_WORK(cleanup_work, cleanup);
 
 /* Put the disk of @region in DISK_DETACHING. An ERR_PTR() is -ENXIO or -EBUSY. */
 static struct disk *start_detach(const char *region, bool force)
@@ -337,10 +343,8 @@ static struct disk *start_detach(const char *region, bool force)
 
 	mutex_lock(&table_lock);
 	disk = find(region);
-	if (disk && force) {
+	if (disk && force)
 		WRITE_ONCE(disk->queue.forced, true);
-		queue_delayed_work(system_dfl_wq, &cleanup_work, CLEANUP_DELAY);
-	}
 	if (!disk)
 		disk = ERR_PTR(-ENXIO);
 	else if (disk->state != DISK_LIVE)
@@ -353,6 +357,7 @@ static struct disk *start_detach(const char *region, bool force)
 
 int yonder_disk_detach(const char *region, bool force, char *why)
 {
+	unsigned long seen = yonder_events();
 	struct disk *disk = start_detach(region, force);
 	u64 deadline = yonder_io_deadline();
 
@@ -360,7 +365,7 @@ int yonder_disk_detach(const char *region, bool force, char *why)
 		return yonder_why(why, -ENXIO, "'%s' is not attached on this host", region);
 
 	/* An attach or a detach that was waiting for a request now gets on. */
-	while (force && disk == ERR_PTR(-EBUSY) && !yonder_pause(deadline))
+	while (force && disk == ERR_PTR(-EBUSY) && !yonder_event_wait(&seen, deadline))
 		disk = start_detach(region, force);
 	if (disk == ERR_PTR(-ENXIO))
 		return 0;
@@ -409,7 +414,7 @@ void yonder_disks_exit(void)
 	unsigned long number;
 	struct disk *disk;
 
-	cancel_delayed_work_sync(&cleanup_work);
+	cancel_work_sync(&cleanup_work);
 	xa_for_each(&table, number, disk) {
 		if (disk->state != DISK_REMOVED)
 			disk_remove(disk);

@@ -1,19 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <yonder/selftest.h>
+
 #include "cli.h"
 #include "selftest.h"
 
 const char *selftest_word(unsigned int result)
 {
-	static const char *const words[] = {
-		[YONDER_TEST_UNTRIED]	= "untried",
-		[YONDER_TEST_PASSED]	= "passed",
-		[YONDER_TEST_ABSENT]	= "absent",
-		[YONDER_TEST_REFUSED]	= "refused",
-		[YONDER_TEST_WRONG]	= "wrong",
-		[YONDER_TEST_FATAL]	= "fatal",
-	};
-
-	return NAME_OF(words, result);
+	return NAME_OF(yonder_test_words, result);
 }
 
 const char *selftest_reason(unsigned int result)
