@@ -1,11 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/backing-dev.h>
-#include <linux/file.h>
-#include <linux/hash.h>
-#include <linux/module.h>
-#include <linux/mount.h>
-#include <linux/pseudo_fs.h>
 #include <linux/scatterlist.h>
 #include <linux/writeback.h>
 
@@ -14,7 +8,7 @@
 #include "region/cache.h"
 #include "region/deferred.h"
 #include "region/fs/dax.h"
-#include "region/fs/file.h"
+#include "region/stripe_lock.h"
 
 #define GATHER_IOS	32
 
@@ -23,9 +17,6 @@
 
 /* How long a write-back waits for a server before its folios are set aside; see kept.h. */
 #define WRITE_WAIT_MS	1000
-
-static struct vfsmount *mount;
-static DECLARE_COMPLETION(unmounted);
 
 /* Adjacent folios in one transfer. Their locks, or write-back flags, keep the region alive. */
 struct folio_io {
@@ -50,47 +41,6 @@ struct gather {
 static struct yonder_region *region_of(struct address_space *mapping)
 {
 	return mapping->host->i_private;
-}
-
-static atomic_t *stripe_lock_of(struct yonder_region *region, u64 offset)
-{
-	return &region->stripe_locks[hash_64(offset / YONDER_STRIPE, ilog2(YONDER_STRIPE_LOCKS))];
-}
-
-int yonder_stripe_locks_yield(struct yonder_region *region)
-{
-	return wait_event_killable(region->stripe_wq,
-				   !atomic_read(&region->stripe_waiters)) ? -EINTR : 0;
-}
-
-void yonder_stripe_lock(struct yonder_region *region, u64 offset)
-{
-	atomic_inc(stripe_lock_of(region, offset));
-	smp_mb__after_atomic(); /* Then look at the cache. Pairs with yonder_stripe_is_locked(). */
-}
-
-void yonder_stripe_unlock(struct yonder_region *region, u64 offset)
-{
-	if (atomic_dec_and_test(stripe_lock_of(region, offset)) &&
-	    atomic_read(&region->stripe_waiters))
-		wake_up_all(&region->stripe_wq);
-}
-
-bool yonder_stripe_is_locked(struct yonder_region *region, u64 offset)
-{
-	smp_mb(); /* The folio is in the cache. Pairs with yonder_stripe_lock(). */
-	return atomic_read_acquire(stripe_lock_of(region, offset));
-}
-
-int yonder_stripe_wait_unlocked(struct yonder_region *region, u64 offset)
-{
-	int err;
-
-	atomic_inc(&region->stripe_waiters);
-	err = wait_event_killable(region->stripe_wq, !yonder_stripe_is_locked(region, offset));
-	if (atomic_dec_and_test(&region->stripe_waiters))
-		wake_up_all(&region->stripe_wq);
-	return err ? -EINTR : 0;
 }
 
 static void read_end(struct yonder_transfer *transfer, int status)
@@ -323,7 +273,7 @@ static bool region_release_folio(struct folio *folio, gfp_t gfp)
 	return !folio_test_private(folio);
 }
 
-static const struct address_space_operations region_aops = {
+const struct address_space_operations yonder_region_aops = {
 	.read_folio = region_read_folio,
 	.readahead = region_readahead,
 	.writepages = region_writepages,
@@ -434,8 +384,10 @@ int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end)
 	int err;
 
 	while (READ_ONCE(mapping->nrpages)) {
-		err = yonder_cache_write_back(region, start, end) ?:
-		      invalidate_inode_pages2_range(mapping, start >> PAGE_SHIFT,
+		err = yonder_cache_write_back(region, start, end);
+		if (err)
+			return err;
+		err = invalidate_inode_pages2_range(mapping, start >> PAGE_SHIFT,
 						    (end - 1) >> PAGE_SHIFT);
 		if (err != -EBUSY)
 			return err;
@@ -458,131 +410,4 @@ void yonder_cache_unmap(struct yonder_region *region)
 	/* This locks each folio, so it also catches a fault that had passed its check. */
 	if (READ_ONCE(region->object->error))
 		invalidate_inode_pages2(region->inode->i_mapping);
-}
-
-struct file *yonder_cache_open(struct yonder_region *region, bool writable,
-			       const struct file_operations *fops)
-{
-	struct file *file;
-
-	ihold(region->inode);
-	file = alloc_file_pseudo(region->inode, mount, region->object->desc.info.name,
-				 O_LARGEFILE | (writable ? O_RDWR : O_RDONLY), fops);
-	if (IS_ERR(file)) {
-		iput(region->inode);
-		return file;
-	}
-	__module_get(fops->owner);
-	file_ra_state_init(&file->f_ra, file->f_mapping);
-	return file;
-}
-
-/* /proc/PID/map_files leads to the inode, and must not be a way to truncate it. */
-static int refuse_setattr(struct mnt_idmap *idmap, struct dentry *dentry, struct iattr *attr)
-{
-	return -EPERM;
-}
-
-static const struct inode_operations region_iops = {
-	.setattr = refuse_setattr,
-};
-
-int yonder_cache_attach(struct yonder_region *region)
-{
-	struct inode *inode = new_inode(mount->mnt_sb);
-
-	if (!inode)
-		return -ENOMEM;
-	inode->i_ino = get_next_ino();
-	inode->i_mode = S_IFREG;
-	inode->i_flags |= S_PRIVATE | S_NOATIME | S_NOCMTIME;
-	inode->i_op = &region_iops;
-	inode->i_private = region;
-	inode->i_mapping->a_ops = &region_aops;
-	/* Hosts that share a region must be able to write to neighbouring pages. */
-	if (!region->shared)
-		mapping_set_folio_order_range(inode->i_mapping, 0, ilog2(YONDER_FOLIO_PAGES));
-	/* Write-back passes over inodes that are not hashed. */
-	insert_inode_hash(inode);
-
-	region->inode = inode;
-	mt_init_flags(&region->advice, MT_FLAGS_USE_RCU);
-	init_waitqueue_head(&region->stripe_wq);
-	yonder_deferred_init(region);
-	return 0;
-}
-
-void yonder_cache_detach(struct yonder_region *region)
-{
-	yonder_deferred_destroy(region);
-	iput(region->inode);
-}
-
-/* sync(2) has passed over the kept folios, as they look clean. */
-static int region_sync_fs(struct super_block *sb, int wait)
-{
-	int err;
-
-	if (!wait)
-		return 0;
-	err = yonder_deferred_wait_all(yonder_io_deadline());
-	if (!err)
-		sync_inodes_sb(sb);
-	return err;
-}
-
-static const struct super_operations region_sops = {
-	.sync_fs = region_sync_fs,
-	.statfs = simple_statfs,
-	.drop_inode = inode_just_drop,
-};
-
-static int region_init_fs_context(struct fs_context *fc)
-{
-	struct pseudo_fs_context *pseudo = init_pseudo(fc, YONDER_WIRE_MAGIC);
-
-	if (!pseudo)
-		return -ENOMEM;
-	pseudo->ops = &region_sops;
-	return 0;
-}
-
-static void region_kill_sb(struct super_block *sb)
-{
-	kill_anon_super(sb);
-	complete(&unmounted);
-}
-
-/* With an owner, the mount would keep the module from ever being removed. */
-static struct file_system_type region_fs = {
-	.name = "yonder",
-	.init_fs_context = region_init_fs_context,
-	.kill_sb = region_kill_sb,
-};
-
-int __init yonder_cache_mount(void)
-{
-	struct super_block *sb;
-	int err;
-
-	mount = kern_mount(&region_fs);
-	if (IS_ERR(mount))
-		return PTR_ERR(mount);
-	sb = mount->mnt_sb;
-	err = super_setup_bdi_name(sb, "yonder");
-	if (err) {
-		yonder_cache_unmount();
-		return err;
-	}
-	sb->s_iflags |= SB_I_CGROUPWB;
-	sb->s_bdi->ra_pages = YONDER_READ_AHEAD_PAGES;
-	sb->s_bdi->io_pages = YONDER_READ_AHEAD_PAGES;
-	return 0;
-}
-
-/* A file lets go of the module a moment before it lets go of the mount. */
-void yonder_cache_unmount(void)
-{
-	kern_unmount(mount);
-	wait_for_completion(&unmounted);
 }

@@ -2,12 +2,6 @@
 /*
  * A region's page cache, and advice about it. Each region has an inode in a
  * private filesystem, so that reclaim, write-back and cgroups treat it as a file.
- *
- * A write that goes round the cache first claims its stripe, then empties the
- * cache of its bytes, and keeps the claim until it has ended. Nothing fills or
- * dirties a folio in a claimed stripe. So no folio can hold older bytes, to be
- * read or written back over the new ones. Stripes share claims by a hash, which
- * costs only a short wait. Nobody waits for a claim with a folio locked.
  */
 #ifndef _YONDER_REGION_CACHE_H
 #define _YONDER_REGION_CACHE_H
@@ -20,6 +14,9 @@
 /* The largest folio, and so the most that one store makes dirty. */
 #define YONDER_FOLIO_PAGES	DIV_ROUND_UP(SZ_64K, PAGE_SIZE)
 
+extern const struct address_space_operations yonder_region_aops;
+
+/* Give a region its inode, and take that away. */
 int yonder_cache_attach(struct yonder_region *region);
 void yonder_cache_detach(struct yonder_region *region);
 
@@ -56,15 +53,6 @@ void yonder_cache_discard(struct yonder_region *region);
 
 /* A connection has ended: have each access to a mapping check that the region is held. */
 void yonder_cache_unmap(struct yonder_region *region);
-
-/* Let those who wait for earlier claims go first. The caller has none. */
-int yonder_stripe_locks_yield(struct yonder_region *region);
-void yonder_stripe_lock(struct yonder_region *region, u64 offset);
-/* Any context. */
-void yonder_stripe_unlock(struct yonder_region *region, u64 offset);
-/* With the folio locked. */
-bool yonder_stripe_is_locked(struct yonder_region *region, u64 offset);
-int yonder_stripe_wait_unlocked(struct yonder_region *region, u64 offset);
 
 int yonder_cache_mount(void);
 void yonder_cache_unmount(void);

@@ -75,8 +75,24 @@ static void restore_work(struct work_struct *work)
 		filemap_flush(region->inode->i_mapping);
 		wake_up_all(&restored_wq);
 	}
-	if (!xa_empty(&region->deferred))
+	xa_lock(&region->deferred);
+	if (!xa_empty(&region->deferred)) {
 		queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
+	} else if (region->after_deferred) {
+		queue_work(yonder_region_wq, region->after_deferred);
+		region->after_deferred = NULL;
+	}
+	xa_unlock(&region->deferred);
+}
+
+void yonder_deferred_queue_after(struct yonder_region *region, struct work_struct *work)
+{
+	xa_lock(&region->deferred);
+	if (xa_empty(&region->deferred))
+		queue_work(yonder_region_wq, work);
+	else
+		region->after_deferred = work;
+	xa_unlock(&region->deferred);
 }
 
 static bool any_deferred(struct yonder_region *region, pgoff_t first, pgoff_t last)
@@ -126,11 +142,9 @@ int yonder_deferred_throttle(struct yonder_region *region, u64 offset)
 	int ret;
 
 	while (unlikely(atomic_long_read(&deferred_pages) > THROTTLE_PAGES)) {
-		struct yonder_unreachable unreachable = {};
-
 		if (!deadline)
 			deadline = yonder_io_deadline();
-		ret = yonder_region_try_reach(region, offset, &unreachable, deadline);
+		ret = yonder_region_try_reach(region, offset, NULL, deadline);
 		if (ret != -EAGAIN)
 			return ret;
 		ret = yonder_object_nap(region->object, deadline);

@@ -34,6 +34,9 @@ unsigned int yonder_deferred_cookie(struct yonder_region *region);
 bool yonder_deferred_since(struct yonder_region *region, pgoff_t first, pgoff_t last,
 			   unsigned int cookie);
 
+/* Queue @work once no folio is deferred. Only the last writer may, so there is one at a time. */
+void yonder_deferred_queue_after(struct yonder_region *region, struct work_struct *work);
+
 /* These wait killably, and give zero, -ETIMEDOUT or -EINTR. */
 
 /* Wait until no page from @first to @last is kept. */

@@ -36,7 +36,8 @@
  * @failed_writes: counts write-backs that have failed for good
  * @deferred: folios whose write-back has timed out, by index; see kept.h
  * @restores: counts those that have been made dirty again
- * @restore_work: does that
+ * @restore_work: makes deferred folios dirty again
+ * @after_deferred: NULL, or work to queue when @deferred is empty; under its lock
  * @stripe_locks: see cache.h
  * @stripe_waiters: tasks that wait for one to end
  * @stripe_wq: where they do, and where new claims wait for them
@@ -68,6 +69,7 @@ struct yonder_region {
 	struct xarray deferred;
 	atomic_t restores;
 	struct delayed_work restore_work;
+	struct work_struct *after_deferred;
 	atomic_t stripe_locks[YONDER_STRIPE_LOCKS];
 	atomic_t stripe_waiters;
 	wait_queue_head_t stripe_wq;
@@ -111,7 +113,7 @@ struct yonder_unreachable {
 /*
  * One short try at reaching the byte at @offset. Zero if a transfer could go now,
  * -EAGAIN if it would wait, or else the error that it would end with. Only the wait
- * for the gate to empty can last until @deadline.
+ * for the gate to empty can last until @deadline. @unreachable may be NULL.
  */
 int yonder_region_try_reach(struct yonder_region *region, u64 offset,
 			    struct yonder_unreachable *unreachable, u64 deadline);

@@ -9,7 +9,7 @@
 #ifndef _YONDER_REGION_H
 #define _YONDER_REGION_H
 
-#include <linux/list.h>
+#include <linux/fs.h>
 #include <linux/sizes.h>
 #include <linux/yonder.h>
 
@@ -37,6 +37,8 @@ static inline u32 yonder_stripe_left(u64 offset)
  * @grown: NULL, or called when the region has grown, by any host's doing. It may
  *	sleep and wait for transfers, but not open or close a handle. It can come
  *	before yonder_region_open() returns, and not after yonder_region_close().
+ * @advice: For a handle that uses the page cache, the advice that it goes by: the
+ *	region's if it writes, and else a tree of its own.
  * @region: set by opening
  */
 struct yonder_region_handle {
@@ -44,11 +46,24 @@ struct yonder_region_handle {
 	bool uncached;
 	bool alone;
 	void (*grown)(struct yonder_region_handle *handle, u64 size);
+	struct maple_tree *advice;
 	struct yonder_region *region;
 
 	/* private: */
 	struct list_head node;
 };
+
+/* The region of an open file on a region's inode. Its private data is a handle. */
+static inline struct yonder_region *yonder_file_region(struct file *file)
+{
+	return ((struct yonder_region_handle *)file->private_data)->region;
+}
+
+/* The advice that an open file on a region's inode goes by. */
+static inline struct maple_tree *yonder_file_advice(struct file *file)
+{
+	return ((struct yonder_region_handle *)file->private_data)->advice;
+}
 
 /*
  * Open what yonder_catalog_find() has found; permissions are the caller's

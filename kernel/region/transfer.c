@@ -296,18 +296,17 @@ void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer
 static int try_segment(struct yonder_object *object, u32 nr, struct yonder_unreachable *unreachable,
 		       u64 deadline)
 {
-	u32 *slot = &unreachable->slots[nr % ARRAY_SIZE(unreachable->slots)];
+	u32 *slot = unreachable ? &unreachable->slots[nr % ARRAY_SIZE(unreachable->slots)] : NULL;
 	int err;
 
-	if (*slot == nr + 1)
+	if (slot && *slot == nr + 1)
 		return -EAGAIN;
 	err = yonder_dax_try_open(object, nr, yonder_deadline_ms(REACH_MS), deadline);
 	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
 		return -EIO;
-	if (!err)
-		return 0;
-	*slot = nr + 1;
-	return -EAGAIN;
+	if (err && slot)
+		*slot = nr + 1;
+	return err ? -EAGAIN : 0;
 }
 
 int yonder_region_try_reach(struct yonder_region *region, u64 offset,

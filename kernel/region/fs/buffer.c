@@ -118,7 +118,9 @@ int yonder_buffer_add(struct yonder_buffers *buffers, u64 addr, u64 len, char *w
 	buffer->mm = current->mm;
 	buffer->addr = addr;
 	buffer->len = len;
-	err = pin(buffer, why) ?: insert(buffers, buffer, why);
+	err = pin(buffer, why);
+	if (!err)
+		err = insert(buffers, buffer, why);
 	if (err)
 		yonder_buffer_put(buffer);
 	return err;

@@ -53,7 +53,7 @@ static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset
 	int err;
 
 	if (!yonder_region_has_dax(region))
-		return ERR_PTR(-EREMOTE);
+		return ERR_PTR(-ENOTBLK);
 	deadline = yonder_io_deadline();
 	while (!(err = yonder_object_enter(object, deadline, &home))) {
 		nr = segment_at(region, offset, within);
@@ -62,7 +62,7 @@ static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset
 			return dmap;
 		yonder_object_leave(object);
 		if (!dmap)
-			return ERR_PTR(-EREMOTE);
+			return ERR_PTR(-ENOTBLK);
 
 		err = tried ? yonder_object_nap(object, deadline) : 0;
 		err = err ?: yonder_dax_try_open(object, nr, deadline, deadline);
@@ -129,7 +129,7 @@ ssize_t yonder_dax_copy(struct yonder_region *region, u64 offset, struct iov_ite
 	ssize_t done;
 
 	if (!yonder_region_has_dax(region))
-		return -EREMOTE;
+		return -ENOTBLK;
 	do {
 		if (fatal_signal_pending(current))
 			return -EINTR;

@@ -20,7 +20,7 @@ void yonder_dax_add_layout(struct yonder_region *region, const struct yonder_reg
 bool yonder_region_cacheable(struct yonder_region *region, u64 offset);
 
 /*
- * These take an offset within the region. They fail with -EREMOTE if it is far,
+ * These take an offset within the region. They fail with -ENOTBLK if it is far,
  * and otherwise like yonder_object_reach(). A copy takes at least one byte, and
  * ends with its stripe at the latest.
  */

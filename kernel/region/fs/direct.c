@@ -11,10 +11,12 @@
 #include <linux/uaccess.h>
 
 #include "base/deadline.h"
+#include "cluster/event.h"
 #include "cluster/reap.h"
 #include "region/cache.h"
 #include "region/fs/direct.h"
 #include "region/fs/file.h"
+#include "region/stripe_lock.h"
 
 #define ROUND_PIECES	512
 #define ROUND_PAGES	(SZ_64M / PAGE_SIZE)
@@ -170,6 +172,10 @@ static void batch_done(struct yonder_direct *batch)
 
 	spin_lock_bh(&open->batches_lock);
 	list_del(&batch->node);
+	if (unlikely(open->batches_awaited)) {
+		open->batches_awaited = false;
+		yonder_event_signal();
+	}
 	spin_unlock_bh(&open->batches_lock);
 	batch->done(batch->arg);
 }
@@ -198,24 +204,18 @@ static void piece_end(struct yonder_transfer *transfer, int status)
 	round_put(batch);
 }
 
-/* Get the page cache out of the way. A write keeps its claim on success. */
+/* Get the page cache out of the way. On success, a write has its stripe locked. */
 static int bypass_cache(struct yonder_direct *batch, const struct yonder_transfer *transfer)
 {
 	u64 start = transfer->offset, end = start + transfer->len;
 	struct yonder_region *region = batch->region;
-	int err;
 
 	/* Write-back has a time-out of its own, which one batch waits out only once. */
 	if (batch->stuck && yonder_cache_unwritten(region, start, end))
 		return batch->stuck;
 	if (transfer->op == YONDER_TRANSFER_READ)
 		return yonder_cache_write_back(region, start, end);
-	yonder_stripe_lock(region, start);
-	err = yonder_advice_clear_overwrite(region, start, end) ?: yonder_cache_evict(region, start,
-										      end);
-	if (err)
-		yonder_stripe_unlock(region, start);
-	return err;
+	return yonder_stripe_lock(region, start, end);
 }
 
 /* The next piece of the next operation, with its memory in @sg. */
@@ -411,6 +411,7 @@ static bool batches_may_write(void *arg)
 	list_for_each_entry(batch, &closer->open->batches, node)
 		if (batch->owner == closer->owner && batch->writes)
 			any |= !closer->dying || yonder_issuer_abandon(&batch->issuer);
+	closer->open->batches_awaited |= any;
 	spin_unlock_bh(&closer->open->batches_lock);
 	return any;
 }
@@ -419,11 +420,8 @@ void yonder_direct_close(struct file *file, fl_owner_t owner)
 {
 	struct closer closer = { yonder_region_file(file), owner };
 
-	while (!yonder_dying()) {
-		if (!batches_may_write(&closer))
-			return;
-		schedule_timeout_killable(1);
-	}
+	if (!yonder_dying() && !wait_event_killable(yonder_event_wq, !batches_may_write(&closer)))
+		return;
 	closer.dying = true;
 	yonder_reap_wait(batches_may_write, &closer);
 }

@@ -19,10 +19,10 @@
  * struct yonder_region_file - what is behind one such file
  * @handle: on the region
  * @buffers: registered for batches
- * @batches_lock: guards @batches; taken with bottom halves off
+ * @batches_lock: guards @batches and @batches_awaited; taken with bottom halves off
  * @batches: those under way that no task waits for
- * @advice: the region's if the file is writable, or else @own_advice
- * @own_advice: see cache.h
+ * @batches_awaited: a closer wants an event when the next of them ends
+ * @own_advice: the handle's advice, if the file is read-only
  * @overwrite_start: the lowest byte that this file has advised overwriting
  * @overwrite_end: the end of the highest such range; both change under the file's f_lock
  * @write_timed_out: when a write was last cut short by an absent server, or zero
@@ -35,15 +35,15 @@
 struct yonder_region_file {
 	struct yonder_region_handle handle;
 	struct yonder_buffers buffers;
-	spinlock_t batches_lock;	/* see above */
+	spinlock_t batches_lock;	/* innermost */
 	struct list_head batches;
-	struct maple_tree *advice;
+	bool batches_awaited;
 	struct maple_tree own_advice;
 	u64 overwrite_start;
 	u64 overwrite_end;
 	u64 write_timed_out;
 	u64 sync_timed_out;
-	struct delayed_work close_work;
+	struct work_struct close_work;
 	bool lingering;
 	struct completion closed;
 	struct kref ref;
@@ -51,17 +51,7 @@ struct yonder_region_file {
 
 static inline struct yonder_region_file *yonder_region_file(struct file *file)
 {
-	return file->private_data;
-}
-
-static inline struct yonder_region *yonder_file_region(struct file *file)
-{
-	return yonder_region_file(file)->handle.region;
-}
-
-static inline struct maple_tree *yonder_file_advice(struct file *file)
-{
-	return yonder_region_file(file)->advice;
+	return container_of(file->private_data, struct yonder_region_file, handle);
 }
 
 /* @flags are those of a handle. May give an ERR_PTR(). */

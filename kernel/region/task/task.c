@@ -18,7 +18,7 @@
 #include "cluster/reap.h"
 #include "object/home.h"
 #include "region/cache.h"
-#include "region/fs/file.h"
+#include "region/stripe_lock.h"
 #include "region/task/copy.h"
 #include "region/task/task.h"
 
@@ -361,22 +361,27 @@ static int map_some(struct job *job, struct chunk *chunk)
 	return 0;
 }
 
-/* The same for a task that writes. The server's CPU must not overtake what was written back. */
+/* Like map_some(), for a task that writes. The server's CPU must not overtake a write-back. */
 static int write_some(struct job *job, struct chunk *chunk)
 {
 	struct yonder_region *region = job->task->region;
-	u64 locked = chunk->todo, rest, start, end;
 	int err = yonder_stripe_locks_yield(region);
-	u32 i;
+	u64 locked = 0, rest, start;
+	u32 i, len;
 
-	for_each_stripe(i, locked, rest) {
-		end = piece_of(job->task, chunk, i, &start);
-		end += start;
-		yonder_stripe_lock(region, start);
-		err = err ?: yonder_advice_clear_overwrite(region, start, end) ?:
-		      yonder_cache_evict(region, start, end);
+	if (err)
+		return err;
+	for_each_stripe(i, chunk->todo, rest) {
+		len = piece_of(job->task, chunk, i, &start);
+		err = yonder_stripe_lock(region, start, start + len);
+		if (err)
+			goto unlock;
+		locked |= BIT_ULL(i);
 	}
-	err = err ?: yonder_region_flush(region, yonder_io_deadline()) ?: map_some(job, chunk);
+	err = yonder_region_flush(region, yonder_io_deadline());
+	if (!err)
+		err = map_some(job, chunk);
+unlock:
 	for_each_stripe(i, locked, rest) {
 		piece_of(job->task, chunk, i, &start);
 		yonder_stripe_unlock(region, start);
