@@ -258,7 +258,7 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 
 	/* A server that is down keeps its share, which then shows as a lost object. */
 	rpc.op = YONDER_REQ_PURGE;
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	rpc.deadline = yonder_io_deadline();
 	yonder_for_each_peer(peer, members)
 		yonder_ask(peer, &rpc, NULL);
@@ -297,7 +297,7 @@ static int ask_all(struct creation *new, u32 op)
 	struct yonder_peer *peer;
 	int err;
 
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	yonder_for_each_peer(peer, new->members) {
 		err = yonder_ask(peer, &rpc, new->why);
 		if (err == -EEXIST)
@@ -313,10 +313,10 @@ static void unreserve(struct creation *new)
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNRESERVE, &new->key, 0);
 	struct yonder_peer *peer;
 
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE;
 	yonder_for_each_peer(peer, new->members) {
 		rpc.deadline = yonder_deadline_ms(UNRESERVE_MS);
-		yonder_rpc(peer->conn, &rpc);
+		yonder_request(peer->conn, &rpc);
 	}
 }
 
@@ -439,7 +439,7 @@ static int commit(struct creation *new)
 	if (err)
 		return err;
 	memcpy(commit.super, new->desc->super, sizeof(commit.super));
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	return yonder_ask(new->home, &rpc, new->why);
 }
 

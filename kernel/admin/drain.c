@@ -54,7 +54,7 @@ static int send_step(struct yonder_drain_ctx *drain, enum yonder_wire_drain_step
 
 	if (step == YONDER_WIRE_DRAIN_END)
 		strscpy(request.why, drain->mover.why, sizeof(request.why));
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	return yonder_ask(&drain->mover.from, &rpc, drain->mover.why);
 }
 
@@ -211,8 +211,9 @@ static int move_next(struct yonder_drain_ctx *drain)
 /* Objects come, go and grow while the server is drained. */
 static bool plan_is_stale(int err)
 {
-	return err == -EAGAIN || err == -ESTALE || err == -ENOENT || err == -EIDRM ||
-	       err == -EREMOTE;
+	enum yonder_error_class class = yonder_error_class(err);
+
+	return class == YONDER_ERROR_BUSY || class == YONDER_ERROR_STALE;
 }
 
 int yonder_drain_step(struct yonder_drain_ctx *drain, char *why)

@@ -15,7 +15,7 @@ static struct yonder_rpc step(u32 op, const void *request, u32 len)
 		.request = request,
 		.request_len = len,
 		.deadline = yonder_io_deadline(),
-		.unkillable = true,
+		.flags = YONDER_RPC_NO_ABANDON,
 	};
 }
 
@@ -38,7 +38,8 @@ static void undo(const struct yonder_peer *peer, u32 op, const void *request, u3
 {
 	struct yonder_rpc rpc = step(op, request, len);
 
-	yonder_request_or_hang_up(peer->conn, &rpc);
+	rpc.flags = YONDER_RPC_HANG_UP;
+	yonder_request(peer->conn, &rpc);
 }
 
 static void cancel(const struct yonder_peer *home, __le64 object)

@@ -51,7 +51,7 @@ int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_v
 	struct yonder_rpc rpc =
 		YONDER_RPC(YONDER_REQ_SEGMENT_SETTLE, verdict, yonder_io_deadline());
 
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	return yonder_request(conn, &rpc);
 }
 
@@ -64,8 +64,8 @@ void yonder_placement_abandon(struct yonder_conn *home, struct yonder_conn *conn
 	int err;
 
 	verdict->fate = cpu_to_le32(YONDER_WIRE_DOUBT);
-	rpc.unkillable = true;
-	err = yonder_rpc(home, &rpc);
+	rpc.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE;
+	err = yonder_request(home, &rpc);
 	if (!committing || !err || err == -ENOENT)
 		verdict->fate = cpu_to_le32(YONDER_WIRE_DESTROY);
 	else if (err == -EBUSY)
@@ -97,9 +97,9 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 		label.apart_from = cpu_to_le64(desc->apart_from);
 	else
 		label.node_size = cpu_to_le32(desc->node_size);
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE;
 	yonder_rpc_expect(&rpc, &key, sizeof(key));
-	err = yonder_rpc(conn, &rpc);
+	err = yonder_request(conn, &rpc);
 	if (!err)
 		segment->size = key.size;
 	return err;
@@ -116,7 +116,7 @@ int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_c
 
 	segment->object = cpu_to_le64(desc->info.id);
 	yonder_peer_name(peer, &segment->server);
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	yonder_rpc_expect(&rpc, &begun, sizeof(begun));
 	err = yonder_request(home, &rpc);
 	if (err)

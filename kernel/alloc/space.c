@@ -63,9 +63,10 @@ static int batch_send(struct free_batch *batch, struct yonder_conn *conn, u64 de
 		.request = batch->request,
 		.request_len = struct_size(batch->request, extents, batch->count),
 		.deadline = deadline,
-		.unkillable = true,	/* a FREE cannot be sent again, so do send it */
+		/* A FREE cannot be sent again, so do send it. */
+		.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE,
 	};
-	int err = yonder_rpc(conn, &rpc);
+	int err = yonder_request(conn, &rpc);
 
 	batch->count = 0;
 	if (!err)
@@ -276,7 +277,8 @@ static int refill_from(struct refill *refill, const struct yonder_peer *peer, __
 	if (!extents)
 		return -ENOMEM;
 	rpc.reply_min = sizeof(*extents);
-	err = yonder_rpc(peer->conn, &rpc);
+	rpc.flags = YONDER_RPC_ONCE;
+	err = yonder_request(peer->conn, &rpc);
 	if (err == -ENOENT)
 		err = -ENOSPC;
 	count = err ? 0 : rpc.reply_len / sizeof(*extents);
@@ -291,8 +293,7 @@ static bool refill_settled(struct refill *refill, int err)
 {
 	if (!err || err == -ENOMEM || err == -EUCLEAN)
 		return true;
-	refill->troubled |= yonder_disconnected(err) || err == -EAGAIN || err == -ESTALE ||
-			    err == -ETIMEDOUT || err == -EREMOTE;
+	refill->troubled |= yonder_error_class(err) != YONDER_ERROR_FINAL;
 	return false;
 }
 
@@ -533,7 +534,9 @@ int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u
 		request.offset = cpu_to_le32(done / BITS_PER_BYTE);
 		rpc.reply_len = YONDER_WIRE_BODY_MAX;
 		rpc.deadline = yonder_io_deadline();
-		err = yonder_rpc(conn, &rpc) ?: rpc.reply_len < sizeof(*words) ? -EUCLEAN : 0;
+		err = yonder_request(conn, &rpc);
+		if (!err && rpc.reply_len < sizeof(*words))
+			err = -EUCLEAN;
 		if (err)
 			break;
 		count = rpc.reply_len / sizeof(*words);

@@ -395,7 +395,7 @@ static int commit_size(const struct yonder_descriptor *desc, const struct yonder
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &resize, yonder_io_deadline());
 
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	return yonder_catalog_ask_home(desc, &rpc, why);
 }
 

@@ -156,9 +156,7 @@ static void sound_out(struct yonder_server *server)
 
 	if (!peer.conn)
 		return;
-	/* By then a silent server's connection has failed, however short io_timeout is. */
-	yonder_peer_status(&peer, &status,
-			   yonder_deadline_ms(2 * yonder_conn_info(peer.conn)->fence_ms));
+	yonder_peer_status(&peer, &status, yonder_answer_deadline(peer.conn));
 	yonder_conn_put(peer.conn);
 }
 

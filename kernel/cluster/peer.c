@@ -18,54 +18,6 @@ int yonder_pause(u64 deadline)
 	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
-/* By then a server has answered a request, or its connection has missed its heartbeats. */
-static u64 answer_deadline(struct yonder_conn *conn)
-{
-	return yonder_deadline_ms(YONDER_WIRE_WAIT_MS + yonder_conn_info(conn)->fence_ms);
-}
-
-int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc)
-{
-	u64 deadline = rpc->deadline;
-	u32 room = rpc->reply_len;
-	int err;
-
-	for (;;) {
-		if (rpc->unkillable)
-			rpc->deadline = max(deadline, answer_deadline(conn));
-		err = yonder_rpc(conn, rpc);
-		rpc->deadline = deadline;
-		if (err)
-			rpc->reply_len = room;
-		if (err != -EAGAIN)
-			return err;
-		rpc->answered = false;
-		err = yonder_pause(rpc->deadline);
-		if (err)
-			return err;
-	}
-}
-
-int yonder_request_or_hang_up(struct yonder_conn *conn, struct yonder_rpc *rpc)
-{
-	int err;
-
-	rpc->unkillable = true;
-	rpc->deadline = max(rpc->deadline, answer_deadline(conn));
-	err = yonder_rpc(conn, rpc);
-	if (rpc->answered || yonder_disconnected(err))
-		return err;
-	yonder_link_fail(yonder_conn_link(conn), "it did not answer in time");
-	return -ECOMM;
-}
-
-void *yonder_rpc_page(struct yonder_rpc *rpc)
-{
-	rpc->reply = kmalloc(YONDER_WIRE_BODY_MAX, GFP_NOIO);
-	rpc->reply_len = YONDER_WIRE_BODY_MAX;
-	return rpc->reply;
-}
-
 int yonder_peer_blame(const struct yonder_peer *peer, char *why)
 {
 	struct yonder_server_report report;

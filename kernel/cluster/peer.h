@@ -10,6 +10,7 @@
 #include <yonder/wire/session.h>
 
 #include "base/why.h"
+#include "cluster/request.h"
 #include "cluster/server.h"
 
 /* References to a server, and to its connection or NULL. @id may be zero. */
@@ -28,45 +29,8 @@ struct yonder_members {
 #define yonder_for_each_peer(peer, members) \
 	for (peer = (members)->peers; peer < (members)->peers + (members)->nr; peer++)
 
-/* Whether a request failed for the connection's sake alone. */
-static inline bool yonder_disconnected(int err)
-{
-	return err == -ENOTCONN || err == -ECOMM;
-}
-
 /* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
 int yonder_pause(u64 deadline);
-
-/*
- * yonder_rpc(), repeated for as long as the server answers EAGAIN. An unkillable
- * request gives up only between attempts: one left waiting at the server could
- * take effect after the request that was meant to undo it.
- */
-int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
-
-/*
- * One attempt at a request that must not be left in the air, as the server keeps
- * what it changes for as long as the connection lasts. If no answer comes, the
- * connection is ended, and the result is one of yonder_disconnected()'s.
- */
-int yonder_request_or_hang_up(struct yonder_conn *conn, struct yonder_rpc *rpc);
-
-/* An initialiser for a request with the structure *@body. */
-#define YONDER_RPC(opcode, body, until) {					\
-	.op = (opcode), .request = (body), .request_len = sizeof(*(body)),	\
-	.deadline = (until),							\
-}
-
-/* Expect a reply of exactly @len bytes. */
-static inline void yonder_rpc_expect(struct yonder_rpc *rpc, void *reply, u32 len)
-{
-	rpc->reply = reply;
-	rpc->reply_min = len;
-	rpc->reply_len = len;
-}
-
-/* Give @rpc a buffer for a reply of any length. The caller frees it. */
-void *yonder_rpc_page(struct yonder_rpc *rpc);
 
 /* Like yonder_request(); but a server that is or goes down gives -EHOSTDOWN. */
 int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why);

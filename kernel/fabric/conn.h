@@ -83,48 +83,53 @@ struct yonder_conn_ops {
 
 /**
  * struct yonder_rpc - a request on the control queue pair, and its reply
+ * @conn: where it goes
  * @op: an enum yonder_wire_op
  * @request: the body to send, in any kind of memory
  * @request_len: its length
  * @reply: room for the body of a successful reply
  * @reply_min: one that is shorter breaks the protocol
- * @reply_len: in: the room, to which a longer body is cut; out: bytes stored
+ * @reply_len: in: the room, to which a longer body is cut; on success: bytes stored
  * @why: NULL, or YONDER_WHY_SIZE bytes for the server's sentence on an error
- * @deadline: a ktime_get_boottime_ns() at which to give up
- * @unkillable: wait on even after a fatal signal
- * @answered: out: the result is the server's own
+ * @status: out: zero or a negative error number
+ * @answered: out: @status is the server's own
+ * @deadline: when to give up; the fabric reads neither this nor what follows
+ * @flags: see cluster/request.h
+ * @next: another request that is to be under way at the same time, or NULL
  */
 struct yonder_rpc {
+	struct yonder_conn *conn;
 	u32 op;
-	const void *request;
 	u32 request_len;
+	const void *request;
 	void *reply;
 	u32 reply_min;
 	u32 reply_len;
 	char *why;
-	u64 deadline;
-	bool unkillable;
+	int status;
 	bool answered;
 
-	/* private: */
-	int status;
+	u64 deadline;
+	unsigned int flags;
+	struct yonder_rpc *next;
+
+	/* private: cluster/request.c's */
+	unsigned int state;
+	u64 attempt_at;
+	struct wait_queue_entry wait;
 };
 
-/**
- * yonder_rpc() - send a request and sleep until it is answered
- * @conn: where to send it
- * @rpc: what to send, and where the reply goes
- *
- * Any number may be under way, and none allocates. Giving up does not end the
- * connection: the reply is then dropped.
- *
- * Return: zero or the server's error; -ENOTCONN if nothing was sent; -ECOMM if
- * the connection failed before the reply; -ETIMEDOUT; -EINTR; or -EMSGSIZE.
+/*
+ * Send @rpc, without sleeping or allocating. Returns zero; -EBUSY if the connection has
+ * all the requests that it can take; -ENOTCONN; or -EMSGSIZE. The reply sets @rpc->answered.
  */
-int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc);
+int yonder_rpc_post(struct yonder_rpc *rpc);
 
-/* The same without waiting for the reply, which is dropped. Sleeps for room. */
-int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline);
+/* Take a posted @rpc back, answered or not. A reply that comes later is dropped. */
+void yonder_rpc_cancel(struct yonder_rpc *rpc);
+
+/* The queue that is woken when @conn has a reply, has room for a request, or fails. */
+struct wait_queue_head *yonder_conn_wq(struct yonder_conn *conn);
 
 /* From the server's latest message: see <yonder/members.h>. */
 u32 yonder_conn_news(const struct yonder_conn *conn);

@@ -9,7 +9,6 @@
 
 #include "base/clock.h"
 #include "base/compat.h"
-#include "base/deadline.h"
 #include "base/trace.h"
 #include "fabric/arena.h"
 #include "fabric/decode.h"
@@ -132,20 +131,20 @@ static void short_sent(struct ib_cq *cq, struct ib_wc *wc)
 
 static void request_sent(struct ib_cq *cq, struct ib_wc *wc)
 {
-	struct yonder_request *request = container_of(wc->wr_cqe, struct yonder_request, cqe);
+	struct yonder_rpc_slot *slot = container_of(wc->wr_cqe, struct yonder_rpc_slot, cqe);
 	struct yonder_conn *conn = cq->cq_context;
 
 	if (!lock_completed(conn, wc))
 		return;
-	request->sending = false;
-	if (!request->unanswered)
+	slot->sending = false;
+	if (!slot->unanswered)
 		wake_up_all(&conn->wq);
 	unlock_alive(conn);
 }
 
-static struct yonder_request *request_of(struct yonder_conn *conn, u64 tag)
+static struct yonder_rpc_slot *slot_of(struct yonder_conn *conn, u64 tag)
 {
-	return &conn->control.requests[do_div(tag, YONDER_WIRE_REQUESTS)];
+	return &conn->control.slots[do_div(tag, YONDER_WIRE_REQUESTS)];
 }
 
 static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
@@ -157,11 +156,12 @@ static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
 		yonder_conn_breach(receive->conn, "a reply is too short");
 		return;
 	}
-	rpc->reply_len = rpc->status ? 0 : min(rpc->reply_len, receive->len);
-	if (rpc->reply_len)
+	if (!rpc->status && rpc->reply_len) {
+		rpc->reply_len = min(rpc->reply_len, receive->len);
 		memcpy(rpc->reply, body, rpc->reply_len);
-	if (rpc->status && rpc->why)
+	} else if (rpc->status && rpc->why) {
 		yonder_why_decode(rpc->why, body, receive->len);
+	}
 	WRITE_ONCE(rpc->answered, true);
 }
 
@@ -169,16 +169,16 @@ static void take_reply(struct yonder_receive *receive)
 {
 	struct yonder_conn *conn = receive->conn;
 	u64 tag = le64_to_cpu(receive->header.tag);
-	struct yonder_request *request = request_of(conn, tag);
+	struct yonder_rpc_slot *slot = slot_of(conn, tag);
 
-	if (!request->unanswered || request->tag != tag || request->op != receive->header.op) {
+	if (!slot->unanswered || slot->tag != tag || slot->op != receive->header.op) {
 		yonder_conn_breach(conn, "a reply matches no request");
 		return;
 	}
-	request->unanswered = false;
-	if (request->rpc)
-		answer(request->rpc, receive);
-	request->rpc = NULL;
+	slot->unanswered = false;
+	if (slot->rpc)
+		answer(slot->rpc, receive);
+	slot->rpc = NULL;
 	post_receive(receive);
 	wake_up_all(&conn->wq);
 }
@@ -285,120 +285,73 @@ static void deliver_notice(struct work_struct *work)
 	unlock_alive(conn);
 }
 
-static struct yonder_request *free_request(struct yonder_control *control)
+static struct yonder_rpc_slot *find_free_slot(struct yonder_control *control)
 {
-	struct yonder_request *request;
+	struct yonder_rpc_slot *slot;
 
-	for (request = control->requests; request < control->requests + YONDER_WIRE_REQUESTS;
-	     request++)
-		if (!request->sending && !request->unanswered)
-			return request;
+	lockdep_assert_held(&control->lock);
+
+	for (slot = control->slots; slot < control->slots + YONDER_WIRE_REQUESTS; slot++)
+		if (!slot->sending && !slot->unanswered)
+			return slot;
 	return NULL;
 }
 
-static void send_request(struct yonder_conn *conn, struct yonder_request *request,
-			 const struct yonder_rpc *rpc)
+static void send_request(struct yonder_conn *conn, struct yonder_rpc_slot *slot,
+			 struct yonder_rpc *rpc)
 {
-	unsigned int nr = request - conn->control.requests;
+	unsigned int nr = slot - conn->control.slots;
 	void *buf = buffers(conn)->requests[nr];
 	struct yonder_wire_header *header = buf;
 
-	request->tag = conn->control.next_tag++ * YONDER_WIRE_REQUESTS + nr;
-	request->op = rpc->op;
-	request->sending = true;
-	request->unanswered = true;
+	slot->tag = conn->control.next_tag++ * YONDER_WIRE_REQUESTS + nr;
+	slot->rpc = rpc;
+	slot->op = rpc->op;
+	slot->sending = true;
+	slot->unanswered = true;
 
 	*header = (struct yonder_wire_header){
 		.type = YONDER_WIRE_REQUEST,
 		.op = rpc->op,
-		.tag = cpu_to_le64(request->tag),
+		.tag = cpu_to_le64(slot->tag),
 	};
 	if (rpc->request_len)
 		memcpy(buf + HEADER_SIZE, rpc->request, rpc->request_len);
 	this_cpu_inc(conn->traffic->requests);
-	post_send(conn, &request->cqe, header, rpc->request_len);
+	post_send(conn, &slot->cqe, header, rpc->request_len);
 }
 
-/* Whether to stop waiting for room. *@sent stays NULL if the connection has failed. */
-static bool try_send(struct yonder_conn *conn, struct yonder_rpc *rpc, bool awaited,
-		     struct yonder_request **sent)
+int yonder_rpc_post(struct yonder_rpc *rpc)
 {
-	if (!lock_alive(conn))
-		return true;
-	*sent = free_request(&conn->control);
-	if (*sent) {
-		(*sent)->rpc = awaited ? rpc : NULL;
-		send_request(conn, *sent, rpc);
-	}
-	unlock_alive(conn);
-	return *sent;
-}
+	struct yonder_conn *conn = rpc->conn;
+	struct yonder_rpc_slot *slot;
 
-static int rpc_sleep(const struct yonder_rpc *rpc, struct wait_queue_entry *wait)
-{
-	long timeout = yonder_jiffies_until(rpc->deadline);
-
-	if (!rpc->unkillable && fatal_signal_pending(current))
-		return -EINTR;
-	if (!timeout)
-		return -ETIMEDOUT;
-	wait_woken(wait, rpc->unkillable ? TASK_IDLE : TASK_KILLABLE, timeout);
-	return 0;
-}
-
-static int await_reply(struct yonder_conn *conn, struct yonder_request *request,
-		       struct yonder_rpc *rpc, struct wait_queue_entry *wait)
-{
-	int err = 0;
-
-	while (!err && !READ_ONCE(rpc->answered))
-		err = yonder_conn_failed(conn) ? -ECOMM : rpc_sleep(rpc, wait);
-
-	spin_lock_bh(&conn->control.lock);
-	if (rpc->answered)
-		err = rpc->status;
-	else
-		request->rpc = NULL;
-	spin_unlock_bh(&conn->control.lock);
-	return err;
-}
-
-static int do_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc, bool awaited)
-{
-	DEFINE_WAIT_FUNC(wait, woken_wake_function);
-	struct yonder_request *request = NULL;
-	int err = 0;
-
-	rpc->answered = false;
 	if (rpc->request_len > YONDER_WIRE_BODY_MAX)
 		return -EMSGSIZE;
-
-	add_wait_queue(&conn->wq, &wait);
-	while (!err && !try_send(conn, rpc, awaited, &request))
-		err = rpc_sleep(rpc, &wait);
-	if (!request)
-		err = err ?: -ENOTCONN;
-	else if (awaited)
-		err = await_reply(conn, request, rpc, &wait);
-	remove_wait_queue(&conn->wq, &wait);
-	return err;
+	if (!lock_alive(conn))
+		return -ENOTCONN;
+	slot = find_free_slot(&conn->control);
+	if (slot)
+		send_request(conn, slot, rpc);
+	unlock_alive(conn);
+	return slot ? 0 : -EBUSY;
 }
 
-int yonder_rpc(struct yonder_conn *conn, struct yonder_rpc *rpc)
+void yonder_rpc_cancel(struct yonder_rpc *rpc)
 {
-	return do_rpc(conn, rpc, true);
+	struct yonder_control *control = &rpc->conn->control;
+	unsigned int i;
+
+	spin_lock_bh(&control->lock);
+	for (i = 0; i < YONDER_WIRE_REQUESTS; i++)
+		if (control->slots[i].rpc == rpc)
+			control->slots[i].rpc = NULL;
+	spin_unlock_bh(&control->lock);
 }
 
-int yonder_rpc_send(struct yonder_conn *conn, u32 op, const void *request, u32 len, u64 deadline)
+struct wait_queue_head *yonder_conn_wq(struct yonder_conn *conn)
 {
-	struct yonder_rpc rpc = {
-		.op = op,
-		.request = request,
-		.request_len = len,
-		.deadline = deadline,
-	};
-
-	return do_rpc(conn, &rpc, false);
+	return &conn->wq;
 }
 
 u32 yonder_conn_news(const struct yonder_conn *conn)
@@ -489,7 +442,7 @@ void yonder_control_init(struct yonder_conn *conn)
 	timer_setup(&control->timer, heartbeat, 0);
 	control->short_cqe.done = short_sent;
 	for (i = 0; i < YONDER_WIRE_REQUESTS; i++)
-		control->requests[i].cqe.done = request_sent;
+		control->slots[i].cqe.done = request_sent;
 	for (i = 0; i < YONDER_WIRE_SLOTS; i++) {
 		control->receives[i].cqe.done = received;
 		control->receives[i].conn = conn;

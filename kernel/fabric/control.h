@@ -12,8 +12,8 @@
 
 #include "fabric/qp.h"
 
-/* Taken until its SEND has completed, and its reply has come. */
-struct yonder_request {
+/* The place of one request, which is taken until its SEND has completed and its reply has come. */
+struct yonder_rpc_slot {
 	struct ib_cqe cqe;
 	struct yonder_rpc *rpc;		/* NULL if nobody waits */
 	u64 tag;
@@ -52,7 +52,7 @@ struct yonder_control {
 	u64 beat_sent_at[YONDER_WIRE_BEATS];
 	u32 beat_gaps[YONDER_WIRE_BEATS];	/* yonder_clock_gaps() at those times */
 
-	struct yonder_request requests[YONDER_WIRE_REQUESTS];
+	struct yonder_rpc_slot slots[YONDER_WIRE_REQUESTS];
 	struct yonder_receive receives[YONDER_WIRE_SLOTS];
 };
 

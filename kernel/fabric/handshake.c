@@ -116,8 +116,10 @@ static bool prove(struct handshake *hs, const char *label, u8 *proof)
 static bool exchange(struct handshake *hs, u32 op, const void *request, u32 request_len,
 		     void *reply, u32 reply_len)
 {
+	struct yonder_conn *conn = hs->conn;
 	char why[YONDER_WHY_SIZE] = "";
 	struct yonder_rpc rpc = {
+		.conn = conn,
 		.op = op,
 		.request = request,
 		.request_len = request_len,
@@ -125,19 +127,22 @@ static bool exchange(struct handshake *hs, u32 op, const void *request, u32 requ
 		.reply_min = reply_len,
 		.reply_len = reply_len,
 		.why = why,
-		.deadline = hs->deadline,
-		.unkillable = true,
 	};
-	int err = yonder_rpc(hs->conn, &rpc);
 
-	if (!err)
-		return true;
+	if (!yonder_rpc_post(&rpc)) {
+		wait_event_idle_timeout(conn->wq,
+					READ_ONCE(rpc.answered) || yonder_conn_failed(conn),
+					yonder_jiffies_until(hs->deadline));
+		yonder_rpc_cancel(&rpc);
+	}
 	if (!rpc.answered)
-		return yonder_conn_fail(hs->conn, "the server does not answer the handshake");
-	if (err == -EACCES)
-		return yonder_conn_fail(hs->conn, "wrong key: the server has another pool key");
-	return yonder_conn_fail(hs->conn, "the server refused the handshake: %s (%pe)", why,
-				ERR_PTR(err));
+		return yonder_conn_fail(conn, "the server does not answer the handshake");
+	if (rpc.status == -EACCES)
+		return yonder_conn_fail(conn, "wrong key: the server has another pool key");
+	if (rpc.status)
+		return yonder_conn_fail(conn, "the server refused the handshake: %s (%pe)", why,
+					ERR_PTR(rpc.status));
+	return true;
 }
 
 static u32 lanes_wanted(const struct yonder_conn *conn)

@@ -72,8 +72,7 @@ int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 		yonder_conn_put(conn);
 		if (err == -ENOENT)
 			return -EIDRM;
-		/* The last two: the open has ended, and the reason is on its way. */
-		if (!yonder_disconnected(err) && err != -EBADF && err != -EREMOTE)
+		if (!yonder_should_retry(err))
 			return err;
 		err = yonder_object_nap(object, rpc->deadline);
 		if (err)
@@ -100,7 +99,8 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 
 	rpc.why = why;
 	yonder_rpc_expect(&rpc, &reply, sizeof(reply));
-	err = yonder_request_or_hang_up(conn, &rpc);
+	rpc.flags = YONDER_RPC_HANG_UP;
+	err = yonder_request(conn, &rpc);
 	if (err)
 		return err;
 
@@ -149,7 +149,7 @@ int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why)
 		mutex_unlock(&object->open_lock);
 		if (err == -ENOENT)
 			return -EIDRM;
-		if (!yonder_disconnected(err) && err != -EAGAIN && err != -EREMOTE)
+		if (!yonder_should_retry(err))
 			return err;
 		err = yonder_object_nap(object, deadline);
 		if (err)
@@ -403,7 +403,8 @@ void yonder_home_close(struct yonder_object *object)
 	mutex_unlock(&object->stash.mutex);
 
 	if (conn) {
-		yonder_request_or_hang_up(conn, &rpc);
+		rpc.flags = YONDER_RPC_HANG_UP;
+		yonder_request(conn, &rpc);
 		yonder_conn_put(conn);
 	}
 }

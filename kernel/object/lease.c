@@ -80,8 +80,11 @@ void yonder_lease_report(struct yonder_object *object)
 
 	conn = yonder_home_conn(object);
 	if (conn) {
-		yonder_rpc_send(conn, YONDER_REQ_ACTIVITY, &activity, sizeof(activity),
-				yonder_deadline_ms(REPORT_MS));
+		struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_ACTIVITY, &activity,
+						   yonder_deadline_ms(REPORT_MS));
+
+		rpc.flags = YONDER_RPC_NO_REPLY;
+		yonder_request(conn, &rpc);
 		yonder_conn_put(conn);
 	}
 }
@@ -90,12 +93,9 @@ static void seizure_end(struct yonder_object *object)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNLOCK_EXCLUSIVE, &id, yonder_io_deadline());
-	int err;
 
-	rpc.unkillable = true;
-	err = yonder_rpc(object->seizure, &rpc);
-	if (err && !rpc.answered)
-		yonder_link_fail(yonder_conn_link(object->seizure), "could not release an index");
+	rpc.flags = YONDER_RPC_HANG_UP;
+	yonder_request(object->seizure, &rpc);
 	yonder_conn_put(object->seizure);
 	object->seizure = NULL;
 	object->repairing = false;
@@ -142,9 +142,9 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 	object->seizure = conn;
-	rpc.unkillable = true;
+	rpc.flags = YONDER_RPC_NO_ABANDON;
 	err = yonder_request(conn, &rpc);
-	if (yonder_disconnected(err) || err == -ENOENT || err == -EBADF || err == -EREMOTE)
+	if (yonder_should_retry(err) || err == -ENOENT)
 		err = -EAGAIN;
 	if (!err)
 		err = yonder_segments_reach_all(object, deadline);

@@ -14,8 +14,10 @@
 
 static int pass_on(const struct yonder_peer *peer, struct yonder_rpc *rpc)
 {
-	int err = yonder_rpc(peer->conn, rpc);
+	int err;
 
+	rpc->flags = YONDER_RPC_ONCE;
+	err = yonder_request(peer->conn, rpc);
 	return err && !rpc->answered ? -EHOSTDOWN : err;
 }
 

@@ -136,7 +136,9 @@ static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bo
 	}
 	kfree(table);
 	yonder_conn_put(conn);
-	return yonder_disconnected(err) || err == -EREMOTE ? -EAGAIN : err ?: next;
+	if (yonder_should_retry(err))
+		return -EAGAIN;
+	return err ?: next;
 }
 
 static int segment_copy(struct yonder_object *object, u32 nr, struct known_segment *copy)
@@ -280,7 +282,7 @@ int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by
 	}
 	yonder_peer_put(&peer);
 
-	if (yonder_disconnected(err) || err == -EHOSTDOWN || err == -ENXIO || err == -ENOENT)
+	if (yonder_should_retry(err) || err == -ENOENT)
 		return -EAGAIN;
 	return err;
 }

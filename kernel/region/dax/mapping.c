@@ -90,7 +90,8 @@ static int tell_unmapped(struct yonder_dax_mapping *dmap)
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNMAP, &dmap->map, yonder_io_deadline());
 
-	return yonder_request_or_hang_up(dmap->conn, &rpc);
+	rpc.flags = YONDER_RPC_HANG_UP;
+	return yonder_request(dmap->conn, &rpc);
 }
 
 static void unmap_closed(struct yonder_object *object)
@@ -203,16 +204,10 @@ static int map(struct yonder_dax_mapping *dmap, struct yonder_dax_store *store, 
 	struct yonder_wire_id offset;
 
 	yonder_rpc_expect(&rpc, &offset, sizeof(offset));
-	return yonder_rpc(dmap->conn, &rpc) ?:
+	rpc.flags = YONDER_RPC_ONCE;
+	return yonder_request(dmap->conn, &rpc) ?:
 	       yonder_dax_pin(&dmap->pages, yonder_dax_store_memory(store), le64_to_cpu(offset.id),
 			      size);
-}
-
-/* Whether a failure to map says nothing of the next attempt. */
-static bool is_transient(int err)
-{
-	return yonder_disconnected(err) || err == -EHOSTDOWN || err == -ETIMEDOUT ||
-	       err == -EINTR || err == -EAGAIN || err == -ENOENT || err == -ESTALE;
 }
 
 static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
@@ -248,11 +243,11 @@ static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
 		queue_unmap(object, dmap);		/* the server may have noted it */
 	else
 		mapping_free(dmap);
-	if (err && !is_transient(err))
+	if (err && yonder_error_class(err) == YONDER_ERROR_FINAL)
 		xa_erase(&object->dax.segments, nr);
 	mutex_unlock(&object->lock);
 	yonder_dax_store_put(store);
-	return is_transient(err) ? -EAGAIN : 0;
+	return yonder_error_class(err) == YONDER_ERROR_FINAL ? 0 : -EAGAIN;
 }
 
 int yonder_dax_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)

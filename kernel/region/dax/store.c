@@ -271,7 +271,7 @@ static void reconnect_work(struct work_struct *work)
 
 	yonder_for_each_object(object, cookie)
 		yonder_dax_unmap_closed(object);
-	yonder_rpc(reconnect->conn, &rpc);
+	yonder_request(reconnect->conn, &rpc);
 
 	/* Do not wait for a use to let go of what is no longer the server's. */
 	store = yonder_dax_store_get(reconnect->conn, yonder_io_deadline());

@@ -213,7 +213,8 @@ static int ask(struct job *job, struct yonder_link *link)
 	yonder_rpc_expect(&rpc, &job->outcome, sizeof(job->outcome));
 	rpc.why = job->cause;
 	job->asked_id = yonder_conn_info(conn)->server_id;
-	err = yonder_rpc(conn, &rpc);
+	rpc.flags = YONDER_RPC_ONCE;
+	err = yonder_request(conn, &rpc);
 	if (!err)
 		memcpy(job->request.result, job->outcome.result, sizeof(job->request.result));
 	/* A new connection brings new keys. */
