@@ -1,156 +1,133 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Several buffers each take a piece at a time, and turn from reading it to
- * writing it as soon as it has come, so both links stay busy.
- */
 
 #include <linux/sched/signal.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/string.h>
 
 #include "admin/copy.h"
+#include "fabric/copier.h"
 
-#define BUFFERS		8
+#define SLOTS		8
 /* No more than other users of a lane wait behind for a region's transfer. */
 #define PIECE		SZ_256K
 
-struct buffer {
-	struct yonder_copier *copier;
-	struct list_head node;
+struct slot {
+	struct yonder_segment_copy *copy;
 	struct yonder_chain chain;
 	struct yonder_verb verb;
 	struct yonder_verb flush;
 };
 
 /**
- * struct yonder_copier - buffers, and their chains
- * @arena: a piece for each buffer, and then a place for what flushes read
- * @stop: the owner's
- * @wq: where the copying task waits; its lock guards @ended
- * @ended: buffers whose chains have ended
- * @buffers: all of them
+ * struct yonder_segment_copy - all that copying a segment needs
+ * @copier: drives the slots
+ * @arena: a piece for each slot, and then a place for what flushes read
+ * @stop: set by the owner to cut the copy short
+ * @from: the original
+ * @to: the copy
+ * @next: the offset of the first piece that no slot has taken
+ * @slots: the verbs in flight
  */
-struct yonder_copier {
+struct yonder_segment_copy {
+	struct yonder_copier copier;
 	struct yonder_arena *arena;
 	const bool *stop;
-	wait_queue_head_t wq;
-	struct list_head ended;
-	struct buffer buffers[BUFFERS];
+	const struct yonder_segment *from;
+	const struct yonder_segment *to;
+	u32 next;
+	struct slot slots[SLOTS];
 };
 
 static void chain_end(struct yonder_chain *chain)
 {
-	struct buffer *buffer = container_of(chain, struct buffer, chain);
-	struct yonder_copier *copier = buffer->copier;
-	unsigned long flags;
+	struct slot *slot = container_of(chain, struct slot, chain);
 
-	spin_lock_irqsave(&copier->wq.lock, flags);
-	list_add_tail(&buffer->node, &copier->ended);
-	wake_up_locked(&copier->wq);
-	spin_unlock_irqrestore(&copier->wq.lock, flags);
+	yonder_copier_end(&slot->copy->copier, slot - slot->copy->slots, chain->status);
 }
 
-/* Every chain ends, within its connection's time-out. */
-static struct buffer *next_ended(struct yonder_copier *copier)
+static int post(struct yonder_segment_copy *copy, unsigned int nr, enum yonder_verb_op op,
+		const struct yonder_segment *segment, u32 offset)
 {
-	struct buffer *buffer;
+	struct slot *slot = &copy->slots[nr];
 
-	wait_event_idle(copier->wq, !list_empty(&copier->ended));
-	spin_lock_irq(&copier->wq.lock);
-	buffer = list_first_entry(&copier->ended, struct buffer, node);
-	list_del(&buffer->node);
-	spin_unlock_irq(&copier->wq.lock);
-	return buffer;
-}
-
-static void post(struct buffer *buffer, enum yonder_verb_op op,
-		 const struct yonder_segment *segment, u32 offset)
-{
-	struct yonder_copier *copier = buffer->copier;
-	u32 nr = buffer - copier->buffers;
-
-	buffer->verb = (struct yonder_verb) {
+	if (fatal_signal_pending(current) || READ_ONCE(*copy->stop))
+		return -EINTR;
+	slot->copy = copy;
+	slot->verb = (struct yonder_verb) {
 		.op = op,
-		.next = op == YONDER_VERB_WRITE ? &buffer->flush : NULL,
-		.buf = copier->arena->base + nr * PIECE,
+		.next = op == YONDER_VERB_WRITE ? &slot->flush : NULL,
+		.buf = copy->arena->base + nr * PIECE,
 		.raddr = segment->addr + offset,
 		.rkey = segment->rkey,
 		.len = min_t(u32, segment->size - offset, PIECE),
 	};
-	buffer->flush = (struct yonder_verb) {
+	slot->flush = (struct yonder_verb) {
 		.op = YONDER_VERB_READ,
-		.buf = copier->arena->base + BUFFERS * PIECE,
+		.buf = copy->arena->base + SLOTS * PIECE,
 		.raddr = segment->addr + offset,
 		.rkey = segment->rkey,
 		.len = sizeof(u64),
 	};
-	buffer->chain = (struct yonder_chain) {
+	slot->chain = (struct yonder_chain) {
 		.link = segment->link,
 		.lane = nr % segment->link->nr_lanes,
-		.arena = copier->arena,
-		.first = &buffer->verb,
+		.arena = copy->arena,
+		.first = &slot->verb,
 		.end = chain_end,
 	};
-	yonder_chain_post(&buffer->chain);
+	yonder_chain_post(&slot->chain);
+	return 1;
 }
 
-static bool needs_writing(const struct buffer *buffer)
+static int read_piece(struct yonder_copier *copier, unsigned int nr)
 {
-	return buffer->verb.op == YONDER_VERB_READ &&
-	       memchr_inv(buffer->verb.buf, 0, buffer->verb.len);
+	struct yonder_segment_copy *copy = container_of(copier, typeof(*copy), copier);
+
+	if (copy->next >= copy->from->size)
+		return 0;
+	copy->next += PIECE;
+	return post(copy, nr, YONDER_VERB_READ, copy->from, copy->next - PIECE);
 }
 
-int yonder_copier_run(struct yonder_copier *copier, const struct yonder_segment *from,
-		      const struct yonder_segment *to)
+/* A new segment reads as zeros, so those need not be written. */
+static int write_piece(struct yonder_copier *copier, unsigned int nr)
 {
-	u32 next = 0, busy;
-	int err = 0;
+	struct yonder_segment_copy *copy = container_of(copier, typeof(*copy), copier);
+	const struct yonder_verb *read = &copy->slots[nr].verb;
 
-	for (busy = 0; busy < BUFFERS && next < from->size; busy++, next += PIECE)
-		post(&copier->buffers[busy], YONDER_VERB_READ, from, next);
-
-	while (busy) {
-		struct buffer *buffer = next_ended(copier);
-
-		err = err ?: buffer->chain.status;
-		if (fatal_signal_pending(current) || READ_ONCE(*copier->stop))
-			err = -EINTR;
-		if (!err && needs_writing(buffer)) {
-			post(buffer, YONDER_VERB_WRITE, to, buffer->verb.raddr - from->addr);
-		} else if (!err && next < from->size) {
-			post(buffer, YONDER_VERB_READ, from, next);
-			next += PIECE;
-		} else {
-			busy--;
-		}
-		cond_resched();
-	}
-	return err;
+	if (!memchr_inv(read->buf, 0, read->len))
+		return 0;
+	return post(copy, nr, YONDER_VERB_WRITE, copy->to, read->raddr - copy->from->addr);
 }
 
-struct yonder_copier *yonder_copier_create(const bool *stop)
+int yonder_segment_copy_run(struct yonder_segment_copy *copy, const struct yonder_segment *from,
+			    const struct yonder_segment *to)
 {
-	struct yonder_copier *copier = kzalloc(sizeof(*copier), GFP_KERNEL);
-	u32 i;
+	copy->copier = (struct yonder_copier) { .read = read_piece, .write = write_piece };
+	copy->from = from;
+	copy->to = to;
+	copy->next = 0;
+	return yonder_copier_run(&copy->copier, SLOTS);
+}
 
-	if (!copier)
+struct yonder_segment_copy *yonder_segment_copy_create(const bool *stop)
+{
+	struct yonder_segment_copy *copy = kzalloc(sizeof(*copy), GFP_KERNEL);
+
+	if (!copy)
 		return NULL;
-	copier->arena = yonder_arena_create(BUFFERS * PIECE + PAGE_SIZE);
-	if (!copier->arena) {
-		kfree(copier);
-		return NULL;
-	}
-	copier->stop = stop;
-	init_waitqueue_head(&copier->wq);
-	INIT_LIST_HEAD(&copier->ended);
-	for (i = 0; i < BUFFERS; i++)
-		copier->buffers[i].copier = copier;
-	return copier;
+	copy->stop = stop;
+	copy->arena = yonder_arena_create(SLOTS * PIECE + PAGE_SIZE);
+	if (copy->arena)
+		return copy;
+	kfree(copy);
+	return NULL;
 }
 
-void yonder_copier_destroy(struct yonder_copier *copier)
+void yonder_segment_copy_destroy(struct yonder_segment_copy *copy)
 {
-	if (copier)
-		yonder_arena_destroy(copier->arena);
-	kfree(copier);
+	if (copy)
+		yonder_arena_destroy(copy->arena);
+	kfree(copy);
 }

@@ -93,9 +93,9 @@ static int become_mover(struct yonder_drain_ctx *drain)
 		return yonder_why(drain->mover.why, -EBUSY,
 				  "this host is draining or rebalancing already; wait for that to end");
 	drain->is_mover = true;
-	drain->mover.copier = yonder_copier_create(&stopping);
+	drain->mover.copy = yonder_segment_copy_create(&stopping);
 	drain->mover.piece = kmalloc(YONDER_WIRE_BODY_MAX, GFP_KERNEL);
-	if (!drain->mover.copier || !drain->mover.piece)
+	if (!drain->mover.copy || !drain->mover.piece)
 		return -ENOMEM;
 	err = send_step(drain, drain->balancing ? YONDER_WIRE_DRAIN_BALANCE :
 						  YONDER_WIRE_DRAIN_BEGIN, 0);
@@ -287,7 +287,7 @@ void yonder_drain_end(struct yonder_drain_ctx *drain)
 	}
 	yonder_move_plan_free(drain->plan);
 	kfree(drain->mover.piece);
-	yonder_copier_destroy(drain->mover.copier);
+	yonder_segment_copy_destroy(drain->mover.copy);
 	yonder_peer_put(&drain->mover.from);
 	kfree(drain);
 }

@@ -115,7 +115,7 @@ static int get_key(struct yonder_mover *mover, const struct yonder_peer *peer, u
 
 static int copy_bytes(struct yonder_mover *mover, struct segment_move *move)
 {
-	int err = yonder_copier_run(mover->copier, &move->source, &move->target);
+	int err = yonder_segment_copy_run(mover->copy, &move->source, &move->target);
 	const struct yonder_peer *broken;
 
 	if (!yonder_disconnected(err))

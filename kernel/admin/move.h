@@ -19,13 +19,13 @@
 /**
  * struct yonder_mover - what moves off one server need
  * @from: that server
- * @copier: for the bytes of segments
+ * @copy: for the bytes of segments
  * @piece: YONDER_WIRE_BODY_MAX bytes, for bitmaps and images of homes
  * @why: for the cause of a failure
  */
 struct yonder_mover {
 	struct yonder_peer from;
-	struct yonder_copier *copier;
+	struct yonder_segment_copy *copy;
 	struct yonder_wire_chunk *piece;
 	char why[YONDER_WHY_SIZE];
 };

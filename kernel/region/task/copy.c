@@ -1,136 +1,94 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Copying stripes whose source is on another server than their target. */
 
-#include <linux/completion.h>
 #include <linux/mm.h>
 #include <linux/scatterlist.h>
-#include <linux/slab.h>
+#include <linux/vmalloc.h>
 
-#include "region/private.h"
-#include "region/task/copy.h"
+#include "base/timeout.h"
+#include "fabric/copier.h"
+#include "region/task/private.h"
 
 #define SLOTS		4
 #define STRIPE_PAGES	(YONDER_STRIPE / PAGE_SIZE)
 
-/* Room for one stripe. @vacant is complete while it holds none. */
+/* Room for one stripe, and the transfer that is filling or emptying it. */
 struct slot {
-	struct yonder_region_copy *copy;
-	struct yonder_transfer read;
-	struct yonder_transfer write;
-	struct completion vacant;
-	struct page *pages[STRIPE_PAGES];
+	struct region_copy *copy;
+	struct yonder_transfer transfer;
 	struct scatterlist sg[STRIPE_PAGES];
+	u8 bytes[YONDER_STRIPE] __aligned(PAGE_SIZE);
 };
 
-struct yonder_region_copy {
-	struct yonder_region *from;
-	struct yonder_region *to;
-	struct yonder_issuer *issuer;
-	int error;
-	unsigned int loads;
+struct region_copy {
+	struct yonder_copier copier;
+	struct region_task *task;
+	struct task_chunk *chunk;
 	struct slot slots[SLOTS];
 };
 
-static void vacate(struct slot *slot, int status)
+static void transfer_end(struct yonder_transfer *transfer, int status)
 {
-	if (status)
-		cmpxchg(&slot->copy->error, 0, status);
-	complete(&slot->vacant);
+	struct slot *slot = container_of(transfer, struct slot, transfer);
+
+	yonder_copier_end(&slot->copy->copier, slot - slot->copy->slots, status);
 }
 
-static void write_end(struct yonder_transfer *transfer, int status)
+static int read_stripe(struct yonder_copier *copier, unsigned int nr)
 {
-	vacate(container_of(transfer, struct slot, write), status);
-}
+	struct region_copy *copy = container_of(copier, struct region_copy, copier);
+	struct task_chunk *chunk = copy->chunk;
+	struct slot *slot = &copy->slots[nr];
+	u32 i, len, nents;
+	u64 offset;
 
-static void read_end(struct yonder_transfer *transfer, int status)
-{
-	struct slot *slot = container_of(transfer, struct slot, read);
+	if (!chunk->todo)
+		return 0;
+	len = yonder_chunk_piece(copy->task, chunk, __ffs64(chunk->todo), &offset);
+	chunk->todo &= chunk->todo - 1;
+	atomic64_add(len, &copy->task->via_host);
 
-	if (status)
-		vacate(slot, status);
-	else
-		yonder_transfer_submit(slot->copy->to, &slot->write, NULL);
-}
-
-void yonder_region_copy_add(struct yonder_region_copy *copy, u64 offset, u32 len)
-{
-	struct slot *slot = &copy->slots[copy->loads++ % SLOTS];
-	u32 i, nents = DIV_ROUND_UP(len, PAGE_SIZE);
-
-	wait_for_completion(&slot->vacant);
-	if (READ_ONCE(copy->error)) {
-		vacate(slot, 0);
-		return;
-	}
-
+	nents = DIV_ROUND_UP(len, PAGE_SIZE);
 	sg_init_table(slot->sg, nents);
 	for (i = 0; i < nents; i++)
-		sg_set_page(&slot->sg[i], slot->pages[i],
+		sg_set_page(&slot->sg[i], vmalloc_to_page(slot->bytes + i * PAGE_SIZE),
 			    min_t(u32, len - i * PAGE_SIZE, PAGE_SIZE), 0);
-	slot->read = (struct yonder_transfer) {
+	slot->copy = copy;
+	slot->transfer = (struct yonder_transfer) {
 		.op = YONDER_TRANSFER_READ,
 		.offset = offset,
 		.len = len,
 		.nents = nents,
 		.sg = slot->sg,
 		.deadline = yonder_io_deadline(),
-		.end = read_end,
+		.end = transfer_end,
 	};
-	slot->write = slot->read;
-	slot->write.op = YONDER_TRANSFER_WRITE;
-	slot->write.flush = true;
-	slot->write.once = copy->to->shared;
-	slot->write.issuer = copy->issuer;
-	slot->write.end = write_end;
-	yonder_transfer_submit(copy->from, &slot->read, NULL);
+	yonder_transfer_submit(yonder_file_region(copy->task->source), &slot->transfer, NULL);
+	return 1;
 }
 
-int yonder_region_copy_wait(struct yonder_region_copy *copy)
+static int write_stripe(struct yonder_copier *copier, unsigned int nr)
 {
-	struct slot *slot;
+	struct region_copy *copy = container_of(copier, struct region_copy, copier);
+	struct yonder_transfer *transfer = &copy->slots[nr].transfer;
 
-	for (slot = copy->slots; slot < copy->slots + SLOTS; slot++) {
-		wait_for_completion(&slot->vacant);
-		vacate(slot, 0);
-	}
-	return copy->error;
+	transfer->op = YONDER_TRANSFER_WRITE;
+	transfer->flush = true;
+	transfer->once = copy->task->region->shared;
+	transfer->issuer = &copy->task->issuer;
+	yonder_transfer_submit(copy->task->region, transfer, NULL);
+	return 1;
 }
 
-void yonder_region_copy_destroy(struct yonder_region_copy *copy)
+int yonder_job_copy_via_host(struct task_job *job, struct task_chunk *chunk)
 {
-	struct slot *slot;
-	u32 i;
-
-	for (slot = copy->slots; slot < copy->slots + SLOTS; slot++)
-		for (i = 0; i < STRIPE_PAGES && slot->pages[i]; i++)
-			__free_page(slot->pages[i]);
-	kvfree(copy);
-}
-
-struct yonder_region_copy *yonder_region_copy_create(struct yonder_region *from,
-						     struct yonder_region *to,
-						     struct yonder_issuer *issuer)
-{
-	struct yonder_region_copy *copy = kvzalloc(sizeof(*copy), GFP_KERNEL);
-	struct slot *slot;
-	u32 i;
+	struct region_copy *copy = job->copy ?: vzalloc(sizeof(*copy));
 
 	if (!copy)
-		return NULL;
-	copy->from = from;
-	copy->to = to;
-	copy->issuer = issuer;
-	for (slot = copy->slots; slot < copy->slots + SLOTS; slot++) {
-		slot->copy = copy;
-		init_completion(&slot->vacant);
-		vacate(slot, 0);
-		for (i = 0; i < STRIPE_PAGES; i++) {
-			slot->pages[i] = alloc_page(GFP_KERNEL | __GFP_ZERO);
-			if (!slot->pages[i]) {
-				yonder_region_copy_destroy(copy);
-				return NULL;
-			}
-		}
-	}
-	return copy;
+		return -ENOMEM;
+	job->copy = copy;
+	copy->copier = (struct yonder_copier) { .read = read_stripe, .write = write_stripe };
+	copy->task = job->task;
+	copy->chunk = chunk;
+	return yonder_copier_run(&copy->copier, SLOTS);
 }
