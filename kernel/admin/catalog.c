@@ -3,8 +3,8 @@
 #include <linux/random.h>
 
 #include "admin/catalog.h"
+#include "alloc/cache.h"
 #include "alloc/placement.h"
-#include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "base/deadline.h"
 #include "cluster/event.h"
@@ -262,7 +262,7 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 	rpc.deadline = yonder_io_deadline();
 	yonder_for_each_peer(peer, members)
 		yonder_ask(peer, &rpc, NULL);
-	yonder_space_freed();
+	yonder_alloc_note_free();
 	yonder_members_sync(NULL);
 	why[0] = '\0';
 	err = 0;
@@ -411,11 +411,13 @@ static int announce(struct creation *new)
 }
 
 static int fill(struct creation *new, struct yonder_object *object,
-		int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+		yonder_format_fn *format)
 {
-	int err = format(object, new->desc) ?: yonder_space_return(object, new->deadline);
 	const char *home = new->home->server->name;
+	int err = format(object, object->private_data, new->desc);
 
+	if (!err)
+		err = yonder_alloc_return_space(object->private_data, new->deadline);
 	if (!err)
 		err = yonder_object_shut_gate_killable(object, new->deadline);
 	if (!err) {
@@ -443,18 +445,36 @@ static int commit(struct creation *new)
 	return yonder_ask(new->home, &rpc, new->why);
 }
 
-static int form_index(struct creation *new,
-		      int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+static void *new_index_attach(struct yonder_object *object)
 {
-	struct yonder_object *object = yonder_object_create_begin(new->desc, new->home->conn);
+	return yonder_alloc_create(object) ?: ERR_PTR(-ENOMEM);
+}
+
+static void new_index_release(void *data)
+{
+	yonder_alloc_destroy(data);
+}
+
+/* An index that is being created has an allocation cache, and no tree yet. */
+static const struct yonder_object_ops new_index_ops = {
+	.attach = new_index_attach,
+	.release = new_index_release,
+};
+
+static int create_index(struct creation *new, yonder_format_fn *format)
+{
+	struct yonder_conn *home = new->home->conn;
+	struct yonder_object *object = yonder_object_add(new->desc, &new_index_ops, home);
 	int err;
 
 	if (IS_ERR(object))
 		return PTR_ERR(object);
-	err = fill(new, object, format) ?: commit(new);
-	if (!err && object->stash.doubt.serial)
-		yonder_placement_settle(new->home->conn, &object->stash.doubt);
-	yonder_object_create_end(object);
+	err = fill(new, object, format);
+	if (!err)
+		err = commit(new);
+	if (!err)
+		yonder_alloc_settle(object->private_data, home);
+	yonder_object_close(object);
 	return err;
 }
 
@@ -480,7 +500,7 @@ static int take_name(struct creation *new)
 }
 
 static int create_once(struct creation *new, const char *on,
-		       int (*format)(struct yonder_object *object, struct yonder_descriptor *desc))
+		       yonder_format_fn *format)
 {
 	struct yonder_descriptor *desc = new->desc;
 	int err;
@@ -493,7 +513,7 @@ static int create_once(struct creation *new, const char *on,
 	err = take_name(new);
 	new->begun = !err;
 	if (!err && format)
-		err = form_index(new, format);
+		err = create_index(new, format);
 	else if (!err)
 		err = yonder_stripe_sets_grow(desc, new->members, NULL, desc->info.size,
 					      commit_region, new, new->why);
@@ -502,8 +522,7 @@ static int create_once(struct creation *new, const char *on,
 }
 
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
-			  int (*format)(struct yonder_object *object,
-					struct yonder_descriptor *desc),
+			  yonder_format_fn *format,
 			  char *why)
 {
 	struct creation new = { .desc = desc, .why = why };

@@ -6,6 +6,7 @@
 #ifndef _YONDER_ADMIN_CATALOG_H
 #define _YONDER_ADMIN_CATALOG_H
 
+#include "alloc/cache.h"
 #include "object/object.h"
 
 /* -EINVAL or -ENAMETOOLONG unless the YONDER_NAME_MAX + 1 bytes hold a name. */
@@ -34,6 +35,10 @@ int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *de
 /* Fail, naming the cause, unless the home has described the object. */
 int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why);
 
+/* Write the first contents of a new index, in space from @alloc, and fill in @desc's super. */
+typedef int yonder_format_fn(struct yonder_object *object, struct yonder_alloc_cache *alloc,
+			     struct yonder_descriptor *desc);
+
 /*
  * Create what @desc describes: its name, kind, lease policy, owner, mode and
  * node size. @on is the address of the one server to hold it, or empty. @format
@@ -41,8 +46,7 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why);
  * region has none, but a size, a stripe and perhaps rules of placement.
  */
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
-			  int (*format)(struct yonder_object *object,
-					struct yonder_descriptor *desc),
+			  yonder_format_fn *format,
 			  char *why);
 
 int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why);

@@ -3,7 +3,8 @@
 #ifndef _YONDER_ADMIN_COPY_H
 #define _YONDER_ADMIN_COPY_H
 
-#include "object/access.h"
+#include "fabric/verb.h"
+#include "object/segment.h"
 
 struct yonder_segment_copy;
 

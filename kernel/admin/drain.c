@@ -9,7 +9,7 @@
 #include "admin/drain.h"
 #include "admin/move.h"
 #include "admin/move_plan.h"
-#include "alloc/space.h"
+#include "alloc/cache.h"
 #include "base/deadline.h"
 #include "cluster/sync.h"
 
@@ -69,7 +69,7 @@ static int try_lend(struct yonder_drain_ctx *drain, u64 *excess)
 	u64 used;
 
 	if (!err)
-		yonder_space_freed();
+		yonder_alloc_note_free();
 	if (err != -EBUSY)
 		return err;
 	err = yonder_peer_status(&mover->from, &status, yonder_io_deadline());

@@ -5,8 +5,8 @@
 
 #include "admin/catalog.h"
 #include "admin/list.h"
-#include "alloc/space.h"
 #include "cluster/sync.h"
+#include "object/object.h"
 #include "object/segment.h"
 
 /* Bounds on what servers can make this host keep, or wait for. */
@@ -71,7 +71,7 @@ static u32 count_keys(struct usage *usage, const struct yonder_peer *peer)
 	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
 	u32 count, total = 0;
 
-	while (keys && total < YONDER_SEGMENTS_MAX && !yonder_ask(peer, &rpc, NULL)) {
+	while (keys && total < YONDER_WIRE_SEGMENTS_MAX && !yonder_ask(peer, &rpc, NULL)) {
 		count = rpc.reply_len / sizeof(*keys);
 		if (!count)
 			break;
@@ -116,17 +116,12 @@ static void ask_holder(struct usage *usage, const struct yonder_peer *peer, bool
 static int collect_shares(struct usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
-	struct yonder_object *object;
 	struct yonder_members *members;
 	struct yonder_peer *peer;
 	int err = 0;
 
-	/* The servers count what this host has stashed as in use. */
-	object = yonder_object_by_id(usage->id);
-	if (object) {
-		err = yonder_space_return(object, usage->deadline);
-		yonder_object_put(object);
-	}
+	/* The servers count what is in this host's allocation cache as in use. */
+	err = yonder_objects_return_space(usage->id, usage->deadline);
 	if (!err && !orphan)
 		err = count_table(usage, desc, why);
 	if (err)

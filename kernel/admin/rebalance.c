@@ -4,8 +4,8 @@
 
 #include "admin/drain.h"
 #include "admin/rebalance.h"
+#include "base/timeout.h"
 #include "cluster/sync.h"
-#include "object/access.h"
 
 /**
  * struct yonder_rebalance_ctx - a pool on its way to being even

@@ -1,68 +1,73 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* The lists of an allocation cache. Nothing here talks to a server. */
 
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
-#include "alloc/space.h"
+#include "alloc/private.h"
 #include "base/deadline.h"
-#include "object/segment.h"
 
 #define NODE_CLASS	(YONDER_SIZE_CLASSES - 1)
 #define LINEAR_CLASSES	8
 #define LINEAR_MAX	(LINEAR_CLASSES * YONDER_VALUE_UNIT)
 
-/* The most that a class is stocked with ahead of demand, and on demand. */
-#define AHEAD_BYTES	SZ_1M
+/* The most that a task may have a size class stocked with. */
 #define DEMAND_BYTES	SZ_16M
-/* What a class keeps of freed space, beyond its target. */
+/* What a size class keeps of freed space, beyond its target. */
 #define SLACK_BYTES	SZ_128K
 #define IDLE_TICKS	2
 
 static_assert(BITS_PER_LONG_LONG >= YONDER_SIZE_CLASSES);
 
-void yonder_stash_init(struct yonder_alloc_cache *stash, u32 node_size)
+struct yonder_alloc_cache *yonder_alloc_create(struct yonder_object *object)
 {
+	struct yonder_alloc_cache *cache = kzalloc(sizeof(*cache), GFP_KERNEL_ACCOUNT);
 	struct yonder_size_class *class;
 	u32 len = 0;
 
-	spin_lock_init(&stash->lock);
-	INIT_LIST_HEAD(&stash->surplus);
-	INIT_LIST_HEAD(&stash->spares);
-	init_waitqueue_head(&stash->filled);
-	INIT_WORK(&stash->work, yonder_space_work);
-	mutex_init(&stash->mutex);
+	if (!cache)
+		return NULL;
+	cache->object = object;
+	spin_lock_init(&cache->lock);
+	INIT_LIST_HEAD(&cache->surplus);
+	INIT_LIST_HEAD(&cache->spares);
+	init_waitqueue_head(&cache->refilled);
+	INIT_WORK(&cache->work, yonder_alloc_work);
+	mutex_init(&cache->mutex);
 
-	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class++) {
-		len = yonder_space_round(len + 1);
+	yonder_for_each_size_class(class, cache) {
+		len = yonder_alloc_round(len + 1);
 		class->space = YONDER_SPACE_VALUES;
 		class->len = len;
-		class->dry_until = jiffies;
+		class->exhausted_until = jiffies;
 		class->full_until = jiffies;
-		INIT_LIST_HEAD(&class->runs);
+		INIT_LIST_HEAD(&class->extents);
 	}
-	stash->classes[NODE_CLASS].space = YONDER_SPACE_NODES;
-	stash->classes[NODE_CLASS].len = node_size;
+	cache->classes[NODE_CLASS].space = YONDER_SPACE_NODES;
+	cache->classes[NODE_CLASS].len = object->desc.node_size;
+	return cache;
 }
 
-void yonder_runs_free(struct list_head *runs)
+void yonder_cached_extents_free(struct list_head *extents)
 {
-	struct yonder_cached_extent *run, *next;
+	struct yonder_cached_extent *cached, *next;
 
-	list_for_each_entry_safe(run, next, runs, node)
-		kfree(run);
-	INIT_LIST_HEAD(runs);
+	list_for_each_entry_safe(cached, next, extents, node)
+		kfree(cached);
+	INIT_LIST_HEAD(extents);
 }
 
-void yonder_stash_destroy(struct yonder_alloc_cache *stash)
+void yonder_alloc_destroy(struct yonder_alloc_cache *cache)
 {
-	yonder_stash_clear(stash);
-	yonder_runs_free(&stash->surplus);
-	yonder_runs_free(&stash->spares);
-	mutex_destroy(&stash->mutex);
+	yonder_alloc_clear(cache);
+	yonder_cached_extents_free(&cache->surplus);
+	yonder_cached_extents_free(&cache->spares);
+	mutex_destroy(&cache->mutex);
+	kfree(cache);
 }
 
 /* NULL unless @len is one of the sizes of @space. */
-static struct yonder_size_class *class_for(struct yonder_alloc_cache *stash,
+static struct yonder_size_class *class_for(struct yonder_alloc_cache *cache,
 					   enum yonder_space space, u32 len)
 {
 	struct yonder_size_class *class;
@@ -80,283 +85,240 @@ static struct yonder_size_class *class_for(struct yonder_alloc_cache *stash,
 		i = LINEAR_CLASSES + 4 * (order - ilog2(LINEAR_MAX)) +
 		    (((len - 1) >> (order - 2)) & 3);
 	}
-	class = &stash->classes[min_t(u32, i, NODE_CLASS)];
+	class = &cache->classes[min_t(u32, i, NODE_CLASS)];
 	return class->space == space && class->len == len ? class : NULL;
 }
 
-static void class_request_refill(struct yonder_object *object, struct yonder_size_class *class)
+static void class_request_refill(struct yonder_alloc_cache *cache, struct yonder_size_class *class)
 {
-	struct yonder_alloc_cache *stash = &object->stash;
+	lockdep_assert_held(&cache->lock);
 
-	lockdep_assert_held(&stash->lock);
-
-	stash->low |= BIT_ULL(class - stash->classes);
-	yonder_object_queue(object, &stash->work);
+	cache->low |= BIT_ULL(class - cache->classes);
+	yonder_object_queue(cache->object, &cache->work);
 }
 
-static void class_clear(struct yonder_alloc_cache *stash, struct yonder_size_class *class)
+bool yonder_alloc_fits(struct yonder_alloc_cache *cache, const struct yonder_segment *segment,
+		       const struct yonder_extent *extent)
 {
-	list_splice_tail_init(&class->runs, &stash->surplus);
-	class->count = 0;
-	class->target = 0;
+	u32 unit = extent->space == YONDER_SPACE_NODES ? cache->classes[NODE_CLASS].len :
+							 YONDER_VALUE_UNIT;
+
+	return segment->space == extent->space && IS_ALIGNED(extent->offset | extent->len, unit) &&
+	       extent->len && (u64)extent->offset + extent->len <= segment->size;
 }
 
-/* The first run whose server is up. Those before it become surplus. */
-static struct yonder_cached_extent *class_first(struct yonder_object *object,
+/* The first extent whose server is up. Those before it become surplus. */
+static struct yonder_cached_extent *class_first(struct yonder_alloc_cache *cache,
 						struct yonder_size_class *class)
 {
+	struct yonder_cached_extent *cached, *next;
 	const struct yonder_segment *segment;
-	struct yonder_cached_extent *run, *next;
 
-	list_for_each_entry_safe(run, next, &class->runs, node) {
-		segment = yonder_object_segment(object, run->extent.segment);
+	list_for_each_entry_safe(cached, next, &class->extents, node) {
+		segment = yonder_object_segment(cache->object, cached->extent.segment);
 		if (segment && segment->link && READ_ONCE(segment->link->valid_until) &&
-		    yonder_segment_holds(object, segment, &run->extent))
-			return run;
-		class->count -= run->extent.len / class->len;
-		list_move_tail(&run->node, &object->stash.surplus);
+		    yonder_alloc_fits(cache, segment, &cached->extent))
+			return cached;
+		class->count -= cached->extent.len / class->len;
+		list_move_tail(&cached->node, &cache->surplus);
 	}
 	return NULL;
 }
 
-bool yonder_space_take(struct yonder_object *object, struct yonder_extent *extent)
+bool yonder_alloc_take(struct yonder_alloc_cache *cache, struct yonder_extent *extent)
 {
-	struct yonder_alloc_cache *stash = &object->stash;
-	struct yonder_size_class *class = class_for(stash, extent->space, extent->len);
-	struct yonder_cached_extent *run;
+	struct yonder_size_class *class = class_for(cache, extent->space, extent->len);
+	struct yonder_cached_extent *cached;
+
+	yonder_gate_assert_entered(cache->object);
 
 	if (!class)
 		return false;
-
-	spin_lock(&stash->lock);
-	run = class_first(object, class);
-	if (run) {
-		extent->segment = run->extent.segment;
-		extent->offset = run->extent.offset;
-		run->extent.offset += class->len;
-		run->extent.len -= class->len;
-		if (!run->extent.len)
-			list_move(&run->node, &stash->spares);
+	spin_lock(&cache->lock);
+	cached = class_first(cache, class);
+	if (cached) {
+		extent->segment = cached->extent.segment;
+		extent->offset = cached->extent.offset;
+		cached->extent.offset += class->len;
+		cached->extent.len -= class->len;
+		if (!cached->extent.len)
+			list_move(&cached->node, &cache->spares);
 		class->age = 0;
 		/* Only on passing the mark, so that a full pool is not asked over and over. */
-		if (--class->count == class->target / 2 && class->count &&
-		    !test_bit(YONDER_OBJECT_FORMING, &object->flags))
-			class_request_refill(object, class);
+		if (--class->count == class->target / 2 && class->count)
+			class_request_refill(cache, class);
 	}
-	spin_unlock(&stash->lock);
-	return run;
+	spin_unlock(&cache->lock);
+	return cached;
 }
 
-/* Takes the lock, and returns a run that is on no list. */
-static struct yonder_cached_extent *lock_with_run(struct yonder_alloc_cache *stash,
-						  const struct yonder_extent *extent)
-	__acquires(&stash->lock)
+/* Takes the lock, and returns a copy of @extent that is on no list. */
+static struct yonder_cached_extent *lock_with_copy(struct yonder_alloc_cache *cache,
+						   const struct yonder_extent *extent)
+	__acquires(&cache->lock)
 {
-	struct yonder_cached_extent *run;
+	struct yonder_cached_extent *cached;
 
-	spin_lock(&stash->lock);
-	run = list_first_entry_or_null(&stash->spares, struct yonder_cached_extent, node);
-	if (run) {
-		list_del(&run->node);
+	spin_lock(&cache->lock);
+	cached = list_first_entry_or_null(&cache->spares, struct yonder_cached_extent, node);
+	if (cached) {
+		list_del(&cached->node);
 	} else {
-		spin_unlock(&stash->lock);
-		run = kmalloc(sizeof(*run), GFP_NOIO | __GFP_NOFAIL);
-		spin_lock(&stash->lock);
+		spin_unlock(&cache->lock);
+		cached = kmalloc(sizeof(*cached), GFP_NOIO | __GFP_NOFAIL);
+		spin_lock(&cache->lock);
 	}
-	run->extent = *extent;
-	return run;
+	cached->extent = *extent;
+	return cached;
 }
 
-void yonder_space_give(struct yonder_object *object, const struct yonder_extent *extent)
+void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_extent *extent)
 {
-	struct yonder_alloc_cache *stash = &object->stash;
-	struct yonder_size_class *class = class_for(stash, extent->space, extent->len);
-	struct yonder_cached_extent *run;
+	struct yonder_size_class *class = class_for(cache, extent->space, extent->len);
+	struct yonder_cached_extent *cached;
+
+	yonder_gate_assert_entered(cache->object);
 
 	if (!class)
 		return;
-
-	run = lock_with_run(stash, extent);
+	cached = lock_with_copy(cache, extent);
 	if (class->count <= class->target + SLACK_BYTES / class->len) {
-		list_add(&run->node, &class->runs);
+		list_add(&cached->node, &class->extents);
 		class->count++;
 	} else {
-		list_add_tail(&run->node, &stash->surplus);
-		if (++stash->nr_surplus == YONDER_WIRE_FREE_MAX)
-			yonder_object_queue(object, &stash->work);
+		list_add_tail(&cached->node, &cache->surplus);
+		if (++cache->nr_surplus == YONDER_WIRE_FREE_MAX)
+			yonder_object_queue(cache->object, &cache->work);
 	}
-	spin_unlock(&stash->lock);
+	spin_unlock(&cache->lock);
+}
+
+void yonder_alloc_add(struct yonder_alloc_cache *cache, struct yonder_size_class *class,
+		      const struct yonder_extent *extent, u64 epoch)
+{
+	struct yonder_cached_extent *cached = lock_with_copy(cache, extent);
+
+	if (epoch != cache->epoch) {
+		list_add(&cached->node, &cache->spares);
+	} else if (!class) {
+		list_add_tail(&cached->node, &cache->surplus);
+	} else {
+		list_add_tail(&cached->node, &class->extents);
+		class->count += extent->len / class->len;
+		class->age = 0;
+	}
+	spin_unlock(&cache->lock);
 }
 
 /* One round of asking the work item. -EAGAIN if it could not ask the servers. */
-static int class_await(struct yonder_object *object, struct yonder_size_class *class, u32 count,
-		       u64 deadline)
+static int class_await(struct yonder_alloc_cache *cache, struct yonder_size_class *class,
+		       u32 count, u64 deadline)
 {
-	struct yonder_alloc_cache *stash = &object->stash;
 	long left = yonder_jiffies_until(deadline);
-	u32 fills;
+	u32 refills;
 
-	spin_lock(&stash->lock);
+	spin_lock(&cache->lock);
 	class->age = 0;
 	if (class->count >= count) {
-		spin_unlock(&stash->lock);
+		spin_unlock(&cache->lock);
 		return 0;
 	}
-	fills = class->fills;
+	refills = class->refills;
 	class->wanted = max(class->wanted, count);
-	class_request_refill(object, class);
-	spin_unlock(&stash->lock);
+	class_request_refill(cache, class);
+	spin_unlock(&cache->lock);
 
-	/* Pairs with yonder_stash_answer(). */
-	left = wait_event_killable_timeout(stash->filled, smp_load_acquire(&class->fills) != fills,
-					   left);
-	return yonder_wait_result(left) ?: READ_ONCE(class->error);
+	/* Pairs with yonder_alloc_work(). */
+	left = wait_event_killable_timeout(cache->refilled,
+					   smp_load_acquire(&class->refills) != refills, left);
+	return left > 0 ? READ_ONCE(class->error) : yonder_wait_result(left);
 }
 
-int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u32 len, u32 count,
-			u64 deadline)
+int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
+			u32 count, u64 deadline)
 {
-	struct yonder_size_class *class = class_for(&object->stash, space, len);
+	struct yonder_size_class *class = class_for(cache, space, len);
 	int err;
+
+	yonder_gate_assert_outside(cache->object);
 
 	if (!class)
 		return -EINVAL;
 	count = clamp_t(u32, count, 1, DEMAND_BYTES / len);
-	while ((err = class_await(object, class, count, deadline)) == -EAGAIN) {
-		err = yonder_object_nap(object, deadline);
+	while ((err = class_await(cache, class, count, deadline)) == -EAGAIN) {
+		err = yonder_object_nap(cache->object, deadline);
 		if (err)
 			break;
 	}
 	return err;
 }
 
-struct yonder_size_class *yonder_stash_next_low(struct yonder_alloc_cache *stash, u32 *count,
-						bool *urgent)
-{
-	struct yonder_size_class *class = NULL;
-	u32 goal;
-
-	spin_lock(&stash->lock);
-	if (stash->low) {
-		class = &stash->classes[__ffs64(stash->low)];
-		stash->low &= stash->low - 1;
-		class->target = min_t(u32, max(2 * class->target, class->wanted),
-				      max_t(u32, AHEAD_BYTES / class->len, 1));
-		goal = max(class->target, class->wanted);
-		*count = goal - min(goal, class->count);
-		*urgent = class->wanted;
-		class->wanted = 0;
-	}
-	spin_unlock(&stash->lock);
-	return class;
-}
-
-void yonder_stash_stock(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
-			const struct yonder_extent *extent, u64 epoch)
-{
-	struct yonder_cached_extent *run = lock_with_run(stash, extent);
-
-	if (epoch != stash->epoch) {
-		list_add(&run->node, &stash->spares);
-	} else if (!class) {
-		list_add_tail(&run->node, &stash->surplus);
-	} else {
-		list_add_tail(&run->node, &class->runs);
-		class->count += extent->len / class->len;
-		class->age = 0;
-	}
-	spin_unlock(&stash->lock);
-}
-
-void yonder_stash_answer(struct yonder_alloc_cache *stash, struct yonder_size_class *class, int err)
-{
-	WRITE_ONCE(class->error, err);
-	/* Pairs with class_await(). */
-	smp_store_release(&class->fills, class->fills + 1);
-	wake_up_all(&stash->filled);
-}
-
-static bool clear_older(struct yonder_alloc_cache *stash, u32 age)
+/* Make surplus of the size classes that have been idle for @age ticks or, with zero, of all. */
+static bool clear_older(struct yonder_alloc_cache *cache, u32 age)
 {
 	struct yonder_size_class *class;
 
-	lockdep_assert_held(&stash->lock);
+	lockdep_assert_held(&cache->lock);
 
-	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class ++)
-		if (!age || ++class->age > age)
-			class_clear(stash, class);
-	return !list_empty(&stash->surplus);
+	yonder_for_each_size_class(class, cache) {
+		if (age && ++class->age <= age)
+			continue;
+		list_splice_tail_init(&class->extents, &cache->surplus);
+		class->count = 0;
+		class->target = 0;
+	}
+	return !list_empty(&cache->surplus);
 }
 
-bool yonder_stash_clear(struct yonder_alloc_cache *stash)
+bool yonder_alloc_clear(struct yonder_alloc_cache *cache)
 {
 	bool surplus;
 
-	spin_lock(&stash->lock);
-	surplus = clear_older(stash, 0);
-	spin_unlock(&stash->lock);
+	spin_lock(&cache->lock);
+	surplus = clear_older(cache, 0);
+	spin_unlock(&cache->lock);
 	return surplus;
 }
 
-bool yonder_stash_age(struct yonder_alloc_cache *stash)
+void yonder_alloc_tick(struct yonder_alloc_cache *cache)
 {
 	LIST_HEAD(spares);
-	bool surplus;
 
-	spin_lock(&stash->lock);
-	surplus = clear_older(stash, IDLE_TICKS);
-	list_splice_init(&stash->spares, &spares);
-	spin_unlock(&stash->lock);
-	yonder_runs_free(&spares);
-	return surplus;
+	spin_lock(&cache->lock);
+	if (clear_older(cache, IDLE_TICKS) && READ_ONCE(cache->object->link))
+		yonder_object_queue(cache->object, &cache->work);
+	list_splice_init(&cache->spares, &spares);
+	spin_unlock(&cache->lock);
+	yonder_cached_extents_free(&spares);
 }
 
-u64 yonder_alloc_cache_bytes(struct yonder_alloc_cache *stash)
+void yonder_alloc_set_epoch(struct yonder_alloc_cache *cache, u64 epoch)
+{
+	spin_lock(&cache->lock);
+	if (epoch > cache->epoch) {
+		WRITE_ONCE(cache->epoch, epoch);
+		clear_older(cache, 0);
+		list_splice_init(&cache->surplus, &cache->spares);
+	}
+	spin_unlock(&cache->lock);
+}
+
+void yonder_alloc_note_room(struct yonder_alloc_cache *cache, const struct yonder_server *server)
+{
+	struct yonder_size_class *class;
+
+	lockdep_assert_held(&cache->mutex);
+
+	yonder_for_each_size_class(class, cache)
+		class->exhausted &= ~BIT_ULL(server->slot);
+}
+
+u64 yonder_alloc_bytes(struct yonder_alloc_cache *cache)
 {
 	struct yonder_size_class *class;
 	u64 bytes = 0;
 
-	for (class = stash->classes; class < stash->classes + YONDER_SIZE_CLASSES; class ++)
+	yonder_for_each_size_class(class, cache)
 		bytes += (u64)READ_ONCE(class->count) * class->len;
 	return bytes;
-}
-
-u64 yonder_stash_epoch(struct yonder_alloc_cache *stash)
-{
-	u64 epoch;
-
-	spin_lock(&stash->lock);
-	epoch = stash->epoch;
-	spin_unlock(&stash->lock);
-	return epoch;
-}
-
-void yonder_stash_set_epoch(struct yonder_alloc_cache *stash, u64 epoch)
-{
-	spin_lock(&stash->lock);
-	if (epoch > stash->epoch) {
-		stash->epoch = epoch;
-		clear_older(stash, 0);
-		list_splice_init(&stash->surplus, &stash->spares);
-	}
-	spin_unlock(&stash->lock);
-}
-
-u64 yonder_stash_take_surplus(struct yonder_alloc_cache *stash, struct list_head *runs)
-{
-	u64 epoch;
-
-	spin_lock(&stash->lock);
-	list_splice_init(&stash->surplus, runs);
-	stash->nr_surplus = 0;
-	epoch = stash->epoch;
-	spin_unlock(&stash->lock);
-	return epoch;
-}
-
-void yonder_stash_keep_surplus(struct yonder_alloc_cache *stash, struct list_head *runs, u64 epoch)
-{
-	spin_lock(&stash->lock);
-	list_splice_init(runs, epoch == stash->epoch ? &stash->surplus : &stash->spares);
-	spin_unlock(&stash->lock);
 }

@@ -1,123 +1,70 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Space that this host has allocated at the servers and not put to use, so that
- * a put or a split need not ask for any. There is a class for each size. What is
- * freed goes back on its class, and what no class wants waits as surplus until
- * it can be returned in bulk.
+ * An index's allocation cache: space that this host has allocated at the servers and
+ * not put to use, so that a put or a split need not ask for any. What is freed goes
+ * back into the cache, and what the cache does not want is returned in bulk.
  *
- * A repair takes back all that no part of the object uses, stashes too, and
- * raises the epoch. So a stash belongs to one epoch.
+ * A repair takes back all that no part of the index uses, cached space too, and
+ * raises the repair epoch. So what is in a cache belongs to one epoch.
  */
 #ifndef _YONDER_ALLOC_CACHE_H
 #define _YONDER_ALLOC_CACHE_H
 
-#include <linux/mutex.h>
-#include <linux/spinlock.h>
-#include <linux/workqueue.h>
+#include "object/segment.h"
 
-#include "object/access.h"
+struct yonder_alloc_cache;
 
-/* The sizes of yonder_space_round() up to 2 MiB, and nodes. */
-#define YONDER_SIZE_CLASSES	57
+/* The size that a value of @len takes. There are four to each doubling, so that they recur. */
+static inline u32 yonder_alloc_round(u32 len)
+{
+	u32 step = YONDER_VALUE_UNIT;
 
-/* Adjacent pieces of one size. */
-struct yonder_cached_extent {
-	struct list_head node;
-	struct yonder_extent extent;
-};
+	while (step * 8 < len)
+		step *= 2;
+	return (len + step - 1) & ~(step - 1);
+}
 
-/**
- * struct yonder_size_class - the pieces of one size
- * @space: what they are for
- * @len: their size
- * @runs: the next to be taken first
- * @count: pieces in them
- * @target: what a refill brings that up to; it grows with demand
- * @wanted: the most that a task now waiting has asked for
- * @age: ticks since a piece was taken
- * @fills: counts the answers to waiting tasks
- * @error: the last of those
- * @dry: the slots of servers that had no room; from here on, under the mutex
- * @grown: those that have got a segment in the wave of growth that is under way
- * @dry_until: when to doubt that, in jiffies
- * @full_until: until when the pool counts as full, unless @full_frees is old
- * @full_frees: how often this host had freed space when it found so
+/* NULL if out of memory. */
+struct yonder_alloc_cache *yonder_alloc_create(struct yonder_object *object);
+/* Call this from the object's release(), as the cache's work item holds a reference. */
+void yonder_alloc_destroy(struct yonder_alloc_cache *cache);
+
+/*
+ * Inside the gate, without sleeping: fill in where @extent lies, on a server that is
+ * up, or return false. The caller sets its space, and a node's or a rounded length.
  */
-struct yonder_size_class {
-	enum yonder_space space;
-	u32 len;
-	struct list_head runs;
-	u32 count;
-	u32 target;
-	u32 wanted;
-	u32 age;
-	u32 fills;
-	int error;
-	u64 dry;
-	u64 grown;
-	unsigned long dry_until;
-	unsigned long full_until;
-	int full_frees;
-};
+bool yonder_alloc_take(struct yonder_alloc_cache *cache, struct yonder_extent *extent);
 
-/**
- * struct yonder_alloc_cache - an object's classes
- * @lock: guards all but what the mutex does
- * @epoch: under which it was allocated
- * @low: a bit for each class that needs a refill
- * @surplus: runs to return
- * @nr_surplus: how many have been added since the last return
- * @spares: empty runs
- * @classes: by size
- * @filled: where tasks wait for a refill
- * @work: refills and returns, so that no signal can cut either short
- * @mutex: held while requests that allocate or free are under way
- * @turn: moves refills round the servers
- * @doubt: the segment of a forming object, which cannot be settled yet
+/*
+ * Inside the gate: free @extent. May sleep for memory. All that was taken must be
+ * given back, or linked into the index, before its taker leaves the gate.
  */
-struct yonder_alloc_cache {
-	spinlock_t lock ____cacheline_aligned;
-	u64 epoch;
-	u64 low;
-	struct list_head surplus;
-	u32 nr_surplus;
-	struct list_head spares;
-	struct yonder_size_class classes[YONDER_SIZE_CLASSES];
+void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_extent *extent);
 
-	wait_queue_head_t filled;
-	struct work_struct work;
-	struct mutex mutex;		/* never taken inside the gate */
-	unsigned int turn;
-	struct yonder_wire_verdict doubt;
-};
+/* Outside the gate: stock the cache for about @count takes. -ENOSPC if not even one is left. */
+int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
+			u32 count, u64 deadline);
 
-void yonder_stash_init(struct yonder_alloc_cache *stash, u32 node_size);
-void yonder_stash_destroy(struct yonder_alloc_cache *stash);
+/* The bytes that are ready to be taken. */
+u64 yonder_alloc_bytes(struct yonder_alloc_cache *cache);
 
-u64 yonder_alloc_cache_bytes(struct yonder_alloc_cache *stash);
-u64 yonder_stash_epoch(struct yonder_alloc_cache *stash);
-/* Forget everything if @epoch is a later one. */
-void yonder_stash_set_epoch(struct yonder_alloc_cache *stash, u64 epoch);
+/* The object, which was being created, has been committed at @home: keep its segment. */
+void yonder_alloc_settle(struct yonder_alloc_cache *cache, struct yonder_conn *home);
 
-/* Take a class that needs @count pieces; @urgent if a task waits. Or NULL. */
-struct yonder_size_class *yonder_stash_next_low(struct yonder_alloc_cache *stash, u32 *count,
-						bool *urgent);
-/* Add what was allocated under @epoch; with no @class, to the surplus. */
-void yonder_stash_stock(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
-			const struct yonder_extent *extent, u64 epoch);
-/* Answer the tasks that wait for @class. */
-void yonder_stash_answer(struct yonder_alloc_cache *stash, struct yonder_size_class *class,
-			 int err);
+/* The cache's owner calls each of these from the operation of that name in yonder_object_ops. */
+void yonder_alloc_stop(struct yonder_alloc_cache *cache);
+void yonder_alloc_set_epoch(struct yonder_alloc_cache *cache, u64 epoch);
+void yonder_alloc_tick(struct yonder_alloc_cache *cache);
+void yonder_alloc_before_ack(struct yonder_alloc_cache *cache, u32 op);
+int yonder_alloc_return_space(struct yonder_alloc_cache *cache, u64 deadline);
 
-/* Make surplus of every class. Returns whether there is any surplus. */
-bool yonder_stash_clear(struct yonder_alloc_cache *stash);
-/* The same for idle classes; called at each tick. */
-bool yonder_stash_age(struct yonder_alloc_cache *stash);
+/* Under the exclusive lock: read segment @nr's allocation bitmap, one bit for each unit. */
+int yonder_alloc_read_bitmap(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits);
+/* Under the exclusive lock: raise the repair epoch, and free what a dead host has leaked. */
+int yonder_alloc_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
+			 u32 count);
 
-/* Move the surplus to @runs and return its epoch; and put back what is left. */
-u64 yonder_stash_take_surplus(struct yonder_alloc_cache *stash, struct list_head *runs);
-void yonder_stash_keep_surplus(struct yonder_alloc_cache *stash, struct list_head *runs, u64 epoch);
-
-void yonder_runs_free(struct list_head *runs);
+/* This host has freed memory, so a pool that was full may not be. */
+void yonder_alloc_note_free(void);
 
 #endif /* _YONDER_ALLOC_CACHE_H */

@@ -4,14 +4,6 @@
 
 #include "alloc/placement.h"
 
-bool yonder_placement_allows(struct yonder_object *object, const struct yonder_peer *peer)
-{
-	bool pinned = object->desc.info.flags & YONDER_OBJECT_PINNED ||
-		      test_bit(YONDER_OBJECT_FORMING, &object->flags);
-
-	return peer->conn && (!pinned || peer->id == le64_to_cpu(object->desc.home.id));
-}
-
 /* Zero if the server has no room. */
 static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 deadline)
 {
@@ -33,8 +25,7 @@ struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 
 	struct yonder_peer *peer, *best = NULL;
 	u64 merit, best_merit = 0;
 
-	yonder_for_each_peer(peer, members)
-	{
+	yonder_for_each_peer(peer, members) {
 		if (skip & BIT_ULL(peer - members->peers))
 			continue;
 		merit = peer_merit(peer, id, size, deadline);

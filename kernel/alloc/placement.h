@@ -11,9 +11,6 @@ static inline u64 yonder_placement_room(const struct yonder_wire_status *status)
 	return le32_to_cpu(status->flags) & YONDER_WIRE_CLOSED ? 0 : le64_to_cpu(status->free);
 }
 
-/* Whether @peer is up, and may hold more of @object. */
-bool yonder_placement_allows(struct yonder_object *object, const struct yonder_peer *peer);
-
 /*
  * The server with at least @size free that holds least of object @id for its
  * free memory, or NULL. @skip has a bit for each place in @members to pass over.

@@ -8,8 +8,8 @@
 #include <linux/string_helpers.h>
 
 #include "admin/catalog.h"
+#include "alloc/cache.h"
 #include "alloc/placement.h"
-#include "alloc/space.h"
 #include "alloc/stripe_set.h"
 #include "object/segment.h"
 
@@ -45,7 +45,7 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 
 	if (err)
 		return err;
-	into->room = min_t(u32, le32_to_cpu(found.segments), YONDER_SEGMENTS_MAX);
+	into->room = min_t(u32, le32_to_cpu(found.segments), YONDER_WIRE_SEGMENTS_MAX);
 	into->layout = kvzalloc(struct_size(into->layout, segments, into->room),
 				GFP_KERNEL_ACCOUNT);
 	if (!into->layout)
@@ -228,7 +228,7 @@ static bool lift_shares(struct growth *growth)
 
 static u32 largest_segment(u64 region_size)
 {
-	u64 size = min_t(u64, div_u64(region_size, SEGMENTS_USUAL), YONDER_SEGMENT_SIZE_MAX);
+	u64 size = min_t(u64, div_u64(region_size, SEGMENTS_USUAL), YONDER_WIRE_SEGMENT_MAX);
 
 	return size > SEGMENT_USUAL ? roundup_pow_of_two(size) : SEGMENT_USUAL;
 }
@@ -264,7 +264,7 @@ static int survey_room(struct growth *growth)
 /* The servers for the next stripe set, the roomiest first, and the size of its segments. */
 static u32 plan_stripe_set(const struct growth *growth, u64 *chosen)
 {
-	u32 stripe = growth->desc->stripe, size = YONDER_SEGMENT_SIZE_MAX, width, i;
+	u32 stripe = growth->desc->stripe, size = YONDER_WIRE_SEGMENT_MAX, width, i;
 	u64 needed = growth->goal - growth->end;
 
 	*chosen = 0;
@@ -471,6 +471,6 @@ int yonder_stripe_sets_shrink(const struct yonder_descriptor *desc,
 		settle_above(old, size, YONDER_WIRE_ASK);
 	else
 		settle_above(old, size, err ? YONDER_WIRE_KEEP : YONDER_WIRE_DESTROY);
-	yonder_space_freed();
+	yonder_alloc_note_free();
 	return err;
 }

@@ -10,6 +10,7 @@
 /**
  * struct yonder_index - an index that is open on this host
  * @tree: shared by all its descriptors
+ * @alloc: its free space on this host
  * @object: owns the index, and keeps it for a while after the last of them
  * @counters: YONDER_STAT_NR of them
  * @latency: of its operations, each of which takes as long as its subbatch
@@ -17,6 +18,7 @@
  */
 struct yonder_index {
 	struct yonder_tree *tree;
+	struct yonder_alloc_cache *alloc;
 	struct yonder_object *object;
 	u64 __percpu *counters;
 	struct yonder_latency __percpu *latency;

@@ -18,9 +18,10 @@
 
 static_assert(sizeof(struct yonder_index_super) <= YONDER_WIRE_SUPER_SIZE);
 
-static int index_format(struct yonder_object *object, struct yonder_descriptor *desc)
+static int index_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
+			struct yonder_descriptor *desc)
 {
-	return yonder_tree_format(object, desc->info.id, NODE_SHIFT,
+	return yonder_tree_format(object, alloc, desc->info.id, NODE_SHIFT,
 				  (struct yonder_index_super *)desc->super);
 }
 
@@ -36,54 +37,102 @@ static const struct yonder_index_super *super_of(const struct yonder_descriptor 
 	return (const struct yonder_index_super *)desc->super;
 }
 
-static int index_attach(struct yonder_object *object, const struct yonder_descriptor *desc)
+static void index_release(void *data)
+{
+	struct yonder_index *index = data;
+
+	if (index->alloc)
+		yonder_alloc_destroy(index->alloc);
+	free_percpu(index->latency);
+	free_percpu(index->counters);
+	kfree(index);
+}
+
+static void *index_attach(struct yonder_object *object)
 {
 	struct yonder_index *index = kzalloc(sizeof(*index), GFP_KERNEL_ACCOUNT);
 	int err = -ENOMEM;
 
 	if (!index)
-		return err;
+		return ERR_PTR(err);
 	index->object = object;
+	index->alloc = yonder_alloc_create(object);
 	index->counters = __alloc_percpu_gfp(YONDER_STAT_NR * sizeof(u64), sizeof(u64),
 					     GFP_KERNEL_ACCOUNT);
 	index->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
-	if (!index->counters || !index->latency)
-		goto free_counters;
-	index->tree = yonder_tree_create(&yonder_this_host, object, desc->info.id, super_of(desc));
+	if (!index->alloc || !index->counters || !index->latency)
+		goto release;
+	index->tree = yonder_tree_create(&yonder_this_host, object, index->alloc,
+					 object->desc.info.id, super_of(&object->desc));
 	err = PTR_ERR_OR_ZERO(index->tree);
 	if (err)
-		goto free_counters;
+		goto release;
 	err = yonder_stats_add_index(index);
 	if (err)
 		goto destroy_tree;
-	object->owner = index;
-	object->user = index->tree;
-	return 0;
+	return index;
 
 destroy_tree:
 	yonder_tree_destroy(index->tree);
-free_counters:
-	free_percpu(index->latency);
-	free_percpu(index->counters);
-	kfree(index);
-	return err;
+release:
+	index_release(index);
+	return ERR_PTR(err);
 }
 
-static void index_detach(struct yonder_object *object)
+static void index_detach(void *data)
 {
-	struct yonder_index *index = object->owner;
+	struct yonder_index *index = data;
 
 	yonder_stats_remove_index(index);
 	yonder_tree_destroy(index->tree);
-	free_percpu(index->latency);
-	free_percpu(index->counters);
-	kfree(index);
 }
 
-static const struct yonder_object_type index_type = {
-	.ops = &yonder_tree_ops,
+static int index_set_lease(void *data, const struct yonder_range *range, u32 mode)
+{
+	return yonder_tree_set_lease(((struct yonder_index *)data)->tree, range, mode);
+}
+
+static void index_reset(void *data)
+{
+	yonder_tree_reset(((struct yonder_index *)data)->tree);
+}
+
+static void index_stop(void *data)
+{
+	yonder_alloc_stop(((struct yonder_index *)data)->alloc);
+}
+
+static void index_set_epoch(void *data, u64 epoch)
+{
+	yonder_alloc_set_epoch(((struct yonder_index *)data)->alloc, epoch);
+}
+
+static void index_tick(void *data)
+{
+	yonder_alloc_tick(((struct yonder_index *)data)->alloc);
+}
+
+static void index_before_ack(void *data, u32 op)
+{
+	yonder_alloc_before_ack(((struct yonder_index *)data)->alloc, op);
+}
+
+static int index_return_space(void *data, u64 deadline)
+{
+	return yonder_alloc_return_space(((struct yonder_index *)data)->alloc, deadline);
+}
+
+static const struct yonder_object_ops index_ops = {
 	.attach = index_attach,
+	.stop = index_stop,
 	.detach = index_detach,
+	.release = index_release,
+	.set_lease = index_set_lease,
+	.reset = index_reset,
+	.set_epoch = index_set_epoch,
+	.tick = index_tick,
+	.before_ack = index_before_ack,
+	.return_space = index_return_space,
 };
 
 static int check_super(const struct yonder_descriptor *desc, char *why)
@@ -110,8 +159,8 @@ struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, cha
 
 	if (err)
 		return ERR_PTR(err);
-	object = yonder_object_open(desc, &index_type, yonder_io_deadline(), why);
-	return IS_ERR(object) ? ERR_CAST(object) : object->owner;
+	object = yonder_object_open(desc, &index_ops, yonder_io_deadline(), why);
+	return IS_ERR(object) ? ERR_CAST(object) : object->private_data;
 }
 
 void yonder_index_close(struct yonder_index *index)

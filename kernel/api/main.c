@@ -8,8 +8,26 @@
 #include "api/pool.h"
 #include "api/stats.h"
 #include "disk/disk.h"
+#include "region/dax/store.h"
 #include "region/region.h"
 #include "region/task/task.h"
+
+static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64 old_id)
+{
+	return yonder_dax_stores_up(conn);
+}
+
+static void server_removed(struct yonder_server *server)
+{
+	yonder_dax_stores_removed(server);
+	yonder_stats_remove_server(server);
+}
+
+static const struct yonder_server_ops server_ops = {
+	.added = yonder_stats_add_server,
+	.up = server_up,
+	.removed = server_removed,
+};
 
 static int __init yonder_init(void)
 {
@@ -21,9 +39,12 @@ static int __init yonder_init(void)
 	err = yonder_stats_init();
 	if (err)
 		goto exit_host;
-	err = yonder_pool_init(yonder_stats_add_server, yonder_stats_remove_server);
+	err = yonder_dax_stores_init();
 	if (err)
 		goto exit_stats;
+	err = yonder_pool_init(&server_ops);
+	if (err)
+		goto exit_stores;
 	err = yonder_regions_init(&yonder_stats_regions);
 	if (err)
 		goto exit_pool;
@@ -51,6 +72,8 @@ exit_regions:
 	yonder_regions_exit();
 exit_pool:
 	yonder_pool_exit();
+exit_stores:
+	yonder_dax_stores_exit();
 exit_stats:
 	yonder_stats_exit();
 exit_host:
@@ -67,6 +90,7 @@ static void __exit yonder_exit(void)
 	yonder_region_tasks_exit();
 	yonder_regions_exit();
 	yonder_pool_exit();
+	yonder_dax_stores_exit();
 	yonder_stats_exit();
 	yonder_host_exit();
 }

@@ -4,7 +4,6 @@
 #include <linux/fs.h>
 
 #include "admin/catalog.h"
-#include "admin/catalog.h"
 #include "admin/list.h"
 #include "api/args.h"
 #include "api/index.h"

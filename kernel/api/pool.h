@@ -5,9 +5,8 @@
 
 #include "cluster/server.h"
 
-/* The callbacks are those of struct yonder_server_ops. */
-int yonder_pool_init(int (*added)(struct yonder_server *server),
-		     void (*removed)(struct yonder_server *server));
+/* Start the layers up to admin. The others hear of servers by added(), up() and removed(). */
+int yonder_pool_init(const struct yonder_server_ops *ops);
 
 /* No object may have users. */
 void yonder_pool_exit(void);

@@ -14,7 +14,7 @@
 #include "api/host.h"
 #include "api/stats.h"
 #include "base/latency.h"
-#include "object/segment.h"
+#include "object/object.h"
 #include "region/region.h"
 
 #define VALUE_SIZE	24
@@ -124,7 +124,7 @@ static void format_index(void *member, unsigned int value, char *buf)
 	else if (value == INDEX_MEMORY_BYTES)
 		number = yonder_segments_bytes(index->object, NULL);
 	else if (value == INDEX_STASH_BYTES)
-		number = yonder_alloc_cache_bytes(&index->object->stash);
+		number = yonder_alloc_bytes(index->alloc);
 	else if (value == INDEX_DESCRIPTORS)
 		number = READ_ONCE(index->object->users);
 	else

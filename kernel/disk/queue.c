@@ -16,9 +16,9 @@
 
 #include "base/compat.h"
 #include "base/deadline.h"
+#include "base/timeout.h"
 #include "disk/poweroff.h"
 #include "disk/queue.h"
-#include "object/access.h"
 
 #define QUEUE_DEPTH		128
 #define SEGMENTS_MAX		32

@@ -5,7 +5,6 @@
 #include "base/deadline.h"
 #include "cluster/reap.h"
 #include "object/conn.h"
-#include "object/segment.h"
 
 /* Servers that have come back empty count twice, or more. */
 #define CONNS_MAX	(16 * YONDER_SERVERS_MAX)
@@ -19,39 +18,28 @@ struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
 						  const struct yonder_wire_server *server)
 {
 	struct yonder_object_conn *oconn;
+	unsigned int count = 0;
 
 	lockdep_assert_held(&object->lock);
 
-	list_for_each_entry(oconn, &object->conns, node)
+	list_for_each_entry(oconn, &object->conns, node) {
 		if (oconn->server.id == server->id)
 			return oconn;
-
-	if (object->nr_conns == CONNS_MAX)
-		return NULL;
-	oconn = kzalloc(sizeof(*oconn), GFP_NOIO);
-	if (!oconn)
-		return NULL;
-	oconn->server = *server;
-	list_add_tail(&oconn->node, &object->conns);
-	object->nr_conns++;
+		count++;
+	}
+	oconn = count < CONNS_MAX ? kzalloc(sizeof(*oconn), GFP_NOIO) : NULL;
+	if (oconn) {
+		oconn->server = *server;
+		list_add_tail(&oconn->node, &object->conns);
+	}
 	return oconn;
 }
 
-struct yonder_object_conn *yonder_object_conn_find(struct yonder_object *object,
-						   struct yonder_conn *conn)
+int yonder_object_conn_attach(struct yonder_object *object, struct yonder_object_conn *oconn,
+			      struct yonder_conn *conn)
 {
-	struct yonder_object_conn *oconn;
+	yonder_gate_assert_shut(object);
 
-	lockdep_assert_held(&object->lock);
-
-	list_for_each_entry(oconn, &object->conns, node)
-		if (oconn->conn == conn)
-			return oconn;
-	return NULL;
-}
-
-int yonder_object_conn_attach(struct yonder_object_conn *oconn, struct yonder_conn *conn)
-{
 	if (yonder_conn_failed(conn) || (oconn->conn && oconn->conn != conn))
 		return -ENOTCONN;
 	if (!oconn->conn)
@@ -72,7 +60,7 @@ static bool link_unflushed(struct yonder_link *link)
 
 void yonder_object_conn_detach(struct yonder_object *object, struct yonder_object_conn *oconn)
 {
-	lockdep_assert_held(&object->lock);
+	yonder_gate_assert_shut(object);
 
 	if (!oconn->conn)
 		return;
@@ -182,10 +170,13 @@ bool yonder_object_has_server_down(struct yonder_object *object)
 	return away;
 }
 
+/* The end of such a server then goes unnoticed, and resets nothing. */
 void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_object_conn *keep)
 {
 	struct yonder_object_conn *oconn;
 	bool flushed;
+
+	yonder_gate_assert_shut(object);
 
 	list_for_each_entry(oconn, &object->conns, node) {
 		if (!oconn->conn || oconn == keep || yonder_segments_on(object, oconn))

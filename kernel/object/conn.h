@@ -11,30 +11,34 @@
 
 #include "object/object.h"
 
-/* Under the object's mutex. */
+/* An object's dealings with one server. It lasts as long as the object. */
+struct yonder_object_conn {
+	struct list_head node;
+	struct yonder_wire_server server;
+	struct yonder_conn *conn;	/* the one that the object's verbs may use, or NULL */
+	bool unfenced;			/* the last one ended with WRITEs that may yet land */
+};
 
-/* Find or add the part for @server. NULL if there is no room. */
+/* Under the object's mutex: find or add the entry for @server. NULL if there is no room. */
 struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
 						  const struct yonder_wire_server *server);
-struct yonder_object_conn *yonder_object_conn_find(struct yonder_object *object,
-						   struct yonder_conn *conn);
 
-/* With the object shut. */
-
-/* -ENOTCONN if @conn has failed, or the part has yet to let go of one that has. */
-int yonder_object_conn_attach(struct yonder_object_conn *oconn, struct yonder_conn *conn);
+/* With the gate shut. -ENOTCONN if @conn has failed, or @oconn still holds one that has. */
+int yonder_object_conn_attach(struct yonder_object *object, struct yonder_object_conn *oconn,
+			      struct yonder_conn *conn);
+/* With the gate shut: let go of @oconn's connection, if it has one. */
 void yonder_object_conn_detach(struct yonder_object *object, struct yonder_object_conn *oconn);
 
-/* Make all this host's WRITEs visible to others. False if some may yet land. */
-bool yonder_object_flush(struct yonder_object *object);
-
-/* Let go of each server but @keep that has no known segment, so that its end goes unnoticed. */
+/* With the gate shut: let go of each server but @keep that has no known segment. */
 void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_object_conn *keep);
 
-void yonder_object_conns_free(struct yonder_object *object);
+/* Under the object's mutex: make this host's WRITEs visible. False if some may yet land. */
+bool yonder_object_flush(struct yonder_object *object);
 
-/* Whether its home, or the server of a segment, is seen to be down. Waits for nothing. */
+/* Whether the object's home, or the server of a segment, is seen to be down. Does not wait. */
 bool yonder_object_has_server_down(struct yonder_object *object);
+
+void yonder_object_conns_free(struct yonder_object *object);
 
 int yonder_object_conns_init(void);
 void yonder_object_conns_exit(void);

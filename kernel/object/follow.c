@@ -2,9 +2,7 @@
 
 #include "admin/catalog.h"
 #include "base/deadline.h"
-#include "object/conn.h"
 #include "object/follow.h"
-#include "object/segment.h"
 
 /* One silent server must not keep the others from being asked. */
 #define ANSWER_MS	2000
@@ -79,57 +77,4 @@ int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer
 	if (err == -ENXIO)
 		return yonder_why(why, -EHOSTDOWN, "a server that is needed is not in the pool");
 	return err == -EHOSTDOWN ? yonder_peer_blame(peer, why) : err;
-}
-
-int yonder_object_follow(struct yonder_object *object)
-{
-	struct yonder_wire_name key = { .object = yonder_object_wire_id(object) };
-	struct yonder_wire_server name;
-	struct yonder_object_conn *oconn;
-	struct yonder_peer home;
-	int err;
-
-	err = yonder_home_search(&key, &home, NULL);
-	if (err)
-		return err;
-	yonder_peer_name(&home, &name);
-
-	yonder_object_shut_gate(object);
-	oconn = yonder_object_conn_get(object, &name);
-	if (oconn && oconn != object->home) {
-		object->home = oconn;
-		object->desc.home = name;
-		strscpy(object->desc.info.home, home.server->name, sizeof(object->desc.info.home));
-		yonder_object_conns_trim(object, NULL);
-	}
-	yonder_object_open_gate(object);
-	yonder_peer_put(&home);
-	return oconn ? 0 : -ENOMEM;
-}
-
-static int is_on_part(const struct yonder_wire_segment *segment, void *arg)
-{
-	const struct yonder_object_conn *oconn = arg;
-
-	return segment->server.id == oconn->server.id ? -EEXIST : 0;
-}
-
-/* Freezing a segment revokes its key, so a WRITE to it was either copied or never lands. */
-void yonder_object_review(struct yonder_object *object, const struct yonder_peer *home)
-{
-	struct yonder_object_conn *oconn;
-	int err;
-
-	mutex_lock(&object->lock);
-	list_for_each_entry(oconn, &object->conns, node) {
-		if (oconn->conn || !oconn->unfenced)
-			continue;
-		mutex_unlock(&object->lock);
-		err = yonder_table_walk(home, object->desc.info.id, yonder_deadline_ms(ANSWER_MS),
-					is_on_part, oconn);
-		mutex_lock(&object->lock);
-		if (!err)
-			oconn->unfenced = false;
-	}
-	mutex_unlock(&object->lock);
 }

@@ -23,12 +23,4 @@ int yonder_descriptor_search(const struct yonder_wire_name *key, struct yonder_d
 /* Like yonder_peer_find(), with -EHOSTDOWN and a sentence in @why for all but -EIO. */
 int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why);
 
-/* From the object's work item. */
-
-/* Search, and make what is found the home of @object, which is not open at the old one. */
-int yonder_object_follow(struct yonder_object *object);
-
-/* Stop waiting for unflushed WRITEs to servers that @home, its home, no longer names. */
-void yonder_object_review(struct yonder_object *object, const struct yonder_peer *home);
-
 #endif /* _YONDER_OBJECT_FOLLOW_H */

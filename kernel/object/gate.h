@@ -1,72 +1,58 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A gate lets any number in at the cost of a per-CPU counter, and can be shut
- * and emptied without waiting for a grace period.
- *
- * One who enters counts itself and then looks at the gate; one who shuts it
- * does so and then sums the counts. With a full barrier inside each pair, at
- * least one of them sees the other. Leaving may happen on any CPU, so only the
- * sum means anything.
+ * Every object has a gate, which is a reader-writer lock with cheap readers. Verbs
+ * are posted from inside it, and what they depend on (connections, segments, leases)
+ * is taken away only while it is shut and empty. So code inside needs no references
+ * and no locks to use those, and must not wait for anything that shuts the gate.
  */
 #ifndef _YONDER_OBJECT_GATE_H
 #define _YONDER_OBJECT_GATE_H
 
-#include <linux/atomic.h>
-#include <linux/percpu.h>
-#include <linux/wait.h>
+#include <linux/types.h>
 
-/**
- * struct yonder_gate - keeps changes apart from use
- * @inside: entries less exits
- * @shutters: how many want it shut; they exclude each other by other means
- * @emptied: where they wait
- * @opened: where those kept out wait
+struct yonder_link;
+struct yonder_object;
+
+int yonder_gate_init(struct yonder_object *object);
+
+/*
+ * Enter the gate once the object is open at its home on a valid link, which is put
+ * in @home. Fails with -ETIMEDOUT, -EINTR or the object's error. Does not nest.
  */
-struct yonder_gate {
-	int __percpu *inside;
-	atomic_t shutters;
-	wait_queue_head_t emptied;
-	wait_queue_head_t opened;
-};
+int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonder_link **home);
+/* Enter a gate that YONDER_OBJECT_EXCLUSIVE keeps all other tasks out of. */
+int yonder_object_enter_exclusive(struct yonder_object *object, u64 deadline);
+/* Enter the gate and return the home's link, or NULL if that would wait. Does not sleep. */
+struct yonder_link *yonder_object_try_enter(struct yonder_object *object);
+/* Leave the gate. The caller keeps the object's memory alive until this has returned. */
+void yonder_object_leave(struct yonder_object *object);
 
-int yonder_gate_init(struct yonder_gate *gate);
-void yonder_gate_destroy(struct yonder_gate *gate);
+/* Whether some task is waiting for the gate to empty. */
+bool yonder_object_shutting(struct yonder_object *object);
 
-/* Shut the gate and wait until it is empty. */
-void yonder_gate_shut(struct yonder_gate *gate);
-/* The same, or -ETIMEDOUT or -EINTR with nothing done. */
-int yonder_gate_shut_killable(struct yonder_gate *gate, u64 deadline);
-void yonder_gate_open(struct yonder_gate *gate);
+/* Shut the gate, wait until it is empty, and take the object's mutex. */
+void yonder_object_shut_gate(struct yonder_object *object);
+/* Like yonder_object_shut_gate(), but may give -ETIMEDOUT or -EINTR with nothing done. */
+int yonder_object_shut_gate_killable(struct yonder_object *object, u64 deadline);
+/* Release the object's mutex and open the gate. */
+void yonder_object_open_gate(struct yonder_object *object);
 
-static inline bool yonder_gate_is_shut(struct yonder_gate *gate)
-{
-	/* Pairs with yonder_gate_open(), to show what was changed. */
-	return atomic_read_acquire(&gate->shutters);
-}
-
-/* The caller keeps the gate's memory alive until this has returned. */
-static inline void yonder_gate_leave(struct yonder_gate *gate)
-{
-	smp_mb(); /* Finish all use before a shutter can see the count fall. */
-	this_cpu_dec(*gate->inside);
-	smp_mb(); /* Pairs with the increment of ->shutters. */
-	if (unlikely(atomic_read(&gate->shutters)))
-		wake_up_all(&gate->emptied);
-}
-
-static inline bool yonder_gate_try_enter(struct yonder_gate *gate)
-{
-	bool shut;
-
-	/* Backing out on another CPU could make a sum miss someone inside. */
-	preempt_disable();
-	this_cpu_inc(*gate->inside);
-	smp_mb(); /* Pairs with the increment of ->shutters. */
-	shut = yonder_gate_is_shut(gate);
-	if (unlikely(shut))
-		yonder_gate_leave(gate);
-	preempt_enable();
-	return !shut;
-}
+/*
+ * Any context may leave the gate for the task that entered it. Lockdep has to be
+ * told: the task disowns its entry, and the other context adopts it before leaving.
+ */
+#ifdef CONFIG_LOCKDEP
+void yonder_gate_disown(struct yonder_object *object);
+void yonder_gate_adopt(struct yonder_object *object);
+void yonder_gate_assert_entered(struct yonder_object *object);
+void yonder_gate_assert_outside(struct yonder_object *object);
+void yonder_gate_assert_shut(struct yonder_object *object);
+#else
+static inline void yonder_gate_disown(struct yonder_object *object) {}
+static inline void yonder_gate_adopt(struct yonder_object *object) {}
+static inline void yonder_gate_assert_entered(struct yonder_object *object) {}
+static inline void yonder_gate_assert_outside(struct yonder_object *object) {}
+static inline void yonder_gate_assert_shut(struct yonder_object *object) {}
+#endif
 
 #endif /* _YONDER_OBJECT_GATE_H */

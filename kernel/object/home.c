@@ -1,17 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "alloc/space.h"
 #include "base/deadline.h"
-#include "base/trace.h"
 #include "object/conn.h"
 #include "object/follow.h"
 #include "object/home.h"
-#include "object/segment.h"
+#include "object/lease.h"
 
 /* A server announces a connection just before it hands it out. */
 #define PUBLISH_MS	100
-/* For giving the stash back. What is left after that leaks until a repair. */
-#define CLOSE_MS	3000
+/* How long the home gets to list its table, when nothing waits for that. */
+#define LIST_MS		2000
 #define UNCLEAN_BITS	1024
 
 /*
@@ -26,13 +24,14 @@ static unsigned int unclean_bit(const struct yonder_object *object)
 	return object->desc.info.id % UNCLEAN_BITS;
 }
 
-static void set_link(struct yonder_object *object, struct yonder_link *link)
+bool yonder_home_valid(struct yonder_object *object)
 {
-	lockdep_assert_held(&object->lock);
+	bool valid;
 
 	spin_lock(&object->link_lock);
-	WRITE_ONCE(object->link, link);
+	valid = yonder_link_valid(object->link);
 	spin_unlock(&object->link_lock);
+	return valid;
 }
 
 struct yonder_conn *yonder_home_conn(struct yonder_object *object)
@@ -50,6 +49,8 @@ struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_conn *conn;
 	int err;
+
+	yonder_gate_assert_outside(object);
 
 	while (!(conn = yonder_home_conn(object))) {
 		err = yonder_object_nap(object, deadline);
@@ -80,7 +81,7 @@ int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 	}
 }
 
-/* Send one OPEN, and record its mode and turn. A refusal leaves its sentence in @why. */
+/* Send one OPEN, and record its mode and owner epoch. A refusal leaves its sentence in @why. */
 static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32 mode, u32 flags,
 		     char *why)
 {
@@ -107,7 +108,7 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
 	mutex_lock(&object->lock);
 	WRITE_ONCE(object->mode, mode);
 	WRITE_ONCE(object->owner_epoch, le64_to_cpu(reply.owner_epoch));
-	yonder_stash_set_epoch(&object->stash, le64_to_cpu(reply.epoch));
+	yonder_object_call(object, set_epoch, le64_to_cpu(reply.epoch));
 	mutex_unlock(&object->lock);
 	return 0;
 }
@@ -190,114 +191,100 @@ int yonder_home_explain(struct yonder_object *object, int err, char *why)
 	}
 }
 
-bool yonder_home_yield(struct yonder_object *object)
+/* What a host knows of an object is kept current by notices, which stop with the open. */
+static bool end_open(struct yonder_object *object, enum yonder_object_state state, int err)
 {
-	static const struct yonder_range all_keys;
-	bool clean = yonder_object_flush(object);
+	bool flushed = yonder_lease_drop_all(object);
 
-	trace_yonder_lease(object->desc.info.name, YONDER_LEASE_NONE, "", 0, "", 0);
-	if (object->type)
-		WARN_ON_ONCE(object->type->ops->set_lease(object->user, &all_keys,
-							  YONDER_LEASE_NONE));
-	return clean;
-}
-
-void yonder_home_changed(struct yonder_object *object)
-{
-	if (object->type && object->type->changed)
-		object->type->changed(object);
-}
-
-static void reset_user(struct yonder_object *object)
-{
-	if (object->type)
-		object->type->ops->reset(object->user);
-}
-
-/* What a host knows of an object is kept current by notices, which now stop. */
-static bool end_open(struct yonder_object *object)
-{
-	bool clean = yonder_home_yield(object);
-
-	set_link(object, NULL);
+	yonder_object_change_state(object, state, err);
 	yonder_segments_clear(object);
-	clear_bit(YONDER_OBJECT_QUIESCED, &object->flags);
-	/* Not on a QUIESCE: the home gives such a lease back after the seizure. */
-	clear_bit(YONDER_OBJECT_STICKY, &object->flags);
-	return clean;
+	WRITE_ONCE(object->sticky, false);
+	return flushed;
 }
 
-bool yonder_home_end(struct yonder_object *object, int err)
+static bool end_for_good(struct yonder_object *object, enum yonder_object_state state, int err)
 {
+	bool flushed = end_open(object, state, err);
 	struct yonder_object_conn *oconn;
-	bool clean;
 
-	if (!object->error)
-		WRITE_ONCE(object->error, err);
-	clean = end_open(object);
 	list_for_each_entry(oconn, &object->conns, node)
 		yonder_object_conn_detach(object, oconn);
-	reset_user(object);
-	return clean;
+	yonder_object_call(object, reset);
+	return flushed;
 }
 
-bool yonder_home_leave(struct yonder_object *object)
+bool yonder_home_fail(struct yonder_object *object, int err)
 {
-	bool clean = end_open(object);
+	return end_for_good(object, YONDER_OBJECT_FAILED, err);
+}
+
+bool yonder_home_restart(struct yonder_object *object)
+{
+	bool flushed = end_open(object, YONDER_OBJECT_OPENING, 0);
 
 	yonder_object_conns_trim(object, NULL);
 	/* Mapped pages pass no gate. An index keeps what it has yet to write back. */
 	if (object->desc.info.kind == YONDER_KIND_REGION)
-		reset_user(object);
+		yonder_object_call(object, reset);
 	yonder_object_queue(object, &object->home_work);
-	return clean;
+	return flushed;
 }
 
-void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn)
+static void conn_down(struct yonder_object *object, struct yonder_object_conn *oconn)
+{
+	yonder_object_conn_detach(object, oconn);
+	if (oconn == object->home && object->state == YONDER_OBJECT_CREATING) {
+		yonder_home_fail(object, -EIO);
+		return;
+	}
+	if (oconn == object->home)
+		end_open(object, YONDER_OBJECT_OPENING, 0);
+	yonder_object_call(object, reset);
+}
+
+static struct yonder_object_conn *find_user_of(struct yonder_object *object,
+					       struct yonder_conn *conn)
+{
+	struct yonder_object_conn *oconn, *found = NULL;
+
+	mutex_lock(&object->lock);
+	list_for_each_entry(oconn, &object->conns, node)
+		if (oconn->conn == conn)
+			found = oconn;
+	mutex_unlock(&object->lock);
+	return found;
+}
+
+void yonder_objects_conn_down(struct yonder_conn *conn)
 {
 	struct yonder_object_conn *oconn;
+	struct yonder_object *object;
+	unsigned long cookie;
 
-	/* @conn has failed, so nobody can attach it after this. */
-	mutex_lock(&object->lock);
-	oconn = yonder_object_conn_find(object, conn);
-	mutex_unlock(&object->lock);
-	if (!oconn)
-		return;
-
-	yonder_object_shut_gate(object);
-	yonder_object_conn_detach(object, oconn);
-	if (oconn == object->home && test_bit(YONDER_OBJECT_FORMING, &object->flags)) {
-		yonder_home_end(object, -EIO);
-	} else {
-		if (oconn == object->home)
-			end_open(object);
-		reset_user(object);
+	yonder_for_each_object(object, cookie) {
+		/* @conn has failed, so nobody can attach it after this. */
+		oconn = find_user_of(object, conn);
+		if (!oconn)
+			continue;
+		yonder_object_shut_gate(object);
+		if (!object->error)
+			conn_down(object, oconn);
+		yonder_object_open_gate(object);
 	}
-	yonder_object_open_gate(object);
-}
-
-int yonder_home_adopt(struct yonder_object *object, struct yonder_conn *conn)
-{
-	int err;
-
-	yonder_object_shut_gate(object);
-	err = yonder_object_conn_attach(object->home, conn);
-	if (!err)
-		set_link(object, yonder_conn_link(conn));
-	yonder_object_open_gate(object);
-	return err;
 }
 
 static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 {
 	bool resuming = object->owner_epoch;
+	int err = -EALREADY;
 	u32 flags = 0;
-	int err;
 
 	/* Attach first, since a notice can overtake the reply. Each open starts afresh. */
 	yonder_object_shut_gate(object);
-	err = object->error ?: yonder_object_conn_attach(object->home, conn);
-	if (!err && end_open(object) && !test_bit(unclean_bit(object), closed_unclean))
+	if (object->state == YONDER_OBJECT_OPENING)
+		err = yonder_object_conn_attach(object, object->home, conn);
+	if (!err && end_open(object, YONDER_OBJECT_OPENING, 0) &&
+	    !test_bit(unclean_bit(object), closed_unclean))
 		flags = YONDER_WIRE_OPEN_CLEAN;
 	yonder_object_open_gate(object);
 	if (err)
@@ -312,22 +299,47 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 		pr_warn("yonder: %s; it must be closed and opened again\n", object->refusal);
 
 	yonder_object_shut_gate(object);
-	if (err) {
-		yonder_home_end(object, err == -ENOENT ? -EIDRM : err);
-	} else if (object->home->conn == conn && !object->error) {
-		set_link(object, yonder_conn_link(conn));
-		if (resuming)
-			yonder_home_changed(object);
-	}
+	if (err)
+		yonder_home_fail(object, err == -ENOENT ? -EIDRM : err);
+	else if (object->home->conn == conn &&
+		 yonder_object_change_state(object, YONDER_OBJECT_OPEN, 0) && resuming)
+		yonder_object_call(object, resized);
 	yonder_object_open_gate(object);
 	return err;
 }
 
+/* Ask every server, and make the one that has the object now its home here. */
+static int find_new_home(struct yonder_object *object)
+{
+	struct yonder_wire_name key = { .object = yonder_object_wire_id(object) };
+	struct yonder_object_conn *oconn;
+	struct yonder_wire_server name;
+	struct yonder_peer home;
+	int err;
+
+	err = yonder_home_search(&key, &home, NULL);
+	if (err)
+		return err;
+	yonder_peer_name(&home, &name);
+
+	yonder_object_shut_gate(object);
+	oconn = yonder_object_conn_get(object, &name);
+	if (oconn && oconn != object->home) {
+		object->home = oconn;
+		object->desc.home = name;
+		strscpy(object->desc.info.home, home.server->name, sizeof(object->desc.info.home));
+		yonder_object_conns_trim(object, NULL);
+	}
+	yonder_object_open_gate(object);
+	yonder_peer_put(&home);
+	return oconn ? 0 : -ENOMEM;
+}
+
 /* @home has not had the object open, for the reason @err. Perhaps it is the home no more. */
-static int look_elsewhere(struct yonder_object *object, const struct yonder_peer *home, int err)
+static int redirect_or_fail(struct yonder_object *object, const struct yonder_peer *home, int err)
 {
 	const struct yonder_object_conn *old = object->home;
-	int search = yonder_object_follow(object);
+	int search = find_new_home(object);
 
 	if (!search) {
 		if (object->home == old)
@@ -341,13 +353,12 @@ static int look_elsewhere(struct yonder_object *object, const struct yonder_peer
 	pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
 		object->desc.info.home, home->server ? "come back empty" : "left the pool");
 	yonder_object_shut_gate(object);
-	yonder_home_end(object, -EIO);
+	yonder_home_fail(object, -EIO);
 	yonder_object_open_gate(object);
 	return -EIO;
 }
 
-/* Whether the server, which was down, has come up within a moment. */
-static bool comes_up(struct yonder_server *server)
+static bool is_about_to_connect(struct yonder_server *server)
 {
 	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(PUBLISH_MS));
 
@@ -356,13 +367,42 @@ static bool comes_up(struct yonder_server *server)
 	return !IS_ERR(conn);
 }
 
+static int is_on_server(const struct yonder_wire_segment *segment, void *arg)
+{
+	const struct yonder_wire_server *server = arg;
+
+	return segment->server.id == server->id ? -EEXIST : 0;
+}
+
+/*
+ * Stop waiting for unflushed WRITEs to servers that the table at @home no longer names.
+ * Moving a segment revokes its key, so a WRITE to it was either copied or never lands.
+ */
+static void forget_vacated_servers(struct yonder_object *object, const struct yonder_peer *home)
+{
+	struct yonder_object_conn *oconn;
+	int err;
+
+	mutex_lock(&object->lock);
+	list_for_each_entry(oconn, &object->conns, node) {
+		if (oconn->conn || !oconn->unfenced)
+			continue;
+		mutex_unlock(&object->lock);
+		err = yonder_table_walk(home, object->desc.info.id, yonder_deadline_ms(LIST_MS),
+					is_on_server, &oconn->server);
+		mutex_lock(&object->lock);
+		if (!err)
+			oconn->unfenced = false;
+	}
+	mutex_unlock(&object->lock);
+}
+
 int yonder_home_open(struct yonder_object *object)
 {
 	struct yonder_peer home;
 	int err;
 
-	if (READ_ONCE(object->link) || READ_ONCE(object->error) ||
-	    test_bit(YONDER_OBJECT_FORMING, &object->flags))
+	if (READ_ONCE(object->state) != YONDER_OBJECT_OPENING)
 		return 0;
 
 	err = yonder_peer_find(&object->desc.home, &home);
@@ -371,13 +411,13 @@ int yonder_home_open(struct yonder_object *object)
 		err = open_on(object, home.conn);
 		mutex_unlock(&object->open_lock);
 		if (!err)
-			yonder_object_review(object, &home);
+			forget_vacated_servers(object, &home);
 		else if (err == -EREMOTE)
-			err = look_elsewhere(object, &home, err);
-	} else if (err == -EHOSTDOWN && !home.conn && comes_up(home.server)) {
+			err = redirect_or_fail(object, &home, err);
+	} else if (err == -EHOSTDOWN && !home.conn && is_about_to_connect(home.server)) {
 		err = -EAGAIN;
 	} else {
-		err = look_elsewhere(object, &home, err);
+		err = redirect_or_fail(object, &home, err);
 	}
 	yonder_peer_put(&home);
 	return err;
@@ -389,18 +429,14 @@ void yonder_home_close(struct yonder_object *object)
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_CLOSE, &close, 0);
 	struct yonder_conn *conn = NULL;
 
-	/* The mutex keeps a refill from slipping in before the end. */
-	mutex_lock(&object->stash.mutex);
-	yonder_space_return_locked(object, yonder_deadline_ms(CLOSE_MS));
 	yonder_object_shut_gate(object);
-	if (object->home->conn && !test_bit(YONDER_OBJECT_FORMING, &object->flags))
+	if (object->home->conn && object->state != YONDER_OBJECT_CREATING)
 		conn = yonder_conn_get(object->home->conn);
-	if (!yonder_home_end(object, -ESHUTDOWN)) {
+	if (!end_for_good(object, YONDER_OBJECT_CLOSED, -ESHUTDOWN)) {
 		close.flags = cpu_to_le32(YONDER_WIRE_UNCLEAN);
 		set_bit(unclean_bit(object), closed_unclean);
 	}
 	yonder_object_open_gate(object);
-	mutex_unlock(&object->stash.mutex);
 
 	if (conn) {
 		rpc.flags = YONDER_RPC_HANG_UP;

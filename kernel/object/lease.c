@@ -3,9 +3,10 @@
 #include <linux/slab.h>
 
 #include "base/deadline.h"
+#include "base/trace.h"
+#include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
-#include "object/segment.h"
 
 /* A report that finds no room in this time is dropped: another soon follows. */
 #define REPORT_MS	20
@@ -54,16 +55,28 @@ int yonder_lease_set(struct yonder_object *object, const struct yonder_range *ra
 		return yonder_home_explain(object, err, why);
 
 	if (mode != YONDER_LEASE_NONE || !keys_len)
-		assign_bit(YONDER_OBJECT_STICKY, &object->flags, mode != YONDER_LEASE_NONE);
+		WRITE_ONCE(object->sticky, mode != YONDER_LEASE_NONE);
 	return 0;
+}
+
+bool yonder_lease_drop_all(struct yonder_object *object)
+{
+	static const struct yonder_range all_keys;
+	bool flushed = yonder_object_flush(object);
+
+	yonder_gate_assert_shut(object);
+
+	trace_yonder_lease(object->desc.info.name, YONDER_LEASE_NONE, "", 0, "", 0);
+	WARN_ON_ONCE(yonder_object_call(object, set_lease, &all_keys, YONDER_LEASE_NONE));
+	return flushed;
 }
 
 void yonder_object_touch(struct yonder_object *object, bool write)
 {
-	int bit = write ? YONDER_OBJECT_WRITING : YONDER_OBJECT_READING;
+	bool *seen = write ? &object->was_written : &object->was_read;
 
-	if (unlikely(!test_bit(bit, &object->flags)))
-		set_bit(bit, &object->flags);
+	if (unlikely(!READ_ONCE(*seen)))
+		WRITE_ONCE(*seen, true);
 }
 
 void yonder_lease_report(struct yonder_object *object)
@@ -71,10 +84,14 @@ void yonder_lease_report(struct yonder_object *object)
 	struct yonder_wire_activity activity = { .object = yonder_object_wire_id(object) };
 	struct yonder_conn *conn;
 
-	if (test_and_clear_bit(YONDER_OBJECT_READING, &object->flags))
+	if (READ_ONCE(object->was_read)) {
+		WRITE_ONCE(object->was_read, false);
 		activity.flags |= cpu_to_le32(YONDER_WIRE_READING);
-	if (test_and_clear_bit(YONDER_OBJECT_WRITING, &object->flags))
+	}
+	if (READ_ONCE(object->was_written)) {
+		WRITE_ONCE(object->was_written, false);
 		activity.flags |= cpu_to_le32(YONDER_WIRE_WRITING);
+	}
 	if (!activity.flags || object->desc.info.lease_policy == YONDER_LEASES_OFF)
 		return;
 
@@ -89,22 +106,28 @@ void yonder_lease_report(struct yonder_object *object)
 	}
 }
 
-static void seizure_end(struct yonder_object *object)
+/* Outside the gate: undo all that try_lock_exclusive() may have done. */
+static void send_unlock(struct yonder_object *object)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNLOCK_EXCLUSIVE, &id, yonder_io_deadline());
+	struct yonder_conn *conn = object->locked_on;
+
+	mutex_lock(&object->lock);
+	if (object->state == YONDER_OBJECT_EXCLUSIVE)
+		yonder_object_change_state(object, YONDER_OBJECT_QUIESCED, 0);
+	mutex_unlock(&object->lock);
 
 	rpc.flags = YONDER_RPC_HANG_UP;
-	yonder_request(object->seizure, &rpc);
-	yonder_conn_put(object->seizure);
-	object->seizure = NULL;
-	object->repairing = false;
-	clear_bit(YONDER_OBJECT_BARRED, &object->flags);
-	wake_up_all(&object->gate.opened);
+	yonder_request(conn, &rpc);
+	object->repair_epoch = 0;
+	/* Pairs with the cmpxchg() in try_lock_exclusive(). */
+	smp_store_release(&object->locked_on, NULL);
+	yonder_conn_put(conn);
 }
 
-/* Inside the gate: whether nothing has been taken away since the seizure began. */
-static bool seizure_intact(struct yonder_object *object)
+/* Inside the gate: whether nothing has been taken away since the home granted the lock. */
+static bool lock_is_intact(struct yonder_object *object)
 {
 	unsigned long nr;
 	void *known;
@@ -112,27 +135,27 @@ static bool seizure_intact(struct yonder_object *object)
 	xa_for_each(&object->segments, nr, known)
 		if (!yonder_object_segment(object, nr)->link)
 			return false;
-	return object->link == yonder_conn_link(object->seizure);
+	return object->state == YONDER_OBJECT_EXCLUSIVE &&
+	       object->link == yonder_conn_link(object->locked_on);
 }
 
-static int seizure_enter(struct yonder_object *object, u64 deadline)
+static int enter_alone(struct yonder_object *object, u64 deadline)
 {
-	int err;
+	int err = yonder_object_shut_gate_killable(object, deadline);
 
-	set_bit(YONDER_OBJECT_BARRED, &object->flags);
-	err = yonder_gate_shut_killable(&object->gate, deadline);
 	if (err)
 		return err;
-	yonder_gate_open(&object->gate);
+	yonder_object_change_state(object, YONDER_OBJECT_EXCLUSIVE, 0);
+	yonder_object_open_gate(object);
 
-	err = yonder_object_enter_barred(object, deadline);
-	if (err || seizure_intact(object))
+	err = yonder_object_enter_exclusive(object, deadline);
+	if (err || lock_is_intact(object))
 		return err;
 	yonder_object_leave(object);
 	return -EAGAIN;
 }
 
-static int seize_once(struct yonder_object *object, u64 deadline)
+static int try_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LOCK_EXCLUSIVE, &id, deadline);
@@ -141,7 +164,11 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
-	object->seizure = conn;
+	/* One task of this host at a time. */
+	if (cmpxchg(&object->locked_on, NULL, conn)) {
+		yonder_conn_put(conn);
+		return -EAGAIN;
+	}
 	rpc.flags = YONDER_RPC_NO_ABANDON;
 	err = yonder_request(conn, &rpc);
 	if (yonder_should_retry(err) || err == -ENOENT)
@@ -149,9 +176,9 @@ static int seize_once(struct yonder_object *object, u64 deadline)
 	if (!err)
 		err = yonder_segments_reach_all(object, deadline);
 	if (!err)
-		err = seizure_enter(object, deadline);
+		err = enter_alone(object, deadline);
 	if (err)
-		seizure_end(object);
+		send_unlock(object);
 	return err;
 }
 
@@ -159,18 +186,11 @@ int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	int err;
 
-	while (test_and_set_bit_lock(YONDER_OBJECT_SEIZING, &object->flags)) {
-		err = yonder_object_nap(object, deadline);
-		if (err)
-			return err;
-	}
-	while ((err = seize_once(object, deadline)) == -EAGAIN) {
+	while ((err = try_lock_exclusive(object, deadline)) == -EAGAIN) {
 		err = yonder_object_nap(object, deadline);
 		if (err)
 			break;
 	}
-	if (err)
-		clear_bit_unlock(YONDER_OBJECT_SEIZING, &object->flags);
 	return err;
 }
 
@@ -179,7 +199,6 @@ int yonder_object_unlock_exclusive(struct yonder_object *object)
 	int err = yonder_link_valid(object->link) ? 0 : -ENOTCONN;
 
 	yonder_object_leave(object);
-	seizure_end(object);
-	clear_bit_unlock(YONDER_OBJECT_SEIZING, &object->flags);
+	send_unlock(object);
 	return err;
 }

@@ -2,15 +2,12 @@
 
 #include <yonder/wire/notice.h>
 
-#include "admin/drain.h"
-#include "alloc/space.h"
 #include "base/trace.h"
 #include "object/conn.h"
 #include "object/follow.h"
 #include "object/home.h"
 #include "object/lease.h"
 #include "object/notice.h"
-#include "object/segment.h"
 
 static int pass_on(const struct yonder_peer *peer, struct yonder_rpc *rpc)
 {
@@ -66,7 +63,7 @@ static int relay(const struct yonder_message *msg)
 }
 
 static int change_lease(struct yonder_object *object, const struct yonder_message *msg,
-			bool *clean)
+			bool *flushed)
 {
 	size_t head = sizeof(struct yonder_wire_notice);
 	struct yonder_range range;
@@ -76,21 +73,22 @@ static int change_lease(struct yonder_object *object, const struct yonder_messag
 		return -EPROTO;
 	trace_yonder_lease(object->desc.info.name, mode, range.from, range.from_len, range.to,
 			   range.to_len);
-	*clean = yonder_object_flush(object);
-	return object->type ? object->type->ops->set_lease(object->user, &range, mode) : 0;
+	*flushed = yonder_object_flush(object);
+	return yonder_object_call(object, set_lease, &range, mode);
 }
 
-/* With the object shut. */
-static int apply(struct yonder_object *object, const struct yonder_message *msg, bool *clean)
+static int apply(struct yonder_object *object, const struct yonder_message *msg, bool *flushed)
 {
 	const struct yonder_wire_notice *notice = msg->body;
 
-	yonder_stash_set_epoch(&object->stash, le64_to_cpu(notice->epoch));
+	yonder_gate_assert_shut(object);
+
+	yonder_object_call(object, set_epoch, le64_to_cpu(notice->epoch));
 	switch (msg->op) {
 	case YONDER_NOTICE_LEASE:
-		return change_lease(object, msg, clean);
+		return change_lease(object, msg, flushed);
 	case YONDER_NOTICE_RECALL:
-		*clean = yonder_object_flush(object);
+		*flushed = yonder_object_flush(object);
 		fallthrough;
 	case YONDER_NOTICE_FORGET:
 		yonder_segment_forget(object, le32_to_cpu(notice->nr),
@@ -98,76 +96,84 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 		yonder_object_conns_trim(object, object->home);
 		return 0;
 	case YONDER_NOTICE_REOPEN:
-		*clean = yonder_home_leave(object);
+		*flushed = yonder_home_restart(object);
 		return 0;
 	case YONDER_NOTICE_QUIESCE:
-		set_bit(YONDER_OBJECT_QUIESCED, &object->flags);
-		*clean = yonder_home_yield(object);
+		/* The object stays sticky, as the home gives such a lease back afterwards. */
+		yonder_object_change_state(object, YONDER_OBJECT_QUIESCED, 0);
+		*flushed = yonder_lease_drop_all(object);
 		return 0;
 	case YONDER_NOTICE_RESUME:
-		clear_bit(YONDER_OBJECT_QUIESCED, &object->flags);
+		if (object->link)
+			yonder_object_change_state(object, YONDER_OBJECT_OPEN, 0);
 		return 0;
 	case YONDER_NOTICE_DROPPED:
-		*clean = yonder_home_end(object, -EIDRM);
+		*flushed = yonder_home_fail(object, -EIDRM);
 		return 0;
 	default:
 		return -EOPNOTSUPP;
 	}
 }
 
-/* Only a region's size matters: each open of a descriptor looks up the owner and mode afresh. */
-static void note_change(struct yonder_object *object)
-{
-	if (object->desc.info.kind != YONDER_KIND_REGION)
-		return;
-	mutex_lock(&object->lock);
-	yonder_home_changed(object);
-	mutex_unlock(&object->lock);
-}
-
-int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
-		  struct yonder_message *msg)
+static int obey(struct yonder_object *object, struct yonder_conn *conn, struct yonder_message *msg)
 {
 	const struct yonder_wire_notice *notice = msg->body;
-	struct yonder_object *object;
-	bool clean = true, current_open;
+	bool flushed = true, current_open;
 	int err = 0;
 
-	if (msg->op == YONDER_NOTICE_RELAY)
-		return relay(msg);
-	if (msg->op == YONDER_NOTICE_EVACUATE)
-		return yonder_drain_in_background(server);
-	if (msg->len < sizeof(*notice))
-		return -EPROTO;
-	object = yonder_object_by_cookie(le64_to_cpu(notice->cookie));
-	if (!object)
-		return 0;
-	if (msg->op == YONDER_NOTICE_CHANGED) {
-		note_change(object);
-		yonder_object_put(object);
-		return 0;
+	/* One that comes right behind the reply to OPEN must find the object OPEN. */
+	if (msg->op == YONDER_NOTICE_QUIESCE) {
+		mutex_lock(&object->open_lock);
+		mutex_unlock(&object->open_lock);
 	}
 
 	yonder_object_shut_gate(object);
 	current_open = object->home->conn == conn &&
 		       notice->object == yonder_object_wire_id(object);
 	if (current_open)
-		err = apply(object, msg, &clean);
+		err = apply(object, msg, &flushed);
 	else
-		clean = yonder_object_flush(object);
+		flushed = yonder_object_flush(object);
 	/* What could not be given up must not be used: end it with the connection. */
 	if (err)
 		yonder_link_fail(yonder_conn_link(conn), "could not do what the server asked");
 	yonder_object_open_gate(object);
-	yonder_dax_unmap_closed(object);
 
-	if (current_open && msg->op == YONDER_NOTICE_QUIESCE)
-		yonder_space_quiesce(object);
-	if (current_open && (msg->op == YONDER_NOTICE_RECALL || msg->op == YONDER_NOTICE_REOPEN))
-		yonder_space_sync(object);
-	if (current_open && msg->op == YONDER_NOTICE_DROPPED)
+	yonder_object_call(object, before_ack, current_open ? msg->op : 0);
+	if (msg->op == YONDER_NOTICE_DROPPED)
 		yonder_object_expire(object);
+	msg->ack_flags = flushed ? 0 : YONDER_WIRE_UNCLEAN;
+	return err;
+}
+
+/* Only a region's size matters: each open of a descriptor looks up the owner and mode afresh. */
+static void note_change(struct yonder_object *object)
+{
+	mutex_lock(&object->lock);
+	if (!object->error)
+		yonder_object_call(object, resized);
+	mutex_unlock(&object->lock);
+}
+
+int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)
+{
+	const struct yonder_wire_notice *notice = msg->body;
+	struct yonder_object *object;
+	unsigned long cookie;
+	int err = 0;
+
+	if (msg->op == YONDER_NOTICE_RELAY)
+		return relay(msg);
+	if (msg->len < sizeof(*notice))
+		return -EPROTO;
+	cookie = le64_to_cpu(notice->cookie);
+	object = yonder_object_find(&cookie, cookie);
+	if (!object)
+		return 0;
+	if (msg->op == YONDER_NOTICE_CHANGED)
+		note_change(object);
+	else
+		err = obey(object, conn, msg);
 	yonder_object_put(object);
-	msg->ack_flags = clean ? 0 : YONDER_WIRE_UNCLEAN;
 	return err;
 }

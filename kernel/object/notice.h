@@ -5,7 +5,7 @@
 
 #include "cluster/server.h"
 
-int yonder_notice(struct yonder_server *server, struct yonder_conn *conn,
-		  struct yonder_message *msg);
+/* Obey any notice but EVACUATE that has come on @conn. Returns the status for its ack. */
+int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg);
 
 #endif /* _YONDER_OBJECT_NOTICE_H */

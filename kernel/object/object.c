@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The table of open objects, their lifetime, and the way in. */
+/* The table of open objects, their states and their lifetime. */
 
+#include <linux/percpu.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -8,12 +9,16 @@
 #include "base/deadline.h"
 #include "object/conn.h"
 #include "object/home.h"
-#include "object/object.h"
+#include "object/lease.h"
 
 /* Longer than the home lets an unused lease last. */
 #define LINGER		(75 * HZ)
 /* Nothing announces that a late heartbeat has made a link valid again. */
 #define NAP_MS		10
+
+#define STATE(name)	BIT(YONDER_OBJECT_##name)
+#define OPEN_STATES	(STATE(OPEN) | STATE(QUIESCED) | STATE(EXCLUSIVE))
+#define LINKED_STATES	(OPEN_STATES | STATE(CREATING))
 
 static DEFINE_XARRAY(objects);
 static DECLARE_WAIT_QUEUE_HEAD(object_gone);
@@ -22,127 +27,39 @@ static DEFINE_MUTEX(add_lock);
 static atomic_long_t last_cookie;
 static struct workqueue_struct *object_wq;
 
-static void object_free(struct kref *ref)
+bool yonder_object_change_state(struct yonder_object *object, enum yonder_object_state state,
+				int error)
 {
-	struct yonder_object *object = container_of(ref, struct yonder_object, ref);
+	/* For each state, those that it may follow. */
+	static const unsigned int legal_from[] = {
+		[YONDER_OBJECT_OPENING]		= OPEN_STATES,
+		[YONDER_OBJECT_CREATING]	= STATE(OPENING),
+		[YONDER_OBJECT_OPEN]		= STATE(OPENING) | STATE(QUIESCED) |
+					  STATE(EXCLUSIVE),
+		[YONDER_OBJECT_QUIESCED]	= STATE(OPEN) | STATE(EXCLUSIVE),
+		[YONDER_OBJECT_EXCLUSIVE]	= STATE(QUIESCED),
+		[YONDER_OBJECT_FAILED]		= STATE(OPENING) | LINKED_STATES,
+		[YONDER_OBJECT_CLOSED]		= STATE(OPENING) | LINKED_STATES | STATE(FAILED),
+	};
+	struct yonder_link *link = NULL;
 
-	yonder_stash_destroy(&object->stash);
-	yonder_object_conns_free(object);
-	xa_destroy(&object->segments);
-	yonder_gate_destroy(&object->gate);
-	mutex_destroy(&object->lock);
-	mutex_destroy(&object->open_lock);
-	kfree(object);
-}
+	lockdep_assert_held(&object->lock);
 
-void yonder_object_put(struct yonder_object *object)
-{
-	kref_put(&object->ref, object_free);
-}
+	if (!(legal_from[state] & BIT(object->state)))
+		return false;
+	if (BIT(state) & LINKED_STATES)
+		link = yonder_conn_link(object->home->conn);
+	if (link != object->link || state == YONDER_OBJECT_EXCLUSIVE)
+		yonder_gate_assert_shut(object);
 
-/* For a caller that has another reference. */
-static void object_put_spare(struct yonder_object *object)
-{
-	refcount_dec(&object->ref.refcount);
-}
-
-void yonder_object_queue(struct yonder_object *object, struct work_struct *work)
-{
-	kref_get(&object->ref);
-	if (!queue_work(object_wq, work))
-		object_put_spare(object);
-}
-
-static struct yonder_object *object_find(unsigned long *cookie, unsigned long last)
-{
-	struct yonder_object *object;
-
-	xa_lock(&objects);
-	object = xa_find(&objects, cookie, last, XA_PRESENT);
-	if (object)
-		kref_get(&object->ref);
-	xa_unlock(&objects);
-	return object;
-}
-
-struct yonder_object *yonder_object_next(unsigned long *cookie)
-{
-	return object_find(cookie, ULONG_MAX);
-}
-
-struct yonder_object *yonder_object_by_cookie(u64 cookie)
-{
-	unsigned long index = cookie;
-
-	return index == cookie ? object_find(&index, index) : NULL;
-}
-
-static struct yonder_object *object_with_id(u64 id)
-{
-	struct yonder_object *object;
-	unsigned long cookie;
-
-	lockdep_assert_held(&objects.xa_lock);
-
-	xa_for_each(&objects, cookie, object)
-		if (object->desc.info.id == id && !READ_ONCE(object->error))
-			return object;
-	return NULL;
-}
-
-struct yonder_object *yonder_object_by_id(u64 id)
-{
-	struct yonder_object *object;
-
-	xa_lock(&objects);
-	object = object_with_id(id);
-	if (object)
-		kref_get(&object->ref);
-	xa_unlock(&objects);
-	return object;
-}
-
-void yonder_object_shut_gate(struct yonder_object *object)
-{
-	yonder_gate_shut(&object->gate);
-	mutex_lock(&object->lock);
-}
-
-int yonder_object_shut_gate_killable(struct yonder_object *object, u64 deadline)
-{
-	int err = yonder_gate_shut_killable(&object->gate, deadline);
-
-	if (err)
-		return err;
-	err = mutex_lock_killable(&object->lock);
-	if (err)
-		yonder_gate_open(&object->gate);
-	return err;
-}
-
-void yonder_object_open_gate(struct yonder_object *object)
-{
-	mutex_unlock(&object->lock);
-	yonder_gate_open(&object->gate);
-}
-
-static struct yonder_link *try_enter(struct yonder_object *object, bool seizer)
-{
-	struct yonder_link *link;
-
-	if (unlikely(!yonder_gate_try_enter(&object->gate)))
-		return NULL;
-	link = object->link;
-	if (likely(yonder_link_valid(link) && yonder_link_unbroken(link) &&
-		   (seizer || !test_bit(YONDER_OBJECT_BARRED, &object->flags))))
-		return link;
-	yonder_gate_leave(&object->gate);
-	return NULL;
-}
-
-struct yonder_link *yonder_object_try_enter(struct yonder_object *object)
-{
-	return try_enter(object, false);
+	spin_lock(&object->link_lock);
+	WRITE_ONCE(object->link, link);
+	WRITE_ONCE(object->state, state);
+	if (!object->error)
+		WRITE_ONCE(object->error, error);
+	spin_unlock(&object->link_lock);
+	wake_up_all(&object->gate.opened);
+	return true;
 }
 
 int yonder_object_nap(struct yonder_object *object, u64 deadline)
@@ -160,71 +77,43 @@ int yonder_object_nap(struct yonder_object *object, u64 deadline)
 	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
-static int enter(struct yonder_object *object, bool seizer, u64 deadline,
-		 struct yonder_link **home)
+static void object_free(struct kref *ref)
 {
-	struct yonder_gate *gate = &object->gate;
-	bool woken = false;
-	long left;
-	int err;
+	struct yonder_object *object = container_of(ref, struct yonder_object, ref);
 
-	while (!(*home = try_enter(object, seizer))) {
-		/* The gate may have been shut so briefly that it is open again. */
-		if (woken && !yonder_gate_is_shut(gate)) {
-			err = yonder_object_nap(object, deadline);
-		} else {
-			left = yonder_jiffies_until(deadline);
-			left = wait_event_killable_timeout(gate->opened,
-							   !yonder_gate_is_shut(gate), left);
-			err = yonder_wait_result(left);
-		}
-		if (err)
-			return err;
-		woken = !woken;
-	}
-	return 0;
+	if (object->ops)
+		yonder_object_call(object, release);
+	yonder_object_conns_free(object);
+	xa_destroy(&object->segments);
+	free_percpu(object->gate.inside);
+	mutex_destroy(&object->lock);
+	mutex_destroy(&object->open_lock);
+	kfree(object);
 }
 
-int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonder_link **home)
+void yonder_object_put(struct yonder_object *object)
 {
-	return enter(object, false, deadline, home);
+	kref_put(&object->ref, object_free);
 }
 
-int yonder_object_enter_barred(struct yonder_object *object, u64 deadline)
+void yonder_object_queue(struct yonder_object *object, struct work_struct *work)
 {
-	struct yonder_link *home;
-
-	return enter(object, true, deadline, &home);
+	kref_get(&object->ref);
+	/* Not yonder_object_put(): the caller has a reference, and may hold a spinlock. */
+	if (!queue_work(object_wq, work))
+		refcount_dec(&object->ref.refcount);
 }
 
-void yonder_object_leave(struct yonder_object *object)
+struct yonder_object *yonder_object_find(unsigned long *cookie, unsigned long last)
 {
-	yonder_gate_leave(&object->gate);
-}
+	struct yonder_object *object;
 
-bool yonder_object_shutting(struct yonder_object *object)
-{
-	return atomic_read(&object->gate.shutters);
-}
-
-static void object_dismantle(struct yonder_object *object)
-{
-	const struct yonder_object_type *type;
-
-	yonder_home_close(object);
-	yonder_dax_destroy(object);
-
-	mutex_lock(&object->lock);
-	type = object->type;
-	object->type = NULL;
-	mutex_unlock(&object->lock);
-	if (type)
-		type->detach(object);
-
-	if (xa_erase(&objects, object->cookie)) {
-		wake_up_all(&object_gone);
-		object_put_spare(object);
-	}
+	xa_lock(&objects);
+	object = xa_find(&objects, cookie, last, XA_PRESENT);
+	if (object)
+		kref_get(&object->ref);
+	xa_unlock(&objects);
+	return object;
 }
 
 static void home_work(struct work_struct *work)
@@ -232,10 +121,17 @@ static void home_work(struct work_struct *work)
 	struct yonder_object *object = container_of(work, struct yonder_object, home_work);
 	unsigned int noio = memalloc_noio_save();
 
-	if (test_bit(YONDER_OBJECT_CLOSING, &object->flags))
-		object_dismantle(object);
-	else if (yonder_home_open(object) == -EAGAIN)
-		yonder_object_queue(object, work);
+	if (!READ_ONCE(object->closing)) {
+		if (yonder_home_open(object) == -EAGAIN)
+			yonder_object_queue(object, work);
+	} else if (READ_ONCE(object->state) != YONDER_OBJECT_CLOSED) {
+		yonder_object_call(object, stop);
+		yonder_home_close(object);
+		yonder_object_call(object, detach);
+		if (xa_erase(&objects, object->cookie))
+			yonder_object_put(object);
+		wake_up_all(&object_gone);
+	}
 	memalloc_noio_restore(noio);
 	yonder_object_put(object);
 }
@@ -255,90 +151,111 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	xa_init(&object->segments);
 	INIT_WORK(&object->home_work, home_work);
 	mutex_init(&object->open_lock);
-	spin_lock_init(&object->link_lock);
 	mutex_init(&object->lock);
+	spin_lock_init(&object->link_lock);
 	INIT_LIST_HEAD(&object->conns);
-	yonder_stash_init(&object->stash, desc->node_size);
-	yonder_dax_init(&object->dax);
 
 	mutex_lock(&object->lock);
 	object->home = yonder_object_conn_get(object, &desc->home);
 	mutex_unlock(&object->lock);
-	if (yonder_gate_init(&object->gate) || !object->home) {
+	if (yonder_gate_init(object) || !object->home) {
 		yonder_object_put(object);
 		return NULL;
 	}
 	return object;
 }
 
-static struct yonder_object *object_add(const struct yonder_descriptor *desc,
-					const struct yonder_object_type *type)
+struct yonder_object *yonder_object_add(const struct yonder_descriptor *desc,
+					const struct yonder_object_ops *ops,
+					struct yonder_conn *creator)
 {
 	struct yonder_object *object = object_alloc(desc);
 	int err;
 
 	if (!object)
 		return ERR_PTR(-ENOMEM);
-	err = type->attach(object, desc);
+	err = xa_reserve(&objects, object->cookie, GFP_KERNEL);
 	if (err)
 		goto put_object;
-	object->type = type;
-	err = xa_insert(&objects, object->cookie, object, GFP_KERNEL);
+	object->private_data = ops->attach(object);
+	err = PTR_ERR_OR_ZERO(object->private_data);
 	if (err)
-		goto detach;
-	yonder_object_queue(object, &object->home_work);
+		goto release_cookie;
+	object->ops = ops;
+
+	/* Listed before the link is set, so that the end of @creator cannot pass it by. */
+	yonder_object_shut_gate(object);
+	xa_store(&objects, object->cookie, object, GFP_NOWAIT);
+	if (!creator)
+		yonder_object_queue(object, &object->home_work);
+	else if (yonder_object_conn_attach(object, object->home, creator))
+		yonder_object_change_state(object, YONDER_OBJECT_FAILED, -EIO);
+	else
+		yonder_object_change_state(object, YONDER_OBJECT_CREATING, 0);
+	yonder_object_open_gate(object);
 	return object;
 
-detach:
-	type->detach(object);
+release_cookie:
+	xa_release(&objects, object->cookie);
 put_object:
 	yonder_object_put(object);
 	return ERR_PTR(err);
 }
 
-/* One that is closing must be gone before the home hears of its successor. */
-static struct yonder_object *object_join(const struct yonder_descriptor *desc,
-					 const struct yonder_object_type *type,
-					 unsigned long *closing)
+/*
+ * Become a user of object @id, which with @used_only must have one already. If it
+ * cannot be used because it is on its way out, its cookie is put in *@leaving.
+ */
+static struct yonder_object *object_use(u64 id, bool used_only, unsigned long *leaving)
 {
-	struct yonder_object *object, *found = NULL;
+	struct yonder_object *object;
 	unsigned long cookie;
 
-	if (mutex_lock_killable(&add_lock))
-		return ERR_PTR(-EINTR);
-	*closing = 0;
+	*leaving = 0;
 	xa_lock(&objects);
 	xa_for_each(&objects, cookie, object) {
-		if (object->desc.info.id != desc->info.id)
+		if (object->desc.info.id != id)
 			continue;
-		if (test_bit(YONDER_OBJECT_CLOSING, &object->flags) ||
-		    test_bit(YONDER_OBJECT_FORMING, &object->flags)) {
-			*closing = cookie;
-		} else if (!READ_ONCE(object->error)) {
+		if (object->closing || READ_ONCE(object->state) == YONDER_OBJECT_CREATING) {
+			*leaving = cookie;
+		} else if (!READ_ONCE(object->error) && (object->users || !used_only)) {
 			object->users++;
-			found = object;
 			break;
 		}
 	}
 	xa_unlock(&objects);
-	if (!found && !*closing)
-		found = object_add(desc, type);
-	mutex_unlock(&add_lock);
-	return found;
+	return object;
+}
+
+struct yonder_object *yonder_object_join(u64 id)
+{
+	unsigned long leaving;
+
+	return object_use(id, true, &leaving);
 }
 
 struct yonder_object *yonder_object_open(const struct yonder_descriptor *desc,
-					 const struct yonder_object_type *type, u64 deadline,
+					 const struct yonder_object_ops *ops, u64 deadline,
 					 char *why)
 {
 	struct yonder_object *object;
 	struct yonder_conn *conn;
-	unsigned long closing;
+	unsigned long leaving;
 	long left;
 
-	while (!(object = object_join(desc, type, &closing))) {
+	for (;;) {
+		if (mutex_lock_killable(&add_lock))
+			return ERR_PTR(-EINTR);
+		object = object_use(desc->info.id, false, &leaving);
+		if (!object && !leaving)
+			object = yonder_object_add(desc, ops, NULL);
+		mutex_unlock(&add_lock);
+		if (object)
+			break;
+
+		/* The old object must be gone before the home hears of its successor. */
 		left = yonder_jiffies_until(deadline);
-		left = wait_event_killable_timeout(object_gone, !xa_load(&objects, closing), left);
+		left = wait_event_killable_timeout(object_gone, !xa_load(&objects, leaving), left);
 		if (left <= 0)
 			return ERR_PTR(yonder_wait_result(left));
 	}
@@ -355,26 +272,14 @@ struct yonder_object *yonder_object_open(const struct yonder_descriptor *desc,
 	return object;
 }
 
-static void object_retire(struct yonder_object *object)
+static void close_if_unused(struct yonder_object *object)
 {
 	lockdep_assert_held(&objects.xa_lock);
 
-	if (!object->users && !test_and_set_bit(YONDER_OBJECT_CLOSING, &object->flags))
+	if (!object->users && !object->closing) {
+		WRITE_ONCE(object->closing, true);
 		yonder_object_queue(object, &object->home_work);
-}
-
-struct yonder_object *yonder_object_join(u64 id)
-{
-	struct yonder_object *object;
-
-	xa_lock(&objects);
-	object = object_with_id(id);
-	if (object && object->users)
-		object->users++;
-	else
-		object = NULL;
-	xa_unlock(&objects);
-	return object;
+	}
 }
 
 void yonder_object_close(struct yonder_object *object)
@@ -386,8 +291,9 @@ void yonder_object_close(struct yonder_object *object)
 	object->users--;
 	object->idle_since = jiffies;
 	last_of_region = !object->users && READ_ONCE(object->mode);
-	if (last_of_region || READ_ONCE(object->error))
-		object_retire(object);
+	if (last_of_region || READ_ONCE(object->error) ||
+	    READ_ONCE(object->state) == YONDER_OBJECT_CREATING)
+		close_if_unused(object);
 	xa_unlock(&objects);
 	if (last_of_region)
 		wait_event_killable(object_gone, !xa_load(&objects, cookie));
@@ -396,47 +302,45 @@ void yonder_object_close(struct yonder_object *object)
 void yonder_object_expire(struct yonder_object *object)
 {
 	xa_lock(&objects);
-	if (READ_ONCE(object->error) || (!test_bit(YONDER_OBJECT_STICKY, &object->flags) &&
-					 time_after(jiffies, object->idle_since + LINGER)))
-		object_retire(object);
+	if (READ_ONCE(object->error) ||
+	    (!READ_ONCE(object->sticky) && time_after(jiffies, object->idle_since + LINGER)))
+		close_if_unused(object);
 	xa_unlock(&objects);
 }
 
-struct yonder_object *yonder_object_create_begin(const struct yonder_descriptor *desc,
-						 struct yonder_conn *conn)
+int yonder_objects_return_space(u64 id, u64 deadline)
 {
-	struct yonder_object *object = object_alloc(desc);
-	int err;
+	struct yonder_object *object;
+	unsigned long cookie;
+	int err = 0;
 
-	if (!object)
-		return ERR_PTR(-ENOMEM);
-	set_bit(YONDER_OBJECT_FORMING, &object->flags);
-	err = xa_insert(&objects, object->cookie, object, GFP_KERNEL);
-	if (err) {
-		yonder_object_put(object);
-		return ERR_PTR(err);
-	}
-
-	err = yonder_home_adopt(object, conn);
-	if (err) {
-		yonder_object_create_end(object);
-		return ERR_PTR(err);
-	}
-	return object;
+	yonder_for_each_object(object, cookie)
+		if (!err && object->desc.info.id == id)
+			err = yonder_object_call(object, return_space, deadline);
+	return err;
 }
 
-void yonder_object_create_end(struct yonder_object *object)
+void yonder_objects_reopen(void)
 {
-	xa_lock(&objects);
-	object->users--;
-	object_retire(object);
-	xa_unlock(&objects);
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	yonder_for_each_object(object, cookie)
+		if (READ_ONCE(object->state) == YONDER_OBJECT_OPENING)
+			yonder_object_queue(object, &object->home_work);
 }
 
-int yonder_objects_init(void)
+void yonder_objects_tick(void)
 {
-	object_wq = alloc_workqueue("yonder_pool", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return object_wq ? 0 : -ENOMEM;
+	struct yonder_object *object;
+	unsigned long cookie;
+
+	yonder_objects_reopen();
+	yonder_for_each_object(object, cookie) {
+		yonder_lease_report(object);
+		yonder_object_call(object, tick);
+		yonder_object_expire(object);
+	}
 }
 
 void yonder_objects_close(void)
@@ -446,9 +350,15 @@ void yonder_objects_close(void)
 
 	xa_lock(&objects);
 	xa_for_each(&objects, cookie, object)
-		object_retire(object);
+		close_if_unused(object);
 	xa_unlock(&objects);
 	wait_event(object_gone, xa_empty(&objects));
+}
+
+int yonder_objects_init(void)
+{
+	object_wq = alloc_workqueue("yonder_pool", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return object_wq ? 0 : -ENOMEM;
 }
 
 void yonder_objects_exit(void)

@@ -7,14 +7,7 @@
 #include "object/home.h"
 #include "object/segment.h"
 
-static_assert(YONDER_SEGMENTS_MAX == YONDER_WIRE_SEGMENTS_MAX);
-static_assert(YONDER_SEGMENT_SIZE_MAX == YONDER_WIRE_SEGMENT_MAX);
-static_assert(YONDER_VALUE_UNIT == YONDER_WIRE_VALUE_UNIT);
-static_assert((int)YONDER_SPACE_NODES - YONDER_WIRE_NODES == 0);
-static_assert((int)YONDER_SPACE_VALUES - YONDER_WIRE_VALUES == 0);
-static_assert((int)YONDER_SPACE_BYTES - YONDER_WIRE_BYTES == 0);
-
-/* Added at any time, but changed or removed only with the object shut. */
+/* Added at any time, but changed or removed only with the gate shut. */
 struct known_segment {
 	struct yonder_segment segment;
 	struct yonder_object_conn *oconn;
@@ -25,6 +18,8 @@ struct known_segment {
 const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
 {
 	struct known_segment *known = xa_load(&object->segments, nr);
+
+	lockdep_assert(lockdep_is_held(&object->gate) || lockdep_is_held(&object->lock));
 
 	return known ? &known->segment : NULL;
 }
@@ -39,15 +34,6 @@ struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u6
 		return NULL;
 	*serial = known->serial;
 	return known->oconn->conn;
-}
-
-bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
-			  const struct yonder_extent *extent)
-{
-	u32 unit = extent->space == YONDER_SPACE_NODES ? object->desc.node_size : YONDER_VALUE_UNIT;
-
-	return segment->space == extent->space && IS_ALIGNED(extent->offset | extent->len, unit) &&
-	       extent->len && (u64)extent->offset + extent->len <= segment->size;
 }
 
 /* Returns the number of entries in *@table, which the caller frees in any case. */
@@ -83,7 +69,7 @@ int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
 			err = visit(&table->segments[i], arg);
 		}
 		kfree(table);
-	} while (count > 0 && !err && first < YONDER_SEGMENTS_MAX);
+	} while (count > 0 && !err && first < YONDER_WIRE_SEGMENTS_MAX);
 	return err ?: min(count, 0);
 }
 
@@ -164,7 +150,7 @@ static int segment_learn(struct yonder_object *object, u32 nr, u64 deadline,
 	int err = segment_copy(object, nr, copy);
 	bool listed = false;
 
-	if (err != -ENOENT || nr >= YONDER_SEGMENTS_MAX)
+	if (err != -ENOENT || nr >= YONDER_WIRE_SEGMENTS_MAX)
 		return err;
 	err = table_learn(object, nr, deadline, &listed);
 	if (err >= 0)
@@ -245,7 +231,7 @@ static int keys_learn(struct yonder_object *object, struct yonder_object_conn *o
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
 		err = object->link && yonder_segments_on(object, oconn) ?
-			      yonder_object_conn_attach(oconn, conn) :
+			      yonder_object_conn_attach(object, oconn, conn) :
 			      -ENOTCONN;
 		if (!err)
 			keys_install(object, oconn, keys, rpc.reply_len / sizeof(*keys));
@@ -258,9 +244,10 @@ static int keys_learn(struct yonder_object *object, struct yonder_object_conn *o
 int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
 {
 	struct known_segment before, after;
-	struct yonder_conn *home;
 	struct yonder_peer peer;
 	int err;
+
+	yonder_gate_assert_outside(object);
 
 	answer_by = min(answer_by, deadline);
 	err = segment_learn(object, nr, answer_by, &before);
@@ -272,14 +259,10 @@ int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by
 		err = keys_learn(object, before.oconn, peer.conn, nr, answer_by, deadline);
 	if (!err)
 		err = segment_copy(object, nr, &after);
-	if (!err && !after.segment.link) {
-		/* Missing means lost only if this host would have heard of its end. */
-		home = yonder_home_conn(object);
-		err = home && after.serial == before.serial && !yonder_conn_failed(peer.conn) ?
-		      -EIO : -EAGAIN;
-		if (home)
-			yonder_conn_put(home);
-	}
+	/* Missing means lost only if this host would have heard of its end. */
+	if (!err && !after.segment.link)
+		err = yonder_home_valid(object) && after.serial == before.serial &&
+		      !yonder_conn_failed(peer.conn) ? -EIO : -EAGAIN;
 	yonder_peer_put(&peer);
 
 	if (yonder_should_retry(err) || err == -ENOENT)
@@ -308,7 +291,7 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline)
 
 	do {
 		next = table_learn(object, next, deadline, &listed);
-	} while (next > 0 && next < YONDER_SEGMENTS_MAX);
+	} while (next > 0 && next < YONDER_WIRE_SEGMENTS_MAX);
 	if (next < 0)
 		return next;
 
@@ -324,10 +307,10 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 {
 	struct known_segment *known;
 
-	lockdep_assert_held(&object->lock);
+	yonder_gate_assert_shut(object);
 
 	object->table_version = max(object->table_version, version);
-	yonder_dax_close(object, nr);
+	yonder_object_call(object, segment_gone, nr);
 	known = xa_erase(&object->segments, nr);
 	if (known)
 		kfree_rcu(known, rcu);
@@ -341,7 +324,7 @@ void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_c
 	xa_for_each(&object->segments, nr, known) {
 		if (known->oconn == oconn) {
 			known->segment.link = NULL;
-			yonder_dax_close(object, nr);
+			yonder_object_call(object, segment_gone, nr);
 		}
 	}
 }

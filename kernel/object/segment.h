@@ -1,53 +1,96 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * This host's copy of an object's table of segments. It is filled on demand, a
- * page at a time: the home says where a segment is, and that server gives its key.
+ * This host's copy of an object's table of segments. It is filled on demand, a page
+ * at a time. The home says where a segment is, which makes it *known*. Its server
+ * then gives the key, which makes it *reached* until that connection ends.
  */
 #ifndef _YONDER_OBJECT_SEGMENT_H
 #define _YONDER_OBJECT_SEGMENT_H
 
-#include "object/object.h"
+#include <linux/types.h>
+#include <yonder/wire/segment.h>
 
-/* Call @visit for each segment in the table of object @id at @home. */
-int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
-		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
-		      void *arg);
+struct yonder_conn;
+struct yonder_link;
+struct yonder_object;
+struct yonder_object_conn;
+struct yonder_peer;
+struct yonder_server;
+
+#define YONDER_VALUE_UNIT	YONDER_WIRE_VALUE_UNIT
+
+/* A segment holds one kind of thing for all its life. */
+enum yonder_space {
+	YONDER_SPACE_NODES = YONDER_WIRE_NODES,		/* allocated in units of the node size */
+	YONDER_SPACE_VALUES = YONDER_WIRE_VALUES,	/* in units of YONDER_VALUE_UNIT */
+	YONDER_SPACE_BYTES = YONDER_WIRE_BYTES,		/* part of a region */
+};
+
+/* @addr is the I/O address of its first byte. @link is NULL unless it is reached. */
+struct yonder_segment {
+	struct yonder_link *link;
+	u32 rkey;
+	u32 size;
+	enum yonder_space space;
+	u64 addr;
+};
+
+/* Adjacent bytes of one segment. */
+struct yonder_extent {
+	u32 segment;
+	u32 offset;
+	u32 len;
+	enum yonder_space space;
+};
+
+/* Tells the registration that @addr is in from all others of its server. An rkey does not. */
+static inline u32 yonder_generation(u64 addr)
+{
+	return addr >> YONDER_WIRE_GENERATION_SHIFT;
+}
+
+/* Inside the gate, or under the object's mutex: segment @nr, or NULL unless it is known. */
+const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr);
 
 /*
- * These two make one attempt, and fail with -EAGAIN where waiting for a
- * connection, or for a move to end, could help. Otherwise they fail like
- * yonder_object_reach().
+ * Wait until segment @nr is reached. -ENOENT if the home, asked during this call,
+ * has no such segment; -EIO if its server has lost it.
  */
-
-/* Where segment @nr is. The answer lasts as long as the object. */
-int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
-			  const struct yonder_wire_server **server);
+int yonder_object_reach(struct yonder_object *object, u32 nr, u64 deadline);
 
 /*
- * Servers get until @answer_by, which a caller that has others to try keeps short. The
- * gate gets until @deadline: slow tasks that take turns in it would outlast every short try.
+ * One attempt at yonder_object_reach(): -EAGAIN where that would wait for a connection
+ * or for a move to end. Servers get until @answer_by, which a caller that has others to
+ * try keeps short. The gate gets until @deadline, as slow tasks would outlast a short try.
  */
 int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline);
 
 /* Reach every segment. -EAGAIN if the table changed, or the home went, meanwhile. */
 int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);
 
-/* Whether @extent is whole units of a known segment of its space. */
-bool yonder_segment_holds(struct yonder_object *object, const struct yonder_segment *segment,
-			  const struct yonder_extent *extent);
+/* Which server has segment @nr. Fails like yonder_segment_try_reach(). *@server never goes. */
+int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
+			  const struct yonder_wire_server **server);
+
+/* Call @visit for each segment in the table of object @id at @home. */
+int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
+		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
+		      void *arg);
 
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
 
-/* Under the object's mutex: whether this host knows of any on @oconn. */
+/* Under the object's mutex: whether any known segment is on @oconn's server. */
 bool yonder_segments_on(struct yonder_object *object, const struct yonder_object_conn *oconn);
 
 /* The size of the known segments: all, or those @on one server. */
 u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on);
 
-/* With the object shut. */
+/* With the gate shut: forget segment @nr, and distrust pages of the table below @version. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
+/* With the gate shut: the segments on @oconn's server are known, but reached no more. */
 void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_conn *oconn);
+/* With the gate shut: forget all segments. */
 void yonder_segments_clear(struct yonder_object *object);
 
 #endif /* _YONDER_OBJECT_SEGMENT_H */

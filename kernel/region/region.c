@@ -115,7 +115,7 @@ void yonder_region_update(u64 id)
 
 	if (!object)
 		return;
-	region = object->owner;
+	region = object->private_data;
 	learn_work(&region->learn_work);
 	yonder_object_close(object);
 }
@@ -132,35 +132,56 @@ static void unmap_work(struct work_struct *work)
 	yonder_cache_unmap(container_of(work, struct yonder_region, unmap_work));
 }
 
-static int region_set_lease(void *user, const struct yonder_range *range, u32 mode)
-{
-	return 0;
-}
-
 /* Unmapping can wait for memory, and so for the very reconnect that this precedes. */
-static void region_reset(void *user)
+static void region_reset(void *data)
 {
-	struct yonder_region *region = user;
+	struct yonder_region *region = data;
 
 	WRITE_ONCE(region->disconnects, region->disconnects + 1);
 	queue_work(yonder_region_wq, &region->unmap_work);
 }
 
-static void region_changed(struct yonder_object *object)
+static void region_resized(void *data)
 {
-	struct yonder_region *region = object->owner;
+	struct yonder_region *region = data;
 
 	queue_work(yonder_region_wq, &region->learn_work);
 }
 
-static int region_attach(struct yonder_object *object, const struct yonder_descriptor *desc)
+static void region_segment_gone(void *data, u32 nr)
 {
+	yonder_dax_close(((struct yonder_region *)data)->object, nr);
+}
+
+static void region_tick(void *data)
+{
+	yonder_dax_tick(((struct yonder_region *)data)->object);
+}
+
+static void region_before_ack(void *data, u32 op)
+{
+	yonder_dax_unmap_closed(((struct yonder_region *)data)->object);
+}
+
+static void region_release(void *data)
+{
+	struct yonder_region *region = data;
+
+	free_percpu(region->latency);
+	free_percpu(region->counters);
+	kfree(region);
+}
+
+static void *region_attach(struct yonder_object *object)
+{
+	const struct yonder_descriptor *desc = &object->desc;
 	struct yonder_region *region = kzalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 	int err = -ENOMEM;
 
 	if (!region)
-		return err;
+		return ERR_PTR(err);
 	region->object = object;
+	yonder_dax_init(&object->dax);
 	region->shared = desc->open_mode == YONDER_LEASE_SHARED;
 	mutex_init(&region->lock);
 	INIT_LIST_HEAD(&region->handles);
@@ -171,53 +192,46 @@ static int region_attach(struct yonder_object *object, const struct yonder_descr
 					      GFP_KERNEL_ACCOUNT);
 	region->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
 	if (!region->counters || !region->latency)
-		goto free_counters;
+		goto release;
 	err = yonder_cache_attach(region);
 	if (err)
-		goto free_counters;
+		goto release;
 	region->stats_dir = watcher->added(region, desc->info.name);
 	err = PTR_ERR_OR_ZERO(region->stats_dir);
 	if (err)
 		goto detach_cache;
-	object->owner = region;
-	object->user = region;
-	return 0;
+	return region;
 
 detach_cache:
 	yonder_cache_detach(region);
-free_counters:
-	free_percpu(region->latency);
-	free_percpu(region->counters);
-	kfree(region);
-	return err;
+release:
+	region_release(region);
+	return ERR_PTR(err);
 }
 
-static void region_detach(struct yonder_object *object)
+static void region_detach(void *data)
 {
-	struct yonder_region *region = object->owner;
+	struct yonder_region *region = data;
 
+	yonder_dax_destroy(region->object);
 	watcher->removed(region->stats_dir);
 	cancel_work_sync(&region->learn_work);
 	cancel_work_sync(&region->unmap_work);
 	cancel_delayed_work_sync(&region->stall_work);
 	yonder_cache_detach(region);
 	kvfree(region->layout);
-	free_percpu(region->latency);
-	free_percpu(region->counters);
 	mutex_destroy(&region->lock);
-	kfree(region);
 }
 
 static const struct yonder_object_ops region_ops = {
-	.set_lease = region_set_lease,
-	.reset = region_reset,
-};
-
-static const struct yonder_object_type region_type = {
-	.ops = &region_ops,
 	.attach = region_attach,
 	.detach = region_detach,
-	.changed = region_changed,
+	.release = region_release,
+	.reset = region_reset,
+	.segment_gone = region_segment_gone,
+	.resized = region_resized,
+	.tick = region_tick,
+	.before_ack = region_before_ack,
 };
 
 static bool handle_writes(const struct yonder_region_handle *handle)
@@ -338,10 +352,10 @@ int yonder_region_open(struct yonder_region_handle *handle, const struct yonder_
 		return -EDEADLK;
 
 	wanted.open_mode = handle_mode(handle);
-	object = yonder_object_open(&wanted, &region_type, deadline, why);
+	object = yonder_object_open(&wanted, &region_ops, deadline, why);
 	if (IS_ERR(object))
 		return PTR_ERR(object);
-	region = object->owner;
+	region = object->private_data;
 	err = mutex_lock_killable(&region->lock);
 	if (!err) {
 		err = admit(region, handle, deadline, why);

@@ -79,6 +79,7 @@ static void attempt_end(struct yonder_transfer *transfer, int status, u64 ns)
 	if (likely(!status))
 		yonder_latency_add(transfer->region->latency, ns, 1);
 	yonder_issuer_end(transfer->issuer);
+	yonder_gate_adopt(transfer->region->object);
 	yonder_object_leave(transfer->region->object);
 	if (likely(!status) || (status == -ECOMM && !repeatable)) {
 		transfer_end(transfer, status);
@@ -268,6 +269,8 @@ static int try_send(struct yonder_transfer *transfer, struct yonder_plug *plug, 
 		yonder_object_leave(region->object);
 		return -EAGAIN;
 	}
+	/* attempt_end() leaves the gate, in whatever context the transfer ends. */
+	yonder_gate_disown(region->object);
 	if (dmap) {
 		copy_by_dax(transfer, dmap, within);
 		return 0;

@@ -266,16 +266,17 @@ TEST_F(path, an_entry_gives_an_inner_node_a_shape)
 /* So that no pointer into an index of 16 TiB or more is taken for a wrong one. */
 TEST(pointers_reach_the_end_of_the_last_segment)
 {
-	u32 segment = YONDER_SEGMENTS_MAX - 1, offset = YONDER_SEGMENT_SIZE_MAX - YONDER_NODE_MAX;
+	u32 segment = YONDER_WIRE_SEGMENTS_MAX - 1;
+	u32 offset = YONDER_WIRE_SEGMENT_MAX - YONDER_NODE_MAX;
 	struct yonder_format fmt;
 	u64 ptr;
 
 	ASSERT_TRUE(yonder_format_init(&fmt, YONDER_NODE_SHIFT_MAX, 0));
 	ptr = yonder_ptr_make(&fmt, segment, offset, ~0U);
-	EXPECT_LE(16ULL << 40, (u64)segment * YONDER_SEGMENT_SIZE_MAX);
+	EXPECT_LE(16ULL << 40, (u64)segment * YONDER_WIRE_SEGMENT_MAX);
 	EXPECT_EQ(segment, yonder_ptr_segment(ptr));
 	EXPECT_EQ(offset, yonder_ptr_offset(&fmt, ptr));
-	EXPECT_EQ(YONDER_SEGMENT_SIZE_MAX - YONDER_VALUE_UNIT, yonder_far_offset(~0ULL));
+	EXPECT_EQ(YONDER_WIRE_SEGMENT_MAX - YONDER_VALUE_UNIT, yonder_far_offset(~0ULL));
 }
 
 TEST_HARNESS_MAIN

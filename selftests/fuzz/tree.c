@@ -114,7 +114,7 @@ void fuzz(struct input *in)
 		} else if (choice == 10) {
 			index_vary(in);
 		} else if (choice == 11) {
-			yonder_tree_ops.reset(pool.tree);
+			yonder_tree_reset(pool.tree);
 		} else if (choice == 12) {
 			fuse = take_below(in, 64);
 			pool.meddle = meddle;

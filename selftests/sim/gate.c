@@ -269,7 +269,7 @@ static int ask_while_seized(struct yonder_object *object)
 	return link_carry(object->home, NEVER) ? 0 : -ENOTCONN;
 }
 
-int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
+int yonder_alloc_read_bitmap(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
 {
 	int error = ask_while_seized(object);
 
@@ -281,7 +281,7 @@ int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u
 	return 0;
 }
 
-int yonder_space_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
+int yonder_alloc_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
 			 u32 count)
 {
 	int error = ask_while_seized(object);

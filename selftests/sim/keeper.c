@@ -82,7 +82,7 @@ static void set_lease(struct yonder_object *object, const struct yonder_range *r
 		history_print_key(&to, stdout);
 		putchar('\n');
 	}
-	if (yonder_tree_ops.set_lease(object->host->tree, range, mode))
+	if (yonder_tree_set_lease(object->host->tree, range, mode))
 		fail("the tree cannot take a lease");
 }
 
@@ -165,7 +165,7 @@ static void let_go(struct yonder_object *object, struct link *link)
 		flush(object);
 		set_lease(object, &all_keys, YONDER_LEASE_NONE);
 	}
-	yonder_tree_ops.reset(object->host->tree);
+	yonder_tree_reset(object->host->tree);
 	link_let_go(link);
 	open_gate(object);
 	helper_start(object, connect_main, &object->host->links[link->server], "join");

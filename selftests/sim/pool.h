@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A host's side of the pool: kernel/object/access.h, over simulated servers. */
+/* A host's side of the pool: kernel/object/, over simulated servers. */
 #ifndef _SIM_POOL_H
 #define _SIM_POOL_H
 
@@ -45,7 +45,7 @@ void object_learn(struct yonder_object *object, u32 nr);
 /* YONDER_WIRE_READING and _WRITING, since the last call. */
 u32 object_activity(struct yonder_object *object);
 
-/* Sleep until something about the host changes, or fail as access.h says. */
+/* Sleep until something about the host changes, or fail as object.h says. */
 int object_wait(struct yonder_object *object, u64 deadline);
 
 /* Carry a request to the home. On success @object->home has a session, until the next sleep. */

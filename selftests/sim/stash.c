@@ -32,8 +32,10 @@ static void stash(struct yonder_object *object, const struct yonder_extent *exte
 	object->stash[object->stashed++] = *extent;
 }
 
-bool yonder_space_take(struct yonder_object *object, struct yonder_extent *extent)
+bool yonder_alloc_take(struct yonder_alloc_cache *cache, struct yonder_extent *extent)
 {
+	struct yonder_object *object = (void *)cache;
+
 	object_assert_inside(object, "taking space");
 	for (u32 at = object->stashed; at--;) {
 		if (is_usable(object, &object->stash[at], extent)) {
@@ -46,8 +48,10 @@ bool yonder_space_take(struct yonder_object *object, struct yonder_extent *exten
 	return false;
 }
 
-void yonder_space_give(struct yonder_object *object, const struct yonder_extent *extent)
+void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_extent *extent)
 {
+	struct yonder_object *object = (void *)cache;
+
 	shim_might_sleep();
 	object_assert_inside(object, "giving space");
 	trace("gives seg%u+%#x %u", extent->segment, extent->offset, extent->len);
@@ -122,13 +126,14 @@ static int stock(struct yonder_object *object, struct yonder_extent extent, u32 
 	return have ? 0 : error;
 }
 
-int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u32 len, u32 count,
-			u64 deadline)
+int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
+			u32 count, u64 deadline)
 {
+	struct yonder_object *object = (void *)cache;
 	struct yonder_extent wanted = { .len = len, .space = space };
 	int error;
 
-	if (space == YONDER_SPACE_NODES ? len != space_unit(space) : len != yonder_space_round(len))
+	if (space == YONDER_SPACE_NODES ? len != space_unit(space) : len != yonder_alloc_round(len))
 		fail("space %u has no pieces of %u bytes", space, len);
 	count = min(count, 32U) + below(config.stash + 1);
 	while (!(error = object_ask_home(object, deadline))) {

@@ -128,7 +128,8 @@ static void run_threads(struct host *host)
 
 static void create_index(struct host *host)
 {
-	int error = yonder_tree_format(host->object, OBJECT_ID, config.node_shift, &world.super);
+	int error = yonder_tree_format(host->object, (void *)host->object, OBJECT_ID,
+				       config.node_shift, &world.super);
 
 	if (error)
 		fail("cannot format the index: %d", error);
@@ -152,7 +153,8 @@ static void host_main(void *arg)
 		object_connect(host->object);
 		create_index(host);
 	}
-	host->tree = yonder_tree_create(&host->index, host->object, OBJECT_ID, &world.super);
+	host->tree = yonder_tree_create(&host->index, host->object, (void *)host->object, OBJECT_ID,
+					&world.super);
 	if (IS_ERR(host->tree))
 		fail("cannot open the index: %ld", PTR_ERR(host->tree));
 	if (first) {

@@ -118,7 +118,7 @@ static void batch_step(struct yonder_batch *batch, struct yonder_index_op *op)
 	rcu_read_unlock();
 
 	while (unlikely(batch->nr_freed))
-		yonder_space_give(batch->tree->object, &batch->freed[--batch->nr_freed]);
+		yonder_alloc_give(batch->tree->alloc, &batch->freed[--batch->nr_freed]);
 }
 
 /*
@@ -211,7 +211,8 @@ static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 			count += needs_alike(need, &other->need);
 		/* The root takes two nodes to split. */
 		count += need->space == YONDER_SPACE_NODES;
-		return yonder_space_refill(object, need->space, need->what, count, batch->deadline);
+		return yonder_alloc_refill(batch->tree->alloc, need->space, need->what, count,
+					   batch->deadline);
 	case YONDER_NEED_SEGMENT:
 	case YONDER_NEED_LINK:
 		return yonder_object_reach(object, need->what, batch->deadline);
@@ -319,13 +320,18 @@ int yonder_batch_run(struct yonder_batch *batch)
 		return 0;
 	if (!batch->started)
 		batch_start(batch);
+	if (batch->inside)
+		yonder_gate_adopt(batch->tree->object);
 
 	while (batch->inside || batch->unfinished) {
 		err = batch->inside ? 0 : batch_enter(batch);
 		if (!err)
 			err = batch_advance(batch);
-		if (err == -EINTR)
+		if (err == -EINTR) {
+			if (batch->inside)
+				yonder_gate_disown(batch->tree->object);
 			return err;
+		}
 		if (err) {
 			batch_abort(batch, err);
 			break;

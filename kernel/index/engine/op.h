@@ -42,6 +42,7 @@ typedef void (*yonder_step_fn)(struct yonder_index_op *op);
  * struct yonder_tree - an index on one host
  * @host: its cache and lock queues
  * @object: its memory
+ * @alloc: its free space on this host
  * @id: the object's id
  * @owner: its name in the cache
  * @resets: one more than the connections that have ended under it
@@ -56,6 +57,7 @@ typedef void (*yonder_step_fn)(struct yonder_index_op *op);
 struct yonder_tree {
 	struct yonder_host *host;
 	struct yonder_object *object;
+	struct yonder_alloc_cache *alloc;
 	u64 id;
 	u64 owner;
 	u64 resets;

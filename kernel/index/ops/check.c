@@ -135,7 +135,7 @@ static int open_usage(struct checker *c, u32 nr, const struct yonder_segment *se
 	usage->misnamed = usage->reached + words;
 	c->usages[nr] = usage;
 
-	err = yonder_space_map(c->object, nr, usage->allocated, units);
+	err = yonder_alloc_read_bitmap(c->object, nr, usage->allocated, units);
 	if (!err)
 		c->result->allocated_bytes += (u64)bitmap_weight(usage->allocated, units) * unit;
 	return err;
@@ -143,7 +143,7 @@ static int open_usage(struct checker *c, u32 nr, const struct yonder_segment *se
 
 static int open_usages(struct checker *c)
 {
-	u32 count = YONDER_SEGMENTS_MAX, longest = 0;
+	u32 count = YONDER_WIRE_SEGMENTS_MAX, longest = 0;
 
 	while (count > 1 && !yonder_object_segment(c->object, count - 1))
 		count--;
@@ -355,7 +355,7 @@ static void queue_value(struct checker *c, const struct yonder_far_value *far)
 {
 	struct yonder_extent extent = far_extent(far);
 
-	extent.len = yonder_space_round(extent.len);
+	extent.len = yonder_alloc_round(extent.len);
 	if (!mark_reached(c, &extent, "a value"))
 		return;
 	c->result->value_bytes += extent.len;
@@ -682,7 +682,7 @@ static void close_usage(struct checker *c, u32 nr, struct usage *usage)
 static void reclaim_queued(struct checker *c)
 {
 	if (c->nr_leaks && !c->err)
-		c->err = yonder_space_reclaim(c->object, c->leaks, c->nr_leaks);
+		c->err = yonder_alloc_reclaim(c->object, c->leaks, c->nr_leaks);
 	for (u32 i = 0; i < c->nr_leaks && !c->err; i++)
 		c->result->reclaimed_bytes += c->leaks[i].len;
 	c->nr_leaks = 0;

@@ -24,7 +24,7 @@ bool yonder_node_alloc(struct yonder_index_op *op, u32 nr)
 
 	if (op->new_nodes[nr])
 		return true;
-	if (!yonder_space_take(tree->object, &extent))
+	if (!yonder_alloc_take(tree->alloc, &extent))
 		return false;
 	op->new_nodes[nr] = yonder_ptr_make(&tree->fmt, extent.segment, extent.offset,
 					    get_random_u32());
@@ -55,7 +55,7 @@ static struct yonder_extent far_extent(const struct yonder_far_value *far)
 	return (struct yonder_extent){
 		.segment = yonder_ptr_segment(le64_to_cpu(far->ptr)),
 		.offset = yonder_far_offset(le64_to_cpu(far->ptr)),
-		.len = yonder_space_round(le32_to_cpu(far->len)),
+		.len = yonder_alloc_round(le32_to_cpu(far->len)),
 		.space = YONDER_SPACE_VALUES,
 	};
 }
@@ -83,13 +83,13 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 			u32 len)
 {
 	struct yonder_extent extent = {
-		.len = yonder_space_round(len),
+		.len = yonder_alloc_round(len),
 		.space = YONDER_SPACE_VALUES,
 	};
 	struct yonder_tree *tree = yonder_tree_of(op);
 	u64 ptr;
 
-	if (!yonder_space_take(tree->object, &extent))
+	if (!yonder_alloc_take(tree->alloc, &extent))
 		return false;
 
 	/* The nonce tells apart two lives of one address with equal contents. */
@@ -118,7 +118,7 @@ void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 
 	if (!yonder_value_alloc(op, &far, req->value, req->value_len)) {
 		yonder_op_stall(op, (struct yonder_need){
-			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_space_round(req->value_len)
+			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_alloc_round(req->value_len)
 		});
 		return;
 	}

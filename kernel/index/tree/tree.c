@@ -10,7 +10,8 @@
 #define RECORD_FOOTPRINT	42
 
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
-				       u64 object_id, const struct yonder_index_super *super)
+				       struct yonder_alloc_cache *alloc, u64 object_id,
+				       const struct yonder_index_super *super)
 {
 	struct yonder_format fmt;
 	struct yonder_tree *tree;
@@ -27,6 +28,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 
 	tree->host = host;
 	tree->object = object;
+	tree->alloc = alloc;
 	tree->id = object_id;
 	tree->owner = get_random_u64();
 	tree->resets = 1;
@@ -53,31 +55,27 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree)
 	return READ_ONCE(tree->recalls);
 }
 
-static int tree_set_lease(void *user, const struct yonder_range *range, u32 mode)
+int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_range *range, u32 mode)
 {
 	struct yonder_fences fences = {
 		{ range->from, range->from_len }, { range->to, range->to_len }
 	};
-	struct yonder_tree *tree = user;
+
+	yonder_gate_assert_shut(tree->object);
 
 	if (yonder_leases_recalled(&tree->leases, &fences, mode))
 		WRITE_ONCE(tree->recalls, tree->recalls + 1);
 	return yonder_leases_set(&tree->leases, &fences, mode);
 }
 
-static void tree_reset(void *user)
+void yonder_tree_reset(struct yonder_tree *tree)
 {
-	struct yonder_tree *tree = user;
+	yonder_gate_assert_shut(tree->object);
 
 	yonder_cache_purge(tree->host->cache, tree->owner);
 	tree->owner = get_random_u64();
 	WRITE_ONCE(tree->resets, tree->resets + 1);
 }
-
-const struct yonder_object_ops yonder_tree_ops = {
-	.set_lease = tree_set_lease,
-	.reset = tree_reset,
-};
 
 /* Write and flush one node, which nobody else can know of yet. */
 static int format_write(struct yonder_object *object, const struct yonder_extent *extent,
@@ -116,8 +114,9 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 }
 
 /* The root over @child or, with none, an empty leaf. On failure the object is dropped. */
-static int format_node(struct yonder_object *object, const struct yonder_format *fmt,
-		       struct yonder_arena *arena, u64 child, u64 *ptr)
+static int format_node(struct yonder_object *object, struct yonder_alloc_cache *alloc,
+		       const struct yonder_format *fmt, struct yonder_arena *arena, u64 child,
+		       u64 *ptr)
 {
 	struct yonder_extent extent = { .len = fmt->node_size, .space = YONDER_SPACE_NODES };
 	struct yonder_header header = { .level = !!child };
@@ -131,10 +130,10 @@ static int format_node(struct yonder_object *object, const struct yonder_format 
 		err = yonder_object_enter(object, deadline, &home);
 		if (err)
 			return err;
-		if (yonder_space_take(object, &extent))
+		if (yonder_alloc_take(alloc, &extent))
 			break;
 		yonder_object_leave(object);
-		err = yonder_space_refill(object, extent.space, extent.len, 2, deadline);
+		err = yonder_alloc_refill(alloc, extent.space, extent.len, 2, deadline);
 		if (err)
 			return err;
 	}
@@ -152,8 +151,8 @@ static int format_node(struct yonder_object *object, const struct yonder_format 
 	return err;
 }
 
-int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shift,
-		       struct yonder_index_super *super)
+int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
+		       u64 object_id, u32 node_shift, struct yonder_index_super *super)
 {
 	struct yonder_arena *arena;
 	struct yonder_format fmt;
@@ -166,9 +165,9 @@ int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shi
 	if (!arena)
 		return -ENOMEM;
 
-	err = format_node(object, &fmt, arena, 0, &leaf);
+	err = format_node(object, alloc, &fmt, arena, 0, &leaf);
 	if (!err)
-		err = format_node(object, &fmt, arena, leaf, &root);
+		err = format_node(object, alloc, &fmt, arena, leaf, &root);
 	yonder_arena_destroy(arena);
 
 	*super = (struct yonder_index_super){

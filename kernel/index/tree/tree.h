@@ -6,12 +6,17 @@
 #ifndef _YONDER_TREE_H
 #define _YONDER_TREE_H
 
+#include <linux/sizes.h>
 #include <linux/types.h>
 #include <linux/yonder.h>
 #include <yonder/node.h>
 
+#include "alloc/cache.h"
+#include "base/timeout.h"
+#include "fabric/verb.h"
 #include "index/cache/cache.h"
-#include "object/access.h"
+#include "object/gate.h"
+#include "object/lease.h"
 
 struct yonder_batch;
 struct yonder_locks;
@@ -47,12 +52,13 @@ void yonder_locks_destroy(struct yonder_locks *locks);
 void yonder_locks_watch(struct yonder_locks *locks);
 
 /* Write an empty tree into a new object, and describe it in @super. */
-int yonder_tree_format(struct yonder_object *object, u64 object_id, u32 node_shift,
-		       struct yonder_index_super *super);
+int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
+		       u64 object_id, u32 node_shift, struct yonder_index_super *super);
 
-/* Returns an ERR_PTR() on failure. The tree is the user of yonder_tree_ops. */
+/* Returns an ERR_PTR() on failure. */
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
-				       u64 object_id, const struct yonder_index_super *super);
+				       struct yonder_alloc_cache *alloc, u64 object_id,
+				       const struct yonder_index_super *super);
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);
@@ -61,9 +67,11 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree);
 /* What one piece of the latest work that could be offloaded is thought to take. */
 void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns);
 
-extern const struct yonder_object_ops yonder_tree_ops;
+/* The tree's owner calls each of these from the operation of that name in yonder_object_ops. */
+int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_range *range, u32 mode);
+void yonder_tree_reset(struct yonder_tree *tree);
 
-/* Seizes the object. Fails only if the check could not run. */
+/* Locks the object exclusively. Fails only if the check could not run. */
 int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check);
 
 /*

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * kernel/object/access.h, around yonderd's own lease table. Segments are sized and
+ * kernel/object/, around yonderd's own lease table. Segments are sized and
  * placed, and stashes refilled, by the real rules; but nothing is ever freed, and
  * there is no space for far values.
  */
@@ -156,7 +156,7 @@ static struct segment *grow(u32 server)
 
 	if (nr_segments == SEGMENTS_MAX)
 		errx(3, "too many segments");
-	size = clamp_t(u64, servers[server].held / GROWTH, FIRST_SEGMENT, YONDER_SEGMENT_SIZE_MAX);
+	size = clamp_t(u64, servers[server].held / GROWTH, FIRST_SEGMENT, YONDER_WIRE_SEGMENT_MAX);
 	size = ALIGN(size, YONDER_WIRE_SEGMENT_ALIGN);
 	segments[nr_segments++] = (struct segment){ zalloc(size), size, 0, server };
 	servers[server].held += size;
@@ -186,8 +186,9 @@ static struct segment *segment_with_room(struct yonder_object *object)
 
 /* Free space */
 
-bool yonder_space_take(struct yonder_object *object, struct yonder_extent *extent)
+bool yonder_alloc_take(struct yonder_alloc_cache *cache, struct yonder_extent *extent)
 {
+	struct yonder_object *object = (void *)cache;
 	struct yonder_extent *stash = &object->stash;
 
 	if (extent->space != YONDER_SPACE_NODES || !stash->len)
@@ -200,8 +201,9 @@ bool yonder_space_take(struct yonder_object *object, struct yonder_extent *exten
 }
 
 /* Only what was taken last can go back. */
-void yonder_space_give(struct yonder_object *object, const struct yonder_extent *extent)
+void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_extent *extent)
 {
+	struct yonder_object *object = (void *)cache;
 	struct yonder_extent *stash = &object->stash;
 
 	if (extent->segment == stash->segment && extent->offset + NODE_SIZE == stash->offset) {
@@ -210,9 +212,10 @@ void yonder_space_give(struct yonder_object *object, const struct yonder_extent 
 	}
 }
 
-int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u32 len, u32 count,
-			u64 deadline)
+int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
+			u32 count, u64 deadline)
 {
+	struct yonder_object *object = (void *)cache;
 	struct yonder_extent run;
 	struct segment *segment;
 
@@ -246,7 +249,7 @@ static void take_notice(struct thread *thread)
 
 	thread_sleep_until(now + CONTROL_NS / 2);
 	shut_gate(object);
-	if (yonder_tree_ops.set_lease(thread->host->tree, &object->notice, object->notice_mode))
+	if (yonder_tree_set_lease(thread->host->tree, &object->notice, object->notice_mode))
 		errx(3, "the tree cannot take a lease");
 	open_gate(object);
 

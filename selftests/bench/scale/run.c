@@ -89,7 +89,8 @@ static void make_records(u64 nr)
 
 static void open_index(struct host *host)
 {
-	host->tree = yonder_tree_create(&host->index, &host->object, OBJECT_ID, &super);
+	host->tree = yonder_tree_create(&host->index, &host->object, (void *)&host->object,
+					OBJECT_ID, &super);
 	if (IS_ERR(host->tree))
 		errx(3, "cannot open the index");
 }
@@ -167,7 +168,7 @@ static void load_main(struct thread *thread)
 	struct host *host = thread->host;
 	struct yonder_batch *batch;
 
-	if (yonder_tree_format(&host->object, OBJECT_ID, NODE_SHIFT, &super))
+	if (yonder_tree_format(&host->object, (void *)&host->object, OBJECT_ID, NODE_SHIFT, &super))
 		errx(3, "cannot format the index");
 	open_index(host);
 	batch = batch_for(host, 1, largest);

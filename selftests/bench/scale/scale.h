@@ -101,8 +101,8 @@ extern struct server servers[SERVERS_MAX];
 extern u32 nr_servers;
 
 /* Keys of memory that is no segment. A segment's key is its number. */
-#define LOCK_RKEY	YONDER_SEGMENTS_MAX
-#define REDO_RKEY	(YONDER_SEGMENTS_MAX + 1)
+#define LOCK_RKEY	YONDER_WIRE_SEGMENTS_MAX
+#define REDO_RKEY	(YONDER_WIRE_SEGMENTS_MAX + 1)
 
 /* pool.c */
 

@@ -102,7 +102,7 @@ static void attach(void)
 	host.features = YONDER_USE_ALL;
 	host.offload = YONDER_OFFLOAD_NEVER;
 	host.cache = yonder_cache_create(SZ_128K);
-	pool.tree = yonder_tree_create(&host, &pool, OBJECT_ID, &super);
+	pool.tree = yonder_tree_create(&host, &pool, (void *)&pool, OBJECT_ID, &super);
 	expect(host.cache && !IS_ERR(pool.tree));
 }
 
@@ -135,7 +135,7 @@ void index_open(u32 node_shift, u32 records)
 	if (!host.locks) {
 		host.locks = yonder_locks_create();
 		pool_restore();
-		expect(!yonder_tree_format(&pool, OBJECT_ID, node_shift, &super));
+		expect(!yonder_tree_format(&pool, (void *)&pool, OBJECT_ID, node_shift, &super));
 		attach();
 		fill(records);
 		index_close();
@@ -153,5 +153,5 @@ void index_vary(struct input *in)
 	host.offload = choice & 16 ? YONDER_OFFLOAD_ALWAYS : YONDER_OFFLOAD_NEVER;
 	pool.lease = YONDER_LEASE_SHARED + choice / 32 % 3;
 	pool_serve_locks(choice / 32 / 3 == 1);
-	yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
+	yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 }

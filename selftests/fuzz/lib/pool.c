@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* kernel/object/access.h and kernel/fabric/verb.h, over plain memory. */
+/* kernel/object/ and kernel/fabric/verb.h, over plain memory. */
 #include <linux/bitmap.h>
 #include <linux/err.h>
 #include <linux/limits.h>
@@ -237,8 +237,8 @@ int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonde
 {
 	if (!connection.valid_until) {
 		pool_free_locks();
-		yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
-		yonder_tree_ops.reset(pool.tree);
+		yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
+		yonder_tree_reset(pool.tree);
 		connection.valid_until = U64_MAX;
 	}
 	*home = &connection;
@@ -271,14 +271,14 @@ int yonder_object_want_lease(struct yonder_object *object, const u8 *key, u32 ke
 	if (write && pool.lease == YONDER_LEASE_READ)
 		pool.lease = YONDER_LEASE_EXCLUSIVE;
 	machine.now += ROUND_TRIP_NS;
-	return yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, pool.lease);
+	return yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, pool.lease);
 }
 
 void yonder_object_touch(struct yonder_object *object, bool write)
 {
 }
 
-bool yonder_space_take(struct yonder_object *object, struct yonder_extent *extent)
+bool yonder_alloc_take(struct yonder_alloc_cache *cache, struct yonder_extent *extent)
 {
 	for (u32 i = stashed; i--;) {
 		if (stash[i].space == extent->space && stash[i].len == extent->len) {
@@ -290,14 +290,16 @@ bool yonder_space_take(struct yonder_object *object, struct yonder_extent *exten
 	return false;
 }
 
-void yonder_space_give(struct yonder_object *object, const struct yonder_extent *extent)
+void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_extent *extent)
 {
+	struct yonder_object *object = (void *)cache;
+
 	if (stashed < STASH_MAX && yonder_object_segment(object, extent->segment))
 		stash[stashed++] = *extent;
 }
 
-int yonder_space_refill(struct yonder_object *object, enum yonder_space space, u32 len, u32 count,
-			u64 deadline)
+int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
+			u32 count, u64 deadline)
 {
 	u32 nr = space == YONDER_SPACE_NODES ? NODES : VALUES, got;
 
@@ -322,18 +324,18 @@ int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 
 int yonder_object_unlock_exclusive(struct yonder_object *object)
 {
-	yonder_tree_ops.set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
+	yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 	return 0;
 }
 
-int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
+int yonder_alloc_read_bitmap(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
 {
 	memset(map, 0, bits / 8);
 	bitmap_set(map, 0, pool.used[nr] / (nr == NODES ? node_size : YONDER_VALUE_UNIT));
 	return 0;
 }
 
-int yonder_space_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
+int yonder_alloc_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
 			 u32 count)
 {
 	for (u32 i = 0; i < count; i++)

@@ -443,7 +443,7 @@ TEST_F(built, sibling_of_another_generation)
 
 TEST_F(built, sibling_in_no_segment)
 {
-	set_right(5, yonder_ptr_make(fmt, YONDER_SEGMENTS_MAX - 1, 0, 1));
+	set_right(5, yonder_ptr_make(fmt, YONDER_WIRE_SEGMENTS_MAX - 1, 0, 1));
 	expect_error(_metadata, "a node lies outside");
 }
 

@@ -93,14 +93,14 @@ const struct yonder_segment *yonder_object_segment(struct yonder_object *object,
 	return nr < SEGMENTS && segments[nr].size ? &segments[nr] : NULL;
 }
 
-int yonder_space_map(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
+int yonder_alloc_read_bitmap(struct yonder_object *object, u32 nr, unsigned long *map, u32 bits)
 {
 	WARN_ON(!object->seized || bits != SEGMENT_SIZE / unit_of(nr));
 	memcpy(map, object->allocated[nr], bits / 8);
 	return 0;
 }
 
-int yonder_space_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
+int yonder_alloc_reclaim(struct yonder_object *object, const struct yonder_extent *extents,
 			 u32 count)
 {
 	for (const struct yonder_extent *extent = extents; count--; extent++) {

@@ -6,7 +6,10 @@
 #include <linux/bitmap.h>
 #include <linux/sizes.h>
 
-#include "object/access.h"
+#include "alloc/cache.h"
+#include "base/timeout.h"
+#include "fabric/verb.h"
+#include "object/lease.h"
 
 #define NODE_SHIFT	12
 #define NODE_SIZE	(1U << NODE_SHIFT)
