@@ -33,7 +33,8 @@ TEST(agrees_with_chmod)
 {
 	static const char *const texts[] = {
 		"+w", "-w", "=rw", "=", "+r,-x", "a+w", "go=", "u=r,g+w", "g=u", "o+g-w", "=u",
-		"u+r-w+x", "+X", "a-x,a+X", "640", "0", "0640", "+w=g", "=r+w",
+		"u+r-w+x", "+X", "a-x,a+X", "640", "0", "0640", "+w=g", "=r+w", "=u+g", "a-x+X",
+		"go-X",
 	};
 	static const mode_t masks[] = { 0, 022, 077 }, modes[] = { 0600, 0666, 0751 };
 
