@@ -21,7 +21,7 @@ include $(wildcard userspace/*/build.mk) selftests/build.mk \
 $(define-rules)
 
 .PHONY: all module nic bouncing userspace selftests test-tools install install-module install-userspace \
-	uninstall dist deb test-pool print-pool-tests check-nic deps \
+	uninstall dist deb test-pool print-pool-tests check-nic deps bench-deps \
 	demo shell test test-debug soak bench lint cross clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
@@ -72,6 +72,9 @@ deb:			## build the Debian packages in build/deb/
 deps: check-nic		## install the Debian packages that are missing
 	@scripts/deps.sh
 
+bench-deps: deps
+	@scripts/deps.sh bench
+
 # Refuses a bad NIC= before anything is installed or built.
 check-nic:
 	@bash -c '. scripts/common.sh && . scripts/guest/nics.sh' make
@@ -104,11 +107,11 @@ test-pool:		## as root, test this host's real pool [T=]
 print-pool-tests:
 	@echo $(chosen-pool-tests)
 
-soak: deps		## run the long forms of the tests [T= KVER= NIC=]
+soak: bench-deps	## run the long forms of the tests [T= KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" -l $(T)
 
-bench: deps		## run the benchmarks, each beside its baseline [T= KVER= NIC=]
-	+@scripts/bench.sh -k "$(KVER)" $(T)
+bench: bench-deps	## run the benchmarks, each beside its baseline [T= KVER= NIC=]
+	+@KVER="$(KVER)" scripts/bench/run.py $(T)
 
 lint: deps		## run checkpatch, clang-tidy, sparse, W=1, shellcheck, ruff and mypy [FILES=]
 	+@scripts/test/lint.sh $(FILES)

@@ -1,8 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# deps.sh [build]: installs those of the Debian packages below that are
-# missing. With `build`, only what `make install` and `make deb` need.
+# deps.sh [build|bench]: installs those of the Debian packages below that are
+# missing. With `build`, only what `make install` and `make deb` need. With
+# `bench`, also what draws the benchmarks' charts.
 
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -32,6 +33,8 @@ packages=(
 	# Lint
 	clang-tidy mypy python3-venv perl shellcheck sparse
 )
+
+[[ ${1-} != bench ]] || packages+=(python3-matplotlib)
 
 as_root()
 {

@@ -8,17 +8,16 @@ a round, and the order of the arms is reversed from each round to the next.
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import statistics
-import subprocess
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+from commands import Failure
 
 Figures = dict[str, float]
 Arm = Callable[[int], Figures]  # given the round's number
@@ -26,8 +25,15 @@ Arm = Callable[[int], Figures]  # given the round's number
 RATE = "ops_per_sec"
 
 
-class Failure(Exception):
-    """An arm could not be measured."""
+@dataclass(frozen=True)
+class Options:
+    """What is asked of a benchmark. None leaves a number to it."""
+
+    output: Path  # for its results, as JSON
+    cases: str = "*"  # shell patterns, with commas between
+    quick: bool = False
+    records: int | None = None
+    rounds: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,15 +75,6 @@ class Case:
     arms: dict[str, Arm]
     targets: Sequence[Target]
     timed: bool = True  # counts need only one round
-
-
-def run(*command: object) -> str:
-    """The output of a command that must succeed."""
-    words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
-    if done.returncode:
-        raise Failure(f"{' '.join(words)}: {(done.stderr or done.stdout).strip()}")
-    return done.stdout
 
 
 def summarise(values: Sequence[float]) -> dict[str, Any]:
@@ -153,42 +150,33 @@ def print_result(result: dict[str, Any]) -> None:
             print(row(f"{arm}: operations a second", figures[RATE]))
     for verdict in result["targets"]:
         print(row(verdict["target"], verdict, f"{verdict['bound']:<10}{outcome(verdict)}"))
-    sys.stdout.flush()
-
-
-def arguments(description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--cases", default="*", help="shell patterns, with commas between")
-    parser.add_argument("--output", type=Path, required=True)
-    parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--records", type=int)
-    parser.add_argument("--rounds", type=int)
-    return parser
 
 
 def choose(every: Sequence[Case], patterns: str) -> list[Case]:
     cases = [case for case in every if any(fnmatch(case.name, p) for p in patterns.split(","))]
     if not cases:
-        sys.exit(f"no case is '{patterns}'; there are {', '.join(case.name for case in every)}")
+        names = ", ".join(case.name for case in every)
+        raise Failure(f"no case is '{patterns}'; there are {names}")
     return cases
 
 
 def run_chosen(
-    every: Iterable[Case], args: argparse.Namespace, setting: dict[str, Any], rounds: int = 5
-) -> int:
-    """Returns an exit status. A missed target is a result, and a case that did not run fails."""
-    cases = choose(list(every), args.cases)
-    rounds = args.rounds or (1 if args.quick else rounds)
+    every: Iterable[Case], options: Options, setting: dict[str, Any], rounds: int = 5
+) -> bool:
+    """Returns whether every chosen case ran, whatever became of its targets."""
+    cases = choose(list(every), options.cases)
+    rounds = options.rounds or (1 if options.quick else rounds)
     setting = {"kernel": os.uname().release, "cpus": os.cpu_count(), "rounds": rounds} | setting
     if "GUEST_NAME" in os.environ:
         setting["nic"] = os.environ["NIC"]
     print(", ".join(f"{name} {value}" for name, value in setting.items()))
-    print(f"{'':<44}{'median':>10}  {'spread':<24}target", flush=True)
+    print(f"{'':<44}{'median':>10}  {'spread':<24}target")
 
     results = []
     for case in cases:
         results.append(run_case(case, rounds))
         print_result(results[-1])
-        args.output.write_text(json.dumps({"setting": setting, "cases": results}, indent=1) + "\n")
+        text = json.dumps({"setting": setting, "cases": results}, indent=1)
+        options.output.write_text(text + "\n")
     print(f"\n{tally(results)}")
-    return int(any("error" in result for result in results))
+    return not any("error" in result for result in results)

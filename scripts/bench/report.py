@@ -1,24 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Adds benchmarks' results to the report.json beside them, and draws that report's charts.
-
-A case that has run again replaces its earlier self. Each keeps the setting that it ran with.
-"""
+"""Draws the charts of a report.json, beside it."""
 
 from __future__ import annotations
 
 import argparse
 import json
 from collections.abc import Iterator
-from datetime import date
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any
 
 from chart import Ratio, bars, grid
 from compare import RATE, tally
-
-Result = dict[str, Any]
-Report = dict[str, list[Result]]
+from results import Report, Result
 
 # A chart takes the cases that match its BENCHMARK:CASE, and that no chart above it has.
 CHARTS = (
@@ -28,14 +21,6 @@ CHARTS = (
     ("disk", "A disk's speed, over the better of NVMe over RDMA and nbd", "disk:*"),
     ("region", "A region's bandwidth, over perftest's", "region:*"),
 )
-
-
-def add(report: Report, path: Path) -> None:
-    run = json.loads(path.read_text())
-    setting = run["setting"] | {"date": date.today().isoformat()}
-    cases = {result["case"]: result for result in report.get(path.stem, [])}
-    cases |= {result["case"]: result | {"setting": setting} for result in run["cases"]}
-    report[path.stem] = list(cases.values())
 
 
 def speeds(result: Result) -> list[Result]:
@@ -70,13 +55,13 @@ def matrix(results: list[Result]) -> str:
         letter, dist, batch, shape = result["case"].split("-")
         for each in speeds(result):
             order = sum(map(int, shape.split("+"))), int(batch), each["arm"]
-            column = f"{shape} bytes", f"batch {batch}", each["arm"]
+            column = shape, f"batch {batch}", each["arm"]
             cells.append((order, (f"{letter.upper()} {dist}", column), each["median"]))
-    title = "YCSB: operations a second, over Redis's"
+    title = "YCSB: operations a second, over Redis's, by bytes of key and value"
     return grid(title, note(results), {place: ratio for _, place, ratio in sorted(cells)})
 
 
-def draw(report: Report) -> Iterator[tuple[str, str]]:
+def charts(report: Report) -> Iterator[tuple[str, str]]:
     left = {
         f"{benchmark}:{result['case']}": result
         for benchmark, results in report.items()
@@ -96,22 +81,16 @@ def draw(report: Report) -> Iterator[tuple[str, str]]:
         yield "ycsb", matrix(results)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+", metavar="BENCHMARK.json")
-    paths = parser.parse_args().results
-    output = paths[0].with_name("report.json")
-
-    report: Report = json.loads(output.read_text()) if output.exists() else {}
-    for path in paths:
-        if path != output:
-            add(report, path)
-    output.write_text(json.dumps(report, indent=1) + "\n")
-    for name, svg in draw(report):
-        output.with_name(f"{name}.svg").write_text(svg, encoding="utf-8")
+def draw(path: Path) -> str:
+    """Returns a sentence that sums the report up."""
+    report: Report = json.loads(path.read_text())
+    for name, svg in charts(report):
+        path.with_name(f"{name}.svg").write_text(svg, encoding="utf-8")
     results = [result for results in report.values() for result in results]
-    print(f"{output}, with its charts beside it, has {len(results)} cases: {tally(results)}.")
+    return f"{path}, with its charts beside it, has {len(results)} cases: {tally(results)}."
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("report", type=Path, metavar="DIR/report.json")
+    print(draw(parser.parse_args().report))

@@ -3,26 +3,23 @@
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import shutil
-import subprocess
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from itertools import count
 from pathlib import Path
 
-from compare import RATE, Arm, Failure, Figures, run
+from commands import background, run, wait_for_port
+from compare import RATE, Arm, Figures, Options
+from guests import Guests
 
 PARAMETERS = Path("/sys/module/yonder/parameters")
-OFFLOAD = PARAMETERS / "offload"
 LMDB_FILE = "/dev/shm/bench.mdb"
 LOAD_FILE = Path("/dev/shm/bench.tsv")
 REDIS_PORTS = count(6379)
-PERFTEST_PORT = 18515
 
 # The cases that name cache_mb=1 mean it for this many records.
 FULL_RECORDS = 1_000_000
@@ -30,9 +27,16 @@ AMPLE_CACHE_MB = 256
 KEPT = (RATE, "p50_us", "p99_us", "round_trips_per_op", "verbs_per_op", "bytes_per_op")
 
 
-def records_of(args: argparse.Namespace) -> int:
-    records: int = args.records or (FULL_RECORDS // 5 if args.quick else FULL_RECORDS)
-    return records
+def boot_pool(guests: Guests, size: str) -> None:
+    """One guest, with the module and one server with one thread, as each peer has."""
+    guests.boot("2G")
+    guests.run("guest", "mount -o remount,size=100% /dev/shm")
+    guests.run("guest", f'server_start 9663 {size} --threads 1 --locks "$YONDER_LOCKS"')
+    guests.run("guest", 'module_load "$GUEST_ADDR"')
+
+
+def records_of(options: Options) -> int:
+    return options.records or (FULL_RECORDS // 5 if options.quick else FULL_RECORDS)
 
 
 def ycsb(*command: object) -> Figures:
@@ -41,29 +45,6 @@ def ycsb(*command: object) -> Figures:
     if "counters" in report:
         figures["share_offloaded"] = report["counters"]["offloaded"] / report["ops"]
     return figures
-
-
-def wait_for(what: str, ready: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 60
-    while not ready():
-        if time.monotonic() > deadline:
-            raise Failure(f"{what} did not start")
-        time.sleep(0.05)
-
-
-def listens(port: int) -> bool:
-    return bool(run("ss", "-Hltn", f"sport = :{port}"))
-
-
-@contextmanager
-def background(*command: object, program: str | None = None) -> Iterator[None]:
-    words = [str(word) for word in command]
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen(words, executable=program, stdout=quiet, stderr=quiet) as process:
-        try:
-            yield
-        finally:
-            process.kill()
 
 
 @contextmanager
@@ -77,8 +58,7 @@ def scratch_index() -> Iterator[str]:
 
 
 def set_offload(choice: str) -> None:
-    if OFFLOAD.exists():
-        OFFLOAD.write_text(choice)
+    (PARAMETERS / "offload").write_text(choice)
 
 
 class Stores:
@@ -179,7 +159,7 @@ class Stores:
         settings = ("--save", "", "--appendonly", "no", "--protected-mode", "no")
         place = ("--bind", self.address, "--port", self.redis_port)
         self.stack.enter_context(background("redis-server", *settings, *place, program=program))
-        wait_for("Redis", partial(listens, self.redis_port))
+        wait_for_port("Redis", self.redis_port)
         self.redis_is_up = True
 
     def redis(self, options: str, flags: Sequence[str], turn: int, stream: int = 0) -> Figures:
@@ -188,14 +168,3 @@ class Stores:
             self.start_redis()
         self.load(*store, "--workload", "e" if "--workload e" in options else "c")
         return self.measure((*store, *flags), options, turn, stream)
-
-    def perftest(self, options: str, turn: int) -> Figures:
-        reads = 64 * round(self.seconds * 512)
-        command = ("ib_read_bw", *options.split(), "-n", reads, "-p", PERFTEST_PORT, "-F", "-N")
-        with background(*command):
-            wait_for("ib_read_bw", partial(listens, PERFTEST_PORT))
-            lines = run(*command, self.address).splitlines()
-        for words in map(str.split, lines):
-            if words[:2] == ["256", str(reads)]:
-                return {RATE: float(words[-1]) * 1e6}
-        raise Failure("ib_read_bw printed no message rate")

@@ -21,6 +21,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
+from commands import Failure
+
 PARAMETERS = "/sys/module/yonder/parameters"
 SWITCHES = "handover", "combining", "bucket_reads", "leaf_cache", "offload"
 
@@ -37,10 +39,6 @@ AXES = "mode", "workload", "dist", "theta", "read_ratio", "batch", "threads"
 WATCHED = """exec 3<&0; {} & job=$!
 (read -r _ <&3; kill $job) >/dev/null 2>&1 & watcher=$!
 wait $job; status=$?; kill $watcher 2>/dev/null; exit $status"""
-
-
-class Failure(Exception):
-    pass
 
 
 class Cluster:

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# The benchmarks' report, and the sweep on hosts that are directories.
+# The benchmarks' runner and report, and the sweep on hosts that are directories.
 
 set -euo pipefail
 . scripts/common.sh
@@ -13,35 +13,55 @@ trap 'rm -rf "$scratch"' EXIT
 # measured BENCHMARK CASE RATE...: a run in which the peer does 100, and the target is twice that.
 measured()
 {
-	python3 - --output "$1.json" --rounds $(($# - 2)) "${@:2}" >/dev/null <<-END
+	python3 - "$@" <<-END
+		import sys, results
 		from compare import *
-		parser = arguments("")
-		parser.add_argument("words", nargs="*")
-		args = parser.parse_args()
-		name, *rates = args.words
+		benchmark, name, *rates = sys.argv[1:]
+		options = Options(Path(benchmark + ".json"), rounds=len(rates))
 		arms = {"leased": lambda turn: {RATE: float(rates[turn])}, "peer": lambda _: {RATE: 100}}
-		run_chosen([Case(name, arms, [Target("leased", over=["peer"], least=2)])], args, {})
+		run_chosen([Case(name, arms, [Target("leased", over=["peer"], least=2)])], options, {})
+		results.add(Path("report.json"), options.output)
 	END
-	python3 "$PYTHONPATH/report.py" "$1.json"
 }
 
-test_the_report_gathers_runs_and_draws_them()
+gather()
 {
-	local chart
-
 	cd "$(mktemp -d -p "$scratch")"
 	assert_match "$(measured index redis-a-1 100 150 900)" '0 met, 1 missed'
 	measured index redis-b-1 400 >/dev/null
 	measured ycsb c-zipf-64-8+8 123 >/dev/null
-	assert_match "$(measured index redis-a-1 250 350 300)" '2 met, 1 missed'
+	assert_match "$(measured index redis-a-1 250 350 300)" '1 met, 0 missed'
+}
+
+test_the_report_keeps_the_last_run_of_each_case()
+{
+	gather
 	assert_eq "$(jq -c '.index | map([.case, .setting.rounds, (.targets[0] | (.median, .min, .max) + 0)])' \
 		report.json)" '[["redis-a-1",3,3,2.5,3.5],["redis-b-1",1,4,4,4]]'
+	assert_eq "$(jq -c 'map_values(map(.targets[0].met))' report.json)" \
+		'{"index":[true,true],"ycsb":[false]}'
+}
+
+test_the_report_is_drawn()
+{
+	local chart
+
+	gather
+	assert_match "$(/usr/bin/python3 "$PYTHONPATH/report.py" report.json)" '2 met, 1 missed'
 	assert_eq "$(echo ./*.svg)" './redis.svg ./ycsb.svg'
 	for chart in *.svg; do
 		python3 -c 'import sys, xml.etree.ElementTree as t; t.parse(sys.argv[1])' "$chart"
 	done
-	assert_match "$(<redis.svg)" '>3\.0.*>4\.0'
+	assert_match "$(<redis.svg)" '>A, batch 1: 3\.0.*>B, batch 1: 4\.0'
 	assert_match "$(<ycsb.svg)" '>1\.2<'
+}
+# It takes matplotlib, which `make soak` installs and `make test` does not.
+[[ -n ${YONDER_SOAK-} ]] || unset -f test_the_report_is_drawn
+
+test_the_runner_refuses_what_is_wrong()
+{
+	assert_fails 1 "no benchmark is named 'dsik'; there are .*disk" "$PYTHONPATH/run.py" cache dsik
+	ROUNDS=two assert_fails 1 "ROUNDS takes a whole number" "$PYTHONPATH/run.py" cache
 }
 
 cluster()

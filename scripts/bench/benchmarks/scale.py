@@ -1,17 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Sweeps the simulated cluster over hosts and servers, and charts what it counted."""
+"""Sweeps the simulated cluster over hosts and servers, natively, and charts what it counted."""
 
 from __future__ import annotations
 
-import argparse
 import json
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from chart import PALETTE, Panel, Style, lines
+from commands import run
+from compare import Options
+
+PROGRAM = "build/selftests/bench/scale/scale"
+MAKE = (PROGRAM,)
 
 HOSTS = (1, 2, 4, 8, 16)
 SERVERS = (1, 2, 4, 8)
@@ -21,7 +23,7 @@ NOTE = f"32 threads a host, batches of {BATCH}, Zipfian keys. The NICs' limits a
 MODES = ("shared", "leased")
 SERIES = {f"{name}, {mode}": (letter, mode) for letter, name in WORKLOADS.items() for mode in MODES}
 STYLES = {
-    name: Style(PALETTE[list(WORKLOADS).index(letter)], 5 if mode == "leased" else 0)
+    name: Style(PALETTE[list(WORKLOADS).index(letter)], dashed=mode == "leased")
     for name, (letter, mode) in SERIES.items()
 }
 
@@ -73,12 +75,11 @@ BY_SERVERS = Sweep(
 SWEEPS = BY_HOSTS, BY_SERVERS
 
 
-def simulate(program: Path, records: int, ops: int) -> Runs:
+def simulate(records: int, ops: int) -> Runs:
     settings = {each for sweep in SWEEPS for series in sweep.series.values() for each in series}
     words = [":".join(map(str, (*each, BATCH, ops))) for each in sorted(settings)]
-    output = subprocess.check_output([program, str(records), *words], text=True)
-    runs = map(json.loads, output.splitlines())
-    return {(run["servers"], run["hosts"], run["workload"], run["mode"]): run for run in runs}
+    runs = map(json.loads, run("nice", "-n", 19, PROGRAM, records, *words).splitlines())
+    return {(r["servers"], r["hosts"], r["workload"], r["mode"]): r for r in runs}
 
 
 def draw(sweep: Sweep, runs: Runs, records: int) -> str:
@@ -97,29 +98,23 @@ def print_table(runs: Runs) -> None:
     print("| simulated | hosts | verbs | M/s | ceiling, M/s | set by | p99, µs | slowest host |")
     print("| --- " * 8 + "|")
     for name, settings in BY_HOSTS.series.items():
-        for run in runs[settings[0]], runs[settings[-1]]:
+        for r in runs[settings[0]], runs[settings[-1]]:
             print(
-                f"| {name} | {run['hosts']} | {run['verbs']:.2f} | {run['ops_per_sec'] / 1e6:.0f} "
-                f"| {run['ceiling'] / 1e6:.0f} | {run['limit']} | {run['p99_us']:.0f} "
-                f"| {run['least_host']:.2f} |"
+                f"| {name} | {r['hosts']} | {r['verbs']:.2f} | {r['ops_per_sec'] / 1e6:.0f} "
+                f"| {r['ceiling'] / 1e6:.0f} | {r['limit']} | {r['p99_us']:.0f} "
+                f"| {r['least_host']:.2f} |"
             )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", type=Path, required=True)
-    parser.add_argument("--output", type=Path, required=True, help="a directory")
-    parser.add_argument("--records", type=int, default=100_000_000)
-    parser.add_argument("--ops", type=int, default=200_000, help="to count in each run")
-    args = parser.parse_args()
-
-    runs = simulate(args.program, args.records, args.ops)
-    args.output.mkdir(parents=True, exist_ok=True)
-    (args.output / "scale.json").write_text(json.dumps(list(runs.values()), indent=1) + "\n")
+def measure(options: Options) -> bool:
+    """Has no cases or targets, so its results go to a directory of their own."""
+    records = options.records or (1_000_000 if options.quick else 100_000_000)
+    runs = simulate(records, 20_000 if options.quick else 200_000)
+    directory = options.output.with_suffix("")
+    directory.mkdir(exist_ok=True)
+    (directory / "scale.json").write_text(json.dumps(list(runs.values()), indent=1) + "\n")
     for sweep in SWEEPS:
-        (args.output / f"scale-{sweep.axis}.svg").write_text(draw(sweep, runs, args.records))
+        svg = draw(sweep, runs, records)
+        (directory / f"scale-{sweep.axis}.svg").write_text(svg, encoding="utf-8")
     print_table(runs)
-
-
-if __name__ == "__main__":
-    main()
+    return True

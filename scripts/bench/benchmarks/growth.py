@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Costs at two sizes, with the same share of cache. growth.sh runs this in a guest."""
+"""What an operation costs on an index and on one ten times its size, with as much more cache."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 
-from compare import Arm, Case, Figures, Target, arguments, run_chosen
-from stores import PARAMETERS, Stores, records_of
+from compare import Arm, Case, Figures, Options, Target, run_chosen
+from guests import Guests
+from stores import PARAMETERS, Stores, boot_pool, records_of
 
 FACTOR = 10
 
@@ -49,14 +49,13 @@ def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
     yield steady("memory-inserted", "bytes_a_record", *inserted)
 
 
-def main() -> int:
-    args = arguments(__doc__).parse_args()
-    records = records_of(args) // (FACTOR if args.quick else 1)
+def boot(guests: Guests) -> None:
+    boot_pool(guests, "1G")
+
+
+def measure(options: Options) -> bool:
+    records = records_of(options) // (FACTOR if options.quick else 1)
     with ExitStack() as stack:
         small, large = (Stores(size, 0, stack) for size in (records, FACTOR * records))
-        status = run_chosen(growth_cases(small, large), args, {"records": records}, rounds=1)
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        passed = run_chosen(growth_cases(small, large), options, {"records": records}, rounds=1)
+    return passed

@@ -1,16 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The whole YCSB matrix beside Redis. ycsb.sh runs this in a guest that has a pool."""
+"""Every YCSB workload, key choice, batch and record size, beside Redis."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
 from itertools import product
 
-from compare import Arm, Case, Target, arguments, run_chosen
-from stores import AMPLE_CACHE_MB, Stores, records_of
+from compare import Arm, Case, Options, Target, run_chosen
+from guests import Guests
+from stores import AMPLE_CACHE_MB, Stores, boot_pool, records_of
 
 SHAPES = (8, 8), (24, 100), (24, 1000)
 
@@ -39,14 +39,13 @@ def matrix(records: int, seconds: float, stack: ExitStack) -> Iterator[Case]:
             yield matrix_case(stores, letter, dist, batch)
 
 
-def main() -> int:
-    args = arguments(__doc__).parse_args()
-    records, seconds = records_of(args), 0.5 if args.quick else 1
+def boot(guests: Guests) -> None:
+    boot_pool(guests, "768M")
+
+
+def measure(options: Options) -> bool:
+    records, seconds = records_of(options), 0.5 if options.quick else 1
     with ExitStack() as stack:
         setting = {"raw_bytes": records * sum(SHAPES[0]), "seconds": seconds}
-        status = run_chosen(matrix(records, seconds, stack), args, setting, rounds=3)
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        passed = run_chosen(matrix(records, seconds, stack), options, setting, rounds=3)
+    return passed

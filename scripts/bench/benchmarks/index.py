@@ -1,18 +1,19 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The index's benchmark cases. index.sh runs this in a guest that has a pool."""
+"""The index beside perftest, LMDB and Redis, and what each of its mechanisms is worth."""
 
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 
-from compare import Arm, Case, Failure, Figures, Target, arguments, run_chosen
-from stores import AMPLE_CACHE_MB, FULL_RECORDS, OFFLOAD, Stores, background, records_of
-from switches import switch_cases
+from commands import Failure, background
+from compare import RATE, Arm, Case, Figures, Options, Target, run_chosen
+from guests import Guests
+from perftest import small_reads
+from stores import AMPLE_CACHE_MB, FULL_RECORDS, PARAMETERS, Stores, boot_pool, records_of
 
 
 def memory_cases(stores: Stores) -> Iterator[Case]:
@@ -61,7 +62,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
         "link-shared",
         {
             "shared": stores.yonder("--workload c --dist uniform", "shared", AMPLE_CACHE_MB),
-            "ib_read_bw": partial(stores.perftest, "-s 256 -t 64 -l 64"),
+            "ib_read_bw": partial(small_reads, "-t 64 -l 64", stores.seconds),
         },
         [Target("shared", over=["ib_read_bw"], least=0.8)],
     )
@@ -69,7 +70,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
         "link-leased",
         {
             "leased": stores.yonder("--workload c", "leased", offload="auto"),
-            "ib_read_bw": partial(stores.perftest, "-s 256"),
+            "ib_read_bw": partial(small_reads, "", stores.seconds),
         },
         [Target("leased", over=["ib_read_bw"], least=3)],
     )
@@ -109,8 +110,6 @@ def starved_servers() -> Iterator[None]:
 
 def offload_cases(stores: Stores) -> Iterator[Case]:
     def arm(choice: str, starved: bool, turn: int) -> Figures:
-        if not OFFLOAD.exists():
-            raise Failure(f"this module has no {OFFLOAD}")
         options = "--workload c --dist uniform" + (" --cpus 0" if starved else "")
         stores.load_index()
         with starved_servers() if starved else nullcontext():
@@ -123,6 +122,39 @@ def offload_cases(stores: Stores) -> Iterator[Case]:
         if starved:
             targets.append(Target("auto", "share_offloaded", most=0.5))
         yield Case(f"offload-{name}", arms, targets)
+
+
+def without(switch: str, arm: Arm, turn: int) -> Figures:
+    (PARAMETERS / switch).write_text("N")
+    try:
+        return arm(turn)
+    finally:
+        (PARAMETERS / switch).write_text("Y")
+
+
+def worth(switch: str, on: Arm, off: Arm) -> Case:
+    ratios = [Target("on", each, over=["off"]) for each in (RATE, "verbs_per_op", "bytes_per_op")]
+    return Case(f"switch-{switch.replace('_', '-')}", {"on": on, "off": off}, ratios)
+
+
+def switch_cases(stores: Stores) -> Iterator[Case]:
+    """For each mechanism, a workload that it is for, with it and without it."""
+    contended = stores.yonder("--workload a --threads 2", "shared", AMPLE_CACHE_MB)
+    uniform = "--workload c --dist uniform"
+    for switch, arm in (
+        ("combining", contended),
+        ("bucket_reads", stores.yonder(uniform, "shared", AMPLE_CACHE_MB)),
+        ("leaf_cache", stores.yonder("--workload c", "leased")),
+    ):
+        yield worth(switch, arm, partial(without, switch, arm))
+    # Where the server does the writes, a host holds no bucket's lock to hand over.
+    if os.environ.get("YONDER_LOCKS", "auto") != "auto":
+        yield worth("handover", contended, partial(without, "handover", contended))
+        # Combining leaves few waiters to hand a lock to.
+        uncombined = partial(without, "combining", contended)
+        yield worth("handover_uncombined", uncombined, partial(without, "handover", uncombined))
+    on, off = (stores.yonder(uniform, "leased", offload=choice) for choice in ("auto", "never"))
+    yield worth("offload", on, off)
 
 
 def redis_case(stores: Stores, name: str, mix: str, batch: int, least: dict[str, float]) -> Case:
@@ -161,17 +193,16 @@ GROUPS = (
 )
 
 
-def main() -> int:
-    args = arguments(__doc__).parse_args()
-    records, seconds = records_of(args), 0.5 if args.quick else 2
+def boot(guests: Guests) -> None:
+    boot_pool(guests, "768M")
+
+
+def measure(options: Options) -> bool:
+    records, seconds = records_of(options), 0.5 if options.quick else 2
     if records != FULL_RECORDS:
         print(f"The targets are for {FULL_RECORDS:,} records, so these verdicts are hints.")
     with ExitStack() as stack:
         stores = Stores(records, seconds, stack)
         cases = [case for group in GROUPS for case in group(stores)]
-        status = run_chosen(cases, args, {"records": records, "seconds": seconds})
-    return status
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+        passed = run_chosen(cases, options, {"records": records, "seconds": seconds})
+    return passed

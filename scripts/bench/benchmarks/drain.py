@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The drain's benchmark. drain.sh runs this in a guest. An operation is one MiB moved."""
+"""A region drained from one server to another, beside perftest. An operation is one MiB."""
 
 from __future__ import annotations
 
 import json
 import os
 import subprocess
-import sys
 import time
-from functools import partial
 
-from compare import RATE, Arm, Case, Failure, Figures, Target, arguments, run, run_chosen
-from region import perftest
+from commands import Failure, run
+from compare import RATE, Case, Figures, Options, Target, run_chosen
+from guests import Guests
+from perftest import bandwidth_arms
 
 REGION = "drained"
 MIB = 64
@@ -34,8 +34,12 @@ def drain(turn: int) -> Figures:
     return {RATE: MIB / seconds}
 
 
-def main() -> int:
-    args = arguments(__doc__).parse_args()
+def boot(guests: Guests) -> None:
+    guests.boot("1G")
+    guests.run("guest", "pool_start")
+
+
+def measure(options: Options) -> bool:
     first = os.environ["YONDER_SERVERS"].split(",")[0]
     run("yonder", "region", "create", REGION, f"{MIB}M", "--on", first)
     # A drain does not write zeros.
@@ -43,15 +47,8 @@ def main() -> int:
     subprocess.run(("yonder", "region", "write", REGION), input=data, check=True)
     del data
 
-    peers: dict[str, Arm] = {
-        f"ib_write_bw -q {pairs}": partial(perftest, "ib_write_bw", pairs)
-        for pairs in sorted({1, os.cpu_count() or 1})
-    }
+    peers = bandwidth_arms("ib_write_bw")
     target = Target("yonder", over=list(peers), least=0.5)
     case = Case("drain", {"yonder": drain, **peers}, [target])
     print("An operation is one MiB.")
-    return run_chosen([case], args, {"mib": MIB})
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    return run_chosen([case], options, {"mib": MIB})
