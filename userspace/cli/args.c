@@ -120,7 +120,7 @@ static void take_option(struct args *args, int argc, char **argv)
 	struct option options[OPTIONS_MAX + 1] = {};
 	int found;
 
-	/* getopt_long() would take an abbreviation, whose meaning the next new option may change. */
+	/* getopt_long() would take an abbreviation, whose meaning a new option may change. */
 	if (!find_option(args->command, name))
 		unknown_option(args, name);
 

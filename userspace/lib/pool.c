@@ -306,7 +306,8 @@ int yonder_object_shares(const char *name, struct yonder_share **shares)
 
 	if (err)
 		return err;
-	return fetch(YONDER_IOC_INFO, &req, req.why, &req.shares, sizeof(**shares), (void **)shares);
+	return fetch(YONDER_IOC_INFO, &req, req.why, &req.shares, sizeof(**shares),
+		     (void **)shares);
 }
 
 int yonder_object_holders(const char *name, struct yonder_holder **holders)
