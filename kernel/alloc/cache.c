@@ -210,7 +210,7 @@ void yonder_alloc_add(struct yonder_alloc_cache *cache, struct yonder_size_class
 	spin_unlock(&cache->lock);
 }
 
-/* One round of asking the work item. -EAGAIN if it could not ask the servers. */
+/* One round of asking the work item. See refill_class() for -EAGAIN and -EBUSY. */
 static int class_await(struct yonder_alloc_cache *cache, struct yonder_size_class *class,
 		       u32 count, u64 deadline)
 {
@@ -238,6 +238,7 @@ int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space spac
 			u32 count, u64 deadline)
 {
 	struct yonder_size_class *class = class_for(cache, space, len);
+	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
 	int err;
 
 	yonder_gate_assert_outside(cache->object);
@@ -245,11 +246,13 @@ int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space spac
 	if (!class)
 		return -EINVAL;
 	count = clamp_t(u32, count, 1, DEMAND_BYTES / len);
-	while ((err = class_await(cache, class, count, deadline)) == -EAGAIN) {
-		err = yonder_object_nap(cache->object, deadline);
-		if (err)
-			break;
-	}
+	do {
+		err = yonder_object_retry(cache->object, deadline,
+					  class_await(cache, class, count, deadline));
+		if (err != -EBUSY)
+			return err;
+		err = yonder_backoff(&backoff);
+	} while (!err);
 	return err;
 }
 

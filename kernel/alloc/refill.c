@@ -89,8 +89,8 @@ static int refill_from(struct refill *refill, const struct yonder_peer *peer, __
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_ALLOC, &alloc, yonder_io_deadline());
 	struct yonder_wire_extent *extents = yonder_rpc_page(&rpc);
+	int err, fault;
 	u32 i, count;
-	int err;
 
 	if (!extents)
 		return -ENOMEM;
@@ -100,8 +100,11 @@ static int refill_from(struct refill *refill, const struct yonder_peer *peer, __
 	if (err == -ENOENT)
 		err = -ENOSPC;
 	count = err ? 0 : rpc.reply_len / sizeof(*extents);
-	for (i = 0; i < count; i++)
-		err = refill_accept(refill, &extents[i], epoch) ?: err;
+	for (i = 0; i < count; i++) {
+		fault = refill_accept(refill, &extents[i], epoch);
+		if (fault)
+			err = fault;
+	}
 	kfree(extents);
 	return err;
 }
@@ -251,7 +254,7 @@ static int refill_anywhere(struct refill *refill)
 	if (err == -ENOSPC)
 		err = refill_grow(refill, true);
 	if (err == -ENOSPC && (refill->transient || yonder_conn_failed(refill->home)))
-		return -EAGAIN;
+		return -EBUSY;
 	if (err == -ENOSPC) {
 		refill->class->full_until = jiffies + FULL_TIME;
 		refill->class->full_frees = atomic_read(&yonder_alloc_frees);
@@ -265,6 +268,10 @@ static bool known_full(struct yonder_alloc_cache *cache, struct yonder_size_clas
 	       !yonder_alloc_clear(cache) && class->full_frees == atomic_read(&yonder_alloc_frees);
 }
 
+/*
+ * -EAGAIN if the object's state allows no refill now, which an event will end. -EBUSY if
+ * a server has failed in a way that may pass unannounced, as while its segment is frozen.
+ */
 static int refill_class(struct refill *refill)
 {
 	int err = -EAGAIN;

@@ -88,6 +88,7 @@ static noinline int enter_slow(struct yonder_object *object, bool exclusive, u64
 			       struct yonder_link **home)
 {
 	struct yonder_gate *gate = &object->gate;
+	unsigned long seen = yonder_events();
 	long left;
 	int err;
 
@@ -96,7 +97,7 @@ static noinline int enter_slow(struct yonder_object *object, bool exclusive, u64
 			*home = stay_or_leave(object, exclusive);
 			if (*home)
 				return 0;
-			err = yonder_object_nap(object, deadline);
+			err = yonder_object_wait(object, &seen, deadline);
 		} else {
 			left = yonder_jiffies_until(deadline);
 			left = wait_event_killable_timeout(gate->opened, !gate_is_shut(gate), left);

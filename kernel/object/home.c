@@ -52,33 +52,30 @@ struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
 
 	yonder_gate_assert_outside(object);
 
-	while (!(conn = yonder_home_conn(object))) {
-		err = yonder_object_nap(object, deadline);
-		if (err)
-			return ERR_PTR(err);
-	}
-	return conn;
+	err = yonder_object_retry(object, deadline,
+				  (conn = yonder_home_conn(object)) ? 0 : -EAGAIN);
+	return err ? ERR_PTR(err) : conn;
+}
+
+static int try_call(struct yonder_object *object, struct yonder_rpc *rpc)
+{
+	struct yonder_conn *conn = yonder_home_conn(object);
+	int err;
+
+	if (!conn)
+		return -EAGAIN;
+	err = yonder_request(conn, rpc);
+	yonder_conn_put(conn);
+	if (err == -ENOENT)
+		return -EIDRM;
+	return yonder_should_retry(err) ? -EAGAIN : err;
 }
 
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc)
 {
-	struct yonder_conn *conn;
-	int err;
+	yonder_gate_assert_outside(object);
 
-	for (;;) {
-		conn = yonder_home_wait(object, rpc->deadline);
-		if (IS_ERR(conn))
-			return PTR_ERR(conn);
-		err = yonder_request(conn, rpc);
-		yonder_conn_put(conn);
-		if (err == -ENOENT)
-			return -EIDRM;
-		if (!yonder_should_retry(err))
-			return err;
-		err = yonder_object_nap(object, rpc->deadline);
-		if (err)
-			return err;
-	}
+	return yonder_object_retry(object, rpc->deadline, try_call(object, rpc));
 }
 
 /* Send one OPEN, and record its mode and owner epoch. A refusal leaves its sentence in @why. */
@@ -135,6 +132,7 @@ static int change_mode(struct yonder_object *object, u32 mode, char *why)
 
 int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why)
 {
+	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
 	struct yonder_conn *conn;
 	int err;
 
@@ -152,7 +150,8 @@ int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why)
 			return -EIDRM;
 		if (!yonder_should_retry(err))
 			return err;
-		err = yonder_object_nap(object, deadline);
+		/* The home says EAGAIN while it waits out other hosts, and not when it has. */
+		err = yonder_backoff(&backoff);
 		if (err)
 			return err;
 	}

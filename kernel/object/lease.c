@@ -123,6 +123,7 @@ static void send_unlock(struct yonder_object *object)
 	object->repair_epoch = 0;
 	/* Pairs with the cmpxchg() in try_lock_exclusive(). */
 	smp_store_release(&object->locked_on, NULL);
+	yonder_event_signal();
 	yonder_conn_put(conn);
 }
 
@@ -184,14 +185,7 @@ static int try_lock_exclusive(struct yonder_object *object, u64 deadline)
 
 int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
-	int err;
-
-	while ((err = try_lock_exclusive(object, deadline)) == -EAGAIN) {
-		err = yonder_object_nap(object, deadline);
-		if (err)
-			break;
-	}
-	return err;
+	return yonder_object_retry(object, deadline, try_lock_exclusive(object, deadline));
 }
 
 int yonder_object_unlock_exclusive(struct yonder_object *object)

@@ -146,13 +146,14 @@ static int obey(struct yonder_object *object, struct yonder_conn *conn, struct y
 	return err;
 }
 
-/* Only a region's size matters: each open of a descriptor looks up the owner and mode afresh. */
+/* A move has ended or the size has changed. Each open looks up the owner and mode afresh. */
 static void note_change(struct yonder_object *object)
 {
 	mutex_lock(&object->lock);
 	if (!object->error)
 		yonder_object_call(object, resized);
 	mutex_unlock(&object->lock);
+	yonder_event_signal();
 }
 
 int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)

@@ -58,8 +58,15 @@ bool yonder_object_change_state(struct yonder_object *object, enum yonder_object
 	if (!object->error)
 		WRITE_ONCE(object->error, error);
 	spin_unlock(&object->link_lock);
-	wake_up_all(&object->gate.opened);
+	yonder_event_signal();
 	return true;
+}
+
+int yonder_object_wait(struct yonder_object *object, unsigned long *seen, u64 deadline)
+{
+	int err = READ_ONCE(object->error);
+
+	return err ? err : yonder_event_wait(seen, deadline);
 }
 
 int yonder_object_nap(struct yonder_object *object, u64 deadline)

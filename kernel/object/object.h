@@ -19,6 +19,7 @@
 #include <linux/xarray.h>
 
 #include "base/timeout.h"
+#include "cluster/event.h"
 #include "cluster/peer.h"
 #include "object/gate.h"
 #include "object/ops.h"
@@ -153,6 +154,25 @@ void yonder_object_queue(struct yonder_object *object, struct work_struct *work)
 /* Under the object's mutex. Returns false, and changes nothing, unless the change is legal. */
 bool yonder_object_change_state(struct yonder_object *object, enum yonder_object_state state,
 				int error);
+
+/*
+ * Like yonder_event_wait(), but fails with the object's error if it has one. An object
+ * signals an event when it changes state or forgets a segment, and when a move ends.
+ */
+int yonder_object_wait(struct yonder_object *object, unsigned long *seen, u64 deadline);
+
+/* Evaluate @attempt, and again after each event for as long as it gives -EAGAIN. */
+#define yonder_object_retry(object, deadline, attempt) ({			\
+	unsigned long __seen = yonder_events();					\
+	int __err;								\
+										\
+	while ((__err = (attempt)) == -EAGAIN) {				\
+		__err = yonder_object_wait(object, &__seen, deadline);		\
+		if (__err)							\
+			break;							\
+	}									\
+	__err;									\
+})
 
 /* Wait for a moment at most, for the gate to open or anything else to change. */
 int yonder_object_nap(struct yonder_object *object, u64 deadline);

@@ -130,14 +130,15 @@ static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bo
 static int segment_copy(struct yonder_object *object, u32 nr, struct known_segment *copy)
 {
 	struct known_segment *known;
-	int err;
+	int err = 0;
 
 	if (mutex_lock_killable(&object->lock))
 		return -EINTR;
 	known = xa_load(&object->segments, nr);
 	if (known)
 		*copy = *known;
-	err = known ? 0 : object->link ? -ENOENT : -EAGAIN;
+	else
+		err = object->link ? -ENOENT : -EAGAIN;
 	if (known && known->segment.link && yonder_conn_failed(known->oconn->conn))
 		copy->segment.link = NULL;
 	mutex_unlock(&object->lock);
@@ -227,12 +228,15 @@ static int keys_learn(struct yonder_object *object, struct yonder_object_conn *o
 
 	if (!keys)
 		return -ENOMEM;
-	err = yonder_request(conn, &rpc) ?: yonder_object_shut_gate_killable(object, deadline);
+	err = yonder_request(conn, &rpc);
+	if (!err)
+		err = yonder_object_shut_gate_killable(object, deadline);
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
-		err = object->link && yonder_segments_on(object, oconn) ?
-			      yonder_object_conn_attach(object, oconn, conn) :
-			      -ENOTCONN;
+		if (object->link && yonder_segments_on(object, oconn))
+			err = yonder_object_conn_attach(object, oconn, conn);
+		else
+			err = -ENOTCONN;
 		if (!err)
 			keys_install(object, oconn, keys, rpc.reply_len / sizeof(*keys));
 		yonder_object_open_gate(object);
@@ -314,12 +318,15 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 	known = xa_erase(&object->segments, nr);
 	if (known)
 		kfree_rcu(known, rcu);
+	yonder_event_signal();
 }
 
 void yonder_segments_unlink(struct yonder_object *object, struct yonder_object_conn *oconn)
 {
 	struct known_segment *known;
 	unsigned long nr;
+
+	yonder_gate_assert_shut(object);
 
 	xa_for_each(&object->segments, nr, known) {
 		if (known->oconn == oconn) {
