@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* One bucket of a leaf: the unit that is read, locked, written and cached. */
-#include "format/node.h"
+#include "format/bucket.h"
 
 static u64 bucket_sum(const struct yonder_leaf_layout *layout, u32 nr,
 		      const struct yonder_bucket *bucket)

@@ -5,7 +5,7 @@
 
 #include <linux/errno.h>
 
-#include "format/node.h"
+#include "format/bucket.h"
 
 /**
  * struct yonder_edit - an operation on one key, as its bucket sees it

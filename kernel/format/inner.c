@@ -1,9 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Inner nodes: sorted entries that are searched where they lie. Each carries
- * four bytes of its separator as a number, which settles most comparisons.
- */
-#include "format/node.h"
+#include "format/inner.h"
 
 static u32 key_head(struct yonder_key key, u32 prefix_len)
 {

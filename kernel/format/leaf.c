@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Whole leaves: taking them apart, and choosing a shape to put them together in. */
 #include <linux/bitops.h>
 #include <linux/kernel.h>
 #include <linux/limits.h>
 
-#include "format/node.h"
+#include "format/leaf.h"
 
 /* Buckets of fewer records overflow while the leaf is still half empty. */
 #define RECORDS_PER_BUCKET	10
@@ -12,7 +11,7 @@
 
 #define BUCKETS_MAX		16
 
-/* For sorting. Up to CROWD items, plain insertion is the fastest. */
+/* For sorting. Up to INSERTION_MAX items, plain insertion is the fastest. */
 #define BINS			128
 #define INSERTION_MAX			12
 
@@ -143,7 +142,7 @@ static void order_sort(const struct yonder_items *items, u64 *order, u32 nr)
 
 /*
  * Every scan comes here. A leaf's keys are mostly spread evenly between its
- * fences, so dealing them into piles by their heads leaves little to compare.
+ * fences, so dealing them into bins by their heads leaves little to compare.
  */
 void yonder_items_sort(struct yonder_items *items)
 {
@@ -160,7 +159,7 @@ void yonder_items_sort(struct yonder_items *items)
 		most = max(most, head);
 		heads[i] = head | i;
 	}
-	/* Equal heads share a pile, whatever their numbers. */
+	/* Equal heads share a bin, whatever their numbers. */
 	shift = fls64((most - least) / BINS | 0xffff);
 
 	for (i = 0; i < items->nr; i++)
@@ -190,6 +189,14 @@ void yonder_item_key(const struct yonder_leaf_item *item, u32 skip, u8 *buf)
 		skip = item->prefix_len;
 	}
 	memcpy(buf, item->rec.suffix + skip - item->prefix_len, item_key_len(item) - skip);
+}
+
+struct yonder_key yonder_items_key(struct yonder_items *items, u32 at)
+{
+	const struct yonder_leaf_item *item = yonder_items_at(items, at);
+
+	yonder_item_key(item, 0, items->key);
+	return (struct yonder_key){ items->key, item_key_len(item) };
 }
 
 void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt)
@@ -222,7 +229,7 @@ u32 yonder_items_size(struct yonder_item_range range, const struct yonder_fences
 	return size;
 }
 
-/* Where the run must end to fit the leaf @ptr. */
+/* Where @range must end to fit the leaf @ptr. */
 static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fences *fences,
 		       struct yonder_item_range range, u64 ptr)
 {
@@ -269,7 +276,7 @@ static u32 largest_size(const struct yonder_format *fmt)
 	return min_t(u32, yonder_bucket_max(fmt) / YONDER_BUCKET_UNIT, YONDER_PTR_BUCKET);
 }
 
-/* The bucket size that suits a run, in units; zero for the whole leaf. */
+/* The bucket size that suits @range, in units; zero for the whole leaf. */
 static u32 best_size(const struct yonder_format *fmt, const struct yonder_fences *fences,
 		     struct yonder_item_range range, u32 most)
 {

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The header that leaves and inner nodes share. */
-#include "format/node.h"
+#include "format/bucket.h"
+#include "format/inner.h"
 
 bool yonder_format_init(struct yonder_format *fmt, u32 node_shift, u64 seed)
 {

@@ -23,7 +23,7 @@ COMMON = Path("userspace/common")
 INCLUDE_PATH = (KERNEL, SERVER, COMMON, Path("userspace"))
 
 # Each step of an index operation names the next one, in whichever file that is.
-STATE_MACHINES = {KERNEL / "index" / name for name in ("engine", "ops", "tree", "offload")}
+STATE_MACHINES = {KERNEL / "index" / name for name in ("engine", "ops", "tree")}
 
 Calls = dict[Path, dict[Path, list[str]]]
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The cache's table: lookups, stores and resizing. cache_table.h has the outline. */
+/* The cache's table: lookups, stores and resizing. table.h has the outline. */
 #include <linux/processor.h>	/* which bit_spinlock.h needs first */
 #include <linux/bit_spinlock.h>
 #include <linux/cpumask.h>

@@ -8,24 +8,6 @@
 
 #include "format/node.h"
 
-/* A key in a buffer of its own. */
-struct yonder_keybuf {
-	u32 len;
-	u8 data[YONDER_KEY_MAX];
-};
-
-static inline struct yonder_key yonder_keybuf_get(const struct yonder_keybuf *buf)
-{
-	return (struct yonder_key){ buf->data, buf->len };
-}
-
-static inline void yonder_keybuf_set(struct yonder_keybuf *buf, struct yonder_key key)
-{
-	if (key.len)
-		memmove(buf->data, key.data, key.len);
-	buf->len = key.len;
-}
-
 /*
  * @epoch is part of the name of all that is cached under the lease. A lease
  * keeps it while it shrinks, and gets another whenever it grows.
@@ -37,7 +19,7 @@ struct yonder_held_lease {
 	struct yonder_keybuf to;
 };
 
-/* Disjoint, and in order. */
+/* A host's leases on one index: disjoint, and in the order of their keys. */
 struct yonder_leases {
 	struct yonder_held_lease *held;
 	u32 nr;
@@ -57,15 +39,17 @@ const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *l
 /* Some lease that lets this host write, anywhere; or NULL. */
 const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leases *leases);
 
-/* Whether all keys between @fences lie in the lease, and whether any does. */
+/* Whether all keys between @fences lie in the lease. */
 bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences);
+
+/* Whether any key between @fences lies in the lease. */
 bool yonder_held_meets(const struct yonder_held_lease *held, const struct yonder_fences *fences);
 
 /* Whether putting @range at @mode takes away something that this host could do alone. */
 bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,
 			    u32 mode);
 
-/* On failure all leases are forgotten, which is safe: they are asked for again. */
+/* Put @range at @mode. Failing forgets all leases, which is safe: they are asked for again. */
 int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode);
 void yonder_leases_clear(struct yonder_leases *leases);
 

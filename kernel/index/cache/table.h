@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The inside of the cache: a hash table of chains, each with a lock in the low
- * bit of its head. cache.c keeps the table, cache_heap.c the memory and its
- * bound, and cache_policy.c decides what comes and goes.
+ * bit of its head. cache.c keeps the table, heap.c the memory and its
+ * bound, and policy.c decides what comes and goes.
  *
  * Entries are SLAB_TYPESAFE_BY_RCU, so that an evicted one makes room at once
  * and no backlog of frees lies outside the bound. A reader may thus find its
@@ -149,7 +149,7 @@ static inline struct cache_cpu *cache_this_cpu(struct yonder_cache *cache)
 	return &cache->cpus[raw_smp_processor_id()];
 }
 
-/* cache_heap.c */
+/* heap.c */
 int yonder_heap_init(struct yonder_cache *cache);
 void yonder_heap_exit(struct yonder_cache *cache);
 void yonder_heap_set_limit(struct yonder_cache *cache, long limit);
@@ -161,7 +161,7 @@ bool yonder_heap_charge(struct yonder_cache *cache, u32 cost);
 struct cache_entry *yonder_heap_alloc(struct yonder_cache *cache, u32 level, u32 len);
 u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry);
 
-/* cache_policy.c */
+/* policy.c */
 u32 yonder_policy_worth(const struct cache_entry *entry);
 void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table);
 u32 yonder_policy_shrink_bar(struct cache_table *table);

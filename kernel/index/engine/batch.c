@@ -4,7 +4,7 @@
 #include <linux/mm.h>
 #include <linux/slab.h>
 
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
 
 /* A scan that would return more stops there, and can be resumed. */
 #define SCAN_OUTPUT_MAX		(2 * YONDER_VALUE_MAX)

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The engine. It steps every operation that can move, posts what they emitted, waits
- * for that round trip, and steps again. When all that are left have parked, it
- * leaves the gate, sleeps for what they need, and comes back.
+ * The engine. In each round it steps every operation that can move, posts what they emitted, and
+ * waits for that round trip. When all that are left have parked, it leaves the gate, sleeps for
+ * what they need, and comes back.
  */
 #include <linux/bug.h>
 #include <linux/ktime.h>
@@ -12,7 +12,7 @@
 #include <linux/sched.h>
 #include <linux/sched/signal.h>
 
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
 
 #define STEPS_PER_RESCHED	64
 
@@ -84,16 +84,6 @@ static void batch_start(struct yonder_batch *batch)
 	batch->started = true;
 }
 
-static struct yonder_index_op *batch_pop(struct yonder_batch *batch)
-{
-	struct yonder_index_op *op;
-
-	op = list_first_entry_or_null(&batch->ready, struct yonder_index_op, node);
-	if (op)
-		list_del_init(&op->node);
-	return op;
-}
-
 static void batch_collect_woken(struct yonder_batch *batch)
 {
 	struct yonder_index_op *op;
@@ -133,14 +123,16 @@ static void batch_round(struct yonder_batch *batch)
 
 	batch_collect_woken(batch);
 	batch->now = ktime_get_boottime_ns();
-	batch->valid = batch->now < READ_ONCE(batch->home->valid_until);
+	batch->leases_valid = batch->now < READ_ONCE(batch->home->valid_until);
 	batch->stamp = 0;
 	yonder_offload_account(batch);
 	list_for_each_entry_safe(op, next, &batch->delayed, node)
 		if (op->wake_at <= batch->now)
 			list_move_tail(&op->node, &batch->ready);
 
-	while ((op = batch_pop(batch))) {
+	while (!list_empty(&batch->ready)) {
+		op = list_first_entry(&batch->ready, struct yonder_index_op, node);
+		list_del_init(&op->node);
 		batch_step(batch, op);
 		if (!(++steps % STEPS_PER_RESCHED))
 			cond_resched();
@@ -162,6 +154,24 @@ static u64 batch_next_alarm(struct yonder_batch *batch)
 	return until;
 }
 
+static void batch_collect(struct yonder_batch *batch, struct list_head *chains)
+{
+	struct yonder_index_io *io;
+	struct yonder_chain *chain;
+	struct yonder_verb *verb;
+
+	list_for_each_entry(chain, chains, waiter_node) {
+		for (verb = chain->first; verb; verb = verb->next) {
+			io = container_of(verb, struct yonder_index_io, verb);
+			if (verb->op == YONDER_VERB_CALL)
+				yonder_offload_collect(batch, io, chain->status);
+			else
+				yonder_io_done(io, chain->status);
+		}
+		batch->chains--;
+	}
+}
+
 static int batch_advance(struct yonder_batch *batch)
 {
 	for (;;) {
@@ -175,7 +185,7 @@ static int batch_advance(struct yonder_batch *batch)
 			return 0;
 
 		err = yonder_wait(&batch->waiter, batch_next_alarm(batch), &ended);
-		yonder_io_collect(batch, &ended);
+		batch_collect(batch, &ended);
 		if (err || fatal_signal_pending(current))
 			return -EINTR;
 	}
@@ -186,17 +196,11 @@ static bool needs_alike(const struct yonder_need *a, const struct yonder_need *b
 	return a->kind == b->kind && a->space == b->space && a->what == b->what;
 }
 
-static int need_lease(struct yonder_batch *batch, const struct yonder_walk *walk)
-{
-	return yonder_object_want_lease(batch->tree->object, walk->place.key.data,
-					walk->place.key.len, walk->place.before,
-					walk->flags & YONDER_WALK_WRITE, batch->deadline);
-}
-
 static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 {
 	struct yonder_object *object = batch->tree->object;
 	const struct yonder_need *need = &op->need;
+	struct yonder_place place = op->walk.place;
 	struct yonder_index_op *other;
 	u32 count = 0;
 
@@ -205,7 +209,9 @@ static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 
 	switch (need->kind) {
 	case YONDER_NEED_LEASE:
-		return need_lease(batch, &op->walk);
+		return yonder_object_want_lease(object, place.key.data, place.key.len, place.before,
+						op->walk.flags & YONDER_WALK_WRITE,
+						batch->deadline);
 	case YONDER_NEED_SPACE:
 		list_for_each_entry(other, &batch->parked, node)
 			count += needs_alike(need, &other->need);

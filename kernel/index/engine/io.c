@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Turning the verbs of all operations in a round into one chain for each lane. */
 #include <linux/hash.h>
 
 #include "index/engine/op.h"
@@ -184,6 +183,7 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
 	u64 addr = target->addr + offset;
 	u64 seed;
 
+	lockdep_assert(op->lock.slot && op->lock.granted);
 	if (len <= packet) {
 		emit_write(op, target, lane, target->rkey, addr, buf, len);
 		return;
@@ -253,23 +253,4 @@ void yonder_io_done(struct yonder_index_io *io, int status)
 	}
 	if (!--op->inflight)
 		list_move_tail(&op->node, &op->batch->ready);
-}
-
-void yonder_io_collect(struct yonder_batch *batch, struct list_head *chains)
-{
-	struct yonder_chain *chain;
-	struct yonder_verb *verb;
-
-	list_for_each_entry(chain, chains, waiter_node) {
-		for (verb = chain->first; verb; verb = verb->next) {
-			struct yonder_index_io *io =
-				container_of(verb, struct yonder_index_io, verb);
-
-			if (verb->op == YONDER_VERB_CALL)
-				yonder_offload_collect(batch, io, chain->status);
-			else
-				yonder_io_done(io, chain->status);
-		}
-		batch->chains--;
-	}
 }

@@ -1,18 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Locks. The words are in the server's table; the queues are here, so that at
- * most one operation of a host contends for a word. An operation is granted its words once
- * nothing ahead of it in the queue wants any of them. It then takes them, unless
- * the operation before left them to it or a lease keeps other hosts away.
- *
- * Where the server serves its locks, an operation asks for all its words at once and gets
- * the node in the answer, since a READ would not be ordered behind a call. Elsewhere
- * it takes each word by CAS, with the READ behind them.
- *
- * A waiter leaves the queue only when the holder takes it out. Holders always
- * move on: they wait for nothing but verbs, and for other hosts' words in
- * ascending order and with a deadline.
- */
 #include <linux/bitops.h>
 #include <linux/hash.h>
 #include <linux/ktime.h>
@@ -39,12 +25,6 @@
 
 /* Longer than it takes to wait out a dead host with some words held. */
 #define OVERDUE		(8 * NSEC_PER_SEC)
-
-struct yonder_lock_slot {
-	spinlock_t lock;	/* guards the queue, and granted and held of its waiters */
-	u32 seq;		/* counts departures */
-	struct list_head queue;
-} ____cacheline_aligned;
 
 struct yonder_locks {
 	struct yonder_lock_slot slots[1 << SLOT_BITS];
@@ -106,6 +86,7 @@ static bool lock_blocked(struct yonder_index_op *op)
 {
 	struct yonder_index_op *other;
 
+	lockdep_assert_held(&op->lock.slot->lock);
 	list_for_each_entry_reverse(other, &op->lock.slot->queue, lock.node)
 		if (same_group(op, other) && other->lock.want & op->lock.want)
 			return true;
@@ -144,7 +125,7 @@ void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 
 		granted(op);
 }
 
-/* Either way this goes behind the operation's WRITEs, and flushes them. */
+/* By a call or by CAS, this goes behind the operation's WRITEs, and flushes them. */
 static void lock_free_words(struct yonder_index_op *op, unsigned long words)
 {
 	const struct yonder_target *target = &op->target;
@@ -163,11 +144,6 @@ static void lock_free_words(struct yonder_index_op *op, unsigned long words)
 	trace_yonder_lock_free(target->link->id, target->group, words, op->lock.held);
 }
 
-static void lock_timed_out(struct yonder_index_op *op)
-{
-	yonder_op_fail(op, -ETIMEDOUT);
-}
-
 static void lock_leave_gate(struct yonder_index_op *op)
 {
 	yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_GATE });
@@ -180,7 +156,7 @@ static void lock_back_off(struct yonder_index_op *op)
 	u32 ns;
 
 	if (batch->now >= batch->deadline) {
-		yonder_unlock(op, lock_timed_out);
+		yonder_op_unlock_fail(op, -ETIMEDOUT);
 	} else if (yonder_object_shutting(batch->tree->object)) {
 		yonder_unlock(op, lock_leave_gate);
 	} else if (lock->tries <= EAGER_TRIES) {
@@ -295,11 +271,6 @@ static void lock_swap(struct yonder_index_op *op, unsigned long words)
 	yonder_await(op, words ? lock_swapped : lock->then);
 }
 
-static void lock_impossible(struct yonder_index_op *op)
-{
-	yonder_op_fail(op, -EOPNOTSUPP);
-}
-
 static void lock_try(struct yonder_index_op *op)
 {
 	const struct yonder_link *link = op->target.link;
@@ -309,7 +280,7 @@ static void lock_try(struct yonder_index_op *op)
 	if (words && link->served_locks)
 		lock_call(op);
 	else if (words && unlikely(!link->can_atomic))
-		yonder_unlock(op, lock_impossible);
+		yonder_op_unlock_fail(op, -EOPNOTSUPP);
 	else
 		lock_swap(op, words);
 }
@@ -342,8 +313,10 @@ bool yonder_lock_contended(struct yonder_index_op *op)
 	return READ_ONCE(op->lock.node.next) != &op->lock.slot->queue;
 }
 
+/* Whether the holder @op may take @other out of the queue, and see to what it wants. */
 static bool lock_joins(const struct yonder_index_op *op, const struct yonder_index_op *other)
 {
+	lockdep_assert_held(&op->lock.slot->lock);
 	if (other->lock.granted || other->lock.use == YONDER_LOCK_NODE ||
 	    yonder_tree_of(other) != yonder_tree_of(op) || !same_group(op, other))
 		return false;
@@ -414,7 +387,7 @@ void yonder_lock_dequeue(struct yonder_index_op *op)
 
 	spin_lock(&slot->lock);
 	list_del(&lock->node);
-	/* Pairs with yonder_lock_seq(), whose caller must see this operation's lane unflushed. */
+	/* Pairs with yonder_lock_snapshot(), whose caller must see @op's lane unflushed. */
 	smp_store_release(&slot->seq, slot->seq + 1);
 
 	list_for_each_entry(other, &slot->queue, lock.node) {
@@ -462,19 +435,11 @@ void yonder_unlock(struct yonder_index_op *op, yonder_step_fn then)
 	yonder_await_or_error(op, lock_released);
 }
 
-u32 yonder_lock_seq(struct yonder_index_op *op, const struct yonder_target *target)
-{
-	/* Pairs with yonder_lock_dequeue(). */
-	return smp_load_acquire(&lock_slot(op, target)->seq);
-}
-
-void yonder_lock_if_quiet(struct yonder_index_op *op, const struct yonder_target *target, u32 seq,
-			  void (*fn)(void *arg), void *arg)
+struct yonder_lock_snapshot yonder_lock_snapshot(struct yonder_index_op *op,
+						 const struct yonder_target *target)
 {
 	struct yonder_lock_slot *slot = lock_slot(op, target);
 
-	spin_lock(&slot->lock);
-	if (slot->seq == seq && list_empty(&slot->queue))
-		fn(arg);
-	spin_unlock(&slot->lock);
+	/* Pairs with yonder_lock_dequeue(). */
+	return (struct yonder_lock_snapshot){ slot, smp_load_acquire(&slot->seq) };
 }

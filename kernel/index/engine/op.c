@@ -2,7 +2,8 @@
 /* The life of an operation: starting, waiting, failing and ending. */
 #include <linux/printk.h>
 
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/space.h"
 
 void yonder_op_wake(struct yonder_index_op *waker, struct yonder_index_op *op)
 {
@@ -74,7 +75,8 @@ static void op_end(struct yonder_index_op *op)
 
 void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn step)
 {
-	/* No chore is worth keeping the caller waiting for a server. */
+	lockdep_assert(!op->lock.slot);
+	/* No structure change is worth keeping the caller waiting for a server. */
 	if (need.kind == YONDER_NEED_LINK &&
 	    (op->done || op->update_state == YONDER_UPDATE_RUNNING)) {
 		yonder_op_fail(op, -ENOTCONN);
@@ -132,12 +134,15 @@ void yonder_op_start(struct yonder_index_op *op)
 
 void yonder_op_continue(struct yonder_index_op *op)
 {
-	if (unlikely(op->update_state == YONDER_UPDATE_PENDING)) {
-		yonder_op_next(op, yonder_parent_update);
-		return;
+	if (unlikely(op->update_state != YONDER_UPDATE_NONE)) {
+		if (op->update_state == YONDER_UPDATE_PENDING) {
+			yonder_op_next(op, yonder_parent_update);
+			return;
+		}
+		op->update_state = YONDER_UPDATE_NONE;
 	}
 
-	/* Even an operation that goes on may see the batch leave the gate, waiting for its turn. */
+	/* Even one that goes on may see the batch leave the gate, from the merge queue. */
 	op_release(op);
 	if (unlikely(!op->done))
 		yonder_op_next(op, yonder_op_begin);
@@ -162,19 +167,25 @@ void yonder_op_finish(struct yonder_index_op *op, int status)
 
 void yonder_op_fail(struct yonder_index_op *op, int err)
 {
-	bool posting = op->update_state == YONDER_UPDATE_RUNNING;
+	bool updating = op->update_state == YONDER_UPDATE_RUNNING;
 
 	op->update_state = YONDER_UPDATE_NONE;
 	op->merge_levels = 0;
-	if (op->done || posting)
+	if (op->done || updating)
 		yonder_op_continue(op);
 	else
 		yonder_op_finish(op, err);
 }
 
-static void op_fail_corrupt(struct yonder_index_op *op)
+static void op_fail_unlocked(struct yonder_index_op *op)
 {
-	yonder_op_fail(op, -EUCLEAN);
+	yonder_op_fail(op, op->result);
+}
+
+void yonder_op_unlock_fail(struct yonder_index_op *op, int err)
+{
+	op->result = err;
+	yonder_unlock(op, op_fail_unlocked);
 }
 
 void yonder_op_corrupt(struct yonder_index_op *op, u64 ptr, const char *what)
@@ -182,7 +193,7 @@ void yonder_op_corrupt(struct yonder_index_op *op, u64 ptr, const char *what)
 	pr_err_ratelimited("yonder: index %016llx is corrupt at %016llx: %s; run 'yonder index check'\n",
 			   (unsigned long long)yonder_tree_of(op)->id, (unsigned long long)ptr,
 			   what);
-	yonder_unlock(op, op_fail_corrupt);
+	yonder_op_unlock_fail(op, -EUCLEAN);
 }
 
 static void op_await_link(struct yonder_index_op *op)

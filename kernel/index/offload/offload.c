@@ -1,15 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * The client's side of calls.
- *
- * An operation that is about to READ a leaf may offer an ask in its place. When the
- * round ends and their number is known, the offers go either as those READs or
- * packed into a call for each lane. An answer lands in the READ's buffer. An ask
- * that is declined becomes its READ in the next round, and the operation never knows.
- *
- * An ask with a claim on served locks has no READ to fall back on. It goes in
- * the first call that has room for it, and its operation sees whatever is answered.
- */
 #include <linux/ktime.h>
 
 #include "index/engine/op.h"
@@ -75,7 +64,7 @@ void yonder_emit_lock_req(struct yonder_index_op *op, u8 words, u32 lane)
 		.ticket = op->lock.ticket,
 		.words = words,
 	};
-	/* If errands run short, it is better to keep an operation waiting than a lock held. */
+	/* If messages run short, it is better to keep an operation waiting than a lock held. */
 	if (req->wire.kind == YONDER_CALL_UNLOCK)
 		list_add(&req->node, &op->batch->lock_reqs);
 	else
@@ -130,7 +119,7 @@ static bool msg_goes_there(const struct yonder_offload_msg *msg,
 	       (msg->lane == req->lane || req->lane == YONDER_ANY_LANE);
 }
 
-/* The call that @req can join, or NULL. A call with no offers is free. */
+/* The message that @req can join, or NULL. */
 static struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
 					  const struct yonder_offload_req *req)
 {
@@ -203,7 +192,7 @@ static bool offload_choose(struct yonder_batch *batch)
 	return batch->choice.call;
 }
 
-/* Those that find no errand wait for a later round. */
+/* Those that find no message wait for a later round. */
 static void pack_lock_reqs(struct yonder_batch *batch)
 {
 	struct yonder_offload_req *req, *next;
@@ -232,7 +221,7 @@ static void pack_offloads(struct yonder_batch *batch)
 	batch->nr_offloads = 0;
 }
 
-/* The calls go behind the round's other verbs, so an unlock follows its WRITEs. */
+/* The messages go behind the round's other verbs, so an unlock follows its WRITEs. */
 void yonder_offload_post(struct yonder_batch *batch)
 {
 	struct yonder_offload_req *req, *next;
@@ -277,7 +266,7 @@ static const u8 *req_answer(struct yonder_offload_req *req, const u8 *pos, const
 	return pos + len;
 }
 
-/* Why the answer to a claim ends the connection, or NULL. */
+/* Why the answer to a lock request ends the connection, or NULL. */
 static const char *lock_answer_fault(const struct yonder_offload_req *req)
 {
 	u8 result = req->answer.result;

@@ -26,12 +26,12 @@ enum yonder_offload_work {
 #define YONDER_OFFLOAD_SIZES	9
 
 struct yonder_offload_estimate {
-	u32 ns[2];		/* for each piece of work: by verbs, by call */
+	u32 ns[2];		/* time for one piece of work: by verbs, by call */
 	bool calling;		/* the way in use */
 	u32 trials;		/* rounds of the other way, in this trial */
-	u64 lost;		/* by them */
-	u64 try_at;
-	u64 sample_at;
+	u64 lost;		/* time that those rounds have lost */
+	u64 try_at;		/* when the next trial is due */
+	u64 sample_at;		/* when to measure the way in use again */
 };
 
 struct yonder_offload_policy {
@@ -39,7 +39,7 @@ struct yonder_offload_policy {
 	const struct yonder_offload_estimate *latest;
 };
 
-/* One round's choice, to be judged when the round is over. */
+/* One round's choice, to be measured when the round is over. */
 struct yonder_offload_choice {
 	struct yonder_offload_estimate *estimate;
 	u64 began;
@@ -49,11 +49,12 @@ struct yonder_offload_choice {
 	bool twice;		/* by verbs, the work takes a second round */
 };
 
+/* Choose the way for a round with @amount pieces of @work. */
 void yonder_offload_choose(struct yonder_offload_policy *offload_policy,
 			   struct yonder_offload_choice *choice, enum yonder_offload_work work,
 			   u32 amount, u64 now);
 
-/* @declined: how much of the work came back undone. */
+/* The round of @choice is over, and @declined pieces of its work came back undone. */
 void yonder_offload_measure(struct yonder_offload_policy *offload_policy,
 			    struct yonder_offload_choice *choice, u32 declined, u64 now);
 

@@ -1,19 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A get reads one bucket, with no lock, and then its value if that is far. */
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
-/* Whether the value fits. Either way the operation has its answer. */
-static bool get_decide(struct yonder_index_op *op, const void *value, u32 len)
+static void get_decide(struct yonder_index_op *op, const void *value, u32 len)
 {
 	struct yonder_req *req = &op->req;
 
 	req->result_len = len;
 	op->result = len > req->value_len ? -ERANGE : 0;
-	if (op->result)
-		return false;
-	if (value != req->value)
+	if (!op->result && value != req->value)
 		memcpy(req->value, value, len);
-	return true;
 }
 
 void yonder_get_answer(struct yonder_index_op *op, const struct yonder_rec *rec)
@@ -35,10 +33,8 @@ static void get_far_read(struct yonder_index_op *op)
 {
 	struct yonder_index_op *same;
 
-	if (!yonder_value_intact(op, &op->read_value, op->req.value)) {
-		yonder_value_missed(op, -EUCLEAN);
+	if (!yonder_value_check(op, &op->read_value, op->req.value))
 		return;
-	}
 	for (same = op; same; same = next_get(same)) {
 		get_decide(same, op->req.value, le32_to_cpu(op->read_value.len));
 		same->combined = true;
@@ -48,21 +44,12 @@ static void get_far_read(struct yonder_index_op *op)
 
 static void get_far(struct yonder_index_op *op, const struct yonder_far_value *far)
 {
-	int err;
-
 	if (le32_to_cpu(far->len) > op->req.value_len) {
 		op->req.result_len = le32_to_cpu(far->len);
 		yonder_op_finish(op, -ERANGE);
-		return;
-	}
-
-	op->read_value = *far;
-	err = yonder_value_read(op, yonder_io_take(op), far, op->req.value);
-	if (err) {
-		op->nr_ios = 0;
-		yonder_value_missed(op, err);
 	} else {
-		yonder_await(op, get_far_read);
+		op->read_value = *far;
+		yonder_value_fetch(op, op->req.value, get_far_read);
 	}
 }
 
@@ -102,7 +89,7 @@ static void get_read_bucket(struct yonder_index_op *op, bool offload)
 
 	op->admitted = op->walk.epoch && yonder_bucket_cache_admit(op, typical);
 	if (op->admitted)
-		op->seq = yonder_lock_seq(op, &op->target);
+		op->snapshot = yonder_lock_snapshot(op, &op->target);
 	lane = yonder_read_lane(&op->target);
 
 	if (offload) {
@@ -114,8 +101,7 @@ static void get_read_bucket(struct yonder_index_op *op, bool offload)
 		yonder_emit_offload(op, io, &op->offload, &op->target, lane);
 	} else {
 		op->offload.sent = false;
-		yonder_emit_read(op, io, &op->target, lane, offset, bucket,
-				 layout->bucket_size);
+		yonder_emit_read(op, io, &op->target, lane, offset, bucket, layout->bucket_size);
 	}
 	yonder_await(op, get_bucket_read);
 }

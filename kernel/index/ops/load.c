@@ -2,19 +2,21 @@
 /*
  * Loading sorted records from the bottom up.
  *
- * Where they all fall past the last record of a leaf, they become a chain of new,
- * full leaves, each written once and whole. That chain is grafted on as a split
- * grafts on one sibling: with the old leaf locked, it is written and flushed; the
- * old leaf's rewrite, which cuts its range short and points to the chain, is the
+ * Where they all fall past the last record of a leaf, they become a list of new,
+ * full leaves, each written once and whole. That list is linked in as a split
+ * links in one sibling: with the old leaf locked, it is written and flushed; the
+ * old leaf's rewrite, which cuts its range short and points to the list, is the
  * one commit point; and the parent then learns of all the new leaves at once.
  *
  * The old leaf keeps its records and gains none, and nobody goes right of it while
  * any of its old buckets verifies. So no key is ever seen both absent and present.
- * Until the commit nothing names the chain, and a loader that dies leaks it.
+ * Until the commit nothing names the list, and a loader that dies leaks it.
  */
 #include <linux/align.h>
 
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
 #define LEAVES_MAX	64
 #define VALUES_MAX	1024
@@ -25,42 +27,23 @@ struct load_value {
 	struct yonder_index_io io;
 };
 
-/**
- * struct yonder_load - a load's state
- * @bound: the first key that is not for this graft, if any
- * @low: the next leaf's low fence
- * @offset: of the first record in no leaf yet
- * @count: the records before it
- * @entry_bytes: what the leaves add to their parent
- * @nr_leaves: built so far
- * @nr_values: far values in them
- * @nr_taken: those, and the ones for records that are in no leaf yet
- * @nr_flushes: servers written to
- * @lost: some of the space taken could not be found
- * @committed: the leaves are in the tree, or may be
- * @then: the step to take once the rest is given back
- * @children: the leaves, as their parent will name them
- * @ios: their WRITEs
- * @flushes: for each server, somewhere on it
- * @flush_ios: the READs that flush them
- * @values: the far values; the leaves' images follow
- */
+/* A load's state, in op->work. The images of the new leaves follow it. */
 struct yonder_load {
-	struct yonder_keybuf bound;
-	struct yonder_key low;
-	u32 offset;
-	u32 count;
-	u32 entry_bytes;
-	u32 nr_leaves;
-	u32 nr_values;
-	u32 nr_taken;
-	u32 nr_flushes;
-	bool lost;
-	bool committed;
-	yonder_step_fn then;
-	struct yonder_child children[LEAVES_MAX];
+	struct yonder_keybuf bound;	/* the first key that is not for these leaves, if any */
+	struct yonder_key low;		/* the next leaf's low fence */
+	u32 offset;			/* of the first record that is in no leaf yet */
+	u32 count;			/* records before @offset */
+	u32 entry_bytes;		/* what the leaves add to their parent */
+	u32 nr_leaves;			/* built so far */
+	u32 nr_values;			/* far values in those leaves */
+	u32 nr_taken;			/* far values allocated, which may be more */
+	u32 nr_flushes;			/* servers written to */
+	bool lost;			/* some of the space allocated could not be located */
+	bool committed;			/* the leaves are in the tree, or may be */
+	yonder_step_fn then;		/* the step to take once unused space is given back */
+	struct yonder_child children[LEAVES_MAX];	/* the leaves, for their parent */
 	struct yonder_index_io ios[LEAVES_MAX];
-	struct yonder_target flushes[YONDER_SERVERS_MAX];
+	struct yonder_target flushes[YONDER_SERVERS_MAX];	/* somewhere on each server */
 	struct yonder_index_io flush_ios[YONDER_SERVERS_MAX];
 	struct load_value values[];
 };
@@ -95,11 +78,6 @@ static struct yonder_node *load_image(const struct yonder_index_op *op, u32 nr)
 
 /* The request's records */
 
-static struct yonder_record *record_at(const struct yonder_index_op *op, u32 offset)
-{
-	return (struct yonder_record *)(op->req.value + offset);
-}
-
 static struct yonder_key record_key(const struct yonder_record *record)
 {
 	return (struct yonder_key){ (const u8 *)(record + 1), record->key_len };
@@ -121,7 +99,7 @@ int yonder_load_check(const struct yonder_index_op *op)
 		return -EINVAL;
 
 	for (offset = 0; offset < len; offset += record_size(record)) {
-		record = record_at(op, offset);
+		record = yonder_record_at(op, offset);
 		if (len - offset < sizeof(*record))
 			return -EINVAL;
 		if (record->key_len > yonder_key_max(yonder_fmt(op)) ||
@@ -135,11 +113,11 @@ int yonder_load_check(const struct yonder_index_op *op)
 	return len ? 0 : -EINVAL;
 }
 
-/* The record at @offset, unless the graft ends before it. */
+/* The record at @offset, unless it lies past the end or the bound. */
 static struct yonder_record *load_record(const struct yonder_index_op *op, u32 offset)
 {
 	const struct yonder_load *load = op->work;
-	struct yonder_record *record = record_at(op, offset);
+	struct yonder_record *record = yonder_record_at(op, offset);
 
 	if (offset == op->req.value_len ||
 	    (load->bound.len &&
@@ -169,7 +147,7 @@ static struct yonder_key separator(struct yonder_key before, struct yonder_key a
 
 /* Ending */
 
-/* A step can free only so much. */
+/* Free the space that is not in the tree, one piece to a step, as batch->freed is short. */
 static void load_give_back(struct yonder_index_op *op)
 {
 	struct yonder_load *load = op->work;
@@ -193,20 +171,16 @@ static void load_end(struct yonder_index_op *op, yonder_step_fn then)
 	yonder_unlock(op, load_give_back);
 }
 
-/* Having stored nothing: puts will do better here. */
-static void load_declined(struct yonder_index_op *op)
+static void load_finish(struct yonder_index_op *op)
 {
-	yonder_op_finish(op, 0);
+	yonder_op_finish(op, op->result);
 }
 
-static void load_unknown(struct yonder_index_op *op)
+/* End with @status, and no records counted. After zero, the caller goes on with puts. */
+static void load_stop(struct yonder_index_op *op, int status)
 {
-	yonder_op_finish(op, -ECOMM);
-}
-
-static void load_abandoned(struct yonder_index_op *op)
-{
-	yonder_op_finish(op, -ESRCH);
+	op->result = status;
+	load_end(op, load_finish);
 }
 
 static void load_space_lost(struct yonder_index_op *op)
@@ -229,7 +203,7 @@ static void load_done(struct yonder_index_op *op)
 	yonder_op_finish(op, 0);
 }
 
-/* Grafting */
+/* Linking the leaves in */
 
 static void load_committed(struct yonder_index_op *op)
 {
@@ -238,10 +212,10 @@ static void load_committed(struct yonder_index_op *op)
 	yonder_op_commit_end(op);
 	yonder_lock_dequeue(op);
 	load->committed = !op->error || op->error == -ECOMM;
-	if (load->committed)
-		load_end(op, op->error ? load_unknown : load_done);
+	if (op->error == -ECOMM)
+		load_stop(op, -ECOMM);
 	else
-		load_end(op, yonder_op_lost);
+		load_end(op, op->error ? yonder_op_lost : load_done);
 }
 
 static void load_published(struct yonder_index_op *op)
@@ -253,7 +227,7 @@ static void load_published(struct yonder_index_op *op)
 		return;
 	}
 	if (!yonder_op_commit(op)) {
-		load_end(op, load_abandoned);
+		load_stop(op, -ESRCH);
 		return;
 	}
 	yonder_leaf_cache_drop(op);
@@ -374,7 +348,7 @@ static bool plan(const struct yonder_format *fmt, struct yonder_header *header,
 				yonder_items_size(range, &header->fences) > leaf_min(fmt));
 }
 
-/* Plan the chain's last leaf, which ends where the old one did. */
+/* Plan the last leaf, which ends where the old one did. */
 static void plan_last(struct yonder_index_op *op, struct yonder_header *header,
 		      struct yonder_item_range *range)
 {
@@ -388,7 +362,7 @@ static void plan_last(struct yonder_index_op *op, struct yonder_header *header,
 		range->end--;
 }
 
-/* Plan any other, for some but not all of the items. Its fence depends on how many. */
+/* Plan a leaf before the last, for some but not all of the items. Its fence depends on how many. */
 static void plan_middle(struct yonder_index_op *op, struct yonder_header *header,
 			struct yonder_item_range *range)
 {
@@ -425,7 +399,7 @@ static void load_leaf(struct yonder_index_op *op)
 
 	/* There is no space at hand for far values. Puts will see to that. */
 	if (!load->nr_leaves && yonder_items_size(range, &header.fences) < leaf_min(fmt)) {
-		load_end(op, load_declined);
+		load_stop(op, 0);
 		return;
 	}
 
@@ -445,7 +419,7 @@ static void load_leaf(struct yonder_index_op *op)
 	load->count += range.end;
 	for (i = 0; i < range.end; i++) {
 		load->nr_values += range.items->item[i].rec.far;
-		load->offset += record_size(record_at(op, load->offset));
+		load->offset += record_size(yonder_record_at(op, load->offset));
 	}
 	yonder_op_next(op, last ? load_publish : load_leaf);
 }
@@ -473,15 +447,6 @@ static bool load_worth_it(struct yonder_index_op *op)
 	return size >= leaf_min(yonder_fmt(op));
 }
 
-/* The whole key of a sorted item, until the next use of @items. */
-static struct yonder_key whole_key(struct yonder_items *items, u32 at)
-{
-	const struct yonder_leaf_item *item = yonder_items_at(items, at);
-
-	yonder_item_key(item, 0, items->key);
-	return (struct yonder_key){ items->key, item->prefix_len + item->rec.suffix_len };
-}
-
 /* Build in op->spare what the old leaf, whose records are all below the load's, becomes. */
 static bool load_cut_old_leaf(struct yonder_index_op *op, struct yonder_items *items)
 {
@@ -491,7 +456,7 @@ static bool load_cut_old_leaf(struct yonder_index_op *op, struct yonder_items *i
 	struct yonder_load *load = op->work;
 	struct yonder_key last;
 
-	last = items->nr ? whole_key(items, items->nr - 1) : header.fences.low;
+	last = items->nr ? yonder_items_key(items, items->nr - 1) : header.fences.low;
 	if (yonder_key_cmp(last, first) >= 0 || yonder_key_cmp(last, header.fences.low) < 0)
 		return false;
 	load->low = separator(last, first);
@@ -510,9 +475,6 @@ static void load_locked(struct yonder_index_op *op)
 	struct yonder_load *load = op->work;
 	u32 at = 0;
 
-	if (!yonder_walk_confirm(op))
-		return;
-
 	items->nr = 0;
 	if (!yonder_items_gather(items, &walk->layout, op->page)) {
 		yonder_op_corrupt(op, walk->ptr, "a leaf repeats its keys");
@@ -520,40 +482,34 @@ static void load_locked(struct yonder_index_op *op)
 	}
 	yonder_items_hash(items, yonder_fmt(op));
 	yonder_items_sort(items);
-	while (at < items->nr && yonder_key_cmp(whole_key(items, at), walk->place.key) < 0)
+	while (at < items->nr && yonder_key_cmp(yonder_items_key(items, at), walk->place.key) < 0)
 		at++;
 
 	memset(load, 0, offsetof(struct yonder_load, children));
 	load_bound(load, walk->fences.high);
 	load_bound(load, yonder_keybuf_get(&walk->lease->to));
 	if (at < items->nr)
-		load_bound(load, whole_key(items, at));
+		load_bound(load, yonder_items_key(items, at));
 
 	if (!load_worth_it(op))
-		load_end(op, load_declined);
+		load_stop(op, 0);
 	else if (!yonder_node_alloc(op, 0))
 		yonder_unlock(op, yonder_stall_for_nodes);
 	else if (at == items->nr && load_cut_old_leaf(op, items))
 		yonder_op_next(op, load_leaf);
 	/* Records above the load's are split off first, and then it begins again. */
-	else if (at < items->nr && yonder_split_at(op, items, at, whole_key(items, at)))
+	else if (at < items->nr && yonder_split_at(op, items, at, yonder_items_key(items, at)))
 		yonder_split_commit(op);
 	else
-		load_end(op, load_declined);
-}
-
-static void load_found(struct yonder_index_op *op)
-{
-	if (yonder_walk_target(op))
-		yonder_lock_node(op, YONDER_LOCK_ALL, load_locked);
+		load_stop(op, 0);
 }
 
 void yonder_load_begin(struct yonder_index_op *op)
 {
-	struct yonder_place first = { record_key(record_at(op, 0)) };
+	struct yonder_place first = { record_key(yonder_record_at(op, 0)) };
 
 	if (op->batch->now < op->batch->deadline)
-		yonder_walk(op, first, 0, YONDER_WALK_WRITE, load_found);
+		yonder_walk_lock(op, first, 0, YONDER_WALK_WRITE, load_locked);
 	else
 		yonder_op_fail(op, -ETIMEDOUT);
 }

@@ -2,20 +2,30 @@
 /*
  * Every kind of write to one key.
  *
- * Where the server serves its locks, a write is one ask: the server takes the
+ * Where the server serves its locks, a write is one request: the server takes the
  * bucket's word, applies the write and those behind it on its key, and frees the
- * word. It answers with the record as it was, from which their verdicts follow.
+ * word. It answers with the record as it was, from which their results follow.
  *
  * Elsewhere a write is [CAS, READ], then [WRITE, CAS]. Under an exclusive lease it
  * needs no lock of either kind, and with a cached bucket no READ. In these cases
- * whoever holds the bucket takes a turn for all who wait for it, of any batch,
- * and for the requests behind them on their keys. They share one WRITE, and
- * whatever becomes of it.
+ * whoever holds the bucket also applies the writes of all who wait for it, of any
+ * batch, and of the followers on their keys. They share one WRITE, and whatever
+ * becomes of it.
  */
 #include "format/edit.h"
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
-/* What a turn has done to its bucket. */
+/* What a write met in its bucket. */
+enum put_outcome {
+	PUT_DECIDED,	/* op->result is its status */
+	PUT_NO_ROOM,
+	PUT_COMPARE,	/* a swap must first read op->read_value, to compare with */
+	PUT_ABANDONED,	/* it was not tried, as its caller is dying */
+};
+
+/* A bucket, and what the writes that share one WRITE have done to it. */
 struct bucket_write {
 	const struct yonder_leaf_layout *layout;
 	struct yonder_bucket *bucket;
@@ -64,7 +74,7 @@ static struct yonder_edit put_edit(const struct yonder_index_op *op, u32 prefix_
 	return edit;
 }
 
-static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
+static enum put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
 {
 	struct yonder_edit edit = put_edit(op, write->layout->prefix_len);
 	struct yonder_far_value old_value = {};
@@ -80,10 +90,10 @@ static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yond
 
 	ret = yonder_edit_apply(&edit, write->layout, write->bucket, old);
 	if (ret == -ENOSPC)
-		return YONDER_PUT_NO_ROOM;
+		return PUT_NO_ROOM;
 	if (ret == -EAGAIN) {
-		op->compare_value = old_value;
-		return YONDER_PUT_COMPARE;
+		op->read_value = old_value;
+		return PUT_COMPARE;
 	}
 
 	op->result = ret;
@@ -94,7 +104,7 @@ static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yond
 		write->changes++;
 		write->deletes += edit.opcode == YONDER_OP_DELETE;
 	}
-	return YONDER_PUT_DECIDED;
+	return PUT_DECIDED;
 }
 
 /* The next request on the key, if it can share the operation's write. */
@@ -111,32 +121,33 @@ static u32 put_apply_all(struct bucket_write *write, struct yonder_index_op *op,
 	u32 decided = 1;
 
 	op->outcome = put_apply(write, op);
-	if (op->outcome != YONDER_PUT_DECIDED)
+	if (op->outcome != PUT_DECIDED)
 		return 0;
 
 	for (; decided < most; decided++) {
 		op = put_follower(op);
-		if (!op || put_apply(write, op) != YONDER_PUT_DECIDED)
+		if (!op || put_apply(write, op) != PUT_DECIDED)
 			break;
 		op->combined = true;
 	}
 	return decided;
 }
 
-/* The operation's part in a turn, which is its own or another's. */
+/* Add @op to a bucket's write, which may be another operation's. */
 static void put_combine(struct bucket_write *write, struct yonder_index_op *op, u32 most)
 {
 	if (yonder_op_commit(op))
 		put_apply_all(write, op, most);
 	else
-		op->outcome = YONDER_PUT_ABANDONED;
+		op->outcome = PUT_ABANDONED;
 }
 
+/* Equal checksums prove nothing, so a swap has read the value. It swaps if that is still there. */
 static void put_compared(struct yonder_index_op *op)
 {
-	if (!yonder_value_intact(op, &op->read_value, op->work)) {
-		yonder_value_missed(op, -EUCLEAN);
-	} else if (memcmp(op->work, op->req.aux, op->req.aux_len) != 0) {
+	if (!yonder_value_check(op, &op->read_value, op->work))
+		return;
+	if (memcmp(op->work, op->req.aux, op->req.aux_len) != 0) {
 		yonder_op_finish(op, -ESTALE);
 	} else {
 		op->matched_value = op->read_value;
@@ -144,22 +155,7 @@ static void put_compared(struct yonder_index_op *op)
 	}
 }
 
-/* Equal checksums prove nothing: read the value, and swap if it is still there. */
-static void put_compare(struct yonder_index_op *op)
-{
-	int err;
-
-	op->read_value = op->compare_value;
-	err = yonder_value_read(op, yonder_io_take(op), &op->read_value, op->work);
-	if (err) {
-		op->nr_ios = 0;
-		yonder_value_missed(op, err);
-	} else {
-		yonder_await(op, put_compared);
-	}
-}
-
-/* Take back what the turn decided. With @unknown it may have happened all the same. */
+/* The WRITE failed: take back what was decided. With @unknown it may have happened all the same. */
 static void put_undo(struct yonder_index_op *op, bool unknown)
 {
 	struct yonder_index_op *same;
@@ -185,13 +181,13 @@ static void put_finish(struct yonder_index_op *op)
 {
 	yonder_op_commit_end(op);
 	if (unlikely(op->error)) {
-		put_undo(op, op->error == -ECOMM && op->outcome == YONDER_PUT_DECIDED);
-	} else if (unlikely(op->outcome == YONDER_PUT_ABANDONED)) {
+		put_undo(op, op->error == -ECOMM && op->outcome == PUT_DECIDED);
+	} else if (unlikely(op->outcome == PUT_ABANDONED)) {
 		yonder_op_finish(op, -ESRCH);
-	} else if (op->outcome == YONDER_PUT_NO_ROOM) {
+	} else if (op->outcome == PUT_NO_ROOM) {
 		yonder_split_leaf(op);
-	} else if (op->outcome == YONDER_PUT_COMPARE) {
-		put_compare(op);
+	} else if (op->outcome == PUT_COMPARE) {
+		yonder_value_fetch(op, op->work, put_compared);
 	} else {
 		if (!op->result)
 			op->new_value.ptr = 0;
@@ -233,7 +229,7 @@ static void put_unchanged(struct yonder_index_op *op)
 	put_end_write(op);
 }
 
-/* The last leaf is thin from birth, to take ascending keys, so it has to be empty. */
+/* The last leaf starts out thin, to take ascending keys, so it merges only when empty. */
 static bool put_leaf_thin(struct yonder_index_op *op, u32 used)
 {
 	return !used || (!op->walk.last_leaf && yonder_leaf_thin(yonder_fmt(op), used));
@@ -299,7 +295,7 @@ static void put_read(struct yonder_index_op *op)
 	yonder_unlock(op, put_all_stale);
 }
 
-/* Describe the operation's write in its offer, with those of up to @most - 1 followers. */
+/* Describe @op's write in op->offload, with those of up to @most - 1 followers. */
 static void put_prepare_call(struct yonder_index_op *op, u32 most)
 {
 	const struct yonder_leaf_layout *layout = &op->walk.layout;
@@ -329,7 +325,7 @@ static void put_prepare_call(struct yonder_index_op *op, u32 most)
 	offload->room = layout->bucket_size;
 }
 
-/* The server has answered with the record as it was, so the verdicts follow as ever. */
+/* The answer has the record as it was. Applying the writes to that gives their results. */
 static bool put_replay(struct yonder_index_op *op)
 {
 	struct bucket_write write = { .layout = &op->walk.layout, .bucket = put_bucket(op) };
@@ -337,13 +333,13 @@ static bool put_replay(struct yonder_index_op *op)
 	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 
 	if (answer->result == YONDER_ANSWER_FULL) {
-		op->outcome = YONDER_PUT_NO_ROOM;
+		op->outcome = PUT_NO_ROOM;
 		return op->req.opcode != YONDER_OP_DELETE;
 	}
 	if (!yonder_answer_valid(yonder_fmt(op), &op->offload, 0, write.layout, write.bucket) ||
 	    answer->edits > op->edits ||
 	    put_apply_all(&write, op, answer->edits) != answer->edits ||
-	    op->outcome == YONDER_PUT_NO_ROOM || !!write.changes != written)
+	    op->outcome == PUT_NO_ROOM || !!write.changes != written)
 		return false;
 
 	if (write.changes)
@@ -367,7 +363,7 @@ static void put_answered(struct yonder_index_op *op)
 		return;
 
 	/* The followers that went with it share its fate. */
-	op->outcome = YONDER_PUT_DECIDED;
+	op->outcome = PUT_DECIDED;
 	for (i = 1; i < op->edits; i++) {
 		same = same->next_same;
 		same->combined = true;
@@ -403,7 +399,7 @@ static void put_send(struct yonder_index_op *op)
 }
 
 /*
- * The operation has queued only to wait out this host's own change to the leaf. The server
+ * @op has queued only to wait out this host's own change to the leaf. The server
  * keeps writes apart, so any number to one bucket can share a call.
  */
 static void put_serve(struct yonder_index_op *op)
@@ -437,7 +433,7 @@ static void put_offload(struct yonder_index_op *op, void *buf, u32 offset, u32 l
 	yonder_await_or_error(op, put_offloaded);
 }
 
-/* Not if others could share a WRITE. */
+/* A write is offloaded only if no other could share its WRITE. */
 static bool put_may_offload(struct yonder_index_op *op)
 {
 	return op->walk.exclusive && yonder_may_offload(op, &op->target) && !op->next_same &&
@@ -472,11 +468,10 @@ static void put_queue(struct yonder_index_op *op)
 
 	op->bucket = yonder_bucket_for(&op->walk.layout, op->hash);
 	word = BIT(op->bucket % YONDER_LOCK_GROUP_WORDS);
-	if (yonder_lock_serves_writes(op))
+	if (op->target.link->served_locks && !op->walk.exclusive)
 		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, false, put_serve);
 	else
-		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, !op->walk.exclusive,
-				  put_granted);
+		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, !op->walk.exclusive, put_granted);
 }
 
 static void put_found(struct yonder_index_op *op)

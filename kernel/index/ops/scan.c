@@ -12,7 +12,9 @@
  */
 #include <linux/limits.h>
 
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
 #define READS_MAX	16
 #define VALUES_MAX	64
@@ -25,40 +27,34 @@
 /* In a record's key_len: its value is still a struct yonder_far_value. */
 #define PENDING		BIT(31)
 
-/**
- * struct yonder_scan - a scan's state
- * @cursor: what is left starts here or, in reverse, ends before here
- * @after: going forward, it starts just past @cursor
- * @stopped: there is no more to add to the output
- * @full: because a record did not fit, whose size is @need
- * @need: see @full
- * @rounds: reads of leaves so far
- * @nr: visits, or values, in flight
- * @pending: far values not yet in the output
- * @checked: the output is final up to here
- * @nr_checked: records up to there
- * @last: where the last of them starts
- * @reads: the leaves being read
- * @values: the far values being read
- * @ios: for either
- * @leaves: a buffer for each visit
- */
+/* One leaf that a scan reads. */
+struct leaf_read {
+	struct yonder_leaf_layout layout;
+	struct yonder_target target;
+	struct yonder_lock_snapshot snapshot;
+	u64 epoch;
+	bool cached;			/* it came from the cache */
+	bool admitted;			/* the cache wants it */
+	struct yonder_offload_req offload;
+};
+
+/* A scan's state, in op->work. */
 struct yonder_scan {
-	struct yonder_keybuf cursor;
-	bool after;
-	bool stopped;
-	bool full;
+	struct yonder_keybuf cursor;	/* the rest starts here or, in reverse, ends before here */
+	bool after;			/* going forward, the rest starts just past @cursor */
+	bool stopped;			/* there is no more to add to the output */
+	bool full;			/* a record of @need bytes did not fit the output */
 	u32 need;
-	u32 rounds;
-	u32 nr;
-	u32 pending;
-	u32 checked;
-	u32 nr_checked;
-	u32 last;
-	struct yonder_leaf_read reads[READS_MAX];
+	u32 rounds;			/* how often it has read leaves */
+	u32 nr;				/* of @reads, or of @values, in flight */
+	u32 pending;			/* far values that are not yet in the output */
+	u32 checked;			/* the output is final up to here */
+	u32 nr_checked;			/* records before @checked */
+	u32 last;			/* where the last record before @checked starts */
+	struct leaf_read reads[READS_MAX];
 	struct yonder_far_value values[VALUES_MAX];
 	struct yonder_index_io ios[VALUES_MAX];
-	u8 leaves[] __aligned(128);
+	u8 leaves[] __aligned(128);	/* a buffer for each of @reads */
 };
 
 static u32 reads_max(const struct yonder_req *req)
@@ -101,11 +97,6 @@ static struct yonder_fences scan_range(const struct yonder_index_op *op)
 	return (struct yonder_fences){ cursor, req_upper(&op->req) };
 }
 
-static struct yonder_record *record_at(const struct yonder_index_op *op, u32 offset)
-{
-	return (struct yonder_record *)(op->req.value + offset);
-}
-
 static u32 record_key_len(const struct yonder_record *record)
 {
 	return record->key_len & ~PENDING;
@@ -130,7 +121,7 @@ static void scan_rewind(struct yonder_index_op *op)
 
 	scan->after = req->flags & YONDER_OP_AFTER;
 	if (scan->nr_checked) {
-		const struct yonder_record *last = record_at(op, scan->last);
+		const struct yonder_record *last = yonder_record_at(op, scan->last);
 
 		cursor = (struct yonder_key){ (const u8 *)(last + 1), last->key_len };
 		scan->after |= !is_reverse(op);
@@ -192,7 +183,7 @@ static bool scan_output(struct yonder_index_op *op, const struct yonder_leaf_ite
 	u32 size = YONDER_RECORD_SIZE(key_len, value_len);
 	struct yonder_scan *scan = op->work;
 	struct yonder_req *req = &op->req;
-	struct yonder_record *record = record_at(op, req->result_len);
+	struct yonder_record *record = yonder_record_at(op, req->result_len);
 
 	if (size > req->value_len - req->result_len) {
 		scan->full = true;
@@ -222,7 +213,7 @@ static bool scan_output(struct yonder_index_op *op, const struct yonder_leaf_ite
 	return true;
 }
 
-/* Take of @nr records, which a scan has in the batch's items. Returns how many. */
+/* Take as many as it can of @nr records, which are in the batch's items. Returns how many. */
 static u32 scan_take(struct yonder_index_op *op, u32 nr)
 {
 	struct yonder_items *items = &op->batch->items;
@@ -289,28 +280,19 @@ static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layou
 
 static void scan_values(struct yonder_index_op *op);
 
-static void scan_value_missed(struct yonder_index_op *op, const struct yonder_far_value *far,
-			      int err)
-{
-	op->read_value = *far;
-	yonder_value_missed(op, err);
-}
-
 static void scan_values_read(struct yonder_index_op *op)
 {
 	struct yonder_scan *scan = op->work;
 	u32 i = 0;
 
 	while (scan->checked < op->req.result_len) {
-		struct yonder_record *record = record_at(op, scan->checked);
+		struct yonder_record *record = yonder_record_at(op, scan->checked);
 
 		if (record->key_len & PENDING) {
 			if (i == scan->nr)
 				break;
-			if (!yonder_value_intact(op, &scan->values[i], record_value(record))) {
-				scan_value_missed(op, &scan->values[i], -EUCLEAN);
+			if (!yonder_value_check(op, &scan->values[i], record_value(record)))
 				return;
-			}
 			record->key_len &= ~PENDING;
 			scan->pending--;
 			i++;
@@ -332,7 +314,7 @@ static void scan_read_values(struct yonder_index_op *op)
 	scan->nr = 0;
 	for (offset = scan->checked; offset < op->req.result_len && scan->nr < VALUES_MAX;
 	     offset += record_size(record)) {
-		record = record_at(op, offset);
+		record = yonder_record_at(op, offset);
 		if (!(record->key_len & PENDING))
 			continue;
 		memcpy(&scan->values[scan->nr], record_value(record), sizeof(*scan->values));
@@ -346,7 +328,7 @@ static void scan_read_values(struct yonder_index_op *op)
 	if (scan->nr)
 		yonder_await(op, scan_values_read);
 	else
-		scan_value_missed(op, &scan->values[0], err);
+		yonder_value_missed(op, &scan->values[0], err);
 }
 
 static void scan_values(struct yonder_index_op *op)
@@ -377,7 +359,7 @@ static struct yonder_node *read_buffer(struct yonder_index_op *op, u32 i)
 }
 
 /* An answer is the leaf's header and then, for a scan, one bucket. */
-static bool read_answered(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+static bool read_answered(struct yonder_index_op *op, const struct leaf_read *read,
 			  const struct yonder_node *leaf, struct yonder_leaf_layout *layout)
 {
 	struct yonder_items *items = &op->batch->items;
@@ -407,7 +389,7 @@ static bool leaf_covers_cursor(const struct yonder_index_op *op, const struct yo
 }
 
 /* Seeds can be made to collide, so bounds and progress rest on the leaf's own header. */
-static bool read_use(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+static bool read_use(struct yonder_index_op *op, const struct leaf_read *read,
 		     const struct yonder_node *leaf)
 {
 	const struct yonder_format *fmt = yonder_fmt(op);
@@ -422,7 +404,8 @@ static bool read_use(struct yonder_index_op *op, const struct yonder_leaf_read *
 		if (!yonder_leaf_valid(fmt, &layout, leaf))
 			return false;
 		if (read->admitted)
-			yonder_leaf_cache_store(op, read, leaf);
+			yonder_leaf_cache_store(op, read->layout.seed, read->epoch, leaf,
+						&read->snapshot);
 	}
 	scan_leaf(op, &layout, leaf);
 	return true;
@@ -443,7 +426,7 @@ static void scan_leaves_read(struct yonder_index_op *op)
 		yonder_walk_stale(op);
 }
 
-/* At first a fair guess; after that a generous one, to need no third. */
+/* How many leaves to read: at first a fair guess, then a generous one, to need no third round. */
 static u32 scan_read_ahead(struct yonder_index_op *op)
 {
 	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
@@ -463,7 +446,7 @@ static u32 scan_read_ahead(struct yonder_index_op *op)
 }
 
 /* One record more than the limit allows tells whether the leaf has more. */
-static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_read *read,
+static void read_prepare_call(struct yonder_index_op *op, struct leaf_read *read,
 			      const struct yonder_fences *fences)
 {
 	struct yonder_bounds bounds = scan_bounds(op, fences, read->layout.prefix_len);
@@ -485,14 +468,14 @@ static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_rea
 	offload->aux = bounds.to;
 }
 
-static void read_emit(struct yonder_index_op *op, struct yonder_leaf_read *read,
+static void read_emit(struct yonder_index_op *op, struct leaf_read *read,
 		      const struct yonder_fences *fences, struct yonder_index_io *io, void *leaf)
 {
 	const struct yonder_target *target = &read->target;
 	u32 size = yonder_fmt(op)->node_size;
 
-	read->admitted = yonder_leaf_cache_admit(op, read);
-	read->seq = yonder_lock_seq(op, target);
+	read->admitted = yonder_leaf_cache_admit(op, read->layout.seed, read->epoch);
+	read->snapshot = yonder_lock_snapshot(op, target);
 	if (read->admitted || op->walk.fresh || !yonder_may_offload(op, target)) {
 		read->offload.sent = false;
 		yonder_emit_read(op, io, target, yonder_read_lane(target), 0, leaf, size);
@@ -510,7 +493,7 @@ static bool scan_read_child(struct yonder_index_op *op, u32 slot,
 	const struct yonder_walk *walk = &op->walk;
 	u64 ptr = yonder_inner_child(walk->parent, slot);
 	struct yonder_scan *scan = op->work;
-	struct yonder_leaf_read *read = &scan->reads[scan->nr];
+	struct leaf_read *read = &scan->reads[scan->nr];
 	struct yonder_node *leaf = read_buffer(op, scan->nr);
 
 	if (!ptr || !yonder_held_meets(walk->lease, fences) ||
@@ -519,7 +502,7 @@ static bool scan_read_child(struct yonder_index_op *op, u32 slot,
 
 	yonder_leaf_layout_init(&read->layout, yonder_fmt(op), ptr, fences);
 	read->epoch = yonder_walk_epoch(walk, ptr, fences);
-	read->cached = yonder_leaf_cache_read(op, read, leaf);
+	read->cached = yonder_leaf_cache_read(op, read->layout.seed, read->epoch, leaf);
 	if (!read->cached)
 		read_emit(op, read, fences, &scan->ios[scan->nr], leaf);
 	scan->nr++;

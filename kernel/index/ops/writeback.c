@@ -17,40 +17,22 @@ struct dirty_put {
 	u8 data[];
 };
 
-/**
- * struct yonder_writeback - a write-back buffer
- * @lock: guards all of it, and is held while its owner's batches run
- * @tree: where the puts go
- * @out: the batch that takes them there
- * @account: see yonder_writeback_create()
- * @arg: for @account
- * @resets: the tree's, when the first of them came
- * @error: for the next sync
- * @progress: counts the runs of @out; read without @lock
- * @size: of @log
- * @used: bytes of it
- * @next: where a write-out that has begun goes on
- * @writing: a write-out has begun, and must end before anything else
- * @mask: for @table
- * @table: for each key, one more than the offset of its latest put
- * @log: a struct staged for each put
- */
 struct yonder_writeback {
-	struct mutex lock;	/* see above */
+	struct mutex lock;		/* guards all of it; held while its owner's batches run */
 	struct yonder_tree *tree;
-	struct yonder_batch *out;
+	struct yonder_batch *out;	/* takes the puts to @tree */
 	void (*account)(void *arg, u64 *counters);
 	void *arg;
-	u64 resets;
-	int error;
-	u32 progress;
-	u32 size;
-	u32 used;
-	u32 next;
-	bool writing;
-	u32 mask;
-	u32 *table;
-	u8 *log;
+	u64 resets;			/* the tree's count when the first of the puts came */
+	int error;			/* for the next sync to report */
+	u32 progress;			/* counts the runs of @out; read without @lock */
+	u32 size;			/* of @log */
+	u32 used;			/* bytes of @log */
+	u32 next;			/* where in @log a write-out goes on */
+	bool writing;			/* a write-out has begun, and must end first */
+	u32 mask;			/* for indexing @table */
+	u32 *table;			/* for each key, one more than its latest put's offset */
+	u8 *log;			/* a struct dirty_put for each put */
 };
 
 static u32 dirty_size(u32 key_len, u32 value_len)
@@ -120,6 +102,7 @@ static int writeback_write_out(struct yonder_writeback *wb)
 	struct yonder_batch *out = wb->out;
 	u32 i;
 
+	lockdep_assert_held(&wb->lock);
 	if (!wb->used) {
 		WRITE_ONCE(out->abandoned, false);
 		return 0;
@@ -215,6 +198,7 @@ static int writeback_admit(struct yonder_writeback *wb, struct yonder_batch *bat
 {
 	u32 demand = writeback_demand(wb, batch), i;
 
+	lockdep_assert_held(&wb->lock);
 	if (wb->writing || demand > wb->size - wb->used ||
 	    wb->resets != READ_ONCE(wb->tree->resets) || READ_ONCE(wb->out->abandoned)) {
 		if (writeback_write_out(wb))

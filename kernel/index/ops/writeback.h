@@ -33,7 +33,7 @@ int yonder_writeback_run(struct yonder_writeback *wb, struct yonder_batch *batch
 /* Write out, and report the first failure since the last sync; -EIO for a drop. */
 int yonder_writeback_flush(struct yonder_writeback *wb);
 
-/* The same, and forget that failure. */
+/* Write out as yonder_writeback_flush() does, and forget the failure that it reports. */
 int yonder_writeback_sync(struct yonder_writeback *wb);
 
 /* For a buffer that nobody uses any more: the failure that no sync has reported, or zero. */

@@ -14,6 +14,7 @@
  * of the level above in the role of L's right pointer.
  */
 #include "index/engine/op.h"
+#include "index/tree/space.h"
 
 /* Percentages of a node: below which it should merge, and what may come of it. */
 #define LEAF_THIN	18
@@ -47,6 +48,7 @@ static bool node_thin(const struct yonder_format *fmt, const struct yonder_node 
 	return node->level ? used * 100 < fmt->node_size * INNER_THIN : yonder_leaf_thin(fmt, used);
 }
 
+/* Whether @node is the only one of its level. */
 static bool node_alone(const struct yonder_node *node)
 {
 	return !node->low_len && !node->high_len;
@@ -62,7 +64,6 @@ static bool buckets_valid(const struct yonder_format *fmt, const struct yonder_n
 	return yonder_leaf_valid(fmt, &layout, node);
 }
 
-/* Have the operation that is tidying come back to a node that it has just rewritten. */
 void yonder_merge_consider(struct yonder_index_op *op, const struct yonder_node *node)
 {
 	if (op->batch->merger != op)
@@ -101,7 +102,7 @@ static bool join_leaves(struct yonder_index_op *op, struct yonder_header *header
 	return true;
 }
 
-/* Whether op->page and its sibling op->spare fit in one node; and that node. */
+/* Whether op->page and its sibling op->spare fit in one node. With @out, build it there. */
 static bool join(struct yonder_index_op *op, void *out)
 {
 	struct yonder_header header = yonder_node_header(op->page);
@@ -133,11 +134,8 @@ static struct yonder_place frozen_place(struct yonder_index_op *op)
 /* Whether op->page is node @ptr or the generation before it, and frozen. */
 static bool still_frozen(struct yonder_index_op *op, u64 ptr)
 {
-	u64 self = yonder_node_self(op->page);
-
 	return yonder_node_valid(yonder_fmt(op), op->page) &&
-	       op->page->flags & YONDER_NODE_FROZEN &&
-	       (yonder_ptr_same(self, ptr) || yonder_ptr_same(yonder_ptr_next_gen(self), ptr));
+	       op->page->flags & YONDER_NODE_FROZEN && yonder_node_goes_by(op->page, ptr);
 }
 
 static void lock_reached(struct yonder_index_op *op)
@@ -148,7 +146,7 @@ static void lock_reached(struct yonder_index_op *op)
 		yonder_op_continue(op);
 }
 
-/* Lock and read a node by its pointer alone. If it cannot be found, drop the chore. */
+/* Lock and read a node by its pointer alone. If it cannot be found, drop the merge. */
 static void lock_by_ptr(struct yonder_index_op *op, u64 ptr, yonder_step_fn then)
 {
 	int err = yonder_locate_node(yonder_tree_of(op), ptr, &op->target);
@@ -245,14 +243,10 @@ static __le64 *deciding_ptr(struct yonder_index_op *op)
 
 static void absorb_locked(struct yonder_index_op *op)
 {
-	u64 self = yonder_ptr_identity(yonder_node_self(op->spare)), named;
-	__le64 *ptr;
+	u64 self = yonder_ptr_identity(yonder_node_self(op->spare));
+	__le64 *ptr = deciding_ptr(op);
+	u64 named = ptr ? yonder_ptr_identity(le64_to_cpu(*ptr)) : 0;
 
-	if (!yonder_walk_confirm(op))
-		return;
-
-	ptr = deciding_ptr(op);
-	named = ptr ? yonder_ptr_identity(le64_to_cpu(*ptr)) : 0;
 	if (named == yonder_ptr_next_gen(self)) {
 		yonder_unlock(op, thaw);
 	} else if (!ptr || named != self) {
@@ -268,14 +262,6 @@ static void absorb_locked(struct yonder_index_op *op)
 	}
 }
 
-static void absorb_found(struct yonder_index_op *op)
-{
-	if (!op->walk.ptr)
-		yonder_op_continue(op);
-	else if (yonder_walk_target(op))
-		yonder_lock_node(op, yonder_lock_words(op->walk.goal), absorb_locked);
-}
-
 static void absorb(struct yonder_index_op *op)
 {
 	struct yonder_place place = frozen_place(op);
@@ -283,7 +269,7 @@ static void absorb(struct yonder_index_op *op)
 
 	place.before = !alone;
 	op->resume = absorb;
-	yonder_walk(op, place, op->spare->level + alone, WALK_FLAGS, absorb_found);
+	yonder_walk_lock(op, place, op->spare->level + alone, WALK_FLAGS, absorb_locked);
 }
 
 /*
@@ -307,7 +293,7 @@ static void help_locked(struct yonder_index_op *op)
 
 void yonder_merge_help(struct yonder_index_op *op, u64 ptr)
 {
-	/* Whatever chore led here is dropped, and those who waited for it go on. */
+	/* Whatever change led here is dropped, and those who waited for it go on. */
 	yonder_op_wake_waiters(op, yonder_op_begin);
 	op->update_state = YONDER_UPDATE_NONE;
 	op->resume = yonder_op_continue;
@@ -321,8 +307,6 @@ static void freeze_locked(struct yonder_index_op *op)
 	const struct yonder_format *fmt = yonder_fmt(op);
 	struct yonder_walk *walk = &op->walk;
 
-	if (!yonder_walk_confirm(op))
-		return;
 	if (!yonder_key_equal(walk->fences.low, walk->place.key) ||
 	    (!walk->place.key.len && !node_alone(op->page)) ||
 	    walk->ptr == yonder_tree_of(op)->root) {
@@ -334,19 +318,11 @@ static void freeze_locked(struct yonder_index_op *op)
 	yonder_rewrite(op, op->spare, absorb);
 }
 
-static void freeze_found(struct yonder_index_op *op)
-{
-	if (!op->walk.ptr)
-		yonder_op_continue(op);
-	else if (yonder_walk_target(op))
-		yonder_lock_node(op, yonder_lock_words(op->walk.goal), freeze_locked);
-}
-
 static void freeze(struct yonder_index_op *op, struct yonder_key low)
 {
 	yonder_keybuf_set(&op->update.key, low);
-	yonder_walk(op, (struct yonder_place){ yonder_keybuf_get(&op->update.key) },
-		    op->merge_level, WALK_FLAGS, freeze_found);
+	yonder_walk_lock(op, (struct yonder_place){ yonder_keybuf_get(&op->update.key) },
+			 op->merge_level, WALK_FLAGS, freeze_locked);
 }
 
 static bool candidate_is(struct yonder_index_op *op, const struct yonder_node *node, u64 ptr)
@@ -459,7 +435,7 @@ static void merge_walk(struct yonder_index_op *op)
 		    WALK_FLAGS, merge_found);
 }
 
-/* Neighbours that freeze at once get in each other's way, so a batch takes turns. */
+/* Neighbours that freeze at once get in each other's way, so a batch has one merger. */
 static void merge_wait(struct yonder_index_op *op)
 {
 	struct yonder_batch *batch = op->batch;

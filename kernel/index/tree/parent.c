@@ -2,12 +2,14 @@
 /*
  * Telling a parent about a child, and splitting the parent if it must.
  *
- * A note may be out of date by the time it is posted, and make the parent name
- * a dead node or forget a live one. That costs the next walk a detour, and it
- * then posts a better note. It never costs an answer: entries are hints.
+ * An update may be out of date by the time it runs, and make the parent name a
+ * dead node or forget a live one. That costs the next walk a detour, which then
+ * makes a better update. It never costs an answer: entries are hints.
  */
-#include "index/engine/op.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
+/* A parent's entries, unpacked, while an update is applied to them. */
 struct edit {
 	const struct yonder_parent_update *update;
 	struct yonder_fences fences;
@@ -94,12 +96,6 @@ static void edit_apply(struct edit *edit)
 		edit_set(edit, update->more[i].key, update->more[i].ptr, true);
 }
 
-static void update_done(struct yonder_index_op *op)
-{
-	op->update_state = YONDER_UPDATE_NONE;
-	yonder_op_continue(op);
-}
-
 /* The root never moves: its halves go to two new nodes, and it gains a level. */
 static void root_halves_published(struct yonder_index_op *op)
 {
@@ -116,7 +112,7 @@ static void root_halves_published(struct yonder_index_op *op)
 	op->new_nodes[1] = 0;
 	yonder_count(op, YONDER_STAT_SPLITS);
 	yonder_inner_build(yonder_fmt(op), op->page, &header, children, ARRAY_SIZE(children));
-	yonder_rewrite(op, op->page, update_done);
+	yonder_rewrite(op, op->page, yonder_op_continue);
 }
 
 static void root_publish_halves(struct yonder_index_op *op)
@@ -156,7 +152,7 @@ static void update_split(struct yonder_index_op *op, const struct edit *edit)
 
 	if (!yonder_node_alloc(op, 0) || (root && !yonder_node_alloc(op, 1))) {
 		/* One may be all that the pool has left, so ask for no more. */
-		yonder_unlock(op, op->new_nodes[0] ? update_done : yonder_stall_for_nodes);
+		yonder_unlock(op, op->new_nodes[0] ? yonder_op_continue : yonder_stall_for_nodes);
 		return;
 	}
 
@@ -168,7 +164,7 @@ static void update_split(struct yonder_index_op *op, const struct edit *edit)
 	if (left.level == YONDER_LEVEL_MAX ||
 	    yonder_inner_size(&left.fences, edit->children, cut) > fmt->node_size ||
 	    yonder_inner_size(&right.fences, edit->children + cut, rest) > fmt->node_size) {
-		yonder_unlock(op, update_done);
+		yonder_unlock(op, yonder_op_continue);
 		return;
 	}
 
@@ -185,34 +181,22 @@ static void update_locked(struct yonder_index_op *op)
 {
 	const struct yonder_format *fmt = yonder_fmt(op);
 	struct edit edit = { .update = &op->update, .children = op->batch->children };
-	struct yonder_header header;
+	struct yonder_header header = yonder_node_header(op->page);
 
-	if (!yonder_walk_confirm(op))
-		return;
-
-	header = yonder_node_header(op->page);
 	edit.fences = header.fences;
 	edit.nr = yonder_inner_unpack(op->page, edit.children, 0);
 	edit_apply(&edit);
 
 	if (!edit.changed) {
 		yonder_inner_cache_store(op, op->page, yonder_op_stamp(op));
-		yonder_unlock(op, update_done);
+		yonder_unlock(op, yonder_op_continue);
 	} else if (yonder_inner_size(&header.fences, edit.children, edit.nr) > fmt->node_size) {
 		update_split(op, &edit);
 	} else {
 		yonder_inner_build(fmt, op->spare, &header, edit.children, edit.nr);
 		yonder_merge_consider(op, op->spare);
-		yonder_rewrite(op, op->spare, update_done);
+		yonder_rewrite(op, op->spare, yonder_op_continue);
 	}
-}
-
-static void update_found(struct yonder_index_op *op)
-{
-	if (!op->walk.ptr)
-		update_done(op);
-	else if (yonder_walk_target(op))
-		yonder_lock_node(op, yonder_lock_words(op->walk.goal), update_locked);
 }
 
 void yonder_parent_update(struct yonder_index_op *op)
@@ -221,6 +205,6 @@ void yonder_parent_update(struct yonder_index_op *op)
 
 	op->update_state = YONDER_UPDATE_RUNNING;
 	op->resume = yonder_parent_update;
-	yonder_walk(op, place, op->update.level, YONDER_WALK_WRITE | YONDER_WALK_NO_REPAIR,
-		    update_found);
+	yonder_walk_lock(op, place, op->update.level, YONDER_WALK_WRITE | YONDER_WALK_NO_REPAIR,
+			 update_locked);
 }

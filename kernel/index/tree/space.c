@@ -1,14 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Nodes and far values, from birth to being freed.
- *
- * A far value never changes. It is flushed before a bucket points to it, and
- * freed once none does, without waiting for readers: one that comes too late
- * finds that the checksum in its copy of the pointer no longer matches.
- */
 #include <linux/random.h>
 
 #include "index/engine/op.h"
+#include "index/tree/space.h"
 
 static void extent_free(struct yonder_index_op *op, struct yonder_extent extent)
 {
@@ -145,11 +139,16 @@ int yonder_value_read(struct yonder_index_op *op, struct yonder_index_io *io,
 	return err;
 }
 
-bool yonder_value_intact(struct yonder_index_op *op, const struct yonder_far_value *far,
-			 const void *buf)
+void yonder_value_fetch(struct yonder_index_op *op, void *buf, yonder_step_fn then)
 {
-	return le64_to_cpu(far->sum) ==
-	       yonder_far_sum(yonder_fmt(op), le64_to_cpu(far->ptr), buf, le32_to_cpu(far->len));
+	int err = yonder_value_read(op, yonder_io_take(op), &op->read_value, buf);
+
+	if (err) {
+		op->nr_ios = 0;
+		yonder_value_missed(op, &op->read_value, err);
+	} else {
+		yonder_await(op, then);
+	}
 }
 
 /* A value that its bucket names both before and after a miss was never freed. */
@@ -163,22 +162,30 @@ static void value_gone(struct yonder_index_op *op, u64 ptr)
 	}
 }
 
+bool yonder_value_check(struct yonder_index_op *op, const struct yonder_far_value *far,
+			const void *buf)
+{
+	if (yonder_far_valid(yonder_fmt(op), far, buf))
+		return true;
+	value_gone(op, le64_to_cpu(far->ptr));
+	return false;
+}
+
 static void value_reached(struct yonder_index_op *op)
 {
 	if (op->error == -ENOENT)
-		value_gone(op, op->stamp);
+		value_gone(op, le64_to_cpu(op->read_value.ptr));
 	else if (op->error)
 		yonder_op_fail(op, op->error);
 	else
 		yonder_op_begin(op);
 }
 
-void yonder_value_missed(struct yonder_index_op *op, int err)
+void yonder_value_missed(struct yonder_index_op *op, const struct yonder_far_value *far, int err)
 {
-	u64 ptr = le64_to_cpu(op->read_value.ptr);
+	u64 ptr = le64_to_cpu(far->ptr);
 
-	op->read_value.ptr = 0;
-	op->stamp = ptr;
+	op->read_value.ptr = far->ptr;
 	if (err == -EUCLEAN)
 		value_gone(op, ptr);
 	else

@@ -7,7 +7,9 @@
  * that did not fit, which is then put like any other. So while a rewrite lands,
  * any bucket that verifies, old or new, holds the truth.
  */
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
+#include "index/tree/node_cache.h"
+#include "index/tree/space.h"
 
 /* Percentages of a leaf, below which another salt is tried, and other sizes too. */
 #define RESALT_BELOW	55
@@ -156,11 +158,10 @@ static struct yonder_key split_separator(struct yonder_items *items, u32 cut)
 	const struct yonder_leaf_item *after = yonder_items_at(items, cut);
 	u32 common = yonder_key_common(yonder_rec_suffix(&before->rec),
 				       yonder_rec_suffix(&after->rec));
+	struct yonder_key key = yonder_items_key(items, cut);
 
-	yonder_item_key(after, 0, items->key);
-	return (struct yonder_key){
-		items->key, after->prefix_len + min_t(u32, common + 1, after->rec.suffix_len)
-	};
+	key.len = min(key.len, after->prefix_len + common + 1);
+	return key;
 }
 
 bool yonder_split_plan_left(struct yonder_index_op *op, struct yonder_header *left,

@@ -1,24 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Finding the node that covers a key.
- *
- * The truth about a level is its chain of right pointers. Parents' entries are
- * hints, and cached parents are hints at those. So a walk trusts the cache, and
- * pays only when a node turns out not to be what it expected:
- *
- *  1. It reads that node's parent afresh, which may send it up another level.
- *  2. If that does not help, the parent is wrong too. A node that ends before
- *     the key sends the walk right. A dead one sends it on a detour, to the node
- *     left of its low fence. A frozen one has it finish that merge.
- *
- * In the second case it leaves a note, for the operation to correct the parent.
- */
-#include "index/engine/op.h"
+#include "index/tree/node_cache.h"
 
 /* The root's level is known only once it has been read. */
 #define ROOT		0xff
 
 #define TORN_TRIES	2
+
+/* What a node turned out to be, once it was read. */
+enum image_state {
+	IMAGE_LIVE,
+	IMAGE_TORN,
+	IMAGE_FROZEN,
+	IMAGE_DEAD,	/* freed, and perhaps another node by now */
+};
 
 static void walk_visit(struct yonder_index_op *op, const struct yonder_node *node);
 static void walk_recover(struct yonder_index_op *op);
@@ -88,7 +82,7 @@ static bool walk_find_lease(struct yonder_index_op *op)
 	 */
 	walk->lease = walk->goal ? yonder_leases_any_write(leases) :
 		      yonder_leases_find(leases, walk->place, walk->flags & YONDER_WALK_WRITE);
-	if (likely(walk->lease && op->batch->valid))
+	if (likely(walk->lease && op->batch->leases_valid))
 		return true;
 
 	yonder_op_stall(op, (struct yonder_need){
@@ -234,23 +228,17 @@ static bool walk_expected(struct yonder_index_op *op, const struct yonder_node *
 {
 	struct yonder_fences fences = yonder_node_fences(node);
 	const struct yonder_walk *walk = &op->walk;
-	u64 self = yonder_node_self(node);
 
 	if (walk->level == ROOT)
-		return self == walk->ptr && node->level && !node->flags &&
+		return yonder_node_self(node) == walk->ptr && node->level && !node->flags &&
 		       !fences.low.len && !fences.high.len;
-
-	/* A node that is due to be thawed is named by the generation it will get. */
-	if (node->flags & YONDER_NODE_FROZEN &&
-	    yonder_ptr_same(yonder_ptr_next_gen(self), walk->ptr))
-		self = walk->ptr;
-	return yonder_ptr_same(self, walk->ptr) && node->level == walk->level &&
+	return yonder_node_goes_by(node, walk->ptr) && node->level == walk->level &&
 	       yonder_key_equal(fences.low, yonder_keybuf_get(&op->low));
 }
 
-static enum yonder_image_state walk_classify(struct yonder_index_op *op, bool locked)
+static enum image_state walk_classify(struct yonder_index_op *op, bool locked)
 {
-	enum yonder_image_state invalid = locked ? YONDER_IMAGE_DEAD : YONDER_IMAGE_TORN;
+	enum image_state invalid = locked ? IMAGE_DEAD : IMAGE_TORN;
 	const struct yonder_format *fmt = yonder_fmt(op);
 	const struct yonder_node *node = op->page;
 	struct yonder_fences fences;
@@ -259,11 +247,11 @@ static enum yonder_image_state walk_classify(struct yonder_index_op *op, bool lo
 	if (!yonder_node_valid(fmt, node))
 		return invalid;
 	if (!walk_expected(op, node))
-		return YONDER_IMAGE_DEAD;
+		return IMAGE_DEAD;
 	if (node->flags & YONDER_NODE_FROZEN)
-		return YONDER_IMAGE_FROZEN;
+		return IMAGE_FROZEN;
 	if (node->level)
-		return YONDER_IMAGE_LIVE;
+		return IMAGE_LIVE;
 
 	/*
 	 * Nobody may go right of a split while a bucket from before it still
@@ -272,9 +260,9 @@ static enum yonder_image_state walk_classify(struct yonder_index_op *op, bool lo
 	 */
 	fences = yonder_node_fences(node);
 	if (locked && yonder_place_side(op->walk.place, &fences))
-		return YONDER_IMAGE_LIVE;
+		return IMAGE_LIVE;
 	yonder_leaf_layout_of(&layout, fmt, node);
-	return yonder_leaf_valid(fmt, &layout, node) ? YONDER_IMAGE_LIVE : invalid;
+	return yonder_leaf_valid(fmt, &layout, node) ? IMAGE_LIVE : invalid;
 }
 
 bool yonder_walk_confirm(struct yonder_index_op *op)
@@ -285,7 +273,7 @@ bool yonder_walk_confirm(struct yonder_index_op *op)
 	walk->state = walk_classify(op, true);
 	walk->shared_read = false;
 	op->stamp = 0;
-	if (walk->state == YONDER_IMAGE_LIVE && node->level == walk->goal) {
+	if (walk->state == IMAGE_LIVE && node->level == walk->goal) {
 		struct yonder_fences fences = yonder_node_fences(node);
 
 		if (!yonder_place_side(walk->place, &fences)) {
@@ -295,6 +283,28 @@ bool yonder_walk_confirm(struct yonder_index_op *op)
 	}
 	yonder_unlock(op, walk_recover);
 	return false;
+}
+
+static void walk_lock_taken(struct yonder_index_op *op)
+{
+	if (yonder_walk_confirm(op))
+		op->then(op);
+}
+
+/* Rewriting a leaf takes its whole lock group. An inner node has no buckets, and takes one word. */
+static void walk_lock_found(struct yonder_index_op *op)
+{
+	if (!op->walk.ptr)
+		yonder_op_continue(op);
+	else if (yonder_walk_target(op))
+		yonder_lock_node(op, op->walk.goal ? 1 : YONDER_LOCK_ALL, walk_lock_taken);
+}
+
+void yonder_walk_lock(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
+		      yonder_step_fn locked)
+{
+	op->then = locked;
+	yonder_walk(op, place, level, flags, walk_lock_found);
 }
 
 static void walk_read_locked(struct yonder_index_op *op)
@@ -319,15 +329,15 @@ static void walk_recover(struct yonder_index_op *op)
 	struct yonder_walk *walk = &op->walk;
 
 	switch (walk->state) {
-	case YONDER_IMAGE_LIVE:
+	case IMAGE_LIVE:
 		if (op->page->level && !walk->shared_read)
 			yonder_inner_cache_store(op, op->page, op->stamp);
 		walk_visit(op, op->page);
 		break;
-	case YONDER_IMAGE_TORN:
+	case IMAGE_TORN:
 		walk_torn(op);
 		break;
-	case YONDER_IMAGE_FROZEN:
+	case IMAGE_FROZEN:
 		if (!yonder_walk_refresh(op) && yonder_op_retry(op))
 			yonder_merge_help(op, walk->ptr);
 		break;
@@ -420,7 +430,7 @@ static void walk_arrive(struct yonder_index_op *op, const struct yonder_node *no
 	walk->found(op);
 }
 
-/* Each of these sets the next node, or returns false if the walk has gone on. */
+/* Aim at the sibling of @node. False if the walk has ended this step instead. */
 static bool walk_right(struct yonder_index_op *op, const struct yonder_node *node)
 {
 	struct yonder_walk *walk = &op->walk;
@@ -434,6 +444,7 @@ static bool walk_right(struct yonder_index_op *op, const struct yonder_node *nod
 	return true;
 }
 
+/* Aim at a child of @node. False if the walk has ended this step, there or by a detour. */
 static bool walk_down(struct yonder_index_op *op, const struct yonder_node *node,
 		      struct yonder_place place)
 {

@@ -4,7 +4,8 @@
 #define _SELFTESTS_FUZZ_SCRIBBLE_H
 
 #include "fuzz.h"
-#include "format/node.h"
+#include "format/inner.h"
+#include "format/leaf.h"
 
 /* Make every checksum match, as far as the lengths say what it covers. */
 void reseal(const struct yonder_format *fmt, struct yonder_node *node);

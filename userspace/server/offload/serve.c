@@ -4,6 +4,7 @@
 #include <yonder/call.h>
 
 #include "format/edit.h"
+#include "format/leaf.h"
 #include "offload/serve.h"
 #include "offload/serve_lock.h"
 

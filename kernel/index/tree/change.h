@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/*
+ * Structure changes: splits (split.c), parent updates (parent.c) and merges (merge.c). Whichever
+ * operation finds that one is due makes it, one locked node at a time. Every rewrite leaves a
+ * valid tree, so a change may be dropped half way. Each ends in yonder_op_continue().
+ */
+#ifndef _YONDER_TREE_CHANGE_H
+#define _YONDER_TREE_CHANGE_H
+
+#include "format/inner.h"
+#include "format/leaf.h"
+#include "index/engine/io.h"
+
+#define YONDER_UPDATE_INSERT	BIT(0)	/* add entries that are missing */
+#define YONDER_UPDATE_PURGE	BIT(1)	/* remove entries that lie between the node's fences */
+
+enum yonder_update_state {
+	YONDER_UPDATE_NONE,
+	YONDER_UPDATE_PENDING,
+	YONDER_UPDATE_RUNNING,
+};
+
+/* What a parent should be told of node @self, whose fences are @low and @high. */
+struct yonder_parent_update {
+	u64 self;
+	u64 right;			/* the node's sibling, or zero */
+	const struct yonder_child *more;	/* @nr_more further nodes, right of it */
+	u32 nr_more;
+	u8 level;			/* the parent's */
+	u8 flags;			/* YONDER_UPDATE_* */
+	bool before;			/* with @key, the place that the parent covers */
+	struct yonder_keybuf key;
+	struct yonder_keybuf low;
+	struct yonder_keybuf high;
+};
+
+/* Replace op->target, which is locked, with @image, and unlock it. */
+void yonder_rewrite(struct yonder_index_op *op, struct yonder_node *image, yonder_step_fn then);
+
+/* Emit the WRITE and the flush of a new node. False if its address is in no segment. */
+bool yonder_node_publish(struct yonder_index_op *op, struct yonder_node *image);
+
+/* Make room for the request's record in the walk's leaf. */
+void yonder_split_leaf(struct yonder_index_op *op);
+
+/* Cut the leaf in op->page at @key, and build op->spare of the sorted items from @at on. */
+bool yonder_split_at(struct yonder_index_op *op, struct yonder_items *items, u32 at,
+		     struct yonder_key key);
+
+/* yonder_leaf_plan() for what a split leaves of a leaf, which may have to be marked contested. */
+bool yonder_split_plan_left(struct yonder_index_op *op, struct yonder_header *left,
+			    struct yonder_item_range range);
+
+/* Publish op->spare, then rewrite op->target from op->page, and update the parent. */
+void yonder_split_commit(struct yonder_index_op *op);
+
+/* Have yonder_op_continue() tell the parent that covers @place of @node. */
+void yonder_parent_prepare(struct yonder_index_op *op, const struct yonder_node *node,
+			   struct yonder_place place, u32 flags);
+
+/* The first step of the update that yonder_parent_prepare() described. */
+void yonder_parent_update(struct yonder_index_op *op);
+
+/* Whether a leaf with @used bytes of records should merge. */
+bool yonder_leaf_thin(const struct yonder_format *fmt, u32 used);
+
+/* If @op is merging and has left @node thin, add its level to op->merge_levels. */
+void yonder_merge_consider(struct yonder_index_op *op, const struct yonder_node *node);
+
+/* Try to merge the node over the request's key, at the lowest of op->merge_levels. */
+void yonder_merge_begin(struct yonder_index_op *op);
+
+/* @op has done its merges: let the next of its batch begin. */
+void yonder_merge_yield(struct yonder_index_op *op);
+
+/* Finish the merge of frozen node @ptr, whoever began it. */
+void yonder_merge_help(struct yonder_index_op *op, u64 ptr);
+
+#endif /* _YONDER_TREE_CHANGE_H */

@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: GPL-2.0-only
+#include "index/tree/node_cache.h"
+
+static struct yonder_cache *cache_of(const struct yonder_index_op *op)
+{
+	return yonder_tree_of(op)->host->cache;
+}
+
+static struct yonder_cache_name inner_name(struct yonder_index_op *op, u64 ptr)
+{
+	u64 what = yonder_ptr_identity(ptr);
+
+	/* One-to-one, so that two nodes never share a name. */
+	what = (what ^ what >> 32) * 0x9e3779b97f4a7c15ULL;
+	return (struct yonder_cache_name){ yonder_tree_of(op)->owner, what ^ what >> 32 };
+}
+
+static struct yonder_cache_name leaf_name(struct yonder_index_op *op, u64 seed, u64 epoch)
+{
+	return (struct yonder_cache_name){ yonder_tree_of(op)->owner, seed ^ epoch };
+}
+
+static struct yonder_cache_name bucket_name(struct yonder_index_op *op, u32 bucket)
+{
+	return leaf_name(op, yonder_bucket_seed(&op->walk.layout, bucket), op->walk.epoch);
+}
+
+const struct yonder_node *yonder_inner_cache_lookup(struct yonder_index_op *op, u64 ptr, u64 *stamp)
+{
+	return yonder_cache_peek(cache_of(op), inner_name(op, ptr), stamp);
+}
+
+void yonder_inner_cache_store(struct yonder_index_op *op, const struct yonder_node *node, u64 stamp)
+{
+	yonder_cache_store(cache_of(op), inner_name(op, yonder_node_self(node)),
+			   YONDER_CACHE_BUCKET + node->level, node, le16_to_cpu(node->len), stamp);
+}
+
+void yonder_inner_cache_drop(struct yonder_index_op *op, u64 ptr)
+{
+	yonder_cache_drop(cache_of(op), inner_name(op, ptr));
+}
+
+static bool may_cache(struct yonder_index_op *op, u64 epoch)
+{
+	return epoch && op->batch->leases_valid && yonder_uses(op, YONDER_USE_LEAF_CACHE);
+}
+
+/* Returns the length, or zero on a miss. */
+static u32 read_counted(struct yonder_index_op *op, struct yonder_cache_name name, void *buf,
+			u32 size)
+{
+	u32 len = yonder_cache_read(cache_of(op), name, buf, size);
+
+	yonder_count(op, len ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
+	return len;
+}
+
+/* The queue's lock keeps off any writer, which would hide the entry before it is there. */
+static void store_if_quiet(struct yonder_index_op *op, struct yonder_cache_name name, u32 level,
+			   const void *data, u32 len, const struct yonder_lock_snapshot *before)
+{
+	spin_lock(&before->slot->lock);
+	if (yonder_lock_quiet(before))
+		yonder_cache_store(cache_of(op), name, level, data, len, 0);
+	spin_unlock(&before->slot->lock);
+}
+
+bool yonder_bucket_cache_read(struct yonder_index_op *op, struct yonder_bucket *bucket)
+{
+	return may_cache(op, op->walk.epoch) &&
+	       read_counted(op, bucket_name(op, op->bucket), bucket, op->walk.layout.bucket_size);
+}
+
+bool yonder_bucket_cache_admit(struct yonder_index_op *op, u32 len)
+{
+	return may_cache(op, op->walk.epoch) &&
+	       yonder_cache_admit(cache_of(op), bucket_name(op, op->bucket), YONDER_CACHE_BUCKET,
+				  len);
+}
+
+void yonder_bucket_cache_store(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+{
+	if (may_cache(op, op->walk.epoch))
+		store_if_quiet(op, bucket_name(op, op->bucket), YONDER_CACHE_BUCKET, bucket,
+			       yonder_bucket_len(bucket), &op->snapshot);
+}
+
+void yonder_bucket_cache_hide(struct yonder_index_op *op)
+{
+	const struct yonder_walk *walk = &op->walk;
+
+	lockdep_assert(op->lock.slot);
+	if (!walk->epoch)
+		return;
+	op->hidden = yonder_cache_hide(cache_of(op), bucket_name(op, op->bucket));
+	yonder_cache_drop(cache_of(op), leaf_name(op, walk->layout.seed, walk->epoch));
+}
+
+void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+{
+	lockdep_assert(op->lock.slot);
+	if (bucket && may_cache(op, op->walk.epoch)) {
+		if (op->hidden || op->admitted)
+			yonder_cache_store(cache_of(op), bucket_name(op, op->bucket),
+					   YONDER_CACHE_BUCKET, bucket, yonder_bucket_len(bucket),
+					   0);
+	} else if (op->hidden) {
+		yonder_cache_drop(cache_of(op), bucket_name(op, op->bucket));
+	}
+}
+
+/* A later rewrite may bring the same seed back, so the old entries must go. */
+void yonder_leaf_cache_drop(struct yonder_index_op *op)
+{
+	const struct yonder_walk *walk = &op->walk;
+
+	lockdep_assert(op->lock.slot);
+	if (!walk->epoch)
+		return;
+	for (u32 i = 0; i < walk->layout.nr_buckets; i++)
+		yonder_cache_drop(cache_of(op), bucket_name(op, i));
+	yonder_cache_drop(cache_of(op), leaf_name(op, walk->layout.seed, walk->epoch));
+}
+
+bool yonder_leaf_cache_read(struct yonder_index_op *op, u64 seed, u64 epoch, void *leaf)
+{
+	u32 size = yonder_fmt(op)->node_size;
+
+	return may_cache(op, epoch) &&
+	       read_counted(op, leaf_name(op, seed, epoch), leaf, size) == size;
+}
+
+bool yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch)
+{
+	return may_cache(op, epoch) &&
+	       yonder_cache_admit(cache_of(op), leaf_name(op, seed, epoch), YONDER_CACHE_LEAF,
+				  yonder_fmt(op)->node_size);
+}
+
+void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch, const void *leaf,
+			     const struct yonder_lock_snapshot *before)
+{
+	if (may_cache(op, epoch))
+		store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, leaf,
+			       yonder_fmt(op)->node_size, before);
+}

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An open index, as the files of index/ see it. */
+#ifndef _YONDER_TREE_PRIVATE_H
+#define _YONDER_TREE_PRIVATE_H
+
+#include "index/cache/lease.h"
+#include "index/offload/policy.h"
+#include "index/tree/tree.h"
+
+struct yonder_tree {
+	struct yonder_host *host;
+	struct yonder_object *object;
+	struct yonder_alloc_cache *alloc;
+	u64 id;				/* the object's id */
+	u64 owner;			/* in the names of its cache entries; new at each reset */
+	u64 resets;			/* one more than the connections that have ended under it */
+	u64 recalls;			/* how often a read or exclusive lease has been lowered */
+	u64 root;			/* pointer to the root, which never moves */
+	struct yonder_format fmt;
+	struct yonder_leases leases;
+	u32 leaf_records;		/* how many records scans have lately found in a leaf */
+	struct yonder_offload_policy offload_policy ____cacheline_aligned;
+	atomic64_t stamps ____cacheline_aligned;	/* see yonder_op_stamp() */
+};
+
+#endif /* _YONDER_TREE_PRIVATE_H */
