@@ -210,7 +210,7 @@ void yonder_alloc_add(struct yonder_alloc_cache *cache, struct yonder_size_class
 	spin_unlock(&cache->lock);
 }
 
-/* One round of asking the work item. See refill_class() for -EAGAIN and -EBUSY. */
+/* One round of asking the work item. -EAGAIN if it could not ask, or a server was busy. */
 static int class_await(struct yonder_alloc_cache *cache, struct yonder_size_class *class,
 		       u32 count, u64 deadline)
 {
@@ -248,9 +248,12 @@ int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space spac
 	count = clamp_t(u32, count, 1, DEMAND_BYTES / len);
 	do {
 		err = yonder_object_retry(cache->object, deadline,
-					  class_await(cache, class, count, deadline));
-		if (err != -EBUSY)
+					  yonder_alloc_state_allows(cache) ? 0 : -EAGAIN);
+		if (!err)
+			err = class_await(cache, class, count, deadline);
+		if (err != -EAGAIN)
 			return err;
+		/* Nothing announces that a server is ready again, as after a segment was frozen. */
 		err = yonder_backoff(&backoff);
 	} while (!err);
 	return err;

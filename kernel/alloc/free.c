@@ -139,7 +139,7 @@ static const struct yonder_wire_server *pick_one_server(struct yonder_object *ob
 	return chosen;
 }
 
-void yonder_alloc_return_surplus(struct yonder_alloc_cache *cache, u64 deadline)
+static void return_surplus(struct yonder_alloc_cache *cache, u64 deadline)
 {
 	const struct yonder_wire_server *server;
 	struct free_batch batch;
@@ -171,12 +171,19 @@ void yonder_alloc_return_surplus(struct yonder_alloc_cache *cache, u64 deadline)
 	spin_unlock(&cache->lock);
 }
 
+void yonder_alloc_return(struct yonder_alloc_cache *cache, bool all, u64 deadline)
+{
+	if (all)
+		yonder_alloc_clear(cache);
+	if (!cache->stopped && yonder_alloc_state_allows(cache))
+		return_surplus(cache, deadline);
+}
+
 int yonder_alloc_return_space(struct yonder_alloc_cache *cache, u64 deadline)
 {
 	if (mutex_lock_killable(&cache->mutex))
 		return -EINTR;
-	if (yonder_alloc_clear(cache) && yonder_alloc_may_ask(cache))
-		yonder_alloc_return_surplus(cache, deadline);
+	yonder_alloc_return(cache, true, deadline);
 	mutex_unlock(&cache->mutex);
 	return 0;
 }
@@ -184,8 +191,7 @@ int yonder_alloc_return_space(struct yonder_alloc_cache *cache, u64 deadline)
 void yonder_alloc_stop(struct yonder_alloc_cache *cache)
 {
 	mutex_lock(&cache->mutex);
-	if (yonder_alloc_clear(cache) && yonder_alloc_may_ask(cache))
-		yonder_alloc_return_surplus(cache, yonder_deadline_ms(CLOSE_MS));
+	yonder_alloc_return(cache, true, yonder_deadline_ms(CLOSE_MS));
 	cache->stopped = true;
 	mutex_unlock(&cache->mutex);
 }
@@ -197,7 +203,7 @@ void yonder_alloc_before_ack(struct yonder_alloc_cache *cache, u32 op)
 		return;
 	mutex_lock(&cache->mutex);
 	if (op == YONDER_NOTICE_QUIESCE && !cache->stopped && yonder_alloc_clear(cache))
-		yonder_alloc_return_surplus(cache, yonder_deadline_ms(QUIESCE_MS));
+		return_surplus(cache, yonder_deadline_ms(QUIESCE_MS));
 	mutex_unlock(&cache->mutex);
 }
 

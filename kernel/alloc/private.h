@@ -90,14 +90,12 @@ struct yonder_alloc_cache {
 /* Counts the calls of yonder_alloc_note_free(). */
 extern atomic_t yonder_alloc_frees;
 
-/* Whether ALLOC and FREE may be sent: not after the ack of a QUIESCE, nor around the CLOSE. */
-static inline bool yonder_alloc_may_ask(struct yonder_alloc_cache *cache)
+/* Whether the object's state allows ALLOC and FREE, which a QUIESCE stops. */
+static inline bool yonder_alloc_state_allows(struct yonder_alloc_cache *cache)
 {
 	enum yonder_object_state state = READ_ONCE(cache->object->state);
 
-	lockdep_assert_held(&cache->mutex);
-
-	return !cache->stopped && (state == YONDER_OBJECT_OPEN || state == YONDER_OBJECT_CREATING);
+	return state == YONDER_OBJECT_OPEN || state == YONDER_OBJECT_CREATING;
 }
 
 /* Whether @extent is whole units of @segment, and in its space. */
@@ -113,8 +111,8 @@ void yonder_alloc_note_room(struct yonder_alloc_cache *cache, const struct yonde
 /* Free a list of struct yonder_cached_extent. */
 void yonder_cached_extents_free(struct list_head *extents);
 
-/* Under the mutex: return the surplus, as far as its servers can be reached. */
-void yonder_alloc_return_surplus(struct yonder_alloc_cache *cache, u64 deadline);
+/* Under the mutex: return the surplus, or with @all everything, as far as that is possible. */
+void yonder_alloc_return(struct yonder_alloc_cache *cache, bool all, u64 deadline);
 
 /* The cache's work item: refills the size classes that are low, and returns the surplus. */
 void yonder_alloc_work(struct work_struct *work);

@@ -247,14 +247,13 @@ static int refill_anywhere(struct refill *refill)
 		return 0;
 
 	/* The last resorts: what the other size classes hold, and what other hosts have freed. */
-	if (yonder_alloc_clear(refill->cache) && yonder_alloc_may_ask(refill->cache))
-		yonder_alloc_return_surplus(refill->cache, yonder_io_deadline());
+	yonder_alloc_return(refill->cache, true, yonder_io_deadline());
 	refill->class->exhausted = 0;
 	err = refill_existing(refill);
 	if (err == -ENOSPC)
 		err = refill_grow(refill, true);
 	if (err == -ENOSPC && (refill->transient || yonder_conn_failed(refill->home)))
-		return -EBUSY;
+		return -EAGAIN;
 	if (err == -ENOSPC) {
 		refill->class->full_until = jiffies + FULL_TIME;
 		refill->class->full_frees = atomic_read(&yonder_alloc_frees);
@@ -268,17 +267,15 @@ static bool known_full(struct yonder_alloc_cache *cache, struct yonder_size_clas
 	       !yonder_alloc_clear(cache) && class->full_frees == atomic_read(&yonder_alloc_frees);
 }
 
-/*
- * -EAGAIN if the object's state allows no refill now, which an event will end. -EBUSY if
- * a server has failed in a way that may pass unannounced, as while its segment is frozen.
- */
 static int refill_class(struct refill *refill)
 {
 	int err = -EAGAIN;
 
+	lockdep_assert_held(&refill->cache->mutex);
+
 	if (!refill->count || (creating(refill) && !refill->urgent))
 		return 0;
-	if (!yonder_alloc_may_ask(refill->cache))
+	if (refill->cache->stopped || !yonder_alloc_state_allows(refill->cache))
 		return err;
 	if (known_full(refill->cache, refill->class))
 		return -ENOSPC;
@@ -341,8 +338,7 @@ void yonder_alloc_work(struct work_struct *work)
 		mutex_unlock(&cache->mutex);
 		mutex_lock(&cache->mutex);
 	}
-	if (yonder_alloc_may_ask(cache))
-		yonder_alloc_return_surplus(cache, yonder_io_deadline());
+	yonder_alloc_return(cache, false, yonder_io_deadline());
 	mutex_unlock(&cache->mutex);
 	memalloc_noio_restore(noio);
 	yonder_object_put(cache->object);

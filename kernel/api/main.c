@@ -12,7 +12,7 @@
 #include "region/region.h"
 #include "region/task/task.h"
 
-static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64 old_id)
+static int server_up(struct yonder_server *server, struct yonder_conn *conn)
 {
 	return yonder_dax_stores_up(conn);
 }

@@ -24,14 +24,16 @@ static void tick(struct work_struct *work)
 
 static DECLARE_DELAYED_WORK(tick_work, tick);
 
-static int server_up(struct yonder_server *server, struct yonder_conn *conn, u64 old_id)
+static int server_up(struct yonder_server *server, struct yonder_conn *conn)
 {
 	int err = yonder_members_up(server, conn);
 
-	if (err)
-		return err;
+	return err ? err : upper->up(server, conn);
+}
+
+static void server_ready(struct yonder_server *server)
+{
 	yonder_objects_reopen();
-	return upper->up(server, conn, old_id);
 }
 
 static void server_down(struct yonder_server *server, struct yonder_conn *conn)
@@ -68,6 +70,7 @@ static void server_removed(struct yonder_server *server)
 static const struct yonder_server_ops server_ops = {
 	.added = server_added,
 	.up = server_up,
+	.ready = server_ready,
 	.down = server_down,
 	.removed = server_removed,
 	.notice = server_notice,

@@ -173,7 +173,7 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 	if (old_id && old_id != info->server_id && !(yonder_conn_news(conn) & YONDER_NEWS_HOLDS))
 		pr_notice("%s has come back empty\n", server->name);
 
-	err = pool_ops->up ? pool_ops->up(server, conn, old_id) : 0;
+	err = pool_ops->up ? pool_ops->up(server, conn) : 0;
 	if (err) {
 		snprintf(why, sizeof(why), "this host cannot take it into use (%pe)", ERR_PTR(err));
 		yonder_link_fail(yonder_conn_link(conn), why);
@@ -181,6 +181,8 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 	}
 	note_atomics(server, conn);
 	change_phase(server, YONDER_PHASE_UP);
+	if (pool_ops->ready)
+		pool_ops->ready(server);
 	pr_info("connected to %s through %s\n", server->name, info->device);
 	return true;
 }

@@ -68,10 +68,9 @@ struct yonder_server {
 /**
  * struct yonder_server_ops - what the pool hears of its servers
  * @added: @server is about to be listed. An error refuses it.
- * @up: @conn is ready, and @server->id is set: it differs from @old_id, unless
- *	that is zero, if the server has come back empty. Requests work, and
- *	notices may come before this returns. Only then do others get @conn from
- *	yonder_server_conn(). An error ends the connection.
+ * @up: @conn is open, and @server->id is set. Requests work, and notices may come
+ *	before this returns. An error ends the connection.
+ * @ready: @up has succeeded, and yonder_server_conn() now gives the connection to others.
  * @down: Follows every @up, even one that failed. @conn has failed, and all its
  *	chains and requests have ended. Drain every gate that uses its link. A
  *	@notice may still be running; it is waited for afterwards, and only then
@@ -84,7 +83,8 @@ struct yonder_server {
  */
 struct yonder_server_ops {
 	int (*added)(struct yonder_server *server);
-	int (*up)(struct yonder_server *server, struct yonder_conn *conn, u64 old_id);
+	int (*up)(struct yonder_server *server, struct yonder_conn *conn);
+	void (*ready)(struct yonder_server *server);
 	void (*down)(struct yonder_server *server, struct yonder_conn *conn);
 	void (*removed)(struct yonder_server *server);
 	int (*notice)(struct yonder_server *server, struct yonder_conn *conn,

@@ -6,8 +6,6 @@
 #include "object/home.h"
 #include "object/lease.h"
 
-/* A server announces a connection just before it hands it out. */
-#define PUBLISH_MS	100
 /* How long the home gets to list its table, when nothing waits for that. */
 #define LIST_MS		2000
 #define UNCLEAN_BITS	1024
@@ -357,15 +355,6 @@ static int redirect_or_fail(struct yonder_object *object, const struct yonder_pe
 	return -EIO;
 }
 
-static bool is_about_to_connect(struct yonder_server *server)
-{
-	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(PUBLISH_MS));
-
-	if (!IS_ERR(conn))
-		yonder_conn_put(conn);
-	return !IS_ERR(conn);
-}
-
 static int is_on_server(const struct yonder_wire_segment *segment, void *arg)
 {
 	const struct yonder_wire_server *server = arg;
@@ -413,8 +402,6 @@ int yonder_home_open(struct yonder_object *object)
 			forget_vacated_servers(object, &home);
 		else if (err == -EREMOTE)
 			err = redirect_or_fail(object, &home, err);
-	} else if (err == -EHOSTDOWN && !home.conn && is_about_to_connect(home.server)) {
-		err = -EAGAIN;
 	} else {
 		err = redirect_or_fail(object, &home, err);
 	}
