@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/scatterlist.h>
+#include <linux/sizes.h>
 #include <linux/writeback.h>
 
 #include "base/compat.h"

@@ -7,6 +7,7 @@
 #define _YONDER_REGION_CACHE_H
 
 #include <linux/pagemap.h>
+#include <linux/sizes.h>
 
 #include "region/private.h"
 

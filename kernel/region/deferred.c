@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include <linux/sizes.h>
 #include <linux/writeback.h>
 
 #include "base/deadline.h"

@@ -8,6 +8,7 @@
 #include <linux/file.h>
 #include <linux/scatterlist.h>
 #include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/uaccess.h>
 
 #include "base/deadline.h"

@@ -5,6 +5,7 @@
  * The caller only waits. If it is killed, it stays for the requests that write.
  */
 #include <linux/file.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "base/deadline.h"
