@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 #include <yonder/wire/dax.h>
+#include <yonder/wire/lease.h>
 
 #include "server/control/control.h"
 #include "fixture.h"

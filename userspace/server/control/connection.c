@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The life of a connection: its messages, its heartbeats and its end. */
 
-#include <stdio.h>
-
-#include "migrate/move.h"
+#include "control/control.h"
+#include "dax/dax.h"
 #include "offload/serve_lock.h"
 
 /* How often to look whether a worker has finished a call. */
@@ -53,30 +52,6 @@ static const struct fence_ops fence_ops = {
 	.free_lock = fence_free_lock,
 };
 
-void session_fail(struct session *session, const char *why)
-{
-	if (session->failure)
-		return;
-	session->failure = why;
-	server_wake_at(session->server, session->server->now);
-}
-
-void session_send(struct session *session, struct yonder_wire_header header, const void *body,
-		  u32 len)
-{
-	u8 message[YONDER_WIRE_MSG_MAX] __aligned(8);
-
-	if (session->failure)
-		return;
-	/* A peer that has yet to prove the key learns nothing. */
-	if (session->state == SESSION_READY)
-		header.news = cpu_to_le32(members_news(session->server));
-	memcpy(message, &header, sizeof(header));
-	if (len)
-		memcpy(message + sizeof(header), body, len);
-	session->server->ops->send(session, message, sizeof(header) + len);
-}
-
 static void echo(struct session *session, struct yonder_wire_header header)
 {
 	session->last_beat = session->server->now;
@@ -98,7 +73,7 @@ void session_receive(struct session *session, const void *message, u32 len)
 	if (len < sizeof(*header) || len > YONDER_WIRE_MSG_MAX)
 		session_fail(session, "it sent a message of the wrong size");
 	else if (header->type == YONDER_WIRE_REQUEST)
-		request_receive(session, header, len - sizeof(*header));
+		request_receive(session, header, len - sizeof(*header), dispatch);
 	else if (header->type == YONDER_WIRE_BEAT && bare)
 		echo(session, *header);
 	else if (header->type == YONDER_WIRE_ACK && bare)
@@ -172,7 +147,6 @@ void session_start(struct server *server, struct session *session, u32 device, c
 	list_add_tail(&session->node, &server->sessions);
 }
 
-/* While a worker is in one of its calls, this only fails the session: call again. */
 void session_fence(struct session *session, const char *why)
 {
 	struct server *server = session->server;
@@ -186,7 +160,7 @@ void session_fence(struct session *session, const char *why)
 		return;
 	}
 	session->state = SESSION_FENCED;
-	job_pool_cancel(session);
+	job_pool_cancel(&server->job_pool, session->id);
 
 	if (was_ready)
 		log_line("connection %llu from %s (%s) ended: %s", session->id,
@@ -214,27 +188,11 @@ void session_fence(struct session *session, const char *why)
 	dax_clients_disconnect(session);
 }
 
-/* Have the client's other connections fenced. Returns whether that is done. */
-bool session_fence_client(struct session *asker, u64 client, const char *why)
-{
-	struct session *session;
-	bool done = true;
-
-	list_for_each_entry(session, &asker->server->sessions, node) {
-		if (session == asker || session->client != client ||
-		    session->state != SESSION_READY)
-			continue;
-		session_fail(session, why);
-		done = false;
-	}
-	return done;
-}
-
 static bool is_unlocking(const struct server *server, u64 client)
 {
 	struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		if (session->client == client && session->unlocking)
 			return true;
 	return false;

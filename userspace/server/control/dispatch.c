@@ -1,26 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Checking requests and handing them out. One that has to wait keeps no state
- * but its bytes: it is simply tried again whenever anything has happened.
- */
+/* Checking requests, and handing each to its layer. */
 
-#include <stdarg.h>
-#include <stdio.h>
+#include <yonder/wire/dax.h>
+#include <yonder/wire/lease.h>
 
-#include "migrate/move.h"
-
-/* For what no event announces. */
-#define RETRY_NS	(10 * NSEC_PER_MSEC)
+#include "control/control.h"
+#include "dax/dax.h"
 
 enum {
 	LONGER	= BIT(0),	/* the handler checks what follows the fixed part */
 	HOME	= BIT(1),	/* it starts with the id of an object whose home this is */
 	INDEX	= BIT(2),	/* which is an index that the sender has open */
 	LEAVING	= BIT(3),	/* and which may be on its way to another server */
+	EARLY	= BIT(4),	/* and which another host may still be creating */
 };
 
 struct handler {
-	int (*serve)(struct request *req);
+	request_handler *serve;
 	u32 len;
 	u32 flags;
 };
@@ -51,7 +47,8 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_TABLE]		= { serve_table, BODY(page), HOME | LEAVING },
 	[YONDER_REQ_SEGMENT_BEGIN]	= { serve_segment_begin, BODY(segment), HOME },
 	[YONDER_REQ_SEGMENT_COMMIT]	= { serve_segment_commit, BODY(segment), HOME },
-	[YONDER_REQ_SEGMENT_RETIRE]	= { serve_segment_retire, BODY(verdict) },
+	[YONDER_REQ_SEGMENT_RETIRE]	= { serve_segment_retire, BODY(verdict),
+					    HOME | LEAVING | EARLY },
 	[YONDER_REQ_WANT]		= { serve_want, BODY(want), HOME | INDEX | LONGER },
 	[YONDER_REQ_LEASE]		= { serve_lease, BODY(lease), HOME | INDEX | LONGER },
 	[YONDER_REQ_LEASES]		= { serve_leases, BODY(page), HOME | LEAVING },
@@ -95,48 +92,12 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_WRITE_OFF]		= { serve_write_off, BODY(host) },
 };
 
-struct waiter {
-	struct list_head node;
-	struct session *session;
-	u64 late_at;
-	u32 len;
-	struct yonder_wire_header header;
-	u8 body[];
-};
-
-void *reply_add(struct request *req, size_t len)
-{
-	void *room = req->reply + req->reply_len;
-
-	if (len > YONDER_WIRE_BODY_MAX - req->reply_len)
-		return NULL;
-	req->reply_len += len;
-	return memset(room, 0, len);
-}
-
-void reply_explain(struct request *req, const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(req->reply, YONDER_WHY_SIZE, format, args);
-	va_end(args);
-	req->reply_len = strlen(req->reply) + 1;
-}
-
-static enum session_state state_for(u8 op)
-{
-	if (op == YONDER_REQ_HELLO)
-		return SESSION_NEW;
-	return op == YONDER_REQ_AUTH ? SESSION_CHALLENGED : SESSION_READY;
-}
-
 static int find_subject(struct request *req, u32 flags)
 {
 	const struct yonder_wire_id *object = req->body;
 	struct home *home = home_find(req->server, le64_to_cpu(object->id));
 
-	if (!home || (home->creator && home->creator != req->session))
+	if (!home || (home->creator && home->creator != req->session && !(flags & EARLY)))
 		return migration_refuse(req, le64_to_cpu(object->id));
 	if (home_is_leaving(home) && !(flags & LEAVING))
 		return refuse(req, EREMOTE, "the home of '%s' is moving", descriptor(home)->name);
@@ -150,128 +111,21 @@ static int find_subject(struct request *req, u32 flags)
 	return 0;
 }
 
-static int dispatch(struct request *req, u8 op)
+int dispatch(struct request *req)
 {
+	u8 op = req->op;
 	const struct handler *handler = op < ARRAY_SIZE(handlers) ? &handlers[op] : NULL;
-	int err = 0;
 
 	if (!handler || !handler->serve)
 		return refuse(req, EOPNOTSUPP, "this server knows no request %u", op);
 	if (req->len < handler->len || (req->len > handler->len && !(handler->flags & LONGER)))
 		return refuse(req, EINVAL, "request %u takes %u bytes, not %u", op, handler->len,
 			      req->len);
-	if (handler->flags & HOME)
-		err = find_subject(req, handler->flags);
-	return err ?: handler->serve(req);
-}
+	if (handler->flags & HOME) {
+		int err = find_subject(req, handler->flags);
 
-static void send_reply(struct session *session, const struct yonder_wire_header *request, int err,
-		       const void *body, u32 len)
-{
-	struct yonder_wire_header answer = {
-		.type = YONDER_WIRE_REPLY,
-		.op = request->op,
-		.status = cpu_to_le16(-err),
-		.tag = request->tag,
-	};
-
-	session_send(session, answer, body, len);
-}
-
-/* Returns whether it has been answered. */
-static bool attempt(struct session *session, const struct yonder_wire_header *header, u32 len,
-		    bool again, bool late)
-{
-	u8 reply[YONDER_WIRE_BODY_MAX] __aligned(8);
-	struct request req = {
-		.server = session->server,
-		.session = session,
-		.body = header + 1,
-		.len = len,
-		.reply = reply,
-		.again = again,
-		.late = late,
-	};
-	int err = dispatch(&req, header->op);
-
-	if (err == -EINPROGRESS || (err == -EAGAIN && !late)) {
-		server_wake_at(req.server, req.server->now + RETRY_NS);
-		return false;
+		if (err)
+			return err;
 	}
-	send_reply(session, header, err, reply, req.reply_len);
-	return true;
-}
-
-void request_receive(struct session *session, const struct yonder_wire_header *header, u32 len)
-{
-	struct server *server = session->server;
-	struct waiter *waiter;
-
-	if (session->state != state_for(header->op) ||
-	    (session->state != SESSION_READY && session->waits)) {
-		session_fail(session, "it broke the order of the handshake");
-		return;
-	}
-	if (session->waits == YONDER_WIRE_REQUESTS) {
-		session_fail(session, "it sent too many requests at once");
-		return;
-	}
-	if (attempt(session, header, len, false, session->waits >= YONDER_WIRE_WAITS))
-		return;
-
-	waiter = malloc(sizeof(*waiter) + len);
-	if (!waiter) {
-		session_fail(session, "the server ran out of memory");
-		return;
-	}
-	waiter->session = session;
-	waiter->late_at = server->now + YONDER_WIRE_WAIT_MS * NSEC_PER_MSEC;
-	waiter->len = len;
-	waiter->header = *header;
-	memcpy(waiter->body, header + 1, len);
-	list_add_tail(&waiter->node, &server->waiting);
-	session->waits++;
-}
-
-static void waiter_free(struct waiter *waiter)
-{
-	waiter->session->waits--;
-	list_del(&waiter->node);
-	free(waiter);
-}
-
-void requests_retry(struct server *server)
-{
-	struct waiter *waiter, *ahead;
-
-	list_for_each_entry_safe(waiter, ahead, &server->waiting, node)
-		if (!waiter->session->failure &&
-		    attempt(waiter->session, &waiter->header, waiter->len, true,
-			    server->now >= waiter->late_at))
-			waiter_free(waiter);
-}
-
-void requests_withdraw_create(struct session *session, const struct yonder_wire_verdict *verdict)
-{
-	static const char why[] = "the segment has been given up";
-	struct waiter *waiter, *ahead;
-
-	list_for_each_entry_safe(waiter, ahead, &session->server->waiting, node) {
-		const struct yonder_wire_label *label = (const void *)waiter->body;
-
-		if (waiter->session != session || waiter->header.op != YONDER_REQ_SEGMENT_CREATE ||
-		    label->object != verdict->object || label->serial != verdict->serial)
-			continue;
-		send_reply(session, &waiter->header, -ESTALE, why, sizeof(why));
-		waiter_free(waiter);
-	}
-}
-
-void requests_cancel(struct session *session)
-{
-	struct waiter *waiter, *ahead;
-
-	list_for_each_entry_safe(waiter, ahead, &session->server->waiting, node)
-		if (waiter->session == session)
-			waiter_free(waiter);
+	return handler->serve(req);
 }

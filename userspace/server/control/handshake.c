@@ -3,9 +3,9 @@
 
 #include <ctype.h>
 #include <sodium.h>
-#include <yonder/redo.h>
 
 #include "control/control.h"
+#include "dax/dax.h"
 
 int serve_hello(struct request *req)
 {
@@ -62,13 +62,9 @@ static int make_redo_slots(struct request *req, u32 lanes)
 	struct yonder_store_redo *redo;
 	int err;
 
-	redo = store_block_new(server->store, YONDER_STORE_REDO, sizeof(*redo),
-			       sizeof(*redo) + size);
+	redo = redo_block_new(server->store, store_next_connection(server->store), lanes);
 	if (!redo)
 		return refuse(req, ENOMEM, "the server has no room for another connection");
-	redo->connection = cpu_to_le64(store_next_connection(server->store));
-	redo->lanes = cpu_to_le32(lanes);
-	store_block_keep(server->store, &redo->block);
 	session->redo_addr = mr_new_address(server, redo->slots);
 	err = server->ops->reg_mr(server, session->device, redo->slots, size, session->redo_addr,
 				  &session->redo_key);
@@ -123,7 +119,7 @@ int serve_auth(struct request *req)
 
 	if (!session_fence_client(session, le64_to_cpu(session->hello.client), "it reconnected"))
 		return -EINPROGRESS;
-	if (mrs_add_device(req->server, session->device)) {
+	if (server_use_device(req->server, session->device)) {
 		log_limited("cannot lock the store again for the device of %s; raise 'ulimit -l'",
 			    session->peer);
 		return refuse(req, ENOMEM,
@@ -153,7 +149,7 @@ struct session *session_admit_lane(struct server *server, const struct yonder_wi
 	u32 lane = le32_to_cpu(connect->lane);
 	struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node) {
+	for_each_session(session, server) {
 		if (session->id != le64_to_cpu(connect->connection) || session->failure)
 			continue;
 		if (lane >= YONDER_WIRE_LANES_MAX || !(session->unused_tokens & BIT(lane)) ||

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeping the pool's list of members: see <yonder/members.h>. */
 
+#include "control/control.h"
 #include "format/member_list.h"
-#include "migrate/move.h"
 
 static_assert(sizeof(struct yonder_wire_set_members) <= YONDER_WIRE_BODY_MAX, "one message");
 
@@ -34,17 +34,6 @@ int members_restore(struct server *server)
 	return 0;
 }
 
-u32 members_news(struct server *server)
-{
-	u32 news = le32_to_cpu(server->members.stamp);
-
-	if (server->objects.count || migrations_pending(server))
-		news |= YONDER_NEWS_HOLDS;
-	if (server->homes)
-		news |= YONDER_NEWS_HOME;
-	return news;
-}
-
 int serve_members(struct request *req)
 {
 	struct yonder_wire_members *list = reply_add(req, sizeof(*list));
@@ -58,7 +47,7 @@ static void end_other_sessions(struct request *req)
 {
 	struct session *session;
 
-	list_for_each_entry(session, &req->server->sessions, node)
+	for_each_session(session, req->server)
 		if (session != req->session && session->state == SESSION_READY)
 			session_fail(session, "the server has joined another pool");
 }
@@ -80,7 +69,7 @@ int serve_set_members(struct request *req)
 {
 	const struct yonder_wire_set_members *set = req->body;
 	struct server *server = req->server;
-	u32 news = members_news(server);
+	u32 news = server_news(server);
 	const char *refusal;
 	int err;
 

@@ -5,14 +5,23 @@
  * and that can itself be cut short anywhere.
  */
 
-#include "migrate/move.h"
+#include "control/control.h"
+#include "dax/dax.h"
 
 /* Beyond any number that the run which a stale store has missed can have given out. */
 #define STALE_LEAP	(1 << 24)
 
 static int read_segment(struct server *server, const void *block)
 {
-	return segment_restore(server, block);
+	const struct yonder_store_segment *record = block;
+
+	if (label_fault(&record->label) || le32_to_cpu(record->state) > YONDER_SEGMENT_SEALED ||
+	    !dax_clients_known(server, record))
+		return -EUCLEAN;
+	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING ||
+	    segment_was_relocated(server->store, record))
+		return 0;
+	return segment_restore(server, record);
 }
 
 static int read_object(struct server *server, const void *block)
@@ -44,28 +53,6 @@ static int read_redo(struct server *server, const void *block)
 	return size <= store_block_size(block) ? 0 : -EUCLEAN;
 }
 
-static int read_holder_record(struct server *server, const void *block)
-{
-	const struct yonder_store_holder *record = block;
-	struct home *home = home_find(server, le64_to_cpu(record->object));
-
-	if (!home || !record->client || !wire_string_ok(record->host))
-		return -EUCLEAN;
-	/* Its term to come back in starts now: reading the labels may have taken one. */
-	server->now = server->ops->clock(server);
-	return holder_record_restore(home, record);
-}
-
-static int read_migration(struct server *server, const void *block)
-{
-	return migration_restore(server, block);
-}
-
-static int read_dax_client(struct server *server, const void *block)
-{
-	return dax_client_restore(server, block);
-}
-
 /* In the order in which they are read. */
 static const struct reader {
 	enum yonder_store_type type;
@@ -75,13 +62,13 @@ static const struct reader {
 } readers[] = {
 	{ YONDER_STORE_OBJECT, sizeof(struct yonder_store_object), read_object,
 	  "an object's descriptor or table is wrong" },
-	{ YONDER_STORE_DAX_CLIENT, sizeof(struct yonder_store_dax_client), read_dax_client,
+	{ YONDER_STORE_DAX_CLIENT, sizeof(struct yonder_store_dax_client), dax_client_restore,
 	  "a note of a host that maps it is wrong" },
 	{ YONDER_STORE_SEGMENT, sizeof(struct yonder_store_segment), read_segment,
 	  "a segment's label or bitmap is wrong" },
-	{ YONDER_STORE_HOLDER, sizeof(struct yonder_store_holder), read_holder_record,
+	{ YONDER_STORE_HOLDER, sizeof(struct yonder_store_holder), holder_record_restore,
 	  "a note of an object's user is wrong" },
-	{ YONDER_STORE_MIGRATION, sizeof(struct yonder_store_migration), read_migration,
+	{ YONDER_STORE_MIGRATION, sizeof(struct yonder_store_migration), migration_restore,
 	  "a note of a moved home is wrong" },
 	{ YONDER_STORE_REDO, sizeof(struct yonder_store_redo), read_redo,
 	  "a block of redo slots is wrong" },

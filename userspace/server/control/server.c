@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <stdio.h>
-
-#include "migrate/move.h"
+#include "control/control.h"
+#include "dax/dax.h"
 
 int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store)
@@ -24,20 +23,22 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->sessions);
 	INIT_LIST_HEAD(&server->waiting);
 	INIT_LIST_HEAD(&server->reservations);
-	INIT_LIST_HEAD(&server->dirty);
+	INIT_LIST_HEAD(&server->dirty_homes);
 	INIT_LIST_HEAD(&server->doubts);
+	INIT_LIST_HEAD(&server->deferred);
 	mrs_init(&server->mrs);
 	workqueues_init(server);
 	views_init(&server->views);
 
 	server->now = ops->clock(server);
-	err = job_pool_init(server);
+	err = job_pool_init(&server->job_pool, config->task_dir);
 	if (!err)
 		err = members_restore(server);
 	if (!err)
 		err = server_restore(server);
 	if (!err)
-		err = views_start(server, config->threads);
+		err = views_start(&server->views, store, config->threads,
+				  config->served_locks ? config->lock_groups : 0);
 	if (err)
 		server_exit(server);
 	return err;
@@ -62,7 +63,7 @@ void server_exit(struct server *server)
 	struct object *object;
 
 	WRITE_ONCE(server->exiting, true);
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		session_fence(session, "the server is stopping");
 	workqueue_flush(&server->workqueues[WORKQUEUE_LOCKS]);
 	list_for_each_entry_safe(session, ahead, &server->sessions, node)
@@ -77,7 +78,8 @@ void server_exit(struct server *server)
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
 	migrations_exit(server);
-	views_exit(server);
+	publish_exit(server);
+	views_exit(&server->views);
 	mrs_exit(server);
 }
 
@@ -88,7 +90,7 @@ static void forgive_stall(struct server *server)
 
 	if (server->now < server->due || server->now - server->due < server->beat)
 		return;
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		session->deadline = max(session->deadline, server->now + 2 * server->beat);
 }
 
@@ -100,17 +102,17 @@ u64 server_poll(struct server *server)
 	forgive_stall(server);
 	server->due = U64_MAX;
 
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		session_poll(session);
 	workqueues_poll(server);
 	/* Before the leases move on, so that a request sees the grant that it waited for. */
-	requests_retry(server);
+	requests_retry(server, dispatch);
 	reclaim_poll(server);
 	migrations_poll(server);
 	drain_poll(server);
 	homes_poll(server);
-	views_poll(server);
-	job_pool_poll(server);
+	publish_poll(server);
+	server_wake_at(server, job_pool_poll(&server->job_pool, server->now));
 	if (workqueues_poll(server))
 		server_wake_at(server, server->now);
 	mrs_poll(server);
@@ -126,18 +128,29 @@ bool server_has_room(const struct server *server)
 	u32 sessions = 0, strangers = 0;
 	struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node) {
+	for_each_session(session, server) {
 		sessions++;
 		strangers += session->state < SESSION_READY;
 	}
 	return sessions < SERVER_SESSIONS_MAX && strangers < SERVER_STRANGERS_MAX;
 }
 
+int server_use_device(struct server *server, u32 device)
+{
+	struct session *session;
+	u32 busy = 0;
+
+	for_each_session(session, server)
+		if (session->state == SESSION_READY)
+			busy |= BIT(session->device);
+	return mrs_add_device(server, device, busy);
+}
+
 void server_leave_device(struct server *server, u32 device, const char *why)
 {
 	struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node) {
+	for_each_session(session, server) {
 		if (session->device != device)
 			continue;
 		session_fail(session, why);
@@ -152,7 +165,7 @@ bool server_has_left_device(const struct server *server, u32 device)
 {
 	struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		if (session->device == device)
 			return false;
 	return !server->mrs.holders[device];
@@ -168,7 +181,7 @@ int serve_status(struct request *req)
 	struct object *object;
 	u64 size = server->store->size, allocated = 0;
 
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		connections += session->state == SESSION_READY;
 	idmap_for_each(object, &server->objects) {
 		homes += object->home && !object->home->creator;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "control/control.h"
+#include "core/server.h"
 
 void workqueues_init(struct server *server)
 {

@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Hosts that reach the store by load and store. Nothing can fence one, so each
- * leaves its mark on the segments that it maps, and memory that bears a mark is
- * held back until the mark has gone. Marks last through a restart.
- */
+/* The records of dax clients, and their marks. */
 
 #include <sodium.h>
-#include <stdio.h>
 #include <yonder/wire/dax.h>
+#include <yonder/wire/lease.h>
 
-#include "control/control.h"
-#include "migrate/move.h"
+#include "dax/dax.h"
 
 static int next_dax_client(const struct server *server, int slot)
 {
@@ -68,8 +63,8 @@ static void unmark(struct server *server, const struct yonder_store_segment *rec
 	copy.readers &= ~cpu_to_le64(mark);
 	copy.writers &= ~cpu_to_le64(mark);
 	store_write(server->store, record, &copy);
-	/* One that is retired is erased when the workers have left it. */
-	if (is_held(record) && !record_is_retired(server, record))
+	/* One that is deferred is erased when the workers have left it. */
+	if (is_held(record) && !record_is_deferred(server, record))
 		segment_erase(server, record);
 }
 
@@ -85,7 +80,7 @@ bool dax_client_is_connected(const struct server *server, u32 slot)
 {
 	const struct session *session;
 
-	list_for_each_entry(session, &server->sessions, node)
+	for_each_session(session, server)
 		if (session->state == SESSION_READY &&
 		    session->client == le64_to_cpu(server->dax_clients[slot]->client))
 			return true;
@@ -176,8 +171,8 @@ int serve_attach(struct request *req)
 static struct segment *mapped_segment(struct request *req)
 {
 	const struct yonder_wire_map *map = req->body;
-	struct yonder_wire_verdict which = { map->object, map->serial, map->nr };
-	struct segment *segment = segment_judged(req->server, &which);
+	struct segment *segment = segment_find_exact(req->server, map->object, map->nr,
+						     map->serial);
 
 	if (!segment || segment->unit || is_held(segment->record) || segment_is_frozen(segment))
 		return NULL;
@@ -290,8 +285,9 @@ void dax_clients_disconnect(struct session *session)
 		dax_client_free(session->server, slot);
 }
 
-int dax_client_restore(struct server *server, const struct yonder_store_dax_client *record)
+int dax_client_restore(struct server *server, const void *block)
 {
+	const struct yonder_store_dax_client *record = block;
 	u32 slot = le32_to_cpu(record->slot);
 
 	if (slot >= YONDER_STORE_DAX_CLIENTS || server->dax_clients[slot] ||

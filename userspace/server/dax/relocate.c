@@ -8,13 +8,11 @@
 
 #include <linux/sizes.h>
 
-#include "control/control.h"
-#include "migrate/move.h"
+#include "dax/dax.h"
 
 /* Copied at a time, so that a large segment holds up no heartbeat. */
 #define COPY_STEP	(8 * SZ_1M)
 
-/* A restart can find both copies in use. That of the later owner epoch counts. */
 bool segment_was_relocated(const struct store *store, const struct yonder_store_segment *record)
 {
 	const struct yonder_store_segment *other;
@@ -31,47 +29,19 @@ bool segment_was_relocated(const struct store *store, const struct yonder_store_
 	return false;
 }
 
-void segment_cancel_relocation(struct segment *segment)
-{
-	if (segment->relocation)
-		segment_erase(segment->object->server, segment->relocation);
-	segment->relocation = NULL;
-}
-
-static bool alloc_relocation(struct segment *segment)
-{
-	struct store *store = segment->object->server->store;
-	struct yonder_store_segment *record;
-	u64 offset;
-
-	if (!store_data_alloc(store, segment->size, segment->size, &offset))
-		return false;
-	record = store_block_new(store, YONDER_STORE_SEGMENT, sizeof(*record), sizeof(*record));
-	if (!record) {
-		store_data_free(store, offset, segment->size);
-		return false;
-	}
-	record->label = segment->record->label;
-	record->offset = cpu_to_le64(offset);
-	store_block_keep(store, &record->block);
-	segment->relocation = record;
-	segment->copied = 0;
-	return true;
-}
-
 static int switch_memory(struct segment *segment, void *memory, u64 owner_epoch)
 {
 	const struct yonder_store_segment *old = segment->record;
 	struct yonder_store_segment copy = *segment->relocation;
 	struct server *server = segment->object->server;
-	struct retired_memory *retired = malloc(sizeof(*retired));
+	struct deferred_free *deferred = malloc(sizeof(*deferred));
 	struct mr mr;
 
-	if (!retired || mr_open(server, &mr, memory, segment->size, false)) {
-		free(retired);
+	if (!deferred || mr_open(server, &mr, memory, segment->size, false)) {
+		free(deferred);
 		return -ENOMEM;
 	}
-	job_pool_halt_in(segment);
+	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
 	mr_revoke(server, &segment->mr, segment->object->id);
 	copy.label = old->label;
 	copy.state = old->state;
@@ -81,13 +51,13 @@ static int switch_memory(struct segment *segment, void *memory, u64 owner_epoch)
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 
 	/* A worker may still be in the old memory when its last mark goes. */
-	segment_retire_memory(segment, retired);
+	segment_free_deferred(segment, deferred);
 
 	segment->record = segment->relocation;
 	segment->relocation = NULL;
 	segment->memory = memory;
 	segment->mr = mr;
-	view_add(segment);
+	segment_publish(segment);
 	return 0;
 }
 
@@ -98,8 +68,12 @@ static int relocate_step(struct segment *segment, u64 owner_epoch)
 	void *memory;
 	u32 step;
 
-	if (!segment->relocation && !alloc_relocation(segment))
-		return room_is_coming(server, segment->size) ? -EAGAIN : -ENOSPC;
+	if (!segment->relocation) {
+		if (segment_record_new(segment->object, &segment->record->label, segment->size,
+				       &segment->relocation))
+			return room_is_coming(server, segment->size) ? -EAGAIN : -ENOSPC;
+		segment->copied = 0;
+	}
 	memory = server->store->data + le64_to_cpu(segment->relocation->offset);
 	step = min_t(u32, segment->size - segment->copied, COPY_STEP);
 	if (store_data_fill(server->store, memory + segment->copied, step))
@@ -138,7 +112,6 @@ static int relocate(struct request *req, struct segment *segment, u64 owner_epoc
 	return refuse(req, ENOSPC, "there is no room to move '%s' out of reach of %s", name, host);
 }
 
-/* A host that has the region open in @owner_epoch is about to get keys. */
 int dax_begin_owner_epoch(struct request *req, struct object *object, u64 owner_epoch)
 {
 	struct segment *segment;

@@ -11,9 +11,7 @@
  * inherited until its host opens the object here.
  */
 
-#include <stdio.h>
-
-#include "control/control.h"
+#include "home/home.h"
 
 struct holder_record {
 	struct list_head node;
@@ -68,7 +66,6 @@ static bool holder_record_write(struct home *home, u64 client, const char *host,
 	return false;
 }
 
-/* @client opens the object, and so has given up any earlier open. Call before it gets a lease. */
 bool holder_record_add(struct home *home, u64 client, const char *host)
 {
 	return holder_record_write(home, client, host, home->object->server->term / NSEC_PER_MSEC, 0);
@@ -81,7 +78,6 @@ bool holder_record_is_inherited(const struct home *home, u64 client)
 	return record && le32_to_cpu(record->flags) & YONDER_HOLDER_INHERITED;
 }
 
-/* Forget the hosts that the lease table has done with. */
 void holder_records_prune(struct home *home)
 {
 	struct holder_record *holder, *ahead;
@@ -95,20 +91,24 @@ void holder_records_prune(struct home *home)
 	}
 }
 
-int holder_record_restore(struct home *home, const struct yonder_store_holder *record)
+int holder_record_restore(struct server *server, const void *block)
 {
-	u64 expires = lease_expiry(home->object->server->now,
-				   (u64)le32_to_cpu(record->term_ms) * NSEC_PER_MSEC);
+	const struct yonder_store_holder *record = block;
+	struct home *home = home_find(server, le64_to_cpu(record->object));
+	u64 term = (u64)le32_to_cpu(record->term_ms) * NSEC_PER_MSEC;
 
+	if (!home || !record->client || !wire_string_ok(record->host))
+		return -EUCLEAN;
+	/* Its term to come back in starts now: reading the labels may have taken one. */
+	server->now = server->ops->clock(server);
 	if (!holder_record_adopt(home, record) ||
 	    !lease_add_lost(&home->leases, le64_to_cpu(record->client), record->host,
-			 YONDER_LEASE_EXCLUSIVE, expires))
+			    YONDER_LEASE_EXCLUSIVE, lease_expiry(server->now, term)))
 		return -ENOMEM;
 	home_mark_dirty(home);
 	return 0;
 }
 
-/* Take over a host that may still be using what the object's last home gave it. */
 bool holder_record_inherit(struct home *home, const struct yonder_store_lost_holder *lost)
 {
 	const struct yonder_store_holder *known = holder_record_find(home, le64_to_cpu(lost->client));

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* An object's home: who has it open, and its lease table's link to them. */
+/* The life of a home, and the link from its lease table to its openers. */
 
-#include "migrate/move.h"
+#include <sys/stat.h>
+#include <linux/overflow.h>
+
+#include "home/table.h"
 
 #define QUIET_BEATS	3
 #define IDLE_BEATS	60
@@ -13,19 +16,33 @@ struct home *home_find(struct server *server, u64 id)
 	return object ? object->home : NULL;
 }
 
-/* Have the lease table run before the server next sleeps. */
+const char *descriptor_fault(const struct yonder_wire_object *wanted, u64 server)
+{
+	u32 kind = le32_to_cpu(wanted->kind);
+
+	if (le64_to_cpu(wanted->home.id) != server || !wire_string_ok(wanted->home.addr))
+		return "it names another home";
+	if (kind != YONDER_KIND_INDEX && kind != YONDER_KIND_REGION)
+		return "its kind is unknown";
+	if (le32_to_cpu(wanted->mode) & ~ALLPERMS)
+		return "its mode has unknown bits";
+	if (le32_to_cpu(wanted->policy) > YONDER_LEASES_OFF)
+		return "its lease policy is unknown";
+	if (kind == YONDER_KIND_INDEX && !node_size_ok(le32_to_cpu(wanted->node_size)))
+		return "its node size is not supported";
+	return NULL;
+}
+
 void home_mark_dirty(struct home *home)
 {
 	if (list_empty(&home->dirty))
-		list_add_tail(&home->dirty, &home->object->server->dirty);
+		list_add_tail(&home->dirty, &home->object->server->dirty_homes);
 }
 
 static void notify_holder(struct lease_holder *holder, enum yonder_wire_notice_op op,
 			  const struct lease_range *range, enum yonder_lease_mode mode)
 {
-	u8 extra[LEASE_RANGE_WIRE_MAX] __aligned(8);
-
-	notice_queue(holder->owner, op, 0, extra, range ? range_to_wire(extra, range, mode) : 0);
+	opener_notify(holder->owner, op, 0, range, mode);
 }
 
 static void fence_relayed(struct session *session, const struct relay *relay, int status);
@@ -78,7 +95,6 @@ static const struct lease_ops lease_ops = {
 	.fence = fence_everywhere,
 };
 
-/* Make this the home of the object, whose descriptor is in the store. */
 int home_adopt(struct object *object, const struct yonder_store_object *record)
 {
 	struct server *server = object->server;
@@ -103,15 +119,13 @@ int home_adopt(struct object *object, const struct yonder_store_object *record)
 	return 0;
 }
 
-int home_create(struct object *object, const struct yonder_wire_object *wanted)
+int home_create(struct object *object, const struct yonder_store_object *from, u32 entries)
 {
 	struct store *store = object->server->store;
 	const struct yonder_store_object *record;
-	struct yonder_store_object head = {};
 	int err;
 
-	memcpy(&head.object, wanted, offsetof(struct yonder_wire_object, super));
-	record = table_new(store, &head, 0, sizeof(head));
+	record = table_new(store, from, entries, struct_size(from, table, entries));
 	if (!record)
 		return -ENOSPC;
 	err = home_adopt(object, record);
@@ -120,51 +134,21 @@ int home_create(struct object *object, const struct yonder_wire_object *wanted)
 	return err;
 }
 
-struct opener *opener_find(struct home *home, const struct session *session)
+void home_extend_leases(struct home *home)
 {
-	struct opener *opener;
+	struct server *server = home->object->server;
 
-	list_for_each_entry(opener, &home->openers, home_node)
-		if (opener->session == session)
-			return opener;
-	return NULL;
-}
-
-static struct opener *opener_new(struct home *home, struct session *session, bool clean)
-{
-	struct opener *opener = calloc(1, sizeof(*opener));
-
-	if (!opener)
-		return NULL;
-	if (holder_record_add(home, session->client, session->hello.host))
-		opener->holder = lease_join(&home->leases, opener, session->client,
-					    session->hello.host, clean);
-	if (!opener->holder) {
-		free(opener);
-		return NULL;
-	}
-	opener->home = home;
-	opener->session = session;
-	list_add_tail(&opener->home_node, &home->openers);
-	list_add_tail(&opener->session_node, &session->openers);
-	return opener;
-}
-
-/* Unless it is @clean, it leaves a lost holder that may use its leases until @expires. */
-static void opener_end(struct opener *opener, bool clean, u64 expires)
-{
-	struct home *home = opener->home;
-
-	if (clean)
-		lease_leave(&home->leases, opener->holder);
-	else
-		lease_lost(&home->leases, opener->holder, expires);
-	notices_forget_opener(opener);
-	table_forgotten(home, opener->forgetting);
-	list_del(&opener->home_node);
-	list_del(&opener->session_node);
-	free(opener);
+	if (!home_holds_expiry(home))
+		return;
+	lease_extend(&home->leases, home->move.left_at, server->now + server->term);
 	home_mark_dirty(home);
+}
+
+void home_end_move(struct home *home)
+{
+	home_extend_leases(home);
+	free(home->move.image);
+	home->move = (struct move){};
 }
 
 void home_destroy(struct home *home)
@@ -173,7 +157,7 @@ void home_destroy(struct home *home)
 
 	list_for_each_entry_safe(opener, ahead, &home->openers, home_node)
 		opener_end(opener, true, 0);
-	move_end(home);
+	home_end_move(home);
 	list_del(&home->dirty);
 	lease_table_destroy(&home->leases);
 	holder_records_prune(home);
@@ -183,51 +167,21 @@ void home_destroy(struct home *home)
 	free(home);
 }
 
-void home_notify_all(struct home *home, enum yonder_wire_notice_op op, u32 nr)
+void object_destroy(struct object *object)
 {
-	bool forgets = op == YONDER_NOTICE_FORGET || op == YONDER_NOTICE_RECALL;
-	struct opener *opener;
+	struct segment *segment;
 
-	list_for_each_entry(opener, &home->openers, home_node) {
-		opener->forgetting += forgets;
-		home->forgetting += forgets;
-		notice_queue(opener, op, nr, NULL, 0);
-	}
+	/* From here on, a restart finishes the job. */
+	if (object->home)
+		home_set(object->home, committed, 0);
+	idmap_for_each_reverse(segment, &object->segments)
+		segment_destroy(segment);
+	if (object->home)
+		home_destroy(object->home);
+	object_prune(object);
 }
 
-void opener_acked(struct opener *opener, enum yonder_wire_notice_op op, bool unclean)
-{
-	struct server *server = opener->session->server;
-	struct home *home = opener->home;
-
-	switch (op) {
-	case YONDER_NOTICE_LEASE:
-	case YONDER_NOTICE_QUIESCE:
-	case YONDER_NOTICE_RESUME:
-		if (lease_acked(&home->leases, opener->holder, unclean))
-			session_fail(opener->session, "the server ran out of memory");
-		home_mark_dirty(home);
-		break;
-	case YONDER_NOTICE_FORGET:
-	case YONDER_NOTICE_RECALL:
-		opener->forgetting--;
-		table_forgotten(home, 1);
-		break;
-	case YONDER_NOTICE_DROPPED:
-		opener_end(opener, true, 0);
-		break;
-	case YONDER_NOTICE_REOPEN:
-		/* A region's lost holder keeps the place of a host that is on its way back. */
-		opener->holder->flushed = !unclean;
-		opener_end(opener, !unclean && !is_region(home),
-			   is_region(home) ? server->now + server->term : 0);
-		break;
-	default:
-		break;
-	}
-}
-
-static void poll_leases(struct home *home)
+void home_poll_leases(struct home *home)
 {
 	struct server *server = home->object->server;
 
@@ -261,14 +215,14 @@ void homes_poll(struct server *server)
 	if (server->now >= server->homes_due)
 		mark_due_homes(server);
 
-	list_for_each_entry_safe(home, ahead, &server->dirty, dirty) {
+	list_for_each_entry_safe(home, ahead, &server->dirty_homes, dirty) {
 		list_del_init(&home->dirty);
 		if (home->dropping && lease_table_is_unused(&home->leases, server->now)) {
 			object_destroy(home->object);
 			/* Somebody may be waiting for that. */
 			server_wake_at(server, server->now);
 		} else if (!home_holds_expiry(home)) {
-			poll_leases(home);
+			home_poll_leases(home);
 		}
 	}
 	server_wake_at(server, server->homes_due);
@@ -302,131 +256,6 @@ void homes_disconnect(struct session *session)
 		if (object->home)
 			table_abandon(object->home, session->id);
 		if (object->home && object->home->move.mover == session)
-			move_end(object->home);
+			home_end_move(object->home);
 	}
-}
-
-/* Hosts that share a region expect each other's writes, so they count as one writer. */
-static u64 writer_id(const struct session *session, u32 mode)
-{
-	return mode == YONDER_LEASE_SHARED ? 0 : session->client;
-}
-
-static void advance_owner_epoch(struct home *home, u64 writer, u32 mode)
-{
-	struct yonder_store_object record = *home->record;
-	struct yonder_wire_writes *writes = &record.object.writes;
-	bool new_writer = mode != YONDER_LEASE_READ && writer != le64_to_cpu(record.last_writer);
-
-	if (new_writer || mode != le32_to_cpu(record.owner_mode))
-		le64_add(&record.object.owner_epoch, 1);
-	if (new_writer) {
-		writes->by_another = writes->latest;
-		record.last_writer = cpu_to_le64(writer);
-	}
-	if (mode != YONDER_LEASE_READ)
-		writes->latest = record.object.owner_epoch;
-	record.owner_mode = cpu_to_le32(mode);
-	home_write(home, &record);
-}
-
-/* Whether anybody but @writer may have written to the region after @owner_epoch. */
-static bool written_since(const struct home *home, u64 writer, __le64 owner_epoch)
-{
-	const struct yonder_wire_object *object = descriptor(home);
-	bool wrote_last = writer == le64_to_cpu(home->record->last_writer);
-	__le64 written = wrote_last ? object->writes.by_another : object->writes.latest;
-
-	/* A owner epoch that has yet to come is of a run that this server's store has missed. */
-	return le64_to_cpu(owner_epoch) < le64_to_cpu(written) ||
-	       le64_to_cpu(owner_epoch) > le64_to_cpu(object->owner_epoch);
-}
-
-static int admit_to_region(struct request *req, struct opener *opener, u32 mode)
-{
-	static const char *const purposes[] = {
-		[YONDER_LEASE_SHARED] = "shared writing",
-		[YONDER_LEASE_READ] = "reading",
-		[YONDER_LEASE_EXCLUSIVE] = "writing",
-	};
-	struct home *home = opener->home;
-	struct lease_holder *other;
-	int err = lease_admit(&home->leases, opener->holder, mode, &other);
-
-	if (!err) {
-		advance_owner_epoch(home, writer_id(opener->session, mode), mode);
-		if (mode == YONDER_LEASE_EXCLUSIVE)
-			home_note_user(home, opener->session, false);
-		return 0;
-	}
-	reply_explain(req, "'%s' is open for %s on %s%s", descriptor(home)->name,
-		      purposes[other->cells[0].held], other->host,
-		      err == -EAGAIN ? ", which has gone and is not fenced yet" : "");
-	/* While there is still an opener to carry the fence. */
-	poll_leases(home);
-	return err;
-}
-
-static int check_open(struct request *req, const struct yonder_wire_open *open)
-{
-	const struct yonder_wire_object *object = descriptor(req->home);
-	u32 mode = le32_to_cpu(open->mode);
-
-	if (is_region(req->home) ? !mode || mode > YONDER_LEASE_EXCLUSIVE : mode)
-		return refuse(req, EINVAL, "'%s' cannot be opened in mode %u", object->name, mode);
-	if (req->home->dropping)
-		return refuse(req, ENOENT, "'%s' has been dropped", object->name);
-	if (req->opener && req->opener->evicted)
-		return refuse(req, EREMOTE, "the last open of '%s' has yet to end", object->name);
-	if (req->home->leases.locker && req->home->leases.locker->owner != req->opener)
-		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
-	if (open->owner_epoch && written_since(req->home, writer_id(req->session, mode), open->owner_epoch))
-		return refuse(req, ESTALE,
-			      "another host has had '%s' for writing since this one lost it",
-			      object->name);
-	return 0;
-}
-
-int serve_open(struct request *req)
-{
-	const struct yonder_wire_open *open = req->body;
-	bool clean = le32_to_cpu(open->flags) & YONDER_WIRE_OPEN_CLEAN;
-	struct opener *opener = req->opener;
-	struct home *home = req->home;
-	int err = check_open(req, open);
-
-	if (err)
-		return err;
-	/* A host that opens an index twice has forgotten the first time, and its leases. */
-	if (opener && !is_region(home)) {
-		opener_end(opener, clean, 0);
-		opener = NULL;
-	}
-	opener = opener ?: opener_new(home, req->session, clean);
-	if (!opener)
-		return refuse(req, ENOMEM, "the server is out of memory");
-
-	home_mark_dirty(home);
-	if (is_region(home))
-		err = admit_to_region(req, opener, le32_to_cpu(open->mode));
-	/* A host that comes back has missed no write, so it is only readers that are in its way. */
-	if (err == -EBUSY && open->owner_epoch && !req->opener)
-		err = -EAGAIN;
-	if (err) {
-		if (!req->opener)
-			opener_end(opener, true, 0);
-		return err;
-	}
-	opener->cookie = le64_to_cpu(open->cookie);
-	object_describe(home->object, reply_add(req, sizeof(struct yonder_wire_object)));
-	return 0;
-}
-
-int serve_close(struct request *req)
-{
-	const struct yonder_wire_close *close = req->body;
-
-	if (req->opener)
-		opener_end(req->opener, !(le32_to_cpu(close->flags) & YONDER_WIRE_UNCLEAN), 0);
-	return 0;
 }

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Requests about leases: between the wire and the lease table. */
 
-#include "control/control.h"
+#include <yonder/wire/lease.h>
 
-/* Returns its length. */
+#include "home/home.h"
+
 u32 range_to_wire(void *out, const struct lease_range *range, enum yonder_lease_mode mode)
 {
 	struct yonder_wire_range *wire = out;

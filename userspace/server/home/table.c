@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The home's table of an object's segments, wherever they are. */
 
 #include <linux/sizes.h>
 
-#include "migrate/move.h"
+#include "home/table.h"
 
 /* Small, so that a small index spreads over servers. Later ones add a quarter. */
 #define FIRST_SEGMENT	SZ_256K
@@ -116,7 +115,6 @@ static const struct yonder_store_entry *free_entry(struct home *home)
 	return grow_table(home) ? &home->record->table[size] : NULL;
 }
 
-/* Of the servers that have segments, but for @skip, the one with the lowest id above @after. */
 const struct yonder_wire_server *table_next_server(const struct home *home, u64 after, u64 skip)
 {
 	const struct yonder_wire_server *next = NULL;
@@ -132,7 +130,6 @@ const struct yonder_wire_server *table_next_server(const struct home *home, u64 
 	return next;
 }
 
-/* NULL unless there is a committed segment @nr. */
 const struct yonder_wire_segment *table_committed(const struct home *home, __le32 nr)
 {
 	const struct yonder_store_entry *entry;
@@ -143,9 +140,8 @@ const struct yonder_wire_segment *table_committed(const struct home *home, __le3
 	return entry_is(entry, YONDER_ENTRY_COMMITTED) ? &entry->segment : NULL;
 }
 
-/* The commit point of a segment's move. */
-void table_relocate(struct home *home, __le32 nr, __le64 serial,
-		    const struct yonder_wire_server *to)
+void table_commit_move(struct home *home, __le32 nr, __le64 serial,
+		       const struct yonder_wire_server *to)
 {
 	const struct yonder_store_entry *entry = &home->record->table[le32_to_cpu(nr)];
 	struct yonder_store_entry moved = *entry;
@@ -155,7 +151,6 @@ void table_relocate(struct home *home, __le32 nr, __le64 serial,
 	store_write(home->object->server->store, entry, &moved);
 }
 
-/* How many entries there are, up to the last that is in use. */
 u32 table_length(const struct home *home)
 {
 	u32 length = table_size(home);
@@ -165,7 +160,6 @@ u32 table_length(const struct home *home)
 	return length;
 }
 
-/* No segment is coming or going. */
 bool table_is_settled(const struct home *home)
 {
 	const struct yonder_store_entry *entry;
@@ -276,7 +270,6 @@ static void drop_outer_stripe_sets(struct home *home)
 			set_state(home, entry, YONDER_ENTRY_FREE);
 }
 
-/* After a restart, no connection is left to commit a segment or to forget one. */
 void table_resume(struct home *home)
 {
 	const struct yonder_store_entry *entry;
@@ -345,7 +338,6 @@ void table_abandon(struct home *home, u64 connection)
 			set_state(home, entry, YONDER_ENTRY_FREE);
 }
 
-/* So many FORGET notices have been acked, or have lost their opener. */
 void table_forgotten(struct home *home, u32 notices)
 {
 	const struct yonder_store_entry *entry;
@@ -358,7 +350,26 @@ void table_forgotten(struct home *home, u32 notices)
 			set_state(home, entry, YONDER_ENTRY_FREE);
 }
 
-/* As YONDER_REQ_SEGMENT_RETIRE. */
+/* What a move has to say to a SEGMENT_RETIRE: one if nothing. */
+static int move_judge(struct home *home, const struct yonder_wire_verdict *verdict)
+{
+	const struct move *move = &home->move;
+
+	if (!move->mover)
+		return 1;
+	if (move->of_home)
+		return -EAGAIN;
+	if (move->whole)
+		return le64_to_cpu(verdict->serial) > le64_to_cpu(move->serial) ? -EAGAIN : 1;
+	if (move->nr != verdict->nr)
+		return 1;
+	if (move->serial != verdict->serial)
+		return -EAGAIN;
+	/* The server of the copy has lost the mover. */
+	home_end_move(home);
+	return 0;
+}
+
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 {
 	const struct yonder_store_entry *entry = find_entry(home, verdict->nr, verdict->serial);
@@ -389,12 +400,9 @@ int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 int serve_segment_retire(struct request *req)
 {
 	const struct yonder_wire_verdict *verdict = req->body;
-	struct home *home = home_find(req->server, le64_to_cpu(verdict->object));
-	int err;
+	struct home *home = req->home;
+	int err = table_retire(home, verdict);
 
-	if (!home)
-		return migration_refuse(req, le64_to_cpu(verdict->object));
-	err = table_retire(home, verdict);
 	/* The creator would be waiting for itself. */
 	if (err == -EAGAIN && home->creator == req->session &&
 	    le32_to_cpu(verdict->fate) == YONDER_WIRE_DOUBT)

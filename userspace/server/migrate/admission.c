@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Keeping regions that must share no server, rivals, off each other's. Clients
- * choose servers that were free of the rival when they looked. Two that look at
- * once can choose the same one, so that server decides, as each region arrives.
+ * What a server refuses to take in. Regions with anti-affinity must share no server. Clients
+ * choose servers that were free of the other region when they looked, but two that look at
+ * once can choose the same one. So that server decides, as each region arrives.
  */
 
-#include "migrate/move.h"
+#include "migrate/migrate.h"
 
-/* The name of @object if it is a rival of that region, or NULL. */
+/* The name of @object if it must keep apart from region @id, or NULL. */
 static const char *object_conflict(const struct object *object, __le64 id, __le64 apart_from)
 {
 	const struct yonder_wire_object *desc = object->home ? descriptor(object->home) : NULL;
@@ -45,11 +45,18 @@ int check_anti_affinity(struct request *req, __le64 id, __le64 apart_from, const
 	const char *conflict;
 
 	/* It was judged when the first of it came. */
-	if (idmap_find(&req->server->objects, le64_to_cpu(id)))
+	if (object_find(req->server, id))
 		return 0;
 	conflict = find_conflict(req->server, id, apart_from);
 	if (!conflict)
 		return 0;
 	return refuse(req, ENOSPC, "'%s' must keep apart from '%s', which has come here; try again",
 		      name, conflict);
+}
+
+int refuse_closed(struct request *req)
+{
+	if (req->server->outside)
+		return refuse(req, ENOSPC, "the server is no member of the pool");
+	return refuse(req, ENOSPC, "the server is being drained, and takes nothing new");
 }

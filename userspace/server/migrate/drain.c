@@ -4,47 +4,32 @@
 #include <ctype.h>
 #include <sodium.h>
 #include <linux/sizes.h>
-#include <yonder/wire/move.h>
 
-#include "migrate/move.h"
+#include "migrate/migrate.h"
 #include "util/service.h"
 
 /* For how long a server whose store outlasts it waits for a client that can drain it. */
 #define PATIENCE_NS	(30 * NSEC_PER_SEC)
 
-int refuse_closed(struct request *req)
-{
-	if (req->server->outside)
-		return refuse(req, ENOSPC, "the server is no member of the pool");
-	return refuse(req, ENOSPC, "the server is being drained, and takes nothing new");
-}
-
 /* Whether it holds nothing but @lost bytes of segments. */
 static bool is_empty(struct server *server, u64 lost)
 {
 	struct segment *segment;
-	struct object *object;
 	u64 bytes = 0;
 
-	idmap_for_each(object, &server->objects) {
-		if (object->home)
-			return false;
-		idmap_for_each(segment, &object->segments)
-			bytes += segment->size;
-	}
-	return bytes <= lost && !migrations_pending(server);
+	for_each_segment(segment, server)
+		bytes += segment->size;
+	return bytes <= lost && !server->homes && !server->migrating;
 }
 
 /* The mover goes by the homes' tables, so what it has left may be in none. */
 static void doubt_all(struct server *server)
 {
 	struct segment *segment;
-	struct object *object;
 
-	idmap_for_each(object, &server->objects)
-		idmap_for_each(segment, &object->segments)
-			if (!segment->coordinator && !segment->freezer && list_empty(&segment->doubt))
-				segment_doubt(segment);
+	for_each_segment(segment, server)
+		if (!segment->coordinator && !segment->freezer && list_empty(&segment->doubt))
+			segment_doubt(segment);
 	doubts_hurry(server);
 }
 
@@ -189,12 +174,10 @@ bool server_may_stop(struct server *server)
 static u64 work_left(struct server *server)
 {
 	struct segment *segment;
-	struct object *object;
 	u64 left = server->homes;
 
-	idmap_for_each(object, &server->objects)
-		idmap_for_each(segment, &object->segments)
-			left += segment->freezer ? 1 : 2;
+	for_each_segment(segment, server)
+		left += segment->freezer ? 1 : 2;
 	return left;
 }
 

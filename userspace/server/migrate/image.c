@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Packing a home for another server, and unpacking it there. */
 
-#include "migrate/move.h"
+#include "migrate/migrate.h"
 
 static size_t record_size(u32 entries)
 {
@@ -124,32 +124,16 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 	return true;
 }
 
-static int make_home(struct object *object, const struct yonder_store_image *image)
-{
-	struct store *store = object->server->store;
-	u32 entries = le32_to_cpu(image->entries);
-	const struct yonder_store_object *record;
-	int err;
-
-	record = table_new(store, image_record(image), entries, record_size(entries));
-	if (!record)
-		return -ENOMEM;
-	err = home_adopt(object, record);
-	if (err)
-		store_block_free(store, &record->block);
-	return err;
-}
-
-/* The home is there already if the server was killed in here. */
 int image_unpack(struct server *server, const struct yonder_store_image *image)
 {
 	struct object *object = object_get(server, le64_to_cpu(image_record(image)->object.id));
 	const struct yonder_store_lost_holder *lost = image_lost_holders(image);
-	int err;
+	int err = 0;
 
 	if (!object)
 		return -ENOMEM;
-	err = object->home ? 0 : make_home(object, image);
+	if (!object->home)
+		err = home_create(object, image_record(image), le32_to_cpu(image->entries));
 	for (u32 i = 0; !err && i < le32_to_cpu(image->lost_holders); i++, lost++) {
 		if (!holder_record_inherit(object->home, lost)) {
 			home_destroy(object->home);

@@ -9,9 +9,8 @@
 
 #include <linux/sizes.h>
 #include <linux/xxhash.h>
-#include <yonder/wire/move.h>
 
-#include "migrate/move.h"
+#include "migrate/migrate.h"
 
 /* Well above the largest table. */
 #define IMAGE_MAX	(16 * SZ_1M)
@@ -69,6 +68,16 @@ static struct migration *find_by_name(struct server *server, const char *name)
 	return found;
 }
 
+/* Call after any change to the set of migrations, or to the state of one. */
+static void update_migrating(struct server *server)
+{
+	struct migration *migration;
+
+	server->migrating = false;
+	idmap_for_each(migration, &server->migrations)
+		server->migrating |= !migration_is(migration, YONDER_MIGRATION_PAST);
+}
+
 static struct migration *add(struct server *server, const struct yonder_store_migration *record)
 {
 	struct migration *migration = calloc(1, sizeof(*migration));
@@ -86,6 +95,7 @@ static void forget(struct server *server, struct migration *migration)
 	idmap_remove(&server->migrations, le64_to_cpu(migration->record->object));
 	store_block_free(server->store, &migration->record->block);
 	free(migration);
+	update_migrating(server);
 }
 
 /* Store @head and @image, in the place of any earlier migration of the object. */
@@ -109,11 +119,12 @@ static struct migration *keep(struct server *server, const struct yonder_store_m
 	if (migration) {
 		store_block_free(server->store, &migration->record->block);
 		*migration = (struct migration){ .record = record };
-		return migration;
+	} else {
+		migration = add(server, record);
 	}
-	migration = add(server, record);
 	if (!migration)
 		store_block_free(server->store, &record->block);
+	update_migrating(server);
 	return migration;
 }
 
@@ -135,7 +146,6 @@ static void finish_departure(struct home *home, const struct yonder_wire_server 
 	object_prune(object);
 }
 
-/* The commit point of the move. */
 int migration_depart(struct home *home)
 {
 	struct yonder_store_migration head = {
@@ -170,6 +180,7 @@ static int adopt(struct server *server, struct migration *migration)
 static void set_past(struct server *server, struct migration *migration)
 {
 	store_set(server->store, migration->record, state, cpu_to_le32(YONDER_MIGRATION_PAST));
+	update_migrating(server);
 }
 
 static int refuse_for(struct request *req, const struct migration *migration)
@@ -222,16 +233,6 @@ const char *migration_conflict(struct server *server, __le64 id, __le64 apart_fr
 	return NULL;
 }
 
-bool migrations_pending(struct server *server)
-{
-	struct migration *migration;
-
-	idmap_for_each(migration, &server->migrations)
-		if (!migration_is(migration, YONDER_MIGRATION_PAST))
-			return true;
-	return false;
-}
-
 void migration_purge(struct server *server, u64 id)
 {
 	struct migration *migration = find(server, cpu_to_le64(id));
@@ -248,23 +249,23 @@ static void drop_arrival(struct session *session)
 
 static int take_chunk(struct request *req)
 {
-	const struct yonder_wire_chunk *piece = req->body;
-	u32 total = le32_to_cpu(piece->total), offset = le32_to_cpu(piece->offset);
+	const struct yonder_wire_chunk *chunk = req->body;
+	u32 total = le32_to_cpu(chunk->total), offset = le32_to_cpu(chunk->offset);
 	struct arrival *arrival = req->session->arrival;
-	u32 len = req->len - sizeof(*piece);
+	u32 len = req->len - sizeof(*chunk);
 
 	if (!offset && total <= IMAGE_MAX) {
 		drop_arrival(req->session);
 		arrival = calloc(1, sizeof(*arrival) + total);
 		if (!arrival)
-			return refuse(req, ENOMEM, "the server is out of memory");
-		*arrival = (struct arrival){ piece->object, piece->serial, total };
+			return refuse_nomem(req);
+		*arrival = (struct arrival){ chunk->object, chunk->serial, total };
 		req->session->arrival = arrival;
 	}
-	if (!arrival || arrival->object != piece->object || arrival->serial != piece->serial ||
+	if (!arrival || arrival->object != chunk->object || arrival->serial != chunk->serial ||
 	    arrival->total != total || offset > arrival->filled || len > total - offset)
 		return refuse(req, EINVAL, "the piece is no part of an image, or out of turn");
-	memcpy(arrival->image + offset, piece->bytes, len);
+	memcpy(arrival->image + offset, chunk->bytes, len);
 	arrival->filled = offset + len;
 	return 0;
 }
@@ -276,13 +277,11 @@ static bool copies_have_come(struct server *server, const struct arrival *arriva
 
 	for (u32 nr = 0; nr < le32_to_cpu(image->entries); nr++) {
 		const struct yonder_store_entry *entry = &image_record(image)->table[nr];
-		struct yonder_wire_verdict copy = {
-			arrival->object, entry->segment.serial, entry->segment.nr
-		};
+		__le64 serial = entry->segment.serial;
 
 		if (le32_to_cpu(entry->state) == YONDER_ENTRY_COMMITTED &&
-		    le64_to_cpu(copy.serial) > le64_to_cpu(arrival->serial) &&
-		    !segment_judged(server, &copy))
+		    le64_to_cpu(serial) > le64_to_cpu(arrival->serial) &&
+		    !segment_find_exact(server, arrival->object, entry->segment.nr, serial))
 			return false;
 	}
 	return true;
@@ -347,7 +346,7 @@ int serve_home_retire(struct request *req)
 	if (migration && !migration_is(migration, YONDER_MIGRATION_ARRIVING))
 		return refuse(req, EBUSY, "the home of '%s' has moved", migration->record->name);
 	if (home && home_is_leaving(home) && home->move.serial == verdict->serial)
-		move_end(home);
+		home_end_move(home);
 	return 0;
 }
 
@@ -388,7 +387,7 @@ int serve_migration(struct request *req)
 int serve_relabel(struct request *req)
 {
 	const struct yonder_wire_migration *news = req->body;
-	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(news->object));
+	struct object *object = object_find(req->server, news->object);
 	struct migration *migration = find_exactly(req->server, news->object, news->serial);
 
 	if (!news->home.id || !wire_string_ok(news->home.addr))
@@ -473,8 +472,9 @@ static bool record_is_sound(const struct server *server, const struct yonder_sto
 		image_is_sound(server, image_of(record), len));
 }
 
-int migration_restore(struct server *server, const struct yonder_store_migration *record)
+int migration_restore(struct server *server, const void *block)
 {
+	const struct yonder_store_migration *record = block;
 	struct migration *migration = find(server, record->object);
 
 	if (!record_is_sound(server, record) || (migration && migration->older))
@@ -504,6 +504,7 @@ int migrations_resume(struct server *server)
 			return log_error(ENOMEM, "no memory for the home of '%s'",
 					 migration->record->name);
 	}
+	update_migrating(server);
 	return 0;
 }
 

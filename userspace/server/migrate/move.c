@@ -4,47 +4,7 @@
  * is stored until the commit, so a restart cancels it.
  */
 
-#include <linux/xxhash.h>
-#include <yonder/wire/move.h>
-
-#include "migrate/move.h"
-
-/* Give each host that had the region when its home began to leave a whole term to come back in. */
-static void extend_lost_holders(struct home *home)
-{
-	struct server *server = home->object->server;
-
-	if (!home_holds_expiry(home))
-		return;
-	lease_extend(&home->leases, home->move.left_at, server->now + server->term);
-	home_mark_dirty(home);
-}
-
-void move_end(struct home *home)
-{
-	extend_lost_holders(home);
-	free(home->move.image);
-	home->move = (struct move){};
-}
-
-int move_judge(struct home *home, const struct yonder_wire_verdict *verdict)
-{
-	const struct move *move = &home->move;
-
-	if (!move->mover)
-		return 1;
-	if (move->of_home)
-		return -EAGAIN;
-	if (move->whole)
-		return le64_to_cpu(verdict->serial) > le64_to_cpu(move->serial) ? -EAGAIN : 1;
-	if (move->nr != verdict->nr)
-		return 1;
-	if (move->serial != verdict->serial)
-		return -EAGAIN;
-	/* The server of the copy has lost the mover. */
-	move_end(home);
-	return 0;
-}
+#include "migrate/migrate.h"
 
 static int begin(struct request *req, const struct yonder_wire_server *to)
 {
@@ -197,15 +157,15 @@ int serve_move_commit(struct request *req)
 		return refuse(req, EINVAL, "hosts may still be using what is to move");
 	if (move->of_home)
 		return migration_depart(home) ? refuse(req, ENOMEM, "the store is full") : 0;
-	table_relocate(home, move->nr, move->serial, &move->to);
-	move_end(home);
+	table_commit_move(home, move->nr, move->serial, &move->to);
+	home_end_move(home);
 	return 0;
 }
 
 int serve_move_cancel(struct request *req)
 {
 	if (req->home->move.mover == req->session)
-		move_end(req->home);
+		home_end_move(req->home);
 	return 0;
 }
 
@@ -227,7 +187,7 @@ static int begin_leaving(struct request *req, const struct yonder_wire_server *t
 	move->left_at = req->server->now;
 	list_for_each_entry(opener, &home->openers, home_node) {
 		if (!opener->evicted)
-			notice_queue(opener, YONDER_NOTICE_REOPEN, 0, NULL, 0);
+			opener_notify(opener, YONDER_NOTICE_REOPEN, 0, NULL, 0);
 		opener->evicted = true;
 	}
 	return 0;
@@ -249,10 +209,10 @@ int serve_home_leave(struct request *req)
 		return refuse(req, EAGAIN, "a host has not let go of '%s' yet",
 			      descriptor(home)->name);
 
-	extend_lost_holders(home);
+	home_extend_leases(home);
 	move->image = move->image ?: image_pack(home, &move->to, &move->len);
 	if (!move->image)
-		return refuse(req, ENOMEM, "the server is out of memory");
+		return refuse_nomem(req);
 	move->recalled = true;
 	reply = reply_add(req, sizeof(*reply));
 	reply->object = migration->object;
@@ -280,48 +240,5 @@ int serve_home_read(struct request *req)
 	reply->total = cpu_to_le32(move->len);
 	reply->offset = at->offset;
 	memcpy(reply->bytes, (u8 *)move->image + offset, len);
-	return 0;
-}
-
-static struct yonder_store_user user_at(const char *host, const char *addr)
-{
-	const char *port = strrchr(addr, ':');
-
-	return (struct yonder_store_user){
-		.host = cpu_to_le64(xxh64(host, strlen(host), 0)),
-		.addr = cpu_to_le64(xxh64(addr, port ? port - addr : strlen(addr), 0)),
-	};
-}
-
-void home_note_user(struct home *home, const struct session *session, bool creator)
-{
-	struct yonder_store_object record = *home->record;
-
-	if (!(le32_to_cpu(record.object.placement) & YONDER_WIRE_SWAP))
-		return;
-	*(creator ? &record.creator : &record.writer) = user_at(session->hello.host, session->peer);
-	home_write(home, &record);
-}
-
-/* A name finds a host that has several addresses, unless it is one that many hosts have. */
-static bool same_host(const struct server *server, const struct yonder_store_user *user,
-		      const struct yonder_store_user *other)
-{
-	return user->addr == other->addr ||
-	       (user->host == other->host && user->host != user_at(server->config->host, "").host);
-}
-
-int serve_home_fits(struct request *req)
-{
-	const struct yonder_store_object *record = req->home->record;
-	const struct yonder_wire_fit *fit = req->body;
-	struct yonder_store_user there;
-
-	if (!wire_string_ok(fit->addr) || !wire_string_ok(fit->host))
-		return refuse(req, EINVAL, "the address or the host's name has no end");
-	there = user_at(fit->host, fit->addr);
-	if (same_host(req->server, &record->creator, &there) ||
-	    same_host(req->server, &record->writer, &there))
-		return refuse(req, EDEADLK, "that host swaps to '%s'", record->object.name);
 	return 0;
 }

@@ -107,7 +107,7 @@ int listener_listen(struct transport *transport)
 
 	/* Registering pins the store, so start on that now. If it may not, a host will be told. */
 	if (listener->nic)
-		mrs_add_device(&transport->server, listener->nic->index);
+		server_use_device(&transport->server, listener->nic->index);
 	log_line("listening on %s through %s", listener->name,
 		 listener->nic ? listener->nic->name : "every RDMA device");
 	return 0;

@@ -14,7 +14,7 @@
 
 #include "offload/view.h"
 #include "rdma/nic.h"
-#include "segment/mr.h"
+#include "core/mr.h"
 
 /* Only one send in so many is signalled, so the send queue is longer than the calls. */
 #define CALL_SEND_DEPTH	64

@@ -3,7 +3,7 @@
 
 #include <yonder/wire/move.h>
 
-#include "migrate/move.h"
+#include "segment/segment.h"
 
 /* A bitmap has no journal. Half of a change to it only leaks, but fails its checksum. */
 static struct extent_map *change_bitmap(struct segment *segment)
@@ -70,7 +70,7 @@ static u32 alloc_from(struct request *req, struct segment *segment, u32 len, u32
 int serve_alloc(struct request *req)
 {
 	const struct yonder_wire_alloc *alloc = req->body;
-	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(alloc->object));
+	struct object *object = object_find(req->server, alloc->object);
 	u32 len = le32_to_cpu(alloc->len), count = le32_to_cpu(alloc->count);
 	struct segment *segment;
 	int err;
@@ -123,7 +123,7 @@ static bool names_frozen(const struct object *object, const struct yonder_wire_e
 int serve_free(struct request *req)
 {
 	const struct yonder_wire_free *batch = req->body;
-	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(batch->object));
+	struct object *object = object_find(req->server, batch->object);
 	const struct yonder_wire_extent *extents = batch->extents, *bad;
 	u32 count = (req->len - sizeof(*batch)) / sizeof(*extents), done = 0;
 	int err;
@@ -164,8 +164,7 @@ int serve_free(struct request *req)
 int serve_bitmap(struct request *req)
 {
 	const struct yonder_wire_bitmap *page = req->body;
-	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
-	struct segment *segment = object ? segment_find(object, le32_to_cpu(page->nr)) : NULL;
+	struct segment *segment = segment_lookup(req->server, page->object, page->nr);
 	size_t offset = le32_to_cpu(page->offset), len;
 
 	if (!segment)
@@ -197,22 +196,22 @@ static bool claim_word(struct extent_map *map, u32 first, u64 word)
 
 int serve_segment_mark(struct request *req)
 {
-	const struct yonder_wire_chunk *piece = req->body;
-	struct yonder_wire_verdict which = { piece->object, piece->serial, piece->nr };
-	struct segment *segment = segment_judged(req->server, &which);
-	u32 offset = le32_to_cpu(piece->offset), len = req->len - sizeof(*piece);
-	const __le64 *words = (const void *)piece->bytes;
+	const struct yonder_wire_chunk *chunk = req->body;
+	u32 offset = le32_to_cpu(chunk->offset), len = req->len - sizeof(*chunk);
+	const __le64 *words = (const void *)chunk->bytes;
+	struct segment *segment;
 	struct extent_map *map;
 	bool sound = true;
 	int err;
 
+	segment = segment_find_exact(req->server, chunk->object, chunk->nr, chunk->serial);
 	if (!segment || segment_state(segment) != YONDER_SEGMENT_NEW ||
 	    segment->coordinator != req->session->id)
 		return refuse(req, ESTALE, "the copy has been given up");
 	if ((offset | len) % sizeof(*words) ||
 	    (u64)offset + len > extent_map_bytes(segment->map.units))
 		return refuse(req, EINVAL, "those are not whole words of the bitmap");
-	err = check_epoch(req, segment->object, piece->epoch);
+	err = check_epoch(req, segment->object, chunk->epoch);
 	if (err)
 		return err;
 

@@ -6,7 +6,7 @@
  * a restart finishes the job, and never takes what it held for zeros.
  */
 
-#include "control/control.h"
+#include "segment/segment.h"
 
 struct erasure {
 	struct work work;
@@ -57,7 +57,13 @@ void segment_erase(struct server *server, const struct yonder_store_segment *rec
 /* What waits only for this server's own threads, and not for a dax client or a stuck device. */
 static u64 bytes_coming_free(const struct server *server)
 {
-	return retired_bytes(server) + server->erasing - mrs_stuck_bytes(server);
+	u64 bytes = server->erasing - mrs_stuck_bytes(server);
+	struct deferred_free *deferred;
+
+	list_for_each_entry(deferred, &server->deferred, node)
+		if (!segment_marks(deferred->record))
+			bytes += le32_to_cpu(deferred->record->label.size);
+	return bytes;
 }
 
 u64 server_used_bytes(const struct server *server)

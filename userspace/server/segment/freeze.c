@@ -7,22 +7,18 @@
  * stay behind and do no harm: they guard nothing that the copy's server holds.
  */
 
-#include <yonder/redo.h>
-
-#include "migrate/move.h"
+#include "segment/segment.h"
 
 #define WAIT_NS	NSEC_PER_MSEC
 
-static struct yonder_redo *redo_slot(const struct fence *fence, u32 lane)
+static struct yonder_redo *fence_slot(const struct fence *fence, u32 lane)
 {
 	return fence->slots + (size_t)lane * YONDER_REDO_SLOT;
 }
 
 static struct segment *redo_target(struct server *server, const struct yonder_redo *redo)
 {
-	struct object *object = idmap_find(&server->objects, le64_to_cpu(redo->object));
-
-	return object && redo->sum ? segment_find(object, le32_to_cpu(redo->segment)) : NULL;
+	return redo->sum ? segment_lookup(server, redo->object, redo->segment) : NULL;
 }
 
 /*
@@ -32,7 +28,7 @@ static struct segment *redo_target(struct server *server, const struct yonder_re
 void redo_discard_stale(struct server *server, const struct fence *fence)
 {
 	for (u32 lane = 0; lane < fence->lanes; lane++) {
-		struct yonder_redo *redo = redo_slot(fence, lane);
+		struct yonder_redo *redo = fence_slot(fence, lane);
 		struct segment *segment = redo_target(server, redo);
 
 		if (segment && redo->generation && redo->generation != segment->record->generation)
@@ -47,11 +43,11 @@ static bool fence_writers(struct segment *segment)
 	struct session *session;
 	bool any = false;
 
-	list_for_each_entry(session, &server->sessions, node) {
+	for_each_session(session, server) {
 		if (session->state != SESSION_READY)
 			continue;
 		for (u32 lane = 0; lane < session->fence.lanes; lane++) {
-			if (redo_target(server, redo_slot(&session->fence, lane)) != segment)
+			if (redo_target(server, fence_slot(&session->fence, lane)) != segment)
 				continue;
 			session_fail(session, "it was writing to a segment that is being moved");
 			any = true;
@@ -69,7 +65,7 @@ static int renew_key(struct segment *segment)
 		return 0;
 	if (!mrs_are_revoked(server, segment->object->id))
 		return -EAGAIN;
-	if (!view_is_left(segment) || fence_writers(segment)) {
+	if (segment_has_viewers(segment) || fence_writers(segment)) {
 		server_wake_at(server, server->now + WAIT_NS);
 		return -EAGAIN;
 	}
@@ -87,10 +83,10 @@ static void freeze(struct segment *segment, u64 connection)
 	segment_set(segment, frozen, cpu_to_le32(1));
 	segment->freezer = connection;
 	segment->may_thaw = false;
-	job_pool_halt_in(segment);
+	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
 	mr_revoke(server, &segment->mr, segment->object->id);
 	segment->revoked = true;
-	view_remove(segment);
+	segment_unpublish(segment);
 }
 
 bool segment_thaw(struct segment *segment)
@@ -98,15 +94,17 @@ bool segment_thaw(struct segment *segment)
 	if (renew_key(segment))
 		return false;
 	segment_set(segment, frozen, 0);
-	view_add(segment);
+	segment_publish(segment);
 	return true;
 }
 
 int serve_segment_freeze(struct request *req)
 {
-	struct segment *segment = segment_judged(req->server, req->body);
+	const struct yonder_wire_verdict *which = req->body;
+	struct segment *segment;
 	int err;
 
+	segment = segment_find_exact(req->server, which->object, which->nr, which->serial);
 	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING ||
 	    segment_state(segment) == YONDER_SEGMENT_SEALED)
 		return refuse(req, ESTALE, "the segment has gone, or is empty and going");
@@ -117,6 +115,6 @@ int serve_segment_freeze(struct request *req)
 	if (err == -EAGAIN)
 		return refuse(req, EAGAIN, "a write to the segment has not ended");
 	if (err)
-		return refuse(req, ENOMEM, "the server is out of memory");
+		return refuse_nomem(req);
 	return segment_reply_key(req, segment);
 }

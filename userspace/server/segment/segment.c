@@ -1,10 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The segments that lie on this server. */
 
-#include <assert.h>
-#include <yonder/wire/dax.h>
-
-#include "migrate/move.h"
+#include "segment/segment.h"
 
 #define SERIAL_BITS	47
 #define KEYS_MAX	(YONDER_WIRE_BODY_MAX / sizeof(struct yonder_wire_key))
@@ -25,9 +21,43 @@ static bool numbers_ok(__le32 nr, __le64 serial)
 	       !(le64_to_cpu(serial) >> SERIAL_BITS);
 }
 
+bool name_is_valid(const char name[YONDER_WIRE_NAME_SIZE])
+{
+	size_t len = strnlen(name, YONDER_WIRE_NAME_SIZE);
+
+	if (!len || len > YONDER_NAME_MAX || name[0] == '.' || name[0] == '-')
+		return false;
+	return strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-") ==
+	       len;
+}
+
 bool node_size_ok(u32 size)
 {
 	return is_power_of_2(size) && size >= 64 && size <= YONDER_WIRE_SEGMENT_ALIGN;
+}
+
+struct object *object_get(struct server *server, u64 id)
+{
+	struct object *object = idmap_find(&server->objects, id);
+
+	if (object)
+		return object;
+	object = calloc(1, sizeof(*object));
+	if (!object || !idmap_add(&server->objects, id, object)) {
+		free(object);
+		return NULL;
+	}
+	object->server = server;
+	object->id = id;
+	return object;
+}
+
+void object_prune(struct object *object)
+{
+	if (object->home || object->segments.count)
+		return;
+	idmap_remove(&object->server->objects, object->id);
+	free(object);
 }
 
 /* The home gives a number out again only when it is done with it, so the latest counts. */
@@ -46,24 +76,25 @@ struct segment *segment_find(const struct object *object, u32 nr)
 	return segment;
 }
 
-static struct segment *find_exactly(struct server *server, __le64 id, __le32 nr, __le64 serial)
+struct segment *segment_find_exact(const struct server *server, __le64 id, __le32 nr, __le64 serial)
 {
-	struct object *object = idmap_find(&server->objects, le64_to_cpu(id));
+	struct object *object = object_find(server, id);
 
 	if (!object || !numbers_ok(nr, serial))
 		return NULL;
 	return idmap_find(&object->segments, segment_id(le32_to_cpu(nr), le64_to_cpu(serial)));
 }
 
-struct segment *segment_judged(struct server *server, const struct yonder_wire_verdict *verdict)
+struct segment *segment_lookup(const struct server *server, __le64 id, __le32 nr)
 {
-	return find_exactly(server, verdict->object, verdict->nr, verdict->serial);
+	struct object *object = object_find(server, id);
+
+	return object ? segment_find(object, le32_to_cpu(nr)) : NULL;
 }
 
 void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len)
 {
-	struct object *object = idmap_find(&server->objects, id);
-	struct segment *segment = object ? segment_find(object, nr) : NULL;
+	struct segment *segment = segment_lookup(server, cpu_to_le64(id), cpu_to_le32(nr));
 
 	if (!segment || (u64)offset + len > segment->size)
 		return NULL;
@@ -86,20 +117,26 @@ void segment_keep(struct segment *segment)
 	segment_doubt_if_empty(segment);
 }
 
-static_assert(!offsetof(struct segment, retired), "freeing the grave frees the segment");
+void segment_cancel_relocation(struct segment *segment)
+{
+	if (segment->relocation)
+		segment_erase(segment->object->server, segment->relocation);
+	segment->relocation = NULL;
+}
 
-/* The caller prunes the object. */
+static_assert(!offsetof(struct segment, deferred), "freeing @deferred frees the segment");
+
 void segment_destroy(struct segment *segment)
 {
 	struct server *server = segment->object->server;
 
-	job_pool_halt_in(segment);
+	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
 	mr_close(server, &segment->mr);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
 	segment_cancel_relocation(segment);
-	segment_retire_memory(segment, &segment->retired);
+	segment_free_deferred(segment, &segment->deferred);
 }
 
 static u32 label_unit(const struct yonder_wire_label *label)
@@ -114,7 +151,7 @@ static u32 least_size(const struct yonder_wire_label *label)
 	return ALIGN(max(le32_to_cpu(label->min_size), 1U), YONDER_WIRE_SEGMENT_ALIGN);
 }
 
-static const char *label_fault(const struct yonder_wire_label *label)
+const char *label_fault(const struct yonder_wire_label *label)
 {
 	u32 size = le32_to_cpu(label->size), space = le32_to_cpu(label->space);
 
@@ -161,15 +198,15 @@ static bool segment_adopt(struct segment *segment, struct object *object,
 	return false;
 }
 
-static int segment_init(struct segment *segment, struct object *object,
-			const struct yonder_wire_label *label)
+int segment_record_new(struct object *object, const struct yonder_wire_label *label, u32 least,
+		       const struct yonder_store_segment **out)
 {
 	struct store *store = object->server->store;
 	struct yonder_store_segment *record;
 	u64 offset;
 	u32 size;
 
-	size = store_data_alloc(store, least_size(label), le32_to_cpu(label->size), &offset);
+	size = store_data_alloc(store, least, le32_to_cpu(label->size), &offset);
 	if (!size)
 		return -ENOSPC;
 	record = store_block_new(store, YONDER_STORE_SEGMENT, sizeof(*record),
@@ -183,9 +220,18 @@ static int segment_init(struct segment *segment, struct object *object,
 	record->offset = cpu_to_le64(offset);
 	record->epoch = cpu_to_le64(object->epoch);
 	store_block_keep(store, &record->block);
+	*out = record;
+	return 0;
+}
 
-	if (segment_adopt(segment, object, record))
-		return 0;
+static int segment_init(struct segment *segment, struct object *object,
+			const struct yonder_wire_label *label)
+{
+	const struct yonder_store_segment *record;
+	int err = segment_record_new(object, label, least_size(label), &record);
+
+	if (err || segment_adopt(segment, object, record))
+		return err;
 	segment_erase(object->server, record);
 	return -ENOMEM;
 }
@@ -199,7 +245,6 @@ static bool bitmap_is_sound(const struct segment *segment)
 	return segment->record->changing || le64_to_cpu(segment->record->bitmap_sum) == map->sum;
 }
 
-/* Take up a segment that the store holds, unless it is one that holds nothing. */
 int segment_restore(struct server *server, const struct yonder_store_segment *record)
 {
 	const struct yonder_wire_label *label = &record->label;
@@ -207,14 +252,8 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 	struct object *object;
 	int err = -ENOMEM;
 
-	if (label_fault(label) || le32_to_cpu(record->state) > YONDER_SEGMENT_SEALED ||
-	    record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block) ||
-	    !dax_clients_known(server, record))
-		return -EUCLEAN;
-	if (le32_to_cpu(record->state) == YONDER_SEGMENT_FILLING ||
-	    segment_was_relocated(server->store, record))
-		return 0;
-	if (find_exactly(server, label->object, label->nr, label->serial))
+	if (record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block) ||
+	    segment_find_exact(server, label->object, label->nr, label->serial))
 		return -EUCLEAN;
 
 	object = object_get(server, le64_to_cpu(label->object));
@@ -292,11 +331,15 @@ int segment_reply_key(struct request *req, const struct segment *segment)
 	return 0;
 }
 
-static int finish_creating(struct request *req, struct segment *segment)
+int segment_create(struct request *req, struct segment *segment)
 {
-	struct object *object = segment->object;
-	int err = segment_reply_key(req, segment);
+	int err = segment ? 0 : segment_new(req, &segment);
+	struct object *object;
 
+	if (err)
+		return err;
+	object = segment->object;
+	err = segment_reply_key(req, segment);
 	if (err == -EAGAIN)
 		return -EINPROGRESS;
 	if (err) {
@@ -306,64 +349,18 @@ static int finish_creating(struct request *req, struct segment *segment)
 	}
 	segment_record_generation(segment);
 	segment_set_state(segment, YONDER_SEGMENT_NEW);
-	view_add(segment);
+	segment_publish(segment);
 	return 0;
-}
-
-/* What can grow nowhere else may, until the drain gets to its home. */
-static bool may_grow(struct server *server, const struct yonder_wire_label *label)
-{
-	struct home *home = home_find(server, le64_to_cpu(label->object));
-
-	return !server_is_closed(server) ||
-	       (home && (home->creator ||
-			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
-}
-
-static int check_new_segment(struct request *req, const struct yonder_wire_label *label)
-{
-	if (!may_grow(req->server, label))
-		return refuse_closed(req);
-	if (le32_to_cpu(label->space) != YONDER_WIRE_BYTES)
-		return 0;
-	return check_anti_affinity(req, label->object, label->apart_from, label->name);
-}
-
-int serve_segment_create(struct request *req)
-{
-	const struct yonder_wire_label *label = req->body;
-	const char *fault = label_fault(label);
-	struct server *server = req->server;
-	struct segment *segment;
-	int err;
-
-	if (fault)
-		return refuse(req, EINVAL, "cannot create the segment: %s", fault);
-	if (le64_to_cpu(label->home.id) == server->id &&
-	    !home_find(server, le64_to_cpu(label->object)))
-		return refuse(req, ENOENT, "'%s' has been dropped", label->name);
-
-	segment = find_exactly(server, label->object, label->nr, label->serial);
-	if (!segment) {
-		err = check_new_segment(req, label);
-		if (err)
-			return err;
-		err = segment_new(req, &segment);
-		if (err)
-			return err;
-	} else if (segment_state(segment) != YONDER_SEGMENT_FILLING) {
-		return refuse(req, EEXIST, "the segment exists");
-	}
-	return finish_creating(req, segment);
 }
 
 int serve_segment_settle(struct request *req)
 {
 	const struct yonder_wire_verdict *verdict = req->body;
-	struct segment *segment = segment_judged(req->server, verdict);
 	u32 fate = le32_to_cpu(verdict->fate);
+	struct segment *segment;
 	struct object *object;
 
+	segment = segment_find_exact(req->server, verdict->object, verdict->nr, verdict->serial);
 	if (fate > YONDER_WIRE_ASK)
 		return refuse(req, EINVAL, "there is no fate %u", fate);
 	/* Its sender has stopped waiting, and nobody would know of a segment that came later. */
@@ -392,28 +389,18 @@ int serve_segment_settle(struct request *req)
 	return 0;
 }
 
-int serve_keys(struct request *req)
+int segments_reply_keys(struct request *req, struct object *object, u32 first)
 {
-	const struct yonder_wire_keys *keys = req->body;
-	const struct yonder_wire_page *page = req->body;
-	struct object *object = idmap_find(&req->server->objects, le64_to_cpu(page->object));
-	u32 first = le32_to_cpu(page->first);
 	struct segment *segment;
 	u32 room = KEYS_MAX;
-	int err = 0;
 
-	if (req->len != sizeof(*page) && req->len != sizeof(*keys))
-		return refuse(req, EINVAL, "a request for keys cannot have %u bytes", req->len);
-	if (!object || first >= YONDER_WIRE_SEGMENTS_MAX)
-		return 0;
-	if (req->len == sizeof(*keys))
-		err = dax_begin_owner_epoch(req, object, le64_to_cpu(keys->owner_epoch));
-	if (err)
-		return err;
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
-		if (segment != segment_find(object, le32_to_cpu(segment->record->label.nr)))
+		u32 nr = le32_to_cpu(segment->record->label.nr);
+		int err;
+
+		if (segment != segment_find(object, nr))
 			continue;
-		if (segment_is_frozen(segment) && segment->record->label.nr == page->first)
+		if (segment_is_frozen(segment) && nr == first)
 			return refuse(req, EAGAIN, "the segment is being moved");
 		if (segment_is_frozen(segment))
 			continue;

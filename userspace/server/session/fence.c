@@ -1,19 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <asm/byteorder.h>
 #include <linux/kernel.h>
 #include <linux/string.h>
-#include <linux/xxhash.h>
 #include <yonder/node.h>
 
 #include "session/fence.h"
-
-u64 redo_sum(const struct yonder_redo *redo)
-{
-	u64 seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
-
-	return xxh64((const void *)redo + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
-}
+#include "store/redo.h"
 
 static bool redo_is_whole(const struct yonder_redo *redo)
 {

@@ -52,9 +52,6 @@ struct fence {
 	u32 locks_freed;
 };
 
-/* What a whole record in this slot has for its sum. */
-u64 redo_sum(const struct yonder_redo *redo);
-
 /* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
 static inline bool fence_word_names(u64 word, u64 connection)
 {

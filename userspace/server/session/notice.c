@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* What the server asks of a client, and the wait for its acks. */
 
-#include "control/control.h"
+#include "session/notice.h"
 
-/* A relay can wait for another notice, so relays must never fill the MR. */
+/* A relay can wait for another notice, so relays must never fill the slots. */
 #define RELAYS_MAX	2
 
 struct notice {
 	struct list_head node;
 	enum yonder_wire_notice_op op;
-	struct opener *opener;		/* NULL for a RELAY or an EVACUATE, or once it has closed */
+	struct notice_stream *stream;	/* NULL if it is standalone, or that has ended */
 	struct relay relay;
 	u64 tag;
 	u64 deadline;
@@ -31,7 +30,7 @@ static bool may_send(const struct session *session, const struct notice *notice)
 		alike += is_standalone(other) == is_standalone(notice);
 	if (is_standalone(notice))
 		return alike < RELAYS_MAX;
-	return alike < YONDER_WIRE_NOTICES - RELAYS_MAX && !notice->opener->notified;
+	return alike < YONDER_WIRE_NOTICES - RELAYS_MAX && !notice->stream->unacked;
 }
 
 static void send_notices(struct session *session)
@@ -43,10 +42,10 @@ static void send_notices(struct session *session)
 
 		if (!may_send(session, notice))
 			continue;
-		if (notice->opener)
-			notice->opener->notified = true;
-		if (notice->opener && notice->op == YONDER_NOTICE_CHANGED)
-			notice->opener->change_queued = false;
+		if (notice->stream)
+			notice->stream->unacked = true;
+		if (notice->stream && notice->op == YONDER_NOTICE_CHANGED)
+			notice->stream->change_queued = false;
 		notice->tag = ++session->last_tag;
 		notice->deadline = session->server->now + YONDER_WIRE_ACK_MS * NSEC_PER_MSEC;
 		list_move_tail(&notice->node, &session->unacked);
@@ -69,31 +68,22 @@ static struct notice *notice_new(struct session *session, enum yonder_wire_notic
 	return notice;
 }
 
-void notice_queue(struct opener *opener, enum yonder_wire_notice_op op, u32 nr, const void *extra,
-		  u32 len)
+void notice_queue(struct session *session, struct notice_stream *stream,
+		  enum yonder_wire_notice_op op, const void *body, u32 len)
 {
-	struct yonder_wire_notice head = {
-		.object = descriptor(opener->home)->id,
-		.cookie = cpu_to_le64(opener->cookie),
-		.epoch = descriptor(opener->home)->epoch,
-		.version = opener->home->record->table_version,
-		.nr = cpu_to_le32(nr),
-	};
 	struct notice *notice;
 
 	if (op == YONDER_NOTICE_CHANGED) {
-		if (opener->change_queued)
+		if (stream->change_queued)
 			return;
-		opener->change_queued = true;
+		stream->change_queued = true;
 	}
-	notice = notice_new(opener->session, op, sizeof(head) + len);
+	notice = notice_new(session, op, len);
 	if (!notice)
 		return;
-	notice->opener = opener;
-	memcpy(notice->body, &head, sizeof(head));
-	if (len)
-		memcpy(notice->body + sizeof(head), extra, len);
-	send_notices(opener->session);
+	notice->stream = stream;
+	memcpy(notice->body, body, len);
+	send_notices(session);
 }
 
 bool notice_relay(struct session *session, const struct relay *relay)
@@ -122,11 +112,11 @@ static void notice_end(struct session *session, struct notice *notice, int statu
 	list_del(&notice->node);
 	if (notice->op == YONDER_NOTICE_RELAY) {
 		notice->relay.done(session, &notice->relay, status);
-	} else if (notice->opener && status) {
+	} else if (notice->stream && status) {
 		session_fail(session, "it could not honour a recall");
-	} else if (notice->opener) {
-		notice->opener->notified = false;
-		opener_acked(notice->opener, notice->op, unclean);
+	} else if (notice->stream) {
+		notice->stream->unacked = false;
+		notice->stream->acked(notice->stream, notice->op, unclean);
 	}
 }
 
@@ -153,15 +143,15 @@ u64 notices_deadline(const struct session *session)
 	return list_first_entry(&session->unacked, struct notice, node)->deadline;
 }
 
-void notices_forget_opener(struct opener *opener)
+void notices_end_stream(struct session *session, struct notice_stream *stream)
 {
 	struct notice *notice, *ahead;
 
-	list_for_each_entry(notice, &opener->session->unacked, node)
-		if (notice->opener == opener)
-			notice->opener = NULL;
-	list_for_each_entry_safe(notice, ahead, &opener->session->notices, node) {
-		if (notice->opener == opener) {
+	list_for_each_entry(notice, &session->unacked, node)
+		if (notice->stream == stream)
+			notice->stream = NULL;
+	list_for_each_entry_safe(notice, ahead, &session->notices, node) {
+		if (notice->stream == stream) {
 			list_del(&notice->node);
 			free(notice);
 		}

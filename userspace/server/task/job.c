@@ -83,7 +83,7 @@ static int spawn(struct job *job)
 	if (access(path, F_OK) && errno == ENOENT)
 		return task_cmd_fail(&job->cmd, ENOENT,
 				  "it is not fill, copy or checksum, and there is no %s", path);
-	return runner_spawn(&job->runner, job->config->program, path, &job->cmd);
+	return runner_spawn(&job->runner, path, &job->cmd);
 }
 
 static int start(struct job *job)
@@ -220,30 +220,30 @@ static void job_free(struct job *job)
 	free(job);
 }
 
-struct job *job_create(const struct job_config *config, const struct yonder_wire_task *request)
+int job_create(const struct job_config *config, const struct yonder_wire_task *request,
+	       struct job **out)
 {
 	struct job *job = calloc(1, sizeof(*job));
 	int err;
 
 	if (!job)
-		return NULL;
+		return -ENOMEM;
 	job->config = config;
 	job->request = *request;
 	job->task.code = builtin_find(request->name);
 	err = job->task.code ? 0 : runner_init(&job->runner);
 	if (err) {
 		free(job);
-		goto fail;
+		return err;
 	}
 	sem_init(&job->wakeup, 0, 0);
 	pthread_mutex_init(&job->store_lock, NULL);
 	err = start_thread(job);
-	if (!err)
-		return job;
-	job_free(job);
-fail:
-	errno = -err;
-	return NULL;
+	if (err)
+		job_free(job);
+	else
+		*out = job;
+	return err;
 }
 
 bool job_suits(const struct job *job, const struct yonder_wire_task *request)

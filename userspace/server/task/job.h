@@ -14,7 +14,6 @@ struct job;
 /* All must outlast the job. */
 struct job_config {
 	const char *dir;	/* of the operator's tasks, or NULL */
-	const char *program;	/* that has runner_main() */
 	int wake_fd;		/* an eventfd, raised at each answer and at the end */
 };
 
@@ -24,8 +23,11 @@ struct job_piece {
 	const void *source;	/* or NULL */
 };
 
-/* For the task, and the arguments, that @request names. NULL with errno set. */
-struct job *job_create(const struct job_config *config, const struct yonder_wire_task *request);
+/* Start a job for the task, and the arguments, that @request names. */
+int job_create(const struct job_config *config, const struct yonder_wire_task *request,
+	       struct job **out);
+
+/* Whether @request names the task and the arguments that @job was created for. */
 bool job_suits(const struct job *job, const struct yonder_wire_task *request);
 
 /* It is idle, has not failed, and has not been halted. Both arguments are copied. */

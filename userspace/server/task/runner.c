@@ -66,7 +66,7 @@ static int open_shared(struct runner *runner, int fd)
 	return 0;
 }
 
-static int spawn(struct runner *runner, const char *program, const char *path, int shared_fd)
+static int spawn(struct runner *runner, const char *path, int shared_fd)
 {
 	char *const argv[] = { "yonderd", RUNNER_OPTION, (char *)path, NULL };
 	posix_spawn_file_actions_t files;
@@ -85,16 +85,16 @@ static int spawn(struct runner *runner, const char *program, const char *path, i
 	err = posix_spawn_file_actions_adddup2(&files, runner->far_socket, STDIN_FILENO) ?:
 	      posix_spawn_file_actions_adddup2(&files, shared_fd, SHARED_FD) ?:
 	      posix_spawn_file_actions_addclosefrom_np(&files, SHARED_FD + 1) ?:
-	      posix_spawn(&runner->pid, program, &files, &attr, argv, environ);
+	      posix_spawn(&runner->pid, "/proc/self/exe", &files, &attr, argv, environ);
 	posix_spawn_file_actions_destroy(&files);
 	posix_spawnattr_destroy(&attr);
 	return err;
 }
 
-int runner_spawn(struct runner *runner, const char *program, const char *path, struct task_cmd *cmd)
+int runner_spawn(struct runner *runner, const char *path, struct task_cmd *cmd)
 {
 	int fd = memfd_create("yonder-piece", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int err = fd < 0 ? errno : open_shared(runner, fd) ?: spawn(runner, program, path, fd);
+	int err = fd < 0 ? errno : open_shared(runner, fd) ?: spawn(runner, path, fd);
 
 	if (fd >= 0)
 		close(fd);

@@ -31,9 +31,8 @@ void runner_interrupt(struct runner *runner);
 
 /* The rest is for one thread, which the process does not outlive. */
 
-/* Have @program load the task at @path. A failure is described in @cmd. */
-int runner_spawn(struct runner *runner, const char *program, const char *path,
-		 struct task_cmd *cmd);
+/* Start the process, which loads the task at @path. A failure is described in @cmd. */
+int runner_spawn(struct runner *runner, const char *path, struct task_cmd *cmd);
 void runner_kill(struct runner *runner);
 
 /* Where the piece at @offset goes. */

@@ -13,6 +13,15 @@ static inline void INIT_LIST_HEAD(struct list_head *list)
 	list->prev = list;
 }
 
+static inline size_t list_count_nodes(const struct list_head *list)
+{
+	size_t count = 0;
+
+	for (const struct list_head *node = list->next; node != list; node = node->next)
+		count++;
+	return count;
+}
+
 static inline bool list_empty(const struct list_head *list)
 {
 	return list->next == list;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include "control/control.h"
+#include "core/server.h"
 
 #define REVOKE_RETRY_NS	(100 * NSEC_PER_MSEC)
 
@@ -306,18 +306,7 @@ bool mrs_fit(const struct server *server, u64 size, u32 devices)
 	return !lockable || size * max_t(u32, hweight64(devices), 1) <= lockable;
 }
 
-static u32 devices_with_sessions(const struct server *server)
-{
-	struct session *session;
-	u32 devices = 0;
-
-	list_for_each_entry(session, &server->sessions, node)
-		if (session->state == SESSION_READY)
-			devices |= BIT(session->device);
-	return devices;
-}
-
-int mrs_add_device(struct server *server, u32 device)
+int mrs_add_device(struct server *server, u32 device, u32 busy)
 {
 	u32 devices = server->mrs.devices | BIT(device);
 
@@ -325,7 +314,7 @@ int mrs_add_device(struct server *server, u32 device)
 		return 0;
 	/* Each registration is charged to the limit again, so devices that are idle make way. */
 	if (!mrs_fit(server, server->store->size, devices)) {
-		devices = devices_with_sessions(server) | BIT(device);
+		devices = busy | BIT(device);
 		if (!mrs_fit(server, server->store->size, devices))
 			return -ENOMEM;
 	}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * MRs: the memory of segments, as lanes reach it. An MR is registered with each
- * RDMA device that is in use, at the same I/O address on all of them but with a key for
+ * An MR is the memory of a segment, as lanes reach it. It is registered with each RDMA
+ * device that is in use, at the same I/O address on all of them but with an rkey for
  * each. A device comes into use when a host proves the pool's key through it.
  *
  * Registering and deregistering take time for every page, so the memory workqueue does
@@ -84,8 +84,11 @@ u64 mrs_stuck_bytes(const struct server *server);
 /* A bit for each device that is in use, or that has yet to deregister an MR. */
 u32 mrs_held_devices(const struct server *server);
 
-/* Register all MRs with @device. -ENOMEM if this process may not lock that much. */
-int mrs_add_device(struct server *server, u32 device);
+/*
+ * Register all MRs with @device. If need be, devices that have no bit in @busy make way.
+ * -ENOMEM if this process may not lock that much.
+ */
+int mrs_add_device(struct server *server, u32 device, u32 busy);
 
 /* Deregister all MRs from @device. */
 void mrs_remove_device(struct server *server, u32 device);

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Blocks of redo slots, in which a node is written before it is written in place. */
+#ifndef _YONDERD_STORE_REDO_H
+#define _YONDERD_STORE_REDO_H
+
+#include <asm/byteorder.h>
+#include <linux/xxhash.h>
+#include <yonder/redo.h>
+
+#include "store/store.h"
+
+/* A block of @lanes slots for @connection, or with zero for the server's threads. May be NULL. */
+struct yonder_store_redo *redo_block_new(struct store *store, u64 connection, u32 lanes);
+
+static inline struct yonder_redo *redo_slot(const struct yonder_store_redo *block, u32 lane)
+{
+	return (void *)block->slots + (size_t)lane * YONDER_REDO_SLOT;
+}
+
+/* What a whole record in this slot has for its sum. */
+static inline u64 redo_sum(const struct yonder_redo *redo)
+{
+	u64 seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
+
+	return xxh64((const void *)redo + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
+}
+
+#endif /* _YONDERD_STORE_REDO_H */
