@@ -158,8 +158,19 @@ static bool gate_is_empty(struct yonder_gate *gate)
 static void gate_open(struct yonder_gate *gate)
 {
 	rwsem_release(&gate->dep_map, _RET_IP_);
-	if (atomic_dec_and_test(&gate->shutters))
-		wake_up_all(&gate->opened);
+	if (!atomic_dec_and_test(&gate->shutters))
+		return;
+	wake_up_all(&gate->opened);
+	if (READ_ONCE(gate->watched)) {
+		WRITE_ONCE(gate->watched, false);
+		yonder_event_signal();
+	}
+}
+
+/* A later entry's barrier pairs with the decrement in gate_open(). */
+void yonder_gate_watch(struct yonder_object *object)
+{
+	WRITE_ONCE(object->gate.watched, true);
 }
 
 void yonder_object_shut_gate(struct yonder_object *object)

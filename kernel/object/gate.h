@@ -24,6 +24,8 @@ int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonde
 int yonder_object_enter_exclusive(struct yonder_object *object, u64 deadline);
 /* Enter the gate and return the home's link, or NULL if that would wait. Does not sleep. */
 struct yonder_link *yonder_object_try_enter(struct yonder_object *object);
+/* Make the next opening of the gate an event, for work that tries to enter and cannot sleep. */
+void yonder_gate_watch(struct yonder_object *object);
 /* Leave the gate. The caller keeps the object's memory alive until this has returned. */
 void yonder_object_leave(struct yonder_object *object);
 

@@ -24,7 +24,6 @@
 #include "object/gate.h"
 #include "object/ops.h"
 #include "object/segment.h"
-#include "region/dax/mapping.h"
 
 /* yonder_object_change_state() lists the legal changes. */
 enum yonder_object_state {
@@ -41,6 +40,7 @@ enum yonder_object_state {
 struct yonder_gate {
 	int __percpu *inside;		/* entries less exits */
 	atomic_t shutters;		/* the tasks that want it shut */
+	bool watched;			/* its next opening is to be an event */
 	wait_queue_head_t emptied;	/* where those wait */
 	wait_queue_head_t opened;	/* where the tasks wait that are kept out */
 #ifdef CONFIG_DEBUG_LOCK_ALLOC
@@ -81,7 +81,6 @@ struct yonder_gate {
  * @repair_epoch: the epoch that this task has raised the index to, or zero
  * @flush_chains: one for each lane, so that giving up a lease needs no memory
  * @flush_verbs: the verbs of @flush_chains
- * @dax: segments that it reaches by load and store
  */
 struct yonder_object {
 	struct yonder_gate gate;
@@ -117,8 +116,6 @@ struct yonder_object {
 	u64 repair_epoch;
 	struct yonder_chain flush_chains[YONDER_WIRE_LANES_MAX];
 	struct yonder_verb flush_verbs[YONDER_WIRE_LANES_MAX];
-
-	struct yonder_dax dax;
 };
 
 static inline __le64 yonder_object_wire_id(const struct yonder_object *object)

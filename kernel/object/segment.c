@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/slab.h>
+#include <yonder/wire/dax.h>
 
 #include "base/deadline.h"
 #include "object/conn.h"

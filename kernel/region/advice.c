@@ -2,7 +2,6 @@
 /* What programs have said about their use of a region's pages. */
 
 #include "region/cache.h"
-#include "region/fs/dax.h"
 
 /* Write-back may be what frees memory, and a folio may be locked. */
 #define ADVICE_GFP	(GFP_NOFS | __GFP_ACCOUNT)
@@ -119,7 +118,7 @@ int yonder_advice_set(struct yonder_region *region, struct maple_tree *tree, u64
 	if (err || !binds || tree != &region->advice)
 		return err;
 	/* A store through a mapping is noticed only if the page is clean, or not mapped. */
-	if (yonder_region_has_dax(region))
+	if (yonder_dax_in_use(&region->dax))
 		unmap_mapping_pages(region->inode->i_mapping, first, stop - first, false);
 	return yonder_cache_write_back(region, start, end);
 }

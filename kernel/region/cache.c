@@ -8,7 +8,6 @@
 #include "base/deadline.h"
 #include "region/cache.h"
 #include "region/deferred.h"
-#include "region/fs/dax.h"
 #include "region/stripe_lock.h"
 
 #define GATHER_IOS	32
@@ -198,6 +197,21 @@ static int region_read_folio(struct file *file, struct folio *folio)
 	return 0;
 }
 
+/* Whether the page cache is sure to be the way to byte @offset. Never waits. */
+static bool cacheable(struct yonder_region *region, u64 offset)
+{
+	u32 within;
+	bool dax;
+
+	if (!yonder_dax_in_use(&region->dax))
+		return true;
+	if (!yonder_object_try_enter(region->object))
+		return false;
+	dax = yonder_dax_find(&region->dax, yonder_region_segment_at(region, offset, &within));
+	yonder_object_leave(region->object);
+	return !dax;
+}
+
 /* The kernel's guesses have a file, and yonder_cache_fetch() has none. */
 static bool worth_reading(struct yonder_region *region, struct readahead_control *rac, u64 offset)
 {
@@ -208,7 +222,7 @@ static bool worth_reading(struct yonder_region *region, struct readahead_control
 		advice = yonder_advice_at(yonder_file_advice(rac->file), offset >> PAGE_SHIFT,
 					  &first, &last);
 	return advice != YONDER_ADVICE_RANDOM && advice != YONDER_ADVICE_OVERWRITE &&
-	       !yonder_stripe_is_locked(region, offset) && yonder_region_cacheable(region, offset);
+	       !yonder_stripe_is_locked(region, offset) && cacheable(region, offset);
 }
 
 static void region_readahead(struct readahead_control *rac)

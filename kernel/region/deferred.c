@@ -7,7 +7,8 @@
 #include "region/cache.h"
 #include "region/deferred.h"
 
-#define RETRY_DELAY	(HZ / 10)
+/* A server that is too busy to answer in time does not say when that is over. */
+#define RETRY_DELAY	HZ
 
 /* With no more pages kept on this host, a write to an absent server need not wait. */
 #define THROTTLE_PAGES	(SZ_1M / PAGE_SIZE)
@@ -33,7 +34,7 @@ void yonder_defer_folio(struct yonder_region *region, struct folio *folio)
 		filemap_dirty_folio(folio->mapping, folio);
 		atomic_inc(&region->restores);
 	}
-	queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
+	queue_delayed_work(yonder_region_wq, &region->restore_work.dwork, 0);
 }
 
 /* The folio's lock keeps a write-back from starting, and timing out, half way through. */
@@ -54,13 +55,15 @@ static void restore(struct yonder_region *region, struct folio *folio)
 
 static void restore_work(struct work_struct *work)
 {
-	struct yonder_region *region = container_of(work, struct yonder_region, restore_work.work);
+	struct yonder_region *region = container_of(work, typeof(*region), restore_work.dwork.work);
+	unsigned long seen = yonder_events();
 	struct yonder_unreachable unreachable = {};
 	u64 deadline = yonder_io_deadline();
 	bool restored = false;
 	struct folio *folio;
 	unsigned long index;
 
+	yonder_gate_watch(region->object);
 	xa_for_each(&region->deferred, index, folio) {
 		int ret = yonder_region_try_reach(region, folio_pos(folio), &unreachable, deadline);
 
@@ -78,7 +81,7 @@ static void restore_work(struct work_struct *work)
 	}
 	xa_lock(&region->deferred);
 	if (!xa_empty(&region->deferred)) {
-		queue_delayed_work(yonder_region_wq, &region->restore_work, RETRY_DELAY);
+		yonder_event_work_arm(&region->restore_work, seen, RETRY_DELAY);
 	} else if (region->after_deferred) {
 		queue_work(yonder_region_wq, region->after_deferred);
 		region->after_deferred = NULL;
@@ -139,30 +142,29 @@ int yonder_deferred_wait_all(u64 deadline)
 
 int yonder_deferred_throttle(struct yonder_region *region, u64 offset)
 {
-	u64 deadline = 0;
+	struct yonder_backoff backoff;
 	int ret;
 
-	while (unlikely(atomic_long_read(&deferred_pages) > THROTTLE_PAGES)) {
-		if (!deadline)
-			deadline = yonder_io_deadline();
-		ret = yonder_region_try_reach(region, offset, NULL, deadline);
+	if (likely(atomic_long_read(&deferred_pages) <= THROTTLE_PAGES))
+		return 0;
+	backoff = (struct yonder_backoff)YONDER_BACKOFF(yonder_io_deadline());
+	do {
+		ret = yonder_region_try_reach(region, offset, NULL, backoff.deadline);
 		if (ret != -EAGAIN)
 			return ret;
-		ret = yonder_object_nap(region->object, deadline);
-		if (ret)
-			return ret;
-	}
-	return 0;
+		ret = yonder_backoff(&backoff);
+	} while (!ret && atomic_long_read(&deferred_pages) > THROTTLE_PAGES);
+	return ret;
 }
 
 void yonder_deferred_init(struct yonder_region *region)
 {
 	xa_init(&region->deferred);
-	INIT_DELAYED_WORK(&region->restore_work, restore_work);
+	yonder_event_work_init(&region->restore_work, yonder_region_wq, restore_work);
 }
 
 void yonder_deferred_destroy(struct yonder_region *region)
 {
-	cancel_delayed_work_sync(&region->restore_work);
+	yonder_event_work_cancel(&region->restore_work);
 	WARN_ON_ONCE(!xa_empty(&region->deferred));
 }

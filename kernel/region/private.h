@@ -7,7 +7,9 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
-#include "alloc/stripe_set.h"
+#include "format/region_layout.h"
+#include "object/object.h"
+#include "region/dax/mapping.h"
 #include "region/region.h"
 
 #define YONDER_STRIPE_LOCKS	256
@@ -22,8 +24,11 @@
  * @shared: it is open in shared-write mode
  * @disconnects: how often a connection under it has ended
  * @disconnects_checked: as of when all its segments were last found
- * @lock: guards @handles, and changes of mode and size
+ * @dax: its segments that are reached by load and store
+ * @lock: guards @handles, @nr_writers and @nr_uncached, and changes of mode and size
  * @handles: struct yonder_region_handle
+ * @nr_writers: how many of @handles write
+ * @nr_uncached: how many of @handles go round the page cache
  * @learn_work: asks the home for the size
  * @unmap_work: takes cached pages out of the mappings
  * @stats_dir: for the one who is told of new regions
@@ -51,16 +56,19 @@ struct yonder_region {
 	bool shared;
 	unsigned int disconnects;
 	unsigned int disconnects_checked;
+	struct yonder_dax dax;
 
 	struct mutex lock;		/* outside the gate */
 	struct list_head handles;
+	unsigned int nr_writers;
+	unsigned int nr_uncached;
 	struct work_struct learn_work;
 	struct work_struct unmap_work;
 	void *stats_dir;
 
 	spinlock_t stall_lock;		/* taken with bottom halves off */
 	struct list_head stalled;
-	struct delayed_work stall_work;
+	struct yonder_event_work stall_work;
 
 	struct inode *inode;
 	struct maple_tree advice;
@@ -68,7 +76,7 @@ struct yonder_region {
 	atomic_t failed_writes;
 	struct xarray deferred;
 	atomic_t restores;
-	struct delayed_work restore_work;
+	struct yonder_event_work restore_work;
 	struct work_struct *after_deferred;
 	atomic_t stripe_locks[YONDER_STRIPE_LOCKS];
 	atomic_t stripe_waiters;
@@ -82,6 +90,13 @@ static inline void yonder_region_count(struct yonder_region *region,
 				       enum yonder_region_counter counter, u64 n)
 {
 	this_cpu_add(region->counters[counter], n);
+}
+
+/* Inside the gate: the number of the segment that has byte @offset, and where that is in it. */
+static inline u32 yonder_region_segment_at(struct yonder_region *region, u64 offset, u32 *within)
+{
+	yonder_gate_assert_entered(region->object);
+	return le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
 }
 
 /* Whether this host is sure that it has had the region all along. Any context. */

@@ -4,11 +4,11 @@
 #include <linux/fs.h>
 #include <linux/slab.h>
 
+#include "alloc/stripe_set.h"
 #include "base/latency.h"
 #include "object/home.h"
 #include "object/segment.h"
 #include "region/cache.h"
-#include "region/fs/dax.h"
 
 struct workqueue_struct *yonder_region_wq;
 static const struct yonder_region_watcher *watcher;
@@ -71,6 +71,21 @@ static void set_layout(struct yonder_region *region, struct yonder_region_layout
 	i_size_write(region->inode, size);
 }
 
+/* Give dax to the segments that @layout adds, before it becomes the region's. */
+static void add_dax(struct yonder_region *region, const struct yonder_region_layout *layout)
+{
+	const struct yonder_region_layout *old = region->layout;
+	u32 i;
+
+	/* Areas mapped so far may have no room for pages that are not the cache's. */
+	if (old && !yonder_dax_in_use(&region->dax))
+		return;
+	for (i = 0; i < layout->nr; i++)
+		if (!old || le64_to_cpu(layout->segments[i].start) >= old->capacity)
+			yonder_dax_add_segment(&region->dax, &layout->segments[i],
+					       region->inode->i_mapping);
+}
+
 static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 {
 	struct yonder_region_layout *layout =
@@ -84,7 +99,7 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 		kvfree(layout);
 		return 0;
 	}
-	yonder_dax_add_layout(region, layout);
+	add_dax(region, layout);
 	set_layout(region, layout);
 	err = yonder_region_reach(region, false, deadline);
 	list_for_each_entry(handle, &region->handles, node)
@@ -150,17 +165,12 @@ static void region_resized(void *data)
 
 static void region_segment_gone(void *data, u32 nr)
 {
-	yonder_dax_close(((struct yonder_region *)data)->object, nr);
-}
-
-static void region_tick(void *data)
-{
-	yonder_dax_tick(((struct yonder_region *)data)->object);
+	yonder_dax_close(&((struct yonder_region *)data)->dax, nr);
 }
 
 static void region_before_ack(void *data, u32 op)
 {
-	yonder_dax_unmap_closed(((struct yonder_region *)data)->object);
+	yonder_dax_unmap_closed(&((struct yonder_region *)data)->dax);
 }
 
 static void region_release(void *data)
@@ -181,7 +191,7 @@ static void *region_attach(struct yonder_object *object)
 	if (!region)
 		return ERR_PTR(err);
 	region->object = object;
-	yonder_dax_init(&object->dax);
+	yonder_dax_init(&region->dax, object);
 	region->shared = desc->open_mode == YONDER_LEASE_SHARED;
 	mutex_init(&region->lock);
 	INIT_LIST_HEAD(&region->handles);
@@ -213,11 +223,11 @@ static void region_detach(void *data)
 {
 	struct yonder_region *region = data;
 
-	yonder_dax_destroy(region->object);
+	yonder_dax_destroy(&region->dax);
 	watcher->removed(region->stats_dir);
 	cancel_work_sync(&region->learn_work);
 	cancel_work_sync(&region->unmap_work);
-	cancel_delayed_work_sync(&region->stall_work);
+	yonder_event_work_cancel(&region->stall_work);
 	yonder_cache_detach(region);
 	kvfree(region->layout);
 	mutex_destroy(&region->lock);
@@ -230,7 +240,6 @@ static const struct yonder_object_ops region_ops = {
 	.reset = region_reset,
 	.segment_gone = region_segment_gone,
 	.resized = region_resized,
-	.tick = region_tick,
 	.before_ack = region_before_ack,
 };
 
@@ -246,34 +255,17 @@ static u32 handle_mode(const struct yonder_region_handle *handle)
 	return handle_writes(handle) ? YONDER_LEASE_EXCLUSIVE : YONDER_LEASE_READ;
 }
 
-static struct yonder_region_handle *any_writer(struct yonder_region *region)
-{
-	struct yonder_region_handle *handle;
-
-	list_for_each_entry(handle, &region->handles, node)
-		if (handle_writes(handle))
-			return handle;
-	return NULL;
-}
-
-static struct yonder_region_handle *any_uncached(struct yonder_region *region)
-{
-	struct yonder_region_handle *handle;
-
-	list_for_each_entry(handle, &region->handles, node)
-		if (handle->uncached)
-			return handle;
-	return NULL;
-}
-
 /* The home keeps hosts apart; this does the same for the handles of one. */
 static int check_other_handles(struct yonder_region *region,
 			       const struct yonder_region_handle *handle,
 			       char *why)
 {
-	struct yonder_region_handle *first, *writer = any_writer(region), *disk = any_uncached(region);
+	bool writing = region->nr_writers || handle_writes(handle);
+	struct yonder_region_handle *first;
 	const struct yonder_descriptor *desc = &region->object->desc;
 	const char *cause = NULL;
+
+	lockdep_assert_held(&region->lock);
 
 	first = list_first_entry_or_null(&region->handles, struct yonder_region_handle, node);
 	if (first && first->alone)
@@ -282,10 +274,10 @@ static int check_other_handles(struct yonder_region *region,
 		cause = "in use";
 	else if (region->shared != (handle_mode(handle) == YONDER_LEASE_SHARED))
 		cause = region->shared ? "open for shared writing" : "open without shared writing";
-	else if (disk && (writer || handle_writes(handle)))
+	else if (region->nr_uncached && writing)
 		cause = "attached as a disk";
-	else if (first && handle->uncached && (writer || handle_writes(handle)))
-		cause = writer ? "open for writing" : "open for reading";
+	else if (first && handle->uncached && writing)
+		cause = region->nr_writers ? "open for writing" : "open for reading";
 	if (!cause)
 		return 0;
 	return yonder_why(why, -EBUSY, "'%s' is %s on this host", desc->info.name, cause);
@@ -293,7 +285,9 @@ static int check_other_handles(struct yonder_region *region,
 
 static void stop_writing(struct yonder_region *region)
 {
-	yonder_dax_set_writable(region->object, false);
+	lockdep_assert_held(&region->lock);
+
+	yonder_dax_set_writable(&region->dax, false);
 	if (!region->shared && !yonder_region_flush(region, yonder_io_deadline()))
 		yonder_home_downgrade(region->object);
 }
@@ -302,9 +296,10 @@ static int admit(struct yonder_region *region, struct yonder_region_handle *hand
 		 char *why)
 {
 	struct yonder_object *object = region->object;
-	struct yonder_region_handle *writer = any_writer(region);
-	int err = check_other_handles(region, handle, why) ?: learn_size(region, deadline, why);
+	int err = check_other_handles(region, handle, why);
 
+	if (!err)
+		err = learn_size(region, deadline, why);
 	/* An open must see what other hosts have synced. */
 	if (!err && region->shared)
 		err = yonder_cache_refresh(region, &region->advice, 0, yonder_region_size(region));
@@ -313,12 +308,14 @@ static int admit(struct yonder_region *region, struct yonder_region_handle *hand
 	if (err)
 		return yonder_home_explain(object, err, why);
 	if (handle_writes(handle))
-		yonder_dax_set_writable(object, true);
+		yonder_dax_set_writable(&region->dax, true);
 	/* It has come just as the last writer went, and must not keep other readers out. */
-	if (!handle_writes(handle) && !writer && !yonder_region_read_only(region))
+	if (!handle_writes(handle) && !region->nr_writers && !yonder_region_read_only(region))
 		stop_writing(region);
 	handle->region = region;
 	list_add_tail(&handle->node, &region->handles);
+	region->nr_writers += handle_writes(handle);
+	region->nr_uncached += handle->uncached;
 	return 0;
 }
 
@@ -369,16 +366,6 @@ int yonder_region_open(struct yonder_region_handle *handle, const struct yonder_
 	return err;
 }
 
-static bool is_last_writer(struct yonder_region *region, const struct yonder_region_handle *handle)
-{
-	struct yonder_region_handle *other;
-
-	list_for_each_entry(other, &region->handles, node)
-		if (other != handle && handle_writes(other))
-			return false;
-	return handle_writes(handle);
-}
-
 bool yonder_region_try_close(struct yonder_region_handle *handle)
 {
 	struct yonder_region *region = handle->region;
@@ -386,13 +373,15 @@ bool yonder_region_try_close(struct yonder_region_handle *handle)
 	bool last_writer;
 
 	mutex_lock(&region->lock);
-	last_writer = is_last_writer(region, handle);
+	last_writer = handle_writes(handle) && region->nr_writers == 1;
 	if (last_writer && !yonder_cache_clean(region)) {
 		mutex_unlock(&region->lock);
 		return false;
 	}
 
 	list_del(&handle->node);
+	region->nr_writers -= handle_writes(handle);
+	region->nr_uncached -= handle->uncached;
 	/* A page whose write-back failed looks clean, and has bytes that no server has. */
 	if (list_empty(&region->handles) ||
 	    (last_writer && atomic_read(&region->failed_writes)))
@@ -423,11 +412,16 @@ int __init yonder_regions_init(const struct yonder_region_watcher *tell)
 	err = yonder_transfers_init();
 	if (err)
 		goto destroy_wq;
-	err = yonder_cache_mount();
+	err = yonder_dax_mappings_init();
 	if (err)
 		goto exit_transfers;
+	err = yonder_cache_mount();
+	if (err)
+		goto exit_dax;
 	return 0;
 
+exit_dax:
+	yonder_dax_mappings_exit();
 exit_transfers:
 	yonder_transfers_exit();
 destroy_wq:
@@ -441,5 +435,6 @@ void yonder_regions_exit(void)
 	yonder_objects_close();
 	destroy_workqueue(yonder_region_wq);
 	yonder_cache_unmount();
+	yonder_dax_mappings_exit();
 	yonder_transfers_exit();
 }

@@ -9,9 +9,10 @@
 #include "cluster/reap.h"
 #include "object/conn.h"
 #include "object/segment.h"
-#include "region/fs/dax.h"
+#include "region/private.h"
 
-#define RETRY_MS	10
+/* With no event, stalled transfers are looked at this often, to end those whose time is up. */
+#define STALL_CHECK	(HZ / 10)
 /* One silent server must not keep the transfers to the others waiting. */
 #define REACH_MS	1000
 
@@ -66,7 +67,10 @@ static void stall(struct yonder_transfer *transfer, unsigned long delay)
 
 	spin_lock_bh(&region->stall_lock);
 	list_add_tail(&transfer->node, &region->stalled);
-	queue_delayed_work(stall_wq, &region->stall_work, delay);
+	if (delay)
+		queue_delayed_work(stall_wq, &region->stall_work.dwork, delay);
+	else
+		mod_delayed_work(stall_wq, &region->stall_work.dwork, 0);
 	spin_unlock_bh(&region->stall_lock);
 }
 
@@ -221,7 +225,10 @@ static void copy_by_dax(struct yonder_transfer *transfer, struct yonder_dax_mapp
 {
 	u64 start = ktime_get_boottime_ns();
 
-	yonder_dax_transfer(dmap, within, transfer);
+	yonder_region_count(transfer->region, YONDER_REGION_STAT_BYTES_COPIED, transfer->len);
+	yonder_dax_copy_sg(&dmap->pages, within, transfer->len,
+			   transfer->op == YONDER_TRANSFER_ZERO ? NULL : transfer->sg,
+			   transfer->nents, transfer_writes(transfer));
 	attempt_end(transfer, yonder_dax_valid(dmap) ? 0 : -ECOMM, ktime_get_boottime_ns() - start);
 }
 
@@ -231,7 +238,7 @@ static const struct yonder_segment *find_segment(struct yonder_region *region, u
 {
 	const struct yonder_segment *segment;
 
-	*nr = le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
+	*nr = yonder_region_segment_at(region, offset, within);
 	segment = yonder_object_segment(region->object, *nr);
 	if (unlikely(!segment || !segment->link || !READ_ONCE(segment->link->valid_until)))
 		return NULL;
@@ -255,7 +262,7 @@ static int try_send(struct yonder_transfer *transfer, struct yonder_plug *plug, 
 	segment = find_segment(region, transfer->offset, nr, &within);
 	/* The CPU's atomics are not atomic with the NIC's. */
 	if (!transfer_is_atomic(transfer))
-		dmap = yonder_dax_find(region->object, *nr);
+		dmap = yonder_dax_find(&region->dax, *nr);
 	if (unlikely(!segment || IS_ERR(dmap))) {
 		yonder_object_leave(region->object);
 		return -ENOLINK;
@@ -296,7 +303,7 @@ void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer
 }
 
 /* Zero; -EAGAIN if segment @nr is still out of reach; or -EIO if it is lost. */
-static int try_segment(struct yonder_object *object, u32 nr, struct yonder_unreachable *unreachable,
+static int try_segment(struct yonder_region *region, u32 nr, struct yonder_unreachable *unreachable,
 		       u64 deadline)
 {
 	u32 *slot = unreachable ? &unreachable->slots[nr % ARRAY_SIZE(unreachable->slots)] : NULL;
@@ -304,7 +311,7 @@ static int try_segment(struct yonder_object *object, u32 nr, struct yonder_unrea
 
 	if (slot && *slot == nr + 1)
 		return -EAGAIN;
-	err = yonder_dax_try_open(object, nr, yonder_deadline_ms(REACH_MS), deadline);
+	err = yonder_dax_try_open(&region->dax, nr, yonder_deadline_ms(REACH_MS), deadline);
 	if (err == -EIO || err == -ENOENT || err == -EUCLEAN || err == -ENOSPC)
 		return -EIO;
 	if (err && slot)
@@ -327,14 +334,13 @@ int yonder_region_try_reach(struct yonder_region *region, u64 offset,
 		return -EAGAIN;
 	reached = find_segment(region, offset, &nr, &within);
 	yonder_object_leave(object);
-	return reached ? 0 : try_segment(object, nr, unreachable, deadline);
+	return reached ? 0 : try_segment(region, nr, unreachable, deadline);
 }
 
 /* -EAGAIN if it has to wait on. */
 static int try_resend(struct yonder_transfer *transfer, struct yonder_unreachable *unreachable)
 {
-	struct yonder_object *object = transfer->region->object;
-	int err = READ_ONCE(object->error);
+	int err = READ_ONCE(transfer->region->object->error);
 	u32 nr;
 
 	if (!err && transfer->give_up)
@@ -346,7 +352,7 @@ static int try_resend(struct yonder_transfer *transfer, struct yonder_unreachabl
 	err = try_send(transfer, NULL, &nr);
 	if (err != -ENOLINK)
 		return err;
-	err = try_segment(object, nr, unreachable, transfer->deadline);
+	err = try_segment(transfer->region, nr, unreachable, transfer->deadline);
 	if (err)
 		return err;
 	return try_send(transfer, NULL, &nr) ? -EAGAIN : 0;
@@ -354,13 +360,16 @@ static int try_resend(struct yonder_transfer *transfer, struct yonder_unreachabl
 
 static void stall_work(struct work_struct *work)
 {
-	struct yonder_region *region = container_of(work, struct yonder_region, stall_work.work);
+	struct yonder_region *region = container_of(work, typeof(*region), stall_work.dwork.work);
+	unsigned long seen = yonder_events();
 	unsigned int noio = memalloc_noio_save();
 	struct yonder_transfer *transfer, *next;
 	struct yonder_unreachable unreachable = {};
 	LIST_HEAD(stalled);
+	LIST_HEAD(waiting);
 	int err;
 
+	yonder_gate_watch(region->object);
 	spin_lock_bh(&region->stall_lock);
 	list_splice_init(&region->stalled, &stalled);
 	spin_unlock_bh(&region->stall_lock);
@@ -369,19 +378,26 @@ static void stall_work(struct work_struct *work)
 		list_del(&transfer->node);
 		err = try_resend(transfer, &unreachable);
 		if (err == -EAGAIN)
-			stall(transfer, msecs_to_jiffies(RETRY_MS));
+			list_add_tail(&transfer->node, &waiting);
 		else if (err)
 			transfer_end(transfer, err);
 		cond_resched();
 	}
 	memalloc_noio_restore(noio);
+	if (list_empty(&waiting))
+		return;
+
+	spin_lock_bh(&region->stall_lock);
+	list_splice(&waiting, &region->stalled);
+	spin_unlock_bh(&region->stall_lock);
+	yonder_event_work_arm(&region->stall_work, seen, STALL_CHECK);
 }
 
 void yonder_stalled_init(struct yonder_region *region)
 {
 	spin_lock_init(&region->stall_lock);
 	INIT_LIST_HEAD(&region->stalled);
-	INIT_DELAYED_WORK(&region->stall_work, stall_work);
+	yonder_event_work_init(&region->stall_work, stall_wq, stall_work);
 }
 
 int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline)
@@ -411,21 +427,15 @@ int yonder_region_reach(struct yonder_region *region, bool insist, u64 deadline)
 	}
 }
 
-static int flush_lanes(struct yonder_object *object, u64 deadline)
+static int try_flush_lanes(struct yonder_object *object)
 {
 	bool clean;
-	int err = 0;
 
-	while (!err) {
-		if (mutex_lock_killable(&object->lock))
-			return -EINTR;
-		clean = yonder_object_flush(object);
-		mutex_unlock(&object->lock);
-		if (clean)
-			break;
-		err = yonder_object_nap(object, deadline);
-	}
-	return err;
+	if (mutex_lock_killable(&object->lock))
+		return -EINTR;
+	clean = yonder_object_flush(object);
+	mutex_unlock(&object->lock);
+	return clean ? 0 : -EAGAIN;
 }
 
 int yonder_region_flush(struct yonder_region *region, u64 deadline)
@@ -434,8 +444,11 @@ int yonder_region_flush(struct yonder_region *region, u64 deadline)
 	int err;
 
 	yonder_region_count(region, YONDER_REGION_STAT_FLUSHES, 1);
-	err = flush_lanes(region->object, deadline) ?: yonder_region_wait_held(region, deadline) ?:
-	      yonder_dax_verify(region->object, deadline);
+	err = yonder_object_retry(region->object, deadline, try_flush_lanes(region->object));
+	if (!err)
+		err = yonder_region_wait_held(region, deadline);
+	if (!err)
+		err = yonder_dax_verify(&region->dax, deadline);
 	disconnects = READ_ONCE(region->disconnects);
 	if (err || disconnects == READ_ONCE(region->disconnects_checked))
 		return err;

@@ -8,28 +8,33 @@
 #include "base/deadline.h"
 #include "object/home.h"
 #include "object/segment.h"
+#include "region/dax/mapping.h"
 #include "region/dax/store.h"
 
 #define NO_MAPPING	xa_mk_value(0)
 /* Whoever has the mutex may be holding up a recall. */
 #define ASK_MS		1000
+/* A server that is too busy to answer in time does not say when that is over. */
+#define VERIFY_AGAIN	(HZ / 2)
 
-static bool has_dax(struct yonder_object *object)
-{
-	return READ_ONCE(object->dax.mapping);
-}
+/* Each struct yonder_dax that is in use. The lock is outside theirs. */
+static LIST_HEAD(in_use);
+static DEFINE_MUTEX(in_use_lock);
+static struct workqueue_struct *unmap_wq;
 
-void yonder_dax_add_segment(struct yonder_object *object, const struct yonder_wire_segment *segment,
+void yonder_dax_add_segment(struct yonder_dax *dax, const struct yonder_wire_segment *segment,
 			    struct address_space *mapping)
 {
-	struct yonder_dax *dax = &object->dax;
-
 	if (!yonder_dax_store_attached(le64_to_cpu(segment->server.id)))
 		return;
-	mutex_lock(&object->lock);
-	if (!xa_insert(&dax->segments, le32_to_cpu(segment->nr), NO_MAPPING, GFP_NOIO))
+	if (!yonder_dax_in_use(dax)) {
+		mutex_lock(&in_use_lock);
+		list_add_tail(&dax->node, &in_use);
 		WRITE_ONCE(dax->mapping, mapping);
-	mutex_unlock(&object->lock);
+		mutex_unlock(&in_use_lock);
+	}
+	/* If memory is short, the segment is reached by verbs. */
+	xa_cmpxchg(&dax->segments, le32_to_cpu(segment->nr), NULL, NO_MAPPING, GFP_NOIO);
 }
 
 bool yonder_dax_valid(struct yonder_dax_mapping *dmap)
@@ -39,9 +44,11 @@ bool yonder_dax_valid(struct yonder_dax_mapping *dmap)
 	       yonder_link_valid(yonder_conn_link(dmap->home));
 }
 
-struct yonder_dax_mapping *yonder_dax_find(struct yonder_object *object, u32 nr)
+struct yonder_dax_mapping *yonder_dax_find(struct yonder_dax *dax, u32 nr)
 {
-	struct yonder_dax_mapping *dmap = xa_load(&object->dax.segments, nr);
+	struct yonder_dax_mapping *dmap = xa_load(&dax->segments, nr);
+
+	yonder_gate_assert_entered(dax->object);
 
 	if (dmap == NO_MAPPING || (dmap && !yonder_link_valid(yonder_conn_link(dmap->conn))))
 		return ERR_PTR(-ENOLINK);
@@ -67,22 +74,24 @@ static void mapping_free(struct yonder_dax_mapping *dmap)
 	kfree(dmap);
 }
 
-static void queue_unmap(struct yonder_object *object, struct yonder_dax_mapping *dmap)
+static void queue_unmap(struct yonder_dax *dax, struct yonder_dax_mapping *dmap)
 {
-	lockdep_assert_held(&object->lock);
+	lockdep_assert_held(&dax->object->lock);
 
-	list_add_tail(&dmap->node, &object->dax.closed);
-	yonder_object_queue(object, &object->dax.work);
+	list_add_tail(&dmap->node, &dax->closed);
+	mod_delayed_work(unmap_wq, &dax->work.dwork, 0);
 }
 
-void yonder_dax_close(struct yonder_object *object, u32 nr)
+void yonder_dax_close(struct yonder_dax *dax, u32 nr)
 {
-	struct yonder_dax_mapping *dmap = xa_load(&object->dax.segments, nr);
+	struct yonder_dax_mapping *dmap = xa_load(&dax->segments, nr);
+
+	yonder_gate_assert_shut(dax->object);
 
 	if (!dmap || dmap == NO_MAPPING)
 		return;
-	xa_store(&object->dax.segments, nr, NO_MAPPING, GFP_NOWAIT);
-	queue_unmap(object, dmap);
+	xa_store(&dax->segments, nr, NO_MAPPING, GFP_NOWAIT);
+	queue_unmap(dax, dmap);
 }
 
 /* If the server cannot be told now, it is told on the next connection. */
@@ -94,18 +103,17 @@ static int tell_unmapped(struct yonder_dax_mapping *dmap)
 	return yonder_request(dmap->conn, &rpc);
 }
 
-static void unmap_closed(struct yonder_object *object)
+static void unmap_closed(struct yonder_dax *dax)
 {
-	struct yonder_dax *dax = &object->dax;
 	struct yonder_dax_mapping *dmap, *next;
+	bool in_time, was_open = false;
 	LIST_HEAD(closed);
-	bool in_time;
 
 	lockdep_assert_held(&dax->lock);
 
-	mutex_lock(&object->lock);
+	mutex_lock(&dax->object->lock);
 	list_splice_init(&dax->closed, &closed);
-	mutex_unlock(&object->lock);
+	mutex_unlock(&dax->object->lock);
 	if (list_empty(&closed))
 		return;
 
@@ -115,75 +123,91 @@ static void unmap_closed(struct yonder_object *object)
 
 	list_for_each_entry_safe(dmap, next, &closed, node) {
 		in_time = yonder_dax_valid(dmap);
+		was_open |= !!dmap->pages.memory;
 		yonder_dax_unpin(&dmap->pages, dmap->map.flags);
 		if ((tell_unmapped(dmap) || !in_time) && dmap->stored)
 			list_move_tail(&dmap->node, &dax->unverified);
 		else
 			mapping_free(dmap);
 	}
+	/* Its segment can now be mapped again. A failed attempt must not wake its own retry. */
+	if (was_open)
+		yonder_event_signal();
 }
 
-void yonder_dax_unmap_closed(struct yonder_object *object)
+void yonder_dax_unmap_closed(struct yonder_dax *dax)
 {
-	if (!has_dax(object))
+	if (!yonder_dax_in_use(dax))
 		return;
-	mutex_lock(&object->dax.lock);
-	unmap_closed(object);
-	mutex_unlock(&object->dax.lock);
+	mutex_lock(&dax->lock);
+	unmap_closed(dax);
+	mutex_unlock(&dax->lock);
 }
 
-static void close_all(struct yonder_object *object)
+static void close_all(struct yonder_dax *dax)
 {
 	unsigned long nr;
 	void *entry;
 
-	if (!has_dax(object))
+	lockdep_assert_held(&dax->lock);
+
+	if (!yonder_dax_in_use(dax))
 		return;
-	yonder_object_shut_gate(object);
-	xa_for_each(&object->dax.segments, nr, entry)
-		yonder_dax_close(object, nr);
-	yonder_object_open_gate(object);
-	unmap_closed(object);
+	yonder_object_shut_gate(dax->object);
+	xa_for_each(&dax->segments, nr, entry)
+		yonder_dax_close(dax, nr);
+	yonder_object_open_gate(dax->object);
+	unmap_closed(dax);
 }
 
-void yonder_dax_close_all(struct yonder_object *object)
+void yonder_dax_unmap_all(bool close)
 {
-	mutex_lock(&object->dax.lock);
-	close_all(object);
-	mutex_unlock(&object->dax.lock);
+	struct yonder_dax *dax;
+
+	mutex_lock(&in_use_lock);
+	list_for_each_entry(dax, &in_use, node) {
+		mutex_lock(&dax->lock);
+		if (close)
+			close_all(dax);
+		else
+			unmap_closed(dax);
+		mutex_unlock(&dax->lock);
+	}
+	mutex_unlock(&in_use_lock);
 }
 
-void yonder_dax_set_writable(struct yonder_object *object, bool writable)
+void yonder_dax_set_writable(struct yonder_dax *dax, bool writable)
 {
-	mutex_lock(&object->dax.lock);
-	if (object->dax.writable != writable)
-		close_all(object);
-	object->dax.writable = writable;
-	mutex_unlock(&object->dax.lock);
+	mutex_lock(&dax->lock);
+	if (dax->writable != writable)
+		close_all(dax);
+	dax->writable = writable;
+	mutex_unlock(&dax->lock);
 }
 
 /* Whether segment @nr can be reached now, and is the one that @dmap was on. */
-static bool in_place(struct yonder_object *object, const struct yonder_dax_mapping *dmap,
+static bool in_place(struct yonder_dax *dax, const struct yonder_dax_mapping *dmap,
 		     struct yonder_conn **conn)
 {
 	u64 serial;
 
-	*conn = yonder_segment_conn(object, le32_to_cpu(dmap->map.nr), &serial);
+	*conn = yonder_segment_conn(dax->object, le32_to_cpu(dmap->map.nr), &serial);
 	return *conn && serial == le64_to_cpu(dmap->map.serial) &&
 	       yonder_conn_info(*conn)->server_id == yonder_conn_info(dmap->conn)->server_id;
 }
 
 /* Name the segment, and its connections. Nothing may be left of an earlier dax mapping. */
-static int describe(struct yonder_object *object, struct yonder_dax_mapping *dmap, u32 nr,
+static int describe(struct yonder_dax *dax, struct yonder_dax_mapping *dmap, u32 nr,
 		    u32 *size)
 {
+	struct yonder_object *object = dax->object;
 	struct yonder_conn *conn;
 	u64 serial;
 
 	lockdep_assert_held(&object->lock);
 
 	conn = yonder_segment_conn(object, nr, &serial);
-	if (!conn || !object->link || !list_empty(&object->dax.closed))
+	if (!conn || !object->link || !list_empty(&dax->closed))
 		return -EAGAIN;
 	*size = yonder_object_segment(object, nr)->size;
 	dmap->conn = yonder_conn_get(conn);
@@ -193,7 +217,7 @@ static int describe(struct yonder_object *object, struct yonder_dax_mapping *dma
 		.serial = cpu_to_le64(serial),
 		.owner_epoch = cpu_to_le64(object->owner_epoch),
 		.nr = cpu_to_le32(nr),
-		.flags = cpu_to_le32(object->dax.writable ? YONDER_WIRE_WRITING : 0),
+		.flags = cpu_to_le32(dax->writable ? YONDER_WIRE_WRITING : 0),
 	};
 	return 0;
 }
@@ -202,16 +226,20 @@ static int map(struct yonder_dax_mapping *dmap, struct yonder_dax_store *store, 
 {
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MAP, &dmap->map, yonder_io_deadline());
 	struct yonder_wire_id offset;
+	int err;
 
 	yonder_rpc_expect(&rpc, &offset, sizeof(offset));
 	rpc.flags = YONDER_RPC_ONCE;
-	return yonder_request(dmap->conn, &rpc) ?:
-	       yonder_dax_pin(&dmap->pages, yonder_dax_store_memory(store), le64_to_cpu(offset.id),
+	err = yonder_request(dmap->conn, &rpc);
+	if (err)
+		return err;
+	return yonder_dax_pin(&dmap->pages, store->memory, le64_to_cpu(offset.id),
 			      size);
 }
 
-static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
+static int mapping_open(struct yonder_dax *dax, u32 nr, u64 deadline)
 {
+	struct yonder_object *object = dax->object;
 	struct yonder_dax_mapping *dmap = kzalloc(sizeof(*dmap), GFP_KERNEL);
 	struct yonder_dax_store *store = NULL;
 	struct yonder_conn *conn;
@@ -222,7 +250,7 @@ static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
 		return -EAGAIN;
 	INIT_LIST_HEAD(&dmap->node);
 	mutex_lock(&object->lock);
-	err = describe(object, dmap, nr, &size);
+	err = describe(dax, dmap, nr, &size);
 	mutex_unlock(&object->lock);
 	if (!err) {
 		store = yonder_dax_store_get(dmap->conn, deadline);
@@ -234,26 +262,25 @@ static int mapping_open(struct yonder_object *object, u32 nr, u64 deadline)
 		err = map(dmap, store, size);
 
 	mutex_lock(&object->lock);
-	if (!err && (!in_place(object, dmap, &conn) || conn != dmap->conn ||
+	if (!err && (!in_place(dax, dmap, &conn) || conn != dmap->conn ||
 		     object->link != yonder_conn_link(dmap->home)))
 		err = -EAGAIN;
 	if (!err)
-		xa_store(&object->dax.segments, nr, dmap, GFP_NOWAIT);
+		xa_store(&dax->segments, nr, dmap, GFP_NOWAIT);
 	else if (store)
-		queue_unmap(object, dmap);		/* the server may have noted it */
+		queue_unmap(dax, dmap);		/* the server may have noted it */
 	else
 		mapping_free(dmap);
 	if (err && yonder_error_class(err) == YONDER_ERROR_FINAL)
-		xa_erase(&object->dax.segments, nr);
+		xa_erase(&dax->segments, nr);
 	mutex_unlock(&object->lock);
 	yonder_dax_store_put(store);
 	return yonder_error_class(err) == YONDER_ERROR_FINAL ? 0 : -EAGAIN;
 }
 
-int yonder_dax_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64 deadline)
+int yonder_dax_try_open(struct yonder_dax *dax, u32 nr, u64 answer_by, u64 deadline)
 {
-	struct yonder_dax *dax = &object->dax;
-	int err = yonder_segment_try_reach(object, nr, answer_by, deadline);
+	int err = yonder_segment_try_reach(dax->object, nr, answer_by, deadline);
 	unsigned int noio;
 
 	if (err || !xa_load(&dax->segments, nr))
@@ -262,27 +289,29 @@ int yonder_dax_try_open(struct yonder_object *object, u32 nr, u64 answer_by, u64
 		return -EINTR;
 	noio = memalloc_noio_save();
 	if (xa_load(&dax->segments, nr) == NO_MAPPING)
-		err = mapping_open(object, nr, min(deadline, yonder_deadline_ms(ASK_MS)));
+		err = mapping_open(dax, nr, min(deadline, yonder_deadline_ms(ASK_MS)));
 	memalloc_noio_restore(noio);
 	mutex_unlock(&dax->lock);
 	return err;
 }
 
-/* Returns whether all doubts are settled. */
-static bool try_verify(struct yonder_object *object, u64 deadline)
+/* Returns whether every mapping that was closed has been unmapped and verified. */
+static bool try_verify(struct yonder_dax *dax, u64 deadline)
 {
-	struct yonder_dax *dax = &object->dax;
+	struct yonder_object *object = dax->object;
 	struct yonder_dax_mapping *dmap, *next;
 	struct yonder_conn *conn;
 	bool same;
 	int err;
 
+	lockdep_assert_held(&dax->lock);
+
 	list_for_each_entry_safe(dmap, next, &dax->unverified, node) {
 		err = yonder_segment_try_reach(object, le32_to_cpu(dmap->map.nr),
 					       yonder_deadline_ms(ASK_MS), deadline);
 		mutex_lock(&object->lock);
-		/* For a new turn, the server takes the segment from under a silent writer. */
-		same = in_place(object, dmap, &conn) &&
+		/* For a new owner epoch, the server takes the segment from a silent writer. */
+		same = in_place(dax, dmap, &conn) &&
 		       object->owner_epoch == le64_to_cpu(dmap->map.owner_epoch);
 		mutex_unlock(&object->lock);
 		if (!conn && err != -EIO && err != -ENOENT)
@@ -294,18 +323,19 @@ static bool try_verify(struct yonder_object *object, u64 deadline)
 	return list_empty_careful(&dax->closed);
 }
 
-int yonder_dax_verify(struct yonder_object *object, u64 deadline)
+int yonder_dax_verify(struct yonder_dax *dax, u64 deadline)
 {
-	bool settled = !has_dax(object);
+	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
+	bool settled = !yonder_dax_in_use(dax);
 	int err = 0;
 
 	while (!settled && !err) {
-		if (mutex_lock_killable(&object->dax.lock))
+		if (mutex_lock_killable(&dax->lock))
 			return -EINTR;
-		settled = try_verify(object, deadline);
-		mutex_unlock(&object->dax.lock);
+		settled = try_verify(dax, deadline);
+		mutex_unlock(&dax->lock);
 		if (!settled)
-			err = yonder_object_nap(object, deadline);
+			err = READ_ONCE(dax->object->error) ?: yonder_backoff(&backoff);
 	}
 	return err;
 }
@@ -313,42 +343,56 @@ int yonder_dax_verify(struct yonder_object *object, u64 deadline)
 /* Verifying at once keeps a later move, which loses nothing, from looking like one that did. */
 static void unmap_work(struct work_struct *work)
 {
-	struct yonder_object *object = container_of(work, struct yonder_object, dax.work);
+	struct yonder_dax *dax = container_of(work, struct yonder_dax, work.dwork.work);
 	unsigned int noio = memalloc_noio_save();
+	unsigned long seen = yonder_events();
 
-	mutex_lock(&object->dax.lock);
-	unmap_closed(object);
-	try_verify(object, yonder_io_deadline());
-	mutex_unlock(&object->dax.lock);
+	mutex_lock(&dax->lock);
+	unmap_closed(dax);
+	if (!try_verify(dax, yonder_io_deadline()))
+		yonder_event_work_arm(&dax->work, seen, VERIFY_AGAIN);
+	mutex_unlock(&dax->lock);
 	memalloc_noio_restore(noio);
-	yonder_object_put(object);
 }
 
-void yonder_dax_tick(struct yonder_object *object)
+void yonder_dax_init(struct yonder_dax *dax, struct yonder_object *object)
 {
-	if (!list_empty_careful(&object->dax.unverified) && READ_ONCE(object->link))
-		yonder_object_queue(object, &object->dax.work);
-}
-
-void yonder_dax_init(struct yonder_dax *dax)
-{
+	dax->object = object;
 	xa_init(&dax->segments);
 	INIT_LIST_HEAD(&dax->closed);
 	mutex_init(&dax->lock);
 	INIT_LIST_HEAD(&dax->unverified);
-	INIT_WORK(&dax->work, unmap_work);
+	yonder_event_work_init(&dax->work, unmap_wq, unmap_work);
 }
 
-void yonder_dax_destroy(struct yonder_object *object)
+void yonder_dax_destroy(struct yonder_dax *dax)
 {
-	struct yonder_dax *dax = &object->dax;
 	struct yonder_dax_mapping *dmap, *next;
 
+	if (!yonder_dax_in_use(dax))
+		return;
 	mutex_lock(&dax->lock);
-	close_all(object);
+	close_all(dax);
 	list_for_each_entry_safe(dmap, next, &dax->unverified, node)
 		mapping_free(dmap);
 	xa_destroy(&dax->segments);
 	WRITE_ONCE(dax->mapping, NULL);
 	mutex_unlock(&dax->lock);
+	yonder_event_work_cancel(&dax->work);
+
+	mutex_lock(&in_use_lock);
+	list_del(&dax->node);
+	mutex_unlock(&in_use_lock);
+}
+
+int __init yonder_dax_mappings_init(void)
+{
+	/* A disk that is swap may be waiting for this work. */
+	unmap_wq = alloc_workqueue("yonder_dax", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return unmap_wq ? 0 : -ENOMEM;
+}
+
+void yonder_dax_mappings_exit(void)
+{
+	destroy_workqueue(unmap_wq);
 }

@@ -3,12 +3,13 @@
 #include <linux/file.h>
 #include <linux/memremap.h>
 #include <linux/mman.h>
+#include <linux/scatterlist.h>
 #include <linux/shmem_fs.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "base/compat.h"
-#include "cluster/peer.h"
+#include "base/why.h"
 #include "region/dax/memory.h"
 
 /* The strictest that a device can ask of a mapping. */
@@ -206,4 +207,42 @@ struct page *yonder_dax_page(const struct yonder_dax_pages *pinned, u32 within)
 void *yonder_dax_address(const struct yonder_dax_pages *pinned, u32 within)
 {
 	return page_address(yonder_dax_page(pinned, within)) + offset_in_page(within);
+}
+
+/* With no @buf, writes zeros. */
+static void copy_buffer(const struct yonder_dax_pages *pinned, u32 within, void *buf, u32 len,
+			bool write)
+{
+	u32 done, part;
+
+	for (done = 0; done < len; done += part) {
+		void *bytes = yonder_dax_address(pinned, within + done);
+
+		part = min_t(u32, len - done, PAGE_SIZE - offset_in_page(bytes));
+		if (!buf)
+			memset(bytes, 0, part);
+		else if (write)
+			memcpy(bytes, buf + done, part);
+		else
+			memcpy(buf + done, bytes, part);
+	}
+}
+
+void yonder_dax_copy_sg(const struct yonder_dax_pages *pinned, u32 within, u32 len,
+			struct scatterlist *sg, u32 nents, bool write)
+{
+	struct sg_mapping_iter miter;
+	u32 part;
+
+	if (!sg) {
+		copy_buffer(pinned, within, NULL, len, true);
+		return;
+	}
+	sg_miter_start(&miter, sg, nents,
+		       SG_MITER_ATOMIC | (write ? SG_MITER_FROM_SG : SG_MITER_TO_SG));
+	for (; len && sg_miter_next(&miter); len -= part, within += part) {
+		part = min_t(size_t, miter.length, len);
+		copy_buffer(pinned, within, miter.addr, part, write);
+	}
+	sg_miter_stop(&miter);
 }

@@ -7,6 +7,7 @@
 
 struct file;
 struct page;
+struct scatterlist;
 struct yonder_dax_memory;
 
 /* Pages that stay in place. A device's all do, so only shared memory has @pages. */
@@ -21,14 +22,18 @@ struct yonder_dax_pages {
 struct yonder_dax_memory *yonder_dax_memory_open(struct file *file, char *why);
 void yonder_dax_memory_put(struct yonder_dax_memory *memory);
 
-/* -ERANGE unless the bytes are whole pages within @memory. The piece holds a reference. */
+/* -ERANGE unless the bytes are whole pages within @memory. @pinned holds a reference. */
 int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *memory, u64 offset,
 		   u32 size);
-/* Does nothing to a piece that is not pinned. */
+/* Does nothing to pages that are not pinned. With @written, makes them dirty. */
 void yonder_dax_unpin(struct yonder_dax_pages *pinned, bool written);
 
 /* Where byte @within is. Both work in any context; the address is good to the end of its page. */
 struct page *yonder_dax_page(const struct yonder_dax_pages *pinned, u32 within);
 void *yonder_dax_address(const struct yonder_dax_pages *pinned, u32 within);
+
+/* Copy @len bytes at @within to @sg or, with @write, from it. With no @sg, write zeros. */
+void yonder_dax_copy_sg(const struct yonder_dax_pages *pinned, u32 within, u32 len,
+			struct scatterlist *sg, u32 nents, bool write);
 
 #endif /* _YONDER_DAX_MEMORY_H */

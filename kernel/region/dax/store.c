@@ -6,24 +6,10 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#include "object/object.h"
+#include "base/timeout.h"
+#include "cluster/peer.h"
+#include "region/dax/mapping.h"
 #include "region/dax/store.h"
-
-/**
- * struct yonder_dax_store - a store that is attached
- * @ref: the table has one
- * @server: whose it is
- * @memory: its pages
- * @lock: lets one proof run at a time
- * @proved: the connection on which the last succeeded, or NULL
- */
-struct yonder_dax_store {
-	struct kref ref;
-	struct yonder_server *server;
-	struct yonder_dax_memory *memory;
-	struct mutex lock;		/* inside the mutex of an object's dax mappings */
-	struct yonder_conn *proved;
-};
 
 struct reconnect {
 	struct work_struct work;
@@ -50,11 +36,6 @@ void yonder_dax_store_put(struct yonder_dax_store *store)
 {
 	if (store)
 		kref_put(&store->ref, store_free);
-}
-
-struct yonder_dax_memory *yonder_dax_store_memory(struct yonder_dax_store *store)
-{
-	return store->memory;
 }
 
 static struct yonder_dax_store *find(u64 server_id)
@@ -144,7 +125,8 @@ static int prove(struct yonder_dax_store *store, struct yonder_conn *conn, u64 d
 		return yonder_why(why, err,
 				  "that is not the store of %s: what the server writes does not show in it",
 				  store->server->name);
-	err = err ?: yonder_ask(&peer, &tell, why);
+	if (!err)
+		err = yonder_ask(&peer, &tell, why);
 	if (err)
 		return err;
 	yonder_conn_put(store->proved);
@@ -226,10 +208,12 @@ int yonder_dax_store_attach(struct yonder_server *server, struct file *file, cha
 	WRITE_ONCE(ever_attached, true);
 	conn = yonder_server_conn(server);
 	if (conn)
-		err = prove(store, conn, yonder_io_deadline(), why) ?: table_add(store, why);
+		err = prove(store, conn, yonder_io_deadline(), why);
 	else
 		err = yonder_peer_blame(&(struct yonder_peer) { .server = server }, why);
 	yonder_conn_put(conn);
+	if (!err)
+		err = table_add(store, why);
 	if (err)
 		yonder_dax_store_put(store);
 	return err;
@@ -237,13 +221,9 @@ int yonder_dax_store_attach(struct yonder_server *server, struct file *file, cha
 
 int yonder_dax_store_detach(struct yonder_server *server, char *why)
 {
-	struct yonder_object *object;
-	unsigned long cookie;
-
 	if (!table_remove(server, NULL))
 		return yonder_why(why, -ENXIO, "the store of %s is not attached", server->name);
-	yonder_for_each_object(object, cookie)
-		yonder_dax_close_all(object);
+	yonder_dax_unmap_all(true);
 	return 0;
 }
 
@@ -265,12 +245,9 @@ static void reconnect_work(struct work_struct *work)
 {
 	struct reconnect *reconnect = container_of(work, struct reconnect, work);
 	struct yonder_rpc rpc = { .op = YONDER_REQ_UNMAP_OLD, .deadline = U64_MAX };
-	struct yonder_object *object;
 	struct yonder_dax_store *store;
-	unsigned long cookie;
 
-	yonder_for_each_object(object, cookie)
-		yonder_dax_unmap_closed(object);
+	yonder_dax_unmap_all(false);
 	yonder_request(reconnect->conn, &rpc);
 
 	/* Do not wait for a use to let go of what is no longer the server's. */

@@ -9,9 +9,23 @@
 #include "cluster/server.h"
 #include "region/dax/memory.h"
 
-struct yonder_dax_store;
+/**
+ * struct yonder_dax_store - a store that is attached
+ * @ref: the table has one
+ * @server: whose it is
+ * @memory: its pages
+ * @lock: lets one proof run at a time
+ * @proved: the connection on which the last proof succeeded, or NULL
+ */
+struct yonder_dax_store {
+	struct kref ref;
+	struct yonder_server *server;
+	struct yonder_dax_memory *memory;
+	struct mutex lock;		/* inside that of a struct yonder_dax */
+	struct yonder_conn *proved;
+};
 
-/* As the ioctls of those names. Permissions are the caller's business. */
+/* As YONDER_IOC_SERVER_ATTACH, _DETACH and _RELEASE. Permissions are the caller's business. */
 int yonder_dax_store_attach(struct yonder_server *server, struct file *file, char *why);
 int yonder_dax_store_detach(struct yonder_server *server, char *why);
 int yonder_dax_store_release(struct yonder_server *server, const char *host, char *why);
@@ -21,14 +35,13 @@ bool yonder_dax_store_attached(u64 server_id);
 /* A reference to the store that is proved on @conn; NULL if there is none; or an ERR_PTR(). */
 struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 deadline);
 void yonder_dax_store_put(struct yonder_dax_store *store);
-struct yonder_dax_memory *yonder_dax_store_memory(struct yonder_dax_store *store);
 
-/* From the list of servers. */
+/* A server has been connected to, or taken off this host's list. */
 int yonder_dax_stores_up(struct yonder_conn *conn);
 void yonder_dax_stores_removed(struct yonder_server *server);
 
 int yonder_dax_stores_init(void);
-/* After the servers have gone. */
+/* Call once the servers have gone. */
 void yonder_dax_stores_exit(void);
 
 #endif /* _YONDER_DAX_STORE_H */

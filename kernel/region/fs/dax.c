@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/scatterlist.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <linux/uio.h>
@@ -8,64 +7,29 @@
 #include "base/compat.h"
 #include "region/fs/dax.h"
 
-void yonder_dax_add_layout(struct yonder_region *region, const struct yonder_region_layout *layout)
-{
-	const struct yonder_region_layout *old = region->layout;
-	u32 i;
-
-	/* Mappings made so far may have no room for pages that are not the cache's. */
-	if (old && !yonder_region_has_dax(region))
-		return;
-	for (i = 0; i < layout->nr; i++)
-		if (!old || le64_to_cpu(layout->segments[i].start) >= old->capacity)
-			yonder_dax_add_segment(region->object, &layout->segments[i],
-					       region->inode->i_mapping);
-}
-
-static u32 segment_at(struct yonder_region *region, u64 offset, u32 *within)
-{
-	return le32_to_cpu(yonder_stripe_find(region->layout, YONDER_STRIPE, offset, within)->nr);
-}
-
-bool yonder_region_cacheable(struct yonder_region *region, u64 offset)
-{
-	u32 within;
-	bool cacheable;
-
-	if (!yonder_region_has_dax(region))
-		return true;
-	if (!yonder_object_try_enter(region->object))
-		return false;
-	cacheable = !yonder_dax_find(region->object, segment_at(region, offset, &within));
-	yonder_object_leave(region->object);
-	return cacheable;
-}
-
-/* The dax mapping on byte @offset, with the gate entered; or an ERR_PTR(). */
+/* The dax mapping of byte @offset, with the gate entered; or an ERR_PTR(). */
 static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset, u32 *within)
 {
-	struct yonder_object *object = region->object;
+	u64 deadline = yonder_io_deadline();
+	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
 	struct yonder_dax_mapping *dmap;
 	struct yonder_link *home;
 	bool tried = false;
-	u64 deadline;
 	u32 nr;
 	int err;
 
-	if (!yonder_region_has_dax(region))
-		return ERR_PTR(-ENOTBLK);
-	deadline = yonder_io_deadline();
-	while (!(err = yonder_object_enter(object, deadline, &home))) {
-		nr = segment_at(region, offset, within);
-		dmap = yonder_dax_find(object, nr);
+	while (!(err = yonder_object_enter(region->object, deadline, &home))) {
+		nr = yonder_region_segment_at(region, offset, within);
+		dmap = yonder_dax_find(&region->dax, nr);
 		if (!IS_ERR_OR_NULL(dmap))
 			return dmap;
-		yonder_object_leave(object);
+		yonder_object_leave(region->object);
 		if (!dmap)
 			return ERR_PTR(-ENOTBLK);
 
-		err = tried ? yonder_object_nap(object, deadline) : 0;
-		err = err ?: yonder_dax_try_open(object, nr, deadline, deadline);
+		err = tried ? yonder_backoff(&backoff) : 0;
+		if (!err)
+			err = yonder_dax_try_open(&region->dax, nr, deadline, deadline);
 		if (err && err != -EAGAIN)
 			break;
 		tried = true;
@@ -128,7 +92,7 @@ ssize_t yonder_dax_copy(struct yonder_region *region, u64 offset, struct iov_ite
 {
 	ssize_t done;
 
-	if (!yonder_region_has_dax(region))
+	if (!yonder_dax_in_use(&region->dax))
 		return -ENOTBLK;
 	do {
 		if (fatal_signal_pending(current))
@@ -154,6 +118,8 @@ int yonder_dax_fault(struct yonder_region *region, struct vm_fault *vmf)
 	vm_fault_t result = 0;
 	u32 within;
 
+	if (!yonder_dax_in_use(&region->dax))
+		return -ENOTBLK;
 	dmap = enter(region, PFN_PHYS(first), &within);
 	if (IS_ERR(dmap))
 		return PTR_ERR(dmap);
@@ -182,43 +148,4 @@ int yonder_dax_mkwrite(struct yonder_region *region, u64 offset)
 	WRITE_ONCE(dmap->stored, true);
 	yonder_object_leave(region->object);
 	return 0;
-}
-
-/* With no @buf, writes zeros. */
-static void copy_buffer(struct yonder_dax_mapping *dmap, u32 within, void *buf, u32 len, bool write)
-{
-	u32 done, part;
-
-	for (done = 0; done < len; done += part) {
-		void *bytes = yonder_dax_address(&dmap->pages, within + done);
-
-		part = min_t(u32, len - done, PAGE_SIZE - offset_in_page(bytes));
-		if (!buf)
-			memset(bytes, 0, part);
-		else if (write)
-			memcpy(bytes, buf + done, part);
-		else
-			memcpy(buf + done, bytes, part);
-	}
-}
-
-void yonder_dax_transfer(struct yonder_dax_mapping *dmap, u32 within,
-			 struct yonder_transfer *transfer)
-{
-	bool write = transfer->op != YONDER_TRANSFER_READ;
-	struct sg_mapping_iter miter;
-	u32 left = transfer->len, part;
-
-	yonder_region_count(transfer->region, YONDER_REGION_STAT_BYTES_COPIED, left);
-	if (transfer->op == YONDER_TRANSFER_ZERO) {
-		copy_buffer(dmap, within, NULL, left, true);
-		return;
-	}
-	sg_miter_start(&miter, transfer->sg, transfer->nents,
-		       SG_MITER_ATOMIC | (write ? SG_MITER_FROM_SG : SG_MITER_TO_SG));
-	for (; left && sg_miter_next(&miter); left -= part, within += part) {
-		part = min_t(size_t, miter.length, left);
-		copy_buffer(dmap, within, miter.addr, part, write);
-	}
-	sg_miter_stop(&miter);
 }

@@ -150,7 +150,7 @@ int yonder_region_mmap(struct file *file, struct vm_area_struct *vma)
 		vm_flags_clear(vma, VM_MAYWRITE);
 	}
 	/* Not VM_PFNMAP: other stripes may be cached, and these may lose their dax. */
-	if (yonder_region_has_dax(yonder_file_region(file)))
+	if (yonder_dax_in_use(&yonder_file_region(file)->dax))
 		vm_flags_set(vma, VM_MIXEDMAP);
 	if (vma->vm_file != file)
 		vma_set_file(vma, file);

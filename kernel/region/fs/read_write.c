@@ -36,7 +36,7 @@ static ssize_t read_some(struct kiocb *iocb, struct iov_iter *to, u64 size)
 	ssize_t done;
 
 	/* The next stripe may have dax. */
-	if (yonder_region_has_dax(region))
+	if (yonder_dax_in_use(&region->dax))
 		size = min_t(u64, size, iocb->ki_pos + yonder_stripe_left(iocb->ki_pos));
 	iov_iter_truncate(to, min(end << PAGE_SHIFT, size) - iocb->ki_pos);
 	rest -= iov_iter_count(to);

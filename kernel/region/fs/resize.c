@@ -1,113 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/*
- * Changing the size of a region.
- *
- * A shrink happens in one step, at the home. What it cuts off the last stripe set stays
- * reserved, and must read as zeros if it comes back, so that is wiped afterwards.
- * The home lets nobody grow the region until then. If the shrinker does not get
- * that far, the next host to write the region, or to grow it, does the wiping.
- */
+/* Changing the size of a region. region/zero_tail.c has what a shrink leaves to be done. */
 
-#include <linux/completion.h>
 #include <linux/file.h>
-#include <linux/mm.h>
 #include <linux/slab.h>
 
-#include "cluster/reap.h"
+#include "alloc/stripe_set.h"
 #include "object/home.h"
 #include "region/fs/file.h"
 #include "region/private.h"
 
-#define WIPE_DEPTH	32
-
 /* The home commits together all segments that a connection has begun. */
 static DEFINE_MUTEX(resize_lock);
-
-struct wipe {
-	struct yonder_transfer transfer;
-	struct completion done;
-	int status;
-};
-
-static void wipe_end(struct yonder_transfer *transfer, int status)
-{
-	struct wipe *wipe = container_of(transfer, struct wipe, transfer);
-
-	wipe->status = status;
-	complete(&wipe->done);
-}
-
-/* Once abandoned, a transfer waits for no server. */
-static int wipe_wait(struct wipe *wipe)
-{
-	if (wait_for_completion_killable(&wipe->done)) {
-		yonder_reap(wipe->transfer.issuer);
-		wait_for_completion(&wipe->done);
-	}
-	return wipe->status;
-}
-
-static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 deadline)
-{
-	struct wipe *wipes = kvcalloc(WIPE_DEPTH, sizeof(*wipes), GFP_KERNEL);
-	struct yonder_issuer issuer = {};
-	int status, err = wipes ? 0 : -ENOMEM;
-	u32 nr;
-
-	while (!err && offset < end) {
-		for (nr = 0; nr < WIPE_DEPTH && offset < end; nr++) {
-			wipes[nr].transfer = (struct yonder_transfer) {
-				.op = YONDER_TRANSFER_ZERO,
-				.flush = true,
-				.past_end = true,
-				.issuer = &issuer,
-				.offset = offset,
-				.len = min_t(u64, end - offset, yonder_stripe_left(offset)),
-				.deadline = deadline,
-				.end = wipe_end,
-			};
-			offset += wipes[nr].transfer.len;
-			init_completion(&wipes[nr].done);
-			yonder_transfer_submit(region, &wipes[nr].transfer, NULL);
-		}
-		while (nr--) {
-			status = wipe_wait(&wipes[nr]);
-			if (status)
-				err = status;
-		}
-		if (fatal_signal_pending(current))
-			err = -EINTR;
-		else if (!err && offset < end && ktime_get_boottime_ns() >= deadline)
-			err = -ETIMEDOUT;
-	}
-	kvfree(wipes);
-	return err;
-}
-
-int yonder_region_zero_tail(struct yonder_region *region, u64 deadline)
-{
-	struct yonder_wire_resize wiped = { .object = yonder_object_wire_id(region->object) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &wiped, deadline);
-	struct yonder_region_layout *layout = region->layout;
-	int err;
-
-	lockdep_assert_held(&region->lock);
-
-	if (!layout || !layout->cut_end)
-		return 0;
-	err = wipe_range(region, layout->size, min(layout->cut_end, layout->capacity), deadline);
-	if (err)
-		return err;
-
-	wiped.old_size = cpu_to_le64(layout->size);
-	wiped.size = wiped.old_size;
-	err = yonder_home_call(region->object, &rpc);
-	/* This host has said so before, without hearing the answer, and the region has grown. */
-	if (err && err != -ESTALE)
-		return err;
-	layout->cut_end = 0;
-	return 0;
-}
 
 static int lock_and_zero_tail(struct yonder_region *region, u64 deadline)
 {
@@ -120,45 +23,17 @@ static int lock_and_zero_tail(struct yonder_region *region, u64 deadline)
 	return err;
 }
 
-/* An open object follows its home through a drain. @desc is told where that is now. */
-static struct yonder_region_layout *fetch_followed(struct yonder_object *object,
-						   struct yonder_descriptor *desc, u64 deadline,
-						   char *why)
+/* Opening the region may have changed its table, so this fetches it again. */
+static int commit_shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, char *why)
 {
-	struct yonder_region_layout *layout;
-	struct yonder_link *home;
-	int err;
+	struct yonder_region_layout *layout = yonder_region_layout_fetch(desc, deadline, why);
+	int err = -ESTALE;
 
-	do {
-		err = yonder_object_enter(object, deadline, &home);
-		if (err)
-			return ERR_PTR(err);
-		*desc = object->desc;
-		yonder_object_leave(object);
-		layout = yonder_region_layout_fetch(desc, deadline, why);
-	} while (layout == ERR_PTR(-EREMOTE) && !yonder_pause(deadline));
-	return layout;
-}
-
-/* Segments may move meanwhile, and another host may grow the region. So try until it stands. */
-static int commit_shrink(struct yonder_region *region, u64 size, u64 deadline, char *why)
-{
-	struct yonder_descriptor desc = {};
-	struct yonder_region_layout *layout;
-	int err;
-
-	do {
-		layout = fetch_followed(region->object, &desc, deadline, why);
-		if (IS_ERR(layout))
-			return PTR_ERR(layout);
-		/* Another host has shrunk it first, so the request starts again. */
-		if (layout->size <= size) {
-			kvfree(layout);
-			return -EREMOTE;
-		}
-		err = yonder_stripe_sets_shrink(&desc, layout, size, why);
-		kvfree(layout);
-	} while ((err == -EREMOTE || err == -ESTALE) && !yonder_pause(deadline));
+	if (IS_ERR(layout))
+		return PTR_ERR(layout);
+	if (layout->size > size)
+		err = yonder_stripe_sets_shrink(desc, layout, size, why);
+	kvfree(layout);
 	return err;
 }
 
@@ -173,7 +48,7 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, 
 
 	if (err)
 		return err;
-	err = commit_shrink(handle.region, size, deadline, why);
+	err = commit_shrink(desc, size, deadline, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
 	/* It has shrunk, whatever comes of the wipe. */
@@ -218,25 +93,18 @@ static int grow(const struct yonder_descriptor *desc, const struct yonder_region
 	yonder_members_put(members);
 	if (!err)
 		yonder_region_update(desc->info.id);
-	/* Another host has resized it first, so the request starts again. */
-	return err == -ESTALE ? -EREMOTE : err;
+	return err;
 }
 
 /* The home commits only if the size is still that of @old, so a grow cannot become a shrink. */
-int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink, char *why)
+static int try_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink, u64 deadline,
+		      char *why)
 {
-	u64 deadline = yonder_io_deadline();
-	struct yonder_region_layout *old;
+	struct yonder_region_layout *old = yonder_region_layout_fetch(desc, deadline, why);
 	int err = 0;
 
-	if (mutex_lock_killable(&resize_lock))
-		return -EINTR;
-	old = yonder_region_layout_fetch(desc, deadline, why);
-	if (IS_ERR(old)) {
-		err = PTR_ERR(old);
-		goto unlock;
-	}
-
+	if (IS_ERR(old))
+		return PTR_ERR(old);
 	if (size > old->size)
 		err = grow(desc, old, size, deadline, why);
 	else if (size < old->size && may_shrink)
@@ -246,7 +114,21 @@ int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool ma
 				 "'%s' has %llu bytes, and a size of %llu would cut some off; to do that, ask for a shrink (--shrink)",
 				 desc->info.name, old->size, size);
 	kvfree(old);
-unlock:
+	return err;
+}
+
+int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink, char *why)
+{
+	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_io_deadline());
+	int err;
+
+	if (mutex_lock_killable(&resize_lock))
+		return -EINTR;
+	/* -ESTALE says that another host has resized it first, or is moving a segment. */
+	do {
+		why[0] = '\0';
+		err = try_resize(desc, size, may_shrink, backoff.deadline, why);
+	} while (err == -ESTALE && !yonder_backoff(&backoff));
 	mutex_unlock(&resize_lock);
 	return err;
 }
