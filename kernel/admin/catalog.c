@@ -10,222 +10,8 @@
 #include "cluster/event.h"
 #include "cluster/sync.h"
 #include "object/conn.h"
-#include "object/follow.h"
 
 #define UNRESERVE_MS	2000
-/* A home can also turn up elsewhere, or the list of members change. */
-#define LOOK_AGAIN_MS	250
-
-int yonder_name_check(const char *name, char *why)
-{
-	const char *fault;
-
-	if (strnlen(name, YONDER_NAME_MAX + 1) > YONDER_NAME_MAX)
-		return yonder_why(why, -ENAMETOOLONG, "a name has at most %d characters",
-				  YONDER_NAME_MAX);
-	fault = yonder_name_fault(name);
-	return fault ? yonder_why(why, -EINVAL, "%s", fault) : 0;
-}
-
-const char *yonder_kind_name(u32 kind)
-{
-	if (kind == YONDER_KIND_INDEX)
-		return "index";
-	return kind == YONDER_KIND_REGION ? "region" : "object";
-}
-
-int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder_peer *peer,
-			     const struct yonder_wire_object *wire, char *why)
-{
-	if (!yonder_object_decode(desc, wire, peer->id))
-		return yonder_why(why, -EUCLEAN,
-				  "server %s sent a malformed description of an object",
-				  peer->server->name);
-	if (desc->info.health == YONDER_HEALTH_OK)
-		strscpy(desc->info.home, peer->server->name, sizeof(desc->info.home));
-	return 0;
-}
-
-void yonder_descriptor_orphan(struct yonder_descriptor *desc)
-{
-	struct yonder_wire_name key = { .object = cpu_to_le64(desc->info.id) };
-	struct yonder_wire_object found;
-	struct yonder_peer home;
-	int err, search;
-
-	/* Ask again: calling an object lost lets anyone drop it. */
-	err = yonder_peer_find(&desc->home, &home) ?:
-	      yonder_peer_lookup(&home, &key, &found, yonder_io_deadline(), NULL);
-	if (!err)
-		err = yonder_descriptor_decode(desc, &home, &found, NULL);
-	strscpy(desc->info.home, home.server ? home.server->name : desc->home.addr,
-		sizeof(desc->info.home));
-	yonder_peer_put(&home);
-	if (!err && desc->info.health == YONDER_HEALTH_OK)
-		return;
-
-	/* Labels are the last to hear that a home has moved. */
-	search = yonder_descriptor_search(&key, desc);
-	if (search && (search != -ENOENT || (err && err != -EIO && err != -ENOENT &&
-					     err != -EREMOTE)))
-		desc->info.health = YONDER_HEALTH_UNREACHABLE;
-}
-
-int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
-{
-	const struct yonder_object_info *info = &desc->info;
-
-	if (info->health == YONDER_HEALTH_OK)
-		return 0;
-	if (info->health == YONDER_HEALTH_LOST)
-		return yonder_why(why, -EIO,
-				  "'%s' is lost with its home, %s; put that server's old store back, or drop it",
-				  info->name, info->home);
-	return yonder_why(why, -EHOSTDOWN, "the home of '%s', server %s, is down", info->name,
-			  info->home);
-}
-
-/* The home of the object that is open here under @name, or zero. */
-static u64 likely_home(const char *name)
-{
-	struct yonder_object *object;
-	unsigned long cookie;
-	u64 id = 0;
-
-	yonder_for_each_object(object, cookie)
-		if (!strcmp(object->desc.info.name, name))
-			id = le64_to_cpu(object->desc.home.id);
-	return id;
-}
-
-static int find_among(struct yonder_members *members, const char *name,
-		      struct yonder_descriptor *desc, u64 deadline, char *why)
-{
-	u64 first = likely_home(name);
-	struct yonder_wire_name key = {};
-	struct yonder_wire_object found;
-	int err, result = -ENOENT;
-	struct yonder_peer *peer;
-	bool moved = false;
-
-	yonder_for_each_peer(peer, members)
-		if (peer->id == first)
-			swap(*peer, members->peers[0]);
-
-	strscpy(key.name, name, sizeof(key.name));
-	yonder_for_each_peer(peer, members) {
-		/* The first failure is the one to report. */
-		err = yonder_peer_lookup(peer, &key, &found, deadline,
-					 result == -ENOENT ? why : NULL);
-		if (!err)
-			return yonder_descriptor_decode(desc, peer, &found, why);
-		if (err == -EINTR)
-			return err;
-		if (err == -EREMOTE)
-			moved = true;
-		else if (result == -ENOENT)
-			result = err;
-	}
-	/* Its new home may have been asked just too soon. */
-	if (moved && !yonder_descriptor_search(&key, desc))
-		return 0;
-	return result == -ENOENT && !yonder_members_complete(members) ? -EAGAIN : result;
-}
-
-/* Wait until a server comes or goes, or a moment has passed. Zero to go on, or else @err. */
-static int await_servers(unsigned long epoch, u64 deadline, int err)
-{
-	if (!yonder_jiffies_until(deadline))
-		return err;
-	if (yonder_event_wait(&epoch, min(deadline, yonder_deadline_ms(LOOK_AGAIN_MS))) == -EINTR)
-		return -EINTR;
-	return 0;
-}
-
-/* The members have changed under a request. Zero to try it again. */
-static int await_members(u64 deadline, char *why)
-{
-	int err = yonder_pause(deadline);
-
-	if (err == -ETIMEDOUT)
-		return yonder_why(why, -EHOSTDOWN,
-				  "some member of the pool is out of reach; see 'yonder status'");
-	return err;
-}
-
-static int find_in_pool(const char *name, struct yonder_descriptor *desc, char *why)
-{
-	u64 deadline = yonder_io_deadline();
-	struct yonder_members *members;
-	int err;
-
-	do {
-		members = yonder_members_get_synced(deadline, why);
-		if (IS_ERR(members))
-			return PTR_ERR(members);
-		err = find_among(members, name, desc, deadline, why);
-		yonder_members_put(members);
-		if (err != -EAGAIN)
-			return err;
-		err = await_members(deadline, why);
-	} while (!err);
-	return err;
-}
-
-int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
-{
-	int err = yonder_name_check(name, why);
-
-	if (err)
-		return err;
-	err = find_in_pool(name, desc, why);
-	if (err == -ENOENT)
-		return yonder_why(why, err, "there is no %s named '%s'", yonder_kind_name(kind),
-				  name);
-	if (err)
-		return err;
-
-	why[0] = '\0';
-	if (desc->info.health != YONDER_HEALTH_OK)
-		yonder_descriptor_orphan(desc);
-	if (kind && desc->info.kind != kind)
-		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, yonder_kind_name(kind));
-	return 0;
-}
-
-int yonder_catalog_find(const char *name, u32 kind, struct yonder_descriptor *desc, char *why)
-{
-	u64 deadline = yonder_io_deadline();
-	unsigned long epoch;
-	int err;
-
-	do {
-		epoch = yonder_events();
-		err = yonder_catalog_peek(name, kind, desc, why);
-		if (!err && desc->info.health == YONDER_HEALTH_UNREACHABLE)
-			err = yonder_catalog_need_home(desc, why);
-		if (err != -EHOSTDOWN)
-			return err;
-		err = await_servers(epoch, deadline, err);
-	} while (!err);
-	return err;
-}
-
-int yonder_catalog_ask_home(const struct yonder_descriptor *desc, struct yonder_rpc *rpc,
-			    char *why)
-{
-	struct yonder_peer home;
-	int err = yonder_catalog_need_home(desc, why);
-
-	if (err)
-		return err;
-	if (yonder_peer_find(&desc->home, &home))
-		err = yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
-	else
-		err = yonder_ask(&home, rpc, why);
-	yonder_peer_put(&home);
-	return err;
-}
 
 int yonder_catalog_setattr(const struct yonder_descriptor *desc, u32 uid, u32 gid, u32 mode,
 			   char *why)
@@ -246,7 +32,6 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 	struct yonder_wire_id id = { .id = cpu_to_le64(desc->info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DROP, &id, yonder_io_deadline());
 	struct yonder_members *members = yonder_members_get();
-	struct yonder_peer *peer;
 	int err = 0;
 
 	if (!members)
@@ -260,8 +45,7 @@ int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
 	rpc.op = YONDER_REQ_PURGE;
 	rpc.flags = YONDER_RPC_NO_ABANDON;
 	rpc.deadline = yonder_io_deadline();
-	yonder_for_each_peer(peer, members)
-		yonder_ask(peer, &rpc, NULL);
+	yonder_ask_all(members, 0, &rpc, NULL);
 	yonder_alloc_note_free();
 	yonder_members_sync(NULL);
 	why[0] = '\0';
@@ -291,32 +75,40 @@ struct creation {
 	bool begun;
 };
 
-static int ask_all(struct creation *new, u32 op)
+static void unreserve(struct creation *new, u64 kept)
 {
-	struct yonder_rpc rpc = YONDER_RPC(op, &new->key, new->deadline);
-	struct yonder_peer *peer;
-	int err;
-
-	rpc.flags = YONDER_RPC_NO_ABANDON;
-	yonder_for_each_peer(peer, new->members) {
-		err = yonder_ask(peer, &rpc, new->why);
-		if (err == -EEXIST)
-			return yonder_why(new->why, err, "'%s' already exists", new->key.name);
-		if (err)
-			return err;
-	}
-	return 0;
-}
-
-static void unreserve(struct creation *new)
-{
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNRESERVE, &new->key, 0);
-	struct yonder_peer *peer;
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_UNRESERVE, &new->key,
+					   yonder_deadline_ms(UNRESERVE_MS));
 
 	rpc.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE;
-	yonder_for_each_peer(peer, new->members) {
-		rpc.deadline = yonder_deadline_ms(UNRESERVE_MS);
-		yonder_request(peer->conn, &rpc);
+	yonder_ask_all(new->members, kept, &rpc, NULL);
+}
+
+/*
+ * Hosts that want one name queue at the first server, and the winner asks the rest at once.
+ * A host with other members may have got in at a later one. Two must not wait for each
+ * other, so nobody goes on waiting for a server while it has the name on a later one.
+ */
+static int reserve(struct creation *new)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESERVE, &new->key, new->deadline);
+	const struct yonder_members *members = new->members;
+	unsigned int first = 0;
+	int err;
+
+	for (;;) {
+		rpc.flags = YONDER_RPC_NO_ABANDON;
+		err = yonder_ask(&members->peers[first], &rpc, new->why);
+		if (err)
+			return err;
+		rpc.flags |= YONDER_RPC_ONCE;
+		err = yonder_ask_all(members, GENMASK_ULL(first, 0), &rpc, new->why);
+		if (err != -EAGAIN)
+			return err;
+		new->why[0] = '\0';
+		while (members->answers[first].err != -EAGAIN)
+			first++;
+		unreserve(new, GENMASK_ULL(first, 0));
 	}
 }
 
@@ -357,9 +149,9 @@ static int choose_home(struct creation *new, const char *on)
 	u64 barred = 0;
 	int err;
 
-	yonder_for_each_peer(peer, new->members)
-		if (!peer->conn)
-			return yonder_peer_blame(peer, new->why);
+	err = yonder_members_need_up(new->members, NULL, new->why);
+	if (err)
+		return err;
 
 	if (!on[0]) {
 		err = bar_servers(new, &barred);
@@ -436,8 +228,11 @@ static int commit(struct creation *new)
 {
 	struct yonder_wire_commit commit = { .object = new->key.object };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_COMMIT, &commit, new->deadline);
-	int err = ask_all(new, YONDER_REQ_RECHECK);
+	struct yonder_rpc recheck = YONDER_RPC(YONDER_REQ_RECHECK, &new->key, new->deadline);
+	int err;
 
+	recheck.flags = YONDER_RPC_NO_ABANDON;
+	err = yonder_ask_all(new->members, 0, &recheck, new->why);
 	if (err)
 		return err;
 	memcpy(commit.super, new->desc->super, sizeof(commit.super));
@@ -490,8 +285,10 @@ static int commit_region(void *arg)
 /* Take the name on every member, and a place at the home. */
 static int take_name(struct creation *new)
 {
-	int err = ask_all(new, YONDER_REQ_RESERVE);
+	int err = reserve(new);
 
+	if (err == -EEXIST)
+		return yonder_why(new->why, err, "'%s' already exists", new->key.name);
 	if (!err)
 		err = announce(new);
 	if (!err)
@@ -517,7 +314,7 @@ static int create_once(struct creation *new, const char *on,
 	else if (!err)
 		err = yonder_stripe_sets_grow(desc, new->members, NULL, desc->info.size,
 					      commit_region, new, new->why);
-	unreserve(new);
+	unreserve(new, 0);
 	return err;
 }
 
@@ -527,13 +324,12 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 {
 	struct creation new = { .desc = desc, .why = why };
 	u64 deadline = yonder_io_deadline();
-	unsigned long epoch;
+	unsigned long seen = yonder_events();
 	int err;
 
 	strscpy(new.key.name, desc->info.name, sizeof(new.key.name));
 	do {
 		why[0] = '\0';
-		epoch = yonder_events();
 		new.deadline = yonder_io_deadline();
 		new.members = yonder_members_get_synced(deadline, why);
 		if (IS_ERR(new.members))
@@ -542,8 +338,11 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 		yonder_members_put(new.members);
 		if (new.begun || (err != -EAGAIN && err != -EHOSTDOWN))
 			break;
-		err = err == -EAGAIN ? await_members(deadline, why) :
-				       await_servers(epoch, deadline, err);
+		if (err == -EAGAIN)
+			yonder_members_out_of_reach(why);
+		err = yonder_event_wait(&seen, deadline);
+		if (err == -ETIMEDOUT)
+			err = -EHOSTDOWN;
 	} while (!err);
 	/* The home that it was to have may be none again. */
 	if (err)

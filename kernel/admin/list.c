@@ -5,9 +5,9 @@
 
 #include "admin/catalog.h"
 #include "admin/list.h"
+#include "cluster/listing.h"
 #include "cluster/sync.h"
 #include "object/object.h"
-#include "object/segment.h"
 
 /* Bounds on what servers can make this host keep, or wait for. */
 #define OBJECTS_MAX	65536
@@ -20,20 +20,27 @@ struct usage {
 	struct yonder_share shares[YONDER_SHARES_MAX];
 };
 
+static struct yonder_share *find_share(struct usage *usage, u64 server_id)
+{
+	struct yonder_share *share;
+
+	for (share = usage->shares; share < usage->shares + usage->nr; share++)
+		if (share->server_id == server_id)
+			return share;
+	return NULL;
+}
+
 static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 {
 	struct usage *usage = arg;
-	struct yonder_share *share = usage->shares;
+	struct yonder_share *share = find_share(usage, le64_to_cpu(segment->server.id));
 	struct yonder_peer peer;
 	int err;
 
-	while (share < usage->shares + usage->nr &&
-	       share->server_id != le64_to_cpu(segment->server.id))
-		share++;
-	if (share == usage->shares + usage->nr) {
+	if (!share) {
 		if (usage->nr == YONDER_SHARES_MAX)
 			return -E2BIG;
-		usage->nr++;
+		share = &usage->shares[usage->nr++];
 		share->server_id = le64_to_cpu(segment->server.id);
 		err = yonder_peer_find(&segment->server, &peer);
 		share->health = !err || err == -EIO ? YONDER_HEALTH_LOST :
@@ -52,8 +59,10 @@ static int count_table(struct usage *usage, const struct yonder_descriptor *desc
 	struct yonder_peer home;
 	int err;
 
-	err = yonder_peer_find(&desc->home, &home) ?:
-	      yonder_table_walk(&home, usage->id, usage->deadline, count_segment, usage);
+	err = yonder_peer_find(&desc->home, &home);
+	if (!err)
+		err = yonder_table_walk(&home, usage->id, usage->deadline, count_segment, usage,
+					NULL);
 	yonder_peer_put(&home);
 	if (err == -EIDRM)
 		return yonder_why(why, -ENOENT, "'%s' has been dropped", desc->info.name);
@@ -63,61 +72,76 @@ static int count_table(struct usage *usage, const struct yonder_descriptor *desc
 	return err;
 }
 
-/* With no table to go by, ask a server how many segments it holds. */
-static u32 count_keys(struct usage *usage, const struct yonder_peer *peer)
+static int count_keys(const struct yonder_peer *peer, void *request, const void *page, u32 len,
+		      void *usage)
 {
-	struct yonder_wire_page page = { .object = cpu_to_le64(usage->id) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_KEYS, &page, usage->deadline);
-	struct yonder_wire_key *keys = yonder_rpc_page(&rpc);
-	u32 count, total = 0;
+	struct yonder_share *share = find_share(usage, peer->id);
+	const struct yonder_wire_key *keys = page;
+	struct yonder_wire_page *next = request;
+	u32 count = len / sizeof(*keys);
 
-	while (keys && total < YONDER_WIRE_SEGMENTS_MAX && !yonder_ask(peer, &rpc, NULL)) {
-		count = rpc.reply_len / sizeof(*keys);
-		if (!count)
-			break;
-		total += count;
-		page.first = cpu_to_le32(le32_to_cpu(keys[count - 1].nr) + 1);
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-	}
-	kfree(keys);
-	return total;
+	if (!count)
+		return 0;
+	share->segments += count;
+	next->first = cpu_to_le32(le32_to_cpu(keys[count - 1].nr) + 1);
+	return share->segments < YONDER_WIRE_SEGMENTS_MAX;
 }
 
-/* A share counts as lost until its server has owned up to it. */
-static void ask_holder(struct usage *usage, const struct yonder_peer *peer, bool orphan)
+/* A share counts as lost until its server has owned up to it. An orphan has no others. */
+static void note_answer(struct usage *usage, const struct yonder_peer *peer,
+			const struct yonder_answer *answer, bool orphan)
 {
-	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
-	struct yonder_share *share = usage->shares;
-	struct yonder_wire_object found;
-	int err;
+	struct yonder_share *share = find_share(usage, peer->id);
 
-	while (share < usage->shares + usage->nr && share->server_id != peer->id)
-		share++;
-	if (share == usage->shares + usage->nr && !orphan)
-		return;
-
-	err = yonder_peer_lookup(peer, &key, &found, usage->deadline, NULL);
-	if (err) {
-		if (!orphan && err != -ENOENT && err != -EREMOTE)
-			share->health = YONDER_HEALTH_UNREACHABLE;
-		return;
-	}
-	if (orphan) {
-		usage->nr++;
+	if (orphan && !answer->err) {
+		share = &usage->shares[usage->nr++];
 		strscpy(share->addr, peer->server->name, sizeof(share->addr));
 		share->server_id = peer->id;
-		share->segments = count_keys(usage, peer);
-		share->segment_bytes = le64_to_cpu(found.local_bytes);
+		share->segment_bytes = le64_to_cpu(answer->object.local_bytes);
 	}
-	share->health = YONDER_HEALTH_OK;
-	share->remote_bytes = le64_to_cpu(found.local_allocated);
+	if (share && !answer->err) {
+		share->health = YONDER_HEALTH_OK;
+		share->remote_bytes = le64_to_cpu(answer->object.local_allocated);
+	} else if (share && !yonder_is_denial(answer->err)) {
+		share->health = YONDER_HEALTH_UNREACHABLE;
+	}
+}
+
+static u64 without_share(struct usage *usage, const struct yonder_members *members)
+{
+	unsigned int i;
+	u64 set = 0;
+
+	for (i = 0; i < members->nr; i++)
+		if (!find_share(usage, members->peers[i].id))
+			set |= BIT_ULL(i);
+	return set;
+}
+
+static void ask_holders(struct usage *usage, const struct yonder_members *members, bool orphan)
+{
+	struct yonder_wire_page page = { .object = cpu_to_le64(usage->id) };
+	struct yonder_wire_name key = { .object = page.object };
+	struct yonder_listing keys = {
+		YONDER_RPC(YONDER_REQ_KEYS, &page, usage->deadline), 0, count_keys, usage
+	};
+	const struct yonder_peer *peer;
+
+	yonder_lookup_all(members, orphan ? 0 : without_share(usage, members), &key, false,
+			  usage->deadline);
+	yonder_for_each_peer(peer, members)
+		note_answer(usage, peer, yonder_answer_of(members, peer), orphan);
+	if (!orphan)
+		return;
+	/* With no table to go by, count the segments at their servers. */
+	keys.skip = without_share(usage, members);
+	yonder_listing_read(&keys, members->peers, members->nr, NULL);
 }
 
 static int collect_shares(struct usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_members *members;
-	struct yonder_peer *peer;
 	int err = 0;
 
 	/* The servers count what is in this host's allocation cache as in use. */
@@ -130,8 +154,7 @@ static int collect_shares(struct usage *usage, const struct yonder_descriptor *d
 	members = yonder_members_get();
 	if (!members)
 		return -ENOMEM;
-	yonder_for_each_peer(peer, members)
-		ask_holder(usage, peer, orphan);
+	ask_holders(usage, members, orphan);
 	yonder_members_put(members);
 	return 0;
 }
@@ -166,28 +189,49 @@ int yonder_catalog_shares(struct yonder_descriptor *desc,
 	return err;
 }
 
+struct holder_list {
+	struct yonder_holder holder;
+	int (*emit)(const void *holder, void *arg);
+	void *arg;
+};
+
+static int take_holders(const struct yonder_peer *peer, void *request, const void *page, u32 len,
+			void *arg)
+{
+	struct yonder_wire_page *next = request;
+	struct holder_list *list = arg;
+	int used, err;
+	u32 at;
+
+	for (at = 0; at < len; at += used, le32_add_cpu(&next->first, 1)) {
+		used = yonder_holder_decode(&list->holder, page + at, len - at, yonder_client_id());
+		err = used < 0 ? used : list->emit(&list->holder, list->arg);
+		if (err)
+			return err;
+	}
+	return len && le32_to_cpu(next->first) < HOLDERS_MAX;
+}
+
 int yonder_catalog_holders(const struct yonder_descriptor *desc,
 			   int (*emit)(const void *holder, void *arg), void *arg, char *why)
 {
 	struct yonder_wire_page page = { .object = cpu_to_le64(desc->info.id) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEASES, &page, yonder_io_deadline());
-	struct yonder_holder *holder = kmalloc(sizeof(*holder), GFP_KERNEL);
-	void *reply = yonder_rpc_page(&rpc);
-	int used, err = holder && reply ? 0 : -ENOMEM;
-	u32 at, count = 0;
+	struct holder_list *list = kmalloc(sizeof(*list), GFP_KERNEL);
+	struct yonder_listing leases = {
+		YONDER_RPC(YONDER_REQ_LEASES, &page, yonder_io_deadline()), 0, take_holders, list
+	};
+	struct yonder_peer home;
+	int err;
 
-	while (!err && rpc.reply_len && count < HOLDERS_MAX) {
-		page.first = cpu_to_le32(count);
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		err = yonder_catalog_ask_home(desc, &rpc, why);
-		for (at = 0; !err && at < rpc.reply_len; at += used, count++) {
-			used = yonder_holder_decode(holder, reply + at, rpc.reply_len - at,
-						    yonder_client_id());
-			err = used < 0 ? used : emit(holder, arg);
-		}
-	}
-	kfree(reply);
-	kfree(holder);
+	if (!list)
+		return -ENOMEM;
+	list->emit = emit;
+	list->arg = arg;
+	err = yonder_catalog_get_home(desc, &home, why);
+	if (!err)
+		err = yonder_listing_read(&leases, &home, 1, why);
+	yonder_peer_put(&home);
+	kfree(list);
 	return err;
 }
 
@@ -196,43 +240,28 @@ struct listed {
 	struct yonder_descriptor desc;
 };
 
-static int list_add_object(struct list_head *list, const struct yonder_peer *peer,
-			   const struct yonder_wire_object *wire, char *why)
-{
-	struct listed *entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
-	int err = entry ? yonder_descriptor_decode(&entry->desc, peer, wire, why) : -ENOMEM;
+struct object_list {
+	struct list_head entries;
+	u32 counts[YONDER_SERVERS_MAX];		/* by the server's slot */
+	char *why;
+};
 
+static int list_add_object(const struct yonder_peer *peer, const struct yonder_wire_object *wire,
+			   void *arg)
+{
+	struct object_list *list = arg;
+	struct listed *entry;
+	int err;
+
+	if (++list->counts[peer->server->slot] > OBJECTS_MAX)
+		return yonder_why(list->why, -E2BIG, "server %s has more than %d objects",
+				  peer->server->name, OBJECTS_MAX);
+	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT);
+	err = entry ? yonder_descriptor_decode(&entry->desc, peer, wire, list->why) : -ENOMEM;
 	if (err)
 		kfree(entry);
 	else
-		list_add_tail(&entry->node, list);
-	return err;
-}
-
-static int list_server(struct list_head *list, const struct yonder_peer *peer, char *why)
-{
-	struct yonder_wire_id after = {};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
-	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
-	u32 i, count, total = 0;
-	int err;
-
-	if (!objects)
-		return -ENOMEM;
-	do {
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		err = yonder_ask(peer, &rpc, why);
-		count = err ? 0 : rpc.reply_len / sizeof(*objects);
-		for (i = 0; i < count && !err; i++) {
-			after.id = objects[i].id;
-			err = list_add_object(list, peer, &objects[i], why);
-		}
-		total += count;
-		if (total > OBJECTS_MAX)
-			err = yonder_why(why, -E2BIG, "server %s has more than %d objects",
-					 peer->server->name, OBJECTS_MAX);
-	} while (count && !err);
-	kfree(objects);
+		list_add_tail(&entry->node, &list->entries);
 	return err;
 }
 
@@ -267,25 +296,20 @@ int yonder_catalog_list(u32 kind, int (*emit)(const void *info, void *arg), void
 {
 	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);
 	struct listed *entry, *next;
-	struct yonder_peer *peer;
-	LIST_HEAD(list);
+	struct object_list list = { .entries = LIST_HEAD_INIT(list.entries), .why = why };
 	u64 last = 0;
-	int err = 0;
+	int err;
 
 	if (IS_ERR(members))
 		return PTR_ERR(members);
-	*partial = false;
-	yonder_for_each_peer(peer, members) {
-		err = list_server(&list, peer, why);
-		if (err == -EINTR || err == -ENOMEM)
-			break;
-		*partial |= err != 0;
+	err = yonder_list_objects(members->peers, members->nr, 0, list_add_object, &list, why);
+	*partial = err;
+	if (err != -EINTR && err != -ENOMEM)
 		err = 0;
-	}
 	yonder_members_put(members);
 
-	list_sort(NULL, &list, compare_listed);
-	list_for_each_entry_safe(entry, next, &list, node) {
+	list_sort(NULL, &list.entries, compare_listed);
+	list_for_each_entry_safe(entry, next, &list.entries, node) {
 		if (!err && entry->desc.info.id != last && (!kind || entry->desc.info.kind == kind))
 			err = emit_object(&entry->desc, emit, arg);
 		last = entry->desc.info.id;

@@ -4,7 +4,9 @@
 #include <linux/slab.h>
 
 #include "admin/move.h"
-#include "object/follow.h"
+#include "base/timeout.h"
+#include "cluster/listing.h"
+#include "cluster/lookup.h"
 #include "object/segment.h"
 
 /* Unkillable, so that no step can take effect after the one that undoes it. */
@@ -379,9 +381,8 @@ int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_pe
 	err = begin_move(mover, &mover->from, all, to, &home.begun);
 	if (err)
 		return err;
-	err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home);
-	if (yonder_disconnected(err))
-		err = yonder_peer_blame(&mover->from, mover->why);
+	err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home,
+				mover->why);
 	if (!err)
 		err = carry_home(&home);
 	return settle_home(&home, err);
@@ -445,9 +446,7 @@ static int relabel(struct yonder_mover *mover, const struct yonder_wire_migratio
 	if (!err) {
 		yonder_peer_name(&home, &all.handover.home);
 		err = yonder_table_walk(&home, le64_to_cpu(key.object), yonder_io_deadline(),
-					relabel_holder, &all);
-		if (yonder_disconnected(err))
-			err = yonder_peer_blame(&home, mover->why);
+					relabel_holder, &all, mover->why);
 		yonder_peer_put(&home);
 	} else if (err == -EHOSTDOWN) {
 		yonder_why(mover->why, err, "a server is down, and may be a moved object's home");

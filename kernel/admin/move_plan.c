@@ -10,8 +10,7 @@
 #include "admin/catalog.h"
 #include "admin/move_plan.h"
 #include "alloc/stripe_set.h"
-#include "object/follow.h"
-#include "object/segment.h"
+#include "cluster/listing.h"
 
 #define SIZE_TEXT	16
 /* Bounds what a server can make this host keep. */
@@ -57,13 +56,15 @@ static int read_servers(struct planner *planner)
 	u32 i, flags;
 	int err;
 
+	if (yonder_status_all(members, 0, yonder_io_deadline()))
+		return -EINTR;
 	planner->place = members->nr;
 	for (i = 0; i < members->nr; i++) {
 		const struct yonder_peer *peer = &members->peers[i];
 
-		err = yonder_peer_status(peer, &planner->status[i], yonder_io_deadline());
-		if (err == -EINTR)
-			return err;
+		err = members->answers[i].err;
+		if (!err)
+			planner->status[i] = members->answers[i].status;
 		flags = le32_to_cpu(planner->status[i].flags);
 		if (err || flags & YONDER_WIRE_CLOSED)
 			planner->closed |= BIT_ULL(i);
@@ -177,14 +178,12 @@ static int bar_servers(struct planner *planner, struct yonder_planned_object *ob
 
 static int add_moves(struct planner *planner, struct yonder_planned_object *object)
 {
-	const struct yonder_peer *peer;
 	int err;
 
 	if (is_pinned(object) && planner->goal == YONDER_PLAN_SURPLUS)
 		return 0;
-	yonder_for_each_peer(peer, planner->plan->members)
-		if (peer->conn && peer->id == le64_to_cpu(object->desc.home.id))
-			object->home = peer;
+	object->home = yonder_members_find(planner->plan->members,
+					   le64_to_cpu(object->desc.home.id));
 	if (!object->home)
 		return -ESTALE;
 
@@ -197,16 +196,16 @@ static int add_moves(struct planner *planner, struct yonder_planned_object *obje
 			return -ENOMEM;
 	}
 	err = yonder_table_walk(object->home, object->desc.info.id, yonder_io_deadline(),
-				visit_segment, planner);
-	if (yonder_disconnected(err))
-		return yonder_peer_blame(object->home, planner->why);
+				visit_segment, planner, planner->why);
 	return err ?: bar_servers(planner, object);
 }
 
-static int add_object(struct planner *planner, const struct yonder_wire_object *wire)
+static int add_object(const struct yonder_peer *from, const struct yonder_wire_object *wire,
+		      void *arg)
 {
 	struct yonder_planned_object *object = kzalloc(sizeof(*object), GFP_KERNEL_ACCOUNT);
 	struct yonder_descriptor *desc = &object->desc;
+	struct planner *planner = arg;
 	int err;
 
 	if (!object)
@@ -226,28 +225,6 @@ static int add_object(struct planner *planner, const struct yonder_wire_object *
 	else if (planner->goal == YONDER_PLAN_ALL)
 		return yonder_catalog_need_home(desc, planner->why);
 	return 0;
-}
-
-static int add_objects(struct planner *planner)
-{
-	struct yonder_wire_id after = {};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, 0);
-	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
-	int err = objects ? 0 : -ENOMEM;
-	u32 i, count = 1;
-
-	while (!err && count) {
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		rpc.deadline = yonder_io_deadline();
-		err = yonder_ask(planner->from, &rpc, planner->why);
-		count = err ? 0 : rpc.reply_len / sizeof(*objects);
-		for (i = 0; i < count && !err; i++) {
-			after.id = objects[i].id;
-			err = add_object(planner, &objects[i]);
-		}
-	}
-	kfree(objects);
-	return err;
 }
 
 /* Give @move the roomiest server that can take it; or, if space is @tight, the fullest. */
@@ -390,7 +367,7 @@ static int fill_plan(struct planner *planner)
 		return err;
 	if (balancing && !yonder_balance_has_surplus(&planner->balance, planner->place))
 		return 0;
-	err = add_objects(planner);
+	err = yonder_list_objects(planner->from, 1, 0, add_object, planner, planner->why);
 	if (err)
 		return err;
 
@@ -440,7 +417,6 @@ void yonder_move_plan_free(struct yonder_move_plan *plan)
 		kfree(move);
 	list_for_each_entry_safe(object, next_object, &plan->objects, node)
 		kfree(object);
-	if (plan->members)
-		yonder_members_put(plan->members);
+	yonder_members_put(plan->members);
 	kfree(plan);
 }

@@ -23,17 +23,6 @@ struct yonder_rebalance_ctx {
 	u64 moved;
 };
 
-/* What a server that is down holds would be left out of the reckoning. */
-static int check_all_up(const struct yonder_members *members, char *why)
-{
-	const struct yonder_peer *peer;
-
-	yonder_for_each_peer(peer, members)
-		if (!peer->conn)
-			return yonder_peer_blame(peer, why);
-	return 0;
-}
-
 struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why)
 {
 	struct yonder_rebalance_ctx *rebalance;
@@ -43,7 +32,8 @@ struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why)
 	members = yonder_members_get_synced(yonder_io_deadline(), why);
 	if (IS_ERR(members))
 		return ERR_CAST(members);
-	err = check_all_up(members, why);
+	/* What a server that is down holds would be left out of the reckoning. */
+	err = yonder_members_need_up(members, NULL, why);
 	if (err)
 		goto put_members;
 	rebalance = kzalloc(sizeof(*rebalance), GFP_KERNEL_ACCOUNT);

@@ -4,34 +4,30 @@
 
 #include "alloc/placement.h"
 
-/* Zero if the server has no room. */
-static u64 peer_merit(const struct yonder_peer *peer, u64 id, u32 size, u64 deadline)
-{
-	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
-	struct yonder_wire_status status;
-	struct yonder_wire_object found;
-	u64 held = 0;
-
-	if (yonder_peer_status(peer, &status, deadline) || yonder_placement_room(&status) < size)
-		return 0;
-	if (id && !yonder_peer_lookup(peer, &key, &found, deadline, NULL))
-		held = le64_to_cpu(found.local_bytes);
-	return div64_u64(yonder_placement_room(&status), held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
-}
-
 struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 skip, u64 id,
 					    u32 size, u64 deadline)
 {
-	struct yonder_peer *peer, *best = NULL;
-	u64 merit, best_merit = 0;
+	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
+	u64 room[YONDER_SERVERS_MAX], held, merit, best_merit = 0;
+	const struct yonder_answer *answers = members->answers;
+	struct yonder_peer *best = NULL;
+	unsigned int i;
 
-	yonder_for_each_peer(peer, members) {
-		if (skip & BIT_ULL(peer - members->peers))
-			continue;
-		merit = peer_merit(peer, id, size, deadline);
-		if (merit > best_merit) {
+	yonder_status_all(members, skip, deadline);
+	for (i = 0; i < members->nr; i++) {
+		room[i] = yonder_placement_room(&answers[i].status);
+		if (answers[i].err || room[i] < size)
+			skip |= BIT_ULL(i);
+	}
+	if (id)
+		yonder_lookup_all(members, skip, &key, false, deadline);
+
+	for (i = 0; i < members->nr; i++) {
+		held = id && !answers[i].err ? le64_to_cpu(answers[i].object.local_bytes) : 0;
+		merit = div64_u64(room[i], held / YONDER_WIRE_SEGMENT_ALIGN + 1) ?: 1;
+		if (!(skip & BIT_ULL(i)) && merit > best_merit) {
 			best_merit = merit;
-			best = peer;
+			best = &members->peers[i];
 		}
 	}
 	return best;

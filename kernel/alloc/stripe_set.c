@@ -8,10 +8,11 @@
 #include <linux/slab.h>
 #include <linux/string_helpers.h>
 
-#include "admin/catalog.h"
 #include "alloc/cache.h"
 #include "alloc/placement.h"
 #include "alloc/stripe_set.h"
+#include "cluster/listing.h"
+#include "cluster/lookup.h"
 #include "object/segment.h"
 
 #define SIZE_TEXT	16
@@ -54,9 +55,7 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 	into->layout->size = le64_to_cpu(found.size);
 	into->layout->cut_end = le64_to_cpu(found.cut_end);
 
-	err = yonder_table_walk(home, desc->info.id, deadline, collect, into);
-	if (yonder_disconnected(err))
-		return yonder_peer_blame(home, why);
+	err = yonder_table_walk(home, desc->info.id, deadline, collect, into, why);
 	if (err || into->layout->nr < into->room)
 		return err ?: -EAGAIN;
 	if (!yonder_region_layout_check(into->layout, desc->stripe))
@@ -68,12 +67,11 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_descriptor *desc,
 							u64 deadline, char *why)
 {
+	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
 	struct collector into = {};
 	struct yonder_peer home;
-	int err = 0;
+	int err = yonder_catalog_get_home(desc, &home, why);
 
-	if (yonder_peer_find(&desc->home, &home))
-		err = yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
 	while (!err) {
 		err = layout_try_fetch(desc, &home, &into, deadline, why);
 		if (!err)
@@ -81,7 +79,7 @@ struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_desc
 		kvfree(into.layout);
 		into.layout = NULL;
 		if (err == -EAGAIN)
-			err = yonder_pause(deadline);
+			err = yonder_backoff(&backoff);
 	}
 	yonder_peer_put(&home);
 	return err ? ERR_PTR(err) : into.layout;
@@ -90,59 +88,45 @@ struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_desc
 static int bar_holders(const struct yonder_members *members, u64 id, u64 *barred)
 {
 	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
-	struct yonder_wire_object found;
-	const struct yonder_peer *peer;
-	int err;
+	int err = yonder_lookup_all(members, 0, &key, false, yonder_io_deadline());
+	unsigned int i;
 
-	yonder_for_each_peer(peer, members) {
-		err = yonder_peer_lookup(peer, &key, &found, yonder_io_deadline(), NULL);
-		if (err == -EINTR)
-			return err;
-		if (err != -ENOENT && err != -EREMOTE)
-			*barred |= BIT_ULL(peer - members->peers);
-	}
-	return 0;
+	for (i = 0; i < members->nr; i++)
+		if (!yonder_is_denial(members->answers[i].err))
+			*barred |= BIT_ULL(i);
+	return err;
 }
 
-/* Keeping apart binds both regions, but only the younger one records it. */
-static int bar_younger(const struct yonder_members *members, const struct yonder_peer *peer, u64 id,
-		       u64 *barred, char *why)
-{
-	struct yonder_wire_id after = {};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
-	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
-	int err = objects ? 0 : -ENOMEM;
-	u32 i, count = 1;
+struct exclusion {
+	const struct yonder_members *members;
+	u64 id;
+	u64 *barred;
+};
 
-	while (!err && count) {
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		err = yonder_ask(peer, &rpc, why);
-		count = err ? 0 : rpc.reply_len / sizeof(*objects);
-		for (i = 0; i < count && !err; i++) {
-			if (le64_to_cpu(objects[i].id) <= le64_to_cpu(after.id))
-				err = -EUCLEAN;
-			else if (le64_to_cpu(objects[i].apart_from) == id)
-				err = bar_holders(members, le64_to_cpu(objects[i].id), barred);
-			after.id = objects[i].id;
-		}
-	}
-	kfree(objects);
-	return err;
+/* Keeping apart binds both regions, but only the younger one records it. */
+static int bar_younger(const struct yonder_peer *peer, const struct yonder_wire_object *object,
+		       void *arg)
+{
+	const struct exclusion *exclusion = arg;
+
+	if (le64_to_cpu(object->apart_from) != exclusion->id)
+		return 0;
+	return bar_holders(exclusion->members, le64_to_cpu(object->id), exclusion->barred);
 }
 
 int yonder_placement_excluded(const struct yonder_descriptor *desc,
 			      const struct yonder_members *members, u64 *barred, char *why)
 {
-	const struct yonder_peer *peer;
+	struct exclusion exclusion = { members, desc->info.id, barred };
 	int err = 0;
 
 	*barred = 0;
 	if (desc->apart_from)
 		err = bar_holders(members, desc->apart_from, barred);
-	yonder_for_each_peer(peer, members)
-		if (!err && peer->conn)
-			err = bar_younger(members, peer, desc->info.id, barred, why);
-	return err;
+	if (err)
+		return err;
+	return yonder_list_objects(members->peers, members->nr, yonder_members_down(members),
+				   bar_younger, &exclusion, why);
 }
 
 struct new_segment {
@@ -240,19 +224,26 @@ static int survey_room(struct growth *growth)
 	const struct yonder_members *members = growth->members;
 	u64 barred = 0, total = 0, needed = growth->goal - growth->end;
 	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED;
-	struct yonder_wire_status status;
-	int err = pinned ? 0 : yonder_placement_excluded(desc, members, &barred, growth->why);
+	int err = 0;
 	u32 i;
 
-	for (i = 0; i < members->nr && !err; i++) {
-		const struct yonder_peer *peer = &members->peers[i];
+	if (pinned)
+		barred = ~BIT_ULL(growth->home - members->peers);
+	else
+		err = yonder_placement_excluded(desc, members, &barred, growth->why);
+	barred |= yonder_members_down(members);
+	if (!err)
+		err = yonder_status_all(members, barred, yonder_io_deadline());
 
-		if (!peer->conn || barred & BIT_ULL(i) || (pinned && peer != growth->home))
+	for (i = 0; i < members->nr && !err; i++) {
+		const struct yonder_answer *answer = &members->answers[i];
+
+		if (barred & BIT_ULL(i))
 			continue;
-		err = yonder_peer_status(peer, &status, yonder_io_deadline());
-		if (err)
-			return err == -EINTR ? err : yonder_peer_blame(peer, growth->why);
-		growth->room[i] = round_down(yonder_placement_room(&status), (u64)desc->stripe);
+		if (answer->err)
+			return yonder_peer_blame(&members->peers[i], growth->why);
+		growth->room[i] = round_down(yonder_placement_room(&answer->status),
+					     (u64)desc->stripe);
 		growth->largest[i] = largest_segment(growth->goal);
 		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
 	}
@@ -405,14 +396,11 @@ int yonder_stripe_sets_grow(const struct yonder_descriptor *desc,
 			    const struct yonder_region_layout *old, u64 size,
 			    int (*confirm)(void *arg), void *arg, char *why)
 {
-	const struct yonder_peer *peer, *home = NULL;
+	const struct yonder_peer *home = yonder_members_find(members, le64_to_cpu(desc->home.id));
 	struct growth *growth;
 	bool committing;
 	int err;
 
-	yonder_for_each_peer(peer, members)
-		if (peer->conn && peer->id == le64_to_cpu(desc->home.id))
-			home = peer;
 	if (!home)
 		return yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home);
 	growth = kzalloc(sizeof(*growth), GFP_KERNEL);

@@ -10,6 +10,7 @@
 #include "api/ioctl.h"
 #include "api/stats.h"
 #include "base/timeout.h"
+#include "cluster/event.h"
 #include "region/fs/file.h"
 
 static_assert(YONDER_STAT_NR <= YONDER_STAT_SLOTS);
@@ -175,8 +176,8 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 /* Every argument that goes both ways ends in its @why, and comes back even on failure. */
 int yonder_ioctl_dispatch(struct yonder_file *file, unsigned int cmd, void __user *user)
 {
+	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_io_deadline());
 	bool both_ways = _IOC_DIR(cmd) & _IOC_WRITE;
-	u64 deadline = yonder_io_deadline();
 	size_t size = _IOC_SIZE(cmd);
 	char *arg;
 	int err;
@@ -195,7 +196,7 @@ int yonder_ioctl_dispatch(struct yonder_file *file, unsigned int cmd, void __use
 			goto free_arg;
 		}
 		err = dispatch(file, cmd, arg);
-	} while (err == -EREMOTE && !yonder_pause(deadline));
+	} while (err == -EREMOTE && !yonder_backoff(&backoff));
 
 	if (err != -ENOTTY && (!err || both_ways) && copy_to_user(user, arg, size))
 		err = -EFAULT;

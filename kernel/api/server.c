@@ -76,25 +76,26 @@ int yonder_ioctl_server_store(struct yonder_server_store *store, unsigned int cm
 	return err;
 }
 
-static void describe_server(struct yonder_server *server, struct yonder_server_info *info)
+static void describe_server(const struct yonder_peer *peer, const struct yonder_answer *answer,
+			    struct yonder_server_info *info)
 {
-	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
+	const struct yonder_wire_status *status = &answer->status;
+	struct yonder_server *server = peer->server;
 	struct yonder_server_report report;
-	struct yonder_wire_status status;
 
 	memset(info, 0, sizeof(*info));
-	if (peer.conn) {
-		const struct yonder_conn_info *conn_info = yonder_conn_info(peer.conn);
+	if (peer->conn) {
+		const struct yonder_conn_info *conn_info = yonder_conn_info(peer->conn);
 
-		if (!yonder_peer_status(&peer, &status, yonder_deadline_ms(STATUS_MS))) {
-			info->capacity = le64_to_cpu(status.size);
-			info->free = le64_to_cpu(status.free);
-			info->held = le64_to_cpu(status.held);
-			if (le32_to_cpu(status.flags) & YONDER_WIRE_CLOSED)
+		if (!answer->err) {
+			info->capacity = le64_to_cpu(status->size);
+			info->free = le64_to_cpu(status->free);
+			info->held = le64_to_cpu(status->held);
+			if (le32_to_cpu(status->flags) & YONDER_WIRE_CLOSED)
 				info->flags |= YONDER_SERVER_CLOSED;
 		}
 		info->status = YONDER_STATUS_UP;
-		info->lock_words = yonder_conn_link(peer.conn)->lock_groups *
+		info->lock_words = yonder_conn_link(peer->conn)->lock_groups *
 				   YONDER_LOCK_GROUP_WORDS;
 		if (conn_info->device_locks)
 			info->flags |= YONDER_SERVER_DEVICE_LOCKS;
@@ -102,11 +103,10 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 			info->flags |= YONDER_SERVER_SERVED_LOCKS;
 		info->inline_test = conn_info->inline_test;
 		info->atomics_test = conn_info->atomics_test;
-		yonder_conn_put(peer.conn);
 	}
 
 	yonder_server_report(server, &report);
-	if (!report.up || !peer.conn)
+	if (!report.up || !peer->conn)
 		info->status = report.why[0] ? YONDER_STATUS_DOWN : YONDER_STATUS_CONNECTING;
 	info->id = READ_ONCE(server->id);
 	if (yonder_dax_store_attached(info->id))
@@ -117,17 +117,20 @@ static void describe_server(struct yonder_server *server, struct yonder_server_i
 
 static int describe_servers(struct yonder_array *array)
 {
+	struct yonder_members *servers = yonder_members_get_listed();
 	struct yonder_server_info info;
-	struct yonder_server *server;
-	unsigned int slot;
-	int err = 0;
+	unsigned int i;
+	int err;
 
+	if (!servers)
+		return -ENOMEM;
 	array->total = 0;
-	for (slot = 0; !err && (server = yonder_server_next(&slot)); slot++) {
-		describe_server(server, &info);
-		yonder_server_put(server);
+	err = yonder_status_all(servers, 0, yonder_deadline_ms(STATUS_MS));
+	for (i = 0; i < servers->nr && !err; i++) {
+		describe_server(&servers->peers[i], &servers->answers[i], &info);
 		err = yonder_array_append(array, &info, sizeof(info));
 	}
+	yonder_members_put(servers);
 	return err;
 }
 

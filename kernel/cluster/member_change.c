@@ -4,6 +4,7 @@
 #include <linux/mutex.h>
 
 #include "base/deadline.h"
+#include "cluster/event.h"
 #include "cluster/member_change.h"
 #include "cluster/membership.h"
 #include "cluster/sync.h"
@@ -11,19 +12,12 @@
 /* One request at a time. It comes before the locks of members.c. */
 static DEFINE_MUTEX(request_lock);
 
-/* With the view locked: the slot of @server, or NULL if it has been removed. */
-static struct yonder_view_slot *slot_of(struct yonder_view *view,
-					  const struct yonder_server *server)
-{
-	struct yonder_view_slot *slot = view->slots[server->slot];
-
-	return slot && yonder_membership_server(server->slot) == server ? slot : NULL;
-}
-
 static void set_intent(const struct yonder_server *server, enum yonder_intent intent)
 {
-	struct yonder_view_slot *slot = slot_of(yonder_membership_edit(), server);
+	struct yonder_view_slot *slot;
 
+	yonder_membership_edit();
+	slot = yonder_membership_slot(server);
 	if (slot)
 		slot->intent = intent;
 	yonder_membership_unlock();
@@ -45,7 +39,7 @@ static const char *name_of_twin(const struct yonder_view *view, u64 id)
 static int add_outcome(const struct yonder_server *server, char *why)
 {
 	struct yonder_view *view = yonder_membership_lock();
-	const struct yonder_view_slot *slot = slot_of(view, server);
+	const struct yonder_view_slot *slot = yonder_membership_slot(server);
 	const struct yonder_wire_member *member = yonder_list_member(&view->list, slot->id);
 	const char *twin = slot->twin ? name_of_twin(view, slot->twin) : NULL;
 	char cause[YONDER_WHY_SIZE];
@@ -64,8 +58,9 @@ static int add_outcome(const struct yonder_server *server, char *why)
 
 static int await_joining(struct yonder_server *server, char *why)
 {
-	struct yonder_peer peer = { .server = server };
+	unsigned long seen = yonder_events();
 	u64 deadline = yonder_io_deadline();
+	struct yonder_peer peer;
 	int err;
 
 	do {
@@ -75,16 +70,15 @@ static int await_joining(struct yonder_server *server, char *why)
 		err = add_outcome(server, why);
 		if (err != -EAGAIN)
 			return err;
-		err = yonder_members_pause(deadline, why);
+		err = yonder_members_wait(&seen, deadline, why);
 	} while (!err);
 	if (err != -ETIMEDOUT)
 		return err;
 
-	peer.conn = yonder_server_conn(server);
-	yonder_conn_put(peer.conn);
-	if (!peer.conn)
-		return yonder_peer_blame(&peer, why);
-	return yonder_members_blame(server, why) ?: err;
+	yonder_peer_get(&peer, server);
+	err = peer.conn ? yonder_members_blame(server, why) : yonder_peer_blame(&peer, why);
+	yonder_peer_put(&peer);
+	return err ?: -ETIMEDOUT;
 }
 
 static int add(const char *address, char *why)
@@ -108,9 +102,11 @@ static int add(const char *address, char *why)
 /* Whether the removal of @server can go ahead. It then has the intent. */
 static int begin_removal(struct yonder_server *server, bool force, char *why)
 {
-	struct yonder_view_slot *slot = slot_of(yonder_membership_edit(), server);
+	struct yonder_view_slot *slot;
 	int err = 0;
 
+	yonder_membership_edit();
+	slot = yonder_membership_slot(server);
 	if (!slot)
 		err = 0;
 	else if (slot->up && slot->news & YONDER_NEWS_HOLDS)
@@ -127,14 +123,17 @@ static int begin_removal(struct yonder_server *server, bool force, char *why)
 	return err;
 }
 
-/* What is left of the intent for @server: nothing, once it has been removed. */
-static enum yonder_intent intent_of(const struct yonder_server *server)
+/* Whether @server is still listed, and waits to be given up. */
+static bool is_being_forced(const struct yonder_server *server)
 {
-	struct yonder_view_slot *slot = slot_of(yonder_membership_lock(), server);
-	enum yonder_intent intent = slot ? slot->intent : YONDER_INTENT_NONE;
+	const struct yonder_view_slot *slot;
+	bool forced;
 
+	yonder_membership_lock();
+	slot = yonder_membership_slot(server);
+	forced = slot && slot->intent == YONDER_INTENT_FORCE;
 	yonder_membership_unlock();
-	return intent;
+	return forced;
 }
 
 /* Whether this host has a server at @address, as it does again if the removal was undone. */
@@ -148,32 +147,26 @@ static bool is_listed(const char *address)
 	return !IS_ERR(server);
 }
 
-/* Get fresh news of @server, or find out that it is down. */
-static void sound_out(struct yonder_server *server)
-{
-	struct yonder_peer peer = { .server = server, .conn = yonder_server_conn(server) };
-	struct yonder_wire_status status;
-
-	if (!peer.conn)
-		return;
-	yonder_peer_status(&peer, &status, yonder_answer_deadline(peer.conn));
-	yonder_conn_put(peer.conn);
-}
-
 /* -EAGAIN if it is worth another try. */
 static int try_remove(const char *address, bool force, char *why)
 {
 	struct yonder_server *server = yonder_server_find(address, why);
+	struct yonder_wire_status status;
+	struct yonder_peer peer;
 	int err;
 
 	if (IS_ERR(server))
 		return PTR_ERR(server);
-	sound_out(server);
+	/* Get fresh news of it, or find out that it is down. */
+	yonder_peer_get(&peer, server);
+	if (peer.conn)
+		yonder_peer_status(&peer, &status, yonder_answer_deadline(peer.conn));
+	yonder_peer_put(&peer);
+
 	err = begin_removal(server, force, why);
 	if (!err)
 		err = yonder_members_sync(why);
-	if (!err && intent_of(server) == YONDER_INTENT_FORCE &&
-	    yonder_members_blame(server, NULL)) {
+	if (!err && is_being_forced(server) && yonder_members_blame(server, NULL)) {
 		/* The intent stays, for when the others are given up too. */
 		err = yonder_why(why, -EHOSTDOWN,
 				 "no member is up to record that %s is gone; start one, or remove the others with --force too",
@@ -201,6 +194,7 @@ int yonder_members_add(const char *address, char *why)
 
 int yonder_members_remove(const char *address, bool force, char *why)
 {
+	unsigned long seen = yonder_events();
 	u64 deadline = yonder_io_deadline();
 	int err;
 
@@ -209,8 +203,11 @@ int yonder_members_remove(const char *address, bool force, char *why)
 	err = yonder_members_catch_up(deadline, NULL);
 	if (err != -EINTR)
 		err = try_remove(address, force, why);
-	while (err == -EAGAIN)
-		err = yonder_members_pause(deadline, why) ?: try_remove(address, force, why);
+	while (err == -EAGAIN) {
+		err = yonder_members_wait(&seen, deadline, why);
+		if (!err)
+			err = try_remove(address, force, why);
+	}
 	mutex_unlock(&request_lock);
 	return err;
 }
@@ -223,6 +220,7 @@ static void want_loss_accepted(bool wanted)
 
 int yonder_members_accept_loss(char *why)
 {
+	unsigned long seen = yonder_events();
 	u64 deadline = yonder_io_deadline();
 	struct yonder_server_info loss;
 	int err;
@@ -234,7 +232,7 @@ int yonder_members_accept_loss(char *why)
 	while (!err && yonder_membership_loss(0, &loss)) {
 		err = yonder_members_blame(NULL, why);
 		if (!err)
-			err = yonder_members_pause(deadline, why);
+			err = yonder_members_wait(&seen, deadline, why);
 		if (!err)
 			err = yonder_members_sync(why);
 	}

@@ -12,6 +12,7 @@ static DEFINE_MUTEX(view_lock);
 static struct yonder_view view;
 /* Each is listed for as long as it has a slot. */
 static struct yonder_server *servers[YONDER_SERVERS_MAX];
+static unsigned int nr_slots;
 /* Something has changed since the rules last had nothing to do. */
 static bool unsettled;
 /* The lost server that the log last told of. */
@@ -89,6 +90,17 @@ struct yonder_server *yonder_membership_server(unsigned int nr)
 	return servers[nr];
 }
 
+struct yonder_view_slot *yonder_membership_slot(const struct yonder_server *server)
+{
+	lockdep_assert_held(&view_lock);
+	return servers[server->slot] == server ? view.slots[server->slot] : NULL;
+}
+
+unsigned int yonder_membership_count(void)
+{
+	return READ_ONCE(nr_slots);
+}
+
 int yonder_membership_added(struct yonder_server *server)
 {
 	struct yonder_view_slot *slot = kvzalloc(sizeof(*slot), GFP_KERNEL);
@@ -103,6 +115,7 @@ int yonder_membership_added(struct yonder_server *server)
 	yonder_membership_edit();
 	view.slots[server->slot] = slot;
 	servers[server->slot] = server;
+	WRITE_ONCE(nr_slots, nr_slots + 1);
 	yonder_membership_unlock();
 	return 0;
 }
@@ -115,58 +128,9 @@ void yonder_membership_removed(struct yonder_server *server)
 	slot = view.slots[server->slot];
 	view.slots[server->slot] = NULL;
 	servers[server->slot] = NULL;
+	WRITE_ONCE(nr_slots, nr_slots - 1);
 	yonder_membership_unlock();
 	kvfree(slot);
-}
-
-/* Apply @test to the slot of @server. False if that has been removed. */
-static bool holds_for(const struct yonder_server *server,
-		      bool (*test)(const struct yonder_view_slot *slot))
-{
-	bool result;
-
-	mutex_lock(&view_lock);
-	result = servers[server->slot] == server;
-	if (result) {
-		observe(view.slots[server->slot], servers[server->slot]);
-		result = test(view.slots[server->slot]);
-	}
-	mutex_unlock(&view_lock);
-	return result;
-}
-
-static bool may_hold(const struct yonder_view_slot *slot)
-{
-	/* Stores of format 1 go on as they were until all of them are up. */
-	if (!view.list.pool)
-		return slot->news & YONDER_NEWS_HOLDS && !(slot->news & YONDER_NEWS_STAMP);
-	return yonder_view_standing(&view, slot) == YONDER_STANDING_JOINED;
-}
-
-bool yonder_membership_may_hold(const struct yonder_server *server)
-{
-	return holds_for(server, may_hold);
-}
-
-static bool is_applicant(const struct yonder_view_slot *slot)
-{
-	return yonder_view_is_applicant(&view, slot);
-}
-
-bool yonder_membership_is_applicant(const struct yonder_server *server)
-{
-	return holds_for(server, is_applicant);
-}
-
-static bool is_unvetted(const struct yonder_view_slot *slot)
-{
-	return slot->news & YONDER_NEWS_HOLDS && yonder_list_count_members(&view.list) &&
-	       !yonder_list_member(&view.list, slot->id);
-}
-
-bool yonder_membership_is_unvetted(const struct yonder_server *server)
-{
-	return holds_for(server, is_unvetted);
 }
 
 bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)

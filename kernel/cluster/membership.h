@@ -13,7 +13,7 @@
 struct yonder_view *yonder_membership_lock(void);
 void yonder_membership_unlock(void);
 
-/* The same, for one who changes what yonder_view_next() would say. */
+/* Lock the view in order to change something that yonder_view_next() depends on. */
 struct yonder_view *yonder_membership_edit(void);
 
 /* With the view locked: yonder_view_next(), unless nothing has changed since it was done. */
@@ -22,17 +22,15 @@ void yonder_membership_next(struct yonder_view_step *step);
 /* With the view locked: the server in slot @nr, which is not empty. */
 struct yonder_server *yonder_membership_server(unsigned int nr);
 
+/* With the view locked: the slot of @server, or NULL if it has been removed. */
+struct yonder_view_slot *yonder_membership_slot(const struct yonder_server *server);
+
+/* How many slots the view has. That stays true only while it is locked. */
+unsigned int yonder_membership_count(void);
+
+/* Give @server a slot, and take it away. These are for struct yonder_server_ops. */
 int yonder_membership_added(struct yonder_server *server);
 void yonder_membership_removed(struct yonder_server *server);
-
-/* Whether new segments and homes may go to @server. */
-bool yonder_membership_may_hold(const struct yonder_server *server);
-
-/* Whether @server is being added by this host, and is no member yet. */
-bool yonder_membership_is_applicant(const struct yonder_server *server);
-
-/* Whether @server has names that have yet to be checked against the pool's. */
-bool yonder_membership_is_unvetted(const struct yonder_server *server);
 
 /* Whether @id is a member that is not reached through @server, which has its old address. */
 bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server);

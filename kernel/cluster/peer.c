@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <linux/sched/signal.h>
-#include <linux/slab.h>
-#include <linux/sort.h>
 
 #include "base/deadline.h"
 #include "cluster/membership.h"
@@ -29,40 +27,41 @@ int yonder_peer_blame(const struct yonder_peer *peer, char *why)
 			  report.why[0] ? report.why : "it does not answer");
 }
 
-int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why)
+int yonder_peer_explain(const struct yonder_peer *peer, int err, const char *cause, char *why)
 {
 	const char *name = peer->server->name;
-	char cause[YONDER_WHY_SIZE] = "";
-	int err;
 
 	if (!peer->conn)
 		return yonder_peer_blame(peer, why);
-
-	rpc->why = cause;
-	err = yonder_request(peer->conn, rpc);
-	rpc->why = NULL;
 	if (!err || err == -EINTR)
 		return err;
 	if (yonder_disconnected(err))
 		return yonder_why(why, -EHOSTDOWN, "the connection to server %s broke", name);
-	if (err == -ETIMEDOUT && !cause[0])
+	if (cause[0])
+		return yonder_why(why, err, "server %s: %s", name, cause);
+	if (err == -ETIMEDOUT)
 		return yonder_why(why, err, "server %s did not answer in time", name);
-	if (!cause[0])
-		return yonder_why(why, err, "server %s: %pe", name, ERR_PTR(err));
-	return yonder_why(why, err, "server %s: %s", name, cause);
+	return yonder_why(why, err, "server %s: %pe", name, ERR_PTR(err));
+}
+
+int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why)
+{
+	char cause[YONDER_WHY_SIZE] = "";
+	int err;
+
+	rpc->why = cause;
+	err = peer->conn ? yonder_request(peer->conn, rpc) : -ENOTCONN;
+	rpc->why = NULL;
+	return yonder_peer_explain(peer, err, cause, why);
 }
 
 int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
 		       u64 deadline)
 {
 	struct yonder_rpc rpc = { .op = YONDER_REQ_STATUS, .deadline = deadline };
-	int err;
 
 	yonder_rpc_expect(&rpc, status, sizeof(*status));
-	err = yonder_ask(peer, &rpc, NULL);
-	if (!err && !yonder_membership_may_hold(peer->server))
-		status->flags |= cpu_to_le32(YONDER_WIRE_CLOSED);
-	return err;
+	return yonder_ask(peer, &rpc, NULL);
 }
 
 int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
@@ -80,10 +79,9 @@ void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server 
 	strscpy_pad(name->addr, peer->server->name, sizeof(name->addr));
 }
 
-/* Takes over the reference to @server. */
-static void peer_init(struct yonder_peer *peer, struct yonder_server *server)
+void yonder_peer_get(struct yonder_peer *peer, struct yonder_server *server)
 {
-	peer->server = server;
+	peer->server = yonder_server_get(server);
 	peer->conn = yonder_server_conn(server);
 	peer->id = peer->conn ? yonder_conn_info(peer->conn)->server_id : READ_ONCE(server->id);
 }
@@ -107,7 +105,8 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 		}
 	}
 
-	peer_init(peer, server);
+	yonder_peer_get(peer, server);
+	yonder_server_put(server);
 	if (!peer->conn)
 		return -EHOSTDOWN;
 	if (peer->id == id)
@@ -116,67 +115,17 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 	return yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
 }
 
+int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why)
+{
+	int err = yonder_peer_find(name, peer);
+
+	if (err == -ENXIO)
+		return yonder_why(why, -EHOSTDOWN, "a server that is needed is not in the pool");
+	return err == -EHOSTDOWN ? yonder_peer_blame(peer, why) : err;
+}
+
 void yonder_peer_put(struct yonder_peer *peer)
 {
-	if (peer->conn)
-		yonder_conn_put(peer->conn);
-	if (peer->server)
-		yonder_server_put(peer->server);
-}
-
-static int compare_peers(const void *a, const void *b)
-{
-	const struct yonder_peer *x = a, *y = b;
-
-	return (x->id > y->id) - (x->id < y->id);
-}
-
-struct yonder_members *yonder_members_get(void)
-{
-	struct yonder_members *members = kmalloc(sizeof(*members), GFP_NOIO);
-	struct yonder_server *server;
-	unsigned int slot;
-
-	if (!members)
-		return NULL;
-	members->nr = 0;
-	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
-		if (yonder_membership_is_applicant(server))
-			yonder_server_put(server);
-		else
-			peer_init(&members->peers[members->nr++], server);
-	}
-	sort(members->peers, members->nr, sizeof(members->peers[0]), compare_peers, NULL);
-	return members;
-}
-
-static bool has_member(const struct yonder_members *members, u64 id)
-{
-	const struct yonder_peer *peer;
-
-	yonder_for_each_peer(peer, members)
-		if (peer->id == id)
-			return true;
-	return false;
-}
-
-bool yonder_members_complete(const struct yonder_members *members)
-{
-	const struct yonder_view *view = yonder_membership_lock();
-	bool all = yonder_view_is_current(view);
-	const struct yonder_wire_member *member;
-
-	yonder_for_each_member(member, &view->list)
-		all = all && has_member(members, yonder_view_slot_of(view, member)->id);
-	yonder_membership_unlock();
-	return all;
-}
-
-void yonder_members_put(struct yonder_members *members)
-{
-	struct yonder_peer *peer;
-
-	yonder_for_each_peer(peer, members)
-		yonder_peer_put(peer);
-	kfree(members);
+	yonder_conn_put(peer->conn);
+	yonder_server_put(peer->server);
 }

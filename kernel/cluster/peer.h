@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/*
- * Asking servers. Wherever a function takes @why, that is NULL or
- * YONDER_WHY_SIZE bytes in which a failure leaves a sentence.
- */
+/* One server together with its present connection, and asking it. */
 #ifndef _YONDER_CLUSTER_PEER_H
 #define _YONDER_CLUSTER_PEER_H
 
@@ -13,6 +10,9 @@
 #include "cluster/request.h"
 #include "cluster/server.h"
 
+/* How long work that has other servers to turn to waits for a silent one. */
+#define YONDER_SILENCE_MS	2000
+
 /* References to a server, and to its connection or NULL. @id may be zero. */
 struct yonder_peer {
 	struct yonder_server *server;
@@ -20,22 +20,18 @@ struct yonder_peer {
 	u64 id;
 };
 
-/* The listed servers at one instant, in the order of their ids. */
-struct yonder_members {
-	unsigned int nr;
-	struct yonder_peer peers[YONDER_SERVERS_MAX];
-};
-
-#define yonder_for_each_peer(peer, members) \
-	for (peer = (members)->peers; peer < (members)->peers + (members)->nr; peer++)
-
 /* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
 int yonder_pause(u64 deadline);
 
-/* Like yonder_request(); but a server that is or goes down gives -EHOSTDOWN. */
+/*
+ * yonder_request(), with a sentence for a failure. A server that is or goes down
+ * gives -EHOSTDOWN.
+ */
 int yonder_ask(const struct yonder_peer *peer, struct yonder_rpc *rpc, char *why);
 
-/* A server that has yet to join the pool shows as closed. */
+/* Do what yonder_ask() does with the result @err of a request, and the server's sentence @cause. */
+int yonder_peer_explain(const struct yonder_peer *peer, int err, const char *cause, char *why);
+
 int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status *status,
 		       u64 deadline);
 
@@ -43,9 +39,16 @@ int yonder_peer_status(const struct yonder_peer *peer, struct yonder_wire_status
 int yonder_peer_lookup(const struct yonder_peer *peer, const struct yonder_wire_name *key,
 		       struct yonder_wire_object *found, u64 deadline, char *why);
 
+/* Whether @err, from a lookup, says that the server has nothing of the object. */
+static inline bool yonder_is_denial(int err)
+{
+	return err == -ENOENT || err == -EREMOTE;
+}
+
 /* Say why @peer is not connected. Returns -EHOSTDOWN. */
 int yonder_peer_blame(const struct yonder_peer *peer, char *why);
 
+/* Fill in how other servers are to name @peer. */
 void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server *name);
 
 /**
@@ -58,16 +61,12 @@ void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server 
  * if this host has yet to hear from it.
  */
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
+
+/* yonder_peer_find(), with -EHOSTDOWN and a sentence in @why for every failure but -EIO. */
+int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why);
+
+/* Take references to @server and, if it is up, to its connection. */
+void yonder_peer_get(struct yonder_peer *peer, struct yonder_server *server);
 void yonder_peer_put(struct yonder_peer *peer);
-
-/* NULL if out of memory. */
-struct yonder_members *yonder_members_get(void);
-void yonder_members_put(struct yonder_members *members);
-
-/*
- * Whether @members has every member, by all that the servers have said so far. Ask this
- * after they have all denied something, before believing that the pool lacks it.
- */
-bool yonder_members_complete(const struct yonder_members *members);
 
 #endif /* _YONDER_CLUSTER_PEER_H */

@@ -466,6 +466,16 @@ struct yonder_conn *yonder_server_conn(struct yonder_server *server)
 	return conn;
 }
 
+bool yonder_server_is_untried(struct yonder_server *server)
+{
+	bool untried;
+
+	spin_lock(&server->lock);
+	untried = !is_up(server) && !server->why[0];
+	spin_unlock(&server->lock);
+	return untried;
+}
+
 unsigned long yonder_servers_epoch(void)
 {
 	return atomic_long_read_acquire(&epoch);

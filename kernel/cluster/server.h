@@ -137,6 +137,9 @@ struct yonder_conn *yonder_server_conn(struct yonder_server *server);
 /* The same, waiting: ERR_PTR() of -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
 struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline);
 
+/* Whether the first attempt to connect to @server has yet to succeed or fail. */
+bool yonder_server_is_untried(struct yonder_server *server);
+
 /* A number that moves whenever a server is listed, removed, comes up or goes down. */
 unsigned long yonder_servers_epoch(void);
 

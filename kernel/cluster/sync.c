@@ -7,11 +7,10 @@
 #include "base/deadline.h"
 #include "cluster/address.h"
 #include "cluster/event.h"
+#include "cluster/listing.h"
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
-/* One silent server must not hold up everything that needs a name. */
-#define ANSWER_MS		2000
 #define FIRST_CONNECT_MS	5000
 /* Each server takes a few, and other hosts' changes can add more. */
 #define STEPS_MAX		(16 * YONDER_SERVERS_MAX)
@@ -62,7 +61,7 @@ static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *lis
 	struct yonder_view *view;
 	int err;
 
-	rpc.deadline = yonder_deadline_ms(first ? YONDER_WIRE_HANDSHAKE_MS : ANSWER_MS);
+	rpc.deadline = yonder_deadline_ms(first ? YONDER_WIRE_HANDSHAKE_MS : YONDER_SILENCE_MS);
 	yonder_rpc_expect(&rpc, list, sizeof(*list));
 	err = yonder_ask(peer, &rpc, why);
 	if (err)
@@ -82,70 +81,60 @@ static int fetch(const struct yonder_peer *peer, struct yonder_wire_members *lis
 	return 0;
 }
 
+/* A search for a name that means one object to a newcomer, and another to the pool. */
+struct clash_search {
+	struct yonder_members *members;
+	char name[YONDER_NAME_MAX + 1];
+	char *why;
+};
+
 /* -EEXIST if a server other than @newcomer has the name of @object for another object. */
-static int check_name(const struct yonder_members *members, const struct yonder_peer *newcomer,
-		      const struct yonder_wire_object *object, char *why)
+static int check_name(const struct yonder_peer *newcomer, const struct yonder_wire_object *object,
+		      void *arg)
 {
+	struct clash_search *search = arg;
+	const struct yonder_members *members = search->members;
+	const struct yonder_answer *answer;
 	struct yonder_wire_name key = {};
-	struct yonder_wire_object found;
 	const struct yonder_peer *peer;
-	int err;
 
 	memcpy(key.name, object->name, YONDER_NAME_MAX);
+	if (yonder_lookup_all(members, 0, &key, false, yonder_deadline_ms(YONDER_SILENCE_MS)))
+		return -EINTR;
 	yonder_for_each_peer(peer, members) {
-		if (peer->server == newcomer->server || !peer->conn)
+		answer = yonder_answer_of(members, peer);
+		if (peer->server == newcomer->server || !peer->conn ||
+		    yonder_is_denial(answer->err))
 			continue;
-		err = yonder_peer_lookup(peer, &key, &found, yonder_deadline_ms(ANSWER_MS), why);
-		if (!err && found.id != object->id)
+		if (answer->err)
+			return yonder_answer_explain(members, peer, search->why);
+		if (answer->object.id != object->id) {
+			strscpy(search->name, key.name, sizeof(search->name));
 			return -EEXIST;
-		if (err && err != -ENOENT && err != -EREMOTE)
-			return err;
-	}
-	return 0;
-}
-
-/* Leave in @clash a name that means one object to @newcomer and another to the pool, or "". */
-static int find_clash(const struct yonder_peer *newcomer, char *clash, char *why)
-{
-	struct yonder_wire_id after = {};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LIST, &after, yonder_io_deadline());
-	struct yonder_wire_object *objects = yonder_rpc_page(&rpc);
-	struct yonder_members *members = yonder_members_get();
-	int err = objects && members ? 0 : -ENOMEM;
-	u32 i, count = 1;
-
-	clash[0] = '\0';
-	while (!err && count) {
-		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		err = yonder_ask(newcomer, &rpc, why);
-		count = rpc.reply_len / sizeof(*objects);
-		for (i = 0; !err && i < count; i++) {
-			after.id = objects[i].id;
-			err = check_name(members, newcomer, &objects[i], why);
-			if (err == -EEXIST)
-				strscpy(clash, objects[i].name, YONDER_NAME_MAX + 1);
 		}
 	}
-	if (members)
-		yonder_members_put(members);
-	kfree(objects);
-	return err == -EEXIST ? 0 : err;
+	return 0;
 }
 
 /* Unless @final, some members may be down, and finding no clash proves nothing. */
 static int check_names(const struct yonder_peer *peer, bool final, char *why)
 {
-	char clash[YONDER_NAME_MAX + 1];
 	unsigned long epoch = yonder_servers_epoch();
+	struct clash_search search = { .members = yonder_members_get(), .why = why };
 	struct yonder_view_slot *slot;
-	int err = find_clash(peer, clash, why);
+	int err;
 
-	if (err)
+	if (!search.members)
+		return -ENOMEM;
+	err = yonder_list_objects(peer, 1, 0, check_name, &search, why);
+	yonder_members_put(search.members);
+	if (err && err != -EEXIST)
 		return err;
+
 	slot = yonder_membership_edit()->slots[peer->server->slot];
 	if (slot->id == peer->id) {
-		strscpy(slot->clash, clash, sizeof(slot->clash));
-		slot->names_checked = final && !clash[0] && epoch == yonder_servers_epoch();
+		strscpy(slot->clash, search.name, sizeof(slot->clash));
+		slot->names_checked = final && !err && epoch == yonder_servers_epoch();
 	}
 	yonder_membership_unlock();
 	return 0;
@@ -272,29 +261,30 @@ int yonder_members_sync(char *why)
 		yonder_peer_put(&peer);
 	}
 	mutex_unlock(&step_lock);
-	if (steps && !err)
+	/* If there was an error, the last step has done nothing. */
+	if (steps > (err ? 1 : 0))
 		yonder_event_signal();
 	return err ? yonder_why(why, err, "%s", cause) : 0;
 }
 
 static bool any_first_attempt(void)
 {
-	struct yonder_server_report report;
-	struct yonder_server *server;
-	unsigned int slot;
+	const struct yonder_view *view = yonder_membership_lock();
+	const struct yonder_view_slot *slot;
 	bool first = false;
+	unsigned int nr;
 
-	for (slot = 0; !first && (server = yonder_server_next(&slot)); slot++) {
-		yonder_server_report(server, &report);
-		first = !report.up && !report.why[0] && !yonder_membership_is_applicant(server);
-		yonder_server_put(server);
-	}
+	yonder_for_each_slot(slot, nr, view)
+		if (!yonder_view_is_applicant(view, slot))
+			first |= yonder_server_is_untried(yonder_membership_server(nr));
+	yonder_membership_unlock();
 	return first;
 }
 
 /* A command that follows insmod, or a change of members, should not lose a race with it. */
 int yonder_members_catch_up(u64 deadline, char *why)
 {
+	unsigned long seen = yonder_events();
 	bool waiting;
 	int err;
 
@@ -304,50 +294,47 @@ int yonder_members_catch_up(u64 deadline, char *why)
 		err = yonder_members_sync(why);
 		if (err || (!waiting && !any_first_attempt()))
 			return err;
-		err = yonder_pause(deadline);
+		err = yonder_event_wait(&seen, deadline);
 	} while (!err);
 	return err == -EINTR ? err : 0;
 }
 
 struct yonder_members *yonder_members_get_synced(u64 deadline, char *why)
 {
+	const struct yonder_view_slot *slot;
 	struct yonder_members *members;
 	struct yonder_peer *peer;
+	struct yonder_view *view;
 
 	/* Whoever needs the list to be current finds out later that it is not. */
 	if (yonder_members_catch_up(deadline, NULL) == -EINTR)
 		return ERR_PTR(-EINTR);
-	yonder_membership_lock()->in_use = true;
-	yonder_membership_unlock();
-
 	members = yonder_members_get();
 	if (!members)
 		return ERR_PTR(-ENOMEM);
-	if (!members->nr) {
-		yonder_members_put(members);
-		return ERR_PTR(yonder_why(why, -ENXIO,
-					  "no server is listed; run 'yonder server add ADDR'"));
-	}
+
+	view = yonder_membership_lock();
+	view->in_use = true;
 	yonder_for_each_peer(peer, members) {
-		if (yonder_membership_is_unvetted(peer->server)) {
+		slot = yonder_membership_slot(peer->server);
+		if (slot && yonder_view_is_unchecked(view, slot)) {
 			yonder_conn_put(peer->conn);
 			peer->conn = NULL;
 		}
 	}
-	return members;
+	yonder_membership_unlock();
+	if (members->nr)
+		return members;
+	yonder_members_put(members);
+	return ERR_PTR(yonder_why(why, -ENXIO,
+				  "no server is listed; run 'yonder server add ADDR'"));
 }
 
 int yonder_members_blame(const struct yonder_server *spared, char *why)
 {
 	struct yonder_members *members = yonder_members_get();
-	struct yonder_peer *peer;
-	int err = 0;
+	int err = members ? yonder_members_need_up(members, spared, why) : -ENOMEM;
 
-	if (!members)
-		return -ENOMEM;
-	yonder_for_each_peer(peer, members)
-		if (!err && !peer->conn && peer->server != spared)
-			err = yonder_peer_blame(peer, why);
 	yonder_members_put(members);
 	return err;
 }
@@ -363,9 +350,9 @@ int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
 	return recorded ? 0 : yonder_members_blame(NULL, why);
 }
 
-int yonder_members_pause(u64 deadline, char *why)
+int yonder_members_wait(unsigned long *seen, u64 deadline, char *why)
 {
-	int err = yonder_pause(deadline);
+	int err = yonder_event_wait(seen, deadline);
 
 	if (err == -ETIMEDOUT)
 		return yonder_why(why, err, "the servers did not agree on the members in time");
@@ -374,6 +361,7 @@ int yonder_members_pause(u64 deadline, char *why)
 
 int yonder_members_confirm(const struct yonder_members *members, u64 deadline, char *why)
 {
+	unsigned long seen = yonder_events();
 	bool agreed;
 	int err;
 
@@ -389,7 +377,7 @@ int yonder_members_confirm(const struct yonder_members *members, u64 deadline, c
 			return 0;
 		err = yonder_members_blame(NULL, why);
 		if (!err)
-			err = yonder_members_pause(deadline, why);
+			err = yonder_members_wait(&seen, deadline, why);
 	} while (!err);
 	return err;
 }

@@ -6,7 +6,7 @@
 #ifndef _YONDER_CLUSTER_SYNC_H
 #define _YONDER_CLUSTER_SYNC_H
 
-#include "cluster/peer.h"
+#include "cluster/members.h"
 #include "cluster/view.h"
 
 /*
@@ -33,8 +33,15 @@ int yonder_members_allow_home(const struct yonder_peer *peer, char *why);
 /* yonder_members_sync(), once first attempts to connect have ended, or have had a few seconds. */
 int yonder_members_catch_up(u64 deadline, char *why);
 
-/* yonder_pause(), with a sentence for the time-out. */
-int yonder_members_pause(u64 deadline, char *why);
+/* yonder_event_wait() for the members to agree, with a sentence for the time-out. */
+int yonder_members_wait(unsigned long *seen, u64 deadline, char *why);
+
+/* For a caller that has waited in vain for a snapshot with every member. Returns -EHOSTDOWN. */
+static inline int yonder_members_out_of_reach(char *why)
+{
+	return yonder_why(why, -EHOSTDOWN,
+			  "some member of the pool is out of reach; see 'yonder status'");
+}
 
 /* -EHOSTDOWN, naming it, if a server other than @spared is down. */
 int yonder_members_blame(const struct yonder_server *spared, char *why);

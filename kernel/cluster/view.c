@@ -256,6 +256,20 @@ enum yonder_standing yonder_view_standing(const struct yonder_view *view,
 	return YONDER_STANDING_EXPELLED;
 }
 
+bool yonder_view_may_hold(const struct yonder_view *view, const struct yonder_view_slot *slot)
+{
+	/* Stores of format 1 go on as they were until all of them are up. */
+	if (!view->list.pool)
+		return slot->news & YONDER_NEWS_HOLDS && !(slot->news & YONDER_NEWS_STAMP);
+	return yonder_view_standing(view, slot) == YONDER_STANDING_JOINED;
+}
+
+bool yonder_view_is_unchecked(const struct yonder_view *view, const struct yonder_view_slot *slot)
+{
+	return slot->news & YONDER_NEWS_HOLDS && yonder_list_count_members(&view->list) &&
+	       !yonder_list_member(&view->list, slot->id);
+}
+
 bool yonder_view_is_gone(const struct yonder_view *view, u64 id,
 			   const struct yonder_wire_endpoint *addr)
 {

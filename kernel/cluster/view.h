@@ -143,6 +143,12 @@ static inline bool yonder_view_is_applicant(const struct yonder_view *view,
 	       !yonder_list_member(&view->list, slot->id);
 }
 
+/* Whether new segments and homes may go to the server in @slot. */
+bool yonder_view_may_hold(const struct yonder_view *view, const struct yonder_view_slot *slot);
+
+/* Whether the server in @slot has names that have yet to be checked against the pool's. */
+bool yonder_view_is_unchecked(const struct yonder_view *view, const struct yonder_view_slot *slot);
+
 /* Whether the list that is in @slot is not the one that its news names. */
 static inline bool yonder_view_is_stale(const struct yonder_view_slot *slot)
 {

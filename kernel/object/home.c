@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include "base/deadline.h"
+#include "cluster/listing.h"
+#include "cluster/lookup.h"
 #include "object/conn.h"
-#include "object/follow.h"
 #include "object/home.h"
 #include "object/lease.h"
 
-/* How long the home gets to list its table, when nothing waits for that. */
-#define LIST_MS		2000
 #define UNCLEAN_BITS	1024
 
 /*
@@ -270,6 +269,15 @@ void yonder_objects_conn_down(struct yonder_conn *conn)
 	}
 }
 
+/* A home holds an OPEN that has to wait. This spares one that is too busy to do so. */
+static int open_again(void)
+{
+	struct yonder_backoff backoff = YONDER_BACKOFF(U64_MAX);
+
+	yonder_backoff(&backoff);
+	return -EAGAIN;
+}
+
 static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 {
 	bool resuming = object->owner_epoch;
@@ -289,7 +297,7 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 
 	err = send_open(object, conn, object->mode, flags, object->refusal);
 	if (err == -EAGAIN)
-		yonder_pause(U64_MAX);
+		return open_again();
 	if (err && err != -ENOENT && err != -EBUSY && err != -ESTALE)
 		return err;
 	if (err == -ESTALE)
@@ -338,11 +346,8 @@ static int redirect_or_fail(struct yonder_object *object, const struct yonder_pe
 	const struct yonder_object_conn *old = object->home;
 	int search = find_new_home(object);
 
-	if (!search) {
-		if (object->home == old)
-			yonder_pause(U64_MAX);
-		return -EAGAIN;
-	}
+	if (!search)
+		return object->home == old ? open_again() : -EAGAIN;
 	/* One that has moved may be on a server that this host has yet to list. */
 	if (search != -ENOENT || err != -EIO)
 		return err;
@@ -376,8 +381,9 @@ static void forget_vacated_servers(struct yonder_object *object, const struct yo
 		if (oconn->conn || !oconn->unfenced)
 			continue;
 		mutex_unlock(&object->lock);
-		err = yonder_table_walk(home, object->desc.info.id, yonder_deadline_ms(LIST_MS),
-					is_on_server, &oconn->server);
+		err = yonder_table_walk(home, object->desc.info.id,
+					yonder_deadline_ms(YONDER_SILENCE_MS), is_on_server,
+					&oconn->server, NULL);
 		mutex_lock(&object->lock);
 		if (!err)
 			oconn->unfenced = false;

@@ -3,8 +3,8 @@
 #include <yonder/wire/notice.h>
 
 #include "base/trace.h"
+#include "cluster/lookup.h"
 #include "object/conn.h"
-#include "object/follow.h"
 #include "object/home.h"
 #include "object/lease.h"
 #include "object/notice.h"

@@ -20,7 +20,7 @@
 
 #include "base/timeout.h"
 #include "cluster/event.h"
-#include "cluster/peer.h"
+#include "cluster/members.h"
 #include "object/gate.h"
 #include "object/ops.h"
 #include "object/segment.h"

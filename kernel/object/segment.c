@@ -55,25 +55,6 @@ static int table_fetch(struct yonder_conn *conn, u64 id, u32 first, u64 deadline
 	return yonder_table_decode(*table, rpc.reply_len, first);
 }
 
-int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
-		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
-		      void *arg)
-{
-	struct yonder_wire_table *table;
-	int count, i, err = 0;
-	u32 first = 0;
-
-	do {
-		count = table_fetch(home->conn, id, first, deadline, &table);
-		for (i = 0; i < count && !err; i++) {
-			first = le32_to_cpu(table->segments[i].nr) + 1;
-			err = visit(&table->segments[i], arg);
-		}
-		kfree(table);
-	} while (count > 0 && !err && first < YONDER_WIRE_SEGMENTS_MAX);
-	return err ?: min(count, 0);
-}
-
 static int segment_add(struct yonder_object *object, const struct yonder_wire_segment *entry)
 {
 	struct known_segment *known;

@@ -72,11 +72,6 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);
 int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 			  const struct yonder_wire_server **server);
 
-/* Call @visit for each segment in the table of object @id at @home. */
-int yonder_table_walk(const struct yonder_peer *home, u64 id, u64 deadline,
-		      int (*visit)(const struct yonder_wire_segment *segment, void *arg),
-		      void *arg);
-
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
 

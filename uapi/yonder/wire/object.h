@@ -2,8 +2,9 @@
 /*
  * Objects: their names and descriptors, and opening them.
  *
- * To create one, pick a random id and RESERVE the name on every server, in the
- * order of their ids (EEXIST if it is in use there). CREATE it at the home, where
+ * To create one, pick a random id and RESERVE the name on every server (EEXIST if it
+ * is in use there). Ask the lowest id first, and after an EAGAIN give up the
+ * reservations at higher ids before asking again. CREATE it at the home, where
  * only this connection sees it so far. See that all those servers have one list of
  * members, which names just them. Give the object segments and fill them. RECHECK
  * every reservation (ESTALE if it has gone), COMMIT, settle the segments, and
