@@ -471,7 +471,7 @@ TEST_F(pool, an_object_can_be_listed_while_it_moves_whole)
 	EXPECT_EQ(A->home->server.id, table_at(0)->segments[0].server.id);
 	EXPECT_EQ(0, call(A->home, LEASES, page, OBJECT));
 	EXPECT_EQ(0, call(A->home, OPENERS, page, OBJECT));
-	EXPECT_EQ(-EREMOTE, call(A->home, OPEN, open, OBJECT));
+	EXPECT_EQ(-EREMOTE, settled(A->home, OPEN, open, OBJECT));
 }
 
 TEST_F(pool, a_whole_move_waits_out_a_host_that_has_gone)
@@ -508,6 +508,22 @@ TEST_F(pool, a_recall_waits_for_the_deaf_and_the_dead)
 	mock_wait(TERM_MS);
 	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
 	require_intact(0, 0);
+}
+
+TEST(openers_hear_when_a_paused_segment_is_back)
+{
+	for (u32 until = RECALL; until <= COMMIT + 1; until++) {
+		struct trip trip = TRIP(1);
+
+		mock_start();
+		make_used_index(1);
+		host_open(B, ID, 0);
+		ASSERT_EQ(0, travel(&trip, segment_step, until));
+		EXPECT_EQ(until > COMMIT, B->notices[YONDER_NOTICE_CHANGED]);
+		give_up_segment(&trip);
+		EXPECT_EQ(until > RECALL, B->notices[YONDER_NOTICE_CHANGED]);
+		mock_stop_quickly();
+	}
 }
 
 TEST_F(pool, nothing_changes_a_frozen_segment)
@@ -649,6 +665,33 @@ static int open_region_as(struct client *client, u32 mode, __le64 owner_epoch)
 static int open_region(struct client *client, __le64 owner_epoch)
 {
 	return open_region_as(client, YONDER_LEASE_EXCLUSIVE, owner_epoch);
+}
+
+TEST(an_open_waits_for_the_move_of_a_home_to_end)
+{
+	for (int commit = 0; commit < 2; commit++) {
+		struct trip trip = TRIP(0);
+		u64 tag;
+
+		mock_start();
+		make_index(YONDER_LEASES_AUTO);
+		host_open(B, ID, 0);
+		B->deaf = true;
+		EXPECT_EQ(-EAGAIN, home_step(&trip));
+		/* Its ack may be waiting for this request. */
+		EXPECT_EQ(-EREMOTE, call(B->home, WANT, want, OBJECT));
+		B->deaf = false;
+		ASSERT_EQ(0, travel(&trip, home_step, DEPART));
+
+		tag = post(B->home, OPEN, open, OBJECT);
+		EXPECT_EQ(UNANSWERED, mock_await(B->home, tag, YONDER_WIRE_WAIT_MS / 2));
+		if (commit)
+			require(!home_step(&trip));
+		else
+			give_up_home(&trip);
+		EXPECT_EQ(commit ? -EREMOTE : 0, mock_await(B->home, tag, 0));
+		mock_stop_quickly();
+	}
 }
 
 TEST_F(pool, a_writer_keeps_its_region_when_the_home_moves)
@@ -839,6 +882,8 @@ TEST_F(pool, a_shrink_is_refused_if_its_segments_have_moved)
 
 	make_filled_region();
 	serials = serials_from(A->home, OBJECT, 0);
+	ASSERT_EQ(0, travel(&trip, segment_step, COMMIT));
+	EXPECT_EQ(-ESTALE, call(A->home, RESIZE, resize, OBJECT, LE64(SZ_256K), 0, serials));
 	ASSERT_EQ(0, travel(&trip, segment_step, SEGMENT_STEPS));
 	EXPECT_EQ(-ESTALE, call(A->home, RESIZE, resize, OBJECT, LE64(SZ_256K), 0, serials));
 	serials = serials_from(A->home, OBJECT, 0);

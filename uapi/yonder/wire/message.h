@@ -107,7 +107,10 @@ enum yonder_wire_op {
 	YONDER_REQ_MEMBERS,		/* nothing -> members */
 	YONDER_REQ_SET_MEMBERS,		/* set_members */
 
-	/* To an object's home. ENOENT if it has no such object, EREMOTE if that moves. */
+	/*
+	 * To an object's home. ENOENT if it has no such object. EREMOTE means only that
+	 * the home is leaving or has left: look the object up, and open it again.
+	 */
 	YONDER_REQ_CREATE = 32,		/* object */
 	YONDER_REQ_COMMIT,		/* commit */
 	YONDER_REQ_DROP,		/* id; waits */

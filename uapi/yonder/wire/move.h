@@ -50,7 +50,8 @@ struct yonder_wire_chunk {
  *
  * 1. HOME_LEAVE, with the new home. It succeeds once each opener has acked a
  *    REOPEN, and gives the move's serial. Meanwhile other requests get EREMOTE,
- *    but for those that only list things.
+ *    but for those that only list things. Those of a host that has no open wait
+ *    first, for the move to end.
  * 2. HOME_READ its image, which only servers understand, and HOME_WRITE each
  *    chunk to the new home as it is.
  * 3. MOVE_COMMIT at the old home. From then on, until the object is purged, it

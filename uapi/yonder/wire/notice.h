@@ -25,7 +25,7 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_QUIESCE,
 	/* The exclusive lock has been released. */
 	YONDER_NOTICE_RESUME,
-	/* The size, owner or mode has changed: LOOKUP tells how. */
+	/* The size, owner or mode has changed, or a paused segment is back in use. */
 	YONDER_NOTICE_CHANGED,
 	/* Drain, and fail all further use with EIDRM. The ack closes the open. */
 	YONDER_NOTICE_DROPPED,

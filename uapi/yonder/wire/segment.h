@@ -65,7 +65,7 @@ struct yonder_wire_table {
  * this connection has begun, which must make whole stripe sets that follow on
  * from the last and reach @size. ESTALE if the size is not @old_size.
  *
- * Shrinking gives EBUSY if another host has the region open, and EREMOTE during
+ * Shrinking gives EBUSY if another host has the region open, and ESTALE during
  * a move. It drops the stripe sets that start at or above @size: put their segments
  * in doubt before, and destroy them after. @serials is the sum of their serials, so
  * that it gives ESTALE too if one has moved since the client looked.

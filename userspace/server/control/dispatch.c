@@ -99,10 +99,12 @@ static int find_subject(struct request *req, u32 flags)
 
 	if (!home || (home->creator && home->creator != req->session && !(flags & EARLY)))
 		return migration_refuse(req, le64_to_cpu(object->id));
-	if (home_is_leaving(home) && !(flags & LEAVING))
-		return refuse(req, EREMOTE, "the home of '%s' is moving", descriptor(home)->name);
 	req->home = home;
 	req->opener = opener_find(home, req->session);
+	/* Hold it until the move ends, unless it is an opener's: the move waits for that. */
+	if (home_is_leaving(home) && !(flags & LEAVING))
+		return refuse(req, req->opener || req->late ? EREMOTE : EAGAIN,
+			      "the home of '%s' is moving", descriptor(home)->name);
 	if (!(flags & INDEX))
 		return 0;
 	if (!req->opener || is_region(home))

@@ -146,6 +146,9 @@ void home_extend_leases(struct home *home)
 
 void home_end_move(struct home *home)
 {
+	/* Openers wait for the segment, and have no other news of it. */
+	if (home->move.paused)
+		home_notify_all(home, YONDER_NOTICE_CHANGED, 0);
 	home_extend_leases(home);
 	free(home->move.image);
 	home->move = (struct move){};

@@ -187,7 +187,8 @@ static int check_open(struct request *req, const struct yonder_wire_open *open)
 	if (req->home->dropping)
 		return refuse(req, ENOENT, "'%s' has been dropped", object->name);
 	if (req->opener && req->opener->evicted)
-		return refuse(req, EREMOTE, "the last open of '%s' has yet to end", object->name);
+		return refuse(req, req->late ? EREMOTE : EAGAIN,
+			      "the last open of '%s' has yet to end", object->name);
 	if (req->home->leases.locker && req->home->leases.locker->owner != req->opener)
 		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
 	if (open->owner_epoch && written_since(req->home, writer_id(req->session, mode), open->owner_epoch))

@@ -498,7 +498,7 @@ static int shrink_region(struct request *req, u64 size)
 
 	/* Not EAGAIN: the client has to look again at where the segments are. */
 	if (home->move.mover)
-		return refuse(req, EREMOTE, "'%s' is being moved", descriptor(home)->name);
+		return refuse(req, ESTALE, "'%s' is being moved", descriptor(home)->name);
 	list_for_each_entry(opener, &home->openers, home_node)
 		if (opener != req->opener)
 			return refuse(req, EBUSY, "'%s' is in use on %s", descriptor(home)->name,
