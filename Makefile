@@ -22,7 +22,7 @@ $(define-rules)
 
 .PHONY: all module nic bouncing userspace selftests test-tools install install-module install-userspace \
 	uninstall dist deb test-pool print-pool-tests check-nic deps bench-deps \
-	demo shell test test-debug soak bench lint cross clean help
+	demo shell test test-debug soak mutate bench lint cross clean help
 
 all: module userspace	## build the module for KVER (default: the running kernel) and userspace
 
@@ -109,6 +109,9 @@ print-pool-tests:
 
 soak: bench-deps	## run the long forms of the tests [T= KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" -l $(T)
+
+mutate: deps		## remove each safeguard in turn, and expect a test to fail [T=]
+	+@scripts/test/mutate.py $(T)
 
 bench: bench-deps	## run the benchmarks, each beside its baseline [T= KVER= NIC=]
 	+@KVER="$(KVER)" scripts/bench/run.py $(T)

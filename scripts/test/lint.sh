@@ -121,6 +121,11 @@ lint_mypy()
 		/usr/bin/mypy --strict --no-error-summary --cache-dir build/lint/mypy "${sources[@]}"
 }
 
+lint_mutants()
+{
+	scripts/test/mutate.py --check
+}
+
 paths=$(realpath -e --relative-to="$YONDER_ROOT" "${@:-$YONDER_ROOT}")
 mapfile -t paths <<<"$paths"
 cd "$YONDER_ROOT"
@@ -139,7 +144,7 @@ done < <(find "${paths[@]}" \( -path ./build -o -path ./.git \) -prune -o -type 
 	sed 's|^\./||' | sort)
 
 failed=()
-for check in shellcheck ruff mypy checkpatch sparse clang-tidy; do
+for check in mutants shellcheck ruff mypy checkpatch sparse clang-tidy; do
 	printf '  %-7s %s\n' LINT $check
 	"lint_$check" || failed+=("$check")
 done

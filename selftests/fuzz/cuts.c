@@ -63,13 +63,13 @@ TEST(a_swap_does_not_trust_a_value_whose_read_was_cut_off)
 
 static struct yonder_batch *starved;
 
-/* No errand is free once the new leaves are written, until the rewrite has retired its redo. */
+/* No message is free once the new leaves are written, until the rewrite has retired its redo. */
 static void starve_unlock(struct yonder_verb *verb)
 {
 	if (verb->op != YONDER_VERB_WRITE)
 		return;
-	starved->nr_calls = verb->len == sizeof(u64);
-	if (starved->nr_calls)
+	starved->nr_msgs = verb->len == sizeof(u64);
+	if (starved->nr_msgs)
 		cut(verb);
 }
 

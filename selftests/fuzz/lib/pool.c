@@ -235,7 +235,7 @@ u64 yonder_io_deadline(void)
 
 int yonder_object_enter(struct yonder_object *object, u64 deadline, struct yonder_link **home)
 {
-	if (!connection.valid_until) {
+	if (connection.valid_until <= machine.now) {
 		pool_free_locks();
 		yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
 		yonder_tree_reset(pool.tree);

@@ -22,3 +22,8 @@ selftests/unit/index/check-libs := -lxxhash
 native-tests += selftests/unit/index/offload_policy
 selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
 selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
+
+native-tests += selftests/unit/index/safeguards
+selftests/unit/index/safeguards-srcs := selftests/unit/index/safeguards.c
+selftests/unit/index/safeguards-cflags = $(selftests/fuzz/cuts-cflags)
+selftests/unit/index/safeguards-libs = $(selftests/fuzz/cuts-libs)

@@ -10,4 +10,8 @@ typedef struct {
 	void *sleeper;
 } wait_queue_head_t;
 
+struct wait_queue_entry {
+	void *sleeper;
+};
+
 #endif /* _SHIM_LINUX_WAIT_H */
