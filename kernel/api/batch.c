@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * A user's batch goes through the engine a subbatch at a time: copied in whole,
- * run, and copied out. So no task touches user memory, and none holds a lock
- * across a page fault.
+ * run, and copied out. So no operation touches user memory, and none holds a
+ * lock across a page fault.
  */
 #include <linux/file.h>
 #include <linux/fs.h>
@@ -287,7 +287,7 @@ static void subbatch_drop(struct subbatch *sub)
 	}
 }
 
-/* A killed caller's tasks may hold locks, or be all that others wait for. */
+/* A killed caller's operations may hold locks, or be all that others wait for. */
 static void subbatch_finish(struct work_struct *work)
 {
 	struct subbatch *sub = container_of(work, struct subbatch, finish);

@@ -2,13 +2,13 @@
 /*
  * Work on an index's nodes that a client hands to a server's threads.
  *
- * A call is a header and @count asks, each followed by its claim if it has one,
- * its key and its aux. The reply is an answer to each, in order, followed by its
- * bytes. Nothing is padded. The server answers at once: it queues nothing, never
- * retries, and never follows a pointer.
+ * A call is a header and @count requests. Each is a struct yonder_call_req, a
+ * struct yonder_lock_req if it locks, its key and its aux. The reply is an answer
+ * to each, in order, followed by its bytes. Nothing is padded. The server answers
+ * at once: it queues nothing, never retries, and never follows a pointer.
  *
- * An ask without a claim is offload, which the client does by verbs if it is
- * declined. Claims are for servers that serve their locks.
+ * A request that takes no lock is offload, which the client does by verbs if it
+ * is declined. The others are for servers that serve their locks.
  */
 #ifndef _UAPI_YONDER_CALL_H
 #define _UAPI_YONDER_CALL_H
@@ -26,29 +26,29 @@ struct yonder_call_header {
 enum yonder_call_kind {
 	/* Answered by a bucket of the one record, or of none. It has no checksum. */
 	YONDER_CALL_GET = 1,
-	/* By the bucket as it is. */
+	/* Answered by the bucket as it is. */
 	YONDER_CALL_BUCKET,
-	/* By the leaf's header, and a bucket of the first @limit records in bounds. */
+	/* Answered by the leaf's header, and a bucket of the first @limit records in bounds. */
 	YONDER_CALL_SCAN,
-	/* By the leaf's header; @count is how many are in bounds. */
+	/* Answered by the leaf's header; @count is how many records are in bounds. */
 	YONDER_CALL_COUNT,
 	/*
 	 * Apply the edits in aux to the key, in order, up to the first that cannot be
 	 * decided. Answered as a get just before them would be. If any deletes, @count
-	 * is the leaf's bytes of records afterwards. A claim's words are held meanwhile;
-	 * without one, the client must be the leaf's only writer.
+	 * is the leaf's bytes of records afterwards. Any lock words are held meanwhile;
+	 * without them, the client must be the leaf's only writer.
 	 */
 	YONDER_CALL_WRITE,
-	/* Take all of the claim's words, or none. Answered by the whole node. */
+	/* Take all of the lock words, or none. Answered by the whole node. */
 	YONDER_CALL_LOCK,
-	/* Free them. It is never declined. */
+	/* Free the lock words. It is never declined. */
 	YONDER_CALL_UNLOCK,
 };
 
 /* Scans and counts: which of key and aux are bounds, and how. */
-#define YONDER_CALL_F_FROM		0x01
+#define YONDER_CALL_F_FROM	0x01
 #define YONDER_CALL_F_AFTER	0x02
-#define YONDER_CALL_F_TO		0x04
+#define YONDER_CALL_F_TO	0x04
 #define YONDER_CALL_F_REVERSE	0x08
 /* A struct yonder_lock_req follows. */
 #define YONDER_CALL_F_LOCK	0x10
@@ -69,8 +69,8 @@ struct yonder_call_req {
 } __attribute__((packed));
 
 /*
- * Lock words of one group. An ask that finds any of them taken is answered with a
- * ticket, to quote when it asks again. The words are kept for the oldest ticket,
+ * Lock words of one group. A request that finds any taken is answered with a
+ * ticket, to quote when it comes again. The words are kept for the oldest ticket,
  * until YONDER_TICKET_MS after it was last quoted.
  */
 #define YONDER_TICKET_MS	20
@@ -95,13 +95,13 @@ struct yonder_packed_edit {
 
 #define YONDER_EDITS_MAX	255
 
-/* Only the first three have had any effect, or have the bytes that the ask's kind says. */
+/* Only the first three have had any effect, or have the bytes that the request's kind says. */
 enum yonder_answer_result {
 	YONDER_ANSWER_READ = 1,
 	YONDER_ANSWER_WRITTEN,
 	YONDER_ANSWER_FULL,	/* the first edit's record does not fit the bucket */
-	YONDER_ANSWER_DECLINED,	/* the server is busy, the reply full, or the ask malformed */
-	YONDER_ANSWER_STALE,	/* the leaf is not as the ask describes it */
+	YONDER_ANSWER_DECLINED,	/* server busy, reply full, or request malformed */
+	YONDER_ANSWER_STALE,	/* the leaf is not as the request describes it */
 	YONDER_ANSWER_REVOKED,	/* a verb at that address would fail */
 	YONDER_ANSWER_BUSY,	/* its bytes are a ticket, as a __le32 */
 };

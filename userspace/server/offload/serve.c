@@ -18,7 +18,7 @@ struct yonder_call_handler {
 	struct yonder_items items;
 };
 
-/* An ask, checked, and the room for its answer. */
+/* A request, checked, and the room for its answer. */
 struct job {
 	const struct yonder_call_req *req;
 	const struct yonder_lock_req *lock;	/* or NULL */
@@ -286,7 +286,7 @@ static bool job_valid(const struct yonder_call_handler *handler, const struct jo
 	       size * req->nr_buckets <= fmt->node_size && req->bucket < req->nr_buckets;
 }
 
-/* Returns the end of the ask at @pos, or NULL if it is malformed. */
+/* Returns the end of the request at @pos, or NULL if it is malformed. */
 static const u8 *job_parse(const struct yonder_call_handler *handler, const u8 *pos, const u8 *end,
 			   struct job *job)
 {

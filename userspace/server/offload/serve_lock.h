@@ -10,7 +10,7 @@
  * with a later ticket or none. A write pays no heed to tickets, as it delays nobody.
  *
  * Tickets only make the locks fair. They are updated with no lock, and a race between two
- * threads costs somebody a turn.
+ * threads costs somebody its place.
  */
 #ifndef _YONDER_SERVE_LOCK_H
 #define _YONDER_SERVE_LOCK_H
