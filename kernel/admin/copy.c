@@ -62,13 +62,7 @@ static int post(struct yonder_segment_copy *copy, unsigned int nr, enum yonder_v
 		.rkey = segment->rkey,
 		.len = min_t(u32, segment->size - offset, PIECE),
 	};
-	slot->flush = (struct yonder_verb) {
-		.op = YONDER_VERB_READ,
-		.buf = copy->arena->base + SLOTS * PIECE,
-		.raddr = segment->addr + offset,
-		.rkey = segment->rkey,
-		.len = sizeof(u64),
-	};
+	yonder_verb_flush(&slot->flush, segment->link, copy->arena->base + SLOTS * PIECE);
 	slot->chain = (struct yonder_chain) {
 		.link = segment->link,
 		.lane = nr % segment->link->nr_lanes,

@@ -4,7 +4,7 @@
 #include <linux/sched/signal.h>
 
 #include "base/deadline.h"
-#include "cluster/event.h"
+#include "cluster/event_work.h"
 
 #define BACKOFF_MS_MAX	250U
 

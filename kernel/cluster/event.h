@@ -14,7 +14,6 @@
 
 #include <linux/types.h>
 #include <linux/wait.h>
-#include <linux/workqueue.h>
 
 /* Woken by every event. It is for waits that yonder_event_wait() does not suit. */
 extern struct wait_queue_head yonder_event_wq;
@@ -39,22 +38,5 @@ struct yonder_backoff {
 
 /* Sleep until an event, but at most for a time that doubles. Zero, -ETIMEDOUT or -EINTR. */
 int yonder_backoff(struct yonder_backoff *backoff);
-
-/* A work item that the next event queues. Its function gets &@dwork.work. */
-struct yonder_event_work {
-	struct delayed_work dwork;
-	struct workqueue_struct *wq;
-	struct wait_queue_entry entry;
-};
-
-void yonder_event_work_init(struct yonder_event_work *work, struct workqueue_struct *wq,
-			    work_func_t func);
-
-/* Run @work once the count is no longer @seen, or after @timeout jiffies. Any context. */
-void yonder_event_work_arm(struct yonder_event_work *work, unsigned long seen,
-			   unsigned long timeout);
-
-/* Cancel @work, which must have no more cause to arm itself, and wait for it. */
-void yonder_event_work_cancel(struct yonder_event_work *work);
 
 #endif /* _YONDER_CLUSTER_EVENT_H */

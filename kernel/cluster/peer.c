@@ -1,20 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/sched/signal.h>
-
-#include "base/deadline.h"
 #include "cluster/membership.h"
 #include "cluster/peer.h"
-
-#define PAUSE_MS	2
-
-int yonder_pause(u64 deadline)
-{
-	if (!yonder_jiffies_until(deadline))
-		return -ETIMEDOUT;
-	schedule_timeout_killable(msecs_to_jiffies(PAUSE_MS));
-	return fatal_signal_pending(current) ? -EINTR : 0;
-}
 
 int yonder_peer_blame(const struct yonder_peer *peer, char *why)
 {

@@ -20,9 +20,6 @@ struct yonder_peer {
 	u64 id;
 };
 
-/* Wait a moment before trying again: zero, -ETIMEDOUT or -EINTR. */
-int yonder_pause(u64 deadline);
-
 /*
  * yonder_request(), with a sentence for a failure. A server that is or goes down
  * gives -EHOSTDOWN.

@@ -25,15 +25,8 @@ void yonder_reap_hurry(void)
 
 void yonder_reap_wait(bool (*in_flight)(void *arg), void *arg)
 {
-	unsigned long hurry_at = jiffies + HURRY_AFTER;
-
-	while (in_flight(arg)) {
-		schedule_timeout_uninterruptible(1);
-		if (time_after(jiffies, hurry_at)) {
-			yonder_reap_hurry();
-			hurry_at = jiffies + HURRY_AFTER;
-		}
-	}
+	while (!wait_event_timeout(yonder_event_wq, !in_flight(arg), HURRY_AFTER))
+		yonder_reap_hurry();
 }
 
 static bool issuer_in_flight(void *issuer)

@@ -12,49 +12,44 @@
 #include <linux/atomic.h>
 #include <linux/sched/signal.h>
 
-/**
- * struct yonder_issuer - the writes that are made for one caller
- * @in_flight: those that have been sent, and have not ended
- * @abandoned: no more may be sent
- *
- * It starts out zeroed. Writes that outlive their caller by design have none: NULL.
+#include "cluster/event.h"
+
+/*
+ * The writes that are made for one caller. @state counts those in flight, and has
+ * YONDER_ABANDONED once no more may be sent. It starts out zeroed. Writes that outlive
+ * their caller by design have NULL for an issuer. Its functions are safe in any context.
  */
 struct yonder_issuer {
-	atomic_t in_flight;
-	bool abandoned;
+	atomic_t state;
 };
+
+#define YONDER_ABANDONED	(1 << 30)
 
 static inline bool yonder_issuer_abandoned(const struct yonder_issuer *issuer)
 {
-	return issuer && READ_ONCE(issuer->abandoned);
+	return issuer && atomic_read(&issuer->state) & YONDER_ABANDONED;
 }
 
-/* A write that yonder_issuer_begin() allowed has ended. Any context. */
+/* A write that yonder_issuer_begin() allowed has ended. @issuer may go at once. */
 static inline void yonder_issuer_end(struct yonder_issuer *issuer)
 {
-	if (issuer)
-		atomic_dec_return_release(&issuer->in_flight);
+	if (issuer && unlikely(atomic_dec_return(&issuer->state) == YONDER_ABANDONED))
+		yonder_event_signal();
 }
 
-/* Whether a write may be sent. Any context. */
+/* Whether a write may be sent. */
 static inline bool yonder_issuer_begin(struct yonder_issuer *issuer)
 {
-	if (!issuer)
-		return true;
-	atomic_inc(&issuer->in_flight);
-	smp_mb__after_atomic(); /* Pairs with yonder_issuer_abandon(). */
-	if (likely(!READ_ONCE(issuer->abandoned)))
+	if (!issuer || likely(atomic_inc_return(&issuer->state) < YONDER_ABANDONED))
 		return true;
 	yonder_issuer_end(issuer);
 	return false;
 }
 
-/* Let no more writes be sent. Returns whether any is still in flight. Any context. */
+/* Let no more writes be sent. Returns whether any is still in flight. */
 static inline bool yonder_issuer_abandon(struct yonder_issuer *issuer)
 {
-	WRITE_ONCE(issuer->abandoned, true);
-	smp_mb(); /* Pairs with yonder_issuer_begin(). */
-	return atomic_read_acquire(&issuer->in_flight);
+	return atomic_fetch_or(YONDER_ABANDONED, &issuer->state) & ~YONDER_ABANDONED;
 }
 
 /* Whether this task will never return to its program. */
@@ -63,10 +58,13 @@ static inline bool yonder_dying(void)
 	return current->flags & PF_EXITING || fatal_signal_pending(current);
 }
 
-/* Sleep, whatever signals come, while @in_flight(@arg), and end connections that are silent. */
+/*
+ * Sleep, whatever signals come, while @in_flight(@arg), and end connections that are silent.
+ * That must not sleep, and whatever makes it false must call yonder_event_signal().
+ */
 void yonder_reap_wait(bool (*in_flight)(void *arg), void *arg);
 
-/* Abandon the writes of @issuer, and wait in that way for those in flight. */
+/* Abandon the writes of @issuer, and see out those in flight with yonder_reap_wait(). */
 void yonder_reap(struct yonder_issuer *issuer);
 
 /* End each connection that has left something unanswered for too long to keep a dying task. */

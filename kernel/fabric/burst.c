@@ -47,8 +47,6 @@ static int map_verb(struct yonder_conn *conn, struct yonder_chain *chain, struct
 {
 	if (yonder_verb_is_call(&conn->link, verb))
 		return WARN_ON_ONCE(verb->len > YONDER_CALL_MAX) ? -EINVAL : 0;
-	if (unlikely(yonder_verb_is_atomic(verb) && !conn->link.can_atomic))
-		return -EOPNOTSUPP;
 	if (!verb->buf) {
 		if (conn->bounces)
 			return 0;

@@ -11,7 +11,6 @@
 #include <linux/random.h>
 #include <yonder/redo.h>
 
-#include "base/deadline.h"
 #include "fabric/lane.h"
 
 /* A connection may break during a test by chance, but hardly twice in a row. */
@@ -36,31 +35,26 @@ struct selftest {
 	struct scratch *scratch;
 };
 
+/* The heartbeat watches the lanes only once the connection is ready. */
+static void close_if_stuck(struct yonder_chain *chain)
+{
+	struct yonder_conn *conn = yonder_link_conn(chain->link);
+
+	if (ktime_get_boottime_ns() - chain->posted_at < (u64)conn->info.term_ms * NSEC_PER_MSEC)
+		return;
+	yonder_conn_fail_stuck(conn, conn->info.term_ms);
+	yonder_conn_close(conn);
+}
+
 /* Post @verb alone and wait for it. Returns the status of its chain. */
 static int run_verb(struct selftest *test, struct yonder_verb *verb)
 {
-	struct yonder_conn *conn = test->conn;
-	u64 deadline = yonder_deadline_ms(conn->info.term_ms);
-	struct yonder_waiter waiter;
-	struct yonder_chain chain = {
-		.link = &conn->link,
-		.arena = test->arena,
-		.first = verb,
-		.waiter = &waiter,
-	};
-	LIST_HEAD(done);
+	struct yonder_link *link = &test->conn->link;
+	struct yonder_chain chain = { .link = link, .arena = test->arena, .first = verb };
 
-	verb->raddr = conn->link.redo_addr + YONDER_REDO_IMAGE;
-	verb->rkey = conn->link.redo_rkey;
-	yonder_waiter_init(&waiter);
-	yonder_chain_post(&chain);
-	yonder_wait(&waiter, deadline, &done);
-	if (list_empty(&done)) {
-		yonder_conn_fail_stuck(conn, conn->info.term_ms);
-		yonder_conn_close(conn);
-		yonder_wait(&waiter, U64_MAX, &done);
-	}
-	return chain.status;
+	verb->raddr = link->redo_addr + YONDER_REDO_IMAGE;
+	verb->rkey = link->redo_rkey;
+	return yonder_chains_run(&chain, 1, close_if_stuck);
 }
 
 static int transfer(struct selftest *test, enum yonder_verb_op op, void *buf, u32 len)

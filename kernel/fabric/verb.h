@@ -14,7 +14,9 @@
 #define _YONDER_FABRIC_VERB_H
 
 #include <linux/compiler.h>
+#include <linux/err.h>
 #include <linux/ktime.h>
+#include <linux/limits.h>
 #include <linux/list.h>
 #include <linux/types.h>
 #include <linux/wait.h>
@@ -36,7 +38,8 @@ struct scatterlist;
  * @can_call: the server has threads that answer YONDER_VERB_CALL
  * @served_locks: those threads own the lock table, which has no key
  * @can_atomic: YONDER_VERB_CAS and YONDER_VERB_ADD work: by the NIC or, with
- *	@served_locks and on regions alone, by the server's threads
+ *	@served_locks and on regions alone, by the server's threads.
+ *	Post none without it.
  */
 struct yonder_link {
 	u64 id;
@@ -136,8 +139,7 @@ struct yonder_waiter {
  * @first: the verbs, any number of them
  * @status: zero; -ENOTCONN if nothing was sent; or -ECOMM if the connection
  *	failed with any part of the chain in flight. Also -ENOMEM, with nothing
- *	sent, if a scatterlist could not be mapped; and likewise -EOPNOTSUPP for
- *	an atomic on a link without @can_atomic.
+ *	sent, if a scatterlist could not be mapped.
  * @waiter: who collects it, or NULL
  * @waiter_node: on the waiter's lists
  * @end: Without a waiter, called when the chain has ended, with bottom halves
@@ -205,5 +207,62 @@ void yonder_waiter_kick(struct yonder_waiter *waiter);
  * chains in flight means to see them out, and sleeps on regardless.
  */
 int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done);
+
+/*
+ * Make @verb a flush on @link, which reads 8 bytes that nobody looks at into @sink. It
+ * reads the redo slot, which is always there. A lock table in the NIC would flush nothing.
+ */
+static inline void yonder_verb_flush(struct yonder_verb *verb, const struct yonder_link *link,
+				     void *sink)
+{
+	*verb = (struct yonder_verb) {
+		.op = YONDER_VERB_READ,
+		.buf = sink,
+		.len = sizeof(u64),
+		.raddr = link->redo_addr,
+		.rkey = link->redo_rkey,
+	};
+}
+
+#define YONDER_STALL_NS		(250 * NSEC_PER_MSEC)
+
+/**
+ * yonder_chains_run() - post chains, and wait until they have all ended
+ * @chains: an array, whose @waiter fields this sets
+ * @nr: how many
+ * @stalled: NULL, or called with @chains whenever none has ended for YONDER_STALL_NS
+ *
+ * The device has the buffers until then, so even a task that is killed waits.
+ *
+ * Return: the status of a chain that failed; or else -EINTR if a fatal signal came, or zero.
+ */
+static inline int yonder_chains_run(struct yonder_chain *chains, u32 nr,
+				    void (*stalled)(struct yonder_chain *chains))
+{
+	struct yonder_waiter waiter;
+	struct yonder_chain *chain;
+	int err = 0, killed = 0;
+
+	yonder_waiter_init(&waiter);
+	for (chain = chains; chain < chains + nr; chain++) {
+		chain->waiter = &waiter;
+		yonder_chain_post(chain);
+	}
+	while (nr) {
+		u64 until = stalled ? ktime_get_boottime_ns() + YONDER_STALL_NS : U64_MAX;
+		LIST_HEAD(done);
+
+		if (yonder_wait(&waiter, until, &done))
+			killed = -EINTR;
+		else if (stalled && list_empty(&done))
+			stalled(chains);
+		list_for_each_entry(chain, &done, waiter_node) {
+			if (!err)
+				err = chain->status;
+			nr--;
+		}
+	}
+	return err ?: killed;
+}
 
 #endif /* _YONDER_FABRIC_VERB_H */

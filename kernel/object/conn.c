@@ -2,14 +2,11 @@
 
 #include <linux/slab.h>
 
-#include "base/deadline.h"
 #include "cluster/reap.h"
 #include "object/conn.h"
 
 /* Servers that have come back empty count twice, or more. */
 #define CONNS_MAX	(16 * YONDER_SERVERS_MAX)
-
-#define HURRY_MS	250
 
 /* Where flushes put what they read, which nobody looks at. */
 static struct yonder_arena *flush_sink;
@@ -70,56 +67,30 @@ void yonder_object_conn_detach(struct yonder_object *object, struct yonder_objec
 	oconn->conn = NULL;
 }
 
-/* Read the redo slot: a READ of a lock table in the NIC would flush nothing. */
-static void flush_post(struct yonder_object *object, struct yonder_link *link, u32 lane,
-		       struct yonder_waiter *waiter)
+static void hurry_if_killed(struct yonder_chain *chains)
 {
-	object->flush_verbs[lane] = (struct yonder_verb) {
-		.op = YONDER_VERB_READ,
-		.buf = flush_sink->base,
-		.len = sizeof(u64),
-		.raddr = link->redo_addr,
-		.rkey = link->redo_rkey,
-	};
-	object->flush_chains[lane] = (struct yonder_chain) {
-		.link = link,
-		.lane = lane,
-		.arena = flush_sink,
-		.first = &object->flush_verbs[lane],
-		.waiter = waiter,
-	};
-	yonder_chain_post(&object->flush_chains[lane]);
+	if (fatal_signal_pending(current))
+		yonder_reap_hurry();
 }
 
 static bool flush_link(struct yonder_object *object, struct yonder_link *link)
 {
-	struct yonder_waiter waiter;
-	struct yonder_chain *chain;
-	u32 lane, pending = 0;
-	bool clean = true;
+	u32 lane, nr = 0;
+	int err;
 
-	yonder_waiter_init(&waiter);
 	for (lane = 0; lane < link->nr_lanes; lane++) {
-		if (yonder_lane_unflushed(link, lane)) {
-			flush_post(object, link, lane, &waiter);
-			pending++;
-		}
+		if (!yonder_lane_unflushed(link, lane))
+			continue;
+		yonder_verb_flush(&object->flush_verbs[lane], link, flush_sink->base);
+		object->flush_chains[nr++] = (struct yonder_chain) {
+			.link = link,
+			.lane = lane,
+			.arena = flush_sink,
+			.first = &object->flush_verbs[lane],
+		};
 	}
-
-	/* The chains must be collected even by a task that is being killed. */
-	while (pending) {
-		LIST_HEAD(done);
-
-		if (yonder_wait(&waiter, yonder_deadline_ms(HURRY_MS), &done))
-			schedule_timeout_uninterruptible(1);
-		else if (list_empty(&done) && fatal_signal_pending(current))
-			yonder_reap_hurry();
-		list_for_each_entry(chain, &done, waiter_node) {
-			clean &= !chain->status;
-			pending--;
-		}
-	}
-	return clean;
+	err = yonder_chains_run(object->flush_chains, nr, hurry_if_killed);
+	return !err || err == -EINTR;
 }
 
 /* A server fences a host's old connection before it admits a new one. */

@@ -7,6 +7,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "cluster/event_work.h"
 #include "format/region_layout.h"
 #include "object/object.h"
 #include "region/dax/mapping.h"

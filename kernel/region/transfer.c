@@ -120,13 +120,7 @@ static void post(struct yonder_transfer *leader)
 		flush = transfer_writes(follower) && (flush || follower->flush);
 	}
 	if (flush) {
-		leader->flush_verb = (struct yonder_verb) {
-			.op = YONDER_VERB_READ,
-			.buf = zeros->base + YONDER_STRIPE,
-			.len = sizeof(u64),
-			.raddr = link->redo_addr,
-			.rkey = link->redo_rkey,
-		};
+		yonder_verb_flush(&leader->flush_verb, link, zeros->base + YONDER_STRIPE);
 		last->next = &leader->flush_verb;
 	}
 	yonder_region_count(leader->region, YONDER_REGION_STAT_DOORBELLS, 1);

@@ -4,7 +4,13 @@
 #include <hooks.h>
 #include <linux/minmax.h>
 
+#include "cluster/event.h"
 #include "pool.h"
+
+/* No task here sleeps on events. */
+void yonder_event_signal(void)
+{
+}
 
 u64 yonder_io_deadline(void)
 {

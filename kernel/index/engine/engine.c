@@ -12,6 +12,7 @@
 #include <linux/sched.h>
 #include <linux/sched/signal.h>
 
+#include "cluster/event.h"
 #include "index/ops/ops.h"
 
 #define STEPS_PER_RESCHED	64
@@ -172,6 +173,13 @@ static void batch_collect(struct yonder_batch *batch, struct list_head *chains)
 	}
 }
 
+/* The task that has abandoned the batch waits for its operations to stop committing. */
+static void batch_tell_abandoner(const struct yonder_batch *batch)
+{
+	if (unlikely(READ_ONCE(batch->abandoned)))
+		yonder_event_signal();
+}
+
 static int batch_advance(struct yonder_batch *batch)
 {
 	for (;;) {
@@ -181,6 +189,7 @@ static int batch_advance(struct yonder_batch *batch)
 		/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
 		cond_resched();
 		batch_round(batch);
+		batch_tell_abandoner(batch);
 		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed))
 			return 0;
 

@@ -147,10 +147,11 @@ void yonder_emit_cas(struct yonder_index_op *op, u32 word, u64 compare, u64 swap
 	io_emit(op, io, target, yonder_write_lane(target));
 }
 
-void yonder_emit_flush(struct yonder_index_op *op, const struct yonder_target *target, u32 lane)
+void yonder_emit_flush(struct yonder_index_op *op, struct yonder_index_io *io,
+		       const struct yonder_target *target, u32 lane)
 {
-	yonder_emit_read(op, yonder_io_take(op), target, lane, 0, &op->words->flushed,
-			 sizeof(op->words->flushed));
+	yonder_verb_flush(&io->verb, target->link, &op->words->flushed);
+	io_emit(op, io, target, lane);
 }
 
 void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target *target, void *buf,
@@ -159,7 +160,7 @@ void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target 
 	u32 lane = yonder_link_lane(target->link);
 
 	yonder_emit_unlinked(op, yonder_io_take(op), target, lane, buf, len);
-	yonder_emit_flush(op, target, lane);
+	yonder_emit_flush(op, yonder_io_take(op), target, lane);
 }
 
 /*

@@ -69,7 +69,8 @@ void yonder_emit_read(struct yonder_index_op *op, struct yonder_index_io *io,
 
 /* Compare and swap lock word @word of op->target's group, into op->words->found. */
 void yonder_emit_cas(struct yonder_index_op *op, u32 word, u64 compare, u64 swap);
-void yonder_emit_flush(struct yonder_index_op *op, const struct yonder_target *target, u32 lane);
+void yonder_emit_flush(struct yonder_index_op *op, struct yonder_index_io *io,
+		       const struct yonder_target *target, u32 lane);
 
 /* Write memory that nothing points to yet. It must be flushed before anything does. */
 void yonder_emit_unlinked(struct yonder_index_op *op, struct yonder_index_io *io,

@@ -375,7 +375,8 @@ void yonder_lock_release(struct yonder_index_op *op)
 		lock_free_words(op, lock->held);
 	else if (op->nr_ios)
 		/* With no unlock behind it, other hosts might not see the write. */
-		yonder_emit_flush(op, &op->target, yonder_write_lane(&op->target));
+		yonder_emit_flush(op, yonder_io_take(op), &op->target,
+				  yonder_write_lane(&op->target));
 }
 
 void yonder_lock_dequeue(struct yonder_index_op *op)

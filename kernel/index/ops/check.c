@@ -12,7 +12,6 @@
  * bits for each unit of a segment.
  */
 #include <linux/bitmap.h>
-#include <linux/delay.h>
 #include <linux/errno.h>
 #include <linux/kernel.h>
 #include <linux/limits.h>
@@ -69,7 +68,6 @@ struct checker {
 	u32 nr_usages;
 	struct cursor *cursors[YONDER_LEVEL_MAX + 1];
 
-	struct yonder_waiter waiter;
 	struct yonder_chain chains[READS_MAX];
 	struct yonder_verb verbs[READS_MAX];
 	u32 nr_chains;
@@ -236,7 +234,6 @@ static void queue_read(struct checker *c, const struct yonder_extent *extent,
 			.link = segment->link,
 			.lane = yonder_link_lane(segment->link),
 			.arena = arena,
-			.waiter = &c->waiter,
 		};
 		c->nr_chains++;
 	}
@@ -255,25 +252,8 @@ static void queue_read(struct checker *c, const struct yonder_extent *extent,
 /* Returns whether the check can go on. */
 static bool run_reads(struct checker *c)
 {
-	u32 in_flight = c->err ? 0 : c->nr_chains;
-
-	for (u32 i = 0; i < in_flight; i++)
-		yonder_chain_post(&c->chains[i]);
-	while (in_flight) {
-		struct yonder_chain *chain;
-		LIST_HEAD(done);
-		int err;
-
-		err = yonder_wait(&c->waiter, U64_MAX, &done);
-		list_for_each_entry(chain, &done, waiter_node) {
-			c->err = c->err ?: chain->status;
-			in_flight--;
-		}
-		c->err = c->err ?: err;
-		/* Killed, but the device has our buffers until the chains end. */
-		if (err && in_flight)
-			msleep(20);
-	}
+	if (!c->err)
+		c->err = yonder_chains_run(c->chains, c->nr_chains, NULL);
 	c->nr_chains = 0;
 	c->nr_verbs = 0;
 	return !c->err;
@@ -754,7 +734,6 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 	c->object = tree->object;
 	c->fmt = &tree->fmt;
 	c->result = check;
-	yonder_waiter_init(&c->waiter);
 
 	err = yonder_object_lock_exclusive(c->object, yonder_io_deadline());
 	if (!err) {

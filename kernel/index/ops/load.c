@@ -277,9 +277,8 @@ static void load_publish(struct yonder_index_op *op)
 				  tree->fmt.node_size);
 	}
 	for (i = 0; i < load->nr_flushes; i++)
-		yonder_emit_read(op, &load->flush_ios[i], &load->flushes[i],
-				 load_lane(op, &load->flushes[i]), 0, &op->words->flushed,
-				 sizeof(op->words->flushed));
+		yonder_emit_flush(op, &load->flush_ios[i], &load->flushes[i],
+				  load_lane(op, &load->flushes[i]));
 	yonder_await_or_error(op, load_published);
 }
 

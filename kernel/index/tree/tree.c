@@ -82,13 +82,7 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 			struct yonder_arena *arena)
 {
 	const struct yonder_segment *segment = yonder_object_segment(object, extent->segment);
-	struct yonder_verb flush = {
-		.op = YONDER_VERB_READ,
-		.buf = (u8 *)arena->base + extent->len,
-		.raddr = segment->addr + extent->offset,
-		.rkey = segment->rkey,
-		.len = sizeof(u64),
-	};
+	struct yonder_verb flush;
 	struct yonder_verb write = {
 		.op = YONDER_VERB_WRITE,
 		.next = &flush,
@@ -97,20 +91,10 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 		.rkey = segment->rkey,
 		.len = extent->len,
 	};
-	struct yonder_waiter waiter;
-	struct yonder_chain chain = {
-		.link = segment->link,
-		.arena = arena,
-		.first = &write,
-		.waiter = &waiter,
-	};
-	LIST_HEAD(ended);
+	struct yonder_chain chain = { .link = segment->link, .arena = arena, .first = &write };
 
-	yonder_waiter_init(&waiter);
-	yonder_chain_post(&chain);
-	while (list_empty(&ended))
-		yonder_wait(&waiter, U64_MAX, &ended);
-	return chain.status;
+	yonder_verb_flush(&flush, segment->link, (u8 *)arena->base + extent->len);
+	return yonder_chains_run(&chain, 1, NULL);
 }
 
 /* The root over @child or, with none, an empty leaf. On failure the object is dropped. */

@@ -19,7 +19,7 @@
 #include <yonder/wire/dax.h>
 #include <yonder/wire/segment.h>
 
-#include "cluster/event.h"
+#include "cluster/event_work.h"
 #include "region/dax/memory.h"
 
 struct address_space;

@@ -110,9 +110,11 @@ static void execute(struct server *server, struct yonder_verb *verb)
 		memcpy(verb->buf, word, sizeof(*word));
 		if (*word == verb->compare)
 			*word = verb->swap;
+	} else if (verb->rkey == REDO_RKEY) {
+		return;
 	} else if (verb->op == YONDER_VERB_READ) {
 		memcpy(verb->buf, segment_bytes(verb->rkey) + verb->raddr, verb->len);
-	} else if (verb->rkey != REDO_RKEY) {
+	} else {
 		memcpy(segment_bytes(verb->rkey) + verb->raddr, verb->buf, verb->len);
 	}
 }

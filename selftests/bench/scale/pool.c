@@ -10,6 +10,7 @@
 #include <linux/minmax.h>
 #include <stdlib.h>
 
+#include "cluster/event.h"
 #include "scale.h"
 
 #define NODE_SIZE	(1U << NODE_SHIFT)
@@ -39,6 +40,11 @@ static void ask_home(void)
 {
 	thread_sleep_until(now + CONTROL_NS);
 	home_messages++;
+}
+
+/* No task here sleeps on events. */
+void yonder_event_signal(void)
+{
 }
 
 /* Longer than any run. */

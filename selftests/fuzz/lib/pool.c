@@ -5,6 +5,7 @@
 #include <linux/limits.h>
 #include <yonder/redo.h>
 
+#include "cluster/event.h"
 #include "format/node.h"
 #include "offload/serve_lock.h"
 #include "pool.h"
@@ -226,6 +227,11 @@ int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
 		list_move_tail(&chain->waiter_node, done);
 	}
 	return 0;
+}
+
+/* No task here sleeps on events. */
+void yonder_event_signal(void)
+{
 }
 
 u64 yonder_io_deadline(void)
