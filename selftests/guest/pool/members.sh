@@ -10,6 +10,7 @@
 A=$GUEST_ADDR:9663
 B=$GUEST_ADDR:9664
 C=$GUEST_ADDR:9665
+TRACING=/sys/kernel/debug/tracing
 
 fresh()
 {
@@ -248,6 +249,39 @@ test_opening_and_creating_wait_for_a_server()
 	wait "$scan"
 	wait "$create"
 	assert_eq "$(<"$SCRATCH/scanned")" $'k\td'
+}
+
+# traced TYPE OP COUNT: that many control messages of that type and opcode have passed.
+traced()
+{
+	[[ $(grep -c "type=$1 op=$2 " "$TRACING/trace") == "$3" ]]
+}
+
+test_every_server_is_asked_before_any_answers()
+{
+	local lookup=5 get pids
+
+	fresh
+	server_start 9665 16M
+	yonder server add "$C"
+	make_index d "$C"
+	pids=("$(server_pid 9663)" "$(server_pid 9664)" "$(server_pid 9665)")
+	trap 'echo 0 >"$TRACING/events/yonder/enable"' EXIT
+	: >"$TRACING/trace"
+	echo 1 >"$TRACING/events/yonder/yonder_control/enable"
+
+	kill -STOP "${pids[@]}"
+	yonder get d k >"$SCRATCH/got" &
+	get=$!
+	wait_until 20 traced request $lookup 3
+	traced reply $lookup 0
+
+	# The home's answer is enough.
+	kill -CONT "${pids[2]}"
+	wait "$get"
+	traced reply $lookup 1
+	kill -CONT "${pids[@]}"
+	assert_eq "$(<"$SCRATCH/got")" d
 }
 
 tap_main "$@"
