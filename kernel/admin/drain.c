@@ -7,45 +7,27 @@
 #include <linux/slab.h>
 
 #include "admin/drain.h"
-#include "admin/move.h"
 #include "admin/move_plan.h"
 #include "alloc/cache.h"
+#include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/sync.h"
 
-#define REPLAN_MS	100
 /* A server can ask before this host has finished connecting to it. */
 #define CONNECT_MS	5000
 
-/**
- * struct yonder_drain_ctx - a server on its way to being empty, or smaller
- * @mover: has the server
- * @size: what it is to lend, or zero
- * @balancing: it is to give up only its surplus, and @size is zero
- * @is_mover: it may think that this host is its mover
- * @plan: what is left to do, or NULL to look again
- * @held: bytes that it holds back for hosts that may still map them
- * @moved: bytes so far
- * @last: what the latest step has moved
- * @deadline: for the next thing to move
- */
-struct yonder_drain_ctx {
-	struct yonder_mover mover;
-	u64 size;
-	bool balancing;
-	bool is_mover;
-	struct yonder_move_plan *plan;
-	u64 held;
-	u64 moved;
-	struct yonder_move last;
-	u64 deadline;
-};
-
-static struct workqueue_struct *drain_wq;
+/* By slot, references to the servers that have asked to be drained. */
+static struct yonder_server *asking[YONDER_SERVERS_MAX];
 static bool stopping;
+static DEFINE_SPINLOCK(asking_lock);	/* for adding to @asking, and setting @stopping */
 
 /* The server cannot tell two drains of one host apart. */
 static unsigned long busy;
+
+static void restart_clock(struct yonder_drain_ctx *drain)
+{
+	drain->backoff = (struct yonder_backoff)YONDER_BACKOFF(yonder_io_deadline());
+}
 
 static int send_step(struct yonder_drain_ctx *drain, enum yonder_wire_drain_step step, u64 lost)
 {
@@ -93,13 +75,13 @@ static int become_mover(struct yonder_drain_ctx *drain)
 		return yonder_why(drain->mover.why, -EBUSY,
 				  "this host is draining or rebalancing already; wait for that to end");
 	drain->is_mover = true;
-	drain->mover.copy = yonder_segment_copy_create(&stopping);
-	drain->mover.piece = kmalloc(YONDER_WIRE_BODY_MAX, GFP_KERNEL);
-	if (!drain->mover.copy || !drain->mover.piece)
+	drain->mover.stop = &stopping;
+	drain->mover.arena = yonder_arena_create(YONDER_MOVER_ARENA);
+	if (!drain->mover.arena)
 		return -ENOMEM;
 	err = send_step(drain, drain->balancing ? YONDER_WIRE_DRAIN_BALANCE :
 						  YONDER_WIRE_DRAIN_BEGIN, 0);
-	drain->deadline = yonder_io_deadline();
+	restart_clock(drain);
 	return err;
 }
 
@@ -116,7 +98,9 @@ static int replan(struct yonder_drain_ctx *drain)
 		if (err != -EBUSY)
 			return err;
 	}
-	err = become_mover(drain) ?: yonder_move_finish_committed(mover);
+	err = become_mover(drain);
+	if (!err)
+		err = yonder_move_finish_committed(mover);
 	if (err)
 		return err;
 	yonder_members_sync(NULL);
@@ -147,102 +131,67 @@ static int replan(struct yonder_drain_ctx *drain)
 	return err == -EBUSY ? -EAGAIN : err;
 }
 
-static void drop_plan(struct yonder_drain_ctx *drain)
-{
-	yonder_move_plan_free(drain->plan);
-	drain->plan = NULL;
-}
-
-static int make_move(struct yonder_mover *mover, const struct yonder_planned_move *step)
-{
-	const struct yonder_planned_object *object = step->object;
-
-	if (step->kind == YONDER_MOVE_SEGMENT)
-		return yonder_move_segment(mover, object->home, &step->segment, step->to);
-	if (step->kind == YONDER_MOVE_HOME)
-		return yonder_move_home(mover, object->desc.info.id, step->to);
-	return yonder_move_whole(mover, object->desc.info.id, step->to);
-}
-
-static void note_move(struct yonder_drain_ctx *drain, const struct yonder_planned_move *step)
-{
-	struct yonder_move *last = &drain->last;
-
-	drain->moved += step->bytes;
-	last->bytes = step->bytes;
-	strscpy(last->name, step->object->desc.info.name, sizeof(last->name));
-	strscpy(last->from, drain->mover.from.server->name, sizeof(last->from));
-	strscpy(last->to, step->to->server->name, sizeof(last->to));
-}
-
 static int move_next(struct yonder_drain_ctx *drain)
 {
-	struct yonder_move_plan *plan = drain->plan;
-	struct yonder_planned_move *step = list_first_entry(&plan->moves,
-							    struct yonder_planned_move, node);
+	struct yonder_planned_move *move = list_first_entry(&drain->plan->moves, typeof(*move),
+							    node);
+	const struct yonder_object_info *info = &move->object->desc.info;
+	bool home = move->kind != YONDER_MOVE_SEGMENT;
+	struct yonder_mover *mover = &drain->mover;
+	int err = home ? yonder_members_allow_home(move->to, mover->why) : 0;
 	unsigned int noio;
-	int err;
 
-	if (step->kind != YONDER_MOVE_SEGMENT) {
-		err = yonder_members_allow_home(step->to, drain->mover.why);
-		if (err)
-			return err;
-	}
+	if (err)
+		return err;
 	noio = memalloc_noio_save();
-	err = make_move(&drain->mover, step);
+	if (home)
+		err = yonder_move_home(mover, info->id, move->to, move->kind == YONDER_MOVE_WHOLE);
+	else
+		err = yonder_move_segment(mover, move->object->home, &move->segment, move->to);
 	memalloc_noio_restore(noio);
 	/* Others may have taken the room since, or brought a rival. The next plan will tell. */
 	if (err)
 		return err == -ENOSPC ? -EAGAIN : err;
 
 	/* From now on, to lose that server is to lose an object. */
-	if (step->kind != YONDER_MOVE_SEGMENT)
+	if (home)
 		yonder_members_sync(NULL);
-	note_move(drain, step);
-	plan->bytes -= step->bytes;
-	drain->deadline = yonder_io_deadline();
-	list_del(&step->node);
-	kfree(step);
-	if (list_empty(&plan->moves))
-		drop_plan(drain);
+	drain->moved += move->bytes;
+	drain->plan->bytes -= move->bytes;
+	drain->last.bytes = move->bytes;
+	strscpy(drain->last.name, info->name, sizeof(drain->last.name));
+	strscpy(drain->last.from, mover->from.server->name, sizeof(drain->last.from));
+	strscpy(drain->last.to, move->to->server->name, sizeof(drain->last.to));
+	restart_clock(drain);
+	list_del(&move->node);
+	kfree(move);
 	return 1;
-}
-
-/* Objects come, go and grow while the server is drained. */
-static bool plan_is_stale(int err)
-{
-	enum yonder_error_class class = yonder_error_class(err);
-
-	return class == YONDER_ERROR_BUSY || class == YONDER_ERROR_STALE;
 }
 
 int yonder_drain_step(struct yonder_drain_ctx *drain, char *why)
 {
+	enum yonder_error_class class;
+	bool stale;
 	int ret;
 
 	drain->mover.why[0] = '\0';
 	memset(&drain->last, 0, sizeof(drain->last));
 	ret = drain->plan ? move_next(drain) : replan(drain);
-	if (plan_is_stale(ret)) {
-		drop_plan(drain);
-		schedule_timeout_killable(msecs_to_jiffies(REPLAN_MS));
-		ret = yonder_jiffies_until(drain->deadline) ? 1 : -ETIMEDOUT;
+
+	/* Other hosts create, drop and grow objects meanwhile, and no message says so. */
+	class = yonder_error_class(min(ret, 0));
+	stale = class == YONDER_ERROR_BUSY || class == YONDER_ERROR_STALE;
+	if (drain->plan && (stale || list_empty(&drain->plan->moves))) {
+		yonder_move_plan_free(drain->plan);
+		drain->plan = NULL;
 	}
+	drain->left = drain->plan ? drain->plan->bytes : 0;
+	if (stale)
+		ret = yonder_backoff(&drain->backoff) ?: 1;
 	if (ret >= 0)
 		drain->mover.why[0] = '\0';
 	strscpy(why, drain->mover.why, YONDER_WHY_SIZE);
 	return ret;
-}
-
-const struct yonder_move *yonder_drain_last_move(const struct yonder_drain_ctx *drain)
-{
-	return &drain->last;
-}
-
-void yonder_drain_progress(const struct yonder_drain_ctx *drain, u64 *moved, u64 *total)
-{
-	*moved = drain->moved;
-	*total = drain->moved + (drain->plan ? drain->plan->bytes : 0);
 }
 
 struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 size, char *why)
@@ -254,25 +203,13 @@ struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 si
 	if (!drain)
 		return ERR_PTR(-ENOMEM);
 	drain->size = size;
-	drain->deadline = yonder_io_deadline();
-	from->server = yonder_server_get(server);
-	from->conn = yonder_server_conn(server);
-	if (from->conn) {
-		from->id = yonder_conn_info(from->conn)->server_id;
+	restart_clock(drain);
+	yonder_peer_get(from, server);
+	if (from->conn)
 		return drain;
-	}
 	err = yonder_peer_blame(from, why);
 	yonder_drain_end(drain);
 	return ERR_PTR(err);
-}
-
-struct yonder_drain_ctx *yonder_drain_begin_surplus(struct yonder_server *server, char *why)
-{
-	struct yonder_drain_ctx *drain = yonder_drain_begin(server, 0, why);
-
-	if (!IS_ERR(drain))
-		drain->balancing = true;
-	return drain;
 }
 
 void yonder_drain_end(struct yonder_drain_ctx *drain)
@@ -286,19 +223,10 @@ void yonder_drain_end(struct yonder_drain_ctx *drain)
 		clear_bit_unlock(0, &busy);
 	}
 	yonder_move_plan_free(drain->plan);
-	kfree(drain->mover.piece);
-	yonder_segment_copy_destroy(drain->mover.copy);
+	yonder_arena_destroy(drain->mover.arena);
 	yonder_peer_put(&drain->mover.from);
 	kfree(drain);
 }
-
-struct background_drain {
-	struct work_struct work;
-	struct yonder_server *server;
-};
-
-/* By slot: a server can ask as often as it likes. */
-static DECLARE_BITMAP(in_background, YONDER_SERVERS_MAX);
 
 static int drain_all(struct yonder_server *server, char *why)
 {
@@ -319,53 +247,50 @@ static int drain_all(struct yonder_server *server, char *why)
 	return ret;
 }
 
-static void background_work(struct work_struct *work)
+static void drain_those_asking(struct work_struct *work)
 {
-	struct background_drain *job = container_of(work, struct background_drain, work);
-	struct yonder_server *server = job->server;
-	char why[YONDER_WHY_SIZE] = "";
-	int err = READ_ONCE(stopping) ? -EINTR : drain_all(server, why);
+	struct yonder_server *server;
+	char why[YONDER_WHY_SIZE];
+	unsigned int slot;
+	int err;
 
-	if (err)
-		pr_notice_ratelimited("cannot drain %s, which is stopping: %s (%pe)\n",
-				      server->name, why, ERR_PTR(err));
-	else
-		pr_info("drained %s, which is stopping\n", server->name);
-	clear_bit(server->slot, in_background);
-	yonder_server_put(server);
-	kfree(job);
+	for (slot = 0; slot < YONDER_SERVERS_MAX; slot++) {
+		server = READ_ONCE(asking[slot]);
+		if (!server)
+			continue;
+		why[0] = '\0';
+		err = READ_ONCE(stopping) ? -EINTR : drain_all(server, why);
+		if (err)
+			pr_notice_ratelimited("cannot drain %s, which is stopping: %s (%pe)\n",
+					      server->name, why, ERR_PTR(err));
+		else
+			pr_info("drained %s, which is stopping\n", server->name);
+		WRITE_ONCE(asking[slot], NULL);
+		yonder_server_put(server);
+	}
 }
 
+static DECLARE_WORK(background_work, drain_those_asking);
+
+/* A server can ask as often as it likes. */
 int yonder_drain_in_background(struct yonder_server *server)
 {
-	struct background_drain *job;
+	int err = -EBUSY;
 
-	if (test_and_set_bit(server->slot, in_background))
-		return -EBUSY;
-	job = kmalloc(sizeof(*job), GFP_NOIO);
-	if (!job) {
-		clear_bit(server->slot, in_background);
-		return -ENOMEM;
+	spin_lock(&asking_lock);
+	if (!stopping && !READ_ONCE(asking[server->slot])) {
+		WRITE_ONCE(asking[server->slot], yonder_server_get(server));
+		queue_work(system_dfl_wq, &background_work);
+		err = 0;
 	}
-	INIT_WORK(&job->work, background_work);
-	job->server = yonder_server_get(server);
-	queue_work(drain_wq, &job->work);
-	return 0;
-}
-
-int yonder_drains_init(void)
-{
-	drain_wq = alloc_ordered_workqueue("yonder_drain", 0);
-	return drain_wq ? 0 : -ENOMEM;
+	spin_unlock(&asking_lock);
+	return err;
 }
 
 void yonder_drains_stop(void)
 {
+	spin_lock(&asking_lock);
 	WRITE_ONCE(stopping, true);
-	flush_workqueue(drain_wq);
-}
-
-void yonder_drains_exit(void)
-{
-	destroy_workqueue(drain_wq);
+	spin_unlock(&asking_lock);
+	flush_work(&background_work);
 }

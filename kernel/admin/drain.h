@@ -1,39 +1,63 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Emptying a server, or changing how much it lends, a step at a time. Between
- * steps nothing is paused, so the caller may take as long as it likes.
+ * Emptying a server, changing how much it lends, or evening out the pool, a step at a time.
+ * Between steps nothing is paused, so the caller may take as long as it likes.
  */
 #ifndef _YONDER_ADMIN_DRAIN_H
 #define _YONDER_ADMIN_DRAIN_H
 
-#include "cluster/server.h"
+#include "admin/move.h"
+#include "cluster/event.h"
 
-struct yonder_drain_ctx;
+/**
+ * struct yonder_drain_ctx - a server on its way to being empty, or smaller
+ * @size: what it is to lend, or zero
+ * @balancing: Set before the first step, with no @size, to take only what makes it fuller
+ *	than the others. It then stays open meanwhile.
+ * @moved: bytes moved so far
+ * @left: bytes in what is left of @plan
+ * @last: what the latest step has moved; all zeros if nothing
+ * @mover: has the server
+ * @is_mover: the server may think that this host is its mover
+ * @plan: what is left to do, or NULL to look again
+ * @held: bytes that the server holds back for hosts that may still map them
+ * @backoff: paces new plans, and has the deadline for the next thing to move
+ */
+struct yonder_drain_ctx {
+	u64 size;
+	bool balancing;
+	u64 moved;
+	u64 left;
+	struct yonder_move last;
+
+	struct yonder_mover mover;
+	bool is_mover;
+	struct yonder_move_plan *plan;
+	u64 held;
+	struct yonder_backoff backoff;
+};
 
 /* Have @server lend @size bytes or, with zero, nothing. May give an ERR_PTR(). */
 struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 size, char *why);
 
-/* The same, to take only what makes @server fuller than the others. It stays open meanwhile. */
-struct yonder_drain_ctx *yonder_drain_begin_surplus(struct yonder_server *server, char *why);
-
-/* Returns one if there is more to do, else zero or an error; after those, only end it. */
+/* Plan, or make one move. One if there is more to do; after zero or an error, only end it. */
 int yonder_drain_step(struct yonder_drain_ctx *drain, char *why);
-
-/* What the last step has moved: all zeros if nothing. */
-const struct yonder_move *yonder_drain_last_move(const struct yonder_drain_ctx *drain);
-
-/* Bytes moved so far, and in all as far as is known. */
-void yonder_drain_progress(const struct yonder_drain_ctx *drain, u64 *moved, u64 *total);
 
 /* @drain may be NULL. A server that is not yet empty goes back into service. */
 void yonder_drain_end(struct yonder_drain_ctx *drain);
 
 /* Drain @server in the background, as it has asked. */
 int yonder_drain_in_background(struct yonder_server *server);
-
-int yonder_drains_init(void);
-/* Cut those short, and start no more. Then, once no notice can come, exit. */
+/* Cut the drains in the background short, and start no more. */
 void yonder_drains_stop(void);
-void yonder_drains_exit(void);
+
+/* Start to even out the pool. May give an ERR_PTR(): -EHOSTDOWN if any server is down. */
+struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why);
+
+/* Take a step as yonder_drain_step() does, and fill in what @report has of it. */
+int yonder_rebalance_step(struct yonder_rebalance_ctx *rebalance, struct yonder_rebalance *report);
+
+/* @rebalance may be NULL. */
+void yonder_rebalance_end(struct yonder_rebalance_ctx *rebalance);
 
 #endif /* _YONDER_ADMIN_DRAIN_H */

@@ -1,23 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Reports on objects: which there are, where their memory is, and who has leases. */
 
 #include <linux/list_sort.h>
 #include <linux/slab.h>
 
 #include "admin/catalog.h"
-#include "admin/list.h"
 #include "cluster/listing.h"
 #include "cluster/sync.h"
-#include "object/object.h"
 
 /* Bounds on what servers can make this host keep, or wait for. */
 #define OBJECTS_MAX	65536
 #define HOLDERS_MAX	65536
+/* Servers that have come back empty have a share too. */
+#define SHARES_MAX	(4 * YONDER_SERVERS_MAX)
 
+/* What each server holds of object @id. */
 struct usage {
 	u64 id;
 	u64 deadline;
 	unsigned int nr;
-	struct yonder_share shares[YONDER_SHARES_MAX];
+	struct yonder_share shares[SHARES_MAX];
 };
 
 static struct yonder_share *find_share(struct usage *usage, u64 server_id)
@@ -38,7 +40,7 @@ static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 	int err;
 
 	if (!share) {
-		if (usage->nr == YONDER_SHARES_MAX)
+		if (usage->nr == SHARES_MAX)
 			return -E2BIG;
 		share = &usage->shares[usage->nr++];
 		share->server_id = le64_to_cpu(segment->server.id);
@@ -142,7 +144,7 @@ static int collect_shares(struct usage *usage, const struct yonder_descriptor *d
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_members *members;
-	int err = 0;
+	int err;
 
 	/* The servers count what is in this host's allocation cache as in use. */
 	err = yonder_objects_return_space(usage->id, usage->deadline);
@@ -160,7 +162,7 @@ static int collect_shares(struct usage *usage, const struct yonder_descriptor *d
 }
 
 int yonder_catalog_shares(struct yonder_descriptor *desc,
-			  int (*emit)(const void *share, void *arg), void *arg, char *why)
+			  yonder_emit_fn *emit, struct yonder_array *array, char *why)
 {
 	struct usage *usage = kvzalloc(sizeof(*usage), GFP_KERNEL_ACCOUNT);
 	struct yonder_object_info *info = &desc->info;
@@ -183,7 +185,7 @@ int yonder_catalog_shares(struct yonder_descriptor *desc,
 		info->health = max_t(u32, info->health,
 				     min_t(u32, share->health, YONDER_HEALTH_DAMAGED));
 		if (emit)
-			err = emit(share, arg);
+			err = emit(array, share, sizeof(*share));
 	}
 	kvfree(usage);
 	return err;
@@ -191,8 +193,8 @@ int yonder_catalog_shares(struct yonder_descriptor *desc,
 
 struct holder_list {
 	struct yonder_holder holder;
-	int (*emit)(const void *holder, void *arg);
-	void *arg;
+	yonder_emit_fn *emit;
+	struct yonder_array *array;
 };
 
 static int take_holders(const struct yonder_peer *peer, void *request, const void *page, u32 len,
@@ -205,7 +207,9 @@ static int take_holders(const struct yonder_peer *peer, void *request, const voi
 
 	for (at = 0; at < len; at += used, le32_add_cpu(&next->first, 1)) {
 		used = yonder_holder_decode(&list->holder, page + at, len - at, yonder_client_id());
-		err = used < 0 ? used : list->emit(&list->holder, list->arg);
+		if (used < 0)
+			return used;
+		err = list->emit(list->array, &list->holder, sizeof(list->holder));
 		if (err)
 			return err;
 	}
@@ -213,7 +217,7 @@ static int take_holders(const struct yonder_peer *peer, void *request, const voi
 }
 
 int yonder_catalog_holders(const struct yonder_descriptor *desc,
-			   int (*emit)(const void *holder, void *arg), void *arg, char *why)
+			   yonder_emit_fn *emit, struct yonder_array *array, char *why)
 {
 	struct yonder_wire_page page = { .object = cpu_to_le64(desc->info.id) };
 	struct holder_list *list = kmalloc(sizeof(*list), GFP_KERNEL);
@@ -226,7 +230,7 @@ int yonder_catalog_holders(const struct yonder_descriptor *desc,
 	if (!list)
 		return -ENOMEM;
 	list->emit = emit;
-	list->arg = arg;
+	list->array = array;
 	err = yonder_catalog_get_home(desc, &home, why);
 	if (!err)
 		err = yonder_listing_read(&leases, &home, 1, why);
@@ -270,12 +274,15 @@ static int compare_listed(void *unused, const struct list_head *a, const struct 
 {
 	const struct yonder_object_info *x = &list_entry(a, struct listed, node)->desc.info;
 	const struct yonder_object_info *y = &list_entry(b, struct listed, node)->desc.info;
+	int order = strcmp(x->name, y->name);
 
-	return strcmp(x->name, y->name) ?: x->id != y->id ? x->id > y->id : x->health > y->health;
+	if (order)
+		return order;
+	return x->id != y->id ? x->id > y->id : x->health > y->health;
 }
 
-static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *info, void *arg),
-		       void *arg)
+static int emit_object(struct yonder_descriptor *desc, yonder_emit_fn *emit,
+		       struct yonder_array *array)
 {
 	int err;
 
@@ -288,12 +295,12 @@ static int emit_object(struct yonder_descriptor *desc, int (*emit)(const void *i
 		desc->info.health = YONDER_HEALTH_UNREACHABLE;
 	else if (err)
 		return err;
-	return emit(&desc->info, arg);
+	return emit(array, &desc->info, sizeof(desc->info));
 }
 
-int yonder_catalog_list(u32 kind, int (*emit)(const void *info, void *arg), void *arg,
-			bool *partial, char *why)
+int yonder_catalog_list(struct yonder_list *request, yonder_emit_fn *emit)
 {
+	char *why = request->why;
 	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);
 	struct listed *entry, *next;
 	struct object_list list = { .entries = LIST_HEAD_INIT(list.entries), .why = why };
@@ -303,15 +310,16 @@ int yonder_catalog_list(u32 kind, int (*emit)(const void *info, void *arg), void
 	if (IS_ERR(members))
 		return PTR_ERR(members);
 	err = yonder_list_objects(members->peers, members->nr, 0, list_add_object, &list, why);
-	*partial = err;
+	request->result_flags = err ? YONDER_LIST_PARTIAL : 0;
 	if (err != -EINTR && err != -ENOMEM)
 		err = 0;
 	yonder_members_put(members);
 
 	list_sort(NULL, &list.entries, compare_listed);
 	list_for_each_entry_safe(entry, next, &list.entries, node) {
-		if (!err && entry->desc.info.id != last && (!kind || entry->desc.info.kind == kind))
-			err = emit_object(&entry->desc, emit, arg);
+		if (!err && entry->desc.info.id != last &&
+		    (!request->kind || entry->desc.info.kind == request->kind))
+			err = emit_object(&entry->desc, emit, &request->array);
 		last = entry->desc.info.id;
 		kfree(entry);
 	}

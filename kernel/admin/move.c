@@ -7,24 +7,18 @@
 #include "base/timeout.h"
 #include "cluster/listing.h"
 #include "cluster/lookup.h"
-#include "object/segment.h"
 
-/* Unkillable, so that no step can take effect after the one that undoes it. */
-static struct yonder_rpc step(u32 op, const void *request, u32 len)
+/* Never abandoned, so that no step can take effect after the one that undoes it. */
+static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
+	       const void *request, u32 len, void *reply, u32 reply_len)
 {
-	return (struct yonder_rpc){
+	struct yonder_rpc rpc = {
 		.op = op,
 		.request = request,
 		.request_len = len,
 		.deadline = yonder_io_deadline(),
 		.flags = YONDER_RPC_NO_ABANDON,
 	};
-}
-
-static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
-	       const void *request, u32 len, void *reply, u32 reply_len)
-{
-	struct yonder_rpc rpc = step(op, request, len);
 
 	yonder_rpc_expect(&rpc, reply, reply_len);
 	return yonder_ask(peer, &rpc, mover->why);
@@ -35,27 +29,24 @@ static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 o
 #define query(mover, peer, op, body, reply) \
 	ask(mover, peer, op, body, sizeof(*(body)), reply, sizeof(*(reply)))
 
-/* A server that does not hear this would wait for ever; losing the connection tells it too. */
-static void undo(const struct yonder_peer *peer, u32 op, const void *request, u32 len)
-{
-	struct yonder_rpc rpc = step(op, request, len);
-
-	rpc.flags = YONDER_RPC_HANG_UP;
-	yonder_request(peer->conn, &rpc);
-}
-
+/* A home that does not hear this would wait for ever; losing the connection tells it too. */
 static void cancel(const struct yonder_peer *home, __le64 object)
 {
 	struct yonder_wire_id id = { .id = object };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MOVE_CANCEL, &id, yonder_io_deadline());
 
-	undo(home, YONDER_REQ_MOVE_CANCEL, &id, sizeof(id));
+	rpc.flags = YONDER_RPC_HANG_UP;
+	yonder_request(home->conn, &rpc);
 }
 
 static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict,
 		   enum yonder_wire_fate fate)
 {
+	struct yonder_rpc rpc = YONDER_RPC(op, verdict, yonder_io_deadline());
+
 	verdict->fate = cpu_to_le32(fate);
-	undo(peer, op, verdict, sizeof(*verdict));
+	rpc.flags = YONDER_RPC_HANG_UP;
+	yonder_request(peer->conn, &rpc);
 }
 
 /**
@@ -64,9 +55,9 @@ static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_ve
  * @to: the server that gets it
  * @begun: the label of the copy, and the object's epoch
  * @original: names it where it was
- * @copy: and where it goes
+ * @copy: names it where it goes
  * @source: the original's key, once it is frozen
- * @target: the copy's
+ * @target: the copy's key
  */
 struct segment_move {
 	struct list_head node;
@@ -115,43 +106,31 @@ static int get_key(struct yonder_mover *mover, const struct yonder_peer *peer, u
 	return 0;
 }
 
-static int copy_bytes(struct yonder_mover *mover, struct segment_move *move)
-{
-	int err = yonder_segment_copy_run(mover->copy, &move->source, &move->target);
-	const struct yonder_peer *broken;
-
-	if (!yonder_disconnected(err))
-		return err;
-	broken = yonder_conn_failed(mover->from.conn) ? &mover->from : move->to;
-	return yonder_why(mover->why, -EHOSTDOWN, "the connection to server %s broke",
-			  broken->server->name);
-}
-
 static int copy_bitmap(struct yonder_mover *mover, struct segment_move *move)
 {
 	struct yonder_wire_bitmap page = { .object = move->copy.object, .nr = move->copy.nr };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_BITMAP, &page, 0);
 	u32 offset, most = move->source.size / YONDER_VALUE_UNIT / BITS_PER_BYTE;
-	struct yonder_wire_chunk *piece = mover->piece;
+	struct yonder_wire_chunk *chunk = mover->arena->base;
 	int err = 0;
 
-	*piece = (struct yonder_wire_chunk) {
+	*chunk = (struct yonder_wire_chunk) {
 		.object = move->copy.object,
 		.serial = move->copy.serial,
 		.epoch = move->begun.epoch,
 		.nr = move->copy.nr,
 	};
-	rpc.reply = piece->bytes;
+	rpc.reply = chunk->bytes;
 	for (offset = 0; !err && offset < most; offset += rpc.reply_len) {
 		page.offset = cpu_to_le32(offset);
-		piece->offset = page.offset;
+		chunk->offset = page.offset;
 		rpc.reply_len = YONDER_WIRE_CHUNK_MAX;
 		rpc.deadline = yonder_io_deadline();
 		err = yonder_ask(&mover->from, &rpc, mover->why);
 		if (err || !rpc.reply_len)
 			break;
-		err = ask(mover, move->to, YONDER_REQ_SEGMENT_MARK, piece,
-			  sizeof(*piece) + rpc.reply_len, NULL, 0);
+		err = ask(mover, move->to, YONDER_REQ_SEGMENT_MARK, chunk,
+			  sizeof(*chunk) + rpc.reply_len, NULL, 0);
 	}
 	return err;
 }
@@ -170,7 +149,14 @@ static int freeze_original(struct yonder_mover *mover, struct segment_move *move
 
 static int fill_copy(struct yonder_mover *mover, struct segment_move *move)
 {
-	return copy_bytes(mover, move) ?: copy_bitmap(mover, move);
+	int err = yonder_copy_segment(mover, &move->source, &move->target);
+	const struct yonder_peer *broken;
+
+	if (!yonder_disconnected(err))
+		return err ? err : copy_bitmap(mover, move);
+	broken = yonder_conn_failed(mover->from.conn) ? &mover->from : move->to;
+	return yonder_why(mover->why, -EHOSTDOWN, "the connection to server %s broke",
+			  broken->server->name);
 }
 
 /* @err is the move's. After a failure only the home knows whether it took the commit. */
@@ -246,14 +232,16 @@ static int copy_image(struct yonder_mover *mover, struct yonder_wire_chunk *at,
 	u32 offset;
 	int err = 0;
 
-	rpc.reply = mover->piece;
+	rpc.reply = mover->arena->base;
 	rpc.reply_min = sizeof(*at) + 1;
 	for (offset = 0; !err && offset < le32_to_cpu(at->total);
 	     offset += rpc.reply_len - sizeof(*at)) {
 		at->offset = cpu_to_le32(offset);
 		rpc.reply_len = YONDER_WIRE_BODY_MAX;
-		err = yonder_ask(&mover->from, &rpc, mover->why) ?:
-		      ask(mover, to, YONDER_REQ_HOME_WRITE, mover->piece, rpc.reply_len, NULL, 0);
+		err = yonder_ask(&mover->from, &rpc, mover->why);
+		if (!err)
+			err = ask(mover, to, YONDER_REQ_HOME_WRITE, rpc.reply, rpc.reply_len, NULL,
+				  0);
 	}
 	return err;
 }
@@ -274,13 +262,6 @@ struct home_move {
 	struct list_head segments;
 };
 
-static void home_move_init(struct home_move *home, struct yonder_mover *mover, u64 id,
-			   const struct yonder_peer *to)
-{
-	*home = (struct home_move) { .mover = mover, .to = to, .verdict.object = cpu_to_le64(id) };
-	INIT_LIST_HEAD(&home->segments);
-}
-
 static int act_on_segments(struct home_move *home,
 			   int (*act)(struct yonder_mover *mover, struct segment_move *move))
 {
@@ -297,7 +278,7 @@ static int act_on_segments(struct home_move *home,
 
 static int carry_home(struct home_move *home)
 {
-	struct yonder_wire_migration handover = { .object = home->verdict.object };
+	struct yonder_wire_migration migration = { .object = home->verdict.object };
 	struct yonder_mover *mover = home->mover;
 	struct yonder_wire_chunk at;
 	int err;
@@ -306,8 +287,8 @@ static int carry_home(struct home_move *home)
 	err = act_on_segments(home, create_copy);
 	if (err)
 		return err;
-	yonder_peer_name(home->to, &handover.home);
-	err = query(mover, &mover->from, YONDER_REQ_HOME_LEAVE, &handover, &at);
+	yonder_peer_name(home->to, &migration.home);
+	err = query(mover, &mover->from, YONDER_REQ_HOME_LEAVE, &migration, &at);
 	if (err)
 		return err;
 	home->verdict.serial = at.serial;
@@ -344,14 +325,6 @@ static int settle_home(struct home_move *home, int err)
 	return err ?: yonder_move_finish_committed(mover);
 }
 
-int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
-{
-	struct home_move home;
-
-	home_move_init(&home, mover, id, to);
-	return settle_home(&home, carry_home(&home));
-}
-
 static int take_along(const struct yonder_wire_segment *segment, void *arg)
 {
 	struct home_move *home = arg;
@@ -368,46 +341,44 @@ static int take_along(const struct yonder_wire_segment *segment, void *arg)
 	return 0;
 }
 
-int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to)
+int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to, bool whole)
 {
+	struct home_move home = { .mover = mover, .to = to, .verdict.object = cpu_to_le64(id) };
 	struct yonder_wire_segment all = {
 		.object = cpu_to_le64(id),
 		.nr = cpu_to_le32(YONDER_WIRE_WHOLE),
 	};
-	struct home_move home;
-	int err;
+	int err = 0;
 
-	home_move_init(&home, mover, id, to);
-	err = begin_move(mover, &mover->from, all, to, &home.begun);
-	if (err)
-		return err;
-	err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home,
-				mover->why);
+	INIT_LIST_HEAD(&home.segments);
+	if (whole) {
+		err = begin_move(mover, &mover->from, all, to, &home.begun);
+		if (err)
+			return err;
+		err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home,
+					mover->why);
+	}
 	if (!err)
 		err = carry_home(&home);
 	return settle_home(&home, err);
 }
 
-/* Have the new home take over, if it has not heard that it should. */
-static int confirm_home(struct yonder_mover *mover, const struct yonder_wire_migration *handover)
+/* Send a request to the server @name, unless it has lost all that this could be about. */
+static int tell_holder(struct yonder_mover *mover, const struct yonder_wire_server *name, u32 op,
+		       const void *request, u32 len)
 {
-	struct yonder_wire_verdict verdict = {
-		.object = handover->object,
-		.serial = handover->serial,
-		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
-	};
 	struct yonder_peer peer;
-	int err;
+	int err = yonder_holder_find(name, &peer, mover->why);
 
-	err = yonder_holder_find(&handover->home, &peer, mover->why) ?:
-	      tell(mover, &peer, YONDER_REQ_HOME_SETTLE, &verdict);
+	if (!err)
+		err = ask(mover, &peer, op, request, len, NULL, 0);
 	yonder_peer_put(&peer);
 	return err == -EIO ? 0 : err;
 }
 
 struct relabelling {
 	struct yonder_mover *mover;
-	struct yonder_wire_migration handover;
+	struct yonder_wire_migration migration;
 	unsigned int nr;
 	__le64 done[YONDER_SERVERS_MAX];
 };
@@ -416,9 +387,7 @@ static int relabel_holder(const struct yonder_wire_segment *segment, void *arg)
 {
 	struct relabelling *all = arg;
 	struct yonder_mover *mover = all->mover;
-	struct yonder_peer peer;
 	unsigned int i;
-	int err;
 
 	for (i = 0; i < all->nr; i++)
 		if (all->done[i] == segment->server.id)
@@ -427,24 +396,21 @@ static int relabel_holder(const struct yonder_wire_segment *segment, void *arg)
 		return 0;
 	if (all->nr < ARRAY_SIZE(all->done))
 		all->done[all->nr++] = segment->server.id;
-
-	err = yonder_holder_find(&segment->server, &peer, mover->why) ?:
-	      tell(mover, &peer, YONDER_REQ_RELABEL, &all->handover);
-	yonder_peer_put(&peer);
-	return err == -EIO ? 0 : err;
+	return tell_holder(mover, &segment->server, YONDER_REQ_RELABEL, &all->migration,
+			   sizeof(all->migration));
 }
 
 /* The home may have moved on since, or the object have gone. */
-static int relabel(struct yonder_mover *mover, const struct yonder_wire_migration *handover)
+static int relabel(struct yonder_mover *mover, const struct yonder_wire_migration *migration)
 {
-	struct relabelling all = { .mover = mover, .handover = *handover };
-	struct yonder_wire_name key = { .object = handover->object };
+	struct relabelling all = { .mover = mover, .migration = *migration };
+	struct yonder_wire_name key = { .object = migration->object };
 	struct yonder_peer home;
 	int err;
 
 	err = yonder_home_search(&key, &home, NULL);
 	if (!err) {
-		yonder_peer_name(&home, &all.handover.home);
+		yonder_peer_name(&home, &all.migration.home);
 		err = yonder_table_walk(&home, le64_to_cpu(key.object), yonder_io_deadline(),
 					relabel_holder, &all, mover->why);
 		yonder_peer_put(&home);
@@ -453,22 +419,29 @@ static int relabel(struct yonder_mover *mover, const struct yonder_wire_migratio
 	}
 	if (err && err != -ENOENT && err != -EIDRM)
 		return err;
-	return tell(mover, &mover->from, YONDER_REQ_RELABEL, &all.handover);
+	return tell(mover, &mover->from, YONDER_REQ_RELABEL, &all.migration);
 }
 
 int yonder_move_finish_committed(struct yonder_mover *mover)
 {
-	struct yonder_wire_migration handover;
+	struct yonder_wire_verdict keep = { .fate = cpu_to_le32(YONDER_WIRE_KEEP) };
+	struct yonder_wire_migration migration;
 	u64 after = 0;
 	int err;
 
-	while (!(err = ask(mover, &mover->from, YONDER_REQ_MIGRATION, NULL, 0, &handover,
-			   sizeof(handover)))) {
+	while (!(err = ask(mover, &mover->from, YONDER_REQ_MIGRATION, NULL, 0, &migration,
+			   sizeof(migration)))) {
 		/* They come in order, so no server can keep this going. */
-		if (le64_to_cpu(handover.object) <= after)
+		if (le64_to_cpu(migration.object) <= after)
 			return -ESTALE;
-		after = le64_to_cpu(handover.object);
-		err = confirm_home(mover, &handover) ?: relabel(mover, &handover);
+		after = le64_to_cpu(migration.object);
+		/* The new home may not have heard that it should take over. */
+		keep.object = migration.object;
+		keep.serial = migration.serial;
+		err = tell_holder(mover, &migration.home, YONDER_REQ_HOME_SETTLE, &keep,
+				  sizeof(keep));
+		if (!err)
+			err = relabel(mover, &migration);
 		if (err)
 			return err;
 	}

@@ -11,36 +11,60 @@
 #ifndef _YONDER_ADMIN_MOVE_H
 #define _YONDER_ADMIN_MOVE_H
 
+#include <linux/sizes.h>
 #include <yonder/wire/move.h>
 
-#include "admin/copy.h"
 #include "cluster/peer.h"
+#include "fabric/copier.h"
+#include "object/segment.h"
+
+#define YONDER_COPY_SLOTS	8
+/* No more than other users of a lane wait behind for a region's transfer. */
+#define YONDER_COPY_PIECE	SZ_256K
+#define YONDER_MOVER_ARENA	(YONDER_COPY_SLOTS * YONDER_COPY_PIECE + PAGE_SIZE)
+
+struct yonder_copy_slot {
+	struct yonder_mover *mover;
+	struct yonder_chain chain;
+	struct yonder_verb verb;
+	struct yonder_verb flush;
+};
 
 /**
  * struct yonder_mover - what moves off one server need
  * @from: that server
- * @copy: for the bytes of segments
- * @piece: YONDER_WIRE_BODY_MAX bytes, for bitmaps and images of homes
+ * @arena: A piece for each slot, and then a place for what flushes read. Between copies of
+ *	bytes, it holds chunks of bitmaps and of homes.
+ * @stop: set by the owner to cut a copy short
  * @why: for the cause of a failure
  */
 struct yonder_mover {
 	struct yonder_peer from;
-	struct yonder_segment_copy *copy;
-	struct yonder_wire_chunk *piece;
+	struct yonder_arena *arena;
+	const bool *stop;
 	char why[YONDER_WHY_SIZE];
+
+	/* private: the copy that is under way, which has got as far as @next */
+	struct yonder_copier copier;
+	const struct yonder_segment *source;
+	const struct yonder_segment *target;
+	u32 next;
+	struct yonder_copy_slot slots[YONDER_COPY_SLOTS];
 };
 
-/* @segment is as the table at @home has it. */
+/* Copy all of @from to @to, which reads as zeros, and flush it. -EINTR, or as a chain fails. */
+int yonder_copy_segment(struct yonder_mover *mover, const struct yonder_segment *from,
+			const struct yonder_segment *to);
+
+/* Move @segment, which is as the table at @home has it. */
 int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *home,
 			const struct yonder_wire_segment *segment, const struct yonder_peer *to);
 
-int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to);
-
 /*
- * Move a home together with all the segments on its server. The object is paused
- * for as long as they take to copy, and depends on @to only once all have arrived.
+ * Move the home of object @id. With @whole, all the segments on its server go too: the
+ * object is paused while they are copied, and depends on @to only once all have arrived.
  */
-int yonder_move_whole(struct yonder_mover *mover, u64 id, const struct yonder_peer *to);
+int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_peer *to, bool whole);
 
 /* Finish the moves of homes that an earlier mover committed. */
 int yonder_move_finish_committed(struct yonder_mover *mover);

@@ -22,12 +22,12 @@
  * @from: the server
  * @place: its place among the members
  * @goal: the bytes to take off it, YONDER_PLAN_ALL or YONDER_PLAN_SURPLUS
- * @entries: objects and steps so far
+ * @entries: objects and moves so far
  * @closed: a bit for each place among the members that takes nothing
- * @status: by place among the members
- * @room: likewise: what is left by the steps that have been placed
+ * @status: of each member, by its place
+ * @room: what each member has left, after the moves that have been placed
  * @balance: of the servers that are up and open
- * @object: the one whose table is being read
+ * @object: the object whose table is being read
  * @why: for the cause of a failure
  */
 struct planner {
@@ -178,6 +178,7 @@ static int bar_servers(struct planner *planner, struct yonder_planned_object *ob
 
 static int add_moves(struct planner *planner, struct yonder_planned_object *object)
 {
+	enum yonder_move_kind kind = is_pinned(object) ? YONDER_MOVE_WHOLE : YONDER_MOVE_HOME;
 	int err;
 
 	if (is_pinned(object) && planner->goal == YONDER_PLAN_SURPLUS)
@@ -190,8 +191,7 @@ static int add_moves(struct planner *planner, struct yonder_planned_object *obje
 	planner->object = object;
 	if (object->home->id == planner->from->id &&
 	    (is_pinned(object) || planner->goal == YONDER_PLAN_ALL)) {
-		object->home_move = add_move(planner,
-					     is_pinned(object) ? YONDER_MOVE_WHOLE : YONDER_MOVE_HOME);
+		object->home_move = add_move(planner, kind);
 		if (!object->home_move)
 			return -ENOMEM;
 	}
@@ -211,8 +211,9 @@ static int add_object(const struct yonder_peer *from, const struct yonder_wire_o
 	if (!object)
 		return -ENOMEM;
 	list_add_tail(&object->node, &planner->plan->objects);
-	err = count_entry(planner) ?:
-	      yonder_descriptor_decode(desc, planner->from, wire, planner->why);
+	err = count_entry(planner);
+	if (!err)
+		err = yonder_descriptor_decode(desc, planner->from, wire, planner->why);
 	if (err)
 		return err;
 
@@ -247,7 +248,7 @@ static bool place_move(struct planner *planner, struct yonder_planned_move *move
 	return true;
 }
 
-/* Returns the bytes that found room, and in *@misfit the first step that found none. */
+/* Returns the bytes that found room, and in *@misfit the first move that found none. */
 static u64 place_moves(struct planner *planner, bool tight, struct yonder_planned_move **misfit)
 {
 	struct yonder_planned_move *move;

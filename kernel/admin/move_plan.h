@@ -16,7 +16,7 @@
  * @desc: what it is
  * @home: where its home is
  * @barred: a bit for each place among the members that must get none of it
- * @home_move: the step for its home, if it has one
+ * @home_move: the move for its home, if it has one
  */
 struct yonder_planned_object {
 	struct list_head node;
@@ -35,11 +35,11 @@ enum yonder_move_kind {
 /**
  * struct yonder_planned_move - one move
  * @node: in the plan
- * @object: whose
+ * @object: whose segment or home it is
  * @kind: what moves
- * @segment: for YONDER_MOVE_SEGMENT, which
+ * @segment: the one that moves, for YONDER_MOVE_SEGMENT
  * @bytes: in the segments that move
- * @to: where
+ * @to: the server that gets them
  */
 struct yonder_planned_move {
 	struct list_head node;

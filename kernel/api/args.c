@@ -14,6 +14,15 @@ int yonder_check_address(const char *addr, char *why)
 			  YONDER_ADDR_SIZE - 1);
 }
 
+int yonder_list_begin(struct yonder_list *list, u32 max_kind)
+{
+	if (list->kind > max_kind || !yonder_is_zero(list->reserved))
+		return -EINVAL;
+	list->array.total = 0;
+	list->result_flags = 0;
+	return 0;
+}
+
 int yonder_array_append(struct yonder_array *array, const void *entry, size_t size)
 {
 	u64 at = array->entries + (u64)array->total * size;

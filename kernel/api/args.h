@@ -15,6 +15,9 @@ struct yonder_descriptor;
 /* -EINVAL unless a NUL ends @addr within YONDER_ADDR_SIZE bytes. */
 int yonder_check_address(const char *addr, char *why);
 
+/* Check a request for a listing, and clear its results. */
+int yonder_list_begin(struct yonder_list *list, u32 max_kind);
+
 /* Count one more entry in a user's @array, and copy it out if there is room. */
 int yonder_array_append(struct yonder_array *array, const void *entry, size_t size);
 

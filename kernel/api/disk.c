@@ -60,10 +60,8 @@ int yonder_ioctl_disk_list(struct yonder_list *list)
 	int err = 0;
 	u32 from;
 
-	if (list->kind || !yonder_is_zero(list->reserved))
+	if (yonder_list_begin(list, 0))
 		return -EINVAL;
-	list->array.total = 0;
-	list->result_flags = 0;
 	for (from = 0; !err && yonder_disk_next(from, &info); from = info.number + 1)
 		err = yonder_array_append(&list->array, &info, sizeof(info));
 	return err;

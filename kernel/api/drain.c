@@ -5,7 +5,6 @@
 #include <linux/sizes.h>
 
 #include "admin/drain.h"
-#include "admin/rebalance.h"
 #include "api/args.h"
 #include "api/ioctl.h"
 #include "cluster/peer.h"
@@ -58,7 +57,8 @@ static int step_drain(struct yonder_file *file, struct yonder_drain *request)
 		return yonder_why(request->why, -EBUSY, "the descriptor is busy with server %s",
 				  file->drain_addr);
 	ret = yonder_drain_step(file->drain, request->why);
-	yonder_drain_progress(file->drain, &request->moved, &request->total);
+	request->moved = file->drain->moved;
+	request->total = file->drain->moved + file->drain->left;
 	request->done = !ret;
 	if (ret > 0)
 		return 0;

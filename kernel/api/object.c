@@ -4,7 +4,6 @@
 #include <linux/fs.h>
 
 #include "admin/catalog.h"
-#include "admin/list.h"
 #include "api/args.h"
 #include "api/index.h"
 #include "api/ioctl.h"
@@ -44,7 +43,7 @@ int yonder_ioctl_create(struct yonder_create *create)
 	return yonder_index_create(&desc, create->on, create->why);
 }
 
-static int emit_object(const void *entry, void *array)
+static int emit_object(struct yonder_array *array, const void *entry, size_t size)
 {
 	struct yonder_object_info info = *(const struct yonder_object_info *)entry;
 
@@ -54,25 +53,9 @@ static int emit_object(const void *entry, void *array)
 
 int yonder_ioctl_list(struct yonder_list *list)
 {
-	bool partial = false;
-	int err;
+	int err = yonder_list_begin(list, YONDER_KIND_REGION);
 
-	if (list->kind > YONDER_KIND_REGION || !yonder_is_zero(list->reserved))
-		return -EINVAL;
-	list->array.total = 0;
-	err = yonder_catalog_list(list->kind, emit_object, &list->array, &partial, list->why);
-	list->result_flags = partial ? YONDER_LIST_PARTIAL : 0;
-	return err;
-}
-
-static int emit_share(const void *share, void *array)
-{
-	return yonder_array_append(array, share, sizeof(struct yonder_share));
-}
-
-static int emit_holder(const void *holder, void *array)
-{
-	return yonder_array_append(array, holder, sizeof(struct yonder_holder));
+	return err ? err : yonder_catalog_list(list, emit_object);
 }
 
 int yonder_ioctl_info(struct yonder_info *info)
@@ -90,9 +73,9 @@ int yonder_ioctl_info(struct yonder_info *info)
 
 	if (desc.info.kind == YONDER_KIND_INDEX && desc.info.health == YONDER_HEALTH_OK &&
 	    !yonder_perm_access(&desc.info, MAY_READ, NULL))
-		err = yonder_catalog_holders(&desc, emit_holder, &info->holders, info->why);
+		err = yonder_catalog_holders(&desc, yonder_array_append, &info->holders, info->why);
 	if (!err)
-		err = yonder_catalog_shares(&desc, emit_share, &info->shares, info->why);
+		err = yonder_catalog_shares(&desc, yonder_array_append, &info->shares, info->why);
 	info->object = desc.info;
 	yonder_perm_show(&info->object);
 	return err;

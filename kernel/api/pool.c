@@ -90,17 +90,12 @@ int yonder_pool_init(const struct yonder_server_ops *ops)
 	err = yonder_objects_init();
 	if (err)
 		goto exit_conns;
-	err = yonder_drains_init();
-	if (err)
-		goto exit_objects;
 	err = yonder_servers_init(&server_ops);
 	if (err)
-		goto exit_drains;
+		goto exit_objects;
 	queue_delayed_work(system_dfl_wq, &tick_work, TICK);
 	return 0;
 
-exit_drains:
-	yonder_drains_exit();
 exit_objects:
 	yonder_objects_exit();
 exit_conns:
@@ -117,7 +112,6 @@ void yonder_pool_exit(void)
 	yonder_drains_stop();
 	yonder_objects_close();
 	yonder_servers_exit();
-	yonder_drains_exit();
 	yonder_objects_exit();
 	yonder_object_conns_exit();
 	yonder_fabric_exit();

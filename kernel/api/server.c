@@ -140,9 +140,8 @@ int yonder_ioctl_server_list(struct yonder_list *list)
 	unsigned long epoch;
 	int err;
 
-	if (list->kind || !yonder_is_zero(list->reserved))
+	if (yonder_list_begin(list, 0))
 		return -EINVAL;
-	list->result_flags = 0;
 	yonder_members_sync(NULL);
 	/* The servers' answers may tell of other members. */
 	do {
@@ -159,10 +158,8 @@ int yonder_ioctl_loss_list(struct yonder_list *list)
 	unsigned int nr;
 	int err;
 
-	if (list->kind || !yonder_is_zero(list->reserved))
+	if (yonder_list_begin(list, 0))
 		return -EINVAL;
-	list->array.total = 0;
-	list->result_flags = 0;
 	err = yonder_members_sync(list->why);
 	for (nr = 0; !err && yonder_membership_loss(nr, &info); nr++)
 		err = yonder_array_append(&list->array, &info, sizeof(info));

@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Creating an object: its name is reserved on every member, and committed at its home. */
 
 #include <linux/random.h>
 
 #include "admin/catalog.h"
-#include "alloc/cache.h"
 #include "alloc/placement.h"
 #include "alloc/stripe_set.h"
 #include "base/deadline.h"
@@ -13,61 +13,21 @@
 
 #define UNRESERVE_MS	2000
 
-int yonder_catalog_setattr(const struct yonder_descriptor *desc, u32 uid, u32 gid, u32 mode,
-			   char *why)
-{
-	struct yonder_wire_setattr attr = {
-		.object = cpu_to_le64(desc->info.id),
-		.uid = cpu_to_le32(uid),
-		.gid = cpu_to_le32(gid),
-		.mode = cpu_to_le32(mode),
-	};
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SETATTR, &attr, yonder_io_deadline());
-
-	return yonder_catalog_ask_home(desc, &rpc, why);
-}
-
-int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why)
-{
-	struct yonder_wire_id id = { .id = cpu_to_le64(desc->info.id) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_DROP, &id, yonder_io_deadline());
-	struct yonder_members *members = yonder_members_get();
-	int err = 0;
-
-	if (!members)
-		return -ENOMEM;
-	if (desc->info.health == YONDER_HEALTH_OK)
-		err = yonder_catalog_ask_home(desc, &rpc, why);
-	if (err && err != -ENOENT)
-		goto put_members;
-
-	/* A server that is down keeps its share, which then shows as a lost object. */
-	rpc.op = YONDER_REQ_PURGE;
-	rpc.flags = YONDER_RPC_NO_ABANDON;
-	rpc.deadline = yonder_io_deadline();
-	yonder_ask_all(members, 0, &rpc, NULL);
-	yonder_alloc_note_free();
-	yonder_members_sync(NULL);
-	why[0] = '\0';
-	err = 0;
-put_members:
-	yonder_members_put(members);
-	return err;
-}
-
 /**
  * struct creation - an object on its way into the catalog
  * @desc: what it is to be
  * @key: its id and name
+ * @format: gives an index its first contents; NULL for a region
  * @members: the servers, all of them up
- * @home: one of them
- * @deadline: for the whole
+ * @home: the member that is to be its home
+ * @deadline: for the whole of one attempt
  * @why: for the cause of a failure
  * @begun: it has got further than its name, so a failure is final
  */
 struct creation {
 	struct yonder_descriptor *desc;
 	struct yonder_wire_name key;
+	yonder_format_fn *format;
 	struct yonder_members *members;
 	struct yonder_peer *home;
 	u64 deadline;
@@ -117,11 +77,9 @@ static int bar_servers(struct creation *new, u64 *barred)
 {
 	const char *which = *barred ? "that server" : "every server";
 	struct yonder_peer *peer;
-	u64 all = 0, apart = 0;
+	u64 all = GENMASK_ULL(new->members->nr - 1, 0), apart = 0;
 	int err = 0;
 
-	yonder_for_each_peer(peer, new->members)
-		all |= BIT_ULL(peer - new->members->peers);
 	if (new->desc->info.flags & YONDER_OBJECT_SWAP) {
 		yonder_for_each_peer(peer, new->members)
 			if (yonder_conn_info(peer->conn)->same_host)
@@ -202,11 +160,10 @@ static int announce(struct creation *new)
 	return yonder_ask(new->home, &rpc, new->why);
 }
 
-static int fill(struct creation *new, struct yonder_object *object,
-		yonder_format_fn *format)
+static int fill(struct creation *new, struct yonder_object *object)
 {
 	const char *home = new->home->server->name;
-	int err = format(object, object->private_data, new->desc);
+	int err = new->format(object, object->private_data, new->desc);
 
 	if (!err)
 		err = yonder_alloc_return_space(object->private_data, new->deadline);
@@ -256,7 +213,7 @@ static const struct yonder_object_ops new_index_ops = {
 	.release = new_index_release,
 };
 
-static int create_index(struct creation *new, yonder_format_fn *format)
+static int create_index(struct creation *new)
 {
 	struct yonder_conn *home = new->home->conn;
 	struct yonder_object *object = yonder_object_add(new->desc, &new_index_ops, home);
@@ -264,7 +221,7 @@ static int create_index(struct creation *new, yonder_format_fn *format)
 
 	if (IS_ERR(object))
 		return PTR_ERR(object);
-	err = fill(new, object, format);
+	err = fill(new, object);
 	if (!err)
 		err = commit(new);
 	if (!err)
@@ -282,22 +239,7 @@ static int commit_region(void *arg)
 	return commit(new);
 }
 
-/* Take the name on every member, and a place at the home. */
-static int take_name(struct creation *new)
-{
-	int err = reserve(new);
-
-	if (err == -EEXIST)
-		return yonder_why(new->why, err, "'%s' already exists", new->key.name);
-	if (!err)
-		err = announce(new);
-	if (!err)
-		err = yonder_members_confirm(new->members, new->deadline, new->why);
-	return err;
-}
-
-static int create_once(struct creation *new, const char *on,
-		       yonder_format_fn *format)
+static int create_once(struct creation *new, const char *on)
 {
 	struct yonder_descriptor *desc = new->desc;
 	int err;
@@ -307,10 +249,16 @@ static int create_once(struct creation *new, const char *on,
 	err = choose_home(new, on);
 	if (err)
 		return err;
-	err = take_name(new);
+	err = reserve(new);
+	if (err == -EEXIST)
+		yonder_why(new->why, err, "'%s' already exists", new->key.name);
+	if (!err)
+		err = announce(new);
+	if (!err)
+		err = yonder_members_confirm(new->members, new->deadline, new->why);
 	new->begun = !err;
-	if (!err && format)
-		err = create_index(new, format);
+	if (!err && new->format)
+		err = create_index(new);
 	else if (!err)
 		err = yonder_stripe_sets_grow(desc, new->members, NULL, desc->info.size,
 					      commit_region, new, new->why);
@@ -319,10 +267,9 @@ static int create_once(struct creation *new, const char *on,
 }
 
 int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
-			  yonder_format_fn *format,
-			  char *why)
+			  yonder_format_fn *format, char *why)
 {
-	struct creation new = { .desc = desc, .why = why };
+	struct creation new = { .desc = desc, .format = format, .why = why };
 	u64 deadline = yonder_io_deadline();
 	unsigned long seen = yonder_events();
 	int err;
@@ -334,7 +281,7 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on,
 		new.members = yonder_members_get_synced(deadline, why);
 		if (IS_ERR(new.members))
 			return PTR_ERR(new.members);
-		err = create_once(&new, on, format);
+		err = create_once(&new, on);
 		yonder_members_put(new.members);
 		if (new.begun || (err != -EAGAIN && err != -EHOSTDOWN))
 			break;
