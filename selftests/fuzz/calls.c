@@ -87,7 +87,7 @@ static void check_reply(const struct yonder_call_header *header, const u8 *reply
 	u32 at = 0;
 
 	for (u32 left = le16_to_cpu(header->count); left; left--) {
-		const struct yonder_answer *answer = (const void *)(reply + at);
+		const struct yonder_call_answer *answer = (const void *)(reply + at);
 
 		expect(at + sizeof(*answer) <= len && answer->result <= YONDER_ANSWER_BUSY);
 		at += sizeof(*answer) + le16_to_cpu(answer->len);

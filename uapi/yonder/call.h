@@ -106,7 +106,7 @@ enum yonder_answer_result {
 	YONDER_ANSWER_BUSY,	/* its bytes are a ticket, as a __le32 */
 };
 
-struct yonder_answer {
+struct yonder_call_answer {
 	__le16	len;
 	__le16	count;
 	__u8	edits;		/* how many were decided */

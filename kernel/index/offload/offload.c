@@ -131,7 +131,7 @@ static struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
 			unused = unused ?: msg;
 		else if (msg->filling && msg_goes_there(msg, req) &&
 			 msg->io.verb.len + req_size(req) <= size &&
-			 msg->expected + sizeof(struct yonder_answer) + req->expected <= size)
+			 msg->expected + sizeof(struct yonder_call_answer) + req->expected <= size)
 			return msg;
 	}
 	if (unused)
@@ -160,7 +160,7 @@ static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *r
 
 	header->count = cpu_to_le16(le16_to_cpu(header->count) + 1);
 	msg->io.verb.len = pos - msg->request;
-	msg->expected += sizeof(struct yonder_answer) + req->expected;
+	msg->expected += sizeof(struct yonder_call_answer) + req->expected;
 	if (lock_len(req))
 		msg->io.verb.required = true;
 	req->sent = true;
@@ -246,7 +246,7 @@ void yonder_offload_post(struct yonder_batch *batch)
 /* Returns where the next answer is, or NULL if this one is malformed. */
 static const u8 *req_answer(struct yonder_offload_req *req, const u8 *pos, const u8 *end)
 {
-	const struct yonder_answer *answer = (const struct yonder_answer *)pos;
+	const struct yonder_call_answer *answer = (const struct yonder_call_answer *)pos;
 	void *into = req->into;
 	u32 len, room = req->room;
 

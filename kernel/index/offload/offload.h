@@ -34,7 +34,7 @@ struct yonder_offload_req {
 	struct yonder_key aux;		/* sent after @key; must last until it is packed */
 	struct yonder_call_req wire;
 	struct yonder_lock_req lock;	/* with YONDER_CALL_F_LOCK; a busy answer sets its ticket */
-	struct yonder_answer answer;	/* valid once @io is done, if @sent */
+	struct yonder_call_answer answer;	/* valid once @io is done, if @sent */
 	bool sent;			/* it went in a message, and not as its READ */
 };
 

@@ -329,7 +329,7 @@ static void put_prepare_call(struct yonder_index_op *op, u32 most)
 static bool put_replay(struct yonder_index_op *op)
 {
 	struct bucket_write write = { .layout = &op->walk.layout, .bucket = put_bucket(op) };
-	const struct yonder_answer *answer = &op->offload.answer;
+	const struct yonder_call_answer *answer = &op->offload.answer;
 	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 
 	if (answer->result == YONDER_ANSWER_FULL) {

@@ -48,13 +48,13 @@ static u8 claim(const struct host *host, enum yonder_call_kind kind, __le64 addr
 	};
 
 	require(serve(host, YONDER_WIRE_CALL_INDEX, &request, sizeof(request)));
-	return ((struct yonder_answer *)reply)->result;
+	return ((struct yonder_call_answer *)reply)->result;
 }
 
 static bool answered_with(u8 byte)
 {
-	return le16_to_cpu(((struct yonder_answer *)reply)->len) == NODE_SIZE &&
-	       !memchr_inv(reply + sizeof(struct yonder_answer), byte, NODE_SIZE);
+	return le16_to_cpu(((struct yonder_call_answer *)reply)->len) == NODE_SIZE &&
+	       !memchr_inv(reply + sizeof(struct yonder_call_answer), byte, NODE_SIZE);
 }
 
 static void join_lane(struct client *client)

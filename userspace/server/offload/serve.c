@@ -331,14 +331,15 @@ u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served
 	handler->call = call;
 	room = min_t(u32, call->room, le16_to_cpu(header->room));
 	left = le16_to_cpu(header->count);
-	if (left * sizeof(struct yonder_answer) > room)
+	if (left * sizeof(struct yonder_call_answer) > room)
 		return 0;
 
 	for (pos = (const u8 *)(header + 1); left; left--) {
-		struct yonder_answer *answer = (struct yonder_answer *)((u8 *)call->reply + used);
+		struct yonder_call_answer *answer =
+			(struct yonder_call_answer *)((u8 *)call->reply + used);
 		struct job job;
 
-		*answer = (struct yonder_answer){ .result = YONDER_ANSWER_DECLINED };
+		*answer = (struct yonder_call_answer){ .result = YONDER_ANSWER_DECLINED };
 		used += sizeof(*answer);
 		pos = pos ? job_parse(handler, pos, end, &job) : NULL;
 		if (!pos || (call->overloaded && !job.lock))
