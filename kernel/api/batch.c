@@ -14,17 +14,14 @@
 #include <linux/workqueue.h>
 
 #include "api/batch.h"
-#include "api/file.h"
+#include "api/index.h"
 #include "api/op.h"
 #include "api/uaccess.h"
-#include "base/latency.h"
 #include "base/trace.h"
 #include "cluster/event.h"
 #include "cluster/reap.h"
 #include "index/ops/writeback.h"
-#include "index/tree/tree.h"
 #include "object/conn.h"
-#include "object/object.h"
 
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M
@@ -208,14 +205,14 @@ static void subbatch_put(struct subbatch *sub)
 static void account(void *arg, u64 *counters)
 {
 	struct yonder_index *index = arg;
-	u64 *mine = get_cpu_ptr(index->counters);
+	u64 *mine = get_cpu_ptr(index->stats)->count;
 	u32 i;
 
 	for (i = 0; i < YONDER_STAT_NR; i++) {
 		mine[i] += counters[i];
 		counters[i] = 0;
 	}
-	put_cpu_ptr(index->counters);
+	put_cpu_ptr(index->stats);
 }
 
 static void age_work(struct work_struct *work)
@@ -376,7 +373,7 @@ static void subbatch_note(struct subbatch *sub, u64 ns)
 	struct yonder_index *index = sub->submitter->index;
 	u32 i;
 
-	yonder_latency_add(index->latency, ns, sub->nr);
+	yonder_latency_add(&index->stats->latency, ns, sub->nr);
 	for (i = 0; trace_yonder_op_enabled() && i < sub->nr; i++)
 		trace_yonder_op(index->object->desc.info.name, &sub->ops[i], ns);
 }
@@ -483,7 +480,7 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 	kfree(submitter);
 }
 
-int __init yonder_submit_init(void)
+int yonder_submit_init(void)
 {
 	/* A killed caller's batch is inside a gate, which a swap disk's reconnect waits for. */
 	submit_wq = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);

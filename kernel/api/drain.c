@@ -45,12 +45,14 @@ static int begin_drain(struct yonder_file *file, struct yonder_drain *request)
 	return 0;
 }
 
-static int step_drain(struct yonder_file *file, struct yonder_drain *request)
+int yonder_ioctl_drain(struct yonder_file *file, struct yonder_drain *request)
 {
-	int ret = file->drain ? 0 : begin_drain(file, request);
+	int ret = check_request(request);
 
 	lockdep_assert_held(&file->lock);
 
+	if (!ret && !file->drain)
+		ret = begin_drain(file, request);
 	if (ret)
 		return ret;
 	if (strcmp(file->drain_addr, request->addr) != 0 || file->drain_size != request->size)
@@ -67,26 +69,17 @@ static int step_drain(struct yonder_file *file, struct yonder_drain *request)
 	return ret;
 }
 
-int yonder_ioctl_drain(struct yonder_file *file, struct yonder_drain *request)
-{
-	int err = check_request(request);
-
-	if (err)
-		return err;
-	if (mutex_lock_killable(&file->lock))
-		return -EINTR;
-	err = step_drain(file, request);
-	mutex_unlock(&file->lock);
-	return err;
-}
-
-static int step_rebalance(struct yonder_file *file, struct yonder_rebalance *request)
+int yonder_ioctl_rebalance(struct yonder_file *file, struct yonder_rebalance *request)
 {
 	struct yonder_rebalance_ctx *rebalance = file->rebalance;
 	int ret;
 
 	lockdep_assert_held(&file->lock);
 
+	if (!capable(CAP_SYS_ADMIN))
+		return yonder_why(request->why, -EPERM, "rebalancing the pool needs CAP_SYS_ADMIN");
+	if (request->flags || !yonder_is_zero(request->reserved))
+		return -EINVAL;
 	if (!rebalance)
 		rebalance = yonder_rebalance_begin(request->why);
 	if (IS_ERR(rebalance))
@@ -98,19 +91,4 @@ static int step_rebalance(struct yonder_file *file, struct yonder_rebalance *req
 		return 0;
 	yonder_rebalance_end(rebalance);
 	return ret;
-}
-
-int yonder_ioctl_rebalance(struct yonder_file *file, struct yonder_rebalance *request)
-{
-	int err;
-
-	if (!capable(CAP_SYS_ADMIN))
-		return yonder_why(request->why, -EPERM, "rebalancing the pool needs CAP_SYS_ADMIN");
-	if (request->flags || !yonder_is_zero(request->reserved))
-		return -EINVAL;
-	if (mutex_lock_killable(&file->lock))
-		return -EINTR;
-	err = step_rebalance(file, request);
-	mutex_unlock(&file->lock);
-	return err;
 }

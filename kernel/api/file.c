@@ -13,7 +13,6 @@
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "base/compat.h"
-#include "region/fs/direct.h"
 #include "region/fs/file.h"
 
 static int file_sync(struct yonder_file *file)
@@ -175,7 +174,7 @@ static int yonder_release(struct inode *inode, struct file *filp)
 
 	if (file->index) {
 		yonder_submitter_destroy(file->submitter);
-		yonder_index_close(file->index);
+		yonder_object_close(file->index->object);
 	}
 	if (file->region)
 		fput(file->region);

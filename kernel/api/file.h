@@ -4,26 +4,7 @@
 #define _YONDER_API_FILE_H
 
 #include <linux/mutex.h>
-#include <linux/percpu.h>
 #include <linux/yonder.h>
-
-/**
- * struct yonder_index - an index that is open on this host
- * @tree: shared by all its descriptors
- * @alloc: its free space on this host
- * @object: owns the index, and keeps it for a while after the last of them
- * @counters: YONDER_STAT_NR of them
- * @latency: of its operations, each of which takes as long as its subbatch
- * @dir: where they are shown
- */
-struct yonder_index {
-	struct yonder_tree *tree;
-	struct yonder_alloc_cache *alloc;
-	struct yonder_object *object;
-	u64 __percpu *counters;
-	struct yonder_latency __percpu *latency;
-	struct yonder_stats_dir *dir;
-};
 
 /**
  * struct yonder_file - a descriptor

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* What all indexes of this host share: the cache, the local locks, the switches. */
 
 #include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/sizes.h>
 #include <linux/workqueue.h>
 
-#include "api/host.h"
+#include "api/index.h"
 #include "base/compat.h"
 
 struct yonder_host yonder_this_host __read_mostly = { .features = YONDER_USE_ALL };

@@ -6,11 +6,9 @@
 
 #include "admin/catalog.h"
 #include "api/args.h"
-#include "api/host.h"
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "api/stats.h"
-#include "base/latency.h"
 #include "object/home.h"
 #include "object/lease.h"
 
@@ -43,8 +41,7 @@ static void index_release(void *data)
 
 	if (index->alloc)
 		yonder_alloc_destroy(index->alloc);
-	free_percpu(index->latency);
-	free_percpu(index->counters);
+	free_percpu(index->stats);
 	kfree(index);
 }
 
@@ -57,10 +54,8 @@ static void *index_attach(struct yonder_object *object)
 		return ERR_PTR(err);
 	index->object = object;
 	index->alloc = yonder_alloc_create(object);
-	index->counters = __alloc_percpu_gfp(YONDER_STAT_NR * sizeof(u64), sizeof(u64),
-					     GFP_KERNEL_ACCOUNT);
-	index->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
-	if (!index->alloc || !index->counters || !index->latency)
+	index->stats = alloc_percpu_gfp(struct yonder_index_stats, GFP_KERNEL_ACCOUNT);
+	if (!index->alloc || !index->stats)
 		goto release;
 	index->tree = yonder_tree_create(&yonder_this_host, object, index->alloc,
 					 object->desc.info.id, super_of(&object->desc));
@@ -83,7 +78,7 @@ static void index_detach(void *data)
 {
 	struct yonder_index *index = data;
 
-	yonder_stats_remove_index(index);
+	yonder_stats_remove(index->dir);
 	yonder_tree_destroy(index->tree);
 }
 
@@ -161,11 +156,6 @@ struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, cha
 		return ERR_PTR(err);
 	object = yonder_object_open(desc, &index_ops, yonder_io_deadline(), why);
 	return IS_ERR(object) ? ERR_CAST(object) : object->private_data;
-}
-
-void yonder_index_close(struct yonder_index *index)
-{
-	yonder_object_close(index->object);
 }
 
 static bool range_empty(const struct yonder_range *range)

@@ -3,14 +3,41 @@
 #ifndef _YONDER_API_INDEX_H
 #define _YONDER_API_INDEX_H
 
-#include "api/file.h"
+#include "base/latency.h"
+#include "index/tree/tree.h"
 #include "object/object.h"
 
-/* @desc has the name, lease policy, owner and mode. */
+struct yonder_index_stats {
+	u64 count[YONDER_STAT_NR];
+	struct yonder_latency latency;	/* an operation takes as long as its subbatch */
+};
+
+/**
+ * struct yonder_index - an index that is open on this host
+ * @tree: shared by all its descriptors
+ * @alloc: its free space on this host
+ * @object: owns the index, and keeps it for a while after the last of them
+ * @stats: for each CPU
+ * @dir: where @stats are shown
+ */
+struct yonder_index {
+	struct yonder_tree *tree;
+	struct yonder_alloc_cache *alloc;
+	struct yonder_object *object;
+	struct yonder_index_stats __percpu *stats;
+	struct yonder_stats_dir *dir;
+};
+
+/* Create an index. @desc has its name, lease policy, owner and mode. */
 int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *why);
 
-/* May give an ERR_PTR(). */
+/* Become a user of the index's object, until yonder_object_close(). May give an ERR_PTR(). */
 struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, char *why);
-void yonder_index_close(struct yonder_index *index);
+
+/* What all indexes of this host share. */
+extern struct yonder_host yonder_this_host;
+
+int yonder_host_init(void);
+void yonder_host_exit(void);
 
 #endif /* _YONDER_API_INDEX_H */

@@ -36,7 +36,7 @@ static int bind_index(struct yonder_file *file, const struct yonder_descriptor *
 		return PTR_ERR(index);
 	file->submitter = yonder_submitter_create(index, open->flags, file->filp);
 	if (!file->submitter) {
-		yonder_index_close(index);
+		yonder_object_close(index->object);
 		return -ENOMEM;
 	}
 	file->flags = open->flags;
@@ -78,7 +78,6 @@ static int bind(struct yonder_file *file, struct yonder_open *open)
 static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
 {
 	u32 option = open->kind == YONDER_KIND_REGION ? YONDER_OPEN_SHARED : YONDER_OPEN_WRITE_BACK;
-	int err;
 
 	if (open->flags & ~(YONDER_OPEN_WRITE | option) || !yonder_is_zero(open->reserved))
 		return -EINVAL;
@@ -86,12 +85,7 @@ static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
 		return yonder_why(open->why, -EINVAL, "write-back needs a writable descriptor");
 	if (open->kind != YONDER_KIND_INDEX && open->kind != YONDER_KIND_REGION)
 		return yonder_why(open->why, -EINVAL, "%u is no kind of object", open->kind);
-
-	if (mutex_lock_killable(&file->lock))
-		return -EINTR;
-	err = bind(file, open);
-	mutex_unlock(&file->lock);
-	return err;
+	return bind(file, open);
 }
 
 static int ioctl_stats(struct yonder_file *file, struct yonder_stats *stats)
@@ -105,6 +99,23 @@ static int ioctl_stats(struct yonder_file *file, struct yonder_stats *stats)
 	for (i = 0; region && i < YONDER_REGION_STAT_NR; i++)
 		stats->counter[i] = yonder_region_counter(yonder_file_region(region), i);
 	return index || region ? 0 : -EBADFD;
+}
+
+/* The ioctls that change what a descriptor has. */
+static int dispatch_locked(struct yonder_file *file, unsigned int cmd, void *arg)
+{
+	int err;
+
+	if (mutex_lock_killable(&file->lock))
+		return -EINTR;
+	if (cmd == YONDER_IOC_OPEN)
+		err = ioctl_open(file, arg);
+	else if (cmd == YONDER_IOC_SERVER_DRAIN)
+		err = yonder_ioctl_drain(file, arg);
+	else
+		err = yonder_ioctl_rebalance(file, arg);
+	mutex_unlock(&file->lock);
+	return err;
 }
 
 static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
@@ -127,10 +138,10 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_ioctl_loss_list(arg);
 	case YONDER_IOC_ACCEPT_LOSS:
 		return yonder_ioctl_accept_loss(arg);
+	case YONDER_IOC_OPEN:
 	case YONDER_IOC_SERVER_DRAIN:
-		return yonder_ioctl_drain(file, arg);
 	case YONDER_IOC_SERVER_REBALANCE:
-		return yonder_ioctl_rebalance(file, arg);
+		return dispatch_locked(file, cmd, arg);
 	case YONDER_IOC_CREATE:
 		return yonder_ioctl_create(arg);
 	case YONDER_IOC_LIST:
@@ -149,8 +160,6 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_ioctl_disk_detach(arg);
 	case YONDER_IOC_DISK_LIST:
 		return yonder_ioctl_disk_list(arg);
-	case YONDER_IOC_OPEN:
-		return ioctl_open(file, arg);
 	case YONDER_IOC_STATS:
 		return ioctl_stats(file, arg);
 	case YONDER_IOC_LEASE:

@@ -23,7 +23,7 @@ int yonder_ioctl_server_store(struct yonder_server_store *store, unsigned int cm
 int yonder_ioctl_server_list(struct yonder_list *list);
 int yonder_ioctl_loss_list(struct yonder_list *list);
 
-/* drain.c */
+/* drain.c: under the descriptor's lock. */
 int yonder_ioctl_drain(struct yonder_file *file, struct yonder_drain *request);
 int yonder_ioctl_rebalance(struct yonder_file *file, struct yonder_rebalance *request);
 

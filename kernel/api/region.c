@@ -6,7 +6,6 @@
 #include "api/args.h"
 #include "api/ioctl.h"
 #include "base/compat.h"
-#include "region/fs/direct.h"
 #include "region/fs/file.h"
 #include "region/task/task.h"
 

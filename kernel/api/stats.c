@@ -10,12 +10,8 @@
 #include <linux/slab.h>
 #include <yonder/selftest.h>
 
-#include "api/file.h"
-#include "api/host.h"
 #include "api/stats.h"
-#include "base/latency.h"
 #include "object/object.h"
-#include "region/region.h"
 
 #define VALUE_SIZE	24
 #define LABEL_WIDTH	14
@@ -95,16 +91,21 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[INDEX_DESCRIPTORS]		= VALUE("descriptors"),
 };
 
-u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
+static u64 percpu_sum(u64 __percpu *counter)
 {
 	u64 sum = 0;
 	int cpu;
 
+	for_each_possible_cpu(cpu)
+		sum += READ_ONCE(*per_cpu_ptr(counter, cpu));
+	return sum;
+}
+
+u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
+{
 	if (counter == YONDER_STAT_RECALLS)
 		return yonder_tree_recalls(index->tree);
-	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(per_cpu_ptr(index->counters, cpu)[counter]);
-	return sum;
+	return percpu_sum(&index->stats->count[counter]);
 }
 
 static void format_index(void *member, unsigned int value, char *buf)
@@ -309,7 +310,7 @@ static void dir_hide(struct yonder_stats_dir *dir)
 	list_del_init(&dir->node);
 }
 
-static void dir_remove(struct yonder_stats_dir *dir)
+void yonder_stats_remove(struct yonder_stats_dir *dir)
 {
 	mutex_lock(&stats_lock);
 	dir_hide(dir);
@@ -344,45 +345,32 @@ static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *n
 	mutex_unlock(&stats_lock);
 	if (!err)
 		return dir;
-	dir_remove(dir);
+	yonder_stats_remove(dir);
 	return ERR_PTR(err);
 }
 
 int yonder_stats_add_index(struct yonder_index *index)
 {
-	index->dir = dir_add(&indexes, index->object->desc.info.name, index, index->latency);
+	index->dir = dir_add(&indexes, index->object->desc.info.name, index,
+			     &index->stats->latency);
 	return PTR_ERR_OR_ZERO(index->dir);
 }
 
-void yonder_stats_remove_index(struct yonder_index *index)
+static struct yonder_stats_dir *add_region(struct yonder_region *region, const char *name,
+					   struct yonder_latency __percpu *latency)
 {
-	dir_remove(index->dir);
-}
-
-static void *add_region(struct yonder_region *region, const char *name)
-{
-	return dir_add(&regions, name, region, yonder_region_latency(region));
-}
-
-static void remove_region(void *dir)
-{
-	dir_remove(dir);
+	return dir_add(&regions, name, region, latency);
 }
 
 const struct yonder_region_watcher yonder_stats_regions = {
 	.added = add_region,
-	.removed = remove_region,
+	.removed = yonder_stats_remove,
 };
 
 int yonder_stats_add_server(struct yonder_server *server)
 {
 	server->pool = dir_add(&servers, server->name, server, server->latency);
 	return PTR_ERR_OR_ZERO(server->pool);
-}
-
-void yonder_stats_remove_server(struct yonder_server *server)
-{
-	dir_remove(server->pool);
 }
 
 /* A column for each member: there are more values than a line has room for. */
@@ -419,17 +407,12 @@ static int show_table(struct seq_file *seq, void *unused)
 static void show_histogram(struct seq_file *seq, struct yonder_stats_dir *dir)
 {
 	unsigned int bucket;
-	u64 sum = 0;
-	int cpu;
+	u64 sum;
 
-	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(per_cpu_ptr(dir->latency, cpu)->total_ns);
-	seq_printf(seq, "%s %s %llu", dir->group->name, kobject_name(&dir->kobj), sum);
-
+	seq_printf(seq, "%s %s %llu", dir->group->name, kobject_name(&dir->kobj),
+		   percpu_sum(&dir->latency->total_ns));
 	for (bucket = 0; bucket < YONDER_LATENCY_BUCKETS; bucket++) {
-		sum = 0;
-		for_each_possible_cpu(cpu)
-			sum += READ_ONCE(per_cpu_ptr(dir->latency, cpu)->count[bucket]);
+		sum = percpu_sum(&dir->latency->count[bucket]);
 		if (sum)
 			seq_printf(seq, " %llu:%llu", yonder_latency_bound(bucket), sum);
 	}

@@ -3,17 +3,18 @@
 #ifndef _YONDER_API_STATS_H
 #define _YONDER_API_STATS_H
 
-#include <linux/types.h>
+#include "api/index.h"
+#include "cluster/server.h"
+#include "region/region.h"
 
-struct yonder_index;
-struct yonder_server;
-
+/* The value of an enum yonder_counter. */
 u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter);
 
+/* Start to show an index or a server, and record its directory in it. */
 int yonder_stats_add_index(struct yonder_index *index);
-void yonder_stats_remove_index(struct yonder_index *index);
 int yonder_stats_add_server(struct yonder_server *server);
-void yonder_stats_remove_server(struct yonder_server *server);
+/* Stop showing @dir, and wait for its readers. */
+void yonder_stats_remove(struct yonder_stats_dir *dir);
 
 extern const struct yonder_region_watcher yonder_stats_regions;
 

@@ -161,12 +161,13 @@ static int table_add(struct disk *disk, char *why)
 	return err;
 }
 
-static void table_remove(struct disk *disk)
+static void disk_destroy(struct disk *disk)
 {
 	mutex_lock(&table_lock);
 	xa_erase(&table, disk->number);
 	mutex_unlock(&table_lock);
 	yonder_event_signal();
+	disk_free(disk);
 }
 
 static void set_state(struct disk *disk, enum disk_state state)
@@ -232,20 +233,18 @@ int yonder_disk_attach(const struct yonder_descriptor *desc, bool read_only, u32
 	if (!disk)
 		return -ENOMEM;
 	err = table_add(disk, why);
-	if (err)
-		goto free;
+	if (err) {
+		disk_free(disk);
+		return err;
+	}
 	err = disk_start(disk, desc, why);
-	if (err)
-		goto table_remove;
+	if (err) {
+		disk_destroy(disk);
+		return err;
+	}
 	number = disk->number;
 	set_state(disk, DISK_LIVE);
 	return number;
-
-table_remove:
-	table_remove(disk);
-free:
-	disk_free(disk);
-	return err;
 }
 
 /* Deleting the device writes out a mounted filesystem, and waits for the last request. */
@@ -253,12 +252,6 @@ static void disk_remove(struct disk *disk)
 {
 	del_gendisk(disk->queue.gendisk);
 	yonder_region_close(&disk->queue.handle);
-}
-
-static void disk_destroy(struct disk *disk)
-{
-	table_remove(disk);
-	disk_free(disk);
 }
 
 /* Whoever has a partition open counts as an opener of the whole. */
@@ -301,19 +294,13 @@ static int detach(struct disk *disk, bool force, char *why)
 	if (!err) {
 		disk_remove(disk);
 		disk_destroy(disk);
-		return 0;
-	}
-	if (err != -EBUSY || !force) {
+	} else if (force && err == -EBUSY && !is_swap(disk->queue.gendisk)) {
+		disk_remove(disk);
+		set_state(disk, DISK_REMOVED);
+	} else {
 		set_state(disk, DISK_LIVE);
-		return err;
 	}
-	if (is_swap(disk->queue.gendisk)) {
-		set_state(disk, DISK_LIVE);
-		return 0;
-	}
-	disk_remove(disk);
-	set_state(disk, DISK_REMOVED);
-	return 0;
+	return force && err == -EBUSY ? 0 : err;
 }
 
 /* Finish with the disks that were forced off while open, and have since been closed. */
@@ -401,11 +388,6 @@ bool yonder_disk_next(u32 from, struct yonder_disk_info *info)
 	}
 	mutex_unlock(&table_lock);
 	return disk;
-}
-
-int yonder_disks_init(void)
-{
-	return yonder_disk_queues_init();
 }
 
 /* Openers pin the module, so there are none. */

@@ -22,7 +22,7 @@ int yonder_disk_detach(const char *region, bool force, char *why);
 /* Describe the first disk whose number is at least @from, if there is one. */
 bool yonder_disk_next(u32 from, struct yonder_disk_info *info);
 
-int yonder_disks_init(void);
+/* Detach the disks that are left, and undo yonder_disk_queues_init(). */
 void yonder_disks_exit(void);
 
 #endif /* _YONDER_DISK_H */

@@ -7,6 +7,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
+#include "base/latency.h"
 #include "cluster/event_work.h"
 #include "format/region_layout.h"
 #include "object/object.h"
@@ -15,13 +16,17 @@
 
 #define YONDER_STRIPE_LOCKS	256
 
+struct yonder_region_stats {
+	u64 count[YONDER_REGION_STAT_NR];
+	struct yonder_latency latency;	/* of transfers, from the doorbell on */
+};
+
 /**
  * struct yonder_region - a region that is open on this host
  * @object: owns it
  * @layout: changes only with the object shut, and under @lock
  * @size: at most that of @layout
- * @counters: YONDER_REGION_STAT_NR of them
- * @latency: of its transfers, from the doorbell on
+ * @stats: for each CPU
  * @shared: it is open in shared-write mode
  * @disconnects: how often a connection under it has ended
  * @disconnects_checked: as of when all its segments were last found
@@ -52,8 +57,7 @@ struct yonder_region {
 	struct yonder_object *object;
 	struct yonder_region_layout *layout;
 	atomic64_t size;
-	u64 __percpu *counters;
-	struct yonder_latency __percpu *latency;
+	struct yonder_region_stats __percpu *stats;
 	bool shared;
 	unsigned int disconnects;
 	unsigned int disconnects_checked;
@@ -65,7 +69,7 @@ struct yonder_region {
 	unsigned int nr_uncached;
 	struct work_struct learn_work;
 	struct work_struct unmap_work;
-	void *stats_dir;
+	struct yonder_stats_dir *stats_dir;
 
 	spinlock_t stall_lock;		/* taken with bottom halves off */
 	struct list_head stalled;
@@ -90,7 +94,7 @@ extern struct workqueue_struct *yonder_region_wq;
 static inline void yonder_region_count(struct yonder_region *region,
 				       enum yonder_region_counter counter, u64 n)
 {
-	this_cpu_add(region->counters[counter], n);
+	this_cpu_add(region->stats->count[counter], n);
 }
 
 /* Inside the gate: the number of the segment that has byte @offset, and where that is in it. */

@@ -5,7 +5,6 @@
 #include <linux/slab.h>
 
 #include "alloc/stripe_set.h"
-#include "base/latency.h"
 #include "object/home.h"
 #include "object/segment.h"
 #include "region/cache.h"
@@ -28,13 +27,8 @@ u64 yonder_region_counter(const struct yonder_region *region, unsigned int count
 	if (counter == YONDER_REGION_STAT_PAGES_CACHED)
 		return READ_ONCE(region->inode->i_mapping->nrpages);
 	for_each_possible_cpu(cpu)
-		sum += READ_ONCE(per_cpu_ptr(region->counters, cpu)[counter]);
+		sum += READ_ONCE(per_cpu_ptr(region->stats, cpu)->count[counter]);
 	return sum;
-}
-
-struct yonder_latency __percpu *yonder_region_latency(const struct yonder_region *region)
-{
-	return region->latency;
 }
 
 bool yonder_region_held(struct yonder_region *region)
@@ -177,8 +171,7 @@ static void region_release(void *data)
 {
 	struct yonder_region *region = data;
 
-	free_percpu(region->latency);
-	free_percpu(region->counters);
+	free_percpu(region->stats);
 	kfree(region);
 }
 
@@ -198,15 +191,13 @@ static void *region_attach(struct yonder_object *object)
 	INIT_WORK(&region->learn_work, learn_work);
 	INIT_WORK(&region->unmap_work, unmap_work);
 	yonder_stalled_init(region);
-	region->counters = __alloc_percpu_gfp(YONDER_REGION_STAT_NR * sizeof(u64), sizeof(u64),
-					      GFP_KERNEL_ACCOUNT);
-	region->latency = alloc_percpu_gfp(struct yonder_latency, GFP_KERNEL_ACCOUNT);
-	if (!region->counters || !region->latency)
+	region->stats = alloc_percpu_gfp(struct yonder_region_stats, GFP_KERNEL_ACCOUNT);
+	if (!region->stats)
 		goto release;
 	err = yonder_cache_attach(region);
 	if (err)
 		goto release;
-	region->stats_dir = watcher->added(region, desc->info.name);
+	region->stats_dir = watcher->added(region, desc->info.name, &region->stats->latency);
 	err = PTR_ERR_OR_ZERO(region->stats_dir);
 	if (err)
 		goto detach_cache;
@@ -401,7 +392,7 @@ void yonder_region_close(struct yonder_region_handle *handle)
 	WARN_ON_ONCE(!yonder_region_try_close(handle));
 }
 
-int __init yonder_regions_init(const struct yonder_region_watcher *tell)
+int yonder_regions_init(const struct yonder_region_watcher *tell)
 {
 	int err;
 
@@ -412,16 +403,11 @@ int __init yonder_regions_init(const struct yonder_region_watcher *tell)
 	err = yonder_transfers_init();
 	if (err)
 		goto destroy_wq;
-	err = yonder_dax_mappings_init();
-	if (err)
-		goto exit_transfers;
 	err = yonder_cache_mount();
 	if (err)
-		goto exit_dax;
+		goto exit_transfers;
 	return 0;
 
-exit_dax:
-	yonder_dax_mappings_exit();
 exit_transfers:
 	yonder_transfers_exit();
 destroy_wq:
@@ -435,6 +421,5 @@ void yonder_regions_exit(void)
 	yonder_objects_close();
 	destroy_workqueue(yonder_region_wq);
 	yonder_cache_unmount();
-	yonder_dax_mappings_exit();
 	yonder_transfers_exit();
 }

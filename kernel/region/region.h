@@ -82,7 +82,6 @@ u64 yonder_region_size(const struct yonder_region *region);
 
 /* @counter is an enum yonder_region_counter. */
 u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter);
-struct yonder_latency __percpu *yonder_region_latency(const struct yonder_region *region);
 
 /* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
 int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink,
@@ -183,8 +182,9 @@ int yonder_region_flush(struct yonder_region *region, u64 deadline);
 
 /* Hears of each region that this host opens. @removed gets what @added returned. */
 struct yonder_region_watcher {
-	void *(*added)(struct yonder_region *region, const char *name);
-	void (*removed)(void *stats_dir);
+	struct yonder_stats_dir *(*added)(struct yonder_region *region, const char *name,
+					  struct yonder_latency __percpu *latency);
+	void (*removed)(struct yonder_stats_dir *dir);
 };
 
 /* After the pool has started, and before it stops. */

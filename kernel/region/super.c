@@ -116,7 +116,7 @@ static struct file_system_type region_fs = {
 	.kill_sb = region_kill_sb,
 };
 
-int __init yonder_cache_mount(void)
+int yonder_cache_mount(void)
 {
 	struct super_block *sb;
 	int err;

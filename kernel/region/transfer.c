@@ -4,7 +4,6 @@
 #include <linux/sched/mm.h>
 
 #include "base/deadline.h"
-#include "base/latency.h"
 #include "base/trace.h"
 #include "cluster/reap.h"
 #include "object/conn.h"
@@ -81,7 +80,7 @@ static void attempt_end(struct yonder_transfer *transfer, int status, u64 ns)
 			  (transfer_writes(transfer) && !transfer->once);
 
 	if (likely(!status))
-		yonder_latency_add(transfer->region->latency, ns, 1);
+		yonder_latency_add(&transfer->region->stats->latency, ns, 1);
 	yonder_issuer_end(transfer->issuer);
 	yonder_gate_adopt(transfer->region->object);
 	yonder_object_leave(transfer->region->object);
@@ -454,7 +453,7 @@ int yonder_region_flush(struct yonder_region *region, u64 deadline)
 	return err;
 }
 
-int __init yonder_transfers_init(void)
+int yonder_transfers_init(void)
 {
 	zeros = yonder_arena_create(YONDER_STRIPE + PAGE_SIZE);
 	if (!zeros)

@@ -13,42 +13,42 @@
 #include "object/home.h"
 #include "region/private.h"
 
-#define WIPE_DEPTH	32
+#define DEPTH	32
 
-struct wipe {
+struct zeroing {
 	struct yonder_transfer transfer;
 	struct completion done;
 	int status;
 };
 
-static void wipe_end(struct yonder_transfer *transfer, int status)
+static void zeroing_end(struct yonder_transfer *transfer, int status)
 {
-	struct wipe *wipe = container_of(transfer, struct wipe, transfer);
+	struct zeroing *zeroing = container_of(transfer, struct zeroing, transfer);
 
-	wipe->status = status;
-	complete(&wipe->done);
+	zeroing->status = status;
+	complete(&zeroing->done);
 }
 
 /* Once abandoned, a transfer waits for no server. */
-static int wipe_wait(struct wipe *wipe)
+static int zeroing_wait(struct zeroing *zeroing)
 {
-	if (wait_for_completion_killable(&wipe->done)) {
-		yonder_reap(wipe->transfer.issuer);
-		wait_for_completion(&wipe->done);
+	if (wait_for_completion_killable(&zeroing->done)) {
+		yonder_reap(zeroing->transfer.issuer);
+		wait_for_completion(&zeroing->done);
 	}
-	return wipe->status;
+	return zeroing->status;
 }
 
-static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 deadline)
+static int zero_range(struct yonder_region *region, u64 offset, u64 end, u64 deadline)
 {
-	struct wipe *wipes = kvcalloc(WIPE_DEPTH, sizeof(*wipes), GFP_KERNEL);
+	struct zeroing *batch = kvcalloc(DEPTH, sizeof(*batch), GFP_KERNEL);
 	struct yonder_issuer issuer = {};
-	int status, err = wipes ? 0 : -ENOMEM;
+	int status, err = batch ? 0 : -ENOMEM;
 	u32 nr;
 
 	while (!err && offset < end) {
-		for (nr = 0; nr < WIPE_DEPTH && offset < end; nr++) {
-			wipes[nr].transfer = (struct yonder_transfer) {
+		for (nr = 0; nr < DEPTH && offset < end; nr++) {
+			batch[nr].transfer = (struct yonder_transfer) {
 				.op = YONDER_TRANSFER_ZERO,
 				.flush = true,
 				.past_end = true,
@@ -56,14 +56,14 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 dea
 				.offset = offset,
 				.len = min_t(u64, end - offset, yonder_stripe_left(offset)),
 				.deadline = deadline,
-				.end = wipe_end,
+				.end = zeroing_end,
 			};
-			offset += wipes[nr].transfer.len;
-			init_completion(&wipes[nr].done);
-			yonder_transfer_submit(region, &wipes[nr].transfer, NULL);
+			offset += batch[nr].transfer.len;
+			init_completion(&batch[nr].done);
+			yonder_transfer_submit(region, &batch[nr].transfer, NULL);
 		}
 		while (nr--) {
-			status = wipe_wait(&wipes[nr]);
+			status = zeroing_wait(&batch[nr]);
 			if (status)
 				err = status;
 		}
@@ -72,14 +72,14 @@ static int wipe_range(struct yonder_region *region, u64 offset, u64 end, u64 dea
 		else if (!err && offset < end && ktime_get_boottime_ns() >= deadline)
 			err = -ETIMEDOUT;
 	}
-	kvfree(wipes);
+	kvfree(batch);
 	return err;
 }
 
 int yonder_region_zero_tail(struct yonder_region *region, u64 deadline)
 {
-	struct yonder_wire_resize wiped = { .object = yonder_object_wire_id(region->object) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &wiped, deadline);
+	struct yonder_wire_resize zeroed = { .object = yonder_object_wire_id(region->object) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RESIZE, &zeroed, deadline);
 	struct yonder_region_layout *layout = region->layout;
 	int err;
 
@@ -87,12 +87,12 @@ int yonder_region_zero_tail(struct yonder_region *region, u64 deadline)
 
 	if (!layout || !layout->cut_end)
 		return 0;
-	err = wipe_range(region, layout->size, min(layout->cut_end, layout->capacity), deadline);
+	err = zero_range(region, layout->size, min(layout->cut_end, layout->capacity), deadline);
 	if (err)
 		return err;
 
-	wiped.old_size = cpu_to_le64(layout->size);
-	wiped.size = wiped.old_size;
+	zeroed.old_size = cpu_to_le64(layout->size);
+	zeroed.size = zeroed.old_size;
 	err = yonder_home_call(region->object, &rpc);
 	/* This host has said so before, without hearing the answer, and the region has grown. */
 	if (err && err != -ESTALE)

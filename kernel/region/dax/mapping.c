@@ -20,7 +20,6 @@
 /* Each struct yonder_dax that is in use. The lock is outside theirs. */
 static LIST_HEAD(in_use);
 static DEFINE_MUTEX(in_use_lock);
-static struct workqueue_struct *unmap_wq;
 
 void yonder_dax_add_segment(struct yonder_dax *dax, const struct yonder_wire_segment *segment,
 			    struct address_space *mapping)
@@ -79,7 +78,7 @@ static void queue_unmap(struct yonder_dax *dax, struct yonder_dax_mapping *dmap)
 	lockdep_assert_held(&dax->object->lock);
 
 	list_add_tail(&dmap->node, &dax->closed);
-	mod_delayed_work(unmap_wq, &dax->work.dwork, 0);
+	mod_delayed_work(yonder_dax_wq, &dax->work.dwork, 0);
 }
 
 void yonder_dax_close(struct yonder_dax *dax, u32 nr)
@@ -362,7 +361,7 @@ void yonder_dax_init(struct yonder_dax *dax, struct yonder_object *object)
 	INIT_LIST_HEAD(&dax->closed);
 	mutex_init(&dax->lock);
 	INIT_LIST_HEAD(&dax->unverified);
-	yonder_event_work_init(&dax->work, unmap_wq, unmap_work);
+	yonder_event_work_init(&dax->work, yonder_dax_wq, unmap_work);
 }
 
 void yonder_dax_destroy(struct yonder_dax *dax)
@@ -383,16 +382,4 @@ void yonder_dax_destroy(struct yonder_dax *dax)
 	mutex_lock(&in_use_lock);
 	list_del(&dax->node);
 	mutex_unlock(&in_use_lock);
-}
-
-int __init yonder_dax_mappings_init(void)
-{
-	/* A disk that is swap may be waiting for this work. */
-	unmap_wq = alloc_workqueue("yonder_dax", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return unmap_wq ? 0 : -ENOMEM;
-}
-
-void yonder_dax_mappings_exit(void)
-{
-	destroy_workqueue(unmap_wq);
 }

@@ -115,7 +115,4 @@ void yonder_dax_set_writable(struct yonder_dax *dax, bool writable);
  */
 int yonder_dax_verify(struct yonder_dax *dax, u64 deadline);
 
-int yonder_dax_mappings_init(void);
-void yonder_dax_mappings_exit(void);
-
 #endif /* _YONDER_DAX_MAPPING_H */

@@ -19,7 +19,7 @@ struct reconnect {
 static DEFINE_SPINLOCK(table_lock);
 static struct yonder_dax_store *table[YONDER_SERVERS_MAX];
 static bool ever_attached;
-static struct workqueue_struct *store_wq;
+struct workqueue_struct *yonder_dax_wq;
 
 static void store_free(struct kref *ref)
 {
@@ -185,8 +185,8 @@ static int table_add(struct yonder_dax_store *store, char *why)
 int yonder_dax_store_attach(struct yonder_server *server, struct file *file, char *why)
 {
 	struct yonder_dax_memory *memory;
+	struct yonder_peer peer = { .server = server };
 	struct yonder_dax_store *store;
-	struct yonder_conn *conn;
 	int err;
 
 	/* A second proof would spoil one that is under way. */
@@ -206,12 +206,10 @@ int yonder_dax_store_attach(struct yonder_server *server, struct file *file, cha
 	store->memory = memory;
 
 	WRITE_ONCE(ever_attached, true);
-	conn = yonder_server_conn(server);
-	if (conn)
-		err = prove(store, conn, yonder_io_deadline(), why);
-	else
-		err = yonder_peer_blame(&(struct yonder_peer) { .server = server }, why);
-	yonder_conn_put(conn);
+	peer.conn = yonder_server_conn(server);
+	err = peer.conn ? prove(store, peer.conn, yonder_io_deadline(), why) :
+			  yonder_peer_blame(&peer, why);
+	yonder_conn_put(peer.conn);
 	if (!err)
 		err = table_add(store, why);
 	if (err)
@@ -269,7 +267,7 @@ int yonder_dax_stores_up(struct yonder_conn *conn)
 		return -ENOMEM;
 	reconnect->conn = yonder_conn_get(conn);
 	INIT_WORK(&reconnect->work, reconnect_work);
-	queue_work(store_wq, &reconnect->work);
+	queue_work(yonder_dax_wq, &reconnect->work);
 	return 0;
 }
 
@@ -280,11 +278,12 @@ void yonder_dax_stores_removed(struct yonder_server *server)
 
 int yonder_dax_stores_init(void)
 {
-	store_wq = alloc_workqueue("yonder_stores", WQ_UNBOUND, 0);
-	return store_wq ? 0 : -ENOMEM;
+	/* A disk that is swap may be waiting for a mapping to be unmapped. */
+	yonder_dax_wq = alloc_workqueue("yonder_dax", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	return yonder_dax_wq ? 0 : -ENOMEM;
 }
 
 void yonder_dax_stores_exit(void)
 {
-	destroy_workqueue(store_wq);
+	destroy_workqueue(yonder_dax_wq);
 }

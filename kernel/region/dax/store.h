@@ -40,6 +40,8 @@ void yonder_dax_store_put(struct yonder_dax_store *store);
 int yonder_dax_stores_up(struct yonder_conn *conn);
 void yonder_dax_stores_removed(struct yonder_server *server);
 
+extern struct workqueue_struct *yonder_dax_wq;
+
 int yonder_dax_stores_init(void);
 /* Call once the servers have gone. */
 void yonder_dax_stores_exit(void);

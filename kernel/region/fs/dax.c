@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Reading, writing and mapping the stripes of a region that have dax. */
 
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <linux/uio.h>
 
 #include "base/compat.h"
-#include "region/fs/dax.h"
+#include "region/fs/private.h"
 
 /* The dax mapping of byte @offset, with the gate entered; or an ERR_PTR(). */
 static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset, u32 *within)

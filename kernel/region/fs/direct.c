@@ -15,7 +15,6 @@
 #include "cluster/event.h"
 #include "cluster/reap.h"
 #include "region/cache.h"
-#include "region/fs/direct.h"
 #include "region/fs/file.h"
 #include "region/stripe_lock.h"
 

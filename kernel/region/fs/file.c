@@ -37,17 +37,6 @@ int yonder_region_sync(struct file *file, u64 start, u64 end)
 }
 
 /*
- * No new signal reaches a task that is exiting, and one that is pending only means
- * that another thread has called exit().
- */
-static long wait_worker_once(struct completion *done, bool insist)
-{
-	if (insist || current->flags & PF_EXITING)
-		return wait_for_completion_timeout(done, CLOSE_PATIENCE);
-	return wait_for_completion_killable_timeout(done, CLOSE_PATIENCE);
-}
-
-/*
  * Wait for as long as pages are being written or forgotten; false if that has stopped.
  * Unless it is to @insist, a fatal signal ends the wait too.
  */
@@ -56,10 +45,13 @@ static bool wait_worker(struct completion *done, struct address_space *mapping, 
 	pgoff_t unwritten = yonder_cache_first_unwritten(mapping), before;
 	unsigned long pages;
 
+	/* No new signal reaches an exiting task; one that is pending is another thread's exit(). */
+	insist |= !!(current->flags & PF_EXITING);
 	do {
 		before = unwritten;
 		pages = READ_ONCE(mapping->nrpages);
-		if (wait_worker_once(done, insist))
+		if (insist ? wait_for_completion_timeout(done, CLOSE_PATIENCE) :
+			     wait_for_completion_killable_timeout(done, CLOSE_PATIENCE))
 			return true;
 		unwritten = yonder_cache_first_unwritten(mapping);
 	} while ((unwritten != before && unwritten != ULONG_MAX) ||

@@ -72,4 +72,22 @@ int yonder_region_refresh(struct file *file, u64 start, u64 end);
 int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,
 			 char *why);
 
+/* Copy in a batch that is to go round the page cache. May give an ERR_PTR(). */
+struct yonder_direct *yonder_direct_create(struct file *file, struct yonder_io __user *ios, u32 nr);
+
+/* Run @batch, and finish it. After -EINTR, none of its writes can land any more. */
+int yonder_direct_run(struct yonder_direct *batch);
+
+/* Start @batch, waiting for no server. @done is called once, in any context. */
+void yonder_direct_start(struct yonder_direct *batch, void (*done)(void *arg), void *arg);
+
+/* After @done: give the statuses to the program, if this is one of its tasks, and free it. */
+int yonder_direct_finish(struct yonder_direct *batch);
+
+/*
+ * @owner closes a descriptor of @file, which is the last that the module hears of it.
+ * Wait until the batches that it started can write no more. If it dies, cut them short.
+ */
+void yonder_direct_close(struct file *file, fl_owner_t owner);
+
 #endif /* _YONDER_FS_FILE_H */

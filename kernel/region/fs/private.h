@@ -46,4 +46,17 @@ struct folio *yonder_file_grab_folio(struct file *file, loff_t pos, size_t len);
 /* Locked @folio is about to be written. If all of it is to be overwritten, zero it unread. */
 int yonder_folio_apply_overwrite(struct yonder_region *region, struct folio *folio);
 
+/*
+ * The rest is for the stripes that have dax. Each function fails with -ENOTBLK if the byte
+ * concerned is to be reached through the page cache, and otherwise like yonder_object_reach().
+ */
+
+/* Copy at least one byte, and at most the rest of the stripe. Returns how many. */
+ssize_t yonder_dax_copy(struct yonder_region *region, u64 offset, struct iov_iter *iter,
+			bool write);
+/* Map the page of a fault read-only, and the rest of its stripe. */
+int yonder_dax_fault(struct yonder_region *region, struct vm_fault *vmf);
+/* Note that the page at @offset is about to be made writable. */
+int yonder_dax_mkwrite(struct yonder_region *region, u64 offset);
+
 #endif /* _YONDER_FS_PRIVATE_H */

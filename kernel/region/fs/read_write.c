@@ -6,7 +6,6 @@
 
 #include "base/compat.h"
 #include "region/deferred.h"
-#include "region/fs/dax.h"
 #include "region/fs/private.h"
 #include "region/stripe_lock.h"
 

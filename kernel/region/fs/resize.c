@@ -51,7 +51,7 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, 
 	err = commit_shrink(desc, size, deadline, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
-	/* It has shrunk, whatever comes of the wipe. */
+	/* It has shrunk, whatever comes of zeroing the tail. */
 	if (!err) {
 		yonder_region_update(desc->info.id);
 		lock_and_zero_tail(handle.region, deadline);

@@ -282,7 +282,7 @@ int yonder_region_copy_range(struct file *file, struct file *source, struct yond
 	return err;
 }
 
-int __init yonder_region_tasks_init(void)
+int yonder_region_tasks_init(void)
 {
 	task_wq = alloc_workqueue("yonder_run", WQ_UNBOUND, 0);
 	return task_wq ? 0 : -ENOMEM;
