@@ -12,7 +12,8 @@ set -euo pipefail
 packages=(
 	build-essential kmod pkg-config
 	libibverbs-dev librdmacm-dev libnl-3-dev libnuma-dev
-	libbsd-dev libjson-c-dev libkeyutils-dev libsodium-dev libunistring-dev libxxhash-dev
+	libbsd-dev libjson-c-dev libkeyutils-dev libsodium-dev libsystemd-dev
+	libunistring-dev libxxhash-dev
 	debhelper dh-dkms dh-python python3
 )
 

@@ -14,7 +14,7 @@ shopt -s inherit_errexit
 . "$(dirname "$0")/archive.sh"
 
 LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libjson-c-dev
-	libbsd-dev libnl-3-dev libsodium-dev libunistring-dev libxxhash-dev)
+	libbsd-dev libnl-3-dev libsodium-dev libsystemd-dev libunistring-dev libxxhash-dev)
 # A sysroot in the cache is good for one list of libraries.
 LIBRARIES_SUM=$(cksum <<<"${LIBRARIES[*]}" | cut -d ' ' -f 1)
 

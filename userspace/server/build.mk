@@ -8,12 +8,13 @@ SERVER_CONTROL_SRCS := $(filter-out %/memlock.c, \
 	$(wildcard $(patsubst %,userspace/server/%/*.c,$(filter-out rdma,$(server-layers))))) \
 	$(NODE_SRCS) kernel/format/member_list.c userspace/common/text.c \
 	userspace/common/shim/native.c
+SERVER_CONTROL_LIBS := -lxxhash -lsystemd $(TEXT_LIBS)
 
 programs += bin/yonderd
 bin/yonderd-srcs := $(SERVER_CONTROL_SRCS) $(wildcard userspace/server/rdma/*.c) \
 	$(addprefix userspace/server/,main.c options.c util/memlock.c)
 bin/yonderd-cflags := $(SHIM_CFLAGS)
-bin/yonderd-libs := -lrdmacm -libverbs -lxxhash -lsodium -lnuma $(TEXT_LIBS)
+bin/yonderd-libs := -lrdmacm -libverbs -lnuma $(SERVER_CONTROL_LIBS)
 
 installs += build/bin/yonderd:$(BINDIR):755
 installs += uapi/yonder/task.h:$(INCLUDEDIR)/yonder:644

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0-only
 
 server-test-cflags := $(SHIM_CFLAGS)
-server-test-libs := build/selftests/support/libtest.a $(LIBYONDER) -lxxhash -lsodium $(TEXT_LIBS)
+server-test-libs := build/selftests/support/libtest.a $(LIBYONDER) $(SERVER_CONTROL_LIBS)
 
 archives += selftests/support/server/libmock.a
 selftests/support/server/libmock.a-srcs := $(filter-out %/log.c,$(SERVER_CONTROL_SRCS)) \
