@@ -90,7 +90,7 @@ static int serve(struct options *options, struct store *store)
 	if (!err)
 		err = transport_serve(&transport, store, stop_fd);
 	transport_close(&transport);
-	return keep_trying(store_save, store, stop_fd) ?: err;
+	return keep_trying(store_save, store, stop_fd) ? -EIO : err;
 }
 
 static int unload(const struct options *options, struct store *store)
@@ -128,7 +128,9 @@ int main(int argc, char **argv)
 	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
 	options.config.lockable = memlock_lendable(store.size);
-	err = memlock_check(store.size) ?: serve(&options, &store);
+	err = memlock_check(store.size);
+	if (!err)
+		err = serve(&options, &store);
 	store_close(&store);
 	return err ? EXIT_TROUBLE : EXIT_SUCCESS;
 }

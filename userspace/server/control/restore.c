@@ -183,8 +183,11 @@ int server_restore(struct server *server)
 {
 	struct store *store = server->store;
 	struct object *object;
-	int err = read_store(server) ?: store_begin(store);
+	int err = read_store(server);
 
+	if (err)
+		return err;
+	err = store_begin(store);
 	if (err)
 		return err;
 	finish_writes(server);

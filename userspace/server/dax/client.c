@@ -96,13 +96,6 @@ static int own_slot(const struct session *session)
 	return -1;
 }
 
-static void peer_address(const struct session *session, char addr[YONDER_ADDR_SIZE])
-{
-	const char *port = strrchr(session->peer, ':') ?: strchr(session->peer, 0);
-
-	snprintf(addr, YONDER_ADDR_SIZE, "%.*s", (int)(port - session->peer), session->peer);
-}
-
 static int dax_client_new(struct request *req)
 {
 	struct session *session = req->session;
@@ -122,7 +115,7 @@ static int dax_client_new(struct request *req)
 	record->client = cpu_to_le64(session->client);
 	record->connection = cpu_to_le64(session->id);
 	record->slot = cpu_to_le32(slot);
-	peer_address(session, record->addr);
+	memcpy(record->addr, session->peer, address_len(session->peer));
 	memcpy(record->host, session->hello.host, sizeof(record->host));
 	store_block_keep(server->store, &record->block);
 	server->dax_clients[slot] = record;
@@ -263,12 +256,11 @@ int serve_write_off(struct request *req)
 void dax_clients_connect(struct session *session)
 {
 	struct server *server = session->server;
-	char addr[YONDER_ADDR_SIZE];
+	struct bytes addr = { session->peer, address_len(session->peer) };
 
-	peer_address(session, addr);
 	for_each_dax_client(slot, server)
 		if (!dax_client_is_connected(server, slot) &&
-		    !strcmp(server->dax_clients[slot]->addr, addr) &&
+		    bytes_are(addr, server->dax_clients[slot]->addr) &&
 		    !strcmp(server->dax_clients[slot]->host, session->hello.host))
 			dax_client_free(server, slot);
 }

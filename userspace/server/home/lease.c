@@ -50,7 +50,9 @@ static bool may_write(const struct lease_table *table, const struct lease_holder
 
 static int compare_keys(const u8 *a, u32 a_len, const u8 *b, u32 b_len)
 {
-	return memcmp(a, b, min(a_len, b_len)) ?: (int)a_len - (int)b_len;
+	int order = memcmp(a, b, min(a_len, b_len));
+
+	return order ? order : (int)a_len - (int)b_len;
 }
 
 static u32 find_span(const struct lease_table *table, const u8 *key, u32 len, bool before)
@@ -257,7 +259,8 @@ int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unc
 
 		/* Writes under the old mode may still land: a lost holder stands in for them. */
 		if (unclean && cell->held != cell->next && mode_allows(cell->held, true)) {
-			lost = lost ?: add_holder(table, holder->client, holder->host);
+			if (!lost)
+				lost = add_holder(table, holder->client, holder->host);
 			if (!lost)
 				return -ENOMEM;
 			lost->cells[i].held = cell->held;
@@ -301,7 +304,7 @@ static struct lease_holder *pick_fencer(struct lease_table *table, struct lease_
 		else if (lost->in_the_way)
 			other = other ?: holder;
 	}
-	return lost->try_another ? other ?: own : own ?: other;
+	return own && !(lost->try_another && other) ? own : other;
 }
 
 /* Returns when the lost holder next needs attention, or zero if it can go. */

@@ -8,11 +8,9 @@
 
 static struct yonder_store_user user_at(const char *host, const char *addr)
 {
-	const char *port = strrchr(addr, ':');
-
 	return (struct yonder_store_user){
 		.host = cpu_to_le64(xxh64(host, strlen(host), 0)),
-		.addr = cpu_to_le64(xxh64(addr, port ? port - addr : strlen(addr), 0)),
+		.addr = cpu_to_le64(xxh64(addr, address_len(addr), 0)),
 	};
 }
 

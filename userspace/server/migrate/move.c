@@ -41,10 +41,8 @@ static int begin_segment(struct request *req, const struct yonder_wire_segment *
 	return err;
 }
 
-static int check_settled(struct request *req)
+static int refuse_unsettled(struct request *req)
 {
-	if (table_is_settled(req->home))
-		return 0;
 	return refuse(req, EAGAIN, "'%s' is growing or shrinking", descriptor(req->home)->name);
 }
 
@@ -52,7 +50,7 @@ static int begin_home(struct request *req, const struct yonder_wire_server *to)
 {
 	if (le64_to_cpu(to->id) == req->server->id)
 		return refuse(req, EINVAL, "the home is on that server already");
-	return check_settled(req) ?: begin(req, to);
+	return table_is_settled(req->home) ? begin(req, to) : refuse_unsettled(req);
 }
 
 static int begin_whole(struct request *req, const struct yonder_wire_server *to)
@@ -179,7 +177,10 @@ static int begin_leaving(struct request *req, const struct yonder_wire_server *t
 
 	if (begun && move->of_home)
 		return 0;
-	err = begun && move->whole ? check_settled(req) : begin_home(req, to);
+	if (begun && move->whole)
+		err = table_is_settled(home) ? 0 : refuse_unsettled(req);
+	else
+		err = begin_home(req, to);
 	if (err)
 		return err;
 
@@ -210,7 +211,8 @@ int serve_home_leave(struct request *req)
 			      descriptor(home)->name);
 
 	home_extend_leases(home);
-	move->image = move->image ?: image_pack(home, &move->to, &move->len);
+	if (!move->image)
+		move->image = image_pack(home, &move->to, &move->len);
 	if (!move->image)
 		return refuse_nomem(req);
 	move->recalled = true;

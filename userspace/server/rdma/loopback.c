@@ -189,7 +189,8 @@ static int run(struct loopback *loop, struct ibv_send_wr *wr, u32 len)
 
 	wr->sg_list = &sge;
 	wr->num_sge = 1;
-	err = err ?: complete(loop, wr);
+	if (!err)
+		err = complete(loop, wr);
 	wr->sg_list = NULL;
 	if (err)
 		stop(loop);
@@ -229,7 +230,7 @@ int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)
 {
 	int err = compare_and_swap(loop, word, holder, 0);
 
-	return err ?: fence_word_names(loop->words[0], holder);
+	return err ? err : fence_word_names(loop->words[0], holder);
 }
 
 static bool swaps(struct loopback *loop, u64 from, u64 to)

@@ -128,7 +128,9 @@ static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool overload
 		reply->header.kind = cpu_to_le16(YONDER_WIRE_CALL_STALE);
 		reply->header.clock = cpu_to_le32(clock_ms());
 	}
-	return post_receive(lane, wc->wr_id) ?: ibv_post_send(lane->qp, &wr, &bad);
+	if (post_receive(lane, wc->wr_id))
+		return -EIO;
+	return ibv_post_send(lane->qp, &wr, &bad);
 }
 
 /* Returns how many calls it took. With @arm, the next completion wakes the thread. */

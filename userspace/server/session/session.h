@@ -51,6 +51,14 @@ struct session {
 
 #define for_each_session(pos, server)	list_for_each_entry(pos, &(server)->sessions, node)
 
+/* The length of an address such as a session's @peer, without its port. */
+static inline size_t address_len(const char *addr)
+{
+	const char *port = strrchr(addr, ':');
+
+	return port ? port - addr : strlen(addr);
+}
+
 /* Send a message, unless the session has failed. */
 void session_send(struct session *session, struct yonder_wire_header header, const void *body,
 		  u32 len);

@@ -173,7 +173,9 @@ static int backed_provide(struct store *store, u64 size, u64 reach, struct phras
 {
 	int err = shm_provide(store, size, reach, why);
 
-	return err ?: reserve_image(store, size, why);
+	if (err)
+		return err;
+	return reserve_image(store, size, why);
 }
 
 /* Mark the image as stale, and give it the member list that the memory has. */

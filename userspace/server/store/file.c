@@ -95,11 +95,11 @@ static s64 replace_image(struct store *store)
 	if (!err && rename(draft, store->path))
 		err = -errno;
 	close(fd);
-	if (err) {
+	if (err)
 		unlink(draft);
-		return err;
-	}
-	return imagefile_sync_name(store->path) ?: len;
+	else
+		err = imagefile_sync_name(store->path);
+	return err ?: len;
 }
 
 static int file_save(struct store *store)

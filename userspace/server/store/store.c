@@ -150,11 +150,12 @@ static int format(struct store *store, const struct yonder_store_super *plan)
 /* The super block and the block zone are in place. */
 int store_check(struct store *store)
 {
-	int err = journal_replay(store) ?: state_check(store);
+	int err = journal_replay(store);
 
-	if (err)
-		return err;
-	err = members_check(store);
+	if (!err)
+		err = state_check(store);
+	if (!err)
+		err = members_check(store);
 	if (err)
 		return err;
 	store->data_map.units = le64_to_cpu(store->state->reach) / DATA_UNIT;
@@ -202,8 +203,10 @@ int store_open(struct store *store, const struct store_config *config)
 		err = kind->open(store, &super);
 	if (!err && !store->fresh)
 		err = super_check(store, &super);
-	err = err ?: map_zones(store, &super);
-	err = err ?: store->fresh ? format(store, &super) : load(store, &super);
+	if (!err)
+		err = map_zones(store, &super);
+	if (!err)
+		err = store->fresh ? format(store, &super) : load(store, &super);
 	if (err)
 		store_close(store);
 	return err;
@@ -262,10 +265,14 @@ int store_begin(struct store *store)
 	/* A resize stands until --size is changed. */
 	if (store->size == le64_to_cpu(store->state->configured))
 		store->size = le64_to_cpu(store->state->size);
-	/* Another host may have started on the same device meanwhile. */
-	err = store->fd < 0 ? 0 : store_lock_last(store) ?: state_check_stale(store, store->state);
-	if (err)
-		return err;
+	if (store->fd >= 0) {
+		err = store_lock_last(store);
+		/* Another host may have started on the same device meanwhile. */
+		if (!err)
+			err = state_check_stale(store, store->state);
+		if (err)
+			return err;
+	}
 	reach = provide_more(store, store->size, &why);
 	if (reach < 0)
 		return log_error(-reach, "%s; lower --size", why.text);

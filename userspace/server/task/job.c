@@ -96,7 +96,9 @@ static int start(struct job *job)
 
 	memcpy(args, request->args, args_len);
 	cmd->len = args + args_len - cmd->text;
-	err = (job->task.code ? 0 : spawn(job)) ?: execute(job, CMD_START, NULL);
+	err = job->task.code ? 0 : spawn(job);
+	if (!err)
+		err = execute(job, CMD_START, NULL);
 	job->started = true;
 	job->edition = cmd->edition;
 	job->flags = cmd->flags;
@@ -141,8 +143,10 @@ static int map_in_runner(struct job *job, const struct job_piece *piece)
 {
 	void *copy = runner_piece(&job->runner, job->cmd.offset);
 	u32 len = job->cmd.len;
-	int err = copy_piece(job, copy, piece->memory, len) ?: execute(job, CMD_MAP, NULL);
+	int err = copy_piece(job, copy, piece->memory, len);
 
+	if (!err)
+		err = execute(job, CMD_MAP, NULL);
 	if (err || !(job->flags & YONDER_WIRE_TASK_WRITES))
 		return err;
 	return copy_piece(job, piece->memory, copy, len);

@@ -82,10 +82,12 @@ static int spawn(struct runner *runner, const char *path, int shared_fd)
 	posix_spawnattr_setflags(&attr, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
 					POSIX_SPAWN_SETSID);
 	posix_spawn_file_actions_init(&files);
-	err = posix_spawn_file_actions_adddup2(&files, runner->far_socket, STDIN_FILENO) ?:
-	      posix_spawn_file_actions_adddup2(&files, shared_fd, SHARED_FD) ?:
-	      posix_spawn_file_actions_addclosefrom_np(&files, SHARED_FD + 1) ?:
-	      posix_spawn(&runner->pid, "/proc/self/exe", &files, &attr, argv, environ);
+	if (posix_spawn_file_actions_adddup2(&files, runner->far_socket, STDIN_FILENO) ||
+	    posix_spawn_file_actions_adddup2(&files, shared_fd, SHARED_FD) ||
+	    posix_spawn_file_actions_addclosefrom_np(&files, SHARED_FD + 1))
+		err = ENOMEM;
+	else
+		err = posix_spawn(&runner->pid, "/proc/self/exe", &files, &attr, argv, environ);
 	posix_spawn_file_actions_destroy(&files);
 	posix_spawnattr_destroy(&attr);
 	return err;
@@ -94,8 +96,10 @@ static int spawn(struct runner *runner, const char *path, int shared_fd)
 int runner_spawn(struct runner *runner, const char *path, struct task_cmd *cmd)
 {
 	int fd = memfd_create("yonder-piece", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-	int err = fd < 0 ? errno : open_shared(runner, fd) ?: spawn(runner, path, fd);
+	int err = fd < 0 ? errno : open_shared(runner, fd);
 
+	if (!err)
+		err = spawn(runner, path, fd);
 	if (fd >= 0)
 		close(fd);
 	close(runner->far_socket);
