@@ -4,7 +4,7 @@ history-srcs := $(wildcard selftests/sim/history/*.c)
 
 native-tests += selftests/sim/sim
 selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c) $(history-srcs) \
-	$(INDEX_SRCS) $(OFFLOAD_SRCS) $(addprefix userspace/server/,util/extent.c session/fence.c home/lease.c)
+	$(INDEX_SRCS) $(OFFLOAD_SRCS) $(addprefix userspace/server/,util/extent.c home/lease.c)
 selftests/sim/sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS)
 selftests/sim/sim-libs := -lxxhash
 

@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-#include "session/fence.h"
+#include "fence.h"
 
 struct server {
 	struct yonder_lock_table *served;	/* or NULL, and then the NIC has these: */

@@ -8,50 +8,6 @@
 /* How often to look whether a worker has finished a call. */
 #define CALL_WAIT_NS	NSEC_PER_MSEC
 
-static struct session *fence_session(struct fence *fence)
-{
-	return container_of(fence, struct session, fence);
-}
-
-static void fence_disconnect(struct fence *fence)
-{
-	struct session *session = fence_session(fence);
-
-	session->server->ops->disconnect(session);
-	redo_discard_stale(session->server, fence);
-}
-
-static void *fence_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
-{
-	return segment_locate(fence_session(fence)->server, id, nr, offset, len);
-}
-
-static int fence_read_locks(struct fence *fence, u32 first, u32 count, u64 *words)
-{
-	struct server *server = fence_session(fence)->server;
-
-	if (!server->views.locks)
-		return server->ops->read_locks(server, first, count, words);
-	yonder_lock_table_read(server->views.locks, first, count, words);
-	return 0;
-}
-
-static int fence_free_lock(struct fence *fence, u32 word)
-{
-	struct server *server = fence_session(fence)->server;
-
-	if (!server->views.locks)
-		return server->ops->free_lock(server, word, fence->connection);
-	return yonder_lock_table_free(server->views.locks, word, fence->connection);
-}
-
-static const struct fence_ops fence_ops = {
-	.disconnect = fence_disconnect,
-	.locate = fence_locate,
-	.read_locks = fence_read_locks,
-	.free_lock = fence_free_lock,
-};
-
 static void echo(struct session *session, struct yonder_wire_header header)
 {
 	session->last_beat = session->server->now;
@@ -82,10 +38,47 @@ void session_receive(struct session *session, const void *message, u32 len)
 		session_fail(session, "it sent a message of the wrong type");
 }
 
+static int read_locks(struct server *server, u32 first, u32 count, u64 *words)
+{
+	if (!server->views.locks)
+		return server->ops->read_locks(server, first, count, words);
+	yonder_lock_table_read(server->views.locks, first, count, words);
+	return 0;
+}
+
+static int free_lock(struct server *server, u32 word, u64 connection)
+{
+	if (!server->views.locks)
+		return server->ops->free_lock(server, word, connection);
+	return yonder_lock_table_free(server->views.locks, word, connection);
+}
+
+/* After an error some may still be held: call it until it succeeds. */
+static int free_locks(struct session *session)
+{
+	u64 words[LOCK_READ_WORDS];
+
+	for (u32 first = 0; first < session->lock_words; first += LOCK_READ_WORDS) {
+		u32 count = min_t(u32, session->lock_words - first, LOCK_READ_WORDS);
+		int ret = read_locks(session->server, first, count, words);
+
+		if (ret)
+			return ret;
+		for (u32 i = 0; i < count; i++) {
+			if (!lock_word_names(words[i], session->id))
+				continue;
+			ret = free_lock(session->server, first + i, session->id);
+			if (ret < 0)
+				return ret;
+			session->locks_freed += ret;
+		}
+	}
+	return 0;
+}
+
 static void note_unlock(struct session *session, int err)
 {
 	struct server *server = session->server;
-	struct fence *fence = &session->fence;
 
 	if (err) {
 		log_limited("cannot free the locks of connection %llu yet: %s", session->id,
@@ -94,10 +87,10 @@ static void note_unlock(struct session *session, int err)
 		server_wake_at(server, session->deadline);
 		return;
 	}
-	if (fence->replays || fence->locks_freed)
+	if (session->replays || session->locks_freed)
 		log_line("connection %llu: finished %u writes and freed %u locks", session->id,
-			 fence->replays, fence->locks_freed);
-	server->locks_freed += fence->locks_freed;
+			 session->replays, session->locks_freed);
+	server->locks_freed += session->locks_freed;
 	session->state = SESSION_DONE;
 }
 
@@ -106,7 +99,7 @@ static void unlock_work(struct server *server, struct work *work)
 	struct session *session = container_of(work, struct session, unlock);
 
 	session->unlock_result = READ_ONCE(session->left_device) || READ_ONCE(server->exiting) ?
-				 0 : fence_free_locks(&session->fence);
+				 0 : free_locks(session);
 }
 
 static void unlock_done(struct server *server, struct work *work)
@@ -122,8 +115,8 @@ static void unlock(struct session *session)
 {
 	struct server *server = session->server;
 
-	if (server->config->served_locks || !session->fence.lock_words) {
-		note_unlock(session, fence_free_locks(&session->fence));
+	if (server->config->served_locks || !session->lock_words) {
+		note_unlock(session, free_locks(session));
 		return;
 	}
 	session->unlocking = true;
@@ -137,7 +130,6 @@ void session_start(struct server *server, struct session *session, u32 device, c
 		.server = server,
 		.deadline = server->ops->clock(server) + YONDER_WIRE_HANDSHAKE_MS * NSEC_PER_MSEC,
 		.device = device,
-		.fence.ops = &fence_ops,
 	};
 	snprintf(session->peer, sizeof(session->peer), "%s", peer);
 	work_init(&session->unlock, unlock_work, unlock_done);
@@ -168,13 +160,16 @@ void session_fence(struct session *session, const char *why)
 	else
 		log_limited("turned away %s: %s", session->peer, session->failure);
 
-	fence_stop(&session->fence);
+	/* Stop it, finish what it left half written, and only then free its locks. */
+	server->ops->disconnect(session);
+	if (was_ready)
+		session->replays = redo_replay(server, session->redo);
 	unlock(session);
 	requests_cancel(session);
 	if (!was_ready)
 		return;
 	server->fences++;
-	server->replays += session->fence.replays;
+	server->replays += session->replays;
 	/* If this fails the device is going, and the key's only holder has gone already. */
 	server->ops->dereg_mr(server, session->device, &session->redo_key);
 	store_block_free(server->store, &session->redo->block);

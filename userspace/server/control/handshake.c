@@ -75,9 +75,6 @@ static int make_redo_slots(struct request *req, u32 lanes)
 
 	session->id = le64_to_cpu(redo->connection);
 	session->redo = redo;
-	session->fence.connection = session->id;
-	session->fence.slots = redo->slots;
-	session->fence.lanes = lanes;
 	return 0;
 }
 
@@ -157,7 +154,7 @@ struct session *session_admit_lane(struct server *server, const struct yonder_wi
 			return NULL;
 		session->unused_tokens &= ~BIT(lane);
 		/* Only from now on can it hold a lock. */
-		session->fence.lock_words = server->config->lock_groups * YONDER_LOCK_GROUP_WORDS;
+		session->lock_words = server->config->lock_groups * YONDER_LOCK_GROUP_WORDS;
 		return session;
 	}
 	return NULL;

@@ -99,33 +99,15 @@ static int read_store(struct server *server)
 	return 0;
 }
 
-struct replay {
-	struct fence fence;
-	struct server *server;
-};
-
-static void *replay_locate(struct fence *fence, u64 id, u32 nr, u32 offset, u32 len)
-{
-	struct replay *replay = container_of(fence, struct replay, fence);
-
-	return segment_locate(replay->server, id, nr, offset, len);
-}
-
 /* All that is left of fencing the old connections: their queue pairs and locks died with them. */
 static void finish_writes(struct server *server)
 {
-	static const struct fence_ops ops = { .locate = replay_locate };
-	struct replay replay = { .fence.ops = &ops, .server = server };
 	const struct yonder_store_redo *redo;
 
 	store_for_each_block(redo, server->store, YONDER_STORE_REDO) {
-		replay.fence.slots = (void *)redo->slots;
-		replay.fence.lanes = le32_to_cpu(redo->lanes);
-		redo_discard_stale(server, &replay.fence);
-		fence_replay(&replay.fence);
+		server->replays += redo_replay(server, redo);
 		store_block_free(server->store, &redo->block);
 	}
-	server->replays = replay.fence.replays;
 }
 
 static void free_leftovers(struct server *server)

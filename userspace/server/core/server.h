@@ -23,6 +23,7 @@
 #include "util/log.h"
 
 #define SERVER_KEYS_MAX		2
+#define LOCK_READ_WORDS		8192	/* the most that one read_locks() is asked for */
 
 struct session;
 
@@ -144,6 +145,12 @@ static inline bool server_is_closed(const struct server *server)
 
 	return (drain->mover && !drain->balancing) || drain->finished || drain->stopping ||
 	       server->outside;
+}
+
+/* NICs differ in the byte order of atomics. The CAS sorts out a false match. */
+static inline bool lock_word_names(u64 word, u64 connection)
+{
+	return word == connection || word == __builtin_bswap64(connection);
 }
 
 static inline u64 le64_add(__le64 *field, u64 addend)

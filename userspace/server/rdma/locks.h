@@ -53,7 +53,7 @@ int loopback_open(struct loopback *loop, const struct nic *nic, const struct loo
 		  u32 rkey);
 void loopback_close(struct loopback *loop);
 
-/* As in struct fence_ops. They block while the port is silent. One thread at a time. */
+/* As in struct server_ops. They block while the port is silent. One thread at a time. */
 int loopback_read(struct loopback *loop, u32 first, u32 count, u64 *words);
 int loopback_free_lock(struct loopback *loop, u32 word, u64 holder);
 

@@ -1,18 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The CPU is not atomic with the NIC, and cannot see device memory, so it asks the NIC. */
 
-#include <errno.h>
 #include <poll.h>
 #include <sodium.h>
-#include <stdlib.h>
-#include <asm/byteorder.h>
-#include <linux/kernel.h>
-#include <linux/string.h>
 
+#include "core/server.h"
 #include "rdma/locks.h"
-#include "session/fence.h"
 
-#define WORDS_BYTES	(FENCE_READ_WORDS * sizeof(u64))
+#define WORDS_BYTES	(LOCK_READ_WORDS * sizeof(u64))
 
 /* Longer than the queue pair takes to give up, which a software device never does. */
 #define TIMEOUT_MS	1500
@@ -230,7 +225,7 @@ int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)
 {
 	int err = compare_and_swap(loop, word, holder, 0);
 
-	return err ? err : fence_word_names(loop->words[0], holder);
+	return err ? err : lock_word_names(loop->words[0], holder);
 }
 
 static bool swaps(struct loopback *loop, u64 from, u64 to)

@@ -11,31 +11,6 @@
 
 #define WAIT_NS	NSEC_PER_MSEC
 
-static struct yonder_redo *fence_slot(const struct fence *fence, u32 lane)
-{
-	return fence->slots + (size_t)lane * YONDER_REDO_SLOT;
-}
-
-static struct segment *redo_target(struct server *server, const struct yonder_redo *redo)
-{
-	return redo->sum ? segment_lookup(server, redo->object, redo->segment) : NULL;
-}
-
-/*
- * With its queue pairs gone. A record that came after its key was replaced never
- * touched its target, which may have moved away and back since.
- */
-void redo_discard_stale(struct server *server, const struct fence *fence)
-{
-	for (u32 lane = 0; lane < fence->lanes; lane++) {
-		struct yonder_redo *redo = fence_slot(fence, lane);
-		struct segment *segment = redo_target(server, redo);
-
-		if (segment && redo->generation && redo->generation != segment->record->generation)
-			redo->sum = 0;
-	}
-}
-
 /* Have those fenced who are in the middle of a write to @segment. Returns whether any is. */
 static bool fence_writers(struct segment *segment)
 {
@@ -46,8 +21,8 @@ static bool fence_writers(struct segment *segment)
 	for_each_session(session, server) {
 		if (session->state != SESSION_READY)
 			continue;
-		for (u32 lane = 0; lane < session->fence.lanes; lane++) {
-			if (redo_target(server, fence_slot(&session->fence, lane)) != segment)
+		for (u32 lane = 0; lane < le32_to_cpu(session->redo->lanes); lane++) {
+			if (redo_target(server, redo_slot(session->redo, lane)) != segment)
 				continue;
 			session_fail(session, "it was writing to a segment that is being moved");
 			any = true;

@@ -92,15 +92,6 @@ struct segment *segment_lookup(const struct server *server, __le64 id, __le32 nr
 	return object ? segment_find(object, le32_to_cpu(nr)) : NULL;
 }
 
-void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len)
-{
-	struct segment *segment = segment_lookup(server, cpu_to_le64(id), cpu_to_le32(nr));
-
-	if (!segment || (u64)offset + len > segment->size)
-		return NULL;
-	return segment->memory + offset;
-}
-
 u64 segment_allocated(const struct segment *segment)
 {
 	return segment->unit ? (u64)segment->map.used * segment->unit : segment->size;

@@ -111,7 +111,6 @@ struct segment *segment_lookup(const struct server *server, __le64 object, __le3
 /* The segment of that number and serial, in any state; or NULL. */
 struct segment *segment_find_exact(const struct server *server, __le64 object, __le32 nr,
 				   __le64 serial);
-void *segment_locate(struct server *server, u64 id, u32 nr, u32 offset, u32 len);
 u64 segment_allocated(const struct segment *segment);
 
 /* Take memory, and store a FILLING record for it with @label. -ENOSPC or -ENOMEM. */
@@ -166,10 +165,15 @@ void segments_disconnect(struct session *session);
 
 /* Put a frozen segment back in use. False if it cannot be yet. */
 bool segment_thaw(struct segment *segment);
-
-/* Void the records in @fence's slots that name a key which has since been replaced. */
-void redo_discard_stale(struct server *server, const struct fence *fence);
 request_handler serve_segment_freeze;
+
+/* replay.c */
+
+/* The segment that the record in a redo slot is for, or NULL. */
+struct segment *redo_target(const struct server *server, const struct yonder_redo *redo);
+
+/* Apply and clear the whole records in @block, which nothing writes any more. Returns how many. */
+u32 redo_replay(struct server *server, const struct yonder_store_redo *block);
 
 /* publish.c */
 

@@ -4,7 +4,6 @@
 #define _YONDERD_SESSION_H
 
 #include "core/server.h"
-#include "session/fence.h"
 
 enum session_state {
 	SESSION_NEW,
@@ -34,7 +33,9 @@ struct session {
 	struct yonder_store_redo *redo;
 	struct registration redo_key;
 	u64 redo_addr;
-	struct fence fence;
+	u32 lock_words;			/* in the lock table; zero until it has had a lane */
+	u32 replays;			/* redo records that fencing it has applied */
+	u32 locks_freed;		/* by fencing it */
 	struct work unlock;		/* frees the locks that it took by the NIC's atomics */
 	int unlock_result;
 	bool unlocking;

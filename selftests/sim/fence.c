@@ -4,7 +4,7 @@
 #include <linux/string.h>
 #include <yonder/node.h>
 
-#include "session/fence.h"
+#include "fence.h"
 #include "store/redo.h"
 
 static bool redo_is_whole(const struct yonder_redo *redo)

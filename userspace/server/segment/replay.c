@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Finishing the writes that a connection, or this server's last process, left half done. */
+
+#include <yonder/node.h>
+
+#include "segment/segment.h"
+
+struct segment *redo_target(const struct server *server, const struct yonder_redo *redo)
+{
+	return redo->sum ? segment_lookup(server, redo->object, redo->segment) : NULL;
+}
+
+static bool replay_slot(struct server *server, const struct yonder_redo *redo)
+{
+	u32 offset = le32_to_cpu(redo->offset), len = le32_to_cpu(redo->len);
+	u32 header = min_t(u32, len, sizeof(struct yonder_node));
+	const void *image = (const void *)redo + YONDER_REDO_IMAGE;
+	struct segment *segment = redo_target(server, redo);
+
+	if (!segment || len > YONDER_REDO_MAX || (u64)offset + len > segment->size ||
+	    le64_to_cpu(redo->sum) != redo_sum(redo))
+		return false;
+	/* Under a key that was replaced it never touched its target, which may have changed. */
+	if (redo->generation && redo->generation != segment->record->generation)
+		return false;
+
+	/* Readers go on meanwhile, and a node's header must not vouch for old bytes. */
+	memcpy(segment->memory + offset + header, image + header, len - header);
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	memcpy(segment->memory + offset, image, header);
+	/* The image is out before the record is freed, or the NIC frees a lock. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	return true;
+}
+
+u32 redo_replay(struct server *server, const struct yonder_store_redo *block)
+{
+	u32 replays = 0;
+
+	for (u32 lane = 0; lane < le32_to_cpu(block->lanes); lane++) {
+		replays += replay_slot(server, redo_slot(block, lane));
+		redo_slot(block, lane)->sum = 0;
+	}
+	return replays;
+}
