@@ -961,6 +961,10 @@ TEST_F(pool, a_stale_or_damaged_image_is_refused)
 	image->version++;
 	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
 	image->version--;
+	/* A restart would refuse a store with this table. */
+	((struct yonder_store_object *)(image + 1))->table[0].segment.space =
+		LE32(YONDER_WIRE_BYTES);
+	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
 	image->entries = LE32(~0U);
 	EXPECT_EQ(-EINVAL, WRITE(scratch.len));
 	piece->total = LE32(4);

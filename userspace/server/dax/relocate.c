@@ -69,7 +69,7 @@ static int relocate_step(struct segment *segment, u64 owner_epoch)
 	u32 step;
 
 	if (!segment->relocation) {
-		if (segment_record_new(segment->object, &segment->record->label, segment->size,
+		if (segment_record_new(server, &segment->record->label, segment->size,
 				       &segment->relocation))
 			return room_is_coming(server, segment->size) ? -EAGAIN : -ENOSPC;
 		segment->copied = 0;

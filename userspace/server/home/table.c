@@ -239,17 +239,23 @@ static const char *segment_fault(const struct yonder_wire_object *object,
 	return NULL;
 }
 
+bool entry_is_sound(const struct yonder_store_object *record, u32 nr)
+{
+	const struct yonder_store_entry *entry = &record->table[nr];
+
+	return entry_is(entry, YONDER_ENTRY_FREE) ||
+	       (le32_to_cpu(entry->state) <= YONDER_ENTRY_RETIRING && entry->segment.serial &&
+		le32_to_cpu(entry->segment.nr) == nr &&
+		segment_size_ok(le32_to_cpu(entry->segment.size)) &&
+		!segment_fault(&record->object, &entry->segment));
+}
+
 bool table_is_sound(const struct store *store, const struct yonder_store_object *record)
 {
 	for (u32 nr = 0; nr < room_in(record); nr++) {
 		const struct yonder_store_entry *entry = &record->table[nr];
 
-		if (!store_record_ok(store, entry, sizeof(*entry)) ||
-		    le32_to_cpu(entry->state) > YONDER_ENTRY_RETIRING)
-			return false;
-		if (!entry_is(entry, YONDER_ENTRY_FREE) &&
-		    (le32_to_cpu(entry->segment.nr) != nr ||
-		     segment_fault(&record->object, &entry->segment)))
+		if (!store_record_ok(store, entry, sizeof(*entry)) || !entry_is_sound(record, nr))
 			return false;
 	}
 	return true;

@@ -9,6 +9,9 @@
 const struct yonder_store_object *table_new(struct store *store,
 					    const struct yonder_store_object *from, u32 entries,
 					    size_t size);
+
+/* Whether entry @nr of a record that is not trusted makes sense, or all of a stored table. */
+bool entry_is_sound(const struct yonder_store_object *record, u32 nr);
 bool table_is_sound(const struct store *store, const struct yonder_store_object *record);
 
 /* After a restart, free the entries that no connection is left to commit or to forget. */

@@ -85,20 +85,6 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	return image;
 }
 
-static bool entry_is_sound(const struct yonder_store_entry *entry, u32 nr)
-{
-	const struct yonder_wire_segment *segment = &entry->segment;
-
-	if (le32_to_cpu(entry->state) == YONDER_ENTRY_FREE)
-		return true;
-	return le32_to_cpu(entry->state) == YONDER_ENTRY_COMMITTED && segment->serial &&
-	       le32_to_cpu(segment->nr) == nr && segment_size_ok(le32_to_cpu(segment->size)) &&
-	       le32_to_cpu(segment->space) <= YONDER_WIRE_BYTES && segment->server.id &&
-	       wire_string_ok(segment->server.addr) &&
-	       le16_to_cpu(segment->width) <= YONDER_SERVERS_MAX &&
-	       le16_to_cpu(segment->column) < YONDER_SERVERS_MAX;
-}
-
 bool image_is_sound(const struct server *server, const struct yonder_store_image *image, u32 len)
 {
 	const struct yonder_store_object *record = image_record(image);
@@ -113,9 +99,13 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 	    descriptor_fault(&record->object, server->id))
 		return false;
 
-	for (u32 nr = 0; nr < le32_to_cpu(image->entries); nr++)
-		if (!entry_is_sound(&record->table[nr], nr))
+	for (u32 nr = 0; nr < le32_to_cpu(image->entries); nr++) {
+		u32 state = le32_to_cpu(record->table[nr].state);
+
+		if (!entry_is_sound(record, nr) ||
+		    (state != YONDER_ENTRY_FREE && state != YONDER_ENTRY_COMMITTED))
 			return false;
+	}
 	lost_holders = image_lost_holders(image);
 	for (u32 i = 0; i < le32_to_cpu(image->lost_holders); i++)
 		if (!lost_holders[i].client || le16_to_cpu(lost_holders[i].mode) > YONDER_LEASE_EXCLUSIVE ||

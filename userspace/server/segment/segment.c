@@ -167,32 +167,41 @@ static size_t record_size(const struct yonder_wire_label *label, u32 size)
 	return sizeof(struct yonder_store_segment) + extent_map_bytes(unit ? size / unit : 0);
 }
 
-static bool segment_adopt(struct segment *segment, struct object *object,
-			  const struct yonder_store_segment *record)
+/* Make a segment of a record in the store. NULL without memory. */
+static struct segment *segment_adopt(struct server *server,
+				     const struct yonder_store_segment *record)
 {
+	struct object *object = object_get(server, le64_to_cpu(record->label.object));
+	struct segment *segment = object ? malloc(sizeof(*segment)) : NULL;
+
+	if (!segment || !idmap_add(&object->segments, label_id(&record->label), segment))
+		goto free_segment;
 	*segment = (struct segment){
 		.object = object,
 		.record = record,
-		.memory = object->server->store->data + le64_to_cpu(record->offset),
+		.memory = server->store->data + le64_to_cpu(record->offset),
 		.size = le32_to_cpu(record->label.size),
 		.unit = label_unit(&record->label),
 	};
 	extent_map_init(&segment->map, (__le64 *)record->bitmap,
 			segment->unit ? segment->size / segment->unit : 0);
 	INIT_LIST_HEAD(&segment->doubt);
-	if (!idmap_add(&object->segments, label_id(&record->label), segment))
-		return false;
-	if (!mr_open(object->server, &segment->mr, segment->memory, segment->size,
-			 segment_state(segment) == YONDER_SEGMENT_FILLING))
-		return true;
+	if (!mr_open(server, &segment->mr, segment->memory, segment->size,
+		     segment_state(segment) == YONDER_SEGMENT_FILLING))
+		return segment;
 	idmap_remove(&object->segments, label_id(&record->label));
-	return false;
+free_segment:
+	free(segment);
+	if (object)
+		object_prune(object);
+	return NULL;
 }
 
-int segment_record_new(struct object *object, const struct yonder_wire_label *label, u32 least,
+int segment_record_new(struct server *server, const struct yonder_wire_label *label, u32 least,
 		       const struct yonder_store_segment **out)
 {
-	struct store *store = object->server->store;
+	struct object *object = object_find(server, label->object);
+	struct store *store = server->store;
 	struct yonder_store_segment *record;
 	u64 offset;
 	u32 size;
@@ -209,22 +218,10 @@ int segment_record_new(struct object *object, const struct yonder_wire_label *la
 	record->label = *label;
 	record->label.size = cpu_to_le32(size);
 	record->offset = cpu_to_le64(offset);
-	record->epoch = cpu_to_le64(object->epoch);
+	record->epoch = cpu_to_le64(object ? object->epoch : 0);
 	store_block_keep(store, &record->block);
 	*out = record;
 	return 0;
-}
-
-static int segment_init(struct segment *segment, struct object *object,
-			const struct yonder_wire_label *label)
-{
-	const struct yonder_store_segment *record;
-	int err = segment_record_new(object, label, least_size(label), &record);
-
-	if (err || segment_adopt(segment, object, record))
-		return err;
-	segment_erase(object->server, record);
-	return -ENOMEM;
 }
 
 static bool bitmap_is_sound(const struct segment *segment)
@@ -240,51 +237,32 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 {
 	const struct yonder_wire_label *label = &record->label;
 	struct segment *segment;
-	struct object *object;
-	int err = -ENOMEM;
 
 	if (record_size(label, le32_to_cpu(label->size)) > store_block_size(&record->block) ||
 	    segment_find_exact(server, label->object, label->nr, label->serial))
 		return -EUCLEAN;
-
-	object = object_get(server, le64_to_cpu(label->object));
-	if (!object)
+	segment = segment_adopt(server, record);
+	if (!segment)
 		return -ENOMEM;
-	segment = malloc(sizeof(*segment));
-	if (!segment || !segment_adopt(segment, object, record))
-		goto free_segment;
-	if (!bitmap_is_sound(segment)) {
-		err = -EUCLEAN;
-		goto remove;
-	}
-	object->epoch = max(object->epoch, le64_to_cpu(record->epoch));
-	return 0;
-
-remove:
-	mr_close(server, &segment->mr);
-	idmap_remove(&object->segments, label_id(label));
-free_segment:
-	free(segment);
-	object_prune(object);
-	return err;
+	segment->object->epoch = max(segment->object->epoch, le64_to_cpu(record->epoch));
+	return bitmap_is_sound(segment) ? 0 : -EUCLEAN;
 }
 
 static int segment_new(struct request *req, struct segment **out)
 {
 	const struct yonder_wire_label *label = req->body;
-	struct segment *segment = malloc(sizeof(*segment));
+	const struct yonder_store_segment *record;
 	struct server *server = req->server;
-	struct object *object = object_get(server, le64_to_cpu(label->object));
-	int err = segment && object ? segment_init(segment, object, label) : -ENOMEM;
+	int err = segment_record_new(server, label, least_size(label), &record);
 
 	if (!err) {
-		segment->coordinator = req->session->id;
-		*out = segment;
-		return 0;
+		*out = segment_adopt(server, record);
+		if (*out) {
+			(*out)->coordinator = req->session->id;
+			return 0;
+		}
+		segment_erase(server, record);
 	}
-	free(segment);
-	if (object)
-		object_prune(object);
 	if (err != -ENOSPC)
 		return refuse(req, ENOMEM, "the server has no memory for another label");
 	if (room_is_coming(server, least_size(label)) || (!req->late && doubts_hurry(server)))

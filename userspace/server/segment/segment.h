@@ -114,7 +114,7 @@ struct segment *segment_find_exact(const struct server *server, __le64 object, _
 u64 segment_allocated(const struct segment *segment);
 
 /* Take memory, and store a FILLING record for it with @label. -ENOSPC or -ENOMEM. */
-int segment_record_new(struct object *object, const struct yonder_wire_label *label, u32 least,
+int segment_record_new(struct server *server, const struct yonder_wire_label *label, u32 least,
 		       const struct yonder_store_segment **out);
 
 /* Serve a SEGMENT_CREATE that has been admitted. @segment is what an earlier attempt made. */
