@@ -189,7 +189,8 @@ static void make_region(void)
 
 static u64 open_region(struct host *host, u32 mode, __le64 owner_epoch)
 {
-	return post(host->home, OPEN, open, .object = OBJECT, .owner_epoch = owner_epoch, .mode = LE32(mode));
+	return post(host->home, OPEN, open, .object = OBJECT, .owner_epoch = owner_epoch,
+		    .mode = LE32(mode));
 }
 
 static int try_open(struct host *host, u32 mode, __le64 owner_epoch)

@@ -82,7 +82,8 @@ static int prove(struct client *client, bool writes)
 static u64 map(struct host *host, u64 owner_epoch, __le32 flags)
 {
 	require(!prove(host->home, true));
-	require(!call(host->home, MAP, map, FIRST, .owner_epoch = LE64(owner_epoch), .flags = flags));
+	require(!call(host->home, MAP, map, FIRST, .owner_epoch = LE64(owner_epoch),
+		      .flags = flags));
 	return le64_to_cpu(reply_of(host->home, id)->id);
 }
 
@@ -181,7 +182,8 @@ TEST_F(shm, a_segment_escapes_a_silent_writer)
 	}
 	host_connect(A, 0);
 	ASSERT_EQ(0, prove(A->home, true));
-	EXPECT_EQ(-ESTALE, call(A->home, MAP, map, FIRST, .owner_epoch = LE64(1), .flags = WRITING));
+	EXPECT_EQ(-ESTALE, call(A->home, MAP, map, FIRST, .owner_epoch = LE64(1),
+				.flags = WRITING));
 }
 
 TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)

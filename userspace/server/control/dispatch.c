@@ -53,9 +53,10 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_LEASE]		= { serve_lease, BODY(lease), HOME | INDEX | LONGER },
 	[YONDER_REQ_LEASES]		= { serve_leases, BODY(page), HOME | LEAVING },
 	[YONDER_REQ_ACTIVITY]		= { serve_activity, 0, LONGER },
-	[YONDER_REQ_LOCK_EXCLUSIVE]		= { serve_lock_exclusive, BODY(id), HOME | INDEX },
+	[YONDER_REQ_LOCK_EXCLUSIVE]	= { serve_lock_exclusive, BODY(id), HOME | INDEX },
 	[YONDER_REQ_REPAIR]		= { serve_repair, BODY(id), HOME | INDEX },
-	[YONDER_REQ_UNLOCK_EXCLUSIVE]		= { serve_unlock_exclusive, BODY(id), HOME | INDEX },
+	[YONDER_REQ_UNLOCK_EXCLUSIVE]	= { serve_unlock_exclusive, BODY(id),
+					    HOME | INDEX },
 
 	[YONDER_REQ_SEGMENT_CREATE]	= { serve_segment_create, BODY(label) },
 	[YONDER_REQ_SEGMENT_SETTLE]	= { serve_segment_settle, BODY(verdict) },

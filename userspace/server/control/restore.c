@@ -8,7 +8,7 @@
 #include "control/control.h"
 #include "dax/dax.h"
 
-/* Beyond any number that the run which a stale store has missed can have given out. */
+/* Beyond any number that can have been given out in the time that a stale store has missed. */
 #define STALE_LEAP	(1 << 24)
 
 static int read_segment(struct server *server, const void *block)
@@ -124,7 +124,7 @@ static void free_leftovers(struct server *server)
 			store_block_free(store, &object->block);
 }
 
-/* So that no host takes what it remembers of the lost run for part of this one. */
+/* So that no host takes what it remembers of that lost time for something current. */
 static void leap_ahead(struct home *home)
 {
 	struct yonder_store_object record = *home->record;

@@ -7,7 +7,7 @@
 
 #include "dax/dax.h"
 
-static int next_dax_client(const struct server *server, int slot)
+static int next_slot(const struct server *server, int slot)
 {
 	while (++slot < YONDER_STORE_DAX_CLIENTS)
 		if (server->dax_clients[slot])
@@ -15,8 +15,8 @@ static int next_dax_client(const struct server *server, int slot)
 	return -1;
 }
 
-#define for_each_dax_client(slot, server) \
-	for (int slot = next_dax_client(server, -1); slot >= 0; slot = next_dax_client(server, slot))
+#define for_each_slot(slot, server) \
+	for (int slot = next_slot(server, -1); slot >= 0; slot = next_slot(server, slot))
 
 static const struct yonder_store_segment *next_marked(const struct store *store, u64 marks,
 						      const struct yonder_store_segment *record)
@@ -40,7 +40,7 @@ static u64 marks_in_use(const struct server *server)
 {
 	u64 marks = 0;
 
-	for_each_dax_client(slot, server)
+	for_each_slot(slot, server)
 		marks |= 1ULL << slot;
 	return marks;
 }
@@ -90,7 +90,7 @@ bool dax_client_is_connected(const struct server *server, u32 slot)
 /* A session has at most one, from its first PROBE on. */
 static int own_slot(const struct session *session)
 {
-	for_each_dax_client(slot, session->server)
+	for_each_slot(slot, session->server)
 		if (le64_to_cpu(session->server->dax_clients[slot]->connection) == session->id)
 			return slot;
 	return -1;
@@ -189,7 +189,8 @@ int serve_map(struct request *req)
 		return refuse(req, ENOENT, "no region has such a segment here");
 
 	copy = *segment->record;
-	if (owner_epoch < le64_to_cpu(copy.owner_epoch) || (owner_epoch > le64_to_cpu(copy.owner_epoch) && copy.writers))
+	if (owner_epoch < le64_to_cpu(copy.owner_epoch) ||
+	    (owner_epoch > le64_to_cpu(copy.owner_epoch) && copy.writers))
 		return refuse(req, ESTALE, "'%s' is in another turn", copy.label.name);
 	mark = cpu_to_le64(1ULL << own_slot(req->session));
 	copy.owner_epoch = map->owner_epoch;
@@ -221,7 +222,7 @@ int serve_unmap_old(struct request *req)
 {
 	struct server *server = req->server;
 
-	for_each_dax_client(slot, server)
+	for_each_slot(slot, server)
 		if (le64_to_cpu(server->dax_clients[slot]->client) == req->session->client &&
 		    le64_to_cpu(server->dax_clients[slot]->connection) != req->session->id)
 			dax_client_free(server, slot);
@@ -236,7 +237,7 @@ int serve_write_off(struct request *req)
 
 	if (!wire_string_ok(gone->host))
 		return refuse(req, EINVAL, "the name of the host is too long");
-	for_each_dax_client(slot, server) {
+	for_each_slot(slot, server) {
 		if (strcmp(server->dax_clients[slot]->host, gone->host) != 0)
 			continue;
 		if (dax_client_is_connected(server, slot))
@@ -246,7 +247,7 @@ int serve_write_off(struct request *req)
 	if (!found)
 		return refuse(req, ENOENT, "it keeps nothing for a host named '%s'", gone->host);
 	log_line("%s says that %s is gone for good", req->session->hello.host, gone->host);
-	for_each_dax_client(slot, server)
+	for_each_slot(slot, server)
 		if (found & 1ULL << slot)
 			dax_client_free(server, slot);
 	return 0;
@@ -258,7 +259,7 @@ void dax_clients_connect(struct session *session)
 	struct server *server = session->server;
 	struct bytes addr = { session->peer, address_len(session->peer) };
 
-	for_each_dax_client(slot, server)
+	for_each_slot(slot, server)
 		if (!dax_client_is_connected(server, slot) &&
 		    bytes_are(addr, server->dax_clients[slot]->addr) &&
 		    !strcmp(server->dax_clients[slot]->host, session->hello.host))
@@ -302,7 +303,7 @@ void dax_clients_resume(struct server *server)
 		if (!is_held(record) && segment_was_relocated(server->store, record))
 			store_set(server->store, record, state,
 				  cpu_to_le32(YONDER_SEGMENT_FILLING));
-	for_each_dax_client(slot, server)
+	for_each_slot(slot, server)
 		if (!next_marked(server->store, 1ULL << slot, NULL))
 			dax_client_free(server, slot);
 }

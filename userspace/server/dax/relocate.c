@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Getting a segment away from a silent host that has it mapped for writing, before
- * the region's next owner epoch begins: its bytes are copied to other memory of this store,
- * and the old memory is held back. Every host of the new owner epoch has to ask for keys
- * first, so none has the old one.
+ * Getting a segment away from a silent host that has it mapped for writing, before the
+ * region's next owner epoch begins: its bytes are copied to other memory of this store,
+ * and the old memory is held back. Every host of the new epoch has to ask for keys first,
+ * so none has the old one.
  */
 
 #include <linux/sizes.h>
@@ -121,7 +121,8 @@ int dax_begin_owner_epoch(struct request *req, struct object *object, u64 owner_
 		return 0;
 	idmap_for_each(segment, &object->segments) {
 		if (segment->unit || segment_state(segment) == YONDER_SEGMENT_FILLING ||
-		    segment_is_frozen(segment) || owner_epoch <= le64_to_cpu(segment->record->owner_epoch))
+		    segment_is_frozen(segment) ||
+		    owner_epoch <= le64_to_cpu(segment->record->owner_epoch))
 			continue;
 		if (segment->record->writers) {
 			err = relocate(req, segment, owner_epoch);

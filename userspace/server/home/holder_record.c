@@ -1,14 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A home's lasting note of each host in its lease table. The leases themselves die
+ * A home's lasting record of each host in its lease table. The leases themselves die
  * with the server. After a restart each such host is a lost holder that may hold
  * anything: unless it comes back, it is waited out and fenced on every server of
  * the object before another host is let in.
  *
- * A host's leases end with its connection to the home, which is how the home knows
- * that a lost holder is fenced here, and that one who reconnects has let go. Neither holds
- * for a lost holder that came with the home from another server. It is marked as
- * inherited until its host opens the object here.
+ * A host's leases end with its connection to the home, which is how the home knows that
+ * a lost holder is fenced here, and that one who reconnects has let go. Neither holds for
+ * one that came with the home from another server. Its record is marked as inherited
+ * until its host opens the object here.
  */
 
 #include "home/home.h"
@@ -18,7 +18,7 @@ struct holder_record {
 	const struct yonder_store_holder *record;
 };
 
-static bool holder_record_adopt(struct home *home, const struct yonder_store_holder *record)
+static bool adopt_record(struct home *home, const struct yonder_store_holder *record)
 {
 	struct holder_record *holder = malloc(sizeof(*holder));
 
@@ -29,7 +29,7 @@ static bool holder_record_adopt(struct home *home, const struct yonder_store_hol
 	return true;
 }
 
-static const struct yonder_store_holder *holder_record_find(const struct home *home, u64 client)
+static const struct yonder_store_holder *find_record(const struct home *home, u64 client)
 {
 	struct holder_record *holder;
 
@@ -39,9 +39,9 @@ static const struct yonder_store_holder *holder_record_find(const struct home *h
 	return NULL;
 }
 
-static bool holder_record_write(struct home *home, u64 client, const char *host, u32 term_ms, u32 flags)
+static bool write_record(struct home *home, u64 client, const char *host, u32 term_ms, u32 flags)
 {
-	const struct yonder_store_holder *known = holder_record_find(home, client);
+	const struct yonder_store_holder *known = find_record(home, client);
 	struct store *store = home->object->server->store;
 	struct yonder_store_holder *record;
 
@@ -60,7 +60,7 @@ static bool holder_record_write(struct home *home, u64 client, const char *host,
 	record->flags = cpu_to_le32(flags);
 	snprintf(record->host, sizeof(record->host), "%s", host);
 	store_block_keep(store, &record->block);
-	if (holder_record_adopt(home, record))
+	if (adopt_record(home, record))
 		return true;
 	store_block_free(store, &record->block);
 	return false;
@@ -68,12 +68,12 @@ static bool holder_record_write(struct home *home, u64 client, const char *host,
 
 bool holder_record_add(struct home *home, u64 client, const char *host)
 {
-	return holder_record_write(home, client, host, home->object->server->term / NSEC_PER_MSEC, 0);
+	return write_record(home, client, host, home->object->server->term / NSEC_PER_MSEC, 0);
 }
 
 bool holder_record_is_inherited(const struct home *home, u64 client)
 {
-	const struct yonder_store_holder *record = holder_record_find(home, client);
+	const struct yonder_store_holder *record = find_record(home, client);
 
 	return record && le32_to_cpu(record->flags) & YONDER_HOLDER_INHERITED;
 }
@@ -101,7 +101,7 @@ int holder_record_restore(struct server *server, const void *block)
 		return -EUCLEAN;
 	/* Its term to come back in starts now: reading the labels may have taken one. */
 	server->now = server->ops->clock(server);
-	if (!holder_record_adopt(home, record) ||
+	if (!adopt_record(home, record) ||
 	    !lease_add_lost(&home->leases, le64_to_cpu(record->client), record->host,
 			    YONDER_LEASE_EXCLUSIVE, lease_expiry(server->now, term)))
 		return -ENOMEM;
@@ -111,19 +111,20 @@ int holder_record_restore(struct server *server, const void *block)
 
 bool holder_record_inherit(struct home *home, const struct yonder_store_lost_holder *lost)
 {
-	const struct yonder_store_holder *known = holder_record_find(home, le64_to_cpu(lost->client));
+	const struct yonder_store_holder *known = find_record(home, le64_to_cpu(lost->client));
 	u32 left_ms = le32_to_cpu(lost->left_ms);
 	u64 expires = lease_expiry(home->object->server->now, (u64)left_ms * NSEC_PER_MSEC);
 	u64 client = le64_to_cpu(lost->client);
 	struct lease_holder *holder;
 
-	/* A host can have several lost holders, and its one note must cover the longest. */
+	/* A host can have several lost holders, and its one record must cover the longest. */
 	if (known)
 		left_ms = max(left_ms, le32_to_cpu(known->term_ms));
 	home_mark_dirty(home);
-	if (!holder_record_write(home, client, lost->host, left_ms, YONDER_HOLDER_INHERITED))
+	if (!write_record(home, client, lost->host, left_ms, YONDER_HOLDER_INHERITED))
 		return false;
-	holder = lease_add_lost(&home->leases, client, lost->host, le16_to_cpu(lost->mode), expires);
+	holder = lease_add_lost(&home->leases, client, lost->host, le16_to_cpu(lost->mode),
+				expires);
 	if (!holder)
 		return false;
 	holder->flushed = le16_to_cpu(lost->flags) & YONDER_LOST_HOLDER_FLUSHED;

@@ -51,7 +51,8 @@ static void fence_relayed(struct session *session, const struct relay *relay, in
 static int fence_next(struct home *home, struct session *via, __le64 client, u64 after)
 {
 	/* Any lost holder but an inherited one was fenced here when it lost its connection. */
-	u64 skip = holder_record_is_inherited(home, le64_to_cpu(client)) ? 0 : home->object->server->id;
+	bool inherited = holder_record_is_inherited(home, le64_to_cpu(client));
+	u64 skip = inherited ? 0 : home->object->server->id;
 	const struct yonder_wire_server *next = table_next_server(home, after, skip);
 	struct relay relay = {
 		.op = YONDER_REQ_FENCE,

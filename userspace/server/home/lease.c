@@ -160,7 +160,7 @@ u32 lease_stretch(const struct lease_table *table, const struct lease_holder *ho
 	return end;
 }
 
-/* Holders and lost holders */
+/* Holders, live and lost */
 
 static struct lease_holder *add_holder(struct lease_table *table, u64 client, const char *host)
 {
@@ -257,7 +257,7 @@ int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unc
 	for (u32 i = 0; i < table->spans; i++) {
 		struct lease_cell *cell = &holder->cells[i];
 
-		/* Writes under the old mode may still land: a lost holder stands in for them. */
+		/* Writes under the old mode may still arrive: a lost holder stands in for them. */
 		if (unclean && cell->held != cell->next && mode_allows(cell->held, true)) {
 			if (!lost)
 				lost = add_holder(table, holder->client, holder->host);

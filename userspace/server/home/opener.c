@@ -147,7 +147,7 @@ static bool written_since(const struct home *home, u64 writer, __le64 owner_epoc
 	bool wrote_last = writer == le64_to_cpu(home->record->last_writer);
 	__le64 written = wrote_last ? object->writes.by_another : object->writes.latest;
 
-	/* A owner epoch that has yet to come is of a run that this server's store has missed. */
+	/* An epoch that has yet to come is from a time that this server's store has missed. */
 	return le64_to_cpu(owner_epoch) < le64_to_cpu(written) ||
 	       le64_to_cpu(owner_epoch) > le64_to_cpu(object->owner_epoch);
 }
@@ -191,7 +191,8 @@ static int check_open(struct request *req, const struct yonder_wire_open *open)
 			      "the last open of '%s' has yet to end", object->name);
 	if (req->home->leases.locker && req->home->leases.locker->owner != req->opener)
 		return refuse(req, EAGAIN, "'%s' is being checked", object->name);
-	if (open->owner_epoch && written_since(req->home, writer_id(req->session, mode), open->owner_epoch))
+	if (open->owner_epoch &&
+	    written_since(req->home, writer_id(req->session, mode), open->owner_epoch))
 		return refuse(req, ESTALE,
 			      "another host has had '%s' for writing since this one lost it",
 			      object->name);

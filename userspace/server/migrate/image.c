@@ -88,7 +88,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 bool image_is_sound(const struct server *server, const struct yonder_store_image *image, u32 len)
 {
 	const struct yonder_store_object *record = image_record(image);
-	const struct yonder_store_lost_holder *lost_holders;
+	const struct yonder_store_lost_holder *lost;
 
 	if (len < sizeof(*image) || le32_to_cpu(image->version) != YONDER_STORE_IMAGE_VERSION ||
 	    le32_to_cpu(image->entries) > YONDER_WIRE_SEGMENTS_MAX ||
@@ -106,10 +106,10 @@ bool image_is_sound(const struct server *server, const struct yonder_store_image
 		    (state != YONDER_ENTRY_FREE && state != YONDER_ENTRY_COMMITTED))
 			return false;
 	}
-	lost_holders = image_lost_holders(image);
+	lost = image_lost_holders(image);
 	for (u32 i = 0; i < le32_to_cpu(image->lost_holders); i++)
-		if (!lost_holders[i].client || le16_to_cpu(lost_holders[i].mode) > YONDER_LEASE_EXCLUSIVE ||
-		    !wire_string_ok(lost_holders[i].host))
+		if (!lost[i].client || le16_to_cpu(lost[i].mode) > YONDER_LEASE_EXCLUSIVE ||
+		    !wire_string_ok(lost[i].host))
 			return false;
 	return true;
 }

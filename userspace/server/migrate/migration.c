@@ -459,7 +459,8 @@ void migrations_disconnect(struct session *session)
 			migration->mover = 0;
 }
 
-static bool record_is_sound(const struct server *server, const struct yonder_store_migration *record)
+static bool record_is_sound(const struct server *server,
+			    const struct yonder_store_migration *record)
 {
 	u32 len = le32_to_cpu(record->len), state = le32_to_cpu(record->state);
 

@@ -2,16 +2,10 @@
 /* The connection manager's events: who may connect, and who has gone. */
 
 #include <assert.h>
-#include <errno.h>
 #include <netdb.h>
-#include <stdio.h>
-#include <asm/byteorder.h>
-#include <linux/kernel.h>
-#include <yonder/redo.h>
 
 #include "rdma/conn.h"
 #include "rdma/transport.h"
-#include "util/log.h"
 
 static_assert(YONDER_PACKET_MIN == 1024, "mtu_suits() checks for this MTU");
 

@@ -9,7 +9,7 @@
 #include "rdma/background.h"
 #include "util/log.h"
 
-static void *run(void *arg)
+static void *thread_main(void *arg)
 {
 	struct background *background = arg;
 
@@ -26,7 +26,7 @@ int background_create(struct background *background, const char *name, int wake_
 
 	background->wake_fd = wake_fd;
 	sem_init(&background->started, 0, 0);
-	err = pthread_create(&background->thread, NULL, run, background);
+	err = pthread_create(&background->thread, NULL, thread_main, background);
 	if (err)
 		return log_error(err, "cannot start a thread: %s", strerror(err));
 	pthread_setname_np(background->thread, name);

@@ -1,13 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <assert.h>
-#include <errno.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 
 #include "common/memlock.h"
 #include "rdma/conn.h"
-#include "util/log.h"
 
 #define SLOTS		YONDER_WIRE_SLOTS
 #define SEND_ID		SLOTS	/* receives go by their slot */

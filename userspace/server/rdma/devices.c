@@ -5,12 +5,8 @@
  * made on it is destroyed, and it is closed. If it comes back, it is a new device.
  */
 
-#include <errno.h>
-#include <yonder/redo.h>
-
 #include "rdma/conn.h"
 #include "rdma/transport.h"
-#include "util/log.h"
 
 struct nic *device_find(struct transport *transport, const struct rdma_cm_id *id)
 {

@@ -5,12 +5,7 @@
  * it starts again when that device goes, or when the address moves, as in a bond's failover.
  */
 
-#include <errno.h>
-#include <linux/ktime.h>
-#include <linux/limits.h>
-
 #include "rdma/transport.h"
-#include "util/log.h"
 
 #define BACKLOG		256
 #define RETRY_NS	(250 * NSEC_PER_MSEC)

@@ -177,7 +177,7 @@ static int complete(struct loopback *loop, struct ibv_send_wr *wr)
 }
 
 /* Run one verb, which puts @len bytes in loop->words. */
-static int run(struct loopback *loop, struct ibv_send_wr *wr, u32 len)
+static int execute(struct loopback *loop, struct ibv_send_wr *wr, u32 len)
 {
 	struct ibv_sge sge = { (uintptr_t)loop->words, len, loop->mr->lkey };
 	int err = loop->qp ? 0 : start(loop);
@@ -198,7 +198,7 @@ int loopback_read(struct loopback *loop, u32 first, u32 count, u64 *words)
 		.opcode = IBV_WR_RDMA_READ,
 		.wr.rdma = { .remote_addr = first * sizeof(u64), .rkey = loop->rkey },
 	};
-	int err = run(loop, &wr, count * sizeof(u64));
+	int err = execute(loop, &wr, count * sizeof(u64));
 
 	if (!err)
 		memcpy(words, loop->words, count * sizeof(u64));
@@ -218,7 +218,7 @@ static int compare_and_swap(struct loopback *loop, u32 word, u64 compare, u64 sw
 		},
 	};
 
-	return run(loop, &wr, sizeof(u64));
+	return execute(loop, &wr, sizeof(u64));
 }
 
 int loopback_free_lock(struct loopback *loop, u32 word, u64 holder)

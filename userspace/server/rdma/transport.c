@@ -1,20 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <time.h>
 #include <unistd.h>
-#include <linux/kernel.h>
-#include <linux/ktime.h>
-#include <linux/limits.h>
 
 #include "rdma/conn.h"
 #include "rdma/transport.h"
-#include "util/log.h"
 #include "util/service.h"
 
 static struct transport *to_transport(struct server *server)
@@ -24,10 +17,7 @@ static struct transport *to_transport(struct server *server)
 
 static u64 read_clock(struct server *server)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+	return ktime_get_ns();
 }
 
 static void start_work(struct workqueue *queue)
@@ -177,7 +167,7 @@ static void handle_events(struct transport *transport, struct pollfd *fds, nfds_
 	}
 	if (fds[FD_EVENTS].revents)
 		accept_event(transport);
-	/* The next turn of the loop finds out what the other threads have done. */
+	/* The next pass of the loop finds out what the other threads have done. */
 	if (fds[FD_WAKE].revents)
 		eventfd_read(fds[FD_WAKE].fd, &wakes);
 	if (fds[FD_JOBS].revents)
@@ -205,7 +195,7 @@ static void event_loop(struct transport *transport, int stop_fd)
 		due = min(due, listener_poll(transport, server->now));
 
 		count = watch_nics(transport, fds);
-		if (poll(fds, count, timeout_ms(due, read_clock(NULL))) <= 0)
+		if (poll(fds, count, timeout_ms(due, ktime_get_ns())) <= 0)
 			continue;
 		handle_events(transport, fds, count);
 		if (fds[FD_STOP].revents && !stops_slowly(server, stop_fd))

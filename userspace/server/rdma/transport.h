@@ -97,7 +97,7 @@ int device_take_locks(struct transport *transport, struct nic *nic, const struct
 /* Call when the device has an asynchronous event. */
 void device_event(struct transport *transport, struct nic *nic);
 
-/* Leave the devices that have failed, and close them. Returns whether to run the server again. */
+/* Leave the devices that have failed, and close them. Returns whether to poll the server again. */
 bool devices_poll(struct transport *transport);
 
 #endif /* _YONDERD_TRANSPORT_H */

@@ -39,7 +39,8 @@ void segment_free_deferred(struct segment *segment, struct deferred_free *deferr
 	struct server *server = segment->object->server;
 
 	segment_unpublish(segment);
-	*deferred = (struct deferred_free){ .record = segment->record, .last_viewed = segment->last_viewed };
+	deferred->record = segment->record;
+	deferred->last_viewed = segment->last_viewed;
 	if (is_viewed(segment))
 		list_add_tail(&deferred->node, &server->deferred);
 	else

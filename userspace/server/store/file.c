@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A store in anonymous memory, with an image in a file between two runs. An image
+ * A store in anonymous memory, with an image in a file while no server has it. An image
  * is only ever replaced whole. While it is served its first sector says so, and
  * that is what makes it stale after a crash.
  */

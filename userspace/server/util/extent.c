@@ -24,7 +24,7 @@ static u64 word_sum(const struct extent_map *map, size_t word)
 	return map->bits[word] ? xxh64(&map->bits[word], sizeof(*map->bits), word) : 0;
 }
 
-static void flip_run(struct extent_map *map, u32 start, u32 len)
+static void flip(struct extent_map *map, u32 start, u32 len)
 {
 	while (len) {
 		u32 bits = min(len, 64 - start % 64);
@@ -37,7 +37,7 @@ static void flip_run(struct extent_map *map, u32 start, u32 len)
 	}
 }
 
-static bool run_is(const struct extent_map *map, u32 start, u32 len, bool used)
+static bool extent_is(const struct extent_map *map, u32 start, u32 len, bool used)
 {
 	return len && start < map->units && len <= map->units - start &&
 	       find_unit(map, start, start + len, !used) == start + len;
@@ -69,7 +69,7 @@ u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
 
 		hint->from = end;
 		if (pieces) {
-			flip_run(map, from, pieces * len);
+			flip(map, from, pieces * len);
 			map->used += pieces * len;
 			*start = from;
 			return pieces;
@@ -96,12 +96,12 @@ bool extent_alloc_aligned(struct extent_map *map, u32 len, u32 align, u32 *start
 
 bool extent_free(struct extent_map *map, u32 start, u32 len)
 {
-	if (!run_is(map, start, len, true))
+	if (!extent_is(map, start, len, true))
 		return false;
 
-	flip_run(map, start, len);
+	flip(map, start, len);
 	map->used -= len;
-	/* It may join a run on its left that was just too short. */
+	/* It may join an extent on its left that was just too short. */
 	for (struct extent_hint *hint = map->hints; hint < map->hints + EXTENT_HINTS; hint++)
 		hint->from = min(hint->from, start - min(start, hint->len));
 	return true;
@@ -109,7 +109,7 @@ bool extent_free(struct extent_map *map, u32 start, u32 len)
 
 bool extent_is_free(const struct extent_map *map, u32 start, u32 len)
 {
-	return run_is(map, start, len, false);
+	return extent_is(map, start, len, false);
 }
 
 bool extent_claim(struct extent_map *map, u32 start, u32 len)
@@ -117,7 +117,7 @@ bool extent_claim(struct extent_map *map, u32 start, u32 len)
 	if (!extent_is_free(map, start, len))
 		return false;
 
-	flip_run(map, start, len);
+	flip(map, start, len);
 	map->used += len;
 	return true;
 }

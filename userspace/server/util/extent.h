@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * A first-fit allocator of runs of units. All its lasting state is a bitmap that
+ * A first-fit allocator of extents of units. All its lasting state is a bitmap that
  * the caller provides, so that it can lie in a store. First fit keeps the high
  * end free, which is what lets whole segments go back.
  */
@@ -11,7 +11,7 @@
 
 #define EXTENT_HINTS	31
 
-/* No free run of @len units starts below @from. */
+/* No free extent of @len units starts below @from. */
 struct extent_hint {
 	u32 len;
 	u32 from;
@@ -39,12 +39,12 @@ u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start);
 /* Take @len units at a multiple of @align, where all is free up to the next multiple. */
 bool extent_alloc_aligned(struct extent_map *map, u32 len, u32 align, u32 *start);
 
-/* False, and nothing changes, unless the whole run is allocated. */
+/* False, and nothing changes, unless the whole extent is allocated. */
 bool extent_free(struct extent_map *map, u32 start, u32 len);
 
 bool extent_is_free(const struct extent_map *map, u32 start, u32 len);
 
-/* Take this very run. False, and nothing changes, unless all of it is free. */
+/* Take this very extent. False, and nothing changes, unless all of it is free. */
 bool extent_claim(struct extent_map *map, u32 start, u32 len);
 
 #endif /* _YONDERD_EXTENT_H */
