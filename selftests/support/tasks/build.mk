@@ -15,7 +15,7 @@ $(eval $(call test-task,reader,selftests/support/tasks/unruly.c))
 $(eval $(call test-task,writer,selftests/support/tasks/unruly.c,-DFLAGS=YONDER_TASK_WRITES))
 $(eval $(call test-task,future,selftests/support/tasks/unruly.c,-DABI=99))
 
-build/selftests/unit/server/tasks: | $(test-tasks)
+build/selftests/unit/server/task/tasks: | $(test-tasks)
 
 selftests/guest/region/builtin_tasks-libs += -lxxhash
 selftests/support/tools/region_rate-libs += -lxxhash

@@ -7,7 +7,7 @@
 #include <yonder/wire/lease.h>
 
 #include "server/control/control.h"
-#include "fixture.h"
+#include "unit/server/fixture.h"
 
 #define SIZE	(9 * SZ_1M)	/* more than is copied at a time */
 #define WRITING	LE32(YONDER_WIRE_WRITING)

@@ -10,8 +10,8 @@
 #include <linux/minmax.h>
 #include <yonder/wire/move.h>
 
-#include "fixture.h"
 #include "support/server/lasting.h"
+#include "unit/server/fixture.h"
 
 static struct store *const store = &servers[0].store;
 static char memory[64], image[64], argument[128];

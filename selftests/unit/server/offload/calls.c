@@ -6,7 +6,7 @@
 #include <yonder/node.h>
 #include <yonder/wire/call.h>
 
-#include "fixture.h"
+#include "unit/server/fixture.h"
 
 #define ALL_WORDS	0xff
 

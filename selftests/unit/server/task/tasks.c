@@ -7,8 +7,8 @@
 #include <linux/string.h>
 #include <linux/unaligned.h>
 
-#include "fixture.h"
 #include "server/task/runner.h"
+#include "unit/server/fixture.h"
 
 #define PIECE		SZ_64K
 #define PIECES		4

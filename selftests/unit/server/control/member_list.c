@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What a server does with the pool's list of members. */
 
-#include "fixture.h"
 #include "format/member_list.h"
+#include "unit/server/fixture.h"
 
 #define POOL	5
 

@@ -3,7 +3,7 @@
 
 #include <linux/string.h>
 
-#include "fixture.h"
+#include "unit/server/fixture.h"
 
 #define NODES	YONDER_WIRE_NODES
 #define VALUES	YONDER_WIRE_VALUES
@@ -77,7 +77,7 @@ TEST_F(pool, a_bad_free_changes_nothing)
 	EXPECT_EQ(-EUCLEAN, free_one(A->home, 0, 0, 64));
 }
 
-TEST_F(pool, a_repair_voids_older_stashes)
+TEST_F(pool, a_repair_voids_older_allocation_caches)
 {
 	make_index(YONDER_LEASES_AUTO);
 	add_segment(A->home, A->other, SEGMENT(VALUES), SETTLED);
@@ -197,7 +197,7 @@ TEST_F(pool, a_full_server_hurries_empty_segments_back)
 	EXPECT_EQ(0, mock_await(A->other, tag, 100));
 }
 
-TEST_F(pool, nothing_is_recalled_from_a_seizer)
+TEST_F(pool, nothing_is_recalled_under_an_exclusive_lock)
 {
 	make_index(YONDER_LEASES_AUTO);
 	add_segment(A->home, A->other, SEGMENT(VALUES), SETTLED);

@@ -9,8 +9,8 @@
 #include <unistd.h>
 #include <linux/xxhash.h>
 
-#include "fixture.h"
 #include "support/server/lasting.h"
+#include "unit/server/fixture.h"
 
 #define REGION		8
 #define SEGMENTS_MAX	64

@@ -8,8 +8,8 @@
 #include <unistd.h>
 #include <yonder/wire/lease.h>
 
-#include "fixture.h"
 #include "support/server/lasting.h"
+#include "unit/server/fixture.h"
 
 static const char *path;
 
@@ -353,8 +353,10 @@ TEST_F(shm, holders_that_come_back_or_had_closed_are_not_waited_for)
 
 static int open_region(struct host *host, __le64 owner_epoch)
 {
-	return mock_await(host->home, post(host->home, OPEN, open, OBJECT, .owner_epoch = owner_epoch,
-					   .mode = LE32(YONDER_LEASE_EXCLUSIVE)), 2000);
+	u64 tag = post(host->home, OPEN, open, OBJECT, 0, owner_epoch,
+		       LE32(YONDER_LEASE_EXCLUSIVE));
+
+	return mock_await(host->home, tag, 2000);
 }
 
 TEST_F(shm, a_region_is_kept_for_its_writer_for_a_term)

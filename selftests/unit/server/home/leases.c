@@ -3,8 +3,8 @@
 
 #include <yonder/wire/lease.h>
 
-#include "fixture.h"
 #include "server/home/lease.h"
+#include "unit/server/fixture.h"
 
 #define NONE		YONDER_LEASE_NONE
 #define SHARED		YONDER_LEASE_SHARED
@@ -332,7 +332,7 @@ TEST_F(pool, a_holder_that_does_not_answer_is_fenced)
 	EXPECT_TRUE(host_is_fenced(A, 0) && host_is_fenced(A, 1));
 }
 
-TEST_F(pool, a_seizure_keeps_all_others_out)
+TEST_F(pool, an_exclusive_lock_keeps_all_others_out)
 {
 	const struct yonder_wire_id id = { OBJECT };
 

@@ -3,7 +3,7 @@
 
 #include <linux/string.h>
 
-#include "fixture.h"
+#include "unit/server/fixture.h"
 
 static const u8 old_key[YONDER_WIRE_KEY_SIZE] = { 1 }, new_key[YONDER_WIRE_KEY_SIZE] = { 2 };
 static const u8 wrong_key[YONDER_WIRE_KEY_SIZE] = { 3 };

@@ -4,9 +4,9 @@
 #include <linux/kernel.h>
 #include <linux/string.h>
 
-#include "fixture.h"
-#include "server/control/control.h"
 #include "common/memlock.h"
+#include "server/control/control.h"
+#include "unit/server/fixture.h"
 
 #define VALUES	YONDER_WIRE_VALUES
 #define SERVER	(&servers[0].server)

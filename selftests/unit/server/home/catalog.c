@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Names, descriptors, drops, and who may open a region. */
 
-#include "fixture.h"
+#include "unit/server/fixture.h"
 
 #define RESERVE(host, id)	post((host)->home, RESERVE, name, LE64(id), "index")
 
@@ -198,7 +198,7 @@ static int try_open(struct host *host, u32 mode, __le64 owner_epoch)
 	return mock_await(host->home, open_region(host, mode, owner_epoch), YONDER_WIRE_WAIT_MS);
 }
 
-TEST_F(pool, a_region_grows_by_whole_bands)
+TEST_F(pool, a_region_grows_by_whole_stripe_sets)
 {
 	make_region();
 	add_column(2 * SZ_1M, 1);
