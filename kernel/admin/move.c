@@ -322,7 +322,7 @@ static int settle_home(struct home_move *home, int err)
 		settle_original(mover, move, err);
 		kfree(move);
 	}
-	return err ?: yonder_move_finish_committed(mover);
+	return err ? err : yonder_move_finish_committed(mover);
 }
 
 static int take_along(const struct yonder_wire_segment *segment, void *arg)

@@ -197,7 +197,7 @@ static int add_moves(struct planner *planner, struct yonder_planned_object *obje
 	}
 	err = yonder_table_walk(object->home, object->desc.info.id, yonder_io_deadline(),
 				visit_segment, planner, planner->why);
-	return err ?: bar_servers(planner, object);
+	return err ? err : bar_servers(planner, object);
 }
 
 static int add_object(const struct yonder_peer *from, const struct yonder_wire_object *wire,

@@ -26,7 +26,7 @@ int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submi
 
 /* Write out the puts held back. Reports, once, any that have been lost. */
 int yonder_submitter_sync(struct yonder_submitter *submitter);
-/* The same for a close, which may be a child's: the next sync reports the loss too. */
+/* Write out the puts for a close, which may be a child's: the next sync reports a loss too. */
 int yonder_submitter_flush(struct yonder_submitter *submitter);
 
 int yonder_submit_init(void);

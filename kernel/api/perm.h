@@ -11,12 +11,12 @@
 /* Give a new object to the caller, with @mode less the umask. */
 void yonder_perm_init(struct yonder_object_info *info, u32 mode);
 
-/* @mask is of MAY_READ and MAY_WRITE. These leave a sentence in @why, unless NULL. */
+/* Check that the caller has the rights in @mask, of MAY_READ and MAY_WRITE. */
 int yonder_perm_access(const struct yonder_object_info *info, int mask, char *why);
 int yonder_perm_drop(const struct yonder_object_info *info, char *why);
 /* Whoever may use a disk's region goes round the permissions of all that is on the disk. */
 int yonder_perm_attach(const struct yonder_object_info *info, char *why);
-/* Also turns the ids in @attr from the caller's into the pool's. */
+/* Check a change of owner or mode, and turn its ids from the caller's into the pool's. */
 int yonder_perm_setattr(const struct yonder_object_info *info, struct yonder_setattr *attr);
 
 /* Whether @attr, with the pool's ids, would let anyone but the present owner use the object. */

@@ -28,7 +28,7 @@
 
 /* Seconds that a request may wait on a disk that is forced off, or a host that is halting. */
 #define GRACE_TIMEOUT		2U
-/* The same while a program is trying to power the host off. */
+/* Seconds that a request may wait while a program is trying to power the host off. */
 #define POWEROFF_TIMEOUT	10U
 
 /* The most of the kernel's dirty limit that one disk may take. */

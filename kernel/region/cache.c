@@ -15,7 +15,7 @@
 /* The kernel asks again for a folio that it failed to get. That gets this long. */
 #define SECOND_TRY_MS	1000
 
-/* How long a write-back waits for a server before its folios are set aside; see kept.h. */
+/* How long a write-back waits for a server before its folios are set aside; see deferred.h. */
 #define WRITE_WAIT_MS	1000
 
 /* Adjacent folios in one transfer. Their locks, or write-back flags, keep the region alive. */
@@ -25,7 +25,7 @@ struct folio_io {
 	struct scatterlist sg[];
 };
 
-/* Folios on their way into runs, and runs on their way to a doorbell. */
+/* Folios on their way into transfers, and transfers on their way to a doorbell. */
 struct gather {
 	struct yonder_region *region;
 	enum yonder_transfer_op op;
@@ -62,7 +62,7 @@ static void read_end(struct yonder_transfer *transfer, int status)
 	kfree(io);
 }
 
-/* What timed out may yet be stored, so it is kept. That status comes from a worker. */
+/* What timed out may yet be stored, so it is deferred. That status comes from a worker. */
 static void write_end(struct yonder_transfer *transfer, int status)
 {
 	struct folio_io *io = container_of(transfer, struct folio_io, transfer);
@@ -282,7 +282,7 @@ static int region_writepages(struct address_space *mapping, struct writeback_con
 	return err;
 }
 
-/* Only a kept folio has private data, and it must stay. */
+/* Only a deferred folio has private data, and it must stay. */
 static bool region_release_folio(struct folio *folio, gfp_t gfp)
 {
 	return !folio_test_private(folio);
@@ -321,7 +321,7 @@ pgoff_t yonder_cache_first_unwritten(struct address_space *mapping)
 										       ULONG_MAX;
 }
 
-/* Each folio that was dirty has, on success, been stored, lost or kept. */
+/* Each folio that was dirty has, on success, been stored, lost or deferred. */
 static int write_once(struct address_space *mapping, u64 start, u64 end)
 {
 	pgoff_t first = start >> PAGE_SHIFT, last = (end - 1) >> PAGE_SHIFT;

@@ -43,7 +43,7 @@ int yonder_cache_write_back_by(struct yonder_region *region, u64 start, u64 end,
 
 /* A hint: whether writing back the bytes from @start up to @end would have work to do. */
 bool yonder_cache_unwritten(struct yonder_region *region, u64 start, u64 end);
-/* Whether no page is dirty, being written or kept. */
+/* Whether no page is dirty, being written or deferred. */
 bool yonder_cache_clean(struct yonder_region *region);
 
 /* The first page that is being written back, or ULONG_MAX. @mapping may have lost its region. */
@@ -55,6 +55,7 @@ void yonder_cache_discard(struct yonder_region *region);
 /* A connection has ended: have each access to a mapping check that the region is held. */
 void yonder_cache_unmap(struct yonder_region *region);
 
+/* Mount the private filesystem, and unmount it. */
 int yonder_cache_mount(void);
 void yonder_cache_unmount(void);
 
@@ -70,14 +71,14 @@ enum yonder_advice yonder_advice_at(struct maple_tree *tree, pgoff_t index, pgof
 /* A bit for each kind of the writers' advice on the bytes from @start up to @end. */
 unsigned int yonder_advice_on(struct yonder_region *region, u64 start, u64 end);
 
-/* Those bytes are about to be written, so from now on the contents of their pages matter. */
+/* The bytes from @start up to @end are about to be written, so their pages now matter. */
 int yonder_advice_clear_overwrite(struct yonder_region *region, u64 start, u64 end);
 
 /* Drop from the cache what is to be read once, of the pages from @first to @last. */
 void yonder_cache_drop_read_once(struct yonder_region *region, struct maple_tree *tree,
-				 pgoff_t first,
-				 pgoff_t last);
+				 pgoff_t first, pgoff_t last);
 
+/* As YONDER_IOC_ADVISE, on the bytes from @start up to @end. */
 int yonder_advice_set(struct yonder_region *region, struct maple_tree *tree, u64 start, u64 end,
 		      enum yonder_advice advice);
 

@@ -10,7 +10,7 @@
 /* A server that is too busy to answer in time does not say when that is over. */
 #define RETRY_DELAY	HZ
 
-/* With no more pages kept on this host, a write to an absent server need not wait. */
+/* With no more pages deferred on this host, a write to an absent server need not wait. */
 #define THROTTLE_PAGES	(SZ_1M / PAGE_SIZE)
 
 static atomic_long_t deferred_pages;

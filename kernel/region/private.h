@@ -24,12 +24,12 @@ struct yonder_region_stats {
 /**
  * struct yonder_region - a region that is open on this host
  * @object: owns it
- * @layout: changes only with the object shut, and under @lock
+ * @layout: changes only with the gate shut, and under @lock
  * @size: at most that of @layout
  * @stats: for each CPU
  * @shared: it is open in shared-write mode
  * @disconnects: how often a connection under it has ended
- * @disconnects_checked: as of when all its segments were last found
+ * @disconnects_checked: @disconnects as of when all its segments were last found
  * @dax: its segments that are reached by load and store
  * @lock: guards @handles, @nr_writers and @nr_uncached, and changes of mode and size
  * @handles: struct yonder_region_handle
@@ -37,21 +37,21 @@ struct yonder_region_stats {
  * @nr_uncached: how many of @handles go round the page cache
  * @learn_work: asks the home for the size
  * @unmap_work: takes cached pages out of the mappings
- * @stats_dir: for the one who is told of new regions
+ * @stats_dir: what the watcher of regions has returned for it
  * @stall_lock: guards @stalled
  * @stalled: transfers that wait for the gate or a connection
- * @stall_work: tries them again
+ * @stall_work: tries @stalled again
  * @inode: has its page cache
  * @advice: the writers': ranges of page numbers, each with an enum yonder_advice
  * @timed_out: when a page last could not be fetched in time, or zero
  * @failed_writes: counts write-backs that have failed for good
- * @deferred: folios whose write-back has timed out, by index; see kept.h
- * @restores: counts those that have been made dirty again
+ * @deferred: folios whose write-back has timed out, by index; see deferred.h
+ * @restores: counts the deferred folios that have been made dirty again
  * @restore_work: makes deferred folios dirty again
  * @after_deferred: NULL, or work to queue when @deferred is empty; under its lock
- * @stripe_locks: see cache.h
- * @stripe_waiters: tasks that wait for one to end
- * @stripe_wq: where they do, and where new claims wait for them
+ * @stripe_locks: how many writes hold each; see stripe_lock.h
+ * @stripe_waiters: tasks that wait for a stripe to be unlocked
+ * @stripe_wq: where @stripe_waiters sleep, and where new writes wait for them
  */
 struct yonder_region {
 	struct yonder_object *object;
@@ -106,7 +106,7 @@ static inline u32 yonder_region_segment_at(struct yonder_region *region, u64 off
 
 /* Whether this host is sure that it has had the region all along. Any context. */
 bool yonder_region_held(struct yonder_region *region);
-/* The same, waiting out a reconnect. Fails like yonder_object_enter(), or with -ESTALE. */
+/* Wait until the region is held. Fails like yonder_object_enter(), or with -ESTALE. */
 int yonder_region_wait_held(struct yonder_region *region, u64 deadline);
 
 static inline bool yonder_region_read_only(const struct yonder_region *region)
@@ -116,7 +116,7 @@ static inline bool yonder_region_read_only(const struct yonder_region *region)
 
 /* Have this host's handles, if it has any, see the size that the home has now. */
 void yonder_region_update(u64 id);
-/* For a handle that is alone, after it has taken segments away. */
+/* Forget the layout. It is for a handle that is alone, and has taken segments away. */
 void yonder_region_forget(struct yonder_region *region);
 
 /* Zero what a shrink has cut off, if that is yet to be done. For the region's only writer. */

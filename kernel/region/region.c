@@ -87,6 +87,8 @@ static int learn_size(struct yonder_region *region, u64 deadline, char *why)
 	struct yonder_region_handle *handle;
 	int err;
 
+	lockdep_assert_held(&region->lock);
+
 	if (IS_ERR(layout))
 		return PTR_ERR(layout);
 	if (layout->size <= yonder_region_size(region)) {
@@ -248,12 +250,11 @@ static u32 handle_mode(const struct yonder_region_handle *handle)
 
 /* The home keeps hosts apart; this does the same for the handles of one. */
 static int check_other_handles(struct yonder_region *region,
-			       const struct yonder_region_handle *handle,
-			       char *why)
+			       const struct yonder_region_handle *handle, char *why)
 {
+	const struct yonder_descriptor *desc = &region->object->desc;
 	bool writing = region->nr_writers || handle_writes(handle);
 	struct yonder_region_handle *first;
-	const struct yonder_descriptor *desc = &region->object->desc;
 	const char *cause = NULL;
 
 	lockdep_assert_held(&region->lock);

@@ -77,7 +77,7 @@ void yonder_region_close(struct yonder_region_handle *handle);
 /* Close any handle, unless it is the last writer and the cache holds unwritten data. */
 bool yonder_region_try_close(struct yonder_region_handle *handle);
 
-/* In bytes. It never falls while a handle is open. Any context. */
+/* The size in bytes. It never falls while a handle is open. Any context. */
 u64 yonder_region_size(const struct yonder_region *region);
 
 /* @counter is an enum yonder_region_counter. */
@@ -91,7 +91,7 @@ enum yonder_transfer_op {
 	YONDER_TRANSFER_READ = YONDER_VERB_READ,
 	YONDER_TRANSFER_WRITE = YONDER_VERB_WRITE,
 	YONDER_TRANSFER_CAS = YONDER_VERB_CAS,	/* @sg gets the 8 bytes that were there */
-	YONDER_TRANSFER_ADD = YONDER_VERB_ADD,	/* likewise; adds @swap */
+	YONDER_TRANSFER_ADD = YONDER_VERB_ADD,	/* adds @swap; @sg gets the old value */
 	YONDER_TRANSFER_ZERO,			/* a write that needs no @sg */
 };
 
@@ -162,15 +162,16 @@ static inline void yonder_plug_init(struct yonder_plug *plug)
 }
 
 /*
- * Neither sleeps or allocates, and neither is for use with interrupts off. A
+ * Start @transfer. This neither sleeps nor allocates, and needs interrupts on. A
  * transfer that meets a shut gate or a broken connection waits in the region,
  * and is sent when it can be. @plug may be NULL. Whether the handle may write is
  * for the caller to check.
  */
 void yonder_transfer_submit(struct yonder_region *region, struct yonder_transfer *transfer,
 			    struct yonder_plug *plug);
+/* Send what @plug has gathered, in any context that could submit. */
 void yonder_unplug(struct yonder_plug *plug);
-/* The same for a task that will then wait for them: it first polls, as poll_us allows. */
+/* Unplug for a task that will wait for the transfers: it first polls, as poll_us allows. */
 void yonder_unplug_and_poll(struct yonder_plug *plug);
 
 /*
@@ -187,7 +188,7 @@ struct yonder_region_watcher {
 	void (*removed)(struct yonder_stats_dir *dir);
 };
 
-/* After the pool has started, and before it stops. */
+/* Call these after the pool has started, and before it stops. */
 int yonder_regions_init(const struct yonder_region_watcher *tell);
 void yonder_regions_exit(void);
 

@@ -20,6 +20,8 @@ int yonder_stripe_lock(struct yonder_region *region, u64 start, u64 end)
 {
 	int err;
 
+	yonder_gate_assert_outside(region->object);
+
 	atomic_inc(stripe_lock_of(region, start));
 	smp_mb__after_atomic(); /* Then look at the cache. Pairs with yonder_stripe_is_locked(). */
 	err = yonder_advice_clear_overwrite(region, start, end);

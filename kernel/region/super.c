@@ -74,7 +74,7 @@ void yonder_cache_detach(struct yonder_region *region)
 	iput(region->inode);
 }
 
-/* sync(2) has passed over the kept folios, as they look clean. */
+/* sync(2) has passed over the deferred folios, as they look clean. */
 static int region_sync_fs(struct super_block *sb, int wait)
 {
 	int err;

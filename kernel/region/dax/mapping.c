@@ -333,8 +333,9 @@ int yonder_dax_verify(struct yonder_dax *dax, u64 deadline)
 			return -EINTR;
 		settled = try_verify(dax, deadline);
 		mutex_unlock(&dax->lock);
-		if (!settled)
-			err = READ_ONCE(dax->object->error) ?: yonder_backoff(&backoff);
+		err = settled ? 0 : READ_ONCE(dax->object->error);
+		if (!settled && !err)
+			err = yonder_backoff(&backoff);
 	}
 	return err;
 }

@@ -114,6 +114,9 @@ static int prove(struct yonder_dax_store *store, struct yonder_conn *conn, u64 d
 	struct yonder_rpc tell = YONDER_RPC(YONDER_REQ_ATTACH, &probe, deadline);
 	int err;
 
+	/* A store that is being attached is in no table yet. */
+	lockdep_assert(lockdep_is_held(&store->lock) || !store->proved);
+
 	if (store->proved == conn)
 		return 0;
 	yonder_rpc_expect(&ask, &probe, sizeof(probe));

@@ -30,18 +30,18 @@ struct piece {
 /**
  * struct yonder_direct - a batch
  * @file: keeps the region open
- * @region: that region
- * @mm: the program's
+ * @region: the file's
+ * @mm: the program's address space
  * @owner: its table of descriptors, for comparing only
  * @node: in the file's list of batches, from yonder_direct_start() until @done
  * @issuer: of its writes and atomics
  * @user: where the operations came from
- * @nr: how many there are
+ * @nr: how many operations there are
  * @next: the first that has not been issued whole
- * @issued: how many of its bytes have
+ * @issued: how many bytes of that operation have been issued
  * @writes: some operation is no read
  * @failed: some operation has failed
- * @late: one has timed out, so the rest get little time
+ * @late: some operation has timed out, so the rest get little time
  * @stuck: why the cache could not be written back in time, if it could not
  * @pending: pieces in flight, and one for the task that is issuing them
  * @waited_for: a task will issue the next round; whoever clears this takes over

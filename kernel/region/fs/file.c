@@ -24,7 +24,7 @@ static int write_back(struct file *file, u64 start, u64 end, u64 deadline)
 int yonder_region_sync(struct file *file, u64 start, u64 end)
 {
 	struct yonder_region *region = yonder_file_region(file);
-	int err;
+	int err, lost;
 
 	if (yonder_region_read_only(region))
 		return 0;
@@ -33,7 +33,8 @@ int yonder_region_sync(struct file *file, u64 start, u64 end)
 		err = yonder_region_flush(region, yonder_io_deadline());
 	if (err == -EINTR)
 		return err;
-	return file_check_and_advance_wb_err(file) ?: yonder_file_error(err);
+	lost = file_check_and_advance_wb_err(file);
+	return lost ? lost : yonder_file_error(err);
 }
 
 /*

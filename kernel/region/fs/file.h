@@ -54,7 +54,7 @@ static inline struct yonder_region_file *yonder_region_file(struct file *file)
 	return container_of(file->private_data, struct yonder_region_file, handle);
 }
 
-/* @flags are those of a handle. May give an ERR_PTR(). */
+/* Open a region as a file. @flags are those of a handle. May give an ERR_PTR(). */
 struct file *yonder_region_file_open(const struct yonder_descriptor *desc, u32 flags, char *why);
 
 ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to);

@@ -106,6 +106,8 @@ int yonder_folio_apply_overwrite(struct yonder_region *region, struct folio *fol
 	unsigned int kinds = yonder_advice_on(region, start, end);
 	int err;
 
+	VM_WARN_ON_ONCE(!folio_test_locked(folio));
+
 	if (likely(!(kinds & BIT(YONDER_ADVICE_OVERWRITE))))
 		return 0;
 	err = yonder_advice_clear_overwrite(region, start, end);

@@ -50,6 +50,7 @@ static struct yonder_link *link_to(struct yonder_region *region, u32 nr)
 {
 	const struct yonder_segment *segment = yonder_object_segment(region->object, nr);
 
+	yonder_gate_assert_entered(region->object);
 	return segment && yonder_link_valid(segment->link) ? segment->link : NULL;
 }
 
@@ -86,6 +87,8 @@ static int ask(struct task_job *job, struct yonder_link *link)
 	u64 now = ktime_get_boottime_ns();
 	const struct region_task *task = job->task;
 	int err;
+
+	yonder_gate_assert_entered(task->region->object);
 
 	job->request.clock = yonder_conn_clock(conn, now);
 	yonder_rpc_expect(&rpc, &job->outcome, sizeof(job->outcome));
