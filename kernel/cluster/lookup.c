@@ -3,6 +3,7 @@
 #include "base/deadline.h"
 #include "cluster/event.h"
 #include "cluster/lookup.h"
+#include "cluster/membership.h"
 #include "cluster/sync.h"
 
 /* A home that moves can be missed: its new server answers too soon, and its old one too late. */
@@ -157,9 +158,10 @@ int yonder_catalog_need_home(const struct yonder_descriptor *desc, char *why)
 	if (info->health == YONDER_HEALTH_OK)
 		return 0;
 	if (info->health == YONDER_HEALTH_LOST)
-		return yonder_why(why, -EIO,
-				  "'%s' is lost with its home, %s; put that server's old store back, or drop it",
-				  info->name, info->home);
+		return yonder_why(why, -EIO, "'%s' is lost with its home, %s; %sdrop it",
+				  info->name, info->home,
+				  yonder_membership_may_return(le64_to_cpu(desc->home.id)) ?
+				  "put that server's old store back, or " : "");
 	return yonder_why(why, -EHOSTDOWN, "the home of '%s', server %s, is down", info->name,
 			  info->home);
 }

@@ -159,6 +159,17 @@ bool yonder_membership_is_gone(u64 id, const char *address)
 	return gone;
 }
 
+bool yonder_membership_may_return(u64 id)
+{
+	const struct yonder_wire_member *entry;
+	bool may;
+
+	entry = yonder_list_entry(&yonder_membership_lock()->list, id);
+	may = entry && !yonder_entry_is(entry, YONDER_MEMBER_FORCED);
+	yonder_membership_unlock();
+	return may;
+}
+
 bool yonder_membership_loss(unsigned int nr, struct yonder_server_info *info)
 {
 	const struct yonder_wire_member *entry;

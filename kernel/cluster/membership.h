@@ -38,6 +38,9 @@ bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server);
 /* Whether the server @id, which was at @address, is out of the pool for good. */
 bool yonder_membership_is_gone(u64 id, const char *address);
 
+/* Whether the pool would take the server @id back, with its old data. */
+bool yonder_membership_may_return(u64 id);
+
 /* The @nr'th server that was lost with objects, and that nobody has accepted; or false. */
 bool yonder_membership_loss(unsigned int nr, struct yonder_server_info *info);
 

@@ -30,6 +30,6 @@ struct phrase bare_netdev(const struct yonder_server_info *server);
 /* pool.c: what concerns the servers together. */
 void check_room(struct exam *exam, const struct yonder_server_info *servers, int nr);
 void check_losses(struct exam *exam);
-void check_objects(struct exam *exam);
+void check_objects(struct exam *exam, const struct yonder_server_info *servers, int nr_servers);
 
 #endif

@@ -58,7 +58,7 @@ static void check_borrower(struct exam *exam, double wait)
 	if (usable)
 		check_losses(exam);
 	if (any_answers(servers, nr))
-		check_objects(exam);
+		check_objects(exam, servers, nr);
 	free(servers);
 }
 

@@ -74,7 +74,30 @@ void check_losses(struct exam *exam)
 	free(lost);
 }
 
-static void report_object(struct exam *exam, const struct yonder_object_info *info)
+/* Whether the pool still lists a server that has lost some of the object. Others are refused. */
+static bool store_may_return(const struct yonder_object_info *info,
+			     const struct yonder_server_info *servers, int nr_servers)
+{
+	struct yonder_share *shares;
+	bool listed = false;
+	int nr;
+
+	if (info->health == YONDER_HEALTH_LOST) {
+		for (int i = 0; i < nr_servers; i++)
+			listed |= !strcmp(servers[i].addr, info->home);
+		return listed;
+	}
+	nr = yonder_object_shares(info->name, &shares);
+	if (nr < 0)
+		return true;
+	for (int i = 0; i < nr; i++)
+		listed |= shares[i].health == YONDER_HEALTH_LOST && shares[i].addr[0];
+	free(shares);
+	return listed;
+}
+
+static void report_object(struct exam *exam, const struct yonder_object_info *info,
+			  const struct yonder_server_info *servers, int nr_servers)
 {
 	const char *kind = info->kind == YONDER_KIND_INDEX ? "index" : "region";
 
@@ -94,8 +117,9 @@ static void report_object(struct exam *exam, const struct yonder_object_info *in
 		find(exam, VERDICT_FAULT, "objects", "%s '%s' is lost with its home", kind,
 		     info->name);
 	}
-	mend(exam, "%syonder %s drop %s  # unless the old store can be put back; then restore it",
-	     exam->sudo, kind, info->name);
+	mend(exam, "%syonder %s drop %s  # %sthen restore it", exam->sudo, kind, info->name,
+	     store_may_return(info, servers, nr_servers) ?
+	     "unless the old store can be put back; " : "");
 }
 
 /* Hosts of 0.1.0 could do this if they listed different servers; so can an old copy of a store. */
@@ -107,7 +131,7 @@ static void report_twins(struct exam *exam, const struct yonder_object_info *a,
 	mend(exam, "# copy out and drop the one that 'info' shows; the other then has the name");
 }
 
-void check_objects(struct exam *exam)
+void check_objects(struct exam *exam, const struct yonder_server_info *servers, int nr_servers)
 {
 	struct yonder_object_info *objects;
 	int nr, healthy = 0;
@@ -128,7 +152,7 @@ void check_objects(struct exam *exam)
 		else if (objects[i].health == YONDER_HEALTH_OK)
 			healthy++;
 		else
-			report_object(exam, &objects[i]);
+			report_object(exam, &objects[i], servers, nr_servers);
 	}
 	if (!partial && healthy == nr)
 		find(exam, VERDICT_OK, "objects", "of %d objects, none is damaged or lost", nr);
