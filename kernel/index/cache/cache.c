@@ -321,7 +321,7 @@ void yonder_cache_store(struct yonder_cache *cache, struct yonder_cache_name nam
 
 	/* Making room locks other chains, so this one cannot stay locked. */
 	if (!place.entry)
-		store.heat = yonder_policy_recall(table, name);
+		store.heat = yonder_policy_first_heat(table, name);
 	/* Inner nodes need not ask for admission, and may be all that a host caches. */
 	if (!place.entry && level_is_inner(level))
 		yonder_policy_age(cache, table);

@@ -3,10 +3,10 @@
  * One bounded cache for all indexes of a host. It knows nothing of trees: an
  * entry is bytes under a name, at a level. Lower levels leave first.
  *
- * Everything from yonder_cache_shrink() down, except purging, is called in task
- * context under rcu_read_lock() and never sleeps. Lookups take no lock, and one
- * that races with a change to its chain may miss. Callers serialise the stores,
- * hides and drops of any one name at YONDER_CACHE_BUCKET or _LEAF.
+ * Creating, resizing, purging and destroying may sleep. The functions that use or
+ * evict entries are called in task context under rcu_read_lock(), and never sleep.
+ * Lookups take no lock, and one that races with a change to its hash chain may miss.
+ * Callers serialise the stores, hides and drops of any one bucket or leaf.
  */
 #ifndef _YONDER_CACHE_H
 #define _YONDER_CACHE_H

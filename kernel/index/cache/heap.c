@@ -48,7 +48,6 @@ static u32 class_of(u32 level, u32 len)
 	return nr;
 }
 
-/* Different for each class, and zero for what cannot be cached. */
 u32 yonder_heap_cost(u32 level, u32 len)
 {
 	u32 nr = class_of(level, len);
@@ -109,7 +108,6 @@ static long shared_room(struct yonder_cache *cache)
 	return ceiling(cache) - atomic_long_read(&cache->used);
 }
 
-/* By how much a lowered limit is overdrawn. */
 long yonder_heap_excess(struct yonder_cache *cache)
 {
 	unsigned int cpu;
@@ -136,7 +134,6 @@ bool yonder_heap_has_room(struct yonder_cache *cache, u32 cost)
 	return shared_room(cache) + atomic_long_read(&cache_this_cpu(cache)->credit) >= (long)cost;
 }
 
-/* Whether there will be room once the retired inner nodes are free. */
 bool yonder_heap_room_is_due(struct yonder_cache *cache, u32 cost)
 {
 	long live = atomic_long_read(&cache->used) - atomic_long_read(&cache->retired);
@@ -178,7 +175,6 @@ static void refund(struct yonder_cache *cache, u32 cost)
 		return_credit(cache, cpu);
 }
 
-/* Spends what the caller has charged, or refunds it. */
 struct cache_entry *yonder_heap_alloc(struct yonder_cache *cache, u32 level, u32 len)
 {
 	u32 nr = class_of(level, len);
@@ -206,7 +202,6 @@ static void free_retired(struct rcu_head *rcu)
 	atomic_long_sub(classes[nr].cost, &cache->used);
 }
 
-/* Returns what the entry cost. */
 u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry)
 {
 	u32 nr = class_of(entry->level, entry->len);

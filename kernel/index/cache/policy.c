@@ -87,8 +87,7 @@ static u8 ghost_count(struct cache_table *table, struct yonder_cache_name name)
 	return heat;
 }
 
-/* The heat that a new entry starts with. The ghost stays, as the store may fail. */
-u8 yonder_policy_recall(struct cache_table *table, struct yonder_cache_name name)
+u8 yonder_policy_first_heat(struct cache_table *table, struct yonder_cache_name name)
 {
 	u16 *ways = ghost_ways(table, name), tag = ghost_tag(name);
 
@@ -160,7 +159,6 @@ static struct cache_entry *sample(struct cache_table *table, u32 want, u32 chain
 	return least;
 }
 
-/* The worth up to which a sweep should evict: coarse, so that few are needed. */
 u32 yonder_policy_shrink_bar(struct cache_table *table)
 {
 	struct cache_entry *least = sample(table, SAMPLE_MAX, table->nr_chains);
@@ -224,7 +222,6 @@ static bool outranks(u32 level, u32 len, u8 heat, const struct cache_entry *vict
 	return worth(level, len, heat) > yonder_policy_worth(victim);
 }
 
-/* Who must go to make room for a store, or NULL if the store must give way. */
 struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_cache_name name,
 					 u32 level, u32 len, u8 heat)
 {

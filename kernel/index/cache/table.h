@@ -109,7 +109,7 @@ static inline struct cache_inner *entry_inner(struct cache_entry *entry)
 	return (struct cache_inner *)entry->data;
 }
 
-/* Without the chain's lock it may be torn, and then names nothing. */
+/* Without its chain's lock an entry's name may be torn, and then names nothing. */
 static inline struct yonder_cache_name entry_name(const struct cache_entry *entry)
 {
 	return (struct yonder_cache_name){ READ_ONCE(entry->name.owner),
@@ -149,23 +149,29 @@ static inline struct cache_cpu *cache_this_cpu(struct yonder_cache *cache)
 	return &cache->cpus[raw_smp_processor_id()];
 }
 
-/* heap.c */
 int yonder_heap_init(struct yonder_cache *cache);
 void yonder_heap_exit(struct yonder_cache *cache);
 void yonder_heap_set_limit(struct yonder_cache *cache, long limit);
+/* By how many bytes a lowered limit is overdrawn. */
 long yonder_heap_excess(struct yonder_cache *cache);
+/* What an entry counts against the limit: different for each size class, zero if too long. */
 u32 yonder_heap_cost(u32 level, u32 len);
 bool yonder_heap_has_room(struct yonder_cache *cache, u32 cost);
+/* Whether there will be room for @cost once the retired inner nodes are free. */
 bool yonder_heap_room_is_due(struct yonder_cache *cache, u32 cost);
 bool yonder_heap_charge(struct yonder_cache *cache, u32 cost);
+/* Spend on an entry what the caller has charged, or refund that and return NULL. */
 struct cache_entry *yonder_heap_alloc(struct yonder_cache *cache, u32 level, u32 len);
+/* Free @entry, at once or after a grace period. Returns what it cost. */
 u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry);
 
-/* policy.c */
 u32 yonder_policy_worth(const struct cache_entry *entry);
 void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table);
+/* The worth up to which a sweep should evict: coarse, so that few sweeps are needed. */
 u32 yonder_policy_shrink_bar(struct cache_table *table);
-u8 yonder_policy_recall(struct cache_table *table, struct yonder_cache_name name);
+/* The heat that a new entry starts with. Its ghost stays, as the store may fail. */
+u8 yonder_policy_first_heat(struct cache_table *table, struct yonder_cache_name name);
+/* The entry that must go to make room for a store, or NULL if the store must give way. */
 struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonder_cache_name name,
 					 u32 level, u32 len, u8 heat);
 

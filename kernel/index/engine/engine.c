@@ -122,6 +122,7 @@ static void batch_round(struct yonder_batch *batch)
 	struct yonder_index_op *op, *next;
 	u32 steps = 0;
 
+	yonder_gate_assert_entered(batch->tree->object);
 	batch_collect_woken(batch);
 	batch->now = ktime_get_boottime_ns();
 	batch->leases_valid = batch->now < READ_ONCE(batch->home->valid_until);
@@ -173,7 +174,7 @@ static void batch_collect(struct yonder_batch *batch, struct list_head *chains)
 	}
 }
 
-/* The task that has abandoned the batch waits for its operations to stop committing. */
+/* The thread that has abandoned the batch waits for its operations to stop committing. */
 static void batch_tell_abandoner(const struct yonder_batch *batch)
 {
 	if (unlikely(READ_ONCE(batch->abandoned)))
@@ -213,6 +214,7 @@ static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 	struct yonder_index_op *other;
 	u32 count = 0;
 
+	yonder_gate_assert_outside(object);
 	if (ktime_get_boottime_ns() >= batch->deadline)
 		return -ETIMEDOUT;
 

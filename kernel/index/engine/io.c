@@ -27,12 +27,7 @@ int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
 
 int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target)
 {
-	struct yonder_extent extent = {
-		.segment = yonder_ptr_segment(ptr),
-		.offset = yonder_ptr_offset(&tree->fmt, ptr),
-		.len = tree->fmt.node_size,
-		.space = YONDER_SPACE_NODES,
-	};
+	struct yonder_extent extent = yonder_node_extent(&tree->fmt, ptr);
 
 	return yonder_locate(tree, &extent, target);
 }

@@ -134,12 +134,9 @@ void yonder_op_start(struct yonder_index_op *op)
 
 void yonder_op_continue(struct yonder_index_op *op)
 {
-	if (unlikely(op->update_state != YONDER_UPDATE_NONE)) {
-		if (op->update_state == YONDER_UPDATE_PENDING) {
-			yonder_op_next(op, yonder_parent_update);
-			return;
-		}
-		op->update_state = YONDER_UPDATE_NONE;
+	if (unlikely(op->update_state == YONDER_UPDATE_PENDING)) {
+		yonder_op_next(op, yonder_parent_update);
+		return;
 	}
 
 	/* Even one that goes on may see the batch leave the gate, from the merge queue. */

@@ -2,12 +2,12 @@
 /*
  * Verify an index that nobody else is using, and account for its memory.
  *
- * The truth of each level is its chain of right pointers. All chains are walked
+ * The truth of each level is its list of right pointers. All lists are walked
  * together, depth first, so that each node meets the parent entry that should
  * name it. Entries are only hints: they tell what to read ahead, and where to
- * pick up a chain that is broken.
+ * pick up a list that is broken.
  *
- * Every step uses up an entry or claims memory that nothing has claimed before,
+ * Every step uses up an entry or reaches memory that nothing has reached before,
  * so the walk ends on any bytes. It keeps a few nodes for each level, and three
  * bits for each unit of a segment.
  */
@@ -20,28 +20,30 @@
 #include <linux/slab.h>
 #include <linux/stdarg.h>
 
-#include "index/engine/op.h"
+#include "format/inner.h"
+#include "index/tree/private.h"
 
-/* To a round trip. */
+/* The most that one round trip reads: of leaves or values, and of inner nodes. */
 #define READS_MAX	64
 #define INNER_READS_MAX	8
 
+/* What the check knows of one segment, in bitmaps with a bit for each unit. */
 struct usage {
 	enum yonder_space space;
 	u32 unit;
 	u32 units;
 	unsigned long *reached;
-	unsigned long *misnamed;	/* by an entry; an error if also reached */
+	unsigned long *misnamed;	/* named wrongly by an entry; an error if also reached */
 	unsigned long allocated[];
 };
 
-/* The walk along one level's chain. */
+/* The walk along one level's list. */
 struct cursor {
 	u32 level;
 	const struct yonder_node *parent;
 	u32 entry;		/* the first of the parent's not yet judged */
 
-	u64 next;		/* zero at the end of the chain, or after a break in it */
+	u64 next;		/* zero at the end of the list, or after a break in it */
 	bool broken;
 	u32 low_len;		/* the low fence that @next must have */
 	u8 low[YONDER_KEY_MAX];
@@ -105,7 +107,9 @@ static __printf(4, 5) void report(struct checker *c, u32 segment, u32 offset,
 /* Not yonder_key_cmp(), so that a fault in that one shows. */
 static int compare(struct yonder_key a, struct yonder_key b)
 {
-	return memcmp(a.data, b.data, min(a.len, b.len)) ?: (int)a.len - (int)b.len;
+	int order = memcmp(a.data, b.data, min(a.len, b.len));
+
+	return order ?: (int)a.len - (int)b.len;
 }
 
 static bool is_below(struct yonder_key key, struct yonder_key high)
@@ -180,16 +184,6 @@ static struct usage *usage_of(struct checker *c, const struct yonder_extent *ext
 	    (u64)extent->offset + extent->len > (u64)usage->units * usage->unit)
 		return NULL;
 	return usage;
-}
-
-static struct yonder_extent node_extent(struct checker *c, u64 ptr)
-{
-	return (struct yonder_extent){
-		.segment = yonder_ptr_segment(ptr),
-		.offset = yonder_ptr_offset(c->fmt, ptr),
-		.len = c->fmt->node_size,
-		.space = YONDER_SPACE_NODES,
-	};
 }
 
 /* Mark an extent as reached. Returns whether it is there, and new to the walk. */
@@ -267,7 +261,7 @@ static void *cursor_slot(struct checker *c, struct cursor *cursor, u32 slot)
 /* Where no node could be, the slot gets a header that is not valid. */
 static void queue_node(struct checker *c, struct cursor *cursor, u32 slot, u64 ptr)
 {
-	struct yonder_extent extent = node_extent(c, ptr);
+	struct yonder_extent extent = yonder_node_extent(c->fmt, ptr);
 
 	if (ptr && usage_of(c, &extent))
 		queue_read(c, &extent, cursor->arena, cursor_slot(c, cursor, slot));
@@ -275,13 +269,14 @@ static void queue_node(struct checker *c, struct cursor *cursor, u32 slot, u64 p
 		memset(cursor_slot(c, cursor, slot), 0, sizeof(struct yonder_node));
 }
 
-/* These return unverified bytes, or NULL if the check cannot go on. */
+/* The unverified bytes of the list's next node, or NULL if the check cannot go on. */
 static const struct yonder_node *read_next(struct checker *c, struct cursor *cursor)
 {
 	queue_node(c, cursor, 0, cursor->next);
 	return run_reads(c) ? cursor_slot(c, cursor, 0) : NULL;
 }
 
+/* The unverified bytes of the current entry's child, or NULL if the check cannot go on. */
 static const struct yonder_node *read_child(struct checker *c, struct cursor *cursor)
 {
 	u32 at = cursor->entry;
@@ -299,16 +294,6 @@ static const struct yonder_node *read_child(struct checker *c, struct cursor *cu
 
 /* Records */
 
-static struct yonder_extent far_extent(const struct yonder_far_value *far)
-{
-	return (struct yonder_extent){
-		.segment = yonder_ptr_segment(le64_to_cpu(far->ptr)),
-		.offset = yonder_far_offset(le64_to_cpu(far->ptr)),
-		.len = le32_to_cpu(far->len),
-		.space = YONDER_SPACE_VALUES,
-	};
-}
-
 static void check_queued_values(struct checker *c)
 {
 	const struct far_read *read, *end = c->fars + c->nr_fars;
@@ -316,26 +301,25 @@ static void check_queued_values(struct checker *c)
 	c->nr_fars = 0;
 	c->values_used = 0;
 	for (read = c->fars; read < end; read++) {
-		struct yonder_extent extent = far_extent(&read->far);
+		struct yonder_extent extent = yonder_far_extent(&read->far);
 
+		extent.len = le32_to_cpu(read->far.len);
 		queue_read(c, &extent, c->values, read->buf);
 	}
 	if (!run_reads(c))
 		return;
 	for (read = c->fars; read < end; read++) {
-		struct yonder_extent extent = far_extent(&read->far);
+		struct yonder_extent extent = yonder_far_extent(&read->far);
 
-		if (yonder_far_sum(c->fmt, le64_to_cpu(read->far.ptr), read->buf, extent.len) !=
-		    le64_to_cpu(read->far.sum))
+		if (!yonder_far_valid(c->fmt, &read->far, read->buf))
 			report(c, extent.segment, extent.offset, "a value fails its checksum");
 	}
 }
 
 static void queue_value(struct checker *c, const struct yonder_far_value *far)
 {
-	struct yonder_extent extent = far_extent(far);
+	struct yonder_extent extent = yonder_far_extent(far);
 
-	extent.len = yonder_alloc_round(extent.len);
 	if (!mark_reached(c, &extent, "a value"))
 		return;
 	c->result->value_bytes += extent.len;
@@ -416,16 +400,6 @@ static void check_inner(struct checker *c, const struct yonder_node *node)
 	c->result->inner_nodes++;
 }
 
-/* A frozen node also goes by its next generation, which it gets when it thaws. */
-static bool goes_by(const struct yonder_node *node, u64 ptr)
-{
-	u64 self = yonder_node_self(node);
-
-	if (yonder_ptr_same(self, ptr))
-		return true;
-	return node->flags & YONDER_NODE_FROZEN && yonder_ptr_same(yonder_ptr_next_gen(self), ptr);
-}
-
 static struct yonder_key cursor_low(const struct cursor *cursor)
 {
 	return (struct yonder_key){ cursor->low, cursor->low_len };
@@ -439,15 +413,15 @@ static void cursor_aim(struct cursor *cursor, u64 next, struct yonder_key low)
 	memcpy(cursor->low, low.data, low.len);
 }
 
-/* What keeps @node from being the next on the chain, if anything. */
-static const char *chain_fault(struct checker *c, struct cursor *cursor,
-			       const struct yonder_node *node)
+/* What keeps @node from being the next on the list, if anything. */
+static const char *sibling_fault(struct checker *c, struct cursor *cursor,
+				 const struct yonder_node *node)
 {
 	struct yonder_fences fences = yonder_node_fences(node);
 
 	if (!yonder_node_valid(c->fmt, node))
 		return "a node fails its checksum or is malformed";
-	if (!goes_by(node, cursor->next))
+	if (!yonder_node_goes_by(node, cursor->next))
 		return "a node is not the one that its pointer names";
 	if (node->level != cursor->level)
 		return "a node is on the wrong level";
@@ -458,14 +432,14 @@ static const char *chain_fault(struct checker *c, struct cursor *cursor,
 	return NULL;
 }
 
-/* Take @node, read from the cursor's @next, as the next on the chain. False if it breaks. */
+/* Take @node, read from the cursor's @next, as the next on the list. False if it breaks. */
 static bool visit(struct checker *c, struct cursor *cursor, const struct yonder_node *node)
 {
-	struct yonder_extent extent = node_extent(c, cursor->next);
+	struct yonder_extent extent = yonder_node_extent(c->fmt, cursor->next);
 	bool valid = mark_reached(c, &extent, "a node");
 
 	if (valid) {
-		const char *fault = chain_fault(c, cursor, node);
+		const char *fault = sibling_fault(c, cursor, node);
 
 		c->result->node_bytes += extent.len;
 		if (fault)
@@ -489,16 +463,16 @@ static bool visit(struct checker *c, struct cursor *cursor, const struct yonder_
 
 /*
  * Whether the current entry names @node, and rightly. One that does so wrongly is
- * an error only if the node is on a chain, which is not known until the end.
+ * an error only if the node is on a list, which is not known until the end.
  */
 static bool entry_leads_to(struct checker *c, struct cursor *cursor,
 			   const struct yonder_node *node)
 {
 	u64 child = yonder_inner_child(cursor->parent, cursor->entry);
 	struct yonder_key key = yonder_inner_key(cursor->parent, cursor->entry);
-	struct yonder_extent extent = node_extent(c, child);
+	struct yonder_extent extent = yonder_node_extent(c->fmt, child);
 
-	if (!yonder_node_valid(c->fmt, node) || !goes_by(node, child))
+	if (!yonder_node_valid(c->fmt, node) || !yonder_node_goes_by(node, child))
 		return false;
 	if (node->level == cursor->level && !compare(yonder_node_fences(node).low, key))
 		return true;
@@ -506,7 +480,7 @@ static bool entry_leads_to(struct checker *c, struct cursor *cursor,
 	return false;
 }
 
-/* The current entry does not name the chain's next node. It may mend a broken chain. */
+/* The current entry does not name the list's next node. It may mend a broken list. */
 static void check_stray_entry(struct checker *c, struct cursor *cursor)
 {
 	struct yonder_key key = yonder_inner_key(cursor->parent, cursor->entry);
@@ -524,7 +498,7 @@ static void check_stray_entry(struct checker *c, struct cursor *cursor)
 }
 
 /*
- * Read the chain's next node, if it starts within the parent's fences, and give
+ * Read the list's next node, if it starts within the parent's fences, and give
  * the entry that names it, or zero. NULL once the parent is done with.
  */
 static const struct yonder_node *advance(struct checker *c, struct cursor *cursor, u64 *entry)
@@ -641,7 +615,7 @@ static void walk(struct checker *c, u64 ptr)
 	cursor_destroy(top);
 }
 
-/* The accounts */
+/* Leaks */
 
 /* Leaves in @allocated only what has leaked. */
 static void close_usage(struct checker *c, u32 nr, struct usage *usage)
@@ -695,7 +669,7 @@ static void for_each_usage(struct checker *c,
 	}
 }
 
-static void check_seized(struct checker *c, u64 root)
+static void check_locked(struct checker *c, u64 root)
 {
 	c->err = open_usages(c);
 	if (!c->err)
@@ -737,7 +711,7 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 
 	err = yonder_object_lock_exclusive(c->object, yonder_io_deadline());
 	if (!err) {
-		check_seized(c, tree->root);
+		check_locked(c, tree->root);
 		err = yonder_object_unlock_exclusive(c->object);
 		if (c->err)
 			err = c->err;

@@ -10,7 +10,7 @@ static void get_decide(struct yonder_index_op *op, const void *value, u32 len)
 
 	req->result_len = len;
 	op->result = len > req->value_len ? -ERANGE : 0;
-	if (!op->result && value != req->value)
+	if (len <= req->value_len && value != req->value)
 		memcpy(req->value, value, len);
 }
 

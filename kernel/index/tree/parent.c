@@ -96,6 +96,12 @@ static void edit_apply(struct edit *edit)
 		edit_set(edit, update->more[i].key, update->more[i].ptr, true);
 }
 
+static void update_done(struct yonder_index_op *op)
+{
+	op->update_state = YONDER_UPDATE_NONE;
+	yonder_op_continue(op);
+}
+
 /* The root never moves: its halves go to two new nodes, and it gains a level. */
 static void root_halves_published(struct yonder_index_op *op)
 {
@@ -112,7 +118,7 @@ static void root_halves_published(struct yonder_index_op *op)
 	op->new_nodes[1] = 0;
 	yonder_count(op, YONDER_STAT_SPLITS);
 	yonder_inner_build(yonder_fmt(op), op->page, &header, children, ARRAY_SIZE(children));
-	yonder_rewrite(op, op->page, yonder_op_continue);
+	yonder_rewrite(op, op->page, update_done);
 }
 
 static void root_publish_halves(struct yonder_index_op *op)
@@ -152,7 +158,7 @@ static void update_split(struct yonder_index_op *op, const struct edit *edit)
 
 	if (!yonder_node_alloc(op, 0) || (root && !yonder_node_alloc(op, 1))) {
 		/* One may be all that the pool has left, so ask for no more. */
-		yonder_unlock(op, op->new_nodes[0] ? yonder_op_continue : yonder_stall_for_nodes);
+		yonder_unlock(op, op->new_nodes[0] ? update_done : yonder_stall_for_nodes);
 		return;
 	}
 
@@ -164,7 +170,7 @@ static void update_split(struct yonder_index_op *op, const struct edit *edit)
 	if (left.level == YONDER_LEVEL_MAX ||
 	    yonder_inner_size(&left.fences, edit->children, cut) > fmt->node_size ||
 	    yonder_inner_size(&right.fences, edit->children + cut, rest) > fmt->node_size) {
-		yonder_unlock(op, yonder_op_continue);
+		yonder_unlock(op, update_done);
 		return;
 	}
 
@@ -189,13 +195,13 @@ static void update_locked(struct yonder_index_op *op)
 
 	if (!edit.changed) {
 		yonder_inner_cache_store(op, op->page, yonder_op_stamp(op));
-		yonder_unlock(op, yonder_op_continue);
+		yonder_unlock(op, update_done);
 	} else if (yonder_inner_size(&header.fences, edit.children, edit.nr) > fmt->node_size) {
 		update_split(op, &edit);
 	} else {
 		yonder_inner_build(fmt, op->spare, &header, edit.children, edit.nr);
 		yonder_merge_consider(op, op->spare);
-		yonder_rewrite(op, op->spare, yonder_op_continue);
+		yonder_rewrite(op, op->spare, update_done);
 	}
 }
 

@@ -3,6 +3,7 @@
 #ifndef _YONDER_TREE_PRIVATE_H
 #define _YONDER_TREE_PRIVATE_H
 
+#include "format/bucket.h"
 #include "index/cache/lease.h"
 #include "index/offload/policy.h"
 #include "index/tree/tree.h"
@@ -22,5 +23,26 @@ struct yonder_tree {
 	struct yonder_offload_policy offload_policy ____cacheline_aligned;
 	atomic64_t stamps ____cacheline_aligned;	/* see yonder_op_stamp() */
 };
+
+static inline struct yonder_extent yonder_node_extent(const struct yonder_format *fmt, u64 ptr)
+{
+	return (struct yonder_extent){
+		.segment = yonder_ptr_segment(ptr),
+		.offset = yonder_ptr_offset(fmt, ptr),
+		.len = fmt->node_size,
+		.space = YONDER_SPACE_NODES,
+	};
+}
+
+/* The space that a far value takes, which may be more than its length. */
+static inline struct yonder_extent yonder_far_extent(const struct yonder_far_value *far)
+{
+	return (struct yonder_extent){
+		.segment = yonder_ptr_segment(le64_to_cpu(far->ptr)),
+		.offset = yonder_far_offset(le64_to_cpu(far->ptr)),
+		.len = yonder_alloc_round(le32_to_cpu(far->len)),
+		.space = YONDER_SPACE_VALUES,
+	};
+}
 
 #endif /* _YONDER_TREE_PRIVATE_H */

@@ -6,9 +6,7 @@
 
 static void extent_free(struct yonder_index_op *op, struct yonder_extent extent)
 {
-	struct yonder_batch *batch = op->batch;
-
-	batch->freed[batch->nr_freed++] = extent;
+	op->batch->freed[op->batch->nr_freed++] = extent;
 }
 
 bool yonder_node_alloc(struct yonder_index_op *op, u32 nr)
@@ -27,12 +25,7 @@ bool yonder_node_alloc(struct yonder_index_op *op, u32 nr)
 
 void yonder_node_free(struct yonder_index_op *op, u64 ptr)
 {
-	extent_free(op, (struct yonder_extent){
-		.segment = yonder_ptr_segment(ptr),
-		.offset = yonder_ptr_offset(yonder_fmt(op), ptr),
-		.len = yonder_fmt(op)->node_size,
-		.space = YONDER_SPACE_NODES,
-	});
+	extent_free(op, yonder_node_extent(yonder_fmt(op), ptr));
 }
 
 void yonder_stall_for_nodes(struct yonder_index_op *op)
@@ -44,29 +37,17 @@ void yonder_stall_for_nodes(struct yonder_index_op *op)
 	});
 }
 
-static struct yonder_extent far_extent(const struct yonder_far_value *far)
-{
-	return (struct yonder_extent){
-		.segment = yonder_ptr_segment(le64_to_cpu(far->ptr)),
-		.offset = yonder_far_offset(le64_to_cpu(far->ptr)),
-		.len = yonder_alloc_round(le32_to_cpu(far->len)),
-		.space = YONDER_SPACE_VALUES,
-	};
-}
-
 void yonder_value_free(struct yonder_index_op *op, struct yonder_far_value *far)
 {
 	if (far->ptr)
-		extent_free(op, far_extent(far));
+		extent_free(op, yonder_far_extent(far));
 	far->ptr = 0;
 }
 
 void yonder_space_release(struct yonder_index_op *op)
 {
-	u32 i;
-
 	yonder_value_free(op, &op->new_value);
-	for (i = 0; i < ARRAY_SIZE(op->new_nodes); i++) {
+	for (u32 i = 0; i < ARRAY_SIZE(op->new_nodes); i++) {
 		if (op->new_nodes[i])
 			yonder_node_free(op, op->new_nodes[i]);
 		op->new_nodes[i] = 0;
@@ -99,7 +80,7 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 int yonder_value_locate(struct yonder_index_op *op, const struct yonder_far_value *far,
 			struct yonder_target *target)
 {
-	struct yonder_extent extent = far_extent(far);
+	struct yonder_extent extent = yonder_far_extent(far);
 
 	return yonder_locate(yonder_tree_of(op), &extent, target);
 }

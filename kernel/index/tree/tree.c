@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Making an index, and setting one up on this host. */
-#include <linux/limits.h>
+#include <linux/err.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
-#include "index/engine/op.h"
+#include "format/inner.h"
+#include "format/leaf.h"
+#include "index/tree/private.h"
 
 /* Bytes that a short record takes in a leaf, room to spare included. */
 #define RECORD_FOOTPRINT	42
@@ -97,7 +99,7 @@ static int format_write(struct yonder_object *object, const struct yonder_extent
 	return yonder_chains_run(&chain, 1, NULL);
 }
 
-/* The root over @child or, with none, an empty leaf. On failure the object is dropped. */
+/* Make the root over @child or, with none, an empty leaf. On failure the object is dropped. */
 static int format_node(struct yonder_object *object, struct yonder_alloc_cache *alloc,
 		       const struct yonder_format *fmt, struct yonder_arena *arena, u64 child,
 		       u64 *ptr)

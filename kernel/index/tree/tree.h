@@ -41,8 +41,8 @@ enum yonder_offload_mode {
 struct yonder_host {
 	struct yonder_cache *cache;
 	struct yonder_locks *locks;
-	unsigned int features;
-	unsigned int offload;
+	unsigned int features;		/* of enum yonder_feature */
+	unsigned int offload;		/* an enum yonder_offload_mode */
 };
 
 struct yonder_locks *yonder_locks_create(void);
@@ -62,6 +62,8 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);
+
+/* How often a read or exclusive lease of this host has been lowered. */
 u64 yonder_tree_recalls(const struct yonder_tree *tree);
 
 /* What one piece of the latest work that could be offloaded is thought to take. */
@@ -82,7 +84,7 @@ struct yonder_req {
 	u8 opcode;
 	u8 flags;
 	bool more;
-	bool buffered;		/* by the write-back buffer */
+	bool buffered;		/* the write-back buffer has taken or answered it */
 	int status;
 	u32 key_len;
 	u32 value_len;

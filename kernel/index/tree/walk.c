@@ -294,10 +294,12 @@ static void walk_lock_taken(struct yonder_index_op *op)
 /* Rewriting a leaf takes its whole lock group. An inner node has no buckets, and takes one word. */
 static void walk_lock_found(struct yonder_index_op *op)
 {
-	if (!op->walk.ptr)
+	if (!op->walk.ptr) {
+		op->update_state = YONDER_UPDATE_NONE;
 		yonder_op_continue(op);
-	else if (yonder_walk_target(op))
+	} else if (yonder_walk_target(op)) {
 		yonder_lock_node(op, op->walk.goal ? 1 : YONDER_LOCK_ALL, walk_lock_taken);
+	}
 }
 
 void yonder_walk_lock(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
