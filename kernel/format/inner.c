@@ -69,9 +69,7 @@ u32 yonder_inner_search(const struct yonder_node *node, struct yonder_place plac
 
 u32 yonder_inner_unpack(const struct yonder_node *node, struct yonder_child *children, u32 nr)
 {
-	u32 i;
-
-	for (i = 0; i < yonder_inner_count(node); i++) {
+	for (u32 i = 0; i < yonder_inner_count(node); i++) {
 		children[nr].key = yonder_inner_key(node, i);
 		children[nr].ptr = yonder_inner_child(node, i);
 		/* Only a first entry must stay when its node has gone. */

@@ -27,9 +27,7 @@ bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *l
 bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 		       const struct yonder_node *leaf)
 {
-	u32 i;
-
-	for (i = 0; i < layout->nr_buckets; i++)
+	for (u32 i = 0; i < layout->nr_buckets; i++)
 		if (!yonder_bucket_valid(fmt, layout, i, yonder_leaf_bucket(layout, leaf, i)))
 			return false;
 	return true;
@@ -66,9 +64,8 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_la
 			 const struct yonder_node *leaf)
 {
 	struct yonder_rec rec;
-	u32 i;
 
-	for (i = 0; i < layout->nr_buckets; i++) {
+	for (u32 i = 0; i < layout->nr_buckets; i++) {
 		const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, leaf, i);
 		const u8 *pos = bucket->records, *end = yonder_bucket_end(bucket);
 
@@ -103,12 +100,11 @@ static u64 item_head(const struct yonder_leaf_item *item)
 {
 	const struct yonder_rec *rec = &item->rec;
 	u64 head = 0;
-	u32 i;
 
 	if (rec->suffix_len >= 6)
 		return (u64)get_unaligned_be32(rec->suffix) << 32 |
 		       (u64)get_unaligned_be16(rec->suffix + 4) << 16;
-	for (i = 0; i < rec->suffix_len; i++)
+	for (u32 i = 0; i < rec->suffix_len; i++)
 		head |= (u64)rec->suffix[i] << (56 - 8 * i);
 	return head;
 }
@@ -201,9 +197,7 @@ struct yonder_key yonder_items_key(struct yonder_items *items, u32 at)
 
 void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt)
 {
-	u32 i;
-
-	for (i = 0; i < items->nr; i++) {
+	for (u32 i = 0; i < items->nr; i++) {
 		struct yonder_leaf_item *item = &items->item[i];
 		struct yonder_key key = { items->key, item_key_len(item) };
 
@@ -249,25 +243,18 @@ static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fenc
 	return i;
 }
 
-static bool shape_fits(const struct yonder_format *fmt, struct yonder_header *header,
-		       struct yonder_item_range range, u64 shape)
-{
-	u64 ptr = yonder_ptr_identity(header->self) | shape;
-
-	if (shape_holds(fmt, &header->fences, range, ptr) < range.end)
-		return false;
-	header->self = ptr;
-	return true;
-}
-
+/* Find a salt under which @range fits buckets of @units, and put that shape in @header. */
 static bool size_fits(const struct yonder_format *fmt, struct yonder_header *header,
 		      struct yonder_item_range range, u32 units)
 {
-	u64 salt;
+	for (u64 salt = 0; salt < (units ? YONDER_PTR_SALTS : 1); salt++) {
+		u64 ptr = yonder_ptr_identity(header->self) | salt << YONDER_PTR_SALT_SHIFT | units;
 
-	for (salt = 0; salt < YONDER_PTR_SALTS; salt++)
-		if (shape_fits(fmt, header, range, salt << YONDER_PTR_SALT_SHIFT | units))
+		if (shape_holds(fmt, &header->fences, range, ptr) == range.end) {
+			header->self = ptr;
 			return true;
+		}
+	}
 	return false;
 }
 
@@ -305,7 +292,7 @@ bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *hea
 		if (strict)
 			return false;
 	}
-	return shape_fits(fmt, header, range, 0);
+	return size_fits(fmt, header, range, 0);
 }
 
 u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
@@ -330,12 +317,11 @@ void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf
 		       const struct yonder_header *header, struct yonder_item_range range)
 {
 	struct yonder_leaf_layout layout;
-	u32 i;
 
 	yonder_node_init(fmt, leaf, header);
 	yonder_leaf_layout_of(&layout, fmt, leaf);
 
-	for (i = range.first; i < range.end; i++) {
+	for (u32 i = range.first; i < range.end; i++) {
 		const struct yonder_leaf_item *item = yonder_items_at(range.items, i);
 		u32 suffix_len = item_key_len(item) - layout.prefix_len;
 		u32 nr = yonder_bucket_for(&layout, item->hash);

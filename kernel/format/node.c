@@ -67,7 +67,6 @@ void yonder_node_restamp(const struct yonder_format *fmt, struct yonder_node *no
 			 u64 self, u8 flags)
 {
 	struct yonder_leaf_layout layout;
-	u32 i;
 
 	node->self = cpu_to_le64(self);
 	node->flags = flags;
@@ -76,6 +75,6 @@ void yonder_node_restamp(const struct yonder_format *fmt, struct yonder_node *no
 		return;
 
 	yonder_leaf_layout_of(&layout, fmt, node);
-	for (i = 0; i < layout.nr_buckets; i++)
+	for (u32 i = 0; i < layout.nr_buckets; i++)
 		yonder_bucket_seal(&layout, i, yonder_leaf_bucket(&layout, node, i));
 }

@@ -42,9 +42,7 @@ const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *l
 
 const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leases *leases)
 {
-	u32 i;
-
-	for (i = 0; i < leases->nr; i++)
+	for (u32 i = 0; i < leases->nr; i++)
 		if (leases->held[i].mode != YONDER_LEASE_READ)
 			return &leases->held[i];
 	return NULL;
@@ -67,9 +65,7 @@ bool yonder_held_meets(const struct yonder_held_lease *held, const struct yonder
 bool yonder_leases_recalled(const struct yonder_leases *leases, const struct yonder_fences *range,
 			    u32 mode)
 {
-	u32 i;
-
-	for (i = 0; i < leases->nr; i++) {
+	for (u32 i = 0; i < leases->nr; i++) {
 		const struct yonder_held_lease *held = &leases->held[i];
 
 		if (held->mode > max_t(u32, mode, YONDER_LEASE_SHARED) &&
@@ -112,7 +108,6 @@ static u64 inherited_epoch(const struct yonder_leases *leases, const struct yond
 int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *range, u32 mode)
 {
 	struct yonder_leases next = {};
-	u32 i;
 
 	if (range->low.len > YONDER_KEY_MAX || range->high.len > YONDER_KEY_MAX ||
 	    !bounds_open(range->low, range->high) || mode > YONDER_LEASE_EXCLUSIVE) {
@@ -126,7 +121,7 @@ int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *
 		return mode == YONDER_LEASE_NONE ? 0 : -ENOMEM;
 	}
 
-	for (i = 0; i < leases->nr; i++) {
+	for (u32 i = 0; i < leases->nr; i++) {
 		const struct yonder_held_lease *held = &leases->held[i];
 		struct yonder_fences old = yonder_held_range(held);
 
@@ -137,7 +132,7 @@ int yonder_leases_set(struct yonder_leases *leases, const struct yonder_fences *
 	}
 	if (mode != YONDER_LEASE_NONE)
 		lease_append(&next, range->low, range->high, mode, inherited_epoch(leases, range));
-	for (i = 0; i < leases->nr; i++) {
+	for (u32 i = 0; i < leases->nr; i++) {
 		const struct yonder_held_lease *held = &leases->held[i];
 		struct yonder_fences old = yonder_held_range(held);
 

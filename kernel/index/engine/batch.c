@@ -119,7 +119,6 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	struct yonder_op_words *words;
 	struct yonder_batch *batch;
 	u8 *base;
-	u32 i;
 
 	batch = kvzalloc(sizeof(*batch), GFP_KERNEL_ACCOUNT);
 	if (!batch)
@@ -150,11 +149,11 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	yonder_waiter_init(&batch->waiter);
 
 	batch->nr_msgs = msgs;
-	for (i = 0; i < msgs; i++) {
+	for (u32 i = 0; i < msgs; i++) {
 		batch->msgs[i].request = base + node_size * 2 * slots + i * call_size;
 		INIT_LIST_HEAD(&batch->msgs[i].reqs);
 	}
-	for (i = 0; i < slots; i++) {
+	for (u32 i = 0; i < slots; i++) {
 		struct yonder_index_op *op = &batch->ops[i];
 
 		op->batch = batch;

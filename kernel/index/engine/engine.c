@@ -277,9 +277,7 @@ static int batch_provide(struct yonder_batch *batch)
 /* Outside the gate no operation holds anything, so all can end at once. */
 static void batch_abort(struct yonder_batch *batch, int err)
 {
-	u32 i;
-
-	for (i = 0; i < batch->nr; i++) {
+	for (u32 i = 0; i < batch->nr; i++) {
 		struct yonder_index_op *op = &batch->ops[i];
 
 		if (!op->done && !op->req.status && !op->req.buffered)
@@ -321,9 +319,7 @@ static int batch_enter(struct yonder_batch *batch)
 /* A repair may run while the batch is outside, and would take any space held for a leak. */
 static void batch_leave(struct yonder_batch *batch)
 {
-	u32 i;
-
-	for (i = 0; batch->unfinished && i < batch->nr; i++)
+	for (u32 i = 0; batch->unfinished && i < batch->nr; i++)
 		WARN_ON_ONCE(yonder_op_holds_space(&batch->ops[i]));
 	batch->inside = false;
 	yonder_object_leave(batch->tree->object);
@@ -366,9 +362,7 @@ void yonder_batch_abandon(struct yonder_batch *batch)
 
 bool yonder_batch_committing(const struct yonder_batch *batch)
 {
-	u32 i;
-
-	for (i = 0; i < batch->slots; i++)
+	for (u32 i = 0; i < batch->slots; i++)
 		if (READ_ONCE(batch->ops[i].committing))
 			return true;
 	return false;

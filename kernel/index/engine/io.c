@@ -109,13 +109,13 @@ static void prepare_write(struct yonder_index_io *io, u32 rkey, u64 raddr, void 
 	};
 }
 
-static void emit_write(struct yonder_index_op *op, const struct yonder_target *target, u32 lane,
-		       u32 rkey, u64 raddr, void *buf, u32 len)
+static void emit_write(struct yonder_index_op *op, u32 lane, u32 rkey, u64 raddr, void *buf,
+		       u32 len)
 {
 	struct yonder_index_io *io = yonder_io_take(op);
 
 	prepare_write(io, rkey, raddr, buf, len);
-	io_emit(op, io, target, lane);
+	io_emit(op, io, &op->target, lane);
 }
 
 void yonder_emit_unlinked(struct yonder_index_op *op, struct yonder_index_io *io,
@@ -181,7 +181,7 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
 
 	lockdep_assert(op->lock.slot && op->lock.granted);
 	if (len <= packet) {
-		emit_write(op, target, lane, target->rkey, addr, buf, len);
+		emit_write(op, lane, target->rkey, addr, buf, len);
 		return;
 	}
 
@@ -195,16 +195,14 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
 	seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
 	redo->sum = cpu_to_le64(xxh64(buf, len, seed) | 1);
 
-	emit_write(op, target, lane, link->redo_rkey, slot, redo, sizeof(*redo));
-	emit_write(op, target, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
+	emit_write(op, lane, link->redo_rkey, slot, redo, sizeof(*redo));
+	emit_write(op, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
 	if (header_goes_last(op, buf, len)) {
-		emit_write(op, target, lane, target->rkey, addr + packet, buf + packet,
-			   len - packet);
+		emit_write(op, lane, target->rkey, addr + packet, buf + packet, len - packet);
 		len = packet;
 	}
-	emit_write(op, target, lane, target->rkey, addr, buf, len);
-	emit_write(op, target, lane, link->redo_rkey, slot, &op->words->zero,
-		   sizeof(redo->sum));
+	emit_write(op, lane, target->rkey, addr, buf, len);
+	emit_write(op, lane, link->redo_rkey, slot, &op->words->zero, sizeof(redo->sum));
 }
 
 void yonder_await(struct yonder_index_op *op, yonder_step_fn step)

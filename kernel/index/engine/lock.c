@@ -33,9 +33,8 @@ struct yonder_locks {
 struct yonder_locks *yonder_locks_create(void)
 {
 	struct yonder_locks *locks = kvzalloc(sizeof(*locks), GFP_KERNEL);
-	u32 i;
 
-	for (i = 0; locks && i < ARRAY_SIZE(locks->slots); i++) {
+	for (u32 i = 0; locks && i < ARRAY_SIZE(locks->slots); i++) {
 		spin_lock_init(&locks->slots[i].lock);
 		INIT_LIST_HEAD(&locks->slots[i].queue);
 	}
@@ -51,9 +50,8 @@ void yonder_locks_watch(struct yonder_locks *locks)
 {
 	u64 now = ktime_get_boottime_ns();
 	struct yonder_index_op *op;
-	u32 i;
 
-	for (i = 0; i < ARRAY_SIZE(locks->slots); i++) {
+	for (u32 i = 0; i < ARRAY_SIZE(locks->slots); i++) {
 		struct yonder_lock_slot *slot = &locks->slots[i];
 
 		if (list_empty(&slot->queue))

@@ -73,7 +73,18 @@ static void op_end(struct yonder_index_op *op)
 	batch->unfinished--;
 }
 
-void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn step)
+static void op_resume(struct yonder_index_op *op)
+{
+	if (op->error == -ENOENT && op->if_gone)
+		op->if_gone(op);
+	else if (op->error)
+		yonder_op_fail(op, op->error);
+	else
+		op->if_met(op);
+}
+
+static void op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn met,
+		    yonder_step_fn gone)
 {
 	lockdep_assert(!op->lock.slot);
 	/* No structure change is worth keeping the caller waiting for a server. */
@@ -85,22 +96,30 @@ void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_
 
 	op_release(op);
 	op->need = need;
-	op->step = step;
+	op->step = op_resume;
+	op->if_met = met;
+	op->if_gone = gone;
 	op->handles_error = true;
 	list_add_tail(&op->node, &op->batch->parked);
 }
 
-static void op_resume(struct yonder_index_op *op)
-{
-	if (op->error)
-		yonder_op_fail(op, op->error);
-	else
-		op->resume(op);
-}
-
 void yonder_op_stall(struct yonder_index_op *op, struct yonder_need need)
 {
-	yonder_op_park(op, need, op_resume);
+	op_park(op, need, op->resume, NULL);
+}
+
+void yonder_op_reach(struct yonder_index_op *op, u64 ptr, int err, yonder_step_fn reached,
+		     yonder_step_fn gone)
+{
+	struct yonder_need need = {
+		.kind = err == -ENOENT ? YONDER_NEED_SEGMENT : YONDER_NEED_LINK,
+		.what = yonder_ptr_segment(ptr),
+	};
+
+	if (err == -EUCLEAN)
+		gone(op);
+	else
+		op_park(op, need, reached, gone);
 }
 
 void yonder_op_begin(struct yonder_index_op *op)
@@ -195,8 +214,7 @@ void yonder_op_corrupt(struct yonder_index_op *op, u64 ptr, const char *what)
 
 static void op_await_link(struct yonder_index_op *op)
 {
-	op->resume = yonder_op_begin;
-	yonder_op_stall(op, op->need);
+	op_park(op, op->need, yonder_op_begin, NULL);
 }
 
 void yonder_op_lost(struct yonder_index_op *op)

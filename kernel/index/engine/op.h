@@ -81,6 +81,8 @@ struct yonder_index_op {
 	struct yonder_lock lock;
 	yonder_step_fn then;		/* the step after yonder_walk_lock() or a rewrite */
 	struct yonder_need need;
+	yonder_step_fn if_met;		/* the step to take once @need is met */
+	yonder_step_fn if_gone;		/* NULL, or the step to take if its segment has gone */
 	u64 wake_at;			/* the end of a delay */
 	u64 stamp;			/* to cache the inner node in flight with */
 	u64 merge_nodes[3];		/* a node to merge, between its two siblings */
@@ -143,15 +145,6 @@ static inline bool yonder_op_holds_space(const struct yonder_index_op *op)
 	return op->new_value.ptr || op->new_nodes[0] || op->new_nodes[1];
 }
 
-/* What to wait for after yonder_locate() failed for @ptr with -ENOENT or -ENOTCONN. */
-static inline struct yonder_need yonder_need_for(int err, u64 ptr)
-{
-	return (struct yonder_need){
-		.kind = err == -ENOENT ? YONDER_NEED_SEGMENT : YONDER_NEED_LINK,
-		.what = yonder_ptr_segment(ptr),
-	};
-}
-
 /* Take @step later in this round. */
 static inline void yonder_op_next(struct yonder_index_op *op, yonder_step_fn step)
 {
@@ -172,11 +165,15 @@ void yonder_op_wake(struct yonder_index_op *waker, struct yonder_index_op *op);
 void yonder_op_wake_waiters(struct yonder_index_op *op, yonder_step_fn step);
 void yonder_op_delay(struct yonder_index_op *op, u64 ns, yonder_step_fn step);
 
-/* Park until the engine has tried to meet @need, and take @step with op->error set. */
-void yonder_op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn step);
-
 /* Park until @need is met, and take op->resume. If it cannot be met, @op fails. */
 void yonder_op_stall(struct yonder_index_op *op, struct yonder_need need);
+
+/*
+ * yonder_locate() has failed for @ptr with @err. Park until its segment is within reach, and
+ * take @reached; or take @gone if it turns out that nothing can be at @ptr.
+ */
+void yonder_op_reach(struct yonder_index_op *op, u64 ptr, int err, yonder_step_fn reached,
+		     yonder_step_fn gone);
 
 /* The first step of every operation, once nothing blocks it. */
 void yonder_op_start(struct yonder_index_op *op);

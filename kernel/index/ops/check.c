@@ -45,8 +45,7 @@ struct cursor {
 
 	u64 next;		/* zero at the end of the list, or after a break in it */
 	bool broken;
-	u32 low_len;		/* the low fence that @next must have */
-	u8 low[YONDER_KEY_MAX];
+	struct yonder_keybuf low;	/* the low fence that @next must have */
 
 	/* A slot for a node that no entry names, then the children of some entries. */
 	struct yonder_arena *arena;
@@ -400,17 +399,11 @@ static void check_inner(struct checker *c, const struct yonder_node *node)
 	c->result->inner_nodes++;
 }
 
-static struct yonder_key cursor_low(const struct cursor *cursor)
-{
-	return (struct yonder_key){ cursor->low, cursor->low_len };
-}
-
 static void cursor_aim(struct cursor *cursor, u64 next, struct yonder_key low)
 {
 	cursor->next = next;
 	cursor->broken = false;
-	cursor->low_len = low.len;
-	memcpy(cursor->low, low.data, low.len);
+	yonder_keybuf_set(&cursor->low, low);
 }
 
 /* What keeps @node from being the next on the list, if anything. */
@@ -425,7 +418,7 @@ static const char *sibling_fault(struct checker *c, struct cursor *cursor,
 		return "a node is not the one that its pointer names";
 	if (node->level != cursor->level)
 		return "a node is on the wrong level";
-	if (compare(fences.low, cursor_low(cursor)))
+	if (compare(fences.low, yonder_keybuf_get(&cursor->low)))
 		return "a node's low fence leaves a gap or an overlap";
 	if (!is_below(fences.low, fences.high) || !fences.high.len != !node->right)
 		return "a node's high fence is out of place";
@@ -489,7 +482,7 @@ static void check_stray_entry(struct checker *c, struct cursor *cursor)
 	if (!node)
 		return;
 	if (entry_leads_to(c, cursor, node) && cursor->broken &&
-	    compare(key, cursor_low(cursor)) > 0) {
+	    compare(key, yonder_keybuf_get(&cursor->low)) > 0) {
 		cursor_aim(cursor, yonder_inner_child(cursor->parent, cursor->entry), key);
 		return;
 	}
@@ -506,7 +499,8 @@ static const struct yonder_node *advance(struct checker *c, struct cursor *curso
 	const struct yonder_node *parent = cursor->parent, *node;
 
 	while (cursor->entry < yonder_inner_count(parent) && !c->err) {
-		int order = compare(yonder_inner_key(parent, cursor->entry), cursor_low(cursor));
+		int order = compare(yonder_inner_key(parent, cursor->entry),
+				    yonder_keybuf_get(&cursor->low));
 
 		*entry = yonder_inner_child(parent, cursor->entry);
 		if (cursor->next && order > 0)
@@ -519,7 +513,8 @@ static const struct yonder_node *advance(struct checker *c, struct cursor *curso
 		check_stray_entry(c, cursor);
 	}
 	*entry = 0;
-	if (!cursor->next || !is_below(cursor_low(cursor), yonder_node_fences(parent).high))
+	if (!cursor->next ||
+	    !is_below(yonder_keybuf_get(&cursor->low), yonder_node_fences(parent).high))
 		return NULL;
 	return read_next(c, cursor);
 }

@@ -260,9 +260,8 @@ static void load_publish(struct yonder_index_op *op)
 	struct yonder_tree *tree = yonder_tree_of(op);
 	struct yonder_load *load = op->work;
 	struct yonder_target target;
-	u32 i;
 
-	for (i = 0; i < load->nr_values && !load->lost; i++) {
+	for (u32 i = 0; i < load->nr_values && !load->lost; i++) {
 		struct load_value *value = &load->values[i];
 
 		load->lost = yonder_value_locate(op, &value->far, &target);
@@ -270,13 +269,13 @@ static void load_publish(struct yonder_index_op *op)
 			load_emit(op, &value->io, &target, value->data,
 				  le32_to_cpu(value->far.len));
 	}
-	for (i = 0; i < load->nr_leaves && !load->lost; i++) {
+	for (u32 i = 0; i < load->nr_leaves && !load->lost; i++) {
 		load->lost = yonder_locate_node(tree, load->children[i].ptr, &target);
 		if (!load->lost)
 			load_emit(op, &load->ios[i], &target, load_image(op, i),
 				  tree->fmt.node_size);
 	}
-	for (i = 0; i < load->nr_flushes; i++)
+	for (u32 i = 0; i < load->nr_flushes; i++)
 		yonder_emit_flush(op, &load->flush_ios[i], &load->flushes[i],
 				  load_lane(op, &load->flushes[i]));
 	yonder_await_or_error(op, load_published);
@@ -394,7 +393,6 @@ static void load_leaf(struct yonder_index_op *op)
 	struct yonder_header header = { .fences.low = load->low, .self = op->new_nodes[0] };
 	bool plenty = load_gather(op, &op->batch->items), last;
 	struct yonder_item_range range = { &op->batch->items, 0, op->batch->items.nr };
-	u32 i;
 
 	/* There is no space at hand for far values. Puts will see to that. */
 	if (!load->nr_leaves && yonder_items_size(range, &header.fences) < leaf_min(fmt)) {
@@ -416,7 +414,7 @@ static void load_leaf(struct yonder_index_op *op)
 	load->children[load->nr_leaves++] = (struct yonder_child){ load->low, header.self };
 	load->low = header.fences.high;
 	load->count += range.end;
-	for (i = 0; i < range.end; i++) {
+	for (u32 i = 0; i < range.end; i++) {
 		load->nr_values += range.items->item[i].rec.far;
 		load->offset += record_size(yonder_record_at(op, load->offset));
 	}

@@ -353,7 +353,6 @@ static bool put_replay(struct yonder_index_op *op)
 static void put_answered(struct yonder_index_op *op)
 {
 	struct yonder_index_op *same = op;
-	u32 i;
 
 	if (!op->error && !put_replay(op)) {
 		yonder_link_fail(op->target.link, "an answer to a write makes no sense");
@@ -364,7 +363,7 @@ static void put_answered(struct yonder_index_op *op)
 
 	/* The followers that went with it share its fate. */
 	op->outcome = PUT_DECIDED;
-	for (i = 1; i < op->edits; i++) {
+	for (u32 i = 1; i < op->edits; i++) {
 		same = same->next_same;
 		same->combined = true;
 	}

@@ -100,7 +100,6 @@ static void writeback_refill(struct yonder_writeback *wb)
 static int writeback_write_out(struct yonder_writeback *wb)
 {
 	struct yonder_batch *out = wb->out;
-	u32 i;
 
 	lockdep_assert_held(&wb->lock);
 	if (!wb->used) {
@@ -116,7 +115,7 @@ static int writeback_write_out(struct yonder_writeback *wb)
 			return -EINTR;
 		WRITE_ONCE(wb->progress, wb->progress + 1);
 
-		for (i = 0; i < out->nr; i++) {
+		for (u32 i = 0; i < out->nr; i++) {
 			int status = out->ops[i].req.status;
 
 			if (status == -ESRCH)

@@ -83,10 +83,9 @@ static bool join_leaves(struct yonder_index_op *op, struct yonder_header *header
 	const struct yonder_format *fmt = yonder_fmt(op);
 	struct yonder_item_range all = { &op->batch->items };
 	struct yonder_leaf_layout layout;
-	u32 i;
 
 	all.items->nr = 0;
-	for (i = 0; i < ARRAY_SIZE(both); i++) {
+	for (u32 i = 0; i < ARRAY_SIZE(both); i++) {
 		yonder_leaf_layout_of(&layout, fmt, both[i]);
 		if (!yonder_items_gather(all.items, &layout, both[i]))
 			return false;
@@ -138,14 +137,6 @@ static bool still_frozen(struct yonder_index_op *op, u64 ptr)
 	       op->page->flags & YONDER_NODE_FROZEN && yonder_node_goes_by(op->page, ptr);
 }
 
-static void lock_reached(struct yonder_index_op *op)
-{
-	if (op->error && op->error != -ENOENT)
-		yonder_op_fail(op, op->error);
-	else
-		yonder_op_continue(op);
-}
-
 /* Lock and read a node by its pointer alone. If it cannot be found, drop the merge. */
 static void lock_by_ptr(struct yonder_index_op *op, u64 ptr, yonder_step_fn then)
 {
@@ -153,12 +144,10 @@ static void lock_by_ptr(struct yonder_index_op *op, u64 ptr, yonder_step_fn then
 
 	op->walk.ptr = ptr;
 	op->walk.epoch = 0;
-	if (!err)
-		yonder_lock_node(op, YONDER_LOCK_ALL, then);
-	else if (err == -EUCLEAN)
-		yonder_op_continue(op);
+	if (err)
+		yonder_op_reach(op, ptr, err, yonder_op_continue, yonder_op_continue);
 	else
-		yonder_op_park(op, yonder_need_for(err, ptr), lock_reached);
+		yonder_lock_node(op, YONDER_LOCK_ALL, then);
 }
 
 static void thawed(struct yonder_index_op *op)
@@ -373,14 +362,13 @@ static void merge_read_pair(struct yonder_index_op *op)
 	struct yonder_node *bufs[] = { op->page, op->spare };
 	u64 *pair = op->merge_nodes + !op->merge_nodes[0];
 	struct yonder_target targets[2];
-	u32 i;
 
-	for (i = 0; i < 2; i++) {
+	for (u32 i = 0; i < 2; i++) {
 		int err = pair[i] ? yonder_locate_node(yonder_tree_of(op), pair[i], &targets[i]) :
 				    -EUCLEAN;
 
 		if (err == -ENOENT) {
-			yonder_op_stall(op, yonder_need_for(err, pair[i]));
+			yonder_op_reach(op, pair[i], err, op->resume, yonder_op_continue);
 			return;
 		}
 		if (err) {
@@ -388,7 +376,7 @@ static void merge_read_pair(struct yonder_index_op *op)
 			return;
 		}
 	}
-	for (i = 0; i < 2; i++)
+	for (u32 i = 0; i < 2; i++)
 		yonder_emit_read(op, yonder_io_take(op), &targets[i], yonder_read_lane(&targets[i]),
 				 0, bufs[i], yonder_fmt(op)->node_size);
 	yonder_await(op, merge_compare);

@@ -84,7 +84,6 @@ static void edit_set(struct edit *edit, struct yonder_key key, u64 ptr, bool sha
 static void edit_apply(struct edit *edit)
 {
 	const struct yonder_parent_update *update = edit->update;
-	u32 i;
 
 	if (update->flags & YONDER_UPDATE_PURGE)
 		edit_purge(edit);
@@ -92,7 +91,7 @@ static void edit_apply(struct edit *edit)
 	if (update->right)
 		edit_set(edit, yonder_keybuf_get(&update->high), update->right,
 			 update->right & YONDER_PTR_SHAPE);
-	for (i = 0; i < update->nr_more; i++)
+	for (u32 i = 0; i < update->nr_more; i++)
 		edit_set(edit, update->more[i].key, update->more[i].ptr, true);
 }
 

@@ -133,8 +133,10 @@ void yonder_value_fetch(struct yonder_index_op *op, void *buf, yonder_step_fn th
 }
 
 /* A value that its bucket names both before and after a miss was never freed. */
-static void value_gone(struct yonder_index_op *op, u64 ptr)
+static void value_gone(struct yonder_index_op *op)
 {
+	u64 ptr = le64_to_cpu(op->read_value.ptr);
+
 	if (op->bad_value == ptr) {
 		yonder_op_corrupt(op, ptr, "a value does not match its checksum");
 	} else if (yonder_op_retry(op)) {
@@ -148,27 +150,12 @@ bool yonder_value_check(struct yonder_index_op *op, const struct yonder_far_valu
 {
 	if (yonder_far_valid(yonder_fmt(op), far, buf))
 		return true;
-	value_gone(op, le64_to_cpu(far->ptr));
+	yonder_value_missed(op, far, -EUCLEAN);
 	return false;
-}
-
-static void value_reached(struct yonder_index_op *op)
-{
-	if (op->error == -ENOENT)
-		value_gone(op, le64_to_cpu(op->read_value.ptr));
-	else if (op->error)
-		yonder_op_fail(op, op->error);
-	else
-		yonder_op_begin(op);
 }
 
 void yonder_value_missed(struct yonder_index_op *op, const struct yonder_far_value *far, int err)
 {
-	u64 ptr = le64_to_cpu(far->ptr);
-
 	op->read_value.ptr = far->ptr;
-	if (err == -EUCLEAN)
-		value_gone(op, ptr);
-	else
-		yonder_op_park(op, yonder_need_for(err, ptr), value_reached);
+	yonder_op_reach(op, le64_to_cpu(far->ptr), err, yonder_op_begin, value_gone);
 }

@@ -198,30 +198,15 @@ static void walk_dead(struct yonder_index_op *op)
 	}
 }
 
-static void walk_reached(struct yonder_index_op *op)
-{
-	if (op->error == -ENOENT)
-		walk_dead(op);
-	else if (op->error)
-		yonder_op_fail(op, op->error);
-	else
-		walk_from_root(op);
-}
-
 bool yonder_walk_target(struct yonder_index_op *op)
 {
 	struct yonder_walk *walk = &op->walk;
 	int err = yonder_locate_node(yonder_tree_of(op), walk->ptr, &op->target);
 
 	yonder_keybuf_set(&op->low, walk->fences.low);
-	if (likely(!err))
-		return true;
-
-	if (err == -EUCLEAN)
-		walk_dead(op);
-	else
-		yonder_op_park(op, yonder_need_for(err, walk->ptr), walk_reached);
-	return false;
+	if (unlikely(err))
+		yonder_op_reach(op, walk->ptr, err, walk_from_root, walk_dead);
+	return !err;
 }
 
 static bool walk_expected(struct yonder_index_op *op, const struct yonder_node *node)
