@@ -56,7 +56,7 @@ static int try_lend(struct yonder_drain_ctx *drain, u64 *excess)
 		return err;
 	err = yonder_peer_status(&mover->from, &status, yonder_io_deadline());
 	if (err)
-		return err == -EINTR ? err : yonder_peer_blame(&mover->from, mover->why);
+		return err == -EINTR ? err : yonder_peer_down(&mover->from, mover->why);
 	drain->held = le64_to_cpu(status.held);
 	used = le64_to_cpu(status.size) - le64_to_cpu(status.free);
 	*excess = used - min(used, round_down(drain->size, (u64)YONDER_WIRE_SEGMENT_ALIGN));
@@ -207,7 +207,7 @@ struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 si
 	yonder_peer_get(from, server);
 	if (from->conn)
 		return drain;
-	err = yonder_peer_blame(from, why);
+	err = yonder_peer_down(from, why);
 	yonder_drain_end(drain);
 	return ERR_PTR(err);
 }

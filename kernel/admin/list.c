@@ -287,7 +287,7 @@ static int emit_object(struct yonder_descriptor *desc, yonder_emit_fn *emit,
 	int err;
 
 	if (desc->info.health != YONDER_HEALTH_OK)
-		yonder_descriptor_orphan(desc);
+		yonder_descriptor_verify(desc);
 	err = yonder_catalog_shares(desc, NULL, NULL, NULL);
 	if (err == -ENOENT)
 		return 0;

@@ -218,7 +218,7 @@ static int add_object(const struct yonder_peer *from, const struct yonder_wire_o
 		return err;
 
 	if (desc->info.health != YONDER_HEALTH_OK)
-		yonder_descriptor_orphan(desc);
+		yonder_descriptor_verify(desc);
 	if (desc->info.health == YONDER_HEALTH_OK)
 		return add_moves(planner, object);
 	if (desc->info.health == YONDER_HEALTH_LOST)

@@ -241,7 +241,7 @@ static int survey_room(struct growth *growth)
 		if (barred & BIT_ULL(i))
 			continue;
 		if (answer->err)
-			return yonder_peer_blame(&members->peers[i], growth->why);
+			return yonder_peer_down(&members->peers[i], growth->why);
 		growth->room[i] = round_down(yonder_placement_room(&answer->status),
 					     (u64)desc->stripe);
 		growth->largest[i] = largest_segment(growth->goal);

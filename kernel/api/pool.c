@@ -5,7 +5,6 @@
 #include "admin/drain.h"
 #include "api/pool.h"
 #include "base/compat.h"
-#include "cluster/membership.h"
 #include "cluster/sync.h"
 #include "object/conn.h"
 #include "object/home.h"
@@ -17,7 +16,6 @@ static const struct yonder_server_ops *upper __ro_after_init;
 
 static void tick(struct work_struct *work)
 {
-	yonder_members_tick();
 	yonder_objects_tick();
 	queue_delayed_work(system_dfl_wq, to_delayed_work(work), TICK);
 }
@@ -49,30 +47,10 @@ static int server_notice(struct yonder_server *server, struct yonder_conn *conn,
 	return yonder_object_notice(conn, msg);
 }
 
-static int server_added(struct yonder_server *server)
-{
-	int err = yonder_membership_added(server);
-
-	if (err)
-		return err;
-	err = upper->added(server);
-	if (err)
-		yonder_membership_removed(server);
-	return err;
-}
-
-static void server_removed(struct yonder_server *server)
-{
-	upper->removed(server);
-	yonder_membership_removed(server);
-}
-
-static const struct yonder_server_ops server_ops = {
-	.added = server_added,
+static struct yonder_server_ops server_ops __ro_after_init = {
 	.up = server_up,
 	.ready = server_ready,
 	.down = server_down,
-	.removed = server_removed,
 	.notice = server_notice,
 };
 
@@ -81,6 +59,8 @@ int yonder_pool_init(const struct yonder_server_ops *ops)
 	int err;
 
 	upper = ops;
+	server_ops.added = ops->added;
+	server_ops.removed = ops->removed;
 	err = yonder_fabric_init();
 	if (err)
 		return err;
@@ -93,6 +73,7 @@ int yonder_pool_init(const struct yonder_server_ops *ops)
 	err = yonder_servers_init(&server_ops);
 	if (err)
 		goto exit_objects;
+	yonder_members_start();
 	queue_delayed_work(system_dfl_wq, &tick_work, TICK);
 	return 0;
 

@@ -99,7 +99,7 @@ static void describe_server(const struct yonder_peer *peer, const struct yonder_
 				   YONDER_LOCK_GROUP_WORDS;
 		if (conn_info->device_locks)
 			info->flags |= YONDER_SERVER_DEVICE_LOCKS;
-		if (conn_info->served_locks)
+		if (yonder_conn_link(peer->conn)->served_locks)
 			info->flags |= YONDER_SERVER_SERVED_LOCKS;
 		info->inline_test = conn_info->inline_test;
 		info->atomics_test = conn_info->atomics_test;

@@ -173,11 +173,12 @@ static const struct attribute server_attrs[SERVER_VALUES] = {
 };
 
 /* A value that is a word about the connection; NULL if it is of another kind. */
-static const char *server_word(const struct yonder_conn_info *info, unsigned int value)
+static const char *server_word(const struct yonder_server_report *report, unsigned int value)
 {
+	const struct yonder_conn_info *info = &report->info;
 	const char *const words[SERVER_VALUES] = {
 		[SERVER_LOCKS]		= info->device_locks ? "device" : "host",
-		[SERVER_LOCK_KIND]	= info->served_locks ? "served" : "atomics",
+		[SERVER_LOCK_KIND]	= report->link.served_locks ? "served" : "atomics",
 		[SERVER_INLINE_TEST]	= yonder_test_words[info->inline_test],
 		[SERVER_ATOMICS_TEST]	= yonder_test_words[info->atomics_test],
 	};
@@ -220,7 +221,7 @@ static void format_server(void *member, unsigned int value, char *buf)
 	const char *word;
 
 	yonder_server_report(server, &report);
-	word = server_word(&report.info, value);
+	word = server_word(&report, value);
 	if (value == SERVER_STATE)
 		strscpy(buf, report.up ? "up" : report.why[0] ? "down" : "connecting", VALUE_SIZE);
 	else if (value == SERVER_ID)

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * inet_pton_with_scope() would not do: it leaves the splitting to its caller, reads a port
+ * with a leading zero as octal, and ignores what follows a '%'.
+ */
 
 #include <linux/ctype.h>
 #include <linux/inet.h>
 #include <net/ipv6.h>
 
+#include "base/why.h"
 #include "cluster/address.h"
 
 #define NOT_AN_ADDRESS	"it must be an IPv4 address or a bracketed IPv6 one, then :PORT or nothing"
@@ -11,94 +16,61 @@
 
 /* Each of these returns what is wrong, or NULL. */
 
-static const char *parse_port(const char *text, const char *end, __be16 *port)
+static const char *parse_port(const char *text, u16 *port)
 {
-	unsigned int value = 0;
-
-	*port = htons(YONDER_DEFAULT_PORT);
-	if (text == end)
-		return NULL;
-	if (*text++ != ':')
+	if (*text && *text != ':')
 		return NOT_AN_ADDRESS;
-	while (text < end && isdigit(*text) && value <= U16_MAX)
-		value = value * 10 + *text++ - '0';
-	if (text != end || !value || value > U16_MAX)
+	if (*text && (!isdigit(text[1]) || kstrtou16(text + 1, 10, port) || !*port))
 		return "its port must be a number from 1 to 65535";
-	*port = htons(value);
 	return NULL;
 }
 
-static const char *parse_ipv4(const char *text, const char *end, struct sockaddr_in *in)
+static const char *parse_ipv4(const char *text, struct in6_addr *ip, u16 *port)
 {
-	const char *port = memchr(text, ':', end - text) ?: end;
-	const char *stop;
+	const char *end;
+	__be32 ipv4;
 
-	if (!in4_pton(text, port - text, (u8 *)&in->sin_addr, -1, &stop) || stop != port)
+	if (!in4_pton(text, -1, (u8 *)&ipv4, ':', &end))
 		return NOT_AN_ADDRESS;
-	/* in4_pton() reads an empty number as zero. */
-	if (*text == '.' || port[-1] == '.' || strnstr(text, "..", port - text))
-		return NOT_AN_ADDRESS;
-	if (ipv4_is_zeronet(in->sin_addr.s_addr) || ipv4_is_multicast(in->sin_addr.s_addr) ||
-	    ipv4_is_lbcast(in->sin_addr.s_addr))
+	if (ipv4_is_zeronet(ipv4) || ipv4_is_multicast(ipv4) || ipv4_is_lbcast(ipv4))
 		return NOT_A_HOST;
-	in->sin_family = AF_INET;
-	return parse_port(port, end, &in->sin_port);
+	ipv6_addr_set_v4mapped(ipv4, ip);
+	return parse_port(end, port);
 }
 
-static const char *parse_ipv6(const char *text, const char *end, struct sockaddr_in6 *in6)
+static const char *parse_ipv6(const char *text, struct in6_addr *ip, u16 *port)
 {
-	const char *bracket = memchr(text, ']', end - text);
-	const char *stop;
+	const char *end;
 	int type;
 
-	if (!bracket || !in6_pton(text, bracket - text, in6->sin6_addr.s6_addr, -1, &stop) ||
-	    stop != bracket)
+	if (!in6_pton(text, -1, ip->s6_addr, ']', &end) || *end != ']')
 		return NOT_AN_ADDRESS;
-	type = ipv6_addr_type(&in6->sin6_addr);
+	type = ipv6_addr_type(ip);
 	if (type & IPV6_ADDR_MAPPED)
 		return "write an IPv4 address as one, without brackets";
 	if (!(type & IPV6_ADDR_UNICAST))
 		return NOT_A_HOST;
 	if (type & IPV6_ADDR_LINKLOCAL)
 		return "a link-local address does not mean the same to every host";
-	in6->sin6_family = AF_INET6;
-	return parse_port(bracket + 1, end, &in6->sin6_port);
+	return parse_port(end + 1, port);
 }
 
-int yonder_address_parse(const char *text, size_t len, struct yonder_address *address, char *why)
+int yonder_endpoint_parse(const char *text, struct yonder_wire_endpoint *endpoint, char *why)
 {
-	const char *wrong;
-
-	memset(address, 0, sizeof(*address));
-	if (!len)
-		wrong = "it is empty";
-	else if (*text == '[')
-		wrong = parse_ipv6(text + 1, text + len, (struct sockaddr_in6 *)&address->addr);
-	else
-		wrong = parse_ipv4(text, text + len, (struct sockaddr_in *)&address->addr);
-	if (wrong) {
-		snprintf(why, YONDER_WHY_SIZE, "bad server address '%*pE': %s",
-			 (int)min_t(size_t, len, YONDER_ADDR_SIZE), text, wrong);
-		return -EINVAL;
-	}
-	snprintf(address->name, sizeof(address->name), "%pISpc", &address->addr);
-	return 0;
-}
-
-void yonder_endpoint_of(const struct sockaddr_storage *addr, struct yonder_wire_endpoint *endpoint)
-{
-	const struct sockaddr_in6 *in6 = (const struct sockaddr_in6 *)addr;
-	const struct sockaddr_in *in = (const struct sockaddr_in *)addr;
+	u16 port = YONDER_DEFAULT_PORT;
+	const char *wrong = "it is empty";
 	struct in6_addr ip;
 
-	if (addr->ss_family == AF_INET6) {
-		ip = in6->sin6_addr;
-		endpoint->port = in6->sin6_port;
-	} else {
-		ipv6_addr_set_v4mapped(in->sin_addr.s_addr, &ip);
-		endpoint->port = in->sin_port;
-	}
-	memcpy(endpoint->ip, &ip, sizeof(endpoint->ip));
+	if (*text == '[')
+		wrong = parse_ipv6(text + 1, &ip, &port);
+	else if (*text)
+		wrong = parse_ipv4(text, &ip, &port);
+	if (wrong)
+		return yonder_why(why, -EINVAL, "bad server address '%*pE': %s",
+				  (int)strnlen(text, YONDER_ADDR_SIZE), text, wrong);
+	*endpoint = (struct yonder_wire_endpoint) { .port = htons(port) };
+	memcpy(endpoint->ip, &ip, sizeof(ip));
+	return 0;
 }
 
 void yonder_endpoint_name(const struct yonder_wire_endpoint *endpoint, char *name)
@@ -111,4 +83,18 @@ void yonder_endpoint_name(const struct yonder_wire_endpoint *endpoint, char *nam
 		snprintf(name, YONDER_ADDR_SIZE, "%pI4:%u", &ip.s6_addr32[3], port);
 	else
 		snprintf(name, YONDER_ADDR_SIZE, "[%pI6c]:%u", &ip, port);
+}
+
+void yonder_endpoint_sockaddr(const struct yonder_wire_endpoint *endpoint,
+			      struct sockaddr_storage *addr)
+{
+	struct sockaddr_in6 *in6 = (struct sockaddr_in6 *)addr;
+	struct sockaddr_in *in = (struct sockaddr_in *)addr;
+	struct in6_addr ip;
+
+	memcpy(&ip, endpoint->ip, sizeof(ip));
+	if (ipv6_addr_v4mapped(&ip))
+		*in = (struct sockaddr_in) { AF_INET, endpoint->port, { ip.s6_addr32[3] } };
+	else
+		*in6 = (struct sockaddr_in6) { AF_INET6, endpoint->port, .sin6_addr = ip };
 }

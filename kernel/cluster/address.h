@@ -1,22 +1,19 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* A server's address as text, as the wire has it, and as the connection manager takes it. */
 #ifndef _YONDER_CLUSTER_ADDRESS_H
 #define _YONDER_CLUSTER_ADDRESS_H
 
 #include <linux/socket.h>
 #include <yonder/members.h>
 
-/* Two addresses are the same if their names are. */
-struct yonder_address {
-	struct sockaddr_storage addr;
-	char name[YONDER_ADDR_SIZE];
-};
+/* Read "ADDR[:PORT]". -EINVAL comes with a sentence in @why. */
+int yonder_endpoint_parse(const char *text, struct yonder_wire_endpoint *endpoint, char *why);
 
-/* Reads @len bytes of "ADDR[:PORT]". -EINVAL comes with a sentence in @why. */
-int yonder_address_parse(const char *text, size_t len, struct yonder_address *address, char *why);
-
-void yonder_endpoint_of(const struct sockaddr_storage *addr, struct yonder_wire_endpoint *endpoint);
-
-/* Writes what yonder_address_parse() reads, in YONDER_ADDR_SIZE bytes. */
+/* Write what yonder_endpoint_parse() reads, in YONDER_ADDR_SIZE bytes. */
 void yonder_endpoint_name(const struct yonder_wire_endpoint *endpoint, char *name);
+
+/* Fill in @addr, which is zeroed. */
+void yonder_endpoint_sockaddr(const struct yonder_wire_endpoint *endpoint,
+			      struct sockaddr_storage *addr);
 
 #endif /* _YONDER_CLUSTER_ADDRESS_H */

@@ -126,7 +126,7 @@ static int search_descriptor(const struct yonder_wire_name *key, struct yonder_d
 	return err;
 }
 
-void yonder_descriptor_orphan(struct yonder_descriptor *desc)
+void yonder_descriptor_verify(struct yonder_descriptor *desc)
 {
 	struct yonder_wire_name key = { .object = cpu_to_le64(desc->info.id) };
 	struct yonder_wire_object found;
@@ -224,7 +224,7 @@ int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *de
 
 	why[0] = '\0';
 	if (desc->info.health != YONDER_HEALTH_OK)
-		yonder_descriptor_orphan(desc);
+		yonder_descriptor_verify(desc);
 	if (kind && desc->info.kind != kind)
 		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, yonder_kind_name(kind));
 	return 0;

@@ -20,7 +20,7 @@ int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder
 			     const struct yonder_wire_object *wire, char *why);
 
 /* @desc came from a server that is not its home. Ask the home, or find out why that fails. */
-void yonder_descriptor_orphan(struct yonder_descriptor *desc);
+void yonder_descriptor_verify(struct yonder_descriptor *desc);
 
 /**
  * yonder_home_search() - ask every server whether it is an object's home

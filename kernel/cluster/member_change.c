@@ -12,14 +12,10 @@
 /* One request at a time. It comes before the locks of members.c. */
 static DEFINE_MUTEX(request_lock);
 
-static void set_intent(const struct yonder_server *server, enum yonder_intent intent)
+static void set_intent(struct yonder_server *server, enum yonder_intent intent)
 {
-	struct yonder_view_slot *slot;
-
 	yonder_membership_edit();
-	slot = yonder_membership_slot(server);
-	if (slot)
-		slot->intent = intent;
+	server->view.intent = intent;
 	yonder_membership_unlock();
 }
 
@@ -31,7 +27,7 @@ static const char *name_of_twin(const struct yonder_view *view, u64 id)
 
 	yonder_for_each_slot(slot, nr, view)
 		if (slot->up && slot->id == id)
-			return yonder_membership_server(nr)->name;
+			return yonder_slot_server(slot)->name;
 	return NULL;
 }
 
@@ -39,7 +35,7 @@ static const char *name_of_twin(const struct yonder_view *view, u64 id)
 static int add_outcome(const struct yonder_server *server, char *why)
 {
 	struct yonder_view *view = yonder_membership_lock();
-	const struct yonder_view_slot *slot = yonder_membership_slot(server);
+	const struct yonder_view_slot *slot = &server->view;
 	const struct yonder_wire_member *member = yonder_list_member(&view->list, slot->id);
 	const char *twin = slot->twin ? name_of_twin(view, slot->twin) : NULL;
 	char cause[YONDER_WHY_SIZE];
@@ -76,7 +72,7 @@ static int await_joining(struct yonder_server *server, char *why)
 		return err;
 
 	yonder_peer_get(&peer, server);
-	err = peer.conn ? yonder_members_blame(server, why) : yonder_peer_blame(&peer, why);
+	err = peer.conn ? yonder_members_all_up(server, why) : yonder_peer_down(&peer, why);
 	yonder_peer_put(&peer);
 	return err ?: -ETIMEDOUT;
 }
@@ -88,7 +84,7 @@ static int add(const char *address, char *why)
 
 	if (err == -EINTR)
 		return err;
-	server = yonder_members_apply(address, why);
+	server = yonder_members_begin_add(address, why);
 	if (IS_ERR(server))
 		return PTR_ERR(server);
 
@@ -102,12 +98,10 @@ static int add(const char *address, char *why)
 /* Whether the removal of @server can go ahead. It then has the intent. */
 static int begin_removal(struct yonder_server *server, bool force, char *why)
 {
-	struct yonder_view_slot *slot;
+	struct yonder_view_slot *slot = &server->view;
 	int err = 0;
 
-	yonder_membership_edit();
-	slot = yonder_membership_slot(server);
-	if (!slot)
+	if (yonder_membership_edit()->slots[server->slot] != slot)
 		err = 0;
 	else if (slot->up && slot->news & YONDER_NEWS_HOLDS)
 		err = yonder_why(why, -EBUSY,
@@ -126,12 +120,9 @@ static int begin_removal(struct yonder_server *server, bool force, char *why)
 /* Whether @server is still listed, and waits to be given up. */
 static bool is_being_forced(const struct yonder_server *server)
 {
-	const struct yonder_view_slot *slot;
-	bool forced;
+	bool forced = yonder_membership_lock()->slots[server->slot] == &server->view &&
+		      server->view.intent == YONDER_INTENT_FORCE;
 
-	yonder_membership_lock();
-	slot = yonder_membership_slot(server);
-	forced = slot && slot->intent == YONDER_INTENT_FORCE;
 	yonder_membership_unlock();
 	return forced;
 }
@@ -139,8 +130,7 @@ static bool is_being_forced(const struct yonder_server *server)
 /* Whether this host has a server at @address, as it does again if the removal was undone. */
 static bool is_listed(const char *address)
 {
-	char why[YONDER_WHY_SIZE];
-	struct yonder_server *server = yonder_server_find(address, why);
+	struct yonder_server *server = yonder_server_find(address, NULL);
 
 	if (!IS_ERR(server))
 		yonder_server_put(server);
@@ -155,6 +145,8 @@ static int try_remove(const char *address, bool force, char *why)
 	struct yonder_peer peer;
 	int err;
 
+	lockdep_assert_held(&request_lock);
+
 	if (IS_ERR(server))
 		return PTR_ERR(server);
 	/* Get fresh news of it, or find out that it is down. */
@@ -166,7 +158,7 @@ static int try_remove(const char *address, bool force, char *why)
 	err = begin_removal(server, force, why);
 	if (!err)
 		err = yonder_members_sync(why);
-	if (!err && is_being_forced(server) && yonder_members_blame(server, NULL)) {
+	if (!err && is_being_forced(server) && yonder_members_all_up(server, NULL)) {
 		/* The intent stays, for when the others are given up too. */
 		err = yonder_why(why, -EHOSTDOWN,
 				 "no member is up to record that %s is gone; start one, or remove the others with --force too",
@@ -174,7 +166,7 @@ static int try_remove(const char *address, bool force, char *why)
 		goto put_server;
 	}
 	if (!err && is_listed(address))
-		err = yonder_members_blame(server, why) ?: -EAGAIN;
+		err = yonder_members_all_up(server, why) ?: -EAGAIN;
 	set_intent(server, YONDER_INTENT_NONE);
 put_server:
 	yonder_server_put(server);
@@ -230,7 +222,7 @@ int yonder_members_accept_loss(char *why)
 	want_loss_accepted(true);
 	err = yonder_members_catch_up(deadline, why);
 	while (!err && yonder_membership_loss(0, &loss)) {
-		err = yonder_members_blame(NULL, why);
+		err = yonder_members_all_up(NULL, why);
 		if (!err)
 			err = yonder_members_wait(&seen, deadline, why);
 		if (!err)

@@ -39,8 +39,7 @@ static struct yonder_members *take_snapshot(bool with_applicants)
 	}
 	yonder_for_each_slot(slot, nr, view)
 		if (with_applicants || !yonder_view_is_applicant(view, slot))
-			yonder_peer_get(&members->peers[members->nr++],
-					yonder_membership_server(nr));
+			yonder_peer_get(&members->peers[members->nr++], yonder_slot_server(slot));
 	yonder_membership_unlock();
 	return members;
 }
@@ -105,7 +104,7 @@ int yonder_members_need_up(const struct yonder_members *members, const struct yo
 
 	yonder_for_each_peer(peer, members)
 		if (!peer->conn && peer->server != spared)
-			return yonder_peer_blame(peer, why);
+			return yonder_peer_down(peer, why);
 	return 0;
 }
 
@@ -194,14 +193,12 @@ int yonder_status_all(const struct yonder_members *members, u64 skip, u64 deadli
 	};
 	int err = ask_all(members, skip, &rpc, NULL);
 	const struct yonder_view *view = yonder_membership_lock();
-	const struct yonder_view_slot *slot;
 	unsigned int i;
 
-	for (i = 0; i < members->nr; i++) {
-		slot = yonder_membership_slot(members->peers[i].server);
-		if (!members->answers[i].err && !(slot && yonder_view_may_hold(view, slot)))
+	for (i = 0; i < members->nr; i++)
+		if (!members->answers[i].err &&
+		    !yonder_view_may_hold(view, &members->peers[i].server->view))
 			members->answers[i].status.flags |= cpu_to_le32(YONDER_WIRE_CLOSED);
-	}
 	yonder_membership_unlock();
 	return err;
 }

@@ -3,27 +3,27 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/mutex.h>
-#include <linux/slab.h>
 
 #include "cluster/address.h"
 #include "cluster/membership.h"
 
 static DEFINE_MUTEX(view_lock);
 static struct yonder_view view;
-/* Each is listed for as long as it has a slot. */
-static struct yonder_server *servers[YONDER_SERVERS_MAX];
 static unsigned int nr_slots;
 /* Something has changed since the rules last had nothing to do. */
 static bool unsettled;
 /* The lost server that the log last told of. */
 static u64 last_loss;
 
-static void observe(struct yonder_view_slot *slot, struct yonder_server *server)
+static void observe(struct yonder_view_slot *slot)
 {
+	struct yonder_server *server = yonder_slot_server(slot);
 	struct yonder_conn *conn = yonder_server_conn(server);
 	bool up = conn && yonder_conn_info(conn)->server_id == slot->id;
 	u32 news = up ? yonder_conn_news(conn) : slot->news;
 	u64 twin = READ_ONCE(server->twin);
+
+	lockdep_assert_held(&view_lock);
 
 	yonder_conn_put(conn);
 	if (up != slot->up || news != slot->news || twin != slot->twin)
@@ -40,7 +40,7 @@ struct yonder_view *yonder_membership_lock(void)
 
 	mutex_lock(&view_lock);
 	yonder_for_each_slot(slot, nr, &view)
-		observe(slot, servers[nr]);
+		observe(slot);
 	return &view;
 }
 
@@ -84,53 +84,17 @@ void yonder_membership_next(struct yonder_view_step *step)
 		report_losses();
 }
 
-struct yonder_server *yonder_membership_server(unsigned int nr)
-{
-	lockdep_assert_held(&view_lock);
-	return servers[nr];
-}
-
-struct yonder_view_slot *yonder_membership_slot(const struct yonder_server *server)
-{
-	lockdep_assert_held(&view_lock);
-	return servers[server->slot] == server ? view.slots[server->slot] : NULL;
-}
-
 unsigned int yonder_membership_count(void)
 {
 	return READ_ONCE(nr_slots);
 }
 
-int yonder_membership_added(struct yonder_server *server)
+void yonder_membership_set_slot(unsigned int nr, struct yonder_view_slot *slot)
 {
-	struct yonder_view_slot *slot = kvzalloc(sizeof(*slot), GFP_KERNEL);
-
-	if (!slot)
-		return -ENOMEM;
-	yonder_endpoint_of(&server->addr, &slot->addr);
-	slot->seed = server->origin == YONDER_ORIGIN_SEED;
-	if (server->origin == YONDER_ORIGIN_OPERATOR)
-		slot->intent = YONDER_INTENT_ADD;
-
 	yonder_membership_edit();
-	view.slots[server->slot] = slot;
-	servers[server->slot] = server;
-	WRITE_ONCE(nr_slots, nr_slots + 1);
+	WRITE_ONCE(nr_slots, nr_slots + !!slot - !!view.slots[nr]);
+	view.slots[nr] = slot;
 	yonder_membership_unlock();
-	return 0;
-}
-
-void yonder_membership_removed(struct yonder_server *server)
-{
-	struct yonder_view_slot *slot;
-
-	yonder_membership_edit();
-	slot = view.slots[server->slot];
-	view.slots[server->slot] = NULL;
-	servers[server->slot] = NULL;
-	WRITE_ONCE(nr_slots, nr_slots - 1);
-	yonder_membership_unlock();
-	kvfree(slot);
 }
 
 bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
@@ -140,7 +104,7 @@ bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
 
 	mutex_lock(&view_lock);
 	member = yonder_list_member(&view.list, id);
-	elsewhere = member && yonder_view_slot_of(&view, member) != view.slots[server->slot];
+	elsewhere = member && yonder_view_slot_of(&view, member) != &server->view;
 	mutex_unlock(&view_lock);
 	return elsewhere;
 }
@@ -148,12 +112,9 @@ bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
 bool yonder_membership_is_gone(u64 id, const char *address)
 {
 	struct yonder_wire_endpoint endpoint = {};
-	struct yonder_address parsed;
-	char why[YONDER_WHY_SIZE];
 	bool gone;
 
-	if (!yonder_address_parse(address, strlen(address), &parsed, why))
-		yonder_endpoint_of(&parsed.addr, &endpoint);
+	yonder_endpoint_parse(address, &endpoint, NULL);
 	gone = yonder_view_is_gone(yonder_membership_lock(), id, &endpoint);
 	yonder_membership_unlock();
 	return gone;

@@ -19,18 +19,16 @@ struct yonder_view *yonder_membership_edit(void);
 /* With the view locked: yonder_view_next(), unless nothing has changed since it was done. */
 void yonder_membership_next(struct yonder_view_step *step);
 
-/* With the view locked: the server in slot @nr, which is not empty. */
-struct yonder_server *yonder_membership_server(unsigned int nr);
-
-/* With the view locked: the slot of @server, or NULL if it has been removed. */
-struct yonder_view_slot *yonder_membership_slot(const struct yonder_server *server);
+static inline struct yonder_server *yonder_slot_server(const struct yonder_view_slot *slot)
+{
+	return container_of(slot, struct yonder_server, view);
+}
 
 /* How many slots the view has. That stays true only while it is locked. */
 unsigned int yonder_membership_count(void);
 
-/* Give @server a slot, and take it away. These are for struct yonder_server_ops. */
-int yonder_membership_added(struct yonder_server *server);
-void yonder_membership_removed(struct yonder_server *server);
+/* The list of servers has changed: slot @nr is now @slot, or empty. */
+void yonder_membership_set_slot(unsigned int nr, struct yonder_view_slot *slot);
 
 /* Whether @id is a member that is not reached through @server, which has its old address. */
 bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server);

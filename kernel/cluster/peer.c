@@ -3,7 +3,7 @@
 #include "cluster/membership.h"
 #include "cluster/peer.h"
 
-int yonder_peer_blame(const struct yonder_peer *peer, char *why)
+int yonder_peer_down(const struct yonder_peer *peer, char *why)
 {
 	struct yonder_server_report report;
 
@@ -19,7 +19,7 @@ int yonder_peer_explain(const struct yonder_peer *peer, int err, const char *cau
 	const char *name = peer->server->name;
 
 	if (!peer->conn)
-		return yonder_peer_blame(peer, why);
+		return yonder_peer_down(peer, why);
 	if (!err || err == -EINTR)
 		return err;
 	if (yonder_disconnected(err))
@@ -75,7 +75,7 @@ void yonder_peer_get(struct yonder_peer *peer, struct yonder_server *server)
 
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer)
 {
-	char addr[YONDER_ADDR_SIZE], why[YONDER_WHY_SIZE];
+	char addr[YONDER_ADDR_SIZE];
 	u64 id = le64_to_cpu(name->id);
 	struct yonder_server *server;
 
@@ -83,7 +83,7 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 	server = id ? yonder_server_by_id(id) : NULL;
 	if (!server) {
 		strscpy(addr, name->addr, sizeof(addr));
-		server = yonder_server_find(addr, why);
+		server = yonder_server_find(addr, NULL);
 		if (IS_ERR(server))
 			return yonder_membership_is_gone(id, addr) ? -EIO : -ENXIO;
 		if (yonder_membership_is_elsewhere(id, server)) {
@@ -108,7 +108,7 @@ int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer
 
 	if (err == -ENXIO)
 		return yonder_why(why, -EHOSTDOWN, "a server that is needed is not in the pool");
-	return err == -EHOSTDOWN ? yonder_peer_blame(peer, why) : err;
+	return err == -EHOSTDOWN ? yonder_peer_down(peer, why) : err;
 }
 
 void yonder_peer_put(struct yonder_peer *peer)

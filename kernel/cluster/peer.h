@@ -43,7 +43,7 @@ static inline bool yonder_is_denial(int err)
 }
 
 /* Say why @peer is not connected. Returns -EHOSTDOWN. */
-int yonder_peer_blame(const struct yonder_peer *peer, char *why);
+int yonder_peer_down(const struct yonder_peer *peer, char *why);
 
 /* Fill in how other servers are to name @peer. */
 void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server *name);

@@ -15,13 +15,14 @@
 #include <linux/reboot.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
-#include <yonder/members.h>
 
 #include "base/deadline.h"
 #include "base/latency.h"
 #include "base/trace.h"
+#include "base/why.h"
 #include "cluster/address.h"
 #include "cluster/event.h"
+#include "cluster/membership.h"
 #include "cluster/server.h"
 
 #define BACKOFF_MS_MIN	20U
@@ -103,7 +104,7 @@ static int conn_claim(void *owner, struct yonder_conn *conn, u64 id)
 }
 
 /* A server that was once up keeps its id while away, so that a twin cannot take its place. */
-static void settle_claim(struct yonder_server *server)
+static void reset_claim(struct yonder_server *server)
 {
 	spin_lock(&list_lock);
 	server->claimed_id = server->id;
@@ -112,7 +113,7 @@ static void settle_claim(struct yonder_server *server)
 
 static int conn_notice(void *owner, struct yonder_conn *conn, struct yonder_message *msg)
 {
-	return pool_ops->notice ? pool_ops->notice(owner, conn, msg) : -EOPNOTSUPP;
+	return pool_ops->notice(owner, conn, msg);
 }
 
 static void conn_changed(void *owner)
@@ -162,7 +163,7 @@ static void note_atomics(struct yonder_server *server, struct yonder_conn *conn)
 	server->lacks_atomics = lacks;
 }
 
-static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
+static bool start_conn(struct yonder_server *server, struct yonder_conn *conn)
 {
 	const struct yonder_conn_info *info = yonder_conn_info(conn);
 	char why[YONDER_WHY_SIZE];
@@ -173,7 +174,7 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 	if (old_id && old_id != info->server_id && !(yonder_conn_news(conn) & YONDER_NEWS_HOLDS))
 		pr_notice("%s has come back empty\n", server->name);
 
-	err = pool_ops->up ? pool_ops->up(server, conn) : 0;
+	err = pool_ops->up(server, conn);
 	if (err) {
 		snprintf(why, sizeof(why), "this host cannot take it into use (%pe)", ERR_PTR(err));
 		yonder_link_fail(yonder_conn_link(conn), why);
@@ -181,8 +182,7 @@ static bool bring_up(struct yonder_server *server, struct yonder_conn *conn)
 	}
 	note_atomics(server, conn);
 	change_phase(server, YONDER_PHASE_UP);
-	if (pool_ops->ready)
-		pool_ops->ready(server);
+	pool_ops->ready(server);
 	pr_info("connected to %s through %s\n", server->name, info->device);
 	return true;
 }
@@ -196,7 +196,7 @@ static unsigned long run_conn(struct yonder_server *server, struct yonder_conn *
 	set_conn(server, conn);
 	change_phase(server, YONDER_PHASE_CONNECTING);
 	opened = !yonder_conn_open(conn);
-	was_up = opened && bring_up(server, conn);
+	was_up = opened && start_conn(server, conn);
 	if (was_up) {
 		since = jiffies;
 		wait_event_idle(server->wq, yonder_conn_failed(conn));
@@ -206,10 +206,10 @@ static unsigned long run_conn(struct yonder_server *server, struct yonder_conn *
 	yonder_conn_close(conn);
 	note_failure(server, yonder_conn_why(conn), was_up);
 	change_phase(server, YONDER_PHASE_DRAINING);
-	if (opened && pool_ops->down)
+	if (opened)
 		pool_ops->down(server, conn);
 	yonder_conn_sync(conn);
-	settle_claim(server);
+	reset_claim(server);
 	set_conn(server, NULL);
 	change_phase(server, YONDER_PHASE_WAITING);
 	return lasted;
@@ -219,8 +219,9 @@ static int server_thread(void *data)
 {
 	struct yonder_server *server = data;
 	struct yonder_test_history history = {};
+	struct sockaddr_storage addr = {};
 	const struct yonder_conn_params params = {
-		.addr = &server->addr,
+		.addr = &addr,
 		.nr = server->slot,
 		.history = &history,
 		.traffic = server->traffic,
@@ -231,6 +232,7 @@ static int server_thread(void *data)
 	unsigned int noio = memalloc_noio_save();
 	unsigned int backoff_ms = BACKOFF_MS_MIN;
 
+	yonder_endpoint_sockaddr(&server->view.addr, &addr);
 	while (!READ_ONCE(server->leaving)) {
 		struct yonder_conn *conn = yonder_conn_create(&params);
 		unsigned int pause_ms;
@@ -258,7 +260,7 @@ static void free_server(struct kref *ref)
 
 	free_percpu(server->latency);
 	free_percpu(server->traffic);
-	kfree(server);
+	kvfree(server);
 }
 
 struct yonder_server *yonder_server_get(struct yonder_server *server)
@@ -273,25 +275,21 @@ void yonder_server_put(struct yonder_server *server)
 		kref_put(&server->ref, free_server);
 }
 
-static struct yonder_server *alloc_server(const struct yonder_address *address, unsigned int slot)
+static struct yonder_server *alloc_server(void)
 {
-	struct yonder_server *server = kzalloc(sizeof(*server), GFP_KERNEL);
+	struct yonder_server *server = kvzalloc(sizeof(*server), GFP_KERNEL);
 
 	if (!server)
 		return NULL;
-	server->traffic = alloc_percpu(struct yonder_traffic);
-	server->latency = alloc_percpu(struct yonder_latency);
-	if (!server->traffic || !server->latency) {
-		free_server(&server->ref);
-		return NULL;
-	}
-	strscpy(server->name, address->name, sizeof(server->name));
-	server->addr = address->addr;
-	server->slot = slot;
 	kref_init(&server->ref);
 	init_waitqueue_head(&server->wq);
 	spin_lock_init(&server->lock);
-	return server;
+	server->traffic = alloc_percpu(struct yonder_traffic);
+	server->latency = alloc_percpu(struct yonder_latency);
+	if (server->traffic && server->latency)
+		return server;
+	yonder_server_put(server);
+	return NULL;
 }
 
 static void set_slot(unsigned int slot, struct yonder_server *server)
@@ -300,6 +298,7 @@ static void set_slot(unsigned int slot, struct yonder_server *server)
 	spin_lock(&list_lock);
 	servers[slot] = server;
 	spin_unlock(&list_lock);
+	yonder_membership_set_slot(slot, server ? &server->view : NULL);
 }
 
 struct yonder_server *yonder_server_next(unsigned int *slot)
@@ -336,56 +335,63 @@ struct yonder_server *yonder_server_by_id(u64 id)
 
 struct yonder_server *yonder_server_find(const char *address, char *why)
 {
-	struct yonder_address parsed;
+	struct yonder_wire_endpoint endpoint;
 	struct yonder_server *server;
+	char name[YONDER_ADDR_SIZE];
 
-	if (yonder_address_parse(address, strlen(address), &parsed, why))
+	if (yonder_endpoint_parse(address, &endpoint, why))
 		return ERR_PTR(-EINVAL);
-	server = look_up(parsed.name, 0);
-	if (server)
-		return server;
-	snprintf(why, YONDER_WHY_SIZE, "server %s is not listed", parsed.name);
-	return ERR_PTR(-ENOENT);
+	yonder_endpoint_name(&endpoint, name);
+	server = look_up(name, 0);
+	return server ?: ERR_PTR(yonder_why(why, -ENOENT, "server %s is not listed", name));
 }
 
-static int find_slot(const struct yonder_address *address, char *why)
+static int find_slot(const char *name, char *why)
 {
 	int slot, found = -ENOSPC;
 
+	lockdep_assert_held(&change_lock);
+
 	for (slot = YONDER_SERVERS_MAX - 1; slot >= 0; slot--) {
-		if (!servers[slot]) {
+		if (!servers[slot])
 			found = slot;
-		} else if (!strcmp(servers[slot]->name, address->name)) {
-			snprintf(why, YONDER_WHY_SIZE, "server %s is already listed",
-				 address->name);
-			return -EEXIST;
-		}
+		else if (!strcmp(servers[slot]->name, name))
+			return yonder_why(why, -EEXIST, "server %s is already listed", name);
 	}
 	if (found < 0)
-		snprintf(why, YONDER_WHY_SIZE, "cannot add %s: a pool has at most %d servers",
-			 address->name, YONDER_SERVERS_MAX);
+		return yonder_why(why, found, "cannot add %s: a pool has at most %d servers", name,
+				  YONDER_SERVERS_MAX);
 	return found;
 }
 
 /* Lists a server, and leaves its thread to be woken. Returns its slot. */
-static int enlist(const char *text, size_t len, enum yonder_server_origin origin, char *why)
+static int add_server(const char *address, enum yonder_server_origin origin, char *why)
 {
-	struct yonder_address address;
+	struct yonder_wire_endpoint endpoint;
 	struct yonder_server *server;
+	char name[YONDER_ADDR_SIZE];
 	int slot, err = -ENOMEM;
 
-	slot = yonder_address_parse(text, len, &address, why) ?: find_slot(&address, why);
+	if (yonder_endpoint_parse(address, &endpoint, why))
+		return -EINVAL;
+	yonder_endpoint_name(&endpoint, name);
+	slot = find_slot(name, why);
 	if (slot < 0)
 		return slot;
-	server = alloc_server(&address, slot);
+	server = alloc_server();
 	if (!server)
-		goto explain;
-	server->origin = origin;
+		goto put_server;
+	strscpy(server->name, name, sizeof(server->name));
+	server->slot = slot;
+	server->view.addr = endpoint;
+	server->view.seed = origin == YONDER_ORIGIN_SEED;
+	if (origin == YONDER_ORIGIN_OPERATOR)
+		server->view.intent = YONDER_INTENT_ADD;
 	server->thread = kthread_create(server_thread, server, "yonder/%d", slot);
 	err = PTR_ERR_OR_ZERO(server->thread);
 	if (err)
 		goto put_server;
-	err = pool_ops->added ? pool_ops->added(server) : 0;
+	err = pool_ops->added(server);
 	if (err)
 		goto stop_thread;
 
@@ -397,9 +403,7 @@ stop_thread:
 	kthread_stop(server->thread);
 put_server:
 	yonder_server_put(server);
-explain:
-	snprintf(why, YONDER_WHY_SIZE, "cannot add %s (%pe)", address.name, ERR_PTR(err));
-	return err;
+	return yonder_why(why, err, "cannot add %s (%pe)", name, ERR_PTR(err));
 }
 
 /* Stop connecting. Returns a reference to the connection that this has failed, if any. */
@@ -417,36 +421,35 @@ static struct yonder_conn *start_leaving(struct yonder_server *server, const cha
 	return conn;
 }
 
-static void delist(struct yonder_server *server)
+static void remove_server(struct yonder_server *server)
 {
 	yonder_conn_put(start_leaving(server, "it is being removed"));
 	kthread_stop(server->thread);
 	set_slot(server->slot, NULL);
 	change_phase(server, YONDER_PHASE_REMOVED);
-	if (pool_ops->removed)
-		pool_ops->removed(server);
+	pool_ops->removed(server);
 	yonder_server_put(server);
 }
 
-int yonder_server_enlist(const char *address, enum yonder_server_origin origin, char *why)
+int yonder_server_add(const char *address, enum yonder_server_origin origin, char *why)
 {
 	int slot;
 
 	why[0] = '\0';
 	if (mutex_lock_killable(&change_lock))
 		return -EINTR;
-	slot = enlist(address, strlen(address), origin, why);
+	slot = add_server(address, origin, why);
 	if (slot >= 0)
 		wake_up_process(servers[slot]->thread);
 	mutex_unlock(&change_lock);
 	return min(slot, 0);
 }
 
-void yonder_server_delist(struct yonder_server *server)
+void yonder_server_remove(struct yonder_server *server)
 {
 	pr_info("%s is listed no more\n", server->name);
 	mutex_lock(&change_lock);
-	delist(server);
+	remove_server(server);
 	mutex_unlock(&change_lock);
 }
 
@@ -504,7 +507,7 @@ void yonder_server_report(struct yonder_server *server, struct yonder_server_rep
 	spin_lock(&server->lock);
 	report->up = is_up(server);
 	if (report->up) {
-		report->conn_id = yonder_conn_link(server->conn)->id;
+		report->link = *yonder_conn_link(server->conn);
 		report->info = *yonder_conn_info(server->conn);
 	}
 	report->reconnects = server->connects ? server->connects - 1 : 0;
@@ -559,28 +562,30 @@ static struct notifier_block reboot_notifier = {
 	.priority = INT_MIN,
 };
 
-static void delist_all(void)
+static void remove_all(void)
 {
 	unsigned int slot;
 
 	disconnect_all("the module is being unloaded");
 	for (slot = 0; slot < YONDER_SERVERS_MAX; slot++)
 		if (servers[slot])
-			delist(servers[slot]);
+			remove_server(servers[slot]);
 }
 
-static int enlist_initial(void)
+static int add_seeds(void)
 {
+	char address[YONDER_ADDR_SIZE + 1], why[YONDER_WHY_SIZE];
 	const char *item = initial_list;
-	char why[YONDER_WHY_SIZE];
 	unsigned int nr;
 
 	if (!*item)
 		return 0;
 	for (nr = 1;; nr++) {
 		const char *end = strchrnul(item, ',');
-		int slot = enlist(item, end - item, YONDER_ORIGIN_SEED, why);
+		int slot;
 
+		strscpy(address, item, min_t(size_t, end - item + 1, sizeof(address)));
+		slot = add_server(address, YONDER_ORIGIN_SEED, why);
 		if (slot < 0) {
 			pr_err("servers=, item %u: %s\n", nr, why);
 			/* insmod would take EEXIST to mean that the module is loaded. */
@@ -599,9 +604,11 @@ int yonder_servers_init(const struct yonder_server_ops *ops)
 
 	pool_ops = ops;
 	mutex_lock(&change_lock);
-	err = enlist_initial() ?: register_reboot_notifier(&reboot_notifier);
+	err = add_seeds();
+	if (!err)
+		err = register_reboot_notifier(&reboot_notifier);
 	if (err)
-		delist_all();
+		remove_all();
 	for (slot = 0; slot < YONDER_SERVERS_MAX && servers[slot]; slot++)
 		wake_up_process(servers[slot]->thread);
 	mutex_unlock(&change_lock);
@@ -612,6 +619,6 @@ void yonder_servers_exit(void)
 {
 	unregister_reboot_notifier(&reboot_notifier);
 	mutex_lock(&change_lock);
-	delist_all();
+	remove_all();
 	mutex_unlock(&change_lock);
 }

@@ -11,6 +11,7 @@
 #include <linux/wait.h>
 #include <linux/yonder.h>
 
+#include "cluster/view.h"
 #include "fabric/conn.h"
 
 enum yonder_server_phase {
@@ -31,23 +32,21 @@ enum yonder_server_origin {
 /**
  * struct yonder_server - a listed server
  * @name: its address, as "192.0.2.7:9663" or "[2001:db8::7]:9663"
- * @addr: the same, for connecting
- * @origin: why it is listed
  * @slot: below YONDER_SERVERS_MAX, and unique among the listed servers
  * @id: what it called itself when last connected, or zero; use READ_ONCE()
  * @twin: the id of its last answer, if another listed server has that; use READ_ONCE()
  * @pool: for the owner of the callbacks
  * @latency: of its round trips, over all its connections
+ * @view: what this host knows of it as a member; under yonder_membership_lock()
  */
 struct yonder_server {
 	char name[YONDER_ADDR_SIZE];
-	struct sockaddr_storage addr;
-	enum yonder_server_origin origin;
 	unsigned int slot;
 	u64 id;
 	u64 twin;
 	void *pool;
 	struct yonder_latency __percpu *latency;
+	struct yonder_view_slot view;
 
 	/* private: */
 	struct kref ref;
@@ -78,7 +77,7 @@ struct yonder_server {
  * @removed: @server has left the list, after its last @down.
  * @notice: see struct yonder_conn_ops
  *
- * All may sleep, and any may be NULL. @up and @down run in the server's own
+ * All may sleep. @up and @down run in the server's own
  * thread, under memalloc_noio_save(), so one server holds up no other.
  */
 struct yonder_server_ops {
@@ -94,7 +93,7 @@ struct yonder_server_ops {
 /**
  * struct yonder_server_report - a server at one instant
  * @up: it is connected
- * @conn_id: the connection's id, while up
+ * @link: a copy of the connection's, while up
  * @info: what the handshake established, while up
  * @reconnects: connections after the first
  * @traffic: totals since it was listed
@@ -102,7 +101,7 @@ struct yonder_server_ops {
  */
 struct yonder_server_report {
 	bool up;
-	u64 conn_id;
+	struct yonder_link link;
 	struct yonder_conn_info info;
 	u64 reconnects;
 	struct yonder_traffic traffic;
@@ -114,10 +113,10 @@ int yonder_servers_init(const struct yonder_server_ops *ops);
 void yonder_servers_exit(void);
 
 /* This does not wait for the connection. A failure leaves a sentence in @why. */
-int yonder_server_enlist(const char *address, enum yonder_server_origin origin, char *why);
+int yonder_server_add(const char *address, enum yonder_server_origin origin, char *why);
 
 /* Returns after removed(). @server must be listed. */
-void yonder_server_delist(struct yonder_server *server);
+void yonder_server_remove(struct yonder_server *server);
 
 /* These return a reference. */
 

@@ -6,11 +6,12 @@
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/address.h"
-#include "cluster/event.h"
+#include "cluster/event_work.h"
 #include "cluster/listing.h"
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
+#define RETRY_AFTER		(HZ / 2)
 #define FIRST_CONNECT_MS	5000
 /* Each server takes a few, and other hosts' changes can add more. */
 #define STEPS_MAX		(16 * YONDER_SERVERS_MAX)
@@ -18,6 +19,9 @@
 /* One step at a time. Only its holder lists or removes a server. It comes before the view. */
 static DEFINE_MUTEX(step_lock);
 static struct yonder_view_step step;
+
+static struct yonder_event_work sync_work;
+static bool stopping;
 
 int yonder_members_explain(const struct yonder_view *view,
 			   const struct yonder_view_slot *slot, char *why)
@@ -39,13 +43,13 @@ int yonder_members_explain(const struct yonder_view *view,
 }
 
 /* Fail the connection if the server is refused. */
-static int vet(const struct yonder_peer *peer)
+static int reject_if_refused(const struct yonder_peer *peer)
 {
 	struct yonder_view *view = yonder_membership_lock();
 	char why[YONDER_WHY_SIZE];
 	int err;
 
-	err = yonder_members_explain(view, view->slots[peer->server->slot], why);
+	err = yonder_members_explain(view, &peer->server->view, why);
 	yonder_membership_unlock();
 	if (err)
 		yonder_link_fail(yonder_conn_link(peer->conn), why);
@@ -121,7 +125,7 @@ static int check_names(const struct yonder_peer *peer, bool final, char *why)
 {
 	unsigned long epoch = yonder_servers_epoch();
 	struct clash_search search = { .members = yonder_members_get(), .why = why };
-	struct yonder_view_slot *slot;
+	struct yonder_view_slot *slot = &peer->server->view;
 	int err;
 
 	if (!search.members)
@@ -131,7 +135,7 @@ static int check_names(const struct yonder_peer *peer, bool final, char *why)
 	if (err && err != -EEXIST)
 		return err;
 
-	slot = yonder_membership_edit()->slots[peer->server->slot];
+	yonder_membership_edit();
 	if (slot->id == peer->id) {
 		strscpy(slot->clash, search.name, sizeof(slot->clash));
 		slot->names_checked = final && !err && epoch == yonder_servers_epoch();
@@ -172,7 +176,7 @@ int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn)
 	if (clashed)
 		err = check_names(&peer, false, NULL);
 	if (!err)
-		err = vet(&peer);
+		err = reject_if_refused(&peer);
 	if (!err)
 		cancel_forcing();
 	return err;
@@ -183,6 +187,8 @@ static int store(const struct yonder_peer *peer, char *why)
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SET_MEMBERS, &step.set, yonder_io_deadline());
 	struct yonder_view *view;
 	int err = yonder_ask(peer, &rpc, why);
+
+	lockdep_assert_held(&step_lock);
 
 	/* The refusal came with the news that this host lacked. */
 	if (err)
@@ -200,12 +206,12 @@ static int take_step(const struct yonder_peer *peer, char *why)
 
 	lockdep_assert_held(&step_lock);
 
-	if (step.action == YONDER_VIEW_ENLIST) {
+	if (step.action == YONDER_VIEW_ADD_SLOT) {
 		yonder_endpoint_name(&step.addr, name);
-		return yonder_server_enlist(name, YONDER_ORIGIN_LIST, why);
+		return yonder_server_add(name, YONDER_ORIGIN_LIST, why);
 	}
-	if (step.action == YONDER_VIEW_DELIST) {
-		yonder_server_delist(peer->server);
+	if (step.action == YONDER_VIEW_REMOVE_SLOT) {
+		yonder_server_remove(peer->server);
 		return 0;
 	}
 	/* It has gone down since, so the next step will be another. */
@@ -220,7 +226,7 @@ static int take_step(const struct yonder_peer *peer, char *why)
 	case YONDER_VIEW_SET:
 		return store(peer, why);
 	default:
-		vet(peer);
+		reject_if_refused(peer);
 		return 0;
 	}
 }
@@ -232,8 +238,8 @@ static bool choose_step(struct yonder_peer *peer)
 
 	*peer = (struct yonder_peer) {};
 	yonder_membership_next(&step);
-	if (step.action != YONDER_VIEW_DONE && step.action != YONDER_VIEW_ENLIST) {
-		peer->server = yonder_server_get(yonder_membership_server(step.nr));
+	if (step.action != YONDER_VIEW_DONE && step.action != YONDER_VIEW_ADD_SLOT) {
+		peer->server = yonder_server_get(yonder_slot_server(view->slots[step.nr]));
 		peer->conn = yonder_server_conn(peer->server);
 		peer->id = view->slots[step.nr]->id;
 	}
@@ -276,7 +282,7 @@ static bool any_first_attempt(void)
 
 	yonder_for_each_slot(slot, nr, view)
 		if (!yonder_view_is_applicant(view, slot))
-			first |= yonder_server_is_untried(yonder_membership_server(nr));
+			first |= yonder_server_is_untried(yonder_slot_server(slot));
 	yonder_membership_unlock();
 	return first;
 }
@@ -301,7 +307,6 @@ int yonder_members_catch_up(u64 deadline, char *why)
 
 struct yonder_members *yonder_members_get_synced(u64 deadline, char *why)
 {
-	const struct yonder_view_slot *slot;
 	struct yonder_members *members;
 	struct yonder_peer *peer;
 	struct yonder_view *view;
@@ -316,8 +321,7 @@ struct yonder_members *yonder_members_get_synced(u64 deadline, char *why)
 	view = yonder_membership_lock();
 	view->in_use = true;
 	yonder_for_each_peer(peer, members) {
-		slot = yonder_membership_slot(peer->server);
-		if (slot && yonder_view_is_unchecked(view, slot)) {
+		if (yonder_view_is_unchecked(view, &peer->server->view)) {
 			yonder_conn_put(peer->conn);
 			peer->conn = NULL;
 		}
@@ -330,7 +334,7 @@ struct yonder_members *yonder_members_get_synced(u64 deadline, char *why)
 				  "no server is listed; run 'yonder server add ADDR'"));
 }
 
-int yonder_members_blame(const struct yonder_server *spared, char *why)
+int yonder_members_all_up(const struct yonder_server *spared, char *why)
 {
 	struct yonder_members *members = yonder_members_get();
 	int err = members ? yonder_members_need_up(members, spared, why) : -ENOMEM;
@@ -347,7 +351,7 @@ int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
 					YONDER_MEMBER_HOME);
 
 	yonder_membership_unlock();
-	return recorded ? 0 : yonder_members_blame(NULL, why);
+	return recorded ? 0 : yonder_members_all_up(NULL, why);
 }
 
 int yonder_members_wait(unsigned long *seen, u64 deadline, char *why)
@@ -375,7 +379,7 @@ int yonder_members_confirm(const struct yonder_members *members, u64 deadline, c
 			return -EAGAIN;
 		if (agreed)
 			return 0;
-		err = yonder_members_blame(NULL, why);
+		err = yonder_members_all_up(NULL, why);
 		if (!err)
 			err = yonder_members_wait(&seen, deadline, why);
 	} while (!err);
@@ -391,7 +395,7 @@ static struct yonder_server *find_applicant(const char *address, char *why)
 
 	lockdep_assert_held(&step_lock);
 
-	err = yonder_server_enlist(address, YONDER_ORIGIN_OPERATOR, why);
+	err = yonder_server_add(address, YONDER_ORIGIN_OPERATOR, why);
 	if (err && err != -EEXIST)
 		return ERR_PTR(err);
 	server = yonder_server_find(address, why);
@@ -400,9 +404,9 @@ static struct yonder_server *find_applicant(const char *address, char *why)
 
 	/* A seed may have yet to join, or be a member's new address. */
 	view = yonder_membership_edit();
-	known = yonder_list_member_at(&view->list, &view->slots[server->slot]->addr);
+	known = yonder_list_member_at(&view->list, &server->view.addr);
 	if (!known)
-		view->slots[server->slot]->intent = YONDER_INTENT_ADD;
+		server->view.intent = YONDER_INTENT_ADD;
 	yonder_membership_unlock();
 	if (!known)
 		return server;
@@ -410,7 +414,7 @@ static struct yonder_server *find_applicant(const char *address, char *why)
 	return ERR_PTR(-EEXIST);
 }
 
-struct yonder_server *yonder_members_apply(const char *address, char *why)
+struct yonder_server *yonder_members_begin_add(const char *address, char *why)
 {
 	struct yonder_server *server;
 
@@ -423,17 +427,22 @@ struct yonder_server *yonder_members_apply(const char *address, char *why)
 
 static void sync_work_fn(struct work_struct *work)
 {
-	yonder_members_sync(NULL);
+	unsigned long seen = yonder_events();
+	int err = yonder_members_sync(NULL);
+
+	if (!READ_ONCE(stopping))
+		yonder_event_work_arm(&sync_work, seen, err ? RETRY_AFTER : MAX_JIFFY_OFFSET);
 }
 
-static DECLARE_WORK(sync_work, sync_work_fn);
-
-void yonder_members_tick(void)
+void yonder_members_start(void)
 {
-	queue_work(system_dfl_wq, &sync_work);
+	yonder_event_work_init(&sync_work, system_dfl_wq, sync_work_fn);
+	yonder_event_work_arm(&sync_work, yonder_events(), 0);
 }
 
 void yonder_members_stop(void)
 {
-	cancel_work_sync(&sync_work);
+	WRITE_ONCE(stopping, true);
+	flush_work(&sync_work.dwork.work);
+	yonder_event_work_cancel(&sync_work);
 }

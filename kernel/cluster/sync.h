@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Keeping up with the pool's members: this takes the steps that view.h's rules
- * choose. It happens by itself within a tick of any news.
+ * choose. It happens by itself whenever news comes.
  */
 #ifndef _YONDER_CLUSTER_SYNC_H
 #define _YONDER_CLUSTER_SYNC_H
@@ -44,20 +44,20 @@ static inline int yonder_members_out_of_reach(char *why)
 }
 
 /* -EHOSTDOWN, naming it, if a server other than @spared is down. */
-int yonder_members_blame(const struct yonder_server *spared, char *why);
+int yonder_members_all_up(const struct yonder_server *spared, char *why);
 
 /* With the view locked: -EXDEV, saying why, if the server in @slot is refused. */
 int yonder_members_explain(const struct yonder_view *view,
 			   const struct yonder_view_slot *slot, char *why);
 
 /* A reference to the server at @address, listed and with the intent to add it; or an ERR_PTR(). */
-struct yonder_server *yonder_members_apply(const char *address, char *why);
+struct yonder_server *yonder_members_begin_add(const char *address, char *why);
 
 /* As struct yonder_server_ops' @up. A server that is refused has its link failed. */
 int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn);
 
-/* Look for news in the background. */
-void yonder_members_tick(void);
+/* Start, and stop, catching up in the background after every event. */
+void yonder_members_start(void);
 void yonder_members_stop(void);
 
 #endif /* _YONDER_CLUSTER_SYNC_H */

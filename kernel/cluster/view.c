@@ -186,7 +186,7 @@ void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 new
 	slot->list = *list;
 	if (should_adopt(view, slot)) {
 		if (list->pool != view->list.pool && all_answer_for(view, list->pool))
-			view->forsaken = view->list;
+			view->superseded = view->list;
 		view->list = *list;
 	}
 	/* If that was another pool's, a server that spoke earlier may have a later one. */

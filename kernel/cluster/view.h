@@ -50,14 +50,14 @@ struct yonder_view_slot {
 /**
  * struct yonder_view - one host's view
  * @list: the latest that it has heard of its pool
- * @forsaken: the one before, if another pool has taken the place of all its members
+ * @superseded: the one before, if another pool has taken the place of all its members
  * @slots: NULL where there is no server
  * @in_use: a name has been looked up or created
  * @accept_loss: an operator wants the recorded losses forgotten
  */
 struct yonder_view {
 	struct yonder_wire_members list;
-	struct yonder_wire_members forsaken;
+	struct yonder_wire_members superseded;
 	struct yonder_view_slot *slots[YONDER_SERVERS_MAX];
 	bool in_use;
 	bool accept_loss;
@@ -89,8 +89,8 @@ enum yonder_standing {
 enum yonder_view_action {
 	YONDER_VIEW_DONE,
 	YONDER_VIEW_ASK,		/* fetch the server's list, for yonder_view_hear() */
-	YONDER_VIEW_ENLIST,		/* make a slot for @addr */
-	YONDER_VIEW_DELIST,
+	YONDER_VIEW_ADD_SLOT,		/* make a slot for @addr */
+	YONDER_VIEW_REMOVE_SLOT,
 	YONDER_VIEW_DISCONNECT,
 	YONDER_VIEW_CHECK_NAMES,	/* set @names_checked or @clash */
 	YONDER_VIEW_SET,		/* send @set, and on success call yonder_view_stored() */
@@ -100,7 +100,7 @@ enum yonder_view_action {
  * struct yonder_view_step - the next thing to do
  * @action: what
  * @nr: to which slot
- * @addr: for YONDER_VIEW_ENLIST
+ * @addr: for YONDER_VIEW_ADD_SLOT
  * @base: the stamp of the host's list when the step was chosen
  * @set: for YONDER_VIEW_SET
  */

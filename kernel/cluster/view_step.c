@@ -78,6 +78,12 @@ static bool has_moved(const struct yonder_view *view, const struct yonder_view_s
 	return false;
 }
 
+/* Whether @slot is at the address of a member that is reached through another. */
+static bool is_displaced(const struct yonder_view *view, const struct yonder_view_slot *slot)
+{
+	return !member_of(view, slot) && yonder_list_member_at(&view->list, &slot->addr);
+}
+
 static bool is_wanted(const struct yonder_view *view, const struct yonder_view_slot *slot)
 {
 	const struct yonder_wire_members *list = &view->list;
@@ -87,8 +93,8 @@ static bool is_wanted(const struct yonder_view *view, const struct yonder_view_s
 		return true;
 	if (member_of(view, slot))
 		return slot->up || !(retired || has_moved(view, slot));
-	/* Its member is reached elsewhere, but two may have changed places. */
-	if (yonder_list_member_at(list, &slot->addr))
+	/* Two members may have changed places. */
+	if (is_displaced(view, slot))
 		return !yonder_view_has_slots(view, list);
 	if (!slot->seed || retired || is_alias(view, slot))
 		return false;
@@ -106,7 +112,7 @@ static bool has_slot_at(const struct yonder_view *view, const struct yonder_wire
 	return false;
 }
 
-static bool mend_slots(const struct yonder_view *view, struct yonder_view_step *step)
+static bool update_slots(const struct yonder_view *view, struct yonder_view_step *step)
 {
 	const struct yonder_wire_member *member;
 	const struct yonder_view_slot *slot;
@@ -114,7 +120,7 @@ static bool mend_slots(const struct yonder_view *view, struct yonder_view_step *
 
 	yonder_for_each_slot(slot, nr, view) {
 		if (!is_wanted(view, slot))
-			return choose(step, YONDER_VIEW_DELIST, nr);
+			return choose(step, YONDER_VIEW_REMOVE_SLOT, nr);
 		if (slot->up && yonder_view_standing(view, slot) >= YONDER_STANDING_FOREIGN)
 			return choose(step, YONDER_VIEW_DISCONNECT, nr);
 		count++;
@@ -124,7 +130,7 @@ static bool mend_slots(const struct yonder_view *view, struct yonder_view_step *
 		    count == YONDER_SERVERS_MAX)
 			continue;
 		step->addr = member->addr;
-		return choose(step, YONDER_VIEW_ENLIST, 0);
+		return choose(step, YONDER_VIEW_ADD_SLOT, 0);
 	}
 	return false;
 }
@@ -164,7 +170,7 @@ static bool needs_names_checked(const struct yonder_view_slot *slot)
 }
 
 /* Nothing is placed on a newcomer before this, so a change that loses leaves nothing on one. */
-static bool welcome(const struct yonder_view *view, struct yonder_view_step *step)
+static bool send_to_joiner(const struct yonder_view *view, struct yonder_view_step *step)
 {
 	const struct yonder_view_slot *slot;
 	unsigned int nr;
@@ -180,6 +186,11 @@ static bool welcome(const struct yonder_view *view, struct yonder_view_step *ste
 		return choose_set(view, step, nr);
 	}
 	return false;
+}
+
+static __le64 new_pool_id(void)
+{
+	return cpu_to_le64(get_random_u64() ?: 1);
 }
 
 /* Start the list that follows the host's, in @step. */
@@ -230,21 +241,13 @@ static bool propose(const struct yonder_view *view, struct yonder_view_step *ste
 	/* One that returns with its data knows which pool it is. */
 	if (view->slots[nr]->news & YONDER_NEWS_HOLDS && view->slots[nr]->list.pool)
 		return choose_set(view, step, nr);
-	do
-		list->pool = cpu_to_le64(get_random_u64());
-	while (!list->pool);
+	list->pool = new_pool_id();
 	return choose_set(view, step, nr);
 }
 
 static u16 home_flag(const struct yonder_view_slot *slot)
 {
 	return slot->news & YONDER_NEWS_HOME ? YONDER_MEMBER_HOME : 0;
-}
-
-/* Whether @slot is at the address of a member that is reached through another. */
-static bool is_displaced(const struct yonder_view *view, const struct yonder_view_slot *slot)
-{
-	return !member_of(view, slot) && yonder_list_member_at(&view->list, &slot->addr);
 }
 
 /* Whether the server in @slot is to become a member. */
@@ -313,10 +316,10 @@ static bool force_out(struct yonder_view *view, struct yonder_view_step *step)
 		return true;
 
 	/* No server is left to tell. */
-	while (!list->pool)
-		list->pool = cpu_to_le64(get_random_u64());
+	if (!list->pool)
+		list->pool = new_pool_id();
 	view->list = *list;
-	return mend_slots(view, step);
+	return update_slots(view, step);
 }
 
 static bool admit(const struct yonder_view *view, struct yonder_view_step *step)
@@ -341,7 +344,7 @@ static bool admit(const struct yonder_view *view, struct yonder_view_step *step)
 	return list && propose(view, step);
 }
 
-/* The next two are made at the server that they are about, so that its news is still true. */
+/* The change is made at the server that it is about, so that its news is still true. */
 static bool note_homes(const struct yonder_view *view, struct yonder_view_step *step)
 {
 	const struct yonder_wire_member *member;
@@ -365,7 +368,7 @@ static bool carry_losses(struct yonder_view *view, struct yonder_view_step *step
 	const struct yonder_wire_member *entry;
 	struct yonder_wire_members *list = NULL;
 
-	yonder_for_each_entry(entry, &view->forsaken) {
+	yonder_for_each_entry(entry, &view->superseded) {
 		if (!yonder_entry_is(entry, YONDER_MEMBER_HOME) ||
 		    yonder_list_entry(&view->list, le64_to_cpu(entry->id)))
 			continue;
@@ -375,10 +378,11 @@ static bool carry_losses(struct yonder_view *view, struct yonder_view_step *step
 				YONDER_MEMBER_REPLACED | YONDER_MEMBER_HOME);
 	}
 	if (!list)
-		view->forsaken.count = 0;
+		view->superseded.count = 0;
 	return list && propose(view, step);
 }
 
+/* The server that leaves takes the change first, and only if it is still empty. */
 static bool let_leave(const struct yonder_view *view, struct yonder_view_step *step)
 {
 	const struct yonder_view_slot *slot;
@@ -434,12 +438,12 @@ void yonder_view_next(struct yonder_view *view, struct yonder_view_step *step)
 {
 	step->action = YONDER_VIEW_DONE;
 	step->base = view->list.stamp;
-	if (ask_for_news(view, step) || mend_slots(view, step) ||
+	if (ask_for_news(view, step) || update_slots(view, step) ||
 	    finish_change(view, step) || force_out(view, step))
 		return;
 	if (!all_are_here(view))
 		return;
-	if (welcome(view, step) || admit(view, step) || note_homes(view, step) ||
+	if (send_to_joiner(view, step) || admit(view, step) || note_homes(view, step) ||
 	    carry_losses(view, step) || let_leave(view, step) || renumber(view, step))
 		return;
 	if (view->accept_loss)

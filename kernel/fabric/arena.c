@@ -15,7 +15,6 @@
 struct device_slot {
 	struct ib_device *device;
 	unsigned int users;
-	bool bounces;
 };
 
 /* A reconnect takes this, and swap may be waiting for it: allocate nothing inside. */
@@ -30,19 +29,15 @@ static size_t chunk_size(const struct yonder_arena_map *map, unsigned int nr)
 	return min(full, map->arena.size - nr * full);
 }
 
-static bool is_mapped(const struct yonder_arena_map *map, unsigned int slot)
-{
-	return map->resident || !slots[slot].bounces;
-}
-
 static void unmap_chunks(struct yonder_arena_map *map, unsigned int slot, unsigned int count)
 {
 	/* Without the flag, a bounce buffer would be copied over what the CPU has written. */
-	while (count-- && is_mapped(map, slot))
+	while (count-- && test_bit(slot, &map->mapped))
 		if (!ib_uses_virt_dma(slots[slot].device))
 			dma_unmap_single_attrs(slots[slot].device->dma_device,
 					       map->chunks[count].dma[slot], chunk_size(map, count),
 					       DMA_BIDIRECTIONAL, DMA_ATTR_SKIP_CPU_SYNC);
+	clear_bit(slot, &map->mapped);
 	clear_bit(slot, &map->needs_sync);
 }
 
@@ -54,10 +49,11 @@ static int map_chunks(struct yonder_arena_map *map, unsigned int slot)
 	lockdep_assert_held(&arenas_lock);
 
 	/* Syncing is then left with the aliases that a vmap has in some CPUs' caches. */
-	if (!is_mapped(map, slot)) {
+	if (!map->resident && yonder_device_bounces(device)) {
 		set_bit(slot, &map->needs_sync);
 		return 0;
 	}
+	set_bit(slot, &map->mapped);
 	for (i = 0; i < map->nr_chunks; i++) {
 		dma_addr_t dma = ib_dma_map_single(device, map->chunks[i].cpu, chunk_size(map, i),
 						   DMA_BIDIRECTIONAL);
@@ -73,30 +69,29 @@ static int map_chunks(struct yonder_arena_map *map, unsigned int slot)
 	return 0;
 }
 
-static void unmap_below(struct yonder_arena_map *map, unsigned int slot)
+static void unmap_everywhere(struct yonder_arena_map *map)
 {
-	while (slot--)
-		if (slots[slot].users)
-			unmap_chunks(map, slot, map->nr_chunks);
+	unsigned int slot;
+
+	lockdep_assert_held(&arenas_lock);
+
+	for_each_set_bit(slot, &map->mapped, YONDER_DEVICES_MAX)
+		unmap_chunks(map, slot, map->nr_chunks);
 }
 
-static int enlist(struct yonder_arena_map *map)
+static int register_arena(struct yonder_arena_map *map)
 {
 	unsigned int slot;
 	int err = 0;
 
 	mutex_lock(&arenas_lock);
-	for (slot = 0; slot < YONDER_DEVICES_MAX; slot++) {
-		if (!slots[slot].users)
-			continue;
-		err = map_chunks(map, slot);
-		if (err) {
-			unmap_below(map, slot);
-			goto unlock;
-		}
-	}
-	list_add(&map->node, &arenas);
-unlock:
+	for (slot = 0; slot < YONDER_DEVICES_MAX && !err; slot++)
+		if (slots[slot].users)
+			err = map_chunks(map, slot);
+	if (err)
+		unmap_everywhere(map);
+	else
+		list_add(&map->node, &arenas);
 	mutex_unlock(&arenas_lock);
 	return err;
 }
@@ -180,7 +175,7 @@ static struct yonder_arena *create_arena(size_t size, bool resident)
 
 	map->resident = resident;
 	map->arena.base = join_chunks(map);
-	if (!map->arena.base || enlist(map)) {
+	if (!map->arena.base || register_arena(map)) {
 		free_arena(map);
 		return NULL;
 	}
@@ -207,7 +202,7 @@ void yonder_arena_destroy(struct yonder_arena *arena)
 
 	mutex_lock(&arenas_lock);
 	list_del(&map->node);
-	unmap_below(map, YONDER_DEVICES_MAX);
+	unmap_everywhere(map);
 	mutex_unlock(&arenas_lock);
 	free_arena(map);
 }
@@ -217,7 +212,7 @@ static void sync_range(struct yonder_arena *arena, unsigned int slot, void *buf,
 {
 	struct ib_device *device = slots[slot].device;
 
-	while (len && is_mapped(yonder_arena_map(arena), slot)) {
+	while (len && test_bit(slot, &yonder_arena_map(arena)->mapped)) {
 		u32 part = len;
 		dma_addr_t dma = yonder_arena_dma(arena, slot, buf, &part);
 
@@ -259,16 +254,23 @@ static int find_slot(const struct ib_device *device)
 	return found;
 }
 
+static void unmap_all(unsigned int slot)
+{
+	struct yonder_arena_map *map;
+
+	list_for_each_entry(map, &arenas, node)
+		unmap_chunks(map, slot, map->nr_chunks);
+}
+
 static int map_all(unsigned int slot)
 {
 	struct yonder_arena_map *map;
 
 	list_for_each_entry(map, &arenas, node) {
-		if (!map_chunks(map, slot))
-			continue;
-		list_for_each_entry_continue_reverse(map, &arenas, node)
-			unmap_chunks(map, slot, map->nr_chunks);
-		return -ENOMEM;
+		if (map_chunks(map, slot)) {
+			unmap_all(slot);
+			return -ENOMEM;
+		}
 	}
 	return 0;
 }
@@ -283,7 +285,6 @@ int yonder_arenas_attach(struct ib_device *device)
 		goto unlock;
 	if (!slots[slot].users) {
 		slots[slot].device = device;
-		slots[slot].bounces = yonder_device_bounces(device);
 		err = map_all(slot);
 	}
 	if (!err)
@@ -295,11 +296,8 @@ unlock:
 
 void yonder_arenas_detach(unsigned int slot)
 {
-	struct yonder_arena_map *map;
-
 	mutex_lock(&arenas_lock);
 	if (!--slots[slot].users)
-		list_for_each_entry(map, &arenas, node)
-			unmap_chunks(map, slot, map->nr_chunks);
+		unmap_all(slot);
 	mutex_unlock(&arenas_lock);
 }

@@ -22,7 +22,8 @@ struct yonder_chunk {
 struct yonder_arena_map {
 	struct yonder_arena arena;
 	struct list_head node;
-	unsigned long needs_sync;	/* a bit for each slot */
+	unsigned long mapped;		/* a bit for each slot that has it mapped */
+	unsigned long needs_sync;	/* a bit for each slot on which each use needs a sync */
 	bool resident;
 	unsigned int chunk_shift;
 	unsigned int nr_chunks;

@@ -69,7 +69,7 @@ static int map_verb(struct yonder_conn *conn, struct yonder_chain *chain, struct
 /* Hand the buffers to the device, and count them. */
 int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain)
 {
-	struct yonder_traffic *traffic = this_cpu_ptr(conn->traffic);
+	struct yonder_traffic *traffic = this_cpu_ptr(conn->params.traffic);
 	struct yonder_verb *verb;
 	int err;
 
@@ -139,14 +139,14 @@ static bool goes_inline(const struct yonder_lane *lane, const struct yonder_verb
 	       verb->len <= lane->qp.conn->max_inline;
 }
 
-static void aim_transfer(struct ib_rdma_wr *rdma, const struct yonder_verb *verb, u32 offset)
+static void set_rdma_wr(struct ib_rdma_wr *rdma, const struct yonder_verb *verb, u32 offset)
 {
 	rdma->wr.opcode = verb->op == YONDER_VERB_WRITE ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ;
 	rdma->remote_addr = verb->raddr + offset;
 	rdma->rkey = verb->rkey;
 }
 
-static void aim_atomic(struct ib_atomic_wr *atomic, const struct yonder_verb *verb)
+static void set_atomic_wr(struct ib_atomic_wr *atomic, const struct yonder_verb *verb)
 {
 	bool cas = verb->op == YONDER_VERB_CAS;
 
@@ -171,9 +171,9 @@ static enum yonder_built build_wr(struct yonder_lane *lane, struct yonder_burst 
 		return yonder_call_build(lane, chain, &wr->send, now);
 
 	if (yonder_verb_is_atomic(verb))
-		aim_atomic(&wr->atomic, verb);
+		set_atomic_wr(&wr->atomic, verb);
 	else
-		aim_transfer(&wr->rdma, verb, lane->offset);
+		set_rdma_wr(&wr->rdma, verb, lane->offset);
 	if (goes_inline(lane, verb))
 		put_inline(lane, &wr->send);
 	else if (!gather(lane, chain->arena, &wr->send))

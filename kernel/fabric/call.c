@@ -106,7 +106,7 @@ static bool alloc_buffer(struct yonder_lane *lane, struct yonder_call_buffer *bu
 	return true;
 }
 
-static bool alloc_place(struct yonder_lane *lane, struct yonder_call *call, gfp_t gfp)
+static bool alloc_call(struct yonder_lane *lane, struct yonder_call *call, gfp_t gfp)
 {
 	if (!alloc_buffer(lane, &call->send, DMA_TO_DEVICE, gfp))
 		return false;
@@ -122,7 +122,7 @@ void yonder_calls_open(struct yonder_lane *lane)
 	gfp_t gfp = GFP_KERNEL;
 
 	while (lane->nr_calls < YONDER_WIRE_CALLS &&
-	       alloc_place(lane, &lane->calls[lane->nr_calls], gfp)) {
+	       alloc_call(lane, &lane->calls[lane->nr_calls], gfp)) {
 		post_receive(lane, lane->nr_calls++);
 		gfp |= __GFP_NORETRY | __GFP_NOWARN;
 	}
@@ -140,7 +140,7 @@ void yonder_calls_close(struct yonder_lane *lane)
 }
 
 /* An answer can overtake the completion of its SEND, until which the device has the buffer. */
-static struct yonder_call *free_place(struct yonder_lane *lane)
+static struct yonder_call *find_free_call(struct yonder_lane *lane)
 {
 	struct yonder_call *call;
 
@@ -159,8 +159,8 @@ static u32 pack_call(struct yonder_lane *lane, struct yonder_call *call, struct 
 	memcpy(message->body, verb->buf, verb->len);
 	call->nr_atomics = 0;
 	lane->verb = verb->next;
-	this_cpu_inc(lane->qp.conn->traffic->verbs);
-	this_cpu_add(lane->qp.conn->traffic->bytes_written, verb->len);
+	this_cpu_inc(lane->qp.conn->params.traffic->verbs);
+	this_cpu_add(lane->qp.conn->params.traffic->bytes_written, verb->len);
 	return verb->len;
 }
 
@@ -187,7 +187,8 @@ static u32 pack_atomics(struct yonder_lane *lane, struct yonder_call *call, stru
 }
 
 /* Date the call's message, which the CPU has, and hand it to the device in @wr. */
-static void seal(struct yonder_lane *lane, struct yonder_call *call, struct ib_send_wr *wr, u64 now)
+static void prepare_send(struct yonder_lane *lane, struct yonder_call *call, struct ib_send_wr *wr,
+			 u64 now)
 {
 	struct message *message = call->send.cpu;
 
@@ -211,8 +212,8 @@ static enum yonder_built build_send(struct yonder_lane *lane, struct yonder_call
 		call->len = HEADER_SIZE + pack_atomics(lane, call, message);
 	else
 		call->len = HEADER_SIZE + pack_call(lane, call, message);
-	seal(lane, call, wr, now);
-	this_cpu_inc(lane->qp.conn->traffic->calls);
+	prepare_send(lane, call, wr, now);
+	this_cpu_inc(lane->qp.conn->params.traffic->calls);
 	return YONDER_BUILT_WR;
 }
 
@@ -225,7 +226,7 @@ struct yonder_chain *yonder_call_rebuild(struct yonder_lane *lane, struct ib_sen
 			call->stale = false;
 			lane->nr_stale--;
 			sync_for_cpu(lane, &call->send, call->len);
-			seal(lane, call, wr, now);
+			prepare_send(lane, call, wr, now);
 			return call->chain;
 		}
 	}
@@ -235,7 +236,7 @@ struct yonder_chain *yonder_call_rebuild(struct yonder_lane *lane, struct ib_sen
 enum yonder_built yonder_call_build(struct yonder_lane *lane, struct yonder_chain *chain,
 				    struct ib_send_wr *wr, u64 now)
 {
-	struct yonder_call *call = free_place(lane);
+	struct yonder_call *call = find_free_call(lane);
 	struct yonder_verb *verb = lane->verb;
 
 	if (call) {
@@ -276,7 +277,7 @@ static void unpack_call(struct yonder_lane *lane, struct yonder_call *call,
 {
 	call->verb->reply_len = len;
 	memcpy(call->verb->reply, message->body, len);
-	this_cpu_add(lane->qp.conn->traffic->bytes_read, len);
+	this_cpu_add(lane->qp.conn->params.traffic->bytes_read, len);
 }
 
 static void unpack_atomics(struct yonder_call *call, const struct message *message)
@@ -304,10 +305,12 @@ struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct
 	struct yonder_call *call;
 	bool stale;
 
+	lockdep_assert_held(&lane->lock);
+
 	sync_for_cpu(lane, receive, len);
 	call = call_of(lane, message, len);
 	if (wc->opcode != IB_WC_RECV || !call) {
-		yonder_conn_breach(conn, "an answer fits no call");
+		yonder_conn_fail_protocol(conn, "an answer fits no call");
 		return NULL;
 	}
 	stale = le16_to_cpu(message->header.kind) == YONDER_WIRE_CALL_STALE;

@@ -31,8 +31,6 @@ struct yonder_traffic {
 /* What the handshake and the self-test established. It never changes. */
 struct yonder_conn_info {
 	u64 server_id;
-	u64 features;
-	u32 version;
 	u32 mtu;
 	u32 nr_lanes;
 	u32 beat_ms;
@@ -41,7 +39,6 @@ struct yonder_conn_info {
 	u32 threads;
 	enum yonder_test_result inline_test;
 	enum yonder_test_result atomics_test;
-	bool served_locks;	/* the server's threads own the lock table */
 	bool device_locks;	/* the lock table is in the NIC's memory */
 	bool authenticated;
 	bool same_host;		/* the server's address is one of this host's */
@@ -161,7 +158,7 @@ void yonder_wait_stale(u64 sent_at);
 void yonder_conn_watch(struct yonder_conn *conn, u32 ms);
 
 /* @link has failed with a request that writes unanswered. Count that as an unflushed WRITE. */
-void yonder_link_doubt(struct yonder_link *link);
+void yonder_link_set_unflushed(struct yonder_link *link);
 
 /* The rest is for the owner, which is the list of servers. */
 
@@ -173,11 +170,11 @@ struct yonder_test_history {
 
 /**
  * struct yonder_conn_params - what to connect to
- * @addr: the server
+ * @addr: the server; only opening uses it
  * @nr: its place in the host's list, by which interrupts are spread
  * @history: kept from one connection to the next; only opening uses it
  * @traffic: where to count; must last until yonder_conn_close() returns
- * @latency: likewise, for round trips
+ * @latency: where to note round trips; must last as long as @traffic
  * @ops: the callbacks
  * @owner: their first argument
  */
@@ -203,7 +200,7 @@ int yonder_conn_open(struct yonder_conn *conn);
  */
 void yonder_conn_close(struct yonder_conn *conn);
 
-/* After closing: wait for those. It must come before the last reference goes. */
+/* After closing, and before the last reference goes: wait for notices that still run. */
 void yonder_conn_sync(struct yonder_conn *conn);
 
 /* After closing: a sentence that says why the connection failed. */

@@ -86,7 +86,7 @@ static void send_short(struct yonder_conn *conn, const struct yonder_wire_header
 	struct yonder_wire_header *buf;
 
 	if (control->shorts_posted - control->shorts_done == SHORTS) {
-		yonder_conn_breach(conn, "it answers messages that it has not acknowledged");
+		yonder_conn_fail_protocol(conn, "it answers messages that it has not acknowledged");
 		return;
 	}
 	buf = &buffers(conn)->shorts[control->shorts_posted++ % SHORTS];
@@ -153,7 +153,7 @@ static void answer(struct yonder_rpc *rpc, struct yonder_receive *receive)
 
 	rpc->status = yonder_status_decode(&receive->header);
 	if (!rpc->status && receive->len < rpc->reply_min) {
-		yonder_conn_breach(receive->conn, "a reply is too short");
+		yonder_conn_fail_protocol(receive->conn, "a reply is too short");
 		return;
 	}
 	if (!rpc->status && rpc->reply_len) {
@@ -172,7 +172,7 @@ static void take_reply(struct yonder_receive *receive)
 	struct yonder_rpc_slot *slot = slot_of(conn, tag);
 
 	if (!slot->unanswered || slot->tag != tag || slot->op != receive->header.op) {
-		yonder_conn_breach(conn, "a reply matches no request");
+		yonder_conn_fail_protocol(conn, "a reply matches no request");
 		return;
 	}
 	slot->unanswered = false;
@@ -186,7 +186,7 @@ static void take_reply(struct yonder_receive *receive)
 static void take_notice(struct yonder_receive *receive)
 {
 	if (++receive->conn->control.notices > YONDER_WIRE_NOTICES)
-		yonder_conn_breach(receive->conn, "too many notices");
+		yonder_conn_fail_protocol(receive->conn, "too many notices");
 	else
 		queue_work(yonder_delivery_wq, &receive->work);
 }
@@ -199,7 +199,7 @@ static void take_echo(struct yonder_receive *receive)
 
 	if (control->echoes == control->beats ||
 	    le64_to_cpu(receive->header.tag) != control->echoes) {
-		yonder_conn_breach(conn, "an echo matches no heartbeat");
+		yonder_conn_fail_protocol(conn, "an echo matches no heartbeat");
 		return;
 	}
 	yonder_conn_set_clock(conn, receive->header.flags);
@@ -207,7 +207,7 @@ static void take_echo(struct yonder_receive *receive)
 	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
 	post_receive(receive);
 	if (!trusted)
-		conn->ops->changed(conn->owner);
+		conn->params.ops->changed(conn->params.owner);
 }
 
 static void take_message(struct yonder_receive *receive, u32 len)
@@ -215,8 +215,10 @@ static void take_message(struct yonder_receive *receive, u32 len)
 	struct yonder_wire_header *header = &receive->header;
 	struct yonder_conn *conn = receive->conn;
 
+	lockdep_assert_held(&conn->control.lock);
+
 	if (len < HEADER_SIZE || len > YONDER_WIRE_MSG_MAX) {
-		yonder_conn_breach(conn, "a message has no header");
+		yonder_conn_fail_protocol(conn, "a message has no header");
 		return;
 	}
 	yonder_arena_sync_for_cpu(conn->control.arena, conn->slot, receive_buffer(receive), len);
@@ -227,7 +229,7 @@ static void take_message(struct yonder_receive *receive, u32 len)
 
 	if (conn->control.news != le32_to_cpu(header->news)) {
 		WRITE_ONCE(conn->control.news, le32_to_cpu(header->news));
-		conn->ops->changed(conn->owner);
+		conn->params.ops->changed(conn->params.owner);
 	}
 	if (header->type == YONDER_WIRE_REPLY)
 		take_reply(receive);
@@ -236,7 +238,7 @@ static void take_message(struct yonder_receive *receive, u32 len)
 	else if (header->type == YONDER_WIRE_ECHO)
 		take_echo(receive);
 	else
-		yonder_conn_breach(conn, "a message is of no known type");
+		yonder_conn_fail_protocol(conn, "a message is of no known type");
 }
 
 static void received(struct ib_cq *cq, struct ib_wc *wc)
@@ -248,7 +250,7 @@ static void received(struct ib_cq *cq, struct ib_wc *wc)
 	if (wc->opcode == IB_WC_RECV)
 		take_message(container_of(wc->wr_cqe, struct yonder_receive, cqe), wc->byte_len);
 	else
-		yonder_conn_breach(conn, "a message is not a SEND");
+		yonder_conn_fail_protocol(conn, "a message is not a SEND");
 	unlock_alive(conn);
 }
 
@@ -271,7 +273,7 @@ static void deliver_notice(struct work_struct *work)
 		return;
 
 	noio = memalloc_noio_save();
-	err = conn->ops->notice(conn->owner, conn, &msg);
+	err = conn->params.ops->notice(conn->params.owner, conn, &msg);
 	memalloc_noio_restore(noio);
 
 	ack.type = YONDER_WIRE_ACK;
@@ -317,7 +319,7 @@ static void send_request(struct yonder_conn *conn, struct yonder_rpc_slot *slot,
 	};
 	if (rpc->request_len)
 		memcpy(buf + HEADER_SIZE, rpc->request, rpc->request_len);
-	this_cpu_inc(conn->traffic->requests);
+	this_cpu_inc(conn->params.traffic->requests);
 	post_send(conn, &slot->cqe, header, rpc->request_len);
 }
 

@@ -43,7 +43,6 @@ const char *yonder_welcome_decode(struct yonder_conn_info *info, struct yonder_l
 	info->term_ms = le32_to_cpu(welcome->term_ms);
 	info->fence_ms = le32_to_cpu(welcome->fence_ms);
 	info->threads = le32_to_cpu(welcome->threads);
-	info->served_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_SERVED_LOCKS;
 	info->device_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_DEVICE_LOCKS;
 
 	link->id = le64_to_cpu(welcome->connection);
@@ -52,7 +51,7 @@ const char *yonder_welcome_decode(struct yonder_conn_info *info, struct yonder_l
 	link->redo_rkey = le32_to_cpu(welcome->redo_rkey);
 	link->redo_addr = le64_to_cpu(welcome->redo_addr);
 	link->can_call = info->threads;
-	link->served_locks = info->served_locks;
+	link->served_locks = le32_to_cpu(welcome->flags) & YONDER_WIRE_SERVED_LOCKS;
 
 	if (!link->id || !link->lock_groups)
 		return "it gives no connection id or no lock table";

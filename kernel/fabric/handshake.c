@@ -105,10 +105,13 @@ static bool prove(struct handshake *hs, const char *label, u8 *proof)
 	int err;
 
 	desc->tfm = hs->hmac;
-	err = crypto_shash_init(desc) ?:
-	      crypto_shash_update(desc, label, strlen(label)) ?:
-	      crypto_shash_update(desc, (u8 *)&hs->hello, sizeof(hs->hello)) ?:
-	      crypto_shash_finup(desc, (u8 *)&hs->challenge, sizeof(hs->challenge), proof);
+	err = crypto_shash_init(desc);
+	if (!err)
+		err = crypto_shash_update(desc, label, strlen(label));
+	if (!err)
+		err = crypto_shash_update(desc, (u8 *)&hs->hello, sizeof(hs->hello));
+	if (!err)
+		err = crypto_shash_finup(desc, (u8 *)&hs->challenge, sizeof(hs->challenge), proof);
 	shash_desc_zero(desc);
 	return !err || yonder_conn_fail_to(hs->conn, "compute HMAC-SHA256", err);
 }
@@ -175,10 +178,9 @@ static bool say_hello(struct handshake *hs)
 		return yonder_conn_fail(conn, "the server wants a key; run 'yonder key load'");
 
 	conn->info.server_id = le64_to_cpu(hs->challenge.server);
-	conn->info.features = le64_to_cpu(hs->challenge.features & hello->features);
 	if (!conn->info.server_id)
-		return yonder_conn_breach(conn, "its id is zero");
-	return !conn->ops->claim(conn->owner, conn, conn->info.server_id);
+		return yonder_conn_fail_protocol(conn, "its id is zero");
+	return !conn->params.ops->claim(conn->params.owner, conn, conn->info.server_id);
 }
 
 static bool authenticate(struct handshake *hs, struct yonder_wire_welcome *welcome)
@@ -206,7 +208,7 @@ static bool take_welcome(struct handshake *hs, const struct yonder_wire_welcome 
 	const char *fault = yonder_welcome_decode(&conn->info, &conn->link, welcome,
 						  le32_to_cpu(hs->hello.lanes));
 
-	return !fault || yonder_conn_breach(conn, fault);
+	return !fault || yonder_conn_fail_protocol(conn, fault);
 }
 
 bool yonder_handshake(struct yonder_conn *conn, struct yonder_wire_welcome *welcome)

@@ -13,29 +13,29 @@
  * One hold of a lane's lock, with the chains to hand back after it. It lies within an
  * RCU read section, which teardown waits for before it lets go of the device.
  */
-struct visit {
+struct lane_pass {
 	struct yonder_lane *lane;
 	struct list_head ended;
 	u64 now;
 };
 
-static void begin_visit(struct visit *visit, struct yonder_lane *lane)
+static void begin_pass(struct lane_pass *pass, struct yonder_lane *lane)
 	__acquires(RCU_BH)
 {
-	visit->lane = lane;
-	visit->now = 0;
-	INIT_LIST_HEAD(&visit->ended);
+	pass->lane = lane;
+	pass->now = 0;
+	INIT_LIST_HEAD(&pass->ended);
 	rcu_read_lock_bh();
 }
 
-static void end_visit(struct visit *visit)
+static void end_pass(struct lane_pass *pass)
 	__releases(RCU_BH)
 {
 	struct yonder_chain *chain, *next;
 
-	list_for_each_entry_safe(chain, next, &visit->ended, lane_node) {
+	list_for_each_entry_safe(chain, next, &pass->ended, lane_node) {
 		if (chain->flags & YONDER_CHAIN_MAPPED)
-			yonder_chain_unmap(visit->lane->qp.conn, chain);
+			yonder_chain_unmap(pass->lane->qp.conn, chain);
 		if (chain->waiter)
 			yonder_waiter_deliver(chain);
 		else
@@ -44,26 +44,26 @@ static void end_visit(struct visit *visit)
 	rcu_read_unlock_bh();
 }
 
-static void enter(struct visit *visit, struct yonder_lane *lane)
-	__acquires(RCU_BH) __acquires(&visit->lane->lock)
+static void lock_lane(struct lane_pass *pass, struct yonder_lane *lane)
+	__acquires(RCU_BH) __acquires(&pass->lane->lock)
 {
-	begin_visit(visit, lane);
-	spin_lock(&visit->lane->lock);
+	begin_pass(pass, lane);
+	spin_lock(&pass->lane->lock);
 }
 
-static void leave(struct visit *visit)
-	__releases(&visit->lane->lock) __releases(RCU_BH)
+static void unlock_lane(struct lane_pass *pass)
+	__releases(&pass->lane->lock) __releases(RCU_BH)
 {
-	spin_unlock(&visit->lane->lock);
-	end_visit(visit);
+	spin_unlock(&pass->lane->lock);
+	end_pass(pass);
 }
 
 /* Most polls find nothing, and need no clock. */
-static u64 now(struct visit *visit)
+static u64 now(struct lane_pass *pass)
 {
-	if (!visit->now)
-		visit->now = ktime_get_boottime_ns();
-	return visit->now;
+	if (!pass->now)
+		pass->now = ktime_get_boottime_ns();
+	return pass->now;
 }
 
 static void note_round_trip(struct yonder_lane *lane, u64 ns)
@@ -73,63 +73,65 @@ static void note_round_trip(struct yonder_lane *lane, u64 ns)
 	WRITE_ONCE(lane->round_trip_ns, lane->round_trip_ns - lane->round_trip_ns / 8 + sample / 8);
 }
 
-static void end_chain(struct visit *visit, struct yonder_chain *chain, int status)
+static void end_chain(struct lane_pass *pass, struct yonder_chain *chain, int status)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
+
+	lockdep_assert_held(&lane->lock);
 
 	if (chain->flags & YONDER_CHAIN_LISTENING)
 		lane->listeners--;
 	chain->flags |= YONDER_CHAIN_ENDED;
 	chain->status = status;
-	trace_yonder_chain_end(chain->link->id, chain->lane, status, now(visit) - chain->posted_at);
+	trace_yonder_chain_end(chain->link->id, chain->lane, status, now(pass) - chain->posted_at);
 	if (likely(!status))
-		yonder_latency_add(lane->qp.conn->latency, now(visit) - chain->posted_at, 1);
+		yonder_latency_add(lane->qp.conn->params.latency, now(pass) - chain->posted_at, 1);
 	if (chain->flags & YONDER_CHAIN_SENT)
-		note_round_trip(lane, now(visit) - chain->posted_at);
-	list_move_tail(&chain->lane_node, &visit->ended);
+		note_round_trip(lane, now(pass) - chain->posted_at);
+	list_move_tail(&chain->lane_node, &pass->ended);
 }
 
 /* A chain awaits its turn in the backlog, each of its bursts, and each answer. */
-static void arrive(struct visit *visit, struct yonder_chain *chain)
+static void put_awaited(struct lane_pass *pass, struct yonder_chain *chain)
 {
 	if (!--chain->awaited)
-		end_chain(visit, chain, 0);
+		end_chain(pass, chain, 0);
 }
 
 static bool is_idle(const struct yonder_lane *lane)
 {
-	return list_empty(&lane->backlog) && list_empty(&lane->flying);
+	return list_empty(&lane->backlog) && list_empty(&lane->in_flight);
 }
 
-static void resend_stale(struct visit *visit)
+static void resend_stale(struct lane_pass *pass)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
 
-	while (lane->room && yonder_conn_check(lane->qp.conn, now(visit)))
-		if (!yonder_burst_resend(lane, now(visit)))
+	while (lane->room && yonder_conn_check(lane->qp.conn, now(pass)))
+		if (!yonder_burst_resend(lane, now(pass)))
 			break;
 }
 
-static void drain_backlog(struct visit *visit)
+static void drain_backlog(struct lane_pass *pass)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
 
 	if (unlikely(lane->nr_stale))
-		resend_stale(visit);
+		resend_stale(pass);
 	while (lane->room && !list_empty(&lane->backlog) &&
-	       yonder_conn_check(lane->qp.conn, now(visit))) {
+	       yonder_conn_check(lane->qp.conn, now(pass))) {
 		struct yonder_chain *chain;
 		int err;
 
 		chain = list_first_entry(&lane->backlog, struct yonder_chain, lane_node);
-		err = yonder_burst_post(lane, chain, now(visit));
+		err = yonder_burst_post(lane, chain, now(pass));
 		if (err == -EBUSY)
 			break;
 		if (!err) {
-			list_move_tail(&chain->lane_node, &lane->flying);
-			arrive(visit, chain);
+			list_move_tail(&chain->lane_node, &lane->in_flight);
+			put_awaited(pass, chain);
 		} else if (unlikely(err != -EAGAIN)) {
-			end_chain(visit, chain, err);
+			end_chain(pass, chain, err);
 		}
 	}
 }
@@ -147,9 +149,9 @@ static struct yonder_chain *burst_done(struct yonder_lane *lane)
 }
 
 /* After an error no completion is believed: closing ends what is left. */
-static void complete_one(struct visit *visit, const struct ib_wc *wc)
+static void complete_one(struct lane_pass *pass, const struct ib_wc *wc)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
 	struct yonder_chain *chain = NULL;
 
 	if (unlikely(wc->status != IB_WC_SUCCESS))
@@ -160,15 +162,17 @@ static void complete_one(struct visit *visit, const struct ib_wc *wc)
 		chain = burst_done(lane);
 
 	if (likely(chain))
-		arrive(visit, chain);
+		put_awaited(pass, chain);
 	else
 		lane->open = false;
 }
 
-static void reap(struct visit *visit)
+static void poll_cq(struct lane_pass *pass)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
 	int i, count = YONDER_POLL_BATCH;
+
+	lockdep_assert_held(&lane->lock);
 
 	while (lane->open && count == YONDER_POLL_BATCH) {
 		count = ib_poll_cq(lane->cq, YONDER_POLL_BATCH, lane->space->wcs);
@@ -176,11 +180,11 @@ static void reap(struct visit *visit)
 			yonder_conn_fail_to(lane->qp.conn, "poll a completion queue", count);
 		if (count <= 0)
 			break;
-		lane->progress_at = now(visit);
+		lane->progress_at = now(pass);
 		for (i = 0; i < count && lane->open; i++)
-			complete_one(visit, &lane->space->wcs[i]);
+			complete_one(pass, &lane->space->wcs[i]);
 	}
-	drain_backlog(visit);
+	drain_backlog(pass);
 }
 
 /* Ask for an interrupt. What came before the asking gives none, and is fetched. */
@@ -193,6 +197,8 @@ static void arm(struct yonder_lane *lane)
 
 static void listen(struct yonder_lane *lane, struct yonder_chain *chain)
 {
+	lockdep_assert_held(&lane->lock);
+
 	if (chain->flags & (YONDER_CHAIN_ENDED | YONDER_CHAIN_LISTENING))
 		return;
 	chain->flags |= YONDER_CHAIN_LISTENING;
@@ -219,71 +225,71 @@ static void cq_event(struct ib_event *event, void *context)
 static int cq_softirq(struct irq_poll *irq_poll, int budget)
 {
 	struct yonder_lane *lane = container_of(irq_poll, struct yonder_lane, irq_poll);
-	struct visit visit;
+	struct lane_pass pass;
 
-	enter(&visit, lane);
-	reap(&visit);
+	lock_lane(&pass, lane);
+	poll_cq(&pass);
 	irq_poll_complete(irq_poll);
 	if (lane->listeners)
 		arm(lane);
-	leave(&visit);
+	unlock_lane(&pass);
 	return 0;
 }
 
-static int admit(struct visit *visit, struct yonder_chain *chain)
+static int queue_chain(struct lane_pass *pass, struct yonder_chain *chain)
 {
-	struct yonder_lane *lane = visit->lane;
+	struct yonder_lane *lane = pass->lane;
 
 	/* Again, since the lane may have been closed while the chain was mapped. */
-	if (!yonder_conn_check(lane->qp.conn, now(visit)))
+	if (!yonder_conn_check(lane->qp.conn, now(pass)))
 		return -ENOTCONN;
 	if (is_idle(lane))
-		lane->progress_at = now(visit);
+		lane->progress_at = now(pass);
 	list_add_tail(&chain->lane_node, &lane->backlog);
 	if (!chain->waiter)
 		listen(lane, chain);
-	drain_backlog(visit);
+	drain_backlog(pass);
 	return 0;
 }
 
 void yonder_chain_post(struct yonder_chain *chain)
 {
 	struct yonder_lane *lane = yonder_chain_lane(chain);
-	struct visit visit;
+	struct lane_pass pass;
 	int err = -ENOTCONN;
 
-	begin_visit(&visit, lane);
+	begin_pass(&pass, lane);
 	INIT_LIST_HEAD(&chain->lane_node);
-	chain->posted_at = now(&visit);
+	chain->posted_at = now(&pass);
 	chain->awaited = 1;
 	chain->flags = 0;
-	if (likely(yonder_conn_check(lane->qp.conn, now(&visit))))
+	if (likely(yonder_conn_check(lane->qp.conn, now(&pass))))
 		err = yonder_chain_map(lane->qp.conn, chain);
 
-	spin_lock(&visit.lane->lock);
+	spin_lock(&pass.lane->lock);
 	if (chain->waiter)
 		yonder_waiter_add(chain);
 	if (likely(!err))
-		err = admit(&visit, chain);
+		err = queue_chain(&pass, chain);
 	if (unlikely(err))
-		end_chain(&visit, chain, err);
-	leave(&visit);
+		end_chain(&pass, chain, err);
+	unlock_lane(&pass);
 }
 
 /* Pollers that queued for the lock would only hold up those who have verbs to post. */
 bool yonder_lane_poll(struct yonder_lane *lane)
 {
-	struct visit visit;
+	struct lane_pass pass;
 	bool idle;
 
-	begin_visit(&visit, lane);
-	if (!spin_trylock(&visit.lane->lock)) {
-		end_visit(&visit);
+	begin_pass(&pass, lane);
+	if (!spin_trylock(&pass.lane->lock)) {
+		end_pass(&pass);
 		return false;
 	}
-	reap(&visit);
+	poll_cq(&pass);
 	idle = is_idle(lane);
-	leave(&visit);
+	unlock_lane(&pass);
 	return idle;
 }
 
@@ -298,19 +304,19 @@ void yonder_lane_listen(struct yonder_lane *lane, struct yonder_chain *chain)
 void yonder_lane_watch(struct yonder_lane *lane, u32 ms)
 {
 	struct yonder_conn *conn = lane->qp.conn;
-	struct visit visit;
+	struct lane_pass pass;
 	u64 long_ago;
 
-	enter(&visit, lane);
-	reap(&visit);
-	long_ago = now(&visit) - min((u64)ms * NSEC_PER_MSEC, now(&visit));
+	lock_lane(&pass, lane);
+	poll_cq(&pass);
+	long_ago = now(&pass) - min((u64)ms * NSEC_PER_MSEC, now(&pass));
 	if (lane->bursts_done != lane->bursts_posted && lane->progress_at < long_ago)
 		yonder_conn_fail_stuck(conn, ms);
 	else if (lane->open && yonder_calls_older(lane, long_ago))
 		yonder_conn_fail(conn, "a call went unanswered for %u ms", ms);
 	else if (conn->bounces && !list_empty(&lane->backlog) && lane->progress_at < long_ago)
 		yonder_conn_fail(conn, "this host is out of bounce buffers; raise swiotlb=");
-	leave(&visit);
+	unlock_lane(&pass);
 }
 
 u32 yonder_link_lane(const struct yonder_link *link)
@@ -327,7 +333,7 @@ void yonder_lane_init(struct yonder_lane *lane)
 {
 	spin_lock_init(&lane->lock);
 	INIT_LIST_HEAD(&lane->backlog);
-	INIT_LIST_HEAD(&lane->flying);
+	INIT_LIST_HEAD(&lane->in_flight);
 	irq_poll_init(&lane->irq_poll, YONDER_LANE_DEPTH, cq_softirq);
 }
 
@@ -336,7 +342,7 @@ static u32 pick_vector(const struct yonder_conn *conn, unsigned int nr)
 {
 	u32 vectors = clamp_t(int, conn->pd->device->num_comp_vectors, 1, num_online_cpus());
 
-	return (conn->nr * conn->link.nr_lanes + nr) % vectors;
+	return (conn->params.nr * conn->link.nr_lanes + nr) % vectors;
 }
 
 static bool create_queues(struct yonder_lane *lane, unsigned int nr)
@@ -415,31 +421,31 @@ bool yonder_lane_open(struct yonder_conn *conn, unsigned int nr, const u8 *token
 	return yonder_qp_connect(&lane->qp, &request, reads);
 }
 
-static void end_all(struct visit *visit, struct list_head *chains)
+static void end_all(struct lane_pass *pass, struct list_head *chains)
 {
 	struct yonder_chain *chain, *next;
 
 	list_for_each_entry_safe(chain, next, chains, lane_node) {
 		/* What was cut off in flight can land until the server has fenced it. */
 		if (chain->flags & YONDER_CHAIN_SENT)
-			WRITE_ONCE(visit->lane->unflushed, true);
-		end_chain(visit, chain, chain->flags & YONDER_CHAIN_SENT ? -ECOMM : -ENOTCONN);
+			WRITE_ONCE(pass->lane->unflushed, true);
+		end_chain(pass, chain, chain->flags & YONDER_CHAIN_SENT ? -ECOMM : -ENOTCONN);
 	}
 }
 
 /* The connection has failed, so nothing is admitted or posted any more. */
 void yonder_lane_close(struct yonder_lane *lane)
 {
-	struct visit visit;
+	struct lane_pass pass;
 
 	if (!lane->space)
 		return;
 
 	/* What has completed has a known outcome. */
-	enter(&visit, lane);
-	reap(&visit);
+	lock_lane(&pass, lane);
+	poll_cq(&pass);
 	lane->open = false;
-	leave(&visit);
+	unlock_lane(&pass);
 
 	yonder_qp_destroy(&lane->qp);
 	irq_poll_disable(&lane->irq_poll);
@@ -449,11 +455,11 @@ void yonder_lane_close(struct yonder_lane *lane)
 	if (yonder_calls_older(lane, U64_MAX))
 		yonder_wait_stale(lane->called_at);
 
-	enter(&visit, lane);
+	lock_lane(&pass, lane);
 	yonder_bounces_unmap(lane, lane->bounces_mapped);
-	end_all(&visit, &lane->flying);
-	end_all(&visit, &lane->backlog);
-	leave(&visit);
+	end_all(&pass, &lane->in_flight);
+	end_all(&pass, &lane->backlog);
+	unlock_lane(&pass);
 
 	yonder_calls_close(lane);
 	kvfree(lane->space);

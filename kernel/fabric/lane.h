@@ -39,7 +39,7 @@ enum yonder_built {
 struct yonder_burst {
 	struct yonder_chain *chain;
 	u64 writes;		/* the lane's writes_posted at its end */
-	u64 flushes;		/* and at its last READ or atomic; or zero */
+	u64 flushes;		/* the lane's writes_posted at its last READ or atomic; or zero */
 	u64 bounces;		/* the lane's bounces_mapped at its end */
 	u32 count;
 };
@@ -106,7 +106,7 @@ struct yonder_call {
  * @round_trip_ns: a moving average; read without the lock
  * @progress_at: when the lane last moved, if it has work
  * @backlog: chains of which something is yet to be posted
- * @flying: the others that have not ended
+ * @in_flight: the others that have not ended
  * @verb: the next of the backlog's first chain, or NULL before its start
  * @offset: how much of @verb has been posted
  * @sg: where that is, if it has a scatterlist
@@ -138,7 +138,7 @@ struct yonder_lane {
 	u32 round_trip_ns;
 	u64 progress_at;
 	struct list_head backlog;
-	struct list_head flying;
+	struct list_head in_flight;
 	struct yonder_verb *verb;
 	u32 offset;
 	struct scatterlist *sg;
@@ -250,7 +250,7 @@ struct yonder_chain *yonder_call_rebuild(struct yonder_lane *lane, struct ib_sen
 struct yonder_chain *yonder_call_answered(struct yonder_lane *lane, const struct ib_wc *wc);
 bool yonder_calls_older(const struct yonder_lane *lane, u64 time);
 
-/* wait.c; both with interrupts on */
+/* wait.c: put a chain on its waiter's list, and hand it back. Both need interrupts on. */
 void yonder_waiter_add(struct yonder_chain *chain);
 void yonder_waiter_deliver(struct yonder_chain *chain);
 

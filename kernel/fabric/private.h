@@ -18,8 +18,7 @@ struct yonder_lane;
  * struct yonder_conn - a connection
  * @link: its public face
  * @lanes: @link.nr_lanes of them; their memory lasts as long as this does
- * @traffic: the server's counters
- * @latency: and its round trips
+ * @params: from its owner
  * @slot: of the device, in the arenas; negative until attached
  * @max_inline: the longest WRITE that goes in its work request
  * @clock_lead: the server's clock less this host's, in milliseconds, or a little less
@@ -28,11 +27,6 @@ struct yonder_lane;
  * @failed: set once, under @fail_lock
  * @ready: the server has proved itself, and all lanes are up and tested
  * @info: what the handshake established
- * @addr: the server
- * @nr: its place in the host's list
- * @history: of the self-tests on earlier connections to it
- * @ops: the owner's callbacks
- * @owner: their first argument
  * @ref: keeps the memory
  * @wq: for whatever is awaited during the connection's life, and for its end
  * @setup_lock: keeps the teardown out until opening has given up
@@ -45,8 +39,7 @@ struct yonder_lane;
 struct yonder_conn {
 	struct yonder_link link;
 	struct yonder_lane *lanes;
-	struct yonder_traffic __percpu *traffic;
-	struct yonder_latency __percpu *latency;
+	struct yonder_conn_params params;
 	int slot;
 	u32 max_inline;
 	u32 clock_lead;
@@ -55,11 +48,6 @@ struct yonder_conn {
 	bool failed;
 	bool ready;
 	struct yonder_conn_info info;
-	struct sockaddr_storage addr;
-	unsigned int nr;
-	struct yonder_test_history *history;
-	const struct yonder_conn_ops *ops;
-	void *owner;
 
 	struct kref ref;
 	wait_queue_head_t wq;
@@ -73,12 +61,12 @@ struct yonder_conn {
 
 extern struct workqueue_struct *yonder_delivery_wq;
 
-/* Safe in any context. They return false, for their callers to pass on. */
+/* Fail @conn, keeping the first cause. Any context. Each returns false, to be passed on. */
 __printf(2, 3) bool yonder_conn_fail(struct yonder_conn *conn, const char *fmt, ...);
 bool yonder_conn_fail_to(struct yonder_conn *conn, const char *action, int err);
 bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc);
 bool yonder_conn_fail_stuck(struct yonder_conn *conn, u32 ms);
-bool yonder_conn_breach(struct yonder_conn *conn, const char *what);
+bool yonder_conn_fail_protocol(struct yonder_conn *conn, const char *what);
 
 static inline bool yonder_conn_ready(struct yonder_conn *conn)
 {

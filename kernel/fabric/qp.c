@@ -97,9 +97,8 @@ static bool read_answer(struct yonder_qp *qp, const void *data, size_t len, bool
 		return yonder_conn_fail(qp->conn, "what listens there is not a yonderd");
 
 	refusal = le16_to_cpu(answer.refusal);
-	qp->version = le16_to_cpu(answer.version);
 	if (refusal == YONDER_WIRE_REFUSED_VERSION ||
-	    (accepted && qp->version != YONDER_WIRE_VERSION))
+	    (accepted && le16_to_cpu(answer.version) != YONDER_WIRE_VERSION))
 		return yonder_conn_fail(qp->conn,
 					"no common protocol version: it has %u to %u, this host %u",
 					le16_to_cpu(answer.version_min),
@@ -124,9 +123,9 @@ static void read_reject(struct yonder_qp *qp, struct rdma_cm_event *event)
 				 rdma_reject_msg(qp->cm, event->status));
 }
 
-static void reach(struct yonder_qp *qp, enum yonder_qp_step step)
+static void set_step(struct yonder_qp *qp, enum yonder_qp_step step)
 {
-	/* Pairs with await(), which goes on to use what this step has found. */
+	/* Pairs with wait_for_step(), which goes on to use what this step has found. */
 	smp_store_release(&qp->step, step);
 	wake_up_all(&qp->conn->wq);
 }
@@ -138,14 +137,14 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		reach(qp, YONDER_QP_ADDRESSED);
+		set_step(qp, YONDER_QP_ADDRESSED);
 		break;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
-		reach(qp, YONDER_QP_ROUTED);
+		set_step(qp, YONDER_QP_ROUTED);
 		break;
 	case RDMA_CM_EVENT_ESTABLISHED:
 		if (read_answer(qp, param->private_data, param->private_data_len, true))
-			reach(qp, YONDER_QP_CONNECTED);
+			set_step(qp, YONDER_QP_CONNECTED);
 		break;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -157,7 +156,7 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 		break;
 	case RDMA_CM_EVENT_DISCONNECTED:
 		yonder_conn_fail(qp->conn, "the server closed the connection");
-		reach(qp, YONDER_QP_PARTED);
+		set_step(qp, YONDER_QP_PARTED);
 		break;
 	case RDMA_CM_EVENT_ADDR_CHANGE:
 		yonder_conn_fail(qp->conn, "this host's address has moved to another port");
@@ -175,11 +174,11 @@ static int cm_event(struct rdma_cm_id *cm, struct rdma_cm_event *event)
 
 static bool has_reached(struct yonder_qp *qp, enum yonder_qp_step step)
 {
-	/* Pairs with reach(). */
+	/* Pairs with set_step(). */
 	return smp_load_acquire(&qp->step) >= step;
 }
 
-static bool await(struct yonder_qp *qp, enum yonder_qp_step step)
+static bool wait_for_step(struct yonder_qp *qp, enum yonder_qp_step step)
 {
 	struct yonder_conn *conn = qp->conn;
 
@@ -210,7 +209,7 @@ static bool set_path_options(struct yonder_qp *qp)
 
 bool yonder_qp_resolve(struct yonder_qp *qp, struct yonder_conn *conn, struct sockaddr *source)
 {
-	struct sockaddr *target = (struct sockaddr *)&conn->addr;
+	struct sockaddr *target = (struct sockaddr *)conn->params.addr;
 	struct rdma_cm_id *cm;
 
 	qp->conn = conn;
@@ -221,9 +220,9 @@ bool yonder_qp_resolve(struct yonder_qp *qp, struct yonder_conn *conn, struct so
 
 	return set_path_options(qp) &&
 	       started(qp, rdma_resolve_addr(cm, source, target, RESOLVE_MS)) &&
-	       await(qp, YONDER_QP_ADDRESSED) &&
+	       wait_for_step(qp, YONDER_QP_ADDRESSED) &&
 	       started(qp, rdma_resolve_route(cm, RESOLVE_MS)) &&
-	       await(qp, YONDER_QP_ROUTED);
+	       wait_for_step(qp, YONDER_QP_ROUTED);
 }
 
 static void qp_event(struct ib_event *event, void *context)
@@ -276,7 +275,7 @@ bool yonder_qp_connect(struct yonder_qp *qp, struct yonder_wire_connect *request
 	err = rdma_connect(qp->cm, &param);
 	if (err)
 		return yonder_conn_fail_to(qp->conn, "connect", err);
-	return await(qp, YONDER_QP_CONNECTED);
+	return wait_for_step(qp, YONDER_QP_CONNECTED);
 }
 
 void yonder_qp_destroy(struct yonder_qp *qp)

@@ -24,7 +24,6 @@ struct yonder_qp {
 	struct yonder_conn *conn;
 	struct rdma_cm_id *cm;
 	enum yonder_qp_step step;
-	u16 version;		/* of the protocol, once connected */
 };
 
 /* Find the device and the path, from @source if that is not NULL. */

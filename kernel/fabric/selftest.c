@@ -170,12 +170,12 @@ bool yonder_selftest(struct yonder_conn *conn)
 	if (!test.arena)
 		return yonder_conn_fail_to(conn, "allocate memory for a self-test", -ENOMEM);
 	test.scratch = test.arena->base;
-	run_tests(&test, conn->history);
+	run_tests(&test, conn->params.history);
 	yonder_arena_destroy(test.arena);
 	if (yonder_conn_failed(conn))
 		return false;
 
 	/* By the next connection, the device or the server may be another. */
-	*conn->history = (struct yonder_test_history){};
+	*conn->params.history = (struct yonder_test_history){};
 	return true;
 }

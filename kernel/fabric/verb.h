@@ -82,7 +82,7 @@ enum yonder_verb_op {
 	YONDER_VERB_READ,
 	YONDER_VERB_WRITE,
 	YONDER_VERB_CAS,	/* @buf gets the 8 bytes that were there */
-	YONDER_VERB_ADD,	/* likewise; adds @swap */
+	YONDER_VERB_ADD,	/* adds @swap; @buf gets the 8 bytes that were there */
 	YONDER_VERB_CALL,	/* sends @buf to the server's threads */
 };
 
@@ -125,7 +125,7 @@ struct yonder_waiter {
 	wait_queue_head_t wq;		/* its lock guards the rest */
 	struct list_head posted;	/* to be polled for, newest first */
 	struct list_head armed;		/* to end by interrupt */
-	struct list_head overdue;	/* the same, and no longer waited for */
+	struct list_head overdue;	/* armed, and no longer waited for */
 	struct list_head done;
 	bool kicked;
 	bool interrupted;		/* the thread has been told of its signal */

@@ -24,12 +24,7 @@ static int poll_us_set(const char *value, const struct kernel_param *param)
 	return param_set_uint_minmax(value, param, 0, POLL_US_MAX);
 }
 
-static const struct kernel_param_ops poll_us_ops = {
-	.set = poll_us_set,
-	.get = param_get_uint,
-};
-
-module_param_cb(poll_us, &poll_us_ops, &poll_us, 0644);
+module_param_call(poll_us, poll_us_set, param_get_uint, &poll_us, 0644);
 MODULE_PARM_DESC(poll_us, "Most microseconds to poll for a round trip before sleeping (0 to 10000)");
 
 void yonder_waiter_init(struct yonder_waiter *waiter)
@@ -45,6 +40,8 @@ void yonder_waiter_init(struct yonder_waiter *waiter)
 
 static bool round_is_over(const struct yonder_waiter *waiter)
 {
+	lockdep_assert_held(&waiter->wq.lock);
+
 	return list_empty(&waiter->posted) && list_empty(&waiter->armed) &&
 	       (!list_empty(&waiter->done) || waiter->kicked);
 }
@@ -158,7 +155,7 @@ static void arm_chains(struct yonder_waiter *waiter)
 }
 
 /* Drops and retakes the lock. A caller's short pause is kept to; a long one may run over. */
-static void doze(struct yonder_waiter *waiter, u64 until, u64 now)
+static void sleep_until(struct yonder_waiter *waiter, u64 until, u64 now)
 	__must_hold(&waiter->wq.lock)
 {
 	DECLARE_WAITQUEUE(entry, current);
@@ -206,13 +203,13 @@ static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
 		if (now >= until)
 			return 0;
 		if (list_empty(&waiter->armed)) {
-			doze(waiter, until, now);
+			sleep_until(waiter, until, now);
 			continue;
 		}
 		if (!overdue_at)
 			overdue_at = now + PATIENCE_NS;
 		if (now < overdue_at)
-			doze(waiter, min(until, overdue_at), now);
+			sleep_until(waiter, min(until, overdue_at), now);
 		else
 			list_splice_init(&waiter->armed, &waiter->overdue);
 	}

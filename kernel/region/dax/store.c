@@ -211,7 +211,7 @@ int yonder_dax_store_attach(struct yonder_server *server, struct file *file, cha
 	WRITE_ONCE(ever_attached, true);
 	peer.conn = yonder_server_conn(server);
 	err = peer.conn ? prove(store, peer.conn, yonder_io_deadline(), why) :
-			  yonder_peer_blame(&peer, why);
+			  yonder_peer_down(&peer, why);
 	yonder_conn_put(peer.conn);
 	if (!err)
 		err = table_add(store, why);

@@ -110,7 +110,7 @@ static int ask(struct task_job *job, struct yonder_link *link)
 	yonder_link_fail(link, "a task was not answered in time");
 	if (!job->request.count || !(task->flags & YONDER_WIRE_TASK_WRITES))
 		return -EAGAIN;
-	yonder_link_doubt(link);
+	yonder_link_set_unflushed(link);
 	/* It may be waiting in the queue of a server that is frozen. */
 	yonder_wait_stale(now);
 	if (task->flags & YONDER_WIRE_TASK_IDEMPOTENT && !task->region->shared)

@@ -226,10 +226,10 @@ void host_act(struct host *host, bool lose_reply)
 	enum yonder_view_action action = host->step.action;
 
 	host->step.action = YONDER_VIEW_DONE;
-	if (action == YONDER_VIEW_ENLIST) {
+	if (action == YONDER_VIEW_ADD_SLOT) {
 		if (!host_slot(host, host->step.addr.ip[0]))
 			enlist(host, host->step.addr.ip[0]);
-	} else if (action == YONDER_VIEW_DELIST) {
+	} else if (action == YONDER_VIEW_REMOVE_SLOT) {
 		free(host->view.slots[host->step.nr]);
 		host->view.slots[host->step.nr] = NULL;
 	} else if (action != YONDER_VIEW_DONE) {
