@@ -248,26 +248,25 @@ static bool place_move(struct planner *planner, struct yonder_planned_move *move
 	return true;
 }
 
-/* Returns the bytes that found room, and in *@misfit the first move that found none. */
-static u64 place_moves(struct planner *planner, bool tight, struct yonder_planned_move **misfit)
+/* NULL if enough has found room; else the first move that found none. */
+static struct yonder_planned_move *place_moves(struct planner *planner, bool tight)
 {
-	struct yonder_planned_move *move;
+	struct yonder_planned_move *move, *misfit = NULL;
 	u64 placed = 0;
 	u32 i;
 
 	for (i = 0; i < planner->plan->members->nr; i++)
 		planner->room[i] = le64_to_cpu(planner->status[i].free);
-	*misfit = NULL;
 	list_for_each_entry(move, &planner->plan->moves, node) {
 		move->to = NULL;
 		if (placed >= planner->goal)
 			continue;
 		if (place_move(planner, move, tight))
 			placed += move->bytes;
-		else
-			*misfit = *misfit ?: move;
+		else if (!misfit)
+			misfit = move;
 	}
-	return placed;
+	return placed < planner->goal ? misfit : NULL;
 }
 
 static int refuse_misfit(struct planner *planner, const struct yonder_planned_move *misfit)
@@ -333,19 +332,6 @@ static void keep_placed(struct yonder_move_plan *plan)
 	}
 }
 
-static int place_all(struct planner *planner)
-{
-	struct yonder_planned_move *misfit;
-	u64 placed;
-
-	placed = place_moves(planner, false, &misfit);
-	if (misfit && placed < planner->goal)
-		placed = place_moves(planner, true, &misfit);
-	if (misfit && placed < planner->goal)
-		return refuse_misfit(planner, misfit);
-	return 0;
-}
-
 static void place_surplus(struct planner *planner)
 {
 	struct yonder_planned_move *move;
@@ -362,6 +348,7 @@ static void place_surplus(struct planner *planner)
 static int fill_plan(struct planner *planner)
 {
 	bool balancing = planner->goal == YONDER_PLAN_SURPLUS;
+	struct yonder_planned_move *misfit = NULL;
 	int err = read_servers(planner);
 
 	if (err)
@@ -375,10 +362,12 @@ static int fill_plan(struct planner *planner)
 	list_sort(planner, &planner->plan->moves, compare_moves);
 	if (balancing)
 		place_surplus(planner);
-	else
-		err = place_all(planner);
+	else if (place_moves(planner, false))
+		misfit = place_moves(planner, true);
+	if (misfit)
+		return refuse_misfit(planner, misfit);
 	keep_placed(planner->plan);
-	return err;
+	return 0;
 }
 
 struct yonder_move_plan *yonder_move_plan_create(const struct yonder_peer *from, u64 bytes,

@@ -13,7 +13,6 @@
 #include <linux/uaccess.h>
 #include <linux/workqueue.h>
 
-#include "api/batch.h"
 #include "api/index.h"
 #include "api/op.h"
 #include "api/uaccess.h"

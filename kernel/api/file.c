@@ -9,7 +9,6 @@
 #include <linux/uaccess.h>
 
 #include "admin/drain.h"
-#include "api/batch.h"
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "base/compat.h"

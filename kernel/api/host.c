@@ -111,14 +111,6 @@ static void watch_locks(struct work_struct *work)
 
 static DECLARE_DELAYED_WORK(watch_work, watch_locks);
 
-static int cache_init(void)
-{
-	kernel_param_lock(THIS_MODULE);
-	yonder_this_host.cache = yonder_cache_create((size_t)cache_mb * SZ_1M);
-	kernel_param_unlock(THIS_MODULE);
-	return yonder_this_host.cache ? 0 : -ENOMEM;
-}
-
 static void cache_exit(void)
 {
 	kernel_param_lock(THIS_MODULE);
@@ -129,7 +121,10 @@ static void cache_exit(void)
 
 int yonder_host_init(void)
 {
-	if (cache_init())
+	kernel_param_lock(THIS_MODULE);
+	yonder_this_host.cache = yonder_cache_create((size_t)cache_mb * SZ_1M);
+	kernel_param_unlock(THIS_MODULE);
+	if (!yonder_this_host.cache)
 		return -ENOMEM;
 	yonder_this_host.locks = yonder_locks_create();
 	if (!yonder_this_host.locks)

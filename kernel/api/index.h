@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Joins the pool's objects to the trees that they hold. */
+/* An index that is open on this host, and the batches of its descriptors. */
 #ifndef _YONDER_API_INDEX_H
 #define _YONDER_API_INDEX_H
 
 #include "base/latency.h"
 #include "index/tree/tree.h"
 #include "object/object.h"
+
+struct file;
 
 struct yonder_index_stats {
 	u64 count[YONDER_STAT_NR];
@@ -33,6 +35,28 @@ int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *wh
 
 /* Become a user of the index's object, until yonder_object_close(). May give an ERR_PTR(). */
 struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, char *why);
+
+/*
+ * A submitter runs the batches of one descriptor. Work that outlives its caller holds a
+ * reference to @filp, so by the release there is none to wait for. NULL if out of memory.
+ */
+struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32 open_flags,
+						 struct file *filp);
+void yonder_submitter_destroy(struct yonder_submitter *submitter);
+
+/*
+ * @submit has from one to YONDER_BATCH_MAX operations. After -EINTR none of them
+ * can land any more, but for puts that are held back until the caller's close.
+ */
+int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit);
+
+/* Write out the puts held back. Reports, once, any that have been lost. */
+int yonder_submitter_sync(struct yonder_submitter *submitter);
+/* Write out the puts for a close, which may be a child's: the next sync reports a loss too. */
+int yonder_submitter_flush(struct yonder_submitter *submitter);
+
+int yonder_submit_init(void);
+void yonder_submit_exit(void);
 
 /* What all indexes of this host share. */
 extern struct yonder_host yonder_this_host;

@@ -5,7 +5,6 @@
 #include <linux/uaccess.h>
 
 #include "api/args.h"
-#include "api/batch.h"
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "api/stats.h"
@@ -57,27 +56,14 @@ static int bind_region(struct yonder_file *file, const struct yonder_descriptor 
 	return 0;
 }
 
-static int bind(struct yonder_file *file, struct yonder_open *open)
+static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
 {
+	u32 option = open->kind == YONDER_KIND_REGION ? YONDER_OPEN_SHARED : YONDER_OPEN_WRITE_BACK;
 	int mask = open->flags & YONDER_OPEN_WRITE ? MAY_READ | MAY_WRITE : MAY_READ;
 	struct yonder_descriptor desc;
 	int err;
 
 	lockdep_assert_held(&file->lock);
-
-	if (file->index || file->region)
-		return yonder_why(open->why, -EBUSY, "the descriptor is bound already");
-	err = yonder_find_for_use(open->name, open->kind, mask, &desc, open->why);
-	if (err)
-		return err;
-	if (open->kind == YONDER_KIND_INDEX)
-		return bind_index(file, &desc, open);
-	return bind_region(file, &desc, open);
-}
-
-static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
-{
-	u32 option = open->kind == YONDER_KIND_REGION ? YONDER_OPEN_SHARED : YONDER_OPEN_WRITE_BACK;
 
 	if (open->flags & ~(YONDER_OPEN_WRITE | option) || !yonder_is_zero(open->reserved))
 		return -EINVAL;
@@ -85,7 +71,15 @@ static int ioctl_open(struct yonder_file *file, struct yonder_open *open)
 		return yonder_why(open->why, -EINVAL, "write-back needs a writable descriptor");
 	if (open->kind != YONDER_KIND_INDEX && open->kind != YONDER_KIND_REGION)
 		return yonder_why(open->why, -EINVAL, "%u is no kind of object", open->kind);
-	return bind(file, open);
+	if (file->index || file->region)
+		return yonder_why(open->why, -EBUSY, "the descriptor is bound already");
+
+	err = yonder_find_for_use(open->name, open->kind, mask, &desc, open->why);
+	if (err)
+		return err;
+	if (open->kind == YONDER_KIND_INDEX)
+		return bind_index(file, &desc, open);
+	return bind_region(file, &desc, open);
 }
 
 static int ioctl_stats(struct yonder_file *file, struct yonder_stats *stats)

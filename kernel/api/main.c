@@ -2,8 +2,8 @@
 
 #include <linux/module.h>
 
-#include "api/batch.h"
 #include "api/file.h"
+#include "api/index.h"
 #include "api/pool.h"
 #include "api/stats.h"
 #include "disk/disk.h"

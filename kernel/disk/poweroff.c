@@ -1,4 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Noticing that this host is trying to go down.
+ *
+ * A reboot notifier comes too late for a disk that waits without limit. Before
+ * they call reboot(2), "poweroff -f" and its kin call sync(2), and systemd's last
+ * stage turns swap off. Neither can be interrupted or tells the kernel why it is
+ * done, so the only sign is that such a program is there.
+ */
 
 #include <linux/cred.h>
 #include <linux/mm.h>
@@ -8,11 +16,11 @@
 #include <linux/sched/task_stack.h>
 #include <linux/string.h>
 #include <linux/unistd.h>
-#include <asm/syscall.h>
 
+#include "asm/syscall.h"
 #include "base/compat.h"
 #include "base/deadline.h"
-#include "disk/poweroff.h"
+#include "disk/queue.h"
 
 #define SCAN_MS		1000
 #define ARGS_MAX	128

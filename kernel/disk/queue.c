@@ -17,7 +17,6 @@
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "base/timeout.h"
-#include "disk/poweroff.h"
 #include "disk/queue.h"
 
 #define QUEUE_DEPTH		128

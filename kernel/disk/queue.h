@@ -35,6 +35,13 @@ struct yonder_disk_queue {
 int yonder_disk_queue_init(struct yonder_disk_queue *queue);
 void yonder_disk_queue_destroy(struct yonder_disk_queue *queue);
 
+/*
+ * Whether a program is trying to take this host down. Does not sleep. The answer is a
+ * second old, so ask again for as long as it matters.
+ */
+bool yonder_poweroff_pending(void);
+void yonder_poweroff_exit(void);
+
 int yonder_disk_queues_init(void);
 void yonder_disk_queues_exit(void);
 

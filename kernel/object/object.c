@@ -14,7 +14,6 @@
 /* Longer than the home lets an unused lease last. */
 #define LINGER		(75 * HZ)
 /* Nothing announces that a late heartbeat has made a link valid again. */
-#define NAP_MS		10
 
 #define STATE(name)	BIT(YONDER_OBJECT_##name)
 #define OPEN_STATES	(STATE(OPEN) | STATE(QUIESCED) | STATE(EXCLUSIVE))
@@ -67,21 +66,6 @@ int yonder_object_wait(struct yonder_object *object, unsigned long *seen, u64 de
 	int err = READ_ONCE(object->error);
 
 	return err ? err : yonder_event_wait(seen, deadline);
-}
-
-int yonder_object_nap(struct yonder_object *object, u64 deadline)
-{
-	int err = READ_ONCE(object->error);
-	DEFINE_WAIT(wait);
-
-	if (err)
-		return err;
-	if (!yonder_jiffies_until(deadline))
-		return -ETIMEDOUT;
-	prepare_to_wait(&object->gate.opened, &wait, TASK_KILLABLE);
-	schedule_timeout(msecs_to_jiffies(NAP_MS));
-	finish_wait(&object->gate.opened, &wait);
-	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
 static void object_free(struct kref *ref)

@@ -171,9 +171,6 @@ int yonder_object_wait(struct yonder_object *object, unsigned long *seen, u64 de
 	__err;									\
 })
 
-/* Wait for a moment at most, for the gate to open or anything else to change. */
-int yonder_object_nap(struct yonder_object *object, u64 deadline);
-
 /* Start closing the object if it has no users and no reason to stay open. */
 void yonder_object_expire(struct yonder_object *object);
 

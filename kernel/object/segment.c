@@ -258,14 +258,8 @@ int yonder_segment_try_reach(struct yonder_object *object, u32 nr, u64 answer_by
 
 int yonder_object_reach(struct yonder_object *object, u32 nr, u64 deadline)
 {
-	int err;
-
-	while ((err = yonder_segment_try_reach(object, nr, deadline, deadline)) == -EAGAIN) {
-		err = yonder_object_nap(object, deadline);
-		if (err)
-			break;
-	}
-	return err;
+	return yonder_object_retry(object, deadline,
+				   yonder_segment_try_reach(object, nr, deadline, deadline));
 }
 
 int yonder_segments_reach_all(struct yonder_object *object, u64 deadline)

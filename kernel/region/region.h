@@ -83,10 +83,6 @@ u64 yonder_region_size(const struct yonder_region *region);
 /* @counter is an enum yonder_region_counter. */
 u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter);
 
-/* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
-int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink,
-			 char *why);
-
 enum yonder_transfer_op {
 	YONDER_TRANSFER_READ = YONDER_VERB_READ,
 	YONDER_TRANSFER_WRITE = YONDER_VERB_WRITE,

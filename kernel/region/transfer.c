@@ -313,8 +313,7 @@ static int try_segment(struct yonder_region *region, u32 nr, struct yonder_unrea
 }
 
 int yonder_region_try_reach(struct yonder_region *region, u64 offset,
-			    struct yonder_unreachable *unreachable,
-			    u64 deadline)
+			    struct yonder_unreachable *unreachable, u64 deadline)
 {
 	struct yonder_object *object = region->object;
 	int err = READ_ONCE(object->error);

@@ -72,6 +72,10 @@ int yonder_region_refresh(struct file *file, u64 start, u64 end);
 int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,
 			 char *why);
 
+/* As YONDER_IOC_RESIZE. This host's handles have grown by the time that it returns. */
+int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool may_shrink,
+			 char *why);
+
 /* Copy in a batch that is to go round the page cache. May give an ERR_PTR(). */
 struct yonder_direct *yonder_direct_create(struct file *file, struct yonder_io __user *ios, u32 nr);
 
