@@ -107,6 +107,20 @@ int yonder_object_list(unsigned int kind, struct yonder_object_info **objects, b
 	return nr;
 }
 
+/* Every object has lost a share. Its server is listed unless the file "/unlisted" exists. */
+int yonder_object_shares(const char *name, struct yonder_share **shares)
+{
+	FILE *unlisted = file_open("/unlisted");
+
+	*shares = allocate(1, sizeof(**shares));
+	(*shares)->health = YONDER_HEALTH_LOST;
+	if (unlisted)
+		fclose(unlisted);
+	else
+		strcpy((*shares)->addr, "10.0.0.2:9663");
+	return 1;
+}
+
 int main(int argc, char **argv)
 {
 	static const struct command *const groups[] = {
