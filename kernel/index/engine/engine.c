@@ -132,8 +132,7 @@ static void batch_round(struct yonder_batch *batch)
 		if (op->wake_at <= batch->now)
 			list_move_tail(&op->node, &batch->ready);
 
-	while (!list_empty(&batch->ready)) {
-		op = list_first_entry(&batch->ready, struct yonder_index_op, node);
+	while ((op = list_first_entry_or_null(&batch->ready, struct yonder_index_op, node))) {
 		list_del_init(&op->node);
 		batch_step(batch, op);
 		if (!(++steps % STEPS_PER_RESCHED))

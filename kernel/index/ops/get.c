@@ -9,8 +9,12 @@ static void get_decide(struct yonder_index_op *op, const void *value, u32 len)
 	struct yonder_req *req = &op->req;
 
 	req->result_len = len;
-	op->result = len > req->value_len ? -ERANGE : 0;
-	if (len <= req->value_len && value != req->value)
+	if (len > req->value_len) {
+		op->result = -ERANGE;
+		return;
+	}
+	op->result = 0;
+	if (value != req->value)
 		memcpy(req->value, value, len);
 }
 
