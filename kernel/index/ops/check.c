@@ -654,7 +654,7 @@ static void reclaim_leaks(struct checker *c, u32 nr, struct usage *usage)
 	}
 }
 
-static void for_each_usage(struct checker *c,
+static void apply_to_usage(struct checker *c,
 			   void (*func)(struct checker *c, u32 nr, struct usage *usage))
 {
 	for (u32 nr = 0; nr < c->nr_usages && !c->err; nr++) {
@@ -669,11 +669,11 @@ static void check_locked(struct checker *c, u64 root)
 	c->err = open_usages(c);
 	if (!c->err)
 		walk(c, root);
-	for_each_usage(c, close_usage);
+	apply_to_usage(c, close_usage);
 
 	/* Behind an error, what seems leaked may be the only copy of the data. */
 	if (c->result->flags & YONDER_CHECK_REPAIR && !c->result->errors) {
-		for_each_usage(c, reclaim_leaks);
+		apply_to_usage(c, reclaim_leaks);
 		reclaim_queued(c);
 	}
 }
