@@ -1,20 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* yonderd: lends this host's memory to a Yonder pool. */
 
-#include <errno.h>
 #include <numa.h>
 #include <numaif.h>
 #include <poll.h>
 #include <signal.h>
 #include <sodium.h>
-#include <stdlib.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "options.h"
 #include "rdma/transport.h"
 #include "task/runner.h"
-#include "util/log.h"
 #include "util/memlock.h"
 
 #define SAVE_RETRY_MS	5000
@@ -127,8 +124,7 @@ int main(int argc, char **argv)
 	memlock_protect();
 	if (store_open(&store, &options.store))
 		return EXIT_TROUBLE;
-	options.config.lockable = memlock_lendable(store.size);
-	err = memlock_check(store.size);
+	err = memlock_check(store.size, &options.config.lockable);
 	if (!err)
 		err = serve(&options, &store);
 	store_close(&store);

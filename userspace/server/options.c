@@ -1,20 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
 #include <ctype.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
-#include <limits.h>
 #include <netdb.h>
 #include <numa.h>
 #include <sodium.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <linux/minmax.h>
 
 #include "options.h"
-#include "util/log.h"
 
 #define SIZE_LEAST	(1ULL << 20)
 #define SIZE_MOST	(1ULL << 46)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Requests to run tasks: checking them, and handing them to jobs. */
 
-#include <yonder/wire/notice.h>
-
 #include "control/control.h"
 #include "segment/segment.h"
 

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Keeping a region that is for swap off the hosts that swap to it, where it would deadlock. */
 
-#include <linux/xxhash.h>
 #include <yonder/wire/move.h>
 
 #include "home/home.h"

@@ -33,8 +33,7 @@ static u32 widest_mode(const struct lease_table *table, const struct lease_holde
 }
 
 /* Have the table of a home that moves whole name the copies of this server's segments. */
-static void relocate_segments(const struct home *home, struct yonder_store_entry *table,
-			      u32 entries)
+static void name_copies(const struct home *home, struct yonder_store_entry *table, u32 entries)
 {
 	for (u32 nr = 0; nr < entries; nr++) {
 		struct yonder_wire_segment *segment = &table[nr].segment;
@@ -71,7 +70,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 	record = memcpy(image + 1, home->record, record_size(entries));
 	record->object.home = *to;
 	if (home->move.whole)
-		relocate_segments(home, record->table, entries);
+		name_copies(home, record->table, entries);
 
 	lost = image_lost_holders(image);
 	list_for_each_entry(holder, &home->leases.holders, node) {

@@ -8,7 +8,6 @@
  */
 
 #include <linux/sizes.h>
-#include <linux/xxhash.h>
 
 #include "migrate/migrate.h"
 

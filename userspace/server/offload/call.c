@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Answering a call. This runs in the worker threads, and sees the store only through a view. */
 
-#include <asm/byteorder.h>
 #include <linux/atomic.h>
 #include <yonder/wire/call.h>
 

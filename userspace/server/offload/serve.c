@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/mm.h>
 #include <linux/slab.h>
-#include <yonder/call.h>
 
 #include "format/edit.h"
 #include "format/leaf.h"

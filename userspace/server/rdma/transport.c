@@ -20,14 +20,29 @@ static u64 read_clock(struct server *server)
 	return ktime_get_ns();
 }
 
+static void *work_thread_main(void *arg)
+{
+	struct work_thread *thread = arg;
+
+	while (!TEMP_FAILURE_RETRY(sem_wait(&thread->started)) && !READ_ONCE(thread->stopping)) {
+		workqueue_execute(thread->queue);
+		eventfd_write(to_transport(thread->queue->server)->wake_fd, 1);
+	}
+	return NULL;
+}
+
 static void start_work(struct workqueue *queue)
 {
-	background_start(&to_transport(queue->server)->backgrounds[queue->id], queue);
+	sem_post(&to_transport(queue->server)->work_threads[queue->id].started);
 }
 
 static void wait_work(struct workqueue *queue)
 {
-	background_wait(&to_transport(queue->server)->backgrounds[queue->id]);
+	struct pollfd wake = { to_transport(queue->server)->wake_fd, POLLIN };
+	eventfd_t count;
+
+	poll(&wake, 1, -1);
+	eventfd_read(wake.fd, &count);
 }
 
 /* Pinning a large store, and letting go of it, is the slow part of starting and stopping. */
@@ -231,19 +246,27 @@ static int serve(struct transport *transport, struct store *store, int stop_fd)
 
 int transport_serve(struct transport *transport, struct store *store, int stop_fd)
 {
-	struct background *memory = &transport->backgrounds[WORKQUEUE_MEMORY];
-	struct background *locks = &transport->backgrounds[WORKQUEUE_LOCKS];
-	int err;
+	static const char *const names[WORKQUEUES] = { "yonderd-memory", "yonderd-unlock" };
+	struct work_thread *threads = transport->work_threads;
+	int err = 0, id;
 
-	err = background_create(memory, "yonderd-memory", transport->wake_fd);
-	if (err)
-		return err;
-	err = background_create(locks, "yonderd-unlock", transport->wake_fd);
-	if (!err) {
-		err = serve(transport, store, stop_fd);
-		background_destroy(locks);
+	for (id = 0; id < WORKQUEUES; id++) {
+		threads[id].queue = &transport->server.workqueues[id];
+		sem_init(&threads[id].started, 0, 0);
+		err = pthread_create(&threads[id].thread, NULL, work_thread_main, &threads[id]);
+		if (err)
+			break;
+		pthread_setname_np(threads[id].thread, names[id]);
 	}
-	background_destroy(memory);
+	if (err)
+		err = log_error(err, "cannot start a thread: %s", strerror(err));
+	else
+		err = serve(transport, store, stop_fd);
+	while (id--) {
+		WRITE_ONCE(threads[id].stopping, true);
+		sem_post(&threads[id].started);
+		pthread_join(threads[id].thread, NULL);
+	}
 	return err;
 }
 

@@ -3,8 +3,9 @@
 #ifndef _YONDERD_TRANSPORT_H
 #define _YONDERD_TRANSPORT_H
 
+#include <semaphore.h>
+
 #include "control/server.h"
-#include "rdma/background.h"
 #include "rdma/locks.h"
 #include "rdma/worker.h"
 
@@ -21,6 +22,14 @@ struct listener {
 	char name[YONDER_ADDR_SIZE];
 };
 
+/* The thread behind one of the control plane's workqueues. */
+struct work_thread {
+	pthread_t thread;
+	sem_t started;
+	struct workqueue *queue;
+	bool stopping;
+};
+
 struct transport {
 	struct server server;
 	const struct transport_config *config;
@@ -32,7 +41,7 @@ struct transport {
 	struct nic nics[SERVER_DEVICES_MAX];
 	struct locks locks;
 	struct workers workers;
-	struct background backgrounds[WORKQUEUES];
+	struct work_thread work_threads[WORKQUEUES];
 };
 
 /* The first open device from @index on, or NULL. */

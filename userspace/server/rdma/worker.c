@@ -8,7 +8,6 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
-#include <asm/byteorder.h>
 #include <linux/kernel.h>
 #include <linux/ktime.h>
 

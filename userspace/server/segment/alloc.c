@@ -52,7 +52,7 @@ static u32 alloc_from(struct request *req, struct segment *segment, u32 len, u32
 
 	if (segment->map.used == segment->map.units)
 		return 0;
-	while (req->reply_len + sizeof(*extent) <= YONDER_WIRE_BODY_MAX) {
+	while (reply_has_room(req, sizeof(*extent))) {
 		pieces = extent_alloc(change_bitmap(segment), len / segment->unit, count - total,
 				      &start);
 		if (!pieces)

@@ -3,7 +3,6 @@
 #include "segment/segment.h"
 
 #define SERIAL_BITS	47
-#define KEYS_MAX	(YONDER_WIRE_BODY_MAX / sizeof(struct yonder_wire_key))
 
 static u64 segment_id(u32 nr, u64 serial)
 {
@@ -361,7 +360,6 @@ int serve_segment_settle(struct request *req)
 int segments_reply_keys(struct request *req, struct object *object, u32 first)
 {
 	struct segment *segment;
-	u32 room = KEYS_MAX;
 
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
 		u32 nr = le32_to_cpu(segment->record->label.nr);
@@ -374,7 +372,7 @@ int segments_reply_keys(struct request *req, struct object *object, u32 first)
 		if (segment_is_frozen(segment))
 			continue;
 		err = segment_reply_key(req, segment);
-		if (err || !--room)
+		if (err || !reply_has_room(req, sizeof(struct yonder_wire_key)))
 			return err;
 	}
 	return 0;

@@ -20,7 +20,7 @@ void *reply_add(struct request *req, size_t len)
 {
 	void *room = req->reply + req->reply_len;
 
-	if (len > YONDER_WIRE_BODY_MAX - req->reply_len)
+	if (!reply_has_room(req, len))
 		return NULL;
 	req->reply_len += len;
 	return memset(room, 0, len);

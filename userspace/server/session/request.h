@@ -58,6 +58,11 @@ void requests_cancel(struct session *session);
 /* Refuse the session's waiting request to create that segment. Not from a request that waits. */
 void requests_withdraw_create(struct session *session, const struct yonder_wire_verdict *verdict);
 
+static inline bool reply_has_room(const struct request *req, size_t len)
+{
+	return len <= YONDER_WIRE_BODY_MAX - req->reply_len;
+}
+
 /* Zeroed room at the end of the reply, or NULL if it is full. */
 void *reply_add(struct request *req, size_t len);
 

@@ -25,7 +25,6 @@ u64 host_memory(void);
 u64 host_boot(void);
 void super_plan(const struct store *store, u64 most, struct yonder_store_super *super);
 void super_format(struct store *store, const struct yonder_store_super *plan, u64 reach);
-void super_migrate(struct store *store);
 bool super_is_unfinished(const struct yonder_store_super *super);
 int super_check(const struct store *store, const struct yonder_store_super *super);
 int state_check_stale(struct store *store, const struct yonder_store_state *state);

@@ -2,7 +2,6 @@
 /* A store in POSIX shared memory: a sparse file, with pages only for what is lent. */
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include "store/private.h"

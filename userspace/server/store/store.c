@@ -175,11 +175,6 @@ int store_check_mapped(struct store *store)
 	return err;
 }
 
-static int load(struct store *store, const struct yonder_store_super *super)
-{
-	return store->kind->load ? store->kind->load(store, super) : store_check_mapped(store);
-}
-
 int store_open(struct store *store, const struct store_config *config)
 {
 	const struct store_kind *kind = config->kind;
@@ -205,8 +200,10 @@ int store_open(struct store *store, const struct store_config *config)
 		err = super_check(store, &super);
 	if (!err)
 		err = map_zones(store, &super);
-	if (!err)
-		err = store->fresh ? format(store, &super) : load(store, &super);
+	if (!err && store->fresh)
+		err = format(store, &super);
+	else if (!err)
+		err = kind->load ? kind->load(store, &super) : store_check_mapped(store);
 	if (err)
 		store_close(store);
 	return err;
@@ -281,7 +278,8 @@ int store_begin(struct store *store)
 		return err;
 
 	store->live = true;
-	super_migrate(store);
+	/* A store of format 1 is one of format 2 with no member list. */
+	WRITE_ONCE(store->super->version, cpu_to_le32(YONDER_STORE_VERSION));
 	journal_clear(store);
 	blocks_begin(store);
 	set_size(store, store->size, reach);

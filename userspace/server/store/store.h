@@ -112,8 +112,6 @@ struct store {
 	u32 inherited_page;
 };
 
-/* store.c */
-
 /* Fill in @config's kind and argument from the value of --store. */
 bool store_parse(struct store_config *config, const char *text);
 

@@ -78,13 +78,6 @@ void super_format(struct store *store, const struct yonder_store_super *plan, u6
 	WRITE_ONCE(super->magic, cpu_to_le64(YONDER_STORE_MAGIC));
 }
 
-/* A store of format 1 is one of format 2 with no member list. */
-void super_migrate(struct store *store)
-{
-	WRITE_ONCE(store->super->version, cpu_to_le32(YONDER_STORE_VERSION));
-	store_barrier();
-}
-
 bool super_is_unfinished(const struct yonder_store_super *super)
 {
 	return le64_to_cpu(super->magic) == YONDER_STORE_UNFINISHED;

@@ -36,11 +36,12 @@ static rlim_t memlock_limit(void)
 }
 
 /* Registering memory locks it. Better to stop now than when the pool is half full. */
-int memlock_check(u64 size)
+int memlock_check(u64 size, u64 *lockable)
 {
 	u64 advised = memlock_needed(size, MEMLOCK_HOSTS);
 	rlim_t limit = memlock_limit();
 
+	*lockable = limit == RLIM_INFINITY ? 0 : memlock_lockable(limit, size);
 	if (limit < memlock_needed(size, 1))
 		return log_error(EPERM,
 				 "cannot lend %s: this user may lock only %s; raise 'ulimit -l' to %llu, or LimitMEMLOCK=",
@@ -50,13 +51,6 @@ int memlock_check(u64 size)
 			 (limit - memlock_needed(size, 0)) / MEMLOCK_HOST, MEMLOCK_HOSTS,
 			 advised / SZ_1K);
 	return 0;
-}
-
-u64 memlock_lendable(u64 size)
-{
-	rlim_t limit = memlock_limit();
-
-	return limit == RLIM_INFINITY ? 0 : memlock_lockable(limit, size);
 }
 
 /* A locked stack could not grow once the limit is used up. */

@@ -4,13 +4,13 @@
 
 #include <linux/types.h>
 
-/* As far as this user may; logs what it may not. Call before the store is opened. */
+/* Keep this process from swap and the OOM killer, or log why not. Before the store is opened. */
 void memlock_protect(void);
 
-/* Fails, and says why, unless this user may register @size for RDMA. */
-int memlock_check(u64 size);
-
-/* The most that this process could lend, having started with @size; zero for no limit. */
-u64 memlock_lendable(u64 size);
+/*
+ * Fails, and says why, unless this user may register @size for RDMA. *@lockable is the most
+ * that the server could lend, or zero for no limit.
+ */
+int memlock_check(u64 size, u64 *lockable);
 
 #endif /* _YONDERD_MEMLOCK_H */
