@@ -96,13 +96,13 @@ int yonder_holder_decode(struct yonder_holder *holder, const struct yonder_wire_
 	if (used < 0)
 		return used;
 
-	for (i = 0; i < sizeof(holder->host) - 1 && wire->holder.host[i]; i++)
-		holder->host[i] = isascii(wire->holder.host[i]) && isgraph(wire->holder.host[i]) ?
-				  wire->holder.host[i] : '?';
-	holder->connection = le64_to_cpu(wire->holder.client);
+	for (i = 0; i < sizeof(holder->host) - 1 && wire->host[i]; i++)
+		holder->host[i] = isascii(wire->host[i]) && isgraph(wire->host[i]) ?
+				  wire->host[i] : '?';
+	holder->connection = le64_to_cpu(wire->client);
 	if (holder->connection == self)
 		holder->flags |= YONDER_HOLDER_SELF;
-	if (le32_to_cpu(wire->holder.flags) & YONDER_WIRE_STICKY)
+	if (le32_to_cpu(wire->flags) & YONDER_WIRE_STICKY)
 		holder->flags |= YONDER_HOLDER_EXPLICIT;
 	holder->from_len = range.from_len;
 	holder->to_len = range.to_len;

@@ -112,7 +112,6 @@ static void use(struct client *client)
 		call(client, LOOKUP, name, LE64(id));
 		call(client, TABLE, page, LE64(id));
 		call(client, KEYS, page, LE64(id));
-		call(client, OPENERS, page, LE64(id));
 		call(client, BITMAP, bitmap, LE64(id));
 		call(client, ALLOC, alloc, LE64(id), .len = LE32(NODE_SIZE), .count = LE32(100));
 		call(client, RESIZE, resize, LE64(id), LE64(SZ_64K), LE64(SZ_128K));

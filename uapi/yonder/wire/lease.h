@@ -47,9 +47,15 @@ struct yonder_wire_lease {
 	struct yonder_wire_range range;
 };
 
+#define YONDER_WIRE_GONE	(1U << 0)	/* the holder is lost, and not yet fenced */
+#define YONDER_WIRE_STICKY	(1U << 1)	/* the lease was asked for by range */
+
 /* An entry of LEASES. After its keys come zeros, up to a multiple of 8 bytes. */
 struct yonder_wire_holding {
-	struct yonder_wire_opener holder;	/* flags: also YONDER_WIRE_STICKY */
+	__le64	client;
+	__le32	reserved;
+	__le32	flags;
+	char	host[YONDER_WIRE_HOST_SIZE];
 	struct yonder_wire_range range;
 };
 

@@ -118,8 +118,7 @@ enum yonder_wire_op {
 	YONDER_REQ_RESIZE,		/* resize */
 	YONDER_REQ_OPEN,		/* open -> object; waits */
 	YONDER_REQ_CLOSE,		/* close */
-	YONDER_REQ_OPENERS,		/* page -> opener[] */
-	YONDER_REQ_TABLE,		/* page -> table */
+	YONDER_REQ_TABLE = 40,		/* page -> table */
 	YONDER_REQ_SEGMENT_BEGIN,	/* segment -> segment */
 	YONDER_REQ_SEGMENT_COMMIT,	/* segment */
 	YONDER_REQ_SEGMENT_RETIRE,	/* verdict; waits */

@@ -125,14 +125,4 @@ struct yonder_wire_close {
 	__le32	reserved;
 };
 
-#define YONDER_WIRE_GONE	(1U << 0)	/* but not yet waited out and fenced */
-#define YONDER_WIRE_STICKY	(1U << 1)	/* a lease that was asked for by range */
-
-struct yonder_wire_opener {
-	__le64	client;
-	__le32	mode;			/* region */
-	__le32	flags;			/* YONDER_WIRE_GONE */
-	char	host[YONDER_WIRE_HOST_SIZE];
-};
-
 #endif /* _UAPI_YONDER_WIRE_OBJECT_H */

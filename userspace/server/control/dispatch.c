@@ -43,7 +43,6 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_RESIZE]		= { serve_resize, BODY(resize), HOME },
 	[YONDER_REQ_OPEN]		= { serve_open, BODY(open), HOME },
 	[YONDER_REQ_CLOSE]		= { serve_close, BODY(close), HOME | LEAVING },
-	[YONDER_REQ_OPENERS]		= { serve_openers, BODY(page), HOME | LEAVING },
 	[YONDER_REQ_TABLE]		= { serve_table, BODY(page), HOME | LEAVING },
 	[YONDER_REQ_SEGMENT_BEGIN]	= { serve_segment_begin, BODY(segment), HOME },
 	[YONDER_REQ_SEGMENT_COMMIT]	= { serve_segment_commit, BODY(segment), HOME },

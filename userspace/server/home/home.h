@@ -178,7 +178,7 @@ int holder_record_restore(struct server *server, const void *block);
 
 /* Write a struct yonder_wire_range and its keys. Returns their length. */
 u32 range_to_wire(void *out, const struct lease_range *range, enum yonder_lease_mode mode);
-request_handler serve_openers, serve_want, serve_lease, serve_leases, serve_activity,
-		serve_lock_exclusive, serve_repair, serve_unlock_exclusive;
+request_handler serve_want, serve_lease, serve_leases, serve_activity, serve_lock_exclusive,
+		serve_repair, serve_unlock_exclusive;
 
 #endif /* _YONDERD_HOME_H */

@@ -101,33 +101,6 @@ int serve_activity(struct request *req)
 	return 0;
 }
 
-static void describe_holder(const struct lease_holder *holder, struct yonder_wire_opener *out)
-{
-	out->client = cpu_to_le64(holder->client);
-	out->flags = cpu_to_le32(holder->owner ? 0 : YONDER_WIRE_GONE);
-	memcpy(out->host, holder->host, sizeof(out->host));
-}
-
-int serve_openers(struct request *req)
-{
-	const struct yonder_wire_page *page = req->body;
-	struct yonder_wire_opener *out;
-	struct lease_holder *holder;
-	u32 at = 0;
-
-	list_for_each_entry(holder, &req->home->leases.holders, node) {
-		if (at++ < le32_to_cpu(page->first))
-			continue;
-		out = reply_add(req, sizeof(*out));
-		if (!out)
-			break;
-		describe_holder(holder, out);
-		if (is_region(req->home))
-			out->mode = cpu_to_le32(holder->cells[0].held);
-	}
-	return 0;
-}
-
 static bool add_holding(struct request *req, const struct lease_holder *holder,
 			const struct lease_cell *cell, const struct lease_range *range)
 {
@@ -136,9 +109,10 @@ static bool add_holding(struct request *req, const struct lease_holder *holder,
 	out = reply_add(req, ALIGN(sizeof(*out) + range->from_len + range->to_len, 8));
 	if (!out)
 		return false;
-	describe_holder(holder, &out->holder);
-	if (cell->claim)
-		out->holder.flags |= cpu_to_le32(YONDER_WIRE_STICKY);
+	out->client = cpu_to_le64(holder->client);
+	out->flags = cpu_to_le32((holder->owner ? 0 : YONDER_WIRE_GONE) |
+				 (cell->claim ? YONDER_WIRE_STICKY : 0));
+	memcpy(out->host, holder->host, sizeof(out->host));
 	range_to_wire(&out->range, range, cell->held);
 	return true;
 }

@@ -167,8 +167,8 @@ TEST_F(pool, ranges_are_taken_moved_and_released)
 	ASSERT_EQ(0, take(B, "g", "i", NONE));
 	EXPECT_STREQ("....xx..xxxxxxx...........", leases(B));
 	ASSERT_EQ(0, call(C->home, LEASES, page, OBJECT, LE32(3)));
-	EXPECT_STREQ("host2", reply_of(C->home, holding)->holder.host);
-	EXPECT_EQ(YONDER_WIRE_STICKY, le32_to_cpu(reply_of(C->home, holding)->holder.flags));
+	EXPECT_STREQ("host2", reply_of(C->home, holding)->host);
+	EXPECT_EQ(YONDER_WIRE_STICKY, le32_to_cpu(reply_of(C->home, holding)->flags));
 	EXPECT_EQ(0, memcmp(reply_of(C->home, holding) + 1, "ip", 2));
 
 	/* Just below 'e' is A's, and above the highest key it may read already. */

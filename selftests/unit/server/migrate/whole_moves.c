@@ -165,7 +165,6 @@ TEST_F(pool, an_object_can_be_listed_while_it_moves_whole)
 	EXPECT_TRUE(is_home(0));
 	EXPECT_EQ(A->home->server.id, table_at(0)->segments[0].server.id);
 	EXPECT_EQ(0, call(A->home, LEASES, page, OBJECT));
-	EXPECT_EQ(0, call(A->home, OPENERS, page, OBJECT));
 	EXPECT_EQ(-EREMOTE, settled(A->home, OPEN, open, OBJECT));
 }
 
