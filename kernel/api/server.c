@@ -8,7 +8,6 @@
 #include "api/args.h"
 #include "api/ioctl.h"
 #include "base/deadline.h"
-#include "cluster/member_change.h"
 #include "cluster/membership.h"
 #include "cluster/peer.h"
 #include "cluster/sync.h"

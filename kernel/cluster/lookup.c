@@ -77,7 +77,7 @@ static int ask_members(const struct yonder_members *members, const struct yonder
 
 /* Sets *@moved if some server may have been the home. */
 static int search_once(const struct yonder_wire_name *key, struct yonder_peer *home,
-		       struct yonder_wire_object *found, bool *moved)
+		       struct yonder_descriptor *desc, bool *moved)
 {
 	struct yonder_members *members = yonder_members_get();
 	struct replies replies;
@@ -88,41 +88,30 @@ static int search_once(const struct yonder_wire_name *key, struct yonder_peer *h
 	err = ask_members(members, key, yonder_deadline_ms(YONDER_SILENCE_MS), &replies);
 	/* One that still holds segments does not say that it was the home. */
 	*moved = replies.moved || replies.holder;
-	if (!err && replies.home) {
+	if (!err && !replies.home)
+		err = !replies.failed && yonder_members_complete(members) ? -ENOENT : -EHOSTDOWN;
+	if (!err && desc)
+		err = yonder_descriptor_decode(desc, replies.home,
+					       &yonder_answer_of(members, replies.home)->object,
+					       NULL);
+	if (!err && home) {
 		*home = *replies.home;
 		yonder_server_get(home->server);
 		yonder_conn_get(home->conn);
-		if (found)
-			*found = yonder_answer_of(members, replies.home)->object;
-	} else if (!err) {
-		err = !replies.failed && yonder_members_complete(members) ? -ENOENT : -EHOSTDOWN;
 	}
 	yonder_members_put(members);
 	return err;
 }
 
 int yonder_home_search(const struct yonder_wire_name *key, struct yonder_peer *home,
-		       struct yonder_wire_object *found)
+		       struct yonder_descriptor *desc)
 {
 	int passes = SEARCH_PASSES, err;
 	bool moved;
 
 	do
-		err = search_once(key, home, found, &moved);
+		err = search_once(key, home, desc, &moved);
 	while ((err == -ENOENT || err == -EHOSTDOWN) && moved && --passes);
-	return err;
-}
-
-static int search_descriptor(const struct yonder_wire_name *key, struct yonder_descriptor *desc)
-{
-	struct yonder_wire_object found;
-	struct yonder_peer home;
-	int err = yonder_home_search(key, &home, &found);
-
-	if (err)
-		return err;
-	err = yonder_descriptor_decode(desc, &home, &found, NULL);
-	yonder_peer_put(&home);
 	return err;
 }
 
@@ -146,7 +135,7 @@ void yonder_descriptor_verify(struct yonder_descriptor *desc)
 		return;
 
 	/* Labels are the last to hear that a home has moved. */
-	search = search_descriptor(&key, desc);
+	search = yonder_home_search(&key, NULL, desc);
 	if (search && (search != -ENOENT || (err && err != -EIO && !yonder_is_denial(err))))
 		desc->info.health = YONDER_HEALTH_UNREACHABLE;
 }
@@ -182,7 +171,7 @@ static int find_among(const struct yonder_members *members, const char *name,
 		return yonder_descriptor_decode(desc, peer,
 						&yonder_answer_of(members, peer)->object, why);
 	/* Its new home may have been asked just too soon. */
-	if (replies.moved && !search_descriptor(&key, desc))
+	if (replies.moved && !yonder_home_search(&key, NULL, desc))
 		return 0;
 	if (replies.failed)
 		return yonder_answer_explain(members, replies.failed, why);

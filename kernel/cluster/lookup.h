@@ -25,14 +25,14 @@ void yonder_descriptor_verify(struct yonder_descriptor *desc);
 /**
  * yonder_home_search() - ask every server whether it is an object's home
  * @key: the object's id or, if that is zero, its name
- * @home: on success, that server, to be put
- * @found: NULL, or room for what it says of the object
+ * @home: NULL, or on success that server, to be put
+ * @desc: NULL, or room for what it says of the object
  *
- * Return: zero; -ENOENT if all deny it; -EHOSTDOWN if one did not answer; -EINTR
- * or -ENOMEM.
+ * Return: zero; -ENOENT if all deny it; -EHOSTDOWN if one did not answer; -EUCLEAN,
+ * -EINTR or -ENOMEM.
  */
 int yonder_home_search(const struct yonder_wire_name *key, struct yonder_peer *home,
-		       struct yonder_wire_object *found);
+		       struct yonder_descriptor *desc);
 
 /*
  * Find @name, of @kind or with zero of any, and fail if a server that is down could have

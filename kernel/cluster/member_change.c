@@ -5,7 +5,6 @@
 
 #include "base/deadline.h"
 #include "cluster/event.h"
-#include "cluster/member_change.h"
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
@@ -77,21 +76,23 @@ static int await_joining(struct yonder_server *server, char *why)
 	return err ?: -ETIMEDOUT;
 }
 
-static int add(const char *address, char *why)
+int yonder_members_add(const char *address, char *why)
 {
-	struct yonder_server *server;
-	int err = yonder_members_sync(NULL);
+	struct yonder_server *server = ERR_PTR(-EINTR);
+	int err;
 
-	if (err == -EINTR)
-		return err;
-	server = yonder_members_begin_add(address, why);
-	if (IS_ERR(server))
-		return PTR_ERR(server);
-
-	err = await_joining(server, why);
-	set_intent(server, YONDER_INTENT_NONE);
-	yonder_server_put(server);
-	yonder_members_sync(NULL);
+	if (mutex_lock_killable(&request_lock))
+		return -EINTR;
+	if (yonder_members_sync(NULL) != -EINTR)
+		server = yonder_members_begin_add(address, why);
+	err = PTR_ERR_OR_ZERO(server);
+	if (!err) {
+		err = await_joining(server, why);
+		set_intent(server, YONDER_INTENT_NONE);
+		yonder_server_put(server);
+		yonder_members_sync(NULL);
+	}
+	mutex_unlock(&request_lock);
 	return err;
 }
 
@@ -170,17 +171,6 @@ static int try_remove(const char *address, bool force, char *why)
 	set_intent(server, YONDER_INTENT_NONE);
 put_server:
 	yonder_server_put(server);
-	return err;
-}
-
-int yonder_members_add(const char *address, char *why)
-{
-	int err;
-
-	if (mutex_lock_killable(&request_lock))
-		return -EINTR;
-	err = add(address, why);
-	mutex_unlock(&request_lock);
 	return err;
 }
 

@@ -25,7 +25,7 @@ enum yonder_server_phase {
 /* Why a server was listed. */
 enum yonder_server_origin {
 	YONDER_ORIGIN_SEED,		/* servers= names it */
-	YONDER_ORIGIN_LIST,		/* the pool's list of members does */
+	YONDER_ORIGIN_LIST,		/* the pool's list of members names it */
 	YONDER_ORIGIN_OPERATOR,		/* it is being added to the pool */
 };
 
@@ -112,19 +112,17 @@ struct yonder_server_report {
 int yonder_servers_init(const struct yonder_server_ops *ops);
 void yonder_servers_exit(void);
 
-/* This does not wait for the connection. A failure leaves a sentence in @why. */
+/* List the server at @address, and start connecting. A failure leaves a sentence in @why. */
 int yonder_server_add(const char *address, enum yonder_server_origin origin, char *why);
 
-/* Returns after removed(). @server must be listed. */
+/* Disconnect @server, which is listed, and take it off the list. Returns after removed(). */
 void yonder_server_remove(struct yonder_server *server);
 
-/* These return a reference. */
-
-/* The first listed server at or after *@slot, which is moved to it; or NULL. */
+/* A reference to the first listed server at or after *@slot, which is moved to it; or NULL. */
 struct yonder_server *yonder_server_next(unsigned int *slot);
-/* An ERR_PTR(), -EINVAL or -ENOENT, comes with a sentence in @why. */
+/* A reference to the server at @address; or an ERR_PTR(), -EINVAL or -ENOENT, and a sentence. */
 struct yonder_server *yonder_server_find(const char *address, char *why);
-/* NULL if no listed server had this id when it was last connected. */
+/* A reference to the listed server that had @id when it was last connected, or NULL. */
 struct yonder_server *yonder_server_by_id(u64 id);
 
 struct yonder_server *yonder_server_get(struct yonder_server *server);
@@ -133,7 +131,7 @@ void yonder_server_put(struct yonder_server *server);
 /* A reference to the connection, or NULL unless the server is up. */
 struct yonder_conn *yonder_server_conn(struct yonder_server *server);
 
-/* The same, waiting: ERR_PTR() of -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
+/* Wait for yonder_server_conn(). An ERR_PTR() is -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
 struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline);
 
 /* Whether the first attempt to connect to @server has yet to succeed or fail. */

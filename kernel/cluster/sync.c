@@ -386,41 +386,25 @@ int yonder_members_confirm(const struct yonder_members *members, u64 deadline, c
 	return err;
 }
 
-static struct yonder_server *find_applicant(const char *address, char *why)
-{
-	struct yonder_server *server;
-	struct yonder_view *view;
-	bool known;
-	int err;
-
-	lockdep_assert_held(&step_lock);
-
-	err = yonder_server_add(address, YONDER_ORIGIN_OPERATOR, why);
-	if (err && err != -EEXIST)
-		return ERR_PTR(err);
-	server = yonder_server_find(address, why);
-	if (!err || IS_ERR(server))
-		return server;
-
-	/* A seed may have yet to join, or be a member's new address. */
-	view = yonder_membership_edit();
-	known = yonder_list_member_at(&view->list, &server->view.addr);
-	if (!known)
-		server->view.intent = YONDER_INTENT_ADD;
-	yonder_membership_unlock();
-	if (!known)
-		return server;
-	yonder_server_put(server);
-	return ERR_PTR(-EEXIST);
-}
-
 struct yonder_server *yonder_members_begin_add(const char *address, char *why)
 {
 	struct yonder_server *server;
+	int err;
 
 	if (mutex_lock_killable(&step_lock))
 		return ERR_PTR(-EINTR);
-	server = find_applicant(address, why);
+	err = yonder_server_add(address, YONDER_ORIGIN_OPERATOR, why);
+	server = !err || err == -EEXIST ? yonder_server_find(address, why) : ERR_PTR(err);
+	if (err && !IS_ERR(server)) {
+		/* A seed may have yet to join, or be a member's new address. */
+		if (yonder_list_member_at(&yonder_membership_edit()->list, &server->view.addr)) {
+			yonder_server_put(server);
+			server = ERR_PTR(-EEXIST);
+		} else {
+			server->view.intent = YONDER_INTENT_ADD;
+		}
+		yonder_membership_unlock();
+	}
 	mutex_unlock(&step_lock);
 	return server;
 }

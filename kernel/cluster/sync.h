@@ -53,8 +53,13 @@ int yonder_members_explain(const struct yonder_view *view,
 /* A reference to the server at @address, listed and with the intent to add it; or an ERR_PTR(). */
 struct yonder_server *yonder_members_begin_add(const char *address, char *why);
 
-/* As struct yonder_server_ops' @up. A server that is refused has its link failed. */
+/* Hear the list of a server that has just connected, and fail its link if it is refused. */
 int yonder_members_up(struct yonder_server *server, struct yonder_conn *conn);
+
+/* member_change.c: an operator's changes, for the whole pool. <linux/yonder.h> has the errors. */
+int yonder_members_add(const char *address, char *why);
+int yonder_members_remove(const char *address, bool force, char *why);
+int yonder_members_accept_loss(char *why);
 
 /* Start, and stop, catching up in the background after every event. */
 void yonder_members_start(void);

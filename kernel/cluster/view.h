@@ -118,6 +118,7 @@ struct yonder_view_step {
 void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
 			const struct yonder_wire_members *list);
 
+/* The server in the slot of @step has taken the list that the step sent. */
 void yonder_view_stored(struct yonder_view *view, const struct yonder_view_step *step);
 
 enum yonder_standing yonder_view_standing(const struct yonder_view *view,
@@ -163,7 +164,7 @@ bool yonder_view_is_agreed(const struct yonder_view *view);
 
 /* view_step.c */
 
-/* Fill in @step. It adopts a list itself only if the last member has been given up. */
+/* Choose the next @step. This adopts a list itself only if the last member has been given up. */
 void yonder_view_next(struct yonder_view *view, struct yonder_view_step *step);
 
 #endif /* _YONDER_CLUSTER_VIEW_H */

@@ -7,34 +7,22 @@
 #include "fabric/arena.h"
 #include "fabric/lane.h"
 
-static void unmap_verb(struct yonder_conn *conn, struct yonder_chain *chain,
-		       struct yonder_verb *verb)
-{
-	enum dma_data_direction direction = yonder_verb_direction(verb);
-
-	if (yonder_verb_is_call(&conn->link, verb))
-		return;
-	if (!verb->buf) {
-		if (!conn->bounces)
-			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction);
-	} else if (direction == DMA_FROM_DEVICE &&
-		   yonder_arena_needs_sync(chain->arena, conn->slot)) {
-		yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
-	}
-}
-
-static void unmap_verbs(struct yonder_conn *conn, struct yonder_chain *chain,
+void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain,
 			const struct yonder_verb *end)
 {
 	struct yonder_verb *verb;
 
-	for (verb = chain->first; verb != end; verb = verb->next)
-		unmap_verb(conn, chain, verb);
-}
+	for (verb = chain->first; verb != end; verb = verb->next) {
+		enum dma_data_direction direction = yonder_verb_direction(verb);
 
-void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain)
-{
-	unmap_verbs(conn, chain, NULL);
+		if (yonder_verb_is_call(&conn->link, verb))
+			continue;
+		if (!verb->buf && !conn->bounces)
+			ib_dma_unmap_sg(conn->pd->device, verb->sg, verb->nents, direction);
+		else if (verb->buf && direction == DMA_FROM_DEVICE &&
+			 yonder_arena_needs_sync(chain->arena, conn->slot))
+			yonder_arena_sync_for_cpu(chain->arena, conn->slot, verb->buf, verb->len);
+	}
 }
 
 static bool in_arena(const struct yonder_arena *arena, const struct yonder_verb *verb)
@@ -76,7 +64,7 @@ int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain)
 	for (verb = chain->first; verb; verb = verb->next) {
 		err = map_verb(conn, chain, verb);
 		if (unlikely(err)) {
-			unmap_verbs(conn, chain, verb);
+			yonder_chain_unmap(conn, chain, verb);
 			chain->flags &= ~YONDER_CHAIN_MAPPED;
 			return err;
 		}

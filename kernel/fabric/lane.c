@@ -35,7 +35,7 @@ static void end_pass(struct lane_pass *pass)
 
 	list_for_each_entry_safe(chain, next, &pass->ended, lane_node) {
 		if (chain->flags & YONDER_CHAIN_MAPPED)
-			yonder_chain_unmap(pass->lane->qp.conn, chain);
+			yonder_chain_unmap(pass->lane->qp.conn, chain, NULL);
 		if (chain->waiter)
 			yonder_waiter_deliver(chain);
 		else

@@ -214,7 +214,10 @@ void yonder_lane_watch(struct yonder_lane *lane, u32 ms);
 
 /* burst.c: from verbs to work requests */
 int yonder_chain_map(struct yonder_conn *conn, struct yonder_chain *chain);
-void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain);
+
+/* Take back the buffers of the verbs of @chain that come before @end, which may be NULL. */
+void yonder_chain_unmap(struct yonder_conn *conn, struct yonder_chain *chain,
+			const struct yonder_verb *end);
 
 /*
  * Post what fits of @chain, the first in the backlog. Returns zero if that was the last

@@ -60,29 +60,23 @@ static void fail_unresolved(struct yonder_qp *qp, int err)
 		yonder_conn_fail(qp->conn, "unreachable: no RDMA path to it (%pe)", ERR_PTR(err));
 }
 
-static void fail_refused(struct yonder_conn *conn, u16 refusal)
+static bool fail_refused(struct yonder_conn *conn, u16 refusal)
 {
-	switch (refusal) {
-	case YONDER_WIRE_REFUSED_MTU:
-		yonder_conn_fail(conn, "MTU mismatch: the server's is below this host's %u",
-				 conn->info.mtu);
-		break;
-	case YONDER_WIRE_REFUSED_BUSY:
-		yonder_conn_fail(conn, "the server has no room for another connection");
-		break;
-	case YONDER_WIRE_REFUSED_TOKEN:
-		yonder_conn_fail(conn, "the server refused a data queue pair");
-		break;
-	case YONDER_WIRE_REFUSED_DEVICE:
-		yonder_conn_fail(conn, "the server cannot use the RDMA device that leads here");
-		break;
-	case YONDER_WIRE_REFUSED_ATOMICS:
-		yonder_conn_fail(conn,
-				 "the server cannot keep its locks on the RDMA device that leads here");
-		break;
-	default:
-		yonder_conn_fail(conn, "the server refused the connection (reason %u)", refusal);
-	}
+	static const char *const causes[] = {
+		[YONDER_WIRE_REFUSED_BUSY] = "the server has no room for another connection",
+		[YONDER_WIRE_REFUSED_TOKEN] = "the server refused a data queue pair",
+		[YONDER_WIRE_REFUSED_DEVICE] =
+			"the server cannot use the RDMA device that leads here",
+		[YONDER_WIRE_REFUSED_ATOMICS] =
+			"the server cannot keep its locks on the RDMA device that leads here",
+	};
+
+	if (refusal == YONDER_WIRE_REFUSED_MTU)
+		return yonder_conn_fail(conn, "MTU mismatch: the server's is below this host's %u",
+					conn->info.mtu);
+	if (refusal < ARRAY_SIZE(causes) && causes[refusal])
+		return yonder_conn_fail(conn, "%s", causes[refusal]);
+	return yonder_conn_fail(conn, "the server refused the connection (reason %u)", refusal);
 }
 
 /* What came with an accept or a reject. */
@@ -103,10 +97,7 @@ static bool read_answer(struct yonder_qp *qp, const void *data, size_t len, bool
 					"no common protocol version: it has %u to %u, this host %u",
 					le16_to_cpu(answer.version_min),
 					le16_to_cpu(answer.version_max), YONDER_WIRE_VERSION);
-	if (accepted && refusal == YONDER_WIRE_ACCEPTED)
-		return true;
-	fail_refused(qp->conn, refusal);
-	return false;
+	return (accepted && refusal == YONDER_WIRE_ACCEPTED) || fail_refused(qp->conn, refusal);
 }
 
 static void read_reject(struct yonder_qp *qp, struct rdma_cm_event *event)
