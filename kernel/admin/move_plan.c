@@ -9,7 +9,7 @@
 #include "admin/balance.h"
 #include "admin/catalog.h"
 #include "admin/move_plan.h"
-#include "alloc/stripe_set.h"
+#include "alloc/placement.h"
 #include "cluster/listing.h"
 
 #define SIZE_TEXT	16

@@ -3,6 +3,7 @@
 #include <linux/math64.h>
 
 #include "alloc/placement.h"
+#include "cluster/listing.h"
 
 struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 skip, u64 id,
 					    u32 size, u64 deadline)
@@ -31,6 +32,50 @@ struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 
 		}
 	}
 	return best;
+}
+
+static int exclude_holders(const struct yonder_members *members, u64 id, u64 *excluded)
+{
+	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
+	int err = yonder_lookup_all(members, 0, &key, false, yonder_io_deadline());
+	unsigned int i;
+
+	for (i = 0; i < members->nr; i++)
+		if (!yonder_is_denial(members->answers[i].err))
+			*excluded |= BIT_ULL(i);
+	return err;
+}
+
+struct exclusion {
+	const struct yonder_members *members;
+	u64 id;
+	u64 *excluded;
+};
+
+/* Keeping apart binds both regions, but only the younger one records it. */
+static int exclude_younger(const struct yonder_peer *peer, const struct yonder_wire_object *object,
+			   void *arg)
+{
+	const struct exclusion *exclusion = arg;
+
+	if (le64_to_cpu(object->apart_from) != exclusion->id)
+		return 0;
+	return exclude_holders(exclusion->members, le64_to_cpu(object->id), exclusion->excluded);
+}
+
+int yonder_placement_excluded(const struct yonder_descriptor *desc,
+			      const struct yonder_members *members, u64 *excluded, char *why)
+{
+	struct exclusion exclusion = { members, desc->info.id, excluded };
+	int err = 0;
+
+	*excluded = 0;
+	if (desc->apart_from)
+		err = exclude_holders(members, desc->apart_from, excluded);
+	if (err)
+		return err;
+	return yonder_list_objects(members->peers, members->nr, yonder_members_down(members),
+				   exclude_younger, &exclusion, why);
 }
 
 int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict)
@@ -121,25 +166,5 @@ int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_c
 	err = segment_create(desc, peer->conn, segment, min_size);
 	if (err)
 		yonder_placement_abandon(home, peer->conn, verdict, false);
-	return err;
-}
-
-int yonder_placement_segment(struct yonder_object *object, struct yonder_conn *home,
-			     const struct yonder_peer *peer, enum yonder_space space, u32 size,
-			     struct yonder_wire_verdict *verdict)
-{
-	struct yonder_wire_segment segment = {
-		.size = cpu_to_le32(size),
-		.space = cpu_to_le32(space),
-	};
-	struct yonder_rpc commit =
-		YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment, yonder_io_deadline());
-	int err = yonder_placement_begin(&object->desc, home, peer, &segment, verdict);
-
-	if (err)
-		return err;
-	err = yonder_request(home, &commit);
-	if (err)
-		yonder_placement_abandon(home, peer->conn, verdict, true);
 	return err;
 }

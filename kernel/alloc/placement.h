@@ -18,22 +18,20 @@ static inline u64 yonder_placement_room(const struct yonder_wire_status *status)
 struct yonder_peer *yonder_placement_choose(struct yonder_members *members, u64 skip, u64 id,
 					    u32 size, u64 deadline);
 
-/*
- * Add a segment of at least @size on @peer. It is committed at @home but still
- * in doubt at @peer, where the caller settles it by sending @verdict.
- */
-int yonder_placement_segment(struct yonder_object *object, struct yonder_conn *home,
-			     const struct yonder_peer *peer, enum yonder_space space, u32 size,
-			     struct yonder_wire_verdict *verdict);
-int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict);
+/* Set a bit in @excluded for each place in @members that region @desc must keep apart from. */
+int yonder_placement_excluded(const struct yonder_descriptor *desc,
+			      const struct yonder_members *members, u64 *excluded, char *why);
 
 /*
- * The first half of that, for @segment with its size, its space and its place in
- * a stripe set. Unless this fails, the caller commits the segment or abandons it.
+ * Begin @segment, which has its size, its space and its place in a stripe set, at @home, and
+ * create it on @peer. Unless this fails, the caller commits and settles it, or abandons it.
  */
 int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
 			   const struct yonder_peer *peer, struct yonder_wire_segment *segment,
 			   struct yonder_wire_verdict *verdict);
+/* Tell the server at @conn what becomes of a segment that is in doubt there. */
+int yonder_placement_settle(struct yonder_conn *conn, const struct yonder_wire_verdict *verdict);
+/* Give up a segment that was begun. With @committing, it is kept if the commit took effect. */
 void yonder_placement_abandon(struct yonder_conn *home, struct yonder_conn *conn,
 			      struct yonder_wire_verdict *verdict, bool committing);
 

@@ -7,7 +7,6 @@
 
 #include "alloc/placement.h"
 #include "alloc/private.h"
-#include "base/deadline.h"
 #include "object/home.h"
 
 /* For how long it is believed that a server, or the whole pool, has no room. */
@@ -151,15 +150,23 @@ static u32 refill_segment_size(const struct refill *refill)
 
 static int refill_grow_on(struct refill *refill, const struct yonder_peer *peer)
 {
-	u32 size = refill_segment_size(refill);
-	struct yonder_object *object = refill->object;
+	struct yonder_wire_segment segment = {
+		.size = cpu_to_le32(refill_segment_size(refill)),
+		.space = cpu_to_le32(refill->class->space),
+	};
+	struct yonder_rpc commit = YONDER_RPC(YONDER_REQ_SEGMENT_COMMIT, &segment,
+					      yonder_io_deadline());
 	struct yonder_wire_verdict verdict;
 	int err;
 
-	err = yonder_placement_segment(object, refill->home, peer, refill->class->space, size,
-				       &verdict);
+	err = yonder_placement_begin(&refill->object->desc, refill->home, peer, &segment, &verdict);
 	if (err)
 		return err;
+	err = yonder_request(refill->home, &commit);
+	if (err) {
+		yonder_placement_abandon(refill->home, peer->conn, &verdict, true);
+		return err;
+	}
 
 	/* Allocate first: the server would take back a settled segment that is empty. */
 	err = refill_from(refill, peer, verdict.serial);

@@ -13,7 +13,6 @@
 #include "alloc/stripe_set.h"
 #include "cluster/listing.h"
 #include "cluster/lookup.h"
-#include "object/segment.h"
 
 #define SIZE_TEXT	16
 
@@ -56,8 +55,10 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 	into->layout->cut_end = le64_to_cpu(found.cut_end);
 
 	err = yonder_table_walk(home, desc->info.id, deadline, collect, into, why);
-	if (err || into->layout->nr < into->room)
-		return err ?: -EAGAIN;
+	if (err)
+		return err;
+	if (into->layout->nr < into->room)
+		return -EAGAIN;
 	if (!yonder_region_layout_check(into->layout, desc->stripe))
 		return yonder_why(why, -EUCLEAN, "the description of '%s' is corrupt",
 				  desc->info.name);
@@ -85,50 +86,6 @@ struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_desc
 	return err ? ERR_PTR(err) : into.layout;
 }
 
-static int bar_holders(const struct yonder_members *members, u64 id, u64 *barred)
-{
-	struct yonder_wire_name key = { .object = cpu_to_le64(id) };
-	int err = yonder_lookup_all(members, 0, &key, false, yonder_io_deadline());
-	unsigned int i;
-
-	for (i = 0; i < members->nr; i++)
-		if (!yonder_is_denial(members->answers[i].err))
-			*barred |= BIT_ULL(i);
-	return err;
-}
-
-struct exclusion {
-	const struct yonder_members *members;
-	u64 id;
-	u64 *barred;
-};
-
-/* Keeping apart binds both regions, but only the younger one records it. */
-static int bar_younger(const struct yonder_peer *peer, const struct yonder_wire_object *object,
-		       void *arg)
-{
-	const struct exclusion *exclusion = arg;
-
-	if (le64_to_cpu(object->apart_from) != exclusion->id)
-		return 0;
-	return bar_holders(exclusion->members, le64_to_cpu(object->id), exclusion->barred);
-}
-
-int yonder_placement_excluded(const struct yonder_descriptor *desc,
-			      const struct yonder_members *members, u64 *barred, char *why)
-{
-	struct exclusion exclusion = { members, desc->info.id, barred };
-	int err = 0;
-
-	*barred = 0;
-	if (desc->apart_from)
-		err = bar_holders(members, desc->apart_from, barred);
-	if (err)
-		return err;
-	return yonder_list_objects(members->peers, members->nr, yonder_members_down(members),
-				   bar_younger, &exclusion, why);
-}
-
 struct new_segment {
 	struct list_head node;
 	const struct yonder_peer *peer;
@@ -139,13 +96,13 @@ struct new_segment {
  * struct growth - stripe sets on their way into a region
  * @desc: the region
  * @members: the servers
- * @home: one of them
+ * @home: the member that is its home
  * @made: struct new_segment, the newest first
- * @end: of the last whole stripe set
- * @goal: where that has to get to
+ * @end: where the last whole stripe set ends
+ * @goal: where @end has to get to
  * @room: by place in @members: what the server may yet give
- * @spare: likewise: what it has beyond its share, in case the shares fall short
- * @largest: likewise: the most to ask of it in one piece
+ * @spare: by place: what it has beyond its share, in case the shares fall short
+ * @largest: by place: the most to ask of it in one piece
  * @why: for the cause of a failure
  */
 struct growth {
@@ -218,27 +175,27 @@ static u32 largest_segment(u64 region_size)
 	return size > SEGMENT_USUAL ? roundup_pow_of_two(size) : SEGMENT_USUAL;
 }
 
-static int survey_room(struct growth *growth)
+static int find_room(struct growth *growth)
 {
 	const struct yonder_descriptor *desc = growth->desc;
 	const struct yonder_members *members = growth->members;
-	u64 barred = 0, total = 0, needed = growth->goal - growth->end;
+	u64 excluded = 0, total = 0, needed = growth->goal - growth->end;
 	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED;
 	int err = 0;
 	u32 i;
 
 	if (pinned)
-		barred = ~BIT_ULL(growth->home - members->peers);
+		excluded = ~BIT_ULL(growth->home - members->peers);
 	else
-		err = yonder_placement_excluded(desc, members, &barred, growth->why);
-	barred |= yonder_members_down(members);
+		err = yonder_placement_excluded(desc, members, &excluded, growth->why);
+	excluded |= yonder_members_down(members);
 	if (!err)
-		err = yonder_status_all(members, barred, yonder_io_deadline());
+		err = yonder_status_all(members, excluded, yonder_io_deadline());
 
 	for (i = 0; i < members->nr && !err; i++) {
 		const struct yonder_answer *answer = &members->answers[i];
 
-		if (barred & BIT_ULL(i))
+		if (excluded & BIT_ULL(i))
 			continue;
 		if (answer->err)
 			return yonder_peer_down(&members->peers[i], growth->why);
@@ -247,8 +204,10 @@ static int survey_room(struct growth *growth)
 		growth->largest[i] = largest_segment(growth->goal);
 		total += min(growth->room[i], YONDER_REGION_SIZE_MAX);
 	}
-	if (err || total < needed)
-		return err ?: refuse_full(growth, needed, total);
+	if (err)
+		return err;
+	if (total < needed)
+		return refuse_full(growth, needed, total);
 	share_out(growth, needed, total);
 	return 0;
 }
@@ -350,7 +309,7 @@ static int add_stripe_set(struct growth *growth, u64 chosen, u32 size)
 static int add_stripe_sets(struct growth *growth)
 {
 	u64 start = growth->end, chosen;
-	int err = growth->end < growth->goal ? survey_room(growth) : 0;
+	int err = growth->end < growth->goal ? find_room(growth) : 0;
 
 	while (!err && growth->end < growth->goal) {
 		u32 size = plan_stripe_set(growth, &chosen);
@@ -364,7 +323,7 @@ static int add_stripe_sets(struct growth *growth)
 	return err;
 }
 
-/* Of the segments that a shrink to @size drops. */
+/* The sum of the serials of the segments that a shrink to @size drops. */
 static u64 serials_from(const struct yonder_region_layout *layout, u64 size)
 {
 	u64 sum = 0;
@@ -414,7 +373,9 @@ int yonder_stripe_sets_grow(const struct yonder_descriptor *desc,
 	growth->why = why;
 	INIT_LIST_HEAD(&growth->made);
 
-	err = add_stripe_sets(growth) ?: commit_size(desc, old, size, why);
+	err = add_stripe_sets(growth);
+	if (!err)
+		err = commit_size(desc, old, size, why);
 	if (!err && confirm)
 		err = confirm(arg);
 	/* Only a request that went unanswered may have taken effect and failed. */

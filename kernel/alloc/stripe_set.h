@@ -6,13 +6,9 @@
 #include "format/region_layout.h"
 #include "object/object.h"
 
-/* Ask the home. The result is for kvfree(), or is an ERR_PTR(). */
+/* Read a region's layout from its home. The result is for kvfree(), or is an ERR_PTR(). */
 struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_descriptor *desc,
 							u64 deadline, char *why);
-
-/* Set a bit in @barred for each place in @members that must hold none of @desc. */
-int yonder_placement_excluded(const struct yonder_descriptor *desc,
-			      const struct yonder_members *members, u64 *barred, char *why);
 
 /*
  * Reserve memory for @size bytes and commit it at the home, all or nothing.

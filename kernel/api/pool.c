@@ -4,39 +4,16 @@
 
 #include "admin/drain.h"
 #include "api/pool.h"
-#include "base/compat.h"
 #include "cluster/sync.h"
-#include "object/conn.h"
-#include "object/home.h"
-#include "object/notice.h"
-
-#define TICK	(HZ / 2)
+#include "object/object.h"
 
 static const struct yonder_server_ops *upper __ro_after_init;
-
-static void tick(struct work_struct *work)
-{
-	yonder_objects_tick();
-	queue_delayed_work(system_dfl_wq, to_delayed_work(work), TICK);
-}
-
-static DECLARE_DELAYED_WORK(tick_work, tick);
 
 static int server_up(struct yonder_server *server, struct yonder_conn *conn)
 {
 	int err = yonder_members_up(server, conn);
 
 	return err ? err : upper->up(server, conn);
-}
-
-static void server_ready(struct yonder_server *server)
-{
-	yonder_objects_reopen();
-}
-
-static void server_down(struct yonder_server *server, struct yonder_conn *conn)
-{
-	yonder_objects_conn_down(conn);
 }
 
 static int server_notice(struct yonder_server *server, struct yonder_conn *conn,
@@ -49,8 +26,8 @@ static int server_notice(struct yonder_server *server, struct yonder_conn *conn,
 
 static struct yonder_server_ops server_ops __ro_after_init = {
 	.up = server_up,
-	.ready = server_ready,
-	.down = server_down,
+	.ready = yonder_objects_server_ready,
+	.down = yonder_objects_server_down,
 	.notice = server_notice,
 };
 
@@ -64,23 +41,17 @@ int yonder_pool_init(const struct yonder_server_ops *ops)
 	err = yonder_fabric_init();
 	if (err)
 		return err;
-	err = yonder_object_conns_init();
-	if (err)
-		goto exit_fabric;
 	err = yonder_objects_init();
 	if (err)
-		goto exit_conns;
+		goto exit_fabric;
 	err = yonder_servers_init(&server_ops);
 	if (err)
 		goto exit_objects;
 	yonder_members_start();
-	queue_delayed_work(system_dfl_wq, &tick_work, TICK);
 	return 0;
 
 exit_objects:
 	yonder_objects_exit();
-exit_conns:
-	yonder_object_conns_exit();
 exit_fabric:
 	yonder_fabric_exit();
 	return err;
@@ -88,12 +59,10 @@ exit_fabric:
 
 void yonder_pool_exit(void)
 {
-	cancel_delayed_work_sync(&tick_work);
 	yonder_members_stop();
 	yonder_drains_stop();
 	yonder_objects_close();
 	yonder_servers_exit();
 	yonder_objects_exit();
-	yonder_object_conns_exit();
 	yonder_fabric_exit();
 }

@@ -8,8 +8,7 @@
 /* Servers that have come back empty count twice, or more. */
 #define CONNS_MAX	(16 * YONDER_SERVERS_MAX)
 
-/* Where flushes put what they read, which nobody looks at. */
-static struct yonder_arena *flush_sink;
+struct yonder_arena *yonder_flush_sink;
 
 struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
 						  const struct yonder_wire_server *server)
@@ -81,11 +80,11 @@ static bool flush_link(struct yonder_object *object, struct yonder_link *link)
 	for (lane = 0; lane < link->nr_lanes; lane++) {
 		if (!yonder_lane_unflushed(link, lane))
 			continue;
-		yonder_verb_flush(&object->flush_verbs[lane], link, flush_sink->base);
+		yonder_verb_flush(&object->flush_verbs[lane], link, yonder_flush_sink->base);
 		object->flush_chains[nr++] = (struct yonder_chain) {
 			.link = link,
 			.lane = lane,
-			.arena = flush_sink,
+			.arena = yonder_flush_sink,
 			.first = &object->flush_verbs[lane],
 		};
 	}
@@ -110,35 +109,35 @@ static bool is_fenced(struct yonder_object_conn *oconn)
 bool yonder_object_flush(struct yonder_object *object)
 {
 	struct yonder_object_conn *oconn;
-	bool clean = true;
+	bool flushed = true;
 
 	lockdep_assert_held(&object->lock);
 
 	list_for_each_entry(oconn, &object->conns, node) {
 		if (oconn->conn)
-			clean &= flush_link(object, yonder_conn_link(oconn->conn));
+			flushed &= flush_link(object, yonder_conn_link(oconn->conn));
 		else
-			clean &= is_fenced(oconn);
+			flushed &= is_fenced(oconn);
 	}
-	return clean;
+	return flushed;
 }
 
 bool yonder_object_has_server_down(struct yonder_object *object)
 {
 	struct yonder_object_conn *oconn;
 	struct yonder_peer peer;
-	bool away = false;
+	bool down = false;
 
 	if (!mutex_trylock(&object->lock))
 		return false;
 	list_for_each_entry(oconn, &object->conns, node) {
-		if (away || (oconn != object->home && !yonder_segments_on(object, oconn)))
+		if (down || (oconn != object->home && !yonder_segments_on(object, oconn)))
 			continue;
-		away = yonder_peer_find(&oconn->server, &peer);
+		down = yonder_peer_find(&oconn->server, &peer);
 		yonder_peer_put(&peer);
 	}
 	mutex_unlock(&object->lock);
-	return away;
+	return down;
 }
 
 /* The end of such a server then goes unnoticed, and resets nothing. */
@@ -157,23 +156,4 @@ void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_
 		/* Whatever is unflushed by now is another object's. */
 		oconn->unfenced = !flushed;
 	}
-}
-
-void yonder_object_conns_free(struct yonder_object *object)
-{
-	struct yonder_object_conn *oconn, *next;
-
-	list_for_each_entry_safe(oconn, next, &object->conns, node)
-		kfree(oconn);
-}
-
-int yonder_object_conns_init(void)
-{
-	flush_sink = yonder_arena_create(PAGE_SIZE);
-	return flush_sink ? 0 : -ENOMEM;
-}
-
-void yonder_object_conns_exit(void)
-{
-	yonder_arena_destroy(flush_sink);
 }

@@ -38,9 +38,7 @@ bool yonder_object_flush(struct yonder_object *object);
 /* Whether the object's home, or the server of a segment, is seen to be down. Does not wait. */
 bool yonder_object_has_server_down(struct yonder_object *object);
 
-void yonder_object_conns_free(struct yonder_object *object);
-
-int yonder_object_conns_init(void);
-void yonder_object_conns_exit(void);
+/* Where flushes put what they read, which nobody looks at. */
+extern struct yonder_arena *yonder_flush_sink;
 
 #endif /* _YONDER_OBJECT_CONN_H */

@@ -16,21 +16,6 @@
  */
 static DECLARE_BITMAP(closed_unclean, UNCLEAN_BITS);
 
-static unsigned int unclean_bit(const struct yonder_object *object)
-{
-	return object->desc.info.id % UNCLEAN_BITS;
-}
-
-bool yonder_home_valid(struct yonder_object *object)
-{
-	bool valid;
-
-	spin_lock(&object->link_lock);
-	valid = yonder_link_valid(object->link);
-	spin_unlock(&object->link_lock);
-	return valid;
-}
-
 struct yonder_conn *yonder_home_conn(struct yonder_object *object)
 {
 	struct yonder_conn *conn = NULL;
@@ -42,16 +27,19 @@ struct yonder_conn *yonder_home_conn(struct yonder_object *object)
 	return conn;
 }
 
-struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline)
+bool yonder_home_valid(struct yonder_object *object)
 {
-	struct yonder_conn *conn;
-	int err;
+	struct yonder_conn *conn = yonder_home_conn(object);
 
+	yonder_conn_put(conn);
+	return conn;
+}
+
+int yonder_home_wait(struct yonder_object *object, u64 deadline)
+{
 	yonder_gate_assert_outside(object);
 
-	err = yonder_object_retry(object, deadline,
-				  (conn = yonder_home_conn(object)) ? 0 : -EAGAIN);
-	return err ? ERR_PTR(err) : conn;
+	return yonder_object_retry(object, deadline, yonder_home_valid(object) ? 0 : -EAGAIN);
 }
 
 static int try_call(struct yonder_object *object, struct yonder_rpc *rpc)
@@ -130,28 +118,21 @@ static int change_mode(struct yonder_object *object, u32 mode, char *why)
 int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why)
 {
 	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
-	struct yonder_conn *conn;
 	int err;
 
-	for (;;) {
-		conn = yonder_home_wait(object, deadline);
-		if (IS_ERR(conn))
-			return PTR_ERR(conn);
-		yonder_conn_put(conn);
-
+	while (!(err = yonder_home_wait(object, deadline))) {
 		if (mutex_lock_killable(&object->open_lock))
 			return -EINTR;
 		err = change_mode(object, YONDER_LEASE_EXCLUSIVE, why);
 		mutex_unlock(&object->open_lock);
-		if (err == -ENOENT)
-			return -EIDRM;
 		if (!yonder_should_retry(err))
-			return err;
+			break;
 		/* The home says EAGAIN while it waits out other hosts, and not when it has. */
 		err = yonder_backoff(&backoff);
 		if (err)
-			return err;
+			break;
 	}
+	return err == -ENOENT ? -EIDRM : err;
 }
 
 void yonder_home_downgrade(struct yonder_object *object)
@@ -198,7 +179,7 @@ static bool end_open(struct yonder_object *object, enum yonder_object_state stat
 	return flushed;
 }
 
-static bool end_for_good(struct yonder_object *object, enum yonder_object_state state, int err)
+bool yonder_home_end(struct yonder_object *object, enum yonder_object_state state, int err)
 {
 	bool flushed = end_open(object, state, err);
 	struct yonder_object_conn *oconn;
@@ -207,11 +188,6 @@ static bool end_for_good(struct yonder_object *object, enum yonder_object_state 
 		yonder_object_conn_detach(object, oconn);
 	yonder_object_call(object, reset);
 	return flushed;
-}
-
-bool yonder_home_fail(struct yonder_object *object, int err)
-{
-	return end_for_good(object, YONDER_OBJECT_FAILED, err);
 }
 
 bool yonder_home_restart(struct yonder_object *object)
@@ -226,47 +202,29 @@ bool yonder_home_restart(struct yonder_object *object)
 	return flushed;
 }
 
-static void conn_down(struct yonder_object *object, struct yonder_object_conn *oconn)
+void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn)
 {
-	yonder_object_conn_detach(object, oconn);
-	if (oconn == object->home && object->state == YONDER_OBJECT_CREATING) {
-		yonder_home_fail(object, -EIO);
-		return;
-	}
-	if (oconn == object->home)
-		end_open(object, YONDER_OBJECT_OPENING, 0);
-	yonder_object_call(object, reset);
-}
+	struct yonder_object_conn *oconn, *user = NULL;
 
-static struct yonder_object_conn *find_user_of(struct yonder_object *object,
-					       struct yonder_conn *conn)
-{
-	struct yonder_object_conn *oconn, *found = NULL;
-
+	/* @conn has failed, so nobody can attach it after this. */
 	mutex_lock(&object->lock);
 	list_for_each_entry(oconn, &object->conns, node)
 		if (oconn->conn == conn)
-			found = oconn;
+			user = oconn;
 	mutex_unlock(&object->lock);
-	return found;
-}
+	if (!user)
+		return;
 
-void yonder_objects_conn_down(struct yonder_conn *conn)
-{
-	struct yonder_object_conn *oconn;
-	struct yonder_object *object;
-	unsigned long cookie;
-
-	yonder_for_each_object(object, cookie) {
-		/* @conn has failed, so nobody can attach it after this. */
-		oconn = find_user_of(object, conn);
-		if (!oconn)
-			continue;
-		yonder_object_shut_gate(object);
-		if (!object->error)
-			conn_down(object, oconn);
-		yonder_object_open_gate(object);
+	yonder_object_shut_gate(object);
+	yonder_object_conn_detach(object, user);
+	if (user == object->home && object->state == YONDER_OBJECT_CREATING) {
+		yonder_home_end(object, YONDER_OBJECT_FAILED, -EIO);
+	} else if (!object->error) {
+		if (user == object->home)
+			end_open(object, YONDER_OBJECT_OPENING, 0);
+		yonder_object_call(object, reset);
 	}
+	yonder_object_open_gate(object);
 }
 
 /* A home holds an OPEN that has to wait. This spares one that is too busy to do so. */
@@ -289,7 +247,7 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 	if (object->state == YONDER_OBJECT_OPENING)
 		err = yonder_object_conn_attach(object, object->home, conn);
 	if (!err && end_open(object, YONDER_OBJECT_OPENING, 0) &&
-	    !test_bit(unclean_bit(object), closed_unclean))
+	    !test_bit(object->desc.info.id % UNCLEAN_BITS, closed_unclean))
 		flags = YONDER_WIRE_OPEN_CLEAN;
 	yonder_object_open_gate(object);
 	if (err)
@@ -305,7 +263,7 @@ static int open_on(struct yonder_object *object, struct yonder_conn *conn)
 
 	yonder_object_shut_gate(object);
 	if (err)
-		yonder_home_fail(object, err == -ENOENT ? -EIDRM : err);
+		yonder_home_end(object, YONDER_OBJECT_FAILED, err == -ENOENT ? -EIDRM : err);
 	else if (object->home->conn == conn &&
 		 yonder_object_change_state(object, YONDER_OBJECT_OPEN, 0) && resuming)
 		yonder_object_call(object, resized);
@@ -355,7 +313,7 @@ static int redirect_or_fail(struct yonder_object *object, const struct yonder_pe
 	pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
 		object->desc.info.home, home->server ? "come back empty" : "left the pool");
 	yonder_object_shut_gate(object);
-	yonder_home_fail(object, -EIO);
+	yonder_home_end(object, YONDER_OBJECT_FAILED, -EIO);
 	yonder_object_open_gate(object);
 	return -EIO;
 }
@@ -424,9 +382,9 @@ void yonder_home_close(struct yonder_object *object)
 	yonder_object_shut_gate(object);
 	if (object->home->conn && object->state != YONDER_OBJECT_CREATING)
 		conn = yonder_conn_get(object->home->conn);
-	if (!end_for_good(object, YONDER_OBJECT_CLOSED, -ESHUTDOWN)) {
+	if (!yonder_home_end(object, YONDER_OBJECT_CLOSED, -ESHUTDOWN)) {
 		close.flags = cpu_to_le32(YONDER_WIRE_UNCLEAN);
-		set_bit(unclean_bit(object), closed_unclean);
+		set_bit(object->desc.info.id % UNCLEAN_BITS, closed_unclean);
 	}
 	yonder_object_open_gate(object);
 

@@ -9,8 +9,8 @@
 bool yonder_home_valid(struct yonder_object *object);
 /* A reference to the valid connection on which the object is open, or NULL. */
 struct yonder_conn *yonder_home_conn(struct yonder_object *object);
-/* Wait until yonder_home_conn() has a connection to return. May give an ERR_PTR(). */
-struct yonder_conn *yonder_home_wait(struct yonder_object *object, u64 deadline);
+/* Wait until yonder_home_valid() is true. */
+int yonder_home_wait(struct yonder_object *object, u64 deadline);
 
 /* Send the home a request that is safe to repeat, riding out reconnects. */
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc);
@@ -28,11 +28,11 @@ int yonder_home_open(struct yonder_object *object);
 /* For the object's work item: make it CLOSED, and tell its home. */
 void yonder_home_close(struct yonder_object *object);
 
-/* Have every object let go of @conn, which has failed, and of all that it got under that. */
-void yonder_objects_conn_down(struct yonder_conn *conn);
+/* Let go of @conn, which has failed, and of all that was obtained under it. */
+void yonder_home_conn_down(struct yonder_object *object, struct yonder_conn *conn);
 
-/* With the gate shut: fail all further use with @err. Returns whether all WRITEs are flushed. */
-bool yonder_home_fail(struct yonder_object *object, int err);
+/* With the gate shut: go to FAILED or CLOSED, with @err. Returns whether all WRITEs are flushed. */
+bool yonder_home_end(struct yonder_object *object, enum yonder_object_state state, int err);
 /* With the gate shut: end the open, and start another. Returns whether all WRITEs are flushed. */
 bool yonder_home_restart(struct yonder_object *object);
 

@@ -160,13 +160,11 @@ static int try_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
 	struct yonder_wire_id id = { .id = yonder_object_wire_id(object) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LOCK_EXCLUSIVE, &id, deadline);
-	struct yonder_conn *conn = yonder_home_wait(object, deadline);
+	struct yonder_conn *conn = yonder_home_conn(object);
 	int err;
 
-	if (IS_ERR(conn))
-		return PTR_ERR(conn);
 	/* One task of this host at a time. */
-	if (cmpxchg(&object->locked_on, NULL, conn)) {
+	if (!conn || cmpxchg(&object->locked_on, NULL, conn)) {
 		yonder_conn_put(conn);
 		return -EAGAIN;
 	}

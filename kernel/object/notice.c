@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Doing what servers ask of this host. */
 
 #include <yonder/wire/notice.h>
 
@@ -7,7 +8,6 @@
 #include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
-#include "object/notice.h"
 
 static int pass_on(const struct yonder_peer *peer, struct yonder_rpc *rpc)
 {
@@ -108,7 +108,7 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 			yonder_object_change_state(object, YONDER_OBJECT_OPEN, 0);
 		return 0;
 	case YONDER_NOTICE_DROPPED:
-		*flushed = yonder_home_fail(object, -EIDRM);
+		*flushed = yonder_home_end(object, YONDER_OBJECT_FAILED, -EIDRM);
 		return 0;
 	default:
 		return -EOPNOTSUPP;

@@ -3,24 +3,22 @@
 
 #include <linux/percpu.h>
 #include <linux/sched/mm.h>
-#include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "base/deadline.h"
+#include "base/compat.h"
 #include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
 
 /* Longer than the home lets an unused lease last. */
 #define LINGER		(75 * HZ)
-/* Nothing announces that a late heartbeat has made a link valid again. */
+#define TICK		(HZ / 2)
 
 #define STATE(name)	BIT(YONDER_OBJECT_##name)
 #define OPEN_STATES	(STATE(OPEN) | STATE(QUIESCED) | STATE(EXCLUSIVE))
 #define LINKED_STATES	(OPEN_STATES | STATE(CREATING))
 
 static DEFINE_XARRAY(objects);
-static DECLARE_WAIT_QUEUE_HEAD(object_gone);
 /* Keeps two tasks from adding one object. */
 static DEFINE_MUTEX(add_lock);
 static atomic_long_t last_cookie;
@@ -71,10 +69,12 @@ int yonder_object_wait(struct yonder_object *object, unsigned long *seen, u64 de
 static void object_free(struct kref *ref)
 {
 	struct yonder_object *object = container_of(ref, struct yonder_object, ref);
+	struct yonder_object_conn *oconn, *next;
 
 	if (object->ops)
 		yonder_object_call(object, release);
-	yonder_object_conns_free(object);
+	list_for_each_entry_safe(oconn, next, &object->conns, node)
+		kfree(oconn);
 	xa_destroy(&object->segments);
 	free_percpu(object->gate.inside);
 	mutex_destroy(&object->lock);
@@ -121,7 +121,7 @@ static void home_work(struct work_struct *work)
 		yonder_object_call(object, detach);
 		if (xa_erase(&objects, object->cookie))
 			yonder_object_put(object);
-		wake_up_all(&object_gone);
+		yonder_event_signal();
 	}
 	memalloc_noio_restore(noio);
 	yonder_object_put(object);
@@ -194,73 +194,65 @@ put_object:
 }
 
 /*
- * Become a user of object @id, which with @used_only must have one already. If it
- * cannot be used because it is on its way out, its cookie is put in *@leaving.
+ * Become a user of object @id, which with @used_only must have one already. NULL if there
+ * is none; ERR_PTR(-EAGAIN) if it must be gone before the home hears of a successor.
  */
-static struct yonder_object *object_use(u64 id, bool used_only, unsigned long *leaving)
+static struct yonder_object *object_use(u64 id, bool used_only)
 {
-	struct yonder_object *object;
+	struct yonder_object *object, *found = NULL;
 	unsigned long cookie;
 
-	*leaving = 0;
 	xa_lock(&objects);
 	xa_for_each(&objects, cookie, object) {
-		if (object->desc.info.id != id)
+		if (object->desc.info.id != id || (used_only && !object->users))
 			continue;
 		if (object->closing || READ_ONCE(object->state) == YONDER_OBJECT_CREATING) {
-			*leaving = cookie;
-		} else if (!READ_ONCE(object->error) && (object->users || !used_only)) {
+			found = ERR_PTR(-EAGAIN);
+		} else if (!READ_ONCE(object->error)) {
 			object->users++;
+			found = object;
 			break;
 		}
 	}
 	xa_unlock(&objects);
-	return object;
+	return found;
 }
 
 struct yonder_object *yonder_object_join(u64 id)
 {
-	unsigned long leaving;
+	struct yonder_object *object = object_use(id, true);
 
-	return object_use(id, true, &leaving);
+	return IS_ERR(object) ? NULL : object;
 }
 
 struct yonder_object *yonder_object_open(const struct yonder_descriptor *desc,
 					 const struct yonder_object_ops *ops, u64 deadline,
 					 char *why)
 {
+	unsigned long seen = yonder_events();
 	struct yonder_object *object;
-	struct yonder_conn *conn;
-	unsigned long leaving;
-	long left;
+	int err;
 
-	for (;;) {
+	do {
 		if (mutex_lock_killable(&add_lock))
 			return ERR_PTR(-EINTR);
-		object = object_use(desc->info.id, false, &leaving);
-		if (!object && !leaving)
+		object = object_use(desc->info.id, false);
+		if (!object)
 			object = yonder_object_add(desc, ops, NULL);
 		mutex_unlock(&add_lock);
-		if (object)
-			break;
+		err = PTR_ERR_OR_ZERO(object);
+		if (err == -EAGAIN)
+			err = yonder_event_wait(&seen, deadline);
+		if (err)
+			return ERR_PTR(err);
+	} while (IS_ERR(object));
 
-		/* The old object must be gone before the home hears of its successor. */
-		left = yonder_jiffies_until(deadline);
-		left = wait_event_killable_timeout(object_gone, !xa_load(&objects, leaving), left);
-		if (left <= 0)
-			return ERR_PTR(yonder_wait_result(left));
-	}
-	if (IS_ERR(object))
+	err = yonder_home_wait(object, deadline);
+	if (!err)
 		return object;
-
-	conn = yonder_home_wait(object, deadline);
-	if (IS_ERR(conn)) {
-		yonder_home_explain(object, PTR_ERR(conn), why);
-		yonder_object_close(object);
-		return ERR_CAST(conn);
-	}
-	yonder_conn_put(conn);
-	return object;
+	yonder_home_explain(object, err, why);
+	yonder_object_close(object);
+	return ERR_PTR(err);
 }
 
 static void close_if_unused(struct yonder_object *object)
@@ -287,7 +279,7 @@ void yonder_object_close(struct yonder_object *object)
 		close_if_unused(object);
 	xa_unlock(&objects);
 	if (last_of_region)
-		wait_event_killable(object_gone, !xa_load(&objects, cookie));
+		wait_event_killable(yonder_event_wq, !xa_load(&objects, cookie));
 }
 
 void yonder_object_expire(struct yonder_object *object)
@@ -311,7 +303,7 @@ int yonder_objects_return_space(u64 id, u64 deadline)
 	return err;
 }
 
-void yonder_objects_reopen(void)
+void yonder_objects_server_ready(struct yonder_server *server)
 {
 	struct yonder_object *object;
 	unsigned long cookie;
@@ -321,18 +313,32 @@ void yonder_objects_reopen(void)
 			yonder_object_queue(object, &object->home_work);
 }
 
-void yonder_objects_tick(void)
+void yonder_objects_server_down(struct yonder_server *server, struct yonder_conn *conn)
 {
 	struct yonder_object *object;
 	unsigned long cookie;
 
-	yonder_objects_reopen();
+	yonder_for_each_object(object, cookie)
+		yonder_home_conn_down(object, conn);
+}
+
+static void tick(struct work_struct *work)
+{
+	struct yonder_object *object;
+	unsigned long cookie;
+
 	yonder_for_each_object(object, cookie) {
+		/* Nothing tells this host when a home that is down has moved to another server. */
+		if (READ_ONCE(object->state) == YONDER_OBJECT_OPENING)
+			yonder_object_queue(object, &object->home_work);
 		yonder_lease_report(object);
 		yonder_object_call(object, tick);
 		yonder_object_expire(object);
 	}
+	queue_delayed_work(system_dfl_wq, to_delayed_work(work), TICK);
 }
+
+static DECLARE_DELAYED_WORK(tick_work, tick);
 
 void yonder_objects_close(void)
 {
@@ -343,16 +349,26 @@ void yonder_objects_close(void)
 	xa_for_each(&objects, cookie, object)
 		close_if_unused(object);
 	xa_unlock(&objects);
-	wait_event(object_gone, xa_empty(&objects));
+	wait_event(yonder_event_wq, xa_empty(&objects));
 }
 
 int yonder_objects_init(void)
 {
+	yonder_flush_sink = yonder_arena_create(PAGE_SIZE);
+	if (!yonder_flush_sink)
+		return -ENOMEM;
 	object_wq = alloc_workqueue("yonder_pool", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
-	return object_wq ? 0 : -ENOMEM;
+	if (!object_wq) {
+		yonder_arena_destroy(yonder_flush_sink);
+		return -ENOMEM;
+	}
+	queue_delayed_work(system_dfl_wq, &tick_work, TICK);
+	return 0;
 }
 
 void yonder_objects_exit(void)
 {
+	cancel_delayed_work_sync(&tick_work);
 	destroy_workqueue(object_wq);
+	yonder_arena_destroy(yonder_flush_sink);
 }

@@ -176,10 +176,12 @@ void yonder_object_expire(struct yonder_object *object);
 
 /* Have object @id, if it is open on this host, give back the space that it does not use. */
 int yonder_objects_return_space(u64 id, u64 deadline);
-/* Try again to open each object that is not open at its home. */
-void yonder_objects_reopen(void);
-/* The objects' periodic work: call it twice a second. */
-void yonder_objects_tick(void);
+/* For struct yonder_server_ops: try again to open each object that is not open at its home. */
+void yonder_objects_server_ready(struct yonder_server *server);
+/* For struct yonder_server_ops: have every object let go of @conn. */
+void yonder_objects_server_down(struct yonder_server *server, struct yonder_conn *conn);
+/* For struct yonder_server_ops: obey any notice but EVACUATE. Returns the status for its ack. */
+int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg);
 /* Close all objects, which must have no users, while the servers are still there. */
 void yonder_objects_close(void);
 

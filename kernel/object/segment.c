@@ -3,10 +3,8 @@
 #include <linux/slab.h>
 #include <yonder/wire/dax.h>
 
-#include "base/deadline.h"
 #include "object/conn.h"
 #include "object/home.h"
-#include "object/segment.h"
 
 /* Added at any time, but changed or removed only with the gate shut. */
 struct known_segment {
@@ -37,24 +35,6 @@ struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u6
 	return known->oconn->conn;
 }
 
-/* Returns the number of entries in *@table, which the caller frees in any case. */
-static int table_fetch(struct yonder_conn *conn, u64 id, u32 first, u64 deadline,
-		       struct yonder_wire_table **table)
-{
-	struct yonder_wire_page page = { .object = cpu_to_le64(id), .first = cpu_to_le32(first) };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_TABLE, &page, deadline);
-	int err;
-
-	*table = yonder_rpc_page(&rpc);
-	if (!*table)
-		return -ENOMEM;
-	rpc.reply_min = sizeof(**table);
-	err = yonder_request(conn, &rpc);
-	if (err)
-		return err == -ENOENT ? -EIDRM : err;
-	return yonder_table_decode(*table, rpc.reply_len, first);
-}
-
 static int segment_add(struct yonder_object *object, const struct yonder_wire_segment *entry)
 {
 	struct known_segment *known;
@@ -82,13 +62,18 @@ static int segment_add(struct yonder_object *object, const struct yonder_wire_se
  */
 static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bool *listed)
 {
+	struct yonder_wire_page page = { yonder_object_wire_id(object), cpu_to_le32(first) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_TABLE, &page, deadline);
 	struct yonder_conn *conn = yonder_home_conn(object);
 	struct yonder_wire_table *table;
 	int count, i, next = 0, err;
 
 	if (!conn)
 		return -EAGAIN;
-	count = table_fetch(conn, object->desc.info.id, first, deadline, &table);
+	table = yonder_rpc_page(&rpc);
+	rpc.reply_min = sizeof(*table);
+	err = table ? yonder_request(conn, &rpc) : -ENOMEM;
+	count = err ? err : yonder_table_decode(table, rpc.reply_len, first);
 	err = count < 0 ? count : mutex_lock_killable(&object->lock);
 	if (!err) {
 		if (object->home->conn != conn ||
@@ -104,6 +89,8 @@ static int table_learn(struct yonder_object *object, u32 first, u64 deadline, bo
 	}
 	kfree(table);
 	yonder_conn_put(conn);
+	if (err == -ENOENT)
+		return -EIDRM;
 	if (yonder_should_retry(err))
 		return -EAGAIN;
 	return err ?: next;
