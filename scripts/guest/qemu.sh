@@ -10,12 +10,15 @@ BOOT_MODULES=(virtio_pci virtio_console virtio_net 9pnet_virtio 9p overlay
 	rdma_rxe rdma_ucm sch_netem)
 
 # The stall detectors allow two minutes, so that a guest may be frozen for less.
-KERNEL_ARGS=(console=ttyS0 loglevel=5 mitigations=off tsc=reliable no_timer_check
+# Without norandmaps, QEMU translates every program and library anew each time that it starts.
+KERNEL_ARGS=(console=ttyS0 loglevel=5 norandmaps mitigations=off tsc=reliable no_timer_check
 	cryptomgr.notests panic=-1 oops=panic panic_on_warn=1 softlockup_panic=1
 	watchdog_thresh=60 rcupdate.rcu_cpu_stall_timeout=120 sysctl.kernel.hung_task_panic=1)
 
-# Soft-RoCE's packet buffers are left out: checking them would halve its speed.
-CHECKING_ARGS=('slub_debug=FZP;-,skbuff_head_cache,skbuff_small_head' kfence.sample_interval=100)
+# Soft-RoCE's packet buffers are left out: checking them would halve its speed. So are the
+# caches that starting a program wears out, and whose objects the module never sees.
+UNCHECKED_CACHES='skbuff_head_cache,skbuff_small_head,anon_vma*,maple_node,names_cache'
+CHECKING_ARGS=("slub_debug=FZP;-,$UNCHECKED_CACHES" kfence.sample_interval=100)
 
 digest()
 {
