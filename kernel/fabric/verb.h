@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * Verbs, as the layers above see them. Nothing here names an RDMA type, so the
- * simulator can stand in for the fabric.
+ * index also compiles in userspace.
  *
  * A connection has several data queue pairs, called lanes. The verbs of a lane
  * take effect in the order posted, except that a WRITE or an atomic may pass an

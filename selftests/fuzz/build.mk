@@ -15,9 +15,8 @@ FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=
 	-Wno-gnu-variable-sized-type-not-at-end
 
 fuzz-module-srcs := $(addprefix selftests/fuzz/lib/,hooks.c pool.c index.c scribble.c) \
-	kernel/fabric/decode.c kernel/format/reply.c kernel/format/region_layout.c
-fuzz-module-borrowed := $(INDEX_SRCS) $(OFFLOAD_SRCS)
-fuzz-module-lender := selftests/sim/sim
+	kernel/fabric/decode.c kernel/format/reply.c kernel/format/region_layout.c \
+	$(INDEX_SRCS) $(OFFLOAD_SRCS)
 fuzz-module-cflags := $(SHIM_CFLAGS)
 fuzz-module-libs := -lxxhash
 

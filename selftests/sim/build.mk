@@ -2,11 +2,44 @@
 
 history-srcs := $(wildcard selftests/sim/history/*.c)
 
+# The simulation is a library in three archives. The variables of libmodule.a are what each
+# simulated host has a copy of. A program that uses it has $(SIM_CFLAGS) and $(SIM_LIBS).
+sim-module-srcs := $(wildcard $(foreach layer,base format fabric cluster object alloc index admin, \
+	kernel/$(layer)/*.c kernel/$(layer)/*/*.c)) kernel/api/pool.c
+sim-module-srcs := $(filter-out %/probes.c %/trace.c %/clock.c %/arena.c,$(sim-module-srcs))
+
+# linux/all.h has what these headers would: those that it overrides, and those that the shim lacks.
+sim-empty-headers := base/compat.h base/trace.h $(addprefix linux/, \
+	delay.h lockdep.h mutex.h printk.h sched.h sched/signal.h spinlock.h wait.h) \
+	$(filter-out linux/errno.h linux/yonder.h $(patsubst userspace/common/shim/%,%,$(wildcard userspace/common/shim/*/*.h)), \
+	$(sort $(shell sed -nE 's,^.include <((linux|net|rdma|crypto|keys)/.*)>,\1,p' \
+		$(sim-module-srcs) $(wildcard kernel/*/*.h kernel/index/*/*.h))))
+$(shell mkdir -p $(addprefix build/sim-include/,$(sort $(dir $(sim-empty-headers)))) && \
+	cd build/sim-include && touch -a $(sim-empty-headers))
+
+sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -O1 -fno-pie
+SIM_CFLAGS := -Ibuild/sim-include -include selftests/sim/linux/all.h $(sim-cflags) -no-pie \
+	-Wno-format-truncation
+SIM_LIBS := -Wl,--start-group $(addprefix build/selftests/sim/,libsim.a libmodule.a libserver.a) \
+	-Wl,--end-group -Wl,-T,selftests/sim/core/globals.ld \
+	-Wl,--wrap=store_barrier,--wrap=randombytes_buf,--wrap=randombytes_uniform \
+	$(SERVER_CONTROL_LIBS)
+
+archives += $(addprefix selftests/sim/,libsim.a libmodule.a libserver.a)
+selftests/sim/libsim.a-srcs := $(wildcard selftests/sim/core/*.c selftests/sim/net/*.c) \
+	$(history-srcs)
+selftests/sim/libsim.a-cflags := $(SIM_CFLAGS)
+selftests/sim/libmodule.a-srcs := $(sim-module-srcs) $(wildcard selftests/sim/linux/*.c) \
+	$(addprefix selftests/sim/pool/,module.c stand_ins.c)
+selftests/sim/libmodule.a-cflags := $(SIM_CFLAGS) -fdata-sections
+selftests/sim/libserver.a-srcs := $(filter-out kernel/% %/log.c %/native.c,$(SERVER_CONTROL_SRCS)) \
+	$(addprefix selftests/sim/pool/,store.c transport.c)
+selftests/sim/libserver.a-cflags := $(sim-cflags) -include selftests/sim/pool/server_libc.h
+
 native-tests += selftests/sim/sim
-selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c) $(history-srcs) \
-	$(INDEX_SRCS) $(OFFLOAD_SRCS) $(addprefix userspace/server/,util/extent.c home/lease.c)
-selftests/sim/sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS)
-selftests/sim/sim-libs := -lxxhash
+selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c)
+selftests/sim/sim-cflags := $(SIM_CFLAGS)
+selftests/sim/sim-libs := $(SIM_LIBS)
 
 test-tools += selftests/sim/check-history
 selftests/sim/check-history-srcs := selftests/sim/tools/check-history.c $(history-srcs)

@@ -1,17 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A thread of a program, with what the ioctl does for it: batches go in, history comes out. */
-#include <errno.h>
-#include <linux/minmax.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include "index/ops/writeback.h"
 #include "index/engine/op.h"
-#include "pool.h"
 #include "workload.h"
+#include "world.h"
 
 struct client {
-	struct host *host;
+	struct list_head node;
+	struct world_host *host;
+	u64 called;			/* when the batch that is running began, or zero */
 	struct yonder_batch *batch;
 	struct yonder_batch *loader;	/* during a load */
 	struct yonder_writeback *writeback;	/* if it writes back */
@@ -40,7 +37,8 @@ void clients_start(struct workload *new_workload, struct history *new_history)
 
 bool clients_finished(void)
 {
-	return ops_run >= config.ops;
+	/* Commands should meet a load. */
+	return main_is_lost() || ops_run >= config.ops * (operators_finished() ? 1 : 2);
 }
 
 void clients_settle(struct host *host)
@@ -73,14 +71,14 @@ static void make_room(struct client *client)
 	for (u32 i = 0; i < client->work.nr_ops; i++) {
 		struct yonder_req req = req_of(&client->work.ops[i]);
 
-		heap += yonder_req_room(client->host->tree, &req);
+		heap += yonder_req_room(client->host->index->tree, &req);
 	}
 	if (client->work.nr_ops <= client->slots && heap <= client->heap)
 		return;
 	yonder_batch_destroy(client->batch);
 	client->slots = max(client->slots, client->work.nr_ops);
 	client->heap = max(client->heap, heap);
-	client->batch = yonder_batch_create(client->host->tree, client->slots, client->heap);
+	client->batch = yonder_batch_create(client->host->index->tree, client->slots, client->heap);
 	if (!client->batch)
 		fail("cannot create a batch");
 }
@@ -118,37 +116,42 @@ static void copy_out(struct yonder_op *op, const struct yonder_req *req)
 }
 
 /* The checker sees to the answers. This asks whether an error had a cause. */
-static bool is_excused(const struct host *host, const struct yonder_op *op, bool link_failed)
+static bool is_excused(const struct client *client, const struct yonder_op *op)
 {
+	/* Chains end a while after their queue pair, if a call of theirs could yet start. */
+	bool link_failed = client->host->broke_at &&
+			   client->host->broke_at + NSEC_PER_SEC + 4 * config.term > client->called;
+
 	switch (op->status) {
 	case -ECOMM:
-		tally.unknown_outcomes++;
+		tally(unknown_outcomes);
 		/* A get shares the fate of the write that it was combined with. */
 		return link_failed && !history_is_range(op->opcode);
 	case -ETIMEDOUT:
-		tally.timeouts++;
+		tally(timeouts);
 		return timeouts_are_excused();
 	case -ESRCH:
-		return config.signal_odds;
+		return liberties.signal_odds;
 	case -ENOSPC:
-		tally.pool_full++;
-		return host->ran_out && history_stores(op->opcode);
+		tally(pool_full);
+		return (config.tight || config.move_weight || config.member_weight || disturbed()) &&
+		       history_stores(op->opcode);
+	case -EIO:
+		return main_is_lost();
 	default:
 		return history_is_answer(op->status);
 	}
 }
 
-static void record(struct client *client, u64 called, bool link_failed)
+static void record(struct client *client)
 {
 	struct workload_client *work = &client->work;
-	bool dead = client->host->dead;
 
-	if (!history_add(history, work->id, called, dead ? HISTORY_NEVER : ++now, work->ops,
-			 work->nr_ops))
+	if (!history_add(history, work->id, client->called, ++now, work->ops, work->nr_ops))
 		fail("a scan's buffer is malformed");
-	for (u32 i = 0; i < work->nr_ops && !dead; i++) {
+	for (u32 i = 0; i < work->nr_ops; i++) {
 		struct history_op *op = &history->ops[history->nr_ops - work->nr_ops + i];
-		bool excused = is_excused(client->host, &work->ops[i], link_failed);
+		bool excused = is_excused(client, &work->ops[i]);
 
 		op->ended = client->ended[i];
 		if (tracing || !excused) {
@@ -177,13 +180,13 @@ static void trace_batch(const struct workload_client *work)
 
 static void add_counters(void *unused, u64 *counters)
 {
-	tally.splits += counters[YONDER_STAT_SPLITS];
-	tally.merges += counters[YONDER_STAT_MERGES];
-	tally.handovers += counters[YONDER_STAT_HANDOVERS];
-	tally.combined += counters[YONDER_STAT_COMBINED];
-	tally.leaf_hits += counters[YONDER_STAT_LEAF_HITS];
-	tally.retries += counters[YONDER_STAT_RETRIES];
-	tally.lock_retries += counters[YONDER_STAT_LOCK_RETRIES];
+	tally_add(splits, counters[YONDER_STAT_SPLITS]);
+	tally_add(merges, counters[YONDER_STAT_MERGES]);
+	tally_add(handovers, counters[YONDER_STAT_HANDOVERS]);
+	tally_add(combined, counters[YONDER_STAT_COMBINED]);
+	tally_add(leaf_hits, counters[YONDER_STAT_LEAF_HITS]);
+	tally_add(retries, counters[YONDER_STAT_RETRIES]);
+	tally_add(lock_retries, counters[YONDER_STAT_LOCK_RETRIES]);
 	memset(counters, 0, YONDER_STAT_NR * sizeof(*counters));
 }
 
@@ -193,9 +196,10 @@ static int run_killably(int (*run)(struct client *client), struct client *client
 {
 	int error;
 
-	current->killable = true;
+	running->killable = true;
 	error = run(client);
-	current->killable = false;
+	running->killable = false;
+	current->killed = false;
 	if (error != -EINTR)
 		return error;
 	if (doomed)
@@ -212,10 +216,10 @@ static void try_reap(struct client *client)
 	struct yonder_batch *batch = client->killed_in;
 
 	/* In the middle of a step, a write that has landed may not be marked as done yet. */
-	if (!batch || current->rcu_depth || yonder_batch_committing(batch))
+	if (!batch || running->rcu_depth || yonder_batch_committing(batch))
 		return;
 	client->killed_in = NULL;
-	tally.reaped++;
+	tally(reaped);
 	trace("is reaped");
 	for (u32 i = 0; i < batch->nr; i++) {
 		const struct yonder_index_op *op = &batch->ops[i];
@@ -237,7 +241,7 @@ static bool judge_reaped(struct client *client, struct yonder_batch *batch)
 
 		if (client->void_ops[i] && (stored || req->status == -ECOMM))
 			fail("write #%u went out after its caller had been reaped", i);
-		tally.void_writes += client->void_ops[i];
+		tally_add(void_writes, client->void_ops[i]);
 		client->void_ops[i] = false;
 	}
 	client->killed_in = NULL;
@@ -267,10 +271,10 @@ static int run_batch(struct client *client)
 	int error;
 
 	try_reap(client);
-	current->before_sleep = note_ends;
-	current->arg = client;
+	running->before_sleep = note_ends;
+	running->arg = client;
 	error = yonder_batch_run(client->batch);
-	current->before_sleep = NULL;
+	running->before_sleep = NULL;
 	return error;
 }
 
@@ -289,7 +293,7 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 		reqs[i] = copy_in(client, &ops[i]);
 	error = client->writeback ? yonder_writeback_run(client->writeback, client->batch) :
 				run_killably(run_batch, client, client->batch);
-	if (error || current->atomic || current->rcu_depth)
+	if (error || running->atomic || running->rcu_depth)
 		fail("a batch ended with %d, or with a lock held", error);
 	for (u32 i = 0; i < nr; i++)
 		copy_out(&ops[i], reqs[i]);
@@ -321,24 +325,25 @@ static int run_write_back(struct client *client)
 		     (is_plain(work, end) == is_plain(work, end - 1) && !one_in(3))))
 			continue;
 		run_ops(client, &work->ops[first], end - first);
-		fault_point(AT_CPU, client->host, NULL);
+		fault_point(AT_CPU, &client->host->net, SERVERS_MAX);
+		fiber_check_alive();
 		fiber_sleep(any_delay());
 		first = end;
 	}
-	tally.syncs++;
+	tally(syncs);
 	return run_killably(run_sync, client, NULL);
 }
 
 /* A sync has failed: any put that was held may be lost, though the handle's gets saw it. */
-static void doubt_held_puts(struct client *client, int error, bool link_failed)
+static void doubt_held_puts(struct client *client, int error)
 {
 	struct history_op *ops = &history->ops[history->nr_ops - client->work.nr_ops];
 	struct yonder_op put = { YONDER_OP_PUT, .status = error == -EIO ? -ECOMM : error };
 
 	trace("sync: %d", error);
-	if (!client->host->dead && !is_excused(client->host, &put, link_failed))
+	if (!main_is_lost() && !is_excused(client, &put))
 		fail("nothing excuses a sync that gives %s", strerrorname_np(-error));
-	tally.failed_syncs++;
+	tally(failed_syncs);
 	for (u32 i = 0; i < client->work.nr_ops; i++)
 		if (is_plain(&client->work, i))
 			ops[i].status = -ECOMM;
@@ -347,25 +352,24 @@ static void doubt_held_puts(struct client *client, int error, bool link_failed)
 static void submit(struct client *client)
 {
 	struct workload_client *work = &client->work;
-	struct host *host = client->host;
-	u32 links_lost = host->links_lost;
 	int sync_error = 0;
-	u64 called;
 
+	apply_timeout();
 	make_room(client);
 	if (tracing)
 		trace_batch(work);
 	memset(client->ended, 0, sizeof(client->ended));
-	called = ++now;
+	client->called = ++now;
 	if (client->writeback)
 		sync_error = run_write_back(client);
 	else
 		run_ops(client, work->ops, work->nr_ops);
-	record(client, called, host->links_failed != links_lost);
+	record(client);
 	if (sync_error)
-		doubt_held_puts(client, sync_error, host->links_failed != links_lost);
-	tally.operations += work->nr_ops;
-	world_progress();
+		doubt_held_puts(client, sync_error);
+	client->called = 0;
+	tally_add(operations, work->nr_ops);
+	sim_progress();
 }
 
 static void pack_record(u8 *to, const struct yonder_op *put)
@@ -388,14 +392,14 @@ static void submit_load(struct client *client)
 {
 	struct yonder_req shape = { .opcode = YONDER_OP_LOAD }, *req;
 	struct workload_client *work = &client->work;
-	struct host *host = client->host;
-	u32 links_lost = host->links_lost, used = 0;
-	u64 called = ++now;
+	struct world_host *host = client->host;
+	u32 used = 0;
 
 	workload_ascend(workload, work);
+	client->called = ++now;
 	for (u32 i = 0; i < work->nr_ops; i++)
 		shape.value_len += YONDER_RECORD_SIZE(work->ops[i].key_len, work->ops[i].value_len);
-	client->loader = yonder_batch_create(host->tree, 1, yonder_req_room(host->tree, &shape));
+	client->loader = yonder_batch_create(host->index->tree, 1, yonder_req_room(host->index->tree, &shape));
 	req = client->loader ? yonder_batch_add(client->loader, &shape) : NULL;
 	if (!req)
 		fail("cannot create a batch for a load");
@@ -405,35 +409,37 @@ static void submit_load(struct client *client)
 	}
 
 	trace("loads %u records", work->nr_ops);
-	if (run_killably(run_load, client, client->loader) || current->atomic || current->rcu_depth)
+	if (run_killably(run_load, client, client->loader) || running->atomic || running->rcu_depth)
 		fail("a load did not end, or ended with a lock held");
 	judge_reaped(client, client->loader);
 	if (!req->status)
 		work->nr_ops = req->count;
 	for (u32 i = 0; i < work->nr_ops; i++) {
 		work->ops[i].status = req->status;
-		tally.loaded_far_values += !req->status &&
-			yonder_value_is_far(&host->tree->fmt, work->ops[i].key_len,
-					    work->ops[i].value_len);
+		tally_add(loaded_far_values, !req->status &&
+			yonder_value_is_far(&host->index->tree->fmt, work->ops[i].key_len,
+					    work->ops[i].value_len));
 	}
-	tally.loads += !!req->count;
-	tally.loaded_records += req->count;
-	tally.unknown_loads += req->status == -ECOMM;
+	tally_add(loads, !!req->count);
+	tally_add(loaded_records, req->count);
+	tally_add(unknown_loads, req->status == -ECOMM);
 
 	memset(client->ended, 0, sizeof(client->ended));
 	if (work->nr_ops)
-		record(client, called, host->links_failed != links_lost);
+		record(client);
+	client->called = 0;
 	add_counters(NULL, yonder_batch_counters(client->loader));
 	yonder_batch_destroy(client->loader);
-	world_progress();
+	sim_progress();
 }
 
-static struct client *client_create(struct host *host)
+static struct client *client_create(struct world_host *host)
 {
 	struct client *client = must_alloc(1, sizeof(*client));
 
 	client->host = host;
-	client->work.id = host->nr * CLIENTS_PER_HOST + host->threads_started++;
+	list_add_tail(&client->node, &host->clients);
+	client->work.id = host->net.nr * CLIENTS_PER_HOST + host->threads_started++;
 	client->work.part = host->part;
 	client->work.reader = host->part < config.readers;
 	return client;
@@ -443,30 +449,42 @@ static void client_destroy(struct client *client)
 {
 	yonder_writeback_destroy(client->writeback);
 	yonder_batch_destroy(client->batch);
+	list_del(&client->node);
 	free(client);
+}
+
+void clients_bury(struct world_host *host)
+{
+	struct client *client, *next;
+
+	list_for_each_entry_safe(client, next, &host->clients, node) {
+		if (client->called)
+			history_add(history, client->work.id, client->called, HISTORY_NEVER,
+				    client->work.ops, client->work.nr_ops);
+		free(client);
+	}
 }
 
 static void rest(struct client *client)
 {
-	struct host *host = client->host;
+	struct world_host *host = client->host;
 
 	if (!client->work.reader && host->rest_until < now && one_in(3))
 		host->rest_until = now + between(2 * config.term, 6 * config.term);
 	fiber_sleep(max(host->rest_until, now) - now + spread(config.term / 32, config.term / 2));
 }
 
-void client_main(void *arg)
+void client_main(struct world_host *host)
 {
-	struct host *host = arg;
 	struct client *client = client_create(host);
 	u32 nap_odds = one_of(0, 30, 5);
 
-	snprintf(current->name, sizeof(current->name), "h%u/%u", host->nr,
+	snprintf(running->name, sizeof(running->name), "client%u",
 		 client->work.id % CLIENTS_PER_HOST);
 	if (one_in(8))
 		client->writeback =
-			yonder_writeback_create(host->tree, one_of(128, 512), add_counters, NULL);
-	while (!clients_finished() && !host->dead) {
+			yonder_writeback_create(host->index->tree, one_of(128, 512), add_counters, NULL);
+	while (!clients_finished()) {
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&
 		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds))
@@ -475,17 +493,16 @@ void client_main(void *arg)
 		ops_run += client->work.nr_ops;
 		submit(client);
 		host_do_chore(host, workload);
-		fault_point(AT_CPU, host, NULL);
+		fault_point(AT_CPU, &host->net, SERVERS_MAX);
+		fiber_check_alive();
 		if (config.rests)
 			rest(client);
-		fiber_sleep(one_in(nap_odds) ? spread(1000, 2 * NSEC_PER_MSEC) : any_delay());
+		fiber_sleep(one_in(nap_odds) ? spread(liberties.step, config.term / 2) : any_delay());
 	}
 	client_destroy(client);
-	host->threads--;
-	fibers_wake(&host->changed);
 }
 
-u64 client_read_all(struct host *host)
+u64 client_read_all(struct world_host *host)
 {
 	struct client *client = client_create(host);
 	struct workload_client *work = &client->work;

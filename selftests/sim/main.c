@@ -4,32 +4,35 @@
  * starts another after the one that failed.
  */
 #include <err.h>
-#include <linux/minmax.h>
 #include <sanitizer/lsan_interface.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "sim.h"
+#include "world.h"
 
 #define TEST_SEEDS	3000
 #define SOAK_SEEDS	100000
+#define COUNTERS_MAX	256
 #define SEED_CPU_SECONDS	60
 
 /* What outlives a worker. */
 struct progress {
 	u64 seed;
-	struct tally tally;
+	u64 counts[COUNTERS_MAX];
 };
 
-struct tally tally;
-bool tracing;
+extern struct counter __start_tally[], __stop_tally[];
+
+#define for_each_counter(counter) \
+	for (struct counter *counter = __start_tally; counter < __stop_tally; counter++)
+
+/* AddressSanitizer's, which its headers leave out. */
+const char *__asan_default_options(void);
+size_t __sanitizer_get_current_allocated_bytes(void);
 
 static const char *history_path;
 static struct progress *progress;
@@ -37,35 +40,6 @@ static struct progress *progress;
 const char *__asan_default_options(void)
 {
 	return "quarantine_size_mb=32:malloc_context_size=6:allocator_release_to_os_interval_ms=-1";
-}
-
-void trace_prefix(void)
-{
-	printf("%10llu %-9s ", now, current ? current->name : "");
-}
-
-void trace_line(const char *format, ...)
-{
-	va_list args;
-
-	trace_prefix();
-	va_start(args, format);
-	vprintf(format, args);
-	va_end(args);
-	putchar('\n');
-}
-
-void fail(const char *format, ...)
-{
-	va_list args;
-
-	trace_prefix();
-	fputs("FAILED: ", stdout);
-	va_start(args, format);
-	vprintf(format, args);
-	va_end(args);
-	putchar('\n');
-	_exit(1);
 }
 
 static void run_seed(u64 seed)
@@ -83,11 +57,12 @@ static void run_seed(u64 seed)
 static void __noreturn work(u64 end)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	tally = progress->tally;
-	fibers_init();
 	for (; progress->seed < end; progress->seed++) {
 		run_seed(progress->seed);
-		progress->tally = tally;
+		for_each_counter(counter) {
+			progress->counts[counter - __start_tally] += counter->count;
+			counter->count = 0;
+		}
 	}
 	_exit(0);
 }
@@ -116,33 +91,26 @@ static u64 run_seeds(u64 first, u64 count, u64 failures_max)
 	return failures;
 }
 
-#define ROW(name) { #name, progress->tally.name }
+static int compare_counters(const void *a, const void *b)
+{
+	return strcmp(((const struct counter *)a)->name, ((const struct counter *)b)->name);
+}
 
 /* Returns whether all of it has happened. */
 static bool print_tally(void)
 {
-	const struct {
-		const char *name;
-		u64 count;
-	} rows[] = {
-		ROW(operations), ROW(verbs), ROW(splits), ROW(merges),
-		ROW(handovers), ROW(combined), ROW(leaf_hits), ROW(retries),
-		ROW(lock_retries), ROW(torn_reads), ROW(passed_verbs), ROW(hidden_writes),
-		ROW(cut_writes), ROW(kills), ROW(freezes), ROW(cuts),
-		ROW(breaks), ROW(fences), ROW(replays), ROW(locks_freed),
-		ROW(unknown_outcomes), ROW(timeouts), ROW(pool_full), ROW(recalls),
-		ROW(segments_freed), ROW(tall_trees), ROW(leaks_repaired), ROW(syncs),
-		ROW(failed_syncs), ROW(calls), ROW(served_writes), ROW(served_locks_freed),
-		ROW(reused_keys), ROW(loads),
-		ROW(loaded_records), ROW(loaded_far_values), ROW(unknown_loads),
-		ROW(reaped), ROW(void_writes),
-	};
 	bool reached = true;
 
-	BUILD_BUG_ON(ARRAY_SIZE(rows) != sizeof(struct tally) / sizeof(u64));
-	for (u32 i = 0; i < ARRAY_SIZE(rows); i++) {
-		printf("# %-18s %llu\n", rows[i].name, rows[i].count);
-		reached &= rows[i].count > 0;
+	for_each_counter(counter)
+		counter->count = progress->counts[counter - __start_tally];
+	qsort(__start_tally, __stop_tally - __start_tally, sizeof(struct counter), compare_counters);
+	for_each_counter(counter) {
+		if (counter + 1 < __stop_tally && !compare_counters(counter, counter + 1)) {
+			counter[1].count += counter->count;
+			continue;
+		}
+		printf("# %-34s %llu\n", counter->name, counter->count);
+		reached &= counter->count > 0;
 	}
 	return reached;
 }

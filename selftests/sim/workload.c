@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "dice.h"
+#include "core/dice.h"
 
 u64 dice_state;
 

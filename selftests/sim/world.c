@@ -1,50 +1,98 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* One seed, from its configuration to the verdict. */
 #include <err.h>
-#include <linux/err.h>
-#include <linux/sizes.h>
-#include <stdlib.h>
 
-#include "pool.h"
+#include "format/member_list.h"
 #include "workload.h"
-
-/* Events in a row with no batch finished. */
-#define STALL_EVENTS	4000000
+#include "world.h"
 
 struct config config;
+LIST_HEAD(hosts);
 
 static struct {
-	struct yonder_index_super super;
 	struct workload *workload;
 	struct history history;
-	struct list_head hosts;
 	struct list_head changed;
 	u32 nr_hosts;
-	u32 working;		/* hosts with threads to run */
-	bool closing;
-	u32 stalled;
 } world;
+
+struct thread {
+	void (*main)(struct world_host *host);
+	struct world_host *host;
+};
+
+static void draw_servers(void)
+{
+	u32 served = one_in(4) ? below(BIT(SERVERS_MAX)) : one_of(0, BIT(SERVERS_MAX) - 1);
+	u32 fence_ms = one_of(1000, 2000, 5000), lock_groups = one_of(1, 2, 7, 64, 64);
+
+	config.servers = between(1, SERVERS_MAX - 1);
+	config.tight = one_in(8);
+	config.term = fence_ms * NSEC_PER_MSEC * 4 / 5;
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		config.options[nr] = (struct sim_server_options){
+			.size = config.tight ? SZ_64K * between(1, 4) : SZ_1M * between(6, 10),
+			.fence_ms = fence_ms,
+			.threads = served & BIT(nr) || !one_in(8) ? between(1, 3) : 0,
+			.lock_groups = lock_groups,
+			.served_locks = served & BIT(nr),
+		};
+}
+
+static void draw_work(void)
+{
+	config.hosts = one_of(1, 2, 2, 2, 3, 3, 4);
+	config.readers = one_in(4) ? below(config.hosts) : 0;
+	config.threads = between(1, 3);
+	config.lanes = between(1, 3);
+	config.node_shift = one_in(8) ? between(10, 12) : 9;
+	config.policy = one_in(4) ? YONDER_LEASES_OFF :
+				    one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL);
+	config.features = one_in(4) ? below(YONDER_USE_ALL + 1) : YONDER_USE_ALL;
+	config.pinned = one_in(8);
+	config.ops = one_in(12) ? between(1000, 3000) : between(150, 700);
+	config.keys = config.ops / 2;
+	config.chore_odds = one_of(0, 40, 8);
+	config.lease_odds = one_of(30, 8, 3);
+	config.load_odds = one_of(0, 0, 20, 3);
+}
 
 static void draw_faults(void)
 {
 	config.faults = one_of(0, 1, 2, 4, 8);
-	config.fault_odds[AT_CPU] = one_of(0, 30, 200);
+	config.fault_odds[AT_CPU] = one_of(0, 100, 1000);
 	config.fault_odds[AT_VERB] = one_of(0, config.ops / 2, 2 * config.ops);
 	config.fault_odds[AT_PACKET] = one_of(0, 30, 100, 300);
 	config.fault_odds[AT_RARE_REWRITE] = one_of(0, 8, 1);
-	config.fault_odds[AT_RECALL] = one_of(0, 8, 2);
-	config.term = one_in(100) ? 3 * NSEC_PER_SEC :
-				    spread(200 * NSEC_PER_USEC, 3 * NSEC_PER_MSEC);
-	config.io_timeout = one_in(4) ? spread(config.term / 2, 3 * config.term) :
-					patient_timeout();
-	config.preempt_odds = one_of(0, 100, 20, 5);
-	config.slow_odds = one_of(0, 300, 40, 10);
-	config.tear_odds = one_of(0, 8, 2);
-	config.pass_odds = one_of(0, 4, 1);
-	config.hide_odds = one_of(0, 8, 2, 1);
-	config.refuse_odds = one_of(0, 0, 4);
-	config.signal_odds = one_of(0, 0, 50);
-	config.no_memory_odds = one_of(0, 0, 0, 10);
+	config.fault_odds[AT_RECALL] = one_of(0, 16, 4);
+	config.fault_odds[AT_REQUEST] = one_of(0, 0, 300);
+	config.fault_odds[AT_RARE_REQUEST] = one_of(0, 0, 30);
+	config.fault_odds[AT_STORE] = one_of(0, 0, 1000);
+	config.server_fault_odds = one_of(0, 6, 2);
+	config.loss_odds = one_of(0, 0, 0, 3);
+	config.io_timeout = one_in(4) ? 1 + below(3 * config.term / NSEC_PER_SEC) : patient_timeout();
+}
+
+/* Steps are slow, so that leases and heartbeats come and go within a few thousand of them. */
+static void draw_liberties(void)
+{
+	liberties = (struct liberties){
+		.step = one_in(10) ? 1500 : config.term / spread(4000, 64000),
+		.slow_step = config.term / 400,
+		.slow_odds = one_of(0, 300, 40, 10),
+		.preempt_odds = one_of(0, 0, 200, 40, 10),
+		.signal_odds = one_of(0, 0, 50),
+		.no_memory_odds = one_of(0, 0, 0, 10),
+		.tear_odds = one_of(0, 8, 2),
+		.pass_odds = one_of(0, 4, 1),
+		.hide_odds = one_of(0, 8, 2, 1),
+		.overload_odds = one_of(0, 0, 4),
+		.packet = (1 << config.node_shift) / 4,
+		.max_inline = one_of(0, 64, 256),
+		.nic_gives_up = one_in(2),
+	};
+	if (liberties.step == 1500)
+		liberties.slow_step = 500 * NSEC_PER_USEC;
 }
 
 /* Left to chance, a lease is seldom recalled from a host that could go on without verbs. */
@@ -54,42 +102,41 @@ static void favour_warm_caches(void)
 	config.hosts = between(2, 3);
 	config.readers = 1;
 	config.keys = one_of(16, 64);
+	config.ops = between(100, 300);
 	config.policy = YONDER_LEASES_AUTO;
 	config.features = YONDER_USE_ALL;
 	config.faults = 8;
-	config.fault_odds[AT_CPU] = 0;
-	config.fault_odds[AT_VERB] = 0;
-	config.fault_odds[AT_RECALL] = 2;
+	memset(config.fault_odds, 0, sizeof(config.fault_odds));
+	config.fault_odds[AT_RECALL] = 4;
+}
+
+/* A light load, many commands, and faults in the middle of those. */
+static void favour_operators(void)
+{
+	config.spares = one_of(0, 1, 1);
+	config.ops = between(50, 300);
+	config.commands = between(4, 20);
+	config.name_weight = one_of(0, 2, 6);
+	config.move_weight = one_of(0, 2, 4);
+	config.member_weight = one_of(0, 1, 3) + !(config.name_weight + config.move_weight);
+	config.fault_odds[AT_RECALL] = 0;
+	config.fault_odds[AT_RARE_REWRITE] = 0;
+	config.fault_odds[AT_PACKET] *= 4;
+	config.fault_odds[AT_RARE_REQUEST] = one_of(10, 30, 100);
+	config.fault_odds[AT_STORE] = one_of(0, 300, 1000);
+	config.server_fault_odds = one_of(6, 2, 2);
 }
 
 static void draw_config(void)
 {
-	u32 node_size;
-
 	config = (struct config){};
-	config.hosts = one_of(1, 2, 2, 2, 3, 3, 4);
-	config.readers = one_in(4) ? below(config.hosts) : 0;
-	config.threads = between(1, 3);
-	config.servers = between(1, SERVERS_MAX);
-	config.lanes = between(1, LANES_MAX);
-	config.lock_groups = one_of(1, 2, 7, 64, 64);
-	config.served = one_in(4) ? below(BIT(SERVERS_MAX)) : one_of(0, BIT(SERVERS_MAX) - 1);
-	config.node_shift = one_in(8) ? between(10, 12) : 9;
-	node_size = 1 << config.node_shift;
-	config.packet = node_size / 4;
-	config.policy = one_in(4) ? YONDER_LEASES_OFF :
-			one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL);
-	config.features = one_in(4) ? below(YONDER_USE_ALL + 1) : YONDER_USE_ALL;
-	config.ops = one_in(12) ? between(1000, 3000) : between(150, 700);
-	config.keys = config.ops / 2;
-	config.segment_bytes = node_size * one_of(1, 2, 4, 16);
-	config.pool_bytes = one_in(8) ? config.segment_bytes + node_size * spread(2, 40) : SZ_1G;
-	config.stash = one_of(0, 2, 8);
-	config.chore_odds = one_of(0, 40, 8);
-	config.lease_odds = one_of(30, 8, 3);
-	config.load_odds = one_of(0, 0, 20, 3);
+	draw_servers();
+	draw_work();
 	draw_faults();
-	if (one_in(6))
+	draw_liberties();
+	if (one_in(2))
+		favour_operators();
+	else if (one_in(5))
 		favour_warm_caches();
 }
 
@@ -97,179 +144,211 @@ static void describe(void)
 {
 	static const char *const policies[] = { "auto", "manual", "off" };
 
-	trace("%u hosts of %u threads, %u servers, %u lanes, %u lock groups, nodes of %u",
-	      config.hosts, config.threads, config.servers, config.lanes, config.lock_groups,
-	      1 << config.node_shift);
-	trace("locks are served by servers %#x", config.served);
-	trace("leases %s, term %llu, features %#x, %u operations, up to %u faults",
-	      policies[config.policy], config.term, config.features, config.ops, config.faults);
+	trace("%u hosts of %u threads, %u lanes, nodes of %u, steps of %llu ns", config.hosts,
+	      config.threads, config.lanes, 1 << config.node_shift, liberties.step);
+	for (u32 nr = 0; nr < config.servers + config.spares; nr++)
+		trace("s%u%s lends %llu KiB, and has %u threads and %u groups of %s locks", nr,
+		      nr < config.servers ? "" : ", a spare,", config.options[nr].size / SZ_1K,
+		      config.options[nr].threads, config.options[nr].lock_groups,
+		      config.options[nr].served_locks ? "served" : "the NIC's");
+	trace("leases %s, term %llu ms, features %#x, io_timeout %u", policies[config.policy],
+	      config.term / NSEC_PER_MSEC, config.features, config.io_timeout);
+	trace("%u operations, %u commands, up to %u faults", config.ops, config.commands,
+	      config.faults);
 	trace_prefix();
 	workload_describe(world.workload, stdout);
 }
 
-void world_progress(void)
+u32 stored_members(void)
 {
-	world.stalled = 0;
+	const struct yonder_wire_members *latest = NULL, *list;
+	const struct yonder_wire_member *member;
+	u32 members = 0;
+
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++) {
+		list = sim_store_members(nr);
+		if (list && (!latest || le64_to_cpu(list->epoch) > le64_to_cpu(latest->epoch)))
+			latest = list;
+	}
+	if (!latest)
+		return BIT(config.servers) - 1;
+	yonder_for_each_member(member, latest)
+		members |= BIT(member->addr.ip[15] - 1);
+	return members;
 }
 
-static void run_threads(struct host *host)
+static void thread_main(void *arg)
 {
-	u64 watch_at = now + NSEC_PER_SEC;
+	struct thread thread = *(struct thread *)arg;
 
-	for (host->threads = 0; host->threads < config.threads; host->threads++)
-		host_adopt(host, fiber_start(client_main, host, "h%u", host->nr));
-	while (host->threads) {
-		if (!fiber_wait(&host->changed, watch_at)) {
-			yonder_locks_watch(host->index.locks);
-			watch_at = now + NSEC_PER_SEC;
-		}
+	kfree(arg);
+	thread.main(thread.host);
+	thread.host->threads--;
+	fibers_wake(&world.changed);
+}
+
+static void thread_start(struct world_host *host, void (*main)(struct world_host *host),
+			 const char *role)
+{
+	struct machine *caller = here;
+	struct thread *thread;
+
+	/* It is the host's, as that may die before the thread runs. */
+	here = &host->net.machine;
+	thread = machine_malloc(sizeof(*thread));
+	here = caller;
+	*thread = (struct thread){ main, host };
+	host->threads++;
+	fiber_start(&host->net.machine, thread_main, thread, role);
+}
+
+void host_call(struct world_host *host, void (*main)(struct world_host *host))
+{
+	thread_start(host, main, "call");
+	while (host->threads)
+		fiber_wait(&world.changed, NEVER);
+}
+
+static void open_main_index(struct world_host *host)
+{
+	char why[YONDER_WHY_SIZE] = "";
+	struct yonder_descriptor desc;
+	struct sim_index *index;
+
+	while (!host->index && !main_is_lost()) {
+		apply_timeout();
+		index = ERR_PTR(name_find(MAIN_INDEX, true, &desc));
+		if (!index && desc.info.health == YONDER_HEALTH_OK)
+			index = sim_index_open(&desc, why);
+		if (!IS_ERR_OR_NULL(index))
+			host->index = index;
+		else if (!main_is_lost() && !timeouts_are_excused())
+			fail("cannot open the index: %ld %s", PTR_ERR(index), why);
 	}
 }
 
-static void create_index(struct host *host)
+static void host_boot(u32 part);
+
+static void host_main(struct world_host *host)
 {
-	int error = yonder_tree_format(host->object, (void *)host->object, OBJECT_ID,
-				       config.node_shift, &world.super);
-
-	if (error)
-		fail("cannot format the index: %d", error);
-}
-
-static struct host *host_boot(u32 part);
-
-static void host_main(void *arg)
-{
-	struct host *host = arg;
-	bool first = !host->nr;
-
-	host->index.cache = yonder_cache_create(draw_cache_size());
-	host->index.locks = yonder_locks_create();
-	host->index.features = config.features;
-	host->index.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
-				     YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
-	if (!host->index.cache || !host->index.locks)
-		fail("cannot create a host");
-	if (first) {
-		object_connect(host->object);
-		create_index(host);
-	}
-	host->tree = yonder_tree_create(&host->index, host->object, (void *)host->object, OBJECT_ID,
-					&world.super);
-	if (IS_ERR(host->tree))
-		fail("cannot open the index: %ld", PTR_ERR(host->tree));
-	if (first) {
+	module_load(stored_members(), config.lanes, draw_cache_size());
+	index_host.features = config.features;
+	index_host.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
+				    YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
+	apply_timeout();
+	if (!host->net.nr) {
+		if (name_create(MAIN_INDEX, YONDER_KIND_INDEX,
+				config.pinned ? sim_server_address(below(config.servers)) : ""))
+			fail("cannot create the index");
 		faults_start();
 		for (u32 part = 1; part < config.hosts; part++)
 			host_boot(part);
-	} else {
-		object_connect(host->object);
 	}
-	run_threads(host);
-	world.working--;
-	fibers_wake(&world.changed);
-
-	while (!world.closing)
-		fiber_wait(&world.changed, NEVER);
-	object_close(host->object);
-	yonder_tree_destroy(host->tree);
-	yonder_locks_destroy(host->index.locks);
-	yonder_cache_destroy(host->index.cache);
+	thread_start(host, operator_main, "operator");
+	open_main_index(host);
+	if (!host->index)
+		return;
+	watch_index(host->index->tree);
+	for (u32 i = 0; i < config.threads; i++)
+		thread_start(host, client_main, "client");
 }
 
-static struct host *host_boot(u32 part)
+static void host_boot(u32 part)
 {
-	struct host *host = must_alloc(1, sizeof(*host));
+	struct world_host *host = must_alloc(1, sizeof(*host));
 
-	host->nr = world.nr_hosts++;
+	host->net.nr = world.nr_hosts++;
 	host->part = part;
-	INIT_LIST_HEAD(&host->changed);
-	INIT_LIST_HEAD(&host->rcu_waiters);
-	host->object = object_create(host);
-	list_add_tail(&host->node, &world.hosts);
-	world.working++;
-	host_adopt(host, fiber_start(host_main, host, "h%u", host->nr));
-	return host;
+	machine_init(&host->net.machine, 'h', host->net.nr);
+	INIT_LIST_HEAD(&host->clients);
+	list_add_tail(&host->node, &hosts);
+	thread_start(host, host_main, "init");
 }
 
-void host_replace(struct host *dead)
+void host_replace(struct world_host *host)
 {
-	host_boot(dead->part);
+	clients_bury(host);
+	host_kill(&host->net, one_in(3));
+	host_boot(host->part);
 }
 
-static struct host *pick_survivor(void)
+static void host_shut_down(struct world_host *host)
 {
-	struct host *host, *picked = NULL;
+	if (host->index)
+		sim_index_close(host->index);
+	module_unload();
+}
+
+static struct world_host *pick_host(void)
+{
+	struct world_host *host, *picked = NULL;
 	u32 seen = 0;
 
-	list_for_each_entry(host, &world.hosts, node)
-		if (!host->dead && one_in(++seen))
+	for_each_live_host(host)
+		if (one_in(++seen))
 			picked = host;
 	return picked;
 }
 
-static bool all_is_calm(void)
+static bool any_thread_runs(void)
 {
-	struct host *host;
+	struct world_host *host;
 
-	list_for_each_entry(host, &world.hosts, node)
-		if (!host->dead && !object_is_healthy(host->object))
-			return false;
-	return links_are_calm();
+	for_each_live_host(host)
+		if (host->threads)
+			return true;
+	return false;
 }
 
-static void await_calm(void)
+static void give_up_servers(struct world_host *host)
 {
-	while (!all_is_calm())
-		fiber_sleep(config.term / 4);
+	operator_give_up_servers();
 }
 
-/* The home may yet have a connection fenced, for an earlier fault, and so spoil a check. */
-static void check_in_calm(struct host *host, u32 flags, struct yonder_check *check)
+/* Programs wait for a server that has gone for good until an operator gives it up. */
+static void await_threads(void)
 {
-	for (u32 tries = 0; host_check(host, flags, check); tries++) {
-		if (tries == config.faults)
-			fail("the last check could not run");
-		await_calm();
+	u64 look_at = now + 4 * config.term;
+
+	while (any_thread_runs()) {
+		if (fiber_wait(&world.changed, look_at))
+			continue;
+		if (servers_gone() & stored_members())
+			thread_start(pick_host(), give_up_servers, "operator");
+		look_at = now + 8 * config.term;
 	}
 }
 
-static void check_finally(struct host *host)
+static void shut_down(void)
 {
-	u64 records = client_read_all(host);
-	struct yonder_check check;
+	struct world_host *host;
 
-	check_in_calm(host, 0, &check);
-	if (check.records != records)
-		fail("the check counts %llu records, and a scan %llu", check.records, records);
-	tally.tall_trees += check.height > 2;
-	if (!check.leaked_bytes)
-		return;
-	check_in_calm(host, YONDER_CHECK_REPAIR, &check);
-	check_in_calm(host, 0, &check);
-	if (check.leaked_bytes || check.records != records)
-		fail("a repair left %llu records and %llu leaked bytes", check.records,
-		     check.leaked_bytes);
-	tally.leaks_repaired++;
+	note_disturbance();
+	for_each_live_host(host) {
+		host_call(host, host_shut_down);
+		host_kill(&host->net, false);
+	}
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		if (sim_server_machine(nr))
+			sim_server_stop(nr, false);
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		while (sim_server_machine(nr))
+			fiber_sleep(16 * liberties.step);
+	fiber_sleep(liberties.step);
 }
 
 static void world_main(void *unused)
 {
-	struct host *host;
-
-	servers_create();
+	for (u32 nr = 0; nr < config.servers + config.spares; nr++)
+		sim_server_start(nr, &config.options[nr]);
+	fiber_sleep(4 * liberties.slow_step);
 	host_boot(0);
-	while (world.working)
-		fiber_wait(&world.changed, NEVER);
-	faults_stop();
-	config.signal_odds = 0;
-	config.io_timeout = patient_timeout();
-	await_calm();
-	host = pick_survivor();
-	host_adopt(host, current);
-	check_finally(host);
-	servers_assert_unlocked();
-	world.closing = true;
-	fibers_wake(&world.changed);
+	await_threads();
+	faults_end();
+	liberties.signal_odds = 0;
+	await_threads();
+	audit_all(pick_host());
+	shut_down();
 }
 
 static void save_history(const char *path)
@@ -284,13 +363,15 @@ static void save_history(const char *path)
 
 static void world_destroy(void)
 {
-	struct host *host, *next;
+	struct world_host *host, *next;
 
-	servers_destroy();
-	list_for_each_entry_safe(host, next, &world.hosts, node) {
-		free(host->object);
+	net_destroy();
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		sim_store_erase(nr);
+	list_for_each_entry_safe(host, next, &hosts, node)
 		free(host);
-	}
+	INIT_LIST_HEAD(&hosts);
+	names_end();
 	workload_destroy(world.workload);
 	history_free(&world.history);
 	if (event_run_next())
@@ -300,24 +381,19 @@ static void world_destroy(void)
 void world_run(u64 seed, const char *history_path)
 {
 	dice_state = mix64(seed);
-	now = 1;
 	draw_config();
 	memset(&world, 0, sizeof(world));
-	INIT_LIST_HEAD(&world.hosts);
 	INIT_LIST_HEAD(&world.changed);
 	world.workload = workload_create(1 << config.node_shift, config.keys, config.hosts);
 	if (tracing)
 		describe();
 	clients_start(world.workload, &world.history);
-	faults_reset();
+	faults_init();
+	names_start();
+	operators_start();
+	watch_start();
 
-	fiber_start(world_main, NULL, "world");
-	while (fibers_alive()) {
-		if (!event_run_next() || ++world.stalled > STALL_EVENTS) {
-			fibers_list();
-			fail("no progress");
-		}
-	}
+	sim_run(world_main, NULL);
 	if (history_path)
 		save_history(history_path);
 	if (!history_check(&world.history, stdout))

@@ -13,7 +13,7 @@
 
 #include "home/lease.h"
 #include "index/tree/tree.h"
-#include "sim/context.h"
+#include "sim/core/context.h"
 
 #define HOSTS_MAX	16
 #define SERVERS_MAX	8

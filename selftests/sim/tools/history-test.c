@@ -2,7 +2,7 @@
 /* The checker itself: histories with known verdicts, and random ones against brute force. */
 #include <errno.h>
 
-#include "dice.h"
+#include "core/dice.h"
 #include "history/history.h"
 
 #undef __printf

@@ -19,7 +19,7 @@
 #include <unistd.h>
 #include <yonder.h>
 
-#include "dice.h"
+#include "core/dice.h"
 #include "workload.h"
 
 #define KEYS	300

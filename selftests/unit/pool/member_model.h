@@ -8,7 +8,7 @@
 #define _SELFTESTS_VIEW_MODEL_H
 
 #include "cluster/view.h"
-#include "sim/dice.h"
+#include "sim/core/dice.h"
 
 #define SERVERS	5
 #define HOSTS	3

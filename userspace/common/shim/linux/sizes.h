@@ -11,6 +11,8 @@
 #define SZ_128K	(1 << 17)
 #define SZ_256K	(1 << 18)
 #define SZ_1M	(1 << 20)
+#define SZ_16M	(1 << 24)
+#define SZ_64M	(1 << 26)
 #define SZ_1G	(1 << 30)
 
 #endif /* _SHIM_LINUX_SIZES_H */
