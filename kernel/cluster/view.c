@@ -82,6 +82,28 @@ static bool all_answer_for(const struct yonder_view *view, __le64 pool)
 	return true;
 }
 
+/*
+ * Whether @theirs was made from the host's list, and kept just the members that were still
+ * joining. Those have gone over to it, and it knows the rest for former members.
+ */
+static bool kept_newcomers(const struct yonder_view *view, const struct yonder_wire_members *theirs)
+{
+	const struct yonder_wire_member *member;
+	const struct yonder_view_slot *slot;
+	bool any_former = false;
+
+	yonder_for_each_member(member, &view->list) {
+		slot = yonder_view_slot_of(view, member);
+		if (yonder_entry_is(yonder_list_entry(theirs, le64_to_cpu(member->id)),
+				    YONDER_MEMBER_FORMER))
+			any_former = true;
+		else if (!slot || slot->id != le64_to_cpu(member->id) ||
+			 slot->list.pool != theirs->pool)
+			return false;
+	}
+	return any_former;
+}
+
 /* Whether both lists lay claim to some server, as when two hosts found a pool at once. */
 static bool overlaps(const struct yonder_view *view, const struct yonder_wire_members *theirs)
 {
@@ -136,7 +158,7 @@ static bool prefers_pool_of(const struct yonder_view *view,
 
 	if (descends(mine, theirs))
 		return false;
-	if (descends(theirs, mine))
+	if (descends(theirs, mine) || kept_newcomers(view, theirs))
 		return true;
 	if (speaker->intent == YONDER_INTENT_ADD || their_weight < my_weight)
 		return false;

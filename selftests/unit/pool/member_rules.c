@@ -137,6 +137,29 @@ TEST_F(pool, two_dead_servers_go_one_at_a_time)
 	EXPECT_EQ(YONDER_STANDING_EXPELLED, STANDING(X, A));
 }
 
+TEST_F(pool, a_newcomer_outlasts_all_the_members_that_it_was_joining)
+{
+	host_boot(Y, ABC);
+	ASSERT_TRUE(model_settle());
+	begin(X, D, YONDER_INTENT_ADD);
+	while (MEMBERS(Y) == ABC) {
+		host_hear_all(Y);
+		ASSERT_TRUE(host_choose(Y));
+		host_act(Y, false);
+	}
+	for (u32 server = A; server <= C; server++)
+		servers[server].off = true;
+	ASSERT_TRUE(model_settle());
+	ASSERT_EQ(0, servers[D].list.pool);
+
+	for (u32 server = A; server <= C; server++)
+		host_intend(X, server, YONDER_INTENT_FORCE);
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(BIT(D), MEMBERS(X));
+	EXPECT_EQ(BIT(D), MEMBERS(Y));
+	EXPECT_TRUE(yonder_view_is_agreed(&Y->view));
+}
+
 TEST_F(pool, empty_servers_are_taken_back_from_a_pool_of_their_own)
 {
 	server_wipe(&servers[A], false);
