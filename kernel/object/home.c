@@ -306,12 +306,16 @@ static int redirect_or_fail(struct yonder_object *object, const struct yonder_pe
 
 	if (!search)
 		return object->home == old ? open_again() : -EAGAIN;
-	/* One that has moved may be on a server that this host has yet to list. */
-	if (search != -ENOENT || err != -EIO)
+	/* A home that is down, or that this host has yet to list, may still have it. */
+	if (search != -ENOENT || (err != -EIO && err != -EREMOTE))
 		return err;
 
-	pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
-		object->desc.info.home, home->server ? "come back empty" : "left the pool");
+	if (err == -EREMOTE)
+		pr_warn("yonder: '%s' is lost: its home has moved from %s to a server that no longer has it\n",
+			object->desc.info.name, object->desc.info.home);
+	else
+		pr_warn("yonder: '%s' is lost: its home, %s, has %s\n", object->desc.info.name,
+			object->desc.info.home, home->server ? "come back empty" : "left the pool");
 	yonder_object_shut_gate(object);
 	yonder_home_end(object, YONDER_OBJECT_FAILED, -EIO);
 	yonder_object_open_gate(object);
