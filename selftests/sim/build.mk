@@ -22,7 +22,8 @@ SIM_CFLAGS := -Ibuild/sim-include -include selftests/sim/linux/all.h $(sim-cflag
 	-Wno-format-truncation
 SIM_LIBS := -Wl,--start-group $(addprefix build/selftests/sim/,libsim.a libmodule.a libserver.a) \
 	-Wl,--end-group -Wl,-T,selftests/sim/core/globals.ld \
-	-Wl,--wrap=store_barrier,--wrap=randombytes_buf,--wrap=randombytes_uniform \
+	-Wl,--wrap=store_barrier,--wrap=store_data_alloc,--wrap=extent_alloc \
+	-Wl,--wrap=randombytes_buf,--wrap=randombytes_uniform \
 	$(SERVER_CONTROL_LIBS)
 
 archives += $(addprefix selftests/sim/,libsim.a libmodule.a libserver.a)
@@ -40,6 +41,11 @@ native-tests += selftests/sim/sim
 selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c)
 selftests/sim/sim-cflags := $(SIM_CFLAGS)
 selftests/sim/sim-libs := $(SIM_LIBS)
+
+native-tests += selftests/sim/directed
+selftests/sim/directed-srcs := selftests/sim/tools/directed.c
+selftests/sim/directed-cflags := $(SIM_CFLAGS) -Iselftests/sim
+selftests/sim/directed-libs := $(SIM_LIBS)
 
 test-tools += selftests/sim/check-history
 selftests/sim/check-history-srcs := selftests/sim/tools/check-history.c $(history-srcs)

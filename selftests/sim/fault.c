@@ -237,6 +237,9 @@ void fault_point(enum fault_site site, struct host *host, u32 server)
 	at_server = site == AT_STORE || one_in(config.server_fault_odds);
 	if (site != AT_STORE && (server == SERVERS_MAX || one_in(4)))
 		server = below(config.servers + config.spares);
+	/* What one host asks for often matters to another. */
+	if ((site == AT_REQUEST || site == AT_RARE_REQUEST) && one_in(3))
+		host = &pick_host()->net;
 	if (at_server ? !sim_server_machine(server) : host->machine.dead)
 		return;
 	faults.left--;

@@ -96,7 +96,8 @@ static int judge_error(const char *what, const char *name, int error, const char
 	sim_progress();
 	audit_names();
 	if (!error || disturbed() || config.move_weight || (error == -EINTR && current->killed) ||
-	    (error == -ENOSPC && config.tight) || error == -EEXIST || error == -ENOENT)
+	    (error == -ENOSPC && config.tight) || error == -EEXIST || error == -ENOENT ||
+	    error == -EBUSY)
 		return error;
 	fail("nothing excuses %s from %s '%s': %s", strerrorname_np(-error), what, name, why);
 }

@@ -38,15 +38,18 @@ static int report(const char *what, u32 server, int result, const char *why)
 	return result;
 }
 
-static void use_index(const char *name)
+static void use_object(const char *name)
 {
 	char why[YONDER_WHY_SIZE] = "";
 	struct yonder_descriptor desc;
 	struct sim_index *index;
 
-	if (name_find(name, true, &desc) || desc.info.kind != YONDER_KIND_INDEX ||
-	    desc.info.health != YONDER_HEALTH_OK)
+	if (name_find(name, true, &desc) || desc.info.health != YONDER_HEALTH_OK)
 		return;
+	if (desc.info.kind == YONDER_KIND_REGION) {
+		region_use(&desc);
+		return;
+	}
 	index = sim_index_open(&desc, why);
 	if (IS_ERR(index))
 		return;
@@ -59,6 +62,10 @@ static void give_name_command(void)
 	const char *name = one_in(3) ? "b" : "a";
 	struct yonder_descriptor desc;
 
+	if (config.shares_region && !one_in(4)) {
+		use_object(SHARED_REGION);
+		return;
+	}
 	switch (below(10)) {
 	case 0 ... 3:
 		name_create(name, one_of(YONDER_KIND_INDEX, YONDER_KIND_REGION),
@@ -68,7 +75,7 @@ static void give_name_command(void)
 		name_drop(name);
 		break;
 	case 6:
-		use_index(name);
+		use_object(name);
 		break;
 	case 7:
 		names_list(false);

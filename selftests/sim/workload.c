@@ -8,8 +8,6 @@
 
 #include "core/dice.h"
 
-u64 dice_state;
-
 #define VALUE_MAX	5000
 #define SCAN_MAX	8192
 #define OP_BYTES_MAX	(2 * VALUE_MAX + 16)

@@ -49,7 +49,6 @@ static void draw_work(void)
 	config.policy = one_in(4) ? YONDER_LEASES_OFF :
 				    one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL);
 	config.features = one_in(4) ? below(YONDER_USE_ALL + 1) : YONDER_USE_ALL;
-	config.pinned = one_in(8);
 	config.ops = one_in(12) ? between(1000, 3000) : between(150, 700);
 	config.keys = config.ops / 2;
 	config.chore_odds = one_of(0, 40, 8);
@@ -87,6 +86,7 @@ static void draw_liberties(void)
 		.pass_odds = one_of(0, 4, 1),
 		.hide_odds = one_of(0, 8, 2, 1),
 		.overload_odds = one_of(0, 0, 4),
+		.segment_use = config.tight ? 0 : one_of(0, 2, 4, 16) << config.node_shift,
 		.packet = (1 << config.node_shift) / 4,
 		.max_inline = one_of(0, 64, 256),
 		.nic_gives_up = one_in(2),
@@ -116,7 +116,8 @@ static void favour_operators(void)
 	config.spares = one_of(0, 1, 1);
 	config.ops = between(50, 300);
 	config.commands = between(4, 20);
-	config.name_weight = one_of(0, 2, 6);
+	config.shares_region = !config.tight && one_in(3);
+	config.name_weight = config.shares_region ? 8 : one_of(0, 2, 6);
 	config.move_weight = one_of(0, 2, 4);
 	config.member_weight = one_of(0, 1, 3) + !(config.name_weight + config.move_weight);
 	config.fault_odds[AT_RECALL] = 0;
@@ -227,6 +228,18 @@ static void open_main_index(struct world_host *host)
 	}
 }
 
+static const char *draw_pin(void)
+{
+	return one_in(8) ? sim_server_address(below(config.servers)) : "";
+}
+
+static void create_objects(void)
+{
+	if (name_create(MAIN_INDEX, YONDER_KIND_INDEX, draw_pin()) ||
+	    (config.shares_region && name_create(SHARED_REGION, YONDER_KIND_REGION, draw_pin())))
+		fail("cannot create the first objects");
+}
+
 static void host_boot(u32 part);
 
 static void host_main(struct world_host *host)
@@ -237,9 +250,7 @@ static void host_main(struct world_host *host)
 				    YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
 	apply_timeout();
 	if (!host->net.nr) {
-		if (name_create(MAIN_INDEX, YONDER_KIND_INDEX,
-				config.pinned ? sim_server_address(below(config.servers)) : ""))
-			fail("cannot create the index");
+		create_objects();
 		faults_start();
 		for (u32 part = 1; part < config.hosts; part++)
 			host_boot(part);
@@ -257,9 +268,8 @@ static void host_boot(u32 part)
 {
 	struct world_host *host = must_alloc(1, sizeof(*host));
 
-	host->net.nr = world.nr_hosts++;
+	host_init(&host->net, world.nr_hosts++);
 	host->part = part;
-	machine_init(&host->net.machine, 'h', host->net.nr);
 	INIT_LIST_HEAD(&host->clients);
 	list_add_tail(&host->node, &hosts);
 	thread_start(host, host_main, "init");
@@ -279,7 +289,7 @@ static void host_shut_down(struct world_host *host)
 	module_unload();
 }
 
-static struct world_host *pick_host(void)
+struct world_host *pick_host(void)
 {
 	struct world_host *host, *picked = NULL;
 	u32 seen = 0;
@@ -372,6 +382,7 @@ static void world_destroy(void)
 		free(host);
 	INIT_LIST_HEAD(&hosts);
 	names_end();
+	regions_end();
 	workload_destroy(world.workload);
 	history_free(&world.history);
 	if (event_run_next())

@@ -7,6 +7,7 @@
 #include "pool/servers.h"
 
 #define MAIN_INDEX	"main"
+#define SHARED_REGION	"shared"
 
 /* Where a fault can strike. */
 enum fault_site {
@@ -33,7 +34,6 @@ struct config {
 	u32 node_shift;
 	u32 policy;
 	u32 features;
-	bool pinned;
 	bool tight;		/* memory may run out */
 	u32 keys;
 	u32 ops;
@@ -47,6 +47,7 @@ struct config {
 	u32 lease_odds;
 	bool rests;		/* writers pause for long enough that readers cache */
 
+	bool shares_region;	/* most commands about names open SHARED_REGION */
 	u32 commands;		/* that operators give in all */
 	u32 name_weight;	/* how many of those are about names, */
 	u32 move_weight;	/* move things, */
@@ -65,6 +66,7 @@ struct world_host {
 	u32 part;		/* of the keys; a successor inherits it */
 	u32 breaks;		/* how often either end has given up one of its queue pairs */
 	u64 broke_at;		/* when it last did so itself */
+	bool lacked_atomics;
 	u64 rest_until;
 	u32 threads;
 	u32 threads_started;
@@ -94,6 +96,8 @@ static inline u32 patient_timeout(void)
 void world_run(u64 seed, const char *history_path);
 /* Kill @host, and boot another in its place. */
 void host_replace(struct world_host *host);
+/* Any that is alive. */
+struct world_host *pick_host(void);
 /* Run @main on @host, which no fault may strike, and wait for it. */
 void host_call(struct world_host *host, void (*main)(struct world_host *host));
 /* A bit for each server that is a member, by the latest list that any store has. */
@@ -141,6 +145,8 @@ void clients_bury(struct world_host *host);
 
 /* chore.c */
 size_t draw_cache_size(void);
+/* End the connections that lack atomics, as an operator would. Whether there ever was one. */
+bool retest_atomics(void);
 void host_do_chore(struct world_host *host, struct workload *workload);
 /* Fails the seed if the check finds anything. An error is one that a fault excuses. */
 int host_check(struct world_host *host, u32 flags, struct yonder_check *check);
@@ -173,6 +179,11 @@ bool may_leave_segments(u64 id);
 bool object_is_lost(u64 id);
 /* A server that was lost while it was home to an object, or zero. */
 u64 lost_home(void);
+
+/* region.c */
+/* Open a region as its only writer, and read and write it for a while. */
+void region_use(struct yonder_descriptor *desc);
+void regions_end(void);
 
 /* audit.c */
 void audit_names(void);

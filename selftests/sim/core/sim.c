@@ -7,6 +7,7 @@
 
 #pragma weak __sanitizer_print_stack_trace
 
+u64 dice_state;
 struct liberties liberties;
 struct observer observer;
 bool tracing;

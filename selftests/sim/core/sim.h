@@ -24,6 +24,7 @@
  * @pass_odds: that a verb passes earlier READs and atomics
  * @hide_odds: that a WRITE stays hidden until it is flushed
  * @overload_odds: that a server's thread declines what it may decline
+ * @segment_use: unless zero, the bytes of a segment that a server allocates from
  * @packet: the bytes of a WRITE that land together
  * @max_inline: the longest WRITE that a NIC takes in its work request
  * @nic_gives_up: a NIC reports an error after some retries, as Soft-RoCE does not
@@ -39,6 +40,7 @@ struct liberties {
 	u32 pass_odds;
 	u32 hide_odds;
 	u32 overload_odds;
+	u32 segment_use;
 	u32 packet;
 	u32 max_inline;
 	bool nic_gives_up;

@@ -24,6 +24,12 @@ struct host {
 	u32 unfenced;		/* queue pairs that it has given up, and whose server has not */
 };
 
+static inline void host_init(struct host *host, u32 nr)
+{
+	*host = (struct host){ .nr = nr };
+	machine_init(&host->machine, 'h', nr);
+}
+
 static inline struct host *this_host(void)
 {
 	return here && here->globals ? container_of(here, struct host, machine) : NULL;

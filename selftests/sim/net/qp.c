@@ -262,7 +262,6 @@ static bool must_wait(struct qp *qp, struct event *event, u64 until)
 static void refuse(struct qp *qp, struct wr *wr)
 {
 	trace_qp(qp, "is refused %#llx %u", wr->addr, wr->len);
-	tally(refused_verbs);
 	if (!wr->orphan)
 		observe(refuses, qp, wr);
 	report_error(qp, WR_REFUSED);

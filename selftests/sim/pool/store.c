@@ -7,7 +7,8 @@
 
 #undef memcpy
 
-#define SPAN	(32 * SZ_1M)
+#define SPAN		(32 * SZ_1M)
+#define SPARSE_BYTES	(12 * YONDER_WIRE_SEGMENT_ALIGN)
 
 static void *stores;
 /* How far into each store anything has been written. */
@@ -153,13 +154,37 @@ static void may_die(void)
 	fiber_check_alive();
 }
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name */
-void __wrap_store_barrier(void);
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+typeof(store_barrier) __wrap_store_barrier;
+typeof(store_data_alloc) __wrap_store_data_alloc, __real_store_data_alloc;
+typeof(extent_alloc) __wrap_extent_alloc, __real_extent_alloc;
 
 void __wrap_store_barrier(void)
 {
 	may_die();
 }
+
+/*
+ * A seed's index would fit in one segment. So these two give out the smallest segments, and
+ * call each full after a few nodes, for as long as the store has plenty of room.
+ */
+u32 __wrap_store_data_alloc(struct store *store, u32 least, u32 most, u64 *offset)
+{
+	return __real_store_data_alloc(store, least, liberties.segment_use ? least : most, offset);
+}
+
+u32 __wrap_extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
+{
+	u32 usable = (u64)map->units * liberties.segment_use / YONDER_WIRE_SEGMENT_ALIGN;
+	u32 server = ((void *)map->bits - stores) / SPAN;
+
+	if (usable && in_store(map->bits) && sim_server_used_bytes(server) < SPARSE_BYTES)
+		count = min(count, map->used ? (usable - min(usable, map->used)) / len :
+					       max(usable / len, 1U));
+	return count ? __real_extent_alloc(map, len, count, start) : 0;
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* A thread that answers a call races with every verb. It copies in two pieces, either first. */
 void *server_memcpy(void *to, const void *from, size_t len)

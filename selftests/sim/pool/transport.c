@@ -24,7 +24,6 @@ struct process {
 	u64 *locks;			/* unless they are served */
 	bool has_work;			/* for the control thread */
 	u32 workers;
-	u32 viewers_taken;
 	struct list_head inbox;		/* packets for the control thread */
 	struct list_head calls;		/* and for the workers */
 	struct list_head control_waits;

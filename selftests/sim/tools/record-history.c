@@ -24,6 +24,8 @@
 
 #define KEYS	300
 
+u64 dice_state;
+
 static struct workload_client client;
 static int index_fd, clock_fd;
 static FILE *log_file;

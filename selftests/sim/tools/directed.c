@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Failures that seeds have found, each as a script. Which seed reaches a case changes with
+ * the code, and a script does not. One fiber acts for each host in turn.
+ */
+#include "admin/catalog.h"
+#include "admin/drain.h"
+#include "cluster/lookup.h"
+#include "pool/module.h"
+#include "pool/servers.h"
+
+#include <kselftest_harness.h>
+
+#define SERVERS	2
+#define HOSTS	2
+
+#define require(condition)	((condition) ? (void)0 : fail("line %d: %s", __LINE__, #condition))
+
+static const struct sim_server_options options = {
+	.size = 4 * SZ_1M,
+	.fence_ms = 1000,
+	.threads = 1,
+	.lock_groups = 8,
+};
+
+static struct host hosts[HOSTS];
+static char why[YONDER_WHY_SIZE];
+
+static void be_host(u32 nr)
+{
+	fiber_move_to(&hosts[nr].machine);
+}
+
+static void script_main(void *script)
+{
+	for (u32 nr = 0; nr < SERVERS; nr++)
+		sim_server_start(nr, &options);
+	for (u32 nr = 0; nr < HOSTS; nr++) {
+		host_init(&hosts[nr], nr);
+		be_host(nr);
+		module_load(BIT(SERVERS) - 1, 1, SZ_64K);
+		fiber_sleep(NSEC_PER_SEC);
+	}
+	((void (*)(void))script)();
+}
+
+static void run_script(void (*script)(void))
+{
+	tracing = getenv("YONDER_VERBOSE");
+	liberties = (struct liberties){ .step = 1500, .slow_step = 1500, .packet = 1024 };
+	sim_run(script_main, script);
+}
+
+static struct sim_index *create_index(const char *name, const char *on)
+{
+	struct yonder_descriptor desc = { .node_size = SZ_4K };
+	struct sim_index *index;
+
+	strscpy(desc.info.name, name, sizeof(desc.info.name));
+	require(!sim_index_create(&desc, on, why));
+	require(!yonder_catalog_find(name, 0, &desc, why));
+	index = sim_index_open(&desc, why);
+	require(!IS_ERR(index));
+	return index;
+}
+
+static int drain(u32 nr)
+{
+	struct yonder_server *server = yonder_server_find(sim_server_address(nr), why);
+	struct yonder_drain_ctx *ctx = yonder_drain_begin(server, 0, why);
+	int result;
+
+	require(!IS_ERR(ctx));
+	do
+		result = yonder_drain_step(ctx, why);
+	while (result > 0);
+	yonder_drain_end(ctx);
+	yonder_server_put(server);
+	return result;
+}
+
+static int enter(struct sim_index *index)
+{
+	struct yonder_link *home;
+	int err = yonder_object_enter(index->object, yonder_io_deadline(), &home);
+
+	if (!err)
+		yonder_object_leave(index->object);
+	return err;
+}
+
+static bool is_reply(const void *message, u32 op)
+{
+	const struct yonder_wire_header *header = message;
+
+	return header->type == YONDER_WIRE_REPLY && header->op == op;
+}
+
+static void lose_store_on_arrival(struct qp *qp, const void *message, u32 len)
+{
+	if (is_reply(message, YONDER_REQ_HOME_SETTLE)) {
+		sim_server_kill(qp->server, false);
+		sim_store_erase(qp->server);
+	}
+}
+
+static void lose_a_home_that_has_just_moved(void)
+{
+	struct sim_index *index;
+
+	be_host(0);
+	index = create_index("moved", sim_server_address(0));
+	be_host(1);
+	observer.sends = lose_store_on_arrival;
+	require(drain(0) == -EHOSTDOWN);
+	observer.sends = NULL;
+	sim_server_start(1, &options);
+	be_host(0);
+	require(enter(index) == -EIO);
+}
+
+/* Its users must be told so, and not wait for ever for the new home. */
+TEST(an_object_is_lost_with_the_home_to_which_it_has_just_moved)
+{
+	run_script(lose_a_home_that_has_just_moved);
+}
+
+TEST_HARNESS_MAIN
