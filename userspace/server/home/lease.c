@@ -210,7 +210,7 @@ void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expi
 }
 
 struct lease_holder *lease_add_lost(struct lease_table *table, u64 client, const char *host,
-				 enum yonder_lease_mode mode, u64 expires)
+				    enum yonder_lease_mode mode, u64 expires)
 {
 	struct lease_holder *lost = add_holder(table, client, host);
 
@@ -599,6 +599,7 @@ static void advance_all(struct lease_table *table)
 	for (u32 i = 0; i < table->spans; i++)
 		claims[i] = claim_on(table, i);
 	for_each_holder(holder, table)
+		/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it misses that list_del() unlinks */
 		if (!is_lost(holder) && !holder->notice)
 			advance(table, holder, claims);
 }

@@ -128,7 +128,7 @@ void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expi
 
 /* Add a lost holder that has all the keys in @mode. NULL without memory. */
 struct lease_holder *lease_add_lost(struct lease_table *table, u64 client, const char *host,
-				 enum yonder_lease_mode mode, u64 expires);
+				    enum yonder_lease_mode mode, u64 expires);
 
 /* @client is a holder, or a lost holder. */
 bool lease_knows(const struct lease_table *table, u64 client);

@@ -423,7 +423,7 @@ static u64 stripe_set_end(const struct yonder_wire_segment *segment)
 }
 
 /* A segment of the stripe set that @connection has begun at @start, if the set is whole. */
-static const struct yonder_wire_segment *find_whole_set(struct home *home, u64 connection, u64 start)
+static const struct yonder_wire_segment *whole_set_at(struct home *home, u64 connection, u64 start)
 {
 	const struct yonder_wire_segment *first = NULL;
 	const struct yonder_store_entry *entry;
@@ -470,7 +470,7 @@ static int grow_region(struct request *req, u64 size)
 		if (entry_is(entry, YONDER_ENTRY_COMMITTED))
 			end = max(end, stripe_set_end(&entry->segment));
 	}
-	while ((stripe_set = find_whole_set(home, connection, end))) {
+	while ((stripe_set = whole_set_at(home, connection, end))) {
 		begun -= le16_to_cpu(stripe_set->width);
 		end = stripe_set_end(stripe_set);
 	}

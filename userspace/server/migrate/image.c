@@ -78,7 +78,7 @@ struct yonder_store_image *image_pack(const struct home *home, const struct yond
 		lost->mode = cpu_to_le16(widest_mode(&home->leases, holder));
 		lost->flags = cpu_to_le16(holder->flushed ? YONDER_LOST_HOLDER_FLUSHED : 0);
 		lost->left_ms = cpu_to_le32(DIV_ROUND_UP(max(holder->expires, now) - now,
-							  NSEC_PER_MSEC));
+							 NSEC_PER_MSEC));
 		memcpy(lost++->host, holder->host, sizeof(holder->host));
 	}
 	return image;

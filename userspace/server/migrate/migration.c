@@ -99,7 +99,7 @@ static void forget(struct server *server, struct migration *migration)
 
 /* Store @head and @image, in the place of any earlier migration of the object. */
 static struct migration *keep(struct server *server, const struct yonder_store_migration *head,
-			     const void *image)
+			      const void *image)
 {
 	struct migration *migration = find(server, head->object);
 	struct yonder_store_migration *record;

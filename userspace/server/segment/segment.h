@@ -104,12 +104,12 @@ struct object *object_get(struct server *server, u64 id);
 /* Free the object if it has neither a home nor a segment here. */
 void object_prune(struct object *object);
 
-/* The latest segment of that number, if it is ready for use; or NULL. */
+/* An object's latest segment of that number, if it is ready for use; or NULL. */
 struct segment *segment_find(const struct object *object, u32 nr);
-struct segment *segment_lookup(const struct server *server, __le64 object, __le32 nr);
+struct segment *segment_lookup(const struct server *server, __le64 id, __le32 nr);
 
 /* The segment of that number and serial, in any state; or NULL. */
-struct segment *segment_find_exact(const struct server *server, __le64 object, __le32 nr,
+struct segment *segment_find_exact(const struct server *server, __le64 id, __le32 nr,
 				   __le64 serial);
 u64 segment_allocated(const struct segment *segment);
 

@@ -7,7 +7,7 @@
 #include "util/log.h"
 #include "util/service.h"
 
-static void notify(const char *state)
+static void send_state(const char *state)
 {
 	int err = sd_notify(0, state);
 
@@ -17,7 +17,7 @@ static void notify(const char *state)
 
 void service_ready(void)
 {
-	notify("READY=1");
+	send_state("READY=1");
 }
 
 void service_progress(void)
@@ -26,5 +26,5 @@ void service_progress(void)
 	time_t now = time(NULL);
 
 	if (atomic_exchange(&last, now) != now)
-		notify("EXTEND_TIMEOUT_USEC=600000000");
+		send_state("EXTEND_TIMEOUT_USEC=600000000");
 }

@@ -81,9 +81,9 @@ TEST_F(pool, nothing_changes_a_frozen_segment)
 	EXPECT_EQ(-EAGAIN, settled(A->home, LOCK_EXCLUSIVE, id, OBJECT));
 	EXPECT_EQ(-EAGAIN, settled(B->home, DROP, id, OBJECT));
 	EXPECT_EQ(0, send_verdict(B->other, YONDER_REQ_SEGMENT_SETTLE, mover.original,
-				    YONDER_WIRE_KEEP));
+				  YONDER_WIRE_KEEP));
 	EXPECT_EQ(0, send_verdict(B->other, YONDER_REQ_SEGMENT_SETTLE, mover.original,
-				    YONDER_WIRE_ASK));
+				  YONDER_WIRE_ASK));
 	EXPECT_EQ(-ENOSPC, alloc(A->other, NODES, NODE_SIZE, 1, 0));
 	ASSERT_EQ(0, advance(&mover, segment_step, SEGMENT_STEPS));
 	require_intact(0, 0);

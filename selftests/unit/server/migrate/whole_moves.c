@@ -149,7 +149,7 @@ TEST_F(pool, a_whole_move_leaves_no_segment_behind)
 				   LE64(le64_to_cpu(parts[0].copy.serial) - 1)));
 	ASSERT_EQ(0, advance(&mover, whole_step, WHOLE_CARRY));
 	ASSERT_EQ(0, send_verdict(C->other, YONDER_REQ_SEGMENT_SETTLE, parts[1].copy,
-			   YONDER_WIRE_DESTROY));
+				  YONDER_WIRE_DESTROY));
 	EXPECT_EQ(-ESTALE, whole_step(&mover));
 	inject(GIVES_UP, &mover, &of_whole);
 	require_whole(0);
