@@ -106,6 +106,19 @@ test_a_server_that_is_down_takes_force_and_stays_out()
 	assert_eq "$(yonder index info gone --json | jq -r .home)" "$A"
 }
 
+test_the_store_of_a_server_that_was_forced_out_is_not_asked_for()
+{
+	local home
+
+	fresh
+	yonder region create spread 8M
+	home=$(yonder region info spread --json | jq -r .home)
+	kill_server "$home"
+	yonder server remove "$home" --force
+	assert_fails 3 "lost with its home, $home; drop it" yonder region read spread
+	assert_fails 1 "region drop spread +# then restore it" yonder doctor
+}
+
 test_a_loss_is_told_until_it_is_accepted()
 {
 	fresh

@@ -164,8 +164,8 @@ test_an_index_is_lost_with_its_home()
 	start_server "$home"
 	assert_eq "$(yonder index list --json | jq -r '.[] | "\(.name) \(.health) \(.mode)"')" \
 		"orphan lost null"
-	assert_fails 1 "FAULT +index 'orphan' is lost.*yonder index drop orphan" yonder doctor
-	assert_fails 3 lost yonder get orphan 1
+	assert_fails 1 "FAULT +index 'orphan' is lost.*yonder index drop orphan.*old store" yonder doctor
+	assert_fails 3 'lost.*old store back' yonder get orphan 1
 	assert_fails 3 exists yonder index create orphan
 	yonder index drop orphan
 	pool_is_empty

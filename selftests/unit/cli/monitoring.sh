@@ -117,6 +117,9 @@ test_doctor_on_objects()
 	healthy_host
 	write objects 'users 1 0 0 4096' 'torn 2 2 4096 4096'
 	faults "region 'torn' is damaged" 'yonder region info torn'
+	assert_fails 1 'drop torn +# unless the old store' pretend doctor
+	write unlisted ''
+	assert_fails 1 'drop torn +# then restore it' pretend doctor
 	write objects 'gone 1 3 0 0'
 	faults "index 'gone' is lost" 'yonder index drop gone'
 	write objects 'far 1 1 0 0'
