@@ -194,6 +194,8 @@ guest_spawn()
 	shift
 	{
 		guest_script_functions
+		# A test's commands are as strict in a guest as they are here; see tap.sh.
+		[[ -z ${TAP_FAILURES-} ]] || echo "tap_strict $job/failures"
 		if (($# == 1)); then echo "$1"; else echo "${@@Q}"; fi
 	} >"$job/command"
 	echo "$*" >"$job/title"
@@ -236,7 +238,7 @@ guest_follow()
 # time-out (default 120 s) that is 124, and if the guest went down, 255.
 guest_wait()
 {
-	local limit=120 dir
+	local limit=120 dir status
 
 	[[ $1 != -t ]] || { limit=$2 && shift 2; }
 	limit=$(guest_seconds "$limit")
@@ -246,9 +248,13 @@ guest_wait()
 		guest_abandon "$1"
 		return 124
 	fi
-	[[ ! -s $1/status ]] || return "$(<"$1/status")"
-	guest_inspect "$dir" || true
-	return 255
+	if [[ ! -s $1/status ]]; then
+		guest_inspect "$dir" || true
+		return 255
+	fi
+	status=$(<"$1/status")
+	[[ $status != 0 || ! -e $1/failures ]] || { cat "$1/failures" >&2; status=1; }
+	return "$status"
 }
 
 # Shows where the job's processes are stuck, and kills them.
@@ -260,7 +266,7 @@ guest_abandon()
 	job=$(guest_spawn "$(<"${1%/*}/name")" "
 		for pid in \$(pgrep -g $(<"$1/pid")); do
 			tail -n 12 /proc/\$pid/task/*/{comm,stack} || true
-		done | head -n 100 | sed 's/^/# /' >&2
+		done | head -n 100 | sed 's/^/# /' >&2 || true
 		kill -KILL -- -$(<"$1/pid")")
 	guest_follow "$job" $((10 * YONDER_SLOWDOWN)) 3<"$job/out" 4<"$job/err" || true
 }
@@ -273,6 +279,19 @@ guest_run()
 	[[ $1 != -t ]] || { options=(-t "$2") && shift 2; }
 	job=$(guest_spawn "$@") || return
 	guest_wait "${options[@]}" "$job"
+}
+
+# guest_each 'NAME...' COMMAND...: runs it on all of them at once.
+guest_each()
+{
+	local name job jobs=()
+
+	for name in $1; do
+		jobs+=("$(guest_spawn "$name" "${@:2}")")
+	done
+	for job in "${jobs[@]}"; do
+		guest_wait "$job" || return
+	done
 }
 
 # guest_signal SIGNAL JOB: signals all of the job's processes.
@@ -398,6 +417,7 @@ guest_finish()
 		[[ ! -s $dir/pid ]] || qemu_kill "$dir"
 	done
 	cp "$SCRATCH"/*.log "$logs" 2>/dev/null
+	[[ -z ${TAP_FAILURES-} ]] || tap_report || status=1
 	[[ $status != 0 || ! -e $GUEST_STATE/failed ]] || status=1
 	((status == 0)) || say "# consoles and server logs are in ${logs#"$PWD"/}"
 	rm -rf "$SCRATCH"

@@ -75,6 +75,7 @@ server_spawn()
 	: >"$run.status"
 	(
 		set +e -m
+		trap - ERR
 		nic_preload
 		yonderd --size "$size" "${args[@]}" &
 		echo $! >"$run.pid"

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The benchmarks' runner and report, and the sweep on hosts that are directories.
 
-set -euo pipefail
 . scripts/common.sh
 . selftests/support/tap.sh
 
@@ -89,7 +88,7 @@ cluster()
 		case "\$*" in
 		'index list'*) echo '[{"name": "taken"}]' ;;
 		'bench merge'*) exec $(command -v yonder) "\$@" ;;
-		*'--workload f'*'1/2') echo \$\$ >$PWD/waiter && exec sleep 100 ;;
+		*'--workload f'*'1/2') echo \$\$ >$PWD/waiter; exec sleep 100 ;;
 		*'--workload f'*) until [[ -s $PWD/waiter ]]; do sleep 0.01; done; echo broken >&2; exit 3 ;;
 		'bench ycsb'*)
 			cd $PWD/\$HOST/sys/module/yonder/parameters

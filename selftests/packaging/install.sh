@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The release tarball, make install and uninstall, and what systemd makes of the installed files.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 work=$(mktemp -d)
@@ -13,7 +12,7 @@ generator=$prefix/lib/systemd/system-generators/yonder-generator
 
 files_in()
 {
-	(cd "$1" && find . ! -type d | sort)
+	(cd "$1"; find . ! -type d | sort)
 }
 
 # generate TABLE FSTAB: runs the generator, into $units.
@@ -55,7 +54,7 @@ test_uninstall_keeps_only_what_was_edited()
 
 test_another_prefix_holds_everything()
 {
-	assert_eq "$(files_in "$work/staged" | grep -v "^\.$prefix/" || true)" ''
+	assert_eq "$(files_in "$work/staged" | matching -v "^\.$prefix/")" ''
 	assert_eq "$("$prefix/bin/yonder" --version)" "yonder $(<VERSION)"
 }
 

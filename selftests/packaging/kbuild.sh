@@ -1,10 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-#
 # How the module's build finds out about a kernel, and about MLNX_OFED or DOCA.
 # Most cases give the real Kbuild a module of one file; the long form gives it all.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 work=$(mktemp -d)
@@ -68,14 +66,14 @@ built_against()
 	local headers=kernel
 
 	kbuild &>"$tree/log" || fail "$(tail "$tree/log")"
-	! grep -qa ofed=yes "$tree/yonder.ko" || headers=ofed
+	[[ $(matching -ca ofed=yes "$tree/yonder.ko") == 0 ]] || headers=ofed
 	echo "$headers" "$(sed -nE 's/.*\{ (0x[0-9a-f]+), "_*(ib|rdma)_.*/\1/p' "$tree/yonder.mod.c" |
 		sed "s/$OFED_CRC/ofed/; s/^0x.*/kernel/" | sort -u | xargs)"
 }
 
 test_only_the_header_knows_of_differences()
 {
-	assert_eq "$(grep -rlE 'LINUX_VERSION_CODE|KERNEL_VERSION' kernel uapi || true)" ''
+	assert_eq "$(matching -rlE 'LINUX_VERSION_CODE|KERNEL_VERSION' kernel uapi)" ''
 	assert_eq "$(grep -rlE '^#.*YONDER_HAVE_' --include '*.[ch]' kernel uapi)" kernel/base/compat.h
 	assert_eq "$(grep -oE 'YONDER_HAVE_\w+' kernel/base/compat.h | sed s/YONDER_HAVE_// | sort -u)" \
 		"$(sed -nE 's/^#ifdef PROBE_(\w+).*/\1/p' kernel/base/probes.c | sort)"
@@ -90,7 +88,7 @@ test_each_probe_tells_old_from_new()
 	make -s module KVER=newest >&2
 	old=$(dirname "$(scripts/build/module.sh path 6.1)")/probes/found.h
 	new=$(dirname "$(scripts/build/module.sh path newest)")/probes/found.h
-	assert_eq "$(grep -v '^#define' "$new" || true)" ''
+	assert_eq "$(matching -v '^#define' "$new")" ''
 	# The stable series has gained this one.
 	assert_eq "$(grep -v '^#undef' "$old")" '#define YONDER_HAVE_TIMER_DELETE_SYNC'
 }
@@ -126,7 +124,7 @@ test_a_broken_toolchain_is_no_answer()
 test_ofed_is_used_for_its_own_kernel_only()
 {
 	make_tree
-	[[ -z ${YONDER_SOAK-} ]] || { rm -r "$tree/kernel" && cp -r kernel uapi "$tree"; }
+	[[ -z ${YONDER_SOAK-} ]] || { rm -r "$tree/kernel"; cp -r kernel uapi "$tree"; }
 	make_ofed "$tree/ofa_kernel/x86_64/another"
 	ln -s x86_64/another "$tree/ofa_kernel/default"
 	assert_eq "$(built_against)" 'kernel kernel'

@@ -90,5 +90,5 @@ test_imports_from_python()
 	END
 }
 
-make -s install-userspace DESTDIR="$prefix" PREFIX=/usr/local >/dev/null || exit
+make -s install-userspace DESTDIR="$prefix" PREFIX=/usr/local >/dev/null
 tap_main "$@"

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The man pages and the completion, as installed, cover every command and option.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 prefix=$(mktemp -d)
@@ -15,7 +14,7 @@ mapfile -t commands < <(grep -rhoP '^\t\t\.name = "\K[a-z -]+(?=",$)' userspace/
 # options_of COMMAND...: those that its --help lists.
 options_of()
 {
-	"$@" --help | grep -oP '^  \K--[a-z-]+|^  --help, \K--version' || true
+	"$@" --help | matching -oP '^  \K--[a-z-]+|^  --help, \K--version'
 }
 
 rendered()

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The programs on systems other than this one. The long form builds for them.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 # That of RHEL 9.

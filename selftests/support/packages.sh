@@ -31,7 +31,8 @@ apt()
 as_operator()
 {
 	PATH=/usr/sbin:/usr/bin
-	cd "$SCRATCH/debs" && eval "$1"
+	cd "$SCRATCH/debs"
+	eval "$1"
 }
 
 # Compiling would take an emulated guest far too long, so DKMS only notes that it was

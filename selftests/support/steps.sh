@@ -5,13 +5,13 @@
 # steps GUEST NAME STEP...: all of them must work.
 steps()
 {
-	assert_eq "$(guest_run "$1" region_steps "${@:2}" 2>&1 || echo failed)" ""
+	assert_eq "$(guest_run "$1" region_steps "${@:2}" 2>&1)" ""
 }
 
 # ends_with JOB LINE...
 ends_with()
 {
-	assert_eq "$(guest_wait "$1" || echo failed)" "$(printf '%s\n' "${@:2}")"
+	assert_eq "$(guest_wait "$1")" "$(printf '%s\n' "${@:2}")"
 }
 
 marked()

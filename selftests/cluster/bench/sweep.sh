@@ -4,7 +4,6 @@
 #
 # scripts/bench/sweep.py, run on guest a, drives both guests through a real sshd.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 

@@ -1,30 +1,22 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Disks and dirty pages while a server is away. The borrower has a server of its
 # own, which stays, and uses one on the lender, which is cut off.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/disks.sh
+. selftests/support/servers.sh
 . selftests/support/steps.sh
 
 # What follows runs in the borrower.
 
-disk_of()
-{
-	yonder disk list --json | jq -r ".[] | select(.region == \"$1\").device"
-}
-
 is_detached()
 {
-	[[ -z $(disk_of "$1") ]]
-}
+	local disk
 
-has_logged()
-{
-	[[ $(dmesg) == *"$1"* ]]
+	disk=$(disk_of "$1") || return
+	[[ -z $disk ]]
 }
 
 # mount_new NAME SERVER
@@ -42,16 +34,9 @@ mount_new()
 # swap_to NAME: leaves a file of tmpfs, /run/NAME, in swap there.
 swap_to()
 {
-	local disk group=/sys/fs/cgroup/$1
-
-	yonder region create "$1" 4M --swap
-	disk=$(yonder disk attach "$1")
-	mkswap -q "$disk"
-	swapon "$disk"
-	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-	mkdir "$group"
-	(echo "$BASHPID" >"$group/cgroup.procs" && head -c 256K /dev/urandom >"/run/$1")
-	wait_until 30 is_in_swap "$group"
+	swap_on "$1" 4M
+	(join_cgroup "$1"; head -c 256K /dev/urandom >"/run/$1")
+	wait_until 30 is_in_swap "/sys/fs/cgroup/$1"
 }
 
 is_in_swap()
@@ -129,7 +114,7 @@ attach_again()
 	local old
 
 	old=$(findmnt -n -o SOURCE /mnt/forced)
-	[[ $(yonder disk attach forced) != "$old" ]]
+	assert_ne "$(yonder disk attach forced)" "$old"
 	umount /mnt/forced
 }
 
@@ -162,10 +147,10 @@ lose_a_server()
 
 	assert_fails 1 'Input/output error' dd "if=$disk" count=1 iflag=direct &
 	reader=$!
-	wait_until 30 grep -q '[1-9]' "/sys/block/${disk#/dev/}/inflight"
+	wait_until 30 has_requests "$disk"
 	yonder server remove "$server" --force
 	wait "$reader"
-	wait_until 30 has_logged "writes to 'orphaned' are lost: a server has lost its data"
+	wait_until 30 kernel_has_logged "writes to 'orphaned' are lost: a server has lost its data"
 	yonder disk detach doomed
 }
 
@@ -206,7 +191,7 @@ test_an_outage_is_waited_out()
 	ends_with "$stored" 'dot: SIGBUS'
 	guest_run borrower healthy_writers_go_on
 
-	guest_run borrower wait_until 30 has_logged 'requests are waiting for a server'
+	guest_run borrower wait_until 30 kernel_has_logged 'requests are waiting for a server'
 	guest_run borrower force_off
 	guest_wait "$forced"
 	guest_wait "$swapped"
@@ -251,5 +236,5 @@ test_power_off_with_a_dead_server()
 guest_boot lender borrower
 servers=$(guest_addr borrower),$(guest_addr lender)
 guest_run lender server_start 9663 128M
-guest_run borrower "server_start 9663 256M && module_load $servers && mount -t tmpfs none /mnt"
+guest_run borrower "server_start 9663 256M; module_load $servers; mount -t tmpfs none /mnt"
 tap_main "$@"

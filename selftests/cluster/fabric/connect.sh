@@ -1,13 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Every way of not getting a connection is explained. One guest is client, server
 # and impostor.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 
 # The functions up to the cases run in the guest.
 
@@ -17,32 +15,23 @@ fresh()
 	dmesg --clear
 }
 
-logged()
-{
-	dmesg | grep -qF -- "$1"
-}
-
 log_says()
 {
-	wait_until 20 logged "$1" || { dmesg | tail -n 20; fail "the log lacks: $1"; }
-}
-
-status_has()
-{
-	[[ $(yonder status 2>&1) == *"$1"* ]]
+	wait_until 20 kernel_has_logged "$1" || { dmesg | tail -n 20; fail "the log lacks: $1"; }
 }
 
 status_says()
 {
-	wait_until 20 status_has "$1" || { yonder status; fail "the status lacks: $1"; }
+	wait_until 20 status_has "$1" || { yonder status || true; fail "the status lacks: $1"; }
 }
 
 # doctor_mends REGEX: doctor finds such a fault, and the command that it prints mends it.
 doctor_mends()
 {
-	local findings
+	local findings status=0
 
-	! findings=$(yonder doctor) || fail "doctor finds no fault: $findings"
+	findings=$(yonder doctor) || status=$?
+	assert_eq "$status" 1
 	assert_match "$findings" "FAULT +[^"$'\n'"]*$1"
 	eval "$(grep -m 1 -A 1 ^FAULT <<<"$findings" | tail -n 1)"
 }
@@ -50,7 +39,7 @@ doctor_mends()
 # list_refused LIST MESSAGE
 list_refused()
 {
-	! module_insert "servers=$1" 2>/dev/null || fail "loaded with servers=$1"
+	assert_fails 1 'could not insert' module_insert "servers=$1"
 	log_says "$2"
 }
 
@@ -100,13 +89,13 @@ late_server()
 	module_insert "servers=[$GUEST_ADDR6]"
 	status_says "nothing listens on that port"
 	server_start 9663 64M --listen "[$GUEST_ADDR6]"
-	yonder status --wait 30 >/dev/null
+	all_up
 	assert_eq "$(dmesg | grep -c 'nothing listens')" 1
 
 	server_stop
 	server_start_empty 9663 64M --listen "[$GUEST_ADDR6]"
 	log_says "has come back empty"
-	yonder status --wait 30 >/dev/null
+	all_up
 }
 
 unreachable()
@@ -128,7 +117,8 @@ twice_listed()
 	ip address add 192.0.2.101/24 dev eth0
 	module_load "$GUEST_ADDR"
 	assert_fails 3 "the same server as $GUEST_ADDR:9663" yonder server add 192.0.2.101
-	! logged "lost $GUEST_ADDR" || fail "the twin had the first connection fenced"
+	# The twin has not had the first connection fenced.
+	assert_no_match "$(dmesg)" "lost $GUEST_ADDR"
 
 	# The pool knows it, so a host may name it by either address, or by both.
 	for seeds in 192.0.2.101 "192.0.2.101,$GUEST_ADDR"; do
@@ -183,7 +173,7 @@ small_mtu()
 	module_insert "servers=$GUEST_ADDR"
 	status_says "MTU through rxe0 is 512, below 1024"
 	doctor_mends 'eth0 has an MTU of 1000'
-	yonder status --wait 30 >/dev/null
+	all_up
 }
 
 no_device()
@@ -194,7 +184,7 @@ no_device()
 	status_says "no RDMA device on eth0"
 	doctor_mends 'no RDMA device'
 	server_start 9663 64M
-	yonder status --wait 30 >/dev/null
+	all_up
 	assert_match "$(yonder doctor)" "ok +rxe0 is up on eth0.*ok +$GUEST_ADDR:9663 is up"
 }
 
@@ -211,7 +201,7 @@ link_flap()
 	ip link set eth0 up
 	wait_until 20 eval 'rdma resource show qp | grep -q "type GSI state ERR"'
 	doctor_mends 'GSI queue pair is in error'
-	yonder status --wait 30 >/dev/null
+	all_up
 	assert_eq "$(yonder get kept k)" v
 	yonder doctor >/dev/null
 }
@@ -228,7 +218,7 @@ keys()
 	status_says "wrong key: the server has another"
 	install -D -m 600 /run/right.key /etc/yonder/pool.key
 	doctor_mends 'wrong key'
-	yonder status --wait 30 >/dev/null
+	all_up
 
 	server_start 9664 64M
 	echo 1 >/sys/module/yonder/parameters/io_timeout

@@ -5,7 +5,6 @@
 # Connecting and loading over and over leaves nothing behind, in the kernel or
 # in the server. One guest is both.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 
@@ -39,7 +38,7 @@ holdings()
 	local files=("/proc/$(server_pid)/fd/"*)
 
 	[[ -z ${YONDER_TRACK_SLAB-} ]] || echo "slab $(slab_objects)"
-	echo "vmalloc $(grep -cE '\[yonder\]|^\S+ +[0-9]+ 0x' /proc/vmallocinfo)"
+	echo "vmalloc $(matching -cE '\[yonder\]|^\S+ +[0-9]+ 0x' /proc/vmallocinfo)"
 	echo "descriptors ${#files[@]}"
 	rdma resource show
 }
@@ -58,7 +57,10 @@ nothing_lingers()
 # Beside its listener, the server keeps an identifier bound to each device that it has open.
 no_connections()
 {
-	(($(rdma resource show cm_id | grep -cvE '(LISTEN|ADDR_BOUND) .* yonderd ') == 0))
+	local ids
+
+	ids=$(rdma resource show cm_id | matching -vE '(LISTEN|ADDR_BOUND) .* yonderd ') || return
+	[[ -z $ids ]]
 }
 
 server_kb()

@@ -6,39 +6,18 @@
 # get. Guest a has both servers; a and b are clients. The simulator's checker judges
 # what three writers of one index are told, while b is cut off and fenced.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/history.sh
 
-TOOLS=$YONDER_ROOT/build/selftests/sim
-BATCHES=3
 [[ -z ${YONDER_SOAK-} ]] || BATCHES=200
 
 declare -A job
 
-# on_both COMMAND...: at the same time.
-on_both()
-{
-	local other
-
-	other=$(guest_spawn b "$@")
-	guest_run -t 60 a "$@"
-	guest_wait -t 60 "$other"
-}
-
-# A case that fails leaves its writers running.
-end_jobs()
-{
-	local running
-
-	for running in "${job[@]}"; do
-		[[ -s $running/status ]] || guest_signal KILL "$running" || true
-	done
-}
-
 # In a guest: takes down what a case has set up, even one that failed.
 clear_guest()
 {
+	: >"$SCRATCH/thin"
 	[[ ! -e /dev/yonder0 ]] || yonder disk detach /dev/yonder0
 	wait_until 30 module_unload 2>/dev/null
 	pool_stop
@@ -56,10 +35,9 @@ join()
 start_pool()
 {
 	link_restore b
-	trap end_jobs EXIT
-	on_both "clear_guest; nic_replace $1"
+	guest_each 'a b' "clear_guest; nic_replace $1"
 	guest_run a "server_spawn 9663 64M --locks $2; server_start 9664 64M --locks $2; server_wait 9663"
-	on_both join "$servers" "${3-}"
+	guest_each 'a b' join "$servers" "${3-}"
 }
 
 # In a guest: records that lie between the other host's, and so split and merge its leaves.
@@ -103,7 +81,7 @@ two_hosts_split_and_merge()
 two_hosts_share_a_region()
 {
 	guest_run a yonder region create shared 4M
-	assert_eq "$(on_both region_steps shared sharer add:0:20)" ""
+	assert_eq "$(guest_each 'a b' region_steps shared sharer add:0:20)" ""
 	assert_eq "$(guest_run a region_steps shared sharer add:0 write:900K:300K:1 sync)" 40
 	assert_eq "$(guest_run b region_steps shared sharer read:900K:300K:1)" ""
 }
@@ -120,73 +98,32 @@ use_a_disk()
 	yonder region read disk --offset 512K --length 2M | cmp - /tmp/data
 }
 
-# record GUEST WRITER
-record()
-{
-	: >"$dir/$2"
-	job[$2]=$(guest_spawn "$1" "exec ${TOOLS@Q}/record-history t 1 $2 $dir/clock $dir/$2")
-}
-
-# Each batch is logged twice.
-batches()
-{
-	echo $(($(grep -c '^end$' "$dir/$1" || true) / 2))
-}
-
-# has_run WRITER BATCHES
-has_run()
-{
-	[[ ! -s ${job[$1]}/status ]] || fail "writer $1 has stopped: $(<"${job[$1]}/err")"
-	(($(batches "$1") >= $2))
-}
-
-go_on()
-{
-	local writer
-	local -A goal
-
-	for writer; do
-		goal[$writer]=$(($(batches "$writer") + BATCHES))
-	done
-	for writer; do
-		wait_until "$(guest_seconds 30)" has_run "$writer" "${goal[$writer]}" ||
-			fail "writer $writer does not go on"
-	done
-}
-
-fences()
-{
-	cat "$SCRATCH"/a-yonderd-*.log | grep -c "($(guest_addr b)[:)].* ended" || true
-}
-
-b_is_fenced()
-{
-	(($(fences) >= $1 + 2))
-}
-
 run_main_paths()
 {
-	local before writer
+	local before writer summary
 
 	two_hosts_split_and_merge
 	two_hosts_share_a_region
 
-	dir=$(mktemp -d "$SCRATCH/history.XXXXXX")
-	: >"$dir/clock"
 	guest_run a yonder index create t --leases off
-	record a 1 && record a 2 && record b 3
-	go_on 1 2 3
-	before=$(fences)
+	history_begin t "$SCRATCH"
+	start_writer a1 a
+	start_writer a2 a
+	start_writer b b
+	go_on a1 a2 b
+	before=$(fences a b)
 	link_cut b
 	guest_run -t 60 a use_a_disk
-	wait_until 20 b_is_fenced "$before" || fail "the servers did not fence b"
+	wait_until 20 is_fenced a b "$before" || fail "the servers did not fence b"
 	link_restore b
-	go_on 1 2 3
+	go_on a1 a2 b
 
-	for writer in 1 2 3; do guest_signal TERM "${job[$writer]}"; done
-	for writer in 1 2; do assert_match "$(guest_wait "${job[$writer]}")" ' unknown=0 failed=0 '; done
-	guest_wait "${job[3]}" >/dev/null
-	"$TOOLS/check-history" "$dir"/[123] | cut -c-300 | sed 's/^/# /'
+	for writer in a1 a2; do
+		stop_writer "$writer"
+		assert_match "$summary" ' unknown=0 failed=0 '
+	done
+	stop_writer b
+	judge_history
 	guest_run b yonder index check t --repair >/dev/null
 }
 
@@ -228,7 +165,7 @@ test_bouncing_as_swiotlb()
 	# Of each server, only the control buffers stay mapped, and the four pages of each of the
 	# one lane's eight buffers for calls.
 	assert_eq "$(guest_run a cat /sys/module/bounce/parameters/mappings)" $((2 * (1 + 8 * 4)))
-	on_both clear_guest
+	guest_each 'a b' clear_guest
 }
 
 test_bouncing_with_syncs()
@@ -236,7 +173,7 @@ test_bouncing_with_syncs()
 	start_pool connectx auto swiotlb=N
 	run_main_paths
 	assert_le 1 "$(guest_run a cat /sys/module/bounce/parameters/merges)"
-	on_both clear_guest
+	guest_each 'a b' clear_guest
 }
 
 # In a guest: does an index give back what is put into it, with that kind of sync left out?
@@ -248,7 +185,9 @@ survives()
 	yonder index create "$1" --leases off
 	printf %05000d 0 | sed "s/^/$value/" >/tmp/value
 	echo "$2" >"$switch"
-	yonder put "$1" k --file /tmp/value 2>/dev/null && found=$(yonder get "$1" k 2>/dev/null)
+	if yonder put "$1" k --file /tmp/value 2>/dev/null; then
+		found=$(yonder get "$1" k 2>/dev/null) || found=
+	fi
 	echo N >"$switch"
 	if [[ $found == "$(</tmp/value)" ]]; then echo yes; else echo no; fi
 }

@@ -1,12 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # How the module fits itself to its NIC. The client's changes from case to case. The
 # lender's is plain, and has two servers: one serves its locks, and one leaves them
 # to atomics.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 
@@ -74,7 +71,8 @@ with_atomic_fault()
 
 reconnected()
 {
-	[[ $(server_value state) == up ]] && (($(server_value reconnects) >= $1))
+	[[ $(server_value state) == up ]]
+	(($(server_value reconnects) >= $1))
 }
 
 test_connectx()
@@ -120,7 +118,7 @@ test_atomics_that_break_the_queue_pair()
 # In the client. One lane has four places for calls, so most of these wait in its backlog.
 crowd_one_lane()
 {
-	local before job jobs=()
+	local before jobs=()
 
 	connect connectx 9663 lanes=1
 	yonder region create r 1M
@@ -128,13 +126,11 @@ crowd_one_lane()
 	assert_eq "$(region_steps r writer adds:0:500)" ''
 	assert_eq $(($(server_value calls) - before)) 1
 
-	for job in {1..12}; do
+	for _ in {1..12}; do
 		region_steps r writer add:0:100 &
 		jobs+=($!)
 	done
-	for job in "${jobs[@]}"; do
-		wait "$job"
-	done
+	wait_all "${jobs[@]}"
 	assert_eq "$(region_steps r writer add) $(server_value reconnects)" '1700 0'
 	yonder region drop r
 }
@@ -208,7 +204,8 @@ fail_over()
 	ip link set bond0 up
 	rdma link add rxe0 type rxe netdev bond0
 	module_load "$YONDER_LENDER"
-	yonder index create t && yonder put t k before
+	yonder index create t
+	yonder put t k before
 
 	ip link set bond0 type bond active_slave spare
 	ip link set bond0 type bond active_slave eth0

@@ -1,13 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Letting go of a server needs nothing from it. A client, with verbs in flight,
 # and a lender in another guest that is frozen or dead.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 
 # In the client.
 packets_sent()
@@ -18,11 +16,6 @@ packets_sent()
 sent_more_than()
 {
 	(($(packets_sent) > $1))
-}
-
-status_has()
-{
-	[[ $(yonder status 2>&1) =~ $1 ]]
 }
 
 connect()
@@ -75,12 +68,16 @@ test_heartbeats_notice_a_frozen_server()
 	writer_has_failed
 	guest_run client wait_until 20 status_has 'no heartbeat|no verb has completed|unreachable'
 	guest_thaw lender
-	guest_run client 'yonder status --wait 30 >/dev/null && yonder index check frozen >/dev/null'
+	guest_run client 'all_up; yonder index check frozen >/dev/null'
 }
 
+# is_gone NAME: no process of that name runs or sleeps.
 is_gone()
 {
-	[[ $(ps -L -C "$1" -o state=) != *[DRS]* ]]
+	local status=0
+
+	pgrep -wx -r D,R,S "$1" >/dev/null || status=$?
+	((status == 1))
 }
 
 test_a_wait_is_killable()
@@ -107,7 +104,7 @@ test_a_wait_is_killable()
 test_rmmod_with_a_frozen_server()
 {
 	connect
-	guest_run client 'yonder index create unloaded && yonder put unloaded k v'
+	guest_run client 'yonder index create unloaded; yonder put unloaded k v'
 	guest_freeze lender
 	guest_run -t 20 client module_unload
 	nothing_is_left
@@ -126,7 +123,7 @@ test_remove_the_device()
 	writer_has_failed
 	guest_thaw lender
 	guest_run client 'rdma link add rxe0 type rxe netdev eth0
-		yonder status --wait 30 >/dev/null && yonder index check unplugged >/dev/null'
+		all_up; yonder index check unplugged >/dev/null'
 }
 
 test_power_off_with_a_dead_server()

@@ -5,7 +5,6 @@
 # The strict NIC catches what the first release did wrong. The same steps pass on
 # plain Soft-RoCE, which is why nobody saw it, and with today's programs on every NIC.
 
-set -euo pipefail
 # That release builds for no kernel after 6.13.
 [[ ${KVER-} == 6.1 ]] || KVER=6.12
 . scripts/guest/guests.sh
@@ -21,7 +20,7 @@ put_and_get()
 	[[ $1 == today ]] || use_first_release
 	dmesg -C
 	if pool_start io_timeout=2 && yonder index create t --leases off; then
-		yonder put t k v && echo stored
+		if yonder put t k v; then echo stored; fi
 		yonder get t k || echo "get: status $?"
 	fi 2>&1
 	dmesg -t | grep '^yonder: lost' | head -n 1 || true

@@ -1,11 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # The guest harness itself: two guests on one link, the faults that it injects,
 # and that a run which goes wrong really fails.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 
@@ -27,6 +24,14 @@ test_output_and_status()
 	assert_eq "$(guest_run a 'printf "a\0b"' | od -An -c | tr -d ' ')" 'a\0b'
 }
 
+# shellcheck disable=SC2016 # the guest expands these
+test_a_failure_inside_a_guests_command_fails_it()
+{
+	assert_fails 1 'failed: false' guest_run a 'assert_eq "$(false)" ""'
+	assert_fails 1 'no such command' guest_run a 'if no_such_command; then :; fi'
+	assert_fails 1 '' guest_run a 'false | cat'
+}
+
 test_only_scratch_is_shared()
 {
 	guest_run a "echo shared >$SCRATCH/file; echo private >/tmp/${SCRATCH##*/}.private"
@@ -38,7 +43,7 @@ test_guests_draw_different_random_numbers()
 {
 	local draw='cat /proc/sys/kernel/random/boot_id'
 
-	[[ $(guest_run a "$draw") != "$(guest_run b "$draw")" ]]
+	assert_ne "$(guest_run a "$draw")" "$(guest_run b "$draw")"
 }
 
 test_background_job()

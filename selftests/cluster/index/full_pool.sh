@@ -1,11 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # A pool that is too small: puts fail with ENOSPC, nothing is lost, deletes
 # still work, and then puts work again.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 

@@ -1,10 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-#
 # Two hosts, a and b, each lend memory and use the same indexes, over a link
 # with the MTU of ordinary Ethernet.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 
@@ -21,10 +19,7 @@ together()
 # assert_prints GUEST COMMAND OUTPUT
 assert_prints()
 {
-	local output
-
-	output=$(guest_run "$1" "$2")
-	assert_eq "$output" "$3"
+	assert_eq "$(guest_run "$1" "$2")" "$3"
 }
 
 test_largest_keys_at_mtu_1500()
@@ -65,10 +60,10 @@ test_one_allocates_and_the_other_frees()
 
 test_a_conflict_recalls_the_lease()
 {
-	guest_run a 'yonder index create r && workload r put 0 300 1'
+	guest_run a 'yonder index create r; workload r put 0 300 1'
 	assert_prints a 'workload r get-cost 0 300 1; workload r lease' $'0\nexclusive'
 
-	guest_run b 'workload r get 0 300 1 && workload r put 0 300 2'
+	guest_run b 'workload r get 0 300 1; workload r put 0 300 2'
 	guest_run a workload r get 0 300 2
 	assert_le 1 "$(guest_run a workload r recalls)"
 	assert_prints b 'workload r check' 300
@@ -76,7 +71,7 @@ test_a_conflict_recalls_the_lease()
 
 test_readers_all_cache()
 {
-	guest_run a 'yonder index create books && workload books put 0 300 1'
+	guest_run a 'yonder index create books; workload books put 0 300 1'
 	together 'cached books' 'cached books'
 	assert_prints a 'workload books lease' read
 	assert_prints b 'workload books lease' read
@@ -97,7 +92,7 @@ cached()
 
 test_ranges_move_between_hosts()
 {
-	guest_run a 'yonder index create p --leases manual && workload p put 0 1000 1'
+	guest_run a 'yonder index create p --leases manual; workload p put 0 1000 1'
 	together 'workload p own 0 1000' 'workload p own 1000 2000'
 	assert_prints a 'workload p get-cost 200 200 1' 0
 	assert_prints b 'workload p get-cost 1400 200 1' 0
@@ -147,10 +142,11 @@ test_hosts_that_contend_for_one_key_each_get_a_quarter()
 # Its small packets would get through, so it would seem to be up.
 test_a_host_with_a_larger_mtu_is_refused()
 {
-	local findings mend
+	local findings mend status=0
 
-	guest_run b "module_unload && ip link set eth0 mtu 4200 && module_insert servers=$(guest_addr a)"
-	! findings=$(guest_run b yonder doctor) || fail "doctor finds no fault: $findings"
+	guest_run b "module_unload; ip link set eth0 mtu 4200; module_insert servers=$(guest_addr a)"
+	findings=$(guest_run b yonder doctor) || status=$?
+	assert_eq "$status" 1
 	assert_match "$findings" "MTU mismatch: the server's is below this host's 4096"
 	mend=$(grep -m 1 'ip link set' <<<"$findings")
 	guest_run b "$mend"$'\n''yonder status --wait 30 >/dev/null'
@@ -161,20 +157,20 @@ test_the_key_stays_off_the_wire()
 {
 	local key=$SCRATCH/pool.key capture=$SCRATCH/link.pcap bytes
 
-	guest_run a "yonder key new $key && server_start 9665 16M --key-file $key"
+	guest_run a "yonder key new $key; server_start 9665 16M --key-file $key"
 	link_capture b "$capture"
 	guest_run b "module_unload; yonder key load $key; module_load $(guest_addr a):9665
-		yonder index create keyed && yonder put keyed k in-the-clear"
-	guest_run b "! { dmesg; cat /sys/module/yonder/parameters/* /proc/yonder/*; } | grep -Ff $key"
+		yonder index create keyed; yonder put keyed k in-the-clear"
+	guest_run b 'dmesg; cat /sys/module/yonder/parameters/* /proc/yonder/*' >"$SCRATCH/shown.log"
 
 	grep -qa in-the-clear "$capture"
 	bytes=$(od -An -v -tx1 "$capture" | tr -d ' \n')
 	[[ $bytes != *"$(<"$key")"* ]] || fail "the key crossed the link"
-	! grep -aFf "$key" "$capture" "$SCRATCH"/*.log >/dev/null || fail "the key's text got out"
+	assert_fails 1 '^$' grep -laFf "$key" "$capture" "$SCRATCH"/*.log
 }
 
 guest_boot --mtu 1500 a b
 servers=$(guest_addr a),$(guest_addr b)
-together server_start server_start
-together "module_load $servers" "module_load $servers"
+guest_each 'a b' server_start
+guest_each 'a b' module_load "$servers"
 tap_main "$@"

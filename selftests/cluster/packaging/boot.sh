@@ -6,7 +6,6 @@
 # Both lend and borrow, and `second` has a filesystem and swap in its fstab, which lie
 # on `first`. Each host's /var/lib/yonderd is an ext4 in a file that outlasts its guest.
 
-set -euo pipefail
 . selftests/support/packages.sh
 
 SWAP='dev-disk-by\x2did-yonder\x2dswap\x2db.swap'
@@ -43,7 +42,7 @@ become_plain_host()
 # In a guest: keep what has been installed and configured, for its next boots.
 keep_files()
 {
-	{ dpkg -L yonder && find /etc/{yonder,systemd/system,passwd,group,fstab}; } 2>/dev/null |
+	{ dpkg -L yonder; find /etc/{yonder,systemd/system,passwd,group}; echo /etc/fstab; } |
 		tar -cPf "$SCRATCH/$GUEST_NAME.tar" --no-recursion -T - --ignore-failed-read 2>/dev/null
 }
 
@@ -71,7 +70,9 @@ await()
 	local unit
 
 	for unit; do
-		wait_until 60 eval "systemctl -q is-active ${unit@Q} 2>/dev/null || ! sleep 0.5" && continue
+		if wait_until 60 eval "systemctl -q is-active ${unit@Q} 2>/dev/null || ! sleep 0.5"; then
+			continue
+		fi
 		systemctl --no-pager list-jobs >&2
 		fail "$unit did not start"
 	done
@@ -89,22 +90,9 @@ second_server()
 	test -s "$2"
 }
 
-# on_each 'HOST...' COMMAND...: on all of them at once.
-on_each()
-{
-	local host job jobs=()
-
-	for host in $1; do
-		jobs+=("$(guest_spawn "$host" "${@:2}")")
-	done
-	for job in "${jobs[@]}"; do
-		guest_wait "$job" || return
-	done
-}
-
 on_both()
 {
-	on_each 'first second' "$@"
+	guest_each 'first second' "$@"
 }
 
 # shut_down reboot|poweroff HOST...: all at once. A guest that reboots ends, until boot_again.
@@ -131,7 +119,7 @@ shut_down_cleanly()
 	shut_down reboot "$@"
 	for host; do
 		assert_eq "$(sed -n '/Stopping yonderd-linger/,$p' "$SCRATCH/$host.console" |
-			grep -iE '(yonder|scratch).*: (Failed|Control process exited)|ordering cycle|I/O error' || true)" ''
+			matching -iE '(yonder|scratch).*: (Failed|Control process exited)|ordering cycle|I/O error')" ''
 		in_order "$SCRATCH/$host.console" 'Stopped yonderd.service' "in $IMAGE" 'Unmounted run-yonderd'
 	done
 }
@@ -141,11 +129,11 @@ boot_again()
 	local host
 
 	guest_boot "$@"
-	on_each "$*" restore_files
+	guest_each "$*" restore_files
 	for host; do
 		guest_start_systemd "$host"
 	done
-	on_each "$*" await multi-user.target yonder.service yonderd.service
+	guest_each "$*" await multi-user.target yonder.service yonderd.service
 	on_both as_operator 'yonder status --wait 30' >/dev/null
 }
 
@@ -225,7 +213,7 @@ test_a_borrower_boots_while_the_pool_is_down()
 	wait_until 60 grep -q "waiting for 'scratch'" "$GUEST_STATE/second/console"
 	assert_eq "$(guest_run second 'systemctl is-active yonder yonder-disk@scratch scratch.mount | xargs')" \
 		'active activating inactive'
-	assert_eq "$(grep -i 'ordering cycle' "$GUEST_STATE/second/console" || true)" ''
+	assert_eq "$(matching -i 'ordering cycle' "$GUEST_STATE/second/console")" ''
 }
 
 test_the_readme_makes_a_pool()
@@ -242,7 +230,7 @@ test_the_server_runs_confined()
 	assert_match "$(guest_run first 'cd /proc/$(systemctl show -P MainPID yonderd)
 		stat -c %U .; cat oom_score_adj status limits')" \
 		$'^yonderd\n-1000\n.*NoNewPrivs:\t1\nSeccomp:\t2\n.*locked memory +unlimited'
-	assert_eq "$(grep -E 'paged out|OOM killer' "$GUEST_STATE/first/console" || true)" ''
+	assert_eq "$(matching -E 'paged out|OOM killer' "$GUEST_STATE/first/console")" ''
 }
 
 test_stores_work_in_confinement()
@@ -275,7 +263,7 @@ test_a_restart_a_crash_and_an_upgrade_lose_nothing_and_save_nothing()
 
 	once loaded
 	ids=$(server_ids)
-	saves=$(grep -c "in $IMAGE" "$GUEST_STATE/second/console" || true)
+	saves=$(matching -c "in $IMAGE" "$GUEST_STATE/second/console")
 	guest_run second 'systemctl kill -s KILL yonderd; sleep 1'
 	guest_run second await yonderd.service
 	guest_run second 'echo upgraded >/scratch/word'
@@ -285,7 +273,7 @@ test_a_restart_a_crash_and_an_upgrade_lose_nothing_and_save_nothing()
 
 	has_the_words first
 	assert_eq "$(guest_run second cat /scratch/word) $(server_ids)" "upgraded $ids"
-	assert_eq "$(grep -c "in $IMAGE" "$GUEST_STATE/second/console" || true)" "$saves"
+	assert_eq "$(matching -c "in $IMAGE" "$GUEST_STATE/second/console")" "$saves"
 }
 
 # In a guest: hold the save up for longer than its unit allows one that has got nowhere.

@@ -1,13 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # The Debian packages, installed in one guest as the README says. Two servers there
 # stand for its two hosts; boot.sh has the hosts, and systemd.
 #
 # The long form builds the packages as `make deb` does, and the module by DKMS.
 
-set -euo pipefail
 . selftests/support/packages.sh
 
 # In the guest: there is nobody to copy the key to, and no service manager.
@@ -65,7 +62,7 @@ loaded()
 
 test_lintian_finds_no_error()
 {
-	assert_eq "$(cd "$DEBS" && printf '%s\n' *.deb | cut -d_ -f1 | LC_ALL=C sort | xargs)" \
+	assert_eq "$(cd "$DEBS"; printf '%s\n' *.deb | cut -d_ -f1 | LC_ALL=C sort | xargs)" \
 		'libyonder-dev libyonder0 python3-yonder yonder yonder-dkms'
 	lintian --allow-root --fail-on error "$DEBS"/*.changes >&2
 }

@@ -5,7 +5,6 @@
 # The module's allocations fail at random. Commands may fail with them, but what
 # was acknowledged stays, the tree stays valid, and kmemleak finds nothing.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
 

@@ -1,14 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Two hosts with little memory, each of which lends and borrows. Host a has one
 # server, the roomiest, and b has two. They swap to each other; then the servers
 # are drained and restarted under a's swap and an index that both are using.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/disks.sh
+. selftests/support/servers.sh
 
 ROUNDS=${YONDER_SOAK:+5}
 ROUNDS=${ROUNDS:-1}
@@ -28,16 +27,10 @@ restart()
 	lend "$@"
 }
 
-start_swap()
+# swap_to SIZE
+swap_to()
 {
-	local disk
-
-	[[ $(</proc/swaps) != *yonder* ]] || return 0
-	sysctl -q vm.min_free_kbytes=$((16384 + 3072 * YONDER_CHECKERS_MIB))
-	yonder region create "swap-$GUEST_NAME" "$1" --swap
-	disk=$(yonder disk attach "swap-$GUEST_NAME")
-	mkswap -q "$disk"
-	swapon "$disk"
+	start_swap "swap-$GUEST_NAME" "$1"
 }
 
 stop_swap()
@@ -48,35 +41,16 @@ stop_swap()
 	yonder region drop "swap-$GUEST_NAME"
 }
 
-swapped_in()
-{
-	sed -n 's/^pswpin //p' /proc/vmstat
-}
-
 # swap_past_ram PASSES: the ballast leaves room for about a quarter of what it goes over.
 swap_past_ram()
 {
-	local available before pid
+	local pid
 
-	echo 3 >/proc/sys/vm/drop_caches
-	before=$(swapped_in)
-	available=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo)
-	swell $((available / 1024 - 4)) $((16 + 7 * YONDER_CHECKERS_MIB / 4)) "$1" >/dev/null
-	assert_le 256 $(($(swapped_in) - before))
+	swaps_in 1 swell $(($(available_mib) - 4)) $((16 + 7 * YONDER_CHECKERS_MIB / 4)) "$1" >/dev/null
 
 	pid=$(server_pid)
 	assert_match "$(<"/proc/$pid/status")" 'VmSwap:\s+0 kB'
 	assert_eq "$(<"/proc/$pid/oom_score_adj")" -1000
-}
-
-# Under memory.max, a drain's pause could find every page on its way out, and the kernel would kill.
-swap_until()
-{
-	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-	mkdir -p /sys/fs/cgroup/tight
-	echo 2M >/sys/fs/cgroup/tight/memory.high
-	echo "$BASHPID" >/sys/fs/cgroup/tight/cgroup.procs
-	exec swell 0 3 1 "$1"
 }
 
 # What follows runs on the host.
@@ -97,15 +71,6 @@ keep_going()
 	done
 }
 
-all_up()
-{
-	local job
-
-	job=$(guest_spawn a yonder status --wait 30)
-	guest_run b yonder status --wait 30 >/dev/null
-	guest_wait "$job" >/dev/null
-}
-
 swap_server()
 {
 	guest_run b yonder region info "swap-$1" --json |
@@ -114,17 +79,11 @@ swap_server()
 
 test_two_hosts_swap_to_each_other()
 {
-	local job
-
-	job=$(guest_spawn a start_swap $((24 + YONDER_CHECKERS_MIB / 2))M)
-	guest_run b start_swap $((24 + YONDER_CHECKERS_MIB / 2))M
-	guest_wait "$job"
+	guest_each 'a b' swap_to $((24 + YONDER_CHECKERS_MIB / 2))M
 	assert_match "$(swap_server a)" "^$(guest_addr b):[0-9]+$"
 	assert_eq "$(swap_server b)" "$(guest_addr a):9663"
 
-	job=$(guest_spawn a swap_past_ram $((ROUNDS + 1)))
-	guest_run b swap_past_ram $((ROUNDS + 1))
-	guest_wait "$job"
+	guest_each 'a b' swap_past_ram $((ROUNDS + 1))
 	assert_fails 3 "'swap-b', off the host that swaps to it" \
 		guest_run a yonder server drain "$(guest_addr a)"
 }
@@ -134,10 +93,10 @@ test_servers_restart_one_by_one_under_swap_and_an_index()
 	local done=$SCRATCH/done jobs=() job round first second
 
 	job=$(guest_spawn b stop_swap)
-	guest_run a 'stop_swap; start_swap 4M'
+	guest_run a 'stop_swap; swap_to 4M'
 	guest_wait "$job"
-	guest_run b 'yonder index create live && workload live put 0 500 1'
-	jobs+=("$(guest_spawn a "(swap_until $done)")")
+	guest_run b 'yonder index create live; workload live put 0 500 1'
+	jobs+=("$(guest_spawn a swell_in_cgroup 2M 3 1 "$done")")
 	jobs+=("$(guest_spawn a steady live 1 "$done")")
 	jobs+=("$(guest_spawn b steady live 2 "$done")")
 
@@ -152,12 +111,12 @@ test_servers_restart_one_by_one_under_swap_and_an_index()
 		guest_run b server_kill "$first"
 		keep_going "${jobs[@]}"
 		guest_run b lend "$first" 40M
-		all_up
+		guest_each 'a b' all_up
 
 		guest_run b restart "$second" 40M
-		all_up
+		guest_each 'a b' all_up
 		guest_run a restart 9663 64M
-		all_up
+		guest_each 'a b' all_up
 		keep_going "${jobs[@]}"
 		assert_eq "$(swap_server a)" "$(guest_addr b):$first"
 	done
@@ -193,7 +152,5 @@ servers=$(guest_addr a),$(guest_addr b):9663,$(guest_addr b):9664
 job=$(guest_spawn a lend 9663 64M)
 guest_run b 'lend 9663 40M; lend 9664 40M'
 guest_wait "$job"
-job=$(guest_spawn a module_load "$servers")
-guest_run b module_load "$servers"
-guest_wait "$job"
+guest_each 'a b' module_load "$servers"
 tap_main "$@"

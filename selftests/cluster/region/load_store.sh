@@ -1,13 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Two guests share an NVDIMM. The lender serves it on port 9663, and heap memory
 # on 9664. Host a has it attached; the lender's own module uses RDMA alone.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 . selftests/support/steps.sh
 
 # In a guest: whether a driver has taken the NVDIMM.
@@ -46,18 +44,6 @@ dax_has()
 	[[ $(guest_run lender yonder server list --json | jq ".[0].$1") == "$2" ]]
 }
 
-# In a guest: runs a command that is going to time out.
-briefly()
-{
-	local file=/sys/module/yonder/parameters/io_timeout usual status=0
-
-	usual=$(<"$file")
-	echo "$YONDER_SLOWDOWN" >"$file"
-	"$@" || status=$?
-	echo "$usual" >"$file"
-	return "$status"
-}
-
 test_both_hosts_see_the_same_memory()
 {
 	local job
@@ -76,7 +62,7 @@ test_a_frozen_writer_overwrites_nothing()
 {
 	local writer idler
 
-	guest_run lender "yonder region create taken 1M --on $dax &&
+	guest_run lender "yonder region create taken 1M --on $dax
 		yonder region create dropped 2M --on $dax"
 	idler=$(guest_spawn a region_steps dropped reader load:0:4K:0 mark:1 await:2 load:0:4K:0)
 	writer=$(guest_spawn a region_steps taken writer write:0:1M:1 store:0:8K:2 mark:1 \
@@ -114,21 +100,21 @@ test_the_server_is_killed_and_starts_again()
 	mapper=$(guest_spawn a region_steps mapped writer store:0:8K:1 mark:1 await:2 \
 		store:8K:8K:2 sync again:0:8K:1)
 	marked mapped.1
-	guest_run lender "yonder index create kept --on $dax && workload kept put 0 300 1 &&
+	guest_run lender "yonder index create kept --on $dax; workload kept put 0 300 1
 		yonder region create open 1M --on $dax"
 	job=$(guest_spawn lender region_steps open writer write:0:512K:1 sync mark:1 await:2 \
 		refresh:0:1M read:0:512K:1 write:512K:4K:2 sync)
 	marked open.1
 	assert_fails 3 "in use on 'lender'" guest_run a second_dax_server
-	guest_run lender 'server_kill 9663 && dax_server_start'
+	guest_run lender 'server_kill 9663; dax_server_start'
 
 	touch "$SCRATCH/open.2" "$SCRATCH/mapped.2"
 	ends_with "$job"
 	ends_with "$mapper"
 	steps lender mapped reader read:0:8K:1 read:8K:8K:2
 	steps a open reader load:0:512K:1 read:512K:4K:2
-	assert_eq "$(guest_run a 'workload kept get 0 300 1 && workload kept check')" 300
-	guest_run lender 'yonder index drop kept && yonder region drop open && yonder region drop mapped'
+	assert_eq "$(guest_run a 'workload kept get 0 300 1; workload kept check')" 300
+	guest_run lender 'yonder index drop kept; yonder region drop open; yonder region drop mapped'
 }
 
 test_a_drain_loses_no_store()
@@ -144,7 +130,7 @@ test_a_drain_loses_no_store()
 	touch "$SCRATCH/moved.2"
 	ends_with "$job"
 	steps lender moved reader read:4K:8K:1 read:12K:4K:2
-	guest_run lender "yonder region drop moved && yonder server resize $dax 16M"
+	guest_run lender "yonder region drop moved; yonder server resize $dax 16M"
 }
 
 # It keeps the region, and cannot know whether its last stores came before the copy.
@@ -160,12 +146,12 @@ test_a_host_that_sleeps_through_a_drain_is_told()
 	guest_run lender yonder server drain "$dax"
 	dax_has held_bytes $((2 << 20))
 	assert_fails 3 "holds memory back.*yonder server release" guest_run lender \
-		briefly yonder server resize "$dax" 1M
+		with_io_timeout "$YONDER_SLOWDOWN" yonder server resize "$dax" 1M
 	guest_thaw a
 	wait_until 60 dax_has held_bytes 0
 	touch "$SCRATCH/slept.2"
 	ends_with "$job" 'sync: EIO'
-	guest_run lender "yonder region drop slept && yonder server resize $dax 16M"
+	guest_run lender "yonder region drop slept; yonder server resize $dax 16M"
 }
 
 # Likewise, as the server copies the segment away from it for the reader.
@@ -195,7 +181,7 @@ test_a_dead_host_is_written_off()
 	marked full.1
 	assert_fails 3 "a is connected" guest_run lender yonder server release "$dax" a
 	guest_kill a
-	wait_until 60 guest_run lender "region_steps full reader | grep -q 'no room to move'"
+	wait_until 60 guest_run lender "[[ \$(region_steps full reader) == *'no room to move'* ]]"
 	guest_run lender yonder server release "$dax" a
 	steps lender full reader read:0:4K:1
 	guest_run lender yonder region drop full

@@ -1,12 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # Hosts a and b use the same regions, which are striped over two servers on b.
 
-set -euo pipefail
 . scripts/guest/guests.sh
 . selftests/support/tap.sh
+. selftests/support/disks.sh
 . selftests/support/steps.sh
 
 servers_are()
@@ -63,11 +61,7 @@ test_shared_writing()
 
 in_a_small_cgroup()
 {
-	mountpoint -q /sys/fs/cgroup || mount -t cgroup2 none /sys/fs/cgroup
-	echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-	mkdir /sys/fs/cgroup/small
-	echo 12M >/sys/fs/cgroup/small/memory.max
-	echo 0 >/sys/fs/cgroup/small/cgroup.procs
+	join_cgroup small memory.max 12M
 	"$@"
 	grep -q '^max [1-9]' /sys/fs/cgroup/small/memory.events
 }
@@ -76,7 +70,7 @@ test_mapping_larger_than_its_cgroup()
 {
 	guest_run b 'yonder region create big 32M'
 	assert_eq "$(guest_run b in_a_small_cgroup region_steps big writer dot:0:32M:1 sync \
-		dotted:0:32M:1 || echo failed)" ""
+		dotted:0:32M:1)" ""
 	guest_run b 'yonder region drop big'
 }
 
@@ -85,14 +79,17 @@ is_faulting()
 	local pid
 
 	for pid in $(pgrep -x region_steps); do
-		! grep -q region_fault "/proc/$pid/stack" || return 0
+		if grep -q region_fault "/proc/$pid/stack"; then return 0; fi
 	done
 	return 1
 }
 
 take_over()
 {
-	[[ -z $(region_steps taken writer write:0:1M:3) ]]
+	local errors
+
+	errors=$(region_steps taken writer write:0:1M:3) || return
+	[[ -z $errors ]]
 }
 
 # One cut serves three writers on a: one waits while b reads, one loses its region, and one is
@@ -101,7 +98,7 @@ test_cut_off_writers()
 {
 	local patient fenced closing faulting
 
-	guest_run b 'yonder region create kept 1M && yonder region create taken 1M &&
+	guest_run b 'yonder region create kept 1M; yonder region create taken 1M
 		yonder region create left 1M'
 	faulting=$(guest_spawn a region_steps left reader mark:3 await:4 send:512K:4K)
 	closing=$(guest_spawn a region_steps left writer write:0:64K:1 mark:1 await:2 close)
@@ -131,7 +128,7 @@ test_cut_off_writers()
 	assert_match "$(guest_run a dmesg)" "writes to 'taken' are lost: another host wrote"
 	steps a taken reader read:0:1M:3
 	steps a left reader read:0:64K:1
-	guest_run a 'yonder region drop kept && yonder region drop taken && yonder region drop left'
+	guest_run a 'yonder region drop kept; yonder region drop taken; yonder region drop left'
 }
 
 test_lost_server()
@@ -156,6 +153,6 @@ test_lost_server()
 
 guest_boot a b
 servers=$(guest_addr b):9663,$(guest_addr b):9664
-guest_run b "server_start 9663 && server_start 9664 && module_load $servers"
+guest_run b "server_start 9663; server_start 9664; module_load $servers"
 guest_run a module_load "$servers"
 tap_main "$@"

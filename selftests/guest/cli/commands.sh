@@ -1,11 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # The command line, on a pool of two servers.
 
-set -euo pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/json.sh
+. selftests/support/servers.sh
 
 export LC_ALL=C
 cd "$(mktemp -d)"
@@ -16,25 +16,19 @@ on_terminal()
 	SHELL=/bin/sh script -qec "$1" /dev/null
 }
 
-# field NAME JSON: the first member of that name. jq is slow to start in a guest.
-field()
-{
-	[[ $2 =~ \"$1\":\ \"?([^\",$'\n']*) ]] || fail "no $1 in $2"
-	echo "${BASH_REMATCH[1]}"
-}
-
 test_status_and_servers()
 {
-	local report absent=$GUEST_ADDR:9700
+	local report absent=$GUEST_ADDR:9700 status=0
 
 	assert_match "$(yonder status)" "$GUEST_ADDR:9663 +up +[0-9.]+ MiB .* host"
 	echo "$GUEST_ADDR lender" >>/etc/hosts
 	server_start 9700 1M --store heap
 	yonder server add lender:9700
 	server_stop 9700
-	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$absent/state"
+	wait_until 20 server_is "$absent" down
 	assert_fails 3 "$absent is not up" yonder status --wait 0.1
-	report=$(yonder status --json 2>/dev/null) && fail "status succeeded"
+	report=$(yonder status --json 2>/dev/null) || status=$?
+	assert_eq "$status" 3
 	assert_eq "$(jq -c '[.ok, .servers_up, .servers[2].address]' <<<"$report")" \
 		"[false,2,\"$absent\"]"
 	yonder server remove lender:9700 --force
@@ -72,7 +66,7 @@ test_put_get_del()
 	yonder index create one
 	yonder put one roof -5
 	yonder put one -- --empty ''
-	assert_eq "$(yonder get one roof && yonder get one -- --empty && echo .)" $'-5\n\n.'
+	assert_eq "$(yonder get one roof; yonder get one -- --empty; echo .)" $'-5\n\n.'
 	yonder del one roof
 	assert_fails 1 "'roof' not found" yonder get one roof
 	assert_fails 1 "'roof' not found" yonder del one roof
@@ -80,10 +74,10 @@ test_put_get_del()
 	printf -v key '%0512d' 0
 	head -c 1M /dev/urandom >value
 	yonder put one "$key" --file value
-	yonder get one "$key" | cmp - <(cat value && echo)
+	yonder get one "$key" | cmp - <(cat value; echo)
 	head -c 768K value | base64 -w 0 >value.text
 	yonder put one "$key" --file value.text
-	yonder get one --keys - <<<"$key" | cmp - <(printf '%s\t' "$key" && cat value.text && echo)
+	yonder get one --keys - <<<"$key" | cmp - <(printf '%s\t' "$key"; cat value.text; echo)
 	assert_fails 3 512 yonder put one "${key}0" v
 	echo >>value
 	assert_fails 3 '1 MiB' yonder put one k --file value
@@ -193,7 +187,7 @@ test_leases()
 	yonder index lease held --from a --to n
 	assert_match "$(yonder index info held)" "exclusive +'a' to 'n'"
 	yonder index release held
-	[[ $(yonder index info held) != *exclusive* ]]
+	assert_no_match "$(yonder index info held)" exclusive
 }
 
 test_key_load()
@@ -214,7 +208,7 @@ test_bench()
 		"${small[@]}")
 	assert_eq "$(field gets "$report") $(field verbs_per_op "$report")" '300 1.000'
 	assert_le 1 "$(field ops_per_sec "$report" | cut -d . -f 1)"
-	[[ $(yonder index list) != *ycsb-* ]]
+	assert_no_match "$(yonder index list)" ycsb-
 
 	yonder bench ycsb --index kept --phase load "${small[@]}" >/dev/null
 	for run in a:shared b:leased d:write-back e:leased f:write-back; do

@@ -1,12 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # What the module shows of its work: tracepoints, histograms, top and metrics.
 
-set -euo pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
-. selftests/support/patience.sh
+. selftests/support/servers.sh
 
 export LC_ALL=C
 TRACING=/sys/kernel/debug/tracing
@@ -27,47 +25,6 @@ stop_tracing()
 {
 	echo 0 >"$EVENTS/enable"
 	echo Y >/sys/module/yonder/parameters/combining
-}
-
-test_every_tracepoint_fires()
-{
-	local event
-
-	# A host holds a bucket's lock, and can hand it on, only where it takes locks by atomics.
-	nic=$(nic_name)
-	pool_stop
-	nic_replace plain
-	server_start 9663 64M --locks host
-	server_start 9664 64M --locks host
-	module_load
-	trap 'stop_tracing; pool_stop && nic_replace "$nic" && pool_start' EXIT
-	echo 1 >"$EVENTS/enable"
-	yonder index create traced --leases manual
-	# Writers to one bucket queue up and, if they may not combine, hand its lock on.
-	echo N >/sys/module/yonder/parameters/combining
-	yonder bench ycsb --index traced --mode shared --records 30 --ops 64 --read-ratio 0 >/dev/null
-	assert_fails 1 '' yonder get traced absent
-	yonder index lease traced --from ab --to cccccccccccccccccc
-	yonder region create traced-r 1M
-	yonder region read traced-r --offset 4K --length 4K >/dev/null
-	assert_fails 3 'is down' impatiently yonder server add "$GUEST_ADDR:9700"
-	stop_tracing
-
-	cat "$TRACING/trace" >trace
-	for event in "$EVENTS"/*/; do
-		event=${event%/}
-		echo " ${event##*/}: "
-	done | assert_has_lines trace
-	assert_has_lines trace <<-END
-		yonder_op: index=traced op=put key_len=8 value_len=8 result_len=0 status=0 ns=[1-9]
-		yonder_op: index=traced op=get key_len=6 .* status=-2
-		yonder_transfer: region=traced-r op=read offset=4096 len=[1-9][0-9]* status=0
-		yonder_verb: .* op=cas .* len=8
-		yonder_lock_try: .* words=(..) held=\1
-		yonder_lock_free: .* held=00
-		yonder_lease: object=traced mode=exclusive from=6162 to=(63){16}$
-		yonder_server_phase: server=$GUEST_ADDR:9700 phase=removed last_error="nothing listens
-	END
 }
 
 # value SERIES: from the file "series".
@@ -111,6 +68,46 @@ test_metrics_count_each_operation_once()
 		^$GUEST_ADDR:9664 .* 256M
 		^counted +0
 		^counted-r +0 .* 1.00M
+	END
+}
+
+test_every_tracepoint_fires()
+{
+	local event
+
+	# A host holds a bucket's lock, and can hand it on, only where it takes locks by atomics.
+	pool_stop
+	nic_replace plain
+	server_start 9663 64M --locks host
+	server_start 9664 64M --locks host
+	module_load
+	trap stop_tracing EXIT
+	echo 1 >"$EVENTS/enable"
+	yonder index create traced --leases manual
+	# Writers to one bucket queue up and, if they may not combine, hand its lock on.
+	echo N >/sys/module/yonder/parameters/combining
+	yonder bench ycsb --index traced --mode shared --records 30 --ops 64 --read-ratio 0 >/dev/null
+	assert_fails 1 '' yonder get traced absent
+	yonder index lease traced --from ab --to cccccccccccccccccc
+	yonder region create traced-r 1M
+	yonder region read traced-r --offset 4K --length 4K >/dev/null
+	assert_fails 3 'is down' impatiently yonder server add "$GUEST_ADDR:9700"
+	stop_tracing
+
+	cat "$TRACING/trace" >trace
+	for event in "$EVENTS"/*/; do
+		event=${event%/}
+		echo " ${event##*/}: "
+	done | assert_has_lines trace
+	assert_has_lines trace <<-END
+		yonder_op: index=traced op=put key_len=8 value_len=8 result_len=0 status=0 ns=[1-9]
+		yonder_op: index=traced op=get key_len=6 .* status=-2
+		yonder_transfer: region=traced-r op=read offset=4096 len=[1-9][0-9]* status=0
+		yonder_verb: .* op=cas .* len=8
+		yonder_lock_try: .* words=(..) held=\1
+		yonder_lock_free: .* held=00
+		yonder_lease: object=traced mode=exclusive from=6162 to=(63){16}$
+		yonder_server_phase: server=$GUEST_ADDR:9700 phase=removed last_error="nothing listens
 	END
 }
 

@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # yonder region, on two servers of 256 MiB in this guest.
 
 . scripts/guest/pool.sh

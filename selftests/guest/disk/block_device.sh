@@ -4,6 +4,7 @@
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/disks.sh
 
 DISK=/dev/yonder0
 SYSFS=/sys/block/yonder0
@@ -148,18 +149,13 @@ test_partitions()
 	cmp "${DISK}p2" "$DATA"
 }
 
-has_size()
-{
-	[[ $(blockdev --getsize64 "$DISK") == "$1" ]]
-}
-
 test_growth_in_use()
 {
 	new_disk 3M
 	exec 4<"$DISK"
 	put "$DISK" <"$DATA"
 	yonder region resize r 70M
-	wait_until 10 has_size $((70 * MIB))
+	wait_until 10 has_size "$DISK" 70
 	put "$DISK" seek=67 <"$DATA"
 	get "$DISK" count=4 | cmp - <(cat "$DATA"; head -c 1M /dev/zero)
 	get "$DISK" skip=67 | cmp - "$DATA"

@@ -1,11 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # yonder disk setup: what it creates and formats, and above all what it does not.
 
-set -euo pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 
 DISK=/dev/yonder0
 
@@ -68,7 +67,7 @@ test_waits_while_a_server_is_down()
 	server_start 9665 16M
 	yonder server add "$third"
 	server_stop 9665
-	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$third/state"
+	wait_until 20 server_is "$third" down
 	assert_fails 3 "cannot set up 'late': server $third is down" \
 		yonder disk setup late --size 1M --format mark --wait 0
 	yonder disk setup late --size 1M --format mark --on "$third" &>"$tools/log" &
@@ -93,12 +92,12 @@ test_waits_while_a_server_is_down()
 
 test_leaves_a_damaged_region_alone()
 {
-	local before port
+	local before port=9663
 
 	yonder region create wide 16M
 	before=$(yonder region info wide)
 	# Whichever is not the home.
-	[[ $before =~ home:?\ +$GUEST_ADDR:9663 ]] && port=9664 || port=9663
+	[[ ! $before =~ home:?\ +$GUEST_ADDR:9663 ]] || port=9664
 	server_kill "$port"
 	server_start_empty "$port"
 	wait_until 30 eval 'yonder region info wide 2>&1 | grep -q damaged'

@@ -9,7 +9,6 @@
 # habits [REGEX]: those of rxe0, or the ones that match.
 habits()
 (
-	set -o pipefail
 	nic_preload
 	build/selftests/support/nic/habits | grep -E "${1-}"
 )
@@ -167,6 +166,6 @@ test_bad_names_are_refused()
 		env NIC=mlx5 scripts/test/run.sh
 }
 
-insmod "$NIC_MODULES/poster.ko" || exit
+insmod "$NIC_MODULES/poster.ko"
 trap 'rmmod poster' EXIT
 tap_main "$@"

@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # The module on servers whose lock tables are in (fake) device memory, so small
 # that all nodes share one group of words, or three.
 
@@ -35,14 +34,15 @@ test_writers_whose_locks_collide()
 		seq -f "%05g-$writer" 1500 | yonder load "$index" --keys-only &
 		pids+=($!)
 	done
-	for writer in "${pids[@]}"; do
-		wait "$writer"
-	done
+	wait_all "${pids[@]}"
 	assert_eq "$(yonder scan "$index" --count)" 6000
 	yonder index check "$index" >&2
 	yonder index drop "$index"
 }
 
-pool_stop && nic_replace plain && start_with 9663 64 &&
-	start_with 9664 200 && module_load "$YONDER_SERVERS" || exit
+pool_stop
+nic_replace plain
+start_with 9663 64
+start_with 9664 200
+module_load "$YONDER_SERVERS"
 tap_main "$@"

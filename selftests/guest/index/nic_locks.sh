@@ -1,9 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # What operations cost, and how they race, where clients take locks by the NIC's atomics.
 
-set -o pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
 . selftests/support/usage.sh
@@ -38,6 +36,9 @@ test_races()
 	build/selftests/guest/index/races -v shared | sed 's/^/# /'
 }
 
-pool_stop && nic_replace plain && server_start 9663 64M --locks host &&
-	server_start 9664 64M --threads 0 && module_load "$YONDER_SERVERS" || exit
+pool_stop
+nic_replace plain
+server_start 9663 64M --locks host
+server_start 9664 64M --threads 0
+module_load "$YONDER_SERVERS"
 tap_main "$@"

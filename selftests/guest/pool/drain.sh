@@ -1,11 +1,12 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # yonder server drain, resize and rebalance, on three servers in this guest: A and B lend
 # 256 MiB, and C 32.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/json.sh
+. selftests/support/servers.sh
 
 A=$GUEST_ADDR:9663 B=$GUEST_ADDR:9664 C=$GUEST_ADDR:9665 D=$GUEST_ADDR:9666
 DATA=/dev/shm/data
@@ -13,11 +14,10 @@ DATA=/dev/shm/data
 # server ADDR FIELD
 server()
 {
-	local list rest
+	local list
 
 	list=$(yonder server list --json)
-	rest=${list#*\""$1"\"}
-	[[ $rest =~ \"$2\":\ *([a-z0-9]+) ]] && echo "${BASH_REMATCH[1]}"
+	field "$2" "${list#*\""$1"\"}"
 }
 
 resident_kib()
@@ -59,7 +59,7 @@ add_d()
 {
 	server_start 9666 "$1" --store heap
 	yonder server add "$D"
-	yonder status --wait 30 --json >/dev/null
+	all_up
 }
 
 reopen()
@@ -114,9 +114,11 @@ test_a_drained_server_can_be_stopped()
 	assert_eq "$where" "${where% *} ${where% *}"
 
 	server_start_empty 9663
-	yonder status --wait 30 >/dev/null
-	yonder index drop pinned && yonder index drop spread
-	yonder region drop whole && yonder region drop striped
+	all_up
+	yonder index drop pinned
+	yonder index drop spread
+	yonder region drop whole
+	yonder region drop striped
 	assert_eq "$(server "$B" used_bytes) $(server "$C" used_bytes)" '0 0'
 }
 
@@ -141,7 +143,7 @@ resize_until()
 		head -c 1M "$DATA" | yonder region write elastic
 		yonder region resize elastic 100K --shrink
 		yonder region resize elastic 1M
-		yonder region read elastic | cmp - <(head -c 100K "$DATA" && head -c 924K /dev/zero)
+		yonder region read elastic | cmp - <(head -c 100K "$DATA"; head -c 924K /dev/zero)
 		touch "$1.begun"
 	done
 }
@@ -175,7 +177,8 @@ test_tasks_go_on_through_drains()
 	make_region moving 4 --on "$A"
 	through_drains run_tasks_until
 	cmp <(yonder region read moving) <(yonder region read still)
-	yonder region drop moving && yonder region drop still
+	yonder region drop moving
+	yonder region drop still
 }
 
 has_read_more_than()
@@ -196,7 +199,7 @@ kill_a_drain_halfway()
 	done
 	kill -KILL $!
 	wait $! 2>/dev/null || status=$?
-	[[ $status != 137 || $(server "$A" used_bytes) != $((8 << 20)) ]] || return 0
+	if [[ $status == 137 && $(server "$A" used_bytes) == $((8 << 20)) ]]; then return 0; fi
 	yonder region drop big
 	reopen "$A"
 	return 1
@@ -218,7 +221,7 @@ test_a_killed_drain_loses_nothing_and_runs_again()
 # Makes a region of several segments on A. Its target, D, is killed once it has had the first.
 test_a_pinned_region_outlives_the_target_of_its_drain()
 {
-	local before drain target
+	local before drain target status=0
 
 	add_d 300M
 	make_grown_region pinned 8 --on "$A"
@@ -230,7 +233,8 @@ test_a_pinned_region_outlives_the_target_of_its_drain()
 	until has_read_more_than $((before + (2 << 20))); do kill -0 "$drain"; done
 	kill -KILL "$target"
 	server_kill 9666
-	! wait "$drain" || fail 'the drain has outrun the signal'
+	wait "$drain" || status=$?
+	((status == 3)) || fail "the drain has ended with status $status; with 0, it has outrun the signal"
 
 	assert_eq "$(holders region pinned) $(server "$A" used_bytes)" "$A $A $((8 << 20))"
 	check_region pinned 8
@@ -254,7 +258,8 @@ test_one_that_cannot_fit_says_so_first()
 	yonder server resize "$C" 32M
 	yonder server drain "$A" >/dev/null
 	assert_eq "$(holders region second)" "$C $C"
-	yonder region drop first && yonder region drop second
+	yonder region drop first
+	yonder region drop second
 	reopen "$A"
 }
 
@@ -326,7 +331,9 @@ test_a_rebalance_evens_out_a_pool_that_has_grown()
 	assert_match "$(yonder server rebalance)" '^moved nothing; the pool is as even as'
 	assert_match "$(yonder server rebalance --json)" '"done": *true,.*"moved_bytes": *0,'
 
-	yonder region drop wide && yonder region drop pinned && yonder index drop spread
+	yonder region drop wide
+	yonder region drop pinned
+	yonder index drop spread
 	remove_d
 	yonder server resize "$C" 32M
 }
@@ -341,11 +348,12 @@ test_a_rebalance_keeps_regions_apart()
 	add_d 256M
 	yonder server rebalance >/dev/null
 	assert_match "$(used_mib "$A" "$B" "$D")" '^(2 4|4 2) 2$'
-	[[ $(holders region left) != *$D* || $(holders region right) != *$D* ]]
+	assert_no_match "$(holders region left) / $(holders region right)" "$D.*/.*$D"
 	check_region left 4
 	check_region right 4
 
-	yonder region drop left && yonder region drop right
+	yonder region drop left
+	yonder region drop right
 	remove_d
 	yonder server resize "$C" 32M
 }
@@ -369,7 +377,7 @@ test_a_server_that_cannot_drain_stops_at_the_second_signal()
 
 	server_start 9666 8M --drain-on-stop
 	yonder server add "$GUEST_ADDR:9666"
-	yonder status --wait 30 >/dev/null
+	all_up
 	yonder region create stuck 4M --on "$GUEST_ADDR:9666"
 	for addr in "$A" "$B" "$C"; do yonder server resize "$addr" 1M; done
 
@@ -384,5 +392,5 @@ head -c 1M /dev/urandom >"$DATA.seed"
 for i in {1..8}; do echo "$i" | cat - "$DATA.seed"; done >"$DATA"
 server_start 9665 32M
 yonder server add "$C"
-yonder status --wait 30 >/dev/null
+all_up
 tap_main "$@"

@@ -5,7 +5,7 @@
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
-. selftests/support/patience.sh
+. selftests/support/servers.sh
 
 A=$GUEST_ADDR:9663
 B=$GUEST_ADDR:9664
@@ -22,27 +22,6 @@ reboot_with()
 {
 	module_unload
 	module_load "$1"
-}
-
-members()
-{
-	yonder server list --json | jq -r 'map(.address) | sort | join(" ")'
-}
-
-is_down()
-{
-	[[ $(<"/sys/kernel/yonder/servers/$1/state") == down ]]
-}
-
-kill_server()
-{
-	server_kill "${1##*:}"
-	wait_until 20 is_down "$1"
-}
-
-status_has()
-{
-	[[ $(yonder status 2>&1) =~ $1 ]]
 }
 
 has_the_device_open()
@@ -154,11 +133,11 @@ test_a_server_that_held_nothing_is_no_loss()
 	make_index moved "$B"
 	kill_server "$A"
 	server_start_empty 9663 16M
-	yonder status --wait 30 >/dev/null
+	all_up
 	yonder server drain "$B" >/dev/null
 	kill_server "$B"
 	server_start_empty 9664 16M
-	yonder status --wait 30 >/dev/null
+	all_up
 	yonder doctor >/dev/null
 	assert_eq "$(yonder get moved k)" moved
 }
@@ -187,7 +166,7 @@ test_doctor_finds_one_name_on_two_stores()
 	mv /run/old-store "/dev/shm/yonderd-$A"
 	chmod 600 "/dev/shm/yonderd-$A"
 	server_start 9663 16M
-	yonder status --wait 30 >/dev/null
+	all_up
 	assert_fails 1 "FAULT +two objects are named 'd'" yonder doctor
 }
 
@@ -205,7 +184,7 @@ test_a_store_that_was_mislaid_takes_its_place_back()
 	# Nothing of a refused server shows.
 	assert_eq "$(yonder index info d --json | jq -r .home)" "$A"
 	yonder index drop d
-	yonder status --wait 30 >/dev/null
+	all_up
 	assert_eq "$(yonder get d k)" d
 	yonder doctor >/dev/null
 }

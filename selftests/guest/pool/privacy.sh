@@ -1,21 +1,55 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# What one user of a host keeps from another: new objects, and above all disks.
+# What one user of a host keeps from another: indexes, regions, and above all disks.
 
-set -euo pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/indexes.sh
 
 # Even in root's group.
 stranger()
 {
-	setpriv --reuid 1001 --regid 0 --clear-groups "$@"
+	as 1001 0 "$@"
 }
 
 # mode_of KIND NAME
 mode_of()
 {
 	yonder "$1" info "$2" | awk '$1 == "mode" { print $2 }'
+}
+
+# as UID GID COMMAND...
+as()
+{
+	setpriv --reuid "$1" --regid "$2" --clear-groups "${@:3}"
+}
+
+test_only_root_and_its_group_open_the_device()
+{
+	assert_eq "$DEVICE_MODE" '660 0'
+	chmod 660 /dev/yonder
+	trap 'chmod 666 /dev/yonder' EXIT
+	assert_fails 3 'group' setpriv --reuid 1 --regid 1 --clear-groups \
+		"$(command -v yonder)" status
+}
+
+test_permissions_are_those_of_files()
+{
+	as 1001 100 yonder index create private --mode 640
+	assert_eq "$(info private '"\(.uid) \(.gid) \(.mode)"')" "1001 100 0640"
+	as 1001 100 yonder put private k v
+	assert_eq "$(as 1002 100 yonder get private k)" v
+	assert_fails 3 "no permission to write" as 1002 100 yonder put private k w
+	assert_fails 3 "no permission to read" as 1002 101 yonder get private k
+	assert_eq "$(as 1002 101 yonder index info private --json | jq '.leases | length')" 0
+	assert_fails 3 owner as 1002 100 yonder chmod 666 private
+	assert_fails 3 owner as 1002 100 yonder index drop private
+	assert_fails 3 CAP_CHOWN as 1001 100 yonder chown 1002 private
+	assert_fails 3 group as 1001 100 yonder chown :101 private
+	assert_fails 3 CAP_SYS_ADMIN as 1001 100 yonder server remove "$GUEST_ADDR"
+	as 1001 100 yonder chmod 666 private
+	as 1002 101 yonder put private k w
+	as 1001 100 yonder index drop private
 }
 
 test_objects_are_private_unless_given_a_mode()
@@ -76,6 +110,7 @@ test_a_descriptor_from_before_the_chmod_keeps_the_disk_off()
 	yonder disk detach watched
 }
 
+DEVICE_MODE=$(stat -c '%a %u' /dev/yonder)
 chmod 666 /dev/yonder
 trap 'chmod 660 /dev/yonder' EXIT
 tap_main "$@"

@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # docs/procedures.md, with ports for its hosts. cluster/packaging/boot.sh has the upgrade.
 
 . scripts/guest/pool.sh

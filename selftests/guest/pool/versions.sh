@@ -1,9 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # A pool in the middle of an upgrade. selftests/unit/server/session/sessions.c has the later client.
 
-set -euo pipefail
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
 

@@ -1,10 +1,10 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # A region's home ends up with the holders that there are, though it stalls as they change.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 . selftests/support/steps.sh
 
 # The requests that a connection may have unanswered: YONDER_WIRE_REQUESTS.
@@ -26,11 +26,6 @@ stall_server()
 	kill -STOP "$(server_pid)"
 }
 
-server_is()
-{
-	[[ $(<"/sys/kernel/yonder/servers/$GUEST_ADDR:9663/state") == "$1" ]]
-}
-
 test_a_lost_reply_to_a_change_of_mode_costs_a_reader_nothing()
 {
 	local reader writer
@@ -45,10 +40,10 @@ test_a_lost_reply_to_a_change_of_mode_costs_a_reader_nothing()
 
 	stall_server
 	touch "$SCRATCH/mode.3"
-	wait_until 30 server_is down
+	wait_until 30 server_is "$GUEST_ADDR:9663" down
 	kill -CONT "$(server_pid)"
 	touch "$SCRATCH/mode.4"
-	wait "$writer" "$reader"
+	wait_all "$writer" "$reader"
 	assert_eq "$(cat "$SCRATCH/writer" "$SCRATCH/reader")" ''
 	yonder region drop mode
 }
@@ -83,7 +78,7 @@ test_a_close_that_finds_no_slot_still_arrives()
 	# Longer than a close waits to give space back.
 	sleep 4
 	kill -CONT "$(server_pid)"
-	wait "${jobs[@]}"
+	wait_all "${jobs[@]}"
 	yonder region drop slots
 }
 

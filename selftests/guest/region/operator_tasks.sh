@@ -1,16 +1,16 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # yonder region run, on two servers that have an operator's tasks. server/tasks.c has more.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/servers.sh
 
 TASKS=/dev/shm/tasks
 
 is_gone()
 {
-	! readlink "/proc/$1/exe" >/dev/null
+	[[ ! -e /proc/$1/exe ]]
 }
 
 # has_settled FILE OLD: its count has gone past OLD, and stands still.
@@ -96,7 +96,9 @@ test_a_drain_keeps_apart_from_a_region_made_meanwhile()
 	wait "$drain" || status=$?
 	assert_match "$status $(<"$said")" "^3 .*'left', apart from"
 
-	yonder region drop right && yonder region drop left && yonder region drop one
+	yonder region drop right
+	yonder region drop left
+	yonder region drop one
 	yonder region create one 7 --on "$from"
 }
 
@@ -106,7 +108,7 @@ test_hang_fails_only_its_caller()
 	: >"$(server_log 9665)"
 	server_start 9665 16M --task-dir "$TASKS/9663" --task-ms 100
 	yonder server add "$GUEST_ADDR:9665"
-	yonder status --wait 30 >/dev/null
+	all_up
 	yonder region create short 1 --on "$GUEST_ADDR:9665"
 	assert_fails 3 'took over 100 ms' yonder region run short reader hang
 	printf a | yonder region write short
@@ -132,7 +134,7 @@ test_reader_outlives_its_connection()
 	yonder region resize one 7 --shrink
 	hold_task reader
 	kill -STOP "$(server_pid 9663)"
-	wait_until 20 grep -qx down "/sys/kernel/yonder/servers/$GUEST_ADDR:9663/state"
+	wait_until 20 server_is "$GUEST_ADDR:9663" down
 	kill -CONT "$(server_pid 9663)"
 	wait_until 30 is_gone "$runner"
 	touch "$meeting/go"
@@ -152,15 +154,19 @@ test_server_death_ends_task_and_writer()
 	assert_match "$(<"$meeting.out")" 'outcome unknown'
 }
 
-pool_stop || exit
+pool_stop
 ulimit -c 0
 for port in 9663 9664; do
-	mkdir -p "$TASKS/$port" && cp build/tasks/*.so "$TASKS/$port" || exit
+	mkdir -p "$TASKS/$port"
+	cp build/tasks/*.so "$TASKS/$port"
 	server_spawn "$port" 16M --task-dir "$TASKS/$port" --task-ms 15000
 done
 cp build/tasks/writer.so $TASKS/9663/lone.so
 cp build/tasks/writer.so $TASKS/9663/mixed.so
 cp build/tasks/reader.so $TASKS/9664/mixed.so
-server_wait 9663 && server_wait 9664 && module_load && yonder region create r 1M &&
-	yonder region create one 7 --on "$GUEST_ADDR:9663" || exit
+server_wait 9663
+server_wait 9664
+module_load
+yonder region create r 1M
+yonder region create one 7 --on "$GUEST_ADDR:9663"
 tap_main "$@"

@@ -1,7 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
-#
 # yonderd's RDMA devices: several of them, and ones that fail, go or fail over.
 #
 #   eth0  rxe0  $GUEST_ADDR
@@ -9,19 +7,22 @@
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
-. selftests/support/patience.sh
+. selftests/support/history.sh
+. selftests/support/servers.sh
 
 SIDE_ADDR=198.51.100.1
 NIC_LOCKS=(--locks host)
 MISHAP=$YONDER_ROOT/build/selftests/support/server/mishap.so
 export MISHAPS=/tmp/mishaps
 HUGE_PAGES=/sys/kernel/mm/transparent_hugepage/enabled
+BATCHES=2
 REMOVALS=2
 [[ -z ${YONDER_SOAK-} ]] || REMOVALS=20
 
 fresh()
 {
-	rm -rf "$MISHAPS" && mkdir "$MISHAPS"
+	rm -rf "$MISHAPS"
+	mkdir "$MISHAPS"
 	pool_stop
 	rm -f "$SCRATCH"/*-yonderd-*.log
 	[[ -e /sys/class/infiniband/rxe0 ]] || rdma link add rxe0 type rxe netdev eth0
@@ -42,7 +43,7 @@ add_side()
 # logged COUNT REGEX [PORT]
 logged()
 {
-	(($(grep -cE -- "$2" "$(server_log "${3-}")" || true) >= $1))
+	(($(matching -cE -- "$2" "$(server_log "${3-}")") >= $1))
 }
 
 await_log()
@@ -60,23 +61,8 @@ store_data()
 
 data_is_intact()
 {
-	yonder status --wait 30 >/dev/null
+	all_up
 	yonder region read kept | cmp - /tmp/data
-}
-
-batches()
-{
-	grep -c '^end$' /tmp/history || true
-}
-
-has_run()
-{
-	(($(batches) >= $1))
-}
-
-go_on()
-{
-	wait_until 60 has_run $(($(batches) + 3)) || fail "the index does not go on"
 }
 
 pinned_kib()
@@ -92,7 +78,7 @@ remove_device()
 
 test_every_store_outlives_its_device_under_load()
 {
-	local ports=(9663 9664 9665 9666) port recorder round servers
+	local ports=(9663 9664 9665 9666) port round servers=''
 	local image=(9665 16M --store file:/tmp/devices.image --threads 0 --listen 0.0.0.0:9665)
 
 	fresh
@@ -109,12 +95,12 @@ test_every_store_outlives_its_device_under_load()
 	module_load "$servers"
 	store_data
 	yonder index create live --leases off
-	touch /tmp/clock /tmp/history
-	build/selftests/sim/record-history live 1 0 /tmp/clock /tmp/history >/dev/null &
-	recorder=$!
+	history_begin live /tmp
+	trap 'end_writers; echo 0 >/proc/sys/vm/nr_hugepages' EXIT
+	start_writer only
 
 	for ((round = 1; round <= REMOVALS; round++)); do
-		go_on
+		go_on only
 		remove_device rxe0
 		for port in "${ports[@]}"; do
 			await_log "$round" 'closed rxe0' "$port"
@@ -125,19 +111,13 @@ test_every_store_outlives_its_device_under_load()
 		rdma link add rxe0 type rxe netdev eth0
 	done
 	server_start "${image[@]}"
-	go_on
-	kill "$recorder"
-	wait "$recorder"
+	go_on only
+	stop_writer only
 	data_is_intact
-	build/selftests/sim/check-history /tmp/history >/dev/null
+	judge_history
 	yonder index check live --repair >/dev/null
 	logged "$REMOVALS" 'rxe0 has been removed.*keeping the store'
 	logged $((REMOVALS + 1)) "listening on $GUEST_ADDR:9666 through rxe0" 9666
-}
-
-is_down()
-{
-	! yonder status &>/dev/null
 }
 
 # Any change of address is an asynchronous event.
@@ -158,8 +138,8 @@ test_a_fatal_error_after_which_nothing_can_be_destroyed()
 	raise_fatal
 	await_log 1 'rxe0 has failed'
 	# The connection is not fenced while its queue pairs may be at work.
-	wait_until 30 is_down
-	! logged 1 'ended|closed' || fail "it went on too early"
+	wait_until 30 server_is "$GUEST_ADDR:9663" down
+	assert_no_match "$(<"$(server_log)")" 'ended|closed'
 	rm "$MISHAPS/defunct"
 	await_log 1 'closed rxe0'
 	data_is_intact
@@ -227,7 +207,7 @@ test_a_wildcard_serves_through_every_device()
 	touch "$MISHAPS/unwarned"
 	remove_device rxe0
 	assert_eq "$(yonder get both k)" v
-	! logged 2 ended || fail "the other device's connection has ended"
+	assert_le "$(matching -c ended "$(server_log)")" 1
 }
 
 # refuses REGEX ARG...
@@ -293,5 +273,7 @@ test_what_a_server_asks_of_a_device_without_atomics()
 }
 
 # Hosts that imitate a ConnectX cannot take locks by atomics.
-pool_stop && nic_replace plain && modprobe -a dummy bonding || exit
+pool_stop
+nic_replace plain
+modprobe -a dummy bonding
 tap_main "$@"

@@ -1,27 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # Stores and a dump that the first release wrote; see format1/README.md.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/json.sh
 . selftests/support/format1/contents.sh
 
 KEPT=$YONDER_ROOT/selftests/support/format1
 BACKED=backed:/dev/shm/9664:/tmp/9664
-
-# fields 'NAME...' ARG...: the first of each of those in what `yonder ARG... --json` prints.
-fields()
-{
-	local json name found=()
-
-	json=$(yonder "${@:2}" --json)
-	for name in $1; do
-		[[ $json =~ \"$name\":\ *\"?([^\",[:space:]]*) ]]
-		found+=("${BASH_REMATCH[1]}")
-	done
-	echo "${found[*]}"
-}
 
 # holds_the_tree INDEX
 holds_the_tree()
@@ -30,7 +17,7 @@ holds_the_tree()
 
 	cmp <(yonder scan "$1" --to large) <(tree_records)
 	for size in $(large_sizes); do
-		cmp <(yonder get "$1" "large-$size") <(numbered "$size" && echo)
+		cmp <(yonder get "$1" "large-$size") <(numbered "$size"; echo)
 	done
 	assert_eq "$(fields 'errors unfinished leaked_bytes records' index check "$1")" \
 		"0 0 0 $(($(tree_records | wc -l) + $(large_sizes | wc -w)))"
@@ -47,8 +34,8 @@ takes_writes()
 
 has_the_writes()
 {
-	cmp <(yonder scan "$1" --to large) <({ tree_records && records 1000 1199; } | sort | grep -v '^00[012]')
-	cmp <(yonder get "$1" large-5000) <(numbered 9000 && echo)
+	cmp <(yonder scan "$1" --to large) <({ tree_records; records 1000 1199; } | sort | grep -v '^00[012]')
+	cmp <(yonder get "$1" large-5000) <(numbered 9000; echo)
 	assert_eq "$(fields errors index check "$1")" 0
 }
 
@@ -90,7 +77,8 @@ test_images_open_whole()
 	assert_eq "$(yonder scan empty --count)" 0
 	assert_eq "$(fields 'health uid gid mode size_bytes' region info bytes)" \
 		"ok 4321 8765 0604 $((3 << 20))"
-	cmp <(yonder region read bytes) <(numbered $((5 << 19)) && head -c 512K /dev/zero)
+	cmp <(yonder region read bytes) <(numbered $((5 << 19))
+	head -c 512K /dev/zero)
 
 	takes_writes tree
 	yonder put empty k v
@@ -98,7 +86,8 @@ test_images_open_whole()
 	serve_images
 	has_the_writes tree
 	assert_eq "$(yonder get empty k)" v
-	cmp <(yonder region read bytes) <(numbered $((2 << 20)) && numbered $((1 << 20)))
+	cmp <(yonder region read bytes) <(numbered $((2 << 20))
+	numbered $((1 << 20)))
 	assert_eq "$(format_of /tmp/9663) $(format_of /tmp/9664)" '2 2'
 }
 

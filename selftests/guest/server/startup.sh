@@ -1,6 +1,5 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # Starting yonderd: what it refuses and why, and how it runs.
 
 . scripts/guest/pool.sh
@@ -76,7 +75,7 @@ stays_asleep()
 
 	before=$(wakeups "$1")
 	sleep 1
-	(($(wakeups "$1") == before)) && [[ $(ps -Lo state= -p "$1" | sort -u) == S ]]
+	[[ $(wakeups "$1") == "$before" && $(ps -Lo state= -p "$1" | sort -u) == S ]]
 }
 
 uses_under_a_hundredth_of_a_core()

@@ -1,10 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# kernels: 6.12
 # Servers on each kind of store that needs no device, stopped and killed under the module.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh
+. selftests/support/history.sh
+. selftests/support/servers.sh
 
 SECOND=$GUEST_ADDR:9664
 KILLS=2
@@ -13,7 +14,7 @@ KILLS=2
 start_on()
 {
 	server_start "$1" 64M --store "${@:2}"
-	yonder status --wait 30 >/dev/null
+	all_up
 }
 
 # refuses REGEX STORE
@@ -23,36 +24,20 @@ refuses()
 		--store "$2"
 }
 
-batches()
-{
-	grep -c '^end$' /tmp/history || true
-}
-
-has_run()
-{
-	(($(batches) >= $1))
-}
-
-go_on()
-{
-	wait_until 60 has_run $(($(batches) + 6)) || fail "the index does not go on"
-}
-
 # kill_shm_stores THREADS: that many serve on port 9664.
 kill_shm_stores()
 {
-	local recorder user port round summary threads=([9663]=1 [9664]=$1)
+	local user port round summary threads=([9663]=1 [9664]=$1)
 
-	rm -f /tmp/history "$SCRATCH"/held.*
+	rm -f "$SCRATCH"/held.*
 	for port in 9663 9664; do
 		server_spawn "$port" 64M --threads "${threads[port]}"
 	done
 	module_load
 	yonder index create live
 	yonder region create held 4M
-	touch /tmp/clock /tmp/history
-	build/selftests/sim/record-history live 1 0 /tmp/clock /tmp/history >/tmp/summary &
-	recorder=$!
+	history_begin live /tmp
+	start_writer only
 	# One descriptor throughout, with a page that is dirty while the servers are away.
 	region_steps held writer write:0:1M:1 sync store:1M:4K:2 mark:1 await:2 sync refresh:0:4M \
 		read:0:1M:1 read:1M:4K:2 write:2M:64K:3 sync >/tmp/steps &
@@ -61,23 +46,19 @@ kill_shm_stores()
 
 	for ((round = 0; round < KILLS; round++)); do
 		for port in 9663 9664; do
-			go_on
+			go_on only
 			server_kill "$port"
 			server_start "$port" 64M --threads "${threads[port]}"
-			yonder status --wait 30 >/dev/null
+			all_up
 		done
 	done
-	go_on
+	go_on only
 	touch "$SCRATCH/held.2"
-	kill "$recorder"
-	wait "$recorder"
+	stop_writer only
 	wait "$user"
 
-	summary=$(</tmp/summary)
-	echo "# $summary"
 	assert_match "$summary" ' failed=0 '
-	build/selftests/sim/check-history /tmp/history | cut -c-300 | sed 's/^/# /'
-	((PIPESTATUS[0] == 0))
+	judge_history
 	assert_eq "$(</tmp/steps)$(region_steps held reader read:2M:64K:3)" ""
 	yonder index check live --repair >/dev/null
 	yonder index drop live
@@ -93,7 +74,7 @@ test_the_default_store_outlasts_its_server()
 		yonder put kept "$signal" "$signal"
 		server_end "$signal" 9664
 		server_start 9664 $((size += 8))M
-		yonder status --wait 30 >/dev/null
+		all_up
 		assert_eq "$(yonder get kept "$signal")" "$signal"
 	done
 	assert_eq "$(yonder scan kept --count) $(stat -c %a "$store")" '4 600'

@@ -17,7 +17,7 @@ deleted()
 # numbered BYTES: text in which every 512 bytes differ.
 numbered()
 {
-	seq -f %511g $(($1 / 512 + 1)) | head -c "$1"
+	head -c "$1" <(seq -f %511g $(($1 / 512 + 1)))
 }
 
 large_sizes()

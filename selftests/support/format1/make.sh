@@ -25,7 +25,7 @@ write_images()
 	for size in $(large_sizes) 9000; do
 		numbered "$size" | yonder put tree "large-$size" --file -
 	done
-	{ records 1 1 4000 | deleted && echo large-9000; } | yonder del tree --keys -
+	{ records 1 1 4000 | deleted; echo large-9000; } | yonder del tree --keys -
 	yonder chown 1234:5678 tree
 	yonder chmod 640 tree
 	yonder index create empty --leases off --on "$GUEST_ADDR:9664"
@@ -63,7 +63,7 @@ fill_leaves()
 split_a_leaf()
 {
 	use_first_release
-	! yonder put torn "$(records 201 201 | cut -f1)" 'value 201'
+	! yonder put torn "$(records 201 201 | cut -f1)" 'value 201' # as is
 }
 
 tear_and_keep()

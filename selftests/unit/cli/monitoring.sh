@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # doctor, top and metrics on made-up hosts; selftests/support/cli/pretend.c describes them.
 
-set -euo pipefail
 . scripts/common.sh
 . selftests/support/tap.sh
 
@@ -62,7 +61,7 @@ test_doctor_on_the_module()
 {
 	healthy_host
 	write module '2 9.0'
-	faults 'version mismatch.* 9\.0 \(ABI 2\)' 'modprobe -r yonder && modprobe yonder'
+	faults 'version mismatch.* 9\.0 \(ABI 2\)' 'modprobe -r yonder && modprobe yonder' # as is
 	write etc/yonder/yonder.conf
 	write etc/yonder/pool.key
 	faults 'version mismatch' 'systemctl restart yonder'
@@ -98,7 +97,7 @@ test_doctor_on_devices()
 
 	rm -r sys/class/infiniband
 	write memlock 1099511627776
-	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$'
+	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$' # as is
 }
 
 # The scenario "connect" brings a real one about.
@@ -109,7 +108,7 @@ test_doctor_on_a_failed_gsi_queue_pair()
 	faults 'rxe0 .* GSI queue pair is in error' 'reboot  # or reload the driver of rxe0'
 	write sys/class/infiniband/rxe0/parent eth1
 	write sys/class/infiniband/mlx5_0/ports/1/state '4: ACTIVE'
-	faults 'GSI' 'rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth1$'
+	faults 'GSI' 'rdma link delete rxe0 && rdma link add rxe0 type rxe netdev eth1$' # as is
 }
 
 test_doctor_on_objects()
@@ -337,7 +336,7 @@ test_top_on_a_terminal()
 	trap 'terminal kill-server' EXIT
 	terminal new-session -d -x 80 -y 16 "stty -g >before; pretend top --interval 0.1; echo one \$?
 		touch quit
-		pretend top --interval 0.1; echo two \$?; stty -g | cmp - before && echo same; read -r _"
+		pretend top --interval 0.1; echo two \$?; stty -g | if cmp - before; then echo same; fi; read -r _"
 	comes_to_show '^1 of 2 servers up +pool ██(·){6}.*and 40 more.*torn'
 	terminal resize-window -x 120 -y 60
 	comes_to_show 'LOAD.*spare40'

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # What the command line does before it needs the module: help, wrong usage, key files.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 scratch=$(mktemp -d)

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # The test runner counts as a failure everything that is not a plain pass.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 # verdict STATUS LINE...: the runner's last line and status, for a program that printed the lines.
@@ -51,11 +50,6 @@ test_guest_fails_between_programs()
 test_nothing_ran()
 {
 	assert_fails 1 '0 passed, 0 failed' scripts/test/tally.sh </dev/null
-}
-
-test_shell_case_stops_at_its_first_failure()
-{
-	assert_fails 1 'not ok 1 x' bash -c '. selftests/support/tap.sh; test_x() { false; true; }; tap_main'
 }
 
 tap_main "$@"
