@@ -33,6 +33,7 @@ nic: build/selftests/support/nic/preload.so	## build the strict NIC, which guest
 	+@scripts/build/module.sh nic $(or $(KVER),6.12)
 
 bouncing: nic		## build a yonder.ko whose DMA mapping bounces, for tests [KVER=]
+	+@scripts/build/module.sh build $(or $(KVER),6.12)
 	+@scripts/build/module.sh bouncing $(or $(KVER),6.12)
 
 userspace: $(products)	## build the server, the library and the command line

@@ -1,8 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# module.sh build|install|uninstall|path KVER
-# module.sh check KVER [OBJECT...]     with sparse and W=1, in build/lint/
+# module.sh install|uninstall|path KVER
+# module.sh build KVER [OBJECT...]
+# module.sh check KVER [OBJECT...]     builds those, and runs sparse on them
 # module.sh nic KVER                   the tests' modules: selftests/support/nic/module/
 # module.sh check-nic KVER             those, as `check` does
 # module.sh bouncing KVER              yonder.ko on their bounce.ko, in bouncing/
@@ -36,11 +37,14 @@ find_kernel()
 	headers=$dir/build
 	# BTF would need pahole, and guests have no use for it.
 	options=(CONFIG_DEBUG_INFO_BTF_MODULES= CONFIG_PAHOLE_VERSION=0 PAHOLE_VERSION=0)
+	# Lint and the tests share one build for each of Debian's kernels. Debugging information
+	# would take a quarter of its time; the debug kernel's build has it.
+	[[ $1 != @(6.1|6.12|newest) ]] || options+=(W=1 KCFLAGS='-Werror -g0')
 }
 
 NIC_MODULES=selftests/support/nic/module
 # The kernel's own struct io_rings, which compat.h reads, has an array of flexible structures.
-CHECK_OPTIONS=(-s -k W=1 C=1 KCFLAGS=-Werror CF='-Wsparse-error -Wno-flexible-array-array')
+CHECK_OPTIONS=(-s -k C=2 CF='-Wsparse-error -Wno-flexible-array-array')
 # Debian's sparse cannot parse the newest kernel's headers, which leaves W=1.
 [[ ${2-} != newest ]] || CHECK_OPTIONS+=(C=0)
 
@@ -67,6 +71,14 @@ kbuild()
 		sed -u "s|$top/||g"
 }
 
+# take_turn NAME: waits until no other build of those modules for this kernel is under way.
+take_turn()
+{
+	mkdir -p "${built%/*}"
+	exec {lock}>"${built%/*}/$1.lock"
+	flock "$lock"
+}
+
 # kbuild_yonder TOP ARG...
 kbuild_yonder()
 {
@@ -77,8 +89,25 @@ kbuild_yonder()
 # kbuild_nic TOP ARG...
 kbuild_nic()
 {
+	take_turn nic
 	link_sources "$1/selftests/support" "$YONDER_ROOT/selftests/support/nic"
 	kbuild "$1" $NIC_MODULES "${@:2}"
+}
+
+# kbuild_bouncing TOP: only kernel/fabric/ maps memory for DMA. The other objects are copied
+# from the plain build in TOP, with kbuild's records of them.
+kbuild_bouncing()
+{
+	local source flags=()
+
+	rm -rf "$1/bouncing"
+	mkdir "$1/bouncing"
+	cp -a "$1"/{kernel,probes} "$1/bouncing"
+	find "$1/bouncing" -name '.*.cmd' -exec sed -i "s|$1/|$1/bouncing/|g" {} +
+	while read -r source; do
+		flags+=("CFLAGS_${source%.c}.o=-include $YONDER_ROOT/$NIC_MODULES/bouncing.h")
+	done < <(cd "$YONDER_ROOT" && find kernel/fabric -name '*.c')
+	kbuild_yonder "$1/bouncing" "${flags[@]}" KBUILD_EXTRA_SYMBOLS="$1/$NIC_MODULES/Module.symvers" modules
 }
 
 refresh_modules()
@@ -92,21 +121,24 @@ installed=${DESTDIR-}/lib/modules/$release/updates/yonder.ko
 
 case ${1-} in
 build)
-	kbuild_yonder "${built%/*}" modules
+	shift 2
+	take_turn yonder
+	kbuild_yonder "${built%/*}" "${@:-modules}"
 	;;
 check)
 	shift 2
-	kbuild_yonder "$YONDER_ROOT/build/lint/$release" "${CHECK_OPTIONS[@]}" "${@:-modules}"
+	take_turn yonder
+	kbuild_yonder "${built%/*}" "${CHECK_OPTIONS[@]}" "${@:-modules}"
 	;;
 nic)
 	kbuild_nic "${built%/*}" modules
 	;;
 check-nic)
-	kbuild_nic "$YONDER_ROOT/build/lint/$release" "${CHECK_OPTIONS[@]}" modules
+	kbuild_nic "${built%/*}" "${CHECK_OPTIONS[@]}" modules
 	;;
 bouncing)
-	kbuild_yonder "${built%/*}/bouncing" KCFLAGS="-include $YONDER_ROOT/$NIC_MODULES/bouncing.h" \
-		KBUILD_EXTRA_SYMBOLS="${built%/*}/$NIC_MODULES/Module.symvers" modules
+	take_turn yonder
+	kbuild_bouncing "${built%/*}"
 	;;
 path)
 	echo "$built"

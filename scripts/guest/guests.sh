@@ -417,7 +417,6 @@ guest_finish()
 		[[ ! -s $dir/pid ]] || qemu_kill "$dir"
 	done
 	cp "$SCRATCH"/*.log "$logs" 2>/dev/null
-	[[ -z ${TAP_FAILURES-} ]] || tap_report || status=1
 	[[ $status != 0 || ! -e $GUEST_STATE/failed ]] || status=1
 	((status == 0)) || say "# consoles and server logs are in ${logs#"$PWD"/}"
 	rm -rf "$SCRATCH"

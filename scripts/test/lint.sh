@@ -34,6 +34,7 @@ run_in_parallel()
 lint_checkpatch()
 {
 	local tools file ignores
+	local -A groups
 
 	tools=$(scripts/guest/kernel.sh tools) || return
 	for file in "${c_files[@]}"; do
@@ -43,8 +44,12 @@ lint_checkpatch()
 		[[ $file != kernel/base/compat.h ]] || ignores+=,$COMPAT_IGNORES
 		[[ $file != selftests/support/nic/module/* ]] || ignores+=,$COMPAT_IGNORES,$NIC_IGNORES
 		[[ $file != kernel/base/trace.h ]] || ignores+=,$TRACE_IGNORES
-		echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary --show-types" \
-			"--ignore $ignores --file $file"
+		groups[$ignores]+=" $file"
+	done
+	# Starting checkpatch takes as long as checking a file, so each run gets several.
+	for ignores in "${!groups[@]}"; do
+		xargs -n 25 echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary" \
+			"--show-types --quiet --ignore $ignores --file" <<<"${groups[$ignores]}"
 	done | run_in_parallel
 }
 
@@ -65,7 +70,7 @@ kernel_tidy_commands()
 	local kernel objects source flags
 
 	kernel=$(scripts/guest/kernel.sh $TIDY_KERNEL) || return
-	objects=$PWD/build/lint/$(<"$kernel/release")
+	objects=$PWD/build/kernel/$(<"$kernel/release")
 	for source in "${kernel_sources[@]}" "${nic_sources[@]}"; do
 		flags=$(head -n 1 "$objects/${source%/*}/.$(basename "$source" .c).o.cmd" |
 			grep -oE -- ' (-[ID]|-include |-std=)[^ ]+' | tr -d '\n') || continue
@@ -104,6 +109,17 @@ lint_shellcheck()
 	done | run_in_parallel
 }
 
+# The harness and its own test spell out what they refuse.
+lint_shell_forms()
+{
+	local file tests=()
+
+	for file in "${shell_files[@]}"; do
+		[[ $file != selftests/* || $file == */tap.sh ]] || tests+=("$file")
+	done
+	scripts/test/shell_forms.py "${tests[@]}"
+}
+
 lint_ruff()
 {
 	((${#python_files[@]} == 0)) || scripts/test/ruff.sh check -q --no-cache "${python_files[@]}"
@@ -119,6 +135,11 @@ lint_mypy()
 	done
 	((${#sources[@]} == 0)) ||
 		/usr/bin/mypy --strict --no-error-summary --cache-dir build/lint/mypy "${sources[@]}"
+}
+
+lint_layers()
+{
+	scripts/test/layers.py
 }
 
 lint_mutants()
@@ -144,7 +165,7 @@ done < <(find "${paths[@]}" \( -path ./build -o -path ./.git \) -prune -o -type 
 	sed 's|^\./||' | sort)
 
 failed=()
-for check in mutants shellcheck ruff mypy checkpatch sparse clang-tidy; do
+for check in layers mutants shellcheck shell_forms ruff mypy checkpatch sparse clang-tidy; do
 	printf '  %-7s %s\n' LINT $check
 	"lint_$check" || failed+=("$check")
 done

@@ -7,13 +7,12 @@
 set -euo pipefail
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../common.sh"
+# shellcheck source=scripts/test/program.sh
+. "$YONDER_ROOT/scripts/test/program.sh"
 
 ((EUID == 0)) || die "the tests change cache_mb for a while, so they need root"
 [[ -e /dev/yonder ]] || die "the module is not loaded; join a pool first"
 
 for program; do
-	printf '\n@begin pool/%s\n' "${program##*/}"
-	status=0
-	"$program" </dev/null 2>&1 || status=$?
-	printf '\n@end %d\n' $status
+	run_program pool/ "$program" "$program" 2>&1
 done | "$YONDER_ROOT/scripts/test/tally.sh"

@@ -1,15 +1,17 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# run.sh [-k KVER] [-l] [NAME[:CASE]...]: builds and runs tests, for `make test`,
+# run.sh [-k KVER] [-l] [NAME[:CASE,...]...]: builds and runs tests, for `make test`,
 # which lists the C programs in $NATIVE_TESTS and $GUEST_TESTS. -l is `make soak`.
 
 set -euo pipefail
-shopt -s nullglob
+shopt -s nullglob extglob
 # shellcheck source=scripts/common.sh
 . "$(dirname "$0")/../common.sh"
 # shellcheck source=scripts/guest/nics.sh
 . "$YONDER_ROOT/scripts/guest/nics.sh"
+# shellcheck source=scripts/test/program.sh
+. "$YONDER_ROOT/scripts/test/program.sh"
 cd "$YONDER_ROOT"
 
 KERNELS="6.12 6.1 newest"
@@ -27,28 +29,44 @@ shift $((OPTIND - 1))
 wanted=("$@")
 declare -A matched
 
-# choose ARRAY FILE...: adds a command line for each wanted test among the files.
-# A test goes by its own name and by that of each directory above it.
+# source_of PROGRAM
+source_of()
+{
+	if [[ $1 == *.sh ]]; then echo "$1"; else echo "${1#build/}.c"; fi
+}
+
+# case_arguments PROGRAM CASE,...: what has the program run only those.
+case_arguments()
+{
+	local case source
+
+	source=$(source_of "$1")
+	for case in ${2//,/ }; do
+		if [[ $1 == *.sh ]]; then
+			printf ' %s' "$case"
+			continue
+		fi
+		# The kernel's harness passes over a name that it does not know.
+		[[ ! -e $source ]] || grep -qw -- "${case##*.}" "$source" || die "$source has no case '$case'"
+		if [[ $case == *.* ]]; then printf ' -r %s' "$case"; else printf ' -t %s' "$case"; fi
+	done
+}
+
+# choose ARRAY PROGRAM...: adds a command line for each of the programs that is wanted.
+# A test goes by its own name, and by that of each directory above it.
 choose()
 {
 	local -n commands=$1
-	local file want case
+	local file path want name
 
 	for file in "${@:2}"; do
 		((${#wanted[@]})) || commands+=("$file")
+		path=/${file#*selftests/}
 		for want in "${wanted[@]}"; do
-			[[ ${file%.sh} == */"${want%%:*}" || /${file#*selftests/} == */"$want"/* ]] || continue
+			name=${want%%:*}
+			[[ ${path%.sh} == */"$name" || $path == */"$want"/* ]] || continue
 			matched[$want]=1
-			case=${want#*:}
-			if [[ $want != *:* ]]; then
-				commands+=("$file")
-			elif [[ $file == *.sh ]]; then
-				commands+=("$file $case")
-			elif [[ $case == *.* ]]; then
-				commands+=("$file -r $case")
-			else
-				commands+=("$file -t $case")
-			fi
+			commands+=("$file$(case_arguments "$file" "${want:${#name}+1}")")
 		done
 	done
 }
@@ -57,81 +75,89 @@ choose()
 # Choosing a kernel, or the long forms, overrides that, except for those that need the debug kernel.
 runs_on()
 {
-	local source=${2%% *} kernels=''
+	local source kernels=''
 
-	[[ $source == *.sh ]] || source=${source#build/}.c
+	source=$(source_of "${2%% *}")
 	[[ ! -e $source ]] || kernels=$(sed -En 's,^(#|//) kernels: ,,p' "$source")
 	[[ (-n $chosen_kernel${YONDER_SOAK-} && $kernels != debug) || " ${kernels:-$MAIN_KERNEL} " == *" $1 "* ]]
 }
 
+# on_kernel KVER ARRAY COMMAND...: sets ARRAY to those that run on that kernel.
+on_kernel()
+{
+	local -n chosen=$2
+	local command
+
+	chosen=()
+	for command in "${@:3}"; do
+		! runs_on "$1" "$command" || chosen+=("$command")
+	done
+}
+
+# The first kernel's module is built beside the programs, and each other when its turn comes.
 build()
 {
-	local targets=() command kernel
+	local targets=() command
 
 	for command in "${native[@]}" "${guest[@]}"; do
 		[[ $command != build/* ]] || targets+=("${command%% *}")
 	done
-	if ((${#guest[@]} + ${#scenarios[@]})) || [[ ${native[*]} == *.sh* ]]; then
+	if ((${#guest[@]} + ${#cluster[@]})) || [[ ${native[*]} == *.sh* ]]; then
 		targets+=(userspace test-tools)
 	fi
+	on_kernel "${chosen_kernel:-$MAIN_KERNEL}" suite "${guest[@]}" "${cluster[@]}"
+	((${#suite[@]} == 0)) || targets=(module nic KVER="${chosen_kernel:-$MAIN_KERNEL}" "${targets[@]}")
 	make -s "${targets[@]}"
-	for kernel in ${chosen_kernel:-$KERNELS}; do
-		for command in "${guest[@]}" "${scenarios[@]}"; do
-			runs_on "$kernel" "$command" || continue
-			make module nic KVER="$kernel"
-			break
-		done
-	done
 }
 
-# run_program PREFIX COMMAND [WRAPPER...]
-run_program()
+# The tests that need guests, on $KVER.
+run_guests()
 {
-	local words start=$SECONDS name
+	local command words suite scripts
 
-	read -ra words <<<"$2"
-	name=$1/$(basename "${words[0]}" .sh)
-	printf '\n@begin %s\n' "$name"
-	"${@:3}" "${words[@]}" </dev/null
-	printf '\n@end %d\n# %s took %d s\n' $? "$name" $((SECONDS - start))
+	on_kernel "$KVER" suite "${guest[@]}"
+	on_kernel "$KVER" scripts "${cluster[@]}"
+	((${#suite[@]} + ${#scripts[@]})) || return 0
+	make -s module nic KVER="$KVER" || return
+	((${#suite[@]} == 0)) || scripts/test/suite.sh "${suite[@]}" </dev/null
+	printf '\n@exit %d %s\n' $? "$KVER/guest"
+	for command in "${scripts[@]}"; do
+		read -ra words <<<"$command"
+		run_program "$KVER/" "$command" "${words[@]}"
+	done
 }
 
 run_all()
 {
-	local command start suite
+	local command words
 
 	set +e
 	unset MAKEFLAGS MAKELEVEL MFLAGS
+	echo "# building took $SECONDS s"
 	for command in "${native[@]}"; do
-		PATH=$PWD/build/bin:$PATH run_program native "$command" \
-			timeout --foreground -k 10 $native_limit
+		read -ra words <<<"$command"
+		PATH=$PWD/build/bin:$PATH run_program '' "$command" \
+			timeout --foreground -k 10 $native_limit "${words[@]}"
 	done
 	for KVER in ${chosen_kernel:-$KERNELS}; do
 		export KVER
-		for command in "${scenarios[@]}"; do
-			! runs_on "$KVER" "$command" || run_program "$KVER" "$command"
-		done
-		suite=()
-		for command in "${guest[@]}"; do
-			! runs_on "$KVER" "$command" || suite+=("$command")
-		done
-		((${#suite[@]})) || continue
-		start=$SECONDS
 		printf '\n@exit 0\n'
-		scripts/test/suite.sh "${suite[@]}" </dev/null
-		printf '\n@exit %d %s\n' $? "$KVER/guest"
-		echo "# the guest tests on $KVER took $((SECONDS - start)) s"
+		run_guests
+		printf '\n@exit %d %s\n' $? "$KVER/build"
 	done
+	echo "# all took $SECONDS s"
 }
 
-native=() guest=() scenarios=()
+native=() guest=() cluster=()
 read -ra programs <<<"${NATIVE_TESTS-}"
 if [[ $chosen_kernel != debug ]]; then
 	choose native "${programs[@]/#/build/}" selftests/{unit/*,packaging,bench}/*.sh
+	# These would run next to nothing of the module on the debug kernel, or cannot run on it.
+	choose cluster selftests/cluster/@(bench|harness|packaging)/*.sh
 fi
 read -ra programs <<<"${GUEST_TESTS-}"
 choose guest "${programs[@]/#/build/}" selftests/guest/*/*.sh
-choose scenarios selftests/cluster/*/*.sh
+choose cluster selftests/cluster/!(bench|harness|packaging)/*.sh
 for want in "${wanted[@]}"; do
 	[[ -n ${matched[$want]-} ]] || die "no test is named '${want%%:*}'"
 done

@@ -15,7 +15,7 @@ TESTS = re.compile(r"\[\[ .*? \]\]|\(\(.*?\)\)")
 CONDITION = re.compile(r"\s*(if|elif|while|until) ")
 
 COMMAND_RULES = {
-    r"&&($| \[\[| [\"a-z_]\S*(?!\S| [=~]=? ))":
+    r"&&($| \[\[| \(\(| \{| [\"a-z_]\S*(?!\S| [=~]=? ))":
         "a failure before && is ignored; give each command a line of its own, or use ;",
     r"(^\s*|[;{'\"] ?)! [^-]": "! takes any error for a no; use assert_fails",
     r"grep .*\|\| (true|:)\)": "this hides errors too; use matching in place of grep",

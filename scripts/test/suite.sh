@@ -7,21 +7,23 @@
 set -uo pipefail
 # shellcheck source=scripts/guest/guests.sh
 . "$(dirname "$0")/../guest/guests.sh"
+# shellcheck source=scripts/test/program.sh
+. "$YONDER_ROOT/scripts/test/program.sh"
 
 LIMIT=300
 
-# In the guest. The test before may have left another NIC.
+# In the guest. start_afresh PROGRAM: the test before may have left another NIC.
 start_afresh()
 {
 	[[ $(nic_name) == "$NIC" ]] || nic_replace "$NIC"
-	pool_start
+	[[ $1 == *.sh && $(<"$1") == *$'\n# pool: its own\n'* ]] || pool_start
 }
 
 run_test()
 {
 	local status=0
 
-	guest_run solo start_afresh &&
+	guest_run solo start_afresh "${1%% *}" &&
 		guest_run -t $LIMIT solo "$1 2>&1" || status=$?
 	if guest_is_up solo && ! guest_run solo pool_stop; then
 		guest_fail "the pool did not stop cleanly"
@@ -35,8 +37,5 @@ run_test()
 
 for command; do
 	guest_is_up solo || guest_boot --cpus 2 --limit $((LIMIT * ($# + 1))) solo
-	name=${command%% *}
-	printf '\n@begin %s\n' "$KVER/$(basename "$name" .sh)"
-	run_test "$command"
-	printf '\n@end %d\n' $?
+	run_program "$KVER/" "$command" run_test "$command"
 done

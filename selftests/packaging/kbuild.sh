@@ -82,10 +82,11 @@ test_only_the_header_knows_of_differences()
 # A probe with a slip in it would fail on every kernel, and one that tests nothing would pass on all.
 test_each_probe_tells_old_from_new()
 {
-	local old new
+	local old new sources=(kernel/api/*.c)
 
-	make -s module KVER=6.1 >&2
-	make -s module KVER=newest >&2
+	# Any one object needs all the probes.
+	scripts/build/module.sh build 6.1 "${sources[0]%.c}.o" >&2
+	scripts/build/module.sh build newest "${sources[0]%.c}.o" >&2
 	old=$(dirname "$(scripts/build/module.sh path 6.1)")/probes/found.h
 	new=$(dirname "$(scripts/build/module.sh path newest)")/probes/found.h
 	assert_eq "$(matching -v '^#define' "$new")" ''

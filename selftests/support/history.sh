@@ -8,7 +8,7 @@
 BATCHES=3
 
 # A process id or a guest's job, for each writer.
-declare -A writers
+declare -A writers=()
 
 # history_begin INDEX DIRECTORY: every writer must be able to reach the directory.
 history_begin()

@@ -1,12 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# For scenarios that follow the README's "On real hosts" in guests. Source it first.
-
-# The debug kernel has too little for systemd, and no headers for DKMS.
-if [[ ${KVER-} == debug ]]; then
-	KVER=6.12
-	make -sC "${BASH_SOURCE[0]%/*}/../.." module nic KVER=$KVER >&2
-fi
+# For scenarios that follow the README's "On real hosts" in guests.
 
 . scripts/guest/guests.sh
 . selftests/support/tap.sh

@@ -15,8 +15,15 @@ tap_strict()
 	TAP_FAILURES=$1
 	set -Eeuo pipefail
 	shopt -s inherit_errexit
-	# Status 141 is a writer whose reader has had enough.
-	trap '(($? == 141)) || tap_note "${BASH_SOURCE[0]-}:$LINENO: failed: $BASH_COMMAND"' ERR
+	trap 'tap_on_error $? "${BASH_SOURCE[0]-}:$LINENO" "$BASH_COMMAND"' ERR
+}
+
+# tap_on_error STATUS WHERE COMMAND. Status 141 is a writer whose reader has had enough.
+tap_on_error()
+{
+	(($1 == 141)) || tap_note "$2: status $1: $3"
+	# Outside the cases, the script is about to end.
+	((BASHPID != $$)) || tap_report || true
 }
 
 tap_note()

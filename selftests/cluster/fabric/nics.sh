@@ -71,7 +71,7 @@ with_atomic_fault()
 
 reconnected()
 {
-	[[ $(server_value state) == up ]]
+	[[ $(server_value state) == up ]] || return
 	(($(server_value reconnects) >= $1))
 }
 

@@ -27,7 +27,7 @@ test_output_and_status()
 # shellcheck disable=SC2016 # the guest expands these
 test_a_failure_inside_a_guests_command_fails_it()
 {
-	assert_fails 1 'failed: false' guest_run a 'assert_eq "$(false)" ""'
+	assert_fails 1 'status 1: false' guest_run a 'assert_eq "$(false)" ""'
 	assert_fails 1 'no such command' guest_run a 'if no_such_command; then :; fi'
 	assert_fails 1 '' guest_run a 'false | cat'
 }

@@ -211,7 +211,7 @@ test_a_borrower_boots_while_the_pool_is_down()
 {
 	once booted
 	wait_until 60 grep -q "waiting for 'scratch'" "$GUEST_STATE/second/console"
-	assert_eq "$(guest_run second 'systemctl is-active yonder yonder-disk@scratch scratch.mount | xargs')" \
+	assert_eq "$(guest_run second 'systemctl show -P ActiveState yonder yonder-disk@scratch scratch.mount' | xargs)" \
 		'active activating inactive'
 	assert_eq "$(matching -i 'ordering cycle' "$GUEST_STATE/second/console")" ''
 }

@@ -100,7 +100,7 @@ test_many_records()
 	seq 3000 | sed 's/.*/k&\tvalue of &, to fill a pipe/' >records
 	assert_match "$(on_terminal 'yonder load many records' </dev/null)" '\[#+ *\].*loaded 3000 records'
 	yonder scan many | cmp - <(sort records)
-	assert_eq "$(trap '' PIPE && { yonder scan many | head -n 0 || :; } 2>&1)" ''
+	assert_eq "$(trap '' PIPE; { yonder scan many | head -n 0 || :; } 2>&1)" ''
 
 	cut -f 1 records >keys
 	yonder get many --keys keys | cmp - records

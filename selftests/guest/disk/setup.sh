@@ -90,6 +90,11 @@ test_waits_while_a_server_is_down()
 	yonder doctor --accept-loss >/dev/null
 }
 
+is_damaged()
+{
+	[[ $(yonder region info "$1" 2>&1) == *damaged* ]]
+}
+
 test_leaves_a_damaged_region_alone()
 {
 	local before port=9663
@@ -100,7 +105,7 @@ test_leaves_a_damaged_region_alone()
 	[[ ! $before =~ home:?\ +$GUEST_ADDR:9663 ]] || port=9664
 	server_kill "$port"
 	server_start_empty "$port"
-	wait_until 30 eval 'yonder region info wide 2>&1 | grep -q damaged'
+	wait_until 30 is_damaged wide
 	assert_fails 3 "lost part of 'wide'.*yonder region drop wide" \
 		yonder disk setup wide --size 16M --format mark
 	assert_match "$(yonder region info wide)" damaged

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # The module on servers whose lock tables are in (fake) device memory, so small
 # that all nodes share one group of words, or three.
 
@@ -40,7 +41,6 @@ test_writers_whose_locks_collide()
 	yonder index drop "$index"
 }
 
-pool_stop
 nic_replace plain
 start_with 9663 64
 start_with 9664 200

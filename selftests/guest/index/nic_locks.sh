@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # What operations cost, and how they race, where clients take locks by the NIC's atomics.
 
 . scripts/guest/pool.sh
@@ -36,7 +37,6 @@ test_races()
 	build/selftests/guest/index/races -v shared | sed 's/^/# /'
 }
 
-pool_stop
 nic_replace plain
 server_start 9663 64M --locks host
 server_start 9664 64M --threads 0

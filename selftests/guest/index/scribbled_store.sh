@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # A live index whose store, in shared memory, is scribbled on.
 
 . scripts/guest/pool.sh
@@ -35,7 +36,6 @@ test_a_scribbled_store_gives_errors_and_a_few_log_lines()
 	assert_le "$lines" $((((SECONDS - start) / 5 + 2) * 10))
 }
 
-pool_stop
 trap 'rm -f $STORE' EXIT
 server_start 9663 64M --store "shm:${STORE##*/}" --threads 1
 module_load "$GUEST_ADDR"

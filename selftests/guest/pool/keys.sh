@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # One server with two keys.
 
 . scripts/guest/pool.sh
@@ -25,7 +26,6 @@ test_either_key_gets_in_and_neither_shows()
 	assert_fails 1 'not supported|denied' keyctl read %logon:yonder:pool
 }
 
-pool_stop
 trap 'keyctl purge logon yonder:pool >/dev/null' EXIT
 yonder key new /run/old.key
 yonder key new /run/new.key

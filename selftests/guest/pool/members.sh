@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # The pool's list of members, and its record of losses. Loading the module anew
 # stands for another host, or for a reboot. Each case starts with a pool of A and B.
 

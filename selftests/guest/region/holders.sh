@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # A region's home ends up with the holders that there are, though it stalls as they change.
 
 . scripts/guest/pool.sh

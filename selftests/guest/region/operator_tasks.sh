@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # yonder region run, on two servers that have an operator's tasks. server/tasks.c has more.
 
 . scripts/guest/pool.sh
@@ -154,7 +155,6 @@ test_server_death_ends_task_and_writer()
 	assert_match "$(<"$meeting.out")" 'outcome unknown'
 }
 
-pool_stop
 ulimit -c 0
 for port in 9663 9664; do
 	mkdir -p "$TASKS/$port"

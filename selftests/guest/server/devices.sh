@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
+# pool: its own
 # yonderd's RDMA devices: several of them, and ones that fail, go or fail over.
 #
 #   eth0  rxe0  $GUEST_ADDR
@@ -273,7 +274,6 @@ test_what_a_server_asks_of_a_device_without_atomics()
 }
 
 # Hosts that imitate a ConnectX cannot take locks by atomics.
-pool_stop
 nic_replace plain
 modprobe -a dummy bonding
 tap_main "$@"

@@ -77,8 +77,7 @@ test_images_open_whole()
 	assert_eq "$(yonder scan empty --count)" 0
 	assert_eq "$(fields 'health uid gid mode size_bytes' region info bytes)" \
 		"ok 4321 8765 0604 $((3 << 20))"
-	cmp <(yonder region read bytes) <(numbered $((5 << 19))
-	head -c 512K /dev/zero)
+	cmp <(yonder region read bytes) <(numbered $((5 << 19)); head -c 512K /dev/zero)
 
 	takes_writes tree
 	yonder put empty k v
@@ -86,8 +85,7 @@ test_images_open_whole()
 	serve_images
 	has_the_writes tree
 	assert_eq "$(yonder get empty k)" v
-	cmp <(yonder region read bytes) <(numbered $((2 << 20))
-	numbered $((1 << 20)))
+	cmp <(yonder region read bytes) <(numbered $((2 << 20)); numbered $((1 << 20)))
 	assert_eq "$(format_of /tmp/9663) $(format_of /tmp/9664)" '2 2'
 }
 

@@ -27,14 +27,14 @@ passes()
 
 test_a_command()
 {
-	caught false 'failed: false'
+	caught false 'status 1: false'
 	caught 'echo "$unset"' 'unbound variable'
 }
 
 test_a_command_substitution()
 {
-	caught 'assert_eq "$(false)" ""' 'failed: false'
-	caught 'assert_eq "$(/bin/false 2>/dev/null)$(true)" ""' 'failed: /bin/false'
+	caught 'assert_eq "$(false)" ""' 'status 1: false'
+	caught 'assert_eq "$(/bin/false 2>/dev/null)$(true)" ""' 'status 1: /bin/false'
 	caught 'assert_eq "$(echo "$(false)")" ""'
 	caught 'assert_eq "$(false; true)" ""'
 	caught 'local x=$(false)'
@@ -64,12 +64,12 @@ test_a_missing_command_in_a_condition()
 test_an_assertion_whose_status_is_dropped()
 {
 	caught '(assert_eq a b) || true' "got 'a', expected 'b'"
-	caught 'assert_eq a b & sleep 0; wait'
+	caught 'assert_eq a b & wait'
 }
 
 test_a_failure_before_the_cases()
 {
-	assert_fails 1 'failed: false$' run_case : 'echo "$(false)"'
+	assert_fails 1 'status 1: false$' run_case : 'echo "$(false)"'
 }
 
 test_each_assertion_can_fail()
