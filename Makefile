@@ -97,8 +97,8 @@ run-tests = NATIVE_TESTS="$(native-tests)" GUEST_TESTS="$(guest-tests)" scripts/
 test: deps		## run the tests [T=name[:case] KVER= NIC=]
 	+@$(run-tests) -k "$(KVER)" $(T)
 
-test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T=]
-	+@$(run-tests) -k debug $(T)
+test-debug: deps	## run the guest tests under KASAN, UBSAN, lockdep and kmemleak [T= QUICK=1]
+	+@$(run-tests) -k debug $(or $(T),$(if $(QUICK),$(shell grep -v '^#' selftests/debug-quick.list)))
 
 test-pool:		## as root, test this host's real pool [T=]
 	$(if $(chosen-pool-tests),,$(error no guest test in C is named '$(T)'))

@@ -194,7 +194,7 @@ leak_check()
 {
 	local control=/sys/kernel/debug/kmemleak disk
 
-	# A scenario may end with its swap still on.
+	# A test may end with its swap still on.
 	while read -r disk _; do
 		[[ $disk != /dev/yonder* ]] || { swapoff "$disk" && yonder disk detach "$disk"; } || return
 	done <<<"$(</proc/swaps)"

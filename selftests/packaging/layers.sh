@@ -3,7 +3,6 @@
 #
 # Calls go down the layers, and the check that says so can tell when they do not.
 
-set -euo pipefail
 . selftests/support/tap.sh
 
 layers=$PWD/scripts/test/layers.py

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The first release, out of git's history, for a scenario to run beside today's programs.
+# The first release, out of git's history, for a test to run beside today's programs.
 
 FIRST_RELEASE=55f349b
 export YONDER_FIRST_RELEASE=$YONDER_ROOT/build/release-$FIRST_RELEASE

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# For scenarios that follow the README's "On real hosts" in guests.
+# For tests that follow the README's "On real hosts" in guests.
 
 . scripts/guest/guests.sh
 . selftests/support/tap.sh

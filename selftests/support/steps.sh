@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0-only
 # shellcheck shell=bash
-# For scenarios that drive regions with selftests/support/tools/region_steps.
+# For tests that drive regions with selftests/support/tools/region_steps.
 
 # steps GUEST NAME STEP...: all of them must work.
 steps()

@@ -9,4 +9,4 @@ set -euo pipefail
 server_start 9663 64M --threads 1
 server_start 9664 64M --threads 2
 module_load "$YONDER_SERVERS" leaf_cache=N
-exec build/selftests/support/tools/offload_cases "$@"
+exec build/selftests/support/tools/offload_cases "${@/#/-t}"

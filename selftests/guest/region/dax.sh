@@ -13,4 +13,4 @@ server_start 9663 16M --store heap
 server_start 9664 16M --store shm:near
 module_load
 trap 'rm $NEAR_STORE' EXIT
-near "$@"
+near "${@/#/-t}"

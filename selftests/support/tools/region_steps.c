@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * region_steps NAME STEP...: uses a region for a scenario. A step is a word, with
+ * region_steps NAME STEP...: uses a region for a test. A step is a word, with
  * up to three numbers after colons: most take an offset, a length and a version of
  * the contents. One that fails prints why, and the rest still run.
  */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * workload INDEX ROLE [NUMBER...]: one host's part in a scenario. It checks all
+ * workload INDEX ROLE [NUMBER...]: one host's part in a test. It checks all
  * that it reads, and exits with status 1 at the first thing that is wrong.
  */
 

@@ -100,7 +100,7 @@ test_doctor_on_devices()
 	faults 'no RDMA device' 'sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0$' # as is
 }
 
-# The scenario "connect" brings a real one about.
+# cluster/fabric/connect.sh brings a real one about.
 test_doctor_on_a_failed_gsi_queue_pair()
 {
 	healthy_host
@@ -172,7 +172,7 @@ test_doctor_on_memlock()
 	assert_match "$(pretend doctor --lend 4M)" 'ok +the memlock limit is 53.0 MiB'
 }
 
-# The scenario "connect" has the module say these things itself.
+# cluster/fabric/connect.sh has the module say these things itself.
 test_doctor_on_servers()
 {
 	local why command

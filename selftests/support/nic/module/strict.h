@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
  * The strict NIC gives Soft-RoCE the limits and habits of a real NIC's driver, by
- * standing in front of some of each device's operations. docs/testing.md has the
+ * standing in front of some of each device's operations. docs/strict-nic.md has the
  * table of habits.
  */
 
