@@ -4,9 +4,9 @@
 #define _YONDER_DEADLINE_H
 
 #include <linux/jiffies.h>
+#include <linux/ktime.h>
 #include <linux/minmax.h>
 #include <linux/sched.h>
-#include <linux/timekeeping.h>
 
 #include "base/timeout.h"
 

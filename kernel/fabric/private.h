@@ -4,9 +4,9 @@
 #define _YONDER_FABRIC_PRIVATE_H
 
 #include <linux/kref.h>
+#include <linux/ktime.h>
 #include <linux/math64.h>
 #include <linux/mutex.h>
-#include <linux/timekeeping.h>
 #include <linux/workqueue.h>
 
 #include "fabric/conn.h"
