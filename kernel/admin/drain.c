@@ -230,19 +230,20 @@ void yonder_drain_end(struct yonder_drain_ctx *drain)
 
 static int drain_all(struct yonder_server *server, char *why)
 {
-	struct yonder_conn *conn = yonder_server_wait(server, yonder_deadline_ms(CONNECT_MS));
+	u64 deadline = yonder_deadline_ms(CONNECT_MS);
+	unsigned long seen = yonder_events();
 	struct yonder_drain_ctx *drain;
 	int ret;
 
-	if (IS_ERR(conn))
-		return PTR_ERR(conn);
-	yonder_conn_put(conn);
-	drain = yonder_drain_begin(server, 0, why);
+	do
+		drain = yonder_drain_begin(server, 0, why);
+	while (drain == ERR_PTR(-EHOSTDOWN) && !READ_ONCE(stopping) &&
+	       !yonder_event_wait(&seen, deadline));
 	if (IS_ERR(drain))
 		return PTR_ERR(drain);
-	do {
+	do
 		ret = READ_ONCE(stopping) ? -EINTR : yonder_drain_step(drain, why);
-	} while (ret > 0);
+	while (ret > 0);
 	yonder_drain_end(drain);
 	return ret;
 }
@@ -259,7 +260,7 @@ static void drain_those_asking(struct work_struct *work)
 		if (!server)
 			continue;
 		why[0] = '\0';
-		err = READ_ONCE(stopping) ? -EINTR : drain_all(server, why);
+		err = drain_all(server, why);
 		if (err)
 			pr_notice_ratelimited("cannot drain %s, which is stopping: %s (%pe)\n",
 					      server->name, why, ERR_PTR(err));

@@ -31,7 +31,7 @@
  * @why: for the cause of a failure
  */
 struct planner {
-	struct yonder_move_plan *plan;
+	struct yonder_move_plan plan;
 	const struct yonder_peer *from;
 	u32 place;
 	u64 goal;
@@ -52,7 +52,7 @@ static bool is_pinned(const struct yonder_planned_object *object)
 /* Two drains that did not know of each other could break the rules of placement. */
 static int read_servers(struct planner *planner)
 {
-	const struct yonder_members *members = planner->plan->members;
+	const struct yonder_members *members = planner->plan.members;
 	u32 i, flags;
 	int err;
 
@@ -101,7 +101,7 @@ static struct yonder_planned_move *add_move(struct planner *planner, enum yonder
 	if (move) {
 		move->object = planner->object;
 		move->kind = kind;
-		list_add_tail(&move->node, &planner->plan->moves);
+		list_add_tail(&move->node, &planner->plan.moves);
 	}
 	return move;
 }
@@ -141,7 +141,7 @@ static int bar_users(struct planner *planner, struct yonder_planned_object *obje
 {
 	struct yonder_wire_fit fit = { .object = cpu_to_le64(object->desc.info.id) };
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_HOME_FITS, &fit, yonder_io_deadline());
-	const struct yonder_members *members = planner->plan->members;
+	const struct yonder_members *members = planner->plan.members;
 	int err;
 	u32 i;
 
@@ -161,7 +161,7 @@ static int bar_users(struct planner *planner, struct yonder_planned_object *obje
 
 static int bar_servers(struct planner *planner, struct yonder_planned_object *object)
 {
-	const struct yonder_members *members = planner->plan->members;
+	const struct yonder_members *members = planner->plan.members;
 	int err = 0;
 
 	if (object->desc.info.kind == YONDER_KIND_REGION)
@@ -183,7 +183,7 @@ static int add_moves(struct planner *planner, struct yonder_planned_object *obje
 
 	if (is_pinned(object) && planner->goal == YONDER_PLAN_SURPLUS)
 		return 0;
-	object->home = yonder_members_find(planner->plan->members,
+	object->home = yonder_members_find(planner->plan.members,
 					   le64_to_cpu(object->desc.home.id));
 	if (!object->home)
 		return -ESTALE;
@@ -210,7 +210,7 @@ static int add_object(const struct yonder_peer *from, const struct yonder_wire_o
 
 	if (!object)
 		return -ENOMEM;
-	list_add_tail(&object->node, &planner->plan->objects);
+	list_add_tail(&object->node, &planner->plan.objects);
 	err = count_entry(planner);
 	if (!err)
 		err = yonder_descriptor_decode(desc, planner->from, wire, planner->why);
@@ -222,7 +222,7 @@ static int add_object(const struct yonder_peer *from, const struct yonder_wire_o
 	if (desc->info.health == YONDER_HEALTH_OK)
 		return add_moves(planner, object);
 	if (desc->info.health == YONDER_HEALTH_LOST)
-		planner->plan->lost += le64_to_cpu(wire->local_bytes);
+		planner->plan.lost += le64_to_cpu(wire->local_bytes);
 	else if (planner->goal == YONDER_PLAN_ALL)
 		return yonder_catalog_need_home(desc, planner->why);
 	return 0;
@@ -231,7 +231,7 @@ static int add_object(const struct yonder_peer *from, const struct yonder_wire_o
 /* Give @move the roomiest server that can take it; or, if space is @tight, the fullest. */
 static bool place_move(struct planner *planner, struct yonder_planned_move *move, bool tight)
 {
-	const struct yonder_members *members = planner->plan->members;
+	const struct yonder_members *members = planner->plan.members;
 	u64 *room = planner->room;
 	int i, best = -1;
 
@@ -255,9 +255,9 @@ static struct yonder_planned_move *place_moves(struct planner *planner, bool tig
 	u64 placed = 0;
 	u32 i;
 
-	for (i = 0; i < planner->plan->members->nr; i++)
+	for (i = 0; i < planner->plan.members->nr; i++)
 		planner->room[i] = le64_to_cpu(planner->status[i].free);
-	list_for_each_entry(move, &planner->plan->moves, node) {
+	list_for_each_entry(move, &planner->plan.moves, node) {
 		move->to = NULL;
 		if (placed >= planner->goal)
 			continue;
@@ -278,9 +278,9 @@ static int refuse_misfit(struct planner *planner, const struct yonder_planned_mo
 	const char *rule = "";
 	u32 i;
 
-	list_for_each_entry(move, &planner->plan->moves, node)
+	list_for_each_entry(move, &planner->plan.moves, node)
 		total += move->bytes;
-	for (i = 0; i < planner->plan->members->nr; i++)
+	for (i = 0; i < planner->plan.members->nr; i++)
 		if (!(planner->closed & BIT_ULL(i)))
 			room += le64_to_cpu(planner->status[i].free);
 	total = min(total, planner->goal);
@@ -337,11 +337,11 @@ static void place_surplus(struct planner *planner)
 	struct yonder_planned_move *move;
 	int to;
 
-	list_for_each_entry(move, &planner->plan->moves, node) {
+	list_for_each_entry(move, &planner->plan.moves, node) {
 		to = yonder_balance_shift(&planner->balance, planner->place, move->bytes,
 					  move->object->barred);
 		if (to >= 0)
-			move->to = &planner->plan->members->peers[to];
+			move->to = &planner->plan.members->peers[to];
 	}
 }
 
@@ -359,14 +359,14 @@ static int fill_plan(struct planner *planner)
 	if (err)
 		return err;
 
-	list_sort(planner, &planner->plan->moves, compare_moves);
+	list_sort(planner, &planner->plan.moves, compare_moves);
 	if (balancing)
 		place_surplus(planner);
 	else if (place_moves(planner, false))
 		misfit = place_moves(planner, true);
 	if (misfit)
 		return refuse_misfit(planner, misfit);
-	keep_placed(planner->plan);
+	keep_placed(&planner->plan);
 	return 0;
 }
 
@@ -374,25 +374,20 @@ struct yonder_move_plan *yonder_move_plan_create(const struct yonder_peer *from,
 						 char *why)
 {
 	struct planner *planner = kvzalloc(sizeof(*planner), GFP_KERNEL);
-	struct yonder_move_plan *plan = kzalloc(sizeof(*plan), GFP_KERNEL);
-	int err = -ENOMEM;
+	int err;
 
-	if (plan) {
-		INIT_LIST_HEAD(&plan->objects);
-		INIT_LIST_HEAD(&plan->moves);
-		plan->members = yonder_members_get();
-	}
-	if (planner && plan && plan->members) {
-		planner->plan = plan;
-		planner->from = from;
-		planner->goal = bytes;
-		planner->why = why;
-		err = fill_plan(planner);
-	}
-	kvfree(planner);
+	if (!planner)
+		return ERR_PTR(-ENOMEM);
+	INIT_LIST_HEAD(&planner->plan.objects);
+	INIT_LIST_HEAD(&planner->plan.moves);
+	planner->plan.members = yonder_members_get();
+	planner->from = from;
+	planner->goal = bytes;
+	planner->why = why;
+	err = planner->plan.members ? fill_plan(planner) : -ENOMEM;
 	if (!err)
-		return plan;
-	yonder_move_plan_free(plan);
+		return &planner->plan;
+	yonder_move_plan_free(&planner->plan);
 	return ERR_PTR(err);
 }
 
@@ -408,5 +403,5 @@ void yonder_move_plan_free(struct yonder_move_plan *plan)
 	list_for_each_entry_safe(object, next_object, &plan->objects, node)
 		kfree(object);
 	yonder_members_put(plan->members);
-	kfree(plan);
+	kvfree(container_of(plan, struct planner, plan));
 }

@@ -11,11 +11,6 @@
 #include "region/dax/store.h"
 #include "region/task/task.h"
 
-static int server_up(struct yonder_server *server, struct yonder_conn *conn)
-{
-	return yonder_dax_stores_up(conn);
-}
-
 static void server_removed(struct yonder_server *server)
 {
 	yonder_dax_stores_removed(server);
@@ -24,7 +19,7 @@ static void server_removed(struct yonder_server *server)
 
 static const struct yonder_server_ops server_ops = {
 	.added = yonder_stats_add_server,
-	.up = server_up,
+	.up = yonder_dax_stores_up,
 	.removed = server_removed,
 };
 

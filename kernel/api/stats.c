@@ -54,7 +54,7 @@ enum {
 	INDEX_BY_VERBS_NS,
 	INDEX_BY_CALL_NS,
 	INDEX_MEMORY_BYTES,
-	INDEX_STASH_BYTES,
+	INDEX_CACHED_SPACE,
 	INDEX_DESCRIPTORS,
 	INDEX_VALUES
 };
@@ -87,7 +87,7 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[INDEX_BY_VERBS_NS]		= VALUE("by_verbs_ns"),
 	[INDEX_BY_CALL_NS]		= VALUE("by_call_ns"),
 	[INDEX_MEMORY_BYTES]		= VALUE("memory_bytes"),
-	[INDEX_STASH_BYTES]		= VALUE("stash_bytes"),
+	[INDEX_CACHED_SPACE]		= VALUE("stash_bytes"),
 	[INDEX_DESCRIPTORS]		= VALUE("descriptors"),
 };
 
@@ -124,7 +124,7 @@ static void format_index(void *member, unsigned int value, char *buf)
 		number = call_ns;
 	else if (value == INDEX_MEMORY_BYTES)
 		number = yonder_segments_bytes(index->object, NULL);
-	else if (value == INDEX_STASH_BYTES)
+	else if (value == INDEX_CACHED_SPACE)
 		number = yonder_alloc_bytes(index->alloc);
 	else if (value == INDEX_DESCRIPTORS)
 		number = READ_ONCE(index->object->users);
@@ -260,28 +260,12 @@ static void format_region(void *member, unsigned int value, char *buf)
 	snprintf(buf, VALUE_SIZE, "%llu", yonder_region_counter(member, value));
 }
 
-static struct stats_group regions = {
-	.name = "regions",
-	.attrs = region_attrs,
-	.count = YONDER_REGION_STAT_NR,
-	.format = format_region,
-	.members = LIST_HEAD_INIT(regions.members),
-};
+enum { SERVERS, INDEXES, REGIONS, GROUPS };
 
-static struct stats_group indexes = {
-	.name = "indexes",
-	.attrs = index_attrs,
-	.count = INDEX_VALUES,
-	.format = format_index,
-	.members = LIST_HEAD_INIT(indexes.members),
-};
-
-static struct stats_group servers = {
-	.name = "servers",
-	.attrs = server_attrs,
-	.count = SERVER_VALUES,
-	.format = format_server,
-	.members = LIST_HEAD_INIT(servers.members),
+static struct stats_group groups[GROUPS] = {
+	[SERVERS] = { "servers", server_attrs, SERVER_VALUES, format_server },
+	[INDEXES] = { "indexes", index_attrs, INDEX_VALUES, format_index },
+	[REGIONS] = { "regions", region_attrs, YONDER_REGION_STAT_NR, format_region },
 };
 
 static ssize_t dir_show(struct kobject *kobj, struct attribute *attr, char *buf)
@@ -352,7 +336,7 @@ static struct yonder_stats_dir *dir_add(struct stats_group *group, const char *n
 
 int yonder_stats_add_index(struct yonder_index *index)
 {
-	index->dir = dir_add(&indexes, index->object->desc.info.name, index,
+	index->dir = dir_add(&groups[INDEXES], index->object->desc.info.name, index,
 			     &index->stats->latency);
 	return PTR_ERR_OR_ZERO(index->dir);
 }
@@ -360,7 +344,7 @@ int yonder_stats_add_index(struct yonder_index *index)
 static struct yonder_stats_dir *add_region(struct yonder_region *region, const char *name,
 					   struct yonder_latency __percpu *latency)
 {
-	return dir_add(&regions, name, region, latency);
+	return dir_add(&groups[REGIONS], name, region, latency);
 }
 
 const struct yonder_region_watcher yonder_stats_regions = {
@@ -370,7 +354,7 @@ const struct yonder_region_watcher yonder_stats_regions = {
 
 int yonder_stats_add_server(struct yonder_server *server)
 {
-	server->pool = dir_add(&servers, server->name, server, server->latency);
+	server->pool = dir_add(&groups[SERVERS], server->name, server, server->latency);
 	return PTR_ERR_OR_ZERO(server->pool);
 }
 
@@ -422,15 +406,14 @@ static void show_histogram(struct seq_file *seq, struct yonder_stats_dir *dir)
 
 static int show_latency(struct seq_file *seq, void *unused)
 {
-	struct stats_group *const groups[] = { &servers, &indexes, &regions };
 	struct yonder_stats_dir *dir;
 	unsigned int i;
 
 	if (mutex_lock_killable(&stats_lock))
 		return -EINTR;
 	seq_puts(seq, "group name total_ns below_ns:count...\n");
-	for (i = 0; i < ARRAY_SIZE(groups); i++)
-		list_for_each_entry(dir, &groups[i]->members, node)
+	for (i = 0; i < GROUPS; i++)
+		list_for_each_entry(dir, &groups[i].members, node)
 			show_histogram(seq, dir);
 	mutex_unlock(&stats_lock);
 	return 0;
@@ -450,19 +433,21 @@ static ssize_t cache_bytes_show(struct kobject *kobj, struct kobj_attribute *att
 
 static struct kobj_attribute cache_bytes_attr = __ATTR_RO(cache_bytes);
 
-static bool group_init(struct stats_group *group)
-{
-	group->kobj = kobject_create_and_add(group->name, sysfs_root);
-	return group->kobj &&
-	       proc_create_single_data(group->name, 0444, proc_root, show_table, group);
-}
-
 int yonder_stats_init(void)
 {
+	struct stats_group *group;
+	bool ok;
+
 	sysfs_root = kobject_create_and_add("yonder", kernel_kobj);
 	proc_root = proc_mkdir("yonder", NULL);
-	if (sysfs_root && proc_root && group_init(&servers) && group_init(&indexes) &&
-	    group_init(&regions) && !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
+	ok = sysfs_root && proc_root;
+	for (group = groups; ok && group < groups + GROUPS; group++) {
+		INIT_LIST_HEAD(&group->members);
+		group->kobj = kobject_create_and_add(group->name, sysfs_root);
+		ok = group->kobj &&
+		     proc_create_single_data(group->name, 0444, proc_root, show_table, group);
+	}
+	if (ok && !sysfs_create_file(sysfs_root, &cache_bytes_attr.attr) &&
 	    proc_create_single("cache", 0444, proc_root, show_cache) &&
 	    proc_create_single("latency", 0444, proc_root, show_latency))
 		return 0;
@@ -472,9 +457,10 @@ int yonder_stats_init(void)
 
 void yonder_stats_exit(void)
 {
+	unsigned int i;
+
 	proc_remove(proc_root);
-	kobject_put(regions.kobj);
-	kobject_put(indexes.kobj);
-	kobject_put(servers.kobj);
+	for (i = 0; i < GROUPS; i++)
+		kobject_put(groups[i].kobj);
 	kobject_put(sysfs_root);
 }

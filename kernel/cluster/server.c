@@ -484,20 +484,6 @@ unsigned long yonder_servers_epoch(void)
 	return atomic_long_read_acquire(&epoch);
 }
 
-struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline)
-{
-	unsigned long seen = yonder_events();
-	struct yonder_conn *conn;
-	int err;
-
-	while (!(conn = yonder_server_conn(server))) {
-		err = READ_ONCE(server->leaving) ? -ENODEV : yonder_event_wait(&seen, deadline);
-		if (err)
-			return ERR_PTR(err);
-	}
-	return conn;
-}
-
 void yonder_server_report(struct yonder_server *server, struct yonder_server_report *report)
 {
 	struct yonder_traffic *sum = &report->traffic;

@@ -131,9 +131,6 @@ void yonder_server_put(struct yonder_server *server);
 /* A reference to the connection, or NULL unless the server is up. */
 struct yonder_conn *yonder_server_conn(struct yonder_server *server);
 
-/* Wait for yonder_server_conn(). An ERR_PTR() is -ETIMEDOUT, -EINTR, or -ENODEV once removed. */
-struct yonder_conn *yonder_server_wait(struct yonder_server *server, u64 deadline);
-
 /* Whether the first attempt to connect to @server has yet to succeed or fail. */
 bool yonder_server_is_untried(struct yonder_server *server);
 

@@ -29,21 +29,11 @@ static void zeroing_end(struct yonder_transfer *transfer, int status)
 	complete(&zeroing->done);
 }
 
-/* Once abandoned, a transfer waits for no server. */
-static int zeroing_wait(struct zeroing *zeroing)
-{
-	if (wait_for_completion_killable(&zeroing->done)) {
-		yonder_reap(zeroing->transfer.issuer);
-		wait_for_completion(&zeroing->done);
-	}
-	return zeroing->status;
-}
-
 static int zero_range(struct yonder_region *region, u64 offset, u64 end, u64 deadline)
 {
 	struct zeroing *batch = kvcalloc(DEPTH, sizeof(*batch), GFP_KERNEL);
 	struct yonder_issuer issuer = {};
-	int status, err = batch ? 0 : -ENOMEM;
+	int err = batch ? 0 : -ENOMEM;
 	u32 nr;
 
 	while (!err && offset < end) {
@@ -63,9 +53,12 @@ static int zero_range(struct yonder_region *region, u64 offset, u64 end, u64 dea
 			yonder_transfer_submit(region, &batch[nr].transfer, NULL);
 		}
 		while (nr--) {
-			status = zeroing_wait(&batch[nr]);
-			if (status)
-				err = status;
+			/* Once abandoned, a transfer waits for no server. */
+			if (wait_for_completion_killable(&batch[nr].done)) {
+				yonder_reap(&issuer);
+				wait_for_completion(&batch[nr].done);
+			}
+			err = batch[nr].status ?: err;
 		}
 		if (fatal_signal_pending(current))
 			err = -EINTR;

@@ -124,6 +124,7 @@ static void unmap_closed(struct yonder_dax *dax)
 		in_time = yonder_dax_valid(dmap);
 		was_open |= !!dmap->pages.memory;
 		yonder_dax_unpin(&dmap->pages, dmap->map.flags);
+		yonder_dax_store_put(dmap->store);
 		if ((tell_unmapped(dmap) || !in_time) && dmap->stored)
 			list_move_tail(&dmap->node, &dax->unverified);
 		else
@@ -221,26 +222,28 @@ static int describe(struct yonder_dax *dax, struct yonder_dax_mapping *dmap, u32
 	return 0;
 }
 
-static int map(struct yonder_dax_mapping *dmap, struct yonder_dax_store *store, u32 size)
+static int map(struct yonder_dax_mapping *dmap, u32 size, u64 proof_by)
 {
+	struct yonder_dax_store *store = yonder_dax_store_get(dmap->conn, proof_by);
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MAP, &dmap->map, yonder_io_deadline());
 	struct yonder_wire_id offset;
 	int err;
 
+	if (IS_ERR(store))
+		return PTR_ERR(store);
+	dmap->store = store;
 	yonder_rpc_expect(&rpc, &offset, sizeof(offset));
 	rpc.flags = YONDER_RPC_ONCE;
 	err = yonder_request(dmap->conn, &rpc);
 	if (err)
 		return err;
-	return yonder_dax_pin(&dmap->pages, store->memory, le64_to_cpu(offset.id),
-			      size);
+	return yonder_dax_pin(&dmap->pages, &store->memory, le64_to_cpu(offset.id), size);
 }
 
 static int mapping_open(struct yonder_dax *dax, u32 nr, u64 deadline)
 {
 	struct yonder_object *object = dax->object;
 	struct yonder_dax_mapping *dmap = kzalloc(sizeof(*dmap), GFP_KERNEL);
-	struct yonder_dax_store *store = NULL;
 	struct yonder_conn *conn;
 	u32 size;
 	int err;
@@ -251,14 +254,8 @@ static int mapping_open(struct yonder_dax *dax, u32 nr, u64 deadline)
 	mutex_lock(&object->lock);
 	err = describe(dax, dmap, nr, &size);
 	mutex_unlock(&object->lock);
-	if (!err) {
-		store = yonder_dax_store_get(dmap->conn, deadline);
-		err = store ? PTR_ERR_OR_ZERO(store) : -ENODEV;
-	}
-	if (err)
-		store = NULL;
-	else
-		err = map(dmap, store, size);
+	if (!err)
+		err = map(dmap, size, deadline);
 
 	mutex_lock(&object->lock);
 	if (!err && (!in_place(dax, dmap, &conn) || conn != dmap->conn ||
@@ -266,14 +263,13 @@ static int mapping_open(struct yonder_dax *dax, u32 nr, u64 deadline)
 		err = -EAGAIN;
 	if (!err)
 		xa_store(&dax->segments, nr, dmap, GFP_NOWAIT);
-	else if (store)
+	else if (dmap->store)
 		queue_unmap(dax, dmap);		/* the server may have noted it */
 	else
 		mapping_free(dmap);
 	if (err && yonder_error_class(err) == YONDER_ERROR_FINAL)
 		xa_erase(&dax->segments, nr);
 	mutex_unlock(&object->lock);
-	yonder_dax_store_put(store);
 	return yonder_error_class(err) == YONDER_ERROR_FINAL ? 0 : -EAGAIN;
 }
 

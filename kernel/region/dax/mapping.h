@@ -31,6 +31,7 @@ struct yonder_object;
  * @pages: those pages
  * @stored: a program's page table has been allowed to write to them
  * @holds: faults that are using it outside the gate
+ * @store: has @pages; NULL until the server may have noted the mapping
  * @map: what the server has noted
  * @conn: the connection on which it noted that
  * @home: the connection to the object's home at that time
@@ -42,6 +43,7 @@ struct yonder_dax_mapping {
 
 	/* private: */
 	atomic_t holds;
+	struct yonder_dax_store *store;
 	struct yonder_wire_map map;
 	struct yonder_conn *conn;
 	struct yonder_conn *home;

@@ -22,13 +22,6 @@ struct pfn_range {
 	struct dev_pagemap *pgmap;
 };
 
-struct yonder_dax_memory {
-	struct kref ref;
-	struct file *file;
-	u32 nr_ranges;
-	struct pfn_range *ranges;
-};
-
 static u64 memory_size(const struct yonder_dax_memory *memory)
 {
 	if (IS_DAX(file_inode(memory->file)))
@@ -84,10 +77,12 @@ static int add_pfn_range(struct yonder_dax_memory *memory)
 	return -ENODEV;
 }
 
-static int check_file(struct file *file, char *why)
+int yonder_dax_memory_open(struct yonder_dax_memory *memory, struct file *file, char *why)
 {
 	struct inode *inode = file_inode(file);
+	int err = 0;
 
+	*memory = (struct yonder_dax_memory) { .file = get_file(file) };
 	if (IS_ENABLED(CONFIG_HIGHMEM) || !IS_ENABLED(CONFIG_ARCH_HAS_PTE_SPECIAL))
 		return yonder_why(why, -EOPNOTSUPP, "this kind of CPU has no load/store access");
 	if (S_ISCHR(inode->i_mode) ? !IS_DAX(inode) : !shmem_mapping(file->f_mapping))
@@ -95,44 +90,20 @@ static int check_file(struct file *file, char *why)
 				  "the store must be a device-dax device, or a file of shared memory");
 	if (~file->f_mode & (FMODE_READ | FMODE_WRITE))
 		return yonder_why(why, -EBADF, "the store must be open for reading and writing");
-	return 0;
-}
 
-struct yonder_dax_memory *yonder_dax_memory_open(struct file *file, char *why)
-{
-	struct yonder_dax_memory *memory;
-	int err = check_file(file, why);
-
-	if (err)
-		return ERR_PTR(err);
-	memory = kzalloc(sizeof(*memory), GFP_KERNEL);
-	if (!memory)
-		return ERR_PTR(-ENOMEM);
-	kref_init(&memory->ref);
-	memory->file = get_file(file);
-
-	while (IS_DAX(file_inode(file)) && !err)
+	while (IS_DAX(inode) && !err)
 		err = add_pfn_range(memory);
 	if (!err || (err == -EFAULT && memory->nr_ranges))
-		return memory;
-	yonder_dax_memory_put(memory);
-	return ERR_PTR(yonder_why(why, err, "cannot map the device (%pe)", ERR_PTR(err)));
+		return 0;
+	return yonder_why(why, err, "cannot map the device (%pe)", ERR_PTR(err));
 }
 
-static void memory_free(struct kref *ref)
+void yonder_dax_memory_close(struct yonder_dax_memory *memory)
 {
-	struct yonder_dax_memory *memory = container_of(ref, struct yonder_dax_memory, ref);
-
 	while (memory->nr_ranges--)
 		put_dev_pagemap(memory->ranges[memory->nr_ranges].pgmap);
 	kfree(memory->ranges);
 	fput(memory->file);
-	kfree(memory);
-}
-
-void yonder_dax_memory_put(struct yonder_dax_memory *memory)
-{
-	kref_put(&memory->ref, memory_free);
 }
 
 static void put_pages(struct page **pages, u32 nr, bool written)
@@ -178,7 +149,6 @@ int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *me
 		pages = get_pages(memory->file->f_mapping, PHYS_PFN(offset), PHYS_PFN(size));
 	if (IS_ERR(pages))
 		return PTR_ERR(pages);
-	kref_get(&memory->ref);
 	*pinned = (struct yonder_dax_pages) { memory, offset, size, pages };
 	return 0;
 }
@@ -187,8 +157,6 @@ void yonder_dax_unpin(struct yonder_dax_pages *pinned, bool written)
 {
 	if (pinned->pages)
 		put_pages(pinned->pages, PHYS_PFN(pinned->size), written);
-	if (pinned->memory)
-		yonder_dax_memory_put(pinned->memory);
 	*pinned = (struct yonder_dax_pages) {};
 }
 

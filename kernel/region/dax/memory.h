@@ -8,7 +8,13 @@
 struct file;
 struct page;
 struct scatterlist;
-struct yonder_dax_memory;
+
+/* An open store. Only a device has @ranges. */
+struct yonder_dax_memory {
+	struct file *file;
+	u32 nr_ranges;
+	struct pfn_range *ranges;
+};
 
 /* Pages that stay in place. A device's all do, so only shared memory has @pages. */
 struct yonder_dax_pages {
@@ -18,11 +24,11 @@ struct yonder_dax_pages {
 	struct page **pages;
 };
 
-/* Borrows the caller's address space for a moment. May give an ERR_PTR(). */
-struct yonder_dax_memory *yonder_dax_memory_open(struct file *file, char *why);
-void yonder_dax_memory_put(struct yonder_dax_memory *memory);
+/* Borrows the caller's address space for a moment. Close @memory whatever the result. */
+int yonder_dax_memory_open(struct yonder_dax_memory *memory, struct file *file, char *why);
+void yonder_dax_memory_close(struct yonder_dax_memory *memory);
 
-/* -ERANGE unless the bytes are whole pages within @memory. @pinned holds a reference. */
+/* -ERANGE unless the bytes are whole pages within @memory, which must outlast the pin. */
 int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *memory, u64 offset,
 		   u32 size);
 /* Does nothing to pages that are not pinned. With @written, makes them dirty. */

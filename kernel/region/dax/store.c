@@ -26,7 +26,7 @@ static void store_free(struct kref *ref)
 	struct yonder_dax_store *store = container_of(ref, struct yonder_dax_store, ref);
 
 	yonder_conn_put(store->proved);
-	yonder_dax_memory_put(store->memory);
+	yonder_dax_memory_close(&store->memory);
 	yonder_server_put(store->server);
 	mutex_destroy(&store->lock);
 	kfree(store);
@@ -34,7 +34,7 @@ static void store_free(struct kref *ref)
 
 void yonder_dax_store_put(struct yonder_dax_store *store)
 {
-	if (store)
+	if (!IS_ERR_OR_NULL(store))
 		kref_put(&store->ref, store_free);
 }
 
@@ -123,7 +123,7 @@ static int prove(struct yonder_dax_store *store, struct yonder_conn *conn, u64 d
 	err = yonder_ask(&peer, &ask, why);
 	if (err)
 		return err;
-	err = answer_probe(store->memory, &probe);
+	err = answer_probe(&store->memory, &probe);
 	if (err == -EXDEV)
 		return yonder_why(why, err,
 				  "that is not the store of %s: what the server writes does not show in it",
@@ -144,7 +144,7 @@ struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 dead
 	int err;
 
 	if (!store)
-		return NULL;
+		return ERR_PTR(-ENODEV);
 	err = mutex_lock_killable(&store->lock);
 	if (!err) {
 		err = prove(store, conn, deadline, why);
@@ -156,7 +156,7 @@ struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 dead
 	if (err == -EXDEV || err == -EOPNOTSUPP) {
 		if (table_remove(store->server, store))
 			pr_warn("detached the store of %s: %s\n", store->server->name, why);
-		err = 0;
+		err = -ENODEV;
 	}
 	yonder_dax_store_put(store);
 	return ERR_PTR(err);
@@ -187,7 +187,6 @@ static int table_add(struct yonder_dax_store *store, char *why)
 
 int yonder_dax_store_attach(struct yonder_server *server, struct file *file, char *why)
 {
-	struct yonder_dax_memory *memory;
 	struct yonder_peer peer = { .server = server };
 	struct yonder_dax_store *store;
 	int err;
@@ -195,24 +194,20 @@ int yonder_dax_store_attach(struct yonder_server *server, struct file *file, cha
 	/* A second proof would spoil one that is under way. */
 	if (yonder_dax_store_attached(READ_ONCE(server->id)))
 		return refuse_second(server, why);
-	memory = yonder_dax_memory_open(file, why);
-	if (IS_ERR(memory))
-		return PTR_ERR(memory);
 	store = kzalloc(sizeof(*store), GFP_KERNEL);
-	if (!store) {
-		yonder_dax_memory_put(memory);
+	if (!store)
 		return -ENOMEM;
-	}
 	kref_init(&store->ref);
 	mutex_init(&store->lock);
 	store->server = yonder_server_get(server);
-	store->memory = memory;
-
-	WRITE_ONCE(ever_attached, true);
-	peer.conn = yonder_server_conn(server);
-	err = peer.conn ? prove(store, peer.conn, yonder_io_deadline(), why) :
-			  yonder_peer_down(&peer, why);
-	yonder_conn_put(peer.conn);
+	err = yonder_dax_memory_open(&store->memory, file, why);
+	if (!err) {
+		WRITE_ONCE(ever_attached, true);
+		peer.conn = yonder_server_conn(server);
+		err = peer.conn ? prove(store, peer.conn, yonder_io_deadline(), why) :
+				  yonder_peer_down(&peer, why);
+		yonder_conn_put(peer.conn);
+	}
 	if (!err)
 		err = table_add(store, why);
 	if (err)
@@ -246,20 +241,17 @@ static void reconnect_work(struct work_struct *work)
 {
 	struct reconnect *reconnect = container_of(work, struct reconnect, work);
 	struct yonder_rpc rpc = { .op = YONDER_REQ_UNMAP_OLD, .deadline = U64_MAX };
-	struct yonder_dax_store *store;
 
 	yonder_dax_unmap_all(false);
 	yonder_request(reconnect->conn, &rpc);
 
 	/* Do not wait for a use to let go of what is no longer the server's. */
-	store = yonder_dax_store_get(reconnect->conn, yonder_io_deadline());
-	if (!IS_ERR(store))
-		yonder_dax_store_put(store);
+	yonder_dax_store_put(yonder_dax_store_get(reconnect->conn, yonder_io_deadline()));
 	yonder_conn_put(reconnect->conn);
 	kfree(reconnect);
 }
 
-int yonder_dax_stores_up(struct yonder_conn *conn)
+int yonder_dax_stores_up(struct yonder_server *server, struct yonder_conn *conn)
 {
 	struct reconnect *reconnect;
 

@@ -11,7 +11,7 @@
 
 /**
  * struct yonder_dax_store - a store that is attached
- * @ref: the table has one
+ * @ref: the table has one, and so has each dax mapping
  * @server: whose it is
  * @memory: its pages
  * @lock: lets one proof run at a time
@@ -20,7 +20,7 @@
 struct yonder_dax_store {
 	struct kref ref;
 	struct yonder_server *server;
-	struct yonder_dax_memory *memory;
+	struct yonder_dax_memory memory;
 	struct mutex lock;		/* inside that of a struct yonder_dax */
 	struct yonder_conn *proved;
 };
@@ -32,12 +32,12 @@ int yonder_dax_store_release(struct yonder_server *server, const char *host, cha
 
 bool yonder_dax_store_attached(u64 server_id);
 
-/* A reference to the store that is proved on @conn; NULL if there is none; or an ERR_PTR(). */
+/* A reference to the store that is proved on @conn, or an ERR_PTR(): -ENODEV if there is none. */
 struct yonder_dax_store *yonder_dax_store_get(struct yonder_conn *conn, u64 deadline);
 void yonder_dax_store_put(struct yonder_dax_store *store);
 
 /* A server has been connected to, or taken off this host's list. */
-int yonder_dax_stores_up(struct yonder_conn *conn);
+int yonder_dax_stores_up(struct yonder_server *server, struct yonder_conn *conn);
 void yonder_dax_stores_removed(struct yonder_server *server);
 
 extern struct workqueue_struct *yonder_dax_wq;

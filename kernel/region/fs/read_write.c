@@ -88,18 +88,6 @@ ssize_t yonder_region_read(struct file *file, loff_t *pos, struct iov_iter *to)
 	return total;
 }
 
-/* Unlocks and puts @folio if it has to wait: -EAGAIN then says to find it again. */
-static int yield_to_stripe_lock(struct yonder_region *region, struct folio *folio)
-{
-	u64 offset = folio_pos(folio);
-
-	if (likely(!yonder_stripe_is_locked(region, offset)))
-		return 0;
-	folio_unlock(folio);
-	folio_put(folio);
-	return yonder_stripe_wait_unlocked(region, offset) ?: -EAGAIN;
-}
-
 int yonder_folio_apply_overwrite(struct yonder_region *region, struct folio *folio)
 {
 	u64 start = folio_pos(folio), end = start + folio_size(folio);
@@ -125,6 +113,7 @@ struct folio *yonder_file_grab_folio(struct file *file, loff_t pos, size_t len)
 	struct yonder_region *region = yonder_file_region(file);
 	struct address_space *mapping = file->f_mapping;
 	struct folio *folio;
+	bool locked;
 	int err;
 
 	do {
@@ -133,16 +122,15 @@ struct folio *yonder_file_grab_folio(struct file *file, loff_t pos, size_t len)
 					    mapping_gfp_mask(mapping));
 		if (IS_ERR_OR_NULL(folio))
 			return ERR_PTR(-ENOMEM);
-		err = yield_to_stripe_lock(region, folio);
-	} while (err == -EAGAIN);
-	if (err)
-		return ERR_PTR(err);
-
-	err = yonder_folio_apply_overwrite(region, folio);
-	if (!err)
-		return folio;
-	folio_unlock(folio);
-	folio_put(folio);
+		locked = yonder_stripe_is_locked(region, pos);
+		err = locked ? 0 : yonder_folio_apply_overwrite(region, folio);
+		if (likely(!locked && !err))
+			return folio;
+		folio_unlock(folio);
+		folio_put(folio);
+		if (locked)
+			err = yonder_stripe_wait_unlocked(region, pos);
+	} while (!err);
 	return ERR_PTR(err);
 }
 

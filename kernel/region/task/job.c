@@ -276,7 +276,7 @@ static int map_segment(struct task_job *job, const struct yonder_wire_segment *s
 
 int yonder_job_begin(struct task_job *job)
 {
-	return request(job, job->nr, NULL);
+	return request(job, job->task->servers[job->server].nr, NULL);
 }
 
 int yonder_job_map(struct task_job *job)
@@ -307,7 +307,7 @@ int yonder_job_combine(struct task_job *job)
 	do {
 		if (i < task->nr_jobs)
 			memcpy(wire->other, task->jobs[i]->request.result, sizeof(wire->other));
-		err = request(job, job->nr, NULL);
+		err = request(job, job->task->servers[job->server].nr, NULL);
 	} while (!err && ++i < task->nr_jobs);
 	return err;
 }

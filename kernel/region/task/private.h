@@ -36,7 +36,6 @@ struct task_chunk {
  * @server: its place in the task's list
  * @rank: of every @nr_ranks chunks of that server, which one is this job's
  * @nr_ranks: how many jobs the server has
- * @nr: a segment on that server
  * @copy: NULL until a copy has to go through this host
  * @request: between requests, has the result so far
  * @outcome: the last reply
@@ -49,7 +48,6 @@ struct task_job {
 	u32 server;
 	u32 rank;
 	u32 nr_ranks;
-	u32 nr;
 	struct region_copy *copy;
 	struct yonder_wire_task request;
 	struct yonder_wire_task_reply outcome;
@@ -66,7 +64,7 @@ struct task_job {
  * @start: of the range
  * @end: of the range
  * @layout: as it was at the start. Segments may move since, which only slows it.
- * @servers: those that have some of the range
+ * @servers: those that have some of the range, each with the number of a segment there
  * @nr_servers: how many
  * @flags: the task's YONDER_WIRE_TASK_* flags, once the jobs have begun
  * @issuer: of its requests and transfers that write

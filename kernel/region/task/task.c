@@ -94,7 +94,6 @@ static int add_job(struct region_task *task, u32 server, u32 rank, u32 nr_ranks,
 	job->server = server;
 	job->rank = rank;
 	job->nr_ranks = nr_ranks;
-	job->nr = task->servers[server].nr;
 	task->jobs[task->nr_jobs++] = job;
 
 	wire = &job->request;
