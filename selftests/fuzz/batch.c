@@ -84,19 +84,20 @@ static void submit(struct input *in)
 
 	for (u32 i = 0; i < nr; i++)
 		expect(!shapes[i].status || batch->ops[i].req.status == shapes[i].status);
-	expect(!machine.log_lines);
+	expect(!subject.log_lines);
 	yonder_batch_destroy(batch);
 }
 
 void fuzz(struct input *in)
 {
 	struct yonder_check check = {};
+	u32 choice = take(in, 1);
 
-	index_open(YONDER_NODE_SHIFT_MAX, RECORDS);
-	index_vary(in);
+	index_open(YONDER_NODE_SHIFT_MAX, RECORDS, index_choice_is_served(choice));
+	index_vary(choice);
 	for (u32 i = 0; in->size && i < BATCHES_MAX; i++)
 		submit(in);
-	expect(!yonder_tree_check(pool.tree, &check) && !check.errors);
+	expect(!yonder_tree_check(subject.tree, &check) && !check.errors);
 	index_close();
 }
 

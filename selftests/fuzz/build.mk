@@ -8,17 +8,28 @@
 #   fuzz-GROUP-borrowed  sources whose objects the replay takes from the
 #   fuzz-GROUP-lender    native test of this name
 #   fuzz-GROUP-cflags, fuzz-GROUP-libs
+#   fuzz-GROUP-clang-libs  what the fuzzer has in place of fuzz-GROUP-libs, if that differs
 
 FUZZ_CC ?= clang
 # The kernel allows a null pointer plus zero, and so does gcc's sanitizer.
 FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=fuzzer \
 	-Wno-gnu-variable-sized-type-not-at-end
 
-fuzz-module-srcs := $(addprefix selftests/fuzz/lib/,hooks.c pool.c index.c scribble.c) \
-	kernel/fabric/decode.c kernel/format/reply.c kernel/format/region_layout.c \
-	$(INDEX_SRCS) $(OFFLOAD_SRCS)
-fuzz-module-cflags := $(SHIM_CFLAGS)
-fuzz-module-libs := -lxxhash
+fuzz-client-srcs := $(addprefix selftests/fuzz/lib/,index.c scribble.c)
+fuzz-client-cflags = $(SIM_CFLAGS)
+fuzz-client-libs = $(SIM_LIBS)
+fuzz-client-clang-libs = $(subst build/selftests/sim/,build/selftests/fuzz/clang/,$(SIM_LIBS))
+
+# fuzz-sim-archive NAME,FLAGS: one of the simulator's archives, as clang builds it.
+define fuzz-sim-archive
+archives += selftests/fuzz/clang/$1
+selftests/fuzz/clang/$1-cc = $(FUZZ_CC)
+selftests/fuzz/clang/$1-srcs = $$(selftests/sim/$1-srcs)
+selftests/fuzz/clang/$1-cflags = $$(selftests/sim/$1-cflags) $2
+endef
+
+$(eval $(call fuzz-sim-archive,libsim.a,$(filter-out -fsanitize=fuzzer,$(FUZZ_CFLAGS))))
+$(foreach name,libmodule.a libserver.a,$(eval $(call fuzz-sim-archive,$(name),$(FUZZ_CFLAGS))))
 
 fuzz-server-borrowed = $(selftests/support/server/libmock.a-srcs)
 fuzz-server-lender := selftests/support/server/libmock.a
@@ -56,14 +67,14 @@ fuzzers += fuzz/$1
 fuzz/$1-cc = $(FUZZ_CC)
 fuzz/$1-srcs = selftests/fuzz/$1.c
 fuzz/$1-cflags = -Iselftests $$(selftests/fuzz/lib$2-clang.a-cflags)
-fuzz/$1-libs = build/selftests/fuzz/lib$2-clang.a $$(fuzz-$2-libs)
+fuzz/$1-libs = build/selftests/fuzz/lib$2-clang.a $$(or $$(fuzz-$2-clang-libs),$$(fuzz-$2-libs))
 endef
 
-$(foreach group,module server input,$(eval $(call fuzz-group,$(group))))
-$(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),module)))
+$(foreach group,client server input,$(eval $(call fuzz-group,$(group))))
+$(foreach name,node tree batch calls replies,$(eval $(call fuzz-target,$(name),client)))
 $(foreach name,requests labels,$(eval $(call fuzz-target,$(name),server)))
 $(foreach name,loaders,$(eval $(call fuzz-target,$(name),input)))
-$(foreach name,corruption cuts extremes,$(eval $(call fuzz-test,$(name),module)))
+$(foreach name,corruption cuts extremes,$(eval $(call fuzz-test,$(name),client)))
 
 chosen-fuzzers = $(addprefix build/,$(if $(T),$(addprefix fuzz/,$(T)),$(fuzzers)))
 

@@ -2,11 +2,14 @@
 /* Calls to a server's threads: asks that fit real leaves, with any of their bytes changed. */
 #include "lib/index.h"
 #include "lib/scribble.h"
+#include "offload/serve.h"
 
 #define RECORDS		100
 #define ASKS_MAX	8
 #define EDITS_MAX	3
 #define PAYLOAD_MAX	(256 + EDITS_MAX * 3 * 256)
+
+static u64 nodes_addr;
 
 static u32 draw_edits(struct input *in, u8 *out)
 {
@@ -29,8 +32,8 @@ static u32 draw_edits(struct input *in, u8 *out)
 
 static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 {
-	u32 nr = take_below(in, pool.used[NODES] / fmt->node_size), len;
-	const struct yonder_node *leaf = (void *)(pool.memory[NODES] + (size_t)nr * fmt->node_size);
+	u32 nr = take_below(in, index_nodes()), len;
+	const struct yonder_node *leaf = (void *)(subject.nodes + (size_t)nr * fmt->node_size);
 	struct yonder_leaf_layout layout = { .nr_buckets = 1 };
 	struct yonder_offload_req req;
 	u8 key[KEY_SIZE], *end;
@@ -38,7 +41,7 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 	if (yonder_node_valid(fmt, leaf))
 		yonder_leaf_layout_of(&layout, fmt, leaf);
 	yonder_offload_init(&req, YONDER_CALL_GET, &layout, take_below(in, layout.nr_buckets), 0);
-	req.wire.addr = cpu_to_le64((u64)nr * fmt->node_size);
+	req.wire.addr = cpu_to_le64(nodes_addr + (u64)nr * fmt->node_size);
 	req.wire.kind = take_below(in, 9);
 	req.wire.flags = take(in, 1);
 	req.wire.limit = cpu_to_le16(take_edgy(in));
@@ -100,26 +103,29 @@ void fuzz(struct input *in)
 	u8 drawn[sizeof(struct yonder_call_header) +
 		 ASKS_MAX * (sizeof(struct yonder_call_req) + PAYLOAD_MAX)];
 	const struct yonder_format *fmt;
+	struct yonder_link *link;
 	void *call, *reply;
 	u32 len, room;
 
-	index_open(YONDER_NODE_SHIFT_MIN + 1, RECORDS);
-	fmt = &pool.tree->fmt;
+	index_open(YONDER_NODE_SHIFT_MIN + 1, RECORDS, true);
+	expect(!yonder_object_reach(subject.object, NODES, yonder_io_deadline()));
+	expect(!yonder_object_enter(subject.object, yonder_io_deadline(), &link));
+	nodes_addr = yonder_object_segment(subject.object, NODES)->addr;
+	fmt = &subject.tree->fmt;
 	for (u32 left = take_below(in, 3); left; left--)
-		scribble(&(struct scribbler){
-			fmt, pool.memory[NODES], pool.used[NODES] / fmt->node_size, in
-		});
+		scribble(&(struct scribbler){ fmt, subject.nodes, index_nodes(), in });
 
 	len = draw_call(in, fmt, drawn);
 	call = take_exactly(&(struct input){ drawn, len }, len);
 	room = YONDER_CALL_MAX >> take_below(in, 14);
 	reply = malloc(room);
-	len = pool_call(call, len, reply, room);
+	len = sim_server_call(0, &(struct yonder_served_call){ link->id, call, len, reply, room });
 	expect(len <= room);
 	if (len)
 		check_reply(call, reply, len);
 	free(reply);
 	free(call);
+	yonder_object_leave(subject.object);
 	index_close();
 }
 

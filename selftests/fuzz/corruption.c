@@ -3,8 +3,6 @@
  * What each kind of damage gives, with every checksum valid. index_run() also
  * checks that no operation runs out of time, and that EUCLEAN comes with a log line.
  */
-#include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
-
 #include "lib/index.h"
 #include "lib/scribble.h"
 
@@ -15,11 +13,11 @@
 #define KEY		140
 #define FAR_LEN		100
 
-#define FMT		(&pool.tree->fmt)
+#define FMT		(&subject.tree->fmt)
 
 static struct yonder_node *node_at(u64 ptr)
 {
-	return (void *)(pool.memory[NODES] + yonder_ptr_offset(FMT, ptr));
+	return (void *)(subject.nodes + yonder_ptr_offset(FMT, ptr));
 }
 
 static struct yonder_entry *entry_for_key(struct yonder_node *node)
@@ -49,7 +47,7 @@ static u64 check_errors(void)
 {
 	struct yonder_check check = {};
 
-	expect(!yonder_tree_check(pool.tree, &check));
+	expect(!yonder_tree_check(subject.tree, &check));
 	return check.errors;
 }
 
@@ -60,9 +58,9 @@ FIXTURE(path) {};
 
 FIXTURE_SETUP(path)
 {
-	index_open(YONDER_NODE_SHIFT_MIN, RECORDS);
+	index_open(YONDER_NODE_SHIFT_MIN, RECORDS, false);
 	ASSERT_EQ(0, check_errors());
-	root = node_at(pool.tree->root);
+	root = node_at(subject.tree->root);
 	ASSERT_LT(1, root->level);
 	for (parent = root; parent->level > 1;)
 		parent = node_at(le64_to_cpu(entry_for_key(parent)->child));
@@ -258,7 +256,7 @@ TEST_F(path, an_entry_gives_an_inner_node_a_shape)
 	yonder_inner_build(FMT, parent, &header, &child, 1);
 	parent->flags = YONDER_NODE_FROZEN;
 	child.ptr = header.self | 1;
-	header = (struct yonder_header){ .self = pool.tree->root, .level = 2 };
+	header = (struct yonder_header){ .self = subject.tree->root, .level = 2 };
 	yonder_inner_build(FMT, root, &header, &child, 1);
 	EXPECT_TRUE(all_unclean());
 }

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The formats at sizes that no test pool has: the largest region, and the last segment. */
 #include <linux/sizes.h>
-#include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
-
 #include <linux/err.h>
 
 #include "format/reply.h"

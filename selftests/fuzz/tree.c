@@ -19,31 +19,56 @@ static u32 spoiled_key;
 
 static void spoil_node(void)
 {
-	scribbler.nr = pool.used[NODES] / scribbler.fmt->node_size;
+	scribbler.nr = index_nodes();
 	scribble(&scribbler);
 	if (yonder_node_valid(scribbler.fmt, scribbler.last))
 		spoiled_key = index_key_at(scribbler.last);
 }
 
-static void meddle(struct yonder_verb *verb)
+/* Whether the moment has come. */
+static bool fuse_ends(void)
 {
 	if (fuse--)
+		return false;
+	observer.steps = NULL;
+	observer.answers = NULL;
+	return true;
+}
+
+static void meddle_after_verb(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (qp->is_lane && wr->op != WR_SEND && fuse_ends())
+		spoil_node();
+}
+
+static void meddle_with_answer(void *body, u32 *len)
+{
+	u32 answered = *len;
+
+	if (!fuse_ends())
 		return;
-	pool.meddle = NULL;
-	if (verb->op != YONDER_VERB_CALL || !verb->reply_len) {
+	if (!answered) {
 		spoil_node();
 		return;
 	}
 	/* The answer may now deny a lock that was given, which nobody would free. */
-	if (verb->required)
-		pool_free_locks();
+	sim_server_free_locks(0, batch->home->id);
 	for (u32 edits = take_below(input, 4); edits; edits--) {
-		u32 at = take_below(input, verb->reply_len);
+		u32 at = take_below(input, answered);
 
-		((u8 *)verb->reply)[at] = take(input, 1);
+		((u8 *)body)[at] = take(input, 1);
 	}
 	if (!take_below(input, 4))
-		verb->reply_len = take_below(input, yonder_call_size(&pool.tree->fmt));
+		*len = take_below(input, yonder_call_size(&subject.tree->fmt));
+	if (*len > answered)
+		memset(body + answered, 0, *len - answered);
+}
+
+static void reset_tree(void)
+{
+	yonder_object_shut_gate(subject.object);
+	yonder_tree_reset(subject.tree);
+	yonder_object_open_gate(subject.object);
 }
 
 static struct yonder_req draw_shape(u32 opcode)
@@ -103,29 +128,32 @@ void fuzz(struct input *in)
 {
 	input = in;
 	spoiled_key = 0;
-	index_open(YONDER_NODE_SHIFT_MIN, RECORDS);
-	scribbler = (struct scribbler){ &pool.tree->fmt, pool.memory[NODES], .in = in };
-	batch = yonder_batch_create(pool.tree, OPS_MAX, SZ_64K);
+	index_open(YONDER_NODE_SHIFT_MIN, RECORDS, false);
+	scribbler = (struct scribbler){ &subject.tree->fmt, subject.nodes, .in = in };
+	batch = yonder_batch_create(subject.tree, OPS_MAX, SZ_64K);
 	for (u32 steps = 0; in->size && steps < STEPS_MAX; steps++) {
 		u32 choice = take_below(in, 20);
 
 		if (choice >= YONDER_OP_GET && choice <= YONDER_OP_LOAD) {
 			run_batches(choice);
 		} else if (choice == 10) {
-			index_vary(in);
+			index_vary(take(in, 1));
 		} else if (choice == 11) {
-			yonder_tree_reset(pool.tree);
+			reset_tree();
 		} else if (choice == 12) {
 			fuse = take_below(in, 64);
-			pool.meddle = meddle;
+			observer.steps = meddle_after_verb;
+			observer.answers = meddle_with_answer;
 		} else if (choice == 13 && take(in, 1) < 64) {
 			struct yonder_check check = { .flags = take(in, 1) & YONDER_CHECK_REPAIR };
 
-			expect(!yonder_tree_check(pool.tree, &check));
+			expect(!yonder_tree_check(subject.tree, &check));
 		} else {
 			spoil_node();
 		}
 	}
+	observer.steps = NULL;
+	observer.answers = NULL;
 	yonder_batch_destroy(batch);
 	index_close();
 }

@@ -21,14 +21,14 @@ sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -O1 -fno-pie
 SIM_CFLAGS := -Ibuild/sim-include -include selftests/sim/linux/all.h $(sim-cflags) -no-pie \
 	-Wno-format-truncation
 SIM_LIBS := -Wl,--start-group $(addprefix build/selftests/sim/,libsim.a libmodule.a libserver.a) \
-	-Wl,--end-group -Wl,-T,selftests/sim/core/globals.ld \
+	-Wl,--end-group -Wl,-T,selftests/sim/core/globals.ld -Wl,--undefined=module_load \
 	-Wl,--wrap=store_barrier,--wrap=store_data_alloc,--wrap=extent_alloc \
 	-Wl,--wrap=randombytes_buf,--wrap=randombytes_uniform \
 	$(SERVER_CONTROL_LIBS)
 
 archives += $(addprefix selftests/sim/,libsim.a libmodule.a libserver.a)
 selftests/sim/libsim.a-srcs := $(wildcard selftests/sim/core/*.c selftests/sim/net/*.c) \
-	$(history-srcs)
+	selftests/sim/pool/testbed.c $(history-srcs)
 selftests/sim/libsim.a-cflags := $(SIM_CFLAGS)
 selftests/sim/libmodule.a-srcs := $(sim-module-srcs) $(wildcard selftests/sim/linux/*.c) \
 	$(addprefix selftests/sim/pool/,module.c stand_ins.c)

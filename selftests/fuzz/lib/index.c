@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
-#include <linux/limits.h>
-
+#include "base/deadline.h"
 #include "index.h"
 
-static struct yonder_index_super super;
-static struct yonder_host host;
+/* Room for the longest value, and not for many. */
+#define SERVER_SIZE	(3 * SZ_1M)
+#define LOCK_GROUPS	8
+#define TIMEOUT_SECONDS	2
+
+struct subject subject;
+
+static struct sim_server_options options = { SERVER_SIZE, 5000, 1, LOCK_GROUPS };
+static u32 lease_mode;
+static u64 leased_on;		/* the id of the link over which that was taken */
+static bool broke;		/* a connection has ended since the last batch began */
 
 void index_key(u8 key[KEY_SIZE], u32 nr)
 {
@@ -24,7 +32,7 @@ u32 index_key_at(const struct yonder_node *node)
 
 void index_records(struct yonder_req *req, u32 nr, struct input *in)
 {
-	u32 key_len = take_edgy(in) % (yonder_tree_key_max(pool.tree) - KEY_SIZE + 1);
+	u32 key_len = take_edgy(in) % (yonder_tree_key_max(subject.tree) - KEY_SIZE + 1);
 	u32 value_len = take_edgy(in) % SZ_4K, choice = take(in, 1), len = 0, size;
 
 	key_len = KEY_SIZE + max(key_len, 2U);
@@ -53,8 +61,8 @@ struct yonder_batch *index_batch(const struct yonder_req *shapes, u32 nr)
 	size_t heap = 0;
 
 	for (u32 i = 0; i < nr; i++)
-		heap += yonder_req_room(pool.tree, &shapes[i]);
-	batch = yonder_batch_create(pool.tree, nr, heap);
+		heap += yonder_req_room(subject.tree, &shapes[i]);
+	batch = yonder_batch_create(subject.tree, nr, heap);
 	expect(batch);
 	return batch;
 }
@@ -66,28 +74,61 @@ static void check_records(const struct yonder_req *req)
 	for (; at < req->result_len; count++) {
 		const struct yonder_record *record = (const void *)(req->value + at);
 
-		expect(record->key_len && record->key_len <= yonder_tree_key_max(pool.tree));
+		expect(record->key_len && record->key_len <= yonder_tree_key_max(subject.tree));
 		expect(record->value_len <= YONDER_VALUE_MAX);
 		at += YONDER_RECORD_SIZE(record->key_len, record->value_len);
 	}
 	expect(at == req->result_len && count == req->count);
 }
 
+static void count_log_line(void)
+{
+	subject.log_lines++;
+}
+
+/* Wait until the host is connected, and give it its lease if that has gone. */
+static void settle(void)
+{
+	char why[YONDER_WHY_SIZE];
+	struct yonder_link *home;
+	u64 id;
+
+	expect(!yonder_object_enter(subject.object, yonder_deadline_ms(60000), &home));
+	id = home->id;
+	yonder_object_leave(subject.object);
+	if (id != leased_on && lease_mode != YONDER_LEASE_NONE)
+		expect(!yonder_lease_set(subject.object, &ALL_KEYS, lease_mode, why));
+	leased_on = id;
+	broke = false;
+}
+
+static void note_break(struct qp *qp)
+{
+	broke = true;
+}
+
 void index_run(struct yonder_batch *batch)
 {
-	u64 deadline = yonder_io_deadline();
-	u32 log_lines = machine.log_lines;
+	u32 log_lines = subject.log_lines;
+	u64 deadline;
 
+	settle();
+	deadline = yonder_io_deadline();
+	observer.logs = count_log_line;
 	expect(!yonder_batch_run(batch));
+	observer.logs = NULL;
+	sim_progress();
 	/* There is nobody to wait for, so running out of time is going round in circles. */
-	expect(machine.now < deadline);
-	expect(pool_is_unlocked());
+	expect(ktime_get_boottime_ns() < deadline);
+	if (broke)
+		settle();
+	expect(sim_server_held_lock(0) < 0);
 
 	for (u32 i = 0; i < batch->nr; i++) {
 		const struct yonder_req *req = &batch->ops[i].req;
 
 		expect(req->status <= 0);
-		expect(req->status != -EUCLEAN || machine.log_lines > log_lines);
+		expect(req->status != -EUCLEAN || subject.log_lines > log_lines);
 		if (req->status)
 			continue;
 		expect(req->result_len <= req->value_len);
@@ -97,19 +138,9 @@ void index_run(struct yonder_batch *batch)
 	}
 }
 
-static void attach(void)
-{
-	host.features = YONDER_USE_ALL;
-	host.offload = YONDER_OFFLOAD_NEVER;
-	host.cache = yonder_cache_create(SZ_128K);
-	pool.tree = yonder_tree_create(&host, &pool, (void *)&pool, OBJECT_ID, &super);
-	expect(host.cache && !IS_ERR(pool.tree));
-}
-
 void index_close(void)
 {
-	yonder_tree_destroy(pool.tree);
-	yonder_cache_destroy(host.cache);
+	testbed_stop();
 }
 
 static void fill(u32 records)
@@ -130,28 +161,71 @@ static void fill(u32 records)
 	}
 }
 
-void index_open(u32 node_shift, u32 records)
+static void start(void)
 {
-	if (!host.locks) {
-		host.locks = yonder_locks_create();
-		pool_restore();
-		expect(!yonder_tree_format(&pool, (void *)&pool, OBJECT_ID, node_shift, &super));
-		attach();
-		fill(records);
-		index_close();
-		pool_save();
-	}
-	pool_restore();
+	testbed_start_server(0, &options);
+	testbed_boot(1, SZ_128K);
+	module_set_timeout(TIMEOUT_SECONDS);
+	observer.breaks = note_break;
+	lease_mode = YONDER_LEASE_NONE;
+}
+
+static void attach(void)
+{
+	struct sim_index *index = testbed_open();
+
+	subject = (struct subject){ index->object, index->tree, testbed_segment(NODES).memory };
+}
+
+static void save_filled(u32 node_shift, u32 records)
+{
+	testbed_start();
+	start();
+	testbed_create(node_shift, YONDER_LEASES_MANUAL);
+	attach();
+	fill(records);
+	testbed_stop_and_save(0);
+}
+
+/* All but the server's store is made anew, so no input depends on those before it. */
+void index_open(u32 node_shift, u32 records, bool served_locks)
+{
+	static bool saved;
+
+	options.served_locks = false;
+	if (!saved)
+		save_filled(node_shift, records);
+	saved = true;
+
+	options.served_locks = served_locks;
+	testbed_start();
+	sim_store_restore(0);
+	start();
 	attach();
 }
 
-void index_vary(struct input *in)
+u32 index_nodes(void)
 {
-	u32 choice = take(in, 1);
+	size_t node_size = subject.tree->fmt.node_size;
+	u32 nr = testbed_segment(NODES).size / node_size;
 
-	host.features = YONDER_USE_ALL & ~(choice % 16);
-	host.offload = choice & 16 ? YONDER_OFFLOAD_ALWAYS : YONDER_OFFLOAD_NEVER;
-	pool.lease = YONDER_LEASE_SHARED + choice / 32 % 3;
-	pool_serve_locks(choice / 32 / 3 == 1);
-	yonder_tree_set_lease(pool.tree, &(struct yonder_range){}, YONDER_LEASE_NONE);
+	while (nr > 1 && !memchr_inv(subject.nodes + (nr - 1) * node_size, 0, sizeof(u64)))
+		nr--;
+	return nr;
+}
+
+void index_vary(u32 choice)
+{
+	char why[YONDER_WHY_SIZE];
+
+	index_host.features = YONDER_USE_ALL & ~(choice % 16);
+	index_host.offload = choice & 16 ? YONDER_OFFLOAD_ALWAYS : YONDER_OFFLOAD_NEVER;
+	if (options.served_locks != index_choice_is_served(choice)) {
+		options.served_locks = !options.served_locks;
+		sim_server_kill(0, false);
+		testbed_start_server(0, &options);
+	}
+	expect(!yonder_lease_set(subject.object, &ALL_KEYS, YONDER_LEASE_NONE, why));
+	lease_mode = YONDER_LEASE_SHARED + choice / 32 % 3;
+	leased_on = 0;
 }

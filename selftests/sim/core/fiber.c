@@ -31,6 +31,7 @@ static struct slot slots[FIBERS_MAX];
 static struct slot *spare;
 static u32 nr_slots;
 static struct context scheduler;
+static struct slot adopted;
 static u32 stalled;
 
 void event_cancel(struct event *event)
@@ -206,6 +207,43 @@ void fibers_discard(struct machine *machine)
 	}
 }
 
+static void run_next_or_fail(void)
+{
+	if (!event_run_next() || ++stalled > STALL_EVENTS) {
+		fibers_list();
+		fail("no progress");
+	}
+}
+
+static void resume_adopted(struct event *event)
+{
+	running = &adopted.fiber;
+}
+
+/* The program's own thread has the scheduler's stack, so it runs all else while it sleeps. */
+static void schedule_others(void)
+{
+	running = &in_event;
+	while (running != &adopted.fiber)
+		run_next_or_fail();
+}
+
+void fiber_adopt(void)
+{
+	now = 1;
+	stalled = 0;
+	adopted = (struct slot){ .fiber.name = "main", .resume.run = resume_adopted };
+	INIT_LIST_HEAD(&adopted.waiting);
+	INIT_LIST_HEAD(&adopted.fiber.sleeping);
+	running = &adopted.fiber;
+}
+
+void fiber_move(struct machine *machine)
+{
+	running_slot()->resume.machine = machine;
+	machine_enter(machine);
+}
+
 static void sleep_until(u64 at)
 {
 	struct slot *slot = running_slot();
@@ -215,7 +253,10 @@ static void sleep_until(u64 at)
 	if (running->before_sleep)
 		running->before_sleep(running->arg);
 	event_set(&slot->resume, at);
-	context_switch(&slot->context, &scheduler);
+	if (slot == &adopted)
+		schedule_others();
+	else
+		context_switch(&slot->context, &scheduler);
 }
 
 void fiber_sleep(u64 ns)
@@ -286,11 +327,7 @@ void sim_run(void (*main)(void *arg), void *arg)
 	now = 1;
 	stalled = 0;
 	first = container_of(fiber_start(NULL, main, arg, "main"), struct slot, fiber);
-	while (first->main == main) {
-		if (!event_run_next() || ++stalled > STALL_EVENTS) {
-			fibers_list();
-			fail("no progress");
-		}
-	}
+	while (first->main == main)
+		run_next_or_fail();
 	machine_enter(NULL);
 }

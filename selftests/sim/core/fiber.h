@@ -95,6 +95,10 @@ void fiber_check_alive(void);
 
 /* Run @main in a fiber, and all else for as long as that takes. */
 void sim_run(void (*main)(void *arg), void *arg);
+/* In place of sim_run(): start time anew, with the calling thread as a fiber of no machine. */
+void fiber_adopt(void);
+/* Have the running fiber go on as one of @machine, which may be NULL. */
+void fiber_move(struct machine *machine);
 /* Something has got done. If that is not said for too long, the run fails. */
 void sim_progress(void);
 /* How long a small step takes this time. */

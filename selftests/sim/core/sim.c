@@ -41,6 +41,7 @@ void fail(const char *format, ...)
 	putchar('\n');
 	if (tracing && __sanitizer_print_stack_trace)
 		__sanitizer_print_stack_trace();
+	observe(fails);
 	_exit(1);
 }
 

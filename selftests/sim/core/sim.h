@@ -61,6 +61,9 @@ struct wr;
  * @steps: A NIC has moved a part of @wr, or with @ended the last.
  * @refuses: A server's NIC refuses @wr for its key or its address.
  * @sends: A server sends a control message.
+ * @answers: A server's thread has answered a call. This may change the body and its length.
+ * @logs: The module writes a line to the kernel's log.
+ * @fails: The run has failed, and the process is about to end.
  * @breaks: One end has given up @qp.
  * @fenced: Nothing of @host's ended connections can take effect any more.
  *
@@ -74,6 +77,9 @@ struct observer {
 	void (*steps)(struct qp *qp, const struct wr *wr, bool ended);
 	void (*refuses)(struct qp *qp, const struct wr *wr);
 	void (*sends)(struct qp *qp, const void *message, u32 len);
+	void (*answers)(void *body, u32 *len);
+	void (*logs)(void);
+	void (*fails)(void);
 	void (*breaks)(struct qp *qp);
 	void (*fenced)(struct host *host);
 };

@@ -124,6 +124,7 @@ void printk(const char *format, ...)
 	char line[512];
 	va_list args;
 
+	observe(logs);
 	if (!tracing)
 		return;
 	va_start(args, format);

@@ -7,6 +7,8 @@
 
 #include "../net/net.h"
 
+struct yonder_served_call;
+
 /* As yonderd's options. */
 struct sim_server_options {
 	u64 size;
@@ -30,11 +32,19 @@ void sim_server_stop(u32 nr, bool drain);
 void sim_server_break(struct qp *qp);
 /* The number of a lock that is held on a running server, or -1. */
 int sim_server_held_lock(u32 nr);
+/* If a running server serves its locks, free those of @connection. */
+void sim_server_free_locks(u32 nr, u64 connection);
+/* Answer an index's call as a running server's first thread, which is idle. Returns the length. */
+u32 sim_server_call(u32 nr, const struct yonder_served_call *call);
 /* What a running server counts as lent. */
 u64 sim_server_used_bytes(u32 nr);
 
 /* The store of a server that is not running loses all that it holds. */
 void sim_store_erase(u32 nr);
+/* Keep a copy of what the store of a stopped server holds. There is room for one copy. */
+void sim_store_save(u32 nr);
+/* Put that copy back in its store, which has been erased. */
+void sim_store_restore(u32 nr);
 /* The rest read a store as <yonder/store.h> has it, whether its server runs or not. */
 /* Zero if it is empty. */
 u64 sim_store_id(u32 nr);
@@ -42,6 +52,8 @@ u64 sim_store_id(u32 nr);
 const struct yonder_wire_members *sim_store_members(u32 nr);
 /* The first block of @type after @prev, or from the start; or NULL. */
 const void *sim_store_next(u32 nr, enum yonder_store_type type, const void *prev);
+/* The memory of one of its segments. */
+void *sim_store_memory(u32 nr, const struct yonder_store_segment *segment);
 
 #define for_each_stored(block, nr, type) \
 	for (block = NULL; (block = sim_store_next(nr, type, block));)

@@ -108,6 +108,32 @@ void sim_store_erase(u32 nr)
 			qp_fenced(qp);
 }
 
+static struct {
+	typeof(*dirty) ends;
+	u8 bytes[SPAN];
+} saved;
+
+static void copy_dirty(u8 *to, const u8 *from)
+{
+	size_t data = le64_to_cpu(((const struct yonder_store_super *)from)->data_offset);
+
+	memcpy(to, from, max(saved.ends.blocks_end, YONDER_STORE_HEAD));
+	if (saved.ends.data_end)
+		memcpy(to + data, from + data, saved.ends.data_end - data);
+}
+
+void sim_store_save(u32 nr)
+{
+	saved.ends = dirty[nr];
+	copy_dirty(saved.bytes, (u8 *)super_of(nr));
+}
+
+void sim_store_restore(u32 nr)
+{
+	dirty[nr] = saved.ends;
+	copy_dirty((u8 *)super_of(nr), saved.bytes);
+}
+
 u64 sim_store_id(u32 nr)
 {
 	const struct yonder_store_super *super = super_of(nr);
@@ -141,6 +167,13 @@ const void *sim_store_next(u32 nr, enum yonder_store_type type, const void *prev
 			return block;
 	}
 	return NULL;
+}
+
+void *sim_store_memory(u32 nr, const struct yonder_store_segment *segment)
+{
+	struct yonder_store_super *super = super_of(nr);
+
+	return (void *)super + le64_to_cpu(super->data_offset) + le64_to_cpu(segment->offset);
 }
 
 static bool in_store(const void *memory)

@@ -323,8 +323,11 @@ static void answer(struct viewer *viewer, struct qp *qp, const struct call *call
 	reply->header = call->header;
 	conn->in_calls++;
 	if (is_fresh(&call->header)) {
-		len += call_serve(&this_process()->server.views, viewer,
-				  le16_to_cpu(call->header.kind), &served);
+		u32 body_len = call_serve(&this_process()->server.views, viewer,
+					  le16_to_cpu(call->header.kind), &served);
+
+		observe(answers, reply->body, &body_len);
+		len += body_len;
 		tally(calls);
 	} else {
 		reply->header.kind = cpu_to_le16(YONDER_WIRE_CALL_STALE);
@@ -542,6 +545,22 @@ int sim_server_held_lock(u32 nr)
 			return word;
 	}
 	return -1;
+}
+
+void sim_server_free_locks(u32 nr, u64 connection)
+{
+	struct yonder_lock_table *locks = processes[nr].server.views.locks;
+	u32 words = processes[nr].config.lock_groups * YONDER_LOCK_GROUP_WORDS;
+
+	for (u32 word = 0; locks && word < words; word++)
+		yonder_lock_table_free(locks, word, connection);
+}
+
+u32 sim_server_call(u32 nr, const struct yonder_served_call *call)
+{
+	struct views *views = &processes[nr].server.views;
+
+	return call_serve(views, views->viewers, YONDER_WIRE_CALL_INDEX, call);
 }
 
 u64 sim_server_used_bytes(u32 nr)

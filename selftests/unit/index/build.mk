@@ -14,10 +14,9 @@ selftests/bench/cache-cflags := $(SHIM_CFLAGS)
 selftests/bench/cache-libs := -lurcu-bp -lm
 
 native-tests += selftests/unit/index/check
-selftests/unit/index/check-srcs := $(wildcard selftests/unit/index/check*.c) userspace/common/shim/native.c \
-	kernel/index/ops/check.c $(addprefix kernel/format/,node.c inner.c bucket.c)
-selftests/unit/index/check-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
-selftests/unit/index/check-libs := -lxxhash
+selftests/unit/index/check-srcs := selftests/unit/index/check.c
+selftests/unit/index/check-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/check-libs = $(SIM_LIBS)
 
 native-tests += selftests/unit/index/offload_policy
 selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
@@ -25,5 +24,5 @@ selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) 
 
 native-tests += selftests/unit/index/safeguards
 selftests/unit/index/safeguards-srcs := selftests/unit/index/safeguards.c
-selftests/unit/index/safeguards-cflags = $(selftests/fuzz/cuts-cflags)
-selftests/unit/index/safeguards-libs = $(selftests/fuzz/cuts-libs)
+selftests/unit/index/safeguards-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/safeguards-libs = $(SIM_LIBS)

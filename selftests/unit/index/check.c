@@ -3,13 +3,19 @@
  * The tree checker, on a tree that is built by hand and then damaged: a root
  * over INNERS inner nodes of FANOUT leaves each. Keys are 32-bit numbers, and
  * leaf n starts at n * SPAN. Its first record has its value out of line.
+ *
+ * The tree, and the bitmaps of what is allocated, are written straight into the
+ * stores of two simulated servers.
  */
-#include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
-
 #include "index/engine/op.h"
-#include "check_pool.h"
+#include "sim/pool/testbed.h"
 
 #include <kselftest_harness.h>
+
+#define NODE_SHIFT	12
+#define NODE_SIZE	(1U << NODE_SHIFT)
+#define SEGMENT_SIZE	(2 * SZ_1M)
+#define FENCE_MS	1000
 
 #define INNERS		3
 #define FANOUT		100
@@ -25,8 +31,27 @@
 #define ROOT		INNER(INNERS)
 #define NODES		(ROOT + 1)
 
+enum { NO_SEGMENT, EVEN_NODES, ODD_NODES, VALUES, SEGMENTS };
+
+static struct {
+	u8 *memory[SEGMENTS];
+	unsigned long *allocated[SEGMENTS];
+} pool;
+
+/* What the latest check has done, and what is to befall the next. */
+static struct {
+	u32 round_trips;
+	u32 posted;
+	u32 verbs;		/* that have been executed */
+	bool in_flight;		/* some have since the last was posted */
+	u32 fail_at;		/* the round trip, from one, whose connection breaks */
+	u32 kill_at;		/* the one in which a fatal signal comes */
+	u32 freeze_after;	/* the verb after which the host stands still until it is fenced */
+} watch;
+
+static struct testbed_host *host;
+static struct task_struct *checker;
 static struct yonder_tree tree = {
-	.object = &pool,
 	.fmt = { .seed = 1, .node_shift = NODE_SHIFT, .node_size = NODE_SIZE },
 };
 
@@ -161,10 +186,108 @@ static void freeze(u32 nr)
 	yonder_node_restamp(fmt, node_at(nr), ptr_of(nr), YONDER_NODE_FROZEN);
 }
 
+static bool checker_is_alone(void)
+{
+	return tree.object->state == YONDER_OBJECT_EXCLUSIVE;
+}
+
+static void posts(void)
+{
+	if (current != checker)
+		return;
+	if (!checker_is_alone())
+		fail("the checker posts a verb without the exclusive lock");
+	watch.round_trips += !watch.posted++ || watch.in_flight;
+	watch.in_flight = false;
+}
+
+/* A killed checker must wait for its verbs, so those are late: a buffer freed early gets caught. */
+static bool holds(struct qp *qp, const struct wr *wr)
+{
+	if (!qp->is_lane || watch.posted == watch.verbs)
+		return false;
+	if (watch.round_trips == watch.fail_at) {
+		watch.fail_at = 0;
+		verbs_break(qp->local);
+		return true;
+	}
+	if (watch.round_trips != watch.kill_at || checker->killed)
+		return false;
+	checker->killed = true;
+	wake_up_process(checker);
+	qp->stalled_until = now + NSEC_PER_MSEC;
+	qp_kick(qp);
+	return true;
+}
+
+static void steps(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (!qp->is_lane || wr->orphan || watch.posted == watch.verbs)
+		return;
+	if (wr->op != WR_READ)
+		fail("the checker does more than read");
+	watch.in_flight = true;
+	if (++watch.verbs == watch.freeze_after)
+		machine_freeze(&host->net.machine, 2 * FENCE_MS * NSEC_PER_MSEC, false);
+}
+
 static int check(u32 flags)
 {
+	int ret;
+
+	watch.round_trips = 0;
+	watch.posted = 0;
+	watch.verbs = 0;
 	result.flags = flags;
-	return yonder_tree_check(&tree, &result);
+	ret = yonder_tree_check(&tree, &result);
+	checker->killed = false;
+	sim_progress();
+	return ret;
+}
+
+/* The index's own first segment goes, and leaves a number that names none. */
+static void drop_first_segment(void)
+{
+	struct yonder_extent nodes = { NO_SEGMENT, 0, 2 * NODE_SIZE, YONDER_SPACE_NODES };
+
+	if (yonder_object_lock_exclusive(tree.object, yonder_io_deadline()) ||
+	    yonder_alloc_reclaim(tree.object, &nodes, 1) ||
+	    yonder_object_unlock_exclusive(tree.object))
+		fail("cannot free the nodes of the empty index");
+	while (testbed_segment(NO_SEGMENT).memory)
+		fiber_sleep(100 * NSEC_PER_MSEC);
+}
+
+static void add_segment(u32 nr, u32 server, enum yonder_space space)
+{
+	u32 unit = space == YONDER_SPACE_NODES ? NODE_SIZE : YONDER_VALUE_UNIT;
+
+	if (testbed_add_segment(server, space, SEGMENT_SIZE) != nr)
+		fail("segment %u has got another number", nr);
+	pool.memory[nr] = testbed_segment(nr).memory;
+	pool.allocated[nr] = testbed_segment(nr).allocated;
+	bitmap_clear(pool.allocated[nr], 0, SEGMENT_SIZE / unit);
+}
+
+static void start_pool(void)
+{
+	const struct sim_server_options options = { 8 * SZ_1M, FENCE_MS, .lock_groups = 1 };
+
+	testbed_start();
+	testbed_start_server(0, &options);
+	testbed_start_server(1, &options);
+	host = testbed_boot(1, 0);
+	testbed_create(NODE_SHIFT, YONDER_LEASES_OFF);
+	tree.object = testbed_open()->object;
+	add_segment(EVEN_NODES, 0, YONDER_SPACE_NODES);
+	add_segment(ODD_NODES, 1, YONDER_SPACE_NODES);
+	add_segment(VALUES, 0, YONDER_SPACE_VALUES);
+	drop_first_segment();
+
+	checker = current;
+	observer.posts = posts;
+	observer.holds = holds;
+	observer.steps = steps;
 }
 
 FIXTURE(built) {
@@ -172,6 +295,7 @@ FIXTURE(built) {
 
 FIXTURE_SETUP(built)
 {
+	start_pool();
 	for (u32 nr = 0; nr < NODES; nr++)
 		__set_bit(nr / 2, pool.allocated[segment_of(nr)]);
 	for (u32 nr = 0; nr < LEAVES; nr++) {
@@ -186,7 +310,8 @@ FIXTURE_SETUP(built)
 
 FIXTURE_TEARDOWN(built)
 {
-	EXPECT_FALSE(pool.seized);
+	EXPECT_EQ(NULL, tree.object->locked_on);
+	testbed_stop();
 }
 
 static void expect_sound(struct __test_metadata *_metadata, u64 unfinished, u64 leaked)
@@ -222,8 +347,8 @@ TEST_F(built, counts_a_sound_tree_in_few_round_trips)
 	EXPECT_EQ(INNERS + 1, result.inner_nodes);
 	EXPECT_EQ(NODES * NODE_SIZE, result.node_bytes);
 	EXPECT_EQ(LEAVES * FAR_SIZE, result.value_bytes);
-	EXPECT_EQ(NODES + LEAVES, pool.verbs);
-	EXPECT_GE(13, pool.round_trips);
+	EXPECT_EQ(NODES + LEAVES, watch.verbs);
+	EXPECT_GE(13, watch.round_trips);
 }
 
 TEST_F(built, reads_the_longest_value)
@@ -487,25 +612,26 @@ TEST_F(built, a_check_that_is_cut_short_reclaims_nothing)
 	u32 round_trips;
 
 	expect_sound(_metadata, 0, 0);
-	round_trips = pool.round_trips;
+	round_trips = watch.round_trips;
 	for (u32 at = 1; at <= round_trips; at++) {
-		pool.kill_at = 0;
-		pool.fail_at = at;
+		watch.kill_at = 0;
+		watch.fail_at = at;
 		EXPECT_EQ(-ECOMM, check(YONDER_CHECK_REPAIR));
-		pool.kill_at = at;
-		pool.fail_at = 0;
+		watch.kill_at = at;
 		EXPECT_EQ(-EINTR, check(YONDER_CHECK_REPAIR));
-		EXPECT_EQ(at + 1, pool.round_trips);
+		EXPECT_EQ(at, watch.round_trips);
+		EXPECT_EQ(watch.posted, watch.verbs);
 	}
-	pool.kill_at = 0;
+	watch.kill_at = 0;
 	expect_sound(_metadata, 0, 0);
 }
 
-TEST_F(built, a_check_counts_only_if_its_seizure_lasted)
+TEST_F(built, a_check_counts_only_if_its_lock_lasted)
 {
-	pool.lapsed = true;
+	watch.freeze_after = NODES + LEAVES;
 	EXPECT_EQ(-ENOTCONN, check(0));
-	pool.lapsed = false;
+	EXPECT_EQ(LEAVES * RECORDS, result.records);
+	watch.freeze_after = 0;
 	expect_sound(_metadata, 0, 0);
 }
 
@@ -550,16 +676,18 @@ TEST_F_TIMEOUT(built, ends_on_any_bytes, 300)
 	static u8 saved[SEGMENTS][SEGMENT_SIZE];
 	u32 damaged = 0;
 
-	memcpy(saved, pool.memory, sizeof(saved));
+	for (u32 nr = EVEN_NODES; nr <= ODD_NODES; nr++)
+		memcpy(saved[nr], pool.memory[nr], SEGMENT_SIZE);
 	for (u32 round = 0; round < 300; round++) {
 		for (u32 nr = 0; nr < NODES; nr++) {
 			if (!draw(nr < LEAVES ? 20 : 3))
 				scramble(nr);
 		}
 		ASSERT_EQ(0, check(0));
-		ASSERT_GE(2 * (NODES + LEAVES), pool.verbs);
+		ASSERT_GE(2 * (NODES + LEAVES), watch.verbs);
 		damaged += result.errors > 0;
-		memcpy(pool.memory, saved, sizeof(saved));
+		for (u32 nr = EVEN_NODES; nr <= ODD_NODES; nr++)
+			memcpy(pool.memory[nr], saved[nr], SEGMENT_SIZE);
 	}
 	EXPECT_LT(250, damaged);
 }

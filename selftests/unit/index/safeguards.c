@@ -3,12 +3,12 @@
  * Safeguards whose need shows only in an interleaving too rare for the simulator's seeds. Each
  * case fails under the mutant that its comment names.
  *
- * Two hosts share the fuzzers' pool, and its locks by atomics. The pool calls a hook after each
- * verb, so a case stops host A at the verb that it chooses, and runs B's operations right there.
+ * Two simulated hosts share an index. A case stops host A's NIC after the verb that it chooses,
+ * runs B's operations right there, and lets A go on.
  */
-#include <sys/wait.h>	/* before linux/wait.h, which has the same names as macros */
-
-#include "fuzz/lib/index.h"
+#include "format/inner.h"
+#include "index/engine/op.h"
+#include "sim/pool/testbed.h"
 
 #include <kselftest_harness.h>
 
@@ -17,9 +17,29 @@
 #define OLD		1
 #define NEW		2
 
-static struct yonder_tree *a, *b;
-static struct yonder_host host_b;
-static bool hook_ran;
+#define HOME		0
+#define OTHER		1
+#define FENCE_MS	1000
+
+static struct testbed_host *a, *b;
+static const struct yonder_format *fmt;
+
+/* A batch that a thread of host A runs, while the case does other things. */
+static struct {
+	struct yonder_batch *batch;
+	bool (*stops_after)(const struct wr *wr);
+	struct qp *stopped;	/* the lane that is held */
+	bool resumed;
+	bool ended;
+	struct list_head changed;
+} job;
+
+/* Go to @host, for a batch of @slots. */
+static struct yonder_batch *batch_on(struct testbed_host *host, u32 slots)
+{
+	fiber_move(&host->net.machine);
+	return yonder_batch_create(host->index->tree, slots, SZ_4K);
+}
 
 static void add(struct yonder_batch *batch, u8 opcode, u8 flags, u8 key, u8 value)
 {
@@ -35,70 +55,142 @@ static void add(struct yonder_batch *batch, u8 opcode, u8 flags, u8 key, u8 valu
 	memset(req->value, value, req->value_len);
 }
 
-static void run_batch(struct yonder_batch *batch)
+static struct yonder_batch *batch_of(struct testbed_host *host, u8 opcode, u8 key, u8 value)
 {
-	struct yonder_tree *outer = pool.tree;
-
-	pool.tree = batch->tree;
-	expect(!yonder_batch_run(batch));
-	pool.tree = outer;
-}
-
-/* Returns the value that was put or got, or else the status. */
-static int run(struct yonder_tree *tree, u8 opcode, u8 key, u8 value)
-{
-	struct yonder_batch *batch = yonder_batch_create(tree, 1, SZ_4K);
-	struct yonder_req *req = &batch->ops[0].req;
-	int ret;
+	struct yonder_batch *batch = batch_on(host, 1);
 
 	add(batch, opcode, 0, key, value);
-	run_batch(batch);
-	ret = req->status || !req->value_len ? req->status : req->value[0];
+	return batch;
+}
+
+/* Destroy a batch that has run. Returns the value that was last put or got, or else the status. */
+static int finish(struct yonder_batch *batch)
+{
+	struct yonder_req *req = &batch->ops[batch->nr - 1].req;
+	int ret = req->status || !req->value_len ? req->status : req->value[0];
+
 	yonder_batch_destroy(batch);
 	return ret;
 }
 
-static int get(struct yonder_tree *tree, u8 key)
+static void run_batch(struct yonder_batch *batch)
 {
-	return run(tree, YONDER_OP_GET, key, 0);
+	if (yonder_batch_run(batch))
+		fail("a batch is interrupted");
 }
 
-static void put(struct yonder_tree *tree, u8 key, u8 value)
+static int run(struct testbed_host *host, u8 opcode, u8 key, u8 value)
 {
-	expect(run(tree, YONDER_OP_PUT, key, value) == value);
+	struct yonder_batch *batch = batch_of(host, opcode, key, value);
+
+	run_batch(batch);
+	return finish(batch);
 }
 
-static void delete(struct yonder_tree *tree, u8 key)
+static int get(struct testbed_host *host, u8 key)
 {
-	expect(!run(tree, YONDER_OP_DELETE, key, 0));
+	return run(host, YONDER_OP_GET, key, 0);
 }
 
-static struct yonder_link *connection(void)
+static void put(struct testbed_host *host, u8 key, u8 value)
 {
-	return yonder_object_segment(&pool, NODES)->link;
+	if (run(host, YONDER_OP_PUT, key, value) != value)
+		fail("cannot put key %u", key);
+}
+
+static void delete(struct testbed_host *host, u8 key)
+{
+	if (run(host, YONDER_OP_DELETE, key, 0))
+		fail("cannot delete key %u", key);
+}
+
+static void lease(struct testbed_host *host, struct yonder_range range, u32 mode)
+{
+	char why[YONDER_WHY_SIZE] = "";
+
+	fiber_move(&host->net.machine);
+	if (yonder_lease_set(host->index->object, &range, mode, why))
+		fail("cannot set a lease: %s", why);
 }
 
 static struct yonder_node *node_at(u64 ptr)
 {
-	return (void *)pool.memory[NODES] + yonder_ptr_offset(&a->fmt, ptr);
+	return (void *)testbed_segment(yonder_ptr_segment(ptr)).memory + yonder_ptr_offset(fmt, ptr);
+}
+
+static struct yonder_node *root(void)
+{
+	return node_at(a->index->tree->root);
 }
 
 static struct yonder_node *first_leaf(void)
 {
-	return node_at(yonder_inner_child(node_at(a->root), 0));
+	return node_at(yonder_inner_child(root(), 0));
 }
 
-/* Whether @verb is the last of the chain that rewrites a node and unlocks it. */
-static bool ends_unlock(const struct yonder_verb *verb)
+/* Whether @wr is the last of the chain that rewrites a node and unlocks it. */
+static bool ends_unlock(const struct wr *wr)
 {
-	return verb->op == YONDER_VERB_CAS && !verb->swap && !verb->next;
+	return wr->op == WR_CAS && !wr->swap && wr->signaled;
 }
 
-/* A hook calls this when its moment has come. */
-static void unhook(void)
+static void stop_a(struct qp *qp)
 {
-	pool.meddle = NULL;
-	hook_ran = true;
+	job.stopped = qp;
+	fibers_wake(&job.changed);
+}
+
+static bool may_stop(const struct qp *qp)
+{
+	return qp->host == &a->net && qp->is_lane && !job.stopped;
+}
+
+static bool holds(struct qp *qp, const struct wr *wr)
+{
+	if (may_stop(qp) && !job.stops_after)
+		stop_a(qp);
+	return qp == job.stopped && !job.resumed;
+}
+
+static void steps(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (may_stop(qp) && job.stops_after(wr))
+		stop_a(qp);
+}
+
+static void job_main(void *unused)
+{
+	run_batch(job.batch);
+	job.ended = true;
+	fibers_wake(&job.changed);
+}
+
+/*
+ * Have A run @batch up to a verb that @stops_after accepts or, if that is NULL, until it has
+ * posted its first. False if there is no such verb.
+ */
+static bool start_a(struct yonder_batch *batch, bool (*stops_after)(const struct wr *wr))
+{
+	job.batch = batch;
+	job.stops_after = stops_after;
+	INIT_LIST_HEAD(&job.changed);
+	observer.holds = holds;
+	observer.steps = steps;
+	fiber_start(&a->net.machine, job_main, NULL, "job");
+	fiber_move(NULL);
+	while (!job.stopped && !job.ended)
+		fiber_wait(&job.changed, NEVER);
+	return job.stopped;
+}
+
+/* Let A run its batch to the end, and go to that host. */
+static void resume_a(void)
+{
+	job.resumed = true;
+	qp_kick(job.stopped);
+	while (!job.ended)
+		fiber_wait(&job.changed, NEVER);
+	fiber_move(&a->net.machine);
 }
 
 /* Keys 10, 20 and so on up to @last. Fifteen of them make three leaves of five. */
@@ -113,28 +205,25 @@ FIXTURE(two_hosts) {
 
 FIXTURE_SETUP(two_hosts)
 {
-	index_open(YONDER_NODE_SHIFT_MAX, 0);
-	a = pool.tree;
-	host_b = *a->host;
-	host_b.locks = yonder_locks_create();
-	b = yonder_tree_create(&host_b, a->object, a->alloc, a->id, &(struct yonder_index_super){
-		.format = cpu_to_le32(YONDER_INDEX_FORMAT),
-		.node_shift = cpu_to_le32(a->fmt.node_shift),
-		.seed = cpu_to_le64(a->fmt.seed),
-		.root = cpu_to_le64(a->root),
-	});
-	ASSERT_FALSE(IS_ERR(b));
+	testbed_start();
+	testbed_start_server(HOME, &(struct sim_server_options){ SZ_1M, FENCE_MS, 0, 8 });
+	/* This one is patient, so that a host can lose its home and keep its other connection. */
+	testbed_start_server(OTHER, &(struct sim_server_options){ SZ_1M, 20 * FENCE_MS, 0, 8 });
+	a = testbed_boot(1, SZ_128K);
+	testbed_create(YONDER_NODE_SHIFT_MAX, YONDER_LEASES_MANUAL);
+	fmt = &testbed_open()->tree->fmt;
+	b = testbed_boot(1, SZ_128K);
+	testbed_open();
 }
 
 FIXTURE_TEARDOWN(two_hosts)
 {
 	struct yonder_check check = {};
 
-	EXPECT_EQ(0, yonder_tree_check(a, &check));
+	fiber_move(&a->net.machine);
+	EXPECT_EQ(0, yonder_tree_check(a->index->tree, &check));
 	EXPECT_EQ(0, check.errors) TH_LOG("%s", check.why);
-	yonder_tree_destroy(b);
-	yonder_locks_destroy(host_b.locks);
-	index_close();
+	testbed_stop();
 }
 
 /* How many of the images that start as @first and end as @rest are neither, yet verify. */
@@ -147,7 +236,7 @@ static u32 torn_and_valid(const void *first, const void *rest)
 	for (u32 cut = 1; cut < sizeof(torn); cut++) {
 		memcpy(torn, first, cut);
 		memcpy(torn + cut, rest + cut, sizeof(torn) - cut);
-		count += yonder_node_valid(&a->fmt, node) &&
+		count += yonder_node_valid(fmt, node) &&
 			 memcmp(torn, first, le16_to_cpu(node->len)) != 0 &&
 			 memcmp(torn, rest, le16_to_cpu(node->len)) != 0;
 	}
@@ -162,161 +251,170 @@ TEST_F(two_hosts, a_node_torn_between_two_versions_does_not_verify)
 	struct yonder_entry *entries;
 
 	fill(150);
-	earlier = node_at(a->root);
+	earlier = root();
 	memcpy(later, earlier, sizeof(bytes));
 	entries = (struct yonder_entry *)yonder_inner_entries(later);
 	for (u32 i = 0; i < yonder_inner_count(later); i++)
 		entries[i].child = cpu_to_le64(yonder_ptr_next_gen(yonder_inner_child(later, i)));
-	yonder_node_seal(&a->fmt, later);
-	ASSERT_TRUE(yonder_node_valid(&a->fmt, later));
+	yonder_node_seal(fmt, later);
+	ASSERT_TRUE(yonder_node_valid(fmt, later));
 	EXPECT_EQ(0, torn_and_valid(earlier, later) + torn_and_valid(later, earlier));
 
 	earlier = first_leaf();
 	memcpy(later, earlier, sizeof(bytes));
 	later->right = cpu_to_le64(yonder_ptr_next_gen(yonder_node_right(later)));
-	yonder_node_restamp(&a->fmt, later, yonder_ptr_next_gen(yonder_node_self(later)), 0);
-	ASSERT_TRUE(yonder_node_valid(&a->fmt, later));
+	yonder_node_restamp(fmt, later, yonder_ptr_next_gen(yonder_node_self(later)), 0);
+	ASSERT_TRUE(yonder_node_valid(fmt, later));
 	EXPECT_EQ(0, torn_and_valid(earlier, later) + torn_and_valid(later, earlier));
 }
 
-/* Once A has frozen the second leaf: B makes the merge impossible, writes, and makes room again. */
-static void thaw_and_write(struct yonder_verb *verb)
+static bool second_leaf_is_frozen(const struct wr *wr)
 {
-	u64 frozen = yonder_node_right(first_leaf());
-
-	if (!ends_unlock(verb) || !(node_at(frozen)->flags & YONDER_NODE_FROZEN))
-		return;
-	unhook();
-	for (u8 key = 11; key <= 16; key++)
-		put(b, key, OLD);
-	put(b, 60, NEW);
-	expect(yonder_node_right(first_leaf()) == yonder_ptr_next_gen(frozen));
-	for (u8 key = 11; key <= 16; key++)
-		delete(b, key);
+	return ends_unlock(wr) &&
+	       node_at(yonder_node_right(first_leaf()))->flags & YONDER_NODE_FROZEN;
 }
 
 /* thaw-generation */
 TEST_F(two_hosts, a_late_merge_does_not_absorb_a_leaf_that_has_thawed)
 {
+	u64 frozen;
+
 	fill(150);
 	for (u8 key = 40; key <= 100; key += 10)
 		if (key != 60 && key != 70)
 			delete(a, key);
+	ASSERT_TRUE(start_a(batch_of(a, YONDER_OP_DELETE, 70, 0), second_leaf_is_frozen));
 
-	pool.meddle = thaw_and_write;
-	delete(a, 70);
-	ASSERT_TRUE(hook_ran);
+	/* B makes the merge impossible, writes, and makes room again. */
+	frozen = yonder_node_right(first_leaf());
+	for (u8 key = 11; key <= 16; key++)
+		put(b, key, OLD);
+	put(b, 60, NEW);
+	EXPECT_EQ(yonder_ptr_next_gen(frozen), yonder_node_right(first_leaf()));
+	for (u8 key = 11; key <= 16; key++)
+		delete(b, key);
+
+	resume_a();
+	EXPECT_EQ(0, finish(job.batch));
 	EXPECT_EQ(NEW, get(a, 60));
 }
 
-/* The image in the redo record of a host that has stopped. */
-static u8 redo_image[YONDER_NODE_MAX];
-
-/* As the server does: replay the redo record, and then free the locks. */
-static void fence_a(void)
-{
-	pool.meddle = NULL;
-	memcpy(first_leaf(), redo_image, sizeof(redo_image));
-	expect(pool_free_locks());
-}
-
-static void fence_a_once_b_waits(struct yonder_verb *verb)
-{
-	if (verb->op == YONDER_VERB_CAS && verb->swap && *(u64 *)verb->buf)
-		fence_a();
-}
-
-/* A has split the first leaf, and stops before it retires its redo record. B writes that leaf. */
-static void write_under_redo(struct yonder_verb *verb)
+/* The first leaf has been split, and the redo record of that is not yet retired. */
+static bool first_leaf_is_rewritten(const struct wr *wr)
 {
 	struct yonder_leaf_layout layout;
 
-	yonder_leaf_layout_of(&layout, &a->fmt, first_leaf());
-	if (!first_leaf()->right || !yonder_leaf_valid(&a->fmt, &layout, first_leaf()))
-		return;
-	unhook();
-	memcpy(redo_image, first_leaf(), sizeof(redo_image));
+	yonder_leaf_layout_of(&layout, fmt, first_leaf());
+	return first_leaf()->right && yonder_leaf_valid(fmt, &layout, first_leaf());
+}
 
-	/* This corrects the parent, which shows B that the leaf is now wholly in its range. */
-	expect(get(b, 10) == OLD);
-	expect(yonder_inner_count(node_at(a->root)) == 2);
-	pool.meddle = fence_a_once_b_waits;
-	put(b, 10, NEW);
-	if (pool.meddle)
+/* The server replays A's redo record, and then frees its locks. */
+static void fence_a(void)
+{
+	if (!job.stopped->severed)
+		sim_server_break(job.stopped);
+}
+
+static void fence_a_once_b_waits(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (qp->host == &b->net && wr->op == WR_CAS && wr->swap && *(u64 *)wr->buf)
 		fence_a();
 }
 
 /* contested-leaves */
 TEST_F(two_hosts, a_redo_record_does_not_undo_a_write_under_an_exclusive_lease)
 {
-	struct yonder_range lower = { .to = (u8 []){ 100 }, .to_len = 1 };
-	struct yonder_range upper = { .from = lower.to, .from_len = 1 };
+	static const u8 bound = 100;
+	struct yonder_range lower = { &bound, &bound, .to_len = 1 };
+	struct yonder_range upper = { &bound, &bound, .from_len = 1 };
 
 	fill(90);
-	yonder_tree_set_lease(a, &(struct yonder_range){}, YONDER_LEASE_NONE);
-	yonder_tree_set_lease(a, &upper, YONDER_LEASE_EXCLUSIVE);
-	yonder_tree_set_lease(b, &lower, YONDER_LEASE_EXCLUSIVE);
+	lease(a, upper, YONDER_LEASE_EXCLUSIVE);
+	lease(b, lower, YONDER_LEASE_EXCLUSIVE);
+	ASSERT_TRUE(start_a(batch_of(a, YONDER_OP_PUT, 100, OLD), first_leaf_is_rewritten));
 
-	pool.meddle = write_under_redo;
-	put(a, 100, OLD);
-	ASSERT_TRUE(hook_ran);
-	yonder_tree_reset(b);
+	/* This corrects the parent, which shows B that the leaf is now wholly in its range. */
+	EXPECT_EQ(OLD, get(b, 10));
+	EXPECT_EQ(2, yonder_inner_count(root()));
+	observer.steps = fence_a_once_b_waits;
+	put(b, 10, NEW);
+	fence_a();
+	resume_a();
+	finish(job.batch);
+
+	lease(b, lower, YONDER_LEASE_NONE);
 	EXPECT_EQ(NEW, get(b, 10));
 }
 
-/* A's term runs out, so the home lets B write: first to the key that A has cached. */
-static void write_after_term(struct yonder_verb *verb)
+/* Have the next two nodes that A takes lie on the other server. */
+static void stock_a_elsewhere(void)
 {
-	unhook();
-	put(b, 110, NEW);
-	put(b, 60, NEW);
-	connection()->valid_until = machine.now;
+	struct yonder_extent node = { .len = fmt->node_size, .space = YONDER_SPACE_NODES };
+	struct yonder_link *home;
+
+	fiber_move(&a->net.machine);
+	node.segment = testbed_add_segment(OTHER, node.space, YONDER_WIRE_SEGMENT_ALIGN);
+	if (yonder_object_enter(a->index->object, yonder_io_deadline(), &home))
+		fail("cannot enter the gate");
+	for (u32 i = 0; i < 2; i++, node.offset += node.len)
+		yonder_alloc_give(a->index->alloc, &node);
+	yonder_object_leave(a->index->object);
 }
 
 /* lease-expiry-at-holder */
 TEST_F(two_hosts, a_batch_that_outlasts_its_lease_does_not_read_the_cache)
 {
-	struct yonder_batch *batch = yonder_batch_create(a, 3, SZ_4K);
+	struct yonder_batch *batch;
 
-	fill(150);
-	yonder_tree_set_lease(a, &(struct yonder_range){}, YONDER_LEASE_READ);
+	fill(90);
+	stock_a_elsewhere();
+	for (u8 key = 100; key <= 150; key += 10)
+		put(a, key, OLD);
+	lease(a, ALL_KEYS, YONDER_LEASE_READ);
 	ASSERT_EQ(OLD, get(a, 110));
 
-	add(batch, YONDER_OP_GET, 0, 10, 0);
-	add(batch, YONDER_OP_GET, YONDER_OP_LINKED, 60, 0);
+	batch = batch_on(a, 2);
+	add(batch, YONDER_OP_GET, 0, 60, 0);
 	add(batch, YONDER_OP_GET, YONDER_OP_LINKED, 110, 0);
-	pool.meddle = write_after_term;
-	run_batch(batch);
-	ASSERT_TRUE(hook_ran);
+	ASSERT_TRUE(start_a(batch, NULL));
+	ASSERT_EQ(OTHER, job.stopped->server);
+
+	/* A loses its home for a term, so that lets B write: first to the key that A has cached. */
+	path_block(&a->net, HOME, TO_SERVER, now + 3 * FENCE_MS * NSEC_PER_MSEC);
+	put(b, 110, NEW);
+	put(b, 60, NEW);
+	resume_a();
 
 	/* Having seen B's second write, it must see the first. */
-	EXPECT_EQ(NEW, batch->ops[1].req.value[0]);
-	EXPECT_EQ(NEW, batch->ops[2].req.value[0]);
-	yonder_batch_destroy(batch);
+	EXPECT_EQ(NEW, batch->ops[0].req.value[0]);
+	EXPECT_EQ(NEW, finish(batch));
 }
 
-/* A has split a leaf. Before it tells the parent its leases go, as they do for a check. */
-static void take_leases(struct yonder_verb *verb)
+/* A has split a leaf, and stands still for a term before it can tell the parent. */
+static bool stall_after_split(const struct wr *wr)
 {
-	if (!ends_unlock(verb) || !first_leaf()->right)
-		return;
-	unhook();
-	pool.lease = YONDER_LEASE_NONE;
-	connection()->valid_until = machine.now;
+	if (!ends_unlock(wr) || !first_leaf()->right)
+		return false;
+	machine_freeze(&a->net.machine, 2 * FENCE_MS * NSEC_PER_MSEC, false);
+	return true;
 }
 
 /* lease-for-inner-nodes: nobody would fence this host, or wait for it, before a repair. */
 TEST_F(two_hosts, a_host_with_no_lease_does_not_update_a_parent)
 {
 	fill(90);
-	pool.meddle = take_leases;
-	EXPECT_EQ(-ETIMEDOUT, run(a, YONDER_OP_PUT, 100, OLD));
-	ASSERT_TRUE(hook_ran);
-	EXPECT_EQ(1, yonder_inner_count(node_at(a->root)));
+	ASSERT_TRUE(start_a(batch_of(a, YONDER_OP_PUT, 100, OLD), stall_after_split));
+	fiber_move(&b->net.machine);
+	ASSERT_EQ(0, yonder_object_lock_exclusive(b->index->object, yonder_io_deadline()));
+	resume_a();
+	EXPECT_EQ(1, yonder_inner_count(root()));
+	fiber_move(&b->net.machine);
+	EXPECT_EQ(0, yonder_object_unlock_exclusive(b->index->object));
+	fiber_move(&a->net.machine);
+	EXPECT_EQ(-ETIMEDOUT, finish(job.batch));
 
-	pool.lease = YONDER_LEASE_SHARED;
 	put(a, 100, OLD);
-	EXPECT_EQ(2, yonder_inner_count(node_at(a->root)));
+	EXPECT_EQ(2, yonder_inner_count(root()));
 }
 
 TEST_HARNESS_MAIN
