@@ -51,14 +51,14 @@ test_an_include_that_goes_up()
 
 	enter_tree
 	for top in kernel userspace/server; do
-		touch $top/{low/a,high/b}.h
-		echo '#include "low/a.h"' >$top/high/b.c
-		$layers
-		echo '#include "high/b.h"' >$top/low/a.c
+		touch "$top"/{low/a,high/b}.h
+		echo '#include "low/a.h"' >"$top"/high/b.c
+		"$layers"
+		echo '#include "high/b.h"' >"$top"/low/a.c
 		assert_fails 1 "^$top/low/a.c: includes high/b.h" "$layers"
-		echo '#include "../high/b.h"' >$top/low/a.c
+		echo '#include "../high/b.h"' >"$top"/low/a.c
 		assert_fails 1 "^$top/low/a.c: includes ../high/b.h" "$layers"
-		rm $top/*/*.[ch]
+		rm "$top"/*/*.[ch]
 	done
 }
 

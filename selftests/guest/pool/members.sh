@@ -266,13 +266,13 @@ test_every_server_is_asked_before_any_answers()
 	kill -STOP "${pids[@]}"
 	yonder get d k >"$SCRATCH/got" &
 	get=$!
-	wait_until 20 traced request $lookup 3
-	traced reply $lookup 0
+	wait_until 20 traced request "$lookup" 3
+	traced reply "$lookup" 0
 
 	# The home's answer is enough.
 	kill -CONT "${pids[2]}"
 	wait "$get"
-	traced reply $lookup 1
+	traced reply "$lookup" 1
 	kill -CONT "${pids[@]}"
 	assert_eq "$(<"$SCRATCH/got")" d
 }
