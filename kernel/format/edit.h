@@ -7,33 +7,23 @@
 
 #include "format/bucket.h"
 
-/**
- * struct yonder_edit - an operation on one key, as its bucket sees it
- * @opcode: from YONDER_OP_GET to YONDER_OP_DELETE
- * @rec: the key, with the value to store if there is one
- * @expected: what a swap expects a record to hold: the value or, with @expected_far,
- *	the struct yonder_far_value of one that is known to equal it, or else zeros
- * @expected_len: the length of the value that a swap expects
- * @expected_far: a value of that length lies out of line
+/*
+ * An operation on one key, as its bucket sees it. If a swap expects a far value, @expected is
+ * the struct yonder_far_value of one that is known to equal it, or else zeros.
  */
 struct yonder_edit {
-	u8 opcode;
-	struct yonder_rec rec;
-	const u8 *expected;
-	u32 expected_len;
-	bool expected_far;
+	u8 opcode;		/* from YONDER_OP_GET to YONDER_OP_DELETE */
+	struct yonder_rec rec;	/* the key, with the value to store if there is one */
+	const u8 *expected;	/* what a swap expects the record to hold */
+	u32 expected_len;	/* the length of the value that a swap expects */
+	bool expected_far;	/* a value of that length is far */
 };
 
-/**
- * yonder_edit_apply() - decide an operation, and change its bucket accordingly
- * @edit: the operation
- * @layout: the leaf's
- * @bucket: the key's, which is left unsealed
- * @old: the key's record in @bucket, or NULL
- *
- * Return: zero, and then any opcode but a get has changed the bucket; the status of
- * an operation that fails; or, if it is not decided, -ENOSPC because its record does
- * not fit, or -EAGAIN because the far value of @old has to be read first.
+/*
+ * Decide @edit, and change @bucket accordingly, leaving it unsealed. @old is the key's record
+ * there, or NULL. Returns zero, and then any opcode but a get has changed the bucket; the status
+ * of an operation that fails; or, if it is not decided, -ENOSPC because its record does not fit,
+ * or -EAGAIN because the far value of @old has to be read first.
  */
 int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
 		      struct yonder_bucket *bucket, const struct yonder_rec *old);

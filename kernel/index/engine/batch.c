@@ -169,8 +169,7 @@ void yonder_batch_destroy(struct yonder_batch *batch)
 {
 	if (!batch)
 		return;
-	if (batch->arena)
-		yonder_arena_destroy(batch->arena);
+	yonder_arena_destroy(batch->arena);
 	kvfree(batch->ops);
 	kvfree(batch);
 }

@@ -3,33 +3,30 @@
 
 #include "index/engine/op.h"
 
-int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
-		  struct yonder_target *target)
+int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yonder_target *target)
 {
-	const struct yonder_segment *segment = yonder_object_segment(tree->object, extent->segment);
-	u64 address = (u64)extent->segment << 32 | extent->offset;
+	const struct yonder_segment *segment = yonder_object_segment(tree->object, at.segment);
+	u64 address = (u64)at.segment << 32 | at.offset;
 
 	if (!segment)
 		return -ENOENT;
 	if (!segment->link)
 		return -ENOTCONN;
-	if (segment->space != extent->space || (u64)extent->offset + extent->len > segment->size)
+	if (segment->space != at.space || (u64)at.offset + at.len > segment->size)
 		return -EUCLEAN;
 
 	target->link = segment->link;
-	target->addr = segment->addr + extent->offset;
+	target->addr = segment->addr + at.offset;
 	target->rkey = segment->rkey;
-	target->segment = extent->segment;
-	target->offset = extent->offset;
+	target->segment = at.segment;
+	target->offset = at.offset;
 	target->group = (u64)hash_64(address ^ tree->id, 32) * segment->link->lock_groups >> 32;
 	return 0;
 }
 
 int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target)
 {
-	struct yonder_extent extent = yonder_node_extent(&tree->fmt, ptr);
-
-	return yonder_locate(tree, &extent, target);
+	return yonder_locate(tree, yonder_node_extent(&tree->fmt, ptr), target);
 }
 
 u32 yonder_read_lane(const struct yonder_target *target)
@@ -149,13 +146,17 @@ void yonder_emit_flush(struct yonder_index_op *op, struct yonder_index_io *io,
 	io_emit(op, io, target, lane);
 }
 
-void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target *target, void *buf,
-			 u32 len)
+bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *buf, u32 len)
 {
-	u32 lane = yonder_link_lane(target->link);
+	struct yonder_target target;
+	u32 lane;
 
-	yonder_emit_unlinked(op, yonder_io_take(op), target, lane, buf, len);
-	yonder_emit_flush(op, yonder_io_take(op), target, lane);
+	if (yonder_locate(yonder_tree_of(op), at, &target))
+		return false;
+	lane = yonder_link_lane(target.link);
+	yonder_emit_unlinked(op, yonder_io_take(op), &target, lane, buf, len);
+	yonder_emit_flush(op, yonder_io_take(op), &target, lane);
+	return true;
 }
 
 /*

@@ -45,11 +45,10 @@ struct yonder_op_words {
 } __aligned(128);
 
 /*
- * Set @target to where @extent is. Fails with -ENOENT if this host does not know the segment,
+ * Set @target to where the extent @at is. Fails with -ENOENT if this host does not know the segment,
  * -ENOTCONN if its server is out of reach, or -EUCLEAN if the extent cannot lie in it.
  */
-int yonder_locate(struct yonder_tree *tree, const struct yonder_extent *extent,
-		  struct yonder_target *target);
+int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yonder_target *target);
 int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target);
 
 /* All writes to a node go on one lane, so that they stay in order. */
@@ -76,9 +75,8 @@ void yonder_emit_flush(struct yonder_index_op *op, struct yonder_index_io *io,
 void yonder_emit_unlinked(struct yonder_index_op *op, struct yonder_index_io *io,
 			  const struct yonder_target *target, u32 lane, void *buf, u32 len);
 
-/* Write memory that nothing points to yet, and flush it. */
-void yonder_emit_flushed(struct yonder_index_op *op, const struct yonder_target *target, void *buf,
-			 u32 len);
+/* Write memory that nothing points to yet, and flush it. False if @at is in no segment. */
+bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *buf, u32 len);
 
 /* Write into op->target, which is locked, all or nothing: by a redo record if it takes one. */
 void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len);

@@ -162,7 +162,9 @@ static void lock_back_off(struct yonder_index_op *op)
 	} else {
 		ns = clamp_t(u64, (batch->now - lock->refused) / BACKOFF_SHARE, BACKOFF_MIN,
 			     BACKOFF_MAX);
-		yonder_op_delay(op, ns + (get_random_u32() % ns), lock->retry);
+		op->step = lock->retry;
+		op->wake_at = batch->now + ns + get_random_u32() % ns;
+		list_add_tail(&op->node, &batch->delayed);
 	}
 }
 

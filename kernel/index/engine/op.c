@@ -33,13 +33,6 @@ void yonder_op_wake_waiters(struct yonder_index_op *op, yonder_step_fn step)
 	INIT_LIST_HEAD(&op->waiters);
 }
 
-void yonder_op_delay(struct yonder_index_op *op, u64 ns, yonder_step_fn step)
-{
-	op->step = step;
-	op->wake_at = op->batch->now + ns;
-	list_add_tail(&op->node, &op->batch->delayed);
-}
-
 u64 yonder_op_stamp(struct yonder_index_op *op)
 {
 	struct yonder_batch *batch = op->batch;

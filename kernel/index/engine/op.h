@@ -6,7 +6,7 @@
  *
  *  - it calls another step, or has the engine do so (yonder_op_next);
  *  - it has emitted verbs, and waits for them (yonder_await);
- *  - it waits for another operation to wake it (yonder_op_sleep), or for a time (yonder_op_delay);
+ *  - it waits for another operation to wake it (yonder_op_sleep), or on the delayed list;
  *  - it needs something that can be had only by sleeping, and parks, holding no lock and no
  *    space, until the batch has left the gate (yonder_op_stall);
  *  - it ends the operation (yonder_op_finish).
@@ -135,6 +135,17 @@ static inline bool yonder_req_writes(const struct yonder_req *req)
 	return req->opcode != YONDER_OP_GET && !yonder_req_scans(req);
 }
 
+/* Give a get the @len bytes of its @value, if they fit. Returns its status. */
+static inline int yonder_req_answer(struct yonder_req *req, const void *value, u32 len)
+{
+	req->result_len = len;
+	if (len > req->value_len)
+		return -ERANGE;
+	if (value != req->value)
+		memcpy(req->value, value, len);
+	return 0;
+}
+
 static inline struct yonder_index_io *yonder_io_take(struct yonder_index_op *op)
 {
 	return &op->ios[op->nr_ios++];
@@ -163,7 +174,6 @@ void yonder_op_wake(struct yonder_index_op *waker, struct yonder_index_op *op);
 
 /* Wake all of op->waiters, to take @step. */
 void yonder_op_wake_waiters(struct yonder_index_op *op, yonder_step_fn step);
-void yonder_op_delay(struct yonder_index_op *op, u64 ns, yonder_step_fn step);
 
 /* Park until @need is met, and take op->resume. If it cannot be met, @op fails. */
 void yonder_op_stall(struct yonder_index_op *op, struct yonder_need need);

@@ -67,7 +67,8 @@ struct checker {
 
 	struct usage **usages;
 	u32 nr_usages;
-	struct cursor *cursors[YONDER_LEVEL_MAX + 1];
+	struct cursor top;	/* reads the root */
+	struct cursor cursors[YONDER_LEVEL_MAX];
 
 	struct yonder_chain chains[READS_MAX];
 	struct yonder_verb verbs[READS_MAX];
@@ -429,23 +430,20 @@ static const char *sibling_fault(struct checker *c, struct cursor *cursor,
 static bool visit(struct checker *c, struct cursor *cursor, const struct yonder_node *node)
 {
 	struct yonder_extent extent = yonder_node_extent(c->fmt, cursor->next);
-	bool valid = mark_reached(c, &extent, "a node");
+	const char *fault = sibling_fault(c, cursor, node);
+	u64 ptr = cursor->next;
 
-	if (valid) {
-		const char *fault = sibling_fault(c, cursor, node);
-
-		c->result->node_bytes += extent.len;
-		if (fault)
-			report_node(c, cursor->next, "%s", fault);
-		valid = !fault;
-	}
-	if (!valid) {
-		cursor->next = 0;
-		cursor->broken = true;
+	cursor->next = 0;
+	cursor->broken = true;
+	if (!mark_reached(c, &extent, "a node"))
+		return false;
+	c->result->node_bytes += extent.len;
+	if (fault) {
+		report_node(c, ptr, "%s", fault);
 		return false;
 	}
 	if (node->flags & YONDER_NODE_FROZEN && !node->low_len && (node->right || !node->level))
-		report_node(c, cursor->next, "a frozen node has nothing to merge into");
+		report_node(c, ptr, "a frozen node has nothing to merge into");
 	if (node->level)
 		check_inner(c, node);
 	else
@@ -521,7 +519,7 @@ static const struct yonder_node *advance(struct checker *c, struct cursor *curso
 
 static void descend(struct checker *c, const struct yonder_node *parent)
 {
-	struct cursor *cursor = c->cursors[parent->level - 1];
+	struct cursor *cursor = &c->cursors[parent->level - 1];
 	struct yonder_key low = yonder_node_fences(parent).low;
 
 	cursor->parent = parent;
@@ -535,46 +533,31 @@ static void descend(struct checker *c, const struct yonder_node *parent)
 		report_node(c, yonder_node_self(parent), "a leftmost node has no first child");
 }
 
-static struct cursor *cursor_create(struct checker *c, u32 level, u32 slots)
+static bool cursor_init(struct checker *c, struct cursor *cursor, u32 level, u32 slots)
 {
-	struct cursor *cursor = kmalloc(sizeof(*cursor), GFP_KERNEL_ACCOUNT);
-
-	if (cursor) {
-		*cursor = (struct cursor){ .level = level, .broken = true, .slots = slots };
-		cursor->arena = yonder_arena_create(PAGE_ALIGN((1UL + slots) * c->fmt->node_size));
-		if (cursor->arena)
-			return cursor;
-	}
-	kfree(cursor);
-	c->err = -ENOMEM;
-	return NULL;
-}
-
-static void cursor_destroy(struct cursor *cursor)
-{
-	if (cursor)
-		yonder_arena_destroy(cursor->arena);
-	kfree(cursor);
+	*cursor = (struct cursor){ .level = level, .broken = true, .slots = slots };
+	cursor->arena = yonder_arena_create(PAGE_ALIGN((1UL + slots) * c->fmt->node_size));
+	if (!cursor->arena)
+		c->err = -ENOMEM;
+	return cursor->arena;
 }
 
 static void walk_below(struct checker *c, const struct yonder_node *root)
 {
 	u32 level;
 
-	for (level = 0; level < root->level; level++) {
-		c->cursors[level] = cursor_create(c, level, level ? INNER_READS_MAX : READS_MAX);
-		if (!c->cursors[level])
+	for (level = 0; level < root->level; level++)
+		if (!cursor_init(c, &c->cursors[level], level, level ? INNER_READS_MAX : READS_MAX))
 			return;
-	}
 	descend(c, root);
 	for (level = root->level - 1; level < root->level && !c->err; ) {
 		const struct yonder_node *node;
 		u64 entry;
 
-		node = advance(c, c->cursors[level], &entry);
+		node = advance(c, &c->cursors[level], &entry);
 		if (!node) {
 			level++;
-		} else if (visit(c, c->cursors[level], node)) {
+		} else if (visit(c, &c->cursors[level], node)) {
 			if (entry != yonder_node_self(node) || node->flags & YONDER_NODE_FROZEN)
 				c->result->unfinished++;
 			if (level) {
@@ -591,23 +574,21 @@ static void walk_below(struct checker *c, const struct yonder_node *root)
 
 static void walk(struct checker *c, u64 ptr)
 {
-	struct cursor *top = cursor_create(c, 0, 0);
 	const struct yonder_node *root;
 
-	if (!top)
+	if (!cursor_init(c, &c->top, 0, 0))
 		return;
-	top->next = ptr;
-	root = read_next(c, top);
-	if (root) {
-		top->level = max_t(u32, root->level, 1);
-		if (visit(c, top, root)) {
-			if (root->right || root->flags)
-				report_node(c, ptr, "the root has a sibling or is frozen");
-			c->result->height = root->level + 1;
-			walk_below(c, root);
-		}
-	}
-	cursor_destroy(top);
+	c->top.next = ptr;
+	root = read_next(c, &c->top);
+	if (!root)
+		return;
+	c->top.level = max_t(u32, root->level, 1);
+	if (!visit(c, &c->top, root))
+		return;
+	if (root->right || root->flags)
+		report_node(c, ptr, "the root has a sibling or is frozen");
+	c->result->height = root->level + 1;
+	walk_below(c, root);
 }
 
 /* Leaks */
@@ -664,29 +645,15 @@ static void apply_to_usage(struct checker *c,
 	}
 }
 
-static void check_locked(struct checker *c, u64 root)
-{
-	c->err = open_usages(c);
-	if (!c->err)
-		walk(c, root);
-	apply_to_usage(c, close_usage);
-
-	/* Behind an error, what seems leaked may be the only copy of the data. */
-	if (c->result->flags & YONDER_CHECK_REPAIR && !c->result->errors) {
-		apply_to_usage(c, reclaim_leaks);
-		reclaim_queued(c);
-	}
-}
-
 static void checker_destroy(struct checker *c)
 {
 	for (u32 level = 0; level < ARRAY_SIZE(c->cursors); level++)
-		cursor_destroy(c->cursors[level]);
+		yonder_arena_destroy(c->cursors[level].arena);
+	yonder_arena_destroy(c->top.arena);
 	for (u32 nr = 0; nr < c->nr_usages; nr++)
 		kvfree(c->usages[nr]);
 	kvfree(c->usages);
-	if (c->values)
-		yonder_arena_destroy(c->values);
+	yonder_arena_destroy(c->values);
 	kvfree(c);
 }
 
@@ -705,12 +672,21 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 	c->result = check;
 
 	err = yonder_object_lock_exclusive(c->object, yonder_io_deadline());
-	if (!err) {
-		check_locked(c, tree->root);
-		err = yonder_object_unlock_exclusive(c->object);
-		if (c->err)
-			err = c->err;
+	if (err)
+		goto destroy;
+	c->err = open_usages(c);
+	if (!c->err)
+		walk(c, tree->root);
+	apply_to_usage(c, close_usage);
+	/* Behind an error, what seems leaked may be the only copy of the data. */
+	if (flags & YONDER_CHECK_REPAIR && !check->errors) {
+		apply_to_usage(c, reclaim_leaks);
+		reclaim_queued(c);
 	}
+	err = yonder_object_unlock_exclusive(c->object);
+	if (c->err)
+		err = c->err;
+destroy:
 	checker_destroy(c);
 	return err;
 }

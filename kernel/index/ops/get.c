@@ -4,26 +4,9 @@
 #include "index/tree/node_cache.h"
 #include "index/tree/space.h"
 
-static void get_decide(struct yonder_index_op *op, const void *value, u32 len)
-{
-	struct yonder_req *req = &op->req;
-
-	req->result_len = len;
-	if (len > req->value_len) {
-		op->result = -ERANGE;
-		return;
-	}
-	op->result = 0;
-	if (value != req->value)
-		memcpy(req->value, value, len);
-}
-
 void yonder_get_answer(struct yonder_index_op *op, const struct yonder_rec *rec)
 {
-	if (rec)
-		get_decide(op, rec->value, rec->value_len);
-	else
-		op->result = -ENOENT;
+	op->result = rec ? yonder_req_answer(&op->req, rec->value, rec->value_len) : -ENOENT;
 }
 
 static struct yonder_index_op *next_get(const struct yonder_index_op *op)
@@ -35,12 +18,13 @@ static struct yonder_index_op *next_get(const struct yonder_index_op *op)
 
 static void get_far_read(struct yonder_index_op *op)
 {
+	u32 len = le32_to_cpu(op->read_value.len);
 	struct yonder_index_op *same;
 
 	if (!yonder_value_check(op, &op->read_value, op->req.value))
 		return;
 	for (same = op; same; same = next_get(same)) {
-		get_decide(same, op->req.value, le32_to_cpu(op->read_value.len));
+		same->result = yonder_req_answer(&same->req, op->req.value, len);
 		same->combined = true;
 	}
 	yonder_op_finish(op, 0);

@@ -264,7 +264,7 @@ static void load_publish(struct yonder_index_op *op)
 	for (u32 i = 0; i < load->nr_values && !load->lost; i++) {
 		struct load_value *value = &load->values[i];
 
-		load->lost = yonder_value_locate(op, &value->far, &target);
+		load->lost = yonder_locate(tree, yonder_far_extent(&value->far), &target);
 		if (!load->lost)
 			load_emit(op, &value->io, &target, value->data,
 				  le32_to_cpu(value->far.len));

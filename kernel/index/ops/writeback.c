@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/align.h>
-#include <linux/ktime.h>
 #include <linux/limits.h>
 #include <linux/log2.h>
 #include <linux/mm.h>
@@ -64,14 +63,6 @@ static u32 *writeback_slot(struct yonder_writeback *wb, struct yonder_key key, u
 	return &wb->table[i];
 }
 
-static void writeback_empty(struct yonder_writeback *wb)
-{
-	memset(wb->table, 0, (wb->mask + 1) * sizeof(*wb->table));
-	wb->used = 0;
-	wb->next = 0;
-	wb->writing = false;
-}
-
 static void writeback_refill(struct yonder_writeback *wb)
 {
 	yonder_batch_reset(wb->out);
@@ -130,49 +121,37 @@ static int writeback_write_out(struct yonder_writeback *wb)
 		wb->account(wb->arg, out->counters);
 		writeback_refill(wb);
 	}
-	writeback_empty(wb);
+	memset(wb->table, 0, (wb->mask + 1) * sizeof(*wb->table));
+	wb->used = 0;
+	wb->next = 0;
+	wb->writing = false;
 	WRITE_ONCE(out->abandoned, false);
 	return 0;
 }
 
-static void writeback_put(struct yonder_writeback *wb, struct yonder_req *req, u32 *slot, u32 hash)
-{
-	struct dirty_put *put = *slot ? dirty_at(wb, *slot - 1) : NULL;
-
-	if (!put || put->value_len != req->value_len) {
-		put = dirty_at(wb, wb->used);
-		*slot = wb->used + 1;
-		wb->used += dirty_size(req->key_len, req->value_len);
-		put->hash = hash;
-		put->key_len = req->key_len;
-		put->value_len = req->value_len;
-		memcpy(put->data, req->key, req->key_len);
-	}
-	memcpy(put->data + req->key_len, req->value, req->value_len);
-}
-
-static void writeback_get(const struct dirty_put *put, struct yonder_req *req)
-{
-	req->result_len = put->value_len;
-	if (put->value_len > req->value_len)
-		req->status = -ERANGE;
-	else
-		memcpy(req->value, put->data + put->key_len, put->value_len);
-}
-
+/* Buffer a put, or answer a get of a key that is in the buffer. */
 static void writeback_take(struct yonder_writeback *wb, struct yonder_req *req)
 {
 	struct yonder_key key = yonder_req_key(req);
 	u32 hash = yonder_key_hash(&wb->tree->fmt, key);
 	u32 *slot = writeback_slot(wb, key, hash);
+	struct dirty_put *put = *slot ? dirty_at(wb, *slot - 1) : NULL;
 
-	if (req->opcode == YONDER_OP_PUT)
-		writeback_put(wb, req, slot, hash);
-	else if (*slot)
-		writeback_get(dirty_at(wb, *slot - 1), req);
-	else
+	req->buffered = put || req->opcode == YONDER_OP_PUT;
+	if (req->opcode == YONDER_OP_GET) {
+		if (put)
+			req->status = yonder_req_answer(req, put->data + key.len, put->value_len);
 		return;
-	req->buffered = true;
+	}
+
+	if (!put || put->value_len != req->value_len) {
+		put = dirty_at(wb, wb->used);
+		*put = (struct dirty_put){ hash, key.len, req->value_len };
+		memcpy(put->data, key.data, key.len);
+		*slot = wb->used + 1;
+		wb->used += dirty_size(key.len, req->value_len);
+	}
+	memcpy(put->data + key.len, req->value, req->value_len);
 }
 
 /* The bytes that a batch would add, or more than fit if it cannot be held back. */

@@ -77,43 +77,29 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 	return true;
 }
 
-int yonder_value_locate(struct yonder_index_op *op, const struct yonder_far_value *far,
-			struct yonder_target *target)
-{
-	struct yonder_extent extent = yonder_far_extent(far);
-
-	return yonder_locate(yonder_tree_of(op), &extent, target);
-}
-
 void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 {
 	struct yonder_req *req = &op->req;
 	struct yonder_far_value far;
-	struct yonder_target target;
 
 	if (!yonder_value_alloc(op, &far, req->value, req->value_len)) {
 		yonder_op_stall(op, (struct yonder_need){
 			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_alloc_round(req->value_len)
 		});
-		return;
-	}
-	if (yonder_value_locate(op, &far, &target)) {
+	} else if (!yonder_publish(op, yonder_far_extent(&far), req->value, req->value_len)) {
 		yonder_op_corrupt(op, le64_to_cpu(far.ptr), "free space outside its segment");
-		return;
+	} else {
+		op->new_value = far;
+		yonder_await(op, then);
 	}
-
-	op->new_value = far;
-	yonder_emit_flushed(op, &target, req->value, req->value_len);
-	yonder_await(op, then);
 }
 
 int yonder_value_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_far_value *far, void *buf)
 {
 	struct yonder_target target;
-	int err;
+	int err = yonder_locate(yonder_tree_of(op), yonder_far_extent(far), &target);
 
-	err = yonder_value_locate(op, far, &target);
 	if (!err)
 		yonder_emit_read(op, io, &target, yonder_link_lane(target.link), 0, buf,
 				 le32_to_cpu(far->len));

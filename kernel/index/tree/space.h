@@ -26,8 +26,6 @@ void yonder_space_release(struct yonder_index_op *op);
 bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far, const void *value,
 			u32 len);
 void yonder_value_free(struct yonder_index_op *op, struct yonder_far_value *far);
-int yonder_value_locate(struct yonder_index_op *op, const struct yonder_far_value *far,
-			struct yonder_target *target);
 
 /* Allocate, write and flush the request's value, as op->new_value. */
 void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then);

@@ -62,12 +62,9 @@ static void split_published(struct yonder_index_op *op)
 
 bool yonder_node_publish(struct yonder_index_op *op, struct yonder_node *image)
 {
-	struct yonder_target target;
+	struct yonder_extent at = yonder_node_extent(yonder_fmt(op), yonder_node_self(image));
 
-	if (yonder_locate_node(yonder_tree_of(op), yonder_node_self(image), &target))
-		return false;
-	yonder_emit_flushed(op, &target, image, yonder_fmt(op)->node_size);
-	return true;
+	return yonder_publish(op, at, image, at.len);
 }
 
 void yonder_split_commit(struct yonder_index_op *op)

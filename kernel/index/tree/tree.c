@@ -79,26 +79,6 @@ void yonder_tree_reset(struct yonder_tree *tree)
 	WRITE_ONCE(tree->resets, tree->resets + 1);
 }
 
-/* Write and flush one node, which nobody else can know of yet. */
-static int format_write(struct yonder_object *object, const struct yonder_extent *extent,
-			struct yonder_arena *arena)
-{
-	const struct yonder_segment *segment = yonder_object_segment(object, extent->segment);
-	struct yonder_verb flush;
-	struct yonder_verb write = {
-		.op = YONDER_VERB_WRITE,
-		.next = &flush,
-		.buf = arena->base,
-		.raddr = segment->addr + extent->offset,
-		.rkey = segment->rkey,
-		.len = extent->len,
-	};
-	struct yonder_chain chain = { .link = segment->link, .arena = arena, .first = &write };
-
-	yonder_verb_flush(&flush, segment->link, (u8 *)arena->base + extent->len);
-	return yonder_chains_run(&chain, 1, NULL);
-}
-
 /* Make the root over @child or, with none, an empty leaf. On failure the object is dropped. */
 static int format_node(struct yonder_object *object, struct yonder_alloc_cache *alloc,
 		       const struct yonder_format *fmt, struct yonder_arena *arena, u64 child,
@@ -109,6 +89,9 @@ static int format_node(struct yonder_object *object, struct yonder_alloc_cache *
 	struct yonder_child entry = { .ptr = child };
 	u64 deadline = yonder_io_deadline();
 	struct yonder_item_range none = {};
+	struct yonder_verb write = { .op = YONDER_VERB_WRITE, .buf = arena->base }, flush;
+	struct yonder_chain chain = { .arena = arena, .first = &write };
+	const struct yonder_segment *segment;
 	struct yonder_link *home;
 	int err;
 
@@ -132,7 +115,15 @@ static int format_node(struct yonder_object *object, struct yonder_alloc_cache *
 		yonder_leaf_build(fmt, arena->base, &header, none);
 	}
 	*ptr = header.self;
-	err = format_write(object, &extent, arena);
+
+	segment = yonder_object_segment(object, extent.segment);
+	write.raddr = segment->addr + extent.offset;
+	write.rkey = segment->rkey;
+	write.len = extent.len;
+	write.next = &flush;
+	yonder_verb_flush(&flush, segment->link, arena->base + extent.len);
+	chain.link = segment->link;
+	err = yonder_chains_run(&chain, 1, NULL);
 	yonder_object_leave(object);
 	return err;
 }
