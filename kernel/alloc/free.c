@@ -139,13 +139,20 @@ static const struct yonder_wire_server *pick_one_server(struct yonder_object *ob
 	return chosen;
 }
 
+/* Put back @extents, which could not be returned, unless a repair has taken them meanwhile. */
+static void keep_surplus(struct yonder_alloc_cache *cache, struct list_head *extents, u64 epoch)
+{
+	spin_lock(&cache->lock);
+	list_splice_init(extents, epoch == cache->epoch ? &cache->surplus : &cache->spares);
+	spin_unlock(&cache->lock);
+}
+
 static void return_surplus(struct yonder_alloc_cache *cache, u64 deadline)
 {
 	const struct yonder_wire_server *server;
 	struct free_batch batch;
 	LIST_HEAD(extents);
 	LIST_HEAD(picked);
-	LIST_HEAD(unsent);
 	u64 epoch;
 
 	lockdep_assert_held(&cache->mutex);
@@ -160,15 +167,11 @@ static void return_surplus(struct yonder_alloc_cache *cache, u64 deadline)
 		list_sort(NULL, &extents, compare_segments);
 		while ((server = pick_one_server(cache->object, &extents, &picked, deadline))) {
 			return_to_server(cache, server, &picked, &batch, deadline);
-			list_splice_init(&picked, &unsent);
+			keep_surplus(cache, &picked, epoch);
 		}
 		kfree(batch.request);
 	}
-
-	list_splice(&extents, &unsent);
-	spin_lock(&cache->lock);
-	list_splice(&unsent, epoch == cache->epoch ? &cache->surplus : &cache->spares);
-	spin_unlock(&cache->lock);
+	keep_surplus(cache, &extents, epoch);
 }
 
 void yonder_alloc_return(struct yonder_alloc_cache *cache, bool all, u64 deadline)

@@ -7,6 +7,7 @@
 
 #include "alloc/placement.h"
 #include "alloc/private.h"
+#include "object/conn.h"
 #include "object/home.h"
 
 /* For how long it is believed that a server, or the whole pool, has no room. */
@@ -205,7 +206,7 @@ static int refill_grow(struct refill *refill, bool insist)
 
 	while ((peer = refill_choose(refill, skip, insist))) {
 		err = refill_grow_on(refill, peer);
-		if (!err && yonder_segments_bytes(refill->object, NULL) >= WIDE_BYTES)
+		if (!err && yonder_object_bytes(refill->object, NULL) >= WIDE_BYTES)
 			refill->class->grown = BIT_ULL(peer->server->slot);
 		if (refill_is_over(refill, err))
 			return err;

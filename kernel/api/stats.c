@@ -11,7 +11,7 @@
 #include <yonder/selftest.h>
 
 #include "api/stats.h"
-#include "object/object.h"
+#include "object/conn.h"
 
 #define VALUE_SIZE	24
 #define LABEL_WIDTH	14
@@ -123,7 +123,7 @@ static void format_index(void *member, unsigned int value, char *buf)
 	else if (value == INDEX_BY_CALL_NS)
 		number = call_ns;
 	else if (value == INDEX_MEMORY_BYTES)
-		number = yonder_segments_bytes(index->object, NULL);
+		number = yonder_object_bytes(index->object, NULL);
 	else if (value == INDEX_CACHED_SPACE)
 		number = yonder_alloc_bytes(index->alloc);
 	else if (value == INDEX_DESCRIPTORS)
@@ -210,7 +210,7 @@ static u64 server_memory(const struct yonder_server *server)
 	u64 bytes = 0;
 
 	yonder_for_each_object(object, cookie)
-		bytes += yonder_segments_bytes(object, server);
+		bytes += yonder_object_bytes(object, server);
 	return bytes;
 }
 

@@ -26,7 +26,9 @@ struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
 	oconn = count < CONNS_MAX ? kzalloc(sizeof(*oconn), GFP_NOIO) : NULL;
 	if (oconn) {
 		oconn->server = *server;
+		spin_lock(&object->link_lock);
 		list_add_tail(&oconn->node, &object->conns);
+		spin_unlock(&object->link_lock);
 	}
 	return oconn;
 }
@@ -122,6 +124,19 @@ bool yonder_object_flush(struct yonder_object *object)
 	return flushed;
 }
 
+u64 yonder_object_bytes(struct yonder_object *object, const struct yonder_server *on)
+{
+	struct yonder_object_conn *oconn;
+	u64 bytes = 0;
+
+	spin_lock(&object->link_lock);
+	list_for_each_entry(oconn, &object->conns, node)
+		if (!on || le64_to_cpu(oconn->server.id) == READ_ONCE(on->id))
+			bytes += READ_ONCE(oconn->bytes);
+	spin_unlock(&object->link_lock);
+	return bytes;
+}
+
 bool yonder_object_has_server_down(struct yonder_object *object)
 {
 	struct yonder_object_conn *oconn;
@@ -131,7 +146,7 @@ bool yonder_object_has_server_down(struct yonder_object *object)
 	if (!mutex_trylock(&object->lock))
 		return false;
 	list_for_each_entry(oconn, &object->conns, node) {
-		if (down || (oconn != object->home && !yonder_segments_on(object, oconn)))
+		if (down || (oconn != object->home && !oconn->bytes))
 			continue;
 		down = yonder_peer_find(&oconn->server, &peer);
 		yonder_peer_put(&peer);
@@ -149,7 +164,7 @@ void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_
 	yonder_gate_assert_shut(object);
 
 	list_for_each_entry(oconn, &object->conns, node) {
-		if (!oconn->conn || oconn == keep || yonder_segments_on(object, oconn))
+		if (!oconn->conn || oconn == keep || oconn->bytes)
 			continue;
 		flushed = flush_link(object, yonder_conn_link(oconn->conn));
 		yonder_object_conn_detach(object, oconn);

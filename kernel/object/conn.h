@@ -16,7 +16,8 @@ struct yonder_object_conn {
 	struct list_head node;
 	struct yonder_wire_server server;
 	struct yonder_conn *conn;	/* the one that the object's verbs may use, or NULL */
-	bool unfenced;			/* the last one ended with WRITEs that may yet land */
+	u64 bytes;			/* the size of the known segments on that server */
+	bool unfenced;			/* the last connection ended with WRITEs that may yet land */
 };
 
 /* Under the object's mutex: find or add the entry for @server. NULL if there is no room. */
@@ -34,6 +35,9 @@ void yonder_object_conns_trim(struct yonder_object *object, const struct yonder_
 
 /* Under the object's mutex: make this host's WRITEs visible. False if some may yet land. */
 bool yonder_object_flush(struct yonder_object *object);
+
+/* The size of the object's known segments: all, or those @on one server. Does not wait. */
+u64 yonder_object_bytes(struct yonder_object *object, const struct yonder_server *on);
 
 /* Whether the object's home, or the server of a segment, is seen to be down. Does not wait. */
 bool yonder_object_has_server_down(struct yonder_object *object);

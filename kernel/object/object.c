@@ -127,13 +127,16 @@ static void home_work(struct work_struct *work)
 	yonder_object_put(object);
 }
 
-/* It starts with one user, and the reference that will be the table's. */
-static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
+/* The reference that it starts with is the table's. */
+struct yonder_object *yonder_object_add(const struct yonder_descriptor *desc,
+					const struct yonder_object_ops *ops,
+					struct yonder_conn *creator)
 {
 	struct yonder_object *object = kzalloc(sizeof(*object), GFP_KERNEL_ACCOUNT);
+	int err = -ENOMEM;
 
 	if (!object)
-		return NULL;
+		return ERR_PTR(err);
 	object->desc = *desc;
 	object->mode = desc->open_mode;
 	object->cookie = atomic_long_inc_return(&last_cookie);
@@ -149,24 +152,8 @@ static struct yonder_object *object_alloc(const struct yonder_descriptor *desc)
 	mutex_lock(&object->lock);
 	object->home = yonder_object_conn_get(object, &desc->home);
 	mutex_unlock(&object->lock);
-	if (yonder_gate_init(object) || !object->home) {
-		yonder_object_put(object);
-		return NULL;
-	}
-	return object;
-}
-
-struct yonder_object *yonder_object_add(const struct yonder_descriptor *desc,
-					const struct yonder_object_ops *ops,
-					struct yonder_conn *creator)
-{
-	struct yonder_object *object = object_alloc(desc);
-	int err;
-
-	if (!object)
-		return ERR_PTR(-ENOMEM);
-	err = xa_reserve(&objects, object->cookie, GFP_KERNEL);
-	if (err)
+	if (!object->home || yonder_gate_init(object) ||
+	    xa_reserve(&objects, object->cookie, GFP_KERNEL))
 		goto put_object;
 	object->private_data = ops->attach(object);
 	err = PTR_ERR_OR_ZERO(object->private_data);

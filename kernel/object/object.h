@@ -70,7 +70,7 @@ struct yonder_gate {
  * @home_work: opens it at its home, again after each reconnect, and closes it
  * @open_lock: held over each OPEN and the recording of its reply, so that they go in order
  * @lock: guards changes of @state, @segments, @conns and @home
- * @link_lock: for taking a reference to @link's connection from outside the gate
+ * @link_lock: for using @link, or walking @conns, without the gate or @lock
  * @conns: a struct yonder_object_conn for each server that it has dealt with
  * @home: the entry of @conns for its home
  * @table_version: of the home's table of segments, when that last took one away

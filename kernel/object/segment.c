@@ -11,7 +11,6 @@ struct known_segment {
 	struct yonder_segment segment;
 	struct yonder_object_conn *oconn;
 	u64 serial;
-	struct rcu_head rcu;	/* for statistics, which take no lock */
 };
 
 const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
@@ -53,6 +52,8 @@ static int segment_add(struct yonder_object *object, const struct yonder_wire_se
 		err = xa_insert(&object->segments, le32_to_cpu(entry->nr), known, GFP_NOIO);
 	if (err)
 		kfree(known);
+	else
+		WRITE_ONCE(known->oconn->bytes, known->oconn->bytes + known->segment.size);
 	return err;
 }
 
@@ -139,33 +140,6 @@ int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 	return err;
 }
 
-bool yonder_segments_on(struct yonder_object *object, const struct yonder_object_conn *oconn)
-{
-	struct known_segment *known;
-	unsigned long nr;
-
-	lockdep_assert_held(&object->lock);
-
-	xa_for_each(&object->segments, nr, known)
-		if (known->oconn == oconn)
-			return true;
-	return false;
-}
-
-u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on)
-{
-	struct known_segment *known;
-	unsigned long nr;
-	u64 bytes = 0;
-
-	rcu_read_lock();
-	xa_for_each(&object->segments, nr, known)
-		if (!on || le64_to_cpu(known->oconn->server.id) == READ_ONCE(on->id))
-			bytes += known->segment.size;
-	rcu_read_unlock();
-	return bytes;
-}
-
 static void keys_install(struct yonder_object *object, struct yonder_object_conn *oconn,
 			 const struct yonder_wire_key *key, u32 count)
 {
@@ -202,7 +176,7 @@ static int keys_learn(struct yonder_object *object, struct yonder_object_conn *o
 		err = yonder_object_shut_gate_killable(object, deadline);
 	if (!err) {
 		/* A server that the segments have left meanwhile may stop at any time. */
-		if (object->link && yonder_segments_on(object, oconn))
+		if (object->link && oconn->bytes)
 			err = yonder_object_conn_attach(object, oconn, conn);
 		else
 			err = -ENOTCONN;
@@ -280,7 +254,8 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 	yonder_object_call(object, segment_gone, nr);
 	known = xa_erase(&object->segments, nr);
 	if (known)
-		kfree_rcu(known, rcu);
+		WRITE_ONCE(known->oconn->bytes, known->oconn->bytes - known->segment.size);
+	kfree(known);
 	yonder_event_signal();
 }
 

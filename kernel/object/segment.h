@@ -14,8 +14,6 @@ struct yonder_conn;
 struct yonder_link;
 struct yonder_object;
 struct yonder_object_conn;
-struct yonder_peer;
-struct yonder_server;
 
 #define YONDER_VALUE_UNIT	YONDER_WIRE_VALUE_UNIT
 
@@ -74,12 +72,6 @@ int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
-
-/* Under the object's mutex: whether any known segment is on @oconn's server. */
-bool yonder_segments_on(struct yonder_object *object, const struct yonder_object_conn *oconn);
-
-/* The size of the known segments: all, or those @on one server. */
-u64 yonder_segments_bytes(struct yonder_object *object, const struct yonder_server *on);
 
 /* With the gate shut: forget segment @nr, and distrust pages of the table below @version. */
 void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version);
