@@ -246,8 +246,7 @@ int yonder_catalog_get_home(const struct yonder_descriptor *desc, struct yonder_
 	return err ? yonder_why(why, -EHOSTDOWN, "server %s has gone down", desc->info.home) : 0;
 }
 
-int yonder_catalog_ask_home(const struct yonder_descriptor *desc, struct yonder_rpc *rpc,
-			    char *why)
+int yonder_catalog_ask_home(const struct yonder_descriptor *desc, struct yonder_rpc *rpc, char *why)
 {
 	struct yonder_peer home;
 	int err = yonder_catalog_get_home(desc, &home, why);

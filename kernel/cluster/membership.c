@@ -21,16 +21,14 @@ static void observe(struct yonder_view_slot *slot)
 	struct yonder_conn *conn = yonder_server_conn(server);
 	bool up = conn && yonder_conn_info(conn)->server_id == slot->id;
 	u32 news = up ? yonder_conn_news(conn) : slot->news;
-	u64 twin = READ_ONCE(server->twin);
 
 	lockdep_assert_held(&view_lock);
 
 	yonder_conn_put(conn);
-	if (up != slot->up || news != slot->news || twin != slot->twin)
+	if (up != slot->up || news != slot->news)
 		unsettled = true;
 	slot->up = up;
 	slot->news = news;
-	slot->twin = twin;
 }
 
 struct yonder_view *yonder_membership_lock(void)
@@ -95,29 +93,6 @@ void yonder_membership_set_slot(unsigned int nr, struct yonder_view_slot *slot)
 	WRITE_ONCE(nr_slots, nr_slots + !!slot - !!view.slots[nr]);
 	view.slots[nr] = slot;
 	yonder_membership_unlock();
-}
-
-bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server)
-{
-	const struct yonder_wire_member *member;
-	bool elsewhere;
-
-	mutex_lock(&view_lock);
-	member = yonder_list_member(&view.list, id);
-	elsewhere = member && yonder_view_slot_of(&view, member) != &server->view;
-	mutex_unlock(&view_lock);
-	return elsewhere;
-}
-
-bool yonder_membership_is_gone(u64 id, const char *address)
-{
-	struct yonder_wire_endpoint endpoint = {};
-	bool gone;
-
-	yonder_endpoint_parse(address, &endpoint, NULL);
-	gone = yonder_view_is_gone(yonder_membership_lock(), id, &endpoint);
-	yonder_membership_unlock();
-	return gone;
 }
 
 bool yonder_membership_may_return(u64 id)

@@ -30,12 +30,6 @@ unsigned int yonder_membership_count(void);
 /* The list of servers has changed: slot @nr is now @slot, or empty. */
 void yonder_membership_set_slot(unsigned int nr, struct yonder_view_slot *slot);
 
-/* Whether @id is a member that is not reached through @server, which has its old address. */
-bool yonder_membership_is_elsewhere(u64 id, const struct yonder_server *server);
-
-/* Whether the server @id, which was at @address, is out of the pool for good. */
-bool yonder_membership_is_gone(u64 id, const char *address);
-
 /* Whether the pool would take the server @id back, with its old data. */
 bool yonder_membership_may_return(u64 id);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 
+#include "cluster/address.h"
 #include "cluster/membership.h"
 #include "cluster/peer.h"
 
@@ -73,25 +74,40 @@ void yonder_peer_get(struct yonder_peer *peer, struct yonder_server *server)
 	peer->id = peer->conn ? yonder_conn_info(peer->conn)->server_id : READ_ONCE(server->id);
 }
 
+/* A reference to the listed server that stands for @name, whose id none has; or an ERR_PTR(). */
+static struct yonder_server *find_by_address(const struct yonder_wire_server *name)
+{
+	struct yonder_wire_endpoint endpoint = {};
+	const struct yonder_wire_member *member;
+	struct yonder_server *server = NULL;
+	const struct yonder_view_slot *slot;
+	u64 id = le64_to_cpu(name->id);
+	const struct yonder_view *view;
+	char addr[YONDER_ADDR_SIZE];
+
+	strscpy(addr, name->addr, sizeof(addr));
+	yonder_endpoint_parse(addr, &endpoint, NULL);
+	view = yonder_membership_lock();
+	slot = yonder_view_slot_at(view, &endpoint);
+	member = yonder_list_member(&view->list, id);
+	if (!slot && yonder_view_is_gone(view, id, &endpoint))
+		server = ERR_PTR(-EIO);
+	else if (slot && (!member || yonder_view_slot_of(view, member) == slot))
+		server = yonder_server_get(yonder_slot_server(slot));
+	yonder_membership_unlock();
+	return server ?: ERR_PTR(-ENXIO);
+}
+
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer)
 {
-	char addr[YONDER_ADDR_SIZE];
 	u64 id = le64_to_cpu(name->id);
-	struct yonder_server *server;
+	struct yonder_server *server = yonder_server_by_id(id);
 
 	memset(peer, 0, sizeof(*peer));
-	server = id ? yonder_server_by_id(id) : NULL;
-	if (!server) {
-		strscpy(addr, name->addr, sizeof(addr));
-		server = yonder_server_find(addr, NULL);
-		if (IS_ERR(server))
-			return yonder_membership_is_gone(id, addr) ? -EIO : -ENXIO;
-		if (yonder_membership_is_elsewhere(id, server)) {
-			yonder_server_put(server);
-			return -ENXIO;
-		}
-	}
-
+	if (!server)
+		server = find_by_address(name);
+	if (IS_ERR(server))
+		return PTR_ERR(server);
 	yonder_peer_get(peer, server);
 	yonder_server_put(server);
 	if (!peer->conn)

@@ -10,6 +10,7 @@
 #define _YONDER_CLUSTER_REAP_H
 
 #include <linux/atomic.h>
+#include <linux/bits.h>
 #include <linux/sched/signal.h>
 
 #include "cluster/event.h"
@@ -23,7 +24,7 @@ struct yonder_issuer {
 	atomic_t state;
 };
 
-#define YONDER_ABANDONED	(1 << 30)
+#define YONDER_ABANDONED	BIT(30)
 
 static inline bool yonder_issuer_abandoned(const struct yonder_issuer *issuer)
 {

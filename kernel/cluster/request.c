@@ -45,13 +45,18 @@ static u64 state_deadline(const struct yonder_rpc *rpc)
 	return rpc->deadline;
 }
 
+static bool is_final(const struct yonder_rpc *rpc)
+{
+	return rpc->answered && (rpc->status != -EAGAIN || has_flag(rpc, YONDER_RPC_ONCE));
+}
+
 /* End @rpc with @err, unless it has the server's last word by now. */
 static void end_request(struct yonder_rpc *rpc, int err)
 {
 	if (rpc->state == REQUEST_SENT)
 		yonder_rpc_cancel(rpc);
 	rpc->state = REQUEST_ENDED;
-	if (rpc->answered && (rpc->status != -EAGAIN || has_flag(rpc, YONDER_RPC_ONCE)))
+	if (is_final(rpc))
 		return;
 
 	if (has_flag(rpc, YONDER_RPC_HANG_UP) && !yonder_disconnected(err)) {
@@ -60,15 +65,6 @@ static void end_request(struct yonder_rpc *rpc, int err)
 	}
 	rpc->answered = false;
 	rpc->status = err;
-}
-
-static void take_answer(struct yonder_rpc *rpc)
-{
-	yonder_rpc_cancel(rpc);
-	if (rpc->status == -EAGAIN && !has_flag(rpc, YONDER_RPC_ONCE))
-		rpc->state = REQUEST_REFUSED;
-	else
-		rpc->state = REQUEST_ENDED;
 }
 
 static void begin_attempt(struct yonder_rpc *rpc, u64 now)
@@ -103,8 +99,10 @@ static void try_send(struct yonder_rpc *rpc)
 /* Take @rpc as far as it can go without sleeping. */
 static void advance(struct yonder_rpc *rpc, u64 now)
 {
-	if (rpc->state == REQUEST_SENT && READ_ONCE(rpc->answered))
-		take_answer(rpc);
+	if (rpc->state == REQUEST_SENT && READ_ONCE(rpc->answered)) {
+		yonder_rpc_cancel(rpc);
+		rpc->state = is_final(rpc) ? REQUEST_ENDED : REQUEST_REFUSED;
+	}
 	if (rpc->state == REQUEST_REFUSED)
 		try_again(rpc, now);
 	if (rpc->state == REQUEST_UNSENT)

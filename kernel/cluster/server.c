@@ -9,7 +9,6 @@
 
 #include <linux/kthread.h>
 #include <linux/moduleparam.h>
-#include <linux/mutex.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
 #include <linux/reboot.h>
@@ -36,8 +35,7 @@ MODULE_PARM_DESC(servers, "Members of the pool, one or more, as ADDR[:PORT][,...
 
 static const struct yonder_server_ops *pool_ops;
 
-/* The list changes under both locks. Callbacks may look at it, and so get the spinlock. */
-static DEFINE_MUTEX(change_lock);
+/* Only one task at a time changes the list, so that one may read it without the lock. */
 static DEFINE_SPINLOCK(list_lock);
 static struct yonder_server *servers[YONDER_SERVERS_MAX];
 
@@ -96,7 +94,9 @@ static int conn_claim(void *owner, struct yonder_conn *conn, u64 id)
 	if (!why[0])
 		server->claimed_id = id;
 	spin_unlock(&list_lock);
-	WRITE_ONCE(server->twin, why[0] ? id : 0);
+	yonder_membership_edit();
+	server->view.twin = why[0] ? id : 0;
+	yonder_membership_unlock();
 	if (!why[0])
 		return 0;
 	yonder_link_fail(yonder_conn_link(conn), why);
@@ -294,7 +294,6 @@ static struct yonder_server *alloc_server(void)
 
 static void set_slot(unsigned int slot, struct yonder_server *server)
 {
-	lockdep_assert_held(&change_lock);
 	spin_lock(&list_lock);
 	servers[slot] = server;
 	spin_unlock(&list_lock);
@@ -314,43 +313,38 @@ struct yonder_server *yonder_server_next(unsigned int *slot)
 	return server;
 }
 
-/* By @name, or else by @id. */
-static struct yonder_server *look_up(const char *name, u64 id)
+struct yonder_server *yonder_server_by_id(u64 id)
 {
-	struct yonder_server *server;
+	struct yonder_server *server = NULL;
 	unsigned int slot;
 
-	for (slot = 0; (server = yonder_server_next(&slot)); slot++) {
-		if (name ? !strcmp(server->name, name) : READ_ONCE(server->id) == id)
+	for (slot = 0; id && (server = yonder_server_next(&slot)); slot++) {
+		if (READ_ONCE(server->id) == id)
 			break;
 		yonder_server_put(server);
 	}
 	return server;
 }
 
-struct yonder_server *yonder_server_by_id(u64 id)
-{
-	return id ? look_up(NULL, id) : NULL;
-}
-
 struct yonder_server *yonder_server_find(const char *address, char *why)
 {
 	struct yonder_wire_endpoint endpoint;
+	const struct yonder_view_slot *slot;
 	struct yonder_server *server;
 	char name[YONDER_ADDR_SIZE];
 
 	if (yonder_endpoint_parse(address, &endpoint, why))
 		return ERR_PTR(-EINVAL);
+	slot = yonder_view_slot_at(yonder_membership_lock(), &endpoint);
+	server = slot ? yonder_server_get(yonder_slot_server(slot)) : NULL;
+	yonder_membership_unlock();
 	yonder_endpoint_name(&endpoint, name);
-	server = look_up(name, 0);
 	return server ?: ERR_PTR(yonder_why(why, -ENOENT, "server %s is not listed", name));
 }
 
 static int find_slot(const char *name, char *why)
 {
 	int slot, found = -ENOSPC;
-
-	lockdep_assert_held(&change_lock);
 
 	for (slot = YONDER_SERVERS_MAX - 1; slot >= 0; slot--) {
 		if (!servers[slot])
@@ -421,7 +415,7 @@ static struct yonder_conn *start_leaving(struct yonder_server *server, const cha
 	return conn;
 }
 
-static void remove_server(struct yonder_server *server)
+void yonder_servers_remove(struct yonder_server *server)
 {
 	yonder_conn_put(start_leaving(server, "it is being removed"));
 	kthread_stop(server->thread);
@@ -431,26 +425,13 @@ static void remove_server(struct yonder_server *server)
 	yonder_server_put(server);
 }
 
-int yonder_server_add(const char *address, enum yonder_server_origin origin, char *why)
+int yonder_servers_add(const char *address, enum yonder_server_origin origin, char *why)
 {
-	int slot;
+	int slot = add_server(address, origin, why);
 
-	why[0] = '\0';
-	if (mutex_lock_killable(&change_lock))
-		return -EINTR;
-	slot = add_server(address, origin, why);
 	if (slot >= 0)
 		wake_up_process(servers[slot]->thread);
-	mutex_unlock(&change_lock);
 	return min(slot, 0);
-}
-
-void yonder_server_remove(struct yonder_server *server)
-{
-	pr_info("%s is listed no more\n", server->name);
-	mutex_lock(&change_lock);
-	remove_server(server);
-	mutex_unlock(&change_lock);
 }
 
 static bool is_up(const struct yonder_server *server)
@@ -555,7 +536,7 @@ static void remove_all(void)
 	disconnect_all("the module is being unloaded");
 	for (slot = 0; slot < YONDER_SERVERS_MAX; slot++)
 		if (servers[slot])
-			remove_server(servers[slot]);
+			yonder_servers_remove(servers[slot]);
 }
 
 static int add_seeds(void)
@@ -589,7 +570,6 @@ int yonder_servers_init(const struct yonder_server_ops *ops)
 	int err;
 
 	pool_ops = ops;
-	mutex_lock(&change_lock);
 	err = add_seeds();
 	if (!err)
 		err = register_reboot_notifier(&reboot_notifier);
@@ -597,14 +577,11 @@ int yonder_servers_init(const struct yonder_server_ops *ops)
 		remove_all();
 	for (slot = 0; slot < YONDER_SERVERS_MAX && servers[slot]; slot++)
 		wake_up_process(servers[slot]->thread);
-	mutex_unlock(&change_lock);
 	return err;
 }
 
 void yonder_servers_exit(void)
 {
 	unregister_reboot_notifier(&reboot_notifier);
-	mutex_lock(&change_lock);
 	remove_all();
-	mutex_unlock(&change_lock);
 }

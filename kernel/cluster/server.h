@@ -34,7 +34,6 @@ enum yonder_server_origin {
  * @name: its address, as "192.0.2.7:9663" or "[2001:db8::7]:9663"
  * @slot: below YONDER_SERVERS_MAX, and unique among the listed servers
  * @id: what it called itself when last connected, or zero; use READ_ONCE()
- * @twin: the id of its last answer, if another listed server has that; use READ_ONCE()
  * @pool: for the owner of the callbacks
  * @latency: of its round trips, over all its connections
  * @view: what this host knows of it as a member; under yonder_membership_lock()
@@ -43,7 +42,6 @@ struct yonder_server {
 	char name[YONDER_ADDR_SIZE];
 	unsigned int slot;
 	u64 id;
-	u64 twin;
 	void *pool;
 	struct yonder_latency __percpu *latency;
 	struct yonder_view_slot view;
@@ -112,11 +110,13 @@ struct yonder_server_report {
 int yonder_servers_init(const struct yonder_server_ops *ops);
 void yonder_servers_exit(void);
 
+/* Only the holder of sync.c's step lock may add or remove a server. */
+
 /* List the server at @address, and start connecting. A failure leaves a sentence in @why. */
-int yonder_server_add(const char *address, enum yonder_server_origin origin, char *why);
+int yonder_servers_add(const char *address, enum yonder_server_origin origin, char *why);
 
 /* Disconnect @server, which is listed, and take it off the list. Returns after removed(). */
-void yonder_server_remove(struct yonder_server *server);
+void yonder_servers_remove(struct yonder_server *server);
 
 /* A reference to the first listed server at or after *@slot, which is moved to it; or NULL. */
 struct yonder_server *yonder_server_next(unsigned int *slot);

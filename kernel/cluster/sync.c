@@ -208,10 +208,11 @@ static int take_step(const struct yonder_peer *peer, char *why)
 
 	if (step.action == YONDER_VIEW_ADD_SLOT) {
 		yonder_endpoint_name(&step.addr, name);
-		return yonder_server_add(name, YONDER_ORIGIN_LIST, why);
+		return yonder_servers_add(name, YONDER_ORIGIN_LIST, why);
 	}
 	if (step.action == YONDER_VIEW_REMOVE_SLOT) {
-		yonder_server_remove(peer->server);
+		pr_info("yonder: %s is listed no more\n", peer->server->name);
+		yonder_servers_remove(peer->server);
 		return 0;
 	}
 	/* It has gone down since, so the next step will be another. */
@@ -393,7 +394,7 @@ struct yonder_server *yonder_members_begin_add(const char *address, char *why)
 
 	if (mutex_lock_killable(&step_lock))
 		return ERR_PTR(-EINTR);
-	err = yonder_server_add(address, YONDER_ORIGIN_OPERATOR, why);
+	err = yonder_servers_add(address, YONDER_ORIGIN_OPERATOR, why);
 	server = !err || err == -EEXIST ? yonder_server_find(address, why) : ERR_PTR(err);
 	if (err && !IS_ERR(server)) {
 		/* A seed may have yet to join, or be a member's new address. */

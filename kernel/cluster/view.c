@@ -27,7 +27,7 @@ static enum weight weigh(const struct yonder_wire_members *list)
 
 /* By the id first: a host may reach a member at another of its addresses. */
 const struct yonder_view_slot *yonder_view_slot_of(const struct yonder_view *view,
-						       const struct yonder_wire_member *member)
+						   const struct yonder_wire_member *member)
 {
 	const struct yonder_view_slot *slot, *found = NULL;
 	u64 id = le64_to_cpu(member->id);
@@ -45,8 +45,19 @@ const struct yonder_view_slot *yonder_view_slot_of(const struct yonder_view *vie
 	return found;
 }
 
-bool yonder_view_has_slots(const struct yonder_view *view,
-			     const struct yonder_wire_members *list)
+const struct yonder_view_slot *yonder_view_slot_at(const struct yonder_view *view,
+						   const struct yonder_wire_endpoint *addr)
+{
+	const struct yonder_view_slot *slot;
+	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, view)
+		if (yonder_endpoint_equal(&slot->addr, addr))
+			break;
+	return slot;
+}
+
+bool yonder_view_has_slots(const struct yonder_view *view, const struct yonder_wire_members *list)
 {
 	const struct yonder_wire_member *member;
 
@@ -150,8 +161,7 @@ static bool is_first_seed_heard(const struct yonder_view *view,
 }
 
 /* Hosts that see the same two pools must choose alike, or each would undo the other's work. */
-static bool prefers_pool_of(const struct yonder_view *view,
-			    const struct yonder_view_slot *speaker)
+static bool prefers_pool_of(const struct yonder_view *view, const struct yonder_view_slot *speaker)
 {
 	const struct yonder_wire_members *mine = &view->list, *theirs = &speaker->list;
 	enum weight my_weight = weigh(mine), their_weight = weigh(theirs);
@@ -171,8 +181,7 @@ static bool prefers_pool_of(const struct yonder_view *view,
 	return their_weight > my_weight || outranks(theirs, mine);
 }
 
-static bool should_adopt(const struct yonder_view *view,
-			 const struct yonder_view_slot *speaker)
+static bool should_adopt(const struct yonder_view *view, const struct yonder_view_slot *speaker)
 {
 	const struct yonder_wire_members *mine = &view->list, *theirs = &speaker->list;
 
@@ -198,7 +207,7 @@ static void note_members(struct yonder_view *view)
 }
 
 void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
-			const struct yonder_wire_members *list)
+		      const struct yonder_wire_members *list)
 {
 	struct yonder_view_slot *slot = view->slots[nr];
 
@@ -251,7 +260,7 @@ static bool is_bound(const struct yonder_view *view, const struct yonder_view_sl
 }
 
 enum yonder_standing yonder_view_standing(const struct yonder_view *view,
-					    const struct yonder_view_slot *slot)
+					  const struct yonder_view_slot *slot)
 {
 	const struct yonder_wire_members *mine = &view->list, *theirs = &slot->list;
 	const struct yonder_wire_member *entry = yonder_list_entry(mine, slot->id);
@@ -293,7 +302,7 @@ bool yonder_view_is_unchecked(const struct yonder_view *view, const struct yonde
 }
 
 bool yonder_view_is_gone(const struct yonder_view *view, u64 id,
-			   const struct yonder_wire_endpoint *addr)
+			 const struct yonder_wire_endpoint *addr)
 {
 	const struct yonder_wire_member *entry = yonder_list_entry(&view->list, id);
 

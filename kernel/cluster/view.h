@@ -65,7 +65,7 @@ struct yonder_view {
 
 /* The first slot at or after *@nr, which is moved to it; or NULL. */
 static inline struct yonder_view_slot *yonder_view_seek(const struct yonder_view *view,
-							    unsigned int *nr)
+							unsigned int *nr)
 {
 	while (*nr < YONDER_SERVERS_MAX && !view->slots[*nr])
 		++*nr;
@@ -116,29 +116,32 @@ struct yonder_view_step {
 
 /* Server @id has answered in slot @nr, with @news and a sound @list. The host may adopt that. */
 void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
-			const struct yonder_wire_members *list);
+		      const struct yonder_wire_members *list);
 
 /* The server in the slot of @step has taken the list that the step sent. */
 void yonder_view_stored(struct yonder_view *view, const struct yonder_view_step *step);
 
 enum yonder_standing yonder_view_standing(const struct yonder_view *view,
-					    const struct yonder_view_slot *slot);
+					  const struct yonder_view_slot *slot);
 
 /* The slot through which @member is reached, or NULL. Another server may answer there now. */
 const struct yonder_view_slot *yonder_view_slot_of(const struct yonder_view *view,
-						       const struct yonder_wire_member *member);
+						   const struct yonder_wire_member *member);
+
+/* The slot with the address @addr, or NULL. */
+const struct yonder_view_slot *yonder_view_slot_at(const struct yonder_view *view,
+						   const struct yonder_wire_endpoint *addr);
 
 /* Whether the host has a slot for every member of @list. */
-bool yonder_view_has_slots(const struct yonder_view *view,
-			     const struct yonder_wire_members *list);
+bool yonder_view_has_slots(const struct yonder_view *view, const struct yonder_wire_members *list);
 
 /* Whether what server @id held is known to be out of the pool for good. It was at @addr. */
 bool yonder_view_is_gone(const struct yonder_view *view, u64 id,
-			   const struct yonder_wire_endpoint *addr);
+			 const struct yonder_wire_endpoint *addr);
 
 /* Whether the server in @slot is being added by this host, and is no member yet. */
 static inline bool yonder_view_is_applicant(const struct yonder_view *view,
-					      const struct yonder_view_slot *slot)
+					    const struct yonder_view_slot *slot)
 {
 	return slot->intent == YONDER_INTENT_ADD && !slot->seed &&
 	       !yonder_list_member(&view->list, slot->id);

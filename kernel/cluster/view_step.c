@@ -8,8 +8,7 @@
 
 #include "cluster/view.h"
 
-static bool choose(struct yonder_view_step *step, enum yonder_view_action action,
-		   unsigned int nr)
+static bool choose(struct yonder_view_step *step, enum yonder_view_action action, unsigned int nr)
 {
 	step->action = action;
 	step->nr = nr;
@@ -101,17 +100,6 @@ static bool is_wanted(const struct yonder_view *view, const struct yonder_view_s
 	return !yonder_entry_is(yonder_list_entry(list, slot->id), YONDER_MEMBER_GONE);
 }
 
-static bool has_slot_at(const struct yonder_view *view, const struct yonder_wire_endpoint *addr)
-{
-	const struct yonder_view_slot *slot;
-	unsigned int nr;
-
-	yonder_for_each_slot(slot, nr, view)
-		if (yonder_endpoint_equal(&slot->addr, addr))
-			return true;
-	return false;
-}
-
 static bool update_slots(const struct yonder_view *view, struct yonder_view_step *step)
 {
 	const struct yonder_wire_member *member;
@@ -126,7 +114,7 @@ static bool update_slots(const struct yonder_view *view, struct yonder_view_step
 		count++;
 	}
 	yonder_for_each_member(member, &view->list) {
-		if (yonder_view_slot_of(view, member) || has_slot_at(view, &member->addr) ||
+		if (yonder_view_slot_of(view, member) || yonder_view_slot_at(view, &member->addr) ||
 		    count == YONDER_SERVERS_MAX)
 			continue;
 		step->addr = member->addr;

@@ -225,8 +225,7 @@ static void sync_range(struct yonder_arena *arena, unsigned int slot, void *buf,
 	}
 }
 
-void yonder_arena_sync_for_device(struct yonder_arena *arena, unsigned int slot,
-				  void *buf, u32 len)
+void yonder_arena_sync_for_device(struct yonder_arena *arena, unsigned int slot, void *buf, u32 len)
 {
 	if (is_vmalloc_addr(buf))
 		flush_kernel_vmap_range(buf, len);
