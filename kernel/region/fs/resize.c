@@ -48,7 +48,8 @@ static int shrink(const struct yonder_descriptor *desc, u64 size, u64 deadline, 
 
 	if (err)
 		return err;
-	err = commit_shrink(desc, size, deadline, why);
+	/* The open has followed the home if that was moving, and the old one may have stopped. */
+	err = commit_shrink(&handle.region->object->desc, size, deadline, why);
 	yonder_home_explain(handle.region->object, err, why);
 	yonder_region_forget(handle.region);
 	/* It has shrunk, whatever comes of zeroing the tail. */
