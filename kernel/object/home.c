@@ -347,8 +347,10 @@ static void forget_vacated_servers(struct yonder_object *object, const struct yo
 					yonder_deadline_ms(YONDER_SILENCE_MS), is_on_server,
 					&oconn->server, NULL);
 		mutex_lock(&object->lock);
-		if (!err)
-			oconn->unfenced = false;
+		if (err)
+			continue;
+		oconn->unfenced = false;
+		yonder_event_signal();
 	}
 	mutex_unlock(&object->lock);
 }
