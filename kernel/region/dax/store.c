@@ -4,6 +4,7 @@
 
 #include <linux/mm.h>
 #include <linux/random.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 
 #include "base/timeout.h"
@@ -241,12 +242,14 @@ static void reconnect_work(struct work_struct *work)
 {
 	struct reconnect *reconnect = container_of(work, struct reconnect, work);
 	struct yonder_rpc rpc = { .op = YONDER_REQ_UNMAP_OLD, .deadline = U64_MAX };
+	unsigned int noio = memalloc_noio_save();
 
 	yonder_dax_unmap_all(false);
 	yonder_request(reconnect->conn, &rpc);
 
 	/* Do not wait for a use to let go of what is no longer the server's. */
 	yonder_dax_store_put(yonder_dax_store_get(reconnect->conn, yonder_io_deadline()));
+	memalloc_noio_restore(noio);
 	yonder_conn_put(reconnect->conn);
 	kfree(reconnect);
 }
