@@ -25,7 +25,7 @@
 #define HEAP_MIN	SZ_16K
 #define HEAP_MAX	SZ_16M
 
-/* Subbatchs that a descriptor keeps for its threads. */
+/* Subbatches that a descriptor keeps for its threads. */
 #define IDLE_MAX	64
 
 /* The longest that a put is held back. */

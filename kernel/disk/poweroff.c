@@ -16,8 +16,8 @@
 #include <linux/sched/task_stack.h>
 #include <linux/string.h>
 #include <linux/unistd.h>
+#include <asm/syscall.h>
 
-#include "asm/syscall.h"
 #include "base/compat.h"
 #include "base/deadline.h"
 #include "disk/queue.h"

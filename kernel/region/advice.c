@@ -59,8 +59,7 @@ int yonder_advice_clear_overwrite(struct yonder_region *region, u64 start, u64 e
 }
 
 void yonder_cache_drop_read_once(struct yonder_region *region, struct maple_tree *tree,
-				 pgoff_t first,
-				 pgoff_t last)
+				 pgoff_t first, pgoff_t last)
 {
 	struct address_space *mapping = region->inode->i_mapping;
 	unsigned long before, after;

@@ -39,8 +39,7 @@ static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset
 }
 
 static size_t copy_iter(struct yonder_dax_mapping *dmap, u32 within, size_t len,
-			struct iov_iter *iter,
-			bool write)
+			struct iov_iter *iter, bool write)
 {
 	size_t done = 0, part, copied;
 	void *bytes;

@@ -21,8 +21,7 @@ static_assert(YONDER_STRIPE <= YONDER_WIRE_PIECE_MAX);
 static_assert(YONDER_WIRE_PIECES <= BITS_PER_LONG_LONG);
 static_assert(REPLY_MS < YONDER_WIRE_ACK_MS);
 
-u32 yonder_task_stripes(const struct region_task *task,
-			const struct yonder_wire_segment *segment,
+u32 yonder_task_stripes(const struct region_task *task, const struct yonder_wire_segment *segment,
 			u64 *first)
 {
 	u64 start = round_down(task->start, (u64)YONDER_STRIPE), step = segment_stride(segment);
