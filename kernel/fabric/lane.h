@@ -70,96 +70,51 @@ struct yonder_call_buffer {
 	u64 dma[YONDER_CALL_PAGES];
 };
 
-/**
- * struct yonder_call - a place for one call under way
- * @chain: whose call awaits its answer, or NULL
- * @verb: the call, or the first of the atomics that it carries
- * @nr_atomics: how many of those, or zero
- * @len: of its message
- * @stale: the server has left it undone for its age, so it is to be sent again
- * @sent_at: when it was first posted
- * @writes: how many WRITEs the lane had posted by then, which the answer flushes
- * @bursts: the lane's bursts_done once the SEND has completed
- * @send: holds the message
- * @receive: takes the answer to any of the lane's calls
- */
+/* A place for one call under way. */
 struct yonder_call {
-	struct yonder_chain *chain;
-	struct yonder_verb *verb;
-	u32 nr_atomics;
-	u32 len;
-	bool stale;
-	u64 sent_at;
-	u64 writes;
-	u64 bursts;
+	struct yonder_chain *chain;	/* whose call awaits its answer, or NULL */
+	struct yonder_verb *verb;	/* the call, or the first of the atomics that it carries */
+	u32 nr_atomics;			/* that it carries, or zero */
+	u32 len;			/* of its message */
+	bool stale;			/* the server found it too old, so it is to be sent again */
+	u64 sent_at;			/* when it was first posted */
+	u64 writes;			/* the WRITEs posted before it, which its answer flushes */
+	u64 bursts;			/* the lane's bursts_done once the SEND has completed */
 	struct yonder_call_buffer send;
-	struct yonder_call_buffer receive;
+	struct yonder_call_buffer receive;	/* takes the answer to any of the lane's calls */
 };
 
-/**
- * struct yonder_lane - a data queue pair
- * @lock: guards all that changes
- * @open: the queues may be used
- * @unflushed: see yonder_lane_unflushed(); read without the lock
- * @room: free places in the send queue
- * @listeners: chains that nobody polls for
- * @round_trip_ns: a moving average; read without the lock
- * @progress_at: when the lane last moved, if it has work
- * @backlog: chains of which something is yet to be posted
- * @in_flight: the others that have not ended
- * @verb: the next of the backlog's first chain, or NULL before its start
- * @offset: how much of @verb has been posted
- * @sg: where that is, if it has a scatterlist
- * @bursts_posted: with @bursts_done, the ends of the ring in @space
- * @bursts_done: how many bursts have completed
- * @writes_posted: how many WRITEs have been posted
- * @writes_done: how many of those have completed
- * @writes_flushed: how many are known to be visible, which may be more
- * @bounces_mapped: with @bounces_done, the ends of the other ring in @space
- * @bounces_done: how many pieces have been unmapped again
- * @bounced_bytes: the size of those in between
- * @lkey: for all local memory
- * @max_sge: of a work request
- * @space: scratch for posting and polling, and the bursts in flight
- * @cq: for both directions
- * @qp: the queue pair
- * @irq_poll: takes the interrupt on to softirq
- * @nr_calls: how many of @calls are set up
- * @nr_stale: how many of them are stale
- * @called_at: when the last of them was posted, or posted again
- * @calls: see struct yonder_call
- */
 struct yonder_lane {
-	spinlock_t lock;		/* taken with bottom halves off */
-	bool open;
-	bool unflushed;
-	u32 room;
-	u32 listeners;
-	u32 round_trip_ns;
-	u64 progress_at;
-	struct list_head backlog;
-	struct list_head in_flight;
-	struct yonder_verb *verb;
-	u32 offset;
-	struct scatterlist *sg;
-	u64 bursts_posted;
-	u64 bursts_done;
+	spinlock_t lock;		/* guards all that changes; taken with bottom halves off */
+	bool open;			/* the queues may be used */
+	bool unflushed;			/* see yonder_lane_unflushed(); read without the lock */
+	u32 room;			/* free places in the send queue */
+	u32 listeners;			/* chains that nobody polls for */
+	u32 round_trip_ns;		/* a moving average; read without the lock */
+	u64 progress_at;		/* when the lane last moved, if it has work */
+	struct list_head backlog;	/* chains of which something is yet to be posted */
+	struct list_head in_flight;	/* chains that are all posted, and have not ended */
+	struct yonder_verb *verb;	/* next in the backlog's first chain; NULL at its start */
+	u32 offset;			/* how much of @verb has been posted */
+	struct scatterlist *sg;		/* where @offset is, if @verb has a scatterlist */
+	u64 bursts_posted;		/* the head of the ring of bursts in @space */
+	u64 bursts_done;		/* its tail: how many have completed */
 	u64 writes_posted;
-	u64 writes_done;
-	u64 writes_flushed;
-	u64 bounces_mapped;
-	u64 bounces_done;
-	u32 bounced_bytes;
+	u64 writes_done;		/* WRITEs that have completed */
+	u64 writes_flushed;		/* WRITEs known to be visible, which may be more */
+	u64 bounces_mapped;		/* the head of the ring of bounces in @space */
+	u64 bounces_done;		/* its tail: how many have been unmapped again */
+	u32 bounced_bytes;		/* the size of those that are mapped */
 
-	u32 lkey;
-	u32 max_sge;
+	u32 lkey;			/* for all local memory */
+	u32 max_sge;			/* of a work request */
 	struct yonder_lane_space *space;
-	struct ib_cq *cq;
+	struct ib_cq *cq;		/* for both directions */
 	struct yonder_qp qp;
-	struct irq_poll irq_poll;
-	u32 nr_calls;
-	u32 nr_stale;
-	u64 called_at;
+	struct irq_poll irq_poll;	/* takes the interrupt on to softirq */
+	u32 nr_calls;			/* how many of @calls are set up */
+	u32 nr_stale;			/* how many of @calls are stale */
+	u64 called_at;			/* when a call was last posted, or posted again */
 	struct yonder_call calls[YONDER_WIRE_CALLS];
 } ____cacheline_aligned_in_smp;
 

@@ -14,49 +14,27 @@
 
 struct yonder_lane;
 
-/**
- * struct yonder_conn - a connection
- * @link: its public face
- * @lanes: @link.nr_lanes of them; their memory lasts as long as this does
- * @params: from its owner
- * @slot: of the device, in the arenas; negative until attached
- * @max_inline: the longest WRITE that goes in its work request
- * @clock_lead: the server's clock less this host's, in milliseconds, or a little less
- * @gaps: yonder_clock_gaps() as of the sending of the last heartbeat that was answered
- * @bounces: see yonder_device_bounces()
- * @failed: set once, under @fail_lock
- * @ready: the server has proved itself, and all lanes are up and tested
- * @info: what the handshake established
- * @ref: keeps the memory
- * @wq: for whatever is awaited during the connection's life, and for its end
- * @setup_lock: keeps the teardown out until opening has given up
- * @teardown: starts at the failure, so that chains end whatever the owner is doing
- * @pd: the protection domain
- * @control: the control queue pair
- * @fail_lock: guards @why, and changes of @link.valid_until
- * @why: the first cause of failure
- */
 struct yonder_conn {
 	struct yonder_link link;
-	struct yonder_lane *lanes;
+	struct yonder_lane *lanes;	/* @link.nr_lanes of them, which last as long as this */
 	struct yonder_conn_params params;
-	int slot;
-	u32 max_inline;
-	u32 clock_lead;
-	u32 gaps;
-	bool bounces;
-	bool failed;
-	bool ready;
+	int slot;			/* of the device, in the arenas; negative until attached */
+	u32 max_inline;			/* the longest WRITE that goes in its work request */
+	u32 clock_lead;			/* the server's clock less this host's, in ms, at most */
+	u32 gaps;			/* yonder_clock_gaps() when the last echoed beat was sent */
+	bool bounces;			/* see yonder_device_bounces() */
+	bool failed;			/* set once, under @fail_lock */
+	bool ready;			/* the server has proved itself, and all lanes are tested */
 	struct yonder_conn_info info;
 
-	struct kref ref;
-	wait_queue_head_t wq;
-	struct mutex setup_lock;	/* held while opening or tearing down */
-	struct work_struct teardown;
+	struct kref ref;		/* keeps only the memory */
+	wait_queue_head_t wq;		/* for all that is awaited of the connection, and its end */
+	struct mutex setup_lock;	/* keeps the teardown out until opening has given up */
+	struct work_struct teardown;	/* ends the chains, whatever the owner is doing */
 	struct ib_pd *pd;
 	struct yonder_control control;
-	spinlock_t fail_lock;		/* taken in any context */
-	char why[YONDER_WHY_SIZE];
+	spinlock_t fail_lock;		/* guards @why and @link.valid_until; any context */
+	char why[YONDER_WHY_SIZE];	/* the first cause of failure */
 };
 
 extern struct workqueue_struct *yonder_delivery_wq;
