@@ -228,8 +228,8 @@ static int class_await(struct yonder_alloc_cache *cache, struct yonder_size_clas
 	class_request_refill(cache, class);
 	spin_unlock(&cache->lock);
 
-	/* Pairs with yonder_alloc_work(). */
 	left = wait_event_killable_timeout(cache->refilled,
+					   /* Pairs with refill_next(). */
 					   smp_load_acquire(&class->refills) != refills, left);
 	return left > 0 ? READ_ONCE(class->error) : yonder_wait_result(left);
 }

@@ -70,7 +70,7 @@ struct yonder_size_class {
  * @unsettled: the segment of an object that is being created, which is in doubt till then
  */
 struct yonder_alloc_cache {
-	spinlock_t lock;
+	spinlock_t lock;		/* inside the gate */
 	struct yonder_object *object;
 	u64 epoch;
 	u64 low;

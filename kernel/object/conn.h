@@ -17,7 +17,7 @@ struct yonder_object_conn {
 	struct yonder_wire_server server;
 	struct yonder_conn *conn;	/* the one that the object's verbs may use, or NULL */
 	u64 bytes;			/* the size of the known segments on that server */
-	bool unfenced;			/* the last connection ended with WRITEs that may yet land */
+	bool unfenced;			/* its connection ended with WRITEs that may yet land */
 };
 
 /* Under the object's mutex: find or add the entry for @server. NULL if there is no room. */
