@@ -45,7 +45,7 @@ struct yonder_op_words {
 } __aligned(128);
 
 /*
- * Set @target to where the extent @at is. Fails with -ENOENT if this host does not know the segment,
+ * Set @target to where @at is. Fails with -ENOENT if this host does not know the segment,
  * -ENOTCONN if its server is out of reach, or -EUCLEAN if the extent cannot lie in it.
  */
 int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yonder_target *target);

@@ -183,11 +183,16 @@ static bool start_a(struct yonder_batch *batch, bool (*stops_after)(const struct
 	return job.stopped;
 }
 
-/* Let A run its batch to the end, and go to that host. */
-static void resume_a(void)
+static void release_a(void)
 {
 	job.resumed = true;
 	qp_kick(job.stopped);
+}
+
+/* Let A run its batch to the end, and go to that host. */
+static void resume_a(void)
+{
+	release_a();
 	while (!job.ended)
 		fiber_wait(&job.changed, NEVER);
 	fiber_move(&a->net.machine);
@@ -379,10 +384,12 @@ TEST_F(two_hosts, a_batch_that_outlasts_its_lease_does_not_read_the_cache)
 	ASSERT_TRUE(start_a(batch, NULL));
 	ASSERT_EQ(OTHER, job.stopped->server);
 
-	/* A loses its home for a term, so that lets B write: first to the key that A has cached. */
+	/* The home gives A up as a reader, so B writes without fencing it on the other server. */
 	path_block(&a->net, HOME, TO_SERVER, now + 3 * FENCE_MS * NSEC_PER_MSEC);
+	fiber_sleep(2 * FENCE_MS * NSEC_PER_MSEC);
 	put(b, 110, NEW);
 	put(b, 60, NEW);
+	ASSERT_FALSE(job.stopped->severed);
 	resume_a();
 
 	/* Having seen B's second write, it must see the first. */
@@ -390,12 +397,16 @@ TEST_F(two_hosts, a_batch_that_outlasts_its_lease_does_not_read_the_cache)
 	EXPECT_EQ(NEW, finish(batch));
 }
 
-/* A has split a leaf, and stands still for a term before it can tell the parent. */
-static bool stall_after_split(const struct wr *wr)
+static u64 *root_word;
+
+/* A has split a leaf, and finds the parent's lock word taken, as if by a third host. */
+static bool finds_root_locked(const struct wr *wr)
 {
-	if (!ends_unlock(wr) || !first_leaf()->right)
+	if (wr->op != WR_CAS || !wr->swap || !first_leaf()->right)
 		return false;
-	machine_freeze(&a->net.machine, 2 * FENCE_MS * NSEC_PER_MSEC, false);
+	root_word = (u64 *)net_mr_reach(HOME, wr);
+	*root_word = ~wr->swap;
+	*(u64 *)wr->buf = *root_word;
 	return true;
 }
 
@@ -403,9 +414,14 @@ static bool stall_after_split(const struct wr *wr)
 TEST_F(two_hosts, a_host_with_no_lease_does_not_update_a_parent)
 {
 	fill(90);
-	ASSERT_TRUE(start_a(batch_of(a, YONDER_OP_PUT, 100, OLD), stall_after_split));
+	ASSERT_TRUE(start_a(batch_of(a, YONDER_OP_PUT, 100, OLD), finds_root_locked));
+
+	/* A leaves the gate to give up its leases, but keeps its connection and its update. */
+	release_a();
 	fiber_move(&b->net.machine);
 	ASSERT_EQ(0, yonder_object_lock_exclusive(b->index->object, yonder_io_deadline()));
+	ASSERT_FALSE(job.stopped->severed);
+	*root_word = 0;
 	resume_a();
 	EXPECT_EQ(1, yonder_inner_count(root()));
 	fiber_move(&b->net.machine);
