@@ -39,8 +39,7 @@ static int locate(struct request *req, __le64 id, __le32 nr, __le32 generation, 
 
 	if (!segment || segment->unit)
 		return refuse(req, EIO, "it does not have that part of the region");
-	if (segment_is_frozen(segment) || segment->revoked ||
-	    le32_to_cpu(generation) != mr_generation(&segment->mr))
+	if (segment_is_frozen(segment) || generation != generation_of(segment->mr))
 		return refuse(req, EKEYREVOKED, "that part of the region has been recalled");
 	if (!len || len > YONDER_WIRE_PIECE_MAX || (u64)le32_to_cpu(within) + len > segment->size)
 		return refuse(req, EINVAL, "a piece is empty, too long, or not within its segment");

@@ -5,7 +5,7 @@
 #define REVOKE_RETRY_NS	(100 * NSEC_PER_MSEC)
 
 /**
- * struct pin - the registrations of an MR, which they outlive
+ * struct mr - some memory, and its registration with each device
  * @work: makes them agree with @wanted
  * @stuck: in that list of struct mr_table, while a device fails to deregister it
  * @revoking: in that list of struct mr_table, once mr_revoke() has closed it
@@ -27,7 +27,7 @@
  *
  * From @fill on the fields belong to @work, but for the keys of devices that are @ready.
  */
-struct pin {
+struct mr {
 	struct work work;
 	struct list_head stuck;
 	struct list_head revoking;
@@ -73,41 +73,41 @@ u64 mr_new_address(struct server *server, const void *memory)
 	       (uintptr_t)memory % YONDER_WIRE_SEGMENT_MAX;
 }
 
-static void pin_work(struct server *server, struct work *work)
+static void mr_work(struct server *server, struct work *work)
 {
-	struct pin *pin = container_of(work, struct pin, work);
-	u32 wanted = READ_ONCE(pin->wanted);
+	struct mr *mr = container_of(work, struct mr, work);
+	u32 wanted = READ_ONCE(mr->wanted);
 
-	pin->result = 0;
-	for_each_device(device, pin->registered & ~wanted)
-		if (!server->ops->dereg_mr(server, device, &pin->keys[device]))
-			pin->registered &= ~BIT(device);
+	mr->result = 0;
+	for_each_device(device, mr->registered & ~wanted)
+		if (!server->ops->dereg_mr(server, device, &mr->keys[device]))
+			mr->registered &= ~BIT(device);
 	if (READ_ONCE(server->exiting))
 		return;
 
-	if (pin->fill && wanted) {
-		pin->result = store_segment_fill(server->store, pin->memory, pin->len);
-		if (pin->result)
+	if (mr->fill && wanted) {
+		mr->result = store_segment_fill(server->store, mr->memory, mr->len);
+		if (mr->result)
 			return;
-		pin->fill = false;
+		mr->fill = false;
 	}
-	for_each_device(device, wanted & ~pin->registered) {
-		int err = server->ops->reg_mr(server, device, pin->memory, pin->len, pin->addr,
-					      &pin->keys[device]);
+	for_each_device(device, wanted & ~mr->registered) {
+		int err = server->ops->reg_mr(server, device, mr->memory, mr->len, mr->addr,
+					      &mr->keys[device]);
 
 		if (err)
-			pin->result = err;
+			mr->result = err;
 		else
-			pin->registered |= BIT(device);
+			mr->registered |= BIT(device);
 	}
 }
 
-static void set_held(struct mr_table *mrs, struct pin *pin, u32 held)
+static void set_held(struct mr_table *mrs, struct mr *mr, u32 held)
 {
-	for_each_device(device, pin->held)
+	for_each_device(device, mr->held)
 		mrs->holders[device]--;
-	pin->held = held;
-	for_each_device(device, pin->held)
+	mr->held = held;
+	for_each_device(device, mr->held)
 		mrs->holders[device]++;
 }
 
@@ -116,128 +116,123 @@ static void queue_memory_work(struct server *server, struct work *work, enum wor
 	work_queue(&server->workqueues[WORKQUEUE_MEMORY], work, priority);
 }
 
-static void pin_free(struct server *server, struct pin *pin)
+static void mr_free(struct server *server, struct mr *mr)
 {
-	if (pin->next)
-		queue_memory_work(server, pin->next, WORK_ORDINARY);
-	idmap_remove(&server->mrs.pins, (uintptr_t)pin->memory);
-	list_del(&pin->stuck);
-	list_del(&pin->revoking);
-	free(pin);
+	if (mr->next)
+		queue_memory_work(server, mr->next, WORK_ORDINARY);
+	idmap_remove(&server->mrs.all, (uintptr_t)mr->memory);
+	list_del(&mr->stuck);
+	list_del(&mr->revoking);
+	free(mr);
 }
 
-static void pin_done(struct server *server, struct work *work)
+static void mr_done(struct server *server, struct work *work)
 {
-	struct pin *pin = container_of(work, struct pin, work);
+	struct mr *mr = container_of(work, struct mr, work);
 
-	pin->ready = pin->registered & pin->wanted;
+	mr->ready = mr->registered & mr->wanted;
 	if (work_is_waiting(work))
 		return;
-	pin->error = pin->hurried ? pin->result : 0;
-	pin->hurried = false;
-	set_held(&server->mrs, pin, pin->registered);
-	list_del_init(&pin->stuck);
-	if (pin->registered & ~pin->wanted)
-		list_add_tail(&pin->stuck, &server->mrs.stuck);
-	else if (pin->closed)
-		pin_free(server, pin);
+	mr->error = mr->hurried ? mr->result : 0;
+	mr->hurried = false;
+	set_held(&server->mrs, mr, mr->registered);
+	list_del_init(&mr->stuck);
+	if (mr->registered & ~mr->wanted)
+		list_add_tail(&mr->stuck, &server->mrs.stuck);
+	else if (mr->closed)
+		mr_free(server, mr);
 }
 
-static void pin_update(struct server *server, struct pin *pin, u32 wanted,
-		       enum work_priority priority)
+static void mr_update(struct server *server, struct mr *mr, u32 wanted,
+		      enum work_priority priority)
 {
-	WRITE_ONCE(pin->wanted, wanted);
-	pin->ready &= wanted;
-	pin->error = 0;
-	pin->hurried = priority == WORK_URGENT;
-	set_held(&server->mrs, pin, pin->held | wanted);
-	queue_memory_work(server, &pin->work, priority);
+	WRITE_ONCE(mr->wanted, wanted);
+	mr->ready &= wanted;
+	mr->error = 0;
+	mr->hurried = priority == WORK_URGENT;
+	set_held(&server->mrs, mr, mr->held | wanted);
+	queue_memory_work(server, &mr->work, priority);
 }
 
-int mr_open(struct server *server, struct mr *mr, void *memory, size_t len, bool fill)
+struct mr *mr_open(struct server *server, void *memory, size_t len, bool fill)
 {
-	struct pin *pin = malloc(sizeof(*pin));
+	struct mr *mr = malloc(sizeof(*mr));
 
-	if (!pin || !idmap_add(&server->mrs.pins, (uintptr_t)memory, pin)) {
-		free(pin);
-		return -ENOMEM;
+	if (!mr || !idmap_add(&server->mrs.all, (uintptr_t)memory, mr)) {
+		free(mr);
+		return NULL;
 	}
-	*mr = (struct mr){ .addr = mr_new_address(server, memory), .pin = pin };
-	*pin = (struct pin){ .memory = memory, .len = len, .addr = mr->addr, .fill = fill };
-	work_init(&pin->work, pin_work, pin_done);
-	INIT_LIST_HEAD(&pin->stuck);
-	INIT_LIST_HEAD(&pin->revoking);
+	*mr = (struct mr){ .memory = memory, .len = len, .fill = fill };
+	mr->addr = mr_new_address(server, memory);
+	work_init(&mr->work, mr_work, mr_done);
+	INIT_LIST_HEAD(&mr->stuck);
+	INIT_LIST_HEAD(&mr->revoking);
 	if (server->mrs.devices)
-		pin_update(server, pin, server->mrs.devices, WORK_URGENT);
-	return 0;
+		mr_update(server, mr, server->mrs.devices, WORK_URGENT);
+	return mr;
 }
 
-int mr_rkey(struct server *server, const struct mr *mr, u32 device, u32 *rkey)
+u64 mr_addr(const struct mr *mr)
 {
-	struct pin *pin = mr->pin;
-	int err = pin->error;
+	return mr->addr;
+}
 
-	pin->error = 0;
-	if (pin->ready & BIT(device)) {
-		*rkey = pin->keys[device].rkey;
+int mr_rkey(struct server *server, struct mr *mr, u32 device, u32 *rkey)
+{
+	int err = mr->error;
+
+	mr->error = 0;
+	if (mr->ready & BIT(device)) {
+		*rkey = mr->keys[device].rkey;
 		return 0;
 	}
 	if (err)
 		return err;
-	if (!pin->hurried)
-		pin_update(server, pin, pin->wanted, WORK_URGENT);
+	if (!mr->hurried)
+		mr_update(server, mr, mr->wanted, WORK_URGENT);
 	return -EAGAIN;
 }
 
-static void close_mr(struct server *server, struct mr *mr, enum work_priority priority)
+void mr_close(struct server *server, struct mr *mr, enum work_priority priority)
 {
-	mr->pin->closed = true;
-	pin_update(server, mr->pin, 0, priority);
-	mr->pin = NULL;
-}
-
-void mr_close(struct server *server, struct mr *mr)
-{
-	if (mr->pin)
-		close_mr(server, mr, WORK_ORDINARY);
+	mr->closed = true;
+	mr_update(server, mr, 0, priority);
 }
 
 void mr_revoke(struct server *server, struct mr *mr, u64 object)
 {
-	if (!mr->pin)
-		return;
-	mr->pin->object = object;
-	list_add_tail(&mr->pin->revoking, &server->mrs.revoking);
-	close_mr(server, mr, WORK_URGENT);
+	mr->object = object;
+	list_add_tail(&mr->revoking, &server->mrs.revoking);
+	mr_close(server, mr, WORK_URGENT);
 }
 
 bool mrs_are_revoked(const struct server *server, u64 object)
 {
-	struct pin *pin;
+	struct mr *mr;
 
-	list_for_each_entry(pin, &server->mrs.revoking, revoking)
-		if (pin->object == object)
+	list_for_each_entry(mr, &server->mrs.revoking, revoking)
+		if (mr->object == object)
 			return false;
 	return true;
 }
 
 void mr_queue_after(struct server *server, const void *memory, struct work *work)
 {
-	struct pin *pin = idmap_find(&server->mrs.pins, (uintptr_t)memory);
+	struct mr *mr = idmap_find(&server->mrs.all, (uintptr_t)memory);
 
-	if (pin)
-		pin->next = work;
+	if (mr)
+		mr->next = work;
 	else
 		queue_memory_work(server, work, WORK_ORDINARY);
 }
 
 u64 mrs_stuck_bytes(const struct server *server)
 {
-	struct pin *pin;
+	struct mr *mr;
 	u64 bytes = 0;
 
-	list_for_each_entry(pin, &server->mrs.stuck, stuck)
-		bytes += pin->next ? pin->len : 0;
+	list_for_each_entry(mr, &server->mrs.stuck, stuck)
+		bytes += mr->next ? mr->len : 0;
 	return bytes;
 }
 
@@ -250,43 +245,43 @@ void mrs_init(struct mr_table *mrs)
 void mrs_poll(struct server *server)
 {
 	struct mr_table *mrs = &server->mrs;
-	struct pin *pin;
+	struct mr *mr;
 
 	if (list_empty(&mrs->stuck))
 		return;
 	if (server->now >= mrs->retry_at) {
 		mrs->retry_at = server->now + REVOKE_RETRY_NS;
-		list_for_each_entry(pin, &mrs->stuck, stuck)
-			if (!work_is_waiting(&pin->work))
-				queue_memory_work(server, &pin->work, WORK_ORDINARY);
+		list_for_each_entry(mr, &mrs->stuck, stuck)
+			if (!work_is_waiting(&mr->work))
+				queue_memory_work(server, &mr->work, WORK_ORDINARY);
 	}
 	server_wake_at(server, mrs->retry_at);
 }
 
 void mrs_exit(struct server *server)
 {
-	struct pin *pin, *ahead;
+	struct mr *mr, *ahead;
 
 	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
-	list_for_each_entry_safe(pin, ahead, &server->mrs.stuck, stuck)
-		pin_free(server, pin);
+	list_for_each_entry_safe(mr, ahead, &server->mrs.stuck, stuck)
+		mr_free(server, mr);
 	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
 }
 
 /*
- * A pin is deregistered before it is registered. So in whatever order the pins run, none is
+ * An MR is deregistered before it is registered. So in whatever order their work runs, none is
  * on more devices than were in use either before or after, and the memlock limit holds.
  */
 static void set_devices(struct server *server, u32 devices)
 {
-	struct pin *pin;
+	struct mr *mr;
 
 	if (devices == server->mrs.devices)
 		return;
 	server->mrs.devices = devices;
-	idmap_for_each(pin, &server->mrs.pins)
-		if (!pin->closed)
-			pin_update(server, pin, devices, WORK_ORDINARY);
+	idmap_for_each(mr, &server->mrs.all)
+		if (!mr->closed)
+			mr_update(server, mr, devices, WORK_ORDINARY);
 }
 
 u32 mrs_held_devices(const struct server *server)

@@ -20,7 +20,7 @@
 /* The transport numbers its devices from zero. */
 #define SERVER_DEVICES_MAX	16
 
-struct pin;
+struct mr;
 
 /* Of some memory with one device. */
 struct registration {
@@ -28,25 +28,15 @@ struct registration {
 	u32 rkey;
 };
 
-struct mr {
-	u64 addr;		/* of its first byte, for verbs */
-	struct pin *pin;	/* NULL while it is closed */
-};
-
 struct mr_table {
-	struct idmap pins;			/* by memory, which has one at a time */
-	struct list_head revoking;		/* pins that mr_revoke() has yet to be rid of */
-	struct list_head stuck;			/* pins that a device has failed to deregister */
+	struct idmap all;			/* by memory, which has one at a time */
+	struct list_head revoking;		/* MRs that mr_revoke() has yet to be rid of */
+	struct list_head stuck;			/* MRs that a device has failed to deregister */
 	u64 retry_at;				/* for those */
 	u32 generation;				/* of the latest address */
 	u32 devices;				/* a bit for each that is in use */
 	u32 holders[SERVER_DEVICES_MAX];	/* MRs that are or may be registered there */
 };
-
-static inline u32 mr_generation(const struct mr *mr)
-{
-	return mr->addr >> YONDER_WIRE_GENERATION_SHIFT;
-}
 
 void mrs_init(struct mr_table *mrs);
 void mrs_poll(struct server *server);
@@ -60,14 +50,17 @@ void mrs_exit(struct server *server);
  */
 u64 mr_new_address(struct server *server, const void *memory);
 
-/* With @fill the memory is newly allocated, and is first given zeroed pages. */
-int mr_open(struct server *server, struct mr *mr, void *memory, size_t len, bool fill);
+/* With @fill the memory is newly allocated, and is first given zeroed pages. May be NULL. */
+struct mr *mr_open(struct server *server, void *memory, size_t len, bool fill);
+
+/* The I/O address of the MR's first byte. */
+u64 mr_addr(const struct mr *mr);
 
 /* -EAGAIN until the MR is registered with @device. After an error, the next call retries. */
-int mr_rkey(struct server *server, const struct mr *mr, u32 device, u32 *rkey);
+int mr_rkey(struct server *server, struct mr *mr, u32 device, u32 *rkey);
 
-/* Start taking the MR from verbs. It may be closed already. */
-void mr_close(struct server *server, struct mr *mr);
+/* Start taking the MR from verbs. It is freed once they have lost it. */
+void mr_close(struct server *server, struct mr *mr, enum work_priority priority);
 
 /* Close an MR of the object with that id, ahead of all ordinary work. */
 void mr_revoke(struct server *server, struct mr *mr, u64 object);

@@ -35,18 +35,18 @@ static int switch_memory(struct segment *segment, void *memory, u64 owner_epoch)
 	struct yonder_store_segment copy = *segment->relocation;
 	struct server *server = segment->object->server;
 	struct deferred_free *deferred = malloc(sizeof(*deferred));
-	struct mr mr;
+	struct mr *mr = deferred ? mr_open(server, memory, segment->size, false) : NULL;
 
-	if (!deferred || mr_open(server, &mr, memory, segment->size, false)) {
+	if (!mr) {
 		free(deferred);
 		return -ENOMEM;
 	}
 	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
-	mr_revoke(server, &segment->mr, segment->object->id);
+	mr_revoke(server, segment->mr, segment->object->id);
 	copy.label = old->label;
 	copy.state = old->state;
 	copy.owner_epoch = cpu_to_le64(owner_epoch);
-	copy.generation = cpu_to_le32(mr_generation(&mr));
+	copy.generation = generation_of(mr);
 	store_write(server->store, segment->relocation, &copy);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 

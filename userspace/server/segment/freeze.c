@@ -34,9 +34,8 @@ static bool fence_writers(struct segment *segment)
 static int renew_key(struct segment *segment)
 {
 	struct server *server = segment->object->server;
-	int err;
 
-	if (!segment->revoked)
+	if (segment->mr)
 		return 0;
 	if (!mrs_are_revoked(server, segment->object->id))
 		return -EAGAIN;
@@ -44,11 +43,11 @@ static int renew_key(struct segment *segment)
 		server_wake_at(server, server->now + WAIT_NS);
 		return -EAGAIN;
 	}
-	err = mr_open(server, &segment->mr, segment->memory, segment->size, false);
-	segment->revoked = err;
-	if (!err)
-		segment_record_generation(segment);
-	return err;
+	segment->mr = mr_open(server, segment->memory, segment->size, false);
+	if (!segment->mr)
+		return -ENOMEM;
+	segment_record_generation(segment);
+	return 0;
 }
 
 static void freeze(struct segment *segment, u64 connection)
@@ -59,8 +58,9 @@ static void freeze(struct segment *segment, u64 connection)
 	segment->freezer = connection;
 	segment->may_thaw = false;
 	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
-	mr_revoke(server, &segment->mr, segment->object->id);
-	segment->revoked = true;
+	if (segment->mr)
+		mr_revoke(server, segment->mr, segment->object->id);
+	segment->mr = NULL;
 	segment_unpublish(segment);
 }
 

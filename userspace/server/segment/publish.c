@@ -77,7 +77,7 @@ static struct view *build_view(struct server *server)
 		if (is_viewed(segment) && !segment_is_frozen(segment) &&
 		    segment == segment_find(segment->object, nr))
 			view->entries[view->count++] = (struct view_entry){
-				.addr = segment->mr.addr,
+				.addr = mr_addr(segment->mr),
 				.object = segment->object->id,
 				.nr = nr,
 				.size = segment->size,

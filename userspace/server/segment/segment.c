@@ -121,7 +121,8 @@ void segment_destroy(struct segment *segment)
 	struct server *server = segment->object->server;
 
 	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
-	mr_close(server, &segment->mr);
+	if (segment->mr)
+		mr_close(server, segment->mr, WORK_ORDINARY);
 	segment_set_state(segment, YONDER_SEGMENT_FILLING);
 	idmap_remove(&segment->object->segments, label_id(&segment->record->label));
 	list_del(&segment->doubt);
@@ -185,8 +186,9 @@ static struct segment *segment_adopt(struct server *server,
 	extent_map_init(&segment->map, (__le64 *)record->bitmap,
 			segment->unit ? segment->size / segment->unit : 0);
 	INIT_LIST_HEAD(&segment->doubt);
-	if (!mr_open(server, &segment->mr, segment->memory, segment->size,
-		     segment_state(segment) == YONDER_SEGMENT_FILLING))
+	segment->mr = mr_open(server, segment->memory, segment->size,
+			      segment_state(segment) == YONDER_SEGMENT_FILLING);
+	if (segment->mr)
 		return segment;
 	idmap_remove(&object->segments, label_id(&record->label));
 free_segment:
@@ -278,7 +280,7 @@ int segment_reply_key(struct request *req, const struct segment *segment)
 	u32 rkey;
 	int err;
 
-	err = mr_rkey(req->server, &segment->mr, req->session->device, &rkey);
+	err = mr_rkey(req->server, segment->mr, req->session->device, &rkey);
 	if (err == -EAGAIN)
 		return refuse(req, EAGAIN, "the server is still registering its memory");
 	if (err) {
@@ -290,7 +292,7 @@ int segment_reply_key(struct request *req, const struct segment *segment)
 	key = reply_add(req, sizeof(*key));
 	*key = (struct yonder_wire_key){
 		.serial = label->serial,
-		.addr = cpu_to_le64(segment->mr.addr),
+		.addr = cpu_to_le64(mr_addr(segment->mr)),
 		.nr = label->nr,
 		.size = label->size,
 		.rkey = cpu_to_le32(rkey),

@@ -28,7 +28,7 @@ struct segment {
 	void *memory;
 	u32 size;
 	u32 unit;			/* of allocation; zero in a region */
-	struct mr mr;
+	struct mr *mr;			/* NULL while it is frozen and has no new key yet */
 	struct extent_map map;
 	u64 last_viewed;		/* the generation in which it left the workers' view */
 
@@ -38,7 +38,6 @@ struct segment {
 	u32 asked;			/* how often that has been in vain */
 
 	u64 freezer;			/* the connection that is copying it away, or zero */
-	bool revoked;			/* it is frozen, and has no new key yet */
 	bool may_thaw;			/* its home was asked after the freezer had gone */
 
 	const struct yonder_store_segment *relocation;	/* its target in dax/relocate.c */
@@ -54,9 +53,14 @@ struct segment {
 #define segment_set(segment, field, value) \
 	store_set((segment)->object->server->store, (segment)->record, field, value)
 
+static inline __le32 generation_of(const struct mr *mr)
+{
+	return cpu_to_le32(mr_addr(mr) >> YONDER_WIRE_GENERATION_SHIFT);
+}
+
 static inline void segment_record_generation(struct segment *segment)
 {
-	segment_set(segment, generation, cpu_to_le32(mr_generation(&segment->mr)));
+	segment_set(segment, generation, generation_of(segment->mr));
 }
 
 static inline enum yonder_store_segment_state segment_state(const struct segment *segment)
