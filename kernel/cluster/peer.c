@@ -102,6 +102,7 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 {
 	u64 id = le64_to_cpu(name->id);
 	struct yonder_server *server = yonder_server_by_id(id);
+	bool caught_up;
 
 	memset(peer, 0, sizeof(*peer));
 	if (!server)
@@ -114,8 +115,13 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 		return -EHOSTDOWN;
 	if (peer->id == id)
 		return 0;
-	/* Unless it has answered lately, the id that this host knows may be the older. */
-	return yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
+	/*
+	 * The server that this host is connected to may be the older, and dead. But then whoever
+	 * named the newer has also given news of the list that has it.
+	 */
+	caught_up = yonder_view_is_current(yonder_membership_lock());
+	yonder_membership_unlock();
+	return caught_up && yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
 }
 
 int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why)

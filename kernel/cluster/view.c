@@ -206,12 +206,21 @@ static void note_members(struct yonder_view *view)
 	}
 }
 
+/* Whether the list has another member at the address of the server in @slot. */
+static bool is_replaced(const struct yonder_view *view, const struct yonder_view_slot *slot)
+{
+	return !yonder_list_member(&view->list, slot->id) &&
+	       yonder_list_member_at(&view->list, &slot->addr);
+}
+
 void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 news,
 		      const struct yonder_wire_members *list)
 {
-	struct yonder_view_slot *slot = view->slots[nr];
+	struct yonder_view_slot *slot = view->slots[nr], *speaker = slot;
+	__le32 stamp = view->list.stamp;
 
 	slot->id = id;
+	slot->maybe_dead = false;
 	slot->twin = 0;
 	slot->news = news;
 	slot->list = *list;
@@ -224,6 +233,9 @@ void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 new
 	yonder_for_each_slot(slot, nr, view)
 		if (slot->list.pool == view->list.pool && should_adopt(view, slot))
 			view->list = slot->list;
+	yonder_for_each_slot(slot, nr, view)
+		if (view->list.stamp != stamp && slot != speaker && is_replaced(view, slot))
+			slot->maybe_dead = true;
 	note_members(view);
 }
 

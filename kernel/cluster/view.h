@@ -29,6 +29,8 @@ enum yonder_intent {
  * @member_id: of the last one there that was a member
  * @twin: unless zero, the id that it answers with, and that another slot has
  * @news: from its latest message, while it is up
+ * @maybe_dead: The list has given its address to another server since it last answered.
+ *	Its connection takes a term to fail, and it must not get its place back meanwhile.
  * @names_checked: since it came up, the names that it holds were found free in the pool
  * @clash: a name that it holds, and that the pool has for another object; or empty
  * @list: its own, as last heard
@@ -42,6 +44,7 @@ struct yonder_view_slot {
 	u64 member_id;
 	u64 twin;
 	u32 news;
+	bool maybe_dead;
 	bool names_checked;
 	char clash[YONDER_NAME_MAX + 1];
 	struct yonder_wire_members list;
@@ -153,10 +156,11 @@ bool yonder_view_may_hold(const struct yonder_view *view, const struct yonder_vi
 /* Whether the server in @slot has names that have yet to be checked against the pool's. */
 bool yonder_view_is_unchecked(const struct yonder_view *view, const struct yonder_view_slot *slot);
 
-/* Whether the list that is in @slot is not the one that its news names. */
+/* Whether the server in @slot has to be asked: for the list that its news names, or if it lives. */
 static inline bool yonder_view_is_stale(const struct yonder_view_slot *slot)
 {
-	return slot->up && (slot->news & YONDER_NEWS_STAMP) != le32_to_cpu(slot->list.stamp);
+	return slot->up && (slot->maybe_dead ||
+			    (slot->news & YONDER_NEWS_STAMP) != le32_to_cpu(slot->list.stamp));
 }
 
 /* Whether no server that is up has unheard news, and every member has a slot. */
