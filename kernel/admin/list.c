@@ -74,21 +74,6 @@ static int count_table(struct usage *usage, const struct yonder_descriptor *desc
 	return err;
 }
 
-static int count_keys(const struct yonder_peer *peer, void *request, const void *page, u32 len,
-		      void *usage)
-{
-	struct yonder_share *share = find_share(usage, peer->id);
-	const struct yonder_wire_key *keys = page;
-	struct yonder_wire_page *next = request;
-	u32 count = len / sizeof(*keys);
-
-	if (!count)
-		return 0;
-	share->segments += count;
-	next->first = cpu_to_le32(le32_to_cpu(keys[count - 1].nr) + 1);
-	return share->segments < YONDER_WIRE_SEGMENTS_MAX;
-}
-
 /* A share counts as lost until its server has owned up to it. An orphan has no others. */
 static void note_answer(struct usage *usage, const struct yonder_peer *peer,
 			const struct yonder_answer *answer, bool orphan)
@@ -99,6 +84,7 @@ static void note_answer(struct usage *usage, const struct yonder_peer *peer,
 		share = &usage->shares[usage->nr++];
 		strscpy(share->addr, peer->server->name, sizeof(share->addr));
 		share->server_id = peer->id;
+		share->segments = le32_to_cpu(answer->object.segments);
 		share->segment_bytes = le64_to_cpu(answer->object.local_bytes);
 	}
 	if (share && !answer->err) {
@@ -122,22 +108,13 @@ static u64 without_share(struct usage *usage, const struct yonder_members *membe
 
 static void ask_holders(struct usage *usage, const struct yonder_members *members, bool orphan)
 {
-	struct yonder_wire_page page = { .object = cpu_to_le64(usage->id) };
-	struct yonder_wire_name key = { .object = page.object };
-	struct yonder_listing keys = {
-		YONDER_RPC(YONDER_REQ_KEYS, &page, usage->deadline), 0, count_keys, usage
-	};
+	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
 	const struct yonder_peer *peer;
 
 	yonder_lookup_all(members, orphan ? 0 : without_share(usage, members), &key, false,
 			  usage->deadline);
 	yonder_for_each_peer(peer, members)
 		note_answer(usage, peer, yonder_answer_of(members, peer), orphan);
-	if (!orphan)
-		return;
-	/* With no table to go by, count the segments at their servers. */
-	keys.skip = without_share(usage, members);
-	yonder_listing_read(&keys, members->peers, members->nr, NULL);
 }
 
 static int collect_shares(struct usage *usage, const struct yonder_descriptor *desc, char *why)

@@ -44,7 +44,8 @@ struct yonder_wire_writes {
 
 /*
  * CREATE reads the first two groups. A server other than the home, which is one
- * whose id is not @home.id, fills in only the first and the last.
+ * whose id is not @home.id, fills in only the first and the last, and counts its
+ * own segments in @segments.
  */
 struct yonder_wire_object {
 	__le64	id;

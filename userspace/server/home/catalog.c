@@ -64,6 +64,7 @@ void object_describe(const struct object *object, struct yonder_wire_object *out
 		memcpy(out->name, label->name, sizeof(out->name));
 		out->home = label->home;
 		out->kind = cpu_to_le32(region ? YONDER_KIND_REGION : YONDER_KIND_INDEX);
+		out->segments = cpu_to_le32(object->segments.count);
 	}
 
 	idmap_for_each(segment, &object->segments) {
