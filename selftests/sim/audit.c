@@ -61,13 +61,23 @@ static bool entry_names(const struct yonder_store_entry *entry, u32 server,
 	       le64_to_cpu(entry->segment.server.id) == sim_store_id(server);
 }
 
+static bool is_member(u64 id)
+{
+	for_each_server(nr)
+		if (sim_store_id(nr) == id)
+			return stored_members() & BIT(nr);
+	return false;
+}
+
 static bool segment_is_wanted(u32 server, const struct yonder_store_segment *segment)
 {
 	const struct yonder_wire_label *label = &segment->label;
 	const struct yonder_store_object *home = find_home(le64_to_cpu(label->object), NULL, 0);
 	u32 nr = le32_to_cpu(label->nr);
 
-	if (may_leave_segments(le64_to_cpu(label->object)))
+	/* With nobody left to ask, it shows as a lost object until it is dropped. */
+	if (may_leave_segments(le64_to_cpu(label->object)) ||
+	    (!home && !is_member(le64_to_cpu(label->home.id))))
 		return true;
 	if (!home || nr >= table_size(home) || !entry_names(&home->table[nr], server, label))
 		return complain("s%u keeps segment %u of '%s', which no home knows of", server, nr,
@@ -219,7 +229,9 @@ void audit_all(struct world_host *survivor)
 {
 	struct world_host *host;
 
-	host_call(survivor, give_up_servers);
+	/* A host that booted after all lists were lost cannot do that for one that has a list. */
+	for_each_live_host(host)
+		host_call(host, give_up_servers);
 	if (!main_is_lost())
 		host_call(survivor, audit_index);
 	await(stores_match_tables);

@@ -498,7 +498,7 @@ void client_main(struct world_host *host)
 	if (one_in(8))
 		client->writeback =
 			yonder_writeback_create(host->index->tree, one_of(128, 512), add_counters, NULL);
-	while (!clients_finished()) {
+	while (!clients_finished() && !host->leaving) {
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&
 		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds))

@@ -6,6 +6,7 @@
  */
 #include "admin/catalog.h"
 #include "cluster/lookup.h"
+#include "format/member_list.h"
 #include "world.h"
 
 #define LISTED_MAX	16
@@ -196,6 +197,28 @@ int names_list(bool drop)
 	return partial ? -EHOSTDOWN : (int)listing.count;
 }
 
+static bool has_moved(u64 id)
+{
+	const struct yonder_store_migration *migration;
+
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		for_each_stored(migration, nr, YONDER_STORE_MIGRATION)
+			if (le64_to_cpu(migration->object) == id)
+				return true;
+	return false;
+}
+
+/* Whether all lists know @server for a home. A create waits for that, and a move does not. */
+static bool is_recorded(u32 server)
+{
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		if (stored_members() & BIT(nr) && sim_store_members(nr) &&
+		    !yonder_entry_is(yonder_list_member(sim_store_members(nr), sim_store_id(server)),
+				     YONDER_MEMBER_HOME))
+			return false;
+	return true;
+}
+
 void names_lose(u32 server)
 {
 	const struct yonder_store_migration *migration;
@@ -205,12 +228,15 @@ void names_lose(u32 server)
 
 	for_each_stored(segment, server, YONDER_STORE_SEGMENT)
 		know(le64_to_cpu(segment->label.object), segment->label.name)->lost_segments = true;
-	for_each_stored(migration, server, YONDER_STORE_MIGRATION)
-		if (le32_to_cpu(migration->state) == YONDER_MIGRATION_ARRIVING)
-			know(le64_to_cpu(migration->object), migration->name)->lost_home = true;
+	/* A home that has arrived is given up if the old one cannot say that it has committed. */
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		for_each_stored(migration, nr, YONDER_STORE_MIGRATION)
+			if (le32_to_cpu(migration->state) == YONDER_MIGRATION_ARRIVING &&
+			    (nr == server || le64_to_cpu(migration->peer.id) == sim_store_id(server)))
+				know(le64_to_cpu(migration->object), migration->name)->lost_home = true;
 	for_each_stored(home, server, YONDER_STORE_OBJECT) {
 		object = know(le64_to_cpu(home->object.id), home->object.name);
-		if (must_exist(object, now))
+		if (must_exist(object, now) && (!has_moved(object->id) || is_recorded(server)))
 			home_lost_with = sim_store_id(server);
 		object->lost_home = true;
 	}

@@ -157,10 +157,12 @@ static int remove_member(u32 nr, bool force)
 
 bool operator_give_up_servers(void)
 {
+	bool done = true;
+
 	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
-		if (servers_gone() & BIT(nr))
-			remove_member(nr, true);
-	return !(servers_gone() & stored_members());
+		if (servers_gone() & BIT(nr) && remove_member(nr, true) != -ENOENT)
+			done = false;
+	return done;
 }
 
 static void give_member_command(void)
@@ -172,6 +174,9 @@ static void give_member_command(void)
 	note_disturbance();
 	if (one_in(5)) {
 		restart_server(nr, one_in(2));
+	} else if (one_in(6)) {
+		trace("reboots its host");
+		world_host_of(this_host())->leaving = true;
 	} else if (stores_lost() && one_in(4)) {
 		accepted_loss = true;
 		tally_add(losses_accepted, !report("accepting", 0, yonder_members_accept_loss(why), why));
@@ -202,7 +207,7 @@ static void give_command(void)
 
 void operator_main(struct world_host *host)
 {
-	while (commands_left) {
+	while (commands_left && !host->leaving) {
 		fiber_sleep(spread(liberties.step, 1000 * liberties.step));
 		if (!commands_left)
 			break;

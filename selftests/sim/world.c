@@ -162,12 +162,15 @@ static void describe(void)
 
 u32 stored_members(void)
 {
-	const struct yonder_wire_members *latest = NULL, *list;
+	const struct yonder_wire_members *first = sim_store_members(0), *latest = NULL, *list;
 	const struct yonder_wire_member *member;
 	u32 members = 0;
 
 	for (u32 nr = 0; nr < SERVERS_MAX; nr++) {
 		list = sim_store_members(nr);
+		/* A server that was removed may still have the list of a pool that has ended. */
+		if (list && first && list->pool != first->pool)
+			continue;
 		if (list && (!latest || le64_to_cpu(list->epoch) > le64_to_cpu(latest->epoch)))
 			latest = list;
 	}
@@ -178,12 +181,25 @@ u32 stored_members(void)
 	return members;
 }
 
+static void host_shut_down(struct world_host *host)
+{
+	host->unloading = true;
+	if (host->index)
+		sim_index_close(host->index);
+	module_unload();
+}
+
 static void thread_main(void *arg)
 {
 	struct thread thread = *(struct thread *)arg;
 
 	kfree(arg);
 	thread.main(thread.host);
+	if (thread.host->leaving && thread.host->threads == 1) {
+		host_shut_down(thread.host);
+		tally(host_reboots);
+		host_replace(thread.host);
+	}
 	thread.host->threads--;
 	fibers_wake(&world.changed);
 }
@@ -244,7 +260,10 @@ static void host_boot(u32 part);
 
 static void host_main(struct world_host *host)
 {
-	module_load(stored_members(), config.lanes, draw_cache_size());
+	/* One seed is enough, unless it can come back empty and seem to be a new pool. */
+	bool one_seed = host->net.nr && !config.loss_odds && one_in(3);
+
+	module_load(one_seed ? BIT(0) : stored_members(), config.lanes, draw_cache_size());
 	index_host.features = config.features;
 	index_host.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
 				    YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
@@ -282,13 +301,6 @@ void host_replace(struct world_host *host)
 	host_boot(host->part);
 }
 
-static void host_shut_down(struct world_host *host)
-{
-	if (host->index)
-		sim_index_close(host->index);
-	module_unload();
-}
-
 struct world_host *pick_host(void)
 {
 	struct world_host *host, *picked = NULL;
@@ -319,12 +331,14 @@ static void give_up_servers(struct world_host *host)
 static void await_threads(void)
 {
 	u64 look_at = now + 4 * config.term;
+	struct world_host *host;
 
 	while (any_thread_runs()) {
 		if (fiber_wait(&world.changed, look_at))
 			continue;
-		if (servers_gone() & stored_members())
-			thread_start(pick_host(), give_up_servers, "operator");
+		host = pick_host();
+		if (servers_gone() && !host->unloading)
+			thread_start(host, give_up_servers, "operator");
 		look_at = now + 8 * config.term;
 	}
 }

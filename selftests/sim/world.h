@@ -67,6 +67,8 @@ struct world_host {
 	u32 breaks;		/* how often either end has given up one of its queue pairs */
 	u64 broke_at;		/* when it last did so itself */
 	bool lacked_atomics;
+	bool leaving;		/* its threads end, and it unloads the module */
+	bool unloading;
 	u64 rest_until;
 	u32 threads;
 	u32 threads_started;
@@ -156,7 +158,7 @@ void operators_start(void);
 /* Commands, for as long as there are any left to give. */
 void operator_main(struct world_host *host);
 bool operators_finished(void);
-/* Take the servers that have gone for good out of the pool. Returns whether that is done. */
+/* Remove the servers that have gone for good. True if this host lists none of them. */
 bool operator_give_up_servers(void);
 bool loss_may_be_accepted(void);
 

@@ -6,6 +6,7 @@
 #include "admin/catalog.h"
 #include "admin/drain.h"
 #include "cluster/lookup.h"
+#include "format/member_list.h"
 #include "pool/module.h"
 #include "pool/servers.h"
 
@@ -123,6 +124,81 @@ static void lose_a_home_that_has_just_moved(void)
 TEST(an_object_is_lost_with_the_home_to_which_it_has_just_moved)
 {
 	run_script(lose_a_home_that_has_just_moved);
+}
+
+static void replace_a_server_behind_a_live_link(void)
+{
+	struct yonder_wire_server name = {};
+	struct yonder_peer peer;
+	struct qp *qp;
+
+	sim_server_kill(1, true);
+	sim_store_erase(1);
+	sim_server_start(1, &options);
+	for_each_qp(qp)
+		if (qp->host == &hosts[1] && qp->server == 1 && qp->local)
+			verbs_break(qp->local);
+	be_host(1);
+	create_index("new", sim_server_address(1));
+	name.id = cpu_to_le64(sim_store_id(1));
+	strscpy(name.addr, sim_server_address(1), sizeof(name.addr));
+
+	fiber_sleep(250 * NSEC_PER_MSEC);
+	be_host(0);
+	require(yonder_peer_find(&name, &peer) == -EHOSTDOWN);
+	require(peer.conn && yonder_link_valid(yonder_conn_link(peer.conn)));
+	require(yonder_list_member(sim_store_members(0), sim_store_id(1)));
+}
+
+/* A host that has yet to notice the old server's death must not give it its place back either. */
+TEST(a_successor_is_not_taken_for_lost)
+{
+	run_script(replace_a_server_behind_a_live_link);
+}
+
+static void lose_the_home_on_a_freeze(struct qp *qp, const void *message, u32 len)
+{
+	if (is_reply(message, YONDER_REQ_SEGMENT_FREEZE)) {
+		sim_server_kill(!qp->server, false);
+		sim_store_erase(!qp->server);
+	}
+}
+
+static int count_segments(struct yonder_array *array, const void *entry, size_t size)
+{
+	array->total += ((const struct yonder_share *)entry)->segments;
+	return 0;
+}
+
+static void describe_what_was_being_moved(void)
+{
+	struct yonder_descriptor desc = {
+		.info = { .name = "wide", .kind = YONDER_KIND_REGION, .size = SZ_128K },
+		.stripe = SZ_64K,
+	};
+	struct yonder_array shares = {};
+	u64 began;
+	u32 home;
+
+	require(!yonder_catalog_create(&desc, "", NULL, why));
+	home = le64_to_cpu(desc.home.id) == sim_store_id(1);
+	observer.sends = lose_the_home_on_a_freeze;
+	require(drain(!home) == -EHOSTDOWN);
+	observer.sends = NULL;
+	sim_server_start(home, &options);
+
+	require(!yonder_catalog_find("wide", 0, &desc, why));
+	require(desc.info.health == YONDER_HEALTH_LOST);
+	began = now;
+	require(!yonder_catalog_shares(&desc, count_segments, &shares, why));
+	require(now - began < NSEC_PER_MSEC);
+	require(shares.total == 1);
+}
+
+/* With its home lost, the segment stays frozen for ever. */
+TEST(a_listing_does_not_wait_for_a_frozen_segment)
+{
+	run_script(describe_what_was_being_moved);
 }
 
 TEST_HARNESS_MAIN
