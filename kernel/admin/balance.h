@@ -16,7 +16,7 @@
  * struct yonder_balance - how full the servers are, each under its place among the members
  * @servers: a bit for each that takes part
  * @size: bytes that it lends
- * @used: of those
+ * @used: bytes of @size that are in use
  * @total_size: the sum of @size
  * @total_used: the sum of @used
  */

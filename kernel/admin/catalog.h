@@ -21,7 +21,7 @@ int yonder_catalog_create(struct yonder_descriptor *desc, const char *on, yonder
 
 int yonder_catalog_drop(const struct yonder_descriptor *desc, char *why);
 
-/* Each of @uid, @gid and @mode may be YONDER_WIRE_UNCHANGED. */
+/* Change the owner and mode. Each of @uid, @gid and @mode may be YONDER_WIRE_UNCHANGED. */
 int yonder_catalog_setattr(const struct yonder_descriptor *desc, u32 uid, u32 gid, u32 mode,
 			   char *why);
 

@@ -40,10 +40,10 @@ struct yonder_drain_ctx {
 /* Have @server lend @size bytes or, with zero, nothing. May give an ERR_PTR(). */
 struct yonder_drain_ctx *yonder_drain_begin(struct yonder_server *server, u64 size, char *why);
 
-/* Plan, or make one move. One if there is more to do; after zero or an error, only end it. */
+/* Plan, or make one move. Returns 1 if more is to do; after 0 or an error, end the drain. */
 int yonder_drain_step(struct yonder_drain_ctx *drain, char *why);
 
-/* @drain may be NULL. A server that is not yet empty goes back into service. */
+/* End @drain, which may be NULL. A server that is not yet empty goes back into service. */
 void yonder_drain_end(struct yonder_drain_ctx *drain);
 
 /* Drain @server in the background, as it has asked. */
@@ -57,7 +57,7 @@ struct yonder_rebalance_ctx *yonder_rebalance_begin(char *why);
 /* Take a step as yonder_drain_step() does, and fill in what @report has of it. */
 int yonder_rebalance_step(struct yonder_rebalance_ctx *rebalance, struct yonder_rebalance *report);
 
-/* @rebalance may be NULL. */
+/* End @rebalance, which may be NULL, and give up the moves that it has yet to make. */
 void yonder_rebalance_end(struct yonder_rebalance_ctx *rebalance);
 
 #endif /* _YONDER_ADMIN_DRAIN_H */

@@ -19,7 +19,7 @@
 #include "object/segment.h"
 
 #define YONDER_COPY_SLOTS	8
-/* No more than other users of a lane wait behind for a region's transfer. */
+/* The size of one READ or WRITE: a stripe, so it holds up a lane no longer than a transfer. */
 #define YONDER_COPY_PIECE	SZ_256K
 #define YONDER_MOVER_ARENA	(YONDER_COPY_SLOTS * YONDER_COPY_PIECE + PAGE_SIZE)
 
@@ -56,7 +56,7 @@ struct yonder_mover {
 int yonder_copy_segment(struct yonder_mover *mover, const struct yonder_segment *from,
 			const struct yonder_segment *to);
 
-/* Move @segment, which is as the table at @home has it. */
+/* Move @segment, an entry of the table at @home, to server @to. */
 int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *home,
 			const struct yonder_wire_segment *segment, const struct yonder_peer *to);
 

@@ -14,7 +14,7 @@
 
 struct yonder_alloc_cache;
 
-/* The size that a value of @len takes. There are four to each doubling, so that they recur. */
+/* The space that a value of @len takes: one of four sizes in each doubling, to ease reuse. */
 static inline u32 yonder_alloc_round(u32 len)
 {
 	u32 step = YONDER_VALUE_UNIT;
@@ -24,7 +24,7 @@ static inline u32 yonder_alloc_round(u32 len)
 	return (len + step - 1) & ~(step - 1);
 }
 
-/* NULL if out of memory. */
+/* Create an empty allocation cache for @object. NULL if out of memory. */
 struct yonder_alloc_cache *yonder_alloc_create(struct yonder_object *object);
 /* Call this from the object's release(), as the cache's work item holds a reference. */
 void yonder_alloc_destroy(struct yonder_alloc_cache *cache);

@@ -45,8 +45,8 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 void yonder_submitter_destroy(struct yonder_submitter *submitter);
 
 /*
- * @submit has from one to YONDER_BATCH_MAX operations. After -EINTR none of them
- * can land any more, but for puts that are held back until the caller's close.
+ * Run a batch of 1 to YONDER_BATCH_MAX operations. After -EINTR none of them can land any more,
+ * but for puts that are held back until the caller's close.
  */
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit);
 

@@ -45,7 +45,7 @@ static inline int yonder_op_check(const struct yonder_op *op, const struct yonde
 	return writable ? 0 : -EBADF;
 }
 
-/* All but the buffers. A refused operation becomes an empty get that has failed. */
+/* Fill in @req from @op, but for its buffers. A refused @op becomes a get that has failed. */
 static inline void yonder_op_to_req(const struct yonder_op *op, struct yonder_req *req,
 				    u32 key_max, bool writable)
 {

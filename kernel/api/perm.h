@@ -14,7 +14,7 @@ void yonder_perm_init(struct yonder_object_info *info, u32 mode);
 /* Check that the caller has the rights in @mask, of MAY_READ and MAY_WRITE. */
 int yonder_perm_access(const struct yonder_object_info *info, int mask, char *why);
 int yonder_perm_drop(const struct yonder_object_info *info, char *why);
-/* Whoever may use a disk's region goes round the permissions of all that is on the disk. */
+/* Check that a region is private to the caller, as its users could bypass a disk's filesystem. */
 int yonder_perm_attach(const struct yonder_object_info *info, char *why);
 /* Check a change of owner or mode, and turn its ids from the caller's into the pool's. */
 int yonder_perm_setattr(const struct yonder_object_info *info, struct yonder_setattr *attr);

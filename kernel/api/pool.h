@@ -5,10 +5,10 @@
 
 #include "cluster/server.h"
 
-/* Start the layers up to admin. The others hear of servers by added(), up() and removed(). */
+/* Start the layers up to admin. Those above hear of servers by added(), up() and removed(). */
 int yonder_pool_init(const struct yonder_server_ops *ops);
 
-/* No object may have users. */
+/* Stop the layers that yonder_pool_init() started. No object may have users. */
 void yonder_pool_exit(void);
 
 #endif /* _YONDER_API_POOL_H */

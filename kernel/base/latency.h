@@ -36,7 +36,7 @@ static inline u64 yonder_latency_bound(unsigned int bucket)
 	return (5ULL + bucket % 4) << (bucket / 4 + YONDER_LATENCY_SHIFT_MIN - 2);
 }
 
-/* @nr things have each taken @ns. Safe in any context. */
+/* Count @nr samples of @ns each. Safe in any context. */
 static inline void yonder_latency_add(struct yonder_latency __percpu *latency, u64 ns, u32 nr)
 {
 	this_cpu_add(latency->total_ns, ns * nr);

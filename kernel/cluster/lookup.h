@@ -19,7 +19,7 @@ const char *yonder_kind_name(u32 kind);
 int yonder_descriptor_decode(struct yonder_descriptor *desc, const struct yonder_peer *peer,
 			     const struct yonder_wire_object *wire, char *why);
 
-/* @desc came from a server that is not its home. Ask the home, or find out why that fails. */
+/* Complete @desc, which is not from its home, by asking that; or find out why that fails. */
 void yonder_descriptor_verify(struct yonder_descriptor *desc);
 
 /**

@@ -47,7 +47,7 @@ static inline struct yonder_answer *yonder_answer_of(const struct yonder_members
 	return &members->answers[peer - members->peers];
 }
 
-/* The listed servers but those that are being added, by their ids. NULL if out of memory. */
+/* A snapshot of the listed servers, by id, less those being added. NULL if out of memory. */
 struct yonder_members *yonder_members_get(void);
 
 /* Every listed server, in the order of the slots. NULL if out of memory. */
@@ -78,12 +78,12 @@ bool yonder_members_complete(const struct yonder_members *members);
 int yonder_ask_all(const struct yonder_members *members, u64 skip, const struct yonder_rpc *rpc,
 		   char *why);
 
-/* Ask for each one's status. One that has yet to join the pool shows as closed. Zero or -EINTR. */
+/* Ask @members for their status. One that has yet to join shows as closed. Zero or -EINTR. */
 int yonder_status_all(const struct yonder_members *members, u64 skip, u64 deadline);
 
 /*
- * Ask each one for the object @key. With @until_home, wait for no others once the object's
- * home has answered. Zero or -EINTR.
+ * Ask all of @members but the set @skip for the object @key. With @until_home, wait for no
+ * others once the object's home has answered. Zero or -EINTR.
  */
 int yonder_lookup_all(const struct yonder_members *members, u64 skip,
 		      const struct yonder_wire_name *key, bool until_home, u64 deadline);

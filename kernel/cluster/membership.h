@@ -16,7 +16,7 @@ void yonder_membership_unlock(void);
 /* Lock the view in order to change something that yonder_view_next() depends on. */
 struct yonder_view *yonder_membership_edit(void);
 
-/* With the view locked: yonder_view_next(), unless nothing has changed since it was done. */
+/* With the view locked: yonder_view_next(), skipped if the view is as when it last said DONE. */
 void yonder_membership_next(struct yonder_view_step *step);
 
 static inline struct yonder_server *yonder_slot_server(const struct yonder_view_slot *slot)

@@ -10,12 +10,12 @@
 
 /* A request's flags. Without any, it is killable, and is repeated while the server says EAGAIN. */
 
-/* Send it only once, and return the server's EAGAIN. */
+/* Send the request only once, and return the server's EAGAIN. */
 #define YONDER_RPC_ONCE		BIT(0)
 /* Heed a fatal signal only between attempts. */
 #define YONDER_RPC_UNKILLABLE	BIT(1)
 /*
- * Heed the deadline, too, only between attempts: one that was left waiting at the
+ * Heed the deadline and fatal signals only between attempts: one that was left waiting at the
  * server could take effect after the request that is meant to undo it.
  */
 #define YONDER_RPC_NO_ABANDON	(BIT(2) | YONDER_RPC_UNKILLABLE)
@@ -24,7 +24,7 @@
  * if its one attempt gets no answer, end the connection and return -ECOMM.
  */
 #define YONDER_RPC_HANG_UP	(BIT(3) | YONDER_RPC_NO_ABANDON | YONDER_RPC_ONCE)
-/* Return as soon as it has been sent. */
+/* Return as soon as the request has been sent. */
 #define YONDER_RPC_NO_REPLY	BIT(4)
 
 /* An initialiser for a request with the structure *@body. */
@@ -58,7 +58,7 @@ int yonder_request(struct yonder_conn *conn, struct yonder_rpc *rpc);
  */
 void yonder_request_all(struct yonder_rpc *first, bool (*enough)(const struct yonder_rpc *rpc));
 
-/* When a request that is sent now has been answered, or its connection has failed. */
+/* The time by which a request sent now has been answered, or its connection has failed. */
 u64 yonder_answer_deadline(const struct yonder_conn *conn);
 
 /* Whether a request or a chain failed only because its connection did. */

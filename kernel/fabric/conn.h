@@ -128,7 +128,7 @@ void yonder_rpc_cancel(struct yonder_rpc *rpc);
 /* The queue that is woken when @conn has a reply, has room for a request, or fails. */
 struct wait_queue_head *yonder_conn_wq(struct yonder_conn *conn);
 
-/* From the server's latest message: see <yonder/members.h>. */
+/* The news in the server's latest message: see <yonder/members.h>. */
 u32 yonder_conn_news(const struct yonder_conn *conn);
 
 /* What this host calls itself to every server: random, for each load of the module. */

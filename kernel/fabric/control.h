@@ -59,11 +59,11 @@ struct yonder_control {
 void yonder_control_init(struct yonder_conn *conn);
 bool yonder_control_connect(struct yonder_conn *conn);
 
-/* Once the arenas are mapped on the device. */
+/* Allocate the buffers and post the receives, once the arenas are mapped on the device. */
 bool yonder_control_start(struct yonder_conn *conn);
 void yonder_control_start_beats(struct yonder_conn *conn);
 
-/* After the failure. Stopping waits for no callback; freeing does. */
+/* Once @conn has failed: yonder_control_stop() waits for no callback, and _free() does. */
 void yonder_control_stop(struct yonder_conn *conn);
 void yonder_control_free(struct yonder_conn *conn);
 

@@ -16,7 +16,7 @@
  * @read: start reading the next piece into @slot
  * @write: start writing the piece that @slot has read
  *
- * Both are called by the task that runs the copy. They return one if they have started
+ * The task that runs the copy calls @read and @write. They return one if they have started
  * something, which then ends by yonder_copier_end(); zero if there is nothing to read, or no
  * need to write; or an error.
  */

@@ -10,13 +10,13 @@
 
 #include "fabric/conn.h"
 
-/* Zero, or a negative error number that is safe to pass on. */
+/* The status in @header: zero, or a negative error number that is safe to pass on. */
 int yonder_status_decode(const struct yonder_wire_header *header);
 
 /* Fill the YONDER_WHY_SIZE bytes at @why with a sentence fit for a log or a terminal. */
 void yonder_why_decode(char *why, const char *body, u32 len);
 
-/* The answer to a request for @lanes. Returns what is wrong with it, or NULL. */
+/* Decode the @welcome of a server that was asked for @lanes. Returns its fault, or NULL. */
 const char *yonder_welcome_decode(struct yonder_conn_info *info, struct yonder_link *link,
 				  const struct yonder_wire_welcome *welcome, u32 lanes);
 

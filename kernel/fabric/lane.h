@@ -51,7 +51,7 @@ struct yonder_bounce {
 	enum dma_data_direction direction;
 };
 
-/* Too large to keep once the queue pair has gone. */
+/* A lane's large arrays, which are freed with its queue pair. */
 struct yonder_lane_space {
 	union yonder_send_wr wrs[YONDER_BURST_MAX];
 	struct ib_sge sges[YONDER_BURST_MAX + YONDER_SGE_MAX];

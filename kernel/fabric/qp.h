@@ -29,19 +29,19 @@ struct yonder_qp {
 /* Find the device and the path, from @source if that is not NULL. */
 bool yonder_qp_resolve(struct yonder_qp *qp, struct yonder_conn *conn, struct sockaddr *source);
 
-/* Takes less inline data than @attr asks for if need be, and leaves there what it got. */
+/* Create the queue pair, with less inline data if need be. @attr is left with what it got. */
 bool yonder_qp_create(struct yonder_qp *qp, struct ib_qp_init_attr *attr);
 
-/* Fills in the magic and the versions. @reads is how many may be outstanding. */
+/* Connect, adding the magic and versions to @request. @reads READs may be outstanding. */
 bool yonder_qp_connect(struct yonder_qp *qp, struct yonder_wire_connect *request, u8 reads);
 
-/* Afterwards the device touches none of its buffers. */
+/* Destroy the queue pair. Afterwards the device touches none of its buffers. */
 void yonder_qp_destroy(struct yonder_qp *qp);
 
-/* After destroying it: wait for the server to have heard, until @deadline at most. */
+/* After yonder_qp_destroy(): wait for the server to have heard, until @deadline at most. */
 void yonder_qp_linger(struct yonder_qp *qp, u64 deadline);
 
-/* The id is what holds the device, so it goes after all else. */
+/* Destroy the rdma_cm id. That is what holds the device, so it goes after all else. */
 void yonder_qp_release(struct yonder_qp *qp);
 
 #endif /* _YONDER_FABRIC_QP_H */

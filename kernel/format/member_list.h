@@ -34,7 +34,7 @@ static inline bool yonder_endpoint_equal(const struct yonder_wire_endpoint *a,
 	return !memcmp(a, b, sizeof(*a));
 }
 
-/* Whether @list may be handed to the rest of these functions. No list is a sound one. */
+/* Whether @list is well formed, as the other yonder_list_*() need. All zeros is well formed. */
 bool yonder_list_is_sound(const struct yonder_wire_members *list);
 
 /* Of two lists of one pool, whether @a wins over @b. */

@@ -38,7 +38,7 @@ struct yonder_fences {
 	struct yonder_key high;
 };
 
-/* A key or, with @before, the point just below it. Before the empty key is past all keys. */
+/* A key or, with @before, the point just below it; below the empty key means above all keys. */
 struct yonder_place {
 	struct yonder_key key;
 	bool before;

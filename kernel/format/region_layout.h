@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Where a region's bytes lie. Like reply.h, this also compiles in userspace. */
+/* Where a region's bytes lie. This also compiles in userspace. */
 #ifndef _YONDER_FORMAT_REGION_LAYOUT_H
 #define _YONDER_FORMAT_REGION_LAYOUT_H
 
@@ -10,7 +10,7 @@
  * struct yonder_region_layout - a region's segments
  * @size: of the region
  * @capacity: where its last stripe set ends
- * @cut_end: zero, or where the bytes end that a shrink has cut off and not wiped
+ * @cut_end: zero, or where the bytes end that a shrink has cut off and not zeroed
  * @nr: how many segments
  * @segments: whole stripe sets with no gap between, by start and then by column
  */

@@ -19,12 +19,12 @@ struct yonder_range {
 	u32 to_len;
 };
 
-/* An object as the catalog describes it. If its home is silent, in part. */
+/* An object as the servers describe it. It is incomplete if its home has not answered. */
 struct yonder_descriptor {
 	struct yonder_object_info info;
 	struct yonder_wire_server home;
 	u32 node_size;
-	u32 stripe;			/* of a region, like the next two */
+	u32 stripe;			/* from here to @apart_from: a region's */
 	u32 open_mode;			/* for yonder_object_open() to begin with */
 	u64 apart_from;
 	u8 super[YONDER_WIRE_SUPER_SIZE] __aligned(8);
@@ -33,7 +33,7 @@ struct yonder_descriptor {
 /* What is wrong with a string of at most YONDER_NAME_MAX characters, or NULL. */
 const char *yonder_name_fault(const char *name);
 
-/* All but the address of its home. Its health is LOST unless that is @sender. */
+/* Fill in @desc, but for its home's address. Its health is LOST unless @sender is its home. */
 bool yonder_object_decode(struct yonder_descriptor *desc, const struct yonder_wire_object *wire,
 			  u64 sender);
 

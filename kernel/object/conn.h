@@ -24,7 +24,7 @@ struct yonder_object_conn {
 struct yonder_object_conn *yonder_object_conn_get(struct yonder_object *object,
 						  const struct yonder_wire_server *server);
 
-/* With the gate shut. -ENOTCONN if @conn has failed, or @oconn still holds one that has. */
+/* With the gate shut: give @oconn @conn. -ENOTCONN if that, or the one it holds, has failed. */
 int yonder_object_conn_attach(struct yonder_object *object, struct yonder_object_conn *oconn,
 			      struct yonder_conn *conn);
 /* With the gate shut: let go of @oconn's connection, if it has one. */

@@ -15,9 +15,9 @@ int yonder_home_wait(struct yonder_object *object, u64 deadline);
 /* Send the home a request that is safe to repeat, riding out reconnects. */
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc);
 
-/* Have a region that is open for reading for writing too. -EBUSY names a host in the way. */
+/* Upgrade a region's open from reading to writing. -EBUSY names a host that is in the way. */
 int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why);
-/* Go back to reading, with all writes flushed. A home that is out of reach hears of it later. */
+/* Downgrade a region's open to reading, once flushed. A home that is down hears of it later. */
 void yonder_home_downgrade(struct yonder_object *object);
 
 /* Put a time-out, or the object's error, into words unless @why has some. Returns @err. */

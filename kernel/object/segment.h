@@ -24,7 +24,7 @@ enum yonder_space {
 	YONDER_SPACE_BYTES = YONDER_WIRE_BYTES,		/* part of a region */
 };
 
-/* @addr is the I/O address of its first byte. @link is NULL unless it is reached. */
+/* A known segment. @addr is its first byte's I/O address. @link is NULL unless it is reached. */
 struct yonder_segment {
 	struct yonder_link *link;
 	u32 rkey;
@@ -41,7 +41,7 @@ struct yonder_extent {
 	enum yonder_space space;
 };
 
-/* Tells the registration that @addr is in from all others of its server. An rkey does not. */
+/* The generation of the registration that @addr is in. Unlike an rkey, it is not reused. */
 static inline u32 yonder_generation(u64 addr)
 {
 	return addr >> YONDER_WIRE_GENERATION_SHIFT;

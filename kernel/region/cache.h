@@ -29,10 +29,10 @@ struct file *yonder_cache_open(struct yonder_region *region, bool writable,
 void yonder_cache_fetch(struct yonder_region *region, pgoff_t first, pgoff_t last);
 
 /*
- * These take the bytes from @start up to @end, wait killably, and fail with -EIO
- * if a write-back fails meanwhile, or a server stays away for io_timeout. Writing
- * back flushes no lane. Evicting writes back and forgets; refreshing does so to all
- * that @tree does not call immutable.
+ * Write back, evict or refresh the bytes from @start up to @end. Each waits killably, and fails
+ * with -EIO if a write-back fails meanwhile, or a server stays away for io_timeout. Writing
+ * back flushes no lane. Evicting writes back and forgets; refreshing does so to all that @tree
+ * does not call immutable.
  */
 int yonder_cache_write_back(struct yonder_region *region, u64 start, u64 end);
 int yonder_cache_evict(struct yonder_region *region, u64 start, u64 end);

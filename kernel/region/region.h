@@ -80,7 +80,7 @@ bool yonder_region_try_close(struct yonder_region_handle *handle);
 /* The size in bytes. It never falls while a handle is open. Any context. */
 u64 yonder_region_size(const struct yonder_region *region);
 
-/* @counter is an enum yonder_region_counter. */
+/* The value of @counter, an enum yonder_region_counter. */
 u64 yonder_region_counter(const struct yonder_region *region, unsigned int counter);
 
 enum yonder_transfer_op {
@@ -184,7 +184,7 @@ struct yonder_region_watcher {
 	void (*removed)(struct yonder_stats_dir *dir);
 };
 
-/* Call these after the pool has started, and before it stops. */
+/* Start the region layer after the pool has started, and stop it before the pool stops. */
 int yonder_regions_init(const struct yonder_region_watcher *tell);
 void yonder_regions_exit(void);
 

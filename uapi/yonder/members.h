@@ -44,7 +44,7 @@ struct yonder_wire_endpoint {
 #define YONDER_MEMBER_REPLACED	(1U << 1)
 /* It was taken out, and its address does not join again unasked. */
 #define YONDER_MEMBER_REMOVED	(1U << 2)
-/* Likewise, while it was down. */
+/* It was taken out while it was down, and its address does not join again unasked. */
 #define YONDER_MEMBER_FORCED	(1U << 3)
 
 #define YONDER_MEMBER_GONE	(YONDER_MEMBER_REMOVED | YONDER_MEMBER_FORCED)
@@ -61,7 +61,7 @@ struct yonder_wire_member {
 /* Members, and as many former ones as there is room for. */
 #define YONDER_MEMBER_ENTRIES	100
 
-/* All zeros, this is no list. */
+/* A member list. All zeros means that there is none. */
 struct yonder_wire_members {
 	__le64	pool;			/* random */
 	__le64	epoch;

@@ -139,7 +139,7 @@ enum yonder_store_entry_state {
 	YONDER_ENTRY_RETIRING,		/* until every opener has forgotten it */
 };
 
-/* A record, even while it is free. */
+/* An entry of a home's table of segments. It is a record, even while it is free. */
 struct yonder_store_entry {
 	__le64	sum;
 	struct yonder_wire_segment segment;
@@ -166,7 +166,7 @@ struct yonder_store_object {
 	__le64	table_version;
 	__le64	stripe_sets_below;	/* region: any that start higher are no part of it */
 	struct yonder_store_user creator;	/* of a region for swap */
-	struct yonder_store_user writer;	/* likewise: the last */
+	struct yonder_store_user writer;	/* the last, of a region for swap */
 	__le64	last_writer;		/* region: a client, or zero for hosts that share it */
 	__le32	owner_mode;		/* of the region's last open */
 	__le32	committed;		/* zero again once it is being destroyed */

@@ -17,7 +17,7 @@ struct options {
 	struct server_config config;
 };
 
-/* Exits after --help, --version or a mistake. */
+/* Parse the command line. Exits after --help, --version or a mistake. */
 void options_parse(struct options *options, int argc, char **argv);
 
 #endif /* _YONDERD_OPTIONS_H */

@@ -21,13 +21,13 @@ enum {
 	YONDER_CACHE_BUCKET,
 };
 
-/* @what is well mixed, and alone picks the place in the table. */
+/* The name of an entry. @what must be a good hash, as it alone picks the hash chain. */
 struct yonder_cache_name {
 	u64 owner;
 	u64 what;
 };
 
-/* NULL if out of memory. A limit of a few KiB or less caches nothing. */
+/* Create a cache of @limit bytes; a few KiB or less caches nothing. NULL if out of memory. */
 struct yonder_cache *yonder_cache_create(size_t limit);
 void yonder_cache_destroy(struct yonder_cache *cache);
 int yonder_cache_resize(struct yonder_cache *cache, size_t limit);
@@ -40,15 +40,15 @@ size_t yonder_cache_shrink(struct yonder_cache *cache, size_t bytes);
 void yonder_cache_purge(struct yonder_cache *cache, u64 owner);
 
 /*
- * Inner nodes are used in place: 8-byte aligned, and unchanged until
- * rcu_read_unlock(). @stamp gets what they were stored with.
+ * Find an inner node, to use in place: it is 8-byte aligned, and unchanged until
+ * rcu_read_unlock(). @stamp gets what it was stored with.
  */
 const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_name name,
 			      u64 *stamp);
 
 /*
- * Buckets and leaves are copied out. Returns the length, or zero on a miss,
- * which may leave anything in @buf.
+ * Copy out a bucket or a leaf. Returns its length, or zero on a miss, which may leave anything
+ * in @buf.
  */
 u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
 		      u32 size);

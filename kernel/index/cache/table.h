@@ -57,7 +57,7 @@ struct cache_inner {
 #define GHOST_WAYS	4
 #define FIFO_DEPTH	4
 
-/* Names that missed, newest first: a tag above HEAT_MASK, and their heat. */
+/* Ghosts are names that have missed, newest first. Each is a tag above HEAT_MASK, and a heat. */
 struct cache_ghosts {
 	u16 way[GHOST_WAYS];
 };
@@ -167,7 +167,7 @@ u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry);
 
 u32 yonder_policy_worth(const struct cache_entry *entry);
 void yonder_policy_age(struct yonder_cache *cache, struct cache_table *table);
-/* The worth up to which a sweep should evict: coarse, so that few sweeps are needed. */
+/* The worth up to which a sweep should evict. It is coarse, so that few sweeps are needed. */
 u32 yonder_policy_shrink_bar(struct cache_table *table);
 /* The heat that a new entry starts with. Its ghost stays, as the store may fail. */
 u8 yonder_policy_first_heat(struct cache_table *table, struct yonder_cache_name name);

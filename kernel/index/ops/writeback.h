@@ -18,15 +18,15 @@
 
 struct yonder_writeback;
 
-/* @account is given the counters of each write-out, to read and clear. */
+/* Create a buffer of @bytes. @account gets the counters of each write-out, to read and clear. */
 struct yonder_writeback *yonder_writeback_create(struct yonder_tree *tree, u32 bytes,
 						 void (*account)(void *arg, u64 *counters),
 						 void *arg);
 void yonder_writeback_destroy(struct yonder_writeback *wb);
 
 /*
- * These sleep, and any thread may call them. After -EINTR another thread must call
- * yonder_writeback_flush(), and yonder_batch_run() on the batch if there was one.
+ * Run @batch through the buffer. Like a flush or a sync this sleeps, and any thread may call
+ * it. After -EINTR another thread must call yonder_writeback_flush(), and yonder_batch_run().
  */
 int yonder_writeback_run(struct yonder_writeback *wb, struct yonder_batch *batch);
 

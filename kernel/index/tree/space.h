@@ -41,7 +41,7 @@ void yonder_value_fetch(struct yonder_index_op *op, void *buf, yonder_step_fn th
 bool yonder_value_check(struct yonder_index_op *op, const struct yonder_far_value *far,
 			const void *buf);
 
-/* yonder_value_read() failed with @err: wait for the cure, and begin the request again. */
+/* yonder_value_read() failed with @err: reach the value's segment, and begin the request again. */
 void yonder_value_missed(struct yonder_index_op *op, const struct yonder_far_value *far, int err);
 
 #endif /* _YONDER_TREE_SPACE_H */

@@ -24,14 +24,14 @@ struct yonder_dax_pages {
 	struct page **pages;
 };
 
-/* Borrows the caller's address space for a moment. Close @memory whatever the result. */
+/* Open the store in @file, briefly using the caller's address space. Close it even on failure. */
 int yonder_dax_memory_open(struct yonder_dax_memory *memory, struct file *file, char *why);
 void yonder_dax_memory_close(struct yonder_dax_memory *memory);
 
-/* -ERANGE unless the bytes are whole pages within @memory, which must outlast the pin. */
+/* Pin bytes of @memory, which must outlast the pin. -ERANGE unless they are whole pages in it. */
 int yonder_dax_pin(struct yonder_dax_pages *pinned, struct yonder_dax_memory *memory, u64 offset,
 		   u32 size);
-/* Does nothing to pages that are not pinned. With @written, makes them dirty. */
+/* Unpin the pages, if they are pinned. With @written, make them dirty. */
 void yonder_dax_unpin(struct yonder_dax_pages *pinned, bool written);
 
 /* Where byte @within is. Both work in any context; the address is good to the end of its page. */

@@ -63,10 +63,10 @@ ssize_t yonder_region_write(struct file *file, loff_t *pos, struct iov_iter *fro
 /* For close(2): write back, and report what is unwritten, or was lost since the last sync. */
 int yonder_region_file_flush(struct file *file);
 
-/* Makes @file the file of @vma. */
+/* Map the region into @vma, and make @file the file of @vma. */
 int yonder_region_mmap(struct file *file, struct vm_area_struct *vma);
 
-/* These take the bytes from @start up to @end, which are some, and within the region. */
+/* Sync, refresh or advise on the bytes from @start up to @end: at least one, all in the region. */
 int yonder_region_sync(struct file *file, u64 start, u64 end);
 int yonder_region_refresh(struct file *file, u64 start, u64 end);
 int yonder_region_advise(struct file *file, u64 start, u64 end, enum yonder_advice advice,

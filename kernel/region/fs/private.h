@@ -10,7 +10,7 @@
 /* A call that follows a time-out this closely does not wait for io_timeout again. */
 #define FOLLOW_UP_MS	500
 
-/* Programs that know only files know only EIO. */
+/* The error that a file operation gives for @err: programs that use files expect only EIO. */
 static inline int yonder_file_error(int err)
 {
 	return err >= 0 || err == -EINTR || err == -ENOMEM || err == -EPERM || err == -EFAULT ?

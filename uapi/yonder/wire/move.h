@@ -35,7 +35,7 @@ struct yonder_wire_move {
 struct yonder_wire_chunk {
 	__le64	object;
 	__le64	serial;
-	__le64	epoch;			/* bitmap, like the next */
+	__le64	epoch;			/* @epoch and @nr are for a bitmap */
 	__le32	nr;
 	__le32	total;
 	__le32	offset;

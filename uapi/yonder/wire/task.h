@@ -47,7 +47,7 @@ struct yonder_wire_piece {
 struct yonder_wire_task {
 	__le64	object;
 	__le64	source;			/* an object to copy from, or zero */
-	__le64	job;			/* the same for requests that can share a process */
+	__le64	job;			/* equal in requests that can share a process */
 	__le64	edition;		/* as in the first reply; ENOEXEC if it is another now */
 	__le32	flags;
 	__le32	nr;			/* of the segment */

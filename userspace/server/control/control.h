@@ -18,7 +18,7 @@ void session_fence(struct session *session, const char *why);
 /* YONDER_WIRE_SERVED_LOCKS, YONDER_WIRE_DEVICE_LOCKS or zero. */
 u32 server_lock_flags(const struct server *server);
 
-/* Take up the store's list of members, and all else that it holds. Both log why they fail. */
+/* Load the store's member list, and then all else that it holds. Each logs why it fails. */
 int members_restore(struct server *server);
 int server_restore(struct server *server);
 

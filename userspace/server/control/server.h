@@ -12,7 +12,7 @@
 #define SERVER_SESSIONS_MAX	1024
 #define SERVER_STRANGERS_MAX	64	/* sessions that have not proved the key */
 
-/* Takes up what the store holds. Logs why it fails. */
+/* Start a server on what @store holds. Logs why it fails. */
 int server_init(struct server *server, const struct server_ops *ops,
 		const struct server_config *config, struct store *store);
 
@@ -37,7 +37,7 @@ bool server_has_left_device(const struct server *server, u32 device);
 /* A client at address @peer has connected through @device. */
 void session_start(struct server *server, struct session *session, u32 device, const char *peer);
 
-/* @message is aligned to 8 bytes. Nothing in it is trusted. */
+/* Handle a control message. It is aligned to 8 bytes, and nothing in it is trusted. */
 void session_receive(struct session *session, const void *message, u32 len);
 
 /* Use up a lane's token. Returns the session that the lane joins, or NULL. */

@@ -22,7 +22,7 @@
 
 struct mr;
 
-/* Of some memory with one device. */
+/* The registration of some memory with one device. */
 struct registration {
 	void *handle;
 	u32 rkey;
@@ -32,7 +32,7 @@ struct mr_table {
 	struct idmap all;			/* by memory, which has one at a time */
 	struct list_head revoking;		/* MRs that mr_revoke() has yet to be rid of */
 	struct list_head stuck;			/* MRs that a device has failed to deregister */
-	u64 retry_at;				/* for those */
+	u64 retry_at;				/* when to try @stuck again */
 	u32 generation;				/* of the latest address */
 	u32 devices;				/* a bit for each that is in use */
 	u32 holders[SERVER_DEVICES_MAX];	/* MRs that are or may be registered there */
@@ -50,13 +50,13 @@ void mrs_exit(struct server *server);
  */
 u64 mr_new_address(struct server *server, const void *memory);
 
-/* With @fill the memory is newly allocated, and is first given zeroed pages. May be NULL. */
+/* Open an MR on @memory. With @fill that is newly allocated, and is first given zeroed pages. */
 struct mr *mr_open(struct server *server, void *memory, size_t len, bool fill);
 
 /* The I/O address of the MR's first byte. */
 u64 mr_addr(const struct mr *mr);
 
-/* -EAGAIN until the MR is registered with @device. After an error, the next call retries. */
+/* Get the MR's rkey on @device; -EAGAIN until it is registered. A call after an error retries. */
 int mr_rkey(struct server *server, struct mr *mr, u32 device, u32 *rkey);
 
 /* Start taking the MR from verbs. It is freed once they have lost it. */
@@ -71,7 +71,7 @@ bool mrs_are_revoked(const struct server *server, u64 object);
 /* Queue ordinary work once no verb reaches @memory, whose MR is closed if it had one. */
 void mr_queue_after(struct server *server, const void *memory, struct work *work);
 
-/* The size of the MRs that such work waits for, and that a device fails to deregister. */
+/* The size of the MRs that a device fails to deregister, and that mr_queue_after() waits for. */
 u64 mrs_stuck_bytes(const struct server *server);
 
 /* A bit for each device that is in use, or that has yet to deregister an MR. */

@@ -33,7 +33,7 @@ struct session;
  * @start_work: Have another thread call workqueue_execute(), and then wake this one.
  * @wait_work: Block until workqueue_execute() may have returned.
  * @reg_mr: Register memory of the store with a device, at I/O address @addr.
- * @dereg_mr: Undo a @reg_mr. Unless it fails, no verb touches that memory afterwards.
+ * @dereg_mr: Deregister memory. Unless this fails, no verb touches it afterwards.
  * @read_locks: Copy @count words of the NIC's lock table, as they lie in memory.
  * @free_lock: Swap a word of that table from @connection to zero. Returns whether it did.
  * @send: Queue a copy of a message, or fail the session.
@@ -113,7 +113,7 @@ struct server {
 
 	struct idmap objects;
 	struct list_head doubts;	/* segments to ask their home about */
-	bool asking;			/* a question about one of those is unanswered */
+	bool asking;			/* a question about one of @doubts is unanswered */
 	struct list_head deferred;	/* struct deferred_free */
 	u64 erasing;			/* bytes of the store that wait to be wiped */
 	const struct yonder_store_dax_client *dax_clients[YONDER_STORE_DAX_CLIENTS];
@@ -126,7 +126,7 @@ struct server {
 	bool migrating;			/* one of @migrations is unfinished */
 	struct drain drain;
 
-	u64 fences;			/* these three are as in struct yonder_wire_status */
+	u64 fences;			/* from here on, see struct yonder_wire_status */
 	u64 replays;
 	u64 locks_freed;
 };
@@ -137,8 +137,7 @@ static inline void server_wake_at(struct server *server, u64 when)
 	server->due = min(server->due, when);
 }
 
-/* Whether it takes in no new object or segment. */
-/* drain.c */
+/* Whether the server takes in no new object or segment. */
 static inline bool server_is_closed(const struct server *server)
 {
 	const struct drain *drain = &server->drain;

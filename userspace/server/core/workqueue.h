@@ -58,7 +58,7 @@ static inline bool work_is_waiting(const struct work *work)
 
 void workqueues_init(struct server *server);
 
-/* Work that is waiting goes to the back. Work that is running will run again. */
+/* Queue @work. If it is waiting it goes to the back, and if it is running it will run again. */
 void work_queue(struct workqueue *queue, struct work *work, enum work_priority priority);
 
 /* End the work that has finished, and start the next. Returns whether any ended. */
@@ -67,7 +67,7 @@ bool workqueues_poll(struct server *server);
 /* Block until all work has ended. */
 void workqueue_flush(struct workqueue *queue);
 
-/* For the transport's thread, once after each start_work(). */
+/* Run the queue's current work. The transport's thread calls this once after each start_work(). */
 void workqueue_execute(struct workqueue *queue);
 
 #endif /* _YONDERD_WORKQUEUE_H */

@@ -13,10 +13,10 @@ struct move {
 	struct yonder_wire_server to;
 	__le64 serial;
 	__le32 nr;
-	bool of_home;				/* and its openers have been told to go */
+	bool of_home;				/* the home moves; its openers were told to go */
 	bool whole;				/* the home takes this server's segments along */
 	bool paused;				/* the segment is out of use */
-	bool recalled;				/* and every host knows */
+	bool recalled;				/* every host knows of the pause */
 	u64 left_at;				/* when the openers were told to go */
 	struct yonder_store_image *image;
 	u32 len;
@@ -98,7 +98,7 @@ int home_adopt(struct object *object, const struct yonder_store_object *record);
 /* Become the home of @object, with a copy of @from and of its first @entries. */
 int home_create(struct object *object, const struct yonder_store_object *from, u32 entries);
 
-/* The caller prunes the object. */
+/* Free @home. The caller then calls object_prune(). */
 void home_destroy(struct home *home);
 
 /* Destroy all that this server has of @object. */
@@ -123,7 +123,7 @@ void homes_disconnect(struct session *session);
 
 struct opener *opener_find(struct home *home, const struct session *session);
 
-/* Unless it is @clean, it leaves a lost holder that may use its leases until @expires. */
+/* End an open. Unless @clean, it leaves a lost holder that may use its leases until @expires. */
 void opener_end(struct opener *opener, bool clean, u64 expires);
 
 /* Queue a notice about segment @nr or, unless @range is NULL, about a lease. */

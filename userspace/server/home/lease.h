@@ -2,13 +2,12 @@
 /*
  * The leases of one object, as its home keeps them.
  *
- * The keys are cut into spans, and each holder has a mode on each span. Policy
- * says what it ought to have: on a span that some host has claimed, what that
- * claim leaves room for; elsewhere the table's one level, if it is a user. A
- * host becomes a user by asking for a key, and stays one until it has been idle
- * or another gets everything. lease_poll() sends the notices that close the gap,
- * one at a time to each holder, and grants nothing that conflicts with what
- * another may still believe that it has.
+ * The keys are cut into spans, and each holder has a mode on each span. A claim is a lease that
+ * a host has asked for by range. A user is a host that has asked for a key, until it has been
+ * idle or another gets everything. On a claimed span, a holder is due what the claim leaves
+ * room for; elsewhere a user is due the table's one level. lease_poll() sends the notices that
+ * bring each holder to what it is due, one at a time, and grants nothing that conflicts with
+ * what another may still believe that it has.
  *
  * A holder that goes without giving its leases up stays as a lost holder, until its
  * term has passed and, if it could write, it has been fenced everywhere.
@@ -34,7 +33,7 @@ struct lease_range {
 	u32 to_len;
 };
 
-/* Each is an enum yonder_lease_mode. */
+/* One holder's modes on one span. Each is an enum yonder_lease_mode. */
 struct lease_cell {
 	u8 held;	/* as last acked */
 	u8 next;	/* once the notice under way has been */
@@ -120,17 +119,17 @@ u64 lease_poll(struct lease_table *table, u64 now);
 struct lease_holder *lease_join(struct lease_table *table, void *owner, u64 client,
 				const char *host, bool clean);
 
-/* It closes the object, drained and flushed. */
+/* @holder closes the object, drained and flushed. */
 void lease_leave(struct lease_table *table, struct lease_holder *holder);
 
-/* It has gone some other way, and may use its leases until @expires. */
+/* @holder has gone without closing the object, and may use its leases until @expires. */
 void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expires);
 
 /* Add a lost holder that has all the keys in @mode. NULL without memory. */
 struct lease_holder *lease_add_lost(struct lease_table *table, u64 client, const char *host,
 				    enum yonder_lease_mode mode, u64 expires);
 
-/* @client is a holder, or a lost holder. */
+/* Whether @client is a holder, or a lost holder. */
 bool lease_knows(const struct lease_table *table, u64 client);
 
 /* @client is back, so its lost holders expire by @expires. */
@@ -139,7 +138,7 @@ void lease_returned(struct lease_table *table, u64 client, u64 expires);
 /* Lost holders that had not expired at @since last until @expires, at least. */
 void lease_extend(struct lease_table *table, u64 since, u64 expires);
 
-/* After -ENOMEM, the holder must be lost. */
+/* @holder has acked its notice. After -ENOMEM, the caller must make it a lost holder. */
 int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unclean);
 
 void lease_fenced(struct lease_table *table, bool done, u64 now);
@@ -165,10 +164,10 @@ void lease_unlock_exclusive(struct lease_table *table, struct lease_holder *hold
 int lease_admit(struct lease_table *table, struct lease_holder *holder,
 		enum yonder_lease_mode mode, struct lease_holder **other);
 
-/* No host is left that could still be using the object. */
+/* Whether no host is left that could still be using the object. */
 bool lease_table_is_unused(const struct lease_table *table, u64 now);
 
-/* From span @first, the longest range that @holder has alike. Returns the span after it. */
+/* Find the longest range from span @first that @holder has in one way. Returns the next span. */
 u32 lease_stretch(const struct lease_table *table, const struct lease_holder *holder, u32 first,
 		  struct lease_range *range);
 

@@ -39,7 +39,7 @@ bool table_is_settled(const struct home *home);
 /* As YONDER_REQ_SEGMENT_RETIRE. */
 int table_retire(struct home *home, const struct yonder_wire_verdict *verdict);
 
-/* So many FORGET or RECALL notices have been acked, or have lost their opener. */
+/* Count off @notices FORGET or RECALL notices, which have been acked or have lost their opener. */
 void table_forgotten(struct home *home, u32 notices);
 
 /* Free the entries that @connection has begun and not committed. */

@@ -40,15 +40,15 @@ struct yonder_served_call {
 	const void *arg;
 };
 
-/* One thread's scratch memory. */
+/* The scratch memory with which one thread answers calls. */
 struct yonder_call_handler;
 
-/* @locks is NULL unless the server serves its locks. */
+/* Create one thread's handler. @locks is NULL unless the server serves its locks. */
 struct yonder_call_handler *yonder_call_handler_create(const struct yonder_serve_ops *ops,
 						       void *arg, struct yonder_lock_table *locks);
 void yonder_call_handler_destroy(struct yonder_call_handler *handler);
 
-/* Returns the reply's length; zero if it refused the call and did nothing. */
+/* Answer @call. Returns the reply's length; zero if it refused the call and did nothing. */
 u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served_call *call);
 
 #endif /* _YONDER_SERVE_H */

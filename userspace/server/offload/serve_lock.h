@@ -24,7 +24,7 @@
 
 struct yonder_lock_table;
 
-/* A ticket expires @ticket_ns after it was last quoted. */
+/* Create a table of @groups, in which a ticket expires @ticket_ns after it was last quoted. */
 struct yonder_lock_table *yonder_lock_table_create(u32 groups, u64 ticket_ns);
 void yonder_lock_table_destroy(struct yonder_lock_table *table);
 

@@ -68,7 +68,7 @@ u64 views_oldest(const struct views *views);
 /* Free the old views that no worker is in. */
 void views_reap(struct views *views);
 
-/* A worker brackets each call with these two. */
+/* A worker enters the latest view before each call, and leaves it afterwards. */
 void view_enter(struct views *views, struct viewer *viewer);
 void view_leave(struct viewer *viewer);
 

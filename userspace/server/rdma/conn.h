@@ -10,7 +10,7 @@
 struct backlog;
 struct conn_buffers;
 
-/* The context of its identifiers, queue pairs and completion queue. */
+/* A connection: the context of its rdma_cm ids, its queue pairs and its completion queue. */
 struct conn {
 	struct session session;
 	struct nic *nic;
@@ -30,7 +30,7 @@ struct conn {
 struct conn *conn_create(struct nic *nic, struct rdma_cm_id *id);
 int conn_add_lane(struct conn *conn, struct workers *workers, u32 lane, struct rdma_cm_id *id);
 
-/* Once its session has started, which fails if this does. */
+/* Post the receives, once the session has started. A failure fails the session. */
 void conn_post_receives(struct conn *conn);
 
 /* As in struct server_ops. */

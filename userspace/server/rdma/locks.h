@@ -30,7 +30,7 @@ struct loopback {
 	u64 *words;
 };
 
-/* Addressed from zero. Once made, it is touched only through the NIC. */
+/* The lock table, addressed from zero. Once made, it is touched only through the NIC. */
 struct locks {
 	struct nic *nic;	/* NULL while there is no table */
 	struct ibv_mr *mr;

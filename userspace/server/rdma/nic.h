@@ -24,7 +24,7 @@
  * @cqs: how many completion queues have been made on it
  * @conns: connections on it that have not been fenced
  * @failed: it is to be closed. Any thread may set this.
- * @removed: likewise, because the kernel is taking it away
+ * @removed: it is to be closed, because the kernel is taking it away
  * @abandoned: closing it has begun
  * @leaving: the control plane has been told to leave it
  */
@@ -59,7 +59,7 @@ void nic_close(struct nic *nic);
 /* Take over an identifier on the device that is no longer needed, and does not listen. */
 void nic_put_id(struct nic *nic, struct rdma_cm_id *id);
 
-/* Call when @watch_fd is readable. Sets @removed if it is. */
+/* Call when @nic->watch_fd is readable. Sets @nic->removed if the device's node has gone. */
 void nic_check_node(struct nic *nic);
 
 /*
@@ -68,15 +68,15 @@ void nic_check_node(struct nic *nic);
  */
 bool nic_has_released(struct nic *nic, int err);
 
-/* Reading it never blocks. */
+/* Create a completion channel whose reads never block. */
 struct ibv_comp_channel *nic_create_channel(const struct nic *nic);
 void nic_destroy_channel(struct ibv_comp_channel *channel);
 
-/* Each gets the next of the device's completion vectors. Only for the control thread. */
+/* Create a completion queue on the device's next vector. Only for the control thread. */
 struct ibv_cq *nic_create_cq(struct nic *nic, u32 size, void *context,
 			     struct ibv_comp_channel *channel);
 
-/* Negative if it has none. */
+/* The NUMA node of @device; negative if it has none. */
 int device_numa_node(const struct ibv_device *device);
 
 #endif /* _YONDERD_NIC_H */

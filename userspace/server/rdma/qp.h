@@ -20,17 +20,17 @@ struct qp_params {
 	bool atomics;
 };
 
-/* On success it owns @id, and receives can be posted. */
+/* Create a queue pair. On success it owns @id, and receives can be posted. */
 int qp_create(struct qp *qp, struct rdma_cm_id *id, struct ibv_pd *pd, struct ibv_cq *cq,
 	      u32 sends, u32 receives, void *context);
 
-/* Connect it, and send @answer to the client. */
+/* Connect @qp, and send @answer to the client. */
 int qp_accept(struct qp *qp, const struct qp_params *params, const void *answer, u8 len);
 
-/* False, for now, if a failed device may still act on it. It may be gone or never made. */
+/* Destroy @qp, if it exists. False, for now, if a failed device may still act on it. */
 bool qp_destroy(struct qp *qp, struct nic *nic);
 
-/* Give up its identifier, whose events that have not been read go with it. */
+/* Give up the rdma_cm id of @qp, along with its events that have not been read. */
 void qp_release(struct qp *qp, struct nic *nic);
 
 #endif /* _YONDERD_QP_H */

@@ -63,7 +63,7 @@ int transport_open(struct transport *transport, const struct transport_config *c
 		   struct server_config *server_config);
 void transport_close(struct transport *transport);
 
-/* Of the devices that clients may come through. Negative if they have none, or several. */
+/* The NUMA node of the devices that clients may come through. Negative if none, or several. */
 int transport_numa_node(const struct transport *transport);
 
 /* Serve until @stop_fd can be read. */
@@ -86,7 +86,7 @@ void listener_restart(struct transport *transport, const char *why);
 /* Restart if the address is no longer where the listener is. */
 void listener_check(struct transport *transport);
 
-/* Returns when to call again. */
+/* Listen again if that is due. Returns when to call again. */
 u64 listener_poll(struct transport *transport, u64 now);
 
 /* devices.c */
@@ -94,7 +94,7 @@ u64 listener_poll(struct transport *transport, u64 now);
 /* The open device that @id is on, or NULL. */
 struct nic *device_find(struct transport *transport, const struct rdma_cm_id *id);
 
-/* Find it or open it. It stays open only as long as @id, or one given to nic_put_id(), lasts. */
+/* Find or open @id's device. It stays open only while @id, or one given to nic_put_id(), lasts. */
 struct nic *device_get(struct transport *transport, const struct rdma_cm_id *id);
 
 /*

@@ -27,7 +27,7 @@ struct worker {
 	struct viewer *viewer;
 	struct ibv_comp_channel *channels[SERVER_DEVICES_MAX];	/* by device, if it had a lane */
 	u32 leaving;			/* a bit for each channel that the worker is to destroy */
-	u32 asked;			/* the control thread's note of having set those */
+	u32 asked;			/* the bits that the control thread has set in @leaving */
 	u32 dead;			/* a bit for each that reports only errors */
 	int control_fd;			/* an eventfd that wakes the control thread */
 	int wake_fd;
@@ -42,19 +42,19 @@ struct workers {
 	struct worker threads[VIEWERS_MAX];
 };
 
-/* One for each viewer. Logs why it fails. */
+/* Start a worker for each viewer of @views. Logs why it fails. */
 int workers_start(struct workers *workers, struct views *views, int control_fd);
 
 /* Wait for the threads to end. Their lanes can then be closed at once. */
 void workers_stop(struct workers *workers);
 
-/* Once all lanes have been released. */
+/* Free the workers, once all lanes have been released. */
 void workers_free(struct workers *workers);
 
-/* Once the lanes on @nic have been released. False until the workers have nothing on it. */
+/* Have the workers let go of @nic, whose lanes have been released. False until they have. */
 bool workers_leave(struct workers *workers, const struct nic *nic);
 
-/* The queue pair must use the lane's completion queue for both directions. */
+/* Give a worker a new lane, whose queue pair must use call_lane_cq() for both directions. */
 struct call_lane *call_lane_create(struct workers *workers, struct nic *nic);
 struct ibv_cq *call_lane_cq(const struct call_lane *lane);
 int call_lane_open(struct call_lane *lane, struct ibv_qp *qp, u64 connection);
@@ -62,7 +62,7 @@ int call_lane_open(struct call_lane *lane, struct ibv_qp *qp, u64 connection);
 /* Begin no more calls. False, for now, if the worker is still inside. */
 bool call_lane_close(struct call_lane *lane);
 
-/* After closing it, and destroying its queue pair. */
+/* Hand @lane to its worker to free, once it is closed and its queue pair destroyed. */
 void call_lane_release(struct call_lane *lane);
 
 #endif /* _YONDERD_WORKER_H */

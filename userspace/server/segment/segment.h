@@ -127,13 +127,13 @@ int segment_create(struct request *req, struct segment *segment);
 /* Take up a segment that the store holds, and whose label has no fault. */
 int segment_restore(struct server *server, const struct yonder_store_segment *record);
 
-/* Its home has it, so it is in doubt no longer. */
+/* The home has @segment in its table, so it is in doubt no longer. */
 void segment_keep(struct segment *segment);
 
 /* Erase the target of the segment's relocation, if it has one. */
 void segment_cancel_relocation(struct segment *segment);
 
-/* The caller prunes the object. */
+/* Destroy @segment, and have its memory erased. The caller then calls object_prune(). */
 void segment_destroy(struct segment *segment);
 
 /* Add the segment's key to the reply, which has room. -EAGAIN while it is being registered. */
@@ -151,10 +151,10 @@ request_handler serve_alloc, serve_free, serve_bitmap, serve_segment_mark;
 
 /* doubt.c */
 
-/* Whether it is an index's, is settled, and has nothing allocated. */
+/* Whether @segment is an index's, is settled, and has nothing allocated. */
 bool segment_is_empty(const struct segment *segment);
 
-/* Have its home asked whether it is still needed: after @delay, at once, or if it stays empty. */
+/* Have the home asked whether @segment is needed: after @delay, at once, or if it stays empty. */
 void segment_ask_in(struct segment *segment, u64 delay);
 void segment_doubt(struct segment *segment);
 void segment_doubt_if_empty(struct segment *segment);

@@ -69,7 +69,7 @@ void *reply_add(struct request *req, size_t len);
 /* Make the reply a sentence that gives the cause of an error. */
 __printf(2, 3) void reply_explain(struct request *req, const char *format, ...);
 
-/* Explains, and is -@err. */
+/* Make the reply a sentence, and evaluate to -@err. */
 #define refuse(req, err, ...)	(reply_explain(req, __VA_ARGS__), -(err))
 #define refuse_nomem(req)	refuse(req, ENOMEM, "the server is out of memory")
 

@@ -48,7 +48,7 @@ int blocks_load(struct store *store);
 void blocks_begin(struct store *store);
 
 /* store.c */
-/* Says why, and returns -@err. */
+/* Put a sentence in @why, and return -@err. */
 __printf(3, 4) int store_explain(struct phrase *why, int err, const char *format, ...);
 int store_check(struct store *store);
 int store_check_mapped(struct store *store);

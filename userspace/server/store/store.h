@@ -115,7 +115,7 @@ struct store {
 /* Fill in @config's kind and argument from the value of --store. */
 bool store_parse(struct store_config *config, const char *text);
 
-/* These three log why they fail. After a failure, store_save() may be tried again. */
+/* Opening, beginning and saving log why they fail. A save that has failed may be tried again. */
 int store_open(struct store *store, const struct store_config *config);
 int store_begin(struct store *store);
 int store_save(struct store *store);
@@ -129,7 +129,7 @@ void store_close(struct store *store);
  */
 int store_unload(struct store *store);
 
-/* Whether it outlasts its server. */
+/* Whether @store outlasts its server. */
 static inline bool store_lasts(const struct store *store)
 {
 	return store->kind->argument;
@@ -161,23 +161,23 @@ void store_data_free(struct store *store, u64 offset, u32 size);
 /* Fill a whole segment, with huge pages if it can. This is slow, and any thread may do it. */
 int store_segment_fill(struct store *store, void *memory, size_t len);
 
-/* This is slow, and any thread may do it. */
+/* Zero @size bytes at @offset in the data zone. This is slow, and any thread may do it. */
 void store_data_wipe(struct store *store, u64 offset, u32 size);
 
-/* On loading: false unless all of that lies in the zone, and is free. */
+/* While loading: mark @size bytes at @offset as in use. False unless all are free data. */
 bool store_data_claim(struct store *store, u64 offset, u32 size);
 
 /* Logs that the store is refused, and is -EUCLEAN. */
 int store_damaged(const struct store *store, const char *what);
 
-/* What the store holds before this is there before anything after it. */
+/* Order writes to the store: a restart finds none from after this without those before it. */
 void store_barrier(void);
 
 /* record.c */
 
 bool store_record_ok(const struct store *store, const void *record, size_t len);
 
-/* For a record in a block that is not kept yet. */
+/* Set the checksum of a record in a block that is not kept yet. */
 void store_seal(const struct store *store, void *record, size_t len);
 
 void store_patch(struct store *store, const void *record, size_t len, size_t at,

@@ -11,7 +11,7 @@
 
 struct job;
 
-/* All must outlast the job. */
+/* What jobs share. It must outlast them, and so must what it names. */
 struct job_config {
 	const char *dir;	/* of the operator's tasks, or NULL */
 	int wake_fd;		/* an eventfd, raised at each answer and at the end */
@@ -30,24 +30,24 @@ int job_create(const struct job_config *config, const struct yonder_wire_task *r
 /* Whether @request names the task and the arguments that @job was created for. */
 bool job_suits(const struct job *job, const struct yonder_wire_task *request);
 
-/* It is idle, has not failed, and has not been halted. Both arguments are copied. */
+/* Give a request to @job, which is idle and has not failed or halted. All is copied. */
 void job_submit(struct job *job, const struct yonder_wire_task *request,
 		const struct job_piece *pieces);
 
-/* Have it answer after the piece that it is on. */
+/* Have @job answer after the piece that it is on. */
 void job_hurry(struct job *job);
 
-/* -EINPROGRESS; or the status, with the cause of a failure in @reply's report. */
+/* The status of @job's request, or -EINPROGRESS. A failure's cause is in @reply's report. */
 int job_answer(struct job *job, struct yonder_wire_task_reply *reply);
 
-/* Whether its last request has pieces, or sources, in those @len bytes. */
+/* Whether @job's last request has pieces, or sources, in the @len bytes at @memory. */
 bool job_uses(const struct job *job, const void *memory, size_t len);
 
-/* On return it is out of the store for good, and about to end. */
+/* Halt @job. On return it is out of the store for good, and about to end. */
 void job_halt(struct job *job);
 bool job_ended(const struct job *job);
 
-/* After halting. Waits unless it has ended. */
+/* Free @job, which has been halted. Waits unless it has ended. */
 void job_destroy(struct job *job);
 
 #endif /* _YONDERD_JOB_H */

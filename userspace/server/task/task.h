@@ -21,7 +21,7 @@ enum task_cmd_op {
  * @offset: of the piece
  * @status: out: zero or a negative error number
  * @flags: out, from starting: YONDER_WIRE_TASK_* flags
- * @edition: likewise
+ * @edition: out, from starting: as in struct yonder_wire_task_reply
  * @result: so far
  * @other: to combine it with
  * @text: in, for starting: the name and then the arguments, each with its NUL;
@@ -39,21 +39,21 @@ struct task_cmd {
 	char text[YONDER_TASK_TEXT_SIZE];
 };
 
-/* Zeros but for @code, until its first command, which is to start. */
+/* A task in one process. It is zeros but for @code until its first command, a CMD_START. */
 struct task {
 	const struct yonder_task *code;
 	struct yonder_task_run run;
 	char *words;
 };
 
-/* @data is the piece, if there is one. */
+/* Carry out @cmd, and leave the answer in it. @data is the piece, if there is one. */
 void task_execute(struct task *task, struct task_cmd *cmd, void *data);
 void task_end(struct task *task);
 
-/* Gives the status, which is -@err. */
+/* Fail @cmd with a sentence. Returns its status, which is -@err. */
 __printf(3, 4) int task_cmd_fail(struct task_cmd *cmd, int err, const char *format, ...);
 
-/* NULL if it is not built in. */
+/* The built-in task of that name, or NULL. */
 const struct yonder_task *builtin_find(const char *name);
 
 #endif /* _YONDERD_TASK_H */

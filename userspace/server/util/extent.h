@@ -30,7 +30,7 @@ static inline size_t extent_map_bytes(u32 units)
 	return ((size_t)units + 63) / 64 * sizeof(__le64);
 }
 
-/* What @bits already marks stays allocated. */
+/* Set up a map of @units on @bits. What @bits already marks stays allocated. */
 void extent_map_init(struct extent_map *map, __le64 *bits, u32 units);
 
 /* Take up to @count adjacent pieces of @len units, at *@start. Returns how many. */
@@ -39,7 +39,7 @@ u32 extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start);
 /* Take @len units at a multiple of @align, where all is free up to the next multiple. */
 bool extent_alloc_aligned(struct extent_map *map, u32 len, u32 align, u32 *start);
 
-/* False, and nothing changes, unless the whole extent is allocated. */
+/* Free an extent. False, and nothing changes, unless all of it is allocated. */
 bool extent_free(struct extent_map *map, u32 start, u32 len);
 
 bool extent_is_free(const struct extent_map *map, u32 start, u32 len);

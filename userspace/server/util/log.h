@@ -8,10 +8,10 @@
 
 __printf(1, 2) void log_line(const char *format, ...);
 
-/* For what a stranger can cause: a few lines in ten seconds. */
+/* Log at most a few lines in ten seconds: for what a host without the key can cause. */
 __printf(1, 2) void log_limited(const char *format, ...);
 
-/* Logs, and is -@err. */
+/* Log a line, and evaluate to -@err. */
 #define log_error(err, ...)	({ int logged = (err); log_line(__VA_ARGS__); -logged; })
 
 #endif /* _YONDERD_LOG_H */
