@@ -39,13 +39,14 @@ int yonder_event_wait(unsigned long *seen, u64 deadline)
 
 int yonder_backoff(struct yonder_backoff *backoff)
 {
+	unsigned long seen = yonder_events();
 	u64 until;
 
 	if (!yonder_jiffies_until(backoff->deadline))
 		return -ETIMEDOUT;
 	backoff->ms = clamp(2 * backoff->ms, 1U, BACKOFF_MS_MAX);
 	until = min(backoff->deadline, yonder_deadline_ms(backoff->ms));
-	return yonder_event_wait(&backoff->seen, until) == -EINTR ? -EINTR : 0;
+	return yonder_event_wait(&seen, until) == -EINTR ? -EINTR : 0;
 }
 
 static int wake_work(struct wait_queue_entry *entry, unsigned int mode, int flags, void *key)

@@ -30,13 +30,15 @@ int yonder_event_wait(unsigned long *seen, u64 deadline);
 /* Paces the attempts at something whose end no message announces, such as another host's move. */
 struct yonder_backoff {
 	u64 deadline;
-	unsigned long seen;
 	unsigned int ms;
 };
 
-#define YONDER_BACKOFF(until)	{ .deadline = (until), .seen = yonder_events() }
+#define YONDER_BACKOFF(until)	{ .deadline = (until) }
 
-/* Sleep until an event, but at most for a time that doubles. Zero, -ETIMEDOUT or -EINTR. */
+/*
+ * Sleep until the next event, but at most for a time that doubles. Events from before the call
+ * do not count, as the failed attempt may have caused them. Zero, -ETIMEDOUT or -EINTR.
+ */
 int yonder_backoff(struct yonder_backoff *backoff);
 
 #endif /* _YONDER_CLUSTER_EVENT_H */

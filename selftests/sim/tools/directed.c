@@ -5,6 +5,8 @@
  */
 #include "admin/catalog.h"
 #include "admin/drain.h"
+#include "base/deadline.h"
+#include "cluster/event.h"
 #include "cluster/lookup.h"
 #include "format/member_list.h"
 #include "pool/module.h"
@@ -199,6 +201,23 @@ static void describe_what_was_being_moved(void)
 TEST(a_listing_does_not_wait_for_a_frozen_segment)
 {
 	run_script(describe_what_was_being_moved);
+}
+
+static void back_off_after_own_events(void)
+{
+	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_deadline_ms(MSEC_PER_SEC));
+	u32 attempts = 0;
+
+	do {
+		yonder_event_signal();
+		require(++attempts < 20);
+	} while (!yonder_backoff(&backoff));
+}
+
+/* A shrink opens and closes its region in each attempt, for as long as a segment is moving. */
+TEST(a_back_off_is_not_cut_short_by_its_own_attempts)
+{
+	run_script(back_off_after_own_events);
 }
 
 TEST_HARNESS_MAIN
