@@ -123,7 +123,6 @@ static void send_unlock(struct yonder_object *object)
 	object->repair_epoch = 0;
 	/* Pairs with the cmpxchg() in try_lock_exclusive(). */
 	smp_store_release(&object->locked_on, NULL);
-	yonder_event_signal();
 	yonder_conn_put(conn);
 }
 
@@ -183,7 +182,12 @@ static int try_lock_exclusive(struct yonder_object *object, u64 deadline)
 
 int yonder_object_lock_exclusive(struct yonder_object *object, u64 deadline)
 {
-	return yonder_object_retry(object, deadline, try_lock_exclusive(object, deadline));
+	int err = yonder_object_retry(object, deadline, try_lock_exclusive(object, deadline));
+
+	/* Wake the next task only now: an event after each attempt would wake this one. */
+	if (err)
+		yonder_event_signal();
+	return err;
 }
 
 int yonder_object_unlock_exclusive(struct yonder_object *object)
@@ -192,5 +196,6 @@ int yonder_object_unlock_exclusive(struct yonder_object *object)
 
 	yonder_object_leave(object);
 	send_unlock(object);
+	yonder_event_signal();
 	return err;
 }
