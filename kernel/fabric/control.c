@@ -195,7 +195,8 @@ static void take_echo(struct yonder_receive *receive)
 {
 	struct yonder_conn *conn = receive->conn;
 	struct yonder_control *control = &conn->control;
-	bool trusted = conn->gaps == yonder_clock_gaps() && yonder_link_valid(&conn->link);
+	u64 valid_until = READ_ONCE(conn->link.valid_until);
+	u32 gaps = conn->gaps;
 
 	if (control->echoes == control->beats ||
 	    le64_to_cpu(receive->header.tag) != control->echoes) {
@@ -206,7 +207,8 @@ static void take_echo(struct yonder_receive *receive)
 	WRITE_ONCE(conn->gaps, control->beat_gaps[control->echoes % YONDER_WIRE_BEATS]);
 	yonder_conn_renew(conn, control->beat_sent_at[control->echoes++ % YONDER_WIRE_BEATS]);
 	post_receive(receive);
-	if (!trusted)
+	/* Judged only now, as a task may have found the old term over right up to the renewal. */
+	if (gaps != yonder_clock_gaps() || ktime_get_boottime_ns() >= valid_until)
 		conn->params.ops->changed(conn->params.owner);
 }
 
