@@ -47,6 +47,7 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 	if (err)
 		return err;
 	into->room = min_t(u32, le32_to_cpu(found.segments), YONDER_WIRE_SEGMENTS_MAX);
+	kvfree(into->layout);
 	into->layout = kvzalloc(struct_size(into->layout, segments, into->room),
 				GFP_KERNEL_ACCOUNT);
 	if (!into->layout)
@@ -68,22 +69,21 @@ static int layout_try_fetch(const struct yonder_descriptor *desc, const struct y
 struct yonder_region_layout *yonder_region_layout_fetch(const struct yonder_descriptor *desc,
 							u64 deadline, char *why)
 {
-	struct yonder_backoff backoff = YONDER_BACKOFF(deadline);
 	struct collector into = {};
 	struct yonder_peer home;
 	int err = yonder_catalog_get_home(desc, &home, why);
 
-	while (!err) {
-		err = layout_try_fetch(desc, &home, &into, deadline, why);
-		if (!err)
-			break;
-		kvfree(into.layout);
-		into.layout = NULL;
-		if (err == -EAGAIN)
-			err = yonder_backoff(&backoff);
+	if (!err) {
+		/* A resize that gets in the way is over, so there is nothing to wait for. */
+		do
+			err = layout_try_fetch(desc, &home, &into, deadline, why);
+		while (err == -EAGAIN);
 	}
 	yonder_peer_put(&home);
-	return err ? ERR_PTR(err) : into.layout;
+	if (!err)
+		return into.layout;
+	kvfree(into.layout);
+	return ERR_PTR(err);
 }
 
 struct new_segment {

@@ -152,6 +152,7 @@ int yonder_deferred_throttle(struct yonder_region *region, u64 offset)
 		ret = yonder_region_try_reach(region, offset, NULL, backoff.deadline);
 		if (ret != -EAGAIN)
 			return ret;
+		/* Neither a slow server's recovery nor a fall in the count is an event. */
 		ret = yonder_backoff(&backoff);
 	} while (!ret && atomic_long_read(&deferred_pages) > THROTTLE_PAGES);
 	return ret;

@@ -330,6 +330,7 @@ int yonder_dax_verify(struct yonder_dax *dax, u64 deadline)
 		settled = try_verify(dax, deadline);
 		mutex_unlock(&dax->lock);
 		err = settled ? 0 : READ_ONCE(dax->object->error);
+		/* No event tells that a server which was slow to answer has caught up. */
 		if (!settled && !err)
 			err = yonder_backoff(&backoff);
 	}

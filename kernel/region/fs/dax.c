@@ -28,6 +28,7 @@ static struct yonder_dax_mapping *enter(struct yonder_region *region, u64 offset
 		if (!dmap)
 			return ERR_PTR(-ENOTBLK);
 
+		/* A refused or slow MAP, or a lack of memory, ends with no event. */
 		err = tried ? yonder_backoff(&backoff) : 0;
 		if (!err)
 			err = yonder_dax_try_open(&region->dax, nr, deadline, deadline);

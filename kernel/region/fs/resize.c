@@ -125,7 +125,10 @@ int yonder_region_resize(const struct yonder_descriptor *desc, u64 size, bool ma
 
 	if (mutex_lock_killable(&resize_lock))
 		return -EINTR;
-	/* -ESTALE says that another host has resized it first, or is moving a segment. */
+	/*
+	 * -ESTALE says that another host has resized it first, or is moving a segment. Only
+	 * openers hear that a move has ended, and the region is closed between attempts.
+	 */
 	do {
 		why[0] = '\0';
 		err = try_resize(desc, size, may_shrink, backoff.deadline, why);
