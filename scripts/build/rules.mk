@@ -8,6 +8,7 @@
 #   native-tests   prints TAP; run on the build machine
 #   guest-tests    prints TAP; run in a guest with two servers and the module
 #   test-tools     used by tests; on a guest's PATH if in selftests/support/tools/
+#   bench-tools    built and run by `make bench` alone
 #   fuzzers        built and run by `make fuzz` alone
 #
 # and describes each with
@@ -57,7 +58,7 @@ cc = $(or $($1-cc),$(CC))
 cflags = $(strip $(BASE_CFLAGS) $(if $(is-selftest),$(SELFTEST_CFLAGS)) $(CPPFLAGS) $(CFLAGS) \
 	$($1-cflags))
 
-executables = $(programs) $(native-tests) $(guest-tests) $(test-tools) $(fuzzers)
+executables = $(programs) $(native-tests) $(guest-tests) $(test-tools) $(bench-tools) $(fuzzers)
 products += $(foreach name,$(programs),$(if $($(name)-srcs),build/$(name)))
 
 .PHONY: FORCE

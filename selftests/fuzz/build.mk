@@ -13,7 +13,7 @@
 FUZZ_CC ?= clang
 # The kernel allows a null pointer plus zero, and so does gcc's sanitizer.
 FUZZ_CFLAGS := $(SANITIZE_CFLAGS) -fno-sanitize=pointer-overflow -O1 -fsanitize=fuzzer \
-	-Wno-gnu-variable-sized-type-not-at-end
+	-Wno-gnu-variable-sized-type-not-at-end -Wno-c2x-extensions -Wno-unknown-warning-option
 
 fuzz-client-srcs := $(addprefix selftests/fuzz/lib/,index.c scribble.c)
 fuzz-client-cflags = $(SIM_CFLAGS)

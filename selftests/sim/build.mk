@@ -18,9 +18,8 @@ $(shell mkdir -p $(addprefix build/sim-include/,$(sort $(dir $(sim-empty-headers
 	cd build/sim-include && touch -a $(sim-empty-headers))
 
 sim-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -O1 -fno-pie
-SIM_CFLAGS := -Ibuild/sim-include -include selftests/sim/linux/all.h $(sim-cflags) -no-pie \
-	-Wno-format-truncation
-SIM_LIBS := -Wl,--start-group $(addprefix build/selftests/sim/,libsim.a libmodule.a libserver.a) \
+SIM_CFLAGS := -Ibuild/sim-include -include selftests/sim/linux/all.h $(sim-cflags) -Wno-format-truncation
+SIM_LIBS := -no-pie -Wl,--start-group $(addprefix build/selftests/sim/,libsim.a libmodule.a libserver.a) \
 	-Wl,--end-group -Wl,-T,selftests/sim/core/globals.ld -Wl,--undefined=module_load \
 	-Wl,--wrap=store_barrier,--wrap=store_data_alloc,--wrap=extent_alloc \
 	-Wl,--wrap=randombytes_buf,--wrap=randombytes_uniform \

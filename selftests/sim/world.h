@@ -6,6 +6,7 @@
 #include "pool/module.h"
 #include "pool/servers.h"
 
+#define SERVERS_MAX	4
 #define MAIN_INDEX	"main"
 #define SHARED_REGION	"shared"
 

@@ -12,7 +12,7 @@ from chart import PALETTE, Panel, Style, lines
 from commands import run
 from compare import Options
 
-PROGRAM = "build/selftests/bench/scale/scale"
+PROGRAM = "build/selftests/bench/scale/scale-fast"
 MAKE = (PROGRAM,)
 
 HOSTS = (1, 2, 4, 8, 16)

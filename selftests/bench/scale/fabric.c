@@ -1,13 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * kernel/fabric/verb.h, over NICs that queue. A chain waits its turn at the host's
+ * Posting and waiting, over NICs that queue. A chain waits its turn at the host's
  * NIC, flies, waits at the server's, takes effect all at once, and flies back.
+ *
+ * The linker sends the module's calls here. Those of other fibers than a struct
+ * thread's go on to kernel/fabric/.
  */
-#include <err.h>
-#include <linux/minmax.h>
-#include <linux/mm.h>
-#include <stdlib.h>
-
 #include "scale.h"
 
 #define PSEC_PER_NSEC	1000
@@ -17,29 +15,24 @@
 #define ATOMIC_BYTES	16
 
 struct flight {
-	struct event event;
+	struct agenda_item item;
 	struct yonder_chain *chain;
-	struct link *link;
+	u32 server;
+	struct host_nic *host;
+	struct nic_lane *lane;
 	struct flight *next_spare;
 };
 
-struct server servers[SERVERS_MAX];
-u32 nr_servers = SERVERS_MAX;
+struct server_nic server_nics[SERVERS_MAX];
+struct host_nic host_nics[HOSTS_MAX];
 
 static struct flight *spares;
 
-struct yonder_arena *yonder_arena_create(size_t size)
-{
-	struct yonder_arena *arena = zalloc(sizeof(*arena) + PAGE_SIZE + size);
-
-	*arena = (struct yonder_arena){ (void *)PAGE_ALIGN((uintptr_t)(arena + 1)), size };
-	return arena;
-}
-
-void yonder_arena_destroy(struct yonder_arena *arena)
-{
-	free(arena);
-}
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+typeof(yonder_chain_post) __wrap_yonder_chain_post, __real_yonder_chain_post;
+typeof(yonder_lane_unflushed) __wrap_yonder_lane_unflushed, __real_yonder_lane_unflushed;
+typeof(yonder_waiter_kick) __wrap_yonder_waiter_kick, __real_yonder_waiter_kick;
+typeof(yonder_wait) __wrap_yonder_wait, __real_yonder_wait;
 
 /* Queue @count pieces of work that take @ps each, from @at. Returns when they are done. */
 static u64 occupy(struct unit *unit, u64 at, u64 count, u64 ps)
@@ -73,25 +66,26 @@ static u32 answer_bytes(const struct yonder_verb *verb)
 	return on_the_wire(verb->len);
 }
 
-static void flight_next(struct flight *flight, u64 at, void (*run)(struct event *event))
+static void flight_next(struct flight *flight, u64 at, void (*run)(struct agenda_item *item))
 {
-	flight->event.run = run;
-	event_set(&flight->event, at);
+	flight->item.run = run;
+	agenda_add(&flight->item, at);
 }
 
 static void wake(struct yonder_waiter *waiter, u64 at)
 {
-	struct thread *thread = waiter->wq.sleeper;
+	wait_queue_entry_t *wait;
 
-	if (thread && list_empty(&waiter->posted)) {
-		waiter->wq.sleeper = NULL;
-		event_set(&thread->resume, at);
-	}
+	if (!waitqueue_active(&waiter->wq) || !list_empty(&waiter->posted))
+		return;
+	wait = list_first_entry(&waiter->wq.head, wait_queue_entry_t, entry);
+	remove_wait_queue(&waiter->wq, wait);
+	fiber_wake_at(container_of(wait->task, struct fiber, task), at);
 }
 
-static void complete(struct event *event)
+static void complete_chain(struct agenda_item *item)
 {
-	struct flight *flight = container_of(event, struct flight, event);
+	struct flight *flight = container_of(item, struct flight, item);
 	struct yonder_chain *chain = flight->chain;
 
 	chain->status = 0;
@@ -101,46 +95,41 @@ static void complete(struct event *event)
 	spares = flight;
 }
 
-static void execute(struct server *server, struct yonder_verb *verb)
+static void execute(u32 server, struct yonder_verb *verb)
 {
-	u64 *word;
+	struct wr wr = { .addr = verb->raddr, .rkey = verb->rkey, .len = verb->len };
+	void *bytes = net_mr_reach(server, &wr);
 
-	if (verb->op == YONDER_VERB_CAS) {
-		word = &server->words[verb->raddr / sizeof(u64)];
-		memcpy(verb->buf, word, sizeof(*word));
-		if (*word == verb->compare)
-			*word = verb->swap;
-	} else if (verb->rkey == REDO_RKEY) {
-		return;
-	} else if (verb->op == YONDER_VERB_READ) {
-		memcpy(verb->buf, segment_bytes(verb->rkey) + verb->raddr, verb->len);
-	} else {
-		memcpy(segment_bytes(verb->rkey) + verb->raddr, verb->buf, verb->len);
-	}
+	if (!bytes)
+		fail("s%u refuses %u bytes at %#llx", server, wr.len, wr.addr);
+	if (verb->op == YONDER_VERB_WRITE)
+		memcpy(bytes, verb->buf, verb->len);
+	else
+		memcpy(verb->buf, bytes, verb->len);
+	if (verb->op == YONDER_VERB_CAS && *(u64 *)bytes == verb->compare)
+		*(u64 *)bytes = verb->swap;
 }
 
-static void answer(struct event *event)
+static void answer(struct agenda_item *item)
 {
-	struct flight *flight = container_of(event, struct flight, event);
-	struct link *link = flight->link;
+	struct flight *flight = container_of(item, struct flight, item);
 	u64 at = now * PSEC_PER_NSEC, bytes = 0;
 
 	for (struct yonder_verb *verb = flight->chain->first; verb; verb = verb->next) {
-		execute(link->server, verb);
-		link->lanes[flight->chain->lane].unflushed = verb->op == YONDER_VERB_WRITE;
+		execute(flight->server, verb);
+		flight->lane->unflushed = verb->op == YONDER_VERB_WRITE;
 		bytes += answer_bytes(verb);
 	}
-	at = max(carry(&link->server->nic.bytes_out, at, bytes),
-		 carry(&link->host->nic.bytes_in, at, bytes));
-	flight_next(flight, at / PSEC_PER_NSEC + FLIGHT_NS, complete);
+	at = max(carry(&server_nics[flight->server].nic.bytes_out, at, bytes),
+		 carry(&flight->host->nic.bytes_in, at, bytes));
+	flight_next(flight, at / PSEC_PER_NSEC + FLIGHT_NS, complete_chain);
 }
 
-static void arrive(struct event *event)
+static void arrive(struct agenda_item *item)
 {
-	struct flight *flight = container_of(event, struct flight, event);
-	u64 *done_at = &flight->link->lanes[flight->chain->lane].done_at;
-	struct server *server = flight->link->server;
-	u64 at = now * PSEC_PER_NSEC, done = *done_at;
+	struct flight *flight = container_of(item, struct flight, item);
+	struct server_nic *server = &server_nics[flight->server];
+	u64 at = now * PSEC_PER_NSEC, done = flight->lane->done_at;
 	struct nic *nic = &server->nic;
 	struct unit *word;
 
@@ -153,71 +142,86 @@ static void arrive(struct event *event)
 		word = &server->word_atomics[verb->raddr / sizeof(u64)];
 		done = max(done, occupy(word, at, 1, PSEC_PER_SEC / WORD_ATOMICS_PER_SEC));
 	}
-	*done_at = done;
+	flight->lane->done_at = done;
 	flight_next(flight, done / PSEC_PER_NSEC, answer);
 }
 
-/* Chains leave a host in the order posted, which keeps that of each lane. */
-void yonder_chain_post(struct yonder_chain *chain)
+static u32 server_of(const struct yonder_link *link)
 {
-	struct link *link = container_of(chain->link, struct link, face);
-	struct flight *flight = spares ?: zalloc(sizeof(*flight));
+	return net_mr_of(link->redo_rkey)->server;
+}
+
+static struct nic_lane *lane_of(const struct yonder_link *link, u32 lane)
+{
+	return &host_nics[this_host()->nr].lanes[server_of(link)][lane];
+}
+
+/* Chains leave a host in the order posted, which keeps that of each lane. */
+static void post(struct thread *thread, struct yonder_chain *chain)
+{
+	struct flight *flight = spares ?: must_alloc(1, sizeof(*flight));
+	struct host_nic *host = &host_nics[thread->host->net.nr];
 	u64 at = now * PSEC_PER_NSEC, verbs = 0, bytes = 0;
-	struct nic *nic = &link->host->nic;
+	struct nic *nic = &host->nic;
 
 	spares = flight->next_spare;
 	flight->chain = chain;
-	flight->link = link;
+	flight->server = server_of(chain->link);
+	flight->host = host;
+	flight->lane = lane_of(chain->link, chain->lane);
 	list_add_tail(&chain->waiter_node, &chain->waiter->posted);
 
 	for (struct yonder_verb *verb = chain->first; verb; verb = verb->next) {
 		bytes += request_bytes(verb);
 		verbs++;
 	}
-	current->busy_until = max(current->busy_until, now) + verbs * VERB_NS;
+	thread->busy_until = max(thread->busy_until, now) + verbs * VERB_NS;
 	at = max(occupy(&nic->verbs, at, verbs, PSEC_PER_SEC / NIC_VERBS_PER_SEC),
 		 carry(&nic->bytes_out, at, bytes));
 	flight_next(flight, at / PSEC_PER_NSEC + FLIGHT_NS, arrive);
 }
 
-u32 yonder_link_lane(const struct yonder_link *link)
+void __wrap_yonder_chain_post(struct yonder_chain *chain)
 {
-	return current->cpu % link->nr_lanes;
+	if (running->arg)
+		post(running->arg, chain);
+	else
+		__real_yonder_chain_post(chain);
 }
 
-bool yonder_lane_unflushed(struct yonder_link *link, u32 lane)
+bool __wrap_yonder_lane_unflushed(struct yonder_link *link, u32 lane)
 {
-	return container_of(link, struct link, face)->lanes[lane].unflushed;
+	return running->arg ? lane_of(link, lane)->unflushed :
+			      __real_yonder_lane_unflushed(link, lane);
 }
 
-void yonder_link_fail(struct yonder_link *link, const char *why)
+void __wrap_yonder_waiter_kick(struct yonder_waiter *waiter)
 {
-	errx(3, "the index ended a connection: %s", why);
-}
-
-void yonder_waiter_init(struct yonder_waiter *waiter)
-{
-	*waiter = (struct yonder_waiter){};
-	INIT_LIST_HEAD(&waiter->posted);
-	INIT_LIST_HEAD(&waiter->done);
-}
-
-void yonder_waiter_kick(struct yonder_waiter *waiter)
-{
+	if (!running->arg) {
+		__real_yonder_waiter_kick(waiter);
+		return;
+	}
 	waiter->kicked = true;
 	wake(waiter, now + WAKE_NS);
 }
 
-int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
+int __wrap_yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
 {
+	struct thread *thread = running->arg;
+	DEFINE_WAIT(wait);
+
+	if (!thread)
+		return __real_yonder_wait(waiter, until, done);
 	if (!list_empty(&waiter->posted) || (!waiter->kicked && list_empty(&waiter->done))) {
-		waiter->wq.sleeper = current;
-		thread_sleep_until(until);
-		waiter->wq.sleeper = NULL;
+		add_wait_queue(&waiter->wq, &wait);
+		fiber_wait(&running->sleeping, machine_time(until));
+		remove_wait_queue(&waiter->wq, &wait);
 	}
-	if (current->busy_until > now)
-		thread_sleep_until(current->busy_until);
+	if (thread->busy_until > now)
+		fiber_sleep(thread->busy_until - now);
 	waiter->kicked = false;
 	list_splice_tail_init(&waiter->done, done);
 	return 0;
 }
+
+/* NOLINTEND(bugprone-reserved-identifier) */

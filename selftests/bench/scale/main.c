@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Prints a line of JSON for each setting given or, with none, tests a few small
- * ones. Each runs in a process of its own, forked from one that has loaded the index.
+ * ones. Each runs in a process of its own, forked from one that has loaded the index
+ * on as many servers.
  */
 #include <err.h>
-#include <linux/minmax.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -40,6 +38,13 @@ static bool in_child(void)
 	if (status)
 		exit(WEXITSTATUS(status));
 	return false;
+}
+
+/* Its hosts and servers are still running, so it would fail a check for leaks. */
+static void __noreturn end_child(void)
+{
+	fflush(stdout);
+	_exit(0);
 }
 
 static double per_op(const struct outcome *outcome, u64 count)
@@ -123,17 +128,33 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 	puts("}");
 }
 
-static void run_all(bool print)
+static void run_on(u32 servers, bool print)
 {
-	index_load(shared->records);
-	shared->bytes = pool_bytes_used();
+	u64 bytes = 0;
+
 	for (u32 i = 0; i < shared->nr; i++) {
+		if (shared->settings[i].servers != servers)
+			continue;
+		if (!bytes)
+			bytes = index_load(servers);
+		shared->bytes = bytes;
 		if (!in_child())
 			continue;
 		index_run(&shared->settings[i], &shared->outcomes[i]);
 		if (print)
 			print_outcome(&shared->settings[i], &shared->outcomes[i]);
-		exit(0);
+		end_child();
+	}
+}
+
+static void run_all(bool print)
+{
+	records_make(shared->records);
+	for (u32 servers = 1; servers <= SERVERS_MAX; servers++) {
+		if (in_child()) {
+			run_on(servers, print);
+			end_child();
+		}
 	}
 }
 
@@ -185,7 +206,7 @@ static int run_test(void)
 static void __noreturn refuse_arguments(void)
 {
 	errx(2, "usage: scale [RECORDS SERVERS:HOSTS:WORKLOAD:MODE:BATCH:OPS...]\n"
-		"  SERVERS   a power of two, up to %d\n"
+		"  SERVERS   1 to %d\n"
 		"  HOSTS     1 to %d\n"
 		"  WORKLOAD  a to e, as in YCSB; u for a with uniform keys; i for inserts alone\n"
 		"  MODE      shared or leased\n"
@@ -215,8 +236,7 @@ static struct setting parse_setting(char *text)
 	setting.ops = take_number(&text, 2 * YONDER_BATCH_SLOTS_MAX, U32_MAX);
 	setting.workload = *workload;
 	setting.leased = !strcmp(mode, "leased");
-	if (text || SERVERS_MAX % setting.servers ||
-	    strlen(workload) != 1 || !strchr("abcdeiu", *workload) ||
+	if (text || strlen(workload) != 1 || !strchr("abcdeiu", *workload) ||
 	    (!setting.leased && strcmp(mode, "shared") != 0))
 		refuse_arguments();
 	return setting;

@@ -1,12 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Loading the index, and hosts that run the workloads of `yonder bench ycsb` on it. */
 #include <err.h>
-#include <linux/bits.h>
-#include <linux/err.h>
-#include <linux/minmax.h>
-#include <stdlib.h>
 
-#include "base/compat.h"
 #include "scale.h"
 #include "ycsb/histogram.h"
 #include "ycsb/stream.h"
@@ -16,6 +11,10 @@
 #define LOAD_RECORDS	12000
 #define SCAN_MAX	100
 #define RADIX_BITS	10
+#define FENCE_MS	5000
+
+/* Twice what the records take, and room for inserts. */
+#define POOL_BYTES(records)	(50 * (records) + 256 * SZ_1M)
 
 /* One get for each so many records finds nearly every inner node. */
 #define RECORDS_PER_PROBE	2500
@@ -36,12 +35,15 @@ static struct workload common = {
 
 static u64 *heads;		/* of all records, in order */
 static struct zipf zipf;
-static struct yonder_index_super super;
+static u64 home_id;
+static u64 home_messages;
 
 static struct {
 	const struct setting *setting;
 	struct outcome *outcome;
-	struct host *hosts[HOSTS_MAX];
+	struct thread threads[HOSTS_MAX][THREADS];
+	u32 nr_running;
+	struct list_head all_ended;
 	u64 host_ops[HOSTS_MAX];
 	struct histogram latency;
 	u64 ops, count_from, count_to;
@@ -51,7 +53,7 @@ static struct {
 /* Heads are spread evenly, so sorting by their top bits leaves few out of place. */
 static void sort_heads(u64 nr)
 {
-	u64 *other = zalloc(nr * sizeof(*heads));
+	u64 *other = must_alloc(nr, sizeof(*heads));
 
 	for (u32 shift = 64 - 3 * RADIX_BITS; shift < 64; shift += RADIX_BITS) {
 		u64 next[1 + BIT(RADIX_BITS)] = {};
@@ -70,7 +72,7 @@ static void sort_heads(u64 nr)
 			swap(heads[j - 1], heads[j]);
 }
 
-static void make_records(u64 nr)
+void records_make(u64 nr)
 {
 	struct request request;
 	struct stream stream;
@@ -80,25 +82,19 @@ static void make_records(u64 nr)
 	common.ranks = nr;
 	zipf_init(&zipf, nr, common.theta);
 
-	heads = zalloc(nr * sizeof(*heads));
+	heads = must_alloc(nr, sizeof(*heads));
 	stream_init(&stream, &common, &zipf, 0);
 	for (u64 i = 0; stream_next_load(&stream, &request); i++)
 		heads[i] = request.head;
 	sort_heads(nr);
 }
 
-static void open_index(struct host *host)
+static struct yonder_batch *batch_for(struct testbed_host *host, u32 slots,
+				      struct yonder_req largest)
 {
-	host->tree = yonder_tree_create(&host->index, &host->object, (void *)&host->object,
-					OBJECT_ID, &super);
-	if (IS_ERR(host->tree))
-		errx(3, "cannot open the index");
-}
-
-static struct yonder_batch *batch_for(struct host *host, u32 slots, struct yonder_req largest)
-{
-	size_t heap = slots * yonder_req_room(host->tree, &largest);
-	struct yonder_batch *batch = yonder_batch_create(host->tree, slots, heap);
+	struct yonder_tree *tree = host->index->tree;
+	size_t heap = slots * yonder_req_room(tree, &largest);
+	struct yonder_batch *batch = yonder_batch_create(tree, slots, heap);
 
 	if (!batch)
 		errx(3, "no memory for a batch");
@@ -162,30 +158,58 @@ static u64 load_some(struct yonder_batch *batch, u64 first)
 	return 1;
 }
 
-static void load_main(struct thread *thread)
+/* Once the host has returned the space that it had in stock. */
+static u64 allocated_bytes(void)
 {
-	struct yonder_req largest = { YONDER_OP_LOAD, .value_len = LOAD_RECORDS * RECORD_SIZE };
-	struct host *host = thread->host;
-	struct yonder_batch *batch;
+	struct testbed_segment segment;
+	u64 nodes = 0;
 
-	if (yonder_tree_format(&host->object, (void *)&host->object, OBJECT_ID, NODE_SHIFT, &super))
-		errx(3, "cannot format the index");
-	open_index(host);
-	batch = batch_for(host, 1, largest);
-	for (u64 done = 0; done < common.records;)
-		done += load_some(batch, done);
+	for (u32 nr = 0; (segment = testbed_segment(nr)).memory; nr++)
+		nodes += bitmap_weight(segment.allocated, segment.size >> NODE_SHIFT);
+	return nodes << NODE_SHIFT;
 }
 
-void index_load(u64 records)
+u64 index_load(u32 servers)
 {
-	make_records(records);
-	home_start(YONDER_LEASES_OFF);
-	thread_start(host_connect(HOSTS_MAX, CACHE_BYTES), 0, load_main);
-	clock_run();
+	struct yonder_req largest = { YONDER_OP_LOAD, .value_len = LOAD_RECORDS * RECORD_SIZE };
+	struct sim_server_options options = {
+		.size = ALIGN(POOL_BYTES(common.records) / servers, SZ_1M),
+		.fence_ms = FENCE_MS,
+		.lock_groups = LOCK_GROUPS,
+	};
+	struct testbed_host *host;
+	struct yonder_batch *batch;
+
+	sim_store_span = 2 * options.size;
+	testbed_start();
+	/* A thread that the control plane wakes then runs after about WAKE_NS. */
+	liberties.step = 2 * WAKE_NS;
+	liberties.slow_step = liberties.step;
+	for (u32 nr = 0; nr < servers; nr++)
+		testbed_start_server(nr, &options);
+	host = testbed_boot(LANES, CACHE_BYTES);
+	testbed_create(NODE_SHIFT, YONDER_LEASES_MANUAL, "");
+	home_id = le64_to_cpu(testbed_open()->object->desc.home.id);
+
+	batch = batch_for(host, 1, largest);
+	for (u64 done = 0; done < common.records; sim_progress())
+		done += load_some(batch, done);
+	yonder_batch_destroy(batch);
+	testbed_stop_hosts();
 	free(heads);
+	return allocated_bytes();
 }
 
 /* Counting */
+
+/* Requests and acks, but not heartbeats. */
+static void count_message(struct qp *qp, const struct wr *wr, bool ended)
+{
+	const struct yonder_wire_header *header = wr->buf;
+
+	if (!qp->is_lane && sim_store_id(qp->server) == home_id && header->type != YONDER_WIRE_BEAT)
+		home_messages++;
+}
 
 static void nic_clear(struct nic *nic)
 {
@@ -197,13 +221,13 @@ static void nic_clear(struct nic *nic)
 
 static void start_counting(void)
 {
-	for (u32 i = 0; i < nr_servers; i++) {
-		nic_clear(&servers[i].nic);
+	for (u32 i = 0; i < run.setting->servers; i++) {
+		nic_clear(&server_nics[i].nic);
 		for (u32 word = 0; word < LOCK_WORDS; word++)
-			servers[i].word_atomics[word].count = 0;
+			server_nics[i].word_atomics[word].count = 0;
 	}
 	for (u32 i = 0; i < run.setting->hosts; i++)
-		nic_clear(&run.hosts[i]->nic);
+		nic_clear(&host_nics[i].nic);
 	run.outcome->home_messages_before = home_messages;
 	run.outcome->ns = now;
 	run.counting = true;
@@ -218,7 +242,9 @@ static void stop_counting(void)
 {
 	struct outcome *outcome = run.outcome;
 
-	for (const struct server *server = servers; server < servers + nr_servers; server++) {
+	for (u32 i = 0; i < run.setting->servers; i++) {
+		const struct server_nic *server = &server_nics[i];
+
 		raise_to(&outcome->server_verbs, server->nic.verbs.count);
 		raise_to(&outcome->server_atomics, server->nic.atomics.count);
 		raise_to(&outcome->server_bytes, server->nic.bytes_in.count);
@@ -228,7 +254,7 @@ static void stop_counting(void)
 	}
 	outcome->least_host_ops = U64_MAX;
 	for (u32 i = 0; i < run.setting->hosts; i++) {
-		const struct nic *nic = &run.hosts[i]->nic;
+		const struct nic *nic = &host_nics[i].nic;
 
 		raise_to(&outcome->host_verbs, nic->verbs.count);
 		raise_to(&outcome->host_bytes, nic->bytes_in.count);
@@ -241,10 +267,11 @@ static void stop_counting(void)
 	run.counting = false;
 }
 
-static void count_batch(const struct host *host, const u64 *counters, u64 ns)
+static void count_batch(const struct testbed_host *host, const u64 *counters, u64 ns)
 {
 	u32 nr = run.setting->batch;
 
+	sim_progress();
 	run.ops += nr;
 	if (!run.counting) {
 		if (run.ops >= run.count_from && !run.outcome->ops)
@@ -254,7 +281,7 @@ static void count_batch(const struct host *host, const u64 *counters, u64 ns)
 	for (u32 i = 0; i < YONDER_STAT_NR; i++)
 		run.outcome->counters[i] += counters[i];
 	run.outcome->ops += nr;
-	run.host_ops[host->nr] += nr;
+	run.host_ops[host->net.nr] += nr;
 	histogram_add(&run.latency, ns, nr);
 	if (run.ops >= run.count_to)
 		stop_counting();
@@ -262,14 +289,14 @@ static void count_batch(const struct host *host, const u64 *counters, u64 ns)
 
 /* Running */
 
-static struct workload workload_of(const struct host *host, char letter)
+static struct workload workload_of(const struct testbed_host *host, char letter)
 {
 	struct workload workload = common;
 
 	workload.letter = letter == 'u' ? 'a' : letter == 'i' ? 'd' : letter;
 	workload.uniform = letter == 'u';
 	workload.read_ratio = letter == 'i' ? 0 : workload_read_ratio(workload.letter);
-	workload.host = host->nr;
+	workload.host = host->net.nr;
 	workload.hosts = run.setting->hosts;
 	workload.threads = THREADS;
 	workload.partitioned = run.setting->leased;
@@ -281,7 +308,7 @@ static void run_batch(struct yonder_batch *batch, struct stream *stream, u32 nr)
 	struct yonder_req *reqs[YONDER_BATCH_SLOTS_MAX];
 	struct request request;
 
-	thread_sleep_until(now + (u64)nr * OP_NS);
+	fiber_sleep((u64)nr * OP_NS);
 	yonder_batch_reset(batch);
 	memset(yonder_batch_counters(batch), 0, YONDER_STAT_NR * sizeof(u64));
 	for (u32 i = 0; i < nr; i++) {
@@ -293,21 +320,25 @@ static void run_batch(struct yonder_batch *batch, struct stream *stream, u32 nr)
 		check_answer(reqs[i]);
 }
 
-static void take_range(struct host *host, const struct workload *workload)
+static void take_range(struct testbed_host *host, const struct workload *workload)
 {
-	__be64 from = cpu_to_be64(workload_boundary(workload, host->nr));
-	__be64 to = cpu_to_be64(workload_boundary(workload, host->nr + 1));
+	__be64 from = cpu_to_be64(workload_boundary(workload, host->net.nr));
+	__be64 to = cpu_to_be64(workload_boundary(workload, host->net.nr + 1));
+	struct yonder_range range = {
+		(u8 *)&from, (u8 *)&to, host->net.nr ? 8 : 0,
+		host->net.nr + 1 < workload->hosts ? 8 : 0
+	};
+	char why[YONDER_WHY_SIZE] = "";
 
-	host_take_lease(host, &(struct lease_range){
-		(u8 *)&from, (u8 *)&to, host->nr ? 8 : 0, host->nr + 1 < workload->hosts ? 8 : 0
-	});
+	if (yonder_lease_set(host->index->object, &range, YONDER_LEASE_EXCLUSIVE, why))
+		errx(3, "the home refuses a lease: %s", why);
 }
 
 /* Take the host's lease, and fill its cache with inner nodes. */
 static void prepare_main(struct thread *thread)
 {
 	struct yonder_req get = { YONDER_OP_GET, .key_len = 8, .value_len = 8 };
-	struct host *host = thread->host;
+	struct testbed_host *host = thread->host;
 	struct workload workload = workload_of(host, 'c');
 	struct yonder_batch *batch = batch_for(host, 64, get);
 	u64 records = common.records / (workload.partitioned ? workload.hosts : 1);
@@ -318,10 +349,10 @@ static void prepare_main(struct thread *thread)
 	workload.uniform = true;
 	workload.seed = 1;
 	stream_init(&stream, &workload, &zipf, 0);
-	host->index.features &= ~YONDER_USE_LEAF_CACHE;
+	index_host.features &= ~YONDER_USE_LEAF_CACHE;
 	for (u64 done = 0; done < records / RECORDS_PER_PROBE; done += 64)
 		run_batch(batch, &stream, 64);
-	host->index.features = YONDER_USE_ALL;
+	index_host.features = YONDER_USE_ALL;
 	yonder_batch_destroy(batch);
 }
 
@@ -337,7 +368,7 @@ static void client_main(struct thread *thread)
 	struct yonder_batch *batch = batch_for(thread->host, run.setting->batch, scan);
 	struct stream stream;
 
-	stream_init(&stream, &workload, &zipf, thread->cpu);
+	stream_init(&stream, &workload, &zipf, thread->nr);
 	while (run.ops < run.count_to) {
 		u64 start = now;
 
@@ -346,9 +377,34 @@ static void client_main(struct thread *thread)
 	}
 }
 
+static void thread_main(void *arg)
+{
+	struct thread *thread = arg;
+
+	running->arg = thread;
+	running->cpu = thread->nr % SHIM_CPUS;
+	thread->main(thread);
+	if (!--run.nr_running)
+		fibers_wake(&run.all_ended);
+}
+
+/* Run @main in @count threads of each host, and wait for them. */
+static void run_threads(struct testbed_host **hosts, u32 count, void (*main)(struct thread *thread))
+{
+	for (u32 i = 0; i < run.setting->hosts; i++) {
+		for (u32 nr = 0; nr < count; nr++, run.nr_running++) {
+			run.threads[i][nr] = (struct thread){ hosts[i], nr, .main = main };
+			fiber_start(&hosts[i]->net.machine, thread_main, &run.threads[i][nr], "client");
+		}
+	}
+	while (run.nr_running)
+		fiber_wait(&run.all_ended, NEVER);
+}
+
 void index_run(const struct setting *setting, struct outcome *outcome)
 {
 	bool caches = setting->leased && setting->workload != 'i' && setting->workload != 'u';
+	struct testbed_host *hosts[HOSTS_MAX];
 	u64 ops = setting->ops;
 
 	memset(outcome, 0, sizeof(*outcome));
@@ -356,19 +412,15 @@ void index_run(const struct setting *setting, struct outcome *outcome)
 	run.outcome = outcome;
 	run.count_from = ops * (caches ? WARM_UP_LEASED : WARM_UP_SHARED);
 	run.count_to = run.count_from + ops;
+	INIT_LIST_HEAD(&run.all_ended);
 
-	pool_fold(setting->servers);
-	home_start(setting->leased ? YONDER_LEASES_MANUAL : YONDER_LEASES_OFF);
 	for (u32 i = 0; i < setting->hosts; i++) {
-		run.hosts[i] = host_connect(i, CACHE_BYTES);
-		open_index(run.hosts[i]);
-		thread_start(run.hosts[i], 0, prepare_main);
+		hosts[i] = testbed_boot(LANES, CACHE_BYTES);
+		testbed_open();
 	}
-	clock_run();
-
-	for (u32 i = 0; i < setting->hosts * THREADS; i++)
-		thread_start(run.hosts[i / THREADS], i % THREADS, client_main);
-	clock_run();
-	if (run.counting || !outcome->ops)
-		errx(1, "the hosts have stopped, and wait for each other");
+	fiber_move(NULL);
+	liberties.instant = true;
+	observer.steps = count_message;
+	run_threads(hosts, 1, prepare_main);
+	run_threads(hosts, THREADS, client_main);
 }

@@ -181,7 +181,7 @@ static void save_filled(u32 node_shift, u32 records)
 {
 	testbed_start();
 	start();
-	testbed_create(node_shift, YONDER_LEASES_MANUAL);
+	testbed_create(node_shift, YONDER_LEASES_MANUAL, sim_server_address(0));
 	attach();
 	fill(records);
 	testbed_stop_and_save(0);

@@ -63,7 +63,7 @@ bool event_run_next(void)
 	if (!event)
 		return false;
 	list_del(&event->node);
-	now = max(now + 1, event->at);
+	now = max(now + !liberties.instant, event->at);
 	machine = event->machine;
 	if (machine && machine->dead)
 		return true;
@@ -292,6 +292,11 @@ void fibers_wake(struct list_head *queue)
 		list_del_init(&slot->waiting);
 		event_set(&slot->resume, now + any_delay());
 	}
+}
+
+void fiber_wake_at(struct fiber *fiber, u64 at)
+{
+	event_set(&container_of(fiber, struct slot, fiber)->resume, at);
 }
 
 void fiber_check_alive(void)

@@ -90,6 +90,8 @@ void fiber_sleep(u64 ns);
 /* Sleep on @queue until it is woken, at most until @deadline. False if that had passed. */
 bool fiber_wait(struct list_head *queue, u64 deadline);
 void fibers_wake(struct list_head *queue);
+/* End the sleep of @fiber at just that time. */
+void fiber_wake_at(struct fiber *fiber, u64 at);
 /* Never returns to a fiber whose machine has been killed. */
 void fiber_check_alive(void);
 

@@ -47,7 +47,8 @@ void fail(const char *format, ...)
 
 uint64_t shim_clock_ns(void)
 {
-	return ++now + (here ? here->clock_lead : 0);
+	now += !liberties.instant;
+	return now + (here ? here->clock_lead : 0);
 }
 
 uint64_t shim_random(void)

@@ -10,8 +10,6 @@
 #include "fiber.h"
 #include "machine.h"
 
-#define SERVERS_MAX	4
-
 /**
  * struct liberties - what CPUs and NICs do that they are allowed to do
  * @step: the longest that a small step takes as a rule, in nanoseconds
@@ -28,6 +26,7 @@
  * @packet: the bytes of a WRITE that land together
  * @max_inline: the longest WRITE that a NIC takes in its work request
  * @nic_gives_up: a NIC reports an error after some retries, as Soft-RoCE does not
+ * @instant: an event, or a look at the clock, takes no time, where otherwise it takes 1 ns
  */
 struct liberties {
 	u64 step;
@@ -44,6 +43,7 @@ struct liberties {
 	u32 packet;
 	u32 max_inline;
 	bool nic_gives_up;
+	bool instant;
 };
 
 extern struct liberties liberties;

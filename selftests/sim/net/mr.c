@@ -4,7 +4,7 @@
 
 static struct net_mr *mrs;	/* by key, less one */
 static u32 nr_mrs;
-static u32 last_revoked[SERVERS_MAX];
+static u32 last_revoked[NET_SERVERS_MAX];
 
 u32 net_mr_register(u32 server, void *bytes, u64 addr, u64 size, enum mr_kind kind)
 {

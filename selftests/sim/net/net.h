@@ -14,13 +14,15 @@
 
 #include "../core/sim.h"
 
+#define NET_SERVERS_MAX	8
+
 enum direction { TO_SERVER, TO_HOST, DIRECTIONS };
 
 /* A host, as the network sees it. */
 struct host {
 	struct machine machine;
 	u32 nr;
-	u64 blocked_until[SERVERS_MAX][DIRECTIONS];
+	u64 blocked_until[NET_SERVERS_MAX][DIRECTIONS];
 	u32 unfenced;		/* queue pairs that it has given up, and whose server has not */
 };
 

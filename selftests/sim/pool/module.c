@@ -65,9 +65,9 @@ void module_load(u32 seeds, u32 lanes, size_t cache_size)
 		.up = server_up,
 		.removed = server_removed,
 	};
-	char list[SERVERS_MAX * YONDER_ADDR_SIZE] = "";
+	char list[NET_SERVERS_MAX * YONDER_ADDR_SIZE] = "";
 
-	for (u32 nr = 0, len = 0; nr < SERVERS_MAX; nr++)
+	for (u32 nr = 0, len = 0; nr < NET_SERVERS_MAX; nr++)
 		if (seeds & BIT(nr))
 			len += sprintf(list + len, "%s%s", len ? "," : "", sim_server_address(nr));
 	module_param_set("servers", list);

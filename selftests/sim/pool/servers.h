@@ -18,6 +18,9 @@ struct sim_server_options {
 	bool served_locks;
 };
 
+/* The addresses that each store has for all its zones. Set it before any is used, if at all. */
+extern size_t sim_store_span;
+
 /* As "ADDR:PORT". */
 const char *sim_server_address(u32 nr);
 /* Start a server that is not running, on what its store holds. */

@@ -7,27 +7,28 @@
 
 #undef memcpy
 
-#define SPAN		(32 * SZ_1M)
 #define SPARSE_BYTES	(12 * YONDER_WIRE_SEGMENT_ALIGN)
+
+size_t sim_store_span = 32 * SZ_1M;
 
 static void *stores;
 /* How far into each store anything has been written. */
 static struct {
 	size_t blocks_end;
 	size_t data_end;
-} dirty[SERVERS_MAX];
+} dirty[NET_SERVERS_MAX];
 
 /* I/O addresses follow from a store's place in its gigabyte, so that is always the same. */
 static struct yonder_store_super *super_of(u32 nr)
 {
 	if (!stores) {
-		stores = mmap(NULL, SZ_1G + SERVERS_MAX * SPAN, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+		stores = mmap(NULL, SZ_1G + (NET_SERVERS_MAX + 1) * sim_store_span,
+			      PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 		if (stores == MAP_FAILED)
 			fail("cannot map the stores: %m");
 		stores = PTR_ALIGN(stores, SZ_1G);
 	}
-	return stores + nr * SPAN;
+	return stores + nr * sim_store_span;
 }
 
 static u32 nr_of(const struct store *store)
@@ -39,8 +40,8 @@ static int open_store(struct store *store, struct yonder_store_super *super)
 {
 	*super = *super_of(nr_of(store));
 	store->fresh = !sim_store_id(nr_of(store));
-	store->length = SPAN;
-	store->fixed_span = SPAN;
+	store->length = sim_store_span;
+	store->fixed_span = sim_store_span;
 	store->align = YONDER_WIRE_SEGMENT_ALIGN;
 	return 0;
 }
@@ -78,7 +79,7 @@ static void close_store(struct store *store)
 
 struct store_config sim_store_config(u32 nr, u64 size)
 {
-	static const char *const names[SERVERS_MAX] = { "0", "1", "2", "3" };
+	static const char *const names[NET_SERVERS_MAX] = { "0", "1", "2", "3", "4", "5", "6", "7" };
 	static const struct store_kind kind = {
 		.name = "sim",
 		.argument = "NUMBER",
@@ -110,7 +111,7 @@ void sim_store_erase(u32 nr)
 
 static struct {
 	typeof(*dirty) ends;
-	u8 bytes[SPAN];
+	u8 *bytes;	/* behind the last store */
 } saved;
 
 static void copy_dirty(u8 *to, const u8 *from)
@@ -125,6 +126,7 @@ static void copy_dirty(u8 *to, const u8 *from)
 void sim_store_save(u32 nr)
 {
 	saved.ends = dirty[nr];
+	saved.bytes = (u8 *)super_of(NET_SERVERS_MAX);
 	copy_dirty(saved.bytes, (u8 *)super_of(nr));
 }
 
@@ -178,7 +180,7 @@ void *sim_store_memory(u32 nr, const struct yonder_store_segment *segment)
 
 static bool in_store(const void *memory)
 {
-	return (uintptr_t)memory - (uintptr_t)stores < SERVERS_MAX * SPAN;
+	return (uintptr_t)memory - (uintptr_t)stores < NET_SERVERS_MAX * sim_store_span;
 }
 
 static void may_die(void)
@@ -209,7 +211,7 @@ u32 __wrap_store_data_alloc(struct store *store, u32 least, u32 most, u64 *offse
 u32 __wrap_extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
 {
 	u32 usable = (u64)map->units * liberties.segment_use / YONDER_WIRE_SEGMENT_ALIGN;
-	u32 server = ((void *)map->bits - stores) / SPAN;
+	u32 server = ((void *)map->bits - stores) / sim_store_span;
 
 	if (usable && in_store(map->bits) && sim_server_used_bytes(server) < SPARSE_BYTES)
 		count = min(count, map->used ? (usable - min(usable, map->used)) / len :

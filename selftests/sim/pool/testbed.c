@@ -6,10 +6,9 @@
 #include "object/home.h"
 
 #define INDEX_NAME	"test"
-#define HOSTS_MAX	2
 #define STEP_NS		(10 * NSEC_PER_USEC)
 
-static struct testbed_host hosts[HOSTS_MAX];
+static struct testbed_host hosts[TESTBED_HOSTS_MAX];
 static u32 nr_hosts;
 
 static struct testbed_host *current_host(void)
@@ -44,7 +43,7 @@ void testbed_start(void)
 	fiber_adopt();
 }
 
-static void stop_hosts(void)
+void testbed_stop_hosts(void)
 {
 	for (; nr_hosts; nr_hosts--) {
 		struct testbed_host *host = &hosts[nr_hosts - 1];
@@ -56,17 +55,18 @@ static void stop_hosts(void)
 		fiber_move(NULL);
 		host_kill(&host->net, false);
 	}
+	fiber_sleep(STEP_NS);
 }
 
 void testbed_stop(void)
 {
-	stop_hosts();
-	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+	testbed_stop_hosts();
+	for (u32 nr = 0; nr < NET_SERVERS_MAX; nr++)
 		if (sim_server_machine(nr))
 			sim_server_kill(nr, true);
 	fiber_sleep(STEP_NS);
 	net_destroy();
-	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+	for (u32 nr = 0; nr < NET_SERVERS_MAX; nr++)
 		if (sim_store_id(nr))
 			sim_store_erase(nr);
 	if (event_run_next())
@@ -75,7 +75,7 @@ void testbed_stop(void)
 
 void testbed_stop_and_save(u32 nr)
 {
-	stop_hosts();
+	testbed_stop_hosts();
 	sim_server_stop(nr, false);
 	while (sim_server_machine(nr))
 		fiber_sleep(STEP_NS);
@@ -94,9 +94,9 @@ struct testbed_host *testbed_boot(u32 lanes, size_t cache_size)
 	struct testbed_host *host = &hosts[nr_hosts];
 	u32 seeds = 0;
 
-	if (nr_hosts == HOSTS_MAX)
+	if (nr_hosts == TESTBED_HOSTS_MAX)
 		fail("too many hosts");
-	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+	for (u32 nr = 0; nr < NET_SERVERS_MAX; nr++)
 		if (sim_server_machine(nr))
 			seeds |= BIT(nr);
 	*host = (struct testbed_host){ .net.nr = nr_hosts++ };
@@ -107,7 +107,7 @@ struct testbed_host *testbed_boot(u32 lanes, size_t cache_size)
 	return host;
 }
 
-void testbed_create(u32 node_shift, enum yonder_lease_policy policy)
+void testbed_create(u32 node_shift, enum yonder_lease_policy policy, const char *on)
 {
 	struct yonder_descriptor desc = {
 		.info = { .name = INDEX_NAME, .mode = 0600, .lease_policy = policy },
@@ -115,7 +115,7 @@ void testbed_create(u32 node_shift, enum yonder_lease_policy policy)
 	};
 	char why[YONDER_WHY_SIZE] = "";
 
-	must(sim_index_create(&desc, sim_server_address(0), why), "create the index");
+	must(sim_index_create(&desc, on, why), "create the index");
 }
 
 struct sim_index *testbed_open(void)
@@ -182,7 +182,7 @@ struct testbed_segment testbed_segment(u32 nr)
 {
 	const struct yonder_store_segment *segment;
 
-	for (u32 server = 0; server < SERVERS_MAX; server++)
+	for (u32 server = 0; server < NET_SERVERS_MAX; server++)
 		for_each_stored(segment, server, YONDER_STORE_SEGMENT)
 			if (le32_to_cpu(segment->label.nr) == nr)
 				return (struct testbed_segment){

@@ -11,6 +11,8 @@
 #include "module.h"
 #include "servers.h"
 
+#define TESTBED_HOSTS_MAX	16
+
 struct testbed_host {
 	struct host net;
 	struct sim_index *index;	/* NULL unless it has the index open */
@@ -28,7 +30,9 @@ struct testbed_segment {
 
 /* Begin with no servers and no hosts. A verb that a server refuses is a failure. */
 void testbed_start(void);
-/* Unload every module, which must leave nothing behind, and erase all else. */
+/* Unload every module, which must leave nothing behind, and be rid of its host. */
+void testbed_stop_hosts(void);
+/* Stop the hosts, kill the servers and erase their stores. */
 void testbed_stop(void);
 /* Like testbed_stop(), but first stop server @nr cleanly and sim_store_save() its store. */
 void testbed_stop_and_save(u32 nr);
@@ -38,8 +42,8 @@ void testbed_start_server(u32 nr, const struct sim_server_options *options);
 /* Boot a host that has the running servers as its seeds and never offloads, and move to it. */
 struct testbed_host *testbed_boot(u32 lanes, size_t cache_size);
 
-/* From the current host: create the index, with server 0 as its home. */
-void testbed_create(u32 node_shift, enum yonder_lease_policy policy);
+/* From the current host: create the index, on the server with address @on or, if empty, on all. */
+void testbed_create(u32 node_shift, enum yonder_lease_policy policy, const char *on);
 /* Open the index on the current host. */
 struct sim_index *testbed_open(void);
 

@@ -38,7 +38,7 @@ struct conn {
 	bool calls_ended;
 };
 
-static struct process processes[SERVERS_MAX];
+static struct process processes[NET_SERVERS_MAX];
 
 static struct process *this_process(void)
 {
@@ -444,8 +444,9 @@ static void control_main(void *arg)
 
 const char *sim_server_address(u32 nr)
 {
-	static const char *const addresses[SERVERS_MAX] = {
+	static const char *const addresses[NET_SERVERS_MAX] = {
 		"192.0.2.1:9663", "192.0.2.2:9663", "192.0.2.3:9663", "192.0.2.4:9663",
+		"192.0.2.5:9663", "192.0.2.6:9663", "192.0.2.7:9663", "192.0.2.8:9663",
 	};
 
 	return addresses[nr];

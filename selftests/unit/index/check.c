@@ -277,7 +277,7 @@ static void start_pool(void)
 	testbed_start_server(0, &options);
 	testbed_start_server(1, &options);
 	host = testbed_boot(1, 0);
-	testbed_create(NODE_SHIFT, YONDER_LEASES_OFF);
+	testbed_create(NODE_SHIFT, YONDER_LEASES_OFF, sim_server_address(0));
 	tree.object = testbed_open()->object;
 	add_segment(EVEN_NODES, 0, YONDER_SPACE_NODES);
 	add_segment(ODD_NODES, 1, YONDER_SPACE_NODES);

@@ -215,7 +215,7 @@ FIXTURE_SETUP(two_hosts)
 	/* This one is patient, so that a host can lose its home and keep its other connection. */
 	testbed_start_server(OTHER, &(struct sim_server_options){ SZ_1M, 20 * FENCE_MS, 0, 8 });
 	a = testbed_boot(1, SZ_128K);
-	testbed_create(YONDER_NODE_SHIFT_MAX, YONDER_LEASES_MANUAL);
+	testbed_create(YONDER_NODE_SHIFT_MAX, YONDER_LEASES_MANUAL, sim_server_address(HOME));
 	fmt = &testbed_open()->tree->fmt;
 	b = testbed_boot(1, SZ_128K);
 	testbed_open();
