@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 
 #include "admin/move.h"
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/listing.h"
 #include "cluster/lookup.h"
 

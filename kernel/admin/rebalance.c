@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 
 #include "admin/drain.h"
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/sync.h"
 
 /**

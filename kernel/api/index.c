@@ -16,18 +16,11 @@
 
 static_assert(sizeof(struct yonder_index_super) <= YONDER_WIRE_SUPER_SIZE);
 
-static int index_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
-			struct yonder_descriptor *desc)
-{
-	return yonder_tree_format(object, alloc, desc->info.id, NODE_SHIFT,
-				  (struct yonder_index_super *)desc->super);
-}
-
 int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *why)
 {
 	desc->info.kind = YONDER_KIND_INDEX;
 	desc->node_size = 1 << NODE_SHIFT;
-	return yonder_catalog_create(desc, on, index_format, why);
+	return yonder_catalog_create(desc, on, yonder_tree_format, why);
 }
 
 static const struct yonder_index_super *super_of(const struct yonder_descriptor *desc)
@@ -57,8 +50,7 @@ static void *index_attach(struct yonder_object *object)
 	index->stats = alloc_percpu_gfp(struct yonder_index_stats, GFP_KERNEL_ACCOUNT);
 	if (!index->alloc || !index->stats)
 		goto release;
-	index->tree = yonder_tree_create(&yonder_this_host, object, index->alloc,
-					 object->desc.info.id, super_of(&object->desc));
+	index->tree = yonder_tree_create(&yonder_this_host, object, index->alloc);
 	err = PTR_ERR_OR_ZERO(index->tree);
 	if (err)
 		goto release;

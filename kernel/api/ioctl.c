@@ -8,7 +8,7 @@
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "api/stats.h"
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/event.h"
 #include "region/fs/file.h"
 

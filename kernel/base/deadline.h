@@ -8,7 +8,8 @@
 #include <linux/minmax.h>
 #include <linux/sched.h>
 
-#include "base/timeout.h"
+/* The deadline for work that starts now: the io_timeout parameter ahead. */
+u64 yonder_io_deadline(void);
 
 static inline u64 yonder_deadline_ms(unsigned int ms)
 {

@@ -2,7 +2,7 @@
 
 #include <linux/slab.h>
 
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/listing.h"
 #include "format/reply.h"
 

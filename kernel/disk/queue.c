@@ -16,7 +16,6 @@
 
 #include "base/compat.h"
 #include "base/deadline.h"
-#include "base/timeout.h"
 #include "disk/queue.h"
 
 #define QUEUE_DEPTH		128

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Verbs, as the layers above see them. Nothing here names an RDMA type, so the
- * index also compiles in userspace.
+ * Verbs, as the layers above see them. Nothing here names an RDMA type.
  *
  * A connection has several data queue pairs, called lanes. The verbs of a lane
  * take effect in the order posted, except that a WRITE or an atomic may pass an
@@ -236,33 +235,7 @@ static inline void yonder_verb_flush(struct yonder_verb *verb, const struct yond
  *
  * Return: the status of a chain that failed; or else -EINTR if a fatal signal came, or zero.
  */
-static inline int yonder_chains_run(struct yonder_chain *chains, u32 nr,
-				    void (*stalled)(struct yonder_chain *chains))
-{
-	struct yonder_waiter waiter;
-	struct yonder_chain *chain;
-	int err = 0, killed = 0;
-
-	yonder_waiter_init(&waiter);
-	for (chain = chains; chain < chains + nr; chain++) {
-		chain->waiter = &waiter;
-		yonder_chain_post(chain);
-	}
-	while (nr) {
-		u64 until = stalled ? ktime_get_boottime_ns() + YONDER_STALL_NS : U64_MAX;
-		LIST_HEAD(done);
-
-		if (yonder_wait(&waiter, until, &done))
-			killed = -EINTR;
-		else if (stalled && list_empty(&done))
-			stalled(chains);
-		list_for_each_entry(chain, &done, waiter_node) {
-			if (!err)
-				err = chain->status;
-			nr--;
-		}
-	}
-	return err ?: killed;
-}
+int yonder_chains_run(struct yonder_chain *chains, u32 nr,
+		      void (*stalled)(struct yonder_chain *chains));
 
 #endif /* _YONDER_FABRIC_VERB_H */

@@ -229,3 +229,32 @@ int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
 	spin_unlock_irq(&waiter->wq.lock);
 	return err;
 }
+
+int yonder_chains_run(struct yonder_chain *chains, u32 nr,
+		      void (*stalled)(struct yonder_chain *chains))
+{
+	struct yonder_waiter waiter;
+	struct yonder_chain *chain;
+	int err = 0, killed = 0;
+
+	yonder_waiter_init(&waiter);
+	for (chain = chains; chain < chains + nr; chain++) {
+		chain->waiter = &waiter;
+		yonder_chain_post(chain);
+	}
+	while (nr) {
+		u64 until = stalled ? ktime_get_boottime_ns() + YONDER_STALL_NS : U64_MAX;
+		LIST_HEAD(done);
+
+		if (yonder_wait(&waiter, until, &done))
+			killed = -EINTR;
+		else if (stalled && list_empty(&done))
+			stalled(chains);
+		list_for_each_entry(chain, &done, waiter_node) {
+			if (!err)
+				err = chain->status;
+			nr--;
+		}
+	}
+	return err ?: killed;
+}

@@ -133,11 +133,6 @@ void yonder_object_leave(struct yonder_object *object)
 	gate_leave(&object->gate);
 }
 
-bool yonder_object_shutting(struct yonder_object *object)
-{
-	return atomic_read(&object->gate.shutters);
-}
-
 static void gate_stop_entries(struct yonder_gate *gate)
 {
 	rwsem_acquire(&gate->dep_map, 0, 0, _RET_IP_);

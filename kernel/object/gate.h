@@ -29,9 +29,6 @@ void yonder_gate_watch(struct yonder_object *object);
 /* Leave the gate. The caller keeps the object's memory alive until this has returned. */
 void yonder_object_leave(struct yonder_object *object);
 
-/* Whether some task is waiting for the gate to empty. */
-bool yonder_object_shutting(struct yonder_object *object);
-
 /* Shut the gate, wait until it is empty, and take the object's mutex. */
 void yonder_object_shut_gate(struct yonder_object *object);
 /* Like yonder_object_shut_gate(), but may give -ETIMEDOUT or -EINTR with nothing done. */

@@ -71,14 +71,6 @@ bool yonder_lease_drop_all(struct yonder_object *object)
 	return flushed;
 }
 
-void yonder_object_touch(struct yonder_object *object, bool write)
-{
-	bool *seen = write ? &object->was_written : &object->was_read;
-
-	if (unlikely(!READ_ONCE(*seen)))
-		WRITE_ONCE(*seen, true);
-}
-
 void yonder_lease_report(struct yonder_object *object)
 {
 	struct yonder_wire_activity activity = { .object = yonder_object_wire_id(object) };

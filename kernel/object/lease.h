@@ -3,7 +3,7 @@
 #ifndef _YONDER_OBJECT_LEASE_H
 #define _YONDER_OBJECT_LEASE_H
 
-#include "object/ops.h"
+#include "object/object.h"
 
 /*
  * Ask the home for a lease that lets this host read, or write, at @key; with
@@ -22,7 +22,14 @@ int yonder_lease_set(struct yonder_object *object, const struct yonder_range *ra
 bool yonder_lease_drop_all(struct yonder_object *object);
 
 /* Note that this host is reading or writing, for the home's lease policy. */
-void yonder_object_touch(struct yonder_object *object, bool write);
+static inline void yonder_object_touch(struct yonder_object *object, bool write)
+{
+	bool *seen = write ? &object->was_written : &object->was_read;
+
+	if (unlikely(!READ_ONCE(*seen)))
+		WRITE_ONCE(*seen, true);
+}
+
 /* Tell the home whether the object has been read or written since the last call. */
 void yonder_lease_report(struct yonder_object *object);
 

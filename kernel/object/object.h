@@ -18,7 +18,7 @@
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/event.h"
 #include "cluster/members.h"
 #include "object/gate.h"
@@ -121,6 +121,12 @@ struct yonder_object {
 static inline __le64 yonder_object_wire_id(const struct yonder_object *object)
 {
 	return cpu_to_le64(object->desc.info.id);
+}
+
+/* Whether some task is waiting for the gate to empty. */
+static inline bool yonder_object_shutting(struct yonder_object *object)
+{
+	return atomic_read(&object->gate.shutters);
 }
 
 /* Become a user, and wait until the object is open at its home. May give an ERR_PTR(). */

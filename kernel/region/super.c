@@ -9,7 +9,7 @@
 #include <linux/writeback.h>
 
 #include "base/compat.h"
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "region/cache.h"
 #include "region/deferred.h"
 

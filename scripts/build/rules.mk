@@ -37,8 +37,6 @@ TEXT_LIBS := -lsodium -lunistring
 
 # For NAME-srcs: the parts of the module that also compile in userspace, on the shim.
 NODE_SRCS := $(addprefix kernel/format/,bucket.c edit.c inner.c leaf.c node.c)
-INDEX_SRCS := $(wildcard kernel/index/*/*.c) $(NODE_SRCS)
-OFFLOAD_SRCS := $(addprefix userspace/server/offload/,serve.c serve_lock.c)
 
 # Whatever is built under selftests/ can include <kselftest_harness.h>.
 KSELFTEST := build/linux-tools

@@ -9,8 +9,7 @@ sim-module-srcs := $(wildcard $(foreach layer,base format fabric cluster object 
 sim-module-srcs := $(filter-out %/probes.c %/trace.c %/clock.c %/arena.c,$(sim-module-srcs))
 
 # linux/all.h has what these headers would: those that it overrides, and those that the shim lacks.
-sim-empty-headers := base/compat.h base/trace.h $(addprefix linux/, \
-	delay.h lockdep.h mutex.h printk.h sched.h sched/signal.h spinlock.h wait.h) \
+sim-empty-headers := base/compat.h base/trace.h $(addprefix linux/,lockdep.h mutex.h sched.h spinlock.h) \
 	$(filter-out linux/errno.h linux/yonder.h $(patsubst userspace/common/shim/%,%,$(wildcard userspace/common/shim/*/*.h)), \
 	$(sort $(shell sed -nE 's,^.include <((linux|net|rdma|crypto|keys)/.*)>,\1,p' \
 		$(sim-module-srcs) $(wildcard kernel/*/*.h kernel/index/*/*.h))))

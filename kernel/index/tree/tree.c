@@ -12,9 +12,9 @@
 #define RECORD_FOOTPRINT	42
 
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
-				       struct yonder_alloc_cache *alloc, u64 object_id,
-				       const struct yonder_index_super *super)
+				       struct yonder_alloc_cache *alloc)
 {
+	const struct yonder_index_super *super = (const void *)object->desc.super;
 	struct yonder_format fmt;
 	struct yonder_tree *tree;
 
@@ -31,7 +31,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 	tree->host = host;
 	tree->object = object;
 	tree->alloc = alloc;
-	tree->id = object_id;
+	tree->id = object->desc.info.id;
 	tree->owner = get_random_u64();
 	tree->resets = 1;
 	tree->root = le64_to_cpu(super->root);
@@ -129,14 +129,14 @@ static int format_node(struct yonder_object *object, struct yonder_alloc_cache *
 }
 
 int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
-		       u64 object_id, u32 node_shift, struct yonder_index_super *super)
+		       struct yonder_descriptor *desc)
 {
 	struct yonder_arena *arena;
 	struct yonder_format fmt;
 	u64 leaf, root = 0;
 	int err;
 
-	if (!yonder_format_init(&fmt, node_shift, get_random_u64() ^ object_id))
+	if (!yonder_format_init(&fmt, ilog2(desc->node_size), get_random_u64() ^ desc->info.id))
 		return -EINVAL;
 	arena = yonder_arena_create(fmt.node_size + sizeof(u64));
 	if (!arena)
@@ -147,9 +147,9 @@ int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *
 		err = format_node(object, alloc, &fmt, arena, leaf, &root);
 	yonder_arena_destroy(arena);
 
-	*super = (struct yonder_index_super){
+	*(struct yonder_index_super *)desc->super = (struct yonder_index_super){
 		.format = cpu_to_le32(YONDER_INDEX_FORMAT),
-		.node_shift = cpu_to_le32(node_shift),
+		.node_shift = cpu_to_le32(fmt.node_shift),
 		.seed = cpu_to_le64(fmt.seed),
 		.root = cpu_to_le64(root),
 	};

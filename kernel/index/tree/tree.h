@@ -12,10 +12,8 @@
 #include <yonder/node.h>
 
 #include "alloc/cache.h"
-#include "base/timeout.h"
 #include "fabric/verb.h"
 #include "index/cache/cache.h"
-#include "object/gate.h"
 #include "object/lease.h"
 
 struct yonder_batch;
@@ -51,14 +49,13 @@ void yonder_locks_destroy(struct yonder_locks *locks);
 /* Call about once a second: ends each connection that holds a lock overdue. */
 void yonder_locks_watch(struct yonder_locks *locks);
 
-/* Write an empty tree into a new object, and describe it in @super. */
+/* Write an empty tree into a new object, and describe it in the super of @desc. */
 int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
-		       u64 object_id, u32 node_shift, struct yonder_index_super *super);
+		       struct yonder_descriptor *desc);
 
 /* Returns an ERR_PTR() on failure. */
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
-				       struct yonder_alloc_cache *alloc, u64 object_id,
-				       const struct yonder_index_super *super);
+				       struct yonder_alloc_cache *alloc);
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);

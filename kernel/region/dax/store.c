@@ -7,7 +7,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "cluster/peer.h"
 #include "region/dax/mapping.h"
 #include "region/dax/store.h"

@@ -5,7 +5,7 @@
 #include <linux/scatterlist.h>
 #include <linux/vmalloc.h>
 
-#include "base/timeout.h"
+#include "base/deadline.h"
 #include "fabric/copier.h"
 #include "region/task/private.h"
 

@@ -93,17 +93,10 @@ void module_unload(void)
 	machine_assert_empty();
 }
 
-static int format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
-		  struct yonder_descriptor *desc)
-{
-	return yonder_tree_format(object, alloc, desc->info.id, ilog2(desc->node_size),
-				  (struct yonder_index_super *)desc->super);
-}
-
 int sim_index_create(struct yonder_descriptor *desc, const char *on, char *why)
 {
 	desc->info.kind = YONDER_KIND_INDEX;
-	return yonder_catalog_create(desc, on, format, why);
+	return yonder_catalog_create(desc, on, yonder_tree_format, why);
 }
 
 static void *attach(struct yonder_object *object)
@@ -112,8 +105,7 @@ static void *attach(struct yonder_object *object)
 
 	index->object = object;
 	index->alloc = yonder_alloc_create(object);
-	index->tree = yonder_tree_create(&index_host, object, index->alloc, object->desc.info.id,
-					 (const struct yonder_index_super *)object->desc.super);
+	index->tree = yonder_tree_create(&index_host, object, index->alloc);
 	if (IS_ERR(index->tree))
 		fail("the description of '%s' is refused: %ld", object->desc.info.name,
 		     PTR_ERR(index->tree));

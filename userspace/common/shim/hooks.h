@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The headers in this directory let kernel/index/ compile unchanged in
+ * The headers in this directory let parts of kernel/ compile unchanged in
  * userspace. What the kernel would decide, they ask of the program through the
  * hooks below. native.c and urcu.c answer for a program with real threads; the
  * simulator answers from its seed.
@@ -32,7 +32,6 @@ void shim_might_sleep(void);
 /* Asked before each allocation that may not sleep. */
 bool shim_memory_short(void);
 
-void shim_log(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void shim_warn(const char *file, int line, const char *condition);
 
 void shim_rcu_lock(void);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The hooks of a program with real threads and a real clock. RCU is in urcu.c. */
 #include <sched.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -56,17 +55,8 @@ bool shim_memory_short(void)
 	return false;
 }
 
-void shim_log(const char *format, ...)
-{
-	va_list args;
-
-	va_start(args, format);
-	vfprintf(stderr, format, args);
-	va_end(args);
-}
-
 void shim_warn(const char *file, int line, const char *condition)
 {
-	shim_log("%s:%d: cannot happen: %s\n", file, line, condition);
+	fprintf(stderr, "%s:%d: cannot happen: %s\n", file, line, condition);
 	abort();
 }

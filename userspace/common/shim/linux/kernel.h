@@ -11,7 +11,6 @@
 #include <linux/log2.h>
 #include <linux/math.h>
 #include <linux/minmax.h>
-#include <linux/printk.h>
 #include <linux/sched.h>
 
 #endif /* _SHIM_LINUX_KERNEL_H */
