@@ -145,10 +145,12 @@ static int open_usage(struct checker *c, u32 nr, const struct yonder_segment *se
 
 static int open_usages(struct checker *c)
 {
-	u32 count = YONDER_WIRE_SEGMENTS_MAX, longest = 0;
+	u32 count = 1, longest = 0;
+	unsigned long last;
+	void *known;
 
-	while (count > 1 && !yonder_object_segment(c->object, count - 1))
-		count--;
+	xa_for_each(&c->object->segments, last, known)
+		count = last + 1;
 	c->usages = kvcalloc(count, sizeof(struct usage *), GFP_KERNEL_ACCOUNT);
 	if (!c->usages)
 		return -ENOMEM;
