@@ -8,7 +8,7 @@
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
-/* One request at a time. It comes before the locks of members.c. */
+/* One request at a time. It comes before the locks of sync.c. */
 static DEFINE_MUTEX(request_lock);
 
 static void set_intent(struct yonder_server *server, enum yonder_intent intent)
@@ -90,7 +90,9 @@ int yonder_members_add(const char *address, char *why)
 		err = await_joining(server, why);
 		set_intent(server, YONDER_INTENT_NONE);
 		yonder_server_put(server);
-		yonder_members_sync(NULL);
+		/* A killed caller leaves it to the background to drop the applicant. */
+		if (yonder_members_sync(NULL))
+			yonder_event_signal();
 	}
 	mutex_unlock(&request_lock);
 	return err;
@@ -100,19 +102,18 @@ int yonder_members_add(const char *address, char *why)
 static int begin_removal(struct yonder_server *server, bool force, char *why)
 {
 	struct yonder_view_slot *slot = &server->view;
+	bool listed = yonder_membership_edit()->slots[server->slot] == slot;
 	int err = 0;
 
-	if (yonder_membership_edit()->slots[server->slot] != slot)
-		err = 0;
-	else if (slot->up && slot->news & YONDER_NEWS_HOLDS)
+	if (listed && slot->up && slot->news & YONDER_NEWS_HOLDS)
 		err = yonder_why(why, -EBUSY,
 				 "server %s holds data; run 'yonder server drain %s', and drop what is lost",
 				 server->name, server->name);
-	else if (!slot->up && !force)
+	else if (listed && !slot->up && !force)
 		err = yonder_why(why, -EHOSTDOWN,
 				 "server %s is down; if it is switched off for good, --force gives up what it holds",
 				 server->name);
-	else
+	else if (listed)
 		slot->intent = slot->up ? YONDER_INTENT_REMOVE : YONDER_INTENT_FORCE;
 	yonder_membership_unlock();
 	return err;
