@@ -9,6 +9,7 @@
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "api/stats.h"
+#include "format/node.h"
 #include "object/home.h"
 #include "object/lease.h"
 
@@ -74,7 +75,7 @@ static void index_detach(void *data)
 	yonder_tree_destroy(index->tree);
 }
 
-static int index_set_lease(void *data, const struct yonder_range *range, u32 mode)
+static int index_set_lease(void *data, const struct yonder_fences *range, u32 mode)
 {
 	return yonder_tree_set_lease(((struct yonder_index *)data)->tree, range, mode);
 }
@@ -150,22 +151,15 @@ struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, cha
 	return IS_ERR(object) ? ERR_CAST(object) : object->private_data;
 }
 
-static bool range_empty(const struct yonder_range *range)
-{
-	int order = memcmp(range->from, range->to, min(range->from_len, range->to_len));
-
-	return range->to_len && (order > 0 || (!order && range->from_len >= range->to_len));
-}
-
 int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
 {
-	struct yonder_range range = { .from_len = lease->from_len, .to_len = lease->to_len };
+	struct yonder_fences range = { .low.len = lease->from_len, .high.len = lease->to_len };
 	u8 *keys;
 	int err;
 
 	if (lease->reserved || lease->mode > YONDER_LEASE_EXCLUSIVE)
 		return -EINVAL;
-	if (range.from_len > YONDER_KEY_MAX || range.to_len > YONDER_KEY_MAX)
+	if (range.low.len > YONDER_KEY_MAX || range.high.len > YONDER_KEY_MAX)
 		return yonder_why(lease->why, -E2BIG, "a key has at most %d bytes", YONDER_KEY_MAX);
 	if (!(file->flags & YONDER_OPEN_WRITE))
 		return yonder_why(lease->why, -EBADF,
@@ -174,12 +168,12 @@ int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
 	keys = kmalloc(2 * YONDER_KEY_MAX, GFP_KERNEL);
 	if (!keys)
 		return -ENOMEM;
-	range.from = keys;
-	range.to = keys + YONDER_KEY_MAX;
-	if (copy_from_user(keys, u64_to_user_ptr(lease->from), range.from_len) ||
-	    copy_from_user(keys + YONDER_KEY_MAX, u64_to_user_ptr(lease->to), range.to_len))
+	range.low.data = keys;
+	range.high.data = keys + YONDER_KEY_MAX;
+	if (copy_from_user(keys, u64_to_user_ptr(lease->from), range.low.len) ||
+	    copy_from_user(keys + YONDER_KEY_MAX, u64_to_user_ptr(lease->to), range.high.len))
 		err = -EFAULT;
-	else if (range_empty(&range))
+	else if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
 		err = yonder_why(lease->why, -EINVAL, "the range ends where it starts, or before");
 	else
 		err = yonder_lease_set(file->index->object, &range, lease->mode, lease->why);

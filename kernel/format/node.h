@@ -32,7 +32,7 @@ struct yonder_key {
 	u32 len;
 };
 
-/* The keys from @low up to, but not including, @high. */
+/* The keys of a node or a lease: from @low up to, but not including, @high. */
 struct yonder_fences {
 	struct yonder_key low;
 	struct yonder_key high;

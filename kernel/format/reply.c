@@ -7,6 +7,7 @@
 #include <linux/log2.h>
 #include <linux/string.h>
 
+#include "format/node.h"
 #include "format/reply.h"
 
 const char *yonder_name_fault(const char *name)
@@ -65,21 +66,21 @@ bool yonder_object_decode(struct yonder_descriptor *desc, const struct yonder_wi
 }
 
 int yonder_range_decode(const struct yonder_wire_range *wire, size_t len,
-			struct yonder_range *range, u32 *mode)
+			struct yonder_fences *range, u32 *mode)
 {
 	size_t used;
 
 	if (len < sizeof(*wire))
 		return -EPROTO;
-	range->from_len = le16_to_cpu(wire->from_len);
-	range->to_len = le16_to_cpu(wire->to_len);
+	range->low.len = le16_to_cpu(wire->from_len);
+	range->high.len = le16_to_cpu(wire->to_len);
 	*mode = le32_to_cpu(wire->mode);
-	used = sizeof(*wire) + range->from_len + range->to_len;
-	if (range->from_len > YONDER_KEY_MAX || range->to_len > YONDER_KEY_MAX || used > len ||
+	used = sizeof(*wire) + range->low.len + range->high.len;
+	if (range->low.len > YONDER_KEY_MAX || range->high.len > YONDER_KEY_MAX || used > len ||
 	    *mode > YONDER_LEASE_EXCLUSIVE)
 		return -EPROTO;
-	range->from = (const u8 *)wire + sizeof(*wire);
-	range->to = range->from + range->from_len;
+	range->low.data = (const u8 *)wire + sizeof(*wire);
+	range->high.data = range->low.data + range->low.len;
 	return used;
 }
 
@@ -87,7 +88,7 @@ int yonder_holder_decode(struct yonder_holder *holder, const struct yonder_wire_
 			 size_t len, u64 self)
 {
 	size_t i, head = offsetof(struct yonder_wire_holding, range);
-	struct yonder_range range;
+	struct yonder_fences range;
 	int used;
 
 	memset(holder, 0, sizeof(*holder));
@@ -104,10 +105,10 @@ int yonder_holder_decode(struct yonder_holder *holder, const struct yonder_wire_
 		holder->flags |= YONDER_HOLDER_SELF;
 	if (le32_to_cpu(wire->flags) & YONDER_WIRE_STICKY)
 		holder->flags |= YONDER_HOLDER_EXPLICIT;
-	holder->from_len = range.from_len;
-	holder->to_len = range.to_len;
-	memcpy(holder->from, range.from, range.from_len);
-	memcpy(holder->to, range.to, range.to_len);
+	holder->from_len = range.low.len;
+	holder->to_len = range.high.len;
+	memcpy(holder->from, range.low.data, range.low.len);
+	memcpy(holder->to, range.high.data, range.high.len);
 	return ALIGN(head + used, 8);
 }
 

@@ -11,13 +11,7 @@
 #include <yonder/wire/lease.h>
 #include <yonder/wire/segment.h>
 
-/* A range of keys. A bound of length zero is none. @from is inclusive, @to exclusive. */
-struct yonder_range {
-	const u8 *from;
-	const u8 *to;
-	u32 from_len;
-	u32 to_len;
-};
+struct yonder_fences;
 
 /* An object as the servers describe it. It is incomplete if its home has not answered. */
 struct yonder_descriptor {
@@ -37,9 +31,9 @@ const char *yonder_name_fault(const char *name);
 bool yonder_object_decode(struct yonder_descriptor *desc, const struct yonder_wire_object *wire,
 			  u64 sender);
 
-/* Each reads from @len bytes, and returns how many it used, or -EPROTO. */
+/* Decode a range, or a holder, from @len bytes. Returns how many it used, or -EPROTO. */
 int yonder_range_decode(const struct yonder_wire_range *wire, size_t len,
-			struct yonder_range *range, u32 *mode);
+			struct yonder_fences *range, u32 *mode);
 int yonder_holder_decode(struct yonder_holder *holder, const struct yonder_wire_holding *wire,
 			 size_t len, u64 self);
 

@@ -4,6 +4,7 @@
 
 #include "base/deadline.h"
 #include "base/trace.h"
+#include "format/node.h"
 #include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
@@ -29,10 +30,10 @@ int yonder_object_want_lease(struct yonder_object *object, const u8 *key, u32 ke
 	return yonder_home_call(object, &rpc);
 }
 
-int yonder_lease_set(struct yonder_object *object, const struct yonder_range *range, u32 mode,
+int yonder_lease_set(struct yonder_object *object, const struct yonder_fences *range, u32 mode,
 		     char *why)
 {
-	u32 keys_len = range->from_len + range->to_len;
+	u32 keys_len = range->low.len + range->high.len;
 	struct yonder_wire_lease *lease = kmalloc(sizeof(*lease) + keys_len, GFP_KERNEL);
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEASE, lease, yonder_io_deadline());
 	u8 *keys;
@@ -41,12 +42,12 @@ int yonder_lease_set(struct yonder_object *object, const struct yonder_range *ra
 	if (!lease)
 		return -ENOMEM;
 	lease->object = yonder_object_wire_id(object);
-	lease->range.from_len = cpu_to_le16(range->from_len);
-	lease->range.to_len = cpu_to_le16(range->to_len);
+	lease->range.from_len = cpu_to_le16(range->low.len);
+	lease->range.to_len = cpu_to_le16(range->high.len);
 	lease->range.mode = cpu_to_le32(mode);
 	keys = (u8 *)lease + sizeof(*lease);
-	memcpy(keys, range->from, range->from_len);
-	memcpy(keys + range->from_len, range->to, range->to_len);
+	memcpy(keys, range->low.data, range->low.len);
+	memcpy(keys + range->low.len, range->high.data, range->high.len);
 	rpc.request_len += keys_len;
 	rpc.why = why;
 	err = yonder_home_call(object, &rpc);
@@ -61,7 +62,7 @@ int yonder_lease_set(struct yonder_object *object, const struct yonder_range *ra
 
 bool yonder_lease_drop_all(struct yonder_object *object)
 {
-	static const struct yonder_range all_keys;
+	static const struct yonder_fences all_keys;
 	bool flushed = yonder_object_flush(object);
 
 	yonder_gate_assert_shut(object);

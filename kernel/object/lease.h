@@ -15,7 +15,7 @@ int yonder_object_want_lease(struct yonder_object *object, const u8 *key, u32 ke
 			     bool before, bool write, u64 deadline);
 
 /* Take @range at @mode, and keep the object open for its sake; or give it up. */
-int yonder_lease_set(struct yonder_object *object, const struct yonder_range *range, u32 mode,
+int yonder_lease_set(struct yonder_object *object, const struct yonder_fences *range, u32 mode,
 		     char *why);
 
 /* With the gate shut: flush, and drop every lease. Returns whether all WRITEs are flushed. */

@@ -5,6 +5,7 @@
 
 #include "base/trace.h"
 #include "cluster/lookup.h"
+#include "format/node.h"
 #include "object/conn.h"
 #include "object/home.h"
 #include "object/lease.h"
@@ -66,13 +67,13 @@ static int change_lease(struct yonder_object *object, const struct yonder_messag
 			bool *flushed)
 {
 	size_t head = sizeof(struct yonder_wire_notice);
-	struct yonder_range range;
+	struct yonder_fences range;
 	u32 mode;
 
 	if (yonder_range_decode(msg->body + head, msg->len - head, &range, &mode) < 0)
 		return -EPROTO;
-	trace_yonder_lease(object->desc.info.name, mode, range.from, range.from_len, range.to,
-			   range.to_len);
+	trace_yonder_lease(object->desc.info.name, mode, range.low.data, range.low.len,
+			   range.high.data, range.high.len);
 	*flushed = yonder_object_flush(object);
 	return yonder_object_call(object, set_lease, &range, mode);
 }

@@ -41,7 +41,7 @@ struct yonder_object_ops {
 	void (*detach)(void *data);
 	void (*release)(void *data);
 
-	int (*set_lease)(void *data, const struct yonder_range *range, u32 mode);
+	int (*set_lease)(void *data, const struct yonder_fences *range, u32 mode);
 	void (*reset)(void *data);
 	void (*segment_gone)(void *data, u32 nr);
 

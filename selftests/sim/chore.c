@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What users and the kernel do to a host's index while its programs run. */
 #include "cluster/members.h"
+#include "format/node.h"
 #include "object/lease.h"
 #include "workload.h"
 #include "world.h"
@@ -69,7 +70,8 @@ static void move_lease(struct world_host *host, struct workload *workload)
 	workload_range(workload, host->part, &from, &to);
 	trace("asks for a lease");
 	error = yonder_lease_set(host->index->object,
-				 &(struct yonder_range){ from.bytes, to.bytes, from.len, to.len },
+				 &(struct yonder_fences){ { from.bytes, from.len },
+							  { to.bytes, to.len } },
 				 mode, why);
 	if (error && !is_excused(error))
 		fail("taking a lease failed with %s: %s", strerrorname_np(-error), why);

@@ -57,17 +57,13 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree)
 	return READ_ONCE(tree->recalls);
 }
 
-int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_range *range, u32 mode)
+int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_fences *range, u32 mode)
 {
-	struct yonder_fences fences = {
-		{ range->from, range->from_len }, { range->to, range->to_len }
-	};
-
 	yonder_gate_assert_shut(tree->object);
 
-	if (yonder_leases_recalled(&tree->leases, &fences, mode))
+	if (yonder_leases_recalled(&tree->leases, range, mode))
 		WRITE_ONCE(tree->recalls, tree->recalls + 1);
-	return yonder_leases_set(&tree->leases, &fences, mode);
+	return yonder_leases_set(&tree->leases, range, mode);
 }
 
 void yonder_tree_reset(struct yonder_tree *tree)

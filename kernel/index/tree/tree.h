@@ -67,7 +67,7 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree);
 void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns);
 
 /* The tree's owner calls each of these from the operation of that name in yonder_object_ops. */
-int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_range *range, u32 mode);
+int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_fences *range, u32 mode);
 void yonder_tree_reset(struct yonder_tree *tree);
 
 /* Locks the object exclusively. Fails only if the check could not run. */

@@ -324,9 +324,9 @@ static void take_range(struct testbed_host *host, const struct workload *workloa
 {
 	__be64 from = cpu_to_be64(workload_boundary(workload, host->net.nr));
 	__be64 to = cpu_to_be64(workload_boundary(workload, host->net.nr + 1));
-	struct yonder_range range = {
-		(u8 *)&from, (u8 *)&to, host->net.nr ? 8 : 0,
-		host->net.nr + 1 < workload->hosts ? 8 : 0
+	struct yonder_fences range = {
+		{ (u8 *)&from, host->net.nr ? 8 : 0 },
+		{ (u8 *)&to, host->net.nr + 1 < workload->hosts ? 8 : 0 }
 	};
 	char why[YONDER_WHY_SIZE] = "";
 

@@ -4,6 +4,7 @@
 
 #include "admin/catalog.h"
 #include "api/pool.h"
+#include "format/node.h"
 #include "servers.h"
 
 struct yonder_host index_host;
@@ -138,12 +139,12 @@ static void release(void *index)
 	kfree(index);
 }
 
-static int set_lease(void *index, const struct yonder_range *range, u32 mode)
+static int set_lease(void *index, const struct yonder_fences *range, u32 mode)
 {
 	static const char *const names[] = { "none", "shared", "read", "exclusive" };
 
-	trace("lease: %s, between bounds of %u and %u bytes", names[mode], range->from_len,
-	      range->to_len);
+	trace("lease: %s, between bounds of %u and %u bytes", names[mode], range->low.len,
+	      range->high.len);
 	tally(lease_changes);
 	return yonder_tree_set_lease(tree_of(index), range, mode);
 }

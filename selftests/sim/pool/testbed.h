@@ -8,6 +8,7 @@
 #ifndef _SIM_TESTBED_H
 #define _SIM_TESTBED_H
 
+#include "format/node.h"
 #include "module.h"
 #include "servers.h"
 
@@ -26,7 +27,7 @@ struct testbed_segment {
 };
 
 /* All keys, for yonder_lease_set(). */
-#define ALL_KEYS	((struct yonder_range){ (const u8 *)"", (const u8 *)"" })
+#define ALL_KEYS	((struct yonder_fences){ { (const u8 *)"" }, { (const u8 *)"" } })
 
 /* Begin with no servers and no hosts. A verb that a server refuses is a failure. */
 void testbed_start(void);

@@ -104,7 +104,7 @@ static void delete(struct testbed_host *host, u8 key)
 		fail("cannot delete key %u", key);
 }
 
-static void lease(struct testbed_host *host, struct yonder_range range, u32 mode)
+static void lease(struct testbed_host *host, struct yonder_fences range, u32 mode)
 {
 	char why[YONDER_WHY_SIZE] = "";
 
@@ -330,8 +330,8 @@ static void fence_a_once_b_waits(struct qp *qp, const struct wr *wr, bool ended)
 TEST_F(two_hosts, a_redo_record_does_not_undo_a_write_under_an_exclusive_lease)
 {
 	static const u8 bound = 100;
-	struct yonder_range lower = { &bound, &bound, .to_len = 1 };
-	struct yonder_range upper = { &bound, &bound, .from_len = 1 };
+	struct yonder_fences lower = { { &bound, 0 }, { &bound, 1 } };
+	struct yonder_fences upper = { { &bound, 1 }, { &bound, 0 } };
 
 	fill(90);
 	lease(a, upper, YONDER_LEASE_EXCLUSIVE);
