@@ -15,14 +15,14 @@
 #define SHARES_MAX	(4 * YONDER_SERVERS_MAX)
 
 /* What each server holds of object @id. */
-struct usage {
+struct pool_usage {
 	u64 id;
 	u64 deadline;
 	unsigned int nr;
 	struct yonder_share shares[SHARES_MAX];
 };
 
-static struct yonder_share *find_share(struct usage *usage, u64 server_id)
+static struct yonder_share *find_share(struct pool_usage *usage, u64 server_id)
 {
 	struct yonder_share *share;
 
@@ -34,7 +34,7 @@ static struct yonder_share *find_share(struct usage *usage, u64 server_id)
 
 static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 {
-	struct usage *usage = arg;
+	struct pool_usage *usage = arg;
 	struct yonder_share *share = find_share(usage, le64_to_cpu(segment->server.id));
 	struct yonder_peer peer;
 	int err;
@@ -56,7 +56,7 @@ static int count_segment(const struct yonder_wire_segment *segment, void *arg)
 	return 0;
 }
 
-static int count_table(struct usage *usage, const struct yonder_descriptor *desc, char *why)
+static int count_table(struct pool_usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	struct yonder_peer home;
 	int err;
@@ -75,7 +75,7 @@ static int count_table(struct usage *usage, const struct yonder_descriptor *desc
 }
 
 /* A share counts as lost until its server has owned up to it. An orphan has no others. */
-static void note_answer(struct usage *usage, const struct yonder_peer *peer,
+static void note_answer(struct pool_usage *usage, const struct yonder_peer *peer,
 			const struct yonder_answer *answer, bool orphan)
 {
 	struct yonder_share *share = find_share(usage, peer->id);
@@ -95,7 +95,7 @@ static void note_answer(struct usage *usage, const struct yonder_peer *peer,
 	}
 }
 
-static u64 without_share(struct usage *usage, const struct yonder_members *members)
+static u64 without_share(struct pool_usage *usage, const struct yonder_members *members)
 {
 	unsigned int i;
 	u64 set = 0;
@@ -106,7 +106,7 @@ static u64 without_share(struct usage *usage, const struct yonder_members *membe
 	return set;
 }
 
-static void ask_holders(struct usage *usage, const struct yonder_members *members, bool orphan)
+static void ask_holders(struct pool_usage *usage, const struct yonder_members *members, bool orphan)
 {
 	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
 	const struct yonder_peer *peer;
@@ -117,7 +117,7 @@ static void ask_holders(struct usage *usage, const struct yonder_members *member
 		note_answer(usage, peer, yonder_answer_of(members, peer), orphan);
 }
 
-static int collect_shares(struct usage *usage, const struct yonder_descriptor *desc, char *why)
+static int collect_shares(struct pool_usage *usage, const struct yonder_descriptor *desc, char *why)
 {
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_members *members;
@@ -141,7 +141,7 @@ static int collect_shares(struct usage *usage, const struct yonder_descriptor *d
 int yonder_catalog_shares(struct yonder_descriptor *desc,
 			  yonder_emit_fn *emit, struct yonder_array *array, char *why)
 {
-	struct usage *usage = kvzalloc(sizeof(*usage), GFP_KERNEL_ACCOUNT);
+	struct pool_usage *usage = kvzalloc(sizeof(*usage), GFP_KERNEL_ACCOUNT);
 	struct yonder_object_info *info = &desc->info;
 	struct yonder_share *share;
 	int err;

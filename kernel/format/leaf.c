@@ -78,7 +78,7 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_la
 	return true;
 }
 
-void yonder_items_filter(struct yonder_items *items, const struct yonder_bounds *bounds)
+void yonder_items_filter(struct yonder_items *items, const struct yonder_leaf_bounds *bounds)
 {
 	u32 kept = 0, i;
 

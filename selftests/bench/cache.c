@@ -16,7 +16,7 @@
 #define ROUNDS		25
 #define TARGET		1.7
 
-struct worker {
+struct ycsb_worker {
 	pthread_t thread;
 	struct yonder_cache *cache;
 	u32 names;
@@ -26,7 +26,7 @@ struct worker {
 
 static void *work(void *arg)
 {
-	struct worker *worker = arg;
+	struct ycsb_worker *worker = arg;
 	u64 random = worker->random;
 	u8 buf[BUCKET_LEN] = {};
 	u32 misses = 0;
@@ -49,7 +49,7 @@ static void *work(void *arg)
 }
 
 /* Millions of accesses a second. */
-static double run(struct worker *first, struct worker *second)
+static double run(struct ycsb_worker *first, struct ycsb_worker *second)
 {
 	u64 start = ktime_get_ns();
 
@@ -81,7 +81,7 @@ static struct yonder_cache *full_cache(u32 *count)
 
 int main(void)
 {
-	struct worker first = { .random = 1ULL << 40 }, second, apart, hitter;
+	struct ycsb_worker first = { .random = 1ULL << 40 }, second, apart, hitter;
 	double one = 0, two = 0, peer = 0, hits = 0;
 	u32 fit;
 

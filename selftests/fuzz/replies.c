@@ -78,7 +78,7 @@ static void fuzz_holders(struct input *in)
 	free(page);
 }
 
-/* Whole bands, until the input says otherwise. */
+/* Whole stripe sets, until the input says otherwise. */
 static void draw_entries(struct input *in, struct yonder_wire_segment *entries, u32 nr)
 {
 	struct yonder_wire_segment next = { .server.id = cpu_to_le64(SENDER) };

@@ -66,7 +66,9 @@ static void store_disconnect(void *connection)
 	free(connection);
 }
 
-static const struct store store = { store_connect, store_submit, store_sync, store_disconnect };
+static const struct ycsb_store store = {
+	store_connect, store_submit, store_sync, store_disconnect
+};
 
 /* Returns how many had arrived before. */
 static uint64_t barrier_arrive(void)

@@ -18,7 +18,7 @@
 #define OPTION_LENGTH	{ "length", "N", "this many bytes (default: to the end)" }
 
 /* An open region, and a place in it. */
-struct cursor {
+struct region_cursor {
 	const char *name;
 	int fd;
 	uint64_t size;
@@ -96,9 +96,9 @@ static int region_drop(const struct args *args)
 	return object_drop(args, YONDER_KIND_REGION);
 }
 
-static struct cursor open_cursor(const struct args *args, unsigned int flags)
+static struct region_cursor open_cursor(const struct args *args, unsigned int flags)
 {
-	struct cursor at = {
+	struct region_cursor at = {
 		.name = args->operand[0],
 		.offset = arg_size(args, "offset", YONDER_REGION_SIZE_MAX, 0),
 	};
@@ -112,7 +112,7 @@ static struct cursor open_cursor(const struct args *args, unsigned int flags)
 	return at;
 }
 
-static void need_room(const struct cursor *at, uint64_t len)
+static void need_room(const struct region_cursor *at, uint64_t len)
 {
 	if (len > at->size - at->offset)
 		die(EXIT_TROUBLE,
@@ -122,7 +122,7 @@ static void need_room(const struct cursor *at, uint64_t len)
 }
 
 /* Move on by what a read or write returned, or exit with its error. */
-static size_t advance(struct cursor *at, ssize_t done, const char *action)
+static size_t advance(struct region_cursor *at, ssize_t done, const char *action)
 {
 	if (done <= 0)
 		die(EXIT_TROUBLE, "cannot %s '%s' at offset %" PRIu64 ": %s%s", action, at->name,
@@ -135,7 +135,7 @@ static size_t advance(struct cursor *at, ssize_t done, const char *action)
 static int region_read(const struct args *args)
 {
 	uint64_t left = arg_size(args, "length", YONDER_REGION_SIZE_MAX, TO_THE_END);
-	struct cursor at = open_cursor(args, 0);
+	struct region_cursor at = open_cursor(args, 0);
 	char *buf = allocate(READ_CHUNK, 1);
 
 	if (left == TO_THE_END)
@@ -175,7 +175,7 @@ static size_t read_input(char *buf, size_t most)
 	return len;
 }
 
-static void write_all(struct cursor *at, const char *buf, size_t len)
+static void write_all(struct region_cursor *at, const char *buf, size_t len)
 {
 	for (const char *end = buf + len; buf < end;)
 		buf += advance(at, pwrite(at->fd, buf, end - buf, (off_t)at->offset), "write");
@@ -183,7 +183,7 @@ static void write_all(struct cursor *at, const char *buf, size_t len)
 
 static int region_write(const struct args *args)
 {
-	struct cursor at = open_cursor(args, YONDER_OPEN_WRITE);
+	struct region_cursor at = open_cursor(args, YONDER_OPEN_WRITE);
 	uint64_t start = at.offset, known = input_length();
 	size_t len, chunk = known ? READ_CHUNK : WRITE_CHUNK;
 	char *buf = need(malloc(chunk));
@@ -201,7 +201,7 @@ static int region_write(const struct args *args)
 	return EXIT_DONE;
 }
 
-static int copy_to(const struct args *args, const struct cursor *at, uint64_t len)
+static int copy_to(const struct args *args, const struct region_cursor *at, uint64_t len)
 {
 	if (args->nr_operands != 3)
 		usage_error(args, "copy takes one argument: the region to overwrite");
@@ -210,7 +210,8 @@ static int copy_to(const struct args *args, const struct cursor *at, uint64_t le
 				  at->offset, len, NULL);
 }
 
-static int run_task(const struct args *args, const struct cursor *at, uint64_t len, char *report)
+static int run_task(const struct args *args, const struct region_cursor *at, uint64_t len,
+		    char *report)
 {
 	return yonder_region_run(at->fd, at->offset, len, args->operand[1],
 				 (const char *const *)&args->operand[2], report);
@@ -220,7 +221,7 @@ static int region_run(const struct args *args)
 {
 	uint64_t len = arg_size(args, "length", YONDER_REGION_SIZE_MAX, 0);
 	char report[YONDER_RUN_REPORT_SIZE] = "";
-	struct cursor at;
+	struct region_cursor at;
 	int err;
 
 	if (!len && arg_flag(args, "length"))

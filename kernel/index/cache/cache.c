@@ -209,7 +209,7 @@ void yonder_cache_drop(struct yonder_cache *cache, struct yonder_cache_name name
 }
 
 /* What yonder_cache_store() was given. */
-struct store {
+struct new_entry {
 	struct yonder_cache_name name;
 	const void *data;
 	u64 stamp;
@@ -220,7 +220,7 @@ struct store {
 };
 
 static bool make_room(struct yonder_cache *cache, struct cache_table *table,
-		      const struct store *store)
+		      const struct new_entry *store)
 {
 	for (u32 tries = 0; !yonder_heap_charge(cache, store->cost); tries++) {
 		struct cache_entry *victim;
@@ -239,7 +239,7 @@ static bool make_room(struct yonder_cache *cache, struct cache_table *table,
 }
 
 static struct cache_entry *entry_create(struct yonder_cache *cache, struct cache_table *table,
-					const struct store *store)
+					const struct new_entry *store)
 {
 	struct cache_entry *entry;
 
@@ -260,13 +260,13 @@ static struct cache_entry *entry_create(struct yonder_cache *cache, struct cache
 	return entry;
 }
 
-static bool is_outdated(const struct store *store, struct cache_entry *old)
+static bool is_outdated(const struct new_entry *store, struct cache_entry *old)
 {
 	return old && level_is_inner(old->level) && level_is_inner(store->level) &&
 	       entry_inner(old)->stamp > store->stamp;
 }
 
-static bool overwrite(const struct store *store, struct cache_entry *old)
+static bool overwrite(const struct new_entry *store, struct cache_entry *old)
 {
 	if (!old || level_is_inner(old->level) || old->level != store->level ||
 	    yonder_heap_cost(old->level, old->len) != store->cost)
@@ -279,7 +279,7 @@ static bool overwrite(const struct store *store, struct cache_entry *old)
 }
 
 /* Put @entry, which may be NULL, in the place of its name. Returns what is left over. */
-static struct cache_entry *install(struct cache_table *table, const struct store *store,
+static struct cache_entry *install(struct cache_table *table, const struct new_entry *store,
 				   struct cache_entry *entry)
 {
 	struct cache_entry *spare;
@@ -304,7 +304,7 @@ static struct cache_entry *install(struct cache_table *table, const struct store
 void yonder_cache_store(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 			const void *data, u32 len, u64 stamp)
 {
-	struct store store = { name, data, stamp, level, len, yonder_heap_cost(level, len) };
+	struct new_entry store = { name, data, stamp, level, len, yonder_heap_cost(level, len) };
 	struct cache_table *table = rcu_dereference(cache->table);
 	struct cache_entry *spare;
 	struct place place;

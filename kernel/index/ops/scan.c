@@ -156,12 +156,12 @@ static bool scan_passes(const struct yonder_index_op *op, const struct yonder_fe
 }
 
 /* A bound within the fences has their prefix. */
-static struct yonder_bounds scan_bounds(const struct yonder_index_op *op,
+static struct yonder_leaf_bounds scan_bounds(const struct yonder_index_op *op,
 					const struct yonder_fences *leaf, u32 prefix_len)
 {
 	const struct yonder_scan *scan = op->work;
 	struct yonder_fences range = scan_range(op);
-	struct yonder_bounds bounds = {
+	struct yonder_leaf_bounds bounds = {
 		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
 		.has_to = range.high.len &&
 			  (!leaf->high.len || yonder_key_cmp(range.high, leaf->high) < 0),
@@ -268,7 +268,7 @@ static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layou
 		      const struct yonder_node *leaf)
 {
 	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_bounds bounds = scan_bounds(op, &fences, layout->prefix_len);
+	struct yonder_leaf_bounds bounds = scan_bounds(op, &fences, layout->prefix_len);
 	struct yonder_items *items = &op->batch->items;
 
 	items->nr = 0;
@@ -449,7 +449,7 @@ static u32 scan_read_ahead(struct yonder_index_op *op)
 static void read_prepare_call(struct yonder_index_op *op, struct leaf_read *read,
 			      const struct yonder_fences *fences)
 {
-	struct yonder_bounds bounds = scan_bounds(op, fences, read->layout.prefix_len);
+	struct yonder_leaf_bounds bounds = scan_bounds(op, fences, read->layout.prefix_len);
 	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
 	const struct yonder_req *req = &op->req;
 	bool count = req->opcode == YONDER_OP_COUNT;

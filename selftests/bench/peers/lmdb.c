@@ -94,7 +94,7 @@ static void lmdb_disconnect(void *connection)
 
 int lmdb_main(const struct args *args)
 {
-	static const struct store store = { lmdb_connect, lmdb_submit, NULL, lmdb_disconnect };
+	static const struct ycsb_store store = { lmdb_connect, lmdb_submit, NULL, lmdb_disconnect };
 	const unsigned int flags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_WRITEMAP | MDB_NOTLS;
 	struct plan plan;
 	size_t record_size;

@@ -4,7 +4,7 @@
 
 #include "peers.h"
 
-int peer_run(const struct args *args, const struct plan *plan, const struct store *store)
+int peer_run(const struct args *args, const struct plan *plan, const struct ycsb_store *store)
 {
 	struct driver *driver = driver_start(plan, store);
 	static struct result result;
@@ -75,7 +75,7 @@ static void null_disconnect(void *connection)
 
 static int null_main(const struct args *args)
 {
-	static const struct store store = { null_connect, null_submit, NULL, null_disconnect };
+	static const struct ycsb_store store = { null_connect, null_submit, NULL, null_disconnect };
 	static struct plan plan;
 
 	plan_parse(args, &plan);

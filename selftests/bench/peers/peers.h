@@ -10,7 +10,7 @@ int lmdb_main(const struct args *args);
 int redis_main(const struct args *args);
 
 /* Loads, runs and reports as @plan says. */
-int peer_run(const struct args *args, const struct plan *plan, const struct store *store);
+int peer_run(const struct args *args, const struct plan *plan, const struct ycsb_store *store);
 
 static inline void *pointer(uint64_t address)
 {

@@ -168,7 +168,9 @@ static void redis_disconnect(void *connection)
 
 int redis_main(const struct args *args)
 {
-	static const struct store store = { redis_connect, redis_submit, NULL, redis_disconnect };
+	static const struct ycsb_store store = {
+		redis_connect, redis_submit, NULL, redis_disconnect
+	};
 
 	plan_parse(args, &plan);
 	host = args->operand[0];

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The built-in tasks. task_dir.sh has an operator's. */
+/* The built-in tasks. operator_tasks.sh has an operator's. */
 
 #include <sys/ioctl.h>
 
@@ -24,7 +24,7 @@ static uint64_t bytes_moved(int fd)
 	return COUNTED(fd, BYTES_READ) + COUNTED(fd, BYTES_WRITTEN);
 }
 
-/* The bytes are still dirty in the cache, and one region has bands of two widths. */
+/* The bytes are still dirty in the cache, and one region has stripe sets of two widths. */
 TEST_F(region, checksum_ignores_striping)
 {
 	const uint64_t start = REGION_SIZE - 3 * STRIPE - 5, size = REGION_SIZE + 100001;

@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 # pool: its own
-# yonder region run, on two servers that have an operator's tasks. server/tasks.c has more.
+# yonder region run, on two servers that have an operator's tasks.
+# selftests/unit/server/task/tasks.c has more.
 
 . scripts/guest/pool.sh
 . selftests/support/tap.sh

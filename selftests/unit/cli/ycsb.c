@@ -202,7 +202,7 @@ static void toy_disconnect(void *connection)
 
 static const struct result *run_toy(char letter, enum lie chosen)
 {
-	static const struct store toy = { toy_connect, toy_submit, NULL, toy_disconnect };
+	static const struct ycsb_store toy = { toy_connect, toy_submit, NULL, toy_disconnect };
 	struct plan plan = { .workload = workload_of(letter), .batch = 16, .ops = 1001 };
 	struct driver *driver = driver_start(&plan, &toy);
 	static struct result result;

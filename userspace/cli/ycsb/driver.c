@@ -25,7 +25,7 @@ struct slot {
 	char *key, *buffer;
 };
 
-struct worker {
+struct ycsb_worker {
 	struct driver *driver;
 	pthread_t thread;
 	void *connection;
@@ -49,7 +49,7 @@ struct pass {
 struct driver {
 	const struct plan *plan;
 	const struct workload *workload;
-	const struct store *store;
+	const struct ycsb_store *store;
 	struct zipf zipf;
 	size_t buffer_size;
 	char scan_end[8];	/* of this host's range */
@@ -57,7 +57,7 @@ struct driver {
 
 	struct pass pass;
 	atomic_bool failed;
-	struct worker workers[];
+	struct ycsb_worker workers[];
 };
 
 static atomic_bool interrupted;
@@ -84,14 +84,14 @@ bool driver_is_interrupted(void)
 	return interrupted;
 }
 
-static void fail(struct worker *worker, const char *why)
+static void fail(struct ycsb_worker *worker, const char *why)
 {
 	if (!*worker->result.error)
 		snprintf(worker->result.error, sizeof(worker->result.error), "%s", why);
 	worker->driver->failed = true;
 }
 
-static bool wrong_answer(struct worker *worker, uint64_t head, const char *what)
+static bool wrong_answer(struct ycsb_worker *worker, uint64_t head, const char *what)
 {
 	char why[128];
 
@@ -128,7 +128,8 @@ static void prepare(const struct driver *driver, const struct slot *slot, struct
 	}
 }
 
-static bool check_get(struct worker *worker, const struct slot *slot, const struct yonder_op *op)
+static bool check_get(struct ycsb_worker *worker, const struct slot *slot,
+		      const struct yonder_op *op)
 {
 	const struct workload *workload = worker->driver->workload;
 	uint64_t head = slot->request.head;
@@ -143,7 +144,7 @@ static bool check_get(struct worker *worker, const struct slot *slot, const stru
 }
 
 /* Leaves @slot at the last key returned. */
-static bool check_scan(struct worker *worker, struct slot *slot, const struct yonder_op *op)
+static bool check_scan(struct ycsb_worker *worker, struct slot *slot, const struct yonder_op *op)
 {
 	const struct workload *workload = worker->driver->workload;
 	struct request *request = &slot->request;
@@ -175,7 +176,7 @@ static bool check_scan(struct worker *worker, struct slot *slot, const struct yo
 }
 
 /* Checks an answer. Returns true if the request has more to do, which @slot then holds. */
-static bool advance(struct worker *worker, struct slot *slot, const struct yonder_op *op)
+static bool advance(struct ycsb_worker *worker, struct slot *slot, const struct yonder_op *op)
 {
 	switch (slot->request.kind) {
 	case REQUEST_READ:
@@ -194,7 +195,7 @@ static bool advance(struct worker *worker, struct slot *slot, const struct yonde
 	}
 }
 
-static void run_batch(struct worker *worker, size_t nr)
+static void run_batch(struct ycsb_worker *worker, size_t nr)
 {
 	const struct driver *driver = worker->driver;
 	struct slot *slots = worker->slots;
@@ -220,7 +221,7 @@ static void run_batch(struct worker *worker, size_t nr)
 	}
 }
 
-static size_t draw_batch(struct worker *worker)
+static size_t draw_batch(struct ycsb_worker *worker)
 {
 	const struct pass *pass = &worker->driver->pass;
 	size_t nr;
@@ -241,7 +242,7 @@ static size_t draw_batch(struct worker *worker)
 
 static void *work(void *argument)
 {
-	struct worker *worker = argument;
+	struct ycsb_worker *worker = argument;
 	const struct driver *driver = worker->driver;
 	uint64_t before = now_ns(), limit_ns = driver->pass.ns ?: UINT64_MAX;
 	const char *error = NULL;
@@ -281,7 +282,7 @@ static void pin(pthread_attr_t *attributes, const cpu_set_t *cpus, uint32_t thre
 
 static int spawn(struct driver *driver, uint32_t thread, uint64_t ops)
 {
-	struct worker *worker = &driver->workers[thread];
+	struct ycsb_worker *worker = &driver->workers[thread];
 	uint32_t threads = driver->workload->threads;
 	pthread_attr_t attributes;
 	int err;
@@ -326,7 +327,7 @@ static bool run_pass(struct driver *driver, struct pass pass, struct result *res
 			break;
 		}
 	}
-	for (struct worker *worker = driver->workers; started--; worker++) {
+	for (struct ycsb_worker *worker = driver->workers; started--; worker++) {
 		pthread_join(worker->thread, NULL);
 		add_result(result, &worker->result);
 		start_ns = MIN(start_ns, worker->start_ns);
@@ -371,7 +372,7 @@ static void start_worker(struct driver *driver, uint32_t thread)
 {
 	size_t nr = MAX(driver->plan->batch, SETUP_BATCH);
 	size_t key_room = roundup(driver->workload->key_size, 8);
-	struct worker *worker = &driver->workers[thread];
+	struct ycsb_worker *worker = &driver->workers[thread];
 	const char *error;
 
 	worker->driver = driver;
@@ -388,13 +389,13 @@ static void start_worker(struct driver *driver, uint32_t thread)
 		die(EXIT_TROUBLE, "%s", error);
 }
 
-struct driver *driver_start(const struct plan *plan, const struct store *store)
+struct driver *driver_start(const struct plan *plan, const struct ycsb_store *store)
 {
 	const struct workload *workload = &plan->workload;
 	size_t record_size = YONDER_RECORD_SIZE(workload->key_size, workload->value_size);
 	struct driver *driver;
 
-	driver = allocate(1, sizeof(*driver) + workload->threads * sizeof(struct worker));
+	driver = allocate(1, sizeof(*driver) + workload->threads * sizeof(struct ycsb_worker));
 	driver->plan = plan;
 	driver->workload = workload;
 	driver->store = store;
@@ -416,7 +417,7 @@ struct driver *driver_start(const struct plan *plan, const struct store *store)
 void driver_stop(struct driver *driver)
 {
 	for (uint32_t i = 0; i < driver->workload->threads; i++) {
-		struct worker *worker = &driver->workers[i];
+		struct ycsb_worker *worker = &driver->workers[i];
 
 		driver->store->disconnect(worker->connection);
 		free(worker->memory);

@@ -15,7 +15,7 @@
  * Each thread has a connection. A call returns NULL, or says what went wrong;
  * a key that a get does not find is no such failure, but a status of -ENOENT.
  */
-struct store {
+struct ycsb_store {
 	const char *(*connect)(void **connection);
 	const char *(*submit)(void *connection, struct yonder_op *ops, size_t nr);
 	const char *(*sync)(void *connection);	/* optional; ends each phase, and is timed */
@@ -51,7 +51,7 @@ struct result {
 struct driver;
 
 /* Exits if it cannot connect. */
-struct driver *driver_start(const struct plan *plan, const struct store *store);
+struct driver *driver_start(const struct plan *plan, const struct ycsb_store *store);
 void driver_stop(struct driver *driver);
 
 /* Each fills in @result, and returns false if that holds an error. */

@@ -409,16 +409,16 @@ static struct lease_holder *find_obstacle(struct lease_table *table,
 
 /* Policy */
 
-struct usage {
+struct lease_usage {
 	u32 users;
 	u32 busy;
 	u32 writers;
 };
 
-static struct usage count_usage(const struct lease_table *table, u64 now)
+static struct lease_usage count_usage(const struct lease_table *table, u64 now)
 {
 	struct lease_holder *holder;
-	struct usage usage = {};
+	struct lease_usage usage = {};
 
 	for_each_holder(holder, table) {
 		if (!holder->user)
@@ -430,7 +430,7 @@ static struct usage count_usage(const struct lease_table *table, u64 now)
 	return usage;
 }
 
-static u8 best_level(const struct lease_table *table, struct usage usage)
+static u8 best_level(const struct lease_table *table, struct lease_usage usage)
 {
 	if (table->policy != YONDER_LEASES_AUTO)
 		return YONDER_LEASE_SHARED;
@@ -452,7 +452,7 @@ static void set_level(struct lease_table *table, u8 level, u64 now)
 /* The level does not serve @asker, which has just been counted as a busy user. */
 static void make_room(struct lease_table *table, const struct lease_holder *asker, u64 now)
 {
-	struct usage usage = count_usage(table, now), with_lost = usage;
+	struct lease_usage usage = count_usage(table, now), with_lost = usage;
 	struct lease_holder *lost;
 	u8 level;
 
@@ -480,7 +480,7 @@ static void make_room(struct lease_table *table, const struct lease_holder *aske
 /* Leave shared mode once the conflict is over. */
 static u64 seek_upgrade(struct lease_table *table, u64 now)
 {
-	struct usage usage = count_usage(table, now);
+	struct lease_usage usage = count_usage(table, now);
 	u8 level = best_level(table, usage);
 
 	if (table->policy != YONDER_LEASES_AUTO || table->level != YONDER_LEASE_SHARED ||

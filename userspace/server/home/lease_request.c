@@ -152,7 +152,7 @@ int serve_repair(struct request *req)
 	struct yonder_wire_id *epoch;
 
 	if (req->home->leases.locker != req->opener->holder)
-		return refuse(req, ESTALE, "this host has not seized '%s'", object->name);
+		return refuse(req, ESTALE, "'%s' is not locked by this host", object->name);
 	home_set(req->home, object.epoch, cpu_to_le64(le64_to_cpu(object->epoch) + 1));
 	epoch = reply_add(req, sizeof(*epoch));
 	epoch->id = object->epoch;

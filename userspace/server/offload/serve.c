@@ -215,7 +215,7 @@ static u8 serve_range(struct yonder_call_handler *handler, struct job *job)
 	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
 	struct yonder_items *items = &handler->items;
 	u32 flags = job->req->flags, i;
-	struct yonder_bounds bounds = {
+	struct yonder_leaf_bounds bounds = {
 		.from = job->key,
 		.to = job->aux,
 		.has_from = flags & YONDER_CALL_F_FROM,
