@@ -264,12 +264,6 @@ void fiber_sleep(u64 ns)
 	sleep_until(now + ns);
 }
 
-void fiber_move_to(struct machine *machine)
-{
-	running_slot()->resume.machine = machine;
-	fiber_sleep(0);
-}
-
 bool fiber_wait(struct list_head *queue, u64 deadline)
 {
 	struct slot *slot = running_slot();

@@ -84,8 +84,6 @@ void fibers_list(void);
 /* Drop the fibers and the events of @machine, wherever they are. None of them may be running. */
 void fibers_discard(struct machine *machine);
 
-/* Go on running on @machine, which may be NULL. So one fiber can act for several hosts in turn. */
-void fiber_move_to(struct machine *machine);
 void fiber_sleep(u64 ns);
 /* Sleep on @queue until it is woken, at most until @deadline. False if that had passed. */
 bool fiber_wait(struct list_head *queue, u64 deadline);

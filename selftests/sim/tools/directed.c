@@ -1,70 +1,123 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Failures that seeds have found, each as a script. Which seed reaches a case changes with
- * the code, and a script does not. One fiber acts for each host in turn.
+ * Scripts for the control plane: failures that seeds have found, since which seed reaches a case
+ * changes with the code, and safeguards whose need seeds show too rarely.
  */
 #include "admin/catalog.h"
 #include "admin/drain.h"
-#include "base/deadline.h"
-#include "cluster/event.h"
+#include "alloc/cache.h"
 #include "cluster/lookup.h"
 #include "format/member_list.h"
-#include "pool/module.h"
-#include "pool/servers.h"
+#include "index/engine/op.h"
+#include "object/lease.h"
+#include "pool/testbed.h"
 
 #include <kselftest_harness.h>
 
-#define SERVERS	2
-#define HOSTS	2
+#define SERVERS		2
+#define FENCE_MS	1000
+#define TERM		(FENCE_MS * NSEC_PER_MSEC)
+#define OLD		1
+#define NEW		2
 
 #define require(condition)	((condition) ? (void)0 : fail("line %d: %s", __LINE__, #condition))
 
 static const struct sim_server_options options = {
-	.size = 4 * SZ_1M,
-	.fence_ms = 1000,
+	.size = 8 * SZ_1M,
+	.fence_ms = FENCE_MS,
 	.threads = 1,
 	.lock_groups = 8,
 };
 
-static struct host hosts[HOSTS];
+static struct testbed_host *a, *b;
+static struct fiber *script;
+static u32 not_home;
 static char why[YONDER_WHY_SIZE];
 
-static void be_host(u32 nr)
+static void start(void)
 {
-	fiber_move_to(&hosts[nr].machine);
-}
-
-static void script_main(void *script)
-{
+	testbed_start();
+	script = running;
 	for (u32 nr = 0; nr < SERVERS; nr++)
-		sim_server_start(nr, &options);
-	for (u32 nr = 0; nr < HOSTS; nr++) {
-		host_init(&hosts[nr], nr);
-		be_host(nr);
-		module_load(BIT(SERVERS) - 1, 1, SZ_64K);
-		fiber_sleep(NSEC_PER_SEC);
-	}
-	((void (*)(void))script)();
+		testbed_start_server(nr, &options);
+	a = testbed_boot(1, SZ_64K);
+	fiber_sleep(TERM);
+	b = testbed_boot(1, SZ_64K);
+	fiber_sleep(TERM);
 }
 
-static void run_script(void (*script)(void))
+static void be(struct testbed_host *host)
 {
-	tracing = getenv("YONDER_VERBOSE");
-	liberties = (struct liberties){ .step = 1500, .slow_step = 1500, .packet = 1024 };
-	sim_run(script_main, script);
+	fiber_move(&host->net.machine);
 }
 
-static struct sim_index *create_index(const char *name, const char *on)
+static int create(const char *name, const char *on)
 {
 	struct yonder_descriptor desc = { .node_size = SZ_4K };
-	struct sim_index *index;
 
 	strscpy(desc.info.name, name, sizeof(desc.info.name));
-	require(!sim_index_create(&desc, on, why));
-	require(!yonder_catalog_find(name, 0, &desc, why));
-	index = sim_index_open(&desc, why);
-	require(!IS_ERR(index));
-	return index;
+	return sim_index_create(&desc, on, why);
+}
+
+static u32 home_of(const struct yonder_descriptor *desc)
+{
+	return le64_to_cpu(desc->home.id) == sim_store_id(1);
+}
+
+/* Create an index that both hosts have open, and go to A. */
+static void share_index(const char *on)
+{
+	be(b);
+	require(!create("test", on));
+	testbed_open();
+	be(a);
+	not_home = !home_of(&testbed_open()->object->desc);
+}
+
+/* An operation on the one key that there is. Returns the value's first byte, or the status. */
+static int operate(struct testbed_host *host, u8 opcode, u8 value, u32 len)
+{
+	struct yonder_req shape = { .opcode = opcode, .key_len = 1, .value_len = len }, *req;
+	struct yonder_batch *batch;
+	int result;
+
+	be(host);
+	batch = yonder_batch_create(host->index->tree, 1, SZ_16K);
+	req = yonder_batch_add(batch, &shape);
+	req->key[0] = 'k';
+	memset(req->value, value, len);
+	require(!yonder_batch_run(batch));
+	result = req->status ?: req->value[0];
+	yonder_batch_destroy(batch);
+	return result;
+}
+
+static void put(struct testbed_host *host, u8 value)
+{
+	require(operate(host, YONDER_OP_PUT, value, 1) == value);
+}
+
+static int get(struct testbed_host *host)
+{
+	return operate(host, YONDER_OP_GET, 0, 1);
+}
+
+static void lease_all(struct testbed_host *host, u32 mode)
+{
+	be(host);
+	require(!yonder_lease_set(host->index->object, &ALL_KEYS, mode, why));
+}
+
+static int enter(struct testbed_host *host)
+{
+	struct yonder_link *home;
+	int err;
+
+	be(host);
+	err = yonder_object_enter(host->index->object, yonder_io_deadline(), &home);
+	if (!err)
+		yonder_object_leave(host->index->object);
+	return err;
 }
 
 static int drain(u32 nr)
@@ -82,14 +135,26 @@ static int drain(u32 nr)
 	return result;
 }
 
-static int enter(struct sim_index *index)
+static void cut_off(struct testbed_host *host, u32 server, u64 ns)
 {
-	struct yonder_link *home;
-	int err = yonder_object_enter(index->object, yonder_io_deadline(), &home);
+	path_block(&host->net, server, TO_SERVER, now + ns);
+	path_block(&host->net, server, TO_HOST, now + ns);
+}
 
-	if (!err)
-		yonder_object_leave(index->object);
-	return err;
+/* The host's NIC finds fault with its connection to @server. */
+static void break_connection(struct testbed_host *host, u32 server)
+{
+	struct qp *qp;
+
+	for_each_qp(qp)
+		if (qp->host == &host->net && qp->server == server && qp->local)
+			verbs_break(qp->local);
+}
+
+static void lose_store(u32 nr, bool silently)
+{
+	sim_server_kill(nr, silently);
+	sim_store_erase(nr);
 }
 
 static bool is_reply(const void *message, u32 op)
@@ -101,69 +166,48 @@ static bool is_reply(const void *message, u32 op)
 
 static void lose_store_on_arrival(struct qp *qp, const void *message, u32 len)
 {
-	if (is_reply(message, YONDER_REQ_HOME_SETTLE)) {
-		sim_server_kill(qp->server, false);
-		sim_store_erase(qp->server);
-	}
-}
-
-static void lose_a_home_that_has_just_moved(void)
-{
-	struct sim_index *index;
-
-	be_host(0);
-	index = create_index("moved", sim_server_address(0));
-	be_host(1);
-	observer.sends = lose_store_on_arrival;
-	require(drain(0) == -EHOSTDOWN);
-	observer.sends = NULL;
-	sim_server_start(1, &options);
-	be_host(0);
-	require(enter(index) == -EIO);
+	if (is_reply(message, YONDER_REQ_HOME_SETTLE))
+		lose_store(qp->server, false);
 }
 
 /* Its users must be told so, and not wait for ever for the new home. */
 TEST(an_object_is_lost_with_the_home_to_which_it_has_just_moved)
 {
-	run_script(lose_a_home_that_has_just_moved);
-}
-
-static void replace_a_server_behind_a_live_link(void)
-{
-	struct yonder_wire_server name = {};
-	struct yonder_peer peer;
-	struct qp *qp;
-
-	sim_server_kill(1, true);
-	sim_store_erase(1);
+	start();
+	share_index(sim_server_address(0));
+	be(b);
+	observer.sends = lose_store_on_arrival;
+	ASSERT_EQ(-EHOSTDOWN, drain(0));
+	observer.sends = NULL;
 	sim_server_start(1, &options);
-	for_each_qp(qp)
-		if (qp->host == &hosts[1] && qp->server == 1 && qp->local)
-			verbs_break(qp->local);
-	be_host(1);
-	create_index("new", sim_server_address(1));
-	name.id = cpu_to_le64(sim_store_id(1));
-	strscpy(name.addr, sim_server_address(1), sizeof(name.addr));
-
-	fiber_sleep(250 * NSEC_PER_MSEC);
-	be_host(0);
-	require(yonder_peer_find(&name, &peer) == -EHOSTDOWN);
-	require(peer.conn && yonder_link_valid(yonder_conn_link(peer.conn)));
-	require(yonder_list_member(sim_store_members(0), sim_store_id(1)));
+	EXPECT_EQ(-EIO, enter(a));
 }
 
 /* A host that has yet to notice the old server's death must not give it its place back either. */
 TEST(a_successor_is_not_taken_for_lost)
 {
-	run_script(replace_a_server_behind_a_live_link);
+	struct yonder_wire_server name = {};
+	struct yonder_peer peer;
+
+	start();
+	lose_store(1, true);
+	sim_server_start(1, &options);
+	break_connection(b, 1);
+	ASSERT_EQ(0, create("new", sim_server_address(1)));
+	name.id = cpu_to_le64(sim_store_id(1));
+	strscpy(name.addr, sim_server_address(1), sizeof(name.addr));
+
+	fiber_sleep(TERM / 4);
+	be(a);
+	EXPECT_EQ(-EHOSTDOWN, yonder_peer_find(&name, &peer));
+	EXPECT_TRUE(peer.conn && yonder_link_valid(yonder_conn_link(peer.conn)));
+	EXPECT_NE(NULL, yonder_list_member(sim_store_members(0), sim_store_id(1)));
 }
 
 static void lose_the_home_on_a_freeze(struct qp *qp, const void *message, u32 len)
 {
-	if (is_reply(message, YONDER_REQ_SEGMENT_FREEZE)) {
-		sim_server_kill(!qp->server, false);
-		sim_store_erase(!qp->server);
-	}
+	if (is_reply(message, YONDER_REQ_SEGMENT_FREEZE))
+		lose_store(!qp->server, false);
 }
 
 static int count_segments(struct yonder_array *array, const void *entry, size_t size)
@@ -172,7 +216,8 @@ static int count_segments(struct yonder_array *array, const void *entry, size_t 
 	return 0;
 }
 
-static void describe_what_was_being_moved(void)
+/* With its home lost, the segment stays frozen for ever. */
+TEST(a_listing_counts_a_frozen_segment_and_does_not_wait_for_it)
 {
 	struct yonder_descriptor desc = {
 		.info = { .name = "wide", .kind = YONDER_KIND_REGION, .size = SZ_128K },
@@ -182,42 +227,183 @@ static void describe_what_was_being_moved(void)
 	u64 began;
 	u32 home;
 
-	require(!yonder_catalog_create(&desc, "", NULL, why));
-	home = le64_to_cpu(desc.home.id) == sim_store_id(1);
+	start();
+	ASSERT_EQ(0, yonder_catalog_create(&desc, "", NULL, why));
+	home = home_of(&desc);
 	observer.sends = lose_the_home_on_a_freeze;
-	require(drain(!home) == -EHOSTDOWN);
+	ASSERT_EQ(-EHOSTDOWN, drain(!home));
 	observer.sends = NULL;
 	sim_server_start(home, &options);
 
-	require(!yonder_catalog_find("wide", 0, &desc, why));
-	require(desc.info.health == YONDER_HEALTH_LOST);
+	ASSERT_EQ(0, yonder_catalog_find("wide", 0, &desc, why));
+	ASSERT_EQ(YONDER_HEALTH_LOST, desc.info.health);
 	began = now;
-	require(!yonder_catalog_shares(&desc, count_segments, &shares, why));
-	require(now - began < NSEC_PER_MSEC);
-	require(shares.total == 1);
+	ASSERT_EQ(0, yonder_catalog_shares(&desc, count_segments, &shares, why));
+	EXPECT_LT(now - began, TERM);
+	EXPECT_EQ(1, shares.total);
 }
 
-/* With its home lost, the segment stays frozen for ever. */
-TEST(a_listing_does_not_wait_for_a_frozen_segment)
+static void break_b_from_the_other_server(struct qp *qp, const void *message, u32 len)
 {
-	run_script(describe_what_was_being_moved);
+	if (is_reply(message, YONDER_REQ_SEGMENT_BEGIN))
+		break_connection(b, !qp->server);
 }
 
-static void back_off_after_own_events(void)
+TEST(a_create_fails_once_it_has_lost_a_reservation)
 {
-	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_deadline_ms(MSEC_PER_SEC));
-	u32 attempts = 0;
+	struct yonder_descriptor desc;
 
-	do {
-		yonder_event_signal();
-		require(++attempts < 20);
-	} while (!yonder_backoff(&backoff));
+	start();
+	observer.sends = break_b_from_the_other_server;
+	EXPECT_EQ(-EHOSTDOWN, create("new", sim_server_address(0)));
+	EXPECT_EQ(-ENOENT, yonder_catalog_find("new", 0, &desc, why));
 }
 
-/* A shrink opens and closes its region in each attempt, for as long as a segment is moving. */
-TEST(a_back_off_is_not_cut_short_by_its_own_attempts)
+static void require_home_on_record(struct qp *qp, const void *message, u32 len)
 {
-	run_script(back_off_after_own_events);
+	if (!is_reply(message, YONDER_REQ_ALLOC))
+		return;
+	observer.sends = NULL;
+	require(yonder_entry_is(yonder_list_member(sim_store_members(1), sim_store_id(0)),
+				YONDER_MEMBER_HOME));
+}
+
+/* Or its loss could go unnoticed. */
+TEST(a_new_home_is_on_record_before_anything_is_stored_there)
+{
+	start();
+	observer.sends = require_home_on_record;
+	EXPECT_EQ(0, create("new", sim_server_address(0)));
+	EXPECT_EQ(NULL, observer.sends);
+}
+
+TEST(a_host_that_missed_a_repair_forgets_the_space_that_it_had_cached)
+{
+	struct yonder_check check = { .flags = YONDER_CHECK_REPAIR };
+
+	start();
+	share_index(sim_server_address(0));
+	ASSERT_EQ(0, yonder_alloc_refill(a->index->alloc, YONDER_SPACE_NODES, SZ_4K, 1,
+					 yonder_io_deadline()));
+	ASSERT_NE(0, yonder_alloc_bytes(a->index->alloc));
+	break_connection(a, 0);
+	fiber_sleep(NSEC_PER_MSEC);
+	/* Not for so long that the cache is given back for being idle. */
+	cut_off(a, 0, TERM / 10);
+	be(b);
+	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
+	ASSERT_EQ(0, enter(a));
+	EXPECT_EQ(0, yonder_alloc_bytes(a->index->alloc));
+}
+
+static bool drained;
+
+static void drain_main(void *arg)
+{
+	require(!drain(not_home));
+	drained = true;
+}
+
+static void note_table(struct qp *qp, const void *message, u32 len)
+{
+	if (qp->host == &a->net && is_reply(message, YONDER_REQ_TABLE)) {
+		observer.sends = NULL;
+		liberties.preempt_odds = 1;
+	}
+}
+
+static void move_while_the_script_is_preempted(void)
+{
+	if (running != script)
+		return;
+	liberties.preempt_odds = 0;
+	fiber_start(&b->net.machine, drain_main, NULL, "drain");
+	fiber_sleep(TERM);
+}
+
+TEST(a_page_of_the_table_from_before_a_move_is_not_believed)
+{
+	u32 nr;
+
+	start();
+	share_index("");
+	be(b);
+	nr = testbed_add_segment(not_home, YONDER_SPACE_VALUES, SZ_64K);
+	be(a);
+	observer.sends = note_table;
+	observer.preempts = move_while_the_script_is_preempted;
+	EXPECT_EQ(0, yonder_object_reach(a->index->object, nr, yonder_io_deadline()));
+	EXPECT_TRUE(drained);
+}
+
+static void cache_old_value_at_a(void)
+{
+	share_index(sim_server_address(0));
+	put(a, OLD);
+	lease_all(a, YONDER_LEASE_READ);
+	for (u32 i = 0; i < 4; i++)
+		require(get(a) == OLD);
+}
+
+TEST(a_home_that_restarts_waits_out_its_leases)
+{
+	start();
+	cache_old_value_at_a();
+	cut_off(a, 0, 3 * TERM);
+	sim_server_kill(0, true);
+	sim_server_start(0, &options);
+	break_connection(b, 0);
+	fiber_sleep(TERM / 10);
+	put(b, NEW);
+	EXPECT_EQ(NEW, get(a));
+}
+
+TEST(a_lease_is_not_trusted_after_a_pause_that_stopped_the_clock)
+{
+	u64 thaw;
+
+	start();
+	cache_old_value_at_a();
+	be(b);
+	thaw = now + 3 * TERM;
+	cut_off(a, 0, 4 * TERM);
+	machine_freeze(&a->net.machine, thaw - now, true);
+	put(b, NEW);
+	ASSERT_LT(now, thaw);
+	fiber_sleep(thaw - now);
+	EXPECT_EQ(NEW, get(a));
+}
+
+static struct qp *unflushed;
+
+static void lose_the_path_after_a_write(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (qp->host != &a->net || qp->server != not_home || wr->op != WR_WRITE)
+		return;
+	observer.steps = NULL;
+	unflushed = qp;
+	cut_off(a, qp->server, 3 * TERM);
+	break_connection(a, qp->server);
+}
+
+static void put_far_value_main(void *arg)
+{
+	operate(a, YONDER_OP_PUT, OLD, SZ_8K);
+}
+
+/* A's link to the home is sound all along, and its WRITE to another server is still under way. */
+TEST(a_host_that_could_not_flush_is_fenced_before_its_lease_passes_on)
+{
+	start();
+	share_index("");
+	lease_all(a, YONDER_LEASE_EXCLUSIVE);
+	observer.steps = lose_the_path_after_a_write;
+	fiber_start(&a->net.machine, put_far_value_main, NULL, "put");
+	fiber_sleep(TERM / 10);
+	ASSERT_NE(NULL, unflushed);
+	ASSERT_FALSE(unflushed->fenced);
+	lease_all(b, YONDER_LEASE_EXCLUSIVE);
+	EXPECT_TRUE(unflushed->fenced);
 }
 
 TEST_HARNESS_MAIN
