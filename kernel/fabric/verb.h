@@ -166,7 +166,7 @@ struct yonder_chain {
 };
 
 /*
- * Never sleeps or allocates; a full send queue only delays the chain. Not for
+ * Post @chain. This never sleeps or allocates; a full send queue only delays the chain. Not for
  * use with interrupts off.
  */
 void yonder_chain_post(struct yonder_chain *chain);

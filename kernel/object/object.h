@@ -31,7 +31,7 @@ enum yonder_object_state {
 	YONDER_OBJECT_CREATING,		/* not committed, so it has its creator's link alone */
 	YONDER_OBJECT_OPEN,
 	YONDER_OBJECT_QUIESCED,		/* open, and some host is locking it exclusively */
-	YONDER_OBJECT_EXCLUSIVE,	/* this host has, and the gate admits one task */
+	YONDER_OBJECT_EXCLUSIVE,	/* this host has that lock; the gate admits one task */
 	YONDER_OBJECT_FAILED,		/* dropped, lost or refused, for good */
 	YONDER_OBJECT_CLOSED,
 };
@@ -41,7 +41,7 @@ struct yonder_gate {
 	int __percpu *inside;		/* entries less exits */
 	atomic_t shutters;		/* the tasks that want it shut */
 	bool watched;			/* its next opening is to be an event */
-	wait_queue_head_t emptied;	/* where those wait */
+	wait_queue_head_t emptied;	/* where the shutters wait */
 	wait_queue_head_t opened;	/* where the tasks wait that are kept out */
 #ifdef CONFIG_DEBUG_LOCK_ALLOC
 	struct lockdep_map dep_map;

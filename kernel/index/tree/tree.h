@@ -53,7 +53,7 @@ void yonder_locks_watch(struct yonder_locks *locks);
 int yonder_tree_format(struct yonder_object *object, struct yonder_alloc_cache *alloc,
 		       struct yonder_descriptor *desc);
 
-/* Returns an ERR_PTR() on failure. */
+/* Open the tree that @super describes. Returns an ERR_PTR() on failure. */
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
 				       struct yonder_alloc_cache *alloc);
 void yonder_tree_destroy(struct yonder_tree *tree);
@@ -70,7 +70,7 @@ void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *c
 int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_fences *range, u32 mode);
 void yonder_tree_reset(struct yonder_tree *tree);
 
-/* Locks the object exclusively. Fails only if the check could not run. */
+/* Verify the whole tree, under the exclusive lock. Fails only if the check could not run. */
 int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check);
 
 /*
@@ -114,7 +114,7 @@ void yonder_batch_reset(struct yonder_batch *batch);
  */
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req);
 
-/* Before the run: a ktime_get_boottime_ns() to use in place of io_timeout. */
+/* Before @batch runs: give it a ktime_get_boottime_ns() to use in place of io_timeout. */
 void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
 
 /*
