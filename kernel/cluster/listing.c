@@ -7,7 +7,7 @@
 #include "format/reply.h"
 
 /* One server's part of a listing. */
-struct reader {
+struct page_reader {
 	struct yonder_rpc rpc;
 	struct yonder_wire_page request;	/* or one that is shorter */
 	char cause[YONDER_WHY_SIZE];
@@ -15,12 +15,12 @@ struct reader {
 };
 
 /* Ask each server that is up, and not in the set @done, for its next page. */
-static void fetch_pages(struct reader *readers, unsigned int nr, u64 done, u64 deadline)
+static void fetch_pages(struct page_reader *readers, unsigned int nr, u64 done, u64 deadline)
 {
 	struct yonder_rpc *first = NULL;
 
 	while (nr--) {
-		struct reader *reader = &readers[nr];
+		struct page_reader *reader = &readers[nr];
 
 		if (done & BIT_ULL(nr) || !reader->rpc.conn)
 			continue;
@@ -34,7 +34,7 @@ static void fetch_pages(struct reader *readers, unsigned int nr, u64 done, u64 d
 }
 
 static int take_page(const struct yonder_listing *listing, const struct yonder_peer *peer,
-		     struct reader *reader, char *why)
+		     struct page_reader *reader, char *why)
 {
 	int err = yonder_peer_explain(peer, reader->rpc.status, reader->cause, why);
 
@@ -47,7 +47,7 @@ static int take_page(const struct yonder_listing *listing, const struct yonder_p
 int yonder_listing_read(const struct yonder_listing *listing, const struct yonder_peer *peers,
 			unsigned int nr, char *why)
 {
-	struct reader *readers = kvmalloc_array(nr, sizeof(*readers), GFP_NOIO);
+	struct page_reader *readers = kvmalloc_array(nr, sizeof(*readers), GFP_NOIO);
 	u64 done = listing->skip;
 	int ret, err = 0;
 	unsigned int i;

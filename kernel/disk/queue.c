@@ -37,14 +37,14 @@
 #define REMIND_EVERY_MS		(60 * MSEC_PER_SEC)
 
 /**
- * struct command - the driver's part of a request
+ * struct disk_cmd - the driver's part of a request
  * @node: among those that wait for the last of their batch
  * @started: when the request came
  * @transfer: the one in flight
  * @flush_work: a flush sleeps
  * @sg: the request's pages
  */
-struct command {
+struct disk_cmd {
 	struct llist_node node;
 	u64 started;
 	struct yonder_transfer transfer;
@@ -114,7 +114,7 @@ static bool outlasts_halt(struct request *rq, u64 waited)
 /* @rq cannot be sent now. Zero if it is to wait on, or else the error to end it with. */
 static int check_waiting(struct request *rq)
 {
-	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_disk_queue *queue = rq->q->queuedata;
 	u64 waited = ktime_get_boottime_ns() - command->started;
 	u64 timeout = READ_ONCE(queue->timeout);
@@ -132,13 +132,13 @@ static int check_waiting(struct request *rq)
 
 static int transfer_give_up(struct yonder_transfer *transfer)
 {
-	return check_waiting(blk_mq_rq_from_pdu(container_of(transfer, struct command, transfer)));
+	return check_waiting(blk_mq_rq_from_pdu(container_of(transfer, struct disk_cmd, transfer)));
 }
 
 /* In short tries: when memory is short, one worker serves the flushes of all disks. */
 static void flush(struct work_struct *work)
 {
-	struct command *command = container_of(work, struct command, flush_work);
+	struct disk_cmd *command = container_of(work, struct disk_cmd, flush_work);
 	struct request *rq = blk_mq_rq_from_pdu(command);
 	struct yonder_disk_queue *queue = rq->q->queuedata;
 	unsigned int noio = memalloc_noio_save();
@@ -158,7 +158,7 @@ static void flush(struct work_struct *work)
 /* Send what @rq has in the stripe at @offset. */
 static void send_piece(struct request *rq, u64 offset, u64 left, struct yonder_plug *plug)
 {
-	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_disk_queue *queue = rq->q->queuedata;
 
 	command->transfer.offset = offset;
@@ -168,7 +168,7 @@ static void send_piece(struct request *rq, u64 offset, u64 left, struct yonder_p
 
 static void transfer_ended(struct yonder_transfer *transfer, int status)
 {
-	struct request *rq = blk_mq_rq_from_pdu(container_of(transfer, struct command, transfer));
+	struct request *rq = blk_mq_rq_from_pdu(container_of(transfer, struct disk_cmd, transfer));
 	u64 end = (blk_rq_pos(rq) << SECTOR_SHIFT) + blk_rq_bytes(rq);
 	u64 done = transfer->offset + transfer->len;
 
@@ -180,7 +180,7 @@ static void transfer_ended(struct yonder_transfer *transfer, int status)
 
 static int prepare_transfer(struct yonder_disk_queue *queue, struct request *rq)
 {
-	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_transfer *transfer = &command->transfer;
 
 	/* The block layer only warns of a write to a read-only disk. */
@@ -209,7 +209,7 @@ static int prepare_transfer(struct yonder_disk_queue *queue, struct request *rq)
 
 static void issue(struct request *rq, struct yonder_plug *plug)
 {
-	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_disk_queue *queue = rq->q->queuedata;
 	int err;
 
@@ -245,7 +245,7 @@ static void queue_rqs(yonder_rq_list_t *list)
 static void commit_rqs(struct blk_mq_hw_ctx *hctx)
 {
 	struct batch *batch = hctx->driver_data;
-	struct command *command, *next;
+	struct disk_cmd *command, *next;
 	struct yonder_plug plug;
 
 	yonder_plug_init(&plug);
@@ -257,7 +257,7 @@ static void commit_rqs(struct blk_mq_hw_ctx *hctx)
 /* Those that come one by one, as from md or a scheduler, share doorbells too. */
 static blk_status_t queue_rq(struct blk_mq_hw_ctx *hctx, const struct blk_mq_queue_data *data)
 {
-	struct command *command = blk_mq_rq_to_pdu(data->rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(data->rq);
 	struct batch *batch = hctx->driver_data;
 
 	if (data->last && llist_empty(&batch->commands)) {
@@ -286,7 +286,7 @@ static void exit_hctx(struct blk_mq_hw_ctx *hctx, unsigned int nr)
 static int init_request(struct blk_mq_tag_set *tags, struct request *rq, unsigned int hctx,
 			yonder_request_node_t node)
 {
-	struct command *command = blk_mq_rq_to_pdu(rq);
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 
 	command->transfer = (struct yonder_transfer){
 		.deadline = U64_MAX,
@@ -326,7 +326,7 @@ int yonder_disk_queue_init(struct yonder_disk_queue *queue)
 		.ops = &queue_ops,
 		.nr_hw_queues = num_possible_cpus(),
 		.queue_depth = QUEUE_DEPTH,
-		.cmd_size = sizeof(struct command),
+		.cmd_size = sizeof(struct disk_cmd),
 		.numa_node = NUMA_NO_NODE,
 		.flags = BLK_MQ_F_NO_SCHED_BY_DEFAULT,
 	};

@@ -15,7 +15,7 @@ static void sort_heads(const struct workload *workload, struct sorter *sorter)
 	struct workload alone = *workload;
 	char head[8];
 	struct record record = { .key = { head, sizeof(head) }, .value = { "" } };
-	struct request request;
+	struct ycsb_request request;
 	struct stream stream;
 
 	alone.threads = 1;

@@ -28,7 +28,7 @@
 #define INNER_READS_MAX	8
 
 /* What the check knows of one segment, in bitmaps with a bit for each unit. */
-struct usage {
+struct seg_usage {
 	enum yonder_space space;
 	u32 unit;
 	u32 units;
@@ -65,7 +65,7 @@ struct checker {
 	struct yonder_check *result;
 	int err;		/* why the check could not run */
 
-	struct usage **usages;
+	struct seg_usage **usages;
 	u32 nr_usages;
 	struct cursor top;	/* reads the root */
 	struct cursor cursors[YONDER_LEVEL_MAX];
@@ -124,7 +124,7 @@ static int open_usage(struct checker *c, u32 nr, const struct yonder_segment *se
 	u32 unit = segment->space == YONDER_SPACE_NODES ? c->fmt->node_size : YONDER_VALUE_UNIT;
 	u32 units = segment->size / unit;
 	size_t words = BITS_TO_LONGS(units);
-	struct usage *usage;
+	struct seg_usage *usage;
 	int err;
 
 	usage = kvzalloc(struct_size(usage, allocated, 3 * words), GFP_KERNEL_ACCOUNT);
@@ -151,7 +151,7 @@ static int open_usages(struct checker *c)
 
 	xa_for_each(&c->object->segments, last, known)
 		count = last + 1;
-	c->usages = kvcalloc(count, sizeof(struct usage *), GFP_KERNEL_ACCOUNT);
+	c->usages = kvcalloc(count, sizeof(struct seg_usage *), GFP_KERNEL_ACCOUNT);
 	if (!c->usages)
 		return -ENOMEM;
 	c->nr_usages = count;
@@ -175,9 +175,9 @@ static int open_usages(struct checker *c)
 }
 
 /* NULL unless the extent lies within a segment of its space. */
-static struct usage *usage_of(struct checker *c, const struct yonder_extent *extent)
+static struct seg_usage *usage_of(struct checker *c, const struct yonder_extent *extent)
 {
-	struct usage *usage;
+	struct seg_usage *usage;
 
 	if (extent->segment >= c->nr_usages)
 		return NULL;
@@ -191,7 +191,7 @@ static struct usage *usage_of(struct checker *c, const struct yonder_extent *ext
 /* Mark an extent as reached. Returns whether it is there, and new to the walk. */
 static bool mark_reached(struct checker *c, const struct yonder_extent *extent, const char *what)
 {
-	struct usage *usage = usage_of(c, extent);
+	struct seg_usage *usage = usage_of(c, extent);
 	u32 first, end;
 
 	if (!usage) {
@@ -596,7 +596,7 @@ static void walk(struct checker *c, u64 ptr)
 /* Leaks */
 
 /* Leaves in @allocated only what has leaked. */
-static void close_usage(struct checker *c, u32 nr, struct usage *usage)
+static void close_usage(struct checker *c, u32 nr, struct seg_usage *usage)
 {
 	unsigned long unit;
 
@@ -620,7 +620,7 @@ static void reclaim_queued(struct checker *c)
 	c->nr_leaks = 0;
 }
 
-static void reclaim_leaks(struct checker *c, u32 nr, struct usage *usage)
+static void reclaim_leaks(struct checker *c, u32 nr, struct seg_usage *usage)
 {
 	u32 first, end = 0;
 
@@ -638,7 +638,7 @@ static void reclaim_leaks(struct checker *c, u32 nr, struct usage *usage)
 }
 
 static void apply_to_usage(struct checker *c,
-			   void (*func)(struct checker *c, u32 nr, struct usage *usage))
+			   void (*func)(struct checker *c, u32 nr, struct seg_usage *usage))
 {
 	for (u32 nr = 0; nr < c->nr_usages && !c->err; nr++) {
 		if (c->usages[nr])

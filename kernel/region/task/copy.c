@@ -13,7 +13,7 @@
 #define STRIPE_PAGES	(YONDER_STRIPE / PAGE_SIZE)
 
 /* Room for one stripe, and the transfer that is filling or emptying it. */
-struct slot {
+struct copy_slot {
 	struct region_copy *copy;
 	struct yonder_transfer transfer;
 	struct scatterlist sg[STRIPE_PAGES];
@@ -24,12 +24,12 @@ struct region_copy {
 	struct yonder_copier copier;
 	struct region_task *task;
 	struct task_chunk *chunk;
-	struct slot slots[SLOTS];
+	struct copy_slot slots[SLOTS];
 };
 
 static void transfer_end(struct yonder_transfer *transfer, int status)
 {
-	struct slot *slot = container_of(transfer, struct slot, transfer);
+	struct copy_slot *slot = container_of(transfer, struct copy_slot, transfer);
 
 	yonder_copier_end(&slot->copy->copier, slot - slot->copy->slots, status);
 }
@@ -38,7 +38,7 @@ static int read_stripe(struct yonder_copier *copier, unsigned int nr)
 {
 	struct region_copy *copy = container_of(copier, struct region_copy, copier);
 	struct task_chunk *chunk = copy->chunk;
-	struct slot *slot = &copy->slots[nr];
+	struct copy_slot *slot = &copy->slots[nr];
 	u32 i, len, nents;
 	u64 offset;
 

@@ -74,7 +74,7 @@ static void sort_heads(u64 nr)
 
 void records_make(u64 nr)
 {
-	struct request request;
+	struct ycsb_request request;
 	struct stream stream;
 
 	common.letter = 'c';
@@ -101,7 +101,8 @@ static struct yonder_batch *batch_for(struct testbed_host *host, u32 slots,
 	return batch;
 }
 
-static struct yonder_req *add_request(struct yonder_batch *batch, const struct request *request)
+static struct yonder_req *add_request(struct yonder_batch *batch,
+				      const struct ycsb_request *request)
 {
 	struct yonder_req shape = { YONDER_OP_PUT, .key_len = 8, .value_len = 8 }, *req;
 
@@ -152,7 +153,7 @@ static u64 load_some(struct yonder_batch *batch, u64 first)
 		return req->count;
 
 	yonder_batch_reset(batch);
-	req = add_request(batch, &(struct request){ REQUEST_INSERT, .head = heads[first] });
+	req = add_request(batch, &(struct ycsb_request){ REQUEST_INSERT, .head = heads[first] });
 	yonder_batch_run(batch);
 	check_answer(req);
 	return 1;
@@ -306,7 +307,7 @@ static struct workload workload_of(const struct testbed_host *host, char letter)
 static void run_batch(struct yonder_batch *batch, struct stream *stream, u32 nr)
 {
 	struct yonder_req *reqs[YONDER_BATCH_SLOTS_MAX];
-	struct request request;
+	struct ycsb_request request;
 
 	fiber_sleep((u64)nr * OP_NS);
 	yonder_batch_reset(batch);

@@ -67,7 +67,7 @@ TEST(mixes)
 	for (int mix = 0; mix < 6; mix++) {
 		struct workload workload = workload_of("abcdef"[mix]);
 		double seen[5] = {}, length = 0;
-		struct request request;
+		struct ycsb_request request;
 		struct stream stream;
 
 		stream_init(&stream, &workload, &zipf, 0);
@@ -85,7 +85,7 @@ TEST(mixes)
 TEST(hosts_share_the_load_and_keep_to_their_ranges)
 {
 	struct workload workload = workload_of('d');
-	struct request request;
+	struct ycsb_request request;
 	struct stream stream;
 	int loaded = 0;
 

@@ -20,7 +20,7 @@
 
 /* A request in progress. */
 struct slot {
-	struct request request;
+	struct ycsb_request request;
 	bool resumed;
 	char *key, *buffer;
 };
@@ -104,7 +104,7 @@ static bool wrong_answer(struct ycsb_worker *worker, uint64_t head, const char *
 static void prepare(const struct driver *driver, const struct slot *slot, struct yonder_op *op)
 {
 	const struct workload *workload = driver->workload;
-	const struct request *request = &slot->request;
+	const struct ycsb_request *request = &slot->request;
 
 	workload_make_key(workload, request->head, slot->key);
 	switch (request->kind) {
@@ -147,7 +147,7 @@ static bool check_get(struct ycsb_worker *worker, const struct slot *slot,
 static bool check_scan(struct ycsb_worker *worker, struct slot *slot, const struct yonder_op *op)
 {
 	const struct workload *workload = worker->driver->workload;
-	struct request *request = &slot->request;
+	struct ycsb_request *request = &slot->request;
 	const void *at = slot->buffer;
 
 	if (op->status || op->count > request->scan_length || (!op->count && !slot->resumed) ||

@@ -89,7 +89,7 @@ static uint64_t pick_record(struct stream *stream)
 	return workload->records - 1 - (rank - stream->inserted) % workload->records;
 }
 
-void stream_next(struct stream *stream, struct request *request)
+void stream_next(struct stream *stream, struct ycsb_request *request)
 {
 	const struct workload *workload = stream->workload;
 	uint64_t draw = random_next(&stream->random), record;
@@ -106,12 +106,12 @@ void stream_next(struct stream *stream, struct request *request)
 	} while (workload->partitioned && !is_own(workload, request->head));
 }
 
-bool stream_next_load(struct stream *stream, struct request *request)
+bool stream_next_load(struct stream *stream, struct ycsb_request *request)
 {
 	const struct workload *workload = stream->workload;
 
 	while (stream->next_load < workload->records) {
-		*request = (struct request){ REQUEST_INSERT };
+		*request = (struct ycsb_request){ REQUEST_INSERT };
 		request->head = head_of(workload, stream->next_load);
 		stream->next_load += workload->threads;
 		if (is_own(workload, request->head))

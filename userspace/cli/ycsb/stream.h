@@ -37,7 +37,7 @@ enum request_kind {
 	REQUEST_READ_MODIFY_WRITE,
 };
 
-struct request {
+struct ycsb_request {
 	enum request_kind kind;
 	uint32_t scan_length;
 	uint16_t version;	/* of the value to write */
@@ -61,10 +61,10 @@ uint64_t workload_boundary(const struct workload *workload, uint32_t host);
 
 void stream_init(struct stream *stream, const struct workload *workload, const struct zipf *zipf,
 		 uint32_t thread);
-void stream_next(struct stream *stream, struct request *request);
+void stream_next(struct stream *stream, struct ycsb_request *request);
 
 /* Goes through this thread's share of the initial records, from @stream->next_load. */
-bool stream_next_load(struct stream *stream, struct request *request);
+bool stream_next_load(struct stream *stream, struct ycsb_request *request);
 
 /* These write whole words, so each buffer needs its size rounded up to eight. */
 void workload_make_key(const struct workload *workload, uint64_t head, void *key);

@@ -18,7 +18,7 @@ struct yonder_call_handler {
 };
 
 /* A request, checked, and the room for its answer. */
-struct job {
+struct call_op {
 	const struct yonder_call_req *req;
 	const struct yonder_lock_req *lock;	/* or NULL */
 	struct yonder_leaf_layout layout;
@@ -49,101 +49,103 @@ void yonder_call_handler_destroy(struct yonder_call_handler *handler)
 	kvfree(handler);
 }
 
-static bool job_read(struct yonder_call_handler *handler, const struct job *job, u32 offset,
-		     u32 len)
+static bool op_read(struct yonder_call_handler *handler, const struct call_op *op, u32 offset,
+		    u32 len)
 {
-	return handler->ops->read(handler->arg, le64_to_cpu(job->req->addr) + offset, len,
+	return handler->ops->read(handler->arg, le64_to_cpu(op->req->addr) + offset, len,
 				  handler->leaf + offset);
 }
 
-static struct yonder_bucket *job_bucket(struct yonder_call_handler *handler, const struct job *job)
+static struct yonder_bucket *op_bucket(struct yonder_call_handler *handler,
+				       const struct call_op *op)
 {
-	return yonder_leaf_bucket(&job->layout, handler->leaf, job->req->bucket);
+	return yonder_leaf_bucket(&op->layout, handler->leaf, op->req->bucket);
 }
 
-static bool answer_bytes(struct job *job, const void *bytes, u32 len)
+static bool answer_bytes(struct call_op *op, const void *bytes, u32 len)
 {
-	if (len > job->room - job->len)
+	if (len > op->room - op->len)
 		return false;
-	memcpy(job->out + job->len, bytes, len);
-	job->len += len;
+	memcpy(op->out + op->len, bytes, len);
+	op->len += len;
 	return true;
 }
 
-static struct yonder_bucket *answer_bucket(struct job *job)
+static struct yonder_bucket *answer_bucket(struct call_op *op)
 {
 	static const struct yonder_bucket empty;
-	u8 *bucket = job->out + job->len;
+	u8 *bucket = op->out + op->len;
 
-	return answer_bytes(job, &empty, sizeof(empty)) ? (struct yonder_bucket *)bucket : NULL;
+	return answer_bytes(op, &empty, sizeof(empty)) ? (struct yonder_bucket *)bucket : NULL;
 }
 
-static bool answer_rec(struct job *job, struct yonder_bucket *bucket, const struct yonder_rec *rec)
+static bool answer_rec(struct call_op *op, struct yonder_bucket *bucket,
+		       const struct yonder_rec *rec)
 {
 	u32 size = yonder_rec_size(rec->suffix_len, rec->value_len);
 
-	if (size > job->room - job->len)
+	if (size > op->room - op->len)
 		return false;
 	yonder_bucket_add(bucket, rec);
-	job->len += size;
+	op->len += size;
 	return true;
 }
 
-static u8 answer_busy(struct job *job, u32 ticket)
+static u8 answer_busy(struct call_op *op, u32 ticket)
 {
 	__le32 bytes = cpu_to_le32(ticket);
 
-	return answer_bytes(job, &bytes, sizeof(bytes)) ? YONDER_ANSWER_BUSY :
-							  YONDER_ANSWER_DECLINED;
+	return answer_bytes(op, &bytes, sizeof(bytes)) ? YONDER_ANSWER_BUSY :
+							 YONDER_ANSWER_DECLINED;
 }
 
 /* A get, or the first half of a write. */
-static u8 serve_key(struct yonder_call_handler *handler, struct job *job)
+static u8 serve_key(struct yonder_call_handler *handler, struct call_op *op)
 {
-	struct yonder_bucket *bucket = job_bucket(handler, job), *answer;
-	const struct yonder_leaf_layout *layout = &job->layout;
-	u32 nr = job->req->bucket;
+	struct yonder_bucket *bucket = op_bucket(handler, op), *answer;
+	const struct yonder_leaf_layout *layout = &op->layout;
+	u32 nr = op->req->bucket;
 	struct yonder_rec rec;
 
-	if (!job_read(handler, job, yonder_bucket_offset(layout, nr), layout->bucket_size))
+	if (!op_read(handler, op, yonder_bucket_offset(layout, nr), layout->bucket_size))
 		return YONDER_ANSWER_REVOKED;
 	if (!yonder_bucket_valid(&handler->fmt, layout, nr, bucket))
 		return YONDER_ANSWER_STALE;
-	if (job->req->kind == YONDER_CALL_BUCKET)
-		return answer_bytes(job, bucket, yonder_bucket_len(bucket)) ?
+	if (op->req->kind == YONDER_CALL_BUCKET)
+		return answer_bytes(op, bucket, yonder_bucket_len(bucket)) ?
 		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 
-	answer = answer_bucket(job);
+	answer = answer_bucket(op);
 	if (!answer ||
-	    (yonder_bucket_find(bucket, job->key, &rec) && !answer_rec(job, answer, &rec)))
+	    (yonder_bucket_find(bucket, op->key, &rec) && !answer_rec(op, answer, &rec)))
 		return YONDER_ANSWER_DECLINED;
 	return YONDER_ANSWER_READ;
 }
 
 /* Apply the edits to the handler's copy of the bucket. Sets @deleted if any deletes. */
-static u8 apply_edits(struct yonder_call_handler *handler, struct job *job, bool *deleted)
+static u8 apply_edits(struct yonder_call_handler *handler, struct call_op *op, bool *deleted)
 {
-	struct yonder_bucket *bucket = job_bucket(handler, job);
-	struct yonder_key packed = job->aux;
+	struct yonder_bucket *bucket = op_bucket(handler, op);
+	struct yonder_key packed = op->aux;
 	u8 result = YONDER_ANSWER_READ;
 
-	for (; packed.len && job->edits < YONDER_EDITS_MAX; job->edits++) {
+	for (; packed.len && op->edits < YONDER_EDITS_MAX; op->edits++) {
 		struct yonder_edit edit;
 		struct yonder_rec old;
 		bool found;
 		int ret;
 
-		if (!yonder_edit_unpack(&edit, &packed, &handler->fmt, &job->layout, job->key))
+		if (!yonder_edit_unpack(&edit, &packed, &handler->fmt, &op->layout, op->key))
 			return YONDER_ANSWER_DECLINED;
-		found = yonder_bucket_find(bucket, job->key, &old);
-		ret = yonder_edit_apply(&edit, &job->layout, bucket, found ? &old : NULL);
-		if (ret == -ENOSPC && !job->edits)
+		found = yonder_bucket_find(bucket, op->key, &old);
+		ret = yonder_edit_apply(&edit, &op->layout, bucket, found ? &old : NULL);
+		if (ret == -ENOSPC && !op->edits)
 			return YONDER_ANSWER_FULL;
 		if (ret == -ENOSPC || ret == -EAGAIN)
 			break;
 		if (ret || edit.opcode == YONDER_OP_GET)
 			continue;
-		if (!yonder_bucket_well_formed(&handler->fmt, &job->layout, bucket))
+		if (!yonder_bucket_well_formed(&handler->fmt, &op->layout, bucket))
 			return YONDER_ANSWER_DECLINED;
 		*deleted |= edit.opcode == YONDER_OP_DELETE;
 		result = YONDER_ANSWER_WRITTEN;
@@ -151,17 +153,17 @@ static u8 apply_edits(struct yonder_call_handler *handler, struct job *job, bool
 	return result;
 }
 
-static u8 write_bucket(struct yonder_call_handler *handler, struct job *job)
+static u8 write_bucket(struct yonder_call_handler *handler, struct call_op *op)
 {
-	struct yonder_bucket *bucket = job_bucket(handler, job);
-	const struct yonder_leaf_layout *layout = &job->layout;
-	u32 nr = job->req->bucket, node_size = handler->fmt.node_size;
-	u64 addr = le64_to_cpu(job->req->addr) + yonder_bucket_offset(layout, nr);
-	u8 result = serve_key(handler, job);
+	struct yonder_bucket *bucket = op_bucket(handler, op);
+	const struct yonder_leaf_layout *layout = &op->layout;
+	u32 nr = op->req->bucket, node_size = handler->fmt.node_size;
+	u64 addr = le64_to_cpu(op->req->addr) + yonder_bucket_offset(layout, nr);
+	u8 result = serve_key(handler, op);
 	bool deleted = false;
 
 	if (result == YONDER_ANSWER_READ)
-		result = apply_edits(handler, job, &deleted);
+		result = apply_edits(handler, op, &deleted);
 	if (result != YONDER_ANSWER_WRITTEN)
 		return result;
 
@@ -169,55 +171,55 @@ static u8 write_bucket(struct yonder_call_handler *handler, struct job *job)
 	if (!handler->ops->write(handler->arg, addr, yonder_bucket_len(bucket), bucket))
 		return YONDER_ANSWER_REVOKED;
 	/* The other buckets may be changing, so this is only a hint. */
-	if (deleted && job_read(handler, job, 0, node_size))
-		job->count = min(yonder_leaf_used(layout, handler->leaf), node_size);
+	if (deleted && op_read(handler, op, 0, node_size))
+		op->count = min(yonder_leaf_used(layout, handler->leaf), node_size);
 	return YONDER_ANSWER_WRITTEN;
 }
 
-static u8 serve_write(struct yonder_call_handler *handler, struct job *job)
+static u8 serve_write(struct yonder_call_handler *handler, struct call_op *op)
 {
 	const struct yonder_served_call *call = handler->call;
 	u8 result = YONDER_ANSWER_DECLINED;
 	u32 ticket;
 
-	if (!job->lock)
-		return write_bucket(handler, job);
+	if (!op->lock)
+		return write_bucket(handler, op);
 
-	ticket = yonder_lock_req_take(handler->locks, job->lock, YONDER_HELD_BRIEFLY);
+	ticket = yonder_lock_req_take(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
 	if (ticket)
-		return answer_busy(job, ticket);
+		return answer_busy(op, ticket);
 	/* The server may have frozen since the call began. From here on, later writes wait. */
 	if (!call->fresh || call->fresh(call->arg))
-		result = write_bucket(handler, job);
-	yonder_lock_req_free(handler->locks, job->lock, YONDER_HELD_BRIEFLY);
+		result = write_bucket(handler, op);
+	yonder_lock_req_free(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
 	return result;
 }
 
-static u8 serve_lock(struct yonder_call_handler *handler, struct job *job)
+static u8 serve_lock(struct yonder_call_handler *handler, struct call_op *op)
 {
 	u32 len = handler->fmt.node_size, ticket;
 
-	if (job->room < len)
+	if (op->room < len)
 		return YONDER_ANSWER_DECLINED;
-	ticket = yonder_lock_req_take(handler->locks, job->lock, handler->call->connection);
+	ticket = yonder_lock_req_take(handler->locks, op->lock, handler->call->connection);
 	if (ticket)
-		return answer_busy(job, ticket);
-	if (!handler->ops->read(handler->arg, le64_to_cpu(job->req->addr), len, job->out)) {
-		yonder_lock_req_free(handler->locks, job->lock, handler->call->connection);
+		return answer_busy(op, ticket);
+	if (!handler->ops->read(handler->arg, le64_to_cpu(op->req->addr), len, op->out)) {
+		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_REVOKED;
 	}
-	job->len = len;
+	op->len = len;
 	return YONDER_ANSWER_READ;
 }
 
-static u8 serve_range(struct yonder_call_handler *handler, struct job *job)
+static u8 serve_range(struct yonder_call_handler *handler, struct call_op *op)
 {
 	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
 	struct yonder_items *items = &handler->items;
-	u32 flags = job->req->flags, i;
+	u32 flags = op->req->flags, i;
 	struct yonder_leaf_bounds bounds = {
-		.from = job->key,
-		.to = job->aux,
+		.from = op->key,
+		.to = op->aux,
 		.has_from = flags & YONDER_CALL_F_FROM,
 		.has_to = flags & YONDER_CALL_F_TO,
 		.after = flags & YONDER_CALL_F_AFTER,
@@ -225,69 +227,69 @@ static u8 serve_range(struct yonder_call_handler *handler, struct job *job)
 	struct yonder_bucket *answer;
 	struct yonder_leaf_layout layout;
 
-	if (!job_read(handler, job, 0, handler->fmt.node_size))
+	if (!op_read(handler, op, 0, handler->fmt.node_size))
 		return YONDER_ANSWER_REVOKED;
-	if (!yonder_leaf_is(&handler->fmt, leaf, job->layout.seed, &layout) ||
+	if (!yonder_leaf_is(&handler->fmt, leaf, op->layout.seed, &layout) ||
 	    !yonder_leaf_valid(&handler->fmt, &layout, leaf))
 		return YONDER_ANSWER_STALE;
-	if (!answer_bytes(job, leaf, le16_to_cpu(leaf->len)))
+	if (!answer_bytes(op, leaf, le16_to_cpu(leaf->len)))
 		return YONDER_ANSWER_DECLINED;
 
 	items->nr = 0;
 	yonder_items_gather(items, &layout, leaf);
 	yonder_items_filter(items, &bounds);
-	job->count = items->nr;
-	if (job->req->kind == YONDER_CALL_COUNT)
+	op->count = items->nr;
+	if (op->req->kind == YONDER_CALL_COUNT)
 		return YONDER_ANSWER_READ;
 
 	yonder_items_sort(items);
-	answer = answer_bucket(job);
-	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(job->req->limit)); i++) {
+	answer = answer_bucket(op);
+	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(op->req->limit)); i++) {
 		u32 at = flags & YONDER_CALL_F_REVERSE ? items->nr - 1 - i : i;
 
-		if (!answer_rec(job, answer, &yonder_items_at(items, at)->rec))
+		if (!answer_rec(op, answer, &yonder_items_at(items, at)->rec))
 			answer = NULL;
 	}
 	return answer ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
 }
 
-static u8 serve_job(struct yonder_call_handler *handler, struct job *job)
+static u8 serve_op(struct yonder_call_handler *handler, struct call_op *op)
 {
-	switch (job->req->kind) {
+	switch (op->req->kind) {
 	case YONDER_CALL_SCAN:
 	case YONDER_CALL_COUNT:
-		return serve_range(handler, job);
+		return serve_range(handler, op);
 	case YONDER_CALL_WRITE:
-		return serve_write(handler, job);
+		return serve_write(handler, op);
 	case YONDER_CALL_LOCK:
-		return serve_lock(handler, job);
+		return serve_lock(handler, op);
 	case YONDER_CALL_UNLOCK:
-		yonder_lock_req_free(handler->locks, job->lock, handler->call->connection);
+		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_READ;
 	default:
-		return serve_key(handler, job);
+		return serve_key(handler, op);
 	}
 }
 
-static bool job_valid(const struct yonder_call_handler *handler, const struct job *job)
+static bool op_valid(const struct yonder_call_handler *handler, const struct call_op *op)
 {
 	const struct yonder_format *fmt = &handler->fmt;
-	const struct yonder_call_req *req = job->req;
-	u32 size = job->layout.bucket_size;
+	const struct yonder_call_req *req = op->req;
+	u32 size = op->layout.bucket_size;
 
-	if (job->lock && (req->kind < YONDER_CALL_WRITE ||
-			  !yonder_lock_req_valid(handler->locks, job->lock)))
+	if (op->lock && (req->kind < YONDER_CALL_WRITE ||
+			 !yonder_lock_req_valid(handler->locks, op->lock)))
 		return false;
 	if (req->kind == YONDER_CALL_LOCK || req->kind == YONDER_CALL_UNLOCK)
-		return job->lock;
+		return op->lock;
 	return req->kind >= YONDER_CALL_GET && req->kind <= YONDER_CALL_WRITE &&
-	       job->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
+	       op->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
 	       size * req->nr_buckets <= fmt->node_size && req->bucket < req->nr_buckets;
 }
 
 /* Returns the end of the request at @pos, or NULL if it is malformed. */
-static const u8 *job_parse(const struct yonder_call_handler *handler, const u8 *pos, const u8 *end,
-			   struct job *job)
+static const u8 *op_parse(const struct yonder_call_handler *handler, const u8 *pos, const u8 *end,
+			  struct call_op *op)
 {
 	const struct yonder_call_req *req = (const struct yonder_call_req *)pos;
 	u32 lock_len, size;
@@ -296,26 +298,26 @@ static const u8 *job_parse(const struct yonder_call_handler *handler, const u8 *
 		return NULL;
 	pos += sizeof(*req);
 
-	*job = (struct job){ .req = req };
-	lock_len = req->flags & YONDER_CALL_F_LOCK ? sizeof(*job->lock) : 0;
-	job->key.len = le16_to_cpu(req->key_len);
-	job->aux.len = le16_to_cpu(req->aux_len);
-	if (end - pos < (long)lock_len + job->key.len + job->aux.len)
+	*op = (struct call_op){ .req = req };
+	lock_len = req->flags & YONDER_CALL_F_LOCK ? sizeof(*op->lock) : 0;
+	op->key.len = le16_to_cpu(req->key_len);
+	op->aux.len = le16_to_cpu(req->aux_len);
+	if (end - pos < (long)lock_len + op->key.len + op->aux.len)
 		return NULL;
 
 	if (lock_len)
-		job->lock = (const struct yonder_lock_req *)pos;
-	job->key.data = pos + lock_len;
-	job->aux.data = job->key.data + job->key.len;
+		op->lock = (const struct yonder_lock_req *)pos;
+	op->key.data = pos + lock_len;
+	op->aux.data = op->key.data + op->key.len;
 	size = le16_to_cpu(req->bucket_size);
-	job->layout = (struct yonder_leaf_layout){
+	op->layout = (struct yonder_leaf_layout){
 		.seed = le64_to_cpu(req->seed),
 		.prefix_len = le16_to_cpu(req->prefix_len),
 		.nr_buckets = req->nr_buckets,
 		.bucket_size = size,
 		.start = handler->fmt.node_size - size * req->nr_buckets,
 	};
-	return job_valid(handler, job) ? job->aux.data + job->aux.len : NULL;
+	return op_valid(handler, op) ? op->aux.data + op->aux.len : NULL;
 }
 
 u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served_call *call)
@@ -336,22 +338,22 @@ u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served
 	for (pos = (const u8 *)(header + 1); left; left--) {
 		struct yonder_call_answer *answer =
 			(struct yonder_call_answer *)((u8 *)call->reply + used);
-		struct job job;
+		struct call_op op;
 
 		*answer = (struct yonder_call_answer){ .result = YONDER_ANSWER_DECLINED };
 		used += sizeof(*answer);
-		pos = pos ? job_parse(handler, pos, end, &job) : NULL;
-		if (!pos || (call->overloaded && !job.lock))
+		pos = pos ? op_parse(handler, pos, end, &op) : NULL;
+		if (!pos || (call->overloaded && !op.lock))
 			continue;
 
-		job.out = (u8 *)call->reply + used;
-		job.room = room - used - (left - 1) * sizeof(*answer);
-		answer->result = serve_job(handler, &job);
+		op.out = (u8 *)call->reply + used;
+		op.room = room - used - (left - 1) * sizeof(*answer);
+		answer->result = serve_op(handler, &op);
 		if (answer->result <= YONDER_ANSWER_FULL || answer->result == YONDER_ANSWER_BUSY) {
-			answer->len = cpu_to_le16(job.len);
-			answer->count = cpu_to_le16(job.count);
-			answer->edits = job.edits;
-			used += job.len;
+			answer->len = cpu_to_le16(op.len);
+			answer->count = cpu_to_le16(op.count);
+			answer->edits = op.edits;
+			used += op.len;
 		}
 	}
 	return used;
