@@ -7,10 +7,10 @@
 #include <yonder/wire/move.h>
 
 #include "admin/balance.h"
-#include "admin/catalog.h"
 #include "admin/move_plan.h"
 #include "alloc/placement.h"
 #include "cluster/listing.h"
+#include "cluster/lookup.h"
 
 #define SIZE_TEXT	16
 /* Bounds what a server can make this host keep. */

@@ -2,9 +2,9 @@
 
 #include <linux/uaccess.h>
 
-#include "admin/catalog.h"
 #include "api/args.h"
 #include "api/perm.h"
+#include "cluster/lookup.h"
 
 int yonder_check_address(const char *addr, char *why)
 {

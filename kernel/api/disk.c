@@ -4,10 +4,10 @@
 #include <linux/capability.h>
 #include <linux/fs.h>
 
-#include "admin/catalog.h"
 #include "api/args.h"
 #include "api/ioctl.h"
 #include "api/perm.h"
+#include "cluster/lookup.h"
 #include "disk/disk.h"
 
 static int check_attach(struct yonder_attach *attach, u32 flags)

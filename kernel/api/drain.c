@@ -7,7 +7,6 @@
 #include "admin/drain.h"
 #include "api/args.h"
 #include "api/ioctl.h"
-#include "cluster/peer.h"
 #include "cluster/sync.h"
 
 static int check_request(struct yonder_drain *request)

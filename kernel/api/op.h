@@ -7,11 +7,6 @@
 
 #include "index/tree/tree.h"
 
-static inline bool yonder_op_scans(const struct yonder_op *op)
-{
-	return op->opcode == YONDER_OP_SCAN || op->opcode == YONDER_OP_COUNT;
-}
-
 static inline bool yonder_op_fetches(const struct yonder_op *op)
 {
 	return op->opcode == YONDER_OP_GET || op->opcode == YONDER_OP_SCAN;
@@ -32,7 +27,7 @@ static inline int yonder_op_check(const struct yonder_op *op, const struct yonde
 		return -EINVAL;
 	if (req->key_len > key_max)
 		return -E2BIG;
-	if (yonder_op_scans(op))
+	if (yonder_req_scans(req))
 		return req->aux_len > key_max ? -E2BIG : 0;
 	if (unlikely(op->opcode == YONDER_OP_LOAD))
 		return req->value_len > YONDER_LOAD_MAX ? -E2BIG : writable ? 0 : -EBADF;
@@ -57,7 +52,7 @@ static inline void yonder_op_to_req(const struct yonder_op *op, struct yonder_re
 	req->status = 0;
 	req->key_len = op->opcode == YONDER_OP_LOAD ? 0 : op->key_len;
 	req->value_len = valued ? op->value_len : 0;
-	req->aux_len = op->opcode == YONDER_OP_CAS || yonder_op_scans(op) ? op->aux_len : 0;
+	req->aux_len = op->opcode == YONDER_OP_CAS || yonder_req_scans(req) ? op->aux_len : 0;
 	req->limit = op->limit;
 
 	err = yonder_op_check(op, req, key_max, writable);

@@ -6,7 +6,7 @@
 #include <linux/fs.h>
 
 #include "api/perm.h"
-#include "cluster/peer.h"
+#include "base/why.h"
 
 #define MODE_OTHER_USERS	0077
 

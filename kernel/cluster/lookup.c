@@ -20,7 +20,7 @@ int yonder_name_check(const char *name, char *why)
 	return fault ? yonder_why(why, -EINVAL, "%s", fault) : 0;
 }
 
-const char *yonder_kind_name(u32 kind)
+static const char *kind_name(u32 kind)
 {
 	if (kind == YONDER_KIND_INDEX)
 		return "index";
@@ -206,8 +206,7 @@ int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *de
 		return err;
 	err = find_in_pool(name, desc, why);
 	if (err == -ENOENT)
-		return yonder_why(why, err, "there is no %s named '%s'", yonder_kind_name(kind),
-				  name);
+		return yonder_why(why, err, "there is no %s named '%s'", kind_name(kind), name);
 	if (err)
 		return err;
 
@@ -215,7 +214,7 @@ int yonder_catalog_peek(const char *name, u32 kind, struct yonder_descriptor *de
 	if (desc->info.health != YONDER_HEALTH_OK)
 		yonder_descriptor_verify(desc);
 	if (kind && desc->info.kind != kind)
-		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, yonder_kind_name(kind));
+		return yonder_why(why, -EMEDIUMTYPE, "'%s' is no %s", name, kind_name(kind));
 	return 0;
 }
 

@@ -9,9 +9,6 @@
 /* -EINVAL or -ENAMETOOLONG unless the YONDER_NAME_MAX + 1 bytes at @name hold a name. */
 int yonder_name_check(const char *name, char *why);
 
-/* "index", "region" or, for any other @kind, "object". */
-const char *yonder_kind_name(u32 kind);
-
 /*
  * Check what @peer has said of an object, and fill in @desc. Its health is OK
  * if that is the home, and else LOST until the caller knows better.

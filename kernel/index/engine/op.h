@@ -125,11 +125,6 @@ static inline struct yonder_key yonder_req_key(const struct yonder_req *req)
 	return (struct yonder_key){ req->key, req->key_len };
 }
 
-static inline bool yonder_req_scans(const struct yonder_req *req)
-{
-	return req->opcode == YONDER_OP_SCAN || req->opcode == YONDER_OP_COUNT;
-}
-
 static inline bool yonder_req_writes(const struct yonder_req *req)
 {
 	return req->opcode != YONDER_OP_GET && !yonder_req_scans(req);

@@ -94,6 +94,11 @@ struct yonder_req {
 	u64 count;
 };
 
+static inline bool yonder_req_scans(const struct yonder_req *req)
+{
+	return req->opcode == YONDER_OP_SCAN || req->opcode == YONDER_OP_COUNT;
+}
+
 #define YONDER_BATCH_SLOTS_MAX	256
 
 /* The heap that @req needs for its key, values and work, beside its slot. */

@@ -11,7 +11,6 @@
 
 #include "base/deadline.h"
 #include "cluster/event.h"
-#include "object/home.h"
 #include "region/stripe_lock.h"
 #include "region/task/private.h"
 
