@@ -1,8 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
 #
-# run.sh [-k KVER] [-l] [NAME[:CASE,...]...]: builds and runs tests, for `make test`,
+# run.sh [-k KVER] [-l] [-n] [NAME[:CASE,...]...]: builds and runs tests, for `make test`,
 # which lists the C programs in $NATIVE_TESTS and $GUEST_TESTS. -l is `make soak`.
+# -n only prints the tests that the names choose.
 
 set -euo pipefail
 shopt -s nullglob extglob
@@ -16,12 +17,13 @@ cd "$YONDER_ROOT"
 
 KERNELS="6.12 6.1 newest"
 MAIN_KERNEL=6.12
-chosen_kernel='' native_limit=600
+chosen_kernel='' native_limit=600 only_list=''
 
-while getopts k:l option; do
+while getopts k:ln option; do
 	case $option in
 	k) chosen_kernel=$OPTARG ;;
 	l) export YONDER_SOAK=1 && native_limit=43200 ;;
+	n) only_list=1 ;;
 	*) exit 2 ;;
 	esac
 done
@@ -35,19 +37,22 @@ source_of()
 	if [[ $1 == *.sh ]]; then echo "$1"; else echo "${1#build/}.c"; fi
 }
 
-# case_arguments PROGRAM CASE,...: what has the program run only those.
+# case_arguments PROGRAM CASE,...: what has the program run only those. With none, a line such as
+# "// long form only: leased" keeps that variant of a C test's fixture for `make soak`.
 case_arguments()
 {
 	local case source
 
 	source=$(source_of "$1")
+	[[ -n $2${YONDER_SOAK-} || ! -e $source ]] || sed -n 's,^// long form only: , -V ,p' "$source"
 	for case in ${2//,/ }; do
 		if [[ $1 == *.sh ]]; then
 			printf ' %s' "$case"
 			continue
 		fi
 		# The kernel's harness passes over a name that it does not know.
-		[[ ! -e $source ]] || grep -qw -- "${case##*.}" "$source" || die "$source has no case '$case'"
+		[[ ! -e $source ]] || grep -qE "^TEST.*[( ]${case##*.}[),]" "$source" ||
+			die "$source has no case '$case'"
 		if [[ $case == *.* ]]; then printf ' -r %s' "$case"; else printf ' -t %s' "$case"; fi
 	done
 }
@@ -60,7 +65,7 @@ choose()
 	local file path want name
 
 	for file in "${@:2}"; do
-		((${#wanted[@]})) || commands+=("$file")
+		((${#wanted[@]})) || commands+=("$file$(case_arguments "$file" '')")
 		path=/${file#*selftests/}
 		for want in "${wanted[@]}"; do
 			name=${want%%:*}
@@ -162,5 +167,9 @@ for want in "${wanted[@]}"; do
 	[[ -n ${matched[$want]-} ]] || die "no test is named '${want%%:*}'"
 done
 
+if [[ -n $only_list ]]; then
+	printf '%s\n' "${native[@]}" "${guest[@]}" "${cluster[@]}"
+	exit
+fi
 build >&2
 run_all 2>&1 | scripts/test/tally.sh

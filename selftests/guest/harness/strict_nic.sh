@@ -166,6 +166,10 @@ test_bad_names_are_refused()
 		env NIC=mlx5 scripts/test/run.sh
 }
 
+# On the other kernels, `make test` imitates only the chosen NIC.
+if (($# == 0)) && [[ $KVER != 6.12 && -z ${YONDER_SOAK-} ]]; then
+	set -- the_guest_has_the_chosen_nic "$NIC"
+fi
 insmod "$NIC_MODULES/poster.ko"
 trap 'rmmod poster' EXIT
 tap_main "$@"

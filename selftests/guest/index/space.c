@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+// long form only: leased
 /* Memory comes back, and is used again. */
 
 #include "support/fixture.h"
