@@ -61,6 +61,27 @@ TEST(openers_hear_when_a_paused_segment_is_back)
 	}
 }
 
+TEST(openers_hear_when_either_server_loses_the_mover)
+{
+	for (u32 by_copy = 0; by_copy < 2; by_copy++) {
+		struct mover mover = MOVER(1);
+
+		mock_start();
+		make_used_index(1);
+		host_open(B, ID, 0);
+		ASSERT_EQ(0, advance(&mover, segment_step, COPY));
+		EXPECT_EQ(0, B->notices[YONDER_NOTICE_CHANGED]);
+		if (by_copy)
+			send_verdict(A->home, YONDER_REQ_SEGMENT_RETIRE, mover.copy,
+				     YONDER_WIRE_DOUBT);
+		else
+			host_hang_up(C, 0);
+		mock_wait(0);
+		EXPECT_EQ(1, B->notices[YONDER_NOTICE_CHANGED]);
+		mock_stop_quickly();
+	}
+}
+
 TEST_F(pool, nothing_changes_a_frozen_segment)
 {
 	struct made made = make_used_index(1);
