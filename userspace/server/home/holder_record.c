@@ -13,35 +13,9 @@
 
 #include "home/home.h"
 
-struct holder_record {
-	struct list_head node;
-	const struct yonder_store_holder *record;
-};
-
-static bool adopt_record(struct home *home, const struct yonder_store_holder *record)
-{
-	struct holder_record *holder = malloc(sizeof(*holder));
-
-	if (!holder)
-		return false;
-	holder->record = record;
-	list_add_tail(&holder->node, &home->holder_records);
-	return true;
-}
-
-static const struct yonder_store_holder *find_record(const struct home *home, u64 client)
-{
-	struct holder_record *holder;
-
-	list_for_each_entry(holder, &home->holder_records, node)
-		if (le64_to_cpu(holder->record->client) == client)
-			return holder->record;
-	return NULL;
-}
-
 static bool write_record(struct home *home, u64 client, const char *host, u32 term_ms, u32 flags)
 {
-	const struct yonder_store_holder *known = find_record(home, client);
+	const struct yonder_store_holder *known = idmap_find(&home->holder_records, client);
 	struct store *store = home->object->server->store;
 	struct yonder_store_holder *record;
 
@@ -60,7 +34,7 @@ static bool write_record(struct home *home, u64 client, const char *host, u32 te
 	record->flags = cpu_to_le32(flags);
 	snprintf(record->host, sizeof(record->host), "%s", host);
 	store_block_keep(store, &record->block);
-	if (adopt_record(home, record))
+	if (idmap_add(&home->holder_records, client, record))
 		return true;
 	store_block_free(store, &record->block);
 	return false;
@@ -73,21 +47,20 @@ bool holder_record_add(struct home *home, u64 client, const char *host)
 
 bool holder_record_is_inherited(const struct home *home, u64 client)
 {
-	const struct yonder_store_holder *record = find_record(home, client);
+	const struct yonder_store_holder *record = idmap_find(&home->holder_records, client);
 
 	return record && le32_to_cpu(record->flags) & YONDER_HOLDER_INHERITED;
 }
 
 void holder_records_prune(struct home *home)
 {
-	struct holder_record *holder, *ahead;
+	const struct yonder_store_holder *record;
 
-	list_for_each_entry_safe(holder, ahead, &home->holder_records, node) {
-		if (lease_knows(&home->leases, le64_to_cpu(holder->record->client)))
+	idmap_for_each_reverse(record, &home->holder_records) {
+		if (lease_knows(&home->leases, le64_to_cpu(record->client)))
 			continue;
-		store_block_free(home->object->server->store, &holder->record->block);
-		list_del(&holder->node);
-		free(holder);
+		idmap_remove(&home->holder_records, le64_to_cpu(record->client));
+		store_block_free(home->object->server->store, &record->block);
 	}
 }
 
@@ -96,13 +69,15 @@ int holder_record_restore(struct server *server, const void *block)
 	const struct yonder_store_holder *record = block;
 	struct home *home = home_find(server, le64_to_cpu(record->object));
 	u64 term = (u64)le32_to_cpu(record->term_ms) * NSEC_PER_MSEC;
+	u64 client = le64_to_cpu(record->client);
 
-	if (!home || !record->client || !wire_string_ok(record->host))
+	if (!home || !client || !wire_string_ok(record->host) ||
+	    idmap_find(&home->holder_records, client))
 		return -EUCLEAN;
 	/* Its term to come back in starts now: reading the labels may have taken one. */
 	server->now = server->ops->clock(server);
-	if (!adopt_record(home, record) ||
-	    !lease_add_lost(&home->leases, le64_to_cpu(record->client), record->host,
+	if (!idmap_add(&home->holder_records, client, (void *)record) ||
+	    !lease_add_lost(&home->leases, client, record->host,
 			    YONDER_LEASE_EXCLUSIVE, lease_expiry(server->now, term)))
 		return -ENOMEM;
 	home_mark_dirty(home);
@@ -111,10 +86,10 @@ int holder_record_restore(struct server *server, const void *block)
 
 bool holder_record_inherit(struct home *home, const struct yonder_store_lost_holder *lost)
 {
-	const struct yonder_store_holder *known = find_record(home, le64_to_cpu(lost->client));
+	u64 client = le64_to_cpu(lost->client);
+	const struct yonder_store_holder *known = idmap_find(&home->holder_records, client);
 	u32 left_ms = le32_to_cpu(lost->left_ms);
 	u64 expires = lease_expiry(home->object->server->now, (u64)left_ms * NSEC_PER_MSEC);
-	u64 client = le64_to_cpu(lost->client);
 	struct lease_holder *holder;
 
 	/* A host can have several lost holders, and its one record must cover the longest. */

@@ -112,7 +112,6 @@ int home_adopt(struct object *object, const struct yonder_store_object *record)
 	home->object = object;
 	home->due = U64_MAX;
 	INIT_LIST_HEAD(&home->openers);
-	INIT_LIST_HEAD(&home->holder_records);
 	INIT_LIST_HEAD(&home->dirty);
 	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(record->object.policy));
 	object->home = home;

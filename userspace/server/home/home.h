@@ -29,7 +29,7 @@ struct home {
 	struct lease_table leases;
 	struct move move;
 	struct list_head openers;
-	struct list_head holder_records;
+	struct idmap holder_records;		/* in the store, by client */
 	struct list_head dirty;			/* in server->dirty_homes */
 	u64 due;				/* when @leases next need polling */
 	u32 forgetting;				/* FORGET and RECALL notices not acked */

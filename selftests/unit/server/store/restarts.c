@@ -336,6 +336,24 @@ TEST_F(shm, a_restarted_home_waits_out_a_holder_and_fences_it_everywhere)
 	EXPECT_EQ(0, get_lease(A));
 }
 
+TEST_F(shm, two_records_of_one_holder_are_refused)
+{
+	const struct yonder_store_holder *first;
+	struct yonder_store_holder *second;
+
+	populate();
+	get_lease(B);
+	first = store_block_next(store, NULL, YONDER_STORE_HOLDER);
+	second = store_block_new(store, YONDER_STORE_HOLDER, sizeof(*second), sizeof(*second));
+	*second = *first;
+	store_block_keep(store, &second->block);
+	mock_kill(0);
+	mock_server_stop(0);
+	EXPECT_EQ(-EUCLEAN, refusal());
+	unlink(path);
+	start_again();
+}
+
 TEST_F(shm, holders_that_come_back_or_had_closed_are_not_waited_for)
 {
 	populate();
