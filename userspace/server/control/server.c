@@ -168,7 +168,7 @@ bool server_has_left_device(const struct server *server, u32 device)
 	for_each_session(session, server)
 		if (session->device == device)
 			return false;
-	return !server->mrs.holders[device];
+	return !(mrs_held_devices(server) & BIT(device));
 }
 
 int serve_status(struct request *req)

@@ -16,7 +16,7 @@
  * @addr: its I/O address
  * @wanted: a bit for each device that it should be registered with
  * @ready: those of @wanted that it is known to be registered with
- * @held: those that it may be registered with, and is counted for
+ * @held: those that it may be registered with
  * @closed: it is freed once it is registered with none
  * @hurried: a request waits for a key, so @work is urgent
  * @error: why a device of @wanted is not @ready, for the request that waited
@@ -102,15 +102,6 @@ static void mr_work(struct server *server, struct work *work)
 	}
 }
 
-static void set_held(struct mr_table *mrs, struct mr *mr, u32 held)
-{
-	for_each_device(device, mr->held)
-		mrs->holders[device]--;
-	mr->held = held;
-	for_each_device(device, mr->held)
-		mrs->holders[device]++;
-}
-
 static void queue_memory_work(struct server *server, struct work *work, enum work_priority priority)
 {
 	work_queue(&server->workqueues[WORKQUEUE_MEMORY], work, priority);
@@ -135,7 +126,7 @@ static void mr_done(struct server *server, struct work *work)
 		return;
 	mr->error = mr->hurried ? mr->result : 0;
 	mr->hurried = false;
-	set_held(&server->mrs, mr, mr->registered);
+	mr->held = mr->registered;
 	list_del_init(&mr->stuck);
 	if (mr->registered & ~mr->wanted)
 		list_add_tail(&mr->stuck, &server->mrs.stuck);
@@ -150,7 +141,7 @@ static void mr_update(struct server *server, struct mr *mr, u32 wanted,
 	mr->ready &= wanted;
 	mr->error = 0;
 	mr->hurried = priority == WORK_URGENT;
-	set_held(&server->mrs, mr, mr->held | wanted);
+	mr->held |= wanted;
 	queue_memory_work(server, &mr->work, priority);
 }
 
@@ -287,10 +278,10 @@ static void set_devices(struct server *server, u32 devices)
 u32 mrs_held_devices(const struct server *server)
 {
 	u32 devices = server->mrs.devices;
+	struct mr *mr;
 
-	for (u32 device = 0; device < SERVER_DEVICES_MAX; device++)
-		if (server->mrs.holders[device])
-			devices |= BIT(device);
+	idmap_for_each(mr, &server->mrs.all)
+		devices |= mr->held;
 	return devices;
 }
 

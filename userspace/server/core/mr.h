@@ -35,7 +35,6 @@ struct mr_table {
 	u64 retry_at;				/* when to try @stuck again */
 	u32 generation;				/* of the latest address */
 	u32 devices;				/* a bit for each that is in use */
-	u32 holders[SERVER_DEVICES_MAX];	/* MRs that are or may be registered there */
 };
 
 void mrs_init(struct mr_table *mrs);

@@ -390,7 +390,7 @@ int table_retire(struct home *home, const struct yonder_wire_verdict *verdict)
 		set_state(home, entry, YONDER_ENTRY_FREE);
 		return 0;
 	}
-	/* A exclusive locker cannot drain. An object half made or half dropped may yet go. */
+	/* An exclusive locker cannot drain. An object half made or half dropped may yet go. */
 	if (entry_is(entry, YONDER_ENTRY_RETIRING) || (home->leases.locker && destroy) ||
 	    home->creator || home->dropping)
 		return -EAGAIN;

@@ -49,15 +49,13 @@ static void name_copies(const struct home *home, struct yonder_store_entry *tabl
 struct yonder_store_image *image_pack(const struct home *home, const struct yonder_wire_server *to,
 				      u32 *len)
 {
-	u32 entries = table_length(home), lost_holders = 0;
+	u32 entries = table_length(home), lost_holders = list_count_nodes(&home->leases.holders);
 	u64 now = home->object->server->now;
 	struct yonder_store_object *record;
 	struct yonder_store_lost_holder *lost;
 	struct yonder_store_image *image;
 	struct lease_holder *holder;
 
-	list_for_each_entry(holder, &home->leases.holders, node)
-		lost_holders++;
 	*len = image_size(entries, lost_holders);
 	image = calloc(1, *len);
 	if (!image)
