@@ -191,7 +191,7 @@ int serve_map(struct request *req)
 	copy = *segment->record;
 	if (owner_epoch < le64_to_cpu(copy.owner_epoch) ||
 	    (owner_epoch > le64_to_cpu(copy.owner_epoch) && copy.writers))
-		return refuse(req, ESTALE, "'%s' is in another turn", copy.label.name);
+		return refuse(req, ESTALE, "'%s' is in another owner epoch", copy.label.name);
 	mark = cpu_to_le64(1ULL << own_slot(req->session));
 	copy.owner_epoch = map->owner_epoch;
 	*(map->flags ? &copy.writers : &copy.readers) |= mark;

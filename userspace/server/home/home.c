@@ -40,7 +40,7 @@ void home_mark_dirty(struct home *home)
 }
 
 static void notify_holder(struct lease_holder *holder, enum yonder_wire_notice_op op,
-			  const struct lease_range *range, enum yonder_lease_mode mode)
+			  const struct yonder_fences *range, enum yonder_lease_mode mode)
 {
 	opener_notify(holder->owner, op, 0, range, mode);
 }

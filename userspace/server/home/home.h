@@ -128,7 +128,7 @@ void opener_end(struct opener *opener, bool clean, u64 expires);
 
 /* Queue a notice about segment @nr or, unless @range is NULL, about a lease. */
 void opener_notify(struct opener *opener, enum yonder_wire_notice_op op, u32 nr,
-		   const struct lease_range *range, enum yonder_lease_mode mode);
+		   const struct yonder_fences *range, enum yonder_lease_mode mode);
 void home_notify_all(struct home *home, enum yonder_wire_notice_op op, u32 nr);
 request_handler serve_open, serve_close;
 
@@ -177,7 +177,7 @@ int holder_record_restore(struct server *server, const void *block);
 /* lease_request.c */
 
 /* Write a struct yonder_wire_range and its keys. Returns their length. */
-u32 range_to_wire(void *out, const struct lease_range *range, enum yonder_lease_mode mode);
+u32 range_to_wire(void *out, const struct yonder_fences *range, enum yonder_lease_mode mode);
 request_handler serve_want, serve_lease, serve_leases, serve_activity, serve_lock_exclusive,
 		serve_repair, serve_unlock_exclusive;
 

@@ -7,6 +7,7 @@
 #include <linux/kernel.h>
 #include <linux/limits.h>
 
+#include "format/node.h"
 #include "home/lease.h"
 
 #define for_each_holder(holder, table)	list_for_each_entry(holder, &(table)->holders, node)
@@ -48,21 +49,20 @@ static bool may_write(const struct lease_table *table, const struct lease_holder
 
 /* Spans */
 
-static int compare_keys(const u8 *a, u32 a_len, const u8 *b, u32 b_len)
+static struct yonder_key cut_key(const struct lease_cut *cut)
 {
-	int order = memcmp(a, b, min(a_len, b_len));
-
-	return order ? order : (int)a_len - (int)b_len;
+	return (struct yonder_key){ cut->key, cut->len };
 }
 
 static u32 find_span(const struct lease_table *table, const u8 *key, u32 len, bool before)
 {
+	struct yonder_key sought = { key, len };
 	u32 span = 0;
 
 	if (!len)
 		return before ? table->spans - 1 : 0;
 	for (; span < table->spans - 1; span++) {
-		int order = compare_keys(key, len, table->cuts[span]->key, table->cuts[span]->len);
+		int order = yonder_key_cmp(sought, cut_key(table->cuts[span]));
 
 		if (order < 0 || (before && !order))
 			break;
@@ -71,13 +71,13 @@ static u32 find_span(const struct lease_table *table, const u8 *key, u32 len, bo
 }
 
 /* Have a span start at @key, and return it. */
-static int cut_at(struct lease_table *table, const u8 *key, u32 len)
+static int cut_at(struct lease_table *table, struct yonder_key key)
 {
-	u32 span = find_span(table, key, len, false);
+	u32 span = find_span(table, key.data, key.len, false);
 	struct lease_cut *cut, **cuts;
 	struct lease_holder *holder;
 
-	if (span != find_span(table, key, len, true))
+	if (span != find_span(table, key.data, key.len, true))
 		return span;
 	if (table->spans == LEASE_SPANS_MAX)
 		return -ENOSPC;
@@ -86,11 +86,11 @@ static int cut_at(struct lease_table *table, const u8 *key, u32 len)
 	if (!cuts)
 		return -ENOMEM;
 	table->cuts = cuts;
-	cut = malloc(sizeof(*cut) + len);
+	cut = malloc(sizeof(*cut) + key.len);
 	if (!cut)
 		return -ENOMEM;
-	cut->len = len;
-	memcpy(cut->key, key, len);
+	cut->len = key.len;
+	memcpy(cut->key, key.data, key.len);
 
 	memmove(cuts + span + 1, cuts + span, (table->spans - 1 - span) * sizeof(*cuts));
 	cuts[span] = cut;
@@ -134,23 +134,19 @@ static void join_spans(struct lease_table *table)
 	}
 }
 
-static struct lease_range range_of(const struct lease_table *table, u32 first, u32 end)
+static struct yonder_fences range_of(const struct lease_table *table, u32 first, u32 end)
 {
-	struct lease_range range = {};
+	struct yonder_fences range = {};
 
-	if (first) {
-		range.from = table->cuts[first - 1]->key;
-		range.from_len = table->cuts[first - 1]->len;
-	}
-	if (end < table->spans) {
-		range.to = table->cuts[end - 1]->key;
-		range.to_len = table->cuts[end - 1]->len;
-	}
+	if (first)
+		range.low = cut_key(table->cuts[first - 1]);
+	if (end < table->spans)
+		range.high = cut_key(table->cuts[end - 1]);
 	return range;
 }
 
 u32 lease_stretch(const struct lease_table *table, const struct lease_holder *holder, u32 first,
-		  struct lease_range *range)
+		  struct yonder_fences *range)
 {
 	u32 end = first + 1;
 
@@ -556,7 +552,7 @@ static u8 next_mode(struct lease_table *table, const struct lease_holder *holder
 static void notify(struct lease_table *table, struct lease_holder *holder,
 		   enum yonder_wire_notice_op op, u32 first, u32 end, u8 mode)
 {
-	struct lease_range range = range_of(table, first, end);
+	struct yonder_fences range = range_of(table, first, end);
 
 	for (u32 i = first; i < end; i++)
 		holder->cells[i].next = mode;
@@ -718,22 +714,21 @@ static int claim_spans(struct lease_table *table, struct lease_holder *holder, u
 }
 
 int lease_take(struct lease_table *table, struct lease_holder *holder,
-	       const struct lease_range *range, enum yonder_lease_mode mode, u64 now)
+	       const struct yonder_fences *range, enum yonder_lease_mode mode, u64 now)
 {
 	int first, end;
 
 	if (mode && table->policy == YONDER_LEASES_OFF)
 		return -EPERM;
-	if (range->from_len && range->to_len &&
-	    compare_keys(range->from, range->from_len, range->to, range->to_len) >= 0)
+	if (range->high.len && yonder_key_cmp(range->low, range->high) >= 0)
 		return -EINVAL;
 	if (table->locker)
 		return -EAGAIN;
 
-	first = range->from_len ? cut_at(table, range->from, range->from_len) : 0;
+	first = range->low.len ? cut_at(table, range->low) : 0;
 	if (first < 0)
 		return first;
-	end = range->to_len ? cut_at(table, range->to, range->to_len) : (int)table->spans;
+	end = range->high.len ? cut_at(table, range->high) : (int)table->spans;
 	if (end < 0)
 		return end;
 	return claim_spans(table, holder, first, end, mode, now);

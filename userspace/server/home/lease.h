@@ -25,13 +25,7 @@
 
 #define LEASE_SPANS_MAX	1024
 
-/* A bound of length zero is no bound. @from is inclusive, @to exclusive. */
-struct lease_range {
-	const u8 *from;
-	const u8 *to;
-	u32 from_len;
-	u32 to_len;
-};
+struct yonder_fences;
 
 /* One holder's modes on one span. Each is an enum yonder_lease_mode. */
 struct lease_cell {
@@ -74,7 +68,7 @@ struct lease_table;
  */
 struct lease_ops {
 	void (*notify)(struct lease_holder *holder, enum yonder_wire_notice_op op,
-		       const struct lease_range *range, enum yonder_lease_mode mode);
+		       const struct yonder_fences *range, enum yonder_lease_mode mode);
 	bool (*fence)(struct lease_table *table, struct lease_holder *via, u64 client);
 };
 
@@ -152,7 +146,7 @@ int lease_want(struct lease_table *table, struct lease_holder *holder, const u8 
 
 /* As YONDER_REQ_LEASE. Also -EINVAL for an empty range, -ENOSPC and -ENOMEM. */
 int lease_take(struct lease_table *table, struct lease_holder *holder,
-	       const struct lease_range *range, enum yonder_lease_mode mode, u64 now);
+	       const struct yonder_fences *range, enum yonder_lease_mode mode, u64 now);
 
 int lease_lock_exclusive(struct lease_table *table, struct lease_holder *holder);
 void lease_unlock_exclusive(struct lease_table *table, struct lease_holder *holder);
@@ -169,6 +163,6 @@ bool lease_table_is_unused(const struct lease_table *table, u64 now);
 
 /* Find the longest range from span @first that @holder has in one way. Returns the next span. */
 u32 lease_stretch(const struct lease_table *table, const struct lease_holder *holder, u32 first,
-		  struct lease_range *range);
+		  struct yonder_fences *range);
 
 #endif /* _YONDERD_LEASE_H */

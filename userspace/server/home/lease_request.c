@@ -3,21 +3,22 @@
 
 #include <yonder/wire/lease.h>
 
+#include "format/node.h"
 #include "home/home.h"
 
-u32 range_to_wire(void *out, const struct lease_range *range, enum yonder_lease_mode mode)
+u32 range_to_wire(void *out, const struct yonder_fences *range, enum yonder_lease_mode mode)
 {
 	struct yonder_wire_range *wire = out;
 	u8 *keys = (u8 *)(wire + 1);
 
-	wire->from_len = cpu_to_le16(range->from_len);
-	wire->to_len = cpu_to_le16(range->to_len);
+	wire->from_len = cpu_to_le16(range->low.len);
+	wire->to_len = cpu_to_le16(range->high.len);
 	wire->mode = cpu_to_le32(mode);
-	if (range->from_len)
-		memcpy(keys, range->from, range->from_len);
-	if (range->to_len)
-		memcpy(keys + range->from_len, range->to, range->to_len);
-	return sizeof(*wire) + range->from_len + range->to_len;
+	if (range->low.len)
+		memcpy(keys, range->low.data, range->low.len);
+	if (range->high.len)
+		memcpy(keys + range->low.len, range->high.data, range->high.len);
+	return sizeof(*wire) + range->low.len + range->high.len;
 }
 
 static int explain(struct request *req, int err)
@@ -63,19 +64,18 @@ int serve_lease(struct request *req)
 {
 	const struct yonder_wire_lease *lease = req->body;
 	u32 mode = le32_to_cpu(lease->range.mode);
-	struct lease_range range = {
-		.from = (const u8 *)(lease + 1),
-		.from_len = le16_to_cpu(lease->range.from_len),
-		.to_len = le16_to_cpu(lease->range.to_len),
+	struct yonder_fences range = {
+		.low = { (const u8 *)(lease + 1), le16_to_cpu(lease->range.from_len) },
+		.high.len = le16_to_cpu(lease->range.to_len),
 	};
 
-	if (range.from_len > YONDER_KEY_MAX || range.to_len > YONDER_KEY_MAX ||
-	    req->len != sizeof(*lease) + range.from_len + range.to_len)
+	if (range.low.len > YONDER_KEY_MAX || range.high.len > YONDER_KEY_MAX ||
+	    req->len != sizeof(*lease) + range.low.len + range.high.len)
 		return refuse_keys(req);
 	if (mode > YONDER_LEASE_EXCLUSIVE)
 		return refuse(req, EINVAL, "there is no lease mode %u", mode);
 
-	range.to = range.from + range.from_len;
+	range.high.data = range.low.data + range.low.len;
 	return explain(req, lease_take(&req->home->leases, req->opener->holder, &range, mode,
 				       req->server->now));
 }
@@ -102,11 +102,11 @@ int serve_activity(struct request *req)
 }
 
 static bool add_holding(struct request *req, const struct lease_holder *holder,
-			const struct lease_cell *cell, const struct lease_range *range)
+			const struct lease_cell *cell, const struct yonder_fences *range)
 {
 	struct yonder_wire_holding *out;
 
-	out = reply_add(req, ALIGN(sizeof(*out) + range->from_len + range->to_len, 8));
+	out = reply_add(req, ALIGN(sizeof(*out) + range->low.len + range->high.len, 8));
 	if (!out)
 		return false;
 	out->client = cpu_to_le64(holder->client);
@@ -122,7 +122,7 @@ int serve_leases(struct request *req)
 	const struct lease_table *table = &req->home->leases;
 	const struct yonder_wire_page *page = req->body;
 	struct lease_holder *holder;
-	struct lease_range range;
+	struct yonder_fences range;
 	u32 at = 0;
 
 	list_for_each_entry(holder, &table->holders, node) {

@@ -32,7 +32,7 @@ void opener_end(struct opener *opener, bool clean, u64 expires)
 }
 
 void opener_notify(struct opener *opener, enum yonder_wire_notice_op op, u32 nr,
-		   const struct lease_range *range, enum yonder_lease_mode mode)
+		   const struct yonder_fences *range, enum yonder_lease_mode mode)
 {
 	struct {
 		struct yonder_wire_notice head;

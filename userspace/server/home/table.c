@@ -2,6 +2,7 @@
 
 #include <linux/sizes.h>
 
+#include "format/region_layout.h"
 #include "home/table.h"
 
 /* Small, so that a small index spreads over servers. Later ones add a quarter. */
@@ -235,7 +236,7 @@ static const char *segment_fault(const struct yonder_wire_object *object,
 		return "its size is not aligned";
 	if (le16_to_cpu(wanted->width) > YONDER_SERVERS_MAX ||
 	    le16_to_cpu(wanted->column) >= le16_to_cpu(wanted->width))
-		return "its column is not in its band";
+		return "its column is not in its stripe set";
 	return NULL;
 }
 
@@ -416,12 +417,6 @@ int serve_segment_retire(struct request *req)
 	return err ? refuse(req, -err, "'%s' has the segment", descriptor(home)->name) : 0;
 }
 
-static u64 stripe_set_end(const struct yonder_wire_segment *segment)
-{
-	return le64_to_cpu(segment->start) +
-	       (u64)le32_to_cpu(segment->size) * le16_to_cpu(segment->width);
-}
-
 /* A segment of the stripe set that @connection has begun at @start, if the set is whole. */
 static const struct yonder_wire_segment *whole_set_at(struct home *home, u64 connection, u64 start)
 {
@@ -468,14 +463,14 @@ static int grow_region(struct request *req, u64 size)
 	for_each_entry(entry, home) {
 		begun += begun_by(entry, connection);
 		if (entry_is(entry, YONDER_ENTRY_COMMITTED))
-			end = max(end, stripe_set_end(&entry->segment));
+			end = max(end, yonder_stripe_set_end(&entry->segment));
 	}
 	while ((stripe_set = whole_set_at(home, connection, end))) {
 		begun -= le16_to_cpu(stripe_set->width);
-		end = stripe_set_end(stripe_set);
+		end = yonder_stripe_set_end(stripe_set);
 	}
 	if (begun || end < size)
-		return refuse(req, EINVAL, "the new segments make no whole bands up to %llu", size);
+		return refuse(req, EINVAL, "no whole stripe sets reach byte %llu", size);
 
 	for_each_entry(entry, home)
 		if (begun_by(entry, connection))
