@@ -247,7 +247,7 @@ test_opening_and_creating_wait_for_a_server()
 # traced TYPE OP COUNT: that many control messages of that type and opcode have passed.
 traced()
 {
-	[[ $(grep -c "type=$1 op=$2 " "$TRACING/trace") == "$3" ]]
+	[[ $(matching -c "type=$1 op=$2 " "$TRACING/trace") == "$3" ]]
 }
 
 test_every_server_is_asked_before_any_answers()
