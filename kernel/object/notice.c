@@ -147,7 +147,7 @@ static int obey(struct yonder_object *object, struct yonder_conn *conn, struct y
 	return err;
 }
 
-/* A move has ended or the size has changed. Each open looks up the owner and mode afresh. */
+/* The size may have changed. Each open looks up the owner and mode afresh. */
 static void note_change(struct yonder_object *object)
 {
 	mutex_lock(&object->lock);
@@ -174,6 +174,8 @@ int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)
 		return 0;
 	if (msg->op == YONDER_NOTICE_CHANGED)
 		note_change(object);
+	else if (msg->op == YONDER_NOTICE_UNPAUSED)
+		yonder_event_signal();
 	else
 		err = obey(object, conn, msg);
 	yonder_object_put(object);

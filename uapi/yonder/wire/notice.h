@@ -25,7 +25,7 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_QUIESCE,
 	/* The exclusive lock has been released. */
 	YONDER_NOTICE_RESUME,
-	/* The size, owner or mode has changed, or a paused segment is back in use. */
+	/* The size, owner or mode has changed. */
 	YONDER_NOTICE_CHANGED,
 	/* Drain, and fail all further use with EIDRM. The ack closes the open. */
 	YONDER_NOTICE_DROPPED,
@@ -33,6 +33,8 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_RELAY,
 	/* Like FORGET; but flush too, and let ALLOC and FREE requests end. */
 	YONDER_NOTICE_RECALL,
+	/* The segment that was recalled can be used again, wherever it now is. */
+	YONDER_NOTICE_UNPAUSED,
 	/* RECALL all segments, drop all leases, and open it again. The ack closes the open. */
 	YONDER_NOTICE_REOPEN,
 	/* The server is stopping: ack, and then drain it. Has no body. */

@@ -148,7 +148,7 @@ void home_end_move(struct home *home)
 {
 	/* Openers wait for the segment, and have no other news of it. */
 	if (home->move.paused)
-		home_notify_all(home, YONDER_NOTICE_CHANGED, 0);
+		home_notify_all(home, YONDER_NOTICE_UNPAUSED, 0);
 	home_extend_leases(home);
 	free(home->move.image);
 	home->move = (struct move){};

@@ -54,9 +54,11 @@ TEST(openers_hear_when_a_paused_segment_is_back)
 		make_used_index(1);
 		host_open(B, ID, 0);
 		ASSERT_EQ(0, advance(&mover, segment_step, until));
-		EXPECT_EQ(until > COMMIT, B->notices[YONDER_NOTICE_CHANGED]);
+		EXPECT_EQ(until > COMMIT, B->notices[YONDER_NOTICE_UNPAUSED]);
 		give_up_segment(&mover);
-		EXPECT_EQ(until > RECALL, B->notices[YONDER_NOTICE_CHANGED]);
+		EXPECT_EQ(until > RECALL, B->notices[YONDER_NOTICE_UNPAUSED]);
+		/* That would have a region's openers fetch its whole table again. */
+		EXPECT_EQ(0, B->notices[YONDER_NOTICE_CHANGED]);
 		mock_stop_quickly();
 	}
 }
@@ -70,14 +72,14 @@ TEST(openers_hear_when_either_server_loses_the_mover)
 		make_used_index(1);
 		host_open(B, ID, 0);
 		ASSERT_EQ(0, advance(&mover, segment_step, COPY));
-		EXPECT_EQ(0, B->notices[YONDER_NOTICE_CHANGED]);
+		EXPECT_EQ(0, B->notices[YONDER_NOTICE_UNPAUSED]);
 		if (by_copy)
 			send_verdict(A->home, YONDER_REQ_SEGMENT_RETIRE, mover.copy,
 				     YONDER_WIRE_DOUBT);
 		else
 			host_hang_up(C, 0);
 		mock_wait(0);
-		EXPECT_EQ(1, B->notices[YONDER_NOTICE_CHANGED]);
+		EXPECT_EQ(1, B->notices[YONDER_NOTICE_UNPAUSED]);
 		mock_stop_quickly();
 	}
 }
