@@ -14,6 +14,7 @@ USERSPACE_IGNORES=PREFER_KERNEL_TYPES,PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALL
 USERSPACE_IGNORES+=,STRCPY,STRNCPY,SSCANF_TO_KSTRTO,CAMELCASE,VOLATILE
 # The shim defines the very things that checkpatch wants used.
 SHIM_IGNORES=MEMORY_BARRIER,DATA_RACE,NEW_TYPEDEFS,ARRAY_SIZE,MACRO_ARG_UNUSED
+SHIM_IGNORES+=,COMPLEX_MACRO,IS_ENABLED_CONFIG,PRINTK_WITHOUT_KERN_LEVEL,UNNECESSARY_CASTS,WAITQUEUE_ACTIVE
 # Stand-ins that ignore an argument, probes of one line, and the layout that all tracepoints have.
 COMPAT_IGNORES=MACRO_ARG_UNUSED
 TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
@@ -40,7 +41,7 @@ lint_checkpatch()
 	for file in "${c_files[@]}"; do
 		ignores=$CHECKPATCH_IGNORES
 		[[ $file == @(kernel|selftests/support/nic/module)/* ]] || ignores+=,$USERSPACE_IGNORES
-		[[ $file != userspace/common/shim/* ]] || ignores+=,$SHIM_IGNORES
+		[[ $file != @(userspace/common/shim|selftests/sim/linux)/* ]] || ignores+=,$SHIM_IGNORES
 		[[ $file != kernel/base/compat.h ]] || ignores+=,$COMPAT_IGNORES
 		[[ $file != selftests/support/nic/module/* ]] || ignores+=,$COMPAT_IGNORES,$NIC_IGNORES
 		[[ $file != kernel/base/trace.h ]] || ignores+=,$TRACE_IGNORES

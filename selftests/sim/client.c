@@ -134,8 +134,8 @@ static bool is_excused(const struct client *client, const struct yonder_op *op)
 		return liberties.signal_odds;
 	case -ENOSPC:
 		tally(pool_full);
-		return (config.tight || config.move_weight || config.member_weight || disturbed()) &&
-		       history_stores(op->opcode);
+		return history_stores(op->opcode) &&
+		       (config.tight || config.move_weight || config.member_weight || disturbed());
 	case -EOPNOTSUPP:
 		return disturbed() && client->host->lacked_atomics;
 	case -EIO:
@@ -412,7 +412,8 @@ static void submit_load(struct client *client)
 	client->called = ++now;
 	for (u32 i = 0; i < work->nr_ops; i++)
 		shape.value_len += YONDER_RECORD_SIZE(work->ops[i].key_len, work->ops[i].value_len);
-	client->loader = yonder_batch_create(host->index->tree, 1, yonder_req_room(host->index->tree, &shape));
+	client->loader = yonder_batch_create(host->index->tree, 1,
+					     yonder_req_room(host->index->tree, &shape));
 	req = client->loader ? yonder_batch_add(client->loader, &shape) : NULL;
 	if (!req)
 		fail("cannot create a batch for a load");
@@ -430,8 +431,8 @@ static void submit_load(struct client *client)
 	for (u32 i = 0; i < work->nr_ops; i++) {
 		work->ops[i].status = req->status;
 		tally_add(loaded_far_values, !req->status &&
-			yonder_value_is_far(&host->index->tree->fmt, work->ops[i].key_len,
-					    work->ops[i].value_len));
+			  yonder_value_is_far(&host->index->tree->fmt, work->ops[i].key_len,
+					      work->ops[i].value_len));
 	}
 	tally_add(loads, !!req->count);
 	tally_add(loaded_records, req->count);
@@ -496,8 +497,8 @@ void client_main(struct world_host *host)
 	snprintf(running->name, sizeof(running->name), "client%u",
 		 client->work.id % CLIENTS_PER_HOST);
 	if (one_in(8))
-		client->writeback =
-			yonder_writeback_create(host->index->tree, one_of(128, 512), add_counters, NULL);
+		client->writeback = yonder_writeback_create(host->index->tree, one_of(128, 512),
+							    add_counters, NULL);
 	while (!clients_finished() && !host->leaving) {
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&
@@ -511,7 +512,8 @@ void client_main(struct world_host *host)
 		fiber_check_alive();
 		if (config.rests)
 			rest(client);
-		fiber_sleep(one_in(nap_odds) ? spread(liberties.step, config.term / 2) : any_delay());
+		fiber_sleep(one_in(nap_odds) ? spread(liberties.step, config.term / 2) :
+					       any_delay());
 	}
 	client_destroy(client);
 }

@@ -60,7 +60,9 @@ bool timeouts_are_excused(void)
 
 void apply_timeout(void)
 {
-	module_set_timeout(faults.disturbed && !faults.over ? config.io_timeout : patient_timeout());
+	bool stormy = faults.disturbed && !faults.over;
+
+	module_set_timeout(stormy ? config.io_timeout : patient_timeout());
 }
 
 /* Often close to the time-out, on either side. */
@@ -204,7 +206,7 @@ static void kill_server(u32 nr)
 {
 	bool loss = one_in(config.loss_odds), for_good = loss && nr && one_in(3);
 
-	trace("FAULT: s%u dies%s", nr, for_good ? " for good" : loss ? ", and loses its store" : "");
+	trace("FAULT: s%u dies%s", nr, for_good ? " for good" : loss ? " with its store" : "");
 	tally_add(server_deaths, !loss);
 	tally_add(stores_lost, loss);
 	tally_add(servers_gone, for_good);

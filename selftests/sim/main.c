@@ -25,14 +25,8 @@ struct progress {
 	u64 counts[COUNTERS_MAX];
 };
 
-extern struct counter __start_tally[], __stop_tally[];
-
 #define for_each_counter(counter) \
 	for (struct counter *counter = __start_tally; counter < __stop_tally; counter++)
-
-/* AddressSanitizer's, which its headers leave out. */
-const char *__asan_default_options(void);
-size_t __sanitizer_get_current_allocated_bytes(void);
 
 static const char *history_path;
 static struct progress *progress;
@@ -103,7 +97,8 @@ static bool print_tally(void)
 
 	for_each_counter(counter)
 		counter->count = progress->counts[counter - __start_tally];
-	qsort(__start_tally, __stop_tally - __start_tally, sizeof(struct counter), compare_counters);
+	qsort(__start_tally, __stop_tally - __start_tally, sizeof(*__start_tally),
+	      compare_counters);
 	for_each_counter(counter) {
 		if (counter + 1 < __stop_tally && !compare_counters(counter, counter + 1)) {
 			counter[1].count += counter->count;

@@ -211,9 +211,11 @@ static bool has_moved(u64 id)
 /* Whether all lists know @server for a home. A create waits for that, and a move does not. */
 static bool is_recorded(u32 server)
 {
+	u64 id = sim_store_id(server);
+
 	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
 		if (stored_members() & BIT(nr) && sim_store_members(nr) &&
-		    !yonder_entry_is(yonder_list_member(sim_store_members(nr), sim_store_id(server)),
+		    !yonder_entry_is(yonder_list_member(sim_store_members(nr), id),
 				     YONDER_MEMBER_HOME))
 			return false;
 	return true;
@@ -221,7 +223,7 @@ static bool is_recorded(u32 server)
 
 void names_lose(u32 server)
 {
-	const struct yonder_store_migration *migration;
+	const struct yonder_store_migration *move;
 	const struct yonder_store_segment *segment;
 	const struct yonder_store_object *home;
 	struct known *object;
@@ -230,10 +232,10 @@ void names_lose(u32 server)
 		know(le64_to_cpu(segment->label.object), segment->label.name)->lost_segments = true;
 	/* A home that has arrived is given up if the old one cannot say that it has committed. */
 	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
-		for_each_stored(migration, nr, YONDER_STORE_MIGRATION)
-			if (le32_to_cpu(migration->state) == YONDER_MIGRATION_ARRIVING &&
-			    (nr == server || le64_to_cpu(migration->peer.id) == sim_store_id(server)))
-				know(le64_to_cpu(migration->object), migration->name)->lost_home = true;
+		for_each_stored(move, nr, YONDER_STORE_MIGRATION)
+			if (le32_to_cpu(move->state) == YONDER_MIGRATION_ARRIVING &&
+			    (nr == server || le64_to_cpu(move->peer.id) == sim_store_id(server)))
+				know(le64_to_cpu(move->object), move->name)->lost_home = true;
 	for_each_stored(home, server, YONDER_STORE_OBJECT) {
 		object = know(le64_to_cpu(home->object.id), home->object.name);
 		if (must_exist(object, now) && (!has_moved(object->id) || is_recorded(server)))

@@ -179,7 +179,8 @@ static void give_member_command(void)
 		world_host_of(this_host())->leaving = true;
 	} else if (stores_lost() && one_in(4)) {
 		accepted_loss = true;
-		tally_add(losses_accepted, !report("accepting", 0, yonder_members_accept_loss(why), why));
+		tally_add(losses_accepted,
+			  !report("accepting", 0, yonder_members_accept_loss(why), why));
 	} else if (!(stored_members() & BIT(nr)) && !(servers_gone() & BIT(nr))) {
 		trace("adds s%u", nr);
 		error = report("adding", nr, yonder_members_add(sim_server_address(nr), why), why);

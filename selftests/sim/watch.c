@@ -32,12 +32,14 @@ static void stores(void)
 
 static void posts(void)
 {
+	struct world_host *host = world_host_of(this_host());
+
 	if (!running->before_sleep)
 		return;
 	for (u32 i = 0; i < current->nr_held; i++)
-		if (current->held[i].map == &world_host_of(this_host())->index->object->gate.dep_map)
+		if (current->held[i].map == &host->index->object->gate.dep_map)
 			return;
-	fail("a batch posts a verb outside the gate");
+	fail("a batch sends a verb outside the gate");
 }
 
 /* Whoever reads a leaf that verifies may go right of it, so no old bucket may be left by then. */

@@ -69,7 +69,8 @@ static void draw_faults(void)
 	config.fault_odds[AT_STORE] = one_of(0, 0, 1000);
 	config.server_fault_odds = one_of(0, 6, 2);
 	config.loss_odds = one_of(0, 0, 0, 3);
-	config.io_timeout = one_in(4) ? 1 + below(3 * config.term / NSEC_PER_SEC) : patient_timeout();
+	config.io_timeout = one_in(4) ? 1 + below(3 * config.term / NSEC_PER_SEC) :
+					patient_timeout();
 }
 
 /* Steps are slow, so that leases and heartbeats come and go within a few thousand of them. */

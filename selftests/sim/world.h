@@ -79,9 +79,16 @@ struct world_host {
 
 extern struct list_head hosts;
 
-#define for_each_live_host(host)		\
-	list_for_each_entry(host, &hosts, node)	\
-		if (!host->net.machine.dead)
+static inline struct world_host *next_live_host(const struct list_head *after)
+{
+	for (struct list_head *node = after->next; node != &hosts; node = node->next)
+		if (!list_entry(node, struct world_host, node)->net.machine.dead)
+			return list_entry(node, struct world_host, node);
+	return NULL;
+}
+
+#define for_each_live_host(host) \
+	for (host = next_live_host(&hosts); host; host = next_live_host(&host->node))
 
 static inline struct world_host *world_host_of(struct host *host)
 {
@@ -191,6 +198,10 @@ void regions_end(void);
 /* audit.c */
 void audit_names(void);
 /* With no faults and no load any more: check all that must hold in the end. */
-void audit_all(struct world_host *host);
+void audit_all(struct world_host *survivor);
+
+/* AddressSanitizer's, which its headers leave out. */
+const char *__asan_default_options(void);
+size_t __sanitizer_get_current_allocated_bytes(void);
 
 #endif /* _SIM_WORLD_H */

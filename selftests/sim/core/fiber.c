@@ -37,7 +37,7 @@ static u32 stalled;
 void event_cancel(struct event *event)
 {
 	if (event_pending(event))
-		list_del(&event->node);
+		list_del_init(&event->node);
 }
 
 /* Few events are pending at once, and most that are set are due soon. */
@@ -62,7 +62,7 @@ bool event_run_next(void)
 
 	if (!event)
 		return false;
-	list_del(&event->node);
+	list_del_init(&event->node);
 	now = max(now + !liberties.instant, event->at);
 	machine = event->machine;
 	if (machine && machine->dead)
@@ -170,25 +170,25 @@ struct fiber *fiber_start(struct machine *machine, void (*main)(void *arg), void
 	return &slot->fiber;
 }
 
-#define for_each_slot(slot)							\
-	for (struct slot *slot = slots; slot < slots + nr_slots; slot++)	\
-		if (slot->main)
+#define for_each_slot(slot)	for (struct slot *slot = slots; slot < slots + nr_slots; slot++)
 
 u32 fibers_count(const struct machine *machine)
 {
 	u32 count = 0;
 
 	for_each_slot(slot)
-		count += slot->resume.machine == machine;
+		count += slot->main && slot->resume.machine == machine;
 	return count;
 }
 
 void fibers_list(void)
 {
 	for_each_slot(slot)
-		printf("%s/%s is %s\n", slot->resume.machine ? slot->resume.machine->name : "",
-		       slot->fiber.name,
-		       event_pending(&slot->resume) ? "due to wake" : "waiting for ever");
+		if (slot->main)
+			printf("%s/%s is %s\n",
+			       slot->resume.machine ? slot->resume.machine->name : "",
+			       slot->fiber.name,
+			       event_pending(&slot->resume) ? "due to wake" : "waiting for ever");
 }
 
 void fibers_discard(struct machine *machine)
@@ -200,7 +200,7 @@ void fibers_discard(struct machine *machine)
 	list_for_each_entry_safe(event, next, &taken, node)
 		event_cancel(event);
 	for_each_slot(slot) {
-		if (slot->resume.machine == machine) {
+		if (slot->main && slot->resume.machine == machine) {
 			list_del(&slot->waiting);
 			slot_free(slot);
 		}

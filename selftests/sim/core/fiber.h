@@ -31,7 +31,7 @@ void event_cancel(struct event *event);
 
 static inline bool event_pending(const struct event *event)
 {
-	return event->node.next;
+	return event->node.next && !list_empty(&event->node);
 }
 
 /* Like event_set(), unless it is pending already. */

@@ -21,9 +21,6 @@ struct block {
 	u32 total;
 };
 
-/* From core/globals.ld. They include the sanitizer's red zones. */
-extern char globals_start[], globals_end[];
-
 struct machine *here;
 
 static struct machine *resident;
@@ -39,16 +36,19 @@ static size_t globals_size(void)
 	return globals_end - globals_start;
 }
 
+struct line {
+	char __attribute__((vector_size(16))) bytes;
+} __attribute__((may_alias));
+
 unchecked static void copy_globals(void *to, const void *from)
 {
-	typedef char line __attribute__((vector_size(16), may_alias));
-	const line *in = from, *end = from + globals_size();
+	const struct line *in = from, *end = from + globals_size();
 
-	for (line *out = to; in < end; in += 4, out += 4) {
-		out[0] = in[0];
-		out[1] = in[1];
-		out[2] = in[2];
-		out[3] = in[3];
+	for (struct line *out = to; in < end; in += 4, out += 4) {
+		out[0].bytes = in[0].bytes;
+		out[1].bytes = in[1].bytes;
+		out[2].bytes = in[2].bytes;
+		out[3].bytes = in[3].bytes;
 		/* The compiler must not make a memcpy() of this, which would be checked. */
 		barrier();
 	}

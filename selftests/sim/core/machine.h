@@ -32,6 +32,9 @@ struct machine {
 	struct event reap;
 };
 
+/* The module's variables, from globals.ld. They include the sanitizer's red zones. */
+extern char globals_start[], globals_end[];
+
 /* The machine that is running, or NULL. */
 extern struct machine *here;
 

@@ -94,6 +94,8 @@ struct counter {
 	u64 count;
 };
 
+extern struct counter __start_tally[], __stop_tally[];
+
 #define tally_add(what, nr) do {							\
 	static struct counter counter __attribute__((section("tally"), used)) = { #what }; \
 											\

@@ -161,8 +161,6 @@ int param_set_copystring(const char *text, const struct kernel_param *param)
 
 void module_param_set(const char *name, const char *text)
 {
-	extern const struct kernel_param __start_params[], __stop_params[];
-
 	for (const struct kernel_param *param = __start_params; param < __stop_params; param++)
 		if (!strcmp(param->name, name) && !param->ops->set(text, param))
 			return;

@@ -12,6 +12,8 @@ struct kernel_param {
 	size_t size;
 };
 
+extern const struct kernel_param __start_params[], __stop_params[];
+
 struct kernel_param_ops {
 	int (*set)(const char *text, const struct kernel_param *param);
 	void *get;
@@ -75,7 +77,7 @@ struct shash_desc {
 };
 
 /* Stands for a call that only a host with a key, a bouncing device or IPv6 would make. */
-#define not_simulated(...)	(trace_nothing(0, __VA_ARGS__), WARN_ON("simulated") * -ENOSYS)
+#define not_simulated(...)	(trace_nothing(0, __VA_ARGS__), WARN_ON("simulated") * -EOPNOTSUPP)
 
 #define SHASH_DESC_ON_STACK(name, hash)	struct shash_desc name[1]
 #define crypto_alloc_shash(...)		ERR_PTR(not_simulated(__VA_ARGS__))

@@ -150,14 +150,14 @@ struct ib_qp_init_attr {
 struct ib_qp;
 
 struct ib_pd *ib_alloc_pd(struct ib_device *device, unsigned int flags);
-struct ib_cq *ib_create_cq(struct ib_device *device, void (*interrupt)(struct ib_cq *, void *),
+struct ib_cq *ib_create_cq(struct ib_device *device, void (*handler)(struct ib_cq *, void *),
 			   void (*event)(struct ib_event *, void *), void *context,
 			   const struct ib_cq_init_attr *attr);
 void ib_destroy_cq(struct ib_cq *cq);
-int ib_poll_cq(struct ib_cq *cq, int count, struct ib_wc *wcs);
-int ib_req_notify_cq(struct ib_cq *cq, int flags);
-int ib_post_send(struct ib_qp *qp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
-int ib_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
+int ib_poll_cq(struct ib_cq *ib, int count, struct ib_wc *wcs);
+int ib_req_notify_cq(struct ib_cq *ib, int flags);
+int ib_post_send(struct ib_qp *local, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
+int ib_post_recv(struct ib_qp *local, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
 
 #define ib_alloc_cq_any(device, context, size, poll) \
 	ib_create_cq(device, NULL, NULL, context, &(struct ib_cq_init_attr){ size })

@@ -88,7 +88,8 @@ static void await_workers(const struct work_struct *work, const struct workqueue
 
 again:
 	list_for_each_entry(worker, &workers, node) {
-		if (worker->nr <= last && ((work && worker->work == work) || worker->queue == queue)) {
+		if (worker->nr <= last &&
+		    ((work && worker->work == work) || worker->queue == queue)) {
 			fiber_wait(&worker_gone, NEVER);
 			goto again;
 		}

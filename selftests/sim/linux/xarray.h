@@ -4,7 +4,7 @@
 #define _SIM_LINUX_XARRAY_H
 
 struct xarray {
-	spinlock_t xa_lock;
+	spinlock_t xa_lock;	/* for all the rest */
 	unsigned int count;
 	struct xa_slot *slots;
 };

@@ -154,7 +154,7 @@ extern struct list_head qps;
 /* For the host's end. */
 struct qp *qp_connect(struct ib_qp *local, u32 server, const void *request, u32 len);
 /* With @copy, the bytes are taken at once. */
-void qp_post(struct qp *qp, const struct wr *wr, bool copy);
+void qp_post(struct qp *qp, const struct wr *posted, bool copy);
 /* Packets that have been sent may yet arrive, until the server severs it. */
 void qp_abandon(struct qp *qp, bool say_so);
 

@@ -248,7 +248,7 @@ static u64 open_at(const struct qp *qp, enum direction direction)
 	return qp->host->blocked_until[qp->server][direction];
 }
 
-/* Whether @event, which moves a verb or its acknowledgement, has been put off to @until. */
+/* Whether @event, which moves a verb or its acknowledgment, has been put off to @until. */
 static bool must_wait(struct qp *qp, struct event *event, u64 until)
 {
 	if (until <= now)
@@ -393,7 +393,9 @@ void qp_post(struct qp *qp, const struct wr *posted, bool copy)
 	if (copy)
 		take_bytes(wr);
 	wr->follows_redo = wr->len == qp->last_redo_len;
-	qp->last_redo_len = wr->op == WR_WRITE && net_mr_of(wr->rkey)->kind == MR_REDO ? wr->len : 0;
+	qp->last_redo_len = 0;
+	if (wr->op == WR_WRITE && net_mr_of(wr->rkey)->kind == MR_REDO)
+		qp->last_redo_len = wr->len;
 	tally_add(verbs, qp->is_lane);
 	list_add_tail(&wr->node, &qp->wrs);
 	event_arm(&qp->step, soon(qp));
@@ -446,28 +448,32 @@ void qp_send(struct qp *qp, enum packet_type type, const void *bytes, u32 len)
 	event_arm(&qp->deliver, soon(qp));
 }
 
-static void drop_last_packet(struct qp *qp)
+static void packets_free(struct list_head *packets)
 {
-	struct packet *packet = list_last_entry(&qp->to_host, struct packet, node);
+	struct packet *packet, *next;
 
-	list_del(&packet->node);
-	packet_free(packet);
+	list_for_each_entry_safe(packet, next, packets, node)
+		packet_free(packet);
 }
 
 void qp_sever(struct qp *qp, bool say_so)
 {
+	LIST_HEAD(lost);
+
 	if (qp->severed)
 		return;
 	trace_qp(qp, "is severed");
 	qp->severed = true;
 	flush(qp);
 	while (!list_empty(&qp->to_host) && !one_in(3))
-		drop_last_packet(qp);
+		list_move_tail(qp->to_host.prev, &lost);
 	if (say_so) {
 		qp_send(qp, PACKET_DISCONNECT, NULL, 0);
 		if (list_is_singular(&qp->to_host))
-			event_set(&qp->deliver, now + spread(liberties.step, 16 * liberties.slow_step));
+			event_set(&qp->deliver,
+				  now + spread(liberties.step, 16 * liberties.slow_step));
 	}
+	packets_free(&lost);
 	observe(breaks, qp);
 }
 
@@ -508,8 +514,7 @@ static void qp_free(struct qp *qp)
 		event_cancel(events[i]);
 	list_for_each_entry_safe(wr, next, &qp->wrs, node)
 		wr_free(wr);
-	while (!list_empty(&qp->to_host))
-		drop_last_packet(qp);
+	packets_free(&qp->to_host);
 	packet_free(qp->to_server);
 	free(qp);
 }

@@ -218,13 +218,14 @@ static struct rdma_cm_event *cm_post(struct cm *cm, enum rdma_cm_event_type type
 
 static void take_send(struct ib_qp *local, const struct packet *packet)
 {
-	struct receive *receive = &local->receives[local->receives_used % local->attr.cap.max_recv_wr];
+	u32 size = local->attr.cap.max_recv_wr;
+	struct receive *receive = &local->receives[local->receives_used % size];
+	struct ib_wc wc = { .wr_id = receive->id, .opcode = IB_WC_RECV, .byte_len = packet->len };
 
 	if (local->receives_used++ == local->receives_posted || packet->len > receive->len)
 		fail("a message finds no receive posted that can hold it");
 	memcpy(receive->buf, packet->bytes, packet->len);
-	cq_add(local->attr.recv_cq,
-	       &(struct ib_wc){ .wr_id = receive->id, .opcode = IB_WC_RECV, .byte_len = packet->len });
+	cq_add(local->attr.recv_cq, &wc);
 }
 
 void verbs_receive(struct ib_qp *local, const struct packet *packet)

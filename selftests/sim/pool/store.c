@@ -23,7 +23,8 @@ static struct yonder_store_super *super_of(u32 nr)
 {
 	if (!stores) {
 		stores = mmap(NULL, SZ_1G + (NET_SERVERS_MAX + 1) * sim_store_span,
-			      PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+			      PROT_READ | PROT_WRITE,
+			      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 		if (stores == MAP_FAILED)
 			fail("cannot map the stores: %m");
 		stores = PTR_ALIGN(stores, SZ_1G);
@@ -79,7 +80,9 @@ static void close_store(struct store *store)
 
 struct store_config sim_store_config(u32 nr, u64 size)
 {
-	static const char *const names[NET_SERVERS_MAX] = { "0", "1", "2", "3", "4", "5", "6", "7" };
+	static const char *const names[NET_SERVERS_MAX] = {
+		"0", "1", "2", "3", "4", "5", "6", "7",
+	};
 	static const struct store_kind kind = {
 		.name = "sim",
 		.argument = "NUMBER",
@@ -160,8 +163,8 @@ const void *sim_store_next(u32 nr, enum yonder_store_type type, const void *prev
 
 	while (page < le32_to_cpu(super->state.top)) {
 		block = zone + (size_t)page * YONDER_STORE_PAGE;
-		if (page - le32_to_cpu(super->state.loose) < le32_to_cpu(super->state.loose_pages) ||
-		    !block->type)
+		if (!block->type ||
+		    page - le32_to_cpu(super->state.loose) < le32_to_cpu(super->state.loose_pages))
 			page++;
 		else if (le16_to_cpu(block->type) != type)
 			page += le32_to_cpu(block->pages);
@@ -189,7 +192,6 @@ static void may_die(void)
 	fiber_check_alive();
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
 typeof(store_barrier) __wrap_store_barrier;
 typeof(store_data_alloc) __wrap_store_data_alloc, __real_store_data_alloc;
 typeof(extent_alloc) __wrap_extent_alloc, __real_extent_alloc;
@@ -218,8 +220,6 @@ u32 __wrap_extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
 					       max(usable / len, 1U));
 	return count ? __real_extent_alloc(map, len, count, start) : 0;
 }
-
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* A thread that answers a call races with every verb. It copies in two pieces, either first. */
 void *server_memcpy(void *to, const void *from, size_t len)

@@ -31,7 +31,7 @@ static void fails(void)
 
 static void refuses(struct qp *qp, const struct wr *wr)
 {
-	fail("s%u refuses %u bytes at %#llx", qp->server, wr->len, wr->addr);
+	fail("s%u does not allow %u bytes at %#llx", qp->server, wr->len, wr->addr);
 }
 
 void testbed_start(void)

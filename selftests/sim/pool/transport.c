@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Stands in for userspace/server/rdma/ and main.c: a server's threads, and its end of the network. */
+/* A server's threads and its end of the network, in place of userspace/server/rdma/ and main.c. */
 #include <errno.h>
+#include <sodium/randombytes.h>
 #include <stdarg.h>
 #include <yonder/wire/call.h>
 
@@ -66,9 +67,8 @@ void log_line(const char *format, ...)
 
 void log_limited(const char *format, ...) __attribute__((alias("log_line")));
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
-void __wrap_randombytes_buf(void *bytes, size_t len);
-u32 __wrap_randombytes_uniform(u32 limit);
+typeof(randombytes_buf) __wrap_randombytes_buf;
+typeof(randombytes_uniform) __wrap_randombytes_uniform;
 
 void __wrap_randombytes_buf(void *bytes, size_t len)
 {
@@ -79,8 +79,6 @@ u32 __wrap_randombytes_uniform(u32 limit)
 {
 	return below(limit);
 }
-
-/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void wake(struct process *process)
 {
@@ -403,7 +401,8 @@ static void serve(struct process *process)
 	for (;;) {
 		process->has_work = false;
 		while (!list_empty(&process->inbox))
-			take_packet(process, list_first_entry(&process->inbox, struct packet, node));
+			take_packet(process,
+				    list_first_entry(&process->inbox, struct packet, node));
 		if (process->told_to_stop && !process->config.drain_on_stop)
 			return;
 		if (process->told_to_stop && !stopping)
@@ -500,7 +499,8 @@ void sim_server_kill(u32 nr, bool host_too)
 	tally_add(fences, process->server.fences);
 	tally_add(replays, process->server.replays);
 	tally_add(locks_freed, process->config.served_locks ? 0 : process->server.locks_freed);
-	tally_add(served_locks_freed, process->config.served_locks ? process->server.locks_freed : 0);
+	tally_add(served_locks_freed,
+		  process->config.served_locks ? process->server.locks_freed : 0);
 	process->alive = false;
 	process->listening = false;
 	process->silent = host_too;
