@@ -6,7 +6,11 @@
 #define for_each_server(nr)	for (u32 nr = 0; nr < config.servers + config.spares; nr++)
 
 static char complaint[256];
-static u32 agreed_stamp;
+static struct {
+	__le32 stamp;
+	struct world_host *dissenter;
+	bool split;
+} vote;
 
 #define complain(...)	(snprintf(complaint, sizeof(complaint), __VA_ARGS__), false)
 
@@ -83,7 +87,8 @@ static bool segment_is_wanted(u32 server, const struct yonder_store_segment *seg
 		return complain("s%u keeps segment %u of '%s', which no home knows of", server, nr,
 				label->name);
 	if (segment->frozen || le32_to_cpu(segment->state) != YONDER_SEGMENT_KEPT)
-		return complain("segment %u of '%s' on s%u is not settled", nr, label->name, server);
+		return complain("segment %u of '%s' on s%u is not settled", nr, label->name,
+				server);
 	return true;
 }
 
@@ -132,25 +137,36 @@ static bool locks_are_free(void)
 {
 	for_each_server(nr)
 		if (sim_server_machine(nr) && sim_server_held_lock(nr) >= 0)
-			return complain("lock %d of s%u is still held", sim_server_held_lock(nr), nr);
+			return complain("lock %d of s%u is held", sim_server_held_lock(nr), nr);
 	return true;
 }
 
-static bool host_agrees(void)
+static void poll_host(struct world_host *host)
 {
 	const struct yonder_view *view = yonder_membership_lock();
-	u32 stamp = le32_to_cpu(view->list.stamp);
-	bool agrees = yonder_view_is_agreed(view) && (!agreed_stamp || stamp == agreed_stamp);
+	const struct yonder_view_slot *slot;
+	unsigned int nr;
 
+	vote.stamp = vote.stamp ?: view->list.stamp;
+	if (!yonder_view_is_agreed(view) || view->list.stamp != vote.stamp)
+		vote.dissenter = host;
+	/* A host that knew of no other members than the lost ones may have made a second pool. */
+	yonder_for_each_slot(slot, nr, view)
+		if (stores_lost() >= config.servers &&
+		    yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN)
+			vote.split = true;
 	yonder_membership_unlock();
-	return agrees || complain("%s does not agree with the others on the members", here->name);
 }
 
-static void await_agreement(struct world_host *host)
+static bool hosts_agree(void)
 {
-	await(host_agrees);
-	agreed_stamp = le32_to_cpu(yonder_membership_lock()->list.stamp);
-	yonder_membership_unlock();
+	struct world_host *host;
+
+	memset(&vote, 0, sizeof(vote));
+	for_each_live_host(host)
+		host_call(host, poll_host);
+	return !vote.dissenter || vote.split ||
+	       complain("h%u does not agree on the members", vote.dissenter->net.nr);
 }
 
 static bool servers_are_given_up(void)
@@ -237,9 +253,9 @@ void audit_all(struct world_host *survivor)
 	await(stores_match_tables);
 	await(locks_are_free);
 	audit_names();
-	agreed_stamp = 0;
-	for_each_live_host(host)
-		host_call(host, await_agreement);
+	await(hosts_agree);
+	if (vote.split && vote.dissenter)
+		return;
 	host_call(survivor, audit_loss);
 	if (one_in(2))
 		host_call(survivor, drop_all);
