@@ -152,7 +152,7 @@ static void poll_host(struct world_host *host)
 		vote.dissenter = host;
 	/* A host that knew of no other members than the lost ones may have made a second pool. */
 	yonder_for_each_slot(slot, nr, view)
-		if (stores_lost() >= config.servers &&
+		if (list_may_be_lost() &&
 		    yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN)
 			vote.split = true;
 	yonder_membership_unlock();
@@ -186,7 +186,7 @@ static void audit_loss(struct world_host *host)
 {
 	struct yonder_server_info loss;
 
-	if (!lost_home() || loss_may_be_accepted() || stores_lost() >= config.servers)
+	if (!lost_home() || loss_may_be_accepted() || list_may_be_lost())
 		return;
 	for (u32 nr = 0; yonder_membership_loss(nr, &loss); nr++) {
 		if (loss.id == lost_home()) {

@@ -9,7 +9,9 @@ static struct {
 	u64 outages_end;
 	u32 restarting;		/* a bit for each server */
 	u32 gone;		/* likewise */
+	u32 emptied;		/* likewise */
 	u32 losses;
+	bool list_lost;
 } faults;
 
 void faults_init(void)
@@ -51,6 +53,11 @@ u32 servers_gone(void)
 u32 stores_lost(void)
 {
 	return faults.losses;
+}
+
+bool list_may_be_lost(void)
+{
+	return faults.list_lost;
 }
 
 bool timeouts_are_excused(void)
@@ -213,6 +220,9 @@ static void kill_server(u32 nr)
 	sim_server_kill(nr, loss || one_in(4));
 	if (loss) {
 		faults.losses++;
+		faults.emptied |= BIT(nr);
+		if (faults.losses >= config.servers || !(stored_members() & ~faults.emptied))
+			faults.list_lost = true;
 		names_lose(nr);
 		sim_store_erase(nr);
 	}

@@ -131,6 +131,8 @@ void restart_server(u32 nr, bool drain);
 u32 servers_gone(void);
 /* How many stores have been lost. */
 u32 stores_lost(void);
+/* Whether all the members that some host knows of may have lost their stores. */
+bool list_may_be_lost(void);
 
 /* watch.c */
 /* Have the observer check each step, and offer the faults their chances. */
