@@ -130,15 +130,9 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 
 static void run_on(u32 servers, bool print)
 {
-	u64 bytes = 0;
-
+	shared->bytes = index_load(servers);
 	for (u32 i = 0; i < shared->nr; i++) {
-		if (shared->settings[i].servers != servers)
-			continue;
-		if (!bytes)
-			bytes = index_load(servers);
-		shared->bytes = bytes;
-		if (!in_child())
+		if (shared->settings[i].servers != servers || !in_child())
 			continue;
 		index_run(&shared->settings[i], &shared->outcomes[i]);
 		if (print)
@@ -149,9 +143,13 @@ static void run_on(u32 servers, bool print)
 
 static void run_all(bool print)
 {
+	bool wanted[SERVERS_MAX + 1] = {};
+
+	for (u32 i = 0; i < shared->nr; i++)
+		wanted[shared->settings[i].servers] = true;
 	records_make(shared->records);
 	for (u32 servers = 1; servers <= SERVERS_MAX; servers++) {
-		if (in_child()) {
+		if (wanted[servers] && in_child()) {
 			run_on(servers, print);
 			end_child();
 		}
