@@ -22,7 +22,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 SOURCES = ("Kbuild", "Makefile", "VERSION", "kernel", "scripts", "selftests", "uapi", "userspace")
-BUILT = ("build/linux-tools", "build/obj/selftests")
+BUILT = ("build/linux-tools", "build/obj/selftests", "build/sim-include")
 
 
 class MutantError(Exception):
