@@ -63,7 +63,7 @@ static int fill(struct store *store, void *memory, size_t len)
 	typeof(*dirty) *ends = &dirty[nr_of(store)];
 	size_t *end = memory < store->data ? &ends->blocks_end : &ends->data_end;
 
-	*end = max(*end, memory + len - store->base);
+	*end = max(*end, ALIGN((size_t)(memory + len - store->base), YONDER_STORE_PAGE));
 	return 0;
 }
 
