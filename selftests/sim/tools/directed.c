@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Scripts for the control plane: failures that seeds have found, since which seed reaches a case
- * changes with the code, and safeguards whose need seeds show too rarely.
+ * Scripts: of failures that seeds have found, since which seed reaches a case changes with the
+ * code, and of safeguards whose need seeds show too rarely.
  */
 #include "admin/catalog.h"
 #include "admin/drain.h"
@@ -404,6 +404,31 @@ TEST(a_host_that_could_not_flush_is_fenced_before_its_lease_passes_on)
 	ASSERT_FALSE(unflushed->fenced);
 	lease_all(b, YONDER_LEASE_EXCLUSIVE);
 	EXPECT_TRUE(unflushed->fenced);
+}
+
+/* A READ or an atomic flushes the WRITEs before it. */
+static void follow_writes(struct qp *qp, const struct wr *wr, bool ended)
+{
+	if (qp->is_lane)
+		unflushed = wr->op == WR_WRITE ? qp : NULL;
+}
+
+static void put_again_main(void *arg)
+{
+	put(a, NEW);
+}
+
+TEST(a_write_is_flushed_even_if_its_lock_is_handed_over)
+{
+	start();
+	share_index(sim_server_address(0));
+	lease_all(a, YONDER_LEASE_SHARED);
+	put(a, OLD);
+	index_host.features = YONDER_USE_HANDOVER;
+	observer.steps = follow_writes;
+	fiber_start(&a->net.machine, put_again_main, NULL, "put");
+	put(a, NEW);
+	EXPECT_EQ(NULL, unflushed);
 }
 
 TEST_HARNESS_MAIN
