@@ -60,7 +60,7 @@ TEST(a_swap_does_not_trust_a_value_whose_read_was_cut_off)
 			cut_first_call = false;
 			observer.holds = cut;
 			status = run_swap('w');
-			/* The first call offers the server the whole write, whose fate is then unknown. */
+			/* The first call carries the whole write, whose fate is unknown. */
 			EXPECT_EQ(cut_first_call ? -ECOMM : -ESTALE, status)
 				TH_LOG("after %u verbs", verbs);
 			was_cut = !observer.holds;

@@ -76,6 +76,7 @@ static void wake(struct yonder_waiter *waiter, u64 at)
 {
 	wait_queue_entry_t *wait;
 
+	/* Fibers never run at once, so this needs no barrier. */
 	if (!waitqueue_active(&waiter->wq) || !list_empty(&waiter->posted))
 		return;
 	wait = list_first_entry(&waiter->wq.head, wait_queue_entry_t, entry);

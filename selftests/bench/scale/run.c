@@ -395,7 +395,8 @@ static void run_threads(struct testbed_host **hosts, u32 count, void (*main)(str
 	for (u32 i = 0; i < run.setting->hosts; i++) {
 		for (u32 nr = 0; nr < count; nr++, run.nr_running++) {
 			run.threads[i][nr] = (struct thread){ hosts[i], nr, .main = main };
-			fiber_start(&hosts[i]->net.machine, thread_main, &run.threads[i][nr], "client");
+			fiber_start(&hosts[i]->net.machine, thread_main, &run.threads[i][nr],
+				    "client");
 		}
 	}
 	while (run.nr_running)

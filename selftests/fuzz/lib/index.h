@@ -54,7 +54,7 @@ static inline bool index_choice_is_served(u32 choice)
 	return choice / 32 / 3 == 1;
 }
 
-/* Choose the lease, the offload policy, the mechanisms in use and who has the locks, by one byte. */
+/* One byte chooses the lease, the offload policy, the mechanisms in use and who has the locks. */
 void index_vary(u32 choice);
 
 /* An empty batch with just the room that these need. */

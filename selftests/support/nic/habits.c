@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * habits: finds out by trying what rxe0 allows and does, and prints a line for each
- * habit. It knows nothing of the strict NIC; selftests/guest/harness/strict_nic.sh has the right answers.
+ * habit. It knows nothing of the strict NIC; selftests/guest/harness/strict_nic.sh
+ * has the right answers.
  */
 
 #include <errno.h>

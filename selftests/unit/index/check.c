@@ -196,7 +196,7 @@ static void posts(void)
 	if (current != checker)
 		return;
 	if (!checker_is_alone())
-		fail("the checker posts a verb without the exclusive lock");
+		fail("the checker sends a verb without the exclusive lock");
 	watch.round_trips += !watch.posted++ || watch.in_flight;
 	watch.in_flight = false;
 }

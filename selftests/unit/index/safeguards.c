@@ -95,13 +95,13 @@ static int get(struct testbed_host *host, u8 key)
 static void put(struct testbed_host *host, u8 key, u8 value)
 {
 	if (run(host, YONDER_OP_PUT, key, value) != value)
-		fail("cannot put key %u", key);
+		fail("cannot write key %u", key);
 }
 
 static void delete(struct testbed_host *host, u8 key)
 {
 	if (run(host, YONDER_OP_DELETE, key, 0))
-		fail("cannot delete key %u", key);
+		fail("cannot remove key %u", key);
 }
 
 static void lease(struct testbed_host *host, struct yonder_fences range, u32 mode)
@@ -110,12 +110,14 @@ static void lease(struct testbed_host *host, struct yonder_fences range, u32 mod
 
 	fiber_move(&host->net.machine);
 	if (yonder_lease_set(host->index->object, &range, mode, why))
-		fail("cannot set a lease: %s", why);
+		fail("the home refuses the range: %s", why);
 }
 
 static struct yonder_node *node_at(u64 ptr)
 {
-	return (void *)testbed_segment(yonder_ptr_segment(ptr)).memory + yonder_ptr_offset(fmt, ptr);
+	void *memory = testbed_segment(yonder_ptr_segment(ptr)).memory;
+
+	return memory + yonder_ptr_offset(fmt, ptr);
 }
 
 static struct yonder_node *root(void)

@@ -145,7 +145,7 @@ void host_hear(struct host *host, u32 server)
 		host->life[server] = real->life;
 		slot->names_checked = false;
 		yonder_view_hear(&host->view, slot_nr(host, slot), real->id, server_news(real),
-				   &real->list);
+				 &real->list);
 		if (slot->clash[0])
 			check_names(host, slot);
 		slot->up = yonder_view_standing(&host->view, slot) < YONDER_STANDING_FOREIGN;
