@@ -100,7 +100,9 @@ test_the_server_is_killed_and_starts_again()
 	mapper=$(guest_spawn a region_steps mapped writer store:0:8K:1 mark:1 await:2 \
 		store:8K:8K:2 sync again:0:8K:1)
 	marked mapped.1
+	# The check empties the allocation cache. A FREE that the kill cut off would leak.
 	guest_run lender "yonder index create kept --on $dax; workload kept put 0 300 1
+		workload kept check >/dev/null
 		yonder region create open 1M --on $dax"
 	job=$(guest_spawn lender region_steps open writer write:0:512K:1 sync mark:1 await:2 \
 		refresh:0:1M read:0:512K:1 write:512K:4K:2 sync)
