@@ -141,21 +141,29 @@ static bool locks_are_free(void)
 	return true;
 }
 
-static void poll_host(struct world_host *host)
+/* A host that knew of no other members than the lost ones may have made a second pool. */
+static bool sees_a_second_pool(void)
 {
 	const struct yonder_view *view = yonder_membership_lock();
 	const struct yonder_view_slot *slot;
+	bool foreign = false;
 	unsigned int nr;
+
+	yonder_for_each_slot(slot, nr, view)
+		foreign |= yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN;
+	yonder_membership_unlock();
+	return foreign && list_may_be_lost();
+}
+
+static void poll_host(struct world_host *host)
+{
+	const struct yonder_view *view = yonder_membership_lock();
 
 	vote.stamp = vote.stamp ?: view->list.stamp;
 	if (!yonder_view_is_agreed(view) || view->list.stamp != vote.stamp)
 		vote.dissenter = host;
-	/* A host that knew of no other members than the lost ones may have made a second pool. */
-	yonder_for_each_slot(slot, nr, view)
-		if (list_may_be_lost() &&
-		    yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN)
-			vote.split = true;
 	yonder_membership_unlock();
+	vote.split |= sees_a_second_pool();
 }
 
 static bool hosts_agree(void)
@@ -171,7 +179,8 @@ static bool hosts_agree(void)
 
 static bool servers_are_given_up(void)
 {
-	return operator_give_up_servers() || complain("a dead server cannot be removed");
+	return operator_give_up_servers() || sees_a_second_pool() ||
+	       complain("a dead server cannot be removed");
 }
 
 static void give_up_servers(struct world_host *host)
