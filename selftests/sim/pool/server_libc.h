@@ -6,8 +6,10 @@
 #ifndef _SIM_SERVER_LIBC_H
 #define _SIM_SERVER_LIBC_H
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
 #include "../core/heap.h"
 
@@ -20,5 +22,7 @@ void *server_memcpy(void *to, const void *from, size_t len);
 #define aligned_alloc(align, size)	machine_aligned_alloc(align, size)
 #define free(memory)			machine_free(memory)
 #define memcpy(to, from, len)		server_memcpy(to, from, len)
+/* No task runs here, and a server that is killed would leave a real descriptor open. */
+#define eventfd(count, flags)		((void)(count), (void)(flags), INT_MAX)
 
 #endif /* _SIM_SERVER_LIBC_H */
