@@ -431,4 +431,24 @@ TEST(a_write_is_flushed_even_if_its_lock_is_handed_over)
 	EXPECT_EQ(NULL, unflushed);
 }
 
+TEST(cached_space_goes_back_after_a_restart_of_its_server)
+{
+	struct yonder_check check = {};
+
+	start();
+	share_index(sim_server_address(0));
+	ASSERT_EQ(OLD, operate(a, YONDER_OP_PUT, OLD, SZ_1K));
+	ASSERT_EQ(NEW, operate(a, YONDER_OP_PUT, NEW, SZ_1K));
+	ASSERT_LT(0, yonder_alloc_bytes(a->index->alloc));
+	sim_server_kill(0, false);
+	fiber_sleep(5 * TERM);
+	sim_server_start(0, &options);
+	fiber_sleep(5 * TERM);
+
+	be(b);
+	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
+	EXPECT_EQ(1, check.records);
+	EXPECT_EQ(0, check.leaked_bytes);
+}
+
 TEST_HARNESS_MAIN
