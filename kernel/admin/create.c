@@ -77,9 +77,11 @@ static int bar_servers(struct creation *new, u64 *barred)
 {
 	const char *which = *barred ? "that server" : "every server";
 	struct yonder_peer *peer;
-	u64 all = GENMASK_ULL(new->members->nr - 1, 0), apart = 0;
+	u64 all = 0, apart = 0;
 	int err = 0;
 
+	yonder_for_each_peer(peer, new->members)
+		all |= BIT_ULL(peer - new->members->peers);
 	if (new->desc->info.flags & YONDER_OBJECT_SWAP) {
 		yonder_for_each_peer(peer, new->members)
 			if (yonder_conn_info(peer->conn)->same_host)

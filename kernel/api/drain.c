@@ -50,9 +50,11 @@ int yonder_ioctl_drain(struct yonder_file *file, struct yonder_drain *request)
 
 	lockdep_assert_held(&file->lock);
 
-	if (!ret && !file->drain)
-		ret = begin_drain(file, request);
 	if (ret)
+		return ret;
+	if (!file->drain)
+		ret = begin_drain(file, request);
+	if (!file->drain)
 		return ret;
 	if (strcmp(file->drain_addr, request->addr) != 0 || file->drain_size != request->size)
 		return yonder_why(request->why, -EBUSY, "the descriptor is busy with server %s",

@@ -191,7 +191,7 @@ int yonder_ioctl_dispatch(struct yonder_file *file, unsigned int cmd, void __use
 	if (!arg)
 		return -ENOMEM;
 
-	/* A request that meets a home on the move has had no effect. Only openers hear of a move. */
+	/* A request that meets a moving home has had no effect. Only openers hear of a move. */
 	do {
 		memset(arg, 0, size);
 		if (both_ways && copy_from_user(arg, user, size - YONDER_WHY_SIZE)) {

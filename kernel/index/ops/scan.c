@@ -157,7 +157,7 @@ static bool scan_passes(const struct yonder_index_op *op, const struct yonder_fe
 
 /* A bound within the fences has their prefix. */
 static struct yonder_leaf_bounds scan_bounds(const struct yonder_index_op *op,
-					const struct yonder_fences *leaf, u32 prefix_len)
+					     const struct yonder_fences *leaf, u32 prefix_len)
 {
 	const struct yonder_scan *scan = op->work;
 	struct yonder_fences range = scan_range(op);

@@ -406,7 +406,7 @@ static void run_threads(struct testbed_host **hosts, u32 count, void (*main)(str
 void index_run(const struct setting *setting, struct outcome *outcome)
 {
 	bool caches = setting->leased && setting->workload != 'i' && setting->workload != 'u';
-	struct testbed_host *hosts[HOSTS_MAX];
+	struct testbed_host *hosts[HOSTS_MAX] = {};
 	u64 ops = setting->ops;
 
 	memset(outcome, 0, sizeof(*outcome));

@@ -107,7 +107,7 @@ struct outcome {
 };
 
 /* Each of these can be called once in a process, in this order. */
-void records_make(u64 records);
+void records_make(u64 nr);
 /* Start @servers, and load the records into an index. Returns the bytes that it takes. */
 u64 index_load(u32 servers);
 void index_run(const struct setting *setting, struct outcome *outcome);
