@@ -51,8 +51,13 @@ CHECK_OPTIONS=(-s -k C=2 CF='-Wsparse-error -Wno-flexible-array-array')
 # link_sources DIR PATH...: kbuild writes beside its sources, so give it links to them.
 link_sources()
 {
+	local path
+
 	mkdir -p "$1"
-	find "$1" -xtype l -delete
+	# Another build may be at work elsewhere in DIR, so look for dead links only below each PATH.
+	for path in "${@:2}"; do
+		[[ ! -d $1/${path##*/} ]] || find "$1/${path##*/}" -xtype l -delete
+	done
 	cp -rsf "${@:2}" "$1"
 }
 
