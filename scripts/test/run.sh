@@ -99,20 +99,40 @@ on_kernel()
 	done
 }
 
-# The first kernel's module is built beside the programs, and each other when its turn comes.
+# programs_in COMMAND...: prints those that have to be built.
+programs_in()
+{
+	printf '%s\n' "${@%% *}" | sed -n '\,^build/,p'
+}
+
+# What guests and scripts need. Each further kernel's module is built when its turn comes.
 build()
 {
-	local targets=() command
+	local targets
 
-	for command in "${native[@]}" "${guest[@]}"; do
-		[[ $command != build/* ]] || targets+=("${command%% *}")
-	done
+	mapfile -t targets < <(programs_in "${guest[@]}")
 	if ((${#guest[@]} + ${#cluster[@]})) || [[ ${native[*]} == *.sh* ]]; then
 		targets+=(userspace test-tools)
 	fi
 	on_kernel "${chosen_kernel:-$MAIN_KERNEL}" suite "${guest[@]}" "${cluster[@]}"
 	((${#suite[@]} == 0)) || targets=(module nic KVER="${chosen_kernel:-$MAIN_KERNEL}" "${targets[@]}")
-	make -s "${targets[@]}"
+	((${#targets[@]} == 0)) || make -s "${targets[@]}"
+}
+
+run_native()
+{
+	local command words targets
+
+	mapfile -t targets < <(programs_in "${native[@]}")
+	((${#targets[@]} == 0)) || make -s "${targets[@]}" || {
+		printf '\n@exit 0\n@exit 1 native/build\n'
+		return
+	}
+	for command in "${native[@]}"; do
+		read -ra words <<<"$command"
+		PATH=$PWD/build/bin:$PATH run_program '' "$command" \
+			timeout --foreground -k 10 $native_limit "${words[@]}"
+	done
 }
 
 # The tests that need guests, on $KVER.
@@ -132,24 +152,29 @@ run_guests()
 	done
 }
 
-run_all()
+run_kernels()
 {
-	local command words
-
-	set +e
-	unset MAKEFLAGS MAKELEVEL MFLAGS
-	echo "# building took $SECONDS s"
-	for command in "${native[@]}"; do
-		read -ra words <<<"$command"
-		PATH=$PWD/build/bin:$PATH run_program '' "$command" \
-			timeout --foreground -k 10 $native_limit "${words[@]}"
-	done
 	for KVER in ${chosen_kernel:-$KERNELS}; do
 		export KVER
 		printf '\n@exit 0\n'
 		run_guests
 		printf '\n@exit %d %s\n' $? "$KVER/build"
 	done
+}
+
+# Guests leave a CPU idle much of the time, so the native tests run beside them, and report
+# afterwards: tac holds their output back. A background job would ignore SIGINT.
+run_all()
+{
+	set +e
+	unset MAKEFLAGS MAKELEVEL MFLAGS
+	echo "# building took $SECONDS s"
+	if ((${#guest[@]} + ${#cluster[@]})); then
+		(renice -n 5 -p $BASHPID >/dev/null; run_native) 2>&1 | tac | tac |
+			{ run_kernels </dev/null; cat; }
+	else
+		run_native
+	fi
 	echo "# all took $SECONDS s"
 }
 
