@@ -135,26 +135,19 @@ static int move_next(struct yonder_drain_ctx *drain)
 	struct yonder_planned_move *move = list_first_entry(&drain->plan->moves, typeof(*move),
 							    node);
 	const struct yonder_object_info *info = &move->object->desc.info;
-	bool home = move->kind != YONDER_MOVE_SEGMENT;
 	struct yonder_mover *mover = &drain->mover;
-	int err = home ? yonder_members_allow_home(move->to, mover->why) : 0;
-	unsigned int noio;
+	unsigned int noio = memalloc_noio_save();
+	int err;
 
-	if (err)
-		return err;
-	noio = memalloc_noio_save();
-	if (home)
-		err = yonder_move_home(mover, info->id, move->to, move->kind == YONDER_MOVE_WHOLE);
-	else
+	if (move->kind == YONDER_MOVE_SEGMENT)
 		err = yonder_move_segment(mover, move->object->home, &move->segment, move->to);
+	else
+		err = yonder_move_home(mover, info->id, move->to, move->kind == YONDER_MOVE_WHOLE);
 	memalloc_noio_restore(noio);
 	/* Others may have taken the room since, or brought a rival. The next plan will tell. */
 	if (err)
 		return err == -ENOSPC ? -EAGAIN : err;
 
-	/* From now on, to lose that server is to lose an object. */
-	if (home)
-		yonder_members_sync(NULL);
 	drain->moved += move->bytes;
 	drain->plan->bytes -= move->bytes;
 	drain->last.bytes = move->bytes;

@@ -7,6 +7,7 @@
 #include "base/deadline.h"
 #include "cluster/listing.h"
 #include "cluster/lookup.h"
+#include "cluster/sync.h"
 
 /* Never abandoned, so that no step can take effect after the one that undoes it. */
 static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 op,
@@ -348,16 +349,16 @@ int yonder_move_home(struct yonder_mover *mover, u64 id, const struct yonder_pee
 		.object = cpu_to_le64(id),
 		.nr = cpu_to_le32(YONDER_WIRE_WHOLE),
 	};
-	int err = 0;
+	int err = ask(mover, to, YONDER_REQ_HOME_EXPECT, NULL, 0, NULL, 0);
 
 	INIT_LIST_HEAD(&home.segments);
-	if (whole) {
+	if (!err)
+		err = yonder_members_record_home(to, mover->why);
+	if (!err && whole)
 		err = begin_move(mover, &mover->from, all, to, &home.begun);
-		if (err)
-			return err;
+	if (!err && whole)
 		err = yonder_table_walk(&mover->from, id, yonder_io_deadline(), take_along, &home,
 					mover->why);
-	}
 	if (!err)
 		err = carry_home(&home);
 	return settle_home(&home, err);

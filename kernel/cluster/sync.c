@@ -344,15 +344,19 @@ int yonder_members_all_up(const struct yonder_server *spared, char *why)
 	return err;
 }
 
-int yonder_members_allow_home(const struct yonder_peer *peer, char *why)
+int yonder_members_record_home(const struct yonder_peer *peer, char *why)
 {
+	int err = yonder_members_sync(why);
 	const struct yonder_view *view = yonder_membership_lock();
 	bool recorded = !view->list.pool ||
 			yonder_entry_is(yonder_list_member(&view->list, peer->id),
 					YONDER_MEMBER_HOME);
 
 	yonder_membership_unlock();
-	return recorded ? 0 : yonder_members_all_up(NULL, why);
+	if (err || recorded)
+		return err;
+	err = yonder_members_all_up(NULL, why);
+	return err ? err : yonder_why(why, -EAGAIN, "the servers do not agree on the members yet");
 }
 
 int yonder_members_wait(unsigned long *seen, u64 deadline, char *why)

@@ -27,8 +27,8 @@ struct yonder_members *yonder_members_get_synced(u64 deadline, char *why);
  */
 int yonder_members_confirm(const struct yonder_members *members, u64 deadline, char *why);
 
-/* -EHOSTDOWN if a member is down, so that the list could not record a first home on @peer. */
-int yonder_members_allow_home(const struct yonder_peer *peer, char *why);
+/* Have the list say that @peer is a home, as its news does. For a first home, all must be up. */
+int yonder_members_record_home(const struct yonder_peer *peer, char *why);
 
 /* yonder_members_sync(), once first attempts to connect have ended, or have had a few seconds. */
 int yonder_members_catch_up(u64 deadline, char *why);

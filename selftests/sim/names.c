@@ -6,7 +6,6 @@
  */
 #include "admin/catalog.h"
 #include "cluster/lookup.h"
-#include "format/member_list.h"
 #include "world.h"
 
 #define LISTED_MAX	16
@@ -197,28 +196,12 @@ int names_list(bool drop)
 	return partial ? -EHOSTDOWN : (int)listing.count;
 }
 
-static bool has_moved(u64 id)
+/* Note that @object goes with the store of @server, and that the pool must have a record of it. */
+static void lose_home(struct known *object, u32 server)
 {
-	const struct yonder_store_migration *migration;
-
-	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
-		for_each_stored(migration, nr, YONDER_STORE_MIGRATION)
-			if (le64_to_cpu(migration->object) == id)
-				return true;
-	return false;
-}
-
-/* Whether all lists know @server for a home. A create waits for that, and a move does not. */
-static bool is_recorded(u32 server)
-{
-	u64 id = sim_store_id(server);
-
-	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
-		if (stored_members() & BIT(nr) && sim_store_members(nr) &&
-		    !yonder_entry_is(yonder_list_member(sim_store_members(nr), id),
-				     YONDER_MEMBER_HOME))
-			return false;
-	return true;
+	if (must_exist(object, now))
+		home_lost_with = sim_store_id(server);
+	object->lost_home = true;
 }
 
 void names_lose(u32 server)
@@ -226,7 +209,6 @@ void names_lose(u32 server)
 	const struct yonder_store_migration *move;
 	const struct yonder_store_segment *segment;
 	const struct yonder_store_object *home;
-	struct known *object;
 
 	for_each_stored(segment, server, YONDER_STORE_SEGMENT)
 		know(le64_to_cpu(segment->label.object), segment->label.name)->lost_segments = true;
@@ -235,13 +217,9 @@ void names_lose(u32 server)
 		for_each_stored(move, nr, YONDER_STORE_MIGRATION)
 			if (le32_to_cpu(move->state) == YONDER_MIGRATION_ARRIVING &&
 			    (nr == server || le64_to_cpu(move->peer.id) == sim_store_id(server)))
-				know(le64_to_cpu(move->object), move->name)->lost_home = true;
-	for_each_stored(home, server, YONDER_STORE_OBJECT) {
-		object = know(le64_to_cpu(home->object.id), home->object.name);
-		if (must_exist(object, now) && (!has_moved(object->id) || is_recorded(server)))
-			home_lost_with = sim_store_id(server);
-		object->lost_home = true;
-	}
+				lose_home(know(le64_to_cpu(move->object), move->name), server);
+	for_each_stored(home, server, YONDER_STORE_OBJECT)
+		lose_home(know(le64_to_cpu(home->object.id), home->object.name), server);
 }
 
 u64 lost_home(void)

@@ -7,6 +7,7 @@
 #include "admin/drain.h"
 #include "alloc/cache.h"
 #include "cluster/lookup.h"
+#include "cluster/membership.h"
 #include "format/member_list.h"
 #include "index/engine/op.h"
 #include "object/lease.h"
@@ -181,6 +182,56 @@ TEST(an_object_is_lost_with_the_home_to_which_it_has_just_moved)
 	observer.sends = NULL;
 	sim_server_start(1, &options);
 	EXPECT_EQ(-EIO, enter(a));
+}
+
+static void lose_the_new_home_on_the_commit(struct qp *qp, const void *message, u32 len)
+{
+	if (is_reply(message, YONDER_REQ_MOVE_COMMIT))
+		lose_store(!qp->server, false);
+}
+
+TEST(the_loss_of_a_server_that_is_getting_its_first_home_is_recorded)
+{
+	struct yonder_server_info loss = {};
+	u64 id;
+
+	start();
+	ASSERT_EQ(0, create("test", sim_server_address(0)));
+	id = sim_store_id(1);
+	observer.sends = lose_the_new_home_on_the_commit;
+	ASSERT_EQ(-EHOSTDOWN, drain(0));
+	observer.sends = NULL;
+	sim_server_start(1, &options);
+	fiber_sleep(5 * TERM);
+	EXPECT_TRUE(yonder_membership_loss(0, &loss));
+	EXPECT_EQ(id, loss.id);
+}
+
+static void require_news_of_a_home(struct qp *qp, const void *message, u32 len)
+{
+	const struct yonder_wire_header *header = message;
+
+	if (!is_reply(message, YONDER_REQ_MOVE_COMMIT) && !is_reply(message, YONDER_REQ_HOME_WRITE))
+		return;
+	require(le32_to_cpu(header->news) & YONDER_NEWS_HOME);
+	if (is_reply(message, YONDER_REQ_MOVE_COMMIT))
+		observer.sends = NULL;
+}
+
+/* Until the new home has heard of the commit, the object goes with either. */
+TEST(both_servers_are_homes_in_mid_move_and_only_one_after_it)
+{
+	const struct yonder_wire_members *list;
+
+	start();
+	ASSERT_EQ(0, create("test", sim_server_address(0)));
+	observer.sends = require_news_of_a_home;
+	ASSERT_EQ(0, drain(0));
+	EXPECT_EQ(NULL, observer.sends);
+	list = sim_store_members(1);
+	for (u32 nr = 0; nr < SERVERS; nr++)
+		EXPECT_EQ(nr == 1, yonder_entry_is(yonder_list_member(list, sim_store_id(nr)),
+						   YONDER_MEMBER_HOME));
 }
 
 /* A host that has yet to notice the old server's death must not give it its place back either. */

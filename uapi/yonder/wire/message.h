@@ -149,6 +149,7 @@ enum yonder_wire_op {
 	YONDER_REQ_SEGMENT_FREEZE,	/* verdict -> key; waits */
 	YONDER_REQ_SEGMENT_MARK,	/* chunk */
 	YONDER_REQ_HOME_FITS,		/* fit */
+	YONDER_REQ_HOME_EXPECT,		/* nothing */
 	YONDER_REQ_HOME_LEAVE,		/* migration -> chunk; waits */
 	YONDER_REQ_HOME_READ,		/* chunk -> chunk */
 	YONDER_REQ_HOME_WRITE,		/* chunk; waits */
@@ -158,7 +159,7 @@ enum yonder_wire_op {
 	YONDER_REQ_RELABEL,		/* migration */
 
 	/* See <yonder/wire/task.h>. */
-	YONDER_REQ_TASK = 96,		/* task -> task_reply */
+	YONDER_REQ_TASK = 104,		/* task -> task_reply */
 
 	/* For load/store access. */
 	YONDER_REQ_PROBE = 112,		/* nothing -> probe */

@@ -46,6 +46,9 @@ struct yonder_wire_chunk {
 #define YONDER_WIRE_CHUNK_MAX	(YONDER_WIRE_BODY_MAX - sizeof(struct yonder_wire_chunk))
 
 /*
+ * Before a home moves, HOME_EXPECT has the new server count as a home in its news, until
+ * HOME_SETTLE or the connection's end. The mover then gets that into the list of members.
+ *
  * To move a home:
  *
  * 1. HOME_LEAVE, with the new home. It succeeds once each opener has acked a

@@ -74,6 +74,7 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_SEGMENT_FREEZE]	= { serve_segment_freeze, BODY(verdict) },
 	[YONDER_REQ_SEGMENT_MARK]	= { serve_segment_mark, BODY(chunk), LONGER },
 	[YONDER_REQ_HOME_FITS]		= { serve_home_fits, BODY(fit), HOME },
+	[YONDER_REQ_HOME_EXPECT]	= { serve_home_expect },
 	[YONDER_REQ_HOME_LEAVE]		= { serve_home_leave, BODY(migration), HOME | LEAVING },
 	[YONDER_REQ_HOME_READ]		= { serve_home_read, BODY(chunk), HOME | LEAVING },
 	[YONDER_REQ_HOME_WRITE]		= { serve_home_write, BODY(chunk), LONGER },

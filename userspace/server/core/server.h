@@ -123,6 +123,7 @@ struct server {
 	u64 homes_due;			/* when the first lease table is next due */
 	struct list_head reservations;
 	struct idmap migrations;	/* by object */
+	u32 homes_expected;		/* sessions that have an arrival */
 	bool migrating;			/* one of @migrations is unfinished */
 	struct drain drain;
 

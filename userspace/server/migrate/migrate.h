@@ -61,8 +61,8 @@ int migrations_resume(struct server *server);
 void migrations_disconnect(struct session *session);
 void migrations_poll(struct server *server);
 void migrations_exit(struct server *server);
-request_handler serve_home_write, serve_home_retire, serve_home_settle, serve_migration,
-		serve_relabel;
+request_handler serve_home_expect, serve_home_write, serve_home_retire, serve_home_settle,
+		serve_migration, serve_relabel;
 
 /* admission.c */
 

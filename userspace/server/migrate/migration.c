@@ -25,7 +25,7 @@ struct migration {
 	bool asking;
 };
 
-/* An image that has come in part. */
+/* A home that is expected, and as much of its image as has come. */
 struct arrival {
 	__le64 object;
 	__le64 serial;
@@ -242,25 +242,39 @@ void migration_purge(struct server *server, u64 id)
 
 static void drop_arrival(struct session *session)
 {
+	if (session->arrival)
+		session->server->homes_expected--;
 	free(session->arrival);
 	session->arrival = NULL;
+}
+
+static int begin_arrival(struct request *req, const struct arrival *head)
+{
+	drop_arrival(req->session);
+	req->session->arrival = calloc(1, sizeof(*head) + head->total);
+	if (!req->session->arrival)
+		return refuse_nomem(req);
+	*req->session->arrival = *head;
+	req->server->homes_expected++;
+	return 0;
+}
+
+int serve_home_expect(struct request *req)
+{
+	return begin_arrival(req, &(struct arrival){});
 }
 
 static int take_chunk(struct request *req)
 {
 	const struct yonder_wire_chunk *chunk = req->body;
 	u32 total = le32_to_cpu(chunk->total), offset = le32_to_cpu(chunk->offset);
-	struct arrival *arrival = req->session->arrival;
 	u32 len = req->len - sizeof(*chunk);
+	struct arrival *arrival;
 
-	if (!offset && total <= IMAGE_MAX) {
-		drop_arrival(req->session);
-		arrival = calloc(1, sizeof(*arrival) + total);
-		if (!arrival)
-			return refuse_nomem(req);
-		*arrival = (struct arrival){ chunk->object, chunk->serial, total };
-		req->session->arrival = arrival;
-	}
+	if (!offset && total <= IMAGE_MAX &&
+	    begin_arrival(req, &(struct arrival){ chunk->object, chunk->serial, total }))
+		return -ENOMEM;
+	arrival = req->session->arrival;
 	if (!arrival || arrival->object != chunk->object || arrival->serial != chunk->serial ||
 	    arrival->total != total || offset > arrival->filled || len > total - offset)
 		return refuse(req, EINVAL, "the piece is no part of an image, or out of turn");

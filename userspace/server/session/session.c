@@ -8,7 +8,7 @@ u32 server_news(const struct server *server)
 
 	if (server->objects.count || server->migrating)
 		news |= YONDER_NEWS_HOLDS;
-	if (server->homes)
+	if (server->homes || server->homes_expected || server->migrating)
 		news |= YONDER_NEWS_HOME;
 	return news;
 }
