@@ -127,16 +127,11 @@ struct yonder_wire_welcome {
 struct yonder_wire_status {
 	__le64	size;			/* bytes lent */
 	__le64	free;			/* of those, in no segment */
-	__le64	allocated;		/* to nodes, values and regions */
-	__le64	fences;			/* connections ended */
 	__le64	replays;		/* redo records applied */
 	__le64	locks_freed;
 	__le64	held;			/* bytes: see struct yonder_wire_map */
-	__le32	connections;
-	__le32	objects;		/* that have their home here */
-	__le32	segments;
-	__le32	flags;			/* as in the welcome, and the two above */
-	char	store[16];		/* its kind */
+	__le32	flags;			/* YONDER_WIRE_CLOSED and YONDER_WIRE_DRAINING */
+	__le32	reserved;
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
 

@@ -15,9 +15,6 @@ void session_poll(struct session *session);
 /* Fence a session now. While a worker is in one of its calls, this only fails it: call again. */
 void session_fence(struct session *session, const char *why);
 
-/* YONDER_WIRE_SERVED_LOCKS, YONDER_WIRE_DEVICE_LOCKS or zero. */
-u32 server_lock_flags(const struct server *server);
-
 /* Load the store's member list, and then all else that it holds. Each logs why it fails. */
 int members_restore(struct server *server);
 int server_restore(struct server *server);

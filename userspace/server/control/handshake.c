@@ -90,7 +90,10 @@ static void fill_welcome(struct session *session, struct yonder_wire_welcome *we
 	welcome->beat_ms = cpu_to_le32(server->beat / NSEC_PER_MSEC);
 	welcome->term_ms = cpu_to_le32(server->term / NSEC_PER_MSEC);
 	welcome->fence_ms = cpu_to_le32(server->timeout / NSEC_PER_MSEC);
-	welcome->flags = cpu_to_le32(server_lock_flags(server));
+	if (server->config->served_locks)
+		welcome->flags = cpu_to_le32(YONDER_WIRE_SERVED_LOCKS);
+	else if (server->config->device_locks)
+		welcome->flags = cpu_to_le32(YONDER_WIRE_DEVICE_LOCKS);
 	welcome->lanes = cpu_to_le32(lanes);
 	welcome->threads = cpu_to_le32(server->config->threads);
 	welcome->lock_rkey = cpu_to_le32(server->config->lock_rkey);

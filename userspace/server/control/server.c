@@ -44,13 +44,6 @@ int server_init(struct server *server, const struct server_ops *ops,
 	return err;
 }
 
-u32 server_lock_flags(const struct server *server)
-{
-	if (server->config->served_locks)
-		return YONDER_WIRE_SERVED_LOCKS;
-	return server->config->device_locks ? YONDER_WIRE_DEVICE_LOCKS : 0;
-}
-
 static void release_session(struct session *session)
 {
 	list_del(&session->node);
@@ -174,36 +167,16 @@ bool server_has_left_device(const struct server *server, u32 device)
 int serve_status(struct request *req)
 {
 	struct yonder_wire_status *status = reply_add(req, sizeof(*status));
-	u32 connections = 0, homes = 0, segments = 0;
 	struct server *server = req->server;
-	struct session *session;
-	struct segment *segment;
-	struct object *object;
-	u64 size = server->store->size, allocated = 0;
-
-	for_each_session(session, server)
-		connections += session->state == SESSION_READY;
-	idmap_for_each(object, &server->objects) {
-		homes += object->home && !object->home->creator;
-		segments += object->segments.count;
-		idmap_for_each(segment, &object->segments)
-			allocated += segment_allocated(segment);
-	}
+	u64 size = server->store->size;
 
 	*status = (struct yonder_wire_status){
 		.size = cpu_to_le64(size),
 		.free = cpu_to_le64(size - min(server_used_bytes(server), size)),
-		.allocated = cpu_to_le64(allocated),
-		.fences = cpu_to_le64(server->fences),
 		.replays = cpu_to_le64(server->replays),
 		.locks_freed = cpu_to_le64(server->locks_freed),
 		.held = cpu_to_le64(dax_clients_held_bytes(server)),
-		.connections = cpu_to_le32(connections),
-		.objects = cpu_to_le32(homes),
-		.segments = cpu_to_le32(segments),
-		.flags = cpu_to_le32(server_lock_flags(server)),
 	};
-	snprintf(status->store, sizeof(status->store), "%s", server->store->kind->name);
 	memcpy(status->host, server->config->host, sizeof(status->host));
 	if (server_is_closed(server))
 		status->flags |= cpu_to_le32(YONDER_WIRE_CLOSED);

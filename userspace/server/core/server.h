@@ -127,9 +127,9 @@ struct server {
 	bool migrating;			/* one of @migrations is unfinished */
 	struct drain drain;
 
-	u64 fences;			/* from here on, see struct yonder_wire_status */
-	u64 replays;
-	u64 locks_freed;
+	u64 fences;			/* connections ended */
+	u64 replays;			/* redo records applied */
+	u64 locks_freed;		/* that ended connections held */
 };
 
 /* Have server_poll() called by @when. */

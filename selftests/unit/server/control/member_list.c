@@ -66,13 +66,24 @@ TEST_F(pool, a_server_that_has_left_takes_nothing)
 	EXPECT_STREQ("the server is no member of the pool", why(B->home));
 }
 
+static u32 ready_sessions(struct server *server)
+{
+	struct session *session;
+	u32 count = 0;
+
+	for_each_session(session, server)
+		count += session->state == SESSION_READY;
+	return count;
+}
+
 TEST_F(pool, joining_another_pool_ends_the_other_connections)
 {
 	ASSERT_EQ(0, set_list(A->home, 0, POOL, 1, 0));
-	EXPECT_EQ(HOSTS, le32_to_cpu(client_status(A->home).connections));
+	EXPECT_EQ(HOSTS, ready_sessions(&servers[0].server));
 	ASSERT_EQ(0, set_list(A->home, 4, POOL + 1, 1, 0));
 	mock_wait(1);
-	EXPECT_EQ(1, le32_to_cpu(client_status(A->home).connections));
+	EXPECT_EQ(1, ready_sessions(&servers[0].server));
+	EXPECT_EQ(0, client_call(A->home, YONDER_REQ_STATUS, NULL, 0));
 }
 
 TEST_HARNESS_MAIN

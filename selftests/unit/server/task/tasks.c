@@ -206,7 +206,7 @@ TEST_F(pool, hung_task_is_killed_and_delays_nothing)
 	tag = hold_writer();
 	mock_wait(TASK_MS);
 	EXPECT_EQ(UNANSWERED, client_result(A->other, tag));
-	EXPECT_EQ(1, le32_to_cpu(client_status(A->other).segments));
+	EXPECT_EQ(servers[1].store.size, le64_to_cpu(client_status(A->other).size));
 	EXPECT_EQ(-ETIME, mock_await(A->other, tag, 300));
 	EXPECT_TRUE(says("took over 3000 ms"));
 	await_idle();
