@@ -96,6 +96,19 @@ struct phrase text_id(uint64_t id)
 	return phrase;
 }
 
+struct phrase text_first_line(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	struct phrase line = {};
+
+	if (!file)
+		return line;
+	if (!fgets(line.text, sizeof(line.text), file))
+		*line.text = '\0';
+	fclose(file);
+	return line;
+}
+
 void hex_encode(char *out, struct bytes bytes)
 {
 	sodium_bin2hex(out, 2 * bytes.len + 1, (const unsigned char *)bytes.data, bytes.len);

@@ -77,6 +77,9 @@ struct phrase text_id(uint64_t id);
 /* Reads "4096", "64M", "64MB", "64MiB" or "1.5g", in powers of 1024. False if it is no size. */
 bool text_parse_size(const char *text, uint64_t *size);
 
+/* The first line of the file at @path, with its newline. Empty if there is none to be read. */
+struct phrase text_first_line(const char *path);
+
 /* Writes two hex digits for each of @bytes to @out, and then a NUL. */
 void hex_encode(char *out, struct bytes bytes);
 

@@ -34,18 +34,12 @@ bool file_exists(const char *format, ...)
 
 struct phrase file_line(const char *format, ...)
 {
-	struct phrase line = {};
 	char path[PATH_MAX];
-	FILE *file;
+	struct phrase line;
 
 	FORMAT_PATH(path, format);
-	file = fopen(path, "re");
-	if (!file)
-		return line;
-	if (!fgets(line.text, sizeof(line.text), file))
-		*line.text = '\0';
+	line = text_first_line(path);
 	*strchrnul(line.text, '\n') = '\0';
-	fclose(file);
 	return line;
 }
 

@@ -10,6 +10,7 @@
 
 #include "rdma/nic.h"
 #include "util/log.h"
+#include "common/text.h"
 
 static int set_nonblocking(int fd)
 {
@@ -159,16 +160,10 @@ void nic_close(struct nic *nic)
 
 int device_numa_node(const struct ibv_device *device)
 {
-	char path[PATH_MAX], line[16];
-	int node = -1;
-	FILE *file;
+	char path[PATH_MAX];
+	struct phrase line;
 
 	snprintf(path, sizeof(path), "%s/device/numa_node", device->ibdev_path);
-	file = fopen(path, "re");
-	if (!file)
-		return -1;
-	if (fgets(line, sizeof(line), file))
-		node = strtol(line, NULL, 10);
-	fclose(file);
-	return node;
+	line = text_first_line(path);
+	return *line.text ? strtol(line.text, NULL, 10) : -1;
 }

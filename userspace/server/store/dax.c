@@ -16,20 +16,13 @@ static u64 attribute(const struct stat *info, const char *name)
 	char path[PATH_MAX], text[PATH_MAX] = "";
 	int len = snprintf(path, sizeof(path), "/sys/dev/char/%u:%u/", major(info->st_rdev),
 			   minor(info->st_rdev));
-	u64 value;
-	FILE *file;
 
 	snprintf(path + len, sizeof(path) - len, "subsystem");
 	if (!S_ISCHR(info->st_mode) || readlink(path, text, sizeof(text) - 1) < 0 ||
 	    strcmp(basename(text), "dax") != 0)
 		return 0;
 	snprintf(path + len, sizeof(path) - len, "%s", name);
-	file = fopen(path, "re");
-	if (!file)
-		return 0;
-	value = fgets(text, sizeof(text), file) ? strtoull(text, NULL, 0) : 0;
-	fclose(file);
-	return value;
+	return strtoull(text_first_line(path).text, NULL, 0);
 }
 
 static int dax_open(struct store *store, struct yonder_store_super *super)

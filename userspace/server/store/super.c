@@ -16,15 +16,9 @@ u64 host_memory(void)
 
 u64 host_boot(void)
 {
-	FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-	char id[64] = "";
+	struct phrase id = text_first_line("/proc/sys/kernel/random/boot_id");
 
-	if (!file)
-		return 0;
-	if (!fgets(id, sizeof(id), file))
-		id[0] = 0;
-	fclose(file);
-	return xxh64(id, strlen(id), 0);
+	return *id.text ? xxh64(id.text, strlen(id.text), 0) : 0;
 }
 
 static __le64 super_sum(const struct yonder_store_super *super)
