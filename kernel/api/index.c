@@ -24,11 +24,6 @@ int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *wh
 	return yonder_catalog_create(desc, on, yonder_tree_format, why);
 }
 
-static const struct yonder_index_super *super_of(const struct yonder_descriptor *desc)
-{
-	return (const struct yonder_index_super *)desc->super;
-}
-
 static void index_release(void *data)
 {
 	struct yonder_index *index = data;
@@ -125,7 +120,7 @@ static const struct yonder_object_ops index_ops = {
 
 static int check_super(const struct yonder_descriptor *desc, char *why)
 {
-	const struct yonder_index_super *super = super_of(desc);
+	const struct yonder_index_super *super = (const void *)desc->super;
 	u32 format = le32_to_cpu(super->format);
 
 	if (!format)

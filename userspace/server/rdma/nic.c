@@ -12,17 +12,12 @@
 #include "util/log.h"
 #include "common/text.h"
 
-static int set_nonblocking(int fd)
-{
-	return fcntl(fd, F_SETFL, O_NONBLOCK);
-}
-
 struct ibv_comp_channel *nic_create_channel(const struct nic *nic)
 {
 	struct ibv_comp_channel *channel = ibv_create_comp_channel(nic->context);
 
 	if (channel)
-		set_nonblocking(channel->fd);
+		fcntl(channel->fd, F_SETFL, O_NONBLOCK);
 	return channel;
 }
 
@@ -89,7 +84,7 @@ int nic_open(struct nic *nic, struct ibv_context *context, u32 index)
 	*nic = (struct nic){ .context = context, .index = index, .watch_fd = -1 };
 	snprintf(nic->name, sizeof(nic->name), "%s", ibv_get_device_name(context->device));
 	nic->sysfs_fd = open(context->device->ibdev_path, O_PATH | O_CLOEXEC);
-	if (nic->sysfs_fd < 0 || set_nonblocking(context->async_fd))
+	if (nic->sysfs_fd < 0 || fcntl(context->async_fd, F_SETFL, O_NONBLOCK))
 		goto fail;
 	errno = ibv_query_device_ex(context, NULL, &nic->attr);
 	if (errno)

@@ -111,21 +111,17 @@ int runner_spawn(struct runner *runner, const char *path, struct task_cmd *cmd)
 }
 
 /* Takes its children too. One that has ended already keeps its own status. */
-static int reap(struct runner *runner)
+int runner_kill(struct runner *runner)
 {
 	int status = 0;
 
+	if (!runner->pid)
+		return 0;
 	kill(-runner->pid, SIGKILL);
 	while (waitpid(runner->pid, &status, 0) < 0 && errno == EINTR)
 		;
 	runner->pid = 0;
 	return status;
-}
-
-void runner_kill(struct runner *runner)
-{
-	if (runner->pid)
-		reap(runner);
 }
 
 static bool send_cmd(int socket, const struct task_cmd *cmd)
@@ -148,7 +144,7 @@ void runner_execute(struct runner *runner, struct task_cmd *cmd)
 			cmd->status = -EREMOTEIO;
 		return;
 	}
-	status = reap(runner);
+	status = runner_kill(runner);
 	if (WIFSIGNALED(status))
 		task_cmd_fail(cmd, EREMOTEIO, "it crashed: %s", strsignal(WTERMSIG(status)));
 	else

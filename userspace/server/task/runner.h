@@ -33,7 +33,7 @@ void runner_interrupt(struct runner *runner);
 
 /* Start the process, which loads the task at @path. A failure is described in @cmd. */
 int runner_spawn(struct runner *runner, const char *path, struct task_cmd *cmd);
-void runner_kill(struct runner *runner);
+int runner_kill(struct runner *runner);		/* returns its wait status */
 
 /* Where the piece at @offset goes. */
 void *runner_piece(const struct runner *runner, u64 offset);
