@@ -43,6 +43,8 @@ bool yonder_conn_fail_wc(struct yonder_conn *conn, const struct ib_wc *wc)
 {
 	if (wc->status == IB_WC_RETRY_EXC_ERR)
 		return yonder_conn_fail(conn, "the server has stopped answering");
+	if (wc->status != IB_WC_WR_FLUSH_ERR)
+		WRITE_ONCE(conn->refused, true);
 	return yonder_conn_fail(conn, "a queue pair failed: %s", ib_wc_status_msg(wc->status));
 }
 

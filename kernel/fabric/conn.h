@@ -162,7 +162,7 @@ void yonder_link_set_unflushed(struct yonder_link *link);
 
 /* The rest is for the owner, which is the list of servers. */
 
-/* For each self-test, how many connections in a row have failed during it. Zero at first. */
+/* For each self-test, how many connections it has broken since it last ran through. */
 struct yonder_test_history {
 	u8 inline_breaks;
 	u8 atomics_breaks;

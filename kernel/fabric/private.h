@@ -24,6 +24,7 @@ struct yonder_conn {
 	u32 gaps;			/* yonder_clock_gaps() when the last echoed beat was sent */
 	bool bounces;			/* see yonder_device_bounces() */
 	bool failed;			/* set once, under @fail_lock */
+	bool refused;			/* a NIC has found fault with a work request itself */
 	bool ready;			/* the server has proved itself, and all lanes are tested */
 	struct yonder_conn_info info;
 

@@ -125,8 +125,8 @@ static enum yonder_test_result try_atomics(struct selftest *test)
 	return YONDER_TEST_PASSED;
 }
 
-/* *@breaks counts the connections in a row that have failed during this test. */
-static enum yonder_test_result run_test(struct selftest *test, u8 *breaks,
+/* *@breaks counts the connections that have failed during this test with *@blamed set. */
+static enum yonder_test_result run_test(struct selftest *test, u8 *breaks, const bool *blamed,
 					enum yonder_test_result (*try)(struct selftest *test))
 {
 	enum yonder_test_result result;
@@ -134,7 +134,7 @@ static enum yonder_test_result run_test(struct selftest *test, u8 *breaks,
 	if (*breaks >= BREAKS_MAX || yonder_conn_failed(test->conn))
 		return YONDER_TEST_FATAL;
 	result = try(test);
-	*breaks = yonder_conn_failed(test->conn) ? *breaks + 1 : 0;
+	*breaks = yonder_conn_failed(test->conn) ? *breaks + READ_ONCE(*blamed) : 0;
 	return result;
 }
 
@@ -152,11 +152,13 @@ static void run_tests(struct selftest *test, struct yonder_test_history *history
 
 	if (!can_read(test))
 		return;
-	info->inline_test = run_test(test, &history->inline_breaks, try_inline);
+	info->inline_test = run_test(test, &history->inline_breaks, &conn->failed, try_inline);
 	if (info->inline_test != YONDER_TEST_PASSED)
 		conn->max_inline = 0;
 	if (!conn->link.served_locks) {
-		info->atomics_test = run_test(test, &history->atomics_breaks, try_atomics);
+		/* Writes fail without atomics, so it takes more than a break to give them up. */
+		info->atomics_test = run_test(test, &history->atomics_breaks, &conn->refused,
+					      try_atomics);
 		conn->link.can_atomic = info->atomics_test == YONDER_TEST_PASSED;
 	}
 	can_read(test);

@@ -186,7 +186,6 @@ static bool servers_are_given_up(void)
 static void give_up_servers(struct world_host *host)
 {
 	apply_timeout();
-	retest_atomics();
 	await(servers_are_given_up);
 }
 

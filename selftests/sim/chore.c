@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What users and the kernel do to a host's index while its programs run. */
-#include "cluster/members.h"
 #include "format/node.h"
 #include "object/lease.h"
 #include "workload.h"
@@ -11,29 +10,10 @@ size_t draw_cache_size(void)
 	return one_of(0, spread(SZ_4K, SZ_64K), SZ_256K, SZ_256K);
 }
 
-/* A host goes without atomics if two connections in a row have broken while it tested them. */
-bool retest_atomics(void)
-{
-	struct world_host *host = world_host_of(this_host());
-	struct yonder_members *members = yonder_members_get();
-	struct yonder_peer *peer;
-
-	yonder_for_each_peer(peer, members) {
-		if (peer->conn && !yonder_conn_link(peer->conn)->can_atomic) {
-			host->lacked_atomics = true;
-			yonder_link_fail(yonder_conn_link(peer->conn), "it is to be tested again");
-		}
-	}
-	yonder_members_put(members);
-	return host->lacked_atomics;
-}
-
 static bool is_excused(int error)
 {
 	if (error == -ETIMEDOUT)
 		return timeouts_are_excused();
-	if (error == -EOPNOTSUPP)
-		return disturbed() && retest_atomics();
 	return main_is_lost() || (disturbed() && (error == -ENOTCONN || error == -ECOMM));
 }
 

@@ -136,8 +136,6 @@ static bool is_excused(const struct client *client, const struct yonder_op *op)
 		tally(pool_full);
 		return history_stores(op->opcode) &&
 		       (config.tight || config.move_weight || config.member_weight || disturbed());
-	case -EOPNOTSUPP:
-		return disturbed() && client->host->lacked_atomics;
 	case -EIO:
 		return main_is_lost();
 	default:
@@ -164,16 +162,6 @@ static void record(struct client *client)
 		if (!excused)
 			fail("nothing excuses status %s", strerrorname_np(-work->ops[i].status));
 	}
-}
-
-static void note_lack_of_atomics(const struct client *client, int sync_error)
-{
-	bool refused = sync_error == -EOPNOTSUPP;
-
-	for (u32 i = 0; i < client->work.nr_ops; i++)
-		refused |= client->work.ops[i].status == -EOPNOTSUPP;
-	if (refused)
-		retest_atomics();
 }
 
 static void trace_batch(const struct workload_client *work)
@@ -376,7 +364,6 @@ static void submit(struct client *client)
 		sync_error = run_write_back(client);
 	else
 		run_ops(client, work->ops, work->nr_ops);
-	note_lack_of_atomics(client, sync_error);
 	record(client);
 	if (sync_error)
 		doubt_held_puts(client, sync_error);
@@ -439,7 +426,6 @@ static void submit_load(struct client *client)
 	tally_add(unknown_loads, req->status == -ECOMM);
 
 	memset(client->ended, 0, sizeof(client->ended));
-	note_lack_of_atomics(client, 0);
 	if (work->nr_ops)
 		record(client);
 	client->called = 0;

@@ -67,7 +67,6 @@ struct world_host {
 	u32 part;		/* of the keys; a successor inherits it */
 	u32 breaks;		/* how often either end has given up one of its queue pairs */
 	u64 broke_at;		/* when it last did so itself */
-	bool lacked_atomics;
 	bool leaving;		/* its threads end, and it unloads the module */
 	bool unloading;
 	u64 rest_until;
@@ -157,8 +156,6 @@ void clients_bury(struct world_host *host);
 
 /* chore.c */
 size_t draw_cache_size(void);
-/* End the connections that lack atomics, as an operator would. Whether there ever was one. */
-bool retest_atomics(void);
 void host_do_chore(struct world_host *host, struct workload *workload);
 /* Fails the seed if the check finds anything. An error is one that a fault excuses. */
 int host_check(struct world_host *host, u32 flags, struct yonder_check *check);
