@@ -8,13 +8,15 @@
 #include "cluster/membership.h"
 #include "cluster/sync.h"
 
-/* One request at a time. It comes before the locks of sync.c. */
+/* Comes before the locks of sync.c. An add does without, as it may be waiting for a removal. */
 static DEFINE_MUTEX(request_lock);
 
-static void set_intent(struct yonder_server *server, enum yonder_intent intent)
+/* An add and a removal of one server may overlap, and neither takes back the other's intent. */
+static void end_intent(struct yonder_server *server, bool adding)
 {
 	yonder_membership_edit();
-	server->view.intent = intent;
+	if (adding == (server->view.intent == YONDER_INTENT_ADD))
+		server->view.intent = YONDER_INTENT_NONE;
 	yonder_membership_unlock();
 }
 
@@ -47,6 +49,9 @@ static int add_outcome(const struct yonder_server *server, char *why)
 	else if (member && yonder_list_member_at(&view->list, &slot->addr) &&
 		 yonder_view_standing(view, slot) == YONDER_STANDING_JOINED)
 		err = 0;
+	else if (slot->intent != YONDER_INTENT_ADD)
+		err = yonder_why(why, -ECANCELED, "another command has given up %s; add it again",
+				 server->name);
 	yonder_membership_unlock();
 	return err;
 }
@@ -78,23 +83,20 @@ static int await_joining(struct yonder_server *server, char *why)
 
 int yonder_members_add(const char *address, char *why)
 {
-	struct yonder_server *server = ERR_PTR(-EINTR);
+	struct yonder_server *server;
 	int err;
 
-	if (mutex_lock_killable(&request_lock))
+	if (yonder_members_sync(NULL) == -EINTR)
 		return -EINTR;
-	if (yonder_members_sync(NULL) != -EINTR)
-		server = yonder_members_begin_add(address, why);
-	err = PTR_ERR_OR_ZERO(server);
-	if (!err) {
-		err = await_joining(server, why);
-		set_intent(server, YONDER_INTENT_NONE);
-		yonder_server_put(server);
-		/* A killed caller leaves it to the background to drop the applicant. */
-		if (yonder_members_sync(NULL))
-			yonder_event_signal();
-	}
-	mutex_unlock(&request_lock);
+	server = yonder_members_begin_add(address, why);
+	if (IS_ERR(server))
+		return PTR_ERR(server);
+	err = await_joining(server, why);
+	end_intent(server, true);
+	yonder_server_put(server);
+	/* A killed caller leaves it to the background to drop the applicant. */
+	if (yonder_members_sync(NULL))
+		yonder_event_signal();
 	return err;
 }
 
@@ -169,7 +171,7 @@ static int try_remove(const char *address, bool force, char *why)
 	}
 	if (!err && is_listed(address))
 		err = yonder_members_all_up(server, why) ?: -EAGAIN;
-	set_intent(server, YONDER_INTENT_NONE);
+	end_intent(server, false);
 put_server:
 	yonder_server_put(server);
 	return err;

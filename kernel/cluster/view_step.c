@@ -260,14 +260,14 @@ static bool is_forced(const struct yonder_view_slot *slot)
 	return slot->intent == YONDER_INTENT_FORCE && !slot->up;
 }
 
-/* Whether every slot is up or is being given up. */
+/* Whether every slot is up, is being given up, or is only being added. */
 static bool all_are_accounted_for(const struct yonder_view *view)
 {
 	const struct yonder_view_slot *slot;
 	unsigned int nr;
 
 	yonder_for_each_slot(slot, nr, view)
-		if (!slot->up && !is_forced(slot))
+		if (!slot->up && !is_forced(slot) && !yonder_view_is_applicant(view, slot))
 			return false;
 	return true;
 }

@@ -523,7 +523,7 @@ struct yonder_version {
  *
  * ADD waits up to io_timeout for the server. EEXIST if it is a member; ENOSPC past
  * YONDER_SERVERS_MAX; EXDEV if it belongs to another pool, or holds data that this
- * one cannot take back.
+ * one cannot take back; ECANCELED if another call gives the server up meanwhile.
  *
  * REMOVE gives ENOENT if it is not listed, and EBUSY if it holds anything.
  */
