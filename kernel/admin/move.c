@@ -377,28 +377,52 @@ static int tell_holder(struct yonder_mover *mover, const struct yonder_wire_serv
 	return err == -EIO ? 0 : err;
 }
 
+/**
+ * struct relabelling - telling the servers that hold an object's segments of its new home
+ * @mover: has the old home, which is told last
+ * @migration: what they are told
+ * @members: the servers
+ * @holders: the set of those to tell
+ */
 struct relabelling {
 	struct yonder_mover *mover;
 	struct yonder_wire_migration migration;
-	unsigned int nr;
-	__le64 done[YONDER_SERVERS_MAX];
+	struct yonder_members *members;
+	u64 holders;
 };
 
-static int relabel_holder(const struct yonder_wire_segment *segment, void *arg)
+static int note_holder(const struct yonder_wire_segment *segment, void *arg)
 {
+	u64 id = le64_to_cpu(segment->server.id);
 	struct relabelling *all = arg;
-	struct yonder_mover *mover = all->mover;
-	unsigned int i;
+	const struct yonder_peer *peer = yonder_members_find(all->members, id);
 
-	for (i = 0; i < all->nr; i++)
-		if (all->done[i] == segment->server.id)
-			return 0;
-	if (le64_to_cpu(segment->server.id) == mover->from.id)
+	if (id == all->mover->from.id)
 		return 0;
-	if (all->nr < ARRAY_SIZE(all->done))
-		all->done[all->nr++] = segment->server.id;
-	return tell_holder(mover, &segment->server, YONDER_REQ_RELABEL, &all->migration,
-			   sizeof(all->migration));
+	if (!peer)
+		return tell_holder(all->mover, &segment->server, YONDER_REQ_RELABEL,
+				   &all->migration, sizeof(all->migration));
+	all->holders |= BIT_ULL(peer - all->members->peers);
+	return 0;
+}
+
+static int relabel_holders(struct relabelling *all, const struct yonder_peer *home)
+{
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_RELABEL, &all->migration,
+					   yonder_io_deadline());
+	int err;
+
+	all->members = yonder_members_get();
+	if (!all->members)
+		return -ENOMEM;
+	yonder_peer_name(home, &all->migration.home);
+	err = yonder_table_walk(home, le64_to_cpu(all->migration.object), rpc.deadline,
+				note_holder, all, all->mover->why);
+	rpc.flags = YONDER_RPC_NO_ABANDON;
+	if (!err)
+		err = yonder_ask_all(all->members, ~all->holders, &rpc, all->mover->why);
+	yonder_members_put(all->members);
+	return err;
 }
 
 /* The home may have moved on since, or the object have gone. */
@@ -411,9 +435,7 @@ static int relabel(struct yonder_mover *mover, const struct yonder_wire_migratio
 
 	err = yonder_home_search(&key, &home, NULL);
 	if (!err) {
-		yonder_peer_name(&home, &all.migration.home);
-		err = yonder_table_walk(&home, le64_to_cpu(key.object), yonder_io_deadline(),
-					relabel_holder, &all, mover->why);
+		err = relabel_holders(&all, &home);
 		yonder_peer_put(&home);
 	} else if (err == -EHOSTDOWN) {
 		yonder_why(mover->why, err, "a server is down, and may be a moved object's home");

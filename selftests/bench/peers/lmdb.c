@@ -17,7 +17,8 @@ static const char *lmdb_connect(void **connection)
 {
 	int err = mdb_txn_begin(env, NULL, MDB_RDONLY, (MDB_txn **)connection);
 
-	err = err ?: mdb_dbi_open(*connection, NULL, 0, &dbi);
+	if (!err)
+		err = mdb_dbi_open(*connection, NULL, 0, &dbi);
 	if (!err)
 		mdb_txn_reset(*connection);
 	return explain(err);
@@ -97,17 +98,19 @@ int lmdb_main(const struct args *args)
 	static const struct ycsb_store store = { lmdb_connect, lmdb_submit, NULL, lmdb_disconnect };
 	const unsigned int flags = MDB_NOSUBDIR | MDB_NOSYNC | MDB_WRITEMAP | MDB_NOTLS;
 	struct plan plan;
-	size_t record_size;
+	size_t record_size, map_mib;
 	int err;
 
 	plan_parse(args, &plan);
 	record_size = plan.workload.key_size + plan.workload.value_size + 16;
+	map_mib = (plan.workload.records * record_size >> 18) + 1024;
 	err = mdb_env_create(&env);
-	err = err   ?:
-		      mdb_env_set_mapsize(env, ((plan.workload.records * record_size >> 18) + 1024)
-						       << 20);
-	err = err ?: mdb_env_set_maxreaders(env, plan.workload.threads + 1);
-	err = err ?: mdb_env_open(env, args->operand[0], flags, 0600);
+	if (!err)
+		err = mdb_env_set_mapsize(env, map_mib << 20);
+	if (!err)
+		err = mdb_env_set_maxreaders(env, plan.workload.threads + 1);
+	if (!err)
+		err = mdb_env_open(env, args->operand[0], flags, 0600);
 	if (err)
 		die(EXIT_TROUBLE, "cannot open %s: %s", args->operand[0], explain(err));
 	peer_run(args, &plan, &store);

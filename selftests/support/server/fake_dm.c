@@ -36,7 +36,9 @@ static void insist(bool condition, const char *rule)
 
 static size_t setting(const char *name)
 {
-	return strtoul(getenv(name) ?: getenv("FAKE_DM_SIZE") ?: "0", NULL, 0);
+	const char *value = getenv(name) ?: getenv("FAKE_DM_SIZE");
+
+	return value ? strtoul(value, NULL, 0) : 0;
 }
 
 static int query(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
