@@ -30,16 +30,7 @@ static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 o
 #define query(mover, peer, op, body, reply) \
 	ask(mover, peer, op, body, sizeof(*(body)), reply, sizeof(*(reply)))
 
-/* A home that does not hear this would wait for ever; losing the connection tells it too. */
-static void cancel(const struct yonder_peer *home, __le64 object)
-{
-	struct yonder_wire_id id = { .id = object };
-	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_MOVE_CANCEL, &id, yonder_io_deadline());
-
-	rpc.flags = YONDER_RPC_HANG_UP;
-	yonder_request(home->conn, &rpc);
-}
-
+/* A server that does not hear this would wait for ever; losing the connection tells it too. */
 static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict,
 		   enum yonder_wire_fate fate)
 {
@@ -177,13 +168,8 @@ static int begin_move(struct yonder_mover *mover, const struct yonder_peer *home
 		      struct yonder_wire_segment wanted, const struct yonder_peer *to,
 		      struct yonder_wire_move *begun)
 {
-	int err;
-
 	yonder_peer_name(to, &wanted.server);
-	err = query(mover, home, YONDER_REQ_MOVE_BEGIN, &wanted, begun);
-	if (err)
-		cancel(home, wanted.object);
-	return err;
+	return query(mover, home, YONDER_REQ_MOVE_BEGIN, &wanted, begun);
 }
 
 static int carry_segment(struct yonder_mover *mover, const struct yonder_peer *home,
@@ -191,35 +177,37 @@ static int carry_segment(struct yonder_mover *mover, const struct yonder_peer *h
 {
 	int err = create_copy(mover, move);
 
-	if (err)
-		return err;
-	err = tell(mover, home, YONDER_REQ_MOVE_RECALL, &move->copy);
-	if (err)
-		return err;
-	err = freeze_original(mover, move);
-	if (err)
-		return err;
-	err = fill_copy(mover, move);
-	if (err)
-		return err;
-	return tell(mover, home, YONDER_REQ_MOVE_COMMIT, &move->copy);
+	if (!err)
+		err = tell(mover, home, YONDER_REQ_MOVE_RECALL, &move->copy);
+	if (!err)
+		err = tell(mover, &mover->from, YONDER_REQ_SEGMENT_CLAIM, &move->original);
+	/* If the home still holds hosts back, none has taken the key again before the claim. */
+	if (!err)
+		err = tell(mover, home, YONDER_REQ_MOVE_RECALL, &move->copy);
+	if (!err)
+		err = freeze_original(mover, move);
+	if (!err)
+		err = fill_copy(mover, move);
+	return err ?: tell(mover, home, YONDER_REQ_MOVE_COMMIT, &move->copy);
 }
 
 int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *home,
 			const struct yonder_wire_segment *segment, const struct yonder_peer *to)
 {
-	struct yonder_wire_move begun;
+	struct yonder_wire_move begun = {};
 	struct segment_move move;
 	int err;
 
 	err = begin_move(mover, home, *segment, to, &begun);
-	if (err)
-		return err;
 	segment_move_init(&move, segment, to, &begun, begun.label.serial);
+	if (err) {
+		settle(home, YONDER_REQ_MOVE_CANCEL, &move.copy, YONDER_WIRE_DESTROY);
+		return err;
+	}
 
 	err = carry_segment(mover, home, &move);
 	if (err)
-		cancel(home, segment->object);
+		settle(home, YONDER_REQ_MOVE_CANCEL, &move.copy, YONDER_WIRE_DESTROY);
 	settle_copy(&move, err);
 	settle_original(mover, &move, err);
 	return err;
@@ -314,7 +302,7 @@ static int settle_home(struct home_move *home, int err)
 	struct segment_move *move, *next;
 
 	if (err)
-		cancel(&mover->from, home->verdict.object);
+		settle(&mover->from, YONDER_REQ_MOVE_CANCEL, &home->verdict, YONDER_WIRE_DESTROY);
 	list_for_each_entry(move, &home->segments, node)
 		settle_copy(move, err);
 	settle(home->to, YONDER_REQ_HOME_SETTLE, &home->verdict,

@@ -202,7 +202,7 @@ void yonder_alloc_stop(struct yonder_alloc_cache *cache)
 /* Taking the mutex waits for the ALLOC and FREE requests that are under way. */
 void yonder_alloc_before_ack(struct yonder_alloc_cache *cache, u32 op)
 {
-	if (op != YONDER_NOTICE_QUIESCE && op != YONDER_NOTICE_RECALL && op != YONDER_NOTICE_REOPEN)
+	if (op != YONDER_NOTICE_QUIESCE && op != YONDER_NOTICE_RECALL)
 		return;
 	mutex_lock(&cache->mutex);
 	if (op == YONDER_NOTICE_QUIESCE && !cache->stopped && yonder_alloc_clear(cache))

@@ -178,16 +178,14 @@ int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
 
 int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check)
 {
-	u32 flags = check->flags;
 	unsigned int noio;
 	int err;
 
-	if (flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
+	if (check->flags & ~YONDER_CHECK_REPAIR || !yonder_is_zero(check->reserved))
 		return -EINVAL;
 	if (!(file->flags & YONDER_OPEN_WRITE))
 		return yonder_why(check->why, -EBADF,
 				  "a check holds all others off, so it needs a writable descriptor");
-	*check = (struct yonder_check) { .flags = flags };
 
 	/* It allocates inside the gate, which a swap disk's reconnect has to shut. */
 	noio = memalloc_noio_save();

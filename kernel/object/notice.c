@@ -159,6 +159,7 @@ static void note_change(struct yonder_object *object)
 
 int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)
 {
+	struct yonder_message quiesce = { .op = YONDER_NOTICE_QUIESCE, .body = msg->body };
 	const struct yonder_wire_notice *notice = msg->body;
 	struct yonder_object *object;
 	unsigned long cookie;
@@ -172,6 +173,9 @@ int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)
 	object = yonder_object_find(&cookie, cookie);
 	if (!object)
 		return 0;
+	/* Return cached space first. A check at the new home would take it for a leak. */
+	if (msg->op == YONDER_NOTICE_REOPEN && object->desc.info.kind == YONDER_KIND_INDEX)
+		obey(object, conn, &quiesce);
 	if (msg->op == YONDER_NOTICE_CHANGED)
 		note_change(object);
 	else if (msg->op == YONDER_NOTICE_UNPAUSED)

@@ -33,8 +33,7 @@ int host_check(struct world_host *host, u32 flags, struct yonder_check *check)
 		return error;
 	if (check->errors && !main_is_lost())
 		fail("the check finds %llu errors: %s", check->errors, check->why);
-	/* What a host has cached counts as leaked while it follows a home that has moved. */
-	if (check->leaked_bytes && !disturbed() && !config.move_weight)
+	if (check->leaked_bytes && !disturbed())
 		fail("%llu bytes have leaked, with no fault to blame", check->leaked_bytes);
 	return 0;
 }

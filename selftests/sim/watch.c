@@ -8,7 +8,6 @@
 
 static struct yonder_format format;
 static bool any_ended;
-static bool froze_late;
 
 void watch_index(const struct yonder_tree *tree)
 {
@@ -96,7 +95,6 @@ static void sends(struct qp *qp, const void *message, u32 len)
 		tally_add(moves, header->op == YONDER_REQ_MOVE_COMMIT);
 		tally_add(homes_moved, header->op == YONDER_REQ_HOME_SETTLE);
 		tally_add(moves_cancelled, header->op == YONDER_REQ_MOVE_CANCEL);
-		froze_late |= any_ended && header->op == YONDER_REQ_SEGMENT_FREEZE;
 	}
 	if (header->type == YONDER_WIRE_NOTICE && header->op == YONDER_NOTICE_LEASE)
 		fault_point(AT_RECALL, qp->host, qp->server);
@@ -120,13 +118,10 @@ static void steps(struct qp *qp, const struct wr *wr, bool ended)
 	}
 }
 
-/*
- * A host can miss a recall only by losing a connection. And the home gives up a move if a
- * server has lost the mover, which may yet freeze a segment that hosts have taken up again.
- */
+/* A host can miss a recall only by losing a connection. */
 static void refuses(struct qp *qp, const struct wr *wr)
 {
-	if (!world_host_of(qp->host)->breaks && !froze_late)
+	if (!world_host_of(qp->host)->breaks)
 		fail("h%u used %#llx, which is revoked or out of bounds", qp->host->nr, wr->addr);
 }
 
@@ -146,7 +141,6 @@ void watch_start(void)
 {
 	memset(&format, 0, sizeof(format));
 	any_ended = false;
-	froze_late = false;
 	observer = (struct observer){
 		.preempts = preempts,
 		.stores = stores,

@@ -662,13 +662,11 @@ static void checker_destroy(struct checker *c)
 int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 {
 	struct checker *c = kvzalloc(sizeof(*c), GFP_KERNEL_ACCOUNT);
-	u32 flags = check->flags;
 	int err;
 
+	*check = (struct yonder_check) { .flags = check->flags };
 	if (!c)
 		return -ENOMEM;
-	memset(check, 0, sizeof(*check));
-	check->flags = flags;
 	c->object = tree->object;
 	c->fmt = &tree->fmt;
 	c->result = check;
@@ -681,7 +679,7 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 		walk(c, tree->root);
 	apply_to_usage(c, close_usage);
 	/* Behind an error, what seems leaked may be the only copy of the data. */
-	if (flags & YONDER_CHECK_REPAIR && !check->errors) {
+	if (check->flags & YONDER_CHECK_REPAIR && !check->errors) {
 		apply_to_usage(c, reclaim_leaks);
 		reclaim_queued(c);
 	}

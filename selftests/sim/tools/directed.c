@@ -208,6 +208,33 @@ TEST(the_loss_of_a_server_that_is_getting_its_first_home_is_recorded)
 	EXPECT_EQ(id, loss.id);
 }
 
+static void lose_the_old_home_on_the_commit(struct qp *qp, const void *message, u32 len)
+{
+	if (!is_reply(message, YONDER_REQ_MOVE_COMMIT))
+		return;
+	observer.sends = NULL;
+	lose_store(qp->server, false);
+}
+
+/* The new server cannot tell this from a move that was cancelled, whose image is out of date. */
+TEST(a_commit_that_only_a_lost_server_knew_of_is_a_recorded_loss)
+{
+	struct yonder_server_info loss = {};
+	u64 id;
+
+	start();
+	share_index(sim_server_address(0));
+	id = sim_store_id(0);
+	be(b);
+	observer.sends = lose_the_old_home_on_the_commit;
+	ASSERT_EQ(-EHOSTDOWN, drain(0));
+	sim_server_start(0, &options);
+	fiber_sleep(5 * TERM);
+	EXPECT_TRUE(yonder_membership_loss(0, &loss));
+	EXPECT_EQ(id, loss.id);
+	EXPECT_EQ(-EIO, enter(a));
+}
+
 static void require_news_of_a_home(struct qp *qp, const void *message, u32 len)
 {
 	const struct yonder_wire_header *header = message;
@@ -614,6 +641,118 @@ TEST(only_a_removal_that_succeeds_ends_the_add_of_its_server)
 	EXPECT_EQ(-EINPROGRESS, added);
 	EXPECT_EQ(0, force_out(SPARE));
 	EXPECT_EQ(-ECANCELED, added);
+}
+
+static void stock_cache_at_a(void)
+{
+	share_index(sim_server_address(0));
+	require(operate(a, YONDER_OP_PUT, NEW, SZ_1K) == NEW);
+	require(operate(a, YONDER_OP_PUT, OLD, SZ_1K) == OLD);
+	require(yonder_alloc_bytes(a->index->alloc));
+}
+
+/* Once A has let go of the old home, it takes a while to reach the new one. */
+static void delay_a_on_leaving(struct qp *qp, const void *message, u32 len)
+{
+	if (!is_reply(message, YONDER_REQ_HOME_READ))
+		return;
+	observer.sends = NULL;
+	cut_off(a, 1, TERM / 2);
+}
+
+TEST(a_host_that_is_following_a_home_has_leaked_nothing)
+{
+	struct yonder_check check = {};
+
+	start();
+	stock_cache_at_a();
+	be(b);
+	observer.sends = delay_a_on_leaving;
+	ASSERT_EQ(0, drain(0));
+	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
+	ASSERT_EQ(YONDER_OBJECT_OPENING, a->index->object->state);
+	EXPECT_EQ(0, check.leaked_bytes);
+}
+
+/* Or it would put values in space that the repair has freed. */
+TEST(a_host_that_missed_a_move_and_a_repair_forgets_the_space_that_it_had_cached)
+{
+	struct yonder_check check = { .flags = YONDER_CHECK_REPAIR };
+
+	start();
+	stock_cache_at_a();
+	cut_off(a, 0, 10 * TERM);
+	cut_off(a, 1, 10 * TERM);
+	be(b);
+	ASSERT_EQ(0, drain(0));
+	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
+	ASSERT_LT(0, check.reclaimed_bytes);
+	ASSERT_EQ(NEW, operate(b, YONDER_OP_PUT, NEW, SZ_1K));
+	ASSERT_EQ(0, enter(a));
+	fiber_sleep(5 * TERM);
+
+	be(b);
+	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
+	EXPECT_EQ(0, check.errors);
+	EXPECT_EQ(NEW, operate(a, YONDER_OP_GET, 0, SZ_1K));
+}
+
+static u32 recalls_to_come;
+
+static void delay_the_mover_after_a_recall(struct qp *qp, const void *message, u32 len)
+{
+	const struct yonder_wire_header *header = message;
+
+	if (!is_reply(message, YONDER_REQ_MOVE_RECALL) || header->status || --recalls_to_come)
+		return;
+	observer.sends = NULL;
+	path_block(&b->net, not_home, TO_SERVER, now + TERM / 2);
+}
+
+static void failing_drain_main(void *arg)
+{
+	require(drain(not_home) < 0);
+	drained = true;
+}
+
+/* The home loses the mover while its request after the @nth recall is on the way. */
+static bool key_outlasts_a_lost_mover(u32 nth)
+{
+	struct yonder_object *object;
+	struct wr verb = { .len = 1 };
+	u32 nr;
+
+	start();
+	share_index("");
+	object = a->index->object;
+	be(b);
+	nr = testbed_add_segment(not_home, YONDER_SPACE_VALUES, SZ_64K);
+	recalls_to_come = nth;
+	observer.sends = delay_the_mover_after_a_recall;
+	fiber_start(&b->net.machine, failing_drain_main, NULL, "drain");
+	fiber_sleep(TERM / 10);
+	require(!recalls_to_come && !drained);
+	break_connection(b, !not_home);
+
+	be(a);
+	require(!yonder_object_reach(object, nr, yonder_io_deadline()));
+	fiber_sleep(2 * TERM);
+	require(drained);
+	mutex_lock(&object->lock);
+	verb.addr = yonder_object_segment(object, nr)->addr;
+	verb.rkey = yonder_object_segment(object, nr)->rkey;
+	mutex_unlock(&object->lock);
+	return net_mr_reach(not_home, &verb);
+}
+
+TEST(a_move_that_was_given_up_goes_no_further)
+{
+	EXPECT_TRUE(key_outlasts_a_lost_mover(1));
+}
+
+TEST(no_host_gets_a_key_that_a_late_freeze_would_revoke)
+{
+	EXPECT_TRUE(key_outlasts_a_lost_mover(2));
 }
 
 TEST_HARNESS_MAIN

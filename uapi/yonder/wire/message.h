@@ -145,7 +145,8 @@ enum yonder_wire_op {
 	YONDER_REQ_MOVE_BEGIN,		/* segment -> move; waits */
 	YONDER_REQ_MOVE_RECALL,		/* verdict; waits */
 	YONDER_REQ_MOVE_COMMIT,		/* verdict */
-	YONDER_REQ_MOVE_CANCEL,		/* id */
+	YONDER_REQ_MOVE_CANCEL,		/* verdict, of which only the object counts */
+	YONDER_REQ_SEGMENT_CLAIM,	/* verdict */
 	YONDER_REQ_SEGMENT_FREEZE,	/* verdict -> key; waits */
 	YONDER_REQ_SEGMENT_MARK,	/* chunk */
 	YONDER_REQ_HOME_FITS,		/* fit */

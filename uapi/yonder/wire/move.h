@@ -11,14 +11,17 @@
  * To move a segment, which keeps its number and gets a new serial:
  *
  * 1. MOVE_BEGIN at the home, with its number, its serial and the new server.
- *    ESTALE if it has gone. SEGMENT_CREATE the copy, with the label returned.
+ *    ESTALE if it has gone. SEGMENT_CREATE the copy, with the label returned and
+ *    the original's number, size and space.
  * 2. MOVE_RECALL at the home, with the new serial. It succeeds once each opener
  *    has forgotten the segment, or has been waited out.
- * 3. SEGMENT_FREEZE the original. Its key is revoked and its redo records are
+ * 3. SEGMENT_CLAIM the original, for which KEYS then gives EAGAIN until it is settled.
+ *    Repeat MOVE_RECALL: if the home has given the move up, hosts may have the key again.
+ * 4. SEGMENT_FREEZE the original. Its key is revoked and its redo records are
  *    applied, and the reply is a new key. Until the home has been asked about it,
  *    nothing is allocated from it, and KEYS and FREE give EAGAIN.
- * 4. Copy the bytes and flush them; copy the BITMAP by SEGMENT_MARK.
- * 5. MOVE_COMMIT. Settle the copy with KEEP and the original with DESTROY. After
+ * 5. Copy the bytes and flush them; copy the BITMAP by SEGMENT_MARK.
+ * 6. MOVE_COMMIT. Settle the copy with KEEP and the original with DESTROY. After
  *    any failure, MOVE_CANCEL, and settle both with ASK.
  */
 #ifndef _UAPI_YONDER_WIRE_MOVE_H
@@ -72,7 +75,8 @@ struct yonder_wire_chunk {
  *    from then on. SEGMENT_CREATE a copy of each, with the label returned; that of
  *    segment n has the label's serial plus 1 + n.
  * 2. HOME_LEAVE, which now also waits out the hosts that have gone.
- * 3. Freeze and copy each segment, as above.
+ * 3. Freeze and copy each segment, as above. No claim is needed: the move lasts as
+ *    long as the connection that freezes them.
  * 4. Go on with step 2 for a home. The table in its image names the copies. Settle
  *    them, and the originals, as above.
  */

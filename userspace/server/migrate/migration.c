@@ -423,6 +423,9 @@ static void answered(struct session *session, const struct relay *relay, int sta
 		return;
 	migration->asking = false;
 	/* An old home that has lost its memory may have gone on after this image was made. */
+	if (status == -ENXIO)
+		log_line("giving up the home of '%s': %s is lost, and may not have handed it over",
+			 migration->record->name, migration->record->peer.addr);
 	if (!status || status == -ENXIO) {
 		set_past(server, migration);
 		return;

@@ -67,7 +67,7 @@ static int begin_whole(struct request *req, const struct yonder_wire_server *to)
 
 int serve_move_begin(struct request *req)
 {
-	const struct yonder_wire_segment *wanted = req->body, *segment;
+	const struct yonder_wire_segment *wanted = req->body;
 	bool whole = le32_to_cpu(wanted->nr) == YONDER_WIRE_WHOLE;
 	int err = whole ? begin_whole(req, &wanted->server) : begin_segment(req, wanted);
 	const struct yonder_wire_object *object = descriptor(req->home);
@@ -87,14 +87,6 @@ int serve_move_begin(struct request *req)
 		label->apart_from = object->apart_from;
 	else
 		label->node_size = object->node_size;
-	if (whole)
-		return 0;
-
-	segment = table_committed(req->home, wanted->nr);
-	label->nr = segment->nr;
-	label->size = segment->size;
-	label->min_size = segment->size;
-	label->space = segment->space;
 	return 0;
 }
 

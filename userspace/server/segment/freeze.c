@@ -50,13 +50,11 @@ static int renew_key(struct segment *segment)
 	return 0;
 }
 
-static void freeze(struct segment *segment, u64 connection)
+static void freeze(struct segment *segment)
 {
 	struct server *server = segment->object->server;
 
 	segment_set(segment, frozen, cpu_to_le32(1));
-	segment->freezer = connection;
-	segment->may_thaw = false;
 	job_pool_halt_in(&server->job_pool, segment->memory, segment->size);
 	if (segment->mr)
 		mr_revoke(server, segment->mr, segment->object->id);
@@ -73,18 +71,33 @@ bool segment_thaw(struct segment *segment)
 	return true;
 }
 
-int serve_segment_freeze(struct request *req)
+/* No host gets the segment's key from here on, but those that have it are not disturbed. */
+int serve_segment_claim(struct request *req)
 {
 	const struct yonder_wire_verdict *which = req->body;
 	struct segment *segment;
-	int err;
 
 	segment = segment_find_exact(req->server, which->object, which->nr, which->serial);
 	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING ||
 	    segment_state(segment) == YONDER_SEGMENT_SEALED)
 		return refuse(req, ESTALE, "the segment has gone, or is empty and going");
-	if (segment->freezer != req->session->id)
-		freeze(segment, req->session->id);
+	segment->freezer = req->session->id;
+	segment->may_thaw = false;
+	return 0;
+}
+
+int serve_segment_freeze(struct request *req)
+{
+	const struct yonder_wire_verdict *which = req->body;
+	int err = serve_segment_claim(req);
+	struct segment *segment;
+
+	if (err)
+		return err;
+	segment = segment_find_exact(req->server, which->object, which->nr, which->serial);
+	/* If an earlier move has left it frozen, no host has had a key since. */
+	if (!segment_is_frozen(segment))
+		freeze(segment);
 
 	err = renew_key(segment);
 	if (err == -EAGAIN)

@@ -364,14 +364,15 @@ int segments_reply_keys(struct request *req, struct object *object, u32 first)
 	struct segment *segment;
 
 	idmap_for_each_from(segment, &object->segments, segment_id(first, 0)) {
+		bool moving = segment->freezer || segment_is_frozen(segment);
 		u32 nr = le32_to_cpu(segment->record->label.nr);
 		int err;
 
 		if (segment != segment_find(object, nr))
 			continue;
-		if (segment_is_frozen(segment) && nr == first)
+		if (moving && nr == first)
 			return refuse(req, EAGAIN, "the segment is being moved");
-		if (segment_is_frozen(segment))
+		if (moving)
 			continue;
 		err = segment_reply_key(req, segment);
 		if (err || !reply_has_room(req, sizeof(struct yonder_wire_key)))

@@ -169,7 +169,7 @@ void segments_disconnect(struct session *session);
 
 /* Put a frozen segment back in use. False if it cannot be yet. */
 bool segment_thaw(struct segment *segment);
-request_handler serve_segment_freeze;
+request_handler serve_segment_claim, serve_segment_freeze;
 
 /* replay.c */
 

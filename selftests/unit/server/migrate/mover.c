@@ -63,16 +63,19 @@ static int copy_segment(struct mover *mover)
 int segment_step(struct mover *mover)
 {
 	struct client *from = at(mover->from), *to = at(mover->to);
+	struct yonder_wire_segment entry;
 	int err;
 
 	switch (mover->done) {
 	case BEGIN:
-		mover->original = (struct yonder_wire_verdict){
-			OBJECT, table_at(0)->segments[0].serial
-		};
+		entry = table_at(0)->segments[0];
+		mover->original = (struct yonder_wire_verdict){ OBJECT, entry.serial };
 		err = settled(C->home, MOVE_BEGIN, segment, OBJECT, mover->original.serial,
 			      .server = to->server);
 		mover->move = *reply_of(C->home, move);
+		mover->move.label.size = entry.size;
+		mover->move.label.min_size = entry.size;
+		mover->move.label.space = entry.space;
 		mover->copy = (struct yonder_wire_verdict){ OBJECT, mover->move.label.serial };
 		return err;
 	case CREATE:
@@ -159,13 +162,13 @@ void settle_by_asking(struct mover *mover)
 
 void give_up_segment(struct mover *mover)
 {
-	call(at(0), MOVE_CANCEL, id, OBJECT);
+	call(at(0), MOVE_CANCEL, verdict, OBJECT);
 	settle_by_asking(mover);
 }
 
 void give_up_home(struct mover *mover)
 {
-	call(at(mover->from), MOVE_CANCEL, id, OBJECT);
+	call(at(mover->from), MOVE_CANCEL, verdict, OBJECT);
 	send_verdict(at(mover->to), YONDER_REQ_HOME_SETTLE, mover->copy, YONDER_WIRE_ASK);
 }
 

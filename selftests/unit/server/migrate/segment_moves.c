@@ -45,6 +45,24 @@ TEST_F(pool, a_recall_waits_for_the_deaf_and_the_dead)
 	require_intact(0, 0);
 }
 
+TEST_F(pool, a_claim_withholds_the_key_until_it_is_settled_or_its_mover_dies)
+{
+	struct made made = make_used_index(1);
+	struct yonder_wire_verdict which = { OBJECT, made.key.serial, made.key.nr };
+	struct client *user = &B->links[1].client;
+
+	for (u32 dies = 0; dies < 2; dies++) {
+		ASSERT_EQ(0, send_verdict(at(1), YONDER_REQ_SEGMENT_CLAIM, which, 0));
+		EXPECT_EQ(-EAGAIN, settled(user, KEYS, page, OBJECT));
+		if (dies)
+			host_die(C);
+		else
+			send_verdict(at(1), YONDER_REQ_SEGMENT_SETTLE, which, YONDER_WIRE_ASK);
+		ASSERT_EQ(0, settled(user, KEYS, page, OBJECT));
+		EXPECT_EQ(made.key.addr, reply_of(user, key)->addr);
+	}
+}
+
 TEST(openers_hear_when_a_paused_segment_is_back)
 {
 	for (u32 until = RECALL; until <= COMMIT + 1; until++) {
