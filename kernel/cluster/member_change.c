@@ -20,39 +20,28 @@ static void end_intent(struct yonder_server *server, bool adding)
 	yonder_membership_unlock();
 }
 
-/* With the view locked: the name of the server that is up with @id, or NULL. */
-static const char *name_of_twin(const struct yonder_view *view, u64 id)
-{
-	const struct yonder_view_slot *slot;
-	unsigned int nr;
-
-	yonder_for_each_slot(slot, nr, view)
-		if (slot->up && slot->id == id)
-			return yonder_slot_server(slot)->name;
-	return NULL;
-}
-
 /* Zero once @server is a member at its address and has the list; -EAGAIN until then. */
 static int add_outcome(const struct yonder_server *server, char *why)
 {
 	struct yonder_view *view = yonder_membership_lock();
 	const struct yonder_view_slot *slot = &server->view;
-	const struct yonder_wire_member *member = yonder_list_member(&view->list, slot->id);
-	const char *twin = slot->twin ? name_of_twin(view, slot->twin) : NULL;
+	struct yonder_server *twin = yonder_server_by_id(slot->twin);
 	char cause[YONDER_WHY_SIZE];
 	int err = -EAGAIN;
 
-	if (twin)
-		err = yonder_why(why, -EEXIST, "%s is the same server as %s", server->name, twin);
+	if (twin && twin->view.up)
+		err = yonder_why(why, -EEXIST, "%s is the same server as %s", server->name,
+				 twin->name);
 	else if (slot->id && yonder_members_explain(view, slot, cause))
 		err = yonder_why(why, -EXDEV, "cannot add %s: %s", server->name, cause);
-	else if (member && yonder_list_member_at(&view->list, &slot->addr) &&
+	else if (yonder_list_member_at(&view->list, &slot->addr) &&
 		 yonder_view_standing(view, slot) == YONDER_STANDING_JOINED)
 		err = 0;
 	else if (slot->intent != YONDER_INTENT_ADD)
 		err = yonder_why(why, -ECANCELED, "another command has given up %s; add it again",
 				 server->name);
 	yonder_membership_unlock();
+	yonder_server_put(twin);
 	return err;
 }
 
@@ -121,32 +110,14 @@ static int begin_removal(struct yonder_server *server, bool force, char *why)
 	return err;
 }
 
-/* Whether @server is still listed, and waits to be given up. */
-static bool is_being_forced(const struct yonder_server *server)
-{
-	bool forced = yonder_membership_lock()->slots[server->slot] == &server->view &&
-		      server->view.intent == YONDER_INTENT_FORCE;
-
-	yonder_membership_unlock();
-	return forced;
-}
-
-/* Whether this host has a server at @address, as it does again if the removal was undone. */
-static bool is_listed(const char *address)
-{
-	struct yonder_server *server = yonder_server_find(address, NULL);
-
-	if (!IS_ERR(server))
-		yonder_server_put(server);
-	return !IS_ERR(server);
-}
-
 /* -EAGAIN if it is worth another try. */
 static int try_remove(const char *address, bool force, char *why)
 {
 	struct yonder_server *server = yonder_server_find(address, why);
+	const struct yonder_view_slot *listed;
 	struct yonder_wire_status status;
 	struct yonder_peer peer;
+	bool being_forced;
 	int err;
 
 	lockdep_assert_held(&request_lock);
@@ -162,14 +133,19 @@ static int try_remove(const char *address, bool force, char *why)
 	err = begin_removal(server, force, why);
 	if (!err)
 		err = yonder_members_sync(why);
-	if (!err && is_being_forced(server) && yonder_members_all_up(server, NULL)) {
+
+	/* If the removal was undone, another slot has the address. */
+	listed = yonder_view_slot_at(yonder_membership_lock(), &server->view.addr);
+	being_forced = listed == &server->view && listed->intent == YONDER_INTENT_FORCE;
+	yonder_membership_unlock();
+	if (!err && being_forced && yonder_members_all_up(server, NULL)) {
 		/* The intent stays, for when the others are given up too. */
 		err = yonder_why(why, -EHOSTDOWN,
 				 "no member is up to record that %s is gone; start one, or remove the others with --force too",
 				 server->name);
 		goto put_server;
 	}
-	if (!err && is_listed(address))
+	if (!err && listed)
 		err = yonder_members_all_up(server, why) ?: -EAGAIN;
 	end_intent(server, false);
 put_server:
