@@ -79,18 +79,30 @@ static bool descends(const struct yonder_wire_members *new, const struct yonder_
 	return true;
 }
 
-/* Whether servers of @pool now answer for all the host's members. */
-static bool all_answer_for(const struct yonder_view *view, __le64 pool)
+/* Whether the server in @slot is blank, or has been given up here or by @theirs. */
+static bool is_vacant(const struct yonder_view_slot *slot, const struct yonder_wire_members *theirs)
+{
+	if (slot->up)
+		return !slot->list.pool && !(slot->news & YONDER_NEWS_HOLDS);
+	return slot->intent == YONDER_INTENT_FORCE ||
+	       yonder_list_former_at(theirs, &slot->addr, YONDER_MEMBER_FORCED);
+}
+
+/* Whether the pool of @theirs now answers for all that is left of the host's members. */
+static bool is_taken_over(const struct yonder_view *view, const struct yonder_wire_members *theirs)
 {
 	const struct yonder_wire_member *member;
 	const struct yonder_view_slot *slot;
+	bool any = false;
 
 	yonder_for_each_member(member, &view->list) {
 		slot = yonder_view_slot_of(view, member);
-		if (!slot || slot->list.pool != pool)
+		if (slot && slot->list.pool == theirs->pool)
+			any = true;
+		else if (!slot || !is_vacant(slot, theirs))
 			return false;
 	}
-	return true;
+	return any || !yonder_list_count_members(&view->list);
 }
 
 /*
@@ -172,7 +184,7 @@ static bool prefers_pool_of(const struct yonder_view *view, const struct yonder_
 		return true;
 	if (speaker->intent == YONDER_INTENT_ADD || their_weight < my_weight)
 		return false;
-	if (all_answer_for(view, theirs->pool))
+	if (is_taken_over(view, theirs))
 		return true;
 	if (my_weight == WEIGHT_OBJECTS)
 		return !view->in_use && is_first_seed_heard(view, speaker);
@@ -225,7 +237,7 @@ void yonder_view_hear(struct yonder_view *view, unsigned int nr, u64 id, u32 new
 	slot->news = news;
 	slot->list = *list;
 	if (should_adopt(view, slot)) {
-		if (list->pool != view->list.pool && all_answer_for(view, list->pool))
+		if (list->pool != view->list.pool && is_taken_over(view, list))
 			view->superseded = view->list;
 		view->list = *list;
 	}

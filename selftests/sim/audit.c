@@ -141,18 +141,34 @@ static bool locks_are_free(void)
 	return true;
 }
 
-/* A host that knew of no other members than the lost ones may have made a second pool. */
-static bool sees_a_second_pool(void)
+static bool has_a_home(const struct yonder_wire_members *list)
+{
+	const struct yonder_wire_member *member;
+
+	yonder_for_each_member(member, list)
+		if (yonder_entry_is(member, YONDER_MEMBER_HOME))
+			return true;
+	return false;
+}
+
+/*
+ * A host that knew of no other members than the lost ones may have made a second pool. That
+ * lasts only if it has objects, and a server that is up still has the list of the first.
+ */
+bool sees_a_second_pool(void)
 {
 	const struct yonder_view *view = yonder_membership_lock();
 	const struct yonder_view_slot *slot;
-	bool foreign = false;
+	bool first = false, second = false;
 	unsigned int nr;
 
-	yonder_for_each_slot(slot, nr, view)
-		foreign |= yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN;
+	yonder_for_each_slot(slot, nr, view) {
+		first |= slot->up && slot->list.pool == view->list.pool;
+		second |= yonder_view_standing(view, slot) == YONDER_STANDING_FOREIGN &&
+			  has_a_home(&slot->list);
+	}
 	yonder_membership_unlock();
-	return foreign && list_may_be_lost();
+	return first && second && list_may_be_lost();
 }
 
 static void poll_host(struct world_host *host)
@@ -179,8 +195,7 @@ static bool hosts_agree(void)
 
 static bool servers_are_given_up(void)
 {
-	return operator_give_up_servers() || sees_a_second_pool() ||
-	       complain("a dead server cannot be removed");
+	return operator_give_up_servers() || complain("a dead server cannot be removed");
 }
 
 static void give_up_servers(struct world_host *host)

@@ -62,7 +62,8 @@ bool list_may_be_lost(void)
 
 bool timeouts_are_excused(void)
 {
-	return faults.disturbed && (config.io_timeout < patient_timeout() || faults.gone);
+	return faults.disturbed &&
+	       (config.io_timeout < patient_timeout() || faults.gone || sees_a_second_pool());
 }
 
 void apply_timeout(void)

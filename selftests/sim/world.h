@@ -195,6 +195,8 @@ void region_use(struct yonder_descriptor *desc);
 void regions_end(void);
 
 /* audit.c */
+/* Whether the current host refuses a member that a second pool has taken, and is right to. */
+bool sees_a_second_pool(void);
 void audit_names(void);
 /* With no faults and no load any more: check all that must hold in the end. */
 void audit_all(struct world_host *survivor);

@@ -173,6 +173,68 @@ TEST_F(pool, empty_servers_are_taken_back_from_a_pool_of_their_own)
 	EXPECT_EQ(BIT(A), LOSSES(Y));
 }
 
+/* Y has lost sight of B and C, and makes a pool with an object on what was A. */
+static bool make_second_pool(u32 seeds)
+{
+	server_wipe(&servers[A], false);
+	host_boot(Y, seeds);
+	for (u32 server = B; server <= C; server++)
+		if (seeds & BIT(server))
+			host_intend(Y, server, YONDER_INTENT_FORCE);
+	if (!host_settle(Y))
+		return false;
+	servers[A].objects[2] = 3;
+	return host_settle(Y) && model_settle();
+}
+
+TEST_F(pool, a_host_goes_over_to_a_pool_that_has_given_up_its_other_members)
+{
+	X->view.in_use = true;
+	servers[B].off = true;
+	servers[C].off = true;
+	ASSERT_TRUE(make_second_pool(ABC));
+	EXPECT_TRUE(yonder_view_is_agreed(&X->view));
+	EXPECT_EQ(Y->view.list.stamp, X->view.list.stamp);
+	EXPECT_EQ(AB, LOSSES(Y));
+}
+
+TEST_F(pool, a_host_goes_over_to_a_second_pool_once_nothing_is_left_of_its_own)
+{
+	X->view.in_use = true;
+	servers[B].off = true;
+	ASSERT_TRUE(make_second_pool(BIT(A)));
+	EXPECT_EQ(YONDER_STANDING_FOREIGN, STANDING(X, A));
+
+	/* B may yet come back with the list. */
+	server_wipe(&servers[C], false);
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(YONDER_STANDING_FOREIGN, STANDING(X, A));
+
+	host_intend(X, B, YONDER_INTENT_FORCE);
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(Y->view.list.stamp, X->view.list.stamp);
+	EXPECT_EQ(AB, LOSSES(Y));
+}
+
+TEST_F(pool, a_running_host_that_missed_an_add_is_brought_back)
+{
+	host_boot(X, BIT(D));
+	host_boot(Y, BIT(D));
+	server_wipe(&servers[C], false);
+	ASSERT_TRUE(model_settle());
+	servers[D].objects[0] = 3;
+	ASSERT_TRUE(model_settle());
+	ASSERT_TRUE(carry_out(X, C, YONDER_INTENT_ADD));
+	server_wipe(&servers[D], false);
+	ASSERT_TRUE(host_settle(Y));
+	ASSERT_NE(X->view.list.pool, Y->view.list.pool);
+
+	ASSERT_TRUE(model_settle());
+	EXPECT_EQ(BIT(C) | BIT(D), MEMBERS(Y));
+	EXPECT_EQ(Y->view.list.stamp, X->view.list.stamp);
+	EXPECT_EQ(BIT(D), LOSSES(Y));
+}
+
 TEST_F(pool, two_pools_are_never_mixed)
 {
 	host_boot(Y, BIT(D));
