@@ -15,7 +15,7 @@ static DEFINE_MUTEX(request_lock);
 static void end_intent(struct yonder_server *server, bool adding)
 {
 	yonder_membership_edit();
-	if (adding == (server->view.intent == YONDER_INTENT_ADD))
+	if ((server->view.intent == YONDER_INTENT_ADD) == adding)
 		server->view.intent = YONDER_INTENT_NONE;
 	yonder_membership_unlock();
 }
