@@ -61,7 +61,9 @@ static enum fault_site site_after(const struct wr *wr)
 {
 	const struct yonder_node *node = wr->buf;
 
+	/* A far value can have the size of a node, and lie anywhere in its batch. */
 	if (wr->op != WR_WRITE || wr->len != format.node_size || wr->orphan ||
+	    !IS_ALIGNED((unsigned long)wr->buf, __alignof__(*node)) ||
 	    net_mr_of(wr->rkey)->kind != MR_SEGMENT)
 		return AT_VERB;
 	return node->flags == YONDER_NODE_FROZEN || le64_to_cpu(node->self) & YONDER_PTR_CONTESTED ?
