@@ -674,7 +674,12 @@ TEST(a_host_that_is_following_a_home_has_leaked_nothing)
 	EXPECT_EQ(0, check.leaked_bytes);
 }
 
-/* Or it would put values in space that the repair has freed. */
+static void require_no_free_from_a(struct qp *qp, const void *message, u32 len)
+{
+	require(qp->host != &a->net || !is_reply(message, YONDER_REQ_FREE));
+}
+
+/* The repair has freed that space, and another host may be using it. */
 TEST(a_host_that_missed_a_move_and_a_repair_forgets_the_space_that_it_had_cached)
 {
 	struct yonder_check check = { .flags = YONDER_CHECK_REPAIR };
@@ -688,6 +693,7 @@ TEST(a_host_that_missed_a_move_and_a_repair_forgets_the_space_that_it_had_cached
 	ASSERT_EQ(0, yonder_tree_check(b->index->tree, &check));
 	ASSERT_LT(0, check.reclaimed_bytes);
 	ASSERT_EQ(NEW, operate(b, YONDER_OP_PUT, NEW, SZ_1K));
+	observer.sends = require_no_free_from_a;
 	ASSERT_EQ(0, enter(a));
 	fiber_sleep(5 * TERM);
 
