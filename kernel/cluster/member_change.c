@@ -14,8 +14,11 @@ static DEFINE_MUTEX(request_lock);
 /* An add and a removal of one server may overlap, and neither takes back the other's intent. */
 static void end_intent(struct yonder_server *server, bool adding)
 {
+	bool for_add;
+
 	yonder_membership_edit();
-	if ((server->view.intent == YONDER_INTENT_ADD) == adding)
+	for_add = server->view.intent == YONDER_INTENT_ADD;
+	if (for_add == adding)
 		server->view.intent = YONDER_INTENT_NONE;
 	yonder_membership_unlock();
 }
