@@ -56,7 +56,7 @@ static void make_model(void)
 		     .count = LE32(3)));
 	wanted.space = LE32(YONDER_WIRE_VALUES);
 	add_segment(host->home, host->other, wanted, SETTLED);
-	write_redo(servers[0].server.views.viewers[0].redo, INDEX, 0, 0, 64, 1);
+	write_redo(servers[0].server.snapshots.readers[0].redo, INDEX, 0, 0, 64, 1);
 
 	make_object(host->other, ELSEWHERE, "d", YONDER_KIND_INDEX, YONDER_LEASES_AUTO);
 	wanted.object = LE64(ELSEWHERE);

@@ -133,7 +133,7 @@ static void parse_threads(struct server_config *config, const char *text)
 	if (!strcmp(text, "auto"))
 		config->threads = auto_threads();
 	else
-		config->threads = parse_number("--threads, if not 'auto',", text, 0, VIEWERS_MAX);
+		config->threads = parse_number("--threads, if not 'auto',", text, 0, READERS_MAX);
 }
 
 static void parse_locks(struct options *options, const char *text)

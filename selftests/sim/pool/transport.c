@@ -302,7 +302,7 @@ struct call {
 	u8 body[YONDER_WIRE_CALL_MAX];
 };
 
-static void answer(struct viewer *viewer, struct qp *qp, const struct call *call, u32 len,
+static void answer(struct snapshot_reader *reader, struct qp *qp, const struct call *call, u32 len,
 		   struct call *reply)
 {
 	struct conn *conn = qp->remote;
@@ -321,7 +321,7 @@ static void answer(struct viewer *viewer, struct qp *qp, const struct call *call
 	reply->header = call->header;
 	conn->in_calls++;
 	if (is_fresh(&call->header)) {
-		u32 body_len = call_serve(&this_process()->server.views, viewer,
+		u32 body_len = call_serve(&this_process()->server.snapshots, reader,
 					  le16_to_cpu(call->header.kind), &served);
 
 		observe(answers, reply->body, &body_len);
@@ -338,7 +338,7 @@ static void answer(struct viewer *viewer, struct qp *qp, const struct call *call
 		qp_send(qp, PACKET_SEND, reply, len);
 }
 
-static void worker_main(void *viewer)
+static void worker_main(void *reader)
 {
 	struct process *process = this_process();
 	struct call *reply = malloc(sizeof(*reply)), *call;
@@ -359,7 +359,7 @@ static void worker_main(void *viewer)
 		list_del(&packet->node);
 		packet_free(packet);
 		if (qp->remote && !((struct conn *)qp->remote)->calls_ended)
-			answer(viewer, qp, call, len, reply);
+			answer(reader, qp, call, len, reply);
 		free(call);
 	}
 	free(reply);
@@ -388,7 +388,7 @@ static void start_serving(struct process *process)
 			qp_fenced(qp);
 	process->listening = true;
 	for (; process->workers < process->config.threads; process->workers++)
-		fiber_start(here, worker_main, &process->server.views.viewers[process->workers],
+		fiber_start(here, worker_main, &process->server.snapshots.readers[process->workers],
 			    "call");
 }
 
@@ -541,7 +541,7 @@ int sim_server_held_lock(u32 nr)
 		if (process->locks)
 			holder = process->locks[word];
 		else
-			yonder_lock_table_read(process->server.views.locks, word, 1, &holder);
+			yonder_lock_table_read(process->server.snapshots.locks, word, 1, &holder);
 		if (holder)
 			return word;
 	}
@@ -550,7 +550,7 @@ int sim_server_held_lock(u32 nr)
 
 void sim_server_free_locks(u32 nr, u64 connection)
 {
-	struct yonder_lock_table *locks = processes[nr].server.views.locks;
+	struct yonder_lock_table *locks = processes[nr].server.snapshots.locks;
 	u32 words = processes[nr].config.lock_groups * YONDER_LOCK_GROUP_WORDS;
 
 	for (u32 word = 0; locks && word < words; word++)
@@ -559,9 +559,9 @@ void sim_server_free_locks(u32 nr, u64 connection)
 
 u32 sim_server_call(u32 nr, const struct yonder_served_call *call)
 {
-	struct views *views = &processes[nr].server.views;
+	struct snapshots *snapshots = &processes[nr].server.snapshots;
 
-	return call_serve(views, views->viewers, YONDER_WIRE_CALL_INDEX, call);
+	return call_serve(snapshots, snapshots->readers, YONDER_WIRE_CALL_INDEX, call);
 }
 
 u64 sim_server_used_bytes(u32 nr)

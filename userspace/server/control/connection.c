@@ -40,17 +40,17 @@ void session_receive(struct session *session, const void *message, u32 len)
 
 static int read_locks(struct server *server, u32 first, u32 count, u64 *words)
 {
-	if (!server->views.locks)
+	if (!server->snapshots.locks)
 		return server->ops->read_locks(server, first, count, words);
-	yonder_lock_table_read(server->views.locks, first, count, words);
+	yonder_lock_table_read(server->snapshots.locks, first, count, words);
 	return 0;
 }
 
 static int free_lock(struct server *server, u32 word, u64 connection)
 {
-	if (!server->views.locks)
+	if (!server->snapshots.locks)
 		return server->ops->free_lock(server, word, connection);
-	return yonder_lock_table_free(server->views.locks, word, connection);
+	return yonder_lock_table_free(server->snapshots.locks, word, connection);
 }
 
 /* After an error some may still be held: call it until it succeeds. */

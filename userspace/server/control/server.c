@@ -28,7 +28,7 @@ int server_init(struct server *server, const struct server_ops *ops,
 	INIT_LIST_HEAD(&server->deferred);
 	mrs_init(&server->mrs);
 	workqueues_init(server);
-	views_init(&server->views);
+	snapshots_init(&server->snapshots);
 
 	server->now = ops->clock(server);
 	err = job_pool_init(&server->job_pool, config->task_dir);
@@ -37,8 +37,8 @@ int server_init(struct server *server, const struct server_ops *ops,
 	if (!err)
 		err = server_restore(server);
 	if (!err)
-		err = views_start(&server->views, store, config->threads,
-				  config->served_locks ? config->lock_groups : 0);
+		err = snapshots_start(&server->snapshots, store, config->threads,
+				      config->served_locks ? config->lock_groups : 0);
 	if (err)
 		server_exit(server);
 	return err;
@@ -64,15 +64,15 @@ void server_exit(struct server *server)
 	job_pool_exit(&server->job_pool);
 	workqueue_flush(&server->workqueues[WORKQUEUE_MEMORY]);
 	/* The threads have stopped, and a store that lasts should not keep their slots. */
-	if (server->views.redo)
-		store_block_free(server->store, &server->views.redo->block);
+	if (server->snapshots.redo)
+		store_block_free(server->store, &server->snapshots.redo->block);
 	if (store_lasts(server->store))
 		store_end(server->store);
 	idmap_for_each_reverse(object, &server->objects)
 		object_destroy(object);
 	migrations_exit(server);
 	publish_exit(server);
-	views_exit(&server->views);
+	snapshots_exit(&server->snapshots);
 	mrs_exit(server);
 }
 

@@ -17,7 +17,7 @@
 #include <yonder/wire/session.h>
 
 #include "core/mr.h"
-#include "offload/view.h"
+#include "offload/snapshot.h"
 #include "store/store.h"
 #include "task/pool.h"
 #include "util/log.h"
@@ -103,7 +103,7 @@ struct server {
 
 	struct workqueue workqueues[WORKQUEUES];
 	struct mr_table mrs;
-	struct views views;
+	struct snapshots snapshots;
 	struct job_pool job_pool;
 
 	struct list_head sessions;

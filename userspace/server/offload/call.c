@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Answering a call. This runs in the worker threads, and sees the store only through a view. */
+/* Answering a call. This runs in the worker threads, and sees the store only through a snapshot. */
 
 #include <linux/atomic.h>
 #include <yonder/wire/call.h>
 
-#include "offload/view.h"
+#include "offload/snapshot.h"
 
 static __le64 apply_atomic(const struct yonder_wire_atomic *atomic, __le64 *word)
 {
@@ -20,7 +20,7 @@ static __le64 apply_atomic(const struct yonder_wire_atomic *atomic, __le64 *word
 	return old;
 }
 
-static u32 serve_atomics(struct viewer *viewer, const struct yonder_served_call *call)
+static u32 serve_atomics(struct snapshot_reader *reader, const struct yonder_served_call *call)
 {
 	const struct yonder_wire_atomic *atomics = call->request;
 	u32 count = call->len / sizeof(*atomics), done;
@@ -29,7 +29,7 @@ static u32 serve_atomics(struct viewer *viewer, const struct yonder_served_call 
 	if (call->len % sizeof(*atomics) || count * sizeof(*found) > call->room)
 		return 0;
 	for (done = 0; done < count; done++) {
-		__le64 *word = view_word(viewer, le64_to_cpu(atomics[done].addr));
+		__le64 *word = snapshot_word(reader, le64_to_cpu(atomics[done].addr));
 
 		if (!word || le32_to_cpu(atomics[done].op) > YONDER_WIRE_ADD)
 			break;
@@ -38,16 +38,16 @@ static u32 serve_atomics(struct viewer *viewer, const struct yonder_served_call 
 	return done * sizeof(*found);
 }
 
-u32 call_serve(struct views *views, struct viewer *viewer, u32 kind,
+u32 call_serve(struct snapshots *snapshots, struct snapshot_reader *reader, u32 kind,
 	       const struct yonder_served_call *call)
 {
 	u32 len = 0;
 
-	view_enter(views, viewer);
+	snapshot_enter(snapshots, reader);
 	if (kind == YONDER_WIRE_CALL_INDEX)
-		len = yonder_serve(viewer->handler, call);
+		len = yonder_serve(reader->handler, call);
 	else if (kind == YONDER_WIRE_CALL_ATOMICS)
-		len = serve_atomics(viewer, call);
-	view_leave(viewer);
+		len = serve_atomics(reader, call);
+	snapshot_leave(reader);
 	return len;
 }

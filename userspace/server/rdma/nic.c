@@ -8,9 +8,9 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "rdma/nic.h"
 #include "util/log.h"
-#include "common/text.h"
 
 struct ibv_comp_channel *nic_create_channel(const struct nic *nic)
 {

@@ -226,7 +226,7 @@ static int serve(struct transport *transport, struct store *store, int stop_fd)
 	err = server_init(server, &server_ops, transport->server_config, store);
 	if (err)
 		return err;
-	err = workers_start(&transport->workers, &server->views, transport->wake_fd);
+	err = workers_start(&transport->workers, &server->snapshots, transport->wake_fd);
 	if (!err)
 		err = listener_listen(transport);
 	if (!err) {

@@ -121,7 +121,7 @@ static int answer(struct call_lane *lane, const struct ibv_wc *wc, bool overload
 		return -EPROTO;
 	reply->header = call->header;
 	if (is_fresh(&call->header)) {
-		sge.length += call_serve(worker->views, worker->viewer,
+		sge.length += call_serve(worker->snapshots, worker->reader,
 					 le16_to_cpu(call->header.kind), &served);
 	} else {
 		reply->header.kind = cpu_to_le16(YONDER_WIRE_CALL_STALE);
@@ -369,14 +369,14 @@ static void worker_free(struct worker *worker)
 		close(worker->wake_fd);
 }
 
-static int worker_start(struct worker *worker, struct views *views, struct viewer *viewer,
-			int control_fd)
+static int worker_start(struct worker *worker, struct snapshots *snapshots,
+			struct snapshot_reader *reader, int control_fd)
 {
 	int err;
 
 	*worker = (struct worker){
-		.views = views,
-		.viewer = viewer,
+		.snapshots = snapshots,
+		.reader = reader,
 		.control_fd = control_fd,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
@@ -393,11 +393,11 @@ static int worker_start(struct worker *worker, struct views *views, struct viewe
 	return 0;
 }
 
-int workers_start(struct workers *workers, struct views *views, int control_fd)
+int workers_start(struct workers *workers, struct snapshots *snapshots, int control_fd)
 {
-	for (workers->count = 0; workers->count < views->nr_viewers; workers->count++) {
-		int err = worker_start(&workers->threads[workers->count], views,
-				       &views->viewers[workers->count], control_fd);
+	for (workers->count = 0; workers->count < snapshots->nr_readers; workers->count++) {
+		int err = worker_start(&workers->threads[workers->count], snapshots,
+				       &snapshots->readers[workers->count], control_fd);
 
 		if (err)
 			return err;

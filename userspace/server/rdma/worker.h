@@ -12,9 +12,9 @@
 
 #include <pthread.h>
 
-#include "offload/view.h"
-#include "rdma/nic.h"
 #include "core/mr.h"
+#include "offload/snapshot.h"
+#include "rdma/nic.h"
 
 /* Only one send in so many is signalled, so the send queue is longer than the calls. */
 #define CALL_SEND_DEPTH	64
@@ -23,8 +23,8 @@ struct call_lane;
 
 struct worker {
 	pthread_t thread;
-	struct views *views;
-	struct viewer *viewer;
+	struct snapshots *snapshots;
+	struct snapshot_reader *reader;
 	struct ibv_comp_channel *channels[SERVER_DEVICES_MAX];	/* by device, if it had a lane */
 	u32 leaving;			/* a bit for each channel that the worker is to destroy */
 	u32 asked;			/* the bits that the control thread has set in @leaving */
@@ -39,11 +39,11 @@ struct worker {
 struct workers {
 	u32 count;
 	u32 next;
-	struct worker threads[VIEWERS_MAX];
+	struct worker threads[READERS_MAX];
 };
 
-/* Start a worker for each viewer of @views. Logs why it fails. */
-int workers_start(struct workers *workers, struct views *views, int control_fd);
+/* Start a worker for each reader of @snapshots. Logs why it fails. */
+int workers_start(struct workers *workers, struct snapshots *snapshots, int control_fd);
 
 /* Wait for the threads to end. Their lanes can then be closed at once. */
 void workers_stop(struct workers *workers);

@@ -39,7 +39,7 @@ static int renew_key(struct segment *segment)
 		return 0;
 	if (!mrs_are_revoked(server, segment->object->id))
 		return -EAGAIN;
-	if (segment_has_viewers(segment) || fence_writers(segment)) {
+	if (segment_has_readers(segment) || fence_writers(segment)) {
 		server_wake_at(server, server->now + WAIT_NS);
 		return -EAGAIN;
 	}

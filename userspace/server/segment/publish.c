@@ -5,27 +5,27 @@
 
 #define REAP_NS	(10 * NSEC_PER_MSEC)
 
-static bool is_viewed(const struct segment *segment)
+static bool is_published(const struct segment *segment)
 {
-	const struct views *views = &segment->object->server->views;
+	const struct snapshots *snapshots = &segment->object->server->snapshots;
 	u32 space = le32_to_cpu(segment->record->label.space);
 
-	return (space == YONDER_WIRE_NODES && views->nr_viewers) ||
-	       (space == YONDER_WIRE_BYTES && views->locks);
+	return (space == YONDER_WIRE_NODES && snapshots->nr_readers) ||
+	       (space == YONDER_WIRE_BYTES && snapshots->locks);
 }
 
 void segment_unpublish(struct segment *segment)
 {
-	struct views *views = &segment->object->server->views;
+	struct snapshots *snapshots = &segment->object->server->snapshots;
 
-	segment->last_viewed = views->generation;
-	views->stale |= is_viewed(segment);
+	segment->last_published = snapshots->sequence;
+	snapshots->stale |= is_published(segment);
 }
 
-bool segment_has_viewers(const struct segment *segment)
+bool segment_has_readers(const struct segment *segment)
 {
-	return is_viewed(segment) &&
-	       segment->last_viewed >= views_oldest(&segment->object->server->views);
+	return is_published(segment) &&
+	       segment->last_published >= snapshots_oldest(&segment->object->server->snapshots);
 }
 
 static void finish_deferred(struct server *server, struct deferred_free *deferred)
@@ -40,8 +40,8 @@ void segment_free_deferred(struct segment *segment, struct deferred_free *deferr
 
 	segment_unpublish(segment);
 	deferred->record = segment->record;
-	deferred->last_viewed = segment->last_viewed;
-	if (is_viewed(segment))
+	deferred->last_published = segment->last_published;
+	if (is_published(segment))
 		list_add_tail(&deferred->node, &server->deferred);
 	else
 		finish_deferred(server, deferred);
@@ -57,26 +57,26 @@ bool record_is_deferred(const struct server *server, const struct yonder_store_s
 	return false;
 }
 
-static struct view *build_view(struct server *server)
+static struct snapshot *build_snapshot(struct server *server)
 {
 	struct segment *segment;
 	struct object *object;
-	struct view *view;
+	struct snapshot *snapshot;
 	size_t most = 0;
 
 	idmap_for_each(object, &server->objects)
 		most += object->segments.count;
-	view = malloc(sizeof(*view) + most * sizeof(*view->entries));
-	if (!view)
+	snapshot = malloc(sizeof(*snapshot) + most * sizeof(*snapshot->entries));
+	if (!snapshot)
 		return NULL;
 
-	view->count = 0;
+	snapshot->count = 0;
 	for_each_segment(segment, server) {
 		u32 nr = le32_to_cpu(segment->record->label.nr);
 
-		if (is_viewed(segment) && !segment_is_frozen(segment) &&
+		if (is_published(segment) && !segment_is_frozen(segment) &&
 		    segment == segment_find(segment->object, nr))
-			view->entries[view->count++] = (struct view_entry){
+			snapshot->entries[snapshot->count++] = (struct snapshot_entry){
 				.addr = mr_addr(segment->mr),
 				.object = segment->object->id,
 				.nr = nr,
@@ -85,7 +85,7 @@ static struct view *build_view(struct server *server)
 				.memory = segment->memory,
 			};
 	}
-	return view;
+	return snapshot;
 }
 
 /* At once, since a client that has the key may call before the next publish_poll(). */
@@ -93,20 +93,20 @@ void segment_publish(struct segment *segment)
 {
 	struct server *server = segment->object->server;
 
-	if (!is_viewed(segment))
+	if (!is_published(segment))
 		return;
-	views_publish(&server->views, build_view(server));
+	snapshots_publish(&server->snapshots, build_snapshot(server));
 	server_wake_at(server, server->now + REAP_NS);
 }
 
 static void reap(struct server *server)
 {
-	u64 oldest = views_oldest(&server->views);
+	u64 oldest = snapshots_oldest(&server->snapshots);
 	struct deferred_free *deferred, *ahead;
 
-	views_reap(&server->views);
+	snapshots_reap(&server->snapshots);
 	list_for_each_entry_safe(deferred, ahead, &server->deferred, node) {
-		if (deferred->last_viewed < oldest) {
+		if (deferred->last_published < oldest) {
 			list_del(&deferred->node);
 			finish_deferred(server, deferred);
 		}
@@ -115,23 +115,23 @@ static void reap(struct server *server)
 
 static bool has_garbage(const struct server *server)
 {
-	return !list_empty(&server->views.old_views) || !list_empty(&server->deferred);
+	return !list_empty(&server->snapshots.old) || !list_empty(&server->deferred);
 }
 
 void publish_poll(struct server *server)
 {
-	struct views *views = &server->views;
+	struct snapshots *snapshots = &server->snapshots;
 
-	if (views->stale)
-		views_publish(views, build_view(server));
+	if (snapshots->stale)
+		snapshots_publish(snapshots, build_snapshot(server));
 	if (has_garbage(server))
 		reap(server);
-	if (views->stale || has_garbage(server))
+	if (snapshots->stale || has_garbage(server))
 		server_wake_at(server, server->now + REAP_NS);
 }
 
 void publish_exit(struct server *server)
 {
-	views_publish(&server->views, NULL);
+	snapshots_publish(&server->snapshots, NULL);
 	reap(server);
 }

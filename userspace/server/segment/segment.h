@@ -18,7 +18,7 @@ struct object {
 struct deferred_free {
 	struct list_head node;
 	const struct yonder_store_segment *record;
-	u64 last_viewed;
+	u64 last_published;
 };
 
 struct segment {
@@ -30,7 +30,7 @@ struct segment {
 	u32 unit;			/* of allocation; zero in a region */
 	struct mr *mr;			/* NULL while it is frozen and has no new key yet */
 	struct extent_map map;
-	u64 last_viewed;		/* the generation in which it left the workers' view */
+	u64 last_published;		/* the sequence number of the last snapshot with it */
 
 	u64 coordinator;		/* the connection that is to settle it, or zero */
 	struct list_head doubt;		/* in server->doubts */
@@ -186,7 +186,7 @@ void segment_publish(struct segment *segment);
 void segment_unpublish(struct segment *segment);
 
 /* Whether a worker may still be in a segment that has been unpublished. */
-bool segment_has_viewers(const struct segment *segment);
+bool segment_has_readers(const struct segment *segment);
 
 /* Erase the segment's present record, and free @deferred, as soon as no worker can be in it. */
 void segment_free_deferred(struct segment *segment, struct deferred_free *deferred);

@@ -370,18 +370,18 @@ TEST_F(pool, a_create_waits_only_for_room_that_would_do)
 
 TEST_F(pool, a_drop_and_a_create_wait_for_memory_that_a_worker_is_in)
 {
-	struct views *views = &SERVER->views;
+	struct snapshots *snapshots = &SERVER->snapshots;
 	u64 drop, create;
 
 	make_index(YONDER_LEASES_AUTO);
 	add_segment(A->home, A->home, SEGMENT(YONDER_WIRE_NODES, .size = LE32(STORE_SIZE)),
 		    CREATED);
-	view_enter(views, views->viewers);
+	snapshot_enter(snapshots, snapshots->readers);
 	drop = post(A->home, DROP, id, OBJECT);
 	EXPECT_EQ(UNANSWERED, mock_await(A->home, drop, 500));
 	create = post_create(B->home, STORE_SIZE);
 	EXPECT_EQ(UNANSWERED, mock_await(B->home, create, 2000));
-	view_leave(views->viewers);
+	snapshot_leave(snapshots->readers);
 	EXPECT_EQ(0, mock_await(A->home, drop, 100));
 	EXPECT_EQ(0, mock_await(B->home, create, 100));
 }

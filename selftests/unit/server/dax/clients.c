@@ -188,7 +188,7 @@ TEST_F(shm, a_segment_escapes_a_silent_writer)
 
 TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)
 {
-	struct views *views = &servers[0].server.views;
+	struct snapshots *snapshots = &servers[0].server.snapshots;
 
 	mock_serves_locks = true;
 	mock_restart(0);
@@ -199,14 +199,14 @@ TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)
 		at = map(A, 1, WRITING);
 		STORE[at] = 'x';
 		host_die(A);
-		view_enter(views, &views->viewers[0]);
+		snapshot_enter(snapshots, &snapshots->readers[0]);
 		ASSERT_EQ(0, escapes ? keys(B, 2) : call(C->home, DROP, id, OBJECT));
 		host_connect(A, 0);
 		ASSERT_EQ(0, client_call(A->home, YONDER_REQ_UNMAP_OLD, NULL, 0));
 		mock_wait(1000);
 		EXPECT_EQ('x', STORE[at]);
 
-		view_leave(&views->viewers[0]);
+		snapshot_leave(&snapshots->readers[0]);
 		mock_wait(1000);
 		EXPECT_EQ(0, STORE[at]);
 		EXPECT_EQ(escapes * SIZE, lent_bytes(0));
@@ -215,7 +215,7 @@ TEST_F(shm, held_memory_also_waits_for_a_stalled_worker)
 
 TEST_F(shm, an_escape_waits_for_room_that_a_worker_is_in)
 {
-	struct views *views = &servers[0].server.views;
+	struct snapshots *snapshots = &servers[0].server.snapshots;
 	struct yonder_wire_segment rest = {
 		.object = LE64(ID + 1),
 		.space = LE32(YONDER_WIRE_NODES),
@@ -227,10 +227,10 @@ TEST_F(shm, an_escape_waits_for_room_that_a_worker_is_in)
 	add_segment(C->home, C->home, rest, CREATED);
 	map(A, 1, WRITING);
 	host_die(A);
-	view_enter(views, views->viewers);
+	snapshot_enter(snapshots, snapshots->readers);
 	ASSERT_EQ(0, finish(C->home, post(C->home, DROP, id, rest.object)));
 	EXPECT_EQ(-EAGAIN, keys(B, 2));
-	view_leave(views->viewers);
+	snapshot_leave(snapshots->readers);
 	EXPECT_EQ(0, keys(B, 2));
 }
 

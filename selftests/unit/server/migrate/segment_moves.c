@@ -208,30 +208,30 @@ TEST(a_late_redo_record_is_void_after_a_restart_too)
 
 TEST_F(pool, a_freeze_waits_for_workers_and_keeps_them_out)
 {
-	struct views *views = &servers[1].server.views;
-	struct viewer *viewer = views->viewers;
+	struct snapshots *snapshots = &servers[1].server.snapshots;
+	struct snapshot_reader *reader = snapshots->readers;
 	struct mover mover = MOVER(1);
 	u64 old = le64_to_cpu(make_used_index(1).key.addr), frozen;
 	u8 buf[8];
 
 	mock_wait(0);
-	view_enter(views, viewer);
+	snapshot_enter(snapshots, reader);
 	EXPECT_EQ(-EAGAIN, advance(&mover, segment_step, COPY));
 	EXPECT_EQ(FREEZE, mover.done);
-	view_leave(viewer);
+	snapshot_leave(reader);
 	ASSERT_EQ(0, advance(&mover, segment_step, COPY));
-	view_enter(views, viewer);
+	snapshot_enter(snapshots, reader);
 	frozen = le64_to_cpu(mover.source.addr);
-	EXPECT_FALSE(view_serve_ops.read(viewer, old, 8, buf));
-	EXPECT_FALSE(view_serve_ops.read(viewer, frozen, 8, buf));
-	view_leave(viewer);
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, old, 8, buf));
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, frozen, 8, buf));
+	snapshot_leave(reader);
 
 	give_up_segment(&mover);
 	mock_wait(1000);
-	view_enter(views, viewer);
-	EXPECT_FALSE(view_serve_ops.read(viewer, old, 8, buf));
-	EXPECT_TRUE(view_serve_ops.read(viewer, frozen, 8, buf));
-	view_leave(viewer);
+	snapshot_enter(snapshots, reader);
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, old, 8, buf));
+	EXPECT_TRUE(snapshot_serve_ops.read(reader, frozen, 8, buf));
+	snapshot_leave(reader);
 }
 
 /* Or the shrink would destroy the original, which has gone, and leave the copy for ever. */

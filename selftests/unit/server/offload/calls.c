@@ -20,13 +20,13 @@ static void __attribute__((constructor)) serve_locks(void)
 
 static u32 serve(const struct host *host, u32 kind, const void *request, u32 len)
 {
-	struct views *views = &servers[0].server.views;
+	struct snapshots *snapshots = &servers[0].server.snapshots;
 	struct yonder_served_call call = {
 		le64_to_cpu(host->home->welcome.connection), request, len, reply, sizeof(reply),
 		overloaded,
 	};
 
-	return call_serve(views, views->viewers, kind, &call);
+	return call_serve(snapshots, snapshots->readers, kind, &call);
 }
 
 /* Returns the answer's result. */

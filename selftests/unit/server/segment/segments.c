@@ -258,8 +258,8 @@ TEST_F(pool, a_segment_that_was_given_up_cannot_be_committed)
 
 TEST_F(pool, a_worker_reaches_only_node_segments)
 {
-	struct views *views = &servers[0].server.views;
-	struct viewer *viewer = &views->viewers[1];
+	struct snapshots *snapshots = &servers[0].server.snapshots;
+	struct snapshot_reader *reader = &snapshots->readers[1];
 	u8 buf[8] = "written";
 	u64 nodes, values;
 
@@ -267,41 +267,41 @@ TEST_F(pool, a_worker_reaches_only_node_segments)
 	nodes = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(NODES), SETTLED).key.addr);
 	values = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(VALUES), SETTLED).key.addr);
 
-	view_enter(views, viewer);
-	EXPECT_TRUE(view_serve_ops.write(viewer, nodes + SZ_256K - 8, 8, buf));
+	snapshot_enter(snapshots, reader);
+	EXPECT_TRUE(snapshot_serve_ops.write(reader, nodes + SZ_256K - 8, 8, buf));
 	EXPECT_STREQ("written", servers[0].store.data + SZ_256K - 8);
-	EXPECT_EQ(0, viewer->redo->sum);
-	EXPECT_FALSE(view_serve_ops.read(viewer, nodes + SZ_256K - 7, 8, buf));
-	EXPECT_FALSE(view_serve_ops.read(viewer, nodes - 4, 8, buf));
-	EXPECT_FALSE(view_serve_ops.read(viewer, ~3ULL, 8, buf));
-	EXPECT_FALSE(view_serve_ops.write(viewer, values, 8, buf));
-	EXPECT_EQ(NULL, view_word(viewer, nodes));
-	view_leave(viewer);
+	EXPECT_EQ(0, reader->redo->sum);
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, nodes + SZ_256K - 7, 8, buf));
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, nodes - 4, 8, buf));
+	EXPECT_FALSE(snapshot_serve_ops.read(reader, ~3ULL, 8, buf));
+	EXPECT_FALSE(snapshot_serve_ops.write(reader, values, 8, buf));
+	EXPECT_EQ(NULL, snapshot_word(reader, nodes));
+	snapshot_leave(reader);
 }
 
 TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
 {
-	struct views *views = &servers[0].server.views;
-	struct viewer *stalled = &views->viewers[0], *other = &views->viewers[1];
+	struct snapshots *snapshots = &servers[0].server.snapshots;
+	struct snapshot_reader *stalled = &snapshots->readers[0], *other = &snapshots->readers[1];
 	u8 buf[8] = "late";
 	u64 addr;
 
 	make_index(YONDER_LEASES_AUTO);
 	addr = le64_to_cpu(add_segment(A->home, A->home, SEGMENT(NODES), SETTLED).key.addr);
 	mock_wait(0);
-	view_enter(views, stalled);
+	snapshot_enter(snapshots, stalled);
 	ASSERT_EQ(0, mock_await(A->home, post(A->home, DROP, id, OBJECT), 2000));
 	mock_wait(1000);
 	EXPECT_EQ(SZ_256K, lent_bytes(0));
 
-	view_enter(views, other);
-	EXPECT_FALSE(view_serve_ops.read(other, addr, 8, buf));
-	EXPECT_TRUE(view_serve_ops.write(stalled, addr, 8, buf));
-	view_leave(stalled);
+	snapshot_enter(snapshots, other);
+	EXPECT_FALSE(snapshot_serve_ops.read(other, addr, 8, buf));
+	EXPECT_TRUE(snapshot_serve_ops.write(stalled, addr, 8, buf));
+	snapshot_leave(stalled);
 	mock_wait(10);
 	EXPECT_EQ(0, lent_bytes(0));
 	EXPECT_EQ(NULL, memchr_inv(servers[0].store.data, 0, SZ_256K));
-	view_leave(other);
+	snapshot_leave(other);
 }
 
 TEST_HARNESS_MAIN

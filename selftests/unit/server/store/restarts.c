@@ -293,7 +293,8 @@ TEST_F(shm, whole_redo_records_are_finished_and_torn_ones_are_not)
 	write_redo(slots, ID, 0, 0, NODE_SIZE, 'a');
 	write_redo(slots + YONDER_REDO_SLOT, ID, 0, NODE_SIZE, NODE_SIZE, 'b');
 	slots[2 * YONDER_REDO_SLOT - 1] = 0;
-	write_redo(servers[0].server.views.viewers[1].redo, ID, 0, 2 * NODE_SIZE, NODE_SIZE, 'c');
+	write_redo(servers[0].server.snapshots.readers[1].redo, ID, 0, 2 * NODE_SIZE, NODE_SIZE,
+		   'c');
 	crash();
 
 	memory = first_segment();
