@@ -235,6 +235,21 @@ TEST(a_commit_that_only_a_lost_server_knew_of_is_a_recorded_loss)
 	EXPECT_EQ(-EIO, enter(a));
 }
 
+/* Its removal would go on record as a loss. */
+TEST(a_server_that_expects_a_home_cannot_be_removed)
+{
+	struct yonder_rpc rpc = { .op = YONDER_REQ_HOME_EXPECT, .deadline = U64_MAX };
+	struct yonder_server_info loss;
+	struct yonder_members *members;
+
+	start();
+	members = yonder_members_get();
+	ASSERT_EQ(0, yonder_ask(yonder_members_find(members, sim_store_id(1)), &rpc, why));
+	be(a);
+	EXPECT_EQ(-EBUSY, yonder_members_remove(sim_server_address(1), false, why));
+	EXPECT_FALSE(yonder_membership_loss(0, &loss));
+}
+
 static void require_news_of_a_home(struct qp *qp, const void *message, u32 len)
 {
 	const struct yonder_wire_header *header = message;

@@ -8,7 +8,6 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
-#include "common/text.h"
 #include "rdma/nic.h"
 #include "util/log.h"
 

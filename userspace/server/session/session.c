@@ -6,7 +6,7 @@ u32 server_news(const struct server *server)
 {
 	u32 news = le32_to_cpu(server->members.stamp);
 
-	if (server->objects.count || server->migrating)
+	if (server->objects.count || server->homes_expected || server->migrating)
 		news |= YONDER_NEWS_HOLDS;
 	if (server->homes || server->homes_expected || server->migrating)
 		news |= YONDER_NEWS_HOME;
