@@ -40,10 +40,13 @@ selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c)
 selftests/sim/sim-cflags := $(SIM_CFLAGS)
 selftests/sim/sim-libs := $(SIM_LIBS)
 
-native-tests += selftests/sim/directed
-selftests/sim/directed-srcs := selftests/sim/tools/directed.c
-selftests/sim/directed-cflags := $(SIM_CFLAGS) -Iselftests/sim
-selftests/sim/directed-libs := $(SIM_LIBS)
+define directed-test
+native-tests += $1
+$1-srcs := $1.c selftests/sim/directed/script.c
+$1-cflags := $(SIM_CFLAGS) -Iselftests/sim
+$1-libs := $(SIM_LIBS)
+endef
+$(foreach name,members moves objects,$(eval $(call directed-test,selftests/sim/directed/$(name))))
 
 test-tools += selftests/sim/check-history
 selftests/sim/check-history-srcs := selftests/sim/tools/check-history.c $(history-srcs)
