@@ -51,6 +51,28 @@ TEST(the_loss_of_a_server_that_is_getting_its_first_home_is_recorded)
 	EXPECT_EQ(id, loss.id);
 }
 
+static void require_new_home_on_record(struct qp *qp, const void *message, u32 len)
+{
+	if (!is_reply(message, YONDER_REQ_HOME_LEAVE))
+		return;
+	observer.sends = NULL;
+	require(yonder_entry_is(yonder_list_member(sim_store_members(qp->server),
+						   sim_store_id(!qp->server)), YONDER_MEMBER_HOME));
+}
+
+/* Nobody has the index open, so nothing else holds the home back. */
+TEST(a_home_does_not_leave_before_its_new_server_is_on_record)
+{
+	struct yonder_descriptor desc;
+
+	start();
+	ASSERT_EQ(0, create("test", ""));
+	ASSERT_EQ(0, yonder_catalog_find("test", 0, &desc, why));
+	observer.sends = require_new_home_on_record;
+	EXPECT_EQ(0, drain(home_of(&desc)));
+	EXPECT_EQ(NULL, observer.sends);
+}
+
 static void lose_the_old_home_on_the_commit(struct qp *qp, const void *message, u32 len)
 {
 	if (!is_reply(message, YONDER_REQ_MOVE_COMMIT))
