@@ -79,7 +79,9 @@ server_spawn()
 		nic_preload
 		yonderd --size "$size" "${args[@]}" &
 		echo $! >"$run.pid"
-		wait -f $!
+		# Under job control a stop would end the wait, and bash 5.2's wait -f can loop for ever.
+		set +m
+		wait $!
 		echo $? >"$run.status"
 	) </dev/null &>>"$(server_log "$port")" &
 }
