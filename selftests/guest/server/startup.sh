@@ -62,6 +62,31 @@ test_the_default_store_must_be_private()
 	[[ ! -e /tmp/elsewhere ]]
 }
 
+# Prints what a service manager hears on the socket $1, up to READY=1.
+hear_until_ready()
+{
+	timeout $((60 * YONDER_SLOWDOWN)) python3 - "$1" <<-END
+		import socket, sys
+		manager = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+		manager.bind(sys.argv[1])
+		while print(state := manager.recv(100).decode()) or state != "READY=1": pass
+	END
+}
+
+test_it_tells_a_service_manager_once_it_listens()
+{
+	local manager
+
+	hear_until_ready /tmp/notify >/tmp/heard &
+	manager=$!
+	wait_until 30 test -S /tmp/notify
+	NOTIFY_SOCKET=/tmp/notify server_spawn 9700 8M --store heap
+	wait "$manager"
+	assert_match "$(rdma resource show cm_id)" 'LISTEN.*:9700 '
+	assert_eq "$(tail -n 1 /tmp/heard)" READY=1
+	server_stop 9700
+}
+
 # as_user MEMLOCK_BYTES: becomes a yonderd without privileges.
 as_user()
 {
