@@ -57,7 +57,7 @@ qemu_machine()
 
 	initramfs=$(qemu_initramfs "$1") || die "cannot make the initramfs"
 	if [[ $KVER == debug ]]; then
-		args+=(kmemleak=on)
+		args+=(kmemleak=on bonding.max_bonds=0)
 	elif [[ -z ${YONDER_BENCH-} ]]; then
 		args+=("${CHECKING_ARGS[@]}")
 	fi
