@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <strings.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #include "source.h"
 
@@ -57,6 +58,7 @@ static void decode(struct source *source)
 {
 	char *in = source->raw, *out = source->text + source->end;
 	size_t room = SOURCE_DECODED_CHUNK;
+	const uint8_t *invalid;
 
 	source->drained = source->eof && !source->raw_len;
 	if (!source->encoding) {
@@ -69,7 +71,10 @@ static void decode(struct source *source)
 	if (iconv(source->converter, source->drained ? NULL : &in, &source->raw_len, &out, &room) ==
 	    (size_t)-1)
 		source->undecodable = errno == EILSEQ || (errno == EINVAL && source->eof);
-	source->end = out - source->text;
+	/* glibc's iconv() lets code points above U+10FFFF through. */
+	invalid = u8_check((uint8_t *)source->text + source->end, SOURCE_DECODED_CHUNK - room);
+	source->undecodable |= !!invalid;
+	source->end = (invalid ? (const char *)invalid : out) - source->text;
 	memmove(source->raw, in, source->raw_len);
 }
 
