@@ -83,7 +83,8 @@ static int index_info(const struct args *args)
 	} else {
 		output_fields(report,
 			      COLUMNS({ "name", "name" }, { "health", "health" },
-				      { "home", "home" }, { "uid", "uid" }, { "gid", "gid" },
+				      { "home", "home" }, { "pinned", "pinned" },
+				      { "uid", "uid" }, { "gid", "gid" },
 				      { "mode", "mode" }, { "leases", "lease_policy" },
 				      { "in use", "remote_bytes" },
 				      { "reserved", "segment_bytes" }));
