@@ -26,7 +26,7 @@
  * zero if it has none, and these two bits.
  */
 #define YONDER_NEWS_HOLDS	(1U << 0)	/* it has some part of an object, or expects one */
-#define YONDER_NEWS_HOME	(1U << 1)	/* it is the home of one, or one is coming or going */
+#define YONDER_NEWS_HOME	(1U << 1)	/* it is a home, or one is coming or going */
 #define YONDER_NEWS_STAMP	(~3U)
 
 /* An IPv4 address is mapped into IPv6. */
