@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/inotify.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "rdma/nic.h"
@@ -56,11 +57,13 @@ static int watch_node(struct nic *nic)
 void nic_check_node(struct nic *nic)
 {
 	char path[PATH_MAX];
+	struct stat node;
 
 	while (read(nic->watch_fd, path, sizeof(path)) > 0)
 		;
 	node_path(nic, path);
-	if (access(path, F_OK) && errno == ENOENT)
+	/* The last event comes after the node has lost its link, but before its name has gone. */
+	if (stat(path, &node) ? errno == ENOENT : !node.st_nlink)
 		nic->removed = true;
 }
 
