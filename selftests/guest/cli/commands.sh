@@ -188,7 +188,7 @@ test_leases()
 	assert_match "$(yonder index info held)" "exclusive +'a' to 'n'"
 	yonder index release held
 	assert_no_match "$(yonder index info held)" exclusive
-	assert_match "$(yonder index info held)" 'pinned:? +no'
+	assert_match "$(yonder index info held)" 'pinned:? +false'
 }
 
 test_key_load()
