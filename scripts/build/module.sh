@@ -40,6 +40,9 @@ find_kernel()
 	# Lint and the tests share one build for each of Debian's kernels. Debugging information
 	# would take a quarter of its time; the debug kernel's build has it.
 	[[ $1 != @(6.1|6.12|newest) ]] || options+=(W=1 KCFLAGS='-Werror -g0')
+	# Every debug kernel has one release, and its headers do not tell kbuild which options have
+	# changed. Its directory ends in their hash, and a new flag has everything built again.
+	[[ $1 != debug ]] || options+=(KCPPFLAGS="-DDEBUG_CONFIG_${dir##*-}")
 }
 
 NIC_MODULES=selftests/support/nic/module
