@@ -58,13 +58,6 @@ swell_in_cgroup()
 	exec swell 0 "${@:2}"
 )
 
-# Drops the caches, and prints how many MiB are then available.
-available_mib()
-{
-	echo 3 >/proc/sys/vm/drop_caches
-	awk '$1 == "MemAvailable:" { print int($2 / 1024) }' /proc/meminfo
-}
-
 swapped_in()
 {
 	sed -n 's/^pswpin //p' /proc/vmstat

@@ -13,7 +13,9 @@ SCALE=1 PASSES=2
 # In the borrower. swell_past_ram MIB ARG...: the ballast leaves room for about a quarter.
 swell_past_ram()
 {
-	swell $(($(available_mib) - $1 / 4 - YONDER_CHECKERS_MIB)) $(($1 + 2 * YONDER_CHECKERS_MIB)) "${@:2}"
+	local size=$(($1 + 2 * YONDER_CHECKERS_MIB))
+
+	swell $((size * 3 / 4)) "$size" "${@:2}"
 }
 
 losses()
@@ -57,7 +59,7 @@ test_swap_under_global_pressure_across_a_cut()
 
 	guest_run borrower start_swap swap 128M --timeout 100
 	job=$(guest_spawn borrower \
-		"swaps_in 6 swell_past_ram 24 $((PASSES - 1)) $SCRATCH/restored >$SCRATCH/pressure")
+		"swaps_in 18 swell_past_ram 24 $((PASSES - 1)) $SCRATCH/restored >$SCRATCH/pressure")
 	wait_until 100 is_swapping pressure
 	cut_and_restore
 	: >"$SCRATCH/restored"

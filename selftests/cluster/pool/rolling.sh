@@ -41,12 +41,12 @@ stop_swap()
 	yonder region drop "swap-$GUEST_NAME"
 }
 
-# swap_past_ram PASSES: the ballast leaves room for about a quarter of what it goes over.
+# swap_past_ram PASSES
 swap_past_ram()
 {
-	local pid
+	local out=$((12 + YONDER_CHECKERS_MIB / 2)) pid
 
-	swaps_in 1 swell $(($(available_mib) - 4)) $((16 + 7 * YONDER_CHECKERS_MIB / 4)) "$1" >/dev/null
+	swaps_in "$out" swell "$out" $((16 + YONDER_CHECKERS_MIB)) "$1" >/dev/null
 
 	pid=$(server_pid)
 	assert_match "$(<"/proc/$pid/status")" 'VmSwap:\s+0 kB'

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * swell BALLAST_MB MB PASSES [FILE]: locks the ballast in RAM, and then goes over
- * the other memory again and again, checking every word and changing it. With a
- * FILE, the passes count only once that exists. Prints a line for each pass.
+ * swell OUT_MB MB PASSES [FILE]: goes over MB of memory again and again, checking
+ * every word and changing it. After the first pass it locks as much ballast in RAM
+ * as it takes to push OUT_MB of that memory out to swap. With a FILE, the passes
+ * count only once that exists. Prints a line for each pass.
  */
 #include <err.h>
 #include <inttypes.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#define MIB		(1 << 20)
 #define TRIM_WORDS	4096
 
 static uint64_t *take(size_t size, int flags)
@@ -40,15 +41,14 @@ static uint64_t expected(size_t word, uint64_t pass)
  */
 static void trim_quarantine(void)
 {
-	close(eventfd(0, 0));
+	if (!strcmp(getenv("KVER") ?: "", "debug"))
+		close(eventfd(0, 0));
 }
 
 static void sweep(uint64_t *words, size_t nr, uint64_t pass)
 {
-	bool kasan = !strcmp(getenv("KVER") ?: "", "debug");
-
 	for (size_t i = 0; i < nr; i++) {
-		if (kasan && !(i % TRIM_WORDS))
+		if (!(i % TRIM_WORDS))
 			trim_quarantine();
 		if (words[i] != expected(i, pass))
 			errx(1, "pass %" PRIu64 ": word %zu is %#" PRIx64 ", not %#" PRIx64, pass,
@@ -57,23 +57,49 @@ static void sweep(uint64_t *words, size_t nr, uint64_t pass)
 	}
 }
 
+static size_t bytes_out(void *memory, size_t size)
+{
+	size_t page = getpagesize(), nr = size / page, out = 0;
+	unsigned char *resident = malloc(nr);
+
+	if (!resident || mincore(memory, size, resident))
+		err(1, "mincore");
+	for (size_t i = 0; i < nr; i++)
+		out += !(resident[i] & 1);
+	free(resident);
+	return out * page;
+}
+
+/*
+ * MemAvailable cannot size the ballast. It leaves out the pages on the per-CPU
+ * free lists, and half of what reclaim can take, which differ from run to run.
+ */
+static void crowd_out(void *memory, size_t size, size_t out)
+{
+	while (bytes_out(memory, size) < out) {
+		take(MIB, MAP_LOCKED);
+		for (size_t i = 0; i < MIB / sizeof(uint64_t); i += TRIM_WORDS)
+			trim_quarantine();
+	}
+}
+
 int main(int argc, char **argv)
 {
-	size_t ballast, size, left;
+	size_t out, size, left;
 	uint64_t *words;
 
 	if (argc != 4 && argc != 5)
-		errx(2, "usage: swell BALLAST_MB MB PASSES [FILE]");
-	ballast = strtoul(argv[1], NULL, 10) << 20;
-	size = strtoul(argv[2], NULL, 10) << 20;
+		errx(2, "usage: swell OUT_MB MB PASSES [FILE]");
+	out = strtoul(argv[1], NULL, 10) * MIB;
+	size = strtoul(argv[2], NULL, 10) * MIB;
 	left = strtoul(argv[3], NULL, 10);
 
-	if (ballast)
-		take(ballast, MAP_LOCKED);
 	words = take(size, 0);
 	for (uint64_t pass = 0; left; pass++) {
 		left -= !argv[4] || !access(argv[4], F_OK);
 		sweep(words, size / sizeof(*words), pass);
+		if (out && !pass)
+			crowd_out(words, size, out);
 		printf("pass %" PRIu64 "\n", pass);
 		fflush(stdout);
 	}
