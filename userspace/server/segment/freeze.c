@@ -72,7 +72,7 @@ bool segment_thaw(struct segment *segment)
 }
 
 /* No host gets the segment's key from here on, but those that have it are not disturbed. */
-int serve_segment_claim(struct request *req)
+static struct segment *claim(struct request *req)
 {
 	const struct yonder_wire_verdict *which = req->body;
 	struct segment *segment;
@@ -80,21 +80,29 @@ int serve_segment_claim(struct request *req)
 	segment = segment_find_exact(req->server, which->object, which->nr, which->serial);
 	if (!segment || segment_state(segment) == YONDER_SEGMENT_FILLING ||
 	    segment_state(segment) == YONDER_SEGMENT_SEALED)
-		return refuse(req, ESTALE, "the segment has gone, or is empty and going");
+		return NULL;
 	segment->freezer = req->session->id;
 	segment->may_thaw = false;
-	return 0;
+	return segment;
+}
+
+static int refuse_gone(struct request *req)
+{
+	return refuse(req, ESTALE, "the segment has gone, or is empty and going");
+}
+
+int serve_segment_claim(struct request *req)
+{
+	return claim(req) ? 0 : refuse_gone(req);
 }
 
 int serve_segment_freeze(struct request *req)
 {
-	const struct yonder_wire_verdict *which = req->body;
-	int err = serve_segment_claim(req);
-	struct segment *segment;
+	struct segment *segment = claim(req);
+	int err;
 
-	if (err)
-		return err;
-	segment = segment_find_exact(req->server, which->object, which->nr, which->serial);
+	if (!segment)
+		return refuse_gone(req);
 	/* If an earlier move has left it frozen, no host has had a key since. */
 	if (!segment_is_frozen(segment))
 		freeze(segment);
