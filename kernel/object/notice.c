@@ -174,7 +174,7 @@ int yonder_object_notice(struct yonder_conn *conn, struct yonder_message *msg)
 	if (!object)
 		return 0;
 	/* Return cached space first. A check at the new home would take it for a leak. */
-	if (msg->op == YONDER_NOTICE_REOPEN && object->desc.info.kind == YONDER_KIND_INDEX)
+	if (msg->op == YONDER_NOTICE_REOPEN && object->ops->return_space)
 		obey(object, conn, &quiesce);
 	if (msg->op == YONDER_NOTICE_CHANGED)
 		note_change(object);
