@@ -31,14 +31,19 @@ static int ask(struct yonder_mover *mover, const struct yonder_peer *peer, u32 o
 	ask(mover, peer, op, body, sizeof(*(body)), reply, sizeof(*(reply)))
 
 /* A server that does not hear this would wait for ever; losing the connection tells it too. */
-static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict,
-		   enum yonder_wire_fate fate)
+static void conclude(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict)
 {
 	struct yonder_rpc rpc = YONDER_RPC(op, verdict, yonder_io_deadline());
 
-	verdict->fate = cpu_to_le32(fate);
 	rpc.flags = YONDER_RPC_HANG_UP;
 	yonder_request(peer->conn, &rpc);
+}
+
+static void settle(const struct yonder_peer *peer, u32 op, struct yonder_wire_verdict *verdict,
+		   enum yonder_wire_fate fate)
+{
+	verdict->fate = cpu_to_le32(fate);
+	conclude(peer, op, verdict);
 }
 
 /**
@@ -201,13 +206,13 @@ int yonder_move_segment(struct yonder_mover *mover, const struct yonder_peer *ho
 	err = begin_move(mover, home, *segment, to, &begun);
 	segment_move_init(&move, segment, to, &begun, begun.label.serial);
 	if (err) {
-		settle(home, YONDER_REQ_MOVE_CANCEL, &move.copy, YONDER_WIRE_DESTROY);
+		conclude(home, YONDER_REQ_MOVE_CANCEL, &move.copy);
 		return err;
 	}
 
 	err = carry_segment(mover, home, &move);
 	if (err)
-		settle(home, YONDER_REQ_MOVE_CANCEL, &move.copy, YONDER_WIRE_DESTROY);
+		conclude(home, YONDER_REQ_MOVE_CANCEL, &move.copy);
 	settle_copy(&move, err);
 	settle_original(mover, &move, err);
 	return err;
@@ -302,7 +307,7 @@ static int settle_home(struct home_move *home, int err)
 	struct segment_move *move, *next;
 
 	if (err)
-		settle(&mover->from, YONDER_REQ_MOVE_CANCEL, &home->verdict, YONDER_WIRE_DESTROY);
+		conclude(&mover->from, YONDER_REQ_MOVE_CANCEL, &home->verdict);
 	list_for_each_entry(move, &home->segments, node)
 		settle_copy(move, err);
 	settle(home->to, YONDER_REQ_HOME_SETTLE, &home->verdict,
