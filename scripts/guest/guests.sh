@@ -71,15 +71,16 @@ guest_take_turn()
 {
 	[[ ! -d $GUEST_STATE/hub ]] || return 0
 	((BASHPID == $$)) || die "the first guest_boot must not be in a subshell or a test case"
-	if [[ -z ${YONDER_HAS_TURN-} ]]; then
-		exec {GUEST_LOCK}>"$YONDER_CACHE/guests.lock"
-		if ! flock -n "$GUEST_LOCK"; then
+	[[ -z ${YONDER_HAS_TURN-} ]] || { hub_start; return; }
+	# Only the hub keeps the lock open, so the turn ends with the script, whatever that leaves behind.
+	{
+		if ! flock -n 9; then
 			say "# waiting for another set of guests to finish"
-			flock "$GUEST_LOCK"
+			flock 9
 		fi
-		export YONDER_HAS_TURN=1
-	fi
-	hub_start
+		hub_start
+	} 9>"$YONDER_CACHE/guests.lock"
+	export YONDER_HAS_TURN=1
 }
 
 # guest_settings NAME: the guest's environment. Reads guest_boot's variables.

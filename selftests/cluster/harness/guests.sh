@@ -120,5 +120,18 @@ test_no_guest_outlives_a_killed_run()
 	rm -r "$scratch"
 }
 
+test_a_turn_ends_with_its_run()
+{
+	local lock=$SCRATCH/cache/guests.lock straggler status=0
+
+	mkdir "${lock%/*}"
+	straggler=$(YONDER_CACHE=${lock%/*} YONDER_HAS_TURN='' inner_run \
+		"guest_take_turn; ! flock -n $lock true || exit; sleep 60 &>/dev/null & echo \$!")
+	assert_match "$straggler" '^[0-9]+$'
+	flock -w 10 "$lock" true || status=$?
+	kill "$straggler"
+	assert_eq "$status" 0
+}
+
 guest_boot a b
 tap_main "$@"
