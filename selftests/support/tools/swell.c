@@ -72,7 +72,7 @@ static size_t bytes_out(void *memory, size_t size)
 
 /*
  * MemAvailable cannot size the ballast. It leaves out the pages on the per-CPU
- * free lists, and half of what reclaim can take, which differ from run to run.
+ * free lists, and part of what reclaim can take, which differ from run to run.
  */
 static void crowd_out(void *memory, size_t size, size_t out)
 {
