@@ -122,14 +122,14 @@ test_no_guest_outlives_a_killed_run()
 
 test_a_turn_ends_with_its_run()
 {
-	local lock=$SCRATCH/cache/guests.lock straggler status=0
+	local lock=$SCRATCH/cache/guests.lock said status=0
 
 	mkdir "${lock%/*}"
-	straggler=$(YONDER_CACHE=${lock%/*} YONDER_HAS_TURN='' inner_run \
-		"guest_take_turn; ! flock -n $lock true || exit; sleep 60 &>/dev/null & echo \$!")
-	assert_match "$straggler" '^[0-9]+$'
+	said=$(YONDER_CACHE=${lock%/*} YONDER_HAS_TURN='' inner_run \
+		"guest_take_turn; flock -n -E 9 $lock true; echo \$?; sleep 60 &>/dev/null & echo \$!")
+	assert_match "$said" $'^9\n([0-9]+)$'
 	flock -w 10 "$lock" true || status=$?
-	kill "$straggler"
+	kill "${BASH_REMATCH[1]}"
 	assert_eq "$status" 0
 }
 
