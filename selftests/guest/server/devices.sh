@@ -102,6 +102,9 @@ test_every_store_outlives_its_device_under_load()
 
 	for ((round = 1; round <= REMOVALS; round++)); do
 		go_on only
+		# The writer does not need every server, and one on a wildcard opens the device
+		# only when a host connects.
+		all_up
 		remove_device rxe0
 		for port in "${ports[@]}"; do
 			await_log "$round" 'closed rxe0' "$port"
