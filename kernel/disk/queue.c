@@ -32,6 +32,12 @@
 /* The most of the kernel's dirty limit that one disk may take. */
 #define DIRTY_PERCENT		25
 
+/*
+ * For this long after a request has timed out, none waits for a server that is down. md
+ * repeats a failed write a sector at a time, and each would take the whole time-out.
+ */
+#define FAIL_FAST_MS		1000
+
 #define FLUSH_TRY_MS		1000
 #define REMIND_AFTER		(5 * NSEC_PER_SEC)
 #define REMIND_EVERY_MS		(60 * MSEC_PER_SEC)
@@ -111,6 +117,15 @@ static bool outlasts_halt(struct request *rq, u64 waited)
 	return waited >= GRACE_TIMEOUT * NSEC_PER_SEC;
 }
 
+static bool fails_fast(struct request *rq)
+{
+	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
+	struct yonder_disk_queue *queue = rq->q->queuedata;
+
+	return ktime_get_boottime_ns() < READ_ONCE(queue->fail_fast_until) &&
+	       req_op(rq) != REQ_OP_FLUSH && yonder_transfer_server_down(&command->transfer);
+}
+
 /* @rq cannot be sent now. Zero if it is to wait on, or else the error to end it with. */
 static int check_waiting(struct request *rq)
 {
@@ -124,7 +139,11 @@ static int check_waiting(struct request *rq)
 		WRITE_ONCE(queue->given_up, true);
 	if (READ_ONCE(queue->given_up))
 		return -ECANCELED;
-	if ((timeout && waited >= timeout * NSEC_PER_SEC) || outlasts_halt(rq, waited))
+	if (timeout && (waited >= timeout * NSEC_PER_SEC || fails_fast(rq))) {
+		WRITE_ONCE(queue->fail_fast_until, yonder_deadline_ms(FAIL_FAST_MS));
+		return -ETIMEDOUT;
+	}
+	if (outlasts_halt(rq, waited))
 		return -ETIMEDOUT;
 	report_waiting(queue, waited);
 	return 0;

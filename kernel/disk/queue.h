@@ -13,6 +13,7 @@
  * @timeout: seconds that a request waits for a server, or zero for no limit
  * @forced: an operator has asked that no request wait any more
  * @given_up: a request has failed for that reason, or for a power-off; so will all others
+ * @fail_fast_until: until then, no request waits for a server that is down
  * @next_reminder: when the log is next told that requests wait
  * @last_error: the last that was logged
  * @gendisk: the device
@@ -25,6 +26,7 @@ struct yonder_disk_queue {
 	u32 timeout;
 	bool forced;
 	bool given_up;
+	u64 fail_fast_until;
 	atomic64_t next_reminder;
 	int last_error;
 	struct gendisk *gendisk;

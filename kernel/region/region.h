@@ -143,6 +143,8 @@ struct yonder_transfer {
 
 /* Why a transfer ended with @status, for the kernel's log. */
 const char *yonder_transfer_explain(int status);
+/* For @give_up to ask: whether @transfer waits for a connection, and not for the gate or a move. */
+bool yonder_transfer_server_down(struct yonder_transfer *transfer);
 
 /*
  * Gathers transfers so that those for one lane share a doorbell, and end

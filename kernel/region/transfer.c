@@ -7,6 +7,7 @@
 #include "base/trace.h"
 #include "cluster/reap.h"
 #include "object/conn.h"
+#include "object/home.h"
 #include "object/segment.h"
 #include "region/private.h"
 
@@ -327,6 +328,18 @@ int yonder_region_try_reach(struct yonder_region *region, u64 offset,
 	reached = find_segment(region, offset, &nr, &within);
 	yonder_object_leave(object);
 	return reached ? 0 : try_segment(region, nr, unreachable, deadline);
+}
+
+bool yonder_transfer_server_down(struct yonder_transfer *transfer)
+{
+	struct yonder_object *object = transfer->region->object;
+	u32 nr, within;
+
+	if (!yonder_object_try_enter(object))
+		return !yonder_home_valid(object);
+	nr = yonder_region_segment_at(transfer->region, transfer->offset, &within);
+	yonder_object_leave(object);
+	return yonder_segment_server_down(object, nr);
 }
 
 /* -EAGAIN if it has to wait on. */

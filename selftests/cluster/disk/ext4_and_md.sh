@@ -45,6 +45,18 @@ check_ext4()
 	umount /mnt
 }
 
+# write_until_it_works FILE DISK
+write_until_it_works()
+{
+	until dd status=none "if=$1" "of=$2" bs=1M oflag=direct 2>>/run/failures; do :; done
+}
+
+# has_failed TIMES
+has_failed()
+{
+	(($(wc -l </run/failures) >= $1))
+}
+
 # make_mirror MIB SERVER: the side on that server gives up soon.
 make_mirror()
 {
@@ -53,6 +65,8 @@ make_mirror()
 	modprobe raid1
 	mdadm --quiet --create /dev/md0 --run --level 1 --raid-devices 2 --assume-clean \
 		"$(yonder disk attach doomed --timeout 2)" "$(yonder disk attach lasting)"
+	# As in an array that is busy, what fails first is then data, and not the superblock.
+	echo 0 >/sys/block/md0/md/safe_mode_delay
 	head -c "$1M" /dev/urandom >/run/data
 	dd status=none if=/run/data of=/dev/md0 bs=1M count=1 oflag=direct
 }
@@ -132,6 +146,27 @@ test_each_disk_has_its_own_time_out()
 	guest_run borrower "echo 30 >/sys/block/${hasty#/dev/}/yonder/timeout"
 	guest_run borrower "cmp -n 512 $hasty /dev/zero; cmp -n 512 $patient Makefile"
 	guest_run borrower 'yonder disk detach patient; yonder disk detach hasty'
+}
+
+# The writer repeats a write at once, so each comes just after one that has timed out.
+# The region is on both servers, and only one of them is its home.
+test_retries_do_not_wait_and_find_the_server_again()
+{
+	local disk port job
+
+	disk=$(guest_run borrower 'yonder region create retried 1M
+		yonder disk attach retried --timeout 3')
+	for port in 9663 9664; do
+		guest_run borrower ': >/run/failures; head -c 1M /dev/urandom >/run/retried'
+		guest_run lender server_stop "$port"
+		job=$(guest_spawn borrower write_until_it_works /run/retried "$disk")
+		# Far more than could each wait out the time-out.
+		guest_run borrower wait_until 30 has_failed 20
+		guest_run lender server_start "$port"
+		guest_wait "$job"
+		guest_run borrower "cmp $disk /run/retried; yonder status --wait 30 >/dev/null"
+	done
+	guest_run borrower 'yonder disk detach retried; rm /run/retried'
 }
 
 # The cut makes sure that writes are in flight when the server dies.
