@@ -106,21 +106,12 @@ static u64 without_share(struct pool_usage *usage, const struct yonder_members *
 	return set;
 }
 
-static void ask_holders(struct pool_usage *usage, const struct yonder_members *members, bool orphan)
-{
-	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
-	const struct yonder_peer *peer;
-
-	yonder_lookup_all(members, orphan ? 0 : without_share(usage, members), &key, false,
-			  usage->deadline);
-	yonder_for_each_peer(peer, members)
-		note_answer(usage, peer, yonder_answer_of(members, peer), orphan);
-}
-
 static int collect_shares(struct pool_usage *usage, const struct yonder_descriptor *desc, char *why)
 {
+	struct yonder_wire_name key = { .object = cpu_to_le64(usage->id) };
 	bool orphan = desc->info.health != YONDER_HEALTH_OK;
 	struct yonder_members *members;
+	const struct yonder_peer *peer;
 	int err;
 
 	/* The servers count what is in this host's allocation cache as in use. */
@@ -133,7 +124,10 @@ static int collect_shares(struct pool_usage *usage, const struct yonder_descript
 	members = yonder_members_get();
 	if (!members)
 		return -ENOMEM;
-	ask_holders(usage, members, orphan);
+	yonder_lookup_all(members, orphan ? 0 : without_share(usage, members), &key, false,
+			  usage->deadline);
+	yonder_for_each_peer(peer, members)
+		note_answer(usage, peer, yonder_answer_of(members, peer), orphan);
 	yonder_members_put(members);
 	return 0;
 }

@@ -140,19 +140,6 @@ int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 	return err;
 }
 
-bool yonder_segment_server_down(struct yonder_object *object, u32 nr)
-{
-	struct known_segment copy;
-	struct yonder_peer peer;
-	int err;
-
-	if (segment_copy(object, nr, &copy))
-		return false;
-	err = yonder_peer_find(&copy.oconn->server, &peer);
-	yonder_peer_put(&peer);
-	return err == -EHOSTDOWN;
-}
-
 static void keys_install(struct yonder_object *object, struct yonder_object_conn *oconn,
 			 const struct yonder_wire_key *key, u32 count)
 {

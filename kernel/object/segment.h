@@ -70,9 +70,6 @@ int yonder_segments_reach_all(struct yonder_object *object, u64 deadline);
 int yonder_segment_locate(struct yonder_object *object, u32 nr, u64 deadline,
 			  const struct yonder_wire_server **server);
 
-/* Whether segment @nr is known, and this host has no connection to its server. */
-bool yonder_segment_server_down(struct yonder_object *object, u32 nr);
-
 /* Under the object's mutex: the connection that reaches segment @nr now, or NULL. */
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial);
 
