@@ -124,6 +124,15 @@ int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *
 	return caught_up && yonder_link_valid(yonder_conn_link(peer->conn)) ? -EIO : -EHOSTDOWN;
 }
 
+int yonder_peer_check(const struct yonder_wire_server *name)
+{
+	struct yonder_peer peer;
+	int err = yonder_peer_find(name, &peer);
+
+	yonder_peer_put(&peer);
+	return err;
+}
+
 int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why)
 {
 	int err = yonder_peer_find(name, peer);

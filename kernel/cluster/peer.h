@@ -59,6 +59,9 @@ void yonder_peer_name(const struct yonder_peer *peer, struct yonder_wire_server 
  */
 int yonder_peer_find(const struct yonder_wire_server *name, struct yonder_peer *peer);
 
+/* What yonder_peer_find() would return, for a caller that has nothing to ask of the server. */
+int yonder_peer_check(const struct yonder_wire_server *name);
+
 /* yonder_peer_find(), with -EHOSTDOWN and a sentence in @why for every failure but -EIO. */
 int yonder_holder_find(const struct yonder_wire_server *name, struct yonder_peer *peer, char *why);
 

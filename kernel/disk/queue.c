@@ -117,21 +117,13 @@ static bool outlasts_halt(struct request *rq, u64 waited)
 	return waited >= GRACE_TIMEOUT * NSEC_PER_SEC;
 }
 
-static bool fails_fast(struct request *rq)
-{
-	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
-	struct yonder_disk_queue *queue = rq->q->queuedata;
-
-	return ktime_get_boottime_ns() < READ_ONCE(queue->fail_fast_until) &&
-	       req_op(rq) != REQ_OP_FLUSH && yonder_transfer_server_down(&command->transfer);
-}
-
 /* @rq cannot be sent now. Zero if it is to wait on, or else the error to end it with. */
 static int check_waiting(struct request *rq)
 {
 	struct disk_cmd *command = blk_mq_rq_to_pdu(rq);
 	struct yonder_disk_queue *queue = rq->q->queuedata;
-	u64 waited = ktime_get_boottime_ns() - command->started;
+	u64 now = ktime_get_boottime_ns(), waited = now - command->started;
+	bool fail_fast = now < READ_ONCE(queue->fail_fast_until) && req_op(rq) != REQ_OP_FLUSH;
 	u64 timeout = READ_ONCE(queue->timeout);
 
 	if ((READ_ONCE(queue->forced) && waited >= GRACE_TIMEOUT * NSEC_PER_SEC) ||
@@ -139,7 +131,8 @@ static int check_waiting(struct request *rq)
 		WRITE_ONCE(queue->given_up, true);
 	if (READ_ONCE(queue->given_up))
 		return -ECANCELED;
-	if (timeout && (waited >= timeout * NSEC_PER_SEC || fails_fast(rq))) {
+	if (timeout && (waited >= timeout * NSEC_PER_SEC ||
+			(fail_fast && yonder_transfer_server_down(&command->transfer)))) {
 		WRITE_ONCE(queue->fail_fast_until, yonder_deadline_ms(FAIL_FAST_MS));
 		return -ETIMEDOUT;
 	}

@@ -97,14 +97,9 @@ static bool flush_link(struct yonder_object *object, struct yonder_link *link)
 /* A server fences a host's old connection before it admits a new one. */
 static bool is_fenced(struct yonder_object_conn *oconn)
 {
-	struct yonder_peer peer;
-	int err;
+	int err = oconn->unfenced ? yonder_peer_check(&oconn->server) : 0;
 
-	if (oconn->unfenced) {
-		err = yonder_peer_find(&oconn->server, &peer);
-		yonder_peer_put(&peer);
-		oconn->unfenced = err && err != -EIO;
-	}
+	oconn->unfenced = err && err != -EIO;
 	return !oconn->unfenced;
 }
 
@@ -140,17 +135,13 @@ u64 yonder_object_bytes(struct yonder_object *object, const struct yonder_server
 bool yonder_object_has_server_down(struct yonder_object *object)
 {
 	struct yonder_object_conn *oconn;
-	struct yonder_peer peer;
 	bool down = false;
 
 	if (!mutex_trylock(&object->lock))
 		return false;
-	list_for_each_entry(oconn, &object->conns, node) {
-		if (down || (oconn != object->home && !oconn->bytes))
-			continue;
-		down = yonder_peer_find(&oconn->server, &peer);
-		yonder_peer_put(&peer);
-	}
+	list_for_each_entry(oconn, &object->conns, node)
+		if (!down && (oconn == object->home || oconn->bytes))
+			down = yonder_peer_check(&oconn->server);
 	mutex_unlock(&object->lock);
 	return down;
 }

@@ -333,13 +333,15 @@ int yonder_region_try_reach(struct yonder_region *region, u64 offset,
 bool yonder_transfer_server_down(struct yonder_transfer *transfer)
 {
 	struct yonder_object *object = transfer->region->object;
+	const struct yonder_wire_server *server;
 	u32 nr, within;
 
 	if (!yonder_object_try_enter(object))
 		return !yonder_home_valid(object);
 	nr = yonder_region_segment_at(transfer->region, transfer->offset, &within);
 	yonder_object_leave(object);
-	return yonder_segment_server_down(object, nr);
+	return !yonder_segment_locate(object, nr, yonder_deadline_ms(REACH_MS), &server) &&
+	       yonder_peer_check(server) == -EHOSTDOWN;
 }
 
 /* -EAGAIN if it has to wait on. */
