@@ -13,6 +13,7 @@
 
 #define YONDER_UPDATE_INSERT	BIT(0)	/* add entries that are missing */
 #define YONDER_UPDATE_PURGE	BIT(1)	/* remove entries that lie between the node's fences */
+#define YONDER_UPDATE_SHORT	BIT(2)	/* it has found one of the two nodes that the root needs */
 
 enum yonder_update_state {
 	YONDER_UPDATE_NONE,

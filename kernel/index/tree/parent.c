@@ -156,8 +156,12 @@ static void update_split(struct yonder_index_op *op, const struct edit *edit)
 	u32 cut = inner_split_point(edit), rest = edit->nr - cut;
 
 	if (!yonder_node_alloc(op, 0) || (root && !yonder_node_alloc(op, 1))) {
-		/* One may be all that the pool has left, so ask for no more. */
-		yonder_unlock(op, op->new_nodes[0] ? update_done : yonder_stall_for_nodes);
+		/* One may be all that the pool has left, so ask for a second only once. */
+		bool asked = op->update.flags & YONDER_UPDATE_SHORT;
+
+		if (op->new_nodes[0])
+			op->update.flags |= YONDER_UPDATE_SHORT;
+		yonder_unlock(op, asked ? update_done : yonder_stall_for_nodes);
 		return;
 	}
 

@@ -22,6 +22,11 @@ native-tests += selftests/unit/index/offload_policy
 selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
 selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
 
+native-tests += selftests/unit/index/root_split
+selftests/unit/index/root_split-srcs := selftests/unit/index/root_split.c
+selftests/unit/index/root_split-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/root_split-libs = $(SIM_LIBS)
+
 native-tests += selftests/unit/index/safeguards
 selftests/unit/index/safeguards-srcs := selftests/unit/index/safeguards.c
 selftests/unit/index/safeguards-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
