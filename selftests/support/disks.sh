@@ -38,6 +38,7 @@ start_swap()
 		# KASAN makes each of Soft-RoCE's packets several times as large.
 		sysctl -q vm.min_free_kbytes=$((16384 + 3072 * YONDER_CHECKERS_MIB))
 		swap_on "$@"
+		[[ $KVER != debug ]] || trim_quarantine
 	}
 }
 

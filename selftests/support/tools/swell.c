@@ -9,13 +9,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define MIB		(1 << 20)
-#define TRIM_WORDS	4096
+#define MIB	(1 << 20)
 
 static uint64_t *take(size_t size, int flags)
 {
@@ -35,21 +32,9 @@ static uint64_t expected(size_t word, uint64_t pass)
 	return (word + 1) * 0x9e3779b97f4a7c15 * pass;
 }
 
-/*
- * KASAN trims its quarantine only in slab allocations that may sleep. Swapping
- * makes none, so Soft-RoCE's freed packets would pile up there until RAM ran out.
- */
-static void trim_quarantine(void)
-{
-	if (!strcmp(getenv("KVER") ?: "", "debug"))
-		close(eventfd(0, 0));
-}
-
 static void sweep(uint64_t *words, size_t nr, uint64_t pass)
 {
 	for (size_t i = 0; i < nr; i++) {
-		if (!(i % TRIM_WORDS))
-			trim_quarantine();
 		if (words[i] != expected(i, pass))
 			errx(1, "pass %" PRIu64 ": word %zu is %#" PRIx64 ", not %#" PRIx64, pass,
 			     i, words[i], expected(i, pass));
@@ -76,11 +61,8 @@ static size_t bytes_out(void *memory, size_t size)
  */
 static void crowd_out(void *memory, size_t size, size_t out)
 {
-	while (bytes_out(memory, size) < out) {
+	while (bytes_out(memory, size) < out)
 		take(MIB, MAP_LOCKED);
-		for (size_t i = 0; i < MIB / sizeof(uint64_t); i += TRIM_WORDS)
-			trim_quarantine();
-	}
 }
 
 int main(int argc, char **argv)
