@@ -62,12 +62,16 @@ TEST_F(idx, costs)
 	EXPECT_EQ(0, check.unfinished);
 	EXPECT_GE(28 * set.nr, check.allocated_bytes);
 
-	/* The leaves are full, but their buckets are no larger for it. */
+	/*
+	 * The leaves are full, but their buckets are no larger for it. About one seed in 200 gives
+	 * a single leaf larger ones. unit/index/loaded_leaves checks exact sizes, with set seeds.
+	 */
 	records_get(self->fd, &sample);
 	offload_set("never");
 	meter = meter_start(self->fd);
 	records_get(self->fd, &sample);
-	EXPECT_EQ(256 * sample.nr, meter_read(&meter, YONDER_STAT_BYTES_READ));
+	EXPECT_LE(256 * sample.nr, meter_read(&meter, YONDER_STAT_BYTES_READ));
+	EXPECT_GE(260 * sample.nr, meter_read(&meter, YONDER_STAT_BYTES_READ));
 }
 
 TEST_F(idx, records_of_any_size)

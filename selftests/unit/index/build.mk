@@ -18,6 +18,11 @@ selftests/unit/index/check-srcs := selftests/unit/index/check.c
 selftests/unit/index/check-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
 selftests/unit/index/check-libs = $(SIM_LIBS)
 
+native-tests += selftests/unit/index/loaded_leaves
+selftests/unit/index/loaded_leaves-srcs := selftests/unit/index/loaded_leaves.c
+selftests/unit/index/loaded_leaves-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/loaded_leaves-libs = $(SIM_LIBS)
+
 native-tests += selftests/unit/index/offload_policy
 selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
 selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
