@@ -71,7 +71,9 @@ fence_and_note_time()
 # Have the checker hold a to that.
 settle_a()
 {
-	awk -v at="$fenced_at" '$1 == "batch" && $3 <= at { $5 = at } 1' "$history/a.history" >"$history/settled"
+	# A power cut may leave half a line, which awk would end as if it were whole.
+	head -n "$(wc -l <"$history/a.history")" "$history/a.history" |
+		awk -v at="$fenced_at" '$1 == "batch" && $3 <= at { $5 = at } 1' >"$history/settled"
 	mv "$history/settled" "$history/a.history"
 }
 
