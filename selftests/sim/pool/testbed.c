@@ -10,6 +10,7 @@
 
 static struct testbed_host hosts[TESTBED_HOSTS_MAX];
 static u32 nr_hosts;
+static struct yonder_format fmt;	/* of the index */
 
 static struct testbed_host *current_host(void)
 {
@@ -127,6 +128,7 @@ struct sim_index *testbed_open(void)
 	must(yonder_catalog_find(INDEX_NAME, YONDER_KIND_INDEX, &desc, why), "find the index");
 	host->index = sim_index_open(&desc, why);
 	must(PTR_ERR_OR_ZERO(host->index), "open the index");
+	fmt.node_shift = ilog2(desc.node_size);
 	return host->index;
 }
 
@@ -191,4 +193,11 @@ struct testbed_segment testbed_segment(u32 nr)
 					le32_to_cpu(segment->label.size),
 				};
 	return (struct testbed_segment){};
+}
+
+struct yonder_node *testbed_node(u64 ptr)
+{
+	void *memory = testbed_segment(yonder_ptr_segment(ptr)).memory;
+
+	return memory + yonder_ptr_offset(&fmt, ptr);
 }

@@ -52,5 +52,7 @@ struct sim_index *testbed_open(void);
 u32 testbed_add_segment(u32 server, enum yonder_space space, u32 size);
 /* All zeros if no server has segment @nr. */
 struct testbed_segment testbed_segment(u32 nr);
+/* Where a server keeps node @ptr of the index, once a host has opened that. */
+struct yonder_node *testbed_node(u64 ptr);
 
 #endif /* _SIM_TESTBED_H */

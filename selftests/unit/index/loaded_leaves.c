@@ -46,22 +46,15 @@ static u32 load_some(u32 first)
 	return nr;
 }
 
-static const struct yonder_node *node_at(u64 ptr)
-{
-	const void *memory = testbed_segment(yonder_ptr_segment(ptr)).memory;
-
-	return memory + yonder_ptr_offset(&tree->fmt, ptr);
-}
-
 static struct odd_leaves find_odd_leaves(void)
 {
-	const struct yonder_node *node = node_at(tree->root);
+	const struct yonder_node *node = testbed_node(tree->root);
 	struct yonder_leaf_layout layout;
 	struct odd_leaves odd = {};
 
 	while (node->level)
-		node = node_at(yonder_inner_child(node, 0));
-	for (;; node = node_at(yonder_node_right(node))) {
+		node = testbed_node(yonder_inner_child(node, 0));
+	for (;; node = testbed_node(yonder_node_right(node))) {
 		yonder_leaf_layout_of(&layout, &tree->fmt, node);
 		if (layout.bucket_size != BUCKET_SIZE) {
 			odd.nr++;

@@ -69,14 +69,6 @@ static struct yonder_check check(void)
 	return result;
 }
 
-static u32 root_level(void)
-{
-	const void *memory = testbed_segment(yonder_ptr_segment(tree->root)).memory;
-	const struct yonder_node *root = memory + yonder_ptr_offset(&tree->fmt, tree->root);
-
-	return root->level;
-}
-
 FIXTURE(one_host) {
 };
 
@@ -99,7 +91,7 @@ TEST_F(one_host, it_waits_for_a_second_node)
 {
 	struct yonder_extent nodes[2];
 
-	for (u32 key = 0; root_level() < 2; key++) {
+	for (u32 key = 0; testbed_node(tree->root)->level < 2; key++) {
 		ASSERT_LT(key, NR_KEYS);
 		ASSERT_EQ(2, take_nodes(nodes, 2));
 		stock(nodes, 2);
@@ -125,7 +117,7 @@ TEST_F(one_host, it_gives_up_if_the_pool_has_no_second_node)
 		ASSERT_EQ(0, put(key));
 		ASSERT_LT(now - start, 10 * NSEC_PER_MSEC);
 	}
-	EXPECT_EQ(1, root_level());
+	EXPECT_EQ(1, testbed_node(tree->root)->level);
 }
 
 TEST_HARNESS_MAIN

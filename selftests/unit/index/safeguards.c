@@ -113,21 +113,14 @@ static void lease(struct testbed_host *host, struct yonder_fences range, u32 mod
 		fail("the home refuses the range: %s", why);
 }
 
-static struct yonder_node *node_at(u64 ptr)
-{
-	void *memory = testbed_segment(yonder_ptr_segment(ptr)).memory;
-
-	return memory + yonder_ptr_offset(fmt, ptr);
-}
-
 static struct yonder_node *root(void)
 {
-	return node_at(a->index->tree->root);
+	return testbed_node(a->index->tree->root);
 }
 
 static struct yonder_node *first_leaf(void)
 {
-	return node_at(yonder_inner_child(root(), 0));
+	return testbed_node(yonder_inner_child(root(), 0));
 }
 
 /* Whether @wr is the last of the chain that rewrites a node and unlocks it. */
@@ -278,7 +271,7 @@ TEST_F(two_hosts, a_node_torn_between_two_versions_does_not_verify)
 static bool second_leaf_is_frozen(const struct wr *wr)
 {
 	return ends_unlock(wr) &&
-	       node_at(yonder_node_right(first_leaf()))->flags & YONDER_NODE_FROZEN;
+	       testbed_node(yonder_node_right(first_leaf()))->flags & YONDER_NODE_FROZEN;
 }
 
 /* thaw-generation */
