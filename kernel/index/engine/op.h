@@ -130,6 +130,13 @@ static inline bool yonder_req_writes(const struct yonder_req *req)
 	return req->opcode != YONDER_OP_GET && !yonder_req_scans(req);
 }
 
+/* Whether a write must not free the far value @old that it has replaced. */
+static inline bool yonder_req_spares(const struct yonder_req *req,
+				     const struct yonder_far_value *old)
+{
+	return req->keeps_old || (req->stored && !memcmp(req->value, old, sizeof(*old)));
+}
+
 /* Give a get the @len bytes of its @value, if they fit. Returns its status. */
 static inline int yonder_req_answer(struct yonder_req *req, const void *value, u32 len)
 {

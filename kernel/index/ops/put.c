@@ -49,7 +49,7 @@ struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_le
 		.suffix_len = req->key_len - prefix_len,
 		.value = far ? (const u8 *)&op->new_value : req->value,
 		.value_len = far ? sizeof(op->new_value) : req->value_len,
-		.far = far,
+		.far = far || req->stored,
 	};
 }
 
@@ -100,7 +100,8 @@ static enum put_outcome put_apply(struct bucket_write *write, struct yonder_inde
 	if (edit.opcode == YONDER_OP_GET) {
 		yonder_get_answer(op, old);
 	} else if (!ret) {
-		op->old_value = old_value;
+		if (!yonder_req_spares(&op->req, &old_value))
+			op->old_value = old_value;
 		write->changes++;
 		write->deletes += edit.opcode == YONDER_OP_DELETE;
 	}

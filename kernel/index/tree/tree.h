@@ -82,6 +82,8 @@ struct yonder_req {
 	u8 flags;
 	bool more;
 	bool buffered;		/* the write-back buffer has taken or answered it */
+	bool stored;		/* @value is a struct yonder_far_value that is stored already */
+	bool keeps_old;		/* a far value that it replaces is not to be freed */
 	int status;
 	u32 key_len;
 	u32 value_len;

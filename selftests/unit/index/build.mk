@@ -13,6 +13,11 @@ selftests/bench/cache-srcs := selftests/bench/cache.c $(cache-sources)
 selftests/bench/cache-cflags := $(SHIM_CFLAGS)
 selftests/bench/cache-libs := -lurcu-bp -lm
 
+native-tests += selftests/unit/index/apply
+selftests/unit/index/apply-srcs := selftests/unit/index/apply.c
+selftests/unit/index/apply-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/apply-libs = $(SIM_LIBS)
+
 native-tests += selftests/unit/index/check
 selftests/unit/index/check-srcs := selftests/unit/index/check.c
 selftests/unit/index/check-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes

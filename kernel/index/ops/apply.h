@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* Applying a sorted run of writes to the tree, a leaf at a time. */
+#ifndef _YONDER_OPS_APPLY_H
+#define _YONDER_OPS_APPLY_H
+
+#include "index/tree/tree.h"
+
+/* What one key is to hold, whatever it holds now. */
+struct yonder_write {
+	const u8 *key;
+	const u8 *value;	/* with @far, a struct yonder_far_value that is stored already */
+	u16 key_len;
+	u16 value_len;
+	bool far;
+	bool deleted;		/* the key is to be absent; that it already is, is no error */
+	int status;		/* set by yonder_apply() */
+};
+
+/* Free no far value that a write replaces. */
+#define YONDER_APPLY_NO_FREE	BIT(0)
+
+/* A batch that is large enough for yonder_apply(). NULL if out of memory. */
+struct yonder_batch *yonder_apply_batch_create(struct yonder_tree *tree);
+
+/*
+ * Carry out @nr writes, whose keys ascend strictly, by running @batch as often as that takes.
+ * A write may be repeated: it never frees the far value that it stores, not even if it fails.
+ * After a status that the rest would only meet too, such as -ETIMEDOUT, they all get it.
+ * For a kernel thread, which no signal interrupts. @batch must be empty, and is left so. If it
+ * has been given a deadline, that holds for all the writes.
+ */
+void yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags);
+
+#endif /* _YONDER_OPS_APPLY_H */
