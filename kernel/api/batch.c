@@ -482,7 +482,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 int yonder_submit_init(void)
 {
 	/* A killed caller's batch is inside a gate, which a swap disk's reconnect waits for. */
-	submit_wq = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM, WQ_MAX_ACTIVE);
+	submit_wq = alloc_workqueue("yonder_submit", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS,
+				    WQ_MAX_ACTIVE);
 	return submit_wq ? 0 : -ENOMEM;
 }
 

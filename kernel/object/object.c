@@ -344,7 +344,7 @@ int yonder_objects_init(void)
 	yonder_flush_sink = yonder_arena_create(PAGE_SIZE);
 	if (!yonder_flush_sink)
 		return -ENOMEM;
-	object_wq = alloc_workqueue("yonder_pool", WQ_UNBOUND | WQ_MEM_RECLAIM, 0);
+	object_wq = alloc_workqueue("yonder_pool", WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS, 0);
 	if (!object_wq) {
 		yonder_arena_destroy(yonder_flush_sink);
 		return -ENOMEM;
