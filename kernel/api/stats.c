@@ -83,6 +83,7 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[YONDER_STAT_RECALLS]		= VALUE("recalls"),
 	[YONDER_STAT_OFFLOADED]		= VALUE("offloaded"),
 	[YONDER_STAT_OFFLOADABLE]	= VALUE("offloadable"),
+	[YONDER_STAT_ATOMICS]		= VALUE("atomics"),
 	[INDEX_OFFLOAD_PERCENT]		= VALUE("offload_pct"),
 	[INDEX_BY_VERBS_NS]		= VALUE("by_verbs_ns"),
 	[INDEX_BY_CALL_NS]		= VALUE("by_call_ns"),

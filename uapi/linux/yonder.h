@@ -441,6 +441,7 @@ enum yonder_counter {
 	YONDER_STAT_RECALLS,
 	YONDER_STAT_OFFLOADED,		/* reads of leaves that a server did instead */
 	YONDER_STAT_OFFLOADABLE,	/* and those that one could have */
+	YONDER_STAT_ATOMICS,		/* of the verbs, by the NIC or served */
 	YONDER_STAT_NR
 };
 

@@ -71,6 +71,8 @@ const char *yonder_counter_name(unsigned int counter)
 		[YONDER_STAT_MERGES]		= "merges",
 		[YONDER_STAT_RECALLS]		= "recalls",
 		[YONDER_STAT_OFFLOADED]		= "offloaded",
+		[YONDER_STAT_OFFLOADABLE]	= "offloadable",
+		[YONDER_STAT_ATOMICS]		= "atomics",
 	};
 
 	return counter < YONDER_STAT_NR ? names[counter] : NULL;

@@ -44,7 +44,9 @@ void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
 	batch->counters[YONDER_STAT_VERBS]++;
 	if (io->verb.op == YONDER_VERB_READ)
 		batch->counters[YONDER_STAT_BYTES_READ] += io->verb.len;
-	else if (io->verb.op != YONDER_VERB_CAS)
+	else if (io->verb.op == YONDER_VERB_CAS)
+		batch->counters[YONDER_STAT_ATOMICS]++;
+	else
 		batch->counters[YONDER_STAT_BYTES_WRITTEN] += io->verb.len;
 
 	for (head = batch->open; head; head = head->next_chain) {

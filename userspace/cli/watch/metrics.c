@@ -64,6 +64,7 @@ static const struct metric index_metrics[] = {
 	{ "scans", "scans_total", "Scans and counts." },
 	{ "round_trips", "round_trips_total", "Rounds of posting and waiting." },
 	{ "verbs", "verbs_total", "One-sided verbs posted." },
+	{ "atomics", "atomics_total", "Those that were atomics." },
 	{ "retries", "retries_total", "Stale routes and torn reads." },
 	{ "lock_waits", "lock_waits_total", "Waits behind this host's own operations." },
 	{ "lock_retries", "lock_retries_total", "Failed tries behind another host's." },
