@@ -46,12 +46,12 @@ static const char *store_connect(void **connection)
 
 static const char *store_submit(void *connection, struct yonder_op *ops, size_t nr)
 {
-	if (yonder_submit(*(int *)connection, ops, nr))
-		return yonder_error();
-	for (size_t i = 0; i < nr; i++)
-		if (ops[i].status && ops[i].status != -ENOENT && yonder_op_status(&ops[i]))
-			return yonder_error();
-	return NULL;
+	return yonder_submit(*(int *)connection, ops, nr) ? yonder_error() : NULL;
+}
+
+static const char *store_explain(const struct yonder_op *op)
+{
+	return yonder_op_status(op) ? yonder_error() : NULL;
 }
 
 static const char *store_sync(void *connection)
@@ -67,7 +67,7 @@ static void store_disconnect(void *connection)
 }
 
 static const struct ycsb_store store = {
-	store_connect, store_submit, store_sync, store_disconnect
+	store_connect, store_submit, store_sync, store_disconnect, store_explain
 };
 
 /* Returns how many had arrived before. */
@@ -237,6 +237,7 @@ static void add_cost(json_object *report, const struct yonder_stats *cost, uint6
 	json_add_real(report, "round_trips_per_op", (double)counter[YONDER_STAT_ROUND_TRIPS] / ops);
 	json_add_real(report, "verbs_per_op", (double)counter[YONDER_STAT_VERBS] / ops);
 	json_add_real(report, "bytes_per_op", (double)bytes / ops);
+	json_add_real(report, "atomics_per_op", (double)counter[YONDER_STAT_ATOMICS] / ops);
 	for (unsigned int i = 0; yonder_counter_name(i); i++)
 		json_add_count(counters, yonder_counter_name(i), counter[i]);
 	json_add(report, "counters", counters);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A batch is one transaction, and read transactions are reused. */
+#include <errno.h>
 #include <lmdb.h>
 #include <stdlib.h>
 
@@ -58,6 +59,9 @@ static int apply(MDB_txn *txn, struct yonder_op *op)
 		return mdb_put(txn, dbi, &key, &value, 0);
 	if (op->opcode == YONDER_OP_SCAN) {
 		err = scan(txn, op);
+	} else if (op->opcode == YONDER_OP_DELETE) {
+		err = mdb_del(txn, dbi, &key, NULL);
+		op->status = err ? -ENOENT : 0;
 	} else {
 		err = mdb_get(txn, dbi, &key, &value);
 		peer_found(op, err ? NULL : value.mv_data, value.mv_size);
@@ -72,7 +76,7 @@ static const char *lmdb_submit(void *connection, struct yonder_op *ops, size_t n
 	int err;
 
 	for (size_t i = 0; i < nr; i++)
-		writes |= ops[i].opcode == YONDER_OP_PUT;
+		writes |= ops[i].opcode == YONDER_OP_PUT || ops[i].opcode == YONDER_OP_DELETE;
 	err = writes ? mdb_txn_begin(env, NULL, 0, &txn) : mdb_txn_renew(txn);
 	if (err)
 		return explain(err);

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A batch is one pipeline, in which each run of gets or of puts is one command.
+ * A batch is one pipeline, in which each run of like operations is one command.
  * Only a sorted set can be scanned: for workload E each record is a member of
  * one, key and value joined, and all have the same score.
  */
+#include <errno.h>
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
 
@@ -77,13 +78,15 @@ static void add_strings(struct client *client, const struct yonder_op *ops, size
 {
 	bool get = ops->opcode == YONDER_OP_GET;
 
-	if (nr == 1)
+	if (ops->opcode == YONDER_OP_DELETE)
+		add_text(client, "DEL");
+	else if (nr == 1)
 		add_text(client, get ? "GET" : "SET");
 	else
 		add_text(client, get ? "MGET" : "MSET");
 	for (const struct yonder_op *op = ops; op < ops + nr; op++) {
 		add(client, pointer(op->key), op->key_len);
-		if (!get)
+		if (op->opcode == YONDER_OP_PUT)
 			add(client, pointer(op->value), op->value_len);
 	}
 }
@@ -132,6 +135,8 @@ static void receive_run(struct client *client, struct yonder_op *ops, size_t nr)
 		snprintf(error, sizeof(client->context->errstr), "%s", reply->str);
 	else if (ops->opcode == YONDER_OP_SCAN)
 		take_members(ops, reply);
+	else if (ops->opcode == YONDER_OP_DELETE)
+		ops->status = reply->integer == (long long)nr ? 0 : -ENOENT;
 	else if (ops->opcode == YONDER_OP_GET && nr == 1)
 		peer_found(ops, reply->str, reply->len);
 	else if (ops->opcode == YONDER_OP_GET)
@@ -175,7 +180,7 @@ int redis_main(const struct args *args)
 	plan_parse(args, &plan);
 	host = args->operand[0];
 	port = (int)strtol(args->operand[1], NULL, 10);
-	sorted = plan.workload.letter == 'e';
+	sorted = plan.workload.mix == MIX_E;
 	merging = !arg_flag(args, "pipeline");
 	return peer_run(args, &plan, &store);
 }

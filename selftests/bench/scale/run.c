@@ -77,7 +77,7 @@ void records_make(u64 nr)
 	struct ycsb_request request;
 	struct stream stream;
 
-	common.letter = 'c';
+	common.mix = MIX_C;
 	common.records = nr;
 	common.ranks = nr;
 	zipf_init(&zipf, nr, common.theta);
@@ -294,9 +294,9 @@ static struct workload workload_of(const struct testbed_host *host, char letter)
 {
 	struct workload workload = common;
 
-	workload.letter = letter == 'u' ? 'a' : letter == 'i' ? 'd' : letter;
+	workload.mix = letter == 'u' ? MIX_A : letter == 'i' ? MIX_INSERT : letter - 'a';
 	workload.uniform = letter == 'u';
-	workload.read_ratio = letter == 'i' ? 0 : workload_read_ratio(workload.letter);
+	workload.read_ratio = mix_read_ratio(workload.mix);
 	workload.host = host->net.nr;
 	workload.hosts = run.setting->hosts;
 	workload.threads = THREADS;
@@ -313,7 +313,7 @@ static void run_batch(struct yonder_batch *batch, struct stream *stream, u32 nr)
 	yonder_batch_reset(batch);
 	memset(yonder_batch_counters(batch), 0, YONDER_STAT_NR * sizeof(u64));
 	for (u32 i = 0; i < nr; i++) {
-		stream_next(stream, &request);
+		stream_draw(stream, &request, 1);
 		reqs[i] = add_request(batch, &request);
 	}
 	yonder_batch_run(batch);

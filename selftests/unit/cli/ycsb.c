@@ -18,10 +18,10 @@ static bool is_near(double got, double expected, double tolerance)
 	return fabs(got - expected) <= tolerance;
 }
 
-static struct workload workload_of(char letter)
+static struct workload workload_of(enum mix mix)
 {
 	return (struct workload){
-		.letter = letter, .theta = 0.99, .read_ratio = workload_read_ratio(letter),
+		.mix = mix, .theta = 0.99, .read_ratio = mix_read_ratio(mix),
 		.records = RECORDS, .ranks = RECORDS, .key_size = 13, .value_size = 21,
 		.scan_least = 1, .scan_most = 100, .hosts = 1, .threads = 1,
 	};
@@ -61,30 +61,33 @@ TEST(mixes)
 		{ [REQUEST_READ] = 0.95, [REQUEST_INSERT] = 0.05 },
 		{ [REQUEST_SCAN] = 0.95, [REQUEST_INSERT] = 0.05 },
 		{ [REQUEST_READ] = 0.5, [REQUEST_READ_MODIFY_WRITE] = 0.5 },
+		{ [REQUEST_UPDATE] = 1 },
+		{ [REQUEST_INSERT] = 1 },
+		{ [REQUEST_INSERT] = 1 },
 	};
 
 	zipf_init(&zipf, RECORDS, 0.99);
-	for (int mix = 0; mix < 6; mix++) {
-		struct workload workload = workload_of("abcdef"[mix]);
+	for (enum mix mix = MIX_A; mix <= MIX_APPEND; mix++) {
+		struct workload workload = workload_of(mix);
 		double seen[5] = {}, length = 0;
 		struct ycsb_request request;
 		struct stream stream;
 
 		stream_init(&stream, &workload, &zipf, 0);
 		for (int i = 0; i < DRAWS; i++) {
-			stream_next(&stream, &request);
+			stream_draw(&stream, &request, 1);
 			seen[request.kind]++;
 			length += request.scan_length;
 		}
 		for (int kind = 0; kind < 5; kind++)
 			EXPECT_TRUE(is_near(seen[kind] / DRAWS, shares[mix][kind], 0.002));
-		EXPECT_TRUE(is_near(length / DRAWS, 50.5, 0.2));
+		EXPECT_TRUE(mix != MIX_E || is_near(length / seen[REQUEST_SCAN], 50.5, 0.2));
 	}
 }
 
 TEST(hosts_share_the_load_and_keep_to_their_ranges)
 {
-	struct workload workload = workload_of('d');
+	struct workload workload = workload_of(MIX_D);
 	struct ycsb_request request;
 	struct stream stream;
 	int loaded = 0;
@@ -99,7 +102,7 @@ TEST(hosts_share_the_load_and_keep_to_their_ranges)
 		while (stream_next_load(&stream, &request))
 			loaded++;
 		for (int i = 0; i < 1000; i++) {
-			stream_next(&stream, &request);
+			stream_draw(&stream, &request, 1);
 			ASSERT_EQ(scale(request.head, 3), workload.host);
 		}
 	}
@@ -141,7 +144,8 @@ static struct entry {
 	char key[13], value[21], padding[6];
 } entries[2 * RECORDS];
 
-static size_t nr_entries;
+static size_t nr_entries, nr_appended, nr_batches;
+static uint32_t batch = 16, run_ops = 1001;
 static enum lie lie;
 
 static void toy_scan(struct yonder_op *op, size_t at)
@@ -173,7 +177,13 @@ static void toy_apply(struct yonder_op *op)
 		op->result_len = 21;
 		memcpy(value, entries[at].value, 21);
 		value[20] ^= lie == LIE_LAST_BYTE;
+	} else if (op->opcode == YONDER_OP_DELETE) {
+		op->status = found && lie != LIE_ABSENT ? 0 : -ENOENT;
+		if (!op->status)
+			memmove(&entries[at], &entries[at + 1],
+				(--nr_entries - at) * sizeof(*entries));
 	} else {
+		nr_appended += at == nr_entries;
 		if (!found)
 			memmove(&entries[at + 1], &entries[at],
 				(nr_entries++ - at) * sizeof(*entries));
@@ -191,6 +201,7 @@ static const char *toy_connect(void **connection)
 
 static const char *toy_submit(void *connection, struct yonder_op *ops, size_t nr)
 {
+	nr_batches++;
 	for (size_t i = 0; i < nr; i++)
 		toy_apply(&ops[i]);
 	return NULL;
@@ -200,42 +211,76 @@ static void toy_disconnect(void *connection)
 {
 }
 
-static const struct result *run_toy(char letter, enum lie chosen)
+static const struct result *run_toy(enum mix mix, enum lie chosen)
 {
 	static const struct ycsb_store toy = { toy_connect, toy_submit, NULL, toy_disconnect };
-	struct plan plan = { .workload = workload_of(letter), .batch = 16, .ops = 1001 };
+	struct plan plan = { .workload = workload_of(mix), .batch = batch, .ops = run_ops };
 	struct driver *driver = driver_start(&plan, &toy);
 	static struct result result;
 
 	lie = chosen;
-	if (driver_load(driver, &result))
+	if (driver_load(driver, &result)) {
+		nr_appended = 0;
+		nr_batches = 0;
 		driver_run(driver, &result);
+	}
 	driver_stop(driver);
 	return &result;
 }
 
 TEST(an_honest_store_passes)
 {
-	for (const char *letter = "abcdfe"; *letter; letter++) {
-		const struct result *result = run_toy(*letter, LIE_NONE);
+	for (enum mix mix = MIX_A; mix <= MIX_APPEND; mix++) {
+		const struct result *result = run_toy(mix, LIE_NONE);
 
 		EXPECT_STREQ(result->error, "");
 		EXPECT_EQ(result->ops, 1001);
-		EXPECT_EQ(nr_entries > RECORDS, *letter == 'd' || *letter == 'e');
-		EXPECT_EQ(result->scans > 0, *letter == 'e');
+		EXPECT_EQ(nr_entries > RECORDS, mix == MIX_D || mix == MIX_E || mix >= MIX_INSERT);
+		EXPECT_EQ(result->scans > 0, mix == MIX_E);
 		EXPECT_GE(result->scanned, 46 * result->scans);
 		EXPECT_LE(result->scanned, 54 * result->scans);
 	}
 }
 
+TEST(appends_ascend)
+{
+	run_toy(MIX_APPEND, LIE_NONE);
+	EXPECT_EQ(nr_appended, 1001);
+}
+
+TEST(deletes_end_with_the_records)
+{
+	const struct result *result;
+
+	run_ops = 2 * RECORDS;
+	result = run_toy(MIX_DELETE, LIE_NONE);
+	EXPECT_STREQ(result->error, "");
+	EXPECT_EQ(result->ops, RECORDS);
+	EXPECT_EQ(nr_entries, 0);
+}
+
+TEST(rounds_keep_to_the_batch)
+{
+	for (batch = 1; batch <= 7; batch += 6) {
+		const struct result *result = run_toy(MIX_C, LIE_NONE);
+		uint64_t timed = 0;
+
+		for (unsigned int i = 0; i < HISTOGRAM_BUCKETS; i++)
+			timed += result->latency.count[i];
+		EXPECT_EQ(timed, 1001);
+		EXPECT_EQ(nr_batches, 1001 / batch);
+	}
+}
+
 TEST(each_lie_is_caught)
 {
-	EXPECT_TRUE(run_toy('c', LIE_ABSENT)->wrong);
-	EXPECT_TRUE(run_toy('c', LIE_OTHER_RECORD)->wrong);
-	EXPECT_TRUE(run_toy('f', LIE_LAST_BYTE)->wrong);
-	EXPECT_TRUE(run_toy('e', LIE_OTHER_RECORD)->wrong);
-	EXPECT_TRUE(run_toy('e', LIE_LAST_BYTE)->wrong);
-	EXPECT_TRUE(run_toy('e', LIE_REPEAT)->wrong);
+	EXPECT_TRUE(run_toy(MIX_DELETE, LIE_ABSENT)->wrong);
+	EXPECT_TRUE(run_toy(MIX_C, LIE_ABSENT)->wrong);
+	EXPECT_TRUE(run_toy(MIX_C, LIE_OTHER_RECORD)->wrong);
+	EXPECT_TRUE(run_toy(MIX_F, LIE_LAST_BYTE)->wrong);
+	EXPECT_TRUE(run_toy(MIX_E, LIE_OTHER_RECORD)->wrong);
+	EXPECT_TRUE(run_toy(MIX_E, LIE_LAST_BYTE)->wrong);
+	EXPECT_TRUE(run_toy(MIX_E, LIE_REPEAT)->wrong);
 }
 
 TEST_HARNESS_MAIN

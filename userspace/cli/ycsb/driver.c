@@ -17,13 +17,11 @@
 #define SCAN_BUFFER_MAX	(256 << 10)
 /* Loading and warming up are no part of the workload, so they need not keep to small batches. */
 #define SETUP_BATCH	256
-
-/* A request in progress. */
-struct slot {
-	struct ycsb_request request;
-	bool resumed;
-	char *key, *buffer;
-};
+/*
+ * A read of the clock costs a good part of a cached get. So quick batches go in
+ * rounds of about this long, and the first of each is timed for all.
+ */
+#define ROUND_NS	100000
 
 struct ycsb_worker {
 	struct driver *driver;
@@ -31,8 +29,8 @@ struct ycsb_worker {
 	void *connection;
 	struct stream stream;
 	struct yonder_op *ops;
-	struct slot *slots;
-	char *memory;
+	struct ycsb_request *requests;	/* of a round */
+	char *memory;			/* a key and a buffer for each of @ops */
 	uint64_t quota;
 	uint64_t start_ns, end_ns;
 	struct result result;
@@ -51,7 +49,7 @@ struct driver {
 	const struct workload *workload;
 	const struct ycsb_store *store;
 	struct zipf zipf;
-	size_t buffer_size;
+	size_t key_room, buffer_size;
 	char scan_end[8];	/* of this host's range */
 	size_t scan_end_len;
 
@@ -91,7 +89,8 @@ static void fail(struct ycsb_worker *worker, const char *why)
 	worker->driver->failed = true;
 }
 
-static bool wrong_answer(struct ycsb_worker *worker, uint64_t head, const char *what)
+static __attribute__((cold)) bool wrong_answer(struct ycsb_worker *worker, uint64_t head,
+					       const char *what)
 {
 	char why[128];
 
@@ -101,56 +100,60 @@ static bool wrong_answer(struct ycsb_worker *worker, uint64_t head, const char *
 	return false;
 }
 
-static void prepare(const struct driver *driver, const struct slot *slot, struct yonder_op *op)
+static void prepare(const struct driver *driver, const struct ycsb_request *request, char *key,
+		    struct yonder_op *op)
 {
 	const struct workload *workload = driver->workload;
-	const struct ycsb_request *request = &slot->request;
+	char *buffer = key + driver->key_room;
 
-	workload_make_key(workload, request->head, slot->key);
-	switch (request->kind) {
-	case REQUEST_READ:
-	case REQUEST_READ_MODIFY_WRITE:
-		yonder_prep_get(op, slot->key, workload->key_size, slot->buffer,
-				workload->value_size);
-		break;
-	case REQUEST_UPDATE:
-	case REQUEST_INSERT:
-		workload_make_value(workload, request->head, request->version, slot->buffer);
-		yonder_prep_put(op, slot->key, workload->key_size, slot->buffer,
-				workload->value_size);
-		break;
-	case REQUEST_SCAN:
-		yonder_prep_scan(op, slot->key, workload->key_size, driver->scan_end,
-				 driver->scan_end_len, slot->buffer, driver->buffer_size,
+	workload_make_key(workload, request->head, key);
+	if (request->kind == REQUEST_READ || request->kind == REQUEST_READ_MODIFY_WRITE) {
+		yonder_prep_get(op, key, workload->key_size, buffer, workload->value_size);
+	} else if (request->kind == REQUEST_SCAN) {
+		yonder_prep_scan(op, key, workload->key_size, driver->scan_end,
+				 driver->scan_end_len, buffer, driver->buffer_size,
 				 request->scan_length);
-		op->flags = slot->resumed ? YONDER_OP_AFTER : 0;
-		break;
+		op->flags = request->resumed ? YONDER_OP_AFTER : 0;
+	} else if (request->kind == REQUEST_DELETE) {
+		yonder_prep_delete(op, key, workload->key_size);
+	} else {
+		workload_make_value(workload, request->head, request->version, buffer);
+		yonder_prep_put(op, key, workload->key_size, buffer, workload->value_size);
 	}
 }
 
-static bool check_get(struct ycsb_worker *worker, const struct slot *slot,
-		      const struct yonder_op *op)
+static __attribute__((cold)) void refused(struct ycsb_worker *worker, uint64_t head,
+					  const struct yonder_op *op)
 {
-	const struct workload *workload = worker->driver->workload;
-	uint64_t head = slot->request.head;
+	const struct ycsb_store *store = worker->driver->store;
 
 	if (op->status == -ENOENT)
-		return wrong_answer(worker, head,
-				    "not found; was it loaded with the same options?");
-	if (op->status || op->result_len != workload->value_size ||
-	    !workload_check_value(workload, head, slot->buffer))
+		wrong_answer(worker, head, "not found; was it loaded with the same options?");
+	else if (store->explain)
+		fail(worker, store->explain(op));
+	else
+		wrong_answer(worker, head, strerror(-op->status));
+}
+
+static inline bool check_get(struct ycsb_worker *worker, uint64_t head, const struct yonder_op *op)
+{
+	const struct workload *workload = worker->driver->workload;
+
+	if (op->result_len != workload->value_size ||
+	    !workload_check_value(workload, head, (const void *)(uintptr_t)op->value))
 		return wrong_answer(worker, head, "a value that was never stored there");
 	return true;
 }
 
-/* Leaves @slot at the last key returned. */
-static bool check_scan(struct ycsb_worker *worker, struct slot *slot, const struct yonder_op *op)
+/* Leaves @request at the last key returned. */
+static __attribute__((noinline)) bool check_scan(struct ycsb_worker *worker,
+						 struct ycsb_request *request,
+						 const struct yonder_op *op)
 {
 	const struct workload *workload = worker->driver->workload;
-	struct ycsb_request *request = &slot->request;
-	const void *at = slot->buffer;
+	const void *at = (const void *)(uintptr_t)op->value;
 
-	if (op->status || op->count > request->scan_length || (!op->count && !slot->resumed) ||
+	if (op->count > request->scan_length || (!op->count && !request->resumed) ||
 	    op->result_len !=
 		    op->count * YONDER_RECORD_SIZE(workload->key_size, workload->value_size))
 		return wrong_answer(worker, request->head, "a scan of the wrong size");
@@ -165,79 +168,93 @@ static bool check_scan(struct ycsb_worker *worker, struct slot *slot, const stru
 		    !workload_check_value(workload, head, item.value))
 			return wrong_answer(worker, request->head,
 					    "a record that was never stored");
-		if (i || slot->resumed ? head <= request->head : head != request->head)
+		if (i || request->resumed ? head <= request->head : head != request->head)
 			return wrong_answer(worker, request->head, "a scan out of order");
 		request->head = head;
 	}
-	worker->result.scans += !slot->resumed;
+	worker->result.scans += !request->resumed;
 	worker->result.scanned += op->count;
 	request->scan_length -= op->count;
 	return true;
 }
 
-/* Checks an answer. Returns true if the request has more to do, which @slot then holds. */
-static bool advance(struct ycsb_worker *worker, struct slot *slot, const struct yonder_op *op)
+/* Checks an answer. Returns true if there is more to do, which @request then holds. */
+static bool advance(struct ycsb_worker *worker, struct ycsb_request *request,
+		    const struct yonder_op *op)
 {
-	switch (slot->request.kind) {
-	case REQUEST_READ:
-		check_get(worker, slot, op);
-		return false;
-	case REQUEST_READ_MODIFY_WRITE:
-		slot->request.kind = REQUEST_UPDATE;
-		return check_get(worker, slot, op);
-	case REQUEST_SCAN:
-		if (!check_scan(worker, slot, op))
-			return false;
-		slot->resumed = true;
-		return slot->request.scan_length && op->result_flags & YONDER_RESULT_MORE;
-	default:
-		return false;
+	if (op->status) {
+		refused(worker, request->head, op);
+	} else if (request->kind == REQUEST_READ) {
+		check_get(worker, request->head, op);
+	} else if (request->kind == REQUEST_READ_MODIFY_WRITE) {
+		request->kind = REQUEST_UPDATE;
+		return check_get(worker, request->head, op);
+	} else if (request->kind == REQUEST_SCAN && check_scan(worker, request, op)) {
+		request->resumed = true;
+		return request->scan_length && op->result_flags & YONDER_RESULT_MORE;
 	}
+	return false;
 }
 
-static void run_batch(struct ycsb_worker *worker, size_t nr)
+/* Returns how many of @requests have more to do, and moves those to the front. */
+static inline size_t run_step(struct ycsb_worker *worker, struct ycsb_request *requests, size_t nr)
 {
 	const struct driver *driver = worker->driver;
-	struct slot *slots = worker->slots;
+	size_t room = driver->key_room + driver->buffer_size, unfinished = 0;
+	struct yonder_op *ops = worker->ops;
+	const char *error;
 
-	while (nr && !driver->failed) {
-		size_t unfinished = 0;
-		const char *error;
+	for (size_t i = 0; i < nr; i++)
+		prepare(driver, &requests[i], worker->memory + i * room, &ops[i]);
+	error = driver->store->submit(worker->connection, ops, nr);
+	if (error) {
+		fail(worker, error);
+		return 0;
+	}
+	for (size_t i = 0; i < nr; i++)
+		if (advance(worker, &requests[i], &ops[i]))
+			requests[unfinished++] = requests[i];
+	return unfinished;
+}
 
-		for (size_t i = 0; i < nr; i++)
-			prepare(driver, &slots[i], &worker->ops[i]);
-		error = driver->store->submit(worker->connection, worker->ops, nr);
-		if (error) {
-			fail(worker, error);
-			return;
-		}
-		for (size_t i = 0; i < nr; i++) {
-			if (!advance(worker, &slots[i], &worker->ops[i]))
-				continue;
-			slots[unfinished].request = slots[i].request;
-			slots[unfinished++].resumed = slots[i].resumed;
-		}
-		nr = unfinished;
+static void run_batches(struct ycsb_worker *worker, struct ycsb_request *requests, size_t nr)
+{
+	const struct driver *driver = worker->driver;
+
+	for (size_t size; nr; requests += size, nr -= size) {
+		size = MIN(nr, driver->pass.batch);
+		for (size_t left = size; left && !driver->failed;)
+			left = run_step(worker, requests, left);
 	}
 }
 
-static size_t draw_batch(struct ycsb_worker *worker)
+static size_t draw(struct ycsb_worker *worker, size_t most)
 {
 	const struct pass *pass = &worker->driver->pass;
-	size_t nr;
+	size_t nr = 0;
 
-	for (nr = 0; nr < MIN(pass->batch, worker->quota - worker->result.ops); nr++) {
-		struct slot *slot = &worker->slots[nr];
-
-		slot->resumed = false;
-		if (!pass->sweep)
-			stream_next(&worker->stream, &slot->request);
-		else if (stream_next_load(&worker->stream, &slot->request))
-			slot->request.kind = pass->sweep_kind;
-		else
-			break;
-	}
+	most = MIN(most, worker->quota - worker->result.ops);
+	if (!pass->sweep)
+		return stream_draw(&worker->stream, worker->requests, most);
+	while (nr < most && stream_next_load(&worker->stream, &worker->requests[nr]))
+		worker->requests[nr++].kind = pass->sweep_kind;
 	return nr;
+}
+
+/* Runs the @nr requests that have been drawn since @drawn_ns. Returns the time. */
+static uint64_t run_round(struct ycsb_worker *worker, size_t nr, uint64_t drawn_ns)
+{
+	size_t first = MIN(nr, worker->driver->pass.batch);
+	uint64_t before = first < nr ? now_ns() : drawn_ns, after;
+
+	run_batches(worker, worker->requests, first);
+	after = now_ns();
+	histogram_add(&worker->result.latency, after - before, nr);
+	worker->result.ops += nr;
+	if (first == nr)
+		return after;
+	run_batches(worker, worker->requests + first, nr - first);
+	return now_ns();
 }
 
 static void *work(void *argument)
@@ -245,19 +262,18 @@ static void *work(void *argument)
 	struct ycsb_worker *worker = argument;
 	const struct driver *driver = worker->driver;
 	uint64_t before = now_ns(), limit_ns = driver->pass.ns ?: UINT64_MAX;
+	size_t nr, batch = driver->pass.batch, round = batch;
 	const char *error = NULL;
-	size_t nr;
 
-	/* The clock is read once a batch: where it is slow, twice would show. */
 	worker->start_ns = before;
 	while (!driver->failed && !interrupted && before - worker->start_ns < limit_ns &&
-	       (nr = draw_batch(worker))) {
-		uint64_t after;
+	       (nr = draw(worker, round))) {
+		uint64_t after = run_round(worker, nr, before);
 
-		run_batch(worker, nr);
-		after = now_ns();
-		histogram_add(&worker->result.latency, after - before, nr);
-		worker->result.ops += nr;
+		if (after - before > ROUND_NS && round > batch)
+			round /= 2;
+		else if (after - before < ROUND_NS / 2 && round <= SETUP_BATCH / 2)
+			round *= 2;
 		before = after;
 	}
 	if (driver->store->sync)
@@ -364,26 +380,27 @@ bool driver_run(struct driver *driver, struct result *result)
 {
 	const struct plan *plan = driver->plan;
 	struct pass pass = { .batch = plan->batch, .ops = plan->ops, .ns = plan->duration_ns };
+	bool succeeded;
 
-	return run_pass(driver, pass, result);
+	if (plan->pause)
+		raise(SIGSTOP);
+	succeeded = run_pass(driver, pass, result);
+	if (plan->pause)
+		raise(SIGSTOP);
+	return succeeded;
 }
 
 static void start_worker(struct driver *driver, uint32_t thread)
 {
 	size_t nr = MAX(driver->plan->batch, SETUP_BATCH);
-	size_t key_room = roundup(driver->workload->key_size, 8);
 	struct ycsb_worker *worker = &driver->workers[thread];
 	const char *error;
 
 	worker->driver = driver;
 	stream_init(&worker->stream, driver->workload, &driver->zipf, thread);
 	worker->ops = allocate(nr, sizeof(*worker->ops));
-	worker->slots = allocate(nr, sizeof(*worker->slots));
-	worker->memory = allocate(nr, key_room + driver->buffer_size);
-	for (size_t i = 0; i < nr; i++) {
-		worker->slots[i].key = worker->memory + i * (key_room + driver->buffer_size);
-		worker->slots[i].buffer = worker->slots[i].key + key_room;
-	}
+	worker->requests = allocate(nr, sizeof(*worker->requests));
+	worker->memory = allocate(nr, driver->key_room + driver->buffer_size);
 	error = driver->store->connect(&worker->connection);
 	if (error)
 		die(EXIT_TROUBLE, "%s", error);
@@ -399,8 +416,9 @@ struct driver *driver_start(const struct plan *plan, const struct ycsb_store *st
 	driver->plan = plan;
 	driver->workload = workload;
 	driver->store = store;
+	driver->key_room = roundup(workload->key_size, 8);
 	driver->buffer_size = roundup(workload->value_size, 8);
-	if (workload->letter == 'e')
+	if (workload->mix == MIX_E)
 		driver->buffer_size = record_size * MIN(workload->scan_most,
 							SCAN_BUFFER_MAX / record_size + 1);
 	if (workload->partitioned && workload->host + 1 < workload->hosts) {
@@ -421,7 +439,7 @@ void driver_stop(struct driver *driver)
 
 		driver->store->disconnect(worker->connection);
 		free(worker->memory);
-		free(worker->slots);
+		free(worker->requests);
 		free(worker->ops);
 	}
 	free(driver);

@@ -11,15 +11,16 @@
 #include "stream.h"
 
 /*
- * Requests come in Yonder's form: gets, puts, and forward scans with a limit.
- * Each thread has a connection. A call returns NULL, or says what went wrong;
- * a key that a get does not find is no such failure, but a status of -ENOENT.
+ * Requests come in Yonder's form: gets, puts, deletes, and forward scans with a
+ * limit. Each thread has a connection. A call returns NULL, or says what went
+ * wrong; what went wrong with one operation is in its status.
  */
 struct ycsb_store {
 	const char *(*connect)(void **connection);
 	const char *(*submit)(void *connection, struct yonder_op *ops, size_t nr);
 	const char *(*sync)(void *connection);	/* optional; ends each phase, and is timed */
 	void (*disconnect)(void *connection);
+	const char *(*explain)(const struct yonder_op *op);	/* its status; optional */
 };
 
 enum phase {
@@ -33,6 +34,7 @@ struct plan {
 	enum phase phase;
 	uint32_t batch;
 	bool read_all;		/* the warm-up starts by reading every record */
+	bool pause;		/* the process stops itself before and after the run */
 	uint64_t warmup_ops;
 	uint64_t ops;		/* a run ends at the first of these that is not zero */
 	uint64_t duration_ns;

@@ -60,11 +60,10 @@ static void parse_scan_length(const struct args *args, struct workload *workload
 
 static void parse_workload(const struct args *args, struct workload *workload)
 {
-	workload->letter = (char)('a' + arg_choice(args, "workload", 0));
+	workload->mix = arg_choice(args, "workload", MIX_A);
 	workload->uniform = arg_choice(args, "dist", 0);
 	workload->theta = arg_real(args, "theta", THETA_MAX, 0.99);
-	workload->read_ratio =
-		arg_real(args, "read-ratio", 1, workload_read_ratio(workload->letter));
+	workload->read_ratio = arg_real(args, "read-ratio", 1, mix_read_ratio(workload->mix));
 	workload->records = arg_number(args, "records", 1, ZIPF_RANKS_MAX, DEFAULT_COUNT);
 	workload->ranks = arg_number(args, "ranks", 1, ZIPF_RANKS_MAX, workload->records);
 	workload->seed = arg_number(args, "seed", 0, UINT64_MAX, 0);
@@ -74,6 +73,10 @@ static void parse_workload(const struct args *args, struct workload *workload)
 	workload->hosts = 1;
 	parse_scan_length(args, workload);
 
+	if (workload->mix == MIX_APPEND && workload->key_size < 8)
+		usage_error(args, "--workload append needs keys of 8 bytes or more");
+	if (workload->mix == MIX_DELETE && workload->read_ratio)
+		usage_error(args, "--workload delete takes no --read-ratio");
 	if (workload->key_size < 8 && workload->records > 1ULL << 8 * workload->key_size)
 		usage_error(args, "--key-size %u allows only %llu records", workload->key_size,
 			    1ULL << 8 * workload->key_size);
@@ -85,6 +88,7 @@ void plan_parse(const struct args *args, struct plan *plan)
 		.phase = arg_choice(args, "phase", PHASE_BOTH),
 		.batch = arg_number(args, "batch", 1, YONDER_BATCH_MAX, 64),
 		.read_all = arg_flag(args, "read-all"),
+		.pause = arg_flag(args, "pause"),
 		.warmup_ops = arg_number(args, "warmup", 0, INT64_MAX, 0),
 		.duration_ns = (uint64_t)(arg_real(args, "duration", DURATION_MAX, 0) * NS_PER_SEC),
 	};
@@ -118,7 +122,7 @@ json_object *report_new(const struct plan *plan, const struct result *result)
 	json_object *report = json_new();
 
 	json_add_text(report, "workload",
-		      plan->phase == PHASE_LOAD ? "load" : (char[]){ workload->letter, '\0' });
+		      plan->phase == PHASE_LOAD ? "load" : mix_name(workload->mix));
 	if (plan->phase != PHASE_LOAD) {
 		json_add_text(report, "dist", workload->uniform ? "uniform" : "zipf");
 		json_add_real(report, "theta", workload->uniform ? 0 : workload->theta);

@@ -8,7 +8,7 @@
 #include "driver.h"
 
 #define PLAN_OPTIONS(...) OPTIONS(\
-	{ "workload", "a|b|c|d|e|f", "reads: a 50%, b 95%, c all, d latest; e scans; f both" }, \
+	{ "workload", MIX_NAMES, "reads: a 50%, b 95%, c all, d latest; e scans; f both" }, \
 	{ "records", "N", "to load; counts take k, M and G (100k)" }, \
 	{ "ops", "N", "to time, over all threads (100k)" }, \
 	{ "duration", "SECONDS", "stop after this long" }, \
@@ -26,6 +26,7 @@
 	{ "value-size", "N", "bytes (8)" }, \
 	{ "seed", "N", "another seed gives another stream over the same records (0)" }, \
 	{ "phase", "both|load|run", "load the records, run the workload, or both" }, \
+	{ "pause", NULL, "stop with SIGSTOP before and after the run, for a profiler" }, \
 	__VA_ARGS__)
 
 void plan_parse(const struct args *args, struct plan *plan);

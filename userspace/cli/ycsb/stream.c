@@ -1,31 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <endian.h>
-#include <string.h>
+#include <assert.h>
 
 #include "stream.h"
 
-#define VERSION_MASK 0xffffULL
+/* Ascending inserts go above the records' heads, in one of this many ranges by the seed. */
+#define APPEND_RANGES	64
+#define APPEND_RANGE	(1ULL << 32)
 
 static const struct {
+	const char *name;
 	double read_ratio;
 	enum request_kind read, write;
 } mixes[] = {
-	{ 0.50, REQUEST_READ, REQUEST_UPDATE },
-	{ 0.95, REQUEST_READ, REQUEST_UPDATE },
-	{ 1.00, REQUEST_READ, REQUEST_UPDATE },
-	{ 0.95, REQUEST_READ, REQUEST_INSERT },
-	{ 0.95, REQUEST_SCAN, REQUEST_INSERT },
-	{ 0.50, REQUEST_READ, REQUEST_READ_MODIFY_WRITE },
+	[MIX_A]		= { "a",	0.50, REQUEST_READ, REQUEST_UPDATE },
+	[MIX_B]		= { "b",	0.95, REQUEST_READ, REQUEST_UPDATE },
+	[MIX_C]		= { "c",	1.00, REQUEST_READ, REQUEST_UPDATE },
+	[MIX_D]		= { "d",	0.95, REQUEST_READ, REQUEST_INSERT },
+	[MIX_E]		= { "e",	0.95, REQUEST_SCAN, REQUEST_INSERT },
+	[MIX_F]		= { "f",	0.50, REQUEST_READ, REQUEST_READ_MODIFY_WRITE },
+	[MIX_PUT]	= { "put",	0.00, REQUEST_READ, REQUEST_UPDATE },
+	[MIX_INSERT]	= { "insert",	0.00, REQUEST_READ, REQUEST_INSERT },
+	[MIX_APPEND]	= { "append",	0.00, REQUEST_READ, REQUEST_INSERT },
+	[MIX_DELETE]	= { "delete",	0.00, REQUEST_READ, REQUEST_DELETE },
 };
 
-double workload_read_ratio(char letter)
+const char *mix_name(enum mix mix)
 {
-	return mixes[letter - 'a'].read_ratio;
+	return mixes[mix].name;
 }
 
-uint64_t workload_boundary(const struct workload *workload, uint32_t host)
+double mix_read_ratio(enum mix mix)
 {
-	return UINT64_MAX / workload->hosts * host;
+	return mixes[mix].read_ratio;
 }
 
 static bool is_own(const struct workload *workload, uint64_t head)
@@ -36,7 +42,7 @@ static bool is_own(const struct workload *workload, uint64_t head)
 }
 
 /* A key of under eight bytes takes the top of the head. */
-static uint64_t head_of(const struct workload *workload, uint64_t record)
+static inline uint64_t head_of(const struct workload *workload, uint64_t record)
 {
 	int bits = 8 * (int)workload->key_size;
 
@@ -51,28 +57,35 @@ void stream_init(struct stream *stream, const struct workload *workload, const s
 	*stream = (struct stream){
 		.workload = workload,
 		.zipf = zipf,
-		.read_kind = mixes[workload->letter - 'a'].read,
-		.write_kind = mixes[workload->letter - 'a'].write,
+		.thread = thread,
+		.read_kind = mixes[workload->mix].read,
+		.write_kind = mixes[workload->mix].write,
 		.read_below = (uint64_t)(workload->read_ratio * 0x1p32),
 		.random = permute(permute(workload->seed, 64) + worker, 64),
 		.next_load = thread,
+		.next_delete = thread,
 	};
 	/* Far from every other thread's and every other seed's, so that inserts are new. */
 	stream->first_insert = random_next(&stream->random) | 1ULL << 63;
 }
 
+#define FNV_PRIME 0x100000001b3ULL
+
+static_assert(!((ZIPF_RANKS_MAX - 1) >> 40), "fnv1a() takes a rank's last three bytes for zero");
+
 /* YCSB scatters the popular records with this hash, so some ranks share a record. */
-static uint64_t fnv1a(uint64_t x)
+static inline uint64_t fnv1a(uint64_t x)
 {
 	uint64_t hash = 0xcbf29ce484222325ULL;
 
-#pragma GCC unroll 8
-	for (int i = 0; i < 8; i++, x >>= 8)
-		hash = (hash ^ (x & 0xff)) * 0x100000001b3ULL;
+#pragma GCC unroll 5
+	for (int i = 0; i < 5; i++, x >>= 8)
+		hash = (hash ^ (x & 0xff)) * FNV_PRIME;
+	hash *= FNV_PRIME * FNV_PRIME * FNV_PRIME;
 	return hash >> 63 ? -hash : hash;
 }
 
-static uint64_t pick_record(struct stream *stream)
+static inline uint64_t pick_record(struct stream *stream)
 {
 	const struct workload *workload = stream->workload;
 	uint64_t rank;
@@ -80,7 +93,7 @@ static uint64_t pick_record(struct stream *stream)
 	if (workload->uniform)
 		return scale(random_next(&stream->random), workload->records);
 	rank = zipf_next(stream->zipf, &stream->random);
-	if (workload->letter != 'd')
+	if (workload->mix != MIX_D)
 		return fnv1a(rank) % workload->records;
 
 	/* The latest come first. Only its own inserts are sure to be there for a thread. */
@@ -89,98 +102,89 @@ static uint64_t pick_record(struct stream *stream)
 	return workload->records - 1 - (rank - stream->inserted) % workload->records;
 }
 
-void stream_next(struct stream *stream, struct ycsb_request *request)
+/* All that append to one range of keys take its heads in turn. */
+static uint64_t next_ascending(struct stream *stream)
 {
 	const struct workload *workload = stream->workload;
-	uint64_t draw = random_next(&stream->random), record;
+	uint64_t end = 0, turn = stream->thread, turns = workload->threads;
 
-	request->kind = draw >> 32 < stream->read_below ? stream->read_kind : stream->write_kind;
-	request->version = request->kind == REQUEST_INSERT ? 0 : draw & VERSION_MASK;
-	request->scan_length = workload->scan_least +
-			       scale(draw << 32, workload->scan_most - workload->scan_least + 1);
-	do {
-		record = request->kind == REQUEST_INSERT ?
-				 stream->first_insert + stream->inserted++ :
-				 pick_record(stream);
-		request->head = head_of(workload, record);
-	} while (workload->partitioned && !is_own(workload, request->head));
+	if (!workload->partitioned) {
+		turn += workload->host * turns;
+		turns *= workload->hosts;
+	} else if (workload->host + 1 < workload->hosts) {
+		end = workload_boundary(workload, workload->host + 1);
+	}
+	return end - (APPEND_RANGES - workload->seed % APPEND_RANGES) * APPEND_RANGE +
+	       stream->inserted++ * turns + turn;
 }
 
-bool stream_next_load(struct stream *stream, struct ycsb_request *request)
+static inline uint64_t pick_head(struct stream *stream, enum request_kind kind)
 {
 	const struct workload *workload = stream->workload;
+	uint64_t head;
 
-	while (stream->next_load < workload->records) {
-		*request = (struct ycsb_request){ REQUEST_INSERT };
-		request->head = head_of(workload, stream->next_load);
-		stream->next_load += workload->threads;
+	if (kind == REQUEST_INSERT && workload->mix == MIX_APPEND)
+		return next_ascending(stream);
+	do {
+		head = head_of(workload, kind == REQUEST_INSERT ?
+						 stream->first_insert + stream->inserted++ :
+						 pick_record(stream));
+	} while (workload->partitioned && !is_own(workload, head));
+	return head;
+}
+
+/* Goes through this thread's share of the initial records, from number *@next. */
+static bool next_own(const struct workload *workload, uint64_t *next, enum request_kind kind,
+		     struct ycsb_request *request)
+{
+	while (*next < workload->records) {
+		*request = (struct ycsb_request){ .kind = kind, .head = head_of(workload, *next) };
+		*next += workload->threads;
 		if (is_own(workload, request->head))
 			return true;
 	}
 	return false;
 }
 
-/* Keys and values are both a run of big-endian words that count up from the first. */
-static void fill(char *out, uint32_t size, uint64_t word)
+bool stream_next_load(struct stream *stream, struct ycsb_request *request)
 {
-	for (uint32_t at = 0; at < size; at += 8, word += GOLDEN_RATIO) {
-		uint64_t stored = htobe64(word);
+	return next_own(stream->workload, &stream->next_load, REQUEST_INSERT, request);
+}
 
-		memcpy(out + at, &stored, 8);
+static size_t draw_deletes(struct stream *stream, struct ycsb_request *requests, size_t nr)
+{
+	size_t i = 0;
+
+	while (i < nr &&
+	       next_own(stream->workload, &stream->next_delete, REQUEST_DELETE, &requests[i]))
+		i++;
+	return i;
+}
+
+static inline void draw_kind(struct stream *stream, struct ycsb_request *request)
+{
+	const struct workload *workload = stream->workload;
+	uint64_t draw = random_next(&stream->random);
+
+	request->kind = draw >> 32 < stream->read_below ? stream->read_kind : stream->write_kind;
+	if (request->kind == REQUEST_SCAN)
+		request->scan_length = workload->scan_least +
+			scale(draw << 32, workload->scan_most - workload->scan_least + 1);
+	else if (request->kind != REQUEST_INSERT)
+		request->version = draw & VERSION_MASK;
+}
+
+size_t stream_draw(struct stream *stream, struct ycsb_request *requests, size_t nr)
+{
+	bool only_gets = stream->read_kind == REQUEST_READ && stream->read_below >> 32;
+
+	if (stream->write_kind == REQUEST_DELETE)
+		return draw_deletes(stream, requests, nr);
+	for (struct ycsb_request *request = requests; request < requests + nr; request++) {
+		*request = (struct ycsb_request){ REQUEST_READ };
+		if (!only_gets)
+			draw_kind(stream, request);
+		request->head = pick_head(stream, request->kind);
 	}
-}
-
-static bool matches(const char *data, uint32_t size, uint64_t word)
-{
-	uint64_t stored = htobe64(word);
-
-	for (; size >= 8; size -= 8, data += 8) {
-		if (memcmp(data, &stored, 8) != 0)
-			return false;
-		word += GOLDEN_RATIO;
-		stored = htobe64(word);
-	}
-	return !size || !memcmp(data, &stored, size);
-}
-
-static uint64_t first_word(const void *data, uint32_t size)
-{
-	uint64_t stored = 0;
-
-	if (size >= 8)
-		memcpy(&stored, data, 8);
-	else
-		memcpy(&stored, data, size);
-	return be64toh(stored);
-}
-
-/* A value of under eight bytes has no room for a version. */
-static uint64_t value_word(const struct workload *workload, uint64_t head, uint64_t version)
-{
-	version &= workload->value_size >= 8 ? VERSION_MASK : 0;
-	return ((head + version) * GOLDEN_RATIO & ~VERSION_MASK) | version;
-}
-
-void workload_make_key(const struct workload *workload, uint64_t head, void *key)
-{
-	fill(key, workload->key_size, head);
-}
-
-void workload_make_value(const struct workload *workload, uint64_t head, uint16_t version,
-			 void *value)
-{
-	fill(value, workload->value_size, value_word(workload, head, version));
-}
-
-bool workload_read_key(const struct workload *workload, const void *key, uint64_t *head)
-{
-	*head = first_word(key, workload->key_size);
-	return workload->key_size <= 8 || matches(key, workload->key_size, *head);
-}
-
-bool workload_check_value(const struct workload *workload, uint64_t head, const void *value)
-{
-	uint64_t version = first_word(value, workload->value_size);
-
-	return matches(value, workload->value_size, value_word(workload, head, version));
+	return nr;
 }
