@@ -3,7 +3,7 @@
 #
 # deps.sh [build|bench]: installs those of the Debian packages below that are
 # missing. With `build`, only what `make install` and `make deb` need. With
-# `bench`, also what draws the benchmarks' charts.
+# `bench`, also what draws the benchmarks' charts, and their profiler.
 
 set -euo pipefail
 # shellcheck source=scripts/common.sh
@@ -35,7 +35,7 @@ packages=(
 	clang-tidy mypy python3-venv perl shellcheck sparse
 )
 
-[[ ${1-} != bench ]] || packages+=(python3-matplotlib)
+[[ ${1-} != bench ]] || packages+=(linux-perf python3-matplotlib)
 
 as_root()
 {

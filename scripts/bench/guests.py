@@ -72,6 +72,10 @@ class Guests:
         self.shell(f"guest_boot --cpus {cpus} --limit {limit} --memory {memory} {names}")
         return cpus
 
+    def count_instructions(self) -> None:
+        """Guests that boot from now on have one CPU, whose nanosecond is an instruction."""
+        self.shell("ICOUNT=1")
+
     def address(self, guest: str) -> str:
         return self.shell(f"guest_addr {guest}")
 

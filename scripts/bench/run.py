@@ -27,6 +27,7 @@ from guests import Guests
 OUTPUT = ROOT / "build/bench"
 REPORT = OUTPUT / "report.json"
 NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+VARIABLES = "QUICK", "RECORDS", "ROUNDS", "PROFILE", "YCSB", "CACHE_MB", "OFFLOAD"
 
 # With QUICK and no names: a few cases of the main kinds, in under five minutes.
 QUICK_CASES = (
@@ -74,13 +75,15 @@ def build(modules: list[ModuleType]) -> None:
 
 def measure_in_guest(benchmark: ModuleType, options: Options) -> bool:
     name = options.output.stem
-    variables = (f"{each}={os.environ.get(each, '')}" for each in ("QUICK", "RECORDS", "ROUNDS"))
+    variables = (f"{each}={os.environ.get(each, '')}" for each in VARIABLES)
     with Guests(name) as guests:
         benchmark.boot(guests)
         runner = Path(__file__).resolve(), "--here", guests.scratch, f"{name}:{options.cases}"
         passed = guests.show("guest", "env", *variables, *runner)
         if (guests.scratch / options.output.name).exists():
             shutil.copy(guests.scratch / options.output.name, options.output)
+        if hasattr(benchmark, "collect"):
+            benchmark.collect(guests.scratch, options)
     return passed
 
 

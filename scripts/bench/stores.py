@@ -24,6 +24,7 @@ REDIS_PORTS = count(6379)
 # The cases that name cache_mb=1 mean it for this many records.
 FULL_RECORDS = 1_000_000
 AMPLE_CACHE_MB = 256
+DEFAULT_CACHE_MB = 64
 KEPT = (RATE, "p50_us", "p99_us", "round_trips_per_op", "verbs_per_op", "bytes_per_op")
 
 
@@ -57,6 +58,11 @@ def scratch_index() -> Iterator[str]:
         run("yonder", "index", "drop", "scratch", "--yes")
 
 
+def workload_in(options: str) -> str:
+    words = options.split()
+    return words[words.index("--workload") + 1] if "--workload" in words else "a"
+
+
 def set_offload(choice: str) -> None:
     (PARAMETERS / "offload").write_text(choice)
 
@@ -79,6 +85,7 @@ class Stores:
         self.loaded: dict[tuple[object, ...], Figures] = {}
         self.redis_is_up = False
         self.file_is_written = False
+        self.changes: dict[object, set[str]] = {}
         self.seeds: dict[tuple[str, int, int], int] = {}
 
     def load(self, *command: object) -> Figures:
@@ -89,20 +96,27 @@ class Stores:
     def measure(self, store: Sequence[object], options: str, turn: int, stream: int = 0) -> Figures:
         """Runs with the same options, turn and stream get the same requests, and no others do."""
         seed = self.seeds.setdefault((options, turn, stream), len(self.seeds) + 1)
-        warmup = self.records // (200 if "--workload e" in options else 10)
-        length = [] if "--ops" in options else ["--duration", self.seconds]
-        return ycsb(
-            *store,
-            *options.split(),
-            *length,
-            *self.shape,
-            *("--phase", "run", "--warmup", warmup, "--seed", seed),
-        )
+        words = options.split()
+        if "--warmup" not in words:
+            words += "--warmup", str(self.records // (200 if workload_in(options) == "e" else 10))
+        if "--ops" not in words and "--duration" not in words:
+            words += "--duration", str(self.seconds)
+        return self.time((*store, *self.shape, "--phase", "run", "--seed", seed, *words))
 
-    def load_index(self) -> Figures:
+    def time(self, command: Sequence[object]) -> Figures:
+        return ycsb(*command)
+
+    def load_index(self, fresh: bool = False) -> Figures:
+        """The index has every record, and if it is to be fresh, is as the load left it."""
+        command = "yonder", "bench", "ycsb", "--index", self.index, "--load", "sorted"
+        changes = self.changes.setdefault(self.index, set())
+        if "delete" in changes or (fresh and changes & {"d", "e", "insert"}):
+            run("yonder", "index", "drop", self.index, "--yes")
+            del self.loaded[command]
+            changes.clear()
         (PARAMETERS / "cache_mb").write_text(str(AMPLE_CACHE_MB))
         set_offload("never")
-        return self.load("yonder", "bench", "ycsb", "--index", self.index, "--load", "sorted")
+        return self.load(*command)
 
     def load_library(self, order: str, records: int, turn: int) -> Figures:
         with scratch_index() as index:
@@ -127,7 +141,9 @@ class Stores:
         self, options: str, mode: str, cache_mb: int = 1, offload: str = "never", stream: int = 0
     ) -> Arm:
         def arm(turn: int) -> Figures:
-            self.load_index()
+            self.load_index(fresh=workload_in(options) == "insert")
+            if "--read-ratio 1" not in options:
+                self.changes[self.index].add(workload_in(options))
             (PARAMETERS / "cache_mb").write_text(str(cache_mb))
             set_offload(offload)
             store = ("yonder", "bench", "ycsb", "--index", self.index, "--mode", mode)

@@ -157,8 +157,9 @@ guest_boot()
 	[[ $NIC == plain || -e $YONDER_ROOT/build/kernel/$(<"$kernel/release")/selftests ]] ||
 		die "NIC=$NIC needs the strict NIC; run 'make nic KVER=$KVER'"
 	guest_take_turn
+	[[ -z ${ICOUNT-} ]] || cpus=1
 	qemu_machine "$kernel" "$cpus" "$memory"
-	if ((${#extra[@]} == 0)) && [[ ${machine[1]} != kvm ]]; then
+	if ((${#extra[@]} == 0)) && [[ ${machine[1]} != kvm && -z ${ICOUNT-} ]]; then
 		saved=$(qemu_saved_machine "$kernel") || die "Linux $KVER did not boot"
 		extra=(-incoming "exec:cat ${saved@Q}")
 	fi

@@ -53,21 +53,25 @@ qemu_initramfs()
 # qemu_machine KERNEL_DIR CPUS MEMORY: sets `machine` to all that a guest can see of QEMU.
 qemu_machine()
 {
-	local args=("${KERNEL_ARGS[@]}") initramfs tag
+	local args=("${KERNEL_ARGS[@]}") initramfs tag threads=multi
 
+	[[ -z ${ICOUNT-} ]] || threads=single
 	initramfs=$(qemu_initramfs "$1") || die "cannot make the initramfs"
 	if [[ $KVER == debug ]]; then
 		args+=(kmemleak=on bonding.max_bonds=0)
-	elif [[ -z ${YONDER_BENCH-} ]]; then
+	elif [[ -z ${YONDER_BENCH-}${ICOUNT-} ]]; then
 		args+=("${CHECKING_ARGS[@]}")
 	fi
 	# /dev/kvm can open and yet hang a guest, on a CPU that has neither flag.
-	if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	if [[ -z ${ICOUNT-} && -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 		machine=(-accel kvm -cpu host)
 	else
 		# Emulated, `rep movsb` moves a byte at a time, and a fifth page level costs too.
 		# QEMU 7.2's cmpxchg16b can leave any bits in EFLAGS, which ends in a double fault.
-		machine=(-accel 'tcg,thread=multi' -cpu 'max,erms=off,la57=off,cx16=off')
+		machine=(-accel "tcg,thread=$threads" -cpu 'max,erms=off,la57=off,cx16=off')
+		# Each instruction takes a nanosecond. An idle guest keeps to real time, or
+		# its time-outs would expire while it waits for a file.
+		[[ -z ${ICOUNT-} ]] || machine+=(-icount shift=0)
 	fi
 	# The default board computes its PCI interrupts in ACPI code, which takes minutes under KASAN.
 	[[ $KVER != debug ]] || machine+=(-machine q35)

@@ -6,23 +6,25 @@ set -euo pipefail
 usage()
 {
 	cat <<-END
-		usage: [NIC=NAME] scripts/guest/run.sh [-k KVER] [-c CPUS] [-m MEMORY] [-t SECONDS] [-n] [COMMAND...]
+		usage: [NIC=NAME] scripts/guest/run.sh [-k KVER] [-c CPUS] [-m MEMORY] [-t SECONDS] [-n] [-i] [COMMAND...]
 
 		Builds, boots a guest, starts two servers, loads the module, and runs COMMAND
 		at the top of the checkout. With no COMMAND, gives a prompt.
 		-n builds, starts and loads nothing of Yonder.
+		-i gives the guest one CPU, on which each instruction takes a nanosecond.
 		KVER is 6.1, 6.12, newest or debug. NIC is connectx (the default), broadcom, intel or plain.
 	END
 }
 
 cpus=2 memory=1G limit='' bare=''
-while getopts k:c:m:t:nh option; do
+while getopts k:c:m:t:nih option; do
 	case $option in
 	k) KVER=$OPTARG ;;
 	c) cpus=$OPTARG ;;
 	m) memory=$OPTARG ;;
 	t) limit=$OPTARG ;;
 	n) bare=1 ;;
+	i) ICOUNT=1 ;;
 	h) usage && exit ;;
 	*) usage >&2 && exit 2 ;;
 	esac
