@@ -4,16 +4,13 @@
 #include <linux/limits.h>
 
 #include "format/leaf.h"
+#include "format/sorted.h"
 
 /* Buckets of fewer records overflow while the leaf is still half empty. */
 #define RECORDS_PER_BUCKET	10
 #define RECORDS_PER_BUCKET_MIN	6
 
 #define BUCKETS_MAX		16
-
-/* For sorting. Up to INSERTION_MAX items, plain insertion is the fastest. */
-#define BINS			128
-#define INSERTION_MAX			12
 
 bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
 		    struct yonder_leaf_layout *layout)
@@ -78,98 +75,18 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_la
 	return true;
 }
 
-void yonder_items_filter(struct yonder_items *items, const struct yonder_leaf_bounds *bounds)
+static struct yonder_key item_suffix(const void *arg, u32 i)
 {
-	u32 kept = 0, i;
+	const struct yonder_items *items = arg;
 
-	if (!bounds->has_from && !bounds->has_to)
-		return;
-
-	for (i = 0; i < items->nr; i++) {
-		struct yonder_key key = yonder_rec_suffix(&items->item[i].rec);
-
-		if ((!bounds->has_from || yonder_key_cmp(key, bounds->from) >= bounds->after) &&
-		    (!bounds->has_to || yonder_key_cmp(key, bounds->to) < 0))
-			items->item[kept++] = items->item[i];
-	}
-	items->nr = kept;
+	return yonder_rec_suffix(&items->item[i].rec);
 }
 
-/* The first six bytes of the suffix, as the top of a number. */
-static u64 item_head(const struct yonder_leaf_item *item)
-{
-	const struct yonder_rec *rec = &item->rec;
-	u64 head = 0;
-
-	if (rec->suffix_len >= 6)
-		return (u64)get_unaligned_be32(rec->suffix) << 32 |
-		       (u64)get_unaligned_be16(rec->suffix + 4) << 16;
-	for (u32 i = 0; i < rec->suffix_len; i++)
-		head |= (u64)rec->suffix[i] << (56 - 8 * i);
-	return head;
-}
-
-static bool item_after(const struct yonder_items *items, u64 a, u64 b)
-{
-	if (likely((a ^ b) >> 16))
-		return a > b;
-	return yonder_key_cmp(yonder_rec_suffix(&items->item[a & 0xffff].rec),
-			      yonder_rec_suffix(&items->item[b & 0xffff].rec)) > 0;
-}
-
-/* Shell's sort: sort() makes a call per comparison. */
-static void order_sort(const struct yonder_items *items, u64 *order, u32 nr)
-{
-	static const u16 gaps[] = { 301, 132, 57, 23, 10, 4, 1 };
-	u32 g, i, j;
-
-	for (g = nr > INSERTION_MAX ? 0 : ARRAY_SIZE(gaps) - 1; g < ARRAY_SIZE(gaps); g++) {
-		u32 gap = gaps[g];
-
-		for (i = gap; i < nr; i++) {
-			u64 moving = order[i];
-
-			for (j = i; j >= gap && item_after(items, order[j - gap], moving); j -= gap)
-				order[j] = order[j - gap];
-			order[j] = moving;
-		}
-	}
-}
-
-/*
- * Every scan comes here. A leaf's keys are mostly spread evenly between its
- * fences, so dealing them into bins by their heads leaves little to compare.
- */
 void yonder_items_sort(struct yonder_items *items)
 {
-	u64 *heads = items->unsorted, least = U64_MAX, most = 0;
-	u32 shift, start, end, i;
-	u16 ends[BINS] = {};
-
-	if (!items->nr)
-		return;
-	for (i = 0; i < items->nr; i++) {
-		u64 head = item_head(&items->item[i]);
-
-		least = min(least, head);
-		most = max(most, head);
-		heads[i] = head | i;
-	}
-	/* Equal heads share a bin, whatever their numbers. */
-	shift = fls64((most - least) / BINS | 0xffff);
-
-	for (i = 0; i < items->nr; i++)
-		ends[(heads[i] - least) >> shift]++;
-	for (i = 0, start = 0; i < BINS; i++, start = end) {
-		end = start + ends[i];
-		ends[i] = start;
-	}
-	for (i = 0; i < items->nr; i++)
-		items->order[ends[(heads[i] - least) >> shift]++] = heads[i];
-
-	for (i = 0, start = 0; start < items->nr; start = ends[i++])
-		if (ends[i] - start > 1)
-			order_sort(items, items->order + start, ends[i] - start);
+	for (u32 i = 0; i < items->nr; i++)
+		items->unsorted[i] = yonder_key_head(item_suffix(items, i)) | i;
+	yonder_sort_heads(items->unsorted, items->order, items->nr, item_suffix, items);
 }
 
 static u32 item_key_len(const struct yonder_leaf_item *item)

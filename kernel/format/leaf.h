@@ -55,18 +55,6 @@ bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_la
 struct yonder_leaf_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
 					  const u8 *prefix, u32 prefix_len);
 
-/* What a scan wants of one leaf. The bounds come without its prefix. */
-struct yonder_leaf_bounds {
-	struct yonder_key from;
-	struct yonder_key to;
-	bool has_from;
-	bool has_to;
-	bool after;
-};
-
-/* Drop the items out of bounds. Their order is undefined until they are sorted. */
-void yonder_items_filter(struct yonder_items *items, const struct yonder_leaf_bounds *bounds);
-
 /* Sort items that all have one prefix. */
 void yonder_items_sort(struct yonder_items *items);
 void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt);

@@ -36,7 +36,7 @@ LIBYONDER := build/lib/libyonder.a
 TEXT_LIBS := -lsodium -lunistring
 
 # For NAME-srcs: the parts of the module that also compile in userspace, on the shim.
-NODE_SRCS := $(addprefix kernel/format/,bucket.c edit.c inner.c leaf.c node.c)
+NODE_SRCS := $(addprefix kernel/format/,bucket.c edit.c inner.c leaf.c node.c sorted.c)
 
 # Whatever is built under selftests/ can include <kselftest_harness.h>.
 KSELFTEST := build/linux-tools

@@ -3,6 +3,7 @@
  * The decoders of nodes and records. A node is built from the input, damaged and
  * resealed; whatever then passes as valid must be safe to use, and to rebuild.
  */
+#include "format/sorted.h"
 #include "lib/scribble.h"
 
 static struct yonder_child children[YONDER_CHILDREN_MAX];
@@ -91,6 +92,32 @@ static void empty_bucket(const struct yonder_format *fmt, const struct yonder_le
 	}
 }
 
+/* A scan's sorted copy has the keys of the sorted @items, and a search finds each. */
+static void sort_for_scans(const struct yonder_leaf_layout *layout, const struct yonder_node *leaf)
+{
+	static struct yonder_sorter sorter;
+	struct yonder_sorted sorted;
+	struct yonder_rec rec;
+	void *copy;
+	u32 len;
+
+	yonder_sorter_gather(&sorter, layout, leaf, &(struct yonder_leaf_bounds){});
+	sorted = yonder_sorter_sort(&sorter, leaf);
+	len = yonder_sorted_save(&sorted, (void *)sorter.copy);
+	copy = memcpy(malloc(len), sorter.copy, len);
+	sorted = yonder_sorted_of(copy);
+	expect(sorted.nr == items.nr);
+	for (u32 i = 0; i < items.nr; i++) {
+		struct yonder_key key = yonder_rec_suffix(&yonder_items_at(&items, i)->rec);
+
+		yonder_sorted_rec(&sorted, i, &rec);
+		expect(yonder_key_equal(yonder_rec_suffix(&rec), key));
+		expect(yonder_sorted_search(&sorted, key, false) <= i);
+		expect(yonder_sorted_search(&sorted, key, true) > i);
+	}
+	free(copy);
+}
+
 static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
 		     struct yonder_node *copy)
 {
@@ -109,6 +136,7 @@ static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
 	for (u32 i = 1; i < items.nr; i++)
 		expect(yonder_key_cmp(yonder_rec_suffix(&yonder_items_at(&items, i - 1)->rec),
 				      yonder_rec_suffix(&yonder_items_at(&items, i)->rec)) <= 0);
+	sort_for_scans(&layout, leaf);
 
 	all.end = items.nr;
 	expect(yonder_leaf_plan(fmt, &header, all, false));

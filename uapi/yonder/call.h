@@ -28,7 +28,10 @@ enum yonder_call_kind {
 	YONDER_CALL_GET = 1,
 	/* Answered by the bucket as it is. */
 	YONDER_CALL_BUCKET,
-	/* Answered by the leaf's header, and a bucket of the first @limit records in bounds. */
+	/*
+	 * Answered by the leaf's header, and a bucket of the first @limit records in bounds or,
+	 * in reverse, the last; in ascending order either way. @count is the leaf's records.
+	 */
 	YONDER_CALL_SCAN,
 	/* Answered by the leaf's header; @count is how many records are in bounds. */
 	YONDER_CALL_COUNT,
@@ -52,6 +55,10 @@ enum yonder_call_kind {
 #define YONDER_CALL_F_REVERSE	0x08
 /* A struct yonder_lock_req follows. */
 #define YONDER_CALL_F_LOCK	0x10
+/* Scans: give each record an empty value. */
+#define YONDER_CALL_F_KEYS_ONLY	0x40
+/* Scans: if the request before this one scanned the leaf before, use what is left of its limit. */
+#define YONDER_CALL_F_CONTINUES	0x80
 
 /* Keys and bounds come without the leaf's prefix. */
 struct yonder_call_req {
@@ -109,7 +116,10 @@ enum yonder_answer_result {
 struct yonder_call_answer {
 	__le16	len;
 	__le16	count;
-	__u8	edits;		/* how many were decided */
+	union {
+		__u8	edits;	/* of a write: how many were decided */
+		__u8	cut;	/* of a scan: records in bounds may have been left out */
+	};
 	__u8	result;
 } __attribute__((packed));
 

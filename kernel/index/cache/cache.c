@@ -90,11 +90,11 @@ const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_na
 	u32 seq;
 
 	entry = lookup(cache, name, &seq);
-	if (!entry || !level_is_inner(READ_ONCE(entry->level)) || !entry_unchanged(entry, seq))
+	if (!entry || !level_is_node(READ_ONCE(entry->level)) || !entry_unchanged(entry, seq))
 		return NULL;
 	entry_touch(entry);
-	*stamp = entry_inner(entry)->stamp;
-	return entry_inner(entry)->node;
+	*stamp = entry_node(entry)->stamp;
+	return entry_node(entry)->bytes;
 }
 
 static __always_inline void copy_data(void *to, const void *from, u32 len)
@@ -120,7 +120,7 @@ u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name,
 		return 0;
 	/* Even a reused entry's length is one that fits this slab. */
 	len = READ_ONCE(entry->len);
-	if (unlikely(len > size || level_is_inner(READ_ONCE(entry->level))))
+	if (unlikely(len > size || level_is_node(READ_ONCE(entry->level))))
 		return 0;
 	copy_data(buf, entry->data, len);
 	if (unlikely(!entry_unchanged(entry, seq)))
@@ -230,7 +230,7 @@ static bool make_room(struct yonder_cache *cache, struct cache_table *table,
 		if (!victim || tries == EVICTIONS_MAX)
 			return false;
 		/* With the reserve used up, evicting on would only empty the cache. */
-		if (level_is_inner(READ_ONCE(victim->level)) &&
+		if (level_is_node(READ_ONCE(victim->level)) &&
 		    yonder_heap_room_is_due(cache, store->cost))
 			return yonder_heap_charge(cache, store->cost);
 		yonder_cache_drop(cache, entry_name(victim));
@@ -251,9 +251,9 @@ static struct cache_entry *entry_create(struct yonder_cache *cache, struct cache
 	WRITE_ONCE(entry->name.owner, store->name.owner);
 	WRITE_ONCE(entry->name.what, store->name.what);
 	WRITE_ONCE(entry->heat, store->heat);
-	if (level_is_inner(store->level)) {
-		entry_inner(entry)->stamp = store->stamp;
-		memcpy(entry_inner(entry)->node, store->data, store->len);
+	if (level_is_node(store->level)) {
+		entry_node(entry)->stamp = store->stamp;
+		memcpy(entry_node(entry)->bytes, store->data, store->len);
 	} else {
 		copy_data(entry->data, store->data, store->len);
 	}
@@ -262,13 +262,13 @@ static struct cache_entry *entry_create(struct yonder_cache *cache, struct cache
 
 static bool is_outdated(const struct new_entry *store, struct cache_entry *old)
 {
-	return old && level_is_inner(old->level) && level_is_inner(store->level) &&
-	       entry_inner(old)->stamp > store->stamp;
+	return old && level_is_node(old->level) && level_is_node(store->level) &&
+	       entry_node(old)->stamp > store->stamp;
 }
 
 static bool overwrite(const struct new_entry *store, struct cache_entry *old)
 {
-	if (!old || level_is_inner(old->level) || old->level != store->level ||
+	if (!old || level_is_node(old->level) || old->level != store->level ||
 	    yonder_heap_cost(old->level, old->len) != store->cost)
 		return false;
 	entry_hide(old);

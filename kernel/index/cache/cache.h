@@ -17,7 +17,7 @@ struct yonder_cache;
 
 /* Inner nodes are at YONDER_CACHE_BUCKET plus their level in the tree. */
 enum {
-	YONDER_CACHE_LEAF,	/* whole, for scans */
+	YONDER_CACHE_LEAF,	/* whole and sorted, for scans */
 	YONDER_CACHE_BUCKET,
 };
 
@@ -40,22 +40,22 @@ size_t yonder_cache_shrink(struct yonder_cache *cache, size_t bytes);
 void yonder_cache_purge(struct yonder_cache *cache, u64 owner);
 
 /*
- * Find an inner node, to use in place: it is 8-byte aligned, and unchanged until
+ * Find an inner node or a leaf, to use in place: it is 8-byte aligned, and unchanged until
  * rcu_read_unlock(). @stamp gets what it was stored with.
  */
 const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_name name,
 			      u64 *stamp);
 
-/*
- * Copy out a bucket or a leaf. Returns its length, or zero on a miss, which may leave anything
- * in @buf.
- */
+/* Copy out a bucket. Returns its length, or zero on a miss, which may leave anything in @buf. */
 u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
 		      u32 size);
 
 /* Count a miss, and say whether the entry has now earned a place. It may be twice @len. */
 bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 			u32 len);
+
+/* Whether an entry could be stored without evicting another. */
+bool yonder_cache_has_room(struct yonder_cache *cache, u32 level, u32 len);
 
 /*
  * Add or replace an entry, if room can be made. If not, no older entry of that

@@ -33,6 +33,7 @@ static const struct size_class {
 	SIZE_CLASS(1360, SZ_16K), SIZE_CLASS(1632, SZ_16K), SIZE_CLASS(2048, SZ_16K),
 	SIZE_CLASS(2336, SZ_32K), SIZE_CLASS(2728, SZ_32K), SIZE_CLASS(3272, SZ_32K),
 	SIZE_CLASS(3640, SZ_32K), SIZE_CLASS(4096, SZ_32K), SIZE_CLASS(4680, SZ_32K),
+	SIZE_CLASS(5456, SZ_32K), SIZE_CLASS(6552, SZ_32K),
 };
 
 /* CACHE_CLASSES if it is too long for any. */
@@ -41,8 +42,8 @@ static u32 class_of(u32 level, u32 len)
 	size_t size = sizeof(struct cache_entry) + len;
 	u32 nr = 0;
 
-	if (level_is_inner(level))
-		size += sizeof(struct cache_inner);
+	if (level_is_node(level))
+		size += sizeof(struct cache_node);
 	while (nr < CACHE_CLASSES && classes[nr].size < size)
 		nr++;
 	return nr;
@@ -93,7 +94,7 @@ static void return_credit(struct yonder_cache *cache, struct cache_cpu *cpu)
 }
 
 /*
- * A reserve is kept for retired inner nodes. Without it their room would come
+ * A reserve is kept for retired nodes. Without it their room would come
  * too late for the node that evicted them, and go to whichever missed next.
  */
 static long ceiling(struct yonder_cache *cache)
@@ -192,9 +193,9 @@ struct cache_entry *yonder_heap_alloc(struct yonder_cache *cache, u32 level, u32
 
 static void free_retired(struct rcu_head *rcu)
 {
-	struct cache_inner *inner = container_of(rcu, struct cache_inner, rcu);
-	struct cache_entry *entry = (void *)inner - offsetof(struct cache_entry, data);
-	struct yonder_cache *cache = inner->cache;
+	struct cache_node *node = container_of(rcu, struct cache_node, rcu);
+	struct cache_entry *entry = (void *)node - offsetof(struct cache_entry, data);
+	struct yonder_cache *cache = node->cache;
 	u32 nr = class_of(entry->level, entry->len);
 
 	kmem_cache_free(cache->slabs[nr], entry);
@@ -206,10 +207,10 @@ u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry)
 {
 	u32 nr = class_of(entry->level, entry->len);
 
-	if (level_is_inner(entry->level)) {
-		entry_inner(entry)->cache = cache;
+	if (level_is_node(entry->level)) {
+		entry_node(entry)->cache = cache;
 		atomic_long_add(classes[nr].cost, &cache->retired);
-		call_rcu(&entry_inner(entry)->rcu, free_retired);
+		call_rcu(&entry_node(entry)->rcu, free_retired);
 	} else {
 		kmem_cache_free(cache->slabs[nr], entry);
 		refund(cache, classes[nr].cost);

@@ -232,6 +232,11 @@ struct cache_entry *yonder_policy_victim(struct cache_table *table, struct yonde
 	return victim;
 }
 
+bool yonder_cache_has_room(struct yonder_cache *cache, u32 level, u32 len)
+{
+	return yonder_heap_has_room(cache, yonder_heap_cost(level, len));
+}
+
 bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name name, u32 level,
 			u32 len)
 {
@@ -244,10 +249,13 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name nam
 	if (!table || !cost)
 		return false;
 
-	/* However long a scan is, leaves that it meets once neither age nor evict anything. */
+	/*
+	 * However long a scan is, leaves that it meets once neither age nor evict anything.
+	 * Nor are they worth fetching whole.
+	 */
 	heat = ghost_count(table, name);
 	if (level == YONDER_CACHE_LEAF && heat == HEAT_STEP)
-		return yonder_heap_has_room(cache, cost);
+		return false;
 	yonder_policy_age(cache, table);
 	/* A gap that fits only the guess at @len would let one entry after another in. */
 	if (yonder_heap_has_room(cache, 2 * cost))

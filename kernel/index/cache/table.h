@@ -7,7 +7,7 @@
  * Entries are SLAB_TYPESAFE_BY_RCU, so that an evicted one makes room at once
  * and no backlog of frees lies outside the bound. A reader may thus find its
  * entry reused under it. The entry's sequence number tells it so; at worst it
- * strays onto another chain and misses an entry that is there. Inner nodes are
+ * strays onto another chain and misses an entry that is there. Whole nodes are
  * read in place, so they alone wait for a grace period, and count until then.
  *
  * Heat, ghosts and the cooling FIFOs are hints. They are updated without locks,
@@ -42,12 +42,12 @@ struct cache_entry {
 	u64 data[];
 };
 
-/* The data of an inner node's entry. */
-struct cache_inner {
+/* The data of the entry of a whole node: an inner node, or a leaf. */
+struct cache_node {
 	struct rcu_head rcu;
 	struct yonder_cache *cache;
 	u64 stamp;
-	u64 node[];
+	u64 bytes[];
 };
 
 #define CHAIN_LOCK_BIT	0
@@ -83,7 +83,7 @@ struct cache_cpu {
 	atomic_t misses;
 } ____cacheline_aligned;
 
-#define CACHE_CLASSES	24
+#define CACHE_CLASSES	26
 
 struct yonder_cache {
 	struct cache_table __rcu *table;	/* NULL if the limit is too low for one */
@@ -104,9 +104,14 @@ static inline bool level_is_inner(u32 level)
 	return level > YONDER_CACHE_BUCKET;
 }
 
-static inline struct cache_inner *entry_inner(struct cache_entry *entry)
+static inline bool level_is_node(u32 level)
 {
-	return (struct cache_inner *)entry->data;
+	return level != YONDER_CACHE_BUCKET;
+}
+
+static inline struct cache_node *entry_node(struct cache_entry *entry)
+{
+	return (struct cache_node *)entry->data;
 }
 
 /* Without its chain's lock an entry's name may be torn, and then names nothing. */
@@ -157,7 +162,7 @@ long yonder_heap_excess(struct yonder_cache *cache);
 /* What an entry counts against the limit: different for each size class, zero if too long. */
 u32 yonder_heap_cost(u32 level, u32 len);
 bool yonder_heap_has_room(struct yonder_cache *cache, u32 cost);
-/* Whether there will be room for @cost once the retired inner nodes are free. */
+/* Whether there will be room for @cost once the retired nodes are free. */
 bool yonder_heap_room_is_due(struct yonder_cache *cache, u32 cost);
 bool yonder_heap_charge(struct yonder_cache *cache, u32 cost);
 /* Spend on an entry what the caller has charged, or refund that and return NULL. */

@@ -5,6 +5,7 @@
 
 #include "format/inner.h"
 #include "format/leaf.h"
+#include "format/sorted.h"
 #include "index/offload/offload.h"
 #include "index/tree/private.h"
 
@@ -61,6 +62,7 @@ struct yonder_batch {
 	u8 scratch[YONDER_NODE_MAX] __aligned(8);
 	union {
 		struct yonder_items items;
+		struct yonder_sorter sorter;
 		struct yonder_child children[YONDER_CHILDREN_MAX];
 		u16 by_key[2 * YONDER_BATCH_SLOTS_MAX];
 	};

@@ -1,67 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Scans and counts.
+ * Scans and counts: finding their leaves.
  *
  * A scan moves a cursor from fence to fence. Each leaf that it accepts covers
  * the cursor and has verified whole, so no key is skipped or seen twice however
- * the tree changes. The parent names the leaves ahead, and one round trip reads
- * as many as the scan looks like needing.
- *
- * Far values are read once their records are in the output. If one has been
- * freed by then, the scan goes back to its key.
+ * the tree changes. The parent names the leaves ahead. Those in the cache are
+ * used where they lie, and one round trip reads as many of the others as the
+ * scan looks like needing.
  */
 #include <linux/limits.h>
+#include <linux/math64.h>
 
-#include "index/ops/ops.h"
-#include "index/tree/node_cache.h"
-#include "index/tree/space.h"
-
-#define READS_MAX	16
-#define VALUES_MAX	64
+#include "index/ops/scan.h"
 
 /* For sizing the read-ahead before anything is known. */
 #define RECORDS_PER_LEAF_MIN	12
 #define RECORD_SIZE_GUESS	24
 #define FIRST_READS		4
 
-/* In a record's key_len: its value is still a struct yonder_far_value. */
-#define PENDING		BIT(31)
+/* A share of a leaf is a fraction of this. */
+#define WHOLE_LEAF		256
 
-/* One leaf that a scan reads. */
-struct leaf_read {
-	struct yonder_leaf_layout layout;
-	struct yonder_target target;
-	struct yonder_lock_snapshot snapshot;
-	u64 epoch;
-	bool cached;			/* it came from the cache */
-	bool admitted;			/* the cache wants it */
-	struct yonder_offload_req offload;
-};
-
-/* A scan's state, in op->work. */
-struct yonder_scan {
-	struct yonder_keybuf cursor;	/* the rest starts here or, in reverse, ends before here */
-	bool after;			/* going forward, the rest starts just past @cursor */
-	bool stopped;			/* there is no more to add to the output */
-	bool full;			/* a record of @need bytes did not fit the output */
-	u32 need;
-	u32 rounds;			/* how often it has read leaves */
-	u32 nr;				/* of @reads, or of @values, in flight */
-	u32 pending;			/* far values that are not yet in the output */
-	u32 checked;			/* the output is final up to here */
-	u32 nr_checked;			/* records before @checked */
-	u32 last;			/* where the last record before @checked starts */
-	struct leaf_read reads[READS_MAX];
-	struct yonder_far_value values[VALUES_MAX];
-	struct yonder_index_io ios[VALUES_MAX];
-	u8 leaves[] __aligned(128);	/* a buffer for each of @reads */
+/* The read-ahead of one round trip, while it is planned. */
+struct plan {
+	u32 reads;		/* the most that it may take */
+	u32 records;		/* how many more it should bring */
+	u32 per_leaf;		/* records, by what scans have lately found */
 };
 
 static u32 reads_max(const struct yonder_req *req)
 {
-	if (!req->limit || req->limit >= READS_MAX * RECORDS_PER_LEAF_MIN)
-		return READS_MAX;
-	return min((u32)req->limit / RECORDS_PER_LEAF_MIN + 2, (u32)READS_MAX);
+	if (!req->limit || req->limit >= YONDER_SCAN_READS_MAX * RECORDS_PER_LEAF_MIN)
+		return YONDER_SCAN_READS_MAX;
+	return min_t(u32, (u32)req->limit / RECORDS_PER_LEAF_MIN + 2, YONDER_SCAN_READS_MAX);
 }
 
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req)
@@ -69,88 +40,35 @@ size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req
 	return sizeof(struct yonder_scan) + (size_t)reads_max(req) * fmt->node_size;
 }
 
-static bool is_reverse(const struct yonder_index_op *op)
+void yonder_scan_init(struct yonder_index_op *op)
 {
-	return op->req.flags & YONDER_OP_REVERSE;
-}
+	struct yonder_scan *scan = op->work;
 
-static struct yonder_key req_upper(const struct yonder_req *req)
-{
-	return (struct yonder_key){ req->aux, req->aux_len };
+	scan->has_read = false;
+	scan->walks = 0;
+	scan->checked = 0;
+	scan->nr_checked = 0;
+	yonder_scan_rewind(op);
 }
 
 static struct yonder_place scan_place(const struct yonder_index_op *op)
 {
 	const struct yonder_scan *scan = op->work;
 
-	return (struct yonder_place){ yonder_keybuf_get(&scan->cursor), is_reverse(op) };
+	return (struct yonder_place){ yonder_keybuf_get(&scan->cursor), yonder_scan_reverse(op) };
 }
 
-/* The part of the range that is left. */
-static struct yonder_fences scan_range(const struct yonder_index_op *op)
+static bool covers_cursor(const struct yonder_index_op *op, const struct yonder_fences *leaf)
 {
-	const struct yonder_scan *scan = op->work;
-	struct yonder_key cursor = yonder_keybuf_get(&scan->cursor);
-
-	if (is_reverse(op))
-		return (struct yonder_fences){ yonder_req_key(&op->req), cursor };
-	return (struct yonder_fences){ cursor, req_upper(&op->req) };
-}
-
-static u32 record_key_len(const struct yonder_record *record)
-{
-	return record->key_len & ~PENDING;
-}
-
-static u8 *record_value(struct yonder_record *record)
-{
-	return (u8 *)(record + 1) + record_key_len(record);
-}
-
-static u32 record_size(const struct yonder_record *record)
-{
-	return YONDER_RECORD_SIZE(record_key_len(record), record->value_len);
-}
-
-/* Go back to just past the last record that is final. */
-static void scan_rewind(struct yonder_index_op *op)
-{
-	struct yonder_scan *scan = op->work;
-	struct yonder_req *req = &op->req;
-	struct yonder_key cursor = is_reverse(op) ? req_upper(req) : yonder_req_key(req);
-
-	scan->after = req->flags & YONDER_OP_AFTER;
-	if (scan->nr_checked) {
-		const struct yonder_record *last = yonder_record_at(op, scan->last);
-
-		cursor = (struct yonder_key){ (const u8 *)(last + 1), last->key_len };
-		scan->after |= !is_reverse(op);
-	}
-	yonder_keybuf_set(&scan->cursor, cursor);
-	scan->stopped = false;
-	scan->full = false;
-	scan->pending = 0;
-	req->result_len = scan->checked;
-	req->count = scan->nr_checked;
-	req->more = false;
-}
-
-void yonder_scan_init(struct yonder_index_op *op)
-{
-	struct yonder_scan *scan = op->work;
-
-	scan->rounds = 0;
-	scan->checked = 0;
-	scan->nr_checked = 0;
-	scan_rewind(op);
+	return !yonder_place_side(scan_place(op), leaf);
 }
 
 /* Whether the range goes on past a leaf, in the direction of the scan. */
 static bool scan_passes(const struct yonder_index_op *op, const struct yonder_fences *leaf)
 {
-	struct yonder_fences range = scan_range(op);
+	struct yonder_fences range = yonder_scan_range(op);
 
-	if (is_reverse(op))
+	if (yonder_scan_reverse(op))
 		return yonder_key_cmp(range.low, leaf->low) < 0;
 	return leaf->high.len && (!range.high.len || yonder_key_cmp(leaf->high, range.high) < 0);
 }
@@ -160,7 +78,7 @@ static struct yonder_leaf_bounds scan_bounds(const struct yonder_index_op *op,
 					     const struct yonder_fences *leaf, u32 prefix_len)
 {
 	const struct yonder_scan *scan = op->work;
-	struct yonder_fences range = scan_range(op);
+	struct yonder_fences range = yonder_scan_range(op);
 	struct yonder_leaf_bounds bounds = {
 		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
 		.has_to = range.high.len &&
@@ -175,66 +93,65 @@ static struct yonder_leaf_bounds scan_bounds(const struct yonder_index_op *op,
 	return bounds;
 }
 
-static bool scan_output(struct yonder_index_op *op, const struct yonder_leaf_item *item)
+/* Set the cursor to just past the last of @records, in the direction of the scan. */
+static void cursor_pass_records(struct yonder_index_op *op, const struct yonder_sorted *records)
 {
-	bool keys_only = op->req.flags & YONDER_OP_KEYS_ONLY;
-	u32 key_len = item->prefix_len + item->rec.suffix_len;
-	u32 value_len = keys_only ? 0 : yonder_rec_value_len(&item->rec);
-	u32 size = YONDER_RECORD_SIZE(key_len, value_len);
 	struct yonder_scan *scan = op->work;
-	struct yonder_req *req = &op->req;
-	struct yonder_record *record = yonder_record_at(op, req->result_len);
+	struct yonder_rec rec;
 
-	if (size > req->value_len - req->result_len) {
-		scan->full = true;
-		scan->need = size;
-		return false;
-	}
-
-	*(u64 *)((u8 *)record + size - sizeof(u64)) = 0;
-	record->key_len = key_len;
-	record->value_len = value_len;
-	yonder_item_key(item, 0, (u8 *)(record + 1));
-	if (!keys_only) {
-		memcpy(record_value(record), item->rec.value, item->rec.value_len);
-		if (item->rec.far) {
-			record->key_len |= PENDING;
-			scan->pending++;
-		}
-	}
-
-	if (!scan->pending) {
-		scan->last = req->result_len;
-		scan->checked = req->result_len + size;
-		scan->nr_checked++;
-	}
-	req->result_len += size;
-	req->count++;
-	return true;
+	yonder_sorted_rec(records, yonder_scan_reverse(op) ? 0 : records->nr - 1, &rec);
+	memcpy(scan->cursor.data, records->fences.low.data, records->prefix_len);
+	memcpy(scan->cursor.data + records->prefix_len, rec.suffix, rec.suffix_len);
+	scan->cursor.len = records->prefix_len + rec.suffix_len;
+	scan->after |= !yonder_scan_reverse(op);
 }
 
-/* Take as many as it can of @nr records, which are in the batch's items. Returns how many. */
-static u32 scan_take(struct yonder_index_op *op, u32 nr)
+static void cursor_pass_leaf(struct yonder_index_op *op, const struct yonder_fences *leaf)
 {
-	struct yonder_items *items = &op->batch->items;
-	struct yonder_req *req = &op->req;
-	u32 i;
+	struct yonder_scan *scan = op->work;
 
-	if (req->limit)
-		nr = min_t(u64, nr, req->limit - req->count);
-	if (req->opcode == YONDER_OP_COUNT) {
-		req->count += nr;
-		return nr;
-	}
+	yonder_keybuf_set(&scan->cursor, yonder_scan_reverse(op) ? leaf->low : leaf->high);
+	scan->after &= yonder_scan_reverse(op);
+}
 
-	yonder_items_sort(items);
-	for (i = 0; i < nr; i++) {
-		u32 at = is_reverse(op) ? items->nr - 1 - i : i;
+/*
+ * Take the @records in bounds of a leaf that covers the cursor, and move past them.
+ * With @cut they are only the first ones, and there is at least one.
+ */
+static void scan_advance(struct yonder_index_op *op, const struct yonder_sorted *records, bool cut)
+{
+	struct yonder_scan *scan = op->work;
+	bool all = yonder_scan_output(op, records);
 
-		if (!scan_output(op, yonder_items_at(items, at)))
-			break;
-	}
-	return i;
+	op->req.more = !all || cut || scan_passes(op, &records->fences);
+	scan->stopped = !all || !op->req.more || !yonder_scan_left(op);
+	scan->advanced = true;
+	if (scan->stopped)
+		return;
+	if (cut)
+		cursor_pass_records(op, records);
+	else
+		cursor_pass_leaf(op, &records->fences);
+}
+
+static void scan_clip(const struct yonder_index_op *op, struct yonder_sorted *leaf)
+{
+	struct yonder_leaf_bounds bounds = scan_bounds(op, &leaf->fences, leaf->prefix_len);
+
+	yonder_sorted_clip(leaf, &bounds);
+}
+
+/* Take the leaf with @seed from the cache. False if it is not there. */
+static bool scan_cached(struct yonder_index_op *op, u64 seed, u64 epoch)
+{
+	struct yonder_sorted leaf;
+
+	if (!yonder_leaf_cache_find(op, seed, epoch, &leaf) || !covers_cursor(op, &leaf.fences))
+		return false;
+	yonder_count(op, YONDER_STAT_LEAF_HITS);
+	scan_clip(op, &leaf);
+	scan_advance(op, &leaf, false);
+	return true;
 }
 
 static void scan_learn(struct yonder_tree *tree, u32 records)
@@ -242,113 +159,106 @@ static void scan_learn(struct yonder_tree *tree, u32 records)
 	u32 known = READ_ONCE(tree->leaf_records);
 
 	/* Leave the line alone while the guess is good enough. */
-	if (records > known * 2 || records * 2 < known)
-		WRITE_ONCE(tree->leaf_records, (known * 3 + records + 3) / 4);
+	if (records > known + known / 16 || records < known - known / 16)
+		WRITE_ONCE(tree->leaf_records, (known * 3 + records + 2) / 4);
 }
 
-/* Take the @nr records in bounds of a leaf that covers the cursor, and move past it. */
-static void scan_advance(struct yonder_index_op *op, const struct yonder_node *leaf, u32 nr)
-{
-	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_scan *scan = op->work;
-	struct yonder_req *req = &op->req;
-	bool passes = scan_passes(op, &fences);
-
-	req->more = scan_take(op, nr) < nr || passes;
-	scan->stopped = !passes || scan->full || (req->limit && req->count == req->limit);
-	if (is_reverse(op)) {
-		yonder_keybuf_set(&scan->cursor, fences.low);
-	} else {
-		yonder_keybuf_set(&scan->cursor, fences.high);
-		scan->after = false;
-	}
-}
-
+/* Take a valid leaf that covers the cursor. Unless @keep is NULL, it goes into the cache. */
 static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layout *layout,
-		      const struct yonder_node *leaf)
+		      const struct yonder_node *leaf, const struct yonder_leaf_read *keep)
 {
-	struct yonder_fences fences = yonder_node_fences(leaf);
-	struct yonder_leaf_bounds bounds = scan_bounds(op, &fences, layout->prefix_len);
-	struct yonder_items *items = &op->batch->items;
+	struct yonder_sorted records = { .fences = yonder_node_fences(leaf) };
+	struct yonder_sorter *sorter = &op->batch->sorter;
+	struct yonder_leaf_bounds bounds = {};
 
-	items->nr = 0;
-	yonder_items_gather(items, layout, leaf);
-	scan_learn(yonder_tree_of(op), items->nr);
-	yonder_items_filter(items, &bounds);
-	scan_advance(op, leaf, items->nr);
+	if (!keep)
+		bounds = scan_bounds(op, &records.fences, layout->prefix_len);
+	yonder_sorter_gather(sorter, layout, leaf, &bounds);
+	scan_learn(yonder_tree_of(op), sorter->total);
+
+	records.nr = sorter->nr;
+	if (keep || op->req.opcode == YONDER_OP_SCAN)
+		records = yonder_sorter_sort(sorter, leaf);
+	if (keep) {
+		yonder_leaf_cache_store(op, keep->seed, keep->epoch, &records, &keep->snapshot);
+		scan_clip(op, &records);
+	}
+	scan_advance(op, &records, false);
 }
 
-static void scan_values(struct yonder_index_op *op);
-
-static void scan_values_read(struct yonder_index_op *op)
+/* Whether the cursor can move to the last of @records: that is ahead of it, and in their leaf. */
+static bool records_lead_on(const struct yonder_index_op *op, const struct yonder_sorted *records)
 {
-	struct yonder_scan *scan = op->work;
-	u32 i = 0;
+	struct yonder_leaf_bounds bounds = scan_bounds(op, &records->fences, records->prefix_len);
+	struct yonder_rec rec;
 
-	while (scan->checked < op->req.result_len) {
-		struct yonder_record *record = yonder_record_at(op, scan->checked);
-
-		if (record->key_len & PENDING) {
-			if (i == scan->nr)
-				break;
-			if (!yonder_value_check(op, &scan->values[i], record_value(record)))
-				return;
-			record->key_len &= ~PENDING;
-			scan->pending--;
-			i++;
-		}
-		scan->last = scan->checked;
-		scan->checked += record_size(record);
-		scan->nr_checked++;
+	if (!records->nr)
+		return false;
+	yonder_sorted_rec(records, yonder_scan_reverse(op) ? 0 : records->nr - 1, &rec);
+	if (!bounds.has_from) {
+		bounds.from = yonder_key_skip(records->fences.low, records->prefix_len);
+		bounds.has_from = true;
+		bounds.after = false;
 	}
-	scan_values(op);
+	if (!bounds.has_to) {
+		bounds.to = yonder_key_skip(records->fences.high, records->prefix_len);
+		bounds.has_to = records->fences.high.len;
+	}
+	return yonder_bounds_hold(&bounds, yonder_rec_suffix(&rec));
 }
 
-static void scan_read_values(struct yonder_index_op *op)
+/* An answer is the leaf's header and then, for a scan, one bucket. */
+static bool read_answered(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+			  const struct yonder_node *leaf, struct yonder_leaf_layout *layout)
 {
-	struct yonder_scan *scan = op->work;
-	struct yonder_record *record;
-	u32 offset;
-	int err = 0;
+	const struct yonder_call_answer *answer = &read->offload.answer;
+	struct yonder_sorted records = { .fences = yonder_node_fences(leaf) };
+	const struct yonder_bucket *bucket;
 
-	scan->nr = 0;
-	for (offset = scan->checked; offset < op->req.result_len && scan->nr < VALUES_MAX;
-	     offset += record_size(record)) {
-		record = yonder_record_at(op, offset);
-		if (!(record->key_len & PENDING))
-			continue;
-		memcpy(&scan->values[scan->nr], record_value(record), sizeof(*scan->values));
-		err = yonder_value_read(op, &scan->ios[scan->nr], &scan->values[scan->nr],
-					record_value(record));
-		if (err)
-			break;
-		scan->nr++;
+	if (read->offload.wire.kind == YONDER_CALL_COUNT) {
+		records.nr = le16_to_cpu(answer->count);
+		scan_advance(op, &records, false);
+		return true;
 	}
 
-	if (scan->nr)
-		yonder_await(op, scan_values_read);
-	else
-		yonder_value_missed(op, &scan->values[0], err);
+	layout->start = le16_to_cpu(leaf->len);
+	layout->bucket_size = yonder_fmt(op)->node_size - layout->start;
+	bucket = yonder_leaf_bucket(layout, leaf, 0);
+	if (!yonder_answer_valid(yonder_fmt(op), &read->offload, layout->start, layout, bucket))
+		return false;
+	records = yonder_sorter_list(&op->batch->sorter, leaf, bucket);
+	if (answer->cut && (read->whole || !records_lead_on(op, &records)))
+		return false;
+	if (read->whole) {
+		yonder_leaf_cache_store(op, read->seed, read->epoch, &records, &read->snapshot);
+		scan_clip(op, &records);
+	}
+	scan_learn(yonder_tree_of(op), le16_to_cpu(answer->count));
+	scan_advance(op, &records, answer->cut);
+	return true;
 }
 
-static void scan_values(struct yonder_index_op *op)
+/* Seeds can be made to collide, so bounds and progress rest on the leaf's own header. */
+static bool read_use(struct yonder_index_op *op, const struct yonder_leaf_read *read,
+		     const struct yonder_node *leaf)
 {
-	struct yonder_scan *scan = op->work;
-	struct yonder_batch *batch = op->batch;
+	const struct yonder_format *fmt = yonder_fmt(op);
+	struct yonder_leaf_layout layout;
+	struct yonder_fences fences;
 
-	if (scan->pending) {
-		scan_read_values(op);
-	} else if (scan->full && !op->req.count) {
-		op->req.result_len = scan->need;
-		yonder_op_finish(op, -ERANGE);
-	} else if (scan->stopped) {
-		yonder_op_finish(op, 0);
-	} else {
-		/* The time-out is for standing still, and a long count may outlast it. */
-		if (scan->rounds > READS_MAX)
-			batch->deadline = yonder_io_deadline();
-		yonder_op_continue(op);
-	}
+	if (read->cached)
+		return scan_cached(op, read->seed, read->epoch);
+	if (!yonder_leaf_is(fmt, leaf, read->seed, &layout))
+		return false;
+	fences = yonder_node_fences(leaf);
+	if (!covers_cursor(op, &fences))
+		return false;
+	if (read->offload.sent)
+		return read_answered(op, read, leaf, &layout);
+	if (!yonder_leaf_valid(fmt, &layout, leaf))
+		return false;
+	scan_leaf(op, &layout, leaf, read->admission == YONDER_LEAF_UNWANTED ? NULL : read);
+	return true;
 }
 
 static struct yonder_node *read_buffer(struct yonder_index_op *op, u32 i)
@@ -358,182 +268,200 @@ static struct yonder_node *read_buffer(struct yonder_index_op *op, u32 i)
 	return (struct yonder_node *)(scan->leaves + (size_t)i * yonder_fmt(op)->node_size);
 }
 
-/* An answer is the leaf's header and then, for a scan, one bucket. */
-static bool read_answered(struct yonder_index_op *op, const struct leaf_read *read,
-			  const struct yonder_node *leaf, struct yonder_leaf_layout *layout)
-{
-	struct yonder_items *items = &op->batch->items;
-
-	if (op->req.opcode == YONDER_OP_COUNT) {
-		scan_advance(op, leaf, le16_to_cpu(read->offload.answer.count));
-		return true;
-	}
-
-	layout->nr_buckets = 1;
-	layout->start = le16_to_cpu(leaf->len);
-	layout->bucket_size = yonder_fmt(op)->node_size - layout->start;
-	if (!yonder_answer_valid(yonder_fmt(op), &read->offload, layout->start, layout,
-				 yonder_leaf_bucket(layout, leaf, 0)))
-		return false;
-	items->nr = 0;
-	yonder_items_gather(items, layout, leaf);
-	scan_advance(op, leaf, items->nr);
-	return true;
-}
-
-static bool leaf_covers_cursor(const struct yonder_index_op *op, const struct yonder_node *leaf)
-{
-	struct yonder_fences fences = yonder_node_fences(leaf);
-
-	return !yonder_place_side(scan_place(op), &fences);
-}
-
-/* Seeds can be made to collide, so bounds and progress rest on the leaf's own header. */
-static bool read_use(struct yonder_index_op *op, const struct leaf_read *read,
-		     const struct yonder_node *leaf)
-{
-	const struct yonder_format *fmt = yonder_fmt(op);
-	struct yonder_leaf_layout layout;
-
-	if (!yonder_leaf_is(fmt, leaf, read->layout.seed, &layout) ||
-	    !leaf_covers_cursor(op, leaf))
-		return false;
-	if (!read->cached) {
-		if (read->offload.sent)
-			return read_answered(op, read, leaf, &layout);
-		if (!yonder_leaf_valid(fmt, &layout, leaf))
-			return false;
-		if (read->admitted)
-			yonder_leaf_cache_store(op, read->layout.seed, read->epoch, leaf,
-						&read->snapshot);
-	}
-	scan_leaf(op, &layout, leaf);
-	return true;
-}
-
 static void scan_leaves_read(struct yonder_index_op *op)
 {
 	struct yonder_scan *scan = op->work;
-	u32 i;
 
-	for (i = 0; i < scan->nr && !scan->stopped; i++)
+	for (u32 i = 0; i < scan->nr && !scan->stopped; i++)
 		if (!read_use(op, &scan->reads[i], read_buffer(op, i)))
 			break;
 
-	if (i)
-		scan_values(op);
+	if (scan->advanced)
+		yonder_scan_complete(op);
 	else
 		yonder_walk_stale(op);
 }
 
-/* How many leaves to read: at first a fair guess, then a generous one, to need no third round. */
-static u32 scan_read_ahead(struct yonder_index_op *op)
+/* At first a fair guess, and then a generous one, to need no third round trip. */
+static struct plan plan_begin(struct yonder_index_op *op)
 {
-	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
 	const struct yonder_scan *scan = op->work;
 	const struct yonder_req *req = &op->req;
-	u32 most = reads_max(req), records = most * per_leaf;
+	struct plan plan = {
+		.reads = req->limit || scan->has_read ? reads_max(req) : FIRST_READS,
+		.per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U),
+	};
 
-	if (req->limit)
-		records = min_t(u64, records, req->limit - req->count);
-	else if (!scan->rounds)
-		most = FIRST_READS;
-	if (req->opcode == YONDER_OP_SCAN)
-		records = min(records, (req->value_len - req->result_len) /
-			      (req->count ? req->result_len / (u32)req->count : RECORD_SIZE_GUESS));
+	plan.records = min_t(u64, plan.reads * plan.per_leaf, yonder_scan_left(op));
+	if (req->opcode == YONDER_OP_SCAN) {
+		u32 size = req->count ? req->result_len / (u32)req->count : RECORD_SIZE_GUESS;
 
-	return min(most, 1 + (scan->rounds ? 3 * records : records + per_leaf / 2) / per_leaf);
-}
-
-/* One record more than the limit allows tells whether the leaf has more. */
-static void read_prepare_call(struct yonder_index_op *op, struct leaf_read *read,
-			      const struct yonder_fences *fences)
-{
-	struct yonder_leaf_bounds bounds = scan_bounds(op, fences, read->layout.prefix_len);
-	u32 per_leaf = max(READ_ONCE(yonder_tree_of(op)->leaf_records), 1U);
-	const struct yonder_req *req = &op->req;
-	bool count = req->opcode == YONDER_OP_COUNT;
-	u32 limit = req->limit ? min_t(u64, req->limit - req->count, U16_MAX - 1) + 1 : U16_MAX;
-	u32 records = count ? 0 : yonder_fmt(op)->node_size / 2 * min(limit, per_leaf) / per_leaf;
-	struct yonder_offload_req *offload = &read->offload;
-
-	yonder_offload_init(offload, count ? YONDER_CALL_COUNT : YONDER_CALL_SCAN, &read->layout, 0,
-			    yonder_header_size(fences) + sizeof(struct yonder_bucket) + records);
-	offload->wire.limit = cpu_to_le16(limit);
-	offload->wire.flags = (bounds.has_from ? YONDER_CALL_F_FROM : 0) |
-			   (bounds.has_to ? YONDER_CALL_F_TO : 0) |
-			   (bounds.after ? YONDER_CALL_F_AFTER : 0) |
-			   (is_reverse(op) ? YONDER_CALL_F_REVERSE : 0);
-	offload->key = bounds.from;
-	offload->aux = bounds.to;
-}
-
-static void read_emit(struct yonder_index_op *op, struct leaf_read *read,
-		      const struct yonder_fences *fences, struct yonder_index_io *io, void *leaf)
-{
-	const struct yonder_target *target = &read->target;
-	u32 size = yonder_fmt(op)->node_size;
-
-	read->admitted = yonder_leaf_cache_admit(op, read->layout.seed, read->epoch);
-	read->snapshot = yonder_lock_snapshot(op, target);
-	if (read->admitted || op->walk.fresh || !yonder_may_offload(op, target)) {
-		read->offload.sent = false;
-		yonder_emit_read(op, io, target, yonder_read_lane(target), 0, leaf, size);
-	} else {
-		yonder_prepare_read(io, target, 0, leaf, size);
-		read_prepare_call(op, read, fences);
-		yonder_emit_offload(op, io, &read->offload, target, yonder_read_lane(target));
+		plan.records = min(plan.records, (req->value_len - req->result_len) / size + 1);
 	}
+	plan.records += scan->has_read ? 2 * plan.records : plan.records / 16;
+	return plan;
 }
 
-/* Read the parent's child @slot, unless it is cached or takes more than verbs to get. */
-static bool scan_read_child(struct yonder_index_op *op, u32 slot,
-			    const struct yonder_fences *fences)
+/* How much of a leaf lies ahead of the cursor, if its keys are spread evenly. */
+static u32 share_ahead(const struct yonder_index_op *op, const struct yonder_fences *leaf,
+		       u32 prefix_len, const struct yonder_leaf_bounds *bounds)
 {
-	const struct yonder_walk *walk = &op->walk;
-	u64 ptr = yonder_inner_child(walk->parent, slot);
-	struct yonder_scan *scan = op->work;
-	struct leaf_read *read = &scan->reads[scan->nr];
-	struct yonder_node *leaf = read_buffer(op, scan->nr);
+	u64 low = yonder_key_head(yonder_key_skip(leaf->low, prefix_len));
+	u64 high = yonder_key_head(yonder_key_skip(leaf->high, prefix_len));
+	u64 unit = (high - low) / WHOLE_LEAF;
 
-	if (!ptr || !yonder_held_meets(walk->lease, fences) ||
-	    yonder_locate_node(yonder_tree_of(op), ptr, &read->target))
+	if (!(yonder_scan_reverse(op) ? bounds->has_to : bounds->has_from))
+		return WHOLE_LEAF;
+	if (!leaf->high.len || !unit)
+		return WHOLE_LEAF / 2;
+	if (yonder_scan_reverse(op))
+		return div64_u64(yonder_key_head(bounds->to) - low, unit);
+	return div64_u64(high - yonder_key_head(bounds->from), unit);
+}
+
+static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_read *read,
+			      const struct yonder_leaf_layout *layout,
+			      const struct yonder_leaf_bounds *bounds, u32 expected)
+{
+	const struct yonder_scan *scan = op->work;
+	struct yonder_offload_req *offload = &read->offload;
+	struct yonder_call_req *wire = &offload->wire;
+	bool count = op->req.opcode == YONDER_OP_COUNT && !read->whole;
+
+	yonder_offload_init(offload, count ? YONDER_CALL_COUNT : YONDER_CALL_SCAN, layout, 0,
+			    expected);
+	if (read->whole) {
+		wire->limit = cpu_to_le16(U16_MAX);
+		return;
+	}
+
+	wire->limit = cpu_to_le16(min_t(u64, yonder_scan_left(op), U16_MAX));
+	wire->flags = (bounds->has_from ? YONDER_CALL_F_FROM : 0) |
+		      (bounds->has_to ? YONDER_CALL_F_TO : 0) |
+		      (bounds->after ? YONDER_CALL_F_AFTER : 0) |
+		      (yonder_scan_reverse(op) ? YONDER_CALL_F_REVERSE : 0) |
+		      (op->req.flags & YONDER_OP_KEYS_ONLY ? YONDER_CALL_F_KEYS_ONLY : 0) |
+		      (scan->nr ? YONDER_CALL_F_CONTINUES : 0);
+	offload->key = bounds->from;
+	offload->aux = bounds->to;
+}
+
+/* Generously, how long the answer for a leaf with @fences is if it has @records. */
+static u32 answer_size(const struct yonder_index_op *op, const struct yonder_leaf_read *read,
+		       const struct yonder_fences *fences, u32 records, u32 per_leaf)
+{
+	u32 size = yonder_fmt(op)->node_size * 3 / 4;
+
+	if (!read->whole)
+		size = op->req.opcode == YONDER_OP_COUNT ? 0 : size * records / per_leaf;
+	return yonder_header_size(fences) + sizeof(struct yonder_bucket) + size;
+}
+
+/* Add a leaf to the read-ahead. False if it takes more than verbs to get. */
+static bool plan_add(struct yonder_index_op *op, struct plan *plan,
+		     const struct yonder_leaf_layout *layout, const struct yonder_fences *fences)
+{
+	struct yonder_leaf_bounds bounds = scan_bounds(op, fences, layout->prefix_len);
+	u32 share = share_ahead(op, fences, layout->prefix_len, &bounds);
+	u32 records = min(plan->per_leaf * share / WHOLE_LEAF, plan->records);
+	struct yonder_scan *scan = op->work;
+	struct yonder_leaf_read *read = &scan->reads[scan->nr];
+	struct yonder_node *leaf = read_buffer(op, scan->nr);
+	u32 size = yonder_fmt(op)->node_size;
+	struct yonder_target target;
+	struct yonder_sorted cached;
+
+	plan->records -= records;
+	read->seed = layout->seed;
+	read->epoch = yonder_walk_epoch(&op->walk, layout->ptr, fences);
+	/* The first is known to miss. */
+	read->cached = scan->nr && yonder_leaf_cache_find(op, read->seed, read->epoch, &cached);
+	if (read->cached)
+		return true;
+	if (yonder_locate_node(yonder_tree_of(op), layout->ptr, &target))
 		return false;
 
-	yonder_leaf_layout_init(&read->layout, yonder_fmt(op), ptr, fences);
-	read->epoch = yonder_walk_epoch(walk, ptr, fences);
-	read->cached = yonder_leaf_cache_read(op, read->layout.seed, read->epoch, leaf);
-	if (!read->cached)
-		read_emit(op, read, fences, &scan->ios[scan->nr], leaf);
-	scan->nr++;
+	read->admission = yonder_leaf_cache_admit(op, read->seed, read->epoch);
+	read->whole = read->admission == YONDER_LEAF_WANTED;
+	if (read->admission != YONDER_LEAF_UNWANTED)
+		read->snapshot = yonder_lock_snapshot(op, &target);
+
+	if (op->walk.fresh || !yonder_may_offload(op, &target)) {
+		read->offload.sent = false;
+		yonder_emit_read(op, &read->io, &target, yonder_read_lane(&target), 0, leaf, size);
+	} else {
+		yonder_prepare_read(&read->io, &target, 0, leaf, size);
+		read_prepare_call(op, read, layout, &bounds,
+				  answer_size(op, read, fences, records, plan->per_leaf));
+		yonder_emit_offload(op, &read->io, &read->offload, &target,
+				    yonder_read_lane(&target));
+	}
 	return true;
+}
+
+/* One of the leaves that the walk's parent names. */
+struct child {
+	u32 slot;
+	struct yonder_fences fences;
+	struct yonder_leaf_layout layout;
+};
+
+/* Move to the next in the direction of the scan. False if it takes another walk to get there. */
+static bool child_next(struct yonder_index_op *op, struct child *child)
+{
+	const struct yonder_walk *walk = &op->walk;
+	u64 ptr;
+
+	child->slot += yonder_scan_reverse(op) ? -1 : 1;
+	if (child->slot >= yonder_inner_count(walk->parent))
+		return false;
+	ptr = yonder_inner_child(walk->parent, child->slot);
+	child->fences = yonder_inner_fences(walk->parent, child->slot);
+	if (!ptr || !yonder_held_meets(walk->lease, &child->fences))
+		return false;
+	yonder_leaf_layout_init(&child->layout, yonder_fmt(op), ptr, &child->fences);
+	return true;
+}
+
+static void scan_read_from(struct yonder_index_op *op, struct child *child)
+{
+	struct yonder_scan *scan = op->work;
+	struct plan plan = plan_begin(op);
+
+	scan->has_read = true;
+	scan->nr = 0;
+	while (plan_add(op, &plan, &child->layout, &child->fences))
+		if (++scan->nr == plan.reads || !plan.records ||
+		    !scan_passes(op, &child->fences) || !child_next(op, child))
+			break;
+	yonder_await(op, scan_leaves_read);
 }
 
 static void scan_found(struct yonder_index_op *op)
 {
 	const struct yonder_walk *walk = &op->walk;
+	struct child child = { walk->slot, walk->fences, walk->layout };
 	struct yonder_scan *scan = op->work;
-	u32 slot, ahead;
+	u32 hits = 0;
 
 	if (!walk->parent) {
-		scan_leaf(op, &walk->layout, op->page);
-		scan_values(op);
+		scan_leaf(op, &walk->layout, op->page, NULL);
+		yonder_scan_complete(op);
 		return;
 	}
-	if (!yonder_walk_target(op))
-		return;
 
-	ahead = scan_read_ahead(op);
-	scan->rounds++;
-	scan->nr = 0;
-	for (slot = walk->slot; slot < yonder_inner_count(walk->parent) && scan->nr < ahead;
-	     slot += is_reverse(op) ? -1 : 1) {
-		struct yonder_fences fences = yonder_inner_fences(walk->parent, slot);
-
-		if (!scan_read_child(op, slot, &fences) || !scan_passes(op, &fences))
-			break;
+	scan->walks++;
+	scan->advanced = false;
+	while (scan_cached(op, child.layout.seed,
+			   yonder_walk_epoch(walk, child.layout.ptr, &child.fences))) {
+		if (scan->stopped || ++hits == YONDER_SCAN_READS_MAX || !child_next(op, &child) ||
+		    !covers_cursor(op, &child.fences)) {
+			yonder_scan_complete(op);
+			return;
+		}
 	}
-	yonder_await(op, scan_leaves_read);
+	if (scan->advanced || yonder_walk_target(op))
+		scan_read_from(op, &child);
 }
 
 void yonder_scan_begin(struct yonder_index_op *op)
@@ -542,14 +470,14 @@ void yonder_scan_begin(struct yonder_index_op *op)
 	struct yonder_fences range;
 
 	if (scan->pending)
-		scan_rewind(op);
-	range = scan_range(op);
+		yonder_scan_rewind(op);
+	range = yonder_scan_range(op);
 
 	if (range.high.len && yonder_key_cmp(range.low, range.high) >= 0)
 		yonder_op_finish(op, 0);
 	else if (READ_ONCE(op->batch->abandoned))
 		yonder_op_finish(op, -ESRCH);
-	else if (scan->rounds && yonder_object_shutting(yonder_tree_of(op)->object))
+	else if (scan->walks && yonder_object_shutting(yonder_tree_of(op)->object))
 		yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_GATE });
 	else
 		yonder_walk(op, scan_place(op), 0, 0, scan_found);

@@ -46,16 +46,6 @@ static bool may_cache(struct yonder_index_op *op, u64 epoch)
 	return epoch && op->batch->leases_valid && yonder_uses(op, YONDER_USE_LEAF_CACHE);
 }
 
-/* Returns the length, or zero on a miss. */
-static u32 read_counted(struct yonder_index_op *op, struct yonder_cache_name name, void *buf,
-			u32 size)
-{
-	u32 len = yonder_cache_read(cache_of(op), name, buf, size);
-
-	yonder_count(op, len ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
-	return len;
-}
-
 /* The queue's lock keeps off any writer, which would hide the entry before it is there. */
 static void store_if_quiet(struct yonder_index_op *op, struct yonder_cache_name name, u32 level,
 			   const void *data, u32 len, const struct yonder_lock_snapshot *before)
@@ -68,8 +58,14 @@ static void store_if_quiet(struct yonder_index_op *op, struct yonder_cache_name 
 
 bool yonder_bucket_cache_read(struct yonder_index_op *op, struct yonder_bucket *bucket)
 {
-	return may_cache(op, op->walk.epoch) &&
-	       read_counted(op, bucket_name(op, op->bucket), bucket, op->walk.layout.bucket_size);
+	bool hit;
+
+	if (!may_cache(op, op->walk.epoch))
+		return false;
+	hit = yonder_cache_read(cache_of(op), bucket_name(op, op->bucket), bucket,
+				op->walk.layout.bucket_size);
+	yonder_count(op, hit ? YONDER_STAT_LEAF_HITS : YONDER_STAT_LEAF_MISSES);
+	return hit;
 }
 
 bool yonder_bucket_cache_admit(struct yonder_index_op *op, u32 len)
@@ -123,25 +119,40 @@ void yonder_leaf_cache_drop(struct yonder_index_op *op)
 	yonder_cache_drop(cache_of(op), leaf_name(op, walk->layout.seed, walk->epoch));
 }
 
-bool yonder_leaf_cache_read(struct yonder_index_op *op, u64 seed, u64 epoch, void *leaf)
+bool yonder_leaf_cache_find(struct yonder_index_op *op, u64 seed, u64 epoch,
+			    struct yonder_sorted *leaf)
+{
+	const struct yonder_sorted_copy *copy;
+	u64 stamp;
+
+	if (!may_cache(op, epoch))
+		return false;
+	copy = yonder_cache_peek(cache_of(op), leaf_name(op, seed, epoch), &stamp);
+	if (copy)
+		*leaf = yonder_sorted_of(copy);
+	return copy;
+}
+
+enum yonder_admission yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch)
 {
 	u32 size = yonder_fmt(op)->node_size;
 
-	return may_cache(op, epoch) &&
-	       read_counted(op, leaf_name(op, seed, epoch), leaf, size) == size;
+	if (!may_cache(op, epoch))
+		return YONDER_LEAF_UNWANTED;
+	yonder_count(op, YONDER_STAT_LEAF_MISSES);
+	if (yonder_cache_admit(cache_of(op), leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, size))
+		return YONDER_LEAF_WANTED;
+	return yonder_cache_has_room(cache_of(op), YONDER_CACHE_LEAF, size) ?
+	       YONDER_LEAF_WELCOME : YONDER_LEAF_UNWANTED;
 }
 
-bool yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch)
-{
-	return may_cache(op, epoch) &&
-	       yonder_cache_admit(cache_of(op), leaf_name(op, seed, epoch), YONDER_CACHE_LEAF,
-				  yonder_fmt(op)->node_size);
-}
-
-void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch, const void *leaf,
+void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch,
+			     const struct yonder_sorted *leaf,
 			     const struct yonder_lock_snapshot *before)
 {
+	void *copy = op->batch->sorter.copy;
+
 	if (may_cache(op, epoch))
-		store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, leaf,
-			       yonder_fmt(op)->node_size, before);
+		store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, copy,
+			       yonder_sorted_save(leaf, copy), before);
 }

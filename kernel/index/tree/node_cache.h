@@ -36,10 +36,25 @@ void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_
 /* Before a rewrite: drop all that is cached of the walk's leaf. */
 void yonder_leaf_cache_drop(struct yonder_index_op *op);
 
-/* Whole leaves, for scans. One is named by its layout's @seed, and by yonder_walk_epoch(). */
-bool yonder_leaf_cache_read(struct yonder_index_op *op, u64 seed, u64 epoch, void *leaf);
-bool yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch);
-void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch, const void *leaf,
+/*
+ * Find a whole leaf, which holds for the rest of the step. A leaf is named by its layout's @seed,
+ * and by yonder_walk_epoch().
+ */
+bool yonder_leaf_cache_find(struct yonder_index_op *op, u64 seed, u64 epoch,
+			    struct yonder_sorted *leaf);
+
+enum yonder_admission {
+	YONDER_LEAF_UNWANTED,
+	YONDER_LEAF_WELCOME,	/* there is room for it, should all of it come anyway */
+	YONDER_LEAF_WANTED,	/* it is worth fetching whole */
+};
+
+/* Count a miss of a whole leaf. */
+enum yonder_admission yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch);
+
+/* Store all records of a leaf that was read with no lock, unless a writer has come since. */
+void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch,
+			     const struct yonder_sorted *leaf,
 			     const struct yonder_lock_snapshot *before);
 
 #endif /* _YONDER_TREE_NODE_CACHE_H */

@@ -37,6 +37,11 @@ selftests/unit/index/root_split-srcs := selftests/unit/index/root_split.c
 selftests/unit/index/root_split-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
 selftests/unit/index/root_split-libs = $(SIM_LIBS)
 
+native-tests += selftests/unit/index/scans
+selftests/unit/index/scans-srcs := selftests/unit/index/scans.c
+selftests/unit/index/scans-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/scans-libs = $(SIM_LIBS)
+
 native-tests += selftests/unit/index/safeguards
 selftests/unit/index/safeguards-srcs := selftests/unit/index/safeguards.c
 selftests/unit/index/safeguards-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes

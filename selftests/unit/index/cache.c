@@ -24,7 +24,7 @@ static bool is_cached(struct yonder_cache *cache, struct yonder_cache_name name,
 	bool hit;
 
 	rcu_read_lock();
-	if (level >= INNER)
+	if (level != BUCKET)
 		hit = yonder_cache_peek(cache, name, &stamp);
 	else
 		hit = yonder_cache_read(cache, name, buf, sizeof(buf));
@@ -180,12 +180,21 @@ TEST_F(mib, inner_nodes_stay_put_and_never_go_back_in_time)
 
 TEST_F(mib, admits_at_once_while_there_is_room)
 {
-	const struct set sets[] = {
-		{ 1, BUCKET, BUCKET_LEN, 3000 }, { 2, LEAF, SZ_4K, 40 }, { 3, INNER, SZ_4K, 40 },
-	};
+	const struct set sets[] = { { 1, BUCKET, BUCKET_LEN, 3000 }, { 3, INNER, SZ_4K, 40 } };
 
 	for (u32 i = 0; i < ARRAY_SIZE(sets); i++)
 		EXPECT_EQ(sets[i].count, use_set(self->cache, &sets[i], 2));
+}
+
+TEST_F(mib, has_room_for_a_leaf_before_it_admits_it)
+{
+	const struct set leaves = { 1, LEAF, SZ_4K, 40 }, filling = { 2, BUCKET, 1000, 1000 };
+
+	EXPECT_TRUE(yonder_cache_has_room(self->cache, LEAF, SZ_4K));
+	EXPECT_EQ(0, use_set(self->cache, &leaves, 2));
+	EXPECT_EQ(leaves.count, use_set(self->cache, &leaves, 1));
+	use_set(self->cache, &filling, 1);
+	EXPECT_FALSE(yonder_cache_has_room(self->cache, LEAF, SZ_4K));
 }
 
 /* The tree asks before it has read a bucket, and guesses that it is half full. */
@@ -276,7 +285,7 @@ TEST_F(mib, shrinks_from_the_lowest_level_up)
 	};
 
 	for (u32 i = 0; i < ARRAY_SIZE(sets); i++)
-		use_set(self->cache, &sets[i], 1);
+		use_set(self->cache, &sets[i], sets[i].level == LEAF ? 2 : 1);
 	for (u32 i = 0; i < ARRAY_SIZE(sets); i++) {
 		size_t bytes = yonder_cache_bytes(self->cache);
 		size_t freed = shrink(self->cache, sets[i].count * sets[i].len * 3 / 4);

@@ -4,8 +4,16 @@
 
 #include "format/edit.h"
 #include "format/leaf.h"
+#include "format/sorted.h"
 #include "offload/serve.h"
 #include "offload/serve_lock.h"
+
+/* Where a scan has got to, for the request that continues it. */
+struct scan_tail {
+	const void *next_req;	/* the only one that may */
+	u64 link;		/* the leaf's right sibling or, in reverse, the leaf itself */
+	u32 left;		/* of its limit */
+};
 
 struct yonder_call_handler {
 	const struct yonder_serve_ops *ops;
@@ -14,7 +22,8 @@ struct yonder_call_handler {
 	const struct yonder_served_call *call;
 	struct yonder_format fmt;
 	u8 leaf[YONDER_NODE_MAX] __aligned(8);
-	struct yonder_items items;
+	struct scan_tail tail;
+	struct yonder_sorter sorter;
 };
 
 /* A request, checked, and the room for its answer. */
@@ -28,7 +37,10 @@ struct call_op {
 	u32 room;
 	u32 len;
 	u32 count;
-	u32 edits;
+	union {
+		u32 edits;
+		u32 cut;
+	};
 };
 
 struct yonder_call_handler *yonder_call_handler_create(const struct yonder_serve_ops *ops,
@@ -212,45 +224,98 @@ static u8 serve_lock(struct yonder_call_handler *handler, struct call_op *op)
 	return YONDER_ANSWER_READ;
 }
 
-static u8 serve_range(struct yonder_call_handler *handler, struct call_op *op)
+static bool sorter_fill(struct yonder_call_handler *handler, const struct call_op *op,
+			const struct yonder_leaf_layout *layout)
 {
 	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
-	struct yonder_items *items = &handler->items;
-	u32 flags = op->req->flags, i;
 	struct yonder_leaf_bounds bounds = {
 		.from = op->key,
 		.to = op->aux,
-		.has_from = flags & YONDER_CALL_F_FROM,
-		.has_to = flags & YONDER_CALL_F_TO,
-		.after = flags & YONDER_CALL_F_AFTER,
+		.has_from = op->req->flags & YONDER_CALL_F_FROM,
+		.has_to = op->req->flags & YONDER_CALL_F_TO,
+		.after = op->req->flags & YONDER_CALL_F_AFTER,
 	};
-	struct yonder_bucket *answer;
+
+	if (!yonder_leaf_valid(&handler->fmt, layout, leaf))
+		return false;
+	yonder_sorter_gather(&handler->sorter, layout, leaf, &bounds);
+	return true;
+}
+
+static u32 scan_limit(const struct yonder_call_handler *handler, const struct call_op *op)
+{
+	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
+	const struct scan_tail *tail = &handler->tail;
+	u32 flags = op->req->flags;
+	u64 link = flags & YONDER_CALL_F_REVERSE ? yonder_node_right(leaf) : yonder_node_self(leaf);
+
+	if (flags & YONDER_CALL_F_CONTINUES && tail->next_req == op->req &&
+	    yonder_ptr_same(tail->link, link))
+		return tail->left;
+	return le16_to_cpu(op->req->limit);
+}
+
+/* Answer with up to @limit of the gathered records. False if the reply has no room for them. */
+static bool answer_records(struct yonder_call_handler *handler, struct call_op *op,
+			   struct yonder_bucket *bucket, u32 *limit)
+{
+	struct yonder_sorter *sorter = &handler->sorter;
+	struct yonder_sorted sorted = yonder_sorter_sort(sorter, (const void *)handler->leaf);
+	u32 flags = op->req->flags, nr = min(sorted.nr, *limit), len;
+	u32 first = flags & YONDER_CALL_F_REVERSE ? sorted.nr - nr : 0;
+
+	op->count = sorter->total;
+	op->cut = nr < sorted.nr;
+	*limit -= nr;
+	yonder_sorted_slice(&sorted, first, first + nr);
+	len = yonder_sorted_pack(&sorted, sorter->copy, flags & YONDER_CALL_F_KEYS_ONLY);
+	bucket->used = cpu_to_le16(len);
+	return answer_bytes(op, sorter->copy, len);
+}
+
+static u8 serve_scan(struct yonder_call_handler *handler, struct call_op *op,
+		     const struct yonder_leaf_layout *layout)
+{
+	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
+	bool reverse = op->req->flags & YONDER_CALL_F_REVERSE;
+	struct yonder_bucket *bucket = answer_bucket(op);
+	u32 limit = scan_limit(handler, op);
+
+	if (!bucket)
+		return YONDER_ANSWER_DECLINED;
+	if (!limit)
+		op->cut = true;
+	else if (!sorter_fill(handler, op, layout))
+		return YONDER_ANSWER_STALE;
+	else if (!answer_records(handler, op, bucket, &limit))
+		return YONDER_ANSWER_DECLINED;
+
+	handler->tail = (struct scan_tail){
+		.next_req = op->aux.data + op->aux.len,
+		.link = reverse ? yonder_node_self(leaf) : yonder_node_right(leaf),
+		.left = limit,
+	};
+	return YONDER_ANSWER_READ;
+}
+
+static u8 serve_range(struct yonder_call_handler *handler, struct call_op *op)
+{
+	const struct yonder_node *leaf = (const struct yonder_node *)handler->leaf;
 	struct yonder_leaf_layout layout;
 
 	if (!op_read(handler, op, 0, handler->fmt.node_size))
 		return YONDER_ANSWER_REVOKED;
-	if (!yonder_leaf_is(&handler->fmt, leaf, op->layout.seed, &layout) ||
-	    !yonder_leaf_valid(&handler->fmt, &layout, leaf))
+	if (!yonder_leaf_is(&handler->fmt, leaf, op->layout.seed, &layout))
 		return YONDER_ANSWER_STALE;
 	if (!answer_bytes(op, leaf, le16_to_cpu(leaf->len)))
 		return YONDER_ANSWER_DECLINED;
+	if (op->req->kind == YONDER_CALL_SCAN)
+		return serve_scan(handler, op, &layout);
 
-	items->nr = 0;
-	yonder_items_gather(items, &layout, leaf);
-	yonder_items_filter(items, &bounds);
-	op->count = items->nr;
-	if (op->req->kind == YONDER_CALL_COUNT)
-		return YONDER_ANSWER_READ;
-
-	yonder_items_sort(items);
-	answer = answer_bucket(op);
-	for (i = 0; answer && i < min_t(u32, items->nr, le16_to_cpu(op->req->limit)); i++) {
-		u32 at = flags & YONDER_CALL_F_REVERSE ? items->nr - 1 - i : i;
-
-		if (!answer_rec(op, answer, &yonder_items_at(items, at)->rec))
-			answer = NULL;
-	}
-	return answer ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
+	if (!sorter_fill(handler, op, &layout))
+		return YONDER_ANSWER_STALE;
+	op->count = handler->sorter.nr;
+	return YONDER_ANSWER_READ;
 }
 
 static u8 serve_op(struct yonder_call_handler *handler, struct call_op *op)
@@ -330,6 +395,7 @@ u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served
 	    !yonder_format_init(&handler->fmt, header->node_shift, le64_to_cpu(header->seed)))
 		return 0;
 	handler->call = call;
+	handler->tail.next_req = NULL;
 	room = min_t(u32, call->room, le16_to_cpu(header->room));
 	left = le16_to_cpu(header->count);
 	if (left * sizeof(struct yonder_call_answer) > room)

@@ -1,0 +1,197 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What scans cost, in an index that was loaded with random keys of 8 bytes. */
+#include "index/engine/op.h"
+#include "sim/core/dice.h"
+#include "sim/pool/testbed.h"
+
+#include <kselftest_harness.h>
+
+#define NR_KEYS		30000
+#define RECORD_SIZE	YONDER_RECORD_SIZE(8, 8)
+#define LENGTH		100
+#define SAMPLES		200
+
+/* A key is its own value. All are even. */
+static u64 keys[NR_KEYS];
+static struct yonder_tree *tree;
+static struct yonder_batch *batch;
+
+struct cost {
+	u64 bytes;
+	u64 round_trips;
+};
+
+static struct yonder_req *request(struct yonder_req shape)
+{
+	yonder_batch_reset(batch);
+	memset(yonder_batch_counters(batch), 0, sizeof(batch->counters));
+	return yonder_batch_add(batch, &shape);
+}
+
+static struct cost run(const struct yonder_req *req)
+{
+	const u64 *counters = yonder_batch_counters(batch);
+
+	if (yonder_batch_run(batch) || req->status)
+		fail("opcode %u has failed with %d", req->opcode, req->status);
+	return (struct cost){
+		counters[YONDER_STAT_BYTES_READ] + counters[YONDER_STAT_BYTES_WRITTEN],
+		counters[YONDER_STAT_ROUND_TRIPS],
+	};
+}
+
+static void put(u64 key)
+{
+	struct yonder_req *req = request((struct yonder_req){
+		.opcode = YONDER_OP_PUT, .key_len = 8, .value_len = 8,
+	});
+
+	put_unaligned_be64(key, req->key);
+	put_unaligned_be64(key, req->value);
+	run(req);
+}
+
+/* Returns how many keys went in, from number @first on. */
+static u32 load_some(u32 first)
+{
+	u32 nr = min(NR_KEYS - first, 10000);
+	struct yonder_req *req = request((struct yonder_req){
+		.opcode = YONDER_OP_LOAD, .value_len = nr * RECORD_SIZE,
+	});
+
+	for (u32 i = 0; i < nr; i++) {
+		struct yonder_record *record = (void *)(req->value + i * RECORD_SIZE);
+
+		*record = (struct yonder_record){ 8, 8 };
+		put_unaligned_be64(keys[first + i], record + 1);
+		put_unaligned_be64(keys[first + i], record + 2);
+	}
+	run(req);
+	if (req->count)
+		return req->count;
+	put(keys[first]);
+	return 1;
+}
+
+/* Scan the LENGTH keys from number @first on, in either direction, and check the answer. */
+static struct cost scan(u32 first, u8 flags)
+{
+	bool reverse = flags & YONDER_OP_REVERSE, values = !(flags & YONDER_OP_KEYS_ONLY);
+	struct yonder_req *req = request((struct yonder_req){
+		.opcode = YONDER_OP_SCAN, .flags = flags, .limit = LENGTH,
+		.key_len = reverse ? 0 : 8, .aux_len = reverse ? 8 : 0,
+		.value_len = LENGTH * RECORD_SIZE,
+	});
+	struct cost cost;
+
+	if (reverse)
+		put_unaligned_be64(keys[first + LENGTH], req->aux);
+	else
+		put_unaligned_be64(keys[first], req->key);
+	cost = run(req);
+	if (req->count != LENGTH || !req->more)
+		fail("the answer from key %u is of the wrong size", first);
+	for (u32 i = 0; i < LENGTH; i++) {
+		const u8 *key = req->value + i * YONDER_RECORD_SIZE(8, values ? 8 : 0) +
+				sizeof(struct yonder_record);
+		u64 expected = keys[first + (reverse ? LENGTH - 1 - i : i)];
+
+		if (get_unaligned_be64(key) != expected ||
+		    (values && get_unaligned_be64(key + 8) != expected))
+			fail("record %u of the answer from key %u is wrong", i, first);
+	}
+	return cost;
+}
+
+/* The sum over SAMPLES scans. */
+static struct cost scan_all_over(u8 flags)
+{
+	struct cost sum = {};
+
+	for (u32 i = 0; i < SAMPLES; i++) {
+		struct cost cost = scan(1 + i * 7919 % (NR_KEYS - 2 * LENGTH), flags);
+
+		sum.bytes += cost.bytes;
+		sum.round_trips += cost.round_trips;
+	}
+	return sum;
+}
+
+static int key_order(const void *a, const void *b)
+{
+	return (*(const u64 *)a > *(const u64 *)b) - (*(const u64 *)a < *(const u64 *)b);
+}
+
+FIXTURE(loaded) {};
+
+/* The inner nodes end up cached, and no leaf. */
+FIXTURE_SETUP(loaded)
+{
+	testbed_start();
+	testbed_start_server(0, &(struct sim_server_options){ SZ_16M, 1000, 1, 8, true });
+	testbed_boot(1, SZ_16M);
+	testbed_create(YONDER_NODE_SHIFT_MAX, YONDER_LEASES_AUTO, "");
+	tree = testbed_open()->tree;
+	batch = yonder_batch_create(tree, 1, SZ_1M);
+
+	for (u32 i = 0; i < NR_KEYS; i++)
+		keys[i] = xxh64(&i, sizeof(i), 0) & ~1ULL;
+	qsort(keys, NR_KEYS, sizeof(*keys), key_order);
+	for (u32 loaded = 0; loaded < NR_KEYS;)
+		loaded += load_some(loaded);
+
+	index_host.features &= ~YONDER_USE_LEAF_CACHE;
+	scan_all_over(0);
+}
+
+FIXTURE_TEARDOWN(loaded)
+{
+	yonder_batch_destroy(batch);
+	testbed_stop();
+}
+
+TEST_F(loaded, a_server_sends_only_the_records_that_are_wanted)
+{
+	static const u8 directions[] = { 0, YONDER_OP_REVERSE };
+
+	index_host.offload = YONDER_OFFLOAD_ALWAYS;
+	for (u32 i = 0; i < ARRAY_SIZE(directions); i++) {
+		struct cost cost = scan_all_over(directions[i]);
+
+		EXPECT_GE(2100 * SAMPLES, cost.bytes);
+		EXPECT_GE(SAMPLES * 11 / 10, cost.round_trips);
+		cost = scan_all_over(directions[i] | YONDER_OP_KEYS_ONLY);
+		EXPECT_GE(1300 * SAMPLES, cost.bytes);
+	}
+}
+
+TEST_F(loaded, reads_take_few_leaves_that_are_not_needed)
+{
+	static const u8 directions[] = { 0, YONDER_OP_REVERSE };
+
+	for (u32 i = 0; i < ARRAY_SIZE(directions); i++) {
+		struct cost cost = scan_all_over(directions[i]);
+
+		EXPECT_GE(7300 * SAMPLES, cost.bytes);
+		EXPECT_GE(SAMPLES * 11 / 10, cost.round_trips);
+	}
+}
+
+TEST_F(loaded, a_leaf_is_fetched_whole_once_it_has_missed_twice)
+{
+	index_host.features |= YONDER_USE_LEAF_CACHE;
+	index_host.offload = YONDER_OFFLOAD_ALWAYS;
+	EXPECT_GE(2100, scan(5000, 0).bytes);
+	EXPECT_LT(2100, scan(5000, 0).bytes);
+	EXPECT_EQ(0, scan(5000, 0).round_trips);
+	EXPECT_EQ(0, scan(4999, YONDER_OP_REVERSE | YONDER_OP_KEYS_ONLY).round_trips);
+}
+
+TEST_F(loaded, a_leaf_that_comes_whole_anyway_is_kept)
+{
+	index_host.features |= YONDER_USE_LEAF_CACHE;
+	EXPECT_LT(0, scan(5000, 0).round_trips);
+	EXPECT_EQ(0, scan(5000, 0).round_trips);
+}
+
+TEST_HARNESS_MAIN
