@@ -210,6 +210,13 @@ void yonder_alloc_add(struct yonder_alloc_cache *cache, struct yonder_size_class
 	spin_unlock(&cache->lock);
 }
 
+void yonder_alloc_discard(struct yonder_alloc_cache *cache, const struct yonder_extent *extent,
+			  u64 epoch)
+{
+	yonder_alloc_add(cache, NULL, extent, epoch);
+	yonder_object_queue(cache->object, &cache->work);
+}
+
 /* One round of asking the work item. -EAGAIN if it could not ask, or a server was busy. */
 static int class_await(struct yonder_alloc_cache *cache, struct yonder_size_class *class,
 		       u32 count, u64 deadline)
@@ -307,6 +314,11 @@ void yonder_alloc_set_epoch(struct yonder_alloc_cache *cache, u64 epoch)
 		list_splice_init(&cache->surplus, &cache->spares);
 	}
 	spin_unlock(&cache->lock);
+}
+
+u64 yonder_alloc_epoch(struct yonder_alloc_cache *cache)
+{
+	return READ_ONCE(cache->epoch);
 }
 
 void yonder_alloc_note_room(struct yonder_alloc_cache *cache, const struct yonder_server *server)

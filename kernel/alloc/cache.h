@@ -45,6 +45,19 @@ void yonder_alloc_give(struct yonder_alloc_cache *cache, const struct yonder_ext
 int yonder_alloc_refill(struct yonder_alloc_cache *cache, enum yonder_space space, u32 len,
 			u32 count, u64 deadline);
 
+/* The repair epoch that this host has last heard of. */
+u64 yonder_alloc_epoch(struct yonder_alloc_cache *cache);
+
+/*
+ * Outside the gate: allocate @extent on the home, under repair epoch @epoch and past the cache.
+ * The caller sets its space and length. It makes one attempt, and waits for no server.
+ */
+int yonder_alloc_at_home(struct yonder_alloc_cache *cache, struct yonder_extent *extent, u64 epoch);
+
+/* Return @extent, of any length, to its server soon; unless there was a repair after @epoch. */
+void yonder_alloc_discard(struct yonder_alloc_cache *cache, const struct yonder_extent *extent,
+			  u64 epoch);
+
 /* The bytes that are ready to be taken. */
 u64 yonder_alloc_bytes(struct yonder_alloc_cache *cache);
 

@@ -26,6 +26,7 @@ struct refill {
 	struct yonder_size_class *class;
 	u32 count;			/* the pieces still lacking */
 	bool urgent;			/* a task waits for them */
+	bool at_home;			/* no other server will do */
 	bool transient;			/* some server failed in a way that may pass */
 	struct yonder_members *members;
 	struct yonder_conn *home;	/* on which the object is open */
@@ -40,7 +41,7 @@ static bool creating(const struct refill *refill)
 static bool may_use(const struct refill *refill, const struct yonder_peer *peer)
 {
 	const struct yonder_descriptor *desc = &refill->object->desc;
-	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED || creating(refill);
+	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED || creating(refill) || refill->at_home;
 
 	return peer->conn && (!pinned || peer->id == le64_to_cpu(desc->home.id));
 }
@@ -298,6 +299,34 @@ static int refill_class(struct refill *refill)
 		yonder_conn_put(refill->home);
 	}
 	yonder_members_put(refill->members);
+	return err;
+}
+
+int yonder_alloc_at_home(struct yonder_alloc_cache *cache, struct yonder_extent *extent, u64 epoch)
+{
+	struct yonder_size_class class = {
+		.space = extent->space,
+		.len = extent->len,
+		.extents = LIST_HEAD_INIT(class.extents),
+		.exhausted_until = jiffies,
+		.full_until = jiffies,
+	};
+	struct refill refill = { cache, cache->object, &class, .count = 1, .at_home = true };
+	struct yonder_cached_extent *got;
+	int err;
+
+	yonder_gate_assert_outside(cache->object);
+
+	mutex_lock(&cache->mutex);
+	err = refill_class(&refill);
+	mutex_unlock(&cache->mutex);
+
+	got = list_first_entry_or_null(&class.extents, struct yonder_cached_extent, node);
+	if (got && epoch == yonder_alloc_epoch(cache))
+		*extent = got->extent;
+	else if (!err)
+		err = -ESTALE;
+	yonder_cached_extents_free(&class.extents);
 	return err;
 }
 

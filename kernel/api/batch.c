@@ -201,19 +201,6 @@ static void subbatch_put(struct subbatch *sub)
 		subbatch_free(sub);
 }
 
-static void account(void *arg, u64 *counters)
-{
-	struct yonder_index *index = arg;
-	u64 *mine = get_cpu_ptr(index->stats)->count;
-	u32 i;
-
-	for (i = 0; i < YONDER_STAT_NR; i++) {
-		mine[i] += counters[i];
-		counters[i] = 0;
-	}
-	put_cpu_ptr(index->stats);
-}
-
 static void age_work(struct work_struct *work)
 {
 	struct yonder_submitter *submitter = container_of(work, typeof(*submitter), age.work);
@@ -289,7 +276,7 @@ static void subbatch_finish(struct work_struct *work)
 	struct subbatch *sub = container_of(work, struct subbatch, finish);
 
 	yonder_batch_run(sub->batch);
-	account(sub->submitter->index, yonder_batch_counters(sub->batch));
+	yonder_index_account(sub->submitter->index, yonder_batch_counters(sub->batch));
 	subbatch_drop(sub);
 }
 
@@ -323,7 +310,7 @@ static int subbatch_run(struct subbatch *sub)
 	}
 
 	if (likely(!err)) {
-		account(submitter->index, yonder_batch_counters(sub->batch));
+		yonder_index_account(submitter->index, yonder_batch_counters(sub->batch));
 		return 0;
 	}
 	subbatch_abandon(sub);
@@ -427,6 +414,9 @@ static int write_out(struct yonder_submitter *submitter,
 
 int yonder_submitter_sync(struct yonder_submitter *submitter)
 {
+	/* Logged writes are safe. One who syncs write-back puts is not to wait for more than that. */
+	if (!submitter->writeback)
+		return yonder_log_sync(submitter->index->log, yonder_io_deadline());
 	return write_out(submitter, yonder_writeback_sync);
 }
 
@@ -453,7 +443,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 
 	if (open_flags & YONDER_OPEN_WRITE_BACK) {
 		submitter->writeback = yonder_writeback_create(index->tree, YONDER_WRITEBACK_BYTES,
-							       account, index);
+							       yonder_index_account, index);
 		if (!submitter->writeback) {
 			kfree(submitter);
 			return NULL;

@@ -9,7 +9,10 @@
 #include "api/index.h"
 #include "base/compat.h"
 
-struct yonder_host yonder_this_host __read_mostly = { .features = YONDER_USE_ALL };
+struct yonder_host yonder_this_host __read_mostly = {
+	.log_threshold = YONDER_LOG_THRESHOLD,
+	.features = YONDER_USE_ALL,
+};
 
 static unsigned int cache_mb = 64;
 static struct shrinker *shrinker;
@@ -63,6 +66,8 @@ module_param_call(bucket_reads, set_feature, get_feature, (void *)YONDER_USE_BUC
 MODULE_PARM_DESC(bucket_reads, "Read one bucket, not the whole leaf (default Y)");
 module_param_call(leaf_cache, set_feature, get_feature, (void *)YONDER_USE_LEAF_CACHE, 0644);
 MODULE_PARM_DESC(leaf_cache, "Cache leaf data under a lease (default Y)");
+module_param_call(write_log, set_feature, get_feature, (void *)YONDER_USE_WRITE_LOG, 0644);
+MODULE_PARM_DESC(write_log, "Log puts, and apply them later, on an index held alone (default Y)");
 
 static const char *const offload_names[] = {
 	[YONDER_OFFLOAD_AUTO] = "auto",
@@ -129,12 +134,19 @@ int yonder_host_init(void)
 	yonder_this_host.locks = yonder_locks_create();
 	if (!yonder_this_host.locks)
 		goto exit_cache;
+	/* An index that closes waits for its log's worker, from a queue that reclaim may need. */
+	yonder_this_host.log_wq = alloc_workqueue("yonder_log",
+						  WQ_UNBOUND | WQ_MEM_RECLAIM | WQ_SYSFS, 0);
+	if (!yonder_this_host.log_wq)
+		goto destroy_locks;
 	shrinker = yonder_shrinker_create("yonder", count_pages, shrink_pages);
 	if (!shrinker)
-		goto destroy_locks;
+		goto destroy_wq;
 	queue_delayed_work(system_dfl_wq, &watch_work, HZ);
 	return 0;
 
+destroy_wq:
+	destroy_workqueue(yonder_this_host.log_wq);
 destroy_locks:
 	yonder_locks_destroy(yonder_this_host.locks);
 exit_cache:
@@ -146,6 +158,7 @@ void yonder_host_exit(void)
 {
 	cancel_delayed_work_sync(&watch_work);
 	yonder_shrinker_destroy(shrinker);
+	destroy_workqueue(yonder_this_host.log_wq);
 	yonder_locks_destroy(yonder_this_host.locks);
 	cache_exit();
 }

@@ -24,12 +24,26 @@ int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *wh
 	return yonder_catalog_create(desc, on, yonder_tree_format, why);
 }
 
+void yonder_index_account(void *arg, u64 *counters)
+{
+	struct yonder_index *index = arg;
+	u64 *mine = get_cpu_ptr(index->stats)->count;
+	u32 i;
+
+	for (i = 0; i < YONDER_STAT_NR; i++) {
+		mine[i] += counters[i];
+		counters[i] = 0;
+	}
+	put_cpu_ptr(index->stats);
+}
+
 static void index_release(void *data)
 {
 	struct yonder_index *index = data;
 
 	if (index->alloc)
 		yonder_alloc_destroy(index->alloc);
+	yonder_log_destroy(index->log);
 	free_percpu(index->stats);
 	kfree(index);
 }
@@ -50,7 +64,8 @@ static void *index_attach(struct yonder_object *object)
 	err = PTR_ERR_OR_ZERO(index->tree);
 	if (err)
 		goto release;
-	err = yonder_stats_add_index(index);
+	index->log = yonder_log_create(index->tree, yonder_index_account, index);
+	err = index->log ? yonder_stats_add_index(index) : -ENOMEM;
 	if (err)
 		goto destroy_tree;
 	return index;
@@ -82,7 +97,10 @@ static void index_reset(void *data)
 
 static void index_stop(void *data)
 {
-	yonder_alloc_stop(((struct yonder_index *)data)->alloc);
+	struct yonder_index *index = data;
+
+	yonder_log_stop(index->log);
+	yonder_alloc_stop(index->alloc);
 }
 
 static void index_set_epoch(void *data, u64 epoch)
@@ -95,14 +113,31 @@ static void index_tick(void *data)
 	yonder_alloc_tick(((struct yonder_index *)data)->alloc);
 }
 
+static void index_before_notice(void *data, u32 op)
+{
+	yonder_log_before_notice(((struct yonder_index *)data)->log, op);
+}
+
 static void index_before_ack(void *data, u32 op)
 {
-	yonder_alloc_before_ack(((struct yonder_index *)data)->alloc, op);
+	struct yonder_index *index = data;
+
+	yonder_log_before_ack(index->log);
+	yonder_alloc_before_ack(index->alloc, op);
 }
 
 static int index_return_space(void *data, u64 deadline)
 {
-	return yonder_alloc_return_space(((struct yonder_index *)data)->alloc, deadline);
+	struct yonder_index *index = data;
+
+	if (yonder_log_close(index->log, deadline) == -EINTR)
+		return -EINTR;
+	return yonder_alloc_return_space(index->alloc, deadline);
+}
+
+static int index_replay(void *data)
+{
+	return yonder_log_replay(((struct yonder_index *)data)->log);
 }
 
 static const struct yonder_object_ops index_ops = {
@@ -114,8 +149,10 @@ static const struct yonder_object_ops index_ops = {
 	.reset = index_reset,
 	.set_epoch = index_set_epoch,
 	.tick = index_tick,
+	.before_notice = index_before_notice,
 	.before_ack = index_before_ack,
 	.return_space = index_return_space,
+	.replay = index_replay,
 };
 
 static int check_super(const struct yonder_descriptor *desc, char *why)

@@ -4,7 +4,7 @@
 #define _YONDER_API_INDEX_H
 
 #include "base/latency.h"
-#include "index/tree/tree.h"
+#include "index/log/log.h"
 #include "object/object.h"
 
 struct file;
@@ -18,6 +18,7 @@ struct yonder_index_stats {
  * struct yonder_index - an index that is open on this host
  * @tree: shared by all its descriptors
  * @alloc: its free space on this host
+ * @log: its write log
  * @object: owns the index, and keeps it for a while after the last of them
  * @stats: for each CPU
  * @dir: where @stats are shown
@@ -25,6 +26,7 @@ struct yonder_index_stats {
 struct yonder_index {
 	struct yonder_tree *tree;
 	struct yonder_alloc_cache *alloc;
+	struct yonder_log *log;
 	struct yonder_object *object;
 	struct yonder_index_stats __percpu *stats;
 	struct yonder_stats_dir *dir;
@@ -35,6 +37,9 @@ int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *wh
 
 /* Become a user of the index's object, until yonder_object_close(). May give an ERR_PTR(). */
 struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, char *why);
+
+/* Add a batch's @counters to those of @index, and clear them. */
+void yonder_index_account(void *index, u64 *counters);
 
 /*
  * A submitter runs the batches of one descriptor. Work that outlives its caller holds a

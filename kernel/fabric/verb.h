@@ -62,8 +62,8 @@ static inline bool yonder_link_valid(const struct yonder_link *link)
 /*
  * Memory that verbs can use on any device: virtually contiguous, page aligned
  * and zeroed at first. A verb of up to a page is one work request. From posting
- * to the end of the chain, a buffer belongs to the device; where DMA is not
- * coherent, so do the cache lines that it touches.
+ * to the end of the chain, the CPU may only read what a WRITE sends. A buffer that a verb
+ * fills belongs to the device; where DMA is not coherent, so do the cache lines that it touches.
  *
  * Creating and destroying one sleeps and takes a global lock, so keep them.
  * Creating returns NULL when memory is short.

@@ -22,7 +22,7 @@ static int edit_compare(const struct yonder_edit *edit, const struct yonder_rec 
 	return same && yonder_rec_far(old)->ptr ? 0 : -EAGAIN;
 }
 
-static int edit_precondition(const struct yonder_edit *edit, const struct yonder_rec *old)
+int yonder_edit_test(const struct yonder_edit *edit, const struct yonder_rec *old)
 {
 	if (edit->opcode == YONDER_OP_PUT)
 		return 0;
@@ -38,7 +38,7 @@ static int edit_precondition(const struct yonder_edit *edit, const struct yonder
 int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
 		      struct yonder_bucket *bucket, const struct yonder_rec *old)
 {
-	int ret = edit_precondition(edit, old);
+	int ret = yonder_edit_test(edit, old);
 
 	if (ret || edit->opcode == YONDER_OP_GET)
 		return ret;

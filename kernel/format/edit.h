@@ -19,6 +19,9 @@ struct yonder_edit {
 	bool expected_far;	/* a value of that length is far */
 };
 
+/* What yonder_edit_apply() would return, given room. */
+int yonder_edit_test(const struct yonder_edit *edit, const struct yonder_rec *old);
+
 /*
  * Decide @edit, and change @bucket accordingly, leaving it unsealed. @old is the key's record
  * there, or NULL. Returns zero, and then any opcode but a get has changed the bucket; the status

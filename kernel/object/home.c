@@ -42,6 +42,11 @@ int yonder_home_wait(struct yonder_object *object, u64 deadline)
 	return yonder_object_retry(object, deadline, yonder_home_valid(object) ? 0 : -EAGAIN);
 }
 
+int yonder_home_barred(struct yonder_object *object)
+{
+	return object->ops->replay ? yonder_object_call(object, replay) : -EPROTO;
+}
+
 static int try_call(struct yonder_object *object, struct yonder_rpc *rpc)
 {
 	struct yonder_conn *conn = yonder_home_conn(object);
@@ -53,6 +58,8 @@ static int try_call(struct yonder_object *object, struct yonder_rpc *rpc)
 	yonder_conn_put(conn);
 	if (err == -ENOENT)
 		return -EIDRM;
+	if (err == -EOWNERDEAD)
+		return yonder_home_barred(object);
 	return yonder_should_retry(err) ? -EAGAIN : err;
 }
 

@@ -15,6 +15,9 @@ int yonder_home_wait(struct yonder_object *object, u64 deadline);
 /* Send the home a request that is safe to repeat, riding out reconnects. */
 int yonder_home_call(struct yonder_object *object, struct yonder_rpc *rpc);
 
+/* The home has said EOWNERDEAD. Start the replay that it waits for, and as a rule give -EAGAIN. */
+int yonder_home_barred(struct yonder_object *object);
+
 /* Upgrade a region's open from reading to writing. -EBUSY names a host that is in the way. */
 int yonder_home_upgrade(struct yonder_object *object, u64 deadline, char *why);
 /* Downgrade a region's open to reading, once flushed. A home that is down hears of it later. */

@@ -164,6 +164,8 @@ static int try_lock_exclusive(struct yonder_object *object, u64 deadline)
 	err = yonder_request(conn, &rpc);
 	if (yonder_should_retry(err) || err == -ENOENT)
 		err = -EAGAIN;
+	if (err == -EOWNERDEAD)
+		err = yonder_home_barred(object);
 	if (!err)
 		err = yonder_segments_reach_all(object, deadline);
 	if (!err)

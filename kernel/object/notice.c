@@ -108,6 +108,8 @@ static int apply(struct yonder_object *object, const struct yonder_message *msg,
 		if (object->link)
 			yonder_object_change_state(object, YONDER_OBJECT_OPEN, 0);
 		return 0;
+	case YONDER_NOTICE_CLOSE_LOG:
+		return 0;
 	case YONDER_NOTICE_DROPPED:
 		*flushed = yonder_home_end(object, YONDER_OBJECT_FAILED, -EIDRM);
 		return 0;
@@ -128,6 +130,7 @@ static int obey(struct yonder_object *object, struct yonder_conn *conn, struct y
 		mutex_unlock(&object->open_lock);
 	}
 
+	yonder_object_call(object, before_notice, msg->op);
 	yonder_object_shut_gate(object);
 	current_open = object->home->conn == conn &&
 		       notice->object == yonder_object_wire_id(object);

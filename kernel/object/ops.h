@@ -29,9 +29,12 @@ struct yonder_object;
  *
  * With no lock held, so that they can take a mutex that ranks above the gate:
  * @tick: Called twice a second, and must not wait.
+ * @before_notice: Notice @op is about to shut the gate. @before_ack follows.
  * @before_ack: Notice @op has been applied and is about to be acked. @op is zero if
  *	the notice was for an earlier open.
  * @return_space: Give the servers back the space that is allocated and unused.
+ * @replay: The home grants nothing until the index's write log has been replayed. Start
+ *	that, and return -EAGAIN; its end is an event. Another error says that it cannot be.
  *
  * All but @attach may be NULL.
  */
@@ -49,8 +52,10 @@ struct yonder_object_ops {
 	void (*set_epoch)(void *data, u64 epoch);
 
 	void (*tick)(void *data);
+	void (*before_notice)(void *data, u32 op);
 	void (*before_ack)(void *data, u32 op);
 	int (*return_space)(void *data, u64 deadline);
+	int (*replay)(void *data);
 };
 
 /* Call operation @op of @object if it has one. One that is missing returns zero. */

@@ -24,6 +24,7 @@ struct client {
 static struct workload *workload;
 static struct history *history;
 static u32 ops_run;
+static u32 shift;			/* the part of the host whose turn it is */
 
 /* A history's client number names the host and the thread, in decimal. */
 #define CLIENTS_PER_HOST 10
@@ -33,6 +34,7 @@ void clients_start(struct workload *new_workload, struct history *new_history)
 	workload = new_workload;
 	history = new_history;
 	ops_run = 0;
+	shift = config.hosts - 1;
 }
 
 bool clients_finished(void)
@@ -185,6 +187,7 @@ static void add_counters(void *unused, u64 *counters)
 	tally_add(handovers, counters[YONDER_STAT_HANDOVERS]);
 	tally_add(combined, counters[YONDER_STAT_COMBINED]);
 	tally_add(leaf_hits, counters[YONDER_STAT_LEAF_HITS]);
+	tally_add(logged_writes, counters[YONDER_STAT_LOGGED]);
 	tally_add(retries, counters[YONDER_STAT_RETRIES]);
 	tally_add(lock_retries, counters[YONDER_STAT_LOCK_RETRIES]);
 	memset(counters, 0, YONDER_STAT_NR * sizeof(*counters));
@@ -475,6 +478,24 @@ static void rest(struct client *client)
 	fiber_sleep(max(host->rest_until, now) - now + spread(config.term / 32, config.term / 2));
 }
 
+/* Now and then a thread works out of turn, or ends its host's shift. */
+static void await_shift(struct client *client)
+{
+	struct world_host *host = client->host;
+	char why[YONDER_WHY_SIZE] = "";
+
+	while (shift != host->part && !clients_finished() && !host->leaving && !one_in(200))
+		fiber_sleep(spread(config.term / 32, config.term / 4));
+	if (shift != host->part)
+		return;
+	if (one_in(40) || client->work.reader)
+		shift = below(config.hosts);
+	else if (one_in(4))
+		yonder_lease_set(host->index->object, &ALL_KEYS, YONDER_LEASE_EXCLUSIVE, why);
+	else if (one_in(10))
+		yonder_log_sync(host->index->log, yonder_io_deadline());
+}
+
 void client_main(struct world_host *host)
 {
 	struct client *client = client_create(host);
@@ -486,6 +507,8 @@ void client_main(struct world_host *host)
 		client->writeback = yonder_writeback_create(host->index->tree, one_of(128, 512),
 							    add_counters, NULL);
 	while (!clients_finished() && !host->leaving) {
+		if (config.shifts)
+			await_shift(client);
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&
 		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds))

@@ -3,7 +3,7 @@
 #include <yonder/wire/notice.h>
 
 #include "format/leaf.h"
-#include "index/tree/private.h"
+#include "index/log/private.h"
 #include "world.h"
 
 static struct yonder_format format;
@@ -91,18 +91,34 @@ static void sends(struct qp *qp, const void *message, u32 len)
 		tally_add(segments_recalled, header->op == YONDER_NOTICE_RECALL);
 		tally_add(opens_moved, header->op == YONDER_NOTICE_REOPEN);
 		tally_add(drops_of_open_objects, header->op == YONDER_NOTICE_DROPPED);
+		tally_add(reserves_recalled, header->op == YONDER_NOTICE_CLOSE_LOG);
 		tally_add(evacuations, header->op == YONDER_NOTICE_EVACUATE);
 	}
 	if (header->type == YONDER_WIRE_REPLY && !header->status) {
 		tally_add(moves, header->op == YONDER_REQ_MOVE_COMMIT);
 		tally_add(homes_moved, header->op == YONDER_REQ_HOME_SETTLE);
+		tally_add(logs_opened, header->op == YONDER_REQ_LOG_OPEN);
+		tally_add(logs_trimmed, header->op == YONDER_REQ_LOG_TRIM);
+		tally_add(reserves_spent, header->op == YONDER_REQ_LOG_SPEND);
+		tally_add(logs_claimed, header->op == YONDER_REQ_LOG_CLAIM);
+		tally_add(replays_given_up, header->op == YONDER_REQ_LOG_UNCLAIM);
 		tally_add(moves_cancelled, header->op == YONDER_REQ_MOVE_CANCEL);
 	}
 	if (header->type == YONDER_WIRE_NOTICE && header->op == YONDER_NOTICE_LEASE)
 		fault_point(AT_RECALL, qp->host, qp->server);
+	else if (request && header->op >= YONDER_REQ_LOG_OPEN && header->op <= YONDER_REQ_LOG_UNCLAIM)
+		fault_point(AT_LOG, qp->host, qp->server);
 	else
 		fault_point(request && is_rare_request(header->op) ? AT_RARE_REQUEST : AT_REQUEST,
 			    qp->host, qp->server);
+}
+
+static bool is_replaying(const struct qp *qp)
+{
+	const struct world_host *host = world_host_of(qp->host);
+
+	return !host->net.machine.dead && !host->unloading && host->index &&
+	       host->index->log->state == YONDER_LOG_REPLAYING;
 }
 
 static void steps(struct qp *qp, const struct wr *wr, bool ended)
@@ -115,6 +131,9 @@ static void steps(struct qp *qp, const struct wr *wr, bool ended)
 		if (!wr->orphan)
 			check_rewrite(qp, wr);
 		fault_point(AT_PACKET, qp->host, qp->server);
+	} else if (is_replaying(qp)) {
+		tally(verbs_of_replays);
+		fault_point(AT_LOG, qp->host, qp->server);
 	} else {
 		fault_point(ended ? site_after(wr) : AT_VERB, qp->host, qp->server);
 	}

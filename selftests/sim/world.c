@@ -49,6 +49,7 @@ static void draw_work(void)
 	config.policy = one_in(4) ? YONDER_LEASES_OFF :
 				    one_of(YONDER_LEASES_AUTO, YONDER_LEASES_MANUAL);
 	config.features = one_in(4) ? below(YONDER_USE_ALL + 1) : YONDER_USE_ALL;
+	config.log_threshold = one_of(1, 1, 4, 16, YONDER_LOG_THRESHOLD);
 	config.ops = one_in(12) ? between(1000, 3000) : between(150, 700);
 	config.keys = config.ops / 2;
 	config.chore_odds = one_of(0, 40, 8);
@@ -111,6 +112,24 @@ static void favour_warm_caches(void)
 	config.fault_odds[AT_RECALL] = 4;
 }
 
+/* A write log opens only on a host that has all keys, so let the hosts take turns. */
+static void favour_logs(void)
+{
+	config.hosts = one_of(1, 1, 2, 2, 3);
+	config.shifts = true;
+	config.policy = YONDER_LEASES_AUTO;
+	config.features |= YONDER_USE_WRITE_LOG;
+	config.log_threshold = one_of(1, 4, 16);
+	config.readers = min(config.readers, config.hosts - 1);
+	config.keys = one_of(16, 64, config.ops / 2);
+	config.chore_odds = one_of(0, 0, 40);
+	config.load_odds = one_of(0, 0, 0, 20);
+	config.fault_odds[AT_LOG] = one_of(0, 40, 10, 4);
+	config.faults = one_of(0, 2, 4, 8);
+	for (u32 nr = 0; config.tight && nr < SERVERS_MAX; nr++)
+		config.options[nr].size = SZ_64K * between(3, 5);
+}
+
 /* A light load, many commands, and faults in the middle of those. */
 static void favour_operators(void)
 {
@@ -140,6 +159,8 @@ static void draw_config(void)
 		favour_operators();
 	else if (one_in(5))
 		favour_warm_caches();
+	if (!config.rests && one_in(3))
+		favour_logs();
 }
 
 static void describe(void)
@@ -266,6 +287,7 @@ static void host_main(struct world_host *host)
 
 	module_load(one_seed ? BIT(0) : stored_members(), config.lanes, draw_cache_size());
 	index_host.features = config.features;
+	index_host.log_threshold = config.log_threshold;
 	index_host.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
 				    YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_NEVER);
 	apply_timeout();

@@ -19,6 +19,7 @@ enum fault_site {
 	AT_RECALL,		/* the home is about to change a lease */
 	AT_REQUEST,		/* one has arrived, or is being answered */
 	AT_RARE_REQUEST,	/* likewise, of those that create, drop, move or change members */
+	AT_LOG,			/* a request about a write log, or a verb of its replay */
 	AT_STORE,		/* a server is between two writes to its store */
 	FAULT_SITES
 };
@@ -35,6 +36,7 @@ struct config {
 	u32 node_shift;
 	u32 policy;
 	u32 features;
+	u32 log_threshold;
 	bool tight;		/* memory may run out */
 	u32 keys;
 	u32 ops;
@@ -46,6 +48,7 @@ struct config {
 	u32 chore_odds;
 	u32 load_odds;
 	u32 lease_odds;
+	bool shifts;		/* hosts mostly work one at a time, with all keys leased */
 	bool rests;		/* writers pause for long enough that readers cache */
 
 	bool shares_region;	/* most commands about names open SHARED_REGION */

@@ -442,6 +442,8 @@ enum yonder_counter {
 	YONDER_STAT_OFFLOADED,		/* reads of leaves that a server did instead */
 	YONDER_STAT_OFFLOADABLE,	/* and those that one could have */
 	YONDER_STAT_ATOMICS,		/* of the verbs, by the NIC or served */
+	YONDER_STAT_LOGGED,		/* writes that went to the write log */
+	YONDER_STAT_REPLAYED,		/* keys written from a log that was left behind */
 	YONDER_STAT_NR
 };
 

@@ -18,6 +18,7 @@
 #define _UAPI_YONDER_STORE_H
 
 #include <linux/types.h>
+#include <yonder/log.h>
 #include <yonder/wire/object.h>
 #include <yonder/wire/segment.h>
 
@@ -164,10 +165,15 @@ struct yonder_store_object {
 	struct yonder_wire_object object;
 	__le64	last_serial;
 	__le64	table_version;
-	__le64	stripe_sets_below;	/* region: any that start higher are no part of it */
-	struct yonder_store_user creator;	/* of a region for swap */
-	struct yonder_store_user writer;	/* the last, of a region for swap */
-	__le64	last_writer;		/* region: a client, or zero for hosts that share it */
+	union {
+		struct yonder_ring ring;	/* index: its write log */
+		struct {			/* region */
+			__le64	stripe_sets_below;	/* any that start higher are no part of it */
+			struct yonder_store_user creator;	/* of one for swap */
+			struct yonder_store_user writer;	/* the last, of one for swap */
+			__le64	last_writer;	/* a client, or zero for hosts that share it */
+		};
+	};
 	__le32	owner_mode;		/* of the region's last open */
 	__le32	committed;		/* zero again once it is being destroyed */
 	struct yonder_store_entry table[];

@@ -73,6 +73,8 @@ const char *yonder_counter_name(unsigned int counter)
 		[YONDER_STAT_OFFLOADED]		= "offloaded",
 		[YONDER_STAT_OFFLOADABLE]	= "offloadable",
 		[YONDER_STAT_ATOMICS]		= "atomics",
+		[YONDER_STAT_LOGGED]		= "logged",
+		[YONDER_STAT_REPLAYED]		= "replayed",
 	};
 
 	return counter < YONDER_STAT_NR ? names[counter] : NULL;

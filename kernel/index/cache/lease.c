@@ -48,6 +48,14 @@ const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leas
 	return NULL;
 }
 
+bool yonder_leases_are_whole(const struct yonder_leases *leases)
+{
+	const struct yonder_held_lease *held = leases->held;
+
+	return leases->nr == 1 && held->mode == YONDER_LEASE_EXCLUSIVE && !held->from.len &&
+	       !held->to.len;
+}
+
 bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences)
 {
 	struct yonder_fences range = yonder_held_range(held);

@@ -39,6 +39,9 @@ const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *l
 /* Some lease that lets this host write, anywhere; or NULL. */
 const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leases *leases);
 
+/* Whether this host has all keys exclusively. */
+bool yonder_leases_are_whole(const struct yonder_leases *leases);
+
 /* Whether all keys between @fences lie in the lease. */
 bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences);
 

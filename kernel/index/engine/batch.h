@@ -22,6 +22,7 @@ struct yonder_batch {
 	bool writes;			/* some request is a write */
 	bool inside;			/* it is inside the object's gate */
 	bool leases_valid;		/* the home's term had not run out as this round began */
+	bool applier;			/* it applies the write log, and goes past that */
 	bool abandoned;			/* see yonder_batch_abandon(); set by any thread */
 	u64 now;			/* when this round began */
 	u64 stamp;			/* this round's yonder_op_stamp(), or zero */
@@ -29,6 +30,7 @@ struct yonder_batch {
 	u64 resets;			/* if set, the batch fails once the tree's count differs */
 	u64 last_repaired;		/* the node that a walk last told a parent of */
 	struct yonder_link *home;
+	struct yonder_log *log;		/* if that was open as the batch entered the gate */
 
 	struct list_head ready;		/* operations that can take a step */
 	struct list_head fetching;	/* operations that READ a whole node in this round */
@@ -36,6 +38,7 @@ struct yonder_batch {
 	struct list_head parked;	/* operations that wait for a struct yonder_need */
 	struct list_head merge_queue;	/* operations that wait to be @merger */
 	struct yonder_index_op *merger;	/* the one that may begin merges */
+	struct yonder_index_op *appender;	/* takes the round's last step, for the write log */
 	struct yonder_index_io *open;	/* this round's chains */
 
 	struct list_head offloads;	/* this round's requests that have a READ */

@@ -13,9 +13,13 @@
 #include <linux/sched/signal.h>
 
 #include "cluster/event.h"
+#include "index/log/log.h"
 #include "index/ops/ops.h"
 
 #define STEPS_PER_RESCHED	64
+
+/* The log's worker tries again by itself, and must soon notice that it is to stop. */
+#define APPLIER_MS		2000
 
 /* Link @op behind the last request on its key, in an open-addressed table. */
 static void start_in_order(struct yonder_batch *batch, struct yonder_index_op *op, u32 mask)
@@ -81,7 +85,9 @@ static void batch_start(struct yonder_batch *batch)
 	}
 
 	batch->unfinished = batch->nr;
-	batch->deadline = batch->deadline ?: yonder_io_deadline();
+	if (!batch->deadline)
+		batch->deadline = batch->applier ? yonder_deadline_ms(APPLIER_MS) :
+						   yonder_io_deadline();
 	batch->started = true;
 }
 
@@ -112,6 +118,20 @@ static void batch_step(struct yonder_batch *batch, struct yonder_index_op *op)
 		yonder_alloc_give(batch->tree->alloc, &batch->freed[--batch->nr_freed]);
 }
 
+/* The operation to step next, or NULL. Appends to the write log come last, so that all share one. */
+static struct yonder_index_op *batch_next(struct yonder_batch *batch)
+{
+	struct yonder_index_op *op = list_first_entry_or_null(&batch->ready, typeof(*op), node);
+
+	if (op) {
+		list_del_init(&op->node);
+		return op;
+	}
+	op = batch->appender;
+	batch->appender = NULL;
+	return op;
+}
+
 /*
  * The clock is read after the operations of the round are known. All of them were
  * therefore under way at a time when the leases held, and what they find in the
@@ -132,8 +152,7 @@ static void batch_round(struct yonder_batch *batch)
 		if (op->wake_at <= batch->now)
 			list_move_tail(&op->node, &batch->ready);
 
-	while ((op = list_first_entry_or_null(&batch->ready, struct yonder_index_op, node))) {
-		list_del_init(&op->node);
+	while ((op = batch_next(batch))) {
 		batch_step(batch, op);
 		if (!(++steps % STEPS_PER_RESCHED))
 			cond_resched();
@@ -205,30 +224,46 @@ static bool needs_alike(const struct yonder_need *a, const struct yonder_need *b
 	return a->kind == b->kind && a->space == b->space && a->what == b->what;
 }
 
+static int need_space(struct yonder_batch *batch, const struct yonder_need *need)
+{
+	struct yonder_tree *tree = batch->tree;
+	struct yonder_index_op *other;
+	u32 count = 0;
+	int err;
+
+	list_for_each_entry(other, &batch->parked, node)
+		count += needs_alike(need, &other->need);
+	/* The root takes two nodes to split. */
+	count += need->space == YONDER_SPACE_NODES;
+	err = yonder_alloc_refill(tree->alloc, need->space, need->what, count, batch->deadline);
+
+	/* The pool is not full while the write log has memory to give back. */
+	if (err == -ENOSPC && !batch->applier && (batch->log || yonder_log_is_open(tree->log)))
+		return yonder_log_close(tree->log, batch->deadline);
+	return err;
+}
+
 static int need_meet(struct yonder_batch *batch, struct yonder_index_op *op)
 {
 	struct yonder_object *object = batch->tree->object;
 	const struct yonder_need *need = &op->need;
 	struct yonder_place place = op->walk.place;
-	struct yonder_index_op *other;
-	u32 count = 0;
 
 	yonder_gate_assert_outside(object);
 	if (ktime_get_boottime_ns() >= batch->deadline)
 		return -ETIMEDOUT;
 
 	switch (need->kind) {
+	case YONDER_NEED_LOG:
+		return yonder_log_wait(batch->tree->log, batch->deadline);
+	case YONDER_NEED_NO_LOG:
+		return yonder_log_close(batch->tree->log, batch->deadline);
 	case YONDER_NEED_LEASE:
 		return yonder_object_want_lease(object, place.key.data, place.key.len, place.before,
 						op->walk.flags & YONDER_WALK_WRITE,
 						batch->deadline);
 	case YONDER_NEED_SPACE:
-		list_for_each_entry(other, &batch->parked, node)
-			count += needs_alike(need, &other->need);
-		/* The root takes two nodes to split. */
-		count += need->space == YONDER_SPACE_NODES;
-		return yonder_alloc_refill(batch->tree->alloc, need->space, need->what, count,
-					   batch->deadline);
+		return need_space(batch, need);
 	case YONDER_NEED_SEGMENT:
 	case YONDER_NEED_LINK:
 		return yonder_object_reach(object, need->what, batch->deadline);
@@ -291,6 +326,26 @@ static void batch_abort(struct yonder_batch *batch, int err)
 	batch->unfinished = 0;
 }
 
+/* Enter the gate, once no write log bars the index. */
+static int batch_pass_gate(struct yonder_batch *batch)
+{
+	struct yonder_tree *tree = batch->tree;
+	int err;
+
+	do {
+		err = yonder_object_enter(tree->object, batch->deadline, &batch->home);
+		if (err)
+			break;
+		err = yonder_log_enter(tree->log, batch);
+		if (likely(!err))
+			break;
+		yonder_object_leave(tree->object);
+		if (err == -EAGAIN)
+			err = yonder_log_wait(tree->log, batch->deadline);
+	} while (!err);
+	return err;
+}
+
 static int batch_enter(struct yonder_batch *batch)
 {
 	struct yonder_object *object = batch->tree->object;
@@ -301,7 +356,7 @@ static int batch_enter(struct yonder_batch *batch)
 	if (list_empty(&batch->ready))
 		err = batch_provide(batch);
 	if (!err)
-		err = yonder_object_enter(object, batch->deadline, &batch->home);
+		err = batch_pass_gate(batch);
 	if (err)
 		return err;
 
@@ -320,6 +375,8 @@ static void batch_leave(struct yonder_batch *batch)
 {
 	for (u32 i = 0; batch->unfinished && i < batch->nr; i++)
 		WARN_ON_ONCE(yonder_op_holds_space(&batch->ops[i]));
+	if (batch->writes)
+		yonder_log_leave(batch->tree->log, batch);
 	batch->inside = false;
 	yonder_object_leave(batch->tree->object);
 }

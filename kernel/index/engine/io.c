@@ -208,6 +208,22 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
 	emit_write(op, lane, link->redo_rkey, slot, &op->words->zero, sizeof(redo->sum));
 }
 
+void yonder_post_write(struct yonder_index_op *op, struct yonder_arena *arena, u32 offset, u32 len)
+{
+	const struct yonder_target *target = &op->target;
+	struct yonder_batch *batch = op->batch;
+	struct yonder_index_io *open = batch->open;
+
+	batch->open = NULL;
+	emit_write(op, yonder_write_lane(target), target->rkey, target->addr + offset,
+		   arena->base + offset, len);
+	batch->open->chain.arena = arena;
+	yonder_io_post(batch);
+	batch->open = open;
+	/* Any other verbs of the round make the same round trip. */
+	batch->counters[YONDER_STAT_ROUND_TRIPS] -= !!open;
+}
+
 void yonder_await(struct yonder_index_op *op, yonder_step_fn step)
 {
 	op->nr_ios = 0;

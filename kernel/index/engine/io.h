@@ -81,6 +81,12 @@ bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *b
 /* Write into op->target, which is locked, all or nothing: by a redo record if it takes one. */
 void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len);
 
+/*
+ * Post at once, and not with the round's verbs, a WRITE of @len bytes at @offset of @arena to the
+ * same offset of op->target. It is awaited like any other.
+ */
+void yonder_post_write(struct yonder_index_op *op, struct yonder_arena *arena, u32 offset, u32 len);
+
 /* Take @step once the emitted verbs are done, or yonder_op_lost() if they fail. */
 void yonder_await(struct yonder_index_op *op, yonder_step_fn step);
 

@@ -66,14 +66,27 @@ static void op_end(struct yonder_index_op *op)
 	batch->unfinished--;
 }
 
+/* While a write was parked, its key may have come into the write log. */
+static bool op_must_log(const struct yonder_index_op *op)
+{
+	return op->batch->log && yonder_req_writes(&op->req) && !op->done &&
+	       op->update_state != YONDER_UPDATE_RUNNING && yonder_log_wants(op);
+}
+
 static void op_resume(struct yonder_index_op *op)
 {
-	if (op->error == -ENOENT && op->if_gone)
-		op->if_gone(op);
-	else if (op->error)
+	bool gone = op->error == -ENOENT && op->if_gone;
+
+	if (op->error && !gone) {
 		yonder_op_fail(op, op->error);
-	else
+	} else if (op_must_log(op)) {
+		op->error = 0;
+		yonder_op_begin(op);
+	} else if (gone) {
+		op->if_gone(op);
+	} else {
 		op->if_met(op);
+	}
 }
 
 static void op_park(struct yonder_index_op *op, struct yonder_need need, yonder_step_fn met,
@@ -118,6 +131,8 @@ void yonder_op_reach(struct yonder_index_op *op, u64 ptr, int err, yonder_step_f
 void yonder_op_begin(struct yonder_index_op *op)
 {
 	op->resume = yonder_op_begin;
+	if (op->batch->log && yonder_log_divert(op))
+		return;
 	if (op->req.opcode == YONDER_OP_GET)
 		yonder_get_begin(op);
 	else if (yonder_req_scans(&op->req))

@@ -26,6 +26,8 @@
 /* What a parked operation waits for. The engine sees to the kinds in this order. */
 enum yonder_need_kind {
 	YONDER_NEED_GATE,	/* only to leave the gate and come back */
+	YONDER_NEED_LOG,	/* room in the write log, or its replay */
+	YONDER_NEED_NO_LOG,	/* the write log to be closed */
 	YONDER_NEED_LEASE,	/* a lease at the walk's place */
 	YONDER_NEED_SPACE,	/* a refill of the allocation cache */
 	YONDER_NEED_SEGMENT,	/* a segment that this host has not heard of */
@@ -54,7 +56,7 @@ struct yonder_index_op {
 	u16 inflight;			/* verbs that have not ended */
 	u8 blockers;			/* operations that must finish before it starts */
 	u8 nr_ios;			/* of @ios, taken by this step */
-	u8 outcome;			/* of a write: an enum put_outcome */
+	u8 outcome;			/* of a write: an enum yonder_put_outcome */
 	u8 update_state;		/* of @update: an enum yonder_update_state */
 	bool done;			/* req.status is final; structure changes may go on */
 	bool combined;			/* the operation before it on its key has done it too */
@@ -88,6 +90,7 @@ struct yonder_index_op {
 	u64 merge_nodes[3];		/* a node to merge, between its two siblings */
 	struct yonder_lock_snapshot snapshot;	/* from before a lock-free read of @bucket */
 	u32 bucket;			/* the number of the key's bucket in the walk's leaf */
+	u32 logged;			/* the last write in the log's record that it awaits */
 	u8 edits;			/* writes in @offload: its own, and its followers' */
 	u8 merge_level;			/* the level that it is merging at */
 	bool hidden;			/* it has hidden @bucket in the cache */
@@ -135,6 +138,14 @@ static inline bool yonder_req_spares(const struct yonder_req *req,
 				     const struct yonder_far_value *old)
 {
 	return req->keeps_old || (req->stored && !memcmp(req->value, old, sizeof(*old)));
+}
+
+/* Whether @req is a put whose value lies in its bucket, and that has not failed. */
+static inline bool yonder_req_is_small_put(const struct yonder_format *fmt,
+					   const struct yonder_req *req)
+{
+	return req->opcode == YONDER_OP_PUT && !req->status &&
+	       !yonder_value_is_far(fmt, req->key_len, req->value_len);
 }
 
 /* Give a get the @len bytes of its @value, if they fit. Returns its status. */

@@ -46,22 +46,26 @@ static struct yonder_key get_suffix(const struct yonder_index_op *op)
 	return yonder_key_skip(yonder_req_key(&op->req), op->walk.layout.prefix_len);
 }
 
-/* Gets of the same key that follow directly take the same answer. */
-static void get_from(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+void yonder_get_finish(struct yonder_index_op *op, const struct yonder_rec *rec)
 {
 	struct yonder_index_op *same;
-	struct yonder_rec rec;
-	bool found = yonder_bucket_find(bucket, get_suffix(op), &rec);
 
-	if (found && rec.far) {
-		get_far(op, yonder_rec_far(&rec));
+	if (rec && rec->far) {
+		get_far(op, yonder_rec_far(rec));
 		return;
 	}
 	for (same = op; same; same = next_get(same)) {
-		yonder_get_answer(same, found ? &rec : NULL);
+		yonder_get_answer(same, rec);
 		same->combined = true;
 	}
 	yonder_op_finish(op, op->result);
+}
+
+static void get_from(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+{
+	struct yonder_rec rec;
+
+	yonder_get_finish(op, yonder_bucket_find(bucket, get_suffix(op), &rec) ? &rec : NULL);
 }
 
 static void get_bucket_read(struct yonder_index_op *op);

@@ -17,14 +17,6 @@
 #include "index/tree/node_cache.h"
 #include "index/tree/space.h"
 
-/* What a write met in its bucket. */
-enum put_outcome {
-	PUT_DECIDED,	/* op->result is its status */
-	PUT_NO_ROOM,
-	PUT_COMPARE,	/* a swap must first read op->read_value, to compare with */
-	PUT_ABANDONED,	/* it was not tried, as its caller is dying */
-};
-
 /* A bucket, and what the writes that share one WRITE have done to it. */
 struct bucket_write {
 	const struct yonder_leaf_layout *layout;
@@ -33,16 +25,10 @@ struct bucket_write {
 	u32 deletes;
 };
 
-static bool put_is_far(const struct yonder_index_op *op)
-{
-	return op->req.opcode != YONDER_OP_GET &&
-	       yonder_value_is_far(yonder_fmt(op), op->req.key_len, op->req.value_len);
-}
-
 struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len)
 {
 	const struct yonder_req *req = &op->req;
-	bool far = put_is_far(op);
+	bool far = yonder_put_is_far(op);
 
 	return (struct yonder_rec){
 		.suffix = req->key + prefix_len,
@@ -53,7 +39,7 @@ struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_le
 	};
 }
 
-static struct yonder_edit put_edit(const struct yonder_index_op *op, u32 prefix_len)
+struct yonder_edit yonder_put_edit(const struct yonder_index_op *op, u32 prefix_len)
 {
 	const struct yonder_req *req = &op->req;
 	struct yonder_edit edit = {
@@ -74,9 +60,9 @@ static struct yonder_edit put_edit(const struct yonder_index_op *op, u32 prefix_
 	return edit;
 }
 
-static enum put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
+static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
 {
-	struct yonder_edit edit = put_edit(op, write->layout->prefix_len);
+	struct yonder_edit edit = yonder_put_edit(op, write->layout->prefix_len);
 	struct yonder_far_value old_value = {};
 	const struct yonder_rec *old = NULL;
 	struct yonder_rec found;
@@ -90,10 +76,10 @@ static enum put_outcome put_apply(struct bucket_write *write, struct yonder_inde
 
 	ret = yonder_edit_apply(&edit, write->layout, write->bucket, old);
 	if (ret == -ENOSPC)
-		return PUT_NO_ROOM;
+		return YONDER_PUT_NO_ROOM;
 	if (ret == -EAGAIN) {
 		op->read_value = old_value;
-		return PUT_COMPARE;
+		return YONDER_PUT_COMPARE;
 	}
 
 	op->result = ret;
@@ -105,15 +91,7 @@ static enum put_outcome put_apply(struct bucket_write *write, struct yonder_inde
 		write->changes++;
 		write->deletes += edit.opcode == YONDER_OP_DELETE;
 	}
-	return PUT_DECIDED;
-}
-
-/* The next request on the key, if it can share the operation's write. */
-static struct yonder_index_op *put_follower(const struct yonder_index_op *op)
-{
-	struct yonder_index_op *next = yonder_op_follower(op);
-
-	return next && !put_is_far(next) ? next : NULL;
+	return YONDER_PUT_DECIDED;
 }
 
 /* Apply @op and its followers, at most @most in all. Returns how many are decided. */
@@ -122,12 +100,12 @@ static u32 put_apply_all(struct bucket_write *write, struct yonder_index_op *op,
 	u32 decided = 1;
 
 	op->outcome = put_apply(write, op);
-	if (op->outcome != PUT_DECIDED)
+	if (op->outcome != YONDER_PUT_DECIDED)
 		return 0;
 
 	for (; decided < most; decided++) {
-		op = put_follower(op);
-		if (!op || put_apply(write, op) != PUT_DECIDED)
+		op = yonder_put_follower(op);
+		if (!op || put_apply(write, op) != YONDER_PUT_DECIDED)
 			break;
 		op->combined = true;
 	}
@@ -140,7 +118,7 @@ static void put_combine(struct bucket_write *write, struct yonder_index_op *op, 
 	if (yonder_op_commit(op))
 		put_apply_all(write, op, most);
 	else
-		op->outcome = PUT_ABANDONED;
+		op->outcome = YONDER_PUT_ABANDONED;
 }
 
 /* Equal checksums prove nothing, so a swap has read the value. It swaps if that is still there. */
@@ -152,7 +130,7 @@ static void put_compared(struct yonder_index_op *op)
 		yonder_op_finish(op, -ESTALE);
 	} else {
 		op->matched_value = op->read_value;
-		yonder_put_begin(op);
+		yonder_op_begin(op);
 	}
 }
 
@@ -178,16 +156,16 @@ static void put_undo(struct yonder_index_op *op, bool unknown)
 	}
 }
 
-static void put_finish(struct yonder_index_op *op)
+void yonder_put_finish(struct yonder_index_op *op)
 {
 	yonder_op_commit_end(op);
 	if (unlikely(op->error)) {
-		put_undo(op, op->error == -ECOMM && op->outcome == PUT_DECIDED);
-	} else if (unlikely(op->outcome == PUT_ABANDONED)) {
+		put_undo(op, op->error == -ECOMM && op->outcome == YONDER_PUT_DECIDED);
+	} else if (unlikely(op->outcome == YONDER_PUT_ABANDONED)) {
 		yonder_op_finish(op, -ESRCH);
-	} else if (op->outcome == PUT_NO_ROOM) {
+	} else if (op->outcome == YONDER_PUT_NO_ROOM) {
 		yonder_split_leaf(op);
-	} else if (op->outcome == PUT_COMPARE) {
+	} else if (op->outcome == YONDER_PUT_COMPARE) {
 		yonder_value_fetch(op, op->work, put_compared);
 	} else {
 		if (!op->result)
@@ -212,8 +190,8 @@ static void put_end_write(struct yonder_index_op *op)
 		other->need = op->need;
 		other->handles_error = true;
 	}
-	yonder_op_wake_waiters(op, put_finish);
-	put_finish(op);
+	yonder_op_wake_waiters(op, yonder_put_finish);
+	yonder_put_finish(op);
 }
 
 static void put_written(struct yonder_index_op *op)
@@ -308,8 +286,8 @@ static void put_prepare_call(struct yonder_index_op *op, u32 most)
 	struct yonder_index_op *each;
 
 	op->edits = 0;
-	for (each = op; each && op->edits < most; each = put_follower(each)) {
-		struct yonder_edit edit = put_edit(each, layout->prefix_len);
+	for (each = op; each && op->edits < most; each = yonder_put_follower(each)) {
+		struct yonder_edit edit = yonder_put_edit(each, layout->prefix_len);
 		u32 more = yonder_edit_pack(&edit, packed + len, room - len);
 
 		if (!more)
@@ -334,13 +312,13 @@ static bool put_replay(struct yonder_index_op *op)
 	bool written = answer->result == YONDER_ANSWER_WRITTEN;
 
 	if (answer->result == YONDER_ANSWER_FULL) {
-		op->outcome = PUT_NO_ROOM;
+		op->outcome = YONDER_PUT_NO_ROOM;
 		return op->req.opcode != YONDER_OP_DELETE;
 	}
 	if (!yonder_answer_valid(yonder_fmt(op), &op->offload, 0, write.layout, write.bucket) ||
 	    answer->edits > op->edits ||
 	    put_apply_all(&write, op, answer->edits) != answer->edits ||
-	    op->outcome == PUT_NO_ROOM || !!write.changes != written)
+	    op->outcome == YONDER_PUT_NO_ROOM || !!write.changes != written)
 		return false;
 
 	if (write.changes)
@@ -363,7 +341,7 @@ static void put_answered(struct yonder_index_op *op)
 		return;
 
 	/* The followers that went with it share its fate. */
-	op->outcome = PUT_DECIDED;
+	op->outcome = YONDER_PUT_DECIDED;
 	for (u32 i = 1; i < op->edits; i++) {
 		same = same->next_same;
 		same->combined = true;
@@ -379,7 +357,7 @@ static void put_served(struct yonder_index_op *op)
 	yonder_op_commit_end(op);
 	if (op->error || result < YONDER_ANSWER_DECLINED) {
 		put_answered(op);
-		put_finish(op);
+		yonder_put_finish(op);
 	} else if (result == YONDER_ANSWER_STALE) {
 		yonder_walk_stale(op);
 	} else {
@@ -481,7 +459,7 @@ static void put_found(struct yonder_index_op *op)
 	/* Under a lease it could write until the first split, which would only confuse. */
 	if (unlikely(!op->target.link->can_atomic))
 		yonder_op_fail(op, -EOPNOTSUPP);
-	else if (put_is_far(op) && !op->new_value.ptr)
+	else if (yonder_put_is_far(op) && !op->new_value.ptr)
 		yonder_value_store(op, put_queue);
 	else
 		put_queue(op);

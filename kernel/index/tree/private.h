@@ -12,6 +12,7 @@ struct yonder_tree {
 	struct yonder_host *host;
 	struct yonder_object *object;
 	struct yonder_alloc_cache *alloc;
+	struct yonder_log *log;
 	u64 id;				/* the object's id */
 	u64 owner;			/* in the names of its cache entries; new at each reset */
 	u64 resets;			/* one more than the connections that have ended under it */

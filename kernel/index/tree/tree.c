@@ -6,6 +6,7 @@
 
 #include "format/inner.h"
 #include "format/leaf.h"
+#include "index/log/log.h"
 #include "index/tree/private.h"
 
 /* Bytes that a short record takes in a leaf, room to spare included. */
@@ -59,11 +60,15 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree)
 
 int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_fences *range, u32 mode)
 {
+	int err;
+
 	yonder_gate_assert_shut(tree->object);
 
 	if (yonder_leases_recalled(&tree->leases, range, mode))
 		WRITE_ONCE(tree->recalls, tree->recalls + 1);
-	return yonder_leases_set(&tree->leases, range, mode);
+	err = yonder_leases_set(&tree->leases, range, mode);
+	yonder_log_set_lease(tree->log);
+	return err;
 }
 
 void yonder_tree_reset(struct yonder_tree *tree)

@@ -26,7 +26,8 @@ enum yonder_feature {
 	YONDER_USE_COMBINING	= 1 << 1,
 	YONDER_USE_BUCKET_READS	= 1 << 2,
 	YONDER_USE_LEAF_CACHE	= 1 << 3,
-	YONDER_USE_ALL		= (1 << 4) - 1,
+	YONDER_USE_WRITE_LOG	= 1 << 4,
+	YONDER_USE_ALL		= (1 << 5) - 1,
 };
 
 enum yonder_offload_mode {
@@ -39,6 +40,8 @@ enum yonder_offload_mode {
 struct yonder_host {
 	struct yonder_cache *cache;
 	struct yonder_locks *locks;
+	struct workqueue_struct *log_wq;	/* runs the workers of write logs */
+	unsigned int log_threshold;	/* a write log opens after so many puts in half a second */
 	unsigned int features;		/* of enum yonder_feature */
 	unsigned int offload;		/* an enum yonder_offload_mode */
 };

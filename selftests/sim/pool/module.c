@@ -77,6 +77,8 @@ void module_load(u32 seeds, u32 lanes, size_t cache_size)
 
 	index_host.cache = yonder_cache_create(cache_size);
 	index_host.locks = yonder_locks_create();
+	index_host.log_wq = system_dfl_wq;
+	index_host.log_threshold = YONDER_LOG_THRESHOLD;
 	index_host.features = YONDER_USE_ALL;
 	if (!index_host.cache || !index_host.locks || yonder_pool_init(&ops))
 		fail("the module does not load");
@@ -100,6 +102,17 @@ int sim_index_create(struct yonder_descriptor *desc, const char *on, char *why)
 	return yonder_catalog_create(desc, on, yonder_tree_format, why);
 }
 
+static void account(void *arg, u64 *counters)
+{
+	struct sim_index *index = arg;
+
+	tally_add(log_keys_replayed, counters[YONDER_STAT_REPLAYED]);
+	for (u32 i = 0; i < YONDER_STAT_NR; i++) {
+		index->background[i] += counters[i];
+		counters[i] = 0;
+	}
+}
+
 static void *attach(struct yonder_object *object)
 {
 	struct sim_index *index = kzalloc(sizeof(*index), GFP_KERNEL);
@@ -110,6 +123,7 @@ static void *attach(struct yonder_object *object)
 	if (IS_ERR(index->tree))
 		fail("the description of '%s' is refused: %ld", object->desc.info.name,
 		     PTR_ERR(index->tree));
+	index->log = yonder_log_create(index->tree, account, index);
 	return index;
 }
 
@@ -123,8 +137,14 @@ static struct yonder_alloc_cache *alloc_of(struct sim_index *index)
 	return index->alloc;
 }
 
+static struct yonder_log *log_of(struct sim_index *index)
+{
+	return index->log;
+}
+
 static void stop(void *index)
 {
+	yonder_log_stop(log_of(index));
 	yonder_alloc_stop(alloc_of(index));
 }
 
@@ -136,6 +156,7 @@ static void detach(void *index)
 static void release(void *index)
 {
 	yonder_alloc_destroy(alloc_of(index));
+	yonder_log_destroy(log_of(index));
 	kfree(index);
 }
 
@@ -164,14 +185,26 @@ static void tick(void *index)
 	yonder_alloc_tick(alloc_of(index));
 }
 
+static void before_notice(void *index, u32 op)
+{
+	yonder_log_before_notice(log_of(index), op);
+}
+
 static void before_ack(void *index, u32 op)
 {
+	yonder_log_before_ack(log_of(index));
 	yonder_alloc_before_ack(alloc_of(index), op);
 }
 
 static int return_space(void *index, u64 deadline)
 {
+	yonder_log_close(log_of(index), deadline);
 	return yonder_alloc_return_space(alloc_of(index), deadline);
+}
+
+static int replay(void *index)
+{
+	return yonder_log_replay(log_of(index));
 }
 
 struct sim_index *sim_index_open(const struct yonder_descriptor *desc, char *why)
@@ -185,8 +218,10 @@ struct sim_index *sim_index_open(const struct yonder_descriptor *desc, char *why
 		.reset = reset,
 		.set_epoch = set_epoch,
 		.tick = tick,
+		.before_notice = before_notice,
 		.before_ack = before_ack,
 		.return_space = return_space,
+		.replay = replay,
 	};
 	struct yonder_object *object = yonder_object_open(desc, &ops, yonder_io_deadline(), why);
 

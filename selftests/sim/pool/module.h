@@ -4,7 +4,7 @@
 #define _SIM_MODULE_H
 
 #include "../net/net.h"
-#include "index/tree/tree.h"
+#include "index/log/log.h"
 #include "object/object.h"
 
 /* An index that is open on this host. */
@@ -12,7 +12,12 @@ struct sim_index {
 	struct yonder_object *object;
 	struct yonder_alloc_cache *alloc;
 	struct yonder_tree *tree;
+	struct yonder_log *log;
+	u64 background[YONDER_STAT_NR];	/* the counters of the log's worker */
 };
+
+/* All keys, for yonder_lease_set(). */
+#define ALL_KEYS	((struct yonder_fences){ { (const u8 *)"" }, { (const u8 *)"" } })
 
 /* What this host's indexes share. */
 extern struct yonder_host index_host;

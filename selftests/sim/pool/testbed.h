@@ -26,9 +26,6 @@ struct testbed_segment {
 	u32 size;
 };
 
-/* All keys, for yonder_lease_set(). */
-#define ALL_KEYS	((struct yonder_fences){ { (const u8 *)"" }, { (const u8 *)"" } })
-
 /* Begin with no servers and no hosts. A verb that a server refuses is a failure. */
 void testbed_start(void);
 /* Unload every module, which must leave nothing behind, and be rid of its host. */

@@ -129,6 +129,12 @@ enum yonder_wire_op {
 	YONDER_REQ_LOCK_EXCLUSIVE,	/* id; waits */
 	YONDER_REQ_REPAIR,		/* id -> id, the new epoch */
 	YONDER_REQ_UNLOCK_EXCLUSIVE,	/* id */
+	YONDER_REQ_LOG_OPEN,		/* log_open */
+	YONDER_REQ_LOG_TRIM,		/* log_trim */
+	YONDER_REQ_LOG_SPEND,		/* id */
+	YONDER_REQ_LOG_CLOSE,		/* id */
+	YONDER_REQ_LOG_CLAIM,		/* id -> struct yonder_ring; waits */
+	YONDER_REQ_LOG_UNCLAIM,		/* id */
 
 	/* To a server that holds, or is to hold, segments of the object. */
 	YONDER_REQ_SEGMENT_CREATE = 64,	/* label -> key; waits */

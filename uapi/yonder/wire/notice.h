@@ -37,6 +37,8 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_UNPAUSED,
 	/* RECALL all segments, drop all leases, and open it again. The ack closes the open. */
 	YONDER_NOTICE_REOPEN,
+	/* Another object needs the memory that is reserved for the write log: close that. */
+	YONDER_NOTICE_CLOSE_LOG,
 	/* The server is stopping: ack, and then drain it. Has no body. */
 	YONDER_NOTICE_EVACUATE,
 };

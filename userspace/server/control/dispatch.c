@@ -3,6 +3,7 @@
 
 #include <yonder/wire/dax.h>
 #include <yonder/wire/lease.h>
+#include <yonder/wire/log.h>
 
 #include "control/control.h"
 #include "dax/dax.h"
@@ -56,6 +57,13 @@ static const struct handler handlers[] = {
 	[YONDER_REQ_REPAIR]		= { serve_repair, BODY(id), HOME | INDEX },
 	[YONDER_REQ_UNLOCK_EXCLUSIVE]	= { serve_unlock_exclusive, BODY(id),
 					    HOME | INDEX },
+	[YONDER_REQ_LOG_OPEN]		= { serve_log_open, BODY(log_open), HOME | INDEX },
+	[YONDER_REQ_LOG_TRIM]		= { serve_log_trim, BODY(log_trim),
+					    HOME | INDEX | LEAVING },
+	[YONDER_REQ_LOG_SPEND]		= { serve_log_spend, BODY(id), HOME | INDEX | LEAVING },
+	[YONDER_REQ_LOG_CLOSE]		= { serve_log_close, BODY(id), HOME | INDEX | LEAVING },
+	[YONDER_REQ_LOG_CLAIM]		= { serve_log_claim, BODY(id), HOME | INDEX },
+	[YONDER_REQ_LOG_UNCLAIM]	= { serve_log_unclaim, BODY(id), HOME | INDEX | LEAVING },
 
 	[YONDER_REQ_SEGMENT_CREATE]	= { serve_segment_create, BODY(label) },
 	[YONDER_REQ_SEGMENT_SETTLE]	= { serve_segment_settle, BODY(verdict) },

@@ -13,7 +13,7 @@ static bool may_grow(struct server *server, const struct yonder_wire_label *labe
 	struct home *home = home_find(server, le64_to_cpu(label->object));
 
 	return !server_is_closed(server) ||
-	       (home && (home->creator ||
+	       (home && (home->creator || home->object->spending ||
 			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
 }
 
@@ -21,6 +21,10 @@ static int admit(struct request *req, const struct yonder_wire_label *label)
 {
 	if (!may_grow(req->server, label))
 		return refuse_closed(req);
+	/* A reserve is no reason to call the server full: its log can be closed. */
+	if (segment_room(req->server, label) < le32_to_cpu(label->min_size) && !req->late &&
+	    homes_recall_reserves(req->server, le64_to_cpu(label->object)))
+		return -EINPROGRESS;
 	if (le32_to_cpu(label->space) != YONDER_WIRE_BYTES)
 		return 0;
 	return check_anti_affinity(req, label->object, label->apart_from, label->name);

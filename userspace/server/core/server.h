@@ -116,6 +116,7 @@ struct server {
 	bool asking;			/* a question about one of @doubts is unanswered */
 	struct list_head deferred;	/* struct deferred_free */
 	u64 erasing;			/* bytes of the store that wait to be wiped */
+	u64 reserved;			/* free bytes that are kept for write logs */
 	const struct yonder_store_dax_client *dax_clients[YONDER_STORE_DAX_CLIENTS];
 
 	u32 homes;			/* committed or not */
@@ -145,6 +146,14 @@ static inline bool server_is_closed(const struct server *server)
 
 	return (drain->mover && !drain->balancing) || drain->finished || drain->stopping ||
 	       server->outside;
+}
+
+/* The free memory that a new segment may take, if @own bytes of the reserves are for it. */
+static inline u64 server_room(const struct server *server, u64 own)
+{
+	u64 unused = store_free_bytes(server->store);
+
+	return unused - min(unused, server->reserved - own);
 }
 
 /* NICs differ in the byte order of atomics. The CAS sorts out a false match. */

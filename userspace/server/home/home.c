@@ -114,6 +114,7 @@ int home_adopt(struct object *object, const struct yonder_store_object *record)
 	INIT_LIST_HEAD(&home->openers);
 	INIT_LIST_HEAD(&home->dirty);
 	lease_table_init(&home->leases, &lease_ops, &times, le32_to_cpu(record->object.policy));
+	home_log_adopt(home);
 	object->home = home;
 	server->homes++;
 	return 0;
@@ -161,6 +162,7 @@ void home_destroy(struct home *home)
 	list_for_each_entry_safe(opener, ahead, &home->openers, home_node)
 		opener_end(opener, true, 0);
 	home_end_move(home);
+	home_log_release(home);
 	list_del(&home->dirty);
 	lease_table_destroy(&home->leases);
 	holder_records_prune(home);

@@ -34,6 +34,7 @@ struct home {
 	u64 due;				/* when @leases next need polling */
 	u32 forgetting;				/* FORGET and RECALL notices not acked */
 	bool dropping;
+	bool log_recalled;			/* the logger has been told to close its log */
 	bool fence_unsent;			/* a fence was not relayed, for lack of memory */
 };
 
@@ -173,6 +174,17 @@ void holder_records_prune(struct home *home);
 
 /* On a restart: make a lost holder of a record in the store. */
 int holder_record_restore(struct server *server, const void *block);
+
+/* ring.c */
+
+/* A new home takes a ring in its record for an orphan. One that goes frees the reserve. */
+void home_log_adopt(struct home *home);
+void home_log_release(struct home *home);
+
+/* Ask for the reserves of all indexes but @wanted_by. Returns whether any is going to be freed. */
+bool homes_recall_reserves(struct server *server, u64 wanted_by);
+request_handler serve_log_open, serve_log_trim, serve_log_spend, serve_log_close, serve_log_claim,
+		serve_log_unclaim;
 
 /* lease_request.c */
 

@@ -17,7 +17,7 @@ void home_note_user(struct home *home, const struct session *session, bool creat
 {
 	struct yonder_store_object record = *home->record;
 
-	if (!(le32_to_cpu(record.object.placement) & YONDER_WIRE_SWAP))
+	if (!is_region(home) || !(le32_to_cpu(record.object.placement) & YONDER_WIRE_SWAP))
 		return;
 	*(creator ? &record.creator : &record.writer) = user_at(session->hello.host, session->peer);
 	home_write(home, &record);
@@ -39,6 +39,8 @@ int serve_home_fits(struct request *req)
 
 	if (!wire_string_ok(fit->addr) || !wire_string_ok(fit->host))
 		return refuse(req, EINVAL, "the address or the host's name has no end");
+	if (!is_region(req->home))
+		return 0;
 	there = user_at(fit->host, fit->addr);
 	if (same_host(req->server, &record->creator, &there) ||
 	    same_host(req->server, &record->writer, &there))

@@ -198,6 +198,14 @@ free_segment:
 	return NULL;
 }
 
+u64 segment_room(const struct server *server, const struct yonder_wire_label *label)
+{
+	const struct object *object = object_find(server, label->object);
+	bool spends = object && object->spending && le32_to_cpu(label->space) == YONDER_WIRE_NODES;
+
+	return server_room(server, spends ? object->reserve : 0);
+}
+
 int segment_record_new(struct server *server, const struct yonder_wire_label *label, u32 least,
 		       const struct yonder_store_segment **out)
 {
@@ -207,7 +215,8 @@ int segment_record_new(struct server *server, const struct yonder_wire_label *la
 	u64 offset;
 	u32 size;
 
-	size = store_data_alloc(store, least, le32_to_cpu(label->size), &offset);
+	size = min_t(u64, le32_to_cpu(label->size), segment_room(server, label));
+	size = store_data_alloc(store, least, size, &offset);
 	if (!size)
 		return -ENOSPC;
 	record = store_block_new(store, YONDER_STORE_SEGMENT, sizeof(*record),
@@ -269,7 +278,7 @@ static int segment_new(struct request *req, struct segment **out)
 	if (room_is_coming(server, least_size(label)) || (!req->late && doubts_hurry(server)))
 		return -EINPROGRESS;
 	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
-		      text_size(store_free_bytes(server->store)).text,
+		      text_size(segment_room(server, label)).text,
 		      text_size(least_size(label)).text);
 }
 

@@ -12,6 +12,8 @@ struct object {
 	struct home *home;
 	struct idmap segments;		/* by number, and then by serial */
 	u64 epoch;			/* of an index: the latest repair that it has heard of */
+	u64 reserve;			/* its write log's part of the server's reserves */
+	bool spending;			/* its nodes may now use @reserve */
 };
 
 /* The record of memory that has no segment any more, but that a worker may still be in. */
@@ -116,6 +118,9 @@ struct segment *segment_lookup(const struct server *server, __le64 id, __le32 nr
 struct segment *segment_find_exact(const struct server *server, __le64 id, __le32 nr,
 				   __le64 serial);
 u64 segment_allocated(const struct segment *segment);
+
+/* The free memory that a segment with @label may take. */
+u64 segment_room(const struct server *server, const struct yonder_wire_label *label);
 
 /* Take memory, and store a FILLING record for it with @label. -ENOSPC or -ENOMEM. */
 int segment_record_new(struct server *server, const struct yonder_wire_label *label, u32 least,

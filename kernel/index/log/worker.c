@@ -1,0 +1,323 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The worker of a write log. It opens the log, turns its generations, closes it, and replays a
+ * ring that was left behind. Each run takes one such step, and one that fails is taken again.
+ *
+ * A turn freezes the active generation, applies it in the order of its keys, flushes, moves the
+ * ring's tail past it, and only then drops it, which frees its half of the ring.
+ */
+#include <linux/math64.h>
+#include <linux/printk.h>
+#include <linux/sched/mm.h>
+#include <yonder/wire/log.h>
+
+#include "index/engine/batch.h"
+#include "index/log/private.h"
+#include "object/conn.h"
+
+/* What applying one generation should take. A recall waits for two at most. */
+#define TURN_NS		(110 * NSEC_PER_MSEC)
+
+#define POLL		(HZ / 4)
+#define WRITE_AGE	(HZ / 2)	/* at which a generation is applied, however small */
+#define IDLE_AGE	HZ		/* at which an empty log is closed */
+#define RETRY_REST	(HZ / 10)
+#define REOPEN_REST	(HZ / 2)
+
+static void rest(struct yonder_log *log, unsigned long ticks)
+{
+	spin_lock(&log->lock);
+	log->retry_at = jiffies + ticks;
+	spin_unlock(&log->lock);
+}
+
+/* A lost or corrupt leaf must not keep all other keys barred. */
+static bool set_aside(struct yonder_log *log, int status)
+{
+	if (status != -EIO && status != -EUCLEAN)
+		return false;
+	if (!log->damaged)
+		pr_err("yonder: logged writes to '%s' have met %s data, and are given up; run 'yonder index check'\n",
+		       log->object->desc.info.name, status == -EIO ? "lost" : "corrupt");
+	log->damaged = true;
+	return true;
+}
+
+/* Apply the writes in hand, and keep those that are to be tried again. */
+static int apply_in_hand(struct yonder_log *log, u32 flags)
+{
+	u32 kept = 0;
+	int err = 0;
+
+	yonder_apply(log->applier, log->writes, log->nr_writes, flags);
+	log->account(log->arg, yonder_batch_counters(log->applier));
+
+	for (u32 i = 0; i < log->nr_writes; i++) {
+		int status = log->writes[i].status;
+
+		if (!status || (!READ_ONCE(log->object->error) && set_aside(log, status)))
+			continue;
+		log->writes[kept++] = log->writes[i];
+		if (err != -ENOSPC)
+			err = status;
+	}
+	log->nr_writes = kept;
+	return err;
+}
+
+/* Apply each key's last write in @gen. After a failure, another call goes on with the rest. */
+static int apply(struct yonder_log *log, struct yonder_generation *gen, u32 flags)
+{
+	int err = 0;
+
+	spin_lock(&log->order_lock);
+	yonder_generation_sort(gen);
+	spin_unlock(&log->order_lock);
+
+	while (!err && (log->nr_writes || log->next < gen->nr_keys)) {
+		while (log->nr_writes < YONDER_LOG_WRITES_IN_HAND && log->next < gen->nr_keys) {
+			u32 key = yonder_sorted_key(gen, log->next++);
+
+			log->writes[log->nr_writes++] =
+				yonder_logged_decode(yonder_acked_write(gen, key));
+		}
+		err = apply_in_hand(log, flags);
+	}
+	if (err)
+		return err;
+
+	/* WRITEs whose connection has ended land before anybody reaches their server again. */
+	mutex_lock(&log->object->lock);
+	yonder_object_flush(log->object);
+	mutex_unlock(&log->object->lock);
+	return 0;
+}
+
+/* The pool is full. Keep all other writes out, and then draw on the reserve. */
+static int spend_reserve(struct yonder_log *log)
+{
+	int err;
+
+	yonder_object_shut_gate(log->object);
+	yonder_log_change_state(log, YONDER_LOG_CLOSING);
+	log->spending = true;
+	yonder_object_open_gate(log->object);
+
+	err = yonder_ring_request(log, YONDER_REQ_LOG_SPEND);
+	yonder_alloc_note_free();
+	return err;
+}
+
+/* A small generation says little of the rate, unless even that took too long. */
+static void learn_rate(struct yonder_log *log, const struct yonder_generation *gen)
+{
+	u64 took = ktime_get_ns() - log->frozen_at + 1;
+	u64 fits = div64_u64((u64)gen->nr_keys * TURN_NS, took);
+
+	if (fits > log->key_limit || took > TURN_NS)
+		log->key_limit = clamp_t(u64, fits, log->tree->host->log_threshold / 4 + 1,
+					 2 * min(log->key_limit, yonder_ring_keys(log)));
+}
+
+static bool freeze_is_due(struct yonder_log *log)
+{
+	return READ_ONCE(log->active->used) &&
+	       (READ_ONCE(log->due) || READ_ONCE(log->state) == YONDER_LOG_CLOSING ||
+		time_after_eq(jiffies, log->busy_at + WRITE_AGE));
+}
+
+/* Drop the frozen generation, if there is one, and freeze the active one if that is due. */
+static void turn(struct yonder_log *log)
+{
+	struct yonder_generation *next = &log->generations[(log->active->number + 1) % 2];
+	bool freeze;
+
+	yonder_object_shut_gate(log->object);
+	freeze = yonder_log_in_use(log->state) && freeze_is_due(log);
+	if (freeze)
+		yonder_generation_reset(next, le64_to_cpu(log->ring.incarnation),
+					log->active->number + 1,
+					min(log->key_limit, yonder_ring_keys(log)));
+
+	spin_lock(&log->lock);
+	log->tail = log->active->number;
+	log->frozen = freeze ? log->active : NULL;
+	if (freeze) {
+		log->active = next;
+		log->full = false;
+		log->due = false;
+	}
+	spin_unlock(&log->lock);
+	yonder_object_open_gate(log->object);
+
+	log->next = 0;
+	log->busy_at = jiffies;
+	log->frozen_at = ktime_get_ns();
+	yonder_event_signal();
+}
+
+static int apply_frozen(struct yonder_log *log)
+{
+	int err = apply(log, log->frozen, 0);
+
+	if (err == -ENOSPC && !log->spending) {
+		err = spend_reserve(log);
+		if (!err)
+			err = apply(log, log->frozen, 0);
+	}
+	if (!err)
+		err = yonder_ring_trim(log, log->active->number);
+	if (err)
+		return err;
+
+	learn_rate(log, log->frozen);
+	if (log->damaged || log->resets != READ_ONCE(log->tree->resets) ||
+	    !(READ_ONCE(log->tree->host->features) & YONDER_USE_WRITE_LOG))
+		yonder_log_change_state(log, YONDER_LOG_CLOSING);
+	turn(log);
+	return 0;
+}
+
+/* Whoever is inside the gate may still be looking at the generations. */
+static void release(struct yonder_log *log, enum yonder_log_state state)
+{
+	yonder_object_shut_gate(log->object);
+	yonder_log_change_state(log, state);
+	yonder_object_open_gate(log->object);
+	yonder_ring_release(log);
+}
+
+static int close_log(struct yonder_log *log)
+{
+	int err = yonder_ring_close(log);
+
+	if (err)
+		return err;
+	release(log, YONDER_LOG_CLOSED);
+	rest(log, REOPEN_REST);
+	return 0;
+}
+
+/* Nothing is appended to a log that is CLOSING, so one that is then empty stays so. */
+static bool close_is_due(struct yonder_log *log)
+{
+	bool due;
+
+	if (!READ_ONCE(log->active->used) && time_after_eq(jiffies, log->busy_at + IDLE_AGE))
+		yonder_log_change_state(log, YONDER_LOG_CLOSING);
+
+	spin_lock(&log->lock);
+	due = log->state == YONDER_LOG_CLOSING && !log->active->used;
+	spin_unlock(&log->lock);
+	return due;
+}
+
+static int advance(struct yonder_log *log)
+{
+	if (!log->frozen && freeze_is_due(log))
+		turn(log);
+	if (log->frozen)
+		return apply_frozen(log);
+	return close_is_due(log) ? close_log(log) : 0;
+}
+
+/*
+ * A replay frees no value, as the logger may have done so. It can therefore be cut off and
+ * repeated, and what it leaks is left to a repair.
+ */
+static int replay_generation(struct yonder_log *log, struct yonder_generation *gen)
+{
+	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_io_deadline());
+	int err;
+
+	log->next = 0;
+	do {
+		err = apply(log, gen, YONDER_APPLY_NO_FREE);
+	} while (err && READ_ONCE(log->state) == YONDER_LOG_REPLAYING && !yonder_backoff(&backoff));
+	if (!err)
+		yonder_batch_counters(log->applier)[YONDER_STAT_REPLAYED] += gen->nr_keys;
+	log->account(log->arg, yonder_batch_counters(log->applier));
+	return err;
+}
+
+static int replay_claimed(struct yonder_log *log)
+{
+	u64 tail = le64_to_cpu(log->ring.tail);
+	int err = yonder_ring_read(log);
+
+	if ((err == -EIO || err == -EUCLEAN) && !READ_ONCE(log->object->error)) {
+		pr_err("yonder: the write log of '%s' is %s, so that any key may be out of date\n",
+		       log->object->desc.info.name, err == -EIO ? "lost" : "corrupt");
+		WRITE_ONCE(log->error, err);
+	}
+	for (u32 i = 0; i < 2 && !err; i++)
+		err = replay_generation(log, &log->generations[(tail + i) % 2]);
+	return err ?: close_log(log);
+}
+
+static int replay(struct yonder_log *log)
+{
+	u64 deadline = yonder_io_deadline();
+	int err;
+
+	do {
+		err = yonder_ring_claim(log);
+	} while (err == -EAGAIN && !READ_ONCE(log->stopped) &&
+		 !yonder_backoff(&(struct yonder_backoff)YONDER_BACKOFF(deadline)));
+
+	if (!err && !log->ring.incarnation) {
+		yonder_log_change_state(log, YONDER_LOG_CLOSED);
+		return 0;
+	}
+	if (!err)
+		err = replay_claimed(log);
+	if (err) {
+		release(log, YONDER_LOG_BARRED);
+		yonder_ring_request(log, YONDER_REQ_LOG_UNCLAIM);
+	}
+	return err;
+}
+
+static void open_log(struct yonder_log *log)
+{
+	log->key_limit = log->key_limit ?: log->tree->host->log_threshold;
+	log->busy_at = jiffies;
+	if (log->damaged || yonder_ring_open(log))
+		rest(log, REOPEN_REST);
+}
+
+void yonder_log_work(struct work_struct *work)
+{
+	struct yonder_log *log = container_of(work, struct yonder_log, work.work);
+	unsigned int noio = memalloc_noio_save();
+	enum yonder_log_state state;
+	bool wanted;
+	int err = 0;
+
+	spin_lock(&log->lock);
+	state = log->state;
+	wanted = log->wanted;
+	log->wanted = false;
+	spin_unlock(&log->lock);
+
+	if (state == YONDER_LOG_BARRED && log->arena)
+		release(log, YONDER_LOG_BARRED);
+	if (yonder_log_in_use(state))
+		err = advance(log);
+	else if (wanted && state == YONDER_LOG_BARRED)
+		err = replay(log);
+	else if (wanted)
+		open_log(log);
+	if (err)
+		rest(log, RETRY_REST);
+
+	spin_lock(&log->lock);
+	if (log->state == YONDER_LOG_CLOSING || (log->state == YONDER_LOG_OPEN && log->frozen))
+		yonder_log_wake(log);
+	else if (log->state == YONDER_LOG_OPEN && !log->stopped)
+		queue_delayed_work(log->tree->host->log_wq, &log->work, POLL);
+	spin_unlock(&log->lock);
+
+	yonder_event_signal();
+	memalloc_noio_restore(noio);
+}

@@ -1,0 +1,145 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The home's record of an index's write log. The home never reads the ring. It keeps the
+ * record in the store, so that a ring outlasts its logger and this process; the lease table
+ * keeps everybody out until an orphan has been replayed.
+ */
+
+#include <yonder/wire/log.h>
+
+#include "home/home.h"
+
+static void set_reserve(struct home *home, u64 reserve)
+{
+	struct object *object = home->object;
+
+	object->server->reserved += reserve - object->reserve;
+	object->reserve = reserve;
+	object->spending = false;
+	home->log_recalled = false;
+}
+
+static void write_ring(struct home *home, const struct yonder_ring *ring)
+{
+	struct yonder_store_object record = *home->record;
+
+	record.ring = *ring;
+	home_write(home, &record);
+}
+
+void home_log_adopt(struct home *home)
+{
+	if (is_region(home) || !home->record->ring.incarnation)
+		return;
+	set_reserve(home, le64_to_cpu(home->record->ring.reserve));
+	home->leases.log = LEASE_LOG_ORPHANED;
+}
+
+void home_log_release(struct home *home)
+{
+	set_reserve(home, 0);
+}
+
+bool homes_recall_reserves(struct server *server, u64 wanted_by)
+{
+	struct object *object;
+	bool coming = false;
+
+	idmap_for_each(object, &server->objects) {
+		struct home *home = object->home;
+
+		if (!object->reserve || object->id == wanted_by || !home->leases.logger)
+			continue;
+		if (!home->log_recalled)
+			opener_notify(home->leases.logger->owner, YONDER_NOTICE_CLOSE_LOG, 0, NULL,
+				      0);
+		home->log_recalled = true;
+		coming = true;
+	}
+	return coming;
+}
+
+int serve_log_open(struct request *req)
+{
+	const struct yonder_wire_log_open *open = req->body;
+	u64 reserve = le64_to_cpu(open->ring.reserve);
+	struct home *home = req->home;
+
+	if (!open->ring.incarnation)
+		return refuse(req, EINVAL, "a ring needs an incarnation");
+	if (open->epoch != descriptor(home)->epoch)
+		return refuse(req, ESTALE, "the index has been repaired since");
+	if (reserve > server_room(req->server, 0))
+		return refuse(req, ENOSPC, "the server cannot keep that much free");
+	if (home->move.mover || home->dropping ||
+	    !lease_log_open(&home->leases, req->opener->holder))
+		return refuse(req, EBUSY, "'%s' is not this host's alone", descriptor(home)->name);
+
+	write_ring(home, &open->ring);
+	set_reserve(home, reserve);
+	return 0;
+}
+
+static int check_logger(struct request *req)
+{
+	if (req->home->leases.logger == req->opener->holder)
+		return 0;
+	return refuse(req, ESTALE, "the log of '%s' is not this host's",
+		      descriptor(req->home)->name);
+}
+
+int serve_log_trim(struct request *req)
+{
+	const struct yonder_wire_log_trim *trim = req->body;
+	int err = check_logger(req);
+
+	if (err)
+		return err;
+	home_set(req->home, ring.tail, trim->tail);
+	return 0;
+}
+
+int serve_log_spend(struct request *req)
+{
+	int err = check_logger(req);
+
+	if (err)
+		return err;
+	req->home->object->spending = true;
+	return 0;
+}
+
+int serve_log_close(struct request *req)
+{
+	int err = check_logger(req);
+
+	if (err)
+		return err;
+	write_ring(req->home, &(struct yonder_ring){});
+	set_reserve(req->home, 0);
+	lease_log_close(&req->home->leases);
+	return 0;
+}
+
+int serve_log_claim(struct request *req)
+{
+	struct home *home = req->home;
+	struct yonder_ring *ring;
+
+	if (lease_log_claim(&home->leases, req->opener->holder))
+		return refuse(req, EAGAIN, "another host has not let go of '%s' yet",
+			      descriptor(home)->name);
+
+	ring = reply_add(req, sizeof(*ring));
+	if (home->leases.logger == req->opener->holder) {
+		*ring = home->record->ring;
+		home->object->spending = true;
+	}
+	return 0;
+}
+
+int serve_log_unclaim(struct request *req)
+{
+	lease_log_orphan(&req->home->leases, req->opener->holder);
+	return 0;
+}
