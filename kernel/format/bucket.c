@@ -38,16 +38,6 @@ void yonder_leaf_layout_of(struct yonder_leaf_layout *layout, const struct yonde
 		layout->seed = ~layout->seed;
 }
 
-static bool rec_valid(const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
-		      const struct yonder_rec *rec)
-{
-	u32 key_len = layout->prefix_len + rec->suffix_len;
-	u32 value_len = yonder_rec_value_len(rec);
-
-	return key_len && key_len <= yonder_key_max(fmt) && value_len <= YONDER_VALUE_MAX &&
-	       rec->far == yonder_value_is_far(fmt, key_len, value_len);
-}
-
 bool yonder_bucket_well_formed(const struct yonder_format *fmt,
 			       const struct yonder_leaf_layout *layout,
 			       const struct yonder_bucket *bucket)
@@ -67,7 +57,8 @@ bool yonder_bucket_well_formed(const struct yonder_format *fmt,
 			return false;
 		pos = yonder_rec_decode(pos, &rec);
 		/* Edits work out a record's size from its lengths, so those have one spelling. */
-		if (pos > end || (wide && rec.suffix_len < 0x80) || !rec_valid(fmt, layout, &rec))
+		if (pos > end || (wide && rec.suffix_len < 0x80) ||
+		    !yonder_rec_valid(fmt, layout->prefix_len + rec.suffix_len, &rec))
 			return false;
 		if (wide || rec.far)
 			continue;
@@ -150,6 +141,11 @@ bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bu
 {
 	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;
 
+	if (old && old->value_len == rec->value_len && old->far == rec->far) {
+		memcpy(bucket->records + (old->value - bucket->records), rec->value,
+		       rec->value_len);
+		return true;
+	}
 	if (yonder_bucket_len(bucket) - freed + yonder_rec_size(rec->suffix_len, rec->value_len) >
 	    layout->bucket_size)
 		return false;

@@ -19,6 +19,9 @@ struct yonder_leaf_layout {
 	u16 start;		/* offset of bucket 0 in the leaf */
 };
 
+/* A leaf has no more buckets than this, so a u64 can have a bit for each. */
+#define YONDER_BUCKETS_MAX	(YONDER_NODE_MAX / YONDER_BUCKET_UNIT)
+
 /* A record in place. With @far, its value is a struct yonder_far_value. */
 struct yonder_rec {
 	const u8 *suffix;
@@ -122,6 +125,23 @@ static inline bool yonder_far_valid(const struct yonder_format *fmt,
 {
 	return le64_to_cpu(far->sum) ==
 	       yonder_far_sum(fmt, le64_to_cpu(far->ptr), value, le32_to_cpu(far->len));
+}
+
+/* Whether the format allows a key of @key_len bytes in all to have the value of @rec. */
+static inline bool yonder_rec_valid(const struct yonder_format *fmt, u32 key_len,
+				    const struct yonder_rec *rec)
+{
+	u32 value_len = yonder_rec_value_len(rec);
+
+	return key_len && key_len <= yonder_key_max(fmt) && value_len <= YONDER_VALUE_MAX &&
+	       rec->far == yonder_value_is_far(fmt, key_len, value_len);
+}
+
+/* Whether a delete has left so little in @bucket that its leaf is worth a look. */
+static inline bool yonder_bucket_sparse(const struct yonder_leaf_layout *layout,
+					const struct yonder_bucket *bucket)
+{
+	return layout->nr_buckets == 1 || le16_to_cpu(bucket->used) <= layout->bucket_size / 8;
 }
 
 /* The largest bucket that is not a whole leaf; one WRITE of it is one packet. */

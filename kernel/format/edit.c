@@ -5,8 +5,6 @@
 
 static u32 expected_size(const struct yonder_edit *edit)
 {
-	if (edit->opcode != YONDER_OP_CAS)
-		return 0;
 	return edit->expected_far ? sizeof(struct yonder_far_value) : edit->expected_len;
 }
 
@@ -35,63 +33,83 @@ int yonder_edit_test(const struct yonder_edit *edit, const struct yonder_rec *ol
 	return edit->opcode == YONDER_OP_CAS ? edit_compare(edit, old) : 0;
 }
 
-int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
-		      struct yonder_bucket *bucket, const struct yonder_rec *old)
+bool yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
+		       struct yonder_bucket *bucket, const struct yonder_rec *old)
 {
-	int ret = yonder_edit_test(edit, old);
+	if (edit->opcode != YONDER_OP_DELETE)
+		return yonder_bucket_set(layout, bucket, old, &edit->rec);
+	yonder_bucket_remove(bucket, old);
+	return true;
+}
 
-	if (ret || edit->opcode == YONDER_OP_GET)
-		return ret;
-	if (edit->opcode == YONDER_OP_DELETE)
-		yonder_bucket_remove(bucket, old);
-	else if (!yonder_bucket_set(layout, bucket, old, &edit->rec))
-		return -ENOSPC;
-	return 0;
+u32 yonder_value_pack(const struct yonder_rec *rec, u8 *out, u32 room)
+{
+	u32 len = rec ? rec->value_len : 0;
+
+	if (sizeof(struct yonder_call_value) + len > room)
+		return 0;
+	if (!rec)
+		*out = YONDER_VALUE_ABSENT;
+	else
+		*out = rec->far ? YONDER_VALUE_FAR : len;
+	if (len)
+		memcpy(out + sizeof(struct yonder_call_value), rec->value, len);
+	return sizeof(struct yonder_call_value) + len;
+}
+
+int yonder_value_unpack(struct yonder_rec *rec, struct yonder_key *packed,
+			const struct yonder_format *fmt, u32 key_len)
+{
+	const struct yonder_call_value *head = yonder_key_take(packed, sizeof(*head));
+
+	if (!head)
+		return -EPROTO;
+	if (head->len == YONDER_VALUE_ABSENT)
+		return -ENOENT;
+	rec->far = head->len == YONDER_VALUE_FAR;
+	rec->value_len = rec->far ? sizeof(struct yonder_far_value) : head->len;
+	rec->value = yonder_key_take(packed, rec->value_len);
+	return rec->value && yonder_rec_valid(fmt, key_len, rec) ? 0 : -EPROTO;
 }
 
 u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room)
 {
-	struct yonder_packed_edit *head = (struct yonder_packed_edit *)out;
-	u32 value = edit->rec.value_len, expected = expected_size(edit);
+	u32 len = sizeof(struct yonder_packed_edit) + edit->rec.value_len;
+	u32 more = edit->opcode == YONDER_OP_CAS ? sizeof(__le32) + expected_size(edit) : 0;
 
-	if (sizeof(*head) + value + expected > room)
+	if (len + more > room)
 		return 0;
-	*head = (struct yonder_packed_edit){
-		.expected_len = cpu_to_le32(edit->expected_len),
-		.opcode = edit->opcode,
-		.value_len = edit->rec.far ? YONDER_VALUE_FAR : value,
-	};
-	memcpy(out + sizeof(*head), edit->rec.value, value);
-	memcpy(out + sizeof(*head) + value, edit->expected, expected);
-	return sizeof(*head) + value + expected;
+	*out = edit->opcode;
+	yonder_value_pack(&edit->rec, out + offsetof(struct yonder_packed_edit, value), room);
+	if (more) {
+		put_unaligned_le32(edit->expected_len, out + len);
+		memcpy(out + len + sizeof(__le32), edit->expected, expected_size(edit));
+	}
+	return len + more;
 }
 
 bool yonder_edit_unpack(struct yonder_edit *edit, struct yonder_key *packed,
 			const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			struct yonder_key suffix)
 {
-	const struct yonder_packed_edit *head = (const struct yonder_packed_edit *)packed->data;
-	struct yonder_rec *rec = &edit->rec;
-	u64 size;
+	const u8 *opcode = yonder_key_take(packed, sizeof(*opcode));
+	u32 key_len = layout->prefix_len + suffix.len;
+	const void *expected_len;
 
-	if (packed->len < sizeof(*head) || head->opcode < YONDER_OP_GET ||
-	    head->opcode > YONDER_OP_DELETE)
+	if (!opcode || *opcode < YONDER_OP_GET || *opcode > YONDER_OP_DELETE ||
+	    yonder_value_unpack(&edit->rec, packed, fmt, key_len))
 		return false;
+	edit->opcode = *opcode;
+	edit->rec.suffix = suffix.data;
+	edit->rec.suffix_len = suffix.len;
+	if (edit->opcode != YONDER_OP_CAS)
+		return true;
 
-	edit->opcode = head->opcode;
-	edit->expected_len = le32_to_cpu(head->expected_len);
-	edit->expected_far = yonder_value_is_far(fmt, layout->prefix_len + suffix.len,
-						 edit->expected_len);
-	rec->suffix = suffix.data;
-	rec->suffix_len = suffix.len;
-	rec->far = head->value_len == YONDER_VALUE_FAR;
-	rec->value_len = rec->far ? sizeof(struct yonder_far_value) : head->value_len;
-	size = (u64)sizeof(*head) + rec->value_len + expected_size(edit);
-	if (size > packed->len)
+	expected_len = yonder_key_take(packed, sizeof(__le32));
+	if (!expected_len)
 		return false;
-
-	rec->value = packed->data + sizeof(*head);
-	edit->expected = rec->value + rec->value_len;
-	*packed = yonder_key_skip(*packed, size);
-	return true;
+	edit->expected_len = get_unaligned_le32(expected_len);
+	edit->expected_far = yonder_value_is_far(fmt, key_len, edit->expected_len);
+	edit->expected = yonder_key_take(packed, expected_size(edit));
+	return edit->expected;
 }

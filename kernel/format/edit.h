@@ -19,17 +19,24 @@ struct yonder_edit {
 	bool expected_far;	/* a value of that length is far */
 };
 
-/* What yonder_edit_apply() would return, given room. */
+/*
+ * Decide @edit against @old, which is the key's record or NULL. Returns zero if it succeeds; the
+ * status of an operation that fails; or -EAGAIN if the far value of @old has to be read first.
+ */
 int yonder_edit_test(const struct yonder_edit *edit, const struct yonder_rec *old);
 
 /*
- * Decide @edit, and change @bucket accordingly, leaving it unsealed. @old is the key's record
- * there, or NULL. Returns zero, and then any opcode but a get has changed the bucket; the status
- * of an operation that fails; or, if it is not decided, -ENOSPC because its record does not fit,
- * or -EAGAIN because the far value of @old has to be read first.
+ * Carry out a write that has passed yonder_edit_test(), and leave @bucket unsealed. @old is the
+ * key's record there, or NULL. False if the new record does not fit.
  */
-int yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
-		      struct yonder_bucket *bucket, const struct yonder_rec *old);
+bool yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_layout *layout,
+		       struct yonder_bucket *bucket, const struct yonder_rec *old);
+
+/* Whether @edit succeeds or fails whatever the key's value is, and leaves nothing of that. */
+static inline bool yonder_edit_blind(const struct yonder_edit *edit)
+{
+	return edit->opcode == YONDER_OP_PUT || edit->opcode == YONDER_OP_DELETE;
+}
 
 /* Write @edit, less its key, for a call. Returns its length, or zero if that is over @room. */
 u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room);
@@ -38,5 +45,15 @@ u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room);
 bool yonder_edit_unpack(struct yonder_edit *edit, struct yonder_key *packed,
 			const struct yonder_format *fmt, const struct yonder_leaf_layout *layout,
 			struct yonder_key suffix);
+
+/* Write the value of @rec, or NULL, for an answer. Returns its length, or zero if over @room. */
+u32 yonder_value_pack(const struct yonder_rec *rec, u8 *out, u32 room);
+
+/*
+ * Take the value of a key of @key_len bytes off the front of @packed, and describe it in @rec.
+ * Returns zero, -ENOENT if the key is absent, or -EPROTO if the bytes are malformed.
+ */
+int yonder_value_unpack(struct yonder_rec *rec, struct yonder_key *packed,
+			const struct yonder_format *fmt, u32 key_len);
 
 #endif /* _YONDER_FORMAT_EDIT_H */

@@ -97,6 +97,17 @@ static inline struct yonder_key yonder_key_skip(struct yonder_key key, u32 len)
 	return (struct yonder_key){ key.data + len, key.len - len };
 }
 
+/* Take @len bytes off the front of @bytes. NULL if it has fewer. */
+static inline const void *yonder_key_take(struct yonder_key *bytes, u32 len)
+{
+	const u8 *front = bytes->data;
+
+	if (len > bytes->len)
+		return NULL;
+	*bytes = yonder_key_skip(*bytes, len);
+	return front;
+}
+
 static inline u64 yonder_key_hash(const struct yonder_format *fmt, struct yonder_key key)
 {
 	return xxh64(key.data, key.len, fmt->seed);

@@ -6,8 +6,9 @@
 
 #define RECORDS		100
 #define ASKS_MAX	8
+#define KEYS_MAX	3
 #define EDITS_MAX	3
-#define PAYLOAD_MAX	(256 + EDITS_MAX * 3 * 256)
+#define PAYLOAD_MAX	(256 + KEYS_MAX * (256 + EDITS_MAX * 3 * 256))
 
 static u64 nodes_addr;
 
@@ -19,13 +20,33 @@ static u32 draw_edits(struct input *in, u8 *out)
 		struct yonder_packed_edit edit = { .opcode = take_below(in, 8) };
 		u32 len;
 
-		edit.value_len = take_edgy(in);
-		len = edit.value_len == YONDER_VALUE_FAR ? sizeof(struct yonder_far_value) :
-							   edit.value_len;
-		if (edit.opcode == YONDER_OP_CAS)
-			edit.expected_len = cpu_to_le32((u8)take_edgy(in));
-		len += le32_to_cpu(edit.expected_len);
+		edit.value.len = take_edgy(in);
+		len = edit.value.len == YONDER_VALUE_FAR ? sizeof(struct yonder_far_value) :
+							   edit.value.len;
 		pos = (u8 *)memset(mempcpy(pos, &edit, sizeof(edit)), 'v', len) + len;
+		if (edit.opcode == YONDER_OP_CAS) {
+			len = (u8)take_edgy(in);
+			put_unaligned_le32(len, pos);
+			pos = (u8 *)memset(pos + sizeof(__le32), 'v', len) + len;
+		}
+	}
+	return pos - out;
+}
+
+/* Keys of @len bytes, each with its edits. */
+static u32 draw_keys(struct input *in, u8 *out, u32 len, u32 buckets)
+{
+	u8 *pos = out, key[KEY_SIZE];
+
+	for (u32 left = take_below(in, KEYS_MAX + 1); left; left--) {
+		struct yonder_call_key *head = (struct yonder_call_key *)pos;
+
+		index_key(key, take_below(in, 2 * RECORDS));
+		pos = mempcpy(head + 1, key + KEY_SIZE - len, len);
+		head->key_len = cpu_to_le16(len);
+		head->bucket = take_below(in, buckets);
+		head->edits_len = cpu_to_le16(draw_edits(in, pos));
+		pos += le16_to_cpu(head->edits_len);
 	}
 	return pos - out;
 }
@@ -56,7 +77,7 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 	if (req.wire.flags & YONDER_CALL_F_LOCK)
 		end = mempcpy(end, &req.lock, sizeof(req.lock));
 	end = mempcpy(end, key + KEY_SIZE - len, len);
-	len = draw_edits(in, end);
+	len = draw_keys(in, end, len, layout.nr_buckets);
 	req.wire.aux_len = cpu_to_le16(len);
 	memcpy(pos, &req.wire, sizeof(req.wire));
 	return end + len;

@@ -24,7 +24,7 @@ struct yonder_call_header {
 } __attribute__((packed));
 
 enum yonder_call_kind {
-	/* Answered by a bucket of the one record, or of none. It has no checksum. */
+	/* Answered by what the key has, as a struct yonder_call_value. */
 	YONDER_CALL_GET = 1,
 	/* Answered by the bucket as it is. */
 	YONDER_CALL_BUCKET,
@@ -36,10 +36,11 @@ enum yonder_call_kind {
 	/* Answered by the leaf's header; @count is how many records are in bounds. */
 	YONDER_CALL_COUNT,
 	/*
-	 * Apply the edits in aux to the key, in order, up to the first that cannot be
-	 * decided. Answered as a get just before them would be. If any deletes, @count
-	 * is the leaf's bytes of records afterwards. Any lock words are held meanwhile;
-	 * without them, the client must be the leaf's only writer.
+	 * Write keys of one leaf. The aux has a struct yonder_call_key for each, and the
+	 * answer a struct yonder_key_answer; keys beyond those were not tried. If deletes
+	 * may have left the leaf thin, @count is its bytes of records, and else the size of
+	 * a node. Any lock words are held meanwhile; without them, the client must be the
+	 * only writer of those buckets.
 	 */
 	YONDER_CALL_WRITE,
 	/* Take all of the lock words, or none. Answered by the whole node. */
@@ -88,16 +89,28 @@ struct yonder_lock_req {
 	__u8	words;		/* a bit for each */
 } __attribute__((packed));
 
+#define YONDER_VALUE_ABSENT	0xfe
+
+/* What a key has. It is followed by the value, as the record has it. */
+struct yonder_call_value {
+	__u8	len;		/* or YONDER_VALUE_FAR, or YONDER_VALUE_ABSENT */
+} __attribute__((packed));
+
+/* One key of a write. It is followed by the key, and then by its edits. */
+struct yonder_call_key {
+	__le16	key_len;
+	__le16	edits_len;
+	__u8	bucket;
+} __attribute__((packed));
+
 /*
- * One operation of a write. It is followed by the value to store, as a record would
- * have it. A YONDER_OP_CAS then has the value that it expects or, if that is one to
- * lie out of line, the struct yonder_far_value of a value known to equal it; zeros
- * if none is known.
+ * One operation on a key. After the value to store, a YONDER_OP_CAS has the length
+ * that it expects, as a __le32, and that value or, if it is one to lie out of line, the
+ * struct yonder_far_value of a value known to equal it; zeros if none is known.
  */
 struct yonder_packed_edit {
-	__le32	expected_len;
 	__u8	opcode;		/* from YONDER_OP_GET to YONDER_OP_DELETE */
-	__u8	value_len;	/* or YONDER_VALUE_FAR */
+	struct yonder_call_value value;
 } __attribute__((packed));
 
 #define YONDER_EDITS_MAX	255
@@ -116,11 +129,19 @@ enum yonder_answer_result {
 struct yonder_call_answer {
 	__le16	len;
 	__le16	count;
-	union {
-		__u8	edits;	/* of a write: how many were decided */
-		__u8	cut;	/* of a scan: records in bounds may have been left out */
-	};
+	__u8	cut;		/* of a scan: records in bounds may have been left out */
 	__u8	result;
+} __attribute__((packed));
+
+/*
+ * A key's edits are applied in order, up to the first that cannot be decided. With
+ * one of the first three results, what the key had before them follows, as a struct
+ * yonder_call_value. If the first edit is a put or a delete, a value that was in the
+ * bucket matters to nobody, and is sent as an empty one.
+ */
+struct yonder_key_answer {
+	__u8	result;
+	__u8	edits;		/* how many were decided */
 } __attribute__((packed));
 
 #endif /* _UAPI_YONDER_CALL_H */

@@ -195,6 +195,26 @@ bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_cache_name name
 	return place.entry;
 }
 
+bool yonder_cache_take(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
+		       u32 size)
+{
+	struct cache_entry *entry;
+	struct place place;
+	bool readable;
+
+	if (!place_lock(rcu_dereference(cache->table), name, &place))
+		return false;
+	entry = place.entry;
+	readable = entry && !(entry->seq & 1) && entry->len <= size &&
+		   !level_is_inner(entry->level);
+	if (readable)
+		copy_data(buf, entry->data, entry->len);
+	if (entry)
+		entry_hide(entry);
+	chain_unlock(place.chain);
+	return readable;
+}
+
 void yonder_cache_drop(struct yonder_cache *cache, struct yonder_cache_name name)
 {
 	struct place place;

@@ -70,6 +70,10 @@ void yonder_cache_store(struct yonder_cache *cache, struct yonder_cache_name nam
  */
 bool yonder_cache_hide(struct yonder_cache *cache, struct yonder_cache_name name);
 
+/* Hide a bucket, and copy it to @buf. Returns false if it was not there to be read. */
+bool yonder_cache_take(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,
+		       u32 size);
+
 void yonder_cache_drop(struct yonder_cache *cache, struct yonder_cache_name name);
 
 #endif /* _YONDER_CACHE_H */

@@ -142,7 +142,7 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	INIT_LIST_HEAD(&batch->parked);
 	INIT_LIST_HEAD(&batch->merge_queue);
 	INIT_LIST_HEAD(&batch->offloads);
-	INIT_LIST_HEAD(&batch->lock_reqs);
+	INIT_LIST_HEAD(&batch->required);
 	INIT_LIST_HEAD(&batch->declined);
 	INIT_LIST_HEAD(&batch->woken);
 	spin_lock_init(&batch->wake_lock);

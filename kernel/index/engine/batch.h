@@ -42,11 +42,13 @@ struct yonder_batch {
 	struct yonder_index_io *open;	/* this round's chains */
 
 	struct list_head offloads;	/* this round's requests that have a READ */
-	struct list_head lock_reqs;	/* requests for locks that are in no message yet */
+	struct list_head required;	/* requests with no READ that are in no message yet */
 	struct list_head declined;	/* requests to go as their READs in the next round */
-	u32 nr_offloads;
+	struct yonder_index_op *gatherer;	/* a write that others to its leaf may join */
+	u32 nr_offloads;		/* this round's pieces of work that may go either way */
 	u32 nr_declined;		/* since @choice was made */
 	u32 nr_msgs;
+	bool chosen;			/* @choice was made in this round */
 	struct yonder_offload_choice choice;
 	struct yonder_offload_msg msgs[YONDER_OFFLOAD_MSGS_MAX];
 

@@ -209,8 +209,10 @@ static int batch_advance(struct yonder_batch *batch)
 		cond_resched();
 		batch_round(batch);
 		batch_tell_abandoner(batch);
-		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed))
+		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed)) {
+			yonder_offload_account(batch);
 			return 0;
+		}
 
 		err = yonder_wait(&batch->waiter, batch_next_alarm(batch), &ended);
 		batch_collect(batch, &ended);

@@ -133,7 +133,7 @@ static void lock_free_words(struct yonder_index_op *op, unsigned long words)
 		return;
 	if (target->link->served_locks) {
 		op->offload = (struct yonder_offload_req){ .wire.kind = YONDER_CALL_UNLOCK };
-		yonder_emit_lock_req(op, words, yonder_write_lane(target));
+		yonder_emit_call(op, words, yonder_write_lane(target));
 	} else {
 		for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
 			yonder_emit_cas(op, word, target->link->id, 0);
@@ -186,14 +186,14 @@ static void lock_taken(struct yonder_index_op *op)
 	op->lock.then(op);
 }
 
-void yonder_lock_request(struct yonder_index_op *op)
+void yonder_lock_request(struct yonder_index_op *op, u8 words)
 {
 	u32 lane = yonder_write_lane(&op->target);
 
 	/* The server must see this host's earlier WRITEs to the node. */
 	if (!yonder_lane_unflushed(op->target.link, lane))
 		lane = YONDER_ANY_LANE;
-	yonder_emit_lock_req(op, op->lock.want, lane);
+	yonder_emit_call(op, words, lane);
 }
 
 void yonder_lock_refused(struct yonder_index_op *op, yonder_step_fn retry)
@@ -229,7 +229,7 @@ static void lock_call(struct yonder_index_op *op)
 		.room = lock->len,
 		.expected = lock->len,
 	};
-	yonder_lock_request(op);
+	yonder_lock_request(op, lock->want);
 	yonder_await(op, lock_answered);
 }
 

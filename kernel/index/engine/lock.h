@@ -68,8 +68,8 @@ void yonder_lock_fetch(struct yonder_index_op *op, void *buf, u32 offset, u32 le
 /* Queue for words @want, take them, and read all of op->target into op->page. */
 void yonder_lock_node(struct yonder_index_op *op, u8 want, yonder_step_fn then);
 
-/* Emit op->offload, with a lock request for the words that @op queued for. */
-void yonder_lock_request(struct yonder_index_op *op);
+/* Emit op->offload, with a lock request for any @words of those that @op queued for. */
+void yonder_lock_request(struct yonder_index_op *op, u8 words);
 
 /* A lock request was answered "busy", or declined. Take @retry when it is time to ask again. */
 void yonder_lock_refused(struct yonder_index_op *op, yonder_step_fn retry);

@@ -91,10 +91,12 @@ struct yonder_index_op {
 	struct yonder_lock_snapshot snapshot;	/* from before a lock-free read of @bucket */
 	u32 bucket;			/* the number of the key's bucket in the walk's leaf */
 	u32 logged;			/* the last write in the log's record that it awaits */
-	u8 edits;			/* writes in @offload: its own, and its followers' */
+	u64 cached;			/* a bit for each bucket that a call has copied to @page */
+	u8 edits;			/* writes in a call: its own, and its followers' */
 	u8 merge_level;			/* the level that it is merging at */
 	bool hidden;			/* it has hidden @bucket in the cache */
 	bool admitted;			/* the cache wants @bucket */
+	bool probing;			/* @spare gets its leaf, which may be thin */
 	struct yonder_offload_req offload;
 	struct yonder_index_io ios[YONDER_OP_IOS];
 

@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <linux/ktime.h>
-
 #include "index/engine/op.h"
 
 bool yonder_may_offload(const struct yonder_index_op *op, const struct yonder_target *target)
@@ -53,22 +51,25 @@ void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,
 	batch->counters[YONDER_STAT_OFFLOADABLE]++;
 }
 
-void yonder_emit_lock_req(struct yonder_index_op *op, u8 words, u32 lane)
+void yonder_emit_call(struct yonder_index_op *op, u8 words, u32 lane)
 {
 	struct yonder_offload_req *req = &op->offload;
 
 	req_emit(op, yonder_io_take(op), req, &op->target, lane);
-	req->wire.flags |= YONDER_CALL_F_LOCK;
-	req->lock = (struct yonder_lock_req){
-		.group = cpu_to_le32(op->target.group),
-		.ticket = op->lock.ticket,
-		.words = words,
-	};
+	req->required = true;
+	if (words) {
+		req->wire.flags |= YONDER_CALL_F_LOCK;
+		req->lock = (struct yonder_lock_req){
+			.group = cpu_to_le32(op->target.group),
+			.ticket = op->lock.ticket,
+			.words = words,
+		};
+	}
 	/* If messages run short, it is better to keep an operation waiting than a lock held. */
 	if (req->wire.kind == YONDER_CALL_UNLOCK)
-		list_add(&req->node, &op->batch->lock_reqs);
+		list_add(&req->node, &op->batch->required);
 	else
-		list_add_tail(&req->node, &op->batch->lock_reqs);
+		list_add_tail(&req->node, &op->batch->required);
 }
 
 static u32 lock_len(const struct yonder_offload_req *req)
@@ -161,43 +162,45 @@ static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *r
 	header->count = cpu_to_le16(le16_to_cpu(header->count) + 1);
 	msg->io.verb.len = pos - msg->request;
 	msg->expected += sizeof(struct yonder_call_answer) + req->expected;
-	if (lock_len(req))
-		msg->io.verb.required = true;
+	msg->io.verb.required |= req->required;
 	req->sent = true;
 	list_move_tail(&req->node, &msg->reqs);
 }
 
 static enum yonder_offload_work req_work(const struct yonder_offload_req *req)
 {
-	if (req->wire.kind == YONDER_CALL_WRITE)
-		return YONDER_WORK_WRITES;
 	return req->wire.kind >= YONDER_CALL_SCAN ? YONDER_WORK_SCANS : YONDER_WORK_GETS;
 }
 
-static bool offload_choose(struct yonder_batch *batch)
+/* The first to ask chooses for the whole round. */
+static bool offload_choose(struct yonder_batch *batch, enum yonder_offload_work work)
 {
-	struct yonder_offload_req *first =
-		list_first_entry(&batch->offloads, struct yonder_offload_req, node);
 	unsigned int policy = READ_ONCE(batch->tree->host->offload);
 
 	if (policy != YONDER_OFFLOAD_AUTO)
 		return policy == YONDER_OFFLOAD_ALWAYS;
-	/* A round before this one has not ended, so some server is slow. */
+	/* An earlier round's choice is open if its writes are half done, or a server is slow. */
 	if (batch->choice.estimate)
-		return false;
+		return batch->chosen && batch->choice.call;
 
-	yonder_offload_choose(&batch->tree->offload_policy, &batch->choice, req_work(first),
-			      batch->nr_offloads, ktime_get_boottime_ns());
+	yonder_offload_choose(&batch->tree->offload_policy, &batch->choice, work,
+			      batch->nr_offloads, batch->now);
+	batch->chosen = true;
 	batch->nr_declined = 0;
 	return batch->choice.call;
 }
 
+bool yonder_offload_writes(struct yonder_batch *batch)
+{
+	return offload_choose(batch, YONDER_WORK_WRITES);
+}
+
 /* Those that find no message wait for a later round. */
-static void pack_lock_reqs(struct yonder_batch *batch)
+static void pack_required(struct yonder_batch *batch)
 {
 	struct yonder_offload_req *req, *next;
 
-	list_for_each_entry_safe(req, next, &batch->lock_reqs, node) {
+	list_for_each_entry_safe(req, next, &batch->required, node) {
 		struct yonder_offload_msg *msg = msg_for(batch, req);
 
 		if (msg)
@@ -207,9 +210,11 @@ static void pack_lock_reqs(struct yonder_batch *batch)
 
 static void pack_offloads(struct yonder_batch *batch)
 {
-	bool calling = offload_choose(batch);
 	struct yonder_offload_req *req, *next;
+	bool calling;
 
+	req = list_first_entry(&batch->offloads, struct yonder_offload_req, node);
+	calling = offload_choose(batch, req_work(req));
 	list_for_each_entry_safe(req, next, &batch->offloads, node) {
 		struct yonder_offload_msg *msg = calling ? msg_for(batch, req) : NULL;
 
@@ -218,7 +223,6 @@ static void pack_offloads(struct yonder_batch *batch)
 		else
 			req_as_read(batch, req);
 	}
-	batch->nr_offloads = 0;
 }
 
 /* The messages go behind the round's other verbs, so an unlock follows its WRITEs. */
@@ -229,11 +233,11 @@ void yonder_offload_post(struct yonder_batch *batch)
 
 	list_for_each_entry_safe(req, next, &batch->declined, node)
 		req_as_read(batch, req);
-	if (!batch->nr_offloads && list_empty(&batch->lock_reqs))
+	if (list_empty(&batch->offloads) && list_empty(&batch->required))
 		return;
 
-	pack_lock_reqs(batch);
-	if (batch->nr_offloads)
+	pack_required(batch);
+	if (!list_empty(&batch->offloads))
 		pack_offloads(batch);
 
 	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
@@ -243,27 +247,31 @@ void yonder_offload_post(struct yonder_batch *batch)
 	}
 }
 
-/* Returns where the next answer is, or NULL if this one is malformed. */
-static const u8 *req_answer(struct yonder_offload_req *req, const u8 *pos, const u8 *end)
+/* Take the answer to @req off the front of @reply. False if it is malformed. */
+static bool req_answer(struct yonder_offload_req *req, struct yonder_key *reply)
 {
-	const struct yonder_call_answer *answer = (const struct yonder_call_answer *)pos;
+	const struct yonder_call_answer *answer = yonder_key_take(reply, sizeof(*answer));
 	void *into = req->into;
 	u32 len, room = req->room;
 
-	if (end - pos < (long)sizeof(*answer))
-		return NULL;
-	if (answer->result == YONDER_ANSWER_BUSY) {
+	if (!answer || !answer->result || answer->result > YONDER_ANSWER_BUSY)
+		return false;
+	len = le16_to_cpu(answer->len);
+	req->bytes = yonder_key_take(reply, len);
+	if (!req->bytes)
+		return false;
+	req->answer = *answer;
+
+	if (unlikely(answer->result == YONDER_ANSWER_BUSY)) {
 		into = &req->lock.ticket;
 		room = sizeof(req->lock.ticket);
+	} else if (req->wire.kind == YONDER_CALL_GET || req->wire.kind == YONDER_CALL_WRITE) {
+		return true;
 	}
-	len = le16_to_cpu(answer->len);
-	pos += sizeof(*answer);
-	if (end - pos < len || len > room || !answer->result || answer->result > YONDER_ANSWER_BUSY)
-		return NULL;
-
-	pack(into, pos, len);
-	req->answer = *answer;
-	return pos + len;
+	if (len > room)
+		return false;
+	pack(into, req->bytes, len);
+	return true;
 }
 
 /* Why the answer to a lock request ends the connection, or NULL. */
@@ -281,9 +289,9 @@ static const char *lock_answer_fault(const struct yonder_offload_req *req)
 	return NULL;
 }
 
-static void lock_req_collect(struct yonder_offload_req *req, int status)
+static void required_collect(struct yonder_offload_req *req, int status)
 {
-	const char *fault = status ? NULL : lock_answer_fault(req);
+	const char *fault = status || !lock_len(req) ? NULL : lock_answer_fault(req);
 
 	if (fault) {
 		yonder_link_fail(req->link, fault);
@@ -311,24 +319,21 @@ static void offload_collect(struct yonder_batch *batch, struct yonder_offload_re
 void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *io, int status)
 {
 	struct yonder_offload_msg *msg = container_of(io, struct yonder_offload_msg, io);
-	const u8 *pos = io->verb.reply, *end = pos + (status ? 0 : io->verb.reply_len);
+	struct yonder_key reply = { io->verb.reply, status ? 0 : io->verb.reply_len };
 	struct yonder_offload_req *req, *next;
-	bool refused = pos == end;
+	bool refused = !reply.len;
 
-	batch->counters[YONDER_STAT_BYTES_READ] += end - pos;
+	batch->counters[YONDER_STAT_BYTES_READ] += reply.len;
 	list_for_each_entry_safe(req, next, &msg->reqs, node) {
 		if (refused) {
 			req->answer.result = YONDER_ANSWER_DECLINED;
-		} else if (!status) {
-			pos = req_answer(req, pos, end);
-			if (!pos) {
-				yonder_link_fail(msg->link, "a reply to a call is malformed");
-				status = -ECOMM;
-			}
+		} else if (!status && !req_answer(req, &reply)) {
+			yonder_link_fail(msg->link, "a reply to a call is malformed");
+			status = -ECOMM;
 		}
 
-		if (lock_len(req))
-			lock_req_collect(req, status);
+		if (req->required)
+			required_collect(req, status);
 		else
 			offload_collect(batch, req, status);
 	}
@@ -336,11 +341,19 @@ void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *
 
 void yonder_offload_account(struct yonder_batch *batch)
 {
-	if (batch->choice.estimate && !batch->chains) {
-		yonder_offload_measure(&batch->tree->offload_policy, &batch->choice,
-				       batch->nr_declined, batch->now);
-		batch->choice.estimate = NULL;
+	struct yonder_offload_choice *choice = &batch->choice;
+
+	batch->chosen = false;
+	batch->nr_offloads = 0;
+	if (!choice->estimate || batch->chains)
+		return;
+	if (choice->twice) {
+		choice->twice = false;
+		return;
 	}
+	yonder_offload_measure(&batch->tree->offload_policy, choice, batch->nr_declined,
+			       batch->now);
+	choice->estimate = NULL;
 }
 
 void yonder_tree_estimates(const struct yonder_tree *tree, u32 *verbs_ns, u32 *call_ns)

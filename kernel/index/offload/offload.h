@@ -3,12 +3,13 @@
  * The client's side of calls: requests to a server's threads, packed many to a message.
  *
  * An operation that is about to READ a leaf may emit a request along with the READ. When the
- * round ends and their number is known, either the READs go or the requests do. An answer lands
- * in the READ's buffer. A request that is declined becomes its READ in the next round, and the
- * operation never knows.
+ * round ends and their number is known, either the READs go or the requests do. A request that is
+ * declined becomes its READ in the next round, and the operation never knows.
  *
- * A request for served locks has no READ to fall back on. It goes in the first message that has
- * room for it, and its operation sees whatever is answered.
+ * A write, or a request for served locks, has no READ to fall back on. It goes in the first message
+ * that has room for it, and its operation sees whatever is answered.
+ *
+ * An answer lands in the READ's buffer, but that to a get or a write is left in its message.
  */
 #ifndef _YONDER_OFFLOAD_OFFLOAD_H
 #define _YONDER_OFFLOAD_OFFLOAD_H
@@ -26,7 +27,7 @@ struct yonder_offload_req {
 	struct list_head node;		/* on one of the batch's lists, or in a message */
 	struct yonder_index_io *io;	/* what the operation waits for; holds the READ, if any */
 	struct yonder_link *link;
-	u32 lane;			/* a request for locks may have YONDER_ANY_LANE */
+	u32 lane;			/* one with no READ may have YONDER_ANY_LANE */
 	void *into;			/* gets the answer's bytes; by default the READ's buffer */
 	u32 room;			/* the size of @into */
 	u32 expected;			/* about how long the answer will be */
@@ -35,6 +36,8 @@ struct yonder_offload_req {
 	struct yonder_call_req wire;
 	struct yonder_lock_req lock;	/* with YONDER_CALL_F_LOCK; a busy answer sets its ticket */
 	struct yonder_call_answer answer;	/* valid once @io is done, if @sent */
+	const u8 *bytes;		/* of @answer, in its message until the next round ends */
+	bool required;			/* it has no READ */
 	bool sent;			/* it went in a message, and not as its READ */
 };
 
@@ -63,8 +66,16 @@ void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,
 			 struct yonder_offload_req *req, const struct yonder_target *target,
 			 u32 lane);
 
-/* Emit op->offload, with a lock request for @words of op->target's group. */
-void yonder_emit_lock_req(struct yonder_index_op *op, u8 words, u32 lane);
+/* Emit op->offload, which has no READ, with a lock request for any @words of op->target's group. */
+void yonder_emit_call(struct yonder_index_op *op, u8 words, u32 lane);
+
+/* Whether this round's writes under an exclusive lease go in calls. Its gets then do too. */
+bool yonder_offload_writes(struct yonder_batch *batch);
+
+static inline struct yonder_key yonder_answer_bytes(const struct yonder_offload_req *req)
+{
+	return (struct yonder_key){ req->bytes, le16_to_cpu(req->answer.len) };
+}
 
 /* Whether the bucket that ends an answer, after @skip bytes, can be used. */
 static inline bool yonder_answer_valid(const struct yonder_format *fmt,
@@ -82,7 +93,10 @@ void yonder_offload_post(struct yonder_batch *batch);
 /* The message with @io has ended: hand each of its requests its answer. */
 void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *io, int status);
 
-/* At the start of a round: tell the policy how long its last choice took, if that is over. */
+/*
+ * At the start of a round, and when none follows: tell the policy how long its last choice took,
+ * if that is over.
+ */
 void yonder_offload_account(struct yonder_batch *batch);
 
 #endif /* _YONDER_OFFLOAD_OFFLOAD_H */

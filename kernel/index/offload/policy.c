@@ -33,8 +33,8 @@ void yonder_offload_choose(struct yonder_offload_policy *offload_policy,
 		.amount = amount,
 		.call = READ_ONCE(estimate->calling) != trial,
 		.trial = trial,
-		.twice = work == YONDER_WORK_WRITES,
 	};
+	choice->twice = work == YONDER_WORK_WRITES && !choice->call;
 }
 
 static void measure_trial(const struct yonder_offload_choice *choice, u32 ns, u64 now)
@@ -85,8 +85,6 @@ void yonder_offload_measure(struct yonder_offload_policy *offload_policy,
 
 	if (choice->call)
 		total += (u64)declined * READ_ONCE(estimate->ns[false]);
-	else if (choice->twice)
-		total *= 2;
 	ns = clamp_t(u64, div_u64(total, choice->amount), 1, U32_MAX);
 
 	/* Another thread may have ended the trial, or changed the choice, meanwhile. */

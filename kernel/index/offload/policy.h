@@ -46,7 +46,7 @@ struct yonder_offload_choice {
 	u32 amount;
 	bool call;
 	bool trial;
-	bool twice;		/* by verbs, the work takes a second round */
+	bool twice;		/* the work may take a second round, which counts too */
 };
 
 /* Choose the way for a round with @amount pieces of @work. */

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A get reads one bucket, with no lock, and then its value if that is far. */
+#include "format/edit.h"
 #include "index/ops/ops.h"
 #include "index/tree/node_cache.h"
 #include "index/tree/space.h"
@@ -88,7 +89,7 @@ static void get_read_bucket(struct yonder_index_op *op, bool offload)
 		yonder_prepare_read(io, &op->target, offset, bucket, layout->bucket_size);
 		yonder_offload_init(&op->offload,
 				    op->admitted ? YONDER_CALL_BUCKET : YONDER_CALL_GET, layout,
-				    op->bucket, op->admitted ? typical : typical / 2);
+				    op->bucket, op->admitted ? typical : typical / 4);
 		op->offload.key = get_suffix(op);
 		yonder_emit_offload(op, io, &op->offload, &op->target, lane);
 	} else {
@@ -98,26 +99,41 @@ static void get_read_bucket(struct yonder_index_op *op, bool offload)
 	yonder_await(op, get_bucket_read);
 }
 
-static bool get_bucket_good(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+/* Go on from the server's answer, unless that is malformed. */
+static bool get_take_answer(struct yonder_index_op *op)
+{
+	struct yonder_key bytes = yonder_answer_bytes(&op->offload);
+	struct yonder_rec rec;
+	int err;
+
+	err = yonder_value_unpack(&rec, &bytes, yonder_fmt(op), op->req.key_len);
+	if (err == -EPROTO || bytes.len)
+		return false;
+	yonder_get_finish(op, err ? NULL : &rec);
+	return true;
+}
+
+/* Go on from the bucket that has been read, unless it does not verify. */
+static bool get_take_bucket(struct yonder_index_op *op)
 {
 	const struct yonder_leaf_layout *layout = &op->walk.layout;
+	const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, op->page, op->bucket);
 
-	if (op->offload.sent && !op->admitted)
-		return yonder_answer_valid(yonder_fmt(op), &op->offload, 0, layout, bucket);
-	return yonder_bucket_valid(yonder_fmt(op), layout, op->bucket, bucket);
+	if (!yonder_bucket_valid(yonder_fmt(op), layout, op->bucket, bucket))
+		return false;
+	if (op->admitted)
+		yonder_bucket_cache_store(op, bucket);
+	get_from(op, bucket);
+	return true;
 }
 
 static void get_bucket_read(struct yonder_index_op *op)
 {
 	struct yonder_walk *walk = &op->walk;
-	const struct yonder_bucket *bucket = yonder_leaf_bucket(&walk->layout, op->page,
-								op->bucket);
 
-	if (likely(get_bucket_good(op, bucket))) {
-		if (op->admitted)
-			yonder_bucket_cache_store(op, bucket);
-		get_from(op, bucket);
-	} else if (walk->tries++ || walk->fresh) {
+	if (likely(op->offload.sent && !op->admitted ? get_take_answer(op) : get_take_bucket(op)))
+		return;
+	if (walk->tries++ || walk->fresh) {
 		yonder_walk_stale(op);
 	} else if (yonder_op_retry(op)) {
 		/* Torn by a writer, more likely than not. */

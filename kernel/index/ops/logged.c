@@ -8,7 +8,7 @@
  * in order, and no result is given until the round's own record has landed.
  */
 #include "index/log/private.h"
-#include "index/ops/ops.h"
+#include "index/ops/put.h"
 #include "index/tree/space.h"
 
 /* The number of @op's key in @gen, which may be NULL; or zero. */

@@ -1,19 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Every kind of write to one key.
+ * Every kind of write to one key: what it comes to, and how it goes by verbs. put_call.c has
+ * how it goes in a call.
  *
- * Where the server serves its locks, a write is one request: the server takes the
- * bucket's word, applies the write and those behind it on its key, and frees the
- * word. It answers with the record as it was, from which their results follow.
- *
- * Elsewhere a write is [CAS, READ], then [WRITE, CAS]. Under an exclusive lease it
- * needs no lock of either kind, and with a cached bucket no READ. In these cases
- * whoever holds the bucket also applies the writes of all who wait for it, of any
- * batch, and of the followers on their keys. They share one WRITE, and whatever
- * becomes of it.
+ * By verbs a write is [CAS, READ], then [WRITE, CAS]. Under an exclusive lease it needs no
+ * CAS, and with a cached bucket no READ. Whoever holds the bucket also applies the writes of all
+ * who wait for it, of any batch, and of the followers on their keys. They share one WRITE, and
+ * whatever becomes of it.
  */
-#include "format/edit.h"
-#include "index/ops/ops.h"
+#include "index/ops/put.h"
 #include "index/tree/node_cache.h"
 #include "index/tree/space.h"
 
@@ -22,7 +17,7 @@ struct bucket_write {
 	const struct yonder_leaf_layout *layout;
 	struct yonder_bucket *bucket;
 	u32 changes;
-	u32 deletes;
+	bool deletes;
 };
 
 struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len)
@@ -60,65 +55,55 @@ struct yonder_edit yonder_put_edit(const struct yonder_index_op *op, u32 prefix_
 	return edit;
 }
 
-static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
+enum yonder_put_outcome yonder_put_decide(struct yonder_index_op *op,
+					  const struct yonder_edit *edit,
+					  const struct yonder_rec *old)
 {
-	struct yonder_edit edit = yonder_put_edit(op, write->layout->prefix_len);
-	struct yonder_far_value old_value = {};
-	const struct yonder_rec *old = NULL;
-	struct yonder_rec found;
-	int ret;
+	int ret = yonder_edit_test(edit, old);
 
-	if (yonder_bucket_find(write->bucket, yonder_rec_suffix(&edit.rec), &found)) {
-		old = &found;
-		if (old->far)
-			old_value = *yonder_rec_far(old);
-	}
-
-	ret = yonder_edit_apply(&edit, write->layout, write->bucket, old);
-	if (ret == -ENOSPC)
-		return YONDER_PUT_NO_ROOM;
-	if (ret == -EAGAIN) {
-		op->read_value = old_value;
+	if (old && ret == -EAGAIN) {
+		op->read_value = *yonder_rec_far(old);
 		return YONDER_PUT_COMPARE;
 	}
 
 	op->result = ret;
-	if (edit.opcode == YONDER_OP_GET) {
+	if (edit->opcode == YONDER_OP_GET)
 		yonder_get_answer(op, old);
-	} else if (!ret) {
-		if (!yonder_req_spares(&op->req, &old_value))
-			op->old_value = old_value;
-		write->changes++;
-		write->deletes += edit.opcode == YONDER_OP_DELETE;
-	}
+	else if (!ret && old && old->far && !yonder_req_spares(&op->req, yonder_rec_far(old)))
+		op->old_value = *yonder_rec_far(old);
 	return YONDER_PUT_DECIDED;
 }
 
-/* Apply @op and its followers, at most @most in all. Returns how many are decided. */
-static u32 put_apply_all(struct bucket_write *write, struct yonder_index_op *op, u32 most)
+static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yonder_index_op *op)
 {
-	u32 decided = 1;
+	struct yonder_edit edit = yonder_put_edit(op, write->layout->prefix_len);
+	const struct yonder_rec *old = NULL;
+	enum yonder_put_outcome outcome;
+	struct yonder_rec found;
 
-	op->outcome = put_apply(write, op);
-	if (op->outcome != YONDER_PUT_DECIDED)
-		return 0;
+	if (yonder_bucket_find(write->bucket, yonder_rec_suffix(&edit.rec), &found))
+		old = &found;
+	outcome = yonder_put_decide(op, &edit, old);
+	if (outcome != YONDER_PUT_DECIDED || !yonder_put_changes(op))
+		return outcome;
 
-	for (; decided < most; decided++) {
-		op = yonder_put_follower(op);
-		if (!op || put_apply(write, op) != YONDER_PUT_DECIDED)
-			break;
-		op->combined = true;
+	if (!yonder_edit_apply(&edit, write->layout, write->bucket, old)) {
+		op->old_value.ptr = 0;
+		return YONDER_PUT_NO_ROOM;
 	}
-	return decided;
+	write->changes++;
+	write->deletes |= edit.opcode == YONDER_OP_DELETE;
+	return YONDER_PUT_DECIDED;
 }
 
-/* Add @op to a bucket's write, which may be another operation's. */
-static void put_combine(struct bucket_write *write, struct yonder_index_op *op, u32 most)
+/* Add @op, and perhaps its @followers, to a bucket's write, which may be another operation's. */
+static void put_combine(struct bucket_write *write, struct yonder_index_op *op, bool followers)
 {
-	if (yonder_op_commit(op))
-		put_apply_all(write, op, most);
-	else
-		op->outcome = YONDER_PUT_ABANDONED;
+	op->outcome = yonder_op_commit(op) ? put_apply(write, op) : YONDER_PUT_ABANDONED;
+	if (op->outcome != YONDER_PUT_DECIDED || !followers)
+		return;
+	while ((op = yonder_put_follower(op)) && put_apply(write, op) == YONDER_PUT_DECIDED)
+		op->combined = true;
 }
 
 /* Equal checksums prove nothing, so a swap has read the value. It swaps if that is still there. */
@@ -161,18 +146,54 @@ void yonder_put_finish(struct yonder_index_op *op)
 	yonder_op_commit_end(op);
 	if (unlikely(op->error)) {
 		put_undo(op, op->error == -ECOMM && op->outcome == YONDER_PUT_DECIDED);
-	} else if (unlikely(op->outcome == YONDER_PUT_ABANDONED)) {
-		yonder_op_finish(op, -ESRCH);
-	} else if (op->outcome == YONDER_PUT_NO_ROOM) {
-		yonder_split_leaf(op);
-	} else if (op->outcome == YONDER_PUT_COMPARE) {
-		yonder_value_fetch(op, op->work, put_compared);
-	} else {
+		return;
+	}
+
+	switch (op->outcome) {
+	case YONDER_PUT_DECIDED:
 		if (!op->result)
 			op->new_value.ptr = 0;
 		yonder_value_free(op, &op->old_value);
 		yonder_op_finish(op, op->result);
+		break;
+	case YONDER_PUT_NO_ROOM:
+		yonder_split_leaf(op);
+		break;
+	case YONDER_PUT_COMPARE:
+		yonder_value_fetch(op, op->work, put_compared);
+		break;
+	case YONDER_PUT_STALE:
+		yonder_walk_stale(op);
+		break;
+	case YONDER_PUT_UNTRIED:
+		if (yonder_op_retry(op))
+			yonder_put_gather(op);
+		break;
+	default:
+		yonder_op_finish(op, -ESRCH);
 	}
+}
+
+void yonder_put_finish_all(struct yonder_index_op *op)
+{
+	struct yonder_index_op *other;
+
+	if (unlikely(op->error)) {
+		list_for_each_entry(other, &op->waiters, lock.node) {
+			other->error = op->error;
+			other->need = op->need;
+			other->handles_error = true;
+		}
+	}
+	if (!list_empty(&op->waiters))
+		yonder_op_wake_waiters(op, yonder_put_finish);
+	yonder_put_finish(op);
+}
+
+/* The last leaf starts out thin, to take ascending keys, so it merges only when empty. */
+bool yonder_put_left_thin(const struct yonder_index_op *op, u32 used)
+{
+	return !used || (!op->walk.last_leaf && yonder_leaf_thin(yonder_fmt(op), used));
 }
 
 static struct yonder_bucket *put_bucket(struct yonder_index_op *op)
@@ -182,22 +203,17 @@ static struct yonder_bucket *put_bucket(struct yonder_index_op *op)
 
 static void put_end_write(struct yonder_index_op *op)
 {
-	struct yonder_index_op *other;
-
 	yonder_lock_dequeue(op);
-	list_for_each_entry(other, &op->waiters, lock.node) {
-		other->error = op->error;
-		other->need = op->need;
-		other->handles_error = true;
-	}
-	yonder_op_wake_waiters(op, yonder_put_finish);
-	yonder_put_finish(op);
+	yonder_put_finish_all(op);
 }
 
 static void put_written(struct yonder_index_op *op)
 {
 	if (op->walk.epoch)
 		yonder_bucket_cache_update(op, op->error ? NULL : put_bucket(op));
+	if (op->probing && !op->error &&
+	    yonder_put_left_thin(op, yonder_leaf_used(&op->walk.layout, op->spare)))
+		op->merge_levels = BIT(0);
 	put_end_write(op);
 }
 
@@ -208,26 +224,19 @@ static void put_unchanged(struct yonder_index_op *op)
 	put_end_write(op);
 }
 
-/* The last leaf starts out thin, to take ascending keys, so it merges only when empty. */
-static bool put_leaf_thin(struct yonder_index_op *op, u32 used)
-{
-	return !used || (!op->walk.last_leaf && yonder_leaf_thin(yonder_fmt(op), used));
-}
-
 /*
- * A delete reads its whole leaf, and so knows when that has become thin. Deletes
- * that ride along, or that all read the leaf at once, go by their own bucket.
+ * Deletes have left the bucket sparse. If the leaf has others, read it behind the WRITE, for
+ * no more than a hint at whether it has become thin.
  */
-static bool put_left_thin(struct yonder_index_op *op, const struct bucket_write *write)
+static void put_probe(struct yonder_index_op *op, const struct bucket_write *write)
 {
-	bool whole = op->req.opcode == YONDER_OP_DELETE;
-	u32 used = le16_to_cpu(write->bucket->used);
-
-	if (whole && put_leaf_thin(op, yonder_leaf_used(write->layout, op->page)))
-		return true;
-	if (write->deletes > 2)
-		return used <= write->layout->bucket_size / 4;
-	return !used && (write->deletes > 1 || !whole);
+	op->probing = write->layout->nr_buckets > 1;
+	if (op->probing)
+		yonder_emit_read(op, yonder_io_take(op), &op->target,
+				 yonder_write_lane(&op->target), 0, op->spare,
+				 yonder_fmt(op)->node_size);
+	else if (yonder_put_left_thin(op, le16_to_cpu(write->bucket->used)))
+		op->merge_levels = BIT(0);
 }
 
 static void put_write_bucket(struct yonder_index_op *op)
@@ -238,13 +247,11 @@ static void put_write_bucket(struct yonder_index_op *op)
 
 	if (combine)
 		yonder_lock_take_waiters(op);
-	put_combine(&write, op, combine ? U32_MAX : 1);
+	put_combine(&write, op, combine);
 	list_for_each_entry(other, &op->waiters, lock.node)
-		put_combine(&write, other, U32_MAX);
+		put_combine(&write, other, true);
 
-	if (write.deletes && put_left_thin(op, &write))
-		op->merge_levels = BIT(0);
-
+	op->probing = false;
 	if (write.changes) {
 		op->batch->counters[YONDER_STAT_COMBINED] += write.changes - 1;
 		yonder_bucket_seal(write.layout, op->bucket, write.bucket);
@@ -253,6 +260,8 @@ static void put_write_bucket(struct yonder_index_op *op)
 				  write.bucket, yonder_bucket_len(write.bucket));
 	}
 	yonder_lock_release(op);
+	if (write.deletes && yonder_bucket_sparse(write.layout, write.bucket))
+		put_probe(op, &write);
 	yonder_await_or_error(op, write.changes ? put_written : put_unchanged);
 }
 
@@ -274,155 +283,10 @@ static void put_read(struct yonder_index_op *op)
 	yonder_unlock(op, put_all_stale);
 }
 
-/* Describe @op's write in op->offload, with those of up to @most - 1 followers. */
-static void put_prepare_call(struct yonder_index_op *op, u32 most)
+void yonder_put_granted(struct yonder_index_op *op)
 {
 	const struct yonder_leaf_layout *layout = &op->walk.layout;
-	struct yonder_rec rec = yonder_put_rec(op, layout->prefix_len);
-	u32 size = yonder_rec_size(rec.suffix_len, rec.value_len);
-	u32 room = yonder_fmt(op)->node_size, len = 0;
-	struct yonder_offload_req *offload = &op->offload;
-	u8 *packed = (u8 *)op->spare;
-	struct yonder_index_op *each;
-
-	op->edits = 0;
-	for (each = op; each && op->edits < most; each = yonder_put_follower(each)) {
-		struct yonder_edit edit = yonder_put_edit(each, layout->prefix_len);
-		u32 more = yonder_edit_pack(&edit, packed + len, room - len);
-
-		if (!more)
-			break;
-		len += more;
-		op->edits++;
-	}
-
-	yonder_offload_init(offload, YONDER_CALL_WRITE, layout, op->bucket,
-			    sizeof(struct yonder_bucket) + size);
-	offload->key = yonder_rec_suffix(&rec);
-	offload->aux = (struct yonder_key){ packed, len };
-	offload->into = put_bucket(op);
-	offload->room = layout->bucket_size;
-}
-
-/* The answer has the record as it was. Applying the writes to that gives their results. */
-static bool put_replay(struct yonder_index_op *op)
-{
-	struct bucket_write write = { .layout = &op->walk.layout, .bucket = put_bucket(op) };
-	const struct yonder_call_answer *answer = &op->offload.answer;
-	bool written = answer->result == YONDER_ANSWER_WRITTEN;
-
-	if (answer->result == YONDER_ANSWER_FULL) {
-		op->outcome = YONDER_PUT_NO_ROOM;
-		return op->req.opcode != YONDER_OP_DELETE;
-	}
-	if (!yonder_answer_valid(yonder_fmt(op), &op->offload, 0, write.layout, write.bucket) ||
-	    answer->edits > op->edits ||
-	    put_apply_all(&write, op, answer->edits) != answer->edits ||
-	    op->outcome == YONDER_PUT_NO_ROOM || !!write.changes != written)
-		return false;
-
-	if (write.changes)
-		op->batch->counters[YONDER_STAT_COMBINED] += write.changes - 1;
-	if (write.deletes && put_leaf_thin(op, le16_to_cpu(answer->count)))
-		op->merge_levels = BIT(0);
-	return true;
-}
-
-/* A write that went in a call is never tried again, unless the server says that it did nothing. */
-static void put_answered(struct yonder_index_op *op)
-{
-	struct yonder_index_op *same = op;
-
-	if (!op->error && !put_replay(op)) {
-		yonder_link_fail(op->target.link, "an answer to a write makes no sense");
-		op->error = -ECOMM;
-	}
-	if (likely(!op->error))
-		return;
-
-	/* The followers that went with it share its fate. */
-	op->outcome = YONDER_PUT_DECIDED;
-	for (u32 i = 1; i < op->edits; i++) {
-		same = same->next_same;
-		same->combined = true;
-	}
-}
-
-static void put_send(struct yonder_index_op *op);
-
-static void put_served(struct yonder_index_op *op)
-{
-	u8 result = op->offload.answer.result;
-
-	yonder_op_commit_end(op);
-	if (op->error || result < YONDER_ANSWER_DECLINED) {
-		put_answered(op);
-		yonder_put_finish(op);
-	} else if (result == YONDER_ANSWER_STALE) {
-		yonder_walk_stale(op);
-	} else {
-		yonder_lock_refused(op, put_send);
-	}
-}
-
-static void put_send(struct yonder_index_op *op)
-{
-	if (!yonder_op_commit(op)) {
-		yonder_op_finish(op, -ESRCH);
-		return;
-	}
-	put_prepare_call(op, yonder_uses(op, YONDER_USE_COMBINING) ? YONDER_EDITS_MAX : 1);
-	yonder_lock_request(op);
-	yonder_await_or_error(op, put_served);
-}
-
-/*
- * @op has queued only to wait out this host's own change to the leaf. The server
- * keeps writes apart, so any number to one bucket can share a call.
- */
-static void put_serve(struct yonder_index_op *op)
-{
-	yonder_lock_dequeue(op);
-	put_send(op);
-}
-
-static void put_offloaded(struct yonder_index_op *op)
-{
-	yonder_op_commit_end(op);
-	yonder_bucket_cache_update(op, NULL);
-	if (op->offload.sent) {
-		put_answered(op);
-		put_end_write(op);
-	} else if (op->error) {
-		yonder_op_lost(op);
-	} else {
-		put_read(op);
-	}
-}
-
-static void put_offload(struct yonder_index_op *op, void *buf, u32 offset, u32 len)
-{
-	struct yonder_index_io *io = yonder_io_take(op);
-
-	yonder_prepare_read(io, &op->target, offset, buf, len);
-	put_prepare_call(op, 1);
-	yonder_bucket_cache_hide(op);
-	yonder_emit_offload(op, io, &op->offload, &op->target, yonder_write_lane(&op->target));
-	yonder_await_or_error(op, put_offloaded);
-}
-
-/* A write is offloaded only if no other could share its WRITE. */
-static bool put_may_offload(struct yonder_index_op *op)
-{
-	return op->walk.exclusive && yonder_may_offload(op, &op->target) && !op->next_same &&
-	       !yonder_lock_contended(op);
-}
-
-static void put_granted(struct yonder_index_op *op)
-{
-	const struct yonder_leaf_layout *layout = &op->walk.layout;
-	bool whole = op->req.opcode == YONDER_OP_DELETE ||
-		     !yonder_uses(op, YONDER_USE_BUCKET_READS);
+	bool whole = !yonder_uses(op, YONDER_USE_BUCKET_READS);
 	u32 offset = whole ? 0 : yonder_bucket_offset(layout, op->bucket);
 	u32 len = whole ? yonder_fmt(op)->node_size : layout->bucket_size;
 	void *buf = (u8 *)op->page + offset;
@@ -434,22 +298,23 @@ static void put_granted(struct yonder_index_op *op)
 	}
 
 	op->admitted = yonder_bucket_cache_admit(op, layout->bucket_size / 2);
-	if (!op->admitted && put_may_offload(op) && yonder_op_commit(op))
-		put_offload(op, buf, offset, len);
-	else
-		yonder_lock_fetch(op, buf, offset, len, put_read);
+	yonder_lock_fetch(op, buf, offset, len, put_read);
 }
 
-static void put_queue(struct yonder_index_op *op)
+void yonder_put_by_verbs(struct yonder_index_op *op)
 {
-	u8 word;
+	yonder_lock_queue(op, YONDER_LOCK_BUCKET, yonder_put_word(op), !op->walk.exclusive,
+			  yonder_put_granted);
+}
 
+static void put_route(struct yonder_index_op *op)
+{
 	op->bucket = yonder_bucket_for(&op->walk.layout, op->hash);
-	word = BIT(op->bucket % YONDER_LOCK_GROUP_WORDS);
-	if (op->target.link->served_locks && !op->walk.exclusive)
-		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, false, put_serve);
+	if (op->walk.exclusive ? yonder_may_offload(op, &op->target) :
+				 op->target.link->served_locks)
+		yonder_put_gather(op);
 	else
-		yonder_lock_queue(op, YONDER_LOCK_BUCKET, word, !op->walk.exclusive, put_granted);
+		yonder_put_by_verbs(op);
 }
 
 static void put_found(struct yonder_index_op *op)
@@ -460,9 +325,9 @@ static void put_found(struct yonder_index_op *op)
 	if (unlikely(!op->target.link->can_atomic))
 		yonder_op_fail(op, -EOPNOTSUPP);
 	else if (yonder_put_is_far(op) && !op->new_value.ptr)
-		yonder_value_store(op, put_queue);
+		yonder_value_store(op, put_route);
 	else
-		put_queue(op);
+		put_route(op);
 }
 
 void yonder_put_begin(struct yonder_index_op *op)

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/bitops.h>
+
 #include "index/tree/node_cache.h"
 
 static struct yonder_cache *cache_of(const struct yonder_index_op *op)
@@ -103,6 +105,39 @@ void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_
 					   0);
 	} else if (op->hidden) {
 		yonder_cache_drop(cache_of(op), bucket_name(op, op->bucket));
+	}
+}
+
+u64 yonder_buckets_cache_take(struct yonder_index_op *op, u64 buckets)
+{
+	const struct yonder_leaf_layout *layout = &op->walk.layout;
+	u64 taken = 0;
+
+	lockdep_assert(op->lock.slot);
+	for (; buckets; buckets &= buckets - 1) {
+		u32 nr = __ffs64(buckets);
+		void *copy = yonder_leaf_bucket(layout, op->page, nr);
+
+		if (yonder_cache_take(cache_of(op), bucket_name(op, nr), copy, layout->bucket_size))
+			taken |= BIT_ULL(nr);
+	}
+	yonder_cache_drop(cache_of(op), leaf_name(op, layout->seed, op->walk.epoch));
+	return taken;
+}
+
+void yonder_buckets_cache_return(struct yonder_index_op *op, u64 taken, u64 fresh)
+{
+	lockdep_assert(op->lock.slot);
+	for (; taken; taken &= taken - 1) {
+		u32 nr = __ffs64(taken);
+		const struct yonder_bucket *bucket = yonder_leaf_bucket(&op->walk.layout, op->page,
+									nr);
+
+		if (fresh & BIT_ULL(nr) && may_cache(op, op->walk.epoch))
+			yonder_cache_store(cache_of(op), bucket_name(op, nr), YONDER_CACHE_BUCKET,
+					   bucket, yonder_bucket_len(bucket), 0);
+		else
+			yonder_cache_drop(cache_of(op), bucket_name(op, nr));
 	}
 }
 

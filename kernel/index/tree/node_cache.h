@@ -33,6 +33,15 @@ void yonder_bucket_cache_hide(struct yonder_index_op *op);
 /* After a write under the lock: store @bucket, or drop it if that is NULL. */
 void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket);
 
+/*
+ * Before a write under the lock to @buckets, which has a bit for each: make them miss, and their
+ * whole leaf. Returns those that were cached, and are now copied to their places in op->page.
+ */
+u64 yonder_buckets_cache_take(struct yonder_index_op *op, u64 buckets);
+
+/* After that write: of the @taken, store the copies that are @fresh, and drop the rest. */
+void yonder_buckets_cache_return(struct yonder_index_op *op, u64 taken, u64 fresh);
+
 /* Before a rewrite: drop all that is cached of the walk's leaf. */
 void yonder_leaf_cache_drop(struct yonder_index_op *op);
 

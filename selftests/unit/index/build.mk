@@ -46,3 +46,8 @@ native-tests += selftests/unit/index/safeguards
 selftests/unit/index/safeguards-srcs := selftests/unit/index/safeguards.c
 selftests/unit/index/safeguards-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
 selftests/unit/index/safeguards-libs = $(SIM_LIBS)
+
+native-tests += selftests/unit/index/write_costs
+selftests/unit/index/write_costs-srcs := selftests/unit/index/write_costs.c
+selftests/unit/index/write_costs-cflags = $(SIM_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/write_costs-libs = $(SIM_LIBS)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/bitops.h>
 #include <linux/mm.h>
 #include <linux/slab.h>
 
@@ -37,10 +38,14 @@ struct call_op {
 	u32 room;
 	u32 len;
 	u32 count;
-	union {
-		u32 edits;
-		u32 cut;
-	};
+	bool cut;
+};
+
+/* What a write has done to the handler's copy of its leaf. Each mask has a bit for each bucket. */
+struct leaf_write {
+	u64 verified;
+	u64 changed;
+	bool sparse;		/* a delete has left its bucket so */
 };
 
 struct yonder_call_handler *yonder_call_handler_create(const struct yonder_serve_ops *ops,
@@ -68,12 +73,6 @@ static bool op_read(struct yonder_call_handler *handler, const struct call_op *o
 				  handler->leaf + offset);
 }
 
-static struct yonder_bucket *op_bucket(struct yonder_call_handler *handler,
-				       const struct call_op *op)
-{
-	return yonder_leaf_bucket(&op->layout, handler->leaf, op->req->bucket);
-}
-
 static bool answer_bytes(struct call_op *op, const void *bytes, u32 len)
 {
 	if (len > op->room - op->len)
@@ -91,18 +90,6 @@ static struct yonder_bucket *answer_bucket(struct call_op *op)
 	return answer_bytes(op, &empty, sizeof(empty)) ? (struct yonder_bucket *)bucket : NULL;
 }
 
-static bool answer_rec(struct call_op *op, struct yonder_bucket *bucket,
-		       const struct yonder_rec *rec)
-{
-	u32 size = yonder_rec_size(rec->suffix_len, rec->value_len);
-
-	if (size > op->room - op->len)
-		return false;
-	yonder_bucket_add(bucket, rec);
-	op->len += size;
-	return true;
-}
-
 static u8 answer_busy(struct call_op *op, u32 ticket)
 {
 	__le32 bytes = cpu_to_le32(ticket);
@@ -111,79 +98,154 @@ static u8 answer_busy(struct call_op *op, u32 ticket)
 							 YONDER_ANSWER_DECLINED;
 }
 
-/* A get, or the first half of a write. */
-static u8 serve_key(struct yonder_call_handler *handler, struct call_op *op)
+static bool answer_value(struct call_op *op, const struct yonder_rec *rec)
 {
-	struct yonder_bucket *bucket = op_bucket(handler, op), *answer;
+	u32 len = yonder_value_pack(rec, op->out + op->len, op->room - op->len);
+
+	op->len += len;
+	return len;
+}
+
+/* Copy bucket @nr to its place in the handler's leaf, and verify it. */
+static u8 bucket_fetch(struct yonder_call_handler *handler, const struct call_op *op, u32 nr)
+{
 	const struct yonder_leaf_layout *layout = &op->layout;
-	u32 nr = op->req->bucket;
-	struct yonder_rec rec;
 
 	if (!op_read(handler, op, yonder_bucket_offset(layout, nr), layout->bucket_size))
 		return YONDER_ANSWER_REVOKED;
-	if (!yonder_bucket_valid(&handler->fmt, layout, nr, bucket))
+	if (!yonder_bucket_valid(&handler->fmt, layout, nr,
+				 yonder_leaf_bucket(layout, handler->leaf, nr)))
 		return YONDER_ANSWER_STALE;
-	if (op->req->kind == YONDER_CALL_BUCKET)
-		return answer_bytes(op, bucket, yonder_bucket_len(bucket)) ?
-		       YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
-
-	answer = answer_bucket(op);
-	if (!answer ||
-	    (yonder_bucket_find(bucket, op->key, &rec) && !answer_rec(op, answer, &rec)))
-		return YONDER_ANSWER_DECLINED;
 	return YONDER_ANSWER_READ;
 }
 
-/* Apply the edits to the handler's copy of the bucket. Sets @deleted if any deletes. */
-static u8 apply_edits(struct yonder_call_handler *handler, struct call_op *op, bool *deleted)
+static u8 serve_get(struct yonder_call_handler *handler, struct call_op *op)
 {
-	struct yonder_bucket *bucket = op_bucket(handler, op);
-	struct yonder_key packed = op->aux;
-	u8 result = YONDER_ANSWER_READ;
+	u32 nr = op->req->bucket;
+	const struct yonder_bucket *bucket = yonder_leaf_bucket(&op->layout, handler->leaf, nr);
+	u8 result = bucket_fetch(handler, op, nr);
+	struct yonder_rec rec;
+	bool fits;
 
-	for (; packed.len && op->edits < YONDER_EDITS_MAX; op->edits++) {
-		struct yonder_edit edit;
-		struct yonder_rec old;
-		bool found;
+	if (result != YONDER_ANSWER_READ)
+		return result;
+	if (op->req->kind == YONDER_CALL_BUCKET)
+		fits = answer_bytes(op, bucket, yonder_bucket_len(bucket));
+	else
+		fits = answer_value(op, yonder_bucket_find(bucket, op->key, &rec) ? &rec : NULL);
+	return fits ? YONDER_ANSWER_READ : YONDER_ANSWER_DECLINED;
+}
+
+/* Answer with @old, which the key has before its first edit, @edit. */
+static bool answer_old(struct call_op *op, const struct yonder_edit *edit,
+		       const struct yonder_rec *old)
+{
+	static const struct yonder_rec empty;
+
+	return answer_value(op, old && !old->far && yonder_edit_blind(edit) ? &empty : old);
+}
+
+/* Apply the edits in @packed to @key, in the handler's copy of bucket @nr. */
+static struct yonder_key_answer write_key(struct yonder_call_handler *handler, struct call_op *op,
+					  struct leaf_write *write, u32 nr, struct yonder_key key,
+					  struct yonder_key packed)
+{
+	const struct yonder_leaf_layout *layout = &op->layout;
+	struct yonder_bucket *bucket = yonder_leaf_bucket(layout, handler->leaf, nr);
+	struct yonder_key_answer answer = { .result = YONDER_ANSWER_DECLINED };
+	struct yonder_edit edit;
+
+	for (; answer.edits < YONDER_EDITS_MAX; answer.edits++) {
+		const struct yonder_rec *old;
+		struct yonder_rec found;
 		int ret;
 
-		if (!yonder_edit_unpack(&edit, &packed, &handler->fmt, &op->layout, op->key))
-			return YONDER_ANSWER_DECLINED;
-		found = yonder_bucket_find(bucket, op->key, &old);
-		ret = yonder_edit_apply(&edit, &op->layout, bucket, found ? &old : NULL);
-		if (ret == -ENOSPC && !op->edits)
-			return YONDER_ANSWER_FULL;
-		if (ret == -ENOSPC || ret == -EAGAIN)
+		if (!packed.len || !yonder_edit_unpack(&edit, &packed, &handler->fmt, layout, key))
+			break;
+		old = yonder_bucket_find(bucket, key, &found) ? &found : NULL;
+		if (!answer.edits) {
+			if (!answer_old(op, &edit, old))
+				break;
+			answer.result = YONDER_ANSWER_READ;
+		}
+
+		ret = yonder_edit_test(&edit, old);
+		if (ret == -EAGAIN)
 			break;
 		if (ret || edit.opcode == YONDER_OP_GET)
 			continue;
-		if (!yonder_bucket_well_formed(&handler->fmt, &op->layout, bucket))
-			return YONDER_ANSWER_DECLINED;
-		*deleted |= edit.opcode == YONDER_OP_DELETE;
-		result = YONDER_ANSWER_WRITTEN;
+		if (!yonder_edit_apply(&edit, layout, bucket, old)) {
+			if (!answer.edits)
+				answer.result = YONDER_ANSWER_FULL;
+			break;
+		}
+		answer.result = YONDER_ANSWER_WRITTEN;
+		write->changed |= BIT_ULL(nr);
+		if (edit.opcode == YONDER_OP_DELETE)
+			write->sparse |= yonder_bucket_sparse(layout, bucket);
 	}
-	return result;
+	return answer;
 }
 
-static u8 write_bucket(struct yonder_call_handler *handler, struct call_op *op)
+/* Write the request's keys in the handler's copy of the leaf, for as long as answers fit. */
+static u8 write_keys(struct yonder_call_handler *handler, struct call_op *op,
+		     struct leaf_write *write)
 {
-	struct yonder_bucket *bucket = op_bucket(handler, op);
-	const struct yonder_leaf_layout *layout = &op->layout;
-	u32 nr = op->req->bucket, node_size = handler->fmt.node_size;
-	u64 addr = le64_to_cpu(op->req->addr) + yonder_bucket_offset(layout, nr);
-	u8 result = serve_key(handler, op);
-	bool deleted = false;
+	struct yonder_key rest = op->aux;
 
-	if (result == YONDER_ANSWER_READ)
-		result = apply_edits(handler, op, &deleted);
-	if (result != YONDER_ANSWER_WRITTEN)
+	while (rest.len && op->room - op->len >= sizeof(struct yonder_key_answer)) {
+		struct yonder_key_answer *answer = (struct yonder_key_answer *)(op->out + op->len);
+		const struct yonder_call_key *head = yonder_key_take(&rest, sizeof(*head));
+		u8 result = YONDER_ANSWER_READ;
+		struct yonder_key key, packed;
+
+		if (!head || head->bucket >= op->layout.nr_buckets)
+			return YONDER_ANSWER_DECLINED;
+		key.len = le16_to_cpu(head->key_len);
+		key.data = yonder_key_take(&rest, key.len);
+		packed.len = le16_to_cpu(head->edits_len);
+		packed.data = yonder_key_take(&rest, packed.len);
+		if (!key.data || !packed.data)
+			return YONDER_ANSWER_DECLINED;
+
+		op->len += sizeof(*answer);
+		if (!(write->verified & BIT_ULL(head->bucket)))
+			result = bucket_fetch(handler, op, head->bucket);
+		if (result == YONDER_ANSWER_REVOKED)
+			return result;
+		if (result == YONDER_ANSWER_READ) {
+			write->verified |= BIT_ULL(head->bucket);
+			*answer = write_key(handler, op, write, head->bucket, key, packed);
+		} else {
+			*answer = (struct yonder_key_answer){ .result = result };
+		}
+	}
+	return YONDER_ANSWER_READ;
+}
+
+/* Each bucket is verified, sealed and stored once, however many of the keys it has. */
+static u8 write_leaf(struct yonder_call_handler *handler, struct call_op *op)
+{
+	const struct yonder_leaf_layout *layout = &op->layout;
+	u32 node_size = handler->fmt.node_size;
+	struct leaf_write write = {};
+	u8 result = write_keys(handler, op, &write);
+
+	op->count = node_size;
+	if (result != YONDER_ANSWER_READ || !write.changed)
 		return result;
 
-	yonder_bucket_seal(layout, nr, bucket);
-	if (!handler->ops->write(handler->arg, addr, yonder_bucket_len(bucket), bucket))
-		return YONDER_ANSWER_REVOKED;
+	for (; write.changed; write.changed &= write.changed - 1) {
+		u32 nr = __ffs64(write.changed);
+		struct yonder_bucket *bucket = yonder_leaf_bucket(layout, handler->leaf, nr);
+		u64 addr = le64_to_cpu(op->req->addr) + yonder_bucket_offset(layout, nr);
+
+		yonder_bucket_seal(layout, nr, bucket);
+		if (!handler->ops->write(handler->arg, addr, yonder_bucket_len(bucket), bucket))
+			return YONDER_ANSWER_REVOKED;
+	}
 	/* The other buckets may be changing, so this is only a hint. */
-	if (deleted && op_read(handler, op, 0, node_size))
+	if (write.sparse && op_read(handler, op, 0, node_size))
 		op->count = min(yonder_leaf_used(layout, handler->leaf), node_size);
 	return YONDER_ANSWER_WRITTEN;
 }
@@ -195,14 +257,14 @@ static u8 serve_write(struct yonder_call_handler *handler, struct call_op *op)
 	u32 ticket;
 
 	if (!op->lock)
-		return write_bucket(handler, op);
+		return write_leaf(handler, op);
 
 	ticket = yonder_lock_req_take(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
 	if (ticket)
 		return answer_busy(op, ticket);
 	/* The server may have frozen since the call began. From here on, later writes wait. */
 	if (!call->fresh || call->fresh(call->arg))
-		result = write_bucket(handler, op);
+		result = write_leaf(handler, op);
 	yonder_lock_req_free(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
 	return result;
 }
@@ -332,7 +394,7 @@ static u8 serve_op(struct yonder_call_handler *handler, struct call_op *op)
 		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_READ;
 	default:
-		return serve_key(handler, op);
+		return serve_get(handler, op);
 	}
 }
 
@@ -349,7 +411,8 @@ static bool op_valid(const struct yonder_call_handler *handler, const struct cal
 		return op->lock;
 	return req->kind >= YONDER_CALL_GET && req->kind <= YONDER_CALL_WRITE &&
 	       op->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&
-	       size * req->nr_buckets <= fmt->node_size && req->bucket < req->nr_buckets;
+	       size * req->nr_buckets <= fmt->node_size && req->bucket < req->nr_buckets &&
+	       req->nr_buckets <= YONDER_BUCKETS_MAX;
 }
 
 /* Returns the end of the request at @pos, or NULL if it is malformed. */
@@ -418,7 +481,7 @@ u32 yonder_serve(struct yonder_call_handler *handler, const struct yonder_served
 		if (answer->result <= YONDER_ANSWER_FULL || answer->result == YONDER_ANSWER_BUSY) {
 			answer->len = cpu_to_le16(op.len);
 			answer->count = cpu_to_le16(op.count);
-			answer->edits = op.edits;
+			answer->cut = op.cut;
 			used += op.len;
 		}
 	}

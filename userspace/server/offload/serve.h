@@ -10,8 +10,8 @@ struct yonder_lock_table;
 /**
  * struct yonder_serve_ops - the server's node segments, by their I/O addresses
  * @read: Copy out bytes, which verbs may be changing. False if they are not there.
- * @write: Replace bytes that have just been read, all or nothing even if the
- *	server dies. False if nothing was done.
+ * @write: Replace bytes, all or nothing even if the server dies. False if they are
+ *	not there, which cannot be if they have been read during this call.
  */
 struct yonder_serve_ops {
 	bool (*read)(void *arg, u64 addr, u32 len, void *buf);

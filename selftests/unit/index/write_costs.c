@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* What writes to the tree cost in round trips, verbs and bytes, by calls and by verbs. */
+#include "index/engine/op.h"
+#include "sim/pool/testbed.h"
+
+#include <kselftest_harness.h>
+
+#define NR_KEYS		4096
+#define BATCH		YONDER_BATCH_SLOTS_MAX
+#define BUCKET_SIZE	256
+
+static struct yonder_tree *tree;
+static struct yonder_batch *batch;
+
+/* Keys from @first on, @stride apart, each with the value of its number plus @version. */
+struct run {
+	u32 first;
+	u32 nr;
+	u32 stride;
+	u64 version;
+};
+
+/* Do @opcode to a run of up to BATCH keys, each with @status. Returns the batch's counters. */
+static const u64 *submit(u8 opcode, struct run run, int status)
+{
+	struct yonder_req shape = { .opcode = opcode, .key_len = 8 };
+
+	shape.value_len = opcode == YONDER_OP_DELETE ? 0 : 8;
+	yonder_batch_reset(batch);
+	memset(batch->counters, 0, sizeof(batch->counters));
+	for (u32 i = 0; i < run.nr; i++) {
+		struct yonder_req *req = yonder_batch_add(batch, &shape);
+		u64 key = run.first + i * run.stride;
+
+		put_unaligned_be64(key << 52 | key, req->key);
+		if (opcode == YONDER_OP_PUT)
+			put_unaligned_be64(key + run.version, req->value);
+	}
+	if (yonder_batch_run(batch))
+		fail("a batch was interrupted");
+	for (u32 i = 0; i < run.nr; i++) {
+		const struct yonder_req *req = &batch->ops[i].req;
+
+		if (req->status != status)
+			fail("operation %u has status %d", i, req->status);
+		if (opcode == YONDER_OP_GET && !status &&
+		    get_unaligned_be64(req->value) != run.first + i * run.stride + run.version)
+			fail("get %u has the wrong value", i);
+	}
+	return batch->counters;
+}
+
+static u64 count_leaves(void)
+{
+	struct yonder_check check = {};
+
+	if (yonder_tree_check(tree, &check) || check.errors)
+		fail("the tree is not sound: %s", check.why);
+	return check.leaves;
+}
+
+FIXTURE(filled) {
+};
+
+FIXTURE_VARIANT(filled) {
+	bool exclusive;
+	bool served_locks;
+	bool calls;
+};
+
+FIXTURE_VARIANT_ADD(filled, served) { .served_locks = true, .calls = true };
+FIXTURE_VARIANT_ADD(filled, atomics) {};
+FIXTURE_VARIANT_ADD(filled, offloaded) { .exclusive = true, .calls = true };
+FIXTURE_VARIANT_ADD(filled, leased) { .exclusive = true, .served_locks = true };
+
+/* A lease on less than all keys leaves the writes to go straight to the tree. */
+FIXTURE_SETUP(filled)
+{
+	static const u8 top[] = { 0xff, 0xff };
+	struct yonder_fences range = { { top, 0 }, { top, sizeof(top) } };
+	char why[YONDER_WHY_SIZE] = "";
+
+	testbed_start();
+	testbed_start_server(0, &(struct sim_server_options){
+		SZ_16M, 1000, 1, 4096, variant->served_locks
+	});
+	testbed_boot(2, SZ_1M);
+	testbed_create(YONDER_NODE_SHIFT_MAX,
+		       variant->exclusive ? YONDER_LEASES_MANUAL : YONDER_LEASES_OFF, "");
+	tree = testbed_open()->tree;
+	batch = yonder_batch_create(tree, BATCH, SZ_64K);
+
+	for (u32 first = 0; first < NR_KEYS / BATCH; first++)
+		submit(YONDER_OP_PUT, (struct run){ first, BATCH, NR_KEYS / BATCH }, 0);
+	if (variant->exclusive &&
+	    yonder_lease_set(tree->object, &range, YONDER_LEASE_EXCLUSIVE, why))
+		fail("the home refuses the range: %s", why);
+	index_host.offload = variant->calls ? YONDER_OFFLOAD_ALWAYS : YONDER_OFFLOAD_NEVER;
+	/* This takes any lease that is missing, and has the inner nodes cached. */
+	submit(YONDER_OP_PUT, (struct run){ 0, 1 }, 0);
+}
+
+FIXTURE_TEARDOWN(filled)
+{
+	yonder_batch_destroy(batch);
+	testbed_stop();
+}
+
+TEST_F(filled, a_sorted_run_is_one_call_with_one_request_a_leaf)
+{
+	struct run run = { .nr = BATCH, .stride = 8, .version = 1 };
+	const u64 *counters = submit(YONDER_OP_PUT, run, 0);
+
+	if (variant->calls) {
+		EXPECT_EQ(1, counters[YONDER_STAT_ROUND_TRIPS]);
+		EXPECT_EQ(1, counters[YONDER_STAT_VERBS]);
+		EXPECT_GE(28 * BATCH, counters[YONDER_STAT_BYTES_WRITTEN]);
+		EXPECT_GE(4 * BATCH, counters[YONDER_STAT_BYTES_READ]);
+	}
+	submit(YONDER_OP_GET, run, 0);
+}
+
+TEST_F(filled, cached_buckets_outlast_their_writes)
+{
+	struct run kept = { .nr = 64, .stride = 32 }, gone = { .first = 1, .nr = 64, .stride = 32 };
+	u64 misses = variant->exclusive ? 0 : 1;
+
+	submit(YONDER_OP_GET, kept, 0);
+	submit(YONDER_OP_GET, gone, 0);
+	kept.version++;
+	EXPECT_EQ(variant->calls, submit(YONDER_OP_PUT, kept, 0)[YONDER_STAT_VERBS] == 1);
+	submit(YONDER_OP_DELETE, gone, 0);
+	EXPECT_EQ(misses, submit(YONDER_OP_GET, kept, 0)[YONDER_STAT_ROUND_TRIPS]);
+	EXPECT_EQ(misses, submit(YONDER_OP_GET, gone, -ENOENT)[YONDER_STAT_ROUND_TRIPS]);
+}
+
+TEST_F(filled, a_delete_reads_only_its_bucket)
+{
+	const u64 *counters = submit(YONDER_OP_DELETE, (struct run){ 0, 64, 32 }, 0);
+
+	EXPECT_GE(64 * BUCKET_SIZE, counters[YONDER_STAT_BYTES_READ]);
+}
+
+TEST_F(filled, thin_leaves_are_merged)
+{
+	u64 leaves = count_leaves();
+
+	/* A sixteenth of the keys stay. No two deletes of a batch are to one leaf. */
+	for (u32 first = 0; first < BATCH; first++)
+		if (first % 16)
+			submit(YONDER_OP_DELETE, (struct run){ first, NR_KEYS / BATCH, BATCH }, 0);
+	EXPECT_GE(leaves / 3, count_leaves());
+	submit(YONDER_OP_GET, (struct run){ 0, BATCH, 16 }, 0);
+}
+
+TEST_HARNESS_MAIN
