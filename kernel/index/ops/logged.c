@@ -293,7 +293,9 @@ bool yonder_log_divert(struct yonder_index_op *op)
 		logged_wait(op);
 	else if (op->req.opcode == YONDER_OP_GET)
 		return logged_get(log, op);
-	else if (yonder_req_scans(&op->req) || unlikely(op->req.opcode == YONDER_OP_LOAD))
+	else if (yonder_req_scans(&op->req))
+		return false;
+	else if (unlikely(op->req.opcode == YONDER_OP_LOAD))
 		yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_NO_LOG });
 	else if (!log_takes(log, op))
 		return false;

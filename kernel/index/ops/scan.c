@@ -73,26 +73,6 @@ static bool scan_passes(const struct yonder_index_op *op, const struct yonder_fe
 	return leaf->high.len && (!range.high.len || yonder_key_cmp(leaf->high, range.high) < 0);
 }
 
-/* A bound within the fences has their prefix. */
-static struct yonder_leaf_bounds scan_bounds(const struct yonder_index_op *op,
-					     const struct yonder_fences *leaf, u32 prefix_len)
-{
-	const struct yonder_scan *scan = op->work;
-	struct yonder_fences range = yonder_scan_range(op);
-	struct yonder_leaf_bounds bounds = {
-		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
-		.has_to = range.high.len &&
-			  (!leaf->high.len || yonder_key_cmp(range.high, leaf->high) < 0),
-		.after = scan->after,
-	};
-
-	if (bounds.has_from)
-		bounds.from = yonder_key_skip(range.low, prefix_len);
-	if (bounds.has_to)
-		bounds.to = yonder_key_skip(range.high, prefix_len);
-	return bounds;
-}
-
 /* Set the cursor to just past the last of @records, in the direction of the scan. */
 static void cursor_pass_records(struct yonder_index_op *op, const struct yonder_sorted *records)
 {
@@ -116,13 +96,18 @@ static void cursor_pass_leaf(struct yonder_index_op *op, const struct yonder_fen
 
 /*
  * Take the @records in bounds of a leaf that covers the cursor, and move past them.
- * With @cut they are only the first ones, and there is at least one.
+ * With @cut they are only the first ones, and there is at least one. A count may
+ * have their number alone, if the log had nothing there before the leaf was counted.
  */
 static void scan_advance(struct yonder_index_op *op, const struct yonder_sorted *records, bool cut)
 {
 	struct yonder_scan *scan = op->work;
-	bool all = yonder_scan_output(op, records);
+	bool all;
 
+	if (op->batch->log && records->at)
+		all = yonder_scan_merge(op, records, cut);
+	else
+		all = yonder_scan_output(op, records);
 	op->req.more = !all || cut || scan_passes(op, &records->fences);
 	scan->stopped = !all || !op->req.more || !yonder_scan_left(op);
 	scan->advanced = true;
@@ -136,7 +121,7 @@ static void scan_advance(struct yonder_index_op *op, const struct yonder_sorted 
 
 static void scan_clip(const struct yonder_index_op *op, struct yonder_sorted *leaf)
 {
-	struct yonder_leaf_bounds bounds = scan_bounds(op, &leaf->fences, leaf->prefix_len);
+	struct yonder_leaf_bounds bounds = yonder_scan_bounds(op, &leaf->fences, leaf->prefix_len);
 
 	yonder_sorted_clip(leaf, &bounds);
 }
@@ -163,6 +148,12 @@ static void scan_learn(struct yonder_tree *tree, u32 records)
 		WRITE_ONCE(tree->leaf_records, (known * 3 + records + 2) / 4);
 }
 
+/* Whether it is enough to know how many records @leaf has in bounds. */
+static bool may_count(const struct yonder_index_op *op, const struct yonder_fences *leaf)
+{
+	return op->req.opcode == YONDER_OP_COUNT && !yonder_scan_is_logged(op, leaf);
+}
+
 /* Take a valid leaf that covers the cursor. Unless @keep is NULL, it goes into the cache. */
 static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layout *layout,
 		      const struct yonder_node *leaf, const struct yonder_leaf_read *keep)
@@ -172,12 +163,12 @@ static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layou
 	struct yonder_leaf_bounds bounds = {};
 
 	if (!keep)
-		bounds = scan_bounds(op, &records.fences, layout->prefix_len);
+		bounds = yonder_scan_bounds(op, &records.fences, layout->prefix_len);
 	yonder_sorter_gather(sorter, layout, leaf, &bounds);
 	scan_learn(yonder_tree_of(op), sorter->total);
 
 	records.nr = sorter->nr;
-	if (keep || op->req.opcode == YONDER_OP_SCAN)
+	if (keep || !may_count(op, &records.fences))
 		records = yonder_sorter_sort(sorter, leaf);
 	if (keep) {
 		yonder_leaf_cache_store(op, keep->seed, keep->epoch, &records, &keep->snapshot);
@@ -189,12 +180,13 @@ static void scan_leaf(struct yonder_index_op *op, const struct yonder_leaf_layou
 /* Whether the cursor can move to the last of @records: that is ahead of it, and in their leaf. */
 static bool records_lead_on(const struct yonder_index_op *op, const struct yonder_sorted *records)
 {
-	struct yonder_leaf_bounds bounds = scan_bounds(op, &records->fences, records->prefix_len);
+	struct yonder_leaf_bounds bounds;
 	struct yonder_rec rec;
 
 	if (!records->nr)
 		return false;
 	yonder_sorted_rec(records, yonder_scan_reverse(op) ? 0 : records->nr - 1, &rec);
+	bounds = yonder_scan_bounds(op, &records->fences, records->prefix_len);
 	if (!bounds.has_from) {
 		bounds.from = yonder_key_skip(records->fences.low, records->prefix_len);
 		bounds.has_from = true;
@@ -319,49 +311,58 @@ static u32 share_ahead(const struct yonder_index_op *op, const struct yonder_fen
 	return div64_u64(high - yonder_key_head(bounds->from), unit);
 }
 
-static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_read *read,
-			      const struct yonder_leaf_layout *layout,
-			      const struct yonder_leaf_bounds *bounds, u32 expected)
+/* One of the leaves that the walk's parent names. */
+struct child {
+	u32 slot;
+	struct yonder_fences fences;
+	struct yonder_leaf_layout layout;
+};
+
+static u8 call_flags(const struct yonder_index_op *op, const struct yonder_leaf_bounds *bounds)
 {
 	const struct yonder_scan *scan = op->work;
-	struct yonder_offload_req *offload = &read->offload;
-	struct yonder_call_req *wire = &offload->wire;
-	bool count = op->req.opcode == YONDER_OP_COUNT && !read->whole;
+	bool keys_only = op->req.flags & YONDER_OP_KEYS_ONLY || op->req.opcode == YONDER_OP_COUNT;
 
-	yonder_offload_init(offload, count ? YONDER_CALL_COUNT : YONDER_CALL_SCAN, layout, 0,
-			    expected);
+	return (bounds->has_from ? YONDER_CALL_F_FROM : 0) |
+	       (bounds->has_to ? YONDER_CALL_F_TO : 0) |
+	       (bounds->after ? YONDER_CALL_F_AFTER : 0) |
+	       (yonder_scan_reverse(op) ? YONDER_CALL_F_REVERSE : 0) |
+	       (keys_only ? YONDER_CALL_F_KEYS_ONLY : 0) |
+	       (scan->nr ? YONDER_CALL_F_CONTINUES : 0);
+}
+
+/* The answer is likely to have @share of the leaf's records. */
+static void read_prepare_call(struct yonder_index_op *op, struct yonder_leaf_read *read,
+			      const struct child *child, const struct yonder_leaf_bounds *bounds,
+			      u32 share)
+{
+	u32 header = yonder_header_size(&child->fences) + sizeof(struct yonder_bucket);
+	u32 records = yonder_fmt(op)->node_size * 3 / 4;
+	struct yonder_offload_req *offload = &read->offload;
+
 	if (read->whole) {
-		wire->limit = cpu_to_le16(U16_MAX);
+		yonder_offload_init(offload, YONDER_CALL_SCAN, &child->layout, 0, header + records);
+		offload->wire.limit = cpu_to_le16(U16_MAX);
 		return;
 	}
 
-	wire->limit = cpu_to_le16(min_t(u64, yonder_scan_left(op), U16_MAX));
-	wire->flags = (bounds->has_from ? YONDER_CALL_F_FROM : 0) |
-		      (bounds->has_to ? YONDER_CALL_F_TO : 0) |
-		      (bounds->after ? YONDER_CALL_F_AFTER : 0) |
-		      (yonder_scan_reverse(op) ? YONDER_CALL_F_REVERSE : 0) |
-		      (op->req.flags & YONDER_OP_KEYS_ONLY ? YONDER_CALL_F_KEYS_ONLY : 0) |
-		      (scan->nr ? YONDER_CALL_F_CONTINUES : 0);
+	if (may_count(op, &child->fences))
+		yonder_offload_init(offload, YONDER_CALL_COUNT, &child->layout, 0, header);
+	else
+		yonder_offload_init(offload, YONDER_CALL_SCAN, &child->layout, 0,
+				    header + records * share / WHOLE_LEAF);
+	offload->wire.limit = cpu_to_le16(min_t(u64, yonder_scan_left(op), U16_MAX));
+	offload->wire.flags = call_flags(op, bounds);
 	offload->key = bounds->from;
 	offload->aux = bounds->to;
 }
 
-/* Generously, how long the answer for a leaf with @fences is if it has @records. */
-static u32 answer_size(const struct yonder_index_op *op, const struct yonder_leaf_read *read,
-		       const struct yonder_fences *fences, u32 records, u32 per_leaf)
-{
-	u32 size = yonder_fmt(op)->node_size * 3 / 4;
-
-	if (!read->whole)
-		size = op->req.opcode == YONDER_OP_COUNT ? 0 : size * records / per_leaf;
-	return yonder_header_size(fences) + sizeof(struct yonder_bucket) + size;
-}
-
 /* Add a leaf to the read-ahead. False if it takes more than verbs to get. */
-static bool plan_add(struct yonder_index_op *op, struct plan *plan,
-		     const struct yonder_leaf_layout *layout, const struct yonder_fences *fences)
+static bool plan_add(struct yonder_index_op *op, struct plan *plan, const struct child *child)
 {
-	struct yonder_leaf_bounds bounds = scan_bounds(op, fences, layout->prefix_len);
+	const struct yonder_leaf_layout *layout = &child->layout;
+	const struct yonder_fences *fences = &child->fences;
+	struct yonder_leaf_bounds bounds = yonder_scan_bounds(op, fences, layout->prefix_len);
 	u32 share = share_ahead(op, fences, layout->prefix_len, &bounds);
 	u32 records = min(plan->per_leaf * share / WHOLE_LEAF, plan->records);
 	struct yonder_scan *scan = op->work;
@@ -391,20 +392,12 @@ static bool plan_add(struct yonder_index_op *op, struct plan *plan,
 		yonder_emit_read(op, &read->io, &target, yonder_read_lane(&target), 0, leaf, size);
 	} else {
 		yonder_prepare_read(&read->io, &target, 0, leaf, size);
-		read_prepare_call(op, read, layout, &bounds,
-				  answer_size(op, read, fences, records, plan->per_leaf));
+		read_prepare_call(op, read, child, &bounds, records * WHOLE_LEAF / plan->per_leaf);
 		yonder_emit_offload(op, &read->io, &read->offload, &target,
 				    yonder_read_lane(&target));
 	}
 	return true;
 }
-
-/* One of the leaves that the walk's parent names. */
-struct child {
-	u32 slot;
-	struct yonder_fences fences;
-	struct yonder_leaf_layout layout;
-};
 
 /* Move to the next in the direction of the scan. False if it takes another walk to get there. */
 static bool child_next(struct yonder_index_op *op, struct child *child)
@@ -430,7 +423,7 @@ static void scan_read_from(struct yonder_index_op *op, struct child *child)
 
 	scan->has_read = true;
 	scan->nr = 0;
-	while (plan_add(op, &plan, &child->layout, &child->fences))
+	while (plan_add(op, &plan, child))
 		if (++scan->nr == plan.reads || !plan.records ||
 		    !scan_passes(op, &child->fences) || !child_next(op, child))
 			break;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* A scan's state, as scan.c, which finds its leaves, and scan_output.c share it. */
+/* A scan's state, as scan.c, scan_log.c and scan_output.c share it. */
 #ifndef _YONDER_OPS_SCAN_H
 #define _YONDER_OPS_SCAN_H
 
@@ -71,11 +71,41 @@ static inline struct yonder_fences yonder_scan_range(const struct yonder_index_o
 	return (struct yonder_fences){ cursor, { op->req.aux, op->req.aux_len } };
 }
 
+/* What is left of the range within a leaf. A bound within the fences has their prefix. */
+static inline struct yonder_leaf_bounds yonder_scan_bounds(const struct yonder_index_op *op,
+							   const struct yonder_fences *leaf,
+							   u32 prefix_len)
+{
+	const struct yonder_scan *scan = op->work;
+	struct yonder_fences range = yonder_scan_range(op);
+	struct yonder_leaf_bounds bounds = {
+		.has_from = range.low.len && yonder_key_cmp(range.low, leaf->low) >= !scan->after,
+		.has_to = range.high.len &&
+			  (!leaf->high.len || yonder_key_cmp(range.high, leaf->high) < 0),
+		.after = scan->after,
+	};
+
+	if (bounds.has_from)
+		bounds.from = yonder_key_skip(range.low, prefix_len);
+	if (bounds.has_to)
+		bounds.to = yonder_key_skip(range.high, prefix_len);
+	return bounds;
+}
+
 /* Go back to just past the last record that is final. */
 void yonder_scan_rewind(struct yonder_index_op *op);
 
 /* Count, or add to the output, all of @records that it can. False if any is left out. */
 bool yonder_scan_output(struct yonder_index_op *op, const struct yonder_sorted *records);
+
+/* Whether the write log has a key that the scan has yet to reach in @leaf. */
+bool yonder_scan_is_logged(const struct yonder_index_op *op, const struct yonder_fences *leaf);
+
+/*
+ * Like yonder_scan_output(), with the open write log merged in. @records are those
+ * in bounds of their leaf or, with @cut, the first ones; the merge then ends with them.
+ */
+bool yonder_scan_merge(struct yonder_index_op *op, const struct yonder_sorted *records, bool cut);
 
 /* The step that reads the output's far values, and then finishes the scan or goes on with it. */
 void yonder_scan_complete(struct yonder_index_op *op);

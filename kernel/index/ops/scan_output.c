@@ -118,31 +118,76 @@ static void output_extend(struct yonder_index_op *op, u32 nr, const u8 *last, co
 	}
 }
 
+/* The records of a leaf that are left to write, and where they go. */
+struct stream {
+	const u8 *base;
+	const u16 *at;
+	long step;
+	u8 *pos;
+};
+
+/*
+ * Most records have the lengths of the one before, which takes the @size bytes up to
+ * stream->pos. They differ from it only in @body bytes, and need no decoding.
+ */
+static noinline void records_repeat(struct stream *stream, const u16 *end, size_t size,
+				    size_t prefix_len, size_t body)
+{
+	const u16 *at = stream->at;
+	const u8 *base = stream->base;
+	long step = stream->step;
+	u8 *pos = stream->pos;
+	u64 header = *(u64 *)(pos - size), prefix = *(u64 *)(pos - size + sizeof(header));
+	u16 lengths = get_unaligned_le16(base + at[-step]);
+
+	for (; at != end && get_unaligned_le16(base + *at) == lengths; at += step, pos += size) {
+		*(u64 *)(pos + size - sizeof(u64)) = 0;
+		*(u64 *)pos = header;
+		*(u64 *)(pos + sizeof(header)) = prefix;
+		yonder_copy_short(pos + sizeof(header) + prefix_len, base + *at + sizeof(lengths),
+				  body);
+	}
+	stream->at = at;
+	stream->pos = pos;
+}
+
 /* Write the first @nr of @records, in the scan's direction. Returns how many fitted. */
-static __always_inline u32 output_records(struct yonder_index_op *op,
-					  const struct yonder_sorted *records, u32 nr,
-					  bool keys_only)
+static u32 output_records(struct yonder_index_op *op, const struct yonder_sorted *records, u32 nr)
 {
 	struct prefix prefix = prefix_of(records->fences.low.data, records->prefix_len);
-	u8 *pos = op->req.value + op->req.result_len, *last = pos;
-	const u8 *end = op->req.value + op->req.value_len, *base = records->base;
+	bool keys_only = op->req.flags & YONDER_OP_KEYS_ONLY;
+	const u8 *end = op->req.value + op->req.value_len;
 	long step = yonder_scan_reverse(op) ? -1 : 1;
-	const u16 *at = records->at + (step < 0 ? records->nr - 1 : 0);
-	u32 left;
+	const u16 *first = records->at + (step < 0 ? records->nr - 1 : 0);
+	const u16 *stop = first + step * nr;
+	struct stream stream = { records->base, first, step, op->req.value + op->req.result_len };
+	size_t size = 0;
 
-	for (left = nr; left; left--, at += step) {
+	while (stream.at != stop) {
+		const u8 *stored = stream.base + *stream.at;
 		struct yonder_rec rec;
+		size_t left;
 		u8 *next;
 
-		yonder_rec_decode(base + *at, &rec);
-		next = record_write(op->work, pos, end, &prefix, &rec, keys_only);
+		yonder_rec_decode(stored, &rec);
+		next = record_write(op->work, stream.pos, end, &prefix, &rec, keys_only);
 		if (!next)
 			break;
-		last = pos;
-		pos = next;
+		size = next - stream.pos;
+		stream.pos = next;
+		stream.at += step;
+
+		if (stream.at == stop || prefix.len > sizeof(u64) || rec.suffix != stored + 2 ||
+		    (rec.far && !keys_only) ||
+		    get_unaligned_le16(stream.base + *stream.at) != get_unaligned_le16(stored))
+			continue;
+		left = min_t(size_t, (stop - stream.at) * step, (end - next) / size);
+		records_repeat(&stream, stream.at + step * (long)left, size, prefix.len,
+			       rec.suffix_len + (keys_only ? 0 : rec.value_len));
 	}
-	output_extend(op, nr - left, last, pos);
-	return nr - left;
+	nr = (stream.at - first) * step;
+	output_extend(op, nr, stream.pos - size, stream.pos);
+	return nr;
 }
 
 bool yonder_scan_output(struct yonder_index_op *op, const struct yonder_sorted *records)
@@ -151,10 +196,8 @@ bool yonder_scan_output(struct yonder_index_op *op, const struct yonder_sorted *
 
 	if (!nr || op->req.opcode == YONDER_OP_COUNT)
 		op->req.count += nr;
-	else if (op->req.flags & YONDER_OP_KEYS_ONLY)
-		nr = output_records(op, records, nr, true);
 	else
-		nr = output_records(op, records, nr, false);
+		nr = output_records(op, records, nr);
 	return nr == records->nr;
 }
 

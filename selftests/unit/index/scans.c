@@ -11,7 +11,7 @@
 #define LENGTH		100
 #define SAMPLES		200
 
-/* A key is its own value. All are even. */
+/* A key is its own value. */
 static u64 keys[NR_KEYS];
 static struct yonder_tree *tree;
 static struct yonder_batch *batch;
@@ -40,15 +40,29 @@ static struct cost run(const struct yonder_req *req)
 	};
 }
 
-static void put(u64 key)
+static void write_key(u8 opcode, u64 key)
 {
 	struct yonder_req *req = request((struct yonder_req){
-		.opcode = YONDER_OP_PUT, .key_len = 8, .value_len = 8,
+		.opcode = opcode, .key_len = 8, .value_len = opcode == YONDER_OP_PUT ? 8 : 0,
 	});
 
 	put_unaligned_be64(key, req->key);
-	put_unaligned_be64(key, req->value);
+	memcpy(req->value, req->key, req->value_len);
 	run(req);
+}
+
+static void put(u64 key)
+{
+	write_key(YONDER_OP_PUT, key);
+}
+
+/* Make the puts from now on go to the write log. */
+static void open_log(void)
+{
+	index_host.log_threshold = 1;
+	do
+		put(keys[0]);
+	while (!yonder_batch_counters(batch)[YONDER_STAT_LOGGED]);
 }
 
 /* Returns how many keys went in, from number @first on. */
@@ -135,7 +149,7 @@ FIXTURE_SETUP(loaded)
 	batch = yonder_batch_create(tree, 1, SZ_1M);
 
 	for (u32 i = 0; i < NR_KEYS; i++)
-		keys[i] = xxh64(&i, sizeof(i), 0) & ~1ULL;
+		keys[i] = xxh64(&i, sizeof(i), 0);
 	qsort(keys, NR_KEYS, sizeof(*keys), key_order);
 	for (u32 loaded = 0; loaded < NR_KEYS;)
 		loaded += load_some(loaded);
@@ -192,6 +206,28 @@ TEST_F(loaded, a_leaf_that_comes_whole_anyway_is_kept)
 	index_host.features |= YONDER_USE_LEAF_CACHE;
 	EXPECT_LT(0, scan(5000, 0).round_trips);
 	EXPECT_EQ(0, scan(5000, 0).round_trips);
+}
+
+/* Logged deletes use up what the server has sent, and a logged put lies further on. */
+TEST_F(loaded, the_log_is_merged_into_answers_that_were_cut_short)
+{
+	const u32 gone = 20;
+
+	index_host.offload = YONDER_OFFLOAD_ALWAYS;
+	open_log();
+	for (u32 first = 1000; first < 20000; first += 1000) {
+		u32 from = first + LENGTH / 2;
+
+		for (u32 i = from; i < from + gone; i++) {
+			put(keys[i]);
+			write_key(YONDER_OP_DELETE, keys[i]);
+		}
+		memmove(keys + from, keys + from + gone, (NR_KEYS - from - gone) * sizeof(*keys));
+		put(keys[first + LENGTH - gone / 2]);
+		put(keys[first + gone / 2]);
+		scan(first, 0);
+		scan(first, YONDER_OP_REVERSE);
+	}
 }
 
 TEST_HARNESS_MAIN
