@@ -24,8 +24,10 @@ static struct yonder_key write_key(const struct yonder_write *write)
 
 static void logged_collect(const struct yonder_index_op *op, struct logged *logged, u32 most)
 {
+	struct yonder_fences range = logged->range;
+
 	logged->taken = 0;
-	logged->nr = yonder_log_collect(op->batch->log, &logged->range, logged->after,
+	logged->nr = yonder_log_collect(op->batch->log, &range, logged->after,
 					yonder_scan_reverse(op), logged->writes, most);
 }
 
