@@ -205,6 +205,11 @@ static void iter_resume_after(struct yonder_iter *iter, const struct yonder_item
 	}
 }
 
+int yonder_iter_ready(const struct yonder_iter *iter)
+{
+	return iter->buffered || !iter->more;
+}
+
 int yonder_iter_next(struct yonder_iter *iter, struct yonder_item *item)
 {
 	while (!iter->buffered) {

@@ -195,6 +195,9 @@ int yonder_iter_open(int fd, const struct yonder_range *range, struct yonder_ite
 int yonder_iter_next(struct yonder_iter *iter, struct yonder_item *item);
 void yonder_iter_close(struct yonder_iter *iter);
 
+/* Nonzero if the next yonder_iter_next() will neither wait nor fail. */
+int yonder_iter_ready(const struct yonder_iter *iter);
+
 /* Integers as eight bytes of key, which sort as the numbers do. */
 static inline void yonder_key_from_u64(void *key, uint64_t n)
 {
