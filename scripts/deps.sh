@@ -14,7 +14,7 @@ packages=(
 	libibverbs-dev librdmacm-dev libnl-3-dev libnuma-dev
 	libbsd-dev libjson-c-dev libkeyutils-dev libsodium-dev libsystemd-dev
 	libunistring-dev libxxhash-dev
-	debhelper dh-dkms dh-python python3
+	debhelper dh-dkms dh-python libpython3-dev python3
 )
 
 [[ ${1-} == build ]] || packages+=(
@@ -35,7 +35,7 @@ packages=(
 	clang-tidy mypy python3-venv perl shellcheck sparse
 )
 
-[[ ${1-} != bench ]] || packages+=(linux-perf python3-matplotlib)
+[[ ${1-} != bench ]] || packages+=(linux-perf python3-hiredis python3-matplotlib python3-redis)
 
 as_root()
 {
@@ -46,17 +46,24 @@ as_root()
 	fi
 }
 
-command -v apt-get >/dev/null || die "this needs Debian's apt-get to install: ${packages[*]}"
+install_missing()
+{
+	local missing
 
-mapfile -t missing < <(printf '%s\n' "${packages[@]}" | grep -vxFf <(
-	dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
-
-if ((${#missing[@]})); then
+	mapfile -t missing < <(printf '%s\n' "$@" | grep -vxFf <(
+		dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p'))
+	((${#missing[@]})) || return 0
 	say "Installing ${missing[*]}"
 	as_root apt-get -qq update
 	as_root env DEBIAN_FRONTEND=noninteractive \
 		apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
-elif [[ $# == 0 && -z $(apt-get indextargets 'Label: Debian') ]]; then
-	# Container images come without package lists, which say where the kernels are to be had.
-	as_root apt-get -qq update
-fi
+}
+
+command -v apt-get >/dev/null || die "this needs Debian's apt-get to install: ${packages[*]}"
+
+install_missing "${packages[@]}"
+# CPython's own tests, whose package is named for its version.
+[[ ${1-} == build ]] || install_missing "lib$(basename "$(realpath /usr/bin/python3)")-testsuite"
+
+# Container images come without package lists, which say where the kernels are to be had.
+[[ $# != 0 || -n $(apt-get indextargets 'Label: Debian') ]] || as_root apt-get -qq update

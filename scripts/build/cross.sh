@@ -19,7 +19,7 @@ LIBRARIES=(libc6-dev libibverbs-dev librdmacm-dev libnuma-dev libjson-c-dev
 LIBRARIES_SUM=$(cksum <<<"${LIBRARIES[*]}" | cut -d ' ' -f 1)
 
 # The manual pages are left out, since making them runs the programs.
-PROGRAMS=(build/bin/yonder build/bin/yonderd build/lib/libyonder.so)
+PROGRAMS=(build/bin/yonder build/bin/yonderd build/lib/libyonder.so build/lib/python/_native.abi3.so)
 
 # make_sysroot DIR ARCHITECTURE SUITE
 make_sysroot()
@@ -48,16 +48,25 @@ make_glibc_sysroot()
 	echo 'GROUP ( AS_NEEDED ( -ldl ) )' >>"$1/usr/lib/x86_64-linux-gnu/libc.so"
 }
 
-# build_programs NAME SYSROOT COMPILER ARCHIVER
+# make_python_headers DIR ARCHITECTURE: those of the oldest Python that the package serves.
+make_python_headers()
+{
+	archive_open "$1" "$2" bookworm
+	unpack "$1" libpython3.11-dev
+	archive_close
+}
+
+# build_programs NAME SYSROOT COMPILER ARCHIVER ARCHITECTURE
 build_programs()
 {
-	local tree=$YONDER_ROOT/build/cross/$1 sysroot=$2 libraries
+	local tree=$YONDER_ROOT/build/cross/$1 sysroot=$2 libraries python
 
+	python=$(cached "python-$5" "python-$5" make_python_headers "$5")/usr/include
 	# The compiler would look beside itself first, and find the host's libraries there.
 	libraries=$(dirname "$sysroot"/usr/lib/*/libc.so)
 	mkdir -p "$tree"
 	ln -sf -t "$tree" "$YONDER_ROOT"/{Makefile,VERSION,scripts,uapi,kernel,userspace,selftests}
-	make --no-print-directory -k -C "$tree" AR="$4" \
+	make --no-print-directory -k -C "$tree" AR="$4" PYTHON_INCLUDE="$python/python3.11 $python" \
 		CC="$3 --sysroot=$sysroot -B$libraries -B$sysroot/lib/${libraries##*/}" \
 		CFLAGS='-O2 -Werror' LDFLAGS=-Wl,--fatal-warnings "${PROGRAMS[@]}"
 }
@@ -70,7 +79,7 @@ cross_arm64()
 	tools=$kernel/toolchain/usr/bin/aarch64-linux-gnu
 	KCFLAGS=-Werror "$YONDER_ROOT/scripts/build/module.sh" build "$(<"$kernel/release")"
 	sysroot=$(cached sysroot-arm64 "sysroot-arm64-$LIBRARIES_SUM" make_sysroot arm64 bookworm)
-	build_programs arm64 "$sysroot" "$tools-gcc-12" "$tools-ar"
+	build_programs arm64 "$sysroot" "$tools-gcc-12" "$tools-ar" arm64
 }
 
 cross_glibc()
@@ -78,7 +87,7 @@ cross_glibc()
 	local sysroot
 
 	sysroot=$(cached sysroot-glibc "sysroot-glibc-$LIBRARIES_SUM" make_glibc_sysroot)
-	build_programs glibc "$sysroot" gcc ar
+	build_programs glibc "$sysroot" gcc ar amd64
 }
 
 (($#)) || set -- arm64 glibc

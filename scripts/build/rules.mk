@@ -5,6 +5,7 @@
 #
 #   programs       part of the product
 #   archives       a static library (NAME ends in .a)
+#   plugins        a shared object that some program loads (NAME-libs has -shared)
 #   native-tests   prints TAP; run on the build machine
 #   guest-tests    prints TAP; run in a guest with two servers and the module
 #   test-tools     used by tests; on a guest's PATH if in selftests/support/tools/
@@ -56,7 +57,8 @@ cc = $(or $($1-cc),$(CC))
 cflags = $(strip $(BASE_CFLAGS) $(if $(is-selftest),$(SELFTEST_CFLAGS)) $(CPPFLAGS) $(CFLAGS) \
 	$($1-cflags))
 
-executables = $(programs) $(native-tests) $(guest-tests) $(test-tools) $(bench-tools) $(fuzzers)
+executables = $(programs) $(plugins) $(native-tests) $(guest-tests) $(test-tools) $(bench-tools) \
+	$(fuzzers)
 products += $(foreach name,$(programs),$(if $($(name)-srcs),build/$(name)))
 
 .PHONY: FORCE

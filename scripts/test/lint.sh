@@ -18,6 +18,8 @@ SHIM_IGNORES+=,COMPLEX_MACRO,IS_ENABLED_CONFIG,PRINTK_WITHOUT_KERN_LEVEL,UNNECES
 # Stand-ins that ignore an argument, probes of one line, and the layout that all tracepoints have.
 COMPAT_IGNORES=MACRO_ARG_UNUSED
 TRACE_IGNORES=OPEN_ENDED_LINE,PARENTHESIS_ALIGNMENT
+# Python's types, which checkpatch would take for factors in a product.
+PYTHON_TYPES=userspace/python/typedefs.checkpatch
 # The strict NIC rewrites a device's operations, and knows the guests' kernels by their versions.
 NIC_IGNORES=CONST_STRUCT,LINUX_VERSION_CODE,CONSTANT_COMPARISON,COMPLEX_MACRO
 
@@ -50,7 +52,8 @@ lint_checkpatch()
 	# Starting checkpatch takes as long as checking a file, so each run gets several.
 	for ignores in "${!groups[@]}"; do
 		xargs -n 25 echo "${tools@Q}/checkpatch.pl --no-tree --strict --terse --no-summary" \
-			"--show-types --quiet --ignore $ignores --file" <<<"${groups[$ignores]}"
+			"--show-types --quiet --typedefsfile $PYTHON_TYPES --ignore $ignores --file" \
+			<<<"${groups[$ignores]}"
 	done | run_in_parallel
 }
 
@@ -158,7 +161,7 @@ while read -r file; do
 	kernel/*.c) c_files+=("$file") && kernel_sources+=("$file") ;;
 	selftests/support/nic/module/*.c) c_files+=("$file") && nic_sources+=("$file") ;;
 	*.[ch]) c_files+=("$file") ;;
-	*.py) python_files+=("$file") ;;
+	*.py | *.pyi) python_files+=("$file") ;;
 	*.sh) shell_files+=("$file") ;;
 	*) ! grep -qIE '^(#!/bin/(ba)?sh|# shellcheck shell=)' "$file" || shell_files+=("$file") ;;
 	esac

@@ -68,27 +68,5 @@ test_links_from_cxx()
 	build_and_run c++ -x c++ -std=c++11
 }
 
-# It finds the library that was installed with it, and agrees with the header on sizes.
-test_imports_from_python()
-{
-	local home=("$prefix"/usr/local/lib/python3*/dist-packages) cflags op range item version
-
-	[[ -f ${home[0]}/yonder/py.typed ]]
-	read -r op range item version < <(PYTHONPATH=${home[0]} /usr/bin/python3 -B - <<-END
-		from ctypes import sizeof
-		from yonder import _lib, version
-		print(sizeof(_lib.Op), sizeof(_lib.Range), sizeof(_lib.Item), version())
-	END
-	)
-	assert_eq "$version" "$(flags --modversion)"
-	read -ra cflags < <(flags --cflags)
-	cc "${cflags[@]}" -fsyntax-only -x c - <<-END
-		#include <yonder.h>
-		_Static_assert(sizeof(struct yonder_op) == $op, "Op");
-		_Static_assert(sizeof(struct yonder_range) == $range, "Range");
-		_Static_assert(sizeof(struct yonder_item) == $item, "Item");
-	END
-}
-
 make -s install-userspace DESTDIR="$prefix" PREFIX=/usr/local >/dev/null
 tap_main "$@"

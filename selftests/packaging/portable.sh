@@ -32,7 +32,7 @@ test_programs_need_nothing_of_a_newer_glibc()
 {
 	cc -x c -o "$work/new" - <<<$'#include <stdlib.h>\nint main(void) { return arc4random(); }'
 	assert_eq "$(too_new "$work/new")" arc4random
-	assert_eq "$(too_new build/bin/yonder build/bin/yonderd build/lib/libyonder.so)" ''
+	assert_eq "$(too_new build/bin/yonder build/bin/yonderd build/lib/{libyonder.so,python/*.so})" ''
 }
 
 if [[ -n ${YONDER_SOAK-} ]]; then
@@ -53,7 +53,7 @@ if [[ -n ${YONDER_SOAK-} ]]; then
 		make -s cross T=arm64 >&2
 		release=$(<"$(scripts/guest/kernel.sh arm64)/release")
 		for file in "$(scripts/build/module.sh path "$release")" \
-			build/cross/arm64/build/{bin/yonder,bin/yonderd,lib/libyonder.so}; do
+			build/cross/arm64/build/{bin/yonder,bin/yonderd,lib/libyonder.so,lib/python/_native.abi3.so}; do
 			assert_match "$(LC_ALL=C readelf -h "$file")" 'Machine: +AArch64'
 		done
 	}

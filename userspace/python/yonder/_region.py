@@ -1,35 +1,80 @@
 # SPDX-License-Identifier: MIT
-"""A region as a buffer."""
+"""A region as a buffer, and batches on it."""
 
-import ctypes
-import enum
+from __future__ import annotations
+
 import errno
 import mmap
-from typing import Self
+import os
+from typing import TYPE_CHECKING, Self
 
-from . import _lib
-from ._lib import check, to_string, to_u64
+from . import _native
 from ._object import Object
+from ._types import Kind
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+_WORD = 8
 
 
-class Advice(enum.IntEnum):
-    """How this host will use a range of a region."""
+class RegionBatch:
+    """Operations that are sent together: by submit(), or at the end of a `with` that did not raise.
 
-    NORMAL, IMMUTABLE, READ_ONCE, SEQUENTIAL, RANDOM, WILL_NEED, OVERWRITE = range(7)
+    They have no order, except that one with `barrier`, and all after it, start once all before
+    it have succeeded. A buffer lies within one that is registered, and is not copied.
+    """
+
+    def __init__(self, region: Region) -> None:
+        self._region = region
+        self._steps: list[_native._Step] = []
+        self.results: list[int] = []
+
+    def read_into(self, buffer: WriteableBuffer, offset: int, *, barrier: bool = False) -> None:
+        self._steps.append((_native.IO_READ, barrier, offset, buffer, 0, 0))
+
+    def write(self, buffer: ReadableBuffer, offset: int, *, barrier: bool = False) -> None:
+        self._steps.append((_native.IO_WRITE, barrier, offset, buffer, 0, 0))
+
+    def fetch_add(self, offset: int, addend: int, *, barrier: bool = False) -> None:
+        self._steps.append((_native.IO_ADD, barrier, offset, None, 0, addend))
+
+    def compare_exchange(
+        self, offset: int, expected: int, value: int, *, barrier: bool = False
+    ) -> None:
+        self._steps.append((_native.IO_CAS, barrier, offset, None, expected, value))
+
+    def submit(self) -> list[int]:
+        """Return, and keep in `results`, each transfer's length and each atomic's old word."""
+        steps, self._steps, self.results = self._steps, [], []
+        self.results = results = self._region._submit_steps(tuple(steps))
+        return results
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, *exception: object) -> None:
+        if kind is None and self._steps:
+            self.submit()
 
 
-class Region(Object):
+class Region(Object, _native.Region):
     """A run of bytes. fileno() serves os.pread() and os.pwrite(), and map() gives a buffer.
 
     A `length` of zero runs to the end.
     """
 
-    _KIND = _lib.KIND_REGION
+    _KIND = Kind.REGION
 
     def __init__(self, name: str, *, write: bool = False, shared: bool = False) -> None:
-        flags = _lib.OPEN_WRITE * write | _lib.OPEN_SHARED * shared
-        super().__init__(name, _lib.region_open(to_string(name), flags))
+        flags = _native.OPEN_WRITE if write else 0
+        super().__init__(name, flags | (_native.OPEN_SHARED if shared else 0))
         self._access = mmap.ACCESS_WRITE if write else mmap.ACCESS_READ
+        self._opener = os.getpid()
+        # By address. A view keeps its buffer from being freed or resized.
+        self._registered: dict[int, memoryview] = {}
+        # Registered pages for the results of atomics, which no batch is using.
+        self._spare_pages: list[memoryview] = []
 
     @classmethod
     def create(
@@ -46,24 +91,25 @@ class Region(Object):
 
         The umask applies to `mode`, as in os.open().
         """
-        place = to_string(on), to_string(apart_from), _lib.CREATE_SWAP * swap
-        check(_lib.region_create(to_string(name), to_u64(size), *place, _lib.to_mode(mode)))
+        _native.region_create(name, size, on, apart_from, _native.CREATE_SWAP if swap else 0, mode)
         return cls(name, write=True)
 
-    @property
-    def size(self) -> int:
-        size = ctypes.c_uint64()
-        check(_lib.region_size(self.fileno(), size))
-        return size.value
+    def close(self) -> None:
+        """Wait for other threads' calls, sync and close. It is closed even if that raises."""
+        try:
+            super().close()
+        finally:
+            self._registered.clear()
+            self._spare_pages.clear()
 
     def grow(self, size: int) -> None:
         """Raise the size to this; a smaller one is refused. Maps keep their length."""
-        check(_lib.region_resize(to_string(self.name), to_u64(size)))
+        _native.region_grow(self.name, size)
 
     @staticmethod
     def shrink(name: str, size: int) -> None:
         """Cut a region that is open nowhere down to this size."""
-        check(_lib.region_shrink(to_string(name), to_u64(size)))
+        _native.region_shrink(name, size)
 
     def map(self, offset: int = 0, length: int = 0) -> mmap.mmap:
         """The region's own pages, as a buffer that is writable if the region is.
@@ -71,37 +117,74 @@ class Region(Object):
         `offset` is a multiple of the page size. The map, and so any array made on it, stays valid
         after close(), and keeps the region open on this host.
         """
-        left = self.size - to_u64(offset)
+        if offset < 0:
+            raise OSError(errno.EINVAL, f"the offset {offset} is negative")
+        left = self.size - offset
         if not 0 < (length or left) <= left:
             raise OSError(errno.ERANGE, f"that reaches past the end of {self.name!r}")
-        return mmap.mmap(self.fileno(), length or left, access=self._access, offset=offset)
-
-    def advise(self, advice: Advice, offset: int = 0, length: int = 0) -> None:
-        check(_lib.region_advise(self.fileno(), to_u64(offset), to_u64(length), advice))
-
-    def flush(self, offset: int = 0, length: int = 0) -> None:
-        """Send this host's writes in the range to the servers."""
-        check(_lib.region_flush(self.fileno(), to_u64(offset), to_u64(length)))
-
-    def refresh(self, offset: int = 0, length: int = 0) -> None:
-        """Flush the range, and forget what this host has cached of it."""
-        check(_lib.region_refresh(self.fileno(), to_u64(offset), to_u64(length)))
+        try:
+            return mmap.mmap(self.fileno(), length or left, access=self._access, offset=offset)
+        finally:
+            # Raises if it was closed meanwhile, when its number may have become another file's.
+            self.fileno()
 
     def run(self, task: str, *arguments: object, offset: int = 0, length: int = 0) -> str:
         """Run a task on the region's servers, with str() of each argument. Return its report."""
-        words = (ctypes.c_char_p * (len(arguments) + 1))(*map(to_string, map(str, arguments)))
-        report = ctypes.create_string_buffer(_lib.REPORT_SIZE)
-        span = to_u64(offset), to_u64(length)
-        check(_lib.region_run(self.fileno(), *span, to_string(task), words, report))
-        return report.value.decode(errors="replace")
+        return self._run(task, tuple(str(each) for each in arguments), offset, length)
 
-    def copy_to(self, target: "Region", offset: int = 0, length: int = 0) -> int:
-        """Have the servers copy a range. Return how many bytes had to come by this host."""
-        ferried = ctypes.c_uint64()
-        span = to_u64(offset), to_u64(length)
-        check(_lib.region_copy(self.fileno(), target.fileno(), *span, ferried))
-        return ferried.value
+    def register(self, buffer: WriteableBuffer) -> None:
+        """Pin a buffer for this process's batches, until unregister() or close()."""
+        view = memoryview(buffer)
+        self._registered[self._set_registered(view, True)] = view
 
-    def stats(self) -> dict[str, int]:
-        """This host's transfers and pages, since it opened the region."""
-        return self._counters(_lib.region_counter_name)
+    def unregister(self, buffer: WriteableBuffer) -> None:
+        self._registered.pop(self._set_registered(buffer, False), None)
+
+    def batch(self) -> RegionBatch:
+        return RegionBatch(self)
+
+    def fetch_add(self, offset: int, addend: int) -> int:
+        """Add to the 64-bit word at `offset`, and return what it was."""
+        batch = self.batch()
+        batch.fetch_add(offset, addend)
+        return batch.submit()[0]
+
+    def compare_exchange(self, offset: int, expected: int, value: int) -> int:
+        """Set the 64-bit word at `offset` if it is as expected, and return what it was."""
+        batch = self.batch()
+        batch.compare_exchange(offset, expected, value)
+        return batch.submit()[0]
+
+    def _submit_steps(self, steps: tuple[_native._Step, ...]) -> list[int]:
+        size = _WORD * [step[3] is None for step in steps].count(True)
+        if not size:
+            return self._submit(steps, None)
+
+        # A forked child keeps none: what it registered would outlast it, in the shared descriptor.
+        keeps = size <= mmap.PAGESIZE and os.getpid() == self._opener
+        words = self._take_page() if keeps else self._register_new(size)
+        try:
+            return self._submit(steps, words)
+        finally:
+            if keeps:
+                self._spare_pages.append(words)
+            elif not self.closed:
+                self._set_registered(words, False)
+
+    def _take_page(self) -> memoryview:
+        try:
+            return self._spare_pages.pop()
+        except IndexError:
+            return self._register_new(mmap.PAGESIZE)
+
+    def _register_new(self, size: int) -> memoryview:
+        """Processes that share the descriptor cannot register the same addresses, so move on."""
+        refused: list[memoryview] = []
+        while True:
+            memory = memoryview(mmap.mmap(-1, size << len(refused), mmap.MAP_PRIVATE))[:size]
+            try:
+                self._set_registered(memory, True)
+            except FileExistsError:
+                refused.append(memory)
+            else:
+                return memory
