@@ -119,6 +119,12 @@ struct yonder_verb {
 	bool required;		/* a call waits for a place, and is not refused here */
 };
 
+/* Stands in for a thread that would sleep. */
+struct yonder_waker {
+	void (*wake)(struct yonder_waker *waker);	/* called with interrupts off */
+	u64 until;	/* the ktime_get_boottime_ns() at which to look anyway, or U64_MAX */
+};
+
 /* One thread's view of the chains that it has in flight. */
 struct yonder_waiter {
 	wait_queue_head_t wq;		/* its lock guards the rest */
@@ -126,6 +132,8 @@ struct yonder_waiter {
 	struct list_head armed;		/* to end by interrupt */
 	struct list_head overdue;	/* armed, and no longer waited for */
 	struct list_head done;
+	struct yonder_waker *waker;	/* to call, once, in place of waking a thread */
+	u64 overdue_at;			/* for the armed chains, or zero */
 	bool kicked;
 	bool interrupted;		/* the thread has been told of its signal */
 };
@@ -206,6 +214,13 @@ void yonder_waiter_kick(struct yonder_waiter *waiter);
  * chains in flight means to see them out, and sleeps on regardless.
  */
 int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done);
+
+/*
+ * Like yonder_wait(), but neither poll nor sleep. False if it would have had to: then call
+ * this again, from any task, once @waker has been called or waker->until has come.
+ */
+bool yonder_wait_async(struct yonder_waiter *waiter, struct yonder_waker *waker, u64 until,
+		       struct list_head *done);
 
 /*
  * Make @verb a flush on @link, which reads 8 bytes that nobody looks at into @sink. It

@@ -34,6 +34,8 @@ void yonder_waiter_init(struct yonder_waiter *waiter)
 	INIT_LIST_HEAD(&waiter->armed);
 	INIT_LIST_HEAD(&waiter->overdue);
 	INIT_LIST_HEAD(&waiter->done);
+	waiter->waker = NULL;
+	waiter->overdue_at = 0;
 	waiter->kicked = false;
 	waiter->interrupted = false;
 }
@@ -46,6 +48,21 @@ static bool round_is_over(const struct yonder_waiter *waiter)
 	       (!list_empty(&waiter->done) || waiter->kicked);
 }
 
+/* The lock orders this against going to sleep. */
+static void waiter_wake(struct yonder_waiter *waiter)
+{
+	struct yonder_waker *waker = waiter->waker;
+
+	lockdep_assert_held(&waiter->wq.lock);
+
+	if (waker) {
+		waiter->waker = NULL;
+		waker->wake(waker);
+	} else if (waitqueue_active(&waiter->wq)) {
+		wake_up_locked(&waiter->wq);
+	}
+}
+
 void yonder_waiter_kick(struct yonder_waiter *waiter)
 {
 	unsigned long flags;
@@ -53,7 +70,7 @@ void yonder_waiter_kick(struct yonder_waiter *waiter)
 	spin_lock_irqsave(&waiter->wq.lock, flags);
 	waiter->kicked = true;
 	if (round_is_over(waiter))
-		wake_up_locked(&waiter->wq);
+		waiter_wake(waiter);
 	spin_unlock_irqrestore(&waiter->wq.lock, flags);
 }
 
@@ -64,8 +81,7 @@ void yonder_waiter_add(struct yonder_chain *chain)
 	spin_lock_irq(&waiter->wq.lock);
 	list_add(&chain->waiter_node, &waiter->posted);
 	/* Posted by another thread: the sleeper has to see to its queue. */
-	if (waitqueue_active(&waiter->wq))
-		wake_up_locked(&waiter->wq);
+	waiter_wake(waiter);
 	spin_unlock_irq(&waiter->wq.lock);
 }
 
@@ -75,9 +91,8 @@ void yonder_waiter_deliver(struct yonder_chain *chain)
 
 	spin_lock_irq(&waiter->wq.lock);
 	list_move_tail(&chain->waiter_node, &waiter->done);
-	/* The lock orders this against going to sleep. */
-	if (waitqueue_active(&waiter->wq) && round_is_over(waiter))
-		wake_up_locked(&waiter->wq);
+	if (round_is_over(waiter))
+		waiter_wake(waiter);
 	spin_unlock_irq(&waiter->wq.lock);
 }
 
@@ -185,13 +200,24 @@ static bool must_interrupt(struct yonder_waiter *waiter)
 	       (!told || (list_empty(&waiter->armed) && list_empty(&waiter->overdue)));
 }
 
+/* When to look again. That is @now if the armed chains have just become overdue. */
+static u64 wake_time(struct yonder_waiter *waiter, u64 until, u64 now)
+{
+	if (list_empty(&waiter->armed))
+		return until;
+	if (!waiter->overdue_at)
+		waiter->overdue_at = now + PATIENCE_NS;
+	if (now < waiter->overdue_at)
+		return min(until, waiter->overdue_at);
+	list_splice_init(&waiter->armed, &waiter->overdue);
+	return now;
+}
+
 static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
 	__must_hold(&waiter->wq.lock)
 {
-	u64 overdue_at = 0;
-
 	for (;;) {
-		u64 now;
+		u64 now, wake_at;
 
 		arm_chains(waiter);
 		if (round_is_over(waiter))
@@ -202,17 +228,17 @@ static int sleep_for_chains(struct yonder_waiter *waiter, u64 until)
 		now = ktime_get_boottime_ns();
 		if (now >= until)
 			return 0;
-		if (list_empty(&waiter->armed)) {
-			sleep_until(waiter, until, now);
-			continue;
-		}
-		if (!overdue_at)
-			overdue_at = now + PATIENCE_NS;
-		if (now < overdue_at)
-			sleep_until(waiter, min(until, overdue_at), now);
-		else
-			list_splice_init(&waiter->armed, &waiter->overdue);
+		wake_at = wake_time(waiter, until, now);
+		if (wake_at > now)
+			sleep_until(waiter, wake_at, now);
 	}
+}
+
+static void end_wait(struct yonder_waiter *waiter, struct list_head *done)
+{
+	list_splice_tail_init(&waiter->done, done);
+	waiter->kicked = false;
+	waiter->overdue_at = 0;
 }
 
 int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
@@ -224,10 +250,40 @@ int yonder_wait(struct yonder_waiter *waiter, u64 until, struct list_head *done)
 
 	spin_lock_irq(&waiter->wq.lock);
 	err = sleep_for_chains(waiter, until);
-	list_splice_tail_init(&waiter->done, done);
-	waiter->kicked = false;
+	end_wait(waiter, done);
 	spin_unlock_irq(&waiter->wq.lock);
 	return err;
+}
+
+static bool wait_is_over(struct yonder_waiter *waiter, struct yonder_waker *waker, u64 until)
+{
+	while (!round_is_over(waiter)) {
+		u64 now = ktime_get_boottime_ns();
+
+		if (now >= until)
+			break;
+		waker->until = wake_time(waiter, until, now);
+		if (waker->until > now)
+			return false;
+	}
+	return true;
+}
+
+bool yonder_wait_async(struct yonder_waiter *waiter, struct yonder_waker *waker, u64 until,
+		       struct list_head *done)
+{
+	bool over;
+
+	spin_lock_irq(&waiter->wq.lock);
+	waiter->waker = NULL;
+	arm_chains(waiter);
+	over = wait_is_over(waiter, waker, until);
+	if (over)
+		end_wait(waiter, done);
+	else
+		waiter->waker = waker;
+	spin_unlock_irq(&waiter->wq.lock);
+	return over;
 }
 
 int yonder_chains_run(struct yonder_chain *chains, u32 nr,

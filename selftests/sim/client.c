@@ -281,6 +281,42 @@ static int run_batch(struct client *client)
 	return error;
 }
 
+struct poller {
+	struct yonder_waker waker;
+	wait_queue_head_t wq;
+	bool woken;
+};
+
+static void poller_wake(struct yonder_waker *waker)
+{
+	struct poller *poller = container_of(waker, struct poller, waker);
+
+	poller->woken = true;
+	wake_up(&poller->wq);
+}
+
+/* Run the batch as io_uring would, with this thread for both the task and the workers. */
+static int poll_batch(struct client *client)
+{
+	struct poller poller = { .waker.wake = poller_wake };
+	enum yonder_progress progress;
+
+	init_waitqueue_head(&poller.wq);
+	running->before_sleep = note_ends;
+	running->arg = client;
+	while ((progress = yonder_batch_poll(client->batch, &poller.waker)) != YONDER_BATCH_DONE) {
+		if (progress == YONDER_BATCH_BLOCKED)
+			yonder_batch_unblock(client->batch);
+		else
+			wait_event_timeout(poller.wq, poller.woken,
+					   yonder_jiffies_until(poller.waker.until));
+		poller.woken = false;
+	}
+	running->before_sleep = NULL;
+	tally(polled_batches);
+	return 0;
+}
+
 static int run_sync(struct client *client)
 {
 	return yonder_writeback_sync(client->writeback);
@@ -294,8 +330,12 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 	yonder_batch_reset(client->batch);
 	for (u32 i = 0; i < nr; i++)
 		reqs[i] = copy_in(client, &ops[i]);
-	error = client->writeback ? yonder_writeback_run(client->writeback, client->batch) :
-				run_killably(run_batch, client, client->batch);
+	if (client->writeback)
+		error = yonder_writeback_run(client->writeback, client->batch);
+	else if (one_in(4))
+		error = poll_batch(client);
+	else
+		error = run_killably(run_batch, client, client->batch);
 	if (error || running->atomic || running->rcu_depth)
 		fail("a batch ended with %d, or with a lock held", error);
 	for (u32 i = 0; i < nr; i++)

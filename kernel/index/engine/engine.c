@@ -199,26 +199,51 @@ static void batch_tell_abandoner(const struct yonder_batch *batch)
 		yonder_event_signal();
 }
 
+/* Whether any operation waits for something that comes without leaving the gate. */
+static bool batch_is_busy(const struct yonder_batch *batch)
+{
+	return batch->chains || batch->asleep || !list_empty(&batch->delayed);
+}
+
+/* Run a round. Returns whether there is something to wait for. */
+static bool batch_turn(struct yonder_batch *batch)
+{
+	/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
+	cond_resched();
+	batch_round(batch);
+	batch_tell_abandoner(batch);
+	if (batch_is_busy(batch))
+		return true;
+	yonder_offload_account(batch);
+	return false;
+}
+
 static int batch_advance(struct yonder_batch *batch)
 {
-	for (;;) {
+	while (batch_turn(batch)) {
 		LIST_HEAD(ended);
 		int err;
-
-		/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
-		cond_resched();
-		batch_round(batch);
-		batch_tell_abandoner(batch);
-		if (!batch->chains && !batch->asleep && list_empty(&batch->delayed)) {
-			yonder_offload_account(batch);
-			return 0;
-		}
 
 		err = yonder_wait(&batch->waiter, batch_next_alarm(batch), &ended);
 		batch_collect(batch, &ended);
 		if (err || fatal_signal_pending(current))
 			return -EINTR;
 	}
+	return 0;
+}
+
+/* Like batch_advance(), but false where that would sleep. */
+static bool batch_advance_async(struct yonder_batch *batch, struct yonder_waker *waker)
+{
+	do {
+		LIST_HEAD(ended);
+
+		if (batch_is_busy(batch) &&
+		    !yonder_wait_async(&batch->waiter, waker, batch_next_alarm(batch), &ended))
+			return false;
+		batch_collect(batch, &ended);
+	} while (batch_turn(batch));
+	return true;
 }
 
 static bool needs_alike(const struct yonder_need *a, const struct yonder_need *b)
@@ -348,6 +373,30 @@ static int batch_pass_gate(struct yonder_batch *batch)
 	return err;
 }
 
+static void batch_entered(struct yonder_batch *batch)
+{
+	batch->inside = true;
+	yonder_object_touch(batch->tree->object, batch->writes);
+}
+
+/* Whatever is out of the ordinary is left to batch_enter(). */
+static bool batch_try_enter(struct yonder_batch *batch)
+{
+	struct yonder_tree *tree = batch->tree;
+
+	if (READ_ONCE(batch->abandoned) || batch->resets || list_empty(&batch->ready))
+		return false;
+	batch->home = yonder_object_try_enter(tree->object);
+	if (!batch->home)
+		return false;
+	if (yonder_log_enter(tree->log, batch)) {
+		yonder_object_leave(tree->object);
+		return false;
+	}
+	batch_entered(batch);
+	return true;
+}
+
 static int batch_enter(struct yonder_batch *batch)
 {
 	struct yonder_object *object = batch->tree->object;
@@ -367,8 +416,7 @@ static int batch_enter(struct yonder_batch *batch)
 		return -EIO;
 	}
 
-	batch->inside = true;
-	yonder_object_touch(object, batch->writes);
+	batch_entered(batch);
 	return 0;
 }
 
@@ -412,9 +460,43 @@ int yonder_batch_run(struct yonder_batch *batch)
 	return 0;
 }
 
-void yonder_batch_abandon(struct yonder_batch *batch)
+enum yonder_progress yonder_batch_poll(struct yonder_batch *batch, struct yonder_waker *waker)
+{
+	if (!batch->started)
+		batch_start(batch);
+	if (batch->inside)
+		yonder_gate_adopt(batch->tree->object);
+
+	while (batch->inside || batch->unfinished) {
+		if (!batch->inside && !batch_try_enter(batch))
+			return YONDER_BATCH_BLOCKED;
+		if (!batch_advance_async(batch, waker)) {
+			yonder_gate_disown(batch->tree->object);
+			return YONDER_BATCH_WAITING;
+		}
+		batch_leave(batch);
+	}
+	return YONDER_BATCH_DONE;
+}
+
+void yonder_batch_unblock(struct yonder_batch *batch)
+{
+	int err = batch_enter(batch);
+
+	if (err)
+		batch_abort(batch, err);
+	else
+		yonder_gate_disown(batch->tree->object);
+}
+
+void yonder_batch_abandon_nosync(struct yonder_batch *batch)
 {
 	WRITE_ONCE(batch->abandoned, true);
+}
+
+void yonder_batch_abandon(struct yonder_batch *batch)
+{
+	yonder_batch_abandon_nosync(batch);
 	synchronize_rcu();
 }
 

@@ -133,12 +133,27 @@ void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline);
  */
 int yonder_batch_run(struct yonder_batch *batch);
 
+enum yonder_progress {
+	YONDER_BATCH_DONE,
+	YONDER_BATCH_WAITING,	/* inside the gate: poll again as soon as the waker says */
+	YONDER_BATCH_BLOCKED,	/* outside the gate: unblock it, and poll again at once */
+};
+
+/* Run as far as can be done without waiting. Any task may go on from there. */
+enum yonder_progress yonder_batch_poll(struct yonder_batch *batch, struct yonder_waker *waker);
+
+/* Sleep for what a blocked batch needs. For a kernel thread, which no signal interrupts. */
+void yonder_batch_unblock(struct yonder_batch *batch);
+
 /*
  * The batch's caller is dying: let none of its writes be sent from now on. Those
  * fail with -ESRCH. It must still be run to its end, and is then good only for
  * destroying. Any thread may call this, also while another runs the batch.
  */
 void yonder_batch_abandon(struct yonder_batch *batch);
+
+/* The same without sleeping, which takes full effect only after a synchronize_rcu(). */
+void yonder_batch_abandon_nosync(struct yonder_batch *batch);
 
 /* Whether a write of an abandoned batch has been sent and may yet land. Any thread. */
 bool yonder_batch_committing(const struct yonder_batch *batch);
