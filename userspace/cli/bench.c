@@ -20,9 +20,10 @@ enum mode {
 	MODE_SHARED,
 	MODE_LEASED,
 	MODE_WRITE_BACK,
+	MODE_AUTO,	/* takes no lease, and leaves that to the index's policy */
 };
 
-static const char *const mode_names[] = { "shared", "leased", "write-back" };
+static const char *const mode_names[] = { "shared", "leased", "write-back", "auto" };
 
 static struct {
 	struct plan plan;
@@ -34,19 +35,21 @@ static struct {
 	bool temporary, leased, sorted;
 } bench;
 
-/* Held-back writes belong to a descriptor, so in that mode the threads share one. */
 static const char *store_connect(void **connection)
 {
 	int *fd = allocate(1, sizeof(*fd));
 
 	*connection = fd;
-	*fd = bench.mode == MODE_WRITE_BACK ? bench.fd : yonder_open(bench.name, YONDER_OPEN_WRITE);
+	*fd = yonder_open(bench.name, YONDER_OPEN_WRITE);
 	return *fd < 0 ? yonder_error() : NULL;
 }
 
+/* Held-back writes belong to a descriptor, so in that mode the threads share one. */
 static const char *store_submit(void *connection, struct yonder_op *ops, size_t nr)
 {
-	return yonder_submit(*(int *)connection, ops, nr) ? yonder_error() : NULL;
+	int fd = bench.mode == MODE_WRITE_BACK ? bench.fd : *(int *)connection;
+
+	return yonder_submit(fd, ops, nr) ? yonder_error() : NULL;
 }
 
 static const char *store_explain(const struct yonder_op *op)
@@ -54,15 +57,17 @@ static const char *store_explain(const struct yonder_op *op)
 	return yonder_op_status(op) ? yonder_error() : NULL;
 }
 
+/* Only a descriptor without write-back waits for the write log to be applied. */
 static const char *store_sync(void *connection)
 {
+	if (bench.mode == MODE_WRITE_BACK && yonder_sync(bench.fd))
+		return yonder_error();
 	return yonder_sync(*(int *)connection) ? yonder_error() : NULL;
 }
 
 static void store_disconnect(void *connection)
 {
-	if (bench.mode != MODE_WRITE_BACK)
-		must(yonder_close(*(int *)connection));
+	must(yonder_close(*(int *)connection));
 	free(connection);
 }
 
@@ -107,6 +112,11 @@ static void barrier(void)
 	}
 }
 
+static bool takes_lease(void)
+{
+	return bench.mode == MODE_LEASED || bench.mode == MODE_WRITE_BACK;
+}
+
 static int set_lease(enum yonder_lease_mode mode)
 {
 	const struct workload *workload = &bench.plan.workload;
@@ -148,9 +158,10 @@ static void open_index(const struct args *args)
 		snprintf(bench.name, sizeof(bench.name), "ycsb-%.16s",
 			 text_id(permute(now_ns() ^ (uint64_t)getpid() << 40, 64)).text);
 
-	/* With manual leases, one loaded index can serve every mode. */
+	/* With manual leases, one loaded index can serve every other mode. */
 	if (bench.plan.phase != PHASE_RUN)
-		create_if_missing(bench.name, YONDER_LEASES_MANUAL);
+		create_if_missing(bench.name, bench.mode == MODE_AUTO ? YONDER_LEASES_AUTO :
+									YONDER_LEASES_MANUAL);
 	bench.temporary = !name;
 	atexit(clean_up);
 
@@ -160,9 +171,9 @@ static void open_index(const struct args *args)
 		    bench.name);
 	bench.fd = must(yonder_open(bench.name, YONDER_OPEN_WRITE |
 				    (bench.mode == MODE_WRITE_BACK ? YONDER_OPEN_WRITE_BACK : 0)));
-	if (bench.mode != MODE_SHARED)
+	if (takes_lease())
 		must(set_lease(YONDER_LEASE_EXCLUSIVE));
-	bench.leased = bench.mode != MODE_SHARED;
+	bench.leased = takes_lease();
 }
 
 static void open_barrier(void)
@@ -187,7 +198,7 @@ static void parse_host(const struct args *args, struct workload *workload)
 		usage_error(args, "--host takes I/N, where I is from 1 to N, not '%s'", text);
 	workload->host = host - 1;
 	workload->hosts = hosts;
-	workload->partitioned = hosts > 1 && bench.mode != MODE_SHARED;
+	workload->partitioned = hosts > 1 && takes_lease();
 	if (workload->partitioned &&
 	    (workload->key_size < 8 ||
 	     MIN(workload->records, workload->ranks) < PARTITION_RECORDS_MIN * hosts))
@@ -361,7 +372,7 @@ const struct command bench_commands[] = {
 		.operands = "",
 		.summary = "run a YCSB workload, check each answer, and show speed and cost",
 		.example = "--workload b --records 1M --duration 10 --threads 4",
-		.options = PLAN_OPTIONS({ "mode", "shared|leased|write-back", "(leased)" },
+		.options = PLAN_OPTIONS({ "mode", "shared|leased|write-back|auto", "(leased)" },
 					{ "load", "random|sorted", "puts or full leaves (random)" },
 					{ "index", "NAME", "to use and keep (a temporary one)" },
 					{ "host", "I/N", "be host I of N, which start together" },

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* ycsb-peer: the very requests of `yonder bench ycsb`, sent to other stores. */
 #include <errno.h>
+#include <sys/param.h>
 
 #include "peers.h"
 
@@ -17,6 +18,14 @@ int peer_run(const struct args *args, const struct plan *plan, const struct ycsb
 	driver_stop(driver);
 	report_print(args, report_new(plan, &result), &result);
 	return EXIT_DONE;
+}
+
+uint32_t peer_deepen(const struct args *args, struct plan *plan)
+{
+	uint32_t batch = plan->batch, most = MIN(PEER_DEPTH_MAX, YONDER_BATCH_MAX / batch);
+
+	plan->batch *= arg_number(args, "depth", 1, most, 1);
+	return batch;
 }
 
 void peer_found(struct yonder_op *op, const void *value, size_t len)
@@ -83,8 +92,24 @@ static int null_main(const struct args *args)
 	return peer_run(args, &plan, &store);
 }
 
+#define OPTION_DEPTH { "depth", "N", "batches to send before it waits for them (1)" }
+
 static const struct command commands[] = {
 	{
+		.name = "ioctl",
+		.operands = "INDEX",
+		.summary = "use an index by the bare ioctl",
+		.example = "users --workload c",
+		.options = PLAN_OPTIONS(OPTION_JSON),
+		.run = ioctl_main,
+	}, {
+		.name = "uring",
+		.operands = "INDEX",
+		.summary = "use an index through io_uring",
+		.example = "users --workload c --depth 4",
+		.options = PLAN_OPTIONS(OPTION_DEPTH, OPTION_JSON),
+		.run = uring_main,
+	}, {
 		.name = "lmdb",
 		.operands = "FILE",
 		.summary = "use LMDB within this process, never syncing",
@@ -96,8 +121,7 @@ static const struct command commands[] = {
 		.operands = "ADDR PORT",
 		.summary = "use a Redis server: strings, or for workload E a sorted set",
 		.example = "192.0.2.7 6379 --workload b",
-		.options = PLAN_OPTIONS({ "pipeline", NULL, "a command a key, not MGET and MSET" },
-					OPTION_JSON),
+		.options = PLAN_OPTIONS(OPTION_DEPTH, OPTION_JSON),
 		.run = redis_main,
 	}, {
 		.name = "null",

@@ -6,11 +6,18 @@
 
 #include "ycsb/plan.h"
 
+#define PEER_DEPTH_MAX 16
+
+int ioctl_main(const struct args *args);
+int uring_main(const struct args *args);
 int lmdb_main(const struct args *args);
 int redis_main(const struct args *args);
 
 /* Loads, runs and reports as @plan says. */
 int peer_run(const struct args *args, const struct plan *plan, const struct ycsb_store *store);
+
+/* Has the driver hand over --depth batches at a time. Returns the size of one. */
+uint32_t peer_deepen(const struct args *args, struct plan *plan);
 
 static inline void *pointer(uint64_t address)
 {

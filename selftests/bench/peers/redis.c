@@ -1,12 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * A batch is one pipeline, in which each run of like operations is one command.
+ * A batch is one pipeline: one command for all of its writes, and then one for
+ * all of its gets. That is Redis's best case, though it does not keep their order.
  * Only a sorted set can be scanned: for workload E each record is a member of
  * one, key and value joined, and all have the same score.
  */
 #include <errno.h>
 #include <hiredis/hiredis.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "peers.h"
 
@@ -19,12 +21,14 @@ struct client {
 	const char *word[WORDS_MAX];
 	size_t len[WORDS_MAX];
 	char *members;
+	struct yonder_op *ops[YONDER_BATCH_MAX];	/* in the order sent */
 };
 
 static struct plan plan;
 static const char *host;
 static int port;
-static bool sorted, merging;
+static uint32_t batch;
+static bool sorted;
 
 static const char *redis_connect(void **connection)
 {
@@ -50,44 +54,43 @@ static void add_text(struct client *client, const char *text)
 }
 
 /* How many of @ops go into one command. */
-static size_t run_length(const struct yonder_op *ops, size_t nr)
+static size_t run_length(struct yonder_op *const *ops, size_t nr)
 {
 	size_t len = 1;
 
-	while (merging && len < nr && ops->opcode != YONDER_OP_SCAN &&
-	       ops[len].opcode == ops->opcode)
+	while (len < nr && ops[0]->opcode != YONDER_OP_SCAN && ops[len]->opcode == ops[0]->opcode)
 		len++;
 	return len;
 }
 
-static void add_members(struct client *client, const struct yonder_op *ops, size_t nr)
+static void add_members(struct client *client, struct yonder_op *const *ops, size_t nr)
 {
 	char *member = client->members, *end;
 
 	add_text(client, "ZADD");
 	add_text(client, SET_NAME);
-	for (const struct yonder_op *op = ops; op < ops + nr; op++, member = end) {
-		end = mempcpy(member, pointer(op->key), op->key_len);
-		end = mempcpy(end, pointer(op->value), op->value_len);
+	for (size_t i = 0; i < nr; i++, member = end) {
+		end = mempcpy(member, pointer(ops[i]->key), ops[i]->key_len);
+		end = mempcpy(end, pointer(ops[i]->value), ops[i]->value_len);
 		add_text(client, "0");
 		add(client, member, end - member);
 	}
 }
 
-static void add_strings(struct client *client, const struct yonder_op *ops, size_t nr)
+static void add_strings(struct client *client, struct yonder_op *const *ops, size_t nr)
 {
-	bool get = ops->opcode == YONDER_OP_GET;
+	bool put = ops[0]->opcode == YONDER_OP_PUT;
 
-	if (ops->opcode == YONDER_OP_DELETE)
+	if (ops[0]->opcode == YONDER_OP_DELETE)
 		add_text(client, "DEL");
 	else if (nr == 1)
-		add_text(client, get ? "GET" : "SET");
+		add_text(client, put ? "SET" : "GET");
 	else
-		add_text(client, get ? "MGET" : "MSET");
-	for (const struct yonder_op *op = ops; op < ops + nr; op++) {
-		add(client, pointer(op->key), op->key_len);
-		if (op->opcode == YONDER_OP_PUT)
-			add(client, pointer(op->value), op->value_len);
+		add_text(client, put ? "MSET" : "MGET");
+	for (size_t i = 0; i < nr; i++) {
+		add(client, pointer(ops[i]->key), ops[i]->key_len);
+		if (put)
+			add(client, pointer(ops[i]->value), ops[i]->value_len);
 	}
 }
 
@@ -99,10 +102,10 @@ static int send_scan(struct client *client, const struct yonder_op *op)
 				  !!(op->flags & YONDER_OP_AFTER), (int)op->limit);
 }
 
-static int send_run(struct client *client, const struct yonder_op *ops, size_t nr)
+static int send_run(struct client *client, struct yonder_op *const *ops, size_t nr)
 {
-	if (ops->opcode == YONDER_OP_SCAN)
-		return send_scan(client, ops);
+	if (ops[0]->opcode == YONDER_OP_SCAN)
+		return send_scan(client, ops[0]);
 	client->nr_words = 0;
 	if (sorted)
 		add_members(client, ops, nr);
@@ -124,41 +127,64 @@ static void take_members(struct yonder_op *op, const redisReply *reply)
 }
 
 /* Leaves any error in the context. */
-static void receive_run(struct client *client, struct yonder_op *ops, size_t nr)
+static void receive_run(struct client *client, struct yonder_op *const *ops, size_t nr)
 {
 	char *error = client->context->errstr;
+	struct yonder_op *first = ops[0];
 	redisReply *reply;
 
 	if (redisGetReply(client->context, (void **)&reply) != REDIS_OK)
 		return;
 	if (reply->type == REDIS_REPLY_ERROR)
 		snprintf(error, sizeof(client->context->errstr), "%s", reply->str);
-	else if (ops->opcode == YONDER_OP_SCAN)
-		take_members(ops, reply);
-	else if (ops->opcode == YONDER_OP_DELETE)
-		ops->status = reply->integer == (long long)nr ? 0 : -ENOENT;
-	else if (ops->opcode == YONDER_OP_GET && nr == 1)
-		peer_found(ops, reply->str, reply->len);
-	else if (ops->opcode == YONDER_OP_GET)
+	else if (first->opcode == YONDER_OP_SCAN)
+		take_members(first, reply);
+	else if (first->opcode == YONDER_OP_DELETE)
+		first->status = reply->integer == (long long)nr ? 0 : -ENOENT;
+	else if (first->opcode == YONDER_OP_GET && nr == 1)
+		peer_found(first, reply->str, reply->len);
+	else if (first->opcode == YONDER_OP_GET)
 		for (size_t i = 0; i < nr && i < reply->elements; i++)
-			peer_found(&ops[i], reply->element[i]->str, reply->element[i]->len);
+			peer_found(ops[i], reply->element[i]->str, reply->element[i]->len);
 	freeReplyObject(reply);
 }
 
+static void send_batch(struct client *client, struct yonder_op *ops, size_t nr,
+		       struct yonder_op **order)
+{
+	size_t writes = 0, reads = nr;
+	int sent = 0;
+
+	for (struct yonder_op *op = ops; op < ops + nr; op++)
+		order[op->opcode == YONDER_OP_PUT ? writes++ : --reads] = op;
+	for (size_t at = 0, len; at < nr; at += len) {
+		len = run_length(order + at, nr - at);
+		if (send_run(client, order + at, len) != REDIS_OK)
+			return;
+	}
+	while (!sent && redisBufferWrite(client->context, &sent) == REDIS_OK)
+		;
+}
+
+static void receive_batch(struct client *client, struct yonder_op *const *order, size_t nr)
+{
+	for (size_t at = 0, len; at < nr && !*client->context->errstr; at += len) {
+		len = run_length(order + at, nr - at);
+		receive_run(client, order + at, len);
+	}
+}
+
+/* The driver's loads and warm-ups come in batches of their own size. */
 static const char *redis_submit(void *connection, struct yonder_op *ops, size_t nr)
 {
+	size_t part = nr > plan.batch ? nr : batch;
 	struct client *client = connection;
 	const char *error = client->context->errstr;
 
-	for (size_t at = 0, len; at < nr; at += len) {
-		len = run_length(ops + at, nr - at);
-		if (send_run(client, ops + at, len) != REDIS_OK)
-			return error;
-	}
-	for (size_t at = 0, len; at < nr && !*error; at += len) {
-		len = run_length(ops + at, nr - at);
-		receive_run(client, ops + at, len);
-	}
+	for (size_t at = 0; at < nr; at += part)
+		send_batch(client, ops + at, MIN(part, nr - at), client->ops + at);
+	for (size_t at = 0; at < nr; at += part)
+		receive_batch(client, client->ops + at, MIN(part, nr - at));
 	return *error ? error : NULL;
 }
 
@@ -181,6 +207,6 @@ int redis_main(const struct args *args)
 	host = args->operand[0];
 	port = (int)strtol(args->operand[1], NULL, 10);
 	sorted = plan.workload.mix == MIX_E;
-	merging = !arg_flag(args, "pipeline");
+	batch = peer_deepen(args, &plan);
 	return peer_run(args, &plan, &store);
 }
