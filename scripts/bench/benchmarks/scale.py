@@ -11,6 +11,7 @@ from typing import Any
 from chart import PALETTE, Panel, Style, lines
 from commands import run
 from compare import Options
+from tables import table
 
 PROGRAM = "build/selftests/bench/scale/scale-fast"
 MAKE = (PROGRAM,)
@@ -19,7 +20,7 @@ HOSTS = (1, 2, 4, 8, 16)
 SERVERS = (1, 2, 4, 8)
 BATCH = 8
 WORKLOADS = {"c": "reads", "a": "half updates", "i": "inserts"}
-NOTE = f"32 threads a host, batches of {BATCH}, Zipfian keys. The NICs' limits are assumed."
+NOTE = f"32 threads a host, batches of {BATCH}, Zipfian keys, served locks. Speeds are assumed."
 MODES = ("shared", "leased")
 SERIES = {f"{name}, {mode}": (letter, mode) for letter, name in WORKLOADS.items() for mode in MODES}
 STYLES = {
@@ -34,14 +35,14 @@ COSTS = (
     ("waits behind the same host, per 1,000", "lock_waits", 1e3),
     ("retries behind another host, per 1,000", "lock_retries", 1e3),
     ("busiest server: verbs an operation", "server_verbs", 1),
-    ("busiest lock word: atomics per 1,000", "word_atomics", 1e3),
+    ("busiest server thread: ns an operation", "server_thread_ns", 1),
     ("home: messages per million operations", "home_messages", 1e6),
     ("million operations a second", "ops_per_sec", 1e-6),
-    ("the NICs' ceiling, millions a second", "ceiling", 1e-6),
+    ("the ceiling, millions a second", "ceiling", 1e-6),
 )
 
-# Servers, hosts, workload and mode.
-Setting = tuple[int, int, str, str]
+# Servers, locks, hosts, workload and mode.
+Setting = tuple[int, str, int, str, str]
 Runs = dict[Setting, dict[str, Any]]
 
 
@@ -59,7 +60,7 @@ BY_HOSTS = Sweep(
     f"{SERVERS[-1]} servers",
     HOSTS,
     COSTS,
-    {name: [(SERVERS[-1], n, *kind) for n in HOSTS] for name, kind in SERIES.items()},
+    {name: [(SERVERS[-1], "served", n, *kind) for n in HOSTS] for name, kind in SERIES.items()},
 )
 BY_SERVERS = Sweep(
     "servers",
@@ -67,19 +68,40 @@ BY_SERVERS = Sweep(
     SERVERS,
     (COSTS[4], COSTS[7], COSTS[8]),
     {
-        name: [(n, HOSTS[-1], *kind) for n in SERVERS]
+        name: [(n, "served", HOSTS[-1], *kind) for n in SERVERS]
         for name, kind in SERIES.items()
         if kind[0] == "a"
     },
 )
 SWEEPS = BY_HOSTS, BY_SERVERS
 
+# What the defaults are set against: no write log, and locks by atomics.
+OTHERS: Mapping[str, Sequence[Setting]] = {
+    **{
+        f"{WORKLOADS[each]}, leased, no log": [(SERVERS[-1], "served", 1, each, "unlogged")]
+        for each in "ai"
+    },
+    **{
+        f"{WORKLOADS[each]}, shared, atomics": [
+            (SERVERS[-1], "host", n, each, "shared") for n in (1, HOSTS[-1])
+        ]
+        for each in "ai"
+    },
+}
+# A log's writers come to the pace of its worker only over several generations.
+LOGGED_OPS_FACTOR = 5
+
 
 def simulate(records: int, ops: int) -> Runs:
-    settings = {each for sweep in SWEEPS for series in sweep.series.values() for each in series}
-    words = [":".join(map(str, (*each, BATCH, ops))) for each in sorted(settings)]
-    runs = map(json.loads, run("nice", "-n", 19, PROGRAM, records, *words).splitlines())
-    return {(r["servers"], r["hosts"], r["workload"], r["mode"]): r for r in runs}
+    def word(setting: Setting) -> str:
+        logs = setting[2] == 1 and setting[3] != "c" and setting[4] == "leased"
+        return ":".join(map(str, (*setting, BATCH, ops * (LOGGED_OPS_FACTOR if logs else 1))))
+
+    groups = *(sweep.series for sweep in SWEEPS), OTHERS
+    settings = {each for group in groups for series in group.values() for each in series}
+    output = run("nice", "-n", 19, PROGRAM, records, *map(word, sorted(settings)))
+    runs = map(json.loads, output.splitlines())
+    return {(r["servers"], r["locks"], r["hosts"], r["workload"], r["mode"]): r for r in runs}
 
 
 def draw(sweep: Sweep, runs: Runs, records: int) -> str:
@@ -94,16 +116,24 @@ def draw(sweep: Sweep, runs: Runs, records: int) -> str:
     return lines(f"Simulated: {records:,} records, {sweep.fixed}", NOTE, panels, styles)
 
 
-def print_table(runs: Runs) -> None:
-    print("| simulated | hosts | verbs | M/s | ceiling, M/s | set by | p99, µs | slowest host |")
-    print("| --- " * 8 + "|")
-    for name, settings in BY_HOSTS.series.items():
-        for r in runs[settings[0]], runs[settings[-1]]:
-            print(
-                f"| {name} | {r['hosts']} | {r['verbs']:.2f} | {r['ops_per_sec'] / 1e6:.0f} "
-                f"| {r['ceiling'] / 1e6:.0f} | {r['limit']} | {r['p99_us']:.0f} "
-                f"| {r['least_host']:.2f} |"
-            )
+def print_tables(runs: Runs) -> None:
+    def millions(rate: float) -> str:
+        return f"{rate / 1e6:.{0 if rate >= 1e7 else 1}f}"
+
+    def row(name: str, r: dict[str, Any]) -> list[str]:
+        rates = millions(r["ops_per_sec"]), millions(r["ceiling"])
+        spread = f"{r['p99_us']:,.0f}", f"{r['least_host']:.2f}"
+        return [name, str(r["hosts"]), f"{r['verbs']:.2f}", *rates, r["limit"], *spread]
+
+    heads = "simulated|hosts|verbs|M/s|ceiling, M/s|set by|p99, µs|slowest host".split("|")
+    for group in BY_HOSTS.series, OTHERS:
+        ends = ((name, s) for name, each in group.items() for s in sorted({each[0], each[-1]}))
+        print(table(heads, (row(name, runs[setting]) for name, setting in ends)), end="\n\n")
+    rows = (
+        [name, *(millions(runs[setting]["ops_per_sec"]) for setting in settings)]
+        for name, settings in BY_SERVERS.series.items()
+    )
+    print(table([f"M/s of {BY_SERVERS.fixed}, by servers", *map(str, SERVERS)], rows))
 
 
 def measure(options: Options) -> bool:
@@ -116,5 +146,5 @@ def measure(options: Options) -> bool:
     for sweep in SWEEPS:
         svg = draw(sweep, runs, records)
         (directory / f"scale-{sweep.axis}.svg").write_text(svg, encoding="utf-8")
-    print_table(runs)
+    print_tables(runs)
     return True

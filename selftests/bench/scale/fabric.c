@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Posting and waiting, over NICs that queue. A chain waits its turn at the host's
- * NIC, flies, waits at the server's, takes effect all at once, and flies back.
+ * NIC, flies, waits at the server's, takes effect all at once, and flies back. One
+ * with calls also waits for the server's thread that has its lane.
  *
  * The linker sends the module's calls here. Those of other fibers than a struct
  * thread's go on to kernel/fabric/.
  */
+#include <yonder/wire/call.h>
+
+#include "offload/serve.h"
 #include "scale.h"
 
 #define PSEC_PER_NSEC	1000
 #define PSEC_PER_SEC	((u64)NSEC_PER_SEC * PSEC_PER_NSEC)
+#define VERB_PS		(PSEC_PER_SEC / NIC_VERBS_PER_SEC)
 
 /* The operands of an atomic. */
 #define ATOMIC_BYTES	16
@@ -20,6 +25,7 @@ struct flight {
 	u32 server;
 	struct host_nic *host;
 	struct nic_lane *lane;
+	struct server_thread *thread;
 	struct flight *next_spare;
 };
 
@@ -52,17 +58,28 @@ static u32 on_the_wire(u32 len)
 	return len + PACKET_OVERHEAD * max(DIV_ROUND_UP(len, PACKET_PAYLOAD), 1U);
 }
 
+/* A call's answer is a SEND of its own. */
+static u32 nic_verbs(const struct yonder_verb *verb)
+{
+	return verb->op == YONDER_VERB_CALL ? 2 : 1;
+}
+
 /* A WRITE has no answer: the last verb's stands for the whole chain. */
 static u32 request_bytes(const struct yonder_verb *verb)
 {
-	return on_the_wire(verb->op == YONDER_VERB_WRITE ? verb->len :
-			   verb->op == YONDER_VERB_CAS ? ATOMIC_BYTES : 0);
+	if (verb->op == YONDER_VERB_CAS)
+		return on_the_wire(ATOMIC_BYTES);
+	if (verb->op == YONDER_VERB_CALL)
+		return on_the_wire(sizeof(struct yonder_wire_call) + verb->len);
+	return on_the_wire(verb->op == YONDER_VERB_WRITE ? verb->len : 0);
 }
 
 static u32 answer_bytes(const struct yonder_verb *verb)
 {
 	if (verb->op == YONDER_VERB_WRITE)
 		return verb->next ? 0 : on_the_wire(0);
+	if (verb->op == YONDER_VERB_CALL)
+		return on_the_wire(sizeof(struct yonder_wire_call) + verb->reply_len);
 	return on_the_wire(verb->len);
 }
 
@@ -111,19 +128,44 @@ static void execute(u32 server, struct yonder_verb *verb)
 		*(u64 *)bytes = verb->swap;
 }
 
+static void serve(const struct flight *flight, struct yonder_verb *verb)
+{
+	static u8 reply[YONDER_CALL_MAX];
+	struct yonder_served_call call = {
+		.connection = flight->chain->link->id,
+		.request = verb->buf,
+		.len = verb->len,
+		.reply = reply,
+		.room = verb->reply_len,
+		.overloaded = flight->thread->calls-- > SERVED_QUEUE,
+	};
+
+	verb->reply_len = sim_server_call(flight->server, &call);
+	memcpy(verb->reply, reply, verb->reply_len);
+}
+
 static void answer(struct agenda_item *item)
 {
 	struct flight *flight = container_of(item, struct flight, item);
 	u64 at = now * PSEC_PER_NSEC, bytes = 0;
 
 	for (struct yonder_verb *verb = flight->chain->first; verb; verb = verb->next) {
-		execute(flight->server, verb);
+		if (verb->op == YONDER_VERB_CALL)
+			serve(flight, verb);
+		else
+			execute(flight->server, verb);
 		flight->lane->unflushed = verb->op == YONDER_VERB_WRITE;
 		bytes += answer_bytes(verb);
 	}
 	at = max(carry(&server_nics[flight->server].nic.bytes_out, at, bytes),
 		 carry(&flight->host->nic.bytes_in, at, bytes));
 	flight_next(flight, at / PSEC_PER_NSEC + FLIGHT_NS, complete_chain);
+}
+
+static u64 queue_call(struct server_thread *thread, u64 at, const struct yonder_verb *verb)
+{
+	thread->calls++;
+	return occupy(&thread->ns, at, call_ns(verb), PSEC_PER_NSEC);
 }
 
 static void arrive(struct agenda_item *item)
@@ -136,7 +178,9 @@ static void arrive(struct agenda_item *item)
 
 	for (struct yonder_verb *verb = flight->chain->first; verb; verb = verb->next) {
 		done = max(done, carry(&nic->bytes_in, at, request_bytes(verb)));
-		done = max(done, occupy(&nic->verbs, at, 1, PSEC_PER_SEC / NIC_VERBS_PER_SEC));
+		done = max(done, occupy(&nic->verbs, at, nic_verbs(verb), VERB_PS));
+		if (verb->op == YONDER_VERB_CALL)
+			done = max(done, queue_call(flight->thread, at, verb));
 		if (verb->op != YONDER_VERB_CAS)
 			continue;
 		done = max(done, occupy(&nic->atomics, at, 1, PSEC_PER_SEC / NIC_ATOMICS_PER_SEC));
@@ -163,6 +207,7 @@ static void post(struct thread *thread, struct yonder_chain *chain)
 	struct flight *flight = spares ?: must_alloc(1, sizeof(*flight));
 	struct host_nic *host = &host_nics[thread->host->net.nr];
 	u64 at = now * PSEC_PER_NSEC, verbs = 0, bytes = 0;
+	u32 lane_nr = thread->host->net.nr * LANES + chain->lane;
 	struct nic *nic = &host->nic;
 
 	spares = flight->next_spare;
@@ -170,15 +215,15 @@ static void post(struct thread *thread, struct yonder_chain *chain)
 	flight->server = server_of(chain->link);
 	flight->host = host;
 	flight->lane = lane_of(chain->link, chain->lane);
+	flight->thread = &server_nics[flight->server].threads[lane_nr % SERVER_THREADS];
 	list_add_tail(&chain->waiter_node, &chain->waiter->posted);
 
 	for (struct yonder_verb *verb = chain->first; verb; verb = verb->next) {
 		bytes += request_bytes(verb);
-		verbs++;
+		verbs += nic_verbs(verb);
 	}
 	thread->busy_until = max(thread->busy_until, now) + verbs * VERB_NS;
-	at = max(occupy(&nic->verbs, at, verbs, PSEC_PER_SEC / NIC_VERBS_PER_SEC),
-		 carry(&nic->bytes_out, at, bytes));
+	at = max(occupy(&nic->verbs, at, verbs, VERB_PS), carry(&nic->bytes_out, at, bytes));
 	flight_next(flight, at / PSEC_PER_NSEC + FLIGHT_NS, arrive);
 }
 

@@ -2,7 +2,7 @@
 /*
  * Prints a line of JSON for each setting given or, with none, tests a few small
  * ones. Each runs in a process of its own, forked from one that has loaded the index
- * on as many servers.
+ * on the same servers.
  */
 #include <err.h>
 #include <sys/mman.h>
@@ -12,6 +12,9 @@
 #include "scale.h"
 
 #define SETTINGS_MAX	256
+
+static const char *const lock_names[] = { "host", "served" };
+static const char *const mode_names[] = { "shared", "leased", "unlogged" };
 
 static struct shared {
 	u64 records;
@@ -73,6 +76,7 @@ static struct ceiling ceiling_of(const struct outcome *outcome)
 		{ "server verbs", outcome->server_verbs, NIC_VERBS_PER_SEC },
 		{ "server atomics", outcome->server_atomics, NIC_ATOMICS_PER_SEC },
 		{ "server link", outcome->server_bytes, NIC_BITS_PER_SEC / BITS_PER_BYTE },
+		{ "server thread", outcome->server_thread_ns, NSEC_PER_SEC },
 		{ "lock word", outcome->word_atomics, WORD_ATOMICS_PER_SEC },
 		{ "host verbs", outcome->host_verbs, NIC_VERBS_PER_SEC },
 		{ "host link", outcome->host_bytes, NIC_BITS_PER_SEC / BITS_PER_BYTE },
@@ -106,6 +110,8 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 		{ "p99_us", (double)outcome->p99_ns / NSEC_PER_USEC },
 		{ "least_host", per_op(outcome, outcome->least_host_ops * setting->hosts) },
 		{ "verbs", counted(outcome, YONDER_STAT_VERBS) },
+		{ "logged", counted(outcome, YONDER_STAT_LOGGED) },
+		{ "atomics", counted(outcome, YONDER_STAT_ATOMICS) },
 		{ "retries", counted(outcome, YONDER_STAT_RETRIES) },
 		{ "lock_waits", counted(outcome, YONDER_STAT_LOCK_WAITS) },
 		{ "lock_retries", counted(outcome, YONDER_STAT_LOCK_RETRIES) },
@@ -113,6 +119,7 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 		{ "splits", counted(outcome, YONDER_STAT_SPLITS) },
 		{ "server_verbs", per_op(outcome, outcome->server_verbs) },
 		{ "server_bytes", per_op(outcome, outcome->server_bytes) },
+		{ "server_thread_ns", per_op(outcome, outcome->server_thread_ns) },
 		{ "word_atomics", per_op(outcome, outcome->word_atomics) },
 		{ "home_messages", per_op(outcome, outcome->home_messages) },
 		{ "home_messages_to_start", (double)outcome->home_messages_before },
@@ -121,18 +128,23 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 	printf("{\"simulated\": true, \"records\": %llu, \"servers\": %u, \"hosts\": %u, ",
 	       shared->records, setting->servers, setting->hosts);
 	printf("\"workload\": \"%c\", \"mode\": \"%s\", \"batch\": %u, \"limit\": \"%s\"",
-	       setting->workload, setting->leased ? "leased" : "shared", setting->batch,
-	       ceiling.limit);
+	       setting->workload, mode_names[setting->mode], setting->batch, ceiling.limit);
+	printf(", \"locks\": \"%s\"", lock_names[setting->served]);
 	for (u32 i = 0; i < ARRAY_SIZE(figures); i++)
 		printf(", \"%s\": %.4g", figures[i].name, figures[i].figure);
 	puts("}");
 }
 
-static void run_on(u32 servers, bool print)
+static bool on_same_pool(const struct setting *a, const struct setting *b)
 {
-	shared->bytes = index_load(servers);
+	return a->servers == b->servers && a->served == b->served;
+}
+
+static void run_on(const struct setting *pool, bool print)
+{
+	shared->bytes = index_load(pool->servers, pool->served);
 	for (u32 i = 0; i < shared->nr; i++) {
-		if (shared->settings[i].servers != servers || !in_child())
+		if (!on_same_pool(&shared->settings[i], pool) || !in_child())
 			continue;
 		index_run(&shared->settings[i], &shared->outcomes[i]);
 		if (print)
@@ -143,22 +155,61 @@ static void run_on(u32 servers, bool print)
 
 static void run_all(bool print)
 {
-	bool wanted[SERVERS_MAX + 1] = {};
-
-	for (u32 i = 0; i < shared->nr; i++)
-		wanted[shared->settings[i].servers] = true;
 	records_make(shared->records);
-	for (u32 servers = 1; servers <= SERVERS_MAX; servers++) {
-		if (wanted[servers] && in_child()) {
-			run_on(servers, print);
+	for (u32 i = 0; i < shared->nr; i++) {
+		if (!shared->outcomes[i].ops && in_child()) {
+			run_on(&shared->settings[i], print);
 			end_child();
 		}
 	}
 }
 
-static const struct outcome *plan(struct setting setting)
+static void __noreturn refuse_arguments(void)
 {
-	shared->settings[shared->nr] = setting;
+	errx(2, "usage: scale [RECORDS SERVERS:LOCKS:HOSTS:WORKLOAD:MODE:BATCH:OPS...]\n"
+		"  SERVERS   1 to %d\n"
+		"  LOCKS     served or host\n"
+		"  HOSTS     1 to %d\n"
+		"  WORKLOAD  a to e, as in YCSB; u for a with uniform keys; i for inserts alone\n"
+		"  MODE      shared; leased; or unlogged, which is leased with no write log\n"
+		"  OPS       to count, over all hosts", SERVERS_MAX, HOSTS_MAX);
+}
+
+static u64 take_number(char **text, u64 least, u64 most)
+{
+	char *field = strsep(text, ":"), *end;
+	u64 number = field ? strtoull(field, &end, 10) : 0;
+
+	if (number < least || number > most || *end)
+		refuse_arguments();
+	return number;
+}
+
+static u32 take_word(char **text, const char *const *words, u32 nr)
+{
+	const char *field = strsep(text, ":");
+
+	for (u32 i = 0; field && i < nr; i++)
+		if (!strcmp(field, words[i]))
+			return i;
+	refuse_arguments();
+}
+
+static const struct outcome *plan(const char *description)
+{
+	static const char *const workloads[] = { "a", "b", "c", "d", "e", "i", "u" };
+	struct setting *setting = &shared->settings[shared->nr];
+	char *text = strdupa(description);
+
+	setting->servers = take_number(&text, 1, SERVERS_MAX);
+	setting->served = take_word(&text, lock_names, ARRAY_SIZE(lock_names));
+	setting->hosts = take_number(&text, 1, HOSTS_MAX);
+	setting->workload = *workloads[take_word(&text, workloads, ARRAY_SIZE(workloads))];
+	setting->mode = take_word(&text, mode_names, ARRAY_SIZE(mode_names));
+	setting->batch = take_number(&text, 1, YONDER_BATCH_SLOTS_MAX);
+	setting->ops = take_number(&text, 2 * YONDER_BATCH_SLOTS_MAX, U32_MAX);
+	if (text)
+		refuse_arguments();
 	return &shared->outcomes[shared->nr++];
 }
 
@@ -175,15 +226,17 @@ static void expect_at_most(const char *what, double figure, double most)
 
 static int run_test(void)
 {
-	const struct outcome *one = plan((struct setting){ 8, 1, 'a', false, 8, 5000 });
-	const struct outcome *many = plan((struct setting){ 8, 16, 'a', false, 8, 100000 });
-	const struct outcome *leased = plan((struct setting){ 8, 16, 'u', true, 8, 20000 });
-	const struct outcome *inserts = plan((struct setting){ 2, 4, 'i', false, 8, 20000 });
+	const struct outcome *one = plan("8:host:1:a:shared:8:5000");
+	const struct outcome *many = plan("8:host:16:a:shared:8:100000");
+	const struct outcome *leased = plan("8:host:16:u:leased:8:20000");
+	const struct outcome *inserts = plan("2:served:4:i:shared:8:20000");
+	const struct outcome *served = plan("2:served:16:a:shared:8:20000");
+	const struct outcome *logged = plan("2:served:1:u:leased:8:20000");
 
 	shared->records = 300000;
 	run_all(false);
 
-	puts("1..8");
+	puts("1..12");
 	expect_at_most("bytes for each record loaded",
 		       (double)shared->bytes / (double)shared->records, 28);
 	expect_at_most("verbs for each operation, from 1 to 16 hosts that share hot keys",
@@ -198,46 +251,15 @@ static int run_test(void)
 	expect_at_most("their retries of locks", counted(leased, YONDER_STAT_LOCK_RETRIES), 0.001);
 	expect_at_most("messages to the home for each insert",
 		       per_op(inserts, inserts->home_messages), 0.01);
+	expect_at_most("atomics for each operation, where locks are served",
+		       counted(served, YONDER_STAT_ATOMICS), 0);
+	expect_at_most("the work of the busiest server's thread there, over the time that it had",
+		       (double)served->server_thread_ns / (double)served->ns, 1.2);
+	expect_at_most("how far the slowest host there is under an equal share",
+		       1 - per_op(served, 16 * served->least_host_ops), 0.5);
+	expect_at_most("writes past the log for each operation, on a host that has all keys",
+		       0.5 - counted(logged, YONDER_STAT_LOGGED), 0.05);
 	return !all_held;
-}
-
-static void __noreturn refuse_arguments(void)
-{
-	errx(2, "usage: scale [RECORDS SERVERS:HOSTS:WORKLOAD:MODE:BATCH:OPS...]\n"
-		"  SERVERS   1 to %d\n"
-		"  HOSTS     1 to %d\n"
-		"  WORKLOAD  a to e, as in YCSB; u for a with uniform keys; i for inserts alone\n"
-		"  MODE      shared or leased\n"
-		"  OPS       to count, over all hosts", SERVERS_MAX, HOSTS_MAX);
-}
-
-static u64 take_number(char **text, u64 least, u64 most)
-{
-	char *field = strsep(text, ":"), *end;
-	u64 number = field ? strtoull(field, &end, 10) : 0;
-
-	if (number < least || number > most || *end)
-		refuse_arguments();
-	return number;
-}
-
-static struct setting parse_setting(char *text)
-{
-	const char *workload, *mode;
-	struct setting setting;
-
-	setting.servers = take_number(&text, 1, SERVERS_MAX);
-	setting.hosts = take_number(&text, 1, HOSTS_MAX);
-	workload = strsep(&text, ":");
-	mode = strsep(&text, ":");
-	setting.batch = take_number(&text, 1, YONDER_BATCH_SLOTS_MAX);
-	setting.ops = take_number(&text, 2 * YONDER_BATCH_SLOTS_MAX, U32_MAX);
-	setting.workload = *workload;
-	setting.leased = !strcmp(mode, "leased");
-	if (text || strlen(workload) != 1 || !strchr("abcdeiu", *workload) ||
-	    (!setting.leased && strcmp(mode, "shared") != 0))
-		refuse_arguments();
-	return setting;
 }
 
 int main(int argc, char **argv)
@@ -253,7 +275,7 @@ int main(int argc, char **argv)
 
 	shared->records = take_number(&argv[1], 1000 * HOSTS_MAX, U32_MAX);
 	for (int i = 2; i < argc; i++)
-		plan(parse_setting(argv[i]));
+		plan(argv[i]);
 	run_all(true);
 	return 0;
 }

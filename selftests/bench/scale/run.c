@@ -170,13 +170,15 @@ static u64 allocated_bytes(void)
 	return nodes << NODE_SHIFT;
 }
 
-u64 index_load(u32 servers)
+u64 index_load(u32 servers, bool served)
 {
 	struct yonder_req largest = { YONDER_OP_LOAD, .value_len = LOAD_RECORDS * RECORD_SIZE };
 	struct sim_server_options options = {
 		.size = ALIGN(POOL_BYTES(common.records) / servers, SZ_1M),
 		.fence_ms = FENCE_MS,
+		.threads = served,
 		.lock_groups = LOCK_GROUPS,
+		.served_locks = served,
 	};
 	struct testbed_host *host;
 	struct yonder_batch *batch;
@@ -226,6 +228,8 @@ static void start_counting(void)
 		nic_clear(&server_nics[i].nic);
 		for (u32 word = 0; word < LOCK_WORDS; word++)
 			server_nics[i].word_atomics[word].count = 0;
+		for (u32 nr = 0; nr < SERVER_THREADS; nr++)
+			server_nics[i].threads[nr].ns.count = 0;
 	}
 	for (u32 i = 0; i < run.setting->hosts; i++)
 		nic_clear(&host_nics[i].nic);
@@ -252,6 +256,8 @@ static void stop_counting(void)
 		raise_to(&outcome->server_bytes, server->nic.bytes_out.count);
 		for (u32 word = 0; word < LOCK_WORDS; word++)
 			raise_to(&outcome->word_atomics, server->word_atomics[word].count);
+		for (u32 nr = 0; nr < SERVER_THREADS; nr++)
+			raise_to(&outcome->server_thread_ns, server->threads[nr].ns.count);
 	}
 	outcome->least_host_ops = U64_MAX;
 	for (u32 i = 0; i < run.setting->hosts; i++) {
@@ -268,6 +274,12 @@ static void stop_counting(void)
 	run.counting = false;
 }
 
+static void count_costs(const u64 *counters)
+{
+	for (u32 i = 0; i < YONDER_STAT_NR; i++)
+		run.outcome->counters[i] += counters[i];
+}
+
 static void count_batch(const struct testbed_host *host, const u64 *counters, u64 ns)
 {
 	u32 nr = run.setting->batch;
@@ -279,8 +291,7 @@ static void count_batch(const struct testbed_host *host, const u64 *counters, u6
 			start_counting();
 		return;
 	}
-	for (u32 i = 0; i < YONDER_STAT_NR; i++)
-		run.outcome->counters[i] += counters[i];
+	count_costs(counters);
 	run.outcome->ops += nr;
 	run.host_ops[host->net.nr] += nr;
 	histogram_add(&run.latency, ns, nr);
@@ -300,7 +311,7 @@ static struct workload workload_of(const struct testbed_host *host, char letter)
 	workload.host = host->net.nr;
 	workload.hosts = run.setting->hosts;
 	workload.threads = THREADS;
-	workload.partitioned = run.setting->leased;
+	workload.partitioned = run.setting->mode != MODE_SHARED;
 	return workload;
 }
 
@@ -354,6 +365,9 @@ static void prepare_main(struct thread *thread)
 	for (u64 done = 0; done < records / RECORDS_PER_PROBE; done += 64)
 		run_batch(batch, &stream, 64);
 	index_host.features = YONDER_USE_ALL;
+	if (run.setting->mode == MODE_UNLOGGED)
+		index_host.features &= ~YONDER_USE_WRITE_LOG;
+	index_host.offload = YONDER_OFFLOAD_AUTO;
 	yonder_batch_destroy(batch);
 }
 
@@ -377,6 +391,25 @@ static void client_main(struct thread *thread)
 		count_batch(thread->host, yonder_batch_counters(batch), now - start);
 	}
 }
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+typeof(yonder_apply) __wrap_yonder_apply, __real_yonder_apply;
+
+/* While it applies writes, a log's worker is one more thread of its host. */
+void __wrap_yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags)
+{
+	struct thread worker = { container_of(this_host(), struct testbed_host, net) };
+
+	running->arg = run.setting ? &worker : NULL;
+	fiber_sleep((u64)nr * OP_NS);
+	__real_yonder_apply(batch, writes, nr, flags);
+	running->arg = NULL;
+	if (run.counting)
+		count_costs(yonder_batch_counters(batch));
+	sim_progress();
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 static void thread_main(void *arg)
 {
@@ -405,7 +438,7 @@ static void run_threads(struct testbed_host **hosts, u32 count, void (*main)(str
 
 void index_run(const struct setting *setting, struct outcome *outcome)
 {
-	bool caches = setting->leased && setting->workload != 'i' && setting->workload != 'u';
+	bool caches = setting->mode != MODE_SHARED && !strchr("iu", setting->workload);
 	struct testbed_host *hosts[HOSTS_MAX] = {};
 	u64 ops = setting->ops;
 

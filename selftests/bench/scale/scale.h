@@ -31,6 +31,14 @@
 #define VERB_NS		100
 #define WAKE_NS		2000
 
+/* A server's threads, and the time that one takes. */
+#define SERVER_THREADS	16
+#define SERVED_CALL_NS	500	/* and for each request in it: */
+#define SERVED_READ_NS	300	/* a get, or a release of locks */
+#define SERVED_WRITE_NS	700	/* each key written, or locks taken with their node */
+#define SERVED_SCAN_NS	3000	/* a leaf */
+#define SERVED_QUEUE	64	/* calls, beyond which it declines offload */
+
 /* agenda.c */
 
 /* Something that a NIC is to do. There are too many at once for the simulator's list of events. */
@@ -39,6 +47,10 @@ struct agenda_item {
 };
 
 void agenda_add(struct agenda_item *item, u64 at);
+
+/* server.c */
+
+u64 call_ns(const struct yonder_verb *verb);
 
 /* fabric.c */
 
@@ -55,6 +67,10 @@ struct nic {
 struct server_nic {
 	struct nic nic;
 	struct unit word_atomics[LOCK_WORDS];
+	struct server_thread {
+		struct unit ns;
+		u32 calls;	/* that it has yet to answer */
+	} threads[SERVER_THREADS];
 };
 
 struct host_nic {
@@ -80,11 +96,18 @@ struct thread {
 
 #define THREADS		32
 
+enum mode {
+	MODE_SHARED,
+	MODE_LEASED,
+	MODE_UNLOGGED,		/* leased, with the write log off */
+};
+
 struct setting {
 	u32 servers;
+	bool served;		/* their locks, which otherwise take atomics */
 	u32 hosts;
 	char workload;		/* a YCSB letter; u for a with uniform keys; i for inserts alone */
-	bool leased;
+	enum mode mode;
 	u32 batch;
 	u64 ops;		/* to count, over all hosts */
 };
@@ -99,6 +122,7 @@ struct outcome {
 	u64 server_verbs;	/* each of these is the greatest of its kind */
 	u64 server_atomics;
 	u64 server_bytes;	/* one way */
+	u64 server_thread_ns;
 	u64 word_atomics;
 	u64 host_verbs;
 	u64 host_bytes;
@@ -109,7 +133,7 @@ struct outcome {
 /* Each of these can be called once in a process, in this order. */
 void records_make(u64 nr);
 /* Start @servers, and load the records into an index. Returns the bytes that it takes. */
-u64 index_load(u32 servers);
+u64 index_load(u32 servers, bool served);
 void index_run(const struct setting *setting, struct outcome *outcome);
 
 #endif /* _SCALE_H */
