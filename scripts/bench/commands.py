@@ -10,16 +10,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+NO_INPUT = Path("/dev/null")
 
 
 class Failure(Exception):
     """Something could not be set up or measured."""
 
 
-def run(*command: object) -> str:
+def run(*command: object, source: Path = NO_INPUT) -> str:
     """The output of a command that must succeed."""
     words = [str(word) for word in command]
-    done = subprocess.run(words, capture_output=True, text=True, check=False)
+    with open(source, "rb") as stdin:
+        done = subprocess.run(words, stdin=stdin, capture_output=True, text=True, check=False)
     if done.returncode:
         raise Failure(f"{' '.join(words)}: {(done.stderr or done.stdout).strip()}")
     return done.stdout

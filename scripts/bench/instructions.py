@@ -148,6 +148,7 @@ def count(command: Sequence[object], profile: Path | None, calls: bool) -> dict[
     for thread, (side, instructions) in after.items():
         total[side] += instructions - before.get(thread, (side, 0))[1]
     report: dict[str, Any] = json.loads(output)
+    total["elapsed"] = report["elapsed_ns"]
     report |= {name: value / report["ops"] for name, value in total.items()}
     if profile:
         sides = {thread: side for thread, (side, _) in after.items()}

@@ -32,6 +32,11 @@ def small_reads(options: str, seconds: float, turn: int) -> Figures:
     return {RATE: float(row[-1]) * 1e6}
 
 
+def messages(program: str, size: int, count: int, turn: int) -> Figures:
+    """An operation is a message."""
+    return {RATE: float(result_row(program, size, "-n", count)[3]) * 2**20 / size}
+
+
 def bandwidth(program: str, pairs: int, turn: int) -> Figures:
     """An operation is one MiB, sent in messages as long as a region's stripe."""
     return {RATE: float(result_row(program, STRIPE, "-q", pairs, "-n", STRIPES // pairs)[3])}

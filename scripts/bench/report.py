@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""Draws the charts of a report.json, beside it."""
+"""Prints the tables of a report.json, and draws its charts beside it."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from pathlib import Path
 from chart import Ratio, bars, grid
 from compare import RATE, tally
 from results import Report, Result
+from tables import tables
 
 # A chart takes the cases that match its BENCHMARK:CASE, and that no chart above it has.
 CHARTS = (
-    ("redis", "Operations a second, over Redis's", "index:redis-*"),
+    ("redis", "Operations a second, over Redis's", "redis:*"),
+    ("wide", "Operations a second, over the best peer's", "wide:*"),
     ("switches", "Operations a second with each mechanism, over without", "index:switch-*"),
     ("index", "The index's speed, over each case's peer's", "index:*"),
     ("disk", "A disk's speed, over the better of NVMe over RDMA and nbd", "disk:*"),
@@ -41,11 +43,10 @@ def note(results: list[Result]) -> str:
 def ratios(result: Result, prefix: str) -> Iterator[Ratio]:
     for each in speeds(result):
         label = result["case"].removeprefix(prefix)
-        if prefix == "redis-":
-            mix, batch = label.split("-")
-            label = f"{mix.upper() if len(mix) == 1 else mix}, batch {batch}"
         if len(speeds(result)) > 1:
             label += f", {each['arm']}"
+        if each["over"] == ["lmdb"]:
+            label += ", over LMDB"
         yield Ratio(label, each["median"], each["min"], each["max"], each["least"])
 
 
@@ -93,4 +94,5 @@ def draw(path: Path) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", type=Path, metavar="DIR/report.json")
-    print(draw(parser.parse_args().report))
+    source = parser.parse_args().report
+    print(f"{tables(json.loads(source.read_text()))}\n\n{draw(source)}")

@@ -12,6 +12,10 @@ Result = dict[str, Any]
 Report = dict[str, list[Result]]
 
 
+def cases_in(run_path: Path) -> list[Result]:
+    return list(json.loads(run_path.read_text())["cases"])
+
+
 def add(report_path: Path, run_path: Path) -> None:
     """A case that has run again replaces its earlier self. Each keeps its own setting."""
     report: Report = json.loads(report_path.read_text()) if report_path.exists() else {}

@@ -23,15 +23,22 @@ import results
 from commands import ROOT, Failure
 from compare import Options
 from guests import Guests
+from redis_servers import find_valkey
+from tables import tables
 
 OUTPUT = ROOT / "build/bench"
 REPORT = OUTPUT / "report.json"
 NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
-VARIABLES = "QUICK", "RECORDS", "ROUNDS", "PROFILE", "YCSB", "CACHE_MB", "OFFLOAD"
+VARIABLES = "QUICK", "RECORDS", "ROUNDS", "PROFILE", "YCSB", "CACHE_MB", "OFFLOAD", "VALKEY"
+
+# The cases that have a target for speed beside Redis.
+SPEED_CASES = "redis", "hosts:halves-a,recall", "python"
 
 # With QUICK and no names: a few cases of the main kinds, in under five minutes.
 QUICK_CASES = (
-    "index:memory-24+100,counts-reads-zipf,link-shared,redis-c-1,redis-a-64,switch-*",
+    "index:memory-24+100,link-shared,switch-*",
+    "redis:gets*,a,inserts",
+    "counts:hit*,miss,put",
     "ycsb:[be]-zipf-64-24+100",
     "growth:memory-loaded,reads-zipf",
     "hosts",
@@ -108,7 +115,9 @@ def run_all(choices: list[str]) -> bool:
     set_default("NIC", "connectx")
     # Guests get the variables that start with YONDER_. This first one ends their memory checks.
     os.environ.update(YONDER_BENCH="1", YONDER_LOCKS=os.environ.get("LOCKS") or "auto")
+    os.environ["VALKEY"] = find_valkey()
 
+    choices = [each for name in choices for each in (SPEED_CASES if name == "speed" else [name])]
     whole = not choices
     if whole and os.environ.get("QUICK"):
         set_default("RECORDS", "100000")
@@ -124,7 +133,9 @@ def run_all(choices: list[str]) -> bool:
     for choice, benchmark, options in chosen:
         print(f"\n== {choice}, on Linux {os.environ['KVER']} with NIC={os.environ['NIC']} ==")
         passed &= measure(benchmark, options)
-    if any(options.output.exists() for _, _, options in chosen):
+    outputs = [options.output for _, _, options in chosen if options.output.exists()]
+    if outputs:
+        print(f"\n{tables({path.stem: results.cases_in(path) for path in outputs})}")
         # Imported here, since matplotlib would take a guest many seconds to load.
         import report
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from compare import number, outcome
-from results import Result
+from compare import RATE, number, outcome
+from results import Report, Result
 
 COUNTS = {
     "client": "client",
@@ -37,3 +37,33 @@ def counts_table(results: Iterable[Result]) -> str:
         return [f"`{result['case']}`", *counts, "; ".join(map(bound_on_count, result["targets"]))]
 
     return table(["case", *COUNTS.values(), "targets"], map(row, results))
+
+
+def speed_row(name: str, result: Result, verdict: Result) -> list[str]:
+    def rate(arm: str) -> float:
+        return float(result["arms"].get(arm, {}).get(verdict["figure"], {}).get("median", 0))
+
+    measured = verdict["arm"]
+    if verdict["figure"] != RATE:
+        measured += f": {verdict['figure'].replace('_', ' ')}"
+    row = [f"`{name}`", measured, number(rate(verdict["arm"])), "", ""]
+    if verdict["over"] and "median" in verdict:
+        peer = max(verdict["over"], key=rate)
+        row[3:] = f"{number(rate(peer))} ({peer})", number(verdict["median"])
+    bound = verdict["bound"].replace("<=", "≤").replace(">=", "≥")
+    return [*row, ": ".join(filter(None, (bound, outcome(verdict).lower())))]
+
+
+def tables(report: Report) -> str:
+    """One of counts, and one of all else, in which a figure with no name is a rate a second."""
+    rows = [
+        speed_row(f"{benchmark}:{result['case']}", result, verdict)
+        for benchmark, results in report.items()
+        for result in results
+        for verdict in result["targets"]
+        if benchmark != "counts"
+    ]
+    parts = [counts_table(report["counts"])] if "counts" in report else []
+    if rows:
+        parts.append(table(["case", "of", "figure", "the best peer's", "ratio", "target"], rows))
+    return "\n\n".join(parts)

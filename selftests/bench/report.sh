@@ -26,19 +26,29 @@ measured()
 gather()
 {
 	cd "$(mktemp -d -p "$scratch")"
-	assert_match "$(measured index redis-a-1 100 150 900)" '0 met, 1 missed'
-	measured index redis-b-1 400 >/dev/null
+	assert_match "$(measured redis a 100 150 900)" '0 met, 1 missed'
+	measured redis b 400 >/dev/null
 	measured ycsb c-zipf-64-8+8 123 >/dev/null
-	assert_match "$(measured index redis-a-1 250 350 300)" '1 met, 0 missed'
+	assert_match "$(measured redis a 250 350 300)" '1 met, 0 missed'
 }
 
 test_the_report_keeps_the_last_run_of_each_case()
 {
 	gather
-	assert_eq "$(jq -c '.index | map([.case, .setting.rounds, (.targets[0] | (.median, .min, .max) + 0)])' \
-		report.json)" '[["redis-a-1",3,3,2.5,3.5],["redis-b-1",1,4,4,4]]'
+	assert_eq "$(jq -c '.redis | map([.case, .setting.rounds, (.targets[0] | (.median, .min, .max) + 0)])' \
+		report.json)" '[["a",3,3,2.5,3.5],["b",1,4,4,4]]'
 	assert_eq "$(jq -c 'map_values(map(.targets[0].met))' report.json)" \
-		'{"index":[true,true],"ycsb":[false]}'
+		'{"redis":[true,true],"ycsb":[false]}'
+}
+
+test_the_report_makes_a_table()
+{
+	local print='import json, sys, tables; print(tables.tables(json.load(sys.stdin)))'
+
+	gather
+	assert_eq "$(python3 -c "$print" <report.json | sed -n '3p; 5p' | tr -d '`')" \
+		'| redis:a | leased | 300 | 100 (peer) | 3.00 | ≥ 2: met |
+| ycsb:c-zipf-64-8+8 | leased | 123 | 100 (peer) | 1.23 | ≥ 2: missed |'
 }
 
 test_the_report_is_drawn()
@@ -51,7 +61,7 @@ test_the_report_is_drawn()
 	for chart in *.svg; do
 		python3 -c 'import sys, xml.etree.ElementTree as t; t.parse(sys.argv[1])' "$chart"
 	done
-	assert_match "$(<redis.svg)" '>A, batch 1: 3\.0.*>B, batch 1: 4\.0'
+	assert_match "$(<redis.svg)" '>a: 3\.0.*>b: 4\.0'
 	assert_match "$(<ycsb.svg)" '>1\.2<'
 }
 # It takes matplotlib, which `make soak` installs and `make test` does not.
@@ -61,6 +71,7 @@ test_the_runner_refuses_what_is_wrong()
 {
 	assert_fails 1 "no benchmark is named 'dsik'; there are .*disk" "$PYTHONPATH/run.py" cache dsik
 	ROUNDS=two assert_fails 1 "ROUNDS takes a whole number" "$PYTHONPATH/run.py" cache
+	VALKEY=/nowhere assert_fails 1 "is no program" "$PYTHONPATH/run.py" cache
 }
 
 cluster()

@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,6 @@ import instructions
 from compare import Arm, Case, Figures, Options, Target, run_chosen
 from guests import Guests
 from stores import DEFAULT_CACHE_MB, Stores, boot_pool, records_of
-from tables import counts_table
 
 HIT_RECORDS = 20_000
 UNIFORM = "--workload c --dist uniform"
@@ -24,6 +22,7 @@ FIGURES = (
     *instructions.SIDES,
     *(f"{each}_per_op" for each in ("verbs", "atomics", "bytes", "round_trips")),
     "system_calls",
+    "elapsed",
 )
 
 
@@ -100,19 +99,15 @@ class CountedStores(Stores):
         return self.counted(row.name, arm, row.most)
 
 
-def loaded_size(stores: Stores, turn: int) -> Figures:
-    return {"bytes_a_record": stores.load_index(fresh=True)["remote_bytes_per_record"]}
-
-
 def count_cases(small: CountedStores, stores: CountedStores) -> Iterator[Case]:
     if options := os.environ.get("YCSB"):
         cache_mb = int(os.environ.get("CACHE_MB") or DEFAULT_CACHE_MB)
         offload = os.environ.get("OFFLOAD") or "auto"
         yield stores.row(Row("custom", options, 0.02, 0.01, cache_mb=cache_mb, offload=offload))
     yield from map(small.row, HITS)
-    yield stores.counted("memory-loaded", partial(loaded_size, stores), {"bytes_a_record": 32})
+    yield stores.counted("memory-loaded", stores.loaded_size, {"bytes_a_record": 32})
     yield from map(stores.row, ROWS)
-    yield stores.counted("memory-inserted", partial(stores.memory, 8, 8), {"bytes_a_record": 41})
+    yield stores.counted("memory-inserted", stores.inserted_size, {"bytes_a_record": 41})
 
 
 def boot(guests: Guests) -> None:
@@ -138,5 +133,3 @@ def collect(directory: Path, options: Options) -> None:
         for path in facts, facts.with_suffix(".data"), directory / "kallsyms":
             shutil.copy(path, kept)
         instructions.print_profile(kept / f"{facts.stem}.data", kept / "kallsyms")
-    if options.output.exists():
-        print(f"\n{counts_table(json.loads(options.output.read_text())['cases'])}")

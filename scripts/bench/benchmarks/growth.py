@@ -19,19 +19,15 @@ def steady(name: str, figure: str, small: Arm, large: Arm) -> Case:
     return Case(name, {"small": small, "large": large}, [target], timed=False)
 
 
-def memory(stores: Stores, turn: int) -> Figures:
-    return {"bytes_a_record": stores.load_index()["remote_bytes_per_record"]}
-
-
 def from_cold(stores: Stores, arm: Arm, turn: int) -> Figures:
     """The two indexes share the host's cache, and neither may find the other's nodes in it."""
-    stores.load_index()
+    stores.index()
     (PARAMETERS / "cache_mb").write_text("0")
     return arm(turn)
 
 
 def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
-    yield steady("memory-loaded", "bytes_a_record", partial(memory, small), partial(memory, large))
+    yield steady("memory-loaded", "bytes_a_record", small.loaded_size, large.loaded_size)
     ops = small.records // 10
     for name, mode, options in (
         ("reads-zipf", "leased", f"--workload c --ops {ops}"),
@@ -41,12 +37,11 @@ def growth_cases(small: Stores, large: Stores) -> Iterator[Case]:
         ("scans", "leased", f"--workload e --read-ratio 1 --ops {ops // 10}"),
     ):
         arms = (
-            partial(from_cold, stores, stores.yonder(options, mode, cache_mb))
+            partial(from_cold, stores, stores.yonder(options, mode, cache_mb, "never"))
             for stores, cache_mb in ((small, 1), (large, FACTOR))
         )
         yield steady(name, "verbs_per_op", *arms)
-    inserted = (partial(stores.memory, 8, 8) for stores in (small, large))
-    yield steady("memory-inserted", "bytes_a_record", *inserted)
+    yield steady("memory-inserted", "bytes_a_record", small.inserted_size, large.inserted_size)
 
 
 def boot(guests: Guests) -> None:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0-only
-"""The index beside perftest, LMDB and Redis, and what each of its mechanisms is worth."""
+"""The index beside perftest and LMDB, and what each of its mechanisms is worth."""
 
 from __future__ import annotations
 
@@ -11,33 +11,46 @@ from pathlib import Path
 
 from commands import Failure, background
 from compare import RATE, Arm, Case, Figures, Options, Target, run_chosen
+from files import yonder_load
 from guests import Guests
 from perftest import small_reads
-from stores import AMPLE_CACHE_MB, FULL_RECORDS, PARAMETERS, Stores, boot_pool, records_of
+from stores import (
+    AMPLE_CACHE_MB,
+    FULL_RECORDS,
+    PARAMETERS,
+    Stores,
+    boot_pool,
+    records_of,
+    scratch_index,
+    ycsb,
+)
 
 
 def memory_cases(stores: Stores) -> Iterator[Case]:
-    for key, value in (8, 8), (24, 40), (24, 100), (24, 1000), (200, 8):
+    for key, value in (24, 40), (24, 100), (24, 1000), (200, 8):
+        shaped = Stores(stores.records // 10, 0, ExitStack(), key, value)
+        arms: dict[str, Arm] = {"yonder": shaped.inserted_size}
         target = Target("yonder", "times_raw_size", most=3)
-        if key == 8:
-            target = Target("yonder", "bytes_a_record", most=48)
-        arms: dict[str, Arm] = {"yonder": partial(stores.memory, key, value)}
         yield Case(f"memory-{key}+{value}", arms, [target], timed=False)
+
+
+def library_load(order: str, records: int, turn: int) -> Figures:
+    with scratch_index("off") as index:
+        return ycsb(
+            *("yonder", "bench", "ycsb", "--index", index, "--mode", "shared"),
+            *("--phase", "load", "--load", order, "--records", records),
+        )
 
 
 def load_cases(stores: Stores) -> Iterator[Case]:
     yield Case(
         "load",
         {
-            "library": partial(stores.load_library, "sorted", stores.records),
-            "yonder load": stores.load_file,
-            "puts": partial(stores.load_library, "random", stores.records // 20),
+            "library": partial(library_load, "sorted", stores.records),
+            "yonder load": partial(yonder_load, stores.records, 1, "off"),
+            "puts": partial(library_load, "random", stores.records // 20),
         },
-        [
-            Target("library", over=["puts"], least=10),
-            Target("yonder load", over=["puts"], least=10),
-            Target("library", "remote_bytes_per_record", most=28),
-        ],
+        [Target(each, over=["puts"], least=10) for each in ("library", "yonder load")],
     )
 
 
@@ -45,7 +58,6 @@ def count_cases(stores: Stores) -> Iterator[Case]:
     ops = f"--ops {stores.records // 10}"
     scans = f"--ops {stores.records // 100}"
     for name, options, verbs, size in (
-        ("reads-zipf", f"--workload c {ops}", 0.5, 130),
         ("updates-zipf", f"--workload a {ops}", 1.0, 260),
         ("reads-uniform", f"--workload c --dist uniform {ops}", 1.0, 260),
         ("scans", f"--workload e --read-ratio 1 --scan-length 100 {scans}", 3.0, None),
@@ -53,7 +65,7 @@ def count_cases(stores: Stores) -> Iterator[Case]:
         targets = [Target("leased", "verbs_per_op", most=verbs)]
         if size:
             targets.append(Target("leased", "bytes_per_op", most=size))
-        arms = {"leased": stores.yonder(options, "leased")}
+        arms = {"leased": stores.yonder(options, "leased", 1, "never")}
         yield Case(f"counts-{name}", arms, targets, timed=False)
 
 
@@ -61,7 +73,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
     yield Case(
         "link-shared",
         {
-            "shared": stores.yonder("--workload c --dist uniform", "shared", AMPLE_CACHE_MB),
+            "shared": stores.yonder("--workload c --dist uniform", "shared", offload="never"),
             "ib_read_bw": partial(small_reads, "-t 64 -l 64", stores.seconds),
         },
         [Target("shared", over=["ib_read_bw"], least=0.8)],
@@ -69,7 +81,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
     yield Case(
         "link-leased",
         {
-            "leased": stores.yonder("--workload c", "leased", offload="auto"),
+            "leased": stores.yonder("--workload c", "leased", 1),
             "ib_read_bw": partial(small_reads, "", stores.seconds),
         },
         [Target("leased", over=["ib_read_bw"], least=3)],
@@ -78,7 +90,7 @@ def read_cases(stores: Stores) -> Iterator[Case]:
     yield Case(
         "cached",
         {
-            "cached": stores.yonder(cached, "leased", AMPLE_CACHE_MB),
+            "cached": stores.yonder(cached, "leased", AMPLE_CACHE_MB, "never"),
             "lmdb": partial(stores.lmdb, cached),
             "no store": partial(stores.null, cached),
         },
@@ -111,9 +123,9 @@ def starved_servers() -> Iterator[None]:
 def offload_cases(stores: Stores) -> Iterator[Case]:
     def arm(choice: str, starved: bool, turn: int) -> Figures:
         options = "--workload c --dist uniform" + (" --cpus 0" if starved else "")
-        stores.load_index()
+        stores.index()
         with starved_servers() if starved else nullcontext():
-            figures = stores.yonder(options, "leased", offload=choice)(turn)
+            figures = stores.yonder(options, "leased", 1, choice)(turn)
         return figures
 
     for name, starved, least in ("idle", False, 1.5), ("starved", True, 0.9):
@@ -139,12 +151,12 @@ def worth(switch: str, on: Arm, off: Arm) -> Case:
 
 def switch_cases(stores: Stores) -> Iterator[Case]:
     """For each mechanism, a workload that it is for, with it and without it."""
-    contended = stores.yonder("--workload a --threads 2", "shared", AMPLE_CACHE_MB)
+    contended = stores.yonder("--workload a --threads 2", "shared", offload="never")
     uniform = "--workload c --dist uniform"
     for switch, arm in (
         ("combining", contended),
-        ("bucket_reads", stores.yonder(uniform, "shared", AMPLE_CACHE_MB)),
-        ("leaf_cache", stores.yonder("--workload c", "leased")),
+        ("bucket_reads", stores.yonder(uniform, "shared", offload="never")),
+        ("leaf_cache", stores.yonder("--workload c", "leased", 1, "never")),
     ):
         yield worth(switch, arm, partial(without, switch, arm))
     # Where the server does the writes, a host holds no bucket's lock to hand over.
@@ -153,44 +165,11 @@ def switch_cases(stores: Stores) -> Iterator[Case]:
         # Combining leaves few waiters to hand a lock to.
         uncombined = partial(without, "combining", contended)
         yield worth("handover_uncombined", uncombined, partial(without, "handover", uncombined))
-    on, off = (stores.yonder(uniform, "leased", offload=choice) for choice in ("auto", "never"))
+    on, off = (stores.yonder(uniform, "leased", 1, choice) for choice in ("auto", "never"))
     yield worth("offload", on, off)
 
 
-def redis_case(stores: Stores, name: str, mix: str, batch: int, least: dict[str, float]) -> Case:
-    options = f"{mix} --batch {batch}"
-    peers: dict[str, Arm] = {"redis": partial(stores.redis, options, ())}
-    if batch > 1 and "--workload e" not in mix:
-        peers["redis, no MGET"] = partial(stores.redis, options, ("--pipeline",))
-    arms = {
-        mode: stores.yonder(options, mode, AMPLE_CACHE_MB if mode == "shared" else 1, "auto")
-        for mode in least
-    }
-    targets = [Target(mode, over=list(peers), least=ratio) for mode, ratio in least.items()]
-    return Case(f"redis-{name}-{batch}", arms | peers, targets)
-
-
-def redis_cases(stores: Stores) -> Iterator[Case]:
-    for batch in 1, 64:
-        yield redis_case(stores, "shared", "--workload c --dist uniform", batch, {"shared": 1})
-    # D and E come last, because they add records.
-    for letter in "cbafde":
-        least = {"leased": 2.0 if letter == "e" else 3.0}
-        if letter in "af":
-            least = {"leased": 1.5, "write-back": 3.0}
-        for batch in 1, 64:
-            yield redis_case(stores, letter, f"--workload {letter}", batch, least)
-
-
-GROUPS = (
-    memory_cases,
-    load_cases,
-    count_cases,
-    read_cases,
-    offload_cases,
-    switch_cases,
-    redis_cases,
-)
+GROUPS = memory_cases, load_cases, count_cases, read_cases, offload_cases, switch_cases
 
 
 def boot(guests: Guests) -> None:

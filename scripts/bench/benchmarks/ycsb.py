@@ -5,12 +5,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from itertools import product
 
-from compare import Arm, Case, Options, Target, run_chosen
+from compare import Case, Options, Target, run_chosen
 from guests import Guests
-from stores import AMPLE_CACHE_MB, Stores, boot_pool, records_of
+from stores import Stores, boot_pool, records_of
 
 SHAPES = (8, 8), (24, 100), (24, 1000)
 
@@ -19,12 +18,10 @@ def matrix_case(stores: Stores, letter: str, dist: str, batch: int) -> Case:
     options = f"--workload {letter} --dist {dist} --batch {batch}"
     # Two arms on one store must not insert the same keys, or the second would only update.
     second = int(letter in "de")
-    peers: dict[str, Arm] = {"redis": partial(stores.redis, options, ())}
-    if batch > 1 and letter != "e":
-        peers["redis, no MGET"] = partial(stores.redis, options, ("--pipeline",), stream=second)
+    peers = stores.redis(options)
     arms = {
-        "shared": stores.yonder(options, "shared", AMPLE_CACHE_MB, "auto", stream=second),
-        "leased": stores.yonder(options, "leased", 1, "auto"),
+        "shared": stores.yonder(options, "shared", stream=second),
+        "leased": stores.yonder(options, "leased", 1),
     }
     name = f"{letter}-{dist}-{batch}-{stores.key_size}+{stores.value_size}"
     return Case(name, arms | peers, [Target(mode, over=list(peers)) for mode in arms])
