@@ -44,14 +44,21 @@ struct pass {
 	enum request_kind sweep_kind;
 };
 
+/* All that makes an operation of a request. A loop's own copy can stay in registers. */
+struct layout {
+	struct workload workload;
+	size_t key_room, buffer_size;
+	const char *scan_end;	/* of this host's range */
+	size_t scan_end_len;
+};
+
 struct driver {
 	const struct plan *plan;
 	const struct workload *workload;
 	const struct ycsb_store *store;
 	struct zipf zipf;
-	size_t key_room, buffer_size;
-	char scan_end[8];	/* of this host's range */
-	size_t scan_end_len;
+	struct layout layout;
+	char scan_end[8];
 
 	struct pass pass;
 	atomic_bool failed;
@@ -100,18 +107,18 @@ static __attribute__((cold)) bool wrong_answer(struct ycsb_worker *worker, uint6
 	return false;
 }
 
-static void prepare(const struct driver *driver, const struct ycsb_request *request, char *key,
-		    struct yonder_op *op)
+static inline void prepare(const struct layout *layout, const struct ycsb_request *request,
+			   char *key, struct yonder_op *op)
 {
-	const struct workload *workload = driver->workload;
-	char *buffer = key + driver->key_room;
+	const struct workload *workload = &layout->workload;
+	char *buffer = key + layout->key_room;
 
 	workload_make_key(workload, request->head, key);
 	if (request->kind == REQUEST_READ || request->kind == REQUEST_READ_MODIFY_WRITE) {
 		yonder_prep_get(op, key, workload->key_size, buffer, workload->value_size);
 	} else if (request->kind == REQUEST_SCAN) {
-		yonder_prep_scan(op, key, workload->key_size, driver->scan_end,
-				 driver->scan_end_len, buffer, driver->buffer_size,
+		yonder_prep_scan(op, key, workload->key_size, layout->scan_end,
+				 layout->scan_end_len, buffer, layout->buffer_size,
 				 request->scan_length);
 		op->flags = request->resumed ? YONDER_OP_AFTER : 0;
 	} else if (request->kind == REQUEST_DELETE) {
@@ -135,10 +142,9 @@ static __attribute__((cold)) void refused(struct ycsb_worker *worker, uint64_t h
 		wrong_answer(worker, head, strerror(-op->status));
 }
 
-static inline bool check_get(struct ycsb_worker *worker, uint64_t head, const struct yonder_op *op)
+static inline bool check_get(struct ycsb_worker *worker, const struct workload *workload,
+			     uint64_t head, const struct yonder_op *op)
 {
-	const struct workload *workload = worker->driver->workload;
-
 	if (op->result_len != workload->value_size ||
 	    !workload_check_value(workload, head, (const void *)(uintptr_t)op->value))
 		return wrong_answer(worker, head, "a value that was never stored there");
@@ -179,16 +185,16 @@ static __attribute__((noinline)) bool check_scan(struct ycsb_worker *worker,
 }
 
 /* Checks an answer. Returns true if there is more to do, which @request then holds. */
-static bool advance(struct ycsb_worker *worker, struct ycsb_request *request,
-		    const struct yonder_op *op)
+static inline bool advance(struct ycsb_worker *worker, const struct workload *workload,
+			   struct ycsb_request *request, const struct yonder_op *op)
 {
 	if (op->status) {
 		refused(worker, request->head, op);
 	} else if (request->kind == REQUEST_READ) {
-		check_get(worker, request->head, op);
+		check_get(worker, workload, request->head, op);
 	} else if (request->kind == REQUEST_READ_MODIFY_WRITE) {
 		request->kind = REQUEST_UPDATE;
-		return check_get(worker, request->head, op);
+		return check_get(worker, workload, request->head, op);
 	} else if (request->kind == REQUEST_SCAN && check_scan(worker, request, op)) {
 		request->resumed = true;
 		return request->scan_length && op->result_flags & YONDER_RESULT_MORE;
@@ -196,36 +202,46 @@ static bool advance(struct ycsb_worker *worker, struct ycsb_request *request,
 	return false;
 }
 
-/* Returns how many of @requests have more to do, and moves those to the front. */
-static inline size_t run_step(struct ycsb_worker *worker, struct ycsb_request *requests, size_t nr)
+static void prepare_all(const struct ycsb_worker *worker, size_t nr)
 {
-	const struct driver *driver = worker->driver;
-	size_t room = driver->key_room + driver->buffer_size, unfinished = 0;
-	struct yonder_op *ops = worker->ops;
-	const char *error;
+	const struct layout layout = worker->driver->layout;
+	const struct ycsb_request *request = worker->requests;
+	char *key = worker->memory;
 
-	for (size_t i = 0; i < nr; i++)
-		prepare(driver, &requests[i], worker->memory + i * room, &ops[i]);
-	error = driver->store->submit(worker->connection, ops, nr);
-	if (error) {
-		fail(worker, error);
-		return 0;
+	for (struct yonder_op *op = worker->ops, *end = op + nr; op < end; op++) {
+		prepare(&layout, request++, key, op);
+		key += layout.key_room + layout.buffer_size;
 	}
-	for (size_t i = 0; i < nr; i++)
-		if (advance(worker, &requests[i], &ops[i]))
-			requests[unfinished++] = requests[i];
-	return unfinished;
 }
 
-static void run_batches(struct ycsb_worker *worker, struct ycsb_request *requests, size_t nr)
+/* Returns how many requests have more to do, and moves those to the front. */
+static size_t advance_all(struct ycsb_worker *worker, size_t nr)
 {
-	const struct driver *driver = worker->driver;
+	struct ycsb_request *request = worker->requests, *unfinished = request;
+	const struct workload workload = *worker->driver->workload;
 
-	for (size_t size; nr; requests += size, nr -= size) {
-		size = MIN(nr, driver->pass.batch);
-		for (size_t left = size; left && !driver->failed;)
-			left = run_step(worker, requests, left);
+	for (const struct yonder_op *op = worker->ops, *end = op + nr; op < end; op++, request++)
+		if (advance(worker, &workload, request, op))
+			*unfinished++ = *request;
+	return unfinished - worker->requests;
+}
+
+/* Submits the operations from @first up to @end, a batch at a time. */
+static bool submit(struct ycsb_worker *worker, size_t first, size_t end)
+{
+	const struct ycsb_store *store = worker->driver->store;
+	size_t batch = worker->driver->pass.batch;
+
+	for (; first < end; first += batch) {
+		const char *error = store->submit(worker->connection, worker->ops + first,
+						  MIN(batch, end - first));
+
+		if (error) {
+			fail(worker, error);
+			return false;
+		}
 	}
+	return true;
 }
 
 static size_t draw(struct ycsb_worker *worker, size_t most)
@@ -241,20 +257,46 @@ static size_t draw(struct ycsb_worker *worker, size_t most)
 	return nr;
 }
 
+/* Runs one batch, and whatever follows from its answers. */
+static void run_batch(struct ycsb_worker *worker, size_t nr)
+{
+	while (nr && !worker->driver->failed) {
+		prepare_all(worker, nr);
+		if (submit(worker, 0, nr))
+			nr = advance_all(worker, nr);
+	}
+}
+
+/* Runs several batches, from which nothing follows. Returns how long the first took. */
+static uint64_t run_batches(struct ycsb_worker *worker, size_t nr)
+{
+	size_t batch = worker->driver->pass.batch;
+	uint64_t ns;
+
+	prepare_all(worker, nr);
+	ns = now_ns();
+	if (!submit(worker, 0, batch))
+		return 0;
+	ns = now_ns() - ns;
+	if (submit(worker, batch, nr))
+		advance_all(worker, nr);
+	return ns;
+}
+
 /* Runs the @nr requests that have been drawn since @drawn_ns. Returns the time. */
 static uint64_t run_round(struct ycsb_worker *worker, size_t nr, uint64_t drawn_ns)
 {
-	size_t first = MIN(nr, worker->driver->pass.batch);
-	uint64_t before = first < nr ? now_ns() : drawn_ns, after;
+	bool several = nr > worker->driver->pass.batch;
+	uint64_t first_ns = 0, now;
 
-	run_batches(worker, worker->requests, first);
-	after = now_ns();
-	histogram_add(&worker->result.latency, after - before, nr);
+	if (several)
+		first_ns = run_batches(worker, nr);
+	else
+		run_batch(worker, nr);
+	now = now_ns();
+	histogram_add(&worker->result.latency, several ? first_ns : now - drawn_ns, nr);
 	worker->result.ops += nr;
-	if (first == nr)
-		return after;
-	run_batches(worker, worker->requests + first, nr - first);
-	return now_ns();
+	return now;
 }
 
 static void *work(void *argument)
@@ -263,6 +305,8 @@ static void *work(void *argument)
 	const struct driver *driver = worker->driver;
 	uint64_t before = now_ns(), limit_ns = driver->pass.ns ?: UINT64_MAX;
 	size_t nr, batch = driver->pass.batch, round = batch;
+	enum mix mix = driver->workload->mix;
+	size_t round_max = mix == MIX_E || mix == MIX_F ? batch : SETUP_BATCH;
 	const char *error = NULL;
 
 	worker->start_ns = before;
@@ -272,7 +316,7 @@ static void *work(void *argument)
 
 		if (after - before > ROUND_NS && round > batch)
 			round /= 2;
-		else if (after - before < ROUND_NS / 2 && round <= SETUP_BATCH / 2)
+		else if (after - before < ROUND_NS / 2 && 2 * round <= round_max)
 			round *= 2;
 		before = after;
 	}
@@ -400,7 +444,7 @@ static void start_worker(struct driver *driver, uint32_t thread)
 	stream_init(&worker->stream, driver->workload, &driver->zipf, thread);
 	worker->ops = allocate(nr, sizeof(*worker->ops));
 	worker->requests = allocate(nr, sizeof(*worker->requests));
-	worker->memory = allocate(nr, driver->key_room + driver->buffer_size);
+	worker->memory = allocate(nr, driver->layout.key_room + driver->layout.buffer_size);
 	error = driver->store->connect(&worker->connection);
 	if (error)
 		die(EXIT_TROUBLE, "%s", error);
@@ -411,20 +455,24 @@ struct driver *driver_start(const struct plan *plan, const struct ycsb_store *st
 	const struct workload *workload = &plan->workload;
 	size_t record_size = YONDER_RECORD_SIZE(workload->key_size, workload->value_size);
 	struct driver *driver;
+	struct layout *layout;
 
 	driver = allocate(1, sizeof(*driver) + workload->threads * sizeof(struct ycsb_worker));
 	driver->plan = plan;
 	driver->workload = workload;
 	driver->store = store;
-	driver->key_room = roundup(workload->key_size, 8);
-	driver->buffer_size = roundup(workload->value_size, 8);
+	layout = &driver->layout;
+	layout->workload = *workload;
+	layout->key_room = roundup(workload->key_size, 8);
+	layout->buffer_size = roundup(workload->value_size, 8);
 	if (workload->mix == MIX_E)
-		driver->buffer_size = record_size * MIN(workload->scan_most,
+		layout->buffer_size = record_size * MIN(workload->scan_most,
 							SCAN_BUFFER_MAX / record_size + 1);
+	layout->scan_end = driver->scan_end;
 	if (workload->partitioned && workload->host + 1 < workload->hosts) {
 		yonder_key_from_u64(driver->scan_end,
 				    workload_boundary(workload, workload->host + 1));
-		driver->scan_end_len = sizeof(driver->scan_end);
+		layout->scan_end_len = sizeof(driver->scan_end);
 	}
 	zipf_init(&driver->zipf, workload->ranks, workload->theta);
 	for (uint32_t i = 0; i < workload->threads; i++)

@@ -85,6 +85,11 @@ static inline uint64_t fnv1a(uint64_t x)
 	return hash >> 63 ? -hash : hash;
 }
 
+static inline uint64_t record_at(const struct workload *workload, uint64_t rank)
+{
+	return fnv1a(rank) % workload->records;
+}
+
 static inline uint64_t pick_record(struct stream *stream)
 {
 	const struct workload *workload = stream->workload;
@@ -94,7 +99,7 @@ static inline uint64_t pick_record(struct stream *stream)
 		return scale(random_next(&stream->random), workload->records);
 	rank = zipf_next(stream->zipf, &stream->random);
 	if (workload->mix != MIX_D)
-		return fnv1a(rank) % workload->records;
+		return record_at(workload, rank);
 
 	/* The latest come first. Only its own inserts are sure to be there for a thread. */
 	if (rank < stream->inserted)
@@ -174,16 +179,35 @@ static inline void draw_kind(struct stream *stream, struct ycsb_request *request
 		request->version = draw & VERSION_MASK;
 }
 
+/* The commonest run of all, in a loop that decides nothing else. */
+static void draw_zipfian_gets(struct stream *stream, struct ycsb_request *requests, size_t nr)
+{
+	const struct workload workload = *stream->workload;
+	const struct zipf *zipf = stream->zipf;
+	uint64_t random = stream->random;
+
+	for (struct ycsb_request *request = requests; request < requests + nr; request++) {
+		uint64_t record = record_at(&workload, zipf_next(zipf, &random));
+
+		*request = (struct ycsb_request){ REQUEST_READ, .head = head_of(&workload, record) };
+	}
+	stream->random = random;
+}
+
 size_t stream_draw(struct stream *stream, struct ycsb_request *requests, size_t nr)
 {
-	bool only_gets = stream->read_kind == REQUEST_READ && stream->read_below >> 32;
+	const struct workload *workload = stream->workload;
 
-	if (stream->write_kind == REQUEST_DELETE)
+	if (workload->mix == MIX_DELETE)
 		return draw_deletes(stream, requests, nr);
+	if (workload->mix == MIX_C && stream->read_below >> 32 && !workload->uniform &&
+	    !workload->partitioned) {
+		draw_zipfian_gets(stream, requests, nr);
+		return nr;
+	}
 	for (struct ycsb_request *request = requests; request < requests + nr; request++) {
-		*request = (struct ycsb_request){ REQUEST_READ };
-		if (!only_gets)
-			draw_kind(stream, request);
+		*request = (struct ycsb_request){};
+		draw_kind(stream, request);
 		request->head = pick_head(stream, request->kind);
 	}
 	return nr;
