@@ -11,6 +11,7 @@ from __future__ import annotations
 import json
 import os
 import statistics
+import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -104,12 +105,14 @@ def judge(target: Target, rounds: Sequence[dict[str, Figures]]) -> dict[str, Any
 def run_case(case: Case, count: int) -> dict[str, Any]:
     result: dict[str, Any] = {"case": case.name, "arms": {}}
     rounds = []
+    start = time.monotonic()
     try:
         rounds = [run_round(case, number) for number in range(count if case.timed else 1)]
         result["targets"] = [judge(target, rounds) for target in case.targets]
     except Failure as failure:
         result["error"] = str(failure)
         result["targets"] = [judge(target, []) for target in case.targets]
+    result["seconds"] = round(time.monotonic() - start)
     for arm, figures in (rounds[0] if rounds else {}).items():
         result["arms"][arm] = {
             name: summarise([each[arm][name] for each in rounds]) for name in figures
@@ -142,7 +145,7 @@ def row(title: str, summary: dict[str, Any], rest: str = "") -> str:
 
 
 def print_result(result: dict[str, Any]) -> None:
-    print(f"\n{result['case']}")
+    print(f"\n{result['case']}, in {result['seconds']} s")
     if "error" in result:
         print(f"  {result['error']}")
     for arm, figures in result["arms"].items():

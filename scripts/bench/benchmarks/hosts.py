@@ -6,7 +6,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -51,7 +51,7 @@ class Pair:
         address, port = self.guests.address("a"), next(PORTS)
         server = redis_programs()[kind], *SETTINGS, "--bind", address, "--port", port
         job = self.guests.spawn("a", f"exec -a {kind}-server {quote(*server)}")
-        self.guests.run("a", f"wait_until 60 redis-cli -h {address} -p {port} ping")
+        self.guests.run("a", f"wait_until 60 redis-cli -h {address} -p {port} ping 2>/dev/null")
         return self.load(f"ycsb-peer redis {address} {port}"), job
 
     def together(self, *commands: str) -> list[Any]:
@@ -101,29 +101,23 @@ def total(reports: list[Any], counter: str) -> int:
     return sum(report["counters"][counter] for report in reports)
 
 
-def contention(reports: list[Any], gets: list[Any]) -> Figures:
-    """The module does not count verbs by operation, so gets are charged as they cost alone."""
+def contention(reports: list[Any]) -> Figures:
+    """The module does not count verbs by operation, so the puts are charged with the gets' too."""
     verbs, puts = total(reports, "verbs"), total(reports, "puts")
-    for_gets = total(reports, "gets") * total(gets, "verbs") / total(gets, "gets")
     rates = [report[RATE] for report in reports]
     return {
         RATE: sum(rates),
         "verbs_per_op": verbs / sum(report["ops"] for report in reports),
-        "verbs_per_put": (verbs - for_gets) / puts,
+        "verbs_per_put": verbs / puts,
         "lock_retries_per_put": total(reports, "lock_retries") / puts,
         "lesser_share": min(rates) / sum(rates),
     }
 
 
 def contention_case(pair: Pair) -> Case:
-    @cache
-    def shared(options: str, turn: int) -> list[Any]:
-        driver = pair.index("spread")
-        return pair.as_hosts(f"{driver} --mode shared --duration {4 * pair.pace} {options}")
-
     def arm(options: str, turn: int) -> Figures:
-        gets = shared(f"--batch 32 --workload c --warmup {pair.records // 100}", turn)
-        return contention(shared(options, turn), gets)
+        driver = f"{pair.index('spread')} --mode shared --duration {4 * pair.pace}"
+        return contention(pair.as_hosts(f"{driver} {options}"))
 
     # A batch of workload A has 32 gets and 32 puts, on average.
     arms: dict[str, Arm] = {
