@@ -414,9 +414,6 @@ static int write_out(struct yonder_submitter *submitter,
 
 int yonder_submitter_sync(struct yonder_submitter *submitter)
 {
-	/* Logged writes are safe. One who syncs write-back puts is not to wait for more than that. */
-	if (!submitter->writeback)
-		return yonder_log_sync(submitter->index->log, yonder_io_deadline());
 	return write_out(submitter, yonder_writeback_sync);
 }
 

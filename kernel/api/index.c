@@ -213,6 +213,11 @@ int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease)
 	return err;
 }
 
+int yonder_ioctl_apply_log(struct yonder_file *file)
+{
+	return yonder_log_sync(file->index->log, yonder_io_deadline());
+}
+
 int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check)
 {
 	unsigned int noio;

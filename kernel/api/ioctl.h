@@ -41,6 +41,7 @@ int yonder_ioctl_disk_list(struct yonder_list *list);
 
 /* index.c: @file is bound to an index. */
 int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease);
+int yonder_ioctl_apply_log(struct yonder_file *file);
 int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check);
 
 /* region.c: @region is the file that a descriptor is bound to. */

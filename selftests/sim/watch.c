@@ -91,7 +91,6 @@ static void sends(struct qp *qp, const void *message, u32 len)
 		tally_add(segments_recalled, header->op == YONDER_NOTICE_RECALL);
 		tally_add(opens_moved, header->op == YONDER_NOTICE_REOPEN);
 		tally_add(drops_of_open_objects, header->op == YONDER_NOTICE_DROPPED);
-		tally_add(reserves_recalled, header->op == YONDER_NOTICE_CLOSE_LOG);
 		tally_add(evacuations, header->op == YONDER_NOTICE_EVACUATE);
 	}
 	if (header->type == YONDER_WIRE_REPLY && !header->status) {
@@ -99,7 +98,6 @@ static void sends(struct qp *qp, const void *message, u32 len)
 		tally_add(homes_moved, header->op == YONDER_REQ_HOME_SETTLE);
 		tally_add(logs_opened, header->op == YONDER_REQ_LOG_OPEN);
 		tally_add(logs_trimmed, header->op == YONDER_REQ_LOG_TRIM);
-		tally_add(reserves_spent, header->op == YONDER_REQ_LOG_SPEND);
 		tally_add(logs_claimed, header->op == YONDER_REQ_LOG_CLAIM);
 		tally_add(replays_given_up, header->op == YONDER_REQ_LOG_UNCLAIM);
 		tally_add(moves_cancelled, header->op == YONDER_REQ_MOVE_CANCEL);

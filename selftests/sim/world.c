@@ -117,17 +117,23 @@ static void favour_logs(void)
 {
 	config.hosts = one_of(1, 1, 2, 2, 3);
 	config.shifts = true;
+	config.ops = between(500, 1500);
 	config.policy = YONDER_LEASES_AUTO;
 	config.features |= YONDER_USE_WRITE_LOG;
-	config.log_threshold = one_of(1, 4, 16);
+	config.log_threshold = one_of(1, 1, 4, 16);
 	config.readers = min(config.readers, config.hosts - 1);
 	config.keys = one_of(16, 64, config.ops / 2);
 	config.chore_odds = one_of(0, 0, 40);
 	config.load_odds = one_of(0, 0, 0, 20);
 	config.fault_odds[AT_LOG] = one_of(0, 40, 10, 4);
 	config.faults = one_of(0, 2, 4, 8);
-	for (u32 nr = 0; config.tight && nr < SERVERS_MAX; nr++)
-		config.options[nr].size = SZ_64K * between(3, 5);
+	if (!config.tight)
+		return;
+	/* There is room for a ring and its reserve, until a few segments have been added. */
+	config.keys = config.ops;
+	liberties.segment_use = one_of(8, 16) << config.node_shift;
+	for (u32 nr = 0; nr < SERVERS_MAX; nr++)
+		config.options[nr].size = SZ_64K * between(12, 32);
 }
 
 /* A light load, many commands, and faults in the middle of those. */
@@ -159,7 +165,7 @@ static void draw_config(void)
 		favour_operators();
 	else if (one_in(5))
 		favour_warm_caches();
-	if (!config.rests && one_in(3))
+	if (!config.rests && one_in(4))
 		favour_logs();
 }
 

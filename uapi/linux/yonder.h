@@ -938,6 +938,8 @@ struct yonder_disk_info {
 #define YONDER_IOC_LEASE	_IOWR(YONDER_IOC_MAGIC, 0x23, struct yonder_lease)
 #define YONDER_IOC_STATS	_IOR(YONDER_IOC_MAGIC, 0x24, struct yonder_stats)
 #define YONDER_IOC_CHECK	_IOWR(YONDER_IOC_MAGIC, 0x25, struct yonder_check)
+/* Wait until the puts that this host has logged are in the index's leaves. They are safe before. */
+#define YONDER_IOC_APPLY_LOG	_IO(YONDER_IOC_MAGIC, 0x40)
 
 /*
  * On one bound to a region, which also has read, write, lseek, fsync and mmap.

@@ -57,12 +57,11 @@ static const char *store_explain(const struct yonder_op *op)
 	return yonder_op_status(op) ? yonder_error() : NULL;
 }
 
-/* Only a descriptor without write-back waits for the write log to be applied. */
 static const char *store_sync(void *connection)
 {
 	if (bench.mode == MODE_WRITE_BACK && yonder_sync(bench.fd))
 		return yonder_error();
-	return yonder_sync(*(int *)connection) ? yonder_error() : NULL;
+	return yonder_apply_log(*(int *)connection) ? yonder_error() : NULL;
 }
 
 static void store_disconnect(void *connection)

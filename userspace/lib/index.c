@@ -41,6 +41,11 @@ int yonder_set_lease(int fd, const struct yonder_range *range, enum yonder_lease
 	return yonder_request(fd, YONDER_IOC_LEASE, &req, req.why);
 }
 
+int yonder_apply_log(int fd)
+{
+	return yonder_request(fd, YONDER_IOC_APPLY_LOG, NULL, NULL);
+}
+
 int yonder_get_stats(int fd, struct yonder_stats *stats)
 {
 	return yonder_request(fd, YONDER_IOC_STATS, stats, NULL);

@@ -235,6 +235,9 @@ static inline int64_t yonder_key_to_s64(const void *key)
  */
 int yonder_set_lease(int fd, const struct yonder_range *range, enum yonder_lease_mode mode);
 
+/* Waits until this host's write log is empty. Its puts are safe before: this is for measuring. */
+int yonder_apply_log(int fd);
+
 /* What this host's operations on the index have cost. */
 int yonder_get_stats(int fd, struct yonder_stats *stats);
 

@@ -31,10 +31,27 @@ static void rest(struct yonder_log *log, unsigned long ticks)
 	spin_unlock(&log->lock);
 }
 
-/* A lost or corrupt leaf must not keep all other keys barred. */
-static bool set_aside(struct yonder_log *log, int status)
+/* The key of @write, which has met a corrupt leaf, must not be read from a bucket that is sound. */
+static int spoil(struct yonder_log *log, const struct yonder_write *write)
 {
-	if (status != -EIO && status != -EUCLEAN)
+	struct yonder_req shape = { .opcode = YONDER_OP_DELETE, .key_len = write->key_len };
+	struct yonder_req *req = yonder_batch_add(log->applier, &shape);
+	int status;
+
+	memcpy(req->key, write->key, write->key_len);
+	req->spoils = true;
+	yonder_batch_run(log->applier);
+	status = req->status;
+	yonder_batch_reset(log->applier);
+	return status ?: -EUCLEAN;
+}
+
+/* A lost or corrupt leaf must not keep all other keys barred. */
+static bool set_aside(struct yonder_log *log, const struct yonder_write *write)
+{
+	int status = write->status == -EUCLEAN ? spoil(log, write) : write->status;
+
+	if ((status != -EIO && status != -EUCLEAN) || READ_ONCE(log->object->error))
 		return false;
 	if (!log->damaged)
 		pr_err("yonder: logged writes to '%s' have met %s data, and are given up; run 'yonder index check'\n",
@@ -55,7 +72,7 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 	for (u32 i = 0; i < log->nr_writes; i++) {
 		int status = log->writes[i].status;
 
-		if (!status || (!READ_ONCE(log->object->error) && set_aside(log, status)))
+		if (!status || set_aside(log, &log->writes[i]))
 			continue;
 		log->writes[kept++] = log->writes[i];
 		if (err != -ENOSPC)

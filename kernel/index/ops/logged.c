@@ -60,13 +60,19 @@ static void log_hurry(struct yonder_log *log)
 static void logged_decide(struct yonder_log *log, struct yonder_index_op *op)
 {
 	struct yonder_edit edit = yonder_put_edit(op, 0);
-	bool deletes = edit.opcode == YONDER_OP_DELETE;
+	struct yonder_write write = {
+		.key = edit.rec.suffix,
+		.value = edit.rec.value,
+		.key_len = edit.rec.suffix_len,
+		.value_len = edit.rec.value_len,
+		.far = edit.rec.far,
+		.deleted = edit.opcode == YONDER_OP_DELETE,
+	};
 	const struct yonder_log_write *last = NULL;
 	struct yonder_generation *gen = log->active;
 	const struct yonder_rec *old = NULL;
 	struct yonder_rec rec;
 	u32 *slot, key;
-	int ret;
 
 	key = yonder_generation_find(gen, yonder_req_key(&op->req), op->hash, &slot);
 	if (key)
@@ -76,34 +82,19 @@ static void logged_decide(struct yonder_log *log, struct yonder_index_op *op)
 	if (last)
 		old = rec_of(last, &rec);
 
-	ret = yonder_edit_test(&edit, old);
-	if (unlikely(ret == -EAGAIN)) {
-		op->read_value = *yonder_rec_far(old);
-		op->outcome = YONDER_PUT_COMPARE;
+	op->outcome = yonder_put_decide(op, &edit, old);
+	if (op->outcome != YONDER_PUT_DECIDED || !yonder_put_changes(op))
 		return;
-	}
-	op->outcome = YONDER_PUT_DECIDED;
-	op->result = ret;
-	if (edit.opcode == YONDER_OP_GET)
-		yonder_get_answer(op, old);
-	if (ret || edit.opcode == YONDER_OP_GET)
-		return;
-
-	if (!yonder_record_add(gen, &(struct yonder_write){
-		.key = edit.rec.suffix,
-		.value = edit.rec.value,
-		.key_len = edit.rec.suffix_len,
-		.value_len = edit.rec.value_len,
-		.far = edit.rec.far,
-		.deleted = deletes,
-	}, op->hash, slot)) {
-		op->outcome = YONDER_PUT_NO_ROOM;
-		return;
-	}
-	yonder_count(op, YONDER_STAT_LOGGED);
 	/* A value of the frozen generation goes into the tree, and is freed from there. */
-	if (key && old && old->far)
-		op->old_value = *yonder_rec_far(old);
+	if (!key)
+		op->old_value.ptr = 0;
+
+	if (likely(yonder_record_add(gen, &write, op->hash, slot))) {
+		yonder_count(op, YONDER_STAT_LOGGED);
+	} else {
+		op->old_value.ptr = 0;
+		op->outcome = YONDER_PUT_NO_ROOM;
+	}
 }
 
 static void logged_decide_all(struct yonder_log *log, struct yonder_index_op *op)

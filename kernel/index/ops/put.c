@@ -18,6 +18,7 @@ struct bucket_write {
 	struct yonder_bucket *bucket;
 	u32 changes;
 	bool deletes;
+	bool spoils;
 };
 
 struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len)
@@ -80,6 +81,13 @@ static enum yonder_put_outcome put_apply(struct bucket_write *write, struct yond
 	const struct yonder_rec *old = NULL;
 	enum yonder_put_outcome outcome;
 	struct yonder_rec found;
+
+	if (unlikely(op->req.spoils)) {
+		op->result = 0;
+		write->changes++;
+		write->spoils = true;
+		return YONDER_PUT_DECIDED;
+	}
 
 	if (yonder_bucket_find(write->bucket, yonder_rec_suffix(&edit.rec), &found))
 		old = &found;
@@ -209,8 +217,10 @@ static void put_end_write(struct yonder_index_op *op)
 
 static void put_written(struct yonder_index_op *op)
 {
+	struct yonder_bucket *bucket = put_bucket(op);
+
 	if (op->walk.epoch)
-		yonder_bucket_cache_update(op, op->error ? NULL : put_bucket(op));
+		yonder_bucket_cache_update(op, op->error || !bucket->sum ? NULL : bucket);
 	if (op->probing && !op->error &&
 	    yonder_put_left_thin(op, yonder_leaf_used(&op->walk.layout, op->spare)))
 		op->merge_levels = BIT(0);
@@ -255,6 +265,8 @@ static void put_write_bucket(struct yonder_index_op *op)
 	if (write.changes) {
 		op->batch->counters[YONDER_STAT_COMBINED] += write.changes - 1;
 		yonder_bucket_seal(write.layout, op->bucket, write.bucket);
+		if (unlikely(write.spoils))
+			write.bucket->sum = 0;
 		yonder_bucket_cache_hide(op);
 		yonder_emit_write(op, yonder_bucket_offset(write.layout, op->bucket),
 				  write.bucket, yonder_bucket_len(write.bucket));
@@ -310,7 +322,7 @@ void yonder_put_by_verbs(struct yonder_index_op *op)
 static void put_route(struct yonder_index_op *op)
 {
 	op->bucket = yonder_bucket_for(&op->walk.layout, op->hash);
-	if (op->walk.exclusive ? yonder_may_offload(op, &op->target) :
+	if (op->walk.exclusive ? yonder_may_offload(op, &op->target) && !op->req.spoils :
 				 op->target.link->served_locks)
 		yonder_put_gather(op);
 	else

@@ -86,6 +86,7 @@ struct yonder_req {
 	bool more;
 	bool buffered;		/* the write-back buffer has taken or answered it */
 	bool stored;		/* @value is a struct yonder_far_value that is stored already */
+	bool spoils;		/* a delete that is only to make its bucket fail its checksum */
 	bool keeps_old;		/* a far value that it replaces is not to be freed */
 	int status;
 	u32 key_len;

@@ -28,7 +28,7 @@ static const char *index_connect(void **connection)
 
 static const char *index_sync(void *connection)
 {
-	return yonder_sync(((struct client *)connection)->fd) ? yonder_error() : NULL;
+	return yonder_apply_log(((struct client *)connection)->fd) ? yonder_error() : NULL;
 }
 
 static void index_disconnect(void *connection)

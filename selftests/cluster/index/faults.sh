@@ -178,6 +178,29 @@ test_killed_server()
 	guest_run b 'yonder index create bereft; yonder index drop bereft'
 }
 
+has_logged()
+{
+	[[ -s $1 ]] && (($(stat -c %s "$1") >= 40))
+}
+
+# The log is never empty while puts stream in.
+test_frozen_logger()
+{
+	local acked=$SCRATCH/acked job
+
+	begin logged auto
+	job=$(guest_spawn a stream put logged "$acked")
+	wait_until $((60 * YONDER_SLOWDOWN)) has_logged "$acked"
+	guest_freeze a
+	guest_run b stream get logged "$acked"
+	assert_le 1 "$(guest_run b cat /sys/kernel/yonder/indexes/logged/replayed)"
+
+	guest_thaw a
+	guest_signal KILL "$job"
+	guest_run a stream get logged "$acked"
+	guest_run b 'yonder index check logged --repair >/dev/null; yonder index drop logged'
+}
+
 test_powered_off_client()
 {
 	begin orphaned off

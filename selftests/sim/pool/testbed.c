@@ -49,6 +49,8 @@ void testbed_stop_hosts(void)
 	for (; nr_hosts; nr_hosts--) {
 		struct testbed_host *host = &hosts[nr_hosts - 1];
 
+		if (host->net.machine.dead)
+			continue;
 		fiber_move(&host->net.machine);
 		if (host->index)
 			sim_index_close(host->index);
