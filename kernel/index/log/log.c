@@ -10,6 +10,16 @@
 
 #define DEMAND_NS	(NSEC_PER_SEC / 2)
 
+/* Whatever has closed the log gets this long before it opens again. */
+#define REOPEN_REST	(HZ / 2)
+
+/*
+ * One worker applies about as much as a few threads write straight to the tree. So when this
+ * many, each with a CPU, wait for it at once, the log only holds them up and stays closed a while.
+ */
+#define CROWD		4
+#define CROWD_REST	(30 * HZ)
+
 /* How long a notice, or the index's close, waits before it leaves the ring to a replay. */
 #define PATIENCE_MS	(YONDER_WIRE_ACK_MS / 4)
 
@@ -22,6 +32,12 @@ void yonder_log_wake(struct yonder_log *log)
 	if (!log->stopped)
 		mod_delayed_work(log->tree->host->log_wq, &log->work,
 				 time_after(log->retry_at, now) ? log->retry_at - now : 0);
+}
+
+static void keep_closed(struct yonder_log *log, unsigned long ticks)
+{
+	if (time_before(log->reopen_at, jiffies + ticks))
+		log->reopen_at = jiffies + ticks;
 }
 
 static bool change_state(struct yonder_log *log, enum yonder_log_state state)
@@ -43,8 +59,10 @@ static bool change_state(struct yonder_log *log, enum yonder_log_state state)
 	if (!(legal_from[state] & BIT(log->state)) || (state == YONDER_LOG_OPENING && log->notices))
 		return false;
 	WRITE_ONCE(log->state, state);
-	if (state == YONDER_LOG_CLOSED)
+	if (state == YONDER_LOG_CLOSED) {
 		log->wanted = false;
+		keep_closed(log, REOPEN_REST);
+	}
 	if (state == YONDER_LOG_CLOSING)
 		yonder_log_wake(log);
 	return true;
@@ -106,7 +124,7 @@ static void note_demand(struct yonder_log *log, const struct yonder_batch *batch
 		return;
 
 	spin_lock(&log->lock);
-	if (log->state == YONDER_LOG_CLOSED) {
+	if (log->state == YONDER_LOG_CLOSED && time_after_eq(jiffies, log->reopen_at)) {
 		log->wanted = true;
 		yonder_log_wake(log);
 	}
@@ -187,9 +205,22 @@ static int try_sync(struct yonder_log *log, u64 tail)
 
 int yonder_log_wait(struct yonder_log *log, u64 deadline)
 {
+	int err;
+
 	yonder_gate_assert_outside(log->object);
 
-	return yonder_object_retry(log->object, deadline, locked(log, try_room(log)));
+	spin_lock(&log->lock);
+	if (min(++log->waiters, num_online_cpus()) >= CROWD && log->full &&
+	    change_state(log, YONDER_LOG_CLOSING))
+		keep_closed(log, CROWD_REST);
+	spin_unlock(&log->lock);
+
+	err = yonder_object_retry(log->object, deadline, locked(log, try_room(log)));
+
+	spin_lock(&log->lock);
+	log->waiters--;
+	spin_unlock(&log->lock);
+	return err;
 }
 
 int yonder_log_close(struct yonder_log *log, u64 deadline)
@@ -264,6 +295,7 @@ struct yonder_log *yonder_log_create(struct yonder_tree *tree,
 	spin_lock_init(&log->order_lock);
 	INIT_DELAYED_WORK(&log->work, yonder_log_work);
 	log->retry_at = jiffies;
+	log->reopen_at = jiffies;
 	log->tree = tree;
 	log->object = tree->object;
 	log->account = account;

@@ -36,8 +36,10 @@ enum yonder_log_state {
  * @wanted: the worker is to open the log or, if that is BARRED, to replay it
  * @stopped: the index is closing, so the worker is not to be woken
  * @error: why the ring can never be replayed, or zero
- * @retry_at: the worker has failed, or has closed the log, and rests until then; in jiffies
+ * @retry_at: the worker has failed, and rests until then; in jiffies
+ * @reopen_at: the log stays closed until then; in jiffies
  * @tail: the number of the oldest generation; it goes on counting from one ring to the next
+ * @waiters: the batches in yonder_log_wait()
  * @notices: how many are being obeyed, which keeps the log from opening
  * @demand: the puts since @demand_since that the log could have taken; a count that may lose some
  * @demand_since: a ktime_get_boottime_ns()
@@ -75,7 +77,9 @@ struct yonder_log {
 	bool stopped;
 	int error;
 	unsigned long retry_at;
+	unsigned long reopen_at;
 	u64 tail;
+	u32 waiters;
 	u32 notices;
 	u32 demand;
 	u64 demand_since;

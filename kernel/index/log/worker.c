@@ -22,14 +22,6 @@
 #define WRITE_AGE	(HZ / 2)	/* at which a generation is applied, however small */
 #define IDLE_AGE	HZ		/* at which an empty log is closed */
 #define RETRY_REST	(HZ / 10)
-#define REOPEN_REST	(HZ / 2)
-
-static void rest(struct yonder_log *log, unsigned long ticks)
-{
-	spin_lock(&log->lock);
-	log->retry_at = jiffies + ticks;
-	spin_unlock(&log->lock);
-}
 
 /* The key of @write, which has met a corrupt leaf, must not be read from a bucket that is sound. */
 static int spoil(struct yonder_log *log, const struct yonder_write *write)
@@ -211,7 +203,6 @@ static int close_log(struct yonder_log *log)
 	if (err)
 		return err;
 	release(log, YONDER_LOG_CLOSED);
-	rest(log, REOPEN_REST);
 	return 0;
 }
 
@@ -295,12 +286,13 @@ static int replay(struct yonder_log *log)
 	return err;
 }
 
+/* If it fails, more puts will ask again. */
 static void open_log(struct yonder_log *log)
 {
 	log->key_limit = log->key_limit ?: log->tree->host->log_threshold;
 	log->busy_at = jiffies;
-	if (log->damaged || yonder_ring_open(log))
-		rest(log, REOPEN_REST);
+	if (!log->damaged)
+		yonder_ring_open(log);
 }
 
 void yonder_log_work(struct work_struct *work)
@@ -325,10 +317,10 @@ void yonder_log_work(struct work_struct *work)
 		err = replay(log);
 	else if (wanted)
 		open_log(log);
-	if (err)
-		rest(log, RETRY_REST);
 
 	spin_lock(&log->lock);
+	if (err)
+		log->retry_at = jiffies + RETRY_REST;
 	if (log->state == YONDER_LOG_CLOSING || (log->state == YONDER_LOG_OPEN && log->frozen))
 		yonder_log_wake(log);
 	else if (log->state == YONDER_LOG_OPEN && !log->stopped)

@@ -245,6 +245,37 @@ TEST_F(one_server, an_idle_log_is_applied_within_a_second_and_then_freed)
 	EXPECT_EQ(0, check(b).leaked_bytes);
 }
 
+static u32 writers;
+
+static void put_many(void *first)
+{
+	put(a, (uintptr_t)first, 16, 4 * KEYS, 2);
+	writers--;
+}
+
+static void put_from_threads(u32 threads)
+{
+	for (writers = 0; writers < threads; writers++)
+		fiber_start(&a->net.machine, put_many, (void *)(uintptr_t)writers, "writer");
+	while (writers)
+		fiber_sleep(NSEC_PER_MSEC);
+}
+
+TEST_F(one_server, it_makes_way_for_threads_that_outrun_its_worker)
+{
+	open_log();
+	put_from_threads(3);
+	EXPECT_NE(0, ring()->incarnation);
+
+	put_from_threads(8);
+	fiber_sleep(NSEC_PER_SEC);
+	put(a, 0, 2, 2 * KEYS, 3);
+	EXPECT_EQ(0, ring()->incarnation);
+
+	fiber_sleep(30 * NSEC_PER_SEC);
+	open_log();
+}
+
 TEST_F(one_server, a_recall_empties_the_log)
 {
 	open_log();
