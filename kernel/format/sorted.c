@@ -251,3 +251,42 @@ u32 yonder_sorted_save(const struct yonder_sorted *sorted, struct yonder_sorted_
 	}
 	return pos + len - (u8 *)copy;
 }
+
+struct yonder_sorted yonder_sorter_edit(struct yonder_sorter *sorter,
+					const struct yonder_sorted_copy *copy)
+{
+	struct yonder_bucket *bucket = (struct yonder_bucket *)sorter->bucket;
+	struct yonder_sorted sorted = yonder_sorted_of(copy);
+	const u8 *end = sorted.base;
+	struct yonder_rec last;
+
+	if (sorted.nr)
+		end = yonder_rec_decode(sorted.base + sorted.at[sorted.nr - 1], &last);
+	bucket->used = cpu_to_le16(end - sorted.base);
+	sorted.base = memcpy(bucket->records, sorted.base, end - sorted.base);
+	sorted.at = memcpy(sorter->at, sorted.at, sorted.nr * sizeof(*sorted.at));
+	return sorted;
+}
+
+/* A record that is replaced keeps its bytes, until the rest are saved. */
+bool yonder_sorter_set(struct yonder_sorter *sorter, struct yonder_sorted *sorted,
+		       const struct yonder_rec *rec, bool remove)
+{
+	struct yonder_bucket *bucket = (struct yonder_bucket *)sorter->bucket;
+	u32 room = YONDER_NODE_MAX - yonder_header_size(&sorted->fences);
+	u32 size = remove ? 0 : yonder_rec_size(rec->suffix_len, rec->value_len);
+	u32 i = yonder_sorted_search(sorted, yonder_rec_suffix(rec), false);
+	u32 rest = i + yonder_sorted_is(sorted, i, yonder_rec_suffix(rec));
+	u32 to = i + !remove;
+
+	if (yonder_bucket_len(bucket) + size > room)
+		return false;
+	memmove(&sorter->at[to], &sorter->at[rest], (sorted->nr - rest) * sizeof(*sorter->at));
+	sorted->nr += to - rest;
+	if (remove)
+		return true;
+
+	sorter->at[i] = le16_to_cpu(bucket->used);
+	yonder_bucket_add(bucket, rec);
+	return true;
+}

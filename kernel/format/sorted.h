@@ -54,7 +54,10 @@ struct yonder_sorter {
 	u32 nr;			/* records that are within the bounds */
 	u32 total;		/* records in the leaf */
 	u16 at[YONDER_SORTED_MAX];
-	u64 order[YONDER_SORTED_MAX];
+	union {
+		u64 order[YONDER_SORTED_MAX];
+		u8 bucket[YONDER_NODE_MAX];	/* the records of a copy that is being edited */
+	};
 	union {
 		u64 heads[YONDER_SORTED_MAX];
 		u8 copy[YONDER_SORTED_COPY_MAX];	/* free once the leaf is sorted */
@@ -104,6 +107,18 @@ static inline void yonder_sorted_rec(const struct yonder_sorted *sorted, u32 i,
 /* How many records lie before @suffix or, with @after, not past it. */
 u32 yonder_sorted_search(const struct yonder_sorted *sorted, struct yonder_key suffix, bool after);
 
+/* Whether there is a record @i, and it has @suffix. */
+static inline bool yonder_sorted_is(const struct yonder_sorted *sorted, u32 i,
+				    struct yonder_key suffix)
+{
+	struct yonder_rec rec;
+
+	if (i == sorted->nr)
+		return false;
+	yonder_sorted_rec(sorted, i, &rec);
+	return yonder_key_equal(yonder_rec_suffix(&rec), suffix);
+}
+
 /* Leave out the first @first records, and those from @end on. */
 static inline void yonder_sorted_slice(struct yonder_sorted *sorted, u32 first, u32 end)
 {
@@ -131,6 +146,14 @@ static inline struct yonder_sorted yonder_sorted_of(const struct yonder_sorted_c
 		.prefix_len = copy->prefix_len,
 	};
 }
+
+/* Take @copy into @sorter, for yonder_sorter_set(). The fences stay borrowed. */
+struct yonder_sorted yonder_sorter_edit(struct yonder_sorter *sorter,
+					const struct yonder_sorted_copy *copy);
+
+/* Store @rec in @sorted or, with @remove, make its key absent. False if there is no room. */
+bool yonder_sorter_set(struct yonder_sorter *sorter, struct yonder_sorted *sorted,
+		       const struct yonder_rec *rec, bool remove);
 
 /* For the few words of a record, this beats the start-up cost of a string move. */
 static __always_inline void yonder_copy_short(u8 *to, const u8 *from, size_t len)

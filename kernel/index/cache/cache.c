@@ -97,6 +97,22 @@ const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_na
 	return entry_node(entry)->bytes;
 }
 
+const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_name name)
+{
+	struct cache_entry *entry;
+	u32 seq;
+	u8 heat;
+
+	entry = lookup(cache, name, &seq);
+	if (!entry || READ_ONCE(entry->level) != YONDER_CACHE_LEAF || !entry_unchanged(entry, seq))
+		return NULL;
+	heat = READ_ONCE(entry->heat) & HEAT_MASK;
+	if (heat <= HEAT_STEP)
+		return NULL;
+	WRITE_ONCE(entry->heat, heat / 2);
+	return entry_node(entry)->bytes;
+}
+
 static __always_inline void copy_data(void *to, const void *from, u32 len)
 {
 	if (len < sizeof(u64) || len > SHORT_COPY) {

@@ -102,13 +102,8 @@ static bool records_part(struct yonder_sorted *rest, struct yonder_sorted *befor
 	u32 at = yonder_sorted_search(rest, suffix, false);
 	struct yonder_sorted *high = reverse ? before : rest;
 	struct yonder_sorted *low = reverse ? rest : before;
-	struct yonder_rec rec;
-	bool same = false;
+	bool same = yonder_sorted_is(rest, at, suffix);
 
-	if (at < rest->nr) {
-		yonder_sorted_rec(rest, at, &rec);
-		same = yonder_key_equal(yonder_rec_suffix(&rec), suffix);
-	}
 	*before = *rest;
 	yonder_sorted_slice(low, 0, at);
 	yonder_sorted_slice(high, at + same, high->nr);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <linux/bitops.h>
 
+#include "index/ops/ops.h"
 #include "index/tree/node_cache.h"
 
 static struct yonder_cache *cache_of(const struct yonder_index_op *op)
@@ -84,15 +85,74 @@ void yonder_bucket_cache_store(struct yonder_index_op *op, const struct yonder_b
 			       yonder_bucket_len(bucket), &op->snapshot);
 }
 
+static bool leaf_edit(struct yonder_sorted *leaf, const struct yonder_index_op *op)
+{
+	struct yonder_rec rec = yonder_put_rec(op, leaf->prefix_len);
+
+	return yonder_sorter_set(&op->batch->sorter, leaf, &rec,
+				 op->req.opcode == YONDER_OP_DELETE);
+}
+
+/* Whether no other batch is about to write the leaf, and could drop it before it is stored. */
+static bool batch_is_alone(const struct yonder_index_op *op)
+{
+	const struct yonder_index_op *other;
+
+	lockdep_assert_held(&op->lock.slot->lock);
+	list_for_each_entry(other, &op->lock.slot->queue, lock.node)
+		if (other->batch != op->batch)
+			return false;
+	return true;
+}
+
+/* Store the leaf again, with the writes of @op and its waiters. False if it is to be dropped. */
+static bool leaf_revise(struct yonder_index_op *op, struct yonder_cache_name name)
+{
+	struct yonder_sorter *sorter = &op->batch->sorter;
+	const struct yonder_sorted_copy *copy;
+	const struct yonder_index_op *other;
+	struct yonder_sorted leaf;
+
+	copy = batch_is_alone(op) ? yonder_cache_revise(cache_of(op), name) : NULL;
+	if (!copy)
+		return false;
+	leaf = yonder_sorter_edit(sorter, copy);
+	if (leaf.prefix_len != op->walk.layout.prefix_len || !leaf_edit(&leaf, op))
+		return false;
+	list_for_each_entry(other, &op->waiters, lock.node)
+		if (other->batch != op->batch || !leaf_edit(&leaf, other))
+			return false;
+
+	yonder_cache_store(cache_of(op), name, YONDER_CACHE_LEAF, sorter->copy,
+			   yonder_sorted_save(&leaf, (void *)sorter->copy), 0);
+	return true;
+}
+
+/*
+ * @op and its waiters are about to write the walk's leaf. Writes from the log have taken
+ * effect already, whatever becomes of this attempt, so the cached leaf can have them at once.
+ */
+static void leaf_before_write(struct yonder_index_op *op)
+{
+	struct yonder_cache_name name = leaf_name(op, op->walk.layout.seed, op->walk.epoch);
+	bool revised = false;
+
+	if (op->batch->applier && may_cache(op, op->walk.epoch)) {
+		spin_lock(&op->lock.slot->lock);
+		revised = leaf_revise(op, name);
+		spin_unlock(&op->lock.slot->lock);
+	}
+	if (!revised)
+		yonder_cache_drop(cache_of(op), name);
+}
+
 void yonder_bucket_cache_hide(struct yonder_index_op *op)
 {
-	const struct yonder_walk *walk = &op->walk;
-
 	lockdep_assert(op->lock.slot);
-	if (!walk->epoch)
+	if (!op->walk.epoch)
 		return;
 	op->hidden = yonder_cache_hide(cache_of(op), bucket_name(op, op->bucket));
-	yonder_cache_drop(cache_of(op), leaf_name(op, walk->layout.seed, walk->epoch));
+	leaf_before_write(op);
 }
 
 void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket)
@@ -121,7 +181,7 @@ u64 yonder_buckets_cache_take(struct yonder_index_op *op, u64 buckets)
 		if (yonder_cache_take(cache_of(op), bucket_name(op, nr), copy, layout->bucket_size))
 			taken |= BIT_ULL(nr);
 	}
-	yonder_cache_drop(cache_of(op), leaf_name(op, layout->seed, op->walk.epoch));
+	leaf_before_write(op);
 	return taken;
 }
 

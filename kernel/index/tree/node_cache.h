@@ -27,15 +27,18 @@ bool yonder_bucket_cache_admit(struct yonder_index_op *op, u32 len);
 /* Store a bucket that was read with no lock, unless a writer has come since op->snapshot. */
 void yonder_bucket_cache_store(struct yonder_index_op *op, const struct yonder_bucket *bucket);
 
-/* Before a write under the lock: make the bucket, and its whole leaf, miss. */
+/*
+ * Before a write of @op and its waiters, under the lock: make the bucket miss. The whole
+ * leaf goes too, unless the writes are from the log, and can be made to it.
+ */
 void yonder_bucket_cache_hide(struct yonder_index_op *op);
 
 /* After a write under the lock: store @bucket, or drop it if that is NULL. */
 void yonder_bucket_cache_update(struct yonder_index_op *op, const struct yonder_bucket *bucket);
 
 /*
- * Before a write under the lock to @buckets, which has a bit for each: make them miss, and their
- * whole leaf. Returns those that were cached, and are now copied to their places in op->page.
+ * Like yonder_bucket_cache_hide(), for @buckets, which has a bit for each. Returns those
+ * that were cached, and are now copied to their places in op->page.
  */
 u64 yonder_buckets_cache_take(struct yonder_index_op *op, u64 buckets);
 

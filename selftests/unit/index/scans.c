@@ -230,4 +230,44 @@ TEST_F(loaded, the_log_is_merged_into_answers_that_were_cut_short)
 	}
 }
 
+TEST_F(loaded, a_cached_leaf_takes_the_writes_of_the_log_while_it_is_scanned)
+{
+	static const unsigned int ways[] = { YONDER_OFFLOAD_NEVER, YONDER_OFFLOAD_ALWAYS };
+	const u32 first = 5000;
+
+	index_host.features |= YONDER_USE_LEAF_CACHE;
+	for (u32 i = 0; i < ARRAY_SIZE(ways); i++) {
+		u64 pair[] = { keys[first], keys[first + 1] };
+
+		index_host.offload = ways[i];
+		for (u32 j = 0; j < 10; j++)
+			scan(first - 1, 0);
+		open_log();
+		for (u32 j = 0; j < ARRAY_SIZE(pair); j++) {
+			put(pair[j]);
+			write_key(YONDER_OP_DELETE, pair[j]);
+		}
+		ASSERT_EQ(0, yonder_log_close(tree->log, yonder_io_deadline()));
+		keys[first + 1] = keys[first - 1];
+		EXPECT_EQ(0, scan(first + 1, 0).round_trips);
+
+		/* These fit where they were, and split nothing. */
+		for (u32 j = 0; j < 10; j++)
+			scan(first + 1, 0);
+		open_log();
+		put(pair[0]);
+		put(pair[1]);
+		ASSERT_EQ(0, yonder_log_close(tree->log, yonder_io_deadline()));
+		keys[first + 1] = pair[1];
+		EXPECT_EQ(0, scan(first - 1, 0).round_trips);
+	}
+
+	for (u32 i = 0; i < 5; i++) {
+		open_log();
+		put(keys[first]);
+		ASSERT_EQ(0, yonder_log_close(tree->log, yonder_io_deadline()));
+	}
+	EXPECT_LT(0, scan(first, 0).round_trips);
+}
+
 TEST_HARNESS_MAIN
