@@ -4,9 +4,9 @@
 static u64 bucket_sum(const struct yonder_leaf_layout *layout, u32 nr,
 		      const struct yonder_bucket *bucket)
 {
-	return xxh64((const u8 *)bucket + sizeof(bucket->sum),
-		     yonder_bucket_len(bucket) - sizeof(bucket->sum),
-		     yonder_bucket_seed(layout, nr));
+	return yonder_hash((const u8 *)bucket + sizeof(bucket->sum),
+			   yonder_bucket_len(bucket) - sizeof(bucket->sum),
+			   yonder_bucket_seed(layout, nr));
 }
 
 void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
@@ -19,8 +19,9 @@ void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yon
 		size = room;
 
 	layout->ptr = ptr;
-	layout->seed = xxh64(fences->high.data, fences->high.len,
-			     xxh64(fences->low.data, fences->low.len, fmt->seed ^ ptr));
+	layout->seed = yonder_hash_short(fences->high.data, fences->high.len,
+					 yonder_hash_short(fences->low.data, fences->low.len,
+							   fmt->seed ^ ptr));
 	layout->prefix_len = yonder_key_common(fences->low, fences->high);
 	layout->nr_buckets = room / size;
 	layout->bucket_size = size;
@@ -42,31 +43,34 @@ bool yonder_bucket_well_formed(const struct yonder_format *fmt,
 			       const struct yonder_leaf_layout *layout,
 			       const struct yonder_bucket *bucket)
 {
-	const u8 *pos = bucket->records, *end;
-	struct yonder_rec rec;
+	const u8 *records = bucket->records;
+	size_t used = le16_to_cpu(bucket->used), at = 0;
 
-	if (yonder_bucket_len(bucket) > layout->bucket_size)
+	if (sizeof(*bucket) + used > layout->bucket_size)
 		return false;
 
-	for (end = yonder_bucket_end(bucket); pos < end; ) {
-		const u8 *start = pos;
-		bool wide = *pos & 0x80;
-		long size;
+	while (at < used) {
+		const u8 *start = records + at;
+		bool wide = *start & 0x80;
+		struct yonder_rec rec;
+		size_t size;
+		u16 lengths;
 
-		if (end - pos < 2 + wide)
+		if (used - at < 2 + wide)
 			return false;
-		pos = yonder_rec_decode(pos, &rec);
+		size = yonder_rec_decode(start, &rec) - start;
+		at += size;
 		/* Edits work out a record's size from its lengths, so those have one spelling. */
-		if (pos > end || (wide && rec.suffix_len < 0x80) ||
+		if (at > used || (wide && rec.suffix_len < 0x80) ||
 		    !yonder_rec_valid(fmt, layout->prefix_len + rec.suffix_len, &rec))
 			return false;
 		if (wide || rec.far)
 			continue;
 
 		/* Most records have the lengths of the one before, and are then as sound. */
-		size = pos - start;
-		while (end - pos >= size && get_unaligned_le16(pos) == get_unaligned_le16(start))
-			pos += size;
+		lengths = get_unaligned_le16(start);
+		while (at <= used - size && get_unaligned_le16(records + at) == lengths)
+			at += size;
 	}
 	return true;
 }
@@ -84,23 +88,34 @@ void yonder_bucket_seal(const struct yonder_leaf_layout *layout, u32 nr,
 	bucket->sum = cpu_to_le64(bucket_sum(layout, nr, bucket));
 }
 
+/*
+ * From the record at @pos, which has @suffix_len bytes of key and is not the one sought, pass over
+ * those that have its lengths and whose key does not end in @last. Returns the next after those.
+ */
+static const u8 *bucket_skip(const u8 *pos, const u8 *end, size_t size, size_t suffix_len, u8 last)
+{
+	u16 lengths = get_unaligned_le16(pos);
+
+	do {
+		pos += size;
+	} while (pos < end && get_unaligned_le16(pos) == lengths && pos[1 + suffix_len] != last);
+	return pos;
+}
+
 bool yonder_bucket_find(const struct yonder_bucket *bucket, struct yonder_key suffix,
 			struct yonder_rec *rec)
 {
 	const u8 *pos = bucket->records, *end = yonder_bucket_end(bucket);
+	/* The keys of a leaf start alike, so their last byte tells them apart soonest. */
+	u8 last = suffix.len ? suffix.data[suffix.len - 1] : 0;
 
 	while (pos < end) {
-		struct yonder_rec each;
+		const u8 *next = yonder_rec_decode(pos, rec);
 
-		pos = yonder_rec_decode(pos, &each);
-		/* The keys of a leaf start alike, so their last byte tells them apart soonest. */
-		if (each.suffix_len != suffix.len ||
-		    (suffix.len && each.value[-1] != suffix.data[suffix.len - 1]))
-			continue;
-		if (yonder_key_equal(yonder_rec_suffix(&each), suffix)) {
-			*rec = each;
+		if (rec->suffix_len == suffix.len && (!suffix.len || rec->value[-1] == last) &&
+		    yonder_key_equal(yonder_rec_suffix(rec), suffix))
 			return true;
-		}
+		pos = *pos & 0x80 ? next : bucket_skip(pos, end, next - pos, rec->suffix_len, last);
 	}
 	return false;
 }
@@ -132,8 +147,8 @@ void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *re
 {
 	u8 *pos = yonder_bucket_grow(bucket, rec->suffix_len, rec->value_len, rec->far);
 
-	memcpy(pos, rec->suffix, rec->suffix_len);
-	memcpy(pos + rec->suffix_len, rec->value, rec->value_len);
+	yonder_copy_short(pos, rec->suffix, rec->suffix_len);
+	yonder_copy_short(pos + rec->suffix_len, rec->value, rec->value_len);
 }
 
 bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bucket *bucket,
@@ -142,8 +157,8 @@ bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bu
 	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;
 
 	if (old && old->value_len == rec->value_len && old->far == rec->far) {
-		memcpy(bucket->records + (old->value - bucket->records), rec->value,
-		       rec->value_len);
+		yonder_copy_short(bucket->records + (old->value - bucket->records), rec->value,
+				  rec->value_len);
 		return true;
 	}
 	if (yonder_bucket_len(bucket) - freed + yonder_rec_size(rec->suffix_len, rec->value_len) >

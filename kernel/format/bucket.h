@@ -165,6 +165,8 @@ bool yonder_bucket_valid(const struct yonder_format *fmt, const struct yonder_le
 			 u32 nr, const struct yonder_bucket *bucket);
 void yonder_bucket_seal(const struct yonder_leaf_layout *layout, u32 nr,
 			struct yonder_bucket *bucket);
+
+/* Describe the record of @suffix in @rec, which is overwritten even if there is none. */
 bool yonder_bucket_find(const struct yonder_bucket *bucket, struct yonder_key suffix,
 			struct yonder_rec *rec);
 void yonder_bucket_remove(struct yonder_bucket *bucket, const struct yonder_rec *rec);

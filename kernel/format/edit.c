@@ -1,6 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <yonder/call.h>
-
 #include "format/edit.h"
 
 static u32 expected_size(const struct yonder_edit *edit)
@@ -40,36 +38,6 @@ bool yonder_edit_apply(const struct yonder_edit *edit, const struct yonder_leaf_
 		return yonder_bucket_set(layout, bucket, old, &edit->rec);
 	yonder_bucket_remove(bucket, old);
 	return true;
-}
-
-u32 yonder_value_pack(const struct yonder_rec *rec, u8 *out, u32 room)
-{
-	u32 len = rec ? rec->value_len : 0;
-
-	if (sizeof(struct yonder_call_value) + len > room)
-		return 0;
-	if (!rec)
-		*out = YONDER_VALUE_ABSENT;
-	else
-		*out = rec->far ? YONDER_VALUE_FAR : len;
-	if (len)
-		memcpy(out + sizeof(struct yonder_call_value), rec->value, len);
-	return sizeof(struct yonder_call_value) + len;
-}
-
-int yonder_value_unpack(struct yonder_rec *rec, struct yonder_key *packed,
-			const struct yonder_format *fmt, u32 key_len)
-{
-	const struct yonder_call_value *head = yonder_key_take(packed, sizeof(*head));
-
-	if (!head)
-		return -EPROTO;
-	if (head->len == YONDER_VALUE_ABSENT)
-		return -ENOENT;
-	rec->far = head->len == YONDER_VALUE_FAR;
-	rec->value_len = rec->far ? sizeof(struct yonder_far_value) : head->len;
-	rec->value = yonder_key_take(packed, rec->value_len);
-	return rec->value && yonder_rec_valid(fmt, key_len, rec) ? 0 : -EPROTO;
 }
 
 u32 yonder_edit_pack(const struct yonder_edit *edit, u8 *out, u32 room)

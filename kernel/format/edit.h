@@ -4,6 +4,7 @@
 #define _YONDER_FORMAT_EDIT_H
 
 #include <linux/errno.h>
+#include <yonder/call.h>
 
 #include "format/bucket.h"
 
@@ -47,13 +48,38 @@ bool yonder_edit_unpack(struct yonder_edit *edit, struct yonder_key *packed,
 			struct yonder_key suffix);
 
 /* Write the value of @rec, or NULL, for an answer. Returns its length, or zero if over @room. */
-u32 yonder_value_pack(const struct yonder_rec *rec, u8 *out, u32 room);
+static __always_inline u32 yonder_value_pack(const struct yonder_rec *rec, u8 *out, u32 room)
+{
+	u32 len = rec ? rec->value_len : 0;
+
+	if (sizeof(struct yonder_call_value) + len > room)
+		return 0;
+	if (!rec)
+		*out = YONDER_VALUE_ABSENT;
+	else
+		*out = rec->far ? YONDER_VALUE_FAR : len;
+	if (len)
+		yonder_copy_short(out + sizeof(struct yonder_call_value), rec->value, len);
+	return sizeof(struct yonder_call_value) + len;
+}
 
 /*
  * Take the value of a key of @key_len bytes off the front of @packed, and describe it in @rec.
  * Returns zero, -ENOENT if the key is absent, or -EPROTO if the bytes are malformed.
  */
-int yonder_value_unpack(struct yonder_rec *rec, struct yonder_key *packed,
-			const struct yonder_format *fmt, u32 key_len);
+static __always_inline int yonder_value_unpack(struct yonder_rec *rec, struct yonder_key *packed,
+					       const struct yonder_format *fmt, u32 key_len)
+{
+	const struct yonder_call_value *head = yonder_key_take(packed, sizeof(*head));
+
+	if (!head)
+		return -EPROTO;
+	if (head->len == YONDER_VALUE_ABSENT)
+		return -ENOENT;
+	rec->far = head->len == YONDER_VALUE_FAR;
+	rec->value_len = rec->far ? sizeof(struct yonder_far_value) : head->len;
+	rec->value = yonder_key_take(packed, rec->value_len);
+	return rec->value && yonder_rec_valid(fmt, key_len, rec) ? 0 : -EPROTO;
+}
 
 #endif /* _YONDER_FORMAT_EDIT_H */

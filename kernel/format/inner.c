@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
+#include <linux/log2.h>
+
 #include "format/inner.h"
 
 static u32 key_head(struct yonder_key key, u32 prefix_len)
@@ -46,25 +48,49 @@ bool yonder_inner_valid(const struct yonder_format *fmt, const struct yonder_nod
 	return !fences.high.len || yonder_key_cmp(last, fences.high) < 0;
 }
 
-u32 yonder_inner_search(const struct yonder_node *node, struct yonder_place place)
+/* The entry for @place among those up to @last, whose head it has. */
+static noinline u32 search_tied(const struct yonder_node *node, const struct yonder_place *place,
+				u32 last)
 {
 	const struct yonder_entry *entries = yonder_inner_entries(node);
-	u32 head, at = 0, span = yonder_inner_count(node);
+	u32 first = 0;
 
-	if (place.before && !place.key.len)
-		return span - 1;
+	/* A tie is with that one entry as a rule, or else with many. */
+	if (yonder_place_reaches(*place, yonder_inner_key(node, last)))
+		return last;
+	for (u32 end = last; end - first > 1;) {
+		u32 middle = first + (end - first) / 2;
 
-	head = key_head(place.key, le16_to_cpu(node->prefix_len));
-	while (span > 1) {
-		u32 half = span / 2, other = le32_to_cpu(entries[at + half].head);
-		bool right = head > other;
-
-		if (unlikely(head == other))
-			right = yonder_place_reaches(place, yonder_inner_key(node, at + half));
-		at += right ? half : 0;
-		span -= half;
+		if (entries[middle].head != entries[last].head ||
+		    yonder_place_reaches(*place, yonder_inner_key(node, middle)))
+			first = middle;
+		else
+			end = middle;
 	}
-	return at;
+	return first;
+}
+
+u32 yonder_inner_search(const struct yonder_node *node, const struct yonder_place *place)
+{
+	const struct yonder_entry *entries = yonder_inner_entries(node), *at = entries, *probe;
+	size_t count = yonder_inner_count(node), step;
+	u32 head;
+
+	if (count == 1 || unlikely(!place->key.len && place->before))
+		return count - 1;
+
+	/* The last entry whose head is no higher. The first step leaves a power of two to halve. */
+	head = key_head(place->key, le16_to_cpu(node->prefix_len));
+	step = rounddown_pow_of_two(count - 1);
+	probe = entries + count - step;
+	for (step *= sizeof(*at); step >= sizeof(*at); probe = (const void *)at + step) {
+		if (le32_to_cpu(probe->head) <= head)
+			at = probe;
+		step /= 2;
+	}
+	if (unlikely(le32_to_cpu(at->head) == head) && at != entries)
+		return search_tied(node, place, at - entries);
+	return at - entries;
 }
 
 u32 yonder_inner_unpack(const struct yonder_node *node, struct yonder_child *children, u32 nr)

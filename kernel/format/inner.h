@@ -56,8 +56,22 @@ struct yonder_child {
 /* The part of yonder_node_valid() that checks the entries. */
 bool yonder_inner_valid(const struct yonder_format *fmt, const struct yonder_node *node);
 
-/* The entry for @place, which lies within the node's fences. */
-u32 yonder_inner_search(const struct yonder_node *node, struct yonder_place place);
+/* The entry for @place. If that lies outside the node's fences, any entry. */
+u32 yonder_inner_search(const struct yonder_node *node, const struct yonder_place *place);
+
+/* Whether @place, for which a search has given entry @i, lies within the node's fences. */
+static __always_inline bool yonder_inner_covers(const struct yonder_node *node,
+						const struct yonder_place *place, u32 i)
+{
+	struct yonder_key prefix = { node->fences, le16_to_cpu(node->prefix_len) };
+	struct yonder_fences fences;
+
+	/* The search has found separators on both sides, but has compared no prefix. */
+	if (likely(i && i + 1 < yonder_inner_count(node)))
+		return yonder_key_common(place->key, prefix) == prefix.len;
+	fences = yonder_node_fences(node);
+	return !yonder_place_side(*place, &fences);
+}
 
 /* Append the entries to the @nr in @children. Returns the new number. */
 u32 yonder_inner_unpack(const struct yonder_node *node, struct yonder_child *children, u32 nr);

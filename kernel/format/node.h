@@ -11,11 +11,10 @@
 #include <linux/minmax.h>
 #include <linux/string.h>
 #include <linux/types.h>
-#include <linux/xxhash.h>
 #include <linux/yonder.h>
 #include <yonder/node.h>
 
-#include "base/compat.h"
+#include "format/hash.h"
 
 /* What the super block fixes for the life of an index. */
 struct yonder_format {
@@ -43,6 +42,25 @@ struct yonder_place {
 	struct yonder_key key;
 	bool before;
 };
+
+/* For the few words of a record, this beats the start-up cost of a string move. */
+static __always_inline void yonder_copy_short(u8 *to, const u8 *from, size_t len)
+{
+	if (likely(len >= sizeof(u64))) {
+		len -= sizeof(u64);
+		for (size_t at = 0; at < len; at += sizeof(u64))
+			memcpy(to + at, from + at, sizeof(u64));
+		memcpy(to + len, from + len, sizeof(u64));
+	} else if (len >= sizeof(u32)) {
+		len -= sizeof(u32);
+		memcpy(to, from, sizeof(u32));
+		memcpy(to + len, from + len, sizeof(u32));
+	} else if (len) {
+		to[0] = from[0];
+		to[len / 2] = from[len / 2];
+		to[len - 1] = from[len - 1];
+	}
+}
 
 /* A key in a buffer of its own. */
 struct yonder_keybuf {
@@ -89,7 +107,15 @@ static inline int yonder_key_cmp(struct yonder_key a, struct yonder_key b)
 
 static inline bool yonder_key_equal(struct yonder_key a, struct yonder_key b)
 {
-	return a.len == b.len && yonder_key_common(a, b) == a.len;
+	u32 len = a.len;
+
+	if (len != b.len)
+		return false;
+	if (len < sizeof(u32) || len > sizeof(u64))
+		return yonder_key_common(a, b) == len;
+	len -= sizeof(u32);
+	return get_unaligned_le32(a.data) == get_unaligned_le32(b.data) &&
+	       get_unaligned_le32(a.data + len) == get_unaligned_le32(b.data + len);
 }
 
 static inline struct yonder_key yonder_key_skip(struct yonder_key key, u32 len)
@@ -110,11 +136,11 @@ static inline const void *yonder_key_take(struct yonder_key *bytes, u32 len)
 
 static inline u64 yonder_key_hash(const struct yonder_format *fmt, struct yonder_key key)
 {
-	return xxh64(key.data, key.len, fmt->seed);
+	return yonder_hash_short(key.data, key.len, fmt->seed);
 }
 
 /* Whether @place lies at or past @bound, which is not empty. */
-static inline bool yonder_place_reaches(struct yonder_place place, struct yonder_key bound)
+static __always_inline bool yonder_place_reaches(struct yonder_place place, struct yonder_key bound)
 {
 	if (place.before)
 		return !place.key.len || yonder_key_cmp(place.key, bound) > 0;
@@ -122,7 +148,8 @@ static inline bool yonder_place_reaches(struct yonder_place place, struct yonder
 }
 
 /* Negative if @place lies left of @fences, positive if right, zero if within. */
-static inline int yonder_place_side(struct yonder_place place, const struct yonder_fences *fences)
+static __always_inline int yonder_place_side(struct yonder_place place,
+					     const struct yonder_fences *fences)
 {
 	if (fences->low.len && !yonder_place_reaches(place, fences->low))
 		return -1;

@@ -155,23 +155,4 @@ struct yonder_sorted yonder_sorter_edit(struct yonder_sorter *sorter,
 bool yonder_sorter_set(struct yonder_sorter *sorter, struct yonder_sorted *sorted,
 		       const struct yonder_rec *rec, bool remove);
 
-/* For the few words of a record, this beats the start-up cost of a string move. */
-static __always_inline void yonder_copy_short(u8 *to, const u8 *from, size_t len)
-{
-	if (likely(len >= sizeof(u64))) {
-		len -= sizeof(u64);
-		for (size_t at = 0; at < len; at += sizeof(u64))
-			memcpy(to + at, from + at, sizeof(u64));
-		memcpy(to + len, from + len, sizeof(u64));
-	} else if (len >= sizeof(u32)) {
-		len -= sizeof(u32);
-		memcpy(to, from, sizeof(u32));
-		memcpy(to + len, from + len, sizeof(u32));
-	} else if (len) {
-		to[0] = from[0];
-		to[len / 2] = from[len / 2];
-		to[len - 1] = from[len - 1];
-	}
-}
-
 #endif /* _YONDER_FORMAT_SORTED_H */

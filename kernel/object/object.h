@@ -58,6 +58,7 @@ struct yonder_gate {
  * @was_written: this host has written it since the last report to the home
  * @sticky: a lease was asked for by range, so it stays open with no users
  * @segments: those that this host knows of, by number
+ * @first_segments: the first of @segments again, since each operation looks one up
  * @desc: As it was when this host opened it, but for its home. Read that without
  *	@lock only as a hint: a server that is not the home says so.
  * @cookie: names this open to the home, and in the table of objects
@@ -91,6 +92,7 @@ struct yonder_object {
 	bool was_written;
 	bool sticky;
 	struct xarray segments;
+	const struct yonder_segment *first_segments[64];
 
 	struct yonder_descriptor desc;
 	unsigned long cookie;

@@ -13,13 +13,29 @@ struct known_segment {
 	u64 serial;
 };
 
-const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
+static noinline const struct yonder_segment *segment_load(struct yonder_object *object, u32 nr)
 {
 	struct known_segment *known = xa_load(&object->segments, nr);
 
+	return known ? &known->segment : NULL;
+}
+
+const struct yonder_segment *yonder_object_segment(struct yonder_object *object, u32 nr)
+{
 	lockdep_assert(lockdep_is_held(&object->gate) || lockdep_is_held(&object->lock));
 
-	return known ? &known->segment : NULL;
+	if (nr >= ARRAY_SIZE(object->first_segments))
+		return segment_load(object, nr);
+	/* Pairs with segment_mirror(). */
+	return smp_load_acquire(&object->first_segments[nr]);
+}
+
+/* Call whenever segment @nr has been added or removed. */
+static void segment_mirror(struct yonder_object *object, u32 nr)
+{
+	if (nr < ARRAY_SIZE(object->first_segments))
+		/* Pairs with yonder_object_segment(). */
+		smp_store_release(&object->first_segments[nr], segment_load(object, nr));
 }
 
 struct yonder_conn *yonder_segment_conn(struct yonder_object *object, u32 nr, u64 *serial)
@@ -54,6 +70,7 @@ static int segment_add(struct yonder_object *object, const struct yonder_wire_se
 		kfree(known);
 	else
 		WRITE_ONCE(known->oconn->bytes, known->oconn->bytes + known->segment.size);
+	segment_mirror(object, le32_to_cpu(entry->nr));
 	return err;
 }
 
@@ -253,6 +270,7 @@ void yonder_segment_forget(struct yonder_object *object, u32 nr, u64 version)
 	object->table_version = max(object->table_version, version);
 	yonder_object_call(object, segment_gone, nr);
 	known = xa_erase(&object->segments, nr);
+	segment_mirror(object, nr);
 	if (known)
 		WRITE_ONCE(known->oconn->bytes, known->oconn->bytes - known->segment.size);
 	kfree(known);

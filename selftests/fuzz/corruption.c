@@ -26,7 +26,7 @@ static struct yonder_entry *entry_for_key(struct yonder_node *node)
 
 	index_key(key, KEY);
 	return (struct yonder_entry *)yonder_inner_entries(node) +
-	       yonder_inner_search(node, (struct yonder_place){ { key, KEY_SIZE } });
+	       yonder_inner_search(node, &(struct yonder_place){ { key, KEY_SIZE } });
 }
 
 static int run(u32 opcode, u32 key, u32 value_len)

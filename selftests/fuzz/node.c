@@ -70,9 +70,9 @@ static void use_inner(const struct yonder_format *fmt, const struct yonder_node 
 	for (u32 i = 0; i < yonder_inner_count(node); i++) {
 		struct yonder_place place = { yonder_inner_key(node, i) };
 
-		expect(yonder_inner_search(node, place) == i);
+		expect(yonder_inner_search(node, &place) == i);
 		place.before = true;
-		expect(!i || yonder_inner_search(node, place) == i - 1);
+		expect(!i || yonder_inner_search(node, &place) == i - 1);
 	}
 	expect(yonder_inner_size(&header.fences, children, nr) <= fmt->node_size);
 	yonder_inner_build(fmt, copy, &header, children, nr);

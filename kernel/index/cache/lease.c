@@ -50,10 +50,9 @@ const struct yonder_held_lease *yonder_leases_any_write(const struct yonder_leas
 
 bool yonder_leases_are_whole(const struct yonder_leases *leases)
 {
-	const struct yonder_held_lease *held = leases->held;
+	const struct yonder_held_lease *held = yonder_leases_all(leases);
 
-	return leases->nr == 1 && held->mode == YONDER_LEASE_EXCLUSIVE && !held->from.len &&
-	       !held->to.len;
+	return held && held->mode == YONDER_LEASE_EXCLUSIVE;
 }
 
 bool yonder_held_covers(const struct yonder_held_lease *held, const struct yonder_fences *fences)

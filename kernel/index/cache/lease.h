@@ -32,6 +32,14 @@ static inline struct yonder_fences yonder_held_range(const struct yonder_held_le
 	};
 }
 
+/* The lease on all keys, if this host has one; or NULL. */
+static inline const struct yonder_held_lease *yonder_leases_all(const struct yonder_leases *leases)
+{
+	const struct yonder_held_lease *held = leases->held;
+
+	return leases->nr == 1 && !held->from.len && !held->to.len ? held : NULL;
+}
+
 /* The lease that lets this host read, or write, at @place; or NULL. */
 const struct yonder_held_lease *yonder_leases_find(const struct yonder_leases *leases,
 						   struct yonder_place place, bool write);

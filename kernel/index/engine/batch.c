@@ -22,12 +22,13 @@ static size_t piece_room(size_t len)
 	return ALIGN(len, piece_align(len)) + piece_align(len) - sizeof(u64);
 }
 
-static void *heap_take(struct yonder_batch *batch, size_t len, size_t align)
+/* Returns the offset of @len bytes behind *@used, which may lie beyond the heap. */
+static __always_inline size_t heap_take(size_t *used, size_t len, size_t align)
 {
-	size_t start = ALIGN(batch->heap_used, align);
+	size_t start = ALIGN(*used, align);
 
-	batch->heap_used = start + ALIGN(len, align);
-	return batch->heap + start;
+	*used = start + ALIGN(len, align);
+	return start;
 }
 
 static u32 value_room(const struct yonder_req *req)
@@ -38,7 +39,7 @@ static u32 value_room(const struct yonder_req *req)
 		     req->opcode == YONDER_OP_SCAN ? SCAN_OUTPUT_MAX : YONDER_VALUE_MAX);
 }
 
-static size_t work_room(const struct yonder_format *fmt, const struct yonder_req *req)
+static noinline size_t work_room(const struct yonder_format *fmt, const struct yonder_req *req)
 {
 	if (yonder_req_scans(req))
 		return yonder_scan_room(fmt, req);
@@ -49,25 +50,29 @@ static size_t work_room(const struct yonder_format *fmt, const struct yonder_req
 	return 0;
 }
 
-static size_t req_room(const struct yonder_req *req, u32 value_len, size_t work)
-{
-	return ALIGN(req->key_len, sizeof(u64)) + ALIGN(req->aux_len, sizeof(u64)) +
-	       piece_room(value_len) + piece_room(work);
-}
-
 size_t yonder_req_room(const struct yonder_tree *tree, const struct yonder_req *req)
 {
-	return req_room(req, value_room(req), work_room(&tree->fmt, req));
+	return ALIGN(req->key_len, sizeof(u64)) + ALIGN(req->aux_len, sizeof(u64)) +
+	       piece_room(value_room(req)) + piece_room(work_room(&tree->fmt, req));
 }
 
 struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yonder_req *req)
 {
+	size_t key = batch->heap_used, aux = key + ALIGN(req->key_len, sizeof(u64));
+	size_t used = aux + ALIGN(req->aux_len, sizeof(u64)), value;
 	struct yonder_index_op *op = &batch->ops[batch->nr];
-	size_t work = work_room(&batch->tree->fmt, req);
 	u32 value_len = value_room(req);
 
-	if (batch->nr == batch->slots ||
-	    req_room(req, value_len, work) > batch->heap_size - batch->heap_used)
+	if (batch->nr == batch->slots)
+		return NULL;
+	value = heap_take(&used, value_len, piece_align(value_len));
+	if (unlikely(req->opcode != YONDER_OP_GET && req->opcode != YONDER_OP_PUT)) {
+		size_t work = work_room(&batch->tree->fmt, req);
+
+		if (work)
+			op->work = batch->heap + heap_take(&used, work, DMA_ALIGN);
+	}
+	if (used > batch->heap_size)
 		return NULL;
 
 	op->req = (struct yonder_req){
@@ -77,14 +82,12 @@ struct yonder_req *yonder_batch_add(struct yonder_batch *batch, const struct yon
 		.key_len = req->key_len,
 		.value_len = value_len,
 		.aux_len = req->aux_len,
+		.key = batch->heap + key,
+		.value = batch->heap + value,
+		.aux = batch->heap + aux,
 		.limit = req->limit,
 	};
-	op->req.key = heap_take(batch, req->key_len, sizeof(u64));
-	op->req.aux = heap_take(batch, req->aux_len, sizeof(u64));
-	op->req.value = heap_take(batch, value_len, piece_align(value_len));
-	if (work)
-		op->work = heap_take(batch, work, DMA_ALIGN);
-
+	batch->heap_used = used;
 	batch->nr++;
 	return &op->req;
 }
@@ -141,18 +144,13 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	INIT_LIST_HEAD(&batch->delayed);
 	INIT_LIST_HEAD(&batch->parked);
 	INIT_LIST_HEAD(&batch->merge_queue);
-	INIT_LIST_HEAD(&batch->offloads);
-	INIT_LIST_HEAD(&batch->required);
-	INIT_LIST_HEAD(&batch->declined);
 	INIT_LIST_HEAD(&batch->woken);
 	spin_lock_init(&batch->wake_lock);
 	yonder_waiter_init(&batch->waiter);
 
 	batch->nr_msgs = msgs;
-	for (u32 i = 0; i < msgs; i++) {
+	for (u32 i = 0; i < msgs; i++)
 		batch->msgs[i].request = base + node_size * 2 * slots + i * call_size;
-		INIT_LIST_HEAD(&batch->msgs[i].reqs);
-	}
 	for (u32 i = 0; i < slots; i++) {
 		struct yonder_index_op *op = &batch->ops[i];
 

@@ -8,6 +8,7 @@
 #include "format/sorted.h"
 #include "index/offload/offload.h"
 #include "index/tree/private.h"
+#include "index/tree/walk.h"
 
 struct yonder_batch {
 	struct yonder_tree *tree;
@@ -18,8 +19,10 @@ struct yonder_batch {
 	u32 asleep;			/* operations that wait for another to wake them */
 	u32 chains;			/* in flight */
 	u32 nr_freed;
+	u32 unoffered;			/* misses to come that the cache is not to hear of */
 	bool started;
 	bool writes;			/* some request is a write */
+	bool linked;			/* some request has YONDER_OP_LINKED */
 	bool inside;			/* it is inside the object's gate */
 	bool leases_valid;		/* the home's term had not run out as this round began */
 	bool applier;			/* it applies the write log, and goes past that */
@@ -30,6 +33,7 @@ struct yonder_batch {
 	u64 resets;			/* if set, the batch fails once the tree's count differs */
 	u64 last_repaired;		/* the node that a walk last told a parent of */
 	struct yonder_link *home;
+	struct yonder_trail trail;
 	struct yonder_log *log;		/* if that was open as the batch entered the gate */
 
 	struct list_head ready;		/* operations that can take a step */
@@ -41,9 +45,10 @@ struct yonder_batch {
 	struct yonder_index_op *appender;	/* takes the round's last step, for the write log */
 	struct yonder_index_io *open;	/* this round's chains */
 
-	struct list_head offloads;	/* this round's requests that have a READ */
-	struct list_head required;	/* requests with no READ that are in no message yet */
-	struct list_head declined;	/* requests to go as their READs in the next round */
+	struct yonder_offload_queue offloads;	/* this round's requests that have a READ */
+	struct yonder_offload_queue unlocks;	/* those that free words, in no message yet */
+	struct yonder_offload_queue required;	/* the others with no READ, in no message yet */
+	struct yonder_offload_queue declined;	/* to go as their READs in the next round */
 	struct yonder_index_op *gatherer;	/* a write that others to its leaf may join */
 	u32 nr_offloads;		/* this round's pieces of work that may go either way */
 	u32 nr_declined;		/* since @choice was made */

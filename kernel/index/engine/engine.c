@@ -39,49 +39,60 @@ static void start_in_order(struct yonder_batch *batch, struct yonder_index_op *o
 	batch->by_key[i] = op - batch->ops + 1;
 }
 
-static enum yonder_counter req_counter(const struct yonder_req *req)
+static __always_inline void start_request(struct yonder_batch *batch, struct yonder_index_op *op,
+					  u32 mask)
 {
-	if (req->opcode == YONDER_OP_GET)
-		return YONDER_STAT_GETS;
-	if (req->opcode == YONDER_OP_DELETE)
-		return YONDER_STAT_DELETES;
-	return yonder_req_scans(req) ? YONDER_STAT_SCANS : YONDER_STAT_PUTS;
+	struct yonder_req *req = &op->req;
+
+	if (yonder_req_scans(req)) {
+		batch->counters[YONDER_STAT_SCANS]++;
+		yonder_scan_init(op);
+		return;
+	}
+	if (unlikely(req->opcode == YONDER_OP_LOAD)) {
+		/* A load counts the records that it stores. */
+		batch->writes = true;
+		req->status = yonder_load_check(op);
+		return;
+	}
+
+	if (req->opcode == YONDER_OP_GET) {
+		batch->counters[YONDER_STAT_GETS]++;
+	} else {
+		batch->writes = true;
+		batch->counters[req->opcode == YONDER_OP_DELETE ? YONDER_STAT_DELETES :
+								  YONDER_STAT_PUTS]++;
+		op->matched_value = (struct yonder_far_value){};
+	}
+
+	/* One that is over already holds nothing up. */
+	if (likely(!req->buffered)) {
+		op->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(req));
+		start_in_order(batch, op, mask);
+	}
 }
 
-static void batch_start(struct yonder_batch *batch)
+static noinline void batch_start(struct yonder_batch *batch)
 {
 	u32 mask = roundup_pow_of_two(2 * batch->nr) - 1, i;
 
+	batch->linked = false;
 	memset(batch->by_key, 0, (mask + 1) * sizeof(*batch->by_key));
 	for (i = 0; i < batch->nr; i++) {
 		struct yonder_index_op *op = &batch->ops[i];
-		bool loads = op->req.opcode == YONDER_OP_LOAD;
 
 		op->next_same = NULL;
-		op->blockers = !!(op->req.flags & YONDER_OP_LINKED);
+		op->blockers = op->req.flags & YONDER_OP_LINKED ? 1 : 0;
 		op->error = 0;
 		op->done = false;
 		op->combined = false;
-		op->matched_value = (struct yonder_far_value){};
 		op->bad_value = 0;
-		if (likely(!op->req.status)) {
-			batch->writes |= yonder_req_writes(&op->req);
-			/* A load counts the records that it stores. */
-			batch->counters[req_counter(&op->req)] += !loads;
-		}
-
-		if (unlikely(op->req.status || op->req.buffered)) {
-			/* It is over already, and holds nothing up. */
-		} else if (yonder_req_scans(&op->req)) {
-			yonder_scan_init(op);
-		} else if (unlikely(loads)) {
-			op->req.status = yonder_load_check(op);
-		} else {
-			op->hash = yonder_key_hash(&batch->tree->fmt, yonder_req_key(&op->req));
-			start_in_order(batch, op, mask);
-		}
-		if (!op->blockers)
+		if (likely(!op->req.status))
+			start_request(batch, op, mask);
+		if (likely(!op->blockers))
 			yonder_op_next(op, yonder_op_start);
+		else if (op->req.flags & YONDER_OP_LINKED)
+			batch->linked = true;
 	}
 
 	batch->unfinished = batch->nr;
@@ -105,31 +116,54 @@ static void batch_collect_woken(struct yonder_batch *batch)
 	spin_unlock(&batch->wake_lock);
 }
 
-static void batch_step(struct yonder_batch *batch, struct yonder_index_op *op)
+/* Leave the RCU section in which steps run, for what may sleep. */
+static void batch_pause(struct yonder_batch *batch)
+	__releases(RCU)
 {
-	rcu_read_lock();
-	if (unlikely(op->error) && !op->handles_error)
-		yonder_op_lost(op);
-	else
-		op->step(op);
+	yonder_trail_forget(&batch->trail);
 	rcu_read_unlock();
-
 	while (unlikely(batch->nr_freed))
 		yonder_alloc_give(batch->tree->alloc, &batch->freed[--batch->nr_freed]);
 }
 
-/* The operation to step next, or NULL. Appends to the write log come last, so that all share one. */
-static struct yonder_index_op *batch_next(struct yonder_batch *batch)
+static __always_inline void batch_step(struct yonder_batch *batch, struct yonder_index_op *op,
+				       u32 *steps)
 {
-	struct yonder_index_op *op = list_first_entry_or_null(&batch->ready, typeof(*op), node);
-
-	if (op) {
-		list_del_init(&op->node);
-		return op;
+	if (unlikely(batch->nr_freed || ++*steps > STEPS_PER_RESCHED)) {
+		batch_pause(batch);
+		cond_resched();
+		*steps = 0;
+		rcu_read_lock();
 	}
-	op = batch->appender;
-	batch->appender = NULL;
-	return op;
+	if (unlikely(op->error) && !op->handles_error)
+		yonder_op_lost(op);
+	else
+		op->step(op);
+}
+
+/* Step until nothing is ready. Appends to the write log come last, so that all share one. */
+static void batch_step_all(struct yonder_batch *batch)
+{
+	struct yonder_index_op *op, *next;
+	u32 steps = 0;
+
+	rcu_read_lock();
+	for (;;) {
+		if (!list_empty(&batch->ready)) {
+			LIST_HEAD(ready);
+
+			list_splice_init(&batch->ready, &ready);
+			list_for_each_entry_safe(op, next, &ready, node)
+				batch_step(batch, op, &steps);
+		} else if (batch->appender) {
+			op = batch->appender;
+			batch->appender = NULL;
+			batch_step(batch, op, &steps);
+		} else {
+			break;
+		}
+	}
+	batch_pause(batch);
 }
 
 /*
@@ -140,7 +174,6 @@ static struct yonder_index_op *batch_next(struct yonder_batch *batch)
 static void batch_round(struct yonder_batch *batch)
 {
 	struct yonder_index_op *op, *next;
-	u32 steps = 0;
 
 	yonder_gate_assert_entered(batch->tree->object);
 	batch_collect_woken(batch);
@@ -152,14 +185,8 @@ static void batch_round(struct yonder_batch *batch)
 		if (op->wake_at <= batch->now)
 			list_move_tail(&op->node, &batch->ready);
 
-	while ((op = batch_next(batch))) {
-		batch_step(batch, op);
-		if (!(++steps % STEPS_PER_RESCHED))
-			cond_resched();
-	}
-
-	list_for_each_entry_safe(op, next, &batch->fetching, node)
-		list_del_init(&op->node);
+	batch_step_all(batch);
+	INIT_LIST_HEAD(&batch->fetching);
 	yonder_offload_post(batch);
 	yonder_io_post(batch);
 }

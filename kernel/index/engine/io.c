@@ -3,7 +3,8 @@
 
 #include "index/engine/op.h"
 
-int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yonder_target *target)
+static __always_inline int locate(struct yonder_tree *tree, struct yonder_extent at,
+				  struct yonder_target *target)
 {
 	const struct yonder_segment *segment = yonder_object_segment(tree->object, at.segment);
 	u64 address = (u64)at.segment << 32 | at.offset;
@@ -24,9 +25,14 @@ int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yond
 	return 0;
 }
 
+int yonder_locate(struct yonder_tree *tree, struct yonder_extent at, struct yonder_target *target)
+{
+	return locate(tree, at, target);
+}
+
 int yonder_locate_node(struct yonder_tree *tree, u64 ptr, struct yonder_target *target)
 {
-	return yonder_locate(tree, yonder_node_extent(&tree->fmt, ptr), target);
+	return locate(tree, yonder_node_extent(&tree->fmt, ptr), target);
 }
 
 u32 yonder_read_lane(const struct yonder_target *target)
@@ -76,18 +82,6 @@ static void io_emit(struct yonder_index_op *op, struct yonder_index_io *io,
 	io->segment = target->segment;
 	op->inflight++;
 	yonder_io_queue(op->batch, io, target->link, lane);
-}
-
-void yonder_prepare_read(struct yonder_index_io *io, const struct yonder_target *target, u32 offset,
-			 void *buf, u32 len)
-{
-	io->verb = (struct yonder_verb){
-		.op = YONDER_VERB_READ,
-		.buf = buf,
-		.raddr = target->addr + offset,
-		.rkey = target->rkey,
-		.len = len,
-	};
 }
 
 void yonder_emit_read(struct yonder_index_op *op, struct yonder_index_io *io,
@@ -224,23 +218,6 @@ void yonder_post_write(struct yonder_index_op *op, struct yonder_arena *arena, u
 	batch->counters[YONDER_STAT_ROUND_TRIPS] -= !!open;
 }
 
-void yonder_await(struct yonder_index_op *op, yonder_step_fn step)
-{
-	op->nr_ios = 0;
-	op->error = 0;
-	op->handles_error = false;
-	if (op->inflight)
-		op->step = step;
-	else
-		yonder_op_next(op, step);
-}
-
-void yonder_await_or_error(struct yonder_index_op *op, yonder_step_fn step)
-{
-	yonder_await(op, step);
-	op->handles_error = true;
-}
-
 void yonder_io_post(struct yonder_batch *batch)
 {
 	struct yonder_index_io *head;
@@ -265,5 +242,5 @@ void yonder_io_done(struct yonder_index_io *io, int status)
 		op->need = (struct yonder_need){ .kind = YONDER_NEED_LINK, .what = io->segment };
 	}
 	if (!--op->inflight)
-		list_move_tail(&op->node, &op->batch->ready);
+		list_add_tail(&op->node, &op->batch->ready);
 }

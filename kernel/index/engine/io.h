@@ -61,8 +61,18 @@ static inline u32 yonder_write_lane(const struct yonder_target *target)
 u32 yonder_read_lane(const struct yonder_target *target);
 
 /* Describe a READ in @io, without emitting it. */
-void yonder_prepare_read(struct yonder_index_io *io, const struct yonder_target *target, u32 offset,
-			 void *buf, u32 len);
+static inline void yonder_prepare_read(struct yonder_index_io *io,
+				       const struct yonder_target *target, u32 offset, void *buf,
+				       u32 len)
+{
+	io->verb.next = NULL;
+	io->verb.buf = buf;
+	io->verb.raddr = target->addr + offset;
+	io->verb.rkey = target->rkey;
+	io->verb.len = len;
+	io->verb.op = YONDER_VERB_READ;
+}
+
 void yonder_emit_read(struct yonder_index_op *op, struct yonder_index_io *io,
 		      const struct yonder_target *target, u32 lane, u32 offset, void *buf, u32 len);
 
@@ -86,12 +96,6 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
  * same offset of op->target. It is awaited like any other.
  */
 void yonder_post_write(struct yonder_index_op *op, struct yonder_arena *arena, u32 offset, u32 len);
-
-/* Take @step once the emitted verbs are done, or yonder_op_lost() if they fail. */
-void yonder_await(struct yonder_index_op *op, yonder_step_fn step);
-
-/* Take @step once the emitted verbs have ended, with their status in op->error. */
-void yonder_await_or_error(struct yonder_index_op *op, yonder_step_fn step);
 
 /* Append @io to this round's chain for @lane of @link. */
 void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,

@@ -91,6 +91,29 @@ static bool lock_blocked(struct yonder_index_op *op)
 	return false;
 }
 
+static __always_inline void lock_init(struct yonder_lock *lock, u8 want)
+{
+	lock->since = 0;
+	lock->ticket = 0;
+	lock->held = 0;
+	lock->tries = 0;
+	lock->handovers = 0;
+	lock->handing_over = false;
+	lock->want = want;
+}
+
+bool yonder_lock_pass(struct yonder_index_op *op, u8 want)
+{
+	struct yonder_lock_slot *slot = lock_slot(op, &op->target);
+	bool empty;
+
+	lock_init(&op->lock, want);
+	spin_lock(&slot->lock);
+	empty = list_empty(&slot->queue);
+	spin_unlock(&slot->lock);
+	return empty;
+}
+
 void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 want, bool remote,
 		       yonder_step_fn granted)
 {
@@ -98,13 +121,10 @@ void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 
 	struct yonder_lock *lock = &op->lock;
 	bool blocked;
 
-	*lock = (struct yonder_lock){
-		.slot = slot,
-		.then = lock->then,
-		.use = use,
-		.want = want,
-		.remote = remote,
-	};
+	lock_init(lock, want);
+	lock->slot = slot;
+	lock->use = use;
+	lock->remote = remote;
 	op->error = 0;
 
 	spin_lock(&slot->lock);

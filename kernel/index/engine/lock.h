@@ -61,6 +61,9 @@ struct yonder_lock {
 void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 want, bool remote,
 		       yonder_step_fn granted);
 
+/* As if to queue for words @want and leave at once. False if that might have meant a wait. */
+bool yonder_lock_pass(struct yonder_index_op *op, u8 want);
+
 /* Once granted: take the words at the server, and read @len bytes at @offset into @buf. */
 void yonder_lock_fetch(struct yonder_index_op *op, void *buf, u32 offset, u32 len,
 		       yonder_step_fn then);

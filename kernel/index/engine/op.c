@@ -43,7 +43,7 @@ u64 yonder_op_stamp(struct yonder_index_op *op)
 	return batch->stamp;
 }
 
-static void op_release(struct yonder_index_op *op)
+static __always_inline void op_release(struct yonder_index_op *op)
 {
 	if (unlikely(!list_empty(&op->waiters)))
 		yonder_op_wake_waiters(op, yonder_op_begin);
@@ -159,7 +159,7 @@ void yonder_op_start(struct yonder_index_op *op)
 	}
 }
 
-void yonder_op_continue(struct yonder_index_op *op)
+static __always_inline void op_continue(struct yonder_index_op *op)
 {
 	if (unlikely(op->update_state == YONDER_UPDATE_PENDING)) {
 		yonder_op_next(op, yonder_parent_update);
@@ -176,6 +176,11 @@ void yonder_op_continue(struct yonder_index_op *op)
 		op_end(op);
 }
 
+void yonder_op_continue(struct yonder_index_op *op)
+{
+	op_continue(op);
+}
+
 void yonder_op_finish(struct yonder_index_op *op, int status)
 {
 	struct yonder_batch *batch = op->batch;
@@ -184,9 +189,10 @@ void yonder_op_finish(struct yonder_index_op *op, int status)
 	op->done = true;
 	if (op->next_same)
 		op_unblock(op->next_same);
-	if (op + 1 < batch->ops + batch->nr && unlikely(op[1].req.flags & YONDER_OP_LINKED))
+	if (unlikely(batch->linked) && op + 1 < batch->ops + batch->nr &&
+	    op[1].req.flags & YONDER_OP_LINKED)
 		op_unblock(op + 1);
-	yonder_op_continue(op);
+	op_continue(op);
 }
 
 void yonder_op_fail(struct yonder_index_op *op, int err)

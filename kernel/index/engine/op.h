@@ -120,6 +120,13 @@ static inline bool yonder_uses(const struct yonder_index_op *op, enum yonder_fea
 	return READ_ONCE(op->batch->tree->host->features) & feature;
 }
 
+static inline bool yonder_may_offload(const struct yonder_index_op *op,
+				      const struct yonder_target *target)
+{
+	return target->link->can_call &&
+	       READ_ONCE(op->batch->tree->host->offload) != YONDER_OFFLOAD_NEVER;
+}
+
 static inline void yonder_count(struct yonder_index_op *op, enum yonder_counter counter)
 {
 	op->batch->counters[counter]++;
@@ -156,7 +163,9 @@ static inline int yonder_req_answer(struct yonder_req *req, const void *value, u
 	req->result_len = len;
 	if (len > req->value_len)
 		return -ERANGE;
-	if (value != req->value)
+	if (len <= YONDER_VALUE_SHORT)
+		yonder_copy_short(req->value, value, len);
+	else if (value != req->value)
 		memcpy(req->value, value, len);
 	return 0;
 }
@@ -171,11 +180,38 @@ static inline bool yonder_op_holds_space(const struct yonder_index_op *op)
 	return op->new_value.ptr || op->new_nodes[0] || op->new_nodes[1];
 }
 
+/* Take @found at the node of @level that covers @place. As a rule, that node has not been read. */
+static inline void yonder_walk(struct yonder_index_op *op, struct yonder_place place, u32 level,
+			       u32 flags, yonder_step_fn found)
+{
+	op->walk.place = place;
+	yonder_walk_to_place(op, level, flags, found);
+}
+
 /* Take @step later in this round. */
 static inline void yonder_op_next(struct yonder_index_op *op, yonder_step_fn step)
 {
 	op->step = step;
 	list_add_tail(&op->node, &op->batch->ready);
+}
+
+/* Take @step once the emitted verbs are done, or yonder_op_lost() if they fail. */
+static inline void yonder_await(struct yonder_index_op *op, yonder_step_fn step)
+{
+	op->nr_ios = 0;
+	op->error = 0;
+	op->handles_error = false;
+	if (likely(op->inflight))
+		op->step = step;
+	else
+		yonder_op_next(op, step);
+}
+
+/* Take @step once the emitted verbs have ended, with their status in op->error. */
+static inline void yonder_await_or_error(struct yonder_index_op *op, yonder_step_fn step)
+{
+	yonder_await(op, step);
+	op->handles_error = true;
 }
 
 /* Take @step once another operation, of any batch, has called yonder_op_wake(). */

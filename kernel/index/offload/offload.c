@@ -1,27 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "index/engine/op.h"
 
-bool yonder_may_offload(const struct yonder_index_op *op, const struct yonder_target *target)
+static void queue_add(struct yonder_offload_queue *queue, struct yonder_offload_req *req)
 {
-	return target->link->can_call &&
-	       READ_ONCE(yonder_tree_of(op)->host->offload) != YONDER_OFFLOAD_NEVER;
+	req->next = NULL;
+	if (queue->first)
+		queue->last->next = req;
+	else
+		queue->first = req;
+	queue->last = req;
 }
 
-void yonder_offload_init(struct yonder_offload_req *req, enum yonder_call_kind kind,
-			 const struct yonder_leaf_layout *layout, u32 bucket, u32 expected)
-{
-	*req = (struct yonder_offload_req){
-		.wire = {
-			.seed = cpu_to_le64(layout->seed),
-			.bucket_size = cpu_to_le16(layout->bucket_size),
-			.prefix_len = cpu_to_le16(layout->prefix_len),
-			.nr_buckets = layout->nr_buckets,
-			.bucket = bucket,
-			.kind = kind,
-		},
-		.expected = expected,
-	};
-}
+/* Empty @queue, and go through what it had. Each request may be added to any queue meanwhile. */
+#define queue_drain(req, ahead, queue)						\
+	for (req = (queue)->first, (queue)->first = NULL;			\
+	     req && (ahead = req->next, true); req = ahead)
 
 static void req_emit(struct yonder_index_op *op, struct yonder_index_io *io,
 		     struct yonder_offload_req *req, const struct yonder_target *target, u32 lane)
@@ -46,7 +39,7 @@ void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,
 		req->into = io->verb.buf;
 		req->room = io->verb.len;
 	}
-	list_add_tail(&req->node, &batch->offloads);
+	queue_add(&batch->offloads, req);
 	batch->nr_offloads++;
 	batch->counters[YONDER_STAT_OFFLOADABLE]++;
 }
@@ -65,11 +58,8 @@ void yonder_emit_call(struct yonder_index_op *op, u8 words, u32 lane)
 			.words = words,
 		};
 	}
-	/* If messages run short, it is better to keep an operation waiting than a lock held. */
-	if (req->wire.kind == YONDER_CALL_UNLOCK)
-		list_add(&req->node, &op->batch->required);
-	else
-		list_add_tail(&req->node, &op->batch->required);
+	queue_add(req->wire.kind == YONDER_CALL_UNLOCK ? &op->batch->unlocks : &op->batch->required,
+		  req);
 }
 
 static u32 lock_len(const struct yonder_offload_req *req)
@@ -79,7 +69,6 @@ static u32 lock_len(const struct yonder_offload_req *req)
 
 static void req_as_read(struct yonder_batch *batch, struct yonder_offload_req *req)
 {
-	list_del(&req->node);
 	req->sent = false;
 	yonder_io_queue(batch, req->io, req->link, req->lane);
 }
@@ -121,14 +110,14 @@ static bool msg_goes_there(const struct yonder_offload_msg *msg,
 }
 
 /* The message that @req can join, or NULL. */
-static struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
-					  const struct yonder_offload_req *req)
+static __always_inline struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
+							  const struct yonder_offload_req *req)
 {
 	u32 size = yonder_call_size(&batch->tree->fmt);
 	struct yonder_offload_msg *msg, *unused = NULL;
 
 	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
-		if (list_empty(&msg->reqs))
+		if (!msg->reqs.first)
 			unused = unused ?: msg;
 		else if (msg->filling && msg_goes_there(msg, req) &&
 			 msg->io.verb.len + req_size(req) <= size &&
@@ -140,14 +129,13 @@ static struct yonder_offload_msg *msg_for(struct yonder_batch *batch,
 	return unused;
 }
 
-static u8 *pack(u8 *pos, const void *bytes, u32 len)
+static __always_inline u8 *pack(u8 *pos, const void *bytes, u32 len)
 {
-	if (len)
-		memcpy(pos, bytes, len);
+	yonder_copy_short(pos, bytes, len);
 	return pos + len;
 }
 
-static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *req)
+static __always_inline void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *req)
 {
 	struct yonder_call_header *header = (struct yonder_call_header *)msg->request;
 	u8 *pos = msg->request + msg->io.verb.len;
@@ -155,7 +143,8 @@ static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *r
 	req->wire.key_len = cpu_to_le16(req->key.len);
 	req->wire.aux_len = cpu_to_le16(req->aux.len);
 	pos = pack(pos, &req->wire, sizeof(req->wire));
-	pos = pack(pos, &req->lock, lock_len(req));
+	if (lock_len(req))
+		pos = pack(pos, &req->lock, sizeof(req->lock));
 	pos = pack(pos, req->key.data, req->key.len);
 	pos = pack(pos, req->aux.data, req->aux.len);
 
@@ -164,7 +153,7 @@ static void msg_add(struct yonder_offload_msg *msg, struct yonder_offload_req *r
 	msg->expected += sizeof(struct yonder_call_answer) + req->expected;
 	msg->io.verb.required |= req->required;
 	req->sent = true;
-	list_move_tail(&req->node, &msg->reqs);
+	queue_add(&msg->reqs, req);
 }
 
 static enum yonder_offload_work req_work(const struct yonder_offload_req *req)
@@ -195,49 +184,50 @@ bool yonder_offload_writes(struct yonder_batch *batch)
 	return offload_choose(batch, YONDER_WORK_WRITES);
 }
 
-/* Those that find no message wait for a later round. */
-static void pack_required(struct yonder_batch *batch)
+static __always_inline bool req_pack(struct yonder_batch *batch, struct yonder_offload_req *req)
 {
-	struct yonder_offload_req *req, *next;
+	struct yonder_offload_msg *msg = msg_for(batch, req);
 
-	list_for_each_entry_safe(req, next, &batch->required, node) {
-		struct yonder_offload_msg *msg = msg_for(batch, req);
+	if (msg)
+		msg_add(msg, req);
+	return msg;
+}
 
-		if (msg)
-			msg_add(msg, req);
-	}
+/* Those that find no message wait for a later round. */
+static void pack_required(struct yonder_batch *batch, struct yonder_offload_queue *queue)
+{
+	struct yonder_offload_req *req, *ahead;
+
+	queue_drain(req, ahead, queue)
+		if (!req_pack(batch, req))
+			queue_add(queue, req);
 }
 
 static void pack_offloads(struct yonder_batch *batch)
 {
-	struct yonder_offload_req *req, *next;
-	bool calling;
+	bool calling = offload_choose(batch, req_work(batch->offloads.first));
+	struct yonder_offload_req *req, *ahead;
 
-	req = list_first_entry(&batch->offloads, struct yonder_offload_req, node);
-	calling = offload_choose(batch, req_work(req));
-	list_for_each_entry_safe(req, next, &batch->offloads, node) {
-		struct yonder_offload_msg *msg = calling ? msg_for(batch, req) : NULL;
-
-		if (msg)
-			msg_add(msg, req);
-		else
+	queue_drain(req, ahead, &batch->offloads)
+		if (!calling || !req_pack(batch, req))
 			req_as_read(batch, req);
-	}
 }
 
 /* The messages go behind the round's other verbs, so an unlock follows its WRITEs. */
 void yonder_offload_post(struct yonder_batch *batch)
 {
-	struct yonder_offload_req *req, *next;
+	struct yonder_offload_req *req, *ahead;
 	struct yonder_offload_msg *msg;
 
-	list_for_each_entry_safe(req, next, &batch->declined, node)
+	queue_drain(req, ahead, &batch->declined)
 		req_as_read(batch, req);
-	if (list_empty(&batch->offloads) && list_empty(&batch->required))
+	if (!batch->offloads.first && !batch->unlocks.first && !batch->required.first)
 		return;
 
-	pack_required(batch);
-	if (!list_empty(&batch->offloads))
+	/* If messages run short, it is better to keep an operation waiting than a lock held. */
+	pack_required(batch, &batch->unlocks);
+	pack_required(batch, &batch->required);
+	if (batch->offloads.first)
 		pack_offloads(batch);
 
 	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
@@ -270,7 +260,8 @@ static bool req_answer(struct yonder_offload_req *req, struct yonder_key *reply)
 	}
 	if (len > room)
 		return false;
-	pack(into, req->bytes, len);
+	if (len)
+		memcpy(into, req->bytes, len);
 	return true;
 }
 
@@ -300,18 +291,16 @@ static void required_collect(struct yonder_offload_req *req, int status)
 	/* An unlock may have missed the round of its WRITEs, which are then unflushed. */
 	if (status && req->wire.kind == YONDER_CALL_UNLOCK && !req->io->op->error)
 		status = -ECOMM;
-	list_del(&req->node);
 	yonder_io_done(req->io, status);
 }
 
 static void offload_collect(struct yonder_batch *batch, struct yonder_offload_req *req, int status)
 {
 	if (!status && req->answer.result >= YONDER_ANSWER_DECLINED) {
-		list_move_tail(&req->node, &batch->declined);
+		queue_add(&batch->declined, req);
 		batch->nr_declined++;
 		return;
 	}
-	list_del(&req->node);
 	batch->counters[YONDER_STAT_OFFLOADED] += !status;
 	yonder_io_done(req->io, status);
 }
@@ -320,11 +309,11 @@ void yonder_offload_collect(struct yonder_batch *batch, struct yonder_index_io *
 {
 	struct yonder_offload_msg *msg = container_of(io, struct yonder_offload_msg, io);
 	struct yonder_key reply = { io->verb.reply, status ? 0 : io->verb.reply_len };
-	struct yonder_offload_req *req, *next;
+	struct yonder_offload_req *req, *ahead;
 	bool refused = !reply.len;
 
 	batch->counters[YONDER_STAT_BYTES_READ] += reply.len;
-	list_for_each_entry_safe(req, next, &msg->reqs, node) {
+	queue_drain(req, ahead, &msg->reqs) {
 		if (refused) {
 			req->answer.result = YONDER_ANSWER_DECLINED;
 		} else if (!status && !req_answer(req, &reply)) {

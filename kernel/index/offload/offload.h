@@ -24,7 +24,7 @@
 #define YONDER_OFFLOAD_MSGS_MAX	16
 
 struct yonder_offload_req {
-	struct list_head node;		/* on one of the batch's lists, or in a message */
+	struct yonder_offload_req *next;	/* in one of the batch's queues, or in a message */
 	struct yonder_index_io *io;	/* what the operation waits for; holds the READ, if any */
 	struct yonder_link *link;
 	u32 lane;			/* one with no READ may have YONDER_ANY_LANE */
@@ -41,9 +41,15 @@ struct yonder_offload_req {
 	bool sent;			/* it went in a message, and not as its READ */
 };
 
+/* Requests are only ever taken from a queue all at once. One of all zeros is empty. */
+struct yonder_offload_queue {
+	struct yonder_offload_req *first;
+	struct yonder_offload_req *last;
+};
+
 /* One call, and the requests in it. */
 struct yonder_offload_msg {
-	struct list_head reqs;		/* empty if the message is free */
+	struct yonder_offload_queue reqs;	/* empty if the message is free */
 	struct yonder_link *link;
 	u32 lane;
 	u32 expected;			/* about how long the reply will be */
@@ -57,9 +63,24 @@ static inline u32 yonder_call_size(const struct yonder_format *fmt)
 	return min_t(u32, 4 * fmt->node_size, YONDER_CALL_MAX);
 }
 
-bool yonder_may_offload(const struct yonder_index_op *op, const struct yonder_target *target);
-void yonder_offload_init(struct yonder_offload_req *req, enum yonder_call_kind kind,
-			 const struct yonder_leaf_layout *layout, u32 bucket, u32 expected);
+static inline void yonder_offload_init(struct yonder_offload_req *req, enum yonder_call_kind kind,
+				       const struct yonder_leaf_layout *layout, u32 bucket,
+				       u32 expected)
+{
+	req->wire.seed = cpu_to_le64(layout->seed);
+	req->wire.bucket_size = cpu_to_le16(layout->bucket_size);
+	req->wire.prefix_len = cpu_to_le16(layout->prefix_len);
+	req->wire.limit = 0;
+	req->wire.nr_buckets = layout->nr_buckets;
+	req->wire.bucket = bucket;
+	req->wire.kind = kind;
+	req->wire.flags = 0;
+	req->key.len = 0;
+	req->aux.len = 0;
+	req->into = NULL;
+	req->expected = expected;
+	req->required = false;
+}
 
 /* Emit the READ prepared in @io or, as the round decides, @req in its place. */
 void yonder_emit_offload(struct yonder_index_op *op, struct yonder_index_io *io,

@@ -5,6 +5,9 @@
 #include "index/tree/node_cache.h"
 #include "index/tree/space.h"
 
+/* After the cache has refused a bucket, this many misses are not offered to it. */
+#define UNOFFERED	3
+
 void yonder_get_answer(struct yonder_index_op *op, const struct yonder_rec *rec)
 {
 	op->result = rec ? yonder_req_answer(&op->req, rec->value, rec->value_len) : -ENOENT;
@@ -31,7 +34,7 @@ static void get_far_read(struct yonder_index_op *op)
 	yonder_op_finish(op, 0);
 }
 
-static void get_far(struct yonder_index_op *op, const struct yonder_far_value *far)
+static noinline void get_far(struct yonder_index_op *op, const struct yonder_far_value *far)
 {
 	if (le32_to_cpu(far->len) > op->req.value_len) {
 		op->req.result_len = le32_to_cpu(far->len);
@@ -62,7 +65,7 @@ void yonder_get_finish(struct yonder_index_op *op, const struct yonder_rec *rec)
 	yonder_op_finish(op, op->result);
 }
 
-static void get_from(struct yonder_index_op *op, const struct yonder_bucket *bucket)
+static noinline void get_from(struct yonder_index_op *op, const struct yonder_bucket *bucket)
 {
 	struct yonder_rec rec;
 
@@ -71,8 +74,23 @@ static void get_from(struct yonder_index_op *op, const struct yonder_bucket *buc
 
 static void get_bucket_read(struct yonder_index_op *op);
 
+/* Turning a bucket away costs a full cache more than a lookup does, so it is then offered fewer. */
+static bool get_admit(struct yonder_index_op *op, u32 len)
+{
+	struct yonder_batch *batch = op->batch;
+
+	if (batch->unoffered) {
+		batch->unoffered--;
+		return false;
+	}
+	if (yonder_bucket_cache_admit(op, len))
+		return true;
+	batch->unoffered = UNOFFERED;
+	return false;
+}
+
 /* The cache has its say first: only a bucket that it wants is sent whole. */
-static void get_read_bucket(struct yonder_index_op *op, bool offload)
+static __always_inline void get_read_bucket(struct yonder_index_op *op, bool offload)
 {
 	const struct yonder_leaf_layout *layout = &op->walk.layout;
 	void *bucket = yonder_leaf_bucket(layout, op->page, op->bucket);
@@ -80,7 +98,7 @@ static void get_read_bucket(struct yonder_index_op *op, bool offload)
 	struct yonder_index_io *io = yonder_io_take(op);
 	u32 lane;
 
-	op->admitted = op->walk.epoch && yonder_bucket_cache_admit(op, typical);
+	op->admitted = op->walk.epoch && get_admit(op, typical);
 	if (op->admitted)
 		op->snapshot = yonder_lock_snapshot(op, &op->target);
 	lane = yonder_read_lane(&op->target);
@@ -114,7 +132,7 @@ static bool get_take_answer(struct yonder_index_op *op)
 }
 
 /* Go on from the bucket that has been read, unless it does not verify. */
-static bool get_take_bucket(struct yonder_index_op *op)
+static noinline bool get_take_bucket(struct yonder_index_op *op)
 {
 	const struct yonder_leaf_layout *layout = &op->walk.layout;
 	const struct yonder_bucket *bucket = yonder_leaf_bucket(layout, op->page, op->bucket);
@@ -127,18 +145,24 @@ static bool get_take_bucket(struct yonder_index_op *op)
 	return true;
 }
 
-static void get_bucket_read(struct yonder_index_op *op)
+static noinline void get_invalid(struct yonder_index_op *op)
 {
 	struct yonder_walk *walk = &op->walk;
 
-	if (likely(op->offload.sent && !op->admitted ? get_take_answer(op) : get_take_bucket(op)))
-		return;
 	if (walk->tries++ || walk->fresh) {
 		yonder_walk_stale(op);
 	} else if (yonder_op_retry(op)) {
 		/* Torn by a writer, more likely than not. */
 		get_read_bucket(op, false);
 	}
+}
+
+static void get_bucket_read(struct yonder_index_op *op)
+{
+	bool taken = op->offload.sent && !op->admitted ? get_take_answer(op) : get_take_bucket(op);
+
+	if (unlikely(!taken))
+		get_invalid(op);
 }
 
 static void get_found(struct yonder_index_op *op)

@@ -32,8 +32,27 @@ bool yonder_log_divert(struct yonder_index_op *op);
 /* With batch->log set: whether a write must not go to the tree. */
 bool yonder_log_wants(const struct yonder_index_op *op);
 
+static inline bool yonder_put_is_far(const struct yonder_index_op *op)
+{
+	return op->req.opcode != YONDER_OP_GET &&
+	       yonder_value_is_far(yonder_fmt(op), op->req.key_len, op->req.value_len);
+}
+
 /* The record that a write would store in a leaf whose keys share @prefix_len bytes. */
-struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len);
+static __always_inline struct yonder_rec yonder_put_rec(const struct yonder_index_op *op,
+							u32 prefix_len)
+{
+	const struct yonder_req *req = &op->req;
+	bool far = yonder_put_is_far(op);
+
+	return (struct yonder_rec){
+		.suffix = req->key + prefix_len,
+		.suffix_len = req->key_len - prefix_len,
+		.value = far ? (const u8 *)&op->new_value : req->value,
+		.value_len = far ? sizeof(op->new_value) : req->value_len,
+		.far = far || req->stored,
+	};
+}
 
 /* The record at @offset of a scan's output or a load's input. */
 static inline struct yonder_record *yonder_record_at(const struct yonder_index_op *op, u32 offset)

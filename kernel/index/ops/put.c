@@ -21,41 +21,6 @@ struct bucket_write {
 	bool spoils;
 };
 
-struct yonder_rec yonder_put_rec(const struct yonder_index_op *op, u32 prefix_len)
-{
-	const struct yonder_req *req = &op->req;
-	bool far = yonder_put_is_far(op);
-
-	return (struct yonder_rec){
-		.suffix = req->key + prefix_len,
-		.suffix_len = req->key_len - prefix_len,
-		.value = far ? (const u8 *)&op->new_value : req->value,
-		.value_len = far ? sizeof(op->new_value) : req->value_len,
-		.far = far || req->stored,
-	};
-}
-
-struct yonder_edit yonder_put_edit(const struct yonder_index_op *op, u32 prefix_len)
-{
-	const struct yonder_req *req = &op->req;
-	struct yonder_edit edit = {
-		.opcode = req->opcode,
-		.rec = yonder_put_rec(op, prefix_len),
-		.expected = req->aux,
-		.expected_len = req->aux_len,
-	};
-
-	if (req->opcode == YONDER_OP_GET)
-		edit.rec.value_len = 0;
-	/* The operation has room to read a value only if its own lengths make that one far. */
-	if (req->opcode == YONDER_OP_CAS &&
-	    yonder_value_is_far(yonder_fmt(op), req->key_len, req->aux_len)) {
-		edit.expected = (const u8 *)&op->matched_value;
-		edit.expected_far = true;
-	}
-	return edit;
-}
-
 enum yonder_put_outcome yonder_put_decide(struct yonder_index_op *op,
 					  const struct yonder_edit *edit,
 					  const struct yonder_rec *old)

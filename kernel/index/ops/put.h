@@ -16,12 +16,6 @@ enum yonder_put_outcome {
 	YONDER_PUT_ABANDONED,	/* it was not tried, as its caller is dying */
 };
 
-static inline bool yonder_put_is_far(const struct yonder_index_op *op)
-{
-	return op->req.opcode != YONDER_OP_GET &&
-	       yonder_value_is_far(yonder_fmt(op), op->req.key_len, op->req.value_len);
-}
-
 /* The next request on the key, if it can share the operation's write. */
 static inline struct yonder_index_op *yonder_put_follower(const struct yonder_index_op *op)
 {
@@ -43,7 +37,27 @@ static inline bool yonder_put_changes(const struct yonder_index_op *op)
 }
 
 /* @op, for the rules of format/edit.h, where keys share @prefix_len bytes. */
-struct yonder_edit yonder_put_edit(const struct yonder_index_op *op, u32 prefix_len);
+static __always_inline struct yonder_edit yonder_put_edit(const struct yonder_index_op *op,
+							  u32 prefix_len)
+{
+	const struct yonder_req *req = &op->req;
+	struct yonder_edit edit = {
+		.opcode = req->opcode,
+		.rec = yonder_put_rec(op, prefix_len),
+		.expected = req->aux,
+		.expected_len = req->aux_len,
+	};
+
+	if (req->opcode == YONDER_OP_GET)
+		edit.rec.value_len = 0;
+	/* The operation has room to read a value only if its own lengths make that one far. */
+	if (req->opcode == YONDER_OP_CAS &&
+	    yonder_value_is_far(yonder_fmt(op), req->key_len, req->aux_len)) {
+		edit.expected = (const u8 *)&op->matched_value;
+		edit.expected_far = true;
+	}
+	return edit;
+}
 
 /*
  * Decide @op, whose edit is @edit, against the key's record @old or NULL. That sets op->result,

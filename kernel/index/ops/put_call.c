@@ -215,7 +215,7 @@ static u32 call_pack_key(struct yonder_index_op *op, u8 *out, u32 room, u32 most
 		.edits_len = cpu_to_le16(len - start),
 		.bucket = op->bucket,
 	};
-	memcpy(head + 1, op->req.key + prefix_len, key_len);
+	yonder_copy_short(out + sizeof(*head), op->req.key + prefix_len, key_len);
 	return len;
 }
 
@@ -283,6 +283,10 @@ static void call_gathered(struct yonder_index_op *leader)
 
 	for_each_in_call(op, leader)
 		words |= yonder_put_word(op);
+	if (!leader->walk.exclusive && yonder_lock_pass(leader, words)) {
+		call_send(leader);
+		return;
+	}
 	/* The holder of a word may take over a single write, but would not see to its waiters. */
 	yonder_lock_queue(leader,
 			  list_empty(&leader->waiters) ? YONDER_LOCK_BUCKET : YONDER_LOCK_NODE,

@@ -35,12 +35,14 @@ const struct yonder_node *yonder_inner_cache_lookup(struct yonder_index_op *op, 
 
 void yonder_inner_cache_store(struct yonder_index_op *op, const struct yonder_node *node, u64 stamp)
 {
+	yonder_trail_forget(&op->batch->trail);
 	yonder_cache_store(cache_of(op), inner_name(op, yonder_node_self(node)),
 			   YONDER_CACHE_BUCKET + node->level, node, le16_to_cpu(node->len), stamp);
 }
 
 void yonder_inner_cache_drop(struct yonder_index_op *op, u64 ptr)
 {
+	yonder_trail_forget(&op->batch->trail);
 	yonder_cache_drop(cache_of(op), inner_name(op, ptr));
 }
 

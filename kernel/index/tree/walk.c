@@ -17,24 +17,28 @@ enum image_state {
 static void walk_visit(struct yonder_index_op *op, const struct yonder_node *node);
 static void walk_recover(struct yonder_index_op *op);
 
-u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yonder_fences *fences)
+static __always_inline u64 walk_epoch(const struct yonder_held_lease *lease, u64 ptr,
+				      const struct yonder_fences *fences)
 {
-	const struct yonder_held_lease *lease = walk->lease;
-
 	if (lease->mode == YONDER_LEASE_SHARED || ptr & YONDER_PTR_CONTESTED ||
 	    ((lease->from.len || lease->to.len) && !yonder_held_covers(lease, fences)))
 		return 0;
 	return lease->epoch;
 }
 
-static void walk_set_leaf(struct yonder_index_op *op)
+u64 yonder_walk_epoch(const struct yonder_walk *walk, u64 ptr, const struct yonder_fences *fences)
+{
+	return walk_epoch(walk->lease, ptr, fences);
+}
+
+static __always_inline void walk_set_leaf(struct yonder_index_op *op)
 {
 	struct yonder_walk *walk = &op->walk;
 
 	if (walk->goal)
 		return;
 	yonder_leaf_layout_init(&walk->layout, yonder_fmt(op), walk->ptr, &walk->fences);
-	walk->epoch = yonder_walk_epoch(walk, walk->ptr, &walk->fences);
+	walk->epoch = walk_epoch(walk->lease, walk->ptr, &walk->fences);
 	walk->last_leaf = !walk->fences.high.len;
 	walk->exclusive = walk->epoch && walk->lease->mode == YONDER_LEASE_EXCLUSIVE;
 }
@@ -71,7 +75,7 @@ static void walk_fetch(struct yonder_index_op *op)
 		yonder_walk_read(op);
 }
 
-static bool walk_find_lease(struct yonder_index_op *op)
+static noinline bool walk_search_leases(struct yonder_index_op *op)
 {
 	const struct yonder_leases *leases = &yonder_tree_of(op)->leases;
 	struct yonder_walk *walk = &op->walk;
@@ -91,13 +95,22 @@ static bool walk_find_lease(struct yonder_index_op *op)
 	return false;
 }
 
-static void walk_from_root(struct yonder_index_op *op)
+/* Set walk->lease, or park for one and return false. As a rule one lease allows everything. */
+static __always_inline bool walk_find_lease(struct yonder_index_op *op)
+{
+	const struct yonder_held_lease *all = yonder_leases_all(&yonder_tree_of(op)->leases);
+	bool writes = op->walk.goal || op->walk.flags & YONDER_WALK_WRITE;
+
+	if (!all || !op->batch->leases_valid || (all->mode == YONDER_LEASE_READ && writes))
+		return walk_search_leases(op);
+	op->walk.lease = all;
+	return true;
+}
+
+static noinline void walk_enter_root(struct yonder_index_op *op)
 {
 	struct yonder_walk *walk = &op->walk;
 	const struct yonder_node *root;
-
-	if (!walk_find_lease(op))
-		return;
 
 	walk->ptr = yonder_tree_of(op)->root;
 	walk->level = ROOT;
@@ -113,20 +126,118 @@ static void walk_from_root(struct yonder_index_op *op)
 		walk_fetch(op);
 }
 
-void yonder_walk(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
-		 yonder_step_fn found)
+static void walk_from_root(struct yonder_index_op *op)
+{
+	if (walk_find_lease(op))
+		walk_enter_root(op);
+}
+
+/* Aim at the child in entry @slot of @node. */
+static __always_inline void walk_set_child(struct yonder_walk *walk, const struct yonder_node *node,
+					   u32 slot)
+{
+	struct yonder_fences fences = yonder_inner_fences(node, slot);
+	u64 ptr = yonder_inner_child(node, slot);
+
+	walk->level = node->level - 1;
+	walk->parent = node;
+	walk->slot = slot;
+	walk->ptr = ptr;
+	walk->fences = fences;
+}
+
+static __always_inline void walk_copy_position(struct yonder_walk *to,
+					       const struct yonder_walk *from)
+{
+	memcpy(to, from, offsetof(struct yonder_walk, place));
+}
+
+/*
+ * Whether the leaf that the last walk found covers this one's place too. If not, *@from may
+ * become a better node to start from than the root.
+ */
+static noinline bool trail_reuse(struct yonder_index_op *op, const struct yonder_node **from)
+{
+	struct yonder_trail *trail = &op->batch->trail;
+	struct yonder_walk *walk = &op->walk;
+	int side = yonder_place_side(walk->place, &trail->leaf.fences);
+	struct yonder_key high;
+
+	if (!side) {
+		walk_copy_position(walk, &trail->leaf);
+		return true;
+	}
+	if (side < 0) {
+		trail->unsorted = true;
+		trail->lease = NULL;
+		return false;
+	}
+	high = yonder_node_fences(trail->leaf.parent).high;
+	if (!high.len || !yonder_place_reaches(walk->place, high))
+		*from = trail->leaf.parent;
+	return false;
+}
+
+/* Find the leaf as nearly all walks can, with nothing to read or mend. False if this one cannot. */
+static __always_inline bool trail_find_leaf(struct yonder_index_op *op)
+{
+	struct yonder_trail *trail = &op->batch->trail;
+	struct yonder_walk *walk = &op->walk;
+	const struct yonder_node *node;
+	u32 slot, level;
+	u64 stamp;
+
+	if (unlikely(!trail->root))
+		trail->root = yonder_inner_cache_lookup(op, yonder_tree_of(op)->root, &stamp);
+	node = trail->root;
+	if (trail->lease == walk->lease && trail_reuse(op, &node))
+		return true;
+
+	for (level = node ? node->level : 0; ; level--) {
+		if (unlikely(!node || node->level != level))
+			return false;
+		slot = yonder_inner_search(node, &walk->place);
+		if (unlikely(!yonder_inner_covers(node, &walk->place, slot)))
+			return false;
+		if (level == 1)
+			break;
+		node = yonder_inner_cache_lookup(op, yonder_inner_child(node, slot), &stamp);
+	}
+
+	walk_set_child(walk, node, slot);
+	if (unlikely(!walk->ptr))
+		return false;
+	walk_set_leaf(op);
+	if (!trail->unsorted) {
+		walk_copy_position(&trail->leaf, walk);
+		trail->lease = walk->lease;
+	}
+	return true;
+}
+
+void yonder_walk_to_place(struct yonder_index_op *op, u32 level, u32 flags, yonder_step_fn found)
 {
 	struct yonder_walk *walk = &op->walk;
 
-	walk->place = place;
 	walk->found = found;
 	walk->goal = level;
 	walk->flags = flags;
 	walk->fresh = 0;
+	walk->tries = 0;
+	walk->by_right = false;
+	walk->parent_wrong = false;
 	walk->detouring = false;
 	walk->suspect = 0;
 	walk->epoch = 0;
-	walk_from_root(op);
+	if (!walk_find_lease(op))
+		return;
+
+	if (likely(!level && trail_find_leaf(op))) {
+		op->batch->counters[YONDER_STAT_INNER_HITS] += op->batch->trail.root->level;
+		walk->found(op);
+	} else {
+		walk_enter_root(op);
+	}
 }
 
 static void walk_restart(struct yonder_index_op *op)
@@ -203,7 +314,8 @@ bool yonder_walk_target(struct yonder_index_op *op)
 	struct yonder_walk *walk = &op->walk;
 	int err = yonder_locate_node(yonder_tree_of(op), walk->ptr, &op->target);
 
-	yonder_keybuf_set(&op->low, walk->fences.low);
+	op->low.len = walk->fences.low.len;
+	yonder_copy_short(op->low.data, walk->fences.low.data, op->low.len);
 	if (unlikely(err))
 		yonder_op_reach(op, walk->ptr, err, walk_from_root, walk_dead);
 	return !err;
@@ -440,11 +552,7 @@ static bool walk_down(struct yonder_index_op *op, const struct yonder_node *node
 	if (unlikely(walk->parent_wrong) && !walk->detouring)
 		walk_repair_parent(op, node);
 
-	walk->parent = node;
-	walk->slot = yonder_inner_search(node, place);
-	walk->ptr = yonder_inner_child(node, walk->slot);
-	walk->fences = yonder_inner_fences(node, walk->slot);
-	walk->level = node->level - 1;
+	walk_set_child(walk, node, yonder_inner_search(node, &place));
 	walk->by_right = false;
 	walk->parent_wrong = false;
 

@@ -23,35 +23,54 @@
 
 /* @parent and @fences may point into the cache, so they hold only during the step @found. */
 struct yonder_walk {
-	struct yonder_place place;	/* what the node must cover */
-	yonder_step_fn found;		/* the step to take at the node */
+	/* Its position, which is all that comes before @place. */
 	u64 ptr;			/* the current node; zero if the tree has no level @goal */
 	const struct yonder_node *parent;	/* names @ptr; NULL if that is in op->page */
 	struct yonder_fences fences;	/* of @ptr, as far as is known */
+	struct yonder_leaf_layout layout;	/* of the leaf */
+	u64 epoch;			/* the lease's, if the leaf may be cached; else zero */
 	u16 slot;			/* the entry for @ptr in @parent */
-	u8 goal;			/* the level to stop at; leaves are at zero */
 	u8 level;			/* the level that @ptr should have */
+	bool exclusive;			/* no other host touches the leaf, so it needs no words */
+	bool last_leaf;			/* the leaf has no high fence */
+
+	struct yonder_place place;	/* what the node must cover */
+	yonder_step_fn found;		/* the step to take at the node */
 	u8 fresh;			/* up to this level, distrust nodes cached before @since */
 	u8 tries;			/* reads of @ptr that were torn */
-	u8 state;			/* the enum image_state of op->page */
-	u8 flags;			/* YONDER_WALK_* */
 	bool by_right;			/* a sibling named @ptr, and so it is no mere hint */
 	bool parent_wrong;		/* the parent's entries did not lead straight to @ptr */
 	bool detouring;			/* heading left of op->detour, down to @detour_level */
 	bool shared_read;		/* another operation read op->page, and caches it */
-	bool exclusive;			/* no other host touches the leaf, so it needs no words */
-	bool last_leaf;			/* the leaf has no high fence */
+	u8 goal;			/* the level to stop at; leaves are at zero */
+	u8 flags;			/* YONDER_WALK_* */
+	u8 state;			/* the enum image_state of op->page */
 	u8 detour_level;
 	u64 since;			/* a yonder_op_stamp() */
 	u64 suspect;			/* a node that a sibling named once, and that was dead */
-	u64 epoch;			/* the lease's, if the leaf may be cached; else zero */
 	const struct yonder_held_lease *lease;	/* at @place; any for writing if @goal is set */
-	struct yonder_leaf_layout layout;	/* of the leaf */
 };
 
-/* Take @found at the node of @level that covers @place. As a rule, that node has not been read. */
-void yonder_walk(struct yonder_index_op *op, struct yonder_place place, u32 level, u32 flags,
-		 yonder_step_fn found);
+/*
+ * What a batch's walks have lately found in the cache, for the next to start from. It holds
+ * until the engine leaves its RCU section, or the batch changes a cached inner node.
+ */
+struct yonder_trail {
+	const struct yonder_node *root;
+	const struct yonder_held_lease *lease;	/* of the walk that found @leaf; NULL if none has */
+	bool unsorted;			/* a walk has gone left of @leaf, so no more is kept */
+	struct yonder_walk leaf;	/* only its position */
+};
+
+static inline void yonder_trail_forget(struct yonder_trail *trail)
+{
+	trail->root = NULL;
+	trail->lease = NULL;
+	trail->unsorted = false;
+}
+
+/* Take @found at the node of @level that covers op->walk.place. */
+void yonder_walk_to_place(struct yonder_index_op *op, u32 level, u32 flags, yonder_step_fn found);
 
 /*
  * Take @locked with the node of @level that covers @place locked, and verified in op->page.

@@ -22,25 +22,22 @@ void snapshot_leave(struct snapshot_reader *reader)
 	__atomic_store_n(&reader->sequence, 0, __ATOMIC_RELEASE);
 }
 
-static int compare_addr(const void *key, const void *element)
-{
-	const struct snapshot_entry *entry = element;
-	u64 addr = *(const u64 *)key;
-
-	return addr < entry->addr ? -1 : addr - entry->addr >= entry->size;
-}
-
 /* The segment of kind @space that has all of those bytes, or NULL. */
-static const struct snapshot_entry *locate(const struct snapshot_reader *reader, u32 space,
-					   u64 addr, u32 len)
+static __always_inline const struct snapshot_entry *locate(const struct snapshot_reader *reader,
+							   u32 space, u64 addr, u32 len)
 {
 	const struct snapshot *snapshot = reader->snapshot;
 	const struct snapshot_entry *entry;
 
-	if (!snapshot)
+	if (!snapshot || !snapshot->count)
 		return NULL;
-	entry = bsearch(&addr, snapshot->entries, snapshot->count, sizeof(*entry), compare_addr);
-	if (!entry || entry->space != space || addr - entry->addr + len > entry->size)
+	/* The last that does not begin behind @addr. */
+	entry = snapshot->entries;
+	for (size_t span = snapshot->count; span > 1; span -= span / 2)
+		if (entry[span / 2].addr <= addr)
+			entry += span / 2;
+	if (entry->space != space || addr - entry->addr >= entry->size ||
+	    addr - entry->addr + len > entry->size)
 		return NULL;
 	return entry;
 }

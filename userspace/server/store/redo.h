@@ -4,9 +4,9 @@
 #define _YONDERD_STORE_REDO_H
 
 #include <asm/byteorder.h>
-#include <linux/xxhash.h>
 #include <yonder/redo.h>
 
+#include "format/hash.h"
 #include "store/store.h"
 
 /* A block of @lanes slots for @connection, or with zero for the server's threads. May be NULL. */
@@ -20,9 +20,11 @@ static inline struct yonder_redo *redo_slot(const struct yonder_store_redo *bloc
 /* What a whole record in this slot has for its sum. */
 static inline u64 redo_sum(const struct yonder_redo *redo)
 {
-	u64 seed = xxh64(&redo->object, sizeof(*redo) - sizeof(redo->sum), 0);
+	const u8 *slot = (const u8 *)redo;
+	size_t skip = sizeof(redo->sum);
+	u64 seed = yonder_hash_short(slot + skip, sizeof(*redo) - skip, 0);
 
-	return xxh64((const void *)redo + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
+	return yonder_hash(slot + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
 }
 
 #endif /* _YONDERD_STORE_REDO_H */
