@@ -122,7 +122,7 @@ def wait_for_pause(driver: subprocess.Popen[str]) -> None:
 def count(command: Sequence[object], profile: Path | None, calls: bool) -> dict[str, Any]:
     """The driver's report, with each side's instructions an operation.
 
-    Counting system calls makes each dearer, and a profile adds a few percent to every side.
+    Counting system calls makes each dearer, and a profile adds about 5% to every side.
     """
     words = [*map(str, command), "--pause", "--json"]
     total: Counter[str] = Counter(dict.fromkeys(SIDES, 0))

@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -23,6 +24,7 @@ FULL_RECORDS = 1_000_000
 AMPLE_CACHE_MB = 256
 DEFAULT_CACHE_MB = 64
 KEPT = (RATE, "p50_us", "p99_us", "round_trips_per_op", "verbs_per_op", "bytes_per_op")
+DURATION = re.compile(r" --duration \S+")
 
 # These start from the records as they were loaded.
 RESHAPING = {"insert", "append", "delete"}
@@ -122,8 +124,8 @@ class Stores:
         return ycsb(*command)
 
     def measure(self, store: Sequence[object], options: str, turn: int, stream: int = 0) -> Figures:
-        """Runs with the same options, turn and stream get the same requests, and no others do."""
-        seed = self.seeds.setdefault((options, turn, stream), len(self.seeds) + 1)
+        """Runs that differ only in their duration get the same requests, and no others do."""
+        seed = self.seeds.setdefault((DURATION.sub("", options), turn, stream), len(self.seeds) + 1)
         words, workload = options.split(), workload_in(options)
         if "--warmup" not in words and workload not in RESHAPING:
             words += "--warmup", str(self.records // (200 if workload == "e" else 10))
@@ -209,7 +211,7 @@ class Stores:
             if name in self.servers:
                 self.servers.pop(name).stop()
             server = self.servers[name] = RedisServer(kind, os.environ["GUEST_ADDR"])
-            self.load(name, *server.driver, "--workload", workload)
+            self.load(name, *server.driver, "--workload", workload, "--threads", 2)
         self.contents[name].note(options)
         return self.servers[name]
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
+from functools import cache, partial
 
 from compare import Arm, Case, Options, Target, run_chosen
 from files import redis_pipes, yonder_load
 from guests import Guests
-from stores import FULL_RECORDS, Stores, boot_pool, records_of, workload_in
+from redis_servers import redis_programs
+from stores import FULL_RECORDS, RESHAPING, Stores, boot_pool, records_of, workload_in
 
 READ_SECONDS = 3
 WRITE_SECONDS = 10
@@ -25,15 +26,21 @@ class Rows:
     def __init__(self, stores: Stores, quick: bool) -> None:
         self.stores = stores
         self.pace = 0.1 if quick else 1
+        self.peers = cache(self.make_peers)
 
-    def timed(self, options: str) -> str:
-        seconds = READ_SECONDS if workload_in(options) == "c" else WRITE_SECONDS
+    def timed(self, options: str, share: float = 1) -> str:
+        seconds = READ_SECONDS if workload_in(options) == "c" else WRITE_SECONDS * share
         return f"{options} --duration {seconds * self.pace}"
 
+    def make_peers(self, options: str) -> dict[str, Arm]:
+        """They put nothing off, so on a steady workload they can share the time of one run."""
+        share = 1 if workload_in(options) in RESHAPING else 1 / len(redis_programs())
+        arms = self.stores.redis(self.timed(options, share))
+        return {kind: cache(arm) for kind, arm in arms.items()}
+
     def case(self, name: str, options: str, least: dict[str, float]) -> Case:
-        options = self.timed(options)
-        peers = self.stores.redis(options)
-        arms = {each: SETTINGS[each](self.stores, options) for each in least}
+        peers = self.peers(options)
+        arms = {each: SETTINGS[each](self.stores, self.timed(options)) for each in least}
         targets = [Target(arm, over=list(peers), least=ratio) for arm, ratio in least.items()]
         return Case(name, arms | peers, targets)
 
@@ -45,13 +52,13 @@ class Rows:
 
 
 def speed_cases(rows: Rows, long_values: Rows) -> Iterator[Case]:
-    """In an order that needs few loads, and fills the cache once."""
+    """In an order that needs few loads, fills the cache once, and reuses a peer's run soon."""
     yield rows.case("small-cache-gets", "--workload c", {"cache_mb=1": 1.5})
     yield rows.case("small-cache-a", "--workload a", {"cache_mb=1": 1.2})
     yield rows.case("gets", "--workload c", {"defaults": 12, "shared": 1})
+    yield rows.case("a", "--workload a", {"defaults": 2.5})
     yield rows.single_gets()
     yield rows.case("b", "--workload b", {"defaults": 3})
-    yield rows.case("a", "--workload a", {"defaults": 2.5})
     yield rows.case("f", "--workload f", {"defaults": 2.5})
     yield rows.case("d", "--workload d", {"defaults": 3})
     yield rows.case("puts", "--workload put", {"defaults": 2, "shared": 1})

@@ -187,9 +187,9 @@ static void draw_zipfian_gets(struct stream *stream, struct ycsb_request *reques
 	uint64_t random = stream->random;
 
 	for (struct ycsb_request *request = requests; request < requests + nr; request++) {
-		uint64_t record = record_at(&workload, zipf_next(zipf, &random));
+		uint64_t head = head_of(&workload, record_at(&workload, zipf_next(zipf, &random)));
 
-		*request = (struct ycsb_request){ REQUEST_READ, .head = head_of(&workload, record) };
+		*request = (struct ycsb_request){ REQUEST_READ, .head = head };
 	}
 	stream->random = random;
 }
