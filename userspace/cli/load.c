@@ -13,11 +13,10 @@ static const struct record *put_records(struct feed *feed, const struct record *
 	const struct record *failed = NULL;
 	int err;
 
-	/* A batch applies the writes to one key in order, so the last of them wins. */
 	for (size_t i = 0; i < nr; i++)
 		yonder_prep_put(&ops[i], records[i].key.data, records[i].key.len,
 				records[i].value.data, records[i].value.len);
-	err = feed->sort ? yonder_load(feed->index, ops, nr) : yonder_submit(feed->index, ops, nr);
+	err = yonder_load(feed->index, ops, nr);
 	for (size_t i = 0; i < nr; i++) {
 		feed->count += ops[i].status ? 0 : 1 + records[i].repeats;
 		if (!failed && (err ? ops[i].status : yonder_op_status(&ops[i])))
@@ -82,27 +81,18 @@ static struct read_options parse_read_options(const struct args *args)
 	return options;
 }
 
-static bool is_empty(int index)
-{
-	uint64_t count;
-
-	must(yonder_count(index, &(struct yonder_range){ .limit = 1 }, &count));
-	return !count;
-}
-
 static int load(const struct args *args)
 {
 	struct feed feed = {
 		.path = args->operand[1],
 		.options = parse_read_options(args),
-		.check_first = true,
+		.sort = true,
 		.doing = "loading",
 		.done = "records went in",
 		.act = put_records,
 	};
 
 	feed.index = must(yonder_open(args->operand[0], YONDER_OPEN_WRITE));
-	feed.sort = is_empty(feed.index);
 	feed_run(&feed);
 	must(yonder_close(feed.index));
 	printf("loaded %" PRIu64 " record%s\n", feed.count, feed.count == 1 ? "" : "s");

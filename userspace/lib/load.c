@@ -11,7 +11,10 @@
 #define OFFER_MIN	1024
 #define OFFER_FIRST	16384
 
-/* Puts to make when an offer is declined. They double while that goes on. */
+/*
+ * Puts to make when an offer is declined. They double until a long gap is found, since an offer
+ * costs as much as many of them, and has the write log emptied first.
+ */
 #define PUTS_MIN	64
 
 struct loader {
@@ -68,15 +71,20 @@ static void set_status(struct yonder_op *ops, size_t nr, int status)
 
 static int put_some(struct loader *loader, struct yonder_op *puts, size_t *nr)
 {
-	int err;
+	size_t done = 0;
+	int err = 0;
 
 	*nr = MIN(*nr, loader->puts);
-	loader->puts = MIN(2 * loader->puts, YONDER_BATCH_MAX);
+	loader->puts = 2 * *nr;
 	loader->offer = OFFER_MIN;
 
-	err = yonder_submit(loader->fd, puts, *nr);
-	for (size_t i = 0; i < *nr && !err; i++)
-		err = yonder_op_status(&puts[i]);
+	while (done < *nr && !err) {
+		size_t end = MIN(*nr, done + YONDER_BATCH_MAX);
+
+		err = yonder_submit(loader->fd, puts + done, end - done);
+		for (; done < end && !err; done++)
+			err = yonder_op_status(&puts[done]);
+	}
 	return err;
 }
 
@@ -93,7 +101,8 @@ static int load_some(struct loader *loader, struct yonder_op *puts, size_t *nr)
 
 	*nr = err ? offered : load.count;
 	set_status(puts, *nr, err);
-	loader->puts = PUTS_MIN;
+	if (*nr >= OFFER_MIN)
+		loader->puts = PUTS_MIN;
 	loader->offer = *nr == offered ? 4 * offered : *nr + *nr / 4;
 	loader->offer = MAX(loader->offer, OFFER_MIN);
 	return err;
