@@ -5,38 +5,35 @@
 
 #include "format/bucket.h"
 
-/* A record, unpacked for sorting or rebuilding. */
+/* A record, unpacked for building a leaf. */
 struct yonder_leaf_item {
 	struct yonder_rec rec;
 	const u8 *prefix;
 	u64 hash;
 	u16 prefix_len;
 	u16 room;	/* value bytes to plan for; with no rec.value, nothing is stored */
+	u16 size;	/* in a leaf with the fences that it was last measured for */
 };
 
 /* More than a leaf holds: only 257 keys are shorter than two bytes. */
 #define YONDER_ITEMS_MAX	(YONDER_NODE_MAX / 3)
 
-/* Scratch space for the records of a leaf or two. */
 struct yonder_items {
+	struct yonder_leaf_item *item;
 	u32 nr;
-	u64 order[YONDER_ITEMS_MAX];	/* the low 16 bits index @item */
-	u64 unsorted[YONDER_ITEMS_MAX];
-	struct yonder_leaf_item item[YONDER_ITEMS_MAX];
-	u8 key[YONDER_KEY_MAX];
 };
 
-/* The items from @first up to @end, in order. */
-struct yonder_item_range {
-	struct yonder_items *items;
-	u32 first;
-	u32 end;
-};
-
-static inline struct yonder_leaf_item *yonder_items_at(struct yonder_items *items, u32 i)
+static inline struct yonder_items yonder_items_first(struct yonder_items items, u32 nr)
 {
-	return &items->item[items->order[i] & 0xffff];
+	return (struct yonder_items){ items.item, nr };
 }
+
+/* Which shapes yonder_leaf_plan() may choose. */
+enum yonder_fit {
+	YONDER_FIT_ANY,		/* it fails only if the records' bytes do not fit */
+	YONDER_FIT_SUITED,	/* only buckets of the size that suits the records */
+	YONDER_FIT_ROOMY,	/* only those, and each must have some room left */
+};
 
 /* Whether @leaf has the valid header of the leaf with @seed. If so, this sets @layout. */
 bool yonder_leaf_is(const struct yonder_format *fmt, const struct yonder_node *leaf, u64 seed,
@@ -49,39 +46,39 @@ bool yonder_leaf_valid(const struct yonder_format *fmt, const struct yonder_leaf
 /* The bytes that a leaf's records take. Safe on an unverified leaf, but then only a guess. */
 u32 yonder_leaf_used(const struct yonder_leaf_layout *layout, const void *leaf);
 
-/* Add a leaf's records, unsorted. False if there are too many. */
-bool yonder_items_gather(struct yonder_items *items, const struct yonder_leaf_layout *layout,
-			 const struct yonder_node *leaf);
-struct yonder_leaf_item *yonder_items_add(struct yonder_items *items, const struct yonder_rec *rec,
-					  const u8 *prefix, u32 prefix_len);
+/* Close the gaps in any @node, for a call. Returns its length. It may be garbage, or torn. */
+u32 yonder_node_pack(const struct yonder_format *fmt, struct yonder_node *node);
 
-/* Sort items that all have one prefix. */
-void yonder_items_sort(struct yonder_items *items);
-void yonder_items_hash(struct yonder_items *items, const struct yonder_format *fmt);
+/* Open them again, given any @len bytes. Returns how many to store, or zero if it cannot. */
+u32 yonder_node_unpack(const struct yonder_format *fmt, struct yonder_node *node, u32 len);
+
+/* Append a leaf's records, unsorted. False if that would make more than YONDER_ITEMS_MAX. */
+bool yonder_items_gather(struct yonder_items *items, const struct yonder_format *fmt,
+			 const struct yonder_node *leaf);
 
 /* Copy out a whole key, from byte @skip on. */
 void yonder_item_key(const struct yonder_leaf_item *item, u32 skip, u8 *buf);
 
-/* The whole key of sorted item @at. It lasts until the next use of @items. */
-struct yonder_key yonder_items_key(struct yonder_items *items, u32 at);
+/* Measure the items for a leaf with @fences, and return the bytes that they would take. */
+u32 yonder_items_measure(struct yonder_items items, const struct yonder_fences *fences);
 
-/* The bytes that the items would take in a leaf with @fences. */
-u32 yonder_items_size(struct yonder_item_range range, const struct yonder_fences *fences);
+/* Whether the items fit a leaf of the shape in @header->self. */
+bool yonder_leaf_fits(const struct yonder_format *fmt, const struct yonder_header *header,
+		      struct yonder_items items);
+
+/* Find a shape in which the items fit, and put it in @header->self. */
+bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
+		      struct yonder_items items, enum yonder_fit fit);
 
 /*
- * Find a shape in which hashed items fit, and put it in @header->self. With
- * @strict, only buckets of the size that suits the records will do; without,
- * it fails only if their bytes do not fit.
+ * How many of the items have a roomy fit, or else how many take up to @least bytes.
+ * The salt that holds the most goes in @header->self, where a plan tries it first.
  */
-bool yonder_leaf_plan(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_item_range range, bool strict);
-
-/* Where @range must end to fit buckets of the size that suits it, but not before @least bytes. */
-u32 yonder_leaf_holds(const struct yonder_format *fmt, const struct yonder_header *header,
-		      struct yonder_item_range range, u32 least);
+u32 yonder_leaf_holds(const struct yonder_format *fmt, struct yonder_header *header,
+		      struct yonder_items items, u32 least);
 
 /* Build and seal a leaf, in the shape that yonder_leaf_plan() has chosen. */
 void yonder_leaf_build(const struct yonder_format *fmt, struct yonder_node *leaf,
-		       const struct yonder_header *header, struct yonder_item_range range);
+		       const struct yonder_header *header, struct yonder_items items);
 
 #endif /* _YONDER_FORMAT_LEAF_H */

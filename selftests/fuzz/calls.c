@@ -63,7 +63,7 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 		yonder_leaf_layout_of(&layout, fmt, leaf);
 	yonder_offload_init(&req, YONDER_CALL_GET, &layout, take_below(in, layout.nr_buckets), 0);
 	req.wire.addr = cpu_to_le64(nodes_addr + (u64)nr * fmt->node_size);
-	req.wire.kind = take_below(in, 9);
+	req.wire.kind = take_below(in, YONDER_CALL_SWAP + 2);
 	req.wire.flags = take(in, 1);
 	req.wire.limit = cpu_to_le16(take_edgy(in));
 	req.lock.group = cpu_to_le32(take_below(in, 10));
@@ -77,7 +77,20 @@ static u8 *add_ask(struct input *in, const struct yonder_format *fmt, u8 *pos)
 	if (req.wire.flags & YONDER_CALL_F_LOCK)
 		end = mempcpy(end, &req.lock, sizeof(req.lock));
 	end = mempcpy(end, key + KEY_SIZE - len, len);
-	len = draw_keys(in, end, len, layout.nr_buckets);
+	if (req.wire.kind >= YONDER_CALL_STORE) {
+		/* A node, and now and then no sibling or the right checksum. */
+		static u8 packed[YONDER_NODE_MAX] __aligned(8);
+
+		if (take_below(in, 4)) {
+			end -= len;
+			req.wire.key_len = 0;
+			req.wire.seed = leaf->sum;
+		}
+		len = yonder_node_pack(fmt, memcpy(packed, leaf, fmt->node_size));
+		memcpy(end, packed, len);
+	} else {
+		len = draw_keys(in, end, len, layout.nr_buckets);
+	}
 	req.wire.aux_len = cpu_to_le16(len);
 	memcpy(pos, &req.wire, sizeof(req.wire));
 	return end + len;

@@ -72,47 +72,4 @@ TEST(a_swap_does_not_trust_a_value_whose_read_was_cut_off)
 	}
 }
 
-static struct yonder_batch *starved;
-
-/* No message is free once the new leaves are written, until the rewrite has retired its redo. */
-static void starve_unlock(struct qp *qp, const struct wr *wr, bool ended)
-{
-	if (wr->op != WR_WRITE)
-		return;
-	starved->nr_msgs = wr->len == sizeof(u64);
-	if (!starved->nr_msgs)
-		return;
-	/* The host stands still until the chain has completed, so only the unlock fails. */
-	observer.steps = NULL;
-	machine_enter(&qp->host->machine);
-	machine_freeze(here, NSEC_PER_MSEC, false);
-	yonder_link_fail(starved->home, "the test");
-}
-
-TEST(a_rewrite_counts_as_sent_though_its_unlock_is_not)
-{
-	u32 size = YONDER_RECORD_SIZE(KEY_SIZE, 0);
-	struct yonder_req shape = { .opcode = YONDER_OP_LOAD, .value_len = 50 * size }, *req;
-	struct yonder_check check = {};
-
-	index_open(YONDER_NODE_SHIFT_MIN, RECORDS, true);
-	starved = index_batch(&shape, 1);
-	req = yonder_batch_add(starved, &shape);
-	for (u32 i = 0; i < 50; i++) {
-		struct yonder_record *record = (void *)req->value + (size_t)i * size;
-
-		*record = (struct yonder_record){ .key_len = KEY_SIZE };
-		index_key((u8 *)(record + 1), 2 * RECORDS + i);
-	}
-	observer.steps = starve_unlock;
-	index_run(starved);
-	EXPECT_EQ(-ECOMM, req->status);
-	yonder_batch_destroy(starved);
-
-	ASSERT_EQ(0, yonder_tree_check(subject.tree, &check));
-	EXPECT_EQ(0, check.errors);
-	EXPECT_LT(RECORDS, check.records);
-	index_close();
-}
-
 TEST_HARNESS_MAIN

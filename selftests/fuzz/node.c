@@ -7,7 +7,7 @@
 #include "lib/scribble.h"
 
 static struct yonder_child children[YONDER_CHILDREN_MAX];
-static struct yonder_items items;
+static struct yonder_leaf_item item[YONDER_ITEMS_MAX];
 
 static struct yonder_key take_key(struct input *in, const struct yonder_format *fmt)
 {
@@ -92,8 +92,15 @@ static void empty_bucket(const struct yonder_format *fmt, const struct yonder_le
 	}
 }
 
-/* A scan's sorted copy has the keys of the sorted @items, and a search finds each. */
-static void sort_for_scans(const struct yonder_leaf_layout *layout, const struct yonder_node *leaf)
+static int compare_items(const void *a, const void *b)
+{
+	return yonder_key_cmp(yonder_rec_suffix(&((const struct yonder_leaf_item *)a)->rec),
+			      yonder_rec_suffix(&((const struct yonder_leaf_item *)b)->rec));
+}
+
+/* A scan's sorted copy has the keys of @items, in order, and a search finds each. */
+static void sort_for_scans(const struct yonder_leaf_layout *layout, const struct yonder_node *leaf,
+			   struct yonder_items items)
 {
 	static struct yonder_sorter sorter;
 	struct yonder_sorted sorted;
@@ -107,8 +114,9 @@ static void sort_for_scans(const struct yonder_leaf_layout *layout, const struct
 	copy = memcpy(malloc(len), sorter.copy, len);
 	sorted = yonder_sorted_of(copy);
 	expect(sorted.nr == items.nr);
+	qsort(items.item, items.nr, sizeof(*items.item), compare_items);
 	for (u32 i = 0; i < items.nr; i++) {
-		struct yonder_key key = yonder_rec_suffix(&yonder_items_at(&items, i)->rec);
+		struct yonder_key key = yonder_rec_suffix(&items.item[i].rec);
 
 		yonder_sorted_rec(&sorted, i, &rec);
 		expect(yonder_key_equal(yonder_rec_suffix(&rec), key));
@@ -123,23 +131,19 @@ static void use_leaf(const struct yonder_format *fmt, struct yonder_node *leaf,
 {
 	struct yonder_header header = yonder_node_header(leaf);
 	struct yonder_leaf_layout layout, rebuilt;
-	struct yonder_item_range all = { &items };
+	struct yonder_items all = { item };
 
 	yonder_leaf_layout_of(&layout, fmt, leaf);
 	yonder_leaf_used(&layout, leaf);
-	items.nr = 0;
-	if (!yonder_leaf_valid(fmt, &layout, leaf) || !yonder_items_gather(&items, &layout, leaf))
+	if (!yonder_leaf_valid(fmt, &layout, leaf) || !yonder_items_gather(&all, fmt, leaf))
 		return;
+	sort_for_scans(&layout, leaf, all);
 
-	yonder_items_hash(&items, fmt);
-	yonder_items_sort(&items);
-	for (u32 i = 1; i < items.nr; i++)
-		expect(yonder_key_cmp(yonder_rec_suffix(&yonder_items_at(&items, i - 1)->rec),
-				      yonder_rec_suffix(&yonder_items_at(&items, i)->rec)) <= 0);
-	sort_for_scans(&layout, leaf);
+	memcpy(copy, leaf, fmt->node_size);
+	expect(yonder_node_unpack(fmt, copy, yonder_node_pack(fmt, copy)) == fmt->node_size);
+	expect(yonder_node_valid(fmt, copy) && yonder_leaf_valid(fmt, &layout, copy));
 
-	all.end = items.nr;
-	expect(yonder_leaf_plan(fmt, &header, all, false));
+	expect(yonder_leaf_plan(fmt, &header, all, YONDER_FIT_ANY));
 	yonder_leaf_build(fmt, copy, &header, all);
 	yonder_leaf_layout_of(&rebuilt, fmt, copy);
 	expect(yonder_node_valid(fmt, copy) && yonder_leaf_valid(fmt, &rebuilt, copy));

@@ -7,6 +7,9 @@
  * to each, in order, followed by its bytes. Nothing is padded. The server answers
  * at once: it queues nothing, never retries, and never follows a pointer.
  *
+ * A packed node is the bytes that its checksum covers and, of a leaf, then the bytes of
+ * each bucket that are in use. One that has the length of a node is as it lies in memory.
+ *
  * A request that takes no lock is offload, which the client does by verbs if it
  * is declined. The others are for servers that serve their locks.
  */
@@ -43,10 +46,17 @@ enum yonder_call_kind {
 	 * only writer of those buckets.
 	 */
 	YONDER_CALL_WRITE,
-	/* Take all of the lock words, or none. Answered by the whole node. */
+	/* Take all of the lock words, or none. Answered by the node, packed. */
 	YONDER_CALL_LOCK,
 	/* Free the lock words. It is never declined. */
 	YONDER_CALL_UNLOCK,
+	/*
+	 * For the holder of the lock words: replace the node with the packed one in aux, all
+	 * or nothing, and free them. Before that, store any packed node in key at address @seed.
+	 */
+	YONDER_CALL_STORE,
+	/* Replace the node in that way if its words are free and it has the checksum @seed. */
+	YONDER_CALL_SWAP,
 };
 
 /* Scans and counts: which of key and aux are bounds, and how. */

@@ -112,13 +112,15 @@ u64 *yonder_batch_counters(struct yonder_batch *batch)
 	return batch->counters;
 }
 
-/* The arena holds two nodes for each operation, the calls, the words and the heap. */
+/* The arena holds two nodes for each operation, the calls, the words, spare nodes and the heap. */
 struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, size_t heap)
 {
 	size_t node_size = tree->fmt.node_size;
 	size_t call_size = ALIGN(yonder_call_size(&tree->fmt), DMA_ALIGN);
 	u32 msgs = min_t(u32, slots, YONDER_OFFLOAD_MSGS_MAX);
 	size_t fixed = slots * (2 * node_size + sizeof(struct yonder_op_words)) + msgs * call_size;
+	u32 siblings = 3 + slots / 4;
+	size_t spare = node_size + yonder_sibling_pool_size(&tree->fmt, siblings);
 	struct yonder_op_words *words;
 	struct yonder_batch *batch;
 	u8 *base;
@@ -127,7 +129,7 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	if (!batch)
 		return NULL;
 	batch->ops = kvcalloc(slots, sizeof(*batch->ops), GFP_KERNEL_ACCOUNT);
-	batch->arena = yonder_arena_create(fixed + heap);
+	batch->arena = yonder_arena_create(fixed + spare + heap);
 	if (!batch->ops || !batch->arena) {
 		yonder_batch_destroy(batch);
 		return NULL;
@@ -137,7 +139,9 @@ struct yonder_batch *yonder_batch_create(struct yonder_tree *tree, u32 slots, si
 	words = (struct yonder_op_words *)(base + node_size * 2 * slots + msgs * call_size);
 	batch->tree = tree;
 	batch->slots = slots;
-	batch->heap = base + fixed;
+	batch->zeros = memset(base + fixed, 0, node_size);
+	yonder_sibling_pool_init(&batch->siblings, &tree->fmt, base + fixed + node_size, siblings);
+	batch->heap = base + fixed + spare;
 	batch->heap_size = heap;
 	INIT_LIST_HEAD(&batch->ready);
 	INIT_LIST_HEAD(&batch->fetching);

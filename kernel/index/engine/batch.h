@@ -8,6 +8,7 @@
 #include "format/sorted.h"
 #include "index/offload/offload.h"
 #include "index/tree/private.h"
+#include "index/tree/rebuild.h"
 #include "index/tree/walk.h"
 
 struct yonder_batch {
@@ -58,6 +59,8 @@ struct yonder_batch {
 	struct yonder_offload_msg msgs[YONDER_OFFLOAD_MSGS_MAX];
 
 	struct yonder_arena *arena;
+	void *zeros;			/* a node's worth of @arena */
+	struct yonder_sibling_pool siblings;
 	u8 *heap;			/* the part of @arena for keys, values and op->work */
 	size_t heap_used;
 	size_t heap_size;
@@ -71,7 +74,7 @@ struct yonder_batch {
 	/* For use within one step. */
 	u8 scratch[YONDER_NODE_MAX] __aligned(8);
 	union {
-		struct yonder_items items;
+		struct yonder_builder builder;
 		struct yonder_sorter sorter;
 		struct yonder_child children[YONDER_CHILDREN_MAX];
 		u16 by_key[2 * YONDER_BATCH_SLOTS_MAX];

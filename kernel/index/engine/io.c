@@ -165,7 +165,7 @@ static bool header_goes_last(struct yonder_index_op *op, const struct yonder_nod
 	       !(yonder_node_self(node) & YONDER_PTR_BUCKET);
 }
 
-void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len)
+static void emit_whole(struct yonder_index_op *op, u32 offset, void *buf, u32 len, bool wipe)
 {
 	const struct yonder_target *target = &op->target;
 	struct yonder_redo *redo = &op->words->redo;
@@ -194,12 +194,24 @@ void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 le
 
 	emit_write(op, lane, link->redo_rkey, slot, redo, sizeof(*redo));
 	emit_write(op, lane, link->redo_rkey, slot + YONDER_REDO_IMAGE, buf, len);
-	if (header_goes_last(op, buf, len)) {
+	if (wipe) {
+		emit_write(op, lane, target->rkey, addr, op->batch->zeros, len);
+	} else if (header_goes_last(op, buf, len)) {
 		emit_write(op, lane, target->rkey, addr + packet, buf + packet, len - packet);
 		len = packet;
 	}
 	emit_write(op, lane, target->rkey, addr, buf, len);
 	emit_write(op, lane, link->redo_rkey, slot, &op->words->zero, sizeof(redo->sum));
+}
+
+void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len)
+{
+	emit_whole(op, offset, buf, len, false);
+}
+
+void yonder_emit_replace(struct yonder_index_op *op, struct yonder_node *leaf)
+{
+	emit_whole(op, 0, leaf, yonder_fmt(op)->node_size, true);
 }
 
 void yonder_post_write(struct yonder_index_op *op, struct yonder_arena *arena, u32 offset, u32 len)

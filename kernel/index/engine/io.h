@@ -91,6 +91,9 @@ bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *b
 /* Write into op->target, which is locked, all or nothing: by a redo record if it takes one. */
 void yonder_emit_write(struct yonder_index_op *op, u32 offset, void *buf, u32 len);
 
+/* Write a whole @leaf in that way, but wipe the old one first: no reader finds buckets of both. */
+void yonder_emit_replace(struct yonder_index_op *op, struct yonder_node *leaf);
+
 /*
  * Post at once, and not with the round's verbs, a WRITE of @len bytes at @offset of @arena to the
  * same offset of op->target. It is awaited like any other.

@@ -143,23 +143,33 @@ void yonder_lock_queue(struct yonder_index_op *op, enum yonder_lock_use use, u8 
 		granted(op);
 }
 
-/* By a call or by CAS, this goes behind the operation's WRITEs, and flushes them. */
+static void lock_freed(struct yonder_index_op *op, u8 words)
+{
+	op->lock.held &= ~words;
+	trace_yonder_lock_free(op->target.link->id, op->target.group, words, op->lock.held);
+}
+
+void yonder_lock_release_by_call(struct yonder_index_op *op)
+{
+	yonder_emit_call(op, op->lock.held, yonder_write_lane(&op->target));
+	lock_freed(op, op->lock.held);
+}
+
+/* A CAS goes behind the operation's WRITEs, and flushes them. Served words all go at once. */
 static void lock_free_words(struct yonder_index_op *op, unsigned long words)
 {
-	const struct yonder_target *target = &op->target;
 	u32 word;
 
 	if (!words)
 		return;
-	if (target->link->served_locks) {
+	if (op->target.link->served_locks) {
 		op->offload = (struct yonder_offload_req){ .wire.kind = YONDER_CALL_UNLOCK };
-		yonder_emit_call(op, words, yonder_write_lane(target));
-	} else {
-		for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
-			yonder_emit_cas(op, word, target->link->id, 0);
+		yonder_lock_release_by_call(op);
+		return;
 	}
-	op->lock.held &= ~words;
-	trace_yonder_lock_free(target->link->id, target->group, words, op->lock.held);
+	for_each_set_bit(word, &words, YONDER_LOCK_GROUP_WORDS)
+		yonder_emit_cas(op, word, op->target.link->id, 0);
+	lock_freed(op, words);
 }
 
 static void lock_leave_gate(struct yonder_index_op *op)
@@ -337,7 +347,7 @@ bool yonder_lock_contended(struct yonder_index_op *op)
 static bool lock_joins(const struct yonder_index_op *op, const struct yonder_index_op *other)
 {
 	lockdep_assert_held(&op->lock.slot->lock);
-	if (other->lock.granted || other->lock.use == YONDER_LOCK_NODE ||
+	if (other->lock.granted || other->lock.use > YONDER_LOCK_SPLIT ||
 	    yonder_tree_of(other) != yonder_tree_of(op) || !same_group(op, other))
 		return false;
 	if (op->lock.use == YONDER_LOCK_SPLIT)
@@ -359,6 +369,24 @@ void yonder_lock_take_waiters(struct yonder_index_op *op)
 		}
 	}
 	spin_unlock(&slot->lock);
+}
+
+u32 yonder_lock_list_updates(struct yonder_index_op *op, struct yonder_index_op **list, u32 most)
+{
+	struct yonder_lock_slot *slot = op->lock.slot;
+	struct yonder_index_op *other = op;
+	u32 nr = 0;
+
+	spin_lock(&slot->lock);
+	list_for_each_entry_continue(other, &slot->queue, lock.node) {
+		if (nr == most)
+			break;
+		if (other->lock.use == YONDER_LOCK_UPDATE && same_group(op, other) &&
+		    yonder_tree_of(other) == yonder_tree_of(op) && other->walk.ptr == op->walk.ptr)
+			list[nr++] = other;
+	}
+	spin_unlock(&slot->lock);
+	return nr;
 }
 
 /* Whether the next to want the operation's one word wants nothing else. */

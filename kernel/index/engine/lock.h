@@ -31,6 +31,7 @@ struct yonder_lock_slot {
 enum yonder_lock_use {
 	YONDER_LOCK_BUCKET,	/* to write a bucket, which the holder may do for a waiter */
 	YONDER_LOCK_SPLIT,	/* to make room in a leaf, after which its waiters walk again */
+	YONDER_LOCK_UPDATE,	/* to edit a parent, which the holder may do for a waiter */
 	YONDER_LOCK_NODE,	/* anything else */
 };
 
@@ -83,8 +84,14 @@ bool yonder_lock_contended(struct yonder_index_op *op);
 /* Move to op->waiters all who queue for its bucket or, if it is splitting, for its leaf. */
 void yonder_lock_take_waiters(struct yonder_index_op *op);
 
+/* List up to @most who queue to update the holder @op's node. They stay until it has left. */
+u32 yonder_lock_list_updates(struct yonder_index_op *op, struct yonder_index_op **list, u32 most);
+
 /* Emit verbs that flush @op's WRITEs, and free its words unless it hands them over. */
 void yonder_lock_release(struct yonder_index_op *op);
+
+/* Where locks are served: emit op->offload, which frees the words, behind @op's WRITEs. */
+void yonder_lock_release_by_call(struct yonder_index_op *op);
 
 /* Leave the queue, once the release is done, and grant whoever is next. */
 void yonder_lock_dequeue(struct yonder_index_op *op);

@@ -139,6 +139,8 @@ void yonder_op_begin(struct yonder_index_op *op)
 		yonder_scan_begin(op);
 	else if (unlikely(op->req.opcode == YONDER_OP_LOAD))
 		yonder_load_begin(op);
+	else if (unlikely(op->req.opcode == YONDER_OP_APPLY))
+		yonder_apply_begin(op);
 	else
 		yonder_put_begin(op);
 }

@@ -40,8 +40,8 @@ struct yonder_need {
 	u32 what;		/* a segment's number, or a length to allocate */
 };
 
-/* Verbs of one step: enough to rewrite a node and free a whole lock group. */
-#define YONDER_OP_IOS		(5 + YONDER_LOCK_GROUP_WORDS)
+/* Verbs of one step: enough to write a sibling, rewrite a node and free a whole lock group. */
+#define YONDER_OP_IOS		(6 + YONDER_LOCK_GROUP_WORDS)
 
 struct yonder_index_op {
 	struct yonder_req req;
@@ -60,6 +60,7 @@ struct yonder_index_op {
 	u8 update_state;		/* of @update: an enum yonder_update_state */
 	bool done;			/* req.status is final; structure changes may go on */
 	bool combined;			/* the operation before it on its key has done it too */
+	bool carried;			/* another operation's rewrite does its write or update */
 	bool committing;		/* see yonder_op_commit() */
 	bool handles_error;		/* @step is taken even if @error is set */
 	u64 merge_levels;		/* a bit for each level to try merging at */
@@ -103,6 +104,7 @@ struct yonder_index_op {
 	struct yonder_keybuf low;	/* the low fence that walk.ptr should have */
 	struct yonder_keybuf detour;	/* the low fence of a dead node that the walk goes round */
 	struct yonder_parent_update update;
+	struct yonder_rebuild rebuild;
 };
 
 static inline struct yonder_tree *yonder_tree_of(const struct yonder_index_op *op)

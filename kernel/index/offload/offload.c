@@ -58,8 +58,10 @@ void yonder_emit_call(struct yonder_index_op *op, u8 words, u32 lane)
 			.words = words,
 		};
 	}
-	queue_add(req->wire.kind == YONDER_CALL_UNLOCK ? &op->batch->unlocks : &op->batch->required,
-		  req);
+	if (req->wire.kind == YONDER_CALL_UNLOCK || req->wire.kind == YONDER_CALL_STORE)
+		queue_add(&op->batch->unlocks, req);
+	else
+		queue_add(&op->batch->required, req);
 }
 
 static u32 lock_len(const struct yonder_offload_req *req)
@@ -274,8 +276,10 @@ static const char *lock_answer_fault(const struct yonder_offload_req *req)
 		return "the server has revoked a segment that this host still uses";
 	if (req->wire.kind == YONDER_CALL_UNLOCK && result != YONDER_ANSWER_READ)
 		return "the server did not free a lock";
+	if (req->wire.kind == YONDER_CALL_STORE && result != YONDER_ANSWER_WRITTEN)
+		return "the server did not store a node";
 	if (req->wire.kind == YONDER_CALL_LOCK && result == YONDER_ANSWER_READ &&
-	    le16_to_cpu(req->answer.len) != req->room)
+	    !yonder_node_unpack(yonder_fmt(req->io->op), req->into, le16_to_cpu(req->answer.len)))
 		return "the server gave a lock without its node";
 	return NULL;
 }
@@ -288,9 +292,6 @@ static void required_collect(struct yonder_offload_req *req, int status)
 		yonder_link_fail(req->link, fault);
 		status = req->answer.result == YONDER_ANSWER_REVOKED ? -ENOTCONN : -ECOMM;
 	}
-	/* An unlock may have missed the round of its WRITEs, which are then unflushed. */
-	if (status && req->wire.kind == YONDER_CALL_UNLOCK && !req->io->op->error)
-		status = -ECOMM;
 	yonder_io_done(req->io, status);
 }
 

@@ -3,18 +3,7 @@
 #ifndef _YONDER_OPS_APPLY_H
 #define _YONDER_OPS_APPLY_H
 
-#include "index/tree/tree.h"
-
-/* What one key is to hold, whatever it holds now. */
-struct yonder_write {
-	const u8 *key;
-	const u8 *value;	/* with @far, a struct yonder_far_value that is stored already */
-	u16 key_len;
-	u16 value_len;
-	bool far;
-	bool deleted;		/* the key is to be absent; that it already is, is no error */
-	int status;		/* set by yonder_apply() */
-};
+#include "index/tree/rebuild.h"
 
 /* Free no far value that a write replaces. */
 #define YONDER_APPLY_NO_FREE	BIT(0)

@@ -9,6 +9,10 @@ void yonder_get_begin(struct yonder_index_op *op);
 void yonder_put_begin(struct yonder_index_op *op);
 void yonder_scan_begin(struct yonder_index_op *op);
 void yonder_load_begin(struct yonder_index_op *op);
+void yonder_apply_begin(struct yonder_index_op *op);
+
+/* The opcode of yonder_apply()'s own requests, which no program can make. */
+#define YONDER_OP_APPLY		0x80
 
 /* The bytes of op->work that a scan, or a load, of @req needs. */
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req);

@@ -48,6 +48,7 @@ struct call_replay {
 	struct yonder_key bytes;	/* the rest of the answer */
 	u64 mirrored;			/* of leader->cached: the copies that are current */
 	struct yonder_index_op *deleter;
+	bool full;			/* some key has found no room */
 };
 
 /* Decide @op and its followers as the server has. False if its answer cannot be right. */
@@ -64,6 +65,7 @@ static bool call_replay_key(struct call_replay *replay, struct yonder_index_op *
 		return false;
 	if (answer->result == YONDER_ANSWER_FULL) {
 		op->outcome = YONDER_PUT_NO_ROOM;
+		replay->full = true;
 		return op->req.opcode != YONDER_OP_DELETE;
 	}
 
@@ -105,7 +107,9 @@ static bool call_replay(struct call_replay *replay)
 		if (answer && !op->edits)
 			return false;
 		if (!answer || answer->result == YONDER_ANSWER_DECLINED) {
-			op->outcome = YONDER_PUT_UNTRIED;
+			/* The split that is to come can take it along. */
+			op->outcome = replay->full && op->req.opcode != YONDER_OP_DELETE ?
+				      YONDER_PUT_NO_ROOM : YONDER_PUT_UNTRIED;
 		} else if (answer->result == YONDER_ANSWER_STALE) {
 			op->outcome = YONDER_PUT_STALE;
 			replay->mirrored &= ~BIT_ULL(op->bucket);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * Structure changes: splits (split.c), parent updates (parent.c) and merges (merge.c). Whichever
- * operation finds that one is due makes it, one locked node at a time. Every rewrite leaves a
- * valid tree, so a change may be dropped half way. Each ends in yonder_op_continue().
+ * Structure changes: splits (split.c, by way of rebuild.h), parent updates (parent.c) and merges
+ * (merge.c). Whichever operation finds that one is due makes it, one locked node at a time. Every
+ * rewrite leaves a valid tree, so a change may be dropped half way. Each ends in
+ * yonder_op_continue().
  */
 #ifndef _YONDER_TREE_CHANGE_H
 #define _YONDER_TREE_CHANGE_H
@@ -10,6 +11,8 @@
 #include "format/inner.h"
 #include "format/leaf.h"
 #include "index/engine/io.h"
+
+struct yonder_sibling;
 
 #define YONDER_UPDATE_INSERT	BIT(0)	/* add entries that are missing */
 #define YONDER_UPDATE_PURGE	BIT(1)	/* remove entries that lie between the node's fences */
@@ -25,7 +28,7 @@ enum yonder_update_state {
 struct yonder_parent_update {
 	u64 self;
 	u64 right;			/* the node's sibling, or zero */
-	const struct yonder_child *more;	/* @nr_more further nodes, right of it */
+	const struct yonder_sibling *more;	/* a list of @nr_more leaves, right of @right */
 	u32 nr_more;
 	u8 level;			/* the parent's */
 	u8 flags;			/* YONDER_UPDATE_* */
@@ -38,22 +41,19 @@ struct yonder_parent_update {
 /* Replace op->target, which is locked, with @image, and unlock it. */
 void yonder_rewrite(struct yonder_index_op *op, struct yonder_node *image, yonder_step_fn then);
 
-/* Emit the WRITE and the flush of a new node. False if its address is in no segment. */
-bool yonder_node_publish(struct yonder_index_op *op, struct yonder_node *image);
+/*
+ * Where locks are served, and @op is first in the queue for an inner node but holds no word: have
+ * the server replace the node with @image, if it is free and has the checksum @sum. @then is taken
+ * with @op still in the queue, and must call yonder_rewrite_swapped().
+ */
+void yonder_rewrite_swap(struct yonder_index_op *op, struct yonder_node *image, __le64 sum,
+			 yonder_step_fn then);
 
-/* Make room for the request's record in the walk's leaf. */
+/* Whether the node was replaced. If so, @op has left the queue. */
+bool yonder_rewrite_swapped(struct yonder_index_op *op);
+
+/* Make room for the request's record in the walk's leaf, and if it can, store it there. */
 void yonder_split_leaf(struct yonder_index_op *op);
-
-/* Cut the leaf in op->page at @key, and build op->spare of the sorted items from @at on. */
-bool yonder_split_at(struct yonder_index_op *op, struct yonder_items *items, u32 at,
-		     struct yonder_key key);
-
-/* yonder_leaf_plan() for what a split leaves of a leaf, which may have to be marked contested. */
-bool yonder_split_plan_left(struct yonder_index_op *op, struct yonder_header *left,
-			    struct yonder_item_range range);
-
-/* Publish op->spare, then rewrite op->target from op->page, and update the parent. */
-void yonder_split_commit(struct yonder_index_op *op);
 
 /* Have yonder_op_continue() tell the parent that covers @place of @node. */
 void yonder_parent_prepare(struct yonder_index_op *op, const struct yonder_node *node,

@@ -79,22 +79,14 @@ void yonder_merge_consider(struct yonder_index_op *op, const struct yonder_node 
 
 static bool join_leaves(struct yonder_index_op *op, struct yonder_header *header, void *out)
 {
-	const struct yonder_node *both[] = { op->page, op->spare };
+	struct yonder_items all = { op->batch->builder.item };
 	const struct yonder_format *fmt = yonder_fmt(op);
-	struct yonder_item_range all = { &op->batch->items };
-	struct yonder_leaf_layout layout;
+	bool thin;
 
-	all.items->nr = 0;
-	for (u32 i = 0; i < ARRAY_SIZE(both); i++) {
-		yonder_leaf_layout_of(&layout, fmt, both[i]);
-		if (!yonder_items_gather(all.items, &layout, both[i]))
-			return false;
-	}
-	all.end = all.items->nr;
-	yonder_items_hash(all.items, fmt);
-
-	if (!yonder_leaf_plan(fmt, header, all,
-			      yonder_items_size(all, &header->fences) > fmt->node_size / 3))
+	if (!yonder_items_gather(&all, fmt, op->page) || !yonder_items_gather(&all, fmt, op->spare))
+		return false;
+	thin = yonder_items_measure(all, &header->fences) <= fmt->node_size / 3;
+	if (!yonder_leaf_plan(fmt, header, all, thin ? YONDER_FIT_ANY : YONDER_FIT_SUITED))
 		return false;
 	if (out)
 		yonder_leaf_build(fmt, out, header, all);

@@ -89,7 +89,7 @@ static int format_node(struct yonder_object *object, struct yonder_alloc_cache *
 	struct yonder_header header = { .level = !!child };
 	struct yonder_child entry = { .ptr = child };
 	u64 deadline = yonder_io_deadline();
-	struct yonder_item_range none = {};
+	struct yonder_items none = {};
 	struct yonder_verb write = { .op = YONDER_VERB_WRITE, .buf = arena->base }, flush;
 	struct yonder_chain chain = { .arena = arena, .first = &write };
 	const struct yonder_segment *segment;
@@ -112,7 +112,7 @@ static int format_node(struct yonder_object *object, struct yonder_alloc_cache *
 	if (child) {
 		yonder_inner_build(fmt, arena->base, &header, &entry, 1);
 	} else {
-		yonder_leaf_plan(fmt, &header, none, false);
+		yonder_leaf_plan(fmt, &header, none, YONDER_FIT_ANY);
 		yonder_leaf_build(fmt, arena->base, &header, none);
 	}
 	*ptr = header.self;

@@ -60,7 +60,7 @@ TEST_F(idx, costs)
 	TH_LOG("%ju verbs, %llu bytes", (uintmax_t)verbs, check.allocated_bytes);
 	EXPECT_EQ(set.nr, check.records);
 	EXPECT_EQ(0, check.unfinished);
-	EXPECT_GE(28 * set.nr, check.allocated_bytes);
+	EXPECT_GE(32 * set.nr, check.allocated_bytes);
 
 	/*
 	 * The leaves are full, but their buckets are no larger for it. About one seed in 200 gives

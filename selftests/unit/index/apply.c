@@ -99,15 +99,19 @@ FIXTURE(leased) {
 
 FIXTURE_VARIANT(leased) {
 	u32 node_shift;
+	bool served;
 };
 
 FIXTURE_VARIANT_ADD(leased, small_nodes) { YONDER_NODE_SHIFT_MIN };
 FIXTURE_VARIANT_ADD(leased, large_nodes) { YONDER_NODE_SHIFT_MAX };
+FIXTURE_VARIANT_ADD(leased, served) { YONDER_NODE_SHIFT_MAX, true };
 
 FIXTURE_SETUP(leased)
 {
 	testbed_start();
-	testbed_start_server(0, &(struct sim_server_options){ SZ_16M, 1000, 0, 8 });
+	testbed_start_server(0, &(struct sim_server_options){
+		SZ_16M, 1000, variant->served, 64, variant->served
+	});
 	testbed_boot(1, SZ_128K);
 	testbed_create(variant->node_shift, YONDER_LEASES_AUTO, "");
 	tree = testbed_open()->tree;
@@ -139,6 +143,26 @@ TEST_F(leased, runs_of_any_density_are_applied)
 		apply(count, 0);
 		verify();
 	}
+}
+
+/* Ascending keys fill new leaves, and a dense run among them rewrites each of those once. */
+TEST_F(leased, dense_runs_go_a_leaf_at_a_time)
+{
+	u64 *counters = yonder_batch_counters(applier);
+
+	for (u32 half = 0; half < 2; half++) {
+		u32 count = 0;
+
+		for (u32 nr = half; nr < NR_KEYS; nr += 2) {
+			values[nr] = 1;
+			writes[count++] = write_of(nr);
+		}
+		counters[YONDER_STAT_VERBS] = 0;
+		apply(count, 0);
+		if (variant->served)
+			EXPECT_GE(2 * check().leaves, counters[YONDER_STAT_VERBS]);
+	}
+	verify();
 }
 
 /* A far value is unlinked and kept, linked in again twice, and only then freed. */

@@ -14,7 +14,7 @@
 #define STORED_SIZE	18
 
 /* Rolls a seed under which half a leaf of these keys fits its buckets with none of the salts. */
-#define UNLUCKY_DICE	(132ULL << 32)
+#define UNLUCKY_DICE	(19ULL << 32)
 
 /* Of the leaves whose buckets are not of BUCKET_SIZE: how many, and the most bytes in one. */
 struct odd_leaves {

@@ -193,11 +193,22 @@ static void resume_a(void)
 	fiber_move(&a->net.machine);
 }
 
-/* Keys 10, 20 and so on up to @last. Fifteen of them make three leaves of five. */
+/* Keys 10, 20 and so on up to @last. Nine of them fill a leaf. */
 static void fill(u8 last)
 {
 	for (u32 key = 10; key <= last; key += 10)
 		put(a, key, OLD);
+}
+
+/* Those up to 150, in three leaves of five: each split is for a key in the middle. */
+static void fill_three_leaves(void)
+{
+	static const u8 keys[] = {
+		10, 20, 30, 40, 60, 70, 80, 90, 100, 50, 120, 130, 140, 150, 110
+	};
+
+	for (u32 i = 0; i < ARRAY_SIZE(keys); i++)
+		put(a, keys[i], OLD);
 }
 
 FIXTURE(two_hosts) {
@@ -250,7 +261,7 @@ TEST_F(two_hosts, a_node_torn_between_two_versions_does_not_verify)
 	struct yonder_node *later = (void *)bytes, *earlier;
 	struct yonder_entry *entries;
 
-	fill(150);
+	fill_three_leaves();
 	earlier = root();
 	memcpy(later, earlier, sizeof(bytes));
 	entries = (struct yonder_entry *)yonder_inner_entries(later);
@@ -279,7 +290,7 @@ TEST_F(two_hosts, a_late_merge_does_not_absorb_a_leaf_that_has_thawed)
 {
 	u64 frozen;
 
-	fill(150);
+	fill_three_leaves();
 	for (u8 key = 40; key <= 100; key += 10)
 		if (key != 60 && key != 70)
 			delete(a, key);
@@ -346,6 +357,53 @@ TEST_F(two_hosts, a_redo_record_does_not_undo_a_write_under_an_exclusive_lease)
 	EXPECT_EQ(NEW, get(b, 10));
 }
 
+static struct yonder_leaf_layout old_layout;
+static u32 mixed_states;
+
+/* How many buckets of the first leaf verify for a reader whose parent gives it @layout. */
+static u32 valid_buckets(const struct yonder_leaf_layout *layout)
+{
+	u32 nr = 0;
+
+	for (u32 i = 0; i < layout->nr_buckets; i++)
+		nr += yonder_bucket_valid(fmt, layout, i,
+					  yonder_leaf_bucket(layout, first_leaf(), i));
+	return nr;
+}
+
+static void look_for_both(struct qp *qp, const struct wr *wr, bool ended)
+{
+	struct yonder_leaf_layout layout;
+
+	if (!yonder_node_valid(fmt, first_leaf()))
+		return;
+	yonder_leaf_layout_of(&layout, fmt, first_leaf());
+	mixed_states += layout.seed != old_layout.seed && valid_buckets(&layout) &&
+			valid_buckets(&old_layout);
+}
+
+/* wipe-before-changes: any parent may be stale enough to give the seed that the leaf gets. */
+TEST_F(two_hosts, a_leaf_that_gains_a_record_never_has_both_old_and_new_buckets)
+{
+	struct yonder_req shape = { .opcode = YONDER_OP_PUT, .key_len = 1, .value_len = 16 };
+
+	liberties.packet = YONDER_PACKET_MIN;
+	observer.steps = look_for_both;
+	/* The keys descend, so each new one stays in the first leaf. */
+	for (u8 key = 255; !first_leaf()->right; key--) {
+		struct yonder_batch *batch = batch_on(a, 1);
+		struct yonder_req *req = yonder_batch_add(batch, &shape);
+
+		req->key[0] = key;
+		memset(req->value, NEW, req->value_len);
+		yonder_leaf_layout_of(&old_layout, fmt, first_leaf());
+		run_batch(batch);
+		ASSERT_EQ(NEW, finish(batch));
+	}
+	observer.steps = NULL;
+	EXPECT_EQ(0, mixed_states);
+}
+
 /* Have the next two nodes that A takes lie on the other server. */
 static void stock_a_elsewhere(void)
 {
@@ -366,10 +424,8 @@ TEST_F(two_hosts, a_batch_that_outlasts_its_lease_does_not_read_the_cache)
 {
 	struct yonder_batch *batch;
 
-	fill(90);
 	stock_a_elsewhere();
-	for (u8 key = 100; key <= 150; key += 10)
-		put(a, key, OLD);
+	fill_three_leaves();
 	lease(a, ALL_KEYS, YONDER_LEASE_READ);
 	ASSERT_EQ(OLD, get(a, 110));
 
@@ -422,7 +478,7 @@ TEST_F(two_hosts, a_host_with_no_lease_does_not_update_a_parent)
 	fiber_move(&b->net.machine);
 	EXPECT_EQ(0, yonder_object_unlock_exclusive(b->index->object));
 	fiber_move(&a->net.machine);
-	EXPECT_EQ(-ETIMEDOUT, finish(job.batch));
+	EXPECT_EQ(OLD, finish(job.batch));
 
 	put(a, 100, OLD);
 	EXPECT_EQ(2, yonder_inner_count(root()));

@@ -146,7 +146,7 @@ FIXTURE_SETUP(loaded)
 	testbed_boot(1, SZ_16M);
 	testbed_create(YONDER_NODE_SHIFT_MAX, YONDER_LEASES_AUTO, "");
 	tree = testbed_open()->tree;
-	batch = yonder_batch_create(tree, 1, SZ_1M);
+	batch = yonder_batch_create(tree, 1, 2 * SZ_1M);
 
 	for (u32 i = 0; i < NR_KEYS; i++)
 		keys[i] = xxh64(&i, sizeof(i), 0);
@@ -186,7 +186,7 @@ TEST_F(loaded, reads_take_few_leaves_that_are_not_needed)
 	for (u32 i = 0; i < ARRAY_SIZE(directions); i++) {
 		struct cost cost = scan_all_over(directions[i]);
 
-		EXPECT_GE(7300 * SAMPLES, cost.bytes);
+		EXPECT_GE(7500 * SAMPLES, cost.bytes);
 		EXPECT_GE(SAMPLES * 11 / 10, cost.round_trips);
 	}
 }

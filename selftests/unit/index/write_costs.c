@@ -138,7 +138,8 @@ TEST_F(filled, a_delete_reads_only_its_bucket)
 {
 	const u64 *counters = submit(YONDER_OP_DELETE, (struct run){ 0, 64, 32 }, 0);
 
-	EXPECT_GE(64 * BUCKET_SIZE, counters[YONDER_STAT_BYTES_READ]);
+	/* One of them leaves its bucket nearly empty, and looks whether the whole leaf is. */
+	EXPECT_GE(64 * BUCKET_SIZE + YONDER_NODE_MAX, counters[YONDER_STAT_BYTES_READ]);
 }
 
 TEST_F(filled, thin_leaves_are_merged)

@@ -278,12 +278,58 @@ static u8 serve_lock(struct yonder_call_handler *handler, struct call_op *op)
 	ticket = yonder_lock_req_take(handler->locks, op->lock, handler->call->connection);
 	if (ticket)
 		return answer_busy(op, ticket);
-	if (!handler->ops->read(handler->arg, le64_to_cpu(op->req->addr), len, op->out)) {
+	if (!op_read(handler, op, 0, len)) {
 		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_REVOKED;
 	}
-	op->len = len;
+	answer_bytes(op, handler->leaf,
+		     yonder_node_pack(&handler->fmt, (struct yonder_node *)handler->leaf));
 	return YONDER_ANSWER_READ;
+}
+
+static u8 store_node(struct yonder_call_handler *handler, __le64 addr, struct yonder_key packed)
+{
+	u32 len;
+
+	if (packed.len > handler->fmt.node_size)
+		return YONDER_ANSWER_DECLINED;
+	memcpy(handler->leaf, packed.data, packed.len);
+	len = yonder_node_unpack(&handler->fmt, (struct yonder_node *)handler->leaf, packed.len);
+	if (!len)
+		return YONDER_ANSWER_DECLINED;
+	return handler->ops->replace(handler->arg, le64_to_cpu(addr), len, handler->leaf) ?
+	       YONDER_ANSWER_WRITTEN : YONDER_ANSWER_REVOKED;
+}
+
+/* Like a WRITE, this may come late: the words are held until then, or the connection is fenced. */
+static u8 serve_store(struct yonder_call_handler *handler, struct call_op *op)
+{
+	u8 result = YONDER_ANSWER_WRITTEN;
+
+	if (op->key.len)
+		result = store_node(handler, op->req->seed, op->key);
+	if (result == YONDER_ANSWER_WRITTEN)
+		result = store_node(handler, op->req->addr, op->aux);
+	yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
+	return result;
+}
+
+static u8 serve_swap(struct yonder_call_handler *handler, struct call_op *op)
+{
+	const struct yonder_node *node = (const struct yonder_node *)handler->leaf;
+	u32 ticket = yonder_lock_req_take(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
+	u8 result;
+
+	if (ticket)
+		return answer_busy(op, ticket);
+	if (!op_read(handler, op, 0, sizeof(*node)))
+		result = YONDER_ANSWER_REVOKED;
+	else if (node->sum != op->req->seed)
+		result = YONDER_ANSWER_STALE;
+	else
+		result = store_node(handler, op->req->addr, op->aux);
+	yonder_lock_req_free(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
+	return result;
 }
 
 static bool sorter_fill(struct yonder_call_handler *handler, const struct call_op *op,
@@ -390,6 +436,10 @@ static u8 serve_op(struct yonder_call_handler *handler, struct call_op *op)
 		return serve_write(handler, op);
 	case YONDER_CALL_LOCK:
 		return serve_lock(handler, op);
+	case YONDER_CALL_STORE:
+		return serve_store(handler, op);
+	case YONDER_CALL_SWAP:
+		return serve_swap(handler, op);
 	case YONDER_CALL_UNLOCK:
 		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_READ;
@@ -407,7 +457,7 @@ static bool op_valid(const struct yonder_call_handler *handler, const struct cal
 	if (op->lock && (req->kind < YONDER_CALL_WRITE ||
 			 !yonder_lock_req_valid(handler->locks, op->lock)))
 		return false;
-	if (req->kind == YONDER_CALL_LOCK || req->kind == YONDER_CALL_UNLOCK)
+	if (req->kind >= YONDER_CALL_LOCK && req->kind <= YONDER_CALL_SWAP)
 		return op->lock;
 	return req->kind >= YONDER_CALL_GET && req->kind <= YONDER_CALL_WRITE &&
 	       op->key.len <= yonder_key_max(fmt) && size >= sizeof(struct yonder_bucket) &&

@@ -12,10 +12,12 @@ struct yonder_lock_table;
  * @read: Copy out bytes, which verbs may be changing. False if they are not there.
  * @write: Replace bytes, all or nothing even if the server dies. False if they are
  *	not there, which cannot be if they have been read during this call.
+ * @replace: Write a whole node in that way, so that no reader finds old bytes after new ones.
  */
 struct yonder_serve_ops {
 	bool (*read)(void *arg, u64 addr, u32 len, void *buf);
 	bool (*write)(void *arg, u64 addr, u32 len, const void *buf);
+	bool (*replace)(void *arg, u64 addr, u32 len, const void *buf);
 };
 
 /**

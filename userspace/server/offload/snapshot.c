@@ -58,7 +58,7 @@ static bool read_nodes(void *reader, u64 addr, u32 len, void *buf)
 	return entry;
 }
 
-static bool write_nodes(void *reader, u64 addr, u32 len, const void *buf)
+static bool write_by_redo(void *reader, u64 addr, u32 len, const void *buf, bool wipe)
 {
 	const struct snapshot_entry *entry = locate(reader, YONDER_WIRE_NODES, addr, len);
 	struct yonder_redo *redo = ((struct snapshot_reader *)reader)->redo;
@@ -76,15 +76,28 @@ static bool write_nodes(void *reader, u64 addr, u32 len, const void *buf)
 	redo->sum = cpu_to_le64(redo_sum(redo));
 	/* Against the death of this process, whose stores all land: program order is enough. */
 	barrier();
+	if (wipe)
+		redo_wipe(entry->memory + offset, len);
 	memcpy(entry->memory + offset, buf, len);
 	barrier();
 	redo->sum = 0;
 	return true;
 }
 
+static bool write_nodes(void *reader, u64 addr, u32 len, const void *buf)
+{
+	return write_by_redo(reader, addr, len, buf, false);
+}
+
+static bool replace_node(void *reader, u64 addr, u32 len, const void *buf)
+{
+	return write_by_redo(reader, addr, len, buf, true);
+}
+
 const struct yonder_serve_ops snapshot_serve_ops = {
 	.read = read_nodes,
 	.write = write_nodes,
+	.replace = replace_node,
 };
 
 u64 snapshots_oldest(const struct snapshots *snapshots)

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Finishing the writes that a connection, or this server's last process, left half done. */
 
-#include <yonder/node.h>
-
 #include "segment/segment.h"
 
 struct segment *redo_target(const struct server *server, const struct yonder_redo *redo)
@@ -13,7 +11,6 @@ struct segment *redo_target(const struct server *server, const struct yonder_red
 static bool replay_slot(struct server *server, const struct yonder_redo *redo)
 {
 	u32 offset = le32_to_cpu(redo->offset), len = le32_to_cpu(redo->len);
-	u32 header = min_t(u32, len, sizeof(struct yonder_node));
 	const void *image = (const void *)redo + YONDER_REDO_IMAGE;
 	struct segment *segment = redo_target(server, redo);
 
@@ -24,10 +21,8 @@ static bool replay_slot(struct server *server, const struct yonder_redo *redo)
 	if (redo->generation && redo->generation != segment->record->generation)
 		return false;
 
-	/* Readers go on meanwhile, and a node's header must not vouch for old bytes. */
-	memcpy(segment->memory + offset + header, image + header, len - header);
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-	memcpy(segment->memory + offset, image, header);
+	redo_wipe(segment->memory + offset, len);
+	memcpy(segment->memory + offset, image, len);
 	/* The image is out before the record is freed, or the NIC frees a lock. */
 	__atomic_thread_fence(__ATOMIC_SEQ_CST);
 	return true;

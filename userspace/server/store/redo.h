@@ -27,4 +27,13 @@ static inline u64 redo_sum(const struct yonder_redo *redo)
 	return yonder_hash(slot + YONDER_REDO_IMAGE, le32_to_cpu(redo->len), seed) | 1;
 }
 
+/* Before a node is copied to @target: readers go on, and must find no old bytes after new ones. */
+static inline void redo_wipe(void *target, u32 len)
+{
+	/* What was stored before, such as a sibling that the node names, is out first. */
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	memset(target, 0, len);
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
 #endif /* _YONDERD_STORE_REDO_H */
