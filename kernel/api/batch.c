@@ -2,7 +2,8 @@
 /*
  * A user's batch goes through the engine a subbatch at a time: copied in whole,
  * run, and copied out. So no operation touches user memory, and none holds a
- * lock across a page fault.
+ * lock across a page fault. Gets that the record cache can answer are taken out
+ * first, and a subbatch with nothing else meets neither the engine nor the gate.
  */
 #include <linux/file.h>
 #include <linux/fs.h>
@@ -41,12 +42,15 @@
 struct yonder_submitter {
 	struct yonder_index *index;
 	struct file *filp;
+	struct yonder_records *records;	/* NULL with @writeback, whose gets look there first */
 	struct yonder_writeback *writeback;
 	struct delayed_work age;
 	struct work_struct exit_work;
 	atomic_t exit_flushes;		/* how often @exit_work has been asked for */
 	int exit_flushes_done;		/* as of when it last began, once it has ended */
+	u32 key_max;
 	bool writable;
+	struct subbatch *spare;		/* the one that was used last, unless it is taken */
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
 	struct list_head idle;
@@ -59,13 +63,17 @@ struct subbatch {
 	struct yonder_batch *batch;
 	u32 slots;
 	size_t heap;
-	u32 nr;
+	u32 nr;				/* of @ops */
+	u32 nr_left;			/* of those, for the engine: in @left and @reqs */
 	bool cancelled;			/* the operation before this subbatch failed */
 	bool late;			/* one before it timed out */
 	struct work_struct finish;
 	refcount_t finishers;		/* a dying caller, and @finish */
+	struct yonder_op *left[YONDER_BATCH_SLOTS_MAX];
 	struct yonder_req *reqs[YONDER_BATCH_SLOTS_MAX];
 	struct yonder_op ops[YONDER_BATCH_SLOTS_MAX];
+	u8 key[YONDER_KEY_MAX] __aligned(8);
+	struct yonder_records_reader reader;
 };
 
 static struct workqueue_struct *submit_wq;
@@ -75,7 +83,7 @@ static void op_to_req(const struct subbatch *sub, const struct yonder_op *op,
 {
 	const struct yonder_submitter *submitter = sub->submitter;
 
-	yonder_op_to_req(op, req, yonder_tree_key_max(submitter->index->tree), submitter->writable);
+	yonder_op_to_req(op, req, submitter->key_max, submitter->writable);
 }
 
 static bool op_copy_in(const struct yonder_op *op, struct yonder_req *req)
@@ -97,15 +105,66 @@ static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 	op->result_flags = !op->status && req->more ? YONDER_RESULT_MORE : 0;
 }
 
-/* Add as many of @nr operations as fit. */
-static void subbatch_fill(struct subbatch *sub, u32 nr)
+static bool op_has_follower(const struct subbatch *sub, const struct yonder_op *op)
+{
+	return op + 1 < sub->ops + sub->nr && unlikely(op[1].flags & YONDER_OP_LINKED);
+}
+
+/* Whether the record cache has answered @op. A chain is left whole to the engine. */
+static bool op_answer(struct subbatch *sub, struct yonder_op *op)
+{
+	struct yonder_records_reader *reader = &sub->reader;
+	int len;
+
+	if (op->opcode > YONDER_OP_DELETE || op->key_len > YONDER_KEY_MAX ||
+	    !yonder_copy_in(sub->key, op->key, op->key_len))
+		return false;
+	if (!yonder_records_may_answer(op) || op_has_follower(sub, op)) {
+		yonder_records_read_pass(reader, sub->key, op->key_len);
+		return false;
+	}
+
+	len = yonder_records_read(reader, sub->key, op->key_len);
+	if (len == YONDER_RECORDS_MISS)
+		return false;
+	if (!yonder_records_answer(op, len) &&
+	    !yonder_copy_out(op->value, (u8 *)reader->value, len)) {
+		op->status = -EFAULT;
+		op->result_len = 0;
+	}
+	return true;
+}
+
+/* Answer the gets that hit, and list the operations that are left. @now is since the call. */
+static void subbatch_answer(struct subbatch *sub, u64 now)
+{
+	struct yonder_op *op, *end = sub->ops + sub->nr, **left = sub->left;
+	struct yonder_records *records = sub->submitter->records;
+
+	/* Nothing that comes after the last get can be overtaken. */
+	if (records && yonder_records_read_begin(&sub->reader, records, now))
+		while (end > sub->ops && end[-1].opcode != YONDER_OP_GET)
+			end--;
+	else
+		end = sub->ops;
+
+	for (op = sub->ops; op < end; op++)
+		if (!op_answer(sub, op))
+			*left++ = op;
+	for (; op < sub->ops + sub->nr; op++)
+		*left++ = op;
+	sub->nr_left = left - sub->left;
+}
+
+/* Give the engine as many of the operations that are left as fit. Returns how many. */
+static u32 subbatch_fill(struct subbatch *sub)
 {
 	struct yonder_req shape, *req;
 	u32 i;
 
 	yonder_batch_reset(sub->batch);
-	for (i = 0; i < nr; i++) {
-		const struct yonder_op *op = &sub->ops[i];
+	for (i = 0; i < sub->nr_left; i++) {
+		const struct yonder_op *op = sub->left[i];
 
 		op_to_req(sub, op, &shape);
 		req = yonder_batch_add(sub->batch, &shape);
@@ -115,30 +174,31 @@ static void subbatch_fill(struct subbatch *sub, u32 nr)
 		if (unlikely(req->status))
 			continue;
 
-		if (!i && sub->cancelled && op->flags & YONDER_OP_LINKED)
+		if (unlikely(op->flags & YONDER_OP_LINKED) && op == sub->ops && sub->cancelled)
 			req->status = -ECANCELED;
+		else if (unlikely(op->opcode == YONDER_OP_LOAD) && sub->nr > 1)
+			req->status = -EINVAL;
 		else if (!op_copy_in(op, req))
 			req->status = -EFAULT;
 		/* What hangs on a result must not run if that cannot be delivered. */
-		else if (i + 1 < nr && unlikely(op[1].flags & YONDER_OP_LINKED) &&
-			 yonder_op_fetches(op) &&
+		else if (op_has_follower(sub, op) && yonder_op_fetches(op) &&
 			 fault_in_safe_writeable(u64_to_user_ptr(op->value), req->value_len))
 			req->status = -EFAULT;
 	}
-	sub->nr = i;
+	return i;
 }
 
-/* Whether the subbatch is now larger than it was, for @nr operations. */
-static bool subbatch_grow(struct subbatch *sub, u32 nr)
+/* Whether the subbatch is now larger than it was, for the operations that are left. */
+static bool subbatch_grow(struct subbatch *sub)
 {
+	u32 slots = max_t(u32, sub->slots, roundup_pow_of_two(sub->nr_left)), i;
 	struct yonder_tree *tree = sub->submitter->index->tree;
-	u32 slots = max_t(u32, sub->slots, roundup_pow_of_two(nr)), i;
 	struct yonder_batch *batch;
 	struct yonder_req shape;
 	size_t heap = 0;
 
-	for (i = 0; i < nr; i++) {
-		op_to_req(sub, &sub->ops[i], &shape);
+	for (i = 0; i < sub->nr_left; i++) {
+		op_to_req(sub, sub->left[i], &shape);
 		heap += yonder_req_room(tree, &shape);
 	}
 	heap = roundup_pow_of_two(clamp_t(size_t, max(heap, sub->heap), HEAP_MIN, HEAP_MAX));
@@ -159,7 +219,10 @@ static void subbatch_finish(struct work_struct *work);
 
 static struct subbatch *subbatch_get(struct yonder_submitter *submitter)
 {
-	struct subbatch *sub;
+	struct subbatch *sub = xchg(&submitter->spare, NULL);
+
+	if (likely(sub))
+		return sub;
 
 	spin_lock(&submitter->lock);
 	sub = list_first_entry_or_null(&submitter->idle, struct subbatch, node);
@@ -189,6 +252,9 @@ static void subbatch_put(struct subbatch *sub)
 {
 	struct yonder_submitter *submitter = sub->submitter;
 	bool keep;
+
+	if (likely(!cmpxchg(&submitter->spare, NULL, sub)))
+		return;
 
 	spin_lock(&submitter->lock);
 	keep = submitter->nr_idle < IDLE_MAX;
@@ -328,30 +394,32 @@ static bool ops_writable(struct yonder_op __user *ops, u32 nr)
 	return !put_user(0, &ops[nr - 1].result_flags);
 }
 
-static int subbatch_take(struct subbatch *sub, struct yonder_op __user *ops, u32 nr)
+static int subbatch_take(struct subbatch *sub, struct yonder_op __user *ops, u32 nr, u64 now)
 {
-	nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
-	if (copy_from_user(sub->ops, ops, nr * sizeof(*ops)))
+	sub->nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
+	if (!yonder_copy_in((u8 *)sub->ops, (uintptr_t)ops, sub->nr * sizeof(*ops)))
 		return -EFAULT;
-
-	sub->nr = 0;
-	if (likely(nr <= sub->slots))
-		subbatch_fill(sub, nr);
-	if (unlikely(sub->nr < nr) && (subbatch_grow(sub, nr) || sub->batch))
-		subbatch_fill(sub, nr);
-	return sub->nr ? 0 : -ENOMEM;
+	subbatch_answer(sub, now);
+	return 0;
 }
 
-static int subbatch_give(struct subbatch *sub, struct yonder_op __user *ops)
+/* The subbatch ends before the first operation that the engine has no room for. */
+static int subbatch_prepare(struct subbatch *sub)
 {
-	u32 i;
+	u32 nr = 0;
 
-	for (i = 0; i < sub->nr; i++) {
-		op_copy_out(&sub->ops[i], sub->reqs[i]);
-		sub->late |= sub->ops[i].status == -ETIMEDOUT;
+	if (likely(sub->nr_left <= sub->slots))
+		nr = subbatch_fill(sub);
+	if (likely(nr == sub->nr_left))
+		return 0;
+
+	if (subbatch_grow(sub) || sub->batch)
+		nr = subbatch_fill(sub);
+	if (nr < sub->nr_left) {
+		sub->nr = sub->left[nr] - sub->ops;
+		sub->nr_left = nr;
 	}
-	sub->cancelled = sub->ops[i - 1].status;
-	return copy_to_user(ops, sub->ops, sub->nr * sizeof(*ops)) ? -EFAULT : 0;
+	return nr ? 0 : -ENOMEM;
 }
 
 static void subbatch_note(struct subbatch *sub, u64 ns)
@@ -359,12 +427,29 @@ static void subbatch_note(struct subbatch *sub, u64 ns)
 	struct yonder_index *index = sub->submitter->index;
 	u32 i;
 
+	if (sub->nr > sub->nr_left)
+		yonder_records_read_end(&sub->reader, sub->nr - sub->nr_left);
 	yonder_latency_add(&index->stats->latency, ns, sub->nr);
 	for (i = 0; trace_yonder_op_enabled() && i < sub->nr; i++)
 		trace_yonder_op(index->object->desc.info.name, &sub->ops[i], ns);
 }
 
-int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
+static int subbatch_give(struct subbatch *sub, struct yonder_op __user *ops, u64 start)
+{
+	bool copied;
+
+	for (u32 i = 0; i < sub->nr_left; i++) {
+		op_copy_out(sub->left[i], sub->reqs[i]);
+		sub->late |= sub->left[i]->status == -ETIMEDOUT;
+	}
+	sub->cancelled = sub->ops[sub->nr - 1].status;
+	copied = yonder_copy_out((uintptr_t)ops, (u8 *)sub->ops, sub->nr * sizeof(*ops));
+	subbatch_note(sub, ktime_get_boottime_ns() - start);
+	return copied ? 0 : -EFAULT;
+}
+
+static __always_inline int submit_ops(struct yonder_submitter *submitter,
+				      struct yonder_submit submit, bool nowait)
 {
 	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
 	struct subbatch *sub;
@@ -380,20 +465,32 @@ int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submi
 	sub->late = false;
 
 	while (submit.nr && !err) {
-		u64 start = ktime_get_ns();
+		u64 start = ktime_get_boottime_ns();
 
-		err = fatal_signal_pending(current) ? -EINTR : subbatch_take(sub, ops, submit.nr);
+		err = fatal_signal_pending(current) ? -EINTR :
+						      subbatch_take(sub, ops, submit.nr, start);
+		if (!err && sub->nr_left)
+			err = nowait ? -EAGAIN : subbatch_prepare(sub);
 		if (err)
 			break;
-		if (subbatch_run(sub))
+		if (sub->nr_left && subbatch_run(sub))
 			return -EINTR;
-		err = subbatch_give(sub, ops);
-		subbatch_note(sub, ktime_get_ns() - start);
+		err = subbatch_give(sub, ops, start);
 		ops += sub->nr;
 		submit.nr -= sub->nr;
 	}
 	subbatch_put(sub);
 	return err;
+}
+
+int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
+{
+	return submit_ops(submitter, submit, false);
+}
+
+int yonder_submit_nowait(struct yonder_submitter *submitter, struct yonder_submit submit)
+{
+	return submit.nr > YONDER_BATCH_SLOTS_MAX ? -EAGAIN : submit_ops(submitter, submit, true);
 }
 
 static int write_out(struct yonder_submitter *submitter,
@@ -432,6 +529,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 
 	submitter->index = index;
 	submitter->filp = filp;
+	submitter->key_max = yonder_tree_key_max(index->tree);
 	submitter->writable = open_flags & YONDER_OPEN_WRITE;
 	INIT_DELAYED_WORK(&submitter->age, age_work);
 	INIT_WORK(&submitter->exit_work, exit_work);
@@ -445,6 +543,8 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 			kfree(submitter);
 			return NULL;
 		}
+	} else {
+		submitter->records = yonder_tree_records(index->tree);
 	}
 	return submitter;
 }
@@ -460,6 +560,8 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter)
 	if (err)
 		pr_err("yonder: puts to '%s' that a write-back descriptor held were lost (%pe), and no sync has reported it\n",
 		       submitter->index->object->desc.info.name, ERR_PTR(err));
+	if (submitter->spare)
+		subbatch_free(submitter->spare);
 	list_for_each_entry_safe(sub, next, &submitter->idle, node)
 		subbatch_free(sub);
 	yonder_writeback_destroy(submitter->writeback);

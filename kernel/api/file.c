@@ -126,9 +126,11 @@ static loff_t yonder_llseek(struct file *filp, loff_t offset, int whence)
 
 static int yonder_mmap(struct file *filp, struct vm_area_struct *vma)
 {
-	struct file *region = yonder_bound_region(filp->private_data);
+	struct yonder_file *file = filp->private_data;
 
-	return region ? yonder_region_mmap(region, vma) : -ENODEV;
+	if (yonder_bound_region(file))
+		return yonder_region_mmap(file->region, vma);
+	return yonder_bound_index(file) ? yonder_records_mmap(file, vma) : -ENODEV;
 }
 
 static int yonder_fadvise(struct file *filp, loff_t offset, loff_t len, int advice)
@@ -152,7 +154,10 @@ static int yonder_flush(struct file *filp, fl_owner_t id)
 		yonder_direct_close(file->region, id);
 		return yonder_region_file_flush(file->region);
 	}
-	return yonder_bound_index(file) ? yonder_submitter_flush(file->submitter) : 0;
+	if (!yonder_bound_index(file))
+		return 0;
+	yonder_records_closed(yonder_tree_records(file->index->tree));
+	return yonder_submitter_flush(file->submitter);
 }
 
 static int yonder_open(struct inode *inode, struct file *filp)

@@ -18,6 +18,13 @@ static unsigned int cache_mb = 64;
 static struct shrinker *shrinker;
 
 /* Parameters can be written before the cache exists, and after it has gone. */
+static int set_limit(unsigned int mb)
+{
+	struct yonder_records_budget *budget = yonder_this_host.records;
+
+	return budget ? yonder_records_budget_set(budget, (size_t)mb * SZ_1M) : 0;
+}
+
 static int set_cache_mb(const char *text, const struct kernel_param *param)
 {
 	unsigned long most = totalram_pages() / (SZ_1M / PAGE_SIZE);
@@ -31,8 +38,7 @@ static int set_cache_mb(const char *text, const struct kernel_param *param)
 		pr_err("yonder: cache_mb=%u is more than this host's %lu MiB\n", mb, most);
 		return -EINVAL;
 	}
-	if (yonder_this_host.cache)
-		err = yonder_cache_resize(yonder_this_host.cache, (size_t)mb * SZ_1M);
+	err = set_limit(mb);
 	if (!err)
 		cache_mb = mb;
 	return err;
@@ -49,7 +55,7 @@ static int set_feature(const char *text, const struct kernel_param *param)
 	if (kstrtobool(text, &on))
 		return -EINVAL;
 	WRITE_ONCE(yonder_this_host.features, on ? features | bit : features & ~bit);
-	return 0;
+	return bit == YONDER_USE_LEAF_CACHE ? set_limit(cache_mb) : 0;
 }
 
 static int get_feature(char *buf, const struct kernel_param *param)
@@ -95,16 +101,14 @@ MODULE_PARM_DESC(offload, "Hand misses to servers' threads: auto (default), neve
 
 static unsigned long count_pages(struct shrinker *unused, struct shrink_control *control)
 {
-	return yonder_cache_bytes(yonder_this_host.cache) / PAGE_SIZE ?: SHRINK_EMPTY;
+	return yonder_records_budget_used(yonder_this_host.records) / PAGE_SIZE ?: SHRINK_EMPTY;
 }
 
 static unsigned long shrink_pages(struct shrinker *unused, struct shrink_control *control)
 {
-	size_t freed;
+	size_t freed = yonder_records_budget_shrink(yonder_this_host.records,
+						    control->nr_to_scan * PAGE_SIZE);
 
-	rcu_read_lock();
-	freed = yonder_cache_shrink(yonder_this_host.cache, control->nr_to_scan * PAGE_SIZE);
-	rcu_read_unlock();
 	return DIV_ROUND_UP(freed, PAGE_SIZE) ?: SHRINK_STOP;
 }
 
@@ -119,18 +123,24 @@ static DECLARE_DELAYED_WORK(watch_work, watch_locks);
 static void cache_exit(void)
 {
 	kernel_param_lock(THIS_MODULE);
+	yonder_records_budget_destroy(yonder_this_host.records);
 	yonder_cache_destroy(yonder_this_host.cache);
-	yonder_this_host.cache = NULL;
+	yonder_this_host.records = NULL;
 	kernel_param_unlock(THIS_MODULE);
 }
 
 int yonder_host_init(void)
 {
+	size_t limit;
+
 	kernel_param_lock(THIS_MODULE);
-	yonder_this_host.cache = yonder_cache_create((size_t)cache_mb * SZ_1M);
+	limit = (size_t)cache_mb * SZ_1M;
+	yonder_this_host.cache = yonder_cache_create(limit);
+	if (yonder_this_host.cache)
+		yonder_this_host.records = yonder_records_budget_create(&yonder_this_host, limit);
 	kernel_param_unlock(THIS_MODULE);
-	if (!yonder_this_host.cache)
-		return -ENOMEM;
+	if (!yonder_this_host.records)
+		goto exit_cache;
 	yonder_this_host.locks = yonder_locks_create();
 	if (!yonder_this_host.locks)
 		goto exit_cache;

@@ -5,6 +5,7 @@
 
 #include "base/latency.h"
 #include "index/log/log.h"
+#include "index/records/records.h"
 #include "object/object.h"
 
 struct file;
@@ -54,6 +55,12 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter);
  * but for puts that are held back until the caller's close.
  */
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit);
+
+/*
+ * Like yonder_submit(), if the record cache can answer the whole batch. Otherwise this gives
+ * -EAGAIN, and the batch is still to be run. It waits for nothing but the caller's pages.
+ */
+int yonder_submit_nowait(struct yonder_submitter *submitter, struct yonder_submit submit);
 
 /* Write out the puts held back. Reports, once, any that have been lost. */
 int yonder_submitter_sync(struct yonder_submitter *submitter);

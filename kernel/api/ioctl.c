@@ -162,6 +162,8 @@ static int dispatch(struct yonder_file *file, unsigned int cmd, void *arg)
 		return yonder_bound_index(file) ? yonder_ioctl_check(file, arg) : -EBADFD;
 	case YONDER_IOC_APPLY_LOG:
 		return yonder_bound_index(file) ? yonder_ioctl_apply_log(file) : -EBADFD;
+	case YONDER_IOC_RECORDS:
+		return yonder_bound_index(file) ? yonder_ioctl_records(file, arg) : -EBADFD;
 	case YONDER_IOC_ADVISE:
 	case YONDER_IOC_FLUSH:
 	case YONDER_IOC_REFRESH:

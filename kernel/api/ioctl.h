@@ -11,6 +11,7 @@
 #include "api/file.h"
 
 struct io_uring_cmd;
+struct vm_area_struct;
 struct yonder_descriptor;
 
 /* Copy the argument in, call the handler of @cmd, and copy the argument out. */
@@ -43,6 +44,10 @@ int yonder_ioctl_disk_list(struct yonder_list *list);
 int yonder_ioctl_lease(struct yonder_file *file, struct yonder_lease *lease);
 int yonder_ioctl_apply_log(struct yonder_file *file);
 int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check);
+
+/* records.c: @file is bound to an index. */
+int yonder_ioctl_records(struct yonder_file *file, struct yonder_records_info *info);
+int yonder_records_mmap(struct yonder_file *file, struct vm_area_struct *vma);
 
 /* region.c: @region is the file that a descriptor is bound to. */
 int yonder_ioctl_resize(struct yonder_resize *resize);

@@ -86,6 +86,7 @@ static const struct attribute index_attrs[INDEX_VALUES] = {
 	[YONDER_STAT_ATOMICS]		= VALUE("atomics"),
 	[YONDER_STAT_LOGGED]		= VALUE("logged"),
 	[YONDER_STAT_REPLAYED]		= VALUE("replayed"),
+	[YONDER_STAT_RECORD_HITS]	= VALUE("record_hits"),
 	[INDEX_OFFLOAD_PERCENT]		= VALUE("offload_pct"),
 	[INDEX_BY_VERBS_NS]		= VALUE("by_verbs_ns"),
 	[INDEX_BY_CALL_NS]		= VALUE("by_call_ns"),
@@ -106,9 +107,18 @@ static u64 percpu_sum(u64 __percpu *counter)
 
 u64 yonder_stats_read(const struct yonder_index *index, unsigned int counter)
 {
-	if (counter == YONDER_STAT_RECALLS)
+	u64 count = percpu_sum(&index->stats->count[counter]);
+
+	switch (counter) {
+	case YONDER_STAT_RECALLS:
 		return yonder_tree_recalls(index->tree);
-	return percpu_sum(&index->stats->count[counter]);
+	case YONDER_STAT_GETS:
+	case YONDER_STAT_LEAF_HITS:
+	case YONDER_STAT_RECORD_HITS:
+		return count + yonder_records_hits(yonder_tree_records(index->tree));
+	default:
+		return count;
+	}
 }
 
 static void format_index(void *member, unsigned int value, char *buf)
@@ -425,13 +435,13 @@ static int show_latency(struct seq_file *seq, void *unused)
 static int show_cache(struct seq_file *seq, void *unused)
 {
 	seq_printf(seq, "%-*s  %*zu\n", LABEL_WIDTH, "cache_bytes", COLUMN_WIDTH,
-		   yonder_cache_bytes(yonder_this_host.cache));
+		   yonder_records_budget_used(yonder_this_host.records));
 	return 0;
 }
 
 static ssize_t cache_bytes_show(struct kobject *kobj, struct kobj_attribute *attr, char *buf)
 {
-	return sysfs_emit(buf, "%zu\n", yonder_cache_bytes(yonder_this_host.cache));
+	return sysfs_emit(buf, "%zu\n", yonder_records_budget_used(yonder_this_host.records));
 }
 
 static struct kobj_attribute cache_bytes_attr = __ATTR_RO(cache_bytes);

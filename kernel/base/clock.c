@@ -3,12 +3,19 @@
 #include <linux/notifier.h>
 #include <linux/percpu.h>
 #include <linux/random.h>
+#include <yonder/clock.h>
 
 #include "base/clock.h"
 #include "base/compat.h"
 
-static atomic_t gaps __read_mostly;
+static struct yonder_clock_page *shared __read_mostly;
 static DEFINE_PER_CPU(u32, kvmclock_seen);
+
+static void note_gap(void)
+{
+	/* Fully ordered, so that the gap is seen with whatever follows. */
+	atomic_inc_return((atomic_t *)&shared->gaps);
+}
 
 /*
  * KVM reports a pause by PVCLOCK_GUEST_STOPPED, in the kvmclock record of each CPU
@@ -25,7 +32,9 @@ static void note_kvmclock(void)
 		version = yonder_kvmclock_version(cpu);
 		if (version == READ_ONCE(per_cpu(kvmclock_seen, cpu)))
 			continue;
-		atomic_inc_return(&gaps);
+		note_gap();
+		if (cpu < YONDER_CLOCK_CPUS)
+			WRITE_ONCE(shared->kvmclock_seen[cpu], version);
 		/* Pairs with yonder_clock_gaps(), which must see the gap with the version. */
 		smp_store_release(per_cpu_ptr(&kvmclock_seen, cpu), version);
 	}
@@ -39,21 +48,25 @@ u32 yonder_clock_gaps(void)
 	if (unlikely(version != smp_load_acquire(this_cpu_ptr(&kvmclock_seen))))
 		note_kvmclock();
 	put_cpu();
-	return atomic_read(&gaps);
+	return READ_ONCE(shared->gaps);
+}
+
+unsigned int yonder_clock_pages(struct page *pages[YONDER_CLOCK_PAGES])
+{
+	pages[0] = virt_to_page(shared);
+	pages[1] = yonder_kvmclock_page();
+	if (IS_ERR(pages[1]))
+		return 0;
+	return pages[1] ? 2 : 1;
 }
 
 /* After suspend to RAM, hibernation, or Xen's save and restore; before any program runs. */
-static void note_resume(void)
-{
-	atomic_inc(&gaps);
-}
-
-YONDER_DEFINE_SYSCORE_RESUME(resume_hook, note_resume);
+YONDER_DEFINE_SYSCORE_RESUME(resume_hook, note_gap);
 
 /* The VM generation id has changed: this is a snapshot that has been restored, or a clone. */
 static int note_fork(struct notifier_block *block, unsigned long action, void *data)
 {
-	atomic_inc(&gaps);
+	note_gap();
 	return NOTIFY_DONE;
 }
 
@@ -63,15 +76,24 @@ static struct notifier_block fork_notifier = {
 
 int yonder_clock_init(void)
 {
-	int err = register_random_vmfork_notifier(&fork_notifier);
+	int err;
 
-	if (!err)
-		register_syscore(&resume_hook);
-	return err;
+	shared = (void *)get_zeroed_page(GFP_KERNEL);
+	if (!shared)
+		return -ENOMEM;
+	err = register_random_vmfork_notifier(&fork_notifier);
+	if (err) {
+		put_page(virt_to_page(shared));
+		return err;
+	}
+	register_syscore(&resume_hook);
+	return 0;
 }
 
 void yonder_clock_exit(void)
 {
 	unregister_syscore(&resume_hook);
 	unregister_random_vmfork_notifier(&fork_notifier);
+	/* Programs may still have it mapped. */
+	put_page(virt_to_page(shared));
 }

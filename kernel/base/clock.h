@@ -10,8 +10,17 @@
 
 #include <linux/types.h>
 
+struct page;
+
 /* How many gaps there may have been so far. Any context. */
 u32 yonder_clock_gaps(void);
+
+/*
+ * The pages of <yonder/clock.h>, which programs may map for reading. Returns how
+ * many there are, or zero if they could not show every report.
+ */
+#define YONDER_CLOCK_PAGES	2
+unsigned int yonder_clock_pages(struct page *pages[YONDER_CLOCK_PAGES]);
 
 int yonder_clock_init(void);
 void yonder_clock_exit(void);

@@ -17,6 +17,7 @@
 #include <linux/memremap.h>
 #include <linux/mm.h>
 #include <linux/pagemap.h>
+#include <linux/shmem_fs.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
 #include <linux/syscore_ops.h>
@@ -69,6 +70,7 @@ static struct syscore name = { .ops = &name##_ops }
 #endif
 
 #if defined(CONFIG_X86) && defined(CONFIG_KVM_GUEST)
+#include <linux/cc_platform.h>
 #include <asm/pvclock.h>
 #include <asm/kvmclock.h>
 
@@ -79,14 +81,52 @@ static inline u32 yonder_kvmclock_version(int cpu)
 
 	return record ? READ_ONCE(record->pvti.version) : 0;
 }
+
+/*
+ * The page that is an array of the first CPUs' records, which the vDSO shows to all
+ * programs too. NULL if there are no records, and an ERR_PTR() if there is no such page.
+ */
+static inline struct page *yonder_kvmclock_page(void)
+{
+	struct pvclock_vsyscall_time_info *first = per_cpu(hv_clock_per_cpu, 0), *record;
+	int cpu;
+
+	if (!first)
+		return NULL;
+	if (!PAGE_ALIGNED(first) || cc_platform_has(CC_ATTR_MEM_ENCRYPT))
+		return ERR_PTR(-EOPNOTSUPP);
+	for_each_possible_cpu(cpu) {
+		record = per_cpu(hv_clock_per_cpu, cpu);
+		if (cpu < PAGE_SIZE / sizeof(*record) && record && record != first + cpu)
+			return ERR_PTR(-EOPNOTSUPP);
+	}
+	return pfn_to_page(PHYS_PFN(slow_virt_to_phys(first)));
+}
 #else
 static inline u32 yonder_kvmclock_version(int cpu)
 {
 	return 0;
 }
+
+static inline struct page *yonder_kvmclock_page(void)
+{
+	return NULL;
+}
 #endif
 
 /* Memory */
+
+/* A file of shared memory that reserves nothing until it is used. */
+#ifdef YONDER_HAVE_SHMEM_VMA_FLAGS
+#define yonder_shmem_file(name, size) \
+	shmem_file_setup(name, size, mk_vma_flags(VMA_NORESERVE_BIT))
+#else
+#define yonder_shmem_file(name, size)		shmem_file_setup(name, size, VM_NORESERVE)
+#endif
+
+#ifndef YONDER_HAVE_VFS_MMAP
+#define vfs_mmap(file, vma)			call_mmap(file, vma)
+#endif
 
 #ifndef YONDER_HAVE_VM_FLAGS_SET
 #define vm_flags_clear(vma, flags)		((vma)->vm_flags &= ~(flags))

@@ -169,3 +169,13 @@ PROBE(struct blk_mq_ops *ops, int (*init)(struct blk_mq_tag_set *, struct reques
 #include <linux/syscore_ops.h>
 PROBE(struct syscore *syscore) { register_syscore(syscore); }
 #endif
+
+#ifdef PROBE_VFS_MMAP	/* 6.17 */
+#include <linux/fs.h>
+PROBE(struct file *file, struct vm_area_struct *vma) { vfs_mmap(file, vma); }
+#endif
+
+#ifdef PROBE_SHMEM_VMA_FLAGS	/* by 7.3 */
+#include <linux/shmem_fs.h>
+PROBE(void) { shmem_file_setup("", 0, mk_vma_flags(VMA_NORESERVE_BIT)); }
+#endif

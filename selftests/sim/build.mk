@@ -6,7 +6,7 @@ history-srcs := $(wildcard selftests/sim/history/*.c)
 # simulated host has a copy of. A program that uses it has $(SIM_CFLAGS) and $(SIM_LIBS).
 sim-module-srcs := $(wildcard $(foreach layer,base format fabric cluster object alloc index admin, \
 	kernel/$(layer)/*.c kernel/$(layer)/*/*.c)) kernel/api/pool.c
-sim-module-srcs := $(filter-out %/probes.c %/trace.c %/clock.c %/arena.c,$(sim-module-srcs))
+sim-module-srcs := $(filter-out %/probes.c %/trace.c %/clock.c %/arena.c %/area.c,$(sim-module-srcs))
 
 # linux/all.h has what these headers would: those that it overrides, and those that the shim lacks.
 sim-empty-headers := base/compat.h base/trace.h $(addprefix linux/,lockdep.h mutex.h sched.h spinlock.h) \
@@ -46,7 +46,7 @@ $1-srcs := $1.c selftests/sim/directed/script.c
 $1-cflags := $(SIM_CFLAGS) -Iselftests/sim
 $1-libs := $(SIM_LIBS)
 endef
-$(foreach name,members moves objects,$(eval $(call directed-test,selftests/sim/directed/$(name))))
+$(foreach name,members moves objects records,$(eval $(call directed-test,selftests/sim/directed/$(name))))
 
 test-tools += selftests/sim/check-history
 selftests/sim/check-history-srcs := selftests/sim/tools/check-history.c $(history-srcs)

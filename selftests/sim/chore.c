@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What users and the kernel do to a host's index while its programs run. */
 #include "format/node.h"
+#include "index/records/records.h"
 #include "object/lease.h"
 #include "workload.h"
 #include "world.h"
 
 size_t draw_cache_size(void)
 {
+	if (config.rereads)
+		return one_of(spread(SZ_16K, SZ_64K), SZ_256K, SZ_256K);
 	return one_of(0, spread(SZ_4K, SZ_64K), SZ_256K, SZ_256K);
 }
 
@@ -66,14 +69,12 @@ void host_do_chore(struct world_host *host, struct workload *workload)
 		return;
 	switch (below(6)) {
 	case 0:
-		if (yonder_cache_resize(index_host.cache, draw_cache_size()))
+		if (yonder_records_budget_set(index_host.records, draw_cache_size()))
 			fail("cannot resize the cache");
 		break;
 	case 1:
 	case 2:
-		rcu_read_lock();
-		yonder_cache_shrink(index_host.cache, spread(256, SZ_64K));
-		rcu_read_unlock();
+		yonder_records_budget_shrink(index_host.records, spread(256, SZ_64K));
 		break;
 	case 3:
 		host_check(host, one_of(0, YONDER_CHECK_REPAIR), &check);

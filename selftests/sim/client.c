@@ -2,6 +2,7 @@
 /* A thread of a program, with what the ioctl does for it: batches go in, history comes out. */
 #include "index/ops/writeback.h"
 #include "index/engine/op.h"
+#include "reader.h"
 #include "workload.h"
 #include "world.h"
 
@@ -14,7 +15,8 @@ struct client {
 	struct yonder_writeback *writeback;	/* if it writes back */
 	u32 slots;
 	size_t heap;
-	struct yonder_req *reqs[WORKLOAD_OPS_MAX];
+	struct reader reader;
+	struct yonder_req *reqs[WORKLOAD_OPS_MAX];	/* NULL for a hit in the record cache */
 	u64 ended[WORKLOAD_OPS_MAX];
 	struct yonder_batch *killed_in;	/* until it has been reaped */
 	bool void_ops[WORKLOAD_OPS_MAX]; /* writes that must not land, as it has been reaped */
@@ -260,10 +262,8 @@ static void note_ends(void *arg)
 	struct client *client = arg;
 
 	for (u32 i = 0; i < client->work.nr_ops && client->batch->started; i++) {
-		struct yonder_index_op *op =
-			container_of(client->reqs[i], struct yonder_index_op, req);
-
-		if (op->done && !client->ended[i])
+		if (!client->ended[i] &&
+		    container_of(client->reqs[i], struct yonder_index_op, req)->done)
 			client->ended[i] = ++now;
 	}
 	try_reap(client);
@@ -327,9 +327,11 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 	struct yonder_req **reqs = client->reqs;
 	int error;
 
+	if (!client->writeback)
+		reader_answer(&client->reader, ops, nr, client->ended);
 	yonder_batch_reset(client->batch);
 	for (u32 i = 0; i < nr; i++)
-		reqs[i] = copy_in(client, &ops[i]);
+		reqs[i] = client->ended[i] ? NULL : copy_in(client, &ops[i]);
 	if (client->writeback)
 		error = yonder_writeback_run(client->writeback, client->batch);
 	else if (one_in(4))
@@ -339,7 +341,8 @@ static void run_ops(struct client *client, struct yonder_op *ops, u32 nr)
 	if (error || running->atomic || running->rcu_depth)
 		fail("a batch ended with %d, or with a lock held", error);
 	for (u32 i = 0; i < nr; i++)
-		copy_out(&ops[i], reqs[i]);
+		if (reqs[i])
+			copy_out(&ops[i], reqs[i]);
 	add_counters(NULL, yonder_batch_counters(client->batch));
 	if (judge_reaped(client, client->batch))
 		client->slots = 0;
@@ -482,6 +485,7 @@ static struct client *client_create(struct world_host *host)
 	struct client *client = must_alloc(1, sizeof(*client));
 
 	client->host = host;
+	reader_init(&client->reader, host->index->tree);
 	list_add_tail(&client->node, &host->clients);
 	client->work.id = host->net.nr * CLIENTS_PER_HOST + host->threads_started++;
 	client->work.part = host->part;
@@ -491,6 +495,7 @@ static struct client *client_create(struct world_host *host)
 
 static void client_destroy(struct client *client)
 {
+	reader_exit(&client->reader);
 	yonder_writeback_destroy(client->writeback);
 	yonder_batch_destroy(client->batch);
 	list_del(&client->node);

@@ -38,6 +38,8 @@ struct workload {
 	u32 scan_odds;
 	u32 stray_odds;		/* of leaving one's own part; zero: no parts */
 
+	u32 write_odds;		/* see workload_reread(); else zero */
+
 	enum phase phase;
 	u32 left;
 	u32 cursor;
@@ -140,6 +142,14 @@ struct workload *workload_create_mixed(u32 nr_keys)
 	make_keys(workload, nr_keys, YONDER_KEY_MAX, 2);
 	start_phase(workload, GROW);
 	return workload;
+}
+
+void workload_reread(struct workload *workload, u32 write_odds)
+{
+	workload->write_odds = write_odds;
+	workload->link_odds = one_of(0, 0, 10);
+	workload->scan_odds = one_of(0, 0, 30);
+	start_phase(workload, DWELL);
 }
 
 void workload_destroy(struct workload *workload)
@@ -248,7 +258,8 @@ static u8 pick_opcode(const struct workload *workload, bool reader)
 {
 	if (one_in(workload->scan_odds))
 		return one_in(4) ? YONDER_OP_COUNT : YONDER_OP_SCAN;
-	if (reader || workload->phase == READ || one_in(2))
+	if (reader || workload->phase == READ ||
+	    (workload->write_odds ? !one_in(workload->write_odds) : one_in(2)))
 		return YONDER_OP_GET;
 	if (workload->phase == SHRINK && !one_in(8))
 		return one_of(YONDER_OP_REPLACE, YONDER_OP_CAS, YONDER_OP_DELETE);
@@ -371,7 +382,8 @@ void workload_next(struct workload *workload, struct workload_client *client)
 	workload_resume(client);
 	while (client->nr_ops < size && client->nr_bytes + OP_BYTES_MAX <= WORKLOAD_BYTES) {
 		if (!workload->left)
-			start_phase(workload, next_phase(workload->phase));
+			start_phase(workload,
+				    workload->write_odds ? DWELL : next_phase(workload->phase));
 		if (!add_op(workload, client, &at))
 			break;
 	}

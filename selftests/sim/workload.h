@@ -30,6 +30,8 @@ struct workload *workload_create(u32 node_size, u32 scale, u32 parts);
 
 /* Some of everything, with keys long enough that full-size nodes keep splitting. */
 struct workload *workload_create_mixed(u32 nr_keys);
+/* From now on, dwell on keys all the time, and write them in one operation of @write_odds. */
+void workload_reread(struct workload *workload, u32 write_odds);
 void workload_destroy(struct workload *workload);
 void workload_describe(const struct workload *workload, FILE *file);
 

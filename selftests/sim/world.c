@@ -136,6 +136,25 @@ static void favour_logs(void)
 		config.options[nr].size = SZ_64K * between(12, 32);
 }
 
+/* Threads race on a few keys that the record cache holds, while leases come and go. */
+static void favour_records(void)
+{
+	config.rereads = true;
+	config.hosts = one_of(1, 1, 2, 2, 3);
+	config.readers = below(config.hosts);
+	config.threads = between(2, 4);
+	config.shifts = config.hosts > 1 && one_in(2);
+	config.policy = config.hosts > 1 && !config.shifts ? YONDER_LEASES_MANUAL :
+							     YONDER_LEASES_AUTO;
+	config.features |= YONDER_USE_LEAF_CACHE;
+	config.ops = between(400, 1200);
+	config.keys = one_of(16, 16, 64, config.ops / 2);
+	config.chore_odds = one_of(0, 0, 40);
+	config.load_odds = one_of(0, 0, 20);
+	config.fault_odds[AT_RECALL] = one_of(0, 4);
+	liberties.preempt_odds = one_of(40, 10, 4);
+}
+
 /* A light load, many commands, and faults in the middle of those. */
 static void favour_operators(void)
 {
@@ -167,6 +186,8 @@ static void draw_config(void)
 		favour_warm_caches();
 	if (!config.rests && one_in(4))
 		favour_logs();
+	else if (!config.rests && one_in(config.commands ? 8 : 2))
+		favour_records();
 }
 
 static void describe(void)
@@ -290,8 +311,10 @@ static void host_main(struct world_host *host)
 {
 	/* One seed is enough, unless it can come back empty and seem to be a new pool. */
 	bool one_seed = host->net.nr && !config.loss_odds && one_in(3);
+	size_t cache_size = draw_cache_size();
 
-	module_load(one_seed ? BIT(0) : stored_members(), config.lanes, draw_cache_size());
+	module_load(one_seed ? BIT(0) : stored_members(), config.lanes, cache_size);
+	module_cache_records(cache_size);
 	index_host.features = config.features;
 	index_host.log_threshold = config.log_threshold;
 	index_host.offload = one_of(YONDER_OFFLOAD_AUTO, YONDER_OFFLOAD_ALWAYS,
@@ -439,6 +462,8 @@ void world_run(u64 seed, const char *history_path)
 	memset(&world, 0, sizeof(world));
 	INIT_LIST_HEAD(&world.changed);
 	world.workload = workload_create(1 << config.node_shift, config.keys, config.hosts);
+	if (config.rereads || (config.rests && one_in(2)))
+		workload_reread(world.workload, one_of(2, 4, 12));
 	if (tracing)
 		describe();
 	clients_start(world.workload, &world.history);

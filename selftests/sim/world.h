@@ -49,6 +49,7 @@ struct config {
 	u32 load_odds;
 	u32 lease_odds;
 	bool shifts;		/* hosts mostly work one at a time, with all keys leased */
+	bool rereads;		/* most operations are gets of keys that have been read before */
 	bool rests;		/* writers pause for long enough that readers cache */
 
 	bool shares_region;	/* most commands about names open SHARED_REGION */

@@ -444,6 +444,7 @@ enum yonder_counter {
 	YONDER_STAT_ATOMICS,		/* of the verbs, by the NIC or served */
 	YONDER_STAT_LOGGED,		/* writes that went to the write log */
 	YONDER_STAT_REPLAYED,		/* keys written from a log that was left behind */
+	YONDER_STAT_RECORD_HITS,	/* of the leaf hits, gets that the record cache answered */
 	YONDER_STAT_NR
 };
 
@@ -474,6 +475,40 @@ enum yonder_region_counter {
 
 struct yonder_stats {
 	__u64	counter[YONDER_STAT_SLOTS];
+};
+
+enum yonder_records_part {
+	YONDER_RECORDS_SETS,
+	YONDER_RECORDS_HEAP,
+	YONDER_RECORDS_HINTS,		/* the only one that may be mapped for writing */
+	YONDER_RECORDS_CLOCK,
+	YONDER_RECORDS_PARTS
+};
+
+/* Where mmap(2) finds a part, which must be mapped whole and shared. */
+#define YONDER_RECORDS_OFFSET(part)	(((part) + 1) << 24)
+
+/**
+ * struct yonder_records_info - the bound index's record cache, for libyonder to map
+ * @layout: of the parts, which is no stable interface: leave an unknown one alone
+ * @reserved: zero
+ * @id: differs for each table, and each size of it
+ * @seed: of its hashes
+ * @generation: that of its header, which each close(2) on the index changes
+ * @now: CLOCK_BOOTTIME in the initial time namespace, in nanoseconds
+ * @size: of each part, in bytes; perhaps zero
+ *
+ * ENODATA while the index has no table on this host. EOPNOTSUPP on a write-back
+ * descriptor, and on a machine whose pauses a program cannot be shown.
+ */
+struct yonder_records_info {
+	__u32	layout;
+	__u32	reserved;
+	__u64	id;
+	__u64	seed;
+	__u64	generation;
+	__u64	now;
+	__u32	size[YONDER_RECORDS_PARTS];
 };
 
 #define YONDER_CHECK_REPAIR	(1 << 0)
@@ -940,6 +975,7 @@ struct yonder_disk_info {
 #define YONDER_IOC_CHECK	_IOWR(YONDER_IOC_MAGIC, 0x25, struct yonder_check)
 /* Wait until the puts that this host has logged are in the index's leaves. They are safe before. */
 #define YONDER_IOC_APPLY_LOG	_IO(YONDER_IOC_MAGIC, 0x40)
+#define YONDER_IOC_RECORDS	_IOR(YONDER_IOC_MAGIC, 0x2b, struct yonder_records_info)
 
 /*
  * On one bound to a region, which also has read, write, lseek, fsync and mmap.

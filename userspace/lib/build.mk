@@ -8,7 +8,7 @@ libyonder-map := $(wildcard userspace/lib/*.map)
 
 build/lib/libyonder.so.0: $(LIBYONDER) $(libyonder-map)
 	$(call show,LD,$@)
-	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined \
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F) -Wl,--no-undefined -Wl,-z,nodelete \
 		$(libyonder-map:%=-Wl,--version-script=%) -o $@ \
 		-Wl,--whole-archive $< -Wl,--no-whole-archive
 

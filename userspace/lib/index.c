@@ -20,6 +20,7 @@ int yonder_close(int fd)
 {
 	int err = yonder_sync(fd);
 
+	yonder_records_forget(fd);
 	if (close(fd) && !err)
 		return yonder_fail_errno(-errno);
 	return err;
@@ -80,6 +81,7 @@ const char *yonder_counter_name(unsigned int counter)
 		[YONDER_STAT_ATOMICS]		= "atomics",
 		[YONDER_STAT_LOGGED]		= "logged",
 		[YONDER_STAT_REPLAYED]		= "replayed",
+		[YONDER_STAT_RECORD_HITS]	= "record_hits",
 	};
 
 	return counter < YONDER_STAT_NR ? names[counter] : NULL;

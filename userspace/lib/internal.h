@@ -25,6 +25,12 @@ int yonder_request(int fd, unsigned long command, void *arg, const char *why);
 /* Submits @op alone, and returns its status. */
 int yonder_run(int fd, struct yonder_op *op);
 
+/* Answers the leading gets of @ops that hit in the record cache. Returns how many. */
+size_t yonder_records_submit(int fd, struct yonder_op *ops, size_t nr);
+
+/* Unmaps what only this thread's use of @fd has kept mapped. */
+void yonder_records_forget(int fd);
+
 /* Copies @name into a request's field, if it fits. The module checks the rest. */
 int yonder_set_name(char field[YONDER_NAME_MAX + 1], const char *name);
 

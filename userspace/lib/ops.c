@@ -24,10 +24,10 @@ static size_t cancel_chain(struct yonder_op *ops, size_t at, size_t nr)
 	return at;
 }
 
-int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
+/* Has the module run all but the first @done. */
+static __attribute__((noinline)) int submit_rest(int fd, struct yonder_op *ops, size_t nr,
+						 size_t done)
 {
-	size_t done = 0;
-
 	while (done < nr) {
 		struct yonder_submit req = {
 			.ops = (uintptr_t)&ops[done],
@@ -46,9 +46,16 @@ int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
 	return 0;
 }
 
+int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
+{
+	size_t done = yonder_records_submit(fd, ops, nr);
+
+	return done == nr ? 0 : submit_rest(fd, ops, nr, done);
+}
+
 int yonder_run(int fd, struct yonder_op *op)
 {
-	int err = yonder_submit(fd, op, 1);
+	int err = submit_rest(fd, op, 1, 0);
 
 	if (err)
 		return err;
@@ -61,7 +68,10 @@ int yonder_get(int fd, const void *key, size_t key_len, void *buf, size_t size, 
 	int err;
 
 	yonder_prep_get(&op, key, key_len, buf, size);
-	err = yonder_run(fd, &op);
+	if (!yonder_records_submit(fd, &op, 1))
+		err = yonder_run(fd, &op);
+	else
+		err = op.status ? yonder_op_status(&op) : 0;
 	if (value_len && (!err || err == -ERANGE))
 		*value_len = op.result_len;
 	return err;

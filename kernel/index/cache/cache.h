@@ -32,6 +32,7 @@ struct yonder_cache *yonder_cache_create(size_t limit);
 void yonder_cache_destroy(struct yonder_cache *cache);
 int yonder_cache_resize(struct yonder_cache *cache, size_t limit);
 size_t yonder_cache_bytes(struct yonder_cache *cache);
+size_t yonder_cache_inner_bytes(struct yonder_cache *cache);
 
 /* Evict about @bytes, for the shrinker. Returns how many went. */
 size_t yonder_cache_shrink(struct yonder_cache *cache, size_t bytes);

@@ -130,6 +130,11 @@ size_t yonder_cache_bytes(struct yonder_cache *cache)
 	return max(bytes, 0L);
 }
 
+size_t yonder_cache_inner_bytes(struct yonder_cache *cache)
+{
+	return atomic_long_read(&cache->inner);
+}
+
 bool yonder_heap_has_room(struct yonder_cache *cache, u32 cost)
 {
 	return shared_room(cache) + atomic_long_read(&cache_this_cpu(cache)->credit) >= (long)cost;
@@ -186,6 +191,8 @@ struct cache_entry *yonder_heap_alloc(struct yonder_cache *cache, u32 level, u32
 		refund(cache, classes[nr].cost);
 		return NULL;
 	}
+	if (level_is_inner(level))
+		atomic_long_add(classes[nr].cost, &cache->inner);
 	WRITE_ONCE(entry->level, level);
 	WRITE_ONCE(entry->len, len);
 	return entry;
@@ -207,6 +214,8 @@ u32 yonder_heap_free(struct yonder_cache *cache, struct cache_entry *entry)
 {
 	u32 nr = class_of(entry->level, entry->len);
 
+	if (level_is_inner(entry->level))
+		atomic_long_sub(classes[nr].cost, &cache->inner);
 	if (level_is_node(entry->level)) {
 		entry_node(entry)->cache = cache;
 		atomic_long_add(classes[nr].cost, &cache->retired);

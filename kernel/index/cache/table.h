@@ -93,6 +93,7 @@ struct yonder_cache {
 
 	atomic_long_t used ____cacheline_aligned;
 	atomic_long_t retired;			/* of @used: awaits a grace period */
+	atomic_long_t inner;			/* of @used: inner nodes, but for those */
 	atomic_t age_hand;
 	struct mutex resize_lock;		/* keeps @table in place */
 

@@ -7,6 +7,7 @@
 #include "format/leaf.h"
 #include "format/sorted.h"
 #include "index/offload/offload.h"
+#include "index/records/records.h"
 #include "index/tree/private.h"
 #include "index/tree/rebuild.h"
 #include "index/tree/walk.h"
@@ -70,6 +71,7 @@ struct yonder_batch {
 	spinlock_t wake_lock;		/* guards @woken; nests inside a lock slot's lock */
 	struct list_head woken;		/* operations that other batches have woken */
 	struct yonder_waiter waiter;
+	struct yonder_records_stay records;
 
 	/* For use within one step. */
 	u8 scratch[YONDER_NODE_MAX] __aligned(8);

@@ -404,6 +404,7 @@ static void batch_entered(struct yonder_batch *batch)
 {
 	batch->inside = true;
 	yonder_object_touch(batch->tree->object, batch->writes);
+	yonder_records_enter(batch);
 }
 
 /* Whatever is out of the ordinary is left to batch_enter(). */
@@ -454,6 +455,7 @@ static void batch_leave(struct yonder_batch *batch)
 		WARN_ON_ONCE(yonder_op_holds_space(&batch->ops[i]));
 	if (batch->writes)
 		yonder_log_leave(batch->tree->log, batch);
+	yonder_records_leave(batch);
 	batch->inside = false;
 	yonder_object_leave(batch->tree->object);
 }

@@ -13,6 +13,7 @@ struct yonder_tree {
 	struct yonder_object *object;
 	struct yonder_alloc_cache *alloc;
 	struct yonder_log *log;
+	struct yonder_records *records;	/* NULL if the host has no budget for them */
 	u64 id;				/* the object's id */
 	u64 owner;			/* in the names of its cache entries; new at each reset */
 	u64 resets;			/* one more than the connections that have ended under it */

@@ -7,6 +7,7 @@
 #include "format/inner.h"
 #include "format/leaf.h"
 #include "index/log/log.h"
+#include "index/records/records.h"
 #include "index/tree/private.h"
 
 /* Bytes that a short record takes in a leaf, room to spare included. */
@@ -38,11 +39,20 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 	tree->root = le64_to_cpu(super->root);
 	tree->fmt = fmt;
 	tree->leaf_records = fmt.node_size / RECORD_FOOTPRINT;
+	if (host->records) {
+		tree->records = yonder_records_create(tree);
+		if (!tree->records) {
+			kfree(tree);
+			return ERR_PTR(-ENOMEM);
+		}
+	}
 	return tree;
 }
 
 void yonder_tree_destroy(struct yonder_tree *tree)
 {
+	if (tree->records)
+		yonder_records_destroy(tree->records);
 	yonder_cache_purge(tree->host->cache, tree->owner);
 	yonder_leases_clear(&tree->leases);
 	kfree(tree);
@@ -53,6 +63,11 @@ u32 yonder_tree_key_max(const struct yonder_tree *tree)
 	return yonder_key_max(&tree->fmt);
 }
 
+struct yonder_records *yonder_tree_records(const struct yonder_tree *tree)
+{
+	return tree->records;
+}
+
 u64 yonder_tree_recalls(const struct yonder_tree *tree)
 {
 	return READ_ONCE(tree->recalls);
@@ -60,14 +75,17 @@ u64 yonder_tree_recalls(const struct yonder_tree *tree)
 
 int yonder_tree_set_lease(struct yonder_tree *tree, const struct yonder_fences *range, u32 mode)
 {
+	bool recalled = yonder_leases_recalled(&tree->leases, range, mode);
 	int err;
 
 	yonder_gate_assert_shut(tree->object);
 
-	if (yonder_leases_recalled(&tree->leases, range, mode))
+	if (recalled)
 		WRITE_ONCE(tree->recalls, tree->recalls + 1);
 	err = yonder_leases_set(&tree->leases, range, mode);
 	yonder_log_set_lease(tree->log);
+	if (tree->records)
+		yonder_records_set_leases(tree->records, recalled && mode != YONDER_LEASE_READ);
 	return err;
 }
 
@@ -76,6 +94,8 @@ void yonder_tree_reset(struct yonder_tree *tree)
 	yonder_gate_assert_shut(tree->object);
 
 	yonder_cache_purge(tree->host->cache, tree->owner);
+	if (tree->records)
+		yonder_records_reset(tree->records);
 	tree->owner = get_random_u64();
 	WRITE_ONCE(tree->resets, tree->resets + 1);
 }

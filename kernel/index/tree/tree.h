@@ -39,6 +39,7 @@ enum yonder_offload_mode {
 /* What all indexes of a host share. */
 struct yonder_host {
 	struct yonder_cache *cache;
+	struct yonder_records_budget *records;	/* NULL for no record cache */
 	struct yonder_locks *locks;
 	struct workqueue_struct *log_wq;	/* runs the workers of write logs */
 	unsigned int log_threshold;	/* a write log opens after so many puts in half a second */
@@ -62,6 +63,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 void yonder_tree_destroy(struct yonder_tree *tree);
 
 u32 yonder_tree_key_max(const struct yonder_tree *tree);
+struct yonder_records *yonder_tree_records(const struct yonder_tree *tree);
 
 /* How often a read or exclusive lease of this host has been lowered. */
 u64 yonder_tree_recalls(const struct yonder_tree *tree);

@@ -6,14 +6,26 @@
  */
 
 #include <limits.h>
+#include <pthread.h>
 #include <sys/syscall.h>
 
 #include "support/fixture.h"
+#include "support/hits.h"
 #include "support/region.h"
 #include "support/servers.h"
 
 /* Far longer than a read from the cache, and much shorter than a lease term. */
 #define WAIT_US		300000
+
+static const char *const reports[] = { "kvmclock", "resume", "vmgenid" };
+
+/* The debug kernel can neither suspend nor follow the generation id. */
+static size_t nr_reports(void)
+{
+	const char *kernel = getenv("KVER");
+
+	return kernel && !strcmp(kernel, "debug") ? 1 : ARRAY_SIZE(reports);
+}
 
 /* It stays until the guest ends. */
 static void load_pauser(void)
@@ -46,13 +58,8 @@ static bool region_is_right(int fd)
 
 static void reads_wait_after_each_report(bool (*is_right)(int fd), int fd)
 {
-	static const char *const reports[] = { "kvmclock", "resume", "vmgenid" };
-	const char *kernel = getenv("KVER");
-	/* The debug kernel can neither suspend nor follow the generation id. */
-	size_t nr = kernel && !strcmp(kernel, "debug") ? 1 : ARRAY_SIZE(reports);
-
 	load_pauser();
-	for (size_t i = 0; i < nr; i++) {
+	for (size_t i = 0; i < nr_reports(); i++) {
 		bool cached, waited;
 		int pid;
 
@@ -90,6 +97,34 @@ TEST_F(idx, cached_gets_wait)
 		ASSERT_TRUE(keep_polling(start));
 	}
 	reads_wait_after_each_report(index_is_right, self->fd);
+}
+
+static void *continue_servers(void *continued)
+{
+	usleep(WAIT_US);
+	__atomic_store_n((bool *)continued, true, __ATOMIC_SEQ_CST);
+	signal_servers(SIGCONT);
+	return NULL;
+}
+
+/* A child would not have the mapping, so this thread reads, and another ends its wait. */
+TEST_F(idx, mapped_gets_wait)
+{
+	load_pauser();
+	must(yonder_put(self->fd, "k", 1, "v", 1));
+	for (size_t i = 0; i < nr_reports(); i++) {
+		bool continued = false;
+		pthread_t thread;
+
+		ASSERT_TRUE(comes_to_hit(self->fd, "k"));
+		signal_servers(SIGSTOP);
+		report_pause(reports[i]);
+		ASSERT_EQ(0, pthread_create(&thread, NULL, continue_servers, &continued));
+		EXPECT_TRUE(index_is_right(self->fd));
+		EXPECT_TRUE(__atomic_load_n(&continued, __ATOMIC_SEQ_CST))
+			TH_LOG("a get ignored the report by %s", reports[i]);
+		pthread_join(thread, NULL);
+	}
 }
 
 TEST_F(region, cached_reads_wait)

@@ -43,6 +43,9 @@
 #include <linux/smp.h>
 #include <linux/unaligned.h>
 
+/* A reader of the record cache can be preempted between any two of its steps. */
+#define yonder_records_rmb()	(preempt_disable(), preempt_enable())
+
 #include "lib.h"
 #include "sched.h"
 #include "workqueue.h"

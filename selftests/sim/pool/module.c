@@ -5,6 +5,7 @@
 #include "admin/catalog.h"
 #include "api/pool.h"
 #include "format/node.h"
+#include "index/records/records.h"
 #include "servers.h"
 
 struct yonder_host index_host;
@@ -85,11 +86,17 @@ void module_load(u32 seeds, u32 lanes, size_t cache_size)
 	queue_delayed_work(system_dfl_wq, &watch_work, HZ);
 }
 
+void module_cache_records(size_t cache_size)
+{
+	index_host.records = yonder_records_budget_create(&index_host, cache_size);
+}
+
 void module_unload(void)
 {
 	yonder_pool_exit();
 	cancel_delayed_work_sync(&watch_work);
 	yonder_locks_destroy(index_host.locks);
+	yonder_records_budget_destroy(index_host.records);
 	yonder_cache_destroy(index_host.cache);
 	flush_workqueue(system_dfl_wq);
 	rcu_barrier();

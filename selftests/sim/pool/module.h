@@ -24,6 +24,8 @@ extern struct yonder_host index_host;
 
 /* @seeds has a bit for each server. */
 void module_load(u32 seeds, u32 lanes, size_t cache_size);
+/* Before any index is opened: give each a record cache. @cache_size is as it was loaded with. */
+void module_cache_records(size_t cache_size);
 /* No index may be open. Fails the run if anything is left behind. */
 void module_unload(void);
 void module_set_timeout(u32 seconds);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Stands in for fabric/arena.c and base/clock.c, which need page tables and a hypervisor. */
+/* Stands in for arena.c, area.c and clock.c, which need page tables and a hypervisor. */
 #include "../core/sim.h"
 #include "base/clock.h"
 #include "fabric/arena.h"
+#include "index/records/area.h"
 
 /* It has no byte more than was asked for, so that an overrun shows. */
 struct yonder_arena *yonder_arena_create(size_t size)
@@ -45,6 +46,32 @@ int yonder_arenas_attach(struct ib_device *device)
 
 void yonder_arenas_detach(unsigned int slot)
 {
+}
+
+/* The memory behind areas. One that would be larger finds memory short. */
+struct file {
+	u32 users;
+	u8 bytes[SZ_64K] __aligned(8);
+};
+
+int yonder_area_init(struct yonder_area *area, const struct yonder_area *old, u32 size)
+{
+	struct file *file;
+
+	if (size > sizeof(file->bytes))
+		return -ENOMEM;
+	file = old ? old->file : kzalloc(sizeof(*file), GFP_KERNEL);
+	file->users++;
+	*area = (struct yonder_area){ size ? file->bytes : NULL, size, file };
+	return 0;
+}
+
+void yonder_area_release(struct yonder_area *area, u32 keep)
+{
+	if (keep < area->size)
+		memset(area->base + keep, 0, area->size - keep);
+	if (!--area->file->users)
+		kfree(area->file);
 }
 
 u32 yonder_clock_gaps(void)

@@ -17,6 +17,12 @@ native-tests += selftests/unit/index/offload_policy
 selftests/unit/index/offload_policy-srcs := selftests/unit/index/offload_policy.c kernel/index/offload/policy.c
 selftests/unit/index/offload_policy-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
 
+native-tests += selftests/unit/index/record_table
+selftests/unit/index/record_table-srcs := selftests/unit/index/record_table.c \
+	kernel/index/records/table.c userspace/cli/ycsb/zipf.c
+selftests/unit/index/record_table-cflags := $(SHIM_CFLAGS) $(SANITIZE_CFLAGS) -Wno-missing-prototypes
+selftests/unit/index/record_table-libs := -lm
+
 # Every other program here runs on the simulator's testbed.
 define testbed-test
 native-tests += $1

@@ -76,6 +76,7 @@ static const struct metric index_metrics[] = {
 	{ "inner_misses", "inner_misses_total", "Inner nodes not found there." },
 	{ "leaf_hits", "leaf_hits_total", "Leaf data found in the cache." },
 	{ "leaf_misses", "leaf_misses_total", "Leaf data not found there." },
+	{ "record_hits", "record_hits_total", "Gets that the record cache answered." },
 	{ "splits", "splits_total", "Nodes split." },
 	{ "reshapes", "reshapes_total", "Leaves rehashed in place of a split." },
 	{ "merges", "merges_total", "Nodes merged." },

@@ -3,19 +3,22 @@
  * Reports a pause of the machine, as a hypervisor would. An emulated guest has none
  * that does. Write one of these to the parameter "report":
  *
- *	kvmclock	rewrite a kvmclock record that this module has given every CPU
+ *	kvmclock	rewrite the kvmclock records that this module has given the CPUs
  *	resume		suspend and resume the system core, as Xen does round a save
  *	vmgenid		do what the vmgenid driver does when the id has changed
  */
 
 #include <linux/kprobes.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/stop_machine.h>
 #include <linux/syscore_ops.h>
 #include <asm/pvclock.h>
 #include <asm/kvmclock.h>
 
-static struct pvclock_vsyscall_time_info record;
+#define RECORDS	(PAGE_SIZE / sizeof(*records))
+
+static struct pvclock_vsyscall_time_info *records;
 
 static void replace_record(struct pvclock_vsyscall_time_info *old,
 			   struct pvclock_vsyscall_time_info *new)
@@ -23,14 +26,15 @@ static void replace_record(struct pvclock_vsyscall_time_info *old,
 	int cpu;
 
 	for_each_possible_cpu(cpu)
-		if (per_cpu(hv_clock_per_cpu, cpu) == old)
-			per_cpu(hv_clock_per_cpu, cpu) = new;
+		if (cpu < RECORDS && per_cpu(hv_clock_per_cpu, cpu) == (old ? old + cpu : NULL))
+			per_cpu(hv_clock_per_cpu, cpu) = new ? new + cpu : NULL;
 }
 
 /* The flag is gone again, as it is once the kernel has read the clock. */
 static int report_kvmclock(void)
 {
-	WRITE_ONCE(record.pvti.version, record.pvti.version + 2);
+	for (int i = 0; i < RECORDS; i++)
+		WRITE_ONCE(records[i].pvti.version, records[i].pvti.version + 2);
 	return 0;
 }
 
@@ -77,14 +81,18 @@ module_param_cb(report, &report_ops, NULL, 0200);
 
 static int __init pauser_init(void)
 {
-	replace_record(NULL, &record);
+	records = (void *)get_zeroed_page(GFP_KERNEL);
+	if (!records)
+		return -ENOMEM;
+	replace_record(NULL, records);
 	return 0;
 }
 
 static void __exit pauser_exit(void)
 {
-	replace_record(&record, NULL);
+	replace_record(records, NULL);
 	synchronize_rcu();
+	put_page(virt_to_page(records));
 }
 
 module_init(pauser_init);

@@ -14,5 +14,6 @@
 #define SZ_16M	(1 << 24)
 #define SZ_64M	(1 << 26)
 #define SZ_1G	(1 << 30)
+#define SZ_2G	(1UL << 31)
 
 #endif /* _SHIM_LINUX_SIZES_H */
