@@ -41,7 +41,8 @@ static bool creating(const struct refill *refill)
 static bool may_use(const struct refill *refill, const struct yonder_peer *peer)
 {
 	const struct yonder_descriptor *desc = &refill->object->desc;
-	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED || creating(refill) || refill->at_home;
+	bool pinned = desc->info.flags & YONDER_OBJECT_PINNED || creating(refill) ||
+		      refill->at_home;
 
 	return peer->conn && (!pinned || peer->id == le64_to_cpu(desc->home.id));
 }

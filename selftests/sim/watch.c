@@ -104,7 +104,8 @@ static void sends(struct qp *qp, const void *message, u32 len)
 	}
 	if (header->type == YONDER_WIRE_NOTICE && header->op == YONDER_NOTICE_LEASE)
 		fault_point(AT_RECALL, qp->host, qp->server);
-	else if (request && header->op >= YONDER_REQ_LOG_OPEN && header->op <= YONDER_REQ_LOG_UNCLAIM)
+	else if (request && header->op >= YONDER_REQ_LOG_OPEN &&
+		 header->op <= YONDER_REQ_LOG_UNCLAIM)
 		fault_point(AT_LOG, qp->host, qp->server);
 	else
 		fault_point(request && is_rare_request(header->op) ? AT_RARE_REQUEST : AT_REQUEST,

@@ -14,7 +14,7 @@
 
 #define YONDER_LOG_HALF_MAX	(1 << 20)
 
-/* A generation has at most one write for this many bytes of its half, and one key for twice that. */
+/* A generation has at most a write for this many bytes of its half, and a key for twice that. */
 #define YONDER_LOG_WRITE_BYTES	16
 
 /* Kept by the home. */

@@ -168,7 +168,7 @@ struct yonder_store_object {
 	union {
 		struct yonder_ring ring;	/* index: its write log */
 		struct {			/* region */
-			__le64	stripe_sets_below;	/* any that start higher are no part of it */
+			__le64	stripe_sets_below;	/* any from here up are no part of it */
 			struct yonder_store_user creator;	/* of one for swap */
 			struct yonder_store_user writer;	/* the last, of one for swap */
 			__le64	last_writer;	/* a client, or zero for hosts that share it */

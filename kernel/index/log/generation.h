@@ -78,6 +78,12 @@ static inline u32 yonder_latest_write(const struct yonder_generation *gen, u32 k
 	return smp_load_acquire(&gen->latest[key]);
 }
 
+/* The bytes of key number @key. */
+static inline struct yonder_key yonder_generation_key(const struct yonder_generation *gen, u32 key)
+{
+	return yonder_logged_key(yonder_logged(gen, yonder_latest_write(gen, key)));
+}
+
 /* The latest write of @key that is acknowledged, or NULL. */
 static inline const struct yonder_log_write *yonder_acked_write(const struct yonder_generation *gen,
 								u32 key)
@@ -101,8 +107,7 @@ static inline u32 yonder_generation_find(const struct yonder_generation *gen, st
 		if (!found)
 			return 0;
 		if (!((found ^ (u32)(hash >> 32)) >> YONDER_LOG_KEY_BITS) &&
-		    yonder_key_equal(yonder_logged_key(yonder_logged(gen, yonder_latest_write(gen, nr))),
-				     key))
+		    yonder_key_equal(yonder_generation_key(gen, nr), key))
 			return nr;
 	}
 }

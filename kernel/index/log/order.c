@@ -16,9 +16,7 @@ static_assert(YONDER_LOG_KEY_MASK == YONDER_HEAD_TAG);
 
 static struct yonder_key key_of(const struct yonder_generation *gen, u64 entry)
 {
-	u32 write = yonder_latest_write(gen, entry & YONDER_LOG_KEY_MASK);
-
-	return yonder_logged_key(yonder_logged(gen, write));
+	return yonder_generation_key(gen, entry & YONDER_LOG_KEY_MASK);
 }
 
 static u64 entry_for(const struct yonder_generation *gen, u32 nr)

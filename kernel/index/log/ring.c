@@ -43,7 +43,10 @@ int yonder_ring_request(struct yonder_log *log, u32 op)
 
 int yonder_ring_trim(struct yonder_log *log, u64 tail)
 {
-	struct yonder_wire_log_trim trim = { yonder_object_wire_id(log->object), cpu_to_le64(tail) };
+	struct yonder_wire_log_trim trim = {
+		.object = yonder_object_wire_id(log->object),
+		.tail = cpu_to_le64(tail),
+	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LOG_TRIM, &trim, 0);
 
 	return home_request(log, &rpc);
@@ -91,7 +94,8 @@ static int ring_prepare(struct yonder_log *log, u32 max_keys)
 
 		if (yonder_generation_init(gen, log->arena->base + side * half, half))
 			return -ENOMEM;
-		yonder_generation_reset(gen, le64_to_cpu(log->ring.incarnation), tail + i, max_keys);
+		yonder_generation_reset(gen, le64_to_cpu(log->ring.incarnation), tail + i,
+					max_keys);
 	}
 	return 0;
 }

@@ -249,9 +249,11 @@ static void logged_join(struct yonder_index_op *op)
 
 static bool logged_get(struct yonder_log *log, struct yonder_index_op *op)
 {
-	const struct yonder_log_write *write = acked_in(log->active, op) ?: acked_in(log->frozen, op);
+	const struct yonder_log_write *write = acked_in(log->active, op);
 	struct yonder_rec rec;
 
+	if (!write)
+		write = acked_in(log->frozen, op);
 	if (!write)
 		return false;
 	if (likely(op->batch->leases_valid))

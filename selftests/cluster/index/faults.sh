@@ -180,7 +180,8 @@ test_killed_server()
 
 has_logged()
 {
-	[[ -s $1 ]] && (($(stat -c %s "$1") >= 40))
+	[[ -s $1 ]] || return
+	(($(stat -c %s "$1") >= 40))
 }
 
 # The log is never empty while puts stream in.

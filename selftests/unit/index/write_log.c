@@ -86,7 +86,7 @@ static u32 count(struct testbed_host *host, u8 opcode, u64 first, u32 step, u32 
 static void put(struct testbed_host *host, u64 first, u32 step, u32 nr, u64 version)
 {
 	if (count(host, YONDER_OP_PUT, first, step, nr, version) != nr)
-		fail("a put has failed");
+		fail("a write has failed");
 }
 
 static u32 holding(struct testbed_host *host, u32 nr, s64 version)
@@ -138,7 +138,7 @@ static struct yonder_check check(struct testbed_host *host)
 
 	fiber_move(&host->net.machine);
 	if (yonder_tree_check(host->index->tree, &result))
-		fail("the check cannot run");
+		fail("the index cannot be verified");
 	return result;
 }
 
@@ -225,6 +225,32 @@ TEST_F(one_server, conditions_are_tested_against_logged_writes)
 	kill_host(a);
 	EXPECT_EQ(4, run_one(b, YONDER_OP_GET, 1, 0));
 	EXPECT_EQ(5, run_one(b, YONDER_OP_GET, 2, 0));
+}
+
+static void replace_key_0(void *result)
+{
+	*(s64 *)result = run_one(a, YONDER_OP_REPLACE, 0, 3);
+}
+
+/* log-after-parking: in the tree, it could land between the key's being applied and dropped. */
+TEST_F(one_server, a_write_that_has_parked_looks_in_the_log_again)
+{
+	struct yonder_object *object = a->index->object;
+	s64 result = 0;
+
+	open_log();
+	yonder_object_shut_gate(object);
+	yonder_segment_forget(object, yonder_ptr_segment(a->index->tree->root), 0);
+	yonder_object_open_gate(object);
+
+	fiber_start(&a->net.machine, replace_key_0, &result, "replacer");
+	fiber_sleep(1);
+	log_only(0, 1, 1, 2);
+	ASSERT_EQ(0, result);
+	while (!result)
+		fiber_sleep(NSEC_PER_USEC);
+	EXPECT_EQ(1, counters[YONDER_STAT_LOGGED]);
+	EXPECT_EQ(3, run_one(a, YONDER_OP_GET, 0, 0));
 }
 
 TEST_F(one_server, an_idle_log_is_applied_within_a_second_and_then_freed)
@@ -334,6 +360,19 @@ static void kill_replayer(struct qp *qp, const struct wr *wr, bool ended)
 static void read_a_key(void *host)
 {
 	run_one(host, YONDER_OP_GET, 0, 0);
+}
+
+/* log-replay-bars-users */
+TEST_F(one_server, a_replayer_keeps_its_own_users_waiting)
+{
+	open_log();
+	log_only(0, 1, 1, 2);
+	kill_host(a);
+	fiber_start(&b->net.machine, read_a_key, b, "reader");
+	while (b->index->log->state != YONDER_LOG_REPLAYING)
+		fiber_sleep(10 * NSEC_PER_USEC);
+	EXPECT_EQ(2, run_one(b, YONDER_OP_GET, 0, 0));
+	fiber_sleep(NSEC_PER_SEC);
 }
 
 TEST_F(one_server, a_replay_can_be_cut_off_again_and_again)
@@ -475,12 +514,14 @@ static bool lies_on_other(u64 ptr)
 
 FIXTURE_SETUP(two_servers)
 {
+	struct sim_server_options smaller = options;
 	const struct yonder_node *root;
 
 	sim_store_span = 4 * SERVER_SIZE;
 	testbed_start();
 	testbed_start_server(HOME, &options);
-	testbed_start_server(OTHER, &(struct sim_server_options){ 12 * SZ_1M, FENCE_MS, 1, 8, true });
+	smaller.size = SERVER_SIZE / 4 * 3;
+	testbed_start_server(OTHER, &smaller);
 	start("");
 	root = testbed_node(a->index->tree->root);
 	do {
