@@ -39,11 +39,11 @@ class Row:
 
 
 HITS = (
-    Row("hit", "--workload c --read-all", 10, 1, most={"client": 350}),
+    Row("hit", "--workload c --read-all", 25, 1, most={"client": 350}),
     Row(
         "hit-alone",
         "--workload c --read-all --batch 1",
-        5,
+        25,
         1,
         # A few start and end the run.
         most={"client": 500, "system_calls": 0.001},
@@ -53,13 +53,15 @@ HITS = (
 MISSING = partial(Row, cache_mb=1, offload="never")
 SHARED = partial(Row, mode="shared")
 SCAN = "--workload e --read-ratio 1 --scan-length 100 --batch 1"
+COLD_SCAN = f"{SCAN} --dist uniform"
 
 # Those that add or delete records come last, since the next then has to load them again.
 ROWS = (
     MISSING("miss", UNIFORM, 0.01, 0.01, most={"client": 2000}),
     MISSING("miss-offloaded", UNIFORM, 0.02, 0.01, offload="always"),
     MISSING("zipf-1mb", "--workload c", 0.1, 0.2, most={"verbs_per_op": 0.31, "bytes_per_op": 80}),
-    MISSING("scan-miss", f"{SCAN} --dist uniform", 0.001, 0.001, most={"bytes_per_op": 3000}),
+    MISSING("scan-miss", COLD_SCAN, 0.002, 0.002, offload="auto", most={"bytes_per_op": 3000}),
+    MISSING("scan-miss-by-reads", COLD_SCAN, 0.001, 0.001),
     Row("scan", f"{SCAN} --ranks 200", 0.002, 0.002),
     Row("put", "--workload put", 0.05, 0.02),
     Row("a", "--workload a", 0.05, 0.05),

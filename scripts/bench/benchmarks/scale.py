@@ -6,6 +6,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from chart import PALETTE, Panel, Style, lines
@@ -19,8 +20,9 @@ MAKE = (PROGRAM,)
 HOSTS = (1, 2, 4, 8, 16)
 SERVERS = (1, 2, 4, 8)
 BATCH = 8
+THREADS = 32
 WORKLOADS = {"c": "reads", "a": "half updates", "i": "inserts"}
-NOTE = f"32 threads a host, batches of {BATCH}, Zipfian keys, served locks. Speeds are assumed."
+NOTE = f"{THREADS} threads a host, batches of {BATCH}, Zipfian keys. All speeds are assumed."
 MODES = ("shared", "leased")
 SERIES = {f"{name}, {mode}": (letter, mode) for letter, name in WORKLOADS.items() for mode in MODES}
 STYLES = {
@@ -41,8 +43,8 @@ COSTS = (
     ("the ceiling, millions a second", "ceiling", 1e-6),
 )
 
-# Servers, locks, hosts, workload and mode.
-Setting = tuple[int, str, int, str, str]
+# Servers, locks, hosts, workload, mode and threads.
+Setting = tuple[int, str, int, str, str, int]
 Runs = dict[Setting, dict[str, Any]]
 
 
@@ -60,7 +62,10 @@ BY_HOSTS = Sweep(
     f"{SERVERS[-1]} servers",
     HOSTS,
     COSTS,
-    {name: [(SERVERS[-1], "served", n, *kind) for n in HOSTS] for name, kind in SERIES.items()},
+    {
+        name: [(SERVERS[-1], "served", n, *kind, THREADS) for n in HOSTS]
+        for name, kind in SERIES.items()
+    },
 )
 BY_SERVERS = Sweep(
     "servers",
@@ -68,40 +73,37 @@ BY_SERVERS = Sweep(
     SERVERS,
     (COSTS[4], COSTS[7], COSTS[8]),
     {
-        name: [(n, "served", HOSTS[-1], *kind) for n in SERVERS]
+        name: [(n, "served", HOSTS[-1], *kind, THREADS) for n in SERVERS]
         for name, kind in SERIES.items()
         if kind[0] == "a"
     },
 )
 SWEEPS = BY_HOSTS, BY_SERVERS
 
-# What the defaults are set against: no write log, and locks by atomics.
-OTHERS: Mapping[str, Sequence[Setting]] = {
-    **{
-        f"{WORKLOADS[each]}, leased, no log": [(SERVERS[-1], "served", 1, each, "unlogged")]
-        for each in "ai"
-    },
-    **{
-        f"{WORKLOADS[each]}, shared, atomics": [
-            (SERVERS[-1], "host", n, each, "shared") for n in (1, HOSTS[-1])
-        ]
-        for each in "ai"
-    },
+BY_ATOMICS: Mapping[str, Sequence[Setting]] = {
+    f"{WORKLOADS[each]}, shared, by atomics": [
+        (SERVERS[-1], "host", n, each, "shared", THREADS) for n in (1, HOSTS[-1])
+    ]
+    for each in "ai"
 }
-# A log's writers come to the pace of its worker only over several generations.
-LOGGED_OPS_FACTOR = 5
+LOG_THREADS = 1, 2, 8, THREADS
+BY_THREADS: Mapping[str, Sequence[Setting]] = {
+    f"{WORKLOADS[each]}, {name}": [(SERVERS[-1], "served", 1, each, mode, n) for n in LOG_THREADS]
+    for each in "ai"
+    for name, mode in (("with the log", "leased"), ("without", "unlogged"))
+}
 
 
 def simulate(records: int, ops: int) -> Runs:
     def word(setting: Setting) -> str:
-        logs = setting[2] == 1 and setting[3] != "c" and setting[4] == "leased"
-        return ":".join(map(str, (*setting, BATCH, ops * (LOGGED_OPS_FACTOR if logs else 1))))
+        return ":".join(map(str, (*setting[:-1], BATCH, ops, setting[-1])))
 
-    groups = *(sweep.series for sweep in SWEEPS), OTHERS
+    groups = *(sweep.series for sweep in SWEEPS), BY_ATOMICS, BY_THREADS
     settings = {each for group in groups for series in group.values() for each in series}
     output = run("nice", "-n", 19, PROGRAM, records, *map(word, sorted(settings)))
     runs = map(json.loads, output.splitlines())
-    return {(r["servers"], r["locks"], r["hosts"], r["workload"], r["mode"]): r for r in runs}
+    setting_of = itemgetter("servers", "locks", "hosts", "workload", "mode", "threads")
+    return {setting_of(each): each for each in runs}
 
 
 def draw(sweep: Sweep, runs: Runs, records: int) -> str:
@@ -126,14 +128,18 @@ def print_tables(runs: Runs) -> None:
         return [name, str(r["hosts"]), f"{r['verbs']:.2f}", *rates, r["limit"], *spread]
 
     heads = "simulated|hosts|verbs|M/s|ceiling, M/s|set by|p99, µs|slowest host".split("|")
-    for group in BY_HOSTS.series, OTHERS:
-        ends = ((name, s) for name, each in group.items() for s in sorted({each[0], each[-1]}))
-        print(table(heads, (row(name, runs[setting]) for name, setting in ends)), end="\n\n")
-    rows = (
-        [name, *(millions(runs[setting]["ops_per_sec"]) for setting in settings)]
-        for name, settings in BY_SERVERS.series.items()
-    )
-    print(table([f"M/s of {BY_SERVERS.fixed}, by servers", *map(str, SERVERS)], rows))
+    series = {**BY_HOSTS.series, **BY_ATOMICS}
+    ends = (row(name, runs[each[i]]) for name, each in series.items() for i in (0, -1))
+    print(table(heads, ends))
+    for title, steps, group in (
+        (f"M/s of {BY_SERVERS.fixed}, by servers", SERVERS, BY_SERVERS.series),
+        ("M/s of one host, by threads", LOG_THREADS, BY_THREADS),
+    ):
+        rows = (
+            [name, *(millions(runs[setting]["ops_per_sec"]) for setting in settings)]
+            for name, settings in group.items()
+        )
+        print(f"\n{table([title, *map(str, steps)], rows)}")
 
 
 def measure(options: Options) -> bool:

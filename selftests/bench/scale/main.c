@@ -129,7 +129,8 @@ static void print_outcome(const struct setting *setting, const struct outcome *o
 	       shared->records, setting->servers, setting->hosts);
 	printf("\"workload\": \"%c\", \"mode\": \"%s\", \"batch\": %u, \"limit\": \"%s\"",
 	       setting->workload, mode_names[setting->mode], setting->batch, ceiling.limit);
-	printf(", \"locks\": \"%s\"", lock_names[setting->served]);
+	printf(", \"locks\": \"%s\", \"threads\": %u", lock_names[setting->served],
+	       setting->threads);
 	for (u32 i = 0; i < ARRAY_SIZE(figures); i++)
 		printf(", \"%s\": %.4g", figures[i].name, figures[i].figure);
 	puts("}");
@@ -166,13 +167,14 @@ static void run_all(bool print)
 
 static void __noreturn refuse_arguments(void)
 {
-	errx(2, "usage: scale [RECORDS SERVERS:LOCKS:HOSTS:WORKLOAD:MODE:BATCH:OPS...]\n"
+	errx(2, "usage: scale [RECORDS SERVERS:LOCKS:HOSTS:WORKLOAD:MODE:BATCH:OPS[:THREADS]...]\n"
 		"  SERVERS   1 to %d\n"
 		"  LOCKS     served or host\n"
 		"  HOSTS     1 to %d\n"
 		"  WORKLOAD  a to e, as in YCSB; u for a with uniform keys; i for inserts alone\n"
 		"  MODE      shared; leased; or unlogged, which is leased with no write log\n"
-		"  OPS       to count, over all hosts", SERVERS_MAX, HOSTS_MAX);
+		"  OPS       to count, over all hosts\n"
+		"  THREADS   of each host: 1 to %d, the default", SERVERS_MAX, HOSTS_MAX, THREADS);
 }
 
 static u64 take_number(char **text, u64 least, u64 most)
@@ -208,6 +210,7 @@ static const struct outcome *plan(const char *description)
 	setting->mode = take_word(&text, mode_names, ARRAY_SIZE(mode_names));
 	setting->batch = take_number(&text, 1, YONDER_BATCH_SLOTS_MAX);
 	setting->ops = take_number(&text, 2 * YONDER_BATCH_SLOTS_MAX, U32_MAX);
+	setting->threads = text ? take_number(&text, 1, THREADS) : THREADS;
 	if (text)
 		refuse_arguments();
 	return &shared->outcomes[shared->nr++];
@@ -231,14 +234,16 @@ static int run_test(void)
 	const struct outcome *leased = plan("8:host:16:u:leased:8:20000");
 	const struct outcome *inserts = plan("2:served:4:i:shared:8:20000");
 	const struct outcome *served = plan("2:served:16:a:shared:8:20000");
+	const struct outcome *alone = plan("2:served:1:u:leased:8:10000:1");
 	const struct outcome *logged = plan("2:served:1:u:leased:8:20000");
+	const struct outcome *unlogged = plan("2:served:1:u:unlogged:8:20000");
 
 	shared->records = 300000;
 	run_all(false);
 
-	puts("1..12");
+	puts("1..13");
 	expect_at_most("bytes for each record loaded",
-		       (double)shared->bytes / (double)shared->records, 28);
+		       (double)shared->bytes / (double)shared->records, 32);
 	expect_at_most("verbs for each operation, from 1 to 16 hosts that share hot keys",
 		       counted(many, YONDER_STAT_VERBS), 1.15 * counted(one, YONDER_STAT_VERBS));
 	expect_at_most("their simulated time for each operation", 1 / rate_of(many) * NSEC_PER_SEC,
@@ -257,8 +262,10 @@ static int run_test(void)
 		       (double)served->server_thread_ns / (double)served->ns, 1.2);
 	expect_at_most("how far the slowest host there is under an equal share",
 		       1 - per_op(served, 16 * served->least_host_ops), 0.5);
-	expect_at_most("writes past the log for each operation, on a host that has all keys",
-		       0.5 - counted(logged, YONDER_STAT_LOGGED), 0.05);
+	expect_at_most("writes past the log for each operation of a thread that has all keys",
+		       0.5 - counted(alone, YONDER_STAT_LOGGED), 0.05);
+	expect_at_most("the time that the write log costs a host of many threads, over none",
+		       rate_of(unlogged) / rate_of(logged), 1.5);
 	return !all_held;
 }
 

@@ -310,7 +310,7 @@ static struct workload workload_of(const struct testbed_host *host, char letter)
 	workload.read_ratio = mix_read_ratio(workload.mix);
 	workload.host = host->net.nr;
 	workload.hosts = run.setting->hosts;
-	workload.threads = THREADS;
+	workload.threads = run.setting->threads;
 	workload.partitioned = run.setting->mode != MODE_SHARED;
 	return workload;
 }
@@ -457,5 +457,5 @@ void index_run(const struct setting *setting, struct outcome *outcome)
 	liberties.instant = true;
 	observer.steps = count_message;
 	run_threads(hosts, 1, prepare_main);
-	run_threads(hosts, THREADS, client_main);
+	run_threads(hosts, setting->threads, client_main);
 }

@@ -106,6 +106,7 @@ struct setting {
 	u32 servers;
 	bool served;		/* their locks, which otherwise take atomics */
 	u32 hosts;
+	u32 threads;		/* of each */
 	char workload;		/* a YCSB letter; u for a with uniform keys; i for inserts alone */
 	enum mode mode;
 	u32 batch;
