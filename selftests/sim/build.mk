@@ -38,7 +38,8 @@ selftests/sim/libserver.a-cflags := $(sim-cflags) -include selftests/sim/pool/se
 native-tests += selftests/sim/sim
 selftests/sim/sim-srcs := $(wildcard selftests/sim/*.c)
 selftests/sim/sim-cflags := $(SIM_CFLAGS)
-selftests/sim/sim-libs := $(SIM_LIBS)
+selftests/sim/sim-libs := $(SIM_LIBS) -Wl,--wrap=yonder_rebuild_commit,--wrap=yonder_rebuild_fail \
+	-Wl,--wrap=yonder_rewrite_swapped,--wrap=yonder_cut_prefix
 
 define directed-test
 native-tests += $1
