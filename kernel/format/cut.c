@@ -3,7 +3,8 @@
 
 #include "format/cut.h"
 
-/* Below this percentage of a leaf, larger buckets are better than another leaf. */
+/* Percentages of a leaf, below which another salt is better than a split, and other sizes too. */
+#define RESALT_BELOW	57
 #define RESIZE_BELOW	35
 
 /* How many bytes of a shared prefix are given up, so that it lasts for many leaves. */
@@ -29,13 +30,16 @@ enum yonder_trend yonder_trend_of(const struct yonder_fences *fences, u32 nr, u3
 }
 
 bool yonder_cut_whole(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_items items)
+		      struct yonder_items items, bool overflowed)
 {
 	u32 percent = yonder_items_measure(items, &header->fences) * 100 / fmt->node_size;
 
-	return percent < 100 &&
-	       yonder_leaf_plan(fmt, header, items,
-				percent < RESIZE_BELOW ? YONDER_FIT_ANY : YONDER_FIT_ROOMY);
+	if (percent >= (overflowed ? RESALT_BELOW : 100))
+		return false;
+	if (percent >= RESALT_BELOW)
+		return yonder_leaf_plan(fmt, header, items, YONDER_FIT_ROOMY);
+	return yonder_leaf_plan(fmt, header, items,
+				percent < RESIZE_BELOW ? YONDER_FIT_ANY : YONDER_FIT_SUITED);
 }
 
 static struct yonder_key suffix_at(struct yonder_items items, u32 at)

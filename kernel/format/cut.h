@@ -20,9 +20,9 @@ enum yonder_trend {
 enum yonder_trend yonder_trend_of(const struct yonder_fences *fences, u32 nr, u32 before,
 				  u32 after);
 
-/* Plan one leaf for all the items, unless it would soon be full. */
+/* Plan one leaf for all the items, if it leaves room. One that has @overflowed must leave more. */
 bool yonder_cut_whole(const struct yonder_format *fmt, struct yonder_header *header,
-		      struct yonder_items items);
+		      struct yonder_items items, bool overflowed);
 
 /*
  * Plan a leaf for some of the items but not all, and give @header a high fence, which is kept in

@@ -182,9 +182,9 @@ u32 yonder_items_measure(struct yonder_items items, const struct yonder_fences *
 	return size;
 }
 
-/* How many of the measured items fit the leaf @ptr. */
+/* How many of the measured items fit the leaf @ptr. @skew grows with how unevenly they do. */
 static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fences *fences,
-		       struct yonder_items items, u64 ptr, bool roomy)
+		       struct yonder_items items, u64 ptr, bool roomy, u64 *skew)
 {
 	const struct yonder_leaf_item *item = items.item, *end = item + items.nr;
 	struct yonder_leaf_layout layout;
@@ -205,6 +205,8 @@ static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fenc
 		if (*sum > room)
 			break;
 	}
+	for (u32 i = 0; skew && i < layout.nr_buckets; i++)
+		*skew += (u64)used[i] * used[i] * used[i];
 	return item - items.item;
 }
 
@@ -212,7 +214,7 @@ bool yonder_leaf_fits(const struct yonder_format *fmt, const struct yonder_heade
 		      struct yonder_items items)
 {
 	yonder_items_measure(items, &header->fences);
-	return shape_holds(fmt, &header->fences, items, header->self, false) == items.nr;
+	return shape_holds(fmt, &header->fences, items, header->self, false, NULL) == items.nr;
 }
 
 /* The leaf @ptr with buckets of @units, and the salt that is @ahead of its own. */
@@ -223,19 +225,27 @@ static u64 with_shape(u64 ptr, u32 units, u32 ahead)
 	return yonder_ptr_identity(ptr) | salt << YONDER_PTR_SALT_SHIFT | units;
 }
 
-/* Find a salt under which the items fit buckets of @units, and put that shape in @header. */
+/*
+ * Find a salt under which the items fit buckets of @units, and put that shape in @header. A roomy
+ * fit takes the first. Others take the most even, which halves the rewrites until the next split.
+ */
 static bool size_fits(const struct yonder_format *fmt, struct yonder_header *header,
 		      struct yonder_items items, u32 units, bool roomy)
 {
-	for (u32 i = 0; i < (units ? YONDER_PTR_SALTS : 1); i++) {
-		u64 ptr = with_shape(header->self, units, i);
+	u64 first = header->self, least = U64_MAX;
 
-		if (shape_holds(fmt, &header->fences, items, ptr, roomy) == items.nr) {
-			header->self = ptr;
-			return true;
-		}
+	for (u32 i = 0; i < (units ? YONDER_PTR_SALTS : 1); i++) {
+		u64 ptr = with_shape(first, units, i), skew = 0;
+
+		if (shape_holds(fmt, &header->fences, items, ptr, roomy, &skew) < items.nr ||
+		    skew >= least)
+			continue;
+		header->self = ptr;
+		least = skew;
+		if (roomy)
+			break;
 	}
-	return false;
+	return least != U64_MAX;
 }
 
 static u32 largest_size(const struct yonder_format *fmt)
@@ -289,7 +299,7 @@ u32 yonder_leaf_holds(const struct yonder_format *fmt, struct yonder_header *hea
 	}
 	for (u32 i = 0; i < (units ? YONDER_PTR_SALTS : 1) && most < items.nr; i++) {
 		u64 ptr = with_shape(first, units, i);
-		u32 held = shape_holds(fmt, &header->fences, items, ptr, true);
+		u32 held = shape_holds(fmt, &header->fences, items, ptr, true, NULL);
 
 		if (held > most) {
 			most = held;

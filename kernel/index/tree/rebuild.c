@@ -335,7 +335,7 @@ static bool plan_whole(struct plan *plan)
 {
 	plan_fill(plan);
 	return !plan_has_more(plan) &&
-	       yonder_cut_whole(yonder_fmt(plan->op), &plan->header, plan->window);
+	       yonder_cut_whole(yonder_fmt(plan->op), &plan->header, plan->window, false);
 }
 
 /* The window is too much for one leaf. */
@@ -370,10 +370,11 @@ static bool plan_split(struct plan *plan)
 
 static bool plan_leaves(struct plan *plan)
 {
+	const struct yonder_format *fmt = yonder_fmt(plan->op);
+
 	plan_start(plan);
-	if (plan_has_more(plan) ||
-	    !(yonder_leaf_fits(yonder_fmt(plan->op), &plan->header, plan->window) ||
-	      plan_whole(plan)))
+	if (plan_has_more(plan) || !(yonder_leaf_fits(fmt, &plan->header, plan->window) ||
+				     yonder_cut_whole(fmt, &plan->header, plan->window, true)))
 		return plan_split(plan);
 	plan_build_last(plan);
 	return true;

@@ -68,6 +68,7 @@ static void insert(struct yonder_batch *batch, const struct keys *keys, u32 firs
 	}
 	if (yonder_batch_run(batch))
 		fail("a batch is interrupted");
+	sim_progress();
 	for (u32 i = 0; i < nr; i++)
 		if (batch->ops[i].req.status)
 			fail("key %u ends with %d", first + i, batch->ops[i].req.status);
@@ -132,9 +133,10 @@ TEST(keys_in_order_take_at_most_twice_the_memory)
 
 TEST(scattered_keys_take_at_most_41_bytes)
 {
-	const struct keys keys = { 100000, 8, .hashed = true };
+	const struct keys keys = { 200000, 8, .hashed = true };
 
-	EXPECT_GE(41 * keys.nr, memory_for(&keys, 64));
+	EXPECT_GE(41 * keys.nr, memory_for(&keys, 256));
+	EXPECT_GE(keys.nr / 65, counters[YONDER_STAT_SPLITS] + counters[YONDER_STAT_RESHAPES]);
 }
 
 /* Its put, the leaf's lock, both leaves with the unlock, and the parent. */
