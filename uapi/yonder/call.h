@@ -89,7 +89,8 @@ struct yonder_call_req {
 /*
  * Lock words of one group. A request that finds any taken is answered with a
  * ticket, to quote when it comes again. The words are kept for the oldest ticket,
- * until YONDER_TICKET_MS after it was last quoted.
+ * until YONDER_TICKET_MS after it was last quoted. The answer's @count is 1 if it is
+ * that one.
  */
 #define YONDER_TICKET_MS	20
 

@@ -23,6 +23,13 @@
 #define BACKOFF_MIN	(8 * NSEC_PER_USEC)
 #define BACKOFF_MAX	(8 * NSEC_PER_MSEC)
 
+/*
+ * Words that a server keeps for the next waiter lie idle until it comes back, and hold up all
+ * the others. So it pauses less, and makes way for a gate that shuts only after this long.
+ */
+#define NEXT_SHARE	1024
+#define NEXT_STAY	(YONDER_TICKET_MS * NSEC_PER_MSEC)
+
 /* Longer than it takes to wait out a dead host with some words held. */
 #define OVERDUE		(8 * NSEC_PER_SEC)
 
@@ -177,21 +184,29 @@ static void lock_leave_gate(struct yonder_index_op *op)
 	yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_GATE });
 }
 
+static bool lock_is_next(const struct yonder_index_op *op)
+{
+	return op->target.link->served_locks && op->offload.answer.result == YONDER_ANSWER_BUSY &&
+	       op->offload.answer.count;
+}
+
 static void lock_back_off(struct yonder_index_op *op)
 {
 	struct yonder_batch *batch = op->batch;
 	struct yonder_lock *lock = &op->lock;
-	u32 ns;
+	u64 waited = batch->now - lock->refused;
+	bool next = lock_is_next(op);
 
 	if (batch->now >= batch->deadline) {
 		yonder_op_unlock_fail(op, -ETIMEDOUT);
-	} else if (yonder_object_shutting(batch->tree->object)) {
+	} else if (yonder_object_shutting(batch->tree->object) && (!next || waited > NEXT_STAY)) {
 		yonder_unlock(op, lock_leave_gate);
 	} else if (lock->tries <= EAGER_TRIES) {
 		lock->retry(op);
 	} else {
-		ns = clamp_t(u64, (batch->now - lock->refused) / BACKOFF_SHARE, BACKOFF_MIN,
-			     BACKOFF_MAX);
+		u64 share = next ? waited / NEXT_SHARE : waited / BACKOFF_SHARE;
+		u32 ns = clamp_t(u64, share, BACKOFF_MIN, BACKOFF_MAX);
+
 		op->step = lock->retry;
 		op->wake_at = batch->now + ns + get_random_u32() % ns;
 		list_add_tail(&op->node, &batch->delayed);

@@ -235,13 +235,14 @@ static int run_test(void)
 	const struct outcome *inserts = plan("2:served:4:i:shared:8:20000");
 	const struct outcome *served = plan("2:served:16:a:shared:8:20000");
 	const struct outcome *alone = plan("2:served:1:u:leased:8:10000:1");
+	const struct outcome *splitting = plan("8:served:16:i:shared:8:30000");
 	const struct outcome *logged = plan("2:served:1:u:leased:8:20000");
 	const struct outcome *unlogged = plan("2:served:1:u:unlogged:8:20000");
 
 	shared->records = 300000;
 	run_all(false);
 
-	puts("1..13");
+	puts("1..14");
 	expect_at_most("bytes for each record loaded",
 		       (double)shared->bytes / (double)shared->records, 32);
 	expect_at_most("verbs for each operation, from 1 to 16 hosts that share hot keys",
@@ -256,6 +257,8 @@ static int run_test(void)
 	expect_at_most("their retries of locks", counted(leased, YONDER_STAT_LOCK_RETRIES), 0.001);
 	expect_at_most("messages to the home for each insert",
 		       per_op(inserts, inserts->home_messages), 0.01);
+	expect_at_most("retries of served locks for each insert of 16 hosts",
+		       counted(splitting, YONDER_STAT_LOCK_RETRIES), 0.25);
 	expect_at_most("atomics for each operation, where locks are served",
 		       counted(served, YONDER_STAT_ATOMICS), 0);
 	expect_at_most("the work of the busiest server's thread there, over the time that it had",

@@ -90,10 +90,11 @@ static struct yonder_bucket *answer_bucket(struct call_op *op)
 	return answer_bytes(op, &empty, sizeof(empty)) ? (struct yonder_bucket *)bucket : NULL;
 }
 
-static u8 answer_busy(struct call_op *op, u32 ticket)
+static u8 answer_busy(struct yonder_call_handler *handler, struct call_op *op, u32 ticket)
 {
 	__le32 bytes = cpu_to_le32(ticket);
 
+	op->count = yonder_lock_kept_for(handler->locks, op->lock, ticket);
 	return answer_bytes(op, &bytes, sizeof(bytes)) ? YONDER_ANSWER_BUSY :
 							 YONDER_ANSWER_DECLINED;
 }
@@ -261,7 +262,7 @@ static u8 serve_write(struct yonder_call_handler *handler, struct call_op *op)
 
 	ticket = yonder_lock_req_take(handler->locks, op->lock, YONDER_HELD_BRIEFLY);
 	if (ticket)
-		return answer_busy(op, ticket);
+		return answer_busy(handler, op, ticket);
 	/* The server may have frozen since the call began. From here on, later writes wait. */
 	if (!call->fresh || call->fresh(call->arg))
 		result = write_leaf(handler, op);
@@ -277,7 +278,7 @@ static u8 serve_lock(struct yonder_call_handler *handler, struct call_op *op)
 		return YONDER_ANSWER_DECLINED;
 	ticket = yonder_lock_req_take(handler->locks, op->lock, handler->call->connection);
 	if (ticket)
-		return answer_busy(op, ticket);
+		return answer_busy(handler, op, ticket);
 	if (!op_read(handler, op, 0, len)) {
 		yonder_lock_req_free(handler->locks, op->lock, handler->call->connection);
 		return YONDER_ANSWER_REVOKED;
@@ -321,7 +322,7 @@ static u8 serve_swap(struct yonder_call_handler *handler, struct call_op *op)
 	u8 result;
 
 	if (ticket)
-		return answer_busy(op, ticket);
+		return answer_busy(handler, op, ticket);
 	if (!op_read(handler, op, 0, sizeof(*node)))
 		result = YONDER_ANSWER_REVOKED;
 	else if (node->sum != op->req->seed)

@@ -124,6 +124,12 @@ u32 yonder_lock_req_take(struct yonder_lock_table *table, const struct yonder_lo
 	return 0;
 }
 
+bool yonder_lock_kept_for(const struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			  u32 ticket)
+{
+	return READ_ONCE(table->groups[le32_to_cpu(lock->group)].oldest_ticket) == ticket;
+}
+
 void yonder_lock_req_free(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
 			  u64 holder)
 {

@@ -36,6 +36,10 @@ bool yonder_lock_req_valid(const struct yonder_lock_table *table,
 u32 yonder_lock_req_take(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
 			 u64 holder);
 
+/* Whether the words of a valid @lock are kept for the @ticket that it has just been given. */
+bool yonder_lock_kept_for(const struct yonder_lock_table *table, const struct yonder_lock_req *lock,
+			  u32 ticket);
+
 /* Free those words of a valid @lock that @holder has. */
 void yonder_lock_req_free(struct yonder_lock_table *table, const struct yonder_lock_req *lock,
 			  u64 holder);
