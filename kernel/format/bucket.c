@@ -156,7 +156,7 @@ bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bu
 {
 	u32 freed = old ? yonder_rec_size(old->suffix_len, old->value_len) : 0;
 
-	if (old && old->value_len == rec->value_len && old->far == rec->far) {
+	if (yonder_rec_overwrites(rec, old)) {
 		yonder_copy_short(bucket->records + (old->value - bucket->records), rec->value,
 				  rec->value_len);
 		return true;

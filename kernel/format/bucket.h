@@ -176,6 +176,12 @@ u8 *yonder_bucket_grow(struct yonder_bucket *bucket, u32 suffix_len, u32 value_l
 
 void yonder_bucket_add(struct yonder_bucket *bucket, const struct yonder_rec *rec);
 
+/* Whether yonder_bucket_set() changes no byte but those of the value of @old, which may be NULL. */
+static inline bool yonder_rec_overwrites(const struct yonder_rec *rec, const struct yonder_rec *old)
+{
+	return old && old->value_len == rec->value_len && old->far == rec->far;
+}
+
 /* Put @rec in the place of @old, if any. False if there is no room. */
 bool yonder_bucket_set(const struct yonder_leaf_layout *layout, struct yonder_bucket *bucket,
 		       const struct yonder_rec *old, const struct yonder_rec *rec);

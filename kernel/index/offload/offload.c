@@ -207,30 +207,36 @@ static void pack_required(struct yonder_batch *batch, struct yonder_offload_queu
 
 static void pack_offloads(struct yonder_batch *batch)
 {
-	bool calling = offload_choose(batch, req_work(batch->offloads.first));
 	struct yonder_offload_req *req, *ahead;
 
 	queue_drain(req, ahead, &batch->offloads)
-		if (!calling || !req_pack(batch, req))
+		if (!req_pack(batch, req))
 			req_as_read(batch, req);
+}
+
+static void all_as_reads(struct yonder_batch *batch, struct yonder_offload_queue *queue)
+{
+	struct yonder_offload_req *req, *ahead;
+
+	queue_drain(req, ahead, queue)
+		req_as_read(batch, req);
 }
 
 /* The messages go behind the round's other verbs, so an unlock follows its WRITEs. */
 void yonder_offload_post(struct yonder_batch *batch)
 {
-	struct yonder_offload_req *req, *ahead;
 	struct yonder_offload_msg *msg;
 
-	queue_drain(req, ahead, &batch->declined)
-		req_as_read(batch, req);
+	all_as_reads(batch, &batch->declined);
+	if (batch->offloads.first && !offload_choose(batch, req_work(batch->offloads.first)))
+		all_as_reads(batch, &batch->offloads);
 	if (!batch->offloads.first && !batch->unlocks.first && !batch->required.first)
 		return;
 
 	/* If messages run short, it is better to keep an operation waiting than a lock held. */
 	pack_required(batch, &batch->unlocks);
 	pack_required(batch, &batch->required);
-	if (batch->offloads.first)
-		pack_offloads(batch);
+	pack_offloads(batch);
 
 	for (msg = batch->msgs; msg < batch->msgs + batch->nr_msgs; msg++) {
 		if (msg->filling)

@@ -23,6 +23,7 @@ struct yonder_call_handler {
 	const struct yonder_served_call *call;
 	struct yonder_format fmt;
 	u8 leaf[YONDER_NODE_MAX] __aligned(8);
+	u16 changed_len[YONDER_BUCKETS_MAX];	/* how far into each bucket a write has reached */
 	struct scan_tail tail;
 	struct yonder_sorter sorter;
 };
@@ -157,6 +158,7 @@ static struct yonder_key_answer write_key(struct yonder_call_handler *handler, s
 	struct yonder_edit edit;
 
 	for (; answer.edits < YONDER_EDITS_MAX; answer.edits++) {
+		u16 reach = layout->bucket_size;
 		const struct yonder_rec *old;
 		struct yonder_rec found;
 		int ret;
@@ -184,6 +186,9 @@ static struct yonder_key_answer write_key(struct yonder_call_handler *handler, s
 		write->changed |= BIT_ULL(nr);
 		if (edit.opcode == YONDER_OP_DELETE)
 			write->sparse |= yonder_bucket_sparse(layout, bucket);
+		else if (yonder_rec_overwrites(&edit.rec, old))
+			reach = old->value + old->value_len - (const u8 *)bucket;
+		handler->changed_len[nr] = max(handler->changed_len[nr], reach);
 	}
 	return answer;
 }
@@ -210,8 +215,10 @@ static u8 write_keys(struct yonder_call_handler *handler, struct call_op *op,
 			return YONDER_ANSWER_DECLINED;
 
 		op->len += sizeof(*answer);
-		if (!(write->verified & BIT_ULL(head->bucket)))
+		if (!(write->verified & BIT_ULL(head->bucket))) {
 			result = bucket_fetch(handler, op, head->bucket);
+			handler->changed_len[head->bucket] = 0;
+		}
 		if (result == YONDER_ANSWER_REVOKED)
 			return result;
 		if (result == YONDER_ANSWER_READ) {
@@ -240,9 +247,10 @@ static u8 write_leaf(struct yonder_call_handler *handler, struct call_op *op)
 		u32 nr = __ffs64(write.changed);
 		struct yonder_bucket *bucket = yonder_leaf_bucket(layout, handler->leaf, nr);
 		u64 addr = le64_to_cpu(op->req->addr) + yonder_bucket_offset(layout, nr);
+		u32 len = min_t(u32, handler->changed_len[nr], yonder_bucket_len(bucket));
 
 		yonder_bucket_seal(layout, nr, bucket);
-		if (!handler->ops->write(handler->arg, addr, yonder_bucket_len(bucket), bucket))
+		if (!handler->ops->write(handler->arg, addr, len, bucket))
 			return YONDER_ANSWER_REVOKED;
 	}
 	/* The other buckets may be changing, so this is only a hint. */
