@@ -130,8 +130,7 @@ static int index_return_space(void *data, u64 deadline)
 {
 	struct yonder_index *index = data;
 
-	if (yonder_log_close(index->log, deadline) == -EINTR)
-		return -EINTR;
+	yonder_log_return_space(index->log);
 	return yonder_alloc_return_space(index->alloc, deadline);
 }
 

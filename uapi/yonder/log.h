@@ -4,8 +4,9 @@
  *
  * Its ring is one extent of the index's value space, in two halves. The log's history is a
  * series of generations. Generation n fills half n % 2 with records, back to back from its start,
- * and ends before the first record whose checksum is wrong. The generations that count are the
- * ring's tail and the one after it.
+ * and ends before the first record whose checksum is wrong. Records land in order, so a valid one
+ * past that point shows the ring to be corrupt. The generations that count are the ring's tail
+ * and the one after it.
  */
 #ifndef _UAPI_YONDER_LOG_H
 #define _UAPI_YONDER_LOG_H
@@ -29,11 +30,13 @@ struct yonder_ring {
 };
 
 /*
- * The writes of one batch. @sum is xxh64 of @len and the @len bytes of writes that follow. Its
- * seed is the incarnation, plus the generation times 2^32, plus the record's offset in its half.
+ * The writes of one batch, which are the @len bytes that follow. @sum is xxh64 of all that comes
+ * after it. Its seed is the incarnation, plus the generation times 2^32, plus the record's offset
+ * in its half. @tag is the two halves of that seed, XORed, by which a record can be looked for.
  */
 struct yonder_log_record {
 	__le64	sum;
+	__le32	tag;
 	__le32	len;
 } __attribute__((packed));
 

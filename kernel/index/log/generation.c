@@ -112,9 +112,16 @@ bool yonder_record_add(struct yonder_generation *gen, const struct yonder_write 
 	return true;
 }
 
+static __le32 record_tag(const struct yonder_generation *gen, u32 start)
+{
+	u64 seed = gen->seed + start;
+
+	return cpu_to_le32(seed ^ seed >> 32);
+}
+
 static __le64 record_sum(const struct yonder_generation *gen, u32 start, u32 end)
 {
-	u32 from = start + offsetof(struct yonder_log_record, len);
+	u32 from = start + offsetof(struct yonder_log_record, tag);
 
 	return cpu_to_le64(xxh64(gen->bytes + from, end - from, gen->seed + start));
 }
@@ -123,20 +130,22 @@ void yonder_record_seal(struct yonder_generation *gen, u32 start)
 {
 	struct yonder_log_record *record = (struct yonder_log_record *)(gen->bytes + start);
 
+	record->tag = record_tag(gen, start);
 	record->len = cpu_to_le32(gen->used - start - sizeof(*record));
 	record->sum = record_sum(gen, start, gen->used);
 }
 
-/* Where the record at gen->used ends, or zero if there is no valid one. */
-static u32 record_end(const struct yonder_generation *gen)
+/* Where the record at @start ends, or zero if there is no valid one. */
+static u32 record_end(const struct yonder_generation *gen, u32 start)
 {
-	const struct yonder_log_record *record = (const void *)(gen->bytes + gen->used);
-	u32 left = gen->size - gen->used, end;
+	const struct yonder_log_record *record = (const void *)(gen->bytes + start);
+	u32 left = gen->size - start, end;
 
-	if (left < sizeof(*record) || le32_to_cpu(record->len) > left - sizeof(*record))
+	if (left < sizeof(*record) || record->tag != record_tag(gen, start) ||
+	    le32_to_cpu(record->len) > left - sizeof(*record))
 		return 0;
-	end = gen->used + sizeof(*record) + le32_to_cpu(record->len);
-	return record->sum == record_sum(gen, gen->used, end) ? end : 0;
+	end = start + sizeof(*record) + le32_to_cpu(record->len);
+	return record->sum == record_sum(gen, start, end) ? end : 0;
 }
 
 /* Whether a leaf could hold @write. */
@@ -181,12 +190,15 @@ bool yonder_generation_parse(struct yonder_generation *gen, const struct yonder_
 {
 	u32 end;
 
-	while ((end = record_end(gen))) {
+	while ((end = record_end(gen, gen->used))) {
 		gen->used += sizeof(struct yonder_log_record);
 		while (gen->used < end)
 			if (!parse_write(gen, fmt, end))
 				return false;
 	}
+	for (u32 start = gen->used; start < gen->size; start++)
+		if (record_end(gen, start))
+			return false;
 	gen->acked = gen->nr_writes;
 	return true;
 }

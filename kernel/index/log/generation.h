@@ -136,7 +136,7 @@ bool yonder_record_add(struct yonder_generation *gen, const struct yonder_write 
 /* End the record that began when @gen had used @start bytes. */
 void yonder_record_seal(struct yonder_generation *gen, u32 start);
 
-/* Take the valid records in the bytes of an empty @gen. False if one breaks the format. */
+/* Take the valid records in the bytes of an empty @gen. False if they are corrupt. */
 bool yonder_generation_parse(struct yonder_generation *gen, const struct yonder_format *fmt);
 
 /* Bring gen->order up to date. The caller keeps sorts apart from each other, and from seeks. */

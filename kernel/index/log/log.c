@@ -158,7 +158,7 @@ void yonder_log_leave(struct yonder_log *log, struct yonder_batch *batch)
 
 static int try_replay(struct yonder_log *log)
 {
-	if (log->error)
+	if (log->error && time_before(jiffies, log->retry_at))
 		return log->error;
 	if (log->state == YONDER_LOG_BARRED && !log->wanted) {
 		log->wanted = true;
@@ -185,7 +185,9 @@ static int try_close(struct yonder_log *log)
 
 static int try_sync(struct yonder_log *log, u64 tail)
 {
-	if (log->tail >= tail || !yonder_log_in_use(log->state))
+	if (!yonder_log_in_use(log->state))
+		return try_room(log);
+	if (log->tail >= tail)
 		return 0;
 	if (!log->due && log->active->number < tail) {
 		log->due = true;
@@ -228,6 +230,26 @@ int yonder_log_close(struct yonder_log *log, u64 deadline)
 	yonder_gate_assert_outside(log->object);
 
 	return yonder_object_retry(log->object, deadline, locked(log, try_close(log)));
+}
+
+/* A log that an outage holds up goes on taking writes of its keys, which closing would stop. */
+void yonder_log_return_space(struct yonder_log *log)
+{
+	bool stuck;
+
+	spin_lock(&log->lock);
+	stuck = yonder_log_in_use(log->state) && log->resets != READ_ONCE(log->tree->resets);
+	spin_unlock(&log->lock);
+	if (!stuck)
+		yonder_log_close(log, yonder_deadline_ms(PATIENCE_MS));
+}
+
+void yonder_log_repair(struct yonder_log *log, bool repairing)
+{
+	spin_lock(&log->lock);
+	log->repairs += repairing ? 1 : -1;
+	log->error = 0;
+	spin_unlock(&log->lock);
 }
 
 int yonder_log_sync(struct yonder_log *log, u64 deadline)

@@ -23,6 +23,12 @@
 #define IDLE_AGE	HZ		/* at which an empty log is closed */
 #define RETRY_REST	(HZ / 10)
 
+/* Whether @err says that some part of the index is lost or corrupt. */
+static bool is_damage(const struct yonder_log *log, int err)
+{
+	return (err == -EIO || err == -EUCLEAN) && !READ_ONCE(log->object->error);
+}
+
 /* The key of @write, which has met a corrupt leaf, must not be read from a bucket that is sound. */
 static int spoil(struct yonder_log *log, const struct yonder_write *write)
 {
@@ -43,7 +49,7 @@ static bool set_aside(struct yonder_log *log, const struct yonder_write *write)
 {
 	int status = write->status == -EUCLEAN ? spoil(log, write) : write->status;
 
-	if ((status != -EIO && status != -EUCLEAN) || READ_ONCE(log->object->error))
+	if (!is_damage(log, status))
 		return false;
 	if (!log->damaged)
 		pr_err("yonder: logged writes to '%s' have met %s data, and are given up; run 'yonder index check'\n",
@@ -248,16 +254,28 @@ static int replay_generation(struct yonder_log *log, struct yonder_generation *g
 	return err;
 }
 
+/* Any key may be out of date, so only a repair may lift the bar. */
+static int replay_nothing(struct yonder_log *log, int err)
+{
+	const char *name = log->object->desc.info.name, *what = err == -EIO ? "lost" : "corrupt";
+
+	if (READ_ONCE(log->repairs)) {
+		pr_err("yonder: the write log of '%s' is %s, and a repair gives its writes up\n",
+		       name, what);
+		return close_log(log);
+	}
+	pr_err_ratelimited("yonder: the write log of '%s' is %s; 'yonder index check --repair' gives up its writes, and frees the index\n",
+			   name, what);
+	return err;
+}
+
 static int replay_claimed(struct yonder_log *log)
 {
 	u64 tail = le64_to_cpu(log->ring.tail);
 	int err = yonder_ring_read(log);
 
-	if ((err == -EIO || err == -EUCLEAN) && !READ_ONCE(log->object->error)) {
-		pr_err("yonder: the write log of '%s' is %s, so that any key may be out of date\n",
-		       log->object->desc.info.name, err == -EIO ? "lost" : "corrupt");
-		WRITE_ONCE(log->error, err);
-	}
+	if (is_damage(log, err))
+		return replay_nothing(log, err);
 	for (u32 i = 0; i < 2 && !err; i++)
 		err = replay_generation(log, &log->generations[(tail + i) % 2]);
 	return err ?: close_log(log);
@@ -319,6 +337,7 @@ void yonder_log_work(struct work_struct *work)
 		open_log(log);
 
 	spin_lock(&log->lock);
+	log->error = is_damage(log, err) && !log->repairs ? err : 0;
 	if (err)
 		log->retry_at = jiffies + RETRY_REST;
 	if (log->state == YONDER_LOG_CLOSING || (log->state == YONDER_LOG_OPEN && log->frozen))

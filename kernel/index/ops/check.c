@@ -20,7 +20,9 @@
 #include <linux/slab.h>
 #include <linux/stdarg.h>
 
+#include "base/why.h"
 #include "format/inner.h"
+#include "index/log/log.h"
 #include "index/tree/private.h"
 
 /* The most that one round trip reads: of leaves or values, and of inner nodes. */
@@ -659,6 +661,22 @@ static void checker_destroy(struct checker *c)
 	kvfree(c);
 }
 
+static int lock_index(struct yonder_tree *tree, struct yonder_check *check)
+{
+	bool repairs = check->flags & YONDER_CHECK_REPAIR;
+	int err;
+
+	if (repairs)
+		yonder_log_repair(tree->log, true);
+	err = yonder_object_lock_exclusive(tree->object, yonder_io_deadline());
+	if (repairs)
+		yonder_log_repair(tree->log, false);
+	if (err == -EUCLEAN)
+		return yonder_why(check->why, err,
+				  "its write log is corrupt; a repair gives up the writes in that");
+	return err;
+}
+
 int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 {
 	struct checker *c = kvzalloc(sizeof(*c), GFP_KERNEL_ACCOUNT);
@@ -671,7 +689,7 @@ int yonder_tree_check(struct yonder_tree *tree, struct yonder_check *check)
 	c->fmt = &tree->fmt;
 	c->result = check;
 
-	err = yonder_object_lock_exclusive(c->object, yonder_io_deadline());
+	err = lock_index(tree, check);
 	if (err)
 		goto destroy;
 	c->err = open_usages(c);

@@ -205,7 +205,7 @@ static void before_ack(void *index, u32 op)
 
 static int return_space(void *index, u64 deadline)
 {
-	yonder_log_close(log_of(index), deadline);
+	yonder_log_return_space(log_of(index));
 	return yonder_alloc_return_space(alloc_of(index), deadline);
 }
 

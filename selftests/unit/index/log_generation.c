@@ -5,7 +5,7 @@
 
 #include <kselftest_harness.h>
 
-#define SIZE		SZ_256K
+#define SIZE		SZ_128K
 #define INCARNATION	0x1234567
 
 static struct yonder_format fmt;
@@ -101,9 +101,17 @@ TEST_F(generation, a_replay_takes_the_whole_records_before_a_cut)
 	each = gen.used / 3;
 	for (u32 len = 0; len <= gen.used; len++)
 		EXPECT_EQ(len / each, replayed(len, INCARNATION, 2));
+}
 
-	bytes[each + 20 % each] ^= 1;
-	EXPECT_EQ(1, replayed(gen.used, INCARNATION, 2));
+TEST_F(generation, a_replay_refuses_a_damaged_record_before_a_sound_one)
+{
+	add("key", 3, 0, false);
+	add("key", 3, 0, false);
+	for (u32 at = 0; at < gen.used / 2; at++) {
+		bytes[at] ^= 1;
+		EXPECT_EQ(-1, replayed(gen.used, INCARNATION, 2));
+		bytes[at] ^= 1;
+	}
 }
 
 TEST_F(generation, a_replay_takes_no_record_of_another_time_or_place)

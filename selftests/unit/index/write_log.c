@@ -9,6 +9,7 @@
 #include "format/inner.h"
 #include "index/engine/op.h"
 #include "index/log/private.h"
+#include "object/home.h"
 #include "sim/pool/testbed.h"
 
 #include <kselftest_harness.h>
@@ -57,6 +58,7 @@ static void run(struct testbed_host *host, u8 opcode, u64 first, u32 step, u32 n
 	}
 	memcpy(counters, yonder_batch_counters(batch), sizeof(counters));
 	yonder_batch_destroy(batch);
+	sim_progress();
 }
 
 static s64 run_one(struct testbed_host *host, u8 opcode, u64 key, u64 version)
@@ -124,6 +126,17 @@ static void log_only(u64 first, u32 step, u32 nr, u64 version)
 	put(a, first, step, nr, version);
 	if (log->frozen || log->active->nr_keys != nr)
 		fail("the writes are not all in the active generation");
+}
+
+static struct yonder_node *leaf_of(u64 key)
+{
+	__be64 bytes = cpu_to_be64(key);
+	struct yonder_place place = { { (const u8 *)&bytes, sizeof(bytes) } };
+	struct yonder_node *node = testbed_node(a->index->tree->root);
+
+	while (node->level)
+		node = testbed_node(yonder_inner_child(node, yonder_inner_search(node, &place)));
+	return node;
 }
 
 static void kill_host(struct testbed_host *host)
@@ -196,7 +209,7 @@ TEST_F(one_server, a_batch_of_puts_is_one_write)
 	EXPECT_EQ(BATCH, counters[YONDER_STAT_LOGGED]);
 	EXPECT_EQ(1, counters[YONDER_STAT_VERBS]);
 	EXPECT_EQ(1, counters[YONDER_STAT_ROUND_TRIPS]);
-	EXPECT_EQ(12 + BATCH * 20, counters[YONDER_STAT_BYTES_WRITTEN]);
+	EXPECT_EQ(16 + BATCH * 20, counters[YONDER_STAT_BYTES_WRITTEN]);
 
 	/* So is one that has the same key throughout. */
 	put(a, 0, 0, BATCH, 3);
@@ -458,6 +471,38 @@ TEST_F(one_server, the_reserve_is_given_up_for_another_object)
 	EXPECT_EQ(BATCH, holding(a, KEYS, 2));
 }
 
+/* From B: have the server lend @size. */
+static int lend(u64 size, char *why)
+{
+	struct yonder_wire_id request = { cpu_to_le64(size) };
+	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_LEND, &request, 0);
+	struct yonder_conn *conn;
+	int err;
+
+	fiber_move(&b->net.machine);
+	rpc.deadline = yonder_io_deadline();
+	rpc.why = why;
+	conn = yonder_home_conn(b->index->object);
+	err = yonder_request(conn, &rpc);
+	yonder_conn_put(conn);
+	return err;
+}
+
+TEST_F(one_server, a_server_does_not_shrink_into_a_reserve)
+{
+	char why[YONDER_WHY_SIZE] = "";
+
+	open_log();
+	log_only(0, 2, BATCH, 2);
+	kill_host(a);
+	fiber_sleep(2 * FENCE_MS * NSEC_PER_MSEC);
+	EXPECT_EQ(-EBUSY, lend(SZ_1M * 2, why));
+	EXPECT_NE(NULL, strstr(why, "write log of 'test'"));
+
+	EXPECT_EQ(BATCH, holding(b, KEYS, 2));
+	EXPECT_EQ(0, lend(SZ_1M * 2, why));
+}
+
 /* log-spends-its-reserve */
 TEST_F(one_server, puts_fill_the_pool_and_none_that_succeeded_is_lost)
 {
@@ -477,6 +522,26 @@ TEST_F(one_server, puts_fill_the_pool_and_none_that_succeeded_is_lost)
 	EXPECT_EQ(stored, count(b, YONDER_OP_GET, 0, 1, stored, 1));
 }
 
+TEST_F(one_server, a_corrupt_ring_bars_the_index_until_a_repair)
+{
+	struct yonder_check result = {};
+	u8 *half;
+
+	open_log();
+	log_only(0, 2, 2 * BATCH, 2);
+	kill_host(a);
+	half = testbed_segment(le32_to_cpu(ring()->segment)).memory + le32_to_cpu(ring()->offset);
+	half[le64_to_cpu(ring()->tail) % 2 * le32_to_cpu(ring()->half) + 100] ^= 1;
+
+	EXPECT_EQ(-EUCLEAN, run_one(b, YONDER_OP_GET, 0, 0));
+	EXPECT_EQ(-EUCLEAN, yonder_tree_check(b->index->tree, &result));
+	EXPECT_NE(NULL, strstr(result.why, "write log"));
+
+	result.flags = YONDER_CHECK_REPAIR;
+	EXPECT_EQ(0, yonder_tree_check(b->index->tree, &result));
+	EXPECT_EQ(KEYS, holding(b, KEYS, 1));
+}
+
 /* log-spoils-a-bucket: its own bucket is sound, but has no room, and the leaf cannot be split. */
 TEST_F(one_server, a_write_to_a_corrupt_leaf_is_not_forgotten)
 {
@@ -484,8 +549,7 @@ TEST_F(one_server, a_write_to_a_corrupt_leaf_is_not_forgotten)
 	struct yonder_node *leaf;
 
 	open_log();
-	leaf = testbed_node(a->index->tree->root);
-	leaf = testbed_node(yonder_inner_child(leaf, yonder_inner_count(leaf) - 1));
+	leaf = leaf_of(2 * KEYS);
 	yonder_leaf_layout_of(&layout, &a->index->tree->fmt, leaf);
 	log_only(2 * KEYS, 1, 4 * BATCH, 2);
 	kill_host(a);
@@ -515,7 +579,6 @@ static bool lies_on_other(u64 ptr)
 FIXTURE_SETUP(two_servers)
 {
 	struct sim_server_options smaller = options;
-	const struct yonder_node *root;
 
 	sim_store_span = 4 * SERVER_SIZE;
 	testbed_start();
@@ -523,13 +586,11 @@ FIXTURE_SETUP(two_servers)
 	smaller.size = SERVER_SIZE / 4 * 3;
 	testbed_start_server(OTHER, &smaller);
 	start("");
-	root = testbed_node(a->index->tree->root);
 	do {
 		put(a, 2 * self->keys, 2, BATCH, 1);
 		self->keys += BATCH;
 		ASSERT_EQ(0, yonder_log_sync(a->index->log, yonder_io_deadline()));
-		ASSERT_EQ(1, root->level);
-	} while (!lies_on_other(yonder_inner_child(root, yonder_inner_count(root) - 1)));
+	} while (!lies_on_other(yonder_node_self(leaf_of(2 * (self->keys - 1)))));
 	open_log();
 }
 
@@ -567,7 +628,9 @@ TEST_F(two_servers, an_outage_holds_up_only_logged_keys_and_those_of_its_server)
 
 	put(a, 0, 2, KEYS, 3);
 	EXPECT_EQ(0, counters[YONDER_STAT_LOGGED]);
+	yonder_log_return_space(a->index->log);
 	EXPECT_EQ(2, run_one(a, YONDER_OP_GET, last, 0));
+	EXPECT_EQ(2, run_one(a, YONDER_OP_PUT, last, 2));
 
 	fiber_move(NULL);
 	testbed_start_server(OTHER, &options);

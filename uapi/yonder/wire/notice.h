@@ -37,7 +37,7 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_UNPAUSED,
 	/* RECALL all segments, drop all leases, and open it again. The ack closes the open. */
 	YONDER_NOTICE_REOPEN,
-	/* Another object needs the memory that is reserved for the write log: close that. */
+	/* Close the write log: its reserve is wanted, or something is to be moved. */
 	YONDER_NOTICE_CLOSE_LOG,
 	/* The server is stopping: ack, and then drain it. Has no body. */
 	YONDER_NOTICE_EVACUATE,

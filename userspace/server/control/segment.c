@@ -17,14 +17,27 @@ static bool may_grow(struct server *server, const struct yonder_wire_label *labe
 			 le32_to_cpu(descriptor(home)->placement) & YONDER_WIRE_PINNED));
 }
 
+/* A reserve is no reason to call the server full, if its log can be closed. */
+static int check_reserves(struct request *req, const struct yonder_wire_label *label)
+{
+	u32 least = le32_to_cpu(label->min_size);
+
+	if (segment_room(req->server, label) >= least)
+		return 0;
+	if (!req->late && homes_recall_reserves(req->server, le64_to_cpu(label->object)))
+		return -EINPROGRESS;
+	return store_free_bytes(req->server->store) < least ? 0 : refuse_reserved(req, ENOSPC);
+}
+
 static int admit(struct request *req, const struct yonder_wire_label *label)
 {
+	int err;
+
 	if (!may_grow(req->server, label))
 		return refuse_closed(req);
-	/* A reserve is no reason to call the server full: its log can be closed. */
-	if (segment_room(req->server, label) < le32_to_cpu(label->min_size) && !req->late &&
-	    homes_recall_reserves(req->server, le64_to_cpu(label->object)))
-		return -EINPROGRESS;
+	err = check_reserves(req, label);
+	if (err)
+		return err;
 	if (le32_to_cpu(label->space) != YONDER_WIRE_BYTES)
 		return 0;
 	return check_anti_affinity(req, label->object, label->apart_from, label->name);

@@ -181,8 +181,14 @@ int holder_record_restore(struct server *server, const void *block);
 void home_log_adopt(struct home *home);
 void home_log_release(struct home *home);
 
+/* Ask the logger, if there is one, to close its log. Returns whether there is. */
+bool home_log_recall(struct home *home);
+
 /* Ask for the reserves of all indexes but @wanted_by. Returns whether any is going to be freed. */
 bool homes_recall_reserves(struct server *server, u64 wanted_by);
+
+/* Refuse with @err, and name the index with the largest reserve. Zero if none has one. */
+int refuse_reserved(struct request *req, int err);
 request_handler serve_log_open, serve_log_trim, serve_log_spend, serve_log_close, serve_log_claim,
 		serve_log_unclaim;
 

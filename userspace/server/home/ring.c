@@ -40,23 +40,39 @@ void home_log_release(struct home *home)
 	set_reserve(home, 0);
 }
 
+bool home_log_recall(struct home *home)
+{
+	struct lease_holder *logger = home->leases.logger;
+
+	if (logger && !home->log_recalled) {
+		opener_notify(logger->owner, YONDER_NOTICE_CLOSE_LOG, 0, NULL, 0);
+		home->log_recalled = true;
+	}
+	return logger;
+}
+
 bool homes_recall_reserves(struct server *server, u64 wanted_by)
 {
 	struct object *object;
 	bool coming = false;
 
-	idmap_for_each(object, &server->objects) {
-		struct home *home = object->home;
-
-		if (!object->reserve || object->id == wanted_by || !home->leases.logger)
-			continue;
-		if (!home->log_recalled)
-			opener_notify(home->leases.logger->owner, YONDER_NOTICE_CLOSE_LOG, 0, NULL,
-				      0);
-		home->log_recalled = true;
-		coming = true;
-	}
+	idmap_for_each(object, &server->objects)
+		if (object->reserve && object->id != wanted_by)
+			coming |= home_log_recall(object->home);
 	return coming;
+}
+
+int refuse_reserved(struct request *req, int err)
+{
+	struct object *object, *largest = NULL;
+
+	idmap_for_each(object, &req->server->objects)
+		if (object->reserve && (!largest || object->reserve > largest->reserve))
+			largest = object;
+	if (!largest)
+		return 0;
+	return refuse(req, err, "%s of it are kept until the write log of '%s' is applied, as it is before any get from that index",
+		      text_size(largest->reserve).text, descriptor(largest->home)->name);
 }
 
 int serve_log_open(struct request *req)

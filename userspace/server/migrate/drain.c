@@ -141,6 +141,8 @@ int serve_lend(struct request *req)
 			doubt_all(server);
 		return refuse(req, EBUSY, "%s of it are in use", text_size(used).text);
 	}
+	if (size < used + server->reserved)
+		return refuse_reserved(req, homes_recall_reserves(server, 0) ? EAGAIN : EBUSY);
 
 	err = store_resize(server->store, size, &why);
 	if (err)

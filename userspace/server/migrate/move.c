@@ -15,6 +15,10 @@ static int begin(struct request *req, const struct yonder_wire_server *to)
 	if (home->move.mover || home->leases.locker || home->creator || home->dropping)
 		return refuse(req, EAGAIN, "'%s' is being moved, checked, made or dropped",
 			      descriptor(home)->name);
+	/* Emptying the log may take a new segment, which a move would hold up. */
+	if (home_log_recall(home))
+		return refuse(req, EAGAIN, "the write log of '%s' has yet to be applied",
+			      descriptor(home)->name);
 
 	home_set(home, last_serial, cpu_to_le64(le64_to_cpu(home->record->last_serial) + 1));
 	home->move = (struct move){
