@@ -50,19 +50,22 @@ struct yonder_submitter {
 	int exit_flushes_done;		/* as of when it last began, once it has ended */
 	u32 key_max;
 	bool writable;
-	struct subbatch *spare;		/* the one that was used last, unless it is taken */
+	struct yonder_subbatch *spare;		/* the one that was used last, unless it is taken */
 	spinlock_t lock;		/* guards what follows */
 	u32 nr_idle;
 	struct list_head idle;
 };
 
 /* As much of a batch as runs at once. Its memory grows to fit, and is used again. */
-struct subbatch {
+struct yonder_subbatch {
 	struct list_head node;
 	struct yonder_submitter *submitter;
 	struct yonder_batch *batch;
 	u32 slots;
 	size_t heap;
+	struct yonder_op __user *user;	/* where @ops came from */
+	u32 nr_user;			/* of those, and of the rest of the batch */
+	u64 start;			/* when @ops were taken */
 	u32 nr;				/* of @ops */
 	u32 nr_left;			/* of those, for the engine: in @left and @reqs */
 	bool cancelled;			/* the operation before this subbatch failed */
@@ -78,7 +81,7 @@ struct subbatch {
 
 static struct workqueue_struct *submit_wq;
 
-static void op_to_req(const struct subbatch *sub, const struct yonder_op *op,
+static void op_to_req(const struct yonder_subbatch *sub, const struct yonder_op *op,
 		      struct yonder_req *req)
 {
 	const struct yonder_submitter *submitter = sub->submitter;
@@ -105,13 +108,13 @@ static void op_copy_out(struct yonder_op *op, const struct yonder_req *req)
 	op->result_flags = !op->status && req->more ? YONDER_RESULT_MORE : 0;
 }
 
-static bool op_has_follower(const struct subbatch *sub, const struct yonder_op *op)
+static bool op_has_follower(const struct yonder_subbatch *sub, const struct yonder_op *op)
 {
 	return op + 1 < sub->ops + sub->nr && unlikely(op[1].flags & YONDER_OP_LINKED);
 }
 
 /* Whether the record cache has answered @op. A chain is left whole to the engine. */
-static bool op_answer(struct subbatch *sub, struct yonder_op *op)
+static bool op_answer(struct yonder_subbatch *sub, struct yonder_op *op)
 {
 	struct yonder_records_reader *reader = &sub->reader;
 	int len;
@@ -136,7 +139,7 @@ static bool op_answer(struct subbatch *sub, struct yonder_op *op)
 }
 
 /* Answer the gets that hit, and list the operations that are left. @now is since the call. */
-static void subbatch_answer(struct subbatch *sub, u64 now)
+static void subbatch_answer(struct yonder_subbatch *sub, u64 now)
 {
 	struct yonder_op *op, *end = sub->ops + sub->nr, **left = sub->left;
 	struct yonder_records *records = sub->submitter->records;
@@ -157,7 +160,7 @@ static void subbatch_answer(struct subbatch *sub, u64 now)
 }
 
 /* Give the engine as many of the operations that are left as fit. Returns how many. */
-static u32 subbatch_fill(struct subbatch *sub)
+static u32 subbatch_fill(struct yonder_subbatch *sub)
 {
 	struct yonder_req shape, *req;
 	u32 i;
@@ -189,7 +192,7 @@ static u32 subbatch_fill(struct subbatch *sub)
 }
 
 /* Whether the subbatch is now larger than it was, for the operations that are left. */
-static bool subbatch_grow(struct subbatch *sub)
+static bool subbatch_grow(struct yonder_subbatch *sub)
 {
 	u32 slots = max_t(u32, sub->slots, roundup_pow_of_two(sub->nr_left)), i;
 	struct yonder_tree *tree = sub->submitter->index->tree;
@@ -217,15 +220,15 @@ static bool subbatch_grow(struct subbatch *sub)
 
 static void subbatch_finish(struct work_struct *work);
 
-static struct subbatch *subbatch_get(struct yonder_submitter *submitter)
+static struct yonder_subbatch *subbatch_get(struct yonder_submitter *submitter)
 {
-	struct subbatch *sub = xchg(&submitter->spare, NULL);
+	struct yonder_subbatch *sub = xchg(&submitter->spare, NULL);
 
 	if (likely(sub))
 		return sub;
 
 	spin_lock(&submitter->lock);
-	sub = list_first_entry_or_null(&submitter->idle, struct subbatch, node);
+	sub = list_first_entry_or_null(&submitter->idle, struct yonder_subbatch, node);
 	if (sub) {
 		list_del(&sub->node);
 		submitter->nr_idle--;
@@ -242,13 +245,13 @@ static struct subbatch *subbatch_get(struct yonder_submitter *submitter)
 	return sub;
 }
 
-static void subbatch_free(struct subbatch *sub)
+static void subbatch_free(struct yonder_subbatch *sub)
 {
 	yonder_batch_destroy(sub->batch);
 	kvfree(sub);
 }
 
-static void subbatch_put(struct subbatch *sub)
+static void subbatch_put(struct yonder_subbatch *sub)
 {
 	struct yonder_submitter *submitter = sub->submitter;
 	bool keep;
@@ -326,7 +329,7 @@ static void flush_for_exit(struct yonder_submitter *submitter)
 	}
 }
 
-static void subbatch_drop(struct subbatch *sub)
+static void subbatch_drop(struct yonder_subbatch *sub)
 {
 	struct file *filp = sub->submitter->filp;
 
@@ -339,7 +342,7 @@ static void subbatch_drop(struct subbatch *sub)
 /* A killed caller's operations may hold locks, or be all that others wait for. */
 static void subbatch_finish(struct work_struct *work)
 {
-	struct subbatch *sub = container_of(work, struct subbatch, finish);
+	struct yonder_subbatch *sub = container_of(work, struct yonder_subbatch, finish);
 
 	yonder_batch_run(sub->batch);
 	yonder_index_account(sub->submitter->index, yonder_batch_counters(sub->batch));
@@ -347,7 +350,7 @@ static void subbatch_finish(struct work_struct *work)
 }
 
 /* The caller has been killed. By the time that this returns, none of its writes can land. */
-static void subbatch_abandon(struct subbatch *sub)
+static void subbatch_abandon(struct yonder_subbatch *sub)
 {
 	refcount_set(&sub->finishers, 2);
 	get_file(sub->submitter->filp);
@@ -359,13 +362,10 @@ static void subbatch_abandon(struct subbatch *sub)
 }
 
 /* On -EINTR the subbatch is no longer the caller's. */
-static int subbatch_run(struct subbatch *sub)
+static int subbatch_run(struct yonder_subbatch *sub)
 {
 	struct yonder_submitter *submitter = sub->submitter;
 	int err;
-
-	if (unlikely(sub->late))
-		yonder_batch_set_deadline(sub->batch, ktime_get_boottime_ns() + GRACE);
 
 	if (submitter->writeback) {
 		err = yonder_writeback_run(submitter->writeback, sub->batch);
@@ -375,11 +375,8 @@ static int subbatch_run(struct subbatch *sub)
 		err = yonder_batch_run(sub->batch);
 	}
 
-	if (likely(!err)) {
-		yonder_index_account(submitter->index, yonder_batch_counters(sub->batch));
-		return 0;
-	}
-	subbatch_abandon(sub);
+	if (unlikely(err))
+		subbatch_abandon(sub);
 	return err;
 }
 
@@ -394,17 +391,20 @@ static bool ops_writable(struct yonder_op __user *ops, u32 nr)
 	return !put_user(0, &ops[nr - 1].result_flags);
 }
 
-static int subbatch_take(struct subbatch *sub, struct yonder_op __user *ops, u32 nr, u64 now)
+static int subbatch_take(struct yonder_subbatch *sub)
 {
-	sub->nr = min_t(u32, nr, YONDER_BATCH_SLOTS_MAX);
-	if (!yonder_copy_in((u8 *)sub->ops, (uintptr_t)ops, sub->nr * sizeof(*ops)))
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	sub->start = ktime_get_boottime_ns();
+	sub->nr = min_t(u32, sub->nr_user, YONDER_BATCH_SLOTS_MAX);
+	if (!yonder_copy_in((u8 *)sub->ops, (uintptr_t)sub->user, sub->nr * sizeof(*sub->ops)))
 		return -EFAULT;
-	subbatch_answer(sub, now);
+	subbatch_answer(sub, sub->start);
 	return 0;
 }
 
 /* The subbatch ends before the first operation that the engine has no room for. */
-static int subbatch_prepare(struct subbatch *sub)
+static int subbatch_prepare(struct yonder_subbatch *sub)
 {
 	u32 nr = 0;
 
@@ -422,7 +422,7 @@ static int subbatch_prepare(struct subbatch *sub)
 	return nr ? 0 : -ENOMEM;
 }
 
-static void subbatch_note(struct subbatch *sub, u64 ns)
+static void subbatch_note(struct yonder_subbatch *sub, u64 ns)
 {
 	struct yonder_index *index = sub->submitter->index;
 	u32 i;
@@ -434,63 +434,86 @@ static void subbatch_note(struct subbatch *sub, u64 ns)
 		trace_yonder_op(index->object->desc.info.name, &sub->ops[i], ns);
 }
 
-static int subbatch_give(struct subbatch *sub, struct yonder_op __user *ops, u64 start)
+static int subbatch_give(struct yonder_subbatch *sub)
 {
 	bool copied;
 
+	if (sub->nr_left)
+		yonder_index_account(sub->submitter->index, yonder_batch_counters(sub->batch));
 	for (u32 i = 0; i < sub->nr_left; i++) {
 		op_copy_out(sub->left[i], sub->reqs[i]);
 		sub->late |= sub->left[i]->status == -ETIMEDOUT;
 	}
 	sub->cancelled = sub->ops[sub->nr - 1].status;
-	copied = yonder_copy_out((uintptr_t)ops, (u8 *)sub->ops, sub->nr * sizeof(*ops));
-	subbatch_note(sub, ktime_get_boottime_ns() - start);
+	copied = yonder_copy_out((uintptr_t)sub->user, (u8 *)sub->ops, sub->nr * sizeof(*sub->ops));
+	subbatch_note(sub, ktime_get_boottime_ns() - sub->start);
+	sub->user += sub->nr;
+	sub->nr_user -= sub->nr;
 	return copied ? 0 : -EFAULT;
 }
 
-static __always_inline int submit_ops(struct yonder_submitter *submitter,
-				      struct yonder_submit submit, bool nowait)
+struct yonder_subbatch *yonder_subbatch_begin(struct yonder_submitter *submitter,
+					      struct yonder_submit submit)
 {
 	struct yonder_op __user *ops = u64_to_user_ptr(submit.ops);
-	struct subbatch *sub;
-	int err = 0;
+	struct yonder_subbatch *sub;
 
 	if (!ops_writable(ops, submit.nr))
-		return -EFAULT;
-
+		return ERR_PTR(-EFAULT);
 	sub = subbatch_get(submitter);
 	if (!sub)
-		return -ENOMEM;
+		return ERR_PTR(-ENOMEM);
+	sub->user = ops;
+	sub->nr_user = submit.nr;
+	sub->nr = 0;
 	sub->cancelled = false;
 	sub->late = false;
+	return sub;
+}
 
-	while (submit.nr && !err) {
-		u64 start = ktime_get_boottime_ns();
+struct yonder_batch *yonder_subbatch_next(struct yonder_subbatch *sub)
+{
+	int err;
 
-		err = fatal_signal_pending(current) ? -EINTR :
-						      subbatch_take(sub, ops, submit.nr, start);
-		if (!err && sub->nr_left)
-			err = nowait ? -EAGAIN : subbatch_prepare(sub);
+	do {
+		err = sub->nr ? subbatch_give(sub) : 0;
+		if (err || !sub->nr_user)
+			return ERR_PTR(err);
+		err = subbatch_take(sub);
 		if (err)
-			break;
-		if (sub->nr_left && subbatch_run(sub))
+			return ERR_PTR(err);
+	} while (!sub->nr_left);
+
+	err = subbatch_prepare(sub);
+	if (err)
+		return ERR_PTR(err);
+	if (unlikely(sub->late))
+		yonder_batch_set_deadline(sub->batch, ktime_get_boottime_ns() + GRACE);
+	return sub->batch;
+}
+
+int yonder_subbatch_run_rest(struct yonder_subbatch *sub, struct yonder_batch *batch)
+{
+	for (; !IS_ERR_OR_NULL(batch); batch = yonder_subbatch_next(sub))
+		if (subbatch_run(sub))
 			return -EINTR;
-		err = subbatch_give(sub, ops, start);
-		ops += sub->nr;
-		submit.nr -= sub->nr;
-	}
 	subbatch_put(sub);
-	return err;
+	return PTR_ERR_OR_ZERO(batch);
+}
+
+void yonder_subbatch_discard(struct yonder_subbatch *sub)
+{
+	yonder_index_account(sub->submitter->index, yonder_batch_counters(sub->batch));
+	subbatch_free(sub);
 }
 
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit)
 {
-	return submit_ops(submitter, submit, false);
-}
+	struct yonder_subbatch *sub = yonder_subbatch_begin(submitter, submit);
 
-int yonder_submit_nowait(struct yonder_submitter *submitter, struct yonder_submit submit)
-{
-	return submit.nr > YONDER_BATCH_SLOTS_MAX ? -EAGAIN : submit_ops(submitter, submit, true);
+	if (IS_ERR(sub))
+		return PTR_ERR(sub);
+	return yonder_subbatch_run_rest(sub, yonder_subbatch_next(sub));
 }
 
 static int write_out(struct yonder_submitter *submitter,
@@ -551,7 +574,7 @@ struct yonder_submitter *yonder_submitter_create(struct yonder_index *index, u32
 
 void yonder_submitter_destroy(struct yonder_submitter *submitter)
 {
-	struct subbatch *sub, *next;
+	struct yonder_subbatch *sub, *next;
 	int err;
 
 	/* A call that was under way when the file was closed may have held more puts back. */

@@ -34,51 +34,66 @@ static int submit_batch(struct yonder_file *file, const struct yonder_submit *su
 		return -E2BIG;
 	if (!submit->nr)
 		return 0;
-	return index ? yonder_submit(file->submitter, *submit) :
-		       yonder_region_submit(file->region, submit, cmd);
+	if (!index)
+		return yonder_region_submit(file->region, submit, cmd);
+	return cmd ? yonder_uring_submit(&file->uring, file->submitter, *submit, cmd) :
+		     yonder_submit(file->submitter, *submit);
+}
+
+/* By the time that a command is issued again, the program may have reused its SQE. */
+static int uring_payload(struct io_uring_cmd *cmd, unsigned int issue_flags,
+			 struct yonder_submit *submit)
+{
+	u64 copy = cmd->cmd_op & YONDER_URING_COPY_MASK;
+	bool copied = cmd->cmd_op == (YONDER_URING_COPY | copy);
+
+	if (cmd->cmd_op != YONDER_IOC_SUBMIT && !copied)
+		return -ENOTTY;
+
+	if (cmd->flags & IORING_URING_CMD_REISSUE) {
+		memcpy(submit, cmd->pdu, sizeof(*submit));
+	} else if (!yonder_uring_sqe_lost(cmd, issue_flags)) {
+		*submit = *(const struct yonder_submit *)yonder_uring_payload(cmd);
+		barrier(); /* The program can change the original, so fetch it only once. */
+	} else if (!copied) {
+		return -ECANCELED;
+	} else if (copy_from_user(submit, u64_to_user_ptr(copy), sizeof(*submit))) {
+		return -EFAULT;
+	}
+	return 0;
 }
 
 /*
- * A region's batch is all verbs, and ends by interrupt. An index's needs a thread
- * to step it between round trips, and io_uring has those: refusing to run one
- * without blocking hands it to a worker that shares the caller's memory. By then
- * the program may have reused the SQE, so only the first call reads it.
+ * As a rule a batch is started here, and goes on as its verbs end. Two kinds need a thread, and
+ * io_uring has those: refusing to run one without blocking hands it to a worker.
  *
- * A process's writes are seen out as it closes its descriptors. Where a ring may be
- * all that holds the file, a worker therefore stays with each batch until it has landed.
+ * A write-back descriptor's batches take turns at its buffer. And a process's writes are seen
+ * out as it closes its descriptors, so where a ring may be all that holds the file, a worker
+ * stays with each batch until it has landed.
  */
 static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	struct yonder_file *file = cmd->file->private_data;
+	bool write_back = yonder_bound_index(file) && file->flags & YONDER_OPEN_WRITE_BACK;
 	bool fixed = yonder_uring_fixed_file(cmd);
-	bool ring_only = fixed && READ_ONCE(file->closed);
 	struct yonder_submit submit;
 	int err;
 
 	BUILD_BUG_ON(sizeof(submit) > sizeof(cmd->pdu));
-	if (cmd->cmd_op != YONDER_IOC_SUBMIT)
-		return -ENOTTY;
+	err = uring_payload(cmd, issue_flags, &submit);
+	if (err)
+		return err;
+	if (!write_back && !(fixed && READ_ONCE(file->closed)))
+		return submit_batch(file, &submit, cmd);
 
-	if (cmd->flags & IORING_URING_CMD_REISSUE) {
-		memcpy(&submit, cmd->pdu, sizeof(submit));
-	} else {
-		if (yonder_uring_sqe_lost(cmd, issue_flags))
-			return -ECANCELED;
-		submit = *(const struct yonder_submit *)yonder_uring_payload(cmd);
-		barrier(); /* The program can change the original, so fetch it only once. */
-	}
-
-	if (issue_flags & IO_URING_F_NONBLOCK && (!yonder_bound_region(file) || ring_only)) {
+	if (issue_flags & IO_URING_F_NONBLOCK) {
 		memcpy(cmd->pdu, &submit, sizeof(submit));
 		cmd->flags |= IORING_URING_CMD_REISSUE;
 		return -EAGAIN;
 	}
-	if (!yonder_bound_index(file))
-		return submit_batch(file, &submit, ring_only ? NULL : cmd);
-
 	err = submit_batch(file, &submit, NULL);
 	/* The next sync reports what this cannot write. */
-	if (fixed && READ_ONCE(file->closed))
+	if (write_back && fixed && READ_ONCE(file->closed))
 		yonder_submitter_flush(file->submitter);
 	return err;
 }
@@ -157,6 +172,7 @@ static int yonder_flush(struct file *filp, fl_owner_t id)
 	if (!yonder_bound_index(file))
 		return 0;
 	yonder_records_closed(yonder_tree_records(file->index->tree));
+	yonder_uring_close(&file->uring, id);
 	return yonder_submitter_flush(file->submitter);
 }
 
@@ -167,6 +183,7 @@ static int yonder_open(struct inode *inode, struct file *filp)
 	if (!file)
 		return -ENOMEM;
 	file->filp = filp;
+	yonder_uring_open(&file->uring);
 	mutex_init(&file->lock);
 	filp->private_data = file;
 	return 0;

@@ -6,12 +6,15 @@
 #include <linux/mutex.h>
 #include <linux/yonder.h>
 
+#include "api/uring.h"
+
 /**
  * struct yonder_file - a descriptor
  * @index: NULL until it is bound; published last, and then none of these changes
  * @region: NULL until it is bound to a region; then a file of region/fs/file.h
  * @flags: YONDER_OPEN_* flags
  * @submitter: runs its batches
+ * @uring: those of its batches that io_uring has started
  * @filp: the open file
  * @closed: close(2) has been called on it, or on a duplicate
  * @drain: the drain that it is taking step by step, or NULL
@@ -25,6 +28,7 @@ struct yonder_file {
 	struct file *region;
 	u32 flags;
 	struct yonder_submitter *submitter;
+	struct yonder_uring uring;
 	struct file *filp;
 	bool closed;
 	struct yonder_drain_ctx *drain;

@@ -9,6 +9,7 @@
 #include "object/object.h"
 
 struct file;
+struct yonder_subbatch;
 
 struct yonder_index_stats {
 	u64 count[YONDER_STAT_NR];
@@ -56,11 +57,21 @@ void yonder_submitter_destroy(struct yonder_submitter *submitter);
  */
 int yonder_submit(struct yonder_submitter *submitter, struct yonder_submit submit);
 
+/* For a caller that runs the engine itself: begin a batch as yonder_submit() would. */
+struct yonder_subbatch *yonder_subbatch_begin(struct yonder_submitter *submitter,
+					      struct yonder_submit submit);
+
 /*
- * Like yonder_submit(), if the record cache can answer the whole batch. Otherwise this gives
- * -EAGAIN, and the batch is still to be run. It waits for nothing but the caller's pages.
+ * Copy out the results of the subbatch that has run, if any, and go on until the engine is
+ * needed. Returns what that is to run; NULL at the end of the batch; or an ERR_PTR().
  */
-int yonder_submit_nowait(struct yonder_submitter *submitter, struct yonder_submit submit);
+struct yonder_batch *yonder_subbatch_next(struct yonder_subbatch *sub);
+
+/* End as yonder_submit() would, from what yonder_subbatch_next() has just returned. */
+int yonder_subbatch_run_rest(struct yonder_subbatch *sub, struct yonder_batch *batch);
+
+/* End after a subbatch that has run, and whose caller has gone. */
+void yonder_subbatch_discard(struct yonder_subbatch *sub);
 
 /* Write out the puts held back. Reports, once, any that have been lost. */
 int yonder_submitter_sync(struct yonder_submitter *submitter);

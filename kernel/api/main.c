@@ -6,6 +6,7 @@
 #include "api/index.h"
 #include "api/pool.h"
 #include "api/stats.h"
+#include "api/uring.h"
 #include "disk/disk.h"
 #include "disk/queue.h"
 #include "region/dax/store.h"
@@ -45,6 +46,7 @@ static const struct {
 	{ start_regions, yonder_regions_exit },
 	{ yonder_region_tasks_init, yonder_region_tasks_exit },
 	{ yonder_submit_init, yonder_submit_exit },
+	{ yonder_uring_init, yonder_uring_exit },
 	{ yonder_disk_queues_init, yonder_disks_exit },
 	{ yonder_device_register, yonder_device_unregister },
 };

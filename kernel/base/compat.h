@@ -38,6 +38,11 @@
 #define timer_delete_sync(timer)		del_timer_sync(timer)
 #endif
 
+#ifndef YONDER_HAVE_HRTIMER_SETUP
+#define hrtimer_setup(timer, fn, clock, mode) \
+	({ hrtimer_init(timer, clock, mode); (timer)->function = (fn); })
+#endif
+
 #ifndef YONDER_HAVE_SYSTEM_DFL_WQ
 #define system_dfl_wq				system_unbound_wq
 #endif

@@ -102,6 +102,11 @@ PROBE(struct queue_limits *limits) { limits->features = BLK_FEAT_WRITE_CACHE; }
 PROBE(struct address_space *mapping) { mapping_set_folio_order_range(mapping, 0, 0); }
 #endif
 
+#ifdef PROBE_HRTIMER_SETUP	/* 6.13 */
+#include <linux/hrtimer.h>
+PROBE(struct hrtimer *timer) { hrtimer_setup(timer, NULL, CLOCK_BOOTTIME, HRTIMER_MODE_ABS); }
+#endif
+
 #ifdef PROBE_RQ_LIST		/* 6.13 */
 #include <linux/blk-mq.h>
 PROBE(struct blk_mq_ops *ops, struct rq_list *list) { ops->queue_rqs(list); }

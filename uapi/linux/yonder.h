@@ -158,6 +158,10 @@ struct yonder_record {
 /* The operations are struct yonder_io, for a region. */
 #define YONDER_SUBMIT_REGION	(1U << 31)
 
+/* For the cmd_op of an io_uring command; see below. */
+#define YONDER_URING_COPY	0xff000000U
+#define YONDER_URING_COPY_MASK	0x00ffffffU
+
 /**
  * struct yonder_submit - a batch
  * @ops: address of an array of struct yonder_op, unless @flags says otherwise
@@ -175,8 +179,11 @@ struct yonder_record {
  * To run a batch in the background, give io_uring an IORING_OP_URING_CMD with
  * YONDER_IOC_SUBMIT as its cmd_op and this structure as its cmd. The result is
  * the ioctl's. Until then, all that the batch points to must stay in place.
- * Give IOSQE_ASYNC to a command that is linked behind another request, or else
- * it fails with ECANCELED on kernels that keep no copy of it, such as Linux 6.12.
+ *
+ * Some kernels, such as Linux 6.12, keep nothing but the cmd_op of a command that is
+ * linked behind another request, which then fails with ECANCELED. To prevent that, give
+ * it IOSQE_ASYNC, which costs a worker; or keep a copy of this structure at an address
+ * within YONDER_URING_COPY_MASK, and make the cmd_op YONDER_URING_COPY plus that address.
  */
 struct yonder_submit {
 	__u64	ops;

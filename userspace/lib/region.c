@@ -2,7 +2,6 @@
 /* An open region. */
 
 #include <errno.h>
-#include <linux/io_uring.h>
 #include <unistd.h>
 
 #include "internal.h"
@@ -145,37 +144,4 @@ int yonder_io_status(const struct yonder_io *io)
 	default:
 		return yonder_fail_errno(io->status);
 	}
-}
-
-/*
- * IORING_OP_URING_CMD, and where its cmd_op and cmd are in an SQE. A distribution's
- * headers may be older than its kernel: Ubuntu 22.04's lack all three.
- */
-#define URING_CMD_OPCODE	46
-#define SQE_CMD_OP_OFFSET	8
-#define SQE_CMD_OFFSET		48
-
-static void prep_command(struct io_uring_sqe *sqe, int fd, void *ops, uint32_t nr, uint32_t flags)
-{
-	struct yonder_submit req = { .ops = (uintptr_t)ops, .nr = nr, .flags = flags };
-	uint32_t command = YONDER_IOC_SUBMIT;
-
-	memset(sqe, 0, sizeof(*sqe));
-	sqe->opcode = URING_CMD_OPCODE;
-	sqe->fd = fd;
-	memcpy((char *)sqe + SQE_CMD_OP_OFFSET, &command, sizeof(command));
-	memcpy((char *)sqe + SQE_CMD_OFFSET, &req, sizeof(req));
-}
-
-void yonder_prep_uring(struct io_uring_sqe *sqe, int fd, struct yonder_op *ops, unsigned int nr)
-{
-	prep_command(sqe, fd, ops, nr, 0);
-	/* It needs a worker anyway, and this has every kernel copy it at once, even in a chain. */
-	sqe->flags = IOSQE_ASYNC;
-}
-
-void yonder_prep_region_uring(struct io_uring_sqe *sqe, int fd, struct yonder_io *ios,
-			      unsigned int nr)
-{
-	prep_command(sqe, fd, ios, nr, YONDER_SUBMIT_REGION);
 }

@@ -529,6 +529,14 @@ void yonder_batch_abandon(struct yonder_batch *batch)
 	synchronize_rcu();
 }
 
+bool yonder_batch_writes(const struct yonder_batch *batch)
+{
+	for (u32 i = 0; i < batch->nr; i++)
+		if (yonder_req_writes(&batch->ops[i].req))
+			return true;
+	return false;
+}
+
 bool yonder_batch_committing(const struct yonder_batch *batch)
 {
 	for (u32 i = 0; i < batch->slots; i++)

@@ -158,6 +158,9 @@ void yonder_batch_abandon(struct yonder_batch *batch);
 /* The same without sleeping, which takes full effect only after a synchronize_rcu(). */
 void yonder_batch_abandon_nosync(struct yonder_batch *batch);
 
+/* Whether any request is a write. Any thread. */
+bool yonder_batch_writes(const struct yonder_batch *batch);
+
 /* Whether a write of an abandoned batch has been sent and may yet land. Any thread. */
 bool yonder_batch_committing(const struct yonder_batch *batch);
 

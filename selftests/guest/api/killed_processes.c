@@ -91,8 +91,8 @@ static void put_for_ever(int fd, enum route route)
 
 TEST_F(idx, a_later_put_stands)
 {
-	for (unsigned long round = 0; round < scaled(2 * ROUNDS); round++) {
-		int pid = spawn(put_for_ever, self->fd, round % 2 ? RING : IOCTL);
+	for (unsigned long round = 0; round < scaled(3 * ROUNDS); round++) {
+		int pid = spawn(put_for_ever, self->fd, round % 3);
 		double start = now();
 
 		while (!holds(self->fd, "k", "dead"))
@@ -298,7 +298,7 @@ static void add_once(int fd, enum route route)
 /* What is sent to a server that is stopped waits in its queues. */
 TEST_F(region, a_stopped_server_keeps_nobody_and_nothing)
 {
-	int region = must(yonder_region_open(self->name, YONDER_OPEN_WRITE)), index, pids[4];
+	int region = must(yonder_region_open(self->name, YONDER_OPEN_WRITE)), index, pids[5];
 	uint64_t *old = register_words(region);
 
 	must(yonder_index_create(self->other, NULL, YONDER_LEASES_OFF));
@@ -322,8 +322,9 @@ TEST_F(region, a_stopped_server_keeps_nobody_and_nothing)
 	pids[1] = spawn(add_for_ever, region, IOCTL);
 	pids[2] = spawn(add_for_ever, region, RING);
 	pids[3] = spawn(fill_for_ever, region, IOCTL);
+	pids[4] = spawn(put_for_ever, index, RING);
 	usleep(STALL_US);
-	for (int i = 0; i < 4; i++)
+	for (int i = 0; i < 5; i++)
 		kill_and_reap(pids[i]);
 	signal_servers(SIGCONT);
 

@@ -16,6 +16,9 @@
 
 static const unsigned int ring_sizes[] = { 1, 4, 64 };
 
+/* Prepare commands as a program would that does without the library. */
+static bool plain_cmd_op;
+
 /* Batch N has one operation: it inserts key N, looks it up, or adds one to word N. */
 enum action { INSERT, GET, ADD };
 
@@ -59,6 +62,8 @@ static struct io_uring_sqe *stream_add(struct stream *stream, enum action action
 		stream->ops[i].status = NOT_RUN;
 		yonder_prep_uring(sqe, stream->fd, &stream->ops[i], 1);
 	}
+	if (plain_cmd_op)
+		sqe->cmd_op = YONDER_IOC_SUBMIT;
 	io_uring_sqe_set_data64(sqe, i);
 	return sqe;
 }
@@ -186,11 +191,21 @@ TEST_F(region, a_linked_index_batch_runs)
 		EXPECT_EQ(0, stream->ops[i].status);
 }
 
-/* Without IOSQE_ASYNC, some kernels keep no copy of it. Then it fails, and nothing runs twice. */
-TEST_F(region, a_linked_region_batch_runs_or_fails)
+TEST_F(region, a_linked_region_batch_runs)
+{
+	int fd = must(yonder_region_open(self->name, YONDER_OPEN_WRITE));
+
+	EXPECT_EQ(0, stream_run_linked(region_stream_open(fd, 2, 0), ADD, 0));
+	for (size_t i = 0; i < 3; i++)
+		EXPECT_EQ(1, word_at(fd, i));
+}
+
+/* Some kernels keep no copy of it without IOSQE_ASYNC. Then it fails, and nothing runs twice. */
+TEST_F(region, a_linked_batch_with_a_plain_cmd_op_runs_or_fails)
 {
 	int result, fd = must(yonder_region_open(self->name, YONDER_OPEN_WRITE));
 
+	plain_cmd_op = true;
 	EXPECT_EQ(0, stream_run_linked(region_stream_open(fd, 2, 0), ADD, IOSQE_ASYNC));
 	result = stream_run_linked(region_stream_open(fd, 2, 3), ADD, 0);
 	EXPECT_TRUE(!result || result == -ECANCELED);

@@ -1,0 +1,38 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* An index's batches as io_uring commands, with no thread of their own. */
+#ifndef _YONDER_API_URING_H
+#define _YONDER_API_URING_H
+
+#include <linux/fs.h>
+#include <linux/list.h>
+#include <linux/spinlock.h>
+#include <linux/yonder.h>
+
+struct io_uring_cmd;
+struct yonder_submitter;
+
+/* The commands of one descriptor that the engine is running. */
+struct yonder_uring {
+	spinlock_t lock;	/* guards the rest */
+	struct list_head jobs;
+	u32 closes;		/* how often the descriptor, or a duplicate, has been closed */
+	bool awaited;		/* the end of a job is an event */
+};
+
+static inline void yonder_uring_open(struct yonder_uring *uring)
+{
+	spin_lock_init(&uring->lock);
+	INIT_LIST_HEAD(&uring->jobs);
+}
+
+/* Like yonder_submit(), but rather than wait this returns -EIOCBQUEUED, and ends @cmd later. */
+int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *submitter,
+			struct yonder_submit submit, struct io_uring_cmd *cmd);
+
+/* A descriptor of table @owner is being closed: see that table's writes out. */
+void yonder_uring_close(struct yonder_uring *uring, fl_owner_t owner);
+
+int yonder_uring_init(void);
+void yonder_uring_exit(void);
+
+#endif /* _YONDER_API_URING_H */
