@@ -80,10 +80,14 @@ PyObject *range_lease(PyObject *index, PyObject *args, PyObject *keywords)
 	return result;
 }
 
+/* From this version of Python on, a tuple that has been hashed cannot be filled again. */
+#define TUPLES_KEEP_HASH	0x030e0000
+
 struct scan {
 	PyObject base;
 	PyObject *index;		/* NULL once it has ended */
 	struct yonder_iter *iter;	/* likewise */
+	PyObject *tuple;		/* yielded before; as in zip(), reused once it is free */
 	bool bare_keys;			/* it yields keys, and not pairs */
 	bool waiting;			/* a thread is using @iter without the GIL */
 };
@@ -151,6 +155,7 @@ static int scan_end(PyObject *self)
 
 	yonder_iter_close(scan->iter);
 	scan->iter = NULL;
+	Py_CLEAR(scan->tuple);
 	Py_CLEAR(scan->index);
 	return 0;
 }
@@ -188,10 +193,44 @@ static int scan_read(struct scan *scan, struct yonder_item *item)
 	return got;
 }
 
+/* Returns a tuple that nothing else refers to. */
+static PyObject *scan_take_tuple(struct scan *scan)
+{
+	PyObject *tuple = scan->tuple;
+
+	if (tuple && Py_REFCNT(tuple) == 1) {
+		scan->tuple = NULL;
+		return tuple;
+	}
+	tuple = PyTuple_New(2);
+	/* It will be in no cycle, which would take the collector far longer to find out. */
+	if (tuple)
+		PyObject_GC_UnTrack(tuple);
+	return tuple;
+}
+
+/* Making a tuple can run finalizers, which may use the scan. So @item is copied first. */
+static PyObject *scan_pair(struct scan *scan, const struct yonder_item *item)
+{
+	PyObject *key = PyBytes_FromStringAndSize(item->key, item->key_len);
+	PyObject *value = key ? PyBytes_FromStringAndSize(item->value, item->value_len) : NULL;
+	PyObject *pair = value ? scan_take_tuple(scan) : NULL;
+
+	if (!pair) {
+		Py_XDECREF(key);
+		Py_XDECREF(value);
+		return NULL;
+	}
+	PyTuple_SetItem(pair, 0, key);
+	PyTuple_SetItem(pair, 1, value);
+	if (!scan->tuple && Py_Version < TUPLES_KEEP_HASH)
+		scan->tuple = Py_NewRef(pair);
+	return pair;
+}
+
 static PyObject *scan_next(PyObject *self)
 {
 	struct scan *scan = (struct scan *)self;
-	PyObject *key, *value, *pair;
 	struct yonder_item item;
 	int got;
 
@@ -202,16 +241,9 @@ static PyObject *scan_next(PyObject *self)
 		scan_end(self);
 	if (got <= 0)
 		return NULL;
-
-	/* Making a tuple can run finalizers, which may use this scan. So @item is copied first. */
-	key = PyBytes_FromStringAndSize(item.key, item.key_len);
-	if (!key || scan->bare_keys)
-		return key;
-	value = PyBytes_FromStringAndSize(item.value, item.value_len);
-	pair = value ? PyTuple_Pack(2, key, value) : NULL;
-	Py_DECREF(key);
-	Py_XDECREF(value);
-	return pair;
+	if (scan->bare_keys)
+		return PyBytes_FromStringAndSize(item.key, item.key_len);
+	return scan_pair(scan, &item);
 }
 
 static PyObject *scan_close(PyObject *self, PyObject *unused)

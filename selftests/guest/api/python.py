@@ -415,6 +415,8 @@ def test_ranges():
         assert dict(index.scan(prefix="a", reverse=True, limit=1)) == {b"ac": b"AC"}
         assert list(index.scan("c", keys_only=True)) == [(b"c", b"")]
         assert not list(index.scan(limit=0))
+        wanted = {(b"ab", b"AB"), (b"b", b"B")}
+        assert list(filter(wanted.__contains__, index.scan())) == sorted(wanted)
         assert (index.count(prefix="a"), index.count("ac"), len(index)) == (3, 3, 5)
         index.lease(yonder.Lease.EXCLUSIVE, prefix="a")
         index.lease(yonder.Lease.NONE)
