@@ -2,6 +2,7 @@
 /* Batches, and the one-call forms. */
 
 #include <errno.h>
+#include <limits.h>
 
 #include "internal.h"
 
@@ -51,6 +52,11 @@ int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
 	size_t done = yonder_records_submit(fd, ops, nr);
 
 	return done == nr ? 0 : submit_rest(fd, ops, nr, done);
+}
+
+int yonder_submit_cached(int fd, struct yonder_op *ops, size_t nr)
+{
+	return yonder_records_submit(fd, ops, nr < INT_MAX ? nr : INT_MAX);
 }
 
 int yonder_run(int fd, struct yonder_op *op)

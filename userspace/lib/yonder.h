@@ -60,6 +60,12 @@ int yonder_delete(int fd, const void *key, size_t key_len);
 int yonder_submit(int fd, struct yonder_op *ops, size_t nr);
 
 /*
+ * Runs those gets at the start of a batch that the record cache answers, and returns
+ * how many. It never waits for a server. The rest are for yonder_submit().
+ */
+int yonder_submit_cached(int fd, struct yonder_op *ops, size_t nr);
+
+/*
  * Like yonder_submit(), for puts with no flags. Where many of their keys ascend
  * and the index has none among them, as in an empty one, they are written as full
  * leaves, at a fraction of the cost. Pass tens of thousands at a time.
