@@ -74,12 +74,22 @@ PyObject *op_result(const struct yonder_op *op)
 int ops_submit(PyObject *index, submit_fn *submit, struct yonder_op *ops, size_t nr)
 {
 	PyThreadState *thread;
-	int fd, err;
+	int fd, err, hits = 0;
+
+	/* Handing the GIL to another thread would take far longer than a hit does. */
+	if (nr && ops->opcode == YONDER_OP_GET) {
+		fd = descriptor_peek(index);
+		if (fd < 0)
+			return -1;
+		hits = yonder_submit_cached(fd, ops, nr);
+		if (hits == nr)
+			return 0;
+	}
 
 	fd = descriptor_enter(index, &thread);
 	if (fd < 0)
 		return -1;
-	err = submit(fd, ops, nr);
+	err = submit(fd, ops + hits, nr - hits);
 	descriptor_leave(index, thread);
 	if (err) {
 		raise_error(err);

@@ -193,6 +193,7 @@ def test_update_is_a_dicts():
     database = sqlite3.connect(":memory:")
     database.row_factory = sqlite3.Row
     row = database.execute("SELECT 'FR' AS country").fetchone()
+    database.close()
     with new(yonder.Index) as index, new(yonder.Index, name=NAME + "-2") as other:
         model = {}
         for source in row, OnlyKeys(), [["l", "1"], "ab"], {"a": "2"}:
@@ -500,6 +501,33 @@ def test_close_and_fork_during_a_call():
         assert done == [True] and succeeded(child)
         with raises(OSError, number=errno.EBADF):
             os.fstat(fd)
+
+
+def test_cached_gets_keep_the_interpreters_lock():
+    turns, stop = [], threading.Event()
+
+    def take_turns():
+        while not stop.wait(0.001):
+            turns.append(None)
+
+    def runs_alone():
+        before, end = len(turns), time.monotonic() + 0.1
+        while time.monotonic() < end:
+            assert index["a"] == b"1" and index.get_many(["b", "a"]) == [None, b"1"]
+        return len(turns) == before
+
+    other, interval = threading.Thread(target=take_turns), sys.getswitchinterval()
+    with new(yonder.Index) as index, contextlib.ExitStack() as stack:
+        index["a"] = "1"
+        sys.setswitchinterval(100)
+        stack.callback(sys.setswitchinterval, interval)
+        other.start()
+        stack.callback(other.join)
+        stack.callback(stop.set)
+        wait_until(runs_alone)
+
+        index["c"] = long = os.urandom(70000)
+        assert index.get_many(["a", "b", "c", "a"]) == [b"1", None, long, b"1"]
 
 
 def test_threads_share_a_batch_and_a_scan():
