@@ -8,6 +8,7 @@
 /* In the index, with a value that lies out of line: this many of 'v'. */
 #define KEY		140
 #define FAR_LEN		100
+#define LOADED		12
 
 static u32 verbs_left;
 static u32 calls;
@@ -70,6 +71,61 @@ TEST(a_swap_does_not_trust_a_value_whose_read_was_cut_off)
 		}
 		EXPECT_LT(4, verbs);
 	}
+}
+
+/* Load records with far values, past the last key. */
+static int run_load(void)
+{
+	u32 size = YONDER_RECORD_SIZE(KEY_SIZE, FAR_LEN);
+	struct yonder_req shape = { .opcode = YONDER_OP_LOAD, .value_len = LOADED * size };
+	struct yonder_batch *batch = index_batch(&shape, 1);
+	struct yonder_req *req = yonder_batch_add(batch, &shape);
+	int status;
+
+	memset(req->value, 'v', req->value_len);
+	for (u32 i = 0; i < LOADED; i++) {
+		struct yonder_record *record = (void *)req->value + (size_t)i * size;
+
+		*record = (struct yonder_record){ KEY_SIZE, FAR_LEN };
+		index_key((u8 *)(record + 1), 2 * RECORDS + i);
+	}
+	index_run(batch);
+	status = req->status;
+	yonder_batch_destroy(batch);
+	return status;
+}
+
+/* A load takes only the space for values that is at hand. */
+static void stock_values(void)
+{
+	if (yonder_alloc_refill(subject.tree->alloc, YONDER_SPACE_VALUES,
+				yonder_alloc_round(FAR_LEN), LOADED, yonder_io_deadline()))
+		fail("there is no space for values");
+}
+
+TEST(a_load_that_is_cut_off_frees_nothing_that_it_may_have_linked_in)
+{
+	u32 landed_unknown = 0;
+	bool was_cut = true;
+
+	for (u32 verbs = 0; was_cut; verbs++) {
+		struct yonder_check check = {};
+		int status;
+
+		index_open(YONDER_NODE_SHIFT_MIN, RECORDS, false);
+		stock_values();
+		verbs_left = verbs;
+		observer.holds = cut;
+		status = run_load();
+		was_cut = !observer.holds;
+		observer.holds = NULL;
+
+		ASSERT_EQ(0, yonder_tree_check(subject.tree, &check));
+		EXPECT_EQ(0, check.errors) TH_LOG("after %u verbs: %s", verbs, check.why);
+		landed_unknown += status == -ECOMM && check.records > RECORDS;
+		index_close();
+	}
+	EXPECT_LT(0, landed_unknown);
 }
 
 TEST_HARNESS_MAIN

@@ -60,7 +60,7 @@ struct yonder_rebuild {
 	struct yonder_sibling *more;	/* all that it has taken from a pool */
 	yonder_step_fn then;
 	u64 sibling_addr;		/* of op->spare, if that goes in the rewrite's call */
-	u32 taken;			/* how many of the writes it carries out, from the first on */
+	u32 taken;			/* it carries out so many of the first writes */
 	u32 nr_siblings;		/* new leaves */
 	int error;			/* but for -ECOMM, the tree is then as it was */
 	bool changes;			/* some of the writes fall in the leaf itself */
