@@ -100,7 +100,7 @@ def simulate(records: int, ops: int) -> Runs:
 
     groups = *(sweep.series for sweep in SWEEPS), BY_ATOMICS, BY_THREADS
     settings = {each for group in groups for series in group.values() for each in series}
-    output = run("nice", "-n", 19, PROGRAM, records, *map(word, sorted(settings)))
+    output = run(PROGRAM, records, *map(word, sorted(settings)))
     runs = map(json.loads, output.splitlines())
     setting_of = itemgetter("servers", "locks", "hosts", "workload", "mode", "threads")
     return {setting_of(each): each for each in runs}
@@ -145,7 +145,7 @@ def print_tables(runs: Runs) -> None:
 def measure(options: Options) -> bool:
     """Has no cases or targets, so its results go to a directory of their own."""
     records = options.records or (1_000_000 if options.quick else 100_000_000)
-    runs = simulate(records, 20_000 if options.quick else 200_000)
+    runs = simulate(records, 20_000 if options.quick else 100_000)
     directory = options.output.with_suffix("")
     directory.mkdir(exist_ok=True)
     (directory / "scale.json").write_text(json.dumps(list(runs.values()), indent=1) + "\n")
