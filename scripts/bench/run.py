@@ -32,7 +32,7 @@ NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
 VARIABLES = "QUICK", "RECORDS", "ROUNDS", "PROFILE", "YCSB", "CACHE_MB", "OFFLOAD", "VALKEY"
 
 # The cases that have a target for speed beside Redis.
-SPEED_CASES = "redis", "hosts:halves-a,recall", "python"
+SPEED_CASES = "redis", "hosts:halves-a,recall", "python:get-many-*,update-*,scan-*"
 
 # With QUICK and no names: a few cases of the main kinds, in under five minutes.
 QUICK_CASES = (

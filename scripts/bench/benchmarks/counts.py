@@ -61,6 +61,7 @@ ROWS = (
     MISSING("miss-offloaded", UNIFORM, 0.02, 0.01, offload="always"),
     MISSING("zipf-1mb", "--workload c", 0.1, 0.2, most={"verbs_per_op": 0.31, "bytes_per_op": 80}),
     MISSING("scan-miss", COLD_SCAN, 0.002, 0.002, offload="auto", most={"bytes_per_op": 3000}),
+    MISSING("scan-miss-offloaded", COLD_SCAN, 0.001, 0.001, offload="always"),
     MISSING("scan-miss-by-reads", COLD_SCAN, 0.001, 0.001),
     Row("scan", f"{SCAN} --ranks 200", 0.002, 0.002),
     Row("put", "--workload put", 0.05, 0.02),

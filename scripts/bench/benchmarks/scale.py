@@ -144,7 +144,7 @@ def print_tables(runs: Runs) -> None:
 
 def measure(options: Options) -> bool:
     """Has no cases or targets, so its results go to a directory of their own."""
-    records = options.records or (1_000_000 if options.quick else 100_000_000)
+    records = options.records or (1_000_000 if options.quick else 10_000_000)
     runs = simulate(records, 20_000 if options.quick else 100_000)
     directory = options.output.with_suffix("")
     directory.mkdir(exist_ok=True)
