@@ -14,11 +14,12 @@ FIXTURE_VARIANT_ADD(idx, shared) { .policy = YONDER_LEASES_OFF };
 
 static const struct records small = { .nr = 2500, .scattered = true };
 
-/* The most that any one operation took. */
+/* The most that any one operation took, and what they read together. */
 struct worst {
 	uint64_t round_trips;
 	uint64_t verbs;
 	uint64_t bytes_read;
+	uint64_t all_bytes_read;
 };
 
 static void load(int fd, const struct records *set)
@@ -52,6 +53,7 @@ static struct worst measure(int fd, const struct records *set, enum yonder_opcod
 		raise_to(&worst.round_trips, meter_read(&meter, YONDER_STAT_ROUND_TRIPS));
 		raise_to(&worst.verbs, meter_read(&meter, YONDER_STAT_VERBS));
 		raise_to(&worst.bytes_read, meter_read(&meter, YONDER_STAT_BYTES_READ));
+		worst.all_bytes_read += meter_read(&meter, YONDER_STAT_BYTES_READ);
 		counted++;
 	}
 	if (counted < SAMPLES * 9 / 10)
@@ -98,11 +100,15 @@ TEST_F(idx, put_and_delete)
 	load(self->fd, &small);
 	for (i = 0; i < ARRAY_SIZE(opcodes); i++) {
 		struct worst worst;
+		bool probes;
 
 		set.version++;
 		worst = measure(self->fd, &set, opcodes[i], 0);
 		EXPECT_EQ(write_round_trips(), worst.round_trips) TH_LOG("opcode %d", opcodes[i]);
-		EXPECT_GE(write_verbs(), worst.verbs) TH_LOG("opcode %d", opcodes[i]);
+		/* By verbs, the few deletes that leave their bucket sparse read the leaf too. */
+		probes = opcodes[i] == YONDER_OP_DELETE && !locks_are_served();
+		EXPECT_GE(write_verbs() + probes, worst.verbs) TH_LOG("opcode %d", opcodes[i]);
+		EXPECT_GE(SAMPLES * 1024, worst.all_bytes_read) TH_LOG("opcode %d", opcodes[i]);
 	}
 }
 

@@ -22,6 +22,8 @@ static uint64_t get_cost(int fd, const struct records *set)
 
 static uint64_t get_cost_once_warm(int fd, const struct records *set)
 {
+	/* Gets that the write log answers warm no cache, and its worker's verbs would count. */
+	must(yonder_apply_log(fd));
 	records_get(fd, set);
 	return get_cost(fd, set);
 }
