@@ -77,6 +77,7 @@ static noinline void batch_start(struct yonder_batch *batch)
 	u32 mask = roundup_pow_of_two(2 * batch->nr) - 1, i;
 
 	batch->linked = false;
+	batch->unoffered = 0;
 	memset(batch->by_key, 0, (mask + 1) * sizeof(*batch->by_key));
 	for (i = 0; i < batch->nr; i++) {
 		struct yonder_index_op *op = &batch->ops[i];

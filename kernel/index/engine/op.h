@@ -97,6 +97,7 @@ struct yonder_index_op {
 	u8 merge_level;			/* the level that it is merging at */
 	bool hidden;			/* it has hidden @bucket in the cache */
 	bool admitted;			/* the cache wants @bucket */
+	bool untried;			/* it joins a split, and may need no room itself */
 	bool probing;			/* @spare gets its leaf, which may be thin */
 	struct yonder_offload_req offload;
 	struct yonder_index_io ios[YONDER_OP_IOS];

@@ -286,10 +286,16 @@ void yonder_put_by_verbs(struct yonder_index_op *op)
 
 static void put_route(struct yonder_index_op *op)
 {
+	bool served = op->target.link->served_locks && !op->walk.exclusive;
+
+	op->untried = false;
 	op->bucket = yonder_bucket_for(&op->walk.layout, op->hash);
-	if (op->walk.exclusive ? yonder_may_offload(op, &op->target) && !op->req.spoils :
-				 op->target.link->served_locks)
+	if (likely(!op->req.spoils) &&
+	    (served || (op->walk.exclusive && yonder_may_offload(op, &op->target))))
 		yonder_put_gather(op);
+	else if (served)
+		/* No call spoils a bucket, and a served lock comes with the whole node. */
+		yonder_lock_node(op, yonder_put_word(op), put_read);
 	else
 		yonder_put_by_verbs(op);
 }

@@ -108,8 +108,8 @@ static bool call_replay(struct call_replay *replay)
 			return false;
 		if (!answer || answer->result == YONDER_ANSWER_DECLINED) {
 			/* The split that is to come can take it along. */
-			op->outcome = replay->full && op->req.opcode != YONDER_OP_DELETE ?
-				      YONDER_PUT_NO_ROOM : YONDER_PUT_UNTRIED;
+			op->untried = replay->full && op->req.opcode != YONDER_OP_DELETE;
+			op->outcome = op->untried ? YONDER_PUT_NO_ROOM : YONDER_PUT_UNTRIED;
 		} else if (answer->result == YONDER_ANSWER_STALE) {
 			op->outcome = YONDER_PUT_STALE;
 			replay->mirrored &= ~BIT_ULL(op->bucket);

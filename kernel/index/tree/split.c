@@ -167,7 +167,7 @@ static void split_granted(struct yonder_index_op *op)
 	if (yonder_node_alloc(op, 0))
 		yonder_lock_fetch(op, op->page, 0, yonder_fmt(op)->node_size, split_locked);
 	else
-		yonder_unlock(op, yonder_stall_for_nodes);
+		yonder_unlock(op, op->untried ? yonder_op_continue : yonder_stall_for_nodes);
 }
 
 void yonder_split_leaf(struct yonder_index_op *op)

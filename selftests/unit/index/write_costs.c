@@ -154,4 +154,55 @@ TEST_F(filled, thin_leaves_are_merged)
 	submit(YONDER_OP_GET, (struct run){ 0, BATCH, 16 }, 0);
 }
 
+static struct yonder_req *add(u8 opcode, u64 key, u32 value_len)
+{
+	struct yonder_req shape = { .opcode = opcode, .key_len = 8, .value_len = value_len };
+	struct yonder_req *req = yonder_batch_add(batch, &shape);
+
+	put_unaligned_be64(key, req->key);
+	memset(req->value, 0, value_len);
+	return req;
+}
+
+TEST_F(filled, a_spoiled_key_gives_an_error)
+{
+	struct yonder_req *req;
+
+	yonder_batch_reset(batch);
+	req = add(YONDER_OP_DELETE, 0, 0);
+	req->spoils = true;
+	ASSERT_EQ(0, yonder_batch_run(batch) ?: req->status);
+	submit(YONDER_OP_GET, (struct run){ 0, 1 }, -EUCLEAN);
+}
+
+static void take_all_nodes(void)
+{
+	struct yonder_extent node = { .space = YONDER_SPACE_NODES, .len = tree->fmt.node_size };
+	struct yonder_link *home;
+
+	while (!yonder_alloc_refill(tree->alloc, node.space, node.len, 64, yonder_io_deadline()) ||
+	       !yonder_alloc_refill(tree->alloc, node.space, node.len, 1, yonder_io_deadline())) {
+		if (yonder_object_enter(tree->object, yonder_io_deadline(), &home))
+			fail("the gate stays shut");
+		while (yonder_alloc_take(tree->alloc, &node))
+			;
+		yonder_object_leave(tree->object);
+	}
+}
+
+/* The inserts are more than a call takes, and more than their leaf does. */
+TEST_F(filled, overwrites_behind_inserts_need_no_free_node)
+{
+	struct yonder_req *insert, *overwrite;
+
+	take_all_nodes();
+	yonder_batch_reset(batch);
+	for (u64 key = 1; key <= 100; key++)
+		insert = add(YONDER_OP_PUT, key, 100);
+	overwrite = add(YONDER_OP_PUT, 0, 8);
+	ASSERT_EQ(0, yonder_batch_run(batch));
+	EXPECT_EQ(-ENOSPC, insert->status);
+	EXPECT_EQ(0, overwrite->status);
+}
+
 TEST_HARNESS_MAIN
