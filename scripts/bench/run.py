@@ -117,6 +117,8 @@ def run_all(choices: list[str]) -> bool:
     os.environ.update(YONDER_BENCH="1", YONDER_LOCKS=os.environ.get("LOCKS") or "auto")
     os.environ["VALKEY"] = find_valkey()
 
+    if "speed" in choices:
+        set_default("ROUNDS", "1")
     choices = [each for name in choices for each in (SPEED_CASES if name == "speed" else [name])]
     whole = not choices
     if whole and os.environ.get("QUICK"):
