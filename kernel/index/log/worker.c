@@ -23,6 +23,16 @@
 #define IDLE_AGE	HZ		/* at which an empty log is closed */
 #define RETRY_REST	(HZ / 10)
 
+/* The writes were counted when they came. */
+static void account(struct yonder_log *log)
+{
+	u64 *counters = yonder_batch_counters(log->applier);
+
+	counters[YONDER_STAT_PUTS] = 0;
+	counters[YONDER_STAT_DELETES] = 0;
+	log->account(log->arg, counters);
+}
+
 /* Whether @err says that some part of the index is lost or corrupt. */
 static bool is_damage(const struct yonder_log *log, int err)
 {
@@ -65,7 +75,7 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 	int err = 0;
 
 	yonder_apply(log->applier, log->writes, log->nr_writes, flags);
-	log->account(log->arg, yonder_batch_counters(log->applier));
+	account(log);
 
 	for (u32 i = 0; i < log->nr_writes; i++) {
 		int status = log->writes[i].status;
@@ -250,7 +260,7 @@ static int replay_generation(struct yonder_log *log, struct yonder_generation *g
 	} while (err && READ_ONCE(log->state) == YONDER_LOG_REPLAYING && !yonder_backoff(&backoff));
 	if (!err)
 		yonder_batch_counters(log->applier)[YONDER_STAT_REPLAYED] += gen->nr_keys;
-	log->account(log->arg, yonder_batch_counters(log->applier));
+	account(log);
 	return err;
 }
 

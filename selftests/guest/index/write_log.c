@@ -59,8 +59,10 @@ TEST_F(idx, applying_it_leaves_nothing_to_do)
 	struct records set = { .nr = RECORDS };
 	struct meter meter;
 
+	meter = meter_start(self->fd);
 	put_until_logged(self->fd, &set);
 	must(yonder_apply_log(self->fd));
+	EXPECT_EQ(set.version * set.nr, meter_read(&meter, YONDER_STAT_PUTS));
 
 	/* Counting the index's memory closes the log, which would apply what was left. */
 	meter = meter_start(self->fd);
