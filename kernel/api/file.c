@@ -64,12 +64,12 @@ static int uring_payload(struct io_uring_cmd *cmd, unsigned int issue_flags,
 }
 
 /*
- * As a rule a batch is started here, and goes on as its verbs end. Two kinds need a thread, and
+ * As a rule a batch is started here, and goes on as its verbs end. Some need a thread, and
  * io_uring has those: refusing to run one without blocking hands it to a worker.
  *
  * A write-back descriptor's batches take turns at its buffer. And a process's writes are seen
  * out as it closes its descriptors, so where a ring may be all that holds the file, a worker
- * stays with each batch until it has landed.
+ * stays with each batch until it has landed. So it does once too many are in flight.
  */
 static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
@@ -83,7 +83,8 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 	err = uring_payload(cmd, issue_flags, &submit);
 	if (err)
 		return err;
-	if (!write_back && !(fixed && READ_ONCE(file->closed)))
+	if (!write_back && !(fixed && READ_ONCE(file->closed)) &&
+	    !yonder_uring_is_full(&file->uring))
 		return submit_batch(file, &submit, cmd);
 
 	if (issue_flags & IO_URING_F_NONBLOCK) {

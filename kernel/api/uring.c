@@ -195,6 +195,7 @@ static void job_free(struct job *job)
 {
 	hrtimer_cancel(&job->alarm);
 	cancel_delayed_work_sync(&job->rescue);
+	atomic_dec(&job->uring->nr_jobs);
 	kfree(job);
 }
 
@@ -255,14 +256,13 @@ static struct job *job_create(struct yonder_uring *uring, struct io_uring_cmd *c
 	job->cmd = cmd;
 	job->uring = uring;
 	job->owner = current->files;
-	/* After any close, a ring's own table may be all that holds the file. */
-	job->closes = yonder_uring_fixed_file(cmd) ? 0 : READ_ONCE(uring->closes);
 	job->state = JOB_DRIVEN;
 	job->waker.wake = job_wake;
 	spin_lock_init(&job->lock);
 	hrtimer_setup(&job->alarm, job_alarm, CLOCK_BOOTTIME, HRTIMER_MODE_ABS);
 	INIT_DELAYED_WORK(&job->rescue, job_rescue);
 	INIT_WORK(&job->unblock, job_unblock);
+	atomic_inc(&uring->nr_jobs);
 	*job_of(cmd) = job;
 	return job;
 }
@@ -270,6 +270,8 @@ static struct job *job_create(struct yonder_uring *uring, struct io_uring_cmd *c
 int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *submitter,
 			struct yonder_submit submit, struct io_uring_cmd *cmd)
 {
+	/* After any close, a ring's own table may be all that holds the file. */
+	u32 closes = yonder_uring_fixed_file(cmd) ? 0 : READ_ONCE(uring->closes);
 	struct yonder_subbatch *sub = yonder_subbatch_begin(submitter, submit);
 	struct yonder_batch *batch;
 	struct job *job;
@@ -280,6 +282,7 @@ int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *sub
 	job = IS_ERR_OR_NULL(batch) ? NULL : job_create(uring, cmd);
 	if (!job)
 		return yonder_subbatch_run_rest(sub, batch);
+	job->closes = closes;
 	job->sub = sub;
 	job->batch = batch;
 	return job_continue(job);
@@ -288,8 +291,19 @@ int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *sub
 struct closer {
 	struct yonder_uring *uring;
 	fl_owner_t owner;
-	bool (*may_write)(const struct yonder_batch *batch);
+	u32 closes;		/* with this one */
+	bool dying;
 };
+
+/* A job that began after this close came through another descriptor, which is yet to be closed. */
+static bool job_may_write(const struct job *job, const struct closer *closer)
+{
+	if (job->owner != closer->owner)
+		return false;
+	if (closer->dying)
+		return yonder_batch_committing(job->batch);
+	return (s32)(job->closes - closer->closes) < 0 && yonder_batch_writes(job->batch);
+}
 
 static bool jobs_may_write(void *arg)
 {
@@ -300,7 +314,7 @@ static bool jobs_may_write(void *arg)
 
 	spin_lock(&uring->lock);
 	list_for_each_entry(job, &uring->jobs, node)
-		any = any || (job->owner == closer->owner && closer->may_write(job->batch));
+		any = any || job_may_write(job, closer);
 	uring->awaited |= any;
 	spin_unlock(&uring->lock);
 	return any;
@@ -326,10 +340,11 @@ static bool jobs_abandon(struct yonder_uring *uring, fl_owner_t owner)
 
 void yonder_uring_close(struct yonder_uring *uring, fl_owner_t owner)
 {
-	struct closer closer = { uring, owner, yonder_batch_writes };
+	struct closer closer = { uring, owner };
 
 	spin_lock(&uring->lock);
-	WRITE_ONCE(uring->closes, uring->closes + 1);
+	closer.closes = uring->closes + 1;
+	WRITE_ONCE(uring->closes, closer.closes);
 	spin_unlock(&uring->lock);
 
 	if (!yonder_dying() && !wait_event_killable(yonder_event_wq, !jobs_may_write(&closer)))
@@ -337,7 +352,7 @@ void yonder_uring_close(struct yonder_uring *uring, fl_owner_t owner)
 	if (!jobs_abandon(uring, owner))
 		return;
 	synchronize_rcu();
-	closer.may_write = yonder_batch_committing;
+	closer.dying = true;
 	yonder_reap_wait(jobs_may_write, &closer);
 }
 

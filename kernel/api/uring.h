@@ -13,7 +13,8 @@ struct yonder_submitter;
 
 /* The commands of one descriptor that the engine is running. */
 struct yonder_uring {
-	spinlock_t lock;	/* guards the rest */
+	atomic_t nr_jobs;
+	spinlock_t lock;	/* guards what follows */
 	struct list_head jobs;
 	u32 closes;		/* how often the descriptor, or a duplicate, has been closed */
 	bool awaited;		/* the end of a job is an event */
@@ -23,6 +24,14 @@ static inline void yonder_uring_open(struct yonder_uring *uring)
 {
 	spin_lock_init(&uring->lock);
 	INIT_LIST_HEAD(&uring->jobs);
+}
+
+/* Each job holds a subbatch's memory, and io_uring does not limit the commands in flight. */
+#define YONDER_URING_JOBS_MAX	256
+
+static inline bool yonder_uring_is_full(const struct yonder_uring *uring)
+{
+	return atomic_read(&uring->nr_jobs) >= YONDER_URING_JOBS_MAX;
 }
 
 /* Like yonder_submit(), but rather than wait this returns -EIOCBQUEUED, and ends @cmd later. */
