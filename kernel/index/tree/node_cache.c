@@ -139,7 +139,7 @@ static void leaf_before_write(struct yonder_index_op *op)
 	struct yonder_cache_name name = leaf_name(op, op->walk.layout.seed, op->walk.epoch);
 	bool revised = false;
 
-	if (op->batch->applier && may_cache(op, op->walk.epoch)) {
+	if (op->batch->applier && !op->req.spoils && may_cache(op, op->walk.epoch)) {
 		spin_lock(&op->lock.slot->lock);
 		revised = leaf_revise(op, name);
 		spin_unlock(&op->lock.slot->lock);
