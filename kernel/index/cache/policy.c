@@ -268,6 +268,9 @@ bool yonder_cache_admit(struct yonder_cache *cache, struct yonder_cache_name nam
 	victim = next_victim(table, fifo);
 	if (!victim)
 		return false;
+	/* Fetching a leaf whole costs several misses, so no leaf gives way to one much like it. */
+	if (level == YONDER_CACHE_LEAF && READ_ONCE(victim->level) == level)
+		heat /= 2;
 	if (outranks(level, len, heat, victim))
 		return true;
 

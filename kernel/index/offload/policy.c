@@ -33,6 +33,7 @@ void yonder_offload_choose(struct yonder_offload_policy *offload_policy,
 		.amount = amount,
 		.call = READ_ONCE(estimate->calling) != trial,
 		.trial = trial,
+		.sorts = work == YONDER_WORK_SCANS,
 	};
 	choice->twice = work == YONDER_WORK_WRITES && !choice->call;
 }
@@ -85,6 +86,8 @@ void yonder_offload_measure(struct yonder_offload_policy *offload_policy,
 
 	if (choice->call)
 		total += (u64)declined * READ_ONCE(estimate->ns[false]);
+	else if (choice->sorts)
+		total *= 2;
 	ns = clamp_t(u64, div_u64(total, choice->amount), 1, U32_MAX);
 
 	/* Another thread may have ended the trial, or changed the choice, meanwhile. */

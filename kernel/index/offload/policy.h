@@ -46,6 +46,7 @@ struct yonder_offload_choice {
 	u32 amount;
 	bool call;
 	bool trial;
+	bool sorts;		/* after READs, sorting the leaves takes about as long again */
 	bool twice;		/* the work may take a second round, which counts too */
 };
 

@@ -382,6 +382,19 @@ TEST_F(mib, leaves_that_are_scanned_again_get_in)
 	EXPECT_GE(count_cached(self->cache, &hot), hot.count * 98 / 100);
 }
 
+TEST_F(mib, leaves_that_are_scanned_alike_do_not_displace_each_other)
+{
+	struct set leaves = { 1, LEAF, SZ_4K, 1000 };
+	u32 admitted = 0;
+
+	use_set(self->cache, &leaves, 2);
+	rcu_read_lock();
+	for (u32 nr = leaves.count / 2; nr < leaves.count; nr++)
+		admitted += yonder_cache_admit(self->cache, name_of(1, nr), LEAF, SZ_4K);
+	rcu_read_unlock();
+	EXPECT_GE(leaves.count / 20, admitted);
+}
+
 #define RECORDS		1000000
 #define BUCKETS		160000
 #define INNER_NODES	72
