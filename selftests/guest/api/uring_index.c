@@ -173,6 +173,28 @@ TEST_F(idx, a_batch_leaves_the_gate_without_its_submitter)
 	io_uring_queue_exit(&ring);
 }
 
+/* A served write cannot end as it is issued, and this ring lets none end later. */
+TEST_F(idx, too_many_in_flight_go_to_workers)
+{
+	struct io_uring_cqe *cqe;
+	struct io_uring ring;
+
+	must(io_uring_queue_init(OPS, &ring, DEFERRED));
+	prepare(batches, YONDER_OP_PUT, 0);
+	for (size_t i = 0; i < OPS; i++)
+		yonder_prep_uring(io_uring_get_sqe(&ring), self->fd, &batches->ops[i], 1);
+	must(io_uring_submit(&ring));
+	for (size_t i = 0; i < OPS; i++) {
+		must(io_uring_wait_cqe(&ring, &cqe));
+		must(cqe->res);
+		io_uring_cqe_seen(&ring, cqe);
+	}
+	EXPECT_EQ(OPS, records_count(self->fd));
+	if (variant->policy == YONDER_LEASES_OFF && locks_are_served())
+		EXPECT_LT(1, nr_threads());
+	io_uring_queue_exit(&ring);
+}
+
 TEST_F(idx, closing_waits_for_writes)
 {
 	int fd = must(yonder_open(self->name, YONDER_OPEN_WRITE));
