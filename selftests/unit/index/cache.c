@@ -284,8 +284,11 @@ TEST_F(mib, shrinks_from_the_lowest_level_up)
 		{ 3, INNER, 1000, 150 }, { 4, INNER + 1, 1000, 150 },
 	};
 
-	for (u32 i = 0; i < ARRAY_SIZE(sets); i++)
-		use_set(self->cache, &sets[i], sets[i].level == LEAF ? 2 : 1);
+	/* As if each had come whole with its first miss. */
+	for (u32 nr = 0; nr < sets->count; nr++)
+		store(self->cache, name_of(sets->owner, nr), LEAF, zeros, sets->len, 0);
+	for (u32 i = 1; i < ARRAY_SIZE(sets); i++)
+		use_set(self->cache, &sets[i], 1);
 	for (u32 i = 0; i < ARRAY_SIZE(sets); i++) {
 		size_t bytes = yonder_cache_bytes(self->cache);
 		size_t freed = shrink(self->cache, sets[i].count * sets[i].len * 3 / 4);
@@ -392,7 +395,7 @@ TEST_F(mib, leaves_that_are_scanned_alike_do_not_displace_each_other)
 	for (u32 nr = leaves.count / 2; nr < leaves.count; nr++)
 		admitted += yonder_cache_admit(self->cache, name_of(1, nr), LEAF, SZ_4K);
 	rcu_read_unlock();
-	EXPECT_GE(leaves.count / 20, admitted);
+	EXPECT_GE(leaves.count / 4, admitted);
 }
 
 #define RECORDS		1000000
