@@ -107,7 +107,8 @@ static unsigned long count_pages(struct shrinker *unused, struct shrink_control 
 static unsigned long shrink_pages(struct shrinker *unused, struct shrink_control *control)
 {
 	size_t freed = yonder_records_budget_shrink(yonder_this_host.records,
-						    control->nr_to_scan * PAGE_SIZE);
+						    control->nr_to_scan * PAGE_SIZE,
+						    !(current->flags & PF_MEMALLOC));
 
 	return DIV_ROUND_UP(freed, PAGE_SIZE) ?: SHRINK_STOP;
 }

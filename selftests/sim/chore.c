@@ -74,7 +74,7 @@ void host_do_chore(struct world_host *host, struct workload *workload)
 		break;
 	case 1:
 	case 2:
-		yonder_records_budget_shrink(index_host.records, spread(256, SZ_64K));
+		yonder_records_budget_shrink(index_host.records, spread(256, SZ_64K), one_in(2));
 		break;
 	case 3:
 		host_check(host, one_of(0, YONDER_CHECK_REPAIR), &check);

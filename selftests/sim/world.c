@@ -104,7 +104,8 @@ static void favour_warm_caches(void)
 	config.hosts = between(2, 3);
 	config.readers = 1;
 	config.keys = one_of(16, 64);
-	config.ops = between(100, 300);
+	config.rereads = one_in(2);
+	config.ops = between(100, 300) << config.rereads;
 	config.policy = YONDER_LEASES_AUTO;
 	config.features = YONDER_USE_ALL;
 	config.faults = 8;
@@ -150,7 +151,8 @@ static void favour_records(void)
 	config.ops = between(400, 1200);
 	config.keys = one_of(16, 16, 64, config.ops / 2);
 	config.chore_odds = one_of(0, 0, 40);
-	config.load_odds = one_of(0, 0, 20);
+	config.lease_odds = one_of(30, 8);
+	config.load_odds = config.keys > 64 ? one_of(0, 10) : 0;
 	config.fault_odds[AT_RECALL] = one_of(0, 4);
 	liberties.preempt_odds = one_of(40, 10, 4);
 }
@@ -462,7 +464,7 @@ void world_run(u64 seed, const char *history_path)
 	memset(&world, 0, sizeof(world));
 	INIT_LIST_HEAD(&world.changed);
 	world.workload = workload_create(1 << config.node_shift, config.keys, config.hosts);
-	if (config.rereads || (config.rests && one_in(2)))
+	if (config.rereads)
 		workload_reread(world.workload, one_of(2, 4, 12));
 	if (tracing)
 		describe();

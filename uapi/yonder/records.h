@@ -212,19 +212,28 @@ static inline __u64 yonder_records_zero_bytes(__u64 word)
 }
 
 /* The slot of @set that has the id of @key, or -1. */
-static __always_inline int yonder_records_way(const struct yonder_records_set *set,
-					      const struct yonder_records_key *key)
+static __always_inline long yonder_records_way(const struct yonder_records_set *set,
+					       const struct yonder_records_key *key)
 {
 	__u64 tags = yonder_records_load(set->tags), match;
 
 	for (match = yonder_records_zero_bytes(tags ^ YONDER_EACH_BYTE(key->tag)); match;
 	     match &= match - 1) {
-		int way = yonder_records_ctz(match) / 8;
+		long way = (unsigned int)yonder_records_ctz(match) / 8;
 
 		if (yonder_records_load(set->slots[way].id) == key->id)
 			return way;
 	}
 	return -1;
+}
+
+/* The same for a reader, who gets the @stamp from before. */
+static __always_inline long yonder_records_probe(const struct yonder_records_set *set,
+						 const struct yonder_records_key *key, __u64 *stamp)
+{
+	*stamp = yonder_records_load(set->stamp);
+	yonder_records_rmb();
+	return yonder_records_way(set, key);
 }
 
 /* What a lookup gives in place of a value's length. */
@@ -265,21 +274,20 @@ static __always_inline int yonder_records_lookup(const struct yonder_records_vie
 						 const struct yonder_records_key *key,
 						 const __u8 *bytes, __u32 key_len, __u64 *value)
 {
-	__u32 nr = yonder_records_first_set(key, view->nr_sets), last = nr + key->step;
-	const struct yonder_records_set *set;
+	__u32 nr = yonder_records_first_set(key, view->nr_sets);
+	const struct yonder_records_set *set = &view->sets[nr];
 	union yonder_records_data data;
 	__u8 kind, heat, *hint;
 	__u64 stamp;
-	int way, len;
+	long way;
+	int len;
 
-	for (;; nr = last) {
-		set = &view->sets[nr];
-		stamp = yonder_records_load(set->stamp);
-		yonder_records_rmb();
-		way = yonder_records_way(set, key);
-		if (way >= 0)
-			break;
-		if (nr == last)
+	way = yonder_records_probe(set, key, &stamp);
+	if (way < 0) {
+		nr += key->step;
+		set += key->step;
+		way = yonder_records_probe(set, key, &stamp);
+		if (way < 0)
 			return YONDER_RECORDS_MISS;
 	}
 

@@ -25,8 +25,8 @@ int yonder_request(int fd, unsigned long command, void *arg, const char *why);
 /* Submits @op alone, and returns its status. */
 int yonder_run(int fd, struct yonder_op *op);
 
-/* Answers the leading gets of @ops that hit in the record cache. Returns how many. */
-size_t yonder_records_submit(int fd, struct yonder_op *ops, size_t nr);
+/* Has the module run all of a batch but its first @done operations. */
+int yonder_submit_rest(int fd, struct yonder_op *ops, size_t nr, size_t done);
 
 /* Unmaps what only this thread's use of @fd has kept mapped. */
 void yonder_records_forget(int fd);

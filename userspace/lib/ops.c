@@ -25,9 +25,7 @@ static size_t cancel_chain(struct yonder_op *ops, size_t at, size_t nr)
 	return at;
 }
 
-/* Has the module run all but the first @done. */
-static __attribute__((noinline)) int submit_rest(int fd, struct yonder_op *ops, size_t nr,
-						 size_t done)
+int yonder_submit_rest(int fd, struct yonder_op *ops, size_t nr, size_t done)
 {
 	while (done < nr) {
 		struct yonder_submit req = {
@@ -47,25 +45,13 @@ static __attribute__((noinline)) int submit_rest(int fd, struct yonder_op *ops, 
 	return 0;
 }
 
-int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
-{
-	size_t done = yonder_records_submit(fd, ops, nr);
-
-	return done == nr ? 0 : submit_rest(fd, ops, nr, done);
-}
-
-int yonder_submit_cached(int fd, struct yonder_op *ops, size_t nr)
-{
-	return yonder_records_submit(fd, ops, nr < INT_MAX ? nr : INT_MAX);
-}
-
 int yonder_run(int fd, struct yonder_op *op)
 {
-	int err = submit_rest(fd, op, 1, 0);
+	int err = yonder_submit(fd, op, 1);
 
 	if (err)
 		return err;
-	return yonder_op_status(op);
+	return op->status ? yonder_op_status(op) : 0;
 }
 
 int yonder_get(int fd, const void *key, size_t key_len, void *buf, size_t size, size_t *value_len)
@@ -74,10 +60,7 @@ int yonder_get(int fd, const void *key, size_t key_len, void *buf, size_t size, 
 	int err;
 
 	yonder_prep_get(&op, key, key_len, buf, size);
-	if (!yonder_records_submit(fd, &op, 1))
-		err = yonder_run(fd, &op);
-	else
-		err = op.status ? yonder_op_status(&op) : 0;
+	err = yonder_run(fd, &op);
 	if (value_len && (!err || err == -ERANGE))
 		*value_len = op.result_len;
 	return err;

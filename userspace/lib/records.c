@@ -62,6 +62,7 @@ struct binding {
 };
 
 struct bindings {
+	__u64 value[YONDER_RECORDS_VALUE_MAX / sizeof(__u64)];	/* until it is known to be whole */
 	unsigned int nr;
 	struct binding *by_fd[];
 };
@@ -196,7 +197,7 @@ static struct mapping *bind_table(struct binding *binding, int fd)
 	return mapping;
 }
 
-static void rebind(struct binding *binding, int fd)
+static __attribute__((noinline)) void rebind(struct binding *binding, int fd)
 {
 	struct mapping *old = binding->mapping;
 	int saved = errno;
@@ -253,7 +254,7 @@ static void set_up(void)
 		 !pthread_atfork(before_fork, after_fork, in_child);
 }
 
-static void binding_create(int fd)
+static __attribute__((noinline)) void binding_create(int fd)
 {
 	unsigned int nr = bindings ? bindings->nr : 0;
 
@@ -302,68 +303,77 @@ static bool is_live(const struct binding *binding)
 	return yonder_records_live(header, now, yonder_records_load(binding->clock->gaps));
 }
 
-static bool is_bound(const struct binding *binding)
+/* Whether @op has hit. Only then may the caller's buffer be touched. */
+static __always_inline bool answer(const struct yonder_records_view *view, struct yonder_op *op,
+				   __u64 *value)
 {
-	return yonder_records_load(binding->view.header->generation) == binding->generation;
+	const __u8 *key = (const __u8 *)(uintptr_t)op->key;
+	struct yonder_records_key hashed;
+	int len;
+
+	if (!yonder_records_may_answer(op) || !key || (!op->value && op->value_len))
+		return false;
+	hashed = yonder_records_key(view->seed, key, op->key_len);
+	len = yonder_records_lookup(view, &hashed, key, op->key_len, value);
+	if (len == YONDER_RECORDS_MISS)
+		return false;
+	if (yonder_records_answer(op, len))
+		return true;
+	if (len == sizeof(*value))
+		memcpy((void *)(uintptr_t)op->value, value, sizeof(*value));
+	else if (len)
+		memmove((void *)(uintptr_t)op->value, value, len);
+	return true;
 }
 
-/* Only a lookup that has hit may touch the caller's buffer. */
-static size_t answer(const struct binding *binding, struct yonder_op *ops, size_t nr)
+/* How many operations at the start of @ops have hit. */
+static __attribute__((noinline)) size_t answer_all(const struct yonder_records_view *view,
+						   struct yonder_op *ops, size_t nr, __u64 *value)
 {
-	__u64 value[YONDER_RECORDS_VALUE_MAX / sizeof(__u64)];
-	const struct yonder_records_view view = binding->view;
-	struct yonder_op *op;
+	struct yonder_op *op = ops, *end = ops + nr;
 
-	for (op = ops; op < ops + nr; op++) {
-		const __u8 *key = (const __u8 *)(uintptr_t)op->key;
-		void *buf = (void *)(uintptr_t)op->value;
-		struct yonder_records_key hashed;
-		int len;
-
-		if (!yonder_records_may_answer(op) || !key || (!buf && op->value_len))
-			break;
-		hashed = yonder_records_key(view.seed, key, op->key_len);
-		len = yonder_records_lookup(&view, &hashed, key, op->key_len, value);
-		if (len == YONDER_RECORDS_MISS)
-			break;
-		if (yonder_records_answer(op, len))
-			continue;
-		if (len == sizeof(*value))
-			memcpy(buf, value, sizeof(*value));
-		else if (len)
-			memcpy(buf, value, len);
-	}
+	while (op < end && answer(view, op, value))
+		op++;
 	/* The module must see what an operation is linked to, and that a load is not alone. */
-	if (op > ops && op < ops + nr &&
-	    (op->flags & YONDER_OP_LINKED || op->opcode == YONDER_OP_LOAD))
+	if (op > ops && op < end && (op->flags & YONDER_OP_LINKED || op->opcode == YONDER_OP_LOAD))
 		op--;
 	return op - ops;
 }
 
-size_t yonder_records_submit(int fd, struct yonder_op *ops, size_t nr)
+/* The calling thread's binding of @fd, if its table can answer gets now. */
+static __always_inline struct binding *live_binding(int fd, const struct yonder_op *ops, size_t nr)
 {
-	const struct bindings *mine = bindings;
+	struct bindings *mine = bindings;
 	struct binding *binding = mine && (unsigned int)fd < mine->nr ? mine->by_fd[fd] : NULL;
-	size_t done;
 
 	if (!binding) {
 		binding_create(fd);
-		return 0;
+		return NULL;
 	}
-	if (binding->mapping && (!nr || !ops || ops->opcode != YONDER_OP_GET))
-		return 0;
-
-	if (binding->mapping && !is_bound(binding))
+	if (binding->mapping) {
+		if (!nr || !ops || ops->opcode != YONDER_OP_GET)
+			return NULL;
+		if (yonder_records_load(binding->view.header->generation) != binding->generation)
+			binding->countdown = 1;
+		else if (is_live(binding))
+			return binding;
+	}
+	/* A new binding may find a table, and also sets the clock afresh. */
+	if (!--binding->countdown)
 		rebind(binding, fd);
-	if (!binding->mapping || !is_bound(binding) || !is_live(binding)) {
-		/* A new binding also sets the clock afresh. */
-		if (!--binding->countdown)
-			rebind(binding, fd);
-		return 0;
-	}
+	return NULL;
+}
 
-	done = answer(binding, ops, nr);
+int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
+{
+	struct binding *binding = live_binding(fd, ops, nr);
+	size_t done = 0;
+
+	if (binding && nr == 1)
+		done = answer(&binding->view, ops, bindings->value);
+	else if (binding)
+		done = answer_all(&binding->view, ops, nr, bindings->value);
 	if (done)
 		__atomic_fetch_add(binding->hits, done, __ATOMIC_RELAXED);
-	return done;
+	return done == nr ? 0 : yonder_submit_rest(fd, ops, nr, done);
 }

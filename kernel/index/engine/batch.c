@@ -100,7 +100,6 @@ void yonder_batch_reset(struct yonder_batch *batch)
 	batch->last_repaired = 0;
 	batch->started = false;
 	batch->writes = false;
-	batch->records.again = false;
 }
 
 void yonder_batch_set_deadline(struct yonder_batch *batch, u64 deadline)

@@ -137,12 +137,13 @@ static size_t make_room(struct yonder_records *records, size_t want)
 static struct yonder_records_size plan(struct yonder_records *records)
 {
 	struct yonder_records_size now = yonder_records_size(records), size;
+	bool small = bytes_of(records) < max_t(size_t, records->budget->limit / 32, SZ_1M);
 	size_t most;
 	u64 nr, heap;
 
 	spin_lock(&records->lock);
 	nr = (now.sets ? records->table.used : 0) + records->new_offers / 8 + 1;
-	nr = bytes_of(records) < records->budget->limit / 32 ? 4 * nr : nr + nr / 2;
+	nr = small ? 4 * nr : nr + nr / 2;
 	heap = mul_u64_u64_div_u64(nr, records->offered_room, records->offers + 1);
 	records->offers /= 2;
 	records->offered_room /= 2;
@@ -308,21 +309,24 @@ size_t yonder_records_budget_used(struct yonder_records_budget *budget)
 	return READ_ONCE(budget->bytes) + yonder_cache_bytes(budget->host->cache);
 }
 
-size_t yonder_records_budget_shrink(struct yonder_records_budget *budget, size_t bytes)
+size_t yonder_records_budget_shrink(struct yonder_records_budget *budget, size_t bytes, bool wait)
 {
 	size_t tables = READ_ONCE(budget->bytes), share = 0, freed;
 
-	if (tables) {
+	if (tables)
 		share = mul_u64_u64_div_u64(bytes, tables,
 					    tables + yonder_cache_bytes(budget->host->cache));
-		if (atomic_long_add_return(share, &budget->debt) >= tables / STEP_MIN)
-			mod_delayed_work(system_dfl_wq, &budget->work, 0);
-	}
-
 	rcu_read_lock();
 	freed = yonder_cache_shrink(budget->host->cache, bytes - share);
 	rcu_read_unlock();
-	return freed;
+
+	share = min(bytes - min(freed, bytes), tables);
+	if (share && atomic_long_add_return(share, &budget->debt) >= tables / STEP_MIN) {
+		mod_delayed_work(system_dfl_wq, &budget->work, 0);
+		if (wait)
+			flush_work(&budget->work.work);
+	}
+	return freed + share;
 }
 
 struct yonder_records_budget *yonder_records_budget_create(struct yonder_host *host, size_t limit)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Keeping the table true. All happens as a batch enters the gate and as it leaves:
- * in between no lease changes, and outside none of its writes is in flight.
+ * in between no lease changes, and outside none of its writes is in flight. A parked
+ * operation begins again, so each has had its effect in the stay in which it is done.
  *
  * A write hides its key on the way in. On the way out, what an operation has read or
  * written is stored only if it is sure to be the latest: no other batch's write of the
@@ -189,14 +190,11 @@ static void end_writes(struct yonder_records *records, const struct yonder_recor
 		stripe_of(records, &op->key)->in_flight -= op->writes;
 }
 
-/*
- * Backwards, so that a write which has ended keeps out the batch's earlier operations on
- * its key. After its first stay a batch stores nothing, as an answer may be from before.
- */
+/* Backwards, so that a write keeps out the batch's earlier operations on its key. */
 static void store_all(struct yonder_records *records, struct yonder_batch *batch)
 {
 	const struct yonder_records_stay *stay = &batch->records;
-	bool usable = yonder_records_has_table(records) && !stay->again &&
+	bool usable = yonder_records_has_table(records) &&
 		      !overlapped(records, stay, &records->any);
 
 	for (const struct yonder_records_op *op = stay->ops + stay->nr; op-- > stay->ops;) {
@@ -241,13 +239,13 @@ void yonder_records_leave(struct yonder_batch *batch)
 	yonder_gate_assert_entered(batch->tree->object);
 
 	if (!stay->noted)
-		goto out;
+		return;
 	/* Readers do not queue for the lock: a later miss will store the record. */
 	if (batch->writes) {
 		spin_lock(&records->lock);
 		end_writes(records, stay);
 	} else if (!spin_trylock(&records->lock)) {
-		goto out;
+		return;
 	}
 
 	store_all(records, batch);
@@ -261,6 +259,4 @@ void yonder_records_leave(struct yonder_batch *batch)
 
 	if (grow)
 		mod_delayed_work(system_dfl_wq, &records->budget->work, 0);
-out:
-	stay->again = true;
 }

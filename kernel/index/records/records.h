@@ -30,7 +30,6 @@ struct yonder_records_stay {
 	u32 began;		/* the records' clock at its start */
 	u32 nr;			/* of @ops */
 	bool noted;		/* this stay concerns the records */
-	bool again;		/* the batch has been inside before */
 	bool writes_any;	/* it has writes that are not in @ops */
 	struct yonder_records_op {
 		struct yonder_records_key key;
@@ -52,8 +51,11 @@ int yonder_records_budget_set(struct yonder_records_budget *budget, size_t limit
 /* What the tables and the cache take together. */
 size_t yonder_records_budget_used(struct yonder_records_budget *budget);
 
-/* For the shrinker: evict about @bytes. Returns how many went at once; the tables' go soon. */
-size_t yonder_records_budget_shrink(struct yonder_records_budget *budget, size_t bytes);
+/*
+ * For the shrinker: evict about @bytes, and return how many. The tables' share is left to a
+ * worker, which allocates. So only a caller that is not reclaiming may @wait for it.
+ */
+size_t yonder_records_budget_shrink(struct yonder_records_budget *budget, size_t bytes, bool wait);
 
 /* NULL if out of memory. */
 struct yonder_records *yonder_records_create(struct yonder_tree *tree);

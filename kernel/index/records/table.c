@@ -245,7 +245,7 @@ static __always_inline u32 find_in(struct yonder_record_table *table, u32 nr,
 				   const struct yonder_records_key *key)
 {
 	const struct yonder_records_set *set = &table->view.sets[nr];
-	int way = yonder_records_way(set, key);
+	long way = yonder_records_way(set, key);
 
 	return way < 0 || set_is_void(table, set) ? YONDER_NO_SLOT : nr * WAYS + way;
 }

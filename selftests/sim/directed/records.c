@@ -56,15 +56,23 @@ TEST(a_table_that_nobody_uses_goes)
 	EXPECT_EQ(YONDER_RECORDS_MISS, peek());
 }
 
-TEST(a_frozen_host_finds_its_term_over)
+/* A is stopped for long enough to be fenced, and reads before anything else of it runs. */
+static int peek_after_a_stop(bool clock_stands_still)
 {
 	start_cached("");
-	be(b);
-	machine_freeze(&a->net.machine, 10 * TERM, false);
-	cut_off(a, 0, 20 * TERM);
-	cut_off(a, 1, 20 * TERM);
+	machine_freeze(&a->net.machine, 10 * TERM, clock_stands_still);
 	put(b, NEW);
-	EXPECT_EQ(YONDER_RECORDS_MISS, peek());
+	return peek();
+}
+
+TEST(a_frozen_host_finds_its_term_over)
+{
+	EXPECT_EQ(YONDER_RECORDS_MISS, peek_after_a_stop(false));
+}
+
+TEST(a_paused_host_does_not_trust_its_term)
+{
+	EXPECT_EQ(YONDER_RECORDS_MISS, peek_after_a_stop(true));
 }
 
 /* Its data may be lost with it, and must then give errors. */
