@@ -68,6 +68,8 @@ struct yonder_subbatch {
 	u64 start;			/* when @ops were taken */
 	u32 nr;				/* of @ops */
 	u32 nr_left;			/* of those, for the engine: in @left and @reqs */
+	u32 nr_cut;			/* more of @ops, for which the engine had no room */
+	u32 nr_cut_left;		/* of those, in @left */
 	bool cancelled;			/* the operation before this subbatch failed */
 	bool late;			/* one before it timed out */
 	struct work_struct finish;
@@ -391,11 +393,26 @@ static bool ops_writable(struct yonder_op __user *ops, u32 nr)
 	return !put_user(0, &ops[nr - 1].result_flags);
 }
 
+/* Go on with what was cut off the last subbatch. Its hits must not be answered twice. */
+static void subbatch_take_cut(struct yonder_subbatch *sub)
+{
+	memmove(sub->ops, sub->ops + sub->nr, sub->nr_cut * sizeof(*sub->ops));
+	for (u32 i = 0; i < sub->nr_cut_left; i++)
+		sub->left[i] = sub->left[sub->nr_left + i] - sub->nr;
+	sub->nr = sub->nr_cut;
+	sub->nr_left = sub->nr_cut_left;
+	sub->nr_cut = 0;
+}
+
 static int subbatch_take(struct yonder_subbatch *sub)
 {
 	if (fatal_signal_pending(current))
 		return -EINTR;
 	sub->start = ktime_get_boottime_ns();
+	if (unlikely(sub->nr_cut)) {
+		subbatch_take_cut(sub);
+		return 0;
+	}
 	sub->nr = min_t(u32, sub->nr_user, YONDER_BATCH_SLOTS_MAX);
 	if (!yonder_copy_in((u8 *)sub->ops, (uintptr_t)sub->user, sub->nr * sizeof(*sub->ops)))
 		return -EFAULT;
@@ -416,7 +433,9 @@ static int subbatch_prepare(struct yonder_subbatch *sub)
 	if (subbatch_grow(sub) || sub->batch)
 		nr = subbatch_fill(sub);
 	if (nr < sub->nr_left) {
-		sub->nr = sub->left[nr] - sub->ops;
+		sub->nr_cut = sub->ops + sub->nr - sub->left[nr];
+		sub->nr_cut_left = sub->nr_left - nr;
+		sub->nr -= sub->nr_cut;
 		sub->nr_left = nr;
 	}
 	return nr ? 0 : -ENOMEM;
@@ -466,6 +485,7 @@ struct yonder_subbatch *yonder_subbatch_begin(struct yonder_submitter *submitter
 	sub->user = ops;
 	sub->nr_user = submit.nr;
 	sub->nr = 0;
+	sub->nr_cut = 0;
 	sub->cancelled = false;
 	sub->late = false;
 	return sub;

@@ -169,7 +169,8 @@ struct yonder_record {
  * @flags: zero or YONDER_SUBMIT_REGION
  *
  * The operations advance together. Those on one key apply in order; others, and
- * scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction.
+ * scans, are ordered by YONDER_OP_LINKED alone. A batch is no transaction. A
+ * buffer that one operation fills must not overlap what another reads.
  *
  * The ioctl returns zero once each operation has its status. It fails with
  * EFAULT if @ops cannot be read and written, and with EBADFD on a descriptor

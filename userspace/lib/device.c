@@ -17,8 +17,10 @@ int yonder_device_open(void)
 {
 	int fd = open(YONDER_DEVICE, O_RDWR | O_CLOEXEC);
 
-	if (fd >= 0)
+	if (fd >= 0) {
+		yonder_records_opened();
 		return fd;
+	}
 
 	switch (errno) {
 	case ENOENT:

@@ -28,6 +28,9 @@ int yonder_run(int fd, struct yonder_op *op);
 /* Has the module run all of a batch but its first @done operations. */
 int yonder_submit_rest(int fd, struct yonder_op *ops, size_t nr, size_t done);
 
+/* A descriptor has been opened, whose number may have meant an index before. */
+void yonder_records_opened(void);
+
 /* Unmaps what only this thread's use of @fd has kept mapped. */
 void yonder_records_forget(int fd);
 

@@ -2,7 +2,6 @@
 /* Batches, and the one-call forms. */
 
 #include <errno.h>
-#include <limits.h>
 
 #include "internal.h"
 

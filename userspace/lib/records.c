@@ -11,6 +11,7 @@
  */
 
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -45,6 +46,7 @@ struct mapping {
  * @kvmclock: of @mapping, or NULL if this is no guest of KVM
  * @hits: this thread's counter
  * @generation: while the header has this, the number means the table's index
+ * @opens: the process's count from before it was bound
  * @clock_lag: at least what the module's clock is ahead of this process's
  * @countdown: calls that cannot use a table, until the module is asked again
  * @patience: what @countdown starts from
@@ -56,6 +58,7 @@ struct binding {
 	const struct yonder_kvmclock_record *kvmclock;
 	uint32_t *hits;
 	uint64_t generation;
+	unsigned long opens;
 	uint64_t clock_lag;
 	unsigned int countdown;
 	unsigned int patience;
@@ -68,6 +71,9 @@ struct bindings {
 };
 
 static __thread struct bindings *bindings;
+
+/* A number is free a moment before its close changes the generation, so opens count too. */
+static unsigned long opens;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t bindings_key;
@@ -202,12 +208,18 @@ static __attribute__((noinline)) void rebind(struct binding *binding, int fd)
 	struct mapping *old = binding->mapping;
 	int saved = errno;
 
+	binding->opens = __atomic_load_n(&opens, __ATOMIC_ACQUIRE);
 	binding->mapping = bind_table(binding, fd);
 	mapping_put(old);
 	binding->patience = binding->mapping && binding->mapping != old ?
 			    PATIENCE_MIN : MIN(2 * binding->patience, PATIENCE_MAX);
 	binding->countdown = binding->patience;
 	errno = saved;
+}
+
+void yonder_records_opened(void)
+{
+	__atomic_fetch_add(&opens, 1, __ATOMIC_RELEASE);
 }
 
 void yonder_records_forget(int fd)
@@ -332,11 +344,14 @@ static __attribute__((noinline)) size_t answer_all(const struct yonder_records_v
 {
 	struct yonder_op *op = ops, *end = ops + nr;
 
-	while (op < end && answer(view, op, value))
-		op++;
-	/* The module must see what an operation is linked to, and that a load is not alone. */
-	if (op > ops && op < end && (op->flags & YONDER_OP_LINKED || op->opcode == YONDER_OP_LOAD))
-		op--;
+	for (; op < end; op++) {
+		/* The module must see all of a chain, and that a load is not alone. */
+		if (op + 1 < end &&
+		    (op[1].flags & YONDER_OP_LINKED || op[1].opcode == YONDER_OP_LOAD))
+			break;
+		if (!answer(view, op, value))
+			break;
+	}
 	return op - ops;
 }
 
@@ -353,7 +368,8 @@ static __always_inline struct binding *live_binding(int fd, const struct yonder_
 	if (binding->mapping) {
 		if (!nr || !ops || ops->opcode != YONDER_OP_GET)
 			return NULL;
-		if (yonder_records_load(binding->view.header->generation) != binding->generation)
+		if (yonder_records_load(binding->view.header->generation) != binding->generation ||
+		    yonder_records_load(opens) != binding->opens)
 			binding->countdown = 1;
 		else if (is_live(binding))
 			return binding;
@@ -364,7 +380,7 @@ static __always_inline struct binding *live_binding(int fd, const struct yonder_
 	return NULL;
 }
 
-int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
+static __always_inline size_t submit_cached(int fd, struct yonder_op *ops, size_t nr)
 {
 	struct binding *binding = live_binding(fd, ops, nr);
 	size_t done = 0;
@@ -375,5 +391,17 @@ int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
 		done = answer_all(&binding->view, ops, nr, bindings->value);
 	if (done)
 		__atomic_fetch_add(binding->hits, done, __ATOMIC_RELAXED);
+	return done;
+}
+
+int yonder_submit_cached(int fd, struct yonder_op *ops, size_t nr)
+{
+	return (int)submit_cached(fd, ops, MIN(nr, INT_MAX));
+}
+
+int yonder_submit(int fd, struct yonder_op *ops, size_t nr)
+{
+	size_t done = submit_cached(fd, ops, nr);
+
 	return done == nr ? 0 : yonder_submit_rest(fd, ops, nr, done);
 }

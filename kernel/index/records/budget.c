@@ -290,6 +290,7 @@ void yonder_records_destroy(struct yonder_records *records)
 
 int yonder_records_budget_set(struct yonder_records_budget *budget, size_t limit)
 {
+	unsigned int noio = memalloc_noio_save();
 	size_t old;
 	int err;
 
@@ -301,6 +302,7 @@ int yonder_records_budget_set(struct yonder_records_budget *budget, size_t limit
 	if (err)
 		budget->limit = old;
 	mutex_unlock(&budget->lock);
+	memalloc_noio_restore(noio);
 	return err;
 }
 

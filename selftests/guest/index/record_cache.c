@@ -221,6 +221,31 @@ TEST_F(idx, a_batch_keeps_its_order)
 	EXPECT_EQ(-EINVAL, ops[1].status);
 }
 
+/* With one buffer for key and value, a get that ran again would look up its own answer. */
+TEST_F(idx, a_hit_is_answered_once)
+{
+	struct yonder_op ops[42];
+	char *large = must_alloc(YONDER_VALUE_MAX), id = 'a';
+
+	put(self->fd, "b", "c");
+	put_to_hit(self->fd, "a", "b");
+	yonder_prep_get(&ops[0], &id, 1, &id, 1);
+	yonder_prep_get(&ops[1], "b", 1, large, 1);
+	ops[1].flags = YONDER_OP_LINKED;
+	must(yonder_submit(self->fd, ops, 2));
+	EXPECT_EQ('b', id);
+
+	/* These misses have more buffers than the engine takes at once. */
+	id = 'a';
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		yonder_prep_get(&ops[i], "none", 4, large, YONDER_VALUE_MAX);
+	yonder_prep_get(&ops[40], &id, 1, &id, 1);
+	must(yonder_submit(self->fd, ops, ARRAY_SIZE(ops)));
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		EXPECT_EQ(i == 40 ? 0 : -ENOENT, ops[i].status);
+	EXPECT_EQ('b', id);
+}
+
 TEST_F(idx, descriptors_that_change_behind_the_library)
 {
 	int other = open_another(self->name, YONDER_LEASES_AUTO);
