@@ -40,8 +40,8 @@ int yonder_index_create(struct yonder_descriptor *desc, const char *on, char *wh
 /* Become a user of the index's object, until yonder_object_close(). May give an ERR_PTR(). */
 struct yonder_index *yonder_index_open(const struct yonder_descriptor *desc, char *why);
 
-/* Add a batch's @counters to those of @index, and clear them. */
-void yonder_index_account(void *index, u64 *counters);
+/* Add a batch's @counters to those of the index @arg, and clear them. */
+void yonder_index_account(void *arg, u64 *counters);
 
 /*
  * A submitter runs the batches of one descriptor. Work that outlives its caller holds a

@@ -39,7 +39,7 @@ void yonder_log_before_ack(struct yonder_log *log);
 void yonder_log_return_space(struct yonder_log *log);
 int yonder_log_replay(struct yonder_log *log);
 
-/* A repair begins or ends. Meanwhile a ring that is lost or corrupt is given up, with its writes. */
+/* A repair begins or ends. Meanwhile a lost or corrupt ring is given up, with its writes. */
 void yonder_log_repair(struct yonder_log *log, bool repairing);
 
 /* With the gate shut: the tree's leases have changed. */

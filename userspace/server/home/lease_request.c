@@ -31,7 +31,8 @@ static int explain(struct request *req, int err)
 	case -EAGAIN:
 		return refuse(req, EAGAIN, "another host has not let go of '%s' yet", name);
 	case -EOWNERDEAD:
-		return refuse(req, EOWNERDEAD, "the write log of '%s' has yet to be replayed", name);
+		return refuse(req, EOWNERDEAD, "the write log of '%s' has yet to be replayed",
+			      name);
 	case -EPERM:
 		return refuse(req, EPERM, "'%s' was created with its leases off", name);
 	case -EINVAL:

@@ -71,7 +71,8 @@ int refuse_reserved(struct request *req, int err)
 			largest = object;
 	if (!largest)
 		return 0;
-	return refuse(req, err, "%s of it are kept until the write log of '%s' is applied, as it is before any get from that index",
+	return refuse(req, err,
+		      "%s of it are kept until the write log of '%s' is applied, as it is before any get from that index",
 		      text_size(largest->reserve).text, descriptor(largest->home)->name);
 }
 
