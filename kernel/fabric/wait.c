@@ -58,7 +58,7 @@ static void waiter_wake(struct yonder_waiter *waiter)
 	if (waker) {
 		waiter->waker = NULL;
 		waker->wake(waker);
-	} else if (waitqueue_active(&waiter->wq)) {
+	} else if (waitqueue_active(&waiter->wq)) {	/* which its lock keeps true */
 		wake_up_locked(&waiter->wq);
 	}
 }

@@ -27,6 +27,7 @@ struct yonder_batch {
 	bool linked;			/* some request has YONDER_OP_LINKED */
 	bool inside;			/* it is inside the object's gate */
 	bool leases_valid;		/* the home's term had not run out as this round began */
+	bool has_turn;			/* it holds one of tree->turns */
 	bool applier;			/* it applies the write log, and goes past that */
 	bool abandoned;			/* see yonder_batch_abandon(); set by any thread */
 	u64 now;			/* when this round began */

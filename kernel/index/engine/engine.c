@@ -21,6 +21,9 @@
 /* The log's worker tries again by itself, and must soon notice that it is to stop. */
 #define APPLIER_MS		2000
 
+/* The operations that make a batch large, for batch_needs_turn(). */
+#define TURNS_FROM		16
+
 /* Link @op behind the last request on its key, in an open-addressed table. */
 static void start_in_order(struct yonder_batch *batch, struct yonder_index_op *op, u32 mask)
 {
@@ -274,6 +277,23 @@ static bool batch_advance_async(struct yonder_batch *batch, struct yonder_waker 
 	return true;
 }
 
+/*
+ * Tens of thousands of writes at once split a young tree faster than its parents can be told,
+ * and then spend their time going round. So large batches of writes take turns. One keeps its
+ * turn while it waits for space, as parents may be waiting for that, and for nothing else.
+ */
+static bool batch_needs_turn(const struct yonder_batch *batch)
+{
+	return batch->writes && batch->nr >= TURNS_FROM && !batch->applier && !batch->has_turn;
+}
+
+static void batch_end_turn(struct yonder_batch *batch)
+{
+	if (batch->has_turn)
+		up(&batch->tree->turns);
+	batch->has_turn = false;
+}
+
 static bool needs_alike(const struct yonder_need *a, const struct yonder_need *b)
 {
 	return a->kind == b->kind && a->space == b->space && a->what == b->what;
@@ -346,8 +366,11 @@ static int batch_provide(struct yonder_batch *batch)
 {
 	struct yonder_index_op *op = first_to_serve(batch), *next;
 	struct yonder_need need = op->need;
-	int err = need_meet(batch, op);
+	int err;
 
+	if (need.kind != YONDER_NEED_SPACE)
+		batch_end_turn(batch);
+	err = need_meet(batch, op);
 	if (err == -EINTR)
 		return err;
 	/* A segment that has gone is for the operation to discover, not an error. */
@@ -379,6 +402,7 @@ static void batch_abort(struct yonder_batch *batch, int err)
 	INIT_LIST_HEAD(&batch->merge_queue);
 	batch->merger = NULL;
 	batch->unfinished = 0;
+	batch_end_turn(batch);
 }
 
 /* Enter the gate, once no write log bars the index. */
@@ -415,6 +439,11 @@ static bool batch_try_enter(struct yonder_batch *batch)
 
 	if (READ_ONCE(batch->abandoned) || batch->resets || list_empty(&batch->ready))
 		return false;
+	if (batch_needs_turn(batch)) {
+		if (down_trylock(&tree->turns))
+			return false;
+		batch->has_turn = true;
+	}
 	batch->home = yonder_object_try_enter(tree->object);
 	if (!batch->home)
 		return false;
@@ -435,18 +464,19 @@ static int batch_enter(struct yonder_batch *batch)
 		return -ESRCH;
 	if (list_empty(&batch->ready))
 		err = batch_provide(batch);
+	if (!err && batch_needs_turn(batch)) {
+		err = down_killable(&batch->tree->turns);
+		batch->has_turn = !err;
+	}
 	if (!err)
 		err = batch_pass_gate(batch);
-	if (err)
-		return err;
-
-	if (unlikely(batch->resets) && batch->resets != batch->tree->resets) {
+	if (!err && unlikely(batch->resets) && batch->resets != batch->tree->resets) {
 		yonder_object_leave(object);
-		return -EIO;
+		err = -EIO;
 	}
-
-	batch_entered(batch);
-	return 0;
+	if (!err)
+		batch_entered(batch);
+	return err;
 }
 
 /* A repair may run while the batch is outside, and would take any space held for a leak. */
@@ -457,6 +487,8 @@ static void batch_leave(struct yonder_batch *batch)
 	if (batch->writes)
 		yonder_log_leave(batch->tree->log, batch);
 	yonder_records_leave(batch);
+	if (!batch->unfinished)
+		batch_end_turn(batch);
 	batch->inside = false;
 	yonder_object_leave(batch->tree->object);
 }
@@ -498,8 +530,11 @@ enum yonder_progress yonder_batch_poll(struct yonder_batch *batch, struct yonder
 		yonder_gate_adopt(batch->tree->object);
 
 	while (batch->inside || batch->unfinished) {
-		if (!batch->inside && !batch_try_enter(batch))
+		if (!batch->inside && !batch_try_enter(batch)) {
+			/* Its worker may queue behind others that wait for a turn. */
+			batch_end_turn(batch);
 			return YONDER_BATCH_BLOCKED;
+		}
 		if (!batch_advance_async(batch, waker)) {
 			yonder_gate_disown(batch->tree->object);
 			return YONDER_BATCH_WAITING;

@@ -62,7 +62,7 @@ static bool set_aside(struct yonder_log *log, const struct yonder_write *write)
 	if (!is_damage(log, status))
 		return false;
 	if (!log->damaged)
-		pr_err("yonder: logged writes to '%s' have met %s data, and are given up; run 'yonder index check'\n",
+		pr_err("yonder: logged writes to '%s' have met %s data, and their keys now give errors\n",
 		       log->object->desc.info.name, status == -EIO ? "lost" : "corrupt");
 	log->damaged = true;
 	return true;

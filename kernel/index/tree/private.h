@@ -3,6 +3,8 @@
 #ifndef _YONDER_TREE_PRIVATE_H
 #define _YONDER_TREE_PRIVATE_H
 
+#include <linux/semaphore.h>
+
 #include "format/bucket.h"
 #include "index/cache/lease.h"
 #include "index/offload/policy.h"
@@ -24,6 +26,7 @@ struct yonder_tree {
 	u32 leaf_records;		/* how many records scans have lately found in a leaf */
 	struct yonder_offload_policy offload_policy ____cacheline_aligned;
 	atomic64_t stamps ____cacheline_aligned;	/* see yonder_op_stamp() */
+	struct semaphore turns;		/* for large batches of writes; taken outside the gate */
 };
 
 static inline struct yonder_extent yonder_node_extent(const struct yonder_format *fmt, u64 ptr)

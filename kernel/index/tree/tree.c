@@ -13,6 +13,9 @@
 /* Bytes that a short record takes in a leaf, room to spare included. */
 #define RECORD_FOOTPRINT	42
 
+/* So many large batches of writes may run at once, or one for each CPU. */
+#define TURNS_MIN		64
+
 struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_object *object,
 				       struct yonder_alloc_cache *alloc)
 {
@@ -38,6 +41,7 @@ struct yonder_tree *yonder_tree_create(struct yonder_host *host, struct yonder_o
 	tree->resets = 1;
 	tree->root = le64_to_cpu(super->root);
 	tree->fmt = fmt;
+	sema_init(&tree->turns, max_t(int, TURNS_MIN, num_online_cpus()));
 	tree->leaf_records = fmt.node_size / RECORD_FOOTPRINT;
 	if (host->records) {
 		tree->records = yonder_records_create(tree);

@@ -162,3 +162,14 @@ bool kthread_should_stop(void)
 {
 	return current->kthread->should_stop;
 }
+
+int down_killable(struct semaphore *sem)
+{
+	return wait_var_event_killable(sem, !down_trylock(sem)) ? -EINTR : 0;
+}
+
+void up(struct semaphore *sem)
+{
+	if (!sem->count++)
+		wake_up_var(sem);
+}

@@ -132,6 +132,16 @@ struct completion {
 	unsigned int done;
 };
 
+struct semaphore {
+	int count;
+};
+
+#define sema_init(sem, value)	((sem)->count = (value))
+#define down_trylock(sem)	((sem)->count ? ((sem)->count--, 0) : 1)
+
+int down_killable(struct semaphore *sem);
+void up(struct semaphore *sem);
+
 #define DECLARE_COMPLETION_ONSTACK(name)	struct completion name = {}
 #define init_completion(x)	((x)->done = 0)
 #define complete(x)		((x)->done++, wake_up_var(x))

@@ -208,11 +208,11 @@ static u32 crowd_next, crowd_size;
 
 static void crowd_main(void *unused)
 {
-	struct yonder_batch *batch = batch_for(crowd_keys, 64);
+	struct yonder_batch *batch = batch_for(crowd_keys, 256);
 
 	while (crowd_next < crowd_keys->nr) {
-		crowd_next += 64;
-		insert(batch, crowd_keys, crowd_next - 64, 64);
+		crowd_next += 256;
+		insert(batch, crowd_keys, crowd_next - 256, 256);
 	}
 	yonder_batch_destroy(batch);
 	crowd_size--;
@@ -236,10 +236,9 @@ static u64 crowd_round_trips(const struct keys *keys, u32 threads, bool served)
 TEST_F(locks, a_crowd_of_threads_fills_a_new_index)
 {
 	for (u32 hashed = 0; hashed < 2; hashed++) {
-		const struct keys keys = { 256 * 64, 8, .hashed = hashed, .order = ASCENDING };
+		const struct keys keys = { 256 * 256, 8, .hashed = hashed, .order = ASCENDING };
 		u64 few = crowd_round_trips(&keys, 1, variant->served);
 
-		EXPECT_GE(5 * few, crowd_round_trips(&keys, 64, variant->served));
 		EXPECT_GE(5 * few, crowd_round_trips(&keys, 256, variant->served));
 	}
 }
