@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The states of a write log, and how batches and notices wait for its worker. */
-#include <linux/slab.h>
 #include <yonder/wire/notice.h>
 
 #include "index/engine/op.h"
@@ -292,41 +291,4 @@ void yonder_log_before_ack(struct yonder_log *log)
 	spin_lock(&log->lock);
 	log->notices--;
 	spin_unlock(&log->lock);
-}
-
-void yonder_log_stop(struct yonder_log *log)
-{
-	yonder_log_before_notice(log, 0);
-
-	spin_lock(&log->lock);
-	log->stopped = true;
-	spin_unlock(&log->lock);
-	yonder_log_bar(log);
-	cancel_delayed_work_sync(&log->work);
-	yonder_ring_release(log);
-}
-
-struct yonder_log *yonder_log_create(struct yonder_tree *tree,
-				     void (*account)(void *arg, u64 *counters), void *arg)
-{
-	struct yonder_log *log = kzalloc(sizeof(*log), GFP_KERNEL_ACCOUNT);
-
-	if (!log)
-		return NULL;
-	spin_lock_init(&log->lock);
-	spin_lock_init(&log->order_lock);
-	INIT_DELAYED_WORK(&log->work, yonder_log_work);
-	log->retry_at = jiffies;
-	log->reopen_at = jiffies;
-	log->tree = tree;
-	log->object = tree->object;
-	log->account = account;
-	log->arg = arg;
-	tree->log = log;
-	return log;
-}
-
-void yonder_log_destroy(struct yonder_log *log)
-{
-	kfree(log);
 }

@@ -130,10 +130,6 @@ void yonder_log_wake(struct yonder_log *log);
 /* The ring may differ from this host's copy, or another host may want it: use it no more. */
 void yonder_log_bar(struct yonder_log *log);
 
-/* worker.c */
-
-void yonder_log_work(struct work_struct *work);
-
 /* ring.c: all for the worker */
 
 /* Get a ring, and start to use it. */

@@ -9,6 +9,7 @@
 #include <linux/math64.h>
 #include <linux/printk.h>
 #include <linux/sched/mm.h>
+#include <linux/slab.h>
 #include <yonder/wire/log.h>
 
 #include "index/engine/batch.h"
@@ -323,7 +324,7 @@ static void open_log(struct yonder_log *log)
 		yonder_ring_open(log);
 }
 
-void yonder_log_work(struct work_struct *work)
+static void log_work(struct work_struct *work)
 {
 	struct yonder_log *log = container_of(work, struct yonder_log, work.work);
 	unsigned int noio = memalloc_noio_save();
@@ -358,4 +359,41 @@ void yonder_log_work(struct work_struct *work)
 
 	yonder_event_signal();
 	memalloc_noio_restore(noio);
+}
+
+void yonder_log_stop(struct yonder_log *log)
+{
+	yonder_log_before_notice(log, 0);
+
+	spin_lock(&log->lock);
+	log->stopped = true;
+	spin_unlock(&log->lock);
+	yonder_log_bar(log);
+	cancel_delayed_work_sync(&log->work);
+	yonder_ring_release(log);
+}
+
+struct yonder_log *yonder_log_create(struct yonder_tree *tree,
+				     void (*account)(void *arg, u64 *counters), void *arg)
+{
+	struct yonder_log *log = kzalloc(sizeof(*log), GFP_KERNEL_ACCOUNT);
+
+	if (!log)
+		return NULL;
+	spin_lock_init(&log->lock);
+	spin_lock_init(&log->order_lock);
+	INIT_DELAYED_WORK(&log->work, log_work);
+	log->retry_at = jiffies;
+	log->reopen_at = jiffies;
+	log->tree = tree;
+	log->object = tree->object;
+	log->account = account;
+	log->arg = arg;
+	tree->log = log;
+	return log;
+}
+
+void yonder_log_destroy(struct yonder_log *log)
+{
+	kfree(log);
 }

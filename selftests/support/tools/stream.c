@@ -6,6 +6,7 @@
  * stream get INDEX FILE: exits with status 1 unless the index has all of those blocks.
  */
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -29,7 +30,8 @@ static void put_blocks(int fd, int file)
 		struct meter meter = meter_start(fd);
 		struct records set = blocks(nr, 1);
 
-		records_put(fd, &set);
+		while (records_try(fd, &set, YONDER_OP_PUT, -ECOMM) < BLOCK)
+			;
 		if (meter_read(&meter, YONDER_STAT_LOGGED) && ftruncate(file, nr + 1))
 			die("cannot note a block: %m");
 	}

@@ -8,6 +8,7 @@
  * stores of two simulated servers.
  */
 #include "index/engine/op.h"
+#include "index/log/private.h"
 #include "sim/pool/testbed.h"
 
 #include <kselftest_harness.h>
@@ -278,7 +279,8 @@ static void start_pool(void)
 	testbed_start_server(1, &options);
 	host = testbed_boot(1, 0);
 	testbed_create(NODE_SHIFT, YONDER_LEASES_OFF, sim_server_address(0));
-	tree.object = testbed_open()->object;
+	tree.log = testbed_open()->log;
+	tree.object = tree.log->object;
 	add_segment(EVEN_NODES, 0, YONDER_SPACE_NODES);
 	add_segment(ODD_NODES, 1, YONDER_SPACE_NODES);
 	add_segment(VALUES, 0, YONDER_SPACE_VALUES);
