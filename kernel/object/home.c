@@ -27,6 +27,17 @@ struct yonder_conn *yonder_home_conn(struct yonder_object *object)
 	return conn;
 }
 
+struct yonder_conn *yonder_home_any_conn(struct yonder_object *object)
+{
+	struct yonder_conn *conn = NULL;
+
+	spin_lock(&object->link_lock);
+	if (object->link)
+		conn = yonder_conn_get(yonder_link_conn(object->link));
+	spin_unlock(&object->link_lock);
+	return conn;
+}
+
 bool yonder_home_valid(struct yonder_object *object)
 {
 	struct yonder_conn *conn = yonder_home_conn(object);
@@ -108,13 +119,9 @@ static int send_open(struct yonder_object *object, struct yonder_conn *conn, u32
  */
 static int change_mode(struct yonder_object *object, u32 mode, char *why)
 {
-	struct yonder_conn *conn = NULL;
+	struct yonder_conn *conn = yonder_home_any_conn(object);
 	int err;
 
-	spin_lock(&object->link_lock);
-	if (object->link)
-		conn = yonder_conn_get(yonder_link_conn(object->link));
-	spin_unlock(&object->link_lock);
 	if (!conn)
 		return -ENOTCONN;
 	err = send_open(object, conn, mode, 0, why);

@@ -9,6 +9,8 @@
 bool yonder_home_valid(struct yonder_object *object);
 /* A reference to the valid connection on which the object is open, or NULL. */
 struct yonder_conn *yonder_home_conn(struct yonder_object *object);
+/* Like yonder_home_conn(), but also while the lease term has run out. The open lasts as long. */
+struct yonder_conn *yonder_home_any_conn(struct yonder_object *object);
 /* Wait until yonder_home_valid() is true. */
 int yonder_home_wait(struct yonder_object *object, u64 deadline);
 

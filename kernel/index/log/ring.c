@@ -19,10 +19,13 @@
 /* Opening is worth no long wait. */
 #define REACH_MS	2000
 
-/* An unanswered request ends the connection, and with that the log, so no outcome stays unknown. */
+/*
+ * An unanswered request ends the connection, and with that the log, so no outcome stays unknown.
+ * It is sent even if heartbeats are late: a claim that is not given up would bar every host.
+ */
 static int home_request(struct yonder_log *log, struct yonder_rpc *rpc)
 {
-	struct yonder_conn *conn = yonder_home_conn(log->object);
+	struct yonder_conn *conn = yonder_home_any_conn(log->object);
 	int err;
 
 	if (!conn)

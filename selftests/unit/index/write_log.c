@@ -388,6 +388,26 @@ TEST_F(one_server, a_replayer_keeps_its_own_users_waiting)
 	fiber_sleep(NSEC_PER_SEC);
 }
 
+/* Its heartbeats are late just as the replay ends, but its connection survives. */
+TEST_F(one_server, a_replay_ends_while_the_lease_term_has_run_out)
+{
+	const struct yonder_log *log = b->index->log;
+
+	open_log();
+	log_only(0, 1, 1, 2);
+	kill_host(a);
+	fiber_start(&b->net.machine, read_a_key, b, "reader");
+	while (!log->next || log->nr_writes)
+		fiber_sleep(NSEC_PER_USEC);
+	WRITE_ONCE(b->index->object->link->valid_until, 1);
+
+	fiber_sleep(NSEC_PER_MSEC);
+	ASSERT_FALSE(yonder_home_valid(b->index->object));
+	EXPECT_EQ(0, ring()->incarnation);
+	fiber_sleep(NSEC_PER_SEC);
+	EXPECT_EQ(2, run_one(b, YONDER_OP_GET, 0, 0));
+}
+
 TEST_F(one_server, a_replay_can_be_cut_off_again_and_again)
 {
 	u32 deaths = 0;
