@@ -257,12 +257,14 @@ TEST_F(one_server, a_write_that_has_parked_looks_in_the_log_again)
 	yonder_object_open_gate(object);
 
 	fiber_start(&a->net.machine, replace_key_0, &result, "replacer");
-	fiber_sleep(1);
-	log_only(0, 1, 1, 2);
+	/* It has been told where the segment is, and has yet to get its key. */
+	while (!xa_load(&object->segments, yonder_ptr_segment(a->index->tree->root)))
+		fiber_sleep(NSEC_PER_USEC);
 	ASSERT_EQ(0, result);
+	log_only(0, 1, 1, 2);
 	while (!result)
 		fiber_sleep(NSEC_PER_USEC);
-	EXPECT_EQ(1, counters[YONDER_STAT_LOGGED]);
+	EXPECT_EQ(2, a->index->log->active->nr_writes);
 	EXPECT_EQ(3, run_one(a, YONDER_OP_GET, 0, 0));
 }
 
