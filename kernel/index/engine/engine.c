@@ -237,7 +237,7 @@ static bool batch_is_busy(const struct yonder_batch *batch)
 }
 
 /* Run a round. Returns whether there is something to wait for. */
-static bool batch_turn(struct yonder_batch *batch)
+static bool batch_run_round(struct yonder_batch *batch)
 {
 	/* A round trip that ends while it is polled for neither sleeps nor sees signals. */
 	cond_resched();
@@ -251,7 +251,7 @@ static bool batch_turn(struct yonder_batch *batch)
 
 static int batch_advance(struct yonder_batch *batch)
 {
-	while (batch_turn(batch)) {
+	while (batch_run_round(batch)) {
 		LIST_HEAD(ended);
 		int err;
 
@@ -273,7 +273,7 @@ static bool batch_advance_async(struct yonder_batch *batch, struct yonder_waker 
 		    !yonder_wait_async(&batch->waiter, waker, batch_next_alarm(batch), &ended))
 			return false;
 		batch_collect(batch, &ended);
-	} while (batch_turn(batch));
+	} while (batch_run_round(batch));
 	return true;
 }
 

@@ -33,6 +33,13 @@ void yonder_log_wake(struct yonder_log *log)
 				 time_after(log->retry_at, now) ? log->retry_at - now : 0);
 }
 
+/* Have the worker open the log or, if that is BARRED, replay it. */
+static void want_worker(struct yonder_log *log)
+{
+	log->wanted = true;
+	yonder_log_wake(log);
+}
+
 static void keep_closed(struct yonder_log *log, unsigned long ticks)
 {
 	if (time_before(log->reopen_at, jiffies + ticks))
@@ -80,10 +87,8 @@ bool yonder_log_change_state(struct yonder_log *log, enum yonder_log_state state
 void yonder_log_bar(struct yonder_log *log)
 {
 	spin_lock(&log->lock);
-	if (log->state != YONDER_LOG_CLOSED && change_state(log, YONDER_LOG_BARRED)) {
-		log->wanted = true;
-		yonder_log_wake(log);
-	}
+	if (log->state != YONDER_LOG_CLOSED && change_state(log, YONDER_LOG_BARRED))
+		want_worker(log);
 	spin_unlock(&log->lock);
 }
 
@@ -123,10 +128,8 @@ static void note_demand(struct yonder_log *log, const struct yonder_batch *batch
 		return;
 
 	spin_lock(&log->lock);
-	if (log->state == YONDER_LOG_CLOSED && time_after_eq(jiffies, log->reopen_at)) {
-		log->wanted = true;
-		yonder_log_wake(log);
-	}
+	if (log->state == YONDER_LOG_CLOSED && time_after_eq(jiffies, log->reopen_at))
+		want_worker(log);
 	spin_unlock(&log->lock);
 }
 
@@ -159,10 +162,8 @@ static int try_replay(struct yonder_log *log)
 {
 	if (log->error && time_before(jiffies, log->retry_at))
 		return log->error;
-	if (log->state == YONDER_LOG_BARRED && !log->wanted) {
-		log->wanted = true;
-		yonder_log_wake(log);
-	}
+	if (log->state == YONDER_LOG_BARRED && !log->wanted)
+		want_worker(log);
 	return -EAGAIN;
 }
 

@@ -132,8 +132,8 @@ void yonder_log_bar(struct yonder_log *log);
 
 /* ring.c: all for the worker */
 
-/* Get a ring, and start to use it. */
-int yonder_ring_open(struct yonder_log *log);
+/* Get a ring, and start to use it. If that fails, the log stays closed. */
+void yonder_ring_open(struct yonder_log *log);
 /* Have the home forget the ring, which is empty, and free it. */
 int yonder_ring_close(struct yonder_log *log);
 

@@ -191,7 +191,7 @@ static bool ring_start(struct yonder_log *log, u32 losses, enum yonder_log_state
 	return started;
 }
 
-int yonder_ring_open(struct yonder_log *log)
+void yonder_ring_open(struct yonder_log *log)
 {
 	u32 losses = READ_ONCE(log->losses);
 	int err;
@@ -208,19 +208,17 @@ int yonder_ring_open(struct yonder_log *log)
 	if (err)
 		goto release;
 
-	err = -EBUSY;
 	if (!READ_ONCE(log->whole) || !yonder_log_change_state(log, YONDER_LOG_OPENING))
 		goto release;
 	err = ring_record(log);
 	if (!err && ring_start(log, losses, YONDER_LOG_OPEN))
-		return 0;
+		return;
 	/* If this fails, the ring is an orphan with nothing in it. */
 	if (!err)
 		yonder_ring_close(log);
 	yonder_log_change_state(log, YONDER_LOG_CLOSED);
 release:
 	yonder_ring_release(log);
-	return err ?: -EBUSY;
 }
 
 int yonder_ring_close(struct yonder_log *log)
