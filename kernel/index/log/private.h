@@ -35,8 +35,8 @@ enum yonder_log_state {
  * @spending: the pool is full, and only the worker may take space
  * @wanted: the worker is to open the log or, if that is BARRED, to replay it
  * @stopped: the index is closing, so the worker is not to be woken
- * @error: the last replay has found the ring lost or corrupt
- * @repairs: how many are under way, which allows such a ring to be given up
+ * @error: the last replay has found the ring, or the way to a leaf, lost or corrupt
+ * @repairs: how many are under way, which allows such writes to be given up
  * @retry_at: the worker has failed, and rests until then; in jiffies
  * @reopen_at: the log stays closed until then; in jiffies
  * @tail: the number of the oldest generation; it goes on counting from one ring to the next

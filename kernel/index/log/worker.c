@@ -12,7 +12,7 @@
 #include <linux/slab.h>
 #include <yonder/wire/log.h>
 
-#include "index/engine/batch.h"
+#include "index/engine/op.h"
 #include "index/log/private.h"
 #include "object/conn.h"
 
@@ -40,33 +40,45 @@ static bool is_damage(const struct yonder_log *log, int err)
 	return (err == -EIO || err == -EUCLEAN) && !READ_ONCE(log->object->error);
 }
 
-/* The key of @write, which has met a corrupt leaf, must not be read from a bucket that is sound. */
+/*
+ * Have the key of @write, which has met damage, give errors and not its old value. Fails if the
+ * damage hides its leaf: a host that has cached the way there could still read that.
+ */
 static int spoil(struct yonder_log *log, const struct yonder_write *write)
 {
 	struct yonder_req shape = { .opcode = YONDER_OP_DELETE, .key_len = write->key_len };
 	struct yonder_req *req = yonder_batch_add(log->applier, &shape);
-	int status;
+	int err;
 
 	memcpy(req->key, write->key, write->key_len);
 	req->spoils = true;
 	yonder_batch_run(log->applier);
-	status = req->status;
+	err = is_damage(log, req->status) && !log->applier->ops->walk.level ? 0 : req->status;
 	yonder_batch_reset(log->applier);
-	return status ?: -EUCLEAN;
+	return err;
 }
 
-/* A lost or corrupt leaf must not keep all other keys barred. */
-static bool set_aside(struct yonder_log *log, const struct yonder_write *write)
+/* A lost or corrupt leaf must not keep all other keys barred. Returns an error if @write stays. */
+static int set_aside(struct yonder_log *log, const struct yonder_write *write)
 {
-	int status = write->status == -EUCLEAN ? spoil(log, write) : write->status;
+	const char *name = log->object->desc.info.name;
+	int err = spoil(log, write);
 
-	if (!is_damage(log, status))
-		return false;
-	if (!log->damaged)
+	if (is_damage(log, err) && READ_ONCE(log->repairs)) {
+		pr_err_ratelimited("yonder: a repair of '%s' gives up a logged write whose leaf cannot be found\n",
+				   name);
+	} else if (is_damage(log, err)) {
+		pr_err_ratelimited("yonder: a damaged inner node of '%s' hides the leaves of logged writes; 'yonder index check --repair' gives those up, and frees the index\n",
+				   name);
+		return err;
+	} else if (err) {
+		return err;
+	} else if (!log->damaged) {
 		pr_err("yonder: logged writes to '%s' have met %s data, and their keys now give errors\n",
-		       log->object->desc.info.name, status == -EIO ? "lost" : "corrupt");
+		       name, write->status == -EIO ? "lost" : "corrupt");
+	}
 	log->damaged = true;
-	return true;
+	return 0;
 }
 
 /* Apply the writes in hand, and keep those that are to be tried again. */
@@ -81,10 +93,12 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 	for (u32 i = 0; i < log->nr_writes; i++) {
 		int status = log->writes[i].status;
 
-		if (!status || set_aside(log, &log->writes[i]))
+		if (is_damage(log, status))
+			status = set_aside(log, &log->writes[i]);
+		if (!status)
 			continue;
 		log->writes[kept++] = log->writes[i];
-		if (err != -ENOSPC)
+		if (err != -ENOSPC && !is_damage(log, err))
 			err = status;
 	}
 	log->nr_writes = kept;
@@ -191,6 +205,8 @@ static int apply_frozen(struct yonder_log *log)
 		if (!err)
 			err = apply(log, log->frozen, 0);
 	}
+	if (is_damage(log, err))
+		yonder_log_bar(log);
 	if (!err)
 		err = yonder_ring_trim(log, log->active->number);
 	if (err)
@@ -258,7 +274,8 @@ static int replay_generation(struct yonder_log *log, struct yonder_generation *g
 	log->next = 0;
 	do {
 		err = apply(log, gen, YONDER_APPLY_NO_FREE);
-	} while (err && READ_ONCE(log->state) == YONDER_LOG_REPLAYING && !yonder_backoff(&backoff));
+	} while (err && !is_damage(log, err) && READ_ONCE(log->state) == YONDER_LOG_REPLAYING &&
+		 !yonder_backoff(&backoff));
 	if (!err)
 		yonder_batch_counters(log->applier)[YONDER_STAT_REPLAYED] += gen->nr_keys;
 	account(log);

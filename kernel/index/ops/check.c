@@ -673,7 +673,7 @@ static int lock_index(struct yonder_tree *tree, struct yonder_check *check)
 		yonder_log_repair(tree->log, false);
 	if (err == -EUCLEAN)
 		return yonder_why(check->why, err,
-				  "its write log is corrupt; a repair gives up the writes in that");
+				  "its write log is corrupt, or has writes behind a corrupt inner node; a repair gives those up");
 	return err;
 }
 

@@ -582,6 +582,41 @@ TEST_F(one_server, a_write_to_a_corrupt_leaf_is_not_forgotten)
 	EXPECT_EQ(BATCH, holding(b, BATCH, 1));
 }
 
+/* Key 0 has version 2 in an orphan. B has cached the root, which the new host finds corrupt. */
+static struct testbed_host *fail_to_replay_behind_the_root(void)
+{
+	struct testbed_host *c = boot();
+
+	put(a, 0, 2, KEYS, 1);
+	run_one(b, YONDER_OP_GET, 0, 0);
+	open_log();
+	log_only(0, 1, 1, 2);
+	kill_host(a);
+	testbed_node(b->index->tree->root)->sum ^= 1;
+
+	if (run_one(c, YONDER_OP_GET, 0, 0) != -EUCLEAN)
+		fail("the root is not found corrupt");
+	return c;
+}
+
+/* log-hidden-leaf-bars */
+TEST_F(one_server, a_write_behind_a_corrupt_inner_node_is_not_forgotten)
+{
+	fail_to_replay_behind_the_root();
+	EXPECT_EQ(2, run_one(b, YONDER_OP_GET, 0, 0));
+}
+
+TEST_F(one_server, a_repair_gives_up_a_write_behind_a_corrupt_inner_node)
+{
+	struct testbed_host *c = fail_to_replay_behind_the_root();
+	struct yonder_check result = { .flags = YONDER_CHECK_REPAIR };
+
+	ASSERT_NE(0, ring()->incarnation);
+	EXPECT_EQ(0, yonder_tree_check(c->index->tree, &result));
+	EXPECT_LT(0, result.errors);
+	EXPECT_EQ(0, ring()->incarnation);
+}
+
 /* The index has its home and its root on HOME, and some of its leaves on OTHER. */
 FIXTURE(two_servers) {
 	u32 keys;
