@@ -3,10 +3,9 @@
  * An external merge sort: memory is filled, sorted and written to a file as a run, and
  * the runs are merged through a heap.
  *
- * Sorting is most of what a load costs this process, and with short unsorted records it
- * takes at least twice the time through the sorter of SQLite or of mtbl. This one settles
- * most comparisons on eight bytes that lie beside the pointer, and allocates nothing for
- * a record. mtbl also aborts if it cannot write its file.
+ * With short unsorted records, the sorters of SQLite and of mtbl would be most of what a load
+ * costs. This one is a radix sort on eight bytes of the key that lie beside the pointer, and
+ * allocates nothing for a record. mtbl also aborts if it cannot write its file.
  */
 #include <endian.h>
 #include <errno.h>
@@ -20,6 +19,9 @@
 
 #include "sort.h"
 
+#define DIGITS		256
+#define INSERTION_MAX	32
+
 /* A record, in memory and in the file. Its key and its value follow. */
 struct stored {
 	uint64_t line;
@@ -28,7 +30,7 @@ struct stored {
 } __attribute__((packed));
 
 struct entry {
-	uint64_t head;		/* the key's first bytes, which settle most comparisons */
+	uint64_t head;		/* the key's bytes from the depth that it is being sorted at */
 	const struct stored *stored;
 };
 
@@ -104,6 +106,114 @@ static int compare_entries(const void *left, const void *right)
 	return (a->stored > b->stored) - (a->stored < b->stored);
 }
 
+/* Eight bytes of @key from @depth on, padded with zeros. */
+static uint64_t head_at(struct bytes key, size_t depth)
+{
+	uint64_t head = 0;
+
+	if (key.len >= depth + sizeof(head))
+		memcpy(&head, key.data + depth, sizeof(head));
+	else if (key.len > depth)
+		memcpy(&head, key.data + depth, key.len - depth);
+	return be64toh(head);
+}
+
+/* Returns whether any key reaches beyond @depth. */
+static bool set_heads(struct entry *entries, size_t nr, size_t depth)
+{
+	bool any = false;
+
+	for (struct entry *entry = entries; entry < entries + nr; entry++) {
+		entry->head = head_at(key_of(entry->stored), depth);
+		any |= entry->stored->key_len > depth;
+	}
+	return any;
+}
+
+static uint64_t differing_bits(const struct entry *entries, size_t nr)
+{
+	uint64_t bits = 0;
+
+	for (size_t i = 1; i < nr; i++)
+		bits |= entries[i].head ^ entries->head;
+	return bits;
+}
+
+static void insertion_sort(struct entry *entries, size_t nr)
+{
+	for (size_t i = 1; i < nr; i++) {
+		struct entry entry = entries[i], *at = &entries[i];
+
+		for (; at > entries && at[-1].head >= entry.head; at--) {
+			if (at[-1].head == entry.head && compare_entries(at - 1, &entry) < 0)
+				break;
+			*at = at[-1];
+		}
+		*at = entry;
+	}
+}
+
+/* Group @entries, in place, by the digit at @shift of their heads. Each group ends at its @ends. */
+static void distribute(struct entry *entries, size_t nr, int shift, uint32_t ends[DIGITS])
+{
+	uint32_t next[DIGITS], total = 0;
+
+	memset(ends, 0, sizeof(next));
+	for (size_t i = 0; i < nr; i++)
+		ends[(entries[i].head >> shift) % DIGITS]++;
+	for (size_t digit = 0; digit < DIGITS; digit++) {
+		next[digit] = total;
+		total += ends[digit];
+		ends[digit] = total;
+	}
+	for (size_t digit = 0; digit < DIGITS; digit++) {
+		while (next[digit] < ends[digit]) {
+			struct entry *here = &entries[next[digit]], entry = *here;
+			struct entry *home = &entries[next[(entry.head >> shift) % DIGITS]++];
+
+			*here = *home;
+			*home = entry;
+		}
+	}
+}
+
+/* Sort entries whose keys, padded with zeros, agree before @depth. */
+static void sort_entries(struct entry *entries, size_t nr, size_t depth)
+{
+	uint32_t ends[DIGITS], start = 0;
+	uint64_t bits;
+
+	if (nr <= INSERTION_MAX) {
+		insertion_sort(entries, nr);
+		return;
+	}
+	while (!(bits = differing_bits(entries, nr))) {
+		depth += sizeof(entries->head);
+		if (!set_heads(entries, nr, depth)) {
+			qsort(entries, nr, sizeof(*entries), compare_entries);
+			return;
+		}
+	}
+	distribute(entries, nr, MAX(56 - __builtin_clzll(bits), 0), ends);
+	for (size_t digit = 0; start < nr; start = ends[digit++])
+		if (ends[digit] - start > 1)
+			sort_entries(entries + start, ends[digit] - start, depth);
+}
+
+/* The entries were added downwards. Turned round, those of sorted input need not move again. */
+static void sort_memory(struct sorter *sorter)
+{
+	struct entry *entries = sorter->entries;
+
+	for (size_t i = 0; i < sorter->nr / 2; i++) {
+		struct entry entry = entries[i];
+
+		entries[i] = entries[sorter->nr - 1 - i];
+		entries[sorter->nr - 1 - i] = entry;
+	}
+	sort_entries(entries, sorter->nr, 0);
+}
+
 static void empty_memory(struct sorter *sorter)
 {
 	sorter->used = 0;
@@ -139,7 +249,7 @@ static bool spill(struct sorter *sorter)
 	if (!sorter->file && !open_file(sorter))
 		return fail(sorter);
 
-	qsort(sorter->entries, sorter->nr, sizeof(struct entry), compare_entries);
+	sort_memory(sorter);
 	for (const struct entry *entry = sorter->entries; sorter->nr--; entry++)
 		if (fwrite_unlocked(entry->stored, size_of(entry->stored), 1, sorter->file) != 1)
 			return fail(sorter);
@@ -156,7 +266,6 @@ bool sorter_add(struct sorter *sorter, const struct record *record)
 {
 	struct stored header = { record->line, record->value.len, record->key.len };
 	size_t size = size_of(&header);
-	uint64_t head = 0;
 	char *at;
 
 	if (*sorter->error)
@@ -168,8 +277,7 @@ bool sorter_add(struct sorter *sorter, const struct record *record)
 	at = sorter->memory + sorter->used;
 	memcpy(mempcpy(mempcpy(at, &header, sizeof(header)), record->key.data, record->key.len),
 	       record->value.data, record->value.len);
-	memcpy(&head, record->key.data, MIN(record->key.len, sizeof(head)));
-	*--sorter->entries = (struct entry){ be64toh(head), (const struct stored *)at };
+	*--sorter->entries = (struct entry){ head_at(record->key, 0), (const struct stored *)at };
 	sorter->used += size;
 	sorter->nr++;
 	return true;
@@ -310,7 +418,7 @@ bool sorter_next(struct sorter *sorter, struct record *record)
 	if (!sorter->reading) {
 		sorter->reading = true;
 		if (!sorter->file)
-			qsort(sorter->entries, sorter->nr, sizeof(struct entry), compare_entries);
+			sort_memory(sorter);
 		else if (!spill(sorter) || !start_merging(sorter))
 			return false;
 	}

@@ -8,8 +8,7 @@
 
 #include "input/reader.h"
 
-/* The C library's sort may borrow up to half as much again. */
-#define SORT_MEMORY (32 << 20)
+#define SORT_MEMORY (48 << 20)
 
 struct sorter;
 

@@ -3,6 +3,7 @@
 #include <kselftest_harness.h>
 #include <linux/yonder.h>
 #include <signal.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 
 #include "sort.h"
@@ -83,6 +84,33 @@ TEST_F(sorter, gives_the_last_of_each_key_in_order)
 	}
 	EXPECT_FALSE(sorter_next(self->sorter, &record));
 	EXPECT_EQ(NULL, sorter_error(self->sorter));
+}
+
+/* Long keys, most of whose bytes are zero, share heads at every depth. */
+TEST_F(sorter, orders_keys_with_long_prefixes_in_common)
+{
+	char key[YONDER_KEY_MAX], last[YONDER_KEY_MAX];
+	size_t last_len = 0, lines = 0;
+	struct record record;
+
+	for (size_t line = 1; line <= LINES; line++) {
+		size_t len = 1 + random() % (line % 2 ? 40 : sizeof(key));
+
+		memset(key, 0, len);
+		for (long changes = random() % 3; changes; changes--)
+			key[random() % len] = (char)(1 << random() % 8);
+		record = (struct record){ { key, len }, bytes_of(""), line };
+		ASSERT_TRUE(sorter_add(self->sorter, &record));
+	}
+	while (sorter_next(self->sorter, &record)) {
+		int order = memcmp(last, record.key.data, MIN(last_len, record.key.len));
+
+		ASSERT_TRUE(order < 0 || (!order && last_len < record.key.len));
+		last_len = record.key.len;
+		memcpy(last, record.key.data, last_len);
+		lines += 1 + record.repeats;
+	}
+	EXPECT_EQ(LINES, lines);
 }
 
 static bool fails_with(const char *words)

@@ -54,6 +54,26 @@ static bool read_raw(struct source *source)
 	return true;
 }
 
+static bool is_ascii(const char *text, size_t len)
+{
+	uint64_t bits = 0, word;
+
+	for (; len >= sizeof(word); text += sizeof(word), len -= sizeof(word)) {
+		memcpy(&word, text, sizeof(word));
+		bits |= word;
+	}
+	while (len--)
+		bits |= (uint8_t)*text++;
+	return !(bits & 0x8080808080808080);
+}
+
+/* Most input is ASCII, and decoding that would take longer than all the rest of the parsing. */
+static bool needs_decoding(const struct source *source)
+{
+	return source->encoding && (strcasecmp(source->encoding, "UTF-8") != 0 ||
+				    !is_ascii(source->raw, source->raw_len));
+}
+
 static void decode(struct source *source)
 {
 	char *in = source->raw, *out = source->text + source->end;
@@ -61,7 +81,7 @@ static void decode(struct source *source)
 	const uint8_t *invalid;
 
 	source->drained = source->eof && !source->raw_len;
-	if (!source->encoding) {
+	if (!needs_decoding(source)) {
 		source->end += source->raw_len;
 		memcpy(out, in, source->raw_len);
 		source->raw_len = 0;
