@@ -110,6 +110,8 @@ static long yonder_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 		       submit_batch(file, &submit, NULL);
 	if (cmd == YONDER_IOC_SYNC)
 		return file_sync(file);
+	if (cmd == YONDER_IOC_PUT_SORTED)
+		return yonder_ioctl_put_sorted(file, user);
 	return yonder_ioctl_dispatch(file, cmd, user);
 }
 

@@ -80,6 +80,8 @@ int yonder_submitter_flush(struct yonder_submitter *submitter);
 
 int yonder_submit_init(void);
 void yonder_submit_exit(void);
+int yonder_sorted_init(void);
+void yonder_sorted_exit(void);
 
 /* What all indexes of this host share. */
 extern struct yonder_host yonder_this_host;

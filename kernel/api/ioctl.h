@@ -49,6 +49,9 @@ int yonder_ioctl_check(struct yonder_file *file, struct yonder_check *check);
 int yonder_ioctl_records(struct yonder_file *file, struct yonder_records_info *info);
 int yonder_records_mmap(struct yonder_file *file, struct vm_area_struct *vma);
 
+/* sorted.c: it copies its own argument. */
+int yonder_ioctl_put_sorted(struct yonder_file *file, const void __user *user);
+
 /* region.c: @region is the file that a descriptor is bound to. */
 int yonder_ioctl_resize(struct yonder_resize *resize);
 int yonder_ioctl_span(struct file *region, unsigned int cmd, struct yonder_span *span);

@@ -46,6 +46,7 @@ static const struct {
 	{ start_regions, yonder_regions_exit },
 	{ yonder_region_tasks_init, yonder_region_tasks_exit },
 	{ yonder_submit_init, yonder_submit_exit },
+	{ yonder_sorted_init, yonder_sorted_exit },
 	{ yonder_uring_init, yonder_uring_exit },
 	{ yonder_disk_queues_init, yonder_disks_exit },
 	{ yonder_device_register, yonder_device_unregister },

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* A thread of a program, with what the ioctl does for it: batches go in, history comes out. */
+#include "index/ops/apply.h"
 #include "index/ops/writeback.h"
 #include "index/engine/op.h"
 #include "reader.h"
@@ -433,6 +434,17 @@ static int run_load(struct client *client)
 	return yonder_batch_run(client->loader);
 }
 
+static void end_load(struct client *client)
+{
+	memset(client->ended, 0, sizeof(client->ended));
+	if (client->work.nr_ops)
+		record(client);
+	client->called = 0;
+	add_counters(NULL, yonder_batch_counters(client->loader));
+	yonder_batch_destroy(client->loader);
+	sim_progress();
+}
+
 /* To the history, a load is the puts that it stored or, if it failed, may have. */
 static void submit_load(struct client *client)
 {
@@ -470,14 +482,41 @@ static void submit_load(struct client *client)
 	tally_add(loads, !!req->count);
 	tally_add(loaded_records, req->count);
 	tally_add(unknown_loads, req->status == -ECOMM);
+	end_load(client);
+}
 
-	memset(client->ended, 0, sizeof(client->ended));
-	if (work->nr_ops)
-		record(client);
-	client->called = 0;
-	add_counters(NULL, yonder_batch_counters(client->loader));
-	yonder_batch_destroy(client->loader);
-	sim_progress();
+/* Sorted puts, as their ioctl's worker applies them. It passes over those with far values. */
+static void submit_sorted(struct client *client)
+{
+	struct yonder_tree *tree = client->host->index->tree;
+	struct workload_client *work = &client->work;
+	struct yonder_write writes[WORKLOAD_OPS_MAX];
+	u32 nr = 0;
+
+	workload_ascend(workload, work);
+	for (u32 i = 0; i < work->nr_ops; i++) {
+		const struct yonder_op *put = &work->ops[i];
+
+		if (yonder_value_is_far(&tree->fmt, put->key_len, put->value_len))
+			continue;
+		writes[nr] = (struct yonder_write){
+			op_buffer(put->key), op_buffer(put->value), put->key_len, put->value_len
+		};
+		work->ops[nr++] = *put;
+	}
+	work->nr_ops = nr;
+	if (!nr)
+		return;
+
+	client->called = ++now;
+	client->loader = yonder_load_batch_create(tree);
+	if (!client->loader)
+		fail("cannot create a batch for sorted puts");
+	trace("puts %u sorted records", nr);
+	yonder_apply(client->loader, writes, nr, 0);
+	for (u32 i = 0; i < nr; i++)
+		work->ops[i].status = writes[i].status;
+	end_load(client);
 }
 
 static struct client *client_create(struct world_host *host)
@@ -556,8 +595,12 @@ void client_main(struct world_host *host)
 			await_shift(client);
 		/* Loads need gaps, and at first there are many. */
 		if (!client->work.reader && config.load_odds &&
-		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds))
-			submit_load(client);
+		    one_in(ops_run < WORKLOAD_OPS_MAX ? 2 : config.load_odds)) {
+			if (ops_run < WORKLOAD_OPS_MAX || ops_run % 2)
+				submit_load(client);
+			else
+				submit_sorted(client);
+		}
 		workload_next(workload, &client->work);
 		ops_run += client->work.nr_ops;
 		submit(client);

@@ -32,6 +32,7 @@
 #define YONDER_KEY_MAX		512
 #define YONDER_VALUE_MAX	(1 << 20)
 #define YONDER_BATCH_MAX	4096
+#define YONDER_PUTS_MAX		65536
 #define YONDER_LOAD_MAX		(2 << 20)
 #define YONDER_NAME_MAX		63
 #define YONDER_SERVERS_MAX	64
@@ -983,6 +984,13 @@ struct yonder_disk_info {
 #define YONDER_IOC_CHECK	_IOWR(YONDER_IOC_MAGIC, 0x25, struct yonder_check)
 /* Wait until the puts that this host has logged are in the index's leaves. They are safe before. */
 #define YONDER_IOC_APPLY_LOG	_IO(YONDER_IOC_MAGIC, 0x40)
+/*
+ * Like SUBMIT, for up to YONDER_PUTS_MAX puts with no flags whose keys ascend. Those that fall in
+ * one leaf go in by one write of it. It returns how many it got to: it stops before an operation
+ * that is no such put, and may after YONDER_LOAD_MAX bytes. Those whose values are too long to lie
+ * in a leaf it passes over, and they get ECANCELED. It needs a writable descriptor.
+ */
+#define YONDER_IOC_PUT_SORTED	_IOW(YONDER_IOC_MAGIC, 0x41, struct yonder_submit)
 #define YONDER_IOC_RECORDS	_IOR(YONDER_IOC_MAGIC, 0x2b, struct yonder_records_info)
 
 /*

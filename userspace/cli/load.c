@@ -19,7 +19,7 @@ static const struct record *put_records(struct feed *feed, const struct record *
 	err = yonder_load(feed->index, ops, nr);
 	for (size_t i = 0; i < nr; i++) {
 		feed->count += ops[i].status ? 0 : 1 + records[i].repeats;
-		if (!failed && (err ? ops[i].status : yonder_op_status(&ops[i])))
+		if (!failed && ops[i].status)
 			failed = &records[i];
 	}
 	if (err && !failed)

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Storing many records: as whole leaves where the module can, and else by puts. */
+/* Storing many records: as whole leaves, or else as sorted runs, or else by plain puts. */
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "internal.h"
@@ -12,14 +13,18 @@
 #define OFFER_FIRST	16384
 
 /*
- * Puts to make when an offer is declined. They double until a long gap is found, since an offer
+ * Puts to make when an offer is declined. They multiply until a long gap is found, since an offer
  * costs as much as many of them, and has the write log emptied first.
  */
 #define PUTS_MIN	64
+#define PUTS_GROWTH	16
+
+/* The shortest run that repays the memory that the module sets up for one. */
+#define SORTED_MIN	1024
 
 struct loader {
 	int fd;
-	char *buffer;
+	void *buffer;		/* of YONDER_LOAD_MAX bytes */
 	size_t offer;
 	size_t puts;
 };
@@ -46,7 +51,7 @@ static size_t pack(struct loader *loader, const struct yonder_op *puts, size_t n
 	for (i = 0; i < MIN(nr, loader->offer); i++) {
 		struct yonder_record record = { puts[i].key_len, puts[i].value_len };
 		size_t size = YONDER_RECORD_SIZE(record.key_len, record.value_len);
-		char *at = loader->buffer + used;
+		char *at = (char *)loader->buffer + used;
 
 		if (!record.key_len || record.key_len > YONDER_KEY_MAX ||
 		    record.value_len > YONDER_VALUE_MAX || size > YONDER_LOAD_MAX - used ||
@@ -69,21 +74,72 @@ static void set_status(struct yonder_op *ops, size_t nr, int status)
 		ops[i].status = status;
 }
 
+static int first_error(const struct yonder_op *puts, size_t nr)
+{
+	for (size_t i = 0; i < nr; i++)
+		if (puts[i].status && puts[i].status != -ECANCELED)
+			return yonder_op_status(&puts[i]);
+	return 0;
+}
+
+static int put_plainly(int fd, struct yonder_op *puts, size_t nr)
+{
+	int err = yonder_submit(fd, puts, nr);
+
+	return err ? err : first_error(puts, nr);
+}
+
+/* Those of a sorted run that the module has passed over go in a batch of their own. */
+static int put_passed_over(struct loader *loader, struct yonder_op *puts, size_t nr)
+{
+	struct yonder_op *batch = loader->buffer;
+	size_t gathered = 0;
+	int err;
+
+	for (size_t i = 0; i < nr; i++)
+		if (puts[i].status)
+			batch[gathered++] = puts[i];
+	err = put_plainly(loader->fd, batch, gathered);
+	for (size_t i = 0; i < nr; i++)
+		if (puts[i].status)
+			puts[i].status = batch++->status;
+	return err;
+}
+
+/* Stores the first few of @puts, and cuts @nr to those. */
+static int put_run(struct loader *loader, struct yonder_op *puts, size_t *nr)
+{
+	struct yonder_submit run = { .ops = (uintptr_t)puts, .nr = 1 };
+	int taken = 0, err;
+
+	while (run.nr < MIN(*nr, YONDER_PUTS_MAX) && follows(&puts[run.nr], &puts[run.nr - 1]))
+		run.nr++;
+	if (run.nr >= SORTED_MIN)
+		taken = ioctl(loader->fd, YONDER_IOC_PUT_SORTED, &run);
+
+	/* Whatever made the module refuse, plain puts either do without or explain. */
+	if (taken <= 0) {
+		*nr = MIN(*nr, YONDER_BATCH_MAX);
+		return put_plainly(loader->fd, puts, *nr);
+	}
+	*nr = taken;
+	err = first_error(puts, *nr);
+	for (size_t done = 0; done < *nr && !err; done += YONDER_BATCH_MAX)
+		err = put_passed_over(loader, puts + done, MIN(*nr - done, YONDER_BATCH_MAX));
+	return err;
+}
+
 static int put_some(struct loader *loader, struct yonder_op *puts, size_t *nr)
 {
-	size_t done = 0;
 	int err = 0;
 
 	*nr = MIN(*nr, loader->puts);
-	loader->puts = 2 * *nr;
+	loader->puts = PUTS_GROWTH * *nr;
 	loader->offer = OFFER_MIN;
 
-	while (done < *nr && !err) {
-		size_t end = MIN(*nr, done + YONDER_BATCH_MAX);
-
-		err = yonder_submit(loader->fd, puts + done, end - done);
-		for (; done < end && !err; done++)
-			err = yonder_op_status(&puts[done]);
+	for (size_t done = 0, some; done < *nr && !err; done += some) {
+		some = *nr - done;
+		err = put_run(loader, puts + done, &some);
 	}
 	return err;
 }

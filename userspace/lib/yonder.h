@@ -66,9 +66,9 @@ int yonder_submit(int fd, struct yonder_op *ops, size_t nr);
 int yonder_submit_cached(int fd, struct yonder_op *ops, size_t nr);
 
 /*
- * Like yonder_submit(), for puts with no flags. Where many of their keys ascend
- * and the index has none among them, as in an empty one, they are written as full
- * leaves, at a fraction of the cost. Pass tens of thousands at a time.
+ * Like yonder_submit(), for puts with no flags. Where many of their keys ascend,
+ * they are written a leaf at a time, at a fraction of the cost; and as full leaves
+ * where the index has no keys among them. Pass tens of thousands at a time.
  *
  * Returns zero if all were stored. Else it stops, and returns the first error.
  */

@@ -29,6 +29,7 @@ struct yonder_batch {
 	bool leases_valid;		/* the home's term had not run out as this round began */
 	bool has_turn;			/* it holds one of tree->turns */
 	bool applier;			/* it applies the write log, and goes past that */
+	bool loader;			/* it applies a program's sorted puts, not the log's */
 	bool abandoned;			/* see yonder_batch_abandon(); set by any thread */
 	u64 now;			/* when this round began */
 	u64 stamp;			/* this round's yonder_op_stamp(), or zero */

@@ -145,6 +145,12 @@ static inline bool yonder_req_writes(const struct yonder_req *req)
 	return req->opcode != YONDER_OP_GET && !yonder_req_scans(req);
 }
 
+/* Whether @op may write keys that its request does not name. */
+static inline bool yonder_op_loads(const struct yonder_index_op *op)
+{
+	return unlikely(op->req.opcode == YONDER_OP_LOAD || op->batch->loader);
+}
+
 /* Whether a write must not free the far value @old that it has replaced. */
 static inline bool yonder_req_spares(const struct yonder_req *req,
 				     const struct yonder_far_value *old)

@@ -152,7 +152,7 @@ int yonder_log_enter(struct yonder_log *log, struct yonder_batch *batch)
 void yonder_log_leave(struct yonder_log *log, struct yonder_batch *batch)
 {
 	if (log->whole && READ_ONCE(log->state) == YONDER_LOG_CLOSED && !batch->unfinished &&
-	    READ_ONCE(log->tree->host->features) & YONDER_USE_WRITE_LOG)
+	    !batch->loader && READ_ONCE(log->tree->host->features) & YONDER_USE_WRITE_LOG)
 		note_demand(log, batch);
 }
 

@@ -124,6 +124,7 @@ static bool run_left_thin(struct yonder_index_op *op)
 
 static void run_committed(struct yonder_index_op *op)
 {
+	yonder_op_commit_end(op);
 	if (op->rebuild.error) {
 		yonder_rebuild_fail(op);
 		return;
@@ -142,6 +143,10 @@ static void run_locked(struct yonder_index_op *op)
 
 	if (!yonder_node_alloc(op, 0)) {
 		yonder_unlock(op, yonder_stall_for_nodes);
+		return;
+	}
+	if (!yonder_op_commit(op)) {
+		yonder_op_unlock_fail(op, -ESRCH);
 		return;
 	}
 	old = yonder_rebuild_sort(op);

@@ -11,6 +11,9 @@
 /* A batch that is large enough for yonder_apply(). NULL if out of memory. */
 struct yonder_batch *yonder_apply_batch_create(struct yonder_tree *tree);
 
+/* The same for writes that the log and the record cache know nothing of. */
+struct yonder_batch *yonder_load_batch_create(struct yonder_tree *tree);
+
 /*
  * Carry out @nr writes, whose keys ascend strictly, by running @batch as often as that takes.
  * A write may be repeated: it never frees the far value that it stores, not even if it fails.

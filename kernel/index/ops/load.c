@@ -8,6 +8,7 @@
  */
 #include <linux/align.h>
 
+#include "index/ops/apply.h"
 #include "index/ops/ops.h"
 #include "index/tree/space.h"
 
@@ -273,4 +274,13 @@ void yonder_load_begin(struct yonder_index_op *op)
 		yonder_walk_lock(op, first, 0, YONDER_WALK_WRITE, load_locked);
 	else
 		yonder_op_fail(op, -ETIMEDOUT);
+}
+
+struct yonder_batch *yonder_load_batch_create(struct yonder_tree *tree)
+{
+	struct yonder_batch *batch = yonder_apply_batch_create(tree);
+
+	if (batch)
+		batch->loader = true;
+	return batch;
 }

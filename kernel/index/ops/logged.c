@@ -275,7 +275,7 @@ static bool log_takes(const struct yonder_log *log, const struct yonder_index_op
 
 bool yonder_log_wants(const struct yonder_index_op *op)
 {
-	return op->req.opcode == YONDER_OP_LOAD || log_takes(op->batch->log, op);
+	return yonder_op_loads(op) || log_takes(op->batch->log, op);
 }
 
 bool yonder_log_divert(struct yonder_index_op *op)
@@ -288,7 +288,7 @@ bool yonder_log_divert(struct yonder_index_op *op)
 		return logged_get(log, op);
 	else if (yonder_req_scans(&op->req))
 		return false;
-	else if (unlikely(op->req.opcode == YONDER_OP_LOAD))
+	else if (yonder_op_loads(op))
 		yonder_op_stall(op, (struct yonder_need){ YONDER_NEED_NO_LOG });
 	else if (!log_takes(log, op))
 		return false;

@@ -58,7 +58,7 @@ static void note_ops(struct yonder_records *records, struct yonder_batch *batch)
 
 		if (batch->ops[i].done || req->status || req->buffered || yonder_req_scans(req))
 			continue;
-		if (unlikely(req->opcode == YONDER_OP_LOAD)) {
+		if (yonder_op_loads(&batch->ops[i])) {
 			stay->writes_any = true;
 			continue;
 		}

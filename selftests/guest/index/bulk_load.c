@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Loading sorted records as whole leaves: what it costs, and that it is only ever puts. */
 
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
 #include "support/fixture.h"
 
 FIXTURE_VARIANT_ADD(idx, shared) { .policy = YONDER_LEASES_OFF };
@@ -112,6 +115,87 @@ TEST_F(idx, around_records_that_are_there)
 	load(self->fd, &all);
 	EXPECT_GE(all.nr / 5, meter_read(&meter, YONDER_STAT_VERBS));
 	records_walk(self->fd, &all, 0);
+}
+
+/* Every other key is there, and some are in the caches, which the load must not leave stale. */
+TEST_F(idx, among_records_that_are_there)
+{
+	const struct records old = { .nr = 20000, .stride = 2, .version = 1 };
+	const struct records far = { .nr = 4000, .stride = 10, .value_len = 200 };
+	const struct records all = { .nr = 40000 }, sample = records_slice(&old, 0, 2000);
+	struct yonder_check check;
+	struct meter meter;
+	char name[64];
+	int fd;
+
+	snprintf(name, sizeof(name), "%s-leased", self->name);
+	must(yonder_index_create(name, NULL, YONDER_LEASES_AUTO));
+	fd = must(yonder_open(name, YONDER_OPEN_WRITE));
+	load(fd, &old);
+	records_get(fd, &sample);
+	meter = meter_start(fd);
+	load(fd, &all);
+	EXPECT_EQ(all.nr, meter_read(&meter, YONDER_STAT_PUTS));
+	/* Puts would take a round trip for each 256, and three more for most leaves. */
+	EXPECT_GE(all.nr / 400, meter_read(&meter, YONDER_STAT_ROUND_TRIPS));
+	records_get(fd, &all);
+
+	load(fd, &far);
+	records_get(fd, &far);
+	load(fd, &all);
+	records_walk(fd, &all, 0);
+	check = index_check(fd);
+	EXPECT_EQ(all.nr, check.records);
+	EXPECT_EQ(0, check.leaked_bytes);
+	must(yonder_close(fd));
+}
+
+TEST_F(idx, sorted_runs_end_where_they_must)
+{
+	static const char long_value[200];
+	struct yonder_op puts[5];
+	struct yonder_submit run = { (uintptr_t)puts, ARRAY_SIZE(puts) };
+	int reader = must(yonder_open(self->name, 0));
+
+	yonder_prep_put(&puts[0], "a", 1, "1", 1);
+	yonder_prep_put(&puts[1], "b", 1, long_value, sizeof(long_value));
+	yonder_prep_put(&puts[2], "c", 1, NULL, 0);
+	yonder_prep_put(&puts[3], "c", 1, "2", 1);
+	yonder_prep_put(&puts[4], "d", 1, "3", 1);
+	EXPECT_EQ(3, ioctl(self->fd, YONDER_IOC_PUT_SORTED, &run));
+	expect_statuses(puts, (int[]){ 0, -ECANCELED, 0 }, 3);
+	EXPECT_EQ(2, records_count(self->fd));
+	yonder_prep_delete(&puts[1], "b", 1);
+	EXPECT_EQ(1, ioctl(self->fd, YONDER_IOC_PUT_SORTED, &run));
+	yonder_prep_put(&puts[0], NULL, 1, "1", 1);
+	EXPECT_EQ(0, ioctl(self->fd, YONDER_IOC_PUT_SORTED, &run));
+
+	EXPECT_EQ(EBADF, ioctl(reader, YONDER_IOC_PUT_SORTED, &run) ? errno : 0);
+	run.ops = 0;
+	EXPECT_EQ(EFAULT, ioctl(self->fd, YONDER_IOC_PUT_SORTED, &run) ? errno : 0);
+	run.nr = YONDER_PUTS_MAX + 1;
+	EXPECT_EQ(E2BIG, ioctl(self->fd, YONDER_IOC_PUT_SORTED, &run) ? errno : 0);
+	must(yonder_close(reader));
+}
+
+/* Whatever a loader has stored by the time that it is reaped is all that it ever stores. */
+TEST_F(idx, a_killed_loader_writes_no_more)
+{
+	const struct records old = { .nr = 30000, .stride = 2 }, all = { .nr = 60000 };
+	uint64_t count;
+	pid_t child;
+
+	load(self->fd, &old);
+	child = fork();
+	if (!child)
+		_exit(!!try_load(self->fd, &all, false));
+	while (records_count(self->fd) < old.nr + 2000)
+		;
+	kill(child, SIGKILL);
+	waitpid(child, NULL, 0);
+	count = records_count(self->fd);
+	TH_LOG("%ju of %ju records", (uintmax_t)count, (uintmax_t)all.nr);
+	EXPECT_EQ(count, index_check(self->fd).records);
 }
 
 TEST_F(idx, in_no_order)
