@@ -117,14 +117,26 @@ int yonder_region_submit(int fd, struct yonder_io *ios, size_t nr)
 	return 0;
 }
 
+static int explain_invalid(const struct yonder_io *io)
+{
+	bool atomic = io->opcode == YONDER_IO_CAS || io->opcode == YONDER_IO_ADD;
+
+	if (atomic && io->offset % sizeof(uint64_t))
+		return yonder_fail(-EINVAL,
+				   "an atomic works on an aligned word, and the offset %llu is not a multiple of 8",
+				   (unsigned long long)io->offset);
+	if (atomic && (io->len != sizeof(uint64_t) || io->addr % sizeof(uint64_t)))
+		return yonder_fail(-EINVAL, "an atomic's result needs 8 aligned bytes");
+	return yonder_fail(-EINVAL, "unknown opcode or flag, or a reserved field that is not zero");
+}
+
 int yonder_io_status(const struct yonder_io *io)
 {
 	switch (-io->status) {
 	case 0:
 		return 0;
 	case EINVAL:
-		return yonder_fail(io->status,
-				   "unknown opcode or flag, or an atomic that is not 8 aligned bytes");
+		return explain_invalid(io);
 	case E2BIG:
 		return yonder_fail(io->status, "%u bytes are past the limit of %d (1 GiB)", io->len,
 				   YONDER_IO_LEN_MAX);

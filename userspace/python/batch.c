@@ -97,7 +97,7 @@ static PyObject *results_of(const struct op_list *list)
 	PyObject *results = PyList_New(list->nr);
 
 	for (size_t i = 0; results && i < list->nr; i++) {
-		PyObject *result = op_result(&list->ops[i]);
+		PyObject *result = result_or_error(op_result(&list->ops[i]));
 
 		if (result)
 			PyList_SetItem(results, i, result);

@@ -24,6 +24,19 @@ PyObject *none_or_error(int err)
 	return err < 0 ? raise_error(err) : Py_NewRef(Py_None);
 }
 
+PyObject *result_or_error(PyObject *result)
+{
+	PyObject *type, *error, *traceback;
+
+	if (result || !PyErr_ExceptionMatches(PyExc_OSError))
+		return result;
+	PyErr_Fetch(&type, &error, &traceback);
+	PyErr_NormalizeException(&type, &error, &traceback);
+	Py_DECREF(type);
+	Py_XDECREF(traceback);
+	return error;
+}
+
 static int raise_wrong_type(PyObject *object, const char *wanted)
 {
 	PyErr_Format(PyExc_TypeError, "%s, not %R", wanted, Py_TYPE(object));
@@ -205,7 +218,8 @@ int to_mode(PyObject *object, void *mode)
 {
 	uint64_t number;
 
-	if (!to_unsigned(object, &number, 0777, "a mode is from 0 to 0o777, not %S"))
+	if (!to_unsigned(object, &number, 0777,
+			 "a mode is from 0 to 0o777, not %S; write it in octal, as in 0o644"))
 		return 0;
 	*(mode_t *)mode = number;
 	return 1;

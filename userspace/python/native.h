@@ -39,6 +39,9 @@ PyObject *raise_error(int err);
 /* None, or OSError if @err is negative. */
 PyObject *none_or_error(int err);
 
+/* @result or, if that is NULL because an OSError has been raised, that error as a value. */
+PyObject *result_or_error(PyObject *result);
+
 /* Bytes that stay in place for as long as the reference to @owner is kept. */
 struct bytes {
 	PyObject *owner;

@@ -209,7 +209,7 @@ static PyObject *io_list_run(struct io_list *list, PyObject *region)
 
 	results = PyList_New(0);
 	for (size_t i = 0; results && i < list->nr; i++) {
-		PyObject *result = io_result(&list->ios[i]);
+		PyObject *result = result_or_error(io_result(&list->ios[i]));
 
 		if (!result || PyList_Append(results, result))
 			Py_CLEAR(results);

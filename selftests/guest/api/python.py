@@ -336,6 +336,26 @@ def test_pop_in_a_race():
         assert index.pop("long") == long and not index
 
 
+def test_a_failed_batch_keeps_its_results():
+    with new(yonder.Index) as index:
+        batch = index.batch()
+        batch.put("a", "long")
+        batch.get_into("a", bytearray(2))
+        batch.put("b", "2", linked=True)
+        batch.put("", "3")
+        batch.insert("c", "4")
+        try:
+            batch.submit()
+        except OSError as error:
+            assert error.errno == errno.ERANGE
+            assert "2 of the batch's 5 operations failed, first at index 1" in error.__notes__[0]
+        else:
+            raise AssertionError("no OSError")
+        outcomes = [getattr(result, "errno", result) for result in batch.results]
+        assert outcomes == [True, errno.ERANGE, False, errno.EINVAL, True]
+        assert list(index) == [b"a", b"c"]
+
+
 def test_get_into():
     with new(yonder.Index) as index:
         index.update(a=numpy.arange(4, dtype=numpy.int32), empty="")
@@ -386,6 +406,8 @@ def test_modes():
             assert mode_of(kind.__name__.lower()) == "0640"
         with raises(OSError, "a mode is", errno.EINVAL):
             kind.create(NAME, *size, mode=1 << 32)
+        with raises(OSError, "not 644; write it in octal", errno.EINVAL):
+            kind.create(NAME, *size, mode=644)
 
 
 def test_batches():
@@ -644,7 +666,8 @@ def test_region_batches():
         with raises(OSError, "past the end", errno.ERANGE), region.batch() as batch:
             batch.write(memory, 1 << 20)
             batch.fetch_add(8, 1, barrier=True)
-        with raises(OSError, "aligned", errno.EINVAL):
+        assert [error.errno for error in batch.results] == [errno.ERANGE, errno.ECANCELED]
+        with raises(OSError, "offset 4 is not a multiple of 8", errno.EINVAL):
             region.fetch_add(4, 1)
         with raises(OSError, "64 bits", errno.EINVAL):
             region.fetch_add(8, 1 << 64)
@@ -699,6 +722,8 @@ def test_array_is_the_region():
             seen = numpy.frombuffer(reader.map(), numpy.uint32)
             with raises(OSError, "past the end", errno.ERANGE):
                 reader.map(1 << 20, 2 << 20)
+            with raises(OSError, "5000 is not a multiple of the page size.*4096,", errno.EINVAL):
+                reader.map(5000)
         assert seen.nbytes == 2 << 20 and seen[100000] == 0x01020304 and not seen.flags.writeable
         del array, seen
 

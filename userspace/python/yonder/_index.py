@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 
 from . import _native
 from ._native import key_bytes, value_bytes
-from ._object import Object
+from ._object import Object, checked
 from ._types import Bytes, Kind, Leases
 
 _DELETES_AT_ONCE = 4096
@@ -18,7 +18,7 @@ class Batch(_native.Batch):
     """Operations that are sent together: by submit(), or at the end of a `with` that did not raise.
 
     Those on one key apply in order. One that is `linked` runs only if the one before it has
-    succeeded. A batch is no transaction: if it raises, any of its other writes may have been done.
+    succeeded. A batch is no transaction: if an operation fails, the others still run.
     """
 
     def __init__(self, index: "Index") -> None:
@@ -26,10 +26,13 @@ class Batch(_native.Batch):
         self.results: list[Any] = []
 
     def submit(self) -> list[Any]:
-        """Return, and keep in `results`, whether each write was done, and each get's length."""
+        """Return, and keep in `results`, whether each write was done, and each get's length.
+
+        An operation that fails has its OSError there instead, and the first of those is raised.
+        """
         self.results = []
         self.results = results = self._submit(self._index)
-        return results
+        return checked(results)
 
     def __enter__(self) -> Self:
         return self
@@ -69,7 +72,7 @@ class Index(Object, _native.Index, MutableMapping[Bytes, Any]):
         self._put_pairs(itertools.chain(pairs, more.items()) if more else pairs)
 
     def load(self, other: Any, /) -> None:
-        """Like update(). Ascending keys, with none of the index's among them, cost far less."""
+        """Like update(). Many keys that ascend cost far less."""
         self._load_pairs(_pairs_of(other))
 
     def clear(self) -> None:

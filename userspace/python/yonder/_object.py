@@ -1,10 +1,30 @@
 # SPDX-License-Identifier: MIT
 """What an open index and an open region have in common."""
 
-from typing import ClassVar, NoReturn, Self
+import copy
+from typing import Any, ClassVar, NoReturn, Self
 
 from . import _native
 from ._types import Kind
+
+
+def checked(results: list[Any]) -> list[Any]:
+    """The results of a batch, unless an operation has left its error among them."""
+    if any(issubclass(kind, OSError) for kind in set(map(type, results))):
+        raise _failure(results)
+    return results
+
+
+def _failure(results: list[Any]) -> OSError:
+    """A copy of the first error, so that the results do not keep a traceback's frames alive."""
+    failed = [at for at, result in enumerate(results) if isinstance(result, OSError)]
+    error: OSError = copy.copy(results[failed[0]])
+    if len(results) > 1:
+        error.add_note(
+            f"{len(failed)} of the batch's {len(results)} operations failed, first at index "
+            f"{failed[0]}; its `results` say what became of each"
+        )
+    return error
 
 
 class Object(_native.Descriptor):

@@ -6,10 +6,10 @@ from __future__ import annotations
 import errno
 import mmap
 import os
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from . import _native
-from ._object import Object
+from ._object import Object, checked
 from ._types import Kind
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class RegionBatch:
     def __init__(self, region: Region) -> None:
         self._region = region
         self._steps: list[_native._Step] = []
-        self.results: list[int] = []
+        self.results: list[Any] = []
 
     def read_into(self, buffer: WriteableBuffer, offset: int, *, barrier: bool = False) -> None:
         self._steps.append((_native.IO_READ, barrier, offset, buffer, 0, 0))
@@ -45,10 +45,13 @@ class RegionBatch:
         self._steps.append((_native.IO_CAS, barrier, offset, None, expected, value))
 
     def submit(self) -> list[int]:
-        """Return, and keep in `results`, each transfer's length and each atomic's old word."""
+        """Return, and keep in `results`, each transfer's length and each atomic's old word.
+
+        An operation that fails has its OSError there instead, and the first of those is raised.
+        """
         steps, self._steps, self.results = self._steps, [], []
         self.results = results = self._region._submit_steps(tuple(steps))
-        return results
+        return checked(results)
 
     def __enter__(self) -> Self:
         return self
@@ -119,6 +122,12 @@ class Region(Object, _native.Region):
         """
         if offset < 0:
             raise OSError(errno.EINVAL, f"the offset {offset} is negative")
+        if offset % mmap.PAGESIZE:
+            raise OSError(
+                errno.EINVAL,
+                f"the offset {offset} is not a multiple of the page size, {mmap.PAGESIZE}; "
+                f"map from {offset - offset % mmap.PAGESIZE}, and slice the map",
+            )
         left = self.size - offset
         if not 0 < (length or left) <= left:
             raise OSError(errno.ERANGE, f"that reaches past the end of {self.name!r}")
@@ -155,7 +164,7 @@ class Region(Object, _native.Region):
         batch.compare_exchange(offset, expected, value)
         return batch.submit()[0]
 
-    def _submit_steps(self, steps: tuple[_native._Step, ...]) -> list[int]:
+    def _submit_steps(self, steps: tuple[_native._Step, ...]) -> list[Any]:
         size = _WORD * [step[3] is None for step in steps].count(True)
         if not size:
             return self._submit(steps, None)
