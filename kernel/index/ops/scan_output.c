@@ -2,8 +2,8 @@
 /*
  * A scan's output.
  *
- * Far values are read once their records are in the output. If one has been
- * freed by then, the scan goes back to the last record that is final.
+ * Far values are read, or taken from the cache, once their records are in the output. If one
+ * has been freed by then, the scan goes back to the last record that is final.
  */
 #include "index/ops/scan.h"
 #include "index/tree/space.h"
@@ -201,6 +201,12 @@ bool yonder_scan_output(struct yonder_index_op *op, const struct yonder_sorted *
 	return nr == records->nr;
 }
 
+static void record_settle(struct yonder_scan *scan, struct yonder_record *record)
+{
+	record->key_len &= ~PENDING;
+	scan->pending--;
+}
+
 static void values_arrived(struct yonder_index_op *op)
 {
 	struct yonder_scan *scan = op->work;
@@ -214,9 +220,8 @@ static void values_arrived(struct yonder_index_op *op)
 				break;
 			if (!yonder_value_check(op, &scan->values[i].far, record_value(record)))
 				return;
-			record->key_len &= ~PENDING;
-			scan->pending--;
-			i++;
+			yonder_value_cache_offer(op, &scan->values[i++].far, record_value(record));
+			record_settle(scan, record);
 		}
 		scan->last = scan->checked;
 		scan->checked += record_size(record);
@@ -241,13 +246,17 @@ static void values_read(struct yonder_index_op *op)
 		if (!(record->key_len & PENDING))
 			continue;
 		memcpy(&value->far, record_value(record), sizeof(value->far));
+		if (yonder_value_cache_read(op, &value->far, record_value(record))) {
+			record_settle(scan, record);
+			continue;
+		}
 		err = yonder_value_read(op, &value->io, &value->far, record_value(record));
 		if (err)
 			break;
 		scan->nr++;
 	}
 
-	if (scan->nr)
+	if (scan->nr || !err)
 		yonder_await(op, values_arrived);
 	else
 		yonder_value_missed(op, &scan->values[0].far, err);

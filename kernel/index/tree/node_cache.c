@@ -253,3 +253,36 @@ void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch,
 		store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, copy,
 			       yonder_sorted_save(leaf, copy), before);
 }
+
+static struct yonder_cache_name value_name(struct yonder_index_op *op,
+					   const struct yonder_far_value *far)
+{
+	return leaf_name(op, le64_to_cpu(far->sum), op->walk.epoch);
+}
+
+/* A value's length stands in for a stamp. */
+bool yonder_value_cache_read(struct yonder_index_op *op, const struct yonder_far_value *far,
+			     void *buf)
+{
+	const void *value;
+	u64 len;
+
+	if (!may_cache(op, op->walk.epoch))
+		return false;
+	value = yonder_cache_peek(cache_of(op), value_name(op, far), &len);
+	if (!value || len != le32_to_cpu(far->len))
+		return false;
+	memcpy(buf, value, len);
+	return true;
+}
+
+void yonder_value_cache_offer(struct yonder_index_op *op, const struct yonder_far_value *far,
+			      const void *value)
+{
+	struct yonder_cache_name name = value_name(op, far);
+	u32 len = le32_to_cpu(far->len);
+
+	if (may_cache(op, op->walk.epoch) &&
+	    yonder_cache_admit(cache_of(op), name, YONDER_CACHE_LEAF, len))
+		yonder_cache_store(cache_of(op), name, YONDER_CACHE_LEAF, value, len, len);
+}

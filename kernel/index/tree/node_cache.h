@@ -69,4 +69,15 @@ void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch,
 			     const struct yonder_sorted *leaf,
 			     const struct yonder_lock_snapshot *before);
 
+/*
+ * Far values, for scans, which rank with whole leaves. One is named by its checksum, which covers
+ * its pointer. It never changes, so no writer need hide it.
+ */
+bool yonder_value_cache_read(struct yonder_index_op *op, const struct yonder_far_value *far,
+			     void *buf);
+
+/* After a miss: offer the @value that has been read, and has verified. */
+void yonder_value_cache_offer(struct yonder_index_op *op, const struct yonder_far_value *far,
+			      const void *value);
+
 #endif /* _YONDER_TREE_NODE_CACHE_H */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* What scans cost, in an index that was loaded with random keys of 8 bytes. */
-#include "index/engine/op.h"
+#include "index/ops/ops.h"
 #include "sim/core/dice.h"
 #include "sim/pool/testbed.h"
 
@@ -268,6 +268,53 @@ TEST_F(loaded, a_cached_leaf_takes_the_writes_of_the_log_while_it_is_scanned)
 		ASSERT_EQ(0, yonder_log_close(tree->log, yonder_io_deadline()));
 	}
 	EXPECT_LT(0, scan(first, 0).round_trips);
+}
+
+#define FAR	1000
+#define NR_FAR	20
+
+static void put_far(u32 nr, u8 fill)
+{
+	struct yonder_req *req = request((struct yonder_req){
+		.opcode = YONDER_OP_PUT, .key_len = 8, .value_len = FAR,
+	});
+
+	put_unaligned_be64(keys[nr], req->key);
+	memset(req->value, fill, FAR);
+	run(req);
+}
+
+/* Scan the first keys, whose values are filled with their numbers; but key zero's with @first. */
+static struct cost scan_far(u8 first)
+{
+	const u32 size = YONDER_RECORD_SIZE(8, FAR);
+	struct yonder_req *req = request((struct yonder_req){
+		.opcode = YONDER_OP_SCAN, .limit = NR_FAR, .value_len = NR_FAR * size,
+	});
+	struct cost cost = run(req);
+
+	for (u32 i = 0; i < NR_FAR; i++)
+		if (req->count != NR_FAR || yonder_record_at(batch->ops, i * size)->key_len != 8 ||
+		    memchr_inv(req->value + (i + 1) * size - FAR, i ? i : first, FAR))
+			fail("far value %u is wrong", i);
+	return cost;
+}
+
+TEST_F(loaded, far_values_are_cached_once_they_have_missed_twice)
+{
+	index_host.features |= YONDER_USE_LEAF_CACHE;
+	for (u32 i = 0; i < NR_FAR; i++)
+		put_far(i, i);
+	EXPECT_LE(NR_FAR * FAR, scan_far(0).bytes);
+	EXPECT_LE(NR_FAR * FAR, scan_far(0).bytes);
+	EXPECT_EQ(0, scan_far(0).round_trips);
+
+	/* Each value takes the space that the one before last has freed. */
+	for (u8 fill = 100; fill < 103; fill++) {
+		put_far(0, fill);
+		for (u32 i = 0; i < 3; i++)
+			EXPECT_GT(NR_FAR * FAR / 2, scan_far(fill).bytes);
+	}
 }
 
 TEST_HARNESS_MAIN
