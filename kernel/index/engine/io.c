@@ -42,10 +42,21 @@ u32 yonder_read_lane(const struct yonder_target *target)
 	return yonder_lane_unflushed(target->link, lane) ? lane : yonder_link_lane(target->link);
 }
 
+/* The first of this round's verbs for @lane of @link, or NULL. */
+static struct yonder_index_io *chain_head(const struct yonder_batch *batch,
+					  const struct yonder_link *link, u32 lane)
+{
+	struct yonder_index_io *head = batch->open;
+
+	while (head && (head->chain.link != link || head->chain.lane != lane))
+		head = head->next_chain;
+	return head;
+}
+
 void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
 		     struct yonder_link *link, u32 lane)
 {
-	struct yonder_index_io *head;
+	struct yonder_index_io *head = chain_head(batch, link, lane);
 
 	batch->counters[YONDER_STAT_VERBS]++;
 	if (io->verb.op == YONDER_VERB_READ)
@@ -55,12 +66,10 @@ void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
 	else
 		batch->counters[YONDER_STAT_BYTES_WRITTEN] += io->verb.len;
 
-	for (head = batch->open; head; head = head->next_chain) {
-		if (head->chain.link == link && head->chain.lane == lane) {
-			head->last->next = &io->verb;
-			head->last = &io->verb;
-			return;
-		}
+	if (head) {
+		head->last->next = &io->verb;
+		head->last = &io->verb;
+		return;
 	}
 
 	io->chain = (struct yonder_chain){
@@ -71,16 +80,23 @@ void yonder_io_queue(struct yonder_batch *batch, struct yonder_index_io *io,
 		.waiter = &batch->waiter,
 	};
 	io->last = &io->verb;
+	io->flush = NULL;
 	io->next_chain = batch->open;
 	batch->open = io;
+}
+
+static void io_claim(struct yonder_index_op *op, struct yonder_index_io *io,
+		     const struct yonder_target *target)
+{
+	io->op = op;
+	io->segment = target->segment;
+	op->inflight++;
 }
 
 static void io_emit(struct yonder_index_op *op, struct yonder_index_io *io,
 		    const struct yonder_target *target, u32 lane)
 {
-	io->op = op;
-	io->segment = target->segment;
-	op->inflight++;
+	io_claim(op, io, target);
 	yonder_io_queue(op->batch, io, target->link, lane);
 }
 
@@ -142,6 +158,18 @@ void yonder_emit_flush(struct yonder_index_op *op, struct yonder_index_io *io,
 	io_emit(op, io, target, lane);
 }
 
+/* All verbs of a chain end together, so one flush at its end does for all its WRITEs. */
+static void flush_chain(struct yonder_index_op *op, const struct yonder_target *target, u32 lane)
+{
+	struct yonder_index_io *head = chain_head(op->batch, target->link, lane);
+
+	if (head->flush)
+		return;
+	head->flush = yonder_io_take(op);
+	yonder_verb_flush(&head->flush->verb, target->link, &op->words->flushed);
+	io_claim(op, head->flush, target);
+}
+
 bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *buf, u32 len)
 {
 	struct yonder_target target;
@@ -151,7 +179,7 @@ bool yonder_publish(struct yonder_index_op *op, struct yonder_extent at, void *b
 		return false;
 	lane = yonder_link_lane(target.link);
 	yonder_emit_unlinked(op, yonder_io_take(op), &target, lane, buf, len);
-	yonder_emit_flush(op, yonder_io_take(op), &target, lane);
+	flush_chain(op, &target, lane);
 	return true;
 }
 
@@ -239,6 +267,8 @@ void yonder_io_post(struct yonder_batch *batch)
 
 	batch->counters[YONDER_STAT_ROUND_TRIPS]++;
 	for (head = batch->open; head; head = head->next_chain) {
+		if (unlikely(head->flush))
+			yonder_io_queue(batch, head->flush, head->chain.link, head->chain.lane);
 		batch->chains++;
 		yonder_chain_post(&head->chain);
 	}

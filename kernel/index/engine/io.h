@@ -32,6 +32,7 @@ struct yonder_index_io {
 	struct yonder_index_op *op;
 	u32 segment;			/* to wait for if the verb fails */
 	struct yonder_verb *last;	/* of @chain */
+	struct yonder_index_io *flush;	/* is to end @chain, unless NULL */
 	struct yonder_index_io *next_chain;
 	struct yonder_chain chain;
 };

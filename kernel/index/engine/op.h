@@ -72,6 +72,7 @@ struct yonder_index_op {
 	struct yonder_far_value read_value;	/* being read */
 	struct yonder_far_value old_value;	/* no longer in its bucket, and to be freed */
 	struct yonder_far_value matched_value;	/* read, and equal to what a swap expects */
+	struct yonder_index_op *last_put;	/* whose value @new_value is */
 	u64 bad_value;			/* has failed its checksum once */
 	u64 new_nodes[2];		/* allocated, and nothing points to them yet */
 

@@ -107,7 +107,8 @@ static void put_undo(struct yonder_index_op *op, bool unknown)
 
 	if (unknown) {
 		/* Better leaked than freed under a bucket that names it. */
-		op->new_value.ptr = 0;
+		if (op->new_value.ptr)
+			yonder_value_linked(op, -ECOMM);
 		yonder_op_finish(op, -ECOMM);
 	} else {
 		yonder_op_lost(op);
@@ -124,8 +125,8 @@ void yonder_put_finish(struct yonder_index_op *op)
 
 	switch (op->outcome) {
 	case YONDER_PUT_DECIDED:
-		if (!op->result)
-			op->new_value.ptr = 0;
+		if (op->new_value.ptr && !op->result)
+			yonder_value_linked(op, 0);
 		yonder_value_free(op, &op->old_value);
 		yonder_op_finish(op, op->result);
 		break;

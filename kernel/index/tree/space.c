@@ -77,11 +77,37 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 	return true;
 }
 
+/* Whether @later puts a far value that takes the same space as that of @op. */
+static bool puts_alike(const struct yonder_index_op *op, const struct yonder_req *later)
+{
+	return later->opcode == YONDER_OP_PUT &&
+	       yonder_value_is_far(yonder_fmt(op), later->key_len, later->value_len) &&
+	       yonder_alloc_round(later->value_len) == yonder_alloc_round(op->req.value_len);
+}
+
+/* The last of the puts that follow @op on its key, with only gets between; or else @op. */
+static struct yonder_index_op *last_put(struct yonder_index_op *op)
+{
+	struct yonder_index_op *last = op, *same = op;
+
+	if (op->req.opcode != YONDER_OP_PUT || !yonder_uses(op, YONDER_USE_COMBINING))
+		return op;
+	while ((same = yonder_op_follower(same))) {
+		if (puts_alike(op, &same->req))
+			last = same;
+		else if (same->req.opcode != YONDER_OP_GET)
+			break;
+	}
+	return last;
+}
+
 void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 {
-	struct yonder_req *req = &op->req;
+	const struct yonder_req *req;
 	struct yonder_far_value far;
 
+	op->last_put = last_put(op);
+	req = &op->last_put->req;
 	if (!yonder_value_alloc(op, &far, req->value, req->value_len)) {
 		yonder_op_stall(op, (struct yonder_need){
 			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_alloc_round(req->value_len)
@@ -91,6 +117,29 @@ void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 	} else {
 		op->new_value = far;
 		yonder_await(op, then);
+	}
+}
+
+void yonder_value_linked(struct yonder_index_op *op, int status)
+{
+	struct yonder_index_op *put = op, *same = op;
+
+	op->new_value.ptr = 0;
+	while ((same = yonder_op_follower(same))) {
+		bool get = same->req.opcode == YONDER_OP_GET;
+
+		/* Past the last put, only gets have anything to gain, and only from a success. */
+		if (put == op->last_put && (status || !get))
+			break;
+		same->result = status;
+		same->combined = true;
+		if (!get) {
+			put = same;
+			yonder_count(op, YONDER_STAT_COMBINED);
+		} else if (!status) {
+			same->result = yonder_req_answer(&same->req, put->req.value,
+							 put->req.value_len);
+		}
 	}
 }
 

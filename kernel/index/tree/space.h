@@ -27,8 +27,17 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 			u32 len);
 void yonder_value_free(struct yonder_index_op *op, struct yonder_far_value *far);
 
-/* Allocate, write and flush the request's value, as op->new_value. */
+/*
+ * Allocate, write and flush the request's value, as op->new_value. If later puts of the batch would
+ * only replace that, it is the value of the last of those, and they all take effect at one instant.
+ */
 void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then);
+
+/*
+ * A record names op->new_value; or, with a @status of -ECOMM, it may. That decides the puts whose
+ * value this stands for, and the gets among and behind them, which need read nothing.
+ */
+void yonder_value_linked(struct yonder_index_op *op, int status);
 
 /* Emit a READ of @far into @buf, unless yonder_locate() fails. */
 int yonder_value_read(struct yonder_index_op *op, struct yonder_index_io *io,

@@ -89,8 +89,8 @@ static void member_finish(struct yonder_index_op *op)
 	op->carried = false;
 	yonder_op_commit_end(op);
 	/* After -ECOMM, either value is better leaked than freed under a bucket that names it. */
-	if (op->result != -EEXIST)
-		op->new_value.ptr = 0;
+	if (op->new_value.ptr && op->result != -EEXIST)
+		yonder_value_linked(op, op->result);
 	if (op->result == -ECOMM)
 		op->old_value.ptr = 0;
 	yonder_value_free(op, &op->old_value);

@@ -96,7 +96,6 @@ TEST_F(idx, records_of_any_size)
 		fd = must(yonder_open(name, YONDER_OPEN_WRITE));
 		meter = meter_start(fd);
 		load(fd, &sets[i]);
-		/* A put of a far value takes six. */
 		if (sets[i].value_len == 200)
 			EXPECT_GE(2 * sets[i].nr, meter_read(&meter, YONDER_STAT_VERBS));
 		records_walk(fd, &sets[i], 0);

@@ -205,4 +205,64 @@ TEST_F(filled, overwrites_behind_inserts_need_no_free_node)
 	EXPECT_EQ(0, overwrite->status);
 }
 
+#define FAR	1000
+
+static void add_far_put(u64 key, u8 fill)
+{
+	memset(add(YONDER_OP_PUT, key, FAR)->value, fill, FAR);
+}
+
+static const u64 *run_added(void)
+{
+	memset(batch->counters, 0, sizeof(batch->counters));
+	if (yonder_batch_run(batch))
+		fail("a batch was interrupted");
+	return batch->counters;
+}
+
+static bool got(const struct yonder_req *get, u8 fill)
+{
+	return !get->status && get->result_len == FAR && !memchr_inv(get->value, fill, FAR);
+}
+
+/* Each pass but the last only stocks the allocation cache, and makes room in the leaves. */
+TEST_F(filled, far_values_share_a_flush)
+{
+	const u64 *counters, nr = 32;
+
+	for (u32 pass = 0; pass < 4; pass++) {
+		yonder_batch_reset(batch);
+		for (u64 key = 0; key < nr; key++)
+			add_far_put(key * 100, pass);
+		counters = run_added();
+	}
+	if (variant->calls)
+		EXPECT_EQ(nr + 2, counters[YONDER_STAT_VERBS]);
+}
+
+TEST_F(filled, only_the_last_far_value_of_a_key_is_written)
+{
+	struct yonder_req *gets[10];
+	const u64 *counters;
+
+	for (u32 pass = 0; pass < 2; pass++) {
+		yonder_batch_reset(batch);
+		for (u32 i = 0; i < ARRAY_SIZE(gets); i++) {
+			add_far_put(7, i);
+			gets[i] = add(YONDER_OP_GET, 7, FAR);
+		}
+		counters = run_added();
+	}
+	EXPECT_GE(variant->calls ? 2 : 3, counters[YONDER_STAT_ROUND_TRIPS]);
+	EXPECT_GT(2 * FAR, counters[YONDER_STAT_BYTES_WRITTEN]);
+	EXPECT_GT(FAR, counters[YONDER_STAT_BYTES_READ]);
+	for (u32 i = 0; i < ARRAY_SIZE(gets); i++)
+		EXPECT_TRUE(got(gets[i], i));
+
+	yonder_batch_reset(batch);
+	gets[0] = add(YONDER_OP_GET, 7, FAR);
+	run_added();
+	EXPECT_TRUE(got(gets[0], ARRAY_SIZE(gets) - 1));
+}
+
 TEST_HARNESS_MAIN
