@@ -24,6 +24,7 @@ from typing import Any
 from commands import ROOT, Failure
 from compare import RATE, Arm, Case, Figures, Options, Target, run_chosen
 from guests import Guests
+from perftest import messages
 from redis_servers import RedisServer, redis_programs
 from stores import boot_pool, records_of
 
@@ -36,6 +37,7 @@ LARGE_SIZES = {"64k": 64 << 10, "1m": 1 << 20}
 LARGE_BYTES = 32 << 20
 SORTED_SET = b"sorted"
 SPLIT = ", as pairs"
+LINK = "link"
 
 pack = struct.Struct(">Q").pack
 unpack_pair: Callable[[bytes], Any] = struct.Struct("8s8s").unpack
@@ -285,14 +287,15 @@ class Bench:
         arms: dict[str, Arm] = {"yonder": partial(arm, lambda: self.large_index)}
         for peer in self.peers:
             arms[peer.kind] = partial(arm, partial(getattr, peer, "client"))
-        return arms
+        program = "ib_write_bw" if writes else "ib_read_bw"
+        return arms | {LINK: partial(messages, program, size, len(keys))}
 
 
 def case(name: str, arms: dict[str, Arm], least: float | None = None) -> Case:
-    splitting = [arm for arm in arms if arm.endswith(SPLIT)]
-    peers = [arm for arm in arms if arm not in ("yonder", *splitting)]
+    others = [arm for arm in arms if arm.endswith(SPLIT) or arm == LINK]
+    peers = [arm for arm in arms if arm not in ("yonder", *others)]
     targets = [Target("yonder", over=peers, least=least)]
-    return Case(name, arms, targets + [Target("yonder", over=splitting)] * bool(splitting))
+    return Case(name, arms, targets + [Target("yonder", over=others)] * bool(others))
 
 
 def cases(bench: Bench) -> Iterator[Case]:
