@@ -17,7 +17,7 @@
 /* How long work that is ready waits for the other chains of its round. */
 #define PATIENCE_NS	(20 * NSEC_PER_MSEC)
 
-static unsigned int poll_us = 200;
+static unsigned int poll_us = 500;
 
 static int poll_us_set(const char *value, const struct kernel_param *param)
 {
@@ -116,10 +116,12 @@ static bool cpu_is_spare(void)
 	return !need_resched() && single_task_running();
 }
 
+/* Round trips that take far longer than anybody may poll are slept through from the start. */
 static u64 poll_time(const struct yonder_lane *lane)
 {
-	return min(2 * (u64)READ_ONCE(lane->round_trip_ns),
-		   (u64)READ_ONCE(poll_us) * NSEC_PER_USEC);
+	u64 usual = READ_ONCE(lane->round_trip_ns), most = READ_ONCE(poll_us) * NSEC_PER_USEC;
+
+	return usual > 2 * most ? 0 : min(2 * usual, most);
 }
 
 static bool may_poll(u64 stop)

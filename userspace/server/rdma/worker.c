@@ -18,8 +18,13 @@
 #define CALLS		YONDER_WIRE_CALLS
 #define SIGNAL_EVERY	(CALL_SEND_DEPTH / 4)
 
-/* A wake-up costs more than a call, and a busy client's next is this close. */
-#define POLL_NS		(50 * NSEC_PER_USEC)
+/*
+ * A wake-up costs more than a call, so a thread polls for a busy client's next. That client
+ * spends a few times as long on the operations of a call as the thread does.
+ */
+#define POLL_FACTOR	4
+#define POLL_NS_MIN	(50 * NSEC_PER_USEC)
+#define POLL_NS_MAX	(1000 * NSEC_PER_USEC)
 
 /* With more calls waiting than this, verbs do sooner what they can do at all. */
 #define QUEUE_MAX	64
@@ -256,19 +261,30 @@ static void leave_devices(struct worker *worker, u32 devices)
 	eventfd_write(worker->control_fd, 1);
 }
 
+/* When to stop polling, after calls that have been served since @began. */
+static u64 poll_end(u64 began)
+{
+	u64 now = ktime_get_ns();
+
+	return now + clamp_t(u64, POLL_FACTOR * (now - began), POLL_NS_MIN, POLL_NS_MAX);
+}
+
 static void *work(void *arg)
 {
 	struct worker *worker = arg;
 	u64 poll_until = 0;
 
 	while (!READ_ONCE(worker->stopping)) {
+		u64 now = ktime_get_ns();
+		bool polling = now < poll_until;
+
 		free_released_lanes(worker);
 		leave_devices(worker, __atomic_load_n(&worker->leaving, __ATOMIC_ACQUIRE));
-		if (serve_lanes(worker, false))
-			poll_until = ktime_get_ns() + POLL_NS;
-		else if (ktime_get_ns() < poll_until)
+		if (serve_lanes(worker, false) || (!polling && serve_lanes(worker, true)))
+			poll_until = max(poll_until, poll_end(now));
+		else if (polling)
 			sched_yield();
-		else if (!serve_lanes(worker, true))
+		else
 			sleep_for_work(worker);
 	}
 	return NULL;
