@@ -252,7 +252,10 @@ struct yonder_store_dax_client {
 	char	host[YONDER_WIRE_HOST_SIZE];
 };
 
-/* One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads'. */
+/*
+ * One connection's slots, as <yonder/redo.h> has them; or with no connection, the threads', in
+ * which any sum but zero marks a whole record.
+ */
 struct yonder_store_redo {
 	struct yonder_store_block block;
 	__le64	connection;

@@ -73,8 +73,9 @@ static bool write_by_redo(void *reader, u64 addr, u32 len, const void *buf, bool
 	redo->offset = cpu_to_le32(offset);
 	redo->len = cpu_to_le32(len);
 	memcpy((void *)redo + YONDER_REDO_IMAGE, buf, len);
-	redo->sum = cpu_to_le64(redo_sum(redo));
 	/* Against the death of this process, whose stores all land: program order is enough. */
+	barrier();
+	redo->sum = cpu_to_le64(REDO_WHOLE);
 	barrier();
 	if (wipe)
 		redo_wipe(entry->memory + offset, len);

@@ -17,7 +17,10 @@ static inline struct yonder_redo *redo_slot(const struct yonder_store_redo *bloc
 	return (void *)block->slots + (size_t)lane * YONDER_REDO_SLOT;
 }
 
-/* What a whole record in this slot has for its sum. */
+/* A thread fills its slot in order, so it needs no checksum: it sets the sum to this, last. */
+#define REDO_WHOLE	1
+
+/* What a whole record in a connection's slot has for its sum. */
 static inline u64 redo_sum(const struct yonder_redo *redo)
 {
 	const u8 *slot = (const u8 *)redo;

@@ -287,20 +287,24 @@ TEST_F(shm, what_is_freed_goes_back_to_the_host)
 
 TEST_F(shm, whole_redo_records_are_finished_and_torn_ones_are_not)
 {
+	const struct snapshot_reader *readers = servers[0].server.snapshots.readers;
 	u8 *slots = mock_redo_slots(0, A->home), *memory;
 
 	populate();
 	write_redo(slots, ID, 0, 0, NODE_SIZE, 'a');
 	write_redo(slots + YONDER_REDO_SLOT, ID, 0, NODE_SIZE, NODE_SIZE, 'b');
 	slots[2 * YONDER_REDO_SLOT - 1] = 0;
-	write_redo(servers[0].server.snapshots.readers[1].redo, ID, 0, 2 * NODE_SIZE, NODE_SIZE,
-		   'c');
+	write_redo(readers[0].redo, ID, 0, 2 * NODE_SIZE, NODE_SIZE, 'c');
+	readers[0].redo->sum = LE64(REDO_WHOLE);
+	write_redo(readers[1].redo, ID, 0, 3 * NODE_SIZE, NODE_SIZE, 'e');
+	readers[1].redo->sum = 0;
 	crash();
 
 	memory = first_segment();
 	EXPECT_EQ('a', memory[NODE_SIZE - 1]);
 	EXPECT_EQ(0, memory[NODE_SIZE]);
 	EXPECT_EQ('c', memory[3 * NODE_SIZE - 1]);
+	EXPECT_EQ(0, memory[3 * NODE_SIZE]);
 	memory[0] = 'd';
 	crash();
 	EXPECT_EQ('d', first_segment()[0]);
