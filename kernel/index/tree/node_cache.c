@@ -139,6 +139,9 @@ static void leaf_before_write(struct yonder_index_op *op)
 	struct yonder_cache_name name = leaf_name(op, op->walk.layout.seed, op->walk.epoch);
 	bool revised = false;
 
+	/* A leaf is stored under the lock of its queue, which @op has had since. */
+	if (!READ_ONCE(yonder_tree_of(op)->caches_leaves))
+		return;
 	if (op->batch->applier && !op->req.spoils && may_cache(op, op->walk.epoch)) {
 		spin_lock(&op->lock.slot->lock);
 		revised = leaf_revise(op, name);
@@ -247,11 +250,15 @@ void yonder_leaf_cache_store(struct yonder_index_op *op, u64 seed, u64 epoch,
 			     const struct yonder_sorted *leaf,
 			     const struct yonder_lock_snapshot *before)
 {
+	struct yonder_tree *tree = yonder_tree_of(op);
 	void *copy = op->batch->sorter.copy;
 
-	if (may_cache(op, epoch))
-		store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, copy,
-			       yonder_sorted_save(leaf, copy), before);
+	if (!may_cache(op, epoch))
+		return;
+	if (!READ_ONCE(tree->caches_leaves))
+		WRITE_ONCE(tree->caches_leaves, true);
+	store_if_quiet(op, leaf_name(op, seed, epoch), YONDER_CACHE_LEAF, copy,
+		       yonder_sorted_save(leaf, copy), before);
 }
 
 static struct yonder_cache_name value_name(struct yonder_index_op *op,

@@ -23,6 +23,7 @@ struct yonder_tree {
 	u64 root;			/* pointer to the root, which never moves */
 	struct yonder_format fmt;
 	struct yonder_leases leases;
+	bool caches_leaves;		/* some whole leaf has been offered to the cache */
 	u32 leaf_records;		/* how many records scans have lately found in a leaf */
 	struct yonder_offload_policy offload_policy ____cacheline_aligned;
 	atomic64_t stamps ____cacheline_aligned;	/* see yonder_op_stamp() */
