@@ -13,8 +13,8 @@
 #define REOPEN_REST	(HZ / 2)
 
 /*
- * One worker applies about as much as a few threads write straight to the tree. So when this
- * many, each with a CPU, wait for it at once, the log only holds them up and stays closed a while.
+ * The appliers do about as much as a few threads write straight to the tree. So when this
+ * many, each with a CPU, wait for them at once, the log only holds them up and closes for a while.
  */
 #define CROWD		4
 #define CROWD_REST	(30 * HZ)
@@ -255,12 +255,20 @@ void yonder_log_repair(struct yonder_log *log, bool repairing)
 int yonder_log_sync(struct yonder_log *log, u64 deadline)
 {
 	u64 tail = 0;
+	int err;
 
 	spin_lock(&log->lock);
+	WRITE_ONCE(log->syncs, log->syncs + 1);
 	if (yonder_log_in_use(log->state))
 		tail = log->active->number + !!log->active->used;
 	spin_unlock(&log->lock);
-	return yonder_object_retry(log->object, deadline, locked(log, try_sync(log, tail)));
+
+	err = yonder_object_retry(log->object, deadline, locked(log, try_sync(log, tail)));
+
+	spin_lock(&log->lock);
+	WRITE_ONCE(log->syncs, log->syncs - 1);
+	spin_unlock(&log->lock);
+	return err;
 }
 
 int yonder_log_replay(struct yonder_log *log)

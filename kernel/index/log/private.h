@@ -17,6 +17,17 @@ enum yonder_log_state {
 	YONDER_LOG_REPLAYING,	/* this host's lease is for the worker alone */
 };
 
+#define YONDER_LOG_APPLIERS	4
+
+/* A batch for applying the log, and its part of the writes that the worker has in hand. */
+struct yonder_applier {
+	struct work_struct work;
+	struct yonder_batch *batch;
+	struct yonder_write *writes;
+	u32 nr;
+	u32 flags;
+};
+
 /**
  * struct yonder_log - the write log of an index, on one host
  * @state: Changes under @lock. Batches find it OPEN only after the gate has been shut, and its
@@ -41,15 +52,18 @@ enum yonder_log_state {
  * @reopen_at: the log stays closed until then; in jiffies
  * @tail: the number of the oldest generation; it goes on counting from one ring to the next
  * @waiters: the batches in yonder_log_wait()
+ * @syncs: the callers in yonder_log_sync()
  * @notices: how many are being obeyed, which keeps the log from opening
  * @demand: the puts since @demand_since that the log could have taken; a count that may lose some
  * @demand_since: a ktime_get_boottime_ns()
  * @order_lock: guards the order of both generations
  * @work: the worker, which alone uses the rest
  * @generations: by the lowest bit of their numbers
- * @applier: its batch
+ * @appliers: the first is its own
+ * @nr_appliers: how many have a batch
  * @writes: those that it has in hand
  * @nr_writes: how many
+ * @part: how many are worth an applier. @writes has room for as many parts as there may be
  * @next: the first key in the order of the frozen generation that it has not had in hand
  * @key_limit: how many keys it can apply in good time
  * @busy_at: when a generation last came or went, in jiffies
@@ -82,6 +96,7 @@ struct yonder_log {
 	unsigned long reopen_at;
 	u64 tail;
 	u32 waiters;
+	u32 syncs;
 	u32 notices;
 	u32 demand;
 	u64 demand_since;
@@ -89,9 +104,11 @@ struct yonder_log {
 
 	struct delayed_work work;
 	struct yonder_generation generations[2];
-	struct yonder_batch *applier;
+	struct yonder_applier appliers[YONDER_LOG_APPLIERS];
+	u32 nr_appliers;
 	struct yonder_write *writes;
 	u32 nr_writes;
+	u32 part;
 	u32 next;
 	u32 key_limit;
 	unsigned long busy_at;
@@ -150,6 +167,12 @@ void yonder_ring_release(struct yonder_log *log);
 /* The most keys that a generation may have, for the reserve to suffice. */
 u32 yonder_ring_keys(const struct yonder_log *log);
 
-#define YONDER_LOG_WRITES_IN_HAND	4096
+/* appliers.c: all for the worker, which needs at least one */
+
+int yonder_appliers_add(struct yonder_log *log);
+void yonder_appliers_release(struct yonder_log *log);
+/* Apply the writes in hand, and give each its status. */
+void yonder_appliers_run(struct yonder_log *log, u32 flags);
+void yonder_appliers_account(struct yonder_log *log);
 
 #endif /* _YONDER_LOG_PRIVATE_H */

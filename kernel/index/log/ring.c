@@ -8,7 +8,7 @@
 #include <yonder/wire/log.h>
 
 #include "alloc/placement.h"
-#include "index/engine/batch.h"
+#include "index/engine/io.h"
 #include "index/log/private.h"
 #include "object/home.h"
 
@@ -68,10 +68,9 @@ void yonder_ring_release(struct yonder_log *log)
 {
 	yonder_generation_release(&log->generations[0]);
 	yonder_generation_release(&log->generations[1]);
-	yonder_batch_destroy(log->applier);
+	yonder_appliers_release(log);
 	yonder_arena_destroy(log->arena);
 	kvfree(log->writes);
-	log->applier = NULL;
 	log->arena = NULL;
 	log->writes = NULL;
 	log->nr_writes = 0;
@@ -85,11 +84,11 @@ static int ring_prepare(struct yonder_log *log, u32 max_keys)
 	u32 half = le32_to_cpu(log->ring.half);
 
 	log->arena = yonder_arena_create(2 * half);
-	log->applier = yonder_apply_batch_create(log->tree);
-	log->writes = kvmalloc_array(YONDER_LOG_WRITES_IN_HAND, sizeof(*log->writes), GFP_KERNEL);
-	if (!log->arena || !log->applier || !log->writes)
+	log->part = log->tree->host->log_threshold;
+	log->writes = kvmalloc_array(YONDER_LOG_APPLIERS * log->part, sizeof(*log->writes),
+				     GFP_KERNEL);
+	if (!log->arena || !log->writes || yonder_appliers_add(log))
 		return -ENOMEM;
-	log->applier->applier = true;
 
 	for (u32 i = 0; i < 2; i++) {
 		u32 side = (tail + i) % 2;

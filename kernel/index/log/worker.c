@@ -24,16 +24,6 @@
 #define IDLE_AGE	HZ		/* at which an empty log is closed */
 #define RETRY_REST	(HZ / 10)
 
-/* The writes were counted when they came. */
-static void account(struct yonder_log *log)
-{
-	u64 *counters = yonder_batch_counters(log->applier);
-
-	counters[YONDER_STAT_PUTS] = 0;
-	counters[YONDER_STAT_DELETES] = 0;
-	log->account(log->arg, counters);
-}
-
 /* Whether @err says that some part of the index is lost or corrupt. */
 static bool is_damage(const struct yonder_log *log, int err)
 {
@@ -47,14 +37,15 @@ static bool is_damage(const struct yonder_log *log, int err)
 static int spoil(struct yonder_log *log, const struct yonder_write *write)
 {
 	struct yonder_req shape = { .opcode = YONDER_OP_DELETE, .key_len = write->key_len };
-	struct yonder_req *req = yonder_batch_add(log->applier, &shape);
+	struct yonder_batch *batch = log->appliers->batch;
+	struct yonder_req *req = yonder_batch_add(batch, &shape);
 	int err;
 
 	memcpy(req->key, write->key, write->key_len);
 	req->spoils = true;
-	yonder_batch_run(log->applier);
-	err = is_damage(log, req->status) && !log->applier->ops->walk.level ? 0 : req->status;
-	yonder_batch_reset(log->applier);
+	yonder_batch_run(batch);
+	err = is_damage(log, req->status) && !batch->ops->walk.level ? 0 : req->status;
+	yonder_batch_reset(batch);
 	return err;
 }
 
@@ -87,8 +78,8 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 	u32 kept = 0;
 	int err = 0;
 
-	yonder_apply(log->applier, log->writes, log->nr_writes, flags);
-	account(log);
+	yonder_appliers_run(log, flags);
+	yonder_appliers_account(log);
 
 	for (u32 i = 0; i < log->nr_writes; i++) {
 		int status = log->writes[i].status;
@@ -105,6 +96,21 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 	return err;
 }
 
+/*
+ * Whether the active generation has acknowledged a later write of the key, which makes this one
+ * needless. But a far value is freed from the tree, and a sync is to leave the tree up to date.
+ */
+static bool is_superseded(const struct yonder_log *log, const struct yonder_write *write)
+{
+	struct yonder_key key = yonder_write_key(write);
+	u32 nr, *slot;
+
+	if (!log->frozen || write->far || READ_ONCE(log->syncs))
+		return false;
+	nr = yonder_generation_find(log->active, key, yonder_key_hash(&log->tree->fmt, key), &slot);
+	return nr && yonder_acked_write(log->active, nr);
+}
+
 /* Apply each key's last write in @gen. After a failure, another call goes on with the rest. */
 static int apply(struct yonder_log *log, struct yonder_generation *gen, u32 flags)
 {
@@ -115,11 +121,13 @@ static int apply(struct yonder_log *log, struct yonder_generation *gen, u32 flag
 	spin_unlock(&log->order_lock);
 
 	while (!err && (log->nr_writes || log->next < gen->nr_keys)) {
-		while (log->nr_writes < YONDER_LOG_WRITES_IN_HAND && log->next < gen->nr_keys) {
+		while (log->nr_writes < YONDER_LOG_APPLIERS * log->part &&
+		       log->next < gen->nr_keys) {
+			struct yonder_write *write = &log->writes[log->nr_writes];
 			u32 key = yonder_sorted_key(gen, log->next++);
 
-			log->writes[log->nr_writes++] =
-				yonder_logged_decode(yonder_acked_write(gen, key));
+			*write = yonder_logged_decode(yonder_acked_write(gen, key));
+			log->nr_writes += !is_superseded(log, write);
 		}
 		err = apply_in_hand(log, flags);
 	}
@@ -277,8 +285,8 @@ static int replay_generation(struct yonder_log *log, struct yonder_generation *g
 	} while (err && !is_damage(log, err) && READ_ONCE(log->state) == YONDER_LOG_REPLAYING &&
 		 !yonder_backoff(&backoff));
 	if (!err)
-		yonder_batch_counters(log->applier)[YONDER_STAT_REPLAYED] += gen->nr_keys;
-	account(log);
+		log->appliers->batch->counters[YONDER_STAT_REPLAYED] += gen->nr_keys;
+	yonder_appliers_account(log);
 	return err;
 }
 
@@ -311,13 +319,12 @@ static int replay_claimed(struct yonder_log *log)
 
 static int replay(struct yonder_log *log)
 {
-	u64 deadline = yonder_io_deadline();
+	struct yonder_backoff backoff = YONDER_BACKOFF(yonder_io_deadline());
 	int err;
 
 	do {
 		err = yonder_ring_claim(log);
-	} while (err == -EAGAIN && !READ_ONCE(log->stopped) &&
-		 !yonder_backoff(&(struct yonder_backoff)YONDER_BACKOFF(deadline)));
+	} while (err == -EAGAIN && !READ_ONCE(log->stopped) && !yonder_backoff(&backoff));
 
 	if (!err && !log->ring.incarnation) {
 		yonder_log_change_state(log, YONDER_LOG_CLOSED);

@@ -171,7 +171,7 @@ void yonder_apply_begin(struct yonder_index_op *op)
 
 /* Filling and running batches */
 
-/* One call of yonder_apply(). */
+/* A survey, or a call of yonder_apply_surveyed(). */
 struct applier {
 	struct yonder_batch *batch;
 	struct yonder_write *next;	/* all before this are done */
@@ -275,22 +275,57 @@ static void applier_collect(struct applier *applier)
 		applier->next++;
 }
 
-void yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags)
+/* All that are left get the status that they would only meet too. */
+static int applier_end(struct applier *applier)
 {
-	struct applier applier = { batch, writes, writes + nr, batch->deadline, flags };
+	for (; applier->err && applier->next < applier->end; applier->next++)
+		if (applier->next->status > 0)
+			applier->next->status = applier->err;
+	return applier->err;
+}
+
+int yonder_apply_survey(struct yonder_batch *batch, struct yonder_write *writes, u32 nr)
+{
+	struct applier applier = { batch, writes, writes + nr, batch->deadline };
 
 	for (u32 i = 0; i < nr; i++)
 		writes[i].status = SINGLE;
-	if (nr > 1)
-		applier_add_run(&applier, (struct run){ writes, nr, .survey = true });
+	if (nr <= 1)
+		return 0;
+	applier_add_run(&applier, (struct run){ writes, nr, .survey = true });
+	applier_run(&applier);
+	applier_collect(&applier);
+	return applier_end(&applier);
+}
+
+u32 yonder_apply_cut(const struct yonder_write *writes, u32 least)
+{
+	u32 nr = 0;
+
+	while (nr < least)
+		nr += writes[nr].status;
+	return nr;
+}
+
+void yonder_apply_surveyed(struct yonder_batch *batch, struct yonder_write *writes, u32 nr,
+			   u32 flags)
+{
+	struct applier applier = { batch, writes, writes + nr, batch->deadline, flags };
 
 	while (applier.next < applier.end && !applier.err) {
-		if (!batch->nr)
-			applier_fill(&applier);
+		applier_fill(&applier);
 		applier_run(&applier);
 		applier_collect(&applier);
 	}
-	for (; applier.next < applier.end; applier.next++)
-		if (applier.next->status > 0)
-			applier.next->status = applier.err;
+	applier_end(&applier);
+}
+
+void yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags)
+{
+	u64 deadline = batch->deadline;
+
+	if (yonder_apply_survey(batch, writes, nr))
+		return;
+	yonder_batch_set_deadline(batch, deadline);
+	yonder_apply_surveyed(batch, writes, nr, flags);
 }

@@ -23,4 +23,14 @@ struct yonder_batch *yonder_load_batch_create(struct yonder_tree *tree);
  */
 void yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags);
 
+/* Its first half, which finds the dense runs. If that fails, so have all the writes. */
+int yonder_apply_survey(struct yonder_batch *batch, struct yonder_write *writes, u32 nr);
+
+/* How many surveyed writes make a part of at least @least, if no dense run is to be divided. */
+u32 yonder_apply_cut(const struct yonder_write *writes, u32 least);
+
+/* Its second half, for all the writes or for one part. Other batches may do others meanwhile. */
+void yonder_apply_surveyed(struct yonder_batch *batch, struct yonder_write *writes, u32 nr,
+			   u32 flags);
+
 #endif /* _YONDER_OPS_APPLY_H */

@@ -6,7 +6,7 @@ selftests/bench/scale/scale-srcs := $(wildcard selftests/bench/scale/*.c) \
 selftests/bench/scale/scale-cflags = $(SIM_CFLAGS) -Iuserspace/cli
 selftests/bench/scale/scale-libs = $(SIM_LIBS) -lm \
 	-Wl,--wrap=yonder_chain_post,--wrap=yonder_lane_unflushed,--wrap=yonder_waiter_kick,--wrap=yonder_wait \
-	-Wl,--wrap=yonder_apply
+	-Wl,--wrap=yonder_apply_surveyed
 
 # The same for large runs: optimized, and without sanitizers, as are its copies of the archives.
 scale-fast-cflags = $(filter-out $(SANITIZE_CFLAGS) -O1,$1)

@@ -393,16 +393,17 @@ static void client_main(struct thread *thread)
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
-typeof(yonder_apply) __wrap_yonder_apply, __real_yonder_apply;
+typeof(yonder_apply_surveyed) __wrap_yonder_apply_surveyed, __real_yonder_apply_surveyed;
 
-/* While it applies writes, a log's worker is one more thread of its host. */
-void __wrap_yonder_apply(struct yonder_batch *batch, struct yonder_write *writes, u32 nr, u32 flags)
+/* While it applies writes, each applier of a log is one more thread of its host. */
+void __wrap_yonder_apply_surveyed(struct yonder_batch *batch, struct yonder_write *writes, u32 nr,
+				  u32 flags)
 {
 	struct thread worker = { container_of(this_host(), struct testbed_host, net) };
 
 	running->arg = run.setting ? &worker : NULL;
 	fiber_sleep((u64)nr * OP_NS);
-	__real_yonder_apply(batch, writes, nr, flags);
+	__real_yonder_apply_surveyed(batch, writes, nr, flags);
 	running->arg = NULL;
 	if (run.counting)
 		count_costs(yonder_batch_counters(batch));

@@ -286,6 +286,91 @@ TEST_F(one_server, an_idle_log_is_applied_within_a_second_and_then_freed)
 	EXPECT_EQ(0, check(b).leaked_bytes);
 }
 
+static s64 version_in_leaf(u64 key)
+{
+	const struct yonder_format *fmt = &a->index->tree->fmt;
+	const struct yonder_node *leaf = leaf_of(key);
+	__be64 bytes = cpu_to_be64(key);
+	struct yonder_key whole = { (const u8 *)&bytes, sizeof(bytes) };
+	struct yonder_leaf_layout layout;
+	struct yonder_rec rec;
+	u32 bucket;
+
+	yonder_leaf_layout_of(&layout, fmt, leaf);
+	bucket = yonder_bucket_for(&layout, yonder_key_hash(fmt, whole));
+	if (!yonder_bucket_find(yonder_leaf_bucket(&layout, leaf, bucket),
+				yonder_key_skip(whole, layout.prefix_len), &rec))
+		return -ENOENT;
+	return get_unaligned_le64(rec.value);
+}
+
+#define HOT		(2 * KEYS - 2)
+
+/* Put the last key again and again, between others, for a few generations. Returns its version. */
+static s64 keep_hot(s64 version)
+{
+	u64 tail = a->index->log->tail;
+
+	while (a->index->log->tail < tail + 3) {
+		put(a, HOT, 1, 1, ++version);
+		put(a, version % 16 * 2, 32, 16, 1);
+		put(a, KEYS + version % 16 * 2, 32, 16, 1);
+	}
+	return version;
+}
+
+static s64 open_hot_log(void)
+{
+	fiber_move(&a->net.machine);
+	index_host.log_threshold = 8;
+	open_log();
+	return keep_hot(keep_hot(1));
+}
+
+TEST_F(one_server, a_key_that_is_logged_again_is_not_applied)
+{
+	s64 version = open_hot_log(), applied = version_in_leaf(HOT);
+
+	version = keep_hot(version);
+	EXPECT_EQ(applied, version_in_leaf(HOT));
+	kill_host(a);
+	EXPECT_EQ(version, run_one(b, YONDER_OP_GET, HOT, 0));
+}
+
+static void sync_log(void *found)
+{
+	if (yonder_log_sync(a->index->log, yonder_io_deadline()))
+		fail("the log is not applied");
+	*(s64 *)found = version_in_leaf(HOT);
+}
+
+TEST_F(one_server, a_sync_applies_a_key_that_is_logged_again)
+{
+	s64 version = open_hot_log(), found = 0;
+
+	fiber_start(&a->net.machine, sync_log, &found, "sync");
+	keep_hot(version);
+	EXPECT_GE(found, version);
+}
+
+TEST_F(one_server, appliers_share_out_scattered_writes_but_no_dense_run)
+{
+	const struct yonder_log *log = a->index->log;
+
+	fiber_move(&a->net.machine);
+	index_host.log_threshold = 16;
+	open_log();
+	log_only(0, 2 * KEYS / BATCH, BATCH, 2);
+	ASSERT_EQ(0, yonder_log_sync(a->index->log, yonder_io_deadline()));
+	for (u32 i = 0; i < YONDER_LOG_APPLIERS; i++)
+		EXPECT_EQ(BATCH / YONDER_LOG_APPLIERS, log->appliers[i].nr);
+	EXPECT_EQ(2, version_in_leaf(2 * KEYS - 2 * KEYS / BATCH));
+
+	log_only(2 * KEYS, 1, BATCH, 3);
+	ASSERT_EQ(0, yonder_log_sync(a->index->log, yonder_io_deadline()));
+	EXPECT_EQ(BATCH, log->appliers->nr);
+}
+
 static u32 writers;
 
 static void put_many(void *first)
