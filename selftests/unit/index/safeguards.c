@@ -326,6 +326,37 @@ static void fence_a(void)
 		sim_server_break(job.stopped);
 }
 
+static bool writes_under_lock(const struct wr *wr)
+{
+	static bool locked;
+
+	locked |= wr->op == WR_CAS;
+	return locked && wr->op == WR_WRITE;
+}
+
+/* last-put-shares-the-unknown */
+TEST_F(two_hosts, a_put_whose_far_value_may_have_been_linked_is_not_sent_again)
+{
+	struct yonder_req shape = { .opcode = YONDER_OP_PUT, .key_len = LONG_KEY };
+	struct yonder_batch *batch;
+
+	put(a, 10, OLD);
+	batch = batch_on(a, 2);
+	for (shape.value_len = 200; batch->nr < 2; shape.value_len++) {
+		struct yonder_req *req = yonder_batch_add(batch, &shape);
+
+		memset(req->key, 10, req->key_len);
+		memset(req->value, OLD, req->value_len);
+	}
+	ASSERT_TRUE(start_a(batch, writes_under_lock));
+	fence_a();
+	put(b, 10, NEW);
+	resume_a();
+	EXPECT_EQ(-ECOMM, batch->ops->req.status);
+	EXPECT_EQ(-ECOMM, finish(batch));
+	EXPECT_EQ(NEW, get(b, 10));
+}
+
 static void fence_a_once_b_waits(struct qp *qp, const struct wr *wr, bool ended)
 {
 	if (qp->host == &b->net && wr->op == WR_CAS && wr->swap && *(u64 *)wr->buf)
