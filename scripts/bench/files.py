@@ -20,24 +20,23 @@ FILE = Path("/dev/shm/bench.input")
 RECORDS_A_COMMAND = 64
 
 
-def fields(records: int, seed: int) -> bytes:
-    """Four bytes for each key and value, which are their hex. One key in 8,000 may repeat."""
-    return Random(seed).randbytes(8 * records)
+def as_tsv(records: int, seed: int, prefix: bytes = b"") -> bytes:
+    """Each value, and each key after its prefix, is 8 hex digits. One key in 8,000 may repeat."""
+    text = bytearray(Random(seed).randbytes(8 * records).hex("\t", 4), "ascii")
+    text[17::18] = b"\n" * (records - 1)
+    return prefix + bytes(text).replace(b"\n", b"\n" + prefix) + b"\n"
 
 
-def as_tsv(data: bytes) -> bytes:
-    text = bytearray(data.hex("\t", 4) + "\t", "ascii")
-    text[17::18] = b"\n" * (len(data) // 8)
-    return bytes(text)
+def as_msets(tsv: bytes) -> bytes:
+    line = tsv.index(b"\n") + 1
+    key = b"\r\n$%d\r\n" % tsv.index(b"\t")
 
+    def command(lines: bytes) -> bytes:
+        words = lines[:-1].replace(b"\n", key).replace(b"\t", b"\r\n$8\r\n")
+        return b"*%d\r\n$4\r\nMSET%s%s\r\n" % (1 + 2 * len(lines) // line, key, words)
 
-def as_msets(data: bytes) -> bytes:
-    def command(part: bytes) -> str:
-        words = part.hex(" ", 4).replace(" ", "\r\n$8\r\n")
-        return f"*{1 + len(part) // 4}\r\n$4\r\nMSET\r\n$8\r\n{words}\r\n"
-
-    size = 8 * RECORDS_A_COMMAND
-    return "".join(command(data[at : at + size]) for at in range(0, len(data), size)).encode()
+    size = line * RECORDS_A_COMMAND
+    return b"".join(command(tsv[at : at + size]) for at in range(0, len(tsv), size))
 
 
 def rate_of(count: int, *command: object, source: Path = NO_INPUT) -> Figures:
@@ -60,24 +59,24 @@ def check_count(store: str, count: str, records: int) -> None:
         raise Failure(f"{store} has {int(count):,} records after a load of {records:,}")
 
 
-def yonder_load(records: int, files: int, leases: str, turn: int) -> Figures:
+def yonder_load(records: int, files: int, leases: str, turn: int, prefix: bytes = b"") -> Figures:
     """Loads that many files into one index, and times the last."""
     with scratch_index(leases) as index:
         for seed in range(files):
-            with file_of(as_tsv(fields(records, seed))) as path:
+            with file_of(as_tsv(records, seed, prefix)) as path:
                 figures = rate_of(records, "yonder", "load", index, path)
         check_count("the index", run("yonder", "scan", index, "--count"), files * records)
     return figures
 
 
-def redis_pipe(kind: str, records: int, files: int, turn: int) -> Figures:
+def redis_pipe(kind: str, records: int, files: int, prefix: bytes, turn: int) -> Figures:
     with RedisServer(kind, os.environ["GUEST_ADDR"]) as server:
         for seed in range(files):
-            with file_of(as_msets(fields(records, seed))) as path:
+            with file_of(as_msets(as_tsv(records, seed, prefix))) as path:
                 figures = rate_of(records, *server.cli, "--pipe", source=path)
         check_count(kind, run(*server.cli, "dbsize"), files * records)
     return figures
 
 
-def redis_pipes(records: int, files: int) -> dict[str, Arm]:
-    return {kind: partial(redis_pipe, kind, records, files) for kind in redis_programs()}
+def redis_pipes(records: int, files: int, prefix: bytes = b"") -> dict[str, Arm]:
+    return {kind: partial(redis_pipe, kind, records, files, prefix) for kind in redis_programs()}

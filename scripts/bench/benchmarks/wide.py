@@ -23,6 +23,7 @@ SHAPES = (4, 8, 1), (24, 100, 5), (200, 8, 10), (24, 1000, 40), (24, 4000, 160)
 LARGE_VALUES = 16 << 10, 256 << 10, 1 << 20
 LARGE_BYTES = 128 << 20
 PROCESSES = 20
+URL = b"https://example.org/users/by-id/"
 
 
 class Rooms:
@@ -106,6 +107,8 @@ def command_cases(stores: Stores) -> Iterator[Case]:
     yield beside("command-put", {"yonder put": put}, {"redis-cli": redis_put})
     load: dict[str, Arm] = {"yonder load": partial(yonder_load, stores.records, 1, "auto")}
     yield beside("command-load", load, redis_pipes(stores.records, 1))
+    load = {"yonder load": partial(yonder_load, stores.records, 2, "auto", prefix=URL)}
+    yield beside("command-load-urls", load, redis_pipes(stores.records, 2, URL))
 
 
 def plain_cases(stores: Stores) -> Iterator[Case]:
@@ -158,8 +161,7 @@ def wide_cases(rooms: Rooms, records: int) -> Iterator[Case]:
         stores = rooms.stores(min(LARGE_BYTES // size, records // 100), value_size=size)
         yield from rooms.house(stores, large_value_cases(stores))
     stores = rooms.stores(10 * records)
-    tenfold = (both_modes(stores, f"tenfold-{mix}", f"--workload {mix}") for mix in "ca")
-    yield from rooms.house(stores, tenfold)
+    yield from rooms.house(stores, mix_cases(stores, "tenfold"))
     stores = rooms.stores(records)
     yield from rooms.house(stores, server_cases(stores))
 
