@@ -80,6 +80,7 @@ static void draw_liberties(void)
 	liberties = (struct liberties){
 		.step = one_in(10) ? 1500 : config.term / spread(4000, 64000),
 		.slow_step = config.term / 400,
+		.slow_call = config.term / 4,
 		.slow_odds = one_of(0, 300, 40, 10),
 		.preempt_odds = one_of(0, 0, 200, 40, 10),
 		.signal_odds = one_of(0, 0, 50),

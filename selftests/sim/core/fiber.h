@@ -55,6 +55,7 @@ u32 events_postpone(struct machine *machine, u64 ns);
  * @rcu_depth: how deep it is in rcu_read_lock()
  * @killable: a fatal signal may come
  * @racing: it is a thread that answers calls, and is switched out while it copies
+ * @call_came_at: when the call that such a thread is answering came
  * @before_sleep: NULL, or called with @arg whenever it gives up the CPU
  * @arg: for that
  * @sleeping: the queue on which it waits in schedule()
@@ -67,6 +68,7 @@ struct fiber {
 	u32 rcu_depth;
 	bool killable;
 	bool racing;
+	u64 call_came_at;
 	void (*before_sleep)(void *arg);
 	void *arg;
 	struct list_head sleeping;

@@ -14,6 +14,7 @@
  * struct liberties - what CPUs and NICs do that they are allowed to do
  * @step: the longest that a small step takes as a rule, in nanoseconds
  * @slow_step: and the longest at all
+ * @slow_call: unless zero, how long after a call has come its server stops taking steps for it
  * @slow_odds: that a step is slow. Odds are one in so many, and zero is never.
  * @preempt_odds: that a thread is preempted where it can be
  * @signal_odds: that a thread which may be killed is, in a wait
@@ -31,6 +32,7 @@
 struct liberties {
 	u64 step;
 	u64 slow_step;
+	u64 slow_call;
 	u32 slow_odds;
 	u32 preempt_odds;
 	u32 signal_odds;

@@ -102,6 +102,7 @@ enum packet_type {
 struct packet {
 	struct list_head node;
 	struct qp *qp;
+	u64 queued_at;		/* if it is a call */
 	enum packet_type type;
 	u32 len;
 	u8 bytes[] __aligned(8);

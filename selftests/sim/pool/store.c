@@ -221,6 +221,14 @@ u32 __wrap_extent_alloc(struct extent_map *map, u32 len, u32 count, u32 *start)
 	return count ? __real_extent_alloc(map, len, count, start) : 0;
 }
 
+/* At a step for each copy, a few large calls would take a lease term, and not microseconds. */
+static u64 copy_delay(void)
+{
+	if (liberties.slow_call && now - running->call_came_at > liberties.slow_call)
+		return 1;
+	return any_delay();
+}
+
 /* A thread that answers a call races with every verb. It copies in two pieces, either first. */
 void *server_memcpy(void *to, const void *from, size_t len)
 {
@@ -242,7 +250,7 @@ void *server_memcpy(void *to, const void *from, size_t len)
 		if (in_store(to))
 			may_die();
 		if (running->racing) {
-			fiber_sleep(any_delay());
+			fiber_sleep(copy_delay());
 			tally_add(served_writes, in_store(to));
 		}
 		memcpy(to + at, from + at, count);

@@ -277,6 +277,7 @@ void transport_receive(struct packet *packet)
 			qp_send(packet->qp, PACKET_REJECT, NULL, 0);
 		packet_free(packet);
 	} else if (packet->type == PACKET_SEND && packet->qp->is_lane) {
+		packet->queued_at = now;
 		list_add_tail(&packet->node, &process->calls);
 		fibers_wake(&process->workers_wait);
 	} else {
@@ -353,6 +354,7 @@ static void worker_main(void *reader)
 			fiber_wait(&process->workers_wait, NEVER);
 			continue;
 		}
+		running->call_came_at = packet->queued_at;
 		qp = packet->qp;
 		len = packet->len;
 		call = memcpy(malloc(len), packet->bytes, len);
