@@ -9,6 +9,7 @@
 #include "api/uring.h"
 #include "disk/disk.h"
 #include "disk/queue.h"
+#include "index/records/area.h"
 #include "region/dax/store.h"
 #include "region/task/task.h"
 
@@ -39,6 +40,7 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
+	{ yonder_areas_init, yonder_areas_exit },
 	{ yonder_host_init, yonder_host_exit },
 	{ yonder_stats_init, yonder_stats_exit },
 	{ yonder_dax_stores_init, yonder_dax_stores_exit },

@@ -45,7 +45,7 @@ static int map_clock(struct vm_area_struct *vma)
 			return err;
 	}
 
-	empty = yonder_shmem_file("yonder-clock", 0);
+	empty = yonder_area_file("yonder-clock", 0);
 	if (IS_ERR(empty))
 		return PTR_ERR(empty);
 	vma_set_file(vma, empty);
@@ -98,7 +98,7 @@ int yonder_records_mmap(struct yonder_file *file, struct vm_area_struct *vma)
 			return -EACCES;
 		vm_flags_clear(vma, VM_MAYWRITE);
 	}
-	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP | VM_NOHUGEPAGE);
 	if (part == YONDER_RECORDS_CLOCK)
 		return map_clock(vma);
 	return map_area(records_of(file), part, vma);

@@ -123,10 +123,9 @@ static inline struct page *yonder_kvmclock_page(void)
 
 /* A file of shared memory that reserves nothing until it is used. */
 #ifdef YONDER_HAVE_SHMEM_VMA_FLAGS
-#define yonder_shmem_file(name, size) \
-	shmem_file_setup(name, size, mk_vma_flags(VMA_NORESERVE_BIT))
+#define YONDER_SHMEM_NORESERVE			mk_vma_flags(VMA_NORESERVE_BIT)
 #else
-#define yonder_shmem_file(name, size)		shmem_file_setup(name, size, VM_NORESERVE)
+#define YONDER_SHMEM_NORESERVE			VM_NORESERVE
 #endif
 
 #ifndef YONDER_HAVE_VFS_MMAP

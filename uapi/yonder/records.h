@@ -42,7 +42,7 @@
 #endif
 
 /* Changes with anything in this file or in clock.h. */
-#define YONDER_RECORDS_LAYOUT		1
+#define YONDER_RECORDS_LAYOUT		2
 
 #define YONDER_RECORDS_VALUE_MAX	4096
 #define YONDER_RECORDS_WAYS		8
@@ -55,6 +55,7 @@
  * @epoch: the least stamp of a set that is not void; at least one
  * @valid_until: when the lease ends, in nanoseconds of the module's CLOCK_BOOTTIME
  * @valid_from: a time that has passed, by which a reader can tell that its clock is off
+ * @wall_until: when the lease ends by CLOCK_REALTIME_COARSE, which no time namespace shifts
  * @generation: changes when the table is resized, or a descriptor of the index is closed
  * @gaps: the clock's count of gaps when @valid_until was set; see clock.h
  * @reserved: zero
@@ -63,9 +64,10 @@ struct yonder_records_header {
 	__aligned_u64	epoch;
 	__aligned_u64	valid_until;
 	__aligned_u64	valid_from;
+	__aligned_u64	wall_until;
 	__aligned_u64	generation;
 	__u32		gaps;
-	__u32		reserved[7];
+	__u32		reserved[5];
 };
 
 /* A slot's kind is the length of a value that is in the slot, or else one of these. */

@@ -20,7 +20,7 @@ int yonder_close(int fd)
 {
 	int err = yonder_sync(fd);
 
-	yonder_records_forget(fd);
+	yonder_records_closing(fd);
 	if (close(fd) && !err)
 		return yonder_fail_errno(-errno);
 	return err;

@@ -31,8 +31,8 @@ int yonder_submit_rest(int fd, struct yonder_op *ops, size_t nr, size_t done);
 /* A descriptor has been opened, whose number may have meant an index before. */
 void yonder_records_opened(void);
 
-/* Unmaps what only this thread's use of @fd has kept mapped. */
-void yonder_records_forget(int fd);
+/* @fd is about to be closed. Unmaps what only this thread's use of it has kept mapped. */
+void yonder_records_closing(int fd);
 
 /* Copies @name into a request's field, if it fits. The module checks the rest. */
 int yonder_set_name(char field[YONDER_NAME_MAX + 1], const char *name);

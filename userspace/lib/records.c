@@ -46,7 +46,7 @@ struct mapping {
  * @kvmclock: of @mapping, or NULL if this is no guest of KVM
  * @hits: this thread's counter
  * @generation: while the header has this, the number means the table's index
- * @opens: the process's count from before it was bound
+ * @renumberings: the process's count from before it was bound
  * @clock_lag: at least what the module's clock is ahead of this process's
  * @countdown: calls that cannot use a table, until the module is asked again
  * @patience: what @countdown starts from
@@ -58,7 +58,7 @@ struct binding {
 	const struct yonder_kvmclock_record *kvmclock;
 	uint32_t *hits;
 	uint64_t generation;
-	unsigned long opens;
+	unsigned long renumberings;
 	uint64_t clock_lag;
 	unsigned int countdown;
 	unsigned int patience;
@@ -72,8 +72,11 @@ struct bindings {
 
 static __thread struct bindings *bindings;
 
-/* A number is free a moment before its close changes the generation, so opens count too. */
-static unsigned long opens;
+/*
+ * A number is free a moment before its close changes the generation. So this counts the
+ * library's own opens, once they are done, and its closes, before they begin.
+ */
+static unsigned long renumberings;
 
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static pthread_key_t bindings_key;
@@ -82,11 +85,11 @@ static bool usable;
 static pthread_mutex_t mappings_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct mapping *mappings;
 
-static uint64_t boottime(void)
+static uint64_t clock_ns(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_BOOTTIME, &now);
+	clock_gettime(clock, &now);
 	return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
@@ -181,7 +184,7 @@ static struct mapping *bind_table(struct binding *binding, int fd)
 {
 	static unsigned int next_counter;
 	struct yonder_records_info info;
-	uint64_t before = boottime();
+	uint64_t before = clock_ns(CLOCK_BOOTTIME);
 	struct mapping *mapping;
 	unsigned int counter;
 
@@ -208,7 +211,7 @@ static __attribute__((noinline)) void rebind(struct binding *binding, int fd)
 	struct mapping *old = binding->mapping;
 	int saved = errno;
 
-	binding->opens = __atomic_load_n(&opens, __ATOMIC_ACQUIRE);
+	binding->renumberings = __atomic_load_n(&renumberings, __ATOMIC_ACQUIRE);
 	binding->mapping = bind_table(binding, fd);
 	mapping_put(old);
 	binding->patience = binding->mapping && binding->mapping != old ?
@@ -219,10 +222,10 @@ static __attribute__((noinline)) void rebind(struct binding *binding, int fd)
 
 void yonder_records_opened(void)
 {
-	__atomic_fetch_add(&opens, 1, __ATOMIC_RELEASE);
+	__atomic_fetch_add(&renumberings, 1, __ATOMIC_RELEASE);
 }
 
-void yonder_records_forget(int fd)
+static void forget(int fd)
 {
 	if (!bindings || (unsigned int)fd >= bindings->nr || !bindings->by_fd[fd])
 		return;
@@ -231,10 +234,16 @@ void yonder_records_forget(int fd)
 	bindings->by_fd[fd] = NULL;
 }
 
+void yonder_records_closing(int fd)
+{
+	__atomic_fetch_add(&renumberings, 1, __ATOMIC_RELEASE);
+	forget(fd);
+}
+
 static void forget_all(void *unused)
 {
 	for (unsigned int fd = 0; bindings && fd < bindings->nr; fd++)
-		yonder_records_forget((int)fd);
+		forget((int)fd);
 	free(bindings);
 	bindings = NULL;
 }
@@ -302,14 +311,15 @@ static bool kvmclock_seen(const struct binding *binding)
 	       __atomic_load_n(&binding->clock->kvmclock_seen[cpu], __ATOMIC_ACQUIRE);
 }
 
+/* setns() can put CLOCK_BOOTTIME back, and the operator the wall clock, so both must agree. */
 static bool is_live(const struct binding *binding)
 {
 	const struct yonder_records_header *header = binding->view.header;
 	uint64_t from = yonder_records_load(header->valid_from), now;
 
-	if (!yonder_records_load(header->valid_until))
+	if (clock_ns(CLOCK_REALTIME_COARSE) >= yonder_records_load(header->wall_until))
 		return false;
-	now = boottime() + binding->clock_lag;
+	now = clock_ns(CLOCK_BOOTTIME) + binding->clock_lag;
 	if (now < from || (binding->kvmclock && !kvmclock_seen(binding)))
 		return false;
 	return yonder_records_live(header, now, yonder_records_load(binding->clock->gaps));
@@ -369,7 +379,7 @@ static __always_inline struct binding *live_binding(int fd, const struct yonder_
 		if (!nr || !ops || ops->opcode != YONDER_OP_GET)
 			return NULL;
 		if (yonder_records_load(binding->view.header->generation) != binding->generation ||
-		    yonder_records_load(opens) != binding->opens)
+		    yonder_records_load(renumberings) != binding->renumberings)
 			binding->countdown = 1;
 		else if (is_live(binding))
 			return binding;

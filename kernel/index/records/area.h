@@ -21,6 +21,12 @@ struct yonder_area {
 	struct page **pages;
 };
 
+int yonder_areas_init(void);
+void yonder_areas_exit(void);
+
+/* A new file of shared memory, with no pages yet. */
+struct file *yonder_area_file(const char *name, loff_t size);
+
 /* Make an area on the file of @old or, if that is NULL, a new one. New pages are zeroed. */
 int yonder_area_init(struct yonder_area *area, const struct yonder_area *old, u32 size);
 

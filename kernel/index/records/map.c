@@ -10,6 +10,9 @@
 #include "fabric/conn.h"
 #include "index/records/private.h"
 
+/* The kernel lets the coarse clocks miss five ticks before another CPU steps in. */
+#define COARSE_LAG_NS	(8 * (NSEC_PER_SEC / HZ))
+
 static u32 hints_size(u32 sets_size)
 {
 	return PAGE_ALIGN(sizeof(struct yonder_records_hints) +
@@ -167,14 +170,17 @@ int yonder_records_resize(struct yonder_records *records, struct yonder_records_
 void yonder_records_renew(struct yonder_records *records, struct yonder_link *home)
 {
 	struct yonder_records_header *header = records->table.view.header;
-	u64 until = READ_ONCE(home->valid_until);
+	u64 until = READ_ONCE(home->valid_until), wall, now;
 	u32 gaps = yonder_clock_gaps();
 
 	lockdep_assert_held(&records->lock);
 
 	if ((header->valid_until == until && header->gaps == gaps) || !yonder_link_unbroken(home))
 		return;
-	WRITE_ONCE(header->valid_from, ktime_get_boottime_ns());
+	wall = ktime_get_real_ns();
+	now = ktime_get_boottime_ns();
+	WRITE_ONCE(header->valid_from, now);
+	WRITE_ONCE(header->wall_until, wall - now + until - COARSE_LAG_NS);
 	WRITE_ONCE(header->valid_until, until);
 	WRITE_ONCE(header->gaps, gaps);
 }

@@ -2,6 +2,7 @@
 // kernels: 6.1 6.12 newest
 /* The record cache, and libyonder's mapping of it. */
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -13,6 +14,32 @@
 #include "support/hits.h"
 
 #define LEAF_CACHE	"/sys/module/yonder/parameters/leaf_cache"
+#define SHMEM_HUGE	"/sys/kernel/mm/transparent_hugepage/shmem_enabled"
+
+/* Seconds that seem to have passed by every clock but CLOCK_BOOTTIME. */
+static time_t hidden_seconds;
+
+int clock_gettime(clockid_t clock, struct timespec *time)
+{
+	static typeof(clock_gettime) *real;
+	int err;
+
+	if (!real)
+		real = dlsym(RTLD_NEXT, "clock_gettime");
+	err = real(clock, time);
+	if (clock != CLOCK_BOOTTIME)
+		time->tv_sec += hidden_seconds;
+	return err;
+}
+
+static void (*before_close)(void);
+
+int close(int fd)
+{
+	if (before_close)
+		before_close();
+	return (int)syscall(SYS_close, fd);
+}
 
 FIXTURE_VARIANT_ADD(idx, leased) { .policy = YONDER_LEASES_AUTO };
 
@@ -365,6 +392,80 @@ TEST_F(idx, children_in_other_time_namespaces)
 			_exit(!comes_to_hit(self->fd, "k") || !holds(self->fd, "k", "v"));
 		must_join(pid);
 	}
+}
+
+/* So it looks to a process that has entered a namespace which is as far behind. */
+TEST_F(idx, a_term_ends_although_the_boot_clock_is_put_back)
+{
+	put_to_hit(self->fd, "k", "v");
+	hidden_seconds = 10;
+	EXPECT_FALSE(hits(self->fd, "k"));
+	hidden_seconds = 0;
+	EXPECT_TRUE(comes_to_hit(self->fd, "k"));
+}
+
+static pthread_barrier_t turn;
+
+static void let_the_other_run(void)
+{
+	pthread_barrier_wait(&turn);
+	pthread_barrier_wait(&turn);
+}
+
+static void *hit_during_close(void *fd)
+{
+	bool hit;
+
+	put_to_hit(*(int *)fd, "k", "v");
+	let_the_other_run();
+	hit = hits(*(int *)fd, "k");
+	pthread_barrier_wait(&turn);
+	return hit ? fd : NULL;
+}
+
+/* The number is free for a dup() before the module hears of the close. */
+TEST_F(idx, no_thread_trusts_a_number_that_the_library_is_closing)
+{
+	int fd = must(yonder_open(self->name, YONDER_OPEN_WRITE));
+	pthread_t thread;
+	void *hit;
+
+	pthread_barrier_init(&turn, NULL, 2);
+	ASSERT_EQ(0, pthread_create(&thread, NULL, hit_during_close, &fd));
+	pthread_barrier_wait(&turn);
+	before_close = let_the_other_run;
+	must(yonder_close(fd));
+	before_close = NULL;
+	pthread_join(thread, &hit);
+	EXPECT_EQ(NULL, hit);
+}
+
+static unsigned long huge_shmem_kib(void)
+{
+	FILE *meminfo = fopen("/proc/meminfo", "r");
+	unsigned long kib = 0;
+	char line[128];
+
+	while (fgets(line, sizeof(line), meminfo))
+		if (!strncmp(line, "ShmemHugePages:", 15))
+			kib = strtoul(line + 15, NULL, 10);
+	fclose(meminfo);
+	return kib;
+}
+
+TEST_F(idx, a_small_table_takes_no_huge_page)
+{
+	unsigned long before, after;
+	bool hit;
+
+	put(self->fd, "k", "too long for a slot");
+	before = huge_shmem_kib();
+	write_file(SHMEM_HUGE, "always");
+	hit = comes_to_hit(self->fd, "k");
+	after = huge_shmem_kib();
+	write_file(SHMEM_HUGE, "never");
+	EXPECT_TRUE(hit);
+	EXPECT_GE(before, after);
 }
 
 #define RACED_KEYS	4

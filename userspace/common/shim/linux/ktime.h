@@ -11,5 +11,6 @@
 
 #define ktime_get_boottime_ns()	((u64)shim_clock_ns())
 #define ktime_get_ns()		ktime_get_boottime_ns()
+#define ktime_get_real_ns()	ktime_get_boottime_ns()
 
 #endif /* _SHIM_LINUX_KTIME_H */
