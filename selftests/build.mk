@@ -28,6 +28,7 @@ selftests/guest/index/against_lmdb-libs += -llmdb
 selftests/guest/api/killed_processes-libs += -luring
 selftests/guest/region/batches-libs += -luring
 selftests/guest/api/uring-libs += -luring
+selftests/guest/api/uring_close-libs += -luring
 selftests/guest/api/uring_index-libs += -luring
 selftests/support/tools/impostor-libs += -lrdmacm -libverbs -pthread
 

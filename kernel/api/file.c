@@ -7,6 +7,7 @@
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <yonder/uring.h>
 
 #include "admin/drain.h"
 #include "api/index.h"
@@ -21,8 +22,7 @@ static int file_sync(struct yonder_file *file)
 	return yonder_bound_index(file) ? yonder_submitter_sync(file->submitter) : -EBADFD;
 }
 
-static int submit_batch(struct yonder_file *file, const struct yonder_submit *submit,
-			struct io_uring_cmd *cmd)
+static int check_batch(struct yonder_file *file, const struct yonder_submit *submit)
 {
 	bool index = !(submit->flags & YONDER_SUBMIT_REGION);
 
@@ -30,14 +30,48 @@ static int submit_batch(struct yonder_file *file, const struct yonder_submit *su
 		return -EBADFD;
 	if (submit->flags & ~YONDER_SUBMIT_REGION)
 		return -EINVAL;
-	if (submit->nr > YONDER_BATCH_MAX)
-		return -E2BIG;
-	if (!submit->nr)
-		return 0;
-	if (!index)
-		return yonder_region_submit(file->region, submit, cmd);
-	return cmd ? yonder_uring_submit(&file->uring, file->submitter, *submit, cmd) :
-		     yonder_submit(file->submitter, *submit);
+	return submit->nr > YONDER_BATCH_MAX ? -E2BIG : 0;
+}
+
+static int run_batch(struct yonder_file *file, const struct yonder_submit *submit)
+{
+	int err = check_batch(file, submit);
+
+	if (err || !submit->nr)
+		return err;
+	if (submit->flags & YONDER_SUBMIT_REGION)
+		return yonder_region_submit(file->region, submit, NULL);
+	return yonder_submit(file->submitter, *submit);
+}
+
+/* Any close after the first @closes may be the last, and may have come too soon for the batch. */
+static int start_batch(struct yonder_file *file, const struct yonder_submit *submit,
+		       struct io_uring_cmd *cmd, u64 closes)
+{
+	int err = check_batch(file, submit);
+
+	if (err || !submit->nr)
+		return err;
+	if (!(submit->flags & YONDER_SUBMIT_REGION))
+		return yonder_uring_submit(&file->uring, closes, file->submitter, *submit, cmd);
+
+	err = yonder_region_submit(file->region, submit, cmd);
+	if (unlikely(yonder_uring_closes(&file->uring) != closes))
+		yonder_direct_close(file->region, current->files);
+	return err;
+}
+
+/* Whether the submitter of @cmd has yet to close its file, which has seen @closes. */
+static bool close_is_to_come(struct io_uring_cmd *cmd, u64 closes)
+{
+	struct file *named;
+
+	if (!closes)
+		return true;
+	named = fget(yonder_uring_fd(cmd));
+	if (named)
+		fput(named);
+	return named == cmd->file;
 }
 
 /* By the time that a command is issued again, the program may have reused its SQE. */
@@ -45,7 +79,7 @@ static int uring_payload(struct io_uring_cmd *cmd, unsigned int issue_flags,
 			 struct yonder_submit *submit)
 {
 	u64 copy = cmd->cmd_op & YONDER_URING_COPY_MASK;
-	bool copied = cmd->cmd_op == (YONDER_URING_COPY | copy);
+	bool copied = YONDER_URING_LOSES_SQES && cmd->cmd_op == (YONDER_URING_COPY | copy);
 
 	if (cmd->cmd_op != YONDER_IOC_SUBMIT && !copied)
 		return -ENOTTY;
@@ -75,7 +109,7 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 {
 	struct yonder_file *file = cmd->file->private_data;
 	bool write_back = yonder_bound_index(file) && file->flags & YONDER_OPEN_WRITE_BACK;
-	bool fixed = yonder_uring_fixed_file(cmd);
+	u64 closes = yonder_uring_closes(&file->uring);
 	struct yonder_submit submit;
 	int err;
 
@@ -83,18 +117,17 @@ static int yonder_uring_cmd(struct io_uring_cmd *cmd, unsigned int issue_flags)
 	err = uring_payload(cmd, issue_flags, &submit);
 	if (err)
 		return err;
-	if (!write_back && !(fixed && READ_ONCE(file->closed)) &&
-	    !yonder_uring_is_full(&file->uring))
-		return submit_batch(file, &submit, cmd);
+	if (!write_back && !yonder_uring_is_full(&file->uring) && close_is_to_come(cmd, closes))
+		return start_batch(file, &submit, cmd, closes);
 
 	if (issue_flags & IO_URING_F_NONBLOCK) {
 		memcpy(cmd->pdu, &submit, sizeof(submit));
 		cmd->flags |= IORING_URING_CMD_REISSUE;
 		return -EAGAIN;
 	}
-	err = submit_batch(file, &submit, NULL);
+	err = run_batch(file, &submit);
 	/* The next sync reports what this cannot write. */
-	if (write_back && fixed && READ_ONCE(file->closed))
+	if (write_back && !close_is_to_come(cmd, yonder_uring_closes(&file->uring)))
 		yonder_submitter_flush(file->submitter);
 	return err;
 }
@@ -107,7 +140,7 @@ static long yonder_ioctl(struct file *filp, unsigned int cmd, unsigned long arg)
 
 	if (likely(cmd == YONDER_IOC_SUBMIT))
 		return copy_from_user(&submit, user, sizeof(submit)) ? -EFAULT :
-		       submit_batch(file, &submit, NULL);
+		       run_batch(file, &submit);
 	if (cmd == YONDER_IOC_SYNC)
 		return file_sync(file);
 	if (cmd == YONDER_IOC_PUT_SORTED)
@@ -167,16 +200,15 @@ static int yonder_flush(struct file *filp, fl_owner_t id)
 {
 	struct yonder_file *file = filp->private_data;
 
-	WRITE_ONCE(file->closed, true);
+	/* First, since another file may have the number already. */
+	if (yonder_bound_index(file))
+		yonder_records_closed(yonder_tree_records(file->index->tree));
+	yonder_uring_close(&file->uring, id);
 	if (yonder_bound_region(file)) {
 		yonder_direct_close(file->region, id);
 		return yonder_region_file_flush(file->region);
 	}
-	if (!yonder_bound_index(file))
-		return 0;
-	yonder_records_closed(yonder_tree_records(file->index->tree));
-	yonder_uring_close(&file->uring, id);
-	return yonder_submitter_flush(file->submitter);
+	return yonder_bound_index(file) ? yonder_submitter_flush(file->submitter) : 0;
 }
 
 static int yonder_open(struct inode *inode, struct file *filp)

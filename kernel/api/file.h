@@ -16,7 +16,6 @@
  * @submitter: runs its batches
  * @uring: those of its batches that io_uring has started
  * @filp: the open file
- * @closed: close(2) has been called on it, or on a duplicate
  * @drain: the drain that it is taking step by step, or NULL
  * @drain_addr: the address in the request that began that drain
  * @drain_size: the size in that request
@@ -30,7 +29,6 @@ struct yonder_file {
 	struct yonder_submitter *submitter;
 	struct yonder_uring uring;
 	struct file *filp;
-	bool closed;
 	struct yonder_drain_ctx *drain;
 	char drain_addr[YONDER_ADDR_SIZE];
 	u64 drain_size;

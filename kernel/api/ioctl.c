@@ -3,11 +3,13 @@
 
 #include <linux/slab.h>
 #include <linux/uaccess.h>
+#include <yonder/uring.h>
 
 #include "api/args.h"
 #include "api/index.h"
 #include "api/ioctl.h"
 #include "api/stats.h"
+#include "base/compat.h"
 #include "base/deadline.h"
 #include "cluster/event.h"
 #include "region/fs/file.h"
@@ -22,6 +24,8 @@ static int ioctl_version(struct yonder_version *version)
 	version->features = YONDER_FEATURE_INDEX | YONDER_FEATURE_LEASES |
 			    YONDER_FEATURE_REGIONS | YONDER_FEATURE_URING | YONDER_FEATURE_DISKS |
 			    YONDER_FEATURE_TASKS | YONDER_FEATURE_ATTACH;
+	if (YONDER_URING_LOSES_SQES)
+		version->features |= YONDER_FEATURE_URING_COPY;
 	strscpy(version->release, YONDER_VERSION, sizeof(version->release));
 	return 0;
 }

@@ -37,7 +37,7 @@ struct job {
 	struct yonder_batch *batch;
 	struct list_head node;		/* in uring->jobs, until it has run @batch */
 	fl_owner_t owner;		/* for comparing only */
-	u32 closes;			/* of @uring, as the command began */
+	u64 closes;			/* of @uring, as the command began */
 	bool abandoned;			/* under uring->lock */
 
 	spinlock_t lock;		/* guards the next four; nests inside a waiter's lock */
@@ -267,11 +267,9 @@ static struct job *job_create(struct yonder_uring *uring, struct io_uring_cmd *c
 	return job;
 }
 
-int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *submitter,
+int yonder_uring_submit(struct yonder_uring *uring, u64 closes, struct yonder_submitter *submitter,
 			struct yonder_submit submit, struct io_uring_cmd *cmd)
 {
-	/* After any close, a ring's own table may be all that holds the file. */
-	u32 closes = yonder_uring_fixed_file(cmd) ? 0 : READ_ONCE(uring->closes);
 	struct yonder_subbatch *sub = yonder_subbatch_begin(submitter, submit);
 	struct yonder_batch *batch;
 	struct job *job;
@@ -291,7 +289,7 @@ int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *sub
 struct closer {
 	struct yonder_uring *uring;
 	fl_owner_t owner;
-	u32 closes;		/* with this one */
+	u64 closes;		/* with this one */
 	bool dying;
 };
 
@@ -302,7 +300,7 @@ static bool job_may_write(const struct job *job, const struct closer *closer)
 		return false;
 	if (closer->dying)
 		return yonder_batch_committing(job->batch);
-	return (s32)(job->closes - closer->closes) < 0 && yonder_batch_writes(job->batch);
+	return job->closes < closer->closes && yonder_batch_writes(job->batch);
 }
 
 static bool jobs_may_write(void *arg)
@@ -344,7 +342,8 @@ void yonder_uring_close(struct yonder_uring *uring, fl_owner_t owner)
 
 	spin_lock(&uring->lock);
 	closer.closes = uring->closes + 1;
-	WRITE_ONCE(uring->closes, closer.closes);
+	/* Pairs with yonder_uring_closes(). */
+	smp_store_release(&uring->closes, closer.closes);
 	spin_unlock(&uring->lock);
 
 	if (!yonder_dying() && !wait_event_killable(yonder_event_wq, !jobs_may_write(&closer)))

@@ -16,7 +16,7 @@ struct yonder_uring {
 	atomic_t nr_jobs;
 	spinlock_t lock;	/* guards what follows */
 	struct list_head jobs;
-	u32 closes;		/* how often the descriptor, or a duplicate, has been closed */
+	u64 closes;		/* how often the descriptor, or a duplicate, has been closed */
 	bool awaited;		/* the end of a job is an event */
 };
 
@@ -34,8 +34,17 @@ static inline bool yonder_uring_is_full(const struct yonder_uring *uring)
 	return atomic_read(&uring->nr_jobs) >= YONDER_URING_JOBS_MAX;
 }
 
-/* Like yonder_submit(), but rather than wait this returns -EIOCBQUEUED, and ends @cmd later. */
-int yonder_uring_submit(struct yonder_uring *uring, struct yonder_submitter *submitter,
+static inline u64 yonder_uring_closes(struct yonder_uring *uring)
+{
+	/* Pairs with yonder_uring_close(): each close that counts has freed its number. */
+	return smp_load_acquire(&uring->closes);
+}
+
+/*
+ * Like yonder_submit(), but rather than wait this returns -EIOCBQUEUED, and ends @cmd later.
+ * The caller has seen @closes, and after that has made sure that another close is to come.
+ */
+int yonder_uring_submit(struct yonder_uring *uring, u64 closes, struct yonder_submitter *submitter,
 			struct yonder_submit submit, struct io_uring_cmd *cmd);
 
 /* A descriptor of table @owner is being closed: see that table's writes out. */

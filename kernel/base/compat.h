@@ -268,11 +268,20 @@ static inline int yonder_write_folios(struct address_space *mapping, struct writ
 #define IORING_URING_CMD_REISSUE		BIT(24)
 #endif
 
-/* Whether the command names its file by a place in the ring's own table. */
-#define yonder_uring_fixed_file(command)	(cmd_to_io_kiocb(command)->flags & REQ_F_FIXED_FILE)
+/* The descriptor by which a command that is being issued named its file; -1 for a ring's own. */
+static inline int yonder_uring_fd(struct io_uring_cmd *cmd)
+{
+	return cmd_to_io_kiocb(cmd)->flags & REQ_F_FIXED_FILE ? -1 : cmd_to_io_kiocb(cmd)->cqe.fd;
+}
 
 #ifdef YONDER_HAVE_URING_CMD_SQE
 #define yonder_uring_payload(command)		((const void *)(command)->sqe->cmd)
+#else
+#define yonder_uring_payload(command)		((command)->cmd)
+#endif
+
+#if defined(YONDER_HAVE_URING_CMD_SQE) && !defined(YONDER_HAVE_URING_SQE_COPIED)
+#define YONDER_URING_LOSES_SQES			true
 
 /*
  * Linux 6.12 leaves a command that waits in a chain of links in the submission queue.
@@ -290,7 +299,7 @@ static inline bool yonder_uring_sqe_lost(struct io_uring_cmd *cmd, unsigned int 
 	       READ_ONCE(ctx->rings->sq.head) == ctx->cached_sq_head;
 }
 #else
-#define yonder_uring_payload(command)		((command)->cmd)
+#define YONDER_URING_LOSES_SQES			false
 #define yonder_uring_sqe_lost(command, flags)	false
 #endif
 

@@ -138,6 +138,11 @@ PROBE(struct work_struct *work) { queue_work(system_dfl_wq, work); }
 PROBE(unsigned int *flags) { *flags = WQ_PERCPU; }
 #endif
 
+#ifdef PROBE_URING_SQE_COPIED	/* 6.17 */
+#include <linux/io_uring_types.h>
+PROBE(u64 *flags) { *flags = (__force u64)REQ_F_SQE_COPIED; }
+#endif
+
 #ifdef PROBE_INODE_JUST_DROP	/* 6.18 */
 #include <linux/fs.h>
 PROBE(struct inode *inode) { inode_just_drop(inode); }

@@ -159,10 +159,6 @@ struct yonder_record {
 /* The operations are struct yonder_io, for a region. */
 #define YONDER_SUBMIT_REGION	(1U << 31)
 
-/* For the cmd_op of an io_uring command; see below. */
-#define YONDER_URING_COPY	0xff000000U
-#define YONDER_URING_COPY_MASK	0x00ffffffU
-
 /**
  * struct yonder_submit - a batch
  * @ops: address of an array of struct yonder_op, unless @flags says otherwise
@@ -184,8 +180,7 @@ struct yonder_record {
  *
  * Some kernels, such as Linux 6.12, keep nothing but the cmd_op of a command that is
  * linked behind another request, which then fails with ECANCELED. To prevent that, give
- * it IOSQE_ASYNC, which costs a worker; or keep a copy of this structure at an address
- * within YONDER_URING_COPY_MASK, and make the cmd_op YONDER_URING_COPY plus that address.
+ * it IOSQE_ASYNC, which costs a worker, or have libyonder prepare it.
  */
 struct yonder_submit {
 	__u64	ops;
@@ -551,6 +546,7 @@ struct yonder_check {
 #define YONDER_FEATURE_DISKS	(1 << 4)
 #define YONDER_FEATURE_ATTACH	(1 << 7)
 #define YONDER_FEATURE_TASKS	(1 << 8)
+/* Bits from 32 up are between the module and libyonder, and may be withdrawn. */
 
 struct yonder_version {
 	__u32	abi;			/* YONDER_ABI_VERSION */

@@ -3,13 +3,14 @@
  * Batches as io_uring commands.
  *
  * Linux 6.12 copies nothing but the cmd_op of a command that waits in a chain of links,
- * unless it is to go to a worker. So the cmd_op says where there is another copy. Nothing
- * here learns when a command has ended, and so those copies are shared, and last for good.
+ * unless it is to go to a worker. Where the module says so, the cmd_op therefore names another
+ * copy. Nothing here learns when a command has ended, so copies are shared, and last for good.
  */
 
 #include <linux/io_uring.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <yonder/uring.h>
 
 #include "internal.h"
 
@@ -27,15 +28,24 @@
 #define COPIES_ADDRESS		0x300000
 #define PROBES			16
 
-/* NULL if no memory is to be had at a low enough address. */
+/* NULL if they are not needed, or no memory is to be had at a low enough address. */
 static struct yonder_submit *copies;
+static bool kernel_keeps_commands;
 
 static void copies_map(void)
 {
 	const size_t size = COPIES * sizeof(*copies);
-	void *table = mmap((void *)COPIES_ADDRESS, size, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct yonder_version version;
+	void *table;
 
+	if (yonder_module_version(&version))
+		return;
+	kernel_keeps_commands = !(version.features & YONDER_FEATURE_URING_COPY);
+	if (kernel_keeps_commands)
+		return;
+
+	table = mmap((void *)COPIES_ADDRESS, size, PROT_READ | PROT_WRITE,
+		     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (table == MAP_FAILED)
 		return;
 	if ((uintptr_t)table + size <= YONDER_URING_COPY_MASK)
@@ -83,7 +93,7 @@ static void prep_command(struct io_uring_sqe *sqe, int fd, void *ops, uint32_t n
 
 	memset(sqe, 0, sizeof(*sqe));
 	sqe->opcode = URING_CMD_OPCODE;
-	sqe->flags = copy ? 0 : IOSQE_ASYNC;
+	sqe->flags = copy || kernel_keeps_commands ? 0 : IOSQE_ASYNC;
 	sqe->fd = fd;
 	memcpy((char *)sqe + SQE_CMD_OP_OFFSET, &command, sizeof(command));
 	memcpy((char *)sqe + SQE_CMD_OFFSET, &req, sizeof(req));
