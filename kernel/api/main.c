@@ -25,9 +25,16 @@ static const struct yonder_server_ops server_ops = {
 	.removed = server_removed,
 };
 
+static struct yonder_object *open_index(const struct yonder_descriptor *desc, char *why)
+{
+	struct yonder_index *index = yonder_index_open(desc, why);
+
+	return IS_ERR(index) ? ERR_CAST(index) : index->object;
+}
+
 static int start_pool(void)
 {
-	return yonder_pool_init(&server_ops);
+	return yonder_pool_init(&server_ops, open_index);
 }
 
 static int start_regions(void)

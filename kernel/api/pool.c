@@ -21,6 +21,8 @@ static int server_notice(struct yonder_server *server, struct yonder_conn *conn,
 {
 	if (msg->op == YONDER_NOTICE_EVACUATE)
 		return yonder_drain_in_background(server);
+	if (msg->op == YONDER_NOTICE_REPLAY)
+		return yonder_orphan_notice(msg);
 	return yonder_object_notice(conn, msg);
 }
 
@@ -31,7 +33,7 @@ static struct yonder_server_ops server_ops __ro_after_init = {
 	.notice = server_notice,
 };
 
-int yonder_pool_init(const struct yonder_server_ops *ops)
+int yonder_pool_init(const struct yonder_server_ops *ops, yonder_index_opener *open_index)
 {
 	int err;
 
@@ -48,6 +50,7 @@ int yonder_pool_init(const struct yonder_server_ops *ops)
 	if (err)
 		goto exit_objects;
 	yonder_members_start();
+	yonder_orphans_start(open_index);
 	return 0;
 
 exit_objects:
@@ -59,6 +62,7 @@ exit_fabric:
 
 void yonder_pool_exit(void)
 {
+	yonder_orphans_stop();
 	yonder_members_stop();
 	yonder_drains_stop();
 	yonder_objects_close();

@@ -45,6 +45,14 @@ static void server_removed(struct yonder_server *server)
 {
 }
 
+static struct yonder_object *open_index(const struct yonder_descriptor *desc, char *why)
+{
+	struct sim_index *index = sim_index_open(desc, why);
+
+	tally(replays_asked_for);
+	return IS_ERR(index) ? ERR_CAST(index) : index->object;
+}
+
 static void set_number(const char *name, u32 value)
 {
 	char text[16];
@@ -81,7 +89,7 @@ void module_load(u32 seeds, u32 lanes, size_t cache_size)
 	index_host.log_wq = system_dfl_wq;
 	index_host.log_threshold = YONDER_LOG_THRESHOLD;
 	index_host.features = YONDER_USE_ALL;
-	if (!index_host.cache || !index_host.locks || yonder_pool_init(&ops))
+	if (!index_host.cache || !index_host.locks || yonder_pool_init(&ops, open_index))
 		fail("the module does not load");
 	queue_delayed_work(system_dfl_wq, &watch_work, HZ);
 }

@@ -357,7 +357,7 @@ static void obey(struct host *host, struct client *from, const struct message *n
 		start_relay(host, from, notice);
 		return;
 	}
-	if (op == YONDER_NOTICE_EVACUATE) {
+	if (op == YONDER_NOTICE_EVACUATE || op == YONDER_NOTICE_REPLAY) {
 		ack(from, notice->header, 0, false);
 		return;
 	}

@@ -74,7 +74,7 @@ struct host {
 
 	u8 modes[LETTERS];
 	u64 valid_until;
-	u32 notices[YONDER_NOTICE_EVACUATE + 1];
+	u32 notices[YONDER_NOTICE_REPLAY + 1];
 	u32 recalls;
 	u32 fences;			/* that it has relayed */
 	u64 epoch;

@@ -502,6 +502,8 @@ TEST_F(one_server, a_replay_can_be_cut_off_again_and_again)
 	open_log();
 	log_only(1, 2, 4 * BATCH, 2);
 	kill_host(a);
+	/* Or the home would ask it to replay. */
+	kill_host(b);
 
 	for (u32 verbs = 0; ring()->incarnation; verbs += verbs / 2 + 1) {
 		replayer = (typeof(replayer)){ boot(), verbs };
@@ -512,6 +514,7 @@ TEST_F(one_server, a_replay_can_be_cut_off_again_and_again)
 		deaths += replayer.host->net.machine.dead;
 	}
 	EXPECT_LE(3, deaths);
+	b = boot();
 	EXPECT_EQ(4 * BATCH, count(b, YONDER_OP_GET, 1, 2, KEYS, 2));
 	EXPECT_EQ(KEYS, holding(b, KEYS, 1));
 	EXPECT_EQ(0, check(b).errors);
@@ -608,6 +611,19 @@ TEST_F(one_server, a_server_does_not_shrink_into_a_reserve)
 
 	EXPECT_EQ(BATCH, holding(b, KEYS, 2));
 	EXPECT_EQ(0, lend(SZ_1M * 2, why));
+}
+
+/* log-orphan-is-replayed-unasked: the one host that is left has never opened the index. */
+TEST_F(one_server, an_orphan_that_nobody_comes_for_is_replayed)
+{
+	open_log();
+	log_only(0, 2, BATCH, 2);
+	kill_host(a);
+	kill_host(b);
+	testbed_boot(2, SZ_1M);
+	fiber_sleep(5 * FENCE_MS * NSEC_PER_MSEC);
+	EXPECT_EQ(0, ring()->incarnation);
+	EXPECT_EQ(BATCH, holding(boot(), KEYS, 2));
 }
 
 /* log-spends-its-reserve */

@@ -2,8 +2,8 @@
 /*
  * Notices: what a server asks of a client.
  *
- * The client acks each when it has done what it says. All but RELAY and EVACUATE
- * start with a struct yonder_wire_notice, and an open has only one of those
+ * The client acks each when it has done what it says. All but RELAY, REPLAY and
+ * EVACUATE start with a struct yonder_wire_notice, and an open has only one of those
  * outstanding, so they need no ordering. One can arrive right behind the reply to
  * OPEN. A client that acks one of those with an error, or any not within
  * YONDER_WIRE_ACK_MS, is fenced. A notice for an open that has been closed just
@@ -41,6 +41,8 @@ enum yonder_wire_notice_op {
 	YONDER_NOTICE_CLOSE_LOG,
 	/* The server is stopping: ack, and then drain it. Has no body. */
 	YONDER_NOTICE_EVACUATE,
+	/* A struct yonder_wire_id: ack, and then open that index and replay its write log. */
+	YONDER_NOTICE_REPLAY,
 };
 
 struct yonder_wire_notice {

@@ -117,6 +117,7 @@ struct server {
 	struct list_head deferred;	/* struct deferred_free */
 	u64 erasing;			/* bytes of the store that wait to be wiped */
 	u64 reserved;			/* free bytes that are kept for write logs */
+	u64 reserved_for_arrivals;	/* of those, for homes that are on their way here */
 	const struct yonder_store_dax_client *dax_clients[YONDER_STORE_DAX_CLIENTS];
 
 	u32 homes;			/* committed or not */

@@ -191,6 +191,7 @@ void home_poll_leases(struct home *home)
 	struct server *server = home->object->server;
 
 	home->due = lease_poll(&home->leases, server->now);
+	home->due = min(home->due, home_log_poll(home));
 	if (home->fence_unsent) {
 		home->fence_unsent = false;
 		lease_fenced(&home->leases, false, server->now);

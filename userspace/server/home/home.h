@@ -32,6 +32,8 @@ struct home {
 	struct idmap holder_records;		/* in the store, by client */
 	struct list_head dirty;			/* in server->dirty_homes */
 	u64 due;				/* when @leases next need polling */
+	u64 replay_at;				/* when a host is asked to replay an orphan */
+	int replays_asked;
 	u32 forgetting;				/* FORGET and RECALL notices not acked */
 	bool dropping;
 	bool log_recalled;			/* the logger has been told to close its log */
@@ -177,9 +179,15 @@ int holder_record_restore(struct server *server, const void *block);
 
 /* ring.c */
 
+/* How much memory the home with @record must keep free for a write log. */
+u64 home_record_reserve(const struct yonder_store_object *record);
+
 /* A new home takes a ring in its record for an orphan. One that goes frees the reserve. */
 void home_log_adopt(struct home *home);
 void home_log_release(struct home *home);
+
+/* Have an orphan replayed, if it is due. Returns when to call again, or U64_MAX. */
+u64 home_log_poll(struct home *home);
 
 /* Ask the logger, if there is one, to close its log. Returns whether there is. */
 bool home_log_recall(struct home *home);

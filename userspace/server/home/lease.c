@@ -55,12 +55,9 @@ static bool has_all_keys(const struct lease_table *table, const struct lease_hol
 	return true;
 }
 
-/* What a request for keys gets while a write log awaits its replay; else zero. */
-static int log_bars(const struct lease_table *table)
+bool lease_is_whole(const struct lease_table *table, const struct lease_holder *holder)
 {
-	if (table->log == LEASE_LOG_ORPHANED)
-		return -EOWNERDEAD;
-	return table->log == LEASE_LOG_CLAIMED ? -EAGAIN : 0;
+	return !holder->notice && has_all_keys(table, holder);
 }
 
 /* Spans */
@@ -189,7 +186,7 @@ static struct lease_holder *add_holder(struct lease_table *table, u64 client, co
 void lease_leave(struct lease_table *table, struct lease_holder *holder)
 {
 	lease_unlock_exclusive(table, holder);
-	lease_log_orphan(table, holder);
+	logger_leave(&table->logger, holder);
 	if (table->fencing == holder)
 		table->fencing = NULL;
 	list_del(&holder->node);
@@ -215,7 +212,7 @@ struct lease_holder *lease_join(struct lease_table *table, void *owner, u64 clie
 void lease_lost(struct lease_table *table, struct lease_holder *holder, u64 expires)
 {
 	lease_unlock_exclusive(table, holder);
-	lease_log_orphan(table, holder);
+	logger_leave(&table->logger, holder);
 	holder->owner = NULL;
 	holder->user = false;
 	holder->expires = expires;
@@ -281,8 +278,8 @@ int lease_acked(struct lease_table *table, struct lease_holder *holder, bool unc
 		}
 		cell->held = cell->next;
 	}
-	if (table->log == LEASE_LOG_OWNED && !has_all_keys(table, holder))
-		lease_log_orphan(table, holder);
+	if (table->logger.state == LOGGER_OWNS && !has_all_keys(table, holder))
+		logger_leave(&table->logger, holder);
 	holder->quiesced = holder->notice == YONDER_NOTICE_QUIESCE;
 	holder->notice = 0;
 	return 0;
@@ -541,8 +538,8 @@ static u8 claim_on(const struct lease_table *table, u32 span)
 static u8 due_mode(const struct lease_table *table, const struct lease_holder *holder, u32 span,
 		   u8 claim)
 {
-	if (log_bars(table))
-		return holder == table->logger ? YONDER_LEASE_EXCLUSIVE : YONDER_LEASE_NONE;
+	if (logger_bars(&table->logger))
+		return holder == table->logger.holder ? YONDER_LEASE_EXCLUSIVE : YONDER_LEASE_NONE;
 	if (holder->cells[span].claim)
 		return claim;
 	if (!holder->user || claim == YONDER_LEASE_EXCLUSIVE)
@@ -687,8 +684,8 @@ int lease_want(struct lease_table *table, struct lease_holder *holder, const u8 
 	const struct lease_cell *cell = &holder->cells[span];
 	u8 claim = claim_on(table, span);
 
-	if (log_bars(table))
-		return log_bars(table);
+	if (logger_bars(&table->logger))
+		return logger_bars(&table->logger);
 	if (table->locker)
 		return -EAGAIN;
 	lease_touch(table, holder, write, now);
@@ -746,8 +743,8 @@ int lease_take(struct lease_table *table, struct lease_holder *holder,
 		return -EPERM;
 	if (range->high.len && yonder_key_cmp(range->low, range->high) >= 0)
 		return -EINVAL;
-	if (mode && log_bars(table))
-		return log_bars(table);
+	if (mode && logger_bars(&table->logger))
+		return logger_bars(&table->logger);
 	if (table->locker)
 		return -EAGAIN;
 
@@ -765,9 +762,9 @@ int lease_lock_exclusive(struct lease_table *table, struct lease_holder *holder)
 	struct lease_holder *other;
 	bool ready;
 
-	if (log_bars(table)) {
+	if (logger_bars(&table->logger)) {
 		lease_unlock_exclusive(table, holder);
-		return log_bars(table);
+		return logger_bars(&table->logger);
 	}
 	if (table->locker && table->locker != holder)
 		return -EAGAIN;
@@ -785,43 +782,6 @@ void lease_unlock_exclusive(struct lease_table *table, struct lease_holder *hold
 {
 	if (table->locker == holder)
 		table->locker = NULL;
-}
-
-bool lease_log_open(struct lease_table *table, struct lease_holder *holder)
-{
-	if (table->log != LEASE_LOG_NONE || table->locker || holder->notice ||
-	    !has_all_keys(table, holder))
-		return false;
-	table->log = LEASE_LOG_OWNED;
-	table->logger = holder;
-	return true;
-}
-
-int lease_log_claim(struct lease_table *table, struct lease_holder *holder)
-{
-	if (table->log == LEASE_LOG_NONE)
-		return 0;
-	/* A log that another host owns is a later one than the asker has heard of. */
-	if (table->logger && table->logger != holder)
-		return table->log == LEASE_LOG_OWNED ? 0 : -EAGAIN;
-
-	table->log = LEASE_LOG_CLAIMED;
-	table->logger = holder;
-	return !holder->notice && has_all_keys(table, holder) ? 0 : -EAGAIN;
-}
-
-void lease_log_close(struct lease_table *table)
-{
-	table->log = LEASE_LOG_NONE;
-	table->logger = NULL;
-}
-
-void lease_log_orphan(struct lease_table *table, struct lease_holder *holder)
-{
-	if (table->logger != holder)
-		return;
-	table->log = LEASE_LOG_ORPHANED;
-	table->logger = NULL;
 }
 
 int lease_admit(struct lease_table *table, struct lease_holder *holder,

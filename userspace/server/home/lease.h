@@ -12,9 +12,6 @@
  * A holder that goes without giving its leases up stays as a lost holder, until its
  * term has passed and, if it could write, it has been fenced everywhere.
  *
- * A write log that its logger has left behind is an orphan. Until it is closed, one holder that
- * replays it is due all keys exclusively, and the others are due nothing.
- *
  * Requests never block. They return -EAGAIN, and are repeated until they
  * succeed. After any call that changes the table, call lease_poll(). Times are in
  * nanoseconds, on any one clock.
@@ -25,6 +22,8 @@
 #include <linux/list.h>
 #include <linux/types.h>
 #include <yonder/wire/notice.h>
+
+#include "home/logger.h"
 
 #define LEASE_SPANS_MAX	1024
 
@@ -88,13 +87,6 @@ struct lease_times {
 	u64 retry;
 };
 
-enum lease_log {
-	LEASE_LOG_NONE,
-	LEASE_LOG_OWNED,	/* the logger has had all keys exclusively since it opened it */
-	LEASE_LOG_ORPHANED,	/* there is no logger */
-	LEASE_LOG_CLAIMED,	/* the logger is to replay it */
-};
-
 struct lease_cut;
 
 struct lease_table {
@@ -107,8 +99,7 @@ struct lease_table {
 	enum yonder_lease_mode level;
 	u64 upgrade_at;
 	struct lease_holder *locker;
-	enum lease_log log;
-	struct lease_holder *logger;
+	struct logger logger;
 	bool fence_busy;
 	struct lease_holder *fencing;
 	u64 fence_at;
@@ -163,13 +154,8 @@ int lease_take(struct lease_table *table, struct lease_holder *holder,
 int lease_lock_exclusive(struct lease_table *table, struct lease_holder *holder);
 void lease_unlock_exclusive(struct lease_table *table, struct lease_holder *holder);
 
-/* As the requests of <yonder/wire/log.h>. Opening returns whether it may. */
-bool lease_log_open(struct lease_table *table, struct lease_holder *holder);
-int lease_log_claim(struct lease_table *table, struct lease_holder *holder);
-void lease_log_close(struct lease_table *table);
-
-/* If @holder is the logger, it is so no more. */
-void lease_log_orphan(struct lease_table *table, struct lease_holder *holder);
+/* Whether @holder has all keys exclusively, and no notice under way. */
+bool lease_is_whole(const struct lease_table *table, const struct lease_holder *holder);
 
 /*
  * For a region, which is never recalled: give @holder all of it in @mode, with

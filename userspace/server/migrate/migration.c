@@ -67,14 +67,26 @@ static struct migration *find_by_name(struct server *server, const char *name)
 	return found;
 }
 
+/* A home that comes with an orphan needs its reserve here. */
+static u64 image_reserve(const struct yonder_store_image *image)
+{
+	return home_record_reserve(image_record(image));
+}
+
 /* Call after any change to the set of migrations, or to the state of one. */
 static void update_migrating(struct server *server)
 {
 	struct migration *migration;
 
 	server->migrating = false;
-	idmap_for_each(migration, &server->migrations)
+	server->reserved -= server->reserved_for_arrivals;
+	server->reserved_for_arrivals = 0;
+	idmap_for_each(migration, &server->migrations) {
 		server->migrating |= !migration_is(migration, YONDER_MIGRATION_PAST);
+		if (migration_is(migration, YONDER_MIGRATION_ARRIVING))
+			server->reserved_for_arrivals += image_reserve(image_of(migration->record));
+	}
+	server->reserved += server->reserved_for_arrivals;
 }
 
 static struct migration *add(struct server *server, const struct yonder_store_migration *record)
@@ -324,6 +336,10 @@ static int take_image(struct request *req, const struct arrival *arrival)
 		return refuse(req, EAGAIN, "a host is trying to create '%s'", object->name);
 	if (!copies_have_come(req->server, arrival))
 		return refuse(req, ESTALE, "not all of '%s' has arrived", object->name);
+	if (image_reserve(image) > server_room(req->server, 0))
+		return refuse(req, ENOSPC,
+			      "the write log of '%s' needs %s kept free until it is applied, which any get from that index does at once",
+			      object->name, text_size(image_reserve(image)).text);
 	err = check_anti_affinity(req, object->id, object->apart_from, object->name);
 	if (err)
 		return err;

@@ -18,7 +18,8 @@ struct notice {
 
 static bool is_standalone(const struct notice *notice)
 {
-	return notice->op == YONDER_NOTICE_RELAY || notice->op == YONDER_NOTICE_EVACUATE;
+	return notice->op == YONDER_NOTICE_RELAY || notice->op == YONDER_NOTICE_EVACUATE ||
+	       notice->op == YONDER_NOTICE_REPLAY;
 }
 
 static bool may_send(const struct session *session, const struct notice *notice)
@@ -105,6 +106,17 @@ void notice_evacuate(struct session *session)
 {
 	if (notice_new(session, YONDER_NOTICE_EVACUATE, 0))
 		send_notices(session);
+}
+
+void notice_replay(struct session *session, u64 index)
+{
+	struct yonder_wire_id body = { cpu_to_le64(index) };
+	struct notice *notice = notice_new(session, YONDER_NOTICE_REPLAY, sizeof(body));
+
+	if (!notice)
+		return;
+	memcpy(notice->body, &body, sizeof(body));
+	send_notices(session);
 }
 
 static void notice_end(struct session *session, struct notice *notice, int status, bool unclean)

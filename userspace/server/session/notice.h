@@ -38,6 +38,9 @@ bool notice_relay(struct session *session, const struct relay *relay);
 
 /* Ask the client to drain this server. */
 void notice_evacuate(struct session *session);
+
+/* Ask the client to replay the write log of the index with that id. */
+void notice_replay(struct session *session, u64 index);
 void notice_acked(struct session *session, const struct yonder_wire_header *ack);
 
 /* When the session's oldest ack is overdue, or U64_MAX. */

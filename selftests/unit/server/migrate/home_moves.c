@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Migrating a home, with its table, its name and the hosts that hold leases. */
 
+#include "home/home.h"
 #include "mover.h"
 #include "unit/server/fixture.h"
 
@@ -30,6 +31,37 @@ TEST(a_home_is_in_one_place_whatever_fails)
 				stop_on_shm();
 			}
 		}
+	}
+}
+
+static void leave_orphan(u64 reserve)
+{
+	struct home *home = home_find(&servers[0].server, ID);
+
+	home_set(home, ring, ((struct yonder_ring){ .incarnation = cpu_to_le64(1),
+						    .reserve = cpu_to_le64(reserve) }));
+	home_log_adopt(home);
+}
+
+TEST_F(pool, a_home_moves_only_to_where_its_reserve_has_room)
+{
+	const struct server *to = &servers[1].server;
+	struct mover mover = MOVER(0);
+	u64 room;
+
+	make_used_index(0);
+	room = server_room(to, 0);
+	leave_orphan(room + YONDER_WIRE_SEGMENT_ALIGN);
+	EXPECT_EQ(-ENOSPC, advance(&mover, home_step, HOME_STEPS));
+	give_up_home(&mover);
+	EXPECT_EQ(room, server_room(to, 0));
+
+	/* It is kept from the moment that the move could commit, and is counted once. */
+	leave_orphan(room / 2);
+	mover = MOVER(0);
+	for (u32 until = DEPART; until <= HOME_STEPS; until++) {
+		ASSERT_EQ(0, advance(&mover, home_step, until));
+		EXPECT_EQ(room - room / 2, server_room(to, 0));
 	}
 }
 
