@@ -108,7 +108,7 @@ void yonder_placement_abandon(struct yonder_conn *home, struct yonder_conn *conn
 }
 
 /* Brings @segment's size down to what the server could give. */
-static int segment_create(const struct yonder_descriptor *desc, struct yonder_conn *conn,
+static int segment_create(const struct yonder_descriptor *desc, const struct yonder_peer *peer,
 			  struct yonder_wire_segment *segment, u32 min_size)
 {
 	struct yonder_wire_label label = {
@@ -121,6 +121,7 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 		.home = desc->home,
 	};
 	struct yonder_rpc rpc = YONDER_RPC(YONDER_REQ_SEGMENT_CREATE, &label, yonder_io_deadline());
+	char why[YONDER_WHY_SIZE] = "";
 	struct yonder_wire_key key;
 	int err;
 
@@ -131,10 +132,15 @@ static int segment_create(const struct yonder_descriptor *desc, struct yonder_co
 		label.node_size = cpu_to_le32(desc->node_size);
 	rpc.flags = YONDER_RPC_ONCE | YONDER_RPC_UNKILLABLE;
 	yonder_rpc_expect(&rpc, &key, sizeof(key));
-	err = yonder_request(conn, &rpc);
+	rpc.why = why;
+	err = yonder_request(peer->conn, &rpc);
 	if (!err)
 		segment->size = key.size;
-	return err;
+	if (err != -ENOMEM || !*why)
+		return err;
+	pr_warn_ratelimited("yonder: server %s is short of the memory that it lends: %s\n",
+			    peer->server->name, why);
+	return -ENOBUFS;
 }
 
 int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
@@ -163,7 +169,7 @@ int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_c
 		.fate = cpu_to_le32(YONDER_WIRE_KEEP),
 	};
 
-	err = segment_create(desc, peer->conn, segment, min_size);
+	err = segment_create(desc, peer, segment, min_size);
 	if (err)
 		yonder_placement_abandon(home, peer->conn, verdict, false);
 	return err;

@@ -25,6 +25,7 @@ int yonder_placement_excluded(const struct yonder_descriptor *desc,
 /*
  * Begin @segment, which has its size, its space and its place in a stripe set, at @home, and
  * create it on @peer. Unless this fails, the caller commits and settles it, or abandons it.
+ * -ENOSPC means that @peer lends no more; -ENOBUFS, that its host cannot provide what it lends.
  */
 int yonder_placement_begin(const struct yonder_descriptor *desc, struct yonder_conn *home,
 			   const struct yonder_peer *peer, struct yonder_wire_segment *segment,

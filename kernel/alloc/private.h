@@ -34,6 +34,7 @@ struct yonder_cached_extent {
  * @exhausted_until: when to clear @exhausted, in jiffies
  * @full_until: until when the pool counts as full, unless @full_frees is out of date
  * @full_frees: yonder_alloc_frees when the pool was found full
+ * @full_error: what it then gave
  */
 struct yonder_size_class {
 	enum yonder_space space;
@@ -50,6 +51,7 @@ struct yonder_size_class {
 	unsigned long exhausted_until;
 	unsigned long full_until;
 	int full_frees;
+	int full_error;
 };
 
 /**

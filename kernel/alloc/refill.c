@@ -195,9 +195,13 @@ static struct yonder_peer *refill_choose(struct refill *refill, u64 skip, bool i
 				       yonder_io_deadline());
 }
 
-/* With @insist, ask also servers that look full: they may have empty segments to end. */
+/*
+ * With @insist, ask also servers that look full: they may have empty segments to end. That
+ * gives -ENOMEM if all would lend more, but cannot get the memory.
+ */
 static int refill_grow(struct refill *refill, bool insist)
 {
+	bool all_starved = insist;
 	struct yonder_peer *peer;
 	u64 skip = 0;
 	int err;
@@ -212,9 +216,10 @@ static int refill_grow(struct refill *refill, bool insist)
 			refill->class->grown = BIT_ULL(peer->server->slot);
 		if (refill_is_over(refill, err))
 			return err;
+		all_starved &= err == -ENOBUFS;
 		skip |= BIT_ULL(peer - refill->members->peers);
 	}
-	return -ENOSPC;
+	return skip && all_starved ? -ENOMEM : -ENOSPC;
 }
 
 /*
@@ -264,7 +269,8 @@ static int refill_anywhere(struct refill *refill)
 		err = refill_grow(refill, true);
 	if (err == -ENOSPC && (refill->transient || yonder_conn_failed(refill->home)))
 		return -EAGAIN;
-	if (err == -ENOSPC) {
+	if (err == -ENOSPC || err == -ENOMEM) {
+		refill->class->full_error = err;
 		refill->class->full_until = jiffies + FULL_TIME;
 		refill->class->full_frees = atomic_read(&yonder_alloc_frees);
 	}
@@ -288,7 +294,7 @@ static int refill_class(struct refill *refill)
 	if (refill->cache->stopped || !yonder_alloc_state_allows(refill->cache))
 		return err;
 	if (known_full(refill->cache, refill->class))
-		return -ENOSPC;
+		return refill->class->full_error;
 
 	/* The servers' connections before the home's link, as in return_to_server(). */
 	refill->members = yonder_members_get();

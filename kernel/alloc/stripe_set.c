@@ -103,6 +103,7 @@ struct new_segment {
  * @room: by place in @members: what the server may yet give
  * @spare: by place: what it has beyond its share, in case the shares fall short
  * @largest: by place: the most to ask of it in one piece
+ * @starved: NULL, or a server that has failed to get memory that it lends
  * @why: for the cause of a failure
  */
 struct growth {
@@ -115,6 +116,7 @@ struct growth {
 	u64 room[YONDER_SERVERS_MAX];
 	u64 spare[YONDER_SERVERS_MAX];
 	u32 largest[YONDER_SERVERS_MAX];
+	const struct yonder_server *starved;
 	char *why;
 };
 
@@ -125,6 +127,10 @@ static int refuse_full(const struct growth *growth, u64 needed, u64 room)
 
 	string_get_size(needed, 1, STRING_UNITS_2, want, sizeof(want));
 	string_get_size(room, 1, STRING_UNITS_2, have, sizeof(have));
+	if (growth->starved)
+		return yonder_why(growth->why, -ENOSPC,
+				  "'%s' needs %s, and server %s is short of the memory that it lends; the kernel's log says why",
+				  info->name, want, growth->starved->name);
 	if (info->flags & YONDER_OBJECT_PINNED)
 		return yonder_why(growth->why, -ENOSPC,
 				  "'%s' needs %s, and server %s has only %s free",
@@ -293,7 +299,9 @@ static int add_stripe_set(struct growth *growth, u64 chosen, u32 size)
 		growth->end = yonder_stripe_set_end(&segment);
 	if (yonder_disconnected(err))
 		return yonder_why(growth->why, -EHOSTDOWN, "the connection to a server broke");
-	if (err != -ENOSPC)
+	if (err == -ENOBUFS)
+		growth->starved = growth->members->peers[place].server;
+	else if (err != -ENOSPC)
 		return err;
 
 	for (left = chosen; --column; left &= left - 1) {

@@ -120,6 +120,7 @@ enum yonder_opcode {
  * EFAULT	a bad address
  * EBADF	a write on a read-only descriptor
  * ENOSPC	the pool is full
+ * ENOMEM	this host is out of memory, or the servers' hosts are
  * EOPNOTSUPP	a write needs a NIC's atomics: see enum yonder_test_result
  * ETIMEDOUT	a server, lock or lease stayed out of reach for io_timeout
  * EIO		the data was on a server that has lost it

@@ -44,6 +44,8 @@ static const char *describe(int err)
 		return "a key, a value or a buffer is at a bad address";
 	case ENOSPC:
 		return "the pool is full; delete something, or add a server";
+	case ENOMEM:
+		return "out of memory, here or on the servers' hosts (a full /dev/shm); the kernel's log names those";
 	case ETIMEDOUT:
 		return "a server, lock or lease stayed out of reach for io_timeout";
 	case EIO:

@@ -121,7 +121,7 @@ int serve_log_open(struct request *req)
 		return refuse(req, EINVAL, "a ring needs an incarnation");
 	if (open->epoch != descriptor(home)->epoch)
 		return refuse(req, ESTALE, "the index has been repaired since");
-	if (reserve > server_room(req->server, 0))
+	if (reserve > server_room(req->server, 0) || store_is_starved(req->server->store, reserve))
 		return refuse(req, ENOSPC, "the server cannot keep that much free");
 	if (home->move.mover || home->dropping || home->leases.locker ||
 	    !lease_is_whole(&home->leases, holder) || !logger_open(&home->leases.logger, holder))

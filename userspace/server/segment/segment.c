@@ -258,6 +258,19 @@ int segment_restore(struct server *server, const struct yonder_store_segment *re
 	return bitmap_is_sound(segment) ? 0 : -EUCLEAN;
 }
 
+/* The server lends enough for @size more, but its host has not come up with that. */
+static int refuse_memory(struct request *req, u64 size, const char *what, int err)
+{
+	const struct store *store = req->server->store;
+
+	if (!store_is_starved(store, size)) {
+		log_limited("cannot %s %s: %s", what, text_size(size).text, strerror(-err));
+		return refuse(req, ENOMEM, "the server cannot %s memory: %s", what, strerror(-err));
+	}
+	log_limited("cannot grow %s: its filesystem is full", store->path);
+	return refuse(req, ENOMEM, "the filesystem of its store is full: %.100s", store->path);
+}
+
 static int segment_new(struct request *req, struct segment **out)
 {
 	const struct yonder_wire_label *label = req->body;
@@ -274,7 +287,7 @@ static int segment_new(struct request *req, struct segment **out)
 		segment_erase(server, record);
 	}
 	if (err != -ENOSPC)
-		return refuse(req, ENOMEM, "the server has no memory for another label");
+		return refuse_memory(req, least_size(label), "get", err);
 	if (room_is_coming(server, least_size(label)) || (!req->late && doubts_hurry(server)))
 		return -EINPROGRESS;
 	return refuse(req, ENOSPC, "the server has %s free, and %s is needed in one piece",
@@ -292,11 +305,8 @@ int segment_reply_key(struct request *req, const struct segment *segment)
 	err = mr_rkey(req->server, segment->mr, req->session->device, &rkey);
 	if (err == -EAGAIN)
 		return refuse(req, EAGAIN, "the server is still registering its memory");
-	if (err) {
-		log_limited("cannot register %s: %s", text_size(segment->size).text,
-			    strerror(-err));
-		return refuse(req, ENOMEM, "the server cannot register memory: %s", strerror(-err));
-	}
+	if (err)
+		return refuse_memory(req, segment->size, "register", err);
 
 	key = reply_add(req, sizeof(*key));
 	*key = (struct yonder_wire_key){
@@ -324,7 +334,7 @@ int segment_create(struct request *req, struct segment *segment)
 	if (err) {
 		segment_destroy(segment);
 		object_prune(object);
-		return -ENOSPC;
+		return err;
 	}
 	segment_record_generation(segment);
 	segment_set_state(segment, YONDER_SEGMENT_NEW);

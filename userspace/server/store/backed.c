@@ -250,6 +250,7 @@ const struct store_kind backed_store = {
 	.map = shm_map,
 	.load = backed_load,
 	.provide = backed_provide,
+	.room = shm_room,
 	.wipe = shm_wipe,
 	.begin = backed_begin,
 	.sync_members = backed_sync_members,

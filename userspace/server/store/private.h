@@ -71,6 +71,7 @@ int imagefile_sync_name(const char *path);
 int store_check_owner(const char *path, const struct stat *info, bool private);
 int shm_open_file(struct store *store, struct yonder_store_super *super, bool private);
 int shm_map(struct store *store);
+u64 shm_room(const struct store *store);
 int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why);
 void shm_wipe(struct store *store, u64 offset, size_t len);
 void shm_close(struct store *store);

@@ -71,18 +71,21 @@ static int directory_len(const char *path)
 	return slash ? slash - path : strlen(path);
 }
 
+u64 shm_room(const struct store *store)
+{
+	struct statvfs fs;
+
+	return fstatvfs(store->fd, &fs) || !fs.f_blocks ? S64_MAX : (u64)fs.f_bavail * fs.f_frsize;
+}
+
 int shm_provide(struct store *store, u64 size, u64 reach, struct phrase *why)
 {
+	u64 room = shm_room(store) + store_used_bytes(store);
 	int err = heap_provide(store, size, reach, why);
-	struct statvfs fs;
-	u64 room;
 
 	if (err)
 		return err;
-	if (fstatvfs(store->fd, &fs))
-		return store_explain(why, errno, "cannot look at %s: %m", store->path);
-	room = (u64)fs.f_bavail * fs.f_frsize + store_used_bytes(store);
-	if (fs.f_blocks && size > room)
+	if (size > room)
 		return store_explain(why, ENOSPC,
 				     "cannot lend %s: %.*s has room for %s ('mount -o remount,size=' enlarges it)",
 				     text_size(size).text, directory_len(store->path), store->path,
@@ -125,6 +128,7 @@ const struct store_kind shm_store = {
 	.open = shm_store_open,
 	.map = shm_map,
 	.provide = shm_provide,
+	.room = shm_room,
 	.wipe = shm_wipe,
 	.close = shm_close,
 };

@@ -352,6 +352,11 @@ u64 store_free_bytes(const struct store *store)
 	return store->size - min(store_used_bytes(store), store->size);
 }
 
+bool store_is_starved(const struct store *store, u64 bytes)
+{
+	return store->kind->room && store->kind->room(store) < bytes;
+}
+
 /* A device has no addresses to spare for gaps, and is contiguous anyway. */
 static bool take_units(struct store *store, u32 units, u32 *first)
 {

@@ -30,6 +30,7 @@ struct store;
  * @load: Bring in its contents, if mapping may not have, and check them.
  * @provide: Make ready to lend @size, from the first @reach bytes of the data
  *	zone, or say why not.
+ * @room: How much more its filesystem could hold.
  * @fill: Have zeroed pages behind part of a segment.
  * @wipe: Zero units of the data zone, giving their pages back if it can.
  * @trim: Those units are free now. Give back the pages that they shared with others.
@@ -51,6 +52,7 @@ struct store_kind {
 	int (*map)(struct store *store);
 	int (*load)(struct store *store, const struct yonder_store_super *super);
 	int (*provide)(struct store *store, u64 size, u64 reach, struct phrase *why);
+	u64 (*room)(const struct store *store);
 	int (*fill)(struct store *store, void *memory, size_t len);
 	void (*wipe)(struct store *store, u64 offset, size_t len);
 	void (*trim)(struct store *store, u64 offset, size_t len);
@@ -145,6 +147,9 @@ u64 store_server_id(const struct store *store);
 u64 store_next_connection(struct store *store);
 u64 store_used_bytes(const struct store *store);
 u64 store_free_bytes(const struct store *store);
+
+/* Whether its filesystem, which others can fill too, is known to have less than @bytes left. */
+bool store_is_starved(const struct store *store, u64 bytes);
 
 /* Lend @size from now on, which may be less than is in use. */
 int store_resize(struct store *store, u64 size, struct phrase *why);
