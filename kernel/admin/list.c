@@ -269,22 +269,39 @@ static int emit_object(struct yonder_descriptor *desc, yonder_emit_fn *emit,
 	return emit(array, &desc->info, sizeof(desc->info));
 }
 
-int yonder_catalog_list(struct yonder_list *request, yonder_emit_fn *emit)
+/* Ask the members that this host knows of. -EAGAIN if their replies have told of others. */
+static int list_members(struct yonder_list *request, struct object_list *list, u64 deadline)
 {
-	char *why = request->why;
-	struct yonder_members *members = yonder_members_get_synced(yonder_io_deadline(), why);
-	struct listed *entry, *next;
-	struct object_list list = { .entries = LIST_HEAD_INIT(list.entries), .why = why };
-	u64 last = 0;
+	struct yonder_members *members = yonder_members_get_synced(deadline, list->why);
 	int err;
 
 	if (IS_ERR(members))
 		return PTR_ERR(members);
-	err = yonder_list_objects(members->peers, members->nr, 0, list_add_object, &list, why);
+	memset(list->counts, 0, sizeof(list->counts));
+	err = yonder_list_objects(members->peers, members->nr, 0, list_add_object, list, list->why);
 	request->result_flags = err ? YONDER_LIST_PARTIAL : 0;
 	if (err != -EINTR && err != -ENOMEM)
-		err = 0;
+		err = err || yonder_members_complete(members) ? 0 : -EAGAIN;
 	yonder_members_put(members);
+	return err;
+}
+
+int yonder_catalog_list(struct yonder_list *request, yonder_emit_fn *emit)
+{
+	struct object_list list = { .entries = LIST_HEAD_INIT(list.entries), .why = request->why };
+	u64 deadline = yonder_io_deadline(), last = 0;
+	struct listed *entry, *next;
+	int err;
+
+	/* What both attempts find is emitted once. */
+	err = list_members(request, &list, deadline);
+	if (err == -EAGAIN)
+		err = list_members(request, &list, deadline);
+	if (err == -EAGAIN) {
+		yonder_members_out_of_reach(list.why);
+		request->result_flags = YONDER_LIST_PARTIAL;
+		err = 0;
+	}
 
 	list_sort(NULL, &list.entries, compare_listed);
 	list_for_each_entry_safe(entry, next, &list.entries, node) {

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Servers that connect, join, are replaced and are removed. */
+#include "admin/catalog.h"
 #include "cluster/sync.h"
 #include "format/member_list.h"
 #include "script.h"
@@ -99,6 +100,28 @@ TEST(a_host_connects_without_atomics_that_a_nic_refuses)
 #define SPARE	SERVERS
 
 static int added = -EINPROGRESS;
+
+static int count_listed(struct yonder_array *array, const void *info, size_t size)
+{
+	array->total++;
+	return 0;
+}
+
+/* B has its next heartbeat only after the listing. */
+TEST(a_listing_has_the_objects_of_a_server_that_has_just_joined)
+{
+	struct yonder_list list = {};
+
+	start();
+	testbed_start_server(SPARE, &options);
+	be(a);
+	ASSERT_EQ(0, yonder_members_add(sim_server_address(SPARE), NULL));
+	ASSERT_EQ(0, create("new", sim_server_address(SPARE)));
+	be(b);
+	EXPECT_EQ(0, yonder_catalog_list(&list, count_listed));
+	EXPECT_EQ(1, list.array.total);
+	EXPECT_EQ(0, list.result_flags);
+}
 
 static void add_spare_main(void *arg)
 {
