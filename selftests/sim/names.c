@@ -6,6 +6,7 @@
  */
 #include "admin/catalog.h"
 #include "cluster/lookup.h"
+#include "cluster/membership.h"
 #include "world.h"
 
 #define LISTED_MAX	16
@@ -14,6 +15,7 @@
 struct known {
 	u64 id;
 	char name[8];
+	__le64 pool;		/* of the host that saw it first */
 	u64 seen_at;
 	u64 dropped_at;
 	bool drop_tried;
@@ -66,11 +68,25 @@ static bool must_exist(const struct known *object, u64 since)
 	       !object->lost_home;
 }
 
+static __le64 own_pool(void)
+{
+	__le64 pool = yonder_membership_lock()->list.pool;
+
+	yonder_membership_unlock();
+	return pool;
+}
+
+/* A host takes its servers for a new pool, if all that it knows of have lost their lists. */
+static bool must_be_found(const struct known *object, u64 since)
+{
+	return must_exist(object, since) && (!list_may_be_lost() || own_pool() == object->pool);
+}
+
 /* A call that began at @since has found that @name means @id, or with zero nothing. */
 static void judge(const char *name, u64 id, u64 since)
 {
 	for_each_known(object)
-		if (!strcmp(object->name, name) && object->id != id && must_exist(object, since))
+		if (!strcmp(object->name, name) && object->id != id && must_be_found(object, since))
 			fail("'%s' is said to be %016llx, but it is %016llx", name, id, object->id);
 }
 
@@ -86,8 +102,10 @@ static void judge_info(const struct yonder_object_info *info, u64 since)
 	if (object->dropped_at && object->dropped_at < since)
 		fail("'%s' is found after it has been dropped", info->name);
 	judge(info->name, info->id, since);
-	if (!object->seen_at)
+	if (!object->seen_at) {
 		object->seen_at = now;
+		object->pool = own_pool();
+	}
 }
 
 static int judge_error(const char *what, const char *name, int error, const char *why)
@@ -188,7 +206,7 @@ int names_list(bool drop)
 
 		for (u32 i = 0; i < listing.count; i++)
 			listed |= listing.infos[i].id == object->id;
-		if (!listed && must_exist(object, since))
+		if (!listed && must_be_found(object, since))
 			fail("'%s' is missing from a listing", object->name);
 	}
 	for (u32 i = 0; drop && i < listing.count; i++)
