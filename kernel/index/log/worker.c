@@ -310,6 +310,9 @@ static int replay_claimed(struct yonder_log *log)
 	u64 tail = le64_to_cpu(log->ring.tail);
 	int err = yonder_ring_read(log);
 
+	/* Another host may then have replayed the ring, and freed it. */
+	if (READ_ONCE(log->state) != YONDER_LOG_REPLAYING)
+		return -ESTALE;
 	if (is_damage(log, err))
 		return replay_nothing(log, err);
 	for (u32 i = 0; i < 2 && !err; i++)

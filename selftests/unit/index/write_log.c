@@ -495,6 +495,32 @@ TEST_F(one_server, a_replay_ends_while_the_lease_term_has_run_out)
 	EXPECT_EQ(2, run_one(b, YONDER_OP_GET, 0, 0));
 }
 
+static void await_log(void *result)
+{
+	*(int *)result = yonder_log_wait(b->index->log, yonder_io_deadline());
+}
+
+/* B wakes to find that the ring's segment is gone, since C has replayed it meanwhile. */
+TEST_F(one_server, a_replayer_that_is_overtaken_sees_no_damage)
+{
+	struct testbed_host *c = boot();
+	int result = -EINPROGRESS;
+
+	open_log();
+	log_only(0, 1, 1, 2);
+	kill_host(a);
+	fiber_start(&b->net.machine, read_a_key, b, "reader");
+	while (b->index->log->state != YONDER_LOG_REPLAYING)
+		fiber_sleep(NSEC_PER_USEC);
+	fiber_start(&b->net.machine, await_log, &result, "waiter");
+	/* Its clock stops too, or it would only time out. */
+	machine_freeze(&b->net.machine, 10 * NSEC_PER_SEC, true);
+
+	EXPECT_EQ(2, run_one(c, YONDER_OP_GET, 0, 0));
+	fiber_sleep(11 * NSEC_PER_SEC);
+	EXPECT_EQ(0, result);
+}
+
 TEST_F(one_server, a_replay_can_be_cut_off_again_and_again)
 {
 	u32 deaths = 0;
