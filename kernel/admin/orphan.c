@@ -12,12 +12,12 @@
 #define WAITING_MAX	64
 
 static DEFINE_SPINLOCK(waiting_lock);
-static yonder_index_opener *open_index;		/* NULL once stopping */
+static yonder_open_fn open_index;		/* NULL once stopping */
 static __le64 waiting[WAITING_MAX];
 static unsigned int nr_waiting;
 
 /* The index stays open for a while after its last user, and its log's worker does the rest. */
-static int start_replay(yonder_index_opener *open, __le64 id, char *why)
+static int start_replay(yonder_open_fn open, __le64 id, char *why)
 {
 	struct yonder_wire_name key = { .object = id };
 	struct yonder_descriptor desc;
@@ -41,7 +41,7 @@ static void replay_waiting(struct work_struct *work)
 {
 	spin_lock(&waiting_lock);
 	while (open_index && nr_waiting) {
-		yonder_index_opener *open = open_index;
+		yonder_open_fn open = open_index;
 		__le64 id = waiting[--nr_waiting];
 		char why[YONDER_WHY_SIZE] = "";
 		int err;
@@ -76,7 +76,7 @@ int yonder_orphan_notice(const struct yonder_message *msg)
 	return err;
 }
 
-void yonder_orphans_start(yonder_index_opener *open)
+void yonder_orphans_start(yonder_open_fn open)
 {
 	spin_lock(&waiting_lock);
 	open_index = open;

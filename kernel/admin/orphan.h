@@ -5,9 +5,9 @@
 
 #include "object/object.h"
 
-typedef struct yonder_object *yonder_index_opener(const struct yonder_descriptor *desc, char *why);
+typedef struct yonder_object *(*yonder_open_fn)(const struct yonder_descriptor *desc, char *why);
 
-void yonder_orphans_start(yonder_index_opener *open);
+void yonder_orphans_start(yonder_open_fn open);
 void yonder_orphans_stop(void);
 
 /* Obey a YONDER_NOTICE_REPLAY, in the background. */

@@ -79,7 +79,7 @@ static int uring_payload(struct io_uring_cmd *cmd, unsigned int issue_flags,
 			 struct yonder_submit *submit)
 {
 	u64 copy = cmd->cmd_op & YONDER_URING_COPY_MASK;
-	bool copied = YONDER_URING_LOSES_SQES && cmd->cmd_op == (YONDER_URING_COPY | copy);
+	bool copied = cmd->cmd_op == (YONDER_URING_COPY | copy);
 
 	if (cmd->cmd_op != YONDER_IOC_SUBMIT && !copied)
 		return -ENOTTY;

@@ -33,7 +33,7 @@ static struct yonder_server_ops server_ops __ro_after_init = {
 	.notice = server_notice,
 };
 
-int yonder_pool_init(const struct yonder_server_ops *ops, yonder_index_opener *open_index)
+int yonder_pool_init(const struct yonder_server_ops *ops, yonder_open_fn open_index)
 {
 	int err;
 

@@ -7,7 +7,7 @@
 #include "cluster/server.h"
 
 /* Start the layers up to admin. Those above hear of servers by added(), up() and removed(). */
-int yonder_pool_init(const struct yonder_server_ops *ops, yonder_index_opener *open_index);
+int yonder_pool_init(const struct yonder_server_ops *ops, yonder_open_fn open_index);
 
 /* Stop the layers that yonder_pool_init() started. No object may have users. */
 void yonder_pool_exit(void);

@@ -121,7 +121,7 @@ static inline struct page *yonder_kvmclock_page(void)
 
 /* Memory */
 
-/* A file of shared memory that reserves nothing until it is used. */
+/* For a file of shared memory that reserves nothing until it is used. */
 #ifdef YONDER_HAVE_SHMEM_VMA_FLAGS
 #define YONDER_SHMEM_NORESERVE			mk_vma_flags(VMA_NORESERVE_BIT)
 #else

@@ -19,16 +19,16 @@
 /* Seconds that seem to have passed by every clock but CLOCK_BOOTTIME. */
 static time_t hidden_seconds;
 
-int clock_gettime(clockid_t clock, struct timespec *time)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
 	static typeof(clock_gettime) *real;
 	int err;
 
 	if (!real)
 		real = dlsym(RTLD_NEXT, "clock_gettime");
-	err = real(clock, time);
-	if (clock != CLOCK_BOOTTIME)
-		time->tv_sec += hidden_seconds;
+	err = real(clock_id, tp);
+	if (clock_id != CLOCK_BOOTTIME)
+		tp->tv_sec += hidden_seconds;
 	return err;
 }
 

@@ -38,8 +38,8 @@ static void leave_orphan(u64 reserve)
 {
 	struct home *home = home_find(&servers[0].server, ID);
 
-	home_set(home, ring, ((struct yonder_ring){ .incarnation = cpu_to_le64(1),
-						    .reserve = cpu_to_le64(reserve) }));
+	home_set(home, ring.incarnation, cpu_to_le64(1));
+	home_set(home, ring.reserve, cpu_to_le64(reserve));
 	home_log_adopt(home);
 }
 
