@@ -2,7 +2,7 @@
 
 archives += lib/libyonder.a
 lib/libyonder.a-srcs := $(wildcard userspace/lib/*.c)
-lib/libyonder.a-cflags := $(LIBYONDER_CFLAGS) -fPIC -fno-semantic-interposition
+lib/libyonder.a-cflags := $(LIBYONDER_CFLAGS) -fPIC -fno-plt -fno-semantic-interposition
 
 libyonder-map := $(wildcard userspace/lib/*.map)
 

@@ -312,7 +312,7 @@ static bool kvmclock_seen(const struct binding *binding)
 }
 
 /* setns() can put CLOCK_BOOTTIME back, and the operator the wall clock, so both must agree. */
-static bool is_live(const struct binding *binding)
+static __always_inline bool is_live(const struct binding *binding)
 {
 	const struct yonder_records_header *header = binding->view.header;
 	uint64_t from = yonder_records_load(header->valid_from), now;
@@ -366,9 +366,9 @@ static __attribute__((noinline)) size_t answer_all(const struct yonder_records_v
 }
 
 /* The calling thread's binding of @fd, if its table can answer gets now. */
-static __always_inline struct binding *live_binding(int fd, const struct yonder_op *ops, size_t nr)
+static __always_inline struct binding *live_binding(struct bindings *mine, int fd,
+						    const struct yonder_op *ops, size_t nr)
 {
-	struct bindings *mine = bindings;
 	struct binding *binding = mine && (unsigned int)fd < mine->nr ? mine->by_fd[fd] : NULL;
 
 	if (!binding) {
@@ -392,13 +392,14 @@ static __always_inline struct binding *live_binding(int fd, const struct yonder_
 
 static __always_inline size_t submit_cached(int fd, struct yonder_op *ops, size_t nr)
 {
-	struct binding *binding = live_binding(fd, ops, nr);
+	struct bindings *mine = bindings;
+	struct binding *binding = live_binding(mine, fd, ops, nr);
 	size_t done = 0;
 
 	if (binding && nr == 1)
-		done = answer(&binding->view, ops, bindings->value);
+		done = answer(&binding->view, ops, mine->value);
 	else if (binding)
-		done = answer_all(&binding->view, ops, nr, bindings->value);
+		done = answer_all(&binding->view, ops, nr, mine->value);
 	if (done)
 		__atomic_fetch_add(binding->hits, done, __ATOMIC_RELAXED);
 	return done;
