@@ -12,20 +12,11 @@ static u64 bucket_sum(const struct yonder_leaf_layout *layout, u32 nr,
 void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
 			     u64 ptr, const struct yonder_fences *fences)
 {
-	u32 size = (ptr & YONDER_PTR_BUCKET) * YONDER_BUCKET_UNIT;
-	u32 room = fmt->node_size - yonder_header_size(fences);
-
-	if (!size || size > yonder_bucket_max(fmt))
-		size = room;
-
-	layout->ptr = ptr;
+	yonder_leaf_layout_place(layout, fmt, ptr, fences);
 	layout->seed = yonder_hash_short(fences->high.data, fences->high.len,
 					 yonder_hash_short(fences->low.data, fences->low.len,
 							   fmt->seed ^ ptr));
 	layout->prefix_len = yonder_key_common(fences->low, fences->high);
-	layout->nr_buckets = room / size;
-	layout->bucket_size = size;
-	layout->start = fmt->node_size - layout->nr_buckets * size;
 }
 
 void yonder_leaf_layout_of(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,

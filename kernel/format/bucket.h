@@ -150,6 +150,23 @@ static inline u32 yonder_bucket_max(const struct yonder_format *fmt)
 	return fmt->node_size / 4;
 }
 
+/* Set only where the buckets are, and not the seed or the prefix. */
+static inline void yonder_leaf_layout_place(struct yonder_leaf_layout *layout,
+					    const struct yonder_format *fmt, u64 ptr,
+					    const struct yonder_fences *fences)
+{
+	u32 size = (ptr & YONDER_PTR_BUCKET) * YONDER_BUCKET_UNIT;
+	u32 room = fmt->node_size - yonder_header_size(fences);
+
+	if (!size || size > yonder_bucket_max(fmt))
+		size = room;
+
+	layout->ptr = ptr;
+	layout->nr_buckets = room / size;
+	layout->bucket_size = size;
+	layout->start = fmt->node_size - layout->nr_buckets * size;
+}
+
 void yonder_leaf_layout_init(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,
 			     u64 ptr, const struct yonder_fences *fences);
 void yonder_leaf_layout_of(struct yonder_leaf_layout *layout, const struct yonder_format *fmt,

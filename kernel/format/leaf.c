@@ -191,7 +191,7 @@ static u32 shape_holds(const struct yonder_format *fmt, const struct yonder_fenc
 	u32 used[BUCKETS_MAX] = {};
 	u32 room;
 
-	yonder_leaf_layout_init(&layout, fmt, ptr, fences);
+	yonder_leaf_layout_place(&layout, fmt, ptr, fences);
 	if (layout.nr_buckets > BUCKETS_MAX)
 		return 0;
 	room = layout.bucket_size - sizeof(struct yonder_bucket);

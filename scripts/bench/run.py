@@ -29,7 +29,7 @@ from tables import tables
 OUTPUT = ROOT / "build/bench"
 REPORT = OUTPUT / "report.json"
 NAMES = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
-VARIABLES = "QUICK", "RECORDS", "ROUNDS", "PROFILE", "YCSB", "CACHE_MB", "OFFLOAD", "VALKEY"
+VARIABLES = "QUICK RECORDS ROUNDS PROFILE YCSB SHAPE CACHE_MB OFFLOAD VALKEY".split()
 
 # The cases that have a target for speed beside Redis.
 SPEED_CASES = "redis", "hosts:halves-a,recall", "python:get-many-*,update-*,scan-*"

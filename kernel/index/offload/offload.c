@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include "index/engine/op.h"
 
+#define SHORT_COPY	128
+
 static void queue_add(struct yonder_offload_queue *queue, struct yonder_offload_req *req)
 {
 	req->next = NULL;
@@ -133,7 +135,10 @@ static __always_inline struct yonder_offload_msg *msg_for(struct yonder_batch *b
 
 static __always_inline u8 *pack(u8 *pos, const void *bytes, u32 len)
 {
-	yonder_copy_short(pos, bytes, len);
+	if (likely(len <= SHORT_COPY))
+		yonder_copy_short(pos, bytes, len);
+	else
+		memcpy(pos, bytes, len);
 	return pos + len;
 }
 

@@ -124,7 +124,9 @@ def measure(options: Options) -> bool:
     records = records_of(options)
     instructions.separate_workers()
     with ExitStack() as stack:
-        small, stores = (CountedStores(n, 0, stack) for n in (min(records, HIT_RECORDS), records))
+        sizes = [int(size) for size in (os.environ.get("SHAPE") or "8+8").split("+")]
+        small = CountedStores(min(records, HIT_RECORDS), 0, stack, *sizes)
+        stores = CountedStores(records, 0, stack, *sizes)
         passed = run_chosen(count_cases(small, stores), options, {"records": records}, rounds=1)
     return passed
 
