@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The worker of a write log. It opens the log, turns its generations, closes it, and replays a
+ * The worker of a write log. It opens the log, rotates its generations, closes it, and replays a
  * ring that was left behind. Each run takes one such step, and one that fails is taken again.
  *
- * A turn freezes the active generation, applies it in the order of its keys, flushes, moves the
+ * It freezes the active generation, applies it in the order of its keys, flushes, moves the
  * ring's tail past it, and only then drops it, which frees its half of the ring.
  */
 #include <linux/math64.h>
@@ -17,7 +17,7 @@
 #include "object/conn.h"
 
 /* What applying one generation should take. A recall waits for two at most. */
-#define TURN_NS		(110 * NSEC_PER_MSEC)
+#define APPLY_NS	(110 * NSEC_PER_MSEC)
 
 #define POLL		(HZ / 4)
 #define WRITE_AGE	(HZ / 2)	/* at which a generation is applied, however small */
@@ -160,9 +160,9 @@ static int spend_reserve(struct yonder_log *log)
 static void learn_rate(struct yonder_log *log, const struct yonder_generation *gen)
 {
 	u64 took = ktime_get_ns() - log->frozen_at + 1;
-	u64 fits = div64_u64((u64)gen->nr_keys * TURN_NS, took);
+	u64 fits = div64_u64((u64)gen->nr_keys * APPLY_NS, took);
 
-	if (fits > log->key_limit || took > TURN_NS)
+	if (fits > log->key_limit || took > APPLY_NS)
 		log->key_limit = clamp_t(u64, fits, log->tree->host->log_threshold / 4 + 1,
 					 2 * min(log->key_limit, yonder_ring_keys(log)));
 }
@@ -175,7 +175,7 @@ static bool freeze_is_due(struct yonder_log *log)
 }
 
 /* Drop the frozen generation, if there is one, and freeze the active one if that is due. */
-static void turn(struct yonder_log *log)
+static void rotate(struct yonder_log *log)
 {
 	struct yonder_generation *next = &log->generations[(log->active->number + 1) % 2];
 	bool freeze;
@@ -224,7 +224,7 @@ static int apply_frozen(struct yonder_log *log)
 	if (log->damaged || log->resets != READ_ONCE(log->tree->resets) ||
 	    !(READ_ONCE(log->tree->host->features) & YONDER_USE_WRITE_LOG))
 		yonder_log_change_state(log, YONDER_LOG_CLOSING);
-	turn(log);
+	rotate(log);
 	return 0;
 }
 
@@ -264,7 +264,7 @@ static bool close_is_due(struct yonder_log *log)
 static int advance(struct yonder_log *log)
 {
 	if (!log->frozen && freeze_is_due(log))
-		turn(log);
+		rotate(log);
 	if (log->frozen)
 		return apply_frozen(log);
 	return close_is_due(log) ? close_log(log) : 0;
