@@ -112,6 +112,15 @@ static inline u32 yonder_generation_find(const struct yonder_generation *gen, st
 	}
 }
 
+/* What gets see of @key in @gen, which may be NULL: its latest acknowledged write, or NULL. */
+static inline const struct yonder_log_write *yonder_acked_in(const struct yonder_generation *gen,
+							     struct yonder_key key, u64 hash)
+{
+	u32 *slot, nr = gen ? yonder_generation_find(gen, key, hash, &slot) : 0;
+
+	return nr ? yonder_acked_write(gen, nr) : NULL;
+}
+
 static inline struct yonder_write yonder_logged_decode(const struct yonder_log_write *write)
 {
 	struct yonder_key key = yonder_logged_key(write);

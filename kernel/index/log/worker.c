@@ -103,12 +103,9 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 static bool is_superseded(const struct yonder_log *log, const struct yonder_write *write)
 {
 	struct yonder_key key = yonder_write_key(write);
-	u32 nr, *slot;
 
-	if (!log->frozen || write->far || READ_ONCE(log->syncs))
-		return false;
-	nr = yonder_generation_find(log->active, key, yonder_key_hash(&log->tree->fmt, key), &slot);
-	return nr && yonder_acked_write(log->active, nr);
+	return log->frozen && !write->far && !READ_ONCE(log->syncs) &&
+	       yonder_acked_in(log->active, key, yonder_key_hash(&log->tree->fmt, key));
 }
 
 /* Apply each key's last write in @gen. After a failure, another call goes on with the rest. */

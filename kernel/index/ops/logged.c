@@ -22,9 +22,7 @@ static u32 key_in(const struct yonder_generation *gen, const struct yonder_index
 static const struct yonder_log_write *acked_in(const struct yonder_generation *gen,
 					       const struct yonder_index_op *op)
 {
-	u32 key = key_in(gen, op);
-
-	return key ? yonder_acked_write(gen, key) : NULL;
+	return yonder_acked_in(gen, yonder_req_key(&op->req), op->hash);
 }
 
 /* Describe in @rec what @write leaves of its key. NULL if that is nothing. */

@@ -306,13 +306,27 @@ static s64 version_in_leaf(u64 key)
 
 #define HOT		(2 * KEYS - 2)
 
+static void put_hot(u32 len, s64 version)
+{
+	struct yonder_req shape = { .opcode = YONDER_OP_PUT, .key_len = 8, .value_len = len }, *req;
+	struct yonder_batch *batch = yonder_batch_create(a->index->tree, 1, SZ_4K);
+
+	req = yonder_batch_add(batch, &shape);
+	put_unaligned_be64(HOT, req->key);
+	memset(req->value, 0, len);
+	put_unaligned_le64(version, req->value);
+	if (yonder_batch_run(batch) || req->status)
+		fail("a write has failed");
+	yonder_batch_destroy(batch);
+}
+
 /* Put the last key again and again, between others, for a few generations. Returns its version. */
-static s64 keep_hot(s64 version)
+static s64 keep_hot(u32 len, s64 version)
 {
 	u64 tail = a->index->log->tail;
 
 	while (a->index->log->tail < tail + 3) {
-		put(a, HOT, 1, 1, ++version);
+		put_hot(len, ++version);
 		put(a, version % 16 * 2, 32, 16, 1);
 		put(a, KEYS + version % 16 * 2, 32, 16, 1);
 	}
@@ -324,17 +338,23 @@ static s64 open_hot_log(void)
 	fiber_move(&a->net.machine);
 	index_host.log_threshold = 8;
 	open_log();
-	return keep_hot(keep_hot(1));
+	return keep_hot(8, keep_hot(8, 1));
 }
 
 TEST_F(one_server, a_key_that_is_logged_again_is_not_applied)
 {
 	s64 version = open_hot_log(), applied = version_in_leaf(HOT);
 
-	version = keep_hot(version);
+	version = keep_hot(8, version);
 	EXPECT_EQ(applied, version_in_leaf(HOT));
 	kill_host(a);
 	EXPECT_EQ(version, run_one(b, YONDER_OP_GET, HOT, 0));
+}
+
+TEST_F(one_server, a_far_value_that_is_logged_over_is_freed)
+{
+	keep_hot(200, open_hot_log());
+	EXPECT_EQ(0, check(a).leaked_bytes);
 }
 
 static void sync_log(void *found)
@@ -349,7 +369,7 @@ TEST_F(one_server, a_sync_applies_a_key_that_is_logged_again)
 	s64 version = open_hot_log(), found = 0;
 
 	fiber_start(&a->net.machine, sync_log, &found, "sync");
-	keep_hot(version);
+	keep_hot(8, version);
 	EXPECT_GE(found, version);
 }
 
