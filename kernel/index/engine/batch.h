@@ -48,6 +48,7 @@ struct yonder_batch {
 	struct yonder_index_op *merger;	/* the one that may begin merges */
 	struct yonder_index_op *appender;	/* takes the round's last step, for the write log */
 	struct yonder_index_io *open;	/* this round's chains */
+	struct yonder_value_span span;	/* the last far values that this round writes */
 
 	struct yonder_offload_queue offloads;	/* this round's requests that have a READ */
 	struct yonder_offload_queue unlocks;	/* those that free words, in no message yet */

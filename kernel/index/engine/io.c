@@ -266,6 +266,7 @@ void yonder_io_post(struct yonder_batch *batch)
 		return;
 
 	batch->counters[YONDER_STAT_ROUND_TRIPS]++;
+	batch->span.io = NULL;
 	for (head = batch->open; head; head = head->next_chain) {
 		if (unlikely(head->flush))
 			yonder_io_queue(batch, head->flush, head->chain.link, head->chain.lane);

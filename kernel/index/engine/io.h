@@ -37,6 +37,17 @@ struct yonder_index_io {
 	struct yonder_chain chain;
 };
 
+/*
+ * Short far values that were allocated one after another lie side by side. Such a span is moved
+ * by one verb, through a buffer of the arena, as a copy costs less than a verb.
+ */
+struct yonder_value_span {
+	struct yonder_index_io *io;	/* has been emitted in this round; NULL for no span */
+	struct yonder_extent extent;	/* of all its values */
+	u8 *buffer;			/* which @io uses once a second value has joined */
+	u32 room;			/* of @buffer */
+};
+
 /* An operation's small buffers in the arena. */
 struct yonder_op_words {
 	u64 found[YONDER_LOCK_GROUP_WORDS];	/* what each CAS returned */

@@ -21,7 +21,7 @@ struct load_value {
 	struct yonder_index_io ios[2];
 };
 
-/* A load's state, in op->work. It is followed by its writes, and then by its pool. */
+/* A load's state, in op->work. It is followed by its writes, its spans' buffer and its pool. */
 struct yonder_load {
 	struct yonder_sibling_pool siblings;
 	u32 nr_values;			/* allocated */
@@ -53,10 +53,20 @@ static size_t writes_offset(const struct yonder_format *fmt, const struct yonder
 	return sizeof(struct yonder_load) + values_max(fmt, req) * sizeof(struct load_value);
 }
 
-static size_t pool_offset(const struct yonder_format *fmt, const struct yonder_req *req)
+static size_t spans_offset(const struct yonder_format *fmt, const struct yonder_req *req)
 {
 	return ALIGN(writes_offset(fmt, req) + writes_max(fmt, req) * sizeof(struct yonder_write),
 		     128);
+}
+
+static u32 spans_room(const struct yonder_req *req)
+{
+	return min_t(u32, ALIGN(req->value_len, 128), SZ_1M);
+}
+
+static size_t pool_offset(const struct yonder_format *fmt, const struct yonder_req *req)
+{
+	return spans_offset(fmt, req) + spans_room(req);
 }
 
 size_t yonder_load_room(const struct yonder_format *fmt, const struct yonder_req *req)
@@ -226,18 +236,35 @@ static void load_committed(struct yonder_index_op *op)
 	load_end(op, load_done);
 }
 
+static void load_publish(struct yonder_index_op *op, struct yonder_value_span *span,
+			 struct load_value *value)
+{
+	u8 *place = yonder_span_join(op, span, &value->far);
+	u32 len = le32_to_cpu(value->far.len);
+
+	if (place) {
+		memcpy(place, value->data, len);
+		return;
+	}
+	yonder_rebuild_publish(op, value->ios, yonder_far_extent(&value->far), value->data, len);
+	if (!op->rebuild.error)
+		yonder_span_begin(span, value->ios, &value->far);
+}
+
 static void load_commit(struct yonder_index_op *op, const struct yonder_write *writes)
 {
+	struct yonder_value_span span = {
+		.buffer = op->work + spans_offset(yonder_fmt(op), &op->req),
+		.room = spans_room(&op->req),
+	};
 	struct yonder_load *load = op->work;
-	struct load_value *value = load->values;
 
 	for (u32 i = 0; i < op->rebuild.taken; i++) {
 		load->nr_linked += writes[i].far;
 		load->len += record_size(yonder_record_at(op, load->len));
 	}
-	for (; value < load->values + load->nr_linked; value++)
-		yonder_rebuild_publish(op, value->ios, yonder_far_extent(&value->far), value->data,
-				       le32_to_cpu(value->far.len));
+	for (u32 i = 0; i < load->nr_linked; i++)
+		load_publish(op, &span, &load->values[i]);
 	yonder_rebuild_commit(op, load_committed);
 }
 

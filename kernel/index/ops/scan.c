@@ -35,9 +35,16 @@ static u32 reads_max(const struct yonder_req *req)
 	return min_t(u32, (u32)req->limit / RECORDS_PER_LEAF_MIN + 2, YONDER_SCAN_READS_MAX);
 }
 
+u32 yonder_scan_buffer_size(const struct yonder_format *fmt, const struct yonder_req *req)
+{
+	u32 spans = min(req->value_len, YONDER_SCAN_READS_MAX * fmt->node_size);
+
+	return max(reads_max(req) * fmt->node_size, spans);
+}
+
 size_t yonder_scan_room(const struct yonder_format *fmt, const struct yonder_req *req)
 {
-	return sizeof(struct yonder_scan) + (size_t)reads_max(req) * fmt->node_size;
+	return sizeof(struct yonder_scan) + yonder_scan_buffer_size(fmt, req);
 }
 
 void yonder_scan_init(struct yonder_index_op *op)

@@ -24,6 +24,7 @@ struct yonder_leaf_read {
 /* One far value that a scan reads. */
 struct yonder_value_read {
 	struct yonder_far_value far;
+	const u8 *place;		/* where it arrives: in the output, or in a span's buffer */
 	struct yonder_index_io io;
 };
 
@@ -46,7 +47,7 @@ struct yonder_scan {
 		struct yonder_leaf_read reads[YONDER_SCAN_READS_MAX];
 		struct yonder_value_read values[YONDER_SCAN_VALUES_MAX];
 	};
-	u8 leaves[] __aligned(128);	/* a buffer for each of @reads */
+	u8 leaves[] __aligned(128);	/* a buffer for each of @reads; or for spans of @values */
 };
 
 static inline bool yonder_scan_reverse(const struct yonder_index_op *op)
@@ -91,6 +92,9 @@ static inline struct yonder_leaf_bounds yonder_scan_bounds(const struct yonder_i
 		bounds.to = yonder_key_skip(range.high, prefix_len);
 	return bounds;
 }
+
+/* The size of scan->leaves. */
+u32 yonder_scan_buffer_size(const struct yonder_format *fmt, const struct yonder_req *req);
 
 /* Go back to just past the last record that is final. */
 void yonder_scan_rewind(struct yonder_index_op *op);

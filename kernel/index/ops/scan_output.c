@@ -207,6 +207,21 @@ static void record_settle(struct yonder_scan *scan, struct yonder_record *record
 	scan->pending--;
 }
 
+/* False if the value has been freed, and the scan has gone back. */
+static bool value_take(struct yonder_index_op *op, const struct yonder_value_read *value,
+		       struct yonder_record *record)
+{
+	u8 *output = record_value(record);
+
+	if (value->place != output)
+		memcpy(output, value->place, record->value_len);
+	if (!yonder_value_check(op, &value->far, output))
+		return false;
+	yonder_value_cache_offer(op, &value->far, output);
+	record_settle(op->work, record);
+	return true;
+}
+
 static void values_arrived(struct yonder_index_op *op)
 {
 	struct yonder_scan *scan = op->work;
@@ -218,10 +233,8 @@ static void values_arrived(struct yonder_index_op *op)
 		if (record->key_len & PENDING) {
 			if (i == scan->nr)
 				break;
-			if (!yonder_value_check(op, &scan->values[i].far, record_value(record)))
+			if (!value_take(op, &scan->values[i++], record))
 				return;
-			yonder_value_cache_offer(op, &scan->values[i++].far, record_value(record));
-			record_settle(scan, record);
 		}
 		scan->last = scan->checked;
 		scan->checked += record_size(record);
@@ -230,9 +243,30 @@ static void values_arrived(struct yonder_index_op *op)
 	yonder_scan_complete(op);
 }
 
+static int value_read(struct yonder_index_op *op, struct yonder_value_span *span,
+		      struct yonder_value_read *value, u8 *output)
+{
+	int err;
+
+	value->place = yonder_span_join(op, span, &value->far);
+	if (value->place) {
+		container_of(span->io, struct yonder_value_read, io)->place = span->buffer;
+		return 0;
+	}
+	value->place = output;
+	err = yonder_value_read(op, &value->io, &value->far, output);
+	if (!err)
+		yonder_span_begin(span, &value->io, &value->far);
+	return err;
+}
+
 static void values_read(struct yonder_index_op *op)
 {
 	struct yonder_scan *scan = op->work;
+	struct yonder_value_span span = {
+		.buffer = scan->leaves,
+		.room = yonder_scan_buffer_size(yonder_fmt(op), &op->req),
+	};
 	struct yonder_record *record;
 	int err = 0;
 
@@ -250,7 +284,7 @@ static void values_read(struct yonder_index_op *op)
 			record_settle(scan, record);
 			continue;
 		}
-		err = yonder_value_read(op, &value->io, &value->far, record_value(record));
+		err = value_read(op, &span, value, record_value(record));
 		if (err)
 			break;
 		scan->nr++;

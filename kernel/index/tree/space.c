@@ -77,6 +77,47 @@ bool yonder_value_alloc(struct yonder_index_op *op, struct yonder_far_value *far
 	return true;
 }
 
+void yonder_span_begin(struct yonder_value_span *span, struct yonder_index_io *io,
+		       const struct yonder_far_value *far)
+{
+	if (span->io && span->io->verb.buf == span->buffer) {
+		span->buffer += span->extent.len;
+		span->room -= span->extent.len;
+	}
+	span->io = io;
+	span->extent = yonder_far_extent(far);
+}
+
+u8 *yonder_span_join(struct yonder_index_op *op, struct yonder_value_span *span,
+		     const struct yonder_far_value *far)
+{
+	struct yonder_extent at = yonder_far_extent(far);
+	u32 place = span->extent.len, end = place + le32_to_cpu(far->len);
+	struct yonder_target target;
+	struct yonder_verb *verb;
+
+	if (!span->io || at.segment != span->extent.segment ||
+	    at.offset != span->extent.offset + place || place + at.len > span->room)
+		return NULL;
+	verb = &span->io->verb;
+	if (max(at.len, verb->buf == span->buffer ? 0 : place) > yonder_fmt(op)->node_size / 2 ||
+	    yonder_locate(yonder_tree_of(op), at, &target))
+		return NULL;
+
+	if (verb->op == YONDER_VERB_WRITE) {
+		if (verb->buf != span->buffer)
+			memcpy(span->buffer, verb->buf, verb->len);
+		memset(span->buffer + verb->len, 0, place - verb->len);
+		op->batch->counters[YONDER_STAT_BYTES_WRITTEN] += end - verb->len;
+	} else {
+		op->batch->counters[YONDER_STAT_BYTES_READ] += end - verb->len;
+	}
+	verb->buf = span->buffer;
+	verb->len = end;
+	span->extent.len += at.len;
+	return span->buffer + place;
+}
+
 /* Whether @later puts a far value that takes the same space as that of @op. */
 static bool puts_alike(const struct yonder_index_op *op, const struct yonder_req *later)
 {
@@ -101,23 +142,61 @@ static struct yonder_index_op *last_put(struct yonder_index_op *op)
 	return last;
 }
 
+/* Those who sleep until this step have had their values in the same WRITE. */
+static void value_written(struct yonder_index_op *op)
+{
+	struct yonder_index_op *other, *next;
+
+	list_for_each_entry_safe(other, next, &op->waiters, lock.node) {
+		if (other->step != value_written)
+			continue;
+		list_del(&other->lock.node);
+		other->error = op->error;
+		other->need = op->need;
+		other->handles_error = true;
+		yonder_op_wake(op, other);
+	}
+	if (op->error)
+		yonder_op_lost(op);
+	else
+		op->then(op);
+}
+
+static void value_write(struct yonder_index_op *op, void *value)
+{
+	struct yonder_value_span *span = &op->batch->span;
+	struct yonder_index_io *io = &op->ios[op->nr_ios];
+	struct yonder_far_value far = op->new_value;
+	u8 *place = yonder_span_join(op, span, &far);
+
+	if (place) {
+		memcpy(place, value, le32_to_cpu(far.len));
+		list_add_tail(&op->lock.node, &span->io->op->waiters);
+		yonder_op_sleep(op, value_written);
+	} else if (yonder_publish(op, yonder_far_extent(&far), value, le32_to_cpu(far.len))) {
+		*span = (struct yonder_value_span){
+			io, yonder_far_extent(&far), (u8 *)op->spare, yonder_fmt(op)->node_size
+		};
+		yonder_await_or_error(op, value_written);
+	} else {
+		op->new_value.ptr = 0;
+		yonder_op_corrupt(op, le64_to_cpu(far.ptr), "free space outside its segment");
+	}
+}
+
 void yonder_value_store(struct yonder_index_op *op, yonder_step_fn then)
 {
 	const struct yonder_req *req;
-	struct yonder_far_value far;
 
+	op->then = then;
 	op->last_put = last_put(op);
 	req = &op->last_put->req;
-	if (!yonder_value_alloc(op, &far, req->value, req->value_len)) {
+	if (yonder_value_alloc(op, &op->new_value, req->value, req->value_len))
+		value_write(op, req->value);
+	else
 		yonder_op_stall(op, (struct yonder_need){
 			YONDER_NEED_SPACE, YONDER_SPACE_VALUES, yonder_alloc_round(req->value_len)
 		});
-	} else if (!yonder_publish(op, yonder_far_extent(&far), req->value, req->value_len)) {
-		yonder_op_corrupt(op, le64_to_cpu(far.ptr), "free space outside its segment");
-	} else {
-		op->new_value = far;
-		yonder_await(op, then);
-	}
 }
 
 void yonder_value_linked(struct yonder_index_op *op, int status)

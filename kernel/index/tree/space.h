@@ -12,6 +12,14 @@
 #include "format/bucket.h"
 #include "index/engine/io.h"
 
+/* @io is for @far alone so far. The new span takes what the last has left of the buffer. */
+void yonder_span_begin(struct yonder_value_span *span, struct yonder_index_io *io,
+		       const struct yonder_far_value *far);
+
+/* Have the span's verb move @far too. Returns where that is in the buffer, or NULL if it cannot. */
+u8 *yonder_span_join(struct yonder_index_op *op, struct yonder_value_span *span,
+		     const struct yonder_far_value *far);
+
 /* Make sure that op->new_nodes[@nr] is allocated. False if the allocation cache is empty. */
 bool yonder_node_alloc(struct yonder_index_op *op, u32 nr);
 void yonder_node_free(struct yonder_index_op *op, u64 ptr);

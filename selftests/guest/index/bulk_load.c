@@ -97,7 +97,7 @@ TEST_F(idx, records_of_any_size)
 		meter = meter_start(fd);
 		load(fd, &sets[i]);
 		if (sets[i].value_len == 200)
-			EXPECT_GE(2 * sets[i].nr, meter_read(&meter, YONDER_STAT_VERBS));
+			EXPECT_GE(sets[i].nr / 4, meter_read(&meter, YONDER_STAT_VERBS));
 		records_walk(fd, &sets[i], 0);
 		must(yonder_close(fd));
 	}

@@ -306,6 +306,8 @@ TEST_F(loaded, far_values_are_cached_once_they_have_missed_twice)
 	for (u32 i = 0; i < NR_FAR; i++)
 		put_far(i, i);
 	EXPECT_LE(NR_FAR * FAR, scan_far(0).bytes);
+	/* Most of them lie side by side. */
+	EXPECT_GE(NR_FAR / 2, batch->counters[YONDER_STAT_VERBS]);
 	EXPECT_LE(NR_FAR * FAR, scan_far(0).bytes);
 	EXPECT_EQ(0, scan_far(0).round_trips);
 

@@ -225,19 +225,26 @@ static bool got(const struct yonder_req *get, u8 fill)
 	return !get->status && get->result_len == FAR && !memchr_inv(get->value, fill, FAR);
 }
 
-/* Each pass but the last only stocks the allocation cache, and makes room in the leaves. */
-TEST_F(filled, far_values_share_a_flush)
+/* The first passes stock the allocation cache. Some verbs are for the calls and for splits. */
+TEST_F(filled, far_values_share_their_writes_and_a_flush)
 {
 	const u64 *counters, nr = 32;
 
-	for (u32 pass = 0; pass < 4; pass++) {
+	for (u32 pass = 0; pass < 8; pass++) {
 		yonder_batch_reset(batch);
 		for (u64 key = 0; key < nr; key++)
-			add_far_put(key * 100, pass);
+			add_far_put((pass * nr + key) * 16 << 52 | 1, key);
 		counters = run_added();
 	}
 	if (variant->calls)
-		EXPECT_EQ(nr + 2, counters[YONDER_STAT_VERBS]);
+		EXPECT_GT(nr * 3 / 4, counters[YONDER_STAT_VERBS]);
+
+	yonder_batch_reset(batch);
+	for (u64 key = 0; key < nr; key++)
+		add(YONDER_OP_GET, (7 * nr + key) * 16 << 52 | 1, FAR);
+	run_added();
+	for (u64 key = 0; key < nr; key++)
+		EXPECT_TRUE(got(&batch->ops[key].req, key));
 }
 
 TEST_F(filled, only_the_last_far_value_of_a_key_is_written)
