@@ -56,10 +56,10 @@ static void put(u64 key)
 	write_key(YONDER_OP_PUT, key);
 }
 
-/* Make the puts from now on go to the write log. */
+/* Make the puts from now on go to the write log, with one applier for any few of them. */
 static void open_log(void)
 {
-	index_host.log_threshold = 1;
+	index_host.log_threshold = 8;
 	do
 		put(keys[0]);
 	while (!yonder_batch_counters(batch)[YONDER_STAT_LOGGED]);
