@@ -45,7 +45,7 @@ static const char *describe(int err)
 	case ENOSPC:
 		return "the pool is full; delete something, or add a server";
 	case ENOMEM:
-		return "out of memory, here or on the servers' hosts (a full /dev/shm); the kernel's log names those";
+		return "out of memory, here or on the servers (a full /dev/shm?); see dmesg";
 	case ETIMEDOUT:
 		return "a server, lock or lease stayed out of reach for io_timeout";
 	case EIO:
