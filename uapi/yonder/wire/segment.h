@@ -129,7 +129,8 @@ struct yonder_wire_key {
  * For SEGMENT_SETTLE: what to do. SEGMENT_RETIRE succeeds once the segment is no
  * part of the object. With YONDER_WIRE_DOUBT it only gives up one that is not
  * committed, and EBUSY says to keep it. With YONDER_WIRE_DESTROY, which is for
- * servers, it has every opener FORGET a committed one.
+ * servers, it has every opener FORGET a committed one. While the object is being
+ * created the answer waits, or is EALREADY on the creator's own connection.
  */
 enum yonder_wire_fate {
 	YONDER_WIRE_KEEP,

@@ -32,9 +32,9 @@ static void apply_answer(struct segment *segment, int status)
 		segment->asked = 0;
 		segment_keep(segment);
 	} else {
-		/* EAGAIN comes from a home that is at work on it. */
-		segment->asked = min(segment->asked + 1,
-				     status == -EAGAIN || status == -EBUSY ? 5U : BACKOFF_STEPS);
+		bool home_at_work = status == -EAGAIN || status == -EALREADY || status == -EBUSY;
+
+		segment->asked = min(segment->asked + 1, home_at_work ? 5U : BACKOFF_STEPS);
 		segment_ask_in(segment, BACKOFF_NS << segment->asked);
 	}
 }

@@ -410,10 +410,10 @@ int serve_segment_retire(struct request *req)
 	struct home *home = req->home;
 	int err = table_retire(home, verdict);
 
-	/* The creator would be waiting for itself. */
+	/* The creator would be waiting for itself. But it may yet give up, so this is no EBUSY. */
 	if (err == -EAGAIN && home->creator == req->session &&
 	    le32_to_cpu(verdict->fate) == YONDER_WIRE_DOUBT)
-		err = -EBUSY;
+		err = -EALREADY;
 	return err ? refuse(req, -err, "'%s' has the segment", descriptor(home)->name) : 0;
 }
 

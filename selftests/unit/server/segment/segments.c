@@ -304,4 +304,15 @@ TEST_F(pool, a_stalled_worker_holds_back_only_the_memory)
 	snapshot_leave(other);
 }
 
+/* A server may ask through the creator, and would keep the segment of an object that never was. */
+TEST_F(pool, no_segment_is_to_be_kept_before_its_object_is_committed)
+{
+	struct made made;
+
+	begin_object(A->home, ID, "index", YONDER_KIND_INDEX, YONDER_LEASES_AUTO);
+	made = add_segment(A->home, A->other, SEGMENT(YONDER_WIRE_NODES), COMMITTED);
+	EXPECT_EQ(-EALREADY, call(A->home, SEGMENT_RETIRE, verdict, OBJECT, made.key.serial,
+				  made.key.nr, .fate = LE32(YONDER_WIRE_DOUBT)));
+}
+
 TEST_HARNESS_MAIN
