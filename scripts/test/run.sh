@@ -185,7 +185,12 @@ if [[ $chosen_kernel != debug ]]; then
 	# These would run next to nothing of the module on the debug kernel, or cannot run on it.
 	choose cluster selftests/cluster/@(bench|harness|packaging)/*.sh
 fi
-read -ra programs <<<"${GUEST_TESTS-}"
+guest_tests=${GUEST_TESTS-}
+if [[ $chosen_kernel == debug ]]; then
+	# That kernel has no userfaultfd.
+	guest_tests=${guest_tests/selftests\/guest\/api\/uring_close/}
+fi
+read -ra programs <<<"$guest_tests"
 choose guest "${programs[@]/#/build/}" selftests/guest/*/*.sh
 choose cluster selftests/cluster/!(bench|harness|packaging)/*.sh
 for want in "${wanted[@]}"; do
