@@ -97,7 +97,8 @@ const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_na
 	return entry_node(entry)->bytes;
 }
 
-const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_name name)
+const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_name name,
+				u64 *stamp)
 {
 	struct cache_entry *entry;
 	u32 seq;
@@ -110,6 +111,7 @@ const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_
 	if (heat <= HEAT_STEP)
 		return NULL;
 	WRITE_ONCE(entry->heat, heat / 2);
+	*stamp = entry_node(entry)->stamp;
 	return entry_node(entry)->bytes;
 }
 

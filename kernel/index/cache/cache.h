@@ -51,7 +51,8 @@ const void *yonder_cache_peek(struct yonder_cache *cache, struct yonder_cache_na
  * Find a leaf, to store it again with changes. That is no use of it, and halves its standing.
  * NULL if it has none left, so that a leaf which is written and not read soon leaves.
  */
-const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_name name);
+const void *yonder_cache_revise(struct yonder_cache *cache, struct yonder_cache_name name,
+				u64 *stamp);
 
 /* Copy out a bucket. Returns its length, or zero on a miss, which may leave anything in @buf. */
 u32 yonder_cache_read(struct yonder_cache *cache, struct yonder_cache_name name, void *buf,

@@ -255,20 +255,14 @@ void yonder_log_repair(struct yonder_log *log, bool repairing)
 int yonder_log_sync(struct yonder_log *log, u64 deadline)
 {
 	u64 tail = 0;
-	int err;
 
 	spin_lock(&log->lock);
-	WRITE_ONCE(log->syncs, log->syncs + 1);
-	if (yonder_log_in_use(log->state))
+	if (yonder_log_in_use(log->state)) {
 		tail = log->active->number + !!log->active->used;
+		WRITE_ONCE(log->thorough_below, tail);
+	}
 	spin_unlock(&log->lock);
-
-	err = yonder_object_retry(log->object, deadline, locked(log, try_sync(log, tail)));
-
-	spin_lock(&log->lock);
-	WRITE_ONCE(log->syncs, log->syncs - 1);
-	spin_unlock(&log->lock);
-	return err;
+	return yonder_object_retry(log->object, deadline, locked(log, try_sync(log, tail)));
 }
 
 int yonder_log_replay(struct yonder_log *log)

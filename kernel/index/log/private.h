@@ -52,7 +52,7 @@ struct yonder_applier {
  * @reopen_at: the log stays closed until then; in jiffies
  * @tail: the number of the oldest generation; it goes on counting from one ring to the next
  * @waiters: the batches in yonder_log_wait()
- * @syncs: the callers in yonder_log_sync()
+ * @thorough_below: of generations with lower numbers, even superseded writes are applied
  * @notices: how many are being obeyed, which keeps the log from opening
  * @demand: the puts since @demand_since that the log could have taken; a count that may lose some
  * @demand_since: a ktime_get_boottime_ns()
@@ -67,6 +67,7 @@ struct yonder_applier {
  * @next: the first key in the order of the frozen generation that it has not had in hand
  * @key_limit: how many keys it can apply in good time
  * @busy_at: when a generation last came or went, in jiffies
+ * @thorough_at: when it has last raised @thorough_below, in jiffies
  * @frozen_at: when the frozen one came, by ktime_get_ns()
  * @damaged: a write could not be applied, so that the log is not to open again
  * @tree: the index
@@ -96,7 +97,7 @@ struct yonder_log {
 	unsigned long reopen_at;
 	u64 tail;
 	u32 waiters;
-	u32 syncs;
+	u64 thorough_below;
 	u32 notices;
 	u32 demand;
 	u64 demand_since;
@@ -112,6 +113,7 @@ struct yonder_log {
 	u32 next;
 	u32 key_limit;
 	unsigned long busy_at;
+	unsigned long thorough_at;
 	u64 frozen_at;
 	bool damaged;
 

@@ -98,14 +98,18 @@ static int apply_in_hand(struct yonder_log *log, u32 flags)
 
 /*
  * Whether the active generation has acknowledged a later write of the key, which makes this one
- * needless. But a far value is freed from the tree, and a sync is to leave the tree up to date.
+ * needless. But a far value is freed from the tree.
  */
 static bool is_superseded(const struct yonder_log *log, const struct yonder_write *write)
 {
 	struct yonder_key key = yonder_write_key(write);
 
-	return log->frozen && !write->far && !READ_ONCE(log->syncs) &&
-	       yonder_acked_in(log->active, key, yonder_key_hash(&log->tree->fmt, key));
+	if (!log->frozen || write->far ||
+	    !yonder_acked_in(log->active, key, yonder_key_hash(&log->tree->fmt, key)))
+		return false;
+	/* A sync from before that write is seen; pairs with the lock that both have taken. */
+	smp_rmb();
+	return log->frozen->number >= READ_ONCE(log->thorough_below);
 }
 
 /* Apply each key's last write in @gen. After a failure, another call goes on with the rest. */
@@ -191,6 +195,11 @@ static void rotate(struct yonder_log *log)
 		log->active = next;
 		log->full = false;
 		log->due = false;
+	}
+	/* Should the ring be lost, no key is to go back by much more than the ring held. */
+	if (freeze && time_after_eq(jiffies, log->thorough_at + WRITE_AGE)) {
+		WRITE_ONCE(log->thorough_below, next->number);
+		log->thorough_at = jiffies;
 	}
 	spin_unlock(&log->lock);
 	yonder_object_open_gate(log->object);
@@ -344,6 +353,7 @@ static void open_log(struct yonder_log *log)
 {
 	log->key_limit = log->key_limit ?: log->tree->host->log_threshold;
 	log->busy_at = jiffies;
+	log->thorough_at = jiffies;
 	if (!log->damaged)
 		yonder_ring_open(log);
 }

@@ -114,9 +114,10 @@ static bool leaf_revise(struct yonder_index_op *op, struct yonder_cache_name nam
 	const struct yonder_sorted_copy *copy;
 	const struct yonder_index_op *other;
 	struct yonder_sorted leaf;
+	u64 stamp;
 
-	copy = batch_is_alone(op) ? yonder_cache_revise(cache_of(op), name) : NULL;
-	if (!copy)
+	copy = batch_is_alone(op) ? yonder_cache_revise(cache_of(op), name, &stamp) : NULL;
+	if (!copy || stamp)
 		return false;
 	leaf = yonder_sorter_edit(sorter, copy);
 	if (leaf.prefix_len != op->walk.layout.prefix_len || !leaf_edit(&leaf, op))
@@ -228,9 +229,10 @@ bool yonder_leaf_cache_find(struct yonder_index_op *op, u64 seed, u64 epoch,
 	if (!may_cache(op, epoch))
 		return false;
 	copy = yonder_cache_peek(cache_of(op), leaf_name(op, seed, epoch), &stamp);
-	if (copy)
-		*leaf = yonder_sorted_of(copy);
-	return copy;
+	if (!copy || stamp)
+		return false;
+	*leaf = yonder_sorted_of(copy);
+	return true;
 }
 
 enum yonder_admission yonder_leaf_cache_admit(struct yonder_index_op *op, u64 seed, u64 epoch)
@@ -267,7 +269,7 @@ static struct yonder_cache_name value_name(struct yonder_index_op *op,
 	return leaf_name(op, le64_to_cpu(far->sum), op->walk.epoch);
 }
 
-/* A value's length stands in for a stamp. */
+/* A value's length stands in for a stamp. A leaf has none, so neither can pass for the other. */
 bool yonder_value_cache_read(struct yonder_index_op *op, const struct yonder_far_value *far,
 			     void *buf)
 {

@@ -351,6 +351,16 @@ TEST_F(one_server, a_key_that_is_logged_again_is_not_applied)
 	EXPECT_EQ(version, run_one(b, YONDER_OP_GET, HOT, 0));
 }
 
+TEST_F(one_server, a_key_that_is_always_logged_again_is_applied_each_half_second)
+{
+	s64 version = open_hot_log(), before = version;
+	u64 end = ktime_get_ns() + 600 * NSEC_PER_MSEC;
+
+	while (ktime_get_ns() < end)
+		version = keep_hot(8, version);
+	EXPECT_GT(version_in_leaf(HOT), before);
+}
+
 TEST_F(one_server, a_far_value_that_is_logged_over_is_freed)
 {
 	keep_hot(200, open_hot_log());
