@@ -37,6 +37,8 @@ static _Noreturn void stop(struct feeder *feeder, uint64_t line, const char *why
 		complain("%s: %s", feeder->name, why);
 	if (feed->done)
 		complain("%" PRIu64 " %s", feed->count, feed->done);
+	if (feed->sort && feed->count)
+		complain("those are not the first lines; to store the rest, load all of it again");
 	exit(EXIT_TROUBLE);
 }
 
