@@ -26,6 +26,13 @@
 #define POLL_NS_MIN	(50 * NSEC_PER_USEC)
 #define POLL_NS_MAX	(1000 * NSEC_PER_USEC)
 
+/*
+ * A thread that yields still gets its share of a CPU. So if a yield has taken this long, some
+ * other task has work there, and polls are kept to the least for a while.
+ */
+#define CROWDED_YIELD	(2 * POLL_NS_MIN)
+#define CROWDED_NS	(10 * NSEC_PER_MSEC)
+
 /* With more calls waiting than this, verbs do sooner what they can do at all. */
 #define QUEUE_MAX	64
 
@@ -261,29 +268,42 @@ static void leave_devices(struct worker *worker, u32 devices)
 	eventfd_write(worker->control_fd, 1);
 }
 
-/* When to stop polling, after calls that have been served since @began. */
-static u64 poll_end(u64 began)
-{
-	u64 now = ktime_get_ns();
+struct polling {
+	u64 until;
+	u64 crowded_until;
+};
 
-	return now + clamp_t(u64, POLL_FACTOR * (now - began), POLL_NS_MIN, POLL_NS_MAX);
+/* Calls have been served since @began. */
+static void polling_extend(struct polling *polling, u64 began)
+{
+	u64 now = ktime_get_ns(), most = now < polling->crowded_until ? POLL_NS_MIN : POLL_NS_MAX;
+
+	polling->until = max(polling->until,
+			     now + clamp_t(u64, POLL_FACTOR * (now - began), POLL_NS_MIN, most));
+}
+
+static void polling_yield(struct polling *polling, u64 began)
+{
+	sched_yield();
+	if (ktime_get_ns() - began > CROWDED_YIELD)
+		*polling = (struct polling){ .crowded_until = began + CROWDED_NS };
 }
 
 static void *work(void *arg)
 {
 	struct worker *worker = arg;
-	u64 poll_until = 0;
+	struct polling polling = {};
 
 	while (!READ_ONCE(worker->stopping)) {
 		u64 now = ktime_get_ns();
-		bool polling = now < poll_until;
+		bool polls = now < polling.until;
 
 		free_released_lanes(worker);
 		leave_devices(worker, __atomic_load_n(&worker->leaving, __ATOMIC_ACQUIRE));
-		if (serve_lanes(worker, false) || (!polling && serve_lanes(worker, true)))
-			poll_until = max(poll_until, poll_end(now));
-		else if (polling)
-			sched_yield();
+		if (serve_lanes(worker, false) || (!polls && serve_lanes(worker, true)))
+			polling_extend(&polling, now);
+		else if (polls)
+			polling_yield(&polling, now);
 		else
 			sleep_for_work(worker);
 	}
