@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <numa.h>
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
@@ -27,11 +28,10 @@
 #define POLL_NS_MAX	(1000 * NSEC_PER_USEC)
 
 /*
- * A thread that yields still gets its share of a CPU. So if a yield has taken this long, some
- * other task has work there, and polls are kept to the least for a while.
+ * A thread that yields still gets its share of a CPU. So once a yield has lost it a time slice,
+ * polls are kept to the least for twice that long; and for good if there is no other CPU.
  */
-#define CROWDED_YIELD	(2 * POLL_NS_MIN)
-#define CROWDED_NS	(10 * NSEC_PER_MSEC)
+#define SLICE_NS	NSEC_PER_MSEC
 
 /* With more calls waiting than this, verbs do sooner what they can do at all. */
 #define QUEUE_MAX	64
@@ -284,15 +284,18 @@ static void polling_extend(struct polling *polling, u64 began)
 
 static void polling_yield(struct polling *polling, u64 began)
 {
+	u64 now;
+
 	sched_yield();
-	if (ktime_get_ns() - began > CROWDED_YIELD)
-		*polling = (struct polling){ .crowded_until = began + CROWDED_NS };
+	now = ktime_get_ns();
+	if (now - began > SLICE_NS)
+		polling->crowded_until = max(polling->crowded_until, now + 2 * (now - began));
 }
 
 static void *work(void *arg)
 {
 	struct worker *worker = arg;
-	struct polling polling = {};
+	struct polling polling = { .crowded_until = numa_num_task_cpus() > 1 ? 0 : U64_MAX };
 
 	while (!READ_ONCE(worker->stopping)) {
 		u64 now = ktime_get_ns();
