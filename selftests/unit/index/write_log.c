@@ -502,6 +502,7 @@ TEST_F(one_server, a_replayer_keeps_its_own_users_waiting)
 	while (b->index->log->state != YONDER_LOG_REPLAYING)
 		fiber_sleep(10 * NSEC_PER_USEC);
 	EXPECT_EQ(2, run_one(b, YONDER_OP_GET, 0, 0));
+	EXPECT_EQ(YONDER_LOG_CLOSED, b->index->log->state);
 	fiber_sleep(NSEC_PER_SEC);
 }
 
