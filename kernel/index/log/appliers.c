@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Sharing out the writes that a log's worker has in hand. An applier is idle while its round trip
- * lasts, and the server is idle in between, so a few side by side apply several times as much.
+ * lasts, and the server is idle in between, so with a few side by side that work overlaps.
  *
  * The worker is the first applier. It takes back any part that has not started by the time that
  * its own is done, so it never depends on the workqueue finding another thread.

@@ -110,7 +110,7 @@ class Bench:
     """Makes the arms. Each store is started and loaded when an arm first needs it."""
 
     def __init__(self, records: int, quick: bool, stack: ExitStack) -> None:
-        self.library, self.yonder, self.redis_py = import_clients()
+        self.libyonder, self.yonder, self.redis_py = import_clients()
         self.read_seconds, self.write_seconds = (0.5, 0.5) if quick else (1, 10)
         self.stack = stack
         self.keys = [pack(n) for n in range(records)]
@@ -203,7 +203,7 @@ class Bench:
             return measure
 
         def empty_log() -> None:
-            check(self.library.yonder_apply_log(self.index.fileno()) == 0)
+            check(self.libyonder.yonder_apply_log(self.index.fileno()) == 0)
 
         def yonder() -> tuple[Any, Any, Any]:
             return self.index.update, self.index.get_many, empty_log
